@@ -1,0 +1,100 @@
+/* Errors, element types and views shared by the whole API. */
+#ifndef ANNFEED_COMMON_H
+#define ANNFEED_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ANNFEED_VERSION "0.1.0"
+#define ANNFEED_MAX_DIMS 8
+
+#ifdef __cplusplus
+#define ANNFEED_API extern "C" __attribute__((visibility("default")))
+#else
+#define ANNFEED_API __attribute__((visibility("default")))
+#endif
+
+typedef enum {
+    ANNFEED_OK = 0,
+    ANNFEED_ERROR_ARGUMENT,  /* the caller passed a bad value */
+    ANNFEED_ERROR_NOT_FOUND, /* no such path */
+    ANNFEED_ERROR_IO,        /* the system refused a call */
+    ANNFEED_ERROR_FORMAT,    /* not AnnData, no such element, or an unsupported feature */
+    ANNFEED_ERROR_CORRUPT,   /* damaged or cut data */
+    ANNFEED_ERROR_CHANGED,   /* a file was replaced, changed or deleted while open */
+    ANNFEED_ERROR_MISMATCH,  /* inputs that cannot be joined */
+    ANNFEED_ERROR_MEMORY,
+} annfeed_status;
+
+/* The message names the file, the element, the cause and what to do. */
+typedef struct {
+    annfeed_status status;
+    char message[2048];
+} annfeed_error;
+
+typedef enum {
+    ANNFEED_BOOL,
+    ANNFEED_INT8,
+    ANNFEED_INT16,
+    ANNFEED_INT32,
+    ANNFEED_INT64,
+    ANNFEED_UINT8,
+    ANNFEED_UINT16,
+    ANNFEED_UINT32,
+    ANNFEED_UINT64,
+    ANNFEED_FLOAT16,
+    ANNFEED_FLOAT32,
+    ANNFEED_FLOAT64,
+    ANNFEED_COMPLEX64,
+    ANNFEED_COMPLEX128,
+    ANNFEED_STRING,
+} annfeed_dtype;
+
+/* A borrowed vector. String i is UTF-8, unterminated, at data[offsets[i] .. offsets[i + 1]). */
+typedef struct {
+    annfeed_dtype dtype;
+    int64_t length;
+    const void *data;
+    const int64_t *offsets; /* strings only: length + 1 entries */
+    const uint8_t *missing; /* NULL, or 1 for each value that is missing */
+} annfeed_values;
+
+typedef enum {
+    ANNFEED_DENSE,
+    ANNFEED_CSR,
+    ANNFEED_CSC,
+} annfeed_layout;
+
+/* A matrix or N-d array whose first axis is the rows. Where it only describes one, the pointers
+ * are NULL. */
+typedef struct {
+    annfeed_layout layout;
+    annfeed_dtype dtype;
+    int ndim;
+    int64_t shape[ANNFEED_MAX_DIMS];
+    void *values; /* dense: in C order */
+    /* Sparse only. */
+    int64_t nnz;
+    annfeed_dtype indices_dtype;
+    annfeed_dtype indptr_dtype;
+    void *indices;
+    void *indptr;
+    bool canonical; /* known to have ascending indices without repeats in every row */
+} annfeed_matrix;
+
+ANNFEED_API const char *annfeed_version(void);
+
+/* NumPy's name for the type, or "string". */
+ANNFEED_API const char *annfeed_dtype_name(annfeed_dtype dtype);
+
+/* Bytes per item; 0 for strings. */
+ANNFEED_API size_t annfeed_dtype_size(annfeed_dtype dtype);
+
+/* "avx2" or "portable". ANNFEED_KERNELS=portable in the environment forces the latter. */
+ANNFEED_API const char *annfeed_kernels(void);
+
+/* The cores this process may use, divided by the training processes on this machine. */
+ANNFEED_API int annfeed_default_threads(void);
+
+#endif

@@ -1,0 +1,48 @@
+/* What lies at a path: an h5ad file, an AnnData Zarr store, or a collection of either. */
+#ifndef ANNFEED_FILE_H
+#define ANNFEED_FILE_H
+
+#include "annfeed/common.h"
+#include "annfeed/table.h"
+
+typedef struct annfeed_file annfeed_file;
+
+/* A choice of names. The zero value chooses all; `only` with a count of 0 chooses none. */
+typedef struct {
+    bool only;
+    const char *const *names;
+    size_t count;
+} annfeed_selection;
+
+typedef struct {
+    const char *element;   /* "X", "raw/X", "layers/counts", "obsm/X_pca" */
+    const char *problem;   /* why it cannot be read, with the rest unset; else NULL */
+    annfeed_matrix matrix; /* a description */
+    const char *storage;   /* for people: the chunks and codecs of its values */
+} annfeed_element;
+
+ANNFEED_API annfeed_status annfeed_file_open(const char *path, annfeed_file **file,
+                                             annfeed_error *error);
+ANNFEED_API void annfeed_file_free(annfeed_file *file);
+
+/* "h5ad", "zarr v2" or "zarr v3". */
+ANNFEED_API const char *annfeed_file_format(const annfeed_file *file);
+ANNFEED_API bool annfeed_file_is_collection(const annfeed_file *file);
+
+/* A collection has datasets "dataset_0", ..., in row order; any other file has one, named "". */
+ANNFEED_API size_t annfeed_file_dataset_count(const annfeed_file *file);
+ANNFEED_API const char *annfeed_file_dataset_name(const annfeed_file *file, size_t dataset);
+
+/* Calls `visit` for each matrix that has a row per observation. What it is given lasts for the
+ * call. */
+ANNFEED_API annfeed_status
+annfeed_file_visit_elements(const annfeed_file *file, size_t dataset,
+                            void (*visit)(void *context, const annfeed_element *element),
+                            void *context, annfeed_error *error);
+
+/* The obs of all the file's datasets. */
+ANNFEED_API annfeed_status annfeed_file_open_obs(const annfeed_file *file,
+                                                 annfeed_selection columns, annfeed_table **table,
+                                                 annfeed_error *error);
+
+#endif

@@ -1,0 +1,85 @@
+/* The loader: builds windows of batches on worker threads, one window ahead of the consumer. */
+#ifndef ANNFEED_LOADER_H
+#define ANNFEED_LOADER_H
+
+#include "annfeed/common.h"
+#include "annfeed/plan.h"
+#include "annfeed/source.h"
+#include "annfeed/table.h"
+
+/* Holds the buffers and statistics that epochs share. It has no threads of its own. */
+typedef struct annfeed_loader annfeed_loader;
+
+/* One pass, with its threads. In a forked child an inherited epoch can only be freed. */
+typedef struct annfeed_epoch annfeed_epoch;
+
+/* Belongs to the caller, who may write to it, and outlives its epoch and loader. */
+typedef struct annfeed_batch annfeed_batch;
+
+typedef struct {
+    int threads;    /* default: annfeed_default_threads() */
+    bool canonical; /* sort the indices of each sparse row and sum repeats */
+} annfeed_loader_options;
+
+typedef struct {
+    int64_t rows; /* handed out */
+    int64_t batches;
+    int64_t bytes_read;
+    double wait_seconds;   /* the consumer waited in annfeed_epoch_wait and _next */
+    double read_seconds;   /* summed over the workers */
+    double decode_seconds; /* likewise: all their work but reading */
+    int threads;
+    const char *limited_by; /* "consumer", "reading" or "decoding"; a static string */
+} annfeed_stats;
+
+ANNFEED_API annfeed_status annfeed_loader_create(annfeed_source *source,
+                                                 const annfeed_loader_options *options,
+                                                 annfeed_loader **loader, annfeed_error *error);
+ANNFEED_API void annfeed_loader_free(annfeed_loader *loader);
+
+/* Totals over all epochs so far. */
+ANNFEED_API annfeed_stats annfeed_loader_stats(const annfeed_loader *loader);
+
+/* Starts on the plan's first windows. Without a plan, the caller submits the windows. */
+ANNFEED_API annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,
+                                               annfeed_epoch **epoch, annfeed_error *error);
+
+/* For an epoch without a plan: true while it has room for another window. Submitting whenever it
+ * is true, before each _wait or _next, keeps one window building behind the one being consumed. */
+ANNFEED_API bool annfeed_epoch_has_room(const annfeed_epoch *epoch);
+
+/* Queues a window whose batch b holds the next batch_sizes[b] of `rows`. Rows may repeat. */
+ANNFEED_API annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
+                                                const int64_t *batch_sizes, int64_t batch_count,
+                                                annfeed_error *error);
+
+/* Waits at most `seconds`; true once annfeed_epoch_next will return without waiting. */
+ANNFEED_API bool annfeed_epoch_wait(annfeed_epoch *epoch, double seconds);
+
+/* Waits for the next batch, which is NULL when no window is left. An error is final: every later
+ * call repeats it. */
+ANNFEED_API annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch,
+                                              annfeed_error *error);
+
+/* Stops and joins the threads. */
+ANNFEED_API void annfeed_epoch_free(annfeed_epoch *epoch);
+
+/* Dense or CSR. Indices and row pointers are both int32, or both int64 where that is too small.
+ * Each array starts on a 64-byte boundary. */
+ANNFEED_API const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch);
+
+/* The number in the source of each of the batch's rows. */
+ANNFEED_API const int64_t *annfeed_batch_rows(const annfeed_batch *batch);
+
+/* A batch is a slice of its window, from position `offset` on; the first batch has offset 0. */
+typedef struct {
+    int64_t offset;
+    int64_t row_count;        /* of the whole window */
+    const int64_t *rows;      /* of the whole window */
+    const annfeed_frame *obs; /* of the whole window; NULL when the source has no obs */
+} annfeed_window;
+
+ANNFEED_API annfeed_window annfeed_batch_window(const annfeed_batch *batch);
+ANNFEED_API void annfeed_batch_free(annfeed_batch *batch);
+
+#endif

@@ -1,0 +1,85 @@
+/* Datasets, and the source that stacks them into one run of rows. */
+#ifndef ANNFEED_SOURCE_H
+#define ANNFEED_SOURCE_H
+
+#include "annfeed/common.h"
+#include "annfeed/file.h"
+#include "annfeed/table.h"
+
+/* One matrix with its obs and gene names. Opening reads metadata, gene names and categories. */
+typedef struct annfeed_dataset annfeed_dataset;
+
+/* Datasets stacked in order, with one value type, gene list and obs table. Immutable. */
+typedef struct annfeed_source annfeed_source;
+
+typedef struct {
+    const char *x;         /* the matrix; default "X" */
+    annfeed_selection obs; /* choosing none leaves out the row names too */
+} annfeed_dataset_options;
+
+ANNFEED_API annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
+                                                const annfeed_dataset_options *options,
+                                                annfeed_dataset **dataset, annfeed_error *error);
+
+/* A matrix alone, without obs: the array or sparse group `element` of any HDF5 file or Zarr store.
+ * `genes` names its columns, or is NULL. */
+ANNFEED_API annfeed_status annfeed_dataset_open_matrix(const char *path, const char *element,
+                                                       const annfeed_values *genes,
+                                                       annfeed_dataset **dataset,
+                                                       annfeed_error *error);
+
+/* A matrix in the caller's memory, which is not copied. It must stay as it is until the dataset
+ * and every source, loader and epoch made from it are freed. `label` names it in messages. */
+ANNFEED_API annfeed_status annfeed_dataset_wrap(const char *label, const annfeed_matrix *matrix,
+                                                const annfeed_values *genes,
+                                                annfeed_dataset **dataset, annfeed_error *error);
+
+ANNFEED_API void annfeed_dataset_free(annfeed_dataset *dataset);
+
+/* A description of the matrix as it is stored. */
+ANNFEED_API annfeed_matrix annfeed_dataset_matrix(const annfeed_dataset *dataset);
+
+/* The var table that belongs to the matrix; NULL when it has none, as in obsm. */
+ANNFEED_API annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset,
+                                                    annfeed_table **table, annfeed_error *error);
+
+typedef enum {
+    ANNFEED_GENES_MATCH, /* all lists must be identical */
+    ANNFEED_GENES_UNION,
+    ANNFEED_GENES_INTERSECTION,
+    ANNFEED_GENES_LISTED, /* the known ones of `genes`, in that order */
+} annfeed_gene_join;
+
+typedef struct {
+    annfeed_gene_join join;
+    annfeed_values genes;
+} annfeed_source_options;
+
+ANNFEED_API annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,
+                                                 const annfeed_source_options *options,
+                                                 annfeed_source **source, annfeed_error *error);
+
+/* Opens every dataset at every path and stacks them. */
+ANNFEED_API annfeed_status annfeed_source_open(const char *const *paths, size_t count,
+                                               const annfeed_dataset_options *dataset_options,
+                                               const annfeed_source_options *options,
+                                               annfeed_source **source, annfeed_error *error);
+
+ANNFEED_API void annfeed_source_free(annfeed_source *source);
+
+/* A description of all rows as batches hold them: dense if every dataset is, else CSR. Its nnz
+ * counts stored values. */
+ANNFEED_API annfeed_matrix annfeed_source_matrix(const annfeed_source *source);
+
+/* The names of the columns; NULL when no dataset has any. */
+ANNFEED_API const annfeed_values *annfeed_source_genes(const annfeed_source *source);
+
+/* NULL when no dataset has obs. Rows of a dataset that has none read as zeros, empty strings and
+ * code -1. */
+ANNFEED_API const annfeed_table *annfeed_source_obs(const annfeed_source *source);
+
+/* What the user should hear about how the datasets were joined. */
+ANNFEED_API size_t annfeed_source_warning_count(const annfeed_source *source);
+ANNFEED_API const char *annfeed_source_warning(const annfeed_source *source, size_t index);
+
+#endif

@@ -1,0 +1,81 @@
+#include "array/array.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static annfeed_status check_sizes(af_array *array, annfeed_error *error)
+{
+    if (array->ndim < 1 || array->ndim > ANNFEED_MAX_DIMS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT, "it has %d dimensions, and the limit is %d",
+                       array->ndim, ANNFEED_MAX_DIMS);
+    /* Leaves room for any item size, and for rounding up to whole chunks. */
+    int64_t padded_bytes = (int64_t)4 * AF_MAX_ITEM_SIZE;
+    bool fits = true;
+    array->chunk_items = 1;
+    array->row_items = 1;
+    for (int axis = 0; axis < array->ndim && fits; axis++) {
+        int64_t length = array->shape[axis];
+        if (length == 0 && array->chunk_shape[axis] == 0)
+            array->chunk_shape[axis] = 1;
+        int64_t chunk_length = array->chunk_shape[axis];
+        if (length < 0 || chunk_length < 1)
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "axis %d has length %" PRId64 " and chunks of %" PRId64, axis, length,
+                           chunk_length);
+        fits = af_multiply_fits(padded_bytes, af_max(length, chunk_length), &padded_bytes);
+        if (fits) {
+            array->grid[axis] = af_divide_up(length, chunk_length);
+            array->chunk_items *= chunk_length;
+            array->row_items *= axis > 0 ? length : 1;
+        }
+    }
+    if (!fits)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "its shape is impossibly large");
+    return ANNFEED_OK;
+}
+
+annfeed_status af_array_prepare(af_array *array, annfeed_error *error)
+{
+    AF_TRY(af_in_context(check_sizes(array, error), error, "%s", array->label));
+    if (array->dtype == ANNFEED_STRING && array->ndim > 1)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it holds strings in %d dimensions; only numbers can be read that way",
+                       array->label, array->ndim);
+    /* Uncompressed numbers are read a piece at a time, so their chunks may have any size. */
+    size_t chunk_bytes;
+    bool decoded_whole = array->codecs.count > 0 || array->dtype == ANNFEED_STRING ||
+                         array->big_endian || array->transposed ||
+                         array->stored_item_size != annfeed_dtype_size(array->dtype);
+    if (!af_multiply_fits(array->chunk_items, af_max_size(array->stored_item_size, 1),
+                          &chunk_bytes) ||
+        (decoded_whole && chunk_bytes > AF_MAX_CHUNK_BYTES))
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: one chunk decodes to more than %zu GiB; rewrite it with smaller chunks",
+                       array->label, AF_MAX_CHUNK_BYTES / AF_GIB);
+    return ANNFEED_OK;
+}
+
+void af_array_free(af_array *array)
+{
+    if (!array)
+        return;
+    af_cache_forget(&array->decoded_chunks);
+    free(array->label);
+    free(array->fill_string);
+    array->backend->destroy(array);
+}
+
+void af_array_describe_storage(const af_array *array, char *text, size_t size)
+{
+    size_t used = 0;
+    for (int axis = 0; axis < array->ndim && used < size; axis++)
+        used += (size_t)snprintf(text + used, size - used, "%s%" PRId64,
+                                 axis ? " x " : "chunks of ", array->chunk_shape[axis]);
+    for (int step = 0; step < array->codecs.count && used < size; step++)
+        used += (size_t)snprintf(text + used, size - used, "%s%s", step ? " + " : ", ",
+                                 af_codec_name(array->codecs.steps[step].kind));
+    if (array->codecs.count == 0 && array->trimmed)
+        (void)snprintf(text, size, "contiguous, uncompressed");
+    else if (array->codecs.count == 0 && used < size)
+        (void)snprintf(text + used, size - used, ", uncompressed");
+}

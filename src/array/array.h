@@ -1,0 +1,92 @@
+/* A chunked N-d array, whatever holds it. A backend describes the array and says where each chunk
+ * lies; reading and decoding are shared (reader.h). Immutable once open, and used by many threads.
+ */
+#ifndef AF_ARRAY_ARRAY_H
+#define AF_ARRAY_ARRAY_H
+
+#include "base/cache.h"
+#include "base/dtype.h"
+#include "base/values.h"
+#include "codec/codec.h"
+#include "store/store.h"
+
+typedef struct af_array af_array;
+
+typedef enum {
+    AF_CHUNK_ABSENT,    /* all fill value */
+    AF_CHUNK_STORED,    /* a range of an object */
+    AF_CHUNK_IN_MEMORY, /* decoded, at `memory` */
+    AF_CHUNK_FETCHED,   /* only the backend's `fetch` can get it */
+} af_chunk_kind;
+
+typedef struct {
+    af_chunk_kind kind;
+    uint64_t offset;
+    uint64_t size;
+    uint32_t skipped_codecs;
+    const void *memory;
+    af_object object;
+} af_chunk_place;
+
+/* Chunks are numbered in C order over the grid. Messages need not name the array or the chunk. */
+typedef struct {
+    annfeed_status (*locate)(const af_array *array, int64_t chunk, af_read_tally *tally,
+                             af_chunk_place *place, annfeed_error *error);
+
+    /* Puts the chunk's stored bytes in `stored`. It may set place->skipped_codecs, or change
+     * place->kind to AF_CHUNK_ABSENT. */
+    annfeed_status (*fetch)(const af_array *array, int64_t chunk, af_chunk_place *place,
+                            af_buffer *stored, annfeed_error *error);
+
+    /* String arrays: appends the first `count` strings of a decoded chunk. With fixed-size items
+     * the chunk holds at least that many. */
+    annfeed_status (*parse_strings)(const af_array *array, af_bytes decoded, int64_t count,
+                                    af_read_tally *tally, af_values *strings, annfeed_error *error);
+
+    /* Frees the backend's own parts and the struct. */
+    void (*destroy)(af_array *array);
+} af_array_backend;
+
+/* The first member of each backend's struct. */
+struct af_array {
+    const af_array_backend *backend;
+    char *label; /* "file: element", for messages; owned */
+    annfeed_dtype dtype;
+    int ndim; /* a scalar is given as one dimension of length 1 */
+    int64_t shape[ANNFEED_MAX_DIMS];
+    int64_t chunk_shape[ANNFEED_MAX_DIMS];
+    af_codec_chain codecs;
+    uint8_t fill[AF_MAX_ITEM_SIZE]; /* native byte order */
+    char *fill_string;              /* owned; NULL means "" */
+
+    /* How a decoded chunk differs from native numbers in C order. */
+    size_t stored_item_size; /* the whole record for a field; 0 for variable-length strings */
+    size_t field_offset;     /* of the number within its record */
+    bool big_endian;
+    bool transposed; /* then stored axis i is the array's axis_order[i] */
+    int axis_order[ANNFEED_MAX_DIMS];
+    bool trimmed; /* the last chunk on axis 0 stops at the array's end, instead of being padded */
+
+    /* Set by af_array_prepare. */
+    int64_t grid[ANNFEED_MAX_DIMS];
+    int64_t chunk_items;
+    int64_t row_items; /* the product of all axes but the first */
+    af_cache_owner decoded_chunks;
+};
+
+/* The last step of opening: checks the description against the limits, so that no product of
+ * sizes can overflow later, and derives the rest. The message names the array. */
+AF_MUST_USE annfeed_status af_array_prepare(af_array *array, annfeed_error *error);
+
+/* Safe on a half-built array whose backend is set, and on NULL. */
+void af_array_free(af_array *array);
+
+/* Numbers in C order, not copied. With `owned` the array frees them, also if this call fails. */
+AF_MUST_USE annfeed_status af_array_wrap(const char *label, annfeed_dtype dtype, int ndim,
+                                         const int64_t *shape, void *items, bool owned,
+                                         af_array **array, annfeed_error *error);
+
+/* "chunks of 64 x 2000, blosc + crc32c". */
+void af_array_describe_storage(const af_array *array, char *text, size_t size);
+
+#endif

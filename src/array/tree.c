@@ -1,0 +1,116 @@
+#include "array/tree.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+/* The signature starts the file, or follows a user block of 512 bytes times a power of two. */
+static annfeed_status find_hdf5_signature(const af_object *file, bool *found, annfeed_error *error)
+{
+    static const uint8_t signature[8] = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};
+    *found = false;
+    for (uint64_t at = 0; !*found && at + sizeof signature <= file->size; at = at ? 2 * at : 512) {
+        uint8_t bytes[sizeof signature];
+        AF_TRY(af_object_read(file, at, sizeof bytes, bytes, NULL, error));
+        *found = memcmp(bytes, signature, sizeof signature) == 0;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_file(af_store *store, const char *path, af_tree **tree,
+                                annfeed_error *error)
+{
+    af_object file;
+    bool is_hdf5 = false;
+    AF_TRY(af_in_context(af_store_find(store, "", &file, error), error, "%s", path));
+    if (file.exists)
+        AF_TRY(af_in_context(find_hdf5_signature(&file, &is_hdf5, error), error, "%s", path));
+    if (is_hdf5)
+        return af_tree_open_hdf5(store, path, tree, error);
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "%s: not AnnData: %s; give an .h5ad file or a .zarr folder", path,
+                   file.exists && file.size == 0 ? "the file is empty"
+                                                 : "it is neither an HDF5 file nor a folder");
+}
+
+annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error)
+{
+    *tree = NULL;
+    struct stat facts;
+    if (stat(path, &facts) != 0) {
+        int number = errno;
+        if (af_status_of_errno(number) == ANNFEED_ERROR_NOT_FOUND)
+            return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
+                           "%s: no such file or folder; check the path", path);
+        return af_fail_system(error, number, "%s: cannot open it", path);
+    }
+    af_store *store;
+    AF_TRY(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
+    annfeed_status status = S_ISDIR(facts.st_mode) ? af_tree_open_zarr(store, path, tree, error)
+                                                   : open_file(store, path, tree, error);
+    af_store_release(store);
+    return status;
+}
+
+af_tree *af_tree_retain(af_tree *tree)
+{
+    af_retain(&tree->references);
+    return tree;
+}
+
+void af_tree_release(af_tree *tree)
+{
+    if (tree && af_release(&tree->references)) {
+        free(tree->label);
+        tree->backend->destroy(tree);
+    }
+}
+
+annfeed_status af_tree_node(af_tree *tree, const char *parent, const char *child, af_node *node,
+                            annfeed_error *error)
+{
+    *node = (af_node){0};
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
+    annfeed_status status = tree->backend->node(tree, path, node, error);
+    free(path);
+    return status;
+}
+
+annfeed_status af_tree_list(af_tree *tree, const char *parent, const char *child,
+                            af_names *children, annfeed_error *error)
+{
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
+    annfeed_status status = tree->backend->list(tree, path, children, error);
+    free(path);
+    return status;
+}
+
+annfeed_status af_tree_array(af_tree *tree, const char *parent, const char *child, af_array **array,
+                             annfeed_error *error)
+{
+    *array = NULL;
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
+    annfeed_status status = tree->backend->array(tree, path, array, error);
+    free(path);
+    return status;
+}
+
+void af_node_free(af_node *node)
+{
+    json_object_put(node->attributes);
+    *node = (af_node){0};
+}
+
+json_object *af_node_attribute(const af_node *node, const char *name)
+{
+    json_object *value = NULL;
+    return json_object_object_get_ex(node->attributes, name, &value) ? value : NULL;
+}
+
+const char *af_node_text(const af_node *node, const char *name)
+{
+    json_object *value = af_node_attribute(node, name);
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+}

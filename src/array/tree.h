@@ -1,0 +1,78 @@
+/* The groups, arrays and attributes of an HDF5 file or a Zarr store, seen alike. Paths are
+ * relative to the root, which is "". Usable from several threads. Messages name the file and the
+ * element. */
+#ifndef AF_ARRAY_TREE_H
+#define AF_ARRAY_TREE_H
+
+#include <json.h>
+
+#include "array/array.h"
+#include "base/names.h"
+
+typedef struct af_tree af_tree;
+
+typedef enum {
+    AF_NODE_ABSENT,
+    AF_NODE_GROUP,
+    AF_NODE_ARRAY,
+    AF_NODE_RECORDS, /* an array of records: its children are its fields, each an array */
+} af_node_kind;
+
+typedef struct {
+    af_node_kind kind;
+    /* A JSON object that this node alone owns, or NULL. HDF5 attributes are converted: an object
+     * reference becomes its target's path with a leading "/"; what has no JSON form is left out. */
+    json_object *attributes;
+} af_node;
+
+typedef struct {
+    /* A path that holds nothing is no error. */
+    annfeed_status (*node)(af_tree *tree, const char *path, af_node *node, annfeed_error *error);
+    /* Adds a group's children, sorted, or the fields of records, in their order. */
+    annfeed_status (*list)(af_tree *tree, const char *path, af_names *children,
+                           annfeed_error *error);
+    /* The array keeps alive whatever it needs of the tree. An unsupported type or codec is
+     * ANNFEED_ERROR_FORMAT here, not at the first read. */
+    annfeed_status (*array)(af_tree *tree, const char *path, af_array **array,
+                            annfeed_error *error);
+    /* Frees the backend's own parts and the struct. */
+    void (*destroy)(af_tree *tree);
+} af_tree_backend;
+
+/* The first member of each backend's struct. */
+struct af_tree {
+    const af_tree_backend *backend;
+    af_references references;
+    char *label;        /* the path as the user gave it; owned */
+    const char *format; /* "h5ad", "zarr v2" or "zarr v3" */
+};
+
+/* Tells the format from the contents, never from the name. */
+AF_MUST_USE annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error);
+
+/* The backends. They retain the store; for HDF5 it is that of the local file at `path`. */
+AF_MUST_USE annfeed_status af_tree_open_zarr(af_store *store, const char *label, af_tree **tree,
+                                             annfeed_error *error);
+AF_MUST_USE annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tree,
+                                             annfeed_error *error);
+
+af_tree *af_tree_retain(af_tree *tree);
+void af_tree_release(af_tree *tree); /* accepts NULL */
+
+/* These take the path in two parts, either of which may be "". */
+AF_MUST_USE annfeed_status af_tree_node(af_tree *tree, const char *parent, const char *child,
+                                        af_node *node, annfeed_error *error);
+AF_MUST_USE annfeed_status af_tree_list(af_tree *tree, const char *parent, const char *child,
+                                        af_names *children, annfeed_error *error);
+AF_MUST_USE annfeed_status af_tree_array(af_tree *tree, const char *parent, const char *child,
+                                         af_array **array, annfeed_error *error);
+
+void af_node_free(af_node *node);
+
+/* An attribute, borrowed from the node; NULL if it is missing. */
+json_object *af_node_attribute(const af_node *node, const char *name);
+
+/* A string attribute; "" if it is missing or something else. */
+const char *af_node_text(const af_node *node, const char *name);
+
+#endif

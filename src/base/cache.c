@@ -1,0 +1,171 @@
+#include "base/cache.h"
+
+#include "base/arithmetic.h"
+#include "base/lock.h"
+#include "base/random.h"
+#include "base/system.h"
+
+enum {
+    BUCKET_COUNT = 1 << 14,
+    DEFAULT_LIMIT_MIB = 48
+};
+
+/* An entry is on three lists at once. */
+typedef enum {
+    BY_HASH,
+    BY_OWNER,
+    BY_AGE,
+    LIST_COUNT
+} list_id;
+
+struct af_cache_entry {
+    af_references references; /* the cache is one holder */
+    af_cache_owner *owner;
+    uint64_t key;
+    af_buffer contents;
+    af_cache_entry *next[LIST_COUNT];
+    af_cache_entry *previous[LIST_COUNT];
+};
+
+static struct {
+    af_cache_entry *buckets[BUCKET_COUNT];
+    af_cache_entry *newest;
+    af_cache_entry *oldest;
+    size_t size;
+} cache;
+
+static size_t limit_bytes;
+
+/* Read at load time: getenv on a worker would race with the host program's setenv. */
+__attribute__((constructor)) static void read_limit(void)
+{
+    limit_bytes = (size_t)af_environment_count("ANNFEED_CACHE_MB", DEFAULT_LIMIT_MIB) * AF_MIB;
+}
+
+size_t af_cache_limit(void)
+{
+    return limit_bytes;
+}
+
+static af_cache_entry **bucket(const af_cache_owner *owner, uint64_t key)
+{
+    return &cache.buckets[af_random((uintptr_t)owner, key) % BUCKET_COUNT];
+}
+
+static af_cache_entry **list_head(af_cache_entry *entry, list_id list)
+{
+    if (list == BY_HASH)
+        return bucket(entry->owner, entry->key);
+    return list == BY_OWNER ? &entry->owner->entries : &cache.newest;
+}
+
+static void link_first(af_cache_entry *entry, list_id list)
+{
+    af_cache_entry **head = list_head(entry, list);
+    entry->previous[list] = NULL;
+    entry->next[list] = *head;
+    if (*head)
+        (*head)->previous[list] = entry;
+    else if (list == BY_AGE)
+        cache.oldest = entry;
+    *head = entry;
+}
+
+static void unlink_from(af_cache_entry *entry, list_id list)
+{
+    af_cache_entry *previous = entry->previous[list];
+    af_cache_entry *next = entry->next[list];
+    *(previous ? &previous->next[list] : list_head(entry, list)) = next;
+    if (next)
+        next->previous[list] = previous;
+    else if (list == BY_AGE)
+        cache.oldest = previous;
+}
+
+static size_t footprint(const af_cache_entry *entry)
+{
+    return sizeof *entry + entry->contents.capacity;
+}
+
+static void evict(af_cache_entry *entry)
+{
+    for (list_id list = 0; list < LIST_COUNT; list++)
+        unlink_from(entry, list);
+    cache.size -= footprint(entry);
+    af_cache_release(entry);
+}
+
+static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key)
+{
+    af_cache_entry *entry = *bucket(owner, key);
+    while (entry && (entry->owner != owner || entry->key != key))
+        entry = entry->next[BY_HASH];
+    if (entry) {
+        unlink_from(entry, BY_AGE);
+        link_first(entry, BY_AGE);
+        af_retain(&entry->references);
+    }
+    return entry;
+}
+
+/* An entry above the limit is kept too, alone: its next reader usually follows at once. */
+static void insert_and_hold(af_cache_entry *entry)
+{
+    while (cache.oldest && cache.size + footprint(entry) > limit_bytes)
+        evict(cache.oldest);
+    for (list_id list = 0; list < LIST_COUNT; list++)
+        link_first(entry, list);
+    cache.size += footprint(entry);
+    af_retain(&entry->references);
+}
+
+annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *load, void *context,
+                            af_cache_entry **entry, annfeed_error *error)
+{
+    af_lock(AF_LOCK_CACHE);
+    *entry = find_and_hold(owner, key);
+    af_unlock(AF_LOCK_CACHE);
+    if (*entry)
+        return ANNFEED_OK;
+
+    af_cache_entry *loaded;
+    AF_TRY(AF_NEW(loaded, 1, error));
+    loaded->owner = owner;
+    loaded->key = key;
+    annfeed_status status = load(context, &loaded->contents, error);
+    if (status == ANNFEED_OK) {
+        af_lock(AF_LOCK_CACHE);
+        *entry = find_and_hold(owner, key);
+        if (!*entry) {
+            insert_and_hold(loaded);
+            *entry = loaded;
+            loaded = NULL;
+        }
+        af_unlock(AF_LOCK_CACHE);
+    }
+    af_cache_release(loaded);
+    return status;
+}
+
+af_bytes af_cache_contents(const af_cache_entry *entry)
+{
+    return af_buffer_bytes(&entry->contents);
+}
+
+void af_cache_release(af_cache_entry *entry)
+{
+    if (entry && af_release(&entry->references)) {
+        af_buffer_free(&entry->contents);
+        free(entry);
+    }
+}
+
+void af_cache_forget(af_cache_owner *owner)
+{
+    af_lock(AF_LOCK_CACHE);
+    for (af_cache_entry *entry = owner->entries, *next; entry; entry = next) {
+        next = entry->next[BY_OWNER];
+        evict(entry);
+    }
+    af_unlock(AF_LOCK_CACHE);
+}

@@ -1,0 +1,57 @@
+/* Row kernels: the one pass from decoded bytes to their place in a batch. The hot cases have AVX2
+ * versions, chosen at run time. No pointer needs any alignment beyond its item's, sources none at
+ * all, and nothing is read or written outside the given items. */
+#ifndef AF_KERNEL_KERNEL_H
+#define AF_KERNEL_KERNEL_H
+
+#include "base/dtype.h"
+
+/* Decoded numbers, either whole or still split into byte planes by a shuffle filter, so that
+ * undoing the filter costs no pass of its own. */
+typedef struct {
+    annfeed_dtype dtype;
+    int64_t first; /* the number, within its chunk, of the span's first item */
+    int64_t count;
+    const uint8_t *items; /* NULL when planar */
+    /* planes[b][i] is byte b of item first + i. A NULL plane is all zeros. */
+    const uint8_t *planes[AF_MAX_ITEM_SIZE];
+} af_span;
+
+/* How items are written. Streaming stores bypass the cache, for output that this core will not
+ * read again; call af_finish_streaming before anything reads that output. */
+typedef struct {
+    annfeed_dtype dtype;
+    bool streaming;
+} af_output;
+
+/* The findings on one row's column indices, carried from one piece of the row to the next. */
+typedef struct {
+    int64_t width;     /* valid indices are in [0, width) */
+    int64_t previous;  /* the last index seen; start a row at -1 */
+    bool unsorted;     /* some index was not above the one before it */
+    bool out_of_range; /* judged before any narrowing; the rest is then meaningless */
+} af_index_check;
+
+/* Writes items first .. first + count - 1, numbered as span->first is, converted as af_cast does.
+ */
+void af_copy_items(const af_span *span, int64_t first, int64_t count, void *target,
+                   af_output output);
+
+/* The same for column indices of any integer type, to int32 or int64, checking each. With int32
+ * output the width is at most INT32_MAX. */
+void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *target,
+                     af_output output, af_index_check *check);
+
+void af_finish_streaming(void);
+
+/* Converts between any two numeric types. Where NumPy's promotion leads from one to the other the
+ * result is NumPy's; integers narrow by wrapping, and no input is undefined behaviour. */
+void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype to, int64_t count);
+
+/* "portable" or "avx2"; false if this CPU lacks it. For tests, while no other thread runs. */
+bool af_use_kernels(const char *name);
+
+/* Whether code outside this folder may use AVX2, BMI2 and SSE4.2. */
+bool af_using_avx2(void);
+
+#endif

@@ -1,0 +1,38 @@
+/* Kernels that reshape one row which is already in memory. */
+#ifndef AF_KERNEL_ROW_H
+#define AF_KERNEL_ROW_H
+
+#include "base/memory.h"
+
+typedef struct {
+    annfeed_dtype index_dtype; /* int32 or int64 */
+    annfeed_dtype dtype;
+    void *indices;
+    void *values;
+    int64_t length;
+} af_sparse_row;
+
+/* Replaces each index i by map[i] and drops the entries that map to -1, in place. Returns whether
+ * the result is strictly ascending. */
+bool af_row_remap(af_sparse_row *row, const int32_t *map);
+
+/* Sorts by index and sums repeats in their stored order, in place, as SciPy's sum_duplicates:
+ * integers wrap, booleans are or-ed, zeros stay. */
+AF_MUST_USE annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch,
+                                               annfeed_error *error);
+
+/* NaN counts as non-zero, and -0.0 as zero. */
+int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width);
+
+/* Writes the non-zeros of `dense`, which has the row's dtype, and sets the row's length. On entry
+ * that length is the room there is; false if it is too little. */
+bool af_row_sparsify(const void *dense, int64_t width, af_sparse_row *row);
+
+/* target[map[i]] = source[i] wherever map[i] is not -1. */
+void af_place_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,
+                      void *target);
+
+/* Writes `count` copies of one item. */
+void af_fill_items(void *target, int64_t count, const void *item, size_t item_size);
+
+#endif

@@ -1,0 +1,79 @@
+/* Bytes by key and range. A store is shared between threads and survives fork(). Messages give
+ * the cause and the key; the caller adds the file and element. */
+#ifndef AF_STORE_STORE_H
+#define AF_STORE_STORE_H
+
+#include "base/memory.h"
+#include "base/names.h"
+
+#define AF_MAX_KEY 1024
+
+typedef struct af_store af_store;
+
+/* One version of what a key holds. Plain data that can be copied and cached. */
+typedef struct {
+    af_store *store;
+    bool exists;
+    uint64_t size;
+    uint64_t version; /* differs once the object is rewritten or replaced */
+    char key[AF_MAX_KEY];
+} af_object;
+
+/* One thread's tally of its reads. */
+typedef struct {
+    int64_t bytes;
+    int64_t nanoseconds;
+    int64_t slow_reads; /* those that had to wait for a device */
+} af_read_tally;
+
+typedef struct {
+    /* Sets exists, size and version for object->key. */
+    annfeed_status (*find)(af_object *object, annfeed_error *error);
+    annfeed_status (*read)(const af_object *object, uint64_t offset, size_t size, void *target,
+                           bool *was_slow, annfeed_error *error);
+    void (*announce)(const af_object *object, uint64_t offset, uint64_t size);
+    annfeed_status (*list)(af_store *store, const char *prefix, af_names *children,
+                           annfeed_error *error);
+    void (*destroy)(af_store *store);
+} af_store_table;
+
+/* The first member of each kind of store. */
+struct af_store {
+    const af_store_table *table;
+    af_references references;
+};
+
+/* Keys are paths below `path`, which is made absolute. If `path` is a file, its key is "". However
+ * many stores are open, together they hold a bounded number of descriptors. */
+AF_MUST_USE annfeed_status af_store_open_local(const char *path, af_store **store,
+                                               annfeed_error *error);
+
+af_store *af_store_retain(af_store *store);
+void af_store_release(af_store *store); /* accepts NULL */
+
+/* A key that holds nothing, or only other keys, is no error: `exists` is false. A key with a ".."
+ * part is refused. The object borrows the store. */
+AF_MUST_USE annfeed_status af_store_find(af_store *store, const char *key, af_object *object,
+                                         annfeed_error *error);
+
+/* Adds the names one level below `prefix`, sorted. */
+AF_MUST_USE annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
+                                         annfeed_error *error);
+
+/* Reads exactly that range of that version. A range past the end is ANNFEED_ERROR_CORRUPT, and an
+ * object that has changed or gone is ANNFEED_ERROR_CHANGED. `tally` may be NULL. */
+AF_MUST_USE annfeed_status af_object_read(const af_object *object, uint64_t offset, size_t size,
+                                          void *target, af_read_tally *tally, annfeed_error *error);
+
+/* The same into a buffer, which is sized only once the range is known to exist. */
+AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t offset,
+                                               uint64_t size, af_buffer *target,
+                                               af_read_tally *tally, annfeed_error *error);
+
+/* Says that the range will be read soon, so that the store can start on it. Does not wait. */
+void af_object_announce(const af_object *object, uint64_t offset, uint64_t size);
+
+/* Fails with ANNFEED_ERROR_CHANGED unless the key still holds this version. */
+AF_MUST_USE annfeed_status af_object_check(const af_object *object, annfeed_error *error);
+
+#endif
