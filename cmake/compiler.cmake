@@ -1,0 +1,28 @@
+# The language, warnings, optimisation and sanitizers of every target.
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
+                    -Wmissing-prototypes -Wvla)
+if(ANNFEED_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(ANNFEED_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${ANNFEED_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ANNFEED_SANITIZE})
+else()
+  # The same code as a release, so that profiles and tests are of what users run.
+  add_compile_options($<$<CONFIG:RelWithDebInfo>:-O3>)
+endif()

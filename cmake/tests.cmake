@@ -1,0 +1,23 @@
+# One program for each tests/c/test_*.c, run from the checkout. `c_tests` builds them all.
+
+file(GLOB support_sources CONFIGURE_DEPENDS tests/c/support/*.c)
+add_library(test_dependencies INTERFACE)
+target_include_directories(test_dependencies INTERFACE tests/c)
+target_link_libraries(test_dependencies INTERFACE annfeed_internal system::cmocka)
+set(test_libraries test_dependencies)
+if(support_sources)
+  add_library(test_support STATIC ${support_sources})
+  target_link_libraries(test_support PUBLIC test_dependencies)
+  set(test_libraries test_support)
+endif()
+
+add_custom_target(c_tests)
+file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${test_libraries})
+  add_dependencies(c_tests ${name})
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
