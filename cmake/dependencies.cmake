@@ -9,7 +9,7 @@ function(annfeed_find_library name header libraries modules)
     pkg_search_module(${name}_hint QUIET ${modules})
   endif()
   find_path(${name}_INCLUDE_DIR ${header} HINTS ${${name}_hint_INCLUDE_DIRS}
-            PATH_SUFFIXES ${name}/serial)
+            PATH_SUFFIXES ${name}/serial ${name})
   find_library(${name}_LIBRARY NAMES ${libraries} NAMES_PER_DIR
                HINTS ${${name}_hint_LIBRARY_DIRS})
   if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
