@@ -76,4 +76,8 @@ void af_object_announce(const af_object *object, uint64_t offset, uint64_t size)
 /* Fails with ANNFEED_ERROR_CHANGED unless the key still holds this version. */
 AF_MUST_USE annfeed_status af_object_check(const af_object *object, annfeed_error *error);
 
+/* For messages: the key, or "the file" where that is "". */
+const char *af_object_name(const af_object *object);
+AF_MUST_USE annfeed_status af_object_fail_changed(const af_object *object, annfeed_error *error);
+
 #endif

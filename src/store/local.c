@@ -1,0 +1,246 @@
+/* A folder, or one file, of the local file system. Read with pread: a mapping would turn a file
+ * that is cut while open into a signal. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/random.h"
+#include "base/system.h"
+#include "store/descriptors.h"
+#include "store/store.h"
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+#define MAX_PATH_SIZE (PATH_MAX + AF_MAX_KEY)
+#define ANNOUNCE_PIECE (128 * AF_KIB)  /* Linux ignores what exceeds its read-ahead size */
+#define CACHED_READ_NANOSECONDS 100000 /* plus one for each byte */
+
+typedef struct {
+    af_store base;
+    char *root; /* shorter than PATH_MAX */
+    atomic_bool lacks_nowait;
+} local_store;
+
+static void path_of(const af_store *store, const char *key, char path[MAX_PATH_SIZE])
+{
+    const local_store *local = (const local_store *)store;
+    (void)snprintf(path, MAX_PATH_SIZE, "%s%s%s", local->root, *key ? "/" : "", key);
+}
+
+static bool means_absent(int number)
+{
+    return af_status_of_errno(number) == ANNFEED_ERROR_NOT_FOUND;
+}
+
+static uint64_t version_of(const struct stat *facts)
+{
+    uint64_t parts[] = {(uint64_t)facts->st_dev, (uint64_t)facts->st_ino, (uint64_t)facts->st_size,
+                        (uint64_t)facts->st_mtim.tv_sec, (uint64_t)facts->st_mtim.tv_nsec};
+    return af_hash(0, (af_bytes){(const uint8_t *)parts, sizeof parts});
+}
+
+static annfeed_status find(af_object *object, annfeed_error *error)
+{
+    char path[MAX_PATH_SIZE];
+    path_of(object->store, object->key, path);
+    struct stat facts;
+    if (stat(path, &facts) != 0) {
+        int number = errno;
+        if (!means_absent(number))
+            return af_fail_system(error, number, "cannot look up %s", af_object_name(object));
+        /* Data kept elsewhere and not fetched must not pass for a chunk of fill values. */
+        if (lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s is a link to a missing file",
+                           af_object_name(object));
+    } else if (S_ISREG(facts.st_mode)) {
+        object->exists = true;
+        object->size = (uint64_t)facts.st_size;
+        object->version = version_of(&facts);
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status fail_call(const af_object *object, int number, const char *verb,
+                                annfeed_error *error)
+{
+    if (means_absent(number) || number == ESTALE)
+        return af_object_fail_changed(object, error);
+    return af_fail_system(error, number, "cannot %s %s", verb, af_object_name(object));
+}
+
+static annfeed_status check_version(const af_object *object, int number, annfeed_error *error)
+{
+    struct stat facts;
+    if (fstat(number, &facts) != 0)
+        return fail_call(object, errno, "examine", error);
+    if (version_of(&facts) != object->version)
+        return af_object_fail_changed(object, error);
+    /* No links means deleted, unless the file system does not count them. */
+    return facts.st_nlink > 0 ? ANNFEED_OK : af_object_check(object, error);
+}
+
+static annfeed_status acquire(const af_object *object, af_descriptor *descriptor,
+                              annfeed_error *error)
+{
+    if (af_descriptor_borrow(object, descriptor))
+        return ANNFEED_OK;
+    char path[MAX_PATH_SIZE];
+    path_of(object->store, object->key, path);
+    /* A FIFO may have taken the file's place, and opening one waits for a writer. */
+    int number = af_descriptor_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (number < 0)
+        return fail_call(object, errno, "open", error);
+    annfeed_status status = check_version(object, number, error);
+    if (status == ANNFEED_OK && fcntl(number, F_SETFL, 0) != 0)
+        status = fail_call(object, errno, "open", error);
+    if (status == ANNFEED_OK)
+        *descriptor = af_descriptor_adopt(object, number);
+    else
+        (void)close(number);
+    return status;
+}
+
+/* Reads as much as is in the page cache, and returns its size; -1 if the system cannot tell. */
+static ssize_t read_cached(local_store *store, int number, uint64_t offset, struct iovec target)
+{
+    if (atomic_load_explicit(&store->lacks_nowait, memory_order_relaxed))
+        return -1;
+#ifdef RWF_NOWAIT
+    ssize_t count = preadv2(number, &target, 1, (off_t)offset, RWF_NOWAIT);
+    if (count >= 0 || errno == EAGAIN || errno == EINTR)
+        return count < 0 ? 0 : count;
+#else
+    (void)number, (void)offset, (void)target;
+#endif
+    atomic_store_explicit(&store->lacks_nowait, true, memory_order_relaxed);
+    return -1;
+}
+
+static annfeed_status read_waiting(const af_object *object, int number, uint64_t offset,
+                                   size_t size, uint8_t *target, annfeed_error *error)
+{
+    for (size_t filled = 0; filled < size;) {
+        ssize_t count = pread(number, target + filled, af_min_size(size - filled, AF_GIB),
+                              (off_t)(offset + filled));
+        if (count > 0)
+            filled += (size_t)count;
+        else if (count == 0)
+            return af_object_fail_changed(object, error);
+        else if (errno != EINTR)
+            return fail_call(object, errno, "read", error);
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_range(const af_object *object, uint64_t offset, size_t size,
+                                 void *target, bool *was_slow, annfeed_error *error)
+{
+    af_descriptor file = {0};
+    AF_TRY(acquire(object, &file, error));
+    annfeed_status status = ANNFEED_OK;
+    ssize_t cached = read_cached((local_store *)object->store, file.number, offset,
+                                 (struct iovec){.iov_base = target, .iov_len = size});
+    size_t filled = cached < 0 ? 0 : (size_t)cached;
+    if (filled < size) {
+        int64_t deadline = af_nanoseconds() + CACHED_READ_NANOSECONDS + (int64_t)size;
+        AF_CHECK(read_waiting(object, file.number, offset + filled, size - filled,
+                              (uint8_t *)target + filled, error));
+        *was_slow = cached >= 0 || af_nanoseconds() > deadline;
+    }
+    /* A write moves the time stamp before it changes a byte, so looking afterwards is enough. */
+    status = check_version(object, file.number, error);
+done:
+    af_descriptor_return(file, status == ANNFEED_OK);
+    return status;
+}
+
+static void announce(const af_object *object, uint64_t offset, uint64_t size)
+{
+#ifdef POSIX_FADV_WILLNEED
+    af_descriptor file = {0};
+    if (acquire(object, &file, NULL) != ANNFEED_OK)
+        return; /* the read will report it */
+    for (uint64_t at = 0; at < size; at += ANNOUNCE_PIECE)
+        (void)posix_fadvise(file.number, (off_t)(offset + at),
+                            (off_t)af_min((int64_t)(size - at), ANNOUNCE_PIECE),
+                            POSIX_FADV_WILLNEED);
+    af_descriptor_return(file, true);
+#else
+    (void)object, (void)offset, (void)size;
+#endif
+}
+
+static annfeed_status fail_listing(const char *prefix, int number, annfeed_error *error)
+{
+    return af_fail_system(error, number, "cannot list %s", *prefix ? prefix : "the folder");
+}
+
+static annfeed_status add_entries(DIR *folder, const char *prefix, af_names *children,
+                                  annfeed_error *error)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry)
+            return errno == 0 ? ANNFEED_OK : fail_listing(prefix, errno, error);
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            AF_TRY(af_names_add(children, entry->d_name, error));
+    }
+}
+
+static annfeed_status list(af_store *store, const char *prefix, af_names *children,
+                           annfeed_error *error)
+{
+    char path[MAX_PATH_SIZE];
+    path_of(store, prefix, path);
+    int number = af_descriptor_open(path, O_RDONLY | O_DIRECTORY);
+    if (number < 0)
+        return means_absent(errno) ? ANNFEED_OK : fail_listing(prefix, errno, error);
+    DIR *folder = fdopendir(number);
+    if (!folder) {
+        annfeed_status status = fail_listing(prefix, errno, error);
+        (void)close(number);
+        return status;
+    }
+    annfeed_status status = add_entries(folder, prefix, children, error);
+    (void)closedir(folder);
+    return status;
+}
+
+static void destroy(af_store *store)
+{
+    af_descriptors_close(store);
+    free(((local_store *)store)->root);
+    free(store);
+}
+
+annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_error *error)
+{
+    static const af_store_table table = {find, read_range, announce, list, destroy};
+    *store = NULL;
+    char folder[PATH_MAX] = "";
+    if (path[0] != '/' && !getcwd(folder, sizeof folder)) {
+        int number = errno;
+        return af_fail_system(error, number, "cannot find the current folder");
+    }
+    if (strlen(folder) + 1 + strlen(path) >= PATH_MAX)
+        return af_fail_system(error, ENAMETOOLONG, "cannot open it");
+    local_store *local;
+    AF_TRY(AF_NEW(local, 1, error));
+    local->base.table = &table;
+    local->root = af_path_join(folder, path);
+    if (!local->root) {
+        free(local);
+        return af_fail_memory(error);
+    }
+    *store = &local->base;
+    return ANNFEED_OK;
+}

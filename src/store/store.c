@@ -1,0 +1,124 @@
+#include "store/store.h"
+
+#include <inttypes.h>
+
+#include "base/arithmetic.h"
+#include "base/system.h"
+
+af_store *af_store_retain(af_store *store)
+{
+    af_retain(&store->references);
+    return store;
+}
+
+void af_store_release(af_store *store)
+{
+    if (store && af_release(&store->references))
+        store->table->destroy(store);
+}
+
+/* Keys are built from names that files supply, and must not lead out of the store. */
+static annfeed_status check_key(const char *key, annfeed_error *error)
+{
+    if (strlen(key) >= AF_MAX_KEY)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "the name \"%.60s...\" is longer than %d bytes; rename the element", key,
+                       AF_MAX_KEY - 1);
+    for (const char *dots = strstr(key, ".."); dots; dots = strstr(dots + 1, "..")) {
+        if ((dots == key || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/'))
+            return af_fail(error, ANNFEED_ERROR_FORMAT,
+                           "the name \"%s\" has a \"..\" part; rename the element", key);
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_store_find(af_store *store, const char *key, af_object *object,
+                             annfeed_error *error)
+{
+    *object = (af_object){.store = store};
+    AF_TRY(check_key(key, error));
+    memcpy(object->key, key, strlen(key) + 1);
+    return store->table->find(object, error);
+}
+
+annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
+                             annfeed_error *error)
+{
+    AF_TRY(check_key(prefix, error));
+    AF_TRY(store->table->list(store, prefix, children, error));
+    af_names_sort(children);
+    return ANNFEED_OK;
+}
+
+const char *af_object_name(const af_object *object)
+{
+    return object->key[0] ? object->key : "the file";
+}
+
+annfeed_status af_object_fail_changed(const af_object *object, annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_CHANGED,
+                   "%s was changed, replaced or deleted while it was open; open the data again "
+                   "once nothing is writing to it",
+                   af_object_name(object));
+}
+
+static bool holds_range(const af_object *object, uint64_t offset, uint64_t size)
+{
+    return object->exists && offset <= object->size && size <= object->size - offset;
+}
+
+static annfeed_status check_range(const af_object *object, uint64_t offset, uint64_t size,
+                                  annfeed_error *error)
+{
+    if (holds_range(object, offset, size))
+        return ANNFEED_OK;
+    /* A file that is still being written is not a damaged one. */
+    AF_TRY(af_object_check(object, error));
+    if (!object->exists)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s is missing", af_object_name(object));
+    return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                   "%s is cut short: it has %" PRIu64 " bytes, and %" PRIu64
+                   " are needed from offset %" PRIu64,
+                   af_object_name(object), object->size, size, offset);
+}
+
+annfeed_status af_object_read(const af_object *object, uint64_t offset, size_t size, void *target,
+                              af_read_tally *tally, annfeed_error *error)
+{
+    AF_TRY(check_range(object, offset, size, error));
+    if (size == 0)
+        return ANNFEED_OK;
+    bool was_slow = false;
+    int64_t start = tally ? af_nanoseconds() : 0;
+    AF_TRY(object->store->table->read(object, offset, size, target, &was_slow, error));
+    if (tally) {
+        tally->bytes += (int64_t)size;
+        tally->nanoseconds += af_nanoseconds() - start;
+        tally->slow_reads += was_slow;
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uint64_t size,
+                                   af_buffer *target, af_read_tally *tally, annfeed_error *error)
+{
+    AF_TRY(check_range(object, offset, size, error));
+    AF_TRY(af_buffer_resize_items(target, (int64_t)size, 1, error));
+    return af_object_read(object, offset, target->size, target->data, tally, error);
+}
+
+void af_object_announce(const af_object *object, uint64_t offset, uint64_t size)
+{
+    if (size > 0 && holds_range(object, offset, size))
+        object->store->table->announce(object, offset, size);
+}
+
+annfeed_status af_object_check(const af_object *object, annfeed_error *error)
+{
+    af_object now;
+    AF_TRY(af_store_find(object->store, object->key, &now, error));
+    if (now.exists != object->exists || now.version != object->version)
+        return af_object_fail_changed(object, error);
+    return ANNFEED_OK;
+}
