@@ -1,0 +1,228 @@
+/* The tree backend: from paths to groups, datasets and the fields of records. */
+#include "array/hdf5/dataset.h"
+
+typedef struct {
+    af_node_kind kind;
+    hid_t id;
+    int field; /* of the records in dataset `id`, or -1 */
+} element;
+
+typedef annfeed_status element_job(af_hdf5_session *session, const element *found, void *result,
+                                   annfeed_error *error);
+
+typedef struct {
+    const char *path;
+    element_job *job;
+    void *result;
+} element_request;
+
+static herr_t refuse_link(const char *parent_file, const char *parent_group, const char *file,
+                          const char *object, unsigned *flags, hid_t access, void *context)
+{
+    (void)parent_file, (void)parent_group, (void)object, (void)flags, (void)access;
+    af_hdf5_session *session = context;
+    af_error_set(&session->failure, ANNFEED_ERROR_FORMAT,
+                 "it is a link to another file, %s, which annfeed does not follow; read the file "
+                 "with anndata and write it again, so that it holds the values itself",
+                 file);
+    return -1;
+}
+
+static element classify(af_hdf5_session *session, hid_t id)
+{
+    element found = {.kind = AF_NODE_ABSENT, .id = id, .field = -1};
+    H5I_type_t kind = H5Iget_type(id);
+    if (kind == H5I_GROUP)
+        found.kind = AF_NODE_GROUP;
+    if (kind == H5I_DATASET) {
+        hid_t type = af_hdf5_hold(session, H5Dget_type(id));
+        found.kind = af_hdf5_is_record(session, type) ? AF_NODE_RECORDS : AF_NODE_ARRAY;
+    }
+    return found;
+}
+
+static annfeed_status list_fields(af_hdf5_session *session, hid_t dataset, af_names *fields,
+                                  annfeed_error *error)
+{
+    hid_t type = af_hdf5_hold(session, H5Dget_type(dataset));
+    int count = H5Tget_nmembers(type);
+    for (int field = 0; field < count; field++) {
+        char *name = H5Tget_member_name(type, (unsigned)field);
+        annfeed_status status = af_names_add(fields, name ? name : "", error);
+        H5free_memory(name);
+        AF_TRY(status);
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status enter_field(af_hdf5_session *session, const char *name, element *found,
+                                  annfeed_error *error)
+{
+    af_names fields = {0};
+    annfeed_status status = list_fields(session, found->id, &fields, error);
+    found->field = (int)af_names_find(&fields, name);
+    found->kind = found->field < 0 ? AF_NODE_ABSENT : AF_NODE_ARRAY;
+    af_names_free(&fields);
+    return status;
+}
+
+/* Goes a step at a time, because the library takes a missing parent for a failure. */
+static annfeed_status find_element(af_hdf5_session *session, const char *path, element *found,
+                                   annfeed_error *error)
+{
+    hid_t links = af_hdf5_hold(session, H5Pcreate(H5P_LINK_ACCESS));
+    H5Pset_elink_cb(links, refuse_link, session);
+    *found = classify(session, af_hdf5_hold(session, H5Oopen(session->id, "/", links)));
+    for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
+        if (found->kind == AF_NODE_RECORDS)
+            return enter_field(session, path, found, error);
+        size_t length = strcspn(path, "/");
+        char *name;
+        AF_TRY(AF_KEEP(name, strndup(path, length), error));
+        if (found->kind == AF_NODE_GROUP && H5Lexists(found->id, name, links) > 0 &&
+            H5Oexists_by_name(found->id, name, links) > 0)
+            *found = classify(session, af_hdf5_hold(session, H5Oopen(found->id, name, links)));
+        else
+            found->kind = AF_NODE_ABSENT;
+        free(name);
+        path += length;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status find_and_run(af_hdf5_session *session, void *context, annfeed_error *error)
+{
+    const element_request *request = context;
+    element found;
+    AF_TRY(find_element(session, request->path, &found, error));
+    return request->job(session, &found, request->result, error);
+}
+
+static annfeed_status with_element(af_tree *tree, const char *path, element_job *job, void *result,
+                                   annfeed_error *error)
+{
+    element_request request = {path, job, result};
+    return af_in_context(af_hdf5_run((af_hdf5_file *)tree, find_and_run, &request, error), error,
+                         "%s%s%s", tree->label, *path ? ": " : "", path);
+}
+
+static annfeed_status read_node(af_hdf5_session *session, const element *found, void *result,
+                                annfeed_error *error)
+{
+    af_node *node = result;
+    node->kind = found->kind;
+    if (found->kind == AF_NODE_ABSENT || found->field >= 0)
+        return ANNFEED_OK;
+    return af_hdf5_attributes(session, found->id, &node->attributes, error);
+}
+
+static annfeed_status get_node(af_tree *tree, const char *path, af_node *node, annfeed_error *error)
+{
+    annfeed_status status = with_element(tree, path, read_node, node, error);
+    if (status != ANNFEED_OK)
+        af_node_free(node);
+    return status;
+}
+
+static herr_t add_child(hid_t group, const char *name, const H5L_info_t *facts, void *children)
+{
+    (void)group, (void)facts;
+    return af_names_add(children, name, NULL) != ANNFEED_OK;
+}
+
+static annfeed_status read_children(af_hdf5_session *session, const element *found, void *children,
+                                    annfeed_error *error)
+{
+    if (found->kind == AF_NODE_RECORDS)
+        return list_fields(session, found->id, children, error);
+    if (found->kind == AF_NODE_GROUP &&
+        H5Literate(found->id, H5_INDEX_NAME, H5_ITER_INC, NULL, add_child, children) > 0)
+        return af_fail_memory(error);
+    return ANNFEED_OK;
+}
+
+static annfeed_status list_children(af_tree *tree, const char *path, af_names *children,
+                                    annfeed_error *error)
+{
+    return with_element(tree, path, read_children, children, error);
+}
+
+static annfeed_status read_dataset(af_hdf5_session *session, const element *found, void *dataset,
+                                   annfeed_error *error)
+{
+    if (found->kind == AF_NODE_ABSENT || found->kind == AF_NODE_GROUP)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "an array is expected, but %s; check that the file is complete AnnData",
+                       found->kind == AF_NODE_GROUP ? "it is a group" : "it is missing");
+    return af_hdf5_describe_dataset(session, found->id, found->field, dataset, error);
+}
+
+static annfeed_status open_array(af_tree *tree, const char *path, af_array **array,
+                                 annfeed_error *error)
+{
+    annfeed_status status;
+    af_hdf5_dataset *dataset;
+    AF_TRY(AF_NEW(dataset, 1, error));
+    dataset->array.backend = &AF_HDF5_BACKEND;
+    dataset->file = (af_hdf5_file *)af_tree_retain(tree);
+    AF_CHECK(AF_KEEP(dataset->array.label, af_format("%s: %s", tree->label, path), error));
+    AF_CHECK(with_element(tree, path, read_dataset, dataset, error));
+    AF_CHECK(af_array_prepare(&dataset->array, error));
+    *array = &dataset->array;
+done:
+    if (status != ANNFEED_OK)
+        af_array_free(&dataset->array);
+    return status;
+}
+
+static void destroy(af_tree *tree)
+{
+    af_hdf5_file *file = (af_hdf5_file *)tree;
+    af_hdf5_forget(file);
+    af_store_release(file->object.store);
+    free(file);
+}
+
+static const af_tree_backend BACKEND = {
+    .node = get_node,
+    .list = list_children,
+    .array = open_array,
+    .destroy = destroy,
+};
+
+static annfeed_status read_superblock(af_hdf5_session *session, void *context, annfeed_error *error)
+{
+    af_hdf5_file *file = context;
+    hid_t creation = af_hdf5_hold(session, H5Fget_create_plist(session->id));
+    hsize_t user_block = 0;
+    H5Pget_userblock(creation, &user_block);
+    H5Pget_sizes(creation, &file->address_size, &file->length_size);
+    file->base = user_block;
+    if (af_max_size(file->address_size, file->length_size) > sizeof(uint64_t))
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "its addresses are wider than 64 bits; write it again with anndata");
+    return ANNFEED_OK;
+}
+
+annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tree,
+                                 annfeed_error *error)
+{
+    annfeed_status status;
+    af_hdf5_file *file;
+    *tree = NULL;
+    AF_TRY(AF_NEW(file, 1, error));
+    file->tree.backend = &BACKEND;
+    file->tree.format = "h5ad";
+    status = af_store_find(store, "", &file->object, error);
+    file->object.store = af_store_retain(store);
+    AF_CHECK(status);
+    AF_CHECK(AF_KEEP(file->tree.label, af_copy_string(path), error));
+    AF_CHECK(af_hdf5_run(file, read_superblock, file, error));
+    *tree = &file->tree;
+done:
+    if (status != ANNFEED_OK) {
+        af_error_prepend(error, "%s", path);
+        af_tree_release(&file->tree);
+    }
+    return status;
+}
