@@ -1,0 +1,155 @@
+/* CRC-32C and Fletcher-32. */
+#include "codec/step.h"
+
+#ifdef __x86_64__
+#include <nmmintrin.h>
+#endif
+
+#define CASTAGNOLI 0x82f63b78U /* reflected */
+
+/* The CRC instruction can start once a cycle but takes three, so three stripes run at once. */
+#define STRIPE ((size_t)1024)
+
+/* after_zeros[n][v]: the CRC state after byte v and n zero bytes. */
+static uint32_t after_zeros[8][256];
+
+/* after_stripe[b][v]: what v in byte b of the state becomes over a stripe of zeros. */
+static uint32_t after_stripe[4][256];
+
+static uint32_t add_byte(uint32_t state, uint8_t byte)
+{
+    return state >> 8 ^ after_zeros[0][(uint8_t)state ^ byte];
+}
+
+static uint32_t crc_portable(uint32_t state, af_bytes bytes)
+{
+    while (bytes.size >= 8) {
+        uint64_t word = af_load64(af_take(&bytes, 8).data) ^ state;
+        state = 0;
+#pragma GCC unroll 8
+        for (int b = 0; b < 8; b++)
+            state ^= after_zeros[7 - b][(uint8_t)(word >> 8 * b)];
+    }
+    for (size_t i = 0; i < bytes.size; i++)
+        state = add_byte(state, bytes.data[i]);
+    return state;
+}
+
+__attribute__((constructor)) static void make_tables(void)
+{
+    for (uint32_t value = 0; value < 256; value++) {
+        uint32_t state = value;
+        for (int bit = 0; bit < 8; bit++)
+            state = state >> 1 ^ (state & 1 ? CASTAGNOLI : 0);
+        after_zeros[0][value] = state;
+    }
+    for (size_t n = 1; n < AF_COUNT(after_zeros); n++) {
+        for (size_t value = 0; value < 256; value++)
+            after_zeros[n][value] = add_byte(after_zeros[n - 1][value], 0);
+    }
+    /* A CRC is linear, so the images of single bits give all the others. */
+    static const uint8_t zeros[STRIPE];
+    for (int bit = 0; bit < 32; bit++) {
+        uint32_t image = crc_portable(1U << bit, (af_bytes){zeros, STRIPE});
+        uint32_t *table = after_stripe[bit / 8];
+        for (size_t lower = 0, top = (size_t)1 << bit % 8; lower < top; lower++)
+            table[top + lower] = table[lower] ^ image;
+    }
+}
+
+#ifdef __x86_64__
+
+static uint64_t skip_stripe(uint64_t state)
+{
+    return after_stripe[0][(uint8_t)state] ^ after_stripe[1][(uint8_t)(state >> 8)] ^
+           after_stripe[2][(uint8_t)(state >> 16)] ^ after_stripe[3][(uint8_t)(state >> 24)];
+}
+
+__attribute__((target("sse4.2"))) static uint32_t crc_sse42(uint64_t state, af_bytes bytes)
+{
+    while (bytes.size >= 3 * STRIPE) {
+        const uint8_t *stripes = af_take(&bytes, 3 * STRIPE).data;
+        uint64_t second = 0;
+        uint64_t third = 0;
+        for (size_t i = 0; i < STRIPE; i += 8) {
+            state = _mm_crc32_u64(state, af_load64(stripes + i));
+            second = _mm_crc32_u64(second, af_load64(stripes + STRIPE + i));
+            third = _mm_crc32_u64(third, af_load64(stripes + 2 * STRIPE + i));
+        }
+        state = skip_stripe(skip_stripe(state) ^ second) ^ third;
+    }
+    while (bytes.size >= 8)
+        state = _mm_crc32_u64(state, af_load64(af_take(&bytes, 8).data));
+    return crc_portable((uint32_t)state, bytes);
+}
+
+#endif
+
+uint32_t af_crc32c(uint32_t crc, af_bytes bytes)
+{
+#ifdef __x86_64__
+    if (af_using_avx2())
+        return ~crc_sse42(~crc, bytes);
+#endif
+    return ~crc_portable(~crc, bytes);
+}
+
+/* Modulo 65535, but a multiple of it is 65535 unless it is 0. */
+static uint64_t fold(uint64_t sum)
+{
+    return sum == 0 ? 0 : (sum - 1) % UINT16_MAX + 1;
+}
+
+/* Over big-endian words, the last one padded with a zero. */
+static uint32_t fletcher32(af_bytes bytes)
+{
+    uint64_t low = 0;
+    uint64_t high = 0;
+    while (bytes.size > 0) {
+        af_bytes part = af_take(&bytes, af_min_size(bytes.size, AF_MIB)); /* cannot overflow */
+        for (size_t i = 0; i + 2 <= part.size; i += 2) {
+            low += __builtin_bswap16(af_load16(part.data + i));
+            high += low;
+        }
+        if (part.size % 2) {
+            low += (uint64_t)part.data[part.size - 1] << 8;
+            high += low;
+        }
+        low = fold(low);
+        high = fold(high);
+    }
+    return (uint32_t)(high << 16 | low);
+}
+
+static bool crc32c_matches(af_bytes bytes, uint32_t stored)
+{
+    return af_crc32c(0, bytes) == stored;
+}
+
+/* HDF5 before 1.6.3 swapped the bytes of each half. */
+static bool fletcher32_matches(af_bytes bytes, uint32_t stored)
+{
+    uint32_t sum = fletcher32(bytes);
+    return stored == sum || stored == ((sum & 0x00ff00ffU) << 8 | (sum >> 8 & 0x00ff00ffU));
+}
+
+static annfeed_status strip_checksum(const af_step *step, bool (*matches)(af_bytes, uint32_t),
+                                     af_bytes *bytes, annfeed_error *error)
+{
+    if (bytes->size < AF_CHECKSUM_BYTES)
+        return af_step_fail(step, error, "the chunk is too short to hold a checksum");
+    bytes->size -= AF_CHECKSUM_BYTES;
+    if (!matches(*bytes, af_load32(bytes->data + bytes->size)))
+        return af_step_fail(step, error, "the checksum does not match");
+    return af_step_check_size(step, bytes->size, error);
+}
+
+annfeed_status af_undo_crc32c(const af_step *step, af_bytes *bytes, annfeed_error *error)
+{
+    return strip_checksum(step, crc32c_matches, bytes, error);
+}
+
+annfeed_status af_undo_fletcher32(const af_step *step, af_bytes *bytes, annfeed_error *error)
+{
+    return strip_checksum(step, fletcher32_matches, bytes, error);
+}

@@ -1,0 +1,192 @@
+/* Undoes a chain of codecs, last step first. */
+#include <inttypes.h>
+
+#include "codec/blosc_frame.h"
+
+typedef enum {
+    KEEPS_SIZE,
+    APPENDS_CHECKSUM,
+    COMPRESSES,
+} size_effect;
+
+static const struct {
+    const char *name;
+    af_undo *undo;
+    size_effect effect;
+} CODECS[] = {
+    [AF_CODEC_BLOSC] = {"blosc", af_undo_blosc, COMPRESSES},
+    [AF_CODEC_ZSTD] = {"zstd", af_undo_zstd, COMPRESSES},
+    [AF_CODEC_GZIP] = {"gzip", af_undo_gzip, COMPRESSES},
+    [AF_CODEC_ZLIB] = {"zlib", af_undo_zlib, COMPRESSES},
+    [AF_CODEC_LZ4] = {"lz4", af_undo_lz4, COMPRESSES},
+    [AF_CODEC_LZ4_HDF5] = {"lz4", af_undo_lz4_hdf5, COMPRESSES},
+    [AF_CODEC_LZF] = {"lzf", af_undo_lzf, COMPRESSES},
+    [AF_CODEC_SHUFFLE] = {"shuffle", af_undo_shuffle, KEEPS_SIZE},
+    [AF_CODEC_CRC32C] = {"crc32c", af_undo_crc32c, APPENDS_CHECKSUM},
+    [AF_CODEC_FLETCHER32] = {"fletcher32", af_undo_fletcher32, APPENDS_CHECKSUM},
+};
+
+struct af_decoder {
+    af_contexts contexts;
+    af_buffer buffers[2]; /* a step writes to the one that does not hold its input */
+    /* The chunk that af_decode_begin opened. */
+    int64_t end;
+    af_span whole;
+    bool by_block; /* then `whole` points at nothing, and these two are set */
+    af_blosc_frame frame;
+    af_step frame_step;
+};
+
+/* The steps that remain to be undone on one chunk, and the bytes so far. */
+typedef struct {
+    af_step steps[AF_MAX_CODECS];
+    int count;
+    af_bytes bytes;
+} progress;
+
+const char *af_codec_name(af_codec_kind kind)
+{
+    return (size_t)kind < AF_COUNT(CODECS) ? CODECS[kind].name : "unknown";
+}
+
+annfeed_status af_codec_chain_add(af_codec_chain *chain, af_codec codec, annfeed_error *error)
+{
+    if (chain->count == AF_MAX_CODECS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "more than %d codecs are chained; write the array again with fewer",
+                       AF_MAX_CODECS);
+    chain->steps[chain->count++] = codec;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_decoder_create(af_decoder **decoder, annfeed_error *error)
+{
+    return AF_NEW(*decoder, 1, error);
+}
+
+void af_decoder_free(af_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    af_contexts_free(&decoder->contexts);
+    for (size_t i = 0; i < AF_COUNT(decoder->buffers); i++)
+        af_buffer_free(&decoder->buffers[i]);
+    free(decoder);
+}
+
+static af_size_rule size_after_encoding(af_size_rule size, af_codec_kind kind)
+{
+    if (CODECS[kind].effect == APPENDS_CHECKSUM)
+        size.limit += AF_CHECKSUM_BYTES;
+    else if (CODECS[kind].effect == COMPRESSES) /* far more than any compressor adds */
+        size = (af_size_rule){.limit = 2 * size.limit + AF_MIB};
+    size.limit = af_min_size(size.limit, AF_MAX_CHUNK_BYTES);
+    return size;
+}
+
+static annfeed_status start(af_decoder *decoder, const af_encoded *chunk, progress *work,
+                            annfeed_error *error)
+{
+    decoder->end = 0;
+    bool known = chunk->decoded_size != AF_SIZE_UNKNOWN;
+    af_size_rule size = {known ? chunk->decoded_size : AF_MAX_CHUNK_BYTES, known};
+    work->count = 0;
+    work->bytes = chunk->stored;
+    for (int i = 0; i < chunk->chain->count; i++) {
+        if (chunk->skipped >> i & 1)
+            continue;
+        af_codec codec = chunk->chain->steps[i];
+        work->steps[work->count++] = (af_step){codec, &decoder->contexts, size, NULL};
+        size = size_after_encoding(size, codec.kind);
+    }
+    if (known && work->count > 0 && chunk->decoded_size > AF_MAX_CHUNK_BYTES)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "a chunk of %zu bytes is above the limit of 2 GiB; write the array again "
+                       "with smaller chunks",
+                       chunk->decoded_size);
+    if (size.exact && chunk->stored.size != size.limit)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "the chunk has %zu bytes, but should have %zu",
+                       chunk->stored.size, size.limit);
+    return ANNFEED_OK;
+}
+
+static af_buffer *idle_buffer(af_decoder *decoder, af_bytes in_use)
+{
+    af_buffer *first = &decoder->buffers[0];
+    bool holds = (uintptr_t)in_use.data - (uintptr_t)first->data < first->size;
+    return holds ? &decoder->buffers[1] : first;
+}
+
+/* Undoes steps until only `left` remain. */
+static annfeed_status undo_steps(af_decoder *decoder, progress *work, int left,
+                                 annfeed_error *error)
+{
+    while (work->count > left) {
+        af_step *step = &work->steps[--work->count];
+        step->output = idle_buffer(decoder, work->bytes);
+        AF_TRY(CODECS[step->codec.kind].undo(step, &work->bytes, error));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_decode(af_decoder *decoder, const af_encoded *chunk, af_bytes *decoded,
+                         annfeed_error *error)
+{
+    progress work;
+    AF_TRY(start(decoder, chunk, &work, error));
+    AF_TRY(undo_steps(decoder, &work, 0, error));
+    *decoded = work.bytes;
+    return ANNFEED_OK;
+}
+
+static bool last_step_is(const progress *work, af_codec_kind kind)
+{
+    return work->count == 1 && work->steps[0].codec.kind == kind;
+}
+
+annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk, annfeed_dtype dtype,
+                               int64_t end, annfeed_error *error)
+{
+    size_t item_size = annfeed_dtype_size(dtype);
+    progress work;
+    AF_TRY(start(decoder, chunk, &work, error));
+    AF_TRY(undo_steps(decoder, &work, 1, error));
+    decoder->by_block = false;
+    if (last_step_is(&work, AF_CODEC_BLOSC)) {
+        decoder->frame_step = work.steps[0];
+        decoder->frame_step.output = idle_buffer(decoder, work.bytes);
+        AF_TRY(af_blosc_open(&decoder->frame_step, work.bytes, &decoder->frame, error));
+        decoder->by_block = af_blosc_has_spans(&decoder->frame, item_size);
+    }
+    bool planar =
+        last_step_is(&work, AF_CODEC_SHUFFLE) && work.steps[0].codec.item_size == item_size;
+    if (!planar && !decoder->by_block)
+        AF_TRY(undo_steps(decoder, &work, 0, error));
+
+    size_t size = decoder->by_block ? decoder->frame.size : work.bytes.size;
+    if (size % item_size != 0)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                       "the chunk's %zu bytes are not a whole number of %s values", size,
+                       annfeed_dtype_name(dtype));
+    decoder->whole = (af_span){.dtype = dtype, .count = (int64_t)(size / item_size)};
+    if (planar)
+        af_point_at_planes(&decoder->whole, work.bytes.data, size / item_size);
+    else if (!decoder->by_block)
+        decoder->whole.items = work.bytes.data;
+    decoder->end = af_min(end, decoder->whole.count);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_span *span,
+                              annfeed_error *error)
+{
+    if (item < 0 || item >= decoder->end)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "item %" PRId64 " was asked of a chunk opened for %" PRId64 " items", item,
+                       decoder->end);
+    if (decoder->by_block)
+        return af_blosc_span(&decoder->frame_step, &decoder->frame, decoder->whole.dtype, item,
+                             decoder->end, span, error);
+    *span = decoder->whole;
+    return ANNFEED_OK;
+}

@@ -1,0 +1,83 @@
+/* LZ4 blocks, and the two framings put around them. */
+#include <limits.h>
+#include <lz4.h>
+
+#include "codec/step.h"
+
+af_expand_result af_expand_lz4(af_contexts *contexts, af_bytes stream, uint8_t *target,
+                               size_t *size)
+{
+    (void)contexts;
+    if (stream.size > INT_MAX || *size > INT_MAX)
+        return AF_EXPAND_DAMAGED;
+    int written = LZ4_decompress_safe((const char *)stream.data, (char *)target, (int)stream.size,
+                                      (int)*size);
+    *size = (size_t)written;
+    return written >= 0 ? AF_EXPANDED : AF_EXPAND_DAMAGED;
+}
+
+bool af_lz4_expand_start(af_bytes stream, uint8_t *target, size_t size)
+{
+    return stream.size <= INT_MAX && size <= INT_MAX &&
+           LZ4_decompress_safe_partial((const char *)stream.data, (char *)target, (int)stream.size,
+                                       (int)size, (int)size) == (int)size;
+}
+
+bool af_lz4_is_zeros(af_bytes stream, size_t size)
+{
+    /* One literal, a match at distance 1 whose length goes on in steps of 255, five literals. */
+    static const uint8_t start[] = {0x1f, 0, 1, 0};
+    static const uint8_t end[] = {0x50, 0, 0, 0, 0, 0};
+    const size_t implied = 1 + (4 + 15) + 5;
+    if (size < implied + UINT8_MAX)
+        return false;
+    size_t steps = (size - implied) / UINT8_MAX;
+    if (stream.size != sizeof start + steps + 1 + sizeof end)
+        return false;
+    const uint8_t *length = stream.data + sizeof start;
+    return memcmp(stream.data, start, sizeof start) == 0 && length[0] == UINT8_MAX &&
+           memcmp(length, length + 1, steps - 1) == 0 &&
+           length[steps] == (size - implied) % UINT8_MAX &&
+           memcmp(length + steps + 1, end, sizeof end) == 0;
+}
+
+annfeed_status af_undo_lz4(const af_step *step, af_bytes *bytes, annfeed_error *error)
+{
+    if (bytes->size < 4)
+        return af_step_fail(step, error, "the header is cut short");
+    AF_TRY(af_step_reserve(step, af_load32(af_take(bytes, 4).data), error));
+    AF_TRY(af_step_expand_into(step, af_expand_lz4, *bytes, step->output->data, step->output->size,
+                               error));
+    *bytes = af_buffer_bytes(step->output);
+    return ANNFEED_OK;
+}
+
+static size_t take_big_endian32(af_bytes *bytes)
+{
+    return __builtin_bswap32(af_load32(af_take(bytes, 4).data));
+}
+
+annfeed_status af_undo_lz4_hdf5(const af_step *step, af_bytes *bytes, annfeed_error *error)
+{
+    if (bytes->size < 12)
+        return af_step_fail(step, error, "the header is cut short");
+    AF_TRY(af_step_reserve(step, __builtin_bswap64(af_load64(af_take(bytes, 8).data)), error));
+    size_t block_size = take_big_endian32(bytes);
+    size_t total = step->output->size;
+    if (block_size == 0 && total > 0)
+        return af_step_fail(step, error, "the block size is zero");
+    for (size_t done = 0; done < total; done += block_size) {
+        size_t size = af_min_size(block_size, total - done);
+        size_t stored = bytes->size < 4 ? SIZE_MAX : take_big_endian32(bytes);
+        if (stored > bytes->size)
+            return af_step_fail(step, error, "a block is cut short");
+        af_bytes block = af_take(bytes, stored);
+        uint8_t *target = step->output->data + done;
+        if (stored == size)
+            memcpy(target, block.data, size);
+        else
+            AF_TRY(af_step_expand_into(step, af_expand_lz4, block, target, size, error));
+    }
+    *bytes = af_buffer_bytes(step->output);
+    return ANNFEED_OK;
+}

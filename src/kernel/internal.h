@@ -1,0 +1,56 @@
+/* Shared by the kernels only. */
+#ifndef AF_KERNEL_INTERNAL_H
+#define AF_KERNEL_INTERNAL_H
+
+#include "base/arithmetic.h"
+#include "kernel/kernel.h"
+
+/* For a loop written once and specialised by the constants that its callers pass. */
+#define AF_SPECIALISED static inline __attribute__((always_inline))
+
+/* Calls function(size, ...) with the item size as a constant. */
+#define AF_WITH_ITEM_SIZE(size, function, ...)                                                     \
+    ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
+     : (size) == 2 ? function(2, __VA_ARGS__)                                                      \
+     : (size) == 8 ? function(8, __VA_ARGS__)                                                      \
+     : (size) == 1 ? function(1, __VA_ARGS__)                                                      \
+                   : function(AF_MAX_ITEM_SIZE, __VA_ARGS__))
+
+/* Copies as af_copy_indices does or, without `check`, as af_copy_items does, from `start` items
+ * into the span. False, with nothing done, for a case that it leaves to the portable code. */
+bool af_copy_avx2(const af_span *span, size_t start, size_t count, void *target, af_output output,
+                  af_index_check *check);
+
+/* Column indices are int32, or int64 when `wide`. */
+AF_SPECIALISED int64_t af_index_at(const void *indices, bool wide, int64_t at)
+{
+    return wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
+}
+
+AF_SPECIALISED void af_set_index(void *indices, bool wide, int64_t at, int64_t index)
+{
+    if (wide)
+        ((int64_t *)indices)[at] = index;
+    else
+        ((int32_t *)indices)[at] = (int32_t)index;
+}
+
+/* Strictly. */
+AF_SPECIALISED bool af_indices_ascend(const void *indices, bool wide, int64_t count)
+{
+    for (int64_t i = 1; i < count; i++) {
+        if (af_index_at(indices, wide, i) <= af_index_at(indices, wide, i - 1))
+            return false;
+    }
+    return true;
+}
+
+/* The two items may be the same one. */
+AF_SPECIALISED void af_move_item(size_t size, void *target, int64_t to, const void *source,
+                                 int64_t from)
+{
+    memmove((uint8_t *)target + (size_t)to * size, (const uint8_t *)source + (size_t)from * size,
+            size);
+}
+
+#endif
