@@ -1,7 +1,46 @@
-PYTHON ?= python3
+define HELP
+make demo               generate a count matrix and stream it
+make demo FILE=my.h5ad  stream your own file
+make test               run the C and Python tests; ARGS go to pytest
+make bench              measure against annbatch; ARGS=--help lists the options
+make lint               run the static checks
+make dev                build in place, for PYTHONPATH=python, installing nothing
+make clean              remove what was built in this checkout
 
-.PHONY: dev
+All but the last two install what they need: system packages with apt-get, and Python
+packages under ~/.cache/annfeed. PYTHON=/path/to/python chooses the interpreter.
+endef
+
+WERROR ?= OFF
+
+# Through the environment, a path needs no quoting whatever it holds.
+export DEMO_FILE := $(value FILE)
+unexport FILE
+
+.PHONY: help demo test bench lint dev clean
+
+help:
+	@:$(info $(HELP))
+
+demo:
+	@scripts/in-environment demo python -m examples.demo $${DEMO_FILE:+-- "$$DEMO_FILE"}
+
+test:
+	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
+	@ANNFEED_BUILD=build/test scripts/in-environment test pytest $(ARGS)
+
+bench:
+	@scripts/system-packages
+	@scripts/build bench bench_decompress -DANNFEED_TESTS=OFF
+	@MINIMUM_PYTHON=3.12 scripts/in-environment bench python -m bench $(ARGS)
+
+lint:
+	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint
+
 dev:
-	cmake -S . -B build/dev -DANNFEED_PYTHON=ON -DPython_EXECUTABLE="$$(command -v $(PYTHON))" \
+	@scripts/build dev all -DANNFEED_WERROR=ON -DANNFEED_PYTHON=ON \
+	    -DPython_EXECUTABLE="$$(command -v "$${PYTHON:-python3}")" \
 	    -DANNFEED_PYTHON_DIR="$(CURDIR)/python/annfeed"
-	cmake --build build/dev -j2 -- -k
+
+clean:
+	rm -rf build python/annfeed/*.so

@@ -1,0 +1,32 @@
+# Shared by the scripts in this folder. Messages go to stderr, so that stdout holds only results.
+# shellcheck shell=bash
+
+set -euo pipefail
+shopt -s inherit_errexit
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/annfeed
+cd "$root"
+mkdir -p "$cache"
+
+say() {
+    printf '%s\n' "== $*" >&2
+}
+
+die() {
+    printf '%s\n' "error: $*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
