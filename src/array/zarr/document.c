@@ -1,0 +1,132 @@
+#include "array/zarr/document.h"
+
+#include <ctype.h>
+
+#include "base/arithmetic.h"
+
+/* A root with consolidated metadata is read whole but parsed a node at a time. */
+#define MAX_READ_BYTES (512 * AF_MIB)
+#define MAX_PARSED_BYTES (16 * AF_MIB)
+
+enum {
+    MAX_DEPTH = 128,
+    MAX_CONTAINERS = 250000, /* json-c takes nearly 1 KiB for each "{}" */
+};
+
+static annfeed_status fail_too_large(const char *name, annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "%s is too large or too deeply nested for metadata; store large values as "
+                   "arrays, not as attributes",
+                   name);
+}
+
+annfeed_status af_document_read(const af_object *object, af_buffer *text, annfeed_error *error)
+{
+    if (object->size > MAX_READ_BYTES)
+        return fail_too_large(object->key, error);
+    return af_object_read_into(object, 0, object->size, text, NULL, error);
+}
+
+static bool is_small_enough(af_bytes text)
+{
+    if (text.size > MAX_PARSED_BYTES)
+        return false;
+    size_t containers = 0;
+    for (size_t i = 0; i < text.size; i++)
+        containers += text.data[i] == '{' || text.data[i] == '[';
+    return containers <= MAX_CONTAINERS;
+}
+
+annfeed_status af_document_parse(af_bytes text, const char *name, json_object **document,
+                                 annfeed_error *error)
+{
+    *document = NULL;
+    if (!is_small_enough(text))
+        return fail_too_large(name, error);
+    json_tokener *parser;
+    AF_TRY(AF_KEEP(parser, json_tokener_new_ex(MAX_DEPTH), error));
+    json_object *value = json_tokener_parse_ex(parser, (const char *)text.data, (int)text.size);
+    enum json_tokener_error fault = json_tokener_get_error(parser);
+    size_t end = json_tokener_get_parse_end(parser);
+    json_tokener_free(parser);
+    while (end < text.size && isspace(text.data[end]))
+        end++;
+    if (json_object_is_type(value, json_type_object) && end == text.size) {
+        *document = value;
+        return ANNFEED_OK;
+    }
+    json_object_put(value);
+    if (fault == json_tokener_error_depth)
+        return fail_too_large(name, error);
+    const char *cause = fault == json_tokener_continue  ? "it ends too soon"
+                        : fault == json_tokener_success ? "not one object"
+                                                        : json_tokener_error_desc(fault);
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s is not valid JSON (%s, at byte %zu)", name,
+                   cause, end);
+}
+
+annfeed_status af_document_load(af_store *store, const char *path, const char *name,
+                                af_object *object, json_object **document, annfeed_error *error)
+{
+    *document = NULL;
+    annfeed_status status;
+    af_buffer text = {0};
+    char *key;
+    AF_TRY(AF_KEEP(key, af_path_join(path, name), error));
+    AF_CHECK(af_store_find(store, key, object, error));
+    if (object->exists) {
+        AF_CHECK(af_document_read(object, &text, error));
+        AF_CHECK(af_document_parse(af_buffer_bytes(&text), name, document, error));
+    }
+done:
+    af_buffer_free(&text);
+    free(key);
+    return status;
+}
+
+json_object *af_json_member(json_object *object, const char *name)
+{
+    json_object *value = NULL;
+    return json_object_object_get_ex(object, name, &value) ? value : NULL;
+}
+
+const char *af_json_text(json_object *value)
+{
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+}
+
+size_t af_json_length(json_object *list)
+{
+    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+}
+
+bool af_json_says(json_object *object, const char *name, const char *text)
+{
+    return strcmp(af_json_text(af_json_member(object, name)), text) == 0;
+}
+
+bool af_json_count(json_object *value, int64_t *count)
+{
+    if (!json_object_is_type(value, json_type_int))
+        return false;
+    *count = json_object_get_int64(value); /* which saturates */
+    return *count >= 0 && *count < INT64_MAX;
+}
+
+bool af_json_counts(json_object *list, int length, int64_t *counts)
+{
+    if (!json_object_is_type(list, json_type_array) || af_json_length(list) != (size_t)length)
+        return false;
+    for (int i = 0; i < length; i++) {
+        if (!af_json_count(json_object_array_get_idx(list, (size_t)i), &counts[i]))
+            return false;
+    }
+    return true;
+}
+
+const char *af_json_show(json_object *value)
+{
+    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+    return text ? text : "?";
+}

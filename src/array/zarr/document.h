@@ -1,0 +1,40 @@
+/* Zarr's JSON metadata documents. Messages give the cause, for the caller to prefix. */
+#ifndef AF_ARRAY_ZARR_DOCUMENT_H
+#define AF_ARRAY_ZARR_DOCUMENT_H
+
+#include <json.h>
+
+#include "store/store.h"
+
+/* Reads all of an object that exists. */
+AF_MUST_USE annfeed_status af_document_read(const af_object *object, af_buffer *text,
+                                            annfeed_error *error);
+
+/* Gives a JSON object that the caller alone owns. Accepts bare NaN and Infinity, which Python
+ * writes. `name` is for messages. */
+AF_MUST_USE annfeed_status af_document_parse(af_bytes text, const char *name,
+                                             json_object **document, annfeed_error *error);
+
+/* Finds, reads and parses `name` in the folder `path`. If it is absent, *document is NULL. */
+AF_MUST_USE annfeed_status af_document_load(af_store *store, const char *path, const char *name,
+                                            af_object *object, json_object **document,
+                                            annfeed_error *error);
+
+/* These accept any value and NULL, and give NULL, "" or 0 for what is missing or of another
+ * type. */
+json_object *af_json_member(json_object *object, const char *name);
+const char *af_json_text(json_object *value);
+size_t af_json_length(json_object *list);
+
+bool af_json_says(json_object *object, const char *name, const char *text);
+
+/* False unless the value is a whole number from 0 to below INT64_MAX. */
+bool af_json_count(json_object *value, int64_t *count);
+
+/* False unless the value is a list of exactly `length` such numbers. */
+bool af_json_counts(json_object *list, int length, int64_t *counts);
+
+/* Compact JSON for messages, borrowed from the value. */
+const char *af_json_show(json_object *value);
+
+#endif

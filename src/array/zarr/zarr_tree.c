@@ -1,0 +1,296 @@
+/* The nodes of a Zarr v2 or v3 store. */
+#include "array/tree.h"
+#include "array/zarr/catalog.h"
+#include "array/zarr/zarr_array.h"
+
+typedef struct {
+    af_tree base;
+    af_store *store;
+    int version;
+    af_object root;      /* its metadata document, which stands for the store that was opened */
+    af_catalog *catalog; /* NULL without consolidated metadata */
+} zarr_tree;
+
+/* The documents that make a folder a node. The first that exists counts, as in zarr-python. */
+static const struct {
+    const char *name;
+    int version;
+    af_node_kind kind; /* in v3 the document says */
+} MARKERS[] = {
+    {"zarr.json", 3, AF_NODE_ABSENT},
+    {".zarray", 2, AF_NODE_ARRAY},
+    {".zgroup", 2, AF_NODE_GROUP},
+};
+
+typedef struct {
+    af_node node;
+    json_object *document;
+    af_object source; /* of the document, unless that came from the catalog */
+} zarr_node;
+
+static void free_node(zarr_node *node)
+{
+    af_node_free(&node->node);
+    json_object_put(node->document);
+}
+
+/* Names the file and element of a failure. Whatever was found, it is void if another store has
+ * taken the place of the one that was opened. */
+static annfeed_status conclude(const zarr_tree *tree, const char *path, annfeed_status status,
+                               annfeed_error *error)
+{
+    annfeed_status root_status = af_object_check(&tree->root, error);
+    return af_in_context(root_status != ANNFEED_OK ? root_status : status, error, "%s%s%s",
+                         tree->base.label, *path ? ": " : "", path);
+}
+
+static annfeed_status check_version(const zarr_tree *tree, json_object *document,
+                                    annfeed_error *error)
+{
+    json_object *stated = af_json_member(document, "zarr_format");
+    int64_t version;
+    if (!af_json_count(stated, &version))
+        return af_zarr_fail_invalid(error, "zarr_format", stated);
+    if (version != tree->version)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "zarr_format %s is not supported here; rewrite the store as Zarr v2 or v3",
+                       af_json_show(stated));
+    return ANNFEED_OK;
+}
+
+static annfeed_status interpret_v3(zarr_node *found, annfeed_error *error)
+{
+    if (af_json_says(found->document, "node_type", "group"))
+        found->node.kind = AF_NODE_GROUP;
+    else if (af_json_says(found->document, "node_type", "array"))
+        found->node.kind = AF_NODE_ARRAY;
+    else
+        return af_zarr_fail_invalid(error, "node_type",
+                                    af_json_member(found->document, "node_type"));
+    json_object *attributes = af_json_member(found->document, "attributes");
+    if (attributes && !json_object_is_type(attributes, json_type_object))
+        return af_zarr_fail_invalid(error, "set of attributes", attributes);
+    found->node.attributes = json_object_get(attributes);
+    return ANNFEED_OK;
+}
+
+/* From the node's own folder. */
+static annfeed_status read_stored_node(const zarr_tree *tree, const char *path, zarr_node *found,
+                                       annfeed_error *error)
+{
+    for (size_t i = 0; i < AF_COUNT(MARKERS) && !found->document; i++) {
+        if (MARKERS[i].version != tree->version)
+            continue;
+        AF_TRY(af_document_load(tree->store, path, MARKERS[i].name, &found->source,
+                                &found->document, error));
+        found->node.kind = found->document ? MARKERS[i].kind : AF_NODE_ABSENT;
+    }
+    if (!found->document)
+        return ANNFEED_OK;
+    AF_TRY(check_version(tree, found->document, error));
+    if (tree->version == 3)
+        return interpret_v3(found, error);
+    af_object source;
+    return af_document_load(tree->store, path, ".zattrs", &source, &found->node.attributes, error);
+}
+
+static annfeed_status read_node(const zarr_tree *tree, const char *path, zarr_node *found,
+                                annfeed_error *error)
+{
+    if (!tree->catalog)
+        return read_stored_node(tree, path, found, error);
+    AF_TRY(af_catalog_document(tree->catalog, path, &found->document, error));
+    if (!found->document)
+        return ANNFEED_OK;
+    AF_TRY(check_version(tree, found->document, error));
+    return interpret_v3(found, error);
+}
+
+static annfeed_status get_node(af_tree *base, const char *path, af_node *node, annfeed_error *error)
+{
+    const zarr_tree *tree = (const zarr_tree *)base;
+    zarr_node found = {0};
+    annfeed_status status = conclude(tree, path, read_node(tree, path, &found, error), error);
+    if (status == ANNFEED_OK) {
+        *node = found.node;
+        found.node = (af_node){0};
+    }
+    free_node(&found);
+    return status;
+}
+
+/* Looks for the document that makes parent/child a node, among those of one version or, if
+ * `*version` is 0, of any; then `*version` is set. */
+static annfeed_status find_marker(af_store *store, const char *parent, const char *child,
+                                  int *version, af_object *marker, annfeed_error *error)
+{
+    marker->exists = false;
+    for (size_t i = 0; i < AF_COUNT(MARKERS) && !marker->exists; i++) {
+        if (*version != 0 && MARKERS[i].version != *version)
+            continue;
+        char *key;
+        AF_TRY(AF_KEEP(key,
+                       af_format("%s%s%s%s%s", parent, *parent ? "/" : "", child, *child ? "/" : "",
+                                 MARKERS[i].name),
+                       error));
+        annfeed_status status = af_store_find(store, key, marker, error);
+        free(key);
+        AF_TRY(status);
+        if (marker->exists)
+            *version = MARKERS[i].version;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_names *children,
+                                  annfeed_error *error)
+{
+    annfeed_status status;
+    zarr_node group = {0};
+    af_names entries = {0};
+    AF_CHECK(read_stored_node(tree, path, &group, error));
+    if (group.node.kind == AF_NODE_GROUP)
+        AF_CHECK(af_store_list(tree->store, path, &entries, error));
+    for (size_t i = 0; i < entries.count; i++) {
+        int version = tree->version;
+        af_object marker;
+        AF_CHECK(find_marker(tree->store, path, entries.items[i], &version, &marker, error));
+        if (marker.exists)
+            AF_CHECK(af_names_add(children, entries.items[i], error));
+    }
+done:
+    af_names_free(&entries);
+    free_node(&group);
+    return status;
+}
+
+static annfeed_status list(af_tree *base, const char *path, af_names *children,
+                           annfeed_error *error)
+{
+    const zarr_tree *tree = (const zarr_tree *)base;
+    annfeed_status status = tree->catalog ? af_catalog_list(tree->catalog, path, children, error)
+                                          : list_stored(tree, path, children, error);
+    return conclude(tree, path, status, error);
+}
+
+/* Replaces the catalog's copy of an array's document with the array's own. Only that one is sure
+ * to describe the chunks beside it, and shows when they are rewritten. */
+static annfeed_status use_own_document(const zarr_tree *tree, const char *path, zarr_node *found,
+                                       annfeed_error *error)
+{
+    zarr_node listed = *found;
+    *found = (zarr_node){0};
+    annfeed_status status;
+    AF_CHECK(read_stored_node(tree, path, found, error));
+    if (found->node.kind == AF_NODE_ABSENT)
+        status =
+            af_fail(error, ANNFEED_ERROR_CORRUPT,
+                    "the consolidated metadata lists it, but %s is missing", found->source.key);
+    else if (found->node.kind != AF_NODE_ARRAY ||
+             !json_object_equal(af_json_member(found->document, "shape"),
+                                af_json_member(listed.document, "shape")))
+        status = af_fail(error, ANNFEED_ERROR_FORMAT,
+                         "it was rewritten after the store's metadata was consolidated; run "
+                         "zarr.consolidate_metadata on the store");
+done:
+    free_node(&listed);
+    return status;
+}
+
+static annfeed_status describe(const zarr_tree *tree, const char *path, const zarr_node *found,
+                               af_zarr_array *array, annfeed_error *error)
+{
+    array->base.backend = &af_zarr_array_backend;
+    array->metadata = found->source;
+    af_store_retain(tree->store);
+    AF_TRY(AF_KEEP(array->path, af_copy_string(path), error));
+    AF_TRY(AF_KEEP(array->base.label,
+                   af_format("%s%s%s", tree->base.label, *path ? ": " : "", path), error));
+    json_object *promise =
+        af_json_member(af_node_attribute(&found->node, "annfeed"), "all_chunks_stored");
+    array->all_chunks_stored =
+        json_object_is_type(promise, json_type_boolean) && json_object_get_boolean(promise);
+    return tree->version == 3 ? af_zarr_describe_v3(array, found->document, error)
+                              : af_zarr_describe_v2(array, found->document, error);
+}
+
+/* May leave a half-built array for the caller to free. */
+static annfeed_status read_array(const zarr_tree *tree, const char *path, af_array **result,
+                                 annfeed_error *error)
+{
+    annfeed_status status;
+    zarr_node found = {0};
+    AF_CHECK(read_node(tree, path, &found, error));
+    if (found.node.kind != AF_NODE_ARRAY)
+        AF_CHECK(af_fail(error, ANNFEED_ERROR_FORMAT,
+                         "%s; check that the store is complete AnnData",
+                         found.node.kind == AF_NODE_GROUP ? "it is a group, not an array"
+                                                          : "there is no such array"));
+    if (tree->catalog)
+        AF_CHECK(use_own_document(tree, path, &found, error));
+    af_zarr_array *array;
+    AF_CHECK(AF_NEW(array, 1, error));
+    *result = &array->base;
+    status = describe(tree, path, &found, array, error);
+done:
+    free_node(&found);
+    return status;
+}
+
+static annfeed_status open_array(af_tree *base, const char *path, af_array **result,
+                                 annfeed_error *error)
+{
+    const zarr_tree *tree = (const zarr_tree *)base;
+    annfeed_status status;
+    af_array *array = NULL;
+    AF_CHECK(conclude(tree, path, read_array(tree, path, &array, error), error));
+    AF_CHECK(af_array_prepare(array, error));
+    *result = array;
+    array = NULL;
+done:
+    af_array_free(array);
+    return status;
+}
+
+static void destroy(af_tree *base)
+{
+    zarr_tree *tree = (zarr_tree *)base;
+    af_catalog_free(tree->catalog);
+    af_store_release(tree->store);
+    free(tree);
+}
+
+static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
+{
+    AF_TRY(find_marker(tree->store, "", "", &tree->version, &tree->root, error));
+    if (!tree->root.exists)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "not AnnData: the folder has no zarr.json or .zgroup; give an .h5ad file or "
+                       "a .zarr folder");
+    tree->base.format = tree->version == 3 ? "zarr v3" : "zarr v2";
+    if (tree->version == 3)
+        AF_TRY(af_catalog_load(&tree->root, &tree->catalog, error));
+    zarr_node root = {0};
+    annfeed_status status = read_node(tree, "", &root, error);
+    free_node(&root);
+    return status;
+}
+
+annfeed_status af_tree_open_zarr(af_store *store, const char *label, af_tree **result,
+                                 annfeed_error *error)
+{
+    static const af_tree_backend backend = {get_node, list, open_array, destroy};
+    *result = NULL;
+    annfeed_status status;
+    zarr_tree *tree;
+    AF_TRY(AF_NEW(tree, 1, error));
+    tree->base.backend = &backend;
+    tree->store = af_store_retain(store);
+    AF_CHECK(AF_KEEP(tree->base.label, af_copy_string(label), error));
+    AF_CHECK(af_in_context(open_root(tree, error), error, "%s", label));
+    *result = &tree->base;
+    return ANNFEED_OK;
+done:
+    af_tree_release(&tree->base);
+    return status;
+}
