@@ -1,0 +1,39 @@
+"""Checks of arguments that several classes take."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from sys import _getframe
+from typing import TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def positive(name: str, value: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+    if number < 1:
+        raise ValueError(f"{name} must be at least 1, not {number}")
+    return number
+
+
+def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
+    """Return one name or several as a tuple."""
+    found = (value,) if isinstance(value, str) else tuple(value)
+    for name in found:
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must hold names, but it holds {name!r}")
+    return found
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into this package."""
+    package = Path(__file__).parent
+    frame, level = _getframe(), 1
+    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,120 @@
+"""The datasets that a loader is given, each with its annotations."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from annfeed import _arguments, _core, _matrices
+from annfeed._arguments import PathLike
+
+if TYPE_CHECKING:
+    import anndata
+
+
+@dataclass(frozen=True)
+class Input:
+    """A matrix with its annotations, which are read by the C library or held as frames."""
+
+    dataset: _core.Dataset
+    # The class of the matrix or, for a file, that file's format.
+    origin: type | str
+    # Whether batches should have obs for its sake. The bare row names of an AnnData do not count.
+    labelled: bool
+    obs: pd.DataFrame | None = None
+    var: pd.DataFrame | None = None
+    in_collection: bool = False
+
+    @property
+    def n_obs(self) -> int:
+        return self.dataset.describe()[2][0]
+
+    @property
+    def lacks_obs(self) -> bool:
+        return self.obs is None and not self.labelled
+
+    def matrix_type(self) -> type:
+        """Return the class of the matrix, or the one that anndata would back it with."""
+        if isinstance(self.origin, type):
+            return self.origin
+        layout = self.dataset.describe()[0]
+        if layout != "dense":
+            module, name = "anndata.abc", f"{layout.upper()}Dataset"
+        else:
+            module, name = ("h5py", "Dataset") if self.origin == "h5ad" else ("zarr", "Array")
+        found: type = getattr(importlib.import_module(module), name)
+        return found
+
+
+def from_paths(
+    paths: PathLike | Iterable[PathLike],
+    x: str | Mapping[Any, str],
+    obs: str | Iterable[str] | None,
+) -> list[Input]:
+    listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    if not listed:
+        raise ValueError("paths is empty: give at least one file")
+    columns = None if obs is None else _arguments.names("obs", obs)
+    inputs = []
+    for path, element in zip(listed, _elements(listed, x), strict=True):
+        file = _core.File(os.fsencode(path))
+        inputs += [
+            Input(
+                file.open_dataset(number, element, columns),
+                file.format(),
+                labelled=columns != (),
+                in_collection=file.is_collection(),
+            )
+            for number in range(len(file.dataset_names()))
+        ]
+    return inputs
+
+
+def _elements(paths: list[PathLike], x: str | Mapping[Any, str]) -> list[str]:
+    if isinstance(x, str):
+        return [x] * len(paths)
+    if not isinstance(x, Mapping):
+        raise TypeError(f"x must be a name or a dict from path to name, not {type(x).__name__}")
+    chosen = {os.path.realpath(path): element for path, element in x.items()}
+    resolved = [os.path.realpath(path) for path in paths]
+    if unknown := chosen.keys() - set(resolved):
+        raise ValueError(f"x names {min(unknown)}, which is not among the paths")
+    return [chosen.get(path, "X") for path in resolved]
+
+
+def from_matrix(
+    number: int,
+    matrix: Any,
+    obs: pd.DataFrame | None,
+    var: pd.DataFrame | None,
+    *,
+    labelled: bool,
+) -> Input:
+    """Return an input; `number` is its place in the loader, which names it in messages."""
+    for name, frame in ("obs", obs), ("var", var):
+        if frame is not None and not isinstance(frame, pd.DataFrame):
+            raise TypeError(f"{name} must be a pandas.DataFrame, not {type(frame).__name__}")
+    label = f"dataset {number}"
+    genes = None if var is None else tuple(map(str, var.index.tolist()))
+    dataset = _matrices.open_matrix(matrix, label, genes)
+    entry = Input(dataset, type(matrix), labelled, obs, var)
+    if obs is not None and len(obs) != entry.n_obs:
+        raise ValueError(f"{label}: obs has {len(obs)} rows, but the matrix has {entry.n_obs}")
+    return entry
+
+
+def from_adata(number: int, adata: anndata.AnnData) -> Input:
+    if not _matrices.is_instance(adata, "anndata", "AnnData"):
+        raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
+    # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
+    matrix: Any = adata.X
+    obs: Any = adata.obs
+    var: Any = adata.var
+    if matrix is None:
+        raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
+    return from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0)

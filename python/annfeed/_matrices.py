@@ -1,0 +1,89 @@
+"""Python's matrix objects as datasets of the C library."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse
+
+from annfeed import _core
+from annfeed.errors import CorruptDataError
+
+if TYPE_CHECKING:
+    from annfeed._core import _Array, _Names
+
+
+def is_instance(value: object, module: str, *classes: str) -> bool:
+    """Check a type without importing its module: if that is not loaded, it has no instances."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
+
+
+def open_matrix(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
+    """Read a matrix where it lies, be that a file or memory."""
+    if isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
+        return _wrap(matrix, label, genes)
+    sparse = is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset")
+    node = matrix.group if sparse else matrix
+    if is_instance(node, "zarr", "Group" if sparse else "Array"):
+        path, element = _zarr_path(node.store), node.path
+    elif is_instance(node, "h5py", "Group" if sparse else "Dataset"):
+        path, element = _hdf5_path(node), node.name.lstrip("/")
+    else:
+        raise TypeError(
+            f"cannot load from {type(matrix).__name__}: give a NumPy array, a SciPy sparse matrix, "
+            "a zarr.Array, an h5py.Dataset or an anndata sparse dataset, or use add_paths"
+        )
+    if path is None:
+        return _wrap(matrix.to_memory() if sparse else matrix[...], label, genes)
+    return _core.open_matrix(os.fsencode(path), element, genes)
+
+
+def _zarr_path(store: Any) -> Path | None:
+    """Return where a store lies; None if in memory."""
+    if is_instance(store, "zarr.storage", "LocalStore"):
+        return Path(store.root)
+    if is_instance(store, "zarr.storage", "ZipStore"):
+        return Path(store.path)
+    if is_instance(store, "zarr.storage", "MemoryStore"):
+        return None
+    raise TypeError(
+        f"cannot load from a Zarr {type(store).__name__}: copy the data to a local directory, "
+        "or open it by its path"
+    )
+
+
+def _hdf5_path(node: Any) -> Path | None:
+    """Return where an h5py object's file lies; None if in memory."""
+    file = node.file
+    if file.driver == "core":
+        return None
+    if file.driver != "sec2":
+        raise TypeError(f"cannot load through h5py's {file.driver} driver: open the file by path")
+    path = Path(file.filename)
+    if not (path.exists() and os.path.samestat(path.stat(), os.fstat(file.id.get_vfd_handle()))):
+        raise CorruptDataError(
+            f"{path}: {node.name}: this is no longer the file that h5py opened; open it again"
+        )
+    if file.mode != "r":
+        file.flush()
+    return path
+
+
+def _wrap(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
+    if isinstance(matrix, np.ndarray):
+        return _core.wrap_matrix(label, genes, matrix.shape, _readable(matrix))
+    rows = matrix.tocsr()
+    shape = tuple(int(length) for length in rows.shape)
+    parts = _readable(rows.data), _readable(rows.indices), _readable(rows.indptr)
+    return _core.wrap_matrix(label, genes, shape, *parts)
+
+
+def _readable(array: Any) -> _Array:
+    """Return the array's memory, or a copy if it is strided, unaligned or byte-swapped."""
+    native = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
+    return native.dtype.name, native

@@ -1,0 +1,78 @@
+"""A batch's buffers as NumPy, SciPy or torch objects, without a copy."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+
+if TYPE_CHECKING:
+    from annfeed._core import _Description, _Sparse
+
+_INDEX_DTYPES = np.dtype(np.int32), np.dtype(np.int64)
+
+
+def matrix_maker(description: _Description, to: str | None) -> Callable[[Any, int], Any]:
+    """Return the function that makes X from a batch's buffers and its number of rows."""
+    layout, dtype_name, (_, *row_shape) = description
+    dtype = np.dtype(dtype_name)
+    if to is None:
+        return partial(_dense if layout == "dense" else _scipy_sparse, dtype, row_shape)
+    import torch
+
+    if layout == "dense":
+        return lambda buffer, rows: torch.from_numpy(_dense(dtype, row_shape, buffer, rows))
+    with warnings.catch_warnings():
+        # torch calls its sparse tensors a beta once in a process, at the first one.
+        warnings.simplefilter("ignore", UserWarning)
+        torch.zeros(1, 1).to_sparse_csr()
+    return partial(_torch_sparse, torch, dtype, row_shape)
+
+
+def _dense(dtype: np.dtype[Any], row_shape: list[int], buffer: Any, rows: int) -> NDArray[Any]:
+    return np.ndarray((rows, *row_shape), dtype, buffer)
+
+
+def _sparse_arrays(dtype: np.dtype[Any], buffers: Any) -> tuple[NDArray[Any], ...]:
+    data, indices, indptr, wide, _ = buffers
+    index_dtype = _INDEX_DTYPES[wide]
+    return (
+        np.frombuffer(data, dtype),
+        np.frombuffer(indices, index_dtype),
+        np.frombuffer(indptr, index_dtype),
+    )
+
+
+@lru_cache(maxsize=16)
+def _empty_matrix_state(rows: int, columns: int) -> dict[str, Any]:
+    return vars(csr_matrix((rows, columns)))
+
+
+def _scipy_sparse(dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, rows: int) -> Any:
+    # The constructor would repeat checks that the C library has made, which costs more than all
+    # else in a small batch, and it may copy the indices. So copy an empty matrix and fill it.
+    matrix = csr_matrix.__new__(csr_matrix)
+    vars(matrix).update(_empty_matrix_state(rows, row_shape[0]))
+    matrix.data, matrix.indices, matrix.indptr = _sparse_arrays(dtype, buffers)
+    if dtype.char == "e":  # SciPy cannot compute with sparse float16.
+        matrix.data = matrix.data.astype(np.float32)
+    if buffers[4]:
+        matrix.has_canonical_format = True
+    return matrix
+
+
+def _torch_sparse(
+    torch: Any, dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, rows: int
+) -> Any:
+    data, indices, indptr = map(torch.from_numpy, _sparse_arrays(dtype, buffers))
+    if not data.numel():
+        # torch rejects the strides of NumPy's empty arrays.
+        data, indices = data.new_empty(0), indices.new_empty(0)
+    return torch.sparse_csr_tensor(
+        indptr, indices, data, size=(rows, *row_shape), device="cpu", check_invariants=False
+    )

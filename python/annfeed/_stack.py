@@ -1,0 +1,121 @@
+"""A loader's inputs, joined into one run of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from annfeed import _arguments, _core, _tables
+from annfeed._inputs import Input
+from annfeed._obs import WindowObs
+from annfeed.errors import FormatError, MismatchError
+
+
+@dataclass(frozen=True)
+class GeneJoin:
+    """How gene lists are joined."""
+
+    how: str = "match"
+    genes: tuple[str, ...] | None = None
+
+    @classmethod
+    def parse(cls, var: str | Iterable[str]) -> GeneJoin:
+        if not isinstance(var, str):
+            return cls("listed", _arguments.names("var", var))
+        if var not in ("union", "intersection"):
+            raise ValueError(f"var must be 'union', 'intersection' or a list of names, not {var!r}")
+        return cls(var)
+
+    def source(self, inputs: Iterable[Input]) -> _core.Source:
+        return _core.Source(tuple(entry.dataset for entry in inputs), self.how, self.genes)
+
+
+class Joined:
+    """Inputs as the C library reads them."""
+
+    def __init__(self, inputs: Sequence[Input], join: GeneJoin) -> None:
+        self.source = join.source(inputs)
+        labelled = any(entry.labelled for entry in inputs)
+        self.obs = WindowObs(inputs, self.source.obs()) if labelled else None
+        self._described = _first_with_genes(inputs) if join.how == "match" else None
+
+    @cached_property
+    def var(self) -> pd.DataFrame | None:
+        first = self._described
+        if first is not None and first.var is not None:
+            return first.var
+        if first is not None and not first.in_collection:
+            # A column that cannot be read is no reason to refuse the matrix.
+            with suppress(FormatError):
+                if (table := first.dataset.open_var()) is not None:
+                    return _tables.read_table(table)
+        genes = self.source.genes()
+        return None if genes is None else pd.DataFrame(index=_tables.make_index(genes))
+
+
+class Stack:
+    """Collects inputs. Where it can, it checks new ones against one earlier input and puts off
+    the join until it is needed, so that adding one at a time takes linear time."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Input] = []
+        self.n_obs = 0
+        self._join = GeneJoin()
+        self._joined: Joined | None = None
+        self._warned: set[str] = set()
+
+    def add(self, new: list[Input], join: GeneJoin | None = None) -> None:
+        """Add all of the inputs or, on an error, none."""
+        join = join or self._join
+        inputs = self.inputs + new
+        _check_obs(inputs)
+        joined = None
+        if join.how == "match":
+            _check_var(inputs, new)
+        if join.how == "match" and self.inputs:
+            join.source([_first_with_genes(self.inputs), *new])
+        else:
+            joined = self._build(inputs, join)
+        self.inputs, self._join, self._joined = inputs, join, joined
+        self.n_obs += sum(entry.n_obs for entry in new)
+
+    def joined(self) -> Joined:
+        if not self.inputs:
+            raise ValueError("the loader has no data: call add_paths or another add method first")
+        if self._joined is None:
+            self._joined = self._build(self.inputs, self._join)
+        return self._joined
+
+    def _build(self, inputs: list[Input], join: GeneJoin) -> Joined:
+        joined = Joined(inputs, join)
+        for message in joined.source.warnings():
+            if message not in self._warned:
+                _arguments.warn(message)
+                self._warned.add(message)
+        return joined
+
+
+def _first_with_genes(inputs: Sequence[Input]) -> Input:
+    named = (entry for entry in inputs if entry.var is not None or isinstance(entry.origin, str))
+    return next(named, inputs[0])
+
+
+def _check_obs(inputs: list[Input]) -> None:
+    if any(entry.labelled for entry in inputs) and any(entry.lacks_obs for entry in inputs):
+        raise MismatchError("some datasets have obs and others do not: give obs for all or none")
+
+
+def _check_var(inputs: list[Input], new: list[Input]) -> None:
+    """Refuse var frames that differ in their columns; the C library compares the names."""
+    first = next((entry.var for entry in inputs if entry.var is not None), None)
+    for var in (entry.var for entry in new):
+        if first is None or var is None or var is first or not first.index.equals(var.index):
+            continue
+        if not first.equals(var):
+            raise MismatchError(
+                "the var frames differ, and a batch has only one: drop the columns that differ"
+            )

@@ -1,0 +1,80 @@
+"""The base class for samplers of your own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from annfeed import _requests
+from annfeed.types import LoadRequest
+
+__all__ = ["Sampler"]
+
+
+class Sampler(ABC):
+    """Decides which rows make up each batch.
+
+    The loader asks for one request more than it has handed out, and reads it in the background.
+    """
+
+    _mask: slice = slice(0, None)
+    _rng: np.random.Generator | None = None
+
+    @property
+    def mask(self) -> slice:
+        """The rows that take part."""
+        return self._mask
+
+    @mask.setter
+    def mask(self, value: slice) -> None:
+        self._mask = value
+
+    @property
+    def rng(self) -> np.random.Generator | None:
+        """The source of the sampler's randomness."""
+        return self._rng
+
+    @rng.setter
+    def rng(self, value: np.random.Generator | None) -> None:
+        self._rng = value
+
+    @property
+    @abstractmethod
+    def batch_size(self) -> int | None:
+        """The rows in a batch, for requests that have no splits."""
+
+    @property
+    @abstractmethod
+    def shuffle(self) -> bool:
+        """Whether to mix the rows of a request that has no splits."""
+
+    @abstractmethod
+    def n_batches(self, n_obs: int) -> int:
+        """Return the length of an epoch over `n_obs` rows."""
+
+    @abstractmethod
+    def validate(self, n_obs: int) -> None:
+        """Raise ValueError if the sampler cannot work on `n_obs` rows."""
+
+    @abstractmethod
+    def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
+        """Yield the requests of one epoch, with or without splits."""
+
+    def sample(self, n_obs: int) -> Iterator[LoadRequest]:
+        """Validate, then yield the requests of one epoch, each with its splits."""
+        self.validate(n_obs)
+        requests = self._sample(n_obs)
+        try:
+            for request in requests:
+                yield request if "splits" in request else self._with_splits(request, n_obs)
+        finally:
+            if isinstance(requests, Generator):
+                requests.close()
+
+    def _with_splits(self, request: LoadRequest, n_obs: int) -> LoadRequest:
+        if self.batch_size is None or self.shuffle is None:
+            raise ValueError("a sampler whose requests have no splits needs batch_size and shuffle")
+        positions = np.arange(len(_requests.requested_rows(request, n_obs)))
+        if self.shuffle:
+            (self.rng or np.random).shuffle(positions)
+        return {**request, "splits": _requests.split(positions, self.batch_size)}

@@ -1,0 +1,33 @@
+"""The errors of the C library. A message names the file, the element, the cause and what to do."""
+
+
+class AnnfeedError(Exception):
+    """The base of the errors that the C library reports."""
+
+
+class FormatError(AnnfeedError):
+    """A file is not AnnData, lacks the element asked for, or uses an unsupported feature."""
+
+
+class CorruptDataError(AnnfeedError):
+    """A file is damaged or cut, or was changed while it was open."""
+
+
+class MismatchError(FormatError, ValueError):
+    """Inputs cannot be joined, for instance because their gene lists differ."""
+
+
+class ArgumentError(AnnfeedError, ValueError):
+    """An argument has a value that cannot be used."""
+
+
+class StorageError(AnnfeedError, OSError):
+    """The system refused a call."""
+
+
+class PathNotFoundError(StorageError, FileNotFoundError):
+    """Nothing exists at a path."""
+
+
+class OutOfMemoryError(AnnfeedError, MemoryError):
+    """The work needs more memory than this process may use."""

@@ -1,0 +1,266 @@
+"""The loader."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from annfeed import _arguments, _core, _epoch, _inputs
+from annfeed._stack import GeneJoin, Stack
+from annfeed.collection import DatasetCollection, load_backed
+from annfeed.samplers import RandomSampler, SequentialSampler
+
+if TYPE_CHECKING:
+    import anndata
+    import numpy as np
+    import pandas as pd
+    import zarr
+
+    from annfeed._arguments import PathLike
+    from annfeed.abc import Sampler
+    from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
+
+_SAMPLER_DEFAULTS = {"chunk_size": 512, "preload_nchunks": 32, "batch_size": 1, "drop_last": False}
+
+
+class Loader:
+    """Streams batches from any number of datasets, stacked in the order they were added.
+
+    Each `iter()` takes the sampler's next epoch and starts threads, which read one window of
+    `chunk_size * preload_nchunks` rows ahead. A batch is a dict of `X`, `obs`, `var` and `index`.
+    `X` is sparse (CSR) unless every dataset is dense. A call that fails to add data leaves the
+    loader as it was, and an open iterator finishes on the data that it started with.
+
+    Args:
+        batch_sampler: Chooses the rows, in place of `chunk_size`, `preload_nchunks`, `shuffle`,
+            `batch_size`, `drop_last` and `rng`.
+        chunk_size: Neighbouring rows that are read together; 512 by default.
+        preload_nchunks: Chunks in a window, whose rows are mixed; 32 by default.
+        shuffle: Use a `RandomSampler` rather than a `SequentialSampler`.
+        return_index: Give each batch the numbers of its rows.
+        batch_size: Rows in a batch; 1 by default. Only an epoch's last batch can be short.
+        preload_to_gpu: Not supported: move each batch to the device in the training loop.
+        drop_last: Leave out a last batch that is short.
+        to: None gives a `scipy.sparse.csr_matrix` or a NumPy array, "torch" a tensor whose sparse
+            rows are sorted and free of repeats. Neither copies, except that SciPy gets sparse
+            float16 values as float32, because it cannot compute with them.
+        rng: Gives the seed of the shuffle, which is drawn here, once.
+        threads: Worker threads; by default the cores that this process may use, shared among the
+            training processes on this machine. The order of rows does not depend on it.
+
+    Example:
+        >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
+        >>> for batch in loader:
+        ...     train(batch["X"], batch["obs"]["cell_type"])
+    """
+
+    def __class_getitem__(cls, parameters: Any) -> GenericAlias:
+        """Allow annotations such as `Loader[zarr.Array, np.ndarray]`, as annbatch does."""
+        return GenericAlias(cls, parameters)
+
+    def __init__(
+        self,
+        *,
+        batch_sampler: Sampler | None = None,
+        chunk_size: int | None = None,
+        preload_nchunks: int | None = None,
+        shuffle: bool | None = None,
+        return_index: bool = False,
+        batch_size: int | None = None,
+        preload_to_gpu: bool = False,
+        drop_last: bool | None = None,
+        to: Literal["torch", "jax"] | None = None,
+        rng: np.random.Generator | None = None,
+        threads: int | None = None,
+    ) -> None:
+        _check_output(to, preload_to_gpu=preload_to_gpu)
+        self._batch_sampler = _choose_sampler(
+            batch_sampler,
+            chunk_size=chunk_size,
+            preload_nchunks=preload_nchunks,
+            batch_size=batch_size,
+            drop_last=drop_last,
+            shuffle=shuffle,
+            rng=rng,
+        )
+        self._threads = 0 if threads is None else _arguments.positive("threads", threads)
+        self._return_index = return_index
+        self._to = to
+        self._stack = Stack()
+        self._engine: _core.Loader | None = None
+        self._has_collection = False
+
+    def __len__(self) -> int:
+        """Return the number of batches in an epoch."""
+        return self._batch_sampler.n_batches(self.n_obs)
+
+    def __iter__(self) -> Iterator[LoaderOutput[Any]]:
+        """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
+        assemble = _epoch.Assembler(self._stack.joined(), self._to, return_index=self._return_index)
+        return _epoch.begin(self._get_engine(), self._batch_sampler, self.n_obs, assemble)
+
+    @property
+    def n_obs(self) -> int:
+        """The number of rows in all datasets."""
+        return self._stack.n_obs
+
+    @property
+    def n_var(self) -> int:
+        """The length of a batch's second axis."""
+        shape = self._stack.joined().source.describe()[2]
+        return shape[1] if len(shape) > 1 else 1
+
+    @property
+    def var(self) -> pd.DataFrame | None:
+        """The first dataset's var; names only for collections and joined genes; None for obsm."""
+        return self._stack.joined().var if self._stack.inputs else None
+
+    @property
+    def batch_sampler(self) -> Sampler:
+        """The sampler that chooses the rows."""
+        return self._batch_sampler
+
+    @property
+    def dataset_type(self) -> type:
+        """The class of the first dataset; for a path, the one that anndata would back it with."""
+        return self._stack.inputs[0].matrix_type()
+
+    def stats(self) -> LoaderStats:
+        """Return totals over the epochs since data was last added."""
+        return self._get_engine().stats()
+
+    def add_paths(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        x: str | Mapping[Any, str] = "X",
+        obs: Iterable[str] | None = None,
+        var: Literal["union", "intersection"] | Iterable[str] | None = None,
+    ) -> Self:
+        """Add h5ad files, Zarr stores or collections, which are read where they lie.
+
+        Args:
+            paths: One path or several.
+            x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME". A dict gives one for each
+                path, and "X" for the paths that it leaves out.
+            obs: The obs columns to load; all by default. With `[]`, batches have no obs.
+            var: How to join gene lists that differ: "union" (absent genes are zero),
+                "intersection", or the names to keep, in order. It holds for all the loader's
+                data, until another call gives another. By default the lists must be identical.
+        """
+        join = None if var is None else GeneJoin.parse(var)
+        return self._add(_inputs.from_paths(paths, x, obs), join)
+
+    def use_collection(
+        self,
+        collection: DatasetCollection,
+        *,
+        load_adata: Callable[[zarr.Group], anndata.AnnData] | None = None,
+    ) -> Self:
+        """Add the datasets of a collection. A loader takes one collection this way.
+
+        Args:
+            collection: The collection.
+            load_adata: Makes an AnnData of each dataset's group, to be given to `add_adatas`.
+                By default X and obs are streamed from the files, and var holds the gene names.
+        """
+        if collection.is_empty:
+            raise ValueError("the DatasetCollection is empty: check its path")
+        if self._has_collection:
+            raise RuntimeError(
+                "this loader already has a collection, and two that were shuffled apart do not mix "
+                "well: shuffle them into one, or give both to add_paths"
+            )
+        if load_adata is None and collection._path is not None:
+            self.add_paths(collection._path)
+        else:
+            self.add_adatas([(load_adata or load_backed)(group) for group in collection])
+        self._has_collection = True
+        return self
+
+    def add_adata(self, adata: anndata.AnnData) -> Self:
+        """Add the X, obs and var of an AnnData; see `add_dataset` for what X may be."""
+        return self.add_adatas([adata])
+
+    def add_adatas(self, adatas: Iterable[anndata.AnnData]) -> Self:
+        """Add several AnnData objects; see `add_adata`."""
+        numbered = enumerate(adatas, start=len(self._stack.inputs))
+        inputs = [_inputs.from_adata(number, adata) for number, adata in numbered]
+        if not inputs:
+            raise ValueError("adatas is empty: give at least one AnnData")
+        return self._add(inputs)
+
+    def add_dataset(
+        self,
+        dataset: BackingArray_T,
+        obs: pd.DataFrame | None = None,
+        var: pd.DataFrame | None = None,
+    ) -> Self:
+        """Add a matrix, or an array of more dimensions whose first axis is the rows.
+
+        Args:
+            dataset: A `zarr.Array`, `h5py.Dataset` or anndata sparse dataset, which is read from
+                its local file; or a NumPy array or SciPy sparse matrix. C-ordered arrays and CSR
+                matrices are not copied, and must not change during an epoch.
+            obs: A row for each of its rows. Give it for all datasets or for none.
+            var: A row for each of its columns, the same for all datasets.
+        """
+        return self.add_datasets([dataset], [obs], [var])
+
+    def add_datasets(
+        self,
+        datasets: Sequence[BackingArray_T],
+        obs: Sequence[pd.DataFrame | None] | None = None,
+        var: Sequence[pd.DataFrame | None] | None = None,
+    ) -> Self:
+        """Add several matrices, each with its obs and var; see `add_dataset`."""
+        nothing = [None] * len(datasets)
+        obs, var = nothing if obs is None else obs, nothing if var is None else var
+        if not len(datasets) == len(obs) == len(var):
+            raise ValueError("obs and var must each have one frame for every dataset")
+        numbered = enumerate(zip(datasets, obs, var, strict=True), start=len(self._stack.inputs))
+        return self._add(
+            [
+                _inputs.from_matrix(number, matrix, rows, columns, labelled=rows is not None)
+                for number, (matrix, rows, columns) in numbered
+            ]
+        )
+
+    def _add(self, inputs: list[_inputs.Input], join: GeneJoin | None = None) -> Self:
+        if inputs:
+            self._stack.add(inputs, join)
+            self._engine = None
+        return self
+
+    def _get_engine(self) -> _core.Loader:
+        if self._engine is None:
+            canonical = self._to == "torch"
+            self._engine = _core.Loader(self._stack.joined().source, self._threads, canonical)
+        return self._engine
+
+
+def _check_output(to: str | None, *, preload_to_gpu: bool) -> None:
+    if preload_to_gpu:
+        raise NotImplementedError(
+            "preload_to_gpu is not supported: use to='torch' and move each batch to the device"
+        )
+    if to == "jax":
+        raise NotImplementedError("to='jax' is not supported: use to=None and convert each batch")
+    if to not in (None, "torch"):
+        raise ValueError(f"to must be None or 'torch', not {to!r}")
+    if to == "torch" and find_spec("torch") is None:
+        raise ImportError("to='torch' needs torch: pip install torch")
+
+
+def _choose_sampler(sampler: Sampler | None, **arguments: Any) -> Sampler:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if sampler is not None:
+        if given:
+            raise ValueError(f"batch_sampler decides {', '.join(given)}: give them to the sampler")
+        return sampler
+    rng = given.pop("rng", None)
+    if given.pop("shuffle", False):
+        return RandomSampler(**(_SAMPLER_DEFAULTS | given), rng=rng)
+    return SequentialSampler(**(_SAMPLER_DEFAULTS | given))

@@ -1,0 +1,75 @@
+"""The types of batches, load requests and statistics."""
+
+from typing import TYPE_CHECKING, Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import anndata
+    import h5py
+    import scipy.sparse
+    import torch
+    import zarr
+
+BackingArray_T: TypeAlias = (
+    "anndata.abc.CSRDataset | anndata.abc.CSCDataset | zarr.Array[Any] | h5py.Dataset"
+    " | scipy.sparse.sparray | scipy.sparse.spmatrix | NDArray[Any]"
+)
+OutputInMemoryArray_T: TypeAlias = "scipy.sparse.csr_matrix | NDArray[Any] | torch.Tensor"
+
+_Matrix = TypeVar("_Matrix")
+
+
+class LoadRequest(TypedDict):
+    """One window of rows that a sampler asks for.
+
+    Attributes:
+        requests: The rows to read, as slices or as an array of row numbers.
+        splits: An array for each batch, of positions in those rows, taken in the order given.
+            Without it, the sampler's `batch_size` and `shuffle` make the batches.
+    """
+
+    requests: list[slice] | NDArray[np.integer[Any]]
+    splits: NotRequired[list[NDArray[np.integer[Any]]]]
+
+
+class LoaderOutput(TypedDict, Generic[_Matrix]):
+    """A batch. It stays valid for as long as it is referenced, and may be written to.
+
+    Attributes:
+        X: The rows of the matrix.
+        obs: Their annotations; None when the data has none.
+        var: The annotations of the columns, one frame shared by all batches; or None.
+        index: With `return_index`, the number of each row among all the loader's rows.
+    """
+
+    X: _Matrix
+    obs: pd.DataFrame | None
+    var: pd.DataFrame | None
+    index: NDArray[np.int64] | None
+
+
+class LoaderStats(TypedDict):
+    """What a loader has done.
+
+    Attributes:
+        rows: Rows handed out.
+        batches: Batches handed out.
+        bytes_read: Bytes read from storage.
+        wait_seconds: The time that the training loop waited for batches.
+        read_seconds: The time spent reading, summed over the threads.
+        decode_seconds: The time spent on all other work, summed over the threads.
+        threads: The number of worker threads.
+        limited_by: What set the pace.
+    """
+
+    rows: int
+    batches: int
+    bytes_read: int
+    wait_seconds: float
+    read_seconds: float
+    decode_seconds: float
+    threads: int
+    limited_by: Literal["consumer", "reading", "decoding"]

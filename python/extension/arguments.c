@@ -1,0 +1,79 @@
+/* Python names as arguments of the library. They come in tuples, which no other thread can
+ * change while the GIL is released. */
+#include "core.h"
+
+#include <string.h>
+
+static void *allocate(Py_ssize_t count, size_t size)
+{
+    void *memory = PyMem_Calloc((size_t)count, size);
+    if (!memory)
+        PyErr_NoMemory();
+    return memory;
+}
+
+static const char *name_at(PyObject *names, Py_ssize_t index, Py_ssize_t *size)
+{
+    return PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, index), size);
+}
+
+bool core_selection_parse(PyObject *names, annfeed_selection *selection)
+{
+    *selection = (annfeed_selection){0};
+    if (names == Py_None)
+        return true;
+    Py_ssize_t count = PyTuple_Size(names);
+    const char **texts = count < 0 ? NULL : (const char **)allocate(count, sizeof *texts);
+    if (!texts)
+        return false;
+    *selection = (annfeed_selection){.only = true, .names = texts, .count = (size_t)count};
+    for (Py_ssize_t index = 0; index < count; index++)
+        if (!PyArg_Parse(PyTuple_GetItem(names, index), "s", &texts[index]))
+            return false;
+    return true;
+}
+
+void core_selection_free(annfeed_selection *selection)
+{
+    PyMem_Free((void *)selection->names);
+}
+
+bool core_genes_parse(PyObject *names, annfeed_values *genes)
+{
+    *genes = (annfeed_values){.dtype = ANNFEED_STRING};
+    if (names == Py_None)
+        return true;
+    Py_ssize_t count = PyTuple_Size(names), size;
+    int64_t *offsets = count < 0 ? NULL : allocate(count + 1, sizeof *offsets);
+    if (!offsets)
+        return false;
+    genes->length = count;
+    genes->offsets = offsets;
+    for (Py_ssize_t index = 0; index < count; index++) {
+        if (!name_at(names, index, &size))
+            return false;
+        offsets[index + 1] = offsets[index] + size;
+    }
+    char *data = allocate(offsets[count], 1);
+    genes->data = data;
+    for (Py_ssize_t index = 0; data && index < count; index++) {
+        const char *name = name_at(names, index, &size);
+        memcpy(data + offsets[index], name, (size_t)size);
+    }
+    return data != NULL;
+}
+
+void core_genes_free(annfeed_values *genes)
+{
+    PyMem_Free((void *)genes->data);
+    PyMem_Free((void *)genes->offsets);
+}
+
+int core_choice(const char *name, const char *const *choices)
+{
+    for (int choice = 0; choices[choice]; choice++)
+        if (strcmp(name, choices[choice]) == 0)
+            return choice;
+    PyErr_Format(PyExc_ValueError, "unknown choice '%s'", name);
+    return -1;
+}

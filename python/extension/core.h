@@ -1,0 +1,111 @@
+/* What the files of annfeed._core share. Its Python interface is in ../annfeed/_core.pyi. */
+#ifndef CORE_H
+#define CORE_H
+
+#ifndef Py_LIMITED_API
+#define Py_LIMITED_API 0x030B0000
+#endif
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "annfeed/annfeed.h"
+
+/* Type slots hold functions as data pointers, which POSIX allows and ISO C does not. */
+#define CORE_SLOT(function) (__extension__(void *)(function))
+
+/* Runs a statement without the GIL. */
+#define CORE_UNLOCKED(statement)                                                                   \
+    do {                                                                                           \
+        PyThreadState *thread_state = PyEval_SaveThread();                                         \
+        statement;                                                                                 \
+        PyEval_RestoreThread(thread_state);                                                        \
+    } while (0)
+
+/* module.c */
+
+typedef enum {
+    CORE_BUFFER,
+    CORE_DATASET,
+    CORE_EPOCH,
+    CORE_FILE,
+    CORE_LOADER,
+    CORE_PLAN,
+    CORE_SOURCE,
+    CORE_TABLE,
+    CORE_TYPE_COUNT,
+} core_type;
+
+extern PyTypeObject *core_types[CORE_TYPE_COUNT];
+extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
+    core_loader_spec, core_plan_spec, core_source_spec, core_table_spec;
+
+/* Raises the error as its class in annfeed.errors, and returns NULL. */
+PyObject *core_raise(const annfeed_error *error);
+
+/* handle.c */
+
+/* A Python object that owns a handle of the library. */
+typedef struct {
+    PyObject base;
+    void *pointer;
+    void (*release)(void *pointer); /* NULL when the pointer is borrowed from the owner */
+    PyObject *owner;                /* NULL, or what must outlive the pointer */
+} core_handle;
+
+/* Takes over the pointer, also when it fails. */
+PyObject *core_handle_new(core_type type, void *pointer, void (*release)(void *), PyObject *owner);
+void core_handle_dealloc(PyObject *self);
+
+static inline void *core_pointer(PyObject *handle)
+{
+    return ((core_handle *)handle)->pointer;
+}
+
+/* The last step of every type's deallocator. */
+void core_object_free(PyObject *self);
+
+/* values.c: from the library to Python */
+
+/* Bytes that are not UTF-8 become escapes such as \xff, so different texts stay different. */
+PyObject *core_text(const char *bytes, size_t size);
+PyObject *core_text_or_none(const char *text);
+PyObject *core_values(const annfeed_values *values);
+PyObject *core_description(const annfeed_matrix *matrix);
+PyObject *core_decode_strings(PyObject *module, PyObject *args);
+
+/* A list of item(context, 0) ... item(context, count - 1). */
+PyObject *core_list(size_t count, PyObject *(*item)(const void *context, size_t index),
+                    const void *context);
+
+/* arguments.c: from Python to the library. Each takes a tuple of str or None, and the result
+ * needs its _free also after a failure. */
+
+bool core_selection_parse(PyObject *names, annfeed_selection *selection);
+void core_selection_free(annfeed_selection *selection);
+
+/* None leaves `offsets` NULL. */
+bool core_genes_parse(PyObject *names, annfeed_values *genes);
+void core_genes_free(annfeed_values *genes);
+
+/* The place of `name` in a list that ends with NULL; else -1, with a ValueError. */
+int core_choice(const char *name, const char *const *choices);
+
+/* dataset.c */
+
+PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner);
+PyObject *core_open_matrix(PyObject *module, PyObject *args);
+PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
+
+/* table.c */
+
+PyObject *core_table_new(annfeed_table *table);
+
+/* Copies of the row names and of each column. */
+PyObject *core_frame(const annfeed_frame *frame, const annfeed_table *table);
+
+/* batch.c */
+
+/* Takes over the batch. `obs` is its source's table. */
+PyObject *core_batch(annfeed_batch *batch, const annfeed_table *obs);
+
+#endif

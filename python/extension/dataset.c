@@ -1,0 +1,163 @@
+/* Dataset: one matrix, on disk or in the memory of Python arrays. */
+#include "core.h"
+
+#include <string.h>
+
+static void release(void *dataset)
+{
+    annfeed_dataset_free(dataset);
+}
+
+PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner)
+{
+    return core_handle_new(CORE_DATASET, dataset, release, owner);
+}
+
+PyObject *core_open_matrix(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *path, *element;
+    PyObject *names, *result = NULL;
+    if (!PyArg_ParseTuple(args, "ysO", &path, &element, &names))
+        return NULL;
+    annfeed_values genes;
+    if (core_genes_parse(names, &genes)) {
+        annfeed_dataset *dataset;
+        annfeed_error error;
+        CORE_UNLOCKED(annfeed_dataset_open_matrix(path, element, genes.offsets ? &genes : NULL,
+                                                  &dataset, &error));
+        result = dataset ? core_dataset_new(dataset, NULL) : core_raise(&error);
+    }
+    core_genes_free(&genes);
+    return result;
+}
+
+static bool parse_dtype(const char *name, annfeed_dtype *dtype)
+{
+    for (*dtype = ANNFEED_BOOL; *dtype < ANNFEED_STRING; ++*dtype)
+        if (strcmp(name, annfeed_dtype_name(*dtype)) == 0)
+            return true;
+    PyErr_Format(PyExc_TypeError, "cannot load an array of dtype %s; convert it to numbers", name);
+    return false;
+}
+
+/* Takes (dtype name, NumPy array). The memory stays in place while the array is referenced. */
+static bool parse_array(PyObject *pair, annfeed_dtype *dtype, void **items, int64_t *count)
+{
+    const char *name;
+    PyObject *array;
+    Py_buffer view;
+    if (!PyArg_Parse(pair, "(sO)", &name, &array) || !parse_dtype(name, dtype) ||
+        PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) < 0)
+        return false;
+    *items = view.buf;
+    *count = view.len / (Py_ssize_t)annfeed_dtype_size(*dtype);
+    PyBuffer_Release(&view);
+    return true;
+}
+
+static bool require(bool condition, const char *label, const char *problem)
+{
+    if (!condition)
+        PyErr_Format(PyExc_ValueError, "%s: %s", label, problem);
+    return condition;
+}
+
+static bool parse_shape(const char *label, PyObject *shape, annfeed_matrix *matrix)
+{
+    Py_ssize_t ndim = PyTuple_Size(shape);
+    if (!require(ndim >= 1 && ndim <= ANNFEED_MAX_DIMS, label, "it must have 1 to 8 dimensions"))
+        return false;
+    matrix->ndim = (int)ndim;
+    for (int axis = 0; axis < matrix->ndim; axis++) {
+        matrix->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
+        if (PyErr_Occurred())
+            return false;
+    }
+    return true;
+}
+
+static bool parse_dense(const char *label, PyObject *values, annfeed_matrix *matrix)
+{
+    int64_t count, expected = 1;
+    if (!parse_array(values, &matrix->dtype, &matrix->values, &count))
+        return false;
+    bool overflow = false;
+    for (int axis = 0; axis < matrix->ndim; axis++)
+        overflow |= __builtin_mul_overflow(expected, matrix->shape[axis], &expected);
+    matrix->layout = ANNFEED_DENSE;
+    return require(!overflow && count == expected, label, "its values do not fill its shape");
+}
+
+static bool parse_csr(const char *label, PyObject *values, PyObject *indices, PyObject *indptr,
+                      annfeed_matrix *matrix)
+{
+    int64_t index_count, pointer_count;
+    matrix->layout = ANNFEED_CSR;
+    return parse_array(values, &matrix->dtype, &matrix->values, &matrix->nnz) &&
+           parse_array(indices, &matrix->indices_dtype, &matrix->indices, &index_count) &&
+           parse_array(indptr, &matrix->indptr_dtype, &matrix->indptr, &pointer_count) &&
+           require(matrix->ndim == 2, label, "a sparse matrix must have two dimensions") &&
+           require(index_count == matrix->nnz, label, "data and indices differ in length") &&
+           require(pointer_count - 1 == matrix->shape[0], label,
+                   "indptr must have one entry more than there are rows");
+}
+
+PyObject *core_wrap_matrix(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *label;
+    PyObject *names, *shape, *values, *indices = NULL, *indptr = NULL, *result = NULL;
+    annfeed_matrix matrix = {0};
+    if (!PyArg_ParseTuple(args, "sOO!O|OO", &label, &names, &PyTuple_Type, &shape, &values,
+                          &indices, &indptr) ||
+        !parse_shape(label, shape, &matrix))
+        return NULL;
+    if (!(indptr ? parse_csr(label, values, indices, indptr, &matrix)
+                 : parse_dense(label, values, &matrix)))
+        return NULL;
+    annfeed_values genes;
+    PyObject *arrays = NULL;
+    if (core_genes_parse(names, &genes))
+        arrays = PyTuple_GetSlice(args, 3, PyTuple_Size(args));
+    if (arrays) {
+        annfeed_dataset *dataset;
+        annfeed_error error;
+        CORE_UNLOCKED(
+            annfeed_dataset_wrap(label, &matrix, genes.offsets ? &genes : NULL, &dataset, &error));
+        result = dataset ? core_dataset_new(dataset, arrays) : core_raise(&error);
+    }
+    Py_XDECREF(arrays);
+    core_genes_free(&genes);
+    return result;
+}
+
+static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    annfeed_matrix matrix = annfeed_dataset_matrix(core_pointer(self));
+    return core_description(&matrix);
+}
+
+static PyObject *open_var(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    annfeed_table *table;
+    annfeed_error error;
+    annfeed_status status;
+    CORE_UNLOCKED(status = annfeed_dataset_open_var(core_pointer(self), &table, &error));
+    return status == ANNFEED_OK ? core_table_new(table) : core_raise(&error);
+}
+
+static PyMethodDef methods[] = {
+    {"describe", describe, METH_NOARGS, NULL},
+    {"open_var", open_var, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec core_dataset_spec = {"annfeed._core.Dataset", sizeof(core_handle), 0,
+                                 Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

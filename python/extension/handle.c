@@ -1,0 +1,33 @@
+/* Python objects that own a handle of the library. An owner never refers back to its handle, so
+ * they need no cycle collection. */
+#include "core.h"
+
+PyObject *core_handle_new(core_type type, void *pointer, void (*release)(void *), PyObject *owner)
+{
+    core_handle *self = (core_handle *)PyType_GenericAlloc(core_types[type], 0);
+    if (!self) {
+        if (release)
+            release(pointer);
+        return NULL;
+    }
+    self->pointer = pointer;
+    self->release = release;
+    self->owner = Py_XNewRef(owner);
+    return &self->base;
+}
+
+void core_handle_dealloc(PyObject *self)
+{
+    core_handle *handle = (core_handle *)self;
+    if (handle->release)
+        handle->release(handle->pointer);
+    Py_XDECREF(handle->owner);
+    core_object_free(self);
+}
+
+void core_object_free(PyObject *self)
+{
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}

@@ -1,0 +1,83 @@
+/* The module: its types, its functions and its errors. */
+#include "core.h"
+
+PyTypeObject *core_types[CORE_TYPE_COUNT];
+
+static PyType_Spec *const SPECS[CORE_TYPE_COUNT] = {
+    [CORE_BUFFER] = &core_buffer_spec, [CORE_DATASET] = &core_dataset_spec,
+    [CORE_EPOCH] = &core_epoch_spec,   [CORE_FILE] = &core_file_spec,
+    [CORE_LOADER] = &core_loader_spec, [CORE_PLAN] = &core_plan_spec,
+    [CORE_SOURCE] = &core_source_spec, [CORE_TABLE] = &core_table_spec,
+};
+
+static const char *exception_name(annfeed_status status)
+{
+    switch (status) {
+    case ANNFEED_ERROR_ARGUMENT:
+        return "ArgumentError";
+    case ANNFEED_ERROR_NOT_FOUND:
+        return "PathNotFoundError";
+    case ANNFEED_ERROR_IO:
+        return "StorageError";
+    case ANNFEED_ERROR_FORMAT:
+        return "FormatError";
+    case ANNFEED_ERROR_CORRUPT:
+    case ANNFEED_ERROR_CHANGED:
+        return "CorruptDataError";
+    case ANNFEED_ERROR_MISMATCH:
+        return "MismatchError";
+    case ANNFEED_ERROR_MEMORY:
+        return "OutOfMemoryError";
+    default:
+        return "AnnfeedError";
+    }
+}
+
+PyObject *core_raise(const annfeed_error *error)
+{
+    PyObject *errors = PyImport_ImportModule("annfeed.errors");
+    PyObject *type = errors ? PyObject_GetAttrString(errors, exception_name(error->status)) : NULL;
+    PyObject *message = type ? core_text_or_none(error->message) : NULL;
+    if (message)
+        PyErr_SetObject(type, message);
+    Py_XDECREF(message);
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    return NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
+    {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
+    {"wrap_matrix", core_wrap_matrix, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "annfeed._core",
+    .m_doc = "The annfeed C library. Private: use the annfeed package.",
+    .m_size = -1,
+    .m_methods = functions,
+};
+
+static bool fill_module(PyObject *module)
+{
+    for (int type = 0; type < CORE_TYPE_COUNT; type++) {
+        core_types[type] = (PyTypeObject *)PyType_FromSpec(SPECS[type]);
+        if (!core_types[type] || PyModule_AddType(module, core_types[type]) < 0)
+            return false;
+    }
+    return PyModule_AddStringConstant(module, "VERSION", annfeed_version()) == 0 &&
+           PyModule_AddStringConstant(module, "KERNELS", annfeed_kernels()) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !fill_module(module))
+        Py_CLEAR(module);
+    return module;
+}

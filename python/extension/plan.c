@@ -1,0 +1,83 @@
+/* Plan: the rows of one epoch. Every call holds the GIL, as a plan serves one thread at a time. */
+#include "core.h"
+
+static void release(void *plan)
+{
+    annfeed_plan_free(plan);
+}
+
+static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"first_row",       "end_row", "batch_size", "chunk_size",
+                            "preload_nchunks", "shuffle", "drop_last",  "replacement",
+                            "num_samples",     "seed",    "epoch",      NULL};
+    (void)type;
+    long long first_row, end_row, batch_size, chunk_size, preload_nchunks, num_samples;
+    int shuffle, drop_last, replacement;
+    unsigned long long seed, epoch;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "LLLLLpppLKK", names, &first_row, &end_row,
+                                     &batch_size, &chunk_size, &preload_nchunks, &shuffle,
+                                     &drop_last, &replacement, &num_samples, &seed, &epoch))
+        return NULL;
+    annfeed_plan_options options = {
+        .first_row = first_row,
+        .end_row = end_row,
+        .batch_size = batch_size,
+        .chunk_size = chunk_size,
+        .preload_nchunks = preload_nchunks,
+        .shuffle = shuffle,
+        .drop_last = drop_last,
+        .replacement = replacement,
+        .num_samples = num_samples,
+        .seed = seed,
+        .epoch = epoch,
+    };
+    annfeed_plan *plan;
+    annfeed_error error;
+    if (annfeed_plan_create(&options, &plan, &error) != ANNFEED_OK)
+        return core_raise(&error);
+    return core_handle_new(CORE_PLAN, plan, release, NULL);
+}
+
+static PyObject *batch_count(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLongLong(annfeed_plan_batch_count(core_pointer(self)));
+}
+
+static PyObject *window_count(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLongLong(annfeed_plan_window_count(core_pointer(self)));
+}
+
+static PyObject *window_rows(PyObject *self, PyObject *args)
+{
+    const annfeed_plan *plan = core_pointer(self);
+    long long window;
+    if (!PyArg_ParseTuple(args, "L", &window))
+        return NULL;
+    if (window < 0 || window >= annfeed_plan_window_count(plan))
+        return PyErr_Format(PyExc_IndexError, "the plan has no window %lld", window);
+    int64_t *rows = PyMem_Calloc((size_t)annfeed_plan_window_capacity(plan), sizeof *rows);
+    if (!rows)
+        return PyErr_NoMemory();
+    int64_t count = annfeed_plan_window_rows(plan, window, rows);
+    PyObject *result = PyByteArray_FromStringAndSize((char *)rows, count * (int64_t)sizeof *rows);
+    PyMem_Free(rows);
+    return result;
+}
+
+static PyMethodDef methods[] = {
+    {"batch_count", batch_count, METH_NOARGS, NULL},
+    {"window_count", window_count, METH_NOARGS, NULL},
+    {"window_rows", window_rows, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, CORE_SLOT(plan_new)},
+    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec core_plan_spec = {"annfeed._core.Plan", sizeof(core_handle), 0, 0, slots};
