@@ -1,0 +1,21 @@
+"""Data that is slow to make, kept outside the checkout."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+
+def cached(name: str, write: Callable[[Path], None]) -> Path:
+    """The path of `name`, which `write` makes unless a complete one is there.
+
+    Whatever else `write` leaves in the folder it is given is deleted.
+    """
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = home / "annfeed" / "data" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            write(Path(scratch) / name)
+            (Path(scratch) / name).rename(path)
+    return path
