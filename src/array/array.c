@@ -43,12 +43,9 @@ annfeed_status af_array_prepare(af_array *array, annfeed_error *error)
                        array->label, array->ndim);
     /* Uncompressed numbers are read a piece at a time, so their chunks may have any size. */
     size_t chunk_bytes;
-    bool decoded_whole = array->codecs.count > 0 || array->dtype == ANNFEED_STRING ||
-                         array->big_endian || array->transposed ||
-                         array->stored_item_size != annfeed_dtype_size(array->dtype);
     if (!af_multiply_fits(array->chunk_items, af_max_size(array->stored_item_size, 1),
                           &chunk_bytes) ||
-        (decoded_whole && chunk_bytes > AF_MAX_CHUNK_BYTES))
+        (!af_array_is_raw(array) && chunk_bytes > AF_MAX_CHUNK_BYTES))
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: one chunk decodes to more than %zu GiB; rewrite it with smaller chunks",
                        array->label, AF_MAX_CHUNK_BYTES / AF_GIB);

@@ -86,6 +86,28 @@ AF_MUST_USE annfeed_status af_array_wrap(const char *label, annfeed_dtype dtype,
                                          const int64_t *shape, void *items, bool owned,
                                          af_array **array, annfeed_error *error);
 
+/* Whether a decoded chunk is native numbers in C order. */
+static inline bool af_array_is_native(const af_array *array)
+{
+    return array->dtype != ANNFEED_STRING && !array->big_endian && !array->transposed &&
+           array->stored_item_size == annfeed_dtype_size(array->dtype);
+}
+
+/* Whether a stored chunk is, so that any part of it can be read alone. */
+static inline bool af_array_is_raw(const af_array *array)
+{
+    return array->codecs.count == 0 && af_array_is_native(array);
+}
+
+/* A band is the chunks that share the same rows. */
+static inline int64_t af_array_tiles_per_band(const af_array *array)
+{
+    int64_t tiles = 1;
+    for (int axis = 1; axis < array->ndim; axis++)
+        tiles *= array->grid[axis];
+    return tiles;
+}
+
 /* "chunks of 64 x 2000, blosc + crc32c". */
 void af_array_describe_storage(const af_array *array, char *text, size_t size);
 

@@ -46,6 +46,13 @@ char *af_format(const char *format, ...)
     return text;
 }
 
+int af_compare_bytes(af_bytes a, af_bytes b)
+{
+    size_t shared = af_min_size(a.size, b.size);
+    int order = shared ? memcmp(a.data, b.data, shared) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 annfeed_status af_buffer_resize(af_buffer *buffer, size_t size, annfeed_error *error)
 {
     if (size > buffer->capacity || !buffer->data) {

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -28,6 +29,14 @@ typedef struct {
     const uint8_t *data;
     size_t size;
 } af_bytes;
+
+static inline af_bytes af_text_bytes(const char *text)
+{
+    return (af_bytes){(const uint8_t *)text, strlen(text)};
+}
+
+/* Orders as memcmp does, a prefix first. For UTF-8 that is the order of code points. */
+int af_compare_bytes(af_bytes a, af_bytes b);
 
 /* The zero value is an empty buffer. */
 typedef struct {

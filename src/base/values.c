@@ -16,13 +16,17 @@ annfeed_status af_values_append(af_values *values, af_bytes item, annfeed_error 
 
 annfeed_status af_values_extend(af_values *values, const annfeed_values *more, annfeed_error *error)
 {
-    if (values->dtype == ANNFEED_STRING) {
-        for (int64_t i = 0; i < more->length; i++)
-            AF_TRY(af_values_append(values, af_item(more, i), error));
+    if (more->length == 0)
         return ANNFEED_OK;
+    if (values->dtype == ANNFEED_STRING) {
+        AF_TRY(af_buffer_resize_items(&values->offsets, values->length + more->length + 1,
+                                      sizeof(int64_t), error));
+        int64_t *offsets = (int64_t *)values->offsets.data + values->length;
+        for (int64_t i = 0; i <= more->length; i++)
+            offsets[i] = (int64_t)values->data.size + more->offsets[i] - more->offsets[0];
     }
-    size_t size = (size_t)more->length * annfeed_dtype_size(more->dtype);
-    AF_TRY(af_buffer_append(&values->data, more->data, size, error));
+    af_bytes bytes = af_all_bytes(more);
+    AF_TRY(af_buffer_append(&values->data, bytes.data, bytes.size, error));
     values->length += more->length;
     return ANNFEED_OK;
 }

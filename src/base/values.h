@@ -42,6 +42,26 @@ static inline af_bytes af_item(const annfeed_values *values, int64_t index)
     return (af_bytes){data + (size_t)index * size, size};
 }
 
+static inline af_bytes af_all_bytes(const annfeed_values *values)
+{
+    if (values->dtype == ANNFEED_STRING)
+        return (af_bytes){(const uint8_t *)values->data + values->offsets[0],
+                          (size_t)(values->offsets[values->length] - values->offsets[0])};
+    return (af_bytes){values->data, (size_t)values->length * annfeed_dtype_size(values->dtype)};
+}
+
+static inline annfeed_values af_slice(const annfeed_values *values, int64_t first, int64_t length)
+{
+    annfeed_values slice = *values;
+    slice.length = length;
+    slice.missing = values->missing ? values->missing + first : NULL;
+    if (values->dtype == ANNFEED_STRING)
+        slice.offsets += first;
+    else
+        slice.data = af_item(values, first).data;
+    return slice;
+}
+
 /* The arguments for printing bytes with "%.*s", cut to a length that suits a message. */
 #define AF_SHOW(bytes) (int)((bytes).size < 200 ? (bytes).size : 200), (const char *)(bytes).data
 

@@ -1,0 +1,172 @@
+#include "anndata/column.h"
+
+#include <inttypes.h>
+
+#include "array/gather.h"
+
+static annfeed_status fail_unsupported(const af_tree *tree, const char *path, const char *cause,
+                                       const char *detail, annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "%s: %s: this column cannot be read: %s%s; choose the columns to use with obs=",
+                   tree->label, path, cause, detail);
+}
+
+static annfeed_status open_vector(af_tree *tree, const char *path, const char *child,
+                                  af_array **array, annfeed_error *error)
+{
+    AF_TRY(af_tree_array(tree, path, child, array, error));
+    if ((*array)->ndim != 1)
+        return fail_unsupported(tree, path, "it has more than one dimension", "", error);
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_nullable(af_tree *tree, const char *path, const af_node *node,
+                                    af_column *column, annfeed_error *error)
+{
+    column->kind = ANNFEED_COLUMN_NULLABLE;
+    column->missing_is_nan = strcmp(af_node_text(node, "na-value"), "NaN") == 0;
+    AF_TRY(open_vector(tree, path, "values", &column->values, error));
+    AF_TRY(open_vector(tree, path, "mask", &column->mask, error));
+    if (column->mask->shape[0] != column->values->shape[0] || column->mask->dtype == ANNFEED_STRING)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is not one boolean for each value",
+                       column->mask->label);
+    return ANNFEED_OK;
+}
+
+/* Any encoding but the categorical ones. */
+static annfeed_status open_values(af_tree *tree, const char *path, const af_node *node,
+                                  af_column *column, annfeed_error *error)
+{
+    const char *encoding = af_node_text(node, "encoding-type");
+    if (node->kind == AF_NODE_ABSENT)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s: it is listed but not there",
+                       tree->label, path);
+    if (node->kind == AF_NODE_ARRAY)
+        return open_vector(tree, path, "", &column->values, error);
+    if (strncmp(encoding, "nullable-", strlen("nullable-")) == 0)
+        return open_nullable(tree, path, node, column, error);
+    return fail_unsupported(tree, path, "its encoding is ", *encoding ? encoding : "not given",
+                            error);
+}
+
+static bool is_ordered(const af_node *node)
+{
+    return json_object_get_boolean(af_node_attribute(node, "ordered"));
+}
+
+annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const char *parent,
+                                        const char *name, af_column *column, annfeed_error *error)
+{
+    if (!af_dtype_is_integer(column->values->dtype))
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: category codes are not integers",
+                       column->values->label);
+    char *path = NULL;
+    af_node node = {0};
+    af_column categories = {0};
+    annfeed_status status;
+    AF_CHECK(AF_KEEP(path, af_path_join(parent, name), error));
+    AF_CHECK(af_tree_node(tree, path, "", &node, error));
+    AF_CHECK(open_values(tree, path, &node, &categories, error));
+    if (categories.values->shape[0] > INT32_MAX)
+        AF_CHECK(fail_unsupported(tree, path, "it has too many categories", "", error));
+    AF_CHECK(af_read_all(reader, categories.values, &column->categories, error));
+    column->kind = ANNFEED_COLUMN_CATEGORICAL;
+    column->ordered |= is_ordered(&node);
+done:
+    af_column_free(&categories);
+    af_node_free(&node);
+    free(path);
+    return status;
+}
+
+annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *frame, const char *name,
+                              af_column *column, annfeed_error *error)
+{
+    *column = (af_column){0};
+    char *path = NULL;
+    af_node node = {0};
+    annfeed_status status;
+    AF_CHECK(AF_KEEP(path, af_path_join(frame, name), error));
+    AF_CHECK(af_tree_node(tree, path, "", &node, error));
+    if (strcmp(af_node_text(&node, "encoding-type"), "categorical") == 0) {
+        column->ordered = is_ordered(&node);
+        AF_CHECK(open_vector(tree, path, "codes", &column->values, error));
+        AF_CHECK(af_column_set_categories(reader, tree, path, "categories", column, error));
+        goto done;
+    }
+    AF_CHECK(open_values(tree, path, &node, column, error));
+    /* anndata 0.7 points from the codes to the categories, from the root or from the frame. */
+    const char *target = af_node_text(&node, "categories");
+    if (*target)
+        AF_CHECK(af_column_set_categories(reader, tree, *target == '/' ? "" : frame,
+                                          target + (*target == '/'), column, error));
+done:
+    af_node_free(&node);
+    free(path);
+    return status;
+}
+
+void af_column_free(af_column *column)
+{
+    af_array_free(column->values);
+    af_array_free(column->mask);
+    af_values_free(&column->categories);
+    *column = (af_column){0};
+}
+
+annfeed_dtype af_column_dtype(const af_column *column)
+{
+    return column->kind == ANNFEED_COLUMN_CATEGORICAL ? column->categories.dtype
+                                                      : column->values->dtype;
+}
+
+static annfeed_status read_vector(af_reader *reader, af_array *array, const int64_t *rows,
+                                  int64_t count, af_values *values, annfeed_error *error)
+{
+    return rows ? af_gather(reader, array, rows, 0, count, values, error)
+                : af_read_all(reader, array, values, error);
+}
+
+static annfeed_status check_codes(const af_column *column, const int64_t *rows, af_cells *cells,
+                                  annfeed_error *error)
+{
+    AF_TRY(af_cells_convert(cells, ANNFEED_INT64, error));
+    const int64_t *codes = (const int64_t *)cells->values.data.data;
+    for (int64_t i = 0; i < cells->values.length; i++) {
+        if (codes[i] < -1 || codes[i] >= column->categories.length)
+            return af_fail(
+                error, ANNFEED_ERROR_CORRUPT,
+                "%s: row %" PRId64 ": code %" PRId64 " is not one of the %" PRId64 " categories",
+                column->values->label, rows ? rows[i] : i, codes[i], column->categories.length);
+    }
+    return af_cells_convert(cells, ANNFEED_INT32, error);
+}
+
+annfeed_status af_column_read(af_reader *reader, const af_column *column, const int64_t *rows,
+                              int64_t count, af_cells *cells, annfeed_error *error)
+{
+    cells->missing.size = 0;
+    AF_TRY(read_vector(reader, column->values, rows, count, &cells->values, error));
+    if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
+        return check_codes(column, rows, cells, error);
+    if (column->mask) {
+        AF_TRY(read_vector(reader, column->mask, rows, count, &reader->gathered, error));
+        AF_TRY(af_cells_mark(cells, false, error));
+        af_cast(af_values_view(&reader->gathered).data, reader->gathered.dtype, cells->missing.data,
+                ANNFEED_BOOL, cells->values.length);
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_column_read_as(af_reader *reader, const af_column *column, const int64_t *rows,
+                                 int64_t count, annfeed_dtype dtype, af_cells *cells,
+                                 annfeed_error *error)
+{
+    AF_TRY(af_column_read(reader, column, rows, count, cells, error));
+    if (column->kind == ANNFEED_COLUMN_CATEGORICAL) {
+        annfeed_values categories = af_values_view(&column->categories);
+        AF_TRY(af_cells_expand(cells, &categories, error));
+    }
+    return af_cells_convert(cells, dtype, error);
+}

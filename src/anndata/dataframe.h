@@ -1,0 +1,30 @@
+/* One stored data frame: obs, var, or an entry of obsm. */
+#ifndef AF_ANNDATA_DATAFRAME_H
+#define AF_ANNDATA_DATAFRAME_H
+
+#include "anndata/column.h"
+#include "annfeed/file.h"
+
+typedef struct {
+    af_references references;
+    char *label;
+    int64_t row_count;
+    char *index_name; /* NULL when the index has none */
+    af_column index;
+    af_names available; /* all its columns */
+    af_names names;     /* those that are open */
+    af_column *columns;
+} af_dataframe;
+
+/* Opens the chosen columns that it has, in the order chosen. */
+AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, const char *name,
+                                             annfeed_selection columns, af_dataframe **frame,
+                                             annfeed_error *error);
+
+af_dataframe *af_dataframe_retain(af_dataframe *frame); /* both accept NULL */
+void af_dataframe_release(af_dataframe *frame);
+
+/* NULL if it is not open. */
+const af_column *af_dataframe_column(const af_dataframe *frame, const char *name);
+
+#endif

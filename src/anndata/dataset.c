@@ -1,0 +1,152 @@
+#include "anndata/dataset.h"
+
+#include <inttypes.h>
+
+#include "anndata/table.h"
+#include "anndata/transpose.h"
+
+static annfeed_status keep_if_opened(annfeed_dataset **dataset, annfeed_status status)
+{
+    if (status != ANNFEED_OK) {
+        annfeed_dataset_free(*dataset);
+        *dataset = NULL;
+    }
+    return status;
+}
+
+/* The last step of the public ways to open a dataset, since the loader reads rows. */
+static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status, uint64_t limit,
+                                annfeed_error *error)
+{
+    if (status == ANNFEED_OK) {
+        (*dataset)->stored = (*dataset)->matrix.about;
+        if ((*dataset)->stored.layout == ANNFEED_CSC)
+            status = af_transpose_in_memory(&(*dataset)->matrix, limit, error);
+    }
+    return keep_if_opened(dataset, status);
+}
+
+static annfeed_status open_obs(annfeed_dataset *dataset, annfeed_selection columns,
+                               annfeed_error *error)
+{
+    for (size_t i = 0; columns.only && i < columns.count; i++)
+        AF_TRY(af_names_add(&dataset->wanted_obs, columns.names[i], error));
+    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", columns, &dataset->obs,
+                             error));
+    int64_t rows = dataset->matrix.about.shape[0];
+    if (dataset->obs->row_count != rows)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                       "%s: it has %" PRId64 " rows but %s has %" PRId64 ", so row %" PRId64
+                       " is in only one of them",
+                       dataset->obs->label, dataset->obs->row_count, dataset->element.path, rows,
+                       af_min(rows, dataset->obs->row_count));
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_parts(annfeed_dataset *dataset, af_location location,
+                                 const annfeed_dataset_options *options, annfeed_error *error)
+{
+    af_element *element = &dataset->element;
+    dataset->tree = af_tree_retain(location.tree);
+    AF_TRY(af_element_find(location, options->x ? options->x : "X", element, error));
+    AF_TRY(af_matrix_open(location.tree, element->path, &dataset->matrix, error));
+    if (!options->obs.only || options->obs.count > 0)
+        AF_TRY(open_obs(dataset, options->obs, error));
+    if (!element->var || dataset->matrix.about.ndim != 2)
+        return ANNFEED_OK;
+    return af_gene_list_open(location.tree, element->owner, element->var,
+                             dataset->matrix.about.shape[1], &dataset->genes, error);
+}
+
+annfeed_status af_dataset_open(af_location location, const annfeed_dataset_options *options,
+                               annfeed_dataset **dataset, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    static const annfeed_dataset_options defaults;
+    return keep_if_opened(dataset,
+                          open_parts(*dataset, location, options ? options : &defaults, error));
+}
+
+annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
+                                    const annfeed_dataset_options *options,
+                                    annfeed_dataset **dataset, annfeed_error *error)
+{
+    *dataset = NULL;
+    af_location location;
+    AF_TRY(af_file_locate(file, index, &location, error));
+    return make_rows(dataset, af_dataset_open(location, options, dataset, error),
+                     AF_TRANSPOSE_LIMIT, error);
+}
+
+static annfeed_status name_columns(annfeed_dataset *dataset, const annfeed_values *genes,
+                                   annfeed_error *error)
+{
+    const af_matrix *matrix = &dataset->matrix;
+    if (!genes || matrix->about.ndim != 2)
+        return ANNFEED_OK;
+    return af_in_context(af_gene_list_copy(genes, matrix->about.shape[1], &dataset->genes, error),
+                         error, "%s", matrix->label);
+}
+
+annfeed_status annfeed_dataset_open_matrix(const char *path, const char *element,
+                                           const annfeed_values *genes, annfeed_dataset **dataset,
+                                           annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    af_tree *tree = NULL;
+    annfeed_status status;
+    AF_CHECK(af_tree_open(path, &tree, error));
+    AF_CHECK(af_matrix_open(tree, element + strspn(element, "/"), &(*dataset)->matrix, error));
+    AF_CHECK(name_columns(*dataset, genes, error));
+done:
+    af_tree_release(tree);
+    return make_rows(dataset, status, AF_TRANSPOSE_LIMIT, error);
+}
+
+annfeed_status annfeed_dataset_wrap(const char *label, const annfeed_matrix *matrix,
+                                    const annfeed_values *genes, annfeed_dataset **dataset,
+                                    annfeed_error *error)
+{
+    *dataset = NULL;
+    if ((unsigned)matrix->dtype >= ANNFEED_STRING || (unsigned)matrix->layout > ANNFEED_CSC)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "%s: it is not a matrix of numbers", label);
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    annfeed_status status;
+    AF_CHECK(af_matrix_wrap(label, matrix, false, &(*dataset)->matrix, error));
+    AF_CHECK(name_columns(*dataset, genes, error));
+done:
+    return make_rows(dataset, status, UINT64_MAX, error);
+}
+
+void annfeed_dataset_free(annfeed_dataset *dataset)
+{
+    if (!dataset || !af_release(&dataset->references))
+        return;
+    af_matrix_free(&dataset->matrix);
+    af_gene_list_free(&dataset->genes);
+    af_dataframe_release(dataset->obs);
+    af_names_free(&dataset->wanted_obs);
+    af_tree_release(dataset->tree);
+    af_element_free(&dataset->element);
+    free(dataset);
+}
+
+annfeed_matrix annfeed_dataset_matrix(const annfeed_dataset *dataset)
+{
+    return dataset->stored;
+}
+
+annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset, annfeed_table **table,
+                                        annfeed_error *error)
+{
+    *table = NULL;
+    if (!dataset->genes.var)
+        return ANNFEED_OK;
+    af_dataframe *var;
+    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, dataset->element.var,
+                             (annfeed_selection){0}, &var, error));
+    annfeed_status status =
+        af_table_create(&var, (int64_t[]){0, var->row_count}, 1, NULL, table, error);
+    af_dataframe_release(var);
+    return status;
+}

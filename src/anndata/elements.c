@@ -1,0 +1,151 @@
+#include "anndata/elements.h"
+
+#include "anndata/matrix.h"
+
+static annfeed_status is_matrix(af_location location, const char *name, bool *found,
+                                annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(location.tree, location.root, name, &node, error));
+    *found = af_node_is_matrix(&node);
+    af_node_free(&node);
+    return ANNFEED_OK;
+}
+
+/* Adds "group/child" for each child, if there is such a group. */
+static annfeed_status add_children(af_location location, const char *prefix, const char *group,
+                                   af_names *names, annfeed_error *error)
+{
+    char *path = NULL;
+    af_node node = {0};
+    af_names children = {0};
+    annfeed_status status;
+    AF_CHECK(AF_KEEP(path, af_path_join(prefix, group), error));
+    AF_CHECK(af_tree_node(location.tree, location.root, path, &node, error));
+    if (node.kind == AF_NODE_GROUP)
+        AF_CHECK(af_tree_list(location.tree, location.root, path, &children, error));
+    for (size_t i = 0; i < children.count; i++)
+        AF_CHECK(af_names_adopt(names, af_path_join(path, children.items[i]), error));
+done:
+    af_names_free(&children);
+    af_node_free(&node);
+    free(path);
+    return status;
+}
+
+static annfeed_status add_candidates(af_location location, const char *prefix, af_names *names,
+                                     annfeed_error *error)
+{
+    static const char *const fixed[] = {"X", "raw/X", "raw.X"};
+    for (size_t i = 0; i < AF_COUNT(fixed); i++)
+        AF_TRY(af_names_adopt(names, af_path_join(prefix, fixed[i]), error));
+    AF_TRY(add_children(location, prefix, "layers", names, error));
+    return add_children(location, prefix, "obsm", names, error);
+}
+
+annfeed_status af_list_matrices(af_location location, af_names *names, annfeed_error *error)
+{
+    af_names modalities = {0};
+    af_names candidates = {0};
+    annfeed_status status;
+    AF_CHECK(add_candidates(location, "", &candidates, error));
+    AF_CHECK(add_children(location, "", "mod", &modalities, error));
+    for (size_t i = 0; i < modalities.count; i++)
+        AF_CHECK(add_candidates(location, modalities.items[i], &candidates, error));
+    for (size_t i = 0; i < candidates.count; i++) {
+        const char *name = candidates.items[i];
+        bool found;
+        AF_CHECK(is_matrix(location, name, &found, error));
+        if (found)
+            AF_CHECK(af_names_add(names, strcmp(name, "raw.X") == 0 ? "raw/X" : name, error));
+    }
+done:
+    af_names_free(&modalities);
+    af_names_free(&candidates);
+    return status;
+}
+
+static annfeed_status fail_missing(af_location location, const char *name, annfeed_error *error)
+{
+    af_names names = {0};
+    char text[1024];
+    annfeed_status status = af_list_matrices(location, &names, error);
+    if (status == ANNFEED_OK)
+        status = af_fail(error, ANNFEED_ERROR_FORMAT,
+                         "%s: %s%s%s: there is no such matrix; choose one with x= (it has: %s)",
+                         location.tree->label, location.root, *location.root ? "/" : "", name,
+                         af_names_join(&names, text, sizeof text));
+    af_names_free(&names);
+    return status;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+annfeed_status af_element_find(af_location location, const char *name, af_element *element,
+                               annfeed_error *error)
+{
+    *element = (af_element){0};
+    const char *stored = name += strspn(name, "/");
+    bool found;
+    AF_TRY(is_matrix(location, stored, &found, error));
+    if (!found && strcmp(name, "raw/X") == 0) { /* as anndata wrote it before 0.7 */
+        stored = "raw.X";
+        AF_TRY(is_matrix(location, stored, &found, error));
+    }
+    const char *slash = starts_with(stored, "mod/") ? strchr(stored + strlen("mod/"), '/') : NULL;
+    const char *own = slash ? slash + 1 : stored;
+    if (strcmp(own, "X") == 0 || starts_with(own, "layers/"))
+        element->var = "var";
+    else if (strcmp(own, "raw/X") == 0 || strcmp(own, "raw.X") == 0)
+        element->var = own[3] == '/' ? "raw/var" : "raw.var";
+    else
+        found &= starts_with(own, "obsm/");
+    if (!found)
+        return fail_missing(location, name, error);
+    AF_TRY(AF_KEEP(element->path, af_path_join(location.root, stored), error));
+    size_t owner_length = strlen(element->path) - strlen(own);
+    return AF_KEEP(element->owner,
+                   af_format("%.*s", (int)(owner_length - (owner_length > 0)), element->path),
+                   error);
+}
+
+void af_element_free(af_element *element)
+{
+    free(element->path);
+    free(element->owner);
+    *element = (af_element){0};
+}
+
+annfeed_status annfeed_file_visit_elements(const annfeed_file *file, size_t dataset,
+                                           void (*visit)(void *context,
+                                                         const annfeed_element *element),
+                                           void *context, annfeed_error *error)
+{
+    af_location location;
+    AF_TRY(af_file_locate(file, dataset, &location, error));
+    af_names names = {0};
+    annfeed_status status = af_list_matrices(location, &names, error);
+    for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++) {
+        annfeed_element description = {.element = names.items[i]};
+        annfeed_error problem;
+        af_element element;
+        af_matrix matrix = {0};
+        char storage[256];
+        if (af_element_find(location, names.items[i], &element, &problem) == ANNFEED_OK &&
+            af_matrix_open(location.tree, element.path, &matrix, &problem) == ANNFEED_OK) {
+            af_array_describe_storage(matrix.values, storage, sizeof storage);
+            description.matrix = matrix.about;
+            description.storage = storage;
+        } else {
+            description.problem = problem.message;
+        }
+        visit(context, &description);
+        af_matrix_free(&matrix);
+        af_element_free(&element);
+    }
+    af_names_free(&names);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* The names of the matrices in an AnnData object, and of the tables that go with them. */
+#ifndef AF_ANNDATA_ELEMENTS_H
+#define AF_ANNDATA_ELEMENTS_H
+
+#include "anndata/file.h"
+
+/* The zero value can be freed. */
+typedef struct {
+    char *path;      /* of the matrix */
+    char *owner;     /* of the group whose obs describes its rows */
+    const char *var; /* the child of that group which describes its columns, or NULL */
+} af_element;
+
+/* Adds "X", "raw/X", "layers/...", "obsm/..." and the same below "mod/...", where they are
+ * matrices. */
+AF_MUST_USE annfeed_status af_list_matrices(af_location location, af_names *names,
+                                            annfeed_error *error);
+
+/* Fails, listing the matrices there are, unless `name` is one. */
+AF_MUST_USE annfeed_status af_element_find(af_location location, const char *name,
+                                           af_element *element, annfeed_error *error);
+void af_element_free(af_element *element);
+
+#endif

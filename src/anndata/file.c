@@ -1,0 +1,196 @@
+#include "anndata/file.h"
+
+#include "anndata/table.h"
+
+int64_t af_dataset_number(const char *name, const char *suffix)
+{
+    static const char prefix[] = "dataset_";
+    if (strncmp(name, prefix, sizeof prefix - 1) != 0)
+        return -1;
+    const char *digits = name + sizeof prefix - 1;
+    size_t count = strspn(digits, "0123456789");
+    if (count == 0 || count > 18 || strcmp(digits + count, suffix) != 0)
+        return -1;
+    return strtoll(digits, NULL, 10);
+}
+
+static int compare_datasets(const void *a, const void *b)
+{
+    const char *names[] = {*(char *const *)a, *(char *const *)b};
+    long long first = strtoll(strchr(names[0], '_') + 1, NULL, 10);
+    long long second = strtoll(strchr(names[1], '_') + 1, NULL, 10);
+    return first != second ? (first > second) - (first < second) : strcmp(names[0], names[1]);
+}
+
+static annfeed_status keep_datasets(annfeed_file *file, const af_names *children,
+                                    const char *suffix, annfeed_error *error)
+{
+    for (size_t i = 0; i < children->count; i++) {
+        if (af_dataset_number(children->items[i], suffix) >= 0)
+            AF_TRY(af_names_add(&file->names, children->items[i], error));
+    }
+    if (file->names.count > 1)
+        qsort(file->names.items, file->names.count, sizeof *file->names.items, compare_datasets);
+    return ANNFEED_OK;
+}
+
+static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
+                                    const af_names *children, annfeed_error *error)
+{
+    const char *path = file->tree->label;
+    const char *version = af_node_text(root, "encoding-version");
+    file->is_collection = strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) == 0;
+    if (file->is_collection && strcmp(version, AF_COLLECTION_VERSION) != 0)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: this collection has version \"%s\", and only " AF_COLLECTION_VERSION
+                       " is known; upgrade annfeed",
+                       path, version);
+    if (!file->is_collection &&
+        (af_names_find(children, "obs") >= 0 || af_names_find(children, "X") >= 0))
+        return af_names_add(&file->names, "", error);
+    AF_TRY(keep_datasets(file, children, "", error));
+    if (file->is_collection)
+        return ANNFEED_OK;
+    if (file->names.count > 0)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: this collection is unfinished: its root is not marked as complete; "
+                       "build it again",
+                       path);
+    char found[256];
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "%s: not AnnData: its root has neither X nor obs (it has: %s); give a file "
+                   "that anndata wrote",
+                   path, af_names_join(children, found, sizeof found));
+}
+
+static annfeed_status open_tree(annfeed_file *file, annfeed_error *error)
+{
+    af_node root = {0};
+    af_names children = {0};
+    annfeed_status status;
+    AF_CHECK(af_tree_node(file->tree, "", "", &root, error));
+    if (root.kind == AF_NODE_GROUP)
+        AF_CHECK(af_tree_list(file->tree, "", "", &children, error));
+    AF_CHECK(name_datasets(file, &root, &children, error));
+    AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
+    for (size_t i = 0; i < file->names.count; i++)
+        file->datasets[i] = (af_location){af_tree_retain(file->tree), file->names.items[i]};
+done:
+    af_names_free(&children);
+    af_node_free(&root);
+    return status;
+}
+
+/* For a path that is no tree. Unless it holds dataset_N.h5ad files, the error at hand stays. */
+static annfeed_status open_h5ad_folder(annfeed_file *file, const char *path, annfeed_error *error)
+{
+    af_store *store = NULL;
+    af_names children = {0};
+    annfeed_status status = ANNFEED_ERROR_FORMAT;
+    if (af_store_open_local(path, &store, NULL) != ANNFEED_OK ||
+        af_store_list(store, "", &children, NULL) != ANNFEED_OK)
+        goto done;
+    AF_CHECK(keep_datasets(file, &children, ".h5ad", error));
+    AF_CHECK(file->names.count > 0 ? ANNFEED_OK : ANNFEED_ERROR_FORMAT);
+    AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
+    file->is_collection = true;
+    for (size_t i = 0; i < file->names.count && status == ANNFEED_OK; i++) {
+        char *member;
+        AF_CHECK(AF_KEEP(member, af_path_join(path, file->names.items[i]), error));
+        file->datasets[i].root = "";
+        status = af_tree_open(member, &file->datasets[i].tree, error);
+        free(member);
+    }
+done:
+    af_names_free(&children);
+    af_store_release(store);
+    return status;
+}
+
+annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*file, 1, error));
+    annfeed_status status = af_tree_open(path, &(*file)->tree, error);
+    if (status == ANNFEED_OK)
+        status = open_tree(*file, error);
+    else if (status == ANNFEED_ERROR_FORMAT)
+        status = open_h5ad_folder(*file, path, error);
+    if (status != ANNFEED_OK) {
+        annfeed_file_free(*file);
+        *file = NULL;
+    }
+    return status;
+}
+
+void annfeed_file_free(annfeed_file *file)
+{
+    if (!file)
+        return;
+    for (size_t i = 0; file->datasets && i < file->names.count; i++)
+        af_tree_release(file->datasets[i].tree);
+    free(file->datasets);
+    af_names_free(&file->names);
+    af_tree_release(file->tree);
+    free(file);
+}
+
+const char *annfeed_file_format(const annfeed_file *file)
+{
+    return file->tree ? file->tree->format : "h5ad";
+}
+
+bool annfeed_file_is_collection(const annfeed_file *file)
+{
+    return file->is_collection;
+}
+
+size_t annfeed_file_dataset_count(const annfeed_file *file)
+{
+    return file->names.count;
+}
+
+const char *annfeed_file_dataset_name(const annfeed_file *file, size_t dataset)
+{
+    return dataset < file->names.count ? file->names.items[dataset] : NULL;
+}
+
+annfeed_status af_file_locate(const annfeed_file *file, size_t dataset, af_location *location,
+                              annfeed_error *error)
+{
+    if (dataset >= file->names.count)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no dataset %zu; the file has %zu",
+                       dataset, file->names.count);
+    *location = file->datasets[dataset];
+    return ANNFEED_OK;
+}
+
+annfeed_status annfeed_file_open_obs(const annfeed_file *file, annfeed_selection columns,
+                                     annfeed_table **table, annfeed_error *error)
+{
+    *table = NULL;
+    size_t count = file->names.count;
+    af_dataframe **frames = NULL;
+    int64_t *starts = NULL;
+    annfeed_status status;
+    AF_CHECK(AF_NEW(frames, count, error));
+    AF_CHECK(AF_NEW(starts, count + 1, error));
+    for (size_t i = 0; i < count; i++) {
+        AF_CHECK(af_dataframe_open(file->datasets[i].tree, file->datasets[i].root, "obs", columns,
+                                   &frames[i], error));
+        if (!af_add_fits(starts[i], frames[i]->row_count, &starts[i + 1]))
+            AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
+                             frames[i]->label));
+    }
+    AF_CHECK(af_table_create(frames, starts, count, NULL, table, error));
+    AF_CHECK(af_table_require(*table, columns, error));
+done:
+    for (size_t i = 0; frames && i < count; i++)
+        af_dataframe_release(frames[i]);
+    free(frames);
+    free(starts);
+    if (status != ANNFEED_OK) {
+        annfeed_table_free(*table);
+        *table = NULL;
+    }
+    return status;
+}

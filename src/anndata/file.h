@@ -1,0 +1,31 @@
+/* Finds the AnnData objects at a path. */
+#ifndef AF_ANNDATA_FILE_H
+#define AF_ANNDATA_FILE_H
+
+#include "annfeed/file.h"
+#include "array/tree.h"
+
+#define AF_COLLECTION_ENCODING "annbatch-preshuffled"
+#define AF_COLLECTION_VERSION "0.1.0"
+
+/* Where one AnnData object lies. */
+typedef struct {
+    af_tree *tree;
+    const char *root;
+} af_location;
+
+struct annfeed_file {
+    af_tree *tree; /* NULL for a folder of h5ad files */
+    bool is_collection;
+    af_names names;
+    af_location *datasets; /* one for each name; their trees are held */
+};
+
+/* The N of "dataset_N" followed by `suffix`, or -1. */
+int64_t af_dataset_number(const char *name, const char *suffix);
+
+/* Fails unless `dataset` is one of the file's. */
+AF_MUST_USE annfeed_status af_file_locate(const annfeed_file *file, size_t dataset,
+                                          af_location *location, annfeed_error *error);
+
+#endif

@@ -1,0 +1,42 @@
+/* One stored matrix: a dense array, or the three arrays of CSR or CSC. */
+#ifndef AF_ANNDATA_MATRIX_H
+#define AF_ANNDATA_MATRIX_H
+
+#include "array/tree.h"
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct {
+    char *label;
+    annfeed_matrix about;
+    af_array *values;
+    af_array *indices;
+    af_array *indptr;
+} af_matrix;
+
+/* Whether the node is meant as a matrix, readable or not. */
+bool af_node_is_matrix(const af_node *node);
+
+/* Reads metadata only. */
+AF_MUST_USE annfeed_status af_matrix_open(af_tree *tree, const char *path, af_matrix *matrix,
+                                          annfeed_error *error);
+
+/* With `owned` the matrix takes over the arrays' memory, also if this call fails. */
+AF_MUST_USE annfeed_status af_matrix_wrap(const char *label, const annfeed_matrix *memory,
+                                          bool owned, af_matrix *matrix, annfeed_error *error);
+void af_matrix_free(af_matrix *matrix);
+
+/* The items of one dense row. */
+int64_t af_row_items(const annfeed_matrix *matrix);
+
+/* A sparse matrix is stored line by line: CSR by rows, CSC by columns. */
+static inline int64_t af_line_count(const annfeed_matrix *matrix)
+{
+    return matrix->shape[matrix->layout == ANNFEED_CSC];
+}
+
+static inline int64_t af_line_width(const annfeed_matrix *matrix)
+{
+    return matrix->shape[matrix->layout != ANNFEED_CSC];
+}
+
+#endif

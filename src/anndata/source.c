@@ -1,0 +1,161 @@
+#include "anndata/source.h"
+
+static annfeed_status join_matrices(annfeed_source *source, const annfeed_source_options *options,
+                                    annfeed_error *error)
+{
+    size_t count = source->dataset_count;
+    af_gene_input *inputs = NULL;
+    annfeed_status status;
+    AF_CHECK(AF_NEW(inputs, count, error));
+    AF_CHECK(AF_NEW(source->x.parts, count, error));
+    for (size_t i = 0; i < count; i++)
+        inputs[i] = (af_gene_input){.label = source->datasets[i]->matrix.label,
+                                    .list = &source->datasets[i]->genes};
+    AF_CHECK(af_genes_join(inputs, count, options, &source->genes, &source->warnings, error));
+    source->gene_names = af_values_view(&source->genes.names);
+    source->x.part_count = count;
+    for (size_t i = 0; i < count; i++)
+        source->x.parts[i] = (af_stack_part){&source->datasets[i]->matrix, inputs[i].map};
+    AF_CHECK(af_stack_join(&source->x, source->gene_names.length, error));
+done:
+    free(inputs);
+    return status;
+}
+
+static annfeed_status join_obs(annfeed_source *source, annfeed_error *error)
+{
+    size_t count = source->dataset_count;
+    af_dataframe **frames;
+    AF_TRY(AF_NEW(frames, count, error));
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        frames[i] = source->datasets[i]->obs;
+        any |= frames[i] != NULL;
+    }
+    annfeed_status status =
+        any ? af_table_create(frames, source->starts, count, &source->warnings, &source->obs, error)
+            : ANNFEED_OK;
+    for (size_t i = 0; any && i < count && status == ANNFEED_OK; i++) {
+        const af_names *wanted = &source->datasets[i]->wanted_obs;
+        annfeed_selection columns = {true, (const char *const *)wanted->items, wanted->count};
+        status = af_table_require(source->obs, columns, error);
+    }
+    free(frames);
+    return status;
+}
+
+static annfeed_status build(annfeed_source *source, annfeed_dataset *const *datasets, size_t count,
+                            const annfeed_source_options *options, annfeed_error *error)
+{
+    if (count == 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no dataset to read");
+    if ((unsigned)options->join > ANNFEED_GENES_LISTED)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to join genes");
+    AF_TRY(AF_NEW(source->datasets, count, error));
+    AF_TRY(AF_NEW(source->starts, count + 1, error));
+    source->dataset_count = count;
+    for (size_t i = 0; i < count; i++) {
+        af_retain(&datasets[i]->references);
+        source->datasets[i] = datasets[i];
+    }
+    AF_TRY(join_matrices(source, options, error)); /* also checks that the sum below fits */
+    for (size_t i = 0; i < count; i++)
+        source->starts[i + 1] = source->starts[i] + datasets[i]->matrix.about.shape[0];
+    return join_obs(source, error);
+}
+
+annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,
+                                     const annfeed_source_options *options, annfeed_source **source,
+                                     annfeed_error *error)
+{
+    static const annfeed_source_options defaults;
+    AF_TRY(AF_NEW(*source, 1, error));
+    annfeed_status status = build(*source, datasets, count, options ? options : &defaults, error);
+    if (status != ANNFEED_OK) {
+        annfeed_source_free(*source);
+        *source = NULL;
+    }
+    return status;
+}
+
+/* Appends dataset handles to `datasets`. */
+static annfeed_status open_path(const char *path, const annfeed_dataset_options *options,
+                                af_buffer *datasets, annfeed_error *error)
+{
+    annfeed_file *file;
+    AF_TRY(annfeed_file_open(path, &file, error));
+    annfeed_status status = ANNFEED_OK;
+    if (file->names.count == 0)
+        status = af_fail(error, ANNFEED_ERROR_FORMAT,
+                         "%s: this collection has no datasets; add data to it first", path);
+    for (size_t i = 0; i < file->names.count && status == ANNFEED_OK; i++) {
+        annfeed_dataset *dataset;
+        AF_CHECK(annfeed_dataset_open(file, i, options, &dataset, error));
+        status = af_buffer_append(datasets, &dataset, sizeof(annfeed_dataset *), error);
+        if (status != ANNFEED_OK)
+            annfeed_dataset_free(dataset);
+    }
+done:
+    annfeed_file_free(file);
+    return status;
+}
+
+annfeed_status annfeed_source_open(const char *const *paths, size_t count,
+                                   const annfeed_dataset_options *dataset_options,
+                                   const annfeed_source_options *options, annfeed_source **source,
+                                   annfeed_error *error)
+{
+    *source = NULL;
+    af_buffer opened = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < count && status == ANNFEED_OK; i++)
+        status = open_path(paths[i], dataset_options, &opened, error);
+    annfeed_dataset **datasets = (annfeed_dataset **)opened.data;
+    size_t dataset_count = opened.size / sizeof(annfeed_dataset *);
+    if (status == ANNFEED_OK)
+        status = annfeed_source_create(datasets, dataset_count, options, source, error);
+    for (size_t i = 0; i < dataset_count; i++)
+        annfeed_dataset_free(datasets[i]);
+    af_buffer_free(&opened);
+    return status;
+}
+
+void annfeed_source_free(annfeed_source *source)
+{
+    if (!source || !af_release(&source->references))
+        return;
+    annfeed_table_free(source->obs);
+    af_stack_free(&source->x);
+    af_genes_free(&source->genes);
+    af_names_free(&source->warnings);
+    for (size_t i = 0; i < source->dataset_count; i++)
+        annfeed_dataset_free(source->datasets[i]);
+    free(source->datasets);
+    free(source->starts);
+    free(source);
+}
+
+annfeed_matrix annfeed_source_matrix(const annfeed_source *source)
+{
+    return source->x.about;
+}
+
+const annfeed_values *annfeed_source_genes(const annfeed_source *source)
+{
+    return source->genes.named ? &source->gene_names : NULL;
+}
+
+const annfeed_table *annfeed_source_obs(const annfeed_source *source)
+{
+    return source->obs;
+}
+
+size_t annfeed_source_warning_count(const annfeed_source *source)
+{
+    return source->warnings.count;
+}
+
+const char *annfeed_source_warning(const annfeed_source *source, size_t index)
+{
+    return index < source->warnings.count ? source->warnings.items[index] : NULL;
+}

@@ -1,0 +1,99 @@
+#include "anndata/sparse.h"
+
+#include <inttypes.h>
+
+#include "array/gather.h"
+#include "array/scatter.h"
+
+static const char *line_noun(const af_matrix *matrix)
+{
+    return matrix->about.layout == ANNFEED_CSC ? "column" : "row";
+}
+
+/* The result lasts until the reader's next use. */
+static annfeed_status read_pointers(af_reader *reader, const af_matrix *matrix,
+                                    const int64_t *lines, int64_t shift, int64_t count,
+                                    const int64_t **pointers, annfeed_error *error)
+{
+    AF_TRY(af_gather(reader, matrix->indptr, lines, shift, count, &reader->gathered, error));
+    af_values_reset(&reader->converted, ANNFEED_INT64);
+    AF_TRY(af_values_resize(&reader->converted, count, error));
+    af_cast(reader->gathered.data.data, reader->gathered.dtype, reader->converted.data.data,
+            ANNFEED_INT64, count);
+    *pointers = (const int64_t *)reader->converted.data.data;
+    return ANNFEED_OK;
+}
+
+static annfeed_status fail_pointer(const af_matrix *matrix, int64_t line, const char *cause,
+                                   annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s %" PRId64 ": indptr %s", matrix->label,
+                   line_noun(matrix), line, cause);
+}
+
+/* A lost chunk of pointers reads as zeros, which look like empty lines. They are real only if
+ * all earlier pointers are zero too and the last is not; a few probes tell. */
+static annfeed_status check_zero_pointer(af_reader *reader, const af_matrix *matrix, int64_t line,
+                                         annfeed_error *error)
+{
+    const int64_t *pointer;
+    for (int64_t distance = 1; distance <= line; distance *= 2) {
+        AF_TRY(read_pointers(reader, matrix, &line, 1 - distance, 1, &pointer, error));
+        if (*pointer != 0)
+            return fail_pointer(matrix, line, "has fallen back to 0", error);
+    }
+    int64_t last = af_line_count(&matrix->about);
+    AF_TRY(read_pointers(reader, matrix, &last, 0, 1, &pointer, error));
+    return *pointer != 0 ? ANNFEED_OK
+                         : fail_pointer(matrix, line, "ends at 0 although there is data", error);
+}
+
+annfeed_status af_sparse_measure(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
+                                 int64_t count, af_row_slot *slots, annfeed_error *error)
+{
+    const int64_t *pointers;
+    AF_TRY(read_pointers(reader, matrix, lines, 0, count, &pointers, error));
+    for (int64_t i = 0; i < count; i++)
+        slots[i].start = pointers[i];
+    AF_TRY(read_pointers(reader, matrix, lines, 1, count, &pointers, error));
+    int64_t last_at_zero = -1;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t start = slots[i].start;
+        int64_t earlier_end = i > 0 && lines[i] != lines[i - 1] ? pointers[i - 1] : 0;
+        if (start < earlier_end || pointers[i] < start)
+            return fail_pointer(matrix, lines[i], "decreases", error);
+        if (lines[i] == 0 && start != 0)
+            return fail_pointer(matrix, 0, "does not start at 0", error);
+        if (pointers[i] > matrix->about.nnz)
+            return fail_pointer(matrix, lines[i], "points past the end of the data", error);
+        slots[i].length = pointers[i] - start;
+        last_at_zero = pointers[i] == 0 ? lines[i] : last_at_zero;
+    }
+    if (last_at_zero >= 0 && matrix->about.nnz > 0)
+        return check_zero_pointer(reader, matrix, last_at_zero, error);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
+                              int64_t count, af_row_slot *slots, annfeed_dtype index_dtype,
+                              af_output output, annfeed_error *error)
+{
+    AF_TRY(af_buffer_resize_items(&reader->pieces, count, sizeof(af_piece), error));
+    af_piece *pieces = (af_piece *)reader->pieces.data;
+    int64_t width = af_line_width(&matrix->about);
+    for (int64_t i = 0; i < count; i++)
+        pieces[i] = (af_piece){slots[i].start, slots[i].length, slots[i].indices,
+                               (af_index_check){.width = width, .previous = -1}};
+    /* All indices, then all values: one array's scratch at a time fits the core's cache. */
+    AF_TRY(af_scatter_indices(reader, matrix->indices, pieces, count,
+                              (af_output){index_dtype, output.streaming}, error));
+    for (int64_t i = 0; i < count; i++) {
+        if (pieces[i].check.out_of_range)
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "%s: %s %" PRId64 ": indices holds an index outside 0 to %" PRId64,
+                           matrix->label, line_noun(matrix), lines[i], width - 1);
+        slots[i].unsorted = pieces[i].check.unsorted;
+        pieces[i].target = slots[i].values;
+    }
+    return af_scatter_items(reader, matrix->values, pieces, count, output, error);
+}

@@ -1,0 +1,28 @@
+/* Reads the lines of a sparse matrix, checking every pointer and index. */
+#ifndef AF_ANNDATA_SPARSE_H
+#define AF_ANNDATA_SPARSE_H
+
+#include "anndata/matrix.h"
+#include "array/reader.h"
+
+/* One row on its way from storage to memory. */
+typedef struct {
+    int64_t start;  /* in the stored data and indices */
+    int64_t length; /* items */
+    void *indices;  /* the targets, set between measuring and reading */
+    void *values;
+    bool unsorted; /* the indices do not strictly ascend */
+} af_row_slot;
+
+/* Sets each slot's start and length. Lines ascend, and may repeat. */
+AF_MUST_USE annfeed_status af_sparse_measure(af_reader *reader, const af_matrix *matrix,
+                                             const int64_t *lines, int64_t count,
+                                             af_row_slot *slots, annfeed_error *error);
+
+/* Writes the measured lines to their targets, and sets `unsorted`. */
+AF_MUST_USE annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix,
+                                          const int64_t *lines, int64_t count, af_row_slot *slots,
+                                          annfeed_dtype index_dtype, af_output output,
+                                          annfeed_error *error);
+
+#endif

@@ -1,0 +1,254 @@
+#include "anndata/stack.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "array/scatter.h"
+#include "kernel/row.h"
+
+/* Dense rows that must be reshaped pass through scratch memory, this much at a time. */
+#define STAGING_BYTES (16 * AF_MIB)
+
+static const char *format_row_shape(const annfeed_matrix *matrix, char *text, size_t size)
+{
+    size_t used = (size_t)snprintf(text, size, "%s", matrix->ndim == 1 ? "a single number" : "");
+    for (int axis = 1; axis < matrix->ndim && used < size; axis++)
+        used += (size_t)snprintf(text + used, size - used, "%s%" PRId64, axis > 1 ? " x " : "",
+                                 matrix->shape[axis]);
+    return text;
+}
+
+static annfeed_matrix joined_form(const af_stack_part *part, int64_t width)
+{
+    annfeed_matrix form = part->matrix->about;
+    if (part->genes)
+        form.shape[1] = width;
+    return form;
+}
+
+static annfeed_status check_row_shape(const af_stack *stack, const af_stack_part *part,
+                                      int64_t width, annfeed_error *error)
+{
+    annfeed_matrix form = joined_form(part, width);
+    if (form.ndim == stack->about.ndim && memcmp(form.shape + 1, stack->about.shape + 1,
+                                                 (size_t)(form.ndim - 1) * sizeof *form.shape) == 0)
+        return ANNFEED_OK;
+    char found[128];
+    char expected[128];
+    return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                   "%s: its rows have shape %s, but those of %s have %s; choose matrices with "
+                   "the same columns",
+                   part->matrix->label, format_row_shape(&form, found, sizeof found),
+                   stack->parts[0].matrix->label,
+                   format_row_shape(&stack->about, expected, sizeof expected));
+}
+
+annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *error)
+{
+    annfeed_matrix *about = &stack->about;
+    *about = joined_form(&stack->parts[0], width);
+    about->shape[0] = about->nnz = 0;
+    bool has_gaps = false;
+    for (const af_stack_part *part = stack->parts; part < stack->parts + stack->part_count;
+         part++) {
+        const annfeed_matrix *own = &part->matrix->about;
+        AF_TRY(check_row_shape(stack, part, width, error));
+        about->layout = own->layout == ANNFEED_DENSE ? about->layout : ANNFEED_CSR;
+        about->dtype = af_dtype_promote(about->dtype, own->dtype);
+        has_gaps |= part->genes && part->genes->kept < width;
+        int64_t stored =
+            own->layout == ANNFEED_DENSE ? own->shape[0] * af_row_items(own) : own->nnz;
+        if (!af_add_fits(about->shape[0], own->shape[0], &about->shape[0]) ||
+            !af_add_fits(about->nnz, stored, &about->nnz))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: its shape is impossibly large",
+                           part->matrix->label);
+    }
+    about->indices_dtype = about->indptr_dtype =
+        about->layout == ANNFEED_CSR && about->shape[1] > INT32_MAX ? ANNFEED_INT64 : ANNFEED_INT32;
+    /* As in anndata.concat, an unmeasured gene is NaN in a dense result and 0 in a sparse one. */
+    if (about->layout == ANNFEED_DENSE && has_gaps) {
+        double missing = NAN;
+        about->dtype = af_dtype_has_nan(about->dtype) ? about->dtype : ANNFEED_FLOAT64;
+        af_cast(&missing, ANNFEED_FLOAT64, stack->fill, about->dtype, 1);
+    }
+    return ANNFEED_OK;
+}
+
+void af_stack_free(af_stack *stack)
+{
+    free(stack->parts);
+    *stack = (af_stack){0};
+}
+
+int64_t af_stack_mean_row_bytes(const af_stack *stack)
+{
+    const annfeed_matrix *about = &stack->about;
+    int64_t size = (int64_t)annfeed_dtype_size(about->dtype);
+    if (about->layout == ANNFEED_DENSE)
+        return af_max(af_row_items(about) * size, 1);
+    int64_t mean_length = af_min(about->nnz / af_max(about->shape[0], 1), INT32_MAX);
+    return (mean_length + 1) * (size + (int64_t)annfeed_dtype_size(about->indices_dtype));
+}
+
+typedef struct {
+    af_reader *reader;
+    const af_stack *stack;
+    const af_stack_part *part;
+    af_row_format format;
+} row_context;
+
+typedef annfeed_status row_step(const row_context *context, const void *dense, af_row_slot *slot,
+                                annfeed_error *error);
+
+/* Reads dense rows into scratch memory and passes each to `step`. */
+static annfeed_status stage_rows(const row_context *context, const af_row_request *request,
+                                 row_step *step, annfeed_error *error)
+{
+    af_reader *reader = context->reader;
+    const af_array *array = context->part->matrix->values;
+    af_output output = {.dtype = context->stack->about.dtype};
+    size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(output.dtype);
+    int64_t group = af_min(request->count, (int64_t)(STAGING_BYTES / (row_bytes + 8)) + 1);
+    AF_TRY(af_buffer_resize_items(&reader->staged_rows, group, row_bytes, error));
+    AF_TRY(af_buffer_resize_items(&reader->staged_targets, group, sizeof(void *), error));
+    void **targets = (void **)reader->staged_targets.data;
+    for (int64_t i = 0; i < group; i++)
+        targets[i] = reader->staged_rows.data + (size_t)i * row_bytes;
+    for (int64_t first = 0; first < request->count; first += group) {
+        int64_t count = af_min(group, request->count - first);
+        AF_TRY(
+            af_scatter_rows(reader, array, request->rows + first, targets, count, output, error));
+        for (int64_t i = 0; i < count; i++)
+            AF_TRY(step(context, targets[i], &request->slots[first + i], error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status count_nonzero(const row_context *context, const void *dense,
+                                    af_row_slot *slot, annfeed_error *error)
+{
+    (void)error;
+    slot->length =
+        af_count_nonzero(dense, context->stack->about.dtype, context->part->matrix->about.shape[1]);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
+                                const af_row_request *request, annfeed_error *error)
+{
+    const af_stack_part *part = &stack->parts[request->part];
+    if (part->matrix->about.layout != ANNFEED_DENSE)
+        return af_sparse_measure(reader, part->matrix, request->rows, request->count,
+                                 request->slots, error);
+    /* Decoding such rows twice keeps a window at its true size. */
+    if (stack->about.layout != ANNFEED_DENSE)
+        return stage_rows(&(row_context){.reader = reader, .stack = stack, .part = part}, request,
+                          count_nonzero, error);
+    int64_t items = af_row_items(&stack->about);
+    for (int64_t i = 0; i < request->count; i++)
+        request->slots[i].length = items;
+    return ANNFEED_OK;
+}
+
+void af_stack_announce(af_reader *reader, const af_stack *stack, const af_row_request *request)
+{
+    enum {
+        BRIDGED_ROWS = 8
+    };
+    const af_matrix *matrix = stack->parts[request->part].matrix;
+    const int64_t *rows = request->rows;
+    for (int64_t first = 0, last = 0; first < request->count; first = ++last) {
+        while (last + 1 < request->count && rows[last + 1] - rows[last] <= BRIDGED_ROWS)
+            last++;
+        if (matrix->about.layout == ANNFEED_DENSE) {
+            af_announce(reader, matrix->values, rows[first], rows[last] + 1);
+            continue;
+        }
+        int64_t end = request->slots[last].start + request->slots[last].length;
+        af_announce(reader, matrix->indices, request->slots[first].start, end);
+        af_announce(reader, matrix->values, request->slots[first].start, end);
+    }
+}
+
+static af_sparse_row row_in_slot(const row_context *context, const af_row_slot *slot)
+{
+    return (af_sparse_row){context->format.index_dtype, context->stack->about.dtype, slot->indices,
+                           slot->values, slot->length};
+}
+
+/* Renumbers and sorts a sparse row in its place. */
+static annfeed_status tidy_row(const row_context *context, af_row_slot *slot, annfeed_error *error)
+{
+    af_sparse_row row = row_in_slot(context, slot);
+    if (context->part->genes)
+        slot->unsorted = !af_row_remap(&row, context->part->genes->targets);
+    if (slot->unsorted && context->format.canonical) {
+        AF_TRY(af_row_canonicalize(&row, &context->reader->sorting, error));
+        slot->unsorted = false;
+    }
+    slot->length = row.length;
+    return ANNFEED_OK;
+}
+
+static annfeed_status sparsify_row(const row_context *context, const void *dense, af_row_slot *slot,
+                                   annfeed_error *error)
+{
+    const af_matrix *matrix = context->part->matrix;
+    af_sparse_row row = row_in_slot(context, slot);
+    if (!af_row_sparsify(dense, matrix->about.shape[1], &row))
+        return af_fail(error, ANNFEED_ERROR_CHANGED,
+                       "%s: it changed while it was read; leave it as it is until the epoch ends",
+                       matrix->label);
+    slot->length = row.length;
+    slot->unsorted = false;
+    return tidy_row(context, slot, error);
+}
+
+static annfeed_status place_columns(const row_context *context, const void *dense,
+                                    af_row_slot *slot, annfeed_error *error)
+{
+    (void)error;
+    const af_stack *stack = context->stack;
+    size_t size = annfeed_dtype_size(stack->about.dtype);
+    if (context->part->genes->kept < slot->length)
+        af_fill_items(slot->values, slot->length, stack->fill, size);
+    af_place_columns(dense, context->part->matrix->about.shape[1], size,
+                     context->part->genes->targets, slot->values);
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_dense(const row_context *context, const af_row_request *request,
+                                 af_output output, annfeed_error *error)
+{
+    if (context->stack->about.layout != ANNFEED_DENSE)
+        return stage_rows(context, request, sparsify_row, error);
+    if (context->part->genes)
+        return stage_rows(context, request, place_columns, error);
+    af_reader *reader = context->reader;
+    AF_TRY(af_buffer_resize_items(&reader->staged_targets, request->count, sizeof(void *), error));
+    void **targets = (void **)reader->staged_targets.data;
+    for (int64_t i = 0; i < request->count; i++)
+        targets[i] = request->slots[i].values;
+    annfeed_status status = af_scatter_rows(reader, context->part->matrix->values, request->rows,
+                                            targets, request->count, output, error);
+    af_finish_streaming();
+    return status;
+}
+
+annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
+                             const af_row_request *request, af_row_format format,
+                             annfeed_error *error)
+{
+    const af_stack_part *part = &stack->parts[request->part];
+    row_context context = {reader, stack, part, format};
+    af_output output = {stack->about.dtype, format.streaming && !part->genes};
+    if (part->matrix->about.layout == ANNFEED_DENSE)
+        return read_dense(&context, request, output, error);
+    annfeed_status status = af_sparse_read(reader, part->matrix, request->rows, request->count,
+                                           request->slots, format.index_dtype, output, error);
+    af_finish_streaming();
+    for (int64_t i = 0; i < request->count && status == ANNFEED_OK; i++)
+        status = tidy_row(&context, &request->slots[i], error);
+    return status;
+}

@@ -1,0 +1,57 @@
+/* Matrices stacked by rows and read as one: one layout, one value type, one set of columns.
+ *
+ * Rows are read in two steps. Measuring tells how much room each needs; the caller then points
+ * each slot at its final place, and reading decodes straight to there. */
+#ifndef AF_ANNDATA_STACK_H
+#define AF_ANNDATA_STACK_H
+
+#include "anndata/genes.h"
+#include "anndata/sparse.h"
+
+typedef struct {
+    const af_matrix *matrix;
+    const af_gene_map *genes; /* NULL when its columns are the stack's */
+} af_stack_part;
+
+typedef struct {
+    annfeed_matrix about;
+    af_stack_part *parts; /* owned; what they point to is borrowed */
+    size_t part_count;
+    uint8_t fill[AF_MAX_ITEM_SIZE]; /* for the dense columns that a part lacks */
+} af_stack;
+
+/* Some rows of one part, numbered within it. They ascend, and may repeat. */
+typedef struct {
+    size_t part;
+    const int64_t *rows;
+    int64_t count;
+    af_row_slot *slots;
+} af_row_request;
+
+typedef struct {
+    annfeed_dtype index_dtype; /* int32 or int64 */
+    bool canonical;            /* sort indices and sum repeats */
+    bool streaming;            /* another core will be the next to read the rows */
+} af_row_format;
+
+/* Works out the rest once `parts` is set. `width` is that of the joined genes, if any part has a
+ * map. */
+AF_MUST_USE annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *error);
+void af_stack_free(af_stack *stack);
+
+/* A guess from the metadata, at least 1. */
+int64_t af_stack_mean_row_bytes(const af_stack *stack);
+
+/* Sets each slot's length to the items it needs room for. */
+AF_MUST_USE annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
+                                            const af_row_request *request, annfeed_error *error);
+
+/* Lets the store start on measured rows. */
+void af_stack_announce(af_reader *reader, const af_stack *stack, const af_row_request *request);
+
+/* A sparse row that loses genes or repeats ends up shorter than measured: its slot says so. */
+AF_MUST_USE annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
+                                         const af_row_request *request, af_row_format format,
+                                         annfeed_error *error);
+
+#endif

@@ -1,0 +1,18 @@
+/* Picks items from a one-dimensional array of numbers or strings. Decoded chunks are kept in the
+ * cache, since a window needs only a sliver of each. Messages name the array. */
+#ifndef AF_ARRAY_GATHER_H
+#define AF_ARRAY_GATHER_H
+
+#include "array/reader.h"
+
+/* Replaces `values` by items positions[i] + shift, in the array's own type. Positions ascend, may
+ * repeat, and lie within the array. */
+AF_MUST_USE annfeed_status af_gather(af_reader *reader, af_array *array, const int64_t *positions,
+                                     int64_t shift, int64_t count, af_values *values,
+                                     annfeed_error *error);
+
+/* Replaces `values` by the whole array, past the cache. */
+AF_MUST_USE annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *values,
+                                       annfeed_error *error);
+
+#endif

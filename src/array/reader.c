@@ -1,0 +1,206 @@
+#include "array/reader.h"
+
+#include <inttypes.h>
+
+#include "kernel/row.h"
+
+enum {
+    FILL_SPAN_ITEMS = 16384
+};
+
+void af_reader_free(af_reader *reader)
+{
+    af_buffer_free(&reader->pieces);
+    af_buffer_free(&reader->staged_rows);
+    af_buffer_free(&reader->staged_targets);
+    af_buffer_free(&reader->sorting);
+    af_values_free(&reader->gathered);
+    af_values_free(&reader->converted);
+    af_decoder_free(reader->decoder);
+    af_buffer_free(&reader->stored);
+    af_buffer_free(&reader->rearranged);
+    *reader = (af_reader){0};
+}
+
+static int64_t stored_items(const af_array *array, int64_t chunk)
+{
+    if (!array->trimmed)
+        return array->chunk_items;
+    int64_t band = chunk / af_array_tiles_per_band(array);
+    int64_t rows = af_min(array->chunk_shape[0], array->shape[0] - band * array->chunk_shape[0]);
+    return array->chunk_items / array->chunk_shape[0] * rows;
+}
+
+static annfeed_status locate(af_reader *reader, const af_array *array, int64_t chunk,
+                             annfeed_error *error)
+{
+    reader->array = array;
+    reader->span = (af_span){.dtype = array->dtype};
+    reader->place.skipped_codecs = 0;
+    return array->backend->locate(array, chunk, &reader->tally, &reader->place, error);
+}
+
+/* Gets the located chunk's stored bytes, unless it turns out to be absent. */
+static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encoded,
+                            annfeed_error *error)
+{
+    const af_array *array = reader->array;
+    af_chunk_place *place = &reader->place;
+    if (!reader->decoder)
+        AF_TRY(af_decoder_create(&reader->decoder, error));
+    if (place->kind == AF_CHUNK_STORED) {
+        AF_TRY(af_object_read_into(&place->object, place->offset, place->size, &reader->stored,
+                                   &reader->tally, error));
+    } else if (place->kind == AF_CHUNK_FETCHED) {
+        AF_TRY(array->backend->fetch(array, chunk, place, &reader->stored, error));
+        reader->tally.bytes += place->kind == AF_CHUNK_ABSENT ? 0 : (int64_t)reader->stored.size;
+    }
+    size_t size = (size_t)stored_items(array, chunk) * array->stored_item_size;
+    *encoded = (af_encoded){
+        .chain = &array->codecs,
+        .skipped = place->skipped_codecs,
+        .stored = af_buffer_bytes(&reader->stored),
+        .decoded_size = array->stored_item_size ? size : AF_SIZE_UNKNOWN,
+    };
+    return ANNFEED_OK;
+}
+
+static annfeed_status decode_whole(af_reader *reader, const af_encoded *encoded, af_bytes *decoded,
+                                   annfeed_error *error)
+{
+    if (reader->place.kind != AF_CHUNK_IN_MEMORY)
+        return af_decode(reader->decoder, encoded, decoded, error);
+    *decoded = (af_bytes){reader->place.memory, encoded->decoded_size};
+    return ANNFEED_OK;
+}
+
+static void reverse_bytes(uint8_t *bytes, size_t size)
+{
+    for (size_t low = 0, high = size - 1; low < high; low++, high--) {
+        uint8_t byte = bytes[low];
+        bytes[low] = bytes[high];
+        bytes[high] = byte;
+    }
+}
+
+/* Turns records, foreign byte order and permuted axes into native numbers in C order. */
+static void rearrange(const af_array *array, const uint8_t *stored, int64_t count, uint8_t *items)
+{
+    size_t strides[ANNFEED_MAX_DIMS] = {0};
+    size_t stride = array->stored_item_size;
+    for (int i = array->ndim - 1; i >= 0; i--) {
+        int axis = array->transposed ? array->axis_order[i] : i;
+        strides[axis] = stride;
+        stride *= (size_t)array->chunk_shape[axis];
+    }
+    size_t size = annfeed_dtype_size(array->dtype);
+    size_t part = af_dtype_kind(array->dtype) == 'c' ? size / 2 : size;
+    int64_t position[ANNFEED_MAX_DIMS] = {0};
+    size_t offset = array->field_offset;
+    for (int64_t i = 0; i < count; i++, items += size) {
+        memcpy(items, stored + offset, size);
+        for (size_t at = 0; array->big_endian && at < size; at += part)
+            reverse_bytes(items + at, part);
+        for (int axis = array->ndim - 1; axis >= 0; axis--) {
+            offset += strides[axis];
+            if (++position[axis] < array->chunk_shape[axis])
+                break;
+            offset -= strides[axis] * (size_t)position[axis];
+            position[axis] = 0;
+        }
+    }
+}
+
+static annfeed_status open_whole(af_reader *reader, const af_encoded *encoded, int64_t count,
+                                 annfeed_error *error)
+{
+    const af_array *array = reader->array;
+    af_bytes decoded;
+    AF_TRY(decode_whole(reader, encoded, &decoded, error));
+    if (!af_array_is_native(array)) {
+        AF_TRY(af_buffer_resize_items(&reader->rearranged, count, annfeed_dtype_size(array->dtype),
+                                      error));
+        rearrange(array, decoded.data, count, reader->rearranged.data);
+        decoded = af_buffer_bytes(&reader->rearranged);
+    }
+    reader->method = AF_READ_WHOLE;
+    reader->span.items = decoded.data;
+    reader->span.count = count;
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_fill(af_reader *reader, int64_t end, annfeed_error *error)
+{
+    size_t size = annfeed_dtype_size(reader->array->dtype);
+    int64_t count = af_min(end, FILL_SPAN_ITEMS);
+    AF_TRY(af_buffer_resize_items(&reader->rearranged, count, size, error));
+    af_fill_items(reader->rearranged.data, count, reader->array->fill, size);
+    reader->method = AF_READ_FILL;
+    reader->span.items = reader->rearranged.data;
+    reader->span.count = count;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t chunk, int64_t end,
+                              annfeed_error *error)
+{
+    AF_TRY(locate(reader, array, chunk, error));
+    int64_t count = stored_items(array, chunk);
+    if (reader->place.kind == AF_CHUNK_STORED && af_array_is_raw(array)) {
+        uint64_t size = (uint64_t)count * array->stored_item_size;
+        if (reader->place.size != size)
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "it has %" PRIu64 " bytes instead of %" PRIu64, reader->place.size,
+                           size);
+        reader->method = AF_READ_RAW;
+        return ANNFEED_OK;
+    }
+    af_encoded encoded;
+    AF_TRY(fetch(reader, chunk, &encoded, error));
+    if (reader->place.kind == AF_CHUNK_ABSENT)
+        return open_fill(reader, end, error);
+    if (reader->place.kind == AF_CHUNK_IN_MEMORY || !af_array_is_native(array))
+        return open_whole(reader, &encoded, count, error);
+    reader->method = AF_READ_SPANS;
+    return af_decode_begin(reader->decoder, &encoded, array->dtype, end, error);
+}
+
+static annfeed_status read_raw(af_reader *reader, int64_t item, int64_t until, annfeed_error *error)
+{
+    size_t size = reader->array->stored_item_size;
+    int64_t count = af_min(until - item, (int64_t)(AF_RAW_READ_BYTES / size));
+    AF_TRY(af_object_read_into(&reader->place.object, reader->place.offset + (uint64_t)item * size,
+                               (uint64_t)count * size, &reader->stored, &reader->tally, error));
+    reader->span.items = reader->stored.data;
+    reader->span.first = item;
+    reader->span.count = count;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until, annfeed_error *error)
+{
+    if (reader->method == AF_READ_RAW)
+        return read_raw(reader, item, until, error);
+    if (reader->method == AF_READ_SPANS)
+        return af_decode_span(reader->decoder, item, &reader->span, error);
+    if (reader->method == AF_READ_FILL)
+        reader->span.first = item;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_reader_strings(af_reader *reader, const af_array *array, int64_t chunk,
+                                 int64_t count, af_values *strings, annfeed_error *error)
+{
+    af_encoded encoded;
+    AF_TRY(locate(reader, array, chunk, error));
+    AF_TRY(fetch(reader, chunk, &encoded, error));
+    if (reader->place.kind != AF_CHUNK_ABSENT) {
+        af_bytes decoded;
+        AF_TRY(decode_whole(reader, &encoded, &decoded, error));
+        return array->backend->parse_strings(array, decoded, count, &reader->tally, strings, error);
+    }
+    const char *fill = array->fill_string ? array->fill_string : "";
+    for (int64_t i = 0; i < count; i++)
+        AF_TRY(af_values_append(strings, af_text_bytes(fill), error));
+    return ANNFEED_OK;
+}

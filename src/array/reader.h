@@ -1,0 +1,53 @@
+/* Reads one chunk at a time, as spans of items. A reader belongs to one thread, and holds all the
+ * scratch memory that reading needs. Messages do not name the array or the chunk. */
+#ifndef AF_ARRAY_READER_H
+#define AF_ARRAY_READER_H
+
+#include "array/array.h"
+
+/* The zero value is ready. */
+typedef struct {
+    af_read_tally tally;
+    af_span span; /* the result of af_reader_seek */
+
+    /* For the functions built on a reader. */
+    af_buffer pieces;
+    af_buffer staged_rows;
+    af_buffer staged_targets;
+    af_buffer sorting;
+    af_values gathered;
+    af_values converted;
+
+    /* The open chunk. */
+    const af_array *array;
+    af_chunk_place place;
+    enum {
+        AF_READ_FILL,
+        AF_READ_RAW,
+        AF_READ_SPANS,
+        AF_READ_WHOLE
+    } method;
+    af_decoder *decoder;
+    af_buffer stored;
+    af_buffer rearranged;
+} af_reader;
+
+/* How much of an uncompressed chunk is read at once: small enough to stay in the core's cache. */
+#define AF_RAW_READ_BYTES (256 * AF_KIB)
+
+void af_reader_free(af_reader *reader);
+
+/* Opens a chunk of numbers. No item from `end` on will be asked for. */
+AF_MUST_USE annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t chunk,
+                                          int64_t end, annfeed_error *error);
+
+/* Makes reader->span hold `item`. Where there is a choice, it reads no further than `until`. */
+AF_MUST_USE annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until,
+                                          annfeed_error *error);
+
+/* Appends the first `count` strings of a chunk. */
+AF_MUST_USE annfeed_status af_reader_strings(af_reader *reader, const af_array *array,
+                                             int64_t chunk, int64_t count, af_values *strings,
+                                             annfeed_error *error);
+
+#endif

@@ -1,0 +1,251 @@
+#include "array/scatter.h"
+
+#include <inttypes.h>
+
+/* Reading across a gap this small costs less than a second system call. */
+#define BRIDGED_GAP_BYTES (16 * AF_KIB)
+
+typedef struct {
+    af_reader *reader;
+    const af_array *array;
+    af_output output;
+    bool indices;
+} scatter;
+
+/* The pieces that remain, numbered so that the open chunk starts at `base`. */
+typedef struct {
+    af_piece *next;
+    af_piece *end;
+    int64_t base;
+} piece_queue;
+
+static int64_t piece_end(const af_piece *piece)
+{
+    return piece->first + piece->count;
+}
+
+/* Drops the pieces that are done by `position`; returns the next item wanted, or INT64_MAX. */
+static int64_t next_wanted(piece_queue *queue, int64_t position)
+{
+    while (queue->next < queue->end &&
+           (queue->next->count == 0 || piece_end(queue->next) <= position))
+        queue->next++;
+    return queue->next < queue->end ? af_max(position, queue->next->first) : INT64_MAX;
+}
+
+/* Where the wanted items end, before `limit` and before any gap longer than `gap`. */
+static int64_t wanted_end(const piece_queue *queue, int64_t limit, int64_t gap)
+{
+    int64_t end = piece_end(queue->next);
+    for (const af_piece *piece = queue->next + 1;
+         piece < queue->end && piece->first < limit && piece->first - end <= gap; piece++)
+        end = piece_end(piece);
+    return af_min(end, limit);
+}
+
+static void copy_overlaps(const scatter *job, const piece_queue *queue, int64_t first, int64_t end)
+{
+    const af_span *span = &job->reader->span;
+    size_t size = annfeed_dtype_size(job->output.dtype);
+    for (af_piece *piece = queue->next; piece < queue->end && piece->first < end; piece++) {
+        int64_t from = af_max(piece->first, first);
+        int64_t count = af_min(piece_end(piece), end) - from;
+        if (count <= 0)
+            continue;
+        void *target = (uint8_t *)piece->target + (size_t)(from - piece->first) * size;
+        if (job->indices)
+            af_copy_indices(span, from - queue->base, count, target, job->output, &piece->check);
+        else
+            af_copy_items(span, from - queue->base, count, target, job->output);
+    }
+}
+
+/* Goes span by span, not piece by piece, so that repeated rows cost no second decoding. */
+static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue *queue,
+                                 annfeed_error *error)
+{
+    af_reader *reader = job->reader;
+    int64_t base = queue->base;
+    size_t size = annfeed_dtype_size(job->array->dtype);
+    int64_t end = wanted_end(queue, base + job->array->chunk_items, INT64_MAX);
+    AF_TRY(af_reader_open(reader, job->array, chunk, end - base, error));
+    for (int64_t position = next_wanted(queue, base); position < end;) {
+        int64_t until = end;
+        if (reader->method == AF_READ_RAW)
+            until = wanted_end(queue, af_min(end, position + (int64_t)(AF_RAW_READ_BYTES / size)),
+                               (int64_t)(BRIDGED_GAP_BYTES / size));
+        AF_TRY(af_reader_seek(reader, position - base, until - base, error));
+        int64_t span_end = af_min(base + reader->span.first + reader->span.count, end);
+        copy_overlaps(job, queue, position, span_end);
+        position = next_wanted(queue, span_end);
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status copy_chunk(const scatter *job, int64_t chunk, piece_queue *queue,
+                                 annfeed_error *error)
+{
+    return af_in_context(copy_spans(job, chunk, queue, error), error, "%s: chunk %" PRId64,
+                         job->array->label, chunk);
+}
+
+static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64_t count,
+                                     annfeed_error *error)
+{
+    piece_queue queue = {pieces, pieces + count, 0};
+    int64_t chunk_items = job->array->chunk_items;
+    for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX;
+         position = next_wanted(&queue, queue.base + chunk_items)) {
+        queue.base = position - position % chunk_items;
+        AF_TRY(copy_chunk(job, position / chunk_items, &queue, error));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_scatter_items(af_reader *reader, const af_array *array, af_piece *pieces,
+                                int64_t count, af_output output, annfeed_error *error)
+{
+    return scatter_pieces(&(scatter){reader, array, output, false}, pieces, count, error);
+}
+
+annfeed_status af_scatter_indices(af_reader *reader, const af_array *array, af_piece *pieces,
+                                  int64_t count, af_output output, annfeed_error *error)
+{
+    return scatter_pieces(&(scatter){reader, array, output, true}, pieces, count, error);
+}
+
+annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first, int64_t count,
+                             annfeed_dtype dtype, void *target, annfeed_error *error)
+{
+    af_piece piece = {.first = first, .count = count, .target = target};
+    return af_scatter_items(reader, array, &piece, 1, (af_output){.dtype = dtype}, error);
+}
+
+/* One chunk's share of a row: equal runs of items that are contiguous in both. */
+typedef struct {
+    int64_t origin[ANNFEED_MAX_DIMS];
+    int64_t extent[ANNFEED_MAX_DIMS];
+    int run_axis; /* the axes from here on lie within a run */
+    int64_t run_items;
+    int64_t run_count;
+} tile;
+
+static tile describe_tile(const af_array *array, int64_t number)
+{
+    tile result = {.run_axis = array->ndim, .run_items = 1, .run_count = 1};
+    bool contiguous = true;
+    for (int axis = array->ndim - 1; axis > 0; axis--) {
+        int64_t length = array->chunk_shape[axis];
+        result.origin[axis] = number % array->grid[axis] * length;
+        result.extent[axis] = af_min(length, array->shape[axis] - result.origin[axis]);
+        number /= array->grid[axis];
+        *(contiguous ? &result.run_items : &result.run_count) *= result.extent[axis];
+        result.run_axis = contiguous ? axis : result.run_axis;
+        contiguous &= length == array->shape[axis];
+    }
+    return result;
+}
+
+/* The offsets of a run within its row of the chunk, and within the array's row. */
+static void place_run(const af_array *array, const tile *part, int64_t run, int64_t *in_chunk,
+                      int64_t *in_row)
+{
+    *in_chunk = *in_row = 0;
+    for (int64_t axis = array->ndim - 1, chunk_stride = 1, row_stride = 1; axis > 0; axis--) {
+        int64_t step = 0;
+        if (axis < part->run_axis) {
+            step = run % part->extent[axis];
+            run /= part->extent[axis];
+        }
+        *in_chunk += step * chunk_stride;
+        *in_row += (part->origin[axis] + step) * row_stride;
+        chunk_stride *= array->chunk_shape[axis];
+        row_stride *= array->shape[axis];
+    }
+}
+
+/* All the rows are in one band, the chunks that share their rows. */
+static annfeed_status scatter_tile(const scatter *job, int64_t number, const int64_t *rows,
+                                   void *const *targets, int64_t count, annfeed_error *error)
+{
+    const af_array *array = job->array;
+    tile part = describe_tile(array, number);
+    AF_TRY(af_buffer_resize_items(&job->reader->pieces, count,
+                                  (size_t)part.run_count * sizeof(af_piece), error));
+    af_piece *pieces = (af_piece *)job->reader->pieces.data;
+    piece_queue queue = {pieces, pieces, 0};
+    int64_t band = rows[0] / array->chunk_shape[0];
+    int64_t chunk_row_items = array->chunk_items / array->chunk_shape[0];
+    size_t size = annfeed_dtype_size(job->output.dtype);
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && rows[end] == rows[first])
+            end++;
+        int64_t row_start = (rows[first] - band * array->chunk_shape[0]) * chunk_row_items;
+        for (int64_t run = 0; run < part.run_count; run++) {
+            int64_t in_chunk;
+            int64_t in_row;
+            place_run(array, &part, run, &in_chunk, &in_row);
+            for (int64_t i = first; i < end; i++)
+                *queue.end++ = (af_piece){.first = row_start + in_chunk,
+                                          .count = part.run_items,
+                                          .target = (uint8_t *)targets[i] + (size_t)in_row * size};
+        }
+    }
+    return copy_chunk(job, band * af_array_tiles_per_band(array) + number, &queue, error);
+}
+
+annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const int64_t *rows,
+                               void *const *targets, int64_t count, af_output output,
+                               annfeed_error *error)
+{
+    scatter job = {reader, array, output, false};
+    int64_t band_rows = array->chunk_shape[0];
+    int64_t tiles = af_array_tiles_per_band(array);
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        int64_t band_end = rows[first] - rows[first] % band_rows + band_rows;
+        while (end < count && rows[end] < band_end)
+            end++;
+        for (int64_t number = 0; number < tiles; number++)
+            AF_TRY(scatter_tile(&job, number, rows + first, targets + first, end - first, error));
+    }
+    return ANNFEED_OK;
+}
+
+static bool continues(const af_chunk_place *range, const af_chunk_place *place)
+{
+    uint64_t end = range->offset + range->size;
+    return place->offset >= end && place->offset - end <= BRIDGED_GAP_BYTES &&
+           strcmp(place->object.key, range->object.key) == 0;
+}
+
+void af_announce(af_reader *reader, const af_array *array, int64_t first, int64_t end)
+{
+    int64_t band_rows = array->chunk_shape[0];
+    int64_t tiles = af_array_tiles_per_band(array);
+    int64_t end_chunk = first < end ? af_divide_up(end, band_rows) * tiles : 0;
+    af_chunk_place range = {.kind = AF_CHUNK_ABSENT};
+    af_chunk_place *place = &reader->place;
+    for (int64_t chunk = first / band_rows * tiles; chunk < end_chunk; chunk++) {
+        if (array->backend->locate(array, chunk, &reader->tally, place, NULL) != ANNFEED_OK)
+            break;
+        if (place->kind != AF_CHUNK_STORED)
+            continue;
+        if (af_array_is_raw(array)) {
+            int64_t origin = chunk / tiles * band_rows;
+            int64_t skipped = af_max(first - origin, 0);
+            uint64_t row_bytes =
+                (uint64_t)(array->chunk_items / band_rows) * array->stored_item_size;
+            place->offset += (uint64_t)skipped * row_bytes;
+            place->size = (uint64_t)(af_min(end - origin, band_rows) - skipped) * row_bytes;
+        }
+        if (range.kind == AF_CHUNK_STORED && continues(&range, place)) {
+            range.size = place->offset + place->size - range.offset;
+            continue;
+        }
+        if (range.kind == AF_CHUNK_STORED)
+            af_object_announce(&range.object, range.offset, range.size);
+        range = *place;
+    }
+    if (range.kind == AF_CHUNK_STORED)
+        af_object_announce(&range.object, range.offset, range.size);
+}

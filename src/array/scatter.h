@@ -1,0 +1,41 @@
+/* Reads chosen parts of an array straight to their targets, decoding each chunk once. Messages
+ * name the array. */
+#ifndef AF_ARRAY_SCATTER_H
+#define AF_ARRAY_SCATTER_H
+
+#include "array/reader.h"
+
+/* A run of items and where it goes. */
+typedef struct {
+    int64_t first;
+    int64_t count;
+    void *target;
+    af_index_check check; /* used when reading column indices */
+} af_piece;
+
+/* For one-dimensional arrays. The pieces lie within the array, in an order in which neither their
+ * starts nor their ends decrease; they may repeat or be empty. */
+AF_MUST_USE annfeed_status af_scatter_items(af_reader *reader, const af_array *array,
+                                            af_piece *pieces, int64_t count, af_output output,
+                                            annfeed_error *error);
+
+/* The same for column indices: the findings on each piece are left in its `check`. */
+AF_MUST_USE annfeed_status af_scatter_indices(af_reader *reader, const af_array *array,
+                                              af_piece *pieces, int64_t count, af_output output,
+                                              annfeed_error *error);
+
+/* Writes row rows[i] of an array of any shape to targets[i]. Rows ascend, and may repeat. */
+AF_MUST_USE annfeed_status af_scatter_rows(af_reader *reader, const af_array *array,
+                                           const int64_t *rows, void *const *targets, int64_t count,
+                                           af_output output, annfeed_error *error);
+
+/* Reads items first .. first + count - 1 of a one-dimensional array. */
+AF_MUST_USE annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first,
+                                         int64_t count, annfeed_dtype dtype, void *target,
+                                         annfeed_error *error);
+
+/* Tells the store, in merged ranges, that first .. end - 1 on the first axis will be read soon.
+ * Whatever goes wrong is left for that read to report. */
+void af_announce(af_reader *reader, const af_array *array, int64_t first, int64_t end);
+
+#endif

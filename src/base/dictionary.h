@@ -1,0 +1,24 @@
+/* A set of strings or numbers that numbers its keys in the order they were added. */
+#ifndef AF_BASE_DICTIONARY_H
+#define AF_BASE_DICTIONARY_H
+
+#include "base/values.h"
+
+/* The zero value with keys.dtype set is an empty dictionary. */
+typedef struct {
+    af_values keys;
+    int32_t *slots; /* a key's number + 1, or 0 */
+    size_t slot_count;
+} af_dictionary;
+
+/* The key's number, or -1. */
+int32_t af_dictionary_find(const af_dictionary *dictionary, af_bytes key);
+
+/* Adds the key unless it is there. `number` may be NULL. */
+AF_MUST_USE annfeed_status af_dictionary_add(af_dictionary *dictionary, af_bytes key,
+                                             int32_t *number, annfeed_error *error);
+AF_MUST_USE annfeed_status af_dictionary_add_all(af_dictionary *dictionary,
+                                                 const annfeed_values *keys, annfeed_error *error);
+void af_dictionary_free(af_dictionary *dictionary);
+
+#endif

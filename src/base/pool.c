@@ -1,0 +1,110 @@
+#include "base/pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "base/memory.h"
+
+typedef struct {
+    af_pool *pool;
+    pthread_t thread;
+} worker;
+
+struct af_pool {
+    pthread_mutex_t mutex;
+    pthread_cond_t has_work;
+    af_job *queue; /* jobs with tasks to start, by priority */
+    bool stopping;
+    int worker_count;
+    worker *workers;
+};
+
+static void *work(void *argument)
+{
+    worker *self = argument;
+    af_pool *pool = self->pool;
+    int number = (int)(self - pool->workers);
+    pthread_mutex_lock(&pool->mutex);
+    while (!pool->stopping) {
+        af_job *job = pool->queue;
+        if (!job) {
+            pthread_cond_wait(&pool->has_work, &pool->mutex);
+            continue;
+        }
+        int64_t task = job->started++;
+        if (job->started == job->task_count)
+            pool->queue = job->next;
+        pthread_mutex_unlock(&pool->mutex);
+        job->run(job->context, task, number);
+        pthread_mutex_lock(&pool->mutex);
+        if (++job->ended == job->task_count) {
+            pthread_mutex_unlock(&pool->mutex);
+            job->finish(job->context, number);
+            pthread_mutex_lock(&pool->mutex);
+        }
+    }
+    pthread_mutex_unlock(&pool->mutex);
+    return NULL;
+}
+
+static annfeed_status start_workers(af_pool *pool, int threads, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(pool->workers, threads, error));
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before); /* new threads inherit the mask */
+    int failure = 0;
+    while (pool->worker_count < threads && !failure) {
+        worker *next = &pool->workers[pool->worker_count];
+        next->pool = pool;
+        failure = pthread_create(&next->thread, NULL, work, next);
+        pool->worker_count += !failure;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure)
+        return af_fail_system(error, failure, "cannot start %d threads; ask for fewer", threads);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_pool_create(int threads, af_pool **pool, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*pool, 1, error));
+    pthread_mutex_init(&(*pool)->mutex, NULL);
+    pthread_cond_init(&(*pool)->has_work, NULL);
+    annfeed_status status = start_workers(*pool, threads, error);
+    if (status != ANNFEED_OK) {
+        af_pool_free(*pool);
+        *pool = NULL;
+    }
+    return status;
+}
+
+void af_pool_submit(af_pool *pool, af_job *job)
+{
+    pthread_mutex_lock(&pool->mutex);
+    job->started = job->ended = 0;
+    af_job **place = &pool->queue;
+    while (*place && (*place)->priority <= job->priority)
+        place = &(*place)->next;
+    job->next = *place;
+    *place = job;
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+void af_pool_free(af_pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->mutex);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->mutex);
+    for (int i = 0; i < pool->worker_count; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    pthread_cond_destroy(&pool->has_work);
+    pthread_mutex_destroy(&pool->mutex);
+    free(pool->workers);
+    free(pool);
+}

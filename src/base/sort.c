@@ -1,0 +1,73 @@
+#include "base/sort.h"
+
+#include "base/arithmetic.h"
+#include "base/memory.h"
+
+enum {
+    DIGIT_BITS = 11,
+    DIGIT_COUNT = 1 << DIGIT_BITS
+};
+
+typedef struct {
+    int64_t *keys;
+    int64_t *origins;
+} keyed;
+
+static void sort_by_digit(keyed from, keyed to, int64_t count, int shift)
+{
+    int64_t places[DIGIT_COUNT] = {0};
+    for (int64_t i = 0; i < count; i++)
+        places[(from.keys[i] >> shift) % DIGIT_COUNT]++;
+    for (int64_t digit = 0, total = 0; digit < DIGIT_COUNT; digit++) {
+        total += places[digit];
+        places[digit] = total - places[digit];
+    }
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = places[(from.keys[i] >> shift) % DIGIT_COUNT]++;
+        to.keys[place] = from.keys[i];
+        to.origins[place] = from.origins[i];
+    }
+}
+
+annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count, annfeed_error *error)
+{
+    int64_t largest = 0;
+    bool sorted = true;
+    for (int64_t i = 0; i < count; i++) {
+        origins[i] = i;
+        sorted &= keys[i] >= largest;
+        largest = af_max(largest, keys[i]);
+    }
+    if (sorted)
+        return ANNFEED_OK;
+
+    int64_t *spare;
+    AF_TRY(AF_NEW(spare, 2 * count, error));
+    keyed from = {keys, origins};
+    keyed to = {spare, spare + count};
+    for (int shift = 0; shift < 63 && largest >> shift; shift += DIGIT_BITS) {
+        sort_by_digit(from, to, count, shift);
+        keyed result = to;
+        to = from;
+        from = result;
+    }
+    if (from.keys != keys) {
+        memcpy(keys, from.keys, (size_t)count * sizeof *keys);
+        memcpy(origins, from.origins, (size_t)count * sizeof *origins);
+    }
+    free(spare);
+    return ANNFEED_OK;
+}
+
+int64_t af_find_interval(const int64_t *sorted, int64_t count, int64_t value)
+{
+    int64_t low = 0;
+    while (count - low > 1) {
+        int64_t middle = low + (count - low) / 2;
+        if (sorted[middle] <= value)
+            low = middle;
+        else
+            count = middle;
+    }
+    return low;
+}

@@ -1,0 +1,14 @@
+/* Sorting by integer keys. */
+#ifndef AF_BASE_SORT_H
+#define AF_BASE_SORT_H
+
+#include "base/error.h"
+
+/* Sorts non-negative keys, stably, and sets origins[i] to where the key now at i was before. */
+AF_MUST_USE annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count,
+                                        annfeed_error *error);
+
+/* The last i in [0, count) with sorted[i] <= value; sorted[0] must qualify. */
+int64_t af_find_interval(const int64_t *sorted, int64_t count, int64_t value);
+
+#endif

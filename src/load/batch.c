@@ -1,0 +1,111 @@
+#include "load/batch.h"
+
+enum {
+    ALIGNMENT = 64
+};
+
+annfeed_status af_labels_create(int64_t capacity, af_labels **labels, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*labels, 1, error));
+    return AF_NEW((*labels)->rows, capacity, error);
+}
+
+void af_labels_release(af_labels *labels)
+{
+    if (labels && af_release(&labels->references)) {
+        annfeed_frame_free(labels->obs);
+        free(labels->rows);
+        free(labels);
+    }
+}
+
+static size_t array_bytes(int64_t count, annfeed_dtype dtype)
+{
+    return af_round_up((size_t)count * annfeed_dtype_size(dtype), ALIGNMENT);
+}
+
+size_t af_batch_bytes(const annfeed_matrix *matrix)
+{
+    size_t values = array_bytes(matrix->nnz, matrix->dtype);
+    if (matrix->layout == ANNFEED_DENSE)
+        return values;
+    return values + array_bytes(matrix->nnz, matrix->indices_dtype) +
+           array_bytes(matrix->shape[0] + 1, matrix->indptr_dtype);
+}
+
+void af_batch_place(annfeed_matrix *matrix, uint8_t *memory, af_row_slot *slots,
+                    const int64_t *slot_of_row)
+{
+    uint8_t *values = matrix->values = memory;
+    uint8_t *indices = memory + array_bytes(matrix->nnz, matrix->dtype);
+    size_t value_size = annfeed_dtype_size(matrix->dtype);
+    size_t index_size = 0;
+    if (matrix->layout != ANNFEED_DENSE) {
+        index_size = annfeed_dtype_size(matrix->indices_dtype);
+        matrix->indices = indices;
+        matrix->indptr = indices + array_bytes(matrix->nnz, matrix->indices_dtype);
+    }
+    for (int64_t row = 0; row < matrix->shape[0]; row++) {
+        af_row_slot *slot = &slots[slot_of_row[row]];
+        slot->values = values;
+        slot->indices = indices;
+        values += (size_t)slot->length * value_size;
+        indices += (size_t)slot->length * index_size;
+    }
+}
+
+static void set_pointer(annfeed_matrix *matrix, int64_t row, int64_t value)
+{
+    if (matrix->indptr_dtype == ANNFEED_INT32)
+        ((int32_t *)matrix->indptr)[row] = (int32_t)value;
+    else
+        ((int64_t *)matrix->indptr)[row] = value;
+}
+
+void af_batch_seal(annfeed_matrix *matrix, const af_row_slot *slots, const int64_t *slot_of_row)
+{
+    size_t value_size = annfeed_dtype_size(matrix->dtype);
+    size_t index_size = annfeed_dtype_size(matrix->indices_dtype);
+    size_t nnz = 0;
+    matrix->canonical = true;
+    set_pointer(matrix, 0, 0);
+    for (int64_t row = 0; row < matrix->shape[0]; row++) {
+        const af_row_slot *slot = &slots[slot_of_row[row]];
+        uint8_t *values = (uint8_t *)matrix->values + nnz * value_size;
+        size_t length = (size_t)slot->length;
+        if (values != slot->values) {
+            memmove(values, slot->values, length * value_size);
+            memmove((uint8_t *)matrix->indices + nnz * index_size, slot->indices,
+                    length * index_size);
+        }
+        nnz += length;
+        set_pointer(matrix, row + 1, (int64_t)nnz);
+        matrix->canonical &= !slot->unsorted;
+    }
+    matrix->nnz = (int64_t)nnz;
+}
+
+const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch)
+{
+    return &batch->matrix;
+}
+
+const int64_t *annfeed_batch_rows(const annfeed_batch *batch)
+{
+    return batch->labels->rows + batch->offset;
+}
+
+annfeed_window annfeed_batch_window(const annfeed_batch *batch)
+{
+    const af_labels *labels = batch->labels;
+    return (annfeed_window){batch->offset, labels->row_count, labels->rows, labels->obs};
+}
+
+void annfeed_batch_free(annfeed_batch *batch)
+{
+    if (!batch)
+        return;
+    af_slab_release(batch->slab);
+    af_labels_release(batch->labels);
+    free(batch);
+}

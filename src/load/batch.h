@@ -1,0 +1,40 @@
+/* A batch: where its arrays lie in a slab, and what it shares with the rest of its window. */
+#ifndef AF_LOAD_BATCH_H
+#define AF_LOAD_BATCH_H
+
+#include "anndata/sparse.h"
+#include "annfeed/loader.h"
+#include "load/slab.h"
+
+/* A window's row numbers and obs, in the order they are handed out. */
+typedef struct {
+    af_references references;
+    int64_t row_count;
+    int64_t *rows;
+    annfeed_frame *obs;
+} af_labels;
+
+struct annfeed_batch {
+    annfeed_matrix matrix;
+    af_slab *slab;
+    af_labels *labels;
+    int64_t offset; /* within the window */
+};
+
+/* With room for `capacity` rows. */
+AF_MUST_USE annfeed_status af_labels_create(int64_t capacity, af_labels **labels,
+                                            annfeed_error *error);
+void af_labels_release(af_labels *labels); /* accepts NULL */
+
+/* The room that a batch's arrays take, given its shape, types and nnz. */
+size_t af_batch_bytes(const annfeed_matrix *matrix);
+
+/* Puts the arrays at `memory`, and points the slot of each row at its place in them. Row i has
+ * slots[slot_of_row[i]]. */
+void af_batch_place(annfeed_matrix *matrix, uint8_t *memory, af_row_slot *slots,
+                    const int64_t *slot_of_row);
+
+/* Once the rows are read: writes the row pointers, closing the gaps behind rows that shrank. */
+void af_batch_seal(annfeed_matrix *matrix, const af_row_slot *slots, const int64_t *slot_of_row);
+
+#endif

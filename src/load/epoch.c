@@ -1,0 +1,350 @@
+/* Drives windows through their steps on a thread pool, and hands out their batches in order. */
+#include <inttypes.h>
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/pool.h"
+#include "base/system.h"
+#include "load/window.h"
+#include "sample/plan.h"
+
+enum {
+    WINDOWS_HELD = 2
+};
+
+typedef enum {
+    ARRANGE,
+    MEASURE,
+    LAY_OUT,
+    FILL,
+    SEAL,
+    STEP_COUNT
+} step_id;
+
+/* A place for one window. Workers own it from its start until `built`; the consumer after that. */
+typedef struct {
+    annfeed_epoch *epoch;
+    af_window window;
+    int64_t number;
+    af_job job;
+    step_id step;
+    atomic_bool failed;
+    annfeed_error error;
+    bool built; /* under the epoch's mutex */
+} bay;
+
+struct annfeed_epoch {
+    annfeed_loader *loader;
+    annfeed_plan *plan; /* or NULL */
+    pid_t process;
+    af_pool *pool;
+    af_reader *readers; /* one for each worker */
+    pthread_mutex_t mutex;
+    pthread_cond_t window_built;
+
+    bay bays[WINDOWS_HELD];
+    int64_t started;    /* windows */
+    int64_t consumed;   /* windows whose last batch has been handed out */
+    int64_t next_batch; /* of the window after those */
+    int64_t returned_at;
+};
+
+static annfeed_status draw_rows(bay *place, annfeed_error *error)
+{
+    const annfeed_plan *plan = place->epoch->plan;
+    af_window *window = &place->window;
+    AF_TRY(af_labels_create(annfeed_plan_window_capacity(plan), &window->labels, error));
+    int64_t count = annfeed_plan_window_rows(plan, place->number, window->labels->rows);
+    window->labels->row_count = count;
+    int64_t batch_size = plan->options.batch_size;
+    return af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error);
+}
+
+static annfeed_status run_step(bay *place, int64_t task, af_reader *reader, annfeed_error *error)
+{
+    af_window *window = &place->window;
+    switch (place->step) {
+    case ARRANGE:
+        if (place->epoch->plan)
+            AF_TRY(draw_rows(place, error));
+        return af_window_arrange(window, error);
+    case MEASURE:
+        return af_window_measure(window, task, reader, error);
+    case LAY_OUT:
+        return af_window_lay_out(window, error);
+    case FILL:
+        return af_window_fill(window, task, reader, error);
+    default:
+        af_window_seal(window, task);
+        return ANNFEED_OK;
+    }
+}
+
+static int64_t task_count(const bay *place)
+{
+    switch (place->step) {
+    case MEASURE:
+        return place->window.request_count;
+    case FILL:
+        return af_window_fill_tasks(&place->window);
+    case SEAL:
+        return af_window_seal_tasks(&place->window);
+    default:
+        return 1;
+    }
+}
+
+static void run_task(void *context, int64_t task, int worker)
+{
+    bay *place = context;
+    if (place->failed)
+        return;
+    af_reader *reader = &place->epoch->readers[worker];
+    annfeed_error error;
+    int64_t start = af_nanoseconds();
+    annfeed_status status = run_step(place, task, reader, &error);
+    af_loader_record_work(place->epoch->loader, &reader->tally, af_nanoseconds() - start);
+    if (status != ANNFEED_OK && !atomic_exchange(&place->failed, true))
+        place->error = error;
+}
+
+/* A window is measured before its predecessor is filled, so that the disk works a window ahead of
+ * the decoder and no worker waits for a step that only one can do. */
+static int64_t priority(const bay *place)
+{
+    if (place->step == SEAL)
+        return INT64_MIN;
+    return place->step == FILL ? 2 * place->number : 2 * place->number - 3;
+}
+
+static void submit_step(bay *place)
+{
+    annfeed_epoch *epoch = place->epoch;
+    while (!place->failed && place->step < STEP_COUNT && task_count(place) == 0)
+        place->step++;
+    if (place->failed || place->step == STEP_COUNT) {
+        pthread_mutex_lock(&epoch->mutex);
+        place->built = true;
+        pthread_cond_signal(&epoch->window_built);
+        pthread_mutex_unlock(&epoch->mutex);
+        return;
+    }
+    place->job.task_count = task_count(place);
+    place->job.priority = priority(place);
+    af_pool_submit(epoch->pool, &place->job);
+}
+
+static void finish_step(void *context, int worker)
+{
+    (void)worker;
+    bay *place = context;
+    place->step++;
+    submit_step(place);
+}
+
+static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
+{
+    bay *place = &epoch->bays[epoch->started % WINDOWS_HELD];
+    *place = (bay){
+        .epoch = epoch,
+        .window = {.loader = epoch->loader, .windows_held = windows_held},
+        .number = epoch->started,
+        .job = {.run = run_task, .finish = finish_step, .context = place},
+    };
+    return place;
+}
+
+static bool has_room(const annfeed_epoch *epoch)
+{
+    return epoch->started - epoch->consumed < WINDOWS_HELD;
+}
+
+/* Called when the consumer asks for a batch, not when it takes one: by then it has usually let go
+ * of the batches before, whose memory the new window can use. */
+static void start_planned_windows(annfeed_epoch *epoch)
+{
+    int64_t total = epoch->plan ? annfeed_plan_window_count(epoch->plan) : 0;
+    for (; epoch->started < total && has_room(epoch); epoch->started++)
+        submit_step(prepare_bay(epoch, (int)af_min(total, WINDOWS_HELD)));
+}
+
+static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_plan *plan,
+                                 annfeed_error *error)
+{
+    int64_t rows = loader->source->x.about.shape[0];
+    if (plan->options.end_row > rows)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "the plan needs %" PRId64 " rows, but there are %" PRId64,
+                       plan->options.end_row, rows);
+    return af_loader_check_memory(loader,
+                                  (int)af_min(annfeed_plan_window_count(plan), WINDOWS_HELD),
+                                  annfeed_plan_window_capacity(plan), 0, error);
+}
+
+static void prepare_waiting(annfeed_epoch *epoch)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&epoch->window_built, &attributes);
+    pthread_condattr_destroy(&attributes);
+    pthread_mutex_init(&epoch->mutex, NULL);
+}
+
+annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,
+                                   annfeed_epoch **epoch, annfeed_error *error)
+{
+    *epoch = NULL;
+    if (plan)
+        AF_TRY(check_plan(loader, plan, error));
+    annfeed_epoch *self;
+    AF_TRY(AF_NEW(self, 1, error));
+    af_retain(&loader->references);
+    self->loader = loader;
+    self->plan = plan ? af_plan_retain(plan) : NULL;
+    self->process = getpid();
+    self->returned_at = af_nanoseconds();
+    prepare_waiting(self);
+    annfeed_status status = AF_NEW(self->readers, loader->options.threads, error);
+    if (status == ANNFEED_OK)
+        status = af_pool_create(loader->options.threads, &self->pool, error);
+    if (status != ANNFEED_OK) {
+        annfeed_epoch_free(self);
+        return status;
+    }
+    start_planned_windows(self);
+    *epoch = self;
+    return ANNFEED_OK;
+}
+
+static annfeed_status check_process(const annfeed_epoch *epoch, annfeed_error *error)
+{
+    if (epoch->process == getpid())
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                   "this epoch began before the process was forked, and its threads stayed "
+                   "behind; begin a new one");
+}
+
+bool annfeed_epoch_has_room(const annfeed_epoch *epoch)
+{
+    return !epoch->plan && has_room(epoch);
+}
+
+static annfeed_status copy_window(af_window *window, const int64_t *rows,
+                                  const int64_t *batch_sizes, int64_t batch_count,
+                                  annfeed_error *error)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < batch_count; i++) {
+        if (batch_sizes[i] < 0 || !af_add_fits(count, batch_sizes[i], &count))
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a batch cannot have %" PRId64 " rows",
+                           batch_sizes[i]);
+    }
+    AF_TRY(af_labels_create(count, &window->labels, error));
+    window->labels->row_count = count;
+    int64_t total = window->loader->source->x.about.shape[0];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t row = window->labels->rows[i] = rows[i];
+        if (row < 0 || row >= total)
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "row %" PRId64 " was asked for, but there are %" PRId64 " rows", row,
+                           total);
+    }
+    return af_window_cut_batches(window, 0, batch_sizes, batch_count, error);
+}
+
+annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
+                                    const int64_t *batch_sizes, int64_t batch_count,
+                                    annfeed_error *error)
+{
+    AF_TRY(check_process(epoch, error));
+    if (!annfeed_epoch_has_room(epoch))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
+    if (batch_count <= 0)
+        return ANNFEED_OK;
+    bay *place = prepare_bay(epoch, WINDOWS_HELD);
+    annfeed_status status = copy_window(&place->window, rows, batch_sizes, batch_count, error);
+    if (status != ANNFEED_OK) {
+        af_window_clear(&place->window);
+        return status;
+    }
+    epoch->started++;
+    submit_step(place);
+    return ANNFEED_OK;
+}
+
+/* True once the window to consume is built, or there is none. */
+static bool wait_until(annfeed_epoch *epoch, int64_t now, int64_t deadline)
+{
+    af_count(&epoch->loader->consumer_nanoseconds, now - epoch->returned_at);
+    epoch->returned_at = now;
+    start_planned_windows(epoch);
+    if (epoch->consumed == epoch->started || epoch->next_batch > 0)
+        return true;
+    const bay *place = &epoch->bays[epoch->consumed % WINDOWS_HELD];
+    struct timespec until = {deadline / 1000000000, deadline % 1000000000};
+    pthread_mutex_lock(&epoch->mutex);
+    while (!place->built &&
+           pthread_cond_timedwait(&epoch->window_built, &epoch->mutex, &until) == 0) {
+    }
+    bool built = place->built;
+    pthread_mutex_unlock(&epoch->mutex);
+    epoch->returned_at = af_nanoseconds();
+    af_count(&epoch->loader->wait_nanoseconds, epoch->returned_at - now);
+    return built;
+}
+
+bool annfeed_epoch_wait(annfeed_epoch *epoch, double seconds)
+{
+    if (check_process(epoch, NULL) != ANNFEED_OK)
+        return true;
+    int64_t now = af_nanoseconds();
+    double limited = seconds > 1e9 ? 1e9 : seconds;
+    return wait_until(epoch, now, now + (limited > 0 ? (int64_t)(limited * 1e9) : 0));
+}
+
+annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, annfeed_error *error)
+{
+    *batch = NULL;
+    AF_TRY(check_process(epoch, error));
+    while (!wait_until(epoch, af_nanoseconds(), INT64_MAX / 2)) {
+    }
+    if (epoch->consumed == epoch->started)
+        return ANNFEED_OK;
+    bay *place = &epoch->bays[epoch->consumed % WINDOWS_HELD];
+    if (place->failed) {
+        if (error)
+            *error = place->error;
+        return place->error.status;
+    }
+    *batch = place->window.batches[epoch->next_batch];
+    place->window.batches[epoch->next_batch++] = NULL;
+    if (epoch->next_batch == place->window.batch_count) {
+        af_window_clear(&place->window);
+        epoch->consumed++;
+        epoch->next_batch = 0;
+    }
+    af_count(&epoch->loader->rows, (*batch)->matrix.shape[0]);
+    af_count(&epoch->loader->batches, 1);
+    return ANNFEED_OK;
+}
+
+void annfeed_epoch_free(annfeed_epoch *epoch)
+{
+    /* A forked child has neither the threads nor any assurance about what they were changing. */
+    if (!epoch || epoch->process != getpid())
+        return;
+    af_pool_free(epoch->pool);
+    for (int i = 0; i < WINDOWS_HELD; i++)
+        af_window_clear(&epoch->bays[i].window);
+    for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
+        af_reader_free(&epoch->readers[i]);
+    free(epoch->readers);
+    pthread_cond_destroy(&epoch->window_built);
+    pthread_mutex_destroy(&epoch->mutex);
+    annfeed_plan_free(epoch->plan);
+    annfeed_loader_free(epoch->loader);
+    free(epoch);
+}

@@ -1,0 +1,43 @@
+/* What the epochs of one loader share. */
+#ifndef AF_LOAD_LOADER_H
+#define AF_LOAD_LOADER_H
+
+#include "anndata/source.h"
+#include "annfeed/loader.h"
+#include "load/slab.h"
+
+typedef _Atomic int64_t af_counter;
+
+struct annfeed_loader {
+    af_references references;
+    annfeed_source *source;
+    annfeed_loader_options options;
+    af_slab_pool *slabs;
+    uint64_t memory_limit;
+    af_counter windows_to_announce; /* read ahead for this many more windows */
+
+    af_counter rows;
+    af_counter batches;
+    af_counter bytes_read;
+    af_counter wait_nanoseconds;
+    af_counter consumer_nanoseconds; /* between being handed a batch and asking for the next */
+    af_counter read_nanoseconds;
+    af_counter work_nanoseconds;
+};
+
+static inline void af_count(af_counter *counter, int64_t amount)
+{
+    atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+/* Adds a worker's reads, which it then starts to tally afresh, and its time at work. */
+void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds);
+
+/* Whether the next window should tell the store its ranges ahead of reading them. */
+bool af_loader_should_announce(annfeed_loader *loader);
+
+/* Fails unless `windows` windows of `rows` rows and `bytes` bytes each fit in memory. */
+AF_MUST_USE annfeed_status af_loader_check_memory(const annfeed_loader *loader, int windows,
+                                                  int64_t rows, double bytes, annfeed_error *error);
+
+#endif

@@ -1,0 +1,56 @@
+/* A window of batches, and the steps that build it. The steps know nothing of threads: those that
+ * take a task number may run side by side, the others alone, in the order given here. */
+#ifndef AF_LOAD_WINDOW_H
+#define AF_LOAD_WINDOW_H
+
+#include "load/batch.h"
+#include "load/loader.h"
+
+typedef struct {
+    annfeed_loader *loader;
+    int windows_held; /* 1 when the epoch has no other, else 2 */
+    af_labels *labels;
+    int64_t batch_count;
+    annfeed_batch **batches; /* NULL once handed out */
+
+    /* The rows in stored order, for reading. */
+    int64_t *sorted_rows; /* numbered within their dataset */
+    int64_t *places;      /* each one's position in the window */
+    int64_t *slot_of_place;
+    af_row_slot *slots;
+    af_buffer requests; /* af_row_request: the tasks */
+    int64_t request_count;
+    annfeed_frame **obs_pieces; /* one for each request */
+    af_row_format format;
+    bool announce;
+} af_window;
+
+/* Once labels has the rows. All batches have `batch_size` rows but the last, unless `batch_sizes`
+ * gives each one's. */
+AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
+                                                 const int64_t *batch_sizes, int64_t batch_count,
+                                                 annfeed_error *error);
+
+/* Sorts the rows, and cuts them into requests. */
+AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
+
+/* For each request: the rows' lengths and their obs. */
+AF_MUST_USE annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
+                                             annfeed_error *error);
+
+/* Takes memory, and gives every row its final place. */
+AF_MUST_USE annfeed_status af_window_lay_out(af_window *window, annfeed_error *error);
+
+/* For each request: decodes the rows into place. Then one task for each column of obs. */
+int64_t af_window_fill_tasks(const af_window *window);
+AF_MUST_USE annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
+                                          annfeed_error *error);
+
+/* Completes the batches, a share for each task. */
+int64_t af_window_seal_tasks(const af_window *window);
+void af_window_seal(af_window *window, int64_t task);
+
+/* Frees all that is left, and leaves the zero value. */
+void af_window_clear(af_window *window);
+
+#endif
