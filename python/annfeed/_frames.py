@@ -45,7 +45,7 @@ def _cast(column: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
         return column.astype(dtype)
     values = column.astype("category").cat
     if _is_text(dtype) and not _is_text(values.categories.dtype):
-        values = values.rename_categories(values.categories.astype(str)).cat
+        values = values.rename_categories(values.categories.astype(str).tolist()).cat
     # astype would keep the old order of an equal set of categories, and with it the old codes.
     return values.set_categories(dtype.categories, ordered=bool(dtype.ordered))
 

@@ -41,10 +41,13 @@ def read_table(table: _core.Table) -> pd.DataFrame:
 
 def make_index(values: _Values) -> pd.Index[Any]:
     if values[0] == "string":
-        return pd.Index(_strings(_default_string_dtype(), values))
-    numbers = _numbers(values)
-    # pandas has no float16 index.
-    return pd.Index(numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers)
+        items = _strings(_default_string_dtype(), values)
+    elif values[0] == "float16":  # pandas has no such index.
+        items = _numbers(values).astype(np.float32)
+    else:
+        items = _numbers(values)
+    index: pd.Index[Any] = pd.Index(items)
+    return index
 
 
 def _converter(column: _Column) -> Callable[[_Values], Any]:
@@ -105,7 +108,7 @@ def _strings(dtype: pd.StringDtype | None, values: _Values) -> Any:
             length, pa.py_buffer(offsets), pa.py_buffer(data), present
         )
         if _is_utf8(array):
-            return dtype.__from_arrow__(array)
+            return dtype.__from_arrow__(array)  # type: ignore[attr-defined]
     objects = np.empty(length, object)
     _core.decode_strings(data, offsets, objects)
     if missing is not None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from annfeed.abc import Sampler
     from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
 
-_SAMPLER_DEFAULTS = {"chunk_size": 512, "preload_nchunks": 32, "batch_size": 1, "drop_last": False}
+_SAMPLER_DEFAULTS: dict[str, Any] = {"chunk_size": 512, "preload_nchunks": 32, "batch_size": 1}
 
 
 class Loader:

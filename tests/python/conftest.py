@@ -1,0 +1,43 @@
+"""Fixtures and settings for all Python tests; plain helpers are in support.py."""
+
+import warnings
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+import support  # noqa: E402
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets, which is not part of the repository."""
+    if not support.REAL_DATA.is_dir():
+        pytest.skip(f"no real data at {support.REAL_DATA}")
+    return support.REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def annbatch():
+    with warnings.catch_warnings(action="ignore"):
+        return pytest.importorskip("annbatch", reason="needs annbatch, and so Python 3.12 or later")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason="needs torch")
+
+
+@pytest.fixture(params=support.FORMATS)
+def file_format(request):
+    return request.param
