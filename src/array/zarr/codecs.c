@@ -143,7 +143,7 @@ static annfeed_status add_v3_codecs(af_zarr_array *array, json_object *codecs, a
         const char *name = af_zarr_name(codec);
         bool is_numcodecs = strncmp(name, NUMCODECS_PREFIX, strlen(NUMCODECS_PREFIX)) == 0;
         bool makes_bytes = af_zarr_is(codec, "bytes") || is_string_codec(name);
-        af_codec_kind kind;
+        af_codec_kind kind = AF_CODEC_BLOSC;
         bool takes_bytes = find_byte_codec(name + (is_numcodecs ? strlen(NUMCODECS_PREFIX) : 0),
                                            !is_numcodecs, &kind);
         if (af_zarr_is(codec, "sharding_indexed"))
