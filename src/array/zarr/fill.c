@@ -26,28 +26,11 @@ static bool parse_integer(json_object *value, annfeed_dtype dtype, uint8_t *fill
     return number < 0 ? is_signed && ~bits <= largest : bits <= largest;
 }
 
-/* IEEE binary16, rounded to nearest. */
-static uint16_t half_bits(double number)
-{
-    unsigned sign = signbit(number) ? 0x8000 : 0;
-    double magnitude = fabs(number);
-    if (isnan(number) || magnitude >= 65520)
-        return (uint16_t)(sign | (isnan(number) ? 0x7e00 : 0x7c00));
-    int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-    /* The significand's leading 1, and any carry from rounding, add to the exponent. */
-    unsigned significand = (unsigned)nearbyint(ldexp(magnitude, 10 - exponent));
-    return (uint16_t)(sign | (((unsigned)(exponent + 14) << 10) + significand));
-}
-
 static void store_float(double number, size_t size, uint8_t *fill)
 {
-    uint16_t half = half_bits(number);
-    float single = (float)number;
-    memcpy(fill,
-           size == sizeof half     ? (void *)&half
-           : size == sizeof single ? (void *)&single
-                                   : (void *)&number,
-           size);
+    annfeed_dtype dtype = ANNFEED_FLOAT64;
+    af_dtype_find('f', size, &dtype);
+    af_cast(&number, ANNFEED_FLOAT64, fill, dtype, 1);
 }
 
 /* "0x7fc00000": the bits themselves. */
