@@ -8,6 +8,7 @@ enum {
     HEADER_BYTES = 16,
     OFFSET_BYTES = 4, /* also of a stream's length */
     FORMAT_VERSION = 2,
+    COMPRESSOR_VERSION = 1,
     LAST_BLOSC2_VERSION = 6,
     FLAG_RESERVED = 0x08,
     FLAG_UNSPLIT = 0x10,
@@ -89,21 +90,6 @@ annfeed_status af_undo_blosc(const af_step *step, af_bytes *bytes, annfeed_error
     return ANNFEED_OK;
 }
 
-/* NULL for the compressors that are left to c-blosc. */
-static af_expand *expander(const af_blosc_frame *frame)
-{
-    switch (compressor(frame)) {
-    case BLOSC_LZ4_FORMAT:
-        return af_expand_lz4;
-    case BLOSC_ZSTD_FORMAT:
-        return af_expand_zstd;
-    case BLOSC_ZLIB_FORMAT:
-        return af_expand_zlib;
-    default:
-        return NULL;
-    }
-}
-
 static bool is_shuffled(const af_blosc_frame *frame)
 {
     return frame->flags & BLOSC_DOSHUFFLE && frame->type_size > 1;
@@ -120,9 +106,11 @@ static size_t stream_count(const af_blosc_frame *frame, size_t block_size)
 bool af_blosc_has_spans(const af_blosc_frame *frame, size_t item_size)
 {
     bool plain = !(frame->flags & (BLOSC_MEMCPYED | BLOSC_DOBITSHUFFLE));
-    bool known_version = frame->stored.data[1] == 1;
-    return plain && known_version && expander(frame) && frame->size % item_size == 0 &&
-           frame->block_size % item_size == 0 &&
+    int format = compressor(frame);
+    bool known =
+        frame->stored.data[1] == COMPRESSOR_VERSION &&
+        (format == BLOSC_LZ4_FORMAT || format == BLOSC_ZSTD_FORMAT || format == BLOSC_ZLIB_FORMAT);
+    return plain && known && frame->size % item_size == 0 && frame->block_size % item_size == 0 &&
            frame->block_size % stream_count(frame, frame->block_size) == 0 &&
            (!is_shuffled(frame) || frame->type_size == item_size);
 }
@@ -146,16 +134,17 @@ static annfeed_status read_stream(block_reader *reader, size_t wanted, uint8_t *
         return af_step_fail(reader->step, error, "a block runs past the end of the chunk");
     af_bytes stream = af_take(rest, stored);
     size_t size = reader->stream_size;
-    bool lz4 = compressor(reader->frame) == BLOSC_LZ4_FORMAT;
+    int format = compressor(reader->frame);
     *decoded = target;
     if (stored == size)
         *decoded = stream.data;
-    else if (lz4 && takes_null && af_lz4_is_zeros(stream, size))
+    else if (format != BLOSC_LZ4_FORMAT)
+        return af_step_expand_into(reader->step,
+                                   format == BLOSC_ZSTD_FORMAT ? af_expand_zstd : af_expand_zlib,
+                                   stream, target, size, error);
+    else if (takes_null && af_lz4_is_zeros(stream, size))
         *decoded = NULL;
-    else if (!lz4 || wanted >= size)
-        return af_step_expand_into(reader->step, expander(reader->frame), stream, target, size,
-                                   error);
-    else if (!af_lz4_expand_start(stream, target, wanted))
+    else if (!af_lz4_decode(stream, target, af_min_size(wanted, size), wanted >= size))
         return af_step_fail(reader->step, error, AF_DAMAGED_STREAM);
     return ANNFEED_OK;
 }

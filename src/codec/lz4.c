@@ -4,23 +4,20 @@
 
 #include "codec/step.h"
 
-af_expand_result af_expand_lz4(af_contexts *contexts, af_bytes stream, uint8_t *target,
-                               size_t *size)
+bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole)
 {
-    (void)contexts;
-    if (stream.size > INT_MAX || *size > INT_MAX)
-        return AF_EXPAND_DAMAGED;
-    int written = LZ4_decompress_safe((const char *)stream.data, (char *)target, (int)stream.size,
-                                      (int)*size);
-    *size = (size_t)written;
-    return written >= 0 ? AF_EXPANDED : AF_EXPAND_DAMAGED;
-}
-
-bool af_lz4_expand_start(af_bytes stream, uint8_t *target, size_t size)
-{
-    return stream.size <= INT_MAX && size <= INT_MAX &&
-           LZ4_decompress_safe_partial((const char *)stream.data, (char *)target, (int)stream.size,
-                                       (int)size, (int)size) == (int)size;
+    if (stream.size > INT_MAX || size > INT_MAX)
+        return false;
+#ifdef __x86_64__
+    if (af_using_avx2())
+        return af_lz4_decode_avx2(stream, target, size, whole);
+#endif
+    const char *source = (const char *)stream.data;
+    int wanted = (int)size;
+    if (whole)
+        return LZ4_decompress_safe(source, (char *)target, (int)stream.size, wanted) == wanted;
+    return LZ4_decompress_safe_partial(source, (char *)target, (int)stream.size, wanted, wanted) ==
+           wanted;
 }
 
 bool af_lz4_is_zeros(af_bytes stream, size_t size)
@@ -46,8 +43,8 @@ annfeed_status af_undo_lz4(const af_step *step, af_bytes *bytes, annfeed_error *
     if (bytes->size < 4)
         return af_step_fail(step, error, "the header is cut short");
     AF_TRY(af_step_reserve(step, af_load32(af_take(bytes, 4).data), error));
-    AF_TRY(af_step_expand_into(step, af_expand_lz4, *bytes, step->output->data, step->output->size,
-                               error));
+    if (!af_lz4_decode(*bytes, step->output->data, step->output->size, true))
+        return af_step_fail(step, error, AF_DAMAGED_STREAM);
     *bytes = af_buffer_bytes(step->output);
     return ANNFEED_OK;
 }
@@ -75,8 +72,8 @@ annfeed_status af_undo_lz4_hdf5(const af_step *step, af_bytes *bytes, annfeed_er
         uint8_t *target = step->output->data + done;
         if (stored == size)
             memcpy(target, block.data, size);
-        else
-            AF_TRY(af_step_expand_into(step, af_expand_lz4, block, target, size, error));
+        else if (!af_lz4_decode(block, target, size, true))
+            return af_step_fail(step, error, AF_DAMAGED_STREAM);
     }
     *bytes = af_buffer_bytes(step->output);
     return ANNFEED_OK;

@@ -68,7 +68,6 @@ typedef af_expand_result af_expand(af_contexts *contexts, af_bytes stream, uint8
 
 af_expand af_expand_zstd;
 af_expand af_expand_zlib;
-af_expand af_expand_lz4;
 
 /* Undoes a codec whose streams need not state their size, with more room until there is enough. */
 AF_MUST_USE annfeed_status af_step_expand(const af_step *step, af_expand *expand, af_bytes *bytes,
@@ -82,8 +81,9 @@ AF_MUST_USE annfeed_status af_step_expand_into(const af_step *step, af_expand *e
 /* Whether a stream is the usual LZ4 encoding of `size` zero bytes. */
 bool af_lz4_is_zeros(af_bytes stream, size_t size);
 
-/* Decodes the first `size` bytes of a longer block; false if it is damaged. */
-bool af_lz4_expand_start(af_bytes stream, uint8_t *target, size_t size);
+/* Decodes a block's first `size` bytes, which must be all of it if `whole`. False for damage. */
+bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole);
+bool af_lz4_decode_avx2(af_bytes stream, uint8_t *target, size_t size, bool whole); /* x86-64 */
 
 /* Sets the planes of a span, which has its dtype, to those of `count` shuffled items. */
 void af_point_at_planes(af_span *span, const uint8_t *shuffled, size_t count);

@@ -70,22 +70,43 @@ void af_copy_items(const af_span *span, int64_t first, int64_t count, void *targ
                       (uint8_t *)target + done * size, output.dtype);
 }
 
-AF_SPECIALISED void check_and_store(bool wide, const int64_t *indices, int64_t count, void *target,
-                                    af_index_check *check)
+/* Free of branches and of dependence between items, so that compilers vectorise it. */
+static void check_int32(const int32_t *indices, size_t count, af_index_check *check)
 {
-    int64_t previous = check->previous;
-    uint64_t highest = 0; /* unsigned, so a negative index is a high one */
-    bool unsorted = false;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = indices[i];
-        highest = (uint64_t)index > highest ? (uint64_t)index : highest;
-        unsorted |= index <= previous;
-        previous = index;
-        af_set_index(target, wide, i, index);
+    uint32_t width = (uint32_t)af_min(check->width, INT32_MAX); /* a negative index wraps past it */
+    int beyond = (uint32_t)indices[0] >= width;
+    int unsorted = indices[0] <= check->previous;
+    for (size_t i = 1; i < count; i++) {
+        beyond |= (uint32_t)indices[i] >= width;
+        unsorted |= indices[i] <= indices[i - 1];
     }
-    check->previous = previous;
+    check->out_of_range |= beyond;
     check->unsorted |= unsorted;
-    check->out_of_range |= highest >= (uint64_t)check->width;
+    check->previous = indices[count - 1];
+}
+
+static void check_int64(const int64_t *indices, size_t count, af_index_check *check)
+{
+    af_index_check found = *check;
+    for (size_t i = 0; i < count; i++) {
+        found.out_of_range |= (uint64_t)indices[i] >= (uint64_t)found.width;
+        found.unsorted |= indices[i] <= found.previous;
+        found.previous = indices[i];
+    }
+    *check = found;
+}
+
+/* Unsigned planar integers widen to `dtype` by gaining planes of zeros. */
+static af_span widened(const af_span *span, annfeed_dtype dtype)
+{
+    af_span wide = *span;
+    size_t size = annfeed_dtype_size(span->dtype);
+    if (!span->items && af_dtype_kind(span->dtype) == 'u') {
+        for (size_t b = size; b < annfeed_dtype_size(dtype); b++)
+            wide.planes[b] = NULL;
+        wide.dtype = dtype;
+    }
+    return wide;
 }
 
 void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *target,
@@ -95,13 +116,23 @@ void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *ta
     size_t total = (size_t)count;
     if (af_using_avx2() && af_copy_avx2(span, start, total, target, output, check))
         return;
+    size_t size = annfeed_dtype_size(output.dtype);
+    bool narrows = annfeed_dtype_size(span->dtype) > size;
+    af_span source = widened(span, narrows ? ANNFEED_INT64 : output.dtype);
     for (size_t done = 0; done < total; done += BLOCK) {
-        int64_t indices[BLOCK];
         size_t part = af_min_size(BLOCK, total - done);
-        convert_block(span, start + done, part, indices, ANNFEED_INT64);
+        void *written = (uint8_t *)target + done * size;
+        if (narrows) {
+            int64_t indices[BLOCK];
+            convert_block(&source, start + done, part, indices, ANNFEED_INT64);
+            check_int64(indices, part, check);
+            af_cast(indices, ANNFEED_INT64, written, output.dtype, (int64_t)part);
+            continue;
+        }
+        convert_block(&source, start + done, part, written, output.dtype);
         if (output.dtype == ANNFEED_INT64)
-            check_and_store(true, indices, (int64_t)part, (int64_t *)target + done, check);
+            check_int64(written, part, check);
         else
-            check_and_store(false, indices, (int64_t)part, (int32_t *)target + done, check);
+            check_int32(written, part, check);
     }
 }

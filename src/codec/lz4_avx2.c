@@ -1,0 +1,165 @@
+/* An LZ4 block decoder for the byte planes of counts and indices, which hold a sequence every five
+ * or six bytes, many of them overlapping their own output. liblz4 branches on the overlap and
+ * mispredicts; here one byte shuffle serves every distance.
+ *
+ * A sequence is a token, literals, a distance and a match. Each half of the token is a length, 15
+ * meaning that more bytes add to it. The last sequence stops after its literals. */
+#include "codec/step.h"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#define INLINE_AVX2 static inline __attribute__((always_inline, target("avx2")))
+
+#define VECTOR ((size_t)16)
+#define MORE 15
+#define MIN_MATCH 4
+
+/* What a short sequence may touch: 14 literals and their match, in whole vectors. */
+#define INPUT_MARGIN (2 * VECTOR)
+#define OUTPUT_MARGIN (3 * VECTOR)
+
+#define EIGHT(at, period)                                                                          \
+    (at) % (period), ((at) + 1) % (period), ((at) + 2) % (period), ((at) + 3) % (period),          \
+        ((at) + 4) % (period), ((at) + 5) % (period), ((at) + 6) % (period), ((at) + 7) % (period)
+#define CYCLE(period)                                                                              \
+    {                                                                                              \
+        EIGHT(0, period), EIGHT(8, period), EIGHT(16, period), EIGHT(24, period)                   \
+    }
+
+/* CYCLES[d - 1]: shuffles that repeat a vector's first d bytes over two vectors. */
+static const _Alignas(32) uint8_t CYCLES[VECTOR][2 * VECTOR] = {
+    CYCLE(1), CYCLE(2),  CYCLE(3),  CYCLE(4),  CYCLE(5),  CYCLE(6),  CYCLE(7),  CYCLE(8),
+    CYCLE(9), CYCLE(10), CYCLE(11), CYCLE(12), CYCLE(13), CYCLE(14), CYCLE(15), CYCLE(16),
+};
+
+typedef struct {
+    const uint8_t *in;
+    const uint8_t *in_end;
+    uint8_t *start;
+    uint8_t *out;
+    uint8_t *out_end;
+} cursor;
+
+INLINE_AVX2 __m128i load(const uint8_t *bytes)
+{
+    return _mm_loadu_si128((const void *)bytes);
+}
+
+INLINE_AVX2 void store(uint8_t *bytes, __m128i vector)
+{
+    _mm_storeu_si128((void *)bytes, vector);
+}
+
+/* Decodes sequences with under 15 literals and a match of at most two vectors. Stops before any
+ * other, before a damaged one, and near either end. */
+INLINE_AVX2 void decode_short_sequences(cursor *at)
+{
+    if ((size_t)(at->in_end - at->in) < INPUT_MARGIN ||
+        (size_t)(at->out_end - at->out) < OUTPUT_MARGIN)
+        return;
+    while (at->in <= at->in_end - INPUT_MARGIN && at->out <= at->out_end - OUTPUT_MARGIN) {
+        size_t literals = *at->in >> 4;
+        size_t length = (*at->in & MORE) + (size_t)MIN_MATCH;
+        size_t distance = af_load16(at->in + 1 + literals);
+        const uint8_t *next = at->in + 3 + literals;
+        uint8_t *match = at->out + literals;
+        if (literals == MORE || distance - 1 >= (size_t)(match - at->start))
+            return;
+        store(at->out, load(at->in + 1));
+        const uint8_t *cycle = CYCLES[af_min_size(distance, VECTOR) - 1];
+        const uint8_t *source = match - distance;
+        __m128i bytes = load(source);
+        store(match, _mm_shuffle_epi8(bytes, load(cycle)));
+        if (__builtin_expect(length > VECTOR, 0)) {
+            size_t continues = length == MORE + MIN_MATCH;
+            length += continues * *next;
+            next += continues;
+            if (length > 2 * VECTOR)
+                return;
+            store(match + VECTOR, distance > VECTOR
+                                      ? load(source + VECTOR)
+                                      : _mm_shuffle_epi8(bytes, load(cycle + VECTOR)));
+        }
+        at->in = next;
+        at->out = match + length;
+    }
+}
+
+/* SIZE_MAX if the input ends first. */
+INLINE_AVX2 size_t read_length(cursor *at, size_t nibble, size_t least)
+{
+    size_t length = least + nibble;
+    for (bool more = nibble == MORE; more;) {
+        if (at->in == at->in_end)
+            return SIZE_MAX;
+        more = *at->in == UINT8_MAX;
+        length += *at->in++;
+    }
+    return length;
+}
+
+INLINE_AVX2 void copy_match(cursor *at, size_t distance, size_t length)
+{
+    const uint8_t *source = at->out - distance;
+    if (distance == 1) {
+        memset(at->out, *source, length);
+        at->out += length;
+        return;
+    }
+    while (length > 0) { /* each copy doubles what the next can take */
+        size_t part = af_min_size(length, (size_t)(at->out - source));
+        memcpy(at->out, source, part);
+        at->out += part;
+        length -= part;
+    }
+}
+
+typedef enum {
+    GOES_ON,
+    ENDED,     /* the input and the output together */
+    OVERFLOWS, /* the output is full, and the input holds more */
+    DAMAGED,
+} outcome;
+
+INLINE_AVX2 outcome decode_any_sequence(cursor *at)
+{
+    if (at->in == at->in_end)
+        return DAMAGED;
+    size_t token = *at->in++;
+    size_t literals = read_length(at, token >> 4, 0);
+    if (literals > (size_t)(at->in_end - at->in))
+        return DAMAGED;
+    size_t room = (size_t)(at->out_end - at->out);
+    memcpy(at->out, at->in, af_min_size(literals, room));
+    if (literals > room)
+        return OVERFLOWS;
+    at->in += literals;
+    at->out += literals;
+    room -= literals;
+    if (at->in_end - at->in < 2)
+        return at->in == at->in_end && room == 0 ? ENDED : DAMAGED;
+
+    size_t distance = af_load16(at->in);
+    at->in += 2;
+    size_t length = read_length(at, token & MORE, MIN_MATCH);
+    if (length == SIZE_MAX || distance - 1 >= (size_t)(at->out - at->start))
+        return DAMAGED;
+    copy_match(at, distance, af_min_size(length, room));
+    return length > room ? OVERFLOWS : GOES_ON;
+}
+
+__attribute__((target("avx2"))) bool af_lz4_decode_avx2(af_bytes stream, uint8_t *target,
+                                                        size_t size, bool whole)
+{
+    cursor at = {stream.data, stream.data + stream.size, target, target, target + size};
+    outcome result = GOES_ON;
+    while (result == GOES_ON) {
+        decode_short_sequences(&at);
+        result = decode_any_sequence(&at);
+    }
+    return result == ENDED || (result == OVERFLOWS && !whole);
+}
+
+#endif
