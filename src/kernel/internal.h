@@ -5,8 +5,14 @@
 #include "base/arithmetic.h"
 #include "kernel/kernel.h"
 
-/* For a loop written once and specialised by the constants that its callers pass. */
+/* For a loop written once and specialised by the constants that its callers pass. GCC's
+ * sanitizers instrument every inlined copy before its dead branches go, which would take them many
+ * minutes, so there the constants stay arguments. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
+#define AF_SPECIALISED static inline
+#else
 #define AF_SPECIALISED static inline __attribute__((always_inline))
+#endif
 
 /* Calls function(size, ...) with the item size as a constant. */
 #define AF_WITH_ITEM_SIZE(size, function, ...)                                                     \
