@@ -27,7 +27,7 @@ enum {
 
 static double half_to_double(uint16_t half)
 {
-    uint64_t exponent = (half & HALF_INFINITY) >> 10;
+    uint64_t exponent = ((uint64_t)half & HALF_INFINITY) >> 10;
     uint64_t fraction = half & HALF_FRACTION;
     double magnitude = (double)fraction * 0x1p-24;
     if (exponent != 0) {
