@@ -1,0 +1,58 @@
+/* The annfeed program: picks a command and runs it. */
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "annfeed/annfeed.h"
+#include "command.h"
+#include "options.h"
+#include "text.h"
+
+static const cli_command *const commands[] = {&cli_info, &cli_bench, NULL};
+
+static void print_help(FILE *stream)
+{
+    fputs("usage: annfeed COMMAND [OPTION...] PATH...\n"
+          "       annfeed --version\n\n"
+          "Feeds model training from AnnData on disk: h5ad files, Zarr stores and collections.\n\n"
+          "commands:\n",
+          stream);
+    for (const cli_command *const *command = commands; *command; command++)
+        fprintf(stream, "  %-8s %s\n", (*command)->name, (*command)->summary);
+    fputs("\n'annfeed COMMAND --help' describes a command.\n"
+          "The exit status is 0, 1 for a failure, or 2 for wrong usage.\n",
+          stream);
+}
+
+static cli_exit dispatch(char **arguments)
+{
+    if (cli_is_help(arguments[0])) {
+        print_help(stdout);
+        return CLI_SUCCESS;
+    }
+    if (strcmp(arguments[0], "--version") == 0) {
+        printf("annfeed %s\n", annfeed_version());
+        return CLI_SUCCESS;
+    }
+    for (const cli_command *const *command = commands; *command; command++)
+        if (strcmp(arguments[0], (*command)->name) == 0)
+            return (*command)->run(arguments + 1);
+    cli_complain("'%s' is not a command; see 'annfeed --help'", arguments[0]);
+    return CLI_WRONG_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return CLI_WRONG_USAGE;
+    }
+    setlocale(LC_CTYPE, ""); /* for the widths of characters */
+    cli_exit result = dispatch(argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cli_complain("cannot write the output: %s", strerror(errno));
+        return CLI_FAILURE;
+    }
+    return (int)result;
+}
