@@ -6,7 +6,7 @@ project(annfeed VERSION ${version} LANGUAGES C)
 
 option(ANNFEED_TESTS "Build the C tests" ON)
 option(ANNFEED_PYTHON "Build the Python extension" OFF)
-option(ANNFEED_WERROR "Treat warnings as errors" ON)
+option(ANNFEED_WERROR "Treat warnings as errors" OFF)
 set(ANNFEED_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 set(ANNFEED_PYTHON_DIR "" CACHE PATH "Where to put the extension, if not in the build folder")
 

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-import zarr
 
 import annfeed
+from support import write, write_collection
 
 ROWS, GENES = 1200, 30
 BUILD = Path(__file__).parents[2] / os.environ.get("ANNFEED_BUILD", "build/dev")
@@ -50,26 +50,6 @@ def make_adata(rows=ROWS, dtype="float32", **obs):
     )
 
 
-def save(adata, path):
-    adata.write_h5ad(path)
-    return path
-
-
-def save_collection(adatas, path):
-    root = zarr.open_group(path, mode="w", zarr_format=3)
-    with anndata.settings.override(zarr_write_format=3, auto_shard_zarr_v3=False):
-        for number, adata in enumerate(adatas):
-            anndata.io.write_elem(root, f"dataset_{number}", adata)
-    root.attrs.update({"encoding-type": "annbatch-preshuffled", "encoding-version": "0.1.0"})
-    return path
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _write_strings_as_pandas_holds_them():
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        yield
-
-
 @pytest.fixture(scope="module")
 def adata():
     rows = np.arange(ROWS)
@@ -88,7 +68,7 @@ def adata():
 
 @pytest.fixture(scope="module")
 def h5ad(adata, tmp_path_factory):
-    return save(adata, tmp_path_factory.mktemp("cli") / "my cells.h5ad")
+    return write(adata, tmp_path_factory.mktemp("cli"), name="my cells")
 
 
 def test_the_version_is_the_packages():
@@ -175,7 +155,7 @@ def test_info_adds_up_a_collection(tmp_path):
         make_adata(20, "int32", kind=pd.Categorical(["b"] * 20)),
     ]
     parts[1].obsm["pca"] = np.ones((20, 2))
-    path = save_collection(parts, tmp_path / "atlas.zarr")
+    path = write_collection(parts, tmp_path / "atlas.zarr")
     nnz = sum(part.X.nnz for part in parts)
 
     cells = cells_of(run("info", path).stdout)
@@ -191,7 +171,7 @@ def test_info_adds_up_a_collection(tmp_path):
 def test_text_from_files_cannot_command_a_terminal(tmp_path):
     labels = ["\x1b[2J\n", '"\\', "\x9b\u202e", "é细胞🧬", "细" * 50]
     adata = make_adata(5, **{"a\x1bb": pd.Categorical(labels, categories=labels)})
-    path = save(adata, tmp_path / "a.h5ad").rename(tmp_path / os.fsdecode(b"\xff\x07.h5ad"))
+    path = write(adata, tmp_path).rename(tmp_path / os.fsdecode(b"\xff\x07.h5ad"))
 
     text = run("info", path).stdout
     assert text.replace("\n", "").isprintable()
@@ -259,7 +239,7 @@ def test_bench_streams_the_chosen_matrix(h5ad):
 
 
 def test_bench_has_no_rate_for_no_rows(tmp_path):
-    path = save(make_adata()[:0].copy(), tmp_path / "empty.h5ad")
+    path = write(make_adata()[:0].copy(), tmp_path)
     assert "no rows" in run("bench", path, status=1).stderr
 
 
