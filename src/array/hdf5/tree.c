@@ -66,6 +66,13 @@ static annfeed_status enter_field(af_hdf5_session *session, const char *name, el
     return status;
 }
 
+static bool has_child(af_hdf5_session *session, hid_t group, const char *name, hid_t links)
+{
+    bool exists = H5Lexists(group, name, links) > 0 && H5Oexists_by_name(group, name, links) > 0;
+    af_hdf5_excuse(session, "component not found"); /* a soft link into a missing group */
+    return exists;
+}
+
 /* Goes a step at a time, because the library takes a missing parent for a failure. */
 static annfeed_status find_element(af_hdf5_session *session, const char *path, element *found,
                                    annfeed_error *error)
@@ -79,8 +86,7 @@ static annfeed_status find_element(af_hdf5_session *session, const char *path, e
         size_t length = strcspn(path, "/");
         char *name;
         AF_TRY(AF_KEEP(name, strndup(path, length), error));
-        if (found->kind == AF_NODE_GROUP && H5Lexists(found->id, name, links) > 0 &&
-            H5Oexists_by_name(found->id, name, links) > 0)
+        if (found->kind == AF_NODE_GROUP && has_child(session, found->id, name, links))
             *found = classify(session, af_hdf5_hold(session, H5Oopen(found->id, name, links)));
         else
             found->kind = AF_NODE_ABSENT;
