@@ -1,0 +1,165 @@
+/* Plans, through the public API. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "annfeed/annfeed.h"
+#include "base/random.h"
+
+enum {
+    MAX_ROWS = 4096
+};
+
+/* Returns the epoch's length, having checked that only its last batch is short. */
+static int64_t whole_epoch(const annfeed_plan_options *options, int64_t *rows)
+{
+    annfeed_plan *plan;
+    assert_int_equal(annfeed_plan_create(options, &plan, NULL), ANNFEED_OK);
+    int64_t total = 0;
+    for (int64_t window = 0; window < annfeed_plan_window_count(plan); window++) {
+        assert_int_equal(total % options->batch_size, 0);
+        int64_t count = annfeed_plan_window_rows(plan, window, rows + total);
+        assert_in_range(count, 1, annfeed_plan_window_capacity(plan));
+        total += count;
+    }
+    assert_int_equal(annfeed_plan_batch_count(plan),
+                     (total + options->batch_size - 1) / options->batch_size);
+    annfeed_plan_free(plan);
+    return total;
+}
+
+static void an_epoch_holds_each_row_once(void **state)
+{
+    (void)state;
+    for (uint64_t trial = 0; trial < 2000; trial++) {
+        int64_t first = af_random_below(trial, 0, 20);
+        int64_t count = af_random_below(trial, 1, 300);
+        annfeed_plan_options options = {
+            .first_row = first,
+            .end_row = first + count,
+            .batch_size = 1 + af_random_below(trial, 2, 40),
+            .chunk_size = 1 + af_random_below(trial, 3, 50),
+            .preload_nchunks = 1 + af_random_below(trial, 4, 6),
+            .shuffle = trial % 4 != 0,
+            .drop_last = trial % 3 == 0,
+            .seed = trial,
+        };
+        int64_t rows[MAX_ROWS];
+        bool seen[MAX_ROWS] = {0};
+        int64_t total = whole_epoch(&options, rows);
+        assert_int_equal(total, options.drop_last ? count - count % options.batch_size : count);
+        for (int64_t i = 0; i < total; i++) {
+            assert_in_range(rows[i], first, first + count - 1);
+            assert_false(seen[rows[i]]);
+            assert_true(options.shuffle || rows[i] == first + i);
+            seen[rows[i]] = true;
+        }
+    }
+}
+
+static double chi_square_of_draws(annfeed_plan_options options, int epochs, bool count_absent)
+{
+    int counts[MAX_ROWS] = {0};
+    double events = 0;
+    for (options.epoch = 0; options.epoch < (uint64_t)epochs; options.epoch++) {
+        int64_t rows[MAX_ROWS];
+        int64_t total = whole_epoch(&options, rows);
+        for (int64_t i = 0; i < total; i++)
+            counts[rows[i]]++;
+        events += (double)(count_absent ? options.end_row - total : total);
+    }
+    double expected = events / (double)options.end_row;
+    double chi_square = 0;
+    for (int64_t row = 0; row < options.end_row; row++) {
+        double excess = (count_absent ? epochs - counts[row] : counts[row]) - expected;
+        chi_square += excess * excess / expected;
+    }
+    return chi_square;
+}
+
+static void no_row_is_dropped_or_drawn_more_than_others(void **state)
+{
+    (void)state;
+    const double limit = 85.4; /* 49 degrees of freedom, p = 0.001 */
+    annfeed_plan_options options = {
+        .end_row = 50, .batch_size = 7, .chunk_size = 8, .preload_nchunks = 2, .shuffle = true};
+    options.drop_last = true;
+    assert_true(chi_square_of_draws(options, 5000, true) < limit);
+    options.drop_last = false;
+    options.replacement = true;
+    options.num_samples = 100;
+    /* Rows come in runs of 8, so their counts vary together by up to that factor. */
+    assert_true(chi_square_of_draws(options, 5000, false) < 2 * limit);
+}
+
+static void a_window_is_a_few_runs_of_neighbours(void **state)
+{
+    (void)state;
+    annfeed_plan_options options = {.end_row = 4000,
+                                    .batch_size = 100,
+                                    .chunk_size = 50,
+                                    .preload_nchunks = 4,
+                                    .shuffle = true};
+    int64_t rows[MAX_ROWS];
+    bool in_window[MAX_ROWS] = {0};
+    whole_epoch(&options, rows);
+    int runs = 0;
+    int neighbours = 0;
+    for (int i = 0; i < 200; i++) {
+        in_window[rows[i]] = true;
+        neighbours += rows[i + 1] == rows[i] + 1;
+    }
+    for (int row = 0; row < 4000; row++)
+        runs += in_window[row] && !in_window[row + 1];
+    assert_in_range(runs, 2, 5);
+    assert_in_range(neighbours, 0, 8);
+}
+
+static void the_order_follows_seed_and_epoch_alone(void **state)
+{
+    (void)state;
+    annfeed_plan_options options = {
+        .end_row = 500, .batch_size = 10, .chunk_size = 7, .shuffle = true, .seed = 3};
+    static int64_t orders[4][MAX_ROWS];
+    whole_epoch(&options, orders[0]);
+    whole_epoch(&options, orders[1]);
+    options.epoch = 1;
+    whole_epoch(&options, orders[2]);
+    options.seed = 4;
+    options.epoch = 0;
+    whole_epoch(&options, orders[3]);
+    assert_memory_equal(orders[0], orders[1], sizeof orders[0]);
+    assert_memory_not_equal(orders[0], orders[2], sizeof orders[0]);
+    assert_memory_not_equal(orders[0], orders[3], sizeof orders[0]);
+    assert_memory_not_equal(orders[2], orders[3], sizeof orders[0]);
+}
+
+static void impossible_options_are_refused(void **state)
+{
+    (void)state;
+    const annfeed_plan_options refused[] = {
+        {.first_row = 5, .end_row = 4},   {.end_row = 4, .batch_size = -1},
+        {.end_row = 4, .num_samples = 5}, {.end_row = 4, .replacement = true},
+        {.first_row = -1, .end_row = 4},  {.shuffle = true, .replacement = true, .num_samples = 1},
+    };
+    for (size_t i = 0; i < AF_COUNT(refused); i++) {
+        annfeed_plan *plan;
+        assert_int_equal(annfeed_plan_create(&refused[i], &plan, NULL), ANNFEED_ERROR_ARGUMENT);
+        assert_null(plan);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_epoch_holds_each_row_once),
+        cmocka_unit_test(no_row_is_dropped_or_drawn_more_than_others),
+        cmocka_unit_test(a_window_is_a_few_runs_of_neighbours),
+        cmocka_unit_test(the_order_follows_seed_and_epoch_alone),
+        cmocka_unit_test(impossible_options_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
