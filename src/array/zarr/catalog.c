@@ -24,7 +24,7 @@ typedef struct {
     af_bytes value;
 } member_walk;
 
-static bool skip_past(member_walk *walk, char mark)
+static bool skip_past(member_walk *walk, uint8_t mark)
 {
     while (walk->at < walk->end && isspace(*walk->at))
         walk->at++;
