@@ -1,6 +1,11 @@
 /* The array backend: finds a dataset's chunks. */
 #include "array/hdf5/dataset.h"
 
+#if H5_VERSION_GE(2, 0, 0)
+#undef H5Dread_chunk
+#define H5Dread_chunk H5Dread_chunk1 /* the form that every version has */
+#endif
+
 typedef struct {
     const af_hdf5_dataset *dataset;
     int64_t chunk;

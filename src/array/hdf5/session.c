@@ -99,10 +99,6 @@ static herr_t translate_failure(unsigned depth, const H5E_error2_t *entry, void 
         return 0;
     if (strstr(cause, "truncated file"))
         af_error_set(failure, ANNFEED_ERROR_CORRUPT, "the file is cut short (%s)", cause);
-    else if (strstr(cause, "already open for write"))
-        af_error_set(failure, ANNFEED_ERROR_IO,
-                     "a program is writing the file, or ended without closing it; close it there, "
-                     "or run `h5clear -s` on it");
     else if (strstr(cause, "version"))
         af_error_set(failure, ANNFEED_ERROR_FORMAT,
                      "it is damaged, or too new for HDF5 %d.%d (%s); write it again with h5py's "

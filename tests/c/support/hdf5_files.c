@@ -25,9 +25,9 @@ hid_t h5_create(unsigned variant)
         H5Pset_sizes(creation, 4, variant & H5_VERSION_LATEST ? 8 : 4);
     if (variant & H5_SMALL_NODES)
         H5Pset_istore_k(creation, 2);
-    if (variant & (H5_VERSION_18 | H5_VERSION_LATEST))
-        H5Pset_libver_bounds(access, variant & H5_VERSION_18 ? H5F_LIBVER_V18 : H5F_LIBVER_LATEST,
-                             H5F_LIBVER_LATEST);
+    H5F_libver_t oldest = variant & H5_VERSION_18 ? H5F_LIBVER_V18 : H5F_LIBVER_EARLIEST;
+    H5Pset_libver_bounds(access, variant & H5_VERSION_LATEST ? H5F_LIBVER_LATEST : oldest,
+                         H5F_LIBVER_LATEST);
     hid_t file = H5Fcreate(H5_PATH, H5F_ACC_TRUNC, creation, access);
     assert_true(file >= 0);
     H5Pclose(creation);
