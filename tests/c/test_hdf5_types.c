@@ -18,12 +18,12 @@ static hid_t enumeration(const char *zero, const char *one)
     return type;
 }
 
-static hid_t complex_of(hid_t part)
+static hid_t complex_of(hid_t member)
 {
-    hid_t type = H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(part));
-    H5Tinsert(type, "r", 0, part);
-    H5Tinsert(type, "i", H5Tget_size(part), part);
-    return type;
+    hid_t parent = H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(member));
+    H5Tinsert(parent, "r", 0, member);
+    H5Tinsert(parent, "i", H5Tget_size(member), member);
+    return parent;
 }
 
 static void numbers_get_their_type_and_byte_order(void **state)

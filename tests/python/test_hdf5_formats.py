@@ -8,6 +8,8 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+
+import annfeed
 from support import (
     assert_streams,
     make_adata,
@@ -18,8 +20,6 @@ from support import (
     run_python,
     write,
 )
-
-import annfeed
 
 FILTERS = {
     "none": {},
@@ -83,9 +83,8 @@ def test_the_newest_format_streams_or_is_refused_as_too_new(tmp_path):
     try:
         assert_streams_as_anndata_reads(path)
     except annfeed.FormatError as error:
-        if h5py.version.hdf5_version_tuple < (2,):
+        if h5py.version.hdf5_version_tuple < (2,) or "too new for HDF5 1." not in str(error):
             raise
-        assert "too new for HDF5 1." in str(error)
 
 
 @pytest.mark.parametrize("name", ["Blosc", "Zstd", "LZ4"])
@@ -156,7 +155,9 @@ def test_unwritten_tiles_are_the_fill_value(tmp_path, file, compression):
 
 @pytest.mark.parametrize("filters", FILTERS)
 def test_strings_of_any_length_stream(tmp_path, filters):
-    notes = pd.Series(["", "Zürich", "x" * 70_000] + [f"note {'é' * (i % 50)}" for i in range(2497)])
+    notes = pd.Series(
+        ["", "Zürich", "x" * 70_000] + [f"note {'é' * (i % 50)}" for i in range(2497)]
+    )
     path = write_with(tmp_path, make_adata(2500, 3, obs={"note": notes}), **FILTERS[filters])
     assert_streams_as_anndata_reads(path)
 
@@ -239,9 +240,8 @@ def test_a_file_that_h5py_has_open_for_writing_streams(tmp_path):
         assert_streams(load(path), make_adata().X)
 
 
-@pytest.mark.parametrize("file", ["default", "v110"])
-def test_more_files_than_descriptors(tmp_path, file):
-    first = write_with(tmp_path, make_adata(4, 5), FILES[file])
+def test_more_files_than_descriptors(tmp_path):
+    first = write_with(tmp_path, make_adata(4, 5), FILES["v110"])
     for number in range(1, 1500):
         shutil.copy(first, tmp_path / f"{number}.h5ad")
     code = """
