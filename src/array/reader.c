@@ -34,6 +34,8 @@ static int64_t stored_items(const af_array *array, int64_t chunk)
 static annfeed_status locate(af_reader *reader, const af_array *array, int64_t chunk,
                              annfeed_error *error)
 {
+    if (reader->abandoned)
+        return af_fail(error, ANNFEED_ERROR_IO, "the read was abandoned");
     reader->array = array;
     reader->span = (af_span){.dtype = array->dtype};
     reader->place.skipped_codecs = 0;

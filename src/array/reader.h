@@ -3,6 +3,8 @@
 #ifndef AF_ARRAY_READER_H
 #define AF_ARRAY_READER_H
 
+#include <stdatomic.h>
+
 #include "array/array.h"
 
 /* The zero value is ready. */
@@ -30,6 +32,7 @@ typedef struct {
     af_decoder *decoder;
     af_buffer stored;
     af_buffer rearranged;
+    atomic_bool abandoned; /* another thread may set it, to fail a long read at its next chunk */
 } af_reader;
 
 /* How much of an uncompressed chunk is read at once: small enough to stay in the core's cache. */

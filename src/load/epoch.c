@@ -177,9 +177,13 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "the plan needs %" PRId64 " rows, but there are %" PRId64,
                        plan->options.end_row, rows);
+    /* The size of sparse rows is known only once a window has measured them. */
+    const af_stack *x = &loader->source->x;
+    int64_t row_bytes = x->about.layout == ANNFEED_DENSE ? af_stack_mean_row_bytes(x) : 0;
+    int64_t capacity = annfeed_plan_window_capacity(plan);
     return af_loader_check_memory(loader,
                                   (int)af_min(annfeed_plan_window_count(plan), WINDOWS_HELD),
-                                  annfeed_plan_window_capacity(plan), 0, error);
+                                  capacity, (double)capacity * (double)row_bytes, error);
 }
 
 static void prepare_waiting(annfeed_epoch *epoch)
@@ -336,6 +340,8 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     /* A forked child has neither the threads nor any assurance about what they were changing. */
     if (!epoch || epoch->process != getpid())
         return;
+    for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
+        epoch->readers[i].abandoned = true;
     af_pool_free(epoch->pool);
     for (int i = 0; i < WINDOWS_HELD; i++)
         af_window_clear(&epoch->bays[i].window);
