@@ -54,7 +54,7 @@ class Joined:
                 if (table := first.dataset.open_var()) is not None:
                     return _tables.read_table(table)
         genes = self.source.genes()
-        return None if genes is None else pd.DataFrame(index=_tables.make_index(genes))
+        return None if genes is None else _tables.names_only(genes)
 
 
 class Stack:

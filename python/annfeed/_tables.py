@@ -24,7 +24,7 @@ class FrameMaker:
         self._index_name = index[0]
         self._convert_index = _converter(index)
         self._converters = [_converter(column) for column in columns]
-        self._names = pd.Index([column[0] for column in columns], dtype=None if columns else object)
+        self._names = _column_names([column[0] for column in columns])
 
     def __call__(self, frame: _Frame) -> pd.DataFrame:
         names = self._convert_index(frame[0])
@@ -39,7 +39,15 @@ def read_table(table: _core.Table) -> pd.DataFrame:
     return FrameMaker(table)(table.read(0, table.row_count()))
 
 
-def make_index(values: _Values) -> pd.Index[Any]:
+def names_only(names: _Values) -> pd.DataFrame:
+    return pd.DataFrame(index=_index(names), columns=_column_names([]))
+
+
+def _column_names(names: list[str | None]) -> pd.Index[Any]:
+    return pd.Index(names, dtype=_default_string_dtype() or object)
+
+
+def _index(values: _Values) -> pd.Index[Any]:
     if values[0] == "string":
         items = _strings(_default_string_dtype(), values)
     elif values[0] == "float16":  # pandas has no such index.
@@ -53,7 +61,7 @@ def make_index(values: _Values) -> pd.Index[Any]:
 def _converter(column: _Column) -> Callable[[_Values], Any]:
     _, dtype, nullable, missing_is_nan, categories, ordered = column
     if categories is not None:
-        return partial(_categorical, pd.CategoricalDtype(make_index(categories), ordered))
+        return partial(_categorical, pd.CategoricalDtype(_index(categories), ordered))
     if dtype != "string":
         return _nullable_numbers if nullable else _numbers
     if nullable:

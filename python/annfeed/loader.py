@@ -146,9 +146,9 @@ class Loader:
             x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME". A dict gives one for each
                 path, and "X" for the paths that it leaves out.
             obs: The obs columns to load; all by default. With `[]`, batches have no obs.
-            var: How to join gene lists that differ: "union" (absent genes are zero),
-                "intersection", or the names to keep, in order. It holds for all the loader's
-                data, until another call gives another. By default the lists must be identical.
+            var: How to join gene lists that differ: "union" (an absent gene is zero, or NaN if X
+                is dense), "intersection", or the names to keep, in order. It holds for all the
+                loader's data until a later call changes it. By default they must be identical.
         """
         join = None if var is None else GeneJoin.parse(var)
         return self._add(_inputs.from_paths(paths, x, obs), join)

@@ -1,0 +1,150 @@
+"""A script written for annbatch finds the same interface."""
+
+import inspect
+import operator
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+import annfeed
+import support
+from support import make_adata, quietly
+
+SIGNATURES = [
+    "Loader",
+    *(f"Loader.add_{what}" for what in ("adata", "adatas", "dataset", "datasets")),
+    "Loader.use_collection",
+    "DatasetCollection",
+    "DatasetCollection.obs",
+    *(f"abc.Sampler.{name}" for name in ("sample", "_sample", "validate", "n_batches")),
+    "samplers.RandomSampler",
+    "samplers.SequentialSampler",
+]
+# annbatch's defaults for these are one of its own functions, and whether CuPy is installed.
+OWN_DEFAULTS = {"load_adata", "preload_to_gpu"}
+
+
+def parameters(library, name):
+    found = inspect.signature(operator.attrgetter(name)(library)).parameters.values()
+    return [(p.name, p.kind, None if p.name in OWN_DEFAULTS else p.default) for p in found]
+
+
+def public_names(library, name):
+    """Return what a class has from its own library, leaving out what it inherits from torch."""
+    classes = operator.attrgetter(name)(library).__mro__
+    own = [vars(base) for base in classes if base.__module__.startswith(library.__name__)]
+    return {name for members in own for name in members if not name.startswith("_")}
+
+
+@pytest.fixture(params=["annfeed", "annbatch"])
+def library(request):
+    return annfeed if request.param == "annfeed" else request.getfixturevalue("annbatch")
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures_are_the_same(annbatch, name):
+    ours = [parameter for parameter in parameters(annfeed, name) if parameter[0] != "threads"]
+    assert ours == parameters(annbatch, name)
+
+
+@pytest.mark.parametrize(
+    "name", ["Loader", "abc.Sampler", "samplers.RandomSampler", "samplers.SequentialSampler"]
+)
+def test_methods_and_properties_are_all_there(annbatch, name):
+    assert public_names(annfeed, name) >= public_names(annbatch, name)
+
+
+def test_abstract_methods_and_typed_dicts_are_the_same(annbatch):
+    assert annfeed.abc.Sampler.__abstractmethods__ == annbatch.abc.Sampler.__abstractmethods__
+    for name in "LoadRequest", "LoaderOutput":
+        ours, theirs = getattr(annfeed.types, name), getattr(annbatch.types, name)
+        assert list(ours.__annotations__) == list(theirs.__annotations__)
+
+
+def test_a_new_loader_has_the_same_defaults(library):
+    loader = library.Loader[np.ndarray, np.ndarray](preload_to_gpu=False)
+    sampler = loader.batch_sampler
+    assert type(sampler) is library.samplers.SequentialSampler
+    assert (sampler.batch_size, sampler.shuffle, sampler.mask) == (1, False, slice(0, None))
+    assert (loader.n_obs, loader.var) == (0, None)
+    [first, *_] = sampler.sample(20_000)
+    assert list(first["requests"]) == [
+        slice(start, start + 512) for start in range(0, 512 * 32, 512)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda lib: lib.Loader(chunk_size=0), ValueError),
+        (lambda lib: lib.Loader(preload_nchunks=-1), ValueError),
+        (lambda lib: lib.Loader(shuffle=True, rng="seed"), TypeError),
+        (
+            lambda lib: lib.Loader(batch_sampler=lib.Loader().batch_sampler, shuffle=False),
+            ValueError,
+        ),
+        (lambda lib: lib.Loader().n_var, ValueError),
+        (lambda lib: lib.Loader().dataset_type, IndexError),
+        (lambda lib: next(iter(lib.Loader())), ValueError),
+        (lambda lib: lib.Loader().add_adatas([]), ValueError),
+        (lambda lib: lib.Loader().add_dataset("X"), TypeError),
+        (lambda lib: lib.Loader().add_dataset(np.ones((1, 1)), var=["gene"]), TypeError),
+        (lambda lib: lib.Loader().add_datasets([np.ones((1, 2)), np.ones((1, 3))]), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, num_samples=0), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, num_samples=9).validate(8), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(0, 9)).validate(8), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(8, 9)).validate(8), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(-1, None)), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(4, 4)), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(0, 4, 2)), ValueError),
+        (lambda lib: lib.DatasetCollection(7), TypeError),
+        (lambda lib: lib.DatasetCollection(zarr.group(), is_collection_h5ad=True), ValueError),
+    ],
+)
+def test_bad_arguments_raise_the_same_types(library, call, error):
+    with pytest.raises(error):
+        call(library)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ({"to": "jax"}, NotImplementedError),
+        ({"preload_to_gpu": True}, NotImplementedError),
+        ({"to": "tensorflow"}, ValueError),
+        ({"threads": 0}, ValueError),
+        ({"batch_size": 0}, ValueError),
+        ({"batch_size": 2.5}, TypeError),
+    ],
+)
+def test_arguments_that_cannot_work_are_refused_at_once(arguments, error):
+    with pytest.raises(error, match=next(iter(arguments))):
+        annfeed.Loader(**arguments)
+
+
+@pytest.mark.parametrize("layout", ["csr", "dense"])
+def test_both_libraries_give_the_same_batches_of_a_collection(annbatch, layout, tmp_path):
+    inputs = [
+        support.write(make_adata(70, layout=layout, seed=seed), tmp_path, name=str(seed))
+        for seed in range(2)
+    ]
+    path = tmp_path / "collection.zarr"
+
+    def epoch(library):
+        loader = library.Loader(
+            batch_size=16, chunk_size=8, preload_nchunks=4, return_index=True, preload_to_gpu=False
+        )
+        return list(loader.use_collection(library.DatasetCollection(path)))
+
+    with quietly():
+        annbatch.DatasetCollection(path).add_adatas(inputs, dataset_size=80, shuffle_chunk_size=10)
+        expected = epoch(annbatch)
+    for ours, theirs in zip(epoch(annfeed), expected, strict=True):
+        assert type(ours["X"]) is type(theirs["X"])
+        assert ours["X"].dtype == theirs["X"].dtype
+        support.assert_same_matrix(ours["X"], theirs["X"])
+        np.testing.assert_array_equal(ours["index"], theirs["index"], strict=True)
+        pd.testing.assert_frame_equal(ours["obs"], theirs["obs"])
+        pd.testing.assert_frame_equal(ours["var"], theirs["var"])

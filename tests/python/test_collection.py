@@ -1,0 +1,121 @@
+"""Reading a collection."""
+
+import anndata as ad
+import pandas as pd
+import pytest
+import zarr
+
+import annfeed
+import support
+from annfeed import DatasetCollection
+from support import assert_streams, make_adata, make_loader, write, write_collection
+
+# More than ten, so that the order of the names differs from that of their numbers.
+PARTS = [make_adata(12, seed=seed) for seed in range(11)]
+WHOLE = support.concat(PARTS)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return write_collection(PARTS, tmp_path_factory.mktemp("collection") / "atlas.zarr")
+
+
+@pytest.fixture(params=["path", "text", "group", "memory"], scope="module")
+def collection(request, path):
+    if request.param == "memory":
+        return DatasetCollection(zarr.open_group(write_collection(PARTS, {})))
+    openers = {"path": lambda: path, "text": path.as_posix, "group": lambda: zarr.open_group(path)}
+    return DatasetCollection(openers[request.param]())
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
+
+
+def test_a_collection_streams_in_dataset_order(collection):
+    loader = make_loader().use_collection(collection)
+    assert_streams(loader, WHOLE.X, WHOLE.obs)
+    assert list(loader.var.index) == list(WHOLE.var_names)
+    assert loader.var.shape == (20, 0)
+
+
+def test_iteration_yields_the_groups_in_order(collection):
+    assert not collection.is_empty
+    assert [group.basename for group in collection] == [f"dataset_{n}" for n in range(11)]
+
+
+def test_obs_stacks_the_chosen_columns(collection):
+    pd.testing.assert_frame_equal(collection.obs(), WHOLE.obs)
+    pd.testing.assert_frame_equal(collection.obs(["label"]), WHOLE.obs[["label"]])
+    assert collection.obs([]).shape == (0, 0)
+
+
+def test_load_adata_decides_what_is_loaded(path):
+    def load(group):
+        obs = ad.io.read_elem(group["obs"]).assign(part=group.basename)
+        return ad.AnnData(ad.io.sparse_dataset(group["X"]), obs=obs[["part"]])
+
+    loader = make_loader().use_collection(DatasetCollection(path), load_adata=load)
+    parts = [f"dataset_{row // 12}" for row in range(WHOLE.n_obs)]
+    assert_streams(loader, WHOLE.X, WHOLE.obs.assign(part=parts)[["part"]])
+
+
+def test_streaming_a_collection_imports_no_heavy_library(path):
+    code = """
+        import sys, annfeed
+        loader = annfeed.Loader(batch_size=5).use_collection(annfeed.DatasetCollection(sys.argv[1]))
+        rows = sum(len(batch["obs"]) for batch in loader)
+        print(rows, sorted({"anndata", "h5py", "torch", "zarr"} & sys.modules.keys()))
+    """
+    assert support.run_python(code, path) == "132 []"
+
+
+def test_a_loader_takes_one_collection(path):
+    loader = make_loader().use_collection(DatasetCollection(path))
+    with pytest.raises(RuntimeError, match="already has a collection"):
+        loader.use_collection(DatasetCollection(path))
+
+
+def test_a_folder_of_h5ad_files_is_a_collection(tmp_path):
+    for number, part in enumerate(PARTS):
+        write(part, tmp_path, name=f"dataset_{number}")
+    collection = DatasetCollection(tmp_path, is_collection_h5ad=True)
+    assert_streams(make_loader().use_collection(collection), WHOLE.X, WHOLE.obs)
+    pd.testing.assert_frame_equal(collection.obs(), WHOLE.obs)
+    with pytest.raises(ValueError, match="h5ad"):
+        list(collection)
+
+
+def test_reading_changes_nothing_on_disk(path):
+    before = snapshot(path.parent)
+    collection = DatasetCollection(path)
+    list(collection), collection.obs(), list(make_loader().use_collection(collection))
+    assert DatasetCollection(path.with_name("new.zarr")).is_empty
+    assert snapshot(path.parent) == before
+
+
+@pytest.mark.parametrize(
+    "create",
+    [
+        lambda path: None,
+        lambda path: path.mkdir(),
+        lambda path: zarr.open_group(path, mode="w"),
+        lambda path: write_collection([], path),
+    ],
+    ids=["nothing", "folder", "group", "no datasets"],
+)
+def test_a_place_without_datasets_is_an_empty_collection(create, tmp_path):
+    create(tmp_path / "new.zarr")
+    collection = DatasetCollection(tmp_path / "new.zarr")
+    assert collection.is_empty
+    assert list(collection) == []
+    assert collection.obs().empty
+    with pytest.raises(ValueError, match="empty"):
+        make_loader().use_collection(collection)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_collection_opened_for_reading_must_exist(mode, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent\.zarr") as caught:
+        DatasetCollection(tmp_path / "absent.zarr", mode=mode)
+    assert isinstance(caught.value, annfeed.AnnfeedError)
