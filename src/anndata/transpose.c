@@ -5,6 +5,7 @@
 #include "anndata/sparse.h"
 
 typedef struct {
+    int64_t count;
     int64_t *numbers;
     af_row_slot *slots;
     int32_t *rows;
@@ -16,7 +17,7 @@ static annfeed_status read_columns(af_reader *reader, const af_matrix *matrix, c
 {
     const annfeed_matrix *about = &matrix->about;
     size_t size = annfeed_dtype_size(about->dtype);
-    int64_t count = about->shape[1];
+    int64_t count = all->count = about->shape[1];
     AF_TRY(AF_NEW(all->numbers, count, error));
     AF_TRY(AF_NEW(all->slots, count, error));
     AF_TRY(AF_NEW(all->rows, about->nnz, error));
@@ -41,7 +42,7 @@ static void sort_by_row(const columns *all, annfeed_matrix *csr)
         indptr[(int64_t)all->rows[i] + 2]++;
     for (int64_t row = 0; row < csr->shape[0]; row++)
         indptr[row + 2] += indptr[row + 1];
-    for (int32_t column = 0; column < csr->shape[1]; column++) {
+    for (int32_t column = 0; column < all->count; column++) {
         const af_row_slot *slot = &all->slots[column];
         for (int64_t i = slot->start; i < slot->start + slot->length; i++) {
             int64_t place = indptr[all->rows[i] + 1]++;
@@ -55,9 +56,10 @@ static void sort_by_row(const columns *all, annfeed_matrix *csr)
 static annfeed_status replace(af_matrix *matrix, const columns *all, annfeed_error *error)
 {
     annfeed_matrix csr = matrix->about;
-    const af_row_slot *last = csr.shape[1] ? &all->slots[csr.shape[1] - 1] : NULL;
     csr.layout = ANNFEED_CSR;
-    csr.nnz = last ? last->start + last->length : 0;
+    csr.nnz = 0;
+    for (int64_t column = 0; column < all->count; column++)
+        csr.nnz += all->slots[column].length;
     csr.indices_dtype = ANNFEED_INT32;
     csr.indptr_dtype = ANNFEED_INT64;
     csr.values = af_allocate((size_t)csr.nnz, annfeed_dtype_size(csr.dtype));

@@ -30,7 +30,9 @@ size_t annfeed_dtype_size(annfeed_dtype dtype)
 
 char af_dtype_kind(annfeed_dtype dtype)
 {
-    return (size_t)dtype < AF_COUNT(TYPES) ? TYPES[dtype].kind : '?';
+    if ((size_t)dtype >= AF_COUNT(TYPES))
+        return '?';
+    return TYPES[dtype].kind;
 }
 
 bool af_dtype_find(char kind, size_t size, annfeed_dtype *dtype)

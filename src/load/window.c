@@ -207,7 +207,7 @@ int64_t af_window_seal_tasks(const af_window *window)
 
 void af_window_seal(af_window *window, int64_t task)
 {
-    int64_t tasks = af_window_seal_tasks(window);
+    int64_t tasks = af_max(af_window_seal_tasks(window), 1);
     for (int64_t i = window->batch_count * task / tasks;
          i < window->batch_count * (task + 1) / tasks; i++) {
         annfeed_batch *batch = window->batches[i];
