@@ -19,6 +19,7 @@
 #include "annfeed/file.h"
 #include "annfeed/loader.h"
 #include "annfeed/plan.h"
+#include "annfeed/shuffle.h"
 #include "annfeed/source.h"
 #include "annfeed/table.h"
 

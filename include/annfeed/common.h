@@ -25,6 +25,8 @@ typedef enum {
     ANNFEED_ERROR_CHANGED,   /* a file was replaced, changed or deleted while open */
     ANNFEED_ERROR_MISMATCH,  /* inputs that cannot be joined */
     ANNFEED_ERROR_MEMORY,
+    ANNFEED_ERROR_REFUSED,   /* the output exists, is being written, or has these rows already */
+    ANNFEED_ERROR_CANCELLED, /* by the caller */
 } annfeed_status;
 
 /* The message names the file, the element, the cause and what to do. */

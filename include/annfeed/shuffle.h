@@ -1,0 +1,89 @@
+/* The preshuffler, which writes collections, and the checks on what it wrote. */
+#ifndef ANNFEED_SHUFFLE_H
+#define ANNFEED_SHUFFLE_H
+
+#include "annfeed/common.h"
+#include "annfeed/file.h"
+
+typedef struct {
+    const char *stage; /* for people: "reading", "writing", ... */
+    int64_t done;      /* rows of this stage */
+    int64_t total;
+    double fraction; /* of the whole work; never decreases */
+} annfeed_progress;
+
+/* How a long call reports to its caller. Either function may be NULL; both are called on the
+ * calling thread only. */
+typedef struct {
+    /* Called about ten times a second. Returning false ends the call with
+     * ANNFEED_ERROR_CANCELLED. */
+    bool (*progress)(void *context, const annfeed_progress *progress);
+    /* Something to tell the user. `is_warning` is false for what is merely left out by design. */
+    void (*notice)(void *context, const char *message, bool is_warning);
+    void *context;
+} annfeed_observer;
+
+typedef struct {
+    const char *path;  /* anything annfeed_file_open takes; a CSC matrix may have any size */
+    const char *x;     /* the matrix that becomes X; default "X" */
+    const char *label; /* its src_path; default: the path */
+} annfeed_shuffle_input;
+
+/* Which var columns several inputs keep, as anndata.concat's `merge`. One input keeps all. */
+typedef enum {
+    ANNFEED_MERGE_NONE,
+    ANNFEED_MERGE_SAME,
+    ANNFEED_MERGE_UNIQUE,
+    ANNFEED_MERGE_FIRST,
+    ANNFEED_MERGE_ONLY,
+} annfeed_merge;
+
+typedef struct {
+    /* Lets the output exist: as a collection, which gains the rows, or as an empty folder or Zarr
+     * group. An interrupted run's output is taken up with or without this. */
+    bool append;
+    bool keep_order; /* do not shuffle */
+    bool has_seed;   /* else the seed is an interrupted run's, or a fresh one */
+    uint64_t seed;
+    annfeed_selection groupby; /* obs columns to sort each dataset by; by default none */
+
+    /* What is kept. A collection that is appended to keeps all it has, and gains no genes. */
+    const annfeed_values *genes; /* default: all */
+    annfeed_selection obs;
+    annfeed_selection arrays; /* "layers/NAME", "obsm/NAME", "raw" */
+    annfeed_merge merge;
+
+    /* The shape on disk. Rows, where given, override bytes, which count decoded data. */
+    int64_t chunk_rows; /* default 64 */
+    int64_t shard_rows;
+    uint64_t shard_bytes; /* default 1 GiB */
+    int64_t dataset_rows;
+    uint64_t dataset_bytes;  /* default 20 GiB; an append keeps the collection's */
+    const char *compressors; /* for matrices: a JSON list of Zarr v3 codecs; default Blosc lz4 */
+
+    /* These never change the result. */
+    uint64_t memory;     /* bytes; default 4 GiB, or half of what the process may use if less */
+    int threads;         /* default: annfeed_default_threads() */
+    const char *tmp_dir; /* for the spill; default: inside the output */
+    annfeed_observer observer;
+} annfeed_shuffle_options;
+
+typedef struct {
+    int64_t rows;
+    int64_t added_rows;
+    int64_t genes;
+    int64_t datasets;
+    int64_t renamed_rows; /* whose names were repeats */
+    uint64_t bytes;       /* on disk */
+    uint64_t seed;
+    bool resumed;
+} annfeed_shuffle_summary;
+
+/* However this ends, the output is the collection it was or the complete new one, and the same
+ * call takes up the work where it stopped. `summary` may be NULL. */
+ANNFEED_API annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count,
+                                           const char *output,
+                                           const annfeed_shuffle_options *options,
+                                           annfeed_shuffle_summary *summary, annfeed_error *error);
+
+#endif

@@ -1,0 +1,56 @@
+/* Writes the parts of an AnnData group that are small enough to hold: attributes, categories, var.
+ * All of it in today's encodings, as stock anndata and annbatch read them. */
+#ifndef AF_SHUFFLE_METADATA_H
+#define AF_SHUFFLE_METADATA_H
+
+#include "anndata/genes.h"
+#include "anndata/table.h"
+#include "annfeed/shuffle.h"
+#include "array/zarr/writer.h"
+
+/* Where things are written: names below are paths relative to the folder. */
+typedef struct {
+    const char *folder;
+    af_encoder *encoder;
+} af_destination;
+
+/* A group with no attributes but its encoding: "anndata", "dict" or "raw". */
+AF_MUST_USE annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
+                                          annfeed_error *error);
+
+/* The group of a CSR matrix, whose arrays are written apart. */
+AF_MUST_USE annfeed_status af_write_csr_group(af_destination to, const char *path, int64_t rows,
+                                              int64_t width, annfeed_error *error);
+
+/* The format of a column's array of about that many rows: chunks of at most 4,096 numbers or 1,024
+ * strings, each with a CRC-32C. */
+af_array_format af_column_format(annfeed_dtype dtype, int64_t rows);
+
+/* Finishes an array, marked as "array" or "string-array". */
+AF_MUST_USE annfeed_status af_finish_array(af_destination to, af_array_writer *writer,
+                                           annfeed_dtype dtype, int64_t rows, annfeed_error *error);
+
+/* A whole array at once; with a `width` above 0 it has two dimensions. */
+AF_MUST_USE annfeed_status af_write_array(af_destination to, const char *path,
+                                          const annfeed_values *items, int64_t width,
+                                          annfeed_error *error);
+
+/* The child of the frame that holds the index: its name, or "_index" if it has none that can be
+ * used (Zarr cannot hold it, or a column has it too). */
+const char *af_index_child(const annfeed_table *table);
+
+/* Below a column's path, where its values or codes lie: "", "values" or "codes". A nullable column
+ * also has "mask". */
+const char *af_column_values_child(const annfeed_column *column);
+
+/* The type its values or codes are stored in: for codes the narrowest signed one, as in pandas. */
+annfeed_dtype af_column_stored_dtype(const annfeed_column *column);
+
+/* Everything of a data frame but the arrays that have an item for each row: its group, the groups
+ * of its columns, their categories. The index is described by `index`, whose child is `index_child`. */
+AF_MUST_USE annfeed_status af_write_frame_groups(af_destination to, const char *path,
+                                                 const annfeed_table *table,
+                                                 const annfeed_column *index,
+                                                 const char *index_child, annfeed_error *error);
+
+#endif

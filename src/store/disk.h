@@ -1,0 +1,59 @@
+/* Every change that annfeed makes to a disk. Paths come in two parts, either of which may be "".
+ * Messages name the path and the cause, and for a full disk what to do. */
+#ifndef AF_STORE_DISK_H
+#define AF_STORE_DISK_H
+
+#include "base/memory.h"
+
+/* With its parents; no error if it is there. */
+AF_MUST_USE annfeed_status af_disk_make_folder(const char *parent, const char *name,
+                                               annfeed_error *error);
+
+/* A file being written. The zero value can be closed. */
+typedef struct {
+    char *path; /* NULL unless it is open */
+    int descriptor;
+} af_disk_file;
+
+/* Creates the file if need be; with `truncate` it starts empty. */
+AF_MUST_USE annfeed_status af_disk_open(const char *parent, const char *name, bool truncate,
+                                        af_disk_file *file, annfeed_error *error);
+
+/* May be called from several threads at once. */
+AF_MUST_USE annfeed_status af_disk_write(const af_disk_file *file, uint64_t offset, af_bytes bytes,
+                                         annfeed_error *error);
+
+/* Lets the disk start on a range that will be synced later. Does not wait. */
+void af_disk_begin_sync(const af_disk_file *file, uint64_t offset, uint64_t size);
+
+/* Closes it in any case. Some file systems report a failed write only here. */
+annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error);
+
+/* A whole file at once, not synced. */
+AF_MUST_USE annfeed_status af_disk_put(const char *parent, const char *name, af_bytes bytes,
+                                       annfeed_error *error);
+
+/* The same, atomically and durably: after a crash the file is the old or the new one. */
+AF_MUST_USE annfeed_status af_disk_replace(const char *parent, const char *name, af_bytes bytes,
+                                           annfeed_error *error);
+
+AF_MUST_USE annfeed_status af_disk_rename(const char *parent, const char *from, const char *to,
+                                          annfeed_error *error);
+
+/* Syncs a file, or a folder with all that is below it, and the entry in `parent`. */
+AF_MUST_USE annfeed_status af_disk_sync(const char *parent, const char *name, annfeed_error *error);
+
+/* Removes a file, or a folder with all that is below it. Follows no link. No error if it is gone. */
+AF_MUST_USE annfeed_status af_disk_remove(const char *parent, const char *name,
+                                          annfeed_error *error);
+
+typedef struct {
+    bool exists;
+    uint64_t bytes;   /* of the files at or below the path */
+    uint64_t version; /* changes when any of them does: a hash of names, sizes and times */
+} af_disk_usage;
+
+AF_MUST_USE annfeed_status af_disk_measure(const char *parent, const char *name,
+                                           af_disk_usage *usage, annfeed_error *error);
+
+#endif
