@@ -22,5 +22,6 @@
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"
 #include "annfeed/table.h"
+#include "annfeed/verify.h"
 
 #endif

@@ -89,7 +89,7 @@ static annfeed_status open_children(opening *source, const af_names *children,
         columns.names = (const char *const *)frame->available.items;
         columns.count = frame->available.count;
     }
-    AF_TRY(AF_NEW(frame->columns, columns.count, error));
+    AF_TRY(AF_NEW(frame->columns, columns.count + 1, error)); /* room for a constant */
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.names[i];
         if (af_names_find(&frame->available, name) >= 0 && af_names_find(&frame->names, name) < 0)
@@ -143,6 +143,29 @@ void af_dataframe_release(af_dataframe *frame)
     free(frame->index_name);
     free(frame->label);
     free(frame);
+}
+
+annfeed_status af_dataframe_check_rows(const af_dataframe *frame, const char *element, int64_t rows,
+                                       annfeed_error *error)
+{
+    if (frame->row_count == rows)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                   "%s: it has %" PRId64 " rows but %s has %" PRId64 ", so row %" PRId64
+                   " is in only one of them",
+                   frame->label, frame->row_count, element, rows, af_min(rows, frame->row_count));
+}
+
+annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name, const char *value,
+                                         annfeed_error *error)
+{
+    AF_TRY(af_names_include(&frame->names, name, error));
+    af_column *column = &frame->columns[af_names_find(&frame->names, name)];
+    af_column_free(column);
+    *column = (af_column){.kind = ANNFEED_COLUMN_CATEGORICAL, .categories = AF_STRINGS};
+    AF_TRY(af_values_append(&column->categories, af_text_bytes(value), error));
+    return af_array_wrap(frame->label, ANNFEED_INT8, 1, &frame->row_count, NULL, false,
+                         &column->values, error);
 }
 
 const af_column *af_dataframe_column(const af_dataframe *frame, const char *name)

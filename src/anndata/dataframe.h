@@ -24,6 +24,14 @@ AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, 
 af_dataframe *af_dataframe_retain(af_dataframe *frame); /* both accept NULL */
 void af_dataframe_release(af_dataframe *frame);
 
+/* Fails unless the frame has as many rows as the element that goes with it. */
+AF_MUST_USE annfeed_status af_dataframe_check_rows(const af_dataframe *frame, const char *element,
+                                                   int64_t rows, annfeed_error *error);
+
+/* Adds or replaces a column by a categorical one with this single value. Once at most. */
+AF_MUST_USE annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name,
+                                                     const char *value, annfeed_error *error);
+
 /* NULL if it is not open. */
 const af_column *af_dataframe_column(const af_dataframe *frame, const char *name);
 

@@ -1,20 +1,9 @@
 #include "anndata/dataset.h"
 
-#include <inttypes.h>
-
 #include "anndata/table.h"
 #include "anndata/transpose.h"
 
-static annfeed_status keep_if_opened(annfeed_dataset **dataset, annfeed_status status)
-{
-    if (status != ANNFEED_OK) {
-        annfeed_dataset_free(*dataset);
-        *dataset = NULL;
-    }
-    return status;
-}
-
-/* The last step of the public ways to open a dataset, since the loader reads rows. */
+/* The last step of opening, since the loader reads rows. */
 static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status, uint64_t limit,
                                 annfeed_error *error)
 {
@@ -23,7 +12,11 @@ static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status
         if ((*dataset)->stored.layout == ANNFEED_CSC)
             status = af_transpose_in_memory(&(*dataset)->matrix, limit, error);
     }
-    return keep_if_opened(dataset, status);
+    if (status != ANNFEED_OK) {
+        annfeed_dataset_free(*dataset);
+        *dataset = NULL;
+    }
+    return status;
 }
 
 static annfeed_status open_obs(annfeed_dataset *dataset, annfeed_selection columns,
@@ -33,14 +26,8 @@ static annfeed_status open_obs(annfeed_dataset *dataset, annfeed_selection colum
         AF_TRY(af_names_add(&dataset->wanted_obs, columns.names[i], error));
     AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", columns, &dataset->obs,
                              error));
-    int64_t rows = dataset->matrix.about.shape[0];
-    if (dataset->obs->row_count != rows)
-        return af_fail(error, ANNFEED_ERROR_CORRUPT,
-                       "%s: it has %" PRId64 " rows but %s has %" PRId64 ", so row %" PRId64
-                       " is in only one of them",
-                       dataset->obs->label, dataset->obs->row_count, dataset->element.path, rows,
-                       af_min(rows, dataset->obs->row_count));
-    return ANNFEED_OK;
+    return af_dataframe_check_rows(dataset->obs, dataset->element.path,
+                                   dataset->matrix.about.shape[0], error);
 }
 
 static annfeed_status open_parts(annfeed_dataset *dataset, af_location location,
@@ -58,15 +45,6 @@ static annfeed_status open_parts(annfeed_dataset *dataset, af_location location,
                              dataset->matrix.about.shape[1], &dataset->genes, error);
 }
 
-annfeed_status af_dataset_open(af_location location, const annfeed_dataset_options *options,
-                               annfeed_dataset **dataset, annfeed_error *error)
-{
-    AF_TRY(AF_NEW(*dataset, 1, error));
-    static const annfeed_dataset_options defaults;
-    return keep_if_opened(dataset,
-                          open_parts(*dataset, location, options ? options : &defaults, error));
-}
-
 annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
                                     const annfeed_dataset_options *options,
                                     annfeed_dataset **dataset, annfeed_error *error)
@@ -74,7 +52,9 @@ annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
     *dataset = NULL;
     af_location location;
     AF_TRY(af_file_locate(file, index, &location, error));
-    return make_rows(dataset, af_dataset_open(location, options, dataset, error),
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    static const annfeed_dataset_options defaults;
+    return make_rows(dataset, open_parts(*dataset, location, options ? options : &defaults, error),
                      AF_TRANSPOSE_LIMIT, error);
 }
 

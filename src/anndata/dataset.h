@@ -18,9 +18,4 @@ struct annfeed_dataset {
     af_element element;
 };
 
-/* As annfeed_dataset_open, but leaves CSC as it is. */
-AF_MUST_USE annfeed_status af_dataset_open(af_location location,
-                                           const annfeed_dataset_options *options,
-                                           annfeed_dataset **dataset, annfeed_error *error);
-
 #endif

@@ -12,9 +12,8 @@ static annfeed_status is_matrix(af_location location, const char *name, bool *fo
     return ANNFEED_OK;
 }
 
-/* Adds "group/child" for each child, if there is such a group. */
-static annfeed_status add_children(af_location location, const char *prefix, const char *group,
-                                   af_names *names, annfeed_error *error)
+annfeed_status af_list_children(af_location location, const char *prefix, const char *group,
+                                af_names *names, annfeed_error *error)
 {
     char *path = NULL;
     af_node node = {0};
@@ -39,8 +38,8 @@ static annfeed_status add_candidates(af_location location, const char *prefix, a
     static const char *const fixed[] = {"X", "raw/X", "raw.X"};
     for (size_t i = 0; i < AF_COUNT(fixed); i++)
         AF_TRY(af_names_adopt(names, af_path_join(prefix, fixed[i]), error));
-    AF_TRY(add_children(location, prefix, "layers", names, error));
-    return add_children(location, prefix, "obsm", names, error);
+    AF_TRY(af_list_children(location, prefix, "layers", names, error));
+    return af_list_children(location, prefix, "obsm", names, error);
 }
 
 annfeed_status af_list_matrices(af_location location, af_names *names, annfeed_error *error)
@@ -49,7 +48,7 @@ annfeed_status af_list_matrices(af_location location, af_names *names, annfeed_e
     af_names candidates = {0};
     annfeed_status status;
     AF_CHECK(add_candidates(location, "", &candidates, error));
-    AF_CHECK(add_children(location, "", "mod", &modalities, error));
+    AF_CHECK(af_list_children(location, "", "mod", &modalities, error));
     for (size_t i = 0; i < modalities.count; i++)
         AF_CHECK(add_candidates(location, modalities.items[i], &candidates, error));
     for (size_t i = 0; i < candidates.count; i++) {
@@ -79,11 +78,6 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
     return status;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 annfeed_status af_element_find(af_location location, const char *name, af_element *element,
                                annfeed_error *error)
 {
@@ -95,14 +89,15 @@ annfeed_status af_element_find(af_location location, const char *name, af_elemen
         stored = "raw.X";
         AF_TRY(is_matrix(location, stored, &found, error));
     }
-    const char *slash = starts_with(stored, "mod/") ? strchr(stored + strlen("mod/"), '/') : NULL;
+    const char *slash =
+        af_starts_with(stored, "mod/") ? strchr(stored + strlen("mod/"), '/') : NULL;
     const char *own = slash ? slash + 1 : stored;
-    if (strcmp(own, "X") == 0 || starts_with(own, "layers/"))
+    if (strcmp(own, "X") == 0 || af_starts_with(own, "layers/"))
         element->var = "var";
     else if (strcmp(own, "raw/X") == 0 || strcmp(own, "raw.X") == 0)
         element->var = own[3] == '/' ? "raw/var" : "raw.var";
     else
-        found &= starts_with(own, "obsm/");
+        found &= af_starts_with(own, "obsm/");
     if (!found)
         return fail_missing(location, name, error);
     AF_TRY(AF_KEEP(element->path, af_path_join(location.root, stored), error));

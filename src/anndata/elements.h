@@ -11,6 +11,11 @@ typedef struct {
     const char *var; /* the child of that group which describes its columns, or NULL */
 } af_element;
 
+/* Adds "prefix/group/child" for each child, if there is such a group. */
+AF_MUST_USE annfeed_status af_list_children(af_location location, const char *prefix,
+                                            const char *group, af_names *names,
+                                            annfeed_error *error);
+
 /* Adds "X", "raw/X", "layers/...", "obsm/..." and the same below "mod/...", where they are
  * matrices. */
 AF_MUST_USE annfeed_status af_list_matrices(af_location location, af_names *names,

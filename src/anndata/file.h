@@ -7,6 +7,7 @@
 
 #define AF_COLLECTION_ENCODING "annbatch-preshuffled"
 #define AF_COLLECTION_VERSION "0.1.0"
+#define AF_FORMAT_VERSION 1 /* of what annfeed adds to that */
 
 /* Where one AnnData object lies. */
 typedef struct {

@@ -100,8 +100,7 @@ static annfeed_status read_range(af_reader *reader, const annfeed_table *table, 
     for (int64_t count; first < end; first += count) {
         size_t part = (size_t)af_find_interval(table->starts, (int64_t)table->part_count, first);
         count = af_min(af_min(end, table->starts[part + 1]) - first, ROWS_PER_READ);
-        for (int64_t i = 0; i < count; i++)
-            rows[i] = first + i - table->starts[part];
+        af_count_from(first - table->starts[part], count, rows);
         AF_CHECK(af_table_read_column(reader, table, column, part, rows, count, &some, error));
         annfeed_values view = af_values_view(&some.values);
         AF_CHECK(af_values_extend(&all->values, &view, error));

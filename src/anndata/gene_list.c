@@ -19,7 +19,7 @@ annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *
     *list = (af_gene_list){0};
     AF_TRY(
         af_dataframe_open(tree, parent, var, (annfeed_selection){.only = true}, &list->var, error));
-    if (list->var->row_count != width)
+    if (width >= 0 && list->var->row_count != width)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "%s: it has %" PRId64 " rows but the matrix has %" PRId64 " columns",
                        list->var->label, list->var->row_count, width);

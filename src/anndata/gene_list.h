@@ -13,7 +13,7 @@ typedef struct {
     af_values given;   /* otherwise */
 } af_gene_list;
 
-/* Both fail unless there is one name for each of the matrix's `width` columns. */
+/* Both fail unless there is one name for each of the matrix's `width` columns; -1 is any. */
 AF_MUST_USE annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *var,
                                              int64_t width, af_gene_list *list,
                                              annfeed_error *error);

@@ -14,6 +14,7 @@ typedef struct {
     af_gene_input **distinct; /* the first input with each list */
     size_t distinct_count;
     const annfeed_source_options *options;
+    bool stored_order; /* of listed genes */
     af_genes *genes;
     af_names *warnings;
     af_values names;     /* of the list at hand */
@@ -53,7 +54,7 @@ static annfeed_status fail_differing(joining *join, annfeed_error *error)
                    AF_SHOW(expected));
 }
 
-static annfeed_status check_unique(const af_gene_input *input, const annfeed_values *names,
+static annfeed_status check_unique(const char *label, const annfeed_values *names,
                                    annfeed_error *error)
 {
     af_dictionary seen = {.keys = AF_STRINGS};
@@ -70,23 +71,22 @@ static annfeed_status check_unique(const af_gene_input *input, const annfeed_val
         status = af_fail(error, ANNFEED_ERROR_MISMATCH,
                          "%s: its var repeats gene names (%s), so it cannot be aligned with other "
                          "gene lists; make them unique first, as with var_names_make_unique()",
-                         input->label, af_names_join(&repeated, text, sizeof text));
+                         label, af_names_join(&repeated, text, sizeof text));
 done:
     af_names_free(&repeated);
     af_dictionary_free(&seen);
     return status;
 }
 
-static annfeed_status warn_disjoint(joining *join, const af_gene_input *input,
-                                    const annfeed_values *names, annfeed_error *error)
+static annfeed_status warn_disjoint(const char *label, const annfeed_values *names,
+                                    const char *other_label, const annfeed_values *others,
+                                    af_names *warnings, annfeed_error *error)
 {
-    annfeed_values known = af_values_view(&join->known.keys);
     return af_names_adopt(
-        join->warnings,
+        warnings,
         af_format("%s has no gene in common with %s: one has names like \"%.*s\", the other like "
                   "\"%.*s\"; are symbols and ids being mixed?",
-                  input->label, join->distinct[0]->label, AF_SHOW(af_item(names, 0)),
-                  AF_SHOW(af_item(&known, 0))),
+                  label, other_label, AF_SHOW(af_item(names, 0)), AF_SHOW(af_item(others, 0))),
         error);
 }
 
@@ -95,7 +95,7 @@ static annfeed_status survey_list(joining *join, const af_gene_input *input, ann
     AF_TRY(af_gene_list_read(input->list, &join->names, error));
     annfeed_values names = af_values_view(&join->names);
     if (join->distinct_count > 1)
-        AF_TRY(check_unique(input, &names, error));
+        AF_TRY(check_unique(input->label, &names, error));
     int64_t before = join->known.keys.length;
     for (int64_t i = 0; i < names.length; i++) {
         int32_t number;
@@ -105,8 +105,10 @@ static annfeed_status survey_list(joining *join, const af_gene_input *input, ann
             AF_TRY(af_buffer_append(&join->holders, &none, sizeof none, error));
         ((int64_t *)join->holders.data)[number]++;
     }
-    if (before > 0 && names.length > 0 && join->known.keys.length == before + names.length)
-        return warn_disjoint(join, input, &names, error);
+    annfeed_values known = af_values_view(&join->known.keys);
+    if (before > 0 && names.length > 0 && known.length == before + names.length)
+        return warn_disjoint(input->label, &names, join->distinct[0]->label, &known, join->warnings,
+                             error);
     return ANNFEED_OK;
 }
 
@@ -115,17 +117,22 @@ static int compare_names(const void *a, const void *b)
     return af_compare_bytes(*(const af_bytes *)a, *(const af_bytes *)b);
 }
 
-static annfeed_status choose_union(const joining *join, af_dictionary *chosen, annfeed_error *error)
+/* Of the `wanted` names alone, unless that is NULL. */
+static annfeed_status choose_union(const joining *join, const af_dictionary *wanted,
+                                   af_dictionary *chosen, annfeed_error *error)
 {
     annfeed_values known = af_values_view(&join->known.keys);
     af_bytes *sorted;
     AF_TRY(AF_NEW(sorted, known.length, error));
     for (int64_t i = 0; i < known.length; i++)
         sorted[i] = af_item(&known, i);
-    qsort(sorted, (size_t)known.length, sizeof *sorted, compare_names);
+    if (join->distinct_count > 1)
+        qsort(sorted, (size_t)known.length, sizeof *sorted, compare_names);
     annfeed_status status = ANNFEED_OK;
-    for (int64_t i = 0; i < known.length && status == ANNFEED_OK; i++)
-        status = af_dictionary_add(chosen, sorted[i], NULL, error);
+    for (int64_t i = 0; i < known.length && status == ANNFEED_OK; i++) {
+        if (!wanted || af_dictionary_find(wanted, sorted[i]) >= 0)
+            status = af_dictionary_add(chosen, sorted[i], NULL, error);
+    }
     free(sorted);
     return status;
 }
@@ -201,47 +208,72 @@ static annfeed_status spread_repeats(joining *join, af_gene_map *map, annfeed_er
     return status;
 }
 
-static annfeed_status map_list(joining *join, size_t number, const af_dictionary *chosen,
-                               annfeed_error *error)
+static annfeed_status add_map(af_genes *genes, const af_gene_list *list,
+                              const annfeed_values *names, const af_dictionary *chosen,
+                              annfeed_error *error)
 {
-    af_gene_input *input = join->distinct[number];
-    af_gene_map *map = &join->genes->maps[number];
-    AF_TRY(af_gene_list_read(input->list, &join->names, error));
-    annfeed_values names = af_values_view(&join->names);
-    AF_TRY(AF_NEW(map->targets, names.length, error));
-    for (int64_t i = 0; i < names.length; i++) {
-        map->targets[i] = af_dictionary_find(chosen, af_item(&names, i));
+    af_gene_map *map;
+    AF_TRY(AF_NEW(map, 1, error));
+    *map = (af_gene_map){.list = list, .next = genes->maps, .unchanged = !chosen};
+    genes->maps = map;
+    if (!chosen)
+        return ANNFEED_OK;
+    AF_TRY(AF_NEW(map->targets, names->length, error));
+    for (int64_t i = 0; i < names->length; i++) {
+        map->targets[i] = af_dictionary_find(chosen, af_item(names, i));
         map->kept += map->targets[i] >= 0;
     }
+    return ANNFEED_OK;
+}
+
+static void note_if_unchanged(const af_genes *genes, af_gene_map *map, int64_t width)
+{
+    map->unchanged = width == genes->names.length;
+    for (int64_t i = 0; i < width && map->unchanged; i++)
+        map->unchanged = map->targets[i] == i;
+}
+
+/* False if no equal list has been mapped. */
+static bool reuse_map(const af_genes *genes, af_gene_input *input)
+{
+    const af_gene_map *map = genes->maps;
+    while (map && !af_gene_lists_equal(map->list, input->list))
+        map = map->next;
+    input->map = map && !map->unchanged ? map : NULL;
+    return map != NULL;
+}
+
+static annfeed_status map_list(joining *join, const af_gene_list *list, const af_dictionary *chosen,
+                               annfeed_error *error)
+{
+    AF_TRY(af_gene_list_read(list, &join->names, error));
+    annfeed_values names = af_values_view(&join->names);
+    AF_TRY(add_map(join->genes, list, &names, chosen, error));
     if (join->distinct_count == 1)
-        AF_TRY(spread_repeats(join, map, error));
-    bool unchanged = names.length == join->genes->names.length;
-    for (int64_t i = 0; i < names.length && unchanged; i++)
-        unchanged = map->targets[i] == i;
-    input->map = unchanged ? NULL : map;
+        AF_TRY(spread_repeats(join, join->genes->maps, error));
+    note_if_unchanged(join->genes, join->genes->maps, names.length);
     return ANNFEED_OK;
 }
 
 static annfeed_status align(joining *join, annfeed_error *error)
 {
-    af_genes *genes = join->genes;
     af_dictionary chosen = {.keys = AF_STRINGS};
+    af_dictionary wanted = {.keys = AF_STRINGS};
     annfeed_status status;
     for (size_t i = 0; i < join->distinct_count; i++)
         AF_CHECK(survey_list(join, join->distinct[i], error));
     if (join->options->join == ANNFEED_GENES_LISTED)
-        AF_CHECK(choose_listed(join, &chosen, error));
-    else if (join->options->join == ANNFEED_GENES_UNION)
-        AF_CHECK(choose_union(join, &chosen, error));
-    else
+        AF_CHECK(choose_listed(join, join->stored_order ? &wanted : &chosen, error));
+    if (join->options->join == ANNFEED_GENES_UNION || join->stored_order)
+        AF_CHECK(choose_union(join, join->stored_order ? &wanted : NULL, &chosen, error));
+    if (join->options->join == ANNFEED_GENES_INTERSECTION)
         AF_CHECK(choose_intersection(join, &chosen, error));
     annfeed_values names = af_values_view(&chosen.keys);
-    AF_CHECK(af_values_extend(&genes->names, &names, error));
-    AF_CHECK(AF_NEW(genes->maps, join->distinct_count, error));
-    genes->map_count = join->distinct_count;
+    AF_CHECK(af_values_extend(&join->genes->names, &names, error));
     for (size_t i = 0; i < join->distinct_count; i++)
-        AF_CHECK(map_list(join, i, &chosen, error));
+        AF_CHECK(map_list(join, join->distinct[i]->list, &chosen, error));
 done:
+    af_dictionary_free(&wanted);
     af_dictionary_free(&chosen);
     return status;
 }
@@ -268,10 +300,12 @@ static annfeed_status join_lists(joining *join, af_gene_input *inputs, size_t co
             join->distinct[join->distinct_count++] = input;
     }
     join->genes->named = join->distinct_count > 0;
-    if (join->distinct_count <= 1 && join->options->join != ANNFEED_GENES_LISTED)
-        return join->genes->named
-                   ? af_gene_list_read(join->distinct[0]->list, &join->genes->names, error)
-                   : ANNFEED_OK;
+    if (join->distinct_count <= 1 && join->options->join != ANNFEED_GENES_LISTED) {
+        if (!join->genes->named)
+            return ANNFEED_OK;
+        AF_TRY(af_gene_list_read(join->distinct[0]->list, &join->genes->names, error));
+        return add_map(join->genes, join->distinct[0]->list, NULL, NULL, error);
+    }
     if (join->options->join == ANNFEED_GENES_MATCH)
         return fail_differing(join, error);
     if (unnamed)
@@ -281,20 +315,15 @@ static annfeed_status join_lists(joining *join, af_gene_input *inputs, size_t co
                        unnamed->label);
     AF_TRY(align(join, error));
     for (af_gene_input *input = inputs; input < inputs + count; input++)
-        input->map = first_with_list(join, input->list)->map;
+        reuse_map(join->genes, input);
     return ANNFEED_OK;
 }
 
-annfeed_status af_genes_join(af_gene_input *inputs, size_t count,
-                             const annfeed_source_options *options, af_genes *genes,
-                             af_names *warnings, annfeed_error *error)
+static annfeed_status run_join(joining join, af_gene_input *inputs, size_t count,
+                               annfeed_error *error)
 {
-    *genes = (af_genes){.names = AF_STRINGS};
-    joining join = {.options = options,
-                    .genes = genes,
-                    .warnings = warnings,
-                    .names = AF_STRINGS,
-                    .known.keys = AF_STRINGS};
+    *join.genes = (af_genes){.names = AF_STRINGS};
+    join.names = join.known.keys = AF_STRINGS;
     annfeed_status status = join_lists(&join, inputs, count, error);
     free(join.distinct);
     af_values_free(&join.names);
@@ -303,11 +332,82 @@ annfeed_status af_genes_join(af_gene_input *inputs, size_t count,
     return status;
 }
 
+annfeed_status af_genes_join(af_gene_input *inputs, size_t count,
+                             const annfeed_source_options *options, af_genes *genes,
+                             af_names *warnings, annfeed_error *error)
+{
+    return run_join((joining){.options = options, .genes = genes, .warnings = warnings}, inputs,
+                    count, error);
+}
+
+annfeed_status af_genes_subset(af_gene_input *inputs, size_t count, const annfeed_values *wanted,
+                               af_genes *genes, af_names *warnings, annfeed_error *error)
+{
+    annfeed_source_options options = {ANNFEED_GENES_LISTED, *wanted};
+    joining join = {
+        .options = &options, .stored_order = true, .genes = genes, .warnings = warnings};
+    return run_join(join, inputs, count, error);
+}
+
+static annfeed_status warn_left_out(const af_genes *genes, const af_gene_input *input,
+                                    const annfeed_values *names, af_names *warnings,
+                                    annfeed_error *error)
+{
+    const af_gene_map *map = genes->maps;
+    annfeed_values joined = af_values_view(&genes->names);
+    if (map->kept == 0 && joined.length > 0)
+        return warn_disjoint(input->label, names, "the collection", &joined, warnings, error);
+    af_names examples = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t i = 0; i < names->length; i++) {
+        if (map->targets[i] < 0)
+            AF_CHECK(add_example(&examples, af_item(names, i), error));
+    }
+    char text[EXAMPLES_SIZE];
+    status = af_names_adopt(
+        warnings,
+        af_format("%s: %" PRId64 " of its genes are not in the collection and are left out: %s",
+                  input->label, names->length - map->kept,
+                  af_names_join(&examples, text, sizeof text)),
+        error);
+done:
+    af_names_free(&examples);
+    return status;
+}
+
+annfeed_status af_genes_follow(af_genes *genes, af_gene_input *input, af_names *warnings,
+                               annfeed_error *error)
+{
+    if (reuse_map(genes, input))
+        return ANNFEED_OK;
+    af_values own = AF_STRINGS;
+    af_dictionary chosen = {.keys = AF_STRINGS};
+    annfeed_values joined = af_values_view(&genes->names);
+    annfeed_status status;
+    AF_CHECK(af_gene_list_read(input->list, &own, error));
+    annfeed_values names = af_values_view(&own);
+    AF_CHECK(check_unique(input->label, &names, error));
+    AF_CHECK(af_in_context(check_unique("the genes it is to join", &joined, error), error, "%s",
+                           input->label));
+    AF_CHECK(af_dictionary_add_all(&chosen, &joined, error));
+    AF_CHECK(add_map(genes, input->list, &names, &chosen, error));
+    note_if_unchanged(genes, genes->maps, names.length);
+    reuse_map(genes, input);
+    if (warnings && genes->maps->kept < names.length)
+        AF_CHECK(warn_left_out(genes, input, &names, warnings, error));
+done:
+    af_dictionary_free(&chosen);
+    af_values_free(&own);
+    return status;
+}
+
 void af_genes_free(af_genes *genes)
 {
-    for (size_t i = 0; i < genes->map_count; i++)
-        free(genes->maps[i].targets);
-    free(genes->maps);
+    for (af_gene_map *map = genes->maps, *next; map; map = next) {
+        next = map->next;
+        free(map->targets);
+        free(map);
+    }
     af_values_free(&genes->names);
     *genes = (af_genes){0};
 }

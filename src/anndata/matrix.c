@@ -1,6 +1,7 @@
 #include "anndata/matrix.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static annfeed_layout sparse_layout(const af_node *node)
 {
@@ -139,6 +140,20 @@ annfeed_status af_matrix_wrap(const char *label, const annfeed_matrix *memory, b
     for (size_t i = AF_COUNT(results); i-- > 0;) /* the message is that of the last failure */
         AF_TRY(results[i]);
     return describe(matrix, error);
+}
+
+annfeed_status af_matrix_blank(const char *label, annfeed_matrix like, int64_t rows,
+                               af_matrix *matrix, annfeed_error *error)
+{
+    bool dense = like.layout == ANNFEED_DENSE;
+    like.layout = dense ? ANNFEED_DENSE : ANNFEED_CSR;
+    like.dtype = dense && !af_dtype_has_nan(like.dtype) ? ANNFEED_FLOAT64 : like.dtype;
+    like.shape[0] = rows;
+    like.nnz = 0;
+    AF_TRY(af_matrix_wrap(label, &like, false, matrix, error));
+    double missing = dense ? NAN : 0;
+    af_cast(&missing, ANNFEED_FLOAT64, matrix->values->fill, like.dtype, 1);
+    return ANNFEED_OK;
 }
 
 void af_matrix_free(af_matrix *matrix)

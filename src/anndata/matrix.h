@@ -23,6 +23,10 @@ AF_MUST_USE annfeed_status af_matrix_open(af_tree *tree, const char *path, af_ma
 /* With `owned` the matrix takes over the arrays' memory, also if this call fails. */
 AF_MUST_USE annfeed_status af_matrix_wrap(const char *label, const annfeed_matrix *memory,
                                           bool owned, af_matrix *matrix, annfeed_error *error);
+
+/* Stands in for a matrix that an input lacks: empty rows if sparse, else NaN, as anndata.concat. */
+AF_MUST_USE annfeed_status af_matrix_blank(const char *label, annfeed_matrix like, int64_t rows,
+                                           af_matrix *matrix, annfeed_error *error);
 void af_matrix_free(af_matrix *matrix);
 
 /* The items of one dense row. */

@@ -109,7 +109,8 @@ static annfeed_status stage_rows(const row_context *context, const af_row_reques
     const af_array *array = context->part->matrix->values;
     af_output output = {.dtype = context->stack->about.dtype};
     size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(output.dtype);
-    int64_t group = af_min(request->count, (int64_t)(STAGING_BYTES / (row_bytes + 8)) + 1);
+    size_t room = reader->staging_bytes ? reader->staging_bytes : STAGING_BYTES;
+    int64_t group = af_min(request->count, (int64_t)(room / (row_bytes + 8)) + 1);
     AF_TRY(af_buffer_resize_items(&reader->staged_rows, group, row_bytes, error));
     AF_TRY(af_buffer_resize_items(&reader->staged_targets, group, sizeof(void *), error));
     void **targets = (void **)reader->staged_targets.data;

@@ -1,8 +1,14 @@
 #include "anndata/table.h"
 
+enum {
+    SCANNED_ROWS = 4096,
+    MAX_SCANNED_CATEGORIES = 65536
+};
+
 /* What the parts of one column have in common. */
 typedef struct {
     annfeed_dtype dtype;
+    bool any_categorical;
     bool all_categorical;
     bool all_ordered;
     bool may_be_missing;
@@ -24,6 +30,7 @@ static survey survey_parts(const annfeed_table *table, const af_column_part *par
         if (!column)
             continue;
         annfeed_dtype dtype = af_column_dtype(column);
+        found.any_categorical |= column->kind == ANNFEED_COLUMN_CATEGORICAL;
         found.all_categorical &= column->kind == ANNFEED_COLUMN_CATEGORICAL;
         if (column->kind == ANNFEED_COLUMN_CATEGORICAL && column->categories.length == 0)
             continue; /* its type says nothing */
@@ -117,6 +124,64 @@ static annfeed_status join_column(annfeed_table *table, size_t number, af_names 
     return ANNFEED_OK;
 }
 
+/* Stops early once the categories number more than `limit`. */
+static annfeed_status add_values_as_categories(af_table_column *joined, const af_column *column,
+                                               int64_t limit, annfeed_error *error)
+{
+    af_reader reader = {0};
+    af_cells strings = {0};
+    int64_t rows[SCANNED_ROWS];
+    int64_t total = column->values->shape[0];
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t first = 0; first < total && joined->categories.keys.length <= limit;
+         first += SCANNED_ROWS) {
+        int64_t count = af_min(SCANNED_ROWS, total - first);
+        af_count_from(first, count, rows);
+        AF_CHECK(af_column_read_as(&reader, column, rows, count, ANNFEED_STRING, &strings, error));
+        annfeed_values view = af_cells_view(&strings);
+        for (int64_t i = 0; i < count; i++) {
+            if (!view.missing || !view.missing[i])
+                AF_CHECK(af_dictionary_add(&joined->categories, af_item(&view, i), NULL, error));
+        }
+    }
+done:
+    af_cells_free(&strings);
+    af_reader_free(&reader);
+    return status;
+}
+
+static annfeed_status keep_categories(const annfeed_table *table, af_table_column *joined,
+                                      annfeed_error *error)
+{
+    int64_t limit = MAX_SCANNED_CATEGORIES;
+    joined->categories.keys.dtype = ANNFEED_STRING;
+    for (af_column_part *part = joined->parts; part < joined->parts + table->part_count; part++) {
+        if (part->column && part->column->kind == ANNFEED_COLUMN_CATEGORICAL) {
+            limit += part->column->categories.length;
+            AF_TRY(add_categories(joined, part, error));
+        } else if (part->column) {
+            AF_TRY(add_values_as_categories(joined, part->column, limit, error));
+        }
+        if (joined->categories.keys.length > limit)
+            return ANNFEED_OK;
+    }
+    joined->about.kind = ANNFEED_COLUMN_CATEGORICAL;
+    joined->about.dtype = ANNFEED_INT32;
+    joined->about.categories = af_values_view(&joined->categories.keys);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_table_keep_categories(annfeed_table *table, annfeed_error *error)
+{
+    for (size_t number = 0; number < table->names.count; number++) {
+        af_table_column *joined = &table->columns[number];
+        if (joined->about.dtype == ANNFEED_STRING &&
+            survey_parts(table, joined->parts).any_categorical)
+            AF_TRY(keep_categories(table, joined, error));
+    }
+    return ANNFEED_OK;
+}
+
 static bool same_name(const char *a, const char *b)
 {
     return a && b && strcmp(a, b) == 0;
@@ -143,15 +208,6 @@ static annfeed_status join_index(annfeed_table *table, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static annfeed_status add_new_names(af_names *all, const af_names *more, annfeed_error *error)
-{
-    for (size_t i = 0; i < more->count; i++) {
-        if (af_names_find(all, more->items[i]) < 0)
-            AF_TRY(af_names_add(all, more->items[i], error));
-    }
-    return ANNFEED_OK;
-}
-
 static annfeed_status build(annfeed_table *table, af_dataframe *const *frames,
                             const int64_t *starts, size_t count, af_names *warnings,
                             annfeed_error *error)
@@ -162,8 +218,8 @@ static annfeed_status build(annfeed_table *table, af_dataframe *const *frames,
     table->part_count = count;
     for (size_t i = 0; i < count; i++) {
         table->frames[i] = af_dataframe_retain(frames[i]);
-        if (frames[i])
-            AF_TRY(add_new_names(&table->names, &frames[i]->names, error));
+        for (size_t at = 0; frames[i] && at < frames[i]->names.count; at++)
+            AF_TRY(af_names_include(&table->names, frames[i]->names.items[at], error));
     }
     AF_TRY(AF_NEW(table->columns, af_table_width(table), error));
     for (size_t column = 0; column < table->names.count; column++)
@@ -201,6 +257,25 @@ annfeed_status af_table_require(const annfeed_table *table, annfeed_selection co
     return ANNFEED_OK;
 }
 
+static annfeed_status look_up_codes(af_reader *reader, const af_table_column *joined,
+                                    const af_column *column, const int64_t *rows, int64_t count,
+                                    af_cells *cells, annfeed_error *error)
+{
+    af_cells strings = {0};
+    annfeed_status status;
+    AF_CHECK(af_column_read_as(reader, column, rows, count, ANNFEED_STRING, &strings, error));
+    AF_CHECK(af_cells_blank(cells, ANNFEED_INT32, count, error));
+    annfeed_values view = af_cells_view(&strings);
+    for (int64_t i = 0; i < count; i++)
+        ((int32_t *)cells->values.data.data)[i] =
+            view.missing && view.missing[i]
+                ? -1
+                : af_dictionary_find(&joined->categories, af_item(&view, i));
+done:
+    af_cells_free(&strings);
+    return status;
+}
+
 static annfeed_status read_codes(af_reader *reader, const af_column_part *part, const int64_t *rows,
                                  int64_t count, af_cells *cells, annfeed_error *error)
 {
@@ -222,6 +297,8 @@ annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *tabl
 {
     const annfeed_column *about = &table->columns[column].about;
     const af_column *stored = table->columns[column].parts[part].column;
+    if (about->kind == ANNFEED_COLUMN_CATEGORICAL && stored && stored->kind != about->kind)
+        return look_up_codes(reader, &table->columns[column], stored, rows, count, cells, error);
     if (about->kind == ANNFEED_COLUMN_CATEGORICAL)
         return read_codes(reader, &table->columns[column].parts[part], rows, count, cells, error);
     if (stored && stored->kind == ANNFEED_COLUMN_CATEGORICAL && stored->categories.length == 0)

@@ -22,8 +22,7 @@ static annfeed_status read_columns(af_reader *reader, const af_matrix *matrix, c
     AF_TRY(AF_NEW(all->slots, count, error));
     AF_TRY(AF_NEW(all->rows, about->nnz, error));
     AF_TRY(AF_NEW(all->values, (size_t)about->nnz * size, error));
-    for (int64_t column = 0; column < count; column++)
-        all->numbers[column] = column;
+    af_count_from(0, count, all->numbers);
     AF_TRY(af_sparse_measure(reader, matrix, all->numbers, count, all->slots, error));
     for (af_row_slot *slot = all->slots; slot < all->slots + count; slot++) {
         slot->indices = all->rows + slot->start;

@@ -81,7 +81,8 @@ AF_MUST_USE annfeed_status af_array_prepare(af_array *array, annfeed_error *erro
 /* Safe on a half-built array whose backend is set, and on NULL. */
 void af_array_free(af_array *array);
 
-/* Numbers in C order, not copied. With `owned` the array frees them, also if this call fails. */
+/* Numbers in C order, not copied. With `owned` the array frees them, also if this call fails.
+ * Without items, all of it is the fill value. */
 AF_MUST_USE annfeed_status af_array_wrap(const char *label, annfeed_dtype dtype, int ndim,
                                          const int64_t *shape, void *items, bool owned,
                                          af_array **array, annfeed_error *error);

@@ -11,8 +11,8 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
                              af_chunk_place *place, annfeed_error *error)
 {
     (void)chunk, (void)tally, (void)error;
-    place->kind = AF_CHUNK_IN_MEMORY;
     place->memory = ((const memory_array *)array)->items;
+    place->kind = place->memory ? AF_CHUNK_IN_MEMORY : AF_CHUNK_ABSENT;
     return ANNFEED_OK;
 }
 

@@ -14,6 +14,7 @@ typedef struct {
 
     /* For the functions built on a reader. */
     af_buffer pieces;
+    size_t staging_bytes; /* how many rows to stage at a time; 0 for a default */
     af_buffer staged_rows;
     af_buffer staged_targets;
     af_buffer sorting;

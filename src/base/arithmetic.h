@@ -48,6 +48,12 @@ static inline size_t af_round_up(size_t value, size_t multiple)
     return (value + multiple - 1) / multiple * multiple;
 }
 
+static inline void af_count_from(int64_t first, int64_t count, int64_t *numbers)
+{
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = first + i;
+}
+
 /* Little-endian loads from any address. */
 static inline uint16_t af_load16(const void *bytes)
 {

@@ -35,6 +35,7 @@ static struct {
 } cache;
 
 static size_t limit_bytes;
+static atomic_size_t restricted_bytes = SIZE_MAX;
 
 /* Read at load time: getenv on a worker would race with the host program's setenv. */
 __attribute__((constructor)) static void read_limit(void)
@@ -45,6 +46,11 @@ __attribute__((constructor)) static void read_limit(void)
 size_t af_cache_limit(void)
 {
     return limit_bytes;
+}
+
+void af_cache_restrict(size_t bytes)
+{
+    restricted_bytes = bytes;
 }
 
 static af_cache_entry **bucket(const af_cache_owner *owner, uint64_t key)
@@ -111,7 +117,8 @@ static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key)
 /* An entry above the limit is kept too, alone: its next reader usually follows at once. */
 static void insert_and_hold(af_cache_entry *entry)
 {
-    while (cache.oldest && cache.size + footprint(entry) > limit_bytes)
+    size_t limit = af_min_size(limit_bytes, restricted_bytes);
+    while (cache.oldest && cache.size + footprint(entry) > limit)
         evict(cache.oldest);
     for (list_id list = 0; list < LIST_COUNT; list++)
         link_first(entry, list);

@@ -31,4 +31,7 @@ void af_cache_forget(af_cache_owner *owner);
 /* In bytes: 48 MiB, or ANNFEED_CACHE_MB from the environment. */
 size_t af_cache_limit(void);
 
+/* Holds the cache below that for the sake of a caller with a budget; SIZE_MAX ends that. */
+void af_cache_restrict(size_t bytes);
+
 #endif

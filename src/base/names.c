@@ -37,6 +37,16 @@ int64_t af_names_find(const af_names *names, const char *name)
     return -1;
 }
 
+annfeed_status af_names_include(af_names *names, const char *name, annfeed_error *error)
+{
+    return af_names_find(names, name) < 0 ? af_names_add(names, name, error) : ANNFEED_OK;
+}
+
+bool af_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

@@ -15,6 +15,10 @@ AF_MUST_USE annfeed_status af_names_add(af_names *names, const char *name, annfe
 /* Takes over `name`, the result of an allocation that may have failed. */
 AF_MUST_USE annfeed_status af_names_adopt(af_names *names, char *name, annfeed_error *error);
 
+/* Adds it unless it is there. */
+AF_MUST_USE annfeed_status af_names_include(af_names *names, const char *name,
+                                            annfeed_error *error);
+
 /* The position of `name`, or -1. */
 int64_t af_names_find(const af_names *names, const char *name);
 void af_names_sort(af_names *names);
@@ -22,6 +26,8 @@ void af_names_sort(af_names *names);
 /* Writes "a, b, c", or "none", ending in "..." if `size` is too small. Returns `text`. */
 const char *af_names_join(const af_names *names, char *text, size_t size);
 void af_names_free(af_names *names);
+
+bool af_starts_with(const char *text, const char *prefix);
 
 /* "parent/child", or whichever is not empty; NULL when out of memory. */
 char *af_path_join(const char *parent, const char *child);

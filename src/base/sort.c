@@ -1,6 +1,5 @@
 #include "base/sort.h"
 
-#include "base/arithmetic.h"
 #include "base/memory.h"
 
 enum {
@@ -10,7 +9,7 @@ enum {
 
 typedef struct {
     int64_t *keys;
-    int64_t *origins;
+    int64_t *values;
 } keyed;
 
 static void sort_by_digit(keyed from, keyed to, int64_t count, int shift)
@@ -25,27 +24,21 @@ static void sort_by_digit(keyed from, keyed to, int64_t count, int shift)
     for (int64_t i = 0; i < count; i++) {
         int64_t place = places[(from.keys[i] >> shift) % DIGIT_COUNT]++;
         to.keys[place] = from.keys[i];
-        to.origins[place] = from.origins[i];
+        to.values[place] = from.values[i];
     }
 }
 
-annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count, annfeed_error *error)
+void af_sort_pairs(int64_t *keys, int64_t *values, int64_t count, int64_t *spare)
 {
-    int64_t largest = 0;
+    int64_t varying = 0;
     bool sorted = true;
-    for (int64_t i = 0; i < count; i++) {
-        origins[i] = i;
-        sorted &= keys[i] >= largest;
-        largest = af_max(largest, keys[i]);
+    for (int64_t i = 1; i < count; i++) {
+        sorted &= keys[i] >= keys[i - 1];
+        varying |= keys[i] ^ keys[0];
     }
-    if (sorted)
-        return ANNFEED_OK;
-
-    int64_t *spare;
-    AF_TRY(AF_NEW(spare, 2 * count, error));
-    keyed from = {keys, origins};
+    keyed from = {keys, values};
     keyed to = {spare, spare + count};
-    for (int shift = 0; shift < 63 && largest >> shift; shift += DIGIT_BITS) {
+    for (int shift = 0; !sorted && shift < 63 && varying >> shift; shift += DIGIT_BITS) {
         sort_by_digit(from, to, count, shift);
         keyed result = to;
         to = from;
@@ -53,8 +46,17 @@ annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count, annf
     }
     if (from.keys != keys) {
         memcpy(keys, from.keys, (size_t)count * sizeof *keys);
-        memcpy(origins, from.origins, (size_t)count * sizeof *origins);
+        memcpy(values, from.values, (size_t)count * sizeof *values);
     }
+}
+
+annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count, annfeed_error *error)
+{
+    int64_t *spare;
+    AF_TRY(AF_KEEP(spare, af_reallocate(NULL, (size_t)count, 2 * sizeof *spare), error));
+    for (int64_t i = 0; i < count; i++)
+        origins[i] = i;
+    af_sort_pairs(keys, origins, count, spare);
     free(spare);
     return ANNFEED_OK;
 }

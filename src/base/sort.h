@@ -8,6 +8,9 @@
 AF_MUST_USE annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count,
                                         annfeed_error *error);
 
+/* The same order for keys that each carry a value. `spare` has room for 2 * count numbers. */
+void af_sort_pairs(int64_t *keys, int64_t *values, int64_t count, int64_t *spare);
+
 /* The last i in [0, count) with sorted[i] <= value; sorted[0] must qualify. */
 int64_t af_find_interval(const int64_t *sorted, int64_t count, int64_t value);
 

@@ -20,7 +20,8 @@ typedef struct {
     int count;
 } af_encoding;
 
-#define AF_BLOSC_LZ4 ((af_encoding_step){AF_CODEC_BLOSC, .level = 3, .compressor = "lz4", .shuffle = 1})
+#define AF_BLOSC_LZ4                                                                               \
+    ((af_encoding_step){AF_CODEC_BLOSC, .level = 3, .compressor = "lz4", .shuffle = 1})
 #define AF_CRC32C ((af_encoding_step){.kind = AF_CODEC_CRC32C})
 
 /* What undoes an encoding. */

@@ -1,9 +1,8 @@
 /* Drives windows through their steps on a thread pool, and hands out their batches in order. */
 #include <inttypes.h>
-#include <pthread.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/latch.h"
 #include "base/pool.h"
 #include "base/system.h"
 #include "load/window.h"
@@ -22,7 +21,8 @@ typedef enum {
     STEP_COUNT
 } step_id;
 
-/* A place for one window. Workers own it from its start until `built`; the consumer after that. */
+/* A place for one window. Workers own it from its start until it is built; the consumer after that.
+ */
 typedef struct {
     annfeed_epoch *epoch;
     af_window window;
@@ -31,7 +31,6 @@ typedef struct {
     step_id step;
     atomic_bool failed;
     annfeed_error error;
-    bool built; /* under the epoch's mutex */
 } bay;
 
 struct annfeed_epoch {
@@ -40,10 +39,9 @@ struct annfeed_epoch {
     pid_t process;
     af_pool *pool;
     af_reader *readers; /* one for each worker */
-    pthread_mutex_t mutex;
-    pthread_cond_t window_built;
 
     bay bays[WINDOWS_HELD];
+    af_latch built[WINDOWS_HELD];
     int64_t started;    /* windows */
     int64_t consumed;   /* windows whose last batch has been handed out */
     int64_t next_batch; /* of the window after those */
@@ -124,10 +122,7 @@ static void submit_step(bay *place)
     while (!place->failed && place->step < STEP_COUNT && task_count(place) == 0)
         place->step++;
     if (place->failed || place->step == STEP_COUNT) {
-        pthread_mutex_lock(&epoch->mutex);
-        place->built = true;
-        pthread_cond_signal(&epoch->window_built);
-        pthread_mutex_unlock(&epoch->mutex);
+        af_latch_open(&epoch->built[place->number % WINDOWS_HELD]);
         return;
     }
     place->job.task_count = task_count(place);
@@ -146,6 +141,7 @@ static void finish_step(void *context, int worker)
 static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
 {
     bay *place = &epoch->bays[epoch->started % WINDOWS_HELD];
+    af_latch_close(&epoch->built[epoch->started % WINDOWS_HELD]);
     *place = (bay){
         .epoch = epoch,
         .window = {.loader = epoch->loader, .windows_held = windows_held},
@@ -186,16 +182,6 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                                   capacity, (double)capacity * (double)row_bytes, error);
 }
 
-static void prepare_waiting(annfeed_epoch *epoch)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&epoch->window_built, &attributes);
-    pthread_condattr_destroy(&attributes);
-    pthread_mutex_init(&epoch->mutex, NULL);
-}
-
 annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,
                                    annfeed_epoch **epoch, annfeed_error *error)
 {
@@ -209,7 +195,8 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
     self->plan = plan ? af_plan_retain(plan) : NULL;
     self->process = getpid();
     self->returned_at = af_nanoseconds();
-    prepare_waiting(self);
+    for (int i = 0; i < WINDOWS_HELD; i++)
+        af_latch_init(&self->built[i]);
     annfeed_status status = AF_NEW(self->readers, loader->options.threads, error);
     if (status == ANNFEED_OK)
         status = af_pool_create(loader->options.threads, &self->pool, error);
@@ -287,14 +274,7 @@ static bool wait_until(annfeed_epoch *epoch, int64_t now, int64_t deadline)
     start_planned_windows(epoch);
     if (epoch->consumed == epoch->started || epoch->next_batch > 0)
         return true;
-    const bay *place = &epoch->bays[epoch->consumed % WINDOWS_HELD];
-    struct timespec until = {deadline / 1000000000, deadline % 1000000000};
-    pthread_mutex_lock(&epoch->mutex);
-    while (!place->built &&
-           pthread_cond_timedwait(&epoch->window_built, &epoch->mutex, &until) == 0) {
-    }
-    bool built = place->built;
-    pthread_mutex_unlock(&epoch->mutex);
+    bool built = af_latch_wait(&epoch->built[epoch->consumed % WINDOWS_HELD], deadline);
     epoch->returned_at = af_nanoseconds();
     af_count(&epoch->loader->wait_nanoseconds, epoch->returned_at - now);
     return built;
@@ -343,13 +323,13 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
         epoch->readers[i].abandoned = true;
     af_pool_free(epoch->pool);
-    for (int i = 0; i < WINDOWS_HELD; i++)
+    for (int i = 0; i < WINDOWS_HELD; i++) {
         af_window_clear(&epoch->bays[i].window);
+        af_latch_destroy(&epoch->built[i]);
+    }
     for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
         af_reader_free(&epoch->readers[i]);
     free(epoch->readers);
-    pthread_cond_destroy(&epoch->window_built);
-    pthread_mutex_destroy(&epoch->mutex);
     annfeed_plan_free(epoch->plan);
     annfeed_loader_free(epoch->loader);
     free(epoch);

@@ -1,12 +1,7 @@
 #include "load/slab.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "base/arithmetic.h"
 #include "base/lock.h"
-
-#define HUGE_PAGE (2 * AF_MIB)
+#include "base/pages.h"
 
 enum {
     IDLE_WINDOWS = 4,
@@ -36,7 +31,7 @@ static void destroy_all(af_slab *slab)
 {
     for (af_slab *next; slab; slab = next) {
         next = slab->next;
-        munmap(slab->memory, slab->capacity);
+        af_unmap_pages(slab->memory, slab->capacity);
         release_pool(slab->pool);
         free(slab);
     }
@@ -70,7 +65,7 @@ void af_slab_pool_begin_window(af_slab_pool *pool, size_t bytes)
     af_slab *stale = NULL;
     af_lock(AF_LOCK_SLABS);
     pool->windows++;
-    pool->idle_limit = af_max_size(pool->idle_limit, 2 * bytes + bytes / 4 + HUGE_PAGE);
+    pool->idle_limit = af_max_size(pool->idle_limit, 2 * bytes + bytes / 4 + AF_HUGE_PAGE);
     for (af_slab **place = &pool->idle; *place;) {
         if (pool->windows - (*place)->idle_since > IDLE_WINDOWS)
             take_idle(pool, place, &stale);
@@ -81,33 +76,13 @@ void af_slab_pool_begin_window(af_slab_pool *pool, size_t bytes)
     destroy_all(stale);
 }
 
-/* Huge pages spare the scattered writes most of their TLB misses, but need an aligned start. */
-static uint8_t *map_memory(size_t size)
-{
-    size_t padding = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    uint8_t *start =
-        mmap(NULL, size + padding, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED)
-        return NULL;
-    if (padding == 0)
-        return start;
-    size_t before = af_round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
-    if (before > 0)
-        munmap(start, before);
-    munmap(start + before + size, padding - before);
-#ifdef MADV_HUGEPAGE
-    madvise(start + before, size, MADV_HUGEPAGE);
-#endif
-    return start + before;
-}
-
 static annfeed_status create_slab(af_slab_pool *pool, size_t size, af_slab **slab,
                                   annfeed_error *error)
 {
     AF_TRY(AF_NEW(*slab, 1, error));
-    size_t capacity =
-        af_round_up(size + size / HEADROOM_DIVISOR + 1, (size_t)sysconf(_SC_PAGESIZE));
-    **slab = (af_slab){.memory = map_memory(capacity), .capacity = capacity, .pool = pool};
+    (*slab)->pool = pool;
+    (*slab)->capacity = size + size / HEADROOM_DIVISOR;
+    (*slab)->memory = af_map_pages(&(*slab)->capacity);
     if (!(*slab)->memory) {
         free(*slab);
         *slab = NULL;

@@ -4,10 +4,13 @@
 #include <stdio.h>
 
 #include "base/latch.h"
+#include "base/pages.h"
 #include "base/pool.h"
 #include "base/system.h"
 
-enum { REPORT_NANOSECONDS = 100000000 };
+enum {
+    REPORT_NANOSECONDS = 100000000
+};
 
 struct af_crew {
     annfeed_observer observer;

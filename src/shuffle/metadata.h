@@ -47,7 +47,8 @@ const char *af_column_values_child(const annfeed_column *column);
 annfeed_dtype af_column_stored_dtype(const annfeed_column *column);
 
 /* Everything of a data frame but the arrays that have an item for each row: its group, the groups
- * of its columns, their categories. The index is described by `index`, whose child is `index_child`. */
+ * of its columns, their categories. The index is described by `index`, whose child is
+ * `index_child`. */
 AF_MUST_USE annfeed_status af_write_frame_groups(af_destination to, const char *path,
                                                  const annfeed_table *table,
                                                  const annfeed_column *index,

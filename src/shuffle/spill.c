@@ -1,8 +1,8 @@
 /* On disk, in native 64-bit words:
  *
  *   frame    for each section its dtype, item count, stored size and bytes; then a CRC-32C
- *   run      its frames; each one's offset and size, in bucket order; where each bucket starts there
- *   trailer  the offsets of each run's two tables; the note; a footer
+ *   run      its frames; each one's offset and size, in bucket order; where each bucket starts
+ * there trailer  the offsets of each run's two tables; the note; a footer
  *
  * Nothing is synced: what a power cut damages fails a check, and is made again. */
 #include "shuffle/spill.h"
@@ -11,9 +11,9 @@
 
 #include "store/disk.h"
 
-#define DAMAGE "a temporary file is damaged"
-
-enum { SMALLEST_COMPRESSED = 256 };
+enum {
+    SMALLEST_COMPRESSED = 256
+};
 
 typedef struct {
     uint64_t dtype;
@@ -232,13 +232,14 @@ af_bytes af_spill_note(const af_spill *spill)
 
 static annfeed_status fail_damaged(const af_spill *spill, annfeed_error *error)
 {
-    return af_fail(error, ANNFEED_ERROR_IO, DAMAGE " (%s); run the same command again",
+    return af_fail(error, ANNFEED_ERROR_IO, AF_SPILL_DAMAGE " (%s); run the same command again",
                    spill->file.key);
 }
 
 bool af_spill_is_damaged(const annfeed_error *error)
 {
-    return error->status == ANNFEED_ERROR_IO && strncmp(error->message, DAMAGE, strlen(DAMAGE)) == 0;
+    return error->status == ANNFEED_ERROR_IO &&
+           strncmp(error->message, AF_SPILL_DAMAGE, strlen(AF_SPILL_DAMAGE)) == 0;
 }
 
 static annfeed_status read_range(const af_spill *spill, uint64_t offset, size_t size, void *target,

@@ -66,6 +66,8 @@ AF_MUST_USE annfeed_status af_spill_unpack(af_worker *worker, const af_section *
                                            int64_t first, int64_t count, void *target,
                                            annfeed_error *error);
 
+#define AF_SPILL_DAMAGE "a temporary file is damaged"
+
 /* Whether an error of these functions says that a spill file is damaged. */
 bool af_spill_is_damaged(const annfeed_error *error);
 

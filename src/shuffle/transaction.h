@@ -31,8 +31,8 @@ typedef struct {
     uint64_t fingerprint; /* of all that the work so far depends on, the seed included */
     uint64_t seed;
     int64_t dataset_count;
-    const char *tmp_dir;    /* or NULL */
-    uint64_t output_bytes;  /* estimates, for the check of free space */
+    const char *tmp_dir;   /* or NULL */
+    uint64_t output_bytes; /* estimates, for the check of free space */
     uint64_t scratch_bytes;
 } af_work;
 

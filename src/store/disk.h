@@ -43,7 +43,8 @@ AF_MUST_USE annfeed_status af_disk_rename(const char *parent, const char *from, 
 /* Syncs a file, or a folder with all that is below it, and the entry in `parent`. */
 AF_MUST_USE annfeed_status af_disk_sync(const char *parent, const char *name, annfeed_error *error);
 
-/* Removes a file, or a folder with all that is below it. Follows no link. No error if it is gone. */
+/* Removes a file, or a folder with all that is below it. Follows no link. No error if it is gone.
+ */
 AF_MUST_USE annfeed_status af_disk_remove(const char *parent, const char *name,
                                           annfeed_error *error);
 

@@ -1,0 +1,189 @@
+/* Half the memory is for rows, an eighth for the cache, and a quarter for the threads' scratch;
+ * the rest covers the program itself. */
+#include "shuffle/budget.h"
+
+#include <math.h>
+
+#include "shuffle/rows.h"
+
+/* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
+#define FRAGMENT_BYTES (2.0 * AF_MIB)
+#define AMPLE_LOAD_BYTES (64.0 * AF_MIB)
+#define LOAD_SHARE 0.85 /* of the room, since a bucket's size is only an estimate */
+#define STORED_INDEX_BYTES 1.5
+#define STORED_COLUMN_SHARE 0.6
+
+enum {
+    SAMPLED_ROWS = 256,
+    LOADS_PER_SEGMENT = 4,
+    PIECES_PER_LOAD = 16,
+    PIECES_PER_THREAD = 6,
+    CHUNKS_PER_THREAD = 3,
+};
+
+/* For one part or all of them. */
+typedef struct {
+    double held;    /* in memory, before genes are dropped */
+    double decoded; /* in the output */
+    double stored;
+    double transposed; /* temporary, for CSC */
+} sizes;
+
+static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total)
+{
+    const af_matrix_share *share = &joined->shares[part];
+    const annfeed_matrix *own = &share->matrix.about;
+    const annfeed_matrix *about = &joined->stack.about;
+    const af_gene_map *map = joined->stack.parts[part].genes;
+    double kept = map ? (double)map->kept / (double)af_max(own->shape[1], 1) : 1;
+    double size = (double)annfeed_dtype_size(about->dtype);
+    double stored = share->sample.stored_bytes;
+    if (about->layout == ANNFEED_DENSE) {
+        double bytes = (double)own->shape[0] * (double)af_row_items(about) * size;
+        total->held += bytes;
+        total->decoded += bytes;
+    } else {
+        total->held += share->sample.nonzeros * (size + 4);
+        total->decoded += share->sample.nonzeros * (size + 4) * kept;
+        stored += share->sample.nonzeros * STORED_INDEX_BYTES;
+    }
+    total->stored += stored * kept;
+    total->transposed += own->layout == ANNFEED_CSC ? 2 * stored : 0;
+}
+
+static annfeed_status column_bytes(const af_join *join, const af_strand *strand, size_t part,
+                                   af_worker *worker, double *bytes, annfeed_error *error)
+{
+    const annfeed_table *table = join->tables[strand->owner];
+    int64_t count = af_min(SAMPLED_ROWS, table->starts[part + 1] - table->starts[part]);
+    *bytes = (double)strand->item_size;
+    if (strand->role != AF_STRAND_TEXT || count == 0)
+        return ANNFEED_OK;
+    int64_t rows[SAMPLED_ROWS];
+    af_count_from(0, count, rows);
+    af_cells cells = {0};
+    annfeed_status status = af_table_read_column(&worker->reader, table, strand->column, part, rows,
+                                                 count, &cells, error);
+    *bytes = (double)cells.values.data.size / (double)count;
+    af_cells_free(&cells);
+    return status;
+}
+
+static annfeed_status estimate_part(const af_join *join, const af_strands *strands, size_t part,
+                                    double rows, af_worker *worker, sizes *total,
+                                    annfeed_error *error)
+{
+    for (size_t i = 0; i < join->matrix_paths.count; i++)
+        add_matrix(&join->matrices[i], part, total);
+    for (const af_strand *strand = strands->items; strand < strands->items + strands->count;
+         strand++) {
+        double bytes = 0;
+        if (!af_strand_is_of_matrix(strand))
+            AF_TRY(column_bytes(join, strand, part, worker, &bytes, error));
+        total->held += rows * bytes;
+        total->decoded += rows * bytes;
+        total->stored += rows * bytes * STORED_COLUMN_SHARE;
+    }
+    total->held += rows * (double)af_rows_overhead(strands);
+    return ANNFEED_OK;
+}
+
+static int64_t rows_within(double bytes, double row_bytes, int64_t most)
+{
+    return (int64_t)fmax(1, fmin(bytes / fmax(row_bytes, 1), (double)most));
+}
+
+static annfeed_status cut_segments(const af_inputs *inputs, af_budget *budget, annfeed_error *error)
+{
+    af_buffer starts = {0};
+    double room = 0;
+    annfeed_status status;
+    for (size_t part = 0; part < inputs->part_count; part++) {
+        for (int64_t row = inputs->starts[part], count; row < inputs->starts[part + 1];
+             row += count) {
+            if (room < budget->row_bytes[part]) {
+                AF_CHECK(af_buffer_append(&starts, &row, sizeof row, error));
+                room = LOADS_PER_SEGMENT * LOAD_SHARE * (double)budget->load_bytes;
+            }
+            count = rows_within(room, budget->row_bytes[part], inputs->starts[part + 1] - row);
+            room -= (double)count * budget->row_bytes[part];
+        }
+    }
+    budget->segment_count = (int64_t)(starts.size / sizeof(int64_t));
+    AF_CHECK(
+        af_buffer_append(&starts, &inputs->starts[inputs->part_count], sizeof(int64_t), error));
+done:
+    budget->segment_starts = (int64_t *)starts.data;
+    return status;
+}
+
+/* The largest chunk that a thread will read or write, decoded. */
+static double largest_chunk(const af_join *join, int64_t chunk_rows)
+{
+    double largest = 0;
+    for (const af_joined_matrix *joined = join->matrices;
+         joined < join->matrices + join->matrix_paths.count; joined++) {
+        int64_t rows = af_min(chunk_rows, joined->stack.about.shape[0]);
+        largest = fmax(largest, (double)rows * (double)af_stack_mean_row_bytes(&joined->stack) /
+                                    (joined->stack.about.layout == ANNFEED_DENSE ? 1 : 2));
+        for (size_t part = 0; part < join->part_count; part++) {
+            const af_array *array = joined->shares[part].matrix.values;
+            if (!af_array_is_raw(array))
+                largest =
+                    fmax(largest, (double)array->chunk_items * (double)array->stored_item_size);
+        }
+    }
+    return largest;
+}
+
+static void count_threads(const af_join *join, const annfeed_shuffle_options *options,
+                          af_budget *budget)
+{
+    double chunk = largest_chunk(join, options->chunk_rows);
+    double each = fmax((double)budget->piece_bytes * PIECES_PER_THREAD, chunk * CHUNKS_PER_THREAD);
+    budget->threads = (int)rows_within((double)options->memory / 4, each, options->threads);
+    if (each > (double)options->memory / 2 && each > AMPLE_LOAD_BYTES)
+        af_notify(&options->observer, true,
+                  "one chunk of these inputs or of the output takes %.0f MB, so the memory budget "
+                  "will be exceeded; raise it, or write fewer rows to a chunk",
+                  chunk / 1e6);
+}
+
+annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
+                              const af_strands *strands, const annfeed_shuffle_options *options,
+                              int64_t dataset_rows, af_worker *worker, af_budget *budget,
+                              annfeed_error *error)
+{
+    *budget = (af_budget){.rows_bytes = options->memory / 2};
+    AF_TRY(AF_NEW(budget->row_bytes, inputs->part_count, error));
+    sizes total = {0};
+    for (size_t part = 0; part < inputs->part_count; part++) {
+        double rows = (double)inputs->parts[part].obs->row_count;
+        double before = total.held;
+        AF_TRY(estimate_part(join, strands, part, rows, worker, &total, error));
+        budget->row_bytes[part] = (total.held - before) / fmax(rows, 1);
+    }
+    int64_t rows = af_inputs_rows(inputs);
+    double load =
+        fmin((double)budget->rows_bytes, fmax(AMPLE_LOAD_BYTES, sqrt(total.held * FRAGMENT_BYTES)));
+    budget->load_bytes = (size_t)load;
+    budget->piece_bytes = af_min_size(budget->load_bytes / PIECES_PER_LOAD / 2, AF_MIB);
+    budget->bucket_rows = rows_within(load * LOAD_SHARE, total.held / (double)rows, rows);
+    if (dataset_rows == 0)
+        dataset_rows = options->dataset_rows;
+    budget->dataset_rows = dataset_rows ? dataset_rows
+                                        : rows_within((double)options->dataset_bytes,
+                                                      total.decoded / (double)rows, INT64_MAX / 2);
+    budget->output_bytes = (uint64_t)fmin(total.stored, 1e18);
+    budget->scratch_bytes =
+        (uint64_t)fmin(total.stored + total.transposed + 16.0 * (double)rows, 1e18);
+    count_threads(join, options, budget);
+    return cut_segments(inputs, budget, error);
+}
+
+void af_budget_free(af_budget *budget)
+{
+    free(budget->row_bytes);
+    free(budget->segment_starts);
+    *budget = (af_budget){0};
+}

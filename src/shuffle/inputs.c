@@ -1,0 +1,273 @@
+#include "shuffle/inputs.h"
+
+#include <errno.h>
+
+#include "anndata/matrix.h"
+#include "base/random.h"
+#include "shuffle/crew.h"
+#include "store/disk.h"
+
+typedef struct {
+    const annfeed_shuffle_options *options;
+    af_names offered;  /* arrays that some new input has */
+    af_names left_out; /* of the new inputs */
+    af_names lost;     /* of the collection that is appended to */
+} survey;
+
+static bool is_chosen(annfeed_selection arrays, const char *element)
+{
+    for (size_t i = 0; arrays.only && i < arrays.count; i++) {
+        if (strcmp(arrays.names[i], element) == 0 ||
+            (strcmp(arrays.names[i], "raw") == 0 && strcmp(element, "raw/X") == 0))
+            return true;
+    }
+    return !arrays.only;
+}
+
+static annfeed_status leave_out(survey *found, const af_part *part, const char *element,
+                                annfeed_error *error)
+{
+    return af_names_include(part->is_base ? &found->lost : &found->left_out, element, error);
+}
+
+static annfeed_status set_owner(af_part *part, const char *path, annfeed_error *error)
+{
+    AF_TRY(AF_KEEP(part->owner_path, af_copy_string(path), error));
+    part->owner.root = part->owner_path;
+    return ANNFEED_OK;
+}
+
+/* Files of images have obsm alone, and need no X. With counts anywhere, the user must say where. */
+static annfeed_status needs_x(af_location location, bool *needed, annfeed_error *error)
+{
+    af_names matrices = {0};
+    annfeed_status status = af_list_matrices(location, &matrices, error);
+    *needed = matrices.count == 0;
+    for (size_t i = 0; i < matrices.count; i++)
+        *needed |= !af_starts_with(matrices.items[i], "obsm/");
+    af_names_free(&matrices);
+    return status;
+}
+
+static annfeed_status find_x(af_part *part, af_location location, const char *x,
+                             annfeed_error *error)
+{
+    bool needed = true;
+    part->owner.tree = location.tree;
+    if (!x || strcmp(x, "X") == 0)
+        AF_TRY(needs_x(location, &needed, error));
+    if (!needed)
+        return set_owner(part, location.root, error);
+    af_element element = {0};
+    af_matrix matrix = {0};
+    annfeed_status status;
+    AF_CHECK(af_element_find(location, x ? x : "X", &element, error));
+    AF_CHECK(set_owner(part, element.owner, error));
+    AF_CHECK(af_matrix_open(location.tree, element.path, &matrix, error));
+    const char *own = element.path + strlen(element.owner) + (*element.owner != '\0');
+    /* X has two dimensions; images stay in obsm. */
+    if (matrix.about.ndim == 2 || !af_starts_with(own, "obsm/"))
+        AF_CHECK(AF_KEEP(part->x, af_copy_string(strcmp(own, "raw.X") ? own : "raw/X"), error));
+done:
+    af_matrix_free(&matrix);
+    af_element_free(&element);
+    return status;
+}
+
+static annfeed_status sort_element(survey *found, af_part *part, const char *element,
+                                   af_names *list, annfeed_error *error)
+{
+    if (!part->is_base)
+        AF_TRY(af_names_include(&found->offered, element, error));
+    if (part->x && strcmp(element, part->x) == 0)
+        return ANNFEED_OK;
+    bool has_genes = part->x && !af_starts_with(part->x, "obsm/");
+    if (strcmp(element, "X") == 0 || (af_starts_with(element, "layers/") && !has_genes))
+        return leave_out(found, part, element, error);
+    if (!part->is_base && !is_chosen(found->options->arrays, element))
+        return ANNFEED_OK;
+    return af_names_add(list, element, error);
+}
+
+static annfeed_status sort_other(survey *found, af_part *part, const char *element,
+                                 annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
+    bool is_frame = strcmp(af_node_text(&node, "encoding-type"), "dataframe") == 0;
+    af_node_free(&node);
+    if (is_frame && af_starts_with(element, "obsm/"))
+        return sort_element(found, part, element, &part->frames, error);
+    return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
+}
+
+static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)
+{
+    static const char *const groups[] = {"layers", "obsm", "obsp",    "varm",
+                                         "varp",   "uns",  "raw/varm"};
+    af_names matrices = {0};
+    af_names all = {0};
+    annfeed_status status;
+    AF_CHECK(af_list_matrices(part->owner, &matrices, error));
+    for (size_t i = 0; i < matrices.count; i++)
+        AF_CHECK(af_starts_with(matrices.items[i], "mod/")
+                     ? leave_out(found, part, matrices.items[i], error)
+                     : sort_element(found, part, matrices.items[i], &part->matrices, error));
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        AF_CHECK(af_list_children(part->owner, "", groups[i], &all, error));
+    for (size_t i = 0; i < all.count; i++) {
+        if (af_names_find(&matrices, all.items[i]) < 0)
+            AF_CHECK(sort_other(found, part, all.items[i], error));
+    }
+done:
+    af_names_free(&matrices);
+    af_names_free(&all);
+    return status;
+}
+
+static annfeed_status open_part(survey *found, const af_input *input, af_location location,
+                                af_part *part, annfeed_error *error)
+{
+    AF_TRY(find_x(part, location, input->given.x, error));
+    annfeed_selection columns = part->is_base ? (annfeed_selection){0} : found->options->obs;
+    AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
+    /* A collection's rows already say where they came from. */
+    if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))
+        AF_TRY(af_dataframe_set_constant(part->obs, AF_SOURCE_COLUMN, input->given.label, error));
+    return list_contents(found, part, error);
+}
+
+/* Dataset by dataset, since the folder of a collection also holds the work in progress. */
+static annfeed_status measure_version(const af_input *input, uint64_t *version,
+                                      annfeed_error *error)
+{
+    *version = 0;
+    for (size_t i = 0; i < input->file->names.count; i++) {
+        af_disk_usage usage;
+        AF_TRY(af_disk_measure(input->real_path, input->file->names.items[i], &usage, error));
+        *version = af_random(*version, usage.version);
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
+                                 annfeed_error *error)
+{
+    af_input *input = &inputs->items[inputs->count++];
+    given.label = given.label ? given.label : given.path;
+    input->given = given;
+    AF_TRY(annfeed_file_open(given.path, &input->file, error));
+    input->real_path = realpath(given.path, NULL);
+    if (!input->real_path)
+        return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);
+    input->first_part = inputs->part_count;
+    input->part_count = input->file->names.count;
+    inputs->part_count += input->part_count;
+    const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
+    if (base && input != inputs->items && af_starts_with(input->real_path, base) &&
+        strchr("/", input->real_path[strlen(base)]))
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "%s: it is part of the output, whose rows would be doubled; to shuffle a "
+                       "collection again, give another output",
+                       given.path);
+    return measure_version(input, &input->version, error);
+}
+
+static annfeed_status open_parts(survey *found, af_inputs *inputs, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(inputs->parts, inputs->part_count, error));
+    AF_TRY(AF_NEW(inputs->starts, inputs->part_count + 1, error));
+    for (af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        for (size_t i = 0; i < input->part_count; i++) {
+            size_t number = input->first_part + i;
+            af_part *part = &inputs->parts[number];
+            part->is_base = inputs->has_base && input == inputs->items;
+            AF_TRY(open_part(found, input, input->file->datasets[i], part, error));
+            if (!af_add_fits(inputs->starts[number], part->obs->row_count,
+                             &inputs->starts[number + 1]))
+                return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
+                               part->obs->label);
+            input->rows += part->obs->row_count;
+        }
+    }
+    if (af_inputs_rows(inputs) == (inputs->has_base ? inputs->items[0].rows : 0))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: no input has any rows; give one that has",
+                       inputs->items[inputs->count - 1].given.label);
+    return ANNFEED_OK;
+}
+
+static annfeed_status report(const survey *found, annfeed_error *error)
+{
+    char text[1024];
+    annfeed_selection arrays = found->options->arrays;
+    for (size_t i = 0; arrays.only && i < arrays.count; i++) {
+        const char *name = strcmp(arrays.names[i], "raw") ? arrays.names[i] : "raw/X";
+        if (af_names_find(&found->offered, name) < 0)
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "no input has the array \"%s\"; choose among: %s", arrays.names[i],
+                           af_names_join(&found->offered, text, sizeof text));
+    }
+    const annfeed_observer *observer = &found->options->observer;
+    if (found->left_out.count > 0)
+        af_notify(observer, false, "left out of the collection: %s",
+                  af_names_join(&found->left_out, text, sizeof text));
+    if (found->lost.count > 0)
+        af_notify(observer, true, "the collection holds parts that an append does not keep: %s",
+                  af_names_join(&found->lost, text, sizeof text));
+    return ANNFEED_OK;
+}
+
+annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count, const char *base,
+                              const annfeed_shuffle_options *options, af_inputs *inputs,
+                              annfeed_error *error)
+{
+    *inputs = (af_inputs){.has_base = base != NULL};
+    survey found = {.options = options};
+    annfeed_status status;
+    AF_CHECK(AF_NEW(inputs->items, count + 1, error));
+    if (base)
+        AF_CHECK(open_input(inputs, (annfeed_shuffle_input){.path = base}, error));
+    for (size_t i = 0; i < count; i++)
+        AF_CHECK(open_input(inputs, given[i], error));
+    AF_CHECK(open_parts(&found, inputs, error));
+    AF_CHECK(report(&found, error));
+done:
+    af_names_free(&found.offered);
+    af_names_free(&found.left_out);
+    af_names_free(&found.lost);
+    return status;
+}
+
+annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error)
+{
+    for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        uint64_t version;
+        AF_TRY(measure_version(input, &version, error));
+        if (version != input->version)
+            return af_fail(error, ANNFEED_ERROR_CHANGED,
+                           "%s: it changed while it was being shuffled; run the command again",
+                           input->given.label);
+    }
+    return ANNFEED_OK;
+}
+
+void af_inputs_free(af_inputs *inputs)
+{
+    for (size_t i = 0; inputs->parts && i < inputs->part_count; i++) {
+        af_part *part = &inputs->parts[i];
+        af_dataframe_release(part->obs);
+        af_names_free(&part->matrices);
+        af_names_free(&part->frames);
+        free(part->x);
+        free(part->owner_path);
+    }
+    for (size_t i = 0; i < inputs->count; i++) {
+        annfeed_file_free(inputs->items[i].file);
+        free(inputs->items[i].real_path);
+    }
+    free(inputs->parts);
+    free(inputs->starts);
+    free(inputs->items);
+    *inputs = (af_inputs){0};
+}

@@ -1,0 +1,56 @@
+/* What a shuffle reads: files, the AnnData objects in them, and what each of those holds. */
+#ifndef AF_SHUFFLE_INPUTS_H
+#define AF_SHUFFLE_INPUTS_H
+
+#include "anndata/dataframe.h"
+#include "anndata/elements.h"
+#include "annfeed/shuffle.h"
+
+#define AF_SOURCE_COLUMN "src_path"
+
+/* One AnnData object. Elements are named from `owner`, the group that has its obs. */
+typedef struct {
+    af_location owner;
+    bool is_base; /* it belongs to the collection that is appended to */
+    af_dataframe *obs;
+    char *x;           /* the element that becomes X, or NULL */
+    af_names matrices; /* the others that move with their rows */
+    af_names frames;
+    char *owner_path;
+} af_part;
+
+typedef struct {
+    annfeed_shuffle_input given; /* with its label set */
+    annfeed_file *file;
+    char *real_path;
+    size_t first_part;
+    size_t part_count;
+    int64_t rows;
+    uint64_t version; /* of its files */
+} af_input;
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct {
+    bool has_base; /* then it is the first input */
+    size_t count;
+    af_input *items;
+    size_t part_count;
+    af_part *parts;
+    int64_t *starts; /* each part's first row, then the row count */
+} af_inputs;
+
+/* `base` is the output's path if it is a collection, else NULL. Reports what is left out. */
+AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
+                                          const char *base, const annfeed_shuffle_options *options,
+                                          af_inputs *inputs, annfeed_error *error);
+
+/* Fails if any input has been written to since it was opened. */
+AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error);
+void af_inputs_free(af_inputs *inputs);
+
+static inline int64_t af_inputs_rows(const af_inputs *inputs)
+{
+    return inputs->starts[inputs->part_count];
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* All that the steps of one shuffle share. They only read it. */
+#ifndef AF_SHUFFLE_JOB_H
+#define AF_SHUFFLE_JOB_H
+
+#include "shuffle/budget.h"
+#include "shuffle/order.h"
+#include "shuffle/record.h"
+#include "shuffle/renames.h"
+#include "shuffle/rows.h"
+#include "shuffle/spill.h"
+
+typedef struct {
+    annfeed_shuffle_options options; /* with the defaults filled in */
+    af_encoding encoding;
+    af_inputs inputs;
+    af_join join;
+    af_strands strands;
+    af_budget budget;
+    af_classes classes;
+    af_order order;
+    af_record record;
+    af_renames *renames;
+    const char *scratch;
+    af_spill **segments; /* the result of pass one */
+    int64_t *items;      /* in each strand, over all rows */
+} af_shuffle_job;
+
+/* Pass one: reads a segment of the rows, and spills them by bucket to the file `name`. The file's
+ * note is the number of items in each strand. */
+AF_MUST_USE annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
+                                         int64_t segment, const char *name, annfeed_error *error);
+
+/* Pass two: puts one dataset's buckets in order, and writes it to `folder`. */
+AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
+                                      int64_t dataset, const char *folder, annfeed_error *error);
+
+/* A frame of that spill has the keys; then, for each strand, its offsets if it varies, and its
+ * items. */
+static inline size_t af_section_count(const af_strands *strands)
+{
+    return 1 + strands->count + strands->varying_count;
+}
+
+#endif

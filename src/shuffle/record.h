@@ -1,0 +1,29 @@
+/* What a collection says about itself: the "annfeed" entry of its root attributes, and the table
+ * of which input measured which gene. */
+#ifndef AF_SHUFFLE_RECORD_H
+#define AF_SHUFFLE_RECORD_H
+
+#include "shuffle/join.h"
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct {
+    json_object *entry;
+    af_dictionary measured; /* distinct rows of a boolean for each gene */
+    int64_t gene_count;
+} af_record;
+
+/* Refuses an input whose rows the collection has already, or that is given twice. */
+AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
+                                          const annfeed_shuffle_options *options,
+                                          int64_t dataset_rows, af_worker *worker,
+                                          af_record *record, annfeed_error *error);
+
+/* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */
+int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
+
+/* Into the first dataset's uns. */
+AF_MUST_USE annfeed_status af_record_write_measured(const af_record *record, af_destination to,
+                                                    annfeed_error *error);
+void af_record_free(af_record *record);
+
+#endif

@@ -1,0 +1,17 @@
+/* The options of a shuffle, checked and completed. */
+#ifndef AF_SHUFFLE_SETTINGS_H
+#define AF_SHUFFLE_SETTINGS_H
+
+#include "shuffle/job.h"
+
+/* Sets job->options, all but a missing seed, and job->encoding. */
+AF_MUST_USE annfeed_status af_settle_options(const annfeed_shuffle_options *given,
+                                             af_shuffle_job *job, annfeed_error *error);
+
+/* Small enough for every reader of JSON. */
+uint64_t af_fresh_seed(void);
+
+/* Changes with anything that the work in the journal depends on. */
+uint64_t af_job_fingerprint(const af_shuffle_job *job);
+
+#endif
