@@ -30,6 +30,16 @@ struct af_dataset_writer {
     af_buffer pieces;
 };
 
+static annfeed_status write_frame(af_destination to, const char *path, const annfeed_table *table,
+                                  annfeed_error *error)
+{
+    const char *index = af_index_child(annfeed_table_index(table)->name, &table->names);
+    AF_TRY(af_write_frame_group(to, path, index, &table->names, error));
+    for (size_t i = 0; i < table->names.count; i++)
+        AF_TRY(af_write_column_group(to, path, annfeed_table_column(table, i), error));
+    return ANNFEED_OK;
+}
+
 static annfeed_status write_groups(const af_dataset_writer *writer, annfeed_error *error)
 {
     static const char *const mappings[] = {"layers", "obsm", "obsp", "varm", "varp", "uns"};
@@ -45,9 +55,7 @@ static annfeed_status write_groups(const af_dataset_writer *writer, annfeed_erro
         AF_TRY(af_var_write(join->raw.var, to, "raw/var", error));
     }
     for (size_t i = 0; i < join->table_paths.count; i++)
-        AF_TRY(af_write_frame_groups(to, join->table_paths.items[i], join->tables[i],
-                                     &(annfeed_column){.dtype = ANNFEED_STRING},
-                                     af_index_child(join->tables[i]), error));
+        AF_TRY(write_frame(to, join->table_paths.items[i], join->tables[i], error));
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         const annfeed_matrix *about = &join->matrices[i].stack.about;
         if (about->layout != ANNFEED_DENSE)

@@ -35,9 +35,9 @@ AF_MUST_USE annfeed_status af_write_array(af_destination to, const char *path,
                                           const annfeed_values *items, int64_t width,
                                           annfeed_error *error);
 
-/* The child of the frame that holds the index: its name, or "_index" if it has none that can be
- * used (Zarr cannot hold it, or a column has it too). */
-const char *af_index_child(const annfeed_table *table);
+/* The child of a frame that holds its index: the index's name, or "_index" if it has none that can
+ * be used, because Zarr cannot hold it or a column has it too. */
+const char *af_index_child(const char *name, const af_names *columns);
 
 /* Below a column's path, where its values or codes lie: "", "values" or "codes". A nullable column
  * also has "mask". */
@@ -46,12 +46,16 @@ const char *af_column_values_child(const annfeed_column *column);
 /* The type its values or codes are stored in: for codes the narrowest signed one, as in pandas. */
 annfeed_dtype af_column_stored_dtype(const annfeed_column *column);
 
-/* Everything of a data frame but the arrays that have an item for each row: its group, the groups
- * of its columns, their categories. The index is described by `index`, whose child is
- * `index_child`. */
-AF_MUST_USE annfeed_status af_write_frame_groups(af_destination to, const char *path,
-                                                 const annfeed_table *table,
-                                                 const annfeed_column *index,
-                                                 const char *index_child, annfeed_error *error);
+AF_MUST_USE annfeed_status af_write_frame_group(af_destination to, const char *path,
+                                                const char *index_child, const af_names *columns,
+                                                annfeed_error *error);
+
+/* All of a column but the arrays that have an item for each row: its group and its categories. */
+AF_MUST_USE annfeed_status af_write_column_group(af_destination to, const char *frame,
+                                                 const annfeed_column *column,
+                                                 annfeed_error *error);
+
+/* "frame/column/child", or without the child if that is ""; NULL when out of memory. */
+char *af_column_path(const char *frame, const char *column, const char *child);
 
 #endif

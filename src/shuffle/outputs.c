@@ -84,8 +84,7 @@ static annfeed_status add_column(const listing *list, size_t number, annfeed_err
         annfeed_table_column(join->tables[strand->owner], strand->column);
     bool is_mask = strand->role == AF_STRAND_MASK;
     const char *child = is_mask ? "mask" : af_column_values_child(column);
-    char *path = af_format("%s/%s%s%s", join->table_paths.items[strand->owner], column->name,
-                           *child ? "/" : "", child);
+    char *path = af_column_path(join->table_paths.items[strand->owner], column->name, child);
     return add(
         list, AF_OUTPUT_ROWS, number, path,
         af_column_format(is_mask ? ANNFEED_BOOL : af_column_stored_dtype(column), list->rows),
@@ -110,7 +109,9 @@ annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outpu
     /* anndata demands that a frame in obsm has the index of obs. */
     for (size_t i = 0; i < join->table_paths.count; i++)
         AF_TRY(add(&list, AF_OUTPUT_ROWS, strands->names,
-                   af_path_join(join->table_paths.items[i], af_index_child(join->tables[i])),
+                   af_path_join(join->table_paths.items[i],
+                                af_index_child(annfeed_table_index(join->tables[i])->name,
+                                               &join->tables[i]->names)),
                    af_column_format(ANNFEED_STRING, rows), error));
     return ANNFEED_OK;
 }

@@ -16,7 +16,7 @@ typedef struct af_var af_var;
 /* Keeps the columns that `merge` chooses, each with its type, aligned to `genes`; a gene that the
  * chosen input lacks has a missing value. With `keep_first` all of the first input's columns stay
  * in any case. Columns that are left out, or cannot be read or stored, are reported. With no inputs
- * the table holds the names alone. Memory does not grow with the number of inputs. */
+ * the table holds the names alone. What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_var_merge(const annfeed_values *genes, const af_var_input *inputs,
                                         size_t count, annfeed_merge merge, bool keep_first,
                                         const annfeed_observer *observer, af_var **var,

@@ -1,0 +1,180 @@
+#include "shuffle/metadata.h"
+
+#include "array/json.h"
+
+/* A window takes a sliver of each chunk it touches, and names are the dearest to decode. */
+enum {
+    NUMBERS_PER_CHUNK = 4096,
+    STRINGS_PER_CHUNK = 1024,
+    CHUNKS_PER_SHARD = 4096
+};
+
+/* `attributes` is set, for the caller to release, also on failure. */
+static annfeed_status begin_attributes(const char *encoding, const char *version,
+                                       json_object **attributes, annfeed_error *error)
+{
+    AF_TRY(AF_KEEP(*attributes, json_object_new_object(), error));
+    AF_TRY(af_json_set(*attributes, "encoding-type", af_json_string(encoding), error));
+    return af_json_set(*attributes, "encoding-version", af_json_string(version), error);
+}
+
+typedef struct {
+    const char *name; /* NULL ends a list */
+    json_object *value;
+} attribute;
+
+/* Takes over the values. */
+static annfeed_status write_group(af_destination to, const char *path, const char *encoding,
+                                  const char *version, const attribute *more, annfeed_error *error)
+{
+    json_object *attributes;
+    annfeed_status status = begin_attributes(encoding, version, &attributes, error);
+    for (; more && more->name; more++) {
+        if (status == ANNFEED_OK)
+            status = af_json_set(attributes, more->name, more->value, error);
+        else
+            json_object_put(more->value);
+    }
+    if (status == ANNFEED_OK)
+        status = af_zarr_write_group(to.folder, path, attributes, error);
+    json_object_put(attributes);
+    return status;
+}
+
+annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
+                              annfeed_error *error)
+{
+    return write_group(to, path, encoding, "0.1.0", NULL, error);
+}
+
+annfeed_status af_write_csr_group(af_destination to, const char *path, int64_t rows, int64_t width,
+                                  annfeed_error *error)
+{
+    json_object *shape;
+    AF_TRY(AF_KEEP(shape, json_object_new_array(), error));
+    annfeed_status status;
+    AF_CHECK(af_json_push(shape, json_object_new_int64(rows), error));
+    AF_CHECK(af_json_push(shape, json_object_new_int64(width), error));
+    status = write_group(to, path, "csr_matrix", "0.1.0",
+                         (attribute[]){{"shape", json_object_get(shape)}, {0}}, error);
+done:
+    json_object_put(shape);
+    return status;
+}
+
+af_array_format af_column_format(annfeed_dtype dtype, int64_t rows)
+{
+    bool is_text = dtype == ANNFEED_STRING;
+    af_encoding_step zstd = {AF_CODEC_ZSTD, .level = 1};
+    rows = af_max(rows, 1);
+    int64_t chunk_rows = af_min(rows, is_text ? STRINGS_PER_CHUNK : NUMBERS_PER_CHUNK);
+    return (af_array_format){
+        .dtype = dtype,
+        .ndim = 1,
+        .chunk_rows = chunk_rows,
+        .shard_chunks = af_min(af_divide_up(rows, chunk_rows), CHUNKS_PER_SHARD),
+        .encoding = {{is_text ? zstd : AF_BLOSC_LZ4, AF_CRC32C}, 2},
+    };
+}
+
+annfeed_status af_finish_array(af_destination to, af_array_writer *writer, annfeed_dtype dtype,
+                               int64_t rows, annfeed_error *error)
+{
+    json_object *attributes;
+    annfeed_status status = begin_attributes(dtype == ANNFEED_STRING ? "string-array" : "array",
+                                             "0.2.0", &attributes, error);
+    if (status == ANNFEED_OK)
+        status = af_array_writer_finish(writer, to.encoder, rows, attributes, error);
+    json_object_put(attributes);
+    return status;
+}
+
+annfeed_status af_write_array(af_destination to, const char *path, const annfeed_values *items,
+                              int64_t width, annfeed_error *error)
+{
+    int64_t rows = items->length / af_max(width, 1);
+    af_array_format format = af_column_format(items->dtype, rows);
+    if (width > 0) {
+        format.ndim = 2;
+        format.shape[1] = width;
+        format.chunk_rows = 1;
+        format.shard_chunks = af_min(af_max(rows, 1), CHUNKS_PER_SHARD);
+    }
+    af_array_writer *writer;
+    AF_TRY(af_array_writer_open(to.folder, path, &format, &writer, error));
+    annfeed_status status =
+        rows > 0 ? af_array_writer_put(writer, to.encoder, 0, items, error) : ANNFEED_OK;
+    if (status == ANNFEED_OK)
+        status = af_finish_array(to, writer, items->dtype, rows, error);
+    af_array_writer_free(writer);
+    return status;
+}
+
+const char *af_index_child(const char *name, const af_names *columns)
+{
+    bool usable =
+        name && af_zarr_check_name(name, NULL) == ANNFEED_OK && af_names_find(columns, name) < 0;
+    return usable ? name : "_index";
+}
+
+const char *af_column_values_child(const annfeed_column *column)
+{
+    if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
+        return "codes";
+    return column->kind == ANNFEED_COLUMN_NULLABLE ? "values" : "";
+}
+
+annfeed_dtype af_column_stored_dtype(const annfeed_column *column)
+{
+    if (column->kind != ANNFEED_COLUMN_CATEGORICAL || column->categories.length >= INT16_MAX)
+        return column->dtype;
+    return column->categories.length < INT8_MAX ? ANNFEED_INT8 : ANNFEED_INT16;
+}
+
+char *af_column_path(const char *frame, const char *column, const char *child)
+{
+    return af_format("%s/%s%s%s", frame, column, *child ? "/" : "", child);
+}
+
+annfeed_status af_write_frame_group(af_destination to, const char *path, const char *index_child,
+                                    const af_names *columns, annfeed_error *error)
+{
+    attribute more[] = {
+        {"_index", af_json_string(index_child)},
+        {"column-order", af_json_strings((const char *const *)columns->items, columns->count)},
+        {0},
+    };
+    return write_group(to, path, "dataframe", "0.2.0", more, error);
+}
+
+static annfeed_status write_nullable_group(af_destination to, const char *path,
+                                           const annfeed_column *column, annfeed_error *error)
+{
+    if (column->dtype != ANNFEED_STRING)
+        return af_write_group(
+            to, path, column->dtype == ANNFEED_BOOL ? "nullable-boolean" : "nullable-integer",
+            error);
+    attribute more[] = {{"na-value", af_json_string(column->missing_is_nan ? "NaN" : "NA")}, {0}};
+    return write_group(to, path, "nullable-string-array", "0.1.0", more, error);
+}
+
+annfeed_status af_write_column_group(af_destination to, const char *frame,
+                                     const annfeed_column *column, annfeed_error *error)
+{
+    char *path = NULL;
+    char *categories = NULL;
+    annfeed_status status;
+    AF_CHECK(AF_KEEP(path, af_column_path(frame, column->name, ""), error));
+    if (column->kind == ANNFEED_COLUMN_NULLABLE)
+        AF_CHECK(write_nullable_group(to, path, column, error));
+    if (column->kind != ANNFEED_COLUMN_CATEGORICAL)
+        goto done;
+    attribute more[] = {{"ordered", json_object_new_boolean(column->ordered)}, {0}};
+    AF_CHECK(write_group(to, path, "categorical", "0.2.0", more, error));
+    AF_CHECK(AF_KEEP(categories, af_path_join(path, "categories"), error));
+    AF_CHECK(af_write_array(to, categories, &column->categories, 0, error));
+done:
+    free(categories);
+    free(path);
+    return status;
+}
