@@ -2,11 +2,18 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
+#include "annfeed/common.h"
+
 typedef enum {
     CLI_SUCCESS = 0,
     CLI_FAILURE = 1,
     CLI_WRONG_USAGE = 2,
 } cli_exit;
+
+static inline cli_exit cli_exit_after(const annfeed_error *error)
+{
+    return error->status == ANNFEED_ERROR_ARGUMENT ? CLI_WRONG_USAGE : CLI_FAILURE;
+}
 
 typedef struct {
     const char *name;
@@ -17,5 +24,6 @@ typedef struct {
 
 extern const cli_command cli_bench;
 extern const cli_command cli_info;
+extern const cli_command cli_shuffle;
 
 #endif

@@ -28,8 +28,10 @@ static void print_help(const cli_command *command, const cli_option *options)
            command->description);
     cli_grid grid = {.alignment = "ll"};
     for (const cli_option *option = options; option->name; option++) {
-        cli_grid_add(&grid, "%s %s", option->name, option->value_name ? option->value_name : "");
-        if (option->count)
+        cli_grid_add(&grid, "%s%s%s %s", option->short_name ? option->short_name : "",
+                     option->short_name ? ", " : "", option->name,
+                     option->value_name ? option->value_name : "");
+        if (option->count && *option->count)
             cli_grid_add(&grid, "%s (default: %" PRId64 ")", option->help, *option->count);
         else if (option->text && *option->text)
             cli_grid_add(&grid, "%s (default: %s)", option->help, *option->text);
@@ -54,6 +56,12 @@ static bool set_count(const cli_option *option, const char *value)
     return true;
 }
 
+static void add_to_list(cli_list *list, const char *value)
+{
+    list->items = cli_allocated(realloc(list->items, (list->count + 1) * sizeof *list->items));
+    list->items[list->count++] = value;
+}
+
 static bool set_option(const cli_option *option, const char *value)
 {
     if (option->flag ? value != NULL : value == NULL) {
@@ -64,9 +72,18 @@ static bool set_option(const cli_option *option, const char *value)
         *option->flag = true;
     else if (option->text)
         *option->text = value;
+    else if (option->list)
+        add_to_list(option->list, value);
+    else if (option->parse)
+        return option->parse(option->name, value, option->into);
     else
         return set_count(option, value);
     return true;
+}
+
+static bool is_name(const char *name, const char *word, size_t length)
+{
+    return name && strncmp(name, word, length) == 0 && name[length] == '\0';
 }
 
 /* Takes "--name", "--name=value" or "--name value", and leaves *cursor on the last word used. */
@@ -75,7 +92,7 @@ static bool take_option(const cli_option *options, char ***cursor)
     const char *word = **cursor;
     size_t length = strcspn(word, "=");
     for (const cli_option *option = options; option->name; option++) {
-        if (strncmp(option->name, word, length) != 0 || option->name[length] != '\0')
+        if (!is_name(option->name, word, length) && !is_name(option->short_name, word, length))
             continue;
         if (word[length] == '=')
             return set_option(option, word + length + 1);
@@ -103,6 +120,12 @@ static bool take_arguments(const cli_option *options, char **arguments, cli_path
     return paths->count > 0;
 }
 
+cli_exit cli_wrong_usage(const cli_command *command)
+{
+    fprintf(stderr, "See 'annfeed %s --help'.\n", command->name);
+    return CLI_WRONG_USAGE;
+}
+
 bool cli_parse(const cli_command *command, const cli_option *options, char **arguments,
                cli_paths *paths, cli_exit *result)
 {
@@ -113,7 +136,6 @@ bool cli_parse(const cli_command *command, const cli_option *options, char **arg
     }
     if (take_arguments(options, arguments, paths))
         return true;
-    fprintf(stderr, "See 'annfeed %s --help'.\n", command->name);
-    *result = CLI_WRONG_USAGE;
+    *result = cli_wrong_usage(command);
     return false;
 }

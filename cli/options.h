@@ -8,6 +8,12 @@
 
 #include "command.h"
 
+/* The values of an option that may be repeated. The caller frees `items`. */
+typedef struct {
+    const char **items;
+    size_t count;
+} cli_list;
+
 /* Exactly one destination is set. What it holds beforehand is the default. */
 typedef struct {
     const char *name;       /* with its dashes; NULL ends the table */
@@ -17,6 +23,10 @@ typedef struct {
     const char **text;
     int64_t *count; /* from 1 to `most` */
     int64_t most;
+    cli_list *list;
+    bool (*parse)(const char *name, const char *value, void *into); /* complains when it fails */
+    void *into;
+    const char *short_name;
 } cli_option;
 
 typedef struct {
@@ -25,6 +35,9 @@ typedef struct {
 } cli_paths;
 
 bool cli_is_help(const char *argument);
+
+/* Points to the command's help, after a complaint. */
+cli_exit cli_wrong_usage(const cli_command *command);
 
 /* Fills the options' destinations, and gathers the paths at the front of `arguments`. Returns
  * false, with `*result` set, when the command should end: after its help, or on wrong usage. */

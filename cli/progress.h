@@ -15,6 +15,9 @@ typedef struct {
 cli_progress cli_progress_begin(double total_rows);
 void cli_progress_update(cli_progress *progress, int64_t rows_done);
 
+/* For work in stages, which needs no total. `rate` is 0 while it is unknown. */
+void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate);
+
 /* Erases the bar. */
 void cli_progress_end(const cli_progress *progress);
 

@@ -116,7 +116,11 @@ cli_figure cli_seconds(double seconds)
     cli_figure figure;
     if (seconds < 1)
         snprintf(figure.text, sizeof figure.text, "%.1f ms", seconds * 1e3);
-    else
+    else if (seconds < 100)
         snprintf(figure.text, sizeof figure.text, "%.2f s", seconds);
+    else if (seconds < 6000)
+        snprintf(figure.text, sizeof figure.text, "%.1f min", seconds / 60);
+    else
+        snprintf(figure.text, sizeof figure.text, "%.1f h", seconds / 3600);
     return figure;
 }

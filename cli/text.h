@@ -40,6 +40,6 @@ typedef struct {
 
 cli_figure cli_count(int64_t count);    /* "1,234,567" */
 cli_figure cli_bytes(int64_t bytes);    /* "1.2 GB" */
-cli_figure cli_seconds(double seconds); /* "12 ms", "3.45 s" */
+cli_figure cli_seconds(double seconds); /* "12 ms", "3.45 s", "2.5 h" */
 
 #endif

@@ -85,7 +85,7 @@ static annfeed_status stream_epoch(trial_state *state, int64_t number)
 static cli_exit report_error(const annfeed_error *error)
 {
     cli_complain("%s", error->message);
-    return error->status == ANNFEED_ERROR_ARGUMENT ? CLI_WRONG_USAGE : CLI_FAILURE;
+    return cli_exit_after(error);
 }
 
 static cli_exit stream_epochs(trial_state *state)
