@@ -24,6 +24,12 @@ typedef struct {
     ((af_encoding_step){AF_CODEC_BLOSC, .level = 3, .compressor = "lz4", .shuffle = 1})
 #define AF_CRC32C ((af_encoding_step){.kind = AF_CODEC_CRC32C})
 
+/* The size of the items that Blosc shuffles. */
+static inline size_t af_blosc_type_size(annfeed_dtype dtype)
+{
+    return dtype == ANNFEED_STRING ? 1 : annfeed_dtype_size(dtype);
+}
+
 /* What undoes an encoding. */
 af_codec_chain af_encoding_chain(const af_encoding *encoding);
 

@@ -1,0 +1,185 @@
+/* A run gets its place under the lock and is written outside it, by the thread that placed it. So a
+ * slow disk holds up the threads that encode, and no backlog grows. */
+#include "array/zarr/shard_writer.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "array/zarr/zarr_array.h"
+#include "store/disk.h"
+
+#define WRITE_BACK_BYTES (4 * AF_MIB)
+
+typedef struct entry {
+    af_chunk_run run;
+    struct entry *next;
+    /* Once it has its place. */
+    char key[sizeof "c/9223372036854775807" + ANNFEED_MAX_DIMS * sizeof "/0"];
+    uint64_t offset;
+    uint64_t write_back_size; /* of the range that ends where the run does */
+} entry;
+
+struct af_shard_writer {
+    const char *folder;
+    int ndim;
+    int64_t shard_chunks;
+
+    pthread_mutex_t mutex;
+    entry *waiting; /* ascending */
+    int64_t next_chunk;
+    bool has_ended;
+    /* The shard being filled. */
+    uint64_t size;
+    uint64_t written_back;
+    af_buffer index;
+};
+
+void af_chunk_run_free(af_chunk_run *run)
+{
+    af_buffer_free(&run->bytes);
+    af_buffer_free(&run->sizes);
+}
+
+static void free_entry(entry *self)
+{
+    af_chunk_run_free(&self->run);
+    free(self);
+}
+
+annfeed_status af_shard_writer_create(const char *folder, int ndim, int64_t shard_chunks,
+                                      af_shard_writer **writer, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*writer, 1, error));
+    **writer = (af_shard_writer){.folder = folder, .ndim = ndim, .shard_chunks = shard_chunks};
+    pthread_mutex_init(&(*writer)->mutex, NULL);
+    return ANNFEED_OK;
+}
+
+void af_shard_writer_free(af_shard_writer *writer)
+{
+    if (!writer)
+        return;
+    while (writer->waiting) {
+        entry *first = writer->waiting;
+        writer->waiting = first->next;
+        free_entry(first);
+    }
+    pthread_mutex_destroy(&writer->mutex);
+    af_buffer_free(&writer->index);
+    free(writer);
+}
+
+static void set_key(const af_shard_writer *writer, entry *self)
+{
+    int length =
+        snprintf(self->key, sizeof self->key, "c/%" PRId64, self->run.first / writer->shard_chunks);
+    for (int axis = 1; axis < writer->ndim; axis++)
+        length += snprintf(self->key + length, sizeof self->key - (size_t)length, "/0");
+}
+
+static annfeed_status begin_shard(af_shard_writer *writer, char *key, annfeed_error *error)
+{
+    writer->size = 0;
+    writer->written_back = 0;
+    char *last_slash = strrchr(key, '/');
+    *last_slash = '\0';
+    annfeed_status status = af_disk_make_folder(writer->folder, key, error);
+    *last_slash = '/';
+    return status;
+}
+
+/* Moves the index, with the chunks beyond the array's end marked absent, to `tail`. */
+static annfeed_status end_shard(af_shard_writer *writer, af_buffer *tail, annfeed_error *error)
+{
+    af_buffer *index = &writer->index;
+    size_t used = index->size;
+    AF_TRY(af_buffer_resize_items(index, writer->shard_chunks, AF_SHARD_ENTRY_SIZE, error));
+    memset(index->data + used, UINT8_MAX, index->size - used);
+    uint32_t checksum = af_crc32c(0, af_buffer_bytes(index));
+    AF_TRY(af_buffer_append(tail, index->data, index->size, error));
+    index->size = 0;
+    return af_buffer_append(tail, &checksum, sizeof checksum, error);
+}
+
+static annfeed_status place(af_shard_writer *writer, entry *self, annfeed_error *error)
+{
+    af_chunk_run *run = &self->run;
+    set_key(writer, self);
+    if (writer->index.size == 0 && run->count > 0)
+        AF_TRY(begin_shard(writer, self->key, error));
+    self->offset = writer->size;
+    for (int64_t i = 0; i < run->count; i++) {
+        uint64_t extent[] = {writer->size, ((const uint64_t *)run->sizes.data)[i]};
+        AF_TRY(af_buffer_append(&writer->index, extent, sizeof extent, error));
+        writer->size += extent[1];
+    }
+    writer->next_chunk += run->count;
+    writer->has_ended = run->ends_array;
+    if (writer->size - writer->written_back >= WRITE_BACK_BYTES) {
+        self->write_back_size = writer->size - writer->written_back;
+        writer->written_back = writer->size;
+    }
+    bool is_full = writer->next_chunk % writer->shard_chunks == 0;
+    return writer->index.size > 0 && (is_full || run->ends_array)
+               ? end_shard(writer, &run->bytes, error)
+               : ANNFEED_OK;
+}
+
+static annfeed_status write_entry(const af_shard_writer *writer, const entry *self,
+                                  annfeed_error *error)
+{
+    af_bytes bytes = af_buffer_bytes(&self->run.bytes);
+    if (bytes.size == 0)
+        return ANNFEED_OK;
+    annfeed_status status;
+    af_disk_file file = {0};
+    AF_CHECK(af_disk_open(writer->folder, self->key, false, &file, error));
+    AF_CHECK(af_disk_write(&file, self->offset, bytes, error));
+    if (self->write_back_size > 0)
+        af_disk_begin_sync(&file, self->offset + bytes.size - self->write_back_size,
+                           self->write_back_size);
+    return af_disk_close(&file, error);
+done:
+    (void)af_disk_close(&file, &(annfeed_error){0});
+    return status;
+}
+
+static void enqueue(af_shard_writer *writer, entry *self)
+{
+    entry **link = &writer->waiting;
+    while (*link && (*link)->run.first <= self->run.first)
+        link = &(*link)->next;
+    self->next = *link;
+    *link = self;
+}
+
+annfeed_status af_shard_writer_add(af_shard_writer *writer, af_chunk_run *run, annfeed_error *error)
+{
+    entry *added;
+    AF_TRY(AF_NEW(added, 1, error));
+    added->run = *run;
+    *run = (af_chunk_run){.first = run->first + run->count};
+
+    annfeed_status status = ANNFEED_OK;
+    pthread_mutex_lock(&writer->mutex);
+    enqueue(writer, added);
+    while (status == ANNFEED_OK && writer->waiting &&
+           writer->waiting->run.first == writer->next_chunk) {
+        entry *ready = writer->waiting;
+        writer->waiting = ready->next;
+        status = place(writer, ready, error);
+        pthread_mutex_unlock(&writer->mutex);
+        if (status == ANNFEED_OK)
+            status = write_entry(writer, ready, error);
+        free_entry(ready);
+        pthread_mutex_lock(&writer->mutex);
+    }
+    pthread_mutex_unlock(&writer->mutex);
+    return status;
+}
+
+bool af_shard_writer_is_complete(const af_shard_writer *writer)
+{
+    return writer->has_ended && !writer->waiting;
+}
