@@ -161,8 +161,7 @@ static annfeed_status distribute_segment(shuffling *run, int64_t segment, annfee
         AF_TRY(af_spill_open(job->scratch, name, spill, error));
     }
     if (!*spill || af_spill_note(*spill).size != job->strands.count * sizeof *job->items)
-        return af_fail(error, ANNFEED_ERROR_IO, AF_SPILL_DAMAGE " (%s); run the same command again",
-                       name);
+        return af_spill_fail(name, error);
     for (size_t i = 0; i < job->strands.count; i++)
         job->items[i] += (int64_t)af_load64(af_spill_note(*spill).data + i * sizeof *job->items);
     return ANNFEED_OK;

@@ -216,6 +216,13 @@ done:
     return af_in_context(status, error, "%s", folder);
 }
 
+annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
+                               annfeed_error *error)
+{
+    AF_TRY(af_spill_open(folder, name, spill, error));
+    return *spill ? ANNFEED_OK : af_spill_fail(name, error);
+}
+
 void af_spill_free(af_spill *spill)
 {
     if (!spill)
@@ -232,8 +239,7 @@ af_bytes af_spill_note(const af_spill *spill)
 
 static annfeed_status fail_damaged(const af_spill *spill, annfeed_error *error)
 {
-    return af_fail(error, ANNFEED_ERROR_IO, AF_SPILL_DAMAGE " (%s); run the same command again",
-                   spill->file.key);
+    return af_spill_fail(spill->file.key, error);
 }
 
 bool af_spill_is_damaged(const annfeed_error *error)

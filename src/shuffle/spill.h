@@ -43,6 +43,10 @@ typedef struct {
 /* Sets `spill` to NULL if the file is not there, or not whole. Holds no descriptor. */
 AF_MUST_USE annfeed_status af_spill_open(const char *folder, const char *name, af_spill **spill,
                                          annfeed_error *error);
+
+/* Opens a file that must be whole. */
+AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
+                                           annfeed_error *error);
 void af_spill_free(af_spill *spill);
 af_bytes af_spill_note(const af_spill *spill);
 
@@ -67,6 +71,8 @@ AF_MUST_USE annfeed_status af_spill_unpack(af_worker *worker, const af_section *
                                            annfeed_error *error);
 
 #define AF_SPILL_DAMAGE "a temporary file is damaged"
+#define af_spill_fail(name, error)                                                                 \
+    af_fail((error), ANNFEED_ERROR_IO, AF_SPILL_DAMAGE " (%s); run the same command again", (name))
 
 /* Whether an error of these functions says that a spill file is damaged. */
 bool af_spill_is_damaged(const annfeed_error *error);
