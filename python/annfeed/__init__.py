@@ -1,6 +1,7 @@
 """Shuffled minibatches from on-disk AnnData, for model training."""
 
 from annfeed import _core, abc, errors, samplers, types
+from annfeed._sharded import write_sharded
 from annfeed.collection import DatasetCollection
 from annfeed.errors import AnnfeedError, CorruptDataError, FormatError
 from annfeed.loader import Loader
@@ -17,4 +18,5 @@ __all__ = [
     "errors",
     "samplers",
     "types",
+    "write_sharded",
 ]

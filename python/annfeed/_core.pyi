@@ -1,4 +1,5 @@
-from typing import Any, Literal, Self, TypeAlias, final
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeAlias, TypedDict, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,22 @@ _Sparse: TypeAlias = tuple[Buffer, Buffer, Buffer, bool, bool]
 _Window: TypeAlias = tuple[bytearray, _Frame | None]
 # Buffer or _Sparse, rows, offset in the window, the window (with its first batch only)
 _Batch: TypeAlias = tuple[Any, int, int, _Window | None]
+# path, x, label
+_Input: TypeAlias = tuple[bytes, str, bytes | None]
+# Is given stage, done, total, fraction.
+_Progress: TypeAlias = Callable[[str, int, int, float], None]
+# message, is a warning
+_Notices: TypeAlias = list[tuple[str, bool]]
+
+class _Summary(TypedDict):
+    rows: int
+    added_rows: int
+    genes: int
+    datasets: int
+    renamed_rows: int
+    bytes: int
+    seed: int
+    resumed: bool
 
 @final
 class Buffer:
@@ -94,6 +111,33 @@ class Epoch:
 
 def decode_strings(data: bytearray, offsets: bytearray, out: NDArray[np.object_], /) -> None: ...
 def open_matrix(path: bytes, element: str, genes: _Names, /) -> Dataset: ...
+def shuffle(
+    inputs: tuple[_Input, ...],
+    output: bytes,
+    progress: _Progress,
+    notices: _Notices,
+    keep_order: bool,
+    seed: int | None,
+    groupby: _Names,
+    genes: _Names,
+    obs: _Names,
+    arrays: _Names,
+    merge: str,
+    chunk_rows: int,
+    shard_rows: int,
+    shard_bytes: int,
+    dataset_rows: int,
+    dataset_bytes: int,
+    compressors: str | None,
+    memory: int,
+    threads: int,
+    tmp_dir: bytes | None,
+) -> _Summary: ...
+
+# Returns rows, arrays, chunks, chunks without a checksum, bytes.
+def verify(
+    path: bytes, threads: int, progress: _Progress, notices: _Notices, /
+) -> tuple[int, int, int, int, int]: ...
 def wrap_matrix(
     label: str,
     genes: _Names,

@@ -61,7 +61,7 @@ def from_paths(
         raise ValueError("paths is empty: give at least one file")
     columns = None if obs is None else _arguments.names("obs", obs)
     inputs = []
-    for path, element in zip(listed, _elements(listed, x), strict=True):
+    for path, element in zip(listed, elements(listed, x), strict=True):
         file = _core.File(os.fsencode(path))
         inputs += [
             Input(
@@ -75,7 +75,7 @@ def from_paths(
     return inputs
 
 
-def _elements(paths: list[PathLike], x: str | Mapping[Any, str]) -> list[str]:
+def elements(paths: list[PathLike], x: str | Mapping[Any, str]) -> list[str]:
     if isinstance(x, str):
         return [x] * len(paths)
     if not isinstance(x, Mapping):

@@ -32,7 +32,7 @@ def open_matrix(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
     if is_instance(node, "zarr", "Group" if sparse else "Array"):
         path, element = _zarr_path(node.store), node.path
     elif is_instance(node, "h5py", "Group" if sparse else "Dataset"):
-        path, element = _hdf5_path(node), node.name.lstrip("/")
+        path, element = hdf5_path(node), node.name.lstrip("/")
     else:
         raise TypeError(
             f"cannot load from {type(matrix).__name__}: give a NumPy array, a SciPy sparse matrix, "
@@ -57,7 +57,7 @@ def _zarr_path(store: Any) -> Path | None:
     )
 
 
-def _hdf5_path(node: Any) -> Path | None:
+def hdf5_path(node: Any) -> Path | None:
     """Return where an h5py object's file lies; None if in memory."""
     file = node.file
     if file.driver == "core":

@@ -4,25 +4,57 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 
-from annfeed import _arguments, _core, _frames, _matrices, _tables
+from annfeed import (
+    _arguments,
+    _core,
+    _frames,
+    _matrices,
+    _settings,
+    _staging,
+    _stores,
+    _tables,
+    _targets,
+)
 from annfeed._arguments import PathLike
-from annfeed.errors import PathNotFoundError
+from annfeed._reporter import Reporter
+from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 
 if TYPE_CHECKING:
     import anndata
+    import numpy as np
     import zarr
 
 _DATASET_NAME = re.compile(r"dataset_(\d+)(\.h5ad)?")
+_MEASURED = "uns/annfeed/measured"
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What reading a whole collection found. It is true when nothing is damaged or lost."""
+
+    # One for each damaged or lost piece, naming the file, the element and the cause.
+    problems: list[str]
+    rows: int
+    arrays: int
+    chunks: int
+    # In these, only the structure could be checked.
+    chunks_without_checksum: int
+    bytes: int
+
+    def __bool__(self) -> bool:
+        return not self.problems
 
 
 class DatasetCollection:
-    """A collection in annbatch's layout, for reading. Nothing on disk is created or changed.
+    """A collection in annbatch's layout. Only `add_adatas` creates or changes anything on disk.
 
     Args:
         group: The path of the collection, or its Zarr group.
@@ -39,6 +71,7 @@ class DatasetCollection:
     ) -> None:
         if mode not in ("a", "r", "r+"):
             raise ValueError(f"mode must be 'a', 'r' or 'r+', not {mode!r}")
+        self._read_only = mode == "r"
         self._is_h5ad = is_collection_h5ad
         self._group: Any = None
         # None for a group that is not in a directory, which only zarr can list.
@@ -55,8 +88,8 @@ class DatasetCollection:
             raise ValueError("a zarr.Group is not a collection of h5ad files: give a path")
         else:
             self._group = group
-            if _matrices.is_instance(group.store, "zarr.storage", "LocalStore"):
-                self._path = Path(self._group.store.root, group.path).absolute()
+            self._read_only |= group.read_only
+            self._path = _stores.local_path(group)
 
     @property
     def is_empty(self) -> bool:
@@ -65,14 +98,10 @@ class DatasetCollection:
 
     def __iter__(self) -> Iterator[zarr.Group]:
         """Yield the Zarr group of each dataset, in row order."""
-        import zarr
-
         if self._is_h5ad:
             raise ValueError("a collection of h5ad files has no Zarr groups to iterate over")
         if names := self._dataset_names():
-            root: Any = self._group
-            if root is None:
-                root = zarr.open_group(self._path, mode="r")
+            root = self._open_root()
             yield from (root[name] for name in names)
 
     def obs(self, columns: list[str] | None = None) -> pd.DataFrame:
@@ -90,11 +119,142 @@ class DatasetCollection:
         table = _core.File(os.fsencode(self._path)).open_obs(names)
         return pd.DataFrame() if table is None else _tables.read_table(table)
 
+    def add_adatas(
+        self,
+        adata_paths: Iterable[Any] | PathLike,
+        *,
+        load_adata: Callable[[Any], anndata.AnnData] | None = None,
+        groupby: str | Iterable[str] | None = None,
+        var_subset: Iterable[str] | None = None,
+        n_obs_per_chunk: int = 64,
+        shard_size: int | str = "1GB",
+        zarr_compressor: Iterable[Any] | None = _settings.DEFAULT_COMPRESSORS,
+        h5ad_compressor: Literal["gzip", "lzf"] | None = "gzip",
+        dataset_size: int | str = "20GB",
+        shuffle_chunk_size: int = 1000,
+        shuffle: bool = True,
+        rng: np.random.Generator | None = None,
+        merge: Literal["same", "unique", "first", "only"] | None = None,
+        x: str | Mapping[Any, str] = "X",
+        obs: str | Iterable[str] | None = None,
+        arrays: str | Iterable[str] | None = None,
+        encoding: Literal["portable"] = "portable",
+        memory: int | str | None = None,
+        threads: int | None = None,
+        tmp_dir: PathLike | None = None,
+    ) -> Self:
+        """Shuffle the rows of the inputs together with those that the collection already has.
+
+        However the call ends, the collection is the old or the complete new one. After an
+        interruption the same call takes up the work, if inputs and collection are on a disk.
+
+        Args:
+            adata_paths: Paths, Zarr or h5py groups, or AnnData objects; or one of them.
+            load_adata: Makes an AnnData, lazy or not, of each input, which is then copied to a
+                temporary file. `x`, `obs`, `arrays` and `var_subset` select without that copy.
+            groupby: obs columns to sort each dataset by. Rows stay shuffled within a class.
+            var_subset: The genes to keep. An append keeps those of the collection.
+            n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix.
+            shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
+            zarr_compressor: Zarr codecs for the matrices, to which a checksum is added.
+            h5ad_compressor: The compression of a collection of h5ad files. Each of those passes
+                through memory whole, so `dataset_size` bounds the memory needed.
+            dataset_size: The rows in a dataset, or its decoded size.
+            shuffle_chunk_size: Unused, as every row is placed on its own.
+            shuffle: False keeps the order of the inputs.
+            rng: Gives the seed. Without one it is an interrupted run's, or else a fresh one.
+            merge: Which var columns several inputs keep, as in `anndata.concat`.
+            x: The matrix that becomes X, such as "raw/X"; or a dict from path to matrix.
+            obs: The obs columns to keep; all by default.
+            arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to keep; all by default.
+            encoding: "portable" is what any Zarr reader can decode.
+            memory: The budget, in bytes or as a size. By default "4GB", or half of what this
+                process may use if that is less. It does not change the result.
+            threads: By default, one for each core that this process may use.
+            tmp_dir: The folder for temporary files; by default they lie with the collection.
+        """
+        if self._read_only:
+            raise RefusedError("the collection is open for reading only; open it with mode='a'")
+        _settings.choice("encoding", encoding, ["portable"])
+        _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
+        inputs = _staging.list_inputs(adata_paths, x)
+        settings = {
+            **_settings.content(var_subset, obs, arrays, merge),
+            **_settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
+            **_settings.resources(memory, threads, tmp_dir),
+            **_settings.order(shuffle, rng, groupby),
+        }
+        with Reporter() as reporter:
+            with (
+                _targets.Scratch(tmp_dir, beside=self._path) as scratch,
+                self._writing(h5ad_compressor, scratch) as output,
+            ):
+                staged = tuple(_staging.stage(entry, load_adata, scratch) for entry in inputs)
+                summary = _core.shuffle(
+                    staged, os.fsencode(output), reporter.progress, reporter.notices, **settings
+                )
+            reporter.summarize(summary)
+        return self
+
+    def verify(self, *, threads: int | None = None) -> Verification:
+        """Read everything, and list each piece that is damaged or lost."""
+        thread_count = _settings.thread_count(threads)
+        notices: list[tuple[str, bool]] = []
+        with Reporter(unit="chunks") as reporter, _targets.Scratch(None, beside=None) as scratch:
+            path = self._path or _stores.download(self._group, scratch.new_path(".zarr"))
+            counts = _core.verify(os.fsencode(path), thread_count, reporter.progress, notices)
+        return Verification([message for message, is_problem in notices if is_problem], *counts)
+
+    def measured(self) -> pd.DataFrame:
+        """Tell a zero that was measured from one that stands for a gene which its input lacks.
+
+        Returns:
+            Booleans, with a row for each input, named as in `obs["src_path"]`, and a column for
+            each gene. Inputs that annfeed did not see itself, such as annbatch's, have no row.
+        """
+        first = None if self._is_h5ad else next(iter(self), None)
+        known = []
+        if first is not None and _MEASURED in first:
+            inputs = self._open_root().attrs.get("annfeed", {}).get("inputs", [])
+            known = [entry for entry in inputs if "measured" in entry]
+        if first is None or not known:
+            raise FormatError(
+                f"{self._path or self._group}: there is no record of which input measured which "
+                "gene; only a Zarr collection with an X that annfeed wrote has one"
+            )
+        return pd.DataFrame(
+            _read_element(first[_MEASURED])[[entry["measured"] for entry in known]],
+            index=pd.Index([entry["path"] for entry in known], name="src_path"),
+            columns=_read_element(first["var"]).index,
+        )
+
+    def _writing(
+        self, h5ad_compressor: str | None, scratch: _targets.Scratch
+    ) -> AbstractContextManager[Path]:
+        """Return a context with the folder to shuffle into, which is the collection at its end."""
+        if self._path is None:
+            return _targets.distant_group(self._group, scratch)
+        if self._group is not None:
+            return _targets.local_group(self._group, self._path)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if self._is_h5ad:
+            return _targets.h5ad_folder(self._path, h5ad_compressor, scratch)
+        return nullcontext(self._path)
+
+    def _open_root(self) -> Any:
+        """Return the root group as it is now: a group object remembers its list of members."""
+        import zarr
+
+        if self._group is None:
+            return zarr.open_group(self._path, mode="r")
+        return _stores.reopen(self._group)
+
     def _dataset_names(self) -> list[str]:
         if self._path is None:
-            if self._group.attrs.get("encoding-type") != "annbatch-preshuffled":
+            root = self._open_root()
+            if root.attrs.get("encoding-type") != "annbatch-preshuffled":
                 return []
-            found = filter(None, map(_DATASET_NAME.fullmatch, self._group.keys()))
+            found = filter(None, map(_DATASET_NAME.fullmatch, root.keys()))
             return [match[0] for match in sorted(found, key=lambda match: int(match[1]))]
         if not self._path.exists() or (
             self._path.is_dir() and not any(map(_DATASET_NAME.fullmatch, os.listdir(self._path)))

@@ -21,6 +21,10 @@ class ArgumentError(AnnfeedError, ValueError):
     """An argument has a value that cannot be used."""
 
 
+class RefusedError(AnnfeedError, ValueError):
+    """The output is read-only, is no collection, is being written, or has these rows already."""
+
+
 class StorageError(AnnfeedError, OSError):
     """The system refused a call."""
 

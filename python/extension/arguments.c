@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static void *allocate(Py_ssize_t count, size_t size)
+void *core_allocate(Py_ssize_t count, size_t size)
 {
     void *memory = PyMem_Calloc((size_t)count, size);
     if (!memory)
@@ -23,7 +23,7 @@ bool core_selection_parse(PyObject *names, annfeed_selection *selection)
     if (names == Py_None)
         return true;
     Py_ssize_t count = PyTuple_Size(names);
-    const char **texts = count < 0 ? NULL : (const char **)allocate(count, sizeof *texts);
+    const char **texts = count < 0 ? NULL : (const char **)core_allocate(count, sizeof *texts);
     if (!texts)
         return false;
     *selection = (annfeed_selection){.only = true, .names = texts, .count = (size_t)count};
@@ -44,7 +44,7 @@ bool core_genes_parse(PyObject *names, annfeed_values *genes)
     if (names == Py_None)
         return true;
     Py_ssize_t count = PyTuple_Size(names), size;
-    int64_t *offsets = count < 0 ? NULL : allocate(count + 1, sizeof *offsets);
+    int64_t *offsets = count < 0 ? NULL : core_allocate(count + 1, sizeof *offsets);
     if (!offsets)
         return false;
     genes->length = count;
@@ -54,7 +54,7 @@ bool core_genes_parse(PyObject *names, annfeed_values *genes)
             return false;
         offsets[index + 1] = offsets[index] + size;
     }
-    char *data = allocate(offsets[count], 1);
+    char *data = core_allocate(offsets[count], 1);
     genes->data = data;
     for (Py_ssize_t index = 0; data && index < count; index++) {
         const char *name = name_at(names, index, &size);

@@ -87,6 +87,9 @@ void core_selection_free(annfeed_selection *selection);
 bool core_genes_parse(PyObject *names, annfeed_values *genes);
 void core_genes_free(annfeed_values *genes);
 
+/* Zeroed, for PyMem_Free; else NULL, with a MemoryError. */
+void *core_allocate(Py_ssize_t count, size_t size);
+
 /* The place of `name` in a list that ends with NULL; else -1, with a ValueError. */
 int core_choice(const char *name, const char *const *choices);
 
@@ -107,5 +110,23 @@ PyObject *core_frame(const annfeed_frame *frame, const annfeed_table *table);
 
 /* Takes over the batch. `obs` is its source's table. */
 PyObject *core_batch(annfeed_batch *batch, const annfeed_table *obs);
+
+/* observer.c */
+
+typedef struct {
+    PyObject *progress; /* called with the fields of annfeed_progress; an exception cancels */
+    PyObject *notices;  /* a list, which gains a (message, is_warning) for each */
+} core_listener;
+
+/* For a call that runs without the GIL. The listener is borrowed. */
+annfeed_observer core_observer(core_listener *listener);
+
+/* If not, the listener's exception is set, or else the call's error. */
+bool core_observed_call_succeeded(annfeed_status status, const annfeed_error *error);
+
+/* shuffle.c and verify.c */
+
+PyObject *core_shuffle(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *core_verify(PyObject *module, PyObject *args);
 
 #endif

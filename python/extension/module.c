@@ -28,6 +28,8 @@ static const char *exception_name(annfeed_status status)
         return "MismatchError";
     case ANNFEED_ERROR_MEMORY:
         return "OutOfMemoryError";
+    case ANNFEED_ERROR_REFUSED:
+        return "RefusedError";
     default:
         return "AnnfeedError";
     }
@@ -49,6 +51,8 @@ PyObject *core_raise(const annfeed_error *error)
 static PyMethodDef functions[] = {
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
+    {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"verify", core_verify, METH_VARARGS, NULL},
     {"wrap_matrix", core_wrap_matrix, METH_VARARGS, NULL},
     {0},
 };

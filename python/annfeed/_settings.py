@@ -1,0 +1,126 @@
+"""The arguments of a shuffle, checked and in the terms of the C library, where 0 is the default."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from annfeed import _arguments
+from annfeed._arguments import PathLike
+
+# Zarr takes a codec in this form too, and so need not be imported to state the default.
+DEFAULT_COMPRESSORS = (
+    {"name": "blosc", "configuration": {"cname": "lz4", "clevel": 3, "shuffle": "shuffle"}},
+)
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", re.IGNORECASE | re.ASCII)
+_PREFIXES = ["kilo", "mega", "giga", "tera", "peta"]
+_POWERS = dict.fromkeys(["", "b", "byte", "bytes"], 0) | {
+    unit: power
+    for power, prefix in enumerate(_PREFIXES, 1)
+    for unit in [prefix[0] + ending for ending in ("", "b", "ib")]
+    + [word + ending for word in (prefix, prefix[:2] + "bi") for ending in ("byte", "bytes")]
+}
+# More than any input has, and small enough for the library's integers.
+_UNLIMITED = 2**62
+# Every JSON reader can hold a seed below this.
+_SEED_END = 2**53
+
+
+def choice(name: str, value: object, choices: Sequence[str | None]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def byte_count(name: str, size: str) -> int:
+    """Return the bytes in a size such as "1.5GB", whose units are powers of 1024."""
+    match = _SIZE.fullmatch(size)
+    power = _POWERS.get(match[2].lower()) if match else None
+    if match is None or power is None:
+        raise ValueError(f"{name} must be an integer or a size such as '4GB', not {size!r}")
+    return _count(name, int(Fraction(match[1]) * 1024**power))
+
+
+def rows_or_bytes(name: str, size: int | str) -> tuple[int, int]:
+    """Return the rows and the bytes that a size stands for, of which one is 0."""
+    return (0, byte_count(name, size)) if isinstance(size, str) else (_count(name, size), 0)
+
+
+def thread_count(threads: int | None) -> int:
+    return 0 if threads is None else _arguments.positive("threads", threads)
+
+
+def _codec_documents(compressors: Any) -> list[dict[str, Any]]:
+    """Return the JSON of codecs in any form that Zarr takes, with its defaults filled in."""
+    import zarr
+
+    probe = zarr.create_array(
+        {}, shape=(1,), dtype="float32", compressors=compressors, zarr_format=3
+    )
+    codecs: Any = probe.compressors
+    return [codec.to_dict() for codec in codecs]
+
+
+def order(
+    shuffle: bool, rng: np.random.Generator | None, groupby: str | Iterable[str] | None
+) -> dict[str, Any]:
+    columns = _names("groupby", groupby)
+    if columns is not None and not 0 < len(columns) == len(set(columns)):
+        raise ValueError(f"groupby must name at least one column, each once, not {list(columns)}")
+    if not isinstance(rng, np.random.Generator | None):
+        raise TypeError(f"rng must be a numpy.random.Generator, not {type(rng).__name__}")
+    seed = None if rng is None else int(rng.integers(_SEED_END))
+    return {"keep_order": not shuffle, "seed": seed, "groupby": columns}
+
+
+def content(
+    var_subset: Iterable[str] | None,
+    obs: str | Iterable[str] | None,
+    arrays: str | Iterable[str] | None,
+    merge: str | None,
+) -> dict[str, Any]:
+    choice("merge", merge, ["same", "unique", "first", "only", None])
+    return {
+        "genes": _names("var_subset", var_subset),
+        "obs": _names("obs", obs),
+        "arrays": _names("arrays", arrays),
+        "merge": merge or "none",
+    }
+
+
+def layout(
+    n_obs_per_chunk: int, shard_size: int | str, dataset_size: int | str, compressors: Any
+) -> dict[str, Any]:
+    shard_rows, shard_bytes = rows_or_bytes("shard_size", shard_size)
+    dataset_rows, dataset_bytes = rows_or_bytes("dataset_size", dataset_size)
+    is_default = compressors is DEFAULT_COMPRESSORS
+    return {
+        "chunk_rows": _count("n_obs_per_chunk", n_obs_per_chunk),
+        "shard_rows": shard_rows,
+        "shard_bytes": shard_bytes,
+        "dataset_rows": dataset_rows,
+        "dataset_bytes": dataset_bytes,
+        "compressors": None if is_default else json.dumps(_codec_documents(compressors)),
+    }
+
+
+def resources(
+    memory: int | str | None, threads: int | None, tmp_dir: PathLike | None
+) -> dict[str, Any]:
+    return {
+        "memory": 0 if memory is None else max(rows_or_bytes("memory", memory)),
+        "threads": thread_count(threads),
+        "tmp_dir": None if tmp_dir is None else os.fsencode(tmp_dir),
+    }
+
+
+def _count(name: str, value: int) -> int:
+    return min(_arguments.positive(name, value), _UNLIMITED)
+
+
+def _names(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if value is None else _arguments.names(argument, value)
