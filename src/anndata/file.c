@@ -1,6 +1,9 @@
 #include "anndata/file.h"
 
+#include <unistd.h>
+
 #include "anndata/table.h"
+#include "array/zarr/document.h"
 
 int64_t af_dataset_number(const char *name, const char *suffix)
 {
@@ -34,17 +37,54 @@ static annfeed_status keep_datasets(annfeed_file *file, const af_names *children
     return ANNFEED_OK;
 }
 
-static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
-                                    const af_names *children, annfeed_error *error)
+annfeed_status af_check_collection_version(const char *path, json_object *attributes,
+                                           annfeed_error *error)
 {
-    const char *path = file->tree->label;
-    const char *version = af_node_text(root, "encoding-version");
-    file->is_collection = strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) == 0;
-    if (file->is_collection && strcmp(version, AF_COLLECTION_VERSION) != 0)
+    const char *version = af_json_text(af_json_member(attributes, "encoding-version"));
+    if (strcmp(version, AF_COLLECTION_VERSION) != 0)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: this collection has version \"%s\", and only " AF_COLLECTION_VERSION
                        " is known; upgrade annfeed",
                        path, version);
+    json_object *stated = af_json_member(af_json_member(attributes, "annfeed"), "format_version");
+    int64_t number;
+    if (stated && !(af_json_count(stated, &number) && number <= AF_FORMAT_VERSION))
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: this collection has annfeed format version %s, and the latest known is "
+                       "%d; upgrade annfeed",
+                       path, af_json_show(stated), AF_FORMAT_VERSION);
+    return ANNFEED_OK;
+}
+
+json_object *af_recorded_datasets(json_object *attributes)
+{
+    return af_json_member(af_json_member(attributes, "annfeed"), "datasets");
+}
+
+static annfeed_status find_lost(const annfeed_file *file, const af_node *root, af_names *lost,
+                                annfeed_error *error)
+{
+    json_object *recorded = af_recorded_datasets(root->attributes);
+    for (size_t i = 0; i < af_json_length(recorded); i++) {
+        const char *name = af_json_text(json_object_array_get_idx(recorded, i));
+        if (af_dataset_number(name, "") < 0)
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "%s: its list of datasets holds something that names none",
+                           file->tree->label);
+        if (file->names.count == 0 ||
+            !bsearch(&name, file->names.items, file->names.count, sizeof name, compare_datasets))
+            AF_TRY(af_names_add(lost, name, error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
+                                    const af_names *children, annfeed_error *error)
+{
+    const char *path = file->tree->label;
+    file->is_collection = strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) == 0;
+    if (file->is_collection)
+        AF_TRY(af_check_collection_version(path, root->attributes, error));
     if (!file->is_collection &&
         (af_names_find(children, "obs") >= 0 || af_names_find(children, "X") >= 0))
         return af_names_add(&file->names, "", error);
@@ -63,7 +103,9 @@ static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
                    path, af_names_join(children, found, sizeof found));
 }
 
-static annfeed_status open_tree(annfeed_file *file, annfeed_error *error)
+/* The tree fails once its root document has been replaced, and a writer replaces that before it
+ * adds or removes a folder. So the attributes and the list are of one generation. */
+static annfeed_status open_tree(annfeed_file *file, af_names *lost, annfeed_error *error)
 {
     af_node root = {0};
     af_names children = {0};
@@ -72,6 +114,8 @@ static annfeed_status open_tree(annfeed_file *file, annfeed_error *error)
     if (root.kind == AF_NODE_GROUP)
         AF_CHECK(af_tree_list(file->tree, "", "", &children, error));
     AF_CHECK(name_datasets(file, &root, &children, error));
+    if (file->is_collection)
+        AF_CHECK(find_lost(file, &root, lost, error));
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
     for (size_t i = 0; i < file->names.count; i++)
         file->datasets[i] = (af_location){af_tree_retain(file->tree), file->names.items[i]};
@@ -107,18 +151,47 @@ done:
     return status;
 }
 
-annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
+static bool has_work_folder(const char *path)
+{
+    char *folder = af_path_join(path, AF_WORK_FOLDER);
+    bool found = folder && access(folder, F_OK) == 0;
+    free(folder);
+    return found;
+}
+
+annfeed_status af_file_open_damaged(const char *path, af_names *lost, annfeed_file **file,
+                                    annfeed_error *error)
 {
     AF_TRY(AF_NEW(*file, 1, error));
     annfeed_status status = af_tree_open(path, &(*file)->tree, error);
     if (status == ANNFEED_OK)
-        status = open_tree(*file, error);
+        status = open_tree(*file, lost, error);
     else if (status == ANNFEED_ERROR_FORMAT)
         status = open_h5ad_folder(*file, path, error);
+    if (status == ANNFEED_ERROR_FORMAT && !(*file)->is_collection && has_work_folder(path))
+        af_error_set(error, status,
+                     "%s: this collection is unfinished: the shuffle that writes it is still "
+                     "running or was stopped; if it was stopped, run the same command again",
+                     path);
     if (status != ANNFEED_OK) {
         annfeed_file_free(*file);
         *file = NULL;
     }
+    return status;
+}
+
+annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
+{
+    af_names lost = {0};
+    annfeed_status status = af_file_open_damaged(path, &lost, file, error);
+    if (status == ANNFEED_OK && lost.count > 0) {
+        char names[256];
+        status = af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it has lost %s", path,
+                         af_names_join(&lost, names, sizeof names));
+        annfeed_file_free(*file);
+        *file = NULL;
+    }
+    af_names_free(&lost);
     return status;
 }
 

@@ -7,7 +7,8 @@
 
 #define AF_COLLECTION_ENCODING "annbatch-preshuffled"
 #define AF_COLLECTION_VERSION "0.1.0"
-#define AF_FORMAT_VERSION 1 /* of what annfeed adds to that */
+#define AF_FORMAT_VERSION 1       /* of what annfeed adds to that */
+#define AF_WORK_FOLDER ".annfeed" /* in a collection, while it is being written */
 
 /* Where one AnnData object lies. */
 typedef struct {
@@ -24,6 +25,18 @@ struct annfeed_file {
 
 /* The N of "dataset_N" followed by `suffix`, or -1. */
 int64_t af_dataset_number(const char *name, const char *suffix);
+
+/* Fails unless this version of annfeed knows the layout of a collection with these attributes. */
+AF_MUST_USE annfeed_status af_check_collection_version(const char *path, json_object *attributes,
+                                                       annfeed_error *error);
+
+/* The list of names with which annfeed last committed such a collection, borrowed; or NULL. */
+json_object *af_recorded_datasets(json_object *attributes);
+
+/* As annfeed_file_open, but recorded datasets that are missing are added to `lost`, and are no
+ * error. */
+AF_MUST_USE annfeed_status af_file_open_damaged(const char *path, af_names *lost,
+                                                annfeed_file **file, annfeed_error *error);
 
 /* Fails unless `dataset` is one of the file's. */
 AF_MUST_USE annfeed_status af_file_locate(const annfeed_file *file, size_t dataset,

@@ -90,7 +90,7 @@ int af_descriptor_open(const char *path, int flags)
 {
     /* Threads that run out together all try once more, though only one finds any to close. */
     for (bool may_retry = true;;) {
-        int number = open(path, flags | O_CLOEXEC);
+        int number = open(path, flags | O_CLOEXEC, 0666);
         if (number >= 0 || (errno != EINTR && errno != EMFILE && errno != ENFILE))
             return number;
         if (errno == EINTR)

@@ -5,6 +5,10 @@
 
 #include "base/memory.h"
 
+/* Reports that a call to `verb` the path failed with an errno value. */
+AF_MUST_USE annfeed_status af_disk_fail(int number, const char *verb, const char *path,
+                                        annfeed_error *error);
+
 /* With its parents; no error if it is there. */
 AF_MUST_USE annfeed_status af_disk_make_folder(const char *parent, const char *name,
                                                annfeed_error *error);
@@ -33,7 +37,9 @@ annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error);
 AF_MUST_USE annfeed_status af_disk_put(const char *parent, const char *name, af_bytes bytes,
                                        annfeed_error *error);
 
-/* The same, atomically and durably: after a crash the file is the old or the new one. */
+/* The same, atomically and durably: after a crash the file is the old or the new one. A file with
+ * this suffix may then be left beside it. */
+#define AF_DISK_PARTIAL ".partial"
 AF_MUST_USE annfeed_status af_disk_replace(const char *parent, const char *name, af_bytes bytes,
                                            annfeed_error *error);
 
@@ -43,10 +49,20 @@ AF_MUST_USE annfeed_status af_disk_rename(const char *parent, const char *from, 
 /* Syncs a file, or a folder with all that is below it, and the entry in `parent`. */
 AF_MUST_USE annfeed_status af_disk_sync(const char *parent, const char *name, annfeed_error *error);
 
+/* Syncs which names a folder holds, and nothing below it. */
+AF_MUST_USE annfeed_status af_disk_sync_entries(const char *folder, annfeed_error *error);
+
 /* Removes a file, or a folder with all that is below it. Follows no link. No error if it is gone.
  */
 AF_MUST_USE annfeed_status af_disk_remove(const char *parent, const char *name,
                                           annfeed_error *error);
+
+/* The same, but in each folder the file called `first` goes before all else. */
+AF_MUST_USE annfeed_status af_disk_remove_in_order(const char *parent, const char *name,
+                                                   const char *first, annfeed_error *error);
+
+/* No error if the folder is gone or holds anything. */
+AF_MUST_USE annfeed_status af_disk_remove_if_empty(const char *folder, annfeed_error *error);
 
 typedef struct {
     bool exists;
@@ -56,5 +72,13 @@ typedef struct {
 
 AF_MUST_USE annfeed_status af_disk_measure(const char *parent, const char *name,
                                            af_disk_usage *usage, annfeed_error *error);
+
+typedef struct {
+    uint64_t device;     /* the same for paths on one file system */
+    uint64_t free_bytes; /* UINT64_MAX where the file system does not say */
+} af_disk_space;
+
+AF_MUST_USE annfeed_status af_disk_find_space(const char *path, af_disk_space *space,
+                                              annfeed_error *error);
 
 #endif

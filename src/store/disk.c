@@ -1,0 +1,149 @@
+/* Single files and folders. What descends into folders is in disk_tree.c. */
+#include "store/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "store/descriptors.h"
+
+annfeed_status af_disk_fail(int number, const char *verb, const char *path, annfeed_error *error)
+{
+    if (number != ENOSPC && number != EDQUOT)
+        return af_fail_system(error, number, "cannot %s %s", verb, path);
+    return af_fail(error, ANNFEED_ERROR_IO,
+                   "cannot %s %s: %s; free some space and run the same command again", verb, path,
+                   strerror(number));
+}
+
+/* Returns an errno value, or 0. */
+static int make_one_folder(const char *path)
+{
+    if (mkdir(path, 0777) == 0)
+        return 0;
+    int number = errno;
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) ? 0 : number;
+}
+
+static int make_with_parents(char *path)
+{
+    int number = make_one_folder(path);
+    char *slash = strrchr(path, '/');
+    if (number != ENOENT || !slash || slash == path)
+        return number;
+    *slash = '\0';
+    number = make_with_parents(path);
+    *slash = '/';
+    return number != 0 ? number : make_one_folder(path);
+}
+
+annfeed_status af_disk_make_folder(const char *parent, const char *name, annfeed_error *error)
+{
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    int number = make_with_parents(path);
+    annfeed_status status =
+        number == 0 ? ANNFEED_OK : af_disk_fail(number, "make the folder", path, error);
+    free(path);
+    return status;
+}
+
+annfeed_status af_disk_open(const char *parent, const char *name, bool truncate, af_disk_file *file,
+                            annfeed_error *error)
+{
+    *file = (af_disk_file){0};
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    int descriptor = af_descriptor_open(path, O_RDWR | O_CREAT | (truncate ? O_TRUNC : 0));
+    if (descriptor >= 0) {
+        *file = (af_disk_file){path, descriptor};
+        return ANNFEED_OK;
+    }
+    annfeed_status status = af_disk_fail(errno, "create", path, error);
+    free(path);
+    return status;
+}
+
+annfeed_status af_disk_write(const af_disk_file *file, uint64_t offset, af_bytes bytes,
+                             annfeed_error *error)
+{
+    for (size_t written = 0; written < bytes.size;) {
+        ssize_t count =
+            pwrite(file->descriptor, bytes.data + written,
+                   af_min_size(bytes.size - written, AF_GIB), (off_t)(offset + written));
+        if (count > 0)
+            written += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            return af_disk_fail(count == 0 ? ENOSPC : errno, "write", file->path, error);
+    }
+    return ANNFEED_OK;
+}
+
+void af_disk_begin_sync(const af_disk_file *file, uint64_t offset, uint64_t size)
+{
+#ifdef SYNC_FILE_RANGE_WRITE
+    (void)sync_file_range(file->descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+#else
+    (void)file, (void)offset, (void)size;
+#endif
+}
+
+annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_OK;
+    if (file->path && close(file->descriptor) != 0 && errno != EINTR)
+        status = af_disk_fail(errno, "write", file->path, error);
+    free(file->path);
+    *file = (af_disk_file){0};
+    return status;
+}
+
+annfeed_status af_disk_put(const char *parent, const char *name, af_bytes bytes,
+                           annfeed_error *error)
+{
+    af_disk_file file;
+    AF_TRY(af_disk_open(parent, name, true, &file, error));
+    annfeed_status status = af_disk_write(&file, 0, bytes, error);
+    annfeed_status closed = af_disk_close(&file, status == ANNFEED_OK ? error : NULL);
+    return status != ANNFEED_OK ? status : closed;
+}
+
+annfeed_status af_disk_rename(const char *parent, const char *from, const char *to,
+                              annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_OK;
+    char *source = af_path_join(parent, from);
+    char *target = af_path_join(parent, to);
+    if (!source || !target)
+        status = af_fail_memory(error);
+    else if (rename(source, target) != 0)
+        status = af_disk_fail(errno, "create", target, error);
+    free(source);
+    free(target);
+    return status;
+}
+
+annfeed_status af_disk_remove_if_empty(const char *folder, annfeed_error *error)
+{
+    if (rmdir(folder) == 0 || errno == ENOENT || errno == ENOTEMPTY || errno == EEXIST)
+        return ANNFEED_OK;
+    return af_disk_fail(errno, "remove", folder, error);
+}
+
+annfeed_status af_disk_find_space(const char *path, af_disk_space *space, annfeed_error *error)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return af_disk_fail(errno, "examine", path, error);
+    space->device = (uint64_t)facts.st_dev;
+    struct statvfs volume;
+    if (statvfs(path, &volume) != 0 || volume.f_blocks == 0 ||
+        !af_multiply_fits(volume.f_bavail, volume.f_frsize, &space->free_bytes))
+        space->free_bytes = UINT64_MAX;
+    return ANNFEED_OK;
+}
