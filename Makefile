@@ -1,8 +1,8 @@
 define HELP
-make demo               generate a count matrix and stream it
+make demo               generate studies, preshuffle them and stream the result
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
-make bench              measure against annbatch; ARGS=--help lists the options
+make bench              measure against annbatch; ARGS=load, shuffle or --help
 make lint               run the static checks
 make dev                build in place, for PYTHONPATH=python, installing nothing
 make clean              remove what was built in this checkout

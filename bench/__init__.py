@@ -1,1 +1,1 @@
-"""annfeed against other loaders, and against what the machine allows. Run it with `make bench`."""
+"""annfeed against annbatch, and against what the machine allows. Run it with `make bench`."""

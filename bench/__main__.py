@@ -1,4 +1,4 @@
-"""Measures annfeed against annbatch and against decompression alone, on two cores.
+"""Measures annfeed's loader and preshuffler against their targets, on two cores.
 
 The exit status is 1 if a target is missed.
 """
@@ -6,16 +6,14 @@ The exit status is 1 if a target is missed.
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from bench import ceiling, counts, measure, report
-from bench.loaders import ANNFEED, CONTENDERS
-from bench.measure import isolated
-from bench.workload import Workload
+from bench import load, report, shuffle
 
 CORES = 2
-SECONDS_A_ROUND = 3.0
-MEMORY_EPOCHS = 20
+SHUFFLE_PARTS = ["shuffle-rate", "shuffle-memory", "shuffle-scaling"]
+PARTS = {"load": ["load"], "shuffle": SHUFFLE_PARTS} | {part: [part] for part in SHUFFLE_PARTS}
 
 
 def _positive(text: str) -> int:
@@ -24,57 +22,52 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _parts(text: str) -> list[str]:
+    if text not in PARTS:
+        raise argparse.ArgumentTypeError(f"'{text}' is not one of {', '.join(PARTS)}")
+    return PARTS[text]
+
+
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--cells", type=_positive, default=262_144, help="rows of the collection")
-    parser.add_argument("--rounds", type=_positive, default=5, help="turns that each loader gets")
-    parser.add_argument(
+    add = parser.add_argument
+    add("parts", nargs="*", type=_parts, help=f"any of {', '.join(PARTS)}; all if none is named")
+    add("--cells", type=_positive, default=262_144, help="rows of the collection to load")
+    add("--rounds", type=_positive, default=5, help="turns that each loader gets")
+    add("--shuffle-cells", type=_positive, default=100_000, help="rows for shuffle-rate")
+    add("--shuffle-rounds", type=_positive, default=3, help="turns that each shuffle gets")
+    add("--budget", type=_positive, default=64, help="MiB for shuffle-memory and shuffle-scaling")
+    add(
         "--counts",
         type=Path,
         default="../shared/data/counts",
         help="a folder of h5ad files to resample; without any, cells are generated",
     )
-    parser.add_argument("--json", type=Path, default="build/bench/results.json", help="the output")
+    add("--json", type=Path, default="build/bench/results.json", help="the output")
     return parser.parse_args()
 
 
-def _measure_rates(workload: Workload, cores: int, rounds: int) -> dict[str, list[float]]:
-    """In turns, so that a slow spell of the machine falls on all alike."""
-    rates: dict[str, list[float]] = {}
-    for number in range(1, rounds + 1):
-        turn = {
-            each.name: isolated(measure.samples_per_second, each, workload, SECONDS_A_ROUND)
-            for each in CONTENDERS
-        }
-        turn[ceiling.NAME] = ceiling.samples_per_second(workload, cores)
-        for name, rate in turn.items():
-            rates.setdefault(name, []).append(rate)
-        figures = ", ".join(f"{name} {rate:,.0f}" for name, rate in turn.items())
-        print(f"round {number} of {rounds}: {figures}", file=sys.stderr)
-    return rates
-
-
 def main() -> int:
-    arguments = _parse_arguments()
-    workload = isolated(counts.prepare, arguments.counts, arguments.cells)
+    given = _parse_arguments()
     cores = sorted(os.sched_getaffinity(0))[:CORES]
     os.sched_setaffinity(0, cores)
-    results = report.Results(
-        workload=workload,
-        cores=len(cores),
-        fingerprints={
-            each.name: isolated(measure.fingerprint, each, workload) for each in CONTENDERS
-        },
-        rates=_measure_rates(workload, len(cores), arguments.rounds),
-        memory=isolated(measure.memory, ANNFEED, workload, MEMORY_EPOCHS),
-    )
-    print(report.as_text(results))
-    arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    arguments.json.write_text(report.as_json(results))
-    print(f"\nwrote {arguments.json}", file=sys.stderr)
-    return 0 if all(target.met for target in report.targets(results)) else 1
+    runs: dict[str, Callable[[], report.Outcome]] = {
+        "load": lambda: load.run(given.counts, given.cells, len(cores), given.rounds),
+        "shuffle-rate": lambda: shuffle.rate(
+            given.counts, given.shuffle_cells, given.shuffle_rounds
+        ),
+        "shuffle-memory": lambda: shuffle.memory(given.budget << 20),
+        "shuffle-scaling": lambda: shuffle.scaling(given.budget << 20, given.shuffle_rounds),
+    }
+    chosen = {part for parts in given.parts for part in parts} or set(runs)
+    outcomes = {part: run() for part, run in runs.items() if part in chosen}
+    print(report.as_text(outcomes, len(cores)))
+    given.json.parent.mkdir(parents=True, exist_ok=True)
+    given.json.write_text(report.as_json(outcomes, len(cores)))
+    print(f"\nwrote {given.json}", file=sys.stderr)
+    return 0 if all(target.met for each in outcomes.values() for target in each.targets) else 1
 
 
 if __name__ == "__main__":

@@ -1,9 +1,18 @@
 """Data that is slow to make, kept outside the checkout."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+
+def digest(*files: Path | str) -> str:
+    """For a name that changes with the code and the data that something is made from."""
+    recipe = hashlib.sha256()
+    for file in files:
+        recipe.update(Path(file).read_bytes())
+    return recipe.hexdigest()[:8]
 
 
 def cached(name: str, write: Callable[[Path], None]) -> Path:

@@ -1,6 +1,5 @@
 """The counts workload: a few thousand cells, resampled into a collection that annbatch writes."""
 
-import hashlib
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import zarr
 from numpy.typing import NDArray
 
 from bench import synthetic
-from bench.cache import cached
+from bench.cache import cached, digest
 from bench.loaders import use_zarrs
 from bench.workload import Workload
 
@@ -32,7 +31,7 @@ def _read_pool(sources: list[Path]) -> anndata.AnnData:
     return pool
 
 
-def _resample(pool_size: int, rows: int, rng: np.random.Generator) -> NDArray[np.int64]:
+def resample(pool_size: int, rows: int, rng: np.random.Generator) -> NDArray[np.int64]:
     """Shuffles of the pool's two halves in turn, so a cell's repeats are half a pool apart."""
     halves = np.array_split(rng.permutation(pool_size), 2)
     turns = [rng.permutation(half) for _ in range(rows // pool_size + 1) for half in halves]
@@ -42,7 +41,7 @@ def _resample(pool_size: int, rows: int, rng: np.random.Generator) -> NDArray[np
 def _write(path: Path, sources: list[Path], rows: int) -> None:
     print(f"writing {rows:,} cells with annbatch", file=sys.stderr)
     pool = _read_pool(sources)
-    cells = _resample(pool.n_obs, rows, np.random.default_rng(0))
+    cells = resample(pool.n_obs, rows, np.random.default_rng(0))
     groups = pd.Categorical.from_codes(cells % _GROUPS, [f"group {i}" for i in range(_GROUPS)])
     names = [f"{cell}-{row}" for row, cell in enumerate(cells)]
     obs = pd.DataFrame({_COLUMN: groups}, index=names)
@@ -72,12 +71,8 @@ def _check_no_repeat_in_a_chunk(dataset: zarr.Group) -> None:
 def prepare(folder: Path, rows: int) -> Workload:
     """Resamples the h5ad files in `folder`, or generated cells where there are none."""
     sources = sorted(folder.glob("*.h5ad"))
-    recipe = hashlib.sha256()
-    for file in [Path(__file__), *(sources or [Path(synthetic.__file__)])]:
-        recipe.update(file.read_bytes())
-    path = cached(
-        f"counts-{rows}-{recipe.hexdigest()[:8]}.zarr", lambda p: _write(p, sources, rows)
-    )
+    recipe = digest(__file__, *(sources or [synthetic.__file__]))
+    path = cached(f"counts-{rows}-{recipe}.zarr", lambda p: _write(p, sources, rows))
 
     datasets = [dataset for _, dataset in zarr.open_group(path, mode="r").groups()]
     for dataset in datasets:

@@ -1,7 +1,8 @@
-"""Measurements of one loader. Each is meant for a process of its own: see `isolated`."""
+"""Measurements. One of a loader is meant for a process of its own: see `isolated`."""
 
 import hashlib
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +23,18 @@ def isolated(function: Callable[..., T], *arguments: object) -> T:
     """Calls a function in a new interpreter, which inherits no memory, threads or settings."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def in_turns(rounds: int, take_turns: Callable[[], dict[str, float]]) -> dict[str, list[float]]:
+    """Each round measures every rate once, so that a slow spell of the machine falls on all."""
+    rates: dict[str, list[float]] = {}
+    for number in range(1, rounds + 1):
+        turn = take_turns()
+        for name, rate in turn.items():
+            rates.setdefault(name, []).append(rate)
+        figures = ", ".join(f"{name} {rate:,.0f}/s" for name, rate in turn.items())
+        print(f"round {number} of {rounds}: {figures}", file=sys.stderr)
+    return rates
 
 
 def _epoch(batches: Batches, workload: Workload) -> None:
@@ -67,7 +80,7 @@ def memory(contender: Contender, workload: Workload, epochs: int) -> Memory:
     return Memory(interpreter, peaks)
 
 
-def _row_hashes(x: Any) -> NDArray[np.uint64]:
+def row_hashes(x: Any) -> NDArray[np.uint64]:
     """Sensitive to every bit of each value and to its column, but not to the order of a row."""
     weights = np.random.default_rng(0).integers(1 << 64, size=x.shape[1], dtype=np.uint64) | 1
     sums = np.zeros(x.nnz + 1, np.uint64)
@@ -82,7 +95,7 @@ def fingerprint(contender: Contender, workload: Workload) -> str:
         x, labels = batch["X"], batch["obs"][workload.obs_column]
         types.add((x.format, x.shape[1], x.dtype.name, x.indices.dtype.name, labels.dtype.name))
         rows += zip(
-            batch["index"].tolist(), _row_hashes(x).tolist(), labels.index, labels, strict=True
+            batch["index"].tolist(), row_hashes(x).tolist(), labels.index, labels, strict=True
         )
     rows.sort()
     if [row[0] for row in rows] != list(range(workload.rows)):

@@ -1,4 +1,4 @@
-"""Judges a run against the targets, and writes it as a table and as JSON."""
+"""What each part of a run found, as tables and as JSON."""
 
 import importlib.metadata
 import json
@@ -6,24 +6,11 @@ import platform
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-from bench import ceiling
-from bench.loaders import ANNBATCH, ANNFEED, CONTENDERS
-from bench.measure import Memory
-from bench.workload import Workload
+from bench.loaders import CONTENDERS
 
 MB = 1e6
-# Windows differ in size, so the largest yet, and with it the peak, can still rise a little.
-_GROWTH_ALLOWED = 10 * MB
-
-
-@dataclass(frozen=True)
-class Results:
-    workload: Workload
-    cores: int
-    rates: dict[str, list[float]]  # samples/s in each round
-    fingerprints: dict[str, str]
-    memory: Memory
 
 
 @dataclass(frozen=True)
@@ -34,38 +21,26 @@ class Target:
     met: bool
 
 
-def targets(results: Results) -> list[Target]:
-    rate = median(results.rates[ANNFEED.name])
-    speedup = rate / median(results.rates[ANNBATCH.name])
-    share = rate / median(results.rates[ceiling.NAME])
-    same = len(set(results.fingerprints.values())) == 1
-    peaks = results.memory.peaks
-    limit = 2 * results.workload.window_bytes + 100 * MB
-    growth = peaks[-1] - peaks[1]
-    return [
-        Target("values and obs", "the same", "the same" if same else "different", same),
-        Target("rate against annbatch", "at least 3x", f"{speedup:.2f}x", speedup >= 3),
-        Target("rate against the ceiling", "at least 70%", f"{share:.1%}", share >= 0.7),
-        Target(
-            "peak memory: two windows + 100 MB",
-            f"at most {limit / MB:.0f} MB",
-            f"{peaks[-1] / MB:.0f} MB",
-            peaks[-1] <= limit,
-        ),
-        Target(
-            f"its growth from epoch 2 to {len(peaks)}",
-            f"at most {_GROWTH_ALLOWED / MB:.0f} MB",
-            f"{growth / MB:.1f} MB",
-            growth <= _GROWTH_ALLOWED,
-        ),
-    ]
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    targets: list[Target]
+    figures: dict[str, Any]
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
     )
+
+
+def rate_table(unit: str, whole: str, rates: dict[str, list[float]], rows: dict[str, int]) -> str:
+    lines = [[unit, "median", "least", "most", whole]]
+    for name, rounds in rates.items():
+        figures = (f"{rate:,.0f}" for rate in (median(rounds), min(rounds), max(rounds)))
+        lines.append([name, *figures, f"{rows[name] / median(rounds):.2f} s"])
+    return table(lines)
 
 
 def _processor() -> str:
@@ -74,30 +49,26 @@ def _processor() -> str:
     return next(names, platform.machine())
 
 
-def as_text(results: Results) -> str:
-    workload = results.workload
-    rates = [["samples/s", "median", "least", "most", "epoch"]]
-    for name, rounds in results.rates.items():
-        figures = (f"{rate:,.0f}" for rate in (median(rounds), min(rounds), max(rounds)))
-        rates.append([name, *figures, f"{workload.rows / median(rounds):.2f} s"])
+def as_text(outcomes: dict[str, Outcome], cores: int) -> str:
     verdicts = [["target", "wanted", "measured", "result"]] + [
-        [target.name, target.wanted, target.measured, "met" if target.met else "MISSED"]
-        for target in targets(results)
+        [f"{part}: {each.name}", each.wanted, each.measured, "met" if each.met else "MISSED"]
+        for part, outcome in outcomes.items()
+        for each in outcome.targets
     ]
-    return (
-        f"{workload.description}\n"
-        f"batch {workload.batch_size}, {workload.chunk_size} x {workload.preload_nchunks}, "
-        f"warm cache, {results.cores} cores of {_processor()}\n\n"
-        f"{_table(rates)}\n\n{_table(verdicts)}"
-    )
+    texts = [outcome.text for outcome in outcomes.values()]
+    return "\n\n".join([f"On {cores} cores of {_processor()}", *texts, table(verdicts)])
 
 
-def as_json(results: Results) -> str:
+def as_json(outcomes: dict[str, Outcome], cores: int) -> str:
     packages = [package for contender in CONTENDERS for package in contender.packages]
-    document = asdict(results) | {
-        "targets": [asdict(target) for target in targets(results)],
+    parts = {
+        part: outcome.figures | {"targets": [asdict(target) for target in outcome.targets]}
+        for part, outcome in outcomes.items()
+    }
+    machine = {
         "processor": _processor(),
+        "cores": cores,
         "python": platform.python_version(),
         "versions": {package: importlib.metadata.version(package) for package in packages},
     }
-    return json.dumps(document, indent=2, default=str) + "\n"
+    return json.dumps(machine | {"parts": parts}, indent=2, default=str) + "\n"

@@ -52,3 +52,13 @@ def counts(cells: int) -> anndata.AnnData:
         ),
         var=pd.DataFrame(index=[f"gene{i}" for i in range(GENES)]),
     )
+
+
+def studies(cells: int, count: int) -> list[anndata.AnnData]:
+    """Shares of the cells, each sorted by cell type and lacking other genes."""
+    pool = counts(cells)
+    parts = []
+    for number, rows in enumerate(np.array_split(np.arange(cells), count)):
+        order = np.argsort(pool.obs["cell_type"].cat.codes.to_numpy()[rows], kind="stable")
+        parts.append(pool[rows[order]].copy()[:, np.arange(GENES) % 20 != number].copy())
+    return parts

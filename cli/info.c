@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "mixing.h"
 #include "options.h"
 #include "summary.h"
 #include "text.h"
@@ -23,18 +24,39 @@ static void write_failure(cli_json *json, const char *path, const char *message)
     cli_json_close(json, '}');
 }
 
-/* As text when `json` is NULL. */
-static bool describe(const char *path, cli_json *json)
+static void print_text(const cli_summary *summary, const char *column, const annfeed_mixing *mixing)
+{
+    cli_summary_print_text(summary);
+    if (mixing)
+        cli_mixing_print_text(column, annfeed_mixing_result(mixing));
+}
+
+static void print_json(const cli_summary *summary, const char *column, const annfeed_mixing *mixing,
+                       cli_json *json)
+{
+    cli_json_open(json, NULL, '{');
+    cli_summary_print_json(summary, json);
+    if (mixing)
+        cli_mixing_print_json(column, annfeed_mixing_result(mixing), json);
+    cli_json_close(json, '}');
+}
+
+/* As text when `json` is NULL. `column` is the one whose mixing to show, or NULL. */
+static bool describe(const char *path, const char *column, cli_json *json)
 {
     annfeed_error error;
     cli_summary summary;
-    bool read = cli_summary_read(path, &summary, &error) == ANNFEED_OK;
+    annfeed_mixing *mixing = NULL;
+    bool read =
+        cli_summary_read(path, &summary, &error) == ANNFEED_OK &&
+        (!column || annfeed_mixing_measure(summary.file, column, &mixing, &error) == ANNFEED_OK);
     if (read && json)
-        cli_summary_print_json(&summary, json);
+        print_json(&summary, column, mixing, json);
     else if (read)
-        cli_summary_print_text(&summary);
+        print_text(&summary, column, mixing);
     else if (json)
         write_failure(json, path, error.message);
+    annfeed_mixing_free(mixing);
     const char *problem = read ? problem_with_x(&summary) : error.message;
     bool sound = problem == NULL;
     if (problem)
@@ -46,7 +68,10 @@ static bool describe(const char *path, cli_json *json)
 static cli_exit run(char **arguments)
 {
     bool as_json = false;
+    const char *column = NULL;
     const cli_option options[] = {
+        {"--mixing", "COLUMN", "read this obs column, and show how well it is mixed",
+         .text = &column},
         {"--json", NULL, "print a JSON array with one object for each path", .flag = &as_json},
         {0},
     };
@@ -61,7 +86,7 @@ static cli_exit run(char **arguments)
     for (size_t i = 0; i < paths.count; i++) {
         if (i > 0 && !as_json)
             putchar('\n');
-        if (!describe(paths.items[i], as_json ? &json : NULL))
+        if (!describe(paths.items[i], column, as_json ? &json : NULL))
             result = CLI_FAILURE;
     }
     if (as_json)
@@ -74,6 +99,6 @@ const cli_command cli_info = {
     .summary = "show the matrices and obs columns of each path",
     .description =
         "Shows the format, rows, matrices and obs columns of each h5ad file, Zarr store\n"
-        "or collection. A collection's datasets are added up. No rows are read.",
+        "or collection. A collection's datasets are added up. No matrix is read.",
     .run = run,
 };

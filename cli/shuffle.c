@@ -65,13 +65,14 @@ static cli_exit report_failure(const annfeed_error *error)
     return cli_exit_after(error);
 }
 
-static cli_exit shuffle(const cli_shuffle_request *request)
+static cli_exit shuffle(const cli_shuffle_request *request, const annfeed_values *genes)
 {
     /* A limit on file size is then an error that the library reports and cleans up after. */
     signal(SIGXFSZ, SIG_IGN);
     double started = cli_now();
     cli_watch watch;
     annfeed_shuffle_options options = request->options;
+    options.genes = genes;
     options.observer = cli_watch_begin(&watch);
     annfeed_error error;
     annfeed_shuffle_summary summary;
@@ -84,12 +85,25 @@ static cli_exit shuffle(const cli_shuffle_request *request)
     return CLI_SUCCESS;
 }
 
+static cli_exit shuffle_listed_genes(const cli_shuffle_request *request)
+{
+    annfeed_error error;
+    annfeed_gene_file *file = NULL;
+    if (annfeed_gene_file_read(request->gene_file, &file, &error) != ANNFEED_OK)
+        return report_failure(&error);
+    cli_complain("%s: %s", request->gene_file, annfeed_gene_file_account(file));
+    annfeed_values genes = annfeed_gene_file_names(file);
+    cli_exit result = shuffle(request, &genes);
+    annfeed_gene_file_free(file);
+    return result;
+}
+
 static cli_exit run(char **arguments)
 {
     cli_shuffle_request request;
     cli_exit result;
     if (cli_shuffle_request_parse(arguments, &request, &result))
-        result = shuffle(&request);
+        result = request.gene_file ? shuffle_listed_genes(&request) : shuffle(&request, NULL);
     cli_shuffle_request_free(&request);
     return result;
 }

@@ -41,7 +41,13 @@ typedef struct {
 } cli_number;
 cli_number cli_summary_number(const annfeed_values *values, int64_t index);
 
+/* One value for people, shortened but not yet escaped; to be freed. */
+char *cli_summary_label(const annfeed_values *values, int64_t index);
+void cli_summary_write_label(cli_json *json, const annfeed_values *values, int64_t index);
+
 void cli_summary_print_text(const cli_summary *summary);
+
+/* As members of the open object. */
 void cli_summary_print_json(const cli_summary *summary, cli_json *json);
 
 #endif

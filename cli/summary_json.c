@@ -29,17 +29,20 @@ static void write_matrix(cli_json *json, const cli_matrix_summary *matrix)
     cli_json_close(json, '}');
 }
 
+void cli_summary_write_label(cli_json *json, const annfeed_values *values, int64_t index)
+{
+    if (values->dtype == ANNFEED_STRING)
+        cli_json_sized_string(json, NULL, (const char *)values->data + values->offsets[index],
+                              (size_t)(values->offsets[index + 1] - values->offsets[index]));
+    else
+        cli_json_literal(json, NULL, cli_summary_number(values, index).text);
+}
+
 static void write_categories(cli_json *json, const annfeed_values *categories)
 {
     cli_json_open(json, "categories", '[');
-    for (int64_t i = 0; i < categories->length; i++) {
-        if (categories->dtype == ANNFEED_STRING)
-            cli_json_sized_string(json, NULL,
-                                  (const char *)categories->data + categories->offsets[i],
-                                  (size_t)(categories->offsets[i + 1] - categories->offsets[i]));
-        else
-            cli_json_literal(json, NULL, cli_summary_number(categories, i).text);
-    }
+    for (int64_t i = 0; i < categories->length; i++)
+        cli_summary_write_label(json, categories, i);
     cli_json_close(json, ']');
 }
 
@@ -60,7 +63,6 @@ static void write_column(cli_json *json, const annfeed_column *column)
 
 void cli_summary_print_json(const cli_summary *summary, cli_json *json)
 {
-    cli_json_open(json, NULL, '{');
     cli_json_string(json, "path", summary->path);
     cli_json_string(json, "format", annfeed_file_format(summary->file));
     cli_json_bool(json, "collection", annfeed_file_is_collection(summary->file));
@@ -74,5 +76,4 @@ void cli_summary_print_json(const cli_summary *summary, cli_json *json)
     for (size_t i = 0; i < annfeed_table_column_count(summary->obs); i++)
         write_column(json, annfeed_table_column(summary->obs, i));
     cli_json_close(json, ']');
-    cli_json_close(json, '}');
 }

@@ -113,6 +113,23 @@ static void write_shortened(FILE *stream, const char *text, size_t size)
     fputs(at < size ? "..." : "", stream);
 }
 
+static void write_label(FILE *stream, const annfeed_values *values, int64_t index)
+{
+    if (values->dtype == ANNFEED_STRING)
+        write_shortened(stream, (const char *)values->data + values->offsets[index],
+                        (size_t)(values->offsets[index + 1] - values->offsets[index]));
+    else
+        fputs(cli_summary_number(values, index).text, stream);
+}
+
+char *cli_summary_label(const annfeed_values *values, int64_t index)
+{
+    draft label;
+    write_label(begin_draft(&label), values, index);
+    fclose(label.stream);
+    return cli_allocated(label.text);
+}
+
 static void write_categories(FILE *stream, const annfeed_column *column)
 {
     const annfeed_values *categories = &column->categories;
@@ -120,11 +137,7 @@ static void write_categories(FILE *stream, const annfeed_column *column)
     fputs(cli_count(categories->length).text, stream);
     for (int64_t i = 0; i < categories->length && i < CATEGORIES_SHOWN; i++) {
         fputs(i == 0 ? ": " : separator, stream);
-        if (categories->dtype == ANNFEED_STRING)
-            write_shortened(stream, (const char *)categories->data + categories->offsets[i],
-                            (size_t)(categories->offsets[i + 1] - categories->offsets[i]));
-        else
-            fputs(cli_summary_number(categories, i).text, stream);
+        write_label(stream, categories, i);
     }
     if (categories->length > CATEGORIES_SHOWN)
         fprintf(stream, "%s...", separator);

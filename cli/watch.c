@@ -14,14 +14,16 @@ typedef struct {
     const char *flag;
 } wording;
 
+/* Whole phrases, so that a path or a name in the message stays as it is. */
 static const wording wordings[] = {
-    {" x=", " --x"},
-    {" obs=", " --obs"},
-    {" arrays=", " --array"},
-    {" var=", " --genes"},
-    {" tmp_dir=", " --tmp-dir"},
-    {" tmp_dir", " --tmp-dir"},
-    {" groupby", " --groupby"},
+    {" with x=", " with --x"},
+    {" with obs=", " with --obs"},
+    {" with arrays=", " with --array"},
+    {" leave out var=", " leave out --genes"},
+    {" which merge=", " which --merge"},
+    {" give append", " give --append"},
+    {" give groupby", " give --groupby"},
+    {" give a tmp_dir", " give a --tmp-dir"},
 };
 
 static const wording *wording_at(const char *text)
@@ -34,13 +36,11 @@ static const wording *wording_at(const char *text)
     return NULL;
 }
 
-/* Only the advice, after the first semicolon, is reworded: paths and names come before it. */
 void cli_relay(const char *prefix, const char *message)
 {
     char *text = cli_allocated(calloc(2 * strlen(message) + 1, 1));
-    const char *advice = message + strcspn(message, ";");
     for (char *out = text; *message;) {
-        const wording *found = message > advice ? wording_at(message) : NULL;
+        const wording *found = wording_at(message);
         if (found) {
             out = stpcpy(out, found->flag);
             message += strlen(found->argument);

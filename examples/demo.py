@@ -1,6 +1,9 @@
-"""Streams shuffled batches from a file, or from generated counts, and shows the rate."""
+"""Preshuffles generated studies and streams the result, or streams a file of yours."""
 
 import argparse
+import shlex
+import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,15 +13,39 @@ from tqdm import tqdm
 
 import annfeed
 from bench import synthetic
-from bench.cache import cached
+from bench.cache import cached, digest
+from bench.program import PROGRAM
+
+STUDIES = ["blood.h5ad", "marrow.h5ad", "spleen.h5ad"]
 
 
 def generate(cells: int) -> Path:
-    def write(path: Path) -> None:
-        print(f"Generating counts for {cells:,} cells ...", flush=True)
-        synthetic.counts(cells).write_h5ad(path)
+    def write(folder: Path) -> None:
+        print(f"Generating {len(STUDIES)} studies of {cells:,} cells in all ...", flush=True)
+        folder.mkdir()
+        for name, study in zip(STUDIES, synthetic.studies(cells, len(STUDIES)), strict=True):
+            study.write_h5ad(folder / name)
 
-    return cached(f"demo-{cells}.h5ad", write)
+    return cached(f"demo-{cells}-{digest(synthetic.__file__)}", write)
+
+
+def show(folder: Path, why: str, *arguments: str) -> None:
+    print(f"\n# {why}\n$ annfeed {shlex.join(arguments)}", flush=True)
+    subprocess.run([PROGRAM, *arguments], cwd=folder, check=True)
+
+
+def preshuffle(folder: Path) -> Path:
+    atlas = folder / "atlas.zarr"
+    shutil.rmtree(atlas, ignore_errors=True)
+    print(f"The studies are in {folder}")
+    mixing = ["--mixing", "cell_type"]
+    show(folder, "Each study is sorted by cell type.", "info", STUDIES[0], *mixing)
+    show(
+        folder, "Their genes differ, and are joined by name.", "shuffle", *STUDIES, "-o", atlas.name
+    )
+    show(folder, "Now any run of rows is a fair sample.", "info", atlas.name, *mixing)
+    print()
+    return atlas
 
 
 def stream(path: Path, epochs: int) -> None:
@@ -47,8 +74,8 @@ def main() -> None:
         if arguments.file:
             stream(arguments.file.expanduser(), epochs=1)
         else:
-            stream(generate(arguments.cells), epochs=3)
-    except (annfeed.AnnfeedError, OSError, ValueError) as error:
+            stream(preshuffle(generate(arguments.cells)), epochs=3)
+    except (annfeed.AnnfeedError, OSError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: {error}")
 
 

@@ -17,7 +17,9 @@
 
 #include "annfeed/common.h"
 #include "annfeed/file.h"
+#include "annfeed/gene_file.h"
 #include "annfeed/loader.h"
+#include "annfeed/mixing.h"
 #include "annfeed/plan.h"
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"
