@@ -22,7 +22,7 @@ void af_reader_free(af_reader *reader)
     *reader = (af_reader){0};
 }
 
-static int64_t stored_items(const af_array *array, int64_t chunk)
+int64_t af_stored_items(const af_array *array, int64_t chunk)
 {
     if (!array->trimmed)
         return array->chunk_items;
@@ -57,7 +57,7 @@ static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encode
         AF_TRY(array->backend->fetch(array, chunk, place, &reader->stored, error));
         reader->tally.bytes += place->kind == AF_CHUNK_ABSENT ? 0 : (int64_t)reader->stored.size;
     }
-    size_t size = (size_t)stored_items(array, chunk) * array->stored_item_size;
+    size_t size = (size_t)af_stored_items(array, chunk) * array->stored_item_size;
     *encoded = (af_encoded){
         .chain = &array->codecs,
         .skipped = place->skipped_codecs,
@@ -147,7 +147,7 @@ annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t 
                               annfeed_error *error)
 {
     AF_TRY(locate(reader, array, chunk, error));
-    int64_t count = stored_items(array, chunk);
+    int64_t count = af_stored_items(array, chunk);
     if (reader->place.kind == AF_CHUNK_STORED && af_array_is_raw(array)) {
         uint64_t size = (uint64_t)count * array->stored_item_size;
         if (reader->place.size != size)

@@ -1,0 +1,156 @@
+/* Problems come in a fixed order: those of metadata, then dataset by dataset those of chunks and
+ * those of structure. */
+#include "shuffle/verify.h"
+
+#include <inttypes.h>
+
+#include "array/zarr/document.h"
+#include "base/pool.h"
+
+void af_inspection_free(af_inspection *inspection)
+{
+    af_part *parts = (af_part *)inspection->parts.data;
+    for (size_t i = 0; i < inspection->parts.size / sizeof *parts; i++)
+        free(parts[i].path);
+    af_buffer_free(&inspection->parts);
+    af_names_free(&inspection->damaged);
+}
+
+bool af_is_damage(annfeed_status status)
+{
+    return status == ANNFEED_ERROR_CORRUPT || status == ANNFEED_ERROR_FORMAT ||
+           status == ANNFEED_ERROR_IO;
+}
+
+static bool has_damage_within(const af_inspection *inspection, const char *path)
+{
+    for (size_t i = 0; i < inspection->damaged.count; i++) {
+        const char *damaged = inspection->damaged.items[i];
+        if (!*path || (af_starts_with(damaged, path) && strchr("/", damaged[strlen(path)])))
+            return true;
+    }
+    return false;
+}
+
+annfeed_status af_verify_report(af_inspection *inspection, const char *path, const char *message,
+                                annfeed_error *error)
+{
+    inspection->summary->problems++;
+    af_notify(inspection->observer, true, "%s", message);
+    return af_names_include(&inspection->damaged, path, error);
+}
+
+annfeed_status af_verify_judge(af_inspection *inspection, const char *path, annfeed_status status,
+                               annfeed_error *error)
+{
+    if (!af_is_damage(status))
+        return status;
+    return has_damage_within(inspection, path)
+               ? ANNFEED_OK
+               : af_verify_report(inspection, path, error->message, error);
+}
+
+static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfeed_error *error)
+{
+    const af_part *parts = (const af_part *)dataset->parts.data;
+    size_t count = dataset->parts.size / sizeof *parts;
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].kind == AF_PART_ARRAY)
+            AF_TRY(af_verify_chunks(dataset, &parts[i], error));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].kind != AF_PART_ARRAY)
+            AF_TRY(af_verify_structure(dataset, &parts[i], error));
+    }
+    return af_verify_lengths(dataset, needs_x, error);
+}
+
+static annfeed_status check_datasets(const af_inspection *root, const annfeed_file *file,
+                                     annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_OK;
+    size_t count = file->names.count;
+    af_inspection *datasets;
+    AF_TRY(AF_NEW(datasets, count, error));
+    int64_t chunks = 0;
+    for (size_t i = 0; i < count; i++) {
+        datasets[i] = (af_inspection){root->observer, root->summary, root->crew, root->store,
+                                      .location = file->datasets[i]};
+        AF_CHECK(af_verify_walk(&datasets[i], error));
+        if (!af_add_fits(chunks, datasets[i].chunk_count, &chunks))
+            chunks = INT64_MAX;
+    }
+    af_crew_begin_stage(root->crew, "verifying", chunks, 1);
+    for (size_t i = 0; i < count; i++)
+        AF_CHECK(check_dataset(&datasets[i], file->is_collection, error));
+done:
+    for (size_t i = 0; i < count; i++)
+        af_inspection_free(&datasets[i]);
+    free(datasets);
+    return status;
+}
+
+static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
+                                 annfeed_error *error)
+{
+    annfeed_status status;
+    af_node node = {0};
+    root->location = (af_location){file->tree, ""};
+    if (file->is_collection && file->tree)
+        AF_TRY(af_tree_node(file->tree, "", "", &node, error));
+    json_object *record = af_node_attribute(&node, "annfeed");
+    if (node.kind == AF_NODE_GROUP)
+        AF_CHECK(af_verify_root(root, file, af_json_member(record, "datasets"), error));
+    AF_CHECK(check_datasets(root, file, error));
+    int64_t rows;
+    if (af_json_count(af_json_member(record, "rows"), &rows) && rows != root->summary->rows &&
+        root->summary->problems == 0)
+        af_notify(root->observer, false,
+                  "%s: it has %" PRId64 " rows, and had %" PRId64
+                  " when annfeed wrote it; another tool may have appended to it",
+                  file->tree->label, root->summary->rows, rows);
+done:
+    af_node_free(&node);
+    return status;
+}
+
+static annfeed_status verify(const char *path, const annfeed_verify_options *options,
+                             annfeed_verify_summary *summary, annfeed_error *error)
+{
+    if (options->threads < 0 || options->threads > AF_MAX_THREADS)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "threads is %d; give from 1 to %d",
+                       options->threads, AF_MAX_THREADS);
+    int threads = options->threads ? options->threads
+                                   : (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
+    af_inspection root = {&options->observer, .summary = summary};
+    annfeed_file *file;
+    annfeed_status status = annfeed_file_open(path, &file, error);
+    if (status == ANNFEED_ERROR_CORRUPT)
+        status = af_verify_report(&root, "", error->message, error);
+    if (!file)
+        goto done;
+    if (af_starts_with(annfeed_file_format(file), "zarr"))
+        AF_CHECK(af_in_context(af_store_open_local(path, &root.store, error), error, "%s", path));
+    AF_CHECK(af_crew_create(threads, root.observer, &root.crew, error));
+    AF_CHECK(check_file(&root, file, error));
+done:
+    af_crew_free(root.crew);
+    af_store_release(root.store);
+    af_inspection_free(&root);
+    annfeed_file_free(file);
+    return status;
+}
+
+annfeed_status annfeed_verify(const char *path, const annfeed_verify_options *options,
+                              annfeed_verify_summary *summary, annfeed_error *error)
+{
+    static const annfeed_verify_options defaults;
+    annfeed_verify_summary found = {0};
+    annfeed_error failure;
+    annfeed_status status = verify(path, options ? options : &defaults, &found, &failure);
+    if (summary)
+        *summary = found;
+    if (error && status != ANNFEED_OK)
+        *error = failure;
+    return status;
+}

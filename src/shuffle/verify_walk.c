@@ -1,0 +1,190 @@
+/* Visits every node. Readers pass over a folder that has lost its metadata, so the folders are
+ * listed too. */
+#include "anndata/matrix.h"
+#include "array/zarr/document.h"
+#include "shuffle/verify.h"
+
+/* Links can make a tree endless. */
+enum {
+    MAX_DEPTH = 64,
+    MAX_NODES = 1000000,
+};
+
+typedef struct {
+    af_inspection *inspection;
+    af_tree *tree;
+    int64_t nodes_left;
+} walk;
+
+static bool is_in_uns(const af_inspection *inspection, const char *path)
+{
+    path += strlen(inspection->location.root);
+    return af_starts_with(path + (*path == '/'), "uns/");
+}
+
+/* uns may hold anything, also what annfeed has no reader for. */
+static annfeed_status judge(af_inspection *inspection, const char *path, annfeed_status status,
+                            annfeed_error *error)
+{
+    if (status != ANNFEED_ERROR_FORMAT || !is_in_uns(inspection, path))
+        return af_verify_judge(inspection, path, status, error);
+    af_notify(inspection->observer, false, "not checked: %s", error->message);
+    return ANNFEED_OK;
+}
+
+/* For an entry of a group's folder. The tree `lists` it if it has metadata, or if the root's
+ * consolidated metadata has a copy. */
+static annfeed_status check_entry(const af_inspection *inspection, const char *path, bool lists,
+                                  annfeed_error *error)
+{
+    af_object object;
+    AF_TRY(af_store_find(inspection->store, path, &object, error));
+    if (object.exists) /* a plain file */
+        return ANNFEED_OK;
+    if (strcmp(inspection->location.tree->format, "zarr v2") == 0)
+        return lists ? ANNFEED_OK
+                     : af_fail(error, ANNFEED_ERROR_CORRUPT, "its .zarray or .zgroup is missing");
+    json_object *document;
+    AF_TRY(af_document_load(inspection->store, path, "zarr.json", &object, &document, error));
+    json_object_put(document);
+    return object.exists ? ANNFEED_OK
+                         : af_fail(error, ANNFEED_ERROR_CORRUPT, "its zarr.json is missing");
+}
+
+/* Of a collection's root, only the datasets that will not be visited are looked at. */
+static annfeed_status check_folder(af_inspection *inspection, const char *folder,
+                                   const af_names *children, bool is_root, annfeed_error *error)
+{
+    const char *label = inspection->location.tree->label;
+    af_names entries = {0};
+    char *path = NULL;
+    annfeed_status status = af_in_context(af_store_list(inspection->store, folder, &entries, error),
+                                          error, "%s", label);
+    AF_CHECK(af_verify_judge(inspection, folder, status, error));
+    for (size_t i = 0; i < entries.count; i++) {
+        const char *name = entries.items[i];
+        bool lists = af_names_find(children, name) >= 0;
+        if (is_root ? lists || af_dataset_number(name, "") < 0 : *name == '.')
+            continue;
+        free(path);
+        AF_CHECK(AF_KEEP(path, af_path_join(folder, name), error));
+        status = af_in_context(check_entry(inspection, path, lists, error), error, "%s: %s", label,
+                               path);
+        AF_CHECK(judge(inspection, path, status, error));
+    }
+done:
+    af_names_free(&entries);
+    free(path);
+    return status;
+}
+
+annfeed_status af_verify_root(af_inspection *root, const annfeed_file *file, json_object *listed,
+                              annfeed_error *error)
+{
+    if (root->store)
+        AF_TRY(check_folder(root, "", &file->names, true, error));
+    for (size_t i = 0; i < af_json_length(listed); i++) {
+        const char *name = af_json_text(json_object_array_get_idx(listed, i));
+        if (af_names_find(&file->names, name) < 0)
+            AF_TRY(af_verify_judge(root, name,
+                                   af_fail(error, ANNFEED_ERROR_CORRUPT,
+                                           "%s: %s: this dataset is listed but not there",
+                                           file->tree->label, name),
+                                   error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status add_part(af_inspection *inspection, af_part_kind kind, const char *path,
+                               int64_t index_width, annfeed_error *error)
+{
+    af_part part = {kind, af_copy_string(path), index_width};
+    annfeed_status status = part.path ? ANNFEED_OK : af_fail_memory(error);
+    if (status == ANNFEED_OK)
+        status = af_buffer_append(&inspection->parts, &part, sizeof part, error);
+    if (status != ANNFEED_OK)
+        free(part.path);
+    return status;
+}
+
+static annfeed_status visit_array(af_inspection *inspection, const char *path, int64_t index_width,
+                                  annfeed_error *error)
+{
+    af_array *array;
+    AF_TRY(af_tree_array(inspection->location.tree, path, "", &array, error));
+    if (!af_add_fits(inspection->chunk_count, af_chunk_count(array), &inspection->chunk_count))
+        inspection->chunk_count = INT64_MAX;
+    af_array_free(array);
+    return add_part(inspection, AF_PART_ARRAY, path, index_width, error);
+}
+
+/* -1 if the matrix cannot be opened, which is reported with its structure. */
+static int64_t find_index_width(af_tree *tree, const char *path)
+{
+    af_matrix matrix;
+    int64_t width =
+        af_matrix_open(tree, path, &matrix, NULL) == ANNFEED_OK ? af_line_width(&matrix.about) : -1;
+    af_matrix_free(&matrix);
+    return width;
+}
+
+static annfeed_status visit(walk *self, const char *path, int depth, int64_t index_width,
+                            annfeed_error *error);
+
+/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
+static annfeed_status visit_group(walk *self, const char *path, const af_node *node, int depth,
+                                  annfeed_error *error)
+{
+    annfeed_status status;
+    af_inspection *inspection = self->inspection;
+    af_names children = {0};
+    int64_t index_width = -1;
+    if (af_node_is_matrix(node)) {
+        AF_TRY(add_part(inspection, AF_PART_SPARSE, path, -1, error));
+        index_width = find_index_width(self->tree, path);
+    } else if (strcmp(af_node_text(node, "encoding-type"), "dataframe") == 0) {
+        AF_TRY(add_part(inspection, AF_PART_FRAME, path, -1, error));
+    }
+    AF_CHECK(af_tree_list(self->tree, path, "", &children, error));
+    if (inspection->store)
+        AF_CHECK(check_folder(inspection, path, &children, false, error));
+    for (size_t i = 0; i < children.count && self->nodes_left >= 0; i++) {
+        char *child;
+        AF_CHECK(AF_KEEP(child, af_path_join(path, children.items[i]), error));
+        status = visit(self, child, depth + 1,
+                       strcmp(children.items[i], "indices") == 0 ? index_width : -1, error);
+        free(child);
+        AF_CHECK(status);
+    }
+done:
+    af_names_free(&children);
+    return status;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static annfeed_status visit(walk *self, const char *path, int depth, int64_t index_width,
+                            annfeed_error *error)
+{
+    annfeed_status status;
+    af_node node = {0};
+    AF_TRY(af_crew_report(self->inspection->crew, error));
+    self->nodes_left = depth > MAX_DEPTH ? -1 : self->nodes_left - 1;
+    if (self->nodes_left < 0)
+        AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT,
+                         "%s: %.200s: its groups go on without end, as when a link makes a loop",
+                         self->tree->label, path));
+    AF_CHECK(af_tree_node(self->tree, path, "", &node, error));
+    if (node.kind == AF_NODE_GROUP || node.kind == AF_NODE_RECORDS)
+        AF_CHECK(visit_group(self, path, &node, depth, error));
+    else if (af_node_is_matrix(&node)) /* any array but the stand-in for None */
+        AF_CHECK(visit_array(self->inspection, path, index_width, error));
+done:
+    af_node_free(&node);
+    return judge(self->inspection, path, status, error);
+}
+
+annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error)
+{
+    walk self = {inspection, inspection->location.tree, MAX_NODES};
+    return visit(&self, inspection->location.root, 0, -1, error);
+}
