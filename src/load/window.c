@@ -80,6 +80,15 @@ static annfeed_status cut_requests(af_window *window, annfeed_error *error)
     return ANNFEED_OK;
 }
 
+/* Rows are announced as they are measured, before the window's true size can refuse it. */
+static bool is_likely_to_fit(const af_window *window)
+{
+    int64_t rows = window->labels->row_count;
+    double bytes = (double)rows * (double)af_stack_mean_row_bytes(&window->loader->source->x);
+    return af_loader_check_memory(window->loader, window->windows_held, rows, bytes, NULL) ==
+           ANNFEED_OK;
+}
+
 annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
 {
     int64_t count = window->labels->row_count;
@@ -92,7 +101,7 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     for (int64_t i = 0; i < count; i++)
         window->slot_of_place[window->places[i]] = i;
     AF_TRY(cut_requests(window, error));
-    window->announce = af_loader_should_announce(window->loader);
+    window->announce = af_loader_should_announce(window->loader) && is_likely_to_fit(window);
     const annfeed_table *obs = window->loader->source->obs;
     if (!obs)
         return ANNFEED_OK;

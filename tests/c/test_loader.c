@@ -8,6 +8,7 @@
 
 #include "annfeed/annfeed.h"
 #include "base/random.h"
+#include "load/window.h"
 
 enum {
     ROWS = 900,
@@ -199,6 +200,22 @@ static void a_bad_index_ends_the_epoch_for_good(void **state)
     annfeed_loader_free(loader);
 }
 
+static void a_window_that_will_not_fit_is_not_announced(void **state)
+{
+    (void)state;
+    for (int fits = 0; fits <= 1; fits++) {
+        annfeed_loader *loader = open_loader((annfeed_loader_options){.threads = 1});
+        loader->memory_limit = fits ? 64 * AF_MIB : 256 * AF_KIB;
+        af_window window = {.loader = loader, .windows_held = 2};
+        assert_int_equal(af_labels_create(ROWS, &window.labels, NULL), ANNFEED_OK);
+        window.labels->row_count = ROWS;
+        assert_int_equal(af_window_arrange(&window, NULL), ANNFEED_OK);
+        assert_int_equal(window.announce, fits);
+        af_window_clear(&window);
+        annfeed_loader_free(loader);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +223,7 @@ int main(void)
         cmocka_unit_test(batches_outlive_an_epoch_that_is_cut_short),
         cmocka_unit_test(submitted_windows_come_back_as_asked),
         cmocka_unit_test(a_bad_index_ends_the_epoch_for_good),
+        cmocka_unit_test(a_window_that_will_not_fit_is_not_announced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
