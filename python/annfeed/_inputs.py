@@ -5,13 +5,16 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from annfeed import _arguments, _core, _matrices
+from annfeed import _arguments, _core, _matrices, _tables
 from annfeed._arguments import PathLike
+from annfeed.errors import FormatError
 
 if TYPE_CHECKING:
     import anndata
@@ -38,6 +41,17 @@ class Input:
     def lacks_obs(self) -> bool:
         return self.obs is None and not self.labelled
 
+    @cached_property
+    def full_var(self) -> pd.DataFrame | None:
+        """The var with all its columns; None where there are at most the names."""
+        if self.var is not None or self.in_collection:
+            return self.var
+        # A column that cannot be read is no reason to refuse the matrix.
+        with suppress(FormatError):
+            if (table := self.dataset.open_var()) is not None:
+                return _tables.read_table(table)
+        return None
+
     def matrix_type(self) -> type:
         """Return the class of the matrix, or the one that anndata would back it with."""
         if isinstance(self.origin, type):
@@ -56,6 +70,8 @@ def from_paths(
     x: str | Mapping[Any, str],
     obs: str | Iterable[str] | None,
 ) -> list[Input]:
+    if _matrices.is_instance(paths, "anndata", "AnnData"):
+        raise TypeError("expected paths, not an AnnData; add_adata takes that")
     listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not listed:
         raise ValueError("paths is empty: give at least one file")
@@ -63,6 +79,10 @@ def from_paths(
     inputs = []
     for path, element in zip(listed, _elements(listed, x), strict=True):
         file = _core.File(os.fsencode(path))
+        if not (names := file.dataset_names()):
+            raise FormatError(
+                f"{os.fsdecode(path)}: this collection has no datasets; add data to it first"
+            )
         inputs += [
             Input(
                 file.open_dataset(number, element, columns),
@@ -70,7 +90,7 @@ def from_paths(
                 labelled=columns != (),
                 in_collection=file.is_collection(),
             )
-            for number in range(len(file.dataset_names()))
+            for number in range(len(names))
         ]
     return inputs
 
@@ -102,6 +122,8 @@ def from_matrix(
     label = f"dataset {number}"
     genes = None if var is None else tuple(map(str, var.index.tolist()))
     dataset = _matrices.open_matrix(matrix, label, genes)
+    # Sorting or dropping the caller's rows in place must not part them from the matrix's.
+    obs = None if obs is None else obs.copy(deep=False)
     entry = Input(dataset, type(matrix), labelled, obs, var)
     if obs is not None and len(obs) != entry.n_obs:
         raise ValueError(f"{label}: obs has {len(obs)} rows, but the matrix has {entry.n_obs}")

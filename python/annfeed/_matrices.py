@@ -25,6 +25,8 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
 
 def open_matrix(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
     """Read a matrix where it lies, be that a file or memory."""
+    if isinstance(matrix, np.ma.MaskedArray) and matrix.mask.any():
+        raise TypeError(f"{label}: batches cannot hold a mask; choose a value with .filled()")
     if isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
         return _wrap(matrix, label, genes)
     sparse = is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +11,7 @@ import pandas as pd
 from annfeed import _arguments, _core, _tables
 from annfeed._inputs import Input
 from annfeed._obs import WindowObs
-from annfeed.errors import FormatError, MismatchError
+from annfeed.errors import MismatchError
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,13 @@ class Joined:
         self.source = join.source(inputs)
         labelled = any(entry.labelled for entry in inputs)
         self.obs = WindowObs(inputs, self.source.obs()) if labelled else None
-        self._described = _first_with_genes(inputs) if join.how == "match" else None
+        # Read now, while the file's metadata is still as it was opened.
+        self._full_var = _first_with_genes(inputs).full_var if join.how == "match" else None
 
     @cached_property
     def var(self) -> pd.DataFrame | None:
-        first = self._described
-        if first is not None and first.var is not None:
-            return first.var
-        if first is not None and not first.in_collection:
-            # A column that cannot be read is no reason to refuse the matrix.
-            with suppress(FormatError):
-                if (table := first.dataset.open_var()) is not None:
-                    return _tables.read_table(table)
+        if self._full_var is not None:
+            return self._full_var
         genes = self.source.genes()
         return None if genes is None else _tables.names_only(genes)
 

@@ -16,6 +16,14 @@ static annfeed_status find_hdf5_signature(const af_object *file, bool *found, an
     return ANNFEED_OK;
 }
 
+static bool is_zip(const af_object *file)
+{
+    char start[4];
+    return file->size >= sizeof start &&
+           af_object_read(file, 0, sizeof start, start, NULL, NULL) == ANNFEED_OK &&
+           memcmp(start, "PK\3\4", sizeof start) == 0;
+}
+
 static annfeed_status open_file(af_store *store, const char *path, af_tree **tree,
                                 annfeed_error *error)
 {
@@ -26,6 +34,9 @@ static annfeed_status open_file(af_store *store, const char *path, af_tree **tre
         AF_TRY(af_in_context(find_hdf5_signature(&file, &is_hdf5, error), error, "%s", path));
     if (is_hdf5)
         return af_tree_open_hdf5(store, path, tree, error);
+    if (file.exists && is_zip(&file))
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: zip archives are not supported; unzip it and give the folder", path);
     return af_fail(error, ANNFEED_ERROR_FORMAT,
                    "%s: not AnnData: %s; give an .h5ad file or a .zarr folder", path,
                    file.exists && file.size == 0 ? "the file is empty"

@@ -3,6 +3,8 @@
 import json
 import os
 import pickle
+import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -11,7 +13,15 @@ import zarr
 
 import annfeed
 from annfeed import errors
-from support import assert_streams, make_adata, make_loader, make_matrix, replace_array, write
+from support import (
+    assert_streams,
+    make_adata,
+    make_loader,
+    make_matrix,
+    replace_array,
+    write,
+    write_collection,
+)
 
 
 def refusal(error, path, **arguments):
@@ -46,6 +56,16 @@ def test_a_path_that_the_system_refuses(tmp_path):
 def test_something_that_is_not_anndata(create, tmp_path):
     create(tmp_path / "stranger")
     refusal(annfeed.FormatError, tmp_path / "stranger")
+
+
+def test_a_zipped_store_is_called_what_it_is(tmp_path):
+    archive = shutil.make_archive(tmp_path / "data", "zip", write(make_adata(), tmp_path, "zarr2"))
+    assert "unzip" in refusal(annfeed.FormatError, Path(archive))
+
+
+def test_a_collection_without_datasets(tmp_path):
+    path = write_collection([], tmp_path / "hollow.zarr")
+    assert "no datasets" in refusal(annfeed.FormatError, path)
 
 
 def test_a_file_without_x_lists_its_matrices(file_format, tmp_path):

@@ -261,3 +261,38 @@ def test_the_dataset_type_of_a_path_is_what_anndata_would_use(tmp_path):
     ]:
         path = write(make_adata(layout=layout), tmp_path, file_format, layout)
         assert make_loader().add_paths(path).dataset_type is expected
+
+
+@pytest.mark.parametrize("file_format", ["zarr2", "zarr3"])
+def test_a_note_added_to_an_open_store_does_not_stop_the_loader(file_format, tmp_path):
+    adata = make_adata()
+    adata.var["length"] = np.arange(adata.n_vars)
+    path = write(adata, tmp_path, file_format)
+    with quietly():
+        zarr.consolidate_metadata(path)
+    loader = make_loader().add_paths(path).add_paths(write(adata, tmp_path))
+    zarr.open_group(path, mode="r+", use_consolidated=False).attrs["note"] = "checked"
+    assert_streams(loader, sp.vstack([adata.X, adata.X], format="csr"))
+    pd.testing.assert_frame_equal(loader.var, adata.var)
+
+
+def test_sorting_obs_in_place_does_not_part_it_from_the_matrix():
+    adata = make_adata()
+    obs = adata.obs.copy()
+    loader = make_loader().add_dataset(adata.X, obs)
+    with quietly():
+        obs.sort_values("label", inplace=True)
+    assert_streams(loader, adata.X, adata.obs)
+
+
+def test_masked_values_are_refused_rather_than_shown():
+    values = np.ma.masked_array(np.ones((4, 2)))
+    assert_streams(make_loader().add_dataset(values), values.data)
+    values[0, 0] = np.ma.masked
+    with pytest.raises(TypeError, match="filled"):
+        make_loader().add_dataset(values)
+
+
+def test_an_anndata_given_as_a_path_names_the_right_method():
+    with pytest.raises(TypeError, match="add_adata"):
+        make_loader().add_paths(make_adata())
