@@ -13,9 +13,16 @@ enum {
     AF_BAND_FIELDS
 };
 
-/* Fills a sorter whose crew, folder and name are set, with a bucket for each 2^band_bits rows.
- * Checks every pointer and index. Advances the crew by half the rows, rounded down. */
-AF_MUST_USE annfeed_status af_bands_fill(af_sorter *bands, uint64_t memory, const af_matrix *matrix,
-                                         int band_bits, annfeed_error *error);
+/* The caller sets the sorter's crew, folder and name, and the two limits. */
+typedef struct {
+    af_sorter sorter;     /* a bucket for each band */
+    int row_bits;         /* no band has more than 2^row_bits rows */
+    int64_t most_entries; /* a band with more must be read several times */
+    int64_t *first_rows;  /* of each band, then the row count; for the caller to free */
+} af_bands;
+
+/* Checks every pointer and index. Advances the crew by half the rows, rounded down. */
+AF_MUST_USE annfeed_status af_bands_fill(af_bands *bands, uint64_t memory, const af_matrix *matrix,
+                                         annfeed_error *error);
 
 #endif

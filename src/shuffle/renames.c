@@ -122,8 +122,8 @@ static annfeed_status rename_partition(void *context, int64_t task, af_worker *w
     finding *work = context;
     int64_t partition = work->first_partition + task;
     int64_t rows = annfeed_table_row_count(work->table);
-    AF_TRY(af_suffixes_assign(&work->names, worker, partition, work->window, file_by_segment, work,
-                              error));
+    AF_TRY(af_suffixes_assign(&work->names, worker, partition, rows / work->partition_count,
+                              work->window, file_by_segment, work, error));
     af_crew_advance(work->names.crew,
                     af_even_share(rows - rows / 2, partition, work->partition_count));
     return ANNFEED_OK;

@@ -236,6 +236,8 @@ annfeed_status af_sorter_end(af_sorter *sorter, annfeed_status status, annfeed_e
 {
     af_spill_free(sorter->spill);
     free(sorter->starts);
+    sorter->spill = NULL;
+    sorter->starts = NULL;
     annfeed_error unheard;
     annfeed_status removed =
         af_disk_remove(sorter->folder, sorter->name, status == ANNFEED_OK ? error : &unheard);

@@ -50,7 +50,7 @@ AF_MUST_USE annfeed_status af_sorter_visit(const af_sorter *sorter, af_worker *w
                                            af_record_visitor *visitor, void *context,
                                            annfeed_error *error);
 
-/* Frees the sorter's parts and removes its file. Passes on `status`, that of the work so far. */
+/* Empties the sorter and removes its file. Passes on `status`, that of the work so far. */
 AF_MUST_USE annfeed_status af_sorter_end(af_sorter *sorter, annfeed_status status,
                                          annfeed_error *error);
 

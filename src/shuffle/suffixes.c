@@ -1,7 +1,5 @@
 #include "shuffle/suffixes.h"
 
-#include "base/dictionary.h"
-
 enum {
     BATCH_ROWS = 4096
 };
@@ -13,7 +11,19 @@ typedef struct {
     int64_t last;    /* the last suffix tried */
     int64_t base;    /* bit i of its marks says that suffix base + 1 + i is taken */
     size_t marks_at; /* in bytes */
+    bool met;        /* its first row, while assigning */
 } repeated_name;
+
+enum {
+    UNUSED,
+    SINGLE,
+    REPEATED /* plus the name's place among the repeated ones */
+};
+
+typedef struct {
+    af_name_hash hash;
+    uint32_t state;
+} name_slot;
 
 typedef struct {
     const af_sorter *names;
@@ -23,48 +33,68 @@ typedef struct {
     af_suffix_sink *sink;
     void *context;
 
-    af_dictionary distinct; /* numbered in the order of their first rows */
-    af_buffer links;        /* int32 for each of those: its place in `repeated`, or -1 */
+    /* Not an af_dictionary: these keys are hashes already, and their number is known closely. */
+    name_slot *slots;
+    int64_t slot_count;
+    int64_t distinct;
     af_buffer repeated;
     uint8_t *marks;
-    int64_t met; /* distinct names so far, while assigning */
     int64_t batch_count;
     int64_t rows[BATCH_ROWS];
     uint32_t suffixes[BATCH_ROWS];
 } assigning;
 
-static af_bytes key_of(const af_records *records, int64_t i)
+/* The name's slot, or the unused one where it belongs. */
+static name_slot *find_slot(const assigning *work, const af_name_hash *hash)
 {
-    const af_name_hash *hashes = records->fields[0];
-    return (af_bytes){(const uint8_t *)&hashes[i], sizeof *hashes};
+    name_slot *slot = work->slots + ((hash->words[0] >> 32) * (uint64_t)work->slot_count >> 32);
+    while (slot->state != UNUSED && memcmp(&slot->hash, hash, sizeof *hash) != 0)
+        slot = slot + 1 == work->slots + work->slot_count ? work->slots : slot + 1;
+    return slot;
 }
 
-/* NULL unless that number is of a repeated name. */
-static repeated_name *repeated_at(const assigning *work, int32_t number)
+static annfeed_status resize_table(assigning *work, int64_t slot_count, annfeed_error *error)
 {
-    int32_t link = number < 0 ? -1 : ((const int32_t *)work->links.data)[number];
-    return link < 0 ? NULL : (repeated_name *)work->repeated.data + link;
+    name_slot *slots;
+    AF_TRY(AF_KEEP(slots,
+                   slot_count > INT32_MAX ? NULL : af_allocate((size_t)slot_count, sizeof *slots),
+                   error));
+    name_slot *old = work->slots;
+    int64_t old_count = work->slot_count;
+    work->slots = slots;
+    work->slot_count = slot_count;
+    for (int64_t i = 0; i < old_count; i++)
+        if (old[i].state != UNUSED)
+            *find_slot(work, &old[i].hash) = old[i];
+    free(old);
+    return ANNFEED_OK;
+}
+
+/* NULL unless that record is of a repeated name. */
+static repeated_name *find_repeated(const assigning *work, const af_records *records, int64_t i)
+{
+    uint32_t state = find_slot(work, (const af_name_hash *)records->fields[0] + i)->state;
+    return state < REPEATED ? NULL : (repeated_name *)work->repeated.data + (state - REPEATED);
 }
 
 static annfeed_status count_repeats(void *context, const af_records *records, annfeed_error *error)
 {
     assigning *work = context;
-    int64_t known = work->distinct.keys.length;
-    AF_TRY(af_buffer_resize_items(&work->links, known + records->count, sizeof(int32_t), error));
-    int32_t *links = (int32_t *)work->links.data;
+    const af_name_hash *hashes = records->fields[0];
     for (int64_t i = 0; i < records->count; i++) {
-        int32_t number;
-        AF_TRY(af_dictionary_add(&work->distinct, key_of(records, i), &number, error));
-        if (number == known) {
-            links[known++] = -1;
-            continue;
-        }
-        if (links[number] < 0) {
-            repeated_name name = {0};
-            links[number] = (int32_t)(work->repeated.size / sizeof name);
+        if (work->distinct >= work->slot_count / 4 * 3)
+            AF_TRY(resize_table(work, 2 * work->slot_count, error));
+        name_slot *slot = find_slot(work, &hashes[i]);
+        if (slot->state == UNUSED) {
+            *slot = (name_slot){hashes[i], SINGLE};
+            work->distinct++;
+        } else if (slot->state == SINGLE) {
+            repeated_name name = {.repeats = 1};
+            slot->state = REPEATED + (uint32_t)(work->repeated.size / sizeof name);
             AF_TRY(af_buffer_append(&work->repeated, &name, sizeof name, error));
+        } else {
+            ((repeated_name *)work->repeated.data)[slot->state - REPEATED].repeats++;
         }
-        repeated_at(work, number)->repeats++;
     }
     return ANNFEED_OK;
 }
@@ -74,8 +104,7 @@ static annfeed_status count_taken(void *context, const af_records *records, annf
     (void)error;
     assigning *work = context;
     for (int64_t i = 0; i < records->count; i++) {
-        repeated_name *name =
-            repeated_at(work, af_dictionary_find(&work->distinct, key_of(records, i)));
+        repeated_name *name = find_repeated(work, records, i);
         if (name)
             name->taken++;
     }
@@ -94,8 +123,7 @@ static annfeed_status mark_taken(void *context, const af_records *records, annfe
     assigning *work = context;
     const int64_t *suffixes = records->fields[1];
     for (int64_t i = 0; i < records->count; i++) {
-        const repeated_name *name =
-            repeated_at(work, af_dictionary_find(&work->distinct, key_of(records, i)));
+        const repeated_name *name = find_repeated(work, records, i);
         if (!name || suffixes[i] <= name->base)
             continue;
         size_t bit = (size_t)(suffixes[i] - name->base - 1);
@@ -157,14 +185,13 @@ static annfeed_status assign(void *context, const af_records *records, annfeed_e
     assigning *work = context;
     const int64_t *rows = records->fields[1];
     for (int64_t i = 0; i < records->count; i++) {
-        int32_t number = af_dictionary_find(&work->distinct, key_of(records, i));
-        if (number == work->met) {
-            work->met++;
+        repeated_name *name = find_repeated(work, records, i);
+        if (!name)
+            continue;
+        if (!name->met) {
+            name->met = true;
             continue;
         }
-        repeated_name *name = repeated_at(work, number);
-        if (!name)
-            return af_spill_fail(work->names->name, error);
         AF_TRY(next_suffix(work, name, error));
         work->rows[work->batch_count] = rows[i];
         work->suffixes[work->batch_count] = (uint32_t)name->last;
@@ -175,12 +202,12 @@ static annfeed_status assign(void *context, const af_records *records, annfeed_e
 }
 
 annfeed_status af_suffixes_assign(const af_sorter *names, af_worker *worker, int64_t partition,
-                                  int64_t window, af_suffix_sink *sink, void *context,
-                                  annfeed_error *error)
+                                  int64_t expected, int64_t window, af_suffix_sink *sink,
+                                  void *context, annfeed_error *error)
 {
-    assigning work = {
-        names, worker, partition, window, sink, context, .distinct.keys.dtype = AF_NAME_HASH_DTYPE};
+    assigning work = {names, worker, partition, window, sink, context, .slots = NULL};
     annfeed_status status;
+    AF_CHECK(resize_table(&work, 2 * expected + 4, error));
     AF_CHECK(af_sorter_visit(names, worker, 2 * partition, 1, count_repeats, &work, error));
     if (work.repeated.size > 0) {
         AF_CHECK(find_taken(&work, error));
@@ -188,8 +215,7 @@ annfeed_status af_suffixes_assign(const af_sorter *names, af_worker *worker, int
         AF_CHECK(flush(&work, error));
     }
 done:
-    af_dictionary_free(&work.distinct);
-    af_buffer_free(&work.links);
+    free(work.slots);
     af_buffer_free(&work.repeated);
     free(work.marks);
     return status;

@@ -20,9 +20,10 @@ typedef annfeed_status af_suffix_sink(void *context, af_worker *worker, const in
                                       const uint32_t *suffixes, int64_t count,
                                       annfeed_error *error);
 
-/* A name keeps track of `window` taken suffixes at a time, at a bit each. */
+/* Room is made for `expected` distinct names at first. A name keeps track of `window` suffixes at a
+ * time, at a bit each. */
 AF_MUST_USE annfeed_status af_suffixes_assign(const af_sorter *names, af_worker *worker,
-                                              int64_t partition, int64_t window,
+                                              int64_t partition, int64_t expected, int64_t window,
                                               af_suffix_sink *sink, void *context,
                                               annfeed_error *error);
 

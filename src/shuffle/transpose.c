@@ -28,9 +28,7 @@ enum {
 
 typedef struct {
     const annfeed_matrix *about;
-    af_sorter bands;
-    int band_bits;
-    int64_t window_entries;
+    af_bands bands; /* its most_entries are those of a window */
     int64_t window_bands;
     int64_t chunk_items;
     annfeed_dtype dtypes[ARRAY_COUNT];
@@ -48,26 +46,21 @@ typedef struct {
     int64_t *places; /* for each row of the band, that of its next entry */
 } placing;
 
-static int64_t band_start(const transposing *work, int64_t band)
-{
-    return af_min(band << work->band_bits, work->about->shape[0]);
-}
-
 /* Half the memory is for the window's entries, and an eighth for its rows. */
 static void plan(transposing *work, uint64_t memory)
 {
     const annfeed_matrix *about = work->about;
     size_t entry_size = sizeof(int32_t) + annfeed_dtype_size(about->dtype);
-    work->window_bands = (int64_t)af_crew_size(work->bands.crew) * BANDS_PER_THREAD;
-    work->window_entries = af_max((int64_t)(memory / 2 / entry_size), MIN_WINDOW_ENTRIES);
-    int64_t share = work->window_entries / work->window_bands;
+    work->window_bands = (int64_t)af_crew_size(work->bands.sorter.crew) * BANDS_PER_THREAD;
+    work->bands.most_entries = af_max((int64_t)(memory / 2 / entry_size), MIN_WINDOW_ENTRIES);
+    int64_t share = work->bands.most_entries / work->window_bands;
     work->chunk_items = af_max(af_min(af_min(share, about->nnz), MAX_CHUNK_ITEMS), MIN_CHUNK_ITEMS);
     int64_t entries = af_min(2 * share, af_max(CACHED_BAND_ENTRIES, about->nnz / FEW_BANDS));
     int64_t affordable = (int64_t)(memory / 8 / sizeof(int64_t)) / work->window_bands;
     int64_t rows = af_min(entries / (about->nnz / af_max(about->shape[0], 1) + 1),
                           af_min(af_max(affordable, MIN_BAND_ROWS), MAX_BAND_ROWS));
-    while (rows >> (work->band_bits + 1) > 0)
-        work->band_bits++;
+    while (rows >> (work->bands.row_bits + 1) > 0)
+        work->bands.row_bits++;
 }
 
 static annfeed_status count_entries(void *context, const af_records *records, annfeed_error *error)
@@ -105,16 +98,18 @@ static annfeed_status place_band(void *context, int64_t task, af_worker *worker,
 {
     const transposing *work = context;
     int64_t number = work->first_band + task;
-    int64_t rows = band_start(work, number + 1) - band_start(work, number);
-    placing band = {work, (int64_t *)work->items[POINTERS] + (task << work->band_bits)};
+    const int64_t *first_rows = work->bands.first_rows;
+    int64_t first_row = first_rows[number] - first_rows[work->first_band];
+    int64_t rows = first_rows[number + 1] - first_rows[number];
+    placing band = {work, (int64_t *)work->items[POINTERS] + first_row};
     memset(band.places, 0, (size_t)rows * sizeof *band.places);
-    AF_TRY(af_sorter_visit(&work->bands, worker, number, 1, count_entries, &band, error));
-    for (int64_t row = 0, total = work->bands.starts[number]; row < rows; row++) {
+    AF_TRY(af_sorter_visit(&work->bands.sorter, worker, number, 1, count_entries, &band, error));
+    for (int64_t row = 0, total = work->bands.sorter.starts[number]; row < rows; row++) {
         total += band.places[row];
         band.places[row] = total - band.places[row];
     }
-    return af_sorter_visit(&work->bands, worker, number, AF_BAND_FIELDS, place_entries, &band,
-                           error);
+    return af_sorter_visit(&work->bands.sorter, worker, number, AF_BAND_FIELDS, place_entries,
+                           &band, error);
 }
 
 static annfeed_status write_chunk(void *context, int64_t task, af_worker *worker,
@@ -136,28 +131,29 @@ static annfeed_status write_pointers(const transposing *work, int64_t first, int
                                      annfeed_error *error)
 {
     annfeed_values items = {.dtype = ANNFEED_INT64, .length = count, .data = work->items[POINTERS]};
-    return af_array_writer_put(work->writers[POINTERS], af_crew_leader(work->bands.crew)->encoder,
-                               first, &items, error);
+    return af_array_writer_put(work->writers[POINTERS],
+                               af_crew_leader(work->bands.sorter.crew)->encoder, first, &items,
+                               error);
 }
 
 static annfeed_status write_window(transposing *work, annfeed_error *error)
 {
-    af_crew *crew = work->bands.crew;
-    const int64_t *starts = work->bands.starts + work->first_band;
-    int64_t most = af_min(work->window_bands, work->bands.bucket_count - work->first_band);
+    af_crew *crew = work->bands.sorter.crew;
+    const int64_t *starts = work->bands.sorter.starts + work->first_band;
+    int64_t most = af_min(work->window_bands, work->bands.sorter.bucket_count - work->first_band);
     int64_t count = 1;
-    while (count < most && starts[count + 1] - work->first <= work->window_entries)
+    while (count < most && starts[count + 1] - work->first <= work->bands.most_entries)
         count++;
-    work->end = work->first + af_min(starts[count] - work->first, work->window_entries);
+    work->end = work->first + af_min(starts[count] - work->first, work->bands.most_entries);
     AF_TRY(af_crew_run(crew, count, place_band, work, error));
     int64_t chunks = af_divide_up(work->end, work->chunk_items) - work->first / work->chunk_items;
     AF_TRY(af_crew_run(crew, work->end > work->first ? chunks : 0, write_chunk, work, error));
     work->first = work->end;
     if (work->end < starts[count])
         return ANNFEED_OK;
-    int64_t first_row = band_start(work, work->first_band);
+    int64_t first_row = work->bands.first_rows[work->first_band];
     work->first_band += count;
-    int64_t end_row = band_start(work, work->first_band);
+    int64_t end_row = work->bands.first_rows[work->first_band];
     af_crew_advance(crew, af_divide_up(end_row, 2) - af_divide_up(first_row, 2));
     return write_pointers(work, first_row + 1, end_row - first_row, error);
 }
@@ -173,8 +169,8 @@ static annfeed_status open_arrays(transposing *work, const char *group, annfeed_
             .shard_chunks = SHARD_CHUNKS,
             .encoding = {{AF_BLOSC_LZ4, AF_CRC32C}, 2},
         };
-        int64_t count = array == POINTERS ? work->window_bands << work->band_bits
-                                          : af_min(work->window_entries, work->about->nnz);
+        int64_t count = array == POINTERS ? work->window_bands << work->bands.row_bits
+                                          : af_min(work->bands.most_entries, work->about->nnz);
         AF_TRY(AF_KEEP(work->items[array],
                        af_allocate((size_t)count, annfeed_dtype_size(format.dtype)), error));
         AF_TRY(af_array_writer_open(group, names[array], &format, &work->writers[array], error));
@@ -185,13 +181,14 @@ static annfeed_status open_arrays(transposing *work, const char *group, annfeed_
 static annfeed_status write_group(transposing *work, const char *name, annfeed_error *error)
 {
     const int64_t *shape = work->about->shape;
-    af_destination to = {work->bands.folder, af_crew_leader(work->bands.crew)->encoder};
+    af_destination to = {work->bands.sorter.folder,
+                         af_crew_leader(work->bands.sorter.crew)->encoder};
     char *group;
     AF_TRY(AF_KEEP(group, af_path_join(to.folder, name), error));
     annfeed_status status;
     AF_CHECK(af_write_csr_group(to, name, shape[0], shape[1], error));
     AF_CHECK(open_arrays(work, group, error));
-    while (work->first_band < work->bands.bucket_count)
+    while (work->first_band < work->bands.sorter.bucket_count)
         AF_CHECK(write_window(work, error));
     for (int array = 0; array < ARRAY_COUNT; array++)
         AF_CHECK(af_finish_array(to, work->writers[array], work->dtypes[array],
@@ -211,14 +208,15 @@ static annfeed_status write_result(af_crew *crew, uint64_t memory, const char *s
 {
     static const char partial[] = "transposed.partial";
     transposing work = {.about = &matrix->about,
-                        .bands = {crew, scratch, .name = "bands"},
+                        .bands.sorter = {crew, scratch, .name = "bands"},
                         .dtypes = {ANNFEED_INT32, matrix->about.dtype, ANNFEED_INT64}};
     plan(&work, memory);
     AF_TRY(af_disk_remove(scratch, partial, error));
-    annfeed_status status = af_bands_fill(&work.bands, memory, matrix, work.band_bits, error);
+    annfeed_status status = af_bands_fill(&work.bands, memory, matrix, error);
     if (status == ANNFEED_OK)
         status = write_group(&work, partial, error);
-    AF_TRY(af_sorter_end(&work.bands, status, error));
+    free(work.bands.first_rows);
+    AF_TRY(af_sorter_end(&work.bands.sorter, status, error));
     AF_TRY(af_disk_sync(scratch, partial, error));
     return af_disk_rename(scratch, partial, name, error);
 }

@@ -158,6 +158,17 @@ static void a_row_may_exceed_the_memory(void **state)
     check_and_free(make_csc(1000, 5000, 9, ANNFEED_INT16, mostly_in_two_rows));
 }
 
+static int64_t in_a_crowd(int64_t rows, int64_t column, uint64_t draw)
+{
+    return draw % 50 == 0 ? anywhere(rows, column, draw) : rows / 2 + anywhere(20, column, draw);
+}
+
+static void entries_may_crowd_into_few_rows(void **state)
+{
+    (void)state;
+    check_and_free(make_csc(30000, 3000, 20, ANNFEED_FLOAT32, in_a_crowd));
+}
+
 static int64_t in_few_lines(int64_t rows, int64_t column, uint64_t draw)
 {
     return column % 600 == 300 ? rows / 3 + anywhere(rows / 3, column, draw) / 50 * 50 : -1;
@@ -228,6 +239,7 @@ int main(void)
         scratch_test(every_value_type_keeps_its_bits),
         scratch_test(a_column_may_exceed_the_memory),
         scratch_test(a_row_may_exceed_the_memory),
+        scratch_test(entries_may_crowd_into_few_rows),
         scratch_test(empty_rows_and_columns_stay),
         scratch_test(entries_behind_the_last_pointer_are_left_out),
         scratch_test(bad_indices_and_pointers_name_the_file),
