@@ -194,6 +194,20 @@ static void more_suffixes_may_be_taken_than_memory_holds(void **state)
     assert_int_equal(check_names(&names), 699);
 }
 
+/* The top bits of this hash choose the partition, whose table must then grow. */
+static void names_may_crowd_into_few_partitions(void **state)
+{
+    (void)state;
+    af_values names = AF_STRINGS;
+    for (int number = 0; names.length < 4000; number++) {
+        char name[NAME_SIZE];
+        (void)snprintf(name, sizeof name, "c%d", number % 20000);
+        if (af_hash(2, af_text_bytes(name)) >> 61 == 0)
+            add_name(&names, "%s", name);
+    }
+    assert_in_range(check_names(&names), 1000, 2000);
+}
+
 static void a_finished_result_is_used_and_a_cut_one_made_again(void **state)
 {
     (void)state;
@@ -227,6 +241,7 @@ int main(void)
         scratch_test(only_a_suffix_as_we_write_it_is_taken),
         scratch_test(all_rows_may_have_one_name),
         scratch_test(more_suffixes_may_be_taken_than_memory_holds),
+        scratch_test(names_may_crowd_into_few_partitions),
         scratch_test(a_finished_result_is_used_and_a_cut_one_made_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
