@@ -44,7 +44,7 @@ static annfeed_status cut_pieces(void *context, int64_t task, af_worker *worker,
     (void)task;
     banding *work = context;
     af_values *firsts = &work->first_columns;
-    column_batch batch;
+    column_batch batch = {0};
     for (int64_t first = 0; first < work->matrix->about.shape[1]; first += batch.count) {
         AF_TRY(measure(work, worker, first, &batch, error));
         for (int64_t i = 0; i < batch.count; i++) {
@@ -103,7 +103,7 @@ static annfeed_status read_piece(void *context, int64_t piece, af_worker *worker
     int64_t count = af_min(work->sorter->piece_records, work->entry_count - first);
     AF_TRY(af_buffer_resize_items(&worker->buffers[1], count, sizeof(int64_t), error));
     int64_t *rows = (int64_t *)worker->buffers[1].data;
-    column_batch batch;
+    column_batch batch = {0};
     for (int64_t column = ((const int64_t *)work->first_columns.data.data)[piece];
          records->count < count; column += batch.count) {
         if (column == matrix->about.shape[1])
