@@ -5,16 +5,10 @@
 #include <blosc.h>
 
 enum {
-    HEADER_BYTES = 16,
-    OFFSET_BYTES = 4, /* also of a stream's length */
-    FORMAT_VERSION = 2,
-    COMPRESSOR_VERSION = 1,
     LAST_BLOSC2_VERSION = 6,
     FLAG_RESERVED = 0x08,
     FLAG_UNSPLIT = 0x10,
-    COMPRESSOR_SHIFT = 5,
     MAX_STREAMS = 16,
-    MIN_STREAM_BYTES = 128,
 };
 
 static size_t block_count(const af_blosc_frame *frame)
@@ -24,7 +18,7 @@ static size_t block_count(const af_blosc_frame *frame)
 
 static size_t table_end(const af_blosc_frame *frame)
 {
-    return HEADER_BYTES + block_count(frame) * OFFSET_BYTES;
+    return AF_BLOSC_HEADER_BYTES + block_count(frame) * AF_BLOSC_OFFSET_BYTES;
 }
 
 static bool is_consistent(const af_blosc_frame *frame)
@@ -32,7 +26,7 @@ static bool is_consistent(const af_blosc_frame *frame)
     if (frame->flags & FLAG_RESERVED || frame->type_size == 0 || frame->size > BLOSC_MAX_BUFFERSIZE)
         return false;
     if (frame->flags & BLOSC_MEMCPYED)
-        return frame->stored.size == HEADER_BYTES + frame->size;
+        return frame->stored.size == AF_BLOSC_HEADER_BYTES + frame->size;
     if (frame->size > 0 && (frame->block_size == 0 || frame->block_size > frame->size))
         return false;
     return table_end(frame) <= frame->stored.size;
@@ -41,7 +35,7 @@ static bool is_consistent(const af_blosc_frame *frame)
 annfeed_status af_blosc_open(const af_step *step, af_bytes stored, af_blosc_frame *frame,
                              annfeed_error *error)
 {
-    if (stored.size < HEADER_BYTES)
+    if (stored.size < AF_BLOSC_HEADER_BYTES)
         return af_step_fail(step, error, "the header is cut short");
     const uint8_t *header = stored.data;
     size_t stated = af_load32(header + 12);
@@ -49,7 +43,7 @@ annfeed_status af_blosc_open(const af_step *step, af_bytes stored, af_blosc_fram
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "blosc: the chunk has %zu bytes, but its header says %zu", stored.size,
                        stated);
-    if (header[0] > FORMAT_VERSION && header[0] <= LAST_BLOSC2_VERSION)
+    if (header[0] > AF_BLOSC_FORMAT_VERSION && header[0] <= LAST_BLOSC2_VERSION)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "blosc: the chunk is in the Blosc 2 format, which is not supported; write "
                        "the array again with Blosc 1 or zstd");
@@ -58,14 +52,14 @@ annfeed_status af_blosc_open(const af_step *step, af_bytes stored, af_blosc_fram
                               .type_size = header[3],
                               .size = af_load32(header + 4),
                               .block_size = af_load32(header + 8)};
-    if (header[0] != FORMAT_VERSION || !is_consistent(frame))
+    if (header[0] != AF_BLOSC_FORMAT_VERSION || !is_consistent(frame))
         return af_step_fail(step, error, "the header is damaged");
     return af_step_check_size(step, frame->size, error);
 }
 
 static int compressor(const af_blosc_frame *frame)
 {
-    return frame->flags >> COMPRESSOR_SHIFT;
+    return frame->flags >> AF_BLOSC_COMPRESSOR_SHIFT;
 }
 
 annfeed_status af_undo_blosc(const af_step *step, af_bytes *bytes, annfeed_error *error)
@@ -73,7 +67,7 @@ annfeed_status af_undo_blosc(const af_step *step, af_bytes *bytes, annfeed_error
     af_blosc_frame frame;
     AF_TRY(af_blosc_open(step, *bytes, &frame, error));
     if (frame.flags & BLOSC_MEMCPYED || frame.size == 0) {
-        *bytes = (af_bytes){bytes->data + HEADER_BYTES, frame.size};
+        *bytes = (af_bytes){bytes->data + AF_BLOSC_HEADER_BYTES, frame.size};
         return ANNFEED_OK;
     }
     if (compressor(&frame) == BLOSC_SNAPPY_FORMAT &&
@@ -99,7 +93,7 @@ static size_t stream_count(const af_blosc_frame *frame, size_t block_size)
 {
     bool split = !(frame->flags & FLAG_UNSPLIT) && block_size == frame->block_size &&
                  frame->type_size <= MAX_STREAMS &&
-                 block_size / frame->type_size >= MIN_STREAM_BYTES;
+                 block_size / frame->type_size >= AF_BLOSC_MIN_STREAM_BYTES;
     return split ? frame->type_size : 1;
 }
 
@@ -108,7 +102,7 @@ bool af_blosc_has_spans(const af_blosc_frame *frame, size_t item_size)
     bool plain = !(frame->flags & (BLOSC_MEMCPYED | BLOSC_DOBITSHUFFLE));
     int format = compressor(frame);
     bool known =
-        frame->stored.data[1] == COMPRESSOR_VERSION &&
+        frame->stored.data[1] == AF_BLOSC_COMPRESSOR_VERSION &&
         (format == BLOSC_LZ4_FORMAT || format == BLOSC_ZSTD_FORMAT || format == BLOSC_ZLIB_FORMAT);
     return plain && known && frame->size % item_size == 0 && frame->block_size % item_size == 0 &&
            frame->block_size % stream_count(frame, frame->block_size) == 0 &&
@@ -128,8 +122,9 @@ static annfeed_status read_stream(block_reader *reader, size_t wanted, uint8_t *
                                   bool takes_null, const uint8_t **decoded, annfeed_error *error)
 {
     af_bytes *rest = &reader->rest;
-    size_t stored =
-        rest->size < OFFSET_BYTES ? SIZE_MAX : af_load32(af_take(rest, OFFSET_BYTES).data);
+    size_t stored = rest->size < AF_BLOSC_OFFSET_BYTES
+                        ? SIZE_MAX
+                        : af_load32(af_take(rest, AF_BLOSC_OFFSET_BYTES).data);
     if (stored > rest->size)
         return af_step_fail(reader->step, error, "a block runs past the end of the chunk");
     af_bytes stream = af_take(rest, stored);
@@ -183,7 +178,8 @@ annfeed_status af_blosc_span(const af_step *step, const af_blosc_frame *frame, a
     size_t item_size = annfeed_dtype_size(dtype);
     size_t block = (size_t)item * item_size / frame->block_size;
     size_t size = af_min_size(frame->block_size, frame->size - block * frame->block_size);
-    size_t offset = af_load32(frame->stored.data + HEADER_BYTES + block * OFFSET_BYTES);
+    size_t offset =
+        af_load32(frame->stored.data + AF_BLOSC_HEADER_BYTES + block * AF_BLOSC_OFFSET_BYTES);
     if (offset < table_end(frame) || offset > frame->stored.size)
         return af_step_fail(step, error, "a block's offset is out of range");
     AF_TRY(af_scratch_resize(step->output, size, error));

@@ -4,6 +4,15 @@
 
 #include "codec/step.h"
 
+enum {
+    AF_BLOSC_HEADER_BYTES = 16,
+    AF_BLOSC_OFFSET_BYTES = 4, /* also of a stream's length */
+    AF_BLOSC_FORMAT_VERSION = 2,
+    AF_BLOSC_COMPRESSOR_VERSION = 1,
+    AF_BLOSC_COMPRESSOR_SHIFT = 5,
+    AF_BLOSC_MIN_STREAM_BYTES = 128,
+};
+
 typedef struct {
     af_bytes stored;
     size_t size; /* decoded */

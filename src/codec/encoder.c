@@ -5,12 +5,13 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
-#include "codec/step.h"
+#include "codec/blosc_writer.h"
 
 struct af_encoder {
     ZSTD_CCtx *zstd;
     struct libdeflate_compressor *deflate;
     int deflate_level;
+    af_buffer planes;
     af_buffer between; /* what one compressor made, while the next works on it */
 };
 
@@ -33,6 +34,7 @@ void af_encoder_free(af_encoder *encoder)
         return;
     ZSTD_freeCCtx(encoder->zstd);
     libdeflate_free_compressor(encoder->deflate);
+    af_buffer_free(&encoder->planes);
     af_buffer_free(&encoder->between);
     free(encoder);
 }
@@ -45,11 +47,20 @@ static annfeed_status reserve(af_buffer *output, size_t room, annfeed_error *err
     return ANNFEED_OK;
 }
 
-static annfeed_status append_blosc(const af_encoding_step *step, af_bytes input, size_t item_size,
-                                   af_buffer *output, annfeed_error *error)
+static bool is_shuffled_lz4(const af_encoding_step *step)
+{
+    return strcmp(step->compressor, BLOSC_LZ4_COMPNAME) == 0 && step->shuffle == BLOSC_SHUFFLE &&
+           step->level > 0 && step->block_size == 0;
+}
+
+static annfeed_status append_blosc(af_encoder *encoder, const af_encoding_step *step,
+                                   af_bytes input, size_t item_size, af_buffer *output,
+                                   annfeed_error *error)
 {
     size_t room = input.size + BLOSC_MAX_OVERHEAD;
     AF_TRY(reserve(output, room, error));
+    if (is_shuffled_lz4(step) && af_blosc_can_write(input, item_size))
+        return af_blosc_write(input, item_size, &encoder->planes, output, error);
     int size = blosc_compress_ctx(step->level, step->shuffle, item_size, input.size, input.data,
                                   output->data + output->size, room, step->compressor,
                                   step->block_size, 1);
@@ -99,7 +110,7 @@ static annfeed_status append_compressed(af_encoder *encoder, const af_encoding_s
                                         annfeed_error *error)
 {
     if (step->kind == AF_CODEC_BLOSC)
-        return append_blosc(step, input, af_blosc_type_size(dtype), output, error);
+        return append_blosc(encoder, step, input, af_blosc_type_size(dtype), output, error);
     if (step->kind == AF_CODEC_ZSTD)
         return append_zstd(encoder, step, input, output, error);
     return append_gzip(encoder, step->level, input, output, error);

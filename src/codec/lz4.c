@@ -20,22 +20,49 @@ bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole)
            wanted;
 }
 
-bool af_lz4_is_zeros(af_bytes stream, size_t size)
+/* Zeros are one literal, a match at distance 1 whose length goes on in steps of 255, and five
+ * literals. */
+static const uint8_t ZEROS_START[] = {0x1f, 0, 1, 0};
+static const uint8_t ZEROS_END[] = {0x50, 0, 0, 0, 0, 0};
+
+typedef struct {
+    size_t steps;
+    uint8_t remainder;
+    size_t stream_size; /* SIZE_MAX if there are too few zeros for a step */
+} zero_run;
+
+static zero_run plan_zeros(size_t size)
 {
-    /* One literal, a match at distance 1 whose length goes on in steps of 255, five literals. */
-    static const uint8_t start[] = {0x1f, 0, 1, 0};
-    static const uint8_t end[] = {0x50, 0, 0, 0, 0, 0};
     const size_t implied = 1 + (4 + 15) + 5;
     if (size < implied + UINT8_MAX)
-        return false;
+        return (zero_run){.stream_size = SIZE_MAX};
     size_t steps = (size - implied) / UINT8_MAX;
-    if (stream.size != sizeof start + steps + 1 + sizeof end)
+    return (zero_run){steps, (uint8_t)((size - implied) % UINT8_MAX),
+                      sizeof ZEROS_START + steps + 1 + sizeof ZEROS_END};
+}
+
+bool af_lz4_is_zeros(af_bytes stream, size_t size)
+{
+    zero_run run = plan_zeros(size);
+    if (stream.size != run.stream_size)
         return false;
-    const uint8_t *length = stream.data + sizeof start;
-    return memcmp(stream.data, start, sizeof start) == 0 && length[0] == UINT8_MAX &&
-           memcmp(length, length + 1, steps - 1) == 0 &&
-           length[steps] == (size - implied) % UINT8_MAX &&
-           memcmp(length + steps + 1, end, sizeof end) == 0;
+    const uint8_t *length = stream.data + sizeof ZEROS_START;
+    return memcmp(stream.data, ZEROS_START, sizeof ZEROS_START) == 0 && length[0] == UINT8_MAX &&
+           memcmp(length, length + 1, run.steps - 1) == 0 && length[run.steps] == run.remainder &&
+           memcmp(length + run.steps + 1, ZEROS_END, sizeof ZEROS_END) == 0;
+}
+
+size_t af_lz4_write_zeros(size_t size, uint8_t *target, size_t room)
+{
+    zero_run run = plan_zeros(size);
+    if (run.stream_size > room)
+        return 0;
+    uint8_t *length = target + sizeof ZEROS_START;
+    memcpy(target, ZEROS_START, sizeof ZEROS_START);
+    memset(length, UINT8_MAX, run.steps);
+    length[run.steps] = run.remainder;
+    memcpy(length + run.steps + 1, ZEROS_END, sizeof ZEROS_END);
+    return run.stream_size;
 }
 
 annfeed_status af_undo_lz4(const af_step *step, af_bytes *bytes, annfeed_error *error)

@@ -81,6 +81,9 @@ AF_MUST_USE annfeed_status af_step_expand_into(const af_step *step, af_expand *e
 /* Whether a stream is the usual LZ4 encoding of `size` zero bytes. */
 bool af_lz4_is_zeros(af_bytes stream, size_t size);
 
+/* Writes that stream and returns its size; 0 if the zeros are few or the room is too small. */
+size_t af_lz4_write_zeros(size_t size, uint8_t *target, size_t room);
+
 /* Decodes a block's first `size` bytes, which must be all of it if `whole`. False for damage. */
 bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole);
 bool af_lz4_decode_avx2(af_bytes stream, uint8_t *target, size_t size, bool whole); /* x86-64 */
