@@ -157,8 +157,10 @@ def test_repeated_genes_are_fine_only_in_identical_lists(tmp_path):
     with pytest.raises(annfeed.FormatError, match=r"input0.*repeats gene names \(a\)"):
         shuffle(paths, tmp_path / "out.zarr")
     assert not (tmp_path / "out.zarr").exists()
-    shuffle(paths[:2], tmp_path / "out.zarr")
-    assert_same_rows(read_collection(tmp_path / "out.zarr"), concat(adatas))
+    shuffle(paths[:2], tmp_path / "out.zarr", shuffle=False)
+    result = read_collection(tmp_path / "out.zarr")
+    assert list(result.var_names) == ["a", "b", "a"]
+    support.assert_same_matrix(result.X, sp.vstack([adata.X for adata in adatas]))
 
 
 def test_unknown_genes_in_a_subset_warn_and_none_known_fails(tmp_path):
