@@ -52,7 +52,7 @@ def _write_studies(folder: Path, sources: list[Path], rows: int) -> None:
 
 
 def studies(folder: Path, rows: int) -> Inputs:
-    """Resampled from the h5ad files in `folder`, each with its own genes, or from generated ones."""
+    """Resampled from the h5ad files in `folder`, or generated ones, each with its own genes."""
     sources = sorted(folder.glob("*.h5ad"))
     name = f"studies-{rows}-{digest(__file__, *(sources or [synthetic.__file__]))}"
     paths = sorted(cached(name, lambda path: _write_studies(path, sources, rows)).iterdir())
