@@ -45,9 +45,8 @@ static bool is_in(const char *words, const char *word)
 static bool names_genes(const char *word)
 {
     static const char *const parts[] = {
-        "gene", "feature", "symbol",   "ensembl",  "entrez", "hgnc",
-        "mgi",  "marker",  "hvg",      "external", "stable", "list",
-        "name", "var",     "approved", "official", "id",     "s",
+        "gene",     "feature", "symbol", "ensembl", "entrez",   "hgnc",     "mgi", "marker", "hvg",
+        "external", "stable",  "list",   "name",    "approved", "official", "id",  "s",
     };
     size_t count = 0;
     while (*word) {
@@ -61,6 +60,7 @@ static bool names_genes(const char *word)
     return count > 0;
 }
 
+/* The words must leave out real genes, such as IDS and VARS. */
 static heading heading_of(af_bytes cell)
 {
     char word[WORD_SIZE] = {0};
@@ -70,7 +70,7 @@ static heading heading_of(af_bytes cell)
         if (!strchr(" _-.:()", byte))
             word[length++] = (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
     }
-    if (is_in(" x 0 v1 id ids index name names list var value column1 unnamed0 rownames ", word))
+    if (is_in(" x 0 v1 id index name names list varnames value column1 unnamed0 rownames ", word))
         return ANY_HEADING;
     return names_genes(word) ? GENE_HEADING : NO_HEADING;
 }
@@ -88,27 +88,48 @@ static bool is_whole_number(af_bytes cell)
     return consists_of(cell, "0123456789");
 }
 
-/* The first column with a gene heading, or -1. */
+static bool is_number(af_bytes cell)
+{
+    return consists_of(cell, "0123456789.,+-eE") && cell.data[0] != 'e' && cell.data[0] != 'E';
+}
+
+static bool recurs_below(const af_sheet *sheet, int64_t row, int64_t column)
+{
+    for (int64_t below = row + 1; below < sheet->rows; below++)
+        if (af_compare_bytes(af_sheet_cell(sheet, below, column),
+                             af_sheet_cell(sheet, row, column)) == 0)
+            return true;
+    return false;
+}
+
+/* The first column with a gene heading, or -1. A word that recurs, like "marker", is a value. */
 static int64_t gene_column(const af_sheet *sheet, int64_t row)
 {
     for (int64_t column = 0; column < af_sheet_width(sheet, row); column++)
         if (heading_of(af_sheet_cell(sheet, row, column)) == GENE_HEADING)
-            return column;
+            return column > 0 && recurs_below(sheet, row, column) ? -1 : column;
     return -1;
+}
+
+static bool heads_a_table(const af_sheet *sheet, int64_t row)
+{
+    return row + 1 < sheet->rows && af_sheet_width(sheet, row) > 1 && gene_column(sheet, row) >= 0;
 }
 
 static bool is_header(const af_sheet *sheet, int64_t row)
 {
     af_bytes first = af_sheet_cell(sheet, row, 0);
+    bool is_last = row + 1 == sheet->rows;
+    if (first.size == 0)
+        return !is_last || heading_of(af_sheet_cell(sheet, row, 1)) != NO_HEADING;
     /* Genes that are numbered, not named, start at 0 too. */
-    if (is_whole_number(first) && row + 1 < sheet->rows &&
-        is_whole_number(af_sheet_cell(sheet, row + 1, 0)))
+    if (is_whole_number(first) && !is_last && is_whole_number(af_sheet_cell(sheet, row + 1, 0)))
         return false;
-    return (first.size == 0 && sheet->rows > 1) || heading_of(first) != NO_HEADING ||
-           (af_sheet_width(sheet, row) > 1 && sheet->rows > 1 && gene_column(sheet, row) >= 0);
+    return heading_of(first) != NO_HEADING || heads_a_table(sheet, row);
 }
 
-/* Prose is a title only above a header: without one it might be a name. */
+/* Prose, or a row that groups a table's headings, is a title only above a header: without one it
+ * might be a name. */
 static void find_header(const af_sheet *sheet, layout *found)
 {
     for (int64_t row = 0; row < af_min(sheet->rows, MAX_TITLE_ROWS); row++) {
@@ -117,7 +138,8 @@ static void find_header(const af_sheet *sheet, layout *found)
             return;
         }
         af_bytes first = af_sheet_cell(sheet, row, 0);
-        if (!memchr(first.data, ' ', first.size))
+        bool groups_headings = heads_a_table(sheet, row + 1) && gene_column(sheet, row + 1) == 0;
+        if (!memchr(first.data, ' ', first.size) && !groups_headings)
             return;
     }
 }
@@ -137,7 +159,7 @@ static bool numbers_the_rows(const af_sheet *sheet, layout where)
     af_bytes second = af_sheet_cell(sheet, top, 1);
     if (second.size == 0)
         return false;
-    bool has_numbers = consists_of(second, "0123456789.,+-eE");
+    bool has_numbers = is_number(second);
     if (!where.has_header)
         return !has_numbers && af_sheet_cell(sheet, top, 0).size == 1;
     /* R's write.table gives its row names no heading. */
@@ -145,7 +167,8 @@ static bool numbers_the_rows(const af_sheet *sheet, layout where)
         return true;
     if (heading_of(af_sheet_cell(sheet, top - 1, 0)) == GENE_HEADING)
         return false;
-    return !has_numbers || heading_of(af_sheet_cell(sheet, top - 1, 1)) != NO_HEADING;
+    return !has_numbers || gene_column(sheet, top - 1) > 0 ||
+           heading_of(af_sheet_cell(sheet, top - 1, 1)) != NO_HEADING;
 }
 
 static int64_t choose_column(const af_sheet *sheet, layout where)
@@ -156,6 +179,10 @@ static int64_t choose_column(const af_sheet *sheet, layout where)
     if (numbers_the_rows(sheet, where))
         return af_max(named, 1);
     af_bytes first = af_sheet_cell(sheet, where.title_rows, 0);
+    /* A vector from R or pandas, whatever its rows are called. */
+    if (first.size == 0 && heading_of(af_sheet_cell(sheet, where.title_rows, 1)) == ANY_HEADING &&
+        !is_number(af_sheet_cell(sheet, first_row(where), 1)))
+        return 1;
     return first.size == 0 || heading_of(first) != NO_HEADING ? 0 : named;
 }
 
@@ -182,6 +209,9 @@ static void give_account(annfeed_gene_file *file, const af_sheet *sheet, layout 
     }
     if (where.title_rows > 0)
         account_for(file, ", after the title '%.*s'", AF_SHOW(af_sheet_cell(sheet, 0, 0)));
+    int64_t nameless = is_table ? sheet->rows - first_row(where) - taken : 0;
+    if (nameless > 0)
+        account_for(file, "; rows that are empty there: %" PRId64, nameless);
     if (taken > count)
         account_for(file, "; repeats left out: %" PRId64, taken - count);
 }

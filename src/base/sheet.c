@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#define NO_DELIMITER '\r' /* which the text never holds */
+
 typedef struct {
     const char *text;
     const char *at;
@@ -17,7 +19,8 @@ static const char *next_line(const char *at)
 
 static bool is_comment_or_blank(const char *line)
 {
-    return strchr("#\n", line[strspn(line, " \t")]) != NULL;
+    line += strspn(line, " \t");
+    return strchr("#\n", *line) || strncmp(line, "```", 3) == 0;
 }
 
 /* Outside quotes. A tab wins, as cells between tabs often hold commas; else the first that comes.
@@ -46,7 +49,7 @@ static char delimiter_of_line(const char *line)
     return first;
 }
 
-/* The one that most lines use; a tab where none has any. */
+/* The one that most lines use. */
 static char vote_on_delimiter(const char *text)
 {
     static const char candidates[] = "\t,; ";
@@ -59,6 +62,8 @@ static char vote_on_delimiter(const char *text)
     size_t best = 0;
     for (size_t i = 1; candidates[i]; i++)
         best = votes[i] > votes[best] ? i : best;
+    if (votes[best] == 0)
+        return NO_DELIMITER;
     return candidates[best];
 }
 

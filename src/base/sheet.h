@@ -10,8 +10,8 @@ typedef struct {
     int64_t rows;
 } af_sheet;
 
-/* Leaves out empty rows, comments (#) and the empty cells that end a row. The sheet is to be freed
- * even after a failure. */
+/* Takes the text of af_text_file_read. Leaves out empty rows, comments (#), Markdown fences and the
+ * empty cells that end a row. The sheet is to be freed even after a failure. */
 AF_MUST_USE annfeed_status af_sheet_parse(const char *text, af_sheet *sheet, annfeed_error *error);
 void af_sheet_free(af_sheet *sheet);
 
