@@ -226,7 +226,8 @@ def test_a_limit_on_file_size_is_an_error_and_no_crash(megabyte, out):
 def shuffle_genes(paths, out, content, status=0):
     listing = out.with_name("genes.txt")
     listing.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return run("shuffle", paths[0], "-o", out, "--genes", listing, status=status).stderr
+    options = ["--genes", listing, "--obs=", "--array=", "--threads=1", "--memory=8MB"]
+    return run("shuffle", paths[0], "-o", out, *options, status=status).stderr
 
 
 def genes_of(out):
