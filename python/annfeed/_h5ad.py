@@ -111,11 +111,12 @@ def _write_blocks(
     group: Any, name: str, blocks: Iterator[Any], shape: tuple[int, ...], axis: int
 ) -> None:
     first = next(blocks)
+    dtype = first.dtype
     blocks = itertools.chain([first], blocks)
     if scipy.sparse.issparse(first):
-        _write_sparse(group.create_group(name), blocks, shape, first.dtype, ("csr", "csc")[axis])
+        _write_sparse(group.create_group(name), blocks, shape, dtype, ("csr", "csc")[axis])
         return
-    array = _mark(group.create_dataset(name, shape, first.dtype), "array", "0.2.0")
+    array = _mark(group.create_dataset(name, shape, dtype), "array", "0.2.0")
     start = 0
     for block in blocks:
         array[start : start + len(block)] = np.asarray(block)

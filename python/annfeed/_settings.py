@@ -13,7 +13,7 @@ from annfeed import _arguments
 from annfeed._arguments import PathLike
 
 # Zarr takes a codec in this form too, and so need not be imported to state the default.
-DEFAULT_COMPRESSORS = (
+DEFAULT_COMPRESSORS: tuple[dict[str, Any]] = (
     {"name": "blosc", "configuration": {"cname": "lz4", "clevel": 3, "shuffle": "shuffle"}},
 )
 

@@ -3,6 +3,7 @@
 import inspect
 import operator
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,12 +19,15 @@ SIGNATURES = [
     "Loader.use_collection",
     "DatasetCollection",
     "DatasetCollection.obs",
+    "DatasetCollection.add_adatas",
+    "write_sharded",
     *(f"abc.Sampler.{name}" for name in ("sample", "_sample", "validate", "n_batches")),
     "samplers.RandomSampler",
     "samplers.SequentialSampler",
 ]
-# annbatch's defaults for these are one of its own functions, and whether CuPy is installed.
-OWN_DEFAULTS = {"load_adata", "preload_to_gpu"}
+# annbatch's defaults for these are its own functions, whether it has CuPy, and Zarr objects.
+OWN_DEFAULTS = {"load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
+ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir"}
 
 
 def parameters(library, name):
@@ -45,12 +49,20 @@ def library(request):
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_signatures_are_the_same(annbatch, name):
-    ours = [parameter for parameter in parameters(annfeed, name) if parameter[0] != "threads"]
-    assert ours == parameters(annbatch, name)
+    ours, theirs = parameters(annfeed, name), parameters(annbatch, name)
+    added = ADDED - {parameter[0] for parameter in theirs}
+    assert [parameter for parameter in ours if parameter[0] not in added] == theirs
 
 
 @pytest.mark.parametrize(
-    "name", ["Loader", "abc.Sampler", "samplers.RandomSampler", "samplers.SequentialSampler"]
+    "name",
+    [
+        "Loader",
+        "DatasetCollection",
+        "abc.Sampler",
+        "samplers.RandomSampler",
+        "samplers.SequentialSampler",
+    ],
 )
 def test_methods_and_properties_are_all_there(annbatch, name):
     assert public_names(annfeed, name) >= public_names(annbatch, name)
@@ -148,3 +160,28 @@ def test_both_libraries_give_the_same_batches_of_a_collection(annbatch, layout, 
         np.testing.assert_array_equal(ours["index"], theirs["index"], strict=True)
         pd.testing.assert_frame_equal(ours["obs"], theirs["obs"])
         pd.testing.assert_frame_equal(ours["var"], theirs["var"])
+
+
+@pytest.mark.parametrize("layout", ["csr", "dense"])
+def test_write_sharded_gives_annbatchs_shapes_and_a_checksum(annbatch, layout, tmp_path):
+    adata = make_adata(70, layout=layout, obs={})
+    ours, theirs = zarr.open_group(tmp_path / "ours.zarr", mode="w"), zarr.group()
+    annfeed.write_sharded(ours, adata, n_obs_per_chunk=8, shard_size=30)
+    with quietly():
+        annbatch.write_sharded(theirs, adata, n_obs_per_chunk=8, shard_size=30)
+    for name in ["X"] if layout == "dense" else ["X/data", "X/indices"]:
+        actual, expected = ours[name], theirs[name]
+        assert (actual.chunks, actual.shards) == (expected.chunks, expected.shards)
+        assert actual.dtype == expected.dtype
+        assert actual.compressors == (*expected.compressors, zarr.codecs.Crc32cCodec())
+    X = ours["X"] if layout == "dense" else ad.io.sparse_dataset(ours["X"])
+    loader = annbatch.Loader(batch_size=70, preload_to_gpu=False).add_dataset(X)
+    [batch] = loader
+    support.assert_same_matrix(batch["X"], adata.X)
+
+
+@pytest.mark.parametrize(
+    "size", ["42", "5 bytes", "1KB", "1.5 g", "3MiB", "2 kilobytes", "1 tebibyte"]
+)
+def test_sizes_mean_what_they_do_to_annbatch(annbatch, size):
+    assert annfeed._settings.byte_count("size", size) == annbatch.io.parse_size(size, binary=True)

@@ -1,6 +1,7 @@
-"""Reading a collection."""
+"""Reading and checking a collection."""
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 import pytest
 import zarr
@@ -119,3 +120,55 @@ def test_a_collection_opened_for_reading_must_exist(mode, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.zarr") as caught:
         DatasetCollection(tmp_path / "absent.zarr", mode=mode)
     assert isinstance(caught.value, annfeed.AnnfeedError)
+
+
+def test_shuffling_paths_imports_no_heavy_library(tmp_path):
+    code = """
+        import sys, annfeed
+        collection = annfeed.DatasetCollection(sys.argv[2]).add_adatas(sys.argv[1])
+        print(collection.verify().rows, sorted({"anndata", "h5py", "zarr"} & sys.modules.keys()))
+    """
+    assert support.run_python(code, write(PARTS[0], tmp_path), tmp_path / "new.zarr") == "12 []"
+
+
+def test_verify_lists_each_damaged_or_lost_piece(tmp_path):
+    path = tmp_path / "new.zarr"
+    collection = DatasetCollection(path).add_adatas(write(WHOLE, tmp_path), dataset_size=100)
+    sound = collection.verify()
+    assert sound
+    assert (sound.problems, sound.rows, sound.chunks_without_checksum) == ([], 132, 0)
+    assert 0 < sound.arrays <= sound.chunks < sound.bytes
+    shard = path / "dataset_0/X/data/c/0"
+    shard.write_bytes(b"?" + shard.read_bytes()[1:])
+    (path / "dataset_1/obs/number/c/0").unlink()
+    damaged = collection.verify(threads=1)
+    assert not damaged
+    first, second = sorted(damaged.problems)
+    assert "dataset_0/X/data" in first
+    assert "dataset_1/obs/number" in second
+
+
+def test_measured_tells_which_input_had_which_gene(tmp_path):
+    genes = {"first": "abc", "second": "dcb", "appended": "ae"}
+    paths = [
+        write(make_adata(5, genes=names, density=1, seed=seed), tmp_path, name=name)
+        for seed, (name, names) in enumerate(genes.items())
+    ]
+    collection = DatasetCollection(tmp_path / "new.zarr").add_adatas(paths[:2])
+    with support.quietly():
+        measured = collection.add_adatas(paths[2]).measured()
+    assert list(measured.index) == list(map(str, paths))
+    assert list(measured.columns) == list("abcd")
+    expected = [[gene in names for gene in "abcd"] for names in genes.values()]
+    np.testing.assert_array_equal(measured.to_numpy(), np.array(expected), strict=True)
+
+
+def test_measured_leaves_out_what_others_wrote(tmp_path):
+    collection = DatasetCollection(write_collection(PARTS[:1], tmp_path / "theirs.zarr"))
+    for unknown in collection, DatasetCollection(tmp_path / "empty.zarr"):
+        with pytest.raises(annfeed.FormatError, match="no record of which input"):
+            unknown.measured()
+    added = write(PARTS[1], tmp_path)
+    with support.quietly():
+        collection.add_adatas(added)
+    assert list(collection.measured().index) == [str(added)]

@@ -1,0 +1,253 @@
+"""Python objects as the inputs and targets of add_adatas, and write_sharded."""
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+import annfeed
+import support
+from annfeed import DatasetCollection, _h5ad, _stores
+from annfeed.errors import RefusedError
+from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
+
+PARTS = [make_adata(30, seed=seed) for seed in range(2)]
+WHOLE = support.concat(PARTS)
+ROWS = np.array([29, 3, 4, 17, 0, 8, 9])
+
+
+def make_rich():
+    adata = make_adata(30)
+    adata.raw = make_adata(30, 25, seed=1)
+    adata.layers["by_column"] = support.make_matrix(30, 20, layout="csc", seed=2)
+    adata.obsm["images"] = np.arange(30 * 6, dtype=np.uint8).reshape(30, 2, 3)
+    adata.obsm["table"] = pd.DataFrame({"depth": np.arange(30) / 2}, index=adata.obs_names)
+    adata.var["length"] = np.arange(20)
+    adata.uns["note"] = "left out"
+    return adata
+
+
+RICH = make_rich()
+
+
+@pytest.fixture(scope="module")
+def paths(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    return [write(part, folder, name=str(number)) for number, part in enumerate(PARTS)]
+
+
+@pytest.fixture(scope="module")
+def rich_path(tmp_path_factory):
+    return write(RICH, tmp_path_factory.mktemp("rich"))
+
+
+def assert_holds(collection, expected):
+    names = collection.obs().index
+    assert sorted(names) == sorted(expected.obs_names)
+    assert_streams(make_loader().use_collection(collection), expected[names].X)
+
+
+def assert_same_adata(actual, expected):
+    assert_same_matrix(actual.X, expected.X)
+    assert_same_matrix(actual.raw.X, expected.raw.X)
+    assert_same_matrix(actual.layers["by_column"], expected.layers["by_column"])
+    np.testing.assert_array_equal(actual.obsm["images"], expected.obsm["images"], strict=True)
+    pd.testing.assert_frame_equal(actual.obsm["table"], expected.obsm["table"])
+    pd.testing.assert_frame_equal(actual.obs[expected.obs.columns], expected.obs)
+    pd.testing.assert_frame_equal(actual.var, expected.var)
+
+
+def lazy(path, **arguments):
+    pytest.importorskip("xarray", reason="needs xarray")
+    pytest.importorskip("dask.array", reason="needs Dask")
+    with quietly():
+        return ad.experimental.read_lazy(path, **arguments)
+
+
+def with_dask(path):
+    dask_array = pytest.importorskip("dask.array", reason="needs Dask")
+    adata = support.read(path)
+    adata.X = dask_array.from_array(adata.X, chunks=(7, 8), asarray=False)
+    adata.layers["by_column"] = dask_array.from_array(adata.layers["by_column"], chunks=(30, 6))
+    adata.obsm["images"] = dask_array.from_array(adata.obsm["images"], chunks=(4, 1, 3))
+    return adata
+
+
+def backed(path):
+    return ad.read_h5ad(path, backed="r")
+
+
+def with_stored_x(path):
+    adata = support.read(path)
+    adata.X = ad.io.sparse_dataset(h5py.File(path)["X"])
+    return adata
+
+
+@pytest.mark.parametrize(
+    ("load", "cut"),
+    [
+        *((load, None) for load in (support.read, backed, with_stored_x, with_dask, lazy)),
+        pytest.param(lambda path: lazy(path, load_annotation_index=False), None, id="no index"),
+        *((load, (ROWS, slice(2, 9))) for load in (support.read, backed, lazy)),
+    ],
+)
+def test_whatever_load_adata_returns_is_shuffled(rich_path, tmp_path, monkeypatch, load, cut):
+    monkeypatch.setattr(_h5ad, "_BLOCK_ITEMS", 100)
+
+    def load_adata(path):
+        return load(path)[cut] if cut else load(path)
+
+    collection = DatasetCollection(tmp_path / "out.zarr")
+    [group] = collection.add_adatas([rich_path], load_adata=load_adata, shuffle=False)
+    actual = ad.io.read_elem(group)
+    with ad.settings.override(remove_unused_categories=False):
+        assert_same_adata(actual, RICH[cut] if cut else RICH)
+    assert list(actual.obs.columns) == ["label", "number", "src_path"]
+    assert set(actual.obs["src_path"]) == {str(rich_path)}
+    assert [path.name for path in tmp_path.iterdir()] == ["out.zarr"]
+
+
+def test_a_loaded_input_cannot_be_appended_twice(paths, tmp_path):
+    collection = DatasetCollection(tmp_path / "out.zarr").add_adatas(paths, load_adata=support.read)
+    for arguments in {}, {"load_adata": support.read}:
+        with pytest.raises(RefusedError, match="doubled"):
+            collection.add_adatas(paths[1], **arguments)
+    assert_holds(collection, WHOLE)
+
+
+def test_copies_lie_in_tmp_dir_and_go_when_the_call_fails(paths, tmp_path):
+    def load_adata(path):
+        if path == paths[1]:
+            raise LookupError(f"{len(list(tmp_path.glob('tmp/*/*.h5ad')))} copy")
+        return support.read(path)
+
+    (tmp_path / "tmp").mkdir()
+    collection = DatasetCollection(tmp_path / "out.zarr")
+    with pytest.raises(LookupError, match="1 copy"):
+        collection.add_adatas(paths, load_adata=load_adata, tmp_dir=tmp_path / "tmp")
+    assert list(tmp_path.rglob("*")) == [tmp_path / "tmp"]
+
+
+def test_groups_and_objects_are_inputs(tmp_path):
+    parts = [make_adata(6, obs={}, seed=seed) for seed in range(5)]
+    local, root = write(parts[0], tmp_path, "zarr3"), write(parts[1], tmp_path)
+    memory = zarr.group()
+    with h5py.File(tmp_path / "outer.h5", "w") as outer, h5py.File(root) as file:
+        with quietly(), ad.settings.override(allow_write_nullable_strings=True):
+            ad.io.write_elem(memory, "inner", parts[2])
+            ad.io.write_elem(outer, "inner", parts[3])
+        inputs = [zarr.open_group(local), file, memory["inner"], outer["inner"], parts[4]]
+        collection = DatasetCollection(tmp_path / "out.zarr").add_adatas(inputs, shuffle=False)
+        labels = [str(given) for given in (local, root, *inputs[2:])]
+    assert_holds(collection, support.concat(parts))
+    assert list(collection.obs()["src_path"][::6]) == labels
+
+
+def test_strings_with_gaps_survive_in_a_single_object(tmp_path):
+    adata = make_adata(3, obs={"donor": pd.Series(["a", None, "b"], dtype=object)})
+    donors = (
+        DatasetCollection(tmp_path / "out.zarr").add_adatas(adata, shuffle=False).obs()["donor"]
+    )
+    assert list(donors.fillna("gap")) == ["a", "gap", "b"]
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("name", ["", "outer/inner"])
+def test_a_group_shows_each_new_state(paths, tmp_path, in_memory, name):
+    root = zarr.open_group({} if in_memory else tmp_path / "out.zarr", mode="w")
+    group = root.create_group(name) if name else root
+    group.attrs["owner"] = "lab"
+    _stores.consolidate(root.store)
+    collection = DatasetCollection(group)
+    for count in 1, 2:
+        collection.add_adatas(paths[count - 1], tmp_dir=tmp_path)
+        [dataset] = collection
+        for view in group, zarr.open_group(root.store)[name] if name else group:
+            assert list(view) == view.attrs["annfeed"]["datasets"] == [dataset.basename]
+        assert_holds(collection, support.concat(PARTS[:count]))
+    assert group.attrs["owner"] == "lab"
+    assert {key.split("/")[0] for key in _stores.keys(group)} == {dataset.basename, "zarr.json"}
+    assert collection.verify().rows == 60
+    assert collection.measured().shape == (2, 20)
+    assert not list(tmp_path.glob("annfeed*"))
+
+
+def test_a_store_that_fails_during_the_copy_keeps_the_old_collection(paths):
+    class Failing(zarr.storage.MemoryStore):
+        broken = False
+
+        async def set(self, key, value):
+            if self.broken and key.endswith("X/data/c/0"):
+                raise OSError("the store is full")
+            await super().set(key, value)
+
+    store = Failing()
+    collection = DatasetCollection(zarr.group(store)).add_adatas(paths[0])
+    store.broken = True
+    with pytest.raises(OSError, match="full"):
+        collection.add_adatas(paths[1])
+    assert_holds(collection, PARTS[0])
+    store.broken = False
+    assert_holds(collection.add_adatas(paths[1]), WHOLE)
+
+
+@pytest.mark.parametrize("compressor", ["gzip", "lzf", None])
+def test_a_collection_of_h5ad_files_is_written_once(paths, tmp_path, compressor):
+    folder = tmp_path / "new" / "out"
+    collection = DatasetCollection(folder, is_collection_h5ad=True)
+    collection.add_adatas(paths, dataset_size=40, h5ad_compressor=compressor)
+    with pytest.raises(RefusedError, match="cannot be appended to"):
+        collection.add_adatas(paths)
+    names = sorted(path.name for path in folder.parent.rglob("*"))
+    assert names == ["dataset_0.h5ad", "dataset_1.h5ad", "out"]
+    with h5py.File(folder / "dataset_1.h5ad") as file:
+        assert file["X/data"].compression == compressor
+    assert_holds(collection, WHOLE)
+
+
+def test_h5ad_files_appear_together_or_not_at_all(paths, tmp_path, monkeypatch):
+    write_h5ad = ad.AnnData.write_h5ad
+
+    def write_only_the_first(adata, path, **arguments):
+        if path.name != "dataset_0.h5ad":
+            raise OSError("the disk is full")
+        write_h5ad(adata, path, **arguments)
+
+    monkeypatch.setattr(ad.AnnData, "write_h5ad", write_only_the_first)
+    with pytest.raises(OSError, match="full"):
+        DatasetCollection(tmp_path, is_collection_h5ad=True).add_adatas(paths, dataset_size=40)
+    assert list(tmp_path.iterdir()) == list(tmp_path.parent.glob("annfeed*")) == []
+
+
+def test_write_sharded_holds_every_element_under_a_key(tmp_path):
+    root = zarr.open_group(tmp_path / "out.zarr", mode="w")
+    root.create_group("other")
+    zstd = zarr.codecs.ZstdCodec(level=2)
+    annfeed.write_sharded(
+        root, RICH, n_obs_per_chunk=4, shard_size="60B", compressors=[zstd], key="k"
+    )
+    actual = ad.io.read_elem(root["k"])
+    assert_same_adata(actual, RICH)
+    assert actual.uns == RICH.uns
+    assert sorted(zarr.open_group(root.store, use_consolidated=True)) == ["k", "other"]
+    images = root["k/obsm/images"]
+    assert (images.chunks, images.shards) == ((4, 2, 3), (8, 2, 3))
+    for name in "X/data", "raw/X/indices", "layers/by_column/data", "obsm/images":
+        assert root["k"][name].compressors == (zstd, zarr.codecs.Crc32cCodec())
+    assert_streams(make_loader().add_paths(tmp_path / "out.zarr/k"), RICH.X, RICH.obs)
+
+
+@pytest.mark.parametrize(
+    "shape", [{"n_obs": 0}, {"n_obs": 0, "layout": "dense"}, {"n_obs": 5, "density": 0}]
+)
+def test_write_sharded_takes_matrices_without_values(shape):
+    adata, group = make_adata(obs={}, **shape), zarr.group()
+    annfeed.write_sharded(group, adata)
+    assert_same_matrix(ad.io.read_elem(group["X"]), adata.X)
+
+
+def test_write_sharded_needs_zarr_3():
+    with pytest.raises(ValueError, match="v3"):
+        annfeed.write_sharded(zarr.group(zarr_format=2), RICH)
