@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     import zarr
 
 _DATASET_NAME = re.compile(r"dataset_(\d+)(\.h5ad)?")
+_ENCODING = "annbatch-preshuffled"
+_WORK_FOLDER = ".annfeed"
 _MEASURED = "uns/annfeed/measured"
 
 
@@ -252,16 +254,23 @@ class DatasetCollection:
     def _dataset_names(self) -> list[str]:
         if self._path is None:
             root = self._open_root()
-            if root.attrs.get("encoding-type") != "annbatch-preshuffled":
+            if root.attrs.get("encoding-type") != _ENCODING:
                 return []
             found = filter(None, map(_DATASET_NAME.fullmatch, root.keys()))
             return [match[0] for match in sorted(found, key=lambda match: int(match[1]))]
-        if not self._path.exists() or (
-            self._path.is_dir() and not any(map(_DATASET_NAME.fullmatch, os.listdir(self._path)))
-        ):
+        if not self._path.exists() or (self._path.is_dir() and _awaits_creation(self._path)):
             return []
         file = _core.File(os.fsencode(self._path))
         return file.dataset_names() if file.is_collection() else []
+
+
+def _awaits_creation(folder: Path) -> bool:
+    """Return whether a folder has no datasets, or only those of an unfinished first shuffle."""
+    root = folder / "zarr.json"
+    if root.exists() and _ENCODING.encode() in root.read_bytes():
+        return False
+    names = os.listdir(folder)
+    return _WORK_FOLDER in names or not any(map(_DATASET_NAME.fullmatch, names))
 
 
 def _read_element(node: Any) -> Any:

@@ -175,7 +175,7 @@ def test_write_sharded_gives_annbatchs_shapes_and_a_checksum(annbatch, layout, t
         assert actual.dtype == expected.dtype
         assert actual.compressors == (*expected.compressors, zarr.codecs.Crc32cCodec())
     X = ours["X"] if layout == "dense" else ad.io.sparse_dataset(ours["X"])
-    loader = annbatch.Loader(batch_size=70, preload_to_gpu=False).add_dataset(X)
+    loader = annbatch.Loader(batch_size=128, preload_to_gpu=False).add_dataset(X)
     [batch] = loader
     support.assert_same_matrix(batch["X"], adata.X)
 

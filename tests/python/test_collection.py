@@ -1,5 +1,7 @@
 """Reading and checking a collection."""
 
+import shutil
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -172,3 +174,11 @@ def test_measured_leaves_out_what_others_wrote(tmp_path):
     with support.quietly():
         collection.add_adatas(added)
     assert list(collection.measured().index) == [str(added)]
+
+
+def test_a_collection_that_lost_all_its_datasets_is_not_empty(tmp_path):
+    collection = DatasetCollection(tmp_path / "new.zarr").add_adatas(write(PARTS[0], tmp_path))
+    shutil.rmtree(tmp_path / "new.zarr/dataset_0")
+    with pytest.raises(annfeed.CorruptDataError, match="dataset_0"):
+        collection.obs()
+    assert not collection.verify()

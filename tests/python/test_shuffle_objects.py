@@ -103,7 +103,7 @@ def test_whatever_load_adata_returns_is_shuffled(rich_path, tmp_path, monkeypatc
     [group] = collection.add_adatas([rich_path], load_adata=load_adata, shuffle=False)
     actual = ad.io.read_elem(group)
     with ad.settings.override(remove_unused_categories=False):
-        assert_same_adata(actual, RICH[cut] if cut else RICH)
+        assert_same_adata(actual, RICH[cut].copy() if cut else RICH)
     assert list(actual.obs.columns) == ["label", "number", "src_path"]
     assert set(actual.obs["src_path"]) == {str(rich_path)}
     assert [path.name for path in tmp_path.iterdir()] == ["out.zarr"]
