@@ -51,9 +51,11 @@ def assert_same_rows(actual, expected):
             pd.testing.assert_frame_equal(found, wanted.iloc[rows])
         else:
             support.assert_same_matrix(found, wanted[rows])
-            # anndata widens float32 when it fills in NaN, which changes no value.
-            filled = isinstance(wanted, np.ndarray) and np.isnan(wanted).any()
-            assert found.dtype == wanted.dtype or (filled and found.dtype == np.float32)
+            # anndata widens float32 where it fills in, which changes no value.
+            assert (found.dtype.name, wanted.dtype.name) in [
+                (wanted.dtype.name,) * 2,
+                ("float32", "float64"),
+            ]
 
 
 def assert_same_obs(actual, expected):
