@@ -90,28 +90,30 @@ done:
     return status;
 }
 
-static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
-                                 annfeed_error *error)
+static annfeed_status compare_rows(const af_inspection *root, annfeed_error *error)
 {
-    annfeed_status status;
-    af_node node = {0};
-    root->location = (af_location){file->tree, ""};
-    if (file->is_collection && file->tree)
-        AF_TRY(af_tree_node(file->tree, "", "", &node, error));
-    json_object *record = af_node_attribute(&node, "annfeed");
-    if (node.kind == AF_NODE_GROUP)
-        AF_CHECK(af_verify_root(root, file, af_json_member(record, "datasets"), error));
-    AF_CHECK(check_datasets(root, file, error));
+    af_node node;
+    AF_TRY(af_tree_node(root->location.tree, "", "", &node, error));
     int64_t rows;
-    if (af_json_count(af_json_member(record, "rows"), &rows) && rows != root->summary->rows &&
-        root->summary->problems == 0)
+    if (af_json_count(af_json_member(af_node_attribute(&node, "annfeed"), "rows"), &rows) &&
+        rows != root->summary->rows)
         af_notify(root->observer, false,
                   "%s: it has %" PRId64 " rows, and had %" PRId64
                   " when annfeed wrote it; another tool may have appended to it",
-                  file->tree->label, root->summary->rows, rows);
-done:
+                  root->location.tree->label, root->summary->rows, rows);
     af_node_free(&node);
-    return status;
+    return ANNFEED_OK;
+}
+
+static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
+                                 const af_names *lost, annfeed_error *error)
+{
+    if (!file->is_collection || !file->tree)
+        return check_datasets(root, file, error);
+    root->location = (af_location){file->tree, ""};
+    AF_TRY(af_verify_root(root, &file->names, lost, error));
+    AF_TRY(check_datasets(root, file, error));
+    return root->summary->problems == 0 ? compare_rows(root, error) : ANNFEED_OK;
 }
 
 static annfeed_status verify(const char *path, const annfeed_verify_options *options,
@@ -123,8 +125,9 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
     int threads = options->threads ? options->threads
                                    : (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
     af_inspection root = {&options->observer, .summary = summary};
-    annfeed_file *file;
-    annfeed_status status = annfeed_file_open(path, &file, error);
+    annfeed_file *file = NULL;
+    af_names lost = {0};
+    annfeed_status status = af_file_open_damaged(path, &lost, &file, error);
     if (status == ANNFEED_ERROR_CORRUPT)
         status = af_verify_report(&root, "", error->message, error);
     if (!file)
@@ -132,12 +135,13 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
     if (af_starts_with(annfeed_file_format(file), "zarr"))
         AF_CHECK(af_in_context(af_store_open_local(path, &root.store, error), error, "%s", path));
     AF_CHECK(af_crew_create(threads, root.observer, &root.crew, error));
-    AF_CHECK(check_file(&root, file, error));
+    AF_CHECK(check_file(&root, file, &lost, error));
 done:
     af_crew_free(root.crew);
     af_store_release(root.store);
     af_inspection_free(&root);
     annfeed_file_free(file);
+    af_names_free(&lost);
     return status;
 }
 

@@ -50,9 +50,9 @@ AF_MUST_USE annfeed_status af_verify_judge(af_inspection *inspection, const char
 /* verify_walk.c: checks the metadata of each node, and lists the parts. */
 AF_MUST_USE annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error);
 
-/* For a collection's root: finds the datasets that are lost. */
-AF_MUST_USE annfeed_status af_verify_root(af_inspection *root, const annfeed_file *file,
-                                          json_object *listed, annfeed_error *error);
+/* For a collection's root: reports the datasets that are lost, recorded or not. */
+AF_MUST_USE annfeed_status af_verify_root(af_inspection *root, const af_names *datasets,
+                                          const af_names *lost, annfeed_error *error);
 
 /* verify_chunks.c */
 AF_MUST_USE annfeed_status af_verify_chunks(af_inspection *inspection, const af_part *part,

@@ -78,19 +78,16 @@ done:
     return status;
 }
 
-annfeed_status af_verify_root(af_inspection *root, const annfeed_file *file, json_object *listed,
+annfeed_status af_verify_root(af_inspection *root, const af_names *datasets, const af_names *lost,
                               annfeed_error *error)
 {
     if (root->store)
-        AF_TRY(check_folder(root, "", &file->names, true, error));
-    for (size_t i = 0; i < af_json_length(listed); i++) {
-        const char *name = af_json_text(json_object_array_get_idx(listed, i));
-        if (af_names_find(&file->names, name) < 0)
-            AF_TRY(af_verify_judge(root, name,
-                                   af_fail(error, ANNFEED_ERROR_CORRUPT,
-                                           "%s: %s: this dataset is listed but not there",
-                                           file->tree->label, name),
-                                   error));
+        AF_TRY(check_folder(root, "", datasets, true, error));
+    for (size_t i = 0; i < lost->count; i++) {
+        annfeed_status status =
+            af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s: this dataset is listed but not there",
+                    root->location.tree->label, lost->items[i]);
+        AF_TRY(af_verify_judge(root, lost->items[i], status, error));
     }
     return ANNFEED_OK;
 }
