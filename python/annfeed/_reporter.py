@@ -58,7 +58,8 @@ class Reporter:
         seconds = now - self._stage_start
         rate = f", {(done - self._stage_done) / seconds:,.0f}/s" if seconds else ""
         self._bar.set_description_str(stage, refresh=False)
-        self._bar.set_postfix_str(f"{done:,} of {total:,} {self._unit}{rate}", refresh=False)
+        count = f"{done:,} of {total:,} {self._unit}{rate}" if total else ""
+        self._bar.set_postfix_str(count, refresh=False)
         self._bar.update(fraction - self._bar.n)
 
     def summarize(self, summary: _Summary) -> None:

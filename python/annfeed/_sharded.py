@@ -37,13 +37,15 @@ def write_sharded(
         n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix.
         shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
         compressors: Zarr codecs for the matrices, to which a checksum is added.
-        key: The member of `group` to write or replace. Without one the AnnData replaces all that
-            the store holds.
+        key: The member of `group` to write or replace. Without one, `group` must be the root,
+            and the AnnData replaces all that the store holds.
     """
     import anndata
 
     if group.metadata.zarr_format != 3:
         raise ValueError("shards need Zarr v3: open the group with zarr_format=3")
+    if group.path and not key:
+        raise ValueError(f"{group.name} is not its store's root: give its parent, and a key")
     chunk_rows = _arguments.positive("n_obs_per_chunk", n_obs_per_chunk)
     shard = _settings.rows_or_bytes("shard_size", shard_size)
     codecs = _with_checksum(compressors)

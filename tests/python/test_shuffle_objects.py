@@ -248,6 +248,8 @@ def test_write_sharded_takes_matrices_without_values(shape):
     assert_same_matrix(ad.io.read_elem(group["X"]), adata.X)
 
 
-def test_write_sharded_needs_zarr_3():
+def test_write_sharded_needs_zarr_3_and_a_key_below_the_root():
+    with pytest.raises(ValueError, match="give its parent"):
+        annfeed.write_sharded(zarr.group().create_group("inner"), RICH)
     with pytest.raises(ValueError, match="v3"):
         annfeed.write_sharded(zarr.group(zarr_format=2), RICH)
