@@ -43,8 +43,9 @@ typedef struct {
 struct af_tree {
     const af_tree_backend *backend;
     af_references references;
-    char *label;        /* the path as the user gave it; owned */
-    const char *format; /* "h5ad", "zarr v2" or "zarr v3" */
+    char *label;          /* the path as the user gave it; owned */
+    const char *format;   /* "h5ad", "zarr v2" or "zarr v3" */
+    bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */
 };
 
 /* Tells the format from the contents, never from the name. */

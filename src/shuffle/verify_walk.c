@@ -81,7 +81,8 @@ done:
 annfeed_status af_verify_root(af_inspection *root, const af_names *datasets, const af_names *lost,
                               annfeed_error *error)
 {
-    if (root->store)
+    /* Beside the listed datasets may lie half-written or half-deleted ones of an append. */
+    if (root->store && !root->location.tree->is_consolidated)
         AF_TRY(check_folder(root, "", datasets, true, error));
     for (size_t i = 0; i < lost->count; i++) {
         annfeed_status status =

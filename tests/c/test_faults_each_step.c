@@ -21,6 +21,7 @@ static shuffle_run plan_foreign_append(void)
     shuffle_run run = plan_append();
     scratch_write(OUTPUT "/zarr.json", PLAIN_ROOT, strlen(PLAIN_ROOT));
     run.options.tmp_dir = "place/tmp";
+    run.options.memory *= 16; /* fewer steps in the spill, which the other sweeps cover */
     return run;
 }
 

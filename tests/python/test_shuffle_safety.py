@@ -15,12 +15,12 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pytest
-import shuffled
-import support
 import zarr
-from test_cli import PROGRAM
 
 import annfeed
+import shuffled
+import support
+from test_cli import PROGRAM
 
 INTERPOSER = Path(__file__).parents[1] / "c" / "interposer" / "disk_faults.c"
 OLD, ADDED = support.make_adata(24, 6, seed=1), support.make_adata(12, 6, seed=2)
@@ -67,9 +67,7 @@ def kill(tmp_path_factory):
             shutil.copytree(output, trial)
         assert run(trial, arguments, DISK_FAULT_LOG=str(log)) == 0
         lines = [line.split("\t") for line in log.read_text().splitlines()]
-        calls = [
-            (verb, path.partition("/trial/")[2]) for verb, path, _ in lines if verb != "sync"
-        ]
+        calls = [(verb, path.partition("/trial/")[2]) for verb, path, _ in lines if verb != "sync"]
         last_journal = max(i for i, c in enumerate(calls) if c[1].endswith("journal.json.partial"))
         commit = calls.index(("rename", "zarr.json"), last_journal)
         step = next(i for i, call in enumerate(calls) if is_chosen(*call, i > commit))
@@ -130,7 +128,7 @@ def test_the_pinned_root_is_what_zarr_would_have_written(kill, inputs, base):
         assert ours.to_dict() == theirs.to_dict()
 
 
-def test_a_killed_creation_is_empty_until_the_same_call_finishes_it(kill, inputs, output, request):
+def test_a_killed_creation_is_empty_until_the_same_call_finishes_it(kill, inputs, output):
     kill(output, [*inputs, "--dataset-size=18"], lambda verb, path, _: path == "zarr.json")
     with pytest.raises(annfeed.FormatError, match="run the same command again"):
         support.make_loader().add_paths([output])
@@ -162,7 +160,7 @@ def test_a_loader_raises_rather_than_read_deleted_chunks_as_zeros(kill, inputs, 
     """Without our promise that each chunk is stored, only the array's document tells."""
     support.write_collection([OLD], output)
     loader = support.make_loader().add_paths([output], obs=[])
-    kill(output, [inputs[1], "--append"], lambda _, path, after: path == "dataset_0/X/data/c")
+    kill(output, [inputs[1], "--append"], lambda verb, path, _: path == "dataset_0/X/data/c")
     assert (output / "dataset_0/X/indptr/zarr.json").exists()
     with pytest.raises(annfeed.CorruptDataError, match="X/data"):
         list(loader)

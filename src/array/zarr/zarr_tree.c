@@ -270,6 +270,7 @@ static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
     tree->base.format = tree->version == 3 ? "zarr v3" : "zarr v2";
     if (tree->version == 3)
         AF_TRY(af_catalog_load(&tree->root, &tree->catalog, error));
+    tree->base.is_consolidated = tree->catalog != NULL;
     zarr_node root = {0};
     annfeed_status status = read_node(tree, "", &root, error);
     free_node(&root);
