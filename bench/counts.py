@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import annbatch
 import anndata
 import numpy as np
 import pandas as pd
@@ -39,6 +38,8 @@ def resample(pool_size: int, rows: int, rng: np.random.Generator) -> NDArray[np.
 
 
 def _write(path: Path, sources: list[Path], rows: int) -> None:
+    import annbatch  # slow, and needed only here
+
     print(f"writing {rows:,} cells with annbatch", file=sys.stderr)
     pool = _read_pool(sources)
     cells = resample(pool.n_obs, rows, np.random.default_rng(0))

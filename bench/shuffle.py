@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import importlib
+import io
 import json
 import subprocess
 import tempfile
@@ -10,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
 
-import annbatch
 import anndata
 import numpy as np
 import zarr
@@ -55,21 +57,29 @@ def _run_annfeed(inputs: Inputs, output: Path, *options: str) -> Run:
 
 def _run_annbatch(inputs: Inputs, output: Path) -> float:
     """Without its imports, and without waiting for the disk."""
+    import annbatch
+
+    for package in "dask.array", "xarray", "zarrs":  # which it would import on the clock
+        importlib.import_module(package)
     use_zarrs()
     start = time.perf_counter()
-    annbatch.DatasetCollection(output).add_adatas(inputs.paths)
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+        annbatch.DatasetCollection(output).add_adatas(inputs.paths)
     return inputs.rows / (time.perf_counter() - start)
 
 
 def _fingerprint(collection: Path) -> str:
     """A digest of the rows that anndata reads, whatever the order of rows and genes."""
     use_zarrs()
-    rows, gene_lists = [], set()
+    rows: list[tuple[str, str, int]] = []
+    gene_lists = set()
     for _, dataset in zarr.open_group(collection, mode="r").groups():
-        obs, var = (anndata.io.read_elem(dataset[name]) for name in ("obs", "var"))
+        obs: Any = anndata.io.read_elem(dataset["obs"])
+        var: Any = anndata.io.read_elem(dataset["var"])
         genes, places = np.unique(var.index.to_numpy(str), return_inverse=True)
         gene_lists.add(tuple(genes.tolist()))
-        x, hashes = anndata.io.sparse_dataset(dataset["X"]), []
+        x: Any = anndata.io.sparse_dataset(dataset["X"])
+        hashes: list[int] = []
         for start in range(0, len(obs), _ROWS_A_READ):
             block = x[start : start + _ROWS_A_READ]
             block.indices = places[block.indices]
