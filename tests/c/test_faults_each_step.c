@@ -6,7 +6,7 @@
 
 /* Sanitizers make a run many times slower, and what they look for needs no more than a sample. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define STRIDE 7
+#define STRIDE 13
 #else
 #define STRIDE 1
 #endif
