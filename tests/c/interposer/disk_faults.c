@@ -43,15 +43,15 @@ static bool goes_wrong(const char *verb, const char *path, const char *source)
 
 static bool goes_wrong_on(const char *verb, int descriptor)
 {
-    char path[PATH_MAX];
+    char target[PATH_MAX];
     ssize_t size = 0;
     if (disk_faults.log || disk_faults.path) {
-        char link[64];
-        (void)snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-        size = readlink(link, path, sizeof path - 1);
+        char entry[64];
+        (void)snprintf(entry, sizeof entry, "/proc/self/fd/%d", descriptor);
+        size = readlink(entry, target, sizeof target - 1);
     }
-    path[size > 0 ? size : 0] = '\0';
-    return goes_wrong(verb, path, "");
+    target[size > 0 ? size : 0] = '\0';
+    return goes_wrong(verb, target, "");
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
