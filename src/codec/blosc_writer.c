@@ -7,6 +7,7 @@
 typedef struct {
     uint8_t *next;
     uint8_t *end;
+    bool zeros_only;
 } frame_writer;
 
 bool af_blosc_can_write(af_bytes input, size_t item_size)
@@ -33,7 +34,7 @@ static bool write_stream(frame_writer *writer, af_bytes plane)
     room -= AF_BLOSC_OFFSET_BYTES;
     uint8_t *stream = writer->next + AF_BLOSC_OFFSET_BYTES;
     size_t size = is_zeros(plane) ? af_lz4_write_zeros(plane.size, stream, room) : 0;
-    if (size == 0) /* saving less than an eighth is not worth decoding */
+    if (size == 0 && !writer->zeros_only) /* saving less than an eighth is not worth decoding */
         size = af_lz4_write(plane, stream, af_min_size(room, plane.size - plane.size / 8));
     if (size == 0) {
         if (plane.size > room)
@@ -69,7 +70,7 @@ static bool write_blocks(frame_writer *writer, af_bytes input, size_t item_size,
     return true;
 }
 
-annfeed_status af_blosc_write(af_bytes input, size_t item_size, af_buffer *scratch,
+annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only, af_buffer *scratch,
                               af_buffer *output, annfeed_error *error)
 {
     /* A last, shorter block is not split into planes, which makes it slow to read. Rounding down
@@ -78,7 +79,7 @@ annfeed_status af_blosc_write(af_bytes input, size_t item_size, af_buffer *scrat
     size_t block_size = items / ((items - 1) / AF_MAX_PLANE_BYTES + 1) * item_size;
     AF_TRY(af_scratch_resize(scratch, block_size, error));
     uint8_t *target = output->data + output->size;
-    frame_writer writer = {.end = target + input.size};
+    frame_writer writer = {.end = target + input.size, .zeros_only = zeros_only};
     uint8_t flags = BLOSC_DOSHUFFLE | BLOSC_LZ4_FORMAT << AF_BLOSC_COMPRESSOR_SHIFT;
     if (!write_blocks(&writer, input, item_size, block_size, scratch->data, target)) {
         flags |= BLOSC_MEMCPYED;

@@ -11,8 +11,9 @@
 bool af_blosc_can_write(af_bytes input, size_t item_size);
 
 /* Appends to `output`, which has room for the input and BLOSC_MAX_OVERHEAD bytes more. */
-AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, af_buffer *scratch,
-                                          af_buffer *output, annfeed_error *error);
+AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
+                                          af_buffer *scratch, af_buffer *output,
+                                          annfeed_error *error);
 
 /* lz4_writer.c: writes a plane as an LZ4 block, and returns its size; 0 if that nearly fills the
  * room, or more. */

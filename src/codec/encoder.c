@@ -60,7 +60,7 @@ static annfeed_status append_blosc(af_encoder *encoder, const af_encoding_step *
     size_t room = input.size + BLOSC_MAX_OVERHEAD;
     AF_TRY(reserve(output, room, error));
     if (is_shuffled_lz4(step) && af_blosc_can_write(input, item_size))
-        return af_blosc_write(input, item_size, &encoder->planes, output, error);
+        return af_blosc_write(input, item_size, step->zeros_only, &encoder->planes, output, error);
     int size = blosc_compress_ctx(step->level, step->shuffle, item_size, input.size, input.data,
                                   output->data + output->size, room, step->compressor,
                                   step->block_size, 1);

@@ -12,6 +12,7 @@ typedef struct {
     char compressor[16];
     int shuffle;       /* 0 none, 1 bytes, 2 bits */
     size_t block_size; /* 0: automatic */
+    bool zeros_only;   /* it is enough to leave out the byte planes that are all zero */
 } af_encoding_step;
 
 /* In the order they are applied. */

@@ -17,9 +17,22 @@ AF_SPECIALISED bool remap(size_t size, bool wide, af_sparse_row *row, const int3
     return af_indices_ascend(in.indices, wide, kept);
 }
 
+/* The usual case, in which no value moves. Returns false, changing nothing, for any other. */
+static bool renumber(int32_t *restrict indices, int64_t length, const int32_t *restrict map)
+{
+    int32_t signs = 0;
+    for (int64_t i = 0; i < length; i++)
+        signs |= map[indices[i]];
+    for (int64_t i = 0; signs >= 0 && i < length; i++)
+        indices[i] = map[indices[i]];
+    return signs >= 0;
+}
+
 bool af_row_remap(af_sparse_row *row, const int32_t *map)
 {
     size_t size = annfeed_dtype_size(row->dtype);
+    if (row->index_dtype == ANNFEED_INT32 && renumber(row->indices, row->length, map))
+        return af_indices_ascend(row->indices, false, row->length);
     if (row->index_dtype == ANNFEED_INT64)
         return AF_WITH_ITEM_SIZE(size, remap, true, row, map);
     return AF_WITH_ITEM_SIZE(size, remap, false, row, map);

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "base/system.h"
 #include "shuffle/rows.h"
 
 /* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
@@ -14,6 +15,7 @@
 #define STORED_COLUMN_SHARE 0.6
 
 enum {
+    PAGE_CACHE_DIVISOR = 8,
     SAMPLED_ROWS = 256,
     LOADS_PER_SEGMENT = 4,
     PIECES_PER_LOAD = 16,
@@ -175,8 +177,9 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
                                         : rows_within((double)options->dataset_bytes,
                                                       total.decoded / (double)rows, INT64_MAX / 2);
     budget->output_bytes = (uint64_t)fmin(total.stored, 1e18);
-    budget->scratch_bytes =
-        (uint64_t)fmin(total.stored + total.transposed + 16.0 * (double)rows, 1e18);
+    budget->spills_lightly = total.decoded * PAGE_CACHE_DIVISOR < (double)af_memory_limit();
+    double spilled = budget->spills_lightly ? fmin(2 * total.stored, total.decoded) : total.stored;
+    budget->scratch_bytes = (uint64_t)fmin(spilled + total.transposed + 16.0 * (double)rows, 1e18);
     count_threads(join, options, budget);
     return cut_segments(inputs, budget, error);
 }

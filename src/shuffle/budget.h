@@ -1,5 +1,5 @@
-/* How a shuffle divides its memory and its work. All but `threads` is settled by the inputs and the
- * memory alone, so that a run can be taken up on another machine. */
+/* How a shuffle divides its memory and its work. All but `threads` and `spills_lightly` is settled
+ * by the inputs and the memory alone, so that a run can be taken up on another machine. */
 #ifndef AF_SHUFFLE_BUDGET_H
 #define AF_SHUFFLE_BUDGET_H
 
@@ -11,6 +11,7 @@ typedef struct {
     size_t load_bytes;  /* what a run of pass one or a bucket of pass two aims for */
     size_t piece_bytes; /* what one task handles */
     int threads;
+    bool spills_lightly; /* the spill will stay in the page cache, so its size matters little */
 
     double *row_bytes; /* for each part: in memory, by estimate */
     int64_t dataset_rows;

@@ -151,9 +151,10 @@ static int64_t frame_end(const distributing *work, int64_t first, int64_t end, i
     return first;
 }
 
-static annfeed_status pack_frame(const af_rows *rows, int64_t first, int64_t end, af_worker *worker,
-                                 annfeed_error *error)
+static annfeed_status pack_frame(const distributing *work, int64_t first, int64_t end,
+                                 af_worker *worker, annfeed_error *error)
 {
+    const af_rows *rows = work->rows;
     af_buffer *items = &worker->buffers[0];
     af_buffer *offsets = &worker->buffers[1];
     AF_TRY(af_spill_pack(worker, rows->keys + first, end - first, ANNFEED_INT64, error));
@@ -162,8 +163,10 @@ static annfeed_status pack_frame(const af_rows *rows, int64_t first, int64_t end
         AF_TRY(af_rows_gather(rows, i, first, end, items, offsets, error));
         if (strand->row_items == AF_VARYING)
             AF_TRY(af_spill_pack(worker, offsets->data, end - first + 1, ANNFEED_INT64, error));
-        AF_TRY(af_spill_pack(worker, items->data, (int64_t)(items->size / strand->item_size),
-                             strand->dtype, error));
+        bool is_sparse = strand->role == AF_STRAND_VALUES || strand->role == AF_STRAND_INDICES;
+        AF_TRY(af_spill_pack_as(worker, items->data, (int64_t)(items->size / strand->item_size),
+                                strand->dtype, is_sparse && work->job->budget.spills_lightly,
+                                error));
     }
     return ANNFEED_OK;
 }
@@ -176,7 +179,7 @@ static annfeed_status spill_rows(void *context, int64_t task, af_worker *worker,
     for (int64_t first = task * work->task_rows, end; first < last; first = end) {
         int64_t bucket = af_bucket_of_key(&work->job->order, work->rows->keys[first]);
         end = frame_end(work, first, last, bucket);
-        AF_TRY(pack_frame(work->rows, first, end, worker, error));
+        AF_TRY(pack_frame(work, first, end, worker, error));
         AF_TRY(af_spill_add(work->spill, worker, bucket, error));
     }
     return ANNFEED_OK;

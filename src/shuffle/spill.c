@@ -86,11 +86,12 @@ done:
     return status;
 }
 
-annfeed_status af_spill_pack(af_worker *worker, const void *items, int64_t count,
-                             annfeed_dtype dtype, annfeed_error *error)
+annfeed_status af_spill_pack_as(af_worker *worker, const void *items, int64_t count,
+                                annfeed_dtype dtype, bool lightly, annfeed_error *error)
 {
     af_bytes bytes = {items, (size_t)count * annfeed_dtype_size(dtype)};
     af_encoding encoding = section_encoding(bytes.size);
+    encoding.steps[0].zeros_only = lightly;
     section_header header = {dtype, (uint64_t)count, 0};
     size_t start = worker->frame.size;
     AF_TRY(af_buffer_append(&worker->frame, &header, sizeof header, error));
@@ -98,6 +99,12 @@ annfeed_status af_spill_pack(af_worker *worker, const void *items, int64_t count
     header.size = worker->frame.size - start - sizeof header;
     memcpy(worker->frame.data + start, &header, sizeof header);
     return ANNFEED_OK;
+}
+
+annfeed_status af_spill_pack(af_worker *worker, const void *items, int64_t count,
+                             annfeed_dtype dtype, annfeed_error *error)
+{
+    return af_spill_pack_as(worker, items, count, dtype, false, error);
 }
 
 annfeed_status af_spill_add(af_spill_writer *writer, af_worker *worker, int64_t bucket,

@@ -19,6 +19,11 @@ AF_MUST_USE annfeed_status af_spill_create(const char *folder, const char *name,
 AF_MUST_USE annfeed_status af_spill_pack(af_worker *worker, const void *items, int64_t count,
                                          annfeed_dtype dtype, annfeed_error *error);
 
+/* The same; `lightly` takes a fraction of the time, and for counts about twice the space. */
+AF_MUST_USE annfeed_status af_spill_pack_as(af_worker *worker, const void *items, int64_t count,
+                                            annfeed_dtype dtype, bool lightly,
+                                            annfeed_error *error);
+
 /* Writes that frame to the current run. Threads may do so at once, in any order of buckets; the
  * frames of one bucket are listed in the order they were added. */
 AF_MUST_USE annfeed_status af_spill_add(af_spill_writer *writer, af_worker *worker, int64_t bucket,

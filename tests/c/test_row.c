@@ -79,6 +79,30 @@ static void rows_come_out_sorted_with_repeats_summed(void **state)
     }
 }
 
+static void reordered_rows_without_repeats_come_out_sorted(void **state)
+{
+    (void)state;
+    for (annfeed_dtype dtype = ANNFEED_INT8; dtype < ANNFEED_STRING; dtype++) {
+        for (int64_t stride = 1; stride < 1000; stride *= 7) {
+            int64_t indices[2][WIDTH];
+            double values[2][WIDTH];
+            size_t count = 1 + draw_below(WIDTH);
+            for (size_t i = 0; i < count; i++) {
+                size_t other = draw_below(i + 1);
+                indices[0][i] = indices[1][i] = (int64_t)i * stride;
+                values[0][i] = values[1][i] = (double)draw_below(100);
+                indices[1][i] = indices[1][other];
+                values[1][i] = values[1][other];
+                indices[1][other] = indices[0][i];
+                values[1][other] = values[0][i];
+            }
+            af_sparse_row row = make_row(ANNFEED_INT32, dtype, indices[1], values[1], count);
+            make_canonical(&row);
+            check_row_and_free(row, indices[0], values[0], count);
+        }
+    }
+}
+
 static void repeats_are_summed_in_their_stored_order(void **state)
 {
     (void)state;
@@ -191,6 +215,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_come_out_sorted_with_repeats_summed),
+        cmocka_unit_test(reordered_rows_without_repeats_come_out_sorted),
         cmocka_unit_test(repeats_are_summed_in_their_stored_order),
         cmocka_unit_test(both_parts_of_complex_repeats_are_summed),
         cmocka_unit_test(remapping_drops_columns_and_reports_the_order),
@@ -198,5 +223,5 @@ int main(void)
         cmocka_unit_test(columns_are_placed_and_the_rest_left_alone),
         cmocka_unit_test(filling_repeats_the_item_and_no_more),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_with_each_kernel_set(tests, AF_COUNT(tests));
 }
