@@ -27,7 +27,7 @@ demo:
 
 test:
 	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
-	@ANNFEED_BUILD=build/test scripts/in-environment test pytest $(ARGS)
+	@ANNFEED_BUILD=build/test scripts/in-environment test pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 bench:
 	@scripts/system-packages

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import load, report, shuffle
+from bench import load, report, samplers, shuffle
 
 CORES = 2
 SHUFFLE_PARTS = ["shuffle-rate", "shuffle-memory", "shuffle-scaling"]
-PARTS = {"load": ["load"], "shuffle": SHUFFLE_PARTS} | {part: [part] for part in SHUFFLE_PARTS}
+PARTS = {"shuffle": SHUFFLE_PARTS} | {part: [part] for part in ["load", "samplers", *SHUFFLE_PARTS]}
 
 
 def _positive(text: str) -> int:
@@ -55,6 +55,7 @@ def main() -> int:
     os.sched_setaffinity(0, cores)
     runs: dict[str, Callable[[], report.Outcome]] = {
         "load": lambda: load.run(given.counts, given.cells, len(cores), given.rounds),
+        "samplers": lambda: samplers.run(given.counts, given.cells, given.rounds),
         "shuffle-rate": lambda: shuffle.rate(
             given.counts, given.shuffle_cells, given.shuffle_rounds
         ),

@@ -4,10 +4,39 @@
 
 #include "annfeed/common.h"
 
+/* The rows that take part, and how likely each is. Immutable; one serves every epoch. */
+typedef struct annfeed_population annfeed_population;
+
+/* Immutable. */
 typedef struct annfeed_plan annfeed_plan;
 
+/* The arrays have an entry for each row from 0 to end_row - 1. Give weights or classes, not both;
+ * either means sampling with replacement. */
 typedef struct {
-    int64_t first_row; /* rows first_row .. end_row - 1 take part */
+    int64_t first_row;
+    int64_t end_row;
+    const uint8_t *mask;   /* non-zero for the rows that take part; default: all */
+    const double *weights; /* a row is drawn in proportion to its weight */
+    /* A class is drawn in proportion to its weight, then a chunk of its rows, all equally likely.
+     * Classes without rows, or without a positive weight, take no part. */
+    const int32_t *classes;
+    int32_t class_count;
+    const double *class_weights; /* default: equal */
+} annfeed_population_options;
+
+ANNFEED_API annfeed_status annfeed_population_create(const annfeed_population_options *options,
+                                                     annfeed_population **population,
+                                                     annfeed_error *error);
+ANNFEED_API void annfeed_population_free(annfeed_population *population);
+
+/* Sets shortest[c] to the stored length of the shortest run of class c that has a row taking part;
+ * to 0 if there is none. Chunks longer than that are read in pieces, which is slow: check this
+ * first, as a population holds every run. */
+ANNFEED_API annfeed_status annfeed_find_shortest_runs(const annfeed_population_options *options,
+                                                      int64_t *shortest, annfeed_error *error);
+
+typedef struct {
+    int64_t first_row; /* rows first_row .. end_row - 1 take part, unless there is a population */
     int64_t end_row;
     int64_t batch_size;      /* default 1 */
     int64_t chunk_size;      /* neighbouring rows that are read together; default 512 */
@@ -18,11 +47,30 @@ typedef struct {
     int64_t num_samples; /* rows in the epoch; default: as many as take part */
     uint64_t seed;
     uint64_t epoch;
+    annfeed_population *population;
+    bool one_class_per_batch; /* else each chunk draws its class, and batches mix them */
 } annfeed_plan_options;
 
 ANNFEED_API annfeed_status annfeed_plan_create(const annfeed_plan_options *options,
                                                annfeed_plan **plan, annfeed_error *error);
 ANNFEED_API void annfeed_plan_free(annfeed_plan *plan);
+
+/* A way to deal a plan's batches to ranks or workers: each gets a stretch of them. */
+typedef struct {
+    int64_t count;
+    bool equal; /* the same number of full batches each, leaving out the rest */
+} annfeed_deal;
+
+/* The plan of one of them. */
+ANNFEED_API annfeed_status annfeed_plan_share(const annfeed_plan *plan, annfeed_deal deal,
+                                              int64_t index, annfeed_plan **share,
+                                              annfeed_error *error);
+
+/* What is left of a plan once each of them has had that many batches. To resume with another
+ * number of ranks, deal this anew. */
+ANNFEED_API annfeed_status annfeed_plan_rest(const annfeed_plan *plan, annfeed_deal deal,
+                                             int64_t batches, annfeed_plan **rest,
+                                             annfeed_error *error);
 
 ANNFEED_API int64_t annfeed_plan_batch_count(const annfeed_plan *plan);
 ANNFEED_API int64_t annfeed_plan_window_count(const annfeed_plan *plan);

@@ -1,10 +1,14 @@
 """Shuffled minibatches from on-disk AnnData, for model training."""
 
+from typing import TYPE_CHECKING
+
 from annfeed import _core, abc, errors, samplers, types
 from annfeed._sharded import write_sharded
 from annfeed.collection import DatasetCollection
 from annfeed.errors import AnnfeedError, CorruptDataError, FormatError
-from annfeed.loader import Loader
+
+if TYPE_CHECKING:
+    from annfeed.loader import Loader
 
 __version__: str = _core.VERSION
 
@@ -20,3 +24,16 @@ __all__ = [
     "types",
     "write_sharded",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Loader derives from a class of torch, which takes seconds to import.
+        if name != "Loader":
+            raise AttributeError(f"module 'annfeed' has no attribute {name!r}")
+        from annfeed.loader import Loader
+
+        return Loader
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

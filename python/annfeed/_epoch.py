@@ -1,4 +1,4 @@
-"""One pass over the data: from a sampler, through the C engine, to batches."""
+"""One pass over the data: from the C engine's batches to the user's."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annfeed import _core, _outputs, _requests
+from annfeed import _core, _outputs
+from annfeed._progress import Started
 from annfeed._stack import Joined
-from annfeed.abc import Sampler
-from annfeed.samplers._planned import next_plan
-from annfeed.types import LoaderOutput, LoadRequest
+from annfeed.types import LoaderOutput
 
 if TYPE_CHECKING:
     from annfeed._core import _Batch
@@ -50,24 +49,17 @@ class Assembler:
         }
 
 
-def begin(
-    engine: _core.Loader, sampler: Sampler, n_obs: int, assemble: Assembler
-) -> Iterator[LoaderOutput[Any]]:
-    """Start the threads on the sampler's next epoch."""
-    plan = next_plan(sampler, n_obs)
-    if plan is not None:
-        epoch = _core.Epoch(engine, plan)
-        batches = _deliver(epoch, epoch, assemble)
-    else:
-        epoch = _core.Epoch(engine)
-        batches = _deliver(epoch, _Feeder(epoch, sampler.sample(n_obs), n_obs), assemble)
+def deliver(started: Started, assemble: Assembler) -> Iterator[LoaderOutput[Any]]:
+    """Return the iterator of an epoch whose threads are running."""
+    epoch, batches = started
+    assembled = _assemble_all(epoch, batches, assemble)
     # This also runs at exit, before the interpreter takes apart what the threads are reading.
-    weakref.finalize(batches, epoch.close)
-    return batches
+    weakref.finalize(assembled, epoch.close)
+    return assembled
 
 
-def _deliver(
-    epoch: _core.Epoch, batches: _core.Epoch | _Feeder, assemble: Assembler
+def _assemble_all(
+    epoch: _core.Epoch, batches: Generator[_Batch, None, None], assemble: Assembler
 ) -> Generator[LoaderOutput[Any], None, None]:
     try:
         # No variable holds a batch, so its buffers are free as soon as the user lets go of it.
@@ -75,28 +67,3 @@ def _deliver(
     finally:
         epoch.close()
         batches.close()
-
-
-class _Feeder:
-    """Iterates over an epoch while keeping it supplied with a Python sampler's requests."""
-
-    def __init__(self, epoch: _core.Epoch, requests: Iterator[LoadRequest], n_obs: int) -> None:
-        self._epoch = epoch
-        self._requests = iter(requests)
-        self._n_obs = n_obs
-
-    def __iter__(self) -> _Feeder:
-        return self
-
-    def __next__(self) -> _Batch:
-        while self._epoch.has_room() and (request := next(self._requests, None)) is not None:
-            rows = _requests.requested_rows(request, self._n_obs)
-            batches = [rows[split] for split in request["splits"] if len(split)]
-            if batches:
-                sizes = np.array([len(batch) for batch in batches], np.int64)
-                self._epoch.submit(np.concatenate(batches), sizes)
-        return next(self._epoch)
-
-    def close(self) -> None:
-        if isinstance(self._requests, Generator):
-            self._requests.close()

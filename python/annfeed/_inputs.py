@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from annfeed import _arguments, _core, _matrices, _tables
 from annfeed._arguments import PathLike
-from annfeed.errors import FormatError
+from annfeed.errors import CorruptDataError, FormatError
 
 if TYPE_CHECKING:
     import anndata
@@ -25,6 +25,7 @@ class Input:
     """A matrix with its annotations, which are read by the C library or held as frames."""
 
     dataset: _core.Dataset
+    reopen: Callable[[], _core.Dataset]
     # The class of the matrix or, for a file, that file's format.
     origin: type | str
     # Whether batches should have obs for its sake. The bare row names of an AnnData do not count.
@@ -32,6 +33,12 @@ class Input:
     obs: pd.DataFrame | None = None
     var: pd.DataFrame | None = None
     in_collection: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "dataset"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, dataset=state["reopen"]())
 
     @property
     def n_obs(self) -> int:
@@ -86,13 +93,24 @@ def from_paths(
         inputs += [
             Input(
                 file.open_dataset(number, element, columns),
+                partial(_reopen, os.path.abspath(path), name, element, columns),
                 file.format(),
                 labelled=columns != (),
                 in_collection=file.is_collection(),
             )
-            for number in range(len(names))
+            for number, name in enumerate(names)
         ]
     return inputs
+
+
+def _reopen(path: str, name: str, element: str, columns: tuple[str, ...] | None) -> _core.Dataset:
+    file = _core.File(os.fsencode(path))
+    if name not in (names := file.dataset_names()):
+        raise CorruptDataError(
+            f"{path}: {name}: it is gone since the loader was made, as after an append; make a "
+            "new loader"
+        )
+    return file.open_dataset(names.index(name), element, columns)
 
 
 def elements(paths: list[PathLike], x: str | Mapping[Any, str]) -> list[str]:
@@ -121,10 +139,10 @@ def from_matrix(
             raise TypeError(f"{name} must be a pandas.DataFrame, not {type(frame).__name__}")
     label = f"dataset {number}"
     genes = None if var is None else tuple(map(str, var.index.tolist()))
-    dataset = _matrices.open_matrix(matrix, label, genes)
+    open_dataset = _matrices.opener(matrix, label, genes)
     # Sorting or dropping the caller's rows in place must not part them from the matrix's.
     obs = None if obs is None else obs.copy(deep=False)
-    entry = Input(dataset, type(matrix), labelled, obs, var)
+    entry = Input(open_dataset(), open_dataset, type(matrix), labelled, obs, var)
     if obs is not None and len(obs) != entry.n_obs:
         raise ValueError(f"{label}: obs has {len(obs)} rows, but the matrix has {entry.n_obs}")
     return entry

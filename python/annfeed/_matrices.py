@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +25,12 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
-def open_matrix(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
-    """Read a matrix where it lies, be that a file or memory."""
+def opener(matrix: Any, label: str, genes: _Names) -> Callable[[], _core.Dataset]:
+    """Return a function, which can be pickled, that opens the matrix where it lies."""
     if isinstance(matrix, np.ma.MaskedArray) and matrix.mask.any():
         raise TypeError(f"{label}: batches cannot hold a mask; choose a value with .filled()")
     if isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
-        return _wrap(matrix, label, genes)
+        return partial(_wrap, matrix, label, genes)
     sparse = is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset")
     node = matrix.group if sparse else matrix
     if is_instance(node, "zarr", "Group" if sparse else "Array"):
@@ -41,8 +43,8 @@ def open_matrix(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
             "a zarr.Array, an h5py.Dataset or an anndata sparse dataset, or use add_paths"
         )
     if path is None:
-        return _wrap(matrix.to_memory() if sparse else matrix[...], label, genes)
-    return _core.open_matrix(os.fsencode(path), element, genes)
+        return partial(_wrap, matrix.to_memory() if sparse else matrix[...], label, genes)
+    return partial(_core.open_matrix, os.fsencode(path.absolute()), element, genes)
 
 
 def _zarr_path(store: Any) -> Path | None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
-from annfeed import _arguments, _core, _tables
+from annfeed import _arguments, _core, _state, _tables
 from annfeed._inputs import Input
 from annfeed._obs import WindowObs
-from annfeed.errors import MismatchError
+from annfeed.errors import CorruptDataError, MismatchError
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Joined:
         self._full_var = _first_with_genes(inputs).full_var if join.how == "match" else None
 
     @cached_property
+    def identity(self) -> dict[str, Any]:
+        return _state.describe_data(self.source)
+
+    @cached_property
     def var(self) -> pd.DataFrame | None:
         if self._full_var is not None:
             return self._full_var
@@ -61,6 +66,16 @@ class Stack:
         self._join = GeneJoin()
         self._joined: Joined | None = None
         self._warned: set[str] = set()
+
+    def __getstate__(self) -> tuple[dict[str, Any], object]:
+        return vars(self) | {"_joined": None}, self.inputs and self.joined().identity
+
+    def __setstate__(self, state: tuple[dict[str, Any], object]) -> None:
+        vars(self).update(state[0])
+        if self.inputs and self.joined().identity != state[1]:
+            raise CorruptDataError(
+                "the loader's files have changed since it was pickled; make a new loader"
+            )
 
     def add(self, new: list[Input], join: GeneJoin | None = None) -> None:
         """Add all of the inputs or, on an error, none."""

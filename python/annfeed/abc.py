@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,14 @@ __all__ = ["Sampler"]
 class Sampler(ABC):
     """Decides which rows make up each batch.
 
-    The loader asks for one request more than it has handed out, and reads it in the background.
+    The loader asks for one request more than it has handed out, and reads it in the background,
+    but never for one of the next epoch.
+
+    To be resumable, add `state_dict()` and `load_state_dict(state)`. The state is taken before each
+    request is asked for; once it is loaded, the next pass must begin with that request.
     """
 
-    _mask: slice = slice(0, None)
+    _mask: Any = slice(0, None)
     _rng: np.random.Generator | None = None
 
     @property

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 
 from annfeed import (
@@ -18,6 +19,7 @@ from annfeed import (
     _frames,
     _matrices,
     _settings,
+    _split,
     _staging,
     _stores,
     _tables,
@@ -29,7 +31,6 @@ from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 
 if TYPE_CHECKING:
     import anndata
-    import numpy as np
     import zarr
 
 _DATASET_NAME = re.compile(r"dataset_(\d+)(\.h5ad)?")
@@ -197,6 +198,35 @@ class DatasetCollection:
                 )
             reporter.summarize(summary)
         return self
+
+    def split(
+        self,
+        by: str | Iterable[str] | None = None,
+        fractions: Sequence[float] = (0.9, 0.1),
+        rng: np.random.Generator | None = None,
+    ) -> _split.Masks:
+        """Divide the rows into parts, as boolean masks for samplers. An append outdates them.
+
+        Args:
+            by: obs columns whose groups, such as donors, each go to one part whole. Without it,
+                rows are split at random: into ranges if the collection is uniformly shuffled.
+            fractions: The share of the rows that each part should come close to.
+            rng: By default seed 0, so that all ranks of a run agree.
+        """
+        if self.is_empty:
+            raise ValueError("the DatasetCollection is empty: check its path")
+        shares = _split.checked_fractions(fractions)
+        rng = np.random.default_rng(0 if rng is None else rng)
+        if by is not None:
+            return _split.by_groups(self.obs(list(_arguments.names("by", by))), shares, rng)
+        record = {} if self._is_h5ad else self._open_root().attrs.get("annfeed", {})
+        rows = self._row_count()
+        uniform = record.get("shuffled") and not record.get("groupby") and record["rows"] == rows
+        return _split.by_rows(rows, shares, rng, contiguous=bool(uniform))
+
+    def _row_count(self) -> int:
+        table = None if self._path is None else _core.File(os.fsencode(self._path)).open_obs(())
+        return len(self.obs()) if table is None else table.row_count()
 
     def verify(self, *, threads: int | None = None) -> Verification:
         """Read everything, and list each piece that is damaged or lost."""

@@ -7,10 +7,13 @@ from importlib.util import find_spec
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import _arguments, _core, _epoch, _inputs
+from annfeed import _arguments, _core, _epoch, _inputs, _progress, _state
 from annfeed._stack import GeneJoin, Stack
+from annfeed._torch_base import IterableDataset
 from annfeed.collection import DatasetCollection, load_backed
 from annfeed.samplers import RandomSampler, SequentialSampler
+from annfeed.samplers._clock import current_worker
+from annfeed.samplers._distributed import set_epoch
 
 if TYPE_CHECKING:
     import anndata
@@ -25,13 +28,16 @@ if TYPE_CHECKING:
 _SAMPLER_DEFAULTS: dict[str, Any] = {"chunk_size": 512, "preload_nchunks": 32, "batch_size": 1}
 
 
-class Loader:
+class Loader(IterableDataset):
     """Streams batches from any number of datasets, stacked in the order they were added.
 
     Each `iter()` takes the sampler's next epoch and starts threads, which read one window of
     `chunk_size * preload_nchunks` rows ahead. A batch is a dict of `X`, `obs`, `var` and `index`.
     `X` is sparse (CSR) unless every dataset is dense. A call that fails to add data leaves the
     loader as it was, and an open iterator finishes on the data that it started with.
+
+    Where torch is installed this is an `IterableDataset`: under `DataLoader(batch_size=None)` the
+    workers share out each epoch. It can be pickled, and then opens its files again.
 
     Args:
         batch_sampler: Chooses the rows, in place of `chunk_size`, `preload_nchunks`, `shuffle`,
@@ -90,7 +96,13 @@ class Loader:
         self._to = to
         self._stack = Stack()
         self._engine: _core.Loader | None = None
+        self._engine_workers = 0
         self._has_collection = False
+        self._progress = _progress.track(self._batch_sampler)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the engine, which is made again when needed."""
+        return vars(self) | {"_engine": None}
 
     def __len__(self) -> int:
         """Return the number of batches in an epoch."""
@@ -99,7 +111,31 @@ class Loader:
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
         assemble = _epoch.Assembler(self._stack.joined(), self._to, return_index=self._return_index)
-        return _epoch.begin(self._get_engine(), self._batch_sampler, self.n_obs, assemble)
+        return _epoch.deliver(self._progress.start(self._get_engine(), self.n_obs), assemble)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make every `iter()` give this epoch, until this is called again.
+
+        A position loaded for the same epoch is kept. Distributed runs should call this.
+        """
+        set_epoch(self._batch_sampler, epoch)
+        self._progress.leave_other_epochs(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position after the batches handed out so far, as a small JSON-ready dict.
+
+        Once an epoch's iterator has ended, that is the start of the next one. With built-in
+        samplers, one rank's state serves all ranks, and any other number of them.
+        """
+        return _state.save(self._progress, self._stack.joined().identity)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take a state's seed, and make the next `iter()` go on from its position.
+
+        Raises:
+            ValueError: The state is for other data or other sampler arguments.
+        """
+        _state.load(self._progress, self._stack.joined().identity, state)
 
     @property
     def n_obs(self) -> int:
@@ -235,9 +271,12 @@ class Loader:
         return self
 
     def _get_engine(self) -> _core.Loader:
-        if self._engine is None:
-            canonical = self._to == "torch"
-            self._engine = _core.Loader(self._stack.joined().source, self._threads, canonical)
+        # DataLoader workers share the cores, and a forked one does not take over its parent's pool.
+        workers = current_worker().total
+        if self._engine is None or self._engine_workers != workers:
+            threads = self._threads or max(1, _core.default_threads() // (workers or 1))
+            self._engine = _core.Loader(self._stack.joined().source, threads, self._to == "torch")
+            self._engine_workers = workers
         return self._engine
 
 

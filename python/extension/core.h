@@ -30,6 +30,7 @@ typedef enum {
     CORE_FILE,
     CORE_LOADER,
     CORE_PLAN,
+    CORE_POPULATION,
     CORE_SOURCE,
     CORE_TABLE,
     CORE_TYPE_COUNT,
@@ -37,7 +38,7 @@ typedef enum {
 
 extern PyTypeObject *core_types[CORE_TYPE_COUNT];
 extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
-    core_loader_spec, core_plan_spec, core_source_spec, core_table_spec;
+    core_loader_spec, core_plan_spec, core_population_spec, core_source_spec, core_table_spec;
 
 /* Raises the error as its class in annfeed.errors, and returns NULL. */
 PyObject *core_raise(const annfeed_error *error);

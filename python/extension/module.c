@@ -4,10 +4,11 @@
 PyTypeObject *core_types[CORE_TYPE_COUNT];
 
 static PyType_Spec *const SPECS[CORE_TYPE_COUNT] = {
-    [CORE_BUFFER] = &core_buffer_spec, [CORE_DATASET] = &core_dataset_spec,
-    [CORE_EPOCH] = &core_epoch_spec,   [CORE_FILE] = &core_file_spec,
-    [CORE_LOADER] = &core_loader_spec, [CORE_PLAN] = &core_plan_spec,
-    [CORE_SOURCE] = &core_source_spec, [CORE_TABLE] = &core_table_spec,
+    [CORE_BUFFER] = &core_buffer_spec,         [CORE_DATASET] = &core_dataset_spec,
+    [CORE_EPOCH] = &core_epoch_spec,           [CORE_FILE] = &core_file_spec,
+    [CORE_LOADER] = &core_loader_spec,         [CORE_PLAN] = &core_plan_spec,
+    [CORE_POPULATION] = &core_population_spec, [CORE_SOURCE] = &core_source_spec,
+    [CORE_TABLE] = &core_table_spec,
 };
 
 static const char *exception_name(annfeed_status status)
@@ -48,7 +49,13 @@ PyObject *core_raise(const annfeed_error *error)
     return NULL;
 }
 
+static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLong(annfeed_default_threads());
+}
+
 static PyMethodDef functions[] = {
+    {"default_threads", default_threads, METH_NOARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},

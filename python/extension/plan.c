@@ -1,4 +1,4 @@
-/* Plan: the rows of one epoch. Every call holds the GIL, as a plan serves one thread at a time. */
+/* Plan: the rows of one epoch. */
 #include "core.h"
 
 static void release(void *plan)
@@ -6,37 +6,70 @@ static void release(void *plan)
     annfeed_plan_free(plan);
 }
 
+static PyObject *wrap(annfeed_status status, annfeed_plan *plan, const annfeed_error *error)
+{
+    return status == ANNFEED_OK ? core_handle_new(CORE_PLAN, plan, release, NULL)
+                                : core_raise(error);
+}
+
 static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"first_row",       "end_row", "batch_size", "chunk_size",
-                            "preload_nchunks", "shuffle", "drop_last",  "replacement",
-                            "num_samples",     "seed",    "epoch",      NULL};
+    static char *names[] = {"population",  "batch_size", "chunk_size",  "preload_nchunks",
+                            "shuffle",     "drop_last",  "replacement", "one_class_per_batch",
+                            "num_samples", "seed",       "epoch",       NULL};
     (void)type;
-    long long first_row, end_row, batch_size, chunk_size, preload_nchunks, num_samples;
-    int shuffle, drop_last, replacement;
+    PyObject *population;
+    long long batch_size, chunk_size, preload_nchunks, num_samples;
+    int shuffle, drop_last, replacement, one_class_per_batch;
     unsigned long long seed, epoch;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "LLLLLpppLKK", names, &first_row, &end_row,
-                                     &batch_size, &chunk_size, &preload_nchunks, &shuffle,
-                                     &drop_last, &replacement, &num_samples, &seed, &epoch))
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!LLLppppLKK", names, core_types[CORE_POPULATION], &population,
+            &batch_size, &chunk_size, &preload_nchunks, &shuffle, &drop_last, &replacement,
+            &one_class_per_batch, &num_samples, &seed, &epoch))
         return NULL;
     annfeed_plan_options options = {
-        .first_row = first_row,
-        .end_row = end_row,
+        .population = core_pointer(population),
         .batch_size = batch_size,
         .chunk_size = chunk_size,
         .preload_nchunks = preload_nchunks,
         .shuffle = shuffle,
         .drop_last = drop_last,
         .replacement = replacement,
+        .one_class_per_batch = one_class_per_batch,
         .num_samples = num_samples,
         .seed = seed,
         .epoch = epoch,
     };
     annfeed_plan *plan;
     annfeed_error error;
-    if (annfeed_plan_create(&options, &plan, &error) != ANNFEED_OK)
-        return core_raise(&error);
-    return core_handle_new(CORE_PLAN, plan, release, NULL);
+    annfeed_status status = annfeed_plan_create(&options, &plan, &error);
+    return wrap(status, plan, &error);
+}
+
+typedef annfeed_status narrowing(const annfeed_plan *, annfeed_deal, int64_t, annfeed_plan **,
+                                 annfeed_error *);
+
+static PyObject *narrow(PyObject *self, PyObject *args, narrowing *function)
+{
+    long long count, number;
+    int equal;
+    if (!PyArg_ParseTuple(args, "LpL", &count, &equal, &number))
+        return NULL;
+    annfeed_plan *plan;
+    annfeed_error error;
+    annfeed_status status =
+        function(core_pointer(self), (annfeed_deal){count, equal}, number, &plan, &error);
+    return wrap(status, plan, &error);
+}
+
+static PyObject *share(PyObject *self, PyObject *args)
+{
+    return narrow(self, args, annfeed_plan_share);
+}
+
+static PyObject *rest(PyObject *self, PyObject *args)
+{
+    return narrow(self, args, annfeed_plan_rest);
 }
 
 static PyObject *batch_count(PyObject *self, PyObject *Py_UNUSED(args))
@@ -67,6 +100,8 @@ static PyObject *window_rows(PyObject *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
+    {"share", share, METH_VARARGS, NULL},
+    {"rest", rest, METH_VARARGS, NULL},
     {"batch_count", batch_count, METH_NOARGS, NULL},
     {"window_count", window_count, METH_NOARGS, NULL},
     {"window_rows", window_rows, METH_VARARGS, NULL},

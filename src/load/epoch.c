@@ -55,7 +55,7 @@ static annfeed_status draw_rows(bay *place, annfeed_error *error)
     AF_TRY(af_labels_create(annfeed_plan_window_capacity(plan), &window->labels, error));
     int64_t count = annfeed_plan_window_rows(plan, place->number, window->labels->rows);
     window->labels->row_count = count;
-    int64_t batch_size = plan->options.batch_size;
+    int64_t batch_size = plan->order.options.batch_size;
     return af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error);
 }
 
@@ -169,10 +169,10 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                                  annfeed_error *error)
 {
     int64_t rows = loader->source->x.about.shape[0];
-    if (plan->options.end_row > rows)
+    if (plan->order.options.population->end_row > rows)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "the plan needs %" PRId64 " rows, but there are %" PRId64,
-                       plan->options.end_row, rows);
+                       plan->order.options.population->end_row, rows);
     /* The size of sparse rows is known only once a window has measured them. */
     const af_stack *x = &loader->source->x;
     int64_t row_bytes = x->about.layout == ANNFEED_DENSE ? af_stack_mean_row_bytes(x) : 0;

@@ -4,86 +4,130 @@
 
 #include "base/arithmetic.h"
 
-enum {
-    DEFAULT_CHUNK_SIZE = 512,
-    DEFAULT_PRELOAD_NCHUNKS = 32
-};
+/* Batches, by their numbers in the whole epoch or, where it says so, within a plan. */
+typedef struct {
+    int64_t first;
+    int64_t end;
+} stretch;
 
-/* The independent random streams of an epoch. */
-enum {
-    CHUNK_STREAM,
-    WINDOW_STREAM,
-    ROTATION_STREAM
-};
-
-#define MAX_ROWS ((int64_t)1 << 60)
-
-static annfeed_status check_options(const annfeed_plan_options *options, annfeed_error *error)
+static const stretch *stretches_of(const annfeed_plan *plan, const stretch **end)
 {
-    if (options->first_row < 0 || options->end_row < options->first_row ||
-        options->end_row > MAX_ROWS)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "rows %" PRId64 " to %" PRId64 " are not a range", options->first_row,
-                       options->end_row);
-    if (options->batch_size < 0 || options->chunk_size < 0 || options->preload_nchunks < 0 ||
-        options->num_samples < 0 || options->num_samples > MAX_ROWS)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "batch_size, chunk_size, preload_nchunks and num_samples must be positive");
-    if (options->replacement && !options->shuffle)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "sampling with replacement needs shuffle");
-    int64_t rows = options->end_row - options->first_row;
-    if (options->num_samples > rows && (!options->replacement || rows == 0))
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "num_samples (%" PRId64 ") is more than the %" PRId64
-                       " rows to sample from; lower it, or sample with replacement",
-                       options->num_samples, rows);
+    const stretch *first = (const stretch *)plan->stretches.data;
+    *end = first + plan->stretches.size / sizeof *first;
+    return first;
+}
+
+static annfeed_status create_empty(const af_epoch_order *order, annfeed_plan **plan,
+                                   annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*plan, 1, error));
+    (*plan)->order = *order;
+    af_retain(&order->options.population->references);
+    return af_buffer_resize(&(*plan)->stretches, 0, error);
+}
+
+static annfeed_status add(annfeed_plan *plan, stretch batches, annfeed_error *error)
+{
+    if (batches.first >= batches.end)
+        return ANNFEED_OK;
+    plan->batch_count += batches.end - batches.first;
+    return af_buffer_append(&plan->stretches, &batches, sizeof batches, error);
+}
+
+/* Adds the batches that are `wanted` within `source`. */
+static annfeed_status add_part_of(annfeed_plan *plan, const annfeed_plan *source, stretch wanted,
+                                  annfeed_error *error)
+{
+    int64_t before = 0;
+    for (const stretch *end, *at = stretches_of(source, &end); at < end; at++) {
+        AF_TRY(add(plan,
+                   (stretch){at->first + af_max(wanted.first - before, 0),
+                             af_min(at->first + wanted.end - before, at->end)},
+                   error));
+        before += at->end - at->first;
+    }
     return ANNFEED_OK;
 }
 
-static void set_sizes(annfeed_plan *plan)
+static annfeed_status keep_if_made(annfeed_plan **plan, annfeed_status status)
 {
-    annfeed_plan_options *options = &plan->options;
-    options->batch_size = options->batch_size ? options->batch_size : 1;
-    options->chunk_size = options->chunk_size ? options->chunk_size : DEFAULT_CHUNK_SIZE;
-    if (options->preload_nchunks == 0)
-        options->preload_nchunks = DEFAULT_PRELOAD_NCHUNKS;
-    int64_t asked;
-    if (!af_multiply_fits(options->chunk_size, options->preload_nchunks, &asked))
-        asked = MAX_ROWS;
-    plan->window_rows = af_max(asked - asked % options->batch_size, options->batch_size);
-    plan->row_count = options->end_row - options->first_row;
-    plan->stream_length = options->num_samples ? options->num_samples : plan->row_count;
-    if (options->drop_last)
-        plan->stream_length -= plan->stream_length % options->batch_size;
-    options->chunk_size = af_min(options->chunk_size, af_max(plan->row_count, 1));
+    if (status != ANNFEED_OK) {
+        annfeed_plan_free(*plan);
+        *plan = NULL;
+    }
+    return status;
 }
 
-/* Rotating the grid gives each epoch other chunks, and makes all rows alike: none is more often at
- * the end of the stream, where rows are dropped. */
-static void draw_order(annfeed_plan *plan)
+static int64_t epoch_batches(const af_epoch_order *order)
 {
-    uint64_t key = af_random(af_mix(plan->options.seed), plan->options.epoch);
-    int64_t chunk_count = af_divide_up(plan->row_count, plan->options.chunk_size);
-    plan->chunk_key = af_random(key, CHUNK_STREAM);
-    plan->window_key = af_random(key, WINDOW_STREAM);
-    plan->rotation = af_random_below(key, ROTATION_STREAM, plan->row_count);
-    plan->chunk_order = af_permutation_make(plan->chunk_key, chunk_count);
-    plan->short_slot = af_unpermute(&plan->chunk_order, chunk_count - 1);
+    return af_divide_up(order->stream_length, order->options.batch_size);
 }
 
 annfeed_status annfeed_plan_create(const annfeed_plan_options *options, annfeed_plan **plan,
                                    annfeed_error *error)
 {
-    static const annfeed_plan_options defaults;
     *plan = NULL;
-    options = options ? options : &defaults;
-    AF_TRY(check_options(options, error));
-    AF_TRY(AF_NEW(*plan, 1, error));
-    (*plan)->options = *options;
-    set_sizes(*plan);
-    if (options->shuffle && (*plan)->row_count > 0)
-        draw_order(*plan);
-    return ANNFEED_OK;
+    annfeed_plan_options chosen = options ? *options : (annfeed_plan_options){0};
+    annfeed_population_options range = {.first_row = chosen.first_row, .end_row = chosen.end_row};
+    annfeed_population *own = NULL;
+    af_epoch_order order;
+    annfeed_status status;
+    if (!chosen.population) {
+        AF_CHECK(annfeed_population_create(&range, &own, error));
+        chosen.population = own;
+    }
+    AF_CHECK(af_epoch_order_make(&chosen, &order, error));
+    AF_CHECK(create_empty(&order, plan, error));
+    AF_CHECK(add(*plan, (stretch){0, epoch_batches(&order)}, error));
+done:
+    annfeed_population_free(own);
+    return keep_if_made(plan, status);
+}
+
+/* Within the plan. */
+static stretch share_of(const annfeed_plan *plan, annfeed_deal deal, int64_t index)
+{
+    const stretch *end;
+    stretches_of(plan, &end);
+    bool ends_short = plan->batch_count > 0 && end[-1].end == epoch_batches(&plan->order) &&
+                      plan->order.stream_length % plan->order.options.batch_size != 0;
+    int64_t each = (plan->batch_count - (deal.equal && ends_short)) / deal.count;
+    int64_t longer = deal.equal ? 0 : plan->batch_count % deal.count;
+    int64_t first = index * each + af_min(index, longer);
+    return (stretch){first, first + each + (index < longer)};
+}
+
+annfeed_status annfeed_plan_share(const annfeed_plan *plan, annfeed_deal deal, int64_t index,
+                                  annfeed_plan **share, annfeed_error *error)
+{
+    *share = NULL;
+    if (index < 0 || index >= deal.count)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "there is no share %" PRId64 " among %" PRId64, index, deal.count);
+    annfeed_status status = create_empty(&plan->order, share, error);
+    if (status == ANNFEED_OK)
+        status = add_part_of(*share, plan, share_of(plan, deal, index), error);
+    return keep_if_made(share, status);
+}
+
+annfeed_status annfeed_plan_rest(const annfeed_plan *plan, annfeed_deal deal, int64_t batches,
+                                 annfeed_plan **rest, annfeed_error *error)
+{
+    *rest = NULL;
+    if (deal.count < 1 || batches < 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%" PRId64 " shares cannot have had %" PRId64 " batches", deal.count,
+                       batches);
+    annfeed_status status = create_empty(&plan->order, rest, error);
+    for (int64_t index = 0; index < af_min(deal.count, plan->batch_count) && status == ANNFEED_OK;
+         index++) {
+        stretch left = share_of(plan, deal, index);
+        left.first += af_min(batches, left.end - left.first);
+        left.end =
+            index == af_min(deal.count, plan->batch_count) - 1 ? plan->batch_count : left.end;
+        status = add_part_of(*rest, plan, left, error);
+    }
+    return keep_if_made(rest, status);
 }
 
 annfeed_plan *af_plan_retain(const annfeed_plan *plan)
@@ -95,66 +139,57 @@ annfeed_plan *af_plan_retain(const annfeed_plan *plan)
 
 void annfeed_plan_free(annfeed_plan *plan)
 {
-    if (plan && af_release(&plan->references))
+    if (plan && af_release(&plan->references)) {
+        annfeed_population_free(plan->order.options.population);
+        af_buffer_free(&plan->stretches);
         free(plan);
+    }
 }
 
 int64_t annfeed_plan_batch_count(const annfeed_plan *plan)
 {
-    return af_divide_up(plan->stream_length, plan->options.batch_size);
+    return plan->batch_count;
+}
+
+static int64_t batches_per_window(const annfeed_plan *plan)
+{
+    return plan->order.window_rows / plan->order.options.batch_size;
+}
+
+/* A stretch takes its part of each of the epoch's windows that it touches. */
+static int64_t windows_touched(const annfeed_plan *plan, const stretch *batches)
+{
+    return (batches->end - 1) / batches_per_window(plan) -
+           batches->first / batches_per_window(plan) + 1;
 }
 
 int64_t annfeed_plan_window_count(const annfeed_plan *plan)
 {
-    return af_divide_up(plan->stream_length, plan->window_rows);
+    int64_t count = 0;
+    for (const stretch *end, *at = stretches_of(plan, &end); at < end; at++)
+        count += windows_touched(plan, at);
+    return count;
 }
 
 int64_t annfeed_plan_window_capacity(const annfeed_plan *plan)
 {
-    return af_min(plan->window_rows, plan->stream_length);
-}
-
-/* Rows that follow each other, counted among those that take part, and wrapping round. */
-typedef struct {
-    int64_t first;
-    int64_t count;
-} run;
-
-/* The rest of the chunk at a position of the stream. */
-static run run_at(const annfeed_plan *plan, int64_t position)
-{
-    int64_t size = plan->options.chunk_size;
-    if (!plan->options.shuffle)
-        return (run){position, plan->row_count - position};
-    if (plan->options.replacement) {
-        int64_t start =
-            af_random_below(plan->chunk_key, (uint64_t)(position / size), plan->row_count);
-        return (run){start + position % size, size - position % size};
-    }
-    int64_t shortfall = plan->chunk_order.size * size - plan->row_count;
-    if (position >= (plan->short_slot + 1) * size - shortfall)
-        position += shortfall;
-    int64_t slot = position / size;
-    int64_t offset = position % size;
-    return (run){plan->rotation + af_permute(&plan->chunk_order, slot) * size + offset,
-                 size - offset - (slot == plan->short_slot ? shortfall : 0)};
+    return af_min(plan->order.window_rows, plan->order.stream_length);
 }
 
 int64_t annfeed_plan_window_rows(const annfeed_plan *plan, int64_t window, int64_t *rows)
 {
-    if (window < 0 || window >= annfeed_plan_window_count(plan))
+    const stretch *end;
+    const stretch *at = stretches_of(plan, &end);
+    for (; at < end && window >= windows_touched(plan, at); at++)
+        window -= windows_touched(plan, at);
+    if (at == end || window < 0)
         return 0;
-    int64_t start = window * plan->window_rows;
-    int64_t count = af_min(plan->window_rows, plan->stream_length - start);
-    for (int64_t done = 0; done < count;) {
-        run next = run_at(plan, start + done);
-        int64_t row = next.first % plan->row_count;
-        for (int64_t end = af_min(done + next.count, count); done < end; done++) {
-            rows[done] = plan->options.first_row + row;
-            row = row + 1 == plan->row_count ? 0 : row + 1;
-        }
-    }
-    if (plan->options.shuffle)
-        af_shuffle(af_random(plan->window_key, (uint64_t)window), rows, count);
+    window += at->first / batches_per_window(plan);
+    int64_t count = af_epoch_order_window(&plan->order, window, rows);
+    int64_t first_batch = window * batches_per_window(plan);
+    int64_t size = plan->order.options.batch_size;
+    int64_t skipped = af_max(at->first - first_batch, 0) * size;
+    count = af_min(count, (at->end - first_batch) * size) - skipped;
+    memmove(rows, rows + skipped, (size_t)count * sizeof *rows);
     return count;
 }

@@ -137,6 +137,96 @@ static void the_order_follows_seed_and_epoch_alone(void **state)
     assert_memory_not_equal(orders[2], orders[3], sizeof orders[0]);
 }
 
+static void count_rows(const annfeed_plan *plan, int64_t most_batches, int64_t batch_size,
+                       int *counts)
+{
+    int64_t rows[MAX_ROWS];
+    int64_t left = most_batches * batch_size;
+    for (int64_t window = 0; window < annfeed_plan_window_count(plan); window++) {
+        int64_t count = annfeed_plan_window_rows(plan, window, rows);
+        for (int64_t i = 0; i < count && left > 0; i++, left--)
+            counts[rows[i]]++;
+    }
+}
+
+static void a_masked_epoch_dealt_again_and_again_holds_each_row_once(void **state)
+{
+    (void)state;
+    enum {
+        ROWS = 1500,
+        RUNS = 3
+    };
+    for (uint64_t trial = 0; trial < 300; trial++) {
+        uint8_t mask[ROWS];
+        for (uint64_t row = 0; row < ROWS; row++) /* with gaps longer than a block of the bitmap */
+            mask[row] = af_random(trial, row / 600 + 9) % 3 && af_random(trial + 1, row) % 4;
+        annfeed_plan_options options = {.batch_size = 1 + af_random_below(trial, 0, 60),
+                                        .chunk_size = 1 + af_random_below(trial, 1, 90),
+                                        .preload_nchunks = 3,
+                                        .shuffle = trial % 4,
+                                        .seed = trial};
+        annfeed_population_options members = {.first_row = 7, .end_row = ROWS, .mask = mask};
+        assert_int_equal(annfeed_population_create(&members, &options.population, NULL),
+                         ANNFEED_OK);
+        annfeed_plan *plan;
+        assert_int_equal(annfeed_plan_create(&options, &plan, NULL), ANNFEED_OK);
+        annfeed_population_free(options.population);
+        int counts[ROWS] = {0};
+        for (uint64_t run = 1; run <= RUNS; run++) {
+            annfeed_deal deal = {1 + af_random_below(trial, 2 * run, 5), run < RUNS && trial % 2};
+            int64_t batches = run < RUNS ? af_random_below(trial, 2 * run + 1, 8) : ROWS;
+            for (int64_t index = 0; index < deal.count; index++) {
+                annfeed_plan *share;
+                assert_int_equal(annfeed_plan_share(plan, deal, index, &share, NULL), ANNFEED_OK);
+                count_rows(share, batches, options.batch_size, counts);
+                annfeed_plan_free(share);
+            }
+            annfeed_plan *before = plan;
+            assert_int_equal(annfeed_plan_rest(before, deal, batches, &plan, NULL), ANNFEED_OK);
+            annfeed_plan_free(before);
+        }
+        assert_int_equal(annfeed_plan_batch_count(plan), 0);
+        annfeed_plan_free(plan);
+        for (int row = 0; row < ROWS; row++)
+            assert_int_equal(counts[row], row >= 7 && mask[row]);
+    }
+}
+
+static void rows_without_weight_are_never_drawn(void **state)
+{
+    (void)state;
+    enum {
+        ROWS = 700
+    };
+    int32_t classes[ROWS];
+    double weights[ROWS];
+    const double class_weights[] = {1, 0, 20};
+    for (int row = 0; row < ROWS; row++) {
+        classes[row] = row / 100 % 3;
+        weights[row] = class_weights[classes[row]];
+    }
+    const annfeed_population_options kinds[] = {
+        {.end_row = ROWS, .weights = weights},
+        {.end_row = ROWS, .classes = classes, .class_count = 3, .class_weights = class_weights},
+    };
+    for (size_t kind = 0; kind < AF_COUNT(kinds); kind++) {
+        annfeed_plan_options options = {.batch_size = 24,
+                                        .chunk_size = 17,
+                                        .shuffle = true,
+                                        .num_samples = MAX_ROWS,
+                                        .one_class_per_batch = kind};
+        assert_int_equal(annfeed_population_create(&kinds[kind], &options.population, NULL),
+                         ANNFEED_OK);
+        int64_t rows[MAX_ROWS];
+        assert_int_equal(whole_epoch(&options, rows), MAX_ROWS);
+        for (int i = 0; i < MAX_ROWS; i++) {
+            assert_true(weights[rows[i]] > 0);
+            assert_true(!kind || classes[rows[i]] == classes[rows[i - i % 24]]);
+        }
+        annfeed_population_free(options.population);
+    }
+}
+
 static void impossible_options_are_refused(void **state)
 {
     (void)state;
@@ -159,6 +249,8 @@ int main(void)
         cmocka_unit_test(no_row_is_dropped_or_drawn_more_than_others),
         cmocka_unit_test(a_window_is_a_few_runs_of_neighbours),
         cmocka_unit_test(the_order_follows_seed_and_epoch_alone),
+        cmocka_unit_test(a_masked_epoch_dealt_again_and_again_holds_each_row_once),
+        cmocka_unit_test(rows_without_weight_are_never_drawn),
         cmocka_unit_test(impossible_options_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,9 +4,9 @@ import hashlib
 
 import numpy as np
 import pandas as pd
-import support
 
 import annfeed
+import support
 
 
 def write_inputs(adatas, folder, prefix="input"):

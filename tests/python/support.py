@@ -147,6 +147,8 @@ def assert_streams(loader, X, obs=None):
 
 def run_python(code, *arguments, **environment):
     """Run code in a fresh interpreter that can import this module; return what it prints."""
+    if "torch" not in code:  # Importing it takes seconds.
+        code = f"import sys; sys.modules['torch'] = None\n{textwrap.dedent(code)}"
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment,

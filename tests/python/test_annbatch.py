@@ -13,21 +13,9 @@ import annfeed
 import support
 from support import make_adata, quietly
 
-SIGNATURES = [
-    "Loader",
-    *(f"Loader.add_{what}" for what in ("adata", "adatas", "dataset", "datasets")),
-    "Loader.use_collection",
-    "DatasetCollection",
-    "DatasetCollection.obs",
-    "DatasetCollection.add_adatas",
-    "write_sharded",
-    *(f"abc.Sampler.{name}" for name in ("sample", "_sample", "validate", "n_batches")),
-    "samplers.RandomSampler",
-    "samplers.SequentialSampler",
-]
 # annbatch's defaults for these are its own functions, whether it has CuPy, and Zarr objects.
 OWN_DEFAULTS = {"load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
-ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir"}
+ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
 
 
 def parameters(library, name):
@@ -47,25 +35,33 @@ def library(request):
     return annfeed if request.param == "annfeed" else request.getfixturevalue("annbatch")
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
-def test_signatures_are_the_same(annbatch, name):
-    ours, theirs = parameters(annfeed, name), parameters(annbatch, name)
-    added = ADDED - {parameter[0] for parameter in theirs}
-    assert [parameter for parameter in ours if parameter[0] not in added] == theirs
+def public_interface(annbatch):
+    """Yield the dotted name of every class and function that annbatch exports, and its members."""
+    for prefix, module in [
+        ("", annbatch),
+        ("samplers.", annbatch.samplers),
+        ("abc.", annbatch.abc),
+    ]:
+        for name in module.__all__:
+            yield prefix + name
+            if inspect.isclass(getattr(module, name)):
+                yield from (
+                    f"{prefix}{name}.{member}" for member in public_names(annbatch, prefix + name)
+                )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "Loader",
-        "DatasetCollection",
-        "abc.Sampler",
-        "samplers.RandomSampler",
-        "samplers.SequentialSampler",
-    ],
-)
-def test_methods_and_properties_are_all_there(annbatch, name):
-    assert public_names(annfeed, name) >= public_names(annbatch, name)
+def test_every_public_name_is_there_with_the_same_signature(annbatch):
+    names = [*public_interface(annbatch), "abc.Sampler._sample"]
+    assert {"write_sharded", "Loader.add_adata", "samplers.ClassSampler.mask"} < set(names)
+    for name in names:
+        ours, theirs = (operator.attrgetter(name)(library) for library in (annfeed, annbatch))
+        if isinstance(theirs, property):
+            assert isinstance(ours, property), name
+            assert ours.fset or not theirs.fset, name
+        elif callable(theirs):
+            expected = parameters(annbatch, name)
+            added = ADDED - {parameter[0] for parameter in expected}
+            assert [p for p in parameters(annfeed, name) if p[0] not in added] == expected, name
 
 
 def test_abstract_methods_and_typed_dicts_are_the_same(annbatch):
@@ -85,6 +81,11 @@ def test_a_new_loader_has_the_same_defaults(library):
     assert list(first["requests"]) == [
         slice(start, start + 512) for start in range(0, 512 * 32, 512)
     ]
+
+
+def class_sampler(library, **arguments):
+    defaults = {"classes": pd.Categorical(list("aabb")), "num_samples": 4}
+    return library.samplers.ClassSampler(2, 2, 2, **defaults | arguments)
 
 
 @pytest.mark.parametrize(
@@ -110,11 +111,28 @@ def test_a_new_loader_has_the_same_defaults(library):
         (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(8, 9)).validate(8), ValueError),
         (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(-1, None)), ValueError),
         (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(4, 4)), ValueError),
-        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(0, 4, 2)), ValueError),
+        (lambda lib: lib.samplers.RandomSampler(2, 2, 2, mask=slice(0, 4, -1)), ValueError),
+        (lambda lib: class_sampler(lib, classes=["a", "a"]), TypeError),
+        (lambda lib: class_sampler(lib, classes=pd.Categorical(["a", "a", None])), ValueError),
+        (lambda lib: class_sampler(lib, classes=pd.Categorical(["a", "a", "b"])), ValueError),
+        (lambda lib: class_sampler(lib, class_weights=[1]), ValueError),
+        (lambda lib: class_sampler(lib, class_weights=[0, -1]), ValueError),
+        (lambda lib: class_sampler(lib, class_weights=pd.Series([1, 1])), TypeError),
+        (lambda lib: class_sampler(lib, class_weights=[0, 1], mask=slice(0, 2)), ValueError),
+        (lambda lib: class_sampler(lib).validate(5), ValueError),
+        (
+            lambda lib: lib.samplers.DistributedSampler(class_sampler(lib), dist_info="mpi"),
+            ValueError,
+        ),
+        (
+            lambda lib: lib.samplers.DistributedSampler(class_sampler(lib), dist_info="torch"),
+            RuntimeError,
+        ),
         (lambda lib: lib.DatasetCollection(7), TypeError),
         (lambda lib: lib.DatasetCollection(zarr.group(), is_collection_h5ad=True), ValueError),
     ],
 )
+@pytest.mark.usefixtures("torch")
 def test_bad_arguments_raise_the_same_types(library, call, error):
     with pytest.raises(error):
         call(library)

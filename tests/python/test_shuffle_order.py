@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import support
 from scipy import stats
-from shuffled import assert_same_rows, digest, read_collection, shuffle, write_inputs
 
 import annfeed
+import support
+from shuffled import assert_same_rows, digest, read_collection, shuffle, write_inputs
 
 ROWS = 60_000
 BINS = 20
@@ -60,7 +60,7 @@ def halves(tmp_path_factory):
 
 @pytest.mark.parametrize("appending", [False, True])
 def test_places_are_uniform_and_neighbours_independent(halves, tmp_path, appending):
-    for paths in ([halves[:1], halves[1:]] if appending else [halves]):
+    for paths in [halves[:1], halves[1:]] if appending else [halves]:
         shuffle(paths, tmp_path / "out.zarr", memory="2MB", dataset_size=25_000)
     order = stored_order(tmp_path / "out.zarr")
     assert np.array_equal(np.sort(order), np.arange(ROWS))

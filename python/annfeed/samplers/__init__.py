@@ -1,5 +1,13 @@
-"""The built-in samplers."""
+"""Samplers: which rows make up each batch."""
 
 from annfeed.samplers._chunked import RandomSampler, SequentialSampler
+from annfeed.samplers._classes import ClassSampler, WeightedClassSampler
+from annfeed.samplers._distributed import DistributedSampler
 
-__all__ = ["RandomSampler", "SequentialSampler"]
+__all__ = [
+    "ClassSampler",
+    "DistributedSampler",
+    "RandomSampler",
+    "SequentialSampler",
+    "WeightedClassSampler",
+]

@@ -1,34 +1,15 @@
-"""Samplers that read a range of rows chunk by chunk."""
+"""Samplers that read rows chunk by chunk, whatever their class."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _arguments, _core
+from annfeed.samplers import _masks
 from annfeed.samplers._planned import PlannedSampler
 
 
-class _ChunkedSampler(PlannedSampler):
-    _drop_last: bool
-    _replacement: bool = False
-    _num_samples: int | None = None
-
-    def _plan(self, n_obs: int) -> _core.Plan:
-        first_row, end_row = self._row_range(n_obs)
-        return _core.Plan(
-            first_row=first_row,
-            end_row=end_row,
-            batch_size=self._batch_size,
-            chunk_size=self._chunk_size,
-            preload_nchunks=self._preload_nchunks,
-            shuffle=self.shuffle,
-            drop_last=self._drop_last,
-            replacement=self._replacement,
-            num_samples=self._num_samples or 0,
-            seed=self._seed,
-            epoch=self._epoch,
-        )
-
-
-class SequentialSampler(_ChunkedSampler):
+class SequentialSampler(PlannedSampler):
     """Every row once, in stored order.
 
     Args:
@@ -36,7 +17,7 @@ class SequentialSampler(_ChunkedSampler):
         preload_nchunks: Chunks in a window. The loader holds two windows.
         batch_size: Rows in a batch. Only an epoch's last batch can be short.
         drop_last: Leave out a last batch that is short.
-        mask: The range of rows that take part; all by default.
+        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
     """
 
     def __init__(
@@ -46,10 +27,9 @@ class SequentialSampler(_ChunkedSampler):
         batch_size: int,
         *,
         drop_last: bool = False,
-        mask: slice | None = None,
+        mask: slice | ArrayLike | None = None,
     ) -> None:
-        super().__init__(chunk_size, preload_nchunks, batch_size, mask, None)
-        self._drop_last = drop_last
+        super().__init__(chunk_size, preload_nchunks, batch_size, drop_last=drop_last, mask=mask)
 
     @property
     def shuffle(self) -> bool:
@@ -57,7 +37,7 @@ class SequentialSampler(_ChunkedSampler):
         return False
 
 
-class RandomSampler(_ChunkedSampler):
+class RandomSampler(PlannedSampler):
     """Chunks in random order, with the rows of each window mixed; another order each epoch.
 
     Args:
@@ -67,8 +47,11 @@ class RandomSampler(_ChunkedSampler):
         replacement: Draw each chunk independently, so that rows can repeat.
         num_samples: Rows in an epoch; by default as many as take part.
         drop_last: Leave out a last batch that is short.
-        mask: The range of rows that take part; all by default.
+        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
         rng: Gives the seed, which is drawn here, once.
+        weights: One for each row of the data, which is then drawn in proportion to it, with
+            replacement. For each row drawn, largest weight / mean weight rows are read, but at
+            most 8; heavier rows than that repeat within a window.
     """
 
     def __init__(
@@ -80,16 +63,25 @@ class RandomSampler(_ChunkedSampler):
         replacement: bool = False,
         num_samples: int | None = None,
         drop_last: bool = False,
-        mask: slice | None = None,
+        mask: slice | ArrayLike | None = None,
         rng: np.random.Generator | None = None,
+        weights: ArrayLike | None = None,
     ) -> None:
-        super().__init__(chunk_size, preload_nchunks, batch_size, mask, rng)
-        self._drop_last = drop_last
-        self._replacement = replacement
-        if num_samples is not None:
-            self._num_samples = _arguments.positive("num_samples", num_samples)
+        self._weights = None if weights is None else np.array(weights, np.float64)
+        if self._weights is not None and self._weights.ndim != 1:
+            raise ValueError("weights must be a flat array with one number for each row")
+        self._replacement = bool(replacement) or weights is not None
+        super().__init__(
+            chunk_size,
+            preload_nchunks,
+            batch_size,
+            drop_last=drop_last,
+            mask=mask,
+            rng=rng,
+            num_samples=num_samples,
+        )
 
-    @property
-    def shuffle(self) -> bool:
-        """True."""
-        return True
+    def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
+        if self._weights is not None:
+            _masks.check_length("weights", self._weights, n_obs)
+        return self._weights, None, None

@@ -1,41 +1,81 @@
 """What the samplers that the C library plans have in common."""
 
+import hashlib
 import operator
-from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from annfeed import _arguments, _core, _requests
 from annfeed.abc import Sampler
+from annfeed.samplers import _masks
+from annfeed.samplers._clock import Clock, current_worker
+from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
+
+
+@dataclass
+class Pass:
+    """One epoch, or what is left of one, and who it belongs to."""
+
+    plan: _core.Plan
+    position: Position
+    clock: Clock
+    counted: bool = False
+
+    def count(self) -> None:
+        """Move the clock on to the next epoch, once."""
+        if not self.counted:
+            self.clock.begin_pass()
+            self.counted = True
 
 
 class PlannedSampler(Sampler):
     """A sampler whose epochs are a function of its arguments, a seed and the epoch's number."""
+
+    _replacement = False
+    _one_class_per_batch = False
+    _ranks = Ranks()
 
     def __init__(
         self,
         chunk_size: int,
         preload_nchunks: int,
         batch_size: int,
-        mask: slice | None,
-        rng: np.random.Generator | None,
+        *,
+        drop_last: bool,
+        mask: slice | ArrayLike | None,
+        rng: np.random.Generator | None = None,
+        num_samples: int | None = None,
     ) -> None:
         self._chunk_size = _arguments.positive("chunk_size", chunk_size)
         self._preload_nchunks = _arguments.positive("preload_nchunks", preload_nchunks)
         self._batch_size = _arguments.positive("batch_size", batch_size)
-        self.mask = slice(0, None) if mask is None else mask
+        self._drop_last = bool(drop_last)
+        self._num_samples = (
+            None if num_samples is None else _arguments.positive("num_samples", num_samples)
+        )
+        self._cached: tuple[int, _core.Population, str] | None = None
+        self.mask = mask
         self.rng = rng
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cached": None}
+
     @property
-    def mask(self) -> slice:
-        """The rows that take part."""
+    def mask(self) -> Any:
+        """The rows that take part: a slice, booleans or row numbers. An open pass keeps its own."""
         return self._mask
 
     @mask.setter
-    def mask(self, value: slice) -> None:
-        self._mask = _checked_mask(value)
+    def mask(self, value: slice | ArrayLike | None) -> None:
+        self._use_mask(_masks.checked(value))
+
+    def _use_mask(self, mask: _masks.Mask) -> None:
+        self._mask, self._cached = mask, None
 
     @property
     def rng(self) -> np.random.Generator | None:
@@ -44,65 +84,114 @@ class PlannedSampler(Sampler):
 
     @rng.setter
     def rng(self, value: np.random.Generator | None) -> None:
-        self._rng = _checked_rng(value)
-        self._seed = int(self._rng.integers(2**64, dtype=np.uint64))
-        self._epoch = 0
+        self._rng, self._seeded = _checked_rng(value), value is not None
+        self._clock = Clock(int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0)
+        # A position to resume from, and the pass that it is meant for.
+        self._restored: tuple[Position, int] | None = None
 
     @property
     def batch_size(self) -> int:
         """The rows in a batch."""
         return self._batch_size
 
+    @property
+    def shuffle(self) -> bool:
+        """Whether the order is random."""
+        return True
+
     def n_batches(self, n_obs: int) -> int:
-        """Return the length of an epoch over `n_obs` rows."""
-        return self._plan(n_obs).batch_count()
+        """Return the length of a whole epoch over `n_obs` rows."""
+        ranks = self._ranks
+        plan = self._plan(n_obs, 0, 0, ranks.total)
+        return plan.share(ranks.total, ranks.equal, ranks.index).batch_count()
 
     def validate(self, n_obs: int) -> None:
         """Raise ValueError if the sampler cannot work on `n_obs` rows."""
-        self._plan(n_obs)
+        if self.n_batches(n_obs) == 0 and self._ranks.equal:
+            raise ValueError(
+                f"there is not a full batch for each of the {self._ranks.total} ranks; lower "
+                "batch_size, or give enforce_equal_batches=False"
+            )
 
-    @abstractmethod
-    def _plan(self, n_obs: int) -> _core.Plan:
-        """Return the plan of the coming epoch."""
+    def set_epoch(self, epoch: int) -> None:
+        """Make every pass give this epoch, until this is called again."""
+        epoch = operator.index(epoch)
+        if not 0 <= epoch < 2**63:
+            raise ValueError(f"epoch must be between 0 and 2**63, not {epoch}")
+        self._clock.pin(epoch)
 
-    def _next_plan(self, n_obs: int) -> _core.Plan:
-        plan = self._plan(n_obs)
-        self._epoch += 1
-        return plan
+    def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
+        """Return the weights of the rows, their classes, and the weights of those."""
+        return None, None, None
+
+    def _population(self, n_obs: int) -> tuple[_core.Population, str]:
+        """Return the population, and a digest of it."""
+        if self._cached is None or self._cached[0] != n_obs:
+            first, end, members = _masks.resolve(self._mask, n_obs)
+            arrays = members, *self._arrays(n_obs)
+            digest = hashlib.sha256(repr((first, end, [a is None for a in arrays])).encode())
+            for array in arrays:
+                digest.update(b"" if array is None else array.data)
+            self._cached = n_obs, _core.Population(first, end, *arrays), digest.hexdigest()[:16]
+        return self._cached[1:]
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "batch_size": self._batch_size,
+            "chunk_size": self._chunk_size,
+            "preload_nchunks": self._preload_nchunks,
+            "shuffle": self.shuffle,
+            "drop_last": self._drop_last,
+            "replacement": self._replacement,
+            "one_class_per_batch": self._one_class_per_batch,
+            "num_samples": self._num_samples or 0,
+        }
+
+    def _describe(self, n_obs: int) -> dict[str, Any]:
+        """Return all that the order depends on, but the seed, the epoch and the ranks."""
+        return self._settings() | {"mask, weights or classes": self._population(n_obs)[1]}
+
+    def _plan(self, n_obs: int, seed: int, epoch: int, ranks: int) -> _core.Plan:
+        settings = self._settings()
+        settings["num_samples"] *= ranks
+        return _core.Plan(self._population(n_obs)[0], seed=seed, epoch=epoch, **settings)
+
+    def _pending(self) -> Position | None:
+        if self._restored is None:
+            return None
+        position, passes = self._restored
+        is_due = (position.epoch, passes) == (self._clock.epoch, self._clock.passes)
+        return position if is_due else None
+
+    def _next_position(self) -> Position:
+        ranks, worker, pending = self._ranks, current_worker(), self._pending()
+        if pending is not None and pending.has_begun:
+            return pending.taken_up(ranks, worker)
+        runs = [(ranks.total, ranks.equal, 0)]
+        return Position(self._clock.seed, self._clock.epoch, runs, worker)
+
+    def _restore(self, position: Position) -> None:
+        if position.has_begun:
+            position = position.taken_up(self._ranks, current_worker())
+        self._clock.set(position.seed, position.epoch)
+        self._restored = position, self._clock.passes
+
+    def _begin(self, n_obs: int) -> Pass:
+        self.validate(n_obs)
+        position = self._next_position()
+        plan = self._plan(n_obs, position.seed, position.epoch, position.runs[0][0])
+        begun = Pass(position.narrow(plan, self._ranks.index), position, self._clock)
+        # StatefulDataLoader may drop its first iterator after a restore, unused.
+        if self._pending() is None:
+            begun.count()
+        return begun
 
     def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
-        plan = self._next_plan(n_obs)
-        for window in range(plan.window_count()):
-            rows = np.frombuffer(plan.window_rows(window), np.int64)
+        begun = self._begin(n_obs)
+        begun.count()
+        for window in range(begun.plan.window_count()):
+            rows = np.frombuffer(begun.plan.window_rows(window), np.int64)
             yield _requests.request_for(rows, self._chunk_size, self._batch_size)
-
-    def _row_range(self, n_obs: int) -> tuple[int, int]:
-        start, stop = self._mask.start, self._mask.stop
-        if (start > 0 and start >= n_obs) or (stop is not None and stop > n_obs):
-            raise ValueError(f"the mask {self._mask} reaches beyond the {n_obs} rows of the data")
-        return start, n_obs if stop is None else stop
-
-
-def next_plan(sampler: Sampler, n_obs: int) -> _core.Plan | None:
-    """Take a sampler's next epoch as a plan; None if only its own Python code knows the rows."""
-    if not (
-        isinstance(sampler, PlannedSampler)
-        and getattr(sampler.sample, "__func__", None) is Sampler.sample
-        and getattr(sampler._sample, "__func__", None) is PlannedSampler._sample
-    ):
-        return None
-    sampler.validate(n_obs)
-    return sampler._next_plan(n_obs)
-
-
-def _checked_mask(mask: slice) -> slice:
-    if not isinstance(mask, slice):
-        raise TypeError(f"mask must be a slice, not {type(mask).__name__}")
-    start = operator.index(mask.start or 0)
-    stop = None if mask.stop is None else operator.index(mask.stop)
-    if mask.step not in (None, 1) or start < 0 or (stop is not None and stop <= start):
-        raise ValueError(f"mask must be a slice with 0 <= start < stop and no step, not {mask}")
-    return slice(start, stop)
 
 
 def _checked_rng(rng: object) -> np.random.Generator:

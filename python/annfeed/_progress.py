@@ -1,0 +1,162 @@
+"""Drives the engine with a sampler, and knows how far the consumer has got."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from annfeed import _core, _requests
+from annfeed.abc import Sampler
+from annfeed.samplers._clock import current_worker
+from annfeed.samplers._distributed import innermost, planned_part
+from annfeed.samplers._planned import Pass, PlannedSampler
+from annfeed.samplers._position import Position
+
+if TYPE_CHECKING:
+    from annfeed._core import _Batch
+
+Started = tuple[_core.Epoch, Generator["_Batch", None, None]]
+
+
+def track(sampler: Sampler) -> PlannedProgress | CustomProgress:
+    planned = planned_part(sampler)
+    return CustomProgress(sampler) if planned is None else PlannedProgress(planned)
+
+
+class PlannedProgress:
+    """For samplers that the C library plans: a position is a count of batches."""
+
+    def __init__(self, sampler: PlannedSampler) -> None:
+        self._sampler = sampler
+        self._open: Pass | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_open": None}
+
+    def start(self, engine: _core.Loader, n_obs: int) -> Started:
+        self._open = self._sampler._begin(n_obs)
+        epoch = _core.Epoch(engine, self._open.plan)
+        return epoch, self._count(epoch, self._open)
+
+    def _count(self, epoch: _core.Epoch, begun: Pass) -> Generator[_Batch, None, None]:
+        def counted(batch: _Batch) -> _Batch:
+            begun.position.batches += 1
+            return batch
+
+        begun.count()
+        yield from map(counted, epoch)
+        if self._open is begun:
+            self._open = None
+
+    def leave_other_epochs(self, epoch: int) -> None:
+        if self._open is not None and self._open.position.epoch != epoch:
+            self._open = None
+
+    def describe(self, n_obs: int) -> dict[str, Any]:
+        return self._sampler._describe(n_obs)
+
+    def save(self) -> dict[str, Any]:
+        clock = self._sampler._clock
+        if clock.used_by_workers and not current_worker().total:
+            raise RuntimeError(
+                "the batches went through DataLoader workers, so only they know the position; "
+                "use torchdata's StatefulDataLoader and its state_dict, or num_workers=0"
+            )
+        is_open = self._open is not None and self._open.clock is clock
+        return (
+            self._open.position if self._open and is_open else self._sampler._next_position()
+        ).as_state()
+
+    def load(self, state: dict[str, Any]) -> None:
+        self._sampler._restore(Position.from_state(state))
+        self._open = None
+
+
+class CustomProgress:
+    """For samplers in Python. These run ahead of the consumer, so a position is the sampler's
+    state from before the request being consumed, and the batches of that which were handed out."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+        self._keeper: Any = innermost(sampler)
+        # The sampler's state before each request, its batches, and how many were handed out.
+        self._requests: deque[list[Any]] = deque()
+        self._to_skip = 0
+
+    def _snapshot(self) -> Any:
+        resumable = hasattr(self._keeper, "state_dict")
+        return copy.deepcopy(self._keeper.state_dict()) if resumable else None
+
+    def start(self, engine: _core.Loader, n_obs: int) -> Started:
+        epoch = _core.Epoch(engine)
+        self._requests = deque()
+        return epoch, self._feed(epoch, self._requests, n_obs)
+
+    def _submit(
+        self, epoch: _core.Epoch, requests: Iterator[Any], queue: deque[list[Any]], n_obs: int
+    ) -> bool:
+        """Submit the next request; False if there is none."""
+        before = self._snapshot()
+        request = next(requests, None)
+        if request is None:
+            return False
+        rows = _requests.requested_rows(request, n_obs)
+        batches = [rows[split] for split in request["splits"] if len(split)]
+        skipped, self._to_skip = min(self._to_skip, len(batches)), 0
+        queue.append([before, len(batches), skipped])
+        if batches := batches[skipped:]:
+            sizes = np.array([len(batch) for batch in batches], np.int64)
+            epoch.submit(np.concatenate(batches), sizes)
+        return True
+
+    def _feed(
+        self, epoch: _core.Epoch, queue: deque[list[Any]], n_obs: int
+    ) -> Generator[_Batch, None, None]:
+        def counted(batch: _Batch) -> _Batch:
+            while queue[0][2] == queue[0][1]:
+                queue.popleft()
+            queue[0][2] += 1
+            return batch
+
+        requests, more = iter(self._sampler.sample(n_obs)), True
+        try:
+            while True:
+                while more and epoch.has_room():
+                    more = self._submit(epoch, requests, queue, n_obs)
+                if all(taken == total for _, total, taken in queue):
+                    break
+                yield counted(next(epoch))
+            queue.clear()
+        finally:
+            if isinstance(requests, Generator):
+                requests.close()
+
+    def leave_other_epochs(self, epoch: int) -> None:
+        """Only the sampler knows which epoch it was in."""
+
+    def describe(self, n_obs: int) -> dict[str, Any]:
+        if not (hasattr(self._keeper, "state_dict") and hasattr(self._keeper, "load_state_dict")):
+            raise TypeError(
+                f"{type(self._keeper).__name__} cannot be resumed: give it state_dict and "
+                "load_state_dict methods"
+            )
+        ranks = getattr(self._sampler, "_ranks", (0, 1))
+        return {
+            "class": type(self._keeper).__qualname__,
+            "batch_size": self._sampler.batch_size,
+            "rank and ranks": list(ranks[:2]),
+        }
+
+    def save(self) -> dict[str, Any]:
+        if self._requests:
+            return {"sampler": copy.deepcopy(self._requests[0][0]), "batches": self._requests[0][2]}
+        return {"sampler": self._snapshot(), "batches": self._to_skip}
+
+    def load(self, state: dict[str, Any]) -> None:
+        to_skip = int(state["batches"])
+        self._keeper.load_state_dict(state["sampler"])
+        self._requests, self._to_skip = deque(), to_skip

@@ -1,0 +1,108 @@
+"""Samplers that draw a class first, for data that is stored in runs of one class."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from annfeed import _arguments, _core
+from annfeed.samplers import _masks
+from annfeed.samplers._planned import PlannedSampler
+
+_NAMED_CLASSES = 10
+
+
+class ClassSampler(PlannedSampler):
+    """Batches of one class each, drawn with replacement.
+
+    Within a class every row is equally likely. The data must lie in runs of one class that are at
+    least `chunk_size` long, as preshuffling with `groupby` makes them.
+
+    Args:
+        chunk_size: Neighbouring rows that are read together.
+        preload_nchunks: Chunks in a window. The loader holds two windows.
+        batch_size: Rows in a batch. Only an epoch's last batch can be short.
+        classes: The class of each row of the data, as a categorical.
+        num_samples: Rows in an epoch.
+        class_weights: One for each category, or a Series indexed by them; equal by default. A class
+            without a positive weight is left out.
+        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
+        drop_last: Leave out a last batch that is short.
+        rng: Gives the seed, which is drawn here, once.
+    """
+
+    _replacement = True
+    _one_class_per_batch = True
+
+    def __init__(
+        self,
+        chunk_size: int,
+        preload_nchunks: int,
+        batch_size: int,
+        *,
+        classes: "pd.Categorical[Any] | pd.Series[Any]",
+        num_samples: int,
+        class_weights: ArrayLike | None = None,
+        mask: slice | ArrayLike | None = None,
+        drop_last: bool = False,
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        if not isinstance(getattr(classes, "dtype", None), pd.CategoricalDtype):
+            raise TypeError(f"classes must be a pandas.Categorical, not {type(classes).__name__}")
+        labels = pd.Categorical(classes)
+        self._categories = labels.categories
+        self._codes = labels.codes.copy()
+        self._class_weights = _checked_weights(class_weights, labels.categories)
+        super().__init__(
+            chunk_size,
+            preload_nchunks,
+            batch_size,
+            drop_last=drop_last,
+            mask=mask,
+            rng=rng,
+            num_samples=_arguments.positive("num_samples", num_samples),
+        )
+
+    def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
+        _masks.check_length("classes", self._codes, n_obs)
+        return None, self._codes.astype(np.int32), self._class_weights
+
+    def _use_mask(self, mask: _masks.Mask) -> None:
+        n_obs = len(self._codes)
+        lengths = _core.Population.shortest_runs(*_masks.resolve(mask, n_obs), *self._arrays(n_obs))
+        shortest = np.frombuffer(lengths, np.int64)
+        if not shortest.any():
+            raise ValueError("no class with a positive weight has a row that takes part")
+        too_short = (shortest > 0) & (shortest < self._chunk_size)
+        if too_short.any():
+            names = [repr(name) for name in self._categories[too_short].tolist()]
+            names[_NAMED_CLASSES:] = ["..."] * (len(names) > _NAMED_CLASSES)
+            raise ValueError(
+                f"chunk_size is {self._chunk_size}, but these classes have shorter runs: "
+                f"{', '.join(names)}. The largest chunk_size that works is "
+                f"{shortest[too_short].min()}; or give them weight 0, or preshuffle with groupby"
+            )
+        super()._use_mask(mask)
+
+
+class WeightedClassSampler(ClassSampler):
+    """Batches that mix classes by their weights: each chunk draws its class, and windows are mixed.
+
+    It takes the arguments of `ClassSampler`.
+    """
+
+    _one_class_per_batch = False
+
+
+def _checked_weights(weights: ArrayLike | None, categories: "pd.Index[Any]") -> NDArray[np.float64]:
+    if weights is None:
+        return np.ones(len(categories))
+    if isinstance(weights, pd.Series):
+        if not categories.isin(weights.index).all():
+            raise TypeError("a Series of class_weights must have every category in its index")
+        weights = weights.reindex(categories)
+    array = np.array(weights, np.float64)
+    if array.shape != (len(categories),) or np.isnan(array).any() or np.isposinf(array).any():
+        raise ValueError(f"class_weights must be {len(categories)} finite numbers, one a category")
+    return array

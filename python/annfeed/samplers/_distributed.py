@@ -1,0 +1,165 @@
+"""One rank's part of another sampler."""
+
+import copy
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from annfeed.abc import Sampler
+from annfeed.samplers._backends import BACKENDS, Backend
+from annfeed.samplers._planned import PlannedSampler
+from annfeed.samplers._position import Ranks
+from annfeed.types import LoadRequest
+
+
+class DistributedSampler(Sampler):
+    """Gives each rank its share of every epoch.
+
+    All ranks work out the same order, and each takes a stretch of it, so a rank gets other rows in
+    each shuffled epoch. A sampler of your own is instead given a fixed range of rows as its mask.
+
+    Args:
+        sampler: It is copied. Its mask holds, and its `num_samples` counts for each rank.
+        dist_info: "torch" or "jax", which must be initialised: the ranks then take the first one's
+            seed, so each must make its samplers in the same order. Or a function that returns the
+            rank and their number: then give all ranks the same `rng`, or none, which means seed 0.
+        enforce_equal_batches: Give all ranks the same number of full batches, leaving out what is
+            over. Otherwise every row is used, and the counts may differ by one.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        *,
+        dist_info: Literal["torch", "jax"] | Callable[[], tuple[int, int]],
+        enforce_equal_batches: bool = True,
+    ) -> None:
+        if not callable(dist_info) and dist_info not in BACKENDS:
+            raise ValueError(f"dist_info must be 'torch', 'jax' or a function, not {dist_info!r}")
+        self._backend = None if callable(dist_info) else BACKENDS[dist_info]
+        rank, total = dist_info() if callable(dist_info) else BACKENDS[dist_info].ranks()
+        self._ranks = Ranks(
+            operator.index(rank), operator.index(total), bool(enforce_equal_batches)
+        )
+        if not 0 <= rank < total:
+            raise ValueError(f"there is no rank {rank} among {total}")
+        self._sampler = copy.deepcopy(sampler)
+        self._whole_mask = self._sampler.mask
+        self._adopt()
+
+    def _adopt(self) -> None:
+        if (planned := planned_part(self._sampler)) is not None:
+            planned._ranks = self._ranks
+            if planned.shuffle and self._ranks.total > 1:
+                planned._clock.set(_common_seed(planned, self._backend), planned._clock.epoch)
+        elif self._sampler.rng is not None:
+            self._sampler.rng = self._sampler.rng.spawn(self._ranks.total)[self._ranks.index]
+
+    @property
+    def mask(self) -> Any:
+        """The rows that take part, on all ranks together."""
+        return self._whole_mask
+
+    @mask.setter
+    def mask(self, value: Any) -> None:
+        self._sampler.mask = value
+        self._whole_mask = self._sampler.mask
+
+    @property
+    def rng(self) -> np.random.Generator | None:
+        """The wrapped sampler's. Set it on all ranks or none."""
+        return self._sampler.rng
+
+    @rng.setter
+    def rng(self, value: np.random.Generator | None) -> None:
+        self._sampler.rng = value
+        self._adopt()
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows in a batch."""
+        return self._sampler.batch_size
+
+    @property
+    def shuffle(self) -> bool:
+        """Whether the order is random."""
+        return self._sampler.shuffle
+
+    def n_batches(self, n_obs: int) -> int:
+        """Return the length of this rank's epoch."""
+        if planned_part(self._sampler) is not None:
+            return self._sampler.n_batches(n_obs)
+        # A sampler of the user's may or may not look at its mask here; this suits both.
+        rows = self._own_range(n_obs)
+        unmasked = copy.copy(self._sampler)
+        unmasked.mask = slice(0, None)
+        return unmasked.n_batches(rows.stop - rows.start)
+
+    def validate(self, n_obs: int) -> None:
+        """Raise ValueError if the sampler cannot work on `n_obs` rows."""
+        self._sampler.validate(n_obs)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make every pass give this epoch, until this is called again."""
+        set_epoch(self._sampler, epoch)
+
+    def _own_range(self, n_obs: int) -> slice:
+        if not isinstance(self._whole_mask, slice) or self._whole_mask.step not in (None, 1):
+            raise TypeError("to be distributed, a sampler of your own needs a range as its mask")
+        rows = range(n_obs)[self._whole_mask]
+        index, total, equal = self._ranks
+        size = self.batch_size or 1
+        shared = len(rows) // total // size * size * total if equal else len(rows)
+        return slice(*(rows.start + shared * place // total for place in (index, index + 1)))
+
+    def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
+        if planned_part(self._sampler) is None:
+            self._sampler.mask = self._own_range(n_obs)
+        yield from self._sampler.sample(n_obs)
+
+
+def _common_seed(sampler: PlannedSampler, backend: Backend | None) -> int:
+    if backend is not None:
+        return backend.first_ranks_seed(sampler._clock.seed)
+    if not sampler._seeded:
+        return 0
+    # default_rng() takes 128 bits from the system, which differ between ranks.
+    entropy = getattr(sampler.rng and sampler.rng.bit_generator.seed_seq, "entropy", 0)
+    if isinstance(entropy, int) and entropy >= 2**96:
+        raise ValueError(
+            "the sampler's rng seems to have no seed, so the ranks would not agree on an order; "
+            "give all of them the same np.random.default_rng(seed), with a seed below 2**96"
+        )
+    return sampler._clock.seed
+
+
+def _keeps_methods(sampler: Sampler, base: type) -> bool:
+    return isinstance(sampler, base) and all(
+        getattr(getattr(sampler, name), "__func__", None) is getattr(base, name)
+        for name in ("sample", "_sample")
+    )
+
+
+def innermost(sampler: Sampler) -> Sampler:
+    """Return the sampler that holds the position."""
+    return sampler._sampler if isinstance(sampler, DistributedSampler) else sampler
+
+
+def planned_part(sampler: Sampler) -> PlannedSampler | None:
+    """Return the sampler that plans all of this one's rows; None if Python code has a say."""
+    if _keeps_methods(sampler, DistributedSampler):
+        sampler = innermost(sampler)
+    if isinstance(sampler, PlannedSampler) and _keeps_methods(sampler, PlannedSampler):
+        return sampler
+    return None
+
+
+def set_epoch(sampler: Sampler, epoch: int) -> None:
+    method = getattr(sampler, "set_epoch", None)
+    if method is None:
+        raise TypeError(
+            f"{type(sampler).__name__} has no epochs to set: give it a set_epoch method"
+        )
+    method(epoch)

@@ -1,0 +1,101 @@
+/* Population: the rows that take part in a sampler's epochs. */
+#include "core.h"
+
+enum {
+    MASK,
+    WEIGHTS,
+    CLASSES,
+    CLASS_WEIGHTS,
+    ARRAY_COUNT
+};
+
+typedef struct {
+    annfeed_population_options options;
+    Py_buffer arrays[ARRAY_COUNT];
+} arguments;
+
+static void release_arguments(arguments *given)
+{
+    for (int i = 0; i < ARRAY_COUNT; i++)
+        PyBuffer_Release(&given->arrays[i]);
+}
+
+/* first_row, end_row, then four contiguous arrays or None; class_weights comes with classes. */
+static bool parse_arguments(PyObject *args, arguments *given)
+{
+    static const Py_ssize_t item_sizes[] = {
+        [MASK] = 1, [WEIGHTS] = sizeof(double), [CLASSES] = sizeof(int32_t)};
+    long long first_row, end_row;
+    Py_buffer *arrays = given->arrays;
+    if (!PyArg_ParseTuple(args, "LLz*z*z*z*", &first_row, &end_row, &arrays[MASK], &arrays[WEIGHTS],
+                          &arrays[CLASSES], &arrays[CLASS_WEIGHTS]))
+        return false;
+    given->options = (annfeed_population_options){
+        .first_row = first_row,
+        .end_row = end_row,
+        .mask = arrays[MASK].buf,
+        .weights = arrays[WEIGHTS].buf,
+        .classes = arrays[CLASSES].buf,
+        .class_count = (int32_t)(arrays[CLASS_WEIGHTS].len / (Py_ssize_t)sizeof(double)),
+        .class_weights = arrays[CLASS_WEIGHTS].buf,
+    };
+    for (int i = 0; i < CLASS_WEIGHTS; i++) {
+        if (arrays[i].buf && arrays[i].len / item_sizes[i] < end_row) {
+            release_arguments(given);
+            PyErr_SetString(PyExc_ValueError, "an array is shorter than the rows");
+            return false;
+        }
+    }
+    return true;
+}
+
+static void release(void *population)
+{
+    annfeed_population_free(population);
+}
+
+static PyObject *population_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)type, (void)keywords;
+    arguments given;
+    if (!parse_arguments(args, &given))
+        return NULL;
+    annfeed_population *population;
+    annfeed_error error;
+    annfeed_status status;
+    CORE_UNLOCKED(status = annfeed_population_create(&given.options, &population, &error));
+    release_arguments(&given);
+    return status == ANNFEED_OK ? core_handle_new(CORE_POPULATION, population, release, NULL)
+                                : core_raise(&error);
+}
+
+static PyObject *shortest_runs(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    arguments given;
+    if (!parse_arguments(args, &given))
+        return NULL;
+    PyObject *lengths = PyByteArray_FromStringAndSize(NULL, given.options.class_count *
+                                                                (Py_ssize_t)sizeof(int64_t));
+    annfeed_error error;
+    if (lengths && annfeed_find_shortest_runs(&given.options, (void *)PyByteArray_AsString(lengths),
+                                              &error) != ANNFEED_OK) {
+        Py_CLEAR(lengths);
+        core_raise(&error);
+    }
+    release_arguments(&given);
+    return lengths;
+}
+
+static PyMethodDef methods[] = {
+    {"shortest_runs", shortest_runs, METH_VARARGS | METH_STATIC, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, CORE_SLOT(population_new)},
+    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec core_population_spec = {"annfeed._core.Population", sizeof(core_handle), 0, 0, slots};

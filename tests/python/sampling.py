@@ -1,0 +1,33 @@
+"""Loaders over rows that hold their own numbers."""
+
+import numpy as np
+
+import annfeed
+from annfeed.samplers import DistributedSampler
+
+
+def numbered_loader(sampler, n_obs, parts=1):
+    datasets = np.array_split(np.arange(n_obs)[:, None], parts)
+    return annfeed.Loader(batch_sampler=sampler, threads=1).add_datasets(datasets)
+
+
+def rank_loaders(sampler, n_obs, total, **arguments):
+    return [
+        numbered_loader(
+            DistributedSampler(sampler, dist_info=lambda rank=rank: (rank, total), **arguments),
+            n_obs,
+        )
+        for rank in range(total)
+    ]
+
+
+def batches_of(batches):
+    return [np.asarray(batch["X"])[:, 0].tolist() for batch in batches]
+
+
+def rows_of(batches):
+    return [row for batch in batches_of(batches) for row in batch]
+
+
+def seeded(seed=0):
+    return np.random.default_rng(seed)

@@ -1,0 +1,105 @@
+"""The loader under torch's DataLoader and torchdata's StatefulDataLoader."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import support
+from annfeed.samplers import RandomSampler, SequentialSampler
+from sampling import batches_of, numbered_loader, rank_loaders, rows_of, seeded
+
+N_OBS = 205
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning"),
+    pytest.mark.filterwarnings("ignore:This DataLoader will create"),
+    pytest.mark.filterwarnings("ignore:.*set_vital"),
+]
+
+
+def shuffled(seed=0):
+    return numbered_loader(RandomSampler(7, 3, 10, rng=seeded(seed)), N_OBS)
+
+
+def with_workers(kind, loader, count=2, **arguments):
+    timeout = 100 if count else 0
+    return kind(loader, batch_size=None, num_workers=count, timeout=timeout, **arguments)
+
+
+def test_importing_annfeed_does_not_import_torch(torch):
+    code = """
+        import sys, annfeed
+        print("torch" in sys.modules, annfeed.Loader.__mro__[1].__name__)
+    """
+    assert support.run_python(code) == "False IterableDataset"
+
+
+@pytest.mark.parametrize(
+    ("context", "persistent"), [("fork", False), ("fork", True), ("spawn", True)]
+)
+def test_workers_give_each_row_once_in_a_new_order_each_epoch(torch, tmp_path, context, persistent):
+    adata = support.make_adata(N_OBS, layout="dense")
+    loader = support.make_loader().add_paths(support.write(adata, tmp_path))
+    twin = support.make_loader().add_adata(adata)
+    assert support.order_of(loader) == support.order_of(twin)  # The parent has loaded first.
+    wrapped = with_workers(
+        torch.utils.data.DataLoader,
+        loader,
+        multiprocessing_context=context,
+        persistent_workers=persistent,
+    )
+    for _ in range(2):
+        torch.manual_seed(0)
+        batches = list(wrapped)
+        for batch in batches:
+            support.assert_same_matrix(batch["X"].numpy(), adata.X[batch["index"].numpy()])
+        assert sorted(b["index"].tolist() for b in batches) == sorted(
+            b["index"].tolist() for b in twin
+        )
+    assert support.order_of(loader) == support.order_of(twin)
+
+
+def test_the_number_of_workers_may_change_and_set_epoch_reaches_them(torch):
+    loader, twin = shuffled(), shuffled()
+    epochs = [sorted(batches_of(twin)) for _ in range(3)]
+    for count, epoch in zip([2, 3, 1], epochs, strict=True):
+        assert sorted(batches_of(with_workers(torch.utils.data.DataLoader, loader, count))) == epoch
+    wrapped = with_workers(torch.utils.data.DataLoader, loader, persistent_workers=True)
+    for epoch in 1, 1, 0:
+        loader.set_epoch(epoch)
+        assert sorted(batches_of(wrapped)) == epochs[epoch]
+    with pytest.raises(RuntimeError, match="StatefulDataLoader"):
+        loader.state_dict()
+
+
+def test_ranks_and_workers_together_give_each_row_once(torch):
+    loaders = rank_loaders(SequentialSampler(7, 3, 10), N_OBS, 2, enforce_equal_batches=False)
+    rows = [rows_of(with_workers(torch.utils.data.DataLoader, loader)) for loader in loaders]
+    assert sorted(np.concatenate(rows)) == list(range(N_OBS))
+
+
+def test_workers_take_up_a_state_that_was_loaded_before_them(torch):
+    first, second = shuffled(1), shuffled(2)
+    seen = rows_of(islice(first, 5))
+    second.load_state_dict(first.state_dict())
+    wrapped = with_workers(torch.utils.data.DataLoader, second)
+    assert sorted(seen + rows_of(wrapped)) == list(range(N_OBS))
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(first))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.usefixtures("torch")
+def test_a_stateful_dataloader_resumes_exactly(workers):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader", reason="needs torchdata")
+    whole = with_workers(stateful.StatefulDataLoader, shuffled(1), workers)
+    first, states = [], {}
+    for batch in whole:
+        first += batches_of([batch])
+        states[len(first)] = whole.state_dict()
+    ended = whole.state_dict()
+    second, third = batches_of(whole), batches_of(whole)
+    cases = [(states[done], [first[done:], second]) for done in (1, 6, 20, 21)]
+    for state, epochs in [*cases, (ended, [second, third])]:
+        resumed = with_workers(stateful.StatefulDataLoader, shuffled(2), workers)
+        resumed.load_state_dict(state)
+        assert [batches_of(resumed), batches_of(resumed)] == epochs
