@@ -159,10 +159,11 @@ static int add_to_digest(const char *path, const struct stat *facts, int kind, s
         FILE *file = fopen(path, "rb");
         assert_non_null(file);
         static uint8_t bytes[64 * AF_KIB];
-        size_t size = fread(bytes, 1, sizeof bytes, file);
-        assert_true(feof(file));
+        while (!feof(file)) {
+            hash = af_hash(hash, (af_bytes){bytes, fread(bytes, 1, sizeof bytes, file)});
+            assert_false(ferror(file));
+        }
         assert_int_equal(fclose(file), 0);
-        hash = af_hash(hash, (af_bytes){bytes, size});
     }
     walk.sum += hash;
     return 0;
