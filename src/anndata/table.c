@@ -1,5 +1,7 @@
 #include "anndata/table.h"
 
+#include <math.h>
+
 enum {
     SCANNED_ROWS = 4096,
     MAX_SCANNED_CATEGORIES = 65536
@@ -124,12 +126,20 @@ static annfeed_status join_column(annfeed_table *table, size_t number, af_names 
     return ANNFEED_OK;
 }
 
+static bool is_missing(const annfeed_values *values, int64_t row)
+{
+    double number = 0;
+    if (af_dtype_has_nan(values->dtype))
+        af_cast(af_item(values, row).data, values->dtype, &number, ANNFEED_FLOAT64, 1);
+    return isnan(number) || (values->missing && values->missing[row]);
+}
+
 /* Stops early once the categories number more than `limit`. */
 static annfeed_status add_values_as_categories(af_table_column *joined, const af_column *column,
                                                int64_t limit, annfeed_error *error)
 {
     af_reader reader = {0};
-    af_cells strings = {0};
+    af_cells plain = {0};
     int64_t rows[SCANNED_ROWS];
     int64_t total = column->values->shape[0];
     annfeed_status status = ANNFEED_OK;
@@ -137,15 +147,15 @@ static annfeed_status add_values_as_categories(af_table_column *joined, const af
          first += SCANNED_ROWS) {
         int64_t count = af_min(SCANNED_ROWS, total - first);
         af_count_from(first, count, rows);
-        AF_CHECK(af_column_read_as(&reader, column, rows, count, ANNFEED_STRING, &strings, error));
-        annfeed_values view = af_cells_view(&strings);
+        AF_CHECK(af_column_read_as(&reader, column, rows, count, joined->categories.keys.dtype, &plain, error));
+        annfeed_values view = af_cells_view(&plain);
         for (int64_t i = 0; i < count; i++) {
-            if (!view.missing || !view.missing[i])
+            if (!is_missing(&view, i))
                 AF_CHECK(af_dictionary_add(&joined->categories, af_item(&view, i), NULL, error));
         }
     }
 done:
-    af_cells_free(&strings);
+    af_cells_free(&plain);
     af_reader_free(&reader);
     return status;
 }
@@ -154,7 +164,7 @@ static annfeed_status keep_categories(const annfeed_table *table, af_table_colum
                                       annfeed_error *error)
 {
     int64_t limit = MAX_SCANNED_CATEGORIES;
-    joined->categories.keys.dtype = ANNFEED_STRING;
+    joined->categories.keys.dtype = joined->about.dtype;
     for (af_column_part *part = joined->parts; part < joined->parts + table->part_count; part++) {
         if (part->column && part->column->kind == ANNFEED_COLUMN_CATEGORICAL) {
             limit += part->column->categories.length;
@@ -171,12 +181,15 @@ static annfeed_status keep_categories(const annfeed_table *table, af_table_colum
     return ANNFEED_OK;
 }
 
-annfeed_status af_table_keep_categories(annfeed_table *table, annfeed_error *error)
+annfeed_status af_table_keep_categories(annfeed_table *table, bool appending, annfeed_error *error)
 {
     for (size_t number = 0; number < table->names.count; number++) {
         af_table_column *joined = &table->columns[number];
-        if (joined->about.dtype == ANNFEED_STRING &&
-            survey_parts(table, joined->parts).any_categorical)
+        const af_column *first = joined->parts[0].column;
+        bool wanted = joined->about.dtype == ANNFEED_STRING
+                          ? survey_parts(table, joined->parts).any_categorical
+                          : appending && first && first->categories.length > 0;
+        if (wanted && joined->about.kind != ANNFEED_COLUMN_CATEGORICAL)
             AF_TRY(keep_categories(table, joined, error));
     }
     return ANNFEED_OK;
@@ -261,18 +274,18 @@ static annfeed_status look_up_codes(af_reader *reader, const af_table_column *jo
                                     const af_column *column, const int64_t *rows, int64_t count,
                                     af_cells *cells, annfeed_error *error)
 {
-    af_cells strings = {0};
+    af_cells plain = {0};
     annfeed_status status;
-    AF_CHECK(af_column_read_as(reader, column, rows, count, ANNFEED_STRING, &strings, error));
+    AF_CHECK(af_column_read_as(reader, column, rows, count, joined->categories.keys.dtype, &plain, error));
     AF_CHECK(af_cells_blank(cells, ANNFEED_INT32, count, error));
-    annfeed_values view = af_cells_view(&strings);
+    annfeed_values view = af_cells_view(&plain);
     for (int64_t i = 0; i < count; i++)
         ((int32_t *)cells->values.data.data)[i] =
-            view.missing && view.missing[i]
+            is_missing(&view, i)
                 ? -1
                 : af_dictionary_find(&joined->categories, af_item(&view, i));
 done:
-    af_cells_free(&strings);
+    af_cells_free(&plain);
     return status;
 }
 

@@ -9,6 +9,7 @@
 
 typedef struct {
     const annfeed_shuffle_options *options;
+    af_names columns;  /* of obs, if only some are kept */
     af_names offered;  /* arrays that some new input has */
     af_names left_out; /* of the new inputs */
     af_names lost;     /* of the collection that is appended to */
@@ -125,11 +126,22 @@ done:
     return status;
 }
 
+/* Rows need their class and their source, whichever columns are chosen. */
+static annfeed_status choose_columns(survey *found, annfeed_error *error)
+{
+    const annfeed_selection lists[] = {found->options->obs, found->options->groupby};
+    for (const annfeed_selection *list = lists; list < lists + AF_COUNT(lists); list++) {
+        for (size_t i = 0; list->only && i < list->count; i++)
+            AF_TRY(af_names_include(&found->columns, list->names[i], error));
+    }
+    return af_names_include(&found->columns, AF_SOURCE_COLUMN, error);
+}
+
 static annfeed_status open_part(survey *found, const af_input *input, af_location location,
                                 af_part *part, annfeed_error *error)
 {
     AF_TRY(find_x(part, location, input->given.x, error));
-    annfeed_selection columns = part->is_base ? (annfeed_selection){0} : found->options->obs;
+    annfeed_selection columns = {found->options->obs.only && !part->is_base, (const char *const *)found->columns.items, found->columns.count};
     AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
     /* A collection's rows already say where they came from. */
     if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))
@@ -150,6 +162,12 @@ static annfeed_status measure_version(const af_input *input, uint64_t *version,
     return ANNFEED_OK;
 }
 
+/* Or is that folder. Both paths are resolved. */
+static bool lies_in(const char *path, const char *folder)
+{
+    return af_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
+}
+
 static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
                                  annfeed_error *error)
 {
@@ -164,8 +182,7 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
     input->part_count = input->file->names.count;
     inputs->part_count += input->part_count;
     const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
-    if (base && input != inputs->items && af_starts_with(input->real_path, base) &&
-        strchr("/", input->real_path[strlen(base)]))
+    if (base && input != inputs->items && lies_in(input->real_path, base))
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: it is part of the output, whose rows would be doubled; to shuffle a "
                        "collection again, give another output",
@@ -230,13 +247,33 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count, 
         AF_CHECK(open_input(inputs, (annfeed_shuffle_input){.path = base}, error));
     for (size_t i = 0; i < count; i++)
         AF_CHECK(open_input(inputs, given[i], error));
+    AF_CHECK(choose_columns(&found, error));
     AF_CHECK(open_parts(&found, inputs, error));
     AF_CHECK(report(&found, error));
 done:
+    af_names_free(&found.columns);
     af_names_free(&found.offered);
     af_names_free(&found.left_out);
     af_names_free(&found.lost);
     return status;
+}
+
+annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
+                                       annfeed_error *error)
+{
+    char *resolved = folder ? realpath(folder, NULL) : NULL;
+    const af_input *holder = NULL;
+    for (size_t i = inputs->has_base; resolved && i < inputs->count; i++) {
+        /* A folder of h5ad files may hold other things. */
+        if (inputs->items[i].file->tree && lies_in(resolved, inputs->items[i].real_path))
+            holder = &inputs->items[i];
+    }
+    free(resolved);
+    if (!holder)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "%s: it lies inside the input %s, which is only read; choose another place",
+                   folder, holder->given.label);
 }
 
 annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error)

@@ -44,6 +44,10 @@ AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, si
                                           const char *base, const annfeed_shuffle_options *options,
                                           af_inputs *inputs, annfeed_error *error);
 
+/* Refuses a folder to write to that exists within a new input. Accepts NULL. */
+AF_MUST_USE annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
+                                                   annfeed_error *error);
+
 /* Fails if any input has been written to since it was opened. */
 AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error);
 void af_inputs_free(af_inputs *inputs);

@@ -250,7 +250,7 @@ static annfeed_status join_table(joining *work, size_t number, annfeed_error *er
                             error));
     AF_CHECK(
         af_table_create(frames, inputs->starts, inputs->part_count, &work->warnings, table, error));
-    AF_CHECK(af_table_keep_categories(*table, error));
+    AF_CHECK(af_table_keep_categories(*table, inputs->has_base, error));
 done:
     for (size_t i = 0; i < inputs->part_count; i++)
         af_dataframe_release(frames[i]);

@@ -79,13 +79,13 @@ static annfeed_status settle(aligning *work, const annfeed_values *wanted, af_ge
     return merge_var(work, space, error);
 }
 
-static annfeed_status map_matrix(af_joined_matrix *joined, af_genes *genes, annfeed_error *error)
+static annfeed_status map_matrix(af_joined_matrix *joined, af_genes *genes, af_names *warnings, annfeed_error *error)
 {
     for (size_t i = 0; i < joined->stack.part_count; i++) {
         af_gene_input input = {.label = joined->shares[i].matrix.label,
                                .list = &joined->shares[i].list};
         if (joined->shares[i].present)
-            AF_TRY(af_genes_follow(genes, &input, NULL, error));
+            AF_TRY(af_genes_follow(genes, &input, warnings, error));
         joined->stack.parts[i].genes = input.map;
     }
     return ANNFEED_OK;
@@ -130,8 +130,9 @@ static annfeed_status align(aligning *work, af_join *join, annfeed_error *error)
         bool is_raw = strcmp(joined->path, "raw/X") == 0;
         if (is_raw)
             AF_TRY(settle_by_matrix(work, joined, NULL, &join->raw, error));
+        /* Where raw/X becomes X, a layer can have genes that X lacks. */
         if (!af_starts_with(joined->path, "obsm/"))
-            AF_TRY(map_matrix(joined, is_raw ? &join->raw.genes : &join->main.genes, error));
+            AF_TRY(map_matrix(joined, is_raw ? &join->raw.genes : &join->main.genes, work->warnings, error));
     }
     return ANNFEED_OK;
 }

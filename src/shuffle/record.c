@@ -20,8 +20,9 @@ typedef struct {
     const af_join *join;
     af_worker *worker;
     af_record *record;
-    json_object *list;        /* of the inputs */
-    af_dictionary identities; /* of those */
+    const annfeed_observer *observer;
+    json_object *list;  /* of the inputs */
+    af_dictionary seen; /* facts about those */
 } recording;
 
 /* Notes that an input measured those of its genes for which `own` is true, or all if it is NULL. */
@@ -43,25 +44,52 @@ static annfeed_status add_measured(recording *work, const af_input *input, const
     return af_json_set(entry, "measured", json_object_new_int(number), error);
 }
 
+/* Whether an earlier entry agrees with this one in all of these members, which end with NULL. */
+static annfeed_status meet(recording *work, json_object *entry, const char *const *members,
+                           bool *met, annfeed_error *error)
+{
+    af_buffer *key = &work->worker->buffers[2];
+    key->size = 0;
+    for (; *members; members++) {
+        json_object *value = af_json_member(entry, *members);
+        const char *text = value ? json_object_get_string(value) : "";
+        AF_TRY(af_buffer_append(key, *members, strlen(*members) + 1, error));
+        AF_TRY(af_buffer_append(key, text, strlen(text) + 1, error));
+    }
+    int64_t before = work->seen.keys.length;
+    AF_TRY(af_dictionary_add(&work->seen, af_buffer_bytes(key), NULL, error));
+    *met = work->seen.keys.length == before;
+    return ANNFEED_OK;
+}
+
 static annfeed_status add_entry(recording *work, const af_input *input, json_object *entry,
                                 annfeed_error *error)
 {
     AF_TRY(af_json_push(work->list, entry, error));
-    char *identity;
-    AF_TRY(AF_KEEP(identity,
-                   af_format("%s %s", af_json_text(af_json_member(entry, "content")),
-                             af_json_text(af_json_member(entry, "location"))),
-                   error));
-    int64_t before = work->identities.keys.length;
-    annfeed_status status =
-        af_dictionary_add(&work->identities, af_text_bytes(identity), NULL, error);
-    free(identity);
-    if (status == ANNFEED_OK && work->identities.keys.length == before)
+    bool repeated;
+    bool same_file;
+    bool same_matrix;
+    bool same_content;
+    AF_TRY(meet(work, entry, (const char *[]){"location", "content", NULL}, &repeated, error));
+    AF_TRY(meet(work, entry, (const char *[]){"location", "rows", NULL}, &same_file, error));
+    AF_TRY(meet(work, entry, (const char *[]){"location", "rows", "x", NULL}, &same_matrix, error));
+    AF_TRY(meet(work, entry, (const char *[]){"content", NULL}, &same_content, error));
+    if (work->inputs->has_base && input == work->inputs->items)
+        return ANNFEED_OK;
+    const char *path = af_json_text(af_json_member(entry, "path"));
+    /* Another matrix of a file has other content, but the same cells. */
+    if (repeated || (same_file && !same_matrix))
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: the rows of %s are already in the collection or in an earlier input, "
                        "and would be doubled; leave it out",
-                       input->given.label, af_json_text(af_json_member(entry, "path")));
-    return status;
+                       input->given.label, path);
+    /* A sample cannot prove that two files are one. */
+    if (same_content)
+        af_notify(work->observer, true,
+                  "%s looks like a copy of an earlier input, from another place; if it is, its "
+                  "rows are doubled",
+                  path);
+    return ANNFEED_OK;
 }
 
 static annfeed_status hash_content(recording *work, const af_input *input, uint64_t *hash,
@@ -208,11 +236,11 @@ annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
     *record = (af_record){.measured.keys = AF_STRINGS, .gene_count = join->main.genes.names.length};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));
     AF_TRY(set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
-    recording work = {inputs, join, worker, record, json_object_new_array(), {.keys = AF_STRINGS}};
+    recording work = {inputs, join, worker, record, &options->observer, json_object_new_array(), {.keys = AF_STRINGS}};
     annfeed_status status = af_json_set(record->entry, "inputs", work.list, error);
     for (size_t i = 0; i < inputs->count && status == ANNFEED_OK; i++)
         status = add_all_of(&work, &inputs->items[i], error);
-    af_dictionary_free(&work.identities);
+    af_dictionary_free(&work.seen);
     return status;
 }
 

@@ -80,6 +80,8 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
         options->seed = af_fresh_seed();
     AF_TRY(af_inputs_open(inputs, count, af_transaction_has_base(run->transaction) ? output : NULL,
                           options, &job->inputs, error));
+    AF_TRY(af_inputs_check_outside(&job->inputs, output, error));
+    AF_TRY(af_inputs_check_outside(&job->inputs, options->tmp_dir, error));
     /* How many threads the memory can afford is known only once the inputs are. */
     AF_TRY(replace_crew(run, 1, error));
     AF_TRY(af_join_inputs(&job->inputs, options, run->crew, &job->join, error));

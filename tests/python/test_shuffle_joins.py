@@ -206,6 +206,58 @@ def test_appends_keep_gene_order_and_codes_and_report_new_genes(tmp_path):
     assert collection.measured().to_numpy().tolist() == [[1, 1, 1], [1, 0, 1], [1, 1, 1]]
 
 
+@pytest.mark.parametrize("plain", [[5, 10], [5.0, np.nan]])
+def test_an_append_of_plain_numbers_keeps_their_categories(tmp_path, plain):
+    columns = [pd.Categorical([10, 30], categories=[30, 10]), plain]
+    adatas = [make_adata(2, obs={"dose": dose}, seed=i) for i, dose in enumerate(columns)]
+    for path in write_inputs(adatas, tmp_path):
+        collection = shuffle([path], tmp_path / "out.zarr", shuffle=False)
+    dose = collection.obs()["dose"]
+    assert list(dose.cat.categories) == [30, 10, 5]
+    assert dose.cat.codes.tolist() == [1, 0, 2, 1 if plain[1] == 10 else -1]
+
+
+def test_the_same_cells_are_refused_with_another_x_and_a_copy_warns(tmp_path):
+    adata = make_adata(10)
+    adata.layers["counts"] = make_matrix(10, 20, seed=5)
+    path, copy = write_inputs([adata, adata], tmp_path)
+    collection = shuffle([path], tmp_path / "out.zarr", arrays=[])
+    with pytest.raises(annfeed.RefusedError, match=r"input0.* would be doubled"):
+        shuffle([path], tmp_path / "out.zarr", x="layers/counts")
+    assert len(collection.obs()) == 10
+    with pytest.warns(UserWarning, match=r"input1.* looks like a copy"):
+        shuffle([copy], tmp_path / "out.zarr", arrays=[])
+
+
+def test_chosen_columns_leave_rows_their_class_and_their_source(tmp_path):
+    paths = write_inputs([make_adata(10, seed=seed) for seed in range(2)], tmp_path)
+    first = shuffle(paths, tmp_path / "first.zarr").obs()
+    second = shuffle([tmp_path / "first.zarr"], tmp_path / "second.zarr", obs=[], groupby="label")
+    pd.testing.assert_frame_equal(second.obs().loc[first.index], first[["label", "src_path"]])
+    assert list(second.measured().index) == list(map(str, paths))
+
+
+def test_a_layer_that_loses_genes_to_raws_list_brings_a_warning(tmp_path):
+    adata = make_adata(10, genes=["CD4", "CD8"])
+    adata.layers["spliced"] = adata.X
+    adata.raw = make_adata(10, genes=["ENSG1", "ENSG2"])
+    with pytest.warns(UserWarning, match="layers/spliced has no gene in common"):
+        shuffle_adatas([adata], tmp_path, x="raw/X")
+
+
+@pytest.mark.parametrize("inside", ["output", "tmp_dir"])
+def test_nothing_is_written_inside_an_input(tmp_path, inside):
+    (path,) = write_inputs([make_adata(5)], tmp_path)
+    shuffle([path], tmp_path / "first.zarr")
+    source = tmp_path / "first.zarr" / "dataset_0"
+    before = sorted(tmp_path.rglob("*"))
+    places = {"output": tmp_path / "out.zarr", "tmp_dir": None}
+    places[inside] = source / ("out.zarr" if inside == "output" else "uns")
+    with pytest.raises(annfeed.RefusedError, match="lies inside the input"):
+        shuffle([source], **places)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
 def test_append_onto_a_collection_that_annbatch_wrote(tmp_path, annbatch):
     adatas = [make_adata(60, seed=seed) for seed in range(2)]
     paths = write_inputs(adatas, tmp_path)
