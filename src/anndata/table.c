@@ -147,7 +147,8 @@ static annfeed_status add_values_as_categories(af_table_column *joined, const af
          first += SCANNED_ROWS) {
         int64_t count = af_min(SCANNED_ROWS, total - first);
         af_count_from(first, count, rows);
-        AF_CHECK(af_column_read_as(&reader, column, rows, count, joined->categories.keys.dtype, &plain, error));
+        AF_CHECK(af_column_read_as(&reader, column, rows, count, joined->categories.keys.dtype,
+                                   &plain, error));
         annfeed_values view = af_cells_view(&plain);
         for (int64_t i = 0; i < count; i++) {
             if (!is_missing(&view, i))
@@ -276,14 +277,13 @@ static annfeed_status look_up_codes(af_reader *reader, const af_table_column *jo
 {
     af_cells plain = {0};
     annfeed_status status;
-    AF_CHECK(af_column_read_as(reader, column, rows, count, joined->categories.keys.dtype, &plain, error));
+    AF_CHECK(af_column_read_as(reader, column, rows, count, joined->categories.keys.dtype, &plain,
+                               error));
     AF_CHECK(af_cells_blank(cells, ANNFEED_INT32, count, error));
     annfeed_values view = af_cells_view(&plain);
     for (int64_t i = 0; i < count; i++)
         ((int32_t *)cells->values.data.data)[i] =
-            is_missing(&view, i)
-                ? -1
-                : af_dictionary_find(&joined->categories, af_item(&view, i));
+            is_missing(&view, i) ? -1 : af_dictionary_find(&joined->categories, af_item(&view, i));
 done:
     af_cells_free(&plain);
     return status;

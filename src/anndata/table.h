@@ -33,7 +33,8 @@ AF_MUST_USE annfeed_status af_table_create(af_dataframe *const *frames, const in
 /* Text that is categorical in some frames and plain in others is joined as plain text, so that
  * opening reads no column. This reads it, and makes it categorical unless it has too many values.
  * When `appending`, so are numbers that are categorical in the first frame. */
-AF_MUST_USE annfeed_status af_table_keep_categories(annfeed_table *table, bool appending, annfeed_error *error);
+AF_MUST_USE annfeed_status af_table_keep_categories(annfeed_table *table, bool appending,
+                                                    annfeed_error *error);
 
 /* Fails, listing what there is, unless the table has every one of these columns. */
 AF_MUST_USE annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,

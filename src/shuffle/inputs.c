@@ -102,6 +102,30 @@ static annfeed_status sort_other(survey *found, af_part *part, const char *eleme
     return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
 }
 
+/* Before 0.7, anndata stored such a group as one array of records, which we cannot read. */
+static annfeed_status list_group(survey *found, const af_part *part, const char *group,
+                                 af_names *members, annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, group, &node, error));
+    bool is_packed = node.kind == AF_NODE_RECORDS;
+    af_node_free(&node);
+    return is_packed ? leave_out(found, part, group, error)
+                     : af_list_children(part->owner, "", group, members, error);
+}
+
+static annfeed_status sort_matrix(survey *found, af_part *part, const char *element,
+                                  annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
+    bool is_text = strcmp(af_node_text(&node, "encoding-type"), "string-array") == 0;
+    af_node_free(&node);
+    return is_text || af_starts_with(element, "mod/")
+               ? leave_out(found, part, element, error)
+               : sort_element(found, part, element, &part->matrices, error);
+}
+
 static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)
 {
     static const char *const groups[] = {"layers", "obsm", "obsp",    "varm",
@@ -111,11 +135,9 @@ static annfeed_status list_contents(survey *found, af_part *part, annfeed_error 
     annfeed_status status;
     AF_CHECK(af_list_matrices(part->owner, &matrices, error));
     for (size_t i = 0; i < matrices.count; i++)
-        AF_CHECK(af_starts_with(matrices.items[i], "mod/")
-                     ? leave_out(found, part, matrices.items[i], error)
-                     : sort_element(found, part, matrices.items[i], &part->matrices, error));
+        AF_CHECK(sort_matrix(found, part, matrices.items[i], error));
     for (size_t i = 0; i < AF_COUNT(groups); i++)
-        AF_CHECK(af_list_children(part->owner, "", groups[i], &all, error));
+        AF_CHECK(list_group(found, part, groups[i], &all, error));
     for (size_t i = 0; i < all.count; i++) {
         if (af_names_find(&matrices, all.items[i]) < 0)
             AF_CHECK(sort_other(found, part, all.items[i], error));
@@ -141,7 +163,8 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
                                 af_part *part, annfeed_error *error)
 {
     AF_TRY(find_x(part, location, input->given.x, error));
-    annfeed_selection columns = {found->options->obs.only && !part->is_base, (const char *const *)found->columns.items, found->columns.count};
+    annfeed_selection columns = {found->options->obs.only && !part->is_base,
+                                 (const char *const *)found->columns.items, found->columns.count};
     AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
     /* A collection's rows already say where they came from. */
     if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))

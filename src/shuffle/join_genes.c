@@ -79,7 +79,8 @@ static annfeed_status settle(aligning *work, const annfeed_values *wanted, af_ge
     return merge_var(work, space, error);
 }
 
-static annfeed_status map_matrix(af_joined_matrix *joined, af_genes *genes, af_names *warnings, annfeed_error *error)
+static annfeed_status map_matrix(af_joined_matrix *joined, af_genes *genes, af_names *warnings,
+                                 annfeed_error *error)
 {
     for (size_t i = 0; i < joined->stack.part_count; i++) {
         af_gene_input input = {.label = joined->shares[i].matrix.label,
@@ -132,7 +133,8 @@ static annfeed_status align(aligning *work, af_join *join, annfeed_error *error)
             AF_TRY(settle_by_matrix(work, joined, NULL, &join->raw, error));
         /* Where raw/X becomes X, a layer can have genes that X lacks. */
         if (!af_starts_with(joined->path, "obsm/"))
-            AF_TRY(map_matrix(joined, is_raw ? &join->raw.genes : &join->main.genes, work->warnings, error));
+            AF_TRY(map_matrix(joined, is_raw ? &join->raw.genes : &join->main.genes, work->warnings,
+                              error));
     }
     return ANNFEED_OK;
 }

@@ -236,7 +236,13 @@ annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
     *record = (af_record){.measured.keys = AF_STRINGS, .gene_count = join->main.genes.names.length};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));
     AF_TRY(set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
-    recording work = {inputs, join, worker, record, &options->observer, json_object_new_array(), {.keys = AF_STRINGS}};
+    recording work = {inputs,
+                      join,
+                      worker,
+                      record,
+                      &options->observer,
+                      json_object_new_array(),
+                      {.keys = AF_STRINGS}};
     annfeed_status status = af_json_set(record->entry, "inputs", work.list, error);
     for (size_t i = 0; i < inputs->count && status == ANNFEED_OK; i++)
         status = add_all_of(&work, &inputs->items[i], error);

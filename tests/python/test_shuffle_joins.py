@@ -72,6 +72,19 @@ def test_layers_obsm_and_raw_move_with_their_rows(tmp_path, caplog):
     assert "obsp/distances, uns/colour" in caplog.text
 
 
+def test_obsm_that_cannot_be_kept_is_reported(tmp_path, caplog):
+    adatas = [make_adata(4, seed=seed) for seed in range(2)]
+    adatas[0].obsm["words"] = np.full((4, 2), "word", object)
+    paths = write_inputs(adatas, tmp_path)
+    with support.open_for_writing(paths[1]) as root:
+        del root["obsm"]
+        root["obsm"] = np.zeros(4, [("X_pca", "float32", 3)])
+    with caplog.at_level(logging.INFO, logger="annfeed"):
+        collection = shuffle(paths, tmp_path / "out.zarr")
+    assert "left out of the collection: obsm/words, obsm" in caplog.messages
+    assert len(collection.obs()) == 8
+
+
 def test_arrays_in_some_inputs_only_are_filled_and_raw_is_left_out(tmp_path):
     full, bare = make_adata(30, seed=0), make_adata(20, seed=1)
     full.layers["extra"] = make_matrix(30, 20, seed=5)
@@ -222,7 +235,7 @@ def test_the_same_cells_are_refused_with_another_x_and_a_copy_warns(tmp_path):
     adata.layers["counts"] = make_matrix(10, 20, seed=5)
     path, copy = write_inputs([adata, adata], tmp_path)
     collection = shuffle([path], tmp_path / "out.zarr", arrays=[])
-    with pytest.raises(annfeed.RefusedError, match=r"input0.* would be doubled"):
+    with pytest.raises(annfeed.errors.RefusedError, match=r"input0.* would be doubled"):
         shuffle([path], tmp_path / "out.zarr", x="layers/counts")
     assert len(collection.obs()) == 10
     with pytest.warns(UserWarning, match=r"input1.* looks like a copy"):
@@ -253,7 +266,7 @@ def test_nothing_is_written_inside_an_input(tmp_path, inside):
     before = sorted(tmp_path.rglob("*"))
     places = {"output": tmp_path / "out.zarr", "tmp_dir": None}
     places[inside] = source / ("out.zarr" if inside == "output" else "uns")
-    with pytest.raises(annfeed.RefusedError, match="lies inside the input"):
+    with pytest.raises(annfeed.errors.RefusedError, match="lies inside the input"):
         shuffle([source], **places)
     assert sorted(tmp_path.rglob("*")) == before
 
