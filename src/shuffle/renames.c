@@ -65,8 +65,6 @@ static void add_names(const finding *work, const annfeed_values *names, int64_t 
 {
     buckets += records->count;
     for (int64_t i = 0; i < names->length; i++) {
-        if (names->missing && names->missing[i])
-            continue;
         af_bytes name = af_item(names, i);
         *buckets++ = add_record(work, records, name, first_row + i);
         int64_t suffix = split_suffix(name, &name);

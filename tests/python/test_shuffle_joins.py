@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+
+import annfeed
 import support
 from shuffled import (
     assert_same_obs,
@@ -19,8 +21,6 @@ from shuffled import (
     write_inputs,
 )
 from support import concat, make_adata, make_matrix
-
-import annfeed
 
 TINY_MEMORY = 64 * 1024
 

@@ -54,3 +54,10 @@ def test_an_append_renames_only_new_rows(tmp_path):
     after = names_by_number(read_collection(tmp_path / "out"))
     assert after == made_unique([before, new])
     assert after.items() >= made_unique([old]).items()
+
+
+def test_missing_names_become_empty_and_unique(tmp_path):
+    adata = named(list("abcd"))
+    adata.obs.index = pd.Index(["x", None, "", None], dtype="string")
+    collection = shuffle(write_inputs([adata], tmp_path), tmp_path / "out.zarr", shuffle=False)
+    assert list(collection.obs().index) == ["x", "", "-1", "-2"]
