@@ -9,6 +9,7 @@
 
 typedef struct {
     const annfeed_shuffle_options *options;
+    af_names columns;  /* of obs, if only some are kept */
     af_names offered;  /* arrays that some new input has */
     af_names left_out; /* of the new inputs */
     af_names lost;     /* of the collection that is appended to */
@@ -101,6 +102,30 @@ static annfeed_status sort_other(survey *found, af_part *part, const char *eleme
     return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
 }
 
+/* Before 0.7, anndata stored such a group as one array of records, which we cannot read. */
+static annfeed_status list_group(survey *found, const af_part *part, const char *group,
+                                 af_names *members, annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, group, &node, error));
+    bool is_packed = node.kind == AF_NODE_RECORDS;
+    af_node_free(&node);
+    return is_packed ? leave_out(found, part, group, error)
+                     : af_list_children(part->owner, "", group, members, error);
+}
+
+static annfeed_status sort_matrix(survey *found, af_part *part, const char *element,
+                                  annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
+    bool is_text = strcmp(af_node_text(&node, "encoding-type"), "string-array") == 0;
+    af_node_free(&node);
+    return is_text || af_starts_with(element, "mod/")
+               ? leave_out(found, part, element, error)
+               : sort_element(found, part, element, &part->matrices, error);
+}
+
 static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)
 {
     static const char *const groups[] = {"layers", "obsm", "obsp",    "varm",
@@ -110,11 +135,9 @@ static annfeed_status list_contents(survey *found, af_part *part, annfeed_error 
     annfeed_status status;
     AF_CHECK(af_list_matrices(part->owner, &matrices, error));
     for (size_t i = 0; i < matrices.count; i++)
-        AF_CHECK(af_starts_with(matrices.items[i], "mod/")
-                     ? leave_out(found, part, matrices.items[i], error)
-                     : sort_element(found, part, matrices.items[i], &part->matrices, error));
+        AF_CHECK(sort_matrix(found, part, matrices.items[i], error));
     for (size_t i = 0; i < AF_COUNT(groups); i++)
-        AF_CHECK(af_list_children(part->owner, "", groups[i], &all, error));
+        AF_CHECK(list_group(found, part, groups[i], &all, error));
     for (size_t i = 0; i < all.count; i++) {
         if (af_names_find(&matrices, all.items[i]) < 0)
             AF_CHECK(sort_other(found, part, all.items[i], error));
@@ -125,11 +148,23 @@ done:
     return status;
 }
 
+/* Rows need their class and their source, whichever columns are chosen. */
+static annfeed_status choose_columns(survey *found, annfeed_error *error)
+{
+    const annfeed_selection lists[] = {found->options->obs, found->options->groupby};
+    for (const annfeed_selection *list = lists; list < lists + AF_COUNT(lists); list++) {
+        for (size_t i = 0; list->only && i < list->count; i++)
+            AF_TRY(af_names_include(&found->columns, list->names[i], error));
+    }
+    return af_names_include(&found->columns, AF_SOURCE_COLUMN, error);
+}
+
 static annfeed_status open_part(survey *found, const af_input *input, af_location location,
                                 af_part *part, annfeed_error *error)
 {
     AF_TRY(find_x(part, location, input->given.x, error));
-    annfeed_selection columns = part->is_base ? (annfeed_selection){0} : found->options->obs;
+    annfeed_selection columns = {found->options->obs.only && !part->is_base,
+                                 (const char *const *)found->columns.items, found->columns.count};
     AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
     /* A collection's rows already say where they came from. */
     if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))
@@ -150,6 +185,12 @@ static annfeed_status measure_version(const af_input *input, uint64_t *version,
     return ANNFEED_OK;
 }
 
+/* Or is that folder. Both paths are resolved. */
+static bool lies_in(const char *path, const char *folder)
+{
+    return af_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
+}
+
 static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
                                  annfeed_error *error)
 {
@@ -164,8 +205,7 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
     input->part_count = input->file->names.count;
     inputs->part_count += input->part_count;
     const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
-    if (base && input != inputs->items && af_starts_with(input->real_path, base) &&
-        strchr("/", input->real_path[strlen(base)]))
+    if (base && input != inputs->items && lies_in(input->real_path, base))
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: it is part of the output, whose rows would be doubled; to shuffle a "
                        "collection again, give another output",
@@ -230,13 +270,33 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count, 
         AF_CHECK(open_input(inputs, (annfeed_shuffle_input){.path = base}, error));
     for (size_t i = 0; i < count; i++)
         AF_CHECK(open_input(inputs, given[i], error));
+    AF_CHECK(choose_columns(&found, error));
     AF_CHECK(open_parts(&found, inputs, error));
     AF_CHECK(report(&found, error));
 done:
+    af_names_free(&found.columns);
     af_names_free(&found.offered);
     af_names_free(&found.left_out);
     af_names_free(&found.lost);
     return status;
+}
+
+annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
+                                       annfeed_error *error)
+{
+    char *resolved = folder ? realpath(folder, NULL) : NULL;
+    const af_input *holder = NULL;
+    for (size_t i = inputs->has_base; resolved && i < inputs->count; i++) {
+        /* A folder of h5ad files may hold other things. */
+        if (inputs->items[i].file->tree && lies_in(resolved, inputs->items[i].real_path))
+            holder = &inputs->items[i];
+    }
+    free(resolved);
+    if (!holder)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "%s: it lies inside the input %s, which is only read; choose another place",
+                   folder, holder->given.label);
 }
 
 annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error)
