@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import pickle
 from collections import deque
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -86,10 +87,14 @@ class CustomProgress:
         # The sampler's state before each request, its batches, and how many were handed out.
         self._requests: deque[list[Any]] = deque()
         self._to_skip = 0
+        self._loaded = b""  # the sampler's state that those batches follow
 
     def _snapshot(self) -> Any:
-        resumable = hasattr(self._keeper, "state_dict")
-        return copy.deepcopy(self._keeper.state_dict()) if resumable else None
+        if not hasattr(self._keeper, "state_dict"):
+            return None
+        may_mix = isinstance(self._keeper, Sampler) and self._keeper.shuffle
+        seed = self._keeper._next_mixing_seed() if may_mix else None
+        return {"sampler": copy.deepcopy(self._keeper.state_dict()), "mixing_seed": seed}
 
     def start(self, engine: _core.Loader, n_obs: int) -> Started:
         epoch = _core.Epoch(engine)
@@ -136,7 +141,9 @@ class CustomProgress:
                 requests.close()
 
     def leave_other_epochs(self, epoch: int) -> None:
-        """Only the sampler knows which epoch it was in."""
+        """Only the sampler knows which epoch it was in, and shows it by changing its state."""
+        if self._to_skip and pickle.dumps(self._keeper.state_dict()) != self._loaded:
+            self._to_skip = 0
 
     def describe(self, n_obs: int) -> dict[str, Any]:
         if not (hasattr(self._keeper, "state_dict") and hasattr(self._keeper, "load_state_dict")):
@@ -153,10 +160,12 @@ class CustomProgress:
 
     def save(self) -> dict[str, Any]:
         if self._requests:
-            return {"sampler": copy.deepcopy(self._requests[0][0]), "batches": self._requests[0][2]}
-        return {"sampler": self._snapshot(), "batches": self._to_skip}
+            return {**copy.deepcopy(self._requests[0][0]), "batches": self._requests[0][2]}
+        return {**self._snapshot(), "batches": self._to_skip}
 
     def load(self, state: dict[str, Any]) -> None:
         to_skip = int(state["batches"])
-        self._keeper.load_state_dict(state["sampler"])
+        self._keeper.load_state_dict(copy.deepcopy(state["sampler"]))
+        self._keeper._mixing_seed = state["mixing_seed"]
+        self._loaded = pickle.dumps(self._keeper.state_dict())
         self._requests, self._to_skip = deque(), to_skip

@@ -24,6 +24,7 @@ class Sampler(ABC):
 
     _mask: Any = slice(0, None)
     _rng: np.random.Generator | None = None
+    _mixing_seed: int | None = None
 
     @property
     def mask(self) -> slice:
@@ -76,10 +77,17 @@ class Sampler(ABC):
             if isinstance(requests, Generator):
                 requests.close()
 
+    def _next_mixing_seed(self) -> int:
+        """Return what mixes the next request. A saved state holds it, to go on within that one."""
+        if self._mixing_seed is None:
+            self._mixing_seed = int((self.rng or np.random).random() * 2**53)
+        return self._mixing_seed
+
     def _with_splits(self, request: LoadRequest, n_obs: int) -> LoadRequest:
         if self.batch_size is None or self.shuffle is None:
             raise ValueError("a sampler whose requests have no splits needs batch_size and shuffle")
         positions = np.arange(len(_requests.requested_rows(request, n_obs)))
         if self.shuffle:
-            (self.rng or np.random).shuffle(positions)
+            np.random.default_rng(self._next_mixing_seed()).shuffle(positions)
+            self._mixing_seed = None
         return {**request, "splits": _requests.split(positions, self.batch_size)}

@@ -124,8 +124,9 @@ class Loader(IterableDataset):
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches handed out so far, as a small JSON-ready dict.
 
-        Once an epoch's iterator has ended, that is the start of the next one. With built-in
-        samplers, one rank's state serves all ranks, and any other number of them.
+        Once an epoch's iterator has ended, that is the start of the next pass, whose epoch a
+        `set_epoch` decides. With built-in samplers, one rank's state serves all ranks, and any
+        other number of them.
         """
         return _state.save(self._progress, self._stack.joined().identity)
 

@@ -88,6 +88,13 @@ def class_sampler(library, **arguments):
     return library.samplers.ClassSampler(2, 2, 2, **defaults | arguments)
 
 
+def test_a_class_sampler_knows_its_last_row_and_leaves_out_a_class_of_weight_nan(library):
+    sampler = class_sampler(library, class_weights=[np.nan, 1])
+    assert sampler.mask == slice(0, 4)
+    parts = [part for request in sampler.sample(4) for part in request["requests"]]
+    assert {(part.start, part.stop) for part in parts} == {(2, 4)}
+
+
 @pytest.mark.parametrize(
     ("call", "error"),
     [

@@ -195,3 +195,66 @@ def test_a_pickled_loader_goes_on_alone_and_notices_other_files(tmp_path, file_f
     support.write(adata[::-1].copy(), tmp_path, file_format)
     with pytest.raises(annfeed.CorruptDataError, match="changed since it was pickled"):
         pickle.loads(pickled)
+
+
+def test_a_loaded_position_is_for_one_pass_and_leaves_a_set_epoch():
+    first, resumed = (numbered_loader(SAMPLERS["masked"](seeded()), N_OBS) for _ in range(2))
+    epochs = [batches_of(resumed) for _ in range(3)]
+    assert batches_of(islice(first, 3)) == epochs[0][:3]
+    resumed.set_epoch(2)
+    resumed.load_state_dict(first.state_dict())
+    assert [batches_of(resumed), batches_of(resumed)] == [epochs[0][3:], epochs[2]]
+
+
+@pytest.mark.parametrize("before_saving", [True, False])
+def test_a_position_is_not_applied_to_another_mask(before_saving):
+    loader = numbered_loader(SequentialSampler(7, 3, 10, mask=slice(0, 50)), N_OBS)
+    assert rows_of(islice(loader, 2)) == list(range(20))
+    if before_saving:
+        loader.batch_sampler.mask = slice(50, 100)
+    loader.load_state_dict(loader.state_dict())
+    loader.batch_sampler.mask = slice(50, 100)
+    with pytest.raises(ValueError, match="another mask"):
+        iter(loader)
+    loader.batch_sampler.mask = slice(0, 50)
+    assert rows_of(loader) == list(range(20, 50))
+
+
+def test_a_request_that_the_base_class_mixes_resumes_with_its_other_rows():
+    class Mixed(Counting):
+        shuffle = True
+
+    first, resumed = numbered_loader(Mixed(), N_OBS), numbered_loader(Mixed(), N_OBS)
+    seen = rows_of(islice(first, 3))
+    state = through_json(first)
+    for _ in range(3):
+        resumed.load_state_dict(state)
+        assert sorted(seen + rows_of(resumed)) == list(range(40))
+
+
+@pytest.mark.parametrize(("epoch", "expected"), [(0, range(15, 40)), (1, range(1, 41))])
+def test_a_custom_sampler_skips_nothing_of_another_epoch(epoch, expected):
+    class Settable(Counting):
+        def set_epoch(self, epoch):
+            if epoch != self.position["epoch"]:
+                self.position = {"epoch": epoch, "request": 0}
+
+    loader = numbered_loader(Settable(), N_OBS)
+    assert rows_of(islice(loader, 3)) == list(range(15))
+    loader.load_state_dict(through_json(loader))
+    loader.set_epoch(epoch)
+    assert rows_of(loader) == list(expected)
+
+
+def test_a_subclass_with_its_own_requests_has_a_length_on_each_rank():
+    class Logged(ClassSampler):
+        def _sample(self, n_obs):
+            yield from super()._sample(n_obs)
+
+    for loader in rank_loaders(Logged(7, 3, 10, classes=CLASSES, num_samples=30), N_OBS, 2):
+        assert len(loader) == len(batches_of(loader)) == 3
+
+
+def test_a_sampler_is_not_distributed_twice():
+    with pytest.raises(TypeError, match="distributed already"):
+        rank_loaders(SAMPLERS["distributed"](seeded()), N_OBS, 2)

@@ -1,12 +1,14 @@
 """The loader under torch's DataLoader and torchdata's StatefulDataLoader."""
 
+import itertools
+import multiprocessing
 from itertools import islice
 
 import numpy as np
 import pytest
 
 import support
-from annfeed.samplers import RandomSampler, SequentialSampler
+from annfeed.samplers import RandomSampler, SequentialSampler, _backends
 from sampling import batches_of, numbered_loader, rank_loaders, rows_of, seeded
 
 N_OBS = 205
@@ -103,3 +105,73 @@ def test_a_stateful_dataloader_resumes_exactly(workers):
         resumed = with_workers(stateful.StatefulDataLoader, shuffled(2), workers)
         resumed.load_state_dict(state)
         assert [batches_of(resumed), batches_of(resumed)] == epochs
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("done", [1, None], ids=["midway", "ended"])
+@pytest.mark.usefixtures("torch")
+def test_a_stateful_dataloader_resumes_under_set_epoch(workers, done):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader", reason="needs torchdata")
+    whole, resumed = (
+        with_workers(stateful.StatefulDataLoader, shuffled(seed), workers) for seed in (1, 2)
+    )
+    whole.dataset.set_epoch(3)
+    batches = iter(whole)
+    assert batches_of(islice(batches, done))
+    resumed.load_state_dict(whole.state_dict())
+    if done:
+        resumed.dataset.set_epoch(3)
+        assert batches_of(resumed) == batches_of(batches)
+    for wrapped in whole, resumed:
+        wrapped.dataset.set_epoch(4)
+    assert batches_of(resumed) == batches_of(whole)
+
+
+def test_workers_stay_in_step_when_one_gives_no_batch_of_a_resumed_pass(torch):
+    first, second = shuffled(1), shuffled(2)
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    stopped = multiprocessing.get_context("fork").Event()
+    wrapped = with_workers(
+        torch.utils.data.DataLoader,
+        second,
+        multiprocessing_context="fork",
+        worker_init_fn=lambda index: index and stopped.wait(100),
+    )
+    batches = iter(wrapped)
+    next(batches)
+    batches._workers_done_event.set()  # As when the loop is left, before worker 1 has begun.
+    stopped.set()
+    del batches
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(first))
+
+
+def test_a_child_process_and_its_workers_are_a_run_of_their_own(torch):
+    context = multiprocessing.get_context("fork")
+    results, parent_moved_on = context.SimpleQueue(), context.Event()
+    loader, twin = shuffled(), shuffled()
+    epochs = [sorted(batches_of(twin)) for _ in range(2)]
+
+    def run():
+        parent_moved_on.wait(100)
+        results.put(sorted(batches_of(with_workers(torch.utils.data.DataLoader, loader))))
+
+    child = context.Process(target=run)
+    child.start()
+    assert sorted(batches_of(loader)) == epochs[0]
+    parent_moved_on.set()
+    child.join()
+    assert child.exitcode == 0
+    assert [results.get(), sorted(batches_of(loader))] == epochs
+
+
+def test_ranks_agree_on_a_seed_when_the_store_outlived_an_earlier_start(torch, monkeypatch):
+    store = torch.distributed.HashStore()
+    monkeypatch.setattr(torch.distributed.distributed_c10d, "_get_default_store", lambda: store)
+
+    def seed_of(rank, own):
+        monkeypatch.setattr(_backends, "_torch_exchanges", itertools.count())
+        monkeypatch.setattr(_backends, "_torch_ranks", lambda: (rank, 2))
+        return _backends.BACKENDS["torch"].first_ranks_seed(own)
+
+    assert [seed_of(0, 5), seed_of(1, 6), seed_of(1, 7), seed_of(0, 8)] == [5] * 4

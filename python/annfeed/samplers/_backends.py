@@ -28,7 +28,8 @@ def _torch_seed(seed: int) -> int:
     store = importlib.import_module("torch.distributed.distributed_c10d")._get_default_store()
     key = f"annfeed/seed/{next(_torch_exchanges)}"
     if _torch_ranks()[0] == 0:
-        store.set(key, str(seed))
+        # A store can outlive a restart, and other ranks may have read the old seed by now.
+        store.compare_set(key, "", str(seed))
     return int(store.get(key))
 
 

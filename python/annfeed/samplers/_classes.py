@@ -83,6 +83,8 @@ class ClassSampler(PlannedSampler):
                 f"{', '.join(names)}. The largest chunk_size that works is "
                 f"{shortest[too_short].min()}; or give them weight 0, or preshuffle with groupby"
             )
+        if isinstance(mask, slice):
+            mask = slice(mask.start, mask.stop or n_obs, mask.step)
         super()._use_mask(mask)
 
 
@@ -103,6 +105,6 @@ def _checked_weights(weights: ArrayLike | None, categories: "pd.Index[Any]") -> 
             raise TypeError("a Series of class_weights must have every category in its index")
         weights = weights.reindex(categories)
     array = np.array(weights, np.float64)
-    if array.shape != (len(categories),) or np.isnan(array).any() or np.isposinf(array).any():
+    if array.shape != (len(categories),) or np.isposinf(array).any():
         raise ValueError(f"class_weights must be {len(categories)} finite numbers, one a category")
     return array

@@ -38,6 +38,8 @@ class DistributedSampler(Sampler):
     ) -> None:
         if not callable(dist_info) and dist_info not in BACKENDS:
             raise ValueError(f"dist_info must be 'torch', 'jax' or a function, not {dist_info!r}")
+        if isinstance(sampler, DistributedSampler):
+            raise TypeError("the sampler is distributed already; wrap it once, for all ranks")
         self._backend = None if callable(dist_info) else BACKENDS[dist_info]
         rank, total = dist_info() if callable(dist_info) else BACKENDS[dist_info].ranks()
         self._ranks = Ranks(
@@ -55,7 +57,7 @@ class DistributedSampler(Sampler):
             if planned.shuffle and self._ranks.total > 1:
                 planned._clock.set(_common_seed(planned, self._backend), planned._clock.epoch)
         elif self._sampler.rng is not None:
-            self._sampler.rng = self._sampler.rng.spawn(self._ranks.total)[self._ranks.index]
+            self._sampler.rng = self._sampler.rng.spawn(self._ranks.total)[self._ranks.number]
 
     @property
     def mask(self) -> Any:
@@ -91,11 +93,13 @@ class DistributedSampler(Sampler):
         """Return the length of this rank's epoch."""
         if planned_part(self._sampler) is not None:
             return self._sampler.n_batches(n_obs)
+        rows, counter = self._own_range(n_obs), copy.copy(self._sampler)
+        if isinstance(counter, PlannedSampler):
+            counter.mask = rows
+            return counter.n_batches(n_obs)
         # A sampler of the user's may or may not look at its mask here; this suits both.
-        rows = self._own_range(n_obs)
-        unmasked = copy.copy(self._sampler)
-        unmasked.mask = slice(0, None)
-        return unmasked.n_batches(rows.stop - rows.start)
+        counter.mask = slice(0, None)
+        return counter.n_batches(rows.stop - rows.start)
 
     def validate(self, n_obs: int) -> None:
         """Raise ValueError if the sampler cannot work on `n_obs` rows."""

@@ -4,7 +4,7 @@ import hashlib
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from annfeed import _arguments, _core, _requests
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
-from annfeed.samplers._clock import Clock, current_worker
+from annfeed.samplers._clock import Clock, Worker, current_worker
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
 
@@ -31,6 +31,15 @@ class Pass:
         if not self.counted:
             self.clock.begin_pass()
             self.counted = True
+
+
+class _Restored(NamedTuple):
+    """A position to resume from, and the clock's counts when it was loaded."""
+
+    position: Position
+    passes: int
+    pins: int
+    worker: Worker
 
 
 class PlannedSampler(Sampler):
@@ -86,8 +95,7 @@ class PlannedSampler(Sampler):
     def rng(self, value: np.random.Generator | None) -> None:
         self._rng, self._seeded = _checked_rng(value), value is not None
         self._clock = Clock(int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0)
-        # A position to resume from, and the pass that it is meant for.
-        self._restored: tuple[Position, int] | None = None
+        self._restored: _Restored | None = None
 
     @property
     def batch_size(self) -> int:
@@ -103,7 +111,7 @@ class PlannedSampler(Sampler):
         """Return the length of a whole epoch over `n_obs` rows."""
         ranks = self._ranks
         plan = self._plan(n_obs, 0, 0, ranks.total)
-        return plan.share(ranks.total, ranks.equal, ranks.index).batch_count()
+        return plan.share(ranks.total, ranks.equal, ranks.number).batch_count()
 
     def validate(self, n_obs: int) -> None:
         """Raise ValueError if the sampler cannot work on `n_obs` rows."""
@@ -159,30 +167,42 @@ class PlannedSampler(Sampler):
     def _pending(self) -> Position | None:
         if self._restored is None:
             return None
-        position, passes = self._restored
-        is_due = (position.epoch, passes) == (self._clock.epoch, self._clock.passes)
-        return position if is_due else None
+        position, passes, pins, _ = self._restored
+        is_overruled = pins != self._clock.pins and position.epoch != self._clock.epoch
+        return position if passes == self._clock.passes and not is_overruled else None
 
     def _next_position(self) -> Position:
         ranks, worker, pending = self._ranks, current_worker(), self._pending()
         if pending is not None and pending.has_begun:
             return pending.taken_up(ranks, worker)
         runs = [(ranks.total, ranks.equal, 0)]
-        return Position(self._clock.seed, self._clock.epoch, runs, worker)
+        epoch = self._clock.epoch if pending is None else pending.epoch
+        return Position(self._clock.seed, epoch, runs, worker)
 
     def _restore(self, position: Position) -> None:
         if position.has_begun:
             position = position.taken_up(self._ranks, current_worker())
-        self._clock.set(position.seed, position.epoch)
-        self._restored = position, self._clock.passes
+        # StatefulDataLoader loads at iter(), and so after the set_epoch that is meant to follow.
+        clock = self._clock
+        clock.set(position.seed, clock.epoch if clock.pins else position.epoch)
+        restored = _Restored(position, clock.passes, clock.pins, current_worker())
+        self._restored = restored if position.rows or not clock.pins else None
 
     def _begin(self, n_obs: int) -> Pass:
         self.validate(n_obs)
-        position = self._next_position()
+        position, rows = self._next_position(), self._population(n_obs)[1]
+        if position.has_begun and position.rows != rows:
+            raise ValueError(
+                f"the loaded position in epoch {position.epoch} is for another mask or other data; "
+                "go back to those, or leave that epoch with set_epoch"
+            )
+        position.rows = rows
         plan = self._plan(n_obs, position.seed, position.epoch, position.runs[0][0])
-        begun = Pass(position.narrow(plan, self._ranks.index), position, self._clock)
-        # StatefulDataLoader may drop its first iterator after a restore, unused.
-        if self._pending() is None:
+        begun = Pass(position.narrow(plan, self._ranks.number), position, self._clock)
+        # StatefulDataLoader may drop its first iterator after a restore, unused. Workers that got
+        # the position from their parent count at once, as some may never be asked for a batch.
+        restored_here = self._restored is not None and self._restored.worker == current_worker()
+        if self._pending() is None or not restored_here:
             begun.count()
         return begun
 

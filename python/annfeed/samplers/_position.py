@@ -10,7 +10,7 @@ from annfeed.samplers._clock import Worker
 
 
 class Ranks(NamedTuple):
-    index: int = 0
+    number: int = 0
     total: int = 1
     equal: bool = False
 
@@ -26,6 +26,7 @@ class Position:
     runs: list[tuple[int, bool, int]]
     worker: Worker
     batches: int = 0  # that this process has handed out since then
+    rows: str = ""  # the digest of the population; empty between passes
 
     def taken_up(self, ranks: Ranks, worker: Worker) -> Position:
         """Return the position from which this process goes on."""
@@ -36,13 +37,13 @@ class Position:
                 return replace(self)
             raise ValueError(
                 f"this state was saved in the middle of an epoch by DataLoader worker "
-                f"{self.worker.index} of {self.worker.total} on {total} rank(s), and resumes only "
+                f"{self.worker.number} of {self.worker.total} on {total} rank(s), and resumes only "
                 "with as many; with num_workers=0 a state resumes on any number of ranks"
             )
         runs = [*earlier, (total, equal, batches + self.batches)]
         if not same_ranks:
             runs.append((ranks.total, ranks.equal, 0))
-        return Position(self.seed, self.epoch, runs, worker)
+        return Position(self.seed, self.epoch, runs, worker, rows=self.rows)
 
     def narrow(self, plan: _core.Plan, rank: int) -> _core.Plan:
         """Return what is left for this process of the whole epoch's plan."""
@@ -50,7 +51,7 @@ class Position:
         for run in earlier:
             plan = plan.rest(*run)
         plan = plan.share(total, equal, rank).rest(1, False, batches)
-        plan = plan.share(self.worker.total or 1, False, self.worker.index)
+        plan = plan.share(self.worker.total or 1, False, self.worker.number)
         return plan.rest(1, False, self.batches)
 
     def as_state(self) -> dict[str, Any]:
@@ -60,6 +61,7 @@ class Position:
             "runs": [list(run) for run in self.runs],
             "worker": list(self.worker),
             "batches": self.batches,
+            "rows": self.rows,
         }
 
     @classmethod
@@ -71,6 +73,7 @@ class Position:
             runs,
             Worker(*state["worker"]),
             int(state["batches"]),
+            str(state["rows"]),
         )
         if not (runs and 0 <= position.seed < 2**64 and 0 <= position.epoch < 2**63):
             raise ValueError("its seed, epoch or position is out of range")
