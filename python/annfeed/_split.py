@@ -41,9 +41,9 @@ def by_groups(
     groups = grouped.ngroup().to_numpy()
     sizes = np.bincount(groups)
     if len(sizes) < len(shares):
+        names = ", ".join(map(str, columns))
         raise ValueError(
-            f"{', '.join(columns)} has {len(sizes)} distinct value(s), too few for {len(shares)} "
-            "parts"
+            f"{names} has {len(sizes)} distinct value(s), too few for {len(shares)} parts"
         )
     order = rng.permutation(len(sizes))
     ends = np.cumsum(sizes[order])
