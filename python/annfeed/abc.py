@@ -27,12 +27,12 @@ class Sampler(ABC):
     _mixing_seed: int | None = None
 
     @property
-    def mask(self) -> slice:
+    def mask(self) -> Any:
         """The rows that take part."""
         return self._mask
 
     @mask.setter
-    def mask(self, value: slice) -> None:
+    def mask(self, value: Any) -> None:
         self._mask = value
 
     @property
