@@ -141,8 +141,9 @@ static annfeed_status choose_intersection(const joining *join, af_dictionary *ch
                                           annfeed_error *error)
 {
     annfeed_values known = af_values_view(&join->known.keys);
-    for (int64_t i = 0; i < known.length; i++) {
-        if (((const int64_t *)join->holders.data)[i] == (int64_t)join->distinct_count)
+    const int64_t *holders = (const int64_t *)join->holders.data;
+    for (int64_t i = 0; holders && i < known.length; i++) {
+        if (holders[i] == (int64_t)join->distinct_count)
             AF_TRY(af_dictionary_add(chosen, af_item(&known, i), NULL, error));
     }
     if (chosen->keys.length == 0)

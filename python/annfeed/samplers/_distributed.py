@@ -93,7 +93,7 @@ class DistributedSampler(Sampler):
         """Return the length of this rank's epoch."""
         if planned_part(self._sampler) is not None:
             return self._sampler.n_batches(n_obs)
-        rows, counter = self._own_range(n_obs), copy.copy(self._sampler)
+        rows, counter = self._own_range(n_obs), copy.deepcopy(self._sampler)
         if isinstance(counter, PlannedSampler):
             counter.mask = rows
             return counter.n_batches(n_obs)
