@@ -22,6 +22,15 @@ foreach(source ${test_sources})
     target_sources(${name} PRIVATE tests/c/interposer/disk_faults.c)
   endif()
   add_dependencies(c_tests ${name})
-  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  if(NOT name STREQUAL "test_faults_each_step")
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  endif()
+endforeach()
+
+# The longest tests by far: they start first, and run side by side.
+foreach(prefix append_s append_w creation)
+  add_test(NAME test_faults_each_step_${prefix} COMMAND test_faults_each_step "${prefix}*"
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(test_faults_each_step_${prefix} PROPERTIES TIMEOUT 600 COST 100)
 endforeach()

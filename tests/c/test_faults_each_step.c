@@ -221,8 +221,10 @@ static void append_syncs_each_stage_before_the_next(void **state)
     check_syncs(plan_append(), 3);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         shuffle_test(creation_syncs_all_data_before_it_commits),
         shuffle_test(append_syncs_each_stage_before_the_next),
