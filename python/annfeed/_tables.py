@@ -76,7 +76,8 @@ def _default_string_dtype() -> pd.StringDtype | None:
 
 
 def _nullable_string_dtype(missing_is_nan: bool) -> pd.StringDtype:
-    if missing_is_nan and not pd.__version__.startswith("2.2."):
+    # Before pandas 3, anndata reads every nullable string as "string".
+    if missing_is_nan and _default_string_dtype() is not None:
         return pd.StringDtype(na_value=np.nan)
     return pd.StringDtype()
 
