@@ -41,3 +41,10 @@ def torch():
 @pytest.fixture(params=support.FORMATS)
 def file_format(request):
     return request.param
+
+
+def pytest_configure(config):
+    # The anndata and SciPy of Python 3.11 say this of the unsigned indices in annbatch's layout,
+    # and then read them correctly.
+    unsigned = r"indices array has non-integer dtype \(uint(8|16)\)"
+    config.addinivalue_line("filterwarnings", f"ignore:{unsigned}:UserWarning")
