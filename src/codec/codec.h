@@ -22,6 +22,7 @@ typedef enum {
     AF_CODEC_SHUFFLE,
     AF_CODEC_CRC32C,     /* appended, little-endian */
     AF_CODEC_FLETCHER32, /* appended, as HDF5 does */
+    AF_CODEC_PACKED,
 } af_codec_kind;
 
 typedef struct {
@@ -66,7 +67,8 @@ AF_MUST_USE annfeed_status af_decode(af_decoder *decoder, const af_encoded *chun
 AF_MUST_USE annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk,
                                            annfeed_dtype dtype, int64_t end, annfeed_error *error);
 
-/* A span that holds `item`: a cache-sized Blosc block, say, with its shuffle not yet undone. */
+/* A span that holds `item`: a cache-sized Blosc block, say, with its shuffle not yet undone. Its
+ * type may be a narrower one that holds the same numbers. */
 AF_MUST_USE annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_span *span,
                                           annfeed_error *error);
 

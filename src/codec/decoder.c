@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codec/blosc_frame.h"
+#include "codec/packed.h"
 
 typedef enum {
     KEEPS_SIZE,
@@ -24,6 +25,7 @@ static const struct {
     [AF_CODEC_SHUFFLE] = {"shuffle", af_undo_shuffle, KEEPS_SIZE},
     [AF_CODEC_CRC32C] = {"crc32c", af_undo_crc32c, APPENDS_CHECKSUM},
     [AF_CODEC_FLETCHER32] = {"fletcher32", af_undo_fletcher32, APPENDS_CHECKSUM},
+    [AF_CODEC_PACKED] = {"packed", af_undo_packed, COMPRESSES},
 };
 
 struct af_decoder {
@@ -32,9 +34,14 @@ struct af_decoder {
     /* The chunk that af_decode_begin opened. */
     int64_t end;
     af_span whole;
-    bool by_block; /* then `whole` points at nothing, and these two are set */
+    enum {
+        AT_ONCE, /* otherwise `whole` points at nothing, and the last step is left for each span */
+        BY_BLOSC_BLOCK,
+        BY_PACKED_SEGMENT,
+    } pace;
+    af_step last_step;
     af_blosc_frame frame;
-    af_step frame_step;
+    af_packed_chunk packed;
 };
 
 /* The steps that remain to be undone on one chunk, and the bytes so far. */
@@ -144,6 +151,35 @@ static bool last_step_is(const progress *work, af_codec_kind kind)
     return work->count == 1 && work->steps[0].codec.kind == kind;
 }
 
+/* Leaves the last step for af_decode_span if that can undo it piece by piece. */
+static annfeed_status choose_pace(af_decoder *decoder, progress *work, annfeed_dtype dtype,
+                                  annfeed_error *error)
+{
+    decoder->pace = AT_ONCE;
+    if (work->count != 1)
+        return ANNFEED_OK;
+    af_step *step = &work->steps[0];
+    step->output = idle_buffer(decoder, work->bytes);
+    if (last_step_is(work, AF_CODEC_PACKED)) {
+        AF_TRY(af_packed_open(step, work->bytes, &decoder->packed, error));
+        if (decoder->packed.dtype != dtype)
+            return af_fail(error, ANNFEED_ERROR_CORRUPT, "packed: the chunk holds %s, not %s",
+                           annfeed_dtype_name(decoder->packed.dtype), annfeed_dtype_name(dtype));
+        if (decoder->packed.method == AF_PACKED_WHOLE_NUMBERS)
+            decoder->pace = BY_PACKED_SEGMENT;
+        else
+            *step = af_packed_general_step(step, &decoder->packed);
+        work->bytes = decoder->packed.body;
+    }
+    if (last_step_is(work, AF_CODEC_BLOSC)) {
+        AF_TRY(af_blosc_open(step, work->bytes, &decoder->frame, error));
+        if (af_blosc_has_spans(&decoder->frame, annfeed_dtype_size(dtype)))
+            decoder->pace = BY_BLOSC_BLOCK;
+    }
+    decoder->last_step = *step;
+    return ANNFEED_OK;
+}
+
 annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk, annfeed_dtype dtype,
                                int64_t end, annfeed_error *error)
 {
@@ -151,19 +187,15 @@ annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk, ann
     progress work;
     AF_TRY(start(decoder, chunk, &work, error));
     AF_TRY(undo_steps(decoder, &work, 1, error));
-    decoder->by_block = false;
-    if (last_step_is(&work, AF_CODEC_BLOSC)) {
-        decoder->frame_step = work.steps[0];
-        decoder->frame_step.output = idle_buffer(decoder, work.bytes);
-        AF_TRY(af_blosc_open(&decoder->frame_step, work.bytes, &decoder->frame, error));
-        decoder->by_block = af_blosc_has_spans(&decoder->frame, item_size);
-    }
+    AF_TRY(choose_pace(decoder, &work, dtype, error));
     bool planar =
         last_step_is(&work, AF_CODEC_SHUFFLE) && work.steps[0].codec.item_size == item_size;
-    if (!planar && !decoder->by_block)
+    if (!planar && decoder->pace == AT_ONCE)
         AF_TRY(undo_steps(decoder, &work, 0, error));
 
-    size_t size = decoder->by_block ? decoder->frame.size : work.bytes.size;
+    size_t size = decoder->pace == BY_PACKED_SEGMENT ? (size_t)decoder->packed.count * item_size
+                  : decoder->pace == BY_BLOSC_BLOCK  ? decoder->frame.size
+                                                     : work.bytes.size;
     if (size % item_size != 0)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "the chunk's %zu bytes are not a whole number of %s values", size,
@@ -171,7 +203,7 @@ annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk, ann
     decoder->whole = (af_span){.dtype = dtype, .count = (int64_t)(size / item_size)};
     if (planar)
         af_point_at_planes(&decoder->whole, work.bytes.data, size / item_size);
-    else if (!decoder->by_block)
+    else if (decoder->pace == AT_ONCE)
         decoder->whole.items = work.bytes.data;
     decoder->end = af_min(end, decoder->whole.count);
     return ANNFEED_OK;
@@ -184,8 +216,10 @@ annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_span *span,
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "item %" PRId64 " was asked of a chunk opened for %" PRId64 " items", item,
                        decoder->end);
-    if (decoder->by_block)
-        return af_blosc_span(&decoder->frame_step, &decoder->frame, decoder->whole.dtype, item,
+    if (decoder->pace == BY_PACKED_SEGMENT)
+        return af_packed_span(&decoder->last_step, &decoder->packed, item, span, error);
+    if (decoder->pace == BY_BLOSC_BLOCK)
+        return af_blosc_span(&decoder->last_step, &decoder->frame, decoder->whole.dtype, item,
                              decoder->end, span, error);
     *span = decoder->whole;
     return ANNFEED_OK;

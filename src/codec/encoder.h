@@ -5,7 +5,7 @@
 #include "codec/codec.h"
 
 typedef struct {
-    af_codec_kind kind; /* blosc, zstd, gzip or crc32c */
+    af_codec_kind kind; /* blosc, zstd, gzip, crc32c, or packed as the first step on numbers */
     int level;
     bool checksum; /* zstd */
     /* Blosc only. */

@@ -3,16 +3,18 @@
 
 #define NUMCODECS_PREFIX "numcodecs."
 
-/* By numcodecs' names, which v2 uses. In v3 they take the prefix, unless they are core codecs. */
+/* By numcodecs' names, which v2 uses. In v3 they take the prefix, unless they are core codecs or
+ * ours. */
 static const struct {
     const char *name;
     af_codec_kind kind;
     bool is_core;
 } BYTE_CODECS[] = {
-    {"blosc", AF_CODEC_BLOSC, true},      {"zstd", AF_CODEC_ZSTD, true},
-    {"gzip", AF_CODEC_GZIP, true},        {"crc32c", AF_CODEC_CRC32C, true},
-    {"zlib", AF_CODEC_ZLIB, false},       {"lz4", AF_CODEC_LZ4, false},
-    {"shuffle", AF_CODEC_SHUFFLE, false}, {"fletcher32", AF_CODEC_FLETCHER32, false},
+    {"blosc", AF_CODEC_BLOSC, true},         {"zstd", AF_CODEC_ZSTD, true},
+    {"gzip", AF_CODEC_GZIP, true},           {"crc32c", AF_CODEC_CRC32C, true},
+    {"zlib", AF_CODEC_ZLIB, false},          {"lz4", AF_CODEC_LZ4, false},
+    {"shuffle", AF_CODEC_SHUFFLE, false},    {"fletcher32", AF_CODEC_FLETCHER32, false},
+    {AF_ZARR_PACKED, AF_CODEC_PACKED, true},
 };
 
 static annfeed_status fail_codec(const char *name, annfeed_error *error)

@@ -135,6 +135,8 @@ char *af_zarr_describe_step(const af_encoding_step *step, annfeed_dtype dtype)
                          step->level, step->checksum ? "true" : "false");
     case AF_CODEC_GZIP:
         return af_format("{\"name\":\"gzip\",\"configuration\":{\"level\":%d}}", step->level);
+    case AF_CODEC_PACKED:
+        return af_copy_string("{\"name\":\"" AF_ZARR_PACKED "\"}");
     default:
         return af_copy_string("{\"name\":\"crc32c\"}");
     }

@@ -7,6 +7,7 @@
 #include "array/zarr/document.h"
 
 /* Where a chunk lies in its shard: offset and size, as two uint64. */
+#define AF_ZARR_PACKED "annfeed.packed"
 #define AF_SHARD_ENTRY_SIZE 16
 
 typedef enum {

@@ -1,0 +1,83 @@
+/* The portable kernels of the packed codec. */
+#include "kernel/unpack.h"
+
+#include "kernel/internal.h"
+
+AF_SPECIALISED void set_lane(size_t lane_size, void *numbers, size_t at, uint32_t number)
+{
+    if (lane_size == 2)
+        ((uint16_t *)numbers)[at] = (uint16_t)number;
+    else
+        ((uint32_t *)numbers)[at] = number;
+}
+
+/* Eight numbers take `width` whole bytes, so the shifts repeat. */
+AF_SPECIALISED void unpack_block(size_t lane_size, const uint8_t *restrict stream, unsigned width,
+                                 uint32_t base, void *restrict numbers)
+{
+    uint64_t mask = ((uint64_t)1 << width) - 1;
+    for (size_t first = 0; first < AF_BLOCK_NUMBERS; first += 8, stream += width) {
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < 8; i++) {
+            uint64_t bits = af_load64(stream + i * width / 8) >> i * width % 8;
+            set_lane(lane_size, numbers, first + i, (uint32_t)(bits & mask) + base);
+        }
+    }
+}
+
+void af_unpack(const uint8_t *stream, const uint8_t *widths, uint32_t base, af_blocks blocks)
+{
+    while (blocks.block_count > 0) {
+        size_t done = 0;
+#ifdef __x86_64__
+        if (af_using_avx2())
+            done = af_unpack_avx2(&stream, widths, base, blocks);
+#endif
+        if (done == 0) {
+            if (blocks.lane_size == 2)
+                unpack_block(2, stream, *widths, base, blocks.numbers);
+            else
+                unpack_block(4, stream, *widths, base, blocks.numbers);
+            stream += (size_t)*widths * AF_BLOCK_BYTES_PER_BIT;
+            done = 1;
+        }
+        widths += done;
+        blocks.block_count -= done;
+        blocks.numbers = (uint8_t *)blocks.numbers + done * AF_BLOCK_NUMBERS * blocks.lane_size;
+    }
+}
+
+void af_add_up(uint32_t before, af_blocks blocks)
+{
+#ifdef __x86_64__
+    if (af_using_avx2()) {
+        af_add_up_avx2(before, blocks);
+        return;
+    }
+#endif
+    size_t count = blocks.block_count * AF_BLOCK_NUMBERS;
+    if (blocks.lane_size == 2) {
+        for (uint16_t *number = blocks.numbers, *end = number + count; number < end; number++)
+            *number = (uint16_t)(before += *number);
+    } else {
+        for (uint32_t *number = blocks.numbers, *end = number + count; number < end; number++)
+            *number = before += *number;
+    }
+}
+
+void af_keep_low_bytes(af_blocks blocks)
+{
+#ifdef __x86_64__
+    if (af_using_avx2()) {
+        af_keep_low_bytes_avx2(blocks);
+        return;
+    }
+#endif
+    for (size_t first = 0; first < blocks.block_count * AF_BLOCK_NUMBERS;
+         first += AF_BLOCK_NUMBERS) {
+        uint8_t bytes[AF_BLOCK_NUMBERS];
+        for (size_t i = 0; i < AF_BLOCK_NUMBERS; i++)
+            bytes[i] = (uint8_t)((const uint16_t *)blocks.numbers)[first + i];
+        memcpy((uint8_t *)blocks.numbers + first, bytes, sizeof bytes);
+    }
+}
