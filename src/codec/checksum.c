@@ -2,13 +2,23 @@
 #include "codec/step.h"
 
 #ifdef __x86_64__
-#include <nmmintrin.h>
+#include <immintrin.h>
 #endif
 
 #define CASTAGNOLI 0x82f63b78U /* reflected */
 
-/* The CRC instruction can start once a cycle but takes three, so three stripes run at once. */
-#define STRIPE ((size_t)1024)
+/* A block is a part that is folded by carry-less multiplication and two stripes for the CRC
+ * instruction. The three run at once, on different units of the core. */
+enum {
+    ROUNDS = 32,
+    FOLDED_STEP = 64,
+    STRIPE_STEP = 24,
+    FOLDED = (ROUNDS + 1) * FOLDED_STEP,
+    STRIPE = ROUNDS * STRIPE_STEP,
+};
+
+/* What moves the two halves of a 16-byte lane FOLDED_STEP bytes on. */
+static uint64_t fold_factors[2];
 
 /* after_zeros[n][v]: the CRC state after byte v and n zero bytes. */
 static uint32_t after_zeros[8][256];
@@ -35,14 +45,20 @@ static uint32_t crc_portable(uint32_t state, af_bytes bytes)
     return state;
 }
 
+static uint32_t times_x(uint32_t state, int times)
+{
+    for (int i = 0; i < times; i++)
+        state = state >> 1 ^ (state & 1 ? CASTAGNOLI : 0);
+    return state;
+}
+
 __attribute__((constructor)) static void make_tables(void)
 {
-    for (uint32_t value = 0; value < 256; value++) {
-        uint32_t state = value;
-        for (int bit = 0; bit < 8; bit++)
-            state = state >> 1 ^ (state & 1 ? CASTAGNOLI : 0);
-        after_zeros[0][value] = state;
-    }
+    uint32_t one = 1U << 31;
+    fold_factors[0] = times_x(one, 8 * FOLDED_STEP + 31);
+    fold_factors[1] = times_x(one, 8 * FOLDED_STEP - 33);
+    for (uint32_t value = 0; value < 256; value++)
+        after_zeros[0][value] = times_x(value, 8);
     for (size_t n = 1; n < AF_COUNT(after_zeros); n++) {
         for (size_t value = 0; value < 256; value++)
             after_zeros[n][value] = add_byte(after_zeros[n - 1][value], 0);
@@ -65,19 +81,43 @@ static uint64_t skip_stripe(uint64_t state)
            after_stripe[2][(uint8_t)(state >> 16)] ^ after_stripe[3][(uint8_t)(state >> 24)];
 }
 
-__attribute__((target("sse4.2"))) static uint32_t crc_sse42(uint64_t state, af_bytes bytes)
+#define CRC_UNITS __attribute__((target("avx,pclmul")))
+
+CRC_UNITS static uint64_t add_block(uint64_t state, const uint8_t *block)
 {
-    while (bytes.size >= 3 * STRIPE) {
-        const uint8_t *stripes = af_take(&bytes, 3 * STRIPE).data;
-        uint64_t second = 0;
-        uint64_t third = 0;
-        for (size_t i = 0; i < STRIPE; i += 8) {
-            state = _mm_crc32_u64(state, af_load64(stripes + i));
-            second = _mm_crc32_u64(second, af_load64(stripes + STRIPE + i));
-            third = _mm_crc32_u64(third, af_load64(stripes + 2 * STRIPE + i));
+    __m128i factors = _mm_loadu_si128((const void *)fold_factors);
+    __m128i lanes[FOLDED_STEP / 16];
+    memcpy(lanes, block, sizeof lanes);
+    lanes[0] = _mm_xor_si128(lanes[0], _mm_cvtsi32_si128((int)state));
+    uint64_t second = 0;
+    uint64_t third = 0;
+    for (const uint8_t *stripe = block + FOLDED, *end = stripe + STRIPE; stripe < end;) {
+        block += FOLDED_STEP;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < AF_COUNT(lanes); i++) {
+            __m128i moved = _mm_xor_si128(_mm_clmulepi64_si128(lanes[i], factors, 0x00),
+                                          _mm_clmulepi64_si128(lanes[i], factors, 0x11));
+            lanes[i] = _mm_xor_si128(moved, _mm_loadu_si128((const void *)(block + 16 * i)));
+            if (i < STRIPE_STEP / 8) {
+                second = _mm_crc32_u64(second, af_load64(stripe));
+                third = _mm_crc32_u64(third, af_load64(stripe + STRIPE));
+                stripe += 8;
+            }
         }
-        state = skip_stripe(skip_stripe(state) ^ second) ^ third;
     }
+    state = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < AF_COUNT(lanes); i++) {
+        state = _mm_crc32_u64(state, (uint64_t)_mm_cvtsi128_si64(lanes[i]));
+        state = _mm_crc32_u64(state, (uint64_t)_mm_extract_epi64(lanes[i], 1));
+    }
+    return skip_stripe(skip_stripe(state) ^ second) ^ third;
+}
+
+CRC_UNITS static uint32_t crc_accelerated(uint64_t state, af_bytes bytes)
+{
+    while (bytes.size >= FOLDED + 2 * STRIPE)
+        state = add_block(state, af_take(&bytes, FOLDED + 2 * STRIPE).data);
     while (bytes.size >= 8)
         state = _mm_crc32_u64(state, af_load64(af_take(&bytes, 8).data));
     return crc_portable((uint32_t)state, bytes);
@@ -89,7 +129,7 @@ uint32_t af_crc32c(uint32_t crc, af_bytes bytes)
 {
 #ifdef __x86_64__
     if (af_using_avx2())
-        return ~crc_sse42(~crc, bytes);
+        return ~crc_accelerated(~crc, bytes);
 #endif
     return ~crc_portable(~crc, bytes);
 }

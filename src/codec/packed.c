@@ -12,8 +12,7 @@ typedef struct {
     af_packed_segment header;
     af_blocks blocks;
     const uint8_t *widths;
-    const uint8_t *distances;
-    const uint8_t *high_bits;
+    const uint8_t *pairs;
     const uint8_t *positions;
     const uint8_t *addends;
     const uint8_t *stream;
@@ -68,14 +67,13 @@ static bool parse_segment(af_bytes bytes, size_t count, segment *part)
     memcpy(header, af_take(&bytes, sizeof *header).data, sizeof *header);
     size_t lane_size = part->blocks.lane_size = af_lane_size(header->lanes);
     size_t blocks = part->blocks.block_count = (count + AF_BLOCK_NUMBERS - 1) / AF_BLOCK_NUMBERS;
-    size_t shorts = header->short_patches;
+    size_t pair_bytes = (size_t)header->short_pairs * AF_PACKED_PAIR_BYTES;
     size_t longs = header->long_patches;
     if (header->lanes > AF_LANES_INT32 || header->has_gaps > 1 || header->reserved != 0 ||
-        bytes.size < blocks + 2 * shorts + (sizeof(uint16_t) + lane_size) * longs)
+        bytes.size < blocks + pair_bytes + (sizeof(uint16_t) + lane_size) * longs)
         return false;
     part->widths = af_take(&bytes, blocks).data;
-    part->distances = af_take(&bytes, shorts).data;
-    part->high_bits = af_take(&bytes, shorts).data;
+    part->pairs = af_take(&bytes, pair_bytes).data;
     part->positions = af_take(&bytes, sizeof(uint16_t) * longs).data;
     part->addends = af_take(&bytes, lane_size * longs).data;
     part->stream = bytes.data;
@@ -100,13 +98,16 @@ static inline void add_to_lane(size_t lane_size, void *numbers, size_t at, uint6
 static inline bool apply_patches(size_t lane_size, segment part, size_t count)
 {
     size_t at = 0;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < part.header.short_patches; i++) {
-        at += part.distances[i];
+    for (const uint8_t *pair = part.pairs; pair < part.positions; pair += AF_PACKED_PAIR_BYTES) {
+        size_t first = at + pair[0];
+        uint64_t high_bits = pair[2];
+        at = first + pair[1];
         if (at >= count)
             return false;
+        add_to_lane(lane_size, part.blocks.numbers, first,
+                    (high_bits & AF_PACKED_HIGH_MASK) << part.widths[first / AF_BLOCK_NUMBERS]);
         add_to_lane(lane_size, part.blocks.numbers, at,
-                    (uint64_t)part.high_bits[i] << part.widths[at / AF_BLOCK_NUMBERS]);
+                    high_bits >> AF_PACKED_HIGH_BITS << part.widths[at / AF_BLOCK_NUMBERS]);
     }
     for (size_t i = 0; i < part.header.long_patches; i++) {
         at = af_load16(part.positions + i * sizeof(uint16_t));

@@ -9,6 +9,9 @@
 enum {
     AF_PACKED_SEGMENT = 8192, /* numbers; unpacked, they stay in a core's first cache */
     AF_PACKED_SEGMENT_BLOCKS = AF_PACKED_SEGMENT / AF_BLOCK_NUMBERS,
+    AF_PACKED_PAIR_BYTES = 3,
+    AF_PACKED_HIGH_BITS = 4, /* of a short patch */
+    AF_PACKED_HIGH_MASK = (1 << AF_PACKED_HIGH_BITS) - 1,
     AF_PACKED_END_BYTES = sizeof(uint32_t),
 };
 
@@ -32,12 +35,12 @@ typedef struct {
     uint32_t count;
 } af_packed_header;
 
-/* Followed by a width for each block, the short patches' distances, their high bits, the long
- * patches' positions, their addends, and the blocks. */
+/* Followed by a width for each block, the pairs of short patches, the long patches' positions,
+ * their addends, and the blocks. A pair is two distances, then two sets of high bits in a byte. */
 typedef struct {
     uint8_t lanes;
     uint8_t has_gaps;
-    uint16_t short_patches;
+    uint16_t short_pairs;
     uint16_t long_patches;
     uint16_t reserved;
     uint32_t base;   /* added to each number */

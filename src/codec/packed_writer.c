@@ -1,9 +1,9 @@
 /* Writes packed chunks, in plain loops that compilers vectorise. */
 #include "codec/packed.h"
 
-/* What the choice of a width weighs, in bits. A short patch takes 16, and some time to apply. */
+/* What the choice of a width weighs, in bits. A short patch takes 12, and some time to apply. */
 enum {
-    SHORT_PATCH_COST = 18,
+    SHORT_PATCH_COST = 20,
     LONG_PATCH_COST = 40,
     MAX_DISTANCE = UINT8_MAX,
     /* More than a segment takes: no width costs more than full lanes, and bridges are few. */
@@ -16,8 +16,8 @@ typedef struct {
     size_t last_patched;
     uint32_t numbers[AF_PACKED_SEGMENT];
     uint8_t widths[AF_PACKED_SEGMENT_BLOCKS];
-    uint8_t distances[AF_PACKED_SEGMENT];
-    uint8_t high_bits[AF_PACKED_SEGMENT];
+    bool is_pair_open;
+    uint8_t pairs[AF_PACKED_SEGMENT / 2][AF_PACKED_PAIR_BYTES];
     uint16_t positions[AF_PACKED_SEGMENT];
     uint32_t addends[AF_PACKED_SEGMENT];
 } segment;
@@ -154,8 +154,9 @@ static unsigned choose_width(const uint32_t *numbers, size_t lane_size)
         if (cost >= least_cost)
             break;
         cost += width * AF_BLOCK_NUMBERS;
-        if (longest > width + 8)
-            cost += count_longer(lengths, width + 8) * (LONG_PATCH_COST - SHORT_PATCH_COST);
+        if (longest > width + AF_PACKED_HIGH_BITS)
+            cost += count_longer(lengths, width + AF_PACKED_HIGH_BITS) *
+                    (LONG_PATCH_COST - SHORT_PATCH_COST);
         if (cost < least_cost && af_is_quick_width(lane_size, width)) {
             least_cost = cost;
             best = width;
@@ -166,8 +167,16 @@ static unsigned choose_width(const uint32_t *numbers, size_t lane_size)
 
 static void add_short_patch(segment *part, size_t at, uint32_t high_bits)
 {
-    part->distances[part->header.short_patches] = (uint8_t)(at - part->last_patched);
-    part->high_bits[part->header.short_patches++] = (uint8_t)high_bits;
+    uint8_t distance = (uint8_t)(at - part->last_patched);
+    if (part->is_pair_open) {
+        uint8_t *pair = part->pairs[part->header.short_pairs - 1];
+        pair[1] = distance;
+        pair[2] |= (uint8_t)(high_bits << AF_PACKED_HIGH_BITS);
+    } else {
+        memcpy(part->pairs[part->header.short_pairs++],
+               (uint8_t[]){distance, 0, (uint8_t)high_bits}, AF_PACKED_PAIR_BYTES);
+    }
+    part->is_pair_open = !part->is_pair_open;
     part->last_patched = at;
 }
 
@@ -185,7 +194,7 @@ static void patch_block(segment *part, size_t first, unsigned width)
         size_t at = first + wide[i];
         uint32_t number = part->numbers[at];
         part->numbers[at] &= limit;
-        if (number >> width > UINT8_MAX) {
+        if (number >> width > AF_PACKED_HIGH_MASK) {
             part->positions[part->header.long_patches] = (uint16_t)at;
             part->addends[part->header.long_patches++] = number & ~limit;
             continue;
@@ -236,14 +245,14 @@ static uint8_t *write_segment(segment *part, uint8_t *target)
     size_t lane_size = af_lane_size(header->lanes);
     size_t blocks = af_round_up(part->count, AF_BLOCK_NUMBERS) / AF_BLOCK_NUMBERS;
     part->last_patched = 0;
+    part->is_pair_open = false;
     for (size_t b = 0; b < blocks; b++) {
         part->widths[b] = (uint8_t)choose_width(part->numbers + b * AF_BLOCK_NUMBERS, lane_size);
         patch_block(part, b * AF_BLOCK_NUMBERS, part->widths[b]);
     }
     target = put(target, header, sizeof *header);
     target = put(target, part->widths, blocks);
-    target = put(target, part->distances, header->short_patches);
-    target = put(target, part->high_bits, header->short_patches);
+    target = put(target, part->pairs, (size_t)header->short_pairs * AF_PACKED_PAIR_BYTES);
     target = put(target, part->positions, header->long_patches * sizeof(uint16_t));
     for (size_t i = 0; i < header->long_patches; i++)
         target = put(target, &part->addends[i], lane_size);

@@ -11,7 +11,7 @@ static bool cpu_has_avx2(void)
 #ifdef __x86_64__
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("sse4.2");
+           __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
 #else
     return false;
 #endif
