@@ -12,7 +12,9 @@
 typedef enum {
     UNCHANGED,
     TO_FLOAT32,
+    TO_INT32,
     TO_INDICES,
+    TO_NARROW_INDICES, /* uint16 below 65,535, which are checked before they are widened */
 } conversion;
 
 typedef struct {
@@ -28,20 +30,33 @@ typedef struct {
     conversion conversion;
     bool is_signed;
     af_line_source source;
-    /* Indices only. */
-    __m256i before;    /* lane 0: the index before the next line */
+    /* Indices only, in lanes of 32 bits or, if narrow, of 16. */
+    __m128i before;    /* its last lane: the index before the next line */
     __m256i ascending; /* all ones in the lanes that have only seen rises */
     __m256i highest;   /* unsigned, so a negative index is a high one */
+    __m128i falls;     /* narrow: not zero once an index was not above the one before it */
+    __m128i narrow_highest;
 } line_reader;
 
 AF_AVX2 AF_SPECIALISED void check_indices(line_reader *reader, __m256i indices)
 {
-    __m256i rotated =
-        _mm256_permutevar8x32_epi32(indices, _mm256_setr_epi32(7, 0, 1, 2, 3, 4, 5, 6));
-    __m256i rises = _mm256_cmpgt_epi32(indices, _mm256_blend_epi32(rotated, reader->before, 1));
-    reader->before = rotated;
-    reader->ascending = _mm256_and_si256(reader->ascending, rises);
+    __m128i low = _mm256_castsi256_si128(indices);
+    __m128i high = _mm256_extracti128_si256(indices, 1);
+    __m256i earlier =
+        _mm256_set_m128i(_mm_alignr_epi8(high, low, 12), _mm_alignr_epi8(low, reader->before, 12));
+    reader->before = high;
+    reader->ascending = _mm256_and_si256(reader->ascending, _mm256_cmpgt_epi32(indices, earlier));
     reader->highest = _mm256_max_epu32(reader->highest, indices);
+}
+
+/* Adding 1 wraps the -1 before a row to 0. */
+AF_AVX2 AF_SPECIALISED __m256i check_and_widen(line_reader *reader, __m128i indices)
+{
+    __m128i least = _mm_sub_epi16(_mm_alignr_epi8(indices, reader->before, 14), _mm_set1_epi16(-1));
+    reader->before = indices;
+    reader->falls = _mm_or_si128(reader->falls, _mm_subs_epu16(least, indices));
+    reader->narrow_highest = _mm_max_epu16(reader->narrow_highest, indices);
+    return _mm256_cvtepu16_epi32(indices);
 }
 
 /* The line that follows the last one read. */
@@ -51,7 +66,14 @@ AF_AVX2 AF_SPECIALISED af_line read_line(line_reader *reader, size_t item)
         return af_load_unchanged(&reader->source, item);
     if (reader->conversion == TO_FLOAT32)
         return af_load_floats(&reader->source, item, reader->is_signed);
+    if (reader->conversion == TO_NARROW_INDICES) {
+        af_words words = af_load_words(&reader->source, item);
+        __m256i low = check_and_widen(reader, words.low);
+        return (af_line){low, check_and_widen(reader, words.high)};
+    }
     af_line line = af_load_integers(&reader->source, item, reader->is_signed);
+    if (reader->conversion == TO_INT32)
+        return line;
     check_indices(reader, line.low);
     check_indices(reader, line.high);
     return line;
@@ -60,7 +82,7 @@ AF_AVX2 AF_SPECIALISED af_line read_line(line_reader *reader, size_t item)
 /* Before a line whose first item has been compared with its predecessor as part of another. */
 AF_AVX2 AF_SPECIALISED void step_back(line_reader *reader)
 {
-    reader->before = _mm256_set1_epi32(-1);
+    reader->before = _mm_set1_epi32(-1);
 }
 
 AF_AVX2 AF_SPECIALISED void store_line(uint8_t *target, af_line line)
@@ -113,10 +135,13 @@ AF_AVX2 AF_SPECIALISED void write_streaming(line_reader *reader, size_t size, si
 AF_AVX2 AF_SPECIALISED void report_indices(const line_reader *reader, const uint8_t *last_line,
                                            af_index_check *check)
 {
+    bool narrow = reader->conversion == TO_NARROW_INDICES;
+    __m256i highest = narrow ? _mm256_cvtepu16_epi32(reader->narrow_highest) : reader->highest;
     __m256i width = _mm256_set1_epi32((int32_t)af_min(check->width, INT32_MAX));
-    __m256i beyond = _mm256_cmpeq_epi32(_mm256_max_epu32(reader->highest, width), reader->highest);
+    __m256i beyond = _mm256_cmpeq_epi32(_mm256_max_epu32(highest, width), highest);
     check->out_of_range |= _mm256_movemask_epi8(beyond) != 0;
-    check->unsorted |= _mm256_movemask_epi8(reader->ascending) != -1;
+    check->unsorted |= narrow ? !_mm_testz_si128(reader->falls, reader->falls)
+                              : _mm256_movemask_epi8(reader->ascending) != -1;
     check->previous = af_load32(last_line + AF_LINE_BYTES - sizeof(int32_t));
 }
 
@@ -127,9 +152,10 @@ AF_AVX2 AF_SPECIALISED void copy_lines(const request *job, conversion how, size_
         .conversion = how,
         .is_signed = is_signed,
         .source = af_line_source_at(size, planar, job->span, job->start),
-        .before = _mm256_set1_epi32(how == TO_INDICES ? (int32_t)job->check->previous : 0),
+        .before = how == TO_INDICES          ? _mm_set1_epi32((int32_t)job->check->previous)
+                  : how == TO_NARROW_INDICES ? _mm_set1_epi16((int16_t)job->check->previous)
+                                             : _mm_setzero_si128(),
         .ascending = _mm256_set1_epi32(-1),
-        .highest = _mm256_setzero_si256(),
     };
     size_t output_size = how == UNCHANGED ? size : 4;
     uint8_t last_line[AF_LINE_BYTES];
@@ -137,7 +163,7 @@ AF_AVX2 AF_SPECIALISED void copy_lines(const request *job, conversion how, size_
         write_streaming(&reader, output_size, job->count, job->target, last_line);
     else
         write_cached(&reader, output_size, job->count, job->target, last_line);
-    if (how == TO_INDICES)
+    if (how == TO_INDICES || how == TO_NARROW_INDICES)
         report_indices(&reader, last_line, job->check);
 }
 
@@ -171,6 +197,11 @@ AF_AVX2 AF_SPECIALISED void copy_converting(const request *job, conversion how, 
         copy_any_size(job, how, size, false);
 }
 
+static bool is_32_bit_integer(annfeed_dtype dtype)
+{
+    return dtype == ANNFEED_INT32 || dtype == ANNFEED_UINT32;
+}
+
 static bool converts_to_float32(annfeed_dtype dtype)
 {
     return dtype == ANNFEED_FLOAT64 ||
@@ -188,10 +219,16 @@ AF_AVX2 bool af_copy_avx2(const af_span *span, size_t start, size_t count, void 
     bool streaming = output.streaming && count * output_size >= MIN_STREAMING_BYTES &&
                      ((uintptr_t)target & (output_size - 1)) == 0;
     request job = {span, start, count, target, streaming, check};
-    if (check && output.dtype == ANNFEED_INT32)
+    if (check && output.dtype == ANNFEED_INT32 && span->dtype == ANNFEED_UINT16 &&
+        check->width <= UINT16_MAX)
+        copy_either_form(&job, TO_NARROW_INDICES, 2, false);
+    else if (check && output.dtype == ANNFEED_INT32)
         copy_converting(&job, TO_INDICES, size);
     else if (!check && output.dtype == span->dtype)
         copy_any_size(&job, UNCHANGED, size, false);
+    else if (is_32_bit_integer(output.dtype) && af_dtype_is_integer(span->dtype) && size == 2 &&
+             !check)
+        copy_either_form(&job, TO_INT32, 2, span->dtype == ANNFEED_INT16);
     else if (output.dtype == ANNFEED_FLOAT32 && converts_to_float32(span->dtype))
         copy_converting(&job, TO_FLOAT32, size);
     else

@@ -66,6 +66,14 @@ AF_AVX2 AF_SPECIALISED af_words af_join_two(const af_line_source *source, size_t
     return (af_words){_mm_unpacklo_epi8(low, high), _mm_unpackhi_epi8(low, high)};
 }
 
+AF_AVX2 AF_SPECIALISED af_words af_load_words(const af_line_source *source, size_t item)
+{
+    if (source->planar)
+        return af_join_two(source, 0, item);
+    return (af_words){_mm_loadu_si128((const void *)(source->items + 2 * item)),
+                      _mm_loadu_si128((const void *)(source->items + 2 * item + 16))};
+}
+
 AF_AVX2 AF_SPECIALISED __m256i af_join_words(__m128i low, __m128i high)
 {
     return _mm256_set_m128i(_mm_unpackhi_epi16(low, high), _mm_unpacklo_epi16(low, high));
@@ -139,10 +147,7 @@ AF_AVX2 AF_SPECIALISED af_line af_load_integers(const af_line_source *source, si
         return is_signed ? (af_line){_mm256_cvtepi8_epi32(low), _mm256_cvtepi8_epi32(high)}
                          : (af_line){_mm256_cvtepu8_epi32(low), _mm256_cvtepu8_epi32(high)};
     }
-    af_words words =
-        source->planar ? af_join_two(source, 0, item)
-                       : (af_words){_mm_loadu_si128((const void *)(source->items + 2 * item)),
-                                    _mm_loadu_si128((const void *)(source->items + 2 * item + 16))};
+    af_words words = af_load_words(source, item);
     return is_signed
                ? (af_line){_mm256_cvtepi16_epi32(words.low), _mm256_cvtepi16_epi32(words.high)}
                : (af_line){_mm256_cvtepu16_epi32(words.low), _mm256_cvtepu16_epi32(words.high)};

@@ -1,6 +1,7 @@
 /* The AVX2 kernels of the packed codec. Unpacking is driven by tables, so that a change of width
- * from block to block costs no branch: a shuffle brings each number's bytes into its lane, a left
- * shift drops the bits above it, and a right shift those below. */
+ * from block to block seldom costs a branch: a shuffle brings each number's bytes into its lane,
+ * and two more steps drop the bits around it. AVX2 cannot shift 16-bit lanes by different amounts,
+ * so those are multiplied. */
 #include "kernel/internal.h"
 #include "kernel/unpack.h"
 
@@ -10,33 +11,63 @@
 
 #define AF_AVX2 __attribute__((target("avx2")))
 
-/* For a group of eight numbers, which take as many bytes as each has bits. */
+/* For a vector of numbers. Eight of them take as many bytes as each has bits. */
 typedef struct {
     _Alignas(32) uint8_t bytes[32];
+    uint16_t masks[16];
     union {
-        uint16_t factors[16]; /* AVX2 cannot shift 16-bit lanes by different amounts */
+        uint16_t factors[16];
         uint32_t shifts[8];
-    } left;
-} group_layout;
+    };
+} vector_layout;
 
-static group_layout narrow_layouts[17]; /* the same group twice */
-static group_layout wide_layouts[33];   /* the upper half is loaded from byte width / 2 on */
+static vector_layout narrow_layouts[17];
+static vector_layout wide_layouts[33];
+
+/* Both halves see the same 16 bytes. A number is masked, and moved down by keeping the high half
+ * of a product, for which it must not start at bit 0 of its lane. */
+static void lay_out_small(unsigned width, vector_layout *layout)
+{
+    for (unsigned i = 0; i < 16; i++) {
+        unsigned shift = (i * width + 7) % 8 + 1;
+        for (unsigned b = 0; b < 2; b++)
+            layout->bytes[2 * i + b] = (uint8_t)((i * width + 7) / 8 + b - 1);
+        layout->masks[i] = (uint16_t)(((1U << width) - 1) << shift);
+        layout->factors[i] = (uint16_t)(1U << (16 - shift));
+    }
+}
+
+/* Each half sees its own eight numbers. A number is moved to the top of its lane, then down. */
+static void lay_out_narrow(unsigned width, vector_layout *layout)
+{
+    for (unsigned i = 0; i < 16; i++) {
+        unsigned bit = i % 8 * width;
+        for (unsigned b = 0; b < 2; b++)
+            layout->bytes[2 * i + b] = (uint8_t)(bit / 8 + b);
+        layout->factors[i] = (uint16_t)(1U << (16 - width - bit % 8));
+    }
+}
+
+/* The same for 32-bit lanes, whose upper half is loaded from byte width / 2 on. */
+static void lay_out_wide(unsigned width, vector_layout *layout)
+{
+    for (unsigned i = 0; i < 8; i++) {
+        unsigned bit = i * width - (i < 4 ? 0 : width / 2 * 8);
+        for (unsigned b = 0; b < 4; b++)
+            layout->bytes[4 * i + b] = (uint8_t)(bit / 8 + b);
+        layout->shifts[i] = 32 - width - bit % 8;
+    }
+}
 
 __attribute__((constructor)) static void make_layouts(void)
 {
     for (unsigned width = 1; width <= 32; width++) {
-        for (unsigned i = 0; width <= 16 && af_is_quick_width(2, width) && i < 16; i++) {
-            unsigned bit = i % 8 * width;
-            for (unsigned b = 0; b < 2; b++)
-                narrow_layouts[width].bytes[2 * i + b] = (uint8_t)(bit / 8 + b);
-            narrow_layouts[width].left.factors[i] = (uint16_t)(1U << (16 - width - bit % 8));
-        }
-        for (unsigned i = 0; af_is_quick_width(4, width) && i < 8; i++) {
-            unsigned bit = i * width - (i < 4 ? 0 : width / 2 * 8);
-            for (unsigned b = 0; b < 4; b++)
-                wide_layouts[width].bytes[4 * i + b] = (uint8_t)(bit / 8 + b);
-            wide_layouts[width].left.shifts[i] = 32 - width - bit % 8;
-        }
+        if (width <= 8)
+            lay_out_small(width, &narrow_layouts[width]);
+        else if (width <= 16 && af_is_quick_width(2, width))
+            lay_out_narrow(width, &narrow_layouts[width]);
+        if (af_is_quick_width(4, width))
+            lay_out_wide(width, &wide_layouts[width]);
     }
 }
 
@@ -50,11 +81,26 @@ AF_AVX2 AF_SPECIALISED __m256i load_halves(const void *low, const void *high)
     return _mm256_set_m128i(_mm_loadu_si128(high), _mm_loadu_si128(low));
 }
 
+AF_AVX2 AF_SPECIALISED void unpack_small(const uint8_t *stream, size_t width, __m256i base,
+                                         uint8_t *numbers)
+{
+    __m256i bytes = load(narrow_layouts[width].bytes);
+    __m256i masks = load(narrow_layouts[width].masks);
+    __m256i factors = load(narrow_layouts[width].factors);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < AF_BLOCK_NUMBERS / 16; i++, stream += 2 * width) {
+        __m256i lanes = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)stream));
+        lanes = _mm256_and_si256(_mm256_shuffle_epi8(lanes, bytes), masks);
+        lanes = _mm256_add_epi16(_mm256_mulhi_epu16(lanes, factors), base);
+        _mm256_storeu_si256((void *)(numbers + 32 * i), lanes);
+    }
+}
+
 AF_AVX2 AF_SPECIALISED void unpack_narrow(const uint8_t *stream, size_t width, __m256i base,
                                           uint8_t *numbers)
 {
     __m256i bytes = load(narrow_layouts[width].bytes);
-    __m256i factors = load(narrow_layouts[width].left.factors);
+    __m256i factors = load(narrow_layouts[width].factors);
     __m128i right = _mm_cvtsi32_si128(16 - (int)width);
 #pragma GCC unroll 8
     for (size_t i = 0; i < AF_BLOCK_NUMBERS / 16; i++, stream += 2 * width) {
@@ -68,7 +114,7 @@ AF_AVX2 AF_SPECIALISED void unpack_wide(const uint8_t *stream, size_t width, __m
                                         uint8_t *numbers)
 {
     __m256i bytes = load(wide_layouts[width].bytes);
-    __m256i shifts = load(wide_layouts[width].left.shifts);
+    __m256i shifts = load(wide_layouts[width].shifts);
     __m128i right = _mm_cvtsi32_si128(32 - (int)width);
 #pragma GCC unroll 16
     for (size_t i = 0; i < AF_BLOCK_NUMBERS / 8; i++, stream += width) {
@@ -83,10 +129,14 @@ AF_AVX2 AF_SPECIALISED size_t unpack_quick(size_t lane_size, const uint8_t **str
 {
     const uint8_t *next = *stream;
     size_t done = 0;
-    for (; done < blocks.block_count && af_is_quick_width(lane_size, widths[done]); done++) {
+    for (; done < blocks.block_count; done++) {
         uint8_t *numbers = (uint8_t *)blocks.numbers + done * AF_BLOCK_NUMBERS * lane_size;
         size_t width = widths[done];
-        if (lane_size == 2)
+        if (lane_size == 2 && width <= 8)
+            unpack_small(next, width, base, numbers);
+        else if (!af_is_quick_width(lane_size, (unsigned)width))
+            break;
+        else if (lane_size == 2)
             unpack_narrow(next, width, base, numbers);
         else
             unpack_wide(next, width, base, numbers);
@@ -104,21 +154,27 @@ AF_AVX2 size_t af_unpack_avx2(const uint8_t **stream, const uint8_t *widths, uin
     return unpack_quick(4, stream, widths, _mm256_set1_epi32((int32_t)base), blocks);
 }
 
+/* Adds to each half of a vector a shuffle of it, given as two 64-bit words in which a byte of all
+ * ones picks zero. */
+AF_AVX2 AF_SPECIALISED __m256i add_shuffled(size_t lane_size, __m256i lanes, uint64_t low,
+                                            uint64_t high)
+{
+    __m256i picks = _mm256_setr_epi64x((int64_t)low, (int64_t)high, (int64_t)low, (int64_t)high);
+    __m256i shuffled = _mm256_shuffle_epi8(lanes, picks);
+    return lane_size == 2 ? _mm256_add_epi16(lanes, shuffled) : _mm256_add_epi32(lanes, shuffled);
+}
+
 /* The running sums within each half of a vector. */
 AF_AVX2 AF_SPECIALISED __m256i add_up_halves(size_t lane_size, __m256i lanes)
 {
-    if (lane_size == 4) {
-        lanes = _mm256_add_epi32(lanes, _mm256_slli_epi64(lanes, 32));
-        __m256i lower = _mm256_set1_epi64x(0x0706050407060504);
-        return _mm256_add_epi32(
-            lanes,
-            _mm256_shuffle_epi8(lanes, _mm256_blend_epi32(_mm256_set1_epi8(-1), lower, 0xcc)));
-    }
-    lanes = _mm256_add_epi16(lanes, _mm256_slli_epi64(lanes, 16));
-    lanes = _mm256_add_epi16(lanes, _mm256_slli_epi64(lanes, 32));
-    __m256i lower = _mm256_set1_epi16(0x0706);
-    return _mm256_add_epi16(
-        lanes, _mm256_shuffle_epi8(lanes, _mm256_blend_epi32(_mm256_set1_epi8(-1), lower, 0xcc)));
+    if (lane_size == 2)
+        lanes = add_shuffled(2, lanes, 0x0504ffff0100ffff, 0x0d0cffff0908ffff);
+    if (lane_size == 2)
+        lanes = add_shuffled(2, lanes, 0x03020302ffffffff, 0x0b0a0b0affffffff);
+    else
+        lanes = add_shuffled(4, lanes, 0x03020100ffffffff, 0x0b0a0908ffffffff);
+    return add_shuffled(lane_size, lanes, UINT64_MAX,
+                        lane_size == 2 ? 0x0706070607060706 : 0x0706050407060504);
 }
 
 AF_AVX2 AF_SPECIALISED __m128i add(size_t lane_size, __m128i a, __m128i b)
