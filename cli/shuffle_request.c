@@ -25,13 +25,15 @@ static bool parse_merge(const char *name, const char *value, void *merge)
     return false;
 }
 
-static bool parse_encoding(const char *name, const char *value, void *nothing)
+static bool parse_encoding(const char *name, const char *value, void *encoding)
 {
-    (void)nothing;
-    if (strcmp(value, "portable") == 0)
-        return true;
-    cli_complain("%s takes portable, not '%s'", name, value);
-    return false;
+    bool is_packed = strcmp(value, "packed") == 0;
+    if (!is_packed && strcmp(value, "portable") != 0) {
+        cli_complain("%s takes portable or packed, not '%s'", name, value);
+        return false;
+    }
+    *(annfeed_encoding *)encoding = is_packed ? ANNFEED_ENCODING_PACKED : ANNFEED_ENCODING_PORTABLE;
+    return true;
 }
 
 /* An empty name adds nothing, which is the way to choose none. */
@@ -148,7 +150,8 @@ bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, c
         {"--threads", "N", "threads that do the work", .count = &threads, 1024},
         {"--tmp-dir", "DIR", "for temporary files (default: in the output)",
          .text = &settings->tmp_dir},
-        {"--encoding", "NAME", "portable, which any Zarr reader opens", .parse = parse_encoding},
+        {"--encoding", "NAME", "portable (default), or packed: needs annfeed to open",
+         .parse = parse_encoding, .into = &settings->encoding},
         {"--chunk-rows", "N", "rows compressed together (default: 64)",
          .count = &settings->chunk_rows, INT32_MAX},
         {"--shard-size", "ROWS|SIZE", "of one file, decoded (default: 1GB)",

@@ -38,6 +38,13 @@ typedef enum {
     ANNFEED_MERGE_ONLY,
 } annfeed_merge;
 
+/* How the matrices are stored. */
+typedef enum {
+    ANNFEED_ENCODING_DEFAULT,  /* that of the collection that is appended to; else portable */
+    ANNFEED_ENCODING_PORTABLE, /* core Zarr codecs, which any reader opens */
+    ANNFEED_ENCODING_PACKED,   /* smaller and faster for whole numbers; readers need annfeed */
+} annfeed_encoding;
+
 typedef struct {
     /* Lets the output exist: as a collection, which gains the rows, or as an empty folder or Zarr
      * group. An interrupted run's output is taken up with or without this. */
@@ -66,6 +73,8 @@ typedef struct {
     int threads;         /* default: annfeed_default_threads() */
     const char *tmp_dir; /* for the spill; default: inside the output */
     annfeed_observer observer;
+
+    annfeed_encoding encoding; /* packed cannot be combined with `compressors` */
 } annfeed_shuffle_options;
 
 typedef struct {

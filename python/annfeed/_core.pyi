@@ -123,6 +123,8 @@ class Epoch:
 def default_threads() -> int: ...
 def decode_strings(data: bytearray, offsets: bytearray, out: NDArray[np.object_], /) -> None: ...
 def open_matrix(path: bytes, element: str, genes: _Names, /) -> Dataset: ...
+def pack(items: bytes | memoryview, dtype: str, /) -> bytes: ...
+def unpack(chunk: bytes | memoryview, size: int | None, /) -> bytes: ...
 def shuffle(
     inputs: tuple[_Input, ...],
     output: bytes,
@@ -141,6 +143,7 @@ def shuffle(
     dataset_rows: int,
     dataset_bytes: int,
     compressors: str | None,
+    encoding: str,
     memory: int,
     threads: int,
     tmp_dir: bytes | None,

@@ -108,6 +108,16 @@ def layout(
     }
 
 
+def encoding(name: str | None, *, is_h5ad: bool) -> dict[str, Any]:
+    choice("encoding", name, ["portable", "packed", None])
+    if name == "packed" and is_h5ad:
+        raise ValueError(
+            "encoding='packed' is a Zarr codec, which a collection of h5ad files cannot hold; "
+            "leave out either it or is_collection_h5ad"
+        )
+    return {"encoding": name or "default"}
+
+
 def resources(
     memory: int | str | None, threads: int | None, tmp_dir: PathLike | None
 ) -> dict[str, Any]:

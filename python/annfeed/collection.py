@@ -141,7 +141,7 @@ class DatasetCollection:
         x: str | Mapping[Any, str] = "X",
         obs: str | Iterable[str] | None = None,
         arrays: str | Iterable[str] | None = None,
-        encoding: Literal["portable"] = "portable",
+        encoding: Literal["portable", "packed"] | None = None,
         memory: int | str | None = None,
         threads: int | None = None,
         tmp_dir: PathLike | None = None,
@@ -170,7 +170,9 @@ class DatasetCollection:
             x: The matrix that becomes X, such as "raw/X"; or a dict from path to matrix.
             obs: The obs columns to keep; all by default.
             arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to keep; all by default.
-            encoding: "portable" is what any Zarr reader can decode.
+            encoding: "portable" is what any Zarr reader can decode. "packed" is smaller and faster
+                for whole numbers, and opens only where annfeed is installed. By default an append
+                keeps the collection's, and a new collection is portable.
             memory: The budget, in bytes or as a size. By default "4GB", or half of what this
                 process may use if that is less. It does not change the result.
             threads: By default, one for each core that this process may use.
@@ -178,12 +180,12 @@ class DatasetCollection:
         """
         if self._read_only:
             raise RefusedError("the collection is open for reading only; open it with mode='a'")
-        _settings.choice("encoding", encoding, ["portable"])
         _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         inputs = _staging.list_inputs(adata_paths, x)
         settings = {
             **_settings.content(var_subset, obs, arrays, merge),
             **_settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
+            **_settings.encoding(encoding, is_h5ad=self._is_h5ad),
             **_settings.resources(memory, threads, tmp_dir),
             **_settings.order(shuffle, rng, groupby),
         }

@@ -4,6 +4,9 @@
 /* In the order of annfeed_merge. */
 static const char *const MERGES[] = {"none", "same", "unique", "first", "only", NULL};
 
+/* In the order of annfeed_encoding. */
+static const char *const ENCODINGS[] = {"default", "portable", "packed", NULL};
+
 typedef struct {
     annfeed_shuffle_input *inputs;
     size_t count;
@@ -60,27 +63,29 @@ static bool parse(PyObject *args, PyObject *keywords, request *call)
                             "keep_order",  "seed",        "groupby",      "genes",
                             "obs",         "arrays",      "merge",        "chunk_rows",
                             "shard_rows",  "shard_bytes", "dataset_rows", "dataset_bytes",
-                            "compressors", "memory",      "threads",      "tmp_dir",
-                            NULL};
+                            "compressors", "encoding",    "memory",       "threads",
+                            "tmp_dir",     NULL};
     annfeed_shuffle_options *options = &call->options;
     int keep_order;
-    const char *merge_name;
+    const char *merge_name, *encoding_name;
     long long chunk_rows, shard_rows, shard_bytes, dataset_rows, dataset_bytes, memory;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&yOO!pO&O&O&O&O&sLLLLLzLiO&", names, parse_inputs, call,
+            args, keywords, "O&yOO!pO&O&O&O&O&sLLLLLzsLiO&", names, parse_inputs, call,
             &call->output, &call->listener.progress, &PyList_Type, &call->listener.notices,
             &keep_order, parse_seed, options, parse_selection, &options->groupby, parse_genes,
             &call->genes, parse_selection, &options->obs, parse_selection, &options->arrays,
             &merge_name, &chunk_rows, &shard_rows, &shard_bytes, &dataset_rows, &dataset_bytes,
-            &options->compressors, &memory, &options->threads, parse_optional_bytes,
+            &options->compressors, &encoding_name, &memory, &options->threads, parse_optional_bytes,
             &options->tmp_dir))
         return false;
     int merge = core_choice(merge_name, MERGES);
-    if (merge < 0)
+    int encoding = merge < 0 ? -1 : core_choice(encoding_name, ENCODINGS);
+    if (encoding < 0)
         return false;
     options->keep_order = keep_order;
     options->genes = call->genes.offsets ? &call->genes : NULL;
     options->merge = (annfeed_merge)merge;
+    options->encoding = (annfeed_encoding)encoding;
     options->chunk_rows = chunk_rows;
     options->shard_rows = shard_rows;
     options->shard_bytes = (uint64_t)shard_bytes;

@@ -10,8 +10,10 @@
 /* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
 #define FRAGMENT_BYTES (2.0 * AF_MIB)
 #define AMPLE_LOAD_BYTES (64.0 * AF_MIB)
-#define LOAD_SHARE 0.85 /* of the room, since a bucket's size is only an estimate */
+#define PACKING_BYTES (96.0 * AF_KIB) /* what that encoder needs beyond Blosc's scratch */
+#define LOAD_SHARE 0.85               /* of the room, since a bucket's size is only an estimate */
 #define STORED_INDEX_BYTES 1.5
+#define GAP_EXTRA_BITS 3 /* beyond those of the mean gap, since gaps vary and rows begin anew */
 #define STORED_COLUMN_SHARE 0.6
 
 enum {
@@ -25,11 +27,18 @@ enum {
 
 /* For one part or all of them. */
 typedef struct {
-    double held;    /* in memory, before genes are dropped */
-    double decoded; /* in the output */
-    double stored;
+    double held;       /* in memory, before genes are dropped */
+    double decoded;    /* in the output */
+    double stored;     /* in the spill, and in a portable output */
+    double packed;     /* in a packed output */
     double transposed; /* temporary, for CSC */
 } sizes;
+
+static double packed_index_bytes(const annfeed_matrix *matrix, double nonzeros)
+{
+    double mean_gap = (double)matrix->shape[0] * (double)matrix->shape[1] / fmax(nonzeros, 1);
+    return nonzeros * (log2(fmax(mean_gap, 1)) + GAP_EXTRA_BITS) / 8;
+}
 
 static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total)
 {
@@ -40,6 +49,7 @@ static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total
     double kept = map ? (double)map->kept / (double)af_max(own->shape[1], 1) : 1;
     double size = (double)annfeed_dtype_size(about->dtype);
     double stored = share->sample.stored_bytes;
+    double packed = share->sample.packed_bytes;
     if (about->layout == ANNFEED_DENSE) {
         double bytes = (double)own->shape[0] * (double)af_row_items(about) * size;
         total->held += bytes;
@@ -48,8 +58,10 @@ static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total
         total->held += share->sample.nonzeros * (size + 4);
         total->decoded += share->sample.nonzeros * (size + 4) * kept;
         stored += share->sample.nonzeros * STORED_INDEX_BYTES;
+        packed += packed_index_bytes(own, share->sample.nonzeros);
     }
     total->stored += stored * kept;
+    total->packed += packed * kept;
     total->transposed += own->layout == ANNFEED_CSC ? 2 * stored : 0;
 }
 
@@ -85,6 +97,7 @@ static annfeed_status estimate_part(const af_join *join, const af_strands *stran
         total->held += rows * bytes;
         total->decoded += rows * bytes;
         total->stored += rows * bytes * STORED_COLUMN_SHARE;
+        total->packed += rows * bytes * STORED_COLUMN_SHARE;
     }
     total->held += rows * (double)af_rows_overhead(strands);
     return ANNFEED_OK;
@@ -143,6 +156,7 @@ static void count_threads(const af_join *join, const annfeed_shuffle_options *op
 {
     double chunk = largest_chunk(join, options->chunk_rows);
     double each = fmax((double)budget->piece_bytes * PIECES_PER_THREAD, chunk * CHUNKS_PER_THREAD);
+    each += options->encoding == ANNFEED_ENCODING_PACKED ? PACKING_BYTES : 0;
     budget->threads = (int)rows_within((double)options->memory / 4, each, options->threads);
     if (each > (double)options->memory / 2 && each > AMPLE_LOAD_BYTES)
         af_notify(&options->observer, true,
@@ -176,7 +190,8 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
     budget->dataset_rows = dataset_rows ? dataset_rows
                                         : rows_within((double)options->dataset_bytes,
                                                       total.decoded / (double)rows, INT64_MAX / 2);
-    budget->output_bytes = (uint64_t)fmin(total.stored, 1e18);
+    bool is_packed = options->encoding == ANNFEED_ENCODING_PACKED;
+    budget->output_bytes = (uint64_t)fmin(is_packed ? total.packed : total.stored, 1e18);
     budget->spills_lightly = total.decoded * PAGE_CACHE_DIVISOR < (double)af_memory_limit();
     double spilled = budget->spills_lightly ? fmin(2 * total.stored, total.decoded) : total.stored;
     budget->scratch_bytes = (uint64_t)fmin(spilled + total.transposed + 16.0 * (double)rows, 1e18);

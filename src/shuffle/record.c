@@ -15,6 +15,11 @@ enum {
     HASHED_NAMES = 256
 };
 
+static const char *const ENCODINGS[] = {
+    [ANNFEED_ENCODING_PORTABLE] = "portable",
+    [ANNFEED_ENCODING_PACKED] = "packed",
+};
+
 typedef struct {
     const af_inputs *inputs;
     const af_join *join;
@@ -220,7 +225,7 @@ static annfeed_status set_facts(json_object *entry, const annfeed_shuffle_option
 {
     annfeed_selection groupby = options->groupby;
     AF_TRY(af_json_set(entry, "format_version", json_object_new_int(AF_FORMAT_VERSION), error));
-    AF_TRY(af_json_set(entry, "encoding", af_json_string("portable"), error));
+    AF_TRY(af_json_set(entry, "encoding", af_json_string(ENCODINGS[options->encoding]), error));
     AF_TRY(af_json_set(entry, "seed", json_object_new_uint64(options->seed), error));
     AF_TRY(af_json_set(entry, "shuffled", json_object_new_boolean(!options->keep_order), error));
     AF_TRY(af_json_set(entry, "groupby",
@@ -259,6 +264,13 @@ int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry)
     for (size_t part = 0; count > 1 && part < count; part++)
         rows = af_max(rows, inputs->parts[part].obs->row_count);
     return rows;
+}
+
+annfeed_encoding af_base_encoding(json_object *base_entry)
+{
+    const char *name = af_json_text(af_json_member(base_entry, "encoding"));
+    bool is_packed = name && strcmp(name, ENCODINGS[ANNFEED_ENCODING_PACKED]) == 0;
+    return is_packed ? ANNFEED_ENCODING_PACKED : ANNFEED_ENCODING_PORTABLE;
 }
 
 annfeed_status af_record_write_measured(const af_record *record, af_destination to,

@@ -21,6 +21,9 @@ AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join
 /* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */
 int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
 
+/* Portable, unless that collection says otherwise. */
+annfeed_encoding af_base_encoding(json_object *base_entry);
+
 /* Into the first dataset's uns. */
 AF_MUST_USE annfeed_status af_record_write_measured(const af_record *record, af_destination to,
                                                     annfeed_error *error);

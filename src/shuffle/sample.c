@@ -50,6 +50,18 @@ static double inspect(af_bytes items, annfeed_dtype dtype, af_sample *sample)
     return (double)(nonzeros * size) / (double)items.size;
 }
 
+/* The bytes that `total` items like those of the sample would take. */
+static annfeed_status extrapolate(af_worker *worker, af_encoding encoding, af_bytes items,
+                                  annfeed_dtype dtype, double total, double *bytes,
+                                  annfeed_error *error)
+{
+    af_buffer *encoded = &worker->buffers[1];
+    encoded->size = 0;
+    AF_TRY(af_encode(worker->encoder, &encoding, items, dtype, encoded, error));
+    *bytes = total * (double)annfeed_dtype_size(dtype) * (double)encoded->size / (double)items.size;
+    return ANNFEED_OK;
+}
+
 annfeed_status af_sample_matrix(af_worker *worker, const af_matrix *matrix, af_sample *sample,
                                 annfeed_error *error)
 {
@@ -65,15 +77,12 @@ annfeed_status af_sample_matrix(af_worker *worker, const af_matrix *matrix, af_s
                           items, error));
 
     af_bytes bytes = af_buffer_bytes(items);
-    af_buffer *compressed = &worker->buffers[1];
-    compressed->size = 0;
-    AF_TRY(af_encode(worker->encoder, &(af_encoding){{AF_BLOSC_LZ4}, 1}, bytes, array->dtype,
-                     compressed, error));
     double total = (double)array->shape[0] * (double)array->row_items;
     double density = inspect(bytes, array->dtype, sample);
     sample->hash = af_hash((uint64_t)total, bytes);
     sample->nonzeros = matrix->about.layout == ANNFEED_DENSE ? total * density : total;
-    sample->stored_bytes = total * (double)annfeed_dtype_size(array->dtype) *
-                           (double)compressed->size / (double)bytes.size;
-    return ANNFEED_OK;
+    AF_TRY(extrapolate(worker, (af_encoding){{AF_BLOSC_LZ4}, 1}, bytes, array->dtype, total,
+                       &sample->stored_bytes, error));
+    return extrapolate(worker, AF_PACKED_ENCODING, bytes, array->dtype, total,
+                       &sample->packed_bytes, error);
 }

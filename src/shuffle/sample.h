@@ -5,10 +5,13 @@
 #include "anndata/matrix.h"
 #include "shuffle/crew.h"
 
+#define AF_PACKED_ENCODING ((af_encoding){{{.kind = AF_CODEC_PACKED}, AF_CRC32C}, 2})
+
 typedef struct {
     uint64_t hash;
     double nonzeros;     /* in the whole matrix */
     double stored_bytes; /* that its values will take once compressed */
+    double packed_bytes; /* and once packed */
     bool has_fractions;
     bool has_whole_numbers_only; /* and not merely zeros */
 } af_sample;

@@ -29,6 +29,12 @@ static annfeed_status check(const annfeed_shuffle_options *options, annfeed_erro
                        (size_t)options->memory);
     if ((unsigned)options->merge > ANNFEED_MERGE_ONLY)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to merge var");
+    if ((unsigned)options->encoding > ANNFEED_ENCODING_PACKED)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown encoding");
+    if (options->encoding == ANNFEED_ENCODING_PACKED && options->compressors)
+        return af_fail(
+            error, ANNFEED_ERROR_ARGUMENT,
+            "the packed encoding takes the place of a compressor; give only one of them");
     return ANNFEED_OK;
 }
 
@@ -62,6 +68,23 @@ annfeed_status af_settle_options(const annfeed_shuffle_options *given, af_shuffl
                : ANNFEED_OK;
 }
 
+annfeed_status af_settle_encoding(af_shuffle_job *job, json_object *base_entry, const char *output,
+                                  annfeed_error *error)
+{
+    annfeed_shuffle_options *options = &job->options;
+    if (options->encoding == ANNFEED_ENCODING_DEFAULT)
+        options->encoding = af_base_encoding(base_entry);
+    if (options->encoding != ANNFEED_ENCODING_PACKED)
+        return ANNFEED_OK;
+    if (options->compressors)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: the collection is packed, which takes the place of a compressor; leave "
+                       "the compressor out, or ask for the portable encoding to convert it",
+                       output);
+    job->encoding = AF_PACKED_ENCODING;
+    return ANNFEED_OK;
+}
+
 uint64_t af_fresh_seed(void)
 {
     uint64_t bits;
@@ -90,6 +113,7 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
         options->seed,
         options->keep_order,
         options->merge,
+        options->encoding,
         options->memory,
         options->shard_bytes,
         (uint64_t)options->chunk_rows,

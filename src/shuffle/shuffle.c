@@ -76,6 +76,7 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     af_shuffle_job *job = &run->job;
     annfeed_shuffle_options *options = &job->options;
     json_object *base = af_transaction_base_record(run->transaction);
+    AF_TRY(af_settle_encoding(job, base, output, error));
     if (!options->has_seed && !af_transaction_saved_seed(run->transaction, &options->seed))
         options->seed = af_fresh_seed();
     AF_TRY(af_inputs_open(inputs, count, af_transaction_has_base(run->transaction) ? output : NULL,

@@ -153,7 +153,7 @@ def test_sizes_are_binary_however_they_are_typed(megabyte, out, size):
         (["--seed", "-1"], "--seed takes a whole number"),
         (["--seed", 2**64], "--seed takes a whole number"),
         (["--merge", "all"], "same, unique, first or only"),
-        (["--encoding", "zip"], "--encoding takes portable"),
+        (["--encoding", "zip"], "--encoding takes portable or packed"),
         (["--x", "other.h5ad=X"], "'other.h5ad' is not one of the inputs"),
         (["--x", "X", "--x", "raw/X"], "both 'X' and 'raw/X'"),
         (["--x", ""], "names no matrix"),
