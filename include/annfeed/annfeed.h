@@ -11,7 +11,7 @@
  * - Arguments are copied unless a function says otherwise.
  * - Zero in an options struct means the default, and so does NULL for the whole struct. Later
  *   versions only add fields at the end: use designated initialisers.
- * - Handles may be used from several threads at once, except epochs. */
+ * - Handles may be used from several threads at once, except epochs and packers. */
 #ifndef ANNFEED_H
 #define ANNFEED_H
 
@@ -20,6 +20,7 @@
 #include "annfeed/gene_file.h"
 #include "annfeed/loader.h"
 #include "annfeed/mixing.h"
+#include "annfeed/packed.h"
 #include "annfeed/plan.h"
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from annfeed import _core, abc, errors, samplers, types
+from annfeed import _core, _registration, abc, errors, samplers, types
 from annfeed._sharded import write_sharded
 from annfeed.collection import DatasetCollection
 from annfeed.errors import AnnfeedError, CorruptDataError, FormatError
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from annfeed.loader import Loader
 
 __version__: str = _core.VERSION
+
+_registration.register_codec()
 
 __all__ = [
     "AnnfeedError",

@@ -69,6 +69,15 @@ void core_genes_free(annfeed_values *genes)
     PyMem_Free((void *)genes->offsets);
 }
 
+bool core_dtype_parse(const char *name, annfeed_dtype *dtype)
+{
+    for (*dtype = ANNFEED_BOOL; *dtype < ANNFEED_STRING; ++*dtype)
+        if (strcmp(name, annfeed_dtype_name(*dtype)) == 0)
+            return true;
+    PyErr_Format(PyExc_TypeError, "cannot load an array of dtype %s; convert it to numbers", name);
+    return false;
+}
+
 int core_choice(const char *name, const char *const *choices)
 {
     for (int choice = 0; choices[choice]; choice++)

@@ -91,6 +91,9 @@ void core_genes_free(annfeed_values *genes);
 /* Zeroed, for PyMem_Free; else NULL, with a MemoryError. */
 void *core_allocate(Py_ssize_t count, size_t size);
 
+/* A numeric type by NumPy's name; else false, with a TypeError. */
+bool core_dtype_parse(const char *name, annfeed_dtype *dtype);
+
 /* The place of `name` in a list that ends with NULL; else -1, with a ValueError. */
 int core_choice(const char *name, const char *const *choices);
 
@@ -124,6 +127,11 @@ annfeed_observer core_observer(core_listener *listener);
 
 /* If not, the listener's exception is set, or else the call's error. */
 bool core_observed_call_succeeded(annfeed_status status, const annfeed_error *error);
+
+/* packed.c */
+
+PyObject *core_pack(PyObject *module, PyObject *args);
+PyObject *core_unpack(PyObject *module, PyObject *args);
 
 /* shuffle.c and verify.c */
 

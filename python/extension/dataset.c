@@ -32,22 +32,13 @@ PyObject *core_open_matrix(PyObject *module, PyObject *args)
     return result;
 }
 
-static bool parse_dtype(const char *name, annfeed_dtype *dtype)
-{
-    for (*dtype = ANNFEED_BOOL; *dtype < ANNFEED_STRING; ++*dtype)
-        if (strcmp(name, annfeed_dtype_name(*dtype)) == 0)
-            return true;
-    PyErr_Format(PyExc_TypeError, "cannot load an array of dtype %s; convert it to numbers", name);
-    return false;
-}
-
 /* Takes (dtype name, NumPy array). The memory stays in place while the array is referenced. */
 static bool parse_array(PyObject *pair, annfeed_dtype *dtype, void **items, int64_t *count)
 {
     const char *name;
     PyObject *array;
     Py_buffer view;
-    if (!PyArg_Parse(pair, "(sO)", &name, &array) || !parse_dtype(name, dtype) ||
+    if (!PyArg_Parse(pair, "(sO)", &name, &array) || !core_dtype_parse(name, dtype) ||
         PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) < 0)
         return false;
     *items = view.buf;
