@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core, _outputs
@@ -16,14 +15,12 @@ from annfeed._stack import Joined
 from annfeed.types import LoaderOutput
 
 if TYPE_CHECKING:
+    from annfeed._blocks import FrameCut
     from annfeed._core import _Batch
-
-# Before pandas 3 a slice of a frame warns when it is written to; a shallow copy of it does not.
-_SLICES_WARN = int(pd.__version__.partition(".")[0]) < 3
 
 
 class Assembler:
-    """Turns the engine's batches into the user's. It makes obs once a window and slices that."""
+    """Turns the engine's batches into the user's. It prepares obs once a window."""
 
     def __init__(self, joined: Joined, to: str | None, *, return_index: bool) -> None:
         self._make_matrix = _outputs.matrix_maker(joined.source.describe(), to)
@@ -31,19 +28,18 @@ class Assembler:
         self._var = joined.var
         self._return_index = return_index
         self._rows: NDArray[np.int64] = np.empty(0, np.int64)
-        self._obs_rows: Any = None
+        self._cut_obs: FrameCut | None = None
 
     def __call__(self, batch: _Batch) -> LoaderOutput[Any]:
         buffers, count, offset, window = batch
         if window is not None:
             self._rows = np.frombuffer(window[0], np.int64)
             if self._make_obs is not None:
-                self._obs_rows = self._make_obs(self._rows, window[1]).iloc
+                self._cut_obs = self._make_obs(self._rows, window[1])
         part = slice(offset, offset + count)
-        obs = None if self._obs_rows is None else self._obs_rows[part]
         return {
             "X": self._make_matrix(buffers, count),
-            "obs": obs.copy(deep=False) if _SLICES_WARN and obs is not None else obs,
+            "obs": None if self._cut_obs is None else self._cut_obs(part),
             "var": self._var,
             "index": self._rows[part].copy() if self._return_index else None,
         }

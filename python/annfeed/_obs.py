@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annfeed import _core, _frames
+from annfeed import _blocks, _core, _frames
 from annfeed._inputs import Input
 from annfeed._tables import FrameMaker
 
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
 
 
 class WindowObs:
-    """Makes the data frame of a window. Every input has obs, either stored or as a frame."""
+    """Prepares a window's obs to be cut into batches. Every input has obs, stored or as a frame."""
 
     def __init__(self, inputs: Sequence[Input], table: _core.Table | None) -> None:
         self._make_stored = None if table is None else FrameMaker(table)
         self._held: pd.DataFrame | None = None
+        self._blocks_agree: bool | None = None  # unknown until the first window
         frames = [entry.obs for entry in inputs if entry.obs is not None]
         if not frames:
             return
@@ -35,7 +37,20 @@ class WindowObs:
         self._ends = np.cumsum(sizes)
         self._stored_rows_before = np.cumsum(sizes * ~self._is_held)
 
-    def __call__(self, rows: NDArray[np.int64], frame: _Frame | None) -> pd.DataFrame:
+    def __call__(self, rows: NDArray[np.int64], frame: _Frame | None) -> _blocks.FrameCut:
+        if self._blocks_agree is None:
+            make_cut = partial(self._cut_with_blocks, rows, frame)
+            self._blocks_agree = _blocks.agrees(make_cut, self._whole(rows, frame))
+        if self._blocks_agree:
+            return self._cut_with_blocks(rows, frame)
+        return _blocks.cut_with_iloc(self._whole(rows, frame))
+
+    def _cut_with_blocks(self, rows: NDArray[np.int64], frame: _Frame | None) -> _blocks.FrameCut:
+        if self._held is not None or self._make_stored is None or frame is None:
+            return _blocks.cut_with_blocks(self._whole(rows, frame))
+        return self._make_stored.cut(frame)
+
+    def _whole(self, rows: NDArray[np.int64], frame: _Frame | None) -> pd.DataFrame:
         if self._make_stored is None or frame is None:
             assert self._held is not None
             return self._held.take(rows)

@@ -49,20 +49,21 @@ def _sparse_arrays(dtype: np.dtype[Any], buffers: Any) -> tuple[NDArray[Any], ..
 
 
 @lru_cache(maxsize=16)
-def _empty_matrix_state(rows: int, columns: int) -> dict[str, Any]:
-    return vars(csr_matrix((rows, columns)))
+def _empty_matrix_state(rows: int, columns: int, canonical: bool) -> dict[str, Any]:
+    matrix = csr_matrix((rows, columns))
+    if canonical:
+        matrix.has_canonical_format = True
+    return vars(matrix)
 
 
 def _scipy_sparse(dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, rows: int) -> Any:
     # The constructor would repeat checks that the C library has made, which costs more than all
     # else in a small batch, and it may copy the indices. So copy an empty matrix and fill it.
-    matrix = csr_matrix.__new__(csr_matrix)
-    vars(matrix).update(_empty_matrix_state(rows, row_shape[0]))
+    matrix = object.__new__(csr_matrix)
+    matrix.__dict__ = _empty_matrix_state(rows, row_shape[0], buffers[4]).copy()
     matrix.data, matrix.indices, matrix.indptr = _sparse_arrays(dtype, buffers)
     if dtype.char == "e":  # SciPy cannot compute with sparse float16.
         matrix.data = matrix.data.astype(np.float32)
-    if buffers[4]:
-        matrix.has_canonical_format = True
     return matrix
 
 

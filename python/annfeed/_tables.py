@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annfeed import _core
+from annfeed import _blocks, _core
 
 if TYPE_CHECKING:
     from annfeed._core import _Column, _Frame, _Values
+
+_OBJECT = np.dtype(object)
 
 
 class FrameMaker:
@@ -21,9 +23,12 @@ class FrameMaker:
 
     def __init__(self, table: _core.Table) -> None:
         index, *columns = table.columns()
+        self._table = table
         self._index_name = index[0]
         self._convert_index = _converter(index)
         self._converters = [_converter(column) for column in columns]
+        self._cutters = [_cutter(index, self._convert_index, is_column=False)]
+        self._cutters += map(partial(_cutter, is_column=True), columns, self._converters)
         self._names = _column_names([column[0] for column in columns])
 
     def __call__(self, frame: _Frame) -> pd.DataFrame:
@@ -33,6 +38,15 @@ class FrameMaker:
         result = pd.DataFrame(dict(enumerate(arrays)), index=index, copy=False)
         result.columns = self._names.view()
         return result
+
+    @cached_property
+    def _layout(self) -> _blocks.Layout:
+        return _blocks.Layout(self(self._table.read(0, 0)))
+
+    def cut(self, frame: _Frame) -> _blocks.FrameCut:
+        """Return what cuts rows from the data frame, without making the whole of it."""
+        index, *columns = (cutter(part) for cutter, part in zip(self._cutters, frame, strict=True))
+        return self._layout.frame_cut(self._layout.index_cut(index), columns)
 
 
 def read_table(table: _core.Table) -> pd.DataFrame:
@@ -59,14 +73,32 @@ def _index(values: _Values) -> pd.Index[Any]:
 
 
 def _converter(column: _Column) -> Callable[[_Values], Any]:
-    _, dtype, nullable, missing_is_nan, categories, ordered = column
+    _, dtype, nullable, _, categories, ordered = column
     if categories is not None:
         return partial(_categorical, pd.CategoricalDtype(_index(categories), ordered))
     if dtype != "string":
         return _nullable_numbers if nullable else _numbers
-    if nullable:
-        return partial(_strings, _nullable_string_dtype(missing_is_nan))
-    return partial(_strings, _default_string_dtype())
+    return partial(_strings, _string_dtype(column))
+
+
+def _cutter(
+    column: _Column, convert: Callable[[_Values], Any], *, is_column: bool
+) -> Callable[[_Values], _blocks.Cut]:
+    _, stored_dtype, _, _, categories, _ = column
+    if stored_dtype == "string" and categories is None:
+        dtype = _string_dtype(column)
+        if dtype is None or dtype.storage == "python":
+            # Strings made a batch at a time reuse the last batch's memory, which is in the cache.
+            return lambda values: _blocks.strings_cut(
+                dtype, _decoder(dtype, values), is_column=is_column
+            )
+    cut = _blocks.column_cut if is_column else _blocks.array_cut
+    return lambda values: cut(convert(values))
+
+
+def _string_dtype(column: _Column) -> pd.StringDtype | None:
+    _, _, nullable, missing_is_nan, _, _ = column
+    return _nullable_string_dtype(missing_is_nan) if nullable else _default_string_dtype()
 
 
 def _default_string_dtype() -> pd.StringDtype | None:
@@ -90,6 +122,12 @@ def _missing(values: _Values, length: int) -> NDArray[np.bool_]:
     return np.zeros(length, np.bool_) if values[3] is None else np.frombuffer(values[3], np.bool_)
 
 
+def _any_missing(values: _Values) -> NDArray[np.bool_] | None:
+    """Return which values are missing, or None if none is."""
+    missing = _missing(values, 0)
+    return missing if missing.any() else None
+
+
 def _categorical(dtype: pd.CategoricalDtype, codes: _Values) -> pd.Categorical:
     return pd.Categorical.from_codes(_numbers(codes), dtype=dtype, validate=False)
 
@@ -106,23 +144,39 @@ def _nullable_numbers(values: _Values) -> Any:
 
 
 def _strings(dtype: pd.StringDtype | None, values: _Values) -> Any:
-    _, data, offsets, missing = values
+    _, data, offsets, _ = values
     assert offsets is not None
     length = len(offsets) // 8 - 1
     if dtype is not None and dtype.storage == "pyarrow":
         import pyarrow as pa
 
-        present = pa.py_buffer(np.packbits(~_missing(values, length), bitorder="little"))
+        present = None
+        if (is_missing := _any_missing(values)) is not None:
+            present = pa.py_buffer(np.packbits(~is_missing, bitorder="little"))
         array = pa.LargeStringArray.from_buffers(
             length, pa.py_buffer(offsets), pa.py_buffer(data), present
         )
-        if _is_utf8(array):
+        if data.isascii() or _is_utf8(array):
             return dtype.__from_arrow__(array)  # type: ignore[attr-defined]
-    objects = np.empty(length, object)
-    _core.decode_strings(data, offsets, objects)
-    if missing is not None:
-        objects[_missing(values, length)] = None
+    objects = _decoder(None, values)(slice(0, length))
     return objects if dtype is None else pd.array(objects, dtype=dtype, copy=False)
+
+
+def _decoder(dtype: pd.StringDtype | None, values: _Values) -> _blocks.Cut:
+    """Return the function that gives a range of the strings as an array of objects."""
+    _, data, offsets, _ = values
+    assert offsets is not None
+    is_missing = _any_missing(values)
+    missing_value = None if dtype is None else dtype.na_value
+
+    def decode(part: slice) -> NDArray[np.object_]:
+        objects = np.empty(part.stop - part.start, _OBJECT)
+        _core.decode_strings(data, offsets, part.start, objects)
+        if is_missing is not None:
+            objects[is_missing[part]] = missing_value
+        return objects
+
+    return decode
 
 
 def _is_utf8(array: Any) -> bool:

@@ -58,42 +58,71 @@ PyObject *core_description(const annfeed_matrix *matrix)
                          core_list((size_t)matrix->ndim, axis_length, matrix->shape));
 }
 
-static bool fill_with_strings(const Py_buffer *objects, const Py_buffer *data,
-                              const Py_buffer *offsets)
+static bool bounds_are_sound(const int64_t *bounds, Py_ssize_t count, Py_ssize_t size)
 {
-    PyObject **items = objects->buf;
-    const int64_t *bounds = offsets->buf;
-    Py_ssize_t count = objects->len / (Py_ssize_t)sizeof(PyObject *);
-    if (strcmp(objects->format, "O") != 0 || offsets->len <= count * (Py_ssize_t)sizeof *bounds) {
-        PyErr_SetString(PyExc_ValueError, "expected an object array with a place for each string");
-        return false;
-    }
-    for (Py_ssize_t index = 0; index < count; index++) {
+    bool sound = bounds[0] >= 0 && bounds[count] <= size;
+    for (Py_ssize_t index = 0; index < count; index++)
+        sound &= bounds[index] <= bounds[index + 1];
+    return sound;
+}
+
+/* NULL, without an exception, unless the bytes are ASCII. */
+static PyObject *ascii_text(const char *bytes, int64_t size)
+{
+    PyObject *text = PyUnicode_DecodeASCII(bytes, size, NULL);
+    if (!text)
+        PyErr_Clear();
+    return text;
+}
+
+static bool fill_with_strings(PyObject **items, Py_ssize_t count, const char *bytes,
+                              const int64_t *bounds)
+{
+    /* A piece of an ASCII text is copied without a look at its characters. */
+    PyObject *whole = ascii_text(bytes + bounds[0], bounds[count] - bounds[0]);
+    Py_ssize_t index = 0;
+    for (; index < count; index++) {
         int64_t start = bounds[index], end = bounds[index + 1];
-        if (start < 0 || end < start || end > data->len) {
-            PyErr_SetString(PyExc_ValueError, "a string lies outside its buffer");
-            return false;
-        }
-        PyObject *text = core_text((const char *)data->buf + start, (size_t)(end - start));
+        PyObject *text = whole ? PyUnicode_Substring(whole, start - bounds[0], end - bounds[0])
+                               : core_text(bytes + start, (size_t)(end - start));
         if (!text)
-            return false;
+            break;
         PyObject *replaced = items[index];
         items[index] = text;
         Py_XDECREF(replaced);
     }
-    return true;
+    Py_XDECREF(whole);
+    return index == count;
+}
+
+static bool decode_strings(const Py_buffer *objects, const Py_buffer *data,
+                           const Py_buffer *offsets, Py_ssize_t first)
+{
+    Py_ssize_t count = objects->len / (Py_ssize_t)sizeof(PyObject *);
+    Py_ssize_t stored = offsets->len / (Py_ssize_t)sizeof(int64_t) - 1;
+    if (strcmp(objects->format, "O") != 0 || first < 0 || first > stored - count) {
+        PyErr_SetString(PyExc_ValueError, "expected an object array, and a string for each place");
+        return false;
+    }
+    const int64_t *bounds = (const int64_t *)offsets->buf + first;
+    if (!bounds_are_sound(bounds, count, data->len)) {
+        PyErr_SetString(PyExc_ValueError, "a string lies outside its buffer");
+        return false;
+    }
+    return fill_with_strings(objects->buf, count, data->buf, bounds);
 }
 
 PyObject *core_decode_strings(PyObject *module, PyObject *args)
 {
     (void)module;
     Py_buffer data, offsets, objects;
+    Py_ssize_t first;
     PyObject *array;
-    if (!PyArg_ParseTuple(args, "y*y*O", &data, &offsets, &array))
+    if (!PyArg_ParseTuple(args, "y*y*nO", &data, &offsets, &first, &array))
         return NULL;
     bool filled = false;
     if (PyObject_GetBuffer(array, &objects, PyBUF_CONTIG | PyBUF_FORMAT) == 0) {
-        filled = fill_with_strings(&objects, &data, &offsets);
+        filled = decode_strings(&objects, &data, &offsets, first);
         PyBuffer_Release(&objects);
     }
     PyBuffer_Release(&offsets);
