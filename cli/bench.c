@@ -69,7 +69,7 @@ static cli_exit run(char **arguments)
 {
     cli_trial trial = {
         .x = "X",
-        .batch_size = 4096,
+        .batch_size = CLI_DEFAULT_BATCH_SIZE,
         .chunk_size = 512,
         .preload_nchunks = 32,
         .threads = annfeed_default_threads(),
@@ -77,8 +77,8 @@ static cli_exit run(char **arguments)
     };
     bool as_json = false;
     const cli_option options[] = {
-        {"--x", "ELEMENT", "the matrix, such as raw/X or layers/counts", .text = &trial.x},
-        {"--batch-size", "N", "rows in a batch", .count = &trial.batch_size, INT32_MAX},
+        cli_x_option(&trial.x),
+        cli_batch_size_option(&trial.batch_size),
         {"--chunk-size", "N", "neighbouring rows read together", .count = &trial.chunk_size,
          INT32_MAX},
         {"--preload-nchunks", "N", "chunks whose rows are mixed", .count = &trial.preload_nchunks,

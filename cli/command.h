@@ -25,6 +25,7 @@ typedef struct {
 extern const cli_command cli_bench;
 extern const cli_command cli_info;
 extern const cli_command cli_shuffle;
+extern const cli_command cli_tune;
 extern const cli_command cli_verify;
 
 #endif

@@ -9,8 +9,8 @@
 #include "options.h"
 #include "text.h"
 
-static const cli_command *const commands[] = {&cli_info, &cli_shuffle, &cli_verify, &cli_bench,
-                                              NULL};
+static const cli_command *const commands[] = {&cli_info,  &cli_shuffle, &cli_verify,
+                                              &cli_bench, &cli_tune,    NULL};
 
 static void print_help(FILE *stream)
 {

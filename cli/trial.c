@@ -4,104 +4,124 @@
 #include "system.h"
 #include "text.h"
 
+cli_option cli_x_option(const char **x)
+{
+    return (cli_option){"--x", "ELEMENT", "the matrix, such as raw/X or layers/counts", .text = x};
+}
+
+cli_option cli_batch_size_option(int64_t *batch_size)
+{
+    return (cli_option){"--batch-size", "N", "rows in a batch", .count = batch_size, INT32_MAX};
+}
+
+cli_exit cli_report_error(const annfeed_error *error)
+{
+    cli_complain("%s", error->message);
+    return cli_exit_after(error);
+}
+
+cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_source **source)
+{
+    const annfeed_dataset_options options = {.x = x};
+    annfeed_error error;
+    if (annfeed_source_open(paths.items, paths.count, &options, NULL, source, &error) != ANNFEED_OK)
+        return cli_report_error(&error);
+    for (size_t i = 0; i < annfeed_source_warning_count(*source); i++)
+        cli_complain("warning: %s", annfeed_source_warning(*source, i));
+    if (annfeed_source_matrix(*source).shape[0] > 0)
+        return CLI_SUCCESS;
+    cli_complain("%s: there are no rows to stream", paths.items[0]);
+    annfeed_source_free(*source);
+    *source = NULL;
+    return CLI_FAILURE;
+}
+
+bool cli_evict_paths(cli_paths paths)
+{
+    for (size_t i = 0; i < paths.count; i++)
+        if (!cli_evict(paths.items[i]))
+            return false;
+    return true;
+}
+
+annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,
+                                bool (*take)(void *context, const annfeed_batch *batch),
+                                void *context, annfeed_error *error)
+{
+    annfeed_plan *plan = NULL;
+    annfeed_epoch *epoch = NULL;
+    annfeed_status status = annfeed_plan_create(options, &plan, error);
+    if (status == ANNFEED_OK)
+        status = annfeed_epoch_begin(loader, plan, &epoch, error);
+    for (bool going = status == ANNFEED_OK; going;) {
+        annfeed_batch *batch = NULL;
+        status = annfeed_epoch_next(epoch, &batch, error);
+        going = batch && take(context, batch);
+        annfeed_batch_free(batch);
+    }
+    annfeed_epoch_free(epoch);
+    annfeed_plan_free(plan);
+    return status;
+}
+
 typedef struct {
     const cli_trial *trial;
     cli_measurement *measurement;
     annfeed_loader *loader;
     int64_t row_count;
     int64_t rows_done;
+    double epoch_started;
     cli_progress progress;
-    annfeed_error error;
 } trial_state;
 
-static bool make_cold(const cli_trial *trial)
+static cli_exit open_loader(trial_state *state)
 {
-    for (size_t i = 0; trial->cold && i < trial->paths.count; i++)
-        if (!cli_evict(trial->paths.items[i]))
-            return false;
-    return true;
-}
-
-static annfeed_status open_loader(trial_state *state)
-{
-    const cli_trial *trial = state->trial;
-    const annfeed_dataset_options dataset_options = {.x = trial->x};
-    const annfeed_loader_options loader_options = {.threads = (int)trial->threads};
+    const annfeed_loader_options options = {.threads = (int)state->trial->threads};
     double started = cli_now();
     annfeed_source *source = NULL;
-    annfeed_status status = annfeed_source_open(trial->paths.items, trial->paths.count,
-                                                &dataset_options, NULL, &source, &state->error);
-    if (status != ANNFEED_OK)
-        return status;
+    cli_exit result = cli_open_source(state->trial->paths, state->trial->x, &source);
+    if (result != CLI_SUCCESS)
+        return result;
     state->row_count = annfeed_source_matrix(source).shape[0];
-    for (size_t i = 0; i < annfeed_source_warning_count(source); i++)
-        cli_complain("warning: %s", annfeed_source_warning(source, i));
-    status = annfeed_loader_create(source, &loader_options, &state->loader, &state->error);
+    annfeed_error error;
+    annfeed_status status = annfeed_loader_create(source, &options, &state->loader, &error);
     annfeed_source_free(source);
     state->measurement->open_seconds = cli_now() - started;
-    return status;
+    return status == ANNFEED_OK ? CLI_SUCCESS : cli_report_error(&error);
 }
 
-static annfeed_status take_batches(trial_state *state, annfeed_epoch *epoch, double started)
+static bool count_batch(void *context, const annfeed_batch *batch)
 {
-    for (;;) {
-        annfeed_batch *batch = NULL;
-        annfeed_status status = annfeed_epoch_next(epoch, &batch, &state->error);
-        if (!batch)
-            return status;
-        if (state->rows_done == 0)
-            state->measurement->first_batch_seconds =
-                state->measurement->open_seconds + cli_now() - started;
-        state->rows_done += annfeed_batch_matrix(batch)->shape[0];
-        annfeed_batch_free(batch);
-        cli_progress_update(&state->progress, state->rows_done);
-    }
-}
-
-static annfeed_status stream_epoch(trial_state *state, int64_t number)
-{
-    const annfeed_plan_options options = {
-        .end_row = state->row_count,
-        .batch_size = state->trial->batch_size,
-        .chunk_size = state->trial->chunk_size,
-        .preload_nchunks = state->trial->preload_nchunks,
-        .shuffle = true,
-        .epoch = (uint64_t)number,
-    };
-    double started = cli_now();
-    annfeed_plan *plan = NULL;
-    annfeed_epoch *epoch = NULL;
-    annfeed_status status = annfeed_plan_create(&options, &plan, &state->error);
-    if (status == ANNFEED_OK)
-        status = annfeed_epoch_begin(state->loader, plan, &epoch, &state->error);
-    if (status == ANNFEED_OK)
-        status = take_batches(state, epoch, started);
-    annfeed_epoch_free(epoch);
-    annfeed_plan_free(plan);
-    state->measurement->stream_seconds += cli_now() - started;
-    return status;
-}
-
-static cli_exit report_error(const annfeed_error *error)
-{
-    cli_complain("%s", error->message);
-    return cli_exit_after(error);
+    trial_state *state = context;
+    if (state->rows_done == 0)
+        state->measurement->first_batch_seconds =
+            state->measurement->open_seconds + cli_now() - state->epoch_started;
+    state->rows_done += annfeed_batch_matrix(batch)->shape[0];
+    cli_progress_update(&state->progress, state->rows_done);
+    return true;
 }
 
 static cli_exit stream_epochs(trial_state *state)
 {
-    if (state->row_count == 0) {
-        cli_complain("%s: there are no rows to stream", state->trial->paths.items[0]);
-        return CLI_FAILURE;
-    }
-    state->progress = cli_progress_begin((double)state->row_count * (double)state->trial->epochs);
-    for (int64_t number = 0; number < state->trial->epochs; number++) {
-        if (number > 0 && !make_cold(state->trial))
+    const cli_trial *trial = state->trial;
+    annfeed_plan_options plan = {
+        .end_row = state->row_count,
+        .batch_size = trial->batch_size,
+        .chunk_size = trial->chunk_size,
+        .preload_nchunks = trial->preload_nchunks,
+        .shuffle = true,
+    };
+    state->progress = cli_progress_begin((double)state->row_count * (double)trial->epochs);
+    for (; plan.epoch < (uint64_t)trial->epochs; plan.epoch++) {
+        if (plan.epoch > 0 && trial->cold && !cli_evict_paths(trial->paths))
             return CLI_FAILURE;
-        annfeed_status status = stream_epoch(state, number);
+        annfeed_error error;
+        state->epoch_started = cli_now();
+        annfeed_status status = cli_stream_epoch(state->loader, &plan, count_batch, state, &error);
+        state->measurement->stream_seconds += cli_now() - state->epoch_started;
         cli_progress_end(&state->progress);
         if (status != ANNFEED_OK)
-            return report_error(&state->error);
+            return cli_report_error(&error);
     }
     state->measurement->stats = annfeed_loader_stats(state->loader);
     return CLI_SUCCESS;
@@ -111,11 +131,11 @@ cli_exit cli_trial_run(const cli_trial *trial, cli_measurement *measurement)
 {
     *measurement = (cli_measurement){0};
     trial_state state = {.trial = trial, .measurement = measurement};
-    if (!make_cold(trial))
+    if (trial->cold && !cli_evict_paths(trial->paths))
         return CLI_FAILURE;
-    if (open_loader(&state) != ANNFEED_OK)
-        return report_error(&state.error);
-    cli_exit result = stream_epochs(&state);
+    cli_exit result = open_loader(&state);
+    if (result == CLI_SUCCESS)
+        result = stream_epochs(&state);
     annfeed_loader_free(state.loader);
     return result;
 }

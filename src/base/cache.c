@@ -48,6 +48,11 @@ size_t af_cache_limit(void)
     return limit_bytes;
 }
 
+uint64_t annfeed_cache_limit(void)
+{
+    return af_cache_limit();
+}
+
 void af_cache_restrict(size_t bytes)
 {
     restricted_bytes = bytes;

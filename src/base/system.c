@@ -88,6 +88,11 @@ uint64_t af_memory_limit(void)
     return (uint64_t)limit;
 }
 
+uint64_t annfeed_memory_limit(void)
+{
+    return af_memory_limit();
+}
+
 int annfeed_default_threads(void)
 {
     int64_t machine = af_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
