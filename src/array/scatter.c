@@ -4,6 +4,7 @@
 
 /* Reading across a gap this small costs less than a second system call. */
 #define BRIDGED_GAP_BYTES (16 * AF_KIB)
+#define PREFETCHED_PIECES 64
 
 typedef struct {
     af_reader *reader;
@@ -43,10 +44,23 @@ static int64_t wanted_end(const piece_queue *queue, int64_t limit, int64_t gap)
     return af_min(end, limit);
 }
 
+/* Each target is likely to miss the TLB. Asked for together, those misses overlap. */
+static void prefetch_targets(const piece_queue *queue, int64_t end, size_t size)
+{
+    const af_piece *last =
+        queue->end - queue->next > PREFETCHED_PIECES ? queue->next + PREFETCHED_PIECES : queue->end;
+    for (const af_piece *piece = queue->next; piece < last && piece->first < end; piece++) {
+        __builtin_prefetch(piece->target, 1);
+        __builtin_prefetch((const uint8_t *)piece->target + (size_t)piece->count * size, 1);
+    }
+}
+
 static void copy_overlaps(const scatter *job, const piece_queue *queue, int64_t first, int64_t end)
 {
     const af_span *span = &job->reader->span;
     size_t size = annfeed_dtype_size(job->output.dtype);
+    if (job->output.streaming)
+        prefetch_targets(queue, end, size);
     for (af_piece *piece = queue->next; piece < queue->end && piece->first < end; piece++) {
         int64_t from = af_max(piece->first, first);
         int64_t count = af_min(piece_end(piece), end) - from;

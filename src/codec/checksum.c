@@ -7,24 +7,15 @@
 
 #define CASTAGNOLI 0x82f63b78U /* reflected */
 
-/* A block is a part that is folded by carry-less multiplication and two stripes for the CRC
- * instruction. The three run at once, on different units of the core. */
-enum {
-    ROUNDS = 32,
-    FOLDED_STEP = 64,
-    STRIPE_STEP = 24,
-    FOLDED = (ROUNDS + 1) * FOLDED_STEP,
-    STRIPE = ROUNDS * STRIPE_STEP,
-};
+/* Four 16-byte lanes at a time are folded by carry-less multiplication, which on Zen 1 is half as
+ * fast again as the CRC instruction. */
+#define FOLDED_STEP ((size_t)64)
 
 /* What moves the two halves of a 16-byte lane FOLDED_STEP bytes on. */
 static uint64_t fold_factors[2];
 
 /* after_zeros[n][v]: the CRC state after byte v and n zero bytes. */
 static uint32_t after_zeros[8][256];
-
-/* after_stripe[b][v]: what v in byte b of the state becomes over a stripe of zeros. */
-static uint32_t after_stripe[4][256];
 
 static uint32_t add_byte(uint32_t state, uint8_t byte)
 {
@@ -63,46 +54,27 @@ __attribute__((constructor)) static void make_tables(void)
         for (size_t value = 0; value < 256; value++)
             after_zeros[n][value] = add_byte(after_zeros[n - 1][value], 0);
     }
-    /* A CRC is linear, so the images of single bits give all the others. */
-    static const uint8_t zeros[STRIPE];
-    for (int bit = 0; bit < 32; bit++) {
-        uint32_t image = crc_portable(1U << bit, (af_bytes){zeros, STRIPE});
-        uint32_t *table = after_stripe[bit / 8];
-        for (size_t lower = 0, top = (size_t)1 << bit % 8; lower < top; lower++)
-            table[top + lower] = table[lower] ^ image;
-    }
 }
 
 #ifdef __x86_64__
 
-static uint64_t skip_stripe(uint64_t state)
-{
-    return after_stripe[0][(uint8_t)state] ^ after_stripe[1][(uint8_t)(state >> 8)] ^
-           after_stripe[2][(uint8_t)(state >> 16)] ^ after_stripe[3][(uint8_t)(state >> 24)];
-}
-
 #define CRC_UNITS __attribute__((target("avx,pclmul")))
 
-CRC_UNITS static uint64_t add_block(uint64_t state, const uint8_t *block)
+/* Takes the whole steps from `bytes`, which has at least one. */
+CRC_UNITS static uint64_t fold_steps(uint64_t state, af_bytes *bytes)
 {
     __m128i factors = _mm_loadu_si128((const void *)fold_factors);
     __m128i lanes[FOLDED_STEP / 16];
-    memcpy(lanes, block, sizeof lanes);
+    memcpy(lanes, af_take(bytes, FOLDED_STEP).data, sizeof lanes);
     lanes[0] = _mm_xor_si128(lanes[0], _mm_cvtsi32_si128((int)state));
-    uint64_t second = 0;
-    uint64_t third = 0;
-    for (const uint8_t *stripe = block + FOLDED, *end = stripe + STRIPE; stripe < end;) {
-        block += FOLDED_STEP;
+    af_bytes steps = af_take(bytes, bytes->size - bytes->size % FOLDED_STEP);
+    for (size_t at = 0; at < steps.size; at += FOLDED_STEP) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < AF_COUNT(lanes); i++) {
             __m128i moved = _mm_xor_si128(_mm_clmulepi64_si128(lanes[i], factors, 0x00),
                                           _mm_clmulepi64_si128(lanes[i], factors, 0x11));
-            lanes[i] = _mm_xor_si128(moved, _mm_loadu_si128((const void *)(block + 16 * i)));
-            if (i < STRIPE_STEP / 8) {
-                second = _mm_crc32_u64(second, af_load64(stripe));
-                third = _mm_crc32_u64(third, af_load64(stripe + STRIPE));
-                stripe += 8;
-            }
+            lanes[i] =
+                _mm_xor_si128(moved, _mm_loadu_si128((const void *)(steps.data + at + 16 * i)));
         }
     }
     state = 0;
@@ -111,13 +83,13 @@ CRC_UNITS static uint64_t add_block(uint64_t state, const uint8_t *block)
         state = _mm_crc32_u64(state, (uint64_t)_mm_cvtsi128_si64(lanes[i]));
         state = _mm_crc32_u64(state, (uint64_t)_mm_extract_epi64(lanes[i], 1));
     }
-    return skip_stripe(skip_stripe(state) ^ second) ^ third;
+    return state;
 }
 
 CRC_UNITS static uint32_t crc_accelerated(uint64_t state, af_bytes bytes)
 {
-    while (bytes.size >= FOLDED + 2 * STRIPE)
-        state = add_block(state, af_take(&bytes, FOLDED + 2 * STRIPE).data);
+    if (bytes.size >= FOLDED_STEP)
+        state = fold_steps(state, &bytes);
     while (bytes.size >= 8)
         state = _mm_crc32_u64(state, af_load64(af_take(&bytes, 8).data));
     return crc_portable((uint32_t)state, bytes);
