@@ -117,6 +117,20 @@ static void a_changed_input_starts_the_work_afresh(void **state)
     assert_ends_as(&run, restarted, false);
 }
 
+static void another_encoding_starts_the_work_afresh(void **state)
+{
+    (void)state;
+    shuffle_run portable = plan_creation();
+    shuffle_run packed = portable;
+    packed.options.encoding = ANNFEED_ENCODING_PACKED;
+    uint64_t expected = uninterrupted(packed);
+    assert_true(kill_shuffle(&portable, 5, "dataset_1"));
+    assert_ends_as(&packed, expected, false);
+    scratch_remove(OUTPUT);
+    assert_true(kill_shuffle(&packed, 5, "dataset_1"));
+    assert_ends_as(&packed, expected, true);
+}
+
 static void a_kill_while_old_work_is_discarded_leaves_none_to_trust(void **state)
 {
     (void)state;
@@ -373,6 +387,7 @@ int main(void)
         shuffle_test(resuming_takes_the_saved_seed_and_skips_finished_work),
         shuffle_test(a_committed_run_leaves_no_seed_behind),
         shuffle_test(a_changed_input_starts_the_work_afresh),
+        shuffle_test(another_encoding_starts_the_work_afresh),
         shuffle_test(a_kill_while_old_work_is_discarded_leaves_none_to_trust),
         shuffle_test(a_finished_dataset_that_lost_a_file_is_written_again),
         shuffle_test(a_damaged_spill_is_reported_and_then_written_again),

@@ -143,6 +143,18 @@ def test_packed_and_portable_files_of_other_types_stream_together(packed, plain,
     assert_streams(make_loader().add_paths([out, inputs[1]], obs=[]), expected)
 
 
+@pytest.mark.parametrize("layout", ["csr", "csc", "dense"])
+def test_chosen_genes_stream_from_a_file_that_anndata_packed(layout, tmp_path):
+    adata = make_adata(200, 150, layout=layout, dtype="float64", obs={})
+    path = write(adata, tmp_path, "zarr3")
+    codecs = [{"name": name} for name in PACKED[1:]]
+    with quietly():
+        root = zarr.open_group(path, mode="r+", use_consolidated=False)
+        ad.io.write_elem(root, "X", adata.X, dataset_kwargs={"compressors": codecs})
+    loader = make_loader(batch_size=100, chunk_size=50)
+    assert_streams(loader.add_paths(path, var=list(adata.var_names[::-3])), adata.X[:, ::-3])
+
+
 def test_an_append_keeps_the_encoding_unless_it_names_one(studies, paths, out):
     shuffle(paths[0], out, encoding="packed")
     shuffle(paths[1], out)
@@ -196,7 +208,7 @@ def test_conflicts_are_refused_before_anything_is_written(paths, out):
         annfeed.DatasetCollection(out, is_collection_h5ad=True).add_adatas(paths, encoding="packed")
     with pytest.raises(ValueError, match="place of a compressor"):
         shuffle(paths, out, encoding="packed", zarr_compressor=zstd)
-    with pytest.raises(ValueError, match="annfeed.packed"):
+    with pytest.raises(ValueError, match=r"annfeed\.packed"):
         shuffle(paths, out, zarr_compressor=[{"name": "annfeed.packed"}])
     assert not out.exists()
     shuffle(paths[0], out, encoding="packed")

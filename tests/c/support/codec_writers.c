@@ -201,13 +201,14 @@ annfeed_status decode_and_compare(const af_encoded *chunk, af_bytes expected)
     return ANNFEED_OK;
 }
 
-static annfeed_status compare_span(int64_t item, int64_t end, af_bytes expected, af_span *span)
+static annfeed_status compare_span(annfeed_dtype dtype, int64_t item, int64_t end,
+                                   af_bytes expected, af_span *span)
 {
     AF_TRY(af_decode_span(shared_decoder(), item, span, &failure));
     assert_true(span->first >= 0 && span->first <= item && item < span->first + span->count);
-    size_t size = annfeed_dtype_size(span->dtype);
+    size_t size = annfeed_dtype_size(dtype);
     uint8_t *copy = drawn_bytes((size_t)span->count * size);
-    af_copy_items(span, span->first, span->count, copy, (af_output){.dtype = span->dtype});
+    af_copy_items(span, span->first, span->count, copy, (af_output){.dtype = dtype});
     size_t wanted = (size_t)af_min(span->count, end - span->first) * size;
     if (expected.data)
         assert_int_equal(memcmp(copy, expected.data + (size_t)span->first * size, wanted), 0);
@@ -221,9 +222,9 @@ annfeed_status spans_and_compare(const af_encoded *chunk, annfeed_dtype dtype, i
     AF_TRY(af_decode_begin(shared_decoder(), chunk, dtype, end, &failure));
     af_span span = {0};
     for (int64_t item = 0; item < end; item = span.first + span.count)
-        AF_TRY(compare_span(item, end, expected, &span));
+        AF_TRY(compare_span(dtype, item, end, expected, &span));
     for (int jump = 0; end > 0 && jump < 2; jump++)
-        AF_TRY(compare_span((int64_t)draw_below((size_t)end), end, expected, &span));
+        AF_TRY(compare_span(dtype, (int64_t)draw_below((size_t)end), end, expected, &span));
     return ANNFEED_OK;
 }
 
