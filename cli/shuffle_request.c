@@ -152,7 +152,7 @@ bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, c
          .text = &settings->tmp_dir},
         {"--encoding", "NAME", "portable (default), or packed: needs annfeed to open",
          .parse = parse_encoding, .into = &settings->encoding},
-        {"--chunk-rows", "N", "rows compressed together (default: 64)",
+        {"--chunk-rows", "N", "rows compressed together (default: 64, fewer if wide)",
          .count = &settings->chunk_rows, INT32_MAX},
         {"--shard-size", "ROWS|SIZE", "of one file, decoded (default: 1GB)",
          .parse = cli_parse_extent, .into = &shard},

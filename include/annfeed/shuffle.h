@@ -61,7 +61,7 @@ typedef struct {
     annfeed_merge merge;
 
     /* The shape on disk. Rows, where given, override bytes, which count decoded data. */
-    int64_t chunk_rows; /* default 64 */
+    int64_t chunk_rows; /* default: 64, or fewer to stay within 768 KiB */
     int64_t shard_rows;
     uint64_t shard_bytes; /* default 1 GiB */
     int64_t dataset_rows;

@@ -93,13 +93,13 @@ def content(
 
 
 def layout(
-    n_obs_per_chunk: int, shard_size: int | str, dataset_size: int | str, compressors: Any
+    n_obs_per_chunk: int | None, shard_size: int | str, dataset_size: int | str, compressors: Any
 ) -> dict[str, Any]:
     shard_rows, shard_bytes = rows_or_bytes("shard_size", shard_size)
     dataset_rows, dataset_bytes = rows_or_bytes("dataset_size", dataset_size)
     is_default = compressors is DEFAULT_COMPRESSORS
     return {
-        "chunk_rows": _count("n_obs_per_chunk", n_obs_per_chunk),
+        "chunk_rows": 0 if n_obs_per_chunk is None else _count("n_obs_per_chunk", n_obs_per_chunk),
         "shard_rows": shard_rows,
         "shard_bytes": shard_bytes,
         "dataset_rows": dataset_rows,

@@ -129,7 +129,7 @@ class DatasetCollection:
         load_adata: Callable[[Any], anndata.AnnData] | None = None,
         groupby: str | Iterable[str] | None = None,
         var_subset: Iterable[str] | None = None,
-        n_obs_per_chunk: int = 64,
+        n_obs_per_chunk: int | None = None,
         shard_size: int | str = "1GB",
         zarr_compressor: Iterable[Any] | None = _settings.DEFAULT_COMPRESSORS,
         h5ad_compressor: Literal["gzip", "lzf"] | None = "gzip",
@@ -157,7 +157,8 @@ class DatasetCollection:
                 temporary file. `x`, `obs`, `arrays` and `var_subset` select without that copy.
             groupby: obs columns to sort each dataset by. Rows stay shuffled within a class.
             var_subset: The genes to keep. An append keeps those of the collection.
-            n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix.
+            n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix. By default
+                64, or fewer to stay within 768 KiB.
             shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
             zarr_compressor: Zarr codecs for the matrices, to which a checksum is added.
             h5ad_compressor: The compression of a collection of h5ad files. Each of those passes

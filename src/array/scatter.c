@@ -257,9 +257,9 @@ void af_announce(af_reader *reader, const af_array *array, int64_t first, int64_
             continue;
         }
         if (range.kind == AF_CHUNK_STORED)
-            af_object_announce(&range.object, range.offset, range.size);
+            af_object_announce(&range.object, range.offset, range.size, &reader->tally);
         range = *place;
     }
     if (range.kind == AF_CHUNK_STORED)
-        af_object_announce(&range.object, range.offset, range.size);
+        af_object_announce(&range.object, range.offset, range.size, &reader->tally);
 }

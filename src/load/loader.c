@@ -7,7 +7,7 @@
 
 enum {
     /* Announcing ranges that are in the page cache only costs time, so it stops this many windows
-     * after the last read that had to wait. */
+     * after the last one that had to come from a device. */
     ANNOUNCED_WINDOWS = 16,
     BOOKKEEPING_BYTES_PER_ROW = 96,
     WAIT_SHARE_DIVISOR =

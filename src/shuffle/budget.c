@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "shuffle/rows.h"
+#include "shuffle/settings.h"
 
 /* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
 #define FRAGMENT_BYTES (2.0 * AF_MIB)
@@ -133,14 +134,15 @@ done:
 }
 
 /* The largest chunk that a thread will read or write, decoded. */
-static double largest_chunk(const af_join *join, int64_t chunk_rows)
+static double largest_chunk(const af_join *join, const annfeed_shuffle_options *options)
 {
     double largest = 0;
     for (const af_joined_matrix *joined = join->matrices;
          joined < join->matrices + join->matrix_paths.count; joined++) {
-        int64_t rows = af_min(chunk_rows, joined->stack.about.shape[0]);
-        largest = fmax(largest, (double)rows * (double)af_stack_mean_row_bytes(&joined->stack) /
-                                    (joined->stack.about.layout == ANNFEED_DENSE ? 1 : 2));
+        double row_bytes = (double)af_stack_mean_row_bytes(&joined->stack) /
+                           (joined->stack.about.layout == ANNFEED_DENSE ? 1 : 2);
+        int64_t rows = af_min(af_chunk_rows(options, row_bytes), joined->stack.about.shape[0]);
+        largest = fmax(largest, (double)rows * row_bytes);
         for (size_t part = 0; part < join->part_count; part++) {
             const af_array *array = joined->shares[part].matrix.values;
             if (!af_array_is_raw(array))
@@ -154,7 +156,7 @@ static double largest_chunk(const af_join *join, int64_t chunk_rows)
 static void count_threads(const af_join *join, const annfeed_shuffle_options *options,
                           af_budget *budget)
 {
-    double chunk = largest_chunk(join, options->chunk_rows);
+    double chunk = largest_chunk(join, options);
     double each = fmax((double)budget->piece_bytes * PIECES_PER_THREAD, chunk * CHUNKS_PER_THREAD);
     each += options->encoding == ANNFEED_ENCODING_PACKED ? PACKING_BYTES : 0;
     budget->threads = (int)rows_within((double)options->memory / 4, each, options->threads);

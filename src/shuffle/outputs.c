@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "shuffle/settings.h"
+
 #define MAX_CHUNK_BYTES ((double)AF_GIB)
 
 enum {
@@ -26,8 +28,8 @@ static af_array_format matrix_format(const listing *list, annfeed_dtype dtype, d
 {
     const annfeed_shuffle_options *options = &list->job->options;
     row_bytes = fmax(row_bytes, 1);
-    double chunk_rows =
-        fmin((double)af_min(options->chunk_rows, list->rows), MAX_CHUNK_BYTES / row_bytes);
+    double chunk_rows = fmin((double)af_min(af_chunk_rows(options, row_bytes), list->rows),
+                             MAX_CHUNK_BYTES / row_bytes);
     double shard_rows = options->shard_rows ? (double)options->shard_rows
                                             : (double)options->shard_bytes / row_bytes;
     int64_t chunk = clamp(chunk_rows * row_length, MAX_CHUNK_BYTES);

@@ -1,5 +1,6 @@
 #include "shuffle/settings.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "base/pool.h"
@@ -7,6 +8,7 @@
 
 #define DEFAULT_MEMORY (4 * (uint64_t)AF_GIB)
 #define MIN_MEMORY (64 * AF_KIB)
+#define DEFAULT_CHUNK_BYTES (768 * AF_KIB)
 #define DEFAULT_SHARD_BYTES AF_GIB
 #define DEFAULT_DATASET_BYTES (20 * (uint64_t)AF_GIB)
 
@@ -56,7 +58,6 @@ annfeed_status af_settle_options(const annfeed_shuffle_options *given, af_shuffl
                   (double)limit / 1e6);
     options->memory =
         af_min_size(given_or(options->memory, af_min_size(DEFAULT_MEMORY, limit / 2)), limit);
-    options->chunk_rows = options->chunk_rows ? options->chunk_rows : DEFAULT_CHUNK_ROWS;
     options->shard_bytes = given_or(options->shard_bytes, DEFAULT_SHARD_BYTES);
     options->dataset_bytes = given_or(options->dataset_bytes, DEFAULT_DATASET_BYTES);
     options->dataset_rows = af_min(options->dataset_rows, INT64_MAX / 2);
@@ -137,4 +138,11 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
             hash = hash_text(hash, input->given.label);
     }
     return hash;
+}
+
+int64_t af_chunk_rows(const annfeed_shuffle_options *options, double row_bytes)
+{
+    if (options->chunk_rows)
+        return options->chunk_rows;
+    return (int64_t)fmax(1, fmin(DEFAULT_CHUNK_ROWS, DEFAULT_CHUNK_BYTES / fmax(row_bytes, 1)));
 }

@@ -18,4 +18,8 @@ uint64_t af_fresh_seed(void);
 /* Changes with anything that the work in the journal depends on. */
 uint64_t af_job_fingerprint(const af_shuffle_job *job);
 
+/* The rows in a stored chunk. By default wide rows have fewer, since a chunk is read and checked
+ * whole however little of it is wanted. */
+int64_t af_chunk_rows(const annfeed_shuffle_options *options, double row_bytes);
+
 #endif

@@ -162,19 +162,24 @@ done:
     return status;
 }
 
-static void announce(const af_object *object, uint64_t offset, uint64_t size)
+static bool announce(const af_object *object, uint64_t offset, uint64_t size)
 {
 #ifdef POSIX_FADV_WILLNEED
     af_descriptor file = {0};
     if (acquire(object, &file, NULL) != ANNFEED_OK)
-        return; /* the read will report it */
+        return false; /* the read will report it */
     for (uint64_t at = 0; at < size; at += ANNOUNCE_PIECE)
         (void)posix_fadvise(file.number, (off_t)(offset + at),
                             (off_t)af_min((int64_t)(size - at), ANNOUNCE_PIECE),
                             POSIX_FADV_WILLNEED);
+    uint8_t last;
+    bool is_pending = read_cached((local_store *)object->store, file.number, offset + size - 1,
+                                  (struct iovec){.iov_base = &last, .iov_len = 1}) == 0;
     af_descriptor_return(file, true);
+    return is_pending;
 #else
     (void)object, (void)offset, (void)size;
+    return false;
 #endif
 }
 

@@ -108,10 +108,17 @@ annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uin
     return af_object_read(object, offset, target->size, target->data, tally, error);
 }
 
-void af_object_announce(const af_object *object, uint64_t offset, uint64_t size)
+void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
+                        af_read_tally *tally)
 {
-    if (size > 0 && holds_range(object, offset, size))
-        object->store->table->announce(object, offset, size);
+    if (size == 0 || !holds_range(object, offset, size))
+        return;
+    int64_t start = af_nanoseconds();
+    bool is_pending = object->store->table->announce(object, offset, size);
+    if (tally) {
+        tally->nanoseconds += af_nanoseconds() - start;
+        tally->slow_reads += is_pending;
+    }
 }
 
 annfeed_status af_object_check(const af_object *object, annfeed_error *error)

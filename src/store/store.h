@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     int64_t bytes;
     int64_t nanoseconds;
-    int64_t slow_reads; /* those that had to wait for a device */
+    int64_t slow_reads; /* those that had to wait for a device, or would have unless announced */
 } af_read_tally;
 
 typedef struct {
@@ -31,7 +31,8 @@ typedef struct {
     annfeed_status (*find)(af_object *object, annfeed_error *error);
     annfeed_status (*read)(const af_object *object, uint64_t offset, size_t size, void *target,
                            bool *was_slow, annfeed_error *error);
-    void (*announce)(const af_object *object, uint64_t offset, uint64_t size);
+    /* True if the range is known to be still on its way. */
+    bool (*announce)(const af_object *object, uint64_t offset, uint64_t size);
     annfeed_status (*list)(af_store *store, const char *prefix, af_names *children,
                            annfeed_error *error);
     void (*destroy)(af_store *store);
@@ -70,8 +71,10 @@ AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t
                                                uint64_t size, af_buffer *target,
                                                af_read_tally *tally, annfeed_error *error);
 
-/* Says that the range will be read soon, so that the store can start on it. Does not wait. */
-void af_object_announce(const af_object *object, uint64_t offset, uint64_t size);
+/* Says that the range will be read soon, so that the store can start on it. Waits only while
+ * the device's queue is full. `tally` may be NULL. */
+void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
+                        af_read_tally *tally);
 
 /* Fails with ANNFEED_ERROR_CHANGED unless the key still holds this version. */
 AF_MUST_USE annfeed_status af_object_check(const af_object *object, annfeed_error *error);

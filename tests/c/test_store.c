@@ -59,7 +59,7 @@ static void reads_exact_ranges_and_tallies_them(void **state)
     assert_int_equal(object.size, 10);
     char text[5] = "";
     af_read_tally tally = {0};
-    af_object_announce(&object, 6, 4);
+    af_object_announce(&object, 6, 4, NULL);
     assert_succeeds(af_object_read(&object, 6, 4, text, &tally, &error));
     assert_succeeds(af_object_read(&object, 10, 0, text, &tally, &error));
     assert_string_equal(text, "6789");
@@ -198,7 +198,7 @@ static void any_change_to_a_file_is_reported(void **state)
             assert_succeeds(af_object_read(&object, 0, sizeof bytes, bytes, NULL, &error));
         assert_succeeds(af_object_check(&object, &error));
         changes[i / 2]();
-        af_object_announce(&object, 0, sizeof bytes);
+        af_object_announce(&object, 0, sizeof bytes, NULL);
         assert_fails_with(af_object_read(&object, 0, sizeof bytes, bytes, NULL, &error),
                           ANNFEED_ERROR_CHANGED, "file was changed");
         assert_fails_with(af_object_check(&object, &error), ANNFEED_ERROR_CHANGED, "file");

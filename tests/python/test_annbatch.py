@@ -13,8 +13,9 @@ import annfeed
 import support
 from support import make_adata, quietly
 
-# annbatch's defaults for these are its own functions, whether it has CuPy, and Zarr objects.
-OWN_DEFAULTS = {"load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
+# annbatch's defaults for these are its own functions, whether it has CuPy, Zarr objects, and a
+# count that does not shrink for wide rows.
+OWN_DEFAULTS = {"n_obs_per_chunk", "load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
 ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
 
 

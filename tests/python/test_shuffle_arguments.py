@@ -276,3 +276,14 @@ def test_control_c_leaves_the_old_collection_and_the_same_call_resumes(
         collection.add_adatas(added)
     assert "resuming an interrupted run" in caplog.messages[-1]
     assert_holds_all_rows(collection)
+
+
+@pytest.mark.parametrize(
+    ("columns", "asked", "rows"),
+    [(100, None, 64), (100_000, None, 7), (500_000, None, 1), (100_000, 64, 64)],
+)
+def test_wide_rows_get_fewer_to_a_chunk_unless_told(tmp_path, columns, asked, rows):
+    path = write(ad.AnnData(obsm={"wide": np.ones((64, columns), np.uint8)}), tmp_path)
+    collection = DatasetCollection(tmp_path / "out.zarr")
+    [group] = collection.add_adatas(path, x="obsm/wide", n_obs_per_chunk=asked)
+    assert group["X"].chunks == (rows, columns)
