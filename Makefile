@@ -2,7 +2,7 @@ define HELP
 make demo               generate studies, preshuffle them and stream the result
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
-make bench              measure against annbatch; ARGS=load, shuffle or --help
+make bench              measure against other loaders; ARGS=--quick, counts or --help
 make lint               run the static checks
 make dev                build in place, for PYTHONPATH=python, installing nothing
 make clean              remove what was built in this checkout
@@ -31,8 +31,8 @@ test:
 
 bench:
 	@scripts/system-packages
-	@scripts/build bench bench_decompress -DANNFEED_TESTS=OFF
-	@MINIMUM_PYTHON=3.12 scripts/in-environment bench python -m bench $(ARGS)
+	@scripts/build bench bench_ceilings -DANNFEED_TESTS=OFF
+	@MINIMUM_PYTHON=3.12 scripts/in-environment peers python -m bench $(ARGS)
 
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint

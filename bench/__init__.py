@@ -1,1 +1,1 @@
-"""annfeed against annbatch, and against what the machine allows. Run it with `make bench`."""
+"""annfeed against its peers, and against what the machine allows. Run it with `make bench`."""

@@ -1,74 +1,89 @@
-"""Measures annfeed's loader and preshuffler against their targets, on two cores.
+"""Measures annfeed against its peers, the machine's ceilings and its targets, on two cores.
 
-The exit status is 1 if a target is missed.
+All parts run if none is named. The exit status is 1 if a target is missed.
 """
 
-import argparse
+import importlib
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import asdict, replace
 
-from bench import load, report, samplers, shuffle
+from bench import arguments, load, shuffle, size, suite, tables
+from bench.cases import CASES, LOADERS
+from bench.progress import say
+from bench.report import Outcome
+from bench.results import Results
+from bench.runner import Effort
+from bench.workload import Sizes
 
 CORES = 2
-SHUFFLE_PARTS = ["shuffle-rate", "shuffle-memory", "shuffle-scaling"]
-PARTS = {"shuffle": SHUFFLE_PARTS} | {part: [part] for part in ["load", "samplers", *SHUFFLE_PARTS]}
+# The parts that are not workloads. Each gives its own text, targets and figures.
+PARTS: dict[str, Callable[[Namespace], Outcome]] = {
+    "size": lambda given: size.run(given.counts),
+    "load": lambda given: load.run(given.counts, given.cells, given.rounds or 5),
+    # Imported late, since it brings torch into this process.
+    "samplers": lambda given: importlib.import_module("bench.samplers").run(
+        given.counts, given.cells, given.rounds or 5
+    ),
+    "shuffle-rate": lambda given: shuffle.rate(
+        given.counts, given.shuffle_cells, given.shuffle_rounds
+    ),
+    "shuffle-memory": lambda given: shuffle.memory(given.budget << 20),
+    "shuffle-scaling": lambda given: shuffle.scaling(given.budget << 20, given.shuffle_rounds),
+}
+ALL = [*suite.RECIPES, suite.OWN_FILES, *PARTS]
+QUICK = [*suite.RECIPES, "size"]
+QUICK_CASES = [name for name in CASES if name not in ("peers-cold", "peers-limited")]
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
+def _origin(part: str, given: Namespace) -> suite.Origin:
+    sizes = {name: value for name in asdict(Sizes()) if (value := getattr(given, name))}
+    if part == suite.OWN_FILES:
+        return suite.own(given.files, given.x, given.obs, Sizes(**sizes))
+    recipe = suite.RECIPES[part]
+    real = given.counts if part == "counts" else given.data / recipe.folder
+    rows = given.rows or (recipe.quick_rows if given.quick else recipe.rows)
+    return suite.grown(part, real, rows, replace(recipe.sizes, **sizes))
 
 
-def _parts(text: str) -> list[str]:
-    if text not in PARTS:
-        raise argparse.ArgumentTypeError(f"'{text}' is not one of {', '.join(PARTS)}")
-    return PARTS[text]
-
-
-def _parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+def _plan(given: Namespace) -> suite.Plan:
+    seconds = given.seconds or (2 if given.quick else 60)
+    return suite.Plan(
+        cases=given.cases or (QUICK_CASES if given.quick else CASES),
+        loaders=given.loaders or LOADERS,
+        effort=Effort(given.rounds or 3, seconds, probe=not given.quick),
+        keep=given.keep,
+        rebuild=given.rebuild or (),
     )
-    add = parser.add_argument
-    add("parts", nargs="*", type=_parts, help=f"any of {', '.join(PARTS)}; all if none is named")
-    add("--cells", type=_positive, default=262_144, help="rows of the collection to load")
-    add("--rounds", type=_positive, default=5, help="turns that each loader gets")
-    add("--shuffle-cells", type=_positive, default=100_000, help="rows for shuffle-rate")
-    add("--shuffle-rounds", type=_positive, default=3, help="turns that each shuffle gets")
-    add("--budget", type=_positive, default=64, help="MiB for shuffle-memory and shuffle-scaling")
-    add(
-        "--counts",
-        type=Path,
-        default="../shared/data/counts",
-        help="a folder of h5ad files to resample; without any, cells are generated",
-    )
-    add("--json", type=Path, default="build/bench/results.json", help="the output")
-    return parser.parse_args()
+
+
+def _measure(part: str, given: Namespace, results: Results) -> None:
+    say(part)
+    if part in PARTS:
+        outcome = PARTS[part](given)
+        targets = [asdict(target) for target in outcome.targets]
+        results.parts[part] = outcome.figures | {"text": outcome.text, "targets": targets}
+        results.save()
+    else:
+        suite.run(part, _origin(part, given), _plan(given), results)
 
 
 def main() -> int:
-    given = _parse_arguments()
-    cores = sorted(os.sched_getaffinity(0))[:CORES]
-    os.sched_setaffinity(0, cores)
-    runs: dict[str, Callable[[], report.Outcome]] = {
-        "load": lambda: load.run(given.counts, given.cells, len(cores), given.rounds),
-        "samplers": lambda: samplers.run(given.counts, given.cells, given.rounds),
-        "shuffle-rate": lambda: shuffle.rate(
-            given.counts, given.shuffle_cells, given.shuffle_rounds
-        ),
-        "shuffle-memory": lambda: shuffle.memory(given.budget << 20),
-        "shuffle-scaling": lambda: shuffle.scaling(given.budget << 20, given.shuffle_rounds),
-    }
-    chosen = {part for parts in given.parts for part in parts} or set(runs)
-    outcomes = {part: run() for part, run in runs.items() if part in chosen}
-    print(report.as_text(outcomes, len(cores)))
-    given.json.parent.mkdir(parents=True, exist_ok=True)
-    given.json.write_text(report.as_json(outcomes, len(cores)))
-    print(f"\nwrote {given.json}", file=sys.stderr)
-    return 0 if all(target.met for each in outcomes.values() for target in each.targets) else 1
+    given = arguments.parse(__doc__, ALL)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    results = Results(given.json)
+    parts = [part for part in ALL if part in (given.parts or (QUICK if given.quick else ALL))]
+    if not given.report:
+        for part in parts:
+            if part != suite.OWN_FILES or given.files:
+                _measure(part, given, results)
+        say(f"wrote {given.json}")
+    print(tables.markdown(results, parts))
+    if given.plot:
+        importlib.import_module("bench.plot").draw(results, given.plot)
+    return 0 if all(target.met for _, target in tables.verdicts(results, parts)) else 1
 
 
 if __name__ == "__main__":

@@ -15,16 +15,20 @@ def digest(*files: Path | str) -> str:
     return recipe.hexdigest()[:8]
 
 
+def place(name: str) -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return home / "annfeed" / "data" / name
+
+
 def cached(name: str, write: Callable[[Path], None]) -> Path:
     """The path of `name`, which `write` makes unless a complete one is there.
 
     Whatever else `write` leaves in the folder it is given is deleted.
     """
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "annfeed" / "data" / name
+    path = place(name)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            write(Path(scratch) / name)
-            (Path(scratch) / name).rename(path)
+            write(Path(scratch) / path.name)
+            (Path(scratch) / path.name).rename(path)
     return path

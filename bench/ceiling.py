@@ -1,41 +1,68 @@
-"""The rate at which c-blosc alone decodes a collection's matrix, with the chunks in memory."""
+"""What the cores can do at most: only copy a workload's bytes, or only decompress them."""
 
+import contextlib
+import math
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zarr
 
+from bench import disk
+from bench.processes import cores
 from bench.workload import Workload
 
-NAME = "decompress only"
-PROGRAM = Path(__file__).parents[1] / "build" / "bench" / "bench_decompress"
-_PASSES = 5
+_PROGRAMS = Path(__file__).parents[1] / "build" / "bench"
+_PASSES = 3
+_SAMPLE_BYTES = 200e6  # compressed, and far more than a processor's cache holds
 _ABSENT = 2**64 - 1
 
 
-def _frames(folder: Path, array: zarr.Array) -> Iterator[bytes]:
+def copy_rates(workload: Workload) -> dict[str, float]:
+    """Bytes a second into two windows of touched memory, by each way of copying."""
+    arguments = [str(cores()), str(int(2 * workload.window_bytes))]
+    lines = subprocess.check_output([_PROGRAMS / "bench_copy", *arguments], text=True).splitlines()
+    return {name: float(rate) for rate, name in (line.split(" ", 1) for line in lines)}
+
+
+def _frames(folder: Path, array: Any) -> Iterator[np.ndarray]:
     """A shard ends in an offset and a size for each of its chunks, then a 4-byte checksum."""
-    index_bytes = 16 * (array.shards[0] // array.chunks[0])
-    for file in sorted((folder / array.path / "c").iterdir()):
-        shard = file.read_bytes()
-        for offset, size in np.frombuffer(shard[-4 - index_bytes : -4], "<u8").reshape(-1, 2):
+    index_bytes = 16 * (math.prod(array.shards) // math.prod(array.chunks))
+    for file in disk.files([folder / array.path / "c"]):
+        shard = np.memmap(file, mode="r")
+        for offset in shard[-4 - index_bytes : -4].view("<u8")[::2].tolist():
             if offset != _ABSENT:
-                yield shard[offset : offset + size]
+                # The frame's own length, since a checksum may follow it.
+                length = int(shard[offset + 12 : offset + 16].view("<u4")[0])
+                yield shard[offset : offset + length]
 
 
-def samples_per_second(workload: Workload, threads: int) -> float:
-    datasets = zarr.open_group(workload.path, mode="r").groups()
-    arrays = [dataset[name] for _, dataset in datasets for name in ("X/data", "X/indices")]
-    with tempfile.TemporaryFile() as frames:
-        for array in arrays:
-            frames.writelines(_frames(workload.path, array))
+def _arrays(workload: Workload) -> list[Any]:
+    suffixes = ("/data", "/indices") if workload.sparse else ("",)
+    datasets = zarr.open_group(workload.paths[0], mode="r").groups()
+    return [dataset[workload.element + suffix] for _, dataset in datasets for suffix in suffixes]
+
+
+@contextlib.contextmanager
+def decompressor(workload: Workload) -> Iterator[Callable[[], float]]:
+    """Gives a function that measures the rows a second at which c-blosc decodes the collection.
+
+    It decodes evenly spaced chunks of the matrix, which are in memory, and discards the result.
+    """
+    folder, arrays = workload.paths[0], _arrays(workload)
+    step = math.ceil(disk.size(folder / array.path for array in arrays) / _SAMPLE_BYTES)
+    whole = sum(array.nbytes for array in arrays)
+
+    def measure() -> float:
         frames.seek(0)
-        output = subprocess.check_output([PROGRAM, str(threads), str(_PASSES)], stdin=frames)
-    seconds, decoded = output.split()
-    expected = sum(array.nchunks * array.chunks[0] * array.dtype.itemsize for array in arrays)
-    if int(decoded) != expected:
-        raise RuntimeError(f"the ceiling decoded {int(decoded)} of {expected} bytes")
-    return workload.rows / float(seconds)
+        command = [str(_PROGRAMS / "bench_decompress"), str(cores()), str(_PASSES)]
+        seconds, decoded = map(float, subprocess.check_output(command, stdin=frames).split())
+        return float(workload.rows * decoded / whole / seconds)
+
+    with tempfile.TemporaryFile(dir=folder.parent, buffering=0) as frames:
+        for array in arrays:
+            frames.writelines(frame.data for frame in list(_frames(folder, array))[::step])
+        yield measure

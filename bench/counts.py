@@ -1,4 +1,4 @@
-"""The counts workload: a few thousand cells, resampled into a collection that annbatch writes."""
+"""A few thousand cells, resampled into a collection that annbatch writes."""
 
 import sys
 from pathlib import Path
@@ -19,7 +19,7 @@ _COLUMN = "group"
 _GROUPS = 12
 
 
-def _read_pool(sources: list[Path]) -> anndata.AnnData:
+def read_pool(sources: list[Path]) -> anndata.AnnData:
     if not sources:
         return synthetic.counts(_GENERATED_CELLS)
     studies = [anndata.read_h5ad(path) for path in sources]
@@ -41,7 +41,7 @@ def _write(path: Path, sources: list[Path], rows: int) -> None:
     import annbatch  # slow, and needed only here
 
     print(f"writing {rows:,} cells with annbatch", file=sys.stderr)
-    pool = _read_pool(sources)
+    pool = read_pool(sources)
     cells = resample(pool.n_obs, rows, np.random.default_rng(0))
     groups = pd.Categorical.from_codes(cells % _GROUPS, [f"group {i}" for i in range(_GROUPS)])
     names = [f"{cell}-{row}" for row, cell in enumerate(cells)]
@@ -82,8 +82,10 @@ def prepare(folder: Path, rows: int) -> Workload:
     origin = ", ".join(file.name for file in sources) or "generated counts"
     return Workload(
         description=f"{rows:,} cells resampled from {origin}; {nnz / rows:,.0f} non-zeros a cell",
-        path=path,
+        paths=(path,),
         rows=rows,
         batch_bytes=nnz * (datasets[0]["X/data"].dtype.itemsize + np.dtype(np.int32).itemsize),
         obs_column=_COLUMN,
+        row_shape=(datasets[0]["X"].attrs["shape"][1],),
+        dtype=datasets[0]["X/data"].dtype,
     )

@@ -3,20 +3,14 @@
  *
  * usage: bench_decompress THREADS PASSES < frames
  * After a pass to warm up, prints the seconds that one pass takes and the bytes it decodes. */
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <blosc.h>
 
-enum {
-    MAX_THREADS = 256
-};
+#include "harness.h"
 
 typedef struct {
     const char **frames;
@@ -26,14 +20,6 @@ typedef struct {
     size_t total; /* frames to decode, over all passes */
     atomic_size_t next;
 } workload;
-
-static void require(bool holds, const char *complaint)
-{
-    if (!holds) {
-        fprintf(stderr, "bench_decompress: %s\n", complaint);
-        exit(1);
-    }
-}
 
 static char *read_input(size_t *size)
 {
@@ -77,19 +63,9 @@ static void *decode(void *argument)
 
 static double seconds_per_pass(workload *work, size_t thread_count, size_t passes)
 {
-    pthread_t threads[MAX_THREADS];
-    struct timespec start;
-    struct timespec end;
     work->total = passes * work->count;
     atomic_store(&work->next, 0);
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    for (size_t i = 0; i < thread_count; i++)
-        require(pthread_create(&threads[i], NULL, decode, work) == 0, "cannot start a thread");
-    for (size_t i = 0; i < thread_count; i++)
-        pthread_join(threads[i], NULL);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return ((double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9) /
-           (double)passes;
+    return seconds_on_threads(thread_count, decode, work) / (double)passes;
 }
 
 int main(int argc, char **argv)

@@ -1,19 +1,31 @@
-"""The loader against annbatch's, and against decompression alone."""
+"""The loader as a drop-in: on a collection that annbatch wrote, and its memory over many epochs."""
 
+import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 
-from bench import ceiling, counts, measure
-from bench.loaders import ANNBATCH, ANNFEED, CONTENDERS
-from bench.measure import Memory, in_turns, isolated
+import numpy as np
+
+from bench import ceiling, counts
+from bench.loaders import ANNBATCH, ANNFEED_DROP_IN
+from bench.measure import in_turns, timed_pass
+from bench.processes import isolated
 from bench.report import MB, Outcome, Target, rate_table
+from bench.session import Session
 from bench.workload import Workload
 
+_CEILING = "decompress only"
 _SECONDS_A_ROUND = 3.0
 _MEMORY_EPOCHS = 20
 # Windows differ in size, so the largest yet, and with it the peak, can still rise a little.
 _GROWTH_ALLOWED = 10 * MB
+
+
+@dataclass(frozen=True)
+class Memory:
+    interpreter: int  # resident bytes after the imports
+    peaks: list[int]  # the most bytes above that, up to the end of each epoch
 
 
 @dataclass(frozen=True)
@@ -25,9 +37,9 @@ class Results:
 
 
 def _targets(results: Results) -> list[Target]:
-    rate = median(results.rates[ANNFEED.name])
-    speedup = rate / median(results.rates[ANNBATCH.name])
-    share = rate / median(results.rates[ceiling.NAME])
+    rate = median(results.rates["annfeed"])
+    speedup = rate / median(results.rates["annbatch"])
+    share = rate / median(results.rates[_CEILING])
     same = len(set(results.fingerprints.values())) == 1
     peaks = results.memory.peaks
     limit = 2 * results.workload.window_bytes + 100 * MB
@@ -51,28 +63,52 @@ def _targets(results: Results) -> list[Target]:
     ]
 
 
-def _take_turns(workload: Workload, cores: int) -> dict[str, float]:
-    rates = {
-        each.name: isolated(measure.samples_per_second, each, workload, _SECONDS_A_ROUND)
-        for each in CONTENDERS
-    }
-    return rates | {ceiling.NAME: ceiling.samples_per_second(workload, cores)}
+def _status_bytes(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{field}:"))
 
 
-def run(folder: Path, cells: int, cores: int, rounds: int) -> Outcome:
+def _memory(workload: Workload) -> Memory:
+    ANNFEED_DROP_IN.import_packages()
+    interpreter = _status_bytes("VmRSS")
+    feed = ANNFEED_DROP_IN.open(workload, 0)
+    peaks = []
+    for _ in range(_MEMORY_EPOCHS):
+        timed_pass(feed, workload.rows)
+        peaks.append(_status_bytes("VmHWM") - interpreter)
+    return Memory(interpreter, peaks)
+
+
+def _fingerprint(session: Session) -> str:
+    """A digest of one epoch's types, values and labels, whatever the order of its rows."""
+    session.open()
+    sample = session.sample()
+    return hashlib.sha256(sample.output_type.encode() + np.sort(sample.keys).tobytes()).hexdigest()
+
+
+def _rate(session: Session) -> float:
+    passes = [session.timed_pass()]
+    while (seconds := sum(each.seconds for each in passes)) < _SECONDS_A_ROUND:
+        passes.append(session.timed_pass())
+    return sum(each.rows for each in passes) / seconds
+
+
+def run(folder: Path, cells: int, rounds: int) -> Outcome:
     workload = isolated(counts.prepare, folder, cells)
-    results = Results(
-        workload=workload,
-        fingerprints={
-            each.name: isolated(measure.fingerprint, each, workload) for each in CONTENDERS
-        },
-        rates=in_turns(rounds, lambda: _take_turns(workload, cores)),
-        memory=isolated(measure.memory, ANNFEED, workload, _MEMORY_EPOCHS),
-    )
-    text = (
-        f"Loading {workload.description}\n"
-        f"batch {workload.batch_size}, {workload.chunk_size} x {workload.preload_nchunks}, "
-        f"warm cache\n\n"
-        + rate_table("samples/s", "epoch", results.rates, dict.fromkeys(results.rates, cells))
-    )
+    with (
+        Session(ANNFEED_DROP_IN, workload) as annfeed,
+        Session(ANNBATCH, workload) as annbatch,
+        ceiling.decompressor(workload) as decompress,
+    ):
+        sessions = {"annfeed": annfeed, "annbatch": annbatch}
+        fingerprints = {name: _fingerprint(each) for name, each in sessions.items()}
+        rates = in_turns(
+            rounds,
+            lambda: (
+                {name: _rate(each) for name, each in sessions.items()} | {_CEILING: decompress()}
+            ),
+        )
+    results = Results(workload, rates, fingerprints, isolated(_memory, workload))
+    table = rate_table("samples/s", "epoch", rates, dict.fromkeys(rates, cells))
+    text = f"Loading {workload.description}\n{workload.sizes}, warm cache\n\n{table}"
     return Outcome(text, _targets(results), asdict(results))

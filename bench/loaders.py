@@ -1,45 +1,60 @@
 """The loaders under test. Each is imported only in the process that measures it."""
 
 import importlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bench.values import backed
 from bench.workload import Workload
 
-Batches = Iterable[dict[str, Any]]
+Batch = tuple[Any, Any]  # a SciPy CSR matrix or a NumPy array, and a label for each row
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An open loader."""
+
+    epoch: Callable[[], Iterator[Batch]]
+    burst: int  # rows that come ready together, so that a rate holds only over multiples of them
+    settings: str
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
+    format: str
     packages: tuple[str, ...]
-    open: Callable[[Workload, bool], Batches]  # the flag asks for row numbers in each batch
+    open: Callable[[Workload, int], Feed]  # with that many worker processes, if it uses any
+    # It runs under torch's DataLoader, and is slow enough to need a limit on its time.
+    uses_workers: bool = False
+    reads_anything: bool = True  # or else only a sparse X
 
     def import_packages(self) -> None:
         for package in (*self.packages, "pandas", "scipy.sparse"):
             importlib.import_module(package)
 
 
-def _loader_arguments(workload: Workload, return_index: bool) -> dict[str, Any]:
-    return {
-        "batch_size": workload.batch_size,
-        "chunk_size": workload.chunk_size,
-        "preload_nchunks": workload.preload_nchunks,
-        "shuffle": True,
-        "rng": np.random.default_rng(0),
-        "to": None,
-        "return_index": return_index,
-    }
+def _loader_arguments(workload: Workload) -> dict[str, Any]:
+    return asdict(workload.sizes) | {"shuffle": True, "rng": np.random.default_rng(0), "to": None}
 
 
-def _open_annfeed(workload: Workload, return_index: bool) -> Batches:
+def _feed(loader: Iterable[Any], workload: Workload) -> Feed:
+    def epoch() -> Iterator[Batch]:
+        return ((batch["X"], batch["obs"][workload.obs_column].array) for batch in loader)
+
+    return Feed(epoch, workload.sizes.window_rows, str(workload.sizes))
+
+
+def _open_annfeed(workload: Workload, _workers: int) -> Feed:
     import annfeed
 
-    loader = annfeed.Loader(**_loader_arguments(workload, return_index))
-    return loader.add_paths([workload.path], obs=[workload.obs_column])
+    loader = annfeed.Loader(**_loader_arguments(workload))
+    loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
+    return _feed(loader, workload)
 
 
 def use_zarrs() -> None:
@@ -48,21 +63,48 @@ def use_zarrs() -> None:
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
 
 
-def _open_annbatch(workload: Workload, return_index: bool) -> Batches:
-    """As annbatch's README advises for a local disk: zarrs, and only the obs column in use."""
+def _open_annbatch(workload: Workload, _workers: int) -> Feed:
+    """As annbatch's README advises for a local disk: zarrs, one obs column, no worker processes."""
     import annbatch
     import anndata
 
-    def load(group: Any) -> anndata.AnnData:
-        obs = anndata.io.read_elem(group["obs"])[[workload.obs_column]]
-        return anndata.AnnData(X=anndata.io.sparse_dataset(group["X"]), obs=obs)
-
     use_zarrs()
-    loader = annbatch.Loader(**_loader_arguments(workload, return_index), preload_to_gpu=False)
-    collection = annbatch.DatasetCollection(workload.path, mode="r")
-    return loader.use_collection(collection, load_adata=load)
+    groups = list(annbatch.DatasetCollection(workload.paths[0], mode="r"))
+    loader = annbatch.Loader(**_loader_arguments(workload), preload_to_gpu=False)
+    loader.add_datasets(
+        [backed(group[workload.element]) for group in groups],
+        [anndata.io.read_elem(group["obs"])[[workload.obs_column]] for group in groups],
+    )
+    return _feed(loader, workload)
 
 
-ANNFEED = Contender("annfeed", ("annfeed",), _open_annfeed)
-ANNBATCH = Contender("annbatch", ("annbatch", "zarrs", "anndata", "zarr"), _open_annbatch)
-CONTENDERS = (ANNFEED, ANNBATCH)
+def _open_peer(module: str, workload: Workload, workers: int, **settings: Any) -> Feed:
+    feed: Feed = importlib.import_module(module).open_feed(workload, workers, **settings)
+    return feed
+
+
+def _annfeed(format: str) -> Contender:
+    return Contender(f"annfeed-{format}", format, ("annfeed",), _open_annfeed)
+
+
+def _peer(
+    name: str, format: str, module: str, *, reads_anything: bool = True, **settings: Any
+) -> Contender:
+    module = f"bench.peers.{module}"
+    return Contender(
+        name, format, (module,), partial(_open_peer, module, **settings), True, reads_anything
+    )
+
+
+ANNFEED_PACKED = _annfeed("packed")
+ANNFEED_PORTABLE = _annfeed("portable")
+ANNFEED_H5AD = _annfeed("h5ad")
+ANNFEED_GZIP = _annfeed("gzip")
+ANNFEED_DROP_IN = Contender("annfeed-drop-in", "annbatch", ("annfeed",), _open_annfeed)
+ANNBATCH = Contender("annbatch", "annbatch", ("annbatch", "zarrs"), _open_annbatch)
+# The block size that scDataset's README gives for performance, and then annfeed's.
+SCDATASET = _peer("scdataset", "h5ad", "scdataset", block_size=16)
+SCDATASET_H5AD = _peer("scdataset-h5ad", "h5ad", "scdataset")
+SCDATASET_GZIP = _peer("scdataset-gzip", "gzip", "scdataset")
+MAPPED_COLLECTION = _peer("mappedcollection", "h5ad", "mapped_collection")
+SCDL = _peer("scdl", "scdl", "scdl", reads_anything=False)

@@ -11,7 +11,8 @@ import annfeed
 from annfeed.abc import Sampler
 from annfeed.samplers import ClassSampler, RandomSampler, WeightedClassSampler
 from bench import counts
-from bench.measure import in_turns, isolated
+from bench.measure import in_turns
+from bench.processes import isolated
 from bench.report import Outcome, Target, rate_table
 from bench.workload import Workload
 
@@ -21,7 +22,7 @@ _SECONDS_A_TURN = 1.5
 
 
 def _samplers(workload: Workload, collection: annfeed.DatasetCollection) -> dict[str, Sampler]:
-    sizes = workload.chunk_size, workload.preload_nchunks, workload.batch_size
+    sizes = workload.sizes.chunk_size, workload.sizes.preload_nchunks, workload.sizes.batch_size
     labels = collection.obs([workload.obs_column])[workload.obs_column]
     by_class = {"classes": labels.array, "num_samples": workload.rows}
     draws = np.random.default_rng(0).random(workload.rows)
@@ -45,9 +46,9 @@ def _rate(loader: "annfeed.Loader", column: str) -> float:
 def run(folder: Path, cells: int, rounds: int) -> Outcome:
     workload = isolated(counts.prepare, folder, cells)
     column = workload.obs_column
-    with tempfile.TemporaryDirectory(dir=workload.path.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=workload.paths[0].parent) as scratch:
         path = Path(scratch) / "grouped.zarr"
-        collection = annfeed.DatasetCollection(path).add_adatas([workload.path], groupby=column)
+        collection = annfeed.DatasetCollection(path).add_adatas(workload.paths, groupby=column)
         loaders = {
             name: annfeed.Loader(batch_sampler=sampler).add_paths(path, obs=[column])
             for name, sampler in _samplers(workload, collection).items()

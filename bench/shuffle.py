@@ -2,12 +2,7 @@
 
 import contextlib
 import hashlib
-import importlib
-import io
-import json
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +13,13 @@ import anndata
 import numpy as np
 import zarr
 
-from bench import shuffle_inputs
+from bench import shuffle_inputs, shufflers
 from bench.loaders import use_zarrs
-from bench.measure import in_turns, isolated, row_hashes
-from bench.program import PROGRAM
+from bench.measure import in_turns
+from bench.processes import isolated
 from bench.report import MB, Outcome, Target, rate_table, table
 from bench.shuffle_inputs import Inputs
+from bench.values import row_hashes
 
 _ROWS_A_READ = 8192
 
@@ -42,30 +38,8 @@ def _output(inputs: Inputs) -> Iterator[Path]:
 
 
 def _run_annfeed(inputs: Inputs, output: Path, *options: str) -> Run:
-    """From the start of the program to its end, when all is synced to disk."""
-    start = time.perf_counter()
-    summary = json.loads(
-        subprocess.check_output(
-            [PROGRAM, "shuffle", *inputs.paths, "-o", output, "--json", *options]
-        )
-    )
-    seconds = time.perf_counter() - start
-    if summary["rows"] != inputs.rows:
-        raise RuntimeError(f"annfeed wrote {summary['rows']} of {inputs.rows} rows")
-    return Run(inputs.rows / seconds, summary["peak_memory_bytes"])
-
-
-def _run_annbatch(inputs: Inputs, output: Path) -> float:
-    """Without its imports, and without waiting for the disk."""
-    import annbatch
-
-    for package in "dask.array", "xarray", "zarrs":  # which it would import on the clock
-        importlib.import_module(package)
-    use_zarrs()
-    start = time.perf_counter()
-    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
-        annbatch.DatasetCollection(output).add_adatas(inputs.paths)
-    return inputs.rows / (time.perf_counter() - start)
+    seconds, peak = shufflers.annfeed(inputs.paths, inputs.rows, output, *options)
+    return Run(inputs.rows / seconds, peak)
 
 
 def _fingerprint(collection: Path) -> str:
@@ -92,20 +66,20 @@ def rate(folder: Path, cells: int, rounds: int) -> Outcome:
     inputs = isolated(shuffle_inputs.studies, folder, cells)
     for path in inputs.paths:
         path.read_bytes()  # so that the first turn finds the page cache as the others do
-    shufflers = {
+    turns = {
         "annfeed": lambda output: _run_annfeed(inputs, output).rate,
-        "annbatch": lambda output: isolated(_run_annbatch, inputs, output),
+        "annbatch": lambda output: inputs.rows / shufflers.annbatch(inputs.paths, output),
     }
     fingerprints: dict[str, str] = {}
 
     def take_turn(name: str) -> float:
         with _output(inputs) as output:
-            measured = shufflers[name](output)
+            measured = turns[name](output)
             if name not in fingerprints:
                 fingerprints[name] = isolated(_fingerprint, output)
             return measured
 
-    rates = in_turns(rounds, lambda: {name: take_turn(name) for name in shufflers})
+    rates = in_turns(rounds, lambda: {name: take_turn(name) for name in turns})
     speedup = median(rates["annfeed"]) / median(rates["annbatch"])
     same = len(set(fingerprints.values())) == 1
     return Outcome(

@@ -1,0 +1,46 @@
+"""The two preshufflers, timed."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sysconfig
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.loaders import use_zarrs
+from bench.processes import forked
+
+# By default, the one that was installed with this interpreter's package.
+_PROGRAM = os.environ.get("ANNFEED_PROGRAM") or Path(sysconfig.get_path("scripts"), "annfeed")
+
+
+def annfeed(inputs: Sequence[Path], rows: int, output: Path, *options: str) -> tuple[float, int]:
+    """The seconds until the program has synced all to disk and ended, and its peak memory."""
+    start = time.perf_counter()
+    summary = json.loads(
+        subprocess.check_output([_PROGRAM, "shuffle", *inputs, "-o", output, "--json", *options])
+    )
+    seconds = time.perf_counter() - start
+    if summary["rows"] != rows:
+        raise RuntimeError(f"annfeed wrote {summary['rows']} of {rows} rows")
+    return seconds, summary["peak_memory_bytes"]
+
+
+def _annbatch(inputs: Sequence[Path], output: Path, options: dict[str, Any]) -> float:
+    import annbatch
+
+    use_zarrs()
+    start = time.perf_counter()
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+        annbatch.DatasetCollection(output).add_adatas(inputs, **options)
+    return time.perf_counter() - start
+
+
+def annbatch(inputs: Sequence[Path], output: Path, **options: Any) -> float:
+    """Its seconds, without its imports and without waiting for the disk."""
+    with forked() as process:
+        return process.submit(_annbatch, inputs, output, options).result()

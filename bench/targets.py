@@ -1,0 +1,96 @@
+"""The targets for a workload, as far as its results allow them to be judged."""
+
+from collections.abc import Iterator
+from statistics import median
+
+import numpy as np
+
+from bench.report import Target
+from bench.results import Suite
+from bench.throttle import LIMIT
+
+_ENCODINGS = "packed", "portable"
+_UNKNOWN = float("nan")  # which spreads to whatever is computed from it
+# A name, the figure, its least value, and how to show them.
+Bound = tuple[str, float, float, str]
+_TIMES, _SHARE, _RATE = "{:.2f}x", "{:.1%}", "{:,.0f}/s"
+
+
+def _rate(suite: Suite, case: str, loader: str) -> float:
+    found = suite["cases"].get(case, {}).get(loader)
+    return found["rate"] if found else _UNKNOWN
+
+
+def _ceiling(suite: Suite, kind: str) -> float:
+    """By the fastest method."""
+    return max(map(median, suite["ceilings"].get(kind, {}).values()), default=_UNKNOWN)
+
+
+def _row_bytes(suite: Suite, format: str) -> float:
+    return suite["formats"].get(format, {}).get("needed_bytes", _UNKNOWN) / suite["rows"]
+
+
+def _against_annbatch(suite: Suite, case: str, encoding: str, least: float) -> Bound:
+    speedup = _rate(suite, case, f"annfeed-{encoding}") / _rate(suite, case, "annbatch")
+    return f"{case}, {encoding}, against annbatch", speedup, least, _TIMES
+
+
+def _of_the_cores(suite: Suite) -> Iterator[Bound]:
+    packed, portable = (_rate(suite, "warm", f"annfeed-{each}") for each in _ENCODINGS)
+    copying = _ceiling(suite, "copy") * suite["rows"] / suite["batch_bytes"]
+    yield _against_annbatch(suite, "warm", "packed", 10)
+    yield "warm, packed (an aim)", packed, 1_000_000, _RATE
+    yield "warm, packed, of the copy ceiling (an aim)", packed / copying, 0.6, _SHARE
+    yield _against_annbatch(suite, "warm", "portable", 4)
+    yield (
+        "warm, portable, of decompress only",
+        portable / _ceiling(suite, "decompress"),
+        0.85,
+        _SHARE,
+    )
+    yield _against_annbatch(suite, "batch-128", "packed", 10)
+    for case in "h5ad", "gzip":
+        speedup = _rate(suite, case, f"annfeed-{case}") / _rate(suite, case, f"scdataset-{case}")
+        yield f"{case} where it lies, against scDataset", speedup, 5, _TIMES
+
+
+def _of_the_disk(suite: Suite) -> Iterator[Bound]:
+    yield _against_annbatch(suite, "limited", "packed", 1.7)
+    for encoding in _ENCODINGS:
+        loader, row_bytes = f"annfeed-{encoding}", _row_bytes(suite, encoding)
+        filled = _rate(suite, "limited", loader) * row_bytes / LIMIT
+        yield f"limited, {encoding}, needed bytes of the limit", filled, 0.9, _SHARE
+        lower = np.minimum(_ceiling(suite, "disk") / row_bytes, _rate(suite, "warm", loader))
+        share = _rate(suite, "cold", loader) / float(lower)
+        yield f"cold, {encoding}, of the lower of disk and warm", share, 0.8, _SHARE
+
+
+def _waiting(suite: Suite) -> Iterator[Target]:
+    for loader, measured in suite["cases"].get("consumer", {}).items():
+        share = measured["waiting_share"]
+        yield Target(f"consumer, {loader}, waiting", "under 1%", f"{share:.2%}", share < 0.01)
+
+
+def _values(suite: Suite) -> Iterator[Target]:
+    measurements = (each for case in suite["cases"].values() for each in case.values())
+    if profiles := [each["profile"] for each in measurements if each["profile"]]:
+        wrong = sum(each["rows_wrong"] for each in profiles)
+        checked = sum(each["rows_checked"] for each in profiles)
+        types = len({each["output_type"] for each in profiles})
+        yield Target("rows unlike the input's", "none", f"{wrong:,} of {checked:,}", wrong == 0)
+        yield Target("output types among the loaders", "1", str(types), types == 1)
+
+
+def of_suite(name: str, suite: Suite) -> list[Target]:
+    """The user's own files are held to nothing but their values."""
+    bounds: list[Bound] = []
+    if name == "counts":
+        bounds = [*_of_the_cores(suite), *_of_the_disk(suite)]
+    elif name in ("genotypes", "variants", "images"):
+        bounds = [_against_annbatch(suite, "warm", encoding, 3) for encoding in _ENCODINGS]
+    speeds = (
+        Target(title, f"at least {form.format(least)}", form.format(figure), figure >= least)
+        for title, figure, least, form in bounds
+        if not np.isnan(figure)
+    )
+    return [*_values(suite), *speeds, *(_waiting(suite) if name == "counts" else ())]
