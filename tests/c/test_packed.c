@@ -142,55 +142,47 @@ static void lengths_around_the_edges_of_blocks_and_segments_come_back(void **sta
     }
 }
 
-#define ODD_ONE(dtype, type, value, method)                                                        \
-    {                                                                                              \
-        dtype, method, (type[])                                                                    \
-        {                                                                                          \
-            value                                                                                  \
-        }                                                                                          \
-    }
-
 static void one_item_that_is_no_int32_makes_its_chunk_general(void **state)
 {
     (void)state;
     const struct {
         annfeed_dtype dtype;
-        int method;
         const void *item;
+        int method;
     } cases[] = {
-        ODD_ONE(ANNFEED_FLOAT32, float, -0.0F, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, 0.5F, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, 0x1p-149F, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, NAN, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, uint32_t, 0xff800001, GENERAL), /* a signalling NaN */
-        ODD_ONE(ANNFEED_FLOAT32, float, INFINITY, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, -INFINITY, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, 0x1p31F, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, 0x1p32F, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT32, float, 0x1p24F + 2, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_FLOAT32, float, 0x1p31F - 128, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_FLOAT32, float, -0x1p24F - 2, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_FLOAT64, double, -0.0, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT64, double, NAN, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT64, double, INFINITY, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT64, double, 1 + 0x1p-52, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT64, double, 0x1p31, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT64, double, 0x1p32, GENERAL),
-        ODD_ONE(ANNFEED_FLOAT64, double, 0x1p24 + 1, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_FLOAT64, double, 0x1p31 - 1, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_INT32, int32_t, (1 << 24) + 1, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_INT32, int32_t, INT32_MAX, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_UINT32, uint32_t, 65535, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_UINT32, uint32_t, 65536, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_UINT32, uint32_t, 1U << 31, GENERAL),
-        ODD_ONE(ANNFEED_INT64, int64_t, INT16_MIN, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_INT64, int64_t, INT16_MIN - 1, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_INT64, int64_t, INT32_MIN, WHOLE_NUMBERS),
-        ODD_ONE(ANNFEED_INT64, int64_t, INT32_MIN - 1LL, GENERAL),
-        ODD_ONE(ANNFEED_INT64, int64_t, 1LL << 31, GENERAL),
-        ODD_ONE(ANNFEED_INT64, int64_t, 1LL << 32, GENERAL),
-        ODD_ONE(ANNFEED_UINT64, uint64_t, 1ULL << 32, GENERAL),
-        ODD_ONE(ANNFEED_UINT64, uint64_t, UINT64_MAX, GENERAL),
+        {ANNFEED_FLOAT32, &(float){-0.0F}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){0.5F}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){0x1p-149F}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){NAN}, GENERAL},
+        {ANNFEED_FLOAT32, &(uint32_t){0xff800001}, GENERAL}, /* a signalling NaN */
+        {ANNFEED_FLOAT32, &(float){INFINITY}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){-INFINITY}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){0x1p31F}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){0x1p32F}, GENERAL},
+        {ANNFEED_FLOAT32, &(float){0x1p24F + 2}, WHOLE_NUMBERS},
+        {ANNFEED_FLOAT32, &(float){0x1p31F - 128}, WHOLE_NUMBERS},
+        {ANNFEED_FLOAT32, &(float){-0x1p24F - 2}, WHOLE_NUMBERS},
+        {ANNFEED_FLOAT64, &(double){-0.0}, GENERAL},
+        {ANNFEED_FLOAT64, &(double){NAN}, GENERAL},
+        {ANNFEED_FLOAT64, &(double){INFINITY}, GENERAL},
+        {ANNFEED_FLOAT64, &(double){1 + 0x1p-52}, GENERAL},
+        {ANNFEED_FLOAT64, &(double){0x1p31}, GENERAL},
+        {ANNFEED_FLOAT64, &(double){0x1p32}, GENERAL},
+        {ANNFEED_FLOAT64, &(double){0x1p24 + 1}, WHOLE_NUMBERS},
+        {ANNFEED_FLOAT64, &(double){0x1p31 - 1}, WHOLE_NUMBERS},
+        {ANNFEED_INT32, &(int32_t){(1 << 24) + 1}, WHOLE_NUMBERS},
+        {ANNFEED_INT32, &(int32_t){INT32_MAX}, WHOLE_NUMBERS},
+        {ANNFEED_UINT32, &(uint32_t){65535}, WHOLE_NUMBERS},
+        {ANNFEED_UINT32, &(uint32_t){65536}, WHOLE_NUMBERS},
+        {ANNFEED_UINT32, &(uint32_t){1U << 31}, GENERAL},
+        {ANNFEED_INT64, &(int64_t){INT16_MIN}, WHOLE_NUMBERS},
+        {ANNFEED_INT64, &(int64_t){INT16_MIN - 1}, WHOLE_NUMBERS},
+        {ANNFEED_INT64, &(int64_t){INT32_MIN}, WHOLE_NUMBERS},
+        {ANNFEED_INT64, &(int64_t){INT32_MIN - 1LL}, GENERAL},
+        {ANNFEED_INT64, &(int64_t){1LL << 31}, GENERAL},
+        {ANNFEED_INT64, &(int64_t){1LL << 32}, GENERAL},
+        {ANNFEED_UINT64, &(uint64_t){1ULL << 32}, GENERAL},
+        {ANNFEED_UINT64, &(uint64_t){UINT64_MAX}, GENERAL},
     };
     static const size_t places[] = {0, SEGMENT - 1, SEGMENT + 4};
     for (size_t i = 0; i < AF_COUNT(cases) * AF_COUNT(places); i++) {
