@@ -20,8 +20,13 @@ _EPOCHS_FOR_A_SPREAD = 3
 @dataclass(frozen=True)
 class Effort:
     rounds: int
-    seconds: float  # that a peer under DataLoader gets in a case; the rest is in proportion
+    seconds: float  # that a peer under DataLoader gets in a case
     probe: bool  # for the best number of workers, or else take one for each core
+
+    @property
+    def glance(self) -> float:
+        """The seconds for a probe or a warm-up, and the least for a turn."""
+        return self.seconds / 30
 
 
 def _interval_rates(only: Pass) -> list[float]:
@@ -34,6 +39,7 @@ class Runner:
     def __init__(self, session: Session, case: Case, effort: Effort) -> None:
         self._session, self._case, self._effort = session, case, effort
         self._is_slow = session.contender.uses_workers
+        self._is_warm = case.condition == "warm"
         self._passes: list[Pass] = []
         self._probes: dict[str, float] = {}
         self._profile: Profile | None = None
@@ -41,7 +47,7 @@ class Runner:
         self._computed = case.condition == "limited" and not session.throttled
 
     def _set_cache(self) -> None:
-        prepare = disk.warm if self._case.condition == "warm" else disk.evict
+        prepare = disk.warm if self._is_warm else disk.evict
         self._cached_share = prepare(self._session.workload.paths)
 
     def _pass(self, limit: float) -> Pass:
@@ -53,26 +59,22 @@ class Runner:
         marks = [(rows, seconds * stretch) for rows, seconds in done.marks]
         return replace(done, seconds=done.seconds * stretch, marks=marks)
 
-    def _choose_workers(self) -> int:
-        cores = processes.cores()
-        if not self._is_slow:
-            return 0
-        if not self._effort.probe:
-            return cores
-        # More workers than cores can only help while some of them wait for the disk.
-        warm = self._case.condition == "warm"
-        for workers in (0, cores, cores + 1) if warm else (cores, 2 * cores):
+    def probe(self) -> dict[int, float]:
+        """The rate with each likely number of workers."""
+        cores, rates = processes.cores(), {}
+        # Many more workers than cores can only help while some of them wait for the disk.
+        for workers in (0, cores, cores + 1) if self._is_warm else (cores, 2 * cores):
             self._session.open(workers)
-            self._probes[str(workers)] = self._pass(self._effort.seconds / 30).rate
-        return int(max(self._probes, key=self._probes.__getitem__))
+            rates[workers] = self._pass(self._effort.glance).rate
+        return rates
 
-    def prepare(self, reference: values.Keys) -> None:
+    def prepare(self, reference: values.Keys, probes: dict[int, float]) -> None:
         """Opens the loader; in a warm cache, also runs it until it has its buffers."""
-        session, glance = self._session, self._effort.seconds / 30
+        session, glance = self._session, self._effort.glance
         baseline = processes.memory_held()
-        workers = self._choose_workers()
+        self._probes = {str(workers): rate for workers, rate in probes.items()}
         self._set_cache()
-        session.open(workers)
+        session.open(max(probes, key=probes.__getitem__, default=processes.cores()))
         if self._case.is_plain:
             sample = session.sample(0 if self._is_slow else 2 * glance)
             self._profile = Profile(
@@ -82,7 +84,7 @@ class Runner:
                 rows_checked=len(sample.keys),
                 rows_wrong=values.count_strangers(sample.keys, reference),
             )
-        elif self._case.condition == "warm":
+        elif self._is_warm:
             session.timed_pass(glance)
 
     def take_turn(self) -> None:
@@ -93,9 +95,9 @@ class Runner:
             return
         turn = [self._pass(left)]
         while (
-            self._case.condition == "warm"
+            self._is_warm
             and not self._is_slow
-            and sum(each.seconds for each in turn) < self._effort.seconds / 30
+            and sum(each.seconds for each in turn) < self._effort.glance
         ):
             turn.append(self._pass(left))
         self._passes += turn

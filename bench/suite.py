@@ -22,6 +22,7 @@ from bench.workload import Sizes, Workload, of_files
 
 RECIPES = {"counts": COUNTS, "genotypes": GENOTYPES, "variants": VARIANTS, "images": IMAGES}
 OWN_FILES = "files"
+_PROBE_BATCH = 512
 Ceilings = dict[str, Callable[[], dict[str, float]]]
 
 
@@ -82,6 +83,16 @@ def _ceilings(name: str, stored: dict[str, Workload]) -> Iterator[Ceilings]:
         yield ceilings
 
 
+def _probe(contender: Contender, stored: Workload, case: Case, effort: Effort) -> dict[int, float]:
+    """In a process of its own, and with batches small enough that a probe is short."""
+    if not (contender.uses_workers and effort.probe):
+        return {}
+    sizes = replace(stored.sizes, batch_size=min(stored.sizes.batch_size, _PROBE_BATCH))
+    limited = case.condition == "limited"
+    with Session(contender, replace(stored, sizes=sizes), limited=limited) as session:
+        return Runner(session, case, effort).probe()
+
+
 def _run_case(
     name: str, case: Case, source: Workload, formats: Formats, effort: Effort, suite: Suite
 ) -> None:
@@ -94,9 +105,10 @@ def _run_case(
         runners = {}
         for each in case.contenders:
             say(f"{name}: preparing {each.name}")
+            probes = _probe(each, stored[each.format], case, effort)
             session = Session(each, stored[each.format], limited=case.condition == "limited")
             runners[each.name] = Runner(stack.enter_context(session), case, effort)
-            runners[each.name].prepare(reference)
+            runners[each.name].prepare(reference, probes)
         ceilings = stack.enter_context(_ceilings(name, stored))
         suite["ceilings"] |= {kind: {} for kind in ceilings}
         for number in range(1, effort.rounds + 1):

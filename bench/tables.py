@@ -24,6 +24,7 @@ LABELS = {
     "scdl": "BioNeMo SCDL",
 }
 _CEILINGS = {"copy": "Copying", "decompress": "Decompressing portable", "disk": "Reading in order"}
+_PARTLY_CACHED = 0.01, 0.99  # as when the files do not fit in memory
 # Loaders that need no preshuffle, with the case that has them in the same condition.
 _IN_PLACE = [
     ("warm", "h5ad", "annfeed-h5ad"),
@@ -42,6 +43,8 @@ def by_title(suite: Suite) -> dict[str, dict[str, Measurement]]:
 
 def _epoch(measured: Measurement) -> str:
     notes = ["extrapolated"] * (not measured["epoch_rates"]) + ["computed"] * measured["computed"]
+    if _PARTLY_CACHED[0] < measured["cached_share"] < _PARTLY_CACHED[1]:
+        notes.append(f"only {measured['cached_share']:.0%} cached")
     return ", ".join([f"{measured['epoch_seconds']:,.2f} s", *notes])
 
 
@@ -75,10 +78,10 @@ def _profiles(suite: Suite) -> Iterator[list[str]]:
 
 
 def _formats(suite: Suite) -> Iterator[list[str]]:
-    yield ["Format", "Rows", "On disk", "Bytes a row", "Time to make"]
+    yield ["Format", "Rows", "On disk", "Bytes needed a row", "Time to make"]
     for name, each in suite["formats"].items():
         seconds = f"{each['build_seconds']:,.1f} s" if each["build_seconds"] else ""
-        size = f"{each['bytes'] / MB:,.0f} MB", f"{each['bytes'] / each['rows']:,.0f}"
+        size = f"{each['bytes'] / MB:,.0f} MB", f"{each['needed_bytes'] / each['rows']:,.0f}"
         yield [name, f"{each['rows']:,}", *size, seconds]
 
 

@@ -7,7 +7,7 @@ import scipy.sparse
 from lamindb.core import MappedCollection
 
 from bench.loaders import Feed
-from bench.peers.workers import Parcel, batches, parcel
+from bench.peers.workers import Parcel, parcel, random_rows
 from bench.workload import Workload
 
 
@@ -47,14 +47,6 @@ class _Rows(MappedCollection):  # type: ignore[misc]
 
 def open_feed(workload: Workload, workers: int) -> Feed:
     rows = _Rows(workload, parallel=workers > 0)
-    options = {
-        "batch_size": workload.sizes.batch_size,
-        "shuffle": True,
-        "collate_fn": rows.collate,
-        "worker_init_fn": rows.torch_worker_init_fn,
-    }
-    return Feed(
-        lambda: batches(workload, rows, workers, **options),
-        burst=max(1, workers) * workload.sizes.batch_size,
-        settings=f"random rows, {workers} workers",
+    return random_rows(
+        workload, rows, workers, collate_fn=rows.collate, worker_init_fn=rows.torch_worker_init_fn
     )

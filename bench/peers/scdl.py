@@ -1,7 +1,6 @@
 """BioNeMo's SCDL: memory-mapped CSR arrays, an archive for each input, and its own collation."""
 
 import warnings
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ from bionemo.scdl.io.single_cell_memmap_dataset import SingleCellMemMapDataset
 from bionemo.scdl.util.torch_dataloader_utils import collate_sparse_matrix_batch
 from torch.utils.data import ConcatDataset, StackDataset
 
-from bench.loaders import Batch, Feed
-from bench.peers.workers import Parcel, batches
+from bench.loaders import Feed
+from bench.peers.workers import Parcel, random_rows
 from bench.values import read_labels
 from bench.workload import Workload
 
@@ -36,23 +35,12 @@ def _collate(dtype: np.dtype, items: list[tuple[Any, Any]]) -> Parcel:
     return [values, x.col_indices().int(), x.crow_indices().int()], np.array(labels)
 
 
-def _epoch(workload: Workload, workers: int) -> Iterator[Batch]:
-    # Mapped anew for each epoch, since mapped pages cannot be dropped from the cache.
+def open_feed(workload: Workload, workers: int) -> Feed:
     archives = [SingleCellMemMapDataset(str(path)) for path in workload.paths]
     labels = np.concatenate([np.load(path / _LABELS) for path in workload.paths])
-    return batches(
+    return random_rows(
         workload,
         StackDataset(ConcatDataset(archives), labels),
         workers,
-        batch_size=workload.sizes.batch_size,
-        shuffle=True,
         collate_fn=partial(_collate, workload.dtype),
-    )
-
-
-def open_feed(workload: Workload, workers: int) -> Feed:
-    return Feed(
-        lambda: _epoch(workload, workers),
-        burst=max(1, workers) * workload.sizes.batch_size,
-        settings=f"random rows, {workers} workers",
     )

@@ -1,15 +1,15 @@
 """Batches on their way from a DataLoader's workers: as tensors, which go by shared memory."""
 
+import multiprocessing
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import scipy.sparse
 import torch
 from torch.utils.data import DataLoader
 
-from bench.loaders import Batch
+from bench.loaders import Batch, Feed
 from bench.workload import Workload
 
 Parcel = tuple[list[torch.Tensor], Any]  # the matrix's arrays, and the labels
@@ -22,15 +22,35 @@ def parcel(x: Any, labels: Any) -> Parcel:
     return [torch.from_numpy(array) for array in arrays], labels
 
 
+def _matrix(workload: Workload, tensors: list[torch.Tensor], rows: int) -> Any:
+    arrays: Any = tuple(tensor.numpy() for tensor in tensors)
+    if workload.sparse:
+        return scipy.sparse.csr_matrix(arrays, (rows, *workload.row_shape))
+    return arrays[0]
+
+
 def batches(workload: Workload, dataset: Any, workers: int, **options: Any) -> Iterator[Batch]:
     """One epoch of a dataset whose batches are parcels."""
     if workers:
         options["multiprocessing_context"] = "fork"
     else:
         options.pop("prefetch_factor", None)
-    for tensors, labels in DataLoader(dataset, num_workers=workers, **options):
-        arrays: Any = tuple(tensor.numpy() for tensor in tensors)
-        if workload.sparse:
-            yield scipy.sparse.csr_matrix(arrays, (len(labels), *workload.row_shape)), labels
-        else:
-            yield np.asarray(arrays[0]), labels
+    parcels = iter(DataLoader(dataset, num_workers=workers, **options))
+    try:
+        for tensors, labels in parcels:
+            yield _matrix(workload, tensors, len(labels)), labels
+    finally:
+        # If the epoch is cut short, they would go on reading for seconds.
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+            worker.join()
+
+
+def random_rows(workload: Workload, dataset: Any, workers: int, **options: Any) -> Feed:
+    """For a dataset that gives one row at a time."""
+    size = workload.sizes.batch_size
+    return Feed(
+        lambda: batches(workload, dataset, workers, batch_size=size, shuffle=True, **options),
+        burst=max(1, workers) * size,
+        settings=f"random rows, {workers} workers",
+    )
