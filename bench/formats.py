@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anndata
 import h5py
@@ -24,6 +25,7 @@ COLLECTIONS = ("packed", "portable", "annbatch")
 _ANNBATCH_DATASET_BYTES = 2 << 30
 _ANNBATCH_SHUFFLE_CHUNK = 1_000  # its default, which a dataset may not be smaller than
 _GZIP_BYTES = 720e6  # of each of the first two files, since zlib is slow
+_ROWS_A_READ = 64
 _STAMP = "built.json"
 
 
@@ -46,12 +48,21 @@ def _preshuffle(encoding: str, source: Workload, folder: Path) -> float:
     return shufflers.annfeed(source.paths, source.rows, output, "--encoding", encoding)[0]
 
 
+def _load_by_rows(path: Path) -> anndata.AnnData:
+    """By default a dense X is read in squares of 1,000, which takes minutes a GB for wide rows."""
+    file = h5py.File(path)
+    x = anndata.experimental.read_elem_lazy(file["X"], chunks=(_ROWS_A_READ, -1))
+    return anndata.AnnData(x, *(anndata.io.read_elem(file[name]) for name in ("obs", "var")))
+
+
 def _preshuffle_with_annbatch(source: Workload, folder: Path) -> float:
     rows = _ANNBATCH_DATASET_BYTES * source.rows // source.batch_bytes
     # With fewer than two slices to a dataset, it would put all rows into one.
     slices = min(_ANNBATCH_SHUFFLE_CHUNK, max(1, rows // 8))
-    output = folder / "collection.zarr"
-    return shufflers.annbatch(source.paths, output, dataset_size=rows, shuffle_chunk_size=slices)
+    options: dict[str, Any] = {"dataset_size": rows, "shuffle_chunk_size": slices}
+    if source.element == "X" and not source.sparse:
+        options["load_adata"] = _load_by_rows
+    return shufflers.annbatch(source.paths, folder / "collection.zarr", **options)
 
 
 def _gzip_file(source: Workload, folder: Path, number: int) -> None:

@@ -45,7 +45,7 @@ class Origin:
 
 def grown(name: str, real: Path, rows: int, sizes: Sizes) -> Origin:
     recipe, sources = RECIPES[name], sorted(real.glob("*.h5ad"))
-    code = *sorted(Path(grow.__file__).parent.glob("*.py")), synthetic.__file__
+    code = [*sorted(Path(grow.__file__).parent.glob("*.py")), Path(synthetic.__file__)]
     origin = f"grown from {', '.join(file.name for file in sources)}" if sources else "generated"
 
     def build(folder: Path) -> float:

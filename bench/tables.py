@@ -96,8 +96,8 @@ def _payoff_epoch(suite: Suite, in_place: Measurement, preshuffled: Measurement 
 def _payoffs(suite: Suite) -> Iterator[list[str]]:
     yield ["The epoch by which preshuffling has paid off, against", *COLLECTIONS]
     for condition, case, loader in _IN_PLACE:
-        if in_place := suite["cases"].get(case, {}).get(loader):
-            rivals = suite["cases"].get(condition, {})
+        in_place, rivals = suite["cases"].get(case, {}).get(loader), suite["cases"].get(condition)
+        if in_place and rivals:
             found = map(rivals.get, ("annfeed-packed", "annfeed-portable", "annbatch"))
             epochs = (_payoff_epoch(suite, in_place, each) for each in found)
             yield [f"{LABELS[loader]}, {condition}", *epochs]
