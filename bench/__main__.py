@@ -35,6 +35,8 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
 }
 ALL = [*suite.RECIPES, suite.OWN_FILES, *PARTS]
 QUICK = [*suite.RECIPES, "size"]
+# The slowest peer would take most of a minute over its first few batches of 4,096.
+QUICK_COUNTS = Sizes(batch_size=1024, chunk_size=512, preload_nchunks=8)
 QUICK_CASES = [name for name in CASES if name not in ("peers-cold", "peers-limited")]
 
 
@@ -45,7 +47,8 @@ def _origin(part: str, given: Namespace) -> suite.Origin:
     recipe = suite.RECIPES[part]
     real = given.counts if part == "counts" else given.data / recipe.folder
     rows = given.rows or (recipe.quick_rows if given.quick else recipe.rows)
-    return suite.grown(part, real, rows, replace(recipe.sizes, **sizes))
+    usual = QUICK_COUNTS if given.quick and part == "counts" else recipe.sizes
+    return suite.grown(part, real, rows, replace(usual, **sizes))
 
 
 def _plan(given: Namespace) -> suite.Plan:
