@@ -84,7 +84,7 @@ def _open_peer(module: str, workload: Workload, workers: int, **settings: Any) -
 
 
 def _annfeed(format: str) -> Contender:
-    return Contender(f"annfeed-{format}", format, ("annfeed",), _open_annfeed)
+    return Contender(f"annfeed-{format}", format, ("annfeed.loader",), _open_annfeed)
 
 
 def _peer(
@@ -100,7 +100,7 @@ ANNFEED_PACKED = _annfeed("packed")
 ANNFEED_PORTABLE = _annfeed("portable")
 ANNFEED_H5AD = _annfeed("h5ad")
 ANNFEED_GZIP = _annfeed("gzip")
-ANNFEED_DROP_IN = Contender("annfeed-drop-in", "annbatch", ("annfeed",), _open_annfeed)
+ANNFEED_DROP_IN = Contender("annfeed-drop-in", "annbatch", ("annfeed.loader",), _open_annfeed)
 ANNBATCH = Contender("annbatch", "annbatch", ("annbatch", "zarrs"), _open_annbatch)
 # The block size that scDataset's README gives for performance, and then annfeed's.
 SCDATASET = _peer("scdataset", "h5ad", "scdataset", block_size=16)
