@@ -1,8 +1,8 @@
 """The loaders under test. Each is imported only in the process that measures it."""
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,9 +18,11 @@ Batch = tuple[Any, Any]  # a SciPy CSR matrix or a NumPy array, and a label for 
 class Feed:
     """An open loader."""
 
-    epoch: Callable[[], Iterator[Batch]]
+    epoch: Callable[[], Iterable[Any]]
     burst: int  # rows that come ready together, so that a rate holds only over multiples of them
     settings: str
+    unpack: Callable[[Any], Batch] = tuple  # the consumer's own work on what an epoch yields
+    blocked: Callable[[], float] = float  # seconds so far without a batch ready, if it can tell
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ def _loader_arguments(workload: Workload) -> dict[str, Any]:
 
 
 def _feed(loader: Iterable[Any], workload: Workload) -> Feed:
-    def epoch() -> Iterator[Batch]:
-        return ((batch["X"], batch["obs"][workload.obs_column].array) for batch in loader)
+    def unpack(batch: Any) -> Batch:
+        return batch["X"], batch["obs"][workload.obs_column].array
 
-    return Feed(epoch, workload.sizes.window_rows, str(workload.sizes))
+    return Feed(lambda: loader, workload.sizes.window_rows, str(workload.sizes), unpack)
 
 
 def _open_annfeed(workload: Workload, _workers: int) -> Feed:
@@ -54,7 +56,7 @@ def _open_annfeed(workload: Workload, _workers: int) -> Feed:
 
     loader = annfeed.Loader(**_loader_arguments(workload))
     loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
-    return _feed(loader, workload)
+    return replace(_feed(loader, workload), blocked=lambda: loader.stats()["wait_seconds"])
 
 
 def use_zarrs() -> None:

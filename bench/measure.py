@@ -17,7 +17,8 @@ class Pass:
     rows: int
     seconds: float
     first_batch_seconds: float
-    waiting_seconds: float  # for the batches after the first
+    waiting_seconds: float  # in asking for the batches after the first
+    blocked_seconds: float  # the part of that before their rows were ready
     bytes_read: int  # from the disk
     marks: list[tuple[int, float]]  # the rows and seconds so far, after each burst
 
@@ -50,9 +51,12 @@ def timed_pass(feed: Feed, epoch_rows: int, limit: float = math.inf, pause: floa
     """
     rows, waits, marks, read_before = 0, [], [(0, 0.0)], _bytes_read()
     start = asked = time.perf_counter()
-    for x, labels in feed.epoch():
+    for batch in feed.epoch():
         now = time.perf_counter()
         waits.append(now - asked)
+        if len(waits) == 1:
+            blocked_before = feed.blocked()
+        x, labels = feed.unpack(batch)
         if x.shape[0] != len(labels):
             raise RuntimeError(f"a batch of {x.shape[0]} rows has {len(labels)} labels")
         rows += x.shape[0]
@@ -68,4 +72,5 @@ def timed_pass(feed: Feed, epoch_rows: int, limit: float = math.inf, pause: floa
         seconds = time.perf_counter() - start
         if rows != epoch_rows:
             raise RuntimeError(f"an epoch of {epoch_rows} rows had {rows}")
-    return Pass(rows, seconds, waits[0], sum(waits[1:]), _bytes_read() - read_before, marks)
+    blocked, read = feed.blocked() - blocked_before, _bytes_read() - read_before
+    return Pass(rows, seconds, waits[0], sum(waits[1:]), blocked, read, marks)

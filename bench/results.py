@@ -29,6 +29,7 @@ class Measurement(TypedDict):
     epoch_seconds: float
     first_batch_seconds: float  # from the start of an epoch
     waiting_share: float  # of an epoch, for the batches after the first
+    blocked_share: float  # the part of that before the rows were ready; annfeed only
     read_rate: float  # bytes a second from the disk
     cached_share: float  # of the files, at the start of an epoch
     computed: bool  # no limit could be set, so the time is at least bytes read over the limit

@@ -120,6 +120,7 @@ class Runner:
             epoch_seconds=rows / median(rates),
             first_batch_seconds=median(each.first_batch_seconds for each in passes),
             waiting_share=median(each.waiting_seconds / each.seconds for each in passes),
+            blocked_share=median(each.blocked_seconds / each.seconds for each in passes),
             read_rate=median(each.bytes_read / each.seconds for each in passes),
             cached_share=self._cached_share,
             computed=self._computed,

@@ -39,7 +39,7 @@ def _timed_pass(epoch_rows: int, limit: float, pause: float) -> Pass:
 
 def _sample(limit: float) -> Sample:
     keys, types, arrivals, start = [], set(), [], time.perf_counter()
-    for x, labels in _feed.epoch():
+    for x, labels in map(_feed.unpack, _feed.epoch()):
         arrivals.append(time.perf_counter() - start)
         keys.append(values.row_keys(x, labels))
         types.add(values.output_type(x))

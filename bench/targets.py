@@ -67,8 +67,12 @@ def _of_the_disk(suite: Suite) -> Iterator[Bound]:
 
 def _waiting(suite: Suite) -> Iterator[Target]:
     for loader, measured in suite["cases"].get("consumer", {}).items():
-        share = measured["waiting_share"]
-        yield Target(f"consumer, {loader}, waiting", "under 1%", f"{share:.2%}", share < 0.01)
+        shares = {
+            "waiting for rows": measured["blocked_share"],
+            "the same with the making of Python objects": measured["waiting_share"],
+        }
+        for title, share in shares.items():
+            yield Target(f"consumer, {loader}, {title}", "under 1%", f"{share:.2%}", share < 0.01)
 
 
 def _values(suite: Suite) -> Iterator[Target]:
