@@ -51,6 +51,7 @@ typedef enum {
     ANNFEED_COMPLEX64,
     ANNFEED_COMPLEX128,
     ANNFEED_STRING,
+    ANNFEED_BFLOAT16, /* only as the type that a loader converts X to */
 } annfeed_dtype;
 
 /* A borrowed vector. String i is UTF-8, unterminated, at data[offsets[i] .. offsets[i + 1]). */

@@ -19,6 +19,19 @@ typedef struct annfeed_batch annfeed_batch;
 typedef struct {
     int threads;    /* default: annfeed_default_threads() */
     bool canonical; /* sort the indices of each sparse row and sum repeats */
+
+    /* Transforms of X, in this order, a few batches ahead of the consumer. Repeats are summed
+     * first. The first two give float64 from float64, and float32 from any other type. */
+    double normalize_total; /* scale each row to this sum, counting genes that the source leaves
+                               out; a row whose sum is 0 stays as it is */
+    bool log1p;
+    annfeed_dtype dtype; /* convert to float16, bfloat16, float32 or float64 */
+    bool dense;
+
+    /* Further matrices, read row for row with X. Each has as many datasets as the source, with as
+     * many rows. */
+    annfeed_source *const *arrays;
+    size_t array_count;
 } annfeed_loader_options;
 
 typedef struct {
@@ -36,6 +49,9 @@ ANNFEED_API annfeed_status annfeed_loader_create(annfeed_source *source,
                                                  const annfeed_loader_options *options,
                                                  annfeed_loader **loader, annfeed_error *error);
 ANNFEED_API void annfeed_loader_free(annfeed_loader *loader);
+
+/* A description of all rows of X as batches hold them, after any transform. */
+ANNFEED_API annfeed_matrix annfeed_loader_matrix(const annfeed_loader *loader);
 
 /* Totals over all epochs so far. */
 ANNFEED_API annfeed_stats annfeed_loader_stats(const annfeed_loader *loader);
@@ -67,6 +83,12 @@ ANNFEED_API void annfeed_epoch_free(annfeed_epoch *epoch);
 /* Dense or CSR. Indices and row pointers are both int32, or both int64 where that is too small.
  * Each array starts on a 64-byte boundary. */
 ANNFEED_API const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch);
+
+/* The same for one of the loader's arrays; NULL past the last. */
+ANNFEED_API const annfeed_matrix *annfeed_batch_array(const annfeed_batch *batch, size_t index);
+
+/* A code for each row, from that column of annfeed_source_codes; NULL past the last. */
+ANNFEED_API const int64_t *annfeed_batch_codes(const annfeed_batch *batch, size_t column);
 
 /* The number in the source of each of the batch's rows. */
 ANNFEED_API const int64_t *annfeed_batch_rows(const annfeed_batch *batch);

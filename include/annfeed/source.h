@@ -34,6 +34,12 @@ ANNFEED_API annfeed_status annfeed_dataset_wrap(const char *label, const annfeed
                                                 const annfeed_values *genes,
                                                 annfeed_dataset **dataset, annfeed_error *error);
 
+/* Stands in for an array that an input lacks, with the kind of rows that `like` has: empty ones if
+ * that is sparse, else NaN. `genes` names their columns, or is NULL for as many as `like` has. */
+ANNFEED_API annfeed_status annfeed_dataset_blank(const annfeed_dataset *like, int64_t rows,
+                                                 const annfeed_values *genes,
+                                                 annfeed_dataset **dataset, annfeed_error *error);
+
 ANNFEED_API void annfeed_dataset_free(annfeed_dataset *dataset);
 
 /* A description of the matrix as it is stored. */
@@ -53,6 +59,9 @@ typedef enum {
 typedef struct {
     annfeed_gene_join join;
     annfeed_values genes;
+    /* Columns of obs to give as codes, whether the datasets' obs has them or not. One that is not
+     * stored as a categorical is read whole, once, to find its values. */
+    annfeed_selection codes;
 } annfeed_source_options;
 
 ANNFEED_API annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,
@@ -77,6 +86,10 @@ ANNFEED_API const annfeed_values *annfeed_source_genes(const annfeed_source *sou
 /* NULL when no dataset has obs. Rows of a dataset that has none read as zeros, empty strings and
  * code -1. */
 ANNFEED_API const annfeed_table *annfeed_source_obs(const annfeed_source *source);
+
+/* The columns chosen as codes, all categorical; NULL without any, or when no
+ * dataset is part of an AnnData object. Rows of a dataset that lacks a column have code -1. */
+ANNFEED_API const annfeed_table *annfeed_source_codes(const annfeed_source *source);
 
 /* What the user should hear about how the datasets were joined. */
 ANNFEED_API size_t annfeed_source_warning_count(const annfeed_source *source);

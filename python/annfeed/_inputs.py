@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     import anndata
 
 
+Opener = Callable[[], _core.Dataset]
+
+
 @dataclass(frozen=True)
 class Input:
     """A matrix with its annotations, which are read by the C library or held as frames."""
 
     dataset: _core.Dataset
-    reopen: Callable[[], _core.Dataset]
+    reopen: Opener
     # The class of the matrix or, for a file, that file's format.
     origin: type | str
     # Whether batches should have obs for its sake. The bare row names of an AnnData do not count.
@@ -33,12 +36,17 @@ class Input:
     obs: pd.DataFrame | None = None
     var: pd.DataFrame | None = None
     in_collection: bool = False
+    # Those of the loader's further arrays that it has.
+    arrays: dict[str, _core.Dataset] = field(default_factory=dict)
+    reopen_arrays: dict[str, Opener] = field(default_factory=dict)
+    label: str = ""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "dataset"}
+        return vars(self) | {"dataset": None, "arrays": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, dataset=state["reopen"]())
+        arrays = {name: reopen() for name, reopen in state["reopen_arrays"].items()}
+        vars(self).update(state, dataset=state["reopen"](), arrays=arrays)
 
     @property
     def n_obs(self) -> int:
@@ -76,6 +84,7 @@ def from_paths(
     paths: PathLike | Iterable[PathLike],
     x: str | Mapping[Any, str],
     obs: str | Iterable[str] | None,
+    arrays: Sequence[str],
 ) -> list[Input]:
     if _matrices.is_instance(paths, "anndata", "AnnData"):
         raise TypeError("expected paths, not an AnnData; add_adata takes that")
@@ -90,16 +99,22 @@ def from_paths(
             raise FormatError(
                 f"{os.fsdecode(path)}: this collection has no datasets; add data to it first"
             )
-        inputs += [
-            Input(
-                file.open_dataset(number, element, columns),
-                partial(_reopen, os.path.abspath(path), name, element, columns),
-                file.format(),
-                labelled=columns != (),
-                in_collection=file.is_collection(),
+        for number, name in enumerate(names):
+            reopen = partial(_reopen, os.path.abspath(path), name)
+            stored = file.matrix_names(number) if arrays else []
+            present = [array for array in arrays if array in stored]
+            inputs.append(
+                Input(
+                    file.open_dataset(number, element, columns),
+                    partial(reopen, element, columns),
+                    file.format(),
+                    labelled=columns != (),
+                    in_collection=file.is_collection(),
+                    arrays={array: file.open_dataset(number, array, ()) for array in present},
+                    reopen_arrays={array: partial(reopen, array, ()) for array in present},
+                    label=os.fsdecode(path),
+                )
             )
-            for number, name in enumerate(names)
-        ]
     return inputs
 
 
@@ -138,17 +153,28 @@ def from_matrix(
         if frame is not None and not isinstance(frame, pd.DataFrame):
             raise TypeError(f"{name} must be a pandas.DataFrame, not {type(frame).__name__}")
     label = f"dataset {number}"
-    genes = None if var is None else tuple(map(str, var.index.tolist()))
-    open_dataset = _matrices.opener(matrix, label, genes)
+    open_dataset = _matrices.opener(matrix, label, _gene_names(var))
     # Sorting or dropping the caller's rows in place must not part them from the matrix's.
     obs = None if obs is None else obs.copy(deep=False)
-    entry = Input(open_dataset(), open_dataset, type(matrix), labelled, obs, var)
+    entry = Input(open_dataset(), open_dataset, type(matrix), labelled, obs, var, label=label)
     if obs is not None and len(obs) != entry.n_obs:
         raise ValueError(f"{label}: obs has {len(obs)} rows, but the matrix has {entry.n_obs}")
     return entry
 
 
-def from_adata(number: int, adata: anndata.AnnData) -> Input:
+def _gene_names(var: pd.DataFrame | None) -> tuple[str, ...] | None:
+    return None if var is None else tuple(map(str, var.index.tolist()))
+
+
+def _array_of(adata: Any, name: str) -> tuple[Any, pd.DataFrame | None]:
+    """Return the array, or None, and the var that belongs to it."""
+    group, _, key = name.partition("/")
+    if group == "raw":
+        return (None, None) if adata.raw is None else (adata.raw.X, adata.raw.var)
+    return getattr(adata, group).get(key), adata.var if group == "layers" else None
+
+
+def from_adata(number: int, adata: anndata.AnnData, arrays: Sequence[str]) -> Input:
     if not _matrices.is_instance(adata, "anndata", "AnnData"):
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
     # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
@@ -157,4 +183,10 @@ def from_adata(number: int, adata: anndata.AnnData) -> Input:
     var: Any = adata.var
     if matrix is None:
         raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
-    return from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0)
+    entry = from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0)
+    for name in arrays:
+        array, own_var = _array_of(adata, name)
+        if array is not None:
+            reopen = _matrices.opener(array, f"{entry.label}: {name}", _gene_names(own_var))
+            entry.arrays[name], entry.reopen_arrays[name] = reopen(), reopen
+    return entry

@@ -16,22 +16,30 @@ if TYPE_CHECKING:
 
 _INDEX_DTYPES = np.dtype(np.int32), np.dtype(np.int64)
 
+# Makes a matrix from a batch's buffers and its number of rows.
+Maker = Callable[[Any, int], Any]
+MakerFactory = Callable[["_Description"], Maker]
 
-def matrix_maker(description: _Description, to: str | None) -> Callable[[Any, int], Any]:
-    """Return the function that makes X from a batch's buffers and its number of rows."""
+
+def matrix_maker(description: _Description, to: str | None) -> Maker:
     layout, dtype_name, (_, *row_shape) = description
-    dtype = np.dtype(dtype_name)
+    # NumPy has no bfloat16, so its bits pass through as integers.
+    dtype = np.dtype("int16" if dtype_name == "bfloat16" else dtype_name)
     if to is None:
         return partial(_dense if layout == "dense" else _scipy_sparse, dtype, row_shape)
     import torch
 
+    def to_values(array: NDArray[Any]) -> torch.Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor.view(torch.bfloat16) if dtype_name == "bfloat16" else tensor
+
     if layout == "dense":
-        return lambda buffer, rows: torch.from_numpy(_dense(dtype, row_shape, buffer, rows))
+        return lambda buffer, rows: to_values(_dense(dtype, row_shape, buffer, rows))
     with warnings.catch_warnings():
         # torch calls its sparse tensors a beta once in a process, at the first one.
         warnings.simplefilter("ignore", UserWarning)
         torch.zeros(1, 1).to_sparse_csr()
-    return partial(_torch_sparse, torch, dtype, row_shape)
+    return partial(_torch_sparse, torch, to_values, dtype, row_shape)
 
 
 def _dense(dtype: np.dtype[Any], row_shape: list[int], buffer: Any, rows: int) -> NDArray[Any]:
@@ -68,9 +76,15 @@ def _scipy_sparse(dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, 
 
 
 def _torch_sparse(
-    torch: Any, dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, rows: int
+    torch: Any,
+    to_values: Callable[[NDArray[Any]], Any],
+    dtype: np.dtype[Any],
+    row_shape: list[int],
+    buffers: _Sparse,
+    rows: int,
 ) -> Any:
-    data, indices, indptr = map(torch.from_numpy, _sparse_arrays(dtype, buffers))
+    values, *structure = _sparse_arrays(dtype, buffers)
+    data, (indices, indptr) = to_values(values), map(torch.from_numpy, structure)
     if not data.numel():
         # torch rejects the strides of NumPy's empty arrays.
         data, indices = data.new_empty(0), indices.new_empty(0)

@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from annfeed import _arguments, _core, _state, _tables
+from annfeed import _arguments, _arrays, _core, _state, _tables
+from annfeed._codes import WindowCodes
 from annfeed._inputs import Input
 from annfeed._obs import WindowObs
 from annfeed.errors import CorruptDataError, MismatchError
@@ -30,15 +31,38 @@ class GeneJoin:
             raise ValueError(f"var must be 'union', 'intersection' or a list of names, not {var!r}")
         return cls(var)
 
-    def source(self, inputs: Iterable[Input]) -> _core.Source:
-        return _core.Source(tuple(entry.dataset for entry in inputs), self.how, self.genes)
+    def source(self, inputs: Iterable[Input], codes: tuple[str, ...] = ()) -> _core.Source:
+        return _core.Source(tuple(entry.dataset for entry in inputs), self.how, self.genes, codes)
+
+    def array_source(self, inputs: Sequence[Input], name: str) -> _core.Source:
+        """As in anndata, a choice of genes holds for the layers, and raw keeps all of its own."""
+        datasets = _arrays.datasets(inputs, name)
+        if name.startswith("layers/"):
+            return _core.Source(datasets, self.how, self.genes)
+        how = "match" if name.startswith("obsm/") else self.how
+        return _core.Source(datasets, "union" if how == "listed" else how, None)
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What batches hold beside X and obs."""
+
+    arrays: tuple[str, ...] = ()
+    codes: tuple[str, ...] = ()
 
 
 class Joined:
     """Inputs as the C library reads them."""
 
-    def __init__(self, inputs: Sequence[Input], join: GeneJoin) -> None:
-        self.source = join.source(inputs)
+    def __init__(self, inputs: Sequence[Input], join: GeneJoin, extras: Extras) -> None:
+        self.source = join.source(inputs, extras.codes)
+        self.arrays = {name: join.array_source(inputs, name) for name in extras.arrays}
+        self.codes = WindowCodes(inputs, extras.codes, self.source.codes())
+        self.warnings = [
+            *self.source.warnings(),
+            *(text for source in self.arrays.values() for text in source.warnings()),
+            *_arrays.warnings(inputs, extras.arrays),
+        ]
         labelled = any(entry.labelled for entry in inputs)
         self.obs = WindowObs(inputs, self.source.obs()) if labelled else None
         # Read now, while the file's metadata is still as it was opened.
@@ -50,17 +74,24 @@ class Joined:
 
     @cached_property
     def var(self) -> pd.DataFrame | None:
-        if self._full_var is not None:
-            return self._full_var
-        genes = self.source.genes()
-        return None if genes is None else _tables.names_only(genes)
+        return _names_of(self.source) if self._full_var is None else self._full_var
+
+    @cached_property
+    def raw_var(self) -> pd.DataFrame | None:
+        return _names_of(self.arrays["raw/X"]) if "raw/X" in self.arrays else None
+
+
+def _names_of(source: _core.Source) -> pd.DataFrame | None:
+    genes = source.genes()
+    return None if genes is None else _tables.names_only(genes)
 
 
 class Stack:
     """Collects inputs. Where it can, it checks new ones against one earlier input and puts off
     the join until it is needed, so that adding one at a time takes linear time."""
 
-    def __init__(self) -> None:
+    def __init__(self, extras: Extras) -> None:
+        self.extras = extras
         self.inputs: list[Input] = []
         self.n_obs = 0
         self._join = GeneJoin()
@@ -87,6 +118,8 @@ class Stack:
             _check_var(inputs, new)
         if join.how == "match" and self.inputs:
             join.source([_first_with_genes(self.inputs), *new])
+            for name in self.extras.arrays:
+                join.array_source([next(e for e in inputs if name in e.arrays), *new], name)
         else:
             joined = self._build(inputs, join)
         self.inputs, self._join, self._joined = inputs, join, joined
@@ -100,8 +133,8 @@ class Stack:
         return self._joined
 
     def _build(self, inputs: list[Input], join: GeneJoin) -> Joined:
-        joined = Joined(inputs, join)
-        for message in joined.source.warnings():
+        joined = Joined(inputs, join, self.extras)
+        for message in joined.warnings:
             if message not in self._warned:
                 _arguments.warn(message)
                 self._warned.add(message)

@@ -18,7 +18,7 @@ def describe_data(source: _core.Source) -> dict[str, Any]:
     layout, _, shape = source.describe()
     rows = np.unique(np.linspace(0, shape[0] - 1, min(_SAMPLED_ROWS, shape[0])).astype(np.int64))
     digest = hashlib.sha256()
-    epoch = _core.Epoch(_core.Loader(source, 1, True))
+    epoch = _core.Epoch(_core.Loader((source,), 1, True))
     if len(rows):
         epoch.submit(rows, np.array([len(rows)], np.int64))
     for buffers, *_ in epoch:

@@ -54,14 +54,14 @@ def read_table(table: _core.Table) -> pd.DataFrame:
 
 
 def names_only(names: _Values) -> pd.DataFrame:
-    return pd.DataFrame(index=_index(names), columns=_column_names([]))
+    return pd.DataFrame(index=to_index(names), columns=_column_names([]))
 
 
 def _column_names(names: list[str | None]) -> pd.Index[Any]:
     return pd.Index(names, dtype=_default_string_dtype() or object)
 
 
-def _index(values: _Values) -> pd.Index[Any]:
+def to_index(values: _Values) -> pd.Index[Any]:
     if values[0] == "string":
         items = _strings(_default_string_dtype(), values)
     elif values[0] == "float16":  # pandas has no such index.
@@ -75,7 +75,7 @@ def _index(values: _Values) -> pd.Index[Any]:
 def _converter(column: _Column) -> Callable[[_Values], Any]:
     _, dtype, nullable, _, categories, ordered = column
     if categories is not None:
-        return partial(_categorical, pd.CategoricalDtype(_index(categories), ordered))
+        return partial(_categorical, pd.CategoricalDtype(to_index(categories), ordered))
     if dtype != "string":
         return _nullable_numbers if nullable else _numbers
     return partial(_strings, _string_dtype(column))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import _arguments, _core, _epoch, _inputs, _progress, _state
-from annfeed._stack import GeneJoin, Stack
+from annfeed import _arguments, _arrays, _core, _epoch, _inputs, _outputs, _progress, _state
+from annfeed._stack import Extras, GeneJoin, Stack
 from annfeed._torch_base import IterableDataset
+from annfeed._transforms import Transforms
 from annfeed.collection import DatasetCollection, load_backed
 from annfeed.samplers import RandomSampler, SequentialSampler
 from annfeed.samplers._clock import current_worker
@@ -55,6 +57,16 @@ class Loader(IterableDataset):
         rng: Gives the seed of the shuffle, which is drawn here, once.
         threads: Worker threads; by default the cores that this process may use, shared among the
             training processes on this machine. The order of rows does not depend on it.
+        arrays: Further arrays for each batch, row for row with X and as they are stored:
+            "layers/NAME", "obsm/NAME" and "raw/X" give `batch["layers"]["NAME"]` and so on.
+        dense: Make a sparse X dense.
+        dtype: Convert X to "float32", "float16", "float64" or, for torch and JAX, "bfloat16".
+            Without it, the next two give float32 unless X is float64.
+        normalize_total: Scale each row of X to this sum, counting the genes that `var` leaves out.
+            A row whose sum is 0 stays as it is.
+        log1p: Replace each value x of X by log(1 + x), after any scaling.
+        codes: Columns of obs to give as integers in `batch["codes"]`; see `categories`. They need
+            not be among the columns of `batch["obs"]`.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -80,6 +92,12 @@ class Loader(IterableDataset):
         to: Literal["torch", "jax"] | None = None,
         rng: np.random.Generator | None = None,
         threads: int | None = None,
+        arrays: Iterable[str] = (),
+        dense: bool = False,
+        dtype: Any = None,
+        normalize_total: float | None = None,
+        log1p: bool = False,
+        codes: Iterable[str] = (),
     ) -> None:
         _check_output(to, preload_to_gpu=preload_to_gpu)
         self._batch_sampler = _choose_sampler(
@@ -94,7 +112,11 @@ class Loader(IterableDataset):
         self._threads = 0 if threads is None else _arguments.positive("threads", threads)
         self._return_index = return_index
         self._to = to
-        self._stack = Stack()
+        self._transforms = Transforms.parse(
+            to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
+        )
+        columns = tuple(dict.fromkeys(_arguments.names("codes", codes)))
+        self._stack = Stack(Extras(_arrays.parse(arrays), columns))
         self._engine: _core.Loader | None = None
         self._engine_workers = 0
         self._has_collection = False
@@ -110,8 +132,14 @@ class Loader(IterableDataset):
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
-        assemble = _epoch.Assembler(self._stack.joined(), self._to, return_index=self._return_index)
-        return _epoch.deliver(self._progress.start(self._get_engine(), self.n_obs), assemble)
+        engine = self._get_engine()
+        assemble = _epoch.Assembler(
+            self._stack.joined(),
+            engine.describe(),
+            partial(_outputs.matrix_maker, to=self._to),
+            return_index=self._return_index,
+        )
+        return _epoch.deliver(self._progress.start(engine, self.n_obs), assemble)
 
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
@@ -155,6 +183,15 @@ class Loader(IterableDataset):
         return self._stack.joined().var if self._stack.inputs else None
 
     @property
+    def categories(self) -> dict[str, pd.Index[Any]]:
+        """For each column in `codes`, the value that each code stands for, in all datasets.
+
+        Stored categories keep their order, and later datasets add theirs at the end. The values of
+        a column that is not categorical are sorted.
+        """
+        return dict(self._stack.joined().codes.categories)
+
+    @property
     def batch_sampler(self) -> Sampler:
         """The sampler that chooses the rows."""
         return self._batch_sampler
@@ -188,7 +225,7 @@ class Loader(IterableDataset):
                 loader's data until a later call changes it. By default they must be identical.
         """
         join = None if var is None else GeneJoin.parse(var)
-        return self._add(_inputs.from_paths(paths, x, obs), join)
+        return self._add(_inputs.from_paths(paths, x, obs, self._stack.extras.arrays), join)
 
     def use_collection(
         self,
@@ -224,7 +261,8 @@ class Loader(IterableDataset):
     def add_adatas(self, adatas: Iterable[anndata.AnnData]) -> Self:
         """Add several AnnData objects; see `add_adata`."""
         numbered = enumerate(adatas, start=len(self._stack.inputs))
-        inputs = [_inputs.from_adata(number, adata) for number, adata in numbered]
+        arrays = self._stack.extras.arrays
+        inputs = [_inputs.from_adata(number, adata, arrays) for number, adata in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
         return self._add(inputs)
@@ -276,7 +314,10 @@ class Loader(IterableDataset):
         workers = current_worker().total
         if self._engine is None or self._engine_workers != workers:
             threads = self._threads or max(1, _core.default_threads() // (workers or 1))
-            self._engine = _core.Loader(self._stack.joined().source, threads, self._to == "torch")
+            joined = self._stack.joined()
+            self._engine = self._transforms.engine(
+                (joined.source, *joined.arrays.values()), threads, self._to
+            )
             self._engine_workers = workers
         return self._engine
 

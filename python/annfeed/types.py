@@ -43,12 +43,20 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
         obs: Their annotations; None when the data has none.
         var: The annotations of the columns, one frame shared by all batches; or None.
         index: With `return_index`, the number of each row among all the loader's rows.
+        layers: With `arrays`, the same rows of each layer that it names.
+        obsm: Likewise, of each entry of obsm.
+        raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
+        codes: With `codes`, each column as int64 places in `Loader.categories`; -1 is missing.
     """
 
     X: _Matrix
     obs: pd.DataFrame | None
     var: pd.DataFrame | None
     index: NDArray[np.int64] | None
+    layers: NotRequired[dict[str, Any]]
+    obsm: NotRequired[dict[str, Any]]
+    raw: NotRequired[dict[str, Any]]
+    codes: NotRequired[dict[str, Any]]
 
 
 class LoaderStats(TypedDict):

@@ -1,4 +1,4 @@
-/* A batch as Python objects: Buffers over its matrix, which keep it alive, and copies of the
+/* A batch as Python objects: Buffers over its matrices, which keep it alive, and copies of the
  * rest. */
 #include "core.h"
 
@@ -59,6 +59,33 @@ static PyObject *window_copy(const annfeed_window *window, const annfeed_table *
                          frame);
 }
 
+static PyObject *array_buffers(const void *owner, size_t index)
+{
+    const annfeed_batch *batch = PyCapsule_GetPointer((PyObject *)owner, NULL);
+    return matrix_buffers((PyObject *)owner, annfeed_batch_array(batch, index));
+}
+
+/* A copy, so that labels which are kept do not keep the matrices. */
+static PyObject *codes_copy(const void *batch, size_t column)
+{
+    return PyByteArray_FromStringAndSize((const char *)annfeed_batch_codes(batch, column),
+                                         annfeed_batch_matrix(batch)->shape[0] *
+                                             (Py_ssize_t)sizeof(int64_t));
+}
+
+static PyObject *extras(PyObject *owner, const annfeed_batch *batch)
+{
+    size_t arrays = 0, columns = 0;
+    while (annfeed_batch_array(batch, arrays))
+        arrays++;
+    while (annfeed_batch_codes(batch, columns))
+        columns++;
+    if (arrays == 0 && columns == 0)
+        return Py_NewRef(Py_None);
+    return Py_BuildValue("(NN)", core_list(arrays, array_buffers, owner),
+                         core_list(columns, codes_copy, batch));
+}
+
 static void release(PyObject *capsule)
 {
     annfeed_batch_free(PyCapsule_GetPointer(capsule, NULL));
@@ -76,8 +103,9 @@ PyObject *core_batch(annfeed_batch *batch, const annfeed_table *obs)
     PyObject *copy = window.offset == 0 ? window_copy(&window, obs) : Py_NewRef(Py_None);
     PyObject *result = NULL;
     if (copy)
-        result = Py_BuildValue("(NLLN)", matrix_buffers(owner, matrix), (long long)matrix->shape[0],
-                               (long long)window.offset, copy);
+        result =
+            Py_BuildValue("(NLLNN)", matrix_buffers(owner, matrix), (long long)matrix->shape[0],
+                          (long long)window.offset, copy, extras(owner, batch));
     Py_DECREF(owner);
     return result;
 }

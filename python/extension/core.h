@@ -62,6 +62,10 @@ static inline void *core_pointer(PyObject *handle)
     return ((core_handle *)handle)->pointer;
 }
 
+/* The pointers of a tuple of one or more handles of that type, for PyMem_Free; else NULL, with an
+ * exception. */
+void **core_pointers(PyObject *handles, core_type type);
+
 /* The last step of every type's deallocator. */
 void core_object_free(PyObject *self);
 
@@ -101,6 +105,7 @@ int core_choice(const char *name, const char *const *choices);
 
 PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner);
 PyObject *core_open_matrix(PyObject *module, PyObject *args);
+PyObject *core_blank_matrix(PyObject *module, PyObject *args);
 PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
 
 /* table.c */

@@ -65,7 +65,8 @@ static PyObject *epoch_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     if (!self)
         return NULL;
     self->loader = Py_NewRef(loader);
-    self->obs = annfeed_source_obs(core_pointer(((core_handle *)loader)->owner));
+    self->obs =
+        annfeed_source_obs(core_pointer(PyTuple_GetItem(((core_handle *)loader)->owner, 0)));
     self->process = getpid();
     annfeed_error error;
     if (annfeed_epoch_begin(core_pointer(loader), plan ? core_pointer(plan) : NULL, &self->epoch,

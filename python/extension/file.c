@@ -73,7 +73,31 @@ static PyObject *open_obs(PyObject *self, PyObject *columns)
     return result;
 }
 
+static void add_name(void *names, const annfeed_element *element)
+{
+    PyObject *name = PyErr_Occurred() ? NULL : core_text_or_none(element->element);
+    if (name)
+        PyList_Append(names, name);
+    Py_XDECREF(name);
+}
+
+static PyObject *matrix_names(PyObject *self, PyObject *args)
+{
+    Py_ssize_t index;
+    PyObject *names = PyArg_ParseTuple(args, "n", &index) ? PyList_New(0) : NULL;
+    annfeed_error error;
+    if (names &&
+        annfeed_file_visit_elements(core_pointer(self), (size_t)index, add_name, names, &error) !=
+            ANNFEED_OK &&
+        !PyErr_Occurred())
+        core_raise(&error);
+    if (PyErr_Occurred())
+        Py_CLEAR(names);
+    return names;
+}
+
 static PyMethodDef methods[] = {
+    {"matrix_names", matrix_names, METH_VARARGS, NULL},
     {"format", format, METH_NOARGS, NULL},
     {"is_collection", is_collection, METH_NOARGS, NULL},
     {"dataset_names", dataset_names, METH_NOARGS, NULL},

@@ -31,3 +31,19 @@ void core_object_free(PyObject *self)
     PyObject_Free(self);
     Py_DECREF(type);
 }
+
+void **core_pointers(PyObject *handles, core_type type)
+{
+    Py_ssize_t count = PyTuple_Size(handles);
+    bool fitting = count > 0;
+    for (Py_ssize_t index = 0; index < count; index++)
+        fitting &= Py_IS_TYPE(PyTuple_GetItem(handles, index), core_types[type]);
+    if (!fitting) {
+        PyErr_Format(PyExc_TypeError, "expected a tuple of at least one %R", core_types[type]);
+        return NULL;
+    }
+    void **pointers = (void **)core_allocate(count, sizeof *pointers);
+    for (Py_ssize_t index = 0; pointers && index < count; index++)
+        pointers[index] = core_pointer(PyTuple_GetItem(handles, index));
+    return pointers;
+}

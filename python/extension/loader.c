@@ -1,23 +1,53 @@
-/* Loader: the buffers and statistics that epochs share. Its owner is its source. */
+/* Loader: the buffers and statistics that epochs share. Its owner is the tuple of its sources,
+ * that of X first. */
 #include "core.h"
+
+#include <string.h>
 
 static void release(void *loader)
 {
     annfeed_loader_free(loader);
 }
 
+static bool parse_float_type(const char *name, annfeed_dtype *dtype)
+{
+    if (name && strcmp(name, annfeed_dtype_name(ANNFEED_BFLOAT16)) == 0)
+        *dtype = ANNFEED_BFLOAT16;
+    return !name || *dtype == ANNFEED_BFLOAT16 || core_dtype_parse(name, dtype);
+}
+
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    (void)type, (void)keywords;
-    PyObject *source;
-    int threads, canonical;
-    if (!PyArg_ParseTuple(args, "O!ip", core_types[CORE_SOURCE], &source, &threads, &canonical))
+    static char *names[] = {"", "", "", "normalize_total", "log1p", "dtype", "dense", NULL};
+    (void)type;
+    PyObject *sources;
+    const char *dtype = NULL;
+    int canonical, log1p = 0, dense = 0;
+    annfeed_loader_options options = {0};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!ip|$dpzp", names, &PyTuple_Type, &sources,
+                                     &options.threads, &canonical, &options.normalize_total, &log1p,
+                                     &dtype, &dense) ||
+        !parse_float_type(dtype, &options.dtype))
         return NULL;
-    annfeed_loader_options options = {.threads = threads, .canonical = canonical};
+    annfeed_source **handles = (annfeed_source **)core_pointers(sources, CORE_SOURCE);
+    if (!handles)
+        return NULL;
+    options.canonical = canonical;
+    options.log1p = log1p;
+    options.dense = dense;
+    options.arrays = handles + 1;
+    options.array_count = (size_t)PyTuple_Size(sources) - 1;
     annfeed_loader *loader;
     annfeed_error error;
-    CORE_UNLOCKED(annfeed_loader_create(core_pointer(source), &options, &loader, &error));
-    return loader ? core_handle_new(CORE_LOADER, loader, release, source) : core_raise(&error);
+    CORE_UNLOCKED(annfeed_loader_create(handles[0], &options, &loader, &error));
+    PyMem_Free((void *)handles);
+    return loader ? core_handle_new(CORE_LOADER, loader, release, sources) : core_raise(&error);
+}
+
+static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    annfeed_matrix matrix = annfeed_loader_matrix(core_pointer(self));
+    return core_description(&matrix);
 }
 
 static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
@@ -31,6 +61,7 @@ static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef methods[] = {
+    {"describe", describe, METH_NOARGS, NULL},
     {"stats", stats, METH_NOARGS, NULL},
     {0},
 };

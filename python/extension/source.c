@@ -10,15 +10,9 @@ static void release(void *source)
 static PyObject *stack(PyObject *datasets, const annfeed_source_options *options)
 {
     Py_ssize_t count = PyTuple_Size(datasets);
-    for (Py_ssize_t index = 0; index < count; index++)
-        if (!Py_IS_TYPE(PyTuple_GetItem(datasets, index), core_types[CORE_DATASET]))
-            return PyErr_Format(PyExc_TypeError, "expected a tuple of datasets");
-    annfeed_dataset **handles = (annfeed_dataset **)PyMem_Calloc((size_t)count, sizeof(void *));
+    annfeed_dataset **handles = (annfeed_dataset **)core_pointers(datasets, CORE_DATASET);
     if (!handles)
-        return PyErr_NoMemory();
-    for (Py_ssize_t index = 0; index < count; index++)
-        handles[index] = core_pointer(PyTuple_GetItem(datasets, index));
-
+        return NULL;
     annfeed_source *source;
     annfeed_error error;
     CORE_UNLOCKED(annfeed_source_create(handles, (size_t)count, options, &source, &error));
@@ -36,17 +30,18 @@ static PyObject *source_new(PyTypeObject *type, PyObject *args, PyObject *keywor
         NULL,
     };
     (void)type, (void)keywords;
-    PyObject *datasets, *names, *result = NULL;
+    PyObject *datasets, *names, *codes = Py_None, *result = NULL;
     const char *join_name;
-    if (!PyArg_ParseTuple(args, "O!sO", &PyTuple_Type, &datasets, &join_name, &names))
+    if (!PyArg_ParseTuple(args, "O!sO|O", &PyTuple_Type, &datasets, &join_name, &names, &codes))
         return NULL;
     int join = core_choice(join_name, JOINS);
     if (join < 0)
         return NULL;
     annfeed_source_options options = {.join = (annfeed_gene_join)join};
-    if (core_genes_parse(names, &options.genes))
+    if (core_genes_parse(names, &options.genes) && core_selection_parse(codes, &options.codes))
         result = stack(datasets, &options);
     core_genes_free(&options.genes);
+    core_selection_free(&options.codes);
     return result;
 }
 
@@ -62,10 +57,19 @@ static PyObject *genes(PyObject *self, PyObject *Py_UNUSED(args))
     return names ? core_values(names) : Py_NewRef(Py_None);
 }
 
+static PyObject *borrowed_table(PyObject *self, const annfeed_table *table)
+{
+    return table ? core_handle_new(CORE_TABLE, (void *)table, NULL, self) : Py_NewRef(Py_None);
+}
+
 static PyObject *obs(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    const annfeed_table *table = annfeed_source_obs(core_pointer(self));
-    return table ? core_handle_new(CORE_TABLE, (void *)table, NULL, self) : Py_NewRef(Py_None);
+    return borrowed_table(self, annfeed_source_obs(core_pointer(self)));
+}
+
+static PyObject *codes(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return borrowed_table(self, annfeed_source_codes(core_pointer(self)));
 }
 
 static PyObject *warning(const void *source, size_t index)
@@ -80,11 +84,9 @@ static PyObject *warnings(PyObject *self, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef methods[] = {
-    {"describe", describe, METH_NOARGS, NULL},
-    {"genes", genes, METH_NOARGS, NULL},
-    {"obs", obs, METH_NOARGS, NULL},
-    {"warnings", warnings, METH_NOARGS, NULL},
-    {0},
+    {"describe", describe, METH_NOARGS, NULL}, {"genes", genes, METH_NOARGS, NULL},
+    {"obs", obs, METH_NOARGS, NULL},           {"codes", codes, METH_NOARGS, NULL},
+    {"warnings", warnings, METH_NOARGS, NULL}, {0},
 };
 
 static PyType_Slot slots[] = {

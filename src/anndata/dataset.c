@@ -98,6 +98,24 @@ done:
     return make_rows(dataset, status, UINT64_MAX, error);
 }
 
+annfeed_status annfeed_dataset_blank(const annfeed_dataset *like, int64_t rows,
+                                     const annfeed_values *genes, annfeed_dataset **dataset,
+                                     annfeed_error *error)
+{
+    *dataset = NULL;
+    if (rows < 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a dataset cannot have fewer than 0 rows");
+    annfeed_matrix form = like->matrix.about;
+    if (genes && form.ndim == 2)
+        form.shape[1] = genes->length;
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    annfeed_status status;
+    AF_CHECK(af_matrix_blank(like->matrix.label, form, rows, &(*dataset)->matrix, error));
+    AF_CHECK(name_columns(*dataset, genes, error));
+done:
+    return make_rows(dataset, status, UINT64_MAX, error);
+}
+
 void annfeed_dataset_free(annfeed_dataset *dataset)
 {
     if (!dataset || !af_release(&dataset->references))

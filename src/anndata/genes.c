@@ -344,7 +344,7 @@ annfeed_status af_genes_join(af_gene_input *inputs, size_t count,
 annfeed_status af_genes_subset(af_gene_input *inputs, size_t count, const annfeed_values *wanted,
                                af_genes *genes, af_names *warnings, annfeed_error *error)
 {
-    annfeed_source_options options = {ANNFEED_GENES_LISTED, *wanted};
+    annfeed_source_options options = {.join = ANNFEED_GENES_LISTED, .genes = *wanted};
     joining join = {
         .options = &options, .stored_order = true, .genes = genes, .warnings = warnings};
     return run_join(join, inputs, count, error);

@@ -44,6 +44,40 @@ static annfeed_status join_obs(annfeed_source *source, annfeed_error *error)
     return status;
 }
 
+static annfeed_status open_codes(const annfeed_dataset *dataset, annfeed_selection columns,
+                                 af_dataframe **frame, annfeed_error *error)
+{
+    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", columns, frame, error));
+    return af_dataframe_check_rows(*frame, dataset->element.path, dataset->matrix.about.shape[0],
+                                   error);
+}
+
+static annfeed_status join_codes(annfeed_source *source, annfeed_selection columns,
+                                 annfeed_error *error)
+{
+    size_t count = source->dataset_count;
+    af_dataframe **frames;
+    AF_TRY(AF_NEW(frames, count, error));
+    annfeed_status status = ANNFEED_OK;
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        if (source->datasets[i]->tree)
+            AF_CHECK(open_codes(source->datasets[i], columns, &frames[i], error));
+        any |= frames[i] != NULL;
+    }
+    if (any) {
+        AF_CHECK(af_table_create(frames, source->starts, count, &source->warnings, &source->codes,
+                                 error));
+        AF_CHECK(af_table_require(source->codes, columns, error));
+        AF_CHECK(af_table_categorise(source->codes, error));
+    }
+done:
+    for (size_t i = 0; i < count; i++)
+        af_dataframe_release(frames[i]);
+    free(frames);
+    return status;
+}
+
 static annfeed_status build(annfeed_source *source, annfeed_dataset *const *datasets, size_t count,
                             const annfeed_source_options *options, annfeed_error *error)
 {
@@ -61,7 +95,9 @@ static annfeed_status build(annfeed_source *source, annfeed_dataset *const *data
     AF_TRY(join_matrices(source, options, error)); /* also checks that the sum below fits */
     for (size_t i = 0; i < count; i++)
         source->starts[i + 1] = source->starts[i] + datasets[i]->matrix.about.shape[0];
-    return join_obs(source, error);
+    AF_TRY(join_obs(source, error));
+    annfeed_selection codes = {true, options->codes.names, options->codes.count};
+    return codes.count ? join_codes(source, codes, error) : ANNFEED_OK;
 }
 
 annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,
@@ -125,6 +161,7 @@ void annfeed_source_free(annfeed_source *source)
     if (!source || !af_release(&source->references))
         return;
     annfeed_table_free(source->obs);
+    annfeed_table_free(source->codes);
     af_stack_free(&source->x);
     af_genes_free(&source->genes);
     af_names_free(&source->warnings);
@@ -148,6 +185,11 @@ const annfeed_values *annfeed_source_genes(const annfeed_source *source)
 const annfeed_table *annfeed_source_obs(const annfeed_source *source)
 {
     return source->obs;
+}
+
+const annfeed_table *annfeed_source_codes(const annfeed_source *source)
+{
+    return source->codes;
 }
 
 size_t annfeed_source_warning_count(const annfeed_source *source)

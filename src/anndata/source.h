@@ -14,7 +14,8 @@ struct annfeed_source {
     af_genes genes;
     annfeed_values gene_names;
     af_stack x;
-    annfeed_table *obs; /* or NULL */
+    annfeed_table *obs;   /* or NULL */
+    annfeed_table *codes; /* or NULL */
     af_names warnings;
 };
 

@@ -11,6 +11,8 @@ typedef struct {
     int64_t length; /* items */
     void *indices;  /* the targets, set between measuring and reading */
     void *values;
+    double total; /* of all its stored values, if asked for and genes are renumbered */
+    bool has_total;
     bool unsorted; /* the indices do not strictly ascend */
 } af_row_slot;
 

@@ -6,6 +6,7 @@
 
 #include "array/scatter.h"
 #include "kernel/row.h"
+#include "kernel/transform.h"
 
 /* Dense rows that must be reshaped pass through scratch memory, this much at a time. */
 #define STAGING_BYTES (16 * AF_MIB)
@@ -178,16 +179,35 @@ static af_sparse_row row_in_slot(const row_context *context, const af_row_slot *
                            slot->values, slot->length};
 }
 
+static void note_total(const row_context *context, const void *values, int64_t count,
+                       af_row_slot *slot)
+{
+    slot->has_total = context->format.wants_totals;
+    if (slot->has_total)
+        slot->total = af_sum(values, context->stack->about.dtype, count);
+}
+
+static annfeed_status sort_row(const row_context *context, af_sparse_row *row, af_row_slot *slot,
+                               annfeed_error *error)
+{
+    if (slot->unsorted)
+        AF_TRY(af_row_canonicalize(row, &context->reader->sorting, error));
+    slot->unsorted = false;
+    return ANNFEED_OK;
+}
+
 /* Renumbers and sorts a sparse row in its place. */
 static annfeed_status tidy_row(const row_context *context, af_row_slot *slot, annfeed_error *error)
 {
     af_sparse_row row = row_in_slot(context, slot);
-    if (context->part->genes)
+    if (context->format.sums_repeats)
+        AF_TRY(sort_row(context, &row, slot, error));
+    if (context->part->genes) {
+        note_total(context, row.values, row.length, slot);
         slot->unsorted = !af_row_remap(&row, context->part->genes->targets);
-    if (slot->unsorted && context->format.canonical) {
-        AF_TRY(af_row_canonicalize(&row, &context->reader->sorting, error));
-        slot->unsorted = false;
     }
+    if (context->format.canonical)
+        AF_TRY(sort_row(context, &row, slot, error));
     slot->length = row.length;
     return ANNFEED_OK;
 }
@@ -212,6 +232,7 @@ static annfeed_status place_columns(const row_context *context, const void *dens
     (void)error;
     const af_stack *stack = context->stack;
     size_t size = annfeed_dtype_size(stack->about.dtype);
+    note_total(context, dense, context->part->matrix->about.shape[1], slot);
     if (context->part->genes->kept < slot->length)
         af_fill_items(slot->values, slot->length, stack->fill, size);
     af_place_columns(dense, context->part->matrix->about.shape[1], size,

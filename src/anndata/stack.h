@@ -32,6 +32,8 @@ typedef struct {
     annfeed_dtype index_dtype; /* int32 or int64 */
     bool canonical;            /* sort indices and sum repeats */
     bool streaming;            /* another core will be the next to read the rows */
+    bool sums_repeats;         /* as canonical, but renumbered genes may stay out of order */
+    bool wants_totals;         /* of rows that may lose genes */
 } af_row_format;
 
 /* Works out the rest once `parts` is set. `width` is that of the joined genes, if any part has a

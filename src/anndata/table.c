@@ -162,9 +162,8 @@ done:
 }
 
 static annfeed_status keep_categories(const annfeed_table *table, af_table_column *joined,
-                                      annfeed_error *error)
+                                      int64_t limit, annfeed_error *error)
 {
-    int64_t limit = MAX_SCANNED_CATEGORIES;
     joined->categories.keys.dtype = joined->about.dtype;
     for (af_column_part *part = joined->parts; part < joined->parts + table->part_count; part++) {
         if (part->column && part->column->kind == ANNFEED_COLUMN_CATEGORICAL) {
@@ -191,7 +190,21 @@ annfeed_status af_table_keep_categories(annfeed_table *table, bool appending, an
                           ? survey_parts(table, joined->parts).any_categorical
                           : appending && first && first->categories.length > 0;
         if (wanted && joined->about.kind != ANNFEED_COLUMN_CATEGORICAL)
-            AF_TRY(keep_categories(table, joined, error));
+            AF_TRY(keep_categories(table, joined, MAX_SCANNED_CATEGORIES, error));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_table_categorise(annfeed_table *table, annfeed_error *error)
+{
+    for (af_table_column *joined = table->columns; joined < table->columns + table->names.count;
+         joined++) {
+        if (joined->about.kind == ANNFEED_COLUMN_CATEGORICAL)
+            continue;
+        AF_TRY(keep_categories(table, joined, INT32_MAX, error));
+        if (!survey_parts(table, joined->parts).any_categorical)
+            AF_TRY(af_dictionary_sort(&joined->categories, error));
+        joined->about.categories = af_values_view(&joined->categories.keys);
     }
     return ANNFEED_OK;
 }

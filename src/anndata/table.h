@@ -36,6 +36,10 @@ AF_MUST_USE annfeed_status af_table_create(af_dataframe *const *frames, const in
 AF_MUST_USE annfeed_status af_table_keep_categories(annfeed_table *table, bool appending,
                                                     annfeed_error *error);
 
+/* Makes every column categorical, reading those that are not. Categories that are all found that
+ * way are sorted. */
+AF_MUST_USE annfeed_status af_table_categorise(annfeed_table *table, annfeed_error *error);
+
 /* Fails, listing what there is, unless the table has every one of these columns. */
 AF_MUST_USE annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,
                                             annfeed_error *error);

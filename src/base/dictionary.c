@@ -1,6 +1,7 @@
 #include "base/dictionary.h"
 
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 #include "base/random.h"
 
 /* The slot that holds the key, or the empty one where it belongs. */
@@ -57,6 +58,52 @@ annfeed_status af_dictionary_add_all(af_dictionary *dictionary, const annfeed_va
     for (int64_t i = 0; i < keys->length; i++)
         AF_TRY(af_dictionary_add(dictionary, af_item(keys, i), NULL, error));
     return ANNFEED_OK;
+}
+
+typedef struct {
+    uint64_t rank; /* of a number */
+    af_bytes bytes;
+} sort_key;
+
+/* The bits of a number, changed so that they ascend as it does. */
+static uint64_t rank_of(af_bytes number, char kind)
+{
+    uint64_t bits = 0;
+    size_t size = af_min_size(number.size, sizeof bits);
+    memcpy((uint8_t *)&bits + sizeof bits - size, number.data, size);
+    uint64_t sign = (uint64_t)1 << 63;
+    if (kind == 'f' && bits & sign)
+        return ~bits;
+    return kind == 'f' || kind == 'i' ? bits ^ sign : bits;
+}
+
+static int compare_keys(const void *first, const void *second)
+{
+    const sort_key *a = first;
+    const sort_key *b = second;
+    return a->rank == b->rank ? af_compare_bytes(a->bytes, b->bytes) : a->rank < b->rank ? -1 : 1;
+}
+
+annfeed_status af_dictionary_sort(af_dictionary *dictionary, annfeed_error *error)
+{
+    annfeed_values keys = af_values_view(&dictionary->keys);
+    char kind = af_dtype_kind(keys.dtype);
+    sort_key *order;
+    AF_TRY(AF_NEW(order, keys.length, error));
+    for (int64_t i = 0; i < keys.length; i++) {
+        af_bytes bytes = af_item(&keys, i);
+        order[i] = (sort_key){kind == 'S' ? 0 : rank_of(bytes, kind), bytes};
+    }
+    qsort(order, (size_t)keys.length, sizeof *order, compare_keys);
+    af_dictionary sorted = {.keys.dtype = keys.dtype};
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t i = 0; i < keys.length && status == ANNFEED_OK; i++)
+        status = af_dictionary_add(&sorted, order[i].bytes, NULL, error);
+    free(order);
+    af_dictionary_free(status == ANNFEED_OK ? dictionary : &sorted);
+    if (status == ANNFEED_OK)
+        *dictionary = sorted;
+    return status;
 }
 
 void af_dictionary_free(af_dictionary *dictionary)

@@ -19,6 +19,9 @@ AF_MUST_USE annfeed_status af_dictionary_add(af_dictionary *dictionary, af_bytes
                                              int32_t *number, annfeed_error *error);
 AF_MUST_USE annfeed_status af_dictionary_add_all(af_dictionary *dictionary,
                                                  const annfeed_values *keys, annfeed_error *error);
+
+/* Renumbers the keys in ascending order. Complex numbers get some fixed order. */
+AF_MUST_USE annfeed_status af_dictionary_sort(af_dictionary *dictionary, annfeed_error *error);
 void af_dictionary_free(af_dictionary *dictionary);
 
 #endif

@@ -15,7 +15,7 @@ static const struct {
     [ANNFEED_UINT64] = {"uint64", 'u', 8},       [ANNFEED_FLOAT16] = {"float16", 'f', 2},
     [ANNFEED_FLOAT32] = {"float32", 'f', 4},     [ANNFEED_FLOAT64] = {"float64", 'f', 8},
     [ANNFEED_COMPLEX64] = {"complex64", 'c', 8}, [ANNFEED_COMPLEX128] = {"complex128", 'c', 16},
-    [ANNFEED_STRING] = {"string", 'S', 0},
+    [ANNFEED_STRING] = {"string", 'S', 0},       [ANNFEED_BFLOAT16] = {"bfloat16", 'f', 2},
 };
 
 const char *annfeed_dtype_name(annfeed_dtype dtype)
@@ -48,7 +48,7 @@ bool af_dtype_find(char kind, size_t size, annfeed_dtype *dtype)
 
 bool af_dtype_parse(const char *name, annfeed_dtype *dtype)
 {
-    for (size_t i = 0; i < AF_COUNT(TYPES); i++) {
+    for (size_t i = 0; i <= ANNFEED_STRING; i++) {
         if (strcmp(TYPES[i].name, name) == 0) {
             *dtype = (annfeed_dtype)i;
             return true;

@@ -6,12 +6,23 @@
 
 static bool using_avx2;
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* Older compilers cannot ask for it by name. */
+static bool has_f16c(void)
+{
+    unsigned a, b, features = 0, d;
+    return __get_cpuid(1, &a, &b, &features, &d) && features & bit_F16C;
+}
+#endif
+
 static bool cpu_has_avx2(void)
 {
 #ifdef __x86_64__
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
+           __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") && has_f16c();
 #else
     return false;
 #endif

@@ -51,7 +51,7 @@ void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype
 /* "portable" or "avx2"; false if this CPU lacks it. For tests, while no other thread runs. */
 bool af_use_kernels(const char *name);
 
-/* Whether code outside this folder may use AVX2, BMI2, SSE4.2 and PCLMUL. */
+/* Whether code outside this folder may use AVX2, BMI2, SSE4.2, PCLMUL and F16C. */
 bool af_using_avx2(void);
 
 #endif

@@ -104,6 +104,27 @@ bool af_row_sparsify(const void *dense, int64_t width, af_sparse_row *row)
     return AF_WITH_ITEM_SIZE(size, sparsify, dense, width, row);
 }
 
+AF_SPECIALISED void spread(size_t size, bool wipes, const af_sparse_row *row, void *dense)
+{
+    static const uint8_t zero[AF_MAX_ITEM_SIZE];
+    af_sparse_row in = *row;
+    for (int64_t i = 0; i < in.length; i++)
+        af_move_item(size, dense, af_index_at(in.indices, in.index_dtype == ANNFEED_INT64, i),
+                     wipes ? zero : in.values, wipes ? 0 : i);
+}
+
+void af_row_spread(const af_sparse_row *row, void *dense)
+{
+    size_t size = annfeed_dtype_size(row->dtype);
+    AF_WITH_ITEM_SIZE(size, spread, false, row, dense);
+}
+
+void af_row_wipe(const af_sparse_row *row, void *dense)
+{
+    size_t size = annfeed_dtype_size(row->dtype);
+    AF_WITH_ITEM_SIZE(size, spread, true, row, dense);
+}
+
 AF_SPECIALISED void place(size_t size, const void *source, int64_t width, const int32_t *map,
                           void *target)
 {

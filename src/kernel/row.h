@@ -28,6 +28,12 @@ int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width);
  * that length is the room there is; false if it is too little. */
 bool af_row_sparsify(const void *dense, int64_t width, af_sparse_row *row);
 
+/* Writes each value of a row without repeats to its column of `dense`. */
+void af_row_spread(const af_sparse_row *row, void *dense);
+
+/* Undoes that, to zeros. */
+void af_row_wipe(const af_sparse_row *row, void *dense);
+
 /* target[map[i]] = source[i] wherever map[i] is not -1. */
 void af_place_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,
                       void *target);

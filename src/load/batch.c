@@ -15,6 +15,7 @@ void af_labels_release(af_labels *labels)
     if (labels && af_release(&labels->references)) {
         annfeed_frame_free(labels->obs);
         free(labels->rows);
+        free(labels->codes);
         free(labels);
     }
 }
@@ -24,9 +25,14 @@ static size_t array_bytes(int64_t count, annfeed_dtype dtype)
     return af_round_up((size_t)count * annfeed_dtype_size(dtype), ALIGNMENT);
 }
 
+size_t af_batch_value_bytes(const annfeed_matrix *matrix)
+{
+    return array_bytes(matrix->nnz, matrix->dtype);
+}
+
 size_t af_batch_bytes(const annfeed_matrix *matrix)
 {
-    size_t values = array_bytes(matrix->nnz, matrix->dtype);
+    size_t values = af_batch_value_bytes(matrix);
     if (matrix->layout == ANNFEED_DENSE)
         return values;
     return values + array_bytes(matrix->nnz, matrix->indices_dtype) +
@@ -37,7 +43,7 @@ void af_batch_place(annfeed_matrix *matrix, uint8_t *memory, af_row_slot *slots,
                     const int64_t *slot_of_row)
 {
     uint8_t *values = matrix->values = memory;
-    uint8_t *indices = memory + array_bytes(matrix->nnz, matrix->dtype);
+    uint8_t *indices = memory + af_batch_value_bytes(matrix);
     size_t value_size = annfeed_dtype_size(matrix->dtype);
     size_t index_size = 0;
     if (matrix->layout != ANNFEED_DENSE) {
@@ -87,7 +93,20 @@ void af_batch_seal(annfeed_matrix *matrix, const af_row_slot *slots, const int64
 
 const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch)
 {
-    return &batch->matrix;
+    return batch->matrices;
+}
+
+const annfeed_matrix *annfeed_batch_array(const annfeed_batch *batch, size_t index)
+{
+    return index < batch->matrix_count - 1 ? &batch->matrices[index + 1] : NULL;
+}
+
+const int64_t *annfeed_batch_codes(const annfeed_batch *batch, size_t column)
+{
+    const af_labels *labels = batch->labels;
+    if (column >= labels->code_columns)
+        return NULL;
+    return labels->codes + (int64_t)column * labels->row_count + batch->offset;
 }
 
 const int64_t *annfeed_batch_rows(const annfeed_batch *batch)
@@ -106,6 +125,7 @@ void annfeed_batch_free(annfeed_batch *batch)
     if (!batch)
         return;
     af_slab_release(batch->slab);
+    af_slab_release(batch->finished);
     af_labels_release(batch->labels);
     free(batch);
 }

@@ -6,19 +6,26 @@
 #include "annfeed/loader.h"
 #include "load/slab.h"
 
+/* Less output than this is better left in the cache for the consumer. */
+#define AF_STREAMING_BYTES (8 * AF_MIB)
+
 /* A window's row numbers and obs, in the order they are handed out. */
 typedef struct {
     af_references references;
     int64_t row_count;
     int64_t *rows;
     annfeed_frame *obs;
+    size_t code_columns;
+    int64_t *codes; /* column after column */
 } af_labels;
 
 struct annfeed_batch {
-    annfeed_matrix matrix;
-    af_slab *slab;
+    af_slab *slab;     /* NULL once no matrix lies in it */
+    af_slab *finished; /* holds the values of X once they are transformed; else NULL */
     af_labels *labels;
     int64_t offset; /* within the window */
+    size_t matrix_count;
+    annfeed_matrix matrices[]; /* X, then the further arrays */
 };
 
 /* With room for `capacity` rows. */
@@ -28,6 +35,17 @@ void af_labels_release(af_labels *labels); /* accepts NULL */
 
 /* The room that a batch's arrays take, given its shape, types and nnz. */
 size_t af_batch_bytes(const annfeed_matrix *matrix);
+
+/* The part of that which its values take. */
+size_t af_batch_value_bytes(const annfeed_matrix *matrix);
+
+static inline int64_t af_batch_row_start(const annfeed_matrix *matrix, int64_t row)
+{
+    if (matrix->layout == ANNFEED_DENSE)
+        return row * af_row_items(matrix);
+    return matrix->indptr_dtype == ANNFEED_INT32 ? ((const int32_t *)matrix->indptr)[row]
+                                                 : ((const int64_t *)matrix->indptr)[row];
+}
 
 /* Puts the arrays at `memory`, and points the slot of each row at its place in them. Row i has
  * slots[slot_of_row[i]]. */

@@ -5,12 +5,8 @@
 #include "base/latch.h"
 #include "base/pool.h"
 #include "base/system.h"
-#include "load/window.h"
+#include "load/finisher.h"
 #include "sample/plan.h"
-
-enum {
-    WINDOWS_HELD = 2
-};
 
 typedef enum {
     ARRANGE,
@@ -38,10 +34,11 @@ struct annfeed_epoch {
     annfeed_plan *plan; /* or NULL */
     pid_t process;
     af_pool *pool;
-    af_reader *readers; /* one for each worker */
+    af_reader *readers;    /* one for each worker */
+    af_finisher *finisher; /* NULL without transforms */
 
-    bay bays[WINDOWS_HELD];
-    af_latch built[WINDOWS_HELD];
+    bay bays[AF_WINDOWS_HELD];
+    af_latch built[AF_WINDOWS_HELD];
     int64_t started;    /* windows */
     int64_t consumed;   /* windows whose last batch has been handed out */
     int64_t next_batch; /* of the window after those */
@@ -122,7 +119,9 @@ static void submit_step(bay *place)
     while (!place->failed && place->step < STEP_COUNT && task_count(place) == 0)
         place->step++;
     if (place->failed || place->step == STEP_COUNT) {
-        af_latch_open(&epoch->built[place->number % WINDOWS_HELD]);
+        if (!place->failed && epoch->finisher)
+            af_finisher_add(epoch->finisher, place->number, &place->window);
+        af_latch_open(&epoch->built[place->number % AF_WINDOWS_HELD]);
         return;
     }
     place->job.task_count = task_count(place);
@@ -140,8 +139,8 @@ static void finish_step(void *context, int worker)
 
 static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
 {
-    bay *place = &epoch->bays[epoch->started % WINDOWS_HELD];
-    af_latch_close(&epoch->built[epoch->started % WINDOWS_HELD]);
+    bay *place = &epoch->bays[epoch->started % AF_WINDOWS_HELD];
+    af_latch_close(&epoch->built[epoch->started % AF_WINDOWS_HELD]);
     *place = (bay){
         .epoch = epoch,
         .window = {.loader = epoch->loader, .windows_held = windows_held},
@@ -153,7 +152,7 @@ static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
 
 static bool has_room(const annfeed_epoch *epoch)
 {
-    return epoch->started - epoch->consumed < WINDOWS_HELD;
+    return epoch->started - epoch->consumed < AF_WINDOWS_HELD;
 }
 
 /* Called when the consumer asks for a batch, not when it takes one: by then it has usually let go
@@ -162,7 +161,7 @@ static void start_planned_windows(annfeed_epoch *epoch)
 {
     int64_t total = epoch->plan ? annfeed_plan_window_count(epoch->plan) : 0;
     for (; epoch->started < total && has_room(epoch); epoch->started++)
-        submit_step(prepare_bay(epoch, (int)af_min(total, WINDOWS_HELD)));
+        submit_step(prepare_bay(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
 }
 
 static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_plan *plan,
@@ -174,11 +173,14 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                        "the plan needs %" PRId64 " rows, but there are %" PRId64,
                        plan->order.options.population->end_row, rows);
     /* The size of sparse rows is known only once a window has measured them. */
-    const af_stack *x = &loader->source->x;
-    int64_t row_bytes = x->about.layout == ANNFEED_DENSE ? af_stack_mean_row_bytes(x) : 0;
+    int64_t row_bytes = 0;
+    for (size_t m = 0; m < loader->matrix_count; m++) {
+        const af_stack *stack = &loader->sources[m]->x;
+        row_bytes += stack->about.layout == ANNFEED_DENSE ? af_stack_mean_row_bytes(stack) : 0;
+    }
     int64_t capacity = annfeed_plan_window_capacity(plan);
     return af_loader_check_memory(loader,
-                                  (int)af_min(annfeed_plan_window_count(plan), WINDOWS_HELD),
+                                  (int)af_min(annfeed_plan_window_count(plan), AF_WINDOWS_HELD),
                                   capacity, (double)capacity * (double)row_bytes, error);
 }
 
@@ -195,11 +197,13 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
     self->plan = plan ? af_plan_retain(plan) : NULL;
     self->process = getpid();
     self->returned_at = af_nanoseconds();
-    for (int i = 0; i < WINDOWS_HELD; i++)
+    for (int i = 0; i < AF_WINDOWS_HELD; i++)
         af_latch_init(&self->built[i]);
     annfeed_status status = AF_NEW(self->readers, loader->options.threads, error);
     if (status == ANNFEED_OK)
         status = af_pool_create(loader->options.threads, &self->pool, error);
+    if (status == ANNFEED_OK && loader->transforms)
+        status = af_finisher_create(loader, self->pool, &self->finisher, error);
     if (status != ANNFEED_OK) {
         annfeed_epoch_free(self);
         return status;
@@ -255,7 +259,7 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
     if (batch_count <= 0)
         return ANNFEED_OK;
-    bay *place = prepare_bay(epoch, WINDOWS_HELD);
+    bay *place = prepare_bay(epoch, AF_WINDOWS_HELD);
     annfeed_status status = copy_window(&place->window, rows, batch_sizes, batch_count, error);
     if (status != ANNFEED_OK) {
         af_window_clear(&place->window);
@@ -266,18 +270,32 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
     return ANNFEED_OK;
 }
 
-/* True once the window to consume is built, or there is none. */
+static bay *bay_to_consume(annfeed_epoch *epoch)
+{
+    return &epoch->bays[epoch->consumed % AF_WINDOWS_HELD];
+}
+
+static bool wait_for_batch(annfeed_epoch *epoch, int64_t deadline)
+{
+    if (epoch->next_batch == 0 &&
+        !af_latch_wait(&epoch->built[epoch->consumed % AF_WINDOWS_HELD], deadline))
+        return false;
+    return !epoch->finisher || bay_to_consume(epoch)->failed ||
+           af_finisher_wait(epoch->finisher, deadline);
+}
+
+/* True once the next batch is ready or has failed, or there is none. */
 static bool wait_until(annfeed_epoch *epoch, int64_t now, int64_t deadline)
 {
     af_count(&epoch->loader->consumer_nanoseconds, now - epoch->returned_at);
     epoch->returned_at = now;
     start_planned_windows(epoch);
-    if (epoch->consumed == epoch->started || epoch->next_batch > 0)
+    if (epoch->consumed == epoch->started || (epoch->next_batch > 0 && !epoch->finisher))
         return true;
-    bool built = af_latch_wait(&epoch->built[epoch->consumed % WINDOWS_HELD], deadline);
+    bool ready = wait_for_batch(epoch, deadline);
     epoch->returned_at = af_nanoseconds();
     af_count(&epoch->loader->wait_nanoseconds, epoch->returned_at - now);
-    return built;
+    return ready;
 }
 
 bool annfeed_epoch_wait(annfeed_epoch *epoch, double seconds)
@@ -297,12 +315,14 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     }
     if (epoch->consumed == epoch->started)
         return ANNFEED_OK;
-    bay *place = &epoch->bays[epoch->consumed % WINDOWS_HELD];
+    bay *place = bay_to_consume(epoch);
     if (place->failed) {
         if (error)
             *error = place->error;
         return place->error.status;
     }
+    if (epoch->finisher)
+        AF_TRY(af_finisher_take(epoch->finisher, error));
     *batch = place->window.batches[epoch->next_batch];
     place->window.batches[epoch->next_batch++] = NULL;
     if (epoch->next_batch == place->window.batch_count) {
@@ -310,7 +330,7 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
         epoch->consumed++;
         epoch->next_batch = 0;
     }
-    af_count(&epoch->loader->rows, (*batch)->matrix.shape[0]);
+    af_count(&epoch->loader->rows, (*batch)->matrices[0].shape[0]);
     af_count(&epoch->loader->batches, 1);
     return ANNFEED_OK;
 }
@@ -323,7 +343,8 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
         epoch->readers[i].abandoned = true;
     af_pool_free(epoch->pool);
-    for (int i = 0; i < WINDOWS_HELD; i++) {
+    af_finisher_free(epoch->finisher);
+    for (int i = 0; i < AF_WINDOWS_HELD; i++) {
         af_window_clear(&epoch->bays[i].window);
         af_latch_destroy(&epoch->built[i]);
     }

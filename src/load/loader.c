@@ -1,6 +1,7 @@
 #include "load/loader.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/pool.h"
 #include "base/system.h"
@@ -14,23 +15,75 @@ enum {
         10, /* a consumer that waits less than this part of the time is the limit */
 };
 
+static annfeed_status plan_transforms(annfeed_loader *loader, annfeed_error *error)
+{
+    const annfeed_loader_options *options = &loader->options;
+    const af_stack *x = &loader->source->x;
+    if (!(options->normalize_total >= 0) || isinf(options->normalize_total))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "normalize_total must be a number above 0");
+    if (options->dtype && af_dtype_kind(options->dtype) != 'f')
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "dtype must be float16, bfloat16, float32 or float64, not %s",
+                       annfeed_dtype_name(options->dtype));
+    bool computes = options->normalize_total > 0 || options->log1p;
+    if ((computes || options->dtype) && af_dtype_kind(x->about.dtype) == 'c')
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: its numbers are complex; leave out normalize_total, log1p and dtype",
+                       x->parts[0].matrix->label);
+    annfeed_matrix *finished = &loader->finished;
+    *finished = x->about;
+    if (options->dtype)
+        finished->dtype = options->dtype;
+    else if (computes && finished->dtype != ANNFEED_FLOAT64)
+        finished->dtype = ANNFEED_FLOAT32;
+    finished->layout = options->dense ? ANNFEED_DENSE : finished->layout;
+    loader->transforms =
+        computes || finished->dtype != x->about.dtype || finished->layout != x->about.layout;
+    return ANNFEED_OK;
+}
+
+static annfeed_status add_source(annfeed_loader *loader, annfeed_source *source,
+                                 annfeed_error *error)
+{
+    const annfeed_source *x = loader->source;
+    if (source->dataset_count != x->dataset_count ||
+        memcmp(source->starts, x->starts, (x->dataset_count + 1) * sizeof *x->starts) != 0)
+        return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                       "%s: its datasets or their rows differ in number from those of %s",
+                       source->x.parts[0].matrix->label, x->x.parts[0].matrix->label);
+    af_retain(&source->references);
+    loader->sources[loader->matrix_count++] = source;
+    loader->mean_row_bytes += af_stack_mean_row_bytes(&source->x);
+    return ANNFEED_OK;
+}
+
+static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
+{
+    annfeed_loader_options *options = &loader->options;
+    if (options->threads < 0 || options->threads > AF_MAX_THREADS)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "threads must be between 1 and %d",
+                       AF_MAX_THREADS);
+    if (options->threads == 0)
+        options->threads = (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
+    AF_TRY(AF_NEW(loader->sources, options->array_count + 1, error));
+    AF_TRY(add_source(loader, loader->source, error));
+    for (size_t i = 0; i < options->array_count; i++)
+        AF_TRY(add_source(loader, options->arrays[i], error));
+    options->arrays = NULL; /* the caller's */
+    AF_TRY(plan_transforms(loader, error));
+    AF_TRY(af_slab_pool_create(&loader->slabs, error));
+    return af_slab_pool_create(&loader->finished_slabs, error);
+}
+
 annfeed_status annfeed_loader_create(annfeed_source *source, const annfeed_loader_options *options,
                                      annfeed_loader **loader, annfeed_error *error)
 {
-    *loader = NULL;
-    annfeed_loader_options chosen = options ? *options : (annfeed_loader_options){0};
-    if (chosen.threads < 0 || chosen.threads > AF_MAX_THREADS)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "threads must be between 1 and %d",
-                       AF_MAX_THREADS);
-    if (chosen.threads == 0)
-        chosen.threads = (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
     AF_TRY(AF_NEW(*loader, 1, error));
-    af_retain(&source->references);
     (*loader)->source = source;
-    (*loader)->options = chosen;
+    (*loader)->options = options ? *options : (annfeed_loader_options){0};
     (*loader)->memory_limit = af_memory_limit();
     (*loader)->windows_to_announce = 2;
-    annfeed_status status = af_slab_pool_create(&(*loader)->slabs, error);
+    annfeed_status status = set_up(*loader, error);
     if (status != ANNFEED_OK) {
         annfeed_loader_free(*loader);
         *loader = NULL;
@@ -40,11 +93,19 @@ annfeed_status annfeed_loader_create(annfeed_source *source, const annfeed_loade
 
 void annfeed_loader_free(annfeed_loader *loader)
 {
-    if (loader && af_release(&loader->references)) {
-        af_slab_pool_close(loader->slabs);
-        annfeed_source_free(loader->source);
-        free(loader);
-    }
+    if (!loader || !af_release(&loader->references))
+        return;
+    af_slab_pool_close(loader->slabs);
+    af_slab_pool_close(loader->finished_slabs);
+    for (size_t i = 0; i < loader->matrix_count; i++)
+        annfeed_source_free(loader->sources[i]);
+    free(loader->sources);
+    free(loader);
+}
+
+annfeed_matrix annfeed_loader_matrix(const annfeed_loader *loader)
+{
+    return loader->finished;
 }
 
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds)

@@ -11,8 +11,14 @@ typedef _Atomic int64_t af_counter;
 struct annfeed_loader {
     af_references references;
     annfeed_source *source;
+    size_t matrix_count;
+    annfeed_source **sources; /* of X, then of each further array */
+    int64_t mean_row_bytes;   /* of them all, before any transform */
     annfeed_loader_options options;
+    bool transforms;
+    annfeed_matrix finished; /* X after the transforms */
     af_slab_pool *slabs;
+    af_slab_pool *finished_slabs;
     uint64_t memory_limit;
     af_counter windows_to_announce; /* read ahead for this many more windows */
 

@@ -7,41 +7,47 @@
 #define SLAB_BYTES (8 * AF_MIB)
 #define MIN_REQUEST_BYTES (256 * AF_KIB)
 #define MAX_REQUEST_BYTES (32 * AF_MIB)
-/* A smaller window is better left in the cache for the consumer. */
-#define STREAMING_BYTES (8 * AF_MIB)
 
 enum {
     REQUESTS_PER_THREAD = 8
 };
 
-static af_row_request *request_at(const af_window *window, int64_t task)
+static af_row_request request_for(const af_window *window, size_t matrix, int64_t task)
 {
-    return (af_row_request *)window->requests.data + task;
+    af_row_request request = ((const af_row_request *)window->requests.data)[task];
+    request.slots = window->matrices[matrix].slots + (request.rows - window->sorted_rows);
+    return request;
 }
 
 annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
                                      const int64_t *batch_sizes, int64_t batch_count,
                                      annfeed_error *error)
 {
+    const annfeed_loader *loader = window->loader;
     AF_TRY(AF_NEW(window->batches, batch_count, error));
     window->batch_count = batch_count;
     for (int64_t i = 0, offset = 0; i < batch_count; i++) {
-        AF_TRY(AF_NEW(window->batches[i], 1, error));
+        size_t size = sizeof(annfeed_batch) + loader->matrix_count * sizeof(annfeed_matrix);
+        AF_TRY(AF_KEEP(window->batches[i], af_allocate(1, size), error));
         annfeed_batch *batch = window->batches[i];
         af_retain(&window->labels->references);
         batch->labels = window->labels;
         batch->offset = offset;
-        batch->matrix = window->loader->source->x.about;
-        batch->matrix.shape[0] =
+        batch->matrix_count = loader->matrix_count;
+        int64_t rows =
             batch_sizes ? batch_sizes[i] : af_min(batch_size, window->labels->row_count - offset);
-        offset += batch->matrix.shape[0];
+        for (size_t m = 0; m < loader->matrix_count; m++) {
+            batch->matrices[m] = loader->sources[m]->x.about;
+            batch->matrices[m].shape[0] = rows;
+        }
+        offset += rows;
     }
     return ANNFEED_OK;
 }
 
 static int64_t rows_per_request(const af_window *window)
 {
-    int64_t row_bytes = af_stack_mean_row_bytes(&window->loader->source->x);
+    int64_t row_bytes = window->loader->mean_row_bytes;
     int64_t share = window->labels->row_count /
                     ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
     share = af_min(share, (int64_t)MAX_REQUEST_BYTES / row_bytes);
@@ -73,7 +79,7 @@ static annfeed_status cut_requests(af_window *window, annfeed_error *error)
                 break;
             rows[end] -= start;
         }
-        af_row_request request = {part, rows + first, end - first, window->slots + first};
+        af_row_request request = {part, rows + first, end - first, NULL};
         AF_TRY(af_buffer_append(&window->requests, &request, sizeof request, error));
         window->request_count++;
     }
@@ -84,18 +90,34 @@ static annfeed_status cut_requests(af_window *window, annfeed_error *error)
 static bool is_likely_to_fit(const af_window *window)
 {
     int64_t rows = window->labels->row_count;
-    double bytes = (double)rows * (double)af_stack_mean_row_bytes(&window->loader->source->x);
+    double bytes = (double)rows * (double)window->loader->mean_row_bytes;
     return af_loader_check_memory(window->loader, window->windows_held, rows, bytes, NULL) ==
            ANNFEED_OK;
+}
+
+static annfeed_status make_room(af_window *window, annfeed_error *error)
+{
+    const annfeed_loader *loader = window->loader;
+    af_labels *labels = window->labels;
+    int64_t count = labels->row_count;
+    AF_TRY(AF_NEW(window->sorted_rows, count, error));
+    AF_TRY(AF_NEW(window->places, count, error));
+    AF_TRY(AF_NEW(window->slot_of_place, count, error));
+    AF_TRY(AF_NEW(window->matrices, loader->matrix_count, error));
+    for (size_t m = 0; m < loader->matrix_count; m++) {
+        window->matrices[m].stack = &loader->sources[m]->x;
+        AF_TRY(AF_NEW(window->matrices[m].slots, count, error));
+    }
+    if (!loader->source->codes)
+        return ANNFEED_OK;
+    labels->code_columns = loader->source->codes->names.count;
+    return AF_NEW(labels->codes, labels->code_columns * (size_t)count, error);
 }
 
 annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
 {
     int64_t count = window->labels->row_count;
-    AF_TRY(AF_NEW(window->sorted_rows, count, error));
-    AF_TRY(AF_NEW(window->places, count, error));
-    AF_TRY(AF_NEW(window->slot_of_place, count, error));
-    AF_TRY(AF_NEW(window->slots, count, error));
+    AF_TRY(make_room(window, error));
     memcpy(window->sorted_rows, window->labels->rows, (size_t)count * sizeof(int64_t));
     AF_TRY(af_sort_keys(window->sorted_rows, window->places, count, error));
     for (int64_t i = 0; i < count; i++)
@@ -109,48 +131,110 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     return af_frame_create(obs, &window->labels->obs, error);
 }
 
+static annfeed_status read_codes(af_window *window, af_row_request request, af_reader *reader,
+                                 annfeed_error *error)
+{
+    af_labels *labels = window->labels;
+    const int64_t *places = window->places + (request.rows - window->sorted_rows);
+    af_cells cells = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t column = 0; column < labels->code_columns; column++) {
+        AF_CHECK(af_table_read_column(reader, window->loader->source->codes, column, request.part,
+                                      request.rows, request.count, &cells, error));
+        int64_t *codes = labels->codes + (int64_t)column * labels->row_count;
+        for (int64_t i = 0; i < request.count; i++)
+            codes[places[i]] = ((const int32_t *)cells.values.data.data)[i];
+    }
+done:
+    af_cells_free(&cells);
+    return status;
+}
+
 annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
                                  annfeed_error *error)
 {
-    const annfeed_source *source = window->loader->source;
-    const af_row_request *request = request_at(window, task);
-    AF_TRY(af_stack_measure(reader, &source->x, request, error));
-    if (window->announce)
-        af_stack_announce(reader, &source->x, request);
-    if (!source->obs)
+    for (size_t m = 0; m < window->loader->matrix_count; m++) {
+        af_row_request request = request_for(window, m, task);
+        AF_TRY(af_stack_measure(reader, window->matrices[m].stack, &request, error));
+        if (window->announce)
+            af_stack_announce(reader, window->matrices[m].stack, &request);
+    }
+    af_row_request request = request_for(window, 0, task);
+    AF_TRY(read_codes(window, request, reader, error));
+    const annfeed_table *obs = window->loader->source->obs;
+    if (!obs)
         return ANNFEED_OK;
-    AF_TRY(af_frame_create(source->obs, &window->obs_pieces[task], error));
-    return af_frame_read(reader, source->obs, request->part, request->rows, request->count,
+    AF_TRY(af_frame_create(obs, &window->obs_pieces[task], error));
+    return af_frame_read(reader, obs, request.part, request.rows, request.count,
                          window->obs_pieces[task], error);
 }
 
-static annfeed_status size_batches(af_window *window, size_t *bytes, annfeed_error *error)
+/* As a double it cannot overflow, whatever the row pointers claim. */
+static double measured_bytes(const af_window *window)
 {
-    const annfeed_matrix *about = &window->loader->source->x.about;
-    bool sparse = about->layout != ANNFEED_DENSE;
-    double items = 0; /* cannot overflow, whatever the row pointers claim */
-    for (int64_t i = 0; i < window->labels->row_count; i++)
-        items += (double)window->slots[i].length;
-    size_t item_bytes = annfeed_dtype_size(about->dtype) + (sparse ? sizeof(int32_t) : 0);
-    AF_TRY(af_loader_check_memory(window->loader, window->windows_held, window->labels->row_count,
-                                  items * (double)item_bytes, error));
+    double bytes = 0;
+    for (size_t m = 0; m < window->loader->matrix_count; m++) {
+        const annfeed_matrix *about = &window->matrices[m].stack->about;
+        double items = 0;
+        for (int64_t i = 0; i < window->labels->row_count; i++)
+            items += (double)window->matrices[m].slots[i].length;
+        size_t index_size = about->layout == ANNFEED_DENSE ? 0 : sizeof(int32_t);
+        bytes += items * (double)(annfeed_dtype_size(about->dtype) + index_size);
+    }
+    return bytes;
+}
 
-    window->format = (af_row_format){about->indices_dtype, window->loader->options.canonical,
-                                     items * (double)item_bytes > STREAMING_BYTES};
-    for (int64_t i = 0; i < window->batch_count; i++) {
-        annfeed_batch *batch = window->batches[i];
-        batch->matrix.nnz = 0;
-        for (int64_t row = 0; row < batch->matrix.shape[0]; row++)
-            batch->matrix.nnz += window->slots[window->slot_of_place[batch->offset + row]].length;
-        if (sparse && batch->matrix.nnz > INT32_MAX)
-            window->format.index_dtype = ANNFEED_INT64;
+static af_row_format choose_format(const annfeed_loader *loader, size_t matrix, bool streaming)
+{
+    af_row_format format = {.index_dtype = loader->sources[matrix]->x.about.indices_dtype,
+                            .canonical = loader->options.canonical,
+                            .streaming = streaming};
+    if (matrix == 0 && loader->transforms) {
+        format.canonical &= loader->finished.layout != ANNFEED_DENSE;
+        format.sums_repeats = true;
+        format.wants_totals = loader->options.normalize_total > 0;
     }
-    *bytes = 0;
+    return format;
+}
+
+static void size_matrix(af_window *window, size_t m)
+{
+    af_window_matrix *read = &window->matrices[m];
     for (int64_t i = 0; i < window->batch_count; i++) {
-        annfeed_matrix *matrix = &window->batches[i]->matrix;
-        matrix->indices_dtype = matrix->indptr_dtype = window->format.index_dtype;
-        *bytes += af_batch_bytes(matrix);
+        const int64_t *slot_of_row = window->slot_of_place + window->batches[i]->offset;
+        annfeed_matrix *matrix = &window->batches[i]->matrices[m];
+        matrix->nnz = 0;
+        for (int64_t row = 0; row < matrix->shape[0]; row++)
+            matrix->nnz += read->slots[slot_of_row[row]].length;
+        if (matrix->layout != ANNFEED_DENSE && matrix->nnz > INT32_MAX)
+            read->format.index_dtype = ANNFEED_INT64;
     }
+    for (int64_t i = 0; i < window->batch_count; i++) {
+        annfeed_matrix *matrix = &window->batches[i]->matrices[m];
+        matrix->indices_dtype = matrix->indptr_dtype = read->format.index_dtype;
+    }
+}
+
+static size_t batch_bytes(const annfeed_batch *batch)
+{
+    size_t bytes = 0;
+    for (size_t m = 0; m < batch->matrix_count; m++)
+        bytes += af_batch_bytes(&batch->matrices[m]);
+    return bytes;
+}
+
+static annfeed_status size_batches(af_window *window, annfeed_error *error)
+{
+    const annfeed_loader *loader = window->loader;
+    double measured = measured_bytes(window);
+    AF_TRY(af_loader_check_memory(loader, window->windows_held, window->labels->row_count, measured,
+                                  error));
+    for (size_t m = 0; m < loader->matrix_count; m++) {
+        window->matrices[m].format = choose_format(loader, m, measured > AF_STREAMING_BYTES);
+        size_matrix(window, m);
+    }
+    for (int64_t i = 0; i < window->batch_count; i++)
+        window->bytes += batch_bytes(window->batches[i]);
     return ANNFEED_OK;
 }
 
@@ -164,9 +248,11 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
         annfeed_batch *batch = window->batches[i];
         af_retain(&slab->references);
         batch->slab = slab;
-        af_batch_place(&batch->matrix, memory, window->slots,
-                       window->slot_of_place + batch->offset);
-        memory += af_batch_bytes(&batch->matrix);
+        for (size_t m = 0; m < batch->matrix_count; m++) {
+            af_batch_place(&batch->matrices[m], memory, window->matrices[m].slots,
+                           window->slot_of_place + batch->offset);
+            memory += af_batch_bytes(&batch->matrices[m]);
+        }
     }
     af_slab_release(slab);
     return ANNFEED_OK;
@@ -174,44 +260,51 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
 
 annfeed_status af_window_lay_out(af_window *window, annfeed_error *error)
 {
-    size_t window_bytes;
-    AF_TRY(size_batches(window, &window_bytes, error));
-    af_slab_pool_begin_window(window->loader->slabs, window_bytes);
+    AF_TRY(size_batches(window, error));
+    af_slab_pool_begin_window(window->loader->slabs, window->bytes);
     /* Counting rows rather than bytes gives slabs of nearly equal size, which are easy to reuse. */
-    int64_t slab_rows =
-        af_divide_up(SLAB_BYTES, af_stack_mean_row_bytes(&window->loader->source->x));
+    int64_t slab_rows = af_divide_up(SLAB_BYTES, window->loader->mean_row_bytes);
     for (int64_t first = 0, end = 0; first < window->batch_count; first = end) {
         size_t bytes = 0;
         for (int64_t rows = 0;
              end < window->batch_count && rows < slab_rows && bytes < 2 * SLAB_BYTES; end++) {
-            rows += window->batches[end]->matrix.shape[0];
-            bytes += af_batch_bytes(&window->batches[end]->matrix);
+            rows += window->batches[end]->matrices[0].shape[0];
+            bytes += batch_bytes(window->batches[end]);
         }
         AF_TRY(share_slab(window, first, end, bytes, error));
     }
     return ANNFEED_OK;
 }
 
+static int64_t read_tasks(const af_window *window)
+{
+    return window->request_count * (int64_t)window->loader->matrix_count;
+}
+
 int64_t af_window_fill_tasks(const af_window *window)
 {
-    return window->request_count + (window->labels->obs ? (int64_t)window->labels->obs->width : 0);
+    return read_tasks(window) + (window->labels->obs ? (int64_t)window->labels->obs->width : 0);
 }
 
 annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
                               annfeed_error *error)
 {
-    if (task < window->request_count)
-        return af_stack_read(reader, &window->loader->source->x, request_at(window, task),
-                             window->format, error);
-    return af_frame_place(window->labels->obs, (size_t)(task - window->request_count),
-                          window->obs_pieces, window->request_count, window->places, error);
+    if (task >= read_tasks(window))
+        return af_frame_place(window->labels->obs, (size_t)(task - read_tasks(window)),
+                              window->obs_pieces, window->request_count, window->places, error);
+    size_t m = (size_t)(task / window->request_count);
+    af_row_request request = request_for(window, m, task % window->request_count);
+    return af_stack_read(reader, window->matrices[m].stack, &request, window->matrices[m].format,
+                         error);
 }
 
 int64_t af_window_seal_tasks(const af_window *window)
 {
-    if (window->loader->source->x.about.layout == ANNFEED_DENSE)
-        return 0;
-    return af_min(window->batch_count, window->loader->options.threads);
+    for (size_t m = 0; m < window->loader->matrix_count; m++) {
+        if (window->matrices[m].stack->about.layout != ANNFEED_DENSE)
+            return af_min(window->batch_count, window->loader->options.threads);
+    }
+    return 0;
 }
 
 void af_window_seal(af_window *window, int64_t task)
@@ -220,7 +313,11 @@ void af_window_seal(af_window *window, int64_t task)
     for (int64_t i = window->batch_count * task / tasks;
          i < window->batch_count * (task + 1) / tasks; i++) {
         annfeed_batch *batch = window->batches[i];
-        af_batch_seal(&batch->matrix, window->slots, window->slot_of_place + batch->offset);
+        for (size_t m = 0; m < batch->matrix_count; m++) {
+            if (batch->matrices[m].layout != ANNFEED_DENSE)
+                af_batch_seal(&batch->matrices[m], window->matrices[m].slots,
+                              window->slot_of_place + batch->offset);
+        }
     }
 }
 
@@ -235,7 +332,9 @@ void af_window_clear(af_window *window)
     free(window->sorted_rows);
     free(window->places);
     free(window->slot_of_place);
-    free(window->slots);
+    for (size_t m = 0; window->matrices && m < window->loader->matrix_count; m++)
+        free(window->matrices[m].slots);
+    free(window->matrices);
     af_buffer_free(&window->requests);
     free(window->obs_pieces);
     *window = (af_window){0};

@@ -6,9 +6,21 @@
 #include "load/batch.h"
 #include "load/loader.h"
 
+enum {
+    AF_WINDOWS_HELD = 2
+};
+
+/* X or a further array, as one window reads it. */
+typedef struct {
+    const af_stack *stack;
+    af_row_slot *slots; /* in stored order */
+    af_row_format format;
+} af_window_matrix;
+
 typedef struct {
     annfeed_loader *loader;
     int windows_held; /* 1 when the epoch has no other, else 2 */
+    size_t bytes;     /* of its batches, once laid out */
     af_labels *labels;
     int64_t batch_count;
     annfeed_batch **batches; /* NULL once handed out */
@@ -17,11 +29,10 @@ typedef struct {
     int64_t *sorted_rows; /* numbered within their dataset */
     int64_t *places;      /* each one's position in the window */
     int64_t *slot_of_place;
-    af_row_slot *slots;
-    af_buffer requests; /* af_row_request: the tasks */
+    af_window_matrix *matrices;
+    af_buffer requests; /* af_row_request, without slots: the tasks */
     int64_t request_count;
     annfeed_frame **obs_pieces; /* one for each request */
-    af_row_format format;
     bool announce;
 } af_window;
 
@@ -34,14 +45,15 @@ AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batc
 /* Sorts the rows, and cuts them into requests. */
 AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
 
-/* For each request: the rows' lengths and their obs. */
+/* For each request: the rows' lengths, their obs and their codes. */
 AF_MUST_USE annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
                                              annfeed_error *error);
 
 /* Takes memory, and gives every row its final place. */
 AF_MUST_USE annfeed_status af_window_lay_out(af_window *window, annfeed_error *error);
 
-/* For each request: decodes the rows into place. Then one task for each column of obs. */
+/* For each matrix and request: decodes the rows into place. Then one task for each column of obs.
+ */
 int64_t af_window_fill_tasks(const af_window *window);
 AF_MUST_USE annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
                                           annfeed_error *error);

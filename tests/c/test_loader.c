@@ -121,7 +121,8 @@ static void epochs_hold_each_row_once_whatever_the_threads(void **state)
 {
     (void)state;
     for (int threads = 1; threads <= 4; threads++) {
-        annfeed_loader *loader = open_loader((annfeed_loader_options){threads, threads % 2});
+        annfeed_loader *loader =
+            open_loader((annfeed_loader_options){.threads = threads, .canonical = threads % 2});
         int times_seen[ROWS] = {0};
         for (uint64_t number = 0; number < 3; number++) {
             annfeed_epoch *epoch = begin_shuffled(loader, number);

@@ -1,0 +1,21 @@
+/* Kernels that sum, scale, log-transform and convert values. Both kernel sets give the same
+ * numbers. */
+#ifndef AF_KERNEL_TRANSFORM_H
+#define AF_KERNEL_TRANSFORM_H
+
+#include "kernel/kernel.h"
+
+typedef struct {
+    double scale;
+    bool log1p;
+    af_output output; /* a float type, bfloat16 included */
+} af_transform;
+
+/* Of real numbers. */
+double af_sum(const void *values, annfeed_dtype dtype, int64_t count);
+
+/* Computes in float64 when that is the source's or the output's type, else in float32. */
+void af_transform_values(const void *values, annfeed_dtype dtype, int64_t count,
+                         const af_transform *transform, void *target);
+
+#endif
