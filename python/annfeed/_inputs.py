@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -51,6 +52,12 @@ class Input:
     @property
     def n_obs(self) -> int:
         return self.dataset.describe()[2][0]
+
+    @property
+    def location(self) -> Path | None:
+        """The file's path, followed by that of the dataset or matrix in it; None if in memory."""
+        path, inner = getattr(self.reopen, "args", (None, None))[:2]
+        return Path(os.fsdecode(path), inner) if isinstance(path, str | bytes) else None
 
     @property
     def lacks_obs(self) -> bool:

@@ -1,4 +1,4 @@
-"""The errors of the C library. A message names the file, the element, the cause and what to do."""
+"""Errors and warnings. A message names the file, the element, the cause and what to do."""
 
 
 class AnnfeedError(Exception):
@@ -35,3 +35,7 @@ class PathNotFoundError(StorageError, FileNotFoundError):
 
 class OutOfMemoryError(AnnfeedError, MemoryError):
     """The work needs more memory than this process may use."""
+
+
+class MixingWarning(UserWarning):
+    """The rows lie in runs of one class, and a window has too few chunks to mix the classes."""
