@@ -87,8 +87,9 @@ ANNFEED_API const annfeed_values *annfeed_source_genes(const annfeed_source *sou
  * code -1. */
 ANNFEED_API const annfeed_table *annfeed_source_obs(const annfeed_source *source);
 
-/* The columns chosen as codes, all categorical; NULL without any, or when no
- * dataset is part of an AnnData object. Rows of a dataset that lacks a column have code -1. */
+/* The columns chosen as codes, all categorical; find them by name. NULL without any, or when no
+ * dataset is part of an AnnData object. Rows of a dataset that lacks a column have code -1. A
+ * column that all lack is an error, or is left out if some dataset is a matrix alone. */
 ANNFEED_API const annfeed_table *annfeed_source_codes(const annfeed_source *source);
 
 /* What the user should hear about how the datasets were joined. */

@@ -31,8 +31,8 @@ def datasets(inputs: Sequence[Input], name: str) -> tuple[_core.Dataset, ...]:
 
     def blank(entry: Input) -> _core.Dataset:
         # A layer must bring the genes of its X to the join.
-        genes = _genes(entry.dataset if name.startswith("layers/") else like)
-        return _core.blank_matrix(like, entry.n_obs, genes)
+        own_genes = name.startswith("layers/") and entry.has_layer_genes
+        return _core.blank_matrix(like, entry.n_obs, _genes(entry.dataset if own_genes else like))
 
     return tuple(entry.arrays.get(name) or blank(entry) for entry in inputs)
 

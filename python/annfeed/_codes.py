@@ -25,30 +25,23 @@ class WindowCodes:
         }
         self._stored_names = list(stored)
         self.categories: dict[str, pd.Index[Any]] = {}
-        self._held: dict[str, NDArray[np.int32]] = {}
+        self._held: dict[str, NDArray[np.signedinteger[Any]]] = {}
         for name in names:
             self._join(inputs, name, stored.get(name))
 
     def _join(self, inputs: Sequence[Input], name: str, stored: pd.Index[Any] | None) -> None:
-        frames = [entry.obs for entry in inputs]
-        parts = [frame[[name]] for frame in frames if frame is not None and name in frame.columns]
-        if not parts and stored is None:
-            raise ValueError(f"codes names {name!r}, but no dataset has such a column in obs")
-        if not parts:
-            assert stored is not None
+        columns = [None if entry.obs is None else entry.obs.get(name) for entry in inputs]
+        if parts := [column for column in columns if column is not None]:
+            joined = _stack_as_categories(name, parts, stored)
+            has_column = [column is not None for column in columns]
+            is_held = np.repeat(has_column, [entry.n_obs for entry in inputs])
+            self._held[name] = np.full(len(is_held), -1, joined.codes.dtype)
+            self._held[name][is_held] = joined.codes
+            self.categories[name] = joined.categories
+        elif stored is not None:
             self.categories[name] = stored
-            return
-        if any(isinstance(part[name].dtype, pd.CategoricalDtype) for part in parts):
-            parts = [part.astype("category") for part in parts]
-        column = pd.Categorical(_frames.stack(parts)[name])
-        own = column.categories
-        if stored is not None and pd.api.types.is_string_dtype(stored):
-            own = own.astype(str)
-        joined = self.categories[name] = own if stored is None else stored.append(own).unique()
-        has_column = [frame is not None and name in frame.columns for frame in frames]
-        is_held = np.repeat(has_column, [entry.n_obs for entry in inputs])
-        codes = self._held[name] = np.full(len(is_held), -1, np.int32)
-        codes[is_held] = np.append(joined.get_indexer(own), -1)[column.codes]
+        else:
+            raise ValueError(f"codes names {name!r}, but no dataset has such a column in obs")
 
     def __call__(
         self, rows: NDArray[np.int64], stored: list[bytearray]
@@ -63,3 +56,19 @@ class WindowCodes:
                 np.maximum(codes, self._held[name][rows], out=codes)
             result[name] = codes
         return result
+
+
+def _stack_as_categories(
+    name: str, parts: list[pd.Series[Any]], stored: pd.Index[Any] | None
+) -> pd.Categorical:
+    """The categories of the files come first, so that the library's codes stay as they are."""
+    if stored is not None:
+        parts = [pd.Series(pd.Categorical([], stored)), *parts]
+    if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+        parts = [pd.Series(_categorical(part)) for part in parts]
+    return _categorical(_frames.stack([part.to_frame(name) for part in parts])[name])
+
+
+def _categorical(column: pd.Series[Any]) -> pd.Categorical:
+    # From an array, pandas finds the type of the objects; booleans would else be taken for text.
+    return pd.Categorical(column.to_numpy() if column.dtype == object else column)

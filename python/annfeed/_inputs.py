@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import scipy.sparse
 
 from annfeed import _arguments, _core, _matrices, _tables
 from annfeed._arguments import PathLike
@@ -41,6 +42,8 @@ class Input:
     arrays: dict[str, _core.Dataset] = field(default_factory=dict)
     reopen_arrays: dict[str, Opener] = field(default_factory=dict)
     label: str = ""
+    # Whether the matrix has the genes of the layers, as raw and obsm have not.
+    has_layer_genes: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"dataset": None, "arrays": None}
@@ -120,6 +123,7 @@ def from_paths(
                     arrays={array: file.open_dataset(number, array, ()) for array in present},
                     reopen_arrays={array: partial(reopen, array, ()) for array in present},
                     label=os.fsdecode(path),
+                    has_layer_genes=element.lstrip("/").partition("/")[0] in ("X", "layers"),
                 )
             )
     return inputs
@@ -193,6 +197,8 @@ def from_adata(number: int, adata: anndata.AnnData, arrays: Sequence[str]) -> In
     entry = from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0)
     for name in arrays:
         array, own_var = _array_of(adata, name)
+        if adata.is_view and scipy.sparse.issparse(array):
+            array = scipy.sparse.csr_matrix(array)  # A view would pickle its whole parent.
         if array is not None:
             reopen = _matrices.opener(array, f"{entry.label}: {name}", _gene_names(own_var))
             entry.arrays[name], entry.reopen_arrays[name] = reopen(), reopen

@@ -59,16 +59,17 @@ static annfeed_status join_codes(annfeed_source *source, annfeed_selection colum
     af_dataframe **frames;
     AF_TRY(AF_NEW(frames, count, error));
     annfeed_status status = ANNFEED_OK;
-    bool any = false;
+    size_t opened = 0;
     for (size_t i = 0; i < count; i++) {
         if (source->datasets[i]->tree)
             AF_CHECK(open_codes(source->datasets[i], columns, &frames[i], error));
-        any |= frames[i] != NULL;
+        opened += frames[i] != NULL;
     }
-    if (any) {
+    if (opened > 0) {
         AF_CHECK(af_table_create(frames, source->starts, count, &source->warnings, &source->codes,
                                  error));
-        AF_CHECK(af_table_require(source->codes, columns, error));
+        if (opened == count) /* else the caller may hold the column for another dataset */
+            AF_CHECK(af_table_require(source->codes, columns, error));
         AF_CHECK(af_table_categorise(source->codes, error));
     }
 done:

@@ -126,12 +126,17 @@ static annfeed_status join_column(annfeed_table *table, size_t number, af_names 
     return ANNFEED_OK;
 }
 
-static bool is_missing(const annfeed_values *values, int64_t row)
+/* False for a missing value. The two zeros of a float are one category. */
+static bool category_of(const annfeed_values *values, int64_t row, af_bytes *key)
 {
+    static const uint8_t zero[AF_MAX_ITEM_SIZE];
     double number = 0;
+    *key = af_item(values, row);
     if (af_dtype_has_nan(values->dtype))
-        af_cast(af_item(values, row).data, values->dtype, &number, ANNFEED_FLOAT64, 1);
-    return isnan(number) || (values->missing && values->missing[row]);
+        af_cast(key->data, values->dtype, &number, ANNFEED_FLOAT64, 1);
+    if (af_dtype_kind(values->dtype) == 'f' && number == 0)
+        key->data = zero;
+    return !isnan(number) && !(values->missing && values->missing[row]);
 }
 
 /* Stops early once the categories number more than `limit`. */
@@ -151,8 +156,9 @@ static annfeed_status add_values_as_categories(af_table_column *joined, const af
                                    &plain, error));
         annfeed_values view = af_cells_view(&plain);
         for (int64_t i = 0; i < count; i++) {
-            if (!is_missing(&view, i))
-                AF_CHECK(af_dictionary_add(&joined->categories, af_item(&view, i), NULL, error));
+            af_bytes key;
+            if (category_of(&view, i, &key))
+                AF_CHECK(af_dictionary_add(&joined->categories, key, NULL, error));
         }
     }
 done:
@@ -294,9 +300,11 @@ static annfeed_status look_up_codes(af_reader *reader, const af_table_column *jo
                                error));
     AF_CHECK(af_cells_blank(cells, ANNFEED_INT32, count, error));
     annfeed_values view = af_cells_view(&plain);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        af_bytes key;
         ((int32_t *)cells->values.data.data)[i] =
-            is_missing(&view, i) ? -1 : af_dictionary_find(&joined->categories, af_item(&view, i));
+            category_of(&view, i, &key) ? af_dictionary_find(&joined->categories, key) : -1;
+    }
 done:
     af_cells_free(&plain);
     return status;

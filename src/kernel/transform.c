@@ -1,6 +1,7 @@
 /* The loops are plain C without branches, compiled once for any CPU and once for AVX2. */
 #include "kernel/transform.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "kernel/internal.h"
@@ -234,7 +235,8 @@ static void transform_doubles(const void *values, annfeed_dtype dtype, size_t co
 void af_transform_values(const void *values, annfeed_dtype dtype, int64_t count,
                          const af_transform *transform, void *target)
 {
-    bool precise = dtype == ANNFEED_FLOAT64 || transform->output.dtype == ANNFEED_FLOAT64;
+    bool precise = dtype == ANNFEED_FLOAT64 || transform->output.dtype == ANNFEED_FLOAT64 ||
+                   fabs(transform->scale) < FLT_MIN || fabs(transform->scale) > FLT_MAX;
     size_t size = annfeed_dtype_size(dtype);
     size_t output_size = annfeed_dtype_size(transform->output.dtype);
     for (size_t done = 0; done < (size_t)count; done += BLOCK)

@@ -14,7 +14,8 @@ typedef struct {
 /* Of real numbers. */
 double af_sum(const void *values, annfeed_dtype dtype, int64_t count);
 
-/* Computes in float64 when that is the source's or the output's type, else in float32. */
+/* Computes in float64 when that is the source's or the output's type, or the scale needs it; else
+ * in float32. */
 void af_transform_values(const void *values, annfeed_dtype dtype, int64_t count,
                          const af_transform *transform, void *target);
 

@@ -173,15 +173,16 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                        "the plan needs %" PRId64 " rows, but there are %" PRId64,
                        plan->order.options.population->end_row, rows);
     /* The size of sparse rows is known only once a window has measured them. */
-    int64_t row_bytes = 0;
+    double row_bytes = 0;
     for (size_t m = 0; m < loader->matrix_count; m++) {
         const af_stack *stack = &loader->sources[m]->x;
-        row_bytes += stack->about.layout == ANNFEED_DENSE ? af_stack_mean_row_bytes(stack) : 0;
+        if (stack->about.layout == ANNFEED_DENSE)
+            row_bytes += (double)af_stack_mean_row_bytes(stack);
     }
     int64_t capacity = annfeed_plan_window_capacity(plan);
     return af_loader_check_memory(loader,
                                   (int)af_min(annfeed_plan_window_count(plan), AF_WINDOWS_HELD),
-                                  capacity, (double)capacity * (double)row_bytes, error);
+                                  capacity, (double)capacity * row_bytes, error);
 }
 
 annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,

@@ -53,7 +53,8 @@ static annfeed_status add_source(annfeed_loader *loader, annfeed_source *source,
                        source->x.parts[0].matrix->label, x->x.parts[0].matrix->label);
     af_retain(&source->references);
     loader->sources[loader->matrix_count++] = source;
-    loader->mean_row_bytes += af_stack_mean_row_bytes(&source->x);
+    loader->mean_row_bytes +=
+        af_min(af_stack_mean_row_bytes(&source->x), INT64_MAX - loader->mean_row_bytes);
     return ANNFEED_OK;
 }
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -14,6 +15,7 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/sort.h"
+#include "kernel/kernel.h"
 
 static void permutations_are_bijections_with_inverses(void **state)
 {
@@ -100,6 +102,54 @@ static void dictionary_numbers_keys_by_first_appearance(void **state)
     af_dictionary_free(&dictionary);
 }
 
+/* The keys ascend. They are added in another order, and must be renumbered to this one. */
+static void check_sorting(annfeed_values keys)
+{
+    af_dictionary dictionary = {.keys.dtype = keys.dtype};
+    for (int64_t i = 0; i < keys.length; i++) {
+        af_bytes key = af_item(&keys, (keys.length - 1 + i * 7) % keys.length);
+        assert_int_equal(af_dictionary_add(&dictionary, key, NULL, NULL), ANNFEED_OK);
+    }
+    assert_int_equal(af_dictionary_sort(&dictionary, NULL), ANNFEED_OK);
+    annfeed_values sorted = af_values_view(&dictionary.keys);
+    assert_int_equal(sorted.length, keys.length);
+    for (int64_t i = 0; i < keys.length; i++) {
+        assert_int_equal(af_dictionary_find(&dictionary, af_item(&keys, i)), i);
+        assert_int_equal(af_compare_bytes(af_item(&sorted, i), af_item(&keys, i)), 0);
+    }
+    af_dictionary_free(&dictionary);
+}
+
+static void dictionary_sorts_numbers_by_value_and_text_by_code_point(void **state)
+{
+    (void)state;
+    const double signed_numbers[] = {-128, -3, -1, 0, 2, 127};
+    const double wide_numbers[] = {-0x1p63, -70000, -256, 1, 256, 0x1p62};
+    const double natural_numbers[] = {0, 1, 255, 256, 0x1p63, 0x1.8p63};
+    const double fractions[] = {-INFINITY, -2.5, -0.125, 0, 0x1p-20, INFINITY};
+    const struct {
+        annfeed_dtype dtype;
+        const double *numbers;
+        int64_t count;
+    } cases[] = {
+        {ANNFEED_BOOL, natural_numbers, 2},   {ANNFEED_INT8, signed_numbers, 6},
+        {ANNFEED_INT32, signed_numbers, 6},   {ANNFEED_INT64, wide_numbers, 6},
+        {ANNFEED_UINT16, natural_numbers, 4}, {ANNFEED_UINT64, natural_numbers, 6},
+        {ANNFEED_FLOAT16, fractions, 6},      {ANNFEED_FLOAT32, fractions, 6},
+        {ANNFEED_FLOAT64, fractions, 6},      {ANNFEED_FLOAT64, fractions, 0},
+    };
+    for (size_t i = 0; i < AF_COUNT(cases); i++) {
+        uint64_t items[6];
+        af_cast(cases[i].numbers, ANNFEED_FLOAT64, items, cases[i].dtype, cases[i].count);
+        check_sorting(
+            (annfeed_values){.dtype = cases[i].dtype, .length = cases[i].count, .data = items});
+    }
+    check_sorting((annfeed_values){.dtype = ANNFEED_STRING,
+                                   .length = 6,
+                                   .data = "Baabb\xc3\xa9",
+                                   .offsets = (int64_t[]){0, 0, 1, 2, 4, 5, 7}});
+}
+
 static annfeed_status load_a_third_of_the_cache(void *context, af_buffer *contents,
                                                 annfeed_error *error)
 {
@@ -173,6 +223,7 @@ int main(void)
         cmocka_unit_test(every_order_of_four_is_equally_likely),
         cmocka_unit_test(sorting_is_stable_and_tells_origins),
         cmocka_unit_test(dictionary_numbers_keys_by_first_appearance),
+        cmocka_unit_test(dictionary_sorts_numbers_by_value_and_text_by_code_point),
         cmocka_unit_test(cache_evicts_the_least_recently_used_but_not_from_under_a_holder),
         cmocka_unit_test(pool_runs_each_task_once_before_finishing),
     };
