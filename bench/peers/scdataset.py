@@ -16,6 +16,16 @@ from bench.values import backed, read_labels
 from bench.workload import Workload
 
 
+def _read_runs(x: Any, rows: NDArray[np.int64]) -> Any:
+    """Given row numbers, anndata and h5py would read row by row, and blocks would gain nothing."""
+    if isinstance(x, h5py.Dataset):
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return np.concatenate([x[run[0] : run[-1] + 1] for run in runs])
+    mask = np.zeros(x.shape[0], bool)
+    mask[rows] = True
+    return x[mask]
+
+
 class _Files:
     """Backed matrices, read and stacked as by an AnnCollection, which cannot back obsm."""
 
@@ -38,7 +48,7 @@ class _Files:
     def __getitem__(self, ascending: NDArray[np.int64]) -> Batch:
         shares = np.split(ascending, np.searchsorted(ascending, self._starts[1:-1]))
         blocks = [
-            x[rows - start]
+            _read_runs(x, rows - start)
             for x, rows, start in zip(self._matrices(), shares, self._starts[:-1], strict=True)
             if len(rows)
         ]
