@@ -28,9 +28,8 @@ def _panel(axes: Any, title: str, loaders: list[str], measured: dict[str, Measur
         axes.barh(row, each["rate"], 0.68, color=_OURS if "annfeed" in loaders[row] else _OTHERS)
         axes.plot([each["least"], each["most"]], [row, row], color=_INK, linewidth=0.8)
         rounded = float(f"{each['rate']:.3g}")
-        axes.annotate(
-            f"{rounded:,.0f}", (each["most"], row), (4, 0), textcoords="offset points", va="center"
-        )
+        label = f"{rounded:,.0f}" + "*" * (not each["epoch_rates"])
+        axes.annotate(label, (each["most"], row), (4, 0), textcoords="offset points", va="center")
     computed = any(each["computed"] for each in shown.values())
     axes.set_title(title + " (computed)" * computed, loc="left", fontsize=10, fontweight="bold")
     axes.set(xticks=[], xlim=(0, 1.45 * max(each["most"] for each in shown.values())))
@@ -58,7 +57,7 @@ def draw(results: Results, path: Path) -> None:
         row[0].invert_yaxis()
         figure.supxlabel(
             f"Cells a second on {results.machine['cores']} cores, from {suite['rows']:,} cells. "
-            "Each panel has its own scale; lines show the spread.",
+            "Each panel has its own scale; lines show the spread. * Part of an epoch.",
             fontsize=9,
         )
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

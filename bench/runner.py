@@ -15,6 +15,7 @@ from bench.session import Session
 
 _INTERVALS = 5
 _EPOCHS_FOR_A_SPREAD = 3
+_WORTH_MORE_WORKERS = 1.1
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,16 @@ class Runner:
         return replace(done, seconds=done.seconds * stretch, marks=marks)
 
     def probe(self) -> dict[int, float]:
-        """The rate with each likely number of workers."""
+        """The rate with each likely number of workers, and with more while that helps."""
         cores, rates = processes.cores(), {}
-        # Many more workers than cores can only help while some of them wait for the disk.
-        for workers in (0, cores, cores + 1) if self._is_warm else (cores, 2 * cores):
+        waiting = [0, cores, cores + 1] if self._is_warm else [cores, 2 * cores]
+        while waiting:
+            workers = waiting.pop(0)
             self._session.open(workers)
-            rates[workers] = self._pass(self._effort.glance).rate
+            rate, best = self._pass(self._effort.glance).rate, max(rates.values(), default=0)
+            rates[workers] = rate
+            if not waiting and rate > _WORTH_MORE_WORKERS * best and workers < 8 * cores:
+                waiting.append(2 * workers)
         return rates
 
     def prepare(self, reference: values.Keys, probes: dict[int, float]) -> None:

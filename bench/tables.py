@@ -94,7 +94,7 @@ def _payoff_epoch(suite: Suite, in_place: Measurement, preshuffled: Measurement 
 
 
 def _payoffs(suite: Suite) -> Iterator[list[str]]:
-    yield ["The epoch by which preshuffling has paid off, against", *COLLECTIONS]
+    yield ["The epoch by which a warm preshuffle has paid off, against", *COLLECTIONS]
     for condition, case, loader in _IN_PLACE:
         in_place, rivals = suite["cases"].get(case, {}).get(loader), suite["cases"].get(condition)
         if in_place and rivals:

@@ -1,4 +1,4 @@
-"""The targets for a workload, as far as its results allow them to be judged."""
+"""The targets for a workload, of which one that has not been measured is not met."""
 
 from collections.abc import Iterator
 from statistics import median
@@ -67,12 +67,9 @@ def _of_the_disk(suite: Suite) -> Iterator[Bound]:
 
 def _waiting(suite: Suite) -> Iterator[Target]:
     for loader, measured in suite["cases"].get("consumer", {}).items():
-        shares = {
-            "waiting for rows": measured["blocked_share"],
-            "the same with the making of Python objects": measured["waiting_share"],
-        }
-        for title, share in shares.items():
-            yield Target(f"consumer, {loader}, {title}", "under 1%", f"{share:.2%}", share < 0.01)
+        share, blocked = measured["waiting_share"], measured["blocked_share"]
+        shown = f"{share:.2%} ({blocked:.2%} for rows, the rest making Python objects)"
+        yield Target(f"consumer, {loader}, waiting", "under 1%", shown, share < 0.01)
 
 
 def _values(suite: Suite) -> Iterator[Target]:
@@ -93,8 +90,12 @@ def of_suite(name: str, suite: Suite) -> list[Target]:
     elif name in ("genotypes", "variants", "images"):
         bounds = [_against_annbatch(suite, "warm", encoding, 3) for encoding in _ENCODINGS]
     speeds = (
-        Target(title, f"at least {form.format(least)}", form.format(figure), figure >= least)
+        Target(
+            title,
+            f"at least {form.format(least)}",
+            "not measured" if np.isnan(figure) else form.format(figure),
+            figure >= least,
+        )
         for title, figure, least, form in bounds
-        if not np.isnan(figure)
     )
     return [*_values(suite), *speeds, *(_waiting(suite) if name == "counts" else ())]

@@ -6,6 +6,7 @@ and none is trusted until `agrees` has compared the result with that of `iloc`.
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 # Each returns a range of rows. The results for ranges that do not overlap are independent.
 Cut = Callable[[slice], Any]
@@ -22,6 +24,7 @@ FrameCut = Callable[[slice], pd.DataFrame]
 _SLICES_WARN = int(pd.__version__.partition(".")[0]) < 3
 _MASKED = pd.arrays.BooleanArray, pd.arrays.IntegerArray, pd.arrays.FloatingArray
 _CHECKED_ROWS = slice(0, 1), slice(1, 9)
+_CHECKING = threading.Lock()  # two catch_warnings that overlap would leave their filter behind
 
 
 def cut_with_iloc(frame: pd.DataFrame) -> FrameCut:
@@ -97,11 +100,31 @@ def array_cut(array: Any) -> Cut:
     if kind in _MASKED:
         new, numbers, missing = array._simple_new, array._data, array._mask
         return lambda part: new(numbers[part], missing[part])
-    if kind is pd.arrays.ArrowStringArray and hasattr(array, "_from_pyarrow_array"):
-        wrap, take = array._from_pyarrow_array, array._pa_array.slice
-        return lambda part: wrap(take(part.start, part.stop - part.start))
+    if kind is pd.arrays.ArrowStringArray:
+        return arrow_cut(array, array._pa_array)
     cut: Cut = array.__getitem__
     return cut
+
+
+def arrow_cut(like: Any, strings: Any) -> Cut:
+    """Cut a chunked array of Arrow's into arrays of the same kind as `like`."""
+    kind, state, take = type(like), vars(like), strings.slice
+
+    def cut(part: slice) -> Any:
+        result = object.__new__(kind)
+        result.__dict__ = own = state.copy()
+        own["_pa_array"] = take(part.start, part.stop - part.start)
+        if "_cache" in own:
+            own["_cache"] = {}
+        return result
+
+    return cut
+
+
+def codes_cut(like: Any, codes: NDArray[np.int32]) -> Cut:
+    """Cut codes into categoricals of the same kind as `like`."""
+    wrap, items = like._from_backing_data, codes.astype(like._ndarray.dtype)
+    return lambda part: wrap(items[part])
 
 
 def column_cut(array: Any) -> Cut:
@@ -120,7 +143,7 @@ def strings_cut(dtype: pd.StringDtype | None, decode: Cut, *, is_column: bool) -
 def agrees(make_cut: Callable[[], FrameCut], frame: pd.DataFrame) -> bool:
     """Tell whether a cut gives what `iloc` gives of the frame, with no error or warning."""
     expected = cut_with_iloc(frame)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with _CHECKING, warnings.catch_warnings(record=True, action="always") as caught:
         try:
             cut = make_cut()
             same = all(_same(cut(part), expected(part)) for part in _checked_rows(len(frame)))

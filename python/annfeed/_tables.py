@@ -85,15 +85,26 @@ def _cutter(
     column: _Column, convert: Callable[[_Values], Any], *, is_column: bool
 ) -> Callable[[_Values], _blocks.Cut]:
     _, stored_dtype, _, _, categories, _ = column
-    if stored_dtype == "string" and categories is None:
+    if categories is not None:
+        empty = convert(("int32", bytearray(), None, None))
+        return lambda values: _blocks.codes_cut(empty, _numbers(values))
+    if stored_dtype == "string":
         dtype = _string_dtype(column)
         if dtype is None or dtype.storage == "python":
             # Strings made a batch at a time reuse the last batch's memory, which is in the cache.
             return lambda values: _blocks.strings_cut(
                 dtype, _decoder(dtype, values), is_column=is_column
             )
+        return partial(_arrow_cut, pd.array([], dtype=dtype), convert)
     cut = _blocks.column_cut if is_column else _blocks.array_cut
     return lambda values: cut(convert(values))
+
+
+def _arrow_cut(like: Any, convert: Callable[[_Values], Any], values: _Values) -> _blocks.Cut:
+    strings = _as_arrow(values)
+    if strings is None:
+        return _blocks.array_cut(convert(values))
+    return _blocks.arrow_cut(like, strings)
 
 
 def _string_dtype(column: _Column) -> pd.StringDtype | None:
@@ -124,8 +135,9 @@ def _missing(values: _Values, length: int) -> NDArray[np.bool_]:
 
 def _any_missing(values: _Values) -> NDArray[np.bool_] | None:
     """Return which values are missing, or None if none is."""
-    missing = _missing(values, 0)
-    return missing if missing.any() else None
+    if values[3] is None or values[3].count(0) == len(values[3]):
+        return None
+    return _missing(values, 0)
 
 
 def _categorical(dtype: pd.CategoricalDtype, codes: _Values) -> pd.Categorical:
@@ -143,22 +155,30 @@ def _nullable_numbers(values: _Values) -> Any:
     return numbers
 
 
-def _strings(dtype: pd.StringDtype | None, values: _Values) -> Any:
-    _, data, offsets, _ = values
-    assert offsets is not None
-    length = len(offsets) // 8 - 1
-    if dtype is not None and dtype.storage == "pyarrow":
-        import pyarrow as pa
+def _as_arrow(values: _Values) -> Any:
+    """Return strings as a chunked array of Arrow's; None if they are not all UTF-8."""
+    import pyarrow as pa
 
-        present = None
-        if (is_missing := _any_missing(values)) is not None:
-            present = pa.py_buffer(np.packbits(~is_missing, bitorder="little"))
-        array = pa.LargeStringArray.from_buffers(
-            length, pa.py_buffer(offsets), pa.py_buffer(data), present
-        )
-        if data.isascii() or _is_utf8(array):
-            return dtype.__from_arrow__(array)  # type: ignore[attr-defined]
-    objects = _decoder(None, values)(slice(0, length))
+    _, data, offsets, _ = values
+    present = None
+    if (is_missing := _any_missing(values)) is not None:
+        present = pa.py_buffer(np.packbits(~is_missing, bitorder="little"))
+    array = pa.LargeStringArray.from_buffers(
+        _string_count(values), pa.py_buffer(offsets), pa.py_buffer(data), present
+    )
+    return pa.chunked_array([array]) if data.isascii() or _is_utf8(array) else None
+
+
+def _string_count(values: _Values) -> int:
+    assert values[2] is not None
+    return len(values[2]) // 8 - 1
+
+
+def _strings(dtype: pd.StringDtype | None, values: _Values) -> Any:
+    if dtype is not None and dtype.storage == "pyarrow":
+        if (strings := _as_arrow(values)) is not None:
+            return dtype.__from_arrow__(strings)  # type: ignore[attr-defined]
+    objects = _decoder(None, values)(slice(0, _string_count(values)))
     return objects if dtype is None else pd.array(objects, dtype=dtype, copy=False)
 
 

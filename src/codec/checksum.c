@@ -7,8 +7,8 @@
 
 #define CASTAGNOLI 0x82f63b78U /* reflected */
 
-/* Four 16-byte lanes at a time are folded by carry-less multiplication, which on Zen 1 is half as
- * fast again as the CRC instruction. */
+/* Four 16-byte lanes at a time are folded by carry-less multiplication, which on Zen 1 is 1.5
+ * times as fast as the CRC instruction. */
 #define FOLDED_STEP ((size_t)64)
 
 /* What moves the two halves of a 16-byte lane FOLDED_STEP bytes on. */

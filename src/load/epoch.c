@@ -26,6 +26,7 @@ typedef enum {
 typedef struct {
     annfeed_epoch *epoch;
     af_window window;
+    af_window spent; /* the one before, which a worker frees so that the consumer need not */
     int64_t number;
     af_job job;
     step_id step;
@@ -64,6 +65,7 @@ static annfeed_status run_step(bay *place, int64_t task, af_reader *reader, annf
     af_window *window = &place->window;
     switch (place->step) {
     case ARRANGE:
+        af_window_clear(&place->spent);
         if (place->epoch->plan)
             AF_TRY(draw_rows(place, error));
         return af_window_arrange(window, error);
@@ -145,6 +147,7 @@ static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
     *place = (bay){
         .epoch = epoch,
         .window = {.loader = epoch->loader, .windows_held = windows_held},
+        .spent = place->window,
         .number = epoch->started,
         .job = {.run = run_task, .finish = finish_step, .context = place},
     };
@@ -259,6 +262,7 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
     annfeed_status status = copy_window(&place->window, rows, batch_sizes, batch_count, error);
     if (status != ANNFEED_OK) {
         af_window_clear(&place->window);
+        af_window_clear(&place->spent);
         return status;
     }
     epoch->started++;
@@ -306,7 +310,6 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     *batch = place->window.batches[epoch->next_batch];
     place->window.batches[epoch->next_batch++] = NULL;
     if (epoch->next_batch == place->window.batch_count) {
-        af_window_clear(&place->window);
         epoch->consumed++;
         epoch->next_batch = 0;
     }
@@ -325,6 +328,7 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     af_pool_free(epoch->pool);
     for (int i = 0; i < WINDOWS_HELD; i++) {
         af_window_clear(&epoch->bays[i].window);
+        af_window_clear(&epoch->bays[i].spent);
         af_latch_destroy(&epoch->built[i]);
     }
     for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)

@@ -168,6 +168,9 @@ static bool announce(const af_object *object, uint64_t offset, uint64_t size)
     af_descriptor file = {0};
     if (acquire(object, &file, NULL) != ANNFEED_OK)
         return false; /* the read will report it */
+    /* Asked for at once, it goes to the device in few, large requests; the pieces get the rest. */
+    if (size > ANNOUNCE_PIECE)
+        (void)posix_fadvise(file.number, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
     for (uint64_t at = 0; at < size; at += ANNOUNCE_PIECE)
         (void)posix_fadvise(file.number, (off_t)(offset + at),
                             (off_t)af_min((int64_t)(size - at), ANNOUNCE_PIECE),

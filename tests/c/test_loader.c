@@ -216,6 +216,21 @@ static void a_window_that_will_not_fit_is_not_announced(void **state)
     }
 }
 
+static void reading_ahead_goes_on_only_while_the_disk_is_in_use(void **state)
+{
+    (void)state;
+    for (int slow_reads = 0; slow_reads <= 1; slow_reads++) {
+        annfeed_loader *loader = open_loader((annfeed_loader_options){.threads = 1});
+        int announced = 0;
+        for (int window = 0; window < 100; window++) {
+            announced += af_loader_should_announce(loader);
+            af_loader_record_work(loader, &(af_read_tally){.slow_reads = slow_reads}, 0);
+        }
+        assert_int_equal(announced, slow_reads ? 100 : 2);
+        annfeed_loader_free(loader);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +239,7 @@ int main(void)
         cmocka_unit_test(submitted_windows_come_back_as_asked),
         cmocka_unit_test(a_bad_index_ends_the_epoch_for_good),
         cmocka_unit_test(a_window_that_will_not_fit_is_not_announced),
+        cmocka_unit_test(reading_ahead_goes_on_only_while_the_disk_is_in_use),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -205,6 +205,27 @@ static void any_change_to_a_file_is_reported(void **state)
     }
 }
 
+static bool is_still_coming(const af_object *object, uint64_t offset, uint64_t size)
+{
+    (void)object, (void)size;
+    return offset == 0;
+}
+
+static void a_range_that_is_still_coming_counts_as_a_slow_read(void **state)
+{
+    (void)state;
+    af_store slow = {.table = &(af_store_table){.announce = is_still_coming}};
+    af_object object = {.store = &slow, .exists = true, .size = 8};
+    af_read_tally tally = {0};
+    af_object_announce(&object, 4, 4, &tally);
+    assert_int_equal(tally.slow_reads, 0);
+    af_object_announce(&object, 0, 4, &tally);
+    assert_int_equal(tally.slow_reads, 1);
+    object = make("cached", "abcdef");
+    af_object_announce(&object, 0, 6, &tally);
+    assert_int_equal(tally.slow_reads, 1);
+}
+
 static int count_descriptors(void)
 {
     int count = 0;
@@ -319,6 +340,7 @@ int main(void)
         store_test(keys_cannot_leave_the_store),
         store_test(lists_one_level_in_order),
         store_test(any_change_to_a_file_is_reported),
+        store_test(a_range_that_is_still_coming_counts_as_a_slow_read),
         store_test(descriptors_are_bounded_and_close_with_their_store),
         store_test(idle_descriptors_give_way_when_the_process_runs_out),
         store_test(threads_and_forked_children_share_a_store),

@@ -6,8 +6,9 @@
 #include "array/array.h"
 #include "array/zarr/document.h"
 
-/* Where a chunk lies in its shard: offset and size, as two uint64. */
 #define AF_ZARR_PACKED "annfeed.packed"
+
+/* Where a chunk lies in its shard: offset and size, as two uint64. */
 #define AF_SHARD_ENTRY_SIZE 16
 
 typedef enum {
