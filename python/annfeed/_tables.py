@@ -175,9 +175,9 @@ def _string_count(values: _Values) -> int:
 
 
 def _strings(dtype: pd.StringDtype | None, values: _Values) -> Any:
-    if dtype is not None and dtype.storage == "pyarrow":
-        if (strings := _as_arrow(values)) is not None:
-            return dtype.__from_arrow__(strings)  # type: ignore[attr-defined]
+    is_arrow = dtype is not None and dtype.storage == "pyarrow"
+    if is_arrow and (strings := _as_arrow(values)) is not None:
+        return dtype.__from_arrow__(strings)  # type: ignore[union-attr]
     objects = _decoder(None, values)(slice(0, _string_count(values)))
     return objects if dtype is None else pd.array(objects, dtype=dtype, copy=False)
 
