@@ -3,6 +3,7 @@ make demo               generate studies, preshuffle them and stream the result
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
 make bench              measure against other loaders; ARGS=--quick, counts or --help
+make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
 make lint               run the static checks
 make dev                build in place, for PYTHONPATH=python, installing nothing
 make clean              remove what was built in this checkout
@@ -17,7 +18,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test bench lint dev clean
+.PHONY: help demo test bench gpu lint dev clean
 
 help:
 	@:$(info $(HELP))
@@ -33,6 +34,10 @@ bench:
 	@scripts/system-packages
 	@scripts/build bench bench_ceilings -DANNFEED_TESTS=OFF
 	@MINIMUM_PYTHON=3.12 scripts/in-environment peers python -m bench $(ARGS)
+
+gpu:
+	@scripts/in-environment test pytest tests/python/test_device.py
+	@scripts/in-environment test python -m bench.device $(ARGS)
 
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint

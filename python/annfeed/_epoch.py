@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from annfeed import _core, _outputs
-from annfeed._progress import Started
+from annfeed._ahead import Courier, Sender
+from annfeed._codes import WindowCodes
+from annfeed._outputs import Maker
+from annfeed._progress import Run
 from annfeed._stack import Joined
 from annfeed.types import LoaderOutput
 
@@ -19,21 +21,22 @@ if TYPE_CHECKING:
     from annfeed._core import _Batch, _Description, _Extras
 
 
+def describe_matrices(joined: Joined, x: _Description) -> list[_Description]:
+    """Describe X, each further array and each column of codes, in the order a batch has them."""
+    column: _Description = "dense", "int64", [0]
+    arrays = [source.describe() for source in joined.arrays.values()]
+    return [x, *arrays, *[column] * len(joined.codes.categories)]
+
+
 class Assembler:
     """Turns the engine's batches into the user's. It prepares obs once a window."""
 
-    def __init__(
-        self, joined: Joined, x: _Description, make: _outputs.MakerFactory, *, return_index: bool
-    ) -> None:
-        self._make_matrix = make(x)
-        self._make_arrays = {
-            tuple(name.split("/", 1)): make(source.describe())
-            for name, source in joined.arrays.items()
-        }
+    def __init__(self, joined: Joined, makers: Sequence[Maker], *, return_index: bool) -> None:
+        self._make_matrix, *others = makers
+        places = [name.split("/", 1) for name in joined.arrays]
+        places += [["codes", name] for name in joined.codes.categories]
+        self._extras = list(zip(places, others, strict=True))
         self._raw_var = joined.raw_var
-        self._codes = joined.codes
-        self._make_codes = make(("dense", "int64", [0]))
-        self._has_extras = bool(joined.arrays or joined.codes.categories)
         self._make_obs = joined.obs
         self._var = joined.var
         self._return_index = return_index
@@ -53,34 +56,70 @@ class Assembler:
             "var": self._var,
             "index": self._rows[part].copy() if self._return_index else None,
         }
-        if self._has_extras:
-            self._add_extras(output, self._rows[part], extras or ([], []))
+        if extras is not None:
+            self._add_extras(output, count, extras)
         return output
 
-    def _add_extras(self, output: Any, rows: NDArray[np.int64], extras: _Extras) -> None:
-        for ((group, key), make), buffers in zip(self._make_arrays.items(), extras[0], strict=True):
-            output.setdefault(group, {})[key] = make(buffers, len(rows))
+    def _add_extras(self, output: Any, count: int, extras: _Extras) -> None:
+        for ((group, key), make), buffers in zip(self._extras, extras[0] + extras[1], strict=True):
+            output.setdefault(group, {})[key] = make(buffers, count)
         if "raw" in output:
             output["raw"]["var"] = self._raw_var
-        for name, codes in self._codes(rows, extras[1]).items():
-            output.setdefault("codes", {})[name] = self._make_codes(codes, len(rows))
 
 
-def deliver(started: Started, assemble: Assembler) -> Iterator[LoaderOutput[Any]]:
+class _CodeJoiner:
+    """Gives each batch all its columns of codes, where the engine knows only those of files."""
+
+    def __init__(self, codes: WindowCodes) -> None:
+        self._codes = codes
+        self._rows: NDArray[np.int64] = np.empty(0, np.int64)
+
+    def __call__(self, batch: _Batch) -> _Batch:
+        buffers, count, offset, window, extras = batch
+        if window is not None:
+            self._rows = np.frombuffer(window[0], np.int64)
+        arrays, stored = extras or ([], [])
+        columns: list[Any] = [*self._codes(self._rows[offset : offset + count], stored).values()]
+        return buffers, count, offset, window, (arrays, columns)
+
+
+def deliver(
+    run: Run, codes: WindowCodes, sender: Sender | None, assemble: Assembler
+) -> Iterator[LoaderOutput[Any]]:
     """Return the iterator of an epoch whose threads are running."""
-    epoch, batches = started
-    assembled = _assemble_all(epoch, batches, assemble)
+    batches: Iterator[_Batch] = run.epoch
+    if codes.categories:
+        batches = map(_CodeJoiner(codes), batches)
+    feed, stop = run.feed, run.epoch.close
+    courier = None if sender is None else Courier(batches, stop, sender)
+
+    def next_output() -> LoaderOutput[Any] | None:
+        if courier is None:
+            feed()
+            batch = next(batches, None)
+        else:
+            batch = courier.take(feed)
+        if batch is None:
+            return None
+        output = assemble(batch)
+        run.count()
+        return output
+
+    if courier is not None:
+        stop = courier.close
+    outputs = _until_none(next_output, run, stop)
     # This also runs at exit, before the interpreter takes apart what the threads are reading.
-    weakref.finalize(assembled, epoch.close)
-    return assembled
+    weakref.finalize(outputs, stop)
+    return outputs
 
 
-def _assemble_all(
-    epoch: _core.Epoch, batches: Generator[_Batch, None, None], assemble: Assembler
+def _until_none(
+    next_output: Callable[[], LoaderOutput[Any] | None], run: Run, stop: Callable[[], None]
 ) -> Generator[LoaderOutput[Any], None, None]:
     try:
         # No variable holds a batch, so its buffers are free as soon as the user lets go of it.
-        yield from map(assemble, batches)
+        yield from iter(next_output, None)
+        run.finish()
     finally:
-        epoch.close()
-        batches.close()
+        stop()
+        run.close()

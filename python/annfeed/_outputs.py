@@ -18,7 +18,6 @@ _INDEX_DTYPES = np.dtype(np.int32), np.dtype(np.int64)
 
 # Makes a matrix from a batch's buffers and its number of rows.
 Maker = Callable[[Any, int], Any]
-MakerFactory = Callable[["_Description"], Maker]
 
 
 def matrix_maker(description: _Description, to: str | None) -> Maker:
@@ -26,7 +25,7 @@ def matrix_maker(description: _Description, to: str | None) -> Maker:
     # NumPy has no bfloat16, so its bits pass through as integers.
     dtype = np.dtype("int16" if dtype_name == "bfloat16" else dtype_name)
     if to is None:
-        return partial(_dense if layout == "dense" else _scipy_sparse, dtype, row_shape)
+        return partial(dense_array if layout == "dense" else _scipy_sparse, dtype, row_shape)
     import torch
 
     def to_values(array: NDArray[Any]) -> torch.Tensor:
@@ -34,19 +33,26 @@ def matrix_maker(description: _Description, to: str | None) -> Maker:
         return tensor.view(torch.bfloat16) if dtype_name == "bfloat16" else tensor
 
     if layout == "dense":
-        return lambda buffer, rows: to_values(_dense(dtype, row_shape, buffer, rows))
+        return lambda buffer, rows: to_values(dense_array(dtype, row_shape, buffer, rows))
+    return partial(_torch_sparse, torch_csr_maker(), to_values, torch.from_numpy, dtype, row_shape)
+
+
+def torch_csr_maker() -> Callable[..., Any]:
+    """Return a function of row pointers, indices, values, `size` and `device`."""
+    import torch
+
     with warnings.catch_warnings():
         # torch calls its sparse tensors a beta once in a process, at the first one.
         warnings.simplefilter("ignore", UserWarning)
-        torch.zeros(1, 1).to_sparse_csr()
-    return partial(_torch_sparse, torch, to_values, dtype, row_shape)
+        torch.zeros(1, 1, device="cpu").to_sparse_csr()
+    return partial(torch.sparse_csr_tensor, check_invariants=False)
 
 
-def _dense(dtype: np.dtype[Any], row_shape: list[int], buffer: Any, rows: int) -> NDArray[Any]:
+def dense_array(dtype: np.dtype[Any], row_shape: list[int], buffer: Any, rows: int) -> NDArray[Any]:
     return np.ndarray((rows, *row_shape), dtype, buffer)
 
 
-def _sparse_arrays(dtype: np.dtype[Any], buffers: Any) -> tuple[NDArray[Any], ...]:
+def sparse_arrays(dtype: np.dtype[Any], buffers: Any) -> tuple[NDArray[Any], ...]:
     data, indices, indptr, wide, _ = buffers
     index_dtype = _INDEX_DTYPES[wide]
     return (
@@ -69,25 +75,24 @@ def _scipy_sparse(dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, 
     # else in a small batch, and it may copy the indices. So copy an empty matrix and fill it.
     matrix = object.__new__(csr_matrix)
     matrix.__dict__ = _empty_matrix_state(rows, row_shape[0], buffers[4]).copy()
-    matrix.data, matrix.indices, matrix.indptr = _sparse_arrays(dtype, buffers)
+    matrix.data, matrix.indices, matrix.indptr = sparse_arrays(dtype, buffers)
     if dtype.char == "e":  # SciPy cannot compute with sparse float16.
         matrix.data = matrix.data.astype(np.float32)
     return matrix
 
 
 def _torch_sparse(
-    torch: Any,
+    make_csr: Callable[..., Any],
     to_values: Callable[[NDArray[Any]], Any],
+    to_indices: Callable[[NDArray[Any]], Any],
     dtype: np.dtype[Any],
     row_shape: list[int],
     buffers: _Sparse,
     rows: int,
 ) -> Any:
-    values, *structure = _sparse_arrays(dtype, buffers)
-    data, (indices, indptr) = to_values(values), map(torch.from_numpy, structure)
+    values, *structure = sparse_arrays(dtype, buffers)
+    data, (indices, indptr) = to_values(values), map(to_indices, structure)
     if not data.numel():
         # torch rejects the strides of NumPy's empty arrays.
         data, indices = data.new_empty(0), indices.new_empty(0)
-    return torch.sparse_csr_tensor(
-        indptr, indices, data, size=(rows, *row_shape), device="cpu", check_invariants=False
-    )
+    return make_csr(indptr, indices, data, size=(rows, *row_shape), device="cpu")

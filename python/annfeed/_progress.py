@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import pickle
 from collections import deque
-from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,16 @@ from annfeed.samplers._distributed import innermost, planned_part
 from annfeed.samplers._planned import Pass, PlannedSampler
 from annfeed.samplers._position import Position
 
-if TYPE_CHECKING:
-    from annfeed._core import _Batch
 
-Started = tuple[_core.Epoch, Generator["_Batch", None, None]]
+class Run(NamedTuple):
+    """An epoch whose threads are running. Only `count` and `finish` move the saved position, so
+    a batch may be taken from the engine long before it is handed out."""
+
+    epoch: _core.Epoch
+    feed: Callable[[], None]  # before each batch is taken from the engine
+    count: Callable[[], None]  # as each is handed out
+    finish: Callable[[], None]  # when one is asked for, and none is left
+    close: Callable[[], None] = lambda: None  # however the pass ends
 
 
 def track(sampler: Sampler) -> PlannedProgress | CustomProgress:
@@ -38,20 +44,17 @@ class PlannedProgress:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": None}
 
-    def start(self, engine: _core.Loader, n_obs: int) -> Started:
-        self._open = self._sampler._begin(n_obs)
-        epoch = _core.Epoch(engine, self._open.plan)
-        return epoch, self._count(epoch, self._open)
+    def start(self, engine: _core.Loader, n_obs: int) -> Run:
+        begun = self._open = self._sampler._begin(n_obs)
 
-    def _count(self, epoch: _core.Epoch, begun: Pass) -> Generator[_Batch, None, None]:
-        def counted(batch: _Batch) -> _Batch:
+        def count() -> None:
             begun.position.batches += 1
-            return batch
 
-        begun.count()
-        yield from map(counted, epoch)
-        if self._open is begun:
-            self._open = None
+        def finish() -> None:
+            if self._open is begun:
+                self._open = None
+
+        return Run(_core.Epoch(engine, begun.plan), begun.count, count, finish)
 
     def leave_other_epochs(self, epoch: int) -> None:
         if self._open is not None and self._open.position.epoch != epoch:
@@ -96,10 +99,17 @@ class CustomProgress:
         seed = self._keeper._next_mixing_seed() if may_mix else None
         return {"sampler": copy.deepcopy(self._keeper.state_dict()), "mixing_seed": seed}
 
-    def start(self, engine: _core.Loader, n_obs: int) -> Started:
+    def start(self, engine: _core.Loader, n_obs: int) -> Run:
         epoch = _core.Epoch(engine)
-        self._requests = deque()
-        return epoch, self._feed(epoch, self._requests, n_obs)
+        queue = self._requests = deque()
+        feeder = self._feed(epoch, queue, n_obs)
+
+        def count() -> None:
+            while queue[0][2] == queue[0][1]:
+                queue.popleft()
+            queue[0][2] += 1
+
+        return Run(epoch, lambda: next(feeder, None), count, queue.clear, feeder.close)
 
     def _submit(
         self, epoch: _core.Epoch, requests: Iterator[Any], queue: deque[list[Any]], n_obs: int
@@ -120,22 +130,13 @@ class CustomProgress:
 
     def _feed(
         self, epoch: _core.Epoch, queue: deque[list[Any]], n_obs: int
-    ) -> Generator[_Batch, None, None]:
-        def counted(batch: _Batch) -> _Batch:
-            while queue[0][2] == queue[0][1]:
-                queue.popleft()
-            queue[0][2] += 1
-            return batch
-
-        requests, more = iter(self._sampler.sample(n_obs)), True
+    ) -> Generator[None, None, None]:
+        """Pause whenever the engine is full, and end with the sampler."""
+        requests = iter(self._sampler.sample(n_obs))
         try:
-            while True:
-                while more and epoch.has_room():
-                    more = self._submit(epoch, requests, queue, n_obs)
-                if all(taken == total for _, total, taken in queue):
-                    break
-                yield counted(next(epoch))
-            queue.clear()
+            while self._submit(epoch, requests, queue, n_obs):
+                while not epoch.has_room():
+                    yield
         finally:
             if isinstance(requests, Generator):
                 requests.close()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from annfeed import _core
+from annfeed._destination import Destination
 
 _DTYPES = "float32", "float16", "bfloat16", "float64"
 
@@ -34,12 +35,23 @@ class Transforms:
         return cls(bool(dense), dtype_name, _target_sum(normalize_total), bool(log1p))
 
     def engine(
-        self, sources: tuple[_core.Source, ...], threads: int, to: str | None
+        self, sources: tuple[_core.Source, ...], threads: int, destination: Destination
     ) -> _core.Loader:
-        engine = _core.Loader(sources, threads, to is not None, **asdict(self))
-        if to is None and self.dtype == "float16" and engine.describe()[0] != "dense":
-            raise ValueError("SciPy has no sparse float16: use dense=True, to='torch' or float32")
+        to, on_gpu = destination
+        # Sparse rows travel to a GPU as they are, and are made dense there.
+        options = asdict(self) | {"dense": self.dense and not on_gpu}
+        engine = _core.Loader(sources, threads, to is not None or on_gpu, **options)
+        is_dense = self.dense or engine.describe()[0] == "dense"
+        if to is None and self.dtype == "float16" and not is_dense:
+            raise ValueError(
+                f"{'CuPy' if on_gpu else 'SciPy'} has no sparse float16: use dense=True, "
+                "to='torch' or float32"
+            )
         return engine
+
+    def without_float64(self, stored: str) -> Transforms:
+        """Have the workers give float32 where they would give float64."""
+        return replace(self, dtype="float32") if (self.dtype or stored) == "float64" else self
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from importlib.util import find_spec
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import _arguments, _arrays, _core, _epoch, _inputs, _outputs, _progress, _state
+from annfeed import _arguments, _arrays, _core, _epoch, _inputs, _progress, _state
+from annfeed._destination import Destination
 from annfeed._stack import Extras, GeneJoin, Stack
 from annfeed._torch_base import IterableDataset
 from annfeed._transforms import Transforms
@@ -49,11 +48,14 @@ class Loader(IterableDataset):
         shuffle: Use a `RandomSampler` rather than a `SequentialSampler`.
         return_index: Give each batch the numbers of its rows.
         batch_size: Rows in a batch; 1 by default. Only an epoch's last batch can be short.
-        preload_to_gpu: Not supported: move each batch to the device in the training loop.
+        preload_to_gpu: Send X, `arrays` and `codes` to the current GPU, one batch ahead; `dense`
+            is then done there. With `to=None` they are CuPy's. Not for DataLoader workers. This
+            has not yet run on a GPU, and is unverified.
         drop_last: Leave out a last batch that is short.
-        to: None gives a `scipy.sparse.csr_matrix` or a NumPy array, "torch" a tensor whose sparse
-            rows are sorted and free of repeats. Neither copies, except that SciPy gets sparse
-            float16 values as float32, because it cannot compute with them.
+        to: None gives a `scipy.sparse.csr_matrix` or a NumPy array, "torch" a tensor, and "jax" an
+            array or a `jax.experimental.sparse.CSR`; the last two get sparse rows sorted and free
+            of repeats. None of them copies, except that SciPy gets sparse float16 as float32, and
+            JAX gets 64-bit types as 32-bit ones unless its x64 setting is on.
         rng: Gives the seed of the shuffle, which is drawn here, once.
         threads: Worker threads; by default the cores that this process may use, shared among the
             training processes on this machine. The order of rows does not depend on it.
@@ -99,7 +101,8 @@ class Loader(IterableDataset):
         log1p: bool = False,
         codes: Iterable[str] = (),
     ) -> None:
-        _check_output(to, preload_to_gpu=preload_to_gpu)
+        self._destination = Destination(to, bool(preload_to_gpu))
+        self._destination.check()
         self._batch_sampler = _choose_sampler(
             batch_sampler,
             chunk_size=chunk_size,
@@ -111,14 +114,13 @@ class Loader(IterableDataset):
         )
         self._threads = 0 if threads is None else _arguments.positive("threads", threads)
         self._return_index = return_index
-        self._to = to
         self._transforms = Transforms.parse(
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
         columns = tuple(dict.fromkeys(_arguments.names("codes", codes)))
         self._stack = Stack(Extras(_arrays.parse(arrays), columns))
         self._engine: _core.Loader | None = None
-        self._engine_workers = 0
+        self._engine_settings = 0, self._transforms
         self._has_collection = False
         self._progress = _progress.track(self._batch_sampler)
 
@@ -132,14 +134,13 @@ class Loader(IterableDataset):
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
-        engine = self._get_engine()
-        assemble = _epoch.Assembler(
-            self._stack.joined(),
-            engine.describe(),
-            partial(_outputs.matrix_maker, to=self._to),
-            return_index=self._return_index,
-        )
-        return _epoch.deliver(self._progress.start(engine, self.n_obs), assemble)
+        engine, joined = self._get_engine(), self._stack.joined()
+        matrices = _epoch.describe_matrices(joined, engine.describe())
+        sender = self._destination.sender(matrices, dense=self._transforms.dense)
+        makers = [self._destination.maker(matrix) for matrix in matrices]
+        assemble = _epoch.Assembler(joined, makers, return_index=self._return_index)
+        run = self._progress.start(engine, self.n_obs)
+        return _epoch.deliver(run, joined.codes, sender, assemble)
 
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
@@ -203,7 +204,7 @@ class Loader(IterableDataset):
 
     def stats(self) -> LoaderStats:
         """Return totals over the epochs since data was last added."""
-        return self._get_engine().stats()
+        return (self._engine or self._get_engine()).stats()
 
     def add_paths(
         self,
@@ -311,28 +312,15 @@ class Loader(IterableDataset):
 
     def _get_engine(self) -> _core.Loader:
         # DataLoader workers share the cores, and a forked one does not take over its parent's pool.
-        workers = current_worker().total
-        if self._engine is None or self._engine_workers != workers:
+        workers, joined, transforms = current_worker().total, self._stack.joined(), self._transforms
+        if self._destination.lacks_64_bits():
+            transforms = transforms.without_float64(joined.source.describe()[1])
+        if self._engine is None or self._engine_settings != (workers, transforms):
             threads = self._threads or max(1, _core.default_threads() // (workers or 1))
-            joined = self._stack.joined()
-            self._engine = self._transforms.engine(
-                (joined.source, *joined.arrays.values()), threads, self._to
-            )
-            self._engine_workers = workers
+            sources = joined.source, *joined.arrays.values()
+            self._engine = transforms.engine(sources, threads, self._destination)
+            self._engine_settings = workers, transforms
         return self._engine
-
-
-def _check_output(to: str | None, *, preload_to_gpu: bool) -> None:
-    if preload_to_gpu:
-        raise NotImplementedError(
-            "preload_to_gpu is not supported: use to='torch' and move each batch to the device"
-        )
-    if to == "jax":
-        raise NotImplementedError("to='jax' is not supported: use to=None and convert each batch")
-    if to not in (None, "torch"):
-        raise ValueError(f"to must be None or 'torch', not {to!r}")
-    if to == "torch" and find_spec("torch") is None:
-        raise ImportError("to='torch' needs torch: pip install torch")
 
 
 def _choose_sampler(sampler: Sampler | None, **arguments: Any) -> Sampler:

@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     import anndata
+    import cupy
+    import cupyx.scipy.sparse
     import h5py
+    import jax
+    import jax.experimental.sparse
     import scipy.sparse
     import torch
     import zarr
@@ -17,7 +21,10 @@ BackingArray_T: TypeAlias = (
     "anndata.abc.CSRDataset | anndata.abc.CSCDataset | zarr.Array[Any] | h5py.Dataset"
     " | scipy.sparse.sparray | scipy.sparse.spmatrix | NDArray[Any]"
 )
-OutputInMemoryArray_T: TypeAlias = "scipy.sparse.csr_matrix | NDArray[Any] | torch.Tensor"
+OutputInMemoryArray_T: TypeAlias = (
+    "scipy.sparse.csr_matrix | NDArray[Any] | torch.Tensor | jax.Array"
+    " | jax.experimental.sparse.CSR | cupy.ndarray | cupyx.scipy.sparse.csr_matrix"
+)
 
 _Matrix = TypeVar("_Matrix")
 
@@ -47,6 +54,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
         obsm: Likewise, of each entry of obsm.
         raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
         codes: With `codes`, each column as int64 places in `Loader.categories`; -1 is missing.
+            JAX gets int32 unless its x64 setting is on.
     """
 
     X: _Matrix

@@ -1,5 +1,6 @@
 """Fixtures and settings for all Python tests; plain helpers are in support.py."""
 
+import os
 import warnings
 
 import pytest
@@ -38,6 +39,13 @@ def torch():
     return pytest.importorskip("torch", reason="needs torch")
 
 
+@pytest.fixture(scope="session")
+def jax():
+    # On a GPU, JAX would take most of the memory at once, and leave torch without.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return pytest.importorskip("jax", reason="needs JAX")
+
+
 @pytest.fixture(params=support.FORMATS)
 def file_format(request):
     return request.param
@@ -48,3 +56,5 @@ def pytest_configure(config):
     # and then read them correctly.
     unsigned = r"indices array has non-integer dtype \(uint(8|16)\)"
     config.addinivalue_line("filterwarnings", f"ignore:{unsigned}:UserWarning")
+    # Once a test has used JAX, it says this of every later fork, though no child uses JAX.
+    config.addinivalue_line("filterwarnings", r"ignore:os\.fork\(\) was called:RuntimeWarning")

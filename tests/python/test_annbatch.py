@@ -150,8 +150,6 @@ def test_bad_arguments_raise_the_same_types(library, call, error):
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
-        ({"to": "jax"}, NotImplementedError),
-        ({"preload_to_gpu": True}, NotImplementedError),
         ({"to": "tensorflow"}, ValueError),
         ({"threads": 0}, ValueError),
         ({"batch_size": 0}, ValueError),

@@ -42,6 +42,15 @@ SLOW_LOADER = """
     loader.add_dataset(zarr.open_array(sys.argv[1]))
 """
 
+# The thread of preload_to_gpu, with batches that stay where they are.
+COURIER = """
+    import contextlib, types, annfeed._destination
+    annfeed._destination.Destination.sender = lambda *_, **__: types.SimpleNamespace(
+        sending=contextlib.nullcontext, send=lambda buffers, rows: buffers, receive=list
+    )
+"""
+with_and_without_courier = pytest.mark.parametrize("setup", ["", COURIER], ids=["cpu", "gpu"])
+
 
 def new_threads(before):
     """Return the threads started since `before`, giving joined ones a moment to leave /proc."""
@@ -76,7 +85,8 @@ def test_the_threads_stop_with_the_iterator(ending):
     assert not new_threads(before)
 
 
-def test_other_threads_run_while_a_batch_is_awaited_and_ctrl_c_ends_the_wait(slow_path):
+@with_and_without_courier
+def test_other_threads_run_while_a_batch_is_awaited_and_ctrl_c_ends_the_wait(slow_path, setup):
     code = """
     signal.signal(signal.SIGINT, signal.default_int_handler)
     batches = iter(loader)
@@ -86,7 +96,7 @@ def test_other_threads_run_while_a_batch_is_awaited_and_ctrl_c_ends_the_wait(slo
     except KeyboardInterrupt:
         print("interrupted after", loader.stats()["rows"], "rows")
     """
-    assert run_python(SLOW_LOADER + code, slow_path) == "interrupted after 0 rows"
+    assert run_python(setup + SLOW_LOADER + code, slow_path) == "interrupted after 0 rows"
 
 
 def test_stopping_does_not_finish_a_long_read(slow_path):
@@ -100,7 +110,8 @@ def test_stopping_does_not_finish_a_long_read(slow_path):
     assert int(run_python(SLOW_LOADER + code, slow_path)) < SLOW_CHUNKS / 4
 
 
-def test_the_interpreter_exits_with_epochs_under_way(slow_path):
+@with_and_without_courier
+def test_the_interpreter_exits_with_epochs_under_way(slow_path, setup):
     code = """
     import ctypes, time
     kept, leaked = iter(loader), iter(loader)
@@ -109,7 +120,7 @@ def test_the_interpreter_exits_with_epochs_under_way(slow_path):
     time.sleep(0.2)
     print("done")
     """
-    assert run_python(SLOW_LOADER + code, slow_path) == "done"
+    assert run_python(setup + SLOW_LOADER + code, slow_path) == "done"
 
 
 def test_the_gil_is_released_while_a_file_is_opened(tmp_path):

@@ -1,0 +1,90 @@
+"""A GPU on the CPU, as late as CUDA's rules allow: no work runs until something waits for it.
+
+So a pinned buffer that is refilled early sends the wrong rows, and a batch that is read without
+waiting holds rubbish, every time and not by chance.
+"""
+
+import threading
+from collections import deque
+from functools import partial
+from types import SimpleNamespace
+
+import torch
+
+import outputs
+
+
+class Stream:
+    def __init__(self, lock):
+        self.waiting, self._done, self._lock = deque(), 0, lock
+
+    def put(self, step):
+        with self._lock:
+            self.waiting.append(step)
+
+    def event(self):
+        with self._lock:
+            return SimpleNamespace(synchronize=partial(self._run, self._done + len(self.waiting)))
+
+    def _run(self, until):
+        with self._lock:
+            while self._done < until:
+                self._done += 1
+                self.waiting.popleft()()
+
+
+def rubbish(size):
+    return torch.full((size,), 0x55, dtype=torch.uint8)
+
+
+class SimulatedGpu:
+    """Stands in for `annfeed._cuda.Device`."""
+
+    def __init__(self):
+        lock = threading.RLock()
+        self.side, self.loop = Stream(lock), Stream(lock)
+        self.pinned_sizes, self.copied_bytes = [], 0
+        self.uploads = threading.Semaphore(0)
+        self._thread, self._recorded = None, {}
+
+    def adopt_thread(self):
+        self._thread = threading.current_thread()
+
+    def _check_thread(self):
+        assert threading.current_thread() is self._thread is not threading.main_thread()
+
+    def pinned_bytes(self, size):
+        self._check_thread()
+        self.pinned_sizes.append(size)
+        return rubbish(size)
+
+    def device_bytes(self, size):
+        self._check_thread()
+        return rubbish(size)
+
+    def queue(self, steps):
+        self._check_thread()
+        for step in steps:
+            self.copied_bytes += step.args[0].nbytes if step.keywords.get("non_blocking") else 0
+            self.side.put(step)
+        self.uploads.release()
+        return self.side.event()
+
+    def mark_loop(self):
+        return self.loop.event()
+
+    def hand_over(self, ready, tensors):
+        self.loop.put(ready.synchronize)
+        self._recorded |= {tensor.data_ptr(): tensor for tensor in tensors}
+
+    def train(self, batches):
+        """Queue a kernel that reads each batch, never waiting for it; return what they read."""
+        read = []
+        for batch in batches:
+            for matrix in outputs.matrices_of(batch).values():
+                for part in outputs.parts_of(matrix):
+                    tensor = torch.as_tensor(part)
+                    assert not tensor.numel() or tensor.data_ptr() in self._recorded
+            self.loop.put(lambda batch=batch: read.append(outputs.on_host(batch)))
+        self.loop.event().synchronize()
+        return read
