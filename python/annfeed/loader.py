@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import _arguments, _arrays, _core, _epoch, _inputs, _progress, _state
+from annfeed import _arguments, _arrays, _core, _epoch, _inputs, _mixing, _progress, _state
 from annfeed._destination import Destination
 from annfeed._stack import Extras, GeneJoin, Stack
 from annfeed._torch_base import IterableDataset
@@ -123,6 +123,7 @@ class Loader(IterableDataset):
         self._engine_settings = 0, self._transforms
         self._has_collection = False
         self._progress = _progress.track(self._batch_sampler)
+        self._mixing = _mixing.MixingCheck()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the engine, which is made again when needed."""
@@ -139,6 +140,7 @@ class Loader(IterableDataset):
         sender = self._destination.sender(matrices, dense=self._transforms.dense)
         makers = [self._destination.maker(matrix) for matrix in matrices]
         assemble = _epoch.Assembler(joined, makers, return_index=self._return_index)
+        self._mixing.check(self._stack, self._batch_sampler)
         run = self._progress.start(engine, self.n_obs)
         return _epoch.deliver(run, joined.codes, sender, assemble)
 
