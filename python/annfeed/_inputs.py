@@ -185,21 +185,27 @@ def _array_of(adata: Any, name: str) -> tuple[Any, pd.DataFrame | None]:
     return getattr(adata, group).get(key), adata.var if group == "layers" else None
 
 
+def _detached(part: Any) -> Any:
+    """Return a part of a view without its parent, which would be pickled with it."""
+    if isinstance(part, pd.DataFrame):
+        return part.copy(deep=False)
+    return scipy.sparse.csr_matrix(part) if scipy.sparse.issparse(part) else part
+
+
 def from_adata(number: int, adata: anndata.AnnData, arrays: Sequence[str]) -> Input:
     if not _matrices.is_instance(adata, "anndata", "AnnData"):
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
     # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
     matrix: Any = adata.X
     obs: Any = adata.obs
-    var: Any = adata.var
+    var: Any = _detached(adata.var) if adata.is_view else adata.var
     if matrix is None:
         raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
     entry = from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0)
     for name in arrays:
         array, own_var = _array_of(adata, name)
-        if adata.is_view and scipy.sparse.issparse(array):
-            array = scipy.sparse.csr_matrix(array)  # A view would pickle its whole parent.
         if array is not None:
+            array = _detached(array) if adata.is_view else array
             reopen = _matrices.opener(array, f"{entry.label}: {name}", _gene_names(own_var))
             entry.arrays[name], entry.reopen_arrays[name] = reopen(), reopen
     return entry
