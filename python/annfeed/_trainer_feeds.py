@@ -1,0 +1,83 @@
+"""Loaders as Lightning's loops need them.
+
+Lightning calls `iter()` more often than it has epochs, and before it knows which epoch a resumed
+run is in. So these iterators are generators, which do nothing until a batch is asked for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from annfeed.loader import Loader
+from annfeed.samplers._position import Position
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Trainer
+
+    from annfeed.types import LoaderOutput
+
+Convert = Callable[["LoaderOutput[Any]"], dict[str, Any]]
+
+
+class Feed:
+    """The converted batches of `loader`."""
+
+    def __init__(self, loader: Loader, convert: Convert) -> None:
+        self.loader = loader
+        self._convert = convert
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        yield from map(self._convert, self.loader)
+
+
+class TrainingFeed(Feed):
+    """Gives a new epoch at each pass, and can be resumed.
+
+    It counts epochs itself: the trainer's count gains one when a run with `max_steps` is resumed.
+    """
+
+    def __init__(self, loader: Loader, convert: Convert) -> None:
+        super().__init__(loader, convert)
+        self.trainer: Trainer | None = None
+        self._epoch = 0
+        self._has_begun = False
+        self._is_resumed = False
+        # The trainer's count of batches, and its total when the pass began.
+        self._counted: tuple[Any, int] | None = None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        goes_on, self._is_resumed, self._counted = self._is_resumed, False, None
+        if self.trainer is not None and self.trainer.training:
+            progress = self.trainer.fit_loop.epoch_loop.batch_progress
+            if progress.current.ready >= self.trainer.num_training_batches:
+                return  # resumed after the last batch, to close the epoch
+            goes_on = goes_on and progress.current.ready > 0
+            self._counted = progress, progress.total.processed
+        if self._has_begun and not goes_on:
+            self._epoch += 1
+        self.loader.set_epoch(self._epoch)
+        self._has_begun = True
+        yield from super().__iter__()
+        self._epoch, self._has_begun = self._epoch + 1, False
+        self.loader.set_epoch(self._epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position after the batches that were trained on, not merely fetched."""
+        state = self.loader.state_dict()
+        if self._counted is not None:
+            progress, before = self._counted
+            position = state["position"]
+            position["batches"] = min(position["batches"], progress.total.processed - before)
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.loader.load_state_dict(state)
+        position = Position.from_state(state["position"])
+        # A loader whose epoch was set takes over only a position within that epoch.
+        self.loader.set_epoch(position.epoch)
+        self._epoch, self._has_begun = position.epoch, position.has_begun
+        self._is_resumed, self._counted = True, None

@@ -1,0 +1,228 @@
+"""A data module for PyTorch Lightning."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    import torch
+    from lightning.pytorch import LightningDataModule
+    from lightning.pytorch.plugins.environments import LightningEnvironment
+except ImportError as error:
+    raise ImportError(
+        f"this part of annfeed needs Lightning: pip install 'annfeed[lightning]' ({error})"
+    ) from error
+
+from annfeed import _core, _holdout
+from annfeed._trainer_feeds import Feed, TrainingFeed
+from annfeed.loader import Loader
+from annfeed.samplers import DistributedSampler, SequentialSampler, _masks
+from annfeed.samplers._distributed import planned_part
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from annfeed._arguments import PathLike
+    from annfeed.abc import Sampler
+    from annfeed.collection import DatasetCollection
+    from annfeed.samplers._planned import PlannedSampler
+    from annfeed.types import LoaderOutput
+
+__all__ = ["DataModule"]
+
+_SAMPLING = [
+    "batch_sampler",
+    "chunk_size",
+    "preload_nchunks",
+    "batch_size",
+    "shuffle",
+    "drop_last",
+    "rng",
+]
+
+
+class DataModule(LightningDataModule):
+    """Training and validation batches for a `Trainer`, on any number of ranks.
+
+    Each epoch has a new order, and checkpoints hold the position in it. A batch is the loader's,
+    as torch tensors, without `var` and without the entries that are None.
+
+    Args:
+        data: A collection, or one or more paths.
+        holdout: The fraction of the rows to validate on, or the values of `holdout_by` whose rows
+            are those. By default there is no validation.
+        holdout_by: obs columns whose groups, such as donors, each go to one side whole.
+        holdout_seed: Decides which rows or groups make up a fraction.
+        x: As for `Loader.add_paths`.
+        obs: The columns of `batch["obs"]`: none by default, and all with None. `codes` gives
+            labels as tensors.
+        var: As for `Loader.add_paths`.
+        **arguments: Those of `Loader`. By default it shuffles, with seed 0. A `batch_sampler` must
+            be one of annfeed's; it draws the training rows, and its mask holds for both sides.
+
+    Attributes:
+        train_mask: For each row, whether it is for training.
+        val_mask: For each row, whether it is for validation.
+        n_obs: The number of rows in the data.
+        n_var: As for `Loader`, like `var` and `categories`.
+
+    Example:
+        >>> data = DataModule("atlas.zarr", holdout=0.1, holdout_by="donor", batch_size=512)
+        >>> trainer.fit(model, data)
+    """
+
+    def __init__(
+        self,
+        data: DatasetCollection | PathLike | Iterable[PathLike],
+        *,
+        holdout: float | Iterable[Any] | None = None,
+        holdout_by: str | Iterable[str] | None = None,
+        holdout_seed: int = 0,
+        x: str | Mapping[Any, str] = "X",
+        obs: Iterable[str] | None = (),
+        var: Literal["union", "intersection"] | Iterable[str] | None = None,
+        **arguments: Any,
+    ) -> None:
+        super().__init__()
+        if arguments.setdefault("to", "torch") != "torch":
+            raise ValueError(f"Lightning takes tensors, so to cannot be {arguments['to']!r}")
+        sampling = {name: arguments.pop(name) for name in _SAMPLING if name in arguments}
+        self._sampler = _training_sampler(sampling)
+        self._paths = _holdout.as_paths(data)
+        self._selection = _reusable({"x": x, "obs": obs, "var": var})
+        self._arguments = _reusable(arguments)
+
+        whole = self._open(None)
+        self.n_obs, self.n_var = whole.n_obs, whole.n_var
+        self.var: pd.DataFrame | None = whole.var
+        self.categories: dict[str, pd.Index[Any]] = whole.categories
+        groups = self._open_codes(() if holdout_by is None else holdout_by)
+        held = _holdout.choose(groups, self._paths, holdout, holdout_seed)
+        members = _members(self._sampler.mask, self.n_obs)
+        self.train_mask, self.val_mask = members & ~held, members & held
+        if not self.train_mask.any() or (held.any() and not self.val_mask.any()):
+            raise ValueError("the holdout leaves no rows for training, or none for validation")
+        self._sampler.mask = self.train_mask
+        if self._sampler.n_batches(self.n_obs) == 0:
+            raise ValueError("the training rows do not fill a batch: lower batch_size")
+        self._training: dict[tuple[int, int], TrainingFeed] = {}
+
+    def train_dataloader(self) -> TrainingFeed:
+        """Return this rank's training batches. All ranks have the same number of them."""
+        ranks = self._ranks()
+        if ranks not in self._training:
+            self._training[ranks] = self._training_feed(ranks)
+        self._training[ranks].trainer = self.trainer
+        return self._training[ranks]
+
+    def val_dataloader(self) -> Feed | list[Feed]:
+        """Return this rank's validation batches, in stored order.
+
+        Each row is on exactly one rank, and all ranks have the same number of batches.
+        """
+        rows = np.flatnonzero(self.val_mask)
+        if not len(rows):
+            return []
+        rank, total = self._ranks()
+        if len(rows) < total:
+            raise ValueError(f"{len(rows)} validation row(s) are too few for {total} ranks")
+        batch_size = _even_batch_size(len(rows), total, self._sampler.batch_size)
+        return self._in_order(np.array_split(rows, total)[rank], batch_size)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position in the training data, which Lightning puts in its checkpoints."""
+        return self.train_dataloader().state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from a position, unless the checkpoint is loaded only to evaluate its model."""
+        if self.trainer is None or self.trainer.state.fn in (None, "fit"):
+            self.train_dataloader().load_state_dict(state_dict)
+
+    def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
+        # Lightning looks for the batch size in every entry, and complains of all but tensors.
+        kept = {key: value for key, value in batch.items() if value is not None and key != "var"}
+        if "index" in kept:
+            kept["index"] = torch.as_tensor(kept["index"])
+        return kept
+
+    def _ranks(self) -> tuple[int, int]:
+        # Not the world size: ranks that share one copy of a model must get the same batches.
+        found = self.trainer.distributed_sampler_kwargs if self.trainer else None
+        return (found["rank"], found["num_replicas"]) if found else (0, 1)
+
+    def _default_threads(self) -> int | None:
+        # The C library learns from other launchers how many ranks share the machine.
+        environment = self.trainer and getattr(self.trainer.strategy, "cluster_environment", None)
+        if self.trainer is None or not isinstance(environment, LightningEnvironment):
+            return None
+        return max(1, _core.default_threads() // self.trainer.num_devices)
+
+    def _open(self, sampler: Sampler | None) -> Loader:
+        arguments = dict(self._arguments)
+        if arguments.get("threads") is None:
+            arguments["threads"] = self._default_threads()
+        return Loader(batch_sampler=sampler, **arguments).add_paths(self._paths, **self._selection)
+
+    def _open_codes(self, columns: str | Iterable[str]) -> Loader:
+        return Loader(codes=columns).add_paths(self._paths, **self._selection)
+
+    def _in_order(self, rows: NDArray[np.int64] | None, batch_size: int) -> Feed:
+        settings = self._sampler._settings()
+        window = settings["chunk_size"], settings["preload_nchunks"]
+        return Feed(self._open(SequentialSampler(*window, batch_size, mask=rows)), self._convert)
+
+    def _training_feed(self, ranks: tuple[int, int]) -> TrainingFeed:
+        if self.trainer is None or ranks[1] == 1:
+            return TrainingFeed(self._open(copy.deepcopy(self._sampler)), self._convert)
+        loader = self._open(DistributedSampler(self._sampler, dist_info=lambda: ranks))
+        # This brings the first rank's seed, and refuses other data, arguments or holdouts.
+        first = self.trainer.strategy.broadcast(loader.state_dict())
+        try:
+            loader.load_state_dict(first)
+        except ValueError as error:
+            raise ValueError(
+                f"rank {ranks[0]} has other data or another holdout than rank 0: give all ranks "
+                "the same DataModule arguments"
+            ) from error
+        loader.batch_sampler.validate(self.n_obs)
+        return TrainingFeed(loader, self._convert)
+
+
+def _training_sampler(sampling: dict[str, Any]) -> PlannedSampler:
+    if sampling.get("batch_sampler") is None:
+        sampling = {"shuffle": True, "rng": np.random.default_rng(0)} | sampling
+    sampler = Loader(**sampling).batch_sampler
+    planned = planned_part(sampler)
+    if planned is None or planned is not sampler:
+        raise TypeError(
+            "batch_sampler must be one of annfeed's own, and not a DistributedSampler: the "
+            "DataModule gives it the training rows and shares it out among the ranks"
+        )
+    return copy.deepcopy(planned)
+
+
+def _reusable(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: tuple(value) if isinstance(value, Iterator) else value
+        for name, value in arguments.items()
+    }
+
+
+def _members(mask: _masks.Mask, n_obs: int) -> NDArray[np.bool_]:
+    _masks.resolve(mask, n_obs)  # refuses a mask that does not fit
+    members = np.zeros(n_obs, bool)
+    members[mask] = True
+    return members
+
+
+def _even_batch_size(rows: int, ranks: int, wanted: int) -> int:
+    """Return a size, `wanted` or just below, at which shares a row apart have as many batches."""
+    share, left_over = divmod(rows, ranks)
+    sizes = itertools.chain(range(wanted, 0, -1), itertools.count(wanted + 1))
+    return next(size for size in sizes if not left_over or share % size)
