@@ -1,0 +1,267 @@
+"""The Lightning data module, under real trainers."""
+
+import json
+import os
+import pickle
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import annfeed
+import shuffled
+import support
+from annfeed.samplers import DistributedSampler, RandomSampler
+
+with support.quietly():
+    pytest.importorskip("lightning", reason="needs lightning")
+    import torch
+
+    import lightning_runs
+    from lightning_runs import Recorder, keep_all, make_data, make_trainer
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*isinstance.treespec, LeafSpec",
+    "ignore:GPU available but not used",
+    "ignore:Checkpoint directory .* exists and is not empty",
+)
+
+SIZES = {"d0": 17, "d1": 20, "d2": 9, "d3": 14}
+DONORS = np.repeat(list(SIZES), list(SIZES.values()))
+FIRST_DONOR = {"holdout": ["d0"], "holdout_by": "donor"}
+HELD, TRAINED = list(range(17)), list(range(17, 60))
+BATCHES = 6
+
+
+@pytest.fixture(scope="module")
+def adata():
+    return support.make_adata(60, obs={"donor": pd.Categorical(DONORS), "number": np.arange(60)})
+
+
+@pytest.fixture(scope="module")
+def path(adata, tmp_path_factory):
+    return support.write(adata, tmp_path_factory.mktemp("lightning"))
+
+
+def flat(batches):
+    return [row for batch in batches for row in batch]
+
+
+def fit(data, *callbacks, checkpoint=None, **arguments):
+    model = Recorder()
+    trainer = make_trainer(*callbacks, **arguments)
+    trainer.fit(model, data, ckpt_path=checkpoint, weights_only=True)
+    return model
+
+
+def test_each_epoch_has_every_training_row_once_in_a_new_order(path):
+    model = fit(make_data(path, **FIRST_DONOR), max_epochs=3)
+    epochs = [flat(model.trained[first:][:BATCHES]) for first in range(0, 3 * BATCHES, BATCHES)]
+    assert [sorted(epoch) for epoch in epochs] == [TRAINED] * 3
+    assert len(set(map(tuple, epochs))) == 3
+    assert flat(model.validated) == HELD * 3
+    assert fit(make_data(path, **FIRST_DONOR), max_epochs=3).trained == model.trained
+
+
+def test_without_a_holdout_all_rows_are_trained_on(path):
+    with support.quietly():  # Lightning remarks on a validation_step that gets no batches.
+        model = fit(make_data(path), max_epochs=1, num_sanity_val_steps=2)
+    assert sorted(flat(model.trained)) == list(range(60))
+    assert model.validated == []
+
+
+def test_batches_hold_their_rows_and_lightning_infers_their_size(path, adata):
+    data = make_data(path, codes=iter(["donor"]), **FIRST_DONOR)
+    for batch in data.train_dataloader():
+        assert batch.keys() == {"X", "index", "codes"}
+        assert batch["X"].layout == torch.sparse_csr
+        rows = batch["index"].numpy()
+        np.testing.assert_array_equal(batch["X"].to_dense(), adata.X[rows].toarray())
+        assert list(data.categories["donor"][batch["codes"]["donor"].numpy()]) == list(DONORS[rows])
+    # The batches have 8, 8 and 1 rows, so only the right weights give this mean.
+    [metrics] = make_trainer().validate(Recorder(), data, verbose=False)
+    assert metrics["row_epoch"] == pytest.approx(np.mean(HELD))
+
+
+@pytest.mark.filterwarnings("ignore:Trying to infer the `batch_size`")
+def test_obs_frames_reach_the_step(path):
+    class Checker(Recorder):
+        def validation_step(self, batch):
+            assert batch["obs"]["number"].tolist() == batch["index"].tolist()
+            super().validation_step(batch)
+
+    data = make_data(path, obs=["number"], **FIRST_DONOR)
+    [metrics] = make_trainer().validate(Checker(), data, verbose=False)
+    assert metrics["row_epoch"] == pytest.approx(np.mean(HELD))
+
+
+@pytest.mark.parametrize("by", ["donor", None])
+def test_a_fraction_is_the_collections_split(path, tmp_path, by):
+    collection = shuffled.shuffle([path], tmp_path / "cells.zarr")
+    train, val = collection.split(by, (0.7, 0.3), np.random.default_rng(5))
+    for source in collection, tmp_path / "cells.zarr":
+        data = make_data(source, holdout=0.3, holdout_by=by, holdout_seed=5)
+        np.testing.assert_array_equal([data.train_mask, data.val_mask], [train, val])
+
+
+def test_groups_stay_whole_across_files(path, tmp_path):
+    other = support.make_adata(20, obs={"donor": ["d9", "d2"] * 10}, seed=1)
+    paths = [path, support.write(other, tmp_path)]
+    donors = np.concatenate([DONORS, other.obs["donor"]])
+    named = make_data(paths, holdout="d2", holdout_by="donor")
+    np.testing.assert_array_equal(named.val_mask, donors == "d2")
+    for seed in range(4):
+        data = make_data(paths, holdout=0.3, holdout_by="donor", holdout_seed=seed)
+        assert set(donors[data.val_mask]).isdisjoint(donors[data.train_mask])
+    assert make_data(paths, holdout=0.25).val_mask.sum() == 20
+
+
+def test_a_given_sampler_draws_the_training_rows_within_its_mask(path):
+    weights = np.where(DONORS == "d2", 0.0, 1.0)
+    sampler = RandomSampler(5, 4, 8, mask=slice(10, 50), weights=weights, num_samples=400)
+    data = make_data(path, batch_sampler=sampler, **FIRST_DONOR)
+    assert set(support.order_of(data.train_dataloader())) == {*range(17, 37), *range(46, 50)}
+    assert support.order_of(data.val_dataloader()) == list(range(10, 17))
+    assert sampler.mask == slice(10, 50)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"holdout": 1.0}, "fraction between 0 and 1"),
+        ({"holdout": 0.2, "holdout_seed": None}, "must be an integer"),
+        ({"holdout_by": "donor"}, "needs holdout"),
+        ({"holdout": ["d0"]}, "their column as holdout_by"),
+        ({"holdout": ["d0", "d7"], "holdout_by": "donor"}, r"\['d7'\], which no row has"),
+        ({"holdout": list(SIZES), "holdout_by": "donor"}, "no rows for training"),
+        ({"holdout": 0.2, "holdout_by": "study"}, "study"),
+        ({"batch_size": 61, "drop_last": True}, "do not fill a batch"),
+        ({"to": None}, "takes tensors"),
+        (
+            {"batch_sampler": DistributedSampler(RandomSampler(5, 4, 8), dist_info=lambda: (0, 1))},
+            "not a DistributedSampler",
+        ),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(path, arguments, message):
+    with pytest.raises((ValueError, TypeError, annfeed.AnnfeedError), match=message):
+        make_data(path, **arguments)
+
+
+EVERY_STEP = {"every_n_train_steps": 1}
+AFTER_VALIDATION = {"save_on_train_epoch_end": False}
+
+
+@pytest.mark.parametrize(
+    ("when", "arguments"),
+    [
+        (EVERY_STEP, {"max_epochs": 3}),
+        (EVERY_STEP, {"max_steps": 15}),
+        (EVERY_STEP, {"max_epochs": 3, "limit_train_batches": 2, "limit_val_batches": 0}),
+        (EVERY_STEP, {"max_epochs": 2, "reload_dataloaders_every_n_epochs": 1}),
+        ({}, {"max_epochs": 3}),
+        ({}, {"max_steps": 15}),
+        ({}, {"max_steps": 7, "limit_train_batches": 2, "limit_val_batches": 0}),
+        (AFTER_VALIDATION, {"max_epochs": 3, "val_check_interval": 3}),
+    ],
+    ids=str,
+)
+def test_a_run_resumed_within_or_after_an_epoch_sees_the_rest(path, tmp_path, when, arguments):
+    whole = fit(make_data(path, **FIRST_DONOR), keep_all(tmp_path, **when), **arguments).trained
+    steps = {2, 3, BATCHES, BATCHES + 1, 2 * BATCHES}
+    checkpoints = [file for file in tmp_path.glob("*.ckpt") if int(file.stem) in steps]
+    assert len(checkpoints) >= 2
+    for checkpoint in checkpoints:
+        data = make_data(path, rng=np.random.default_rng(1), **FIRST_DONOR)
+        with support.quietly():  # about the callback that this trainer lacks
+            rest = fit(data, checkpoint=checkpoint, **arguments).trained
+        assert rest == whole[int(checkpoint.stem) :], checkpoint.name
+
+
+def test_a_run_extended_again_and_again_is_the_long_run(path, tmp_path):
+    seen, checkpoint = [], None
+    for steps in 2, 4, 6, 9, 20:
+        model, trainer = Recorder(), make_trainer(max_steps=steps)
+        trainer.fit(model, make_data(path, **FIRST_DONOR), ckpt_path=checkpoint)
+        trainer.save_checkpoint(checkpoint := tmp_path / f"{steps}.ckpt")
+        seen += model.trained
+    assert seen == fit(make_data(path, **FIRST_DONOR), max_steps=20).trained
+
+
+@pytest.mark.parametrize("step", [0, 3, BATCHES])
+def test_the_batch_of_a_failed_step_comes_again(path, tmp_path, step):
+    trainer = make_trainer(max_epochs=2)
+    with pytest.raises(RuntimeError, match="the step failed"):
+        trainer.fit(Recorder(fail_at=step), make_data(path, **FIRST_DONOR))
+    trainer.save_checkpoint(tmp_path / "failed.ckpt")
+    rest = fit(make_data(path, **FIRST_DONOR), checkpoint=tmp_path / "failed.ckpt", max_epochs=2)
+    assert rest.trained == fit(make_data(path, **FIRST_DONOR), max_epochs=2).trained[step:]
+
+
+def test_a_checkpoint_evaluates_on_other_rows_but_does_not_resume_on_them(path, tmp_path):
+    trainer = make_trainer(max_epochs=1)
+    trainer.fit(Recorder(), make_data(path, **FIRST_DONOR))
+    trainer.save_checkpoint(checkpoint := tmp_path / "end.ckpt")
+    other, model = make_data(path, holdout=["d3"], holdout_by="donor"), Recorder()
+    make_trainer().validate(model, other, ckpt_path=checkpoint, verbose=False)
+    assert flat(model.validated) == list(range(46, 60))
+    with pytest.raises(ValueError, match="other sampler arguments: mask"):
+        fit(other, checkpoint=checkpoint, max_epochs=2)
+
+
+def test_a_pickled_data_module_gives_the_same_batches(path):
+    data = make_data(path, **FIRST_DONOR)
+    first = support.order_of(data.train_dataloader())
+    copy = pickle.loads(pickle.dumps(data))
+    second = support.order_of(copy.train_dataloader())
+    assert first != second == support.order_of(data.train_dataloader())
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 4, 8, 64])
+@pytest.mark.parametrize("ranks", [2, 4, 17])
+def test_ranks_validate_every_row_once_in_equally_many_batches(path, ranks, batch_size):
+    data, shares = make_data(path, batch_size=batch_size, **FIRST_DONOR), []
+    for rank in range(ranks):
+        data._ranks = lambda rank=rank: (rank, ranks)
+        shares.append([batch["index"].tolist() for batch in data.val_dataloader()])
+    assert flat(flat(shares)) == HELD
+    assert len(set(map(len, shares))) == 1
+
+
+def test_two_real_ranks_share_the_rows_resume_and_notice_a_mismatch(path, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run(
+        [sys.executable, lightning_runs.__file__, path, tmp_path],
+        env=os.environ | meeting | {"OMP_NUM_THREADS": "1"},
+        check=True,
+        timeout=200,
+    )
+    whole, resumed = (
+        [json.loads((tmp_path / f"{run}-{rank}.json").read_text()) for rank in range(2)]
+        for run in ("whole", "resumed")
+    )
+    assert [len(rank["trained"]) for rank in whole] == [4, 4]
+    epochs = [flat(flat(rank["trained"][part] for rank in whole)) for part in np.s_[:2, 2:]]
+    assert epochs[0] != epochs[1]
+    assert [len(set(epoch) & set(TRAINED)) for epoch in epochs] == [32, 32]
+    assert sorted(flat(flat(rank["validated"] for rank in whole))) == sorted(HELD * 2)
+    assert [rank["trained"] for rank in resumed] == [rank["trained"][3:] for rank in whole]
+    assert "another holdout than rank 0" in (tmp_path / "error-1.txt").read_text()
+
+
+def test_lightning_is_optional():
+    printed = support.run_python("""
+        sys.modules["lightning"] = None
+        import annfeed
+        annfeed.Loader
+        try:
+            import annfeed.lightning
+        except ImportError as error:
+            print(error)
+    """)
+    assert "pip install 'annfeed[lightning]'" in printed
