@@ -23,9 +23,18 @@ CORES = 2
 PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "size": lambda given: size.run(given.counts),
     "load": lambda given: load.run(given.counts, given.cells, given.rounds or 5),
-    # Imported late, since it brings torch into this process.
+    # These are imported late, since they bring torch into this process.
     "samplers": lambda given: importlib.import_module("bench.samplers").run(
         given.counts, given.cells, given.rounds or 5
+    ),
+    "dense": lambda given: importlib.import_module("bench.dense").run(
+        given.counts, given.dense_cells, given.rounds or 5, keep=given.keep
+    ),
+    "fit": lambda given: importlib.import_module("bench.fit").run(
+        given.data, given.fit_cells, given.fit_seeds, given.fit_seconds, keep=given.keep
+    ),
+    "mixing": lambda given: importlib.import_module("bench.mixing").run(
+        given.data, quick=given.quick
     ),
     "shuffle-rate": lambda given: shuffle.rate(
         given.counts, given.shuffle_cells, given.shuffle_rounds

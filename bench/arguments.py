@@ -55,6 +55,10 @@ def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
 def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for the other parts").add_argument
     add("--cells", type=_positive, default=262_144, help="rows for load and samplers (262144)")
+    add("--dense-cells", type=_positive, default=131_072, help="rows for dense (131072)")
+    add("--fit-cells", type=_positive, default=131_072, help="training rows for fit (131072)")
+    add("--fit-seeds", type=_positive, default=5, help="fits with each loader (5)")
+    add("--fit-seconds", type=_positive, default=30, help="after which a fit is given up (30)")
     add("--shuffle-cells", type=_positive, default=100_000, help="rows for shuffle-rate (100000)")
     add("--shuffle-rounds", type=_positive, default=3, help="turns that each shuffle gets (3)")
     add("--budget", type=_positive, default=64, help="MiB for shuffle-memory and -scaling (64)")
@@ -66,7 +70,7 @@ def parse(description: str | None, parts: list[str]) -> argparse.Namespace:
     groups = {"shuffle": [part for part in parts if part.startswith("shuffle-")]}
     add("parts", nargs="*", type=_names(parts, groups), help=", ".join([*parts, *groups]))
     add("--quick", action="store_true", help="small workloads, in about five minutes")
-    add("--rounds", type=_positive, help="turns that each loader gets (3; 5 in load and samplers)")
+    add("--rounds", type=_positive, help="turns for each loader (3; 5 in load, samplers and dense)")
     add("--data", type=Path, default="../shared/data", help="real files; without, generated ones")
     add("--counts", type=Path, help="a folder of h5ad files to resample (counts, under --data)")
     add("--json", type=Path, help="results are merged into it (build/bench/results.json)")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import anndata
 import h5py
@@ -112,6 +112,12 @@ class Formats:
     def __init__(self, name: str, *, keep: bool) -> None:
         self._name, self._keep = name, keep
         self._built: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def _folder(self, format: str) -> Path:
         return cache.place(f"{self._name}/{format}")

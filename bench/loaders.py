@@ -40,8 +40,10 @@ class Contender:
             importlib.import_module(package)
 
 
-def _loader_arguments(workload: Workload) -> dict[str, Any]:
-    return asdict(workload.sizes) | {"shuffle": True, "rng": np.random.default_rng(0), "to": None}
+def arguments(workload: Workload, seed: int = 0, **others: Any) -> dict[str, Any]:
+    """Those that annfeed's Loader and annbatch's have in common."""
+    usual = {"shuffle": True, "rng": np.random.default_rng(seed), "to": None}
+    return asdict(workload.sizes) | usual | others
 
 
 def _feed(loader: Iterable[Any], workload: Workload) -> Feed:
@@ -54,7 +56,7 @@ def _feed(loader: Iterable[Any], workload: Workload) -> Feed:
 def _open_annfeed(workload: Workload, _workers: int) -> Feed:
     import annfeed
 
-    loader = annfeed.Loader(**_loader_arguments(workload))
+    loader = annfeed.Loader(**arguments(workload))
     loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
     return replace(_feed(loader, workload), blocked=lambda: loader.stats()["wait_seconds"])
 
@@ -65,19 +67,23 @@ def use_zarrs() -> None:
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
 
 
-def _open_annbatch(workload: Workload, _workers: int) -> Feed:
+def annbatch_loader(workload: Workload, seed: int = 0, **others: Any) -> Any:
     """As annbatch's README advises for a local disk: zarrs, one obs column, no worker processes."""
     import annbatch
     import anndata
 
     use_zarrs()
     groups = list(annbatch.DatasetCollection(workload.paths[0], mode="r"))
-    loader = annbatch.Loader(**_loader_arguments(workload), preload_to_gpu=False)
+    loader = annbatch.Loader(**arguments(workload, seed, **others), preload_to_gpu=False)
     loader.add_datasets(
         [backed(group[workload.element]) for group in groups],
         [anndata.io.read_elem(group["obs"])[[workload.obs_column]] for group in groups],
     )
-    return _feed(loader, workload)
+    return loader
+
+
+def _open_annbatch(workload: Workload, _workers: int) -> Feed:
+    return _feed(annbatch_loader(workload), workload)
 
 
 def _open_peer(module: str, workload: Workload, workers: int, **settings: Any) -> Feed:

@@ -153,10 +153,9 @@ def _record(name: str, origin: Origin, source: Workload, results: Results) -> Su
 
 
 def run(name: str, origin: Origin, plan: Plan, results: Results) -> None:
-    formats = Formats(origin.name, keep=plan.keep)
-    for format in plan.rebuild:
-        formats.delete(format)
-    try:
+    with Formats(origin.name, keep=plan.keep) as formats:
+        for format in plan.rebuild:
+            formats.delete(format)
         source = origin.open(formats)
         say(f"{name}: {source.description}")
         suite, remaining = _record(name, origin, source, results), _chosen(name, source, plan)
@@ -165,5 +164,3 @@ def run(name: str, origin: Origin, plan: Plan, results: Results) -> None:
             results.save()
             needed = (each.format for _, case in remaining for each in case.contenders)
             formats.release({"h5ad", "keys", *needed})
-    finally:
-        formats.release()

@@ -29,21 +29,26 @@ def _matrix(workload: Workload, tensors: list[torch.Tensor], rows: int) -> Any:
     return arrays[0]
 
 
-def batches(workload: Workload, dataset: Any, workers: int, **options: Any) -> Iterator[Batch]:
-    """One epoch of a dataset whose batches are parcels."""
+def from_workers(dataset: Any, workers: int, **options: Any) -> Iterator[Any]:
+    """One epoch of a DataLoader."""
     if workers:
         options["multiprocessing_context"] = "fork"
     else:
         options.pop("prefetch_factor", None)
-    parcels = iter(DataLoader(dataset, num_workers=workers, **options))
+    epoch = iter(DataLoader(dataset, num_workers=workers, **options))
     try:
-        for tensors, labels in parcels:
-            yield _matrix(workload, tensors, len(labels)), labels
+        yield from epoch
     finally:
         # If the epoch is cut short, they would go on reading for seconds.
         for worker in multiprocessing.active_children():
             worker.terminate()
             worker.join()
+
+
+def batches(workload: Workload, dataset: Any, workers: int, **options: Any) -> Iterator[Batch]:
+    """One epoch of a dataset whose batches are parcels."""
+    for tensors, labels in from_workers(dataset, workers, **options):
+        yield _matrix(workload, tensors, len(labels)), labels
 
 
 def random_rows(workload: Workload, dataset: Any, workers: int, **options: Any) -> Feed:
