@@ -1,12 +1,14 @@
 """Sparse counts to a model's input without annfeed: a plain reference, and two fast ways.
 
 The fast ones drop genes first, compute on the stored values only, and write every batch into the
-same tensor, which spares them the page faults of a new one.
+same tensor, which spares them the page faults of a new one. At full width they clear only the last
+batch's values, so a consumer may neither keep nor change a batch, as it may annfeed's.
 """
 
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 import torch
 from numpy.typing import NDArray
 
@@ -39,44 +41,65 @@ def scale_and_log(values: NDArray[np.float32], totals: NDArray[Any], repeats: An
     np.log(values, out=values)
 
 
+def _places(columns: int, genes: NDArray[np.intp]) -> NDArray[np.int32]:
+    """The new column of each old one, or -1."""
+    places = np.full(columns, -1, np.int32)
+    places[genes] = np.arange(len(genes))
+    return places
+
+
 class InScipy:
     takes = None  # annbatch's `to`
 
     def __init__(self, rows: int, columns: int, genes: Genes) -> None:
-        self._genes = genes
-        self._out = np.empty((rows, columns if genes is None else len(genes)), np.float32)
+        self._places = None if genes is None else _places(columns, genes)
+        self._out = np.zeros((rows, columns if genes is None else len(genes)), np.float32)
+        self._written = np.empty(0, np.intp)
 
     def __call__(self, x: Any) -> torch.Tensor:
-        totals = np.ravel(x.sum(axis=1))
-        if self._genes is not None:
-            x = x[:, self._genes]
-        scale_and_log(x.data, totals, np.diff(x.indptr))
-        return torch.from_numpy(x.toarray(out=self._out[: len(totals)]))
+        totals, out = np.ravel(x.sum(axis=1)), self._out[: x.shape[0]]
+        if self._places is not None:  # faster than SciPy's own indexing
+            columns = self._places.take(x.indices)
+            kept = np.flatnonzero(columns >= 0)
+            arrays = x.data.take(kept), columns.take(kept), np.searchsorted(kept, x.indptr)
+            x = scipy.sparse.csr_matrix(arrays, out.shape)
+        lengths = np.diff(x.indptr)
+        scale_and_log(x.data, totals, lengths)
+        if self._places is not None:
+            return torch.from_numpy(x.toarray(out=out))
+        flat = self._out.reshape(-1)
+        flat[self._written] = 0
+        self._written = np.repeat(np.arange(len(out)) * out.shape[1], lengths)
+        self._written += x.indices
+        flat[self._written] = x.data
+        return torch.from_numpy(out)
 
 
 class InTorch:
     takes = "torch"
 
     def __init__(self, rows: int, columns: int, genes: Genes) -> None:
-        self._out = torch.empty(rows, columns if genes is None else len(genes))
-        self._places = None
-        if genes is not None:
-            self._places = torch.full((columns,), -1, dtype=torch.int32)
-            self._places[genes] = torch.arange(len(genes), dtype=torch.int32)
+        self._places = None if genes is None else torch.from_numpy(_places(columns, genes))
+        self._out = torch.zeros(rows, columns if genes is None else len(genes))
+        self._written = torch.empty(0, dtype=torch.int64)
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         values, columns, starts = x.values(), x.col_indices(), x.crow_indices()
         totals = torch.segment_reduce(values, "sum", offsets=starts, unsafe=True)
-        if self._places is not None:
+        flat = self._out.view(-1)
+        if self._places is None:
+            flat.index_put_((self._written,), flat.new_zeros(()))
+        else:
+            flat.zero_()
             columns = self._places.index_select(0, columns)
             kept = (columns >= 0).nonzero().view(-1)
             values, columns = values.index_select(0, kept), columns.index_select(0, kept)
             starts = torch.searchsorted(kept, starts.long())
         rows = torch.repeat_interleave(starts.diff().long())
         values.mul_((TOTAL / totals.where(totals != 0, 1)).index_select(0, rows)).log1p_()
-        out = self._out[: len(totals)].zero_()
-        out.view(-1).index_put_((rows.mul_(out.shape[1]).add_(columns),), values)
-        return out
+        self._written = rows.mul_(self._out.shape[1]).add_(columns)
+        flat.index_put_((self._written,), values)
+        return self._out[: len(totals)]
 
 
 WAYS: dict[str, type[InScipy | InTorch]] = {"SciPy": InScipy, "torch": InTorch}
