@@ -77,8 +77,12 @@ class SimulatedGpu:
         self.loop.put(ready.synchronize)
         self._recorded |= {tensor.data_ptr(): tensor for tensor in tensors}
 
-    def train(self, batches):
-        """Queue a kernel that reads each batch, never waiting for it; return what they read."""
+    def train(self, batches, *, keeps_up=False):
+        """Queue a kernel that reads each batch, and return what they read.
+
+        Late kernels leave copies pending when a buffer's turn comes again. Kernels that keep up
+        run before any copy that they were not told to wait for.
+        """
         read = []
         for batch in batches:
             for matrix in outputs.matrices_of(batch).values():
@@ -86,5 +90,7 @@ class SimulatedGpu:
                     tensor = torch.as_tensor(part)
                     assert not tensor.numel() or tensor.data_ptr() in self._recorded
             self.loop.put(lambda batch=batch: read.append(outputs.on_host(batch)))
+            if keeps_up:
+                self.loop.event().synchronize()
         self.loop.event().synchronize()
         return read

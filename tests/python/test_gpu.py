@@ -85,6 +85,14 @@ def test_bfloat16_arrives(gpu, torch, dense):
     assert next(iter(loader))["X"].dtype == torch.bfloat16
 
 
+@outputs.with_each_layout
+@pytest.mark.parametrize("keeps_up", [False, True], ids=["refilled early", "read early"])
+def test_nothing_is_touched_before_its_copy_has_finished(gpu, layout, keeps_up):
+    X = support.make_matrix(64, 12, layout=layout)
+    read = gpu.train(make_loader(dense=True, **ON_GPU).add_dataset(X), keeps_up=keeps_up)
+    assert_same_batches(read, [on_host(batch) for batch in make_loader(dense=True).add_dataset(X)])
+
+
 def test_sparse_rows_travel_compact_through_two_buffers(gpu):
     X = support.make_matrix(160, 2000, density=0.005)
     assert len(gpu.train(make_loader(dense=True, **ON_GPU).add_dataset(X))) == 20
