@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from annfeed.abc import Sampler
 
 # Chunks in a window for each class: with fewer than the first it warns, and it advises the second.
-_TOO_FEW, _ADVISED = 3, 12
+_TOO_FEW, _ADVISED = 5, 12
+# Longer chunks of one class cost accuracy even in a window that has many of them.
+_ADVISED_CHUNK_SIZE = 64
 # However many classes there are, a window of this many chunks is as varied as a large batch.
 _ALWAYS_ENOUGH = 1024
 _PROBES = 32
@@ -74,6 +76,7 @@ def _single_rows(stack: Stack, sampler: RandomSampler, window: int) -> _core.Pla
 
 def _message(grouping: Grouping, chunk_size: int, window: int) -> str:
     advised = min(1 << (_ADVISED * grouping.classes - 1).bit_length(), _ALWAYS_ENOUGH)
+    size = max(min(window // advised, chunk_size, _ADVISED_CHUNK_SIZE), 1)
     otherwise = (
         "preshuffle without groupby"
         if grouping.by_groupby
@@ -83,5 +86,5 @@ def _message(grouping: Grouping, chunk_size: int, window: int) -> str:
         f"{grouping.place}: batches will be badly mixed: the rows are grouped by "
         f"{' and '.join(map(repr, grouping.columns))}, into about {grouping.classes} classes, and "
         f"a window holds only {-(-window // chunk_size)} chunk(s) of {chunk_size} rows; give "
-        f"chunk_size={max(window // advised, 1)} and preload_nchunks={advised}, or {otherwise}"
+        f"chunk_size={size} and preload_nchunks={max(window // size, advised)}, or {otherwise}"
     )

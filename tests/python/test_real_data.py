@@ -6,6 +6,9 @@ import pytest
 import annfeed
 from support import assert_streams, concat, make_loader, quietly, read, write
 
+# Some of the files are sorted by label, and these tests read them with small windows.
+pytestmark = pytest.mark.filterwarnings("ignore::annfeed.errors.MixingWarning")
+
 MATRICES = [
     ("counts/pbmc3k.h5ad", "X"),
     ("counts/pbmc4k_half.h5ad", "X"),
