@@ -75,7 +75,7 @@ def _comparable(parts: list[pd.Categorical]) -> list[pd.Categorical]:
     if set(kinds).isdisjoint("iuf") or "O" in kinds:
         return parts
     return [
-        part.rename_categories(part.categories.astype(np.int8)) if kind == "b" else part
+        part.rename_categories(int) if kind == "b" else part
         for part, kind in zip(parts, kinds, strict=True)
     ]
 

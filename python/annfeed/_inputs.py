@@ -189,7 +189,8 @@ def _detached(part: Any) -> Any:
     """Return a part of a view without its parent, which would be pickled with it."""
     if isinstance(part, pd.DataFrame):
         return part.copy(deep=False)
-    return scipy.sparse.csr_matrix(part) if scipy.sparse.issparse(part) else part
+    is_sparse = scipy.sparse.issparse(part)
+    return scipy.sparse.csr_matrix(part) if is_sparse else part
 
 
 def from_adata(number: int, adata: anndata.AnnData, arrays: Sequence[str]) -> Input:

@@ -65,7 +65,8 @@ static void check_log1p(const float *values, int64_t count)
     af_transform logarithm = {1, true, {.dtype = ANNFEED_FLOAT32}};
     uint8_t *results = transformed(values, ANNFEED_FLOAT32, count, logarithm);
     for (int64_t i = 0; i < count; i++)
-        assert_near(result_at(results, ANNFEED_FLOAT32, i), log1p(values[i]), 2 * FLT_EPSILON);
+        assert_near(result_at(results, ANNFEED_FLOAT32, i), log1p((double)values[i]),
+                    2 * FLT_EPSILON);
     free(results);
 }
 
