@@ -15,11 +15,12 @@ def has_gpu() -> bool:
 @cache
 def _side_stream(index: int) -> Any:
     """One for all epochs, since torch reuses freed memory only on the stream that allocated it."""
-    return torch.cuda.Stream(index)
+    return torch.cuda.Stream(index)  # type: ignore[no-untyped-call]
 
 
 def _event_on(stream: Any) -> Any:
-    event = torch.cuda.Event(blocking=True)  # A thread that waits for it sleeps, and does not spin.
+    # A thread that waits for a blocking event sleeps, and does not spin.
+    event = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
     event.record(stream)
     return event
 
@@ -71,5 +72,5 @@ class Device:
         import cupy
 
         if address := cupy.cuda.get_current_stream().ptr:
-            return torch.cuda.ExternalStream(address, self._index)
+            return torch.cuda.ExternalStream(address, self._index)  # type: ignore[no-untyped-call]
         return torch.cuda.default_stream(self._index)

@@ -102,7 +102,7 @@ def deliver(
         if batch is None:
             return None
         output = assemble(batch)
-        run.count()
+        run.advance()
         return output
 
     if courier is not None:

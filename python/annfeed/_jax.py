@@ -66,7 +66,8 @@ def _maker(matrix: _Description, device: Any, *, make_dense: bool) -> Maker:
         return put(dense_array(dtype, row_shape, buffer, rows))
 
     def sparse(buffers: Any, rows: int) -> Any:
-        return CSR(tuple(map(put, sparse_arrays(dtype, buffers))), shape=(rows, *row_shape))
+        parts = tuple(map(put, sparse_arrays(dtype, buffers)))
+        return CSR(parts, shape=(rows, *row_shape))  # type: ignore[no-untyped-call]
 
     def spread(buffers: Any, rows: int) -> Any:
         values, indices, indptr = sparse_arrays(dtype, buffers)

@@ -19,12 +19,12 @@ from annfeed.samplers._position import Position
 
 
 class Run(NamedTuple):
-    """An epoch whose threads are running. Only `count` and `finish` move the saved position, so
-    a batch may be taken from the engine long before it is handed out."""
+    """An epoch whose threads are running. Only `advance` and `finish` move the saved position,
+    so a batch may be taken from the engine long before it is handed out."""
 
     epoch: _core.Epoch
     feed: Callable[[], None]  # before each batch is taken from the engine
-    count: Callable[[], None]  # as each is handed out
+    advance: Callable[[], None]  # as each is handed out
     finish: Callable[[], None]  # when one is asked for, and none is left
     close: Callable[[], None] = lambda: None  # however the pass ends
 
@@ -47,14 +47,14 @@ class PlannedProgress:
     def start(self, engine: _core.Loader, n_obs: int) -> Run:
         begun = self._open = self._sampler._begin(n_obs)
 
-        def count() -> None:
+        def advance() -> None:
             begun.position.batches += 1
 
         def finish() -> None:
             if self._open is begun:
                 self._open = None
 
-        return Run(_core.Epoch(engine, begun.plan), begun.count, count, finish)
+        return Run(_core.Epoch(engine, begun.plan), begun.count, advance, finish)
 
     def leave_other_epochs(self, epoch: int) -> None:
         if self._open is not None and self._open.position.epoch != epoch:
@@ -104,12 +104,12 @@ class CustomProgress:
         queue = self._requests = deque()
         feeder = self._feed(epoch, queue, n_obs)
 
-        def count() -> None:
+        def advance() -> None:
             while queue[0][2] == queue[0][1]:
                 queue.popleft()
             queue[0][2] += 1
 
-        return Run(epoch, lambda: next(feeder, None), count, queue.clear, feeder.close)
+        return Run(epoch, lambda: next(feeder, None), advance, queue.clear, feeder.close)
 
     def _submit(
         self, epoch: _core.Epoch, requests: Iterator[Any], queue: deque[list[Any]], n_obs: int

@@ -39,7 +39,7 @@ class Transforms:
     ) -> _core.Loader:
         to, on_gpu = destination
         # Sparse rows travel to a GPU as they are, and are made dense there.
-        options = asdict(self) | {"dense": self.dense and not on_gpu}
+        options: dict[str, Any] = asdict(self) | {"dense": self.dense and not on_gpu}
         engine = _core.Loader(sources, threads, to is not None or on_gpu, **options)
         is_dense = self.dense or engine.describe()[0] == "dense"
         if to is None and self.dtype == "float16" and not is_dense:
