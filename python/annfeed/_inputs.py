@@ -60,7 +60,7 @@ class Input:
     def location(self) -> Path | None:
         """The file's path, followed by that of the dataset or matrix in it; None if in memory."""
         path, inner = getattr(self.reopen, "args", (None, None))[:2]
-        return Path(os.fsdecode(path), inner) if isinstance(path, str | bytes) else None
+        return Path(os.fsdecode(path), str(inner)) if isinstance(path, str | bytes) else None
 
     @property
     def lacks_obs(self) -> bool:
