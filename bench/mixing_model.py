@@ -13,6 +13,7 @@ from bench import synthetic
 
 _REAL = Path("labelled/pbmc_facs_zheng2017.h5ad")
 _GENERATED_CELLS = 3_000
+_GENERATED_DEPTH = 0.02  # with all their molecules, no order of them would cost any accuracy
 _TEST_SHARE = 0.2
 _GENES = 1_000
 _COMPONENTS = 50
@@ -37,7 +38,9 @@ class Cells:
 def read(data: Path) -> Cells:
     if (data / _REAL).exists():
         return prepare(_REAL.name, anndata.read_h5ad(data / _REAL), "celltype")
-    return prepare("generated cells", synthetic.counts(_GENERATED_CELLS), "cell_type")
+    adata = synthetic.counts(_GENERATED_CELLS)
+    adata.X.data[:] = np.random.default_rng(0).binomial(adata.X.data.astype(int), _GENERATED_DEPTH)
+    return prepare("generated cells", adata, "cell_type")
 
 
 def prepare(origin: str, adata: anndata.AnnData, column: str) -> Cells:

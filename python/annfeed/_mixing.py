@@ -69,9 +69,10 @@ def _complaint(stack: Stack, sampler: RandomSampler) -> str | None:
 
 def _single_rows(stack: Stack, sampler: RandomSampler, window: int) -> _core.Plan:
     """Return a plan that draws rows one by one, under the sampler's mask and weights."""
-    sizes = {"batch_size": 1, "chunk_size": 1, "preload_nchunks": window, "num_samples": 0}
+    settings = sampler._settings()
+    settings.update(batch_size=1, chunk_size=1, preload_nchunks=window, num_samples=0)
     population = sampler._population(stack.n_obs)[0]
-    return _core.Plan(population, seed=0, epoch=0, **sampler._settings() | sizes)
+    return _core.Plan(population, seed=0, epoch=0, **settings)
 
 
 def _message(grouping: Grouping, chunk_size: int, window: int) -> str:

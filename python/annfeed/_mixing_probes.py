@@ -154,7 +154,7 @@ def _label_reader(stack: Stack) -> Callable[[_Spot], dict[str, _Probe]]:
     def read(spot: _Spot) -> dict[str, _Probe]:
         if spot.entry.obs is not None:
             return _held_labels(spot.entry.obs.iloc[spot.row_in_entry :][: spot.length])
-        found = {}
+        found: dict[str, NDArray[np.int32]] = {}
         for table, names in tables:
             frame = table.read(spot.row, spot.length)
             found |= {name: np.frombuffer(frame[at][1], np.int32) for at, name in names.items()}

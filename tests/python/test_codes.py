@@ -141,6 +141,7 @@ def test_a_long_plain_column_is_coded_in_a_collection_and_after_pickling(tmp_pat
         ("genotypes/1000g_phase3_17k.h5ad", ["super_pop", "pop"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore::annfeed.errors.MixingWarning")  # the files are sorted
 def test_published_labels_decode_to_what_anndata_reads(real_data, name, columns):
     adata = support.read(real_data / name)
     loader = make_loader(codes=columns, batch_size=1024, chunk_size=512)
