@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -42,11 +41,11 @@ def choose(
         return np.zeros(loader.n_obs, bool)
     if isinstance(holdout, Iterable):
         return _named(loader, [holdout] if isinstance(holdout, str) else list(holdout))
-    if not isinstance(holdout, Real) or not 0 < float(holdout) < 1:
+    if not 0 < holdout < 1:
         raise ValueError(
             f"holdout must be a fraction between 0 and 1 or a list of values, not {holdout!r}"
         )
-    fractions = 1 - float(holdout), float(holdout)
+    fractions = 1 - holdout, holdout
     shares = _split.checked_fractions(fractions)
     rng = np.random.default_rng(_checked_seed(seed))
     if grouped:

@@ -52,7 +52,7 @@ class TrainingFeed(Feed):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         goes_on, self._is_resumed, self._counted = self._is_resumed, False, None
         if self.trainer is not None and self.trainer.training:
-            progress = self.trainer.fit_loop.epoch_loop.batch_progress
+            progress: Any = self.trainer.fit_loop.epoch_loop.batch_progress
             if progress.current.ready >= self.trainer.num_training_batches:
                 return  # resumed after the last batch, to close the epoch
             goes_on = goes_on and progress.current.ready > 0

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 try:
     import torch
+    from lightning.fabric.plugins.environments.lightning import LightningEnvironment
     from lightning.pytorch import LightningDataModule
-    from lightning.pytorch.plugins.environments import LightningEnvironment
 except ImportError as error:
     raise ImportError(
         f"this part of annfeed needs Lightning: pip install 'annfeed[lightning]' ({error})"
