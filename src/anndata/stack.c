@@ -204,6 +204,8 @@ static annfeed_status tidy_row(const row_context *context, af_row_slot *slot, an
         AF_TRY(sort_row(context, &row, slot, error));
     if (context->part->genes) {
         note_total(context, row.values, row.length, slot);
+        if (context->part->genes->marks)
+            af_row_keep_marked(&row, context->part->genes->marks);
         slot->unsorted = !af_row_remap(&row, context->part->genes->targets);
     }
     if (context->format.canonical)
@@ -264,7 +266,7 @@ annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
 {
     const af_stack_part *part = &stack->parts[request->part];
     row_context context = {reader, stack, part, format};
-    af_output output = {stack->about.dtype, format.streaming && !part->genes};
+    af_output output = {stack->about.dtype, format.streaming};
     if (part->matrix->about.layout == ANNFEED_DENSE)
         return read_dense(&context, request, output, error);
     annfeed_status status = af_sparse_read(reader, part->matrix, request->rows, request->count,

@@ -12,6 +12,10 @@ typedef struct {
     int64_t length;
 } af_sparse_row;
 
+/* Drops, in place, each entry whose column's bit is not set; 32 columns share a word. Where few
+ * stay, this spares af_row_remap most of its work, with a table that fits the first cache. */
+void af_row_keep_marked(af_sparse_row *row, const uint32_t *marks);
+
 /* Replaces each index i by map[i] and drops the entries that map to -1, in place. Returns whether
  * the result is strictly ascending. */
 bool af_row_remap(af_sparse_row *row, const int32_t *map);
@@ -28,11 +32,14 @@ int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width);
  * that length is the room there is; false if it is too little. */
 bool af_row_sparsify(const void *dense, int64_t width, af_sparse_row *row);
 
-/* Writes each value of a row without repeats to its column of `dense`. */
-void af_row_spread(const af_sparse_row *row, void *dense);
+/* Writes a row without repeats to `dense`, which starts at column `first`. */
+void af_row_spread(const af_sparse_row *row, int64_t first, void *dense);
 
 /* Undoes that, to zeros. */
-void af_row_wipe(const af_sparse_row *row, void *dense);
+void af_row_wipe(const af_sparse_row *row, int64_t first, void *dense);
+
+/* Splits off the entries below that column, which must come before all others. */
+af_sparse_row af_row_take_below(af_sparse_row *row, int64_t column);
 
 /* target[map[i]] = source[i] wherever map[i] is not -1. */
 void af_place_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,

@@ -3,6 +3,9 @@
 #include "kernel/row.h"
 #include "kernel/transform.h"
 
+#define TILE_BYTES (16 * AF_KIB)
+#define LINE_BYTES 64
+
 void af_finish_scratch_free(af_finish_scratch *scratch)
 {
     af_buffer_free(&scratch->values);
@@ -39,36 +42,42 @@ static af_sparse_row row_of(const annfeed_matrix *matrix, int64_t row)
     return result;
 }
 
-static double scale_of(const af_finish_task *task, int64_t number, const af_sparse_row *row)
+static const af_row_slot *slot_of(const af_finish_task *task, int64_t number)
 {
     const af_window *window = task->window;
-    double target = window->loader->options.normalize_total;
+    return &window->matrices[0].slots[window->slot_of_place[task->batch->offset + number]];
+}
+
+static double scale_of(const af_finish_task *task, int64_t number, const af_sparse_row *row)
+{
+    double target = task->window->loader->options.normalize_total;
     if (target == 0)
         return 1;
-    const af_row_slot *slot =
-        &window->matrices[0].slots[window->slot_of_place[task->batch->offset + number]];
+    const af_row_slot *slot = slot_of(task, number);
     double total = slot->has_total ? slot->total : af_sum(row->values, row->dtype, row->length);
     return total == 0 ? 1 : target / total;
 }
 
-/* A row that is streamed out is put together in the cache first. */
-static annfeed_status write_dense(const af_sparse_row *row, int64_t width, bool streaming,
-                                  af_buffer *zeros, uint8_t *target, annfeed_error *error)
+/* Each tile of columns is put together in the cache first. */
+static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t tile, af_buffer *zeros,
+                                   uint8_t *target, annfeed_error *error)
 {
-    size_t size = (size_t)width * annfeed_dtype_size(row->dtype);
-    if (!streaming) {
-        memset(target, 0, size);
-        af_row_spread(row, target);
-        return ANNFEED_OK;
+    size_t size = annfeed_dtype_size(row.dtype);
+    if (zeros->size < (size_t)tile * size) {
+        AF_TRY(af_buffer_resize_items(zeros, tile, size, error));
+        memset(zeros->data, 0, zeros->size);
     }
-    if (zeros->size < size) {
-        AF_TRY(af_buffer_resize(zeros, size, error));
-        memset(zeros->data, 0, size);
+    af_span span = {.dtype = row.dtype, .items = zeros->data};
+    for (; span.first < width; span.first += span.count) {
+        uint8_t *place = target + (size_t)span.first * size;
+        /* Tiles of an ordered row meet between cache lines. */
+        int64_t overhang = tile < width ? (int64_t)((uintptr_t)place % LINE_BYTES / size) : 0;
+        span.count = af_min(tile - overhang, width - span.first);
+        af_sparse_row part = af_row_take_below(&row, span.first + span.count);
+        af_row_spread(&part, span.first, zeros->data);
+        af_copy_items(&span, span.first, span.count, place, (af_output){row.dtype, true});
+        af_row_wipe(&part, span.first, zeros->data);
     }
-    af_row_spread(row, zeros->data);
-    af_copy_items(&(af_span){.dtype = row->dtype, .count = width, .items = zeros->data}, 0, width,
-                  target, (af_output){row->dtype, true});
-    af_row_wipe(row, zeros->data);
     return ANNFEED_OK;
 }
 
@@ -94,8 +103,14 @@ static annfeed_status finish_row(const af_finish_task *task, int64_t number,
         row.dtype = transform.output.dtype;
     }
     int64_t width = matrix->shape[1];
-    return write_dense(&row, width, task->streaming, &scratch->zeros,
-                       task->values + (size_t)(number * width) * size, error);
+    uint8_t *target = task->values + (size_t)(number * width) * size;
+    if (task->streaming) {
+        int64_t tile = slot_of(task, number)->unsorted ? width : (int64_t)(TILE_BYTES / size);
+        return stream_dense(row, width, tile, &scratch->zeros, target, error);
+    }
+    memset(target, 0, (size_t)width * size);
+    af_row_spread(&row, 0, target);
+    return ANNFEED_OK;
 }
 
 annfeed_status af_finish_rows(const af_finish_task *task, af_finish_scratch *scratch,

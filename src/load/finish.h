@@ -7,7 +7,7 @@
 /* One worker's. The zero value is ready. */
 typedef struct {
     af_buffer values;
-    af_buffer zeros; /* a dense row, all zero between uses */
+    af_buffer zeros; /* part of a dense row, all zero between uses */
 } af_finish_scratch;
 
 void af_finish_scratch_free(af_finish_scratch *scratch);
