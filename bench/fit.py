@@ -47,8 +47,10 @@ class Entry:
 
 def _setups(format: str, stored: Workload) -> Iterator[Setup]:
     if format == "h5ad":
-        for workers in 0, cores(), cores() + 1:
-            yield Setup(f"{workers} workers", ready.open_mapped_collection, stored, workers)
+        for workers, threads in (0, 1), (0, cores()), (cores(), 1), (cores() + 1, 1):
+            description = f"{workers} workers, torch threads: {threads}"
+            open_feed = ready.open_mapped_collection
+            yield Setup(description, open_feed, stored, workers, torch_threads=threads)
         return
     ways = {"": partial(ready.open_annfeed)}
     if format == "annbatch":

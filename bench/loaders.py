@@ -67,17 +67,26 @@ def use_zarrs() -> None:
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
 
 
-def annbatch_loader(workload: Workload, seed: int = 0, **others: Any) -> Any:
+def annbatch_loader(
+    workload: Workload, seed: int = 0, *, row_names: bool = True, **others: Any
+) -> Any:
     """As annbatch's README advises for a local disk: zarrs, one obs column, no worker processes."""
     import annbatch
     import anndata
+    import pandas as pd
+
+    def obs(group: Any) -> Any:
+        if row_names:
+            return anndata.io.read_elem(group["obs"])[[workload.obs_column]]
+        labels = anndata.io.read_elem(group["obs"][workload.obs_column])
+        return pd.DataFrame({workload.obs_column: labels})
 
     use_zarrs()
     groups = list(annbatch.DatasetCollection(workload.paths[0], mode="r"))
     loader = annbatch.Loader(**arguments(workload, seed, **others), preload_to_gpu=False)
     loader.add_datasets(
         [backed(group[workload.element]) for group in groups],
-        [anndata.io.read_elem(group["obs"])[[workload.obs_column]] for group in groups],
+        [obs(group) for group in groups],
     )
     return loader
 

@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import annfeed
+from annfeed import _mixing_probes
 from annfeed.errors import MixingWarning
 from bench.mixing_model import Cells
 
@@ -60,6 +61,7 @@ def epoch(
     paths: list[Path], batch_size: int, chunk_size: int, window: int, seed: int
 ) -> tuple[NDArray[np.int32], bool]:
     """The cells of each batch, and whether the loader warned of their mixing."""
+    _mixing_probes._SECONDS = float("inf")  # so that a busy machine does not change the outcome
     loader = annfeed.Loader(
         batch_size=batch_size,
         chunk_size=chunk_size,

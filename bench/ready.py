@@ -58,7 +58,9 @@ def open_annbatch(
     workload: Workload, _workers: int, *, way: str, genes: Genes, seed: int = 0
 ) -> Feed:
     finish = densify.WAYS[way](workload.sizes.batch_size, workload.row_shape[0], genes)
-    loader = loaders.annbatch_loader(workload, seed, to=finish.takes, return_index=True)
+    loader = loaders.annbatch_loader(
+        workload, seed, row_names=False, to=finish.takes, return_index=True
+    )
 
     def epoch() -> Iterator[Ready]:
         for batch in loader:

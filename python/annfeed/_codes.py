@@ -65,19 +65,8 @@ def _stack_as_categories(
     if stored is not None:
         parts = [pd.Series(pd.Categorical([], stored)), *parts]
     if any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
-        parts = [pd.Series(part) for part in _comparable([_categorical(part) for part in parts])]
+        parts = [pd.Series(_categorical(part)) for part in parts]
     return _categorical(_frames.stack([part.to_frame(name) for part in parts])[name])
-
-
-def _comparable(parts: list[pd.Categorical]) -> list[pd.Categorical]:
-    """Make booleans beside numbers 0 and 1, as the library does: pandas would match neither."""
-    kinds = [part.categories.dtype.kind if len(part.categories) else "" for part in parts]
-    if set(kinds).isdisjoint("iuf") or "O" in kinds:
-        return parts
-    return [
-        part.rename_categories(int) if kind == "b" else part
-        for part, kind in zip(parts, kinds, strict=True)
-    ]
 
 
 def _categorical(column: pd.Series[Any]) -> pd.Categorical:

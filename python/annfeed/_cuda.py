@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 
+# torch uses a stream when a batch is freed, which may be after CuPy would have destroyed it.
+_CUPY_STREAMS: dict[int, Any] = {}
+
 
 def has_gpu() -> bool:
     # Unlike is_available, this does not start CUDA, after which a process could not fork its ranks.
@@ -71,6 +74,8 @@ class Device:
             return torch.cuda.current_stream(self._index)
         import cupy
 
-        if address := cupy.cuda.get_current_stream().ptr:
+        stream = cupy.cuda.get_current_stream()
+        if address := stream.ptr:
+            _CUPY_STREAMS[address] = stream
             return torch.cuda.ExternalStream(address, self._index)  # type: ignore[no-untyped-call]
         return torch.cuda.default_stream(self._index)

@@ -46,6 +46,8 @@ def _cast(column: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
     values = column.astype("category").cat
     if _is_text(dtype) and not _is_text(values.categories.dtype):
         values = values.rename_categories(values.categories.astype(str).tolist()).cat
+    if values.categories.dtype.kind == "b" and dtype.categories.dtype.kind in "iuf":
+        values = values.rename_categories(int).cat
     # astype would keep the old order of an equal set of categories, and with it the old codes.
     return values.set_categories(dtype.categories, ordered=bool(dtype.ordered))
 
@@ -87,6 +89,10 @@ def _nullable(dtype: Any) -> Any:
 
 
 def _common_categories(dtypes: list[Any], *, as_text: bool) -> pd.CategoricalDtype:
-    first, *others = (d.categories.astype(str) if as_text else d.categories for d in dtypes)
+    lists = [d.categories.astype(str) if as_text else d.categories for d in dtypes]
+    if any(each.dtype.kind in "iuf" for each in lists):
+        # Booleans become 0 and 1, since pandas would match them with neither.
+        lists = [each.astype(int) if each.dtype.kind == "b" else each for each in lists]
+    first, *others = lists
     ordered = all(d.ordered for d in dtypes) and all(first.equals(other) for other in others)
     return pd.CategoricalDtype(first.append(others).unique(), ordered)

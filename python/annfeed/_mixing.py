@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # Chunks in a window for each class: with fewer than the first it warns, and it advises the second.
 _TOO_FEW, _ADVISED = 5, 12
-# Longer chunks of one class cost accuracy even in a window that has many of them.
-_ADVISED_CHUNK_SIZE = 64
+# Rows of one class in a chunk, likewise: long runs cost accuracy even in a window that has many.
+_TOO_LONG, _ADVISED_CHUNK_SIZE = 256, 64
 # However many classes there are, a window of this many chunks is as varied as a large batch.
 _ALWAYS_ENOUGH = 1024
 _PROBES = 32
@@ -62,7 +62,8 @@ def _complaint(stack: Stack, sampler: RandomSampler) -> str | None:
     for grouping in _mixing_probes.find_groupings(stack, probed):
         runs = chunks * (1 + (chunk_size - 1) * grouping.change_rate)
         # A window that holds much of the data is closer to the whole than independent runs are.
-        if runs / (1 - window / rows) < _TOO_FEW * grouping.classes:
+        too_few = runs / (1 - window / rows) < _TOO_FEW * grouping.classes
+        if too_few or (grouping.classes > 1 and window / runs >= _TOO_LONG):
             return _message(grouping, chunk_size, window)
     return None
 
@@ -86,6 +87,6 @@ def _message(grouping: Grouping, chunk_size: int, window: int) -> str:
     return (
         f"{grouping.place}: batches will be badly mixed: the rows are grouped by "
         f"{' and '.join(map(repr, grouping.columns))}, into about {grouping.classes} classes, and "
-        f"a window holds only {-(-window // chunk_size)} chunk(s) of {chunk_size} rows; give "
+        f"a window holds {-(-window // chunk_size)} chunk(s) of {chunk_size} rows; give "
         f"chunk_size={size} and preload_nchunks={max(window // size, advised)}, or {otherwise}"
     )

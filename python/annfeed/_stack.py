@@ -57,6 +57,7 @@ class Joined:
     def __init__(self, inputs: Sequence[Input], join: GeneJoin, extras: Extras) -> None:
         self.source = join.source(inputs, extras.codes)
         self.arrays = {name: join.array_source(inputs, name) for name in extras.arrays}
+        self._check_layers(inputs)
         self.codes = WindowCodes(inputs, extras.codes, self.source.codes())
         self.warnings = [
             *self.source.warnings(),
@@ -67,6 +68,16 @@ class Joined:
         self.obs = WindowObs(inputs, self.source.obs()) if labelled else None
         # Read now, while the file's metadata is still as it was opened.
         self._full_var = _first_with_genes(inputs).full_var if join.how == "match" else None
+
+    def _check_layers(self, inputs: Sequence[Input]) -> None:
+        """A batch has one var, which must name the columns of its layers too."""
+        genes = self.source.genes() if self.arrays else None
+        for name, source in self.arrays.items():
+            if name.startswith("layers/") and genes is not None and source.genes() != genes:
+                raise MismatchError(
+                    f"{inputs[0].label}: {name}: its genes are not those of the matrix that x= "
+                    "names; choose the genes with var=, or let x= name X and arrays= name raw"
+                )
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -88,7 +99,8 @@ def _names_of(source: _core.Source) -> pd.DataFrame | None:
 
 class Stack:
     """Collects inputs. Where it can, it checks new ones against one earlier input and puts off
-    the join until it is needed, so that adding one at a time takes linear time."""
+    the join until it is needed, so that adding one at a time takes linear time. Codes
+    are joined at once, since any input may lack their column."""
 
     def __init__(self, extras: Extras) -> None:
         self.extras = extras
@@ -116,7 +128,7 @@ class Stack:
         joined = None
         if join.how == "match":
             _check_var(inputs, new)
-        if join.how == "match" and self.inputs:
+        if join.how == "match" and self.inputs and not self.extras.codes:
             join.source([_first_with_genes(self.inputs), *new])
             for name in self.extras.arrays:
                 join.array_source([next(e for e in inputs if name in e.arrays), *new], name)

@@ -312,14 +312,21 @@ def _read_element(node: Any) -> Any:
     return anndata.io.read_elem(node)
 
 
-def load_backed(group: zarr.Group) -> anndata.AnnData:
-    """Return a dataset as an AnnData whose X stays in the store."""
+def load_backed(group: zarr.Group, arrays: Iterable[str] = ()) -> anndata.AnnData:
+    """Return a dataset as an AnnData whose X, and those further arrays, stay in the store."""
     import anndata
     import zarr
 
-    node = group["X"]
-    return anndata.AnnData(
-        X=node if isinstance(node, zarr.Array) else anndata.io.sparse_dataset(node),
-        obs=_read_element(group["obs"]),
-        var=_read_element(group["var"])[[]],
-    )
+    def backed(path: str) -> Any:
+        node = group[path]
+        return node if isinstance(node, zarr.Array) else anndata.io.sparse_dataset(node)
+
+    parts: dict[str, Any] = {}
+    for path in arrays:
+        if path in group:
+            kind, _, key = path.partition("/")
+            parts.setdefault(kind, {})[key] = backed(path)
+    if "raw" in parts:
+        parts["raw"]["var"] = _read_element(group["raw/var"])[[]]
+    obs, var = _read_element(group["obs"]), _read_element(group["var"])[[]]
+    return anndata.AnnData(X=backed("X"), obs=obs, var=var, **parts)

@@ -147,6 +147,8 @@ class DataModule(LightningDataModule):
     def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
         # Lightning looks for the batch size in every entry, and complains of all but tensors.
         kept = {key: value for key, value in batch.items() if value is not None and key != "var"}
+        if "raw" in kept:
+            kept["raw"] = {"X": batch["raw"]["X"]}
         if "index" in kept:
             kept["index"] = torch.as_tensor(kept["index"])
         return kept

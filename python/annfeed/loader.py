@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -253,7 +254,8 @@ class Loader(IterableDataset):
         if load_adata is None and collection._path is not None:
             self.add_paths(collection._path)
         else:
-            self.add_adatas([(load_adata or load_backed)(group) for group in collection])
+            load = load_adata or partial(load_backed, arrays=self._stack.extras.arrays)
+            self.add_adatas([load(group) for group in collection])
         self._has_collection = True
         return self
 

@@ -40,7 +40,7 @@ class SCVIDataModule(DataModule):
         batch_key: The obs column of the batches to correct for.
         labels_key: The obs column of the labels.
         categorical_covariate_keys: Further obs columns to correct for.
-        **arguments: Those of `annfeed.lightning.DataModule` but `dense`, `dtype` and `codes`;
+        **arguments: Those of `annfeed.lightning.DataModule` but the transforms and `codes`;
             `var` chooses the genes. By default `batch_size` is 128 and `drop_last` is True.
 
     Attributes:
@@ -68,6 +68,8 @@ class SCVIDataModule(DataModule):
             "categorical_covariate_keys", categorical_covariate_keys
         )
         columns = [key for key in (batch_key, labels_key, *self._covariates) if key is not None]
+        if arguments.get("normalize_total") or arguments.get("log1p"):
+            raise ValueError("scVI models raw counts: leave out normalize_total and log1p")
         if arguments.get("batch_sampler") is None:
             arguments = _SAMPLING_DEFAULTS | arguments
         super().__init__(data, dense=True, dtype="float32", codes=columns, **arguments)
@@ -75,6 +77,10 @@ class SCVIDataModule(DataModule):
             raise ValueError("scVI needs a matrix with gene names: let x name X, raw/X or a layer")
         self._genes = self.var.index.to_numpy(object)
         self.n_train, self.n_val = int(self.train_mask.sum()), int(self.val_mask.sum())
+        # What a model that was made without a registry builds itself from.
+        self.n_vars = self.n_var
+        self.n_batch, self.n_labels = (len(self._mapping(key)) for key in self._keys.values())
+        self.n_cats_per_cov = [len(self._mapping(key)) for key in self._covariates] or None
         if columns:
             self._refuse_missing(columns)
 

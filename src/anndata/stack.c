@@ -204,9 +204,9 @@ static annfeed_status tidy_row(const row_context *context, af_row_slot *slot, an
         AF_TRY(sort_row(context, &row, slot, error));
     if (context->part->genes) {
         note_total(context, row.values, row.length, slot);
-        if (context->part->genes->marks)
-            af_row_keep_marked(&row, context->part->genes->marks);
-        slot->unsorted = !af_row_remap(&row, context->part->genes->targets);
+        const af_gene_map *genes = context->part->genes;
+        slot->unsorted = !(genes->marks ? af_row_remap_marked(&row, genes->targets, genes->marks)
+                                        : af_row_remap(&row, genes->targets));
     }
     if (context->format.canonical)
         AF_TRY(sort_row(context, &row, slot, error));

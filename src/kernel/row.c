@@ -40,7 +40,8 @@ bool af_row_remap(af_sparse_row *row, const int32_t *map)
 
 /* A block at a time: first a bit for each entry, without a branch, which would mispredict; then
  * only the entries that stay are moved. */
-AF_SPECIALISED void keep_marked(size_t size, bool wide, af_sparse_row *row, const uint32_t *marks)
+AF_SPECIALISED bool remap_marked(size_t size, bool wide, af_sparse_row *row, const int32_t *map,
+                                 const uint32_t *marks)
 {
     af_sparse_row in = *row;
     int64_t kept = 0;
@@ -53,11 +54,12 @@ AF_SPECIALISED void keep_marked(size_t size, bool wide, af_sparse_row *row, cons
         }
         for (; staying; staying &= staying - 1, kept++) {
             int64_t from = first + __builtin_ctzll(staying);
-            af_set_index(in.indices, wide, kept, af_index_at(in.indices, wide, from));
+            af_set_index(in.indices, wide, kept, map[af_index_at(in.indices, wide, from)]);
             af_move_item(size, in.values, kept, in.values, from);
         }
     }
     row->length = kept;
+    return af_indices_ascend(in.indices, wide, kept);
 }
 
 /* One load for each line brings a row back from memory far sooner than the work on it would. */
@@ -67,14 +69,13 @@ static void touch(const void *bytes, size_t size)
         (void)((const volatile uint8_t *)bytes)[at];
 }
 
-void af_row_keep_marked(af_sparse_row *row, const uint32_t *marks)
+bool af_row_remap_marked(af_sparse_row *row, const int32_t *map, const uint32_t *marks)
 {
     size_t size = annfeed_dtype_size(row->dtype);
     touch(row->indices, (size_t)row->length * annfeed_dtype_size(row->index_dtype));
     if (row->index_dtype == ANNFEED_INT64)
-        AF_WITH_ITEM_SIZE(size, keep_marked, true, row, marks);
-    else
-        AF_WITH_ITEM_SIZE(size, keep_marked, false, row, marks);
+        return AF_WITH_ITEM_SIZE(size, remap_marked, true, row, map, marks);
+    return AF_WITH_ITEM_SIZE(size, remap_marked, false, row, map, marks);
 }
 
 /* The bits of an item, or of each half of a complex128, that make it non-zero: all but signs. */

@@ -12,13 +12,13 @@ typedef struct {
     int64_t length;
 } af_sparse_row;
 
-/* Drops, in place, each entry whose column's bit is not set; 32 columns share a word. Where few
- * stay, this spares af_row_remap most of its work, with a table that fits the first cache. */
-void af_row_keep_marked(af_sparse_row *row, const uint32_t *marks);
-
 /* Replaces each index i by map[i] and drops the entries that map to -1, in place. Returns whether
  * the result is strictly ascending. */
 bool af_row_remap(af_sparse_row *row, const int32_t *map);
+
+/* The same, and faster where most entries are dropped. `marks` has a bit for each column that is
+ * kept, 32 to a word, and so fits the first cache where the map does not. */
+bool af_row_remap_marked(af_sparse_row *row, const int32_t *map, const uint32_t *marks);
 
 /* Sorts by index and sums repeats in their stored order, in place, as SciPy's sum_duplicates:
  * integers wrap, booleans are or-ed, zeros stay. */

@@ -6,6 +6,7 @@ import anndata as ad
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import zarr
 
 import annfeed
 import support
@@ -244,3 +245,16 @@ def test_damage_in_an_array_names_it(parts, tmp_path):
 def test_a_name_that_is_no_array_is_refused(name):
     with pytest.raises(ValueError, match="arrays takes"):
         annfeed.Loader(arrays=[name])
+
+
+def test_a_collection_in_a_memory_store_gives_its_arrays():
+    counts = np.arange(24, dtype=np.float32).reshape(6, 4)
+    adata = ad.AnnData(counts, layers={"twice": sp.csr_matrix(2 * counts)}, obsm={"e": -counts})
+    adata.raw = adata
+    collection = annfeed.DatasetCollection(zarr.open_group(zarr.storage.MemoryStore()))
+    collection.add_adatas([adata])
+    loader = annfeed.Loader(batch_size=6, arrays=["layers/twice", "obsm/e", "raw"])
+    [batch] = loader.use_collection(collection)
+    np.testing.assert_array_equal(batch["layers"]["twice"].toarray(), 2 * batch["X"])
+    np.testing.assert_array_equal(batch["obsm"]["e"], -batch["X"])
+    np.testing.assert_array_equal(batch["raw"]["X"], batch["X"])

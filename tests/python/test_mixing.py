@@ -119,6 +119,12 @@ def test_it_warns_below_five_chunks_a_class(
     assert len(complaints(annfeed.Loader(batch_sampler=sampler).add_paths(grouped))) == warns
 
 
+@pytest.mark.parametrize(("chunk_size", "warns"), [(128, False), (512, True)])
+def test_long_chunks_of_one_class_warn_however_many_a_window_has(chunk_size, warns):
+    loader = loader_for(chunk_size=chunk_size, preload_nchunks=32)
+    assert len(complaints(loader.add_adata(cells(np.repeat(["a", "b"], 20_000))))) == warns
+
+
 def test_only_random_samplers_warn_and_only_for_the_rows_that_they_take(grouped):
     kinds = annfeed.DatasetCollection(grouped).obs(["kind"])["kind"]
     by_class = {**NARROW, "classes": kinds, "num_samples": 400}

@@ -220,3 +220,10 @@ def test_each_string_is_decoded_by_itself():
 def test_strings_outside_their_buffers_are_refused(offsets, first, count):
     with pytest.raises(ValueError, match="string"):
         decode(b"abc", offsets, first, count)
+
+
+def test_boolean_categories_beside_numbers_become_0_and_1():
+    frames = [pd.DataFrame({"c": pd.Categorical(each)}) for each in ([True, False], [1, 2])]
+    loader = annfeed.Loader(batch_size=4).add_datasets([np.ones((2, 1))] * 2, frames)
+    [batch] = loader
+    assert batch["obs"]["c"].tolist() == [1, 0, 1, 2]

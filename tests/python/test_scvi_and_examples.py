@@ -95,6 +95,16 @@ def test_a_trained_model_embeds_as_from_an_anndata_and_reloads(scvi, make_data, 
     np.testing.assert_allclose(latent, expected, atol=1e-5)
 
 
+def test_a_model_made_without_a_registry_takes_its_sizes_from_the_data(scvi, make_data, tmp_path):
+    paths = shuffled.write_inputs(studies(), tmp_path)
+    model = scvi.model.SCVI(n_hidden=16)
+    data = make_data(paths, batch_size=32, **ALL_KEYS)
+    model.train(datamodule=data, max_epochs=1, log_every_n_steps=1)
+    assert (model.module.n_batch, model.module.n_labels) == (3, 3)
+    with pytest.raises(ValueError, match="raw counts"):
+        make_data(paths, log1p=True)
+
+
 def test_a_missing_batch_value_is_refused_before_training(make_data, tmp_path):
     first, second = studies()
     second.obs.loc[second.obs_names[:3], "donor"] = np.nan
