@@ -26,17 +26,25 @@ AF_SPECIALISED float float_of(uint32_t bits)
     return value;
 }
 
-/* For x above -1. With u = 1 + x = m * 2^k and m near 1, log m = 2 atanh((m - 1) / (m + 1)), and
- * the last term gives back what rounding u lost. */
-AF_SPECIALISED float log_one_plus(float x)
+/* For x above -1. With u = 1 + x = m * 2^k and m near 1, log m = 2 atanh(s) for s = (m - 1) /
+ * (m + 1); one more term gives back what rounding u lost. In two loops, since one long chain of
+ * dependent steps would leave the core idle. */
+AF_SPECIALISED void log_one_plus(float *restrict values, size_t count)
 {
-    float u = 1 + x;
-    int32_t k = (int32_t)(af_load32(&u) - ROOT_HALF_BITS) >> 23;
-    float m = float_of(af_load32(&u) - ((uint32_t)k << 23));
-    float s = (m - 1) / (m + 1);
-    float z = s * s;
-    float series = z * (2.F / 3 + z * (2.F / 5 + z * (2.F / 7 + z * (2.F / 9))));
-    return (float)k * 0.693147181F + (2 * s + (s * series + (x - (u - 1)) / u));
+    float ratios[BLOCK];
+    for (size_t i = 0; i < count; i++) {
+        float u = 1 + values[i];
+        int32_t k = (int32_t)(af_load32(&u) - ROOT_HALF_BITS) >> 23;
+        float m = float_of(af_load32(&u) - ((uint32_t)k << 23));
+        ratios[i] = (m - 1) / (m + 1);
+        values[i] = (float)k * 0.693147181F + (values[i] - (u - 1)) / u;
+    }
+    for (size_t i = 0; i < count; i++) {
+        float s = ratios[i];
+        float z = s * s;
+        float series = 2.F / 3 + z * (2.F / 5) + z * z * (2.F / 7 + z * (2.F / 9));
+        values[i] = 2 * s + (s * z * series + values[i]);
+    }
 }
 
 AF_SPECIALISED void compute_floats(float *values, size_t count, float scale, bool log1p)
@@ -47,13 +55,13 @@ AF_SPECIALISED void compute_floats(float *values, size_t count, float scale, boo
         float u = 1 + values[i];
         unusual |= af_load32(&u) - 1 >= INFINITY_BITS - 1; /* not positive and finite */
     }
-    if (log1p && !unusual) {
-        for (size_t i = 0; i < count; i++)
-            values[i] = log_one_plus(values[i]);
-    } else if (log1p) {
-        for (size_t i = 0; i < count; i++)
-            values[i] = values[i] > -1 && values[i] < INFINITY ? log_one_plus(values[i])
-                                                               : log1pf(values[i]);
+    if (log1p && !unusual)
+        log_one_plus(values, count);
+    for (size_t i = 0; log1p && unusual && i < count; i++) {
+        if (values[i] > -1 && values[i] < INFINITY)
+            log_one_plus(&values[i], 1);
+        else
+            values[i] = log1pf(values[i]);
     }
 }
 

@@ -16,7 +16,7 @@ annfeed_matrix af_finished_form(const annfeed_loader *loader, const annfeed_batc
 {
     annfeed_matrix form = batch->matrices[0];
     form.dtype = loader->finished.dtype;
-    if (form.layout == loader->finished.layout)
+    if (!af_loader_densifies(loader))
         return form;
     form.layout = ANNFEED_DENSE;
     form.indices = form.indptr = NULL;
@@ -26,26 +26,23 @@ annfeed_matrix af_finished_form(const annfeed_loader *loader, const annfeed_batc
     return form;
 }
 
-/* Of a dense batch, the row has no indices. */
-static af_sparse_row row_of(const annfeed_matrix *matrix, int64_t row)
-{
-    size_t start = (size_t)af_batch_row_start(matrix, row);
-    af_sparse_row result = {
-        .index_dtype = matrix->indices_dtype,
-        .dtype = matrix->dtype,
-        .values = (uint8_t *)matrix->values + start * annfeed_dtype_size(matrix->dtype),
-        .length = af_batch_row_start(matrix, row + 1) - (int64_t)start,
-    };
-    if (matrix->layout != ANNFEED_DENSE)
-        result.indices =
-            (uint8_t *)matrix->indices + start * annfeed_dtype_size(matrix->indices_dtype);
-    return result;
-}
-
 static const af_row_slot *slot_of(const af_finish_task *task, int64_t number)
 {
     const af_window *window = task->window;
     return &window->matrices[0].slots[window->slot_of_place[task->batch->offset + number]];
+}
+
+/* Rows that become dense are still where they were read to. Of the others only the values count. */
+static af_sparse_row row_of(const af_finish_task *task, int64_t number)
+{
+    const annfeed_matrix *matrix = task->batch->matrices;
+    const af_row_slot *slot = slot_of(task, number);
+    af_sparse_row row = {matrix->indices_dtype, matrix->dtype, slot->indices, slot->values,
+                         slot->length};
+    if (!af_loader_densifies(task->window->loader))
+        row.values = (uint8_t *)matrix->values +
+                     (size_t)af_batch_row_start(matrix, number) * annfeed_dtype_size(row.dtype);
+    return row;
 }
 
 static double scale_of(const af_finish_task *task, int64_t number, const af_sparse_row *row)
@@ -86,11 +83,11 @@ static annfeed_status finish_row(const af_finish_task *task, int64_t number,
 {
     const annfeed_loader *loader = task->window->loader;
     const annfeed_matrix *matrix = task->batch->matrices;
-    af_sparse_row row = row_of(matrix, number);
+    af_sparse_row row = row_of(task, number);
     af_transform transform = {scale_of(task, number, &row), loader->options.log1p,
                               (af_output){loader->finished.dtype, task->streaming}};
     size_t size = annfeed_dtype_size(transform.output.dtype);
-    if (matrix->layout == loader->finished.layout) {
+    if (!af_loader_densifies(loader)) {
         af_transform_values(row.values, row.dtype, row.length, &transform,
                             task->values + (size_t)af_batch_row_start(matrix, number) * size);
         return ANNFEED_OK;

@@ -124,7 +124,7 @@ static annfeed_status lay_out(lot *self, double bytes, annfeed_error *error)
     af_slab_pool_begin_window(loader->finished_slabs, room);
     AF_TRY(af_slab_take(loader->finished_slabs, room, &self->slab, error));
     af_finish_task task = {self->window, .values = self->slab->memory,
-                           .streaming = room > AF_STREAMING_BYTES};
+                           .streaming = LOTS_AHEAD * room > AF_STREAMING_BYTES};
     for (int64_t i = self->first; i < self->end; i++) {
         task.batch = batches[i];
         AF_TRY(add_tasks(self, task, error));

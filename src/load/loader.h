@@ -36,6 +36,11 @@ static inline void af_count(af_counter *counter, int64_t amount)
     atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
 }
 
+static inline bool af_loader_densifies(const annfeed_loader *loader)
+{
+    return loader->finished.layout != loader->source->x.about.layout;
+}
+
 /* Adds a worker's reads, which it then starts to tally afresh, and its time at work. */
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds);
 

@@ -313,7 +313,8 @@ void af_window_seal(af_window *window, int64_t task)
     for (int64_t i = window->batch_count * task / tasks;
          i < window->batch_count * (task + 1) / tasks; i++) {
         annfeed_batch *batch = window->batches[i];
-        for (size_t m = 0; m < batch->matrix_count; m++) {
+        /* The gaps in an X that becomes dense need no closing. */
+        for (size_t m = af_loader_densifies(window->loader); m < batch->matrix_count; m++) {
             if (batch->matrices[m].layout != ANNFEED_DENSE)
                 af_batch_seal(&batch->matrices[m], window->matrices[m].slots,
                               window->slot_of_place + batch->offset);
