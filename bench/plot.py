@@ -10,7 +10,7 @@ from bench.cases import CASES
 from bench.results import Measurement, Results
 from bench.tables import LABELS, by_title
 
-_LOADERS = "annfeed-packed", "annfeed-portable", "annbatch", "scdl", "scdataset", "mappedcollection"
+_LOADERS = "annfeed-packed", "annfeed-portable", "annbatch", "scdataset", "scdl", "mappedcollection"
 _OURS, _OTHERS, _INK = "#1f6feb", "#9aa4af", "#24292f"
 _STYLE: Any = {
     "font.size": 10,

@@ -70,7 +70,10 @@ def test_abstract_methods_and_typed_dicts_are_the_same(annbatch):
     assert annfeed.abc.Sampler.__abstractmethods__ == annbatch.abc.Sampler.__abstractmethods__
     for name in "LoadRequest", "LoaderOutput":
         ours, theirs = getattr(annfeed.types, name), getattr(annbatch.types, name)
-        assert list(ours.__annotations__) == list(theirs.__annotations__)
+        added = {"layers", "obsm", "raw", "codes"}
+        assert [key for key in ours.__annotations__ if key not in added] == [
+            *theirs.__annotations__
+        ]
 
 
 def test_a_new_loader_has_the_same_defaults(library):

@@ -171,10 +171,19 @@ def test_an_input_that_lacks_an_array_gives_blank_rows_and_a_warning(parts, path
     assert_holds(pickle.loads(pickle.dumps(loader)), expected | {"X": X})
 
 
-@pytest.mark.parametrize("x", ["raw/X", "obsm/pca"])
-def test_a_layer_that_is_lacking_has_the_genes_of_the_layers_whatever_x_is(
-    parts, paths, tmp_path, x
+def test_a_layer_beside_raw_must_have_its_genes(parts, paths):
+    with pytest.raises(annfeed.errors.MismatchError, match="layers/dense: its genes are not"):
+        make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X")
+    genes = ["f", "a"]
+    loader = make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X", var=genes)
+    expected = {"X": parts[0].raw[:, genes].X, "layers/dense": parts[0][:, genes].layers["dense"]}
+    assert_holds(loader, expected)
+
+
+def test_a_layer_that_is_lacking_has_the_genes_of_the_layers_when_x_has_none(
+    parts, paths, tmp_path
 ):
+    x = "obsm/pca"
     lacking = parts[1].copy()
     del lacking.layers["dense"]
     with pytest.warns(UserWarning, match="layers/dense is not in"):

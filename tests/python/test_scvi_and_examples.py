@@ -97,7 +97,8 @@ def test_a_trained_model_embeds_as_from_an_anndata_and_reloads(scvi, make_data, 
 
 def test_a_model_made_without_a_registry_takes_its_sizes_from_the_data(scvi, make_data, tmp_path):
     paths = shuffled.write_inputs(studies(), tmp_path)
-    model = scvi.model.SCVI(n_hidden=16)
+    with pytest.warns(UserWarning, match="initialized without `adata`"):
+        model = scvi.model.SCVI(n_hidden=16)
     data = make_data(paths, batch_size=32, **ALL_KEYS)
     model.train(datamodule=data, max_epochs=1, log_every_n_steps=1)
     assert (model.module.n_batch, model.module.n_labels) == (3, 3)

@@ -119,6 +119,7 @@ def test_var_subset_keeps_those_genes_in_the_inputs_order(collection, paths):
     assert_streams(loader, WHOLE.X[:, [2, 7]])
 
 
+@pytest.mark.filterwarnings("ignore::annfeed.errors.MixingWarning")
 @pytest.mark.parametrize("groupby", ["label", ["label", "src_path"]])
 def test_groupby_sorts_each_dataset_and_shuffles_each_class(collection, paths, groupby):
     collection.add_adatas(paths, groupby=groupby, dataset_size=60, rng=np.random.default_rng(0))
