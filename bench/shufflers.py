@@ -3,9 +3,7 @@
 import contextlib
 import io
 import json
-import os
 import subprocess
-import sysconfig
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,16 +11,14 @@ from typing import Any
 
 from bench.loaders import use_zarrs
 from bench.processes import forked
-
-# By default, the one that was installed with this interpreter's package.
-_PROGRAM = os.environ.get("ANNFEED_PROGRAM") or Path(sysconfig.get_path("scripts"), "annfeed")
+from bench.program import PROGRAM
 
 
 def annfeed(inputs: Sequence[Path], rows: int, output: Path, *options: str) -> tuple[float, int]:
     """The seconds until the program has synced all to disk and ended, and its peak memory."""
     start = time.perf_counter()
     summary = json.loads(
-        subprocess.check_output([_PROGRAM, "shuffle", *inputs, "-o", output, "--json", *options])
+        subprocess.check_output([PROGRAM, "shuffle", *inputs, "-o", output, "--json", *options])
     )
     seconds = time.perf_counter() - start
     if summary["rows"] != rows:

@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from bench.program import PROGRAM
 from tqdm import tqdm
 
 import annfeed
 from bench import synthetic
 from bench.cache import cached, digest
+from bench.program import PROGRAM
 
 STUDIES = ["blood.h5ad", "marrow.h5ad", "spleen.h5ad"]
 
