@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import weakref
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +23,12 @@ from annfeed.types import LoaderOutput
 if TYPE_CHECKING:
     from annfeed._blocks import FrameCut
     from annfeed._core import _Batch, _Description, _Extras
+
+_MADE_TOGETHER = 8
+
+# Tells a forked child from its parent without a system call, which is slow from cold caches.
+_process = [os.getpid()]
+os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 
 
 def describe_matrices(joined: Joined, x: _Description) -> list[_Description]:
@@ -83,30 +93,71 @@ class _CodeJoiner:
         return buffers, count, offset, window, (arrays, columns)
 
 
-def deliver(
-    run: Run, codes: WindowCodes, sender: Sender | None, assemble: Assembler
-) -> Iterator[LoaderOutput[Any]]:
-    """Return the iterator of an epoch whose threads are running."""
-    batches: Iterator[_Batch] = run.epoch
-    if codes.categories:
-        batches = map(_CodeJoiner(codes), batches)
-    feed, stop = run.feed, run.epoch.close
-    courier = None if sender is None else Courier(batches, stop, sender)
+@dataclass
+class Backlog:
+    """What has been taken from an engine and not handed out."""
+
+    rows: int = 0
+    batches: int = 0
+
+
+_NextOutput = Callable[[], "LoaderOutput[Any] | None"]
+
+
+def _in_groups(
+    run: Run, batches: Iterator[_Batch], assemble: Assembler, backlog: Backlog
+) -> _NextOutput:
+    """A training step leaves this code and pandas' out of the processor's caches. Making several
+    batches together, if their rows are there anyway, pays for that once."""
+    made: deque[tuple[LoaderOutput[Any], int]] = deque()
+    feed, advance, at_hand = run.feed, run.advance, run.epoch.at_hand
+    process = _process[0]
+
+    def make(count: int) -> None:
+        for batch in islice(batches, count):
+            backlog.rows += batch[1]
+            backlog.batches += 1
+            made.append((assemble(batch), batch[1]))
 
     def next_output() -> LoaderOutput[Any] | None:
-        if courier is None:
+        if not made or _process[0] != process:  # In a child the engine raises its error.
             feed()
-            batch = next(batches, None)
-        else:
-            batch = courier.take(feed)
-        if batch is None:
+            make(1)
+            make(min(at_hand(), _MADE_TOGETHER - 1))
+        if not made:
+            return None
+        output, rows = made.popleft()
+        backlog.rows -= rows
+        backlog.batches -= 1
+        advance()
+        return output
+
+    return next_output
+
+
+def _by_courier(run: Run, courier: Courier, assemble: Assembler) -> _NextOutput:
+    def next_output() -> LoaderOutput[Any] | None:
+        if (batch := courier.take(run.feed)) is None:
             return None
         output = assemble(batch)
         run.advance()
         return output
 
-    if courier is not None:
-        stop = courier.close
+    return next_output
+
+
+def deliver(
+    run: Run, codes: WindowCodes, sender: Sender | None, assemble: Assembler, backlog: Backlog
+) -> Iterator[LoaderOutput[Any]]:
+    """Return the iterator of an epoch whose threads are running."""
+    batches: Iterator[_Batch] = run.epoch
+    if codes.categories:
+        batches = map(_CodeJoiner(codes), batches)
+    if sender is None:
+        next_output, stop = _in_groups(run, batches, assemble, backlog), run.epoch.close
+    else:
+        courier = Courier(batches, run.epoch.close, sender)
+        next_output, stop = _by_courier(run, courier, assemble), courier.close
     outputs = _until_none(next_output, run, stop)
     # This also runs at exit, before the interpreter takes apart what the threads are reading.
     weakref.finalize(outputs, stop)
@@ -114,7 +165,7 @@ def deliver(
 
 
 def _until_none(
-    next_output: Callable[[], LoaderOutput[Any] | None], run: Run, stop: Callable[[], None]
+    next_output: _NextOutput, run: Run, stop: Callable[[], None]
 ) -> Generator[LoaderOutput[Any], None, None]:
     try:
         # No variable holds a batch, so its buffers are free as soon as the user lets go of it.

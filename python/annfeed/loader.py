@@ -122,6 +122,7 @@ class Loader(IterableDataset):
         self._stack = Stack(Extras(_arrays.parse(arrays), columns))
         self._engine: _core.Loader | None = None
         self._engine_settings = 0, self._transforms
+        self._backlog = _epoch.Backlog()
         self._has_collection = False
         self._progress = _progress.track(self._batch_sampler)
         self._mixing = _mixing.MixingCheck()
@@ -143,7 +144,7 @@ class Loader(IterableDataset):
         assemble = _epoch.Assembler(joined, makers, return_index=self._return_index)
         self._mixing.check(self._stack, self._batch_sampler)
         run = self._progress.start(engine, self.n_obs)
-        return _epoch.deliver(run, joined.codes, sender, assemble)
+        return _epoch.deliver(run, joined.codes, sender, assemble, self._backlog)
 
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
@@ -207,7 +208,10 @@ class Loader(IterableDataset):
 
     def stats(self) -> LoaderStats:
         """Return totals over the epochs since data was last added."""
-        return (self._engine or self._get_engine()).stats()
+        stats = (self._engine or self._get_engine()).stats()
+        stats["rows"] -= self._backlog.rows
+        stats["batches"] -= self._backlog.batches
+        return stats
 
     def add_paths(
         self,
@@ -323,7 +327,7 @@ class Loader(IterableDataset):
             threads = self._threads or max(1, _core.default_threads() // (workers or 1))
             sources = joined.source, *joined.arrays.values()
             self._engine = transforms.engine(sources, threads, self._destination)
-            self._engine_settings = workers, transforms
+            self._engine_settings, self._backlog = (workers, transforms), _epoch.Backlog()
         return self._engine
 
 

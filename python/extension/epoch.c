@@ -106,6 +106,13 @@ static PyObject *has_room(PyObject *object, PyObject *Py_UNUSED(args))
     return PyErr_Occurred() ? NULL : PyBool_FromLong(room);
 }
 
+static PyObject *at_hand(PyObject *object, PyObject *Py_UNUSED(args))
+{
+    epoch_object *self = (epoch_object *)object;
+    int64_t count = take_turn(self) ? annfeed_epoch_at_hand(self->epoch) : 0;
+    return PyErr_Occurred() ? NULL : PyLong_FromLongLong(count);
+}
+
 static bool sizes_add_up(const int64_t *sizes, int64_t count, int64_t total)
 {
     for (int64_t batch = 0; batch < count; batch++) {
@@ -144,6 +151,7 @@ static PyObject *close_epoch(PyObject *object, PyObject *Py_UNUSED(args))
 
 static PyMethodDef methods[] = {
     {"has_room", has_room, METH_NOARGS, NULL},
+    {"at_hand", at_hand, METH_NOARGS, NULL},
     {"submit", submit, METH_VARARGS, NULL},
     {"close", close_epoch, METH_NOARGS, NULL},
     {0},

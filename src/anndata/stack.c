@@ -205,8 +205,7 @@ static annfeed_status tidy_row(const row_context *context, af_row_slot *slot, an
     if (context->part->genes) {
         note_total(context, row.values, row.length, slot);
         const af_gene_map *genes = context->part->genes;
-        slot->unsorted = !(genes->marks ? af_row_remap_marked(&row, genes->targets, genes->marks)
-                                        : af_row_remap(&row, genes->targets));
+        slot->unsorted = !af_row_remap(&row, genes->targets, genes->marks);
     }
     if (context->format.canonical)
         AF_TRY(sort_row(context, &row, slot, error));

@@ -3,6 +3,8 @@
 #ifndef AF_BASE_ERROR_H
 #define AF_BASE_ERROR_H
 
+#include <stdatomic.h>
+
 #include "annfeed/common.h"
 
 #define AF_MUST_USE __attribute__((warn_unused_result))
@@ -40,6 +42,26 @@ void af_error_set_system(annfeed_error *error, int number, const char *format, .
 void af_error_prepend(annfeed_error *error, const char *format, ...) AF_PRINTF(2, 3);
 
 annfeed_status af_status_of_errno(int number);
+
+/* The first failure among tasks that run side by side. Read `error` once they have all ended. */
+typedef struct {
+    atomic_bool failed;
+    annfeed_error error;
+} af_outcome;
+
+static inline void af_outcome_note(af_outcome *outcome, annfeed_status status,
+                                   const annfeed_error *error)
+{
+    if (status != ANNFEED_OK && !atomic_exchange(&outcome->failed, true))
+        outcome->error = *error;
+}
+
+static inline annfeed_status af_outcome_status(const af_outcome *outcome, annfeed_error *error)
+{
+    if (outcome->failed && error)
+        *error = outcome->error;
+    return outcome->failed ? outcome->error.status : ANNFEED_OK;
+}
 
 /* Passes `call`'s status on, with "context: " put before its message if it failed. */
 #define af_in_context(call, error, ...)                                                            \

@@ -89,7 +89,7 @@ void af_pool_submit(af_pool *pool, af_job *job)
         place = &(*place)->next;
     job->next = *place;
     *place = job;
-    pthread_cond_broadcast(&pool->has_work);
+    (job->task_count == 1 ? pthread_cond_signal : pthread_cond_broadcast)(&pool->has_work);
     pthread_mutex_unlock(&pool->mutex);
 }
 

@@ -14,6 +14,8 @@
 #define AF_SPECIALISED static inline __attribute__((always_inline))
 #endif
 
+#define AF_AVX2 __attribute__((target("avx2,f16c")))
+
 /* Calls function(size, ...) with the item size as a constant. */
 #define AF_WITH_ITEM_SIZE(size, function, ...)                                                     \
     ((size) == 4   ? function(4, __VA_ARGS__)                                                      \

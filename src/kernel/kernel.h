@@ -6,6 +6,8 @@
 
 #include "base/dtype.h"
 
+#define AF_LINE_BYTES 64 /* of the caches */
+
 /* Decoded numbers, either whole or still split into byte planes by a shuffle filter, so that
  * undoing the filter costs no pass of its own. */
 typedef struct {

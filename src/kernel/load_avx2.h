@@ -6,9 +6,6 @@
 
 #include "kernel/internal.h"
 
-#define AF_AVX2 __attribute__((target("avx2")))
-#define AF_LINE_BYTES 64
-
 typedef struct {
     __m256i low;
     __m256i high;

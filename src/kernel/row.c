@@ -28,16 +28,6 @@ static bool renumber(int32_t *restrict indices, int64_t length, const int32_t *r
     return signs >= 0;
 }
 
-bool af_row_remap(af_sparse_row *row, const int32_t *map)
-{
-    size_t size = annfeed_dtype_size(row->dtype);
-    if (row->index_dtype == ANNFEED_INT32 && renumber(row->indices, row->length, map))
-        return af_indices_ascend(row->indices, false, row->length);
-    if (row->index_dtype == ANNFEED_INT64)
-        return AF_WITH_ITEM_SIZE(size, remap, true, row, map);
-    return AF_WITH_ITEM_SIZE(size, remap, false, row, map);
-}
-
 /* A block at a time: first a bit for each entry, without a branch, which would mispredict; then
  * only the entries that stay are moved. */
 AF_SPECIALISED bool remap_marked(size_t size, bool wide, af_sparse_row *row, const int32_t *map,
@@ -65,17 +55,23 @@ AF_SPECIALISED bool remap_marked(size_t size, bool wide, af_sparse_row *row, con
 /* One load for each line brings a row back from memory far sooner than the work on it would. */
 static void touch(const void *bytes, size_t size)
 {
-    for (size_t at = 0; at < size; at += 64)
+    for (size_t at = 0; at < size; at += AF_LINE_BYTES)
         (void)((const volatile uint8_t *)bytes)[at];
 }
 
-bool af_row_remap_marked(af_sparse_row *row, const int32_t *map, const uint32_t *marks)
+bool af_row_remap(af_sparse_row *row, const int32_t *map, const uint32_t *marks)
 {
     size_t size = annfeed_dtype_size(row->dtype);
-    touch(row->indices, (size_t)row->length * annfeed_dtype_size(row->index_dtype));
-    if (row->index_dtype == ANNFEED_INT64)
-        return AF_WITH_ITEM_SIZE(size, remap_marked, true, row, map, marks);
-    return AF_WITH_ITEM_SIZE(size, remap_marked, false, row, map, marks);
+    bool wide = row->index_dtype == ANNFEED_INT64;
+    if (marks) {
+        touch(row->indices, (size_t)row->length * annfeed_dtype_size(row->index_dtype));
+        return wide ? AF_WITH_ITEM_SIZE(size, remap_marked, true, row, map, marks)
+                    : AF_WITH_ITEM_SIZE(size, remap_marked, false, row, map, marks);
+    }
+    if (!wide && renumber(row->indices, row->length, map))
+        return af_indices_ascend(row->indices, false, row->length);
+    return wide ? AF_WITH_ITEM_SIZE(size, remap, true, row, map)
+                : AF_WITH_ITEM_SIZE(size, remap, false, row, map);
 }
 
 /* The bits of an item, or of each half of a complex128, that make it non-zero: all but signs. */

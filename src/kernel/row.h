@@ -13,12 +13,9 @@ typedef struct {
 } af_sparse_row;
 
 /* Replaces each index i by map[i] and drops the entries that map to -1, in place. Returns whether
- * the result is strictly ascending. */
-bool af_row_remap(af_sparse_row *row, const int32_t *map);
-
-/* The same, and faster where most entries are dropped. `marks` has a bit for each column that is
- * kept, 32 to a word, and so fits the first cache where the map does not. */
-bool af_row_remap_marked(af_sparse_row *row, const int32_t *map, const uint32_t *marks);
+ * the result is strictly ascending. `marks` is NULL, or speeds up a map that drops most: it has a
+ * bit for each column that is kept, 32 to a word, and so fits the first cache. */
+bool af_row_remap(af_sparse_row *row, const int32_t *map, const uint32_t *marks);
 
 /* Sorts by index and sums repeats in their stored order, in place, as SciPy's sum_duplicates:
  * integers wrap, booleans are or-ed, zeros stay. */

@@ -8,7 +8,6 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
-#define AF_AVX2 __attribute__((target("avx2,f16c")))
 #endif
 
 enum {

@@ -9,8 +9,6 @@
 
 #include <immintrin.h>
 
-#define AF_AVX2 __attribute__((target("avx2")))
-
 /* For a vector of numbers. Eight of them take as many bytes as each has bits. */
 typedef struct {
     _Alignas(32) uint8_t bytes[32];

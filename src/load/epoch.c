@@ -26,8 +26,7 @@ typedef struct {
     int64_t number;
     af_job job;
     step_id step;
-    atomic_bool failed;
-    annfeed_error error;
+    af_outcome outcome;
 } bay;
 
 struct annfeed_epoch {
@@ -95,15 +94,14 @@ static int64_t task_count(const bay *place)
 static void run_task(void *context, int64_t task, int worker)
 {
     bay *place = context;
-    if (place->failed)
+    if (place->outcome.failed)
         return;
     af_reader *reader = &place->epoch->readers[worker];
     annfeed_error error;
     int64_t start = af_nanoseconds();
     annfeed_status status = run_step(place, task, reader, &error);
     af_loader_record_work(place->epoch->loader, &reader->tally, af_nanoseconds() - start);
-    if (status != ANNFEED_OK && !atomic_exchange(&place->failed, true))
-        place->error = error;
+    af_outcome_note(&place->outcome, status, &error);
 }
 
 /* A window is measured before its predecessor is filled, so that the disk works a window ahead of
@@ -118,10 +116,10 @@ static int64_t priority(const bay *place)
 static void submit_step(bay *place)
 {
     annfeed_epoch *epoch = place->epoch;
-    while (!place->failed && place->step < STEP_COUNT && task_count(place) == 0)
+    while (!place->outcome.failed && place->step < STEP_COUNT && task_count(place) == 0)
         place->step++;
-    if (place->failed || place->step == STEP_COUNT) {
-        if (!place->failed && epoch->finisher)
+    if (place->outcome.failed || place->step == STEP_COUNT) {
+        if (!place->outcome.failed && epoch->finisher)
             af_finisher_add(epoch->finisher, place->number, &place->window);
         af_latch_open(&epoch->built[place->number % AF_WINDOWS_HELD]);
         return;
@@ -285,7 +283,7 @@ static bool wait_for_batch(annfeed_epoch *epoch, int64_t deadline)
     if (epoch->next_batch == 0 &&
         !af_latch_wait(&epoch->built[epoch->consumed % AF_WINDOWS_HELD], deadline))
         return false;
-    return !epoch->finisher || bay_to_consume(epoch)->failed ||
+    return !epoch->finisher || bay_to_consume(epoch)->outcome.failed ||
            af_finisher_wait(epoch->finisher, deadline);
 }
 
@@ -312,6 +310,15 @@ bool annfeed_epoch_wait(annfeed_epoch *epoch, double seconds)
     return wait_until(epoch, now, now + (limited > 0 ? (int64_t)(limited * 1e9) : 0));
 }
 
+int64_t annfeed_epoch_at_hand(const annfeed_epoch *epoch)
+{
+    if (epoch->next_batch == 0)
+        return 0;
+    if (epoch->finisher)
+        return af_finisher_at_hand(epoch->finisher);
+    return epoch->bays[epoch->consumed % AF_WINDOWS_HELD].window.batch_count - epoch->next_batch;
+}
+
 annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, annfeed_error *error)
 {
     *batch = NULL;
@@ -321,11 +328,7 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     if (epoch->consumed == epoch->started)
         return ANNFEED_OK;
     bay *place = bay_to_consume(epoch);
-    if (place->failed) {
-        if (error)
-            *error = place->error;
-        return place->error.status;
-    }
+    AF_TRY(af_outcome_status(&place->outcome, error));
     if (epoch->finisher)
         AF_TRY(af_finisher_take(epoch->finisher, error));
     *batch = place->window.batches[epoch->next_batch];

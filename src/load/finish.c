@@ -4,7 +4,6 @@
 #include "kernel/transform.h"
 
 #define TILE_BYTES (16 * AF_KIB)
-#define LINE_BYTES 64
 
 void af_finish_scratch_free(af_finish_scratch *scratch)
 {
@@ -68,7 +67,7 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
     for (; span.first < width; span.first += span.count) {
         uint8_t *place = target + (size_t)span.first * size;
         /* Tiles of an ordered row meet between cache lines. */
-        int64_t overhang = tile < width ? (int64_t)((uintptr_t)place % LINE_BYTES / size) : 0;
+        int64_t overhang = tile < width ? (int64_t)((uintptr_t)place % AF_LINE_BYTES / size) : 0;
         span.count = af_min(tile - overhang, width - span.first);
         af_sparse_row part = af_row_take_below(&row, span.first + span.count);
         af_row_spread(&part, span.first, zeros->data);

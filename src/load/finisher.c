@@ -24,8 +24,7 @@ typedef struct {
     af_buffer tasks; /* af_finish_task */
     af_job job;
     af_latch done;
-    atomic_bool failed;
-    annfeed_error error;
+    af_outcome outcome;
 } lot;
 
 struct af_finisher {
@@ -66,8 +65,7 @@ static void run_task(void *context, int64_t number, int worker)
     annfeed_status status = af_finish_rows((const af_finish_task *)self->tasks.data + number,
                                            &self->finisher->scratch[worker], &error);
     af_count(&self->finisher->loader->work_nanoseconds, af_nanoseconds() - start);
-    if (status != ANNFEED_OK && !atomic_exchange(&self->failed, true))
-        self->error = error;
+    af_outcome_note(&self->outcome, status, &error);
 }
 
 static void end_lot(void *context, int worker)
@@ -76,7 +74,7 @@ static void end_lot(void *context, int worker)
     lot *self = context;
     const annfeed_loader *loader = self->finisher->loader;
     size_t used = 0;
-    for (int64_t i = self->first; i < self->end && !self->failed; i++) {
+    for (int64_t i = self->first; i < self->end && !self->outcome.failed; i++) {
         annfeed_batch *batch = self->window->batches[i];
         af_finish_batch(loader, batch, self->slab, self->slab->memory + used);
         used += af_batch_value_bytes(batch->matrices);
@@ -148,13 +146,13 @@ static void start_lot(af_finisher *finisher, af_window *window)
         finisher->waiting[finisher->next_window++ % AF_WINDOWS_HELD] = NULL;
         finisher->next_batch = 0;
     }
-    self->failed = lay_out(self, bytes, &self->error) != ANNFEED_OK;
+    self->outcome.failed = lay_out(self, bytes, &self->outcome.error) != ANNFEED_OK;
     self->job = (af_job){.run = run_task,
                          .finish = end_lot,
                          .context = self,
                          .task_count = (int64_t)(self->tasks.size / sizeof(af_finish_task)),
                          .priority = INT64_MIN + 1 + finisher->started++};
-    if (self->failed || self->job.task_count == 0)
+    if (self->outcome.failed || self->job.task_count == 0)
         end_lot(self, 0);
     else
         af_pool_submit(finisher->pool, &self->job);
@@ -192,16 +190,18 @@ bool af_finisher_wait(af_finisher *finisher, int64_t deadline)
 annfeed_status af_finisher_take(af_finisher *finisher, annfeed_error *error)
 {
     const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
-    if (current->failed) {
-        if (error)
-            *error = current->error;
-        return current->error.status;
-    }
+    AF_TRY(af_outcome_status(&current->outcome, error));
     if (++finisher->taken == current->end - current->first) {
         finisher->consumed++;
         finisher->taken = 0;
     }
     return ANNFEED_OK;
+}
+
+int64_t af_finisher_at_hand(const af_finisher *finisher)
+{
+    const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
+    return finisher->taken > 0 ? current->end - current->first - finisher->taken : 0;
 }
 
 annfeed_status af_finisher_create(annfeed_loader *loader, af_pool *pool, af_finisher **finisher,

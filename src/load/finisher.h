@@ -24,4 +24,7 @@ void af_finisher_add(af_finisher *finisher, int64_t number, af_window *window);
 bool af_finisher_wait(af_finisher *finisher, int64_t deadline);
 AF_MUST_USE annfeed_status af_finisher_take(af_finisher *finisher, annfeed_error *error);
 
+/* The batches left in a lot of which one has been taken. */
+int64_t af_finisher_at_hand(const af_finisher *finisher);
+
 #endif

@@ -21,8 +21,7 @@ struct af_crew {
     af_task *task;
     void *context;
     af_latch finished;
-    atomic_bool failed;
-    annfeed_error error;
+    af_outcome outcome;
 
     annfeed_progress stage; /* its fraction is that at its start */
     double stage_end;
@@ -99,20 +98,17 @@ af_worker *af_crew_leader(af_crew *crew)
     return &crew->workers[crew->size];
 }
 
-static void record_failure(af_crew *crew, const annfeed_error *error)
-{
-    if (!atomic_exchange(&crew->failed, true))
-        crew->error = *error;
-}
-
 static void run_task(void *context, int64_t task, int number)
 {
     af_crew *crew = context;
     af_worker *worker = &crew->workers[number];
+    if (crew->outcome.failed)
+        return;
     annfeed_error error;
-    if (!crew->failed && (equip(worker, &error) != ANNFEED_OK ||
-                          crew->task(crew->context, task, worker, &error) != ANNFEED_OK))
-        record_failure(crew, &error);
+    annfeed_status status = equip(worker, &error);
+    if (status == ANNFEED_OK)
+        status = crew->task(crew->context, task, worker, &error);
+    af_outcome_note(&crew->outcome, status, &error);
 }
 
 static void finish(void *context, int worker)
@@ -130,17 +126,15 @@ annfeed_status af_crew_run(af_crew *crew, int64_t count, af_task *task, void *co
     af_job job = {.run = run_task, .finish = finish, .context = crew, .task_count = count};
     crew->task = task;
     crew->context = context;
-    crew->failed = false;
+    crew->outcome.failed = false;
     af_latch_close(&crew->finished);
     af_pool_submit(crew->pool, &job);
     while (!af_latch_wait(&crew->finished, af_nanoseconds() + REPORT_NANOSECONDS)) {
         annfeed_error cancellation;
-        if (!crew->failed && af_crew_report(crew, &cancellation) != ANNFEED_OK)
-            record_failure(crew, &cancellation);
+        if (!crew->outcome.failed)
+            af_outcome_note(&crew->outcome, af_crew_report(crew, &cancellation), &cancellation);
     }
-    if (crew->failed && error)
-        *error = crew->error;
-    return crew->failed ? crew->error.status : ANNFEED_OK;
+    return af_outcome_status(&crew->outcome, error);
 }
 
 static annfeed_status fail_cancelled(annfeed_error *error)
@@ -150,7 +144,7 @@ static annfeed_status fail_cancelled(annfeed_error *error)
 
 annfeed_status af_crew_check(const af_crew *crew, annfeed_error *error)
 {
-    return crew->failed ? fail_cancelled(error) : ANNFEED_OK;
+    return crew->outcome.failed ? fail_cancelled(error) : ANNFEED_OK;
 }
 
 void af_crew_begin_stage(af_crew *crew, const char *name, int64_t rows, double until)

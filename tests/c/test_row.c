@@ -135,6 +135,7 @@ static void remapping_drops_columns_and_reports_the_order(void **state)
     (void)state;
     static const int64_t indices[] = {0, 1, 3, 4, 5};
     static const double values[] = {1, 2, 0, 4, 5};
+    static const uint32_t kept_columns = 0x1e;
     static const struct {
         int32_t map[6];
         int64_t indices[3];
@@ -145,11 +146,12 @@ static void remapping_drops_columns_and_reports_the_order(void **state)
         {{-1, 0, 9, 2, 2, -1}, {0, 2, 2}, false},
     };
     for (annfeed_dtype dtype = ANNFEED_BOOL; dtype < ANNFEED_STRING; dtype++) {
-        for (size_t i = 0; i < 2 * AF_COUNT(cases); i++) {
+        for (size_t i = 0; i < 4 * AF_COUNT(cases); i++) {
             af_sparse_row row =
                 make_row(i % 2 ? ANNFEED_INT64 : ANNFEED_INT32, dtype, indices, values, 5);
-            assert_int_equal(af_row_remap(&row, cases[i / 2].map), cases[i / 2].ascends);
-            check_row_and_free(row, cases[i / 2].indices, values + 1, 3);
+            const uint32_t *marks = i % 4 < 2 ? NULL : &kept_columns;
+            assert_int_equal(af_row_remap(&row, cases[i / 4].map, marks), cases[i / 4].ascends);
+            check_row_and_free(row, cases[i / 4].indices, values + 1, 3);
         }
     }
 }
