@@ -33,7 +33,7 @@ CASES = {
     "warm": Case("Warm cache", (*_COLLECTIONS, loaders.ANNFEED_DROP_IN)),
     "batch-128": Case("Warm cache, batches of 128", _COLLECTIONS, batch_size=128, counts_only=True),
     "consumer": Case("A consumer that sleeps 25 ms a batch", _OURS, pause=0.025, counts_only=True),
-    "cold": Case("Cold cache", _COLLECTIONS, "cold"),
+    "cold": Case("Cold cache", (*loaders.ANNFEED_DIRECT, *_COLLECTIONS), "cold"),
     "limited": Case("Reads limited to 125 MB/s", _COLLECTIONS, "limited"),
     "h5ad": Case(
         "h5ad where it lies, warm cache",

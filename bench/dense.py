@@ -8,7 +8,7 @@ from statistics import median
 
 import h5py
 
-from bench import densify, disk, ready, suite, values
+from bench import ceiling, densify, disk, ready, suite, values
 from bench.densify import Genes
 from bench.formats import Formats
 from bench.loaders import ANNBATCH, ANNFEED_PACKED, ANNFEED_PORTABLE, Contender
@@ -24,6 +24,7 @@ _GENES = 2_000
 _CELLS_TO_CHOOSE_GENES = 4_096
 _SECONDS_A_TURN = 2.0
 _SPEEDUP = 5
+_WRITING = "only writing that many bytes"
 
 
 def _contenders(genes: Genes) -> list[Contender]:
@@ -72,18 +73,21 @@ class _Turns:
 
 
 def _at_width(source: Workload, formats: Formats, genes: Genes, rounds: int) -> Outcome:
-    title = f"{source.row_shape[0] if genes is None else len(genes):,} genes"
+    width = source.row_shape[0] if genes is None else len(genes)
+    title = f"{width:,} genes"
     pairs = [(each, formats.workload(source, each.format)) for each in _contenders(genes)]
     say(title)
     with forked() as process:
         agreements = [process.submit(_check, *pair, source, genes).result() for pair in pairs]
     with contextlib.ExitStack() as stack:
         turns = {pair[0].name: _Turns(stack.enter_context(Session(*pair))) for pair in pairs}
-        rates = in_turns(rounds, lambda: {name: each.rate() for name, each in turns.items()})
+        measures = {name: each.rate for name, each in turns.items()}
+        measures[_WRITING] = lambda: max(ceiling.copy_rates(source).values()) / (4 * width)
+        rates = in_turns(rounds, lambda: {name: measure() for name, measure in measures.items()})
     peers = [name for name, each in turns.items() if each.is_peer]
     rival = max(peers, key=lambda name: median(rates[name]))
     speedups = {
-        name: median(rates[name]) / median(rates[rival]) for name in rates if name not in peers
+        name: median(rates[name]) / median(rates[rival]) for name in turns if name not in peers
     }
     text = rate_table("cells/s", "epoch", rates, dict.fromkeys(rates, source.rows))
     fewest = min(each.rows for name in peers for each in turns[name].passes)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 _BLOCK = 8 << 20
-_DIRECT_READERS = 4
+_DIRECT_READERS = 8
 _SAMPLE_BYTES = 2 << 30
 _TOLERANCE = 0.01
 
@@ -80,7 +80,10 @@ def evict(paths: Iterable[Path]) -> float:
 
 
 def _read_blocks(blocks: list[tuple[Path, int]], flags: int) -> int:
-    with mmap.mmap(-1, _BLOCK) as aligned, contextlib.ExitStack() as stack:
+    private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    with mmap.mmap(-1, _BLOCK, private) as aligned, contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Huge pages let the disk take fewer, larger requests.
+            aligned.madvise(mmap.MADV_HUGEPAGE)
         opened = {file: os.open(file, os.O_RDONLY | flags) for file in dict(blocks)}
         for descriptor in opened.values():
             stack.callback(os.close, descriptor)

@@ -53,10 +53,10 @@ def _feed(loader: Iterable[Any], workload: Workload) -> Feed:
     return Feed(lambda: loader, workload.sizes.window_rows, str(workload.sizes), unpack)
 
 
-def _open_annfeed(workload: Workload, _workers: int) -> Feed:
+def _open_annfeed(workload: Workload, _workers: int, **others: Any) -> Feed:
     import annfeed
 
-    loader = annfeed.Loader(**arguments(workload))
+    loader = annfeed.Loader(**arguments(workload, **others))
     loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
     return replace(_feed(loader, workload), blocked=lambda: loader.stats()["wait_seconds"])
 
@@ -115,6 +115,10 @@ def _peer(
 
 ANNFEED_PACKED = _annfeed("packed")
 ANNFEED_PORTABLE = _annfeed("portable")
+ANNFEED_DIRECT = tuple(
+    replace(each, name=f"{each.name}-direct", open=partial(_open_annfeed, direct_io=True))
+    for each in (ANNFEED_PACKED, ANNFEED_PORTABLE)
+)
 ANNFEED_H5AD = _annfeed("h5ad")
 ANNFEED_GZIP = _annfeed("gzip")
 ANNFEED_DROP_IN = Contender("annfeed-drop-in", "annbatch", ("annfeed.loader",), _open_annfeed)

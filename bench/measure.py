@@ -1,10 +1,12 @@
 """The timed loop, and taking turns at it."""
 
 import math
+import os
 import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.loaders import Feed
 from bench.progress import say
@@ -20,6 +22,7 @@ class Pass:
     waiting_seconds: float  # in asking for the batches after the first
     blocked_seconds: float  # the part of that before their rows were ready
     bytes_read: int  # from the disk
+    stolen_seconds: float  # that a hypervisor kept from the cores, which it may serve the disk with
     marks: list[tuple[int, float]]  # the rows and seconds so far, after each burst
 
     @property
@@ -44,12 +47,21 @@ def _bytes_read() -> int:
     return 512 * sum(resource.getrusage(user).ru_inblock for user in users)
 
 
+def _stolen_seconds() -> float:
+    """The mean over the cores in use."""
+    names = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    lines = map(str.split, Path("/proc/stat").read_text().splitlines())
+    ticks = sum(int(fields[8]) for fields in lines if fields[0] in names)
+    return ticks / os.sysconf("SC_CLK_TCK") / len(names)
+
+
 def timed_pass(feed: Feed, epoch_rows: int, limit: float = math.inf, pause: float = 0) -> Pass:
     """An epoch, cut short after the first burst that ends beyond `limit` seconds.
 
     The consumer counts each batch's rows and labels, and sleeps for `pause` seconds.
     """
     rows, waits, marks, read_before = 0, [], [(0, 0.0)], _bytes_read()
+    stolen_before = _stolen_seconds()
     start = asked = time.perf_counter()
     for batch in feed.epoch():
         now = time.perf_counter()
@@ -73,4 +85,5 @@ def timed_pass(feed: Feed, epoch_rows: int, limit: float = math.inf, pause: floa
         if rows != epoch_rows:
             raise RuntimeError(f"an epoch of {epoch_rows} rows had {rows}")
     blocked, read = feed.blocked() - blocked_before, _bytes_read() - read_before
-    return Pass(rows, seconds, waits[0], sum(waits[1:]), blocked, read, marks)
+    stolen = _stolen_seconds() - stolen_before
+    return Pass(rows, seconds, waits[0], sum(waits[1:]), blocked, read, stolen, marks)

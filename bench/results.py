@@ -31,6 +31,7 @@ class Measurement(TypedDict):
     waiting_share: float  # of an epoch, for the batches after the first
     blocked_share: float  # the part of that before the rows were ready; annfeed only
     read_rate: float  # bytes a second from the disk
+    stolen_share: float  # of the cores' time, by a hypervisor
     cached_share: float  # of the files, at the start of an epoch
     computed: bool  # no limit could be set, so the time is at least bytes read over the limit
     rate_by_workers: dict[str, float]

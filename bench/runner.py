@@ -127,6 +127,7 @@ class Runner:
             waiting_share=median(each.waiting_seconds / each.seconds for each in passes),
             blocked_share=median(each.blocked_seconds / each.seconds for each in passes),
             read_rate=median(each.bytes_read / each.seconds for each in passes),
+            stolen_share=median(each.stolen_seconds / each.seconds for each in passes),
             cached_share=self._cached_share,
             computed=self._computed,
             rate_by_workers=self._probes,

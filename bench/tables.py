@@ -13,6 +13,8 @@ from bench.results import Measurement, Results, Suite
 LABELS = {
     "annfeed-packed": "annfeed, packed",
     "annfeed-portable": "annfeed, portable",
+    "annfeed-packed-direct": "annfeed, packed, direct_io",
+    "annfeed-portable-direct": "annfeed, portable, direct_io",
     "annfeed-drop-in": "annfeed, annbatch's collection",
     "annfeed-h5ad": "annfeed, h5ad",
     "annfeed-gzip": "annfeed, h5ad with gzip",

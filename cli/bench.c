@@ -29,7 +29,9 @@ static void print_text(const cli_trial *trial, const cli_measurement *measured)
                       trial->epochs > 1 ? " on average" : "");
     cli_grid_add_pair(&grid, "read", "%.1f MB/s (%s in all, %s)", megabytes_per_second(measured),
                       cli_bytes(stats->bytes_read).text,
-                      trial->cold ? "cold" : "page cache as it was");
+                      trial->direct_io ? "direct"
+                      : trial->cold    ? "cold"
+                                       : "page cache as it was");
     cli_grid_add_pair(&grid, "first batch", "%s (%s of it opening)",
                       cli_seconds(measured->first_batch_seconds).text,
                       cli_seconds(measured->open_seconds).text);
@@ -51,6 +53,7 @@ static void print_json(const cli_trial *trial, const cli_measurement *measured)
     cli_json_integer(&json, "threads", stats->threads);
     cli_json_string(&json, "kernels", annfeed_kernels());
     cli_json_bool(&json, "cold", trial->cold);
+    cli_json_bool(&json, "direct_io", trial->direct_io);
     cli_json_integer(&json, "epochs", trial->epochs);
     cli_json_integer(&json, "samples", stats->rows);
     cli_json_integer(&json, "batches", stats->batches);
@@ -87,6 +90,7 @@ static cli_exit run(char **arguments)
         {"--epochs", "N", "passes over the rows", .count = &trial.epochs, INT32_MAX},
         {"--cold", NULL, "drop the files from the page cache before each epoch",
          .flag = &trial.cold},
+        {"--direct-io", NULL, "read the matrix past the page cache", .flag = &trial.direct_io},
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},
     };

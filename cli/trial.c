@@ -76,7 +76,8 @@ typedef struct {
 
 static cli_exit open_loader(trial_state *state)
 {
-    const annfeed_loader_options options = {.threads = (int)state->trial->threads};
+    const annfeed_loader_options options = {.threads = (int)state->trial->threads,
+                                            .direct_io = state->trial->direct_io};
     double started = cli_now();
     annfeed_source *source = NULL;
     cli_exit result = cli_open_source(state->trial->paths, state->trial->x, &source);

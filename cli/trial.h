@@ -33,6 +33,7 @@ typedef struct {
     int64_t threads;
     int64_t epochs;
     bool cold; /* drop the paths from the page cache before each epoch */
+    bool direct_io;
 } cli_trial;
 
 typedef struct {

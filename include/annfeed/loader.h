@@ -32,6 +32,10 @@ typedef struct {
      * many rows. */
     annfeed_source *const *arrays;
     size_t array_count;
+
+    /* Read the matrices past the page cache, where the file system can. Faster for data that would
+     * not stay in it anyway. */
+    bool direct_io;
 } annfeed_loader_options;
 
 typedef struct {
@@ -39,7 +43,7 @@ typedef struct {
     int64_t batches;
     int64_t bytes_read;
     double wait_seconds;   /* the consumer waited in annfeed_epoch_wait and _next */
-    double read_seconds;   /* summed over the workers */
+    double read_seconds;   /* summed over the threads */
     double decode_seconds; /* likewise: all their work but reading */
     int threads;
     const char *limited_by; /* "consumer", "reading" or "decoding"; a static string */

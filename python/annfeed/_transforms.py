@@ -35,12 +35,17 @@ class Transforms:
         return cls(bool(dense), dtype_name, _target_sum(normalize_total), bool(log1p))
 
     def engine(
-        self, sources: tuple[_core.Source, ...], threads: int, destination: Destination
+        self,
+        sources: tuple[_core.Source, ...],
+        threads: int,
+        destination: Destination,
+        direct_io: bool,
     ) -> _core.Loader:
         to, on_gpu = destination
         # Sparse rows travel to a GPU as they are, and are made dense there.
         options: dict[str, Any] = asdict(self) | {"dense": self.dense and not on_gpu}
-        engine = _core.Loader(sources, threads, to is not None or on_gpu, **options)
+        canonical = to is not None or on_gpu
+        engine = _core.Loader(sources, threads, canonical, direct_io=direct_io, **options)
         is_dense = self.dense or engine.describe()[0] == "dense"
         if to is None and self.dtype == "float16" and not is_dense:
             raise ValueError(

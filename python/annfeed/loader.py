@@ -70,6 +70,8 @@ class Loader(IterableDataset):
         log1p: Replace each value x of X by log(1 + x), after any scaling.
         codes: Columns of obs to give as integers in `batch["codes"]`; see `categories`. They need
             not be among the columns of `batch["obs"]`.
+        direct_io: Read local matrices past the page cache. Faster from a fast disk if the data is
+            several times larger than memory; slower if it would have stayed in the cache.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -101,6 +103,7 @@ class Loader(IterableDataset):
         normalize_total: float | None = None,
         log1p: bool = False,
         codes: Iterable[str] = (),
+        direct_io: bool = False,
     ) -> None:
         self._destination = Destination(to, bool(preload_to_gpu))
         self._destination.check()
@@ -114,6 +117,7 @@ class Loader(IterableDataset):
             rng=rng,
         )
         self._threads = 0 if threads is None else _arguments.positive("threads", threads)
+        self._direct_io = bool(direct_io)
         self._return_index = return_index
         self._transforms = Transforms.parse(
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
@@ -326,7 +330,7 @@ class Loader(IterableDataset):
         if self._engine is None or self._engine_settings != (workers, transforms):
             threads = self._threads or max(1, _core.default_threads() // (workers or 1))
             sources = joined.source, *joined.arrays.values()
-            self._engine = transforms.engine(sources, threads, self._destination)
+            self._engine = transforms.engine(sources, threads, self._destination, self._direct_io)
             self._engine_settings, self._backlog = (workers, transforms), _epoch.Backlog()
         return self._engine
 

@@ -18,15 +18,16 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
 
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"", "", "", "normalize_total", "log1p", "dtype", "dense", NULL};
+    static char *names[] = {"",      "",          "",  "normalize_total", "log1p", "dtype",
+                            "dense", "direct_io", NULL};
     (void)type;
     PyObject *sources;
     const char *dtype = NULL;
-    int canonical, log1p = 0, dense = 0;
+    int canonical, log1p = 0, dense = 0, direct_io = 0;
     annfeed_loader_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!ip|$dpzp", names, &PyTuple_Type, &sources,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!ip|$dpzpp", names, &PyTuple_Type, &sources,
                                      &options.threads, &canonical, &options.normalize_total, &log1p,
-                                     &dtype, &dense) ||
+                                     &dtype, &dense, &direct_io) ||
         !parse_float_type(dtype, &options.dtype))
         return NULL;
     annfeed_source **handles = (annfeed_source **)core_pointers(sources, CORE_SOURCE);
@@ -35,6 +36,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     options.canonical = canonical;
     options.log1p = log1p;
     options.dense = dense;
+    options.direct_io = direct_io;
     options.arrays = handles + 1;
     options.array_count = (size_t)PyTuple_Size(sources) - 1;
     annfeed_loader *loader;

@@ -19,16 +19,6 @@ annfeed_status af_frame_create(const annfeed_table *table, annfeed_frame **frame
     return ANNFEED_OK;
 }
 
-annfeed_status af_frame_read(af_reader *reader, const annfeed_table *table, size_t part,
-                             const int64_t *rows, int64_t count, annfeed_frame *frame,
-                             annfeed_error *error)
-{
-    for (size_t column = 0; column < frame->width; column++)
-        AF_TRY(af_table_read_column(reader, table, column, part, rows, count,
-                                    &frame->columns[column], error));
-    return ANNFEED_OK;
-}
-
 static annfeed_status make_room_for_strings(af_values *strings, size_t column,
                                             annfeed_frame *const *pieces, int64_t piece_count,
                                             const int64_t *places, annfeed_error *error)

@@ -13,11 +13,6 @@ struct annfeed_frame {
 AF_MUST_USE annfeed_status af_frame_create(const annfeed_table *table, annfeed_frame **frame,
                                            annfeed_error *error);
 
-/* Replaces the frame's rows by ascending rows of one part, numbered within it. */
-AF_MUST_USE annfeed_status af_frame_read(af_reader *reader, const annfeed_table *table, size_t part,
-                                         const int64_t *rows, int64_t count, annfeed_frame *frame,
-                                         annfeed_error *error);
-
 /* Sets one column of `frame` from the same column of `pieces`: counting through them all, value i
  * goes to row places[i]. The places are a permutation. */
 AF_MUST_USE annfeed_status af_frame_place(annfeed_frame *frame, size_t column,

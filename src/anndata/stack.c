@@ -153,24 +153,33 @@ annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
     return ANNFEED_OK;
 }
 
-void af_stack_announce(af_reader *reader, const af_stack *stack, const af_row_request *request)
+static void list_ranges(af_reader *reader, const af_array *array, bool is_dense,
+                        const af_row_request *request, af_ranges *ranges)
 {
     enum {
         BRIDGED_ROWS = 8
     };
-    const af_matrix *matrix = stack->parts[request->part].matrix;
     const int64_t *rows = request->rows;
+    const af_row_slot *slots = request->slots;
     for (int64_t first = 0, last = 0; first < request->count; first = ++last) {
         while (last + 1 < request->count && rows[last + 1] - rows[last] <= BRIDGED_ROWS)
             last++;
-        if (matrix->about.layout == ANNFEED_DENSE) {
-            af_announce(reader, matrix->values, rows[first], rows[last] + 1);
-            continue;
-        }
-        int64_t end = request->slots[last].start + request->slots[last].length;
-        af_announce(reader, matrix->indices, request->slots[first].start, end);
-        af_announce(reader, matrix->values, request->slots[first].start, end);
+        if (is_dense)
+            af_list_ranges(reader, array, rows[first], rows[last] + 1, ranges);
+        else
+            af_list_ranges(reader, array, slots[first].start,
+                           slots[last].start + slots[last].length, ranges);
     }
+}
+
+void af_stack_list_ranges(af_reader *reader, const af_stack *stack, const af_row_request *request,
+                          af_ranges *ranges)
+{
+    const af_matrix *matrix = stack->parts[request->part].matrix;
+    bool is_dense = matrix->about.layout == ANNFEED_DENSE;
+    if (!is_dense)
+        list_ranges(reader, matrix->indices, false, request, ranges);
+    list_ranges(reader, matrix->values, is_dense, request, ranges);
 }
 
 static af_sparse_row row_in_slot(const row_context *context, const af_row_slot *slot)

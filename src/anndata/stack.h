@@ -48,8 +48,9 @@ int64_t af_stack_mean_row_bytes(const af_stack *stack);
 AF_MUST_USE annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
                                             const af_row_request *request, annfeed_error *error);
 
-/* Lets the store start on measured rows. */
-void af_stack_announce(af_reader *reader, const af_stack *stack, const af_row_request *request);
+/* Adds the stored bytes of measured rows. */
+void af_stack_list_ranges(af_reader *reader, const af_stack *stack, const af_row_request *request,
+                          af_ranges *ranges);
 
 /* A sparse row that loses genes or repeats ends up shorter than measured: its slot says so. */
 AF_MUST_USE annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,

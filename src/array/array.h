@@ -67,6 +67,8 @@ struct af_array {
     int axis_order[ANNFEED_MAX_DIMS];
     bool trimmed; /* the last chunk on axis 0 stops at the array's end, instead of being padded */
 
+    bool is_remote; /* as its store is */
+
     /* Set by af_array_prepare. */
     int64_t grid[ANNFEED_MAX_DIMS];
     int64_t chunk_items;

@@ -42,6 +42,19 @@ static annfeed_status locate(af_reader *reader, const af_array *array, int64_t c
     return array->backend->locate(array, chunk, &reader->tally, &reader->place, error);
 }
 
+static annfeed_status get_bytes(af_reader *reader, uint64_t offset, uint64_t size, af_bytes *bytes,
+                                annfeed_error *error)
+{
+    const af_object *object = &reader->place.object;
+    *bytes = (af_bytes){
+        reader->fetched ? af_ranges_find(reader->fetched, object, offset, size) : NULL, size};
+    if (bytes->data)
+        return ANNFEED_OK;
+    AF_TRY(af_object_read_into(object, offset, size, &reader->stored, &reader->tally, error));
+    *bytes = af_buffer_bytes(&reader->stored);
+    return ANNFEED_OK;
+}
+
 /* Gets the located chunk's stored bytes, unless it turns out to be absent. */
 static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encoded,
                             annfeed_error *error)
@@ -50,18 +63,19 @@ static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encode
     af_chunk_place *place = &reader->place;
     if (!reader->decoder)
         AF_TRY(af_decoder_create(&reader->decoder, error));
+    af_bytes stored = {0};
     if (place->kind == AF_CHUNK_STORED) {
-        AF_TRY(af_object_read_into(&place->object, place->offset, place->size, &reader->stored,
-                                   &reader->tally, error));
+        AF_TRY(get_bytes(reader, place->offset, place->size, &stored, error));
     } else if (place->kind == AF_CHUNK_FETCHED) {
         AF_TRY(array->backend->fetch(array, chunk, place, &reader->stored, error));
         reader->tally.bytes += place->kind == AF_CHUNK_ABSENT ? 0 : (int64_t)reader->stored.size;
+        stored = af_buffer_bytes(&reader->stored);
     }
     size_t size = (size_t)af_stored_items(array, chunk) * array->stored_item_size;
     *encoded = (af_encoded){
         .chain = &array->codecs,
         .skipped = place->skipped_codecs,
-        .stored = af_buffer_bytes(&reader->stored),
+        .stored = stored,
         .decoded_size = array->stored_item_size ? size : AF_SIZE_UNKNOWN,
     };
     return ANNFEED_OK;
@@ -171,9 +185,10 @@ static annfeed_status read_raw(af_reader *reader, int64_t item, int64_t until, a
 {
     size_t size = reader->array->stored_item_size;
     int64_t count = af_min(until - item, (int64_t)(AF_RAW_READ_BYTES / size));
-    AF_TRY(af_object_read_into(&reader->place.object, reader->place.offset + (uint64_t)item * size,
-                               (uint64_t)count * size, &reader->stored, &reader->tally, error));
-    reader->span.items = reader->stored.data;
+    af_bytes bytes;
+    AF_TRY(get_bytes(reader, reader->place.offset + (uint64_t)item * size, (uint64_t)count * size,
+                     &bytes, error));
+    reader->span.items = bytes.data;
     reader->span.first = item;
     reader->span.count = count;
     return ANNFEED_OK;

@@ -6,11 +6,13 @@
 #include <stdatomic.h>
 
 #include "array/array.h"
+#include "store/ranges.h"
 
 /* The zero value is ready. */
 typedef struct {
     af_read_tally tally;
-    af_span span; /* the result of af_reader_seek */
+    af_ranges *fetched; /* looked in before the store is asked; or NULL */
+    af_span span;       /* the result of af_reader_seek */
 
     /* For the functions built on a reader. */
     af_buffer pieces;

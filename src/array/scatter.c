@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-/* Reading across a gap this small costs less than a second system call. */
-#define BRIDGED_GAP_BYTES (16 * AF_KIB)
 #define PREFETCHED_PIECES 64
 
 typedef struct {
@@ -87,7 +85,7 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
         int64_t until = end;
         if (reader->method == AF_READ_RAW)
             until = wanted_end(queue, af_min(end, position + (int64_t)(AF_RAW_READ_BYTES / size)),
-                               (int64_t)(BRIDGED_GAP_BYTES / size));
+                               (int64_t)(AF_BRIDGED_GAP_BYTES / size));
         AF_TRY(af_reader_seek(reader, position - base, until - base, error));
         int64_t span_end = af_min(base + reader->span.first + reader->span.count, end);
         copy_overlaps(job, queue, position, span_end);
@@ -225,22 +223,16 @@ annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const i
     return ANNFEED_OK;
 }
 
-static bool continues(const af_chunk_place *range, const af_chunk_place *place)
-{
-    uint64_t end = range->offset + range->size;
-    return place->offset >= end && place->offset - end <= BRIDGED_GAP_BYTES &&
-           strcmp(place->object.key, range->object.key) == 0;
-}
-
-void af_announce(af_reader *reader, const af_array *array, int64_t first, int64_t end)
+void af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
+                    af_ranges *ranges)
 {
     int64_t band_rows = array->chunk_shape[0];
     int64_t tiles = af_array_tiles_per_band(array);
     int64_t end_chunk = first < end ? af_divide_up(end, band_rows) * tiles : 0;
-    af_chunk_place range = {.kind = AF_CHUNK_ABSENT};
     af_chunk_place *place = &reader->place;
     for (int64_t chunk = first / band_rows * tiles; chunk < end_chunk; chunk++) {
-        if (array->backend->locate(array, chunk, &reader->tally, place, NULL) != ANNFEED_OK)
+        if (reader->abandoned ||
+            array->backend->locate(array, chunk, &reader->tally, place, NULL) != ANNFEED_OK)
             break;
         if (place->kind != AF_CHUNK_STORED)
             continue;
@@ -252,14 +244,6 @@ void af_announce(af_reader *reader, const af_array *array, int64_t first, int64_
             place->offset += (uint64_t)skipped * row_bytes;
             place->size = (uint64_t)(af_min(end - origin, band_rows) - skipped) * row_bytes;
         }
-        if (range.kind == AF_CHUNK_STORED && continues(&range, place)) {
-            range.size = place->offset + place->size - range.offset;
-            continue;
-        }
-        if (range.kind == AF_CHUNK_STORED)
-            af_object_announce(&range.object, range.offset, range.size, &reader->tally);
-        range = *place;
+        af_ranges_add(ranges, &place->object, place->offset, place->size);
     }
-    if (range.kind == AF_CHUNK_STORED)
-        af_object_announce(&range.object, range.offset, range.size, &reader->tally);
 }

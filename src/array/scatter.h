@@ -34,8 +34,9 @@ AF_MUST_USE annfeed_status af_read_items(af_reader *reader, const af_array *arra
                                          int64_t count, annfeed_dtype dtype, void *target,
                                          annfeed_error *error);
 
-/* Tells the store, in merged ranges, that first .. end - 1 on the first axis will be read soon.
- * Whatever goes wrong is left for that read to report. */
-void af_announce(af_reader *reader, const af_array *array, int64_t first, int64_t end);
+/* Adds the ranges that hold first .. end - 1 on the first axis. Whatever goes wrong is left for
+ * their read to report. */
+void af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
+                    af_ranges *ranges);
 
 #endif

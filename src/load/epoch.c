@@ -11,11 +11,19 @@
 typedef enum {
     ARRANGE,
     MEASURE,
+    PLAN_FETCH,
+    FETCH,
     LAY_OUT,
     FILL,
     SEAL,
     STEP_COUNT
 } step_id;
+
+enum {
+    DIRECT_BAYS = 4,
+    MAX_BAYS = 8,
+};
+#define FETCHER_STAGING_BYTES (2 * AF_MIB)
 
 /* A place for one window. Workers own it from its start until it is built; the consumer after that.
  */
@@ -26,6 +34,7 @@ typedef struct {
     int64_t number;
     af_job job;
     step_id step;
+    atomic_bool half_cleared; /* to be laid out, it must be both fetched and admitted */
     af_outcome outcome;
 } bay;
 
@@ -34,12 +43,15 @@ struct annfeed_epoch {
     annfeed_plan *plan; /* or NULL */
     pid_t process;
     af_pool *pool;
-    af_reader *readers;    /* one for each worker */
+    af_pool *fetchers;     /* take the steps before LAY_OUT; or NULL */
+    af_reader *readers;    /* one for each worker, then for each fetcher */
     af_finisher *finisher; /* NULL without transforms */
 
-    bay bays[AF_WINDOWS_HELD];
-    af_latch built[AF_WINDOWS_HELD];
+    int bay_count;
+    bay bays[MAX_BAYS];
+    af_latch built[MAX_BAYS];
     int64_t started;    /* windows */
+    int64_t admitted;   /* windows that may take memory for their batches */
     int64_t consumed;   /* windows whose last batch has been handed out */
     int64_t next_batch; /* of the window after those */
     int64_t returned_at;
@@ -67,6 +79,10 @@ static annfeed_status run_step(bay *place, int64_t task, af_reader *reader, annf
         return af_window_arrange(window, error);
     case MEASURE:
         return af_window_measure(window, task, reader, error);
+    case PLAN_FETCH:
+        return af_window_plan_fetch(window, error);
+    case FETCH:
+        return af_window_fetch(window, task, reader, error);
     case LAY_OUT:
         return af_window_lay_out(window, error);
     case FILL:
@@ -81,7 +97,11 @@ static int64_t task_count(const bay *place)
 {
     switch (place->step) {
     case MEASURE:
-        return place->window.request_count;
+        return af_window_measure_tasks(&place->window);
+    case PLAN_FETCH:
+        return place->epoch->fetchers != NULL;
+    case FETCH:
+        return place->window.fetch.piece_count;
     case FILL:
         return af_window_fill_tasks(&place->window);
     case SEAL:
@@ -91,17 +111,26 @@ static int64_t task_count(const bay *place)
     }
 }
 
+static bool is_with_fetchers(const bay *place)
+{
+    return place->epoch->fetchers && place->step < LAY_OUT;
+}
+
 static void run_task(void *context, int64_t task, int worker)
 {
     bay *place = context;
     if (place->outcome.failed)
         return;
-    af_reader *reader = &place->epoch->readers[worker];
+    annfeed_loader *loader = place->epoch->loader;
+    af_reader *reader =
+        &place->epoch->readers[worker + is_with_fetchers(place) * loader->options.threads];
     annfeed_error error;
     int64_t start = af_nanoseconds();
-    annfeed_status status = run_step(place, task, reader, &error);
-    af_loader_record_work(place->epoch->loader, &reader->tally, af_nanoseconds() - start);
-    af_outcome_note(&place->outcome, status, &error);
+    af_outcome_note(&place->outcome, run_step(place, task, reader, &error), &error);
+    int64_t spent = af_nanoseconds() - start;
+    if (is_with_fetchers(place))
+        reader->tally.nanoseconds = spent;
+    af_loader_record_work(loader, &reader->tally, spent);
 }
 
 /* A window is measured before its predecessor is filled, so that the disk works a window ahead of
@@ -113,6 +142,20 @@ static int64_t priority(const bay *place)
     return place->step == FILL ? 2 * place->number : 2 * place->number - 3;
 }
 
+static void queue_step(bay *place)
+{
+    annfeed_epoch *epoch = place->epoch;
+    place->job.task_count = task_count(place);
+    place->job.priority = priority(place);
+    af_pool_submit(is_with_fetchers(place) ? epoch->fetchers : epoch->pool, &place->job);
+}
+
+static void clear_for_lay_out(bay *place)
+{
+    if (atomic_exchange(&place->half_cleared, true))
+        queue_step(place);
+}
+
 static void submit_step(bay *place)
 {
     annfeed_epoch *epoch = place->epoch;
@@ -121,26 +164,27 @@ static void submit_step(bay *place)
     if (place->outcome.failed || place->step == STEP_COUNT) {
         if (!place->outcome.failed && epoch->finisher)
             af_finisher_add(epoch->finisher, place->number, &place->window);
-        af_latch_open(&epoch->built[place->number % AF_WINDOWS_HELD]);
-        return;
+        af_latch_open(&epoch->built[place->number % epoch->bay_count]);
+    } else if (place->step == LAY_OUT) {
+        clear_for_lay_out(place);
+    } else {
+        queue_step(place);
     }
-    place->job.task_count = task_count(place);
-    place->job.priority = priority(place);
-    af_pool_submit(epoch->pool, &place->job);
 }
 
 static void finish_step(void *context, int worker)
 {
     (void)worker;
     bay *place = context;
-    place->step++;
+    if (place->step++ == FILL)
+        af_window_drop_ranges(&place->window);
     submit_step(place);
 }
 
 static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
 {
-    bay *place = &epoch->bays[epoch->started % AF_WINDOWS_HELD];
-    af_latch_close(&epoch->built[epoch->started % AF_WINDOWS_HELD]);
+    bay *place = &epoch->bays[epoch->started % epoch->bay_count];
+    af_latch_close(&epoch->built[epoch->started % epoch->bay_count]);
     *place = (bay){
         .epoch = epoch,
         .window = {.loader = epoch->loader, .windows_held = windows_held},
@@ -151,18 +195,25 @@ static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
     return place;
 }
 
+/* Fetchers run ahead by one window, and by more while that takes little memory. */
 static bool has_room(const annfeed_epoch *epoch)
 {
-    return epoch->started - epoch->consumed < AF_WINDOWS_HELD;
+    int64_t open = epoch->started - epoch->consumed;
+    int64_t each = epoch->loader->fetched_window_bytes;
+    return open < epoch->bay_count &&
+           (open <= AF_WINDOWS_HELD ||
+            (each > 0 && open - AF_WINDOWS_HELD < (int64_t)AF_FETCH_AHEAD_BYTES / each));
 }
 
 /* Called when the consumer asks for a batch, not when it takes one: by then it has usually let go
  * of the batches before, whose memory the new window can use. */
-static void start_planned_windows(annfeed_epoch *epoch)
+static void advance_windows(annfeed_epoch *epoch)
 {
     int64_t total = epoch->plan ? annfeed_plan_window_count(epoch->plan) : 0;
     for (; epoch->started < total && has_room(epoch); epoch->started++)
         submit_step(prepare_bay(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
+    while (epoch->admitted < af_min(epoch->started, epoch->consumed + AF_WINDOWS_HELD))
+        clear_for_lay_out(&epoch->bays[epoch->admitted++ % epoch->bay_count]);
 }
 
 static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_plan *plan,
@@ -186,6 +237,25 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                                   capacity, (double)capacity * row_bytes, error);
 }
 
+static int reader_count(const annfeed_epoch *epoch)
+{
+    return epoch->loader->options.threads + epoch->loader->fetchers;
+}
+
+static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
+{
+    annfeed_loader *loader = epoch->loader;
+    AF_TRY(AF_NEW(epoch->readers, reader_count(epoch), error));
+    for (int i = loader->options.threads; i < reader_count(epoch); i++)
+        epoch->readers[i].staging_bytes = FETCHER_STAGING_BYTES;
+    AF_TRY(af_pool_create(loader->options.threads, &epoch->pool, error));
+    if (loader->fetchers > 0)
+        AF_TRY(af_pool_create(loader->fetchers, &epoch->fetchers, error));
+    if (loader->transforms)
+        AF_TRY(af_finisher_create(loader, epoch->pool, &epoch->finisher, error));
+    return ANNFEED_OK;
+}
+
 annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,
                                    annfeed_epoch **epoch, annfeed_error *error)
 {
@@ -199,18 +269,17 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
     self->plan = plan ? af_plan_retain(plan) : NULL;
     self->process = getpid();
     self->returned_at = af_nanoseconds();
-    for (int i = 0; i < AF_WINDOWS_HELD; i++)
+    self->bay_count = loader->is_remote  ? MAX_BAYS
+                      : loader->fetchers ? DIRECT_BAYS
+                                         : AF_WINDOWS_HELD;
+    for (int i = 0; i < self->bay_count; i++)
         af_latch_init(&self->built[i]);
-    annfeed_status status = AF_NEW(self->readers, loader->options.threads, error);
-    if (status == ANNFEED_OK)
-        status = af_pool_create(loader->options.threads, &self->pool, error);
-    if (status == ANNFEED_OK && loader->transforms)
-        status = af_finisher_create(loader, self->pool, &self->finisher, error);
+    annfeed_status status = start_threads(self, error);
     if (status != ANNFEED_OK) {
         annfeed_epoch_free(self);
         return status;
     }
-    start_planned_windows(self);
+    advance_windows(self);
     *epoch = self;
     return ANNFEED_OK;
 }
@@ -270,18 +339,19 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
     }
     epoch->started++;
     submit_step(place);
+    advance_windows(epoch);
     return ANNFEED_OK;
 }
 
 static bay *bay_to_consume(annfeed_epoch *epoch)
 {
-    return &epoch->bays[epoch->consumed % AF_WINDOWS_HELD];
+    return &epoch->bays[epoch->consumed % epoch->bay_count];
 }
 
 static bool wait_for_batch(annfeed_epoch *epoch, int64_t deadline)
 {
     if (epoch->next_batch == 0 &&
-        !af_latch_wait(&epoch->built[epoch->consumed % AF_WINDOWS_HELD], deadline))
+        !af_latch_wait(&epoch->built[epoch->consumed % epoch->bay_count], deadline))
         return false;
     return !epoch->finisher || bay_to_consume(epoch)->outcome.failed ||
            af_finisher_wait(epoch->finisher, deadline);
@@ -292,7 +362,7 @@ static bool wait_until(annfeed_epoch *epoch, int64_t now, int64_t deadline)
 {
     af_count(&epoch->loader->consumer_nanoseconds, now - epoch->returned_at);
     epoch->returned_at = now;
-    start_planned_windows(epoch);
+    advance_windows(epoch);
     if (epoch->consumed == epoch->started || (epoch->next_batch > 0 && !epoch->finisher))
         return true;
     bool ready = wait_for_batch(epoch, deadline);
@@ -316,7 +386,7 @@ int64_t annfeed_epoch_at_hand(const annfeed_epoch *epoch)
         return 0;
     if (epoch->finisher)
         return af_finisher_at_hand(epoch->finisher);
-    return epoch->bays[epoch->consumed % AF_WINDOWS_HELD].window.batch_count - epoch->next_batch;
+    return epoch->bays[epoch->consumed % epoch->bay_count].window.batch_count - epoch->next_batch;
 }
 
 annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, annfeed_error *error)
@@ -347,16 +417,18 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     /* A forked child has neither the threads nor any assurance about what they were changing. */
     if (!epoch || epoch->process != getpid())
         return;
-    for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
+    for (int i = 0; epoch->readers && i < reader_count(epoch); i++)
         epoch->readers[i].abandoned = true;
+    /* Fetchers hand work to the workers, so they stop first. */
+    af_pool_free(epoch->fetchers);
     af_pool_free(epoch->pool);
     af_finisher_free(epoch->finisher);
-    for (int i = 0; i < AF_WINDOWS_HELD; i++) {
+    for (int i = 0; i < epoch->bay_count; i++) {
         af_window_clear(&epoch->bays[i].window);
         af_window_clear(&epoch->bays[i].spent);
         af_latch_destroy(&epoch->built[i]);
     }
-    for (int i = 0; epoch->readers && i < epoch->loader->options.threads; i++)
+    for (int i = 0; epoch->readers && i < reader_count(epoch); i++)
         af_reader_free(&epoch->readers[i]);
     free(epoch->readers);
     annfeed_plan_free(epoch->plan);

@@ -10,6 +10,8 @@ enum {
     /* Announcing ranges that are in the page cache only costs time, so it stops this many windows
      * after the last one that had to come from a device. */
     ANNOUNCED_WINDOWS = 16,
+    DIRECT_FETCHERS = 8,
+    REMOTE_FETCHERS = 64,
     BOOKKEEPING_BYTES_PER_ROW = 96,
     WAIT_SHARE_DIVISOR =
         10, /* a consumer that waits less than this part of the time is the limit */
@@ -53,6 +55,8 @@ static annfeed_status add_source(annfeed_loader *loader, annfeed_source *source,
                        source->x.parts[0].matrix->label, x->x.parts[0].matrix->label);
     af_retain(&source->references);
     loader->sources[loader->matrix_count++] = source;
+    for (size_t i = 0; i < source->x.part_count; i++)
+        loader->is_remote |= source->x.parts[i].matrix->values->is_remote;
     loader->mean_row_bytes +=
         af_min(af_stack_mean_row_bytes(&source->x), INT64_MAX - loader->mean_row_bytes);
     return ANNFEED_OK;
@@ -72,7 +76,11 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
         AF_TRY(add_source(loader, options->arrays[i], error));
     options->arrays = NULL; /* the caller's */
     AF_TRY(plan_transforms(loader, error));
+    loader->fetchers = loader->is_remote    ? REMOTE_FETCHERS
+                       : options->direct_io ? DIRECT_FETCHERS
+                                            : 0;
     AF_TRY(af_slab_pool_create(&loader->slabs, error));
+    AF_TRY(af_slab_pool_create(&loader->fetched_slabs, error));
     return af_slab_pool_create(&loader->finished_slabs, error);
 }
 
@@ -97,6 +105,7 @@ void annfeed_loader_free(annfeed_loader *loader)
     if (!loader || !af_release(&loader->references))
         return;
     af_slab_pool_close(loader->slabs);
+    af_slab_pool_close(loader->fetched_slabs);
     af_slab_pool_close(loader->finished_slabs);
     for (size_t i = 0; i < loader->matrix_count; i++)
         annfeed_source_free(loader->sources[i]);
@@ -141,8 +150,12 @@ annfeed_stats annfeed_loader_stats(const annfeed_loader *loader)
     int64_t waiting = loader->wait_nanoseconds;
     int64_t reading = loader->read_nanoseconds;
     int64_t decoding = af_max(loader->work_nanoseconds - reading, 0);
-    const char *limit = reading > decoding ? "reading" : "decoding";
-    if (waiting <= (waiting + loader->consumer_nanoseconds) / WAIT_SHARE_DIVISOR)
+    int64_t elapsed = waiting + loader->consumer_nanoseconds;
+    /* Fetchers wait side by side, so there it is the workers' idleness that tells. */
+    bool is_reading =
+        loader->fetchers ? decoding / loader->options.threads < elapsed / 2 : reading > decoding;
+    const char *limit = is_reading ? "reading" : "decoding";
+    if (waiting <= elapsed / WAIT_SHARE_DIVISOR)
         limit = "consumer";
     return (annfeed_stats){
         .rows = loader->rows,

@@ -6,6 +6,9 @@
 #include "annfeed/loader.h"
 #include "load/slab.h"
 
+/* About how many stored bytes are fetched for windows beyond the two that are decoded. */
+#define AF_FETCH_AHEAD_BYTES (256 * AF_MIB)
+
 typedef _Atomic int64_t af_counter;
 
 struct annfeed_loader {
@@ -20,7 +23,12 @@ struct annfeed_loader {
     af_slab_pool *slabs;
     af_slab_pool *finished_slabs;
     uint64_t memory_limit;
-    af_counter windows_to_announce; /* read ahead for this many more windows */
+
+    bool is_remote; /* some dataset is */
+    int fetchers;   /* threads that read for the workers; 0 if those read for themselves */
+    af_slab_pool *fetched_slabs;
+    af_counter fetched_window_bytes; /* of the latest one */
+    af_counter windows_to_announce;  /* read ahead for this many more windows */
 
     af_counter rows;
     af_counter batches;

@@ -9,7 +9,9 @@
 #define MAX_REQUEST_BYTES (32 * AF_MIB)
 
 enum {
-    REQUESTS_PER_THREAD = 8
+    REQUESTS_PER_THREAD = 8,
+    REMOTE_REQUESTS = 32, /* the small reads of one request wait for the server in turn */
+    MIN_REMOTE_ROWS = 64,
 };
 
 static af_row_request request_for(const af_window *window, size_t matrix, int64_t task)
@@ -48,10 +50,18 @@ annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
 static int64_t rows_per_request(const af_window *window)
 {
     int64_t row_bytes = window->loader->mean_row_bytes;
-    int64_t share = window->labels->row_count /
-                    ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
+    int64_t rows = window->labels->row_count;
+    int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
     share = af_min(share, (int64_t)MAX_REQUEST_BYTES / row_bytes);
-    return af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
+    share = af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
+    if (window->loader->is_remote)
+        return af_min(share, af_max(rows / REMOTE_REQUESTS, MIN_REMOTE_ROWS));
+    return share;
+}
+
+static int64_t read_tasks(const af_window *window)
+{
+    return window->request_count * (int64_t)window->loader->matrix_count;
 }
 
 /* Two requests that meet inside a stored chunk both decode it, so cuts prefer other places. */
@@ -123,11 +133,17 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     for (int64_t i = 0; i < count; i++)
         window->slot_of_place[window->places[i]] = i;
     AF_TRY(cut_requests(window, error));
-    window->announce = af_loader_should_announce(window->loader) && is_likely_to_fit(window);
+    bool fetches = window->loader->fetchers > 0;
+    window->announce =
+        !fetches && af_loader_should_announce(window->loader) && is_likely_to_fit(window);
+    if (fetches || window->announce)
+        AF_TRY(AF_NEW(window->ranges, read_tasks(window), error));
     const annfeed_table *obs = window->loader->source->obs;
     if (!obs)
         return ANNFEED_OK;
     AF_TRY(AF_NEW(window->obs_pieces, window->request_count, error));
+    for (int64_t i = 0; i < window->request_count; i++)
+        AF_TRY(af_frame_create(obs, &window->obs_pieces[i], error));
     return af_frame_create(obs, &window->labels->obs, error);
 }
 
@@ -150,23 +166,45 @@ done:
     return status;
 }
 
+static size_t obs_width(const af_window *window)
+{
+    return window->labels->obs ? window->labels->obs->width : 0;
+}
+
+int64_t af_window_measure_tasks(const af_window *window)
+{
+    size_t columns = obs_width(window) + (window->labels->code_columns > 0);
+    return read_tasks(window) + window->request_count * (int64_t)columns;
+}
+
+static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader *reader,
+                                     annfeed_error *error)
+{
+    size_t m = (size_t)(task / window->request_count);
+    af_row_request request = request_for(window, m, task % window->request_count);
+    AF_TRY(af_stack_measure(reader, window->matrices[m].stack, &request, error));
+    if (window->ranges)
+        af_stack_list_ranges(reader, window->matrices[m].stack, &request, &window->ranges[task]);
+    if (window->announce) {
+        af_ranges_announce(&window->ranges[task], &reader->tally);
+        af_ranges_free(&window->ranges[task]);
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
                                  annfeed_error *error)
 {
-    for (size_t m = 0; m < window->loader->matrix_count; m++) {
-        af_row_request request = request_for(window, m, task);
-        AF_TRY(af_stack_measure(reader, window->matrices[m].stack, &request, error));
-        if (window->announce)
-            af_stack_announce(reader, window->matrices[m].stack, &request);
-    }
-    af_row_request request = request_for(window, 0, task);
-    AF_TRY(read_codes(window, request, reader, error));
-    const annfeed_table *obs = window->loader->source->obs;
-    if (!obs)
-        return ANNFEED_OK;
-    AF_TRY(af_frame_create(obs, &window->obs_pieces[task], error));
-    return af_frame_read(reader, obs, request.part, request.rows, request.count,
-                         window->obs_pieces[task], error);
+    if (task < read_tasks(window))
+        return measure_matrix(window, task, reader, error);
+    int64_t number = task % window->request_count;
+    size_t column = (size_t)((task - read_tasks(window)) / window->request_count);
+    af_row_request request = request_for(window, 0, number);
+    if (column == obs_width(window))
+        return read_codes(window, request, reader, error);
+    return af_table_read_column(reader, window->loader->source->obs, column, request.part,
+                                request.rows, request.count,
+                                &window->obs_pieces[number]->columns[column], error);
 }
 
 /* As a double it cannot overflow, whatever the row pointers claim. */
@@ -182,6 +220,36 @@ static double measured_bytes(const af_window *window)
         bytes += items * (double)(annfeed_dtype_size(about->dtype) + index_size);
     }
     return bytes;
+}
+
+static annfeed_status check_memory(const af_window *window, double measured, annfeed_error *error)
+{
+    return af_loader_check_memory(window->loader, window->windows_held, window->labels->row_count,
+                                  measured, error);
+}
+
+/* Rows that are scattered over large chunks could need far more stored bytes than they decode to.
+ */
+annfeed_status af_window_plan_fetch(af_window *window, annfeed_error *error)
+{
+    annfeed_loader *loader = window->loader;
+    double measured = measured_bytes(window);
+    AF_TRY(check_memory(window, measured, error));
+    size_t limit = (size_t)measured + AF_FETCH_AHEAD_BYTES / 2;
+    AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)read_tasks(window), limit,
+                         loader->fetched_slabs, error));
+    loader->fetched_window_bytes = (int64_t)window->fetch.bytes;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_window_fetch(af_window *window, int64_t task, af_reader *reader,
+                               annfeed_error *error)
+{
+    size_t list;
+    annfeed_status status = af_fetch_piece(&window->fetch, task, &reader->tally, &list, error);
+    const af_stack *stack = window->matrices[(int64_t)list / window->request_count].stack;
+    size_t part = request_for(window, 0, (int64_t)list % window->request_count).part;
+    return af_in_context(status, error, "%s", stack->parts[part].matrix->label);
 }
 
 static af_row_format choose_format(const annfeed_loader *loader, size_t matrix, bool streaming)
@@ -227,8 +295,7 @@ static annfeed_status size_batches(af_window *window, annfeed_error *error)
 {
     const annfeed_loader *loader = window->loader;
     double measured = measured_bytes(window);
-    AF_TRY(af_loader_check_memory(loader, window->windows_held, window->labels->row_count, measured,
-                                  error));
+    AF_TRY(check_memory(window, measured, error));
     for (size_t m = 0; m < loader->matrix_count; m++) {
         window->matrices[m].format = choose_format(loader, m, measured > AF_STREAMING_BYTES);
         size_matrix(window, m);
@@ -276,14 +343,9 @@ annfeed_status af_window_lay_out(af_window *window, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static int64_t read_tasks(const af_window *window)
-{
-    return window->request_count * (int64_t)window->loader->matrix_count;
-}
-
 int64_t af_window_fill_tasks(const af_window *window)
 {
-    return read_tasks(window) + (window->labels->obs ? (int64_t)window->labels->obs->width : 0);
+    return read_tasks(window) + (int64_t)obs_width(window);
 }
 
 annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
@@ -294,8 +356,20 @@ annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader
                               window->obs_pieces, window->request_count, window->places, error);
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
-    return af_stack_read(reader, window->matrices[m].stack, &request, window->matrices[m].format,
-                         error);
+    reader->fetched = window->ranges ? &window->ranges[task] : NULL;
+    annfeed_status status = af_stack_read(reader, window->matrices[m].stack, &request,
+                                          window->matrices[m].format, error);
+    reader->fetched = NULL;
+    return status;
+}
+
+void af_window_drop_ranges(af_window *window)
+{
+    af_fetch_free(&window->fetch);
+    for (int64_t i = 0; window->ranges && i < read_tasks(window); i++)
+        af_ranges_free(&window->ranges[i]);
+    free(window->ranges);
+    window->ranges = NULL;
 }
 
 int64_t af_window_seal_tasks(const af_window *window)
@@ -324,6 +398,7 @@ void af_window_seal(af_window *window, int64_t task)
 
 void af_window_clear(af_window *window)
 {
+    af_window_drop_ranges(window);
     for (int64_t i = 0; i < window->batch_count; i++)
         annfeed_batch_free(window->batches[i]);
     for (int64_t i = 0; window->obs_pieces && i < window->request_count; i++)

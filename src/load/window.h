@@ -4,6 +4,7 @@
 #define AF_LOAD_WINDOW_H
 
 #include "load/batch.h"
+#include "load/fetch.h"
 #include "load/loader.h"
 
 enum {
@@ -34,6 +35,8 @@ typedef struct {
     int64_t request_count;
     annfeed_frame **obs_pieces; /* one for each request */
     bool announce;
+    af_ranges *ranges; /* for each matrix and request, if they are announced or fetched */
+    af_fetch fetch;
 } af_window;
 
 /* Once labels has the rows. All batches have `batch_size` rows but the last, unless `batch_sizes`
@@ -45,9 +48,17 @@ AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batc
 /* Sorts the rows, and cuts them into requests. */
 AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
 
-/* For each request: the rows' lengths, their obs and their codes. */
+/* For each request: the rows' lengths and byte ranges in each matrix, each column of their obs, and
+ * their codes. */
+int64_t af_window_measure_tasks(const af_window *window);
 AF_MUST_USE annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
                                              annfeed_error *error);
+
+/* If the loader fetches: takes memory for the stored bytes, and reads each of fetch.piece_count
+ * pieces of them. */
+AF_MUST_USE annfeed_status af_window_plan_fetch(af_window *window, annfeed_error *error);
+AF_MUST_USE annfeed_status af_window_fetch(af_window *window, int64_t task, af_reader *reader,
+                                           annfeed_error *error);
 
 /* Takes memory, and gives every row its final place. */
 AF_MUST_USE annfeed_status af_window_lay_out(af_window *window, annfeed_error *error);
@@ -57,6 +68,9 @@ AF_MUST_USE annfeed_status af_window_lay_out(af_window *window, annfeed_error *e
 int64_t af_window_fill_tasks(const af_window *window);
 AF_MUST_USE annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
                                           annfeed_error *error);
+
+/* Frees the stored bytes, which are of no more use then. */
+void af_window_drop_ranges(af_window *window);
 
 /* Completes the batches, a share for each task. */
 int64_t af_window_seal_tasks(const af_window *window);

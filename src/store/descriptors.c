@@ -16,6 +16,7 @@ typedef struct af_descriptor_slot {
     const af_store *store; /* NULL in a free slot */
     uint64_t version;
     uint64_t last_use;
+    int flags;
     int number;
     int users;
     bool retired;
@@ -55,19 +56,20 @@ static af_descriptor lend(slot *entry)
     return (af_descriptor){entry->number, entry};
 }
 
-static slot *find_slot(const af_object *object)
+static slot *find_slot(const af_object *object, int flags)
 {
     for (slot *entry = slots; entry < slots + MAX_SLOTS; entry++) {
-        if (entry->version == object->version && entry->store == object->store && !entry->retired)
+        if (entry->version == object->version && entry->store == object->store &&
+            entry->flags == flags && !entry->retired)
             return entry;
     }
     return NULL;
 }
 
-bool af_descriptor_borrow(const af_object *object, af_descriptor *descriptor)
+bool af_descriptor_borrow(const af_object *object, int flags, af_descriptor *descriptor)
 {
     af_lock(AF_LOCK_FILES);
-    slot *entry = find_slot(object);
+    slot *entry = find_slot(object, flags);
     if (entry)
         *descriptor = lend(entry);
     af_unlock(AF_LOCK_FILES);
@@ -126,15 +128,16 @@ static slot *make_room(size_t usable, closing_list *closing)
     return oldest;
 }
 
-af_descriptor af_descriptor_adopt(const af_object *object, int number)
+af_descriptor af_descriptor_adopt(const af_object *object, int flags, int number)
 {
     af_descriptor descriptor = {number, NULL};
     size_t usable = usable_slots();
     closing_list closing = {0};
     af_lock(AF_LOCK_FILES);
-    slot *entry = find_slot(object) ? NULL : make_room(usable, &closing);
+    slot *entry = find_slot(object, flags) ? NULL : make_room(usable, &closing);
     if (entry) {
-        *entry = (slot){.store = object->store, .version = object->version, .number = number};
+        *entry = (slot){
+            .store = object->store, .version = object->version, .flags = flags, .number = number};
         descriptor = lend(entry);
     }
     unlock_and_close(&closing);

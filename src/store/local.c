@@ -27,6 +27,7 @@ typedef struct {
     af_store base;
     char *root; /* shorter than PATH_MAX */
     atomic_bool lacks_nowait;
+    atomic_bool lacks_direct;
 } local_store;
 
 static void path_of(const af_store *store, const char *key, char path[MAX_PATH_SIZE])
@@ -87,10 +88,10 @@ static annfeed_status check_version(const af_object *object, int number, annfeed
     return facts.st_nlink > 0 ? ANNFEED_OK : af_object_check(object, error);
 }
 
-static annfeed_status acquire(const af_object *object, af_descriptor *descriptor,
+static annfeed_status acquire(const af_object *object, int flags, af_descriptor *descriptor,
                               annfeed_error *error)
 {
-    if (af_descriptor_borrow(object, descriptor))
+    if (af_descriptor_borrow(object, flags, descriptor))
         return ANNFEED_OK;
     char path[MAX_PATH_SIZE];
     path_of(object->store, object->key, path);
@@ -99,10 +100,10 @@ static annfeed_status acquire(const af_object *object, af_descriptor *descriptor
     if (number < 0)
         return fail_call(object, errno, "open", error);
     annfeed_status status = check_version(object, number, error);
-    if (status == ANNFEED_OK && fcntl(number, F_SETFL, 0) != 0)
+    if (status == ANNFEED_OK && fcntl(number, F_SETFL, flags) != 0)
         status = fail_call(object, errno, "open", error);
     if (status == ANNFEED_OK)
-        *descriptor = af_descriptor_adopt(object, number);
+        *descriptor = af_descriptor_adopt(object, flags, number);
     else
         (void)close(number);
     return status;
@@ -144,7 +145,7 @@ static annfeed_status read_range(const af_object *object, uint64_t offset, size_
                                  void *target, bool *was_slow, annfeed_error *error)
 {
     af_descriptor file = {0};
-    AF_TRY(acquire(object, &file, error));
+    AF_TRY(acquire(object, 0, &file, error));
     annfeed_status status = ANNFEED_OK;
     ssize_t cached = read_cached((local_store *)object->store, file.number, offset,
                                  (struct iovec){.iov_base = target, .iov_len = size});
@@ -162,11 +163,39 @@ done:
     return status;
 }
 
+/* False for any failure, which an ordinary read then reports or gets around. */
+static bool try_direct(const af_object *object, uint64_t offset, size_t size, void *target)
+{
+#ifdef O_DIRECT
+    af_descriptor file = {0};
+    if (acquire(object, O_DIRECT, &file, NULL) != ANNFEED_OK)
+        return false;
+    ssize_t count = pread(file.number, target, af_round_up(size, AF_DIRECT_BLOCK), (off_t)offset);
+    bool is_read = count >= (ssize_t)size && check_version(object, file.number, NULL) == ANNFEED_OK;
+    af_descriptor_return(file, is_read);
+    return is_read;
+#else
+    (void)object, (void)offset, (void)size, (void)target;
+    return false;
+#endif
+}
+
+static annfeed_status read_direct(const af_object *object, uint64_t offset, size_t size,
+                                  void *target, bool *was_slow, annfeed_error *error)
+{
+    local_store *store = (local_store *)object->store;
+    if (!store->lacks_direct && try_direct(object, offset, size, target))
+        return ANNFEED_OK;
+    AF_TRY(read_range(object, offset, size, target, was_slow, error));
+    store->lacks_direct = true;
+    return ANNFEED_OK;
+}
+
 static bool announce(const af_object *object, uint64_t offset, uint64_t size)
 {
 #ifdef POSIX_FADV_WILLNEED
     af_descriptor file = {0};
-    if (acquire(object, &file, NULL) != ANNFEED_OK)
+    if (acquire(object, 0, &file, NULL) != ANNFEED_OK)
         return false; /* the read will report it */
     /* Asked for at once, it goes to the device in few, large requests; the pieces get the rest. */
     if (size > ANNOUNCE_PIECE)
@@ -232,7 +261,7 @@ static void destroy(af_store *store)
 
 annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_error *error)
 {
-    static const af_store_table table = {find, read_range, announce, list, destroy};
+    static const af_store_table table = {find, read_range, read_direct, announce, list, destroy};
     *store = NULL;
     char folder[PATH_MAX] = "";
     if (path[0] != '/' && !getcwd(folder, sizeof folder)) {

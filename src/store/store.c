@@ -63,7 +63,7 @@ annfeed_status af_object_fail_changed(const af_object *object, annfeed_error *er
                    af_object_name(object));
 }
 
-static bool holds_range(const af_object *object, uint64_t offset, uint64_t size)
+bool af_object_holds(const af_object *object, uint64_t offset, uint64_t size)
 {
     return object->exists && offset <= object->size && size <= object->size - offset;
 }
@@ -71,7 +71,7 @@ static bool holds_range(const af_object *object, uint64_t offset, uint64_t size)
 static annfeed_status check_range(const af_object *object, uint64_t offset, uint64_t size,
                                   annfeed_error *error)
 {
-    if (holds_range(object, offset, size))
+    if (af_object_holds(object, offset, size))
         return ANNFEED_OK;
     /* A file that is still being written is not a damaged one. */
     AF_TRY(af_object_check(object, error));
@@ -83,21 +83,36 @@ static annfeed_status check_range(const af_object *object, uint64_t offset, uint
                    af_object_name(object), object->size, size, offset);
 }
 
-annfeed_status af_object_read(const af_object *object, uint64_t offset, size_t size, void *target,
-                              af_read_tally *tally, annfeed_error *error)
+static annfeed_status read_with(af_store_read *read, const af_object *object, uint64_t offset,
+                                size_t size, void *target, af_read_tally *tally,
+                                annfeed_error *error)
 {
     AF_TRY(check_range(object, offset, size, error));
     if (size == 0)
         return ANNFEED_OK;
     bool was_slow = false;
     int64_t start = tally ? af_nanoseconds() : 0;
-    AF_TRY(object->store->table->read(object, offset, size, target, &was_slow, error));
+    AF_TRY(read(object, offset, size, target, &was_slow, error));
     if (tally) {
         tally->bytes += (int64_t)size;
         tally->nanoseconds += af_nanoseconds() - start;
         tally->slow_reads += was_slow;
     }
     return ANNFEED_OK;
+}
+
+annfeed_status af_object_read(const af_object *object, uint64_t offset, size_t size, void *target,
+                              af_read_tally *tally, annfeed_error *error)
+{
+    return read_with(object->store->table->read, object, offset, size, target, tally, error);
+}
+
+annfeed_status af_object_read_direct(const af_object *object, uint64_t offset, size_t size,
+                                     void *target, af_read_tally *tally, annfeed_error *error)
+{
+    const af_store_table *table = object->store->table;
+    return read_with(table->read_direct ? table->read_direct : table->read, object, offset, size,
+                     target, tally, error);
 }
 
 annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uint64_t size,
@@ -111,7 +126,7 @@ annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uin
 void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
                         af_read_tally *tally)
 {
-    if (size == 0 || !holds_range(object, offset, size))
+    if (size == 0 || !object->store->table->announce || !af_object_holds(object, offset, size))
         return;
     int64_t start = af_nanoseconds();
     bool is_pending = object->store->table->announce(object, offset, size);

@@ -7,6 +7,7 @@
 #include "base/names.h"
 
 #define AF_MAX_KEY 1024
+#define AF_DIRECT_BLOCK ((size_t)4096)
 
 typedef struct af_store af_store;
 
@@ -26,12 +27,15 @@ typedef struct {
     int64_t slow_reads; /* those that had to wait for a device, or would have unless announced */
 } af_read_tally;
 
+typedef annfeed_status af_store_read(const af_object *object, uint64_t offset, size_t size,
+                                     void *target, bool *was_slow, annfeed_error *error);
+
 typedef struct {
     /* Sets exists, size and version for object->key. */
     annfeed_status (*find)(af_object *object, annfeed_error *error);
-    annfeed_status (*read)(const af_object *object, uint64_t offset, size_t size, void *target,
-                           bool *was_slow, annfeed_error *error);
-    /* True if the range is known to be still on its way. */
+    af_store_read *read;
+    af_store_read *read_direct; /* or NULL */
+    /* True if the range is known to be still on its way. May be NULL. */
     bool (*announce)(const af_object *object, uint64_t offset, uint64_t size);
     annfeed_status (*list)(af_store *store, const char *prefix, af_names *children,
                            annfeed_error *error);
@@ -42,6 +46,7 @@ typedef struct {
 struct af_store {
     const af_store_table *table;
     af_references references;
+    bool is_remote; /* every call waits for a server */
 };
 
 /* Keys are paths below `path`, which is made absolute. If `path` is a file, its key is "". However
@@ -61,12 +66,20 @@ AF_MUST_USE annfeed_status af_store_find(af_store *store, const char *key, af_ob
 AF_MUST_USE annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
                                          annfeed_error *error);
 
+bool af_object_holds(const af_object *object, uint64_t offset, uint64_t size);
+
 /* Reads exactly that range of that version. A range past the end is ANNFEED_ERROR_CORRUPT, and an
  * object that has changed or gone is ANNFEED_ERROR_CHANGED. `tally` may be NULL. */
 AF_MUST_USE annfeed_status af_object_read(const af_object *object, uint64_t offset, size_t size,
                                           void *target, af_read_tally *tally, annfeed_error *error);
 
-/* The same into a buffer, which is sized only once the range is known to exist. */
+/* The same past the page cache, if the store has one and the system allows it. For that, `offset`
+ * and `target` are multiples of AF_DIRECT_BLOCK, and there is room up to the end of a block. */
+AF_MUST_USE annfeed_status af_object_read_direct(const af_object *object, uint64_t offset,
+                                                 size_t size, void *target, af_read_tally *tally,
+                                                 annfeed_error *error);
+
+/* As af_object_read, into a buffer, which is sized only once the range is known to exist. */
 AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t offset,
                                                uint64_t size, af_buffer *target,
                                                af_read_tally *tally, annfeed_error *error);

@@ -121,8 +121,8 @@ static void epochs_hold_each_row_once_whatever_the_threads(void **state)
 {
     (void)state;
     for (int threads = 1; threads <= 4; threads++) {
-        annfeed_loader *loader =
-            open_loader((annfeed_loader_options){.threads = threads, .canonical = threads % 2});
+        annfeed_loader *loader = open_loader((annfeed_loader_options){
+            .threads = threads, .canonical = threads % 2, .direct_io = threads > 2});
         int times_seen[ROWS] = {0};
         for (uint64_t number = 0; number < 3; number++) {
             annfeed_epoch *epoch = begin_shuffled(loader, number);
@@ -143,7 +143,8 @@ static void batches_outlive_an_epoch_that_is_cut_short(void **state)
 {
     (void)state;
     for (int taken = 0; taken < 12; taken++) {
-        annfeed_loader *loader = open_loader((annfeed_loader_options){.threads = 3});
+        annfeed_loader *loader =
+            open_loader((annfeed_loader_options){.threads = 3, .direct_io = taken % 2});
         annfeed_epoch *epoch = begin_shuffled(loader, 0);
         annfeed_loader_free(loader);
         annfeed_batch *batches[12];

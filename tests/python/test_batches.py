@@ -184,3 +184,16 @@ def test_stats_count_what_was_handed_out_and_read(tmp_path):
     assert (stats["rows"], stats["batches"], stats["threads"]) == (200, 26, 3)
     assert stats["bytes_read"] >= adata.X.data.nbytes + adata.X.indices.nbytes
     assert stats["limited_by"] in ("consumer", "reading", "decoding")
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_stats_and_state_leave_out_batches_that_were_only_made(dense):
+    adata = make_adata(200)
+    loader = make_loader(batch_size=4, preload_nchunks=20, dense=dense).add_adata(adata)
+    batches = iter(loader)
+    for _ in range(3):
+        next(batches)
+    assert (loader.stats()["rows"], loader.stats()["batches"]) == (12, 3)
+    resumed = make_loader(batch_size=4, preload_nchunks=20).add_adata(adata)
+    resumed.load_state_dict(loader.state_dict())
+    assert order_of(resumed) == order_of(batches)

@@ -201,6 +201,7 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
                                af_zarr_array *array, annfeed_error *error)
 {
     array->base.backend = &af_zarr_array_backend;
+    array->base.is_remote = tree->store->is_remote;
     array->metadata = found->source;
     af_store_retain(tree->store);
     AF_TRY(AF_KEEP(array->path, af_copy_string(path), error));

@@ -1,0 +1,57 @@
+#include "store/ranges.h"
+
+/* And this one less than a second request to a server. */
+#define REMOTE_GAP_BYTES (256 * AF_KIB)
+
+static bool is_same(const af_object *a, const af_object *b)
+{
+    return a->version == b->version && a->store == b->store && strcmp(a->key, b->key) == 0;
+}
+
+void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, uint64_t size)
+{
+    if (size == 0 || !af_object_holds(object, offset, size))
+        return;
+    size_t count = af_ranges_count(ranges);
+    af_range *last = count ? af_ranges_items(ranges) + count - 1 : NULL;
+    uint64_t gap = object->store->is_remote ? REMOTE_GAP_BYTES : AF_BRIDGED_GAP_BYTES;
+    if (last && offset >= last->offset && offset <= last->offset + last->size + gap &&
+        is_same(&last->object, object)) {
+        if (offset + size > last->offset + last->size)
+            last->size = offset + size - last->offset;
+        return;
+    }
+    af_range range = {*object, offset, size, NULL};
+    annfeed_status ignored = af_buffer_append(&ranges->items, &range, sizeof range, NULL);
+    (void)ignored;
+}
+
+/* They are wanted in nearly the order in which they were listed. */
+const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64_t offset,
+                              uint64_t size)
+{
+    size_t count = af_ranges_count(ranges);
+    for (size_t i = 0; i < count; i++) {
+        size_t number = (ranges->last_found + i) % count;
+        const af_range *range = af_ranges_items(ranges) + number;
+        if (offset >= range->offset && size <= range->size &&
+            offset - range->offset <= range->size - size && is_same(&range->object, object)) {
+            ranges->last_found = number;
+            return range->bytes ? range->bytes + (offset - range->offset) : NULL;
+        }
+    }
+    return NULL;
+}
+
+void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally)
+{
+    const af_range *range = af_ranges_items(ranges);
+    for (size_t i = 0; i < af_ranges_count(ranges); i++)
+        af_object_announce(&range[i].object, range[i].offset, range[i].size, tally);
+}
+
+void af_ranges_free(af_ranges *ranges)
+{
+    af_buffer_free(&ranges->items);
+    ranges->last_found = 0;
+}

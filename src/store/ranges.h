@@ -1,0 +1,48 @@
+/* The byte ranges that one task will read: first listed, then fetched by other threads, and then
+ * used where they lie. */
+#ifndef AF_STORE_RANGES_H
+#define AF_STORE_RANGES_H
+
+#include "base/arithmetic.h"
+#include "store/store.h"
+
+/* Reading across a gap this small costs less than a second system call. */
+#define AF_BRIDGED_GAP_BYTES (16 * AF_KIB)
+
+typedef struct {
+    af_object object;
+    uint64_t offset;
+    uint64_t size;
+    const uint8_t *bytes; /* NULL unless it has been fetched */
+} af_range;
+
+/* The zero value is empty. */
+typedef struct {
+    af_buffer items;
+    size_t last_found;
+} af_ranges;
+
+static inline af_range *af_ranges_items(const af_ranges *ranges)
+{
+    return (af_range *)ranges->items.data;
+}
+
+static inline size_t af_ranges_count(const af_ranges *ranges)
+{
+    return ranges->items.size / sizeof(af_range);
+}
+
+/* Extends the last range if it is near. A range that is left out, because it lies past the end or
+ * memory is short, is simply read later. */
+void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, uint64_t size);
+
+/* NULL unless all those bytes have been fetched. */
+const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64_t offset,
+                              uint64_t size);
+
+/* Announces them all to their stores. */
+void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally);
+
+void af_ranges_free(af_ranges *ranges);
+
+#endif
