@@ -24,6 +24,7 @@
 #include "annfeed/plan.h"
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"
+#include "annfeed/store.h"
 #include "annfeed/table.h"
 #include "annfeed/verify.h"
 

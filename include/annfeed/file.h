@@ -3,6 +3,7 @@
 #define ANNFEED_FILE_H
 
 #include "annfeed/common.h"
+#include "annfeed/store.h"
 #include "annfeed/table.h"
 
 typedef struct annfeed_file annfeed_file;
@@ -23,6 +24,10 @@ typedef struct {
 
 ANNFEED_API annfeed_status annfeed_file_open(const char *path, annfeed_file **file,
                                              annfeed_error *error);
+
+/* The same for Zarr data at the root of a store. */
+ANNFEED_API annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_file **file,
+                                                annfeed_error *error);
 ANNFEED_API void annfeed_file_free(annfeed_file *file);
 
 /* "h5ad", "zarr v2" or "zarr v3". */
@@ -39,6 +44,11 @@ ANNFEED_API annfeed_status
 annfeed_file_visit_elements(const annfeed_file *file, size_t dataset,
                             void (*visit)(void *context, const annfeed_element *element),
                             void *context, annfeed_error *error);
+
+/* Whether there is a matrix of that name. Unlike a visit, this needs no listing. */
+ANNFEED_API annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset,
+                                                    const char *element, bool *found,
+                                                    annfeed_error *error);
 
 /* The obs of all the file's datasets. */
 ANNFEED_API annfeed_status annfeed_file_open_obs(const annfeed_file *file,

@@ -24,9 +24,10 @@ typedef struct {
 } annfeed_observer;
 
 typedef struct {
-    const char *path;  /* anything annfeed_file_open takes; a CSC matrix may have any size */
-    const char *x;     /* the matrix that becomes X; default "X" */
-    const char *label; /* its src_path; default: the path */
+    const char *path;     /* anything annfeed_file_open takes; a CSC matrix may have any size */
+    const char *x;        /* the matrix that becomes X; default "X" */
+    const char *label;    /* its src_path; default: the path */
+    annfeed_store *store; /* to read in place of the path, which may then be NULL */
 } annfeed_shuffle_input;
 
 /* Which var columns several inputs keep, as anndata.concat's `merge`. One input keeps all. */
@@ -75,6 +76,10 @@ typedef struct {
     annfeed_observer observer;
 
     annfeed_encoding encoding; /* packed cannot be combined with `compressors` */
+
+    /* To write to in place of the output's path, which may then be NULL. Temporary files, and each
+     * dataset until it is stored, lie in tmp_dir or else in the system's temporary folder. */
+    annfeed_store *store;
 } annfeed_shuffle_options;
 
 typedef struct {

@@ -27,6 +27,10 @@ ANNFEED_API annfeed_status annfeed_dataset_open_matrix(const char *path, const c
                                                        const annfeed_values *genes,
                                                        annfeed_dataset **dataset,
                                                        annfeed_error *error);
+ANNFEED_API annfeed_status annfeed_dataset_open_matrix_in(annfeed_store *store, const char *element,
+                                                          const annfeed_values *genes,
+                                                          annfeed_dataset **dataset,
+                                                          annfeed_error *error);
 
 /* A matrix in the caller's memory, which is not copied. It must stay as it is until the dataset
  * and every source, loader and epoch made from it are freed. `label` names it in messages. */

@@ -10,6 +10,7 @@ typedef struct {
     /* Progress counts chunks. Each damaged or lost piece is one notice with `is_warning` set, which
      * names the file, the element and the cause. */
     annfeed_observer observer;
+    annfeed_store *store; /* to check in place of the path, which may then be NULL */
 } annfeed_verify_options;
 
 typedef struct {

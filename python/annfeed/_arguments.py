@@ -2,13 +2,19 @@
 
 import operator
 import os
+import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from sys import _getframe
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def is_instance(value: object, module: str, *classes: str) -> bool:
+    """Check a type without importing its module: if that is not loaded, it has no instances."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
 def positive(name: str, value: int) -> int:
@@ -33,7 +39,7 @@ def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into this package."""
     package = Path(__file__).parent
-    frame, level = _getframe(), 1
+    frame, level = sys._getframe(), 1
     while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -28,8 +28,19 @@ _Window: TypeAlias = tuple[bytearray, _Frame | None]
 _Extras: TypeAlias = tuple[list[Any], list[bytearray]]
 # Buffer or _Sparse, rows, offset in the window, the window (with its first batch only), the rest
 _Batch: TypeAlias = tuple[Any, int, int, _Window | None, _Extras | None]
-# path, x, label
-_Input: TypeAlias = tuple[bytes, str, bytes | None]
+_Place: TypeAlias = bytes | Store
+# kind, key, offset, size, version, file, condition: see include/annfeed/store.h
+_Asked: TypeAlias = tuple[
+    Literal["find", "read", "list", "put", "remove"],
+    bytes,
+    int,
+    int,
+    int,
+    bytes,
+    Literal["always", "absent", "version"],
+]
+# place, x, label
+_Input: TypeAlias = tuple[_Place, str, bytes | None]
 # Is given stage, done, total, fraction.
 _Progress: TypeAlias = Callable[[str, int, int, float], None]
 # message, is a warning
@@ -50,6 +61,17 @@ class Buffer:
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
+class Store:
+    def __new__(cls, name: str, token: int, can_list: bool, /) -> Self: ...
+
+# Only its first answer counts, and dropping it without one fails it.
+@final
+class Request:
+    def answer(self, exists: bool, size: int, version: int, data: Any, /) -> None: ...
+    def fail(self, message: str, is_refused: bool, /) -> None: ...
+    def is_cancelled(self) -> bool: ...
+
+@final
 class Table:
     def columns(self) -> list[_Column]: ...
     def row_count(self) -> int: ...
@@ -62,11 +84,11 @@ class Dataset:
 
 @final
 class File:
-    def __new__(cls, path: bytes, /) -> Self: ...
+    def __new__(cls, place: _Place, /) -> Self: ...
     def format(self) -> str: ...
     def is_collection(self) -> bool: ...
     def dataset_names(self) -> list[str]: ...
-    def matrix_names(self, index: int, /) -> list[str]: ...
+    def has_matrix(self, index: int, element: str, /) -> bool: ...
     def open_dataset(self, index: int, x: str, obs: _Names, /) -> Dataset: ...
     def open_obs(self, columns: _Names, /) -> Table | None: ...
 
@@ -145,12 +167,15 @@ def default_threads() -> int: ...
 def decode_strings(
     data: bytearray, offsets: bytearray, first: int, out: NDArray[np.object_], /
 ) -> None: ...
-def open_matrix(path: bytes, element: str, genes: _Names, /) -> Dataset: ...
+def open_matrix(place: _Place, element: str, genes: _Names, /) -> Dataset: ...
 def pack(items: bytes | memoryview, dtype: str, /) -> bytes: ...
+
+# Waits, without the GIL, for a request to the store with some token; None once that store is gone.
+def take_request() -> tuple[int, tuple[Request, _Asked] | None]: ...
 def unpack(chunk: bytes | memoryview, size: int | None, /) -> bytes: ...
 def shuffle(
     inputs: tuple[_Input, ...],
-    output: bytes,
+    output: _Place,
     progress: _Progress,
     notices: _Notices,
     keep_order: bool,
@@ -174,7 +199,7 @@ def shuffle(
 
 # Returns rows, arrays, chunks, chunks without a checksum, bytes.
 def verify(
-    path: bytes, threads: int, progress: _Progress, notices: _Notices, /
+    place: _Place, threads: int, progress: _Progress, notices: _Notices, /
 ) -> tuple[int, int, int, int, int]: ...
 def wrap_matrix(
     label: str,

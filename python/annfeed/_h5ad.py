@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from annfeed import _matrices
+from annfeed import _arguments
 
 # Counted as if the matrix were dense.
 _BLOCK_ITEMS = 2**25
@@ -88,7 +88,7 @@ def _write_member(group: Any, name: str, value: Any, row_names: Any) -> None:
 
 
 def _write_matrix(group: Any, name: str, matrix: Any) -> None:
-    is_dask = _matrices.is_instance(matrix, "dask.array", "Array")
+    is_dask = _arguments.is_instance(matrix, "dask.array", "Array")
     axis = int(getattr(matrix._meta if is_dask else matrix, "format", None) == "csc")
     before = (slice(None),) * axis
     if is_dask:

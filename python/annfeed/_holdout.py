@@ -74,9 +74,9 @@ def _named(loader: Loader, values: list[Any]) -> NDArray[np.bool_]:
     return column.isin(values).to_numpy(bool)
 
 
-def as_paths(data: DatasetCollection | PathLike | Iterable[PathLike]) -> list[PathLike]:
+def as_paths(data: DatasetCollection | PathLike | Iterable[PathLike]) -> list[Any]:
     if isinstance(data, DatasetCollection):
-        if data._path is None or data.is_empty:
-            raise ValueError("the DatasetCollection is empty or not on a disk: check its path")
-        return [data._path]
+        if data.is_empty:
+            raise ValueError("the DatasetCollection is empty: check its path")
+        return [data._path or data._place]
     return [data] if isinstance(data, str | os.PathLike) else list(data)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import scipy.sparse
 
-from annfeed import _arguments, _core, _matrices, _tables
+from annfeed import _arguments, _core, _matrices, _places, _tables
 from annfeed._arguments import PathLike
 from annfeed.errors import CorruptDataError, FormatError
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 
 Opener = Callable[[], _core.Dataset]
+_OPENED_AT_ONCE = 16  # remote datasets, each of which takes a series of requests
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Input:
 
     @property
     def location(self) -> Path | None:
-        """The file's path, followed by that of the dataset or matrix in it; None if in memory."""
+        """The file's path, followed by that of the dataset or matrix in it; None unless local."""
         path, inner = getattr(self.reopen, "args", (None, None))[:2]
         return Path(os.fsdecode(path), str(inner)) if isinstance(path, str | bytes) else None
 
@@ -95,57 +97,84 @@ def from_paths(
     x: str | Mapping[Any, str],
     obs: str | Iterable[str] | None,
     arrays: Sequence[str],
+    options: _places.StorageOptions,
 ) -> list[Input]:
-    if _matrices.is_instance(paths, "anndata", "AnnData"):
+    if _arguments.is_instance(paths, "anndata", "AnnData"):
         raise TypeError("expected paths, not an AnnData; add_adata takes that")
-    listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    single = isinstance(paths, str | bytes | os.PathLike)
+    listed: list[Any] = [paths] if single or _is_group(paths) else list(paths)  # type: ignore[arg-type]
     if not listed:
         raise ValueError("paths is empty: give at least one file")
+    places = [_places.of(given, options) for given in listed]
+    return from_places(places, elements([*map(_places.label, places)], x), obs, arrays)
+
+
+def _is_group(value: object) -> bool:
+    return _arguments.is_instance(value, "zarr", "Group")
+
+
+def from_places(
+    places: Sequence[_places.Place],
+    chosen: Sequence[str],
+    obs: str | Iterable[str] | None,
+    arrays: Sequence[str],
+) -> list[Input]:
     columns = None if obs is None else _arguments.names("obs", obs)
-    inputs = []
-    for path, element in zip(listed, elements(listed, x), strict=True):
-        file = _core.File(os.fsencode(path))
-        if not (names := file.dataset_names()):
-            raise FormatError(
-                f"{os.fsdecode(path)}: this collection has no datasets; add data to it first"
-            )
-        for number, name in enumerate(names):
-            reopen = partial(_reopen, os.path.abspath(path), name)
-            stored = file.matrix_names(number) if arrays else []
-            present = [array for array in arrays if array in stored]
-            inputs.append(
-                Input(
-                    file.open_dataset(number, element, columns),
-                    partial(reopen, element, columns),
-                    file.format(),
-                    labelled=columns != (),
-                    in_collection=file.is_collection(),
-                    arrays={array: file.open_dataset(number, array, ()) for array in present},
-                    reopen_arrays={array: partial(reopen, array, ()) for array in present},
-                    label=os.fsdecode(path),
-                    has_layer_genes=element.lstrip("/").partition("/")[0] in ("X", "layers"),
-                )
-            )
-    return inputs
+    open_file = partial(_datasets_at, columns=columns, arrays=arrays)
+    if all(isinstance(place, bytes) for place in places):
+        return [make() for file in map(open_file, places, chosen) for make in file]
+    pool = ThreadPoolExecutor(_OPENED_AT_ONCE)
+    try:
+        makers = [make for file in pool.map(open_file, places, chosen) for make in file]
+        return list(pool.map(lambda make: make(), makers))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _reopen(path: str, name: str, element: str, columns: tuple[str, ...] | None) -> _core.Dataset:
-    file = _core.File(os.fsencode(path))
+def _datasets_at(
+    place: _places.Place, element: str, columns: tuple[str, ...] | None, arrays: Sequence[str]
+) -> list[Callable[[], Input]]:
+    file, label = _core.File(_places.opened(place)), _places.label(place)
+    if not (names := file.dataset_names()):
+        raise FormatError(f"{label}: this collection has no datasets; add data to it first")
+
+    def make(number: int, name: str) -> Input:
+        reopen = partial(_reopen, _places.absolute(place), name)
+        present = [array for array in arrays if file.has_matrix(number, array)]
+        return Input(
+            file.open_dataset(number, element, columns),
+            partial(reopen, element, columns),
+            file.format(),
+            labelled=columns != (),
+            in_collection=file.is_collection(),
+            arrays={array: file.open_dataset(number, array, ()) for array in present},
+            reopen_arrays={array: partial(reopen, array, ()) for array in present},
+            label=label,
+            has_layer_genes=element.lstrip("/").partition("/")[0] in ("X", "layers"),
+        )
+
+    return [partial(make, *numbered) for numbered in enumerate(names)]
+
+
+def _reopen(
+    place: _places.Place, name: str, element: str, columns: tuple[str, ...] | None
+) -> _core.Dataset:
+    file = _core.File(_places.opened(place))
     if name not in (names := file.dataset_names()):
         raise CorruptDataError(
-            f"{path}: {name}: it is gone since the loader was made, as after an append; make a "
-            "new loader"
+            f"{_places.label(place)}: {name}: it is gone since the loader was made, as after an "
+            "append; make a new loader"
         )
     return file.open_dataset(names.index(name), element, columns)
 
 
-def elements(paths: list[PathLike], x: str | Mapping[Any, str]) -> list[str]:
+def elements(paths: Sequence[PathLike], x: str | Mapping[Any, str]) -> list[str]:
     if isinstance(x, str):
         return [x] * len(paths)
     if not isinstance(x, Mapping):
         raise TypeError(f"x must be a name or a dict from path to name, not {type(x).__name__}")
-    chosen = {os.path.realpath(path): element for path, element in x.items()}
-    resolved = [os.path.realpath(path) for path in paths]
+    chosen = {_places.identity(path): element for path, element in x.items()}
+    resolved = [_places.identity(path) for path in paths]
     if unknown := chosen.keys() - set(resolved):
         raise ValueError(f"x names {min(unknown)}, which is not among the paths")
     return [chosen.get(path, "X") for path in resolved]
@@ -194,7 +223,7 @@ def _detached(part: Any) -> Any:
 
 
 def from_adata(number: int, adata: anndata.AnnData, arrays: Sequence[str]) -> Input:
-    if not _matrices.is_instance(adata, "anndata", "AnnData"):
+    if not _arguments.is_instance(adata, "anndata", "AnnData"):
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
     # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
     matrix: Any = adata.X

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,17 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse
 
-from annfeed import _core
+from annfeed import _core, _places
+from annfeed._arguments import is_instance
 from annfeed.errors import CorruptDataError
 
 if TYPE_CHECKING:
     from annfeed._core import _Array, _Names
-
-
-def is_instance(value: object, module: str, *classes: str) -> bool:
-    """Check a type without importing its module: if that is not loaded, it has no instances."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
 def opener(matrix: Any, label: str, genes: _Names) -> Callable[[], _core.Dataset]:
@@ -34,31 +28,23 @@ def opener(matrix: Any, label: str, genes: _Names) -> Callable[[], _core.Dataset
     sparse = is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset")
     node = matrix.group if sparse else matrix
     if is_instance(node, "zarr", "Group" if sparse else "Array"):
-        path, element = _zarr_path(node.store), node.path
+        in_memory = is_instance(node.store, "zarr.storage", "MemoryStore")
+        place, element = None if in_memory else _places.of_zarr(node.store), node.path
     elif is_instance(node, "h5py", "Group" if sparse else "Dataset"):
         path, element = hdf5_path(node), node.name.lstrip("/")
+        place = None if path is None else os.fsencode(path.absolute())
     else:
         raise TypeError(
             f"cannot load from {type(matrix).__name__}: give a NumPy array, a SciPy sparse matrix, "
             "a zarr.Array, an h5py.Dataset or an anndata sparse dataset, or use add_paths"
         )
-    if path is None:
+    if place is None:
         return partial(_wrap, matrix.to_memory() if sparse else matrix[...], label, genes)
-    return partial(_core.open_matrix, os.fsencode(path.absolute()), element, genes)
+    return partial(_open, place, element, genes)
 
 
-def _zarr_path(store: Any) -> Path | None:
-    """Return where a store lies; None if in memory."""
-    if is_instance(store, "zarr.storage", "LocalStore"):
-        return Path(store.root)
-    if is_instance(store, "zarr.storage", "ZipStore"):
-        return Path(store.path)
-    if is_instance(store, "zarr.storage", "MemoryStore"):
-        return None
-    raise TypeError(
-        f"cannot load from a Zarr {type(store).__name__}: copy the data to a local directory, "
-        "or open it by its path"
-    )
+def _open(place: _places.Place, element: str, genes: _Names) -> _core.Dataset:
+    return _core.open_matrix(_places.opened(place), element, genes)
 
 
 def hdf5_path(node: Any) -> Path | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from annfeed import _arguments, _matrices, _settings, _stores
+from annfeed import _arguments, _settings, _targets
 
 if TYPE_CHECKING:
     import anndata
@@ -72,7 +72,7 @@ def write_sharded(
     known: Any = {k: v for k, v in _WISHED_SETTINGS.items() if hasattr(anndata.settings, k)}
     with anndata.settings.override(**known):
         anndata.experimental.write_dispatched(group, key or "/", adata, callback=write)
-    _stores.consolidate(group.store)
+    _targets.consolidate(group.store)
 
 
 def _with_checksum(compressors: Any) -> list[Any]:
@@ -107,9 +107,9 @@ def _sparse_shapes(
 
 def _stored_count(matrix: Any) -> int:
     """Return the number of values in a sparse matrix; for Dask, as its first block suggests."""
-    if _matrices.is_instance(matrix, "dask.array", "Array"):
+    if _arguments.is_instance(matrix, "dask.array", "Array"):
         return int(matrix.blocks[0, 0].compute().nnz * matrix.npartitions)
-    if _matrices.is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset"):
+    if _arguments.is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset"):
         return int(matrix.group["data"].shape[0])
     return int(matrix.nnz)
 

@@ -1,64 +1,68 @@
-"""The inputs of a shuffle as paths: what has none is copied to a temporary file."""
+"""The inputs of a shuffle as places: what has none is copied to a temporary file."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from annfeed import _inputs, _matrices, _stores
+from annfeed import _arguments, _inputs, _matrices, _places
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from annfeed._core import _Input
     from annfeed._targets import Scratch
+
+# place, x, and a label unless the place gives it
+Staged: TypeAlias = tuple[_places.Place, str, bytes | None]
 
 
 @dataclass(frozen=True)
 class Entry:
     given: Any
     # Where the C library can read it, if anywhere.
-    path: str | None
+    place: _places.Place | None
     # Its src_path.
     label: str
     x: str
 
 
-def list_inputs(inputs: Any, x: str | Mapping[Any, str]) -> list[Entry]:
+def list_inputs(
+    inputs: Any, x: str | Mapping[Any, str], options: _places.StorageOptions
+) -> list[Entry]:
     single = isinstance(inputs, str | bytes | os.PathLike) or _is_container(inputs)
     listed = [inputs] if single else list(inputs)
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
-    paths = [_path_of(given) for given in listed]
-    labels = [path or str(given) for given, path in zip(listed, paths, strict=True)]
-    elements = _inputs.elements(list(labels), x)
-    return [Entry(*fields) for fields in zip(listed, paths, labels, elements, strict=True)]
+    places = [_place_of(given, options) for given in listed]
+    labels = [
+        str(given) if place is None else _places.label(place)
+        for given, place in zip(listed, places, strict=True)
+    ]
+    elements = _inputs.elements(labels, x)
+    return [Entry(*fields) for fields in zip(listed, places, labels, elements, strict=True)]
 
 
-def stage(entry: Entry, load_adata: Callable[[Any], Any] | None, scratch: Scratch) -> _Input:
-    if load_adata is None and entry.path is not None:
-        return os.fsencode(entry.path), entry.x, None
+def stage(entry: Entry, load_adata: Callable[[Any], Any] | None, scratch: Scratch) -> Staged:
+    if load_adata is None and entry.place is not None:
+        return entry.place, entry.x, None
     copy = _copy(entry, scratch) if load_adata is None else _load(entry, load_adata, scratch)
     return os.fsencode(copy), entry.x, os.fsencode(entry.label)
 
 
 def _is_container(value: object) -> bool:
     kinds = ("zarr", "Group"), ("h5py", "Group"), ("anndata", "AnnData")
-    return any(_matrices.is_instance(value, *kind) for kind in kinds)
+    return any(_arguments.is_instance(value, *kind) for kind in kinds)
 
 
-def _path_of(given: Any) -> str | None:
-    path = None
-    if isinstance(given, str | bytes | os.PathLike):
-        path = given
-    elif _matrices.is_instance(given, "zarr", "Group"):
-        path = _stores.local_path(given)
-    elif _matrices.is_instance(given, "h5py", "Group"):
-        is_file = given.name == "/" and given.file.driver == "sec2"
-        path = _matrices.hdf5_path(given) if is_file else None
-    return None if path is None else os.fsdecode(path)
+def _place_of(given: Any, options: _places.StorageOptions) -> _places.Place | None:
+    if isinstance(given, str | bytes | os.PathLike) or _arguments.is_instance(given, "zarr", "Group"):
+        return _places.of(given, options)
+    is_hdf5 = _arguments.is_instance(given, "h5py", "Group")
+    if is_hdf5 and given.name == "/" and given.file.driver == "sec2":
+        return os.fsencode(_matrices.hdf5_path(given) or "")
+    return None
 
 
 def _copy(entry: Entry, scratch: Scratch) -> Path:
@@ -67,9 +71,7 @@ def _copy(entry: Entry, scratch: Scratch) -> Path:
             "an input must be a path, a zarr.Group, an h5py.Group or an AnnData, "
             f"not {type(entry.given).__name__}"
         )
-    if _matrices.is_instance(entry.given, "zarr", "Group"):
-        return _stores.download(entry.given, scratch.new_path(".zarr"))
-    if _matrices.is_instance(entry.given, "anndata", "AnnData"):
+    if _arguments.is_instance(entry.given, "anndata", "AnnData"):
         return _load(entry, lambda adata: adata, scratch)
     import h5py
 

@@ -1,19 +1,18 @@
-"""The places that a collection can have. The C library writes only Zarr, and only in a folder."""
+"""What writing a collection takes beyond the C library: Zarr's own objects, and h5ad files."""
 
 import itertools
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from annfeed import _core, _stores
+from annfeed import _core, _places
 from annfeed._arguments import PathLike
 from annfeed.errors import RefusedError
-
-_ROOT_DOCUMENT = "zarr.json"
 
 
 class Scratch:
@@ -38,12 +37,12 @@ class Scratch:
 
 
 @contextmanager
-def local_group(group: Any, folder: Path) -> Iterator[Path]:
+def in_group(group: Any, place: _places.Place) -> Iterator[_places.Place]:
     try:
-        yield folder
+        yield place
     except BaseException:
         # Ctrl-C may have come just after the commit.
-        with suppress(OSError, ValueError):
+        with suppress(Exception):
             _refresh(group)
         raise
     _refresh(group)
@@ -51,39 +50,7 @@ def local_group(group: Any, folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def distant_group(group: Any, scratch: Scratch) -> Iterator[Path]:
-    """Work on a copy in a folder, and commit that to the store as the C library does on a disk."""
-    if not group.store.supports_deletes:
-        raise RefusedError(f"{group}: this store cannot replace files; write to a folder instead")
-    old_keys = _stores.keys(group)
-    folder = _stores.download(group, scratch.new_path(".zarr"))
-    yield folder
-    plain_root = (folder / _ROOT_DOCUMENT).read_bytes()
-    new_keys = {
-        path.relative_to(folder).as_posix()
-        for name in _dataset_names(folder)
-        for path in (folder / name).rglob("*")
-        if path.is_file()
-    }
-    # While both generations are there, the root's consolidated metadata says which one counts.
-    if _stores.reopen(group).metadata.consolidated_metadata is None:
-        _stores.consolidate(group.store, group.path)
-    _stores.consolidate(folder)
-    try:
-        for key in new_keys:
-            _stores.put(group, key, (folder / key).read_bytes())
-    except BaseException:
-        _stores.delete(group, new_keys)
-        raise
-    _stores.put(group, _ROOT_DOCUMENT, (folder / _ROOT_DOCUMENT).read_bytes())
-    _refresh_ancestors(group)
-    _stores.delete(group, [key for key in old_keys if not (folder / key).exists()])
-    _stores.put(group, _ROOT_DOCUMENT, plain_root)
-    _refresh(group)
-
-
-@contextmanager
-def h5ad_folder(path: Path, compression: Any, scratch: Scratch) -> Iterator[Path]:
+def h5ad_folder(path: Path, compression: Any, scratch: Scratch) -> Iterator[_places.Place]:
     """Convert a Zarr collection to h5ad files, which appear all at once."""
     import anndata
 
@@ -94,7 +61,7 @@ def h5ad_folder(path: Path, compression: Any, scratch: Scratch) -> Iterator[Path
             "appended to; give this folder as one of the inputs of a new collection"
         )
     shuffled = scratch.new_path(".zarr")
-    yield shuffled
+    yield os.fsencode(shuffled)
     with (
         Scratch(None, beside=path) as nearby,
         anndata.settings.override(allow_write_nullable_strings=True),
@@ -125,10 +92,25 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def reopen(group: Any) -> Any:
+    """Return a group as it is now: a group object remembers its list of members."""
+    return type(group).open(group.store_path, zarr_format=None)
+
+
+def consolidate(store: Any, path: str = "") -> None:
+    """List all that lies below a group in its own document, where the store allows that."""
+    import zarr
+
+    if getattr(store, "supports_consolidated_metadata", True):
+        # Zarr warns that this is not in its specification, and of files that are not its own.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            zarr.consolidate_metadata(store, path)
+
+
 def _refresh(group: Any) -> None:
     """Update the caller's object, which would otherwise write its old attributes back."""
     # Zarr has no public way to read a group's document again.
-    object.__setattr__(group._async_group, "metadata", _stores.reopen(group).metadata)
+    object.__setattr__(group._async_group, "metadata", reopen(group).metadata)
 
 
 def _refresh_ancestors(group: Any) -> None:
@@ -139,4 +121,4 @@ def _refresh_ancestors(group: Any) -> None:
         path = "/".join(ancestor.parts)
         with suppress(FileNotFoundError):
             if zarr.open_group(group.store, path=path, mode="r").metadata.consolidated_metadata:
-                _stores.consolidate(group.store, path)
+                consolidate(group.store, path)

@@ -15,17 +15,17 @@ import pandas as pd
 
 from annfeed import (
     _arguments,
+    _cluster,
     _core,
-    _frames,
-    _matrices,
+    _places,
     _settings,
     _split,
     _staging,
-    _stores,
     _tables,
     _targets,
 )
 from annfeed._arguments import PathLike
+from annfeed._remote import Remote
 from annfeed._reporter import Reporter
 from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 
@@ -60,9 +60,11 @@ class DatasetCollection:
     """A collection in annbatch's layout. Only `add_adatas` creates or changes anything on disk.
 
     Args:
-        group: The path of the collection, or its Zarr group.
+        group: The path or URL of the collection, or its Zarr group in any store.
         mode: With "r" and "r+" the path must exist; with "a" a missing one is an empty collection.
         is_collection_h5ad: The path is a directory of h5ad files rather than a Zarr store.
+        storage_options: For URLs, also those of inputs: the keyword arguments of
+            `obstore.store.from_url`.
     """
 
     def __init__(
@@ -71,28 +73,28 @@ class DatasetCollection:
         *,
         mode: Literal["a", "r", "r+"] = "a",
         is_collection_h5ad: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         if mode not in ("a", "r", "r+"):
             raise ValueError(f"mode must be 'a', 'r' or 'r+', not {mode!r}")
         self._read_only = mode == "r"
         self._is_h5ad = is_collection_h5ad
+        self._storage_options = storage_options
         self._group: Any = None
-        # None for a group that is not in a directory, which only zarr can list.
-        self._path: Path | None = None
-        if isinstance(group, str | os.PathLike):
-            if "://" in os.fspath(group):
-                raise ValueError(f"{group}: URLs are not supported; copy the collection to a disk")
-            self._path = Path(group).absolute()
-            if mode != "a" and not self._path.exists():
-                raise PathNotFoundError(f"{group}: there is no such collection; check the path")
-        elif not _matrices.is_instance(group, "zarr", "Group"):
-            raise TypeError(f"group must be a path or a zarr.Group, not {type(group).__name__}")
-        elif is_collection_h5ad:
-            raise ValueError("a zarr.Group is not a collection of h5ad files: give a path")
-        else:
+        if _arguments.is_instance(group, "zarr", "Group"):
             self._group = group
-            self._read_only |= group.read_only
-            self._path = _stores.local_path(group)
+            self._read_only |= self._group.read_only
+        elif not isinstance(group, str | os.PathLike | Remote):
+            raise TypeError(f"group must be a path or a zarr.Group, not {type(group).__name__}")
+        self._place = _places.absolute(_places.of(group, storage_options))
+        self._path = Path(os.fsdecode(self._place)) if isinstance(self._place, bytes) else None
+        if is_collection_h5ad and (self._group is not None or self._path is None):
+            raise ValueError("a collection of h5ad files lies in a local folder: give its path")
+        if mode != "a" and self._group is None:
+            if self._path is None:
+                self._open_file()
+            elif not self._path.exists():
+                raise PathNotFoundError(f"{group}: there is no such collection; check the path")
 
     @property
     def is_empty(self) -> bool:
@@ -116,10 +118,7 @@ class DatasetCollection:
         names = None if columns is None else _arguments.names("columns", columns)
         if names == () or self.is_empty:
             return pd.DataFrame()
-        if self._path is None:
-            frames = [_read_element(group["obs"]) for group in self]
-            return _frames.stack([f if names is None else f[list(names)] for f in frames])
-        table = _core.File(os.fsencode(self._path)).open_obs(names)
+        table = self._open_file().open_obs(names)
         return pd.DataFrame() if table is None else _tables.read_table(table)
 
     def add_adatas(
@@ -145,14 +144,16 @@ class DatasetCollection:
         memory: int | str | None = None,
         threads: int | None = None,
         tmp_dir: PathLike | None = None,
+        client: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Self:
         """Shuffle the rows of the inputs together with those that the collection already has.
 
         However the call ends, the collection is the old or the complete new one. After an
-        interruption the same call takes up the work, if inputs and collection are on a disk.
+        interruption the same call takes up the work, unless inputs had to be copied first.
 
         Args:
-            adata_paths: Paths, Zarr or h5py groups, or AnnData objects; or one of them.
+            adata_paths: Paths, URLs, Zarr or h5py groups, or AnnData objects; or one of them.
             load_adata: Makes an AnnData, lazy or not, of each input, which is then copied to a
                 temporary file. `x`, `obs`, `arrays` and `var_subset` select without that copy.
             groupby: obs columns to sort each dataset by. Rows stay shuffled within a class.
@@ -177,12 +178,18 @@ class DatasetCollection:
             memory: The budget, in bytes or as a size. By default "4GB", or half of what this
                 process may use if that is less. It does not change the result.
             threads: By default, one for each core that this process may use.
-            tmp_dir: The folder for temporary files; by default they lie with the collection.
+            tmp_dir: The folder for temporary files; by default they lie with the collection or,
+                if that is remote, in the system's temporary folder.
+            client: A `dask.distributed.Client`, whose workers then do the work. They need the same
+                annfeed, and must see local inputs, the collection and `tmp_dir` at the same paths.
+                `memory` and `threads` are those of one task. The result is the same.
+            storage_options: For inputs that are URLs, in place of the collection's.
         """
         if self._read_only:
             raise RefusedError("the collection is open for reading only; open it with mode='a'")
         _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
-        inputs = _staging.list_inputs(adata_paths, x)
+        options = self._storage_options if storage_options is None else storage_options
+        inputs = _staging.list_inputs(adata_paths, x, options)
         settings = {
             **_settings.content(var_subset, obs, arrays, merge),
             **_settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
@@ -196,9 +203,7 @@ class DatasetCollection:
                 self._writing(h5ad_compressor, scratch) as output,
             ):
                 staged = tuple(_staging.stage(entry, load_adata, scratch) for entry in inputs)
-                summary = _core.shuffle(
-                    staged, os.fsencode(output), reporter.progress, reporter.notices, **settings
-                )
+                summary = _cluster.shuffle(client, staged, output, reporter, settings)
             reporter.summarize(summary)
         return self
 
@@ -228,16 +233,16 @@ class DatasetCollection:
         return _split.by_rows(rows, shares, rng, contiguous=bool(uniform))
 
     def _row_count(self) -> int:
-        table = None if self._path is None else _core.File(os.fsencode(self._path)).open_obs(())
+        table = self._open_file().open_obs(())
         return len(self.obs()) if table is None else table.row_count()
 
     def verify(self, *, threads: int | None = None) -> Verification:
         """Read everything, and list each piece that is damaged or lost."""
         thread_count = _settings.thread_count(threads)
         notices: list[tuple[str, bool]] = []
-        with Reporter(unit="chunks") as reporter, _targets.Scratch(None, beside=None) as scratch:
-            path = self._path or _stores.download(self._group, scratch.new_path(".zarr"))
-            counts = _core.verify(os.fsencode(path), thread_count, reporter.progress, notices)
+        with Reporter(unit="chunks") as reporter:
+            place = _places.opened(self._place)
+            counts = _core.verify(place, thread_count, reporter.progress, notices)
         return Verification([message for message, is_problem in notices if is_problem], *counts)
 
     def measured(self) -> pd.DataFrame:
@@ -254,7 +259,7 @@ class DatasetCollection:
             known = [entry for entry in inputs if "measured" in entry]
         if first is None or not known:
             raise FormatError(
-                f"{self._path or self._group}: there is no record of which input measured which "
+                f"{_places.label(self._place)}: there is no record of which input measured which "
                 "gene; only a Zarr collection with an X that annfeed wrote has one"
             )
         return pd.DataFrame(
@@ -265,35 +270,43 @@ class DatasetCollection:
 
     def _writing(
         self, h5ad_compressor: str | None, scratch: _targets.Scratch
-    ) -> AbstractContextManager[Path]:
-        """Return a context with the folder to shuffle into, which is the collection at its end."""
-        if self._path is None:
-            return _targets.distant_group(self._group, scratch)
+    ) -> AbstractContextManager[_places.Place]:
+        """Return a context with the place to shuffle into, which is the collection at its end."""
         if self._group is not None:
-            return _targets.local_group(self._group, self._path)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        if self._is_h5ad:
-            return _targets.h5ad_folder(self._path, h5ad_compressor, scratch)
-        return nullcontext(self._path)
+            return _targets.in_group(self._group, self._place)
+        if self._path is not None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if self._is_h5ad:
+                return _targets.h5ad_folder(self._path, h5ad_compressor, scratch)
+        return nullcontext(self._place)
+
+    def _open_file(self) -> _core.File:
+        return _core.File(_places.opened(self._place))
 
     def _open_root(self) -> Any:
-        """Return the root group as it is now: a group object remembers its list of members."""
+        """Return the root group as it is now."""
         import zarr
 
-        if self._group is None:
+        if self._group is not None:
+            return _targets.reopen(self._group)
+        if isinstance(self._place, bytes):
             return zarr.open_group(self._path, mode="r")
-        return _stores.reopen(self._group)
+        return self._place.open_group()
 
     def _dataset_names(self) -> list[str]:
-        if self._path is None:
-            root = self._open_root()
-            if root.attrs.get("encoding-type") != _ENCODING:
-                return []
-            found = filter(None, map(_DATASET_NAME.fullmatch, root.keys()))
-            return [match[0] for match in sorted(found, key=lambda match: int(match[1]))]
-        if not self._path.exists() or (self._path.is_dir() and _awaits_creation(self._path)):
+        if self._path is not None and (
+            not self._path.exists() or (self._path.is_dir() and _awaits_creation(self._path))
+        ):
             return []
-        file = _core.File(os.fsencode(self._path))
+        try:
+            file = self._open_file()
+        except PathNotFoundError:
+            return []
+        except FormatError:
+            # A new group in a store is no collection yet.
+            if self._path is None and self._open_root().attrs.get("encoding-type") != _ENCODING:
+                return []
+            raise
         return file.dataset_names() if file.is_collection() else []
 
 

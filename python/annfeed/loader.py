@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,7 +11,7 @@ from annfeed._destination import Destination
 from annfeed._stack import Extras, GeneJoin, Stack
 from annfeed._torch_base import IterableDataset
 from annfeed._transforms import Transforms
-from annfeed.collection import DatasetCollection, load_backed
+from annfeed.collection import DatasetCollection
 from annfeed.samplers import RandomSampler, SequentialSampler
 from annfeed.samplers._clock import current_worker
 from annfeed.samplers._distributed import set_epoch
@@ -224,20 +223,23 @@ class Loader(IterableDataset):
         x: str | Mapping[Any, str] = "X",
         obs: Iterable[str] | None = None,
         var: Literal["union", "intersection"] | Iterable[str] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> Self:
         """Add h5ad files, Zarr stores or collections, which are read where they lie.
 
         Args:
-            paths: One path or several.
+            paths: One or several: paths, URLs of Zarr data, or Zarr groups.
             x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME". A dict gives one for each
                 path, and "X" for the paths that it leaves out.
             obs: The obs columns to load; all by default. With `[]`, batches have no obs.
             var: How to join gene lists that differ: "union" (an absent gene is zero, or NaN if X
                 is dense), "intersection", or the names to keep, in order. It holds for all the
                 loader's data until a later call changes it. By default they must be identical.
+            storage_options: For URLs: the keyword arguments of `obstore.store.from_url`.
         """
         join = None if var is None else GeneJoin.parse(var)
-        return self._add(_inputs.from_paths(paths, x, obs, self._stack.extras.arrays), join)
+        arrays = self._stack.extras.arrays
+        return self._add(_inputs.from_paths(paths, x, obs, arrays, storage_options), join)
 
     def use_collection(
         self,
@@ -259,11 +261,11 @@ class Loader(IterableDataset):
                 "this loader already has a collection, and two that were shuffled apart do not mix "
                 "well: shuffle them into one, or give both to add_paths"
             )
-        if load_adata is None and collection._path is not None:
-            self.add_paths(collection._path)
+        if load_adata is None:
+            arrays = self._stack.extras.arrays
+            self._add(_inputs.from_places([collection._place], ["X"], None, arrays))
         else:
-            load = load_adata or partial(load_backed, arrays=self._stack.extras.arrays)
-            self.add_adatas([load(group) for group in collection])
+            self.add_adatas([load_adata(group) for group in collection])
         self._has_collection = True
         return self
 
@@ -290,7 +292,7 @@ class Loader(IterableDataset):
 
         Args:
             dataset: A `zarr.Array`, `h5py.Dataset` or anndata sparse dataset, which is read from
-                its local file; or a NumPy array or SciPy sparse matrix. C-ordered arrays and CSR
+                where it lies; or a NumPy array or SciPy sparse matrix. C-ordered arrays and CSR
                 matrices are not copied, and must not change during an epoch.
             obs: A row for each of its rows. Give it for all datasets or for none.
             var: A row for each of its columns, the same for all datasets.

@@ -31,16 +31,19 @@ typedef enum {
     CORE_LOADER,
     CORE_PLAN,
     CORE_POPULATION,
+    CORE_REQUEST,
     CORE_SOURCE,
+    CORE_STORE,
     CORE_TABLE,
     CORE_TYPE_COUNT,
 } core_type;
 
 extern PyTypeObject *core_types[CORE_TYPE_COUNT];
 extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
-    core_loader_spec, core_plan_spec, core_population_spec, core_source_spec, core_table_spec;
+    core_loader_spec, core_plan_spec, core_population_spec, core_request_spec, core_source_spec,
+    core_store_spec, core_table_spec;
 
-/* Raises the error as its class in annfeed.errors, and returns NULL. */
+/* Raises the error as its class in annfeed.errors, unless Ctrl-C caused it, and returns NULL. */
 PyObject *core_raise(const annfeed_error *error);
 
 /* handle.c */
@@ -100,6 +103,18 @@ bool core_dtype_parse(const char *name, annfeed_dtype *dtype);
 
 /* The place of `name` in a list that ends with NULL; else -1, with a ValueError. */
 int core_choice(const char *name, const char *const *choices);
+
+/* store.c */
+
+/* One of the two, borrowed. */
+typedef struct {
+    const char *path;
+    annfeed_store *store;
+} core_place;
+
+/* A converter for "O&": bytes or a Store, to a core_place. */
+int core_place_parse(PyObject *value, void *result);
+PyObject *core_take_request(PyObject *module, PyObject *args);
 
 /* dataset.c */
 

@@ -16,16 +16,20 @@ PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner)
 PyObject *core_open_matrix(PyObject *module, PyObject *args)
 {
     (void)module;
-    const char *path, *element;
+    core_place place;
+    const char *element;
     PyObject *names, *result = NULL;
-    if (!PyArg_ParseTuple(args, "ysO", &path, &element, &names))
+    if (!PyArg_ParseTuple(args, "O&sO", core_place_parse, &place, &element, &names))
         return NULL;
     annfeed_values genes;
     if (core_genes_parse(names, &genes)) {
         annfeed_dataset *dataset;
         annfeed_error error;
-        CORE_UNLOCKED(annfeed_dataset_open_matrix(path, element, genes.offsets ? &genes : NULL,
-                                                  &dataset, &error));
+        const annfeed_values *known = genes.offsets ? &genes : NULL;
+        CORE_UNLOCKED(
+            place.store
+                ? annfeed_dataset_open_matrix_in(place.store, element, known, &dataset, &error)
+                : annfeed_dataset_open_matrix(place.path, element, known, &dataset, &error));
         result = dataset ? core_dataset_new(dataset, NULL) : core_raise(&error);
     }
     core_genes_free(&genes);

@@ -9,12 +9,13 @@ static void release(void *file)
 static PyObject *file_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)type, (void)keywords;
-    const char *path;
-    if (!PyArg_ParseTuple(args, "y", &path))
+    core_place place;
+    if (!PyArg_ParseTuple(args, "O&", core_place_parse, &place))
         return NULL;
     annfeed_file *file;
     annfeed_error error;
-    CORE_UNLOCKED(annfeed_file_open(path, &file, &error));
+    CORE_UNLOCKED(place.store ? annfeed_file_open_in(place.store, &file, &error)
+                              : annfeed_file_open(place.path, &file, &error));
     return file ? core_handle_new(CORE_FILE, file, release, NULL) : core_raise(&error);
 }
 
@@ -73,31 +74,22 @@ static PyObject *open_obs(PyObject *self, PyObject *columns)
     return result;
 }
 
-static void add_name(void *names, const annfeed_element *element)
-{
-    PyObject *name = PyErr_Occurred() ? NULL : core_text_or_none(element->element);
-    if (name)
-        PyList_Append(names, name);
-    Py_XDECREF(name);
-}
-
-static PyObject *matrix_names(PyObject *self, PyObject *args)
+static PyObject *has_matrix(PyObject *self, PyObject *args)
 {
     Py_ssize_t index;
-    PyObject *names = PyArg_ParseTuple(args, "n", &index) ? PyList_New(0) : NULL;
+    const char *element;
+    if (!PyArg_ParseTuple(args, "ns", &index, &element))
+        return NULL;
+    bool found;
     annfeed_error error;
-    if (names &&
-        annfeed_file_visit_elements(core_pointer(self), (size_t)index, add_name, names, &error) !=
-            ANNFEED_OK &&
-        !PyErr_Occurred())
-        core_raise(&error);
-    if (PyErr_Occurred())
-        Py_CLEAR(names);
-    return names;
+    annfeed_status status;
+    CORE_UNLOCKED(status = annfeed_file_has_element(core_pointer(self), (size_t)index, element,
+                                                    &found, &error));
+    return status == ANNFEED_OK ? PyBool_FromLong(found) : core_raise(&error);
 }
 
 static PyMethodDef methods[] = {
-    {"matrix_names", matrix_names, METH_VARARGS, NULL},
+    {"has_matrix", has_matrix, METH_VARARGS, NULL},
     {"format", format, METH_NOARGS, NULL},
     {"is_collection", is_collection, METH_NOARGS, NULL},
     {"dataset_names", dataset_names, METH_NOARGS, NULL},

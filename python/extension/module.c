@@ -8,6 +8,7 @@ static PyType_Spec *const SPECS[CORE_TYPE_COUNT] = {
     [CORE_EPOCH] = &core_epoch_spec,           [CORE_FILE] = &core_file_spec,
     [CORE_LOADER] = &core_loader_spec,         [CORE_PLAN] = &core_plan_spec,
     [CORE_POPULATION] = &core_population_spec, [CORE_SOURCE] = &core_source_spec,
+    [CORE_REQUEST] = &core_request_spec,       [CORE_STORE] = &core_store_spec,
     [CORE_TABLE] = &core_table_spec,
 };
 
@@ -38,6 +39,8 @@ static const char *exception_name(annfeed_status status)
 
 PyObject *core_raise(const annfeed_error *error)
 {
+    if (PyErr_Occurred())
+        return NULL;
     PyObject *errors = PyImport_ImportModule("annfeed.errors");
     PyObject *type = errors ? PyObject_GetAttrString(errors, exception_name(error->status)) : NULL;
     PyObject *message = type ? core_text_or_none(error->message) : NULL;
@@ -61,6 +64,7 @@ static PyMethodDef functions[] = {
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"take_request", core_take_request, METH_NOARGS, NULL},
     {"unpack", core_unpack, METH_VARARGS, NULL},
     {"verify", core_verify, METH_VARARGS, NULL},
     {"wrap_matrix", core_wrap_matrix, METH_VARARGS, NULL},

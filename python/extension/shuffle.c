@@ -10,7 +10,7 @@ static const char *const ENCODINGS[] = {"default", "portable", "packed", NULL};
 typedef struct {
     annfeed_shuffle_input *inputs;
     size_t count;
-    const char *output;
+    core_place output;
     annfeed_shuffle_options options;
     annfeed_values genes;
     core_listener listener;
@@ -32,9 +32,12 @@ static int parse_inputs(PyObject *inputs, void *context)
     call->count = (size_t)count;
     for (Py_ssize_t index = 0; index < count; index++) {
         annfeed_shuffle_input *input = &call->inputs[index];
-        if (!PyArg_ParseTuple(PyTuple_GetItem(inputs, index), "ysO&", &input->path, &input->x,
-                              parse_optional_bytes, &input->label))
+        core_place place;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(inputs, index), "O&sO&", core_place_parse, &place,
+                              &input->x, parse_optional_bytes, &input->label))
             return false;
+        input->path = place.path;
+        input->store = place.store;
     }
     return true;
 }
@@ -70,18 +73,19 @@ static bool parse(PyObject *args, PyObject *keywords, request *call)
     const char *merge_name, *encoding_name;
     long long chunk_rows, shard_rows, shard_bytes, dataset_rows, dataset_bytes, memory;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&yOO!pO&O&O&O&O&sLLLLLzsLiO&", names, parse_inputs, call,
-            &call->output, &call->listener.progress, &PyList_Type, &call->listener.notices,
-            &keep_order, parse_seed, options, parse_selection, &options->groupby, parse_genes,
-            &call->genes, parse_selection, &options->obs, parse_selection, &options->arrays,
-            &merge_name, &chunk_rows, &shard_rows, &shard_bytes, &dataset_rows, &dataset_bytes,
-            &options->compressors, &encoding_name, &memory, &options->threads, parse_optional_bytes,
-            &options->tmp_dir))
+            args, keywords, "O&O&OO!pO&O&O&O&O&sLLLLLzsLiO&", names, parse_inputs, call,
+            core_place_parse, &call->output, &call->listener.progress, &PyList_Type,
+            &call->listener.notices, &keep_order, parse_seed, options, parse_selection,
+            &options->groupby, parse_genes, &call->genes, parse_selection, &options->obs,
+            parse_selection, &options->arrays, &merge_name, &chunk_rows, &shard_rows, &shard_bytes,
+            &dataset_rows, &dataset_bytes, &options->compressors, &encoding_name, &memory,
+            &options->threads, parse_optional_bytes, &options->tmp_dir))
         return false;
     int merge = core_choice(merge_name, MERGES);
     int encoding = merge < 0 ? -1 : core_choice(encoding_name, ENCODINGS);
     if (encoding < 0)
         return false;
+    options->store = call->output.store;
     options->keep_order = keep_order;
     options->genes = call->genes.offsets ? &call->genes : NULL;
     options->merge = (annfeed_merge)merge;
@@ -100,8 +104,8 @@ static PyObject *run(const request *call)
     annfeed_shuffle_summary summary;
     annfeed_error error;
     annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_shuffle(call->inputs, call->count, call->output, &call->options,
-                                           &summary, &error));
+    CORE_UNLOCKED(status = annfeed_shuffle(call->inputs, call->count, call->output.path,
+                                           &call->options, &summary, &error));
     if (!core_observed_call_succeeded(status, &error))
         return NULL;
     return Py_BuildValue(

@@ -68,7 +68,9 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
 {
     af_names names = {0};
     char text[1024];
-    annfeed_status status = af_list_matrices(location, &names, error);
+    annfeed_status status = location.tree->cannot_list
+                                ? af_names_add(&names, "what the store does not list", error)
+                                : af_list_matrices(location, &names, error);
     if (status == ANNFEED_OK)
         status = af_fail(error, ANNFEED_ERROR_FORMAT,
                          "%s: %s%s%s: there is no such matrix; choose one with x= (it has: %s)",
@@ -78,17 +80,32 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
     return status;
 }
 
+/* Changes the name to the one that it is stored under. */
+static annfeed_status find_stored(af_location location, const char **name, bool *found,
+                                  annfeed_error *error)
+{
+    AF_TRY(is_matrix(location, *name, found, error));
+    if (*found || strcmp(*name, "raw/X") != 0)
+        return ANNFEED_OK;
+    *name = "raw.X"; /* as anndata wrote it before 0.7 */
+    return is_matrix(location, *name, found, error);
+}
+
+annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset,
+                                        const char *element, bool *found, annfeed_error *error)
+{
+    af_location location;
+    AF_TRY(af_file_locate(file, dataset, &location, error));
+    return find_stored(location, &element, found, error);
+}
+
 annfeed_status af_element_find(af_location location, const char *name, af_element *element,
                                annfeed_error *error)
 {
     *element = (af_element){0};
     const char *stored = name += strspn(name, "/");
     bool found;
-    AF_TRY(is_matrix(location, stored, &found, error));
-    if (!found && strcmp(name, "raw/X") == 0) { /* as anndata wrote it before 0.7 */
-        stored = "raw.X";
-        AF_TRY(is_matrix(location, stored, &found, error));
-    }
+    AF_TRY(find_stored(location, &stored, &found, error));
     const char *slash =
         af_starts_with(stored, "mod/") ? strchr(stored + strlen("mod/"), '/') : NULL;
     const char *own = slash ? slash + 1 : stored;

@@ -1,9 +1,15 @@
 #include "anndata/file.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "anndata/table.h"
 #include "array/zarr/document.h"
+
+enum {
+    MAX_GUESSED_DATASETS = 100000 /* a server may answer every path */
+};
 
 int64_t af_dataset_number(const char *name, const char *suffix)
 {
@@ -103,6 +109,43 @@ static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
                    path, af_names_join(children, found, sizeof found));
 }
 
+static annfeed_status add_if_there(af_tree *tree, const char *name, af_names *children,
+                                   annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(tree, "", name, &node, error));
+    bool is_there = node.kind != AF_NODE_ABSENT;
+    af_node_free(&node);
+    return is_there ? af_names_add(children, name, error) : ANNFEED_OK;
+}
+
+/* Without a listing: the datasets that the root records, and any that were numbered on from there,
+ * as annbatch does. */
+static annfeed_status guess_children(af_tree *tree, const af_node *root, af_names *children,
+                                     annfeed_error *error)
+{
+    if (strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) != 0) {
+        AF_TRY(add_if_there(tree, "X", children, error));
+        return add_if_there(tree, "obs", children, error);
+    }
+    json_object *recorded = af_recorded_datasets(root->attributes);
+    int64_t next = 0;
+    for (size_t i = 0; i < af_json_length(recorded); i++) {
+        const char *name = af_json_text(json_object_array_get_idx(recorded, i));
+        AF_TRY(af_names_add(children, name, error));
+        next = af_max(next, af_dataset_number(name, "") + 1);
+    }
+    for (size_t known = SIZE_MAX; known != children->count; next++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "dataset_%" PRId64, next);
+        if (children->count > MAX_GUESSED_DATASETS)
+            return af_tree_list(tree, "", "", children, error); /* which says what to do */
+        known = children->count;
+        AF_TRY(add_if_there(tree, name, children, error));
+    }
+    return ANNFEED_OK;
+}
+
 /* The tree fails once its root document has been replaced, and a writer replaces that before it
  * adds or removes a folder. So the attributes and the list are of one generation. */
 static annfeed_status open_tree(annfeed_file *file, af_names *lost, annfeed_error *error)
@@ -111,7 +154,9 @@ static annfeed_status open_tree(annfeed_file *file, af_names *lost, annfeed_erro
     af_names children = {0};
     annfeed_status status;
     AF_CHECK(af_tree_node(file->tree, "", "", &root, error));
-    if (root.kind == AF_NODE_GROUP)
+    if (root.kind == AF_NODE_GROUP && file->tree->cannot_list)
+        AF_CHECK(guess_children(file->tree, &root, &children, error));
+    else if (root.kind == AF_NODE_GROUP)
         AF_CHECK(af_tree_list(file->tree, "", "", &children, error));
     AF_CHECK(name_datasets(file, &root, &children, error));
     if (file->is_collection)
@@ -159,16 +204,17 @@ static bool has_work_folder(const char *path)
     return found;
 }
 
-annfeed_status af_file_open_damaged(const char *path, af_names *lost, annfeed_file **file,
-                                    annfeed_error *error)
+annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, af_names *lost,
+                                    annfeed_file **file, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*file, 1, error));
-    annfeed_status status = af_tree_open(path, &(*file)->tree, error);
+    annfeed_status status = af_tree_open_in(store, path, &(*file)->tree, error);
     if (status == ANNFEED_OK)
         status = open_tree(*file, lost, error);
-    else if (status == ANNFEED_ERROR_FORMAT)
+    else if (status == ANNFEED_ERROR_FORMAT && !store)
         status = open_h5ad_folder(*file, path, error);
-    if (status == ANNFEED_ERROR_FORMAT && !(*file)->is_collection && has_work_folder(path))
+    if (status == ANNFEED_ERROR_FORMAT && !store && !(*file)->is_collection &&
+        has_work_folder(path))
         af_error_set(error, status,
                      "%s: this collection is unfinished: the shuffle that writes it is still "
                      "running or was stopped; if it was stopped, run the same command again",
@@ -180,19 +226,30 @@ annfeed_status af_file_open_damaged(const char *path, af_names *lost, annfeed_fi
     return status;
 }
 
-annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
+annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file **file,
+                            annfeed_error *error)
 {
     af_names lost = {0};
-    annfeed_status status = af_file_open_damaged(path, &lost, file, error);
+    annfeed_status status = af_file_open_damaged(store, path, &lost, file, error);
     if (status == ANNFEED_OK && lost.count > 0) {
         char names[256];
-        status = af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it has lost %s", path,
+        status = af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it has lost %s", (*file)->tree->label,
                          af_names_join(&lost, names, sizeof names));
         annfeed_file_free(*file);
         *file = NULL;
     }
     af_names_free(&lost);
     return status;
+}
+
+annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
+{
+    return af_file_open(NULL, path, file, error);
+}
+
+annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_file **file, annfeed_error *error)
+{
+    return af_file_open(store, NULL, file, error);
 }
 
 void annfeed_file_free(annfeed_file *file)

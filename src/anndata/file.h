@@ -33,10 +33,15 @@ AF_MUST_USE annfeed_status af_check_collection_version(const char *path, json_ob
 /* The list of names with which annfeed last committed such a collection, borrowed; or NULL. */
 json_object *af_recorded_datasets(json_object *attributes);
 
-/* As annfeed_file_open, but recorded datasets that are missing are added to `lost`, and are no
+/* Opens the store if there is one, and else the path. */
+AF_MUST_USE annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file **file,
+                                        annfeed_error *error);
+
+/* The same, but recorded datasets that are missing are added to `lost`, and are no
  * error. */
-AF_MUST_USE annfeed_status af_file_open_damaged(const char *path, af_names *lost,
-                                                annfeed_file **file, annfeed_error *error);
+AF_MUST_USE annfeed_status af_file_open_damaged(annfeed_store *store, const char *path,
+                                                af_names *lost, annfeed_file **file,
+                                                annfeed_error *error);
 
 /* Fails unless `dataset` is one of the file's. */
 AF_MUST_USE annfeed_status af_file_locate(const annfeed_file *file, size_t dataset,

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "array/expect.h"
 #include "array/scatter.h"
 #include "kernel/row.h"
 #include "kernel/transform.h"
@@ -153,8 +154,9 @@ annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
     return ANNFEED_OK;
 }
 
-static void list_ranges(af_reader *reader, const af_array *array, bool is_dense,
-                        const af_row_request *request, af_ranges *ranges)
+static annfeed_status list_ranges(af_reader *reader, const af_array *array, bool is_dense,
+                                  const af_row_request *request, af_ranges *ranges,
+                                  annfeed_error *error)
 {
     enum {
         BRIDGED_ROWS = 8
@@ -164,22 +166,22 @@ static void list_ranges(af_reader *reader, const af_array *array, bool is_dense,
     for (int64_t first = 0, last = 0; first < request->count; first = ++last) {
         while (last + 1 < request->count && rows[last + 1] - rows[last] <= BRIDGED_ROWS)
             last++;
-        if (is_dense)
-            af_list_ranges(reader, array, rows[first], rows[last] + 1, ranges);
-        else
-            af_list_ranges(reader, array, slots[first].start,
-                           slots[last].start + slots[last].length, ranges);
+        int64_t start = is_dense ? rows[first] : slots[first].start;
+        int64_t end = is_dense ? rows[last] + 1 : slots[last].start + slots[last].length;
+        AF_TRY(af_list_ranges(reader, array, start, end, ranges, error));
     }
+    return ANNFEED_OK;
 }
 
-void af_stack_list_ranges(af_reader *reader, const af_stack *stack, const af_row_request *request,
-                          af_ranges *ranges)
+annfeed_status af_stack_list_ranges(af_reader *reader, const af_stack *stack,
+                                    const af_row_request *request, af_ranges *ranges,
+                                    annfeed_error *error)
 {
     const af_matrix *matrix = stack->parts[request->part].matrix;
     bool is_dense = matrix->about.layout == ANNFEED_DENSE;
     if (!is_dense)
-        list_ranges(reader, matrix->indices, false, request, ranges);
-    list_ranges(reader, matrix->values, is_dense, request, ranges);
+        AF_TRY(list_ranges(reader, matrix->indices, false, request, ranges, error));
+    return list_ranges(reader, matrix->values, is_dense, request, ranges, error);
 }
 
 static af_sparse_row row_in_slot(const row_context *context, const af_row_slot *slot)

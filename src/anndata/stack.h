@@ -49,8 +49,9 @@ AF_MUST_USE annfeed_status af_stack_measure(af_reader *reader, const af_stack *s
                                             const af_row_request *request, annfeed_error *error);
 
 /* Adds the stored bytes of measured rows. */
-void af_stack_list_ranges(af_reader *reader, const af_stack *stack, const af_row_request *request,
-                          af_ranges *ranges);
+AF_MUST_USE annfeed_status af_stack_list_ranges(af_reader *reader, const af_stack *stack,
+                                                const af_row_request *request, af_ranges *ranges,
+                                                annfeed_error *error);
 
 /* A sparse row that loses genes or repeats ends up shorter than measured: its slot says so. */
 AF_MUST_USE annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,

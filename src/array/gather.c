@@ -2,12 +2,17 @@
 
 #include <inttypes.h>
 
+#include "array/expect.h"
 #include "array/scatter.h"
 
 typedef struct {
     af_reader *reader;
     const af_array *array;
     int64_t chunk;
+    /* The positions that are wanted from this chunk on. */
+    int64_t first;
+    int64_t end;
+    int64_t count;
 } chunk_request;
 
 static int64_t chunk_length(const af_array *array, int64_t chunk)
@@ -29,6 +34,7 @@ static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_err
 {
     const chunk_request *request = context;
     const af_array *array = request->array;
+    AF_TRY(af_expect(request->reader, array, request->first, request->end, request->count, error));
     if (array->dtype != ANNFEED_STRING) {
         int64_t count = chunk_length(array, request->chunk);
         AF_TRY(af_buffer_resize_items(contents, count, annfeed_dtype_size(array->dtype), error));
@@ -78,7 +84,12 @@ static annfeed_status gather_cached(af_reader *reader, af_array *array, const in
                                     annfeed_error *error)
 {
     for (int64_t first = 0, end = 0; first < count; first = end) {
-        chunk_request request = {reader, array, (positions[first] + shift) / array->chunk_items};
+        chunk_request request = {reader,
+                                 array,
+                                 (positions[first] + shift) / array->chunk_items,
+                                 positions[first] + shift,
+                                 positions[count - 1] + shift + 1,
+                                 count - first};
         while (end < count && positions[end] + shift < (request.chunk + 1) * array->chunk_items)
             end++;
         af_cache_entry *entry;
@@ -131,7 +142,8 @@ annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *
         return af_read_items(reader, array, 0, array->shape[0], array->dtype, values->data.data,
                              error);
     }
+    AF_TRY(af_expect(reader, array, 0, array->shape[0], array->shape[0], error));
     for (int64_t chunk = 0; chunk < array->grid[0]; chunk++)
-        AF_TRY(read_strings(&(chunk_request){reader, array, chunk}, values, error));
+        AF_TRY(read_strings(&(chunk_request){reader, array, .chunk = chunk}, values, error));
     return ANNFEED_OK;
 }

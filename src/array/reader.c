@@ -10,6 +10,8 @@ enum {
 
 void af_reader_free(af_reader *reader)
 {
+    af_ranges_free(&reader->expected);
+    af_buffer_free(&reader->expected_bytes);
     af_buffer_free(&reader->pieces);
     af_buffer_free(&reader->staged_rows);
     af_buffer_free(&reader->staged_targets);
@@ -46,8 +48,8 @@ static annfeed_status get_bytes(af_reader *reader, uint64_t offset, uint64_t siz
                                 annfeed_error *error)
 {
     const af_object *object = &reader->place.object;
-    *bytes = (af_bytes){
-        reader->fetched ? af_ranges_find(reader->fetched, object, offset, size) : NULL, size};
+    af_ranges *held = reader->fetched ? reader->fetched : &reader->expected;
+    *bytes = (af_bytes){af_ranges_find(held, object, offset, size), size};
     if (bytes->data)
         return ANNFEED_OK;
     AF_TRY(af_object_read_into(object, offset, size, &reader->stored, &reader->tally, error));

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "array/expect.h"
+
 #define PREFETCHED_PIECES 64
 
 typedef struct {
@@ -106,6 +108,13 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
 {
     piece_queue queue = {pieces, pieces + count, 0};
     int64_t chunk_items = job->array->chunk_items;
+    if (job->array->is_remote && count > 0) {
+        int64_t items = 0;
+        for (int64_t i = 0; i < count; i++)
+            items += pieces[i].count;
+        AF_TRY(af_expect(job->reader, job->array, pieces->first, piece_end(&pieces[count - 1]),
+                         items, error));
+    }
     for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX;
          position = next_wanted(&queue, queue.base + chunk_items)) {
         queue.base = position - position % chunk_items;
@@ -213,6 +222,8 @@ annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const i
     scatter job = {reader, array, output, false};
     int64_t band_rows = array->chunk_shape[0];
     int64_t tiles = af_array_tiles_per_band(array);
+    if (count > 0)
+        AF_TRY(af_expect(reader, array, rows[0], rows[count - 1] + 1, count, error));
     for (int64_t first = 0, end = 0; first < count; first = end) {
         int64_t band_end = rows[first] - rows[first] % band_rows + band_rows;
         while (end < count && rows[end] < band_end)
@@ -221,29 +232,4 @@ annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const i
             AF_TRY(scatter_tile(&job, number, rows + first, targets + first, end - first, error));
     }
     return ANNFEED_OK;
-}
-
-void af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
-                    af_ranges *ranges)
-{
-    int64_t band_rows = array->chunk_shape[0];
-    int64_t tiles = af_array_tiles_per_band(array);
-    int64_t end_chunk = first < end ? af_divide_up(end, band_rows) * tiles : 0;
-    af_chunk_place *place = &reader->place;
-    for (int64_t chunk = first / band_rows * tiles; chunk < end_chunk; chunk++) {
-        if (reader->abandoned ||
-            array->backend->locate(array, chunk, &reader->tally, place, NULL) != ANNFEED_OK)
-            break;
-        if (place->kind != AF_CHUNK_STORED)
-            continue;
-        if (af_array_is_raw(array)) {
-            int64_t origin = chunk / tiles * band_rows;
-            int64_t skipped = af_max(first - origin, 0);
-            uint64_t row_bytes =
-                (uint64_t)(array->chunk_items / band_rows) * array->stored_item_size;
-            place->offset += (uint64_t)skipped * row_bytes;
-            place->size = (uint64_t)(af_min(end - origin, band_rows) - skipped) * row_bytes;
-        }
-        af_ranges_add(ranges, &place->object, place->offset, place->size);
-    }
 }

@@ -34,9 +34,4 @@ AF_MUST_USE annfeed_status af_read_items(af_reader *reader, const af_array *arra
                                          int64_t count, annfeed_dtype dtype, void *target,
                                          annfeed_error *error);
 
-/* Adds the ranges that hold first .. end - 1 on the first axis. Whatever goes wrong is left for
- * their read to report. */
-void af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
-                    af_ranges *ranges);
-
 #endif

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "store/remote.h"
+
 /* The signature starts the file, or follows a user block of 512 bytes times a power of two. */
 static annfeed_status find_hdf5_signature(const af_object *file, bool *found, annfeed_error *error)
 {
@@ -49,6 +51,13 @@ annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *err
     struct stat facts;
     if (stat(path, &facts) != 0) {
         int number = errno;
+        /* Only the scheme is shown, since the rest may hold credentials. */
+        const char *rest = strstr(path, "://");
+        if (rest)
+            return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
+                           "%.*s://...: only the Python package opens URLs; use that, or copy the "
+                           "data to a disk",
+                           (int)(rest - path), path);
         if (af_status_of_errno(number) == ANNFEED_ERROR_NOT_FOUND)
             return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
                            "%s: no such file or folder; check the path", path);
@@ -60,6 +69,13 @@ annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *err
                                                    : open_file(store, path, tree, error);
     af_store_release(store);
     return status;
+}
+
+annfeed_status af_tree_open_in(annfeed_store *store, const char *path, af_tree **tree,
+                               annfeed_error *error)
+{
+    return store ? af_tree_open_zarr(&store->base, store->name, tree, error)
+                 : af_tree_open(path, tree, error);
 }
 
 af_tree *af_tree_retain(af_tree *tree)

@@ -6,6 +6,7 @@
 
 #include <json.h>
 
+#include "annfeed/store.h"
 #include "array/array.h"
 #include "base/names.h"
 
@@ -43,13 +44,19 @@ typedef struct {
 struct af_tree {
     const af_tree_backend *backend;
     af_references references;
-    char *label;          /* the path as the user gave it; owned */
-    const char *format;   /* "h5ad", "zarr v2" or "zarr v3" */
+    char *label;           /* the path as the user gave it; owned */
+    const char *format;    /* "h5ad", "zarr v2" or "zarr v3" */
+    const af_object *root; /* Zarr: its root's document; else NULL */
+    bool cannot_list;
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */
 };
 
 /* Tells the format from the contents, never from the name. */
 AF_MUST_USE annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error);
+
+/* The same or, if there is a store, the Zarr data in that. */
+AF_MUST_USE annfeed_status af_tree_open_in(annfeed_store *store, const char *path, af_tree **tree,
+                                           annfeed_error *error);
 
 /* The backends. They retain the store; for HDF5 it is that of the local file at `path`. */
 AF_MUST_USE annfeed_status af_tree_open_zarr(af_store *store, const char *label, af_tree **tree,

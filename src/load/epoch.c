@@ -124,6 +124,7 @@ static void run_task(void *context, int64_t task, int worker)
     annfeed_loader *loader = place->epoch->loader;
     af_reader *reader =
         &place->epoch->readers[worker + is_with_fetchers(place) * loader->options.threads];
+    af_store_give_up_when(&reader->abandoned);
     annfeed_error error;
     int64_t start = af_nanoseconds();
     af_outcome_note(&place->outcome, run_step(place, task, reader, &error), &error);

@@ -184,7 +184,8 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
     af_row_request request = request_for(window, m, task % window->request_count);
     AF_TRY(af_stack_measure(reader, window->matrices[m].stack, &request, error));
     if (window->ranges)
-        af_stack_list_ranges(reader, window->matrices[m].stack, &request, &window->ranges[task]);
+        AF_TRY(af_stack_list_ranges(reader, window->matrices[m].stack, &request,
+                                    &window->ranges[task], error));
     if (window->announce) {
         af_ranges_announce(&window->ranges[task], &reader->tally);
         af_ranges_free(&window->ranges[task]);

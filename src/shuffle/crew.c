@@ -104,6 +104,7 @@ static void run_task(void *context, int64_t task, int number)
     af_worker *worker = &crew->workers[number];
     if (crew->outcome.failed)
         return;
+    af_store_give_up_when(&crew->outcome.failed);
     annfeed_error error;
     annfeed_status status = equip(worker, &error);
     if (status == ANNFEED_OK)

@@ -7,6 +7,8 @@
 #include "array/reader.h"
 #include "codec/encoder.h"
 
+#define AF_REMOTE_THREADS 32 /* by default, where they spend their time waiting for a server */
+
 /* One thread's tools. The buffers are for a task to use as it likes. */
 typedef struct {
     af_reader reader;

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "shuffle/crew.h"
 #include "store/disk.h"
+#include "store/remote.h"
 
 typedef struct {
     const annfeed_shuffle_options *options;
@@ -177,6 +178,13 @@ static annfeed_status measure_version(const af_input *input, uint64_t *version,
                                       annfeed_error *error)
 {
     *version = 0;
+    if (input->given.store) { /* each object that is read is checked by itself */
+        af_object root;
+        annfeed_status status =
+            af_store_find(&input->given.store->base, input->file->tree->root->key, &root, error);
+        *version = root.version;
+        return af_in_context(status, error, "%s", input->given.path);
+    }
     for (size_t i = 0; i < input->file->names.count; i++) {
         af_disk_usage usage;
         AF_TRY(af_disk_measure(input->real_path, input->file->names.items[i], &usage, error));
@@ -195,10 +203,11 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
                                  annfeed_error *error)
 {
     af_input *input = &inputs->items[inputs->count++];
+    given.path = given.store ? given.store->name : given.path;
     given.label = given.label ? given.label : given.path;
     input->given = given;
-    AF_TRY(annfeed_file_open(given.path, &input->file, error));
-    input->real_path = realpath(given.path, NULL);
+    AF_TRY(af_file_open(given.store, given.path, &input->file, error));
+    input->real_path = given.store ? af_copy_string(given.path) : realpath(given.path, NULL);
     if (!input->real_path)
         return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);
     input->first_part = inputs->part_count;
@@ -258,7 +267,8 @@ static annfeed_status report(const survey *found, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count, const char *base,
+annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
+                              const annfeed_shuffle_input *base,
                               const annfeed_shuffle_options *options, af_inputs *inputs,
                               annfeed_error *error)
 {
@@ -267,7 +277,7 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count, 
     annfeed_status status;
     AF_CHECK(AF_NEW(inputs->items, count + 1, error));
     if (base)
-        AF_CHECK(open_input(inputs, (annfeed_shuffle_input){.path = base}, error));
+        AF_CHECK(open_input(inputs, *base, error));
     for (size_t i = 0; i < count; i++)
         AF_CHECK(open_input(inputs, given[i], error));
     AF_CHECK(choose_columns(&found, error));

@@ -39,10 +39,11 @@ typedef struct {
     int64_t *starts; /* each part's first row, then the row count */
 } af_inputs;
 
-/* `base` is the output's path if it is a collection, else NULL. Reports what is left out. */
+/* `base` is the output if it is a collection, else NULL. Reports what is left out. */
 AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
-                                          const char *base, const annfeed_shuffle_options *options,
-                                          af_inputs *inputs, annfeed_error *error);
+                                          const annfeed_shuffle_input *base,
+                                          const annfeed_shuffle_options *options, af_inputs *inputs,
+                                          annfeed_error *error);
 
 /* Refuses a folder to write to that exists within a new input. Accepts NULL. */
 AF_MUST_USE annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,

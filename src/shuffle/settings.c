@@ -45,7 +45,8 @@ static uint64_t given_or(uint64_t value, uint64_t fallback)
     return value ? value : fallback;
 }
 
-annfeed_status af_settle_options(const annfeed_shuffle_options *given, af_shuffle_job *job,
+annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t count,
+                                 const annfeed_shuffle_options *given, af_shuffle_job *job,
                                  annfeed_error *error)
 {
     annfeed_shuffle_options *options = &job->options;
@@ -61,8 +62,11 @@ annfeed_status af_settle_options(const annfeed_shuffle_options *given, af_shuffl
     options->shard_bytes = given_or(options->shard_bytes, DEFAULT_SHARD_BYTES);
     options->dataset_bytes = given_or(options->dataset_bytes, DEFAULT_DATASET_BYTES);
     options->dataset_rows = af_min(options->dataset_rows, INT64_MAX / 2);
+    int least = options->store ? AF_REMOTE_THREADS : 1;
+    for (size_t i = 0; i < count; i++)
+        least = inputs[i].store ? AF_REMOTE_THREADS : least;
     if (options->threads == 0)
-        options->threads = (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
+        options->threads = (int)af_min(af_max(annfeed_default_threads(), least), AF_MAX_THREADS);
     job->encoding = (af_encoding){{AF_BLOSC_LZ4, AF_CRC32C}, 2};
     return options->compressors
                ? af_zarr_parse_encoding(options->compressors, &job->encoding, error)

@@ -5,7 +5,8 @@
 #include "shuffle/job.h"
 
 /* Sets job->options, all but a missing seed or encoding, and a portable job->encoding. */
-AF_MUST_USE annfeed_status af_settle_options(const annfeed_shuffle_options *given,
+AF_MUST_USE annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t count,
+                                             const annfeed_shuffle_options *given,
                                              af_shuffle_job *job, annfeed_error *error);
 
 /* Completes both, given the record of the collection that is appended to, or NULL. */

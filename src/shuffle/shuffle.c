@@ -6,6 +6,7 @@
 #include "shuffle/settings.h"
 #include "shuffle/transaction.h"
 #include "shuffle/transpose.h"
+#include "store/remote.h"
 
 enum {
     NAME_SIZE = 64,
@@ -79,7 +80,8 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     AF_TRY(af_settle_encoding(job, base, output, error));
     if (!options->has_seed && !af_transaction_saved_seed(run->transaction, &options->seed))
         options->seed = af_fresh_seed();
-    AF_TRY(af_inputs_open(inputs, count, af_transaction_has_base(run->transaction) ? output : NULL,
+    annfeed_shuffle_input itself = {.path = output, .store = options->store};
+    AF_TRY(af_inputs_open(inputs, count, af_transaction_has_base(run->transaction) ? &itself : NULL,
                           options, &job->inputs, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, output, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, options->tmp_dir, error));
@@ -233,8 +235,7 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
                                 const char *output, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
-    AF_TRY(af_transaction_begin(output, job->options.append, &job->options.observer,
-                                &run->transaction, error));
+    AF_TRY(af_transaction_begin(output, &job->options, &run->transaction, error));
     AF_TRY(prepare(run, inputs, count, output, error));
     AF_TRY(start(run, error));
     AF_TRY(find_renames(run, error));
@@ -263,7 +264,8 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     if (count == 0)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no input to shuffle");
     shuffling run = {0};
-    AF_TRY(af_settle_options(options, &run.job, error));
+    AF_TRY(af_settle_options(inputs, count, options, &run.job, error));
+    output = run.job.options.store ? run.job.options.store->name : output;
     af_cache_restrict(run.job.options.memory / CACHE_DIVISOR);
     annfeed_status status = run_steps(&run, inputs, count, output, error);
     af_crew_free(run.crew);

@@ -15,6 +15,7 @@
 #include "shuffle/space.h"
 
 #define INNER_SCRATCH "scratch"
+#define DRAFTS "drafts"
 
 struct af_transaction {
     const annfeed_observer *observer;
@@ -24,6 +25,7 @@ struct af_transaction {
     bool is_clear;    /* the work folder is known to be of no more use, unless there is a journal */
     char *outer_name; /* of this output's scratch folder in a tmp_dir */
     char *scratch;
+    char *drafts;
     char *dataset_folder;
 };
 
@@ -73,6 +75,7 @@ static annfeed_status remove_scratch(const af_transaction *self, annfeed_error *
     const char *slash = strrchr(self->journal.scratch, '/');
     if (slash && strcmp(slash + 1, self->outer_name) == 0)
         AF_TRY(af_disk_remove(self->journal.scratch, "", error));
+    AF_TRY(af_disk_remove(self->drafts, "", error));
     return af_disk_remove(self->hold.work, INNER_SCRATCH, error);
 }
 
@@ -106,6 +109,7 @@ static annfeed_status take_over(af_transaction *self, const char *output, bool a
     AF_TRY(af_hold_take(output, self->observer, &self->hold, error));
     uint64_t place = af_hash(0, af_text_bytes(self->hold.folder));
     AF_TRY(AF_KEEP(self->outer_name, af_format("annfeed-%016" PRIx64, place), error));
+    AF_TRY(AF_KEEP(self->drafts, af_path_join(self->hold.work, DRAFTS), error));
     AF_TRY(af_journal_read(self->hold.work, &self->journal, error));
     AF_TRY(af_root_read(self->hold.folder, &self->root, error));
     AF_TRY(af_admit_contents(output, &self->root, &self->journal, error));
@@ -116,13 +120,12 @@ static annfeed_status take_over(af_transaction *self, const char *output, bool a
     return af_admit_writer(output, append, &self->root, &self->journal, error);
 }
 
-annfeed_status af_transaction_begin(const char *output, bool append,
-                                    const annfeed_observer *observer, af_transaction **transaction,
-                                    annfeed_error *error)
+annfeed_status af_transaction_begin(const char *output, const annfeed_shuffle_options *options,
+                                    af_transaction **transaction, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*transaction, 1, error));
-    (*transaction)->observer = observer;
-    annfeed_status status = take_over(*transaction, output, append, error);
+    (*transaction)->observer = &options->observer;
+    annfeed_status status = take_over(*transaction, output, options->append, error);
     if (status != ANNFEED_OK) {
         af_transaction_end(*transaction);
         *transaction = NULL;
@@ -293,6 +296,11 @@ const char *af_transaction_scratch(const af_transaction *transaction)
     return transaction->scratch;
 }
 
+const char *af_transaction_drafts(const af_transaction *transaction)
+{
+    return transaction->drafts;
+}
+
 void af_transaction_discard_scratch(af_transaction *transaction)
 {
     annfeed_error error;
@@ -395,6 +403,7 @@ void af_transaction_end(af_transaction *transaction)
     af_journal_free(&transaction->journal);
     free(transaction->outer_name);
     free(transaction->scratch);
+    free(transaction->drafts);
     free(transaction->dataset_folder);
     free(transaction);
 }

@@ -13,9 +13,9 @@ typedef struct af_transaction af_transaction;
 
 /* Locks the output, creating it if need be, and clears up after a run that was stopped after its
  * commit. Refuses, touching nothing, an output that annfeed_shuffle_options.append does not allow
- * or that another writer holds. The observer is borrowed. */
-AF_MUST_USE annfeed_status af_transaction_begin(const char *output, bool append,
-                                                const annfeed_observer *observer,
+ * or that another writer holds. The options are borrowed. */
+AF_MUST_USE annfeed_status af_transaction_begin(const char *output,
+                                                const annfeed_shuffle_options *options,
                                                 af_transaction **transaction, annfeed_error *error);
 
 /* Whether the output is a collection with datasets. */
@@ -43,6 +43,10 @@ AF_MUST_USE annfeed_status af_transaction_start(af_transaction *transaction, con
 
 /* A folder for temporary files, which lasts until the commit. */
 const char *af_transaction_scratch(const af_transaction *transaction);
+
+/* A folder, which may not exist yet, on the file system of those that af_transaction_open_dataset
+ * gives. What is put there goes with the temporary files. */
+const char *af_transaction_drafts(const af_transaction *transaction);
 
 /* Forgets the temporary files, for when one of them turns out to be damaged. */
 void af_transaction_discard_scratch(af_transaction *transaction);

@@ -127,18 +127,19 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
     af_inspection root = {&options->observer, .summary = summary};
     annfeed_file *file = NULL;
     af_names lost = {0};
-    annfeed_status status = af_file_open_damaged(path, &lost, &file, error);
+    annfeed_status status = af_file_open_damaged(options->store, path, &lost, &file, error);
     if (status == ANNFEED_ERROR_CORRUPT)
         status = af_verify_report(&root, "", error->message, error);
     if (!file)
         goto done;
-    if (af_starts_with(annfeed_file_format(file), "zarr"))
-        AF_CHECK(af_in_context(af_store_open_local(path, &root.store, error), error, "%s", path));
+    if (file->tree && file->tree->root)
+        root.store = file->tree->root->store;
+    if (options->store && !options->threads)
+        threads = (int)af_max(threads, AF_REMOTE_THREADS);
     AF_CHECK(af_crew_create(threads, root.observer, &root.crew, error));
     AF_CHECK(check_file(&root, file, &lost, error));
 done:
     af_crew_free(root.crew);
-    af_store_release(root.store);
     af_inspection_free(&root);
     annfeed_file_free(file);
     af_names_free(&lost);

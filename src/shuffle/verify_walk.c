@@ -55,6 +55,8 @@ static annfeed_status check_entry(const af_inspection *inspection, const char *p
 static annfeed_status check_folder(af_inspection *inspection, const char *folder,
                                    const af_names *children, bool is_root, annfeed_error *error)
 {
+    if (inspection->store->cannot_list)
+        return ANNFEED_OK;
     const char *label = inspection->location.tree->label;
     af_names entries = {0};
     char *path = NULL;

@@ -261,7 +261,12 @@ static void destroy(af_store *store)
 
 annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_error *error)
 {
-    static const af_store_table table = {find, read_range, read_direct, announce, list, destroy};
+    static const af_store_table table = {.find = find,
+                                         .read = read_range,
+                                         .read_direct = read_direct,
+                                         .announce = announce,
+                                         .list = list,
+                                         .destroy = destroy};
     *store = NULL;
     char folder[PATH_MAX] = "";
     if (path[0] != '/' && !getcwd(folder, sizeof folder)) {

@@ -32,13 +32,36 @@ static annfeed_status check_key(const char *key, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_store_find(af_store *store, const char *key, af_object *object,
-                             annfeed_error *error)
+static annfeed_status name_object(af_store *store, const char *key, af_object *object,
+                                  annfeed_error *error)
 {
     *object = (af_object){.store = store};
     AF_TRY(check_key(key, error));
     memcpy(object->key, key, strlen(key) + 1);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_store_find(af_store *store, const char *key, af_object *object,
+                             annfeed_error *error)
+{
+    AF_TRY(name_object(store, key, object, error));
     return store->table->find(object, error);
+}
+
+annfeed_status af_store_find_tail(af_store *store, const char *key, uint64_t size,
+                                  af_object *object, af_buffer *tail, af_read_tally *tally,
+                                  annfeed_error *error)
+{
+    tail->size = 0;
+    AF_TRY(name_object(store, key, object, error));
+    AF_TRY(store->table->find_with_tail ? store->table->find_with_tail(object, size, tail, error)
+                                        : store->table->find(object, error));
+    if (tally)
+        tally->bytes += (int64_t)tail->size;
+    size = size < object->size ? size : object->size;
+    if (!object->exists || tail->size == size)
+        return ANNFEED_OK;
+    return af_object_read_into(object, object->size - size, size, tail, tally, error);
 }
 
 annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,

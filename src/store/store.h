@@ -33,6 +33,9 @@ typedef annfeed_status af_store_read(const af_object *object, uint64_t offset, s
 typedef struct {
     /* Sets exists, size and version for object->key. */
     annfeed_status (*find)(af_object *object, annfeed_error *error);
+    /* The same, and may put the object's last `size` bytes in `tail`. May be NULL. */
+    annfeed_status (*find_with_tail)(af_object *object, uint64_t size, af_buffer *tail,
+                                     annfeed_error *error);
     af_store_read *read;
     af_store_read *read_direct; /* or NULL */
     /* True if the range is known to be still on its way. May be NULL. */
@@ -47,6 +50,7 @@ struct af_store {
     const af_store_table *table;
     af_references references;
     bool is_remote; /* every call waits for a server */
+    bool cannot_list;
 };
 
 /* Keys are paths below `path`, which is made absolute. If `path` is a file, its key is "". However
@@ -61,6 +65,12 @@ void af_store_release(af_store *store); /* accepts NULL */
  * part is refused. The object borrows the store. */
 AF_MUST_USE annfeed_status af_store_find(af_store *store, const char *key, af_object *object,
                                          annfeed_error *error);
+
+/* The same, and reads the object's last `size` bytes, or all of a shorter one: with one request,
+ * where the store can. `tally` may be NULL. */
+AF_MUST_USE annfeed_status af_store_find_tail(af_store *store, const char *key, uint64_t size,
+                                              af_object *object, af_buffer *tail,
+                                              af_read_tally *tally, annfeed_error *error);
 
 /* Adds the names one level below `prefix`, sorted. */
 AF_MUST_USE annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
@@ -91,6 +101,9 @@ void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
 
 /* Fails with ANNFEED_ERROR_CHANGED unless the key still holds this version. */
 AF_MUST_USE annfeed_status af_object_check(const af_object *object, annfeed_error *error);
+
+/* From now on, this thread stops waiting for a server once the flag is set. */
+void af_store_give_up_when(const atomic_bool *flag);
 
 /* For messages: the key, or "the file" where that is "". */
 const char *af_object_name(const af_object *object);

@@ -17,7 +17,7 @@ typedef struct {
 /* What the cache holds. The index belongs to this version of the object. */
 typedef struct {
     af_object object;
-    uint64_t index[]; /* offset and size of each chunk, checked; absent if the object is */
+    uint64_t index[]; /* offset and size of each chunk, checked; only in a shard that exists */
 } cached_shard;
 
 static chunk_address address_of(const af_zarr_array *array, int64_t chunk, af_read_tally *tally)
@@ -39,8 +39,9 @@ static chunk_address address_of(const af_zarr_array *array, int64_t chunk, af_re
     return address;
 }
 
-static annfeed_status find_object(const chunk_address *address, af_object *object,
-                                  annfeed_error *error)
+/* Also reads the object's last `tail_size` bytes. */
+static annfeed_status find_object(const chunk_address *address, size_t tail_size, af_object *object,
+                                  af_buffer *tail, annfeed_error *error)
 {
     const af_zarr_array *array = address->array;
     char key[AF_MAX_KEY + ANNFEED_MAX_DIMS * sizeof "/9223372036854775807"];
@@ -54,7 +55,8 @@ static annfeed_status find_object(const chunk_address *address, af_object *objec
         used += (size_t)snprintf(key + used, sizeof key - used, "%" PRId64,
                                  address->object_position[axis]);
     }
-    AF_TRY(af_store_find(array->metadata.store, key, object, error));
+    AF_TRY(af_store_find_tail(array->metadata.store, key, tail_size, object, tail, address->tally,
+                              error));
     /* After the look-up: if the metadata is still there, the answer was about this array. */
     AF_TRY(af_object_check(&array->metadata, error));
     if (!object->exists && array->all_chunks_stored)
@@ -85,27 +87,35 @@ static annfeed_status check_entries(const af_shard_index_form *form, cached_shar
     return ANNFEED_OK;
 }
 
+static size_t index_bytes(const af_shard_index_form *form)
+{
+    return (size_t)form->entry_count * AF_SHARD_ENTRY_SIZE +
+           (form->has_checksum ? sizeof(uint32_t) : 0);
+}
+
 static annfeed_status load_shard(void *context, af_buffer *contents, annfeed_error *error)
 {
     const chunk_address *address = context;
     const af_shard_index_form *form = &address->array->index;
-    af_object object;
-    AF_TRY(find_object(address, &object, error));
-    if (!object.exists)
-        return af_buffer_append(contents, &object, sizeof object, error);
-
     size_t entries_size = (size_t)form->entry_count * AF_SHARD_ENTRY_SIZE;
-    size_t index_size = entries_size + (form->has_checksum ? sizeof(uint32_t) : 0);
+    size_t index_size = index_bytes(form);
+    af_object object;
+    AF_TRY(find_object(address, form->at_start ? 0 : index_size, &object, contents, error));
+    if (!object.exists || form->entry_count == 0) {
+        contents->size = 0;
+        return af_buffer_append(contents, &object, sizeof object, error);
+    }
     if (object.size < index_size)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "the shard %s is cut short: it has %" PRIu64
                        " bytes, and its index alone takes %zu",
                        object.key, object.size, index_size);
+    if (form->at_start)
+        AF_TRY(af_object_read_into(&object, 0, index_size, contents, address->tally, error));
     AF_TRY(af_buffer_resize(contents, sizeof(cached_shard) + index_size, error));
     cached_shard *shard = (cached_shard *)contents->data;
+    memmove(shard->index, contents->data, index_size);
     shard->object = object;
-    AF_TRY(af_object_read(&object, form->at_start ? 0 : object.size - index_size, index_size,
-                          shard->index, address->tally, error));
     af_bytes entries = {(const uint8_t *)shard->index, entries_size};
     if (form->has_checksum && af_crc32c(0, entries) != af_load32(entries.data + entries.size))
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
@@ -115,8 +125,8 @@ static annfeed_status load_shard(void *context, af_buffer *contents, annfeed_err
     return check_entries(form, shard, index_size, error);
 }
 
-static annfeed_status locate_in_shard(chunk_address *address, af_chunk_place *place,
-                                      annfeed_error *error)
+static annfeed_status locate_cached(chunk_address *address, af_chunk_place *place,
+                                    annfeed_error *error)
 {
     const af_zarr_array *array = address->array;
     af_cache_entry *held;
@@ -124,15 +134,13 @@ static annfeed_status locate_in_shard(chunk_address *address, af_chunk_place *pl
                         address, &held, error));
     const cached_shard *shard = (const cached_shard *)af_cache_contents(held).data;
     place->object = shard->object;
-    if (shard->object.exists && shard->index[2 * address->entry] != NOT_STORED) {
+    if (shard->object.exists && array->index.entry_count > 0 &&
+        shard->index[2 * address->entry] != NOT_STORED) {
         place->kind = AF_CHUNK_STORED;
         place->offset = shard->index[2 * address->entry];
         place->size = shard->index[2 * address->entry + 1];
     }
     af_cache_release(held);
-    if (place->kind == AF_CHUNK_ABSENT && array->all_chunks_stored)
-        return af_fail(error, ANNFEED_ERROR_CORRUPT, "entry %" PRId64 " of the shard %s is missing",
-                       address->entry, place->object.key);
     return ANNFEED_OK;
 }
 
@@ -142,13 +150,18 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
     chunk_address address = address_of((const af_zarr_array *)array, chunk, tally);
     memset(place, 0, offsetof(af_chunk_place, object));
     place->kind = AF_CHUNK_ABSENT;
-    if (address.array->index.entry_count > 0)
-        return locate_in_shard(&address, place, error);
-    AF_TRY(find_object(&address, &place->object, error));
-    if (place->object.exists) {
+    bool is_sharded = address.array->index.entry_count > 0;
+    if (is_sharded || array->is_remote)
+        AF_TRY(locate_cached(&address, place, error));
+    else
+        AF_TRY(find_object(&address, 0, &place->object, &(af_buffer){0}, error));
+    if (!is_sharded && place->object.exists) {
         place->kind = AF_CHUNK_STORED;
         place->size = place->object.size;
     }
+    if (place->kind == AF_CHUNK_ABSENT && address.array->all_chunks_stored)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "entry %" PRId64 " of the shard %s is missing",
+                       address.entry, place->object.key);
     return ANNFEED_OK;
 }
 

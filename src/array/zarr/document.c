@@ -6,6 +6,7 @@
 
 /* A root with consolidated metadata is read whole but parsed a node at a time. */
 #define MAX_READ_BYTES (512 * AF_MIB)
+#define USUAL_BYTES (256 * AF_KIB)
 #define MAX_PARSED_BYTES (16 * AF_MIB)
 
 enum {
@@ -74,9 +75,10 @@ annfeed_status af_document_load(af_store *store, const char *path, const char *n
     af_buffer text = {0};
     char *key;
     AF_TRY(AF_KEEP(key, af_path_join(path, name), error));
-    AF_CHECK(af_store_find(store, key, object, error));
+    AF_CHECK(af_store_find_tail(store, key, USUAL_BYTES, object, &text, NULL, error));
     if (object->exists) {
-        AF_CHECK(af_document_read(object, &text, error));
+        if (text.size < object->size)
+            AF_CHECK(af_document_read(object, &text, error));
         AF_CHECK(af_document_parse(af_buffer_bytes(&text), name, document, error));
     }
 done:

@@ -9,6 +9,7 @@ typedef struct {
     int version;
     af_object root;      /* its metadata document, which stands for the store that was opened */
     af_catalog *catalog; /* NULL without consolidated metadata */
+    af_names v2_keys;    /* of its .zmetadata, if the store cannot be listed */
 } zarr_tree;
 
 /* The documents that make a folder a node. The first that exists counts, as in zarr-python. */
@@ -35,11 +36,14 @@ static void free_node(zarr_node *node)
 }
 
 /* Names the file and element of a failure. Whatever was found, it is void if another store has
- * taken the place of the one that was opened. */
+ * taken the place of the one that was opened. A server is asked that only to explain a failure:
+ * an array notices by itself when it is replaced. */
 static annfeed_status conclude(const zarr_tree *tree, const char *path, annfeed_status status,
                                annfeed_error *error)
 {
-    annfeed_status root_status = af_object_check(&tree->root, error);
+    bool asks = !tree->store->is_remote || status == ANNFEED_ERROR_FORMAT ||
+                status == ANNFEED_ERROR_CORRUPT;
+    annfeed_status root_status = asks ? af_object_check(&tree->root, error) : ANNFEED_OK;
     return af_in_context(root_status != ANNFEED_OK ? root_status : status, error, "%s%s%s",
                          tree->base.label, *path ? ": " : "", path);
 }
@@ -142,6 +146,25 @@ static annfeed_status find_marker(af_store *store, const char *parent, const cha
     return ANNFEED_OK;
 }
 
+static annfeed_status list_entries(const zarr_tree *tree, const char *path, af_names *entries,
+                                   annfeed_error *error)
+{
+    if (tree->v2_keys.count == 0)
+        return af_store_list(tree->store, path, entries, error);
+    size_t length = strlen(path);
+    for (size_t i = 0; i < tree->v2_keys.count; i++) {
+        const char *key = tree->v2_keys.items[i];
+        if (strncmp(key, path, length) != 0 || (length > 0 && key[length] != '/'))
+            continue;
+        const char *name = key + length + (length > 0);
+        const char *end = strchr(name, '/');
+        if (end && (strcmp(end, "/.zarray") == 0 || strcmp(end, "/.zgroup") == 0))
+            AF_TRY(af_names_adopt(entries, af_format("%.*s", (int)(end - name), name), error));
+    }
+    af_names_sort(entries);
+    return ANNFEED_OK;
+}
+
 static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_names *children,
                                   annfeed_error *error)
 {
@@ -150,7 +173,7 @@ static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_na
     af_names entries = {0};
     AF_CHECK(read_stored_node(tree, path, &group, error));
     if (group.node.kind == AF_NODE_GROUP)
-        AF_CHECK(af_store_list(tree->store, path, &entries, error));
+        AF_CHECK(list_entries(tree, path, &entries, error));
     for (size_t i = 0; i < entries.count; i++) {
         int version = tree->version;
         af_object marker;
@@ -257,21 +280,48 @@ static void destroy(af_tree *base)
 {
     zarr_tree *tree = (zarr_tree *)base;
     af_catalog_free(tree->catalog);
+    af_names_free(&tree->v2_keys);
     af_store_release(tree->store);
     free(tree);
+}
+
+static annfeed_status load_v2_keys(zarr_tree *tree, annfeed_error *error)
+{
+    af_object source;
+    json_object *document;
+    AF_TRY(af_document_load(tree->store, "", ".zmetadata", &source, &document, error));
+    annfeed_status status = ANNFEED_OK;
+    json_object *nodes = af_json_member(document, "metadata");
+    if (json_object_is_type(nodes, json_type_object)) {
+        struct json_object_iterator end = json_object_iter_end(nodes);
+        for (struct json_object_iterator at = json_object_iter_begin(nodes);
+             !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
+            AF_CHECK(af_names_add(&tree->v2_keys, json_object_iter_peek_name(&at), error));
+    }
+done:
+    json_object_put(document);
+    return status;
 }
 
 static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
 {
     AF_TRY(find_marker(tree->store, "", "", &tree->version, &tree->root, error));
+    if (!tree->root.exists && tree->store->is_remote)
+        return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
+                       "there is no zarr.json or .zgroup; check that it names Zarr data, since an "
+                       "h5ad file must be copied to a disk");
     if (!tree->root.exists)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "not AnnData: the folder has no zarr.json or .zgroup; give an .h5ad file or "
                        "a .zarr folder");
+    tree->base.root = &tree->root;
     tree->base.format = tree->version == 3 ? "zarr v3" : "zarr v2";
     if (tree->version == 3)
         AF_TRY(af_catalog_load(&tree->root, &tree->catalog, error));
+    else if (tree->store->cannot_list)
+        AF_TRY(load_v2_keys(tree, error));
     tree->base.is_consolidated = tree->catalog != NULL;
+    tree->base.cannot_list = tree->store->cannot_list && !tree->catalog && tree->v2_keys.count == 0;
     zarr_node root = {0};
     annfeed_status status = read_node(tree, "", &root, error);
     free_node(&root);

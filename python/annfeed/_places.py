@@ -1,0 +1,48 @@
+"""Where data lies: at a path, which the C library reads itself, or in a store that we serve."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from annfeed import _arguments, _core
+from annfeed._arguments import PathLike
+from annfeed._remote import Remote, is_url, shown
+
+# Both can be pickled.
+Place: TypeAlias = bytes | Remote
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+
+def of(given: PathLike | bytes | Any, options: StorageOptions = None) -> Place:
+    """Return the place of a path, a URL or a zarr.Group."""
+    if isinstance(given, Remote):
+        return given
+    if _arguments.is_instance(given, "zarr", "Group"):
+        return of_zarr(given.store, given.path)
+    return Remote.from_url(given, options) if is_url(given) else os.fsencode(given)
+
+
+def of_zarr(store: Any, path: str = "") -> Place:
+    if _arguments.is_instance(store, "zarr.storage", "LocalStore"):
+        return os.fsencode(Path(store.root, path).absolute())
+    return Remote.from_zarr(store, path)
+
+
+def opened(place: Place) -> bytes | _core.Store:
+    return place if isinstance(place, bytes) else place.handle
+
+
+def label(place: Place) -> str:
+    return os.fsdecode(place) if isinstance(place, bytes) else place.name
+
+
+def absolute(place: Place) -> Place:
+    return os.path.abspath(place) if isinstance(place, bytes) else place
+
+
+def identity(given: PathLike | bytes) -> str:
+    """Return the same text for two spellings of one path or URL, without any credentials."""
+    return shown(os.fsdecode(given)) if is_url(given) else os.fsdecode(os.path.realpath(given))

@@ -1,0 +1,24 @@
+/* A store that the caller serves. It is read as any other; these calls write to it. */
+#ifndef AF_STORE_REMOTE_H
+#define AF_STORE_REMOTE_H
+
+#include "annfeed/store.h"
+#include "store/store.h"
+
+struct annfeed_store {
+    af_store base;
+    char *name;
+    annfeed_store_table table;
+    void *context;
+};
+
+/* Stores a local file under the key. Unless `replaced` is NULL, the key must still be as that was
+ * found, absent or in that version; else the status is ANNFEED_ERROR_REFUSED. */
+AF_MUST_USE annfeed_status af_remote_put(annfeed_store *store, const char *key, const char *file,
+                                         const af_object *replaced, annfeed_error *error);
+
+/* Deletes the key and all below it, metadata documents first. */
+AF_MUST_USE annfeed_status af_remote_remove(annfeed_store *store, const char *key,
+                                            annfeed_error *error);
+
+#endif
