@@ -31,8 +31,17 @@ static const char *objection_to(const af_root *root, const char *name)
     return "it is neither empty nor a collection";
 }
 
-annfeed_status af_admit_contents(const char *output, const af_root *root, const af_journal *journal,
-                                 annfeed_error *error)
+static bool is_owned(const af_journal *journals, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (af_journal_owns(&journals[i], name))
+            return true;
+    }
+    return false;
+}
+
+annfeed_status af_admit_contents(const char *output, const af_root *root,
+                                 const af_journal *journals, size_t count, annfeed_error *error)
 {
     json_object *attributes = af_root_attributes(root);
     int64_t format = 0;
@@ -52,7 +61,7 @@ annfeed_status af_admit_contents(const char *output, const af_root *root, const 
     for (size_t i = 0; i < root->entries.count; i++) {
         const char *name = root->entries.items[i];
         bool is_document = root->document && strcmp(name, AF_NODE_FILE) == 0;
-        if (!is_document && strcmp(name, AF_WORK_FOLDER) != 0 && !af_journal_owns(journal, name))
+        if (!is_document && strcmp(name, AF_WORK_FOLDER) != 0 && !is_owned(journals, count, name))
             return refuse(output, objection_to(root, name), error);
     }
     return ANNFEED_OK;
@@ -78,7 +87,7 @@ annfeed_status af_admit_path(const char *output, bool append, annfeed_error *err
     af_root root = {0};
     annfeed_status status = af_root_read(output, &root, error);
     if (status == ANNFEED_OK)
-        status = af_admit_contents(output, &root, &(af_journal){0}, error);
+        status = af_admit_contents(output, &root, NULL, 0, error);
     af_root_free(&root);
     return status;
 }

@@ -10,9 +10,10 @@
 AF_MUST_USE annfeed_status af_admit_path(const char *output, bool append, annfeed_error *error);
 
 /* Passes a collection that this version knows, and a folder or group that is empty but for the
- * journal's work. */
+ * journals' work. */
 AF_MUST_USE annfeed_status af_admit_contents(const char *output, const af_root *root,
-                                             const af_journal *journal, annfeed_error *error);
+                                             const af_journal *journals, size_t count,
+                                             annfeed_error *error);
 
 /* Given such contents and a journal that is not committed. */
 AF_MUST_USE annfeed_status af_admit_writer(const char *output, bool append, const af_root *root,

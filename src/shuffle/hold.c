@@ -11,8 +11,6 @@
 #include "base/random.h"
 #include "shuffle/crew.h"
 
-#define LOCK_FILE "lock"
-
 enum {
     MAX_ATTEMPTS = 8
 };
@@ -92,7 +90,7 @@ static annfeed_status try_to_take(const char *output, const annfeed_observer *ob
         return af_disk_fail(errno, "find", output, error);
     AF_TRY(AF_KEEP(hold->work, af_path_join(hold->folder, AF_WORK_FOLDER), error));
     AF_TRY(af_disk_make_folder(hold->work, "", error));
-    AF_TRY(af_disk_open(hold->work, LOCK_FILE, false, &hold->lock, error));
+    AF_TRY(af_disk_open(hold->work, AF_LOCK_FILE, false, &hold->lock, error));
     AF_TRY(lock(output, observer, &hold->lock, error));
     return is_in_place(&hold->lock) ? ANNFEED_OK
                                     : af_disk_fail(ENOENT, "lock", hold->lock.path, error);
@@ -110,9 +108,34 @@ annfeed_status af_hold_take(const char *output, const annfeed_observer *observer
     return status;
 }
 
+static annfeed_status make_private(const char *folder, annfeed_error *error)
+{
+    struct stat facts;
+    if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || lstat(folder, &facts) != 0)
+        return af_disk_fail(errno, "make the folder", folder, error);
+    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() ||
+        (facts.st_mode & (S_IWGRP | S_IWOTH)))
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "%s is not a folder that this user alone can write to; remove it, or give "
+                       "another tmp_dir",
+                       folder);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_hold_make_stand_in(const char *name, const char *tmp_dir, char **folder,
+                                     annfeed_error *error)
+{
+    const char *parent = tmp_dir ? tmp_dir : getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    uint64_t hash = af_hash(geteuid(), af_text_bytes(name));
+    AF_TRY(AF_KEEP(*folder, af_format("%s/annfeed-store-%016" PRIx64, parent, hash), error));
+    AF_TRY(af_disk_make_folder(parent, "", error));
+    return make_private(*folder, error);
+}
+
 annfeed_status af_hold_remove_work_folder(af_hold *hold, annfeed_error *error)
 {
-    AF_TRY(af_disk_remove(hold->work, LOCK_FILE, error));
+    AF_TRY(af_disk_remove(hold->work, AF_LOCK_FILE, error));
     /* On NFS an open file keeps its folder from being empty. */
     AF_TRY(af_disk_close(&hold->lock, error));
     return af_disk_remove_if_empty(hold->work, error);

@@ -3,7 +3,7 @@
 #ifndef AF_SHUFFLE_JOURNAL_H
 #define AF_SHUFFLE_JOURNAL_H
 
-#include "base/names.h"
+#include "store/store.h"
 
 #define AF_JOURNAL_FILE "journal.json"
 
@@ -13,7 +13,8 @@ typedef struct {
     bool abandoned; /* its work is being deleted */
     uint64_t fingerprint;
     uint64_t seed;
-    int64_t first; /* the number of the first new dataset */
+    uint64_t token; /* ties it to its claim in a store; else 0 */
+    int64_t first;  /* the number of the first new dataset */
     int64_t count;
     int64_t *sizes; /* of each new dataset, in bytes; 0 until it is finished */
     af_names old;   /* the datasets that the new ones replace */
@@ -22,6 +23,12 @@ typedef struct {
 
 AF_MUST_USE annfeed_status af_journal_read(const char *work, af_journal *journal,
                                            annfeed_error *error);
+
+/* The same from any key, and to any file. */
+AF_MUST_USE annfeed_status af_journal_load(af_store *store, const char *key, af_journal *journal,
+                                           annfeed_error *error);
+AF_MUST_USE annfeed_status af_journal_save(const char *folder, const char *name,
+                                           const af_journal *journal, annfeed_error *error);
 
 /* Atomic and durable. Sets `exists`. */
 AF_MUST_USE annfeed_status af_journal_write(const char *work, af_journal *journal,

@@ -12,6 +12,8 @@
 static annfeed_status add_if_node(af_store *store, const char *name, af_names *nodes,
                                   annfeed_error *error)
 {
+    if (strcmp(name, AF_NODE_FILE) == 0)
+        return ANNFEED_OK;
     char *key;
     af_object document;
     AF_TRY(AF_KEEP(key, af_path_join(name, AF_NODE_FILE), error));
@@ -26,6 +28,7 @@ static annfeed_status read_document(af_store *store, af_root *root, annfeed_erro
     af_object source;
     af_catalog *catalog = NULL;
     AF_TRY(af_store_find(store, AF_NODE_FILE, &source, error));
+    root->source = source;
     if (source.exists)
         AF_TRY(af_catalog_load(&source, &catalog, error));
     root->is_consolidated = catalog != NULL;
@@ -38,21 +41,28 @@ static annfeed_status read_document(af_store *store, af_root *root, annfeed_erro
     return status;
 }
 
-annfeed_status af_root_read(const char *folder, af_root *root, annfeed_error *error)
+annfeed_status af_root_read_in(af_store *store, af_root *root, annfeed_error *error)
 {
     af_root_free(root);
-    annfeed_status status;
-    af_store *store = NULL;
-    AF_CHECK(af_store_open_local(folder, &store, error));
-    AF_CHECK(read_document(store, root, error));
+    AF_TRY(read_document(store, root, error));
     if (root->document)
         json_object_object_del(root->document, CONSOLIDATED);
-    AF_CHECK(af_store_list(store, "", &root->entries, error));
+    AF_TRY(af_store_list(store, "", &root->entries, error));
+    if (store->is_remote && (root->is_consolidated || !root->document))
+        return ANNFEED_OK;
     for (size_t i = 0; i < root->entries.count; i++)
-        AF_CHECK(add_if_node(store, root->entries.items[i], &root->nodes, error));
+        AF_TRY(add_if_node(store, root->entries.items[i], &root->nodes, error));
     for (size_t i = 0; i < root->nodes.count && !root->is_consolidated; i++)
-        AF_CHECK(af_names_add(&root->members, root->nodes.items[i], error));
-done:
+        AF_TRY(af_names_add(&root->members, root->nodes.items[i], error));
+    return ANNFEED_OK;
+}
+
+annfeed_status af_root_read(const char *folder, af_root *root, annfeed_error *error)
+{
+    af_store *store = NULL;
+    annfeed_status status = af_store_open_local(folder, &store, error);
+    if (status == ANNFEED_OK)
+        status = af_root_read_in(store, root, error);
     af_store_release(store);
     return af_in_context(status, error, "%s", folder);
 }
@@ -75,6 +85,24 @@ json_object *af_root_attributes(const af_root *root)
 bool af_root_is_collection(const af_root *root)
 {
     return af_json_says(af_root_attributes(root), "encoding-type", AF_COLLECTION_ENCODING);
+}
+
+json_object *af_root_recorded(const af_root *root)
+{
+    return af_root_is_collection(root) ? af_recorded_datasets(af_root_attributes(root)) : NULL;
+}
+
+bool af_is_dataset(const char *name)
+{
+    return af_dataset_number(name, "") >= 0;
+}
+
+int64_t af_highest_dataset(const af_names *names)
+{
+    int64_t highest = -1;
+    for (size_t i = 0; i < names->count; i++)
+        highest = af_max(highest, af_dataset_number(names->items[i], ""));
+    return highest;
 }
 
 annfeed_status af_root_mark(af_root *root, json_object *record, annfeed_error *error)

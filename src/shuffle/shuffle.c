@@ -110,6 +110,7 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
         .tmp_dir = job->options.tmp_dir,
         .output_bytes = job->budget.output_bytes,
         .scratch_bytes = job->budget.scratch_bytes,
+        .crew = run->crew,
     };
     AF_TRY(af_transaction_start(run->transaction, &work, &run->summary.resumed, error));
     job->scratch = af_transaction_scratch(run->transaction);

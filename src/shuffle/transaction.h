@@ -6,14 +6,14 @@
 
 #include <json.h>
 
-#include "annfeed/shuffle.h"
-#include "base/error.h"
+#include "shuffle/crew.h"
 
 typedef struct af_transaction af_transaction;
 
 /* Locks the output, creating it if need be, and clears up after a run that was stopped after its
  * commit. Refuses, touching nothing, an output that annfeed_shuffle_options.append does not allow
- * or that another writer holds. The options are borrowed. */
+ * or that another writer holds. A store cannot be locked: there, of two writers, the later to
+ * commit is refused. The options are borrowed. */
 AF_MUST_USE annfeed_status af_transaction_begin(const char *output,
                                                 const annfeed_shuffle_options *options,
                                                 af_transaction **transaction, annfeed_error *error);
@@ -34,6 +34,7 @@ typedef struct {
     const char *tmp_dir;   /* or NULL */
     uint64_t output_bytes; /* estimates, for the check of free space */
     uint64_t scratch_bytes;
+    af_crew *crew; /* reports while a store is waited for; borrowed until the commit */
 } af_work;
 
 /* Takes up an interrupted run's work if it has this fingerprint, and else discards it, with a
@@ -56,7 +57,7 @@ void af_transaction_discard_scratch(af_transaction *transaction);
 AF_MUST_USE annfeed_status af_transaction_open_dataset(af_transaction *transaction, int64_t dataset,
                                                        const char **folder, annfeed_error *error);
 
-/* Syncs the dataset, and then notes in the journal that it is finished. */
+/* Syncs or uploads the dataset, and then notes in the journal that it is finished. */
 AF_MUST_USE annfeed_status af_transaction_finish_dataset(af_transaction *transaction,
                                                          int64_t dataset, annfeed_error *error);
 

@@ -16,8 +16,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-disk_fault_plan disk_faults;
-
 __attribute__((constructor)) static void read_environment(void)
 {
     const char *step = getenv("DISK_FAULT_KILL_AT");

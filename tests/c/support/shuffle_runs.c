@@ -22,6 +22,9 @@ enum {
     OPEN_FOLDERS = 16,
 };
 
+/* Here, so that tests which do without the interposer link too. */
+disk_fault_plan disk_faults;
+
 static void write_file(const char *store, const char *node, const char *name, af_bytes bytes)
 {
     char path[PATH_MAX];
