@@ -46,7 +46,7 @@ def arguments(workload: Workload, seed: int = 0, **others: Any) -> dict[str, Any
     return asdict(workload.sizes) | usual | others
 
 
-def _feed(loader: Iterable[Any], workload: Workload) -> Feed:
+def feed_of(loader: Iterable[Any], workload: Workload) -> Feed:
     def unpack(batch: Any) -> Batch:
         return batch["X"], batch["obs"][workload.obs_column].array
 
@@ -58,7 +58,7 @@ def _open_annfeed(workload: Workload, _workers: int, **others: Any) -> Feed:
 
     loader = annfeed.Loader(**arguments(workload, **others))
     loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
-    return replace(_feed(loader, workload), blocked=lambda: loader.stats()["wait_seconds"])
+    return replace(feed_of(loader, workload), blocked=lambda: loader.stats()["wait_seconds"])
 
 
 def use_zarrs() -> None:
@@ -67,10 +67,15 @@ def use_zarrs() -> None:
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
 
 
-def annbatch_loader(
-    workload: Workload, seed: int = 0, *, row_names: bool = True, **others: Any
-) -> Any:
+def annbatch_loader(workload: Workload, seed: int = 0, **others: Any) -> Any:
     """As annbatch's README advises for a local disk: zarrs, one obs column, no worker processes."""
+    use_zarrs()
+    return annbatch_on(workload.paths[0], workload, seed, **others)
+
+
+def annbatch_on(
+    collection: Any, workload: Workload, seed: int = 0, *, row_names: bool = True, **others: Any
+) -> Any:
     import annbatch
     import anndata
     import pandas as pd
@@ -81,8 +86,7 @@ def annbatch_loader(
         labels = anndata.io.read_elem(group["obs"][workload.obs_column])
         return pd.DataFrame({workload.obs_column: labels})
 
-    use_zarrs()
-    groups = list(annbatch.DatasetCollection(workload.paths[0], mode="r"))
+    groups = list(annbatch.DatasetCollection(collection, mode="r"))
     loader = annbatch.Loader(**arguments(workload, seed, **others), preload_to_gpu=False)
     loader.add_datasets(
         [backed(group[workload.element]) for group in groups],
@@ -92,7 +96,7 @@ def annbatch_loader(
 
 
 def _open_annbatch(workload: Workload, _workers: int) -> Feed:
-    return _feed(annbatch_loader(workload), workload)
+    return feed_of(annbatch_loader(workload), workload)
 
 
 def _open_peer(module: str, workload: Workload, workers: int, **settings: Any) -> Feed:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import importlib
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 import scipy.sparse
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     import anndata
 
 
+T = TypeVar("T")
 Opener = Callable[[], _core.Dataset]
 _OPENED_AT_ONCE = 16  # remote datasets, each of which takes a series of requests
 
@@ -123,12 +126,30 @@ def from_places(
     open_file = partial(_datasets_at, columns=columns, arrays=arrays)
     if all(isinstance(place, bytes) for place in places):
         return [make() for file in map(open_file, places, chosen) for make in file]
-    pool = ThreadPoolExecutor(_OPENED_AT_ONCE)
+    files = _at_once([partial(open_file, *pair) for pair in zip(places, chosen, strict=True)])
+    return _at_once([make for file in files for make in file])
+
+
+def _at_once(calls: Sequence[Callable[[], T]]) -> list[T]:
+    """An executor's threads would keep the interpreter from exiting while a server stalls."""
+    futures: list[Future[T]] = [Future() for _ in calls]
+    waiting = deque(zip(calls, futures, strict=True))
+
+    def work() -> None:
+        with suppress(IndexError):
+            while True:
+                call, future = waiting.popleft()
+                try:
+                    future.set_result(call())
+                except BaseException as error:
+                    future.set_exception(error)
+
     try:
-        makers = [make for file in pool.map(open_file, places, chosen) for make in file]
-        return list(pool.map(lambda make: make(), makers))
+        for _ in calls[:_OPENED_AT_ONCE]:
+            threading.Thread(target=work, name="annfeed-open", daemon=True).start()
+        return [future.result() for future in futures]
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        waiting.clear()
 
 
 def _datasets_at(

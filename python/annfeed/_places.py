@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote_to_bytes
 
 from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
@@ -22,7 +24,14 @@ def of(given: PathLike | bytes | Any, options: StorageOptions = None) -> Place:
         return given
     if _arguments.is_instance(given, "zarr", "Group"):
         return of_zarr(given.store, given.path)
+    given = _without_file_scheme(given)
     return Remote.from_url(given, options) if is_url(given) else os.fsencode(given)
+
+
+def _without_file_scheme(given: PathLike | bytes) -> PathLike | bytes:
+    if is_url(given) and (match := re.fullmatch(r"file://(?:localhost)?(/.*)", given)):
+        return unquote_to_bytes(match[1])
+    return given
 
 
 def of_zarr(store: Any, path: str = "") -> Place:
@@ -45,4 +54,5 @@ def absolute(place: Place) -> Place:
 
 def identity(given: PathLike | bytes) -> str:
     """Return the same text for two spellings of one path or URL, without any credentials."""
+    given = _without_file_scheme(given)
     return shown(os.fsdecode(given)) if is_url(given) else os.fsdecode(os.path.realpath(given))

@@ -2,38 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import Any, TypeGuard
 
-from annfeed import _core
+from annfeed import _arguments, _core, _remote_library, _remote_objects, _remote_service
+from annfeed._remote_service import Backend
+from annfeed._remote_text import scrubbed, shown, split
+
+__all__ = ["Remote", "is_url", "shown"]
 
 
 def is_url(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and "://" in value
 
 
-def shown(url: str) -> str:
-    """Return a URL without its credentials or a closing slash."""
-    raise NotImplementedError
+class _Connector:
+    """Gives the backend, which each process makes for itself."""
+
+    def __init__(self, make: Callable[[], Backend]) -> None:
+        self._make = make
+        self._made: dict[int, Backend] = {}  # a parent's is kept, as its sockets are the parent's
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Connector, (self._make,)
+
+    def __call__(self) -> Backend:
+        process = os.getpid()
+        if process not in self._made:
+            self._made[process] = self._make()
+        return self._made[process]
 
 
 class Remote:
     """Can be pickled, and used in a forked child."""
 
-    name: str  # for messages and records; without credentials
+    def __init__(self, name: str, backend: Callable[[], Backend], prefix: str) -> None:
+        self.name = name  # for messages and records; without credentials
+        self.backend = backend
+        self._prefix = prefix
+
+    def __repr__(self) -> str:
+        return f"Remote({self.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Remote, (self.name, self.backend, self._prefix)
 
     @classmethod
     def from_url(cls, url: str, options: Mapping[str, Any] | None) -> Remote:
-        raise NotImplementedError
+        root, settings, prefix = _remote_objects.divide(split(url), options or {})
+        backend = _Connector(partial(_remote_objects.at_url, root, settings))
+        backend()  # so that wrong options are an error at once
+        return cls(shown(url), backend, prefix)
 
     @classmethod
     def from_zarr(cls, store: Any, path: str) -> Remote:
-        raise NotImplementedError
+        from annfeed import _remote_zarr
 
-    @property
+        below = f"/{path}" if path else ""
+        if isinstance(store, _remote_zarr.View):
+            return cls(store.remote.name + below, store.remote.backend, store.remote.key(path))
+        make: Callable[[], Backend] = partial(_remote_zarr.InZarr, store, os.getpid())
+        if _arguments.is_instance(store, "zarr.storage", "ObjectStore") and (
+            _remote_library.kind_of(store.store) not in ("LocalStore", "MemoryStore")
+        ):
+            make = partial(_remote_objects.in_store, store.store, store.read_only)
+        return cls(scrubbed(str(store)) + below, _Connector(make), path)
+
+    def key(self, inner: str) -> str:
+        """Return the backend's key for one below this place."""
+        return _remote_service.joined(self._prefix, inner)
+
+    @cached_property
     def handle(self) -> _core.Store:
-        raise NotImplementedError
+        return _remote_service.new_store(self.name, self.backend, self._prefix)
 
     def open_group(self) -> Any:
         """Return a read-only zarr.Group of it, as it is now."""
-        raise NotImplementedError
+        import zarr
+
+        from annfeed import _remote_zarr
+
+        return zarr.open_group(_remote_zarr.View(self), mode="r")

@@ -1,13 +1,16 @@
 """Fixtures and settings for all Python tests; plain helpers are in support.py."""
 
+import importlib.util
 import os
 import warnings
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("remote", "support")
 
+import remote  # noqa: E402
+import servers  # noqa: E402
 import support  # noqa: E402
 
 settings.register_profile(
@@ -44,6 +47,47 @@ def jax():
     # On a GPU, JAX would take most of the memory at once, and leave torch without.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     return pytest.importorskip("jax", reason="needs JAX")
+
+
+@pytest.fixture(scope="session")
+def s3():
+    pytest.importorskip("obstore", reason="needs obstore")
+    if importlib.util.find_spec("moto") is None:
+        pytest.skip("needs moto")
+    with servers.S3.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def web(tmp_path_factory):
+    """A web server for all temporary folders."""
+    pytest.importorskip("obstore", reason="needs obstore")
+    with servers.WebServer(tmp_path_factory.getbasetemp()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A local collection, which no test may change."""
+    return remote.Collection(tmp_path_factory.mktemp("small"))
+
+
+@pytest.fixture(scope="session")
+def small_url(s3, small):
+    """Its copy in S3."""
+    return s3.upload(small.path)
+
+
+@pytest.fixture
+def s3_proxy(s3):
+    with servers.Proxy(s3.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def web_proxy(web):
+    with servers.Proxy(web.port) as proxy:
+        yield proxy
 
 
 @pytest.fixture(params=support.FORMATS)

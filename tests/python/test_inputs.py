@@ -136,10 +136,10 @@ def test_a_zarr_store_in_memory_works(layout):
     assert_streams(make_loader().add_dataset(matrix), X)
 
 
-def test_other_zarr_stores_are_refused_by_name():
+def test_an_array_in_any_zarr_store_works():
+    X = make_matrix(30, 4, layout="dense")
     store = zarr.storage.WrapperStore(zarr.storage.MemoryStore())
-    with pytest.raises(TypeError, match=r"WrapperStore.*local directory"):
-        make_loader().add_dataset(zarr.create_array(store, data=np.ones((3, 2))))
+    assert_streams(make_loader().add_dataset(zarr.create_array(store, data=X, chunks=(7, 3))), X)
 
 
 @pytest.mark.parametrize(

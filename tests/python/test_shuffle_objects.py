@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from zarr.core.sync import collect_aiterator
 
 import annfeed
 import support
-from annfeed import DatasetCollection, _h5ad, _stores
+from annfeed import DatasetCollection, _h5ad, _targets
 from annfeed.errors import RefusedError
 from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
 
@@ -140,7 +141,7 @@ def test_groups_and_objects_are_inputs(tmp_path):
             ad.io.write_elem(outer, "inner", parts[3])
         inputs = [zarr.open_group(local), file, memory["inner"], outer["inner"], parts[4]]
         collection = DatasetCollection(tmp_path / "out.zarr").add_adatas(inputs, shuffle=False)
-        labels = [str(given) for given in (local, root, *inputs[2:])]
+        labels = [str(given) for given in (local, root, memory["inner"].store_path, *inputs[3:])]
     assert_holds(collection, support.concat(parts))
     assert list(collection.obs()["src_path"][::6]) == labels
 
@@ -159,7 +160,7 @@ def test_a_group_shows_each_new_state(paths, tmp_path, in_memory, name):
     root = zarr.open_group({} if in_memory else tmp_path / "out.zarr", mode="w")
     group = root.create_group(name) if name else root
     group.attrs["owner"] = "lab"
-    _stores.consolidate(root.store)
+    _targets.consolidate(root.store)
     collection = DatasetCollection(group)
     for count in 1, 2:
         collection.add_adatas(paths[count - 1], tmp_dir=tmp_path)
@@ -168,7 +169,7 @@ def test_a_group_shows_each_new_state(paths, tmp_path, in_memory, name):
             assert list(view) == view.attrs["annfeed"]["datasets"] == [dataset.basename]
         assert_holds(collection, support.concat(PARTS[:count]))
     assert group.attrs["owner"] == "lab"
-    assert {key.split("/")[0] for key in _stores.keys(group)} == {dataset.basename, "zarr.json"}
+    assert set(collect_aiterator(root.store.list_dir(name))) == {dataset.basename, "zarr.json"}
     assert collection.verify().rows == 60
     assert collection.measured().shape == (2, 20)
     assert not list(tmp_path.glob("annfeed*"))

@@ -1,0 +1,119 @@
+"""What obstore's errors mean, and trying again after those that may pass."""
+
+import asyncio
+import random
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from annfeed._remote_service import Failure
+from annfeed._remote_text import scrubbed
+
+T = TypeVar("T")
+
+# With the time-out of ten seconds for silence, a dead server is an error in about half a minute.
+_RETRIES = {"max_retries": 20, "retry_timeout": timedelta(seconds=25)}
+_BACKOFF = {
+    "init_backoff": timedelta(seconds=0.1),
+    "max_backoff": timedelta(seconds=4),
+    "base": 2,
+}
+_STATUS = re.compile(r"status code: (\d{3})")
+# Of a server's answer only this is shown: the rest may repeat keys and signatures.
+_CODE = re.compile(r"<Code>([A-Za-z]{1,40})</Code>")
+_STATUS_OF_CLASS = {
+    "UnauthenticatedError": 401,
+    "PermissionDeniedError": 403,
+    "FileNotFoundError": 404,
+    "AlreadyExistsError": 412,
+    "PreconditionError": 412,
+    "NotSupportedError": 501,
+    "NotImplementedError": 501,
+}
+_DENIED = "check the credentials, and that they allow reading, listing and any writing there"
+_ADVICE = {
+    301: "check the region in storage_options",
+    400: "check the region, the endpoint and the credentials",
+    401: _DENIED,
+    403: _DENIED,
+    404: "check the bucket's name and the endpoint",
+}
+_UNREACHABLE = "check the address and the network, or allow more time in storage_options"
+_CAUSES = [
+    (
+        r"169\.254\.169\.254|metadata\.google\.internal",
+        "no credentials were found; give them in storage_options or the environment, or "
+        "skip_signature=True for public data",
+    ),
+    ("InvalidCertificate", "the server's certificate is not trusted; see client_options"),
+    ("dns error", f"the server's name is not known; {_UNREACHABLE}"),
+    ("ConnectionRefused", f"the server refused the connection; {_UNREACHABLE}"),
+    ("TimedOut|kind: Timeout", f"the server did not answer in time; {_UNREACHABLE}"),
+    ("HttpError", f"the connection broke; {_UNREACHABLE}"),
+]
+_BAD_RANGE = re.compile(
+    "NotPartial|RangeNotSupported|InvalidRangeRequest|UnexpectedRange|ContentRange|InvalidRange"
+)
+
+
+def status_of(error: Exception) -> int | None:
+    """Return the HTTP status that an error has, or amounts to."""
+    match = _STATUS.search(str(error))
+    return int(match[1]) if match else _STATUS_OF_CLASS.get(type(error).__name__)
+
+
+def is_about_range(error: Exception) -> bool:
+    return status_of(error) in (416, 501) or _BAD_RANGE.search(str(error)) is not None
+
+
+def _may_pass(error: Exception) -> bool:
+    if type(error).__name__ != "GenericError" or is_about_range(error):
+        return False
+    if (status := status_of(error)) is not None:
+        return status in (408, 429) or status >= 500
+    return "InvalidCertificate" not in str(error)
+
+
+def explain(error: Exception, secrets: object) -> str:
+    text = str(error)
+    if (status := status_of(error)) is not None:
+        code = f" ({match[1]})" if (match := _CODE.search(text)) else ""
+        advice = _ADVICE.get(status, "try later" if _may_pass(error) else "check what it allows")
+        return f"the server answered {status}{code}; {advice}"
+    for pattern, cause in _CAUSES:
+        if re.search(pattern, text):
+            return cause
+    first_line = scrubbed(text.partition("\n")[0], secrets)
+    return f"{first_line}; check the address and storage_options"
+
+
+def retry_config(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    given = dict(given or {})
+    return _RETRIES | given | {"backoff": _BACKOFF | dict(given.get("backoff", {}))}
+
+
+async def retried(
+    attempt: Callable[[], Awaitable[T]], config: Mapping[str, Any], secrets: object
+) -> T:
+    """Unlike obstore's own retries, these cover a listing or a body that breaks off."""
+    start, backoff, tries = time.monotonic(), config["backoff"], 0
+    pause = backoff["init_backoff"].total_seconds()
+    while True:
+        try:
+            return await attempt()
+        except Exception as error:
+            if not _may_pass(error):
+                raise
+            cause = explain(error, secrets)
+        tries, seconds = tries + 1, time.monotonic() - start
+        if tries > config["max_retries"] or seconds > config["retry_timeout"].total_seconds():
+            count = "1 try" if tries == 1 else f"{tries} tries"
+            raise Failure(f"after {count} in {seconds:.1f} s, {cause}")
+        await asyncio.sleep(pause * _jitter.uniform(0.5, 1))
+        pause = min(pause * backoff["base"], backoff["max_backoff"].total_seconds())
+
+
+# Not the shared generator, which belongs to the user and is seeded alike on all ranks.
+_jitter = random.SystemRandom()

@@ -1,0 +1,92 @@
+"""obstore, in a form that works in this process.
+
+Its extension module starts its threads once, and a forked child that calls it waits for them for
+ever. Such a child loads a second copy of the module, which starts threads of its own.
+"""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import multiprocessing
+import os
+import shutil
+import sys
+from typing import Any
+
+_EXTENSION = "obstore._obstore"
+# A worker may import annfeed only after its parent has used obstore.
+_is_inherited = _EXTENSION in sys.modules and multiprocessing.parent_process() is not None
+_copy: Any = None
+
+
+def _note_fork() -> None:
+    global _is_inherited, _copy
+    _is_inherited, _copy = _EXTENSION in sys.modules, None
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
+
+def is_inherited() -> bool:
+    return _is_inherited
+
+
+def package() -> Any:
+    try:
+        return importlib.import_module("obstore.store")
+    except ImportError as error:
+        raise ImportError("URLs need obstore: pip install 'annfeed[obstore]'") from error
+
+
+def _load_copy() -> Any:
+    # The descriptor stays open: the dynamic loader knows a library by its path.
+    descriptor = os.memfd_create("obstore")
+    with (
+        open(sys.modules[_EXTENSION].__file__ or "", "rb") as original,
+        open(descriptor, "wb", closefd=False) as copy,
+    ):
+        shutil.copyfileobj(original, copy)
+    loader = importlib.machinery.ExtensionFileLoader(_EXTENSION, f"/proc/self/fd/{descriptor}")
+    spec = importlib.machinery.ModuleSpec(_EXTENSION, loader, origin=loader.path)
+    # Loading it enters its submodules under the original's names.
+    originals = {
+        name: each for name, each in sys.modules.copy().items() if name.startswith("obstore")
+    }
+    try:
+        module = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+    finally:
+        sys.modules.update(originals)
+    return module
+
+
+def functions() -> Any:
+    """Return the module with obstore's functions."""
+    global _copy
+    if not _is_inherited:
+        return importlib.import_module(_EXTENSION)
+    if _copy is None:
+        try:
+            _copy = _load_copy()
+        except (ImportError, OSError) as error:
+            raise OSError(
+                f"obstore cannot be started again in a forked process ({error}); start workers "
+                "with multiprocessing_context='spawn'"
+            ) from error
+    return _copy
+
+
+def kind_of(store: Any) -> str:
+    """Return the name of obstore's own class, such as "S3Store"."""
+    return next(each.__name__ for each in reversed(type(store).__mro__) if "Store" in each.__name__)
+
+
+def arguments_of(store: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    positional, named = store.__getnewargs_ex__()
+    return positional, named
+
+
+def rebuilt(store: Any, **changes: Any) -> Any:
+    """Return a store like that one, which `functions()` takes."""
+    positional, named = arguments_of(store)
+    return getattr(functions()._store, kind_of(store))(*positional, **named | changes)

@@ -1,0 +1,240 @@
+"""The backend for object stores and web servers, through obstore."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import os
+import weakref
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote, unquote_to_bytes
+
+from annfeed import _remote_faults as faults
+from annfeed import _remote_library as library
+from annfeed import _remote_service as service
+from annfeed._remote_service import Failure, Found, Refusal
+from annfeed._remote_text import Url, scrubbed
+
+T = TypeVar("T")
+
+# A download may take any time while it moves. An upload gets no answer until it is complete, so
+# only the time for each part can be bounded.
+_USUAL = {"timeout": "1day", "read_timeout": "10s"}
+_FOR_LARGE_UPLOADS = {"timeout": "5min"}
+_SMALL_UPLOAD_BYTES = 256 << 10
+_PART_BYTES = 8 << 20
+_MOST_PARTS = 9_000
+_PARTS_AT_ONCE = 4
+
+
+def _found(meta: Mapping[str, Any]) -> Found:
+    identity = meta["e_tag"], meta["last_modified"].timestamp(), meta["size"]
+    return Found(True, meta["size"], service.version_of(repr(identity).encode()))
+
+
+class Objects:
+    """`build` makes an obstore store from its client_options and retry_config."""
+
+    def __init__(
+        self, build: Callable[..., Any], options: Mapping[str, Any], *, read_only: bool = False
+    ) -> None:
+        self._build, self._options = build, options
+        self._retries = faults.retry_config(options.get("retry_config"))
+        self._functions = library.functions()
+        self._store = self._client(_USUAL, self._retries | {"max_retries": 0})
+        self.can_list = library.kind_of(self._store) != "HTTPStore"
+        self._read_only = read_only or not self.can_list
+
+    def _client(self, defaults: dict[str, str], retries: Mapping[str, Any]) -> Any:
+        client_options = defaults | dict(self._options.get("client_options") or {})
+        try:
+            return self._build(client_options=client_options, retry_config=retries)
+        except Exception as error:
+            cause = scrubbed(str(error).partition("\n")[0], self._options)
+        # Raised here, it has no link to obstore's error, which may show the options.
+        raise ValueError(f"obstore cannot use this URL with these storage_options: {cause}")
+
+    @cached_property
+    def _uploader(self) -> Any:
+        """It retries each part by itself."""
+        return self._client(_FOR_LARGE_UPLOADS, self._retries)
+
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return service.own_loop()
+
+    def explain(self, error: Exception) -> str:
+        return faults.explain(error, self._options)
+
+    def _retried(self, attempt: Callable[..., Awaitable[T]], *arguments: Any) -> Awaitable[T]:
+        return faults.retried(partial(attempt, *arguments), self._retries, self._options)
+
+    async def _meta(self, key: str) -> Any:
+        try:
+            return await self._functions.head_async(self._store, key)
+        except FileNotFoundError:
+            return None
+
+    async def _head(self, key: str) -> Found:
+        meta = await self._meta(key)
+        return Found() if meta is None else _found(meta)
+
+    async def _get(self, key: str, part: Any = None) -> Found:
+        options = None if part is None else {"range": part}
+        try:
+            result = await self._functions.get_async(self._store, key, options=options)
+            found = _found(result.meta)
+            return found._replace(data=await result.bytes_async())
+        except FileNotFoundError:
+            return Found()
+
+    async def _get_part(self, key: str, part: Any) -> Found | None:
+        """Return None if the range is not served, or lies outside the object."""
+        try:
+            return await self._retried(self._get, key, part)
+        except Exception as error:
+            if isinstance(error, Failure) or not faults.is_about_range(error):
+                raise
+        return None
+
+    async def find(self, key: str, tail: int) -> Found:
+        found = await self._get_part(key, {"suffix": tail}) if tail else None
+        return found or await self._retried(self._head, key)
+
+    async def read(self, key: str, offset: int, size: int, version: int) -> Found:
+        if found := await self._get_part(key, (offset, offset + size)):
+            return found
+        found = await self._retried(self._head, key)
+        if not found.exists or found.version != version:
+            return found
+        if size == found.size:
+            return await self._retried(self._get, key)
+        raise Failure("the server ignores requests for a range of bytes; use one that serves them")
+
+    async def list(self, key: str) -> Iterable[str]:
+        listing = await self._retried(
+            self._functions.list_with_delimiter_async, self._store, key or None
+        )
+        paths = {*listing["common_prefixes"], *(each["path"] for each in listing["objects"])}
+        # Some tools mark a folder with an object of its name.
+        return [path.rpartition("/")[2] for path in paths - {key}]
+
+    def _check_writable(self) -> None:
+        if self._read_only:
+            raise Refusal("this store can only be read; write to a folder or an object store")
+
+    async def _upload(self, key: str, file: Path, mode: Any = "overwrite") -> None:
+        size = file.stat().st_size
+        await self._functions.put_async(
+            self._store if size <= _SMALL_UPLOAD_BYTES else self._uploader,
+            key,
+            file,
+            mode=mode,
+            chunk_size=max(_PART_BYTES, size // _MOST_PARTS),
+            max_concurrency=_PARTS_AT_ONCE,
+        )
+
+    async def _replace(self, key: str, file: Path, meta: Any) -> bool:
+        """Return whether the object was still as `meta` says."""
+        mode = "create" if meta is None else {name: meta[name] for name in ("e_tag", "version")}
+        try:
+            await self._upload(key, file, mode)
+        except Exception as error:
+            status = faults.status_of(error)
+            if status in (409, 412):
+                return False
+            if status != 501:
+                raise
+            await self._upload(key, file)  # a store without conditions has only our own check
+        return True
+
+    async def put(self, key: str, file: Path, replaced: Found | None) -> None:
+        self._check_writable()
+        if replaced is None:
+            await self._retried(self._upload, key, file)
+            return
+        sent = 0
+
+        async def attempt() -> None:
+            nonlocal sent
+            meta = await self._meta(key)
+            if service.is_unchanged(Found() if meta is None else _found(meta), replaced):
+                sent += 1
+                if await self._replace(key, file, meta):
+                    return
+                sent -= 1
+            # An upload whose answer was lost may be the very change that is in the way.
+            now = await self._get(key) if sent else Found()
+            if not now.exists or memoryview(now.data) != file.read_bytes():
+                raise service.overtaken()
+
+        await self._retried(attempt)
+
+    async def _remove_listed(self, key: str) -> bool:
+        """Return False if someone else deleted an object first, which ends a bulk deletion."""
+        listed = await self._functions.list(self._store, key or None).collect_async()
+        keys = {each["path"] for each in listed}
+        if key and await self._meta(key):
+            keys.add(key)
+        try:
+            for group in service.in_order_of_removal(sorted(keys)):
+                await self._functions.delete_async(self._store, group)
+        except FileNotFoundError:
+            return False
+        return True
+
+    async def remove(self, key: str) -> None:
+        self._check_writable()
+        for _ in range(self._retries["max_retries"] + 2):
+            if await self._retried(self._remove_listed, key):
+                return
+        raise Failure("the store lists objects that it cannot find to delete; try later")
+
+
+def _frozen(value: object) -> Hashable:
+    if isinstance(value, Mapping):
+        return frozenset((name, _frozen(item)) for name, item in value.items())
+    return value if isinstance(value, Hashable) else id(value)
+
+
+# Thousands of inputs in one bucket share its connections and credentials.
+_shared: weakref.WeakValueDictionary[Hashable, Objects] = weakref.WeakValueDictionary()
+
+
+def _from_url(root: str, options: Mapping[str, Any], **settings: Any) -> Any:
+    store = library.package().from_url(root, **{**options, **settings})
+    return library.rebuilt(store, **settings) if library.is_inherited() else store
+
+
+def at_url(root: str, options: Mapping[str, Any]) -> Objects:
+    library.package()
+    key = os.getpid(), root, _frozen(options)
+    if (backend := _shared.get(key)) is None:
+        backend = _shared[key] = Objects(partial(_from_url, root, options), options)
+    return backend
+
+
+def in_store(store: Any, read_only: bool) -> Objects:
+    """Return the backend for a store of obstore's, with our defaults where it has no settings."""
+    options = library.arguments_of(store)[1]
+    return Objects(partial(library.rebuilt, store), options, read_only=read_only)
+
+
+def divide(url: Url, given: Mapping[str, Any]) -> tuple[str, dict[str, Any], str]:
+    """Return the URL of the bucket or server, the options for it, and the prefix within it."""
+    # An endpoint that starts with http:// says as much as the option.
+    client = {"allow_http": url.scheme != "https"} | dict(given.get("client_options") or {})
+    if url.user and url.scheme not in ("http", "https"):
+        raise ValueError(f"{url!r}: give credentials in storage_options, not in the URL")
+    if url.user:
+        pair = url.user if ":" in url.user else f"{url.user}:"
+        header = {"Authorization": f"Basic {base64.b64encode(unquote_to_bytes(pair)).decode()}"}
+        client["default_headers"] = header | dict(client.get("default_headers", {}))
+    first, prefix = "", url.path.strip("/")
+    if url.scheme == "https":  # where the first part may be a bucket
+        first, _, prefix = prefix.partition("/")
+    root = f"{url.scheme}://{url.host}/{first}" + (f"?{url.query}" if url.query else "")
+    return root, {**given, "client_options": client}, unquote(prefix)

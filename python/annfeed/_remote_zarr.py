@@ -1,0 +1,218 @@
+"""The backend for any store of Zarr's, and a store of Zarr's on any backend."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import zarr.storage
+from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
+from zarr.abc.store import SuffixByteRequest as Suffix
+from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
+from zarr.core.sync import sync
+
+from annfeed import _remote_library as library
+from annfeed import _remote_service as service
+from annfeed._remote_service import Failure, Found, Refusal
+from annfeed._remote_text import scrubbed
+from annfeed.errors import CorruptDataError, StorageError
+
+if TYPE_CHECKING:
+    from annfeed._remote import Remote
+
+T = TypeVar("T")
+
+_DOCUMENTS = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
+_USUAL_BYTES = 1 << 20
+
+
+async def _running_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.get_running_loop()
+
+
+def _is_document(key: str) -> bool:
+    return key.rpartition("/")[2] in _DOCUMENTS
+
+
+def _usable(store: Any, maker: int) -> Any:
+    """Return the store, or a copy that shares no file position or connection with a parent."""
+    inner = store
+    while isinstance(inner, zarr.storage.WrapperStore):
+        inner = inner._store
+    if maker == os.getpid():
+        return store
+    if isinstance(inner, zarr.storage.ObjectStore) and library.is_inherited():
+        if library.kind_of(inner.store) != "MemoryStore":
+            raise OSError(
+                "this store would hang in a forked process; give its URL, or start workers with "
+                "multiprocessing_context='spawn'"
+            )
+    elif isinstance(inner, zarr.storage.FsspecStore) or (
+        isinstance(inner, zarr.storage.ZipStore) and inner.read_only
+    ):
+        return pickle.loads(pickle.dumps(store))
+    return store
+
+
+class InZarr:
+    """Zarr's stores know no versions. A document's is its content, and a chunk's its size."""
+
+    def __init__(self, store: Any, maker: int) -> None:
+        self._store = _usable(store, maker)
+        self.can_list: bool = store.supports_listing
+
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return sync(_running_loop())
+
+    def explain(self, error: Exception) -> str:
+        options = getattr(getattr(self._store, "fs", None), "storage_options", None)
+        return scrubbed(f"the store raised {type(error).__name__}: {error}", options)
+
+    async def _get(self, key: str, part: ByteRequest | None = None) -> memoryview | None:
+        value = await self._store.get(key, default_buffer_prototype(), part)
+        return None if value is None else memoryview(value.as_numpy_array())
+
+    async def _document(self, key: str, part: slice) -> Found:
+        data = await self._get(key)
+        if data is None:
+            return Found()
+        return Found(True, len(data), service.version_of(data), data[part])
+
+    async def find(self, key: str, tail: int) -> Found:
+        if _is_document(key):
+            return await self._document(key, slice(-tail, None) if tail else slice(0))
+        # Not every store can take a tail that is longer than the object.
+        try:
+            size = await self._store.getsize(key)
+        except FileNotFoundError:
+            return Found()
+        return Found(True, size, size)
+
+    async def read(self, key: str, offset: int, size: int, version: int) -> Found:
+        if _is_document(key):
+            return await self._document(key, slice(offset, offset + size))
+        data = await self._get(key, RangeByteRequest(offset, offset + size))
+        if data is None or len(data) < size:
+            return Found()
+        return Found(True, version, version, data)
+
+    async def list(self, key: str) -> Iterable[str]:
+        return {name async for name in self._store.list_dir(key)}
+
+    def _check_writable(self) -> None:
+        store = self._store
+        if store.read_only or not store.supports_writes:
+            raise Refusal("this store can only be read; open it for writing")
+        if not (store.supports_deletes and store.supports_listing):
+            raise Refusal("this store cannot list and delete; write to a folder, and copy that")
+
+    async def put(self, key: str, file: Path, replaced: Found | None) -> None:
+        self._check_writable()
+        value = default_buffer_prototype().buffer.from_bytes(file.read_bytes())
+        if replaced is not None and not service.is_unchanged(await self.find(key, 0), replaced):
+            raise service.overtaken()
+        await self._store.set(key, value)
+
+    async def remove(self, key: str) -> None:
+        self._check_writable()
+        prefix = f"{key}/" if key else ""
+        keys = [each async for each in self._store.list_prefix(prefix) if each.startswith(prefix)]
+        if key and not keys and await self._store.exists(key):
+            keys.append(key)
+        for group in service.in_order_of_removal(keys):
+            await asyncio.gather(*map(self._store.delete, group))
+
+
+class View(Store):
+    """Reads with a backend's retries and messages, also in a forked child."""
+
+    supports_writes = False
+    supports_deletes = False
+
+    def __init__(self, remote: Remote) -> None:
+        super().__init__(read_only=True)
+        self.remote = remote
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, View) and other.remote is self.remote
+
+    def __repr__(self) -> str:
+        return self.remote.name
+
+    @property
+    def supports_listing(self) -> bool:
+        return self.remote.backend().can_list
+
+    async def _ask(self, key: str, request: Coroutine[Any, Any, T]) -> T:
+        backend = self.remote.backend()
+        try:
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(request, backend.loop)
+            )
+        except Exception as error:
+            cause = str(error) if isinstance(error, Failure) else backend.explain(error)
+        # Raised here, it has no link to an error that may show credentials.
+        raise StorageError(f"{self.remote.name}: cannot read {key or 'it'}: {cause}")
+
+    async def _find(self, key: str, tail: int) -> Found:
+        return await self._ask(key, self.remote.backend().find(self.remote.key(key), tail))
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        tail = byte_range.suffix if isinstance(byte_range, Suffix) else 0
+        found = await self._find(key, _USUAL_BYTES if byte_range is None else tail)
+        if not found.exists:
+            return None
+        start, end = max(0, found.size - tail) if tail else 0, found.size
+        if isinstance(byte_range, RangeByteRequest):
+            start, end = byte_range.start, min(end, byte_range.end)
+        elif isinstance(byte_range, OffsetByteRequest):
+            start = byte_range.offset
+        if len(found.data) < end - start:
+            version = found.version
+            reading = self.remote.backend().read(self.remote.key(key), start, end - start, version)
+            found = await self._ask(key, reading)
+            if not found.exists or found.version != version:
+                raise CorruptDataError(f"{self.remote.name}: {key} was changed; open it again")
+        return prototype.buffer.from_bytes(found.data)
+
+    async def get_partial_values(
+        self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
+    ) -> list[Buffer | None]:
+        return await asyncio.gather(*(self.get(key, prototype, part) for key, part in key_ranges))
+
+    async def exists(self, key: str) -> bool:
+        return (await self._find(key, 0)).exists
+
+    async def set(self, key: str, value: Buffer) -> None:
+        self._check_writable()
+
+    async def delete(self, key: str) -> None:
+        self._check_writable()
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        if not self.supports_listing:
+            raise StorageError(
+                f"{self.remote.name}: this store cannot be listed; run zarr.consolidate_metadata "
+                "on it before serving it"
+            )
+        for name in await self._ask(prefix, self.remote.backend().list(self.remote.key(prefix))):
+            yield name
+
+    async def list_prefix(self, prefix: str) -> AsyncIterator[str]:
+        names = [name async for name in self.list_dir(prefix)]
+        if prefix and not names and await self.exists(prefix):
+            yield prefix
+        for name in names:
+            async for key in self.list_prefix(service.joined(prefix.rstrip("/"), name)):
+                yield key
+
+    def list(self) -> AsyncIterator[str]:
+        return self.list_prefix("")

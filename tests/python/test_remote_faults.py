@@ -1,0 +1,174 @@
+"""Servers that fail, stall, refuse or change give exact rows or a clear error, and no secrets."""
+
+import base64
+import os
+import shutil
+import traceback
+
+import pytest
+import zarr
+
+import shuffled
+from annfeed import DatasetCollection
+from annfeed._remote import shown
+from annfeed.errors import CorruptDataError, StorageError
+from remote import load
+from servers import FAULTS, KEY_ID, SECRET, impatient
+
+
+def all_text_of(error):
+    """With the errors that it was raised from or during, also where a traceback hides them."""
+    texts = []
+    while error is not None:
+        texts += [*traceback.format_exception_only(error), repr(error)]
+        error = error.__cause__ or error.__context__
+    return "".join(texts)
+
+
+def test_rows_are_exact_when_one_request_in_twenty_is_spoiled(s3, s3_proxy, small, small_url):
+    s3_proxy.spoil(0.05)
+    small.assert_streamed_by(load(small_url, s3.options(s3_proxy) | impatient("400ms", 20)))
+    assert s3_proxy.spoiled
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_kind_of_fault_is_tried_again(web, web_proxy, small, fault):
+    left = {"/zarr.json": 1, "dataset_1/X/data/c/0": 2}
+
+    def choose(request):
+        for end in left:
+            if request.method == "GET" and request.target.endswith(end) and left[end] > 0:
+                left[end] -= 1
+                return fault
+        return None
+
+    web_proxy.fault = choose
+    small.assert_streamed_by(load(web.url(small.path, web_proxy), impatient("100ms", 50)))
+    assert len(web_proxy.spoiled) >= 3
+
+
+def test_a_slow_answer_that_keeps_moving_is_awaited(web, web_proxy, small):
+    def slow_once(request):
+        return "trickle" if request.method == "GET" and not web_proxy.spoiled else None
+
+    web_proxy.fault = slow_once
+    loader = load(web.url(small.path, web_proxy), impatient("400ms", retries=0))
+    assert (loader.n_obs, web_proxy.spoiled) == (160, ["trickle"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "tries", "words"),
+    [
+        ("fail", 3, "after 3 tries .* answered 503"),
+        ("stall", 3, "after 3 tries .* did not answer in time"),
+        ("reset", 3, "after 3 tries .* connection broke"),
+        ("deny", 1, "answered 403.*check the credentials"),
+    ],
+)
+def test_a_lasting_fault_is_an_error_after_few_tries(s3, s3_proxy, small_url, fault, tries, words):
+    s3_proxy.spoil(1, [fault])
+    with pytest.raises(StorageError, match=f"{small_url}.*zarr.json.*{words}"):
+        load(small_url, s3.options(s3_proxy) | impatient("100ms", retries=2))
+    assert len(s3_proxy.requests) == tries
+
+
+def test_a_server_that_dies_during_an_epoch_is_an_error(web, web_proxy, small):
+    loader = load(web.url(small.path, web_proxy), impatient(retries=2))
+    web_proxy.close()
+    with pytest.raises(StorageError, match=r"dataset_\d.*refused the connection"):
+        list(loader)
+
+
+@pytest.mark.parametrize("change", [os.utime, os.unlink, lambda file: os.truncate(file, 1)])
+def test_an_object_that_changes_is_an_error(web, small, tmp_path, change):
+    path = shutil.copytree(small.path, tmp_path / "changing.zarr")
+    loader = load(web.url(path))
+    list(loader)
+    change(path / "dataset_1/X/data/c/0")
+    with pytest.raises(CorruptDataError, match="dataset_1/X/data/c/0 was changed"):
+        list(loader)
+
+
+def test_an_object_that_is_replaced_in_s3_is_an_error(s3, small):
+    store = s3.store(url := s3.upload(small.path / "dataset_1"))
+    loader = load(url, s3.options())
+    list(loader)
+    store.put("X/data/c/0", bytes(store.get("X/data/c/0").bytes())[::-1])
+    with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
+        list(loader)
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://me:pw@host:8/a/b.zarr/?sig=1#x", "https://host:8/a/b.zarr"),
+        ("https://token@host/a@b", "https://host/a@b"),
+        ("https://me:p@w@host/a", "https://host/a"),
+        ("s3://KEY:ab/c?d@bucket/a", "s3://bucket/a"),
+        ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
+        (
+            "abfss://box@account.dfs.core.windows.net/a?sig=1",
+            "abfss://box@account.dfs.core.windows.net/a",
+        ),
+    ],
+)
+def test_a_url_is_shown_without_credentials(url, expected):
+    assert shown(url) == expected
+
+
+def with_secrets(url):
+    return url.replace("://", f"://me:{SECRET}@") + f"?signature={SECRET}"
+
+
+def test_credentials_in_a_url_are_sent_but_not_recorded(web, web_proxy, small, tmp_path):
+    url = web.url(small.path, web_proxy)
+    loader, collection = load(with_secrets(url)), DatasetCollection(with_secrets(url))
+    for request in web_proxy.requests:
+        assert request.target.endswith(f"?signature={SECRET}")
+        assert base64.b64encode(f"me:{SECRET}".encode()).decode() in request.head
+    group = next(iter(collection))
+    assert SECRET not in repr([loader, loader.state_dict(), collection, group, group.store])
+    output = shuffled.shuffle(with_secrets(url), tmp_path / "out.zarr")
+    assert url in (tmp_path / "out.zarr/zarr.json").read_text()
+    assert SECRET not in (tmp_path / "out.zarr/zarr.json").read_text() + output.obs().to_csv()
+
+
+@pytest.mark.parametrize("fault", ["deny", "fail", "reset", "cut"])
+def test_errors_hold_no_credentials(s3, s3_proxy, small_url, web, web_proxy, small, fault):
+    texts = []
+    for url, options, proxy in [
+        (small_url, s3.options(s3_proxy) | {"token": SECRET}, s3_proxy),
+        (with_secrets(web.url(small.path, web_proxy)), {}, web_proxy),
+    ]:
+        options |= impatient(retries=0)
+        group = next(iter(DatasetCollection(url, storage_options=options)))
+        proxy.spoil(1, [fault])
+        with pytest.raises(StorageError) as ours:
+            load(url, options)
+        with pytest.raises(StorageError) as through_zarr:
+            group["X/data"][:]
+        texts += [all_text_of(ours.value), all_text_of(through_zarr.value)]
+    for secret in SECRET, KEY_ID, "Signature", "Basic":
+        assert secret not in "".join(texts)
+
+
+def test_wrong_options_are_an_error_without_their_values(s3):
+    for url, options, words in [
+        (s3.new_url(), {"colour": SECRET}, "colour"),
+        (s3.new_url(), {"client_options": {"timeout": SECRET}}, "storage_options"),
+        (with_secrets(s3.new_url()), {}, "not in the URL"),
+        (f"nothing://host/data.zarr?{SECRET}", {}, "nothing"),
+    ]:
+        with pytest.raises(ValueError, match=words) as caught:
+            load(url, s3.options() | options)
+        assert SECRET not in all_text_of(caught.value)
+
+
+def test_the_error_of_a_zarr_store_is_passed_on_without_credentials():
+    class Failing(zarr.storage.MemoryStore):
+        async def list_dir(self, prefix):
+            raise OSError(f"no way to {with_secrets('https://host/data')}")
+            yield
+
+    with pytest.raises(StorageError, match=r"OSError: no way to https://host/data$"):
+        load(zarr.group(Failing()))
