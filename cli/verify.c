@@ -72,7 +72,8 @@ static cli_exit verify(report *self, int threads)
         cli_json_open(&self->json, "problems", '[');
     }
     self->watcher = cli_watch_begin(&self->watch);
-    annfeed_verify_options options = {threads, {on_progress, on_notice, self}};
+    annfeed_verify_options options = {.threads = threads,
+                                      .observer = {on_progress, on_notice, self}};
     annfeed_verify_summary summary;
     annfeed_error error;
     bool finished = annfeed_verify(self->path, &options, &summary, &error) == ANNFEED_OK;

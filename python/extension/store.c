@@ -3,7 +3,7 @@
 #include "core.h"
 
 #include <pthread.h>
-#include <string.h>
+#include <stdlib.h>
 
 /* A request or, without one, the news that a store is gone. */
 typedef struct entry {
