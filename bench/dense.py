@@ -38,7 +38,7 @@ def _contenders(genes: Genes) -> list[Contender]:
                 name=f"annbatch, then {way}",
                 open=partial(ready.open_annbatch, way=way, genes=genes),
             )
-            for way in densify.WAYS
+            for way in [*densify.WAYS, *(densify.WHOLE_WAYS if genes is None else ())]
         ),
     ]
 

@@ -50,6 +50,7 @@ def _places(columns: int, genes: NDArray[np.intp]) -> NDArray[np.int32]:
 
 class InScipy:
     takes = None  # annbatch's `to`
+    writes_all = False
 
     def __init__(self, rows: int, columns: int, genes: Genes) -> None:
         self._places = None if genes is None else _places(columns, genes)
@@ -65,7 +66,7 @@ class InScipy:
             x = scipy.sparse.csr_matrix(arrays, out.shape)
         lengths = np.diff(x.indptr)
         scale_and_log(x.data, totals, lengths)
-        if self._places is not None:
+        if self._places is not None or self.writes_all:
             return torch.from_numpy(x.toarray(out=out))
         flat = self._out.reshape(-1)
         flat[self._written] = 0
@@ -102,4 +103,11 @@ class InTorch:
         return self._out[: len(totals)]
 
 
+class InScipyWhole(InScipy):
+    """Writes every value of each batch, as annfeed does, so that the consumer may change it."""
+
+    writes_all = True
+
+
 WAYS: dict[str, type[InScipy | InTorch]] = {"SciPy": InScipy, "torch": InTorch}
+WHOLE_WAYS: dict[str, type[InScipy | InTorch]] = {"SciPy, every value written": InScipyWhole}

@@ -57,7 +57,8 @@ def open_annfeed(workload: Workload, _workers: int, *, genes: Genes, seed: int =
 def open_annbatch(
     workload: Workload, _workers: int, *, way: str, genes: Genes, seed: int = 0
 ) -> Feed:
-    finish = densify.WAYS[way](workload.sizes.batch_size, workload.row_shape[0], genes)
+    ways = densify.WAYS | densify.WHOLE_WAYS
+    finish = ways[way](workload.sizes.batch_size, workload.row_shape[0], genes)
     loader = loaders.annbatch_loader(
         workload, seed, row_names=False, to=finish.takes, return_index=True
     )

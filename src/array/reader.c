@@ -37,6 +37,7 @@ static annfeed_status locate(af_reader *reader, const af_array *array, int64_t c
     if (reader->abandoned)
         return af_fail(error, ANNFEED_ERROR_IO, "the read was abandoned");
     reader->array = array;
+    reader->reads_indices = false;
     reader->span = (af_span){.dtype = array->dtype};
     reader->place.skipped_codecs = 0;
     return array->backend->locate(array, chunk, &reader->tally, &reader->place, error);
@@ -199,7 +200,8 @@ annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until, an
     if (reader->method == AF_READ_RAW)
         return read_raw(reader, item, until, error);
     if (reader->method == AF_READ_SPANS)
-        return af_decode_span(reader->decoder, item, &reader->span, error);
+        return (reader->reads_indices ? af_decode_index_span : af_decode_span)(
+            reader->decoder, item, &reader->span, error);
     if (reader->method == AF_READ_FILL)
         reader->span.first = item;
     return ANNFEED_OK;

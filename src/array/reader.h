@@ -32,6 +32,7 @@ typedef struct {
         AF_READ_SPANS,
         AF_READ_WHOLE
     } method;
+    bool reads_indices; /* its spans go to af_copy_indices alone; opening a chunk clears it */
     af_decoder *decoder;
     af_buffer stored;
     af_buffer rearranged;

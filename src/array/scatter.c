@@ -81,6 +81,7 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
     size_t size = annfeed_dtype_size(job->array->dtype);
     int64_t end = wanted_end(queue, base + job->array->chunk_items, INT64_MAX);
     AF_TRY(af_reader_open(reader, job->array, chunk, end - base, error));
+    reader->reads_indices = job->indices;
     for (int64_t position = next_wanted(queue, base); position < end;) {
         int64_t until = end;
         if (reader->method == AF_READ_RAW)

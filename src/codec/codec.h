@@ -72,6 +72,10 @@ AF_MUST_USE annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded
 AF_MUST_USE annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_span *span,
                                           annfeed_error *error);
 
+/* The same for af_copy_indices alone, which can finish the decoding as it writes. */
+AF_MUST_USE annfeed_status af_decode_index_span(af_decoder *decoder, int64_t item, af_span *span,
+                                                annfeed_error *error);
+
 /* CRC-32C (Castagnoli). Start with 0, or continue from an earlier result. */
 uint32_t af_crc32c(uint32_t crc, af_bytes bytes);
 

@@ -42,6 +42,7 @@ struct af_decoder {
     af_step last_step;
     af_blosc_frame frame;
     af_packed_chunk packed;
+    af_gaps gaps;
 };
 
 /* The steps that remain to be undone on one chunk, and the bytes so far. */
@@ -209,18 +210,30 @@ annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk, ann
     return ANNFEED_OK;
 }
 
-annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_span *span,
-                              annfeed_error *error)
+static annfeed_status decode_span(af_decoder *decoder, int64_t item, af_gaps *gaps, af_span *span,
+                                  annfeed_error *error)
 {
     if (item < 0 || item >= decoder->end)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "item %" PRId64 " was asked of a chunk opened for %" PRId64 " items", item,
                        decoder->end);
     if (decoder->pace == BY_PACKED_SEGMENT)
-        return af_packed_span(&decoder->last_step, &decoder->packed, item, span, error);
+        return af_packed_span(&decoder->last_step, &decoder->packed, item, gaps, span, error);
     if (decoder->pace == BY_BLOSC_BLOCK)
         return af_blosc_span(&decoder->last_step, &decoder->frame, decoder->whole.dtype, item,
                              decoder->end, span, error);
     *span = decoder->whole;
     return ANNFEED_OK;
+}
+
+annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_span *span,
+                              annfeed_error *error)
+{
+    return decode_span(decoder, item, NULL, span, error);
+}
+
+annfeed_status af_decode_index_span(af_decoder *decoder, int64_t item, af_span *span,
+                                    annfeed_error *error)
+{
+    return decode_span(decoder, item, &decoder->gaps, span, error);
 }

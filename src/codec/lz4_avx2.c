@@ -59,11 +59,13 @@ INLINE_AVX2 void decode_short_sequences(cursor *at)
     if ((size_t)(at->in_end - at->in) < INPUT_MARGIN ||
         (size_t)(at->out_end - at->out) < OUTPUT_MARGIN)
         return;
+    size_t token = *at->in;
     while (at->in <= at->in_end - INPUT_MARGIN && at->out <= at->out_end - OUTPUT_MARGIN) {
-        size_t literals = *at->in >> 4;
-        size_t length = (*at->in & MORE) + (size_t)MIN_MATCH;
+        size_t literals = token >> 4;
+        size_t length = (token & MORE) + (size_t)MIN_MATCH;
         size_t distance = af_load16(at->in + 1 + literals);
         const uint8_t *next = at->in + 3 + literals;
+        token = *next; /* ahead of the stores, which a later load would wait for */
         uint8_t *match = at->out + literals;
         if (literals == MORE || distance - 1 >= (size_t)(match - at->start))
             return;
@@ -74,8 +76,9 @@ INLINE_AVX2 void decode_short_sequences(cursor *at)
         store(match, _mm_shuffle_epi8(bytes, load(cycle)));
         if (__builtin_expect(length > VECTOR, 0)) {
             size_t continues = length == MORE + MIN_MATCH;
-            length += continues * *next;
+            length += continues * token;
             next += continues;
+            token = *next;
             if (length > 2 * VECTOR)
                 return;
             store(match + VECTOR, distance > VECTOR

@@ -130,7 +130,7 @@ static annfeed_dtype span_dtype(annfeed_dtype dtype, af_packed_lanes lanes)
 
 /* `scratch` has room for SEGMENT_BYTES and LANE_ALIGNMENT. */
 static bool decode_segment(const af_packed_chunk *chunk, size_t number, uint8_t *scratch,
-                           af_span *span)
+                           af_gaps *gaps, af_span *span)
 {
     size_t start = segment_start(chunk, number);
     size_t end = segment_start(chunk, number + 1);
@@ -147,22 +147,28 @@ static bool decode_segment(const af_packed_chunk *chunk, size_t number, uint8_t 
     if (!(part.blocks.lane_size == 2 ? apply_patches(2, part, count)
                                      : apply_patches(4, part, count)))
         return false;
-    if (part.header.has_gaps)
+    annfeed_dtype dtype = span_dtype(chunk->dtype, part.header.lanes);
+    bool leaves_gaps = gaps && part.header.has_gaps && dtype == ANNFEED_UINT16;
+    uint16_t before = (uint16_t)part.header.before;
+    if (leaves_gaps)
+        *gaps = (af_gaps){part.blocks.numbers, part.blocks.block_count, before, 0, before};
+    else if (part.header.has_gaps)
         af_add_up(part.header.before, part.blocks);
     if (item_size == 1)
         af_keep_low_bytes(part.blocks);
-    *span = (af_span){.dtype = span_dtype(chunk->dtype, part.header.lanes),
+    *span = (af_span){.dtype = dtype,
                       .first = (int64_t)first,
                       .count = (int64_t)count,
-                      .items = part.blocks.numbers};
+                      .items = part.blocks.numbers,
+                      .gaps = leaves_gaps ? gaps : NULL};
     return true;
 }
 
 annfeed_status af_packed_span(const af_step *step, const af_packed_chunk *chunk, int64_t item,
-                              af_span *span, annfeed_error *error)
+                              af_gaps *gaps, af_span *span, annfeed_error *error)
 {
     AF_TRY(af_scratch_resize(step->output, SEGMENT_BYTES + LANE_ALIGNMENT, error));
-    if (!decode_segment(chunk, (size_t)item / AF_PACKED_SEGMENT, step->output->data, span))
+    if (!decode_segment(chunk, (size_t)item / AF_PACKED_SEGMENT, step->output->data, gaps, span))
         return af_step_fail(step, error, AF_DAMAGED_STREAM);
     return ANNFEED_OK;
 }
@@ -182,7 +188,7 @@ annfeed_status af_undo_packed(const af_step *step, af_bytes *bytes, annfeed_erro
     uint8_t *items = step->output->data;
     for (size_t first = 0; first < (size_t)chunk.count; first += AF_PACKED_SEGMENT) {
         af_span span;
-        if (!decode_segment(&chunk, first / AF_PACKED_SEGMENT, items + size, &span))
+        if (!decode_segment(&chunk, first / AF_PACKED_SEGMENT, items + size, NULL, &span))
             return af_step_fail(step, error, AF_DAMAGED_STREAM);
         af_copy_items(&span, span.first, span.count, items + first * item_size,
                       (af_output){.dtype = chunk.dtype});

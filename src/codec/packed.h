@@ -77,9 +77,10 @@ AF_MUST_USE annfeed_status af_packed_open(const af_step *step, af_bytes stored,
 af_step af_packed_general_step(const af_step *step, const af_packed_chunk *chunk);
 
 /* For whole numbers: decodes the segment that holds `item` into the step's output. The span may
- * have a narrower type than the chunk's. */
+ * have a narrower type than the chunk's, and may use `gaps` unless that is NULL. */
 AF_MUST_USE annfeed_status af_packed_span(const af_step *step, const af_packed_chunk *chunk,
-                                          int64_t item, af_span *span, annfeed_error *error);
+                                          int64_t item, af_gaps *gaps, af_span *span,
+                                          annfeed_error *error);
 
 /* packed_writer.c: appends the header and, if `packed` comes back true, the body. Otherwise a
  * Blosc frame of the items must follow. */

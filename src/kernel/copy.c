@@ -1,5 +1,6 @@
 /* The portable copies, which also serve every case that the AVX2 ones decline. */
 #include "kernel/internal.h"
+#include "kernel/unpack.h"
 
 /* Items that go through the stack at a time. */
 #define BLOCK 256
@@ -109,11 +110,30 @@ static af_span widened(const af_span *span, annfeed_dtype dtype)
     return wide;
 }
 
+/* If that cannot be done, it adds all of them up where they lie. */
+static bool copy_gaps(af_gaps *gaps, size_t start, size_t count, void *target, af_output output,
+                      af_index_check *check)
+{
+#ifdef __x86_64__
+    if (af_using_avx2() && output.streaming && output.dtype == ANNFEED_INT32 &&
+        start == gaps->position && af_copy_gaps_avx2(gaps, count, target, check))
+        return true;
+#else
+    (void)start, (void)count, (void)target, (void)output, (void)check;
+#endif
+    af_add_up(gaps->before, (af_blocks){sizeof *gaps->lanes, gaps->block_count, gaps->lanes});
+    gaps->lanes = NULL;
+    return false;
+}
+
 void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *target,
                      af_output output, af_index_check *check)
 {
     size_t start = (size_t)(first - span->first);
     size_t total = (size_t)count;
+    if (span->gaps && span->gaps->lanes &&
+        copy_gaps(span->gaps, start, total, target, output, check))
+        return;
     if (af_using_avx2() && af_copy_avx2(span, start, total, target, output, check))
         return;
     size_t size = annfeed_dtype_size(output.dtype);

@@ -29,6 +29,10 @@
 bool af_copy_avx2(const af_span *span, size_t start, size_t count, void *target, af_output output,
                   af_index_check *check);
 
+/* The next `count` indices, with streaming stores. False unless they fill a line and ascend to
+ * below 65,535; the target may then hold anything, and the rest is unchanged. */
+bool af_copy_gaps_avx2(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check);
+
 /* Column indices are int32, or int64 when `wide`. */
 AF_SPECIALISED int64_t af_index_at(const void *indices, bool wide, int64_t at)
 {

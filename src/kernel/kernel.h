@@ -8,6 +8,16 @@
 
 #define AF_LINE_BYTES 64 /* of the caches */
 
+/* Numbers that are still the gaps between them, in whole blocks (unpack.h) of 16-bit lanes with a
+ * cache line to spare after them. */
+typedef struct {
+    uint16_t *lanes; /* NULL once they have been added up in place */
+    size_t block_count;
+    uint16_t before; /* what the first is added to */
+    size_t position; /* how far copying has got, and the number before that */
+    uint16_t reached;
+} af_gaps;
+
 /* Decoded numbers, either whole or still split into byte planes by a shuffle filter, so that
  * undoing the filter costs no pass of its own. */
 typedef struct {
@@ -17,6 +27,7 @@ typedef struct {
     const uint8_t *items; /* NULL when planar */
     /* planes[b][i] is byte b of item first + i. A NULL plane is all zeros. */
     const uint8_t *planes[AF_MAX_ITEM_SIZE];
+    af_gaps *gaps; /* or NULL. With them, only af_copy_indices can read the items */
 } af_span;
 
 /* How items are written. Streaming stores bypass the cache, for output that this core will not

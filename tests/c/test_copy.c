@@ -1,4 +1,5 @@
 /* The copies against af_cast and a plain loop, in every form of span and at every alignment. */
+#include "kernel/unpack.h"
 #include "support/kernel_sets.h"
 
 #define LINE 64
@@ -195,6 +196,76 @@ static void indices_beyond_int32_reach_int64_output(void **state)
     check_faults(40, (int64_t)1 << 40, ANNFEED_UINT64, how);
 }
 
+enum {
+    GAP_BLOCKS = 8,
+    GAP_COUNT = GAP_BLOCKS * AF_BLOCK_NUMBERS
+};
+
+/* Ascending, but for one fault in every fourth row: a repeat, a fall, or the highest index. */
+static void draw_row(uint16_t *row, size_t length)
+{
+    size_t index = draw_below(3) * 1000;
+    for (size_t i = 0; i < length; i++, index += 1 + draw_below(200))
+        row[i] = (uint16_t)index;
+    size_t at = draw_below(length);
+    size_t fault = draw_below(12);
+    if (fault < 2 && at > 0)
+        row[at] = (uint16_t)(row[at - 1] - fault);
+    else if (fault == 2)
+        row[length - 1] = UINT16_MAX;
+}
+
+static void check_row_from_gaps(const af_span *span, const uint16_t *numbers, size_t start,
+                                size_t length)
+{
+    _Alignas(LINE) int32_t room[GAP_COUNT + LINE];
+    int32_t *target = room + 1 + draw_below(LINE / sizeof *room);
+    memset(room, GUARD, sizeof room);
+    af_index_check check = {.width = 1 + (int64_t)draw_below(70000),
+                            .previous = draw_below(4) ? -1 : 1000};
+    af_index_check expected = check;
+    af_copy_indices(span, FIRST + (int64_t)start, (int64_t)length, target,
+                    (af_output){ANNFEED_INT32, true}, &check);
+    af_finish_streaming();
+    for (size_t i = 0; i < length; i++) {
+        assert_int_equal(target[i], numbers[start + i]);
+        expected.unsorted |= target[i] <= expected.previous;
+        expected.out_of_range |= target[i] >= expected.width;
+        expected.previous = target[i];
+    }
+    assert_true(target[-1] == room[0] && target[length] == room[0]);
+    assert_int_equal(check.out_of_range, expected.out_of_range);
+    assert_true(check.out_of_range ||
+                (check.unsorted == expected.unsorted && check.previous == expected.previous));
+}
+
+static void gaps_are_added_up_as_they_are_copied(void **state)
+{
+    (void)state;
+    for (int trial = 0; trial < 1000; trial++) {
+        uint16_t numbers[GAP_COUNT];
+        size_t ends[GAP_COUNT];
+        size_t rows = 0;
+        for (size_t start = 0; start < GAP_COUNT; start = ends[rows++]) {
+            ends[rows] = af_min_size(start + 12 + draw_below(300), GAP_COUNT);
+            draw_row(numbers + start, ends[rows] - start);
+        }
+        uint16_t *lanes = (uint16_t *)drawn_bytes(sizeof numbers + LINE);
+        uint16_t before = (uint16_t)draw_bits();
+        for (size_t i = 0; i < GAP_COUNT; i++)
+            lanes[i] = (uint16_t)(numbers[i] - (i ? numbers[i - 1] : before));
+        af_gaps gaps = {lanes, GAP_BLOCKS, before, 0, before};
+        af_span span = {ANNFEED_UINT16, FIRST, GAP_COUNT, (const uint8_t *)lanes, .gaps = &gaps};
+        for (size_t row = 0; row < rows; row++) {
+            size_t start = row ? ends[row - 1] : 0;
+            /* Now and then a row is skipped or repeated. */
+            for (size_t times = draw_below(8) ? 1 : draw_below(3); times > 0; times--)
+                check_row_from_gaps(&span, numbers, start, ends[row] - start);
+        }
+        free(lanes);
+    }
+}
+
 static void the_kernel_set_in_use_is_reported(void **state)
 {
     (void)state;
@@ -209,6 +280,7 @@ int main(void)
         cmocka_unit_test(items_arrive_as_af_cast_gives_them),
         cmocka_unit_test(every_bad_index_is_found_wherever_it_lies),
         cmocka_unit_test(indices_beyond_int32_reach_int64_output),
+        cmocka_unit_test(gaps_are_added_up_as_they_are_copied),
         cmocka_unit_test(the_kernel_set_in_use_is_reported),
     };
     return run_with_each_kernel_set(tests, AF_COUNT(tests));
