@@ -18,14 +18,15 @@ class Case:
     pause: float = 0  # seconds that the consumer sleeps after each batch
     counts_only: bool = False
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is the one in which a loader's values and memory are looked at."""
-        return self.condition == "warm" and not self.batch_size and not self.pause
+    def profiles(self, contender: Contender) -> bool:
+        """Whether it is the one in which that loader's values and memory are looked at."""
+        is_plain = self.condition == "warm" and not self.batch_size and not self.pause
+        return is_plain or contender in _DIRECT
 
 
 _OURS = ANNFEED_PACKED, ANNFEED_PORTABLE
 _COLLECTIONS = *_OURS, ANNBATCH
+_DIRECT = *loaders.ANNFEED_DIRECT, loaders.ANNBATCH_DIRECT
 _PEERS = loaders.SCDATASET, loaders.MAPPED_COLLECTION, loaders.SCDL
 
 # In an order that lets the collections be deleted before the other formats are built.
@@ -33,7 +34,7 @@ CASES = {
     "warm": Case("Warm cache", (*_COLLECTIONS, loaders.ANNFEED_DROP_IN)),
     "batch-128": Case("Warm cache, batches of 128", _COLLECTIONS, batch_size=128, counts_only=True),
     "consumer": Case("A consumer that sleeps 25 ms a batch", _OURS, pause=0.025, counts_only=True),
-    "cold": Case("Cold cache", (*loaders.ANNFEED_DIRECT, *_COLLECTIONS), "cold"),
+    "cold": Case("Cold cache", (*_COLLECTIONS, *_DIRECT), "cold"),
     "limited": Case("Reads limited to 125 MB/s", _COLLECTIONS, "limited"),
     "h5ad": Case(
         "h5ad where it lies, warm cache",

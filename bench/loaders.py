@@ -99,6 +99,13 @@ def _open_annbatch(workload: Workload, _workers: int) -> Feed:
     return feed_of(annbatch_loader(workload), workload)
 
 
+def _open_annbatch_direct(workload: Workload, workers: int) -> Feed:
+    import zarr
+
+    zarr.config.set({"codec_pipeline.direct_io": True})
+    return _open_annbatch(workload, workers)
+
+
 def _open_peer(module: str, workload: Workload, workers: int, **settings: Any) -> Feed:
     feed: Feed = importlib.import_module(module).open_feed(workload, workers, **settings)
     return feed
@@ -127,6 +134,7 @@ ANNFEED_H5AD = _annfeed("h5ad")
 ANNFEED_GZIP = _annfeed("gzip")
 ANNFEED_DROP_IN = Contender("annfeed-drop-in", "annbatch", ("annfeed.loader",), _open_annfeed)
 ANNBATCH = Contender("annbatch", "annbatch", ("annbatch", "zarrs"), _open_annbatch)
+ANNBATCH_DIRECT = replace(ANNBATCH, name="annbatch-direct", open=_open_annbatch_direct)
 # The block size that scDataset's README gives for performance, and then annfeed's.
 SCDATASET = _peer("scdataset", "h5ad", "scdataset", block_size=16)
 SCDATASET_H5AD = _peer("scdataset-h5ad", "h5ad", "scdataset")

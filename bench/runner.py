@@ -80,7 +80,7 @@ class Runner:
         self._probes = {str(workers): rate for workers, rate in probes.items()}
         self._set_cache()
         session.open(max(probes, key=probes.__getitem__, default=processes.cores()))
-        if self._case.is_plain:
+        if self._case.profiles(session.contender):
             sample = session.sample(0 if self._is_slow else 2 * glance)
             self._profile = Profile(
                 first_batch_seconds=session.open_seconds + sample.first_batch_seconds,

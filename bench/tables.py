@@ -19,6 +19,7 @@ LABELS = {
     "annfeed-h5ad": "annfeed, h5ad",
     "annfeed-gzip": "annfeed, h5ad with gzip",
     "annbatch": "annbatch with zarrs",
+    "annbatch-direct": "annbatch with zarrs, direct_io",
     "scdataset": "scDataset",
     "scdataset-h5ad": "scDataset, annfeed's block size",
     "scdataset-gzip": "scDataset, annfeed's block size, gzip",

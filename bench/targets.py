@@ -61,11 +61,11 @@ def _of_the_disk(suite: Suite) -> Iterator[Bound]:
         filled = _rate(suite, "limited", loader) * row_bytes / LIMIT
         yield f"limited, {encoding}, needed bytes of the limit", filled, 0.9, _SHARE
         lower = np.minimum(_ceiling(suite, "disk") / row_bytes, _rate(suite, "warm", loader))
-        best = max(loader, f"{loader}-direct", key=lambda name: _rate(suite, "cold", name))
-        title = f"cold, {best.removeprefix('annfeed-')}, of the lower of disk and warm"
-        if stolen := suite["cases"].get("cold", {}).get(best, {}).get("stolen_share"):
-            title += f" (the hypervisor left {1 - stolen:.0%} of the cores)"
-        yield title, _rate(suite, "cold", best) / float(lower), 0.8, _SHARE
+        for name in loader, f"{loader}-direct":
+            title = f"cold, {name.removeprefix('annfeed-')}, of the lower of disk and warm"
+            if stolen := suite["cases"].get("cold", {}).get(name, {}).get("stolen_share"):
+                title += f" (the hypervisor left {1 - stolen:.0%} of the cores)"
+            yield title, _rate(suite, "cold", name) / float(lower), 0.8, _SHARE
 
 
 def _waiting(suite: Suite) -> Iterator[Target]:

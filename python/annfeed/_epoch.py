@@ -112,6 +112,7 @@ def _in_groups(
     made: deque[tuple[LoaderOutput[Any], int]] = deque()
     feed, advance, at_hand = run.feed, run.advance, run.epoch.at_hand
     process = _process[0]
+    failures: list[Exception] = []
 
     def make(count: int) -> None:
         for batch in islice(batches, count):
@@ -121,9 +122,14 @@ def _in_groups(
 
     def next_output() -> LoaderOutput[Any] | None:
         if not made or _process[0] != process:  # In a child the engine raises its error.
+            if failures:
+                raise failures.pop()
             feed()
             make(1)
-            make(min(at_hand(), _MADE_TOGETHER - 1))
+            try:
+                make(min(at_hand(), _MADE_TOGETHER - 1))
+            except Exception as error:  # It belongs to a later batch.
+                failures.append(error)
         if not made:
             return None
         output, rows = made.popleft()

@@ -51,7 +51,7 @@ static annfeed_status read_expected(af_reader *reader, annfeed_error *error)
     AF_TRY(af_buffer_resize(&reader->expected_bytes, size, error));
     uint8_t *target = reader->expected_bytes.data;
     for (af_range *range = ranges; range < ranges + count; target += range++->size) {
-        AF_TRY(af_object_read(&range->object, range->offset, range->size, target, &reader->tally,
+        AF_TRY(af_object_read(range->object, range->offset, range->size, target, &reader->tally,
                               error));
         range->bytes = target;
     }

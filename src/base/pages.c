@@ -27,6 +27,15 @@ uint8_t *af_map_pages(size_t *size)
     return start + before;
 }
 
+void af_withhold_pages(uint8_t *pages, size_t size)
+{
+#ifdef MADV_DONTFORK
+    madvise(pages, size, MADV_DONTFORK);
+#else
+    (void)pages, (void)size;
+#endif
+}
+
 void af_unmap_pages(uint8_t *pages, size_t size)
 {
     if (pages)

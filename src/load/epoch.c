@@ -20,8 +20,7 @@ typedef enum {
 } step_id;
 
 enum {
-    DIRECT_BAYS = 4,
-    MAX_BAYS = 8,
+    DIRECT_BAYS = 4
 };
 #define FETCHER_STAGING_BYTES (2 * AF_MIB)
 
@@ -43,13 +42,14 @@ struct annfeed_epoch {
     annfeed_plan *plan; /* or NULL */
     pid_t process;
     af_pool *pool;
-    af_pool *fetchers;     /* take the steps before LAY_OUT; or NULL */
+    af_pool *fetchers; /* take the steps before LAY_OUT; or NULL */
+    af_slab_pool *fetched_slabs;
     af_reader *readers;    /* one for each worker, then for each fetcher */
     af_finisher *finisher; /* NULL without transforms */
 
     int bay_count;
-    bay bays[MAX_BAYS];
-    af_latch built[MAX_BAYS];
+    bay bays[AF_MAX_WINDOWS_OPEN];
+    af_latch built[AF_MAX_WINDOWS_OPEN];
     int64_t started;    /* windows */
     int64_t admitted;   /* windows that may take memory for their batches */
     int64_t consumed;   /* windows whose last batch has been handed out */
@@ -80,7 +80,7 @@ static annfeed_status run_step(bay *place, int64_t task, af_reader *reader, annf
     case MEASURE:
         return af_window_measure(window, task, reader, error);
     case PLAN_FETCH:
-        return af_window_plan_fetch(window, error);
+        return af_window_plan_fetch(window, place->epoch->fetched_slabs, error);
     case FETCH:
         return af_window_fetch(window, task, reader, error);
     case LAY_OUT:
@@ -250,6 +250,7 @@ static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
     for (int i = loader->options.threads; i < reader_count(epoch); i++)
         epoch->readers[i].staging_bytes = FETCHER_STAGING_BYTES;
     AF_TRY(af_pool_create(loader->options.threads, &epoch->pool, error));
+    AF_TRY(af_slab_pool_create(&epoch->fetched_slabs, error));
     if (loader->fetchers > 0)
         AF_TRY(af_pool_create(loader->fetchers, &epoch->fetchers, error));
     if (loader->transforms)
@@ -270,7 +271,7 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
     self->plan = plan ? af_plan_retain(plan) : NULL;
     self->process = getpid();
     self->returned_at = af_nanoseconds();
-    self->bay_count = loader->is_remote  ? MAX_BAYS
+    self->bay_count = loader->is_remote  ? AF_MAX_WINDOWS_OPEN
                       : loader->fetchers ? DIRECT_BAYS
                                          : AF_WINDOWS_HELD;
     for (int i = 0; i < self->bay_count; i++)
@@ -327,7 +328,8 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
                                     annfeed_error *error)
 {
     AF_TRY(check_process(epoch, error));
-    if (!annfeed_epoch_has_room(epoch))
+    /* Not has_room, which a fetcher may have made false since the caller asked. */
+    if (epoch->plan || epoch->started - epoch->consumed == epoch->bay_count)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
     if (batch_count <= 0)
         return ANNFEED_OK;
@@ -432,6 +434,7 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     for (int i = 0; epoch->readers && i < reader_count(epoch); i++)
         af_reader_free(&epoch->readers[i]);
     free(epoch->readers);
+    af_slab_pool_close(epoch->fetched_slabs);
     annfeed_plan_free(epoch->plan);
     annfeed_loader_free(epoch->loader);
     free(epoch);

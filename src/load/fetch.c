@@ -1,6 +1,7 @@
 #include "load/fetch.h"
 
 #include "base/arithmetic.h"
+#include "base/pages.h"
 
 #define PIECE_BYTES (4 * AF_MIB)
 
@@ -15,7 +16,7 @@ typedef struct {
 /* Local ranges are widened to whole blocks. */
 static size_t lead_in(const af_range *range)
 {
-    return range->object.store->is_remote ? 0 : range->offset % AF_DIRECT_BLOCK;
+    return range->object->store->is_remote ? 0 : range->offset % AF_DIRECT_BLOCK;
 }
 
 static size_t room_for(const af_range *range)
@@ -28,7 +29,7 @@ static annfeed_status add_pieces(af_fetch *fetch, af_range *range, size_t list, 
 {
     size_t size = lead_in(range) + range->size;
     for (size_t done = 0; done < size; done += PIECE_BYTES, fetch->piece_count++) {
-        piece next = {&range->object, range->offset - lead_in(range) + done,
+        piece next = {range->object, range->offset - lead_in(range) + done,
                       af_min_size(size - done, PIECE_BYTES), memory + done, list};
         AF_TRY(af_buffer_append(&fetch->pieces, &next, sizeof next, error));
     }
@@ -62,6 +63,7 @@ annfeed_status af_fetch_plan(af_fetch *fetch, af_ranges *lists, size_t list_coun
         return ANNFEED_OK;
     af_slab_pool_begin_window(pool, fetch->bytes);
     AF_TRY(af_slab_take(pool, fetch->bytes, &fetch->slab, error));
+    af_withhold_pages(fetch->slab->memory, fetch->slab->capacity);
     return place_ranges(fetch, lists, list_count, limit, error);
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 } af_fetch;
 
 /* Gives the ranges their memory, which holds their bytes once all pieces are read. Ranges that
- * would pass `limit` get none. */
+ * would pass `limit` get none. A forked child must not use the pool. */
 AF_MUST_USE annfeed_status af_fetch_plan(af_fetch *fetch, af_ranges *lists, size_t list_count,
                                          size_t limit, af_slab_pool *pool, annfeed_error *error);
 

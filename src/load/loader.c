@@ -80,7 +80,6 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
                        : options->direct_io ? DIRECT_FETCHERS
                                             : 0;
     AF_TRY(af_slab_pool_create(&loader->slabs, error));
-    AF_TRY(af_slab_pool_create(&loader->fetched_slabs, error));
     return af_slab_pool_create(&loader->finished_slabs, error);
 }
 
@@ -105,7 +104,6 @@ void annfeed_loader_free(annfeed_loader *loader)
     if (!loader || !af_release(&loader->references))
         return;
     af_slab_pool_close(loader->slabs);
-    af_slab_pool_close(loader->fetched_slabs);
     af_slab_pool_close(loader->finished_slabs);
     for (size_t i = 0; i < loader->matrix_count; i++)
         annfeed_source_free(loader->sources[i]);

@@ -26,7 +26,6 @@ struct annfeed_loader {
 
     bool is_remote; /* some dataset is */
     int fetchers;   /* threads that read for the workers; 0 if those read for themselves */
-    af_slab_pool *fetched_slabs;
     af_counter fetched_window_bytes; /* of the latest one */
     af_counter windows_to_announce;  /* read ahead for this many more windows */
 

@@ -231,14 +231,16 @@ static annfeed_status check_memory(const af_window *window, double measured, ann
 
 /* Rows that are scattered over large chunks could need far more stored bytes than they decode to.
  */
-annfeed_status af_window_plan_fetch(af_window *window, annfeed_error *error)
+annfeed_status af_window_plan_fetch(af_window *window, af_slab_pool *pool, annfeed_error *error)
 {
     annfeed_loader *loader = window->loader;
     double measured = measured_bytes(window);
     AF_TRY(check_memory(window, measured, error));
-    size_t limit = (size_t)measured + AF_FETCH_AHEAD_BYTES / 2;
-    AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)read_tasks(window), limit,
-                         loader->fetched_slabs, error));
+    size_t spare = loader->memory_limit - (size_t)(window->windows_held * measured);
+    size_t limit =
+        af_min_size((size_t)measured + AF_FETCH_AHEAD_BYTES / 2, spare / AF_MAX_WINDOWS_OPEN);
+    AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)read_tasks(window), limit, pool,
+                         error));
     loader->fetched_window_bytes = (int64_t)window->fetch.bytes;
     return ANNFEED_OK;
 }

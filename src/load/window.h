@@ -8,7 +8,8 @@
 #include "load/loader.h"
 
 enum {
-    AF_WINDOWS_HELD = 2
+    AF_WINDOWS_HELD = 2,
+    AF_MAX_WINDOWS_OPEN = 8, /* with those that are only being fetched */
 };
 
 /* X or a further array, as one window reads it. */
@@ -56,7 +57,8 @@ AF_MUST_USE annfeed_status af_window_measure(af_window *window, int64_t task, af
 
 /* If the loader fetches: takes memory for the stored bytes, and reads each of fetch.piece_count
  * pieces of them. */
-AF_MUST_USE annfeed_status af_window_plan_fetch(af_window *window, annfeed_error *error);
+AF_MUST_USE annfeed_status af_window_plan_fetch(af_window *window, af_slab_pool *pool,
+                                                annfeed_error *error);
 AF_MUST_USE annfeed_status af_window_fetch(af_window *window, int64_t task, af_reader *reader,
                                            annfeed_error *error);
 

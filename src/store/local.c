@@ -167,10 +167,13 @@ done:
 static bool try_direct(const af_object *object, uint64_t offset, size_t size, void *target)
 {
 #ifdef O_DIRECT
+    local_store *store = (local_store *)object->store;
     af_descriptor file = {0};
-    if (acquire(object, O_DIRECT, &file, NULL) != ANNFEED_OK)
+    if (store->lacks_direct || acquire(object, O_DIRECT, &file, NULL) != ANNFEED_OK)
         return false;
     ssize_t count = pread(file.number, target, af_round_up(size, AF_DIRECT_BLOCK), (off_t)offset);
+    if (count < 0 && errno == EINVAL)
+        store->lacks_direct = true;
     bool is_read = count >= (ssize_t)size && check_version(object, file.number, NULL) == ANNFEED_OK;
     af_descriptor_return(file, is_read);
     return is_read;
@@ -183,12 +186,9 @@ static bool try_direct(const af_object *object, uint64_t offset, size_t size, vo
 static annfeed_status read_direct(const af_object *object, uint64_t offset, size_t size,
                                   void *target, bool *was_slow, annfeed_error *error)
 {
-    local_store *store = (local_store *)object->store;
-    if (!store->lacks_direct && try_direct(object, offset, size, target))
+    if (try_direct(object, offset, size, target))
         return ANNFEED_OK;
-    AF_TRY(read_range(object, offset, size, target, was_slow, error));
-    store->lacks_direct = true;
-    return ANNFEED_OK;
+    return read_range(object, offset, size, target, was_slow, error);
 }
 
 static bool announce(const af_object *object, uint64_t offset, uint64_t size)

@@ -3,6 +3,10 @@
 /* And this one less than a second request to a server. */
 #define REMOTE_GAP_BYTES (256 * AF_KIB)
 
+enum {
+    MAX_OBJECTS = 1024 /* of one list; each takes a KiB */
+};
+
 static bool is_same(const af_object *a, const af_object *b)
 {
     return a->version == b->version && a->store == b->store && strcmp(a->key, b->key) == 0;
@@ -15,15 +19,22 @@ void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, 
     size_t count = af_ranges_count(ranges);
     af_range *last = count ? af_ranges_items(ranges) + count - 1 : NULL;
     uint64_t gap = object->store->is_remote ? REMOTE_GAP_BYTES : AF_BRIDGED_GAP_BYTES;
-    if (last && offset >= last->offset && offset <= last->offset + last->size + gap &&
-        is_same(&last->object, object)) {
+    bool shares = last && is_same(last->object, object);
+    if (shares && offset >= last->offset && offset <= last->offset + last->size + gap) {
         if (offset + size > last->offset + last->size)
             last->size = offset + size - last->offset;
         return;
     }
-    af_range range = {*object, offset, size, NULL};
-    annfeed_status ignored = af_buffer_append(&ranges->items, &range, sizeof range, NULL);
-    (void)ignored;
+    af_range range = {shares ? last->object : NULL, offset, size, NULL};
+    if (!shares &&
+        (ranges->object_count == MAX_OBJECTS || AF_NEW(range.object, 1, NULL) != ANNFEED_OK))
+        return;
+    if (!shares)
+        *range.object = *object;
+    if (af_buffer_append(&ranges->items, &range, sizeof range, NULL) == ANNFEED_OK)
+        ranges->object_count += !shares;
+    else if (!shares)
+        free(range.object);
 }
 
 /* They are wanted in nearly the order in which they were listed. */
@@ -35,7 +46,7 @@ const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64
         size_t number = (ranges->last_found + i) % count;
         const af_range *range = af_ranges_items(ranges) + number;
         if (offset >= range->offset && size <= range->size &&
-            offset - range->offset <= range->size - size && is_same(&range->object, object)) {
+            offset - range->offset <= range->size - size && is_same(range->object, object)) {
             ranges->last_found = number;
             return range->bytes ? range->bytes + (offset - range->offset) : NULL;
         }
@@ -47,11 +58,16 @@ void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally)
 {
     const af_range *range = af_ranges_items(ranges);
     for (size_t i = 0; i < af_ranges_count(ranges); i++)
-        af_object_announce(&range[i].object, range[i].offset, range[i].size, tally);
+        af_object_announce(range[i].object, range[i].offset, range[i].size, tally);
 }
 
 void af_ranges_free(af_ranges *ranges)
 {
+    const af_range *range = af_ranges_items(ranges);
+    for (size_t i = 0, count = af_ranges_count(ranges); i < count; i++) {
+        if (i + 1 == count || range[i + 1].object != range[i].object)
+            free(range[i].object);
+    }
     af_buffer_free(&ranges->items);
-    ranges->last_found = 0;
+    *ranges = (af_ranges){0};
 }

@@ -10,7 +10,7 @@
 #define AF_BRIDGED_GAP_BYTES (16 * AF_KIB)
 
 typedef struct {
-    af_object object;
+    af_object *object; /* the list's own copy, which neighbours share */
     uint64_t offset;
     uint64_t size;
     const uint8_t *bytes; /* NULL unless it has been fetched */
@@ -19,6 +19,7 @@ typedef struct {
 /* The zero value is empty. */
 typedef struct {
     af_buffer items;
+    size_t object_count;
     size_t last_found;
 } af_ranges;
 
@@ -33,7 +34,7 @@ static inline size_t af_ranges_count(const af_ranges *ranges)
 }
 
 /* Extends the last range if it is near. A range that is left out, because it lies past the end or
- * memory is short, is simply read later. */
+ * the list is too long, is simply read later. */
 void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, uint64_t size);
 
 /* NULL unless all those bytes have been fetched. */

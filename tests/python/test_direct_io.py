@@ -1,6 +1,9 @@
 """Reading past the page cache, for which other threads fetch several windows ahead."""
 
+import mmap
 import os
+import resource
+from contextlib import suppress
 
 import h5py
 import numpy as np
@@ -53,3 +56,48 @@ def test_a_file_that_is_cut_meanwhile_is_an_error(tmp_path):
     os.truncate(path, 1000)
     with pytest.raises(annfeed.CorruptDataError, match=r"data\.h5ad: X.*changed"):
         list(batches)
+
+
+def bytes_from_the_disk():
+    return 512 * resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+
+
+def test_it_passes_the_page_cache_by(tmp_path):
+    adata = make_adata(64, 4096, layout="dense")
+    path = write(adata, tmp_path)
+    before = bytes_from_the_disk()
+    with suppress(OSError), mmap.mmap(-1, 4096) as page:
+        with open(path, "rb", 0, opener=lambda name, _: os.open(name, os.O_DIRECT)) as file:
+            file.readinto(page)
+    if bytes_from_the_disk() == before:
+        pytest.skip("the temporary folder has no direct I/O")
+    loader = make_loader(direct_io=True).add_paths(path, obs=[])
+    for _ in range(2):
+        before = bytes_from_the_disk()
+        assert_streams(loader, adata.X)
+        assert bytes_from_the_disk() - before >= adata.X.nbytes
+
+
+class ScatteredRows(annfeed.abc.Sampler):
+    batch_size, shuffle = 10, False
+
+    def n_batches(self, n_obs):
+        return 20
+
+    def validate(self, n_obs):
+        pass
+
+    def _sample(self, n_obs):
+        for first in range(20):
+            rows = [slice(row, row + 1) for row in range(first, n_obs, 20)]
+            yield {"requests": rows, "splits": [np.arange(10)]}
+
+
+def test_scattered_rows_fetch_each_tile_once(tmp_path):
+    adata = make_adata(200, 4000, layout="dense")
+    path = write(adata, tmp_path, "zarr3")
+    support.replace_array(path, "X", adata.X, chunks=(200, 500))
+    loader = annfeed.Loader(batch_sampler=ScatteredRows(), direct_io=True, return_index=True)
+    assert_streams(loader.add_paths(path, obs=[]), adata.X)
+    stored = sum(file.stat().st_size for file in (path / "X/c/0").iterdir())
+    assert loader.stats()["bytes_read"] == 20 * stored
