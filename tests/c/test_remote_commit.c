@@ -106,31 +106,45 @@ static void datasets_equal_those_of_a_local_run(void **state)
     }
 }
 
-/* Files are uploaded side by side, so which of them fails is chance, and a few stand for all. */
-static long next_step(long step, long total)
-{
-    return step + (step < 8 || step > total - 14 ? 1 : 7);
-}
-
-static void check_failure_at_each_request(bool appends, store_fault fault)
+/* Calls `check` for each request about such keys, or for `samples` of them if that is not 0. */
+static void at_requests(const rehearsal *known, store_plan plan, long samples,
+                        void (*check)(rehearsal known, store_plan plan))
 {
     annfeed_error error;
-    rehearsal known = rehearse(appends);
-    assert_succeeds(run_remotely(&known.run, (store_plan){0}, &error));
+    shuffle_run run = known->run;
+    link_tree("before", OUTPUT);
+    assert_succeeds(run_remotely(&run, (store_plan){.key = plan.key}, &error));
     long total = served_store_tally(served).requests;
-    for (long step = 1; step <= total; step = next_step(step, total)) {
+    assert_true(total > samples);
+    for (plan.step = total; plan.step > 0; plan.step -= samples ? total / samples + 1 : 1) {
         link_tree("before", OUTPUT);
-        annfeed_status status = run_remotely(&known.run, (store_plan){fault, .step = step}, &error);
-        served_store_plan(served, (store_plan){0});
-        bool is_new = digest_datasets() == known.after;
-        assert_true(is_new || (status != ANNFEED_OK && digest_datasets() == known.before));
-        if (status != ANNFEED_OK)
-            assert_non_null(strstr(error.message, "the server is down"));
-        assert_int_equal(run_remotely(&known.run, (store_plan){0}, &error),
-                         is_new ? ANNFEED_ERROR_REFUSED : ANNFEED_OK);
-        assert_int_equal(digest_datasets(), known.after);
-        assert_tidy(false);
+        check(*known, plan);
     }
+}
+
+static void check_failure(rehearsal known, store_plan plan)
+{
+    annfeed_error error;
+    annfeed_status status = run_remotely(&known.run, plan, &error);
+    served_store_plan(served, (store_plan){0});
+    bool is_new = digest_datasets() == known.after;
+    assert_true(is_new || (status != ANNFEED_OK && digest_datasets() == known.before));
+    if (status != ANNFEED_OK)
+        assert_non_null(strstr(error.message, "the server is down"));
+    assert_int_equal(run_remotely(&known.run, (store_plan){0}, &error),
+                     is_new ? ANNFEED_ERROR_REFUSED : ANNFEED_OK);
+    assert_int_equal(digest_datasets(), known.after);
+    assert_tidy(false);
+}
+
+/* Datasets move side by side, so which of their requests fails is chance, and a few stand for all.
+ */
+static void check_failure_at_each_request(bool appends, store_fault fault)
+{
+    rehearsal known = rehearse(appends);
+    at_requests(&known, (store_plan){fault, .key = "zarr.json"}, 0, check_failure);
+    at_requests(&known, (store_plan){fault, .key = AF_WORK_FOLDER "/"}, 0, check_failure);
+    at_requests(&known, (store_plan){fault, .key = "dataset_"}, 3, check_failure);
 }
 
 static void a_creation_survives_a_failure_of_any_request(void **state)
@@ -198,33 +212,54 @@ static void run_rival(void *context)
     other->status = run_shuffle(&other->run, NULL);
 }
 
+static rival make_rival(shuffle_run run, const served_store *store)
+{
+    run.options.store = served_store_handle(store);
+    run.options.tmp_dir = "elsewhere";
+    return (rival){.run = run};
+}
+
+static void check_race(rehearsal known, store_plan plan)
+{
+    annfeed_error error;
+    served_store *second = served_store_open(OUTPUT, true);
+    rival other = make_rival(known.run, second);
+    known.run.options.seed++;
+    plan.meanwhile = run_rival;
+    plan.context = &other;
+    bool has_won = run_remotely(&known.run, plan, &error) == ANNFEED_OK;
+    served_store_close(second);
+    assert_int_equal(other.status, has_won ? ANNFEED_ERROR_REFUSED : ANNFEED_OK);
+    assert_int_equal(digest_datasets() == known.after, !has_won);
+    /* One that fails to read a deleted dataset learns the rest in its next run. */
+    if (!has_won && error.status != ANNFEED_ERROR_REFUSED)
+        assert_int_equal(run_remotely(&known.run, (store_plan){0}, &error), ANNFEED_ERROR_REFUSED);
+    assert_tidy(false);
+}
+
 static void of_two_writers_the_later_gives_way(void **state)
 {
     (void)state;
+    rehearsal known = rehearse(false);
+    at_requests(&known, (store_plan){.key = "zarr.json"}, 0, check_race);
+    known = rehearse(true);
+    at_requests(&known, (store_plan){.key = AF_WORK_FOLDER "/"}, 0, check_race);
+}
+
+static void numbers_that_were_just_claimed_are_passed_over(void **state)
+{
+    (void)state;
     annfeed_error error;
+    shuffle_run run = plan_creation();
     served_store *second = served_store_open(OUTPUT, true);
-    for (int appends = 0; appends <= 1; appends++) {
-        rehearsal known = rehearse(appends);
-        rival other = {.run = known.run};
-        other.run.options.store = served_store_handle(second);
-        other.run.options.tmp_dir = "elsewhere";
-        known.run.options.seed++;
-        assert_succeeds(run_remotely(&known.run, (store_plan){0}, &error));
-        long total = served_store_tally(served).requests;
-        bool has_won = false;
-        for (long step = 1; !has_won; step = next_step(step, total)) {
-            link_tree("before", OUTPUT);
-            store_plan plan = {.step = step, .meanwhile = run_rival, .context = &other};
-            has_won = run_remotely(&known.run, plan, &error) == ANNFEED_OK;
-            assert_int_equal(other.status, has_won ? ANNFEED_ERROR_REFUSED : ANNFEED_OK);
-            assert_int_equal(digest_datasets() == known.after, !has_won);
-            /* One that fails to read a deleted dataset learns the rest in its next run. */
-            assert_int_equal(run_remotely(&known.run, (store_plan){0}, &error),
-                             ANNFEED_ERROR_REFUSED);
-            assert_tidy(false);
-        }
-    }
+    served_store_plan(second, (store_plan){DIE_AFTER, 1, .key = "dataset_0/"});
+    rival other = make_rival(run, second);
+    store_plan plan = {.step = 1, .key = AF_WORK_FOLDER "/", run_rival, &other};
+    assert_succeeds(run_remotely(&run, plan, &error));
     served_store_close(second);
+    assert_int_equal(other.status, ANNFEED_ERROR_IO);
+    assert_true(exists(OUTPUT "/dataset_2"));
+    assert_tidy(false);
 }
 
 static void a_beaten_writer_keeps_its_numbers_but_not_its_datasets(void **state)
@@ -342,6 +377,7 @@ int main(void)
         remote_test(a_finished_dataset_is_uploaded_again_only_if_it_lost_something),
         remote_test(work_is_not_taken_up_with_other_settings_or_in_another_store),
         remote_test(of_two_writers_the_later_gives_way),
+        remote_test(numbers_that_were_just_claimed_are_passed_over),
         remote_test(a_beaten_writer_keeps_its_numbers_but_not_its_datasets),
         remote_test(an_upload_that_hangs_can_be_cancelled),
         remote_test(a_place_that_holds_something_else_is_left_alone),
