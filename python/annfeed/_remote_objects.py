@@ -139,7 +139,9 @@ class Objects:
 
     async def _replace(self, key: str, file: Path, meta: Any) -> bool:
         """Return whether the object was still as `meta` says."""
-        mode = "create" if meta is None else {name: meta[name] for name in ("e_tag", "version")}
+        mode: Any = "create"
+        if meta is not None:
+            mode = {name: meta[name] for name in ("e_tag", "version") if meta[name]} or "overwrite"
         try:
             await self._upload(key, file, mode)
         except Exception as error:
