@@ -46,6 +46,25 @@ typedef enum {
     ANNFEED_ENCODING_PACKED,   /* smaller and faster for whole numbers; readers need annfeed */
 } annfeed_encoding;
 
+/* What a worker needs besides the inputs and options. It holds paths, but nothing of a store. */
+typedef struct {
+    const void *bytes;
+    size_t size;
+} annfeed_ticket;
+
+/* Has the heavy work of a shuffle done by workers (see annfeed_shuffle_worker). Both functions are
+ * called on the calling thread, and a failure of either ends the shuffle. */
+typedef struct {
+    /* Hands out tasks, which may run in any order and any number of times. Does not wait. The
+     * ticket is the same throughout one shuffle. */
+    annfeed_status (*start)(void *context, annfeed_ticket ticket, const int64_t *tasks,
+                            size_t count, annfeed_error *error);
+    /* Sets `task` to one that has succeeded, or leaves it after about a tenth of a second without
+     * any. For a task that has failed, passes on its status and error as they are. */
+    annfeed_status (*wait)(void *context, int64_t *task, annfeed_error *error);
+    void *context;
+} annfeed_task_runner;
+
 typedef struct {
     /* Lets the output exist: as a collection, which gains the rows, or as an empty folder or Zarr
      * group. An interrupted run's output is taken up with or without this. */
@@ -80,6 +99,8 @@ typedef struct {
     /* To write to in place of the output's path, which may then be NULL. Temporary files, and each
      * dataset until it is stored, lie in tmp_dir or else in the system's temporary folder. */
     annfeed_store *store;
+
+    annfeed_task_runner runner; /* default: all is done here. Never changes the result. */
 } annfeed_shuffle_options;
 
 typedef struct {
@@ -99,5 +120,25 @@ ANNFEED_API annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, 
                                            const char *output,
                                            const annfeed_shuffle_options *options,
                                            annfeed_shuffle_summary *summary, annfeed_error *error);
+
+/* Does tasks of a shuffle, on any machine that sees its files and folders at the same paths. A task
+ * that is lost, repeated or late does no harm, and one that outlives its shuffle stops. */
+typedef struct annfeed_shuffle_worker annfeed_shuffle_worker;
+
+/* Takes the arguments that annfeed_shuffle was given, and borrows all that they point to. Relative
+ * paths start from that call's working folder. Only `threads` may differ; the observer and the
+ * runner are not used. Refuses a ticket of other work or of another version of annfeed. */
+ANNFEED_API annfeed_status annfeed_shuffle_worker_open(const annfeed_shuffle_input *inputs,
+                                                       size_t count, const char *output,
+                                                       const annfeed_shuffle_options *options,
+                                                       annfeed_ticket ticket,
+                                                       annfeed_shuffle_worker **worker,
+                                                       annfeed_error *error);
+
+/* Calls from several threads take turns, so that a worker stays within the shuffle's `memory`.
+ * Once the shuffle has ended, the status is ANNFEED_ERROR_CANCELLED. */
+ANNFEED_API annfeed_status annfeed_shuffle_worker_run(annfeed_shuffle_worker *worker, int64_t task,
+                                                      annfeed_error *error);
+ANNFEED_API void annfeed_shuffle_worker_free(annfeed_shuffle_worker *worker);
 
 #endif

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from annfeed import _core, _places
+from annfeed import _arguments, _core, _places, _staging
 
 if TYPE_CHECKING:
-    from annfeed._core import _Summary
+    from annfeed._core import _Runner, _Summary
     from annfeed._reporter import Reporter
     from annfeed._staging import Staged
+
+
+def check_client(client: Any) -> None:
+    if client is None:
+        return
+    if not _arguments.is_instance(client, "distributed", "Client"):
+        raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
+    if client.asynchronous:
+        raise TypeError("client must be a blocking Client; make one without asynchronous=True")
 
 
 def shuffle(
@@ -20,7 +30,11 @@ def shuffle(
     reporter: Reporter,
     settings: Mapping[str, Any],
 ) -> _Summary:
-    opened = tuple((_places.opened(place), x, label) for place, x, label in inputs)
-    return _core.shuffle(
-        opened, _places.opened(output), reporter.progress, reporter.notices, **settings
-    )
+    running: AbstractContextManager[_Runner | None] = nullcontext()
+    if client is not None:
+        from annfeed import _dask
+
+        running = _dask.Runner(client, _dask.Job(inputs, output, settings))
+    places = _staging.opened(inputs), _places.opened(output)
+    with running as runner:
+        return _core.shuffle(*places, reporter.progress, reporter.notices, runner, **settings)

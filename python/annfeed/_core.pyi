@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeAlias, TypedDict, final
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -162,6 +162,21 @@ class Epoch:
     def submit(self, rows: NDArray[np.int64], batch_sizes: NDArray[np.int64], /) -> None: ...
     def close(self) -> None: ...
 
+# task, status, message
+_Outcome: TypeAlias = tuple[int, int, bytes]
+
+class _Runner(Protocol):
+    def start(self, ticket: bytes, tasks: list[int], /) -> None: ...
+    def wait(self) -> _Outcome | None: ...
+
+@final
+class ShuffleWorker:
+    # The settings are those of `shuffle`.
+    def __new__(
+        cls, inputs: tuple[_Input, ...], output: _Place, ticket: bytes, /, **settings: Any
+    ) -> Self: ...
+    def run(self, task: int, /) -> _Outcome: ...
+
 def blank_matrix(like: Dataset, rows: int, genes: _Names, /) -> Dataset: ...
 def default_threads() -> int: ...
 def decode_strings(
@@ -178,6 +193,9 @@ def shuffle(
     output: _Place,
     progress: _Progress,
     notices: _Notices,
+    runner: _Runner | None,
+    /,
+    *,
     keep_order: bool,
     seed: int | None,
     groupby: _Names,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,6 +12,7 @@ from annfeed import _arguments, _inputs, _matrices, _places
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from annfeed._core import _Input
     from annfeed._targets import Scratch
 
 # place, x, and a label unless the place gives it
@@ -49,6 +50,10 @@ def stage(entry: Entry, load_adata: Callable[[Any], Any] | None, scratch: Scratc
         return entry.place, entry.x, None
     copy = _copy(entry, scratch) if load_adata is None else _load(entry, load_adata, scratch)
     return os.fsencode(copy), entry.x, os.fsencode(entry.label)
+
+
+def opened(inputs: Iterable[Staged]) -> tuple[_Input, ...]:
+    return tuple((_places.opened(place), x, label) for place, x, label in inputs)
 
 
 def _is_container(value: object) -> bool:

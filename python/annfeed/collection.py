@@ -182,11 +182,12 @@ class DatasetCollection:
                 if that is remote, in the system's temporary folder.
             client: A `dask.distributed.Client`, whose workers then do the work. They need the same
                 annfeed, and must see local inputs, the collection and `tmp_dir` at the same paths.
-                `memory` and `threads` are those of one task. The result is the same.
+                `memory` and `threads` are those of each worker process. The result is the same.
             storage_options: For inputs that are URLs, in place of the collection's.
         """
         if self._read_only:
             raise RefusedError("the collection is open for reading only; open it with mode='a'")
+        _cluster.check_client(client)
         _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
         inputs = _staging.list_inputs(adata_paths, x, options)

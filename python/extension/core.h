@@ -32,6 +32,7 @@ typedef enum {
     CORE_PLAN,
     CORE_POPULATION,
     CORE_REQUEST,
+    CORE_SHUFFLE_WORKER,
     CORE_SOURCE,
     CORE_STORE,
     CORE_TABLE,
@@ -40,8 +41,8 @@ typedef enum {
 
 extern PyTypeObject *core_types[CORE_TYPE_COUNT];
 extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
-    core_loader_spec, core_plan_spec, core_population_spec, core_request_spec, core_source_spec,
-    core_store_spec, core_table_spec;
+    core_loader_spec, core_plan_spec, core_population_spec, core_request_spec,
+    core_shuffle_worker_spec, core_source_spec, core_store_spec, core_table_spec;
 
 /* Raises the error as its class in annfeed.errors, unless Ctrl-C caused it, and returns NULL. */
 PyObject *core_raise(const annfeed_error *error);
@@ -152,6 +153,11 @@ bool core_observed_call_succeeded(annfeed_status status, const annfeed_error *er
 
 PyObject *core_pack(PyObject *module, PyObject *args);
 PyObject *core_unpack(PyObject *module, PyObject *args);
+
+/* runner.c */
+
+/* For a call that runs without the GIL. The object, which may be None, is borrowed. */
+annfeed_task_runner core_runner(PyObject *runner);
 
 /* shuffle.c and verify.c */
 

@@ -1,4 +1,4 @@
-/* shuffle: the preshuffler. */
+/* shuffle and ShuffleWorker: the preshuffler. */
 #include "core.h"
 
 /* In the order of annfeed_merge. */
@@ -13,7 +13,7 @@ typedef struct {
     core_place output;
     annfeed_shuffle_options options;
     annfeed_values genes;
-    core_listener listener;
+    annfeed_shuffle_worker *worker;
 } request;
 
 /* A converter for "O&": bytes, or None for NULL. */
@@ -60,31 +60,32 @@ static int parse_genes(PyObject *names, void *genes)
     return core_genes_parse(names, genes);
 }
 
-static bool parse(PyObject *args, PyObject *keywords, request *call)
+static bool parse_settings(PyObject *keywords, request *call)
 {
-    static char *names[] = {"inputs",      "output",      "progress",     "notices",
-                            "keep_order",  "seed",        "groupby",      "genes",
-                            "obs",         "arrays",      "merge",        "chunk_rows",
-                            "shard_rows",  "shard_bytes", "dataset_rows", "dataset_bytes",
-                            "compressors", "encoding",    "memory",       "threads",
-                            "tmp_dir",     NULL};
+    static char *names[] = {
+        "keep_order",  "seed",       "groupby",    "genes",       "obs",          "arrays",
+        "merge",       "chunk_rows", "shard_rows", "shard_bytes", "dataset_rows", "dataset_bytes",
+        "compressors", "encoding",   "memory",     "threads",     "tmp_dir",      NULL};
     annfeed_shuffle_options *options = &call->options;
     int keep_order;
     const char *merge_name, *encoding_name;
     long long chunk_rows, shard_rows, shard_bytes, dataset_rows, dataset_bytes, memory;
-    if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&O&OO!pO&O&O&O&O&sLLLLLzsLiO&", names, parse_inputs, call,
-            core_place_parse, &call->output, &call->listener.progress, &PyList_Type,
-            &call->listener.notices, &keep_order, parse_seed, options, parse_selection,
-            &options->groupby, parse_genes, &call->genes, parse_selection, &options->obs,
-            parse_selection, &options->arrays, &merge_name, &chunk_rows, &shard_rows, &shard_bytes,
-            &dataset_rows, &dataset_bytes, &options->compressors, &encoding_name, &memory,
-            &options->threads, parse_optional_bytes, &options->tmp_dir))
+    PyObject *none = PyTuple_New(0);
+    bool parsed = none && PyArg_ParseTupleAndKeywords(
+                              none, keywords, "pO&O&O&O&O&sLLLLLzsLiO&", names, &keep_order,
+                              parse_seed, options, parse_selection, &options->groupby, parse_genes,
+                              &call->genes, parse_selection, &options->obs, parse_selection,
+                              &options->arrays, &merge_name, &chunk_rows, &shard_rows, &shard_bytes,
+                              &dataset_rows, &dataset_bytes, &options->compressors, &encoding_name,
+                              &memory, &options->threads, parse_optional_bytes, &options->tmp_dir);
+    Py_XDECREF(none);
+    if (!parsed)
         return false;
     int merge = core_choice(merge_name, MERGES);
     int encoding = merge < 0 ? -1 : core_choice(encoding_name, ENCODINGS);
     if (encoding < 0)
         return false;
+    options->append = true;
     options->store = call->output.store;
     options->keep_order = keep_order;
     options->genes = call->genes.offsets ? &call->genes : NULL;
@@ -116,16 +117,90 @@ static PyObject *run(const request *call)
         summary.resumed ? Py_True : Py_False);
 }
 
+static void free_request(void *pointer)
+{
+    request *call = pointer;
+    CORE_UNLOCKED(annfeed_shuffle_worker_free(call->worker));
+    PyMem_Free(call->inputs);
+    core_genes_free(&call->genes);
+    core_selection_free(&call->options.groupby);
+    core_selection_free(&call->options.obs);
+    core_selection_free(&call->options.arrays);
+    PyMem_Free(call);
+}
+
 PyObject *core_shuffle(PyObject *module, PyObject *args, PyObject *keywords)
 {
     (void)module;
-    request call = {.options.append = true};
-    call.options.observer = core_observer(&call.listener);
-    PyObject *result = parse(args, keywords, &call) ? run(&call) : NULL;
-    PyMem_Free(call.inputs);
-    core_genes_free(&call.genes);
-    core_selection_free(&call.options.groupby);
-    core_selection_free(&call.options.obs);
-    core_selection_free(&call.options.arrays);
+    request *call = core_allocate(1, sizeof *call);
+    if (!call)
+        return NULL;
+    core_listener listener;
+    PyObject *runner, *result = NULL;
+    if (PyArg_ParseTuple(args, "O&O&OO!O", parse_inputs, call, core_place_parse, &call->output,
+                         &listener.progress, &PyList_Type, &listener.notices, &runner) &&
+        parse_settings(keywords, call)) {
+        call->options.observer = core_observer(&listener);
+        call->options.runner = core_runner(runner);
+        result = run(call);
+    }
+    free_request(call);
     return result;
 }
+
+static bool open_worker(PyObject *args, PyObject *keywords, request *call)
+{
+    const char *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "O&O&y#", parse_inputs, call, core_place_parse, &call->output,
+                          &bytes, &size) ||
+        !parse_settings(keywords, call))
+        return false;
+    annfeed_ticket ticket = {bytes, (size_t)size};
+    annfeed_error error;
+    annfeed_status status;
+    CORE_UNLOCKED(status =
+                      annfeed_shuffle_worker_open(call->inputs, call->count, call->output.path,
+                                                  &call->options, ticket, &call->worker, &error));
+    return core_observed_call_succeeded(status, &error);
+}
+
+static PyObject *worker_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)type;
+    /* The worker borrows texts and stores from the arguments. */
+    PyObject *owner = Py_BuildValue("ON", args, keywords ? PyDict_Copy(keywords) : PyDict_New());
+    request *call = owner ? core_allocate(1, sizeof *call) : NULL;
+    PyObject *self = call ? core_handle_new(CORE_SHUFFLE_WORKER, call, free_request, owner) : NULL;
+    Py_XDECREF(owner);
+    if (self && !open_worker(args, keywords, call))
+        Py_CLEAR(self);
+    return self;
+}
+
+static PyObject *worker_run(PyObject *self, PyObject *args)
+{
+    const request *call = core_pointer(self);
+    long long task;
+    if (!PyArg_ParseTuple(args, "L", &task))
+        return NULL;
+    annfeed_error error;
+    annfeed_status status;
+    CORE_UNLOCKED(status = annfeed_shuffle_worker_run(call->worker, task, &error));
+    return Py_BuildValue("Liy", task, (int)status, status == ANNFEED_OK ? "" : error.message);
+}
+
+static PyMethodDef methods[] = {
+    {"run", worker_run, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, CORE_SLOT(worker_new)},
+    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec core_shuffle_worker_spec = {"annfeed._core.ShuffleWorker", sizeof(core_handle), 0, 0,
+                                        slots};

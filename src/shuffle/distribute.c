@@ -202,7 +202,8 @@ static annfeed_status spill_one_load(distributing *work, annfeed_error *error)
 }
 
 annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
-                             int64_t segment, const char *name, annfeed_error *error)
+                             int64_t segment, const char *folder, const char *name,
+                             annfeed_error *error)
 {
     int64_t first = job->budget.segment_starts[segment];
     int64_t end = job->budget.segment_starts[segment + 1];
@@ -217,7 +218,7 @@ annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *
     }
     AF_CHECK(list_ranges(&work, first, end, error));
     int64_t buckets = af_first_bucket(&job->order, af_dataset_count(&job->order));
-    AF_CHECK(af_spill_create(job->scratch, name, buckets, &work.spill, error));
+    AF_CHECK(af_spill_create(folder, name, buckets, &work.spill, error));
     while (work.pending.size > 0)
         AF_CHECK(spill_one_load(&work, error));
     af_bytes note = {(const uint8_t *)work.items, job->strands.count * sizeof *work.items};

@@ -9,6 +9,12 @@
 #include "shuffle/rows.h"
 #include "shuffle/spill.h"
 
+/* The shares of the memory for the cache, and for the steps before pass one. */
+enum {
+    AF_CACHE_DIVISOR = 8,
+    AF_SURVEY_DIVISOR = 2
+};
+
 typedef struct {
     annfeed_shuffle_options options; /* with the defaults filled in */
     af_encoding encoding;
@@ -25,10 +31,20 @@ typedef struct {
     int64_t *items;      /* in each strand, over all rows */
 } af_shuffle_job;
 
+/* Given the options and the inputs, settles all up to the record, and makes a crew that the memory
+ * can afford. `dataset_rows` is 0 to go by the options. Changes nothing on disk. */
+AF_MUST_USE annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_crew **crew,
+                                       annfeed_error *error);
+
+/* An open file keeps its space, and on NFS its folder, when it is removed. May be repeated. */
+void af_job_close_files(af_shuffle_job *job);
+void af_job_free(af_shuffle_job *job);
+
 /* Pass one: reads a segment of the rows, and spills them by bucket to the file `name`. The file's
  * note is the number of items in each strand. */
 AF_MUST_USE annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
-                                         int64_t segment, const char *name, annfeed_error *error);
+                                         int64_t segment, const char *folder, const char *name,
+                                         annfeed_error *error);
 
 /* Pass two: puts one dataset's buckets in order, and writes it to `folder`. */
 AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_crew *crew, af_rows *rows,

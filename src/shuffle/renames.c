@@ -157,34 +157,36 @@ static annfeed_status write_result(finding *work, annfeed_error *error)
     return af_spill_finish(work->result, (af_bytes){(const uint8_t *)&count, sizeof count}, error);
 }
 
-annfeed_status af_renames_find(af_crew *crew, uint64_t memory, const char *scratch,
-                               const annfeed_table *table, const int64_t *segment_starts,
-                               int64_t segment_count, af_renames **renames, annfeed_error *error)
+annfeed_status af_renames_open(const char *scratch, af_renames **renames, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*renames, 1, error));
-    af_spill **spill = &(*renames)->spill;
-    finding work = {
-        table, segment_starts, segment_count,
-        .names = {crew, scratch, "names", 2, .dtypes = {AF_NAME_HASH_DTYPE, ANNFEED_INT64}}};
-    annfeed_status status;
-    AF_CHECK(af_spill_open(scratch, RESULT_NAME, spill, error));
-    if (*spill) {
-        af_crew_advance(crew, annfeed_table_row_count(table));
-    } else {
-        plan(&work, memory);
-        AF_CHECK(write_result(&work, error));
-        AF_CHECK(af_spill_reopen(scratch, RESULT_NAME, spill, error));
-    }
-    if (af_spill_note(*spill).size != sizeof(int64_t))
+    annfeed_status status = af_spill_reopen(scratch, RESULT_NAME, &(*renames)->spill, error);
+    if (status == ANNFEED_OK && af_spill_note((*renames)->spill).size != sizeof(int64_t))
         status = af_spill_fail(RESULT_NAME, error);
-done:
-    af_spill_writer_free(work.result);
-    status = af_sorter_end(&work.names, status, error);
     if (status != ANNFEED_OK) {
         af_renames_free(*renames);
         *renames = NULL;
     }
     return status;
+}
+
+annfeed_status af_renames_find(af_crew *crew, uint64_t memory, const char *scratch,
+                               const annfeed_table *table, const int64_t *segment_starts,
+                               int64_t segment_count, af_renames **renames, annfeed_error *error)
+{
+    annfeed_error unheard;
+    if (af_renames_open(scratch, renames, &unheard) == ANNFEED_OK) {
+        af_crew_advance(crew, annfeed_table_row_count(table));
+        return ANNFEED_OK;
+    }
+    finding work = {
+        table, segment_starts, segment_count,
+        .names = {crew, scratch, "names", 2, .dtypes = {AF_NAME_HASH_DTYPE, ANNFEED_INT64}}};
+    plan(&work, memory);
+    annfeed_status status = write_result(&work, error);
+    af_spill_writer_free(work.result);
+    AF_TRY(af_sorter_end(&work.names, status, error));
+    return af_renames_open(scratch, renames, error);
 }
 
 int64_t af_renames_count(const af_renames *renames)

@@ -17,6 +17,10 @@ AF_MUST_USE annfeed_status af_renames_find(af_crew *crew, uint64_t memory, const
                                            const int64_t *segment_starts, int64_t segment_count,
                                            af_renames **renames, annfeed_error *error);
 
+/* Opens the result that another process left there. */
+AF_MUST_USE annfeed_status af_renames_open(const char *scratch, af_renames **renames,
+                                           annfeed_error *error);
+
 int64_t af_renames_count(const af_renames *renames);
 
 /* Sets suffixes[i] to the N for the segment's row i, which is row first_row + i of the table; rows

@@ -29,6 +29,8 @@ static annfeed_status check(const annfeed_shuffle_options *options, annfeed_erro
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "a memory budget of %zu bytes is too small; give one with a unit, as in 4GB",
                        (size_t)options->memory);
+    if (options->runner.start && !options->runner.wait)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a task runner needs both its functions");
     if ((unsigned)options->merge > ANNFEED_MERGE_ONLY)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to merge var");
     if ((unsigned)options->encoding > ANNFEED_ENCODING_PACKED)
@@ -51,6 +53,8 @@ annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t cou
 {
     annfeed_shuffle_options *options = &job->options;
     *options = given ? *given : (annfeed_shuffle_options){0};
+    if (count == 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no input to shuffle");
     AF_TRY(check(options, error));
     uint64_t limit = af_memory_limit();
     if (options->memory > limit)

@@ -203,14 +203,15 @@ done:
 }
 
 /* A name that is there stands for a whole matrix, also after a power cut. */
-static annfeed_status write_result(af_crew *crew, uint64_t memory, const char *scratch,
-                                   const char *name, const af_matrix *matrix, annfeed_error *error)
+annfeed_status af_transpose_write(af_crew *crew, uint64_t memory, const char *scratch,
+                                  const char *name, const af_matrix *matrix, annfeed_error *error)
 {
     static const char partial[] = "transposed.partial";
     transposing work = {.about = &matrix->about,
                         .bands.sorter = {crew, scratch, .name = "bands"},
                         .dtypes = {ANNFEED_INT32, matrix->about.dtype, ANNFEED_INT64}};
     plan(&work, memory);
+    AF_TRY(af_disk_remove(scratch, name, error));
     AF_TRY(af_disk_remove(scratch, partial, error));
     annfeed_status status = af_bands_fill(&work.bands, memory, matrix, error);
     if (status == ANNFEED_OK)
@@ -221,8 +222,8 @@ static annfeed_status write_result(af_crew *crew, uint64_t memory, const char *s
     return af_disk_rename(scratch, partial, name, error);
 }
 
-static annfeed_status open_result(const char *scratch, const char *name, af_matrix *matrix,
-                                  annfeed_error *error)
+annfeed_status af_transpose_open(const char *scratch, const char *name, af_matrix *matrix,
+                                 annfeed_error *error)
 {
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(scratch, name), error));
@@ -241,17 +242,4 @@ done:
     af_tree_release(tree);
     free(path);
     return status;
-}
-
-annfeed_status af_transpose_on_disk(af_crew *crew, uint64_t memory, const char *scratch,
-                                    const char *name, af_matrix *matrix, annfeed_error *error)
-{
-    annfeed_error unheard;
-    if (open_result(scratch, name, matrix, &unheard) == ANNFEED_OK) {
-        af_crew_advance(crew, matrix->about.shape[0]);
-        return ANNFEED_OK;
-    }
-    AF_TRY(af_disk_remove(scratch, name, error));
-    AF_TRY(write_result(crew, memory, scratch, name, matrix, error));
-    return open_result(scratch, name, matrix, error);
 }

@@ -37,7 +37,8 @@ static int make_with_parents(char *path)
     if (number != ENOENT || !slash || slash == path)
         return number;
     *slash = '\0';
-    number = make_with_parents(path);
+    const char *suffix = strrchr(path, '.');
+    number = suffix && strcmp(suffix, AF_DISK_LEASE) == 0 ? ENOENT : make_with_parents(path);
     *slash = '/';
     return number != 0 ? number : make_one_folder(path);
 }

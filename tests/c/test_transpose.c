@@ -59,7 +59,9 @@ static annfeed_status transpose(const annfeed_matrix *csc, int threads, uint64_t
     assert_succeeds(af_disk_make_folder("scratch", "", &error));
     assert_succeeds(af_crew_create(threads, NULL, &crew, &error));
     assert_succeeds(af_matrix_wrap(LABEL, csc, false, matrix, &error));
-    annfeed_status status = af_transpose_on_disk(crew, memory, "scratch", "csr", matrix, &error);
+    annfeed_status status = af_transpose_write(crew, memory, "scratch", "csr", matrix, &error);
+    if (status == ANNFEED_OK)
+        status = af_transpose_open("scratch", "csr", matrix, &error);
     af_crew_free(crew);
     if (status != ANNFEED_OK)
         af_matrix_free(matrix);
@@ -225,9 +227,11 @@ static void a_finished_result_is_used_and_a_broken_one_made_again(void **state)
     assert_succeeds(transpose(&csc, 2, TINY, &matrix));
     assert_transposed(&csc, &matrix);
     assert_int_not_equal(access("scratch/csr/data/c/7", F_OK), 0);
-    assert_succeeds(transpose(&other, 2, TINY, &matrix));
+    assert_succeeds(af_matrix_wrap(LABEL, &other, false, &matrix, &error));
+    assert_succeeds(af_transpose_open("scratch", "csr", &matrix, &error));
     assert_transposed(&csc, &matrix);
     scratch_remove("scratch/csr/indices");
+    assert_int_not_equal(af_transpose_open("scratch", "csr", &matrix, &error), ANNFEED_OK);
     check_and_free(other);
     free_csc(&csc);
 }

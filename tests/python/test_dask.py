@@ -1,0 +1,169 @@
+"""A shuffle on a cluster of worker processes gives the bytes of one on a single machine."""
+
+import logging
+import os
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import pytest
+
+import annfeed
+import shuffled
+import support
+from annfeed._reporter import Reporter
+
+distributed = pytest.importorskip("distributed", reason="needs dask.distributed")
+
+# Several segments and three datasets.
+SMALL = {"memory": "64KB", "dataset_size": 250, "threads": 1}
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path_factory.mktemp("dask")),
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    """The second is CSC, and the third repeats the row names of the first."""
+    adatas = [
+        support.make_adata(300, 200, seed=0),
+        support.make_adata(200, 150, seed=1, layout="csc"),
+        support.make_adata(150, 200, seed=0),
+    ]
+    with support.quietly():
+        return shuffled.write_inputs(adatas, tmp_path_factory.mktemp("inputs"))
+
+
+@contextmanager
+def after_each_task(client, action):
+    """Have workers call `action` with the task's number, once its work is done."""
+
+    def install():
+        from annfeed import _dask
+
+        plain = _dask.Job.run
+
+        def run(self, ticket, task):
+            outcome = plain(self, ticket, task)
+            action(task)
+            return outcome
+
+        run.plain = plain
+        _dask.Job.run = run
+
+    def remove():
+        from annfeed import _dask
+
+        _dask.Job.run = getattr(_dask.Job.run, "plain", _dask.Job.run)
+
+    client.run(install)
+    try:
+        yield
+    finally:
+        client.run(remove)
+
+
+def plain_digest(inputs, folder, **arguments):
+    shuffled.shuffle(inputs, folder / "plain.zarr", **SMALL, **arguments)
+    return shuffled.digest(folder / "plain.zarr")
+
+
+def jobs_on(client):
+    found = client.run(lambda dask_worker: list(dask_worker.plugins))
+    return [name for names in found.values() for name in names if name.startswith("annfeed")]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("arguments", [{}, {"groupby": "label", "encoding": "packed"}])
+def test_the_result_is_that_of_one_process(client, inputs, tmp_path, arguments):
+    done = tmp_path / "done"
+    done.mkdir()
+    with after_each_task(client, lambda task: (done / str(task)).touch()):
+        shuffled.shuffle(inputs, tmp_path / "out.zarr", client=client, **SMALL, **arguments)
+    assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs, tmp_path, **arguments)
+    assert len(list(done.iterdir())) >= 7
+    assert not jobs_on(client)
+
+
+def test_an_append_with_relative_paths(client, inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = [os.path.relpath(path) for path in inputs]
+    for output, chosen in ("plain.zarr", None), ("out.zarr", client):
+        shuffled.shuffle(paths[:1], output, encoding="packed", **SMALL)
+        shuffled.shuffle(paths[1:2], output, client=chosen, tmp_dir="tmp", memory="64KB")
+    assert shuffled.digest(Path("out.zarr")) == shuffled.digest(Path("plain.zarr"))
+    assert set(annfeed.DatasetCollection("out.zarr").obs()["src_path"]) == set(paths[:2])
+    assert not os.listdir("tmp")
+
+
+def test_an_error_in_a_task_is_that_of_one_process(client, tmp_path):
+    path = support.write(support.make_adata(3000, 20), tmp_path)
+    with h5py.File(path, "r+") as file:
+        file["X/indices"][-1] = 999
+    messages = []
+    for chosen in None, client:
+        with pytest.raises(annfeed.CorruptDataError) as caught:
+            shuffled.shuffle([path], tmp_path / "out.zarr", client=chosen, **SMALL)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+    assert not jobs_on(client)
+
+
+def test_ctrl_c_ends_the_tasks_and_one_process_takes_over(
+    client, inputs, tmp_path, monkeypatch, caplog
+):
+    def interrupt(self, stage, done, total, fraction):
+        if stage == "writing":
+            raise KeyboardInterrupt
+
+    output = tmp_path / "out.zarr"
+    with monkeypatch.context() as patch:
+        patch.setattr(Reporter, "progress", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            shuffled.shuffle(inputs[:2], output, client=client, **SMALL)
+    assert not jobs_on(client)
+    with caplog.at_level(logging.INFO, "annfeed"):
+        shuffled.shuffle(inputs[:2], output, **SMALL)
+    assert "resuming" in caplog.text
+    assert shuffled.digest(output) == plain_digest(inputs[:2], tmp_path)
+
+
+def test_a_wrong_client_is_refused(inputs, tmp_path):
+    with pytest.raises(TypeError, match=r"client must be a dask\.distributed\.Client, not str"):
+        shuffled.shuffle(inputs, tmp_path / "out.zarr", client="tcp://127.0.0.1:1")
+    assert not os.listdir(tmp_path)
+
+
+def test_a_worker_may_be_killed_half_way(client, inputs, tmp_path):
+    victim = tmp_path / "victim"
+    scratch = tmp_path / "out.zarr" / ".annfeed" / "scratch"
+
+    def die_once_in_pass_one(task):
+        if any(scratch.glob("tasks/*/rows-*")):
+            try:
+                victim.symlink_to(str(os.getpid()))
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    workers = set(client.run(os.getpid).values())
+    with after_each_task(client, die_once_in_pass_one):
+        shuffled.shuffle(inputs[:2], tmp_path / "out.zarr", client=client, **SMALL)
+        client.wait_for_workers(2)
+    assert workers - set(client.run(os.getpid).values()) == {int(os.readlink(victim))}
+    assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs[:2], tmp_path)
