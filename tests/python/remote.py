@@ -39,8 +39,13 @@ class Collection:
         assert_same_epoch(loader, self.path, self.expected)
 
 
-def load(place, options=None, **arguments):
-    return support.make_loader(**arguments).add_paths(place, storage_options=options)
+def make_loader(**arguments):
+    """Its windows are few, as each takes requests."""
+    return support.make_loader(chunk_size=20, preload_nchunks=3, **arguments)
+
+
+def load(place, options=None):
+    return make_loader().add_paths(place, storage_options=options)
 
 
 def assert_same_epoch(loader, path, expected):

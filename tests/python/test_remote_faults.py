@@ -9,10 +9,11 @@ import pytest
 import zarr
 
 import shuffled
+import support
 from annfeed import DatasetCollection
-from annfeed._remote import shown
+from annfeed._remote import Remote, shown
 from annfeed.errors import CorruptDataError, StorageError
-from remote import load
+from remote import load, make_loader
 from servers import FAULTS, KEY_ID, SECRET, impatient
 
 
@@ -91,7 +92,7 @@ def test_an_object_that_changes_is_an_error(web, small, tmp_path, change):
 
 def test_an_object_that_is_replaced_in_s3_is_an_error(s3, small):
     store = s3.store(url := s3.upload(small.path / "dataset_1"))
-    loader = load(url, s3.options())
+    loader = make_loader().add_paths(url, obs=[], storage_options=s3.options())
     list(loader)
     store.put("X/data/c/0", bytes(store.get("X/data/c/0").bytes())[::-1])
     with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
@@ -128,8 +129,11 @@ def test_credentials_in_a_url_are_sent_but_not_recorded(web, web_proxy, small, t
         assert base64.b64encode(f"me:{SECRET}".encode()).decode() in request.head
     group = next(iter(collection))
     assert SECRET not in repr([loader, loader.state_dict(), collection, group, group.store])
-    output = shuffled.shuffle(with_secrets(url), tmp_path / "out.zarr")
-    assert url in (tmp_path / "out.zarr/zarr.json").read_text()
+    path = shutil.copytree(small.path / "dataset_1", tmp_path / "input.zarr")
+    with support.quietly():
+        zarr.consolidate_metadata(path)
+    output = shuffled.shuffle(with_secrets(web.url(path)), tmp_path / "out.zarr", obs=[])
+    assert list(output.measured().index) == [web.url(path)]
     assert SECRET not in (tmp_path / "out.zarr/zarr.json").read_text() + output.obs().to_csv()
 
 
@@ -141,12 +145,12 @@ def test_errors_hold_no_credentials(s3, s3_proxy, small_url, web, web_proxy, sma
         (with_secrets(web.url(small.path, web_proxy)), {}, web_proxy),
     ]:
         options |= impatient(retries=0)
-        group = next(iter(DatasetCollection(url, storage_options=options)))
+        group = Remote.from_url(url, options).open_group()
         proxy.spoil(1, [fault])
         with pytest.raises(StorageError) as ours:
             load(url, options)
         with pytest.raises(StorageError) as through_zarr:
-            group["X/data"][:]
+            group["dataset_0"]
         texts += [all_text_of(ours.value), all_text_of(through_zarr.value)]
     for secret in SECRET, KEY_ID, "Signature", "Basic":
         assert secret not in "".join(texts)

@@ -36,7 +36,7 @@ def test_forked_workers_read_after_their_parent_has(torch, s3, small, small_url)
     rows = []
     for batch in workers:
         rows += (index := batch["index"].tolist())
-        support.assert_same_matrix(batch["X"].to_dense().numpy(), small.expected.X[index])
+        support.assert_same_matrix(batch["X"], small.expected.X[index])
     assert sorted(rows) == list(range(160))
     support.assert_streams(loader, small.expected.X)
 

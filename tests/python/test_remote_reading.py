@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from zarr.core.buffer import default_buffer_prototype
 
 import remote
 import servers
@@ -16,13 +17,20 @@ import shuffled
 import support
 from annfeed import DatasetCollection, _remote
 from annfeed.errors import FormatError, PathNotFoundError, StorageError
-from remote import PARTS, assert_same_epoch, load
+from remote import PARTS, assert_same_epoch, load, make_loader
+
+VERSIONS = {"zarr2": PARTS[0], "zarr3": PARTS[1]}
 
 
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stores")
-    return {version: support.write(PARTS[0], folder, version) for version in ("zarr2", "zarr3")}
+    return {name: support.write(part, folder, name) for name, part in VERSIONS.items()}
+
+
+@pytest.fixture(scope="module")
+def urls(s3, stores):
+    return {name: s3.upload(path) for name, path in stores.items()}
 
 
 def test_an_epoch_from_s3_is_the_local_one(s3, small, small_url):
@@ -32,7 +40,7 @@ def test_an_epoch_from_s3_is_the_local_one(s3, small, small_url):
 def test_a_packed_collection_in_s3_gives_further_arrays_and_codes(s3, tmp_path):
     packed = remote.Collection(tmp_path, "packed")
     collection = DatasetCollection(s3.upload(packed.path), storage_options=s3.options())
-    loader = support.make_loader(arrays=["obsm/pca"], codes=["label"]).use_collection(collection)
+    loader = make_loader(arrays=["obsm/pca"], codes=["label"]).use_collection(collection)
     batches, expected = list(loader), packed.expected
     order = support.assert_batches_hold(batches, expected.X)
     assert order == support.order_of(load(packed.path))
@@ -42,9 +50,9 @@ def test_a_packed_collection_in_s3_gives_further_arrays_and_codes(s3, tmp_path):
     assert list(loader.categories["label"][codes]) == list(expected.obs["label"].iloc[order])
 
 
-@pytest.mark.parametrize("version", ["zarr2", "zarr3"])
-def test_anndatas_own_stores_are_read_from_s3(s3, stores, version):
-    assert_same_epoch(load(s3.upload(stores[version]), s3.options()), stores[version], PARTS[0])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_anndatas_own_stores_are_read_from_s3(s3, stores, urls, version):
+    assert_same_epoch(load(urls[version], s3.options()), stores[version], VERSIONS[version])
 
 
 @pytest.mark.parametrize(
@@ -56,19 +64,21 @@ def test_anndatas_own_stores_are_read_from_s3(s3, stores, version):
 )
 def test_dense_chunks_that_are_absent_are_zeros(web, stores, tmp_path, storage):
     path = shutil.copytree(stores["zarr3"], tmp_path / "a b%20é.zarr")
-    X = support.dense(PARTS[0].X)
+    X = support.dense(PARTS[1].X)
     X[14:50] = 0
     attributes = {"encoding-type": "array", "encoding-version": "0.2.0"}
     zarr.create_array(path / "X", data=X, overwrite=True, attributes=attributes, **storage)
     with support.quietly():
         zarr.consolidate_metadata(path)
-    support.assert_streams(load(web.url(path).replace("%", "%25")), X, PARTS[0].obs)
+    support.assert_streams(load(web.url(path).replace("%", "%25")), X, PARTS[1].obs)
 
 
 def test_a_collection_on_a_web_server_is_read_also_after_an_append(web, small, tmp_path):
     small.assert_streamed_by(load(web.url(small.path)))
     path = shutil.copytree(small.path, tmp_path / "longer.zarr")
-    shuffled.shuffle(support.write(support.make_adata(30, seed=2), tmp_path), path)
+    more = support.make_adata(30, seed=2)
+    more.obsm["pca"] = PARTS[0].obsm["pca"][:30]
+    shuffled.shuffle(support.write(more, tmp_path), path)
     assert_same_epoch(load(web.url(path)), path, shuffled.read_collection(path))
 
 
@@ -79,12 +89,14 @@ def test_annbatchs_collection_is_read_from_a_web_server(annbatch, web, small, tm
     assert_same_epoch(load(web.url(path)), path, shuffled.read_collection(path))
 
 
-def test_anndata_on_a_web_server_needs_consolidated_metadata(web, stores, tmp_path):
+def test_anndata_on_a_web_server_is_listed_by_its_consolidated_metadata(web, stores, tmp_path):
     path = shutil.copytree(stores["zarr2"], tmp_path / "data.zarr")
-    with pytest.raises(FormatError, match="consolidate_metadata"):
-        load(web.url(path))
-    zarr.consolidate_metadata(path)
     assert_same_epoch(load(web.url(path)), path, PARTS[0])
+    with pytest.raises(FormatError, match="consolidate_metadata"):
+        shuffled.shuffle(web.url(path), tmp_path / "out.zarr")
+    zarr.consolidate_metadata(path)
+    shuffled.shuffle(web.url(path), tmp_path / "out.zarr")
+    shuffled.assert_same_rows(shuffled.read_collection(tmp_path / "out.zarr"), PARTS[0])
 
 
 def test_a_server_without_ranges_gives_whole_objects_or_an_error(stores, small, tmp_path):
@@ -106,6 +118,8 @@ def test_a_collection_in_s3_has_its_obs_and_verifies(s3, small, small_url):
 
 def test_damage_on_a_server_is_found(web, small, tmp_path):
     path = shutil.copytree(small.path, tmp_path / "damaged.zarr")
+    with support.quietly():
+        zarr.consolidate_metadata(path)
     (path / "dataset_0/X/data/c/0").unlink()
     (path / "dataset_1/X/indices/c/0").write_bytes(b"")
     first, second = DatasetCollection(web.url(path)).verify().problems
@@ -121,12 +135,12 @@ def test_the_groups_of_a_remote_collection_work_with_anndata(web, small):
     collection = DatasetCollection(web.url(small.path))
     first = ad.io.sparse_dataset(next(iter(collection))["X"])
     support.assert_same_matrix(first[3:20], small.expected.X[3:20])
-    loader = support.make_loader().use_collection(collection, load_adata=backed)
+    loader = make_loader().use_collection(collection, load_adata=backed)
     support.assert_streams(loader, small.expected.X)
 
 
 def in_memory(path, **_):
-    buffer = zarr.buffer.cpu.Buffer
+    buffer = default_buffer_prototype().buffer
     files = (file for file in path.rglob("*") if file.is_file())
     return {str(file.relative_to(path)): buffer.from_bytes(file.read_bytes()) for file in files}
 
@@ -147,7 +161,7 @@ def test_a_group_in_any_store_is_read(web, small, tmp_path, make):
     group = zarr.open_group(make(small.path, folder=tmp_path, web=web), mode="r")
     with group.store:
         small.assert_streamed_by(load(group))
-        small.assert_streamed_by(support.make_loader().use_collection(DatasetCollection(group)))
+        small.assert_streamed_by(make_loader().use_collection(DatasetCollection(group)))
 
 
 def test_a_file_url_is_a_path(small):
@@ -163,8 +177,8 @@ def test_a_state_saved_on_local_files_resumes_from_a_server(web, small):
     assert done + support.assert_batches_hold(resumed, small.expected.X) == order
 
 
-def test_preshuffling_from_urls_equals_that_from_files(s3, stores, tmp_path):
-    urls = [s3.upload(stores["zarr2"]), s3.upload(stores["zarr3"])]
+def test_preshuffling_from_urls_equals_that_from_files(s3, stores, urls, tmp_path):
+    urls = [*urls.values()]
     shuffled.shuffle(urls, tmp_path / "far.zarr", storage_options=s3.options())
     shuffled.shuffle([*stores.values()], tmp_path / "near.zarr")
     far, near = (
@@ -196,10 +210,11 @@ def test_neighbouring_chunks_take_one_request(web, web_proxy, tmp_path):
     loader = support.make_loader(batch_size=256, chunk_size=256, preload_nchunks=2)
     loader.add_paths(web.url(path, web_proxy), obs=[])
     assert len(web_proxy.requests) <= 20
+    list(loader)  # which leaves the shards' indexes and the row pointers in the cache
     web_proxy.requests.clear()
     support.assert_streams(loader, adata.X)
-    # Each of the three arrays has an index, and eight runs of about 64 stored chunks.
-    assert len(web_proxy.requests) <= 3 * (1 + 8) + 4
+    # Values and indices have over 500 stored chunks each. Eight runs, cut into a few tasks.
+    assert len(web_proxy.requests) <= 2 * 8 * 3
 
 
 def test_where_nothing_is_the_error_says_so(s3):

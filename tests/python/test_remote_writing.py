@@ -114,7 +114,7 @@ def test_stores_that_cannot_be_written_refuse(web, small, tmp_path):
 
 def add(url, options, paths):
     collection = DatasetCollection(url, storage_options=options)
-    return collection.add_adatas(paths, rng=np.random.default_rng(0), **remote.LAYOUT)
+    return collection.add_adatas(paths, rng=np.random.default_rng(0), obs=["number"], arrays=[])
 
 
 def test_a_collection_in_s3_survives_a_failed_append_and_takes_the_next(
@@ -133,8 +133,11 @@ def test_a_collection_in_s3_survives_a_failed_append_and_takes_the_next(
     s3_proxy.spoil(0.05, ["fail", "reset", "cut", "lose"])
     add(url, s3.options(s3_proxy) | impatient(), small.inputs[1])
     add(local, None, small.inputs[1])
-    assert shuffled.digest(s3.download(url, tmp_path / "copy")) == shuffled.digest(local)
+    copy = s3.download(url, tmp_path / "copy")
+    # Only the root in the store has consolidated metadata.
+    assert shuffled.digest(copy) | {"zarr.json": ""} == shuffled.digest(local) | {"zarr.json": ""}
     root = zarr.open_group(zarr.storage.ObjectStore(s3.store(url)), mode="r")
-    with support.quietly():
-        datasets = [ad.io.read_elem(root[name]) for name in root.attrs["annfeed"]["datasets"]]
-    shuffled.assert_same_rows(support.concat(datasets), support.concat(remote.PARTS))
+    assert root.attrs.asdict() == zarr.open_group(local, mode="r").attrs.asdict()
+    [dataset] = root.group_values()
+    names = ad.io.read_elem(dataset["obs/_index"])
+    support.assert_same_matrix(ad.io.read_elem(dataset["X"]), support.concat(remote.PARTS)[names].X)
