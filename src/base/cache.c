@@ -10,7 +10,7 @@ enum {
     DEFAULT_LIMIT_MIB = 48
 };
 
-/* An entry is on three lists at once. */
+/* An entry is on three lists at once, or on the first two if it is kept. */
 typedef enum {
     BY_HASH,
     BY_OWNER,
@@ -22,6 +22,7 @@ struct af_cache_entry {
     af_references references; /* the cache is one holder */
     af_cache_owner *owner;
     uint64_t key;
+    bool is_kept;
     af_buffer contents;
     af_cache_entry *next[LIST_COUNT];
     af_cache_entry *previous[LIST_COUNT];
@@ -100,9 +101,12 @@ static size_t footprint(const af_cache_entry *entry)
 
 static void evict(af_cache_entry *entry)
 {
-    for (list_id list = 0; list < LIST_COUNT; list++)
-        unlink_from(entry, list);
-    cache.size -= footprint(entry);
+    unlink_from(entry, BY_HASH);
+    unlink_from(entry, BY_OWNER);
+    if (!entry->is_kept) {
+        unlink_from(entry, BY_AGE);
+        cache.size -= footprint(entry);
+    }
     af_cache_release(entry);
 }
 
@@ -111,24 +115,30 @@ static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key)
     af_cache_entry *entry = *bucket(owner, key);
     while (entry && (entry->owner != owner || entry->key != key))
         entry = entry->next[BY_HASH];
-    if (entry) {
+    if (entry && !entry->is_kept) {
         unlink_from(entry, BY_AGE);
         link_first(entry, BY_AGE);
-        af_retain(&entry->references);
     }
+    if (entry)
+        af_retain(&entry->references);
     return entry;
 }
 
-/* An entry above the limit is kept too, alone: its next reader usually follows at once. */
+/* An entry above the limit stays too, alone: its next reader usually follows at once. */
 static void insert_and_hold(af_cache_entry *entry)
 {
+    size_t kept_from = entry->owner->kept_from;
+    entry->is_kept = kept_from && entry->contents.size >= kept_from && restricted_bytes == SIZE_MAX;
+    link_first(entry, BY_HASH);
+    link_first(entry, BY_OWNER);
+    af_retain(&entry->references);
+    if (entry->is_kept)
+        return;
     size_t limit = af_min_size(limit_bytes, restricted_bytes);
     while (cache.oldest && cache.size + footprint(entry) > limit)
         evict(cache.oldest);
-    for (list_id list = 0; list < LIST_COUNT; list++)
-        link_first(entry, list);
+    link_first(entry, BY_AGE);
     cache.size += footprint(entry);
-    af_retain(&entry->references);
 }
 
 annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *load, void *context,

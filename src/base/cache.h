@@ -1,5 +1,6 @@
 /* The process's one bounded cache, for small things that are read again and again: row pointers,
- * obs chunks, shard indexes, B-tree nodes. The least recently used entries go first. */
+ * obs chunks, shard indexes, B-tree nodes. The least recently used entries go first, but for those
+ * that their owner keeps. */
 #ifndef AF_BASE_CACHE_H
 #define AF_BASE_CACHE_H
 
@@ -10,6 +11,9 @@ typedef struct af_cache_entry af_cache_entry;
 /* A key space. The zero value is ready; it must not move while it has entries. */
 typedef struct {
     af_cache_entry *entries;
+    /* Entries of at least this size stay until they are forgotten, and do not count towards the
+     * limit, unless the cache is restricted. 0 for none. */
+    size_t kept_from;
 } af_cache_owner;
 
 /* Fills `contents`, an empty buffer. Runs under no lock, and may use the cache itself. Two threads

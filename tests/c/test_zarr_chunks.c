@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "array/zarr/shard_index.h"
 #include "support/outcome.h"
 #include "support/scratch_dir.h"
 #include "support/zarr_store.h"
@@ -118,6 +119,78 @@ static void every_form_of_shard_index_is_read_once(void **state)
     }
 }
 
+static void chunks_are_found_however_they_lie_in_a_shard(void **state)
+{
+    (void)state;
+    const uint64_t far = UINT32_MAX;
+    const struct {
+        uint64_t data_size, entries[ENTRY_WORDS];
+        size_t most_bytes; /* for a chunk */
+    } cases[] = {
+        {100, {5, 10, 15, 0, 15, 80, 95, 5}, 4},
+        {100, {0, 10, 10, 20, NONE, NONE, NONE, NONE}, 2},
+        {100, {NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE}, 0},
+        {100, {NONE, NONE, 0, 10, 10, 10, 20, 10}, 8},
+        {100, {0, 10, 0, 10, 50, 1, 10, 40}, 8},
+        {far - 65, {0, far - 66, far - 66, 1, NONE, NONE, 0, 1}, 8},
+        {3 * far, {0, far, far, 1, NONE, NONE, far + 1, far + 5}, 16},
+    };
+    af_shard_index_form form = {.entry_count = ENTRY_WORDS / 2};
+    for (size_t i = 0; i < AF_COUNT(cases); i++) {
+        const uint64_t *entries = cases[i].entries;
+        af_object object = {.exists = true, .size = cases[i].data_size + sizeof cases[i].entries};
+        af_buffer stored = {0};
+        af_buffer shard = {0};
+        assert_succeeds(af_buffer_append(&stored, entries, sizeof cases[i].entries, &error));
+        assert_succeeds(af_shard_make(&form, &object, &stored, NULL, &shard, &error));
+        assert_true(shard.size <= sizeof object + 20 + 4 * cases[i].most_bytes);
+        for (int64_t entry = 0; entry < form.entry_count; entry++) {
+            place = (af_chunk_place){.offset = NONE, .size = NONE};
+            af_shard_locate(af_buffer_bytes(&shard), entry, &place);
+            assert_int_equal(place.kind == AF_CHUNK_STORED, entries[2 * entry] != NONE);
+            assert_int_equal(place.offset, entries[2 * entry]);
+            assert_int_equal(place.size, entries[2 * entry + 1]);
+        }
+        af_buffer_free(&stored);
+        af_buffer_free(&shard);
+    }
+}
+
+static annfeed_status load_a_whole_cache(void *context, af_buffer *contents, annfeed_error *failure)
+{
+    (void)context;
+    return af_buffer_resize(contents, af_cache_limit(), failure);
+}
+
+static int64_t reads_of_a_long_index_in_a_busy_cache(void)
+{
+    static const uint64_t index[2 * 1024];
+    af_array *array = make_array(3, "'shape':[1024]," V3_CHUNKS("[1024]") "," V3_SHARDS(
+                                        "[1]", "['bytes']", "'index_codecs':['bytes']"));
+    scratch_write("s/x/c/0", index, sizeof index);
+    af_cache_owner other = {0};
+    tally = (af_read_tally){0};
+    for (uint64_t round = 0; round < 3; round++) {
+        af_cache_entry *held;
+        assert_stored(array, 1023, "x/c/0", 0, 0);
+        assert_succeeds(af_cache_get(&other, round, load_a_whole_cache, NULL, &held, &error));
+        af_cache_release(held);
+    }
+    af_cache_forget(&other);
+    af_array_free(array);
+    return tally.bytes / (int64_t)sizeof index;
+}
+
+static void a_long_index_is_read_once_unless_memory_is_budgeted(void **state)
+{
+    (void)state;
+    assert_int_equal(reads_of_a_long_index_in_a_busy_cache(), 1);
+    af_cache_restrict(AF_MIB);
+    int64_t reads = reads_of_a_long_index_in_a_busy_cache();
+    af_cache_restrict(SIZE_MAX);
+    assert_int_equal(reads, 3);
+}
+
 static void index_entries_must_lie_within_the_data(void **state)
 {
     (void)state;
@@ -176,6 +249,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(chunk_keys_follow_their_encoding),
         scratch_test(every_form_of_shard_index_is_read_once),
+        scratch_test(chunks_are_found_however_they_lie_in_a_shard),
+        scratch_test(a_long_index_is_read_once_unless_memory_is_budgeted),
         scratch_test(index_entries_must_lie_within_the_data),
         scratch_test(a_cut_shard_is_damage),
         scratch_test(a_chunk_is_lost_if_the_array_promises_them_all),

@@ -2,9 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "array/zarr/zarr_array.h"
-
-#define NOT_STORED UINT64_MAX /* in both fields of an index entry */
+#include "array/zarr/shard_index.h"
 
 typedef struct {
     const af_zarr_array *array;
@@ -13,12 +11,6 @@ typedef struct {
     int64_t entry;          /* within the shard's index */
     af_read_tally *tally;
 } chunk_address;
-
-/* What the cache holds. The index belongs to this version of the object. */
-typedef struct {
-    af_object object;
-    uint64_t index[]; /* offset and size of each chunk, checked; only in a shard that exists */
-} cached_shard;
 
 static chunk_address address_of(const af_zarr_array *array, int64_t chunk, af_read_tally *tally)
 {
@@ -64,65 +56,19 @@ static annfeed_status find_object(const chunk_address *address, size_t tail_size
     return ANNFEED_OK;
 }
 
-/* Makes the entries native, and checks that each lies within the shard and outside its index. */
-static annfeed_status check_entries(const af_shard_index_form *form, cached_shard *shard,
-                                    uint64_t index_size, annfeed_error *error)
-{
-    uint64_t first = form->at_start ? index_size : 0;
-    uint64_t end = first + shard->object.size - index_size;
-    for (int64_t i = 0; i < form->entry_count; i++) {
-        uint64_t *entry = shard->index + 2 * i;
-        if (form->big_endian) {
-            entry[0] = __builtin_bswap64(entry[0]);
-            entry[1] = __builtin_bswap64(entry[1]);
-        }
-        if (entry[0] == NOT_STORED && entry[1] == NOT_STORED)
-            continue;
-        if (entry[0] < first || entry[0] > end || entry[1] > end - entry[0])
-            return af_fail(error, ANNFEED_ERROR_CORRUPT,
-                           "the shard %s is cut short or its index is wrong: entry %" PRId64
-                           " lies outside its data",
-                           shard->object.key, i);
-    }
-    return ANNFEED_OK;
-}
-
-static size_t index_bytes(const af_shard_index_form *form)
-{
-    return (size_t)form->entry_count * AF_SHARD_ENTRY_SIZE +
-           (form->has_checksum ? sizeof(uint32_t) : 0);
-}
-
 static annfeed_status load_shard(void *context, af_buffer *contents, annfeed_error *error)
 {
     const chunk_address *address = context;
     const af_shard_index_form *form = &address->array->index;
-    size_t entries_size = (size_t)form->entry_count * AF_SHARD_ENTRY_SIZE;
-    size_t index_size = index_bytes(form);
     af_object object;
-    AF_TRY(find_object(address, form->at_start ? 0 : index_size, &object, contents, error));
-    if (!object.exists || form->entry_count == 0) {
-        contents->size = 0;
-        return af_buffer_append(contents, &object, sizeof object, error);
-    }
-    if (object.size < index_size)
-        return af_fail(error, ANNFEED_ERROR_CORRUPT,
-                       "the shard %s is cut short: it has %" PRIu64
-                       " bytes, and its index alone takes %zu",
-                       object.key, object.size, index_size);
-    if (form->at_start)
-        AF_TRY(af_object_read_into(&object, 0, index_size, contents, address->tally, error));
-    AF_TRY(af_buffer_resize(contents, sizeof(cached_shard) + index_size, error));
-    cached_shard *shard = (cached_shard *)contents->data;
-    memmove(shard->index, contents->data, index_size);
-    shard->object = object;
-    af_bytes entries = {(const uint8_t *)shard->index, entries_size};
-    if (form->has_checksum && af_crc32c(0, entries) != af_load32(entries.data + entries.size))
-        return af_fail(error, ANNFEED_ERROR_CORRUPT,
-                       "the shard %s is cut short or its index is wrong: the index fails its "
-                       "crc32c checksum",
-                       object.key);
-    return check_entries(form, shard, index_size, error);
+    af_buffer tail = {0};
+    annfeed_status status;
+    AF_CHECK(find_object(address, form->at_start ? 0 : af_shard_index_size(form), &object, &tail,
+                         error));
+    AF_CHECK(af_shard_make(form, &object, &tail, address->tally, contents, error));
+done:
+    af_buffer_free(&tail);
+    return status;
 }
 
 static annfeed_status locate_cached(chunk_address *address, af_chunk_place *place,
@@ -132,14 +78,7 @@ static annfeed_status locate_cached(chunk_address *address, af_chunk_place *plac
     af_cache_entry *held;
     AF_TRY(af_cache_get((af_cache_owner *)&array->shards, address->object_number, load_shard,
                         address, &held, error));
-    const cached_shard *shard = (const cached_shard *)af_cache_contents(held).data;
-    place->object = shard->object;
-    if (shard->object.exists && array->index.entry_count > 0 &&
-        shard->index[2 * address->entry] != NOT_STORED) {
-        place->kind = AF_CHUNK_STORED;
-        place->offset = shard->index[2 * address->entry];
-        place->size = shard->index[2 * address->entry + 1];
-    }
+    af_shard_locate(af_cache_contents(held), address->entry, place);
     af_cache_release(held);
     return ANNFEED_OK;
 }

@@ -1,7 +1,7 @@
 /* The nodes of a Zarr v2 or v3 store. */
 #include "array/tree.h"
 #include "array/zarr/catalog.h"
-#include "array/zarr/zarr_array.h"
+#include "array/zarr/shard_index.h"
 
 typedef struct {
     af_tree base;
@@ -224,6 +224,7 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
                                af_zarr_array *array, annfeed_error *error)
 {
     array->base.backend = &af_zarr_array_backend;
+    array->shards.kept_from = AF_KEPT_SHARD_BYTES;
     array->base.is_remote = tree->store->is_remote;
     array->metadata = found->source;
     af_store_retain(tree->store);
