@@ -51,11 +51,13 @@ class Input:
     has_layer_genes: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out what `reopen_all` restores."""
         return vars(self) | {"dataset": None, "arrays": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        arrays = {name: reopen() for name, reopen in state["reopen_arrays"].items()}
-        vars(self).update(state, dataset=state["reopen"](), arrays=arrays)
+    @property
+    def shared_file(self) -> _SharedFile | None:
+        first = getattr(self.reopen, "args", (None,))[0]
+        return first if isinstance(first, _SharedFile) else None
 
     @property
     def n_obs(self) -> int:
@@ -65,6 +67,7 @@ class Input:
     def location(self) -> Path | None:
         """The file's path, followed by that of the dataset or matrix in it; None unless local."""
         path, inner = getattr(self.reopen, "args", (None, None))[:2]
+        path = self.shared_file.place if self.shared_file else path
         return Path(os.fsdecode(path), str(inner)) if isinstance(path, str | bytes) else None
 
     @property
@@ -124,10 +127,25 @@ def from_places(
 ) -> list[Input]:
     columns = None if obs is None else _arguments.names("obs", obs)
     open_file = partial(_datasets_at, columns=columns, arrays=arrays)
-    if all(isinstance(place, bytes) for place in places):
-        return [make() for file in map(open_file, places, chosen) for make in file]
-    files = _at_once([partial(open_file, *pair) for pair in zip(places, chosen, strict=True)])
-    return _at_once([make for file in files for make in file])
+    opening = [partial(open_file, *pair) for pair in zip(places, chosen, strict=True)]
+    return _call_all([make for file in _call_all(opening, places) for make in file], places)
+
+
+def reopen_all(inputs: Iterable[Input]) -> None:
+    """Open the datasets of inputs that were pickled."""
+
+    def reopen(entry: Input) -> None:
+        arrays = {name: opener() for name, opener in entry.reopen_arrays.items()}
+        vars(entry).update(dataset=entry.reopen(), arrays=arrays)
+
+    closed = [entry for entry in inputs if entry.dataset is None]
+    places = [entry.shared_file.place for entry in closed if entry.shared_file]
+    _call_all([partial(reopen, entry) for entry in closed], places)
+
+
+def _call_all(calls: Sequence[Callable[[], T]], places: Iterable[_places.Place]) -> list[T]:
+    is_local = all(isinstance(place, bytes) for place in places)
+    return [call() for call in calls] if is_local else _at_once(calls)
 
 
 def _at_once(calls: Sequence[Callable[[], T]]) -> list[T]:
@@ -159,8 +177,10 @@ def _datasets_at(
     if not (names := file.dataset_names()):
         raise FormatError(f"{label}: this collection has no datasets; add data to it first")
 
+    shared = _SharedFile(_places.absolute(place))
+
     def make(number: int, name: str) -> Input:
-        reopen = partial(_reopen, _places.absolute(place), name)
+        reopen = partial(_reopen, shared, name)
         present = [array for array in arrays if file.has_matrix(number, array)]
         return Input(
             file.open_dataset(number, element, columns),
@@ -177,10 +197,27 @@ def _datasets_at(
     return [partial(make, *numbered) for numbered in enumerate(names)]
 
 
+class _SharedFile:
+    """Lets the datasets of an unpickled loader open their file once between them."""
+
+    def __init__(self, place: _places.Place) -> None:
+        self.place = place
+        self._file: _core.File | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SharedFile, (self.place,)
+
+    def open(self) -> _core.File:
+        with self._lock:
+            self._file = self._file or _core.File(_places.opened(self.place))
+            return self._file
+
+
 def _reopen(
-    place: _places.Place, name: str, element: str, columns: tuple[str, ...] | None
+    shared: _SharedFile, name: str, element: str, columns: tuple[str, ...] | None
 ) -> _core.Dataset:
-    file = _core.File(_places.opened(place))
+    place, file = shared.place, shared.open()
     if name not in (names := file.dataset_names()):
         raise CorruptDataError(
             f"{_places.label(place)}: {name}: it is gone since the loader was made, as after an "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,10 @@ import pandas as pd
 
 from annfeed import _arguments, _arrays, _core, _state, _tables
 from annfeed._codes import WindowCodes
-from annfeed._inputs import Input
+from annfeed._inputs import Input, reopen_all
 from annfeed._obs import WindowObs
-from annfeed.errors import CorruptDataError, MismatchError
+from annfeed._witnesses import Witnesses
+from annfeed.errors import AnnfeedError, CorruptDataError, MismatchError
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,8 @@ def _names_of(source: _core.Source) -> pd.DataFrame | None:
 
 
 class Stack:
-    """Collects inputs. Where it can, it checks new ones against one earlier input and puts off
-    the join until it is needed, so that adding one at a time takes linear time. Codes
-    are joined at once, since any input may lack their column."""
+    """Collects inputs. Where it can, it checks new ones against a few earlier inputs and puts off
+    the join until it is needed, so that adding one at a time takes linear time."""
 
     def __init__(self, extras: Extras) -> None:
         self.extras = extras
@@ -108,13 +109,16 @@ class Stack:
         self.n_obs = 0
         self._join = GeneJoin()
         self._joined: Joined | None = None
+        self._witnesses = Witnesses()
         self._warned: set[str] = set()
 
     def __getstate__(self) -> tuple[dict[str, Any], object]:
-        return vars(self) | {"_joined": None}, self.inputs and self.joined().identity
+        left_out = {"_joined": None, "_witnesses": Witnesses()}
+        return vars(self) | left_out, self.inputs and self.joined().identity
 
     def __setstate__(self, state: tuple[dict[str, Any], object]) -> None:
         vars(self).update(state[0])
+        reopen_all(self.inputs)
         if self.inputs and self.joined().identity != state[1]:
             raise CorruptDataError(
                 "the loader's files have changed since it was pickled; make a new loader"
@@ -123,19 +127,38 @@ class Stack:
     def add(self, new: list[Input], join: GeneJoin | None = None) -> None:
         """Add all of the inputs or, on an error, none."""
         join = join or self._join
-        inputs = self.inputs + new
-        _check_obs(inputs)
-        joined = None
-        if join.how == "match":
-            _check_var(inputs, new)
-        if join.how == "match" and self.inputs and not self.extras.codes:
-            join.source([_first_with_genes(self.inputs), *new])
-            for name in self.extras.arrays:
-                join.array_source([next(e for e in inputs if name in e.arrays), *new], name)
-        else:
+        inputs, joined = self.inputs + new, None
+        if join != self._join or not self._is_sure_to_join(new):
+            _check_frames(inputs, new, join)
             joined = self._build(inputs, join)
+        if join != self._join:
+            self._witnesses = Witnesses()
         self.inputs, self._join, self._joined = inputs, join, joined
         self.n_obs += sum(entry.n_obs for entry in new)
+
+    def _is_sure_to_join(self, new: list[Input]) -> bool:
+        join, extras = self._join, self.extras
+        is_plain = join.how == "match" and not extras.codes
+        # For so many, the whole join costs no more than a trial.
+        if not self.inputs or (len(new) >= len(self.inputs) and not is_plain):
+            return False
+        intersect = join.how == "intersection"
+        # Only the whole join can tell whether an error is real, and word it.
+        with suppress(AnnfeedError, ValueError):
+            unmet = self.inputs[self._witnesses.count :]
+            self._witnesses = known = self._witnesses.extended(unmet, intersect=intersect)
+            trial = [*known.inputs, *new]
+            _check_frames(trial, new, join)
+            if is_plain:  # This spares the copying of frames in memory.
+                join.source(trial)
+                for name in extras.arrays:
+                    join.array_source(trial, name)
+            else:
+                Joined(trial, join, extras)
+            return join.how == "match" or (
+                known.extended(new, intersect=intersect).speak_for_genes(extras.arrays)
+            )
+        return False
 
     def joined(self) -> Joined:
         if not self.inputs:
@@ -158,9 +181,11 @@ def _first_with_genes(inputs: Sequence[Input]) -> Input:
     return next(named, inputs[0])
 
 
-def _check_obs(inputs: list[Input]) -> None:
+def _check_frames(inputs: list[Input], new: list[Input], join: GeneJoin) -> None:
     if any(entry.labelled for entry in inputs) and any(entry.lacks_obs for entry in inputs):
         raise MismatchError("some datasets have obs and others do not: give obs for all or none")
+    if join.how == "match":
+        _check_var(inputs, new)
 
 
 def _check_var(inputs: list[Input], new: list[Input]) -> None:

@@ -209,7 +209,7 @@ def test_adding_one_at_a_time_joins_each_dataset_a_few_times_only(monkeypatch):
     for _ in range(1000):
         loader.add_adata(adata)
     assert_streams(loader, sp.vstack([adata.X] * 1000), pd.concat([adata.obs] * 1000))
-    assert sum(joined) <= 3 * 1000
+    assert sum(joined) <= 4 * 1000
 
 
 @pytest.mark.parametrize(
