@@ -62,7 +62,9 @@ def _is_container(value: object) -> bool:
 
 
 def _place_of(given: Any, options: _places.StorageOptions) -> _places.Place | None:
-    if isinstance(given, str | bytes | os.PathLike) or _arguments.is_instance(given, "zarr", "Group"):
+    if isinstance(given, str | bytes | os.PathLike) or _arguments.is_instance(
+        given, "zarr", "Group"
+    ):
         return _places.of(given, options)
     is_hdf5 = _arguments.is_instance(given, "h5py", "Group")
     if is_hdf5 and given.name == "/" and given.file.driver == "sec2":

@@ -268,6 +268,29 @@ static void workers_do_only_what_a_killed_plain_run_left(void **state)
     disband(&self);
 }
 
+static annfeed_status after_damage(cluster *self, int64_t task, annfeed_error *failure)
+{
+    FILE *spill = fopen(OUTPUT "/.annfeed/scratch/rows-0", "r+b");
+    if (spill) {
+        assert_true(fputs("damage", spill) >= 0);
+        assert_int_equal(fclose(spill), 0);
+    }
+    return once(self, task, failure);
+}
+
+static void damage_that_a_worker_finds_is_gone_in_the_next_run(void **state)
+{
+    (void)state;
+    uint64_t expected = plain_digest(plan_creation);
+    cluster first = {.run = plan_creation(), .perform = after_damage};
+    assert_fails_with(run_on(&first), ANNFEED_ERROR_IO, "a temporary file is damaged");
+    cluster next = {.run = plan_creation(), .perform = once};
+    assert_succeeds(run_on(&next));
+    assert_int_equal(digest(OUTPUT), expected);
+    disband(&first);
+    disband(&next);
+}
+
 static annfeed_status after_wrong_openings(cluster *self, int64_t task, annfeed_error *failure)
 {
     annfeed_shuffle_worker *worker;
@@ -312,6 +335,7 @@ int main(void)
         shuffle_test(a_lease_is_not_made_again_by_writing_below_it),
         shuffle_test(a_stopped_run_is_taken_up_with_or_without_workers),
         shuffle_test(workers_do_only_what_a_killed_plain_run_left),
+        shuffle_test(damage_that_a_worker_finds_is_gone_in_the_next_run),
         shuffle_test(a_wrong_ticket_job_or_task_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

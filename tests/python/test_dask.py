@@ -1,5 +1,6 @@
 """A shuffle on a cluster of worker processes gives the bytes of one on a single machine."""
 
+import json
 import logging
 import os
 import signal
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 import annfeed
@@ -109,6 +111,24 @@ def test_an_append_with_relative_paths(client, inputs, tmp_path, monkeypatch):
     assert shuffled.digest(Path("out.zarr")) == shuffled.digest(Path("plain.zarr"))
     assert set(annfeed.DatasetCollection("out.zarr").obs()["src_path"]) == set(paths[:2])
     assert not os.listdir("tmp")
+
+
+def test_an_append_from_s3_to_s3(client, s3, tmp_path):
+    adatas = [support.make_adata(60, 20, seed=seed, obs={}) for seed in (0, 1)]
+    first = support.write(adatas[0], tmp_path)
+    second = s3.upload(support.write(adatas[1], tmp_path, "zarr3"))
+    url, options = s3.new_url(), s3.options()
+    for output, chosen in (tmp_path / "plain.zarr", None), (url, client):
+        collection = annfeed.DatasetCollection(output, storage_options=options)
+        for path in first, second:
+            rng = np.random.default_rng(0)
+            collection.add_adatas(path, client=chosen, rng=rng, tmp_dir=tmp_path)
+    stored = s3.download(url, tmp_path / "copy")
+    folders = stored, tmp_path / "plain.zarr"
+    roots = [json.loads((folder / "zarr.json").read_text())["attributes"] for folder in folders]
+    assert roots[0] == roots[1]
+    datasets = [shuffled.digest(folder / "dataset_1") for folder in folders]
+    assert datasets[0] == datasets[1] != {}
 
 
 def test_an_error_in_a_task_is_that_of_one_process(client, tmp_path):
