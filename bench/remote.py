@@ -22,7 +22,7 @@ _DELAYED = f"{_DELAY * 1000:.0f} ms"
 _SHARE_KEPT = 0.7
 _CONCURRENCY = 128  # Zarr's default is 10
 _OURS = ANNFEED_PACKED, ANNFEED_PORTABLE
-_PIPELINES = "zarr-python", "zarrs"
+_PEER = f"annbatch, {_DELAYED}"
 
 
 def _start_proxy(server_port: int, delay: float) -> int:
@@ -41,13 +41,12 @@ def _open_annfeed(workload: Workload, _workers: int, *, format: str, port: int) 
     return loaders.feed_of(loader, workload)
 
 
-def _open_annbatch(workload: Workload, _workers: int, *, pipeline: str, port: int) -> Feed:
+def _open_annbatch(workload: Workload, _workers: int, *, port: int) -> Feed:
+    """Without zarrs, which is many times slower than Zarr's own pipeline behind a delay."""
     import obstore.store
     import zarr
 
     zarr.config.set({"async.concurrency": _CONCURRENCY, "threading.max_workers": _CONCURRENCY})
-    if pipeline == "zarrs":
-        loaders.use_zarrs()
     store = obstore.store.from_url(f"s3://{seaweed.BUCKET}/annbatch", **seaweed.options(port))
     root = zarr.open_group(zarr.storage.ObjectStore(store, read_only=True), mode="r")
     return loaders.feed_of(loaders.annbatch_on(root, workload), workload)
@@ -64,25 +63,17 @@ def _contenders(near: int, far: int) -> list[Contender]:
         for each in _OURS
         for delay, port in (("0 ms", near), (_DELAYED, far))
     ]
-    peers = [
-        replace(
-            ANNBATCH,
-            name=f"annbatch with {pipeline}, {_DELAYED}",
-            packages=(*ANNBATCH.packages, "obstore"),
-            open=partial(_open_annbatch, pipeline=pipeline, port=far),
-        )
-        for pipeline in _PIPELINES
-    ]
-    return ours + peers
+    packages = "annbatch", "obstore"
+    peer = replace(ANNBATCH, name=_PEER, packages=packages, open=partial(_open_annbatch, port=far))
+    return [*ours, peer]
 
 
 def _speed_targets(rates: dict[str, list[float]]) -> list[Target]:
-    rival = max(median(rates[name]) for name in rates if name.startswith("annbatch"))
     targets = []
     for each in _OURS:
         name = f"{each.name}, {_DELAYED}"
         share = median(rates[name]) / median(rates[f"{each.name}, 0 ms"])
-        gain = median(rates[name]) / rival
+        gain = median(rates[name]) / median(rates[_PEER])
         wanted = f"at least {_SHARE_KEPT:.0%} of 0 ms"
         targets.append(Target(name, wanted, f"{share:.0%}", share >= _SHARE_KEPT))
         targets.append(Target(name, "ahead of annbatch", f"{gain:.2f}x", gain > 1))

@@ -11,17 +11,19 @@ import multiprocessing
 import os
 import shutil
 import sys
+import threading
 from typing import Any
 
 _EXTENSION = "obstore._obstore"
 # A worker may import annfeed only after its parent has used obstore.
 _is_inherited = _EXTENSION in sys.modules and multiprocessing.parent_process() is not None
 _copy: Any = None
+_loading = threading.Lock()
 
 
 def _note_fork() -> None:
-    global _is_inherited, _copy
-    _is_inherited, _copy = _EXTENSION in sys.modules, None
+    global _is_inherited, _copy, _loading
+    _is_inherited, _copy, _loading = _EXTENSION in sys.modules, None, threading.Lock()
 
 
 os.register_at_fork(after_in_child=_note_fork)
@@ -65,9 +67,9 @@ def functions() -> Any:
     global _copy
     if not _is_inherited:
         return importlib.import_module(_EXTENSION)
-    if _copy is None:
+    with _loading:
         try:
-            _copy = _load_copy()
+            _copy = _copy or _load_copy()
         except (ImportError, OSError) as error:
             raise OSError(
                 f"obstore cannot be started again in a forked process ({error}); start workers "

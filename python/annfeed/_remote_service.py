@@ -160,7 +160,7 @@ def own_loop() -> asyncio.AbstractEventLoop:
 
 def _dispatch(token: int, taken: tuple[_core.Request, _Asked] | None) -> None:
     if taken is None:
-        del _stores[token]
+        _stores.pop(token, None)
         return
     connect, prefix = _stores[token]
     try:

@@ -1,5 +1,6 @@
 """Data in S3, on a web server and in Zarr's stores gives what the local files give."""
 
+import json
 import shutil
 import sys
 from itertools import islice
@@ -97,6 +98,22 @@ def test_anndata_on_a_web_server_is_listed_by_its_consolidated_metadata(web, sto
     zarr.consolidate_metadata(path)
     shuffled.shuffle(web.url(path), tmp_path / "out.zarr")
     shuffled.assert_same_rows(shuffled.read_collection(tmp_path / "out.zarr"), PARTS[0])
+
+
+@pytest.mark.parametrize("scheme", ["az", "gs"])
+def test_other_clouds_are_read_also_without_ranges_from_the_end(web, small, tmp_path, scheme):
+    """To their clients, the web server's folders look like buckets."""
+    path = shutil.copytree(small.path / "dataset_1", tmp_path / "bucket/data.zarr")
+    with support.quietly():
+        zarr.consolidate_metadata(path)
+    account = dict.fromkeys(["client_email", "private_key", "private_key_id"], "dummy")
+    account |= {"gcs_base_url": web.url(tmp_path), "disable_oauth": True}
+    options = {
+        "az": {"endpoint": web.url(tmp_path), "account_name": "dummy", "account_key": "ZHVtbXk="},
+        "gs": {"service_account_key": json.dumps(account), "skip_signature": True},
+    }
+    loader = load(f"{scheme}://bucket/data.zarr", options[scheme])
+    support.assert_streams(loader, small.expected.X[-loader.n_obs :])
 
 
 def test_a_server_without_ranges_gives_whole_objects_or_an_error(stores, small, tmp_path):
