@@ -18,7 +18,7 @@ Place: TypeAlias = bytes | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 
-def of(given: PathLike | bytes | Any, options: StorageOptions = None) -> Place:
+def of(given: Any, options: StorageOptions = None) -> Place:
     """Return the place of a path, a URL or a zarr.Group."""
     if isinstance(given, Remote):
         return given

@@ -227,8 +227,9 @@ def in_store(store: Any, read_only: bool) -> Objects:
 
 def divide(url: Url, given: Mapping[str, Any]) -> tuple[str, dict[str, Any], str]:
     """Return the URL of the bucket or server, the options for it, and the prefix within it."""
-    # An endpoint that starts with http:// says as much as the option.
-    client = {"allow_http": url.scheme != "https"} | dict(given.get("client_options") or {})
+    # Whoever names an http:// address or endpoint means to allow it.
+    client: dict[str, Any] = {"allow_http": url.scheme != "https"}
+    client |= given.get("client_options") or {}
     if url.user and url.scheme not in ("http", "https"):
         raise ValueError(f"{url!r}: give credentials in storage_options, not in the URL")
     if url.user:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.2
 _EXIT_SECONDS = 0.05
-_EXITING = "the interpreter is exiting"
 
 
 class Failure(Exception):
@@ -119,10 +118,11 @@ class _Process:
 
     def begin(self, backend: Backend, prefix: str, request: _core.Request, asked: _Asked) -> None:
         if self.is_exiting or request.is_cancelled():
-            request.fail(_EXITING, False)
+            request.fail("the interpreter is exiting", False)
             return
         loop = backend.loop
         task = loop.create_task(_serve(backend, prefix, request, asked))
+        timer: asyncio.TimerHandle
 
         def watch() -> None:
             nonlocal timer

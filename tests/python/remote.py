@@ -23,12 +23,12 @@ PARTS = make_parts()
 
 
 class Collection:
-    """A local collection of two datasets, with what anndata reads of it."""
+    """A local collection, by default of two datasets, with what anndata reads of it."""
 
-    def __init__(self, folder, encoding="portable"):
+    def __init__(self, folder, **settings):
         self.path = folder / "collection.zarr"
         self.inputs = shuffled.write_inputs(PARTS, folder)
-        shuffled.shuffle(self.inputs, self.path, encoding=encoding, **LAYOUT)
+        shuffled.shuffle(self.inputs, self.path, **LAYOUT | settings)
 
     @functools.cached_property
     def expected(self):

@@ -96,8 +96,8 @@ def test_a_backend_goes_with_its_last_user(web, web_proxy, small):
     backend = weakref.ref(_remote_service._stores[token][0]())
     del loader
     for _ in range(20):
-        gc.collect()
+        time.sleep(0.05)
         if backend() is None:
             break
-        time.sleep(0.05)
+        gc.collect()
     assert backend() is None

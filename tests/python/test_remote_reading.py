@@ -39,7 +39,7 @@ def test_an_epoch_from_s3_is_the_local_one(s3, small, small_url):
 
 
 def test_a_packed_collection_in_s3_gives_further_arrays_and_codes(s3, tmp_path):
-    packed = remote.Collection(tmp_path, "packed")
+    packed = remote.Collection(tmp_path, encoding="packed", dataset_size=160)
     collection = DatasetCollection(s3.upload(packed.path), storage_options=s3.options())
     loader = make_loader(arrays=["obsm/pca"], codes=["label"]).use_collection(collection)
     batches, expected = list(loader), packed.expected
@@ -79,7 +79,7 @@ def test_a_collection_on_a_web_server_is_read_also_after_an_append(web, small, t
     path = shutil.copytree(small.path, tmp_path / "longer.zarr")
     more = support.make_adata(30, seed=2)
     more.obsm["pca"] = PARTS[0].obsm["pca"][:30]
-    shuffled.shuffle(support.write(more, tmp_path), path)
+    shuffled.shuffle(support.write(more, tmp_path), path, dataset_size=200)
     assert_same_epoch(load(web.url(path)), path, shuffled.read_collection(path))
 
 
