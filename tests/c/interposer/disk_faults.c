@@ -16,6 +16,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* For when this is preloaded; the C tests have their own. */
+__attribute__((weak)) disk_fault_plan disk_faults;
+
 __attribute__((constructor)) static void read_environment(void)
 {
     const char *step = getenv("DISK_FAULT_KILL_AT");
