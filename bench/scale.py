@@ -80,7 +80,9 @@ def _exact(name: str, is_exact: bool) -> Target:
     return Target(name, "exact", "exact" if is_exact else "wrong", is_exact)
 
 
-def _measure_loading(name: str, data: Data, timings: _Timings) -> tuple[list[Target], int]:
+def _measure_loading(
+    name: str, data: Data, timings: _Timings, *, whole: bool
+) -> tuple[list[Target], int]:
     """Also returns the size of the state."""
     targets = []
     for cache, prepare in ("cold", disk.evict), ("warm", disk.warm):
@@ -92,7 +94,8 @@ def _measure_loading(name: str, data: Data, timings: _Timings) -> tuple[list[Tar
         targets.append(
             Target(label, f"under {_FIRST_BATCH_SECONDS} s", f"{seconds:.2f} s", is_quick)
         )
-    timings[f"{name}: an epoch"], state, expected = isolated(scale_loading.epoch, data)
+    label = f"{name}: {'an' if whole else 'half an'} epoch"
+    timings[label], state, expected = isolated(scale_loading.epoch, data, whole)
     timings[f"{name}: resuming half-way"], found = isolated(scale_loading.first_batch, data, state)
     peak = max(timing.peak for label, timing in timings.items() if label.startswith(name))
     targets.append(_at_most(f"{name}: memory", _LOADING_BYTES, peak))
@@ -103,17 +106,18 @@ def rows(count: int, *, keep: bool) -> Outcome:
     design, timings = Design(count, -(-count // _LARGE_FILES)), _Timings()
     timings["importing annfeed"] = isolated(scale_loading.imports)
     with _inputs_and_scratch(design, keep=keep) as (inputs, scratch):
-        in_place, _ = _measure_loading("h5ad files", Data(inputs), timings)
+        in_place, _ = _measure_loading("h5ad files", Data(inputs), timings, whole=False)
         output = scratch / "shuffled.zarr"
         timings["preshuffling"], temporary = _preshuffle(inputs, count, output)
-        loading, state_bytes = _measure_loading("collection", Data([output]), timings)
+        loading, state_bytes = _measure_loading("collection", Data([output]), timings, whole=True)
         is_exact = isolated(scale_loading.is_exact, Data([output]), design)
         sizes = {"inputs": disk.size(inputs), "temporary": temporary, "output": disk.size([output])}
     rate = count / timings["collection: an epoch"].seconds
     return Outcome(
         f"{count:,} rows of 8 non-zeros among {GENES:,} genes, with names and two obs columns, "
         f"from {design.files} h5ad files of {sizes['inputs'] / MB:,.0f} MB\n"
-        f"batches of {scale_loading.BATCH_SIZE:,}; times count from before opening; memory is the whole process's, without torch\n\n"
+        f"batches of {scale_loading.BATCH_SIZE:,}; times count from before opening; "
+        "memory is the whole process's, without torch\n\n"
         f"{timings.text()}\n\n"
         f"The collection takes {sizes['output'] / MB:,.0f} MB, its temporary files took "
         f"{temporary / MB:,.0f} MB, and it streams {rate:,.0f} rows/s. "

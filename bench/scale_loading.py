@@ -73,7 +73,7 @@ def first_batch(data: Data, state: str | None = None) -> tuple[Timing, str]:
     return _since(start), batch["obs"].index[0]
 
 
-def epoch(data: Data) -> tuple[Timing, str, str]:
+def epoch(data: Data, whole: bool = True) -> tuple[Timing, str, str]:
     """From before opening; the state half-way, as JSON; and the first name after that."""
     start = _start()
     loader = data.open()
@@ -83,6 +83,8 @@ def epoch(data: Data) -> tuple[Timing, str, str]:
             state = json.dumps(loader.state_dict())
         if number == middle:
             name = batch["obs"].index[0]
+            if not whole:
+                break
     return _since(start), state, name
 
 

@@ -12,10 +12,10 @@ import h5py
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from support import assert_streams, concat, make_adata, make_loader, make_matrix, quietly, write
 
 import annfeed
 from annfeed import _core, _stack
+from support import assert_streams, concat, make_adata, make_loader, make_matrix, quietly, write
 
 
 def write_hollow(folder, rows):
