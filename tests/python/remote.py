@@ -9,7 +9,7 @@ import annfeed
 import shuffled
 import support
 
-LAYOUT = {"n_obs_per_chunk": 8, "shard_size": 64, "dataset_size": 100}
+LAYOUT = {"n_obs_per_chunk": 8, "shard_size": 72, "dataset_size": 100}
 
 
 def make_parts():
@@ -41,7 +41,7 @@ class Collection:
 
 def make_loader(**arguments):
     """Its windows are few, as each takes requests."""
-    return support.make_loader(chunk_size=20, preload_nchunks=3, **arguments)
+    return support.make_loader(batch_size=30, chunk_size=20, preload_nchunks=3, **arguments)
 
 
 def load(place, options=None):

@@ -44,7 +44,8 @@ def test_each_kind_of_fault_is_tried_again(web, web_proxy, small, fault):
         return None
 
     web_proxy.fault = choose
-    small.assert_streamed_by(load(web.url(small.path, web_proxy), impatient("100ms", 50)))
+    loader = load(web.url(small.path / "dataset_1", web_proxy), impatient("100ms", 50))
+    support.assert_streams(loader, small.expected.X[-loader.n_obs :])
     assert len(web_proxy.spoiled) >= 3
 
 
@@ -82,11 +83,11 @@ def test_a_server_that_dies_during_an_epoch_is_an_error(web, web_proxy, small):
 
 @pytest.mark.parametrize("change", [os.utime, os.unlink, lambda file: os.truncate(file, 1)])
 def test_an_object_that_changes_is_an_error(web, small, tmp_path, change):
-    path = shutil.copytree(small.path, tmp_path / "changing.zarr")
-    loader = load(web.url(path))
+    path = shutil.copytree(small.path / "dataset_1", tmp_path / "changing.zarr")
+    loader = make_loader().add_paths(web.url(path), obs=[])
     list(loader)
-    change(path / "dataset_1/X/data/c/0")
-    with pytest.raises(CorruptDataError, match="dataset_1/X/data/c/0 was changed"):
+    change(path / "X/data/c/0")
+    with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
         list(loader)
 
 

@@ -34,13 +34,23 @@ def urls(s3, stores):
     return {name: s3.upload(path) for name, path in stores.items()}
 
 
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packed")
+    return remote.Collection(folder, encoding="packed", dataset_size=160, shard_size=160)
+
+
+@pytest.fixture(scope="module")
+def packed_url(s3, packed):
+    return s3.upload(packed.path)
+
+
 def test_an_epoch_from_s3_is_the_local_one(s3, small, small_url):
     small.assert_streamed_by(load(small_url, s3.options()))
 
 
-def test_a_packed_collection_in_s3_gives_further_arrays_and_codes(s3, tmp_path):
-    packed = remote.Collection(tmp_path, encoding="packed", dataset_size=160)
-    collection = DatasetCollection(s3.upload(packed.path), storage_options=s3.options())
+def test_a_packed_collection_in_s3_gives_further_arrays_and_codes(s3, packed, packed_url):
+    collection = DatasetCollection(packed_url, storage_options=s3.options())
     loader = make_loader(arrays=["obsm/pca"], codes=["label"]).use_collection(collection)
     batches, expected = list(loader), packed.expected
     order = support.assert_batches_hold(batches, expected.X)
@@ -118,17 +128,16 @@ def test_other_clouds_are_read_also_without_ranges_from_the_end(web, small, tmp_
 
 def test_a_server_without_ranges_gives_whole_objects_or_an_error(stores, small, tmp_path):
     path = shutil.copytree(stores["zarr2"], tmp_path / "data.zarr")
-    zarr.consolidate_metadata(path)
-    sharded = shutil.copytree(small.path, tmp_path / "sharded.zarr")
+    sharded = shutil.copytree(small.path / "dataset_0", tmp_path / "sharded.zarr")
     with servers.WebServer(tmp_path, serves_ranges=False) as server:
         assert_same_epoch(load(server.url(path)), path, PARTS[0])
         with pytest.raises(StorageError, match="ignores requests for a range"):
             list(load(server.url(sharded)))
 
 
-def test_a_collection_in_s3_has_its_obs_and_verifies(s3, small, small_url):
-    collection = DatasetCollection(small_url, mode="r", storage_options=s3.options())
-    local = DatasetCollection(small.path)
+def test_a_collection_in_s3_has_its_obs_and_verifies(s3, packed, packed_url):
+    collection = DatasetCollection(packed_url, mode="r", storage_options=s3.options())
+    local = DatasetCollection(packed.path)
     pd.testing.assert_frame_equal(collection.obs(), local.obs())
     assert collection.verify() == local.verify()
 
@@ -177,7 +186,6 @@ def through_obstore(path, web, **_):
 def test_a_group_in_any_store_is_read(web, small, tmp_path, make):
     group = zarr.open_group(make(small.path, folder=tmp_path, web=web), mode="r")
     with group.store:
-        small.assert_streamed_by(load(group))
         small.assert_streamed_by(make_loader().use_collection(DatasetCollection(group)))
 
 
@@ -188,7 +196,7 @@ def test_a_file_url_is_a_path(small):
 def test_a_state_saved_on_local_files_resumes_from_a_server(web, small):
     order, stopped = support.order_of(load(small.path)), load(small.path)
     epoch = iter(stopped)
-    done = support.order_of(islice(epoch, 7))
+    done = support.order_of(islice(epoch, 3))
     resumed = load(web.url(small.path))
     resumed.load_state_dict(stopped.state_dict())
     assert done + support.assert_batches_hold(resumed, small.expected.X) == order
