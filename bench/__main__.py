@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from bench import arguments, load, shuffle, size, suite, tables
+from bench import arguments, load, scale, shuffle, size, suite, tables
 from bench.cases import CASES, LOADERS
 from bench.progress import say
 from bench.report import Outcome
@@ -36,6 +36,11 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "mixing": lambda given: importlib.import_module("bench.mixing").run(
         given.data, quick=given.quick
     ),
+    "remote": lambda given: importlib.import_module("bench.remote").run(
+        given.counts, given.cells, given.rounds or 3, keep=given.keep
+    ),
+    "scale-rows": lambda given: scale.rows(given.thin_rows, keep=given.keep),
+    "scale-files": lambda given: scale.files(given.file_count),
     "shuffle-rate": lambda given: shuffle.rate(
         given.counts, given.shuffle_cells, given.shuffle_rounds
     ),

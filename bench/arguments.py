@@ -54,20 +54,25 @@ def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
 
 def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for the other parts").add_argument
-    add("--cells", type=_positive, default=262_144, help="rows for load and samplers (262144)")
+    add("--cells", type=_positive, default=262_144, help="rows for load, samplers, remote (262144)")
     add("--dense-cells", type=_positive, default=131_072, help="rows for dense (131072)")
     add("--fit-cells", type=_positive, default=131_072, help="training rows for fit (131072)")
     add("--fit-seeds", type=_positive, default=5, help="fits with each loader (5)")
     add("--fit-seconds", type=_positive, default=30, help="after which a fit is given up (30)")
     add("--shuffle-cells", type=_positive, default=100_000, help="rows for shuffle-rate (100000)")
     add("--shuffle-rounds", type=_positive, default=3, help="turns that each shuffle gets (3)")
+    add("--thin-rows", type=_positive, default=10**8, help="rows for scale-rows (100000000)")
+    add("--file-count", type=_positive, default=5000, help="inputs for scale-files (5000)")
     add("--budget", type=_positive, default=64, help="MiB for shuffle-memory and -scaling (64)")
 
 
 def parse(description: str | None, parts: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=description)
     add = parser.add_argument
-    groups = {"shuffle": [part for part in parts if part.startswith("shuffle-")]}
+    groups = {
+        group: [part for part in parts if part.startswith(f"{group}-")]
+        for group in ("scale", "shuffle")
+    }
     add("parts", nargs="*", type=_names(parts, groups), help=", ".join([*parts, *groups]))
     add("--quick", action="store_true", help="small workloads, in about five minutes")
     add("--rounds", type=_positive, help="turns for each loader (3; 5 in load, samplers and dense)")
