@@ -18,7 +18,8 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test bench gpu lint dev clean
+.PHONY: help demo test test-c test-python bench gpu lint dev clean
+.NOTPARALLEL:
 
 help:
 	@:$(info $(HELP))
@@ -26,8 +27,12 @@ help:
 demo:
 	@scripts/in-environment demo python -m examples.demo $${DEMO_FILE:+-- "$$DEMO_FILE"}
 
-test:
+test: test-c test-python
+
+test-c:
 	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
+
+test-python:
 	@ANNFEED_BUILD=build/test scripts/in-environment test pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 bench:

@@ -21,6 +21,8 @@ endif()
 if(ANNFEED_SANITIZE)
   add_compile_options(-O1 -fsanitize=${ANNFEED_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # Line numbers for the reports, at a fraction of the cost of full debugging information.
+  add_compile_options($<$<CONFIG:Release>:-g1>)
   add_link_options(-fsanitize=${ANNFEED_SANITIZE})
 else()
   # The same code as a release, so that profiles and tests are of what users run.

@@ -30,3 +30,21 @@ quietly() {
         return 1
     }
 }
+
+digest() {
+    sha256sum | cut -c 1-12
+}
+
+# usage: is_current STAMP KEY
+is_current() {
+    [[ -f $1 && $(<"$1") == "$2" ]]
+}
+
+# usage: unless_current STAMP KEY COMMAND...
+# Runs the command unless it last succeeded for the same key.
+unless_current() {
+    is_current "$1" "$2" && return
+    rm -f "$1"
+    "${@:3}"
+    echo "$2" >"$1"
+}
