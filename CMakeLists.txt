@@ -22,9 +22,10 @@ add_library(annfeed_objects OBJECT ${library_sources})
 target_include_directories(annfeed_objects PRIVATE include src)
 target_link_libraries(annfeed_objects PRIVATE annfeed_dependencies)
 
+# Structs grow between minor versions, so programs must be compiled again.
 add_library(annfeed SHARED $<TARGET_OBJECTS:annfeed_objects>)
 set_target_properties(annfeed PROPERTIES VERSION ${PROJECT_VERSION}
-                                         SOVERSION ${PROJECT_VERSION_MAJOR})
+                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 add_library(annfeed_static STATIC $<TARGET_OBJECTS:annfeed_objects>)
 foreach(library annfeed annfeed_static)
   target_include_directories(${library} INTERFACE include)

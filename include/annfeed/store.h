@@ -18,6 +18,9 @@ typedef enum {
     ANNFEED_REQUEST_PUT,
     /* Delete the key and all below it, those named zarr.json first. Nothing there is no error. */
     ANNFEED_REQUEST_REMOVE,
+    /* Answer `version` with a number that changes when any object below the key does, and `exists`
+     * with whether the store can tell that. If not, a shuffle that reads it cannot be resumed. */
+    ANNFEED_REQUEST_SURVEY,
 } annfeed_request_kind;
 
 typedef enum {

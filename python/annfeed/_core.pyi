@@ -31,7 +31,7 @@ _Batch: TypeAlias = tuple[Any, int, int, _Window | None, _Extras | None]
 _Place: TypeAlias = bytes | Store
 # kind, key, offset, size, version, file, condition: see include/annfeed/store.h
 _Asked: TypeAlias = tuple[
-    Literal["find", "read", "list", "put", "remove"],
+    Literal["find", "read", "list", "put", "remove", "survey"],
     bytes,
     int,
     int,

@@ -49,7 +49,8 @@ def label(place: Place) -> str:
 
 
 def absolute(place: Place) -> Place:
-    return os.path.abspath(place) if isinstance(place, bytes) else place
+    # abspath would drop a ".." together with the link before it.
+    return os.fsencode(Path(os.fsdecode(place)).absolute()) if isinstance(place, bytes) else place
 
 
 def identity(given: PathLike | bytes) -> str:

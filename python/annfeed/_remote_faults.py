@@ -13,8 +13,10 @@ from annfeed._remote_text import scrubbed
 
 T = TypeVar("T")
 
-# With the time-out of ten seconds for silence, a dead server is an error in about half a minute.
+# With ten seconds allowed for silence, a server that refuses connections is an error in half a
+# minute, and one that never answers in a minute.
 _RETRIES = {"max_retries": 20, "retry_timeout": timedelta(seconds=25)}
+_LEAST_TRIES = 6  # however long they take, so that a few stalls in a row do not end a long job
 _BACKOFF = {
     "init_backoff": timedelta(seconds=0.1),
     "max_backoff": timedelta(seconds=4),
@@ -108,7 +110,8 @@ async def retried(
                 raise
             cause = explain(error, secrets)
         tries, seconds = tries + 1, time.monotonic() - start
-        if tries > config["max_retries"] or seconds > config["retry_timeout"].total_seconds():
+        is_late = tries >= _LEAST_TRIES and seconds > config["retry_timeout"].total_seconds()
+        if tries > config["max_retries"] or is_late:
             count = "1 try" if tries == 1 else f"{tries} tries"
             raise Failure(f"after {count} in {seconds:.1f} s, {cause}")
         await asyncio.sleep(pause * _jitter.uniform(0.5, 1))

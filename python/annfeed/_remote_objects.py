@@ -23,11 +23,11 @@ T = TypeVar("T")
 # A download may take any time while it moves. An upload gets no answer until it is complete, so
 # only the time for each part can be bounded.
 _USUAL = {"timeout": "1day", "read_timeout": "10s"}
-_FOR_LARGE_UPLOADS = {"timeout": "5min"}
+_FOR_LARGE_UPLOADS = {"timeout": "2min"}
 _SMALL_UPLOAD_BYTES = 256 << 10
 _PART_BYTES = 8 << 20
 _MOST_PARTS = 9_000
-_PARTS_AT_ONCE = 4
+_PARTS_AT_ONCE = 2
 
 
 def _found(meta: Mapping[str, Any]) -> Found:
@@ -59,7 +59,7 @@ class Objects:
 
     @cached_property
     def _uploader(self) -> Any:
-        """It retries each part by itself."""
+        """Its own retries send a part again; they would never follow a time-out, as ours do."""
         return self._client(_FOR_LARGE_UPLOADS, self._retries)
 
     @cached_property
@@ -122,6 +122,16 @@ class Objects:
         # Some tools mark a folder with an object of its name.
         return [path.rpartition("/")[2] for path in paths - {key}]
 
+    async def _all_below(self, key: str) -> Any:
+        return await self._functions.list(self._store, key or None).collect_async()
+
+    async def survey(self, key: str) -> Found:
+        if not self.can_list:
+            return Found()
+        listed = await self._retried(self._all_below, key)
+        versions = sorted((each["path"], _found(each).version) for each in listed)
+        return Found(True, version=service.version_of(repr(versions).encode()))
+
     def _check_writable(self) -> None:
         if self._read_only:
             raise Refusal("this store can only be read; write to a folder or an object store")
@@ -177,8 +187,7 @@ class Objects:
 
     async def _remove_listed(self, key: str) -> bool:
         """Return False if someone else deleted an object first, which ends a bulk deletion."""
-        listed = await self._functions.list(self._store, key or None).collect_async()
-        keys = {each["path"] for each in listed}
+        keys = {each["path"] for each in await self._all_below(key)}
         if key and await self._meta(key):
             keys.add(key)
         try:

@@ -39,7 +39,7 @@ class Found(NamedTuple):
 
 
 class Backend(Protocol):
-    """The five requests of store.h, on whole keys. The coroutines run on `loop`."""
+    """The requests of store.h, on whole keys. The coroutines run on `loop`."""
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop: ...
@@ -50,6 +50,7 @@ class Backend(Protocol):
     async def list(self, key: str) -> Iterable[str]: ...
     async def put(self, key: str, file: Path, replaced: Found | None) -> None: ...
     async def remove(self, key: str) -> None: ...
+    async def survey(self, key: str) -> Found: ...
     def explain(self, error: Exception) -> str: ...
 
 
@@ -85,6 +86,8 @@ async def _perform(backend: Backend, prefix: str, asked: _Asked) -> Found:
         return await backend.read(key, offset, size, version)
     if kind == "find":
         return await backend.find(key, size)
+    if kind == "survey":
+        return await backend.survey(key)
     if kind == "list":
         return Found(data=b"".join(os.fsencode(each) + b"\0" for each in await backend.list(key)))
     if kind == "put":

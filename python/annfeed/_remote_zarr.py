@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _DOCUMENTS = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
+_FSSPEC_STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime")
 _USUAL_BYTES = 1 << 20
 
 
@@ -60,10 +61,13 @@ def _usable(store: Any, maker: int) -> Any:
 
 
 class InZarr:
-    """Zarr's stores know no versions. A document's is its content, and a chunk's its size."""
+    """Zarr's stores know no versions. A document's is its content, and a chunk's its size, with
+    whatever fsspec can add."""
 
     def __init__(self, store: Any, maker: int) -> None:
         self._store = _usable(store, maker)
+        self._uploading = asyncio.Lock()
+        self._is_fsspec = isinstance(store, zarr.storage.FsspecStore)
         self.can_list: bool = store.supports_listing
 
     @cached_property
@@ -84,11 +88,20 @@ class InZarr:
             return Found()
         return Found(True, len(data), service.version_of(data), data[part])
 
+    async def _describe(self, key: str) -> Found:
+        facts = await self._store.fs._info(f"{self._store.path.rstrip('/')}/{key}")
+        if facts["type"] == "directory":
+            return Found()
+        identity = [facts["size"], *map(facts.get, _FSSPEC_STAMPS)]
+        return Found(True, facts["size"], service.version_of(repr(identity).encode()))
+
     async def find(self, key: str, tail: int) -> Found:
         if _is_document(key):
             return await self._document(key, slice(-tail, None) if tail else slice(0))
         # Not every store can take a tail that is longer than the object.
         try:
+            if self._is_fsspec:
+                return await self._describe(key)
             size = await self._store.getsize(key)
         except FileNotFoundError:
             return Found()
@@ -100,10 +113,14 @@ class InZarr:
         data = await self._get(key, RangeByteRequest(offset, offset + size))
         if data is None or len(data) < size:
             return Found()
-        return Found(True, version, version, data)
+        now = await self.find(key, 0) if self._is_fsspec else Found(True, version=version)
+        return now._replace(data=data)
 
     async def list(self, key: str) -> Iterable[str]:
         return {name async for name in self._store.list_dir(key)}
+
+    async def survey(self, key: str) -> Found:
+        return Found()
 
     def _check_writable(self) -> None:
         store = self._store
@@ -114,10 +131,11 @@ class InZarr:
 
     async def put(self, key: str, file: Path, replaced: Found | None) -> None:
         self._check_writable()
-        value = default_buffer_prototype().buffer.from_bytes(file.read_bytes())
-        if replaced is not None and not service.is_unchanged(await self.find(key, 0), replaced):
-            raise service.overtaken()
-        await self._store.set(key, value)
+        async with self._uploading:  # Zarr's stores take an object whole, from memory.
+            value = default_buffer_prototype().buffer.from_bytes(file.read_bytes())
+            if replaced is not None and not service.is_unchanged(await self.find(key, 0), replaced):
+                raise service.overtaken()
+            await self._store.set(key, value)
 
     async def remove(self, key: str) -> None:
         self._check_writable()

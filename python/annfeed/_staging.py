@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from annfeed import _arguments, _inputs, _matrices, _places
+from annfeed._remote import is_url, shown
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -30,17 +31,15 @@ class Entry:
 
 
 def list_inputs(
-    inputs: Any, x: str | Mapping[Any, str], options: _places.StorageOptions
+    inputs: Any, x: str | Mapping[Any, str], options: _places.StorageOptions, *, has_reader: bool
 ) -> list[Entry]:
+    """With a reader of the caller's, a URL is whatever that can open."""
     single = isinstance(inputs, str | bytes | os.PathLike) or _is_container(inputs)
     listed = [inputs] if single else list(inputs)
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
-    places = [_place_of(given, options) for given in listed]
-    labels = [
-        str(given) if place is None else _places.label(place)
-        for given, place in zip(listed, places, strict=True)
-    ]
+    places = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
+    labels = [*map(_label, listed, places)]
     elements = _inputs.elements(labels, x)
     return [Entry(*fields) for fields in zip(listed, places, labels, elements, strict=True)]
 
@@ -54,6 +53,12 @@ def stage(entry: Entry, load_adata: Callable[[Any], Any] | None, scratch: Scratc
 
 def opened(inputs: Iterable[Staged]) -> tuple[_Input, ...]:
     return tuple((_places.opened(place), x, label) for place, x, label in inputs)
+
+
+def _label(given: Any, place: _places.Place | None) -> str:
+    if place is not None:
+        return _places.label(place)
+    return shown(given) if is_url(given) else str(given)
 
 
 def _is_container(value: object) -> bool:

@@ -190,7 +190,7 @@ class DatasetCollection:
         _cluster.check_client(client)
         _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
-        inputs = _staging.list_inputs(adata_paths, x, options)
+        inputs = _staging.list_inputs(adata_paths, x, options, has_reader=load_adata is not None)
         settings = {
             **_settings.content(var_subset, obs, arrays, merge),
             **_settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),

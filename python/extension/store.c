@@ -192,7 +192,7 @@ static entry wait_for_entry(void)
 
 static PyObject *describe(const annfeed_request *request)
 {
-    static const char *const KINDS[] = {"find", "read", "list", "put", "remove"};
+    static const char *const KINDS[] = {"find", "read", "list", "put", "remove", "survey"};
     static const char *const CONDITIONS[] = {"always", "absent", "version"};
     return Py_BuildValue("(syKKKys)", KINDS[request->kind], request->key,
                          (unsigned long long)request->offset, (unsigned long long)request->size,

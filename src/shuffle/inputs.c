@@ -173,23 +173,26 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     return list_contents(found, part, error);
 }
 
+static annfeed_status measure_dataset(const af_input *input, const char *name, af_input_version *version, annfeed_error *error)
+{
+    af_disk_usage usage;
+    bool can_tell = true;
+    if (input->given.store)
+        AF_TRY(af_in_context(af_remote_survey(input->given.store, name, &can_tell, &usage.version, error), error, "%s", input->given.path));
+    else
+        AF_TRY(af_disk_measure(input->real_path, name, &usage, error));
+    version->number = af_random(version->number, usage.version);
+    version->is_unknown |= !can_tell;
+    return ANNFEED_OK;
+}
+
 /* Dataset by dataset, since the folder of a collection also holds the work in progress. */
-static annfeed_status measure_version(const af_input *input, uint64_t *version,
+static annfeed_status measure_version(const af_input *input, af_input_version *version,
                                       annfeed_error *error)
 {
-    *version = 0;
-    if (input->given.store) { /* each object that is read is checked by itself */
-        af_object root;
-        annfeed_status status =
-            af_store_find(&input->given.store->base, input->file->tree->root->key, &root, error);
-        *version = root.version;
-        return af_in_context(status, error, "%s", input->given.path);
-    }
-    for (size_t i = 0; i < input->file->names.count; i++) {
-        af_disk_usage usage;
-        AF_TRY(af_disk_measure(input->real_path, input->file->names.items[i], &usage, error));
-        *version = af_random(*version, usage.version);
-    }
+    *version = (af_input_version){0};
+    for (size_t i = 0; i < input->file->names.count; i++)
+        AF_TRY(measure_dataset(input, input->file->names.items[i], version, error));
     return ANNFEED_OK;
 }
 
@@ -295,10 +298,11 @@ annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *fold
                                        annfeed_error *error)
 {
     char *resolved = folder ? realpath(folder, NULL) : NULL;
+    const char *place = resolved ? resolved : folder; /* a store has only its name */
     const af_input *holder = NULL;
-    for (size_t i = inputs->has_base; resolved && i < inputs->count; i++) {
+    for (size_t i = inputs->has_base; place && i < inputs->count; i++) {
         /* A folder of h5ad files may hold other things. */
-        if (inputs->items[i].file->tree && lies_in(resolved, inputs->items[i].real_path))
+        if (inputs->items[i].file->tree && lies_in(place, inputs->items[i].real_path))
             holder = &inputs->items[i];
     }
     free(resolved);
@@ -312,14 +316,23 @@ annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *fold
 annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error)
 {
     for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
-        uint64_t version;
+        af_input_version version;
         AF_TRY(measure_version(input, &version, error));
-        if (version != input->version)
+        if (version.number != input->version.number)
             return af_fail(error, ANNFEED_ERROR_CHANGED,
                            "%s: it changed while it was being shuffled; run the command again",
                            input->given.label);
     }
     return ANNFEED_OK;
+}
+
+bool af_inputs_have_versions(const af_inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (inputs->items[i].version.is_unknown)
+            return false;
+    }
+    return true;
 }
 
 void af_inputs_free(af_inputs *inputs)

@@ -20,13 +20,18 @@ typedef struct {
 } af_part;
 
 typedef struct {
+    uint64_t number;
+    bool is_unknown; /* its store cannot tell when it changes */
+} af_input_version;
+
+typedef struct {
     annfeed_shuffle_input given; /* with its label set */
     annfeed_file *file;
     char *real_path;
     size_t first_part;
     size_t part_count;
     int64_t rows;
-    uint64_t version; /* of its files */
+    af_input_version version; /* of its files */
 } af_input;
 
 /* The zero value can be freed, as can what a failed call leaves. */
@@ -51,6 +56,9 @@ AF_MUST_USE annfeed_status af_inputs_check_outside(const af_inputs *inputs, cons
 
 /* Fails if any input has been written to since it was opened. */
 AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error);
+
+/* Whether a later run could tell that they are as they were. */
+bool af_inputs_have_versions(const af_inputs *inputs);
 void af_inputs_free(af_inputs *inputs);
 
 static inline int64_t af_inputs_rows(const af_inputs *inputs)

@@ -140,7 +140,7 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
         hash = af_hash(hash, af_item(&genes, i));
     for (const af_input *input = job->inputs.items; input < job->inputs.items + job->inputs.count;
          input++) {
-        hash = hash_text(af_random(hash, input->version), input->real_path);
+        hash = hash_text(af_random(hash, input->version.number), input->real_path);
         hash = hash_text(hash, input->given.x ? input->given.x : "X");
         if (!job->inputs.has_base || input != job->inputs.items)
             hash = hash_text(hash, input->given.label);

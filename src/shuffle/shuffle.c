@@ -56,12 +56,13 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
     af_work work = {
-        .fingerprint = af_job_fingerprint(job),
+        .fingerprint = af_inputs_have_versions(&job->inputs) ? af_job_fingerprint(job) : af_fresh_seed(),
         .seed = job->options.seed,
         .dataset_count = af_dataset_count(&job->order),
         .tmp_dir = job->options.tmp_dir,
         .output_bytes = job->budget.output_bytes,
         .scratch_bytes = job->budget.scratch_bytes,
+        .has_workers = job->options.runner.start != NULL,
         .crew = run->crew,
     };
     AF_TRY(af_transaction_start(run->transaction, &work, &run->summary.resumed, error));

@@ -263,7 +263,8 @@ static annfeed_status check_space(const af_transaction *self, const af_work *wor
     af_disk_usage used;
     AF_TRY(af_disk_measure(self->hold.work, "", &used, error));
     /* The last dataset may be nearly empty. */
-    uint64_t dataset_bytes = work->output_bytes / (uint64_t)af_max(work->dataset_count - 1, 1);
+    int64_t turns = work->has_workers ? 1 : af_max(work->dataset_count - 1, 1);
+    uint64_t dataset_bytes = work->output_bytes / (uint64_t)turns;
     return af_space_check((af_space_need){folder, dataset_bytes, 0},
                           (af_space_need){folder, work->scratch_bytes, used.bytes}, error);
 }

@@ -34,6 +34,7 @@ typedef struct {
     const char *tmp_dir;   /* or NULL */
     uint64_t output_bytes; /* estimates, for the check of free space */
     uint64_t scratch_bytes;
+    bool has_workers; /* so all datasets may be written before any is finished */
     af_crew *crew; /* reports while a store is waited for; borrowed until the commit */
 } af_work;
 

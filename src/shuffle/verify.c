@@ -132,6 +132,8 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
         status = af_verify_report(&root, "", error->message, error);
     if (!file)
         goto done;
+    if (file->tree && file->tree->cannot_list) /* which is no damage, and this says what to do */
+        AF_CHECK(af_tree_list(file->tree, "", "", &lost, error));
     if (file->tree && file->tree->root)
         root.store = file->tree->root->store;
     if (options->store && !options->threads)

@@ -83,6 +83,15 @@ annfeed_status af_remote_remove(annfeed_store *store, const char *key, annfeed_e
                &(af_reply){0}, error);
 }
 
+annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell, uint64_t *version, annfeed_error *error)
+{
+    af_reply reply = {0};
+    AF_TRY(ask(&store->base, "list", (annfeed_request){ANNFEED_REQUEST_SURVEY, .key = key}, &reply, error));
+    *can_tell = reply.exists;
+    *version = reply.exists ? reply.version : 0;
+    return ANNFEED_OK;
+}
+
 static void destroy(af_store *base)
 {
     annfeed_store *store = (annfeed_store *)base;

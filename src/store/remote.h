@@ -1,4 +1,4 @@
-/* A store that the caller serves. It is read as any other; these calls write to it. */
+/* A store that the caller serves. It is read as any other; these calls do the rest. */
 #ifndef AF_STORE_REMOTE_H
 #define AF_STORE_REMOTE_H
 
@@ -20,5 +20,8 @@ AF_MUST_USE annfeed_status af_remote_put(annfeed_store *store, const char *key, 
 /* Deletes the key and all below it, metadata documents first. */
 AF_MUST_USE annfeed_status af_remote_remove(annfeed_store *store, const char *key,
                                             annfeed_error *error);
+
+/* Sets `version` to one for all that is below the key, if the store can tell. */
+AF_MUST_USE annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell, uint64_t *version, annfeed_error *error);
 
 #endif

@@ -182,3 +182,10 @@ def test_a_collection_that_lost_all_its_datasets_is_not_empty(tmp_path):
     with pytest.raises(annfeed.CorruptDataError, match="dataset_0"):
         collection.obs()
     assert not collection.verify()
+
+
+def test_a_path_that_goes_up_from_a_link_follows_it(tmp_path):
+    (tmp_path / "real/inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "real/inner")
+    support.write_collection([support.make_adata(5)], tmp_path / "real/atlas.zarr")
+    assert len(annfeed.DatasetCollection(tmp_path / "link/../atlas.zarr").obs()) == 5

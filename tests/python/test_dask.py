@@ -4,7 +4,10 @@ import json
 import logging
 import os
 import signal
-from contextlib import contextmanager
+import stat
+import threading
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -169,21 +172,30 @@ def test_a_wrong_client_is_refused(inputs, tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_a_worker_may_be_killed_half_way(client, inputs, tmp_path):
+@pytest.mark.parametrize("folder", ["scratch", "drafts"])
+def test_a_worker_may_be_killed_half_way(client, inputs, tmp_path, folder):
+    """In pass one or two, as soon as it has a file of its task open for writing."""
     victim = tmp_path / "victim"
-    scratch = tmp_path / "out.zarr" / ".annfeed" / "scratch"
+    watched = str(tmp_path / "out.zarr" / ".annfeed" / folder / "tasks")
 
-    def die_once_in_pass_one(task):
-        if any(scratch.glob("tasks/*/rows-*")):
-            try:
-                victim.symlink_to(str(os.getpid()))
-            except FileExistsError:
-                return
-            os.kill(os.getpid(), signal.SIGKILL)
+    def is_writing():
+        for link in Path("/proc/self/fd").iterdir():
+            with suppress(OSError):
+                if os.readlink(link).startswith(watched) and link.lstat().st_mode & stat.S_IWUSR:
+                    return True
+        return False
+
+    def watch():
+        while not victim.is_symlink():
+            if is_writing():
+                with suppress(FileExistsError):
+                    victim.symlink_to(str(os.getpid()))
+                    os.kill(os.getpid(), signal.SIGKILL)
+            time.sleep(1e-4)
 
     workers = set(client.run(os.getpid).values())
-    with after_each_task(client, die_once_in_pass_one):
-        shuffled.shuffle(inputs[:2], tmp_path / "out.zarr", client=client, **SMALL)
-        client.wait_for_workers(2)
+    client.run(lambda: threading.Thread(target=watch, daemon=True).start())
+    shuffled.shuffle(inputs[:2], tmp_path / "out.zarr", client=client, **SMALL)
+    client.wait_for_workers(2)
     assert workers - set(client.run(os.getpid).values()) == {int(os.readlink(victim))}
     assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs[:2], tmp_path)

@@ -4,7 +4,9 @@ import base64
 import os
 import shutil
 import traceback
+from datetime import timedelta
 
+import numpy as np
 import pytest
 import zarr
 
@@ -12,7 +14,10 @@ import shuffled
 import support
 from annfeed import DatasetCollection
 from annfeed._remote import Remote, shown
-from annfeed.errors import CorruptDataError, StorageError
+from annfeed._remote_objects import divide
+from annfeed._remote_text import split
+from annfeed._reporter import Reporter
+from annfeed.errors import CorruptDataError, FormatError, RefusedError, StorageError
 from remote import load, make_loader
 from servers import FAULTS, KEY_ID, SECRET, impatient
 
@@ -74,6 +79,14 @@ def test_a_lasting_fault_is_an_error_after_few_tries(s3, s3_proxy, small_url, fa
     assert len(s3_proxy.requests) == tries
 
 
+def test_the_time_out_ends_the_tries_but_not_before_the_sixth(s3, s3_proxy, small_url):
+    s3_proxy.spoil(1, ["fail"])
+    options = s3.options(s3_proxy) | impatient(retries=1000)
+    options["retry_config"]["retry_timeout"] = timedelta(0)
+    with pytest.raises(StorageError, match="after 6 tries"):
+        load(small_url, options)
+
+
 def test_a_server_that_dies_during_an_epoch_is_an_error(web, web_proxy, small):
     loader = load(web.url(small.path, web_proxy), impatient(retries=2))
     web_proxy.close()
@@ -98,6 +111,69 @@ def test_an_object_that_is_replaced_in_s3_is_an_error(s3, small):
     store.put("X/data/c/0", bytes(store.get("X/data/c/0").bytes())[::-1])
     with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
         list(loader)
+
+
+def test_a_chunk_that_is_replaced_behind_fsspec_is_an_error(small, tmp_path):
+    fsspec = pytest.importorskip("fsspec", reason="needs fsspec")
+    path = shutil.copytree(small.path / "dataset_1", tmp_path / "changing.zarr")
+    with support.quietly():
+        store = zarr.storage.FsspecStore.from_mapper(fsspec.get_mapper(path), read_only=True)
+    loader = make_loader().add_paths(zarr.open_group(store, mode="r"), obs=[])
+    support.assert_streams(loader, small.expected.X[-loader.n_obs :])
+    os.utime(path / "X/data/c/0", (1, 1))
+    with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
+        list(loader)
+
+
+@pytest.mark.filterwarnings("ignore:.*starts afresh")
+@pytest.mark.parametrize("server", ["s3", "web"])
+def test_an_input_that_changed_in_place_is_read_again(server, s3, web, tmp_path, monkeypatch):
+    def interrupt(self, stage, *_):
+        if stage == "finishing":
+            raise KeyboardInterrupt
+
+    adata = support.make_adata(20, 4, layout="dense", obs={})
+    path = support.write(adata, tmp_path, "zarr3")
+    support.replace_array(path, "X", adata.X, compressors=None, shards=None)
+    with support.quietly():
+        zarr.consolidate_metadata(path)
+    url, options = (s3.upload(path), s3.options()) if server == "s3" else (web.url(path), None)
+    collection = DatasetCollection(tmp_path / "out.zarr", storage_options=options)
+    with monkeypatch.context() as patch:
+        patch.setattr(Reporter, "progress", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            collection.add_adatas(url, shuffle=False)
+    changed = adata.X + 1
+    (path / "X/c/0/0").write_bytes(changed.tobytes())
+    if server == "s3":
+        s3.store(url).put("X/c/0/0", changed.tobytes())
+    collection.add_adatas(url, shuffle=False)
+    np.testing.assert_array_equal(next(iter(collection))["X"][...], changed)
+
+
+def test_an_output_inside_an_input_is_refused(s3, small_url):
+    before = s3.keys(small_url)
+    with pytest.raises(RefusedError, match="lies inside the input"):
+        DatasetCollection(f"{small_url}/out", storage_options=s3.options()).add_adatas(small_url)
+    assert s3.keys(small_url) == before
+
+
+def test_a_store_that_cannot_be_listed_is_not_called_damaged(web, small):
+    with pytest.raises(FormatError, match="consolidate_metadata"):
+        DatasetCollection(web.url(small.path)).verify()
+
+
+def test_a_reader_of_the_callers_gets_any_url_as_it_is(tmp_path):
+    url, adata = with_secrets("own://host/a.h5ad"), support.make_adata(5)
+    collection = DatasetCollection(tmp_path / "out.zarr")
+    collection.add_adatas(url, load_adata={url: adata}.get)
+    assert set(collection.obs()["src_path"]) == {"own://host/a.h5ad"}
+
+
+def test_the_first_part_of_an_https_path_may_be_a_bucket():
+    root, options, prefix = divide(split("https://host/bucket/a%20b/c.zarr/?sig=1"), {})
+    assert (root, prefix) == ("https://host/bucket?sig=1", "a b/c.zarr")
+    assert options == {"client_options": {"allow_http": False}}
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,18 @@ def test_more_files_than_descriptors_are_preshuffled(tmp_path):
     assert_streams(make_loader(batch_size=100, chunk_size=50).add_paths(tmp_path / "out.zarr"), X)
 
 
+@pytest.mark.filterwarnings("ignore:.*(copy of an earlier input|name)")
+@pytest.mark.usefixtures("few_descriptors")
+def test_more_zarr_stores_than_descriptors_are_preshuffled_and_loaded(tmp_path):
+    adata = make_adata(3, genes="abc", obs={})
+    original = write(adata, tmp_path, "zarr3")
+    paths = [shutil.copytree(original, tmp_path / f"{i}.zarr") for i in range(80)]
+    annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(paths, shuffle=False)
+    for data in paths, tmp_path / "out.zarr":
+        loader = make_loader(batch_size=100, chunk_size=50).add_paths(data)
+        assert_streams(loader, sp.vstack([adata.X] * 80, format="csr"))
+
+
 @pytest.mark.parametrize("var", [None, "union", "intersection", ["b", "c"]], ids=str)
 def test_adding_files_one_by_one_joins_each_a_few_times(tmp_path, monkeypatch, var):
     lists = ["abc"] * 3 if var is None else ["abc", "bcd", "bce"]

@@ -101,6 +101,13 @@ static annfeed_status perform(const char *folder, const annfeed_request *request
         return put(folder, request, bytes, error);
     if (request->kind == ANNFEED_REQUEST_REMOVE)
         return remove_key(folder, request->key, error);
+    if (request->kind == ANNFEED_REQUEST_SURVEY) {
+        af_disk_usage usage;
+        AF_TRY(af_disk_measure(folder, request->key, &usage, error));
+        answer->exists = true;
+        answer->version = usage.version;
+        return ANNFEED_OK;
+    }
     bool lists = request->kind == ANNFEED_REQUEST_LIST;
     AF_TRY(lists ? list(folder, request->key, bytes, error)
                  : load(folder, request->key, bytes, answer, error));
