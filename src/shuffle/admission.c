@@ -74,7 +74,10 @@ annfeed_status af_admit_path(const char *output, bool append, annfeed_error *err
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "the output's path is empty");
     const char *rest = strstr(output, "://"); /* which may hold credentials */
     if (rest && lstat(output, &facts) != 0)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "%.*s://...: only the Python package writes to URLs; use that, or give a folder", (int)(rest - output), output);
+        return af_fail(
+            error, ANNFEED_ERROR_ARGUMENT,
+            "%.*s://...: only the Python package writes to URLs; use that, or give a folder",
+            (int)(rest - output), output);
     if (lstat(output, &facts) != 0)
         return errno == ENOENT ? ANNFEED_OK : af_disk_fail(errno, "create", output, error);
     if (stat(output, &facts) != 0 || !S_ISDIR(facts.st_mode))

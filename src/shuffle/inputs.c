@@ -173,12 +173,15 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     return list_contents(found, part, error);
 }
 
-static annfeed_status measure_dataset(const af_input *input, const char *name, af_input_version *version, annfeed_error *error)
+static annfeed_status measure_dataset(const af_input *input, const char *name,
+                                      af_input_version *version, annfeed_error *error)
 {
     af_disk_usage usage;
     bool can_tell = true;
     if (input->given.store)
-        AF_TRY(af_in_context(af_remote_survey(input->given.store, name, &can_tell, &usage.version, error), error, "%s", input->given.path));
+        AF_TRY(af_in_context(
+            af_remote_survey(input->given.store, name, &can_tell, &usage.version, error), error,
+            "%s", input->given.path));
     else
         AF_TRY(af_disk_measure(input->real_path, name, &usage, error));
     version->number = af_random(version->number, usage.version);

@@ -56,7 +56,8 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
     af_work work = {
-        .fingerprint = af_inputs_have_versions(&job->inputs) ? af_job_fingerprint(job) : af_fresh_seed(),
+        .fingerprint =
+            af_inputs_have_versions(&job->inputs) ? af_job_fingerprint(job) : af_fresh_seed(),
         .seed = job->options.seed,
         .dataset_count = af_dataset_count(&job->order),
         .tmp_dir = job->options.tmp_dir,

@@ -83,10 +83,12 @@ annfeed_status af_remote_remove(annfeed_store *store, const char *key, annfeed_e
                &(af_reply){0}, error);
 }
 
-annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell, uint64_t *version, annfeed_error *error)
+annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell,
+                                uint64_t *version, annfeed_error *error)
 {
     af_reply reply = {0};
-    AF_TRY(ask(&store->base, "list", (annfeed_request){ANNFEED_REQUEST_SURVEY, .key = key}, &reply, error));
+    AF_TRY(ask(&store->base, "list", (annfeed_request){ANNFEED_REQUEST_SURVEY, .key = key}, &reply,
+               error));
     *can_tell = reply.exists;
     *version = reply.exists ? reply.version : 0;
     return ANNFEED_OK;

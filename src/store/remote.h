@@ -22,6 +22,7 @@ AF_MUST_USE annfeed_status af_remote_remove(annfeed_store *store, const char *ke
                                             annfeed_error *error);
 
 /* Sets `version` to one for all that is below the key, if the store can tell. */
-AF_MUST_USE annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell, uint64_t *version, annfeed_error *error);
+AF_MUST_USE annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell,
+                                            uint64_t *version, annfeed_error *error);
 
 #endif

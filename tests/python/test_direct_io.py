@@ -8,10 +8,10 @@ from contextlib import suppress
 import h5py
 import numpy as np
 import pytest
-import support
-from support import assert_streams, make_adata, make_loader, order_of, write
 
 import annfeed
+import support
+from support import assert_streams, make_adata, make_loader, order_of, write
 
 
 @pytest.mark.parametrize("layout", ["csr", "dense"])
@@ -66,9 +66,12 @@ def test_it_passes_the_page_cache_by(tmp_path):
     adata = make_adata(64, 4096, layout="dense")
     path = write(adata, tmp_path)
     before = bytes_from_the_disk()
-    with suppress(OSError), mmap.mmap(-1, 4096) as page:
-        with open(path, "rb", 0, opener=lambda name, _: os.open(name, os.O_DIRECT)) as file:
-            file.readinto(page)
+    with (
+        suppress(OSError),
+        mmap.mmap(-1, 4096) as page,
+        open(path, "rb", 0, opener=lambda name, _: os.open(name, os.O_DIRECT)) as file,
+    ):
+        file.readinto(page)
     if bytes_from_the_disk() == before:
         pytest.skip("the temporary folder has no direct I/O")
     loader = make_loader(direct_io=True).add_paths(path, obs=[])
