@@ -1,9 +1,9 @@
 /* annfeed bench: how fast some files stream on this machine. */
+#include "bench_trial.h"
 #include "command.h"
 #include "grid.h"
 #include "json.h"
 #include "system.h"
-#include "trial.h"
 
 static double samples_per_second(const cli_measurement *measured)
 {

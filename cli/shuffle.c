@@ -4,6 +4,7 @@
 
 #include "grid.h"
 #include "json.h"
+#include "relay.h"
 #include "shuffle_request.h"
 #include "system.h"
 #include "watch.h"

@@ -2,7 +2,7 @@
 #ifndef CLI_TUNE_DATA_H
 #define CLI_TUNE_DATA_H
 
-#include "trial.h"
+#include "stream.h"
 #include "tune_search.h"
 
 typedef enum {

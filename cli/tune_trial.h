@@ -3,7 +3,7 @@
 #ifndef CLI_TUNE_TRIAL_H
 #define CLI_TUNE_TRIAL_H
 
-#include "trial.h"
+#include "stream.h"
 #include "tune_limit.h"
 #include "tune_search.h"
 

@@ -16,7 +16,4 @@ typedef struct {
 annfeed_observer cli_watch_begin(cli_watch *watch);
 void cli_watch_end(const cli_watch *watch);
 
-/* As cli_complain, with the Python arguments that a message advises put as the program's flags. */
-void cli_relay(const char *prefix, const char *message);
-
 #endif
