@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annfeed import _split, _tables
+from annfeed import _places, _split, _tables
 from annfeed._arguments import PathLike
 from annfeed.collection import DatasetCollection
 from annfeed.loader import Loader
@@ -76,7 +75,6 @@ def _named(loader: Loader, values: list[Any]) -> NDArray[np.bool_]:
 
 def as_paths(data: DatasetCollection | PathLike | Iterable[PathLike]) -> list[Any]:
     if isinstance(data, DatasetCollection):
-        if data.is_empty:
-            raise ValueError("the DatasetCollection is empty: check its path")
+        data._require_datasets()
         return [data._path or data._place]
-    return [data] if isinstance(data, str | os.PathLike) else list(data)
+    return _places.listed(data)

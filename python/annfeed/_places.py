@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote_to_bytes
@@ -16,6 +16,17 @@ from annfeed._remote import Remote, is_url, shown
 # Both can be pickled.
 Place: TypeAlias = bytes | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+
+def is_place(value: object) -> bool:
+    return isinstance(value, str | bytes | os.PathLike) or _arguments.is_instance(
+        value, "zarr", "Group"
+    )
+
+
+def listed(given: Any) -> list[Any]:
+    """Return one place or several as a list."""
+    return [given] if is_place(given) else list(given)
 
 
 def of(given: Any, options: StorageOptions = None) -> Place:
@@ -53,7 +64,20 @@ def absolute(place: Place) -> Place:
     return os.fsencode(Path(os.fsdecode(place)).absolute()) if isinstance(place, bytes) else place
 
 
-def identity(given: PathLike | bytes) -> str:
+def _identity(given: PathLike | bytes) -> str:
     """Return the same text for two spellings of one path or URL, without any credentials."""
     given = _without_file_scheme(given)
     return shown(os.fsdecode(given)) if is_url(given) else os.fsdecode(os.path.realpath(given))
+
+
+def elements(paths: Sequence[PathLike], x: str | Mapping[Any, str]) -> list[str]:
+    """Return the matrix that `x` chooses for each path."""
+    if isinstance(x, str):
+        return [x] * len(paths)
+    if not isinstance(x, Mapping):
+        raise TypeError(f"x must be a name or a dict from path to name, not {type(x).__name__}")
+    chosen = {_identity(path): element for path, element in x.items()}
+    resolved = [_identity(path) for path in paths]
+    if unknown := chosen.keys() - set(resolved):
+        raise ValueError(f"x names {min(unknown)}, which is not among the paths")
+    return [chosen.get(path, "X") for path in resolved]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from annfeed import _arguments, _settings, _targets
+from annfeed import _arguments, _groups, _settings
 
 if TYPE_CHECKING:
     import anndata
@@ -72,7 +72,7 @@ def write_sharded(
     known: Any = {k: v for k, v in _WISHED_SETTINGS.items() if hasattr(anndata.settings, k)}
     with anndata.settings.override(**known):
         anndata.experimental.write_dispatched(group, key or "/", adata, callback=write)
-    _targets.consolidate(group.store)
+    _groups.consolidate(group.store)
 
 
 def _with_checksum(compressors: Any) -> list[Any]:

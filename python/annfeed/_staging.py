@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from annfeed import _arguments, _inputs, _matrices, _places
+from annfeed import _arguments, _matrices, _places
 from annfeed._remote import is_url, shown
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from annfeed._core import _Input
-    from annfeed._targets import Scratch
+    from annfeed._scratch import Scratch
 
 # place, x, and a label unless the place gives it
 Staged: TypeAlias = tuple[_places.Place, str, bytes | None]
@@ -34,13 +34,12 @@ def list_inputs(
     inputs: Any, x: str | Mapping[Any, str], options: _places.StorageOptions, *, has_reader: bool
 ) -> list[Entry]:
     """With a reader of the caller's, a URL is whatever that can open."""
-    single = isinstance(inputs, str | bytes | os.PathLike) or _is_container(inputs)
-    listed = [inputs] if single else list(inputs)
+    listed = [inputs] if _is_container(inputs) else _places.listed(inputs)
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
     places = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
     labels = [*map(_label, listed, places)]
-    elements = _inputs.elements(labels, x)
+    elements = _places.elements(labels, x)
     return [Entry(*fields) for fields in zip(listed, places, labels, elements, strict=True)]
 
 
@@ -67,9 +66,7 @@ def _is_container(value: object) -> bool:
 
 
 def _place_of(given: Any, options: _places.StorageOptions) -> _places.Place | None:
-    if isinstance(given, str | bytes | os.PathLike) or _arguments.is_instance(
-        given, "zarr", "Group"
-    ):
+    if _places.is_place(given):
         return _places.of(given, options)
     is_hdf5 = _arguments.is_instance(given, "h5py", "Group")
     if is_hdf5 and given.name == "/" and given.file.driver == "sec2":

@@ -17,16 +17,18 @@ from annfeed import (
     _arguments,
     _cluster,
     _core,
+    _groups,
+    _h5ad_folder,
     _places,
     _settings,
     _split,
     _staging,
     _tables,
-    _targets,
 )
 from annfeed._arguments import PathLike
 from annfeed._remote import Remote
 from annfeed._reporter import Reporter
+from annfeed._scratch import Scratch
 from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 
 if TYPE_CHECKING:
@@ -200,7 +202,7 @@ class DatasetCollection:
         }
         with Reporter() as reporter:
             with (
-                _targets.Scratch(tmp_dir, beside=self._path) as scratch,
+                Scratch(tmp_dir, beside=self._path) as scratch,
                 self._writing(h5ad_compressor, scratch) as output,
             ):
                 staged = tuple(_staging.stage(entry, load_adata, scratch) for entry in inputs)
@@ -222,8 +224,7 @@ class DatasetCollection:
             fractions: The share of the rows that each part should come close to.
             rng: By default seed 0, so that all ranks of a run agree.
         """
-        if self.is_empty:
-            raise ValueError("the DatasetCollection is empty: check its path")
+        self._require_datasets()
         shares = _split.checked_fractions(fractions)
         rng = np.random.default_rng(0 if rng is None else rng)
         if by is not None:
@@ -232,6 +233,10 @@ class DatasetCollection:
         rows = self._row_count()
         uniform = record.get("shuffled") and not record.get("groupby") and record["rows"] == rows
         return _split.by_rows(rows, shares, rng, contiguous=bool(uniform))
+
+    def _require_datasets(self) -> None:
+        if self.is_empty:
+            raise ValueError("the DatasetCollection is empty: check its path")
 
     def _row_count(self) -> int:
         table = self._open_file().open_obs(())
@@ -270,15 +275,15 @@ class DatasetCollection:
         )
 
     def _writing(
-        self, h5ad_compressor: str | None, scratch: _targets.Scratch
+        self, h5ad_compressor: str | None, scratch: Scratch
     ) -> AbstractContextManager[_places.Place]:
         """Return a context with the place to shuffle into, which is the collection at its end."""
         if self._group is not None:
-            return _targets.in_group(self._group, self._place)
+            return _groups.writing(self._group, self._place)
         if self._path is not None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if self._is_h5ad:
-                return _targets.h5ad_folder(self._path, h5ad_compressor, scratch)
+                return _h5ad_folder.writing(self._path, h5ad_compressor, scratch)
         return nullcontext(self._place)
 
     def _open_file(self) -> _core.File:
@@ -289,7 +294,7 @@ class DatasetCollection:
         import zarr
 
         if self._group is not None:
-            return _targets.reopen(self._group)
+            return _groups.reopen(self._group)
         if isinstance(self._place, bytes):
             return zarr.open_group(self._path, mode="r")
         return self._place.open_group()

@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import _arguments, _arrays, _core, _epoch, _inputs, _mixing, _progress, _state
+from annfeed import (
+    _arguments,
+    _arrays,
+    _core,
+    _epoch,
+    _file_inputs,
+    _mixing,
+    _object_inputs,
+    _progress,
+    _state,
+)
 from annfeed._destination import Destination
 from annfeed._stack import Extras, GeneJoin, Stack
 from annfeed._torch_base import IterableDataset
@@ -23,6 +33,7 @@ if TYPE_CHECKING:
     import zarr
 
     from annfeed._arguments import PathLike
+    from annfeed._inputs import Input
     from annfeed.abc import Sampler
     from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
 
@@ -239,7 +250,7 @@ class Loader(IterableDataset):
         """
         join = None if var is None else GeneJoin.parse(var)
         arrays = self._stack.extras.arrays
-        return self._add(_inputs.from_paths(paths, x, obs, arrays, storage_options), join)
+        return self._add(_file_inputs.from_paths(paths, x, obs, arrays, storage_options), join)
 
     def use_collection(
         self,
@@ -254,8 +265,7 @@ class Loader(IterableDataset):
             load_adata: Makes an AnnData of each dataset's group, to be given to `add_adatas`.
                 By default X and obs are streamed from the files, and var holds the gene names.
         """
-        if collection.is_empty:
-            raise ValueError("the DatasetCollection is empty: check its path")
+        collection._require_datasets()
         if self._has_collection:
             raise RuntimeError(
                 "this loader already has a collection, and two that were shuffled apart do not mix "
@@ -263,7 +273,7 @@ class Loader(IterableDataset):
             )
         if load_adata is None:
             arrays = self._stack.extras.arrays
-            self._add(_inputs.from_places([collection._place], ["X"], None, arrays))
+            self._add(_file_inputs.from_places([collection._place], ["X"], None, arrays))
         else:
             self.add_adatas([load_adata(group) for group in collection])
         self._has_collection = True
@@ -277,7 +287,7 @@ class Loader(IterableDataset):
         """Add several AnnData objects; see `add_adata`."""
         numbered = enumerate(adatas, start=len(self._stack.inputs))
         arrays = self._stack.extras.arrays
-        inputs = [_inputs.from_adata(number, adata, arrays) for number, adata in numbered]
+        inputs = [_object_inputs.from_adata(number, adata, arrays) for number, adata in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
         return self._add(inputs)
@@ -313,12 +323,12 @@ class Loader(IterableDataset):
         numbered = enumerate(zip(datasets, obs, var, strict=True), start=len(self._stack.inputs))
         return self._add(
             [
-                _inputs.from_matrix(number, matrix, rows, columns, labelled=rows is not None)
+                _object_inputs.from_matrix(number, matrix, rows, columns, labelled=rows is not None)
                 for number, (matrix, rows, columns) in numbered
             ]
         )
 
-    def _add(self, inputs: list[_inputs.Input], join: GeneJoin | None = None) -> Self:
+    def _add(self, inputs: list[Input], join: GeneJoin | None = None) -> Self:
         if inputs:
             self._stack.add(inputs, join)
             self._engine = None

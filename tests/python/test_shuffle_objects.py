@@ -10,7 +10,7 @@ from zarr.core.sync import collect_aiterator
 
 import annfeed
 import support
-from annfeed import DatasetCollection, _h5ad, _targets
+from annfeed import DatasetCollection, _groups, _h5ad
 from annfeed.errors import RefusedError
 from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
 
@@ -160,7 +160,7 @@ def test_a_group_shows_each_new_state(paths, tmp_path, in_memory, name):
     root = zarr.open_group({} if in_memory else tmp_path / "out.zarr", mode="w")
     group = root.create_group(name) if name else root
     group.attrs["owner"] = "lab"
-    _targets.consolidate(root.store)
+    _groups.consolidate(root.store)
     collection = DatasetCollection(group)
     for count in 1, 2:
         collection.add_adatas(paths[count - 1], tmp_dir=tmp_path)

@@ -1,0 +1,80 @@
+"""A loader's inputs from files and stores, whose annotations the C library reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from annfeed import _arguments, _core, _places
+from annfeed._arguments import PathLike
+from annfeed._inputs import Input, SharedFile
+from annfeed._opening import call_all
+from annfeed.errors import CorruptDataError, FormatError
+
+
+def from_paths(
+    paths: PathLike | Iterable[PathLike],
+    x: str | Mapping[Any, str],
+    obs: str | Iterable[str] | None,
+    arrays: Sequence[str],
+    options: _places.StorageOptions,
+) -> list[Input]:
+    if _arguments.is_instance(paths, "anndata", "AnnData"):
+        raise TypeError("expected paths, not an AnnData; add_adata takes that")
+    listed = _places.listed(paths)
+    if not listed:
+        raise ValueError("paths is empty: give at least one file")
+    places = [_places.of(given, options) for given in listed]
+    return from_places(places, _places.elements([*map(_places.label, places)], x), obs, arrays)
+
+
+def from_places(
+    places: Sequence[_places.Place],
+    chosen: Sequence[str],
+    obs: str | Iterable[str] | None,
+    arrays: Sequence[str],
+) -> list[Input]:
+    columns = None if obs is None else _arguments.names("obs", obs)
+    open_file = partial(_datasets_at, columns=columns, arrays=arrays)
+    opening = [partial(open_file, *pair) for pair in zip(places, chosen, strict=True)]
+    return call_all([make for file in call_all(opening, places) for make in file], places)
+
+
+def _datasets_at(
+    place: _places.Place, element: str, columns: tuple[str, ...] | None, arrays: Sequence[str]
+) -> list[Callable[[], Input]]:
+    file, label = _core.File(_places.opened(place)), _places.label(place)
+    if not (names := file.dataset_names()):
+        raise FormatError(f"{label}: this collection has no datasets; add data to it first")
+
+    shared = SharedFile(_places.absolute(place))
+
+    def make(number: int, name: str) -> Input:
+        reopen = partial(_reopen, shared, name)
+        present = [array for array in arrays if file.has_matrix(number, array)]
+        return Input(
+            file.open_dataset(number, element, columns),
+            partial(reopen, element, columns),
+            file.format(),
+            labelled=columns != (),
+            in_collection=file.is_collection(),
+            arrays={array: file.open_dataset(number, array, ()) for array in present},
+            reopen_arrays={array: partial(reopen, array, ()) for array in present},
+            label=label,
+            has_layer_genes=element.lstrip("/").partition("/")[0] in ("X", "layers"),
+        )
+
+    return [partial(make, *numbered) for numbered in enumerate(names)]
+
+
+def _reopen(
+    shared: SharedFile, name: str, element: str, columns: tuple[str, ...] | None
+) -> _core.Dataset:
+    place, file = shared.place, shared.open()
+    if name not in (names := file.dataset_names()):
+        raise CorruptDataError(
+            f"{_places.label(place)}: {name}: it is gone since the loader was made, as after an "
+            "append; make a new loader"
+        )
+    return file.open_dataset(names.index(name), element, columns)

@@ -1,0 +1,54 @@
+"""Keeps the caller's Zarr groups up to date with what the C library writes behind them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
+from typing import Any
+
+from annfeed import _places
+
+
+@contextmanager
+def writing(group: Any, place: _places.Place) -> Iterator[_places.Place]:
+    try:
+        yield place
+    except BaseException:
+        # Ctrl-C may have come just after the commit.
+        with suppress(Exception):
+            _refresh(group)
+        raise
+    _refresh(group)
+    _refresh_ancestors(group)
+
+
+def reopen(group: Any) -> Any:
+    """Return a group as it is now: a group object remembers its list of members."""
+    return type(group).open(group.store_path, zarr_format=None)
+
+
+def consolidate(store: Any, path: str = "") -> None:
+    """List all that lies below a group in its own document, where the store allows that."""
+    import zarr
+
+    if getattr(store, "supports_consolidated_metadata", True):
+        # Zarr warns that this is not in its specification, and of files that are not its own.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            zarr.consolidate_metadata(store, path)
+
+
+def _refresh(group: Any) -> None:
+    """Update the caller's object, which would otherwise write its old attributes back."""
+    # Zarr has no public way to read a group's document again.
+    object.__setattr__(group._async_group, "metadata", reopen(group).metadata)
+
+
+def _refresh_ancestors(group: Any) -> None:
+    """Update the consolidated metadata of outer groups, which lists datasets that are gone."""
+    import zarr
+
+    for ancestor in PurePosixPath(group.path).parents:
+        path = "/".join(ancestor.parts)
+        with suppress(FileNotFoundError):
+            if zarr.open_group(group.store, path=path, mode="r").metadata.consolidated_metadata:
+                consolidate(group.store, path)
