@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/arithmetic.h"
+#include "base/utf8.h"
 
 #define MAX_MIB 64
 #define NOT_TEXT "this is %s, not plain text; %s"
@@ -65,22 +66,17 @@ static uint32_t take_byte(af_bytes *rest)
     return *rest->data++;
 }
 
+/* The bytes are known to be well formed. */
 static uint32_t take_utf8(af_bytes *rest)
 {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
     uint32_t code = take_byte(rest);
     if (code < 0x80)
         return code;
     size_t more = code < 0xe0 ? 1 : code < 0xf0 ? 2 : 3;
-    if (code < 0xc0 || code > 0xf4 || more > rest->size)
-        return invalid;
     code &= 0x3fU >> more;
-    for (size_t i = 0; i < more; i++) {
-        if ((*rest->data & 0xc0) != 0x80)
-            return invalid;
+    for (size_t i = 0; i < more; i++)
         code = code << 6 | (take_byte(rest) & 0x3f);
-    }
-    return code < least[more] || code > 0x10ffff || code >> 11 == 0x1b ? invalid : code;
+    return code;
 }
 
 static uint32_t take_unit(af_bytes *rest, encoding order)
@@ -119,10 +115,7 @@ static encoding detect(af_bytes bytes)
         return UTF16_BIG;
     if (starts_with(bytes, "\xff\xfe") || zeros[1] > bytes.size / 4)
         return UTF16_LITTLE;
-    while (bytes.size > 0)
-        if (take_utf8(&bytes) == invalid)
-            return LATIN1;
-    return UTF8;
+    return af_utf8_valid_size(bytes) == bytes.size ? UTF8 : LATIN1;
 }
 
 /* 0 for what is invisible: byte order marks, zero-width spaces, and the end-of-file of DOS. */
