@@ -1,12 +1,12 @@
 #include "options.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "grid.h"
+#include "quantity.h"
 #include "text.h"
 
 bool cli_is_help(const char *argument)
@@ -44,15 +44,13 @@ static void print_help(const cli_command *command, const cli_option *options)
 
 static bool set_count(const cli_option *option, const char *value)
 {
-    char *end = NULL;
-    errno = 0;
-    long long number = strtoll(value, &end, 10);
-    if (errno != 0 || *end != '\0' || number < 1 || number > option->most) {
+    uint64_t number = 0;
+    if (!cli_read_whole_number(value, &number) || number < 1 || number > (uint64_t)option->most) {
         cli_complain("%s takes a whole number from 1 to %" PRId64 ", not '%s'", option->name,
                      option->most, value);
         return false;
     }
-    *option->count = number;
+    *option->count = (int64_t)number;
     return true;
 }
 

@@ -1,65 +1,57 @@
 #include "quantity.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "annfeed/annfeed.h"
 #include "text.h"
 
 #define DIGITS "0123456789"
+#define SPACES " \t\r\n"
 
-static bool read_whole_number(const char *text, uint64_t *number)
+bool cli_read_whole_number(const char *text, uint64_t *number)
 {
-    errno = 0;
-    *number = strtoull(text, NULL, 10);
-    return errno == 0 && text[0] != '\0' && text[strspn(text, DIGITS)] == '\0';
-}
-
-/* 0 for what is no unit. */
-static uint64_t unit_bytes(const char *unit)
-{
-    static const char prefixes[] = "kmgt";
-    const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
-    const char *rest = prefix ? unit + 1 : unit;
-    if (*rest && strcasecmp(rest, "b") != 0 && !(prefix && strcasecmp(rest, "ib") == 0))
-        return 0;
-    return prefix ? UINT64_C(1) << (10 * (prefix - prefixes + 1)) : 1;
-}
-
-static bool read_size(const char *text, uint64_t *bytes)
-{
-    char *end = NULL;
-    double amount = strtod(text, &end);
-    if (end != text + strspn(text, DIGITS "."))
-        return false;
-    amount *= (double)unit_bytes(end + strspn(end, " "));
-    if (amount < 1 || amount >= (double)INT64_MAX)
-        return false;
-    *bytes = (uint64_t)amount;
-    return true;
+    text += strspn(text, SPACES);
+    text += *text == '+';
+    size_t leading = strspn(text, DIGITS);
+    bool may_be_grouped = leading <= 3 && *text != '0';
+    for (*number = 0; isdigit((unsigned char)*text);) {
+        if (__builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, *text++ - '0', number))
+            return false;
+        text += may_be_grouped && (*text == ',' || *text == '_') && strspn(text + 1, DIGITS) == 3;
+    }
+    return leading > 0 && text[strspn(text, SPACES)] == '\0';
 }
 
 bool cli_parse_size(const char *name, const char *value, void *bytes)
 {
-    if (read_size(value, bytes))
-        return true;
-    cli_complain("%s takes a size such as 500MB or 1.5GB, not '%s'", name, value);
-    return false;
+    uint64_t *into = bytes;
+    *into = annfeed_parse_size(value);
+    if (*into == 0)
+        cli_complain("%s takes a size such as 500MB or 1.5GB, not '%s'", name, value);
+    return *into > 0;
+}
+
+static bool has_unit(const char *value)
+{
+    while (*value && !isalpha((unsigned char)*value))
+        value++;
+    return *value != '\0';
 }
 
 bool cli_parse_extent(const char *name, const char *value, void *extent)
 {
-    uint64_t number = 0;
-    bool has_unit = value[strspn(value, DIGITS ". ")] != '\0';
-    if (has_unit ? read_size(value, &number)
-                 : read_whole_number(value, &number) && number > 0 && number <= INT64_MAX) {
-        *(cli_extent *)extent =
-            has_unit ? (cli_extent){.bytes = number} : (cli_extent){.rows = (int64_t)number};
+    cli_extent *into = extent;
+    uint64_t rows = 0;
+    *into = (cli_extent){0};
+    if (has_unit(value))
+        into->bytes = annfeed_parse_size(value);
+    else if (cli_read_whole_number(value, &rows) && rows <= INT64_MAX)
+        into->rows = (int64_t)rows;
+    if (into->rows > 0 || into->bytes > 0)
         return true;
-    }
     cli_complain("%s takes a number of rows or a size such as 1.5GB, not '%s'", name, value);
     return false;
 }
@@ -67,7 +59,7 @@ bool cli_parse_extent(const char *name, const char *value, void *extent)
 bool cli_parse_seed(const char *name, const char *value, void *seed)
 {
     cli_seed *into = seed;
-    into->given = read_whole_number(value, &into->value);
+    into->given = cli_read_whole_number(value, &into->value);
     if (!into->given)
         cli_complain("%s takes a whole number from 0 to %" PRIu64 ", not '%s'", name, UINT64_MAX,
                      value);

@@ -1,9 +1,12 @@
-/* Numbers and sizes as people type them. Each function is a cli_option's `parse`. */
+/* Numbers and sizes as people type them. Each cli_parse_ function is a cli_option's `parse`. */
 #ifndef CLI_QUANTITY_H
 #define CLI_QUANTITY_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+/* "4096", or in groups of three as the program prints it or Python takes it: "4,096", "4_096". */
+bool cli_read_whole_number(const char *text, uint64_t *number);
 
 /* One of the two is set. */
 typedef struct {
@@ -11,7 +14,7 @@ typedef struct {
     uint64_t bytes;
 } cli_extent;
 
-/* "4GB", "4G", "4 GiB" or "1.5gb", in binary units, into a uint64_t. A bare number is bytes. */
+/* What annfeed_parse_size takes, into a uint64_t. A bare number is bytes. */
 bool cli_parse_size(const char *name, const char *value, void *bytes);
 
 /* Into a cli_extent. A bare number is rows. */

@@ -104,4 +104,8 @@ ANNFEED_API int annfeed_default_threads(void);
 ANNFEED_API uint64_t annfeed_memory_limit(void);
 ANNFEED_API uint64_t annfeed_cache_limit(void);
 
+/* The bytes in a size such as "512", "1.5G", "4 GiB" or "2 megabytes", whose units are powers of
+ * 1,024: rounded down, and at most 2^62. 0 for text that is no size. */
+ANNFEED_API uint64_t annfeed_parse_size(const char *text);
+
 #endif

@@ -2,14 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from annfeed import _arguments
+from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
 
 # Zarr takes a codec in this form too, and so need not be imported to state the default.
@@ -17,14 +15,6 @@ DEFAULT_COMPRESSORS: tuple[dict[str, Any]] = (
     {"name": "blosc", "configuration": {"cname": "lz4", "clevel": 3, "shuffle": "shuffle"}},
 )
 
-_SIZE = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", re.IGNORECASE | re.ASCII)
-_PREFIXES = ["kilo", "mega", "giga", "tera", "peta"]
-_POWERS = dict.fromkeys(["", "b", "byte", "bytes"], 0) | {
-    unit: power
-    for power, prefix in enumerate(_PREFIXES, 1)
-    for unit in [prefix[0] + ending for ending in ("", "b", "ib")]
-    + [word + ending for word in (prefix, prefix[:2] + "bi") for ending in ("byte", "bytes")]
-}
 # More than any input has, and small enough for the library's integers.
 _UNLIMITED = 2**62
 # Every JSON reader can hold a seed below this.
@@ -38,11 +28,9 @@ def choice(name: str, value: object, choices: Sequence[str | None]) -> None:
 
 def byte_count(name: str, size: str) -> int:
     """Return the bytes in a size such as "1.5GB", whose units are powers of 1024."""
-    match = _SIZE.fullmatch(size)
-    power = _POWERS.get(match[2].lower()) if match else None
-    if match is None or power is None:
+    if not (count := _core.parse_size(size)):
         raise ValueError(f"{name} must be an integer or a size such as '4GB', not {size!r}")
-    return _count(name, int(Fraction(match[1]) * 1024**power))
+    return count
 
 
 def rows_or_bytes(name: str, size: int | str) -> tuple[int, int]:

@@ -57,12 +57,21 @@ static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return PyLong_FromLong(annfeed_default_threads());
 }
 
+static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *text;
+    if (!PyArg_ParseTuple(args, "s", &text))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(annfeed_parse_size(text));
+}
+
 static PyMethodDef functions[] = {
     {"blank_matrix", core_blank_matrix, METH_VARARGS, NULL},
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
+    {"parse_size", parse_size, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
     {"take_request", core_take_request, METH_NOARGS, NULL},
     {"unpack", core_unpack, METH_VARARGS, NULL},
