@@ -4,6 +4,9 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
 
+# Libraries from a prefix of the user's own are still found after installing.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 function(annfeed_find_library name header libraries modules)
   if(PKG_CONFIG_FOUND)
     pkg_search_module(${name}_hint QUIET ${modules})

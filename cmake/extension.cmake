@@ -1,5 +1,6 @@
 # annfeed._core: one binary for every CPython from 3.11 on, with the library linked in.
 
+file(GLOB extension_sources CONFIGURE_DEPENDS python/extension/*.c)
 add_library(annfeed_extension MODULE ${extension_sources})
 set_target_properties(annfeed_extension PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so)
 target_compile_definitions(annfeed_extension PRIVATE Py_LIMITED_API=0x030B0000)
@@ -16,7 +17,4 @@ endif()
 if(ANNFEED_PYTHON_DIR)
   set_target_properties(annfeed_extension PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                                      ${ANNFEED_PYTHON_DIR})
-endif()
-if(SKBUILD)
-  install(TARGETS annfeed_extension DESTINATION annfeed)
 endif()

@@ -18,6 +18,7 @@ import zarr
 import annfeed
 
 REAL_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+BUILD = Path(__file__).parents[2] / os.environ.get("ANNFEED_BUILD", "build/dev")
 FORMATS = ["h5ad", "zarr2", "zarr3"]
 
 

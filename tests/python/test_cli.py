@@ -17,10 +17,9 @@ import pytest
 import scipy.sparse
 
 import annfeed
-from support import write, write_collection
+from support import BUILD, write, write_collection
 
 ROWS, GENES = 1200, 30
-BUILD = Path(__file__).parents[2] / os.environ.get("ANNFEED_BUILD", "build/dev")
 PROGRAM = os.environ.get("ANNFEED_PROGRAM") or shutil.which("annfeed") or BUILD / "annfeed"
 
 
