@@ -5,6 +5,8 @@ make test               run the C and Python tests; ARGS go to pytest
 make bench              measure against other loaders; ARGS=--quick, counts or --help
 make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
 make lint               run the static checks
+make dist               build the sdist and a self-contained wheel in dist/; needs micromamba
+make dist-check         build those, and try them and an install from git in clean environments
 make dev                build in place, for PYTHONPATH=python, installing nothing
 make clean              remove what was built in this checkout
 
@@ -18,7 +20,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python bench gpu lint dev clean
+.PHONY: help demo test test-c test-python bench gpu lint dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -33,7 +35,9 @@ test-c:
 	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
 
 test-python:
-	@ANNFEED_BUILD=build/test scripts/in-environment test pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+	@scripts/system-packages pkgconf
+	@ANNFEED_BUILD=build/test scripts/in-environment test scripts/in-memory \
+	    pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 bench:
 	@scripts/system-packages
@@ -47,10 +51,16 @@ gpu:
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint
 
+dist:
+	@scripts/dist
+
+dist-check: dist
+	@scripts/dist-check
+
 dev:
 	@scripts/build dev all -DANNFEED_WERROR=ON -DANNFEED_PYTHON=ON \
 	    -DPython_EXECUTABLE="$$(command -v "$${PYTHON:-python3}")" \
 	    -DANNFEED_PYTHON_DIR="$(CURDIR)/python/annfeed"
 
 clean:
-	rm -rf build python/annfeed/*.so
+	rm -rf build dist python/annfeed/*.so

@@ -3,12 +3,6 @@
 
 declare -A running=()
 scratch=$(mktemp -d)
-# Syncing and small files cost a fraction there. Containers often make it tiny, or forbid programs.
-memory=$scratch
-if [[ -w /dev/shm && $(findmnt --noheadings --output OPTIONS --target /dev/shm) != *noexec* ]] &&
-    (($(df --output=avail --block-size=1G /dev/shm | tail -n 1) >= 8)); then
-    memory=$(mktemp -d --tmpdir=/dev/shm)
-fi
 
 clean_up() {
     local job
@@ -16,14 +10,9 @@ clean_up() {
         kill -- "-$job" 2>/dev/null || true
     done
     wait
-    rm -rf "$scratch" "$memory"
+    rm -rf "$scratch"
 }
 trap clean_up EXIT
-
-# usage: in_memory COMMAND...
-in_memory() {
-    TMPDIR=$memory "$@"
-}
 
 # usage: step NAME COMMAND...
 step() {

@@ -3,7 +3,9 @@
 import mmap
 import os
 import resource
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -12,6 +14,13 @@ import pytest
 import annfeed
 import support
 from support import assert_streams, make_adata, make_loader, order_of, write
+
+
+@pytest.fixture
+def tmp_path():
+    """On a disk, even where the usual temporary folder is in memory."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder)
 
 
 @pytest.mark.parametrize("layout", ["csr", "dense"])
