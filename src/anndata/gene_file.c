@@ -1,3 +1,4 @@
+/* Finds the column of gene names in a sheet, below any title and header. */
 #include "annfeed/gene_file.h"
 
 #include <inttypes.h>
@@ -128,6 +129,16 @@ static bool is_header(const af_sheet *sheet, int64_t row)
     return heading_of(first) != NO_HEADING || heads_a_table(sheet, row);
 }
 
+/* Cells that were merged over several headings are saved with empty ones after them. */
+static bool groups_headings(const af_sheet *sheet, int64_t row)
+{
+    if (!heads_a_table(sheet, row + 1))
+        return false;
+    int64_t column = gene_column(sheet, row + 1);
+    return column == 0 ||
+           (column < af_sheet_width(sheet, row) && af_sheet_cell(sheet, row, column).size == 0);
+}
+
 /* Prose, or a row that groups a table's headings, is a title only above a header: without one it
  * might be a name. */
 static void find_header(const af_sheet *sheet, layout *found)
@@ -138,8 +149,7 @@ static void find_header(const af_sheet *sheet, layout *found)
             return;
         }
         af_bytes first = af_sheet_cell(sheet, row, 0);
-        bool groups_headings = heads_a_table(sheet, row + 1) && gene_column(sheet, row + 1) == 0;
-        if (!memchr(first.data, ' ', first.size) && !groups_headings)
+        if (!memchr(first.data, ' ', first.size) && !groups_headings(sheet, row))
             return;
     }
 }
