@@ -42,8 +42,9 @@ def load(
 ) -> None:
     if not isinstance(state, Mapping) or "annfeed_state" not in state:
         raise ValueError("this is not the state_dict of an annfeed Loader")
-    if state["annfeed_state"] != _VERSION:
-        raise ValueError(f"this state has version {state['annfeed_state']}; upgrade annfeed")
+    if (version := state["annfeed_state"]) != _VERSION:
+        advice = "upgrade annfeed" if isinstance(version, int) else "it has been altered"
+        raise ValueError(f"this state has version {version!r}; {advice}")
     try:
         _check_data(state["data"], data)
         _check_sampler(state["sampler"], progress.describe(data["shape"][0]))

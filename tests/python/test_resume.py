@@ -137,6 +137,39 @@ def test_a_state_is_refused_for_other_data_or_arguments(sampler, rows, message):
         annfeed.Loader(batch_sampler=sampler).add_dataset(rows[:, None]).load_state_dict(state)
 
 
+def interrupted():
+    """Return a loader's state after three batches, as JSON, and the rows that follow."""
+    loader = numbered_loader(RandomSampler(7, 3, 10, rng=seeded()), N_OBS)
+    batches = iter(loader)
+    rows_of(islice(batches, 3))
+    return json.dumps(loader.state_dict()), rows_of(batches)
+
+
+@pytest.mark.parametrize("number", [float, lambda text: int(float(text))], ids=["R", "jq"])
+def test_a_state_survives_tools_that_hold_numbers_in_doubles(number):
+    text, rest = interrupted()
+    loader = numbered_loader(RandomSampler(7, 3, 10), N_OBS)
+    loader.load_state_dict(json.loads(text, parse_int=number))
+    assert rows_of(loader) == rest
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("seed", 9.4e18),
+        ("batches", 2.5),
+        ("batches", -1),
+        ("epoch", None),
+        ("runs", [[1, "no", 0]]),
+    ],
+)
+def test_a_position_that_is_not_exact_is_refused(key, value):
+    state = json.loads(interrupted()[0])
+    state["position"][key] = value
+    with pytest.raises(ValueError, match="no exact count"):
+        numbered_loader(RandomSampler(7, 3, 10), N_OBS).load_state_dict(state)
+
+
 def test_a_custom_sampler_is_not_read_into_the_next_epoch():
     sampler = Counting()
     assert len(list(numbered_loader(sampler, N_OBS))) == 8

@@ -56,7 +56,8 @@ class Position:
 
     def as_state(self) -> dict[str, Any]:
         return {
-            "seed": self.seed,
+            # As a number, tools that hold JSON's numbers in doubles would round it.
+            "seed": str(self.seed),
             "epoch": self.epoch,
             "runs": [list(run) for run in self.runs],
             "worker": list(self.worker),
@@ -66,19 +67,34 @@ class Position:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Position:
-        runs = [(int(total), bool(equal), int(taken)) for total, equal, taken in state["runs"]]
+        runs = [
+            (_count("ranks", total), bool(_count("equal shares", equal)), _count("batches", taken))
+            for total, equal, taken in state["runs"]
+        ]
         position = cls(
-            int(state["seed"]),
-            int(state["epoch"]),
+            _count("seed", state["seed"]),
+            _count("epoch", state["epoch"]),
             runs,
-            Worker(*state["worker"]),
-            int(state["batches"]),
+            Worker(*(_count("worker", number) for number in state["worker"])),
+            _count("batches", state["batches"]),
             str(state["rows"]),
         )
-        if not (runs and 0 <= position.seed < 2**64 and 0 <= position.epoch < 2**63):
-            raise ValueError("its seed, epoch or position is out of range")
+        if not (runs and position.seed < 2**64 and position.epoch < 2**63):
+            raise ValueError("this state's seed, epoch or position is out of range")
         return position
 
     @property
     def has_begun(self) -> bool:
         return bool(self.batches or any(run[2] for run in self.runs))
+
+
+def _count(name: str, value: Any) -> int:
+    """Take a whole number in any form that has kept it exact."""
+    is_exact_float = isinstance(value, float) and value.is_integer() and value < 2**53
+    is_digits = isinstance(value, str) and value.isdecimal()
+    if (is_exact_float or is_digits or hasattr(value, "__index__")) and int(value) >= 0:
+        return int(value)
+    raise ValueError(
+        f"this state has {value!r} for its {name}, which is no exact count; "
+        "load it as state_dict() gave it"
+    )
