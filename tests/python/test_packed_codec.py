@@ -4,7 +4,6 @@ import json
 import pickle
 import re
 import tomllib
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -13,9 +12,11 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 import annfeed
+import manual
 import packed_reference
 from annfeed import _core, _registration
 from annfeed.codec import PackedCodec
+from manual import ROOT
 from shuffled import shuffle
 from support import (
     assert_streams,
@@ -28,7 +29,6 @@ from support import (
     write,
 )
 
-ROOT = Path(__file__).parents[2]
 CHECKED = [PackedCodec(), Crc32cCodec()]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 PACKABLE = ["bool", *INTEGERS, "float32", "float64"]
@@ -64,11 +64,9 @@ def test_a_decoder_written_from_the_specification_reads_what_the_library_writes(
 
 
 def test_the_example_in_the_specification_decodes_as_it_says():
-    page = (ROOT / "docs/packed.md").read_text()
-    listing = re.search(r"```text\n(.*?)```", page, re.DOTALL)[1]
-    words = [word for line in listing.splitlines() for word in line.split("   ")[0].split()]
-    chunk = b"".join(bytes.fromhex(word[:2]) * int(word[3:] or 1) for word in words)
-    listed, size = re.search(r"The uint16 items ([\d, ]+), in (\d+) bytes", page).groups()
+    page = ROOT / "docs/packed.md"
+    [chunk] = [manual.listed_bytes(block) for block in manual.blocks(page) if block.kind == "hex"]
+    listed, size = re.search(r"uint16 items ([\d, ]+), in (\d+) bytes", page.read_text()).groups()
     items = np.array(listed.split(", "), "uint16")
     assert len(chunk) == int(size)
     assert _core.unpack(chunk, items.nbytes) == items.tobytes()
