@@ -224,11 +224,6 @@ static annfeed_status add_map(af_genes *genes, const af_gene_list *list,
         map->targets[i] = af_dictionary_find(chosen, af_item(names, i));
         map->kept += map->targets[i] >= 0;
     }
-    if (map->kept >= names->length / 2)
-        return ANNFEED_OK;
-    AF_TRY(AF_NEW(map->marks, af_divide_up(names->length, 32), error));
-    for (int64_t i = 0; i < names->length; i++)
-        map->marks[i / 32] |= (uint32_t)(map->targets[i] >= 0) << i % 32;
     return ANNFEED_OK;
 }
 
@@ -412,7 +407,6 @@ void af_genes_free(af_genes *genes)
     for (af_gene_map *map = genes->maps, *next; map; map = next) {
         next = map->next;
         free(map->targets);
-        free(map->marks);
         free(map);
     }
     af_values_free(&genes->names);

@@ -8,7 +8,6 @@
 typedef struct af_gene_map {
     int32_t *targets; /* for each own column its place among the joined ones, or -1 */
     int64_t kept;     /* how many have a place */
-    uint32_t *marks;  /* a bit for each of those, if they are under half; else NULL */
     bool unchanged;
     const af_gene_list *list;
     struct af_gene_map *next;

@@ -210,16 +210,17 @@ static annfeed_status sort_row(const row_context *context, af_sparse_row *row, a
     return ANNFEED_OK;
 }
 
-/* Renumbers and sorts a sparse row in its place. */
-static annfeed_status tidy_row(const row_context *context, af_row_slot *slot, annfeed_error *error)
+/* Renumbers and sorts a sparse row in its place. `next` is the one that follows, or itself. */
+static annfeed_status tidy_row(const row_context *context, af_row_slot *slot,
+                               const af_row_slot *next, annfeed_error *error)
 {
     af_sparse_row row = row_in_slot(context, slot);
     if (context->format.sums_repeats)
         AF_TRY(sort_row(context, &row, slot, error));
     if (context->part->genes) {
         note_total(context, row.values, row.length, slot);
-        const af_gene_map *genes = context->part->genes;
-        slot->unsorted = !af_row_remap(&row, genes->targets, genes->marks);
+        slot->unsorted =
+            !af_row_remap(&row, context->part->genes->targets, row_in_slot(context, next));
     }
     if (context->format.canonical)
         AF_TRY(sort_row(context, &row, slot, error));
@@ -238,7 +239,7 @@ static annfeed_status sparsify_row(const row_context *context, const void *dense
                        matrix->label);
     slot->length = row.length;
     slot->unsorted = false;
-    return tidy_row(context, slot, error);
+    return tidy_row(context, slot, slot, error);
 }
 
 static annfeed_status place_columns(const row_context *context, const void *dense,
@@ -286,6 +287,7 @@ annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
                                            request->slots, format.index_dtype, output, error);
     af_finish_streaming();
     for (int64_t i = 0; i < request->count && status == ANNFEED_OK; i++)
-        status = tidy_row(&context, &request->slots[i], error);
+        status = tidy_row(&context, &request->slots[i],
+                          &request->slots[af_min(i + 1, request->count - 1)], error);
     return status;
 }

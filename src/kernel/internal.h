@@ -50,11 +50,10 @@ AF_SPECIALISED void af_set_index(void *indices, bool wide, int64_t at, int64_t i
 /* Strictly. */
 AF_SPECIALISED bool af_indices_ascend(const void *indices, bool wide, int64_t count)
 {
-    for (int64_t i = 1; i < count; i++) {
-        if (af_index_at(indices, wide, i) <= af_index_at(indices, wide, i - 1))
-            return false;
-    }
-    return true;
+    int falls = 0; /* without a branch, the loop takes vectors */
+    for (int64_t i = 1; i < count; i++)
+        falls |= af_index_at(indices, wide, i) <= af_index_at(indices, wide, i - 1);
+    return !falls;
 }
 
 /* The two items may be the same one. */

@@ -2,76 +2,19 @@
 
 #include "kernel/internal.h"
 
-/* Every entry is written and only kept ones are counted, as a branch on that would mispredict. */
-AF_SPECIALISED bool remap(size_t size, bool wide, af_sparse_row *row, const int32_t *map)
-{
-    af_sparse_row in = *row;
-    int64_t kept = 0;
-    for (int64_t i = 0; i < in.length; i++) {
-        int32_t index = map[af_index_at(in.indices, wide, i)];
-        af_set_index(in.indices, wide, kept, index);
-        af_move_item(size, in.values, kept, in.values, i);
-        kept += index >= 0;
-    }
-    row->length = kept;
-    return af_indices_ascend(in.indices, wide, kept);
-}
+#define PREFETCHED_BYTES (8 * AF_KIB)
 
-/* The usual case, in which no value moves. Returns false, changing nothing, for any other. */
-static bool renumber(int32_t *restrict indices, int64_t length, const int32_t *restrict map)
+static void prefetch_items(const void *items, annfeed_dtype dtype, int64_t count)
 {
-    int32_t signs = 0;
-    for (int64_t i = 0; i < length; i++)
-        signs |= map[indices[i]];
-    for (int64_t i = 0; signs >= 0 && i < length; i++)
-        indices[i] = map[indices[i]];
-    return signs >= 0;
-}
-
-/* A block at a time: first a bit for each entry, without a branch, which would mispredict; then
- * only the entries that stay are moved. */
-AF_SPECIALISED bool remap_marked(size_t size, bool wide, af_sparse_row *row, const int32_t *map,
-                                 const uint32_t *marks)
-{
-    af_sparse_row in = *row;
-    int64_t kept = 0;
-    for (int64_t first = 0; first < in.length; first += 64) {
-        uint64_t staying = 0;
-#pragma GCC unroll 8
-        for (int64_t i = af_min(64, in.length - first); i-- > 0;) {
-            uint64_t index = (uint64_t)af_index_at(in.indices, wide, first + i);
-            staying = staying << 1 | (marks[index / 32] >> index % 32 & 1);
-        }
-        for (; staying; staying &= staying - 1, kept++) {
-            int64_t from = first + __builtin_ctzll(staying);
-            af_set_index(in.indices, wide, kept, map[af_index_at(in.indices, wide, from)]);
-            af_move_item(size, in.values, kept, in.values, from);
-        }
-    }
-    row->length = kept;
-    return af_indices_ascend(in.indices, wide, kept);
-}
-
-/* One load for each line brings a row back from memory far sooner than the work on it would. */
-static void touch(const void *bytes, size_t size)
-{
+    size_t size = af_min_size((size_t)count * annfeed_dtype_size(dtype), PREFETCHED_BYTES);
     for (size_t at = 0; at < size; at += AF_LINE_BYTES)
-        (void)((const volatile uint8_t *)bytes)[at];
+        __builtin_prefetch((const uint8_t *)items + at, 0, 2);
 }
 
-bool af_row_remap(af_sparse_row *row, const int32_t *map, const uint32_t *marks)
+void af_row_prefetch(af_sparse_row row)
 {
-    size_t size = annfeed_dtype_size(row->dtype);
-    bool wide = row->index_dtype == ANNFEED_INT64;
-    if (marks) {
-        touch(row->indices, (size_t)row->length * annfeed_dtype_size(row->index_dtype));
-        return wide ? AF_WITH_ITEM_SIZE(size, remap_marked, true, row, map, marks)
-                    : AF_WITH_ITEM_SIZE(size, remap_marked, false, row, map, marks);
-    }
-    if (!wide && renumber(row->indices, row->length, map))
-        return af_indices_ascend(row->indices, false, row->length);
-    return wide ? AF_WITH_ITEM_SIZE(size, remap, true, row, map)
-                : AF_WITH_ITEM_SIZE(size, remap, false, row, map);
+    prefetch_items(row.values, row.dtype, row.length);
+    prefetch_items(row.indices, row.index_dtype, row.length);
 }
 
 /* The bits of an item, or of each half of a complex128, that make it non-zero: all but signs. */

@@ -12,10 +12,12 @@ typedef struct {
     int64_t length;
 } af_sparse_row;
 
+/* Starts to bring a row that is wanted soon from memory. */
+void af_row_prefetch(af_sparse_row row);
+
 /* Replaces each index i by map[i] and drops the entries that map to -1, in place. Returns whether
- * the result is strictly ascending. `marks` is NULL, or speeds up a map that drops most: it has a
- * bit for each column that is kept, 32 to a word, and so fits the first cache. */
-bool af_row_remap(af_sparse_row *row, const int32_t *map, const uint32_t *marks);
+ * the result is strictly ascending. `next` is only prefetched, and may be empty. */
+bool af_row_remap(af_sparse_row *row, const int32_t *map, af_sparse_row next);
 
 /* Sorts by index and sums repeats in their stored order, in place, as SciPy's sum_duplicates:
  * integers wrap, booleans are or-ed, zeros stay. */

@@ -44,6 +44,15 @@ static af_sparse_row row_of(const af_finish_task *task, int64_t number)
     return row;
 }
 
+/* Rows that become dense lie far apart, and so do their slots. */
+static void prefetch_after(const af_finish_task *task, int64_t number)
+{
+    if (number + 2 < task->end)
+        __builtin_prefetch(&slot_of(task, number + 2)->length);
+    if (number + 1 < task->end)
+        af_row_prefetch(row_of(task, number + 1));
+}
+
 static double scale_of(const af_finish_task *task, int64_t number, const af_sparse_row *row)
 {
     double target = task->window->loader->options.normalize_total;
@@ -69,10 +78,15 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
         /* Tiles of an ordered row meet between cache lines. */
         int64_t overhang = tile < width ? (int64_t)((uintptr_t)place % AF_LINE_BYTES / size) : 0;
         span.count = af_min(tile - overhang, width - span.first);
-        af_sparse_row part = af_row_take_below(&row, span.first + span.count);
+        int64_t end = span.first + span.count;
+        af_sparse_row part = end < width ? af_row_take_below(&row, end) : row;
         af_row_spread(&part, span.first, zeros->data);
         af_copy_items(&span, span.first, span.count, place, (af_output){row.dtype, true});
-        af_row_wipe(&part, span.first, zeros->data);
+        size_t bytes = (size_t)span.count * size;
+        if ((size_t)part.length > bytes / AF_LINE_BYTES)
+            memset(zeros->data, 0, bytes);
+        else
+            af_row_wipe(&part, span.first, zeros->data);
     }
     return ANNFEED_OK;
 }
@@ -91,6 +105,7 @@ static annfeed_status finish_row(const af_finish_task *task, int64_t number,
                             task->values + (size_t)af_batch_row_start(matrix, number) * size);
         return ANNFEED_OK;
     }
+    prefetch_after(task, number);
     if (transform.scale != 1 || transform.log1p || transform.output.dtype != row.dtype) {
         transform.output.streaming = false;
         AF_TRY(af_buffer_resize_items(&scratch->values, row.length, size, error));

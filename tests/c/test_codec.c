@@ -138,6 +138,10 @@ static void crc32c_gives_the_published_values_also_in_pieces(void **state)
     assert_int_equal(af_crc32c(0, (af_bytes){(uint8_t[32]){0}, 32}), 0x8a9136aa);
     af_buffer bytes = compressible_bytes(20000);
     uint32_t whole = af_crc32c(0, af_buffer_bytes(&bytes));
+    uint32_t bytewise = 0;
+    for (size_t at = 0; at < bytes.size; at++)
+        bytewise = af_crc32c(bytewise, (af_bytes){bytes.data + at, 1});
+    assert_int_equal(whole, bytewise);
     for (size_t cut = 0; cut < bytes.size; cut += 611) {
         uint32_t start = af_crc32c(0, (af_bytes){bytes.data, cut});
         assert_int_equal(af_crc32c(start, (af_bytes){bytes.data + cut, bytes.size - cut}), whole);

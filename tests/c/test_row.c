@@ -135,7 +135,6 @@ static void remapping_drops_columns_and_reports_the_order(void **state)
     (void)state;
     static const int64_t indices[] = {0, 1, 3, 4, 5};
     static const double values[] = {1, 2, 0, 4, 5};
-    static const uint32_t kept_columns = 0x1e;
     static const struct {
         int32_t map[6];
         int64_t indices[3];
@@ -146,13 +145,41 @@ static void remapping_drops_columns_and_reports_the_order(void **state)
         {{-1, 0, 9, 2, 2, -1}, {0, 2, 2}, false},
     };
     for (annfeed_dtype dtype = ANNFEED_BOOL; dtype < ANNFEED_STRING; dtype++) {
-        for (size_t i = 0; i < 4 * AF_COUNT(cases); i++) {
+        for (size_t i = 0; i < 2 * AF_COUNT(cases); i++) {
             af_sparse_row row =
                 make_row(i % 2 ? ANNFEED_INT64 : ANNFEED_INT32, dtype, indices, values, 5);
-            const uint32_t *marks = i % 4 < 2 ? NULL : &kept_columns;
-            assert_int_equal(af_row_remap(&row, cases[i / 4].map, marks), cases[i / 4].ascends);
-            check_row_and_free(row, cases[i / 4].indices, values + 1, 3);
+            assert_int_equal(af_row_remap(&row, cases[i / 2].map, (af_sparse_row){0}),
+                             cases[i / 2].ascends);
+            check_row_and_free(row, cases[i / 2].indices, values + 1, 3);
         }
+    }
+}
+
+static void long_rows_are_remapped_wherever_they_lose_entries(void **state)
+{
+    (void)state;
+    enum {
+        MOST = 1700
+    };
+    static int64_t indices[MOST], kept_indices[MOST];
+    static double values[MOST], kept_values[MOST];
+    static int32_t map[MOST];
+    for (size_t round = 0; round < 300; round++) {
+        size_t count = 1 + draw_below(MOST), kept = 0;
+        size_t first_lost = draw_below(count), end_of_lost = first_lost + draw_below(count);
+        for (size_t i = 0; i < count; i++) {
+            bool is_lost = i >= first_lost && i < end_of_lost && draw_below(10) < round % 11;
+            map[i] = is_lost ? -1 : (int32_t)(3 * i);
+            indices[i] = (int64_t)i;
+            values[i] = kept_values[kept] = (double)draw_below(2000);
+            kept_indices[kept] = map[i];
+            kept += !is_lost;
+        }
+        af_sparse_row row =
+            make_row(round % 5 ? ANNFEED_INT32 : ANNFEED_INT64,
+                     round % 3 ? ANNFEED_FLOAT32 : ANNFEED_UINT16, indices, values, count);
+        assert_true(af_row_remap(&row, map, row));
+        check_row_and_free(row, kept_indices, kept_values, kept);
     }
 }
 
@@ -221,6 +248,7 @@ int main(void)
         cmocka_unit_test(repeats_are_summed_in_their_stored_order),
         cmocka_unit_test(both_parts_of_complex_repeats_are_summed),
         cmocka_unit_test(remapping_drops_columns_and_reports_the_order),
+        cmocka_unit_test(long_rows_are_remapped_wherever_they_lose_entries),
         cmocka_unit_test(sparsifying_keeps_nan_and_drops_negative_zero),
         cmocka_unit_test(columns_are_placed_and_the_rest_left_alone),
         cmocka_unit_test(filling_repeats_the_item_and_no_more),
