@@ -45,7 +45,8 @@ annfeed_file_visit_elements(const annfeed_file *file, size_t dataset,
                             void (*visit)(void *context, const annfeed_element *element),
                             void *context, annfeed_error *error);
 
-/* Whether there is a matrix of that name. Unlike a visit, this needs no listing. */
+/* Whether there is a matrix of that name. Unlike a visit, this needs no listing. One that annfeed
+ * wrote and that is gone is an error. */
 ANNFEED_API annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset,
                                                     const char *element, bool *found,
                                                     annfeed_error *error);

@@ -1,6 +1,7 @@
 #include "anndata/elements.h"
 
 #include "anndata/matrix.h"
+#include "anndata/promise.h"
 
 static annfeed_status is_matrix(af_location location, const char *name, bool *found,
                                 annfeed_error *error)
@@ -96,7 +97,9 @@ annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset
 {
     af_location location;
     AF_TRY(af_file_locate(file, dataset, &location, error));
-    return find_stored(location, &element, found, error);
+    const char *stored = element;
+    AF_TRY(find_stored(location, &stored, found, error));
+    return *found ? ANNFEED_OK : af_check_not_lost(location, element, error);
 }
 
 annfeed_status af_element_find(af_location location, const char *name, af_element *element,

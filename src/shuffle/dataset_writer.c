@@ -40,31 +40,59 @@ static annfeed_status write_frame(af_destination to, const char *path, const ann
     return ANNFEED_OK;
 }
 
-static annfeed_status write_groups(const af_dataset_writer *writer, annfeed_error *error)
+/* These two add the path of each node to `nodes`. */
+static annfeed_status write_elements(const af_dataset_writer *writer, af_names *nodes,
+                                     annfeed_error *error)
 {
-    static const char *const mappings[] = {"layers", "obsm", "obsp", "varm", "varp", "uns"};
     const af_join *join = &writer->job->join;
     af_destination to = writer->to;
-    AF_TRY(af_write_group(to, "", "anndata", error));
-    for (size_t i = 0; i < AF_COUNT(mappings); i++)
-        AF_TRY(af_write_group(to, mappings[i], "dict", error));
+    AF_TRY(af_names_add(nodes, "var", error));
     AF_TRY(af_var_write(join->main.var, to, "var", error));
     if (join->raw.var) {
-        AF_TRY(af_write_group(to, "raw", "raw", error));
-        AF_TRY(af_write_group(to, "raw/varm", "dict", error));
+        AF_TRY(af_names_add(nodes, "raw/var", error));
         AF_TRY(af_var_write(join->raw.var, to, "raw/var", error));
     }
-    for (size_t i = 0; i < join->table_paths.count; i++)
+    for (size_t i = 0; i < join->table_paths.count; i++) {
+        AF_TRY(af_names_add(nodes, join->table_paths.items[i], error));
         AF_TRY(write_frame(to, join->table_paths.items[i], join->tables[i], error));
+    }
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         const annfeed_matrix *about = &join->matrices[i].stack.about;
+        AF_TRY(af_names_add(nodes, join->matrices[i].path, error));
         if (about->layout != ANNFEED_DENSE)
             AF_TRY(af_write_csr_group(to, join->matrices[i].path,
                                       af_dataset_length(&writer->job->order, writer->dataset),
                                       about->shape[1], error));
     }
-    return writer->dataset == 0 ? af_record_write_measured(&writer->job->record, to, error)
+    return writer->dataset == 0 ? af_record_write_measured(&writer->job->record, to, nodes, error)
                                 : ANNFEED_OK;
+}
+
+static annfeed_status write_container(af_destination to, const char *path, const char *encoding,
+                                      af_names *nodes, annfeed_error *error)
+{
+    AF_TRY(af_write_group(to, path, encoding, nodes, error));
+    return af_names_add(nodes, path, error);
+}
+
+/* From the inside out, since a group lists its members. */
+static annfeed_status write_groups(const af_dataset_writer *writer, annfeed_error *error)
+{
+    static const char *const mappings[] = {"layers", "obsm", "obsp", "varm", "varp", "uns"};
+    annfeed_status status;
+    af_destination to = writer->to;
+    af_names nodes = {0};
+    AF_CHECK(write_elements(writer, &nodes, error));
+    for (size_t i = 0; i < AF_COUNT(mappings); i++)
+        AF_CHECK(write_container(to, mappings[i], "dict", &nodes, error));
+    if (writer->job->join.raw.var) {
+        AF_CHECK(write_container(to, "raw/varm", "dict", &nodes, error));
+        AF_CHECK(write_container(to, "raw", "raw", &nodes, error));
+    }
+    status = af_write_group(to, "", "anndata", &nodes, error);
+done:
+    af_names_free(&nodes);
+    return status;
 }
 
 annfeed_status af_dataset_writer_open(const af_shuffle_job *job, int64_t dataset, af_destination to,

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "anndata/matrix.h"
+#include "anndata/promise.h"
 #include "base/random.h"
 #include "shuffle/crew.h"
 #include "store/disk.h"
@@ -149,6 +150,25 @@ done:
     return status;
 }
 
+/* An array that a dataset has lost would pass for one that it never had, and be filled in. */
+static annfeed_status check_complete(const survey *found, af_location location, bool is_base,
+                                     annfeed_error *error)
+{
+    static const char *const groups[] = {"", "layers", "obsm", "raw"};
+    af_names lost = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        AF_CHECK(af_list_lost(location, groups[i], &lost, error));
+    for (size_t i = 0; i < lost.count; i++) {
+        const char *path = lost.items[i];
+        if (is_base || !strchr(path, '/') || is_chosen(found->options->arrays, path))
+            AF_CHECK(af_fail_lost(location, path, error));
+    }
+done:
+    af_names_free(&lost);
+    return status;
+}
+
 /* Rows need their class and their source, whichever columns are chosen. */
 static annfeed_status choose_columns(survey *found, annfeed_error *error)
 {
@@ -163,6 +183,8 @@ static annfeed_status choose_columns(survey *found, annfeed_error *error)
 static annfeed_status open_part(survey *found, const af_input *input, af_location location,
                                 af_part *part, annfeed_error *error)
 {
+    if (input->file->is_collection)
+        AF_TRY(check_complete(found, location, part->is_base, error));
     AF_TRY(find_x(part, location, input->given.x, error));
     annfeed_selection columns = {found->options->obs.only && !part->is_base,
                                  (const char *const *)found->columns.items, found->columns.count};
@@ -300,7 +322,9 @@ done:
 annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
                                        annfeed_error *error)
 {
-    char *resolved = folder ? realpath(folder, NULL) : NULL;
+    char *resolved = NULL;
+    if (folder)
+        AF_TRY(af_disk_resolve(folder, &resolved, error));
     const char *place = resolved ? resolved : folder; /* a store has only its name */
     const af_input *holder = NULL;
     for (size_t i = inputs->has_base; place && i < inputs->count; i++) {

@@ -1,5 +1,6 @@
 #include "shuffle/metadata.h"
 
+#include "anndata/promise.h"
 #include "array/json.h"
 
 /* A window takes a sliver of each chunk it touches, and names are the dearest to decode. */
@@ -41,10 +42,33 @@ static annfeed_status write_group(af_destination to, const char *path, const cha
     return status;
 }
 
-annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
-                              annfeed_error *error)
+/* The node's name if it lies directly in the group; else NULL. */
+static const char *name_within(const char *group, const char *node)
 {
-    return write_group(to, path, encoding, "0.1.0", NULL, error);
+    const char *slash = strrchr(node, '/');
+    size_t length = slash ? (size_t)(slash - node) : 0;
+    if (strlen(group) != length || strncmp(group, node, length) != 0)
+        return NULL;
+    return slash ? slash + 1 : node;
+}
+
+annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
+                              const af_names *nodes, annfeed_error *error)
+{
+    annfeed_status status;
+    json_object *promise = json_object_new_object();
+    json_object *members = json_object_new_array();
+    AF_CHECK(af_json_set(promise, AF_PROMISED_MEMBERS, members, error));
+    for (size_t i = 0; i < nodes->count; i++) {
+        const char *name = name_within(path, nodes->items[i]);
+        if (name)
+            AF_CHECK(af_json_push(members, af_json_string(name), error));
+    }
+    status = write_group(to, path, encoding, "0.1.0",
+                         (attribute[]){{"annfeed", json_object_get(promise)}, {0}}, error);
+done:
+    json_object_put(promise);
+    return status;
 }
 
 annfeed_status af_write_csr_group(af_destination to, const char *path, int64_t rows, int64_t width,
@@ -151,9 +175,9 @@ static annfeed_status write_nullable_group(af_destination to, const char *path,
                                            const annfeed_column *column, annfeed_error *error)
 {
     if (column->dtype != ANNFEED_STRING)
-        return af_write_group(
-            to, path, column->dtype == ANNFEED_BOOL ? "nullable-boolean" : "nullable-integer",
-            error);
+        return write_group(to, path,
+                           column->dtype == ANNFEED_BOOL ? "nullable-boolean" : "nullable-integer",
+                           "0.1.0", NULL, error);
     attribute more[] = {{"na-value", af_json_string(column->missing_is_nan ? "NaN" : "NA")}, {0}};
     return write_group(to, path, "nullable-string-array", "0.1.0", more, error);
 }

@@ -14,9 +14,10 @@ typedef struct {
     af_encoder *encoder;
 } af_destination;
 
-/* A group with no attributes but its encoding: "anndata", "dict" or "raw". */
+/* A group of the encoding "anndata", "dict" or "raw". It promises as its members those of `nodes`,
+ * the paths of all that the dataset will have, which lie directly in it. */
 AF_MUST_USE annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
-                                          annfeed_error *error);
+                                          const af_names *nodes, annfeed_error *error);
 
 /* The group of a CSR matrix, whose arrays are written apart. */
 AF_MUST_USE annfeed_status af_write_csr_group(af_destination to, const char *path, int64_t rows,

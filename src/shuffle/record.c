@@ -7,6 +7,7 @@
 #include "array/scatter.h"
 #include "array/zarr/document.h"
 #include "base/random.h"
+#include "store/disk.h"
 
 #define MEASURED_GROUP "uns/annfeed"
 #define MEASURED_ARRAY MEASURED_GROUP "/measured"
@@ -129,8 +130,9 @@ static annfeed_status describe(recording *work, const af_input *input, json_obje
     (void)snprintf(content, sizeof content, "%016" PRIx64, hash);
     const char *x = work->inputs->parts[input->first_part].x;
     /* A label stands for the original of a temporary copy, and may itself be a path. */
-    char *original =
-        input->given.label != input->given.path ? realpath(input->given.label, NULL) : NULL;
+    char *original = NULL;
+    if (input->given.label != input->given.path)
+        AF_TRY(af_disk_resolve(input->given.label, &original, error));
     const char *location =
         input->given.label == input->given.path ? input->real_path : input->given.label;
     json_object *resolved = af_json_string(original ? original : location);
@@ -273,13 +275,15 @@ annfeed_encoding af_base_encoding(json_object *base_entry)
     return is_packed ? ANNFEED_ENCODING_PACKED : ANNFEED_ENCODING_PORTABLE;
 }
 
-annfeed_status af_record_write_measured(const af_record *record, af_destination to,
+annfeed_status af_record_write_measured(const af_record *record, af_destination to, af_names *nodes,
                                         annfeed_error *error)
 {
     const af_buffer *rows = &record->measured.keys.data;
     if (rows->size == 0)
         return ANNFEED_OK;
-    AF_TRY(af_write_group(to, MEASURED_GROUP, "dict", error));
+    AF_TRY(af_names_add(nodes, MEASURED_GROUP, error));
+    AF_TRY(af_names_add(nodes, MEASURED_ARRAY, error));
+    AF_TRY(af_write_group(to, MEASURED_GROUP, "dict", nodes, error));
     annfeed_values items = {ANNFEED_BOOL, (int64_t)rows->size, .data = rows->data};
     return af_write_array(to, MEASURED_ARRAY, &items, record->gene_count, error);
 }

@@ -24,9 +24,9 @@ int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
 /* Portable, unless that collection says otherwise. */
 annfeed_encoding af_base_encoding(json_object *base_entry);
 
-/* Into the first dataset's uns. */
+/* Into the first dataset's uns. Adds the paths that it writes to `nodes`. */
 AF_MUST_USE annfeed_status af_record_write_measured(const af_record *record, af_destination to,
-                                                    annfeed_error *error);
+                                                    af_names *nodes, annfeed_error *error);
 void af_record_free(af_record *record);
 
 #endif

@@ -50,6 +50,18 @@ annfeed_status af_verify_judge(af_inspection *inspection, const char *path, annf
                : af_verify_report(inspection, path, error->message, error);
 }
 
+annfeed_status af_verify_judge_child(af_inspection *inspection, const char *parent,
+                                     const char *child, annfeed_status status, annfeed_error *error)
+{
+    if (status == ANNFEED_OK)
+        return ANNFEED_OK;
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
+    status = af_verify_judge(inspection, path, status, error);
+    free(path);
+    return status;
+}
+
 static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfeed_error *error)
 {
     const af_part *parts = (const af_part *)dataset->parts.data;

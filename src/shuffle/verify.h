@@ -38,6 +38,13 @@ void af_inspection_free(af_inspection *inspection);
 /* Whether a failure says something about the data, and not about this call. */
 bool af_is_damage(annfeed_status status);
 
+/* For a step that another one repeats and reports on: passes over what is wrong with the data,
+ * but not over a failure to read it, which may not come again. */
+static inline annfeed_status af_unless_malformed(annfeed_status status)
+{
+    return status == ANNFEED_ERROR_CORRUPT || status == ANNFEED_ERROR_FORMAT ? ANNFEED_OK : status;
+}
+
 /* Reports a problem with the node at `path`. */
 AF_MUST_USE annfeed_status af_verify_report(af_inspection *inspection, const char *path,
                                             const char *message, annfeed_error *error);
@@ -46,6 +53,9 @@ AF_MUST_USE annfeed_status af_verify_report(af_inspection *inspection, const cha
  * or below `path` has been already and would explain it. */
 AF_MUST_USE annfeed_status af_verify_judge(af_inspection *inspection, const char *path,
                                            annfeed_status status, annfeed_error *error);
+AF_MUST_USE annfeed_status af_verify_judge_child(af_inspection *inspection, const char *parent,
+                                                 const char *child, annfeed_status status,
+                                                 annfeed_error *error);
 
 /* verify_walk.c: checks the metadata of each node, and lists the parts. */
 AF_MUST_USE annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error);

@@ -12,18 +12,6 @@ enum {
 
 static const annfeed_selection NO_COLUMNS = {.only = true};
 
-static annfeed_status judge_child(af_inspection *inspection, const char *parent, const char *child,
-                                  annfeed_status status, annfeed_error *error)
-{
-    if (status == ANNFEED_OK)
-        return ANNFEED_OK;
-    char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
-    status = af_verify_judge(inspection, path, status, error);
-    free(path);
-    return status;
-}
-
 /* Numbers the rows of a window, in the leader's first buffer. */
 static annfeed_status begin_window(af_crew *crew, int64_t first, int64_t count, int64_t **rows,
                                    annfeed_error *error)
@@ -56,8 +44,8 @@ static annfeed_status check_sparse(af_inspection *inspection, const char *path,
     af_matrix matrix;
     annfeed_status status = af_matrix_open(inspection->location.tree, path, &matrix, error);
     if (status == ANNFEED_OK)
-        status = judge_child(inspection, path, "indptr",
-                             check_pointers(inspection->crew, &matrix, error), error);
+        status = af_verify_judge_child(inspection, path, "indptr",
+                                       check_pointers(inspection->crew, &matrix, error), error);
     af_matrix_free(&matrix);
     return af_verify_judge(inspection, path, status, error);
 }
@@ -94,8 +82,8 @@ static annfeed_status check_frame(af_inspection *inspection, const char *path, a
     AF_CHECK(af_dataframe_open(inspection->location.tree, path, "", NO_COLUMNS, &frame, error));
     for (size_t i = 0; i < frame->available.count; i++) {
         const char *name = frame->available.items[i];
-        AF_CHECK(judge_child(inspection, path, name, check_column(inspection, path, name, error),
-                             error));
+        AF_CHECK(af_verify_judge_child(inspection, path, name,
+                                       check_column(inspection, path, name, error), error));
     }
 done:
     af_dataframe_release(frame);
@@ -119,7 +107,7 @@ static annfeed_status measure_frame(af_inspection *inspection, const char *owner
     if (status == ANNFEED_OK)
         *length = frame->row_count;
     af_dataframe_release(frame);
-    return judge_child(inspection, owner, name, status, error);
+    return af_verify_judge_child(inspection, owner, name, status, error);
 }
 
 /* The element at `path` must be as long as the frame that describes it along that axis. */
@@ -141,12 +129,11 @@ static annfeed_status compare(af_inspection *inspection, const char *path, int64
 static annfeed_status compare_matrix(af_inspection *inspection, const char *name,
                                      annfeed_error *error)
 {
-    annfeed_status status = ANNFEED_OK;
+    annfeed_status status;
     af_element element;
     af_matrix matrix = {0};
-    if (af_element_find(inspection->location, name, &element, NULL) != ANNFEED_OK ||
-        af_matrix_open(inspection->location.tree, element.path, &matrix, NULL) != ANNFEED_OK)
-        goto done;
+    AF_CHECK(af_element_find(inspection->location, name, &element, error));
+    AF_CHECK(af_matrix_open(inspection->location.tree, element.path, &matrix, error));
     AF_CHECK(compare(inspection, element.path, matrix.about.shape[0], element.owner, "obs", error));
     if (element.var && matrix.about.ndim == 2)
         AF_CHECK(compare(inspection, element.path, matrix.about.shape[1], element.owner,
@@ -154,7 +141,7 @@ static annfeed_status compare_matrix(af_inspection *inspection, const char *name
 done:
     af_matrix_free(&matrix);
     af_element_free(&element);
-    return status;
+    return af_unless_malformed(status);
 }
 
 static annfeed_status compare_frame(af_inspection *inspection, const char *name,
@@ -163,13 +150,13 @@ static annfeed_status compare_frame(af_inspection *inspection, const char *name,
     af_location location = inspection->location;
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(location.root, name), error));
-    annfeed_status status = ANNFEED_OK;
     af_dataframe *frame;
-    if (af_dataframe_open(location.tree, path, "", NO_COLUMNS, &frame, NULL) == ANNFEED_OK)
+    annfeed_status status = af_dataframe_open(location.tree, path, "", NO_COLUMNS, &frame, error);
+    if (status == ANNFEED_OK)
         status = compare(inspection, path, frame->row_count, location.root, "obs", error);
     af_dataframe_release(frame);
     free(path);
-    return status;
+    return af_unless_malformed(status);
 }
 
 annfeed_status af_verify_lengths(af_inspection *inspection, bool needs_x, annfeed_error *error)
@@ -184,11 +171,11 @@ annfeed_status af_verify_lengths(af_inspection *inspection, bool needs_x, annfee
         inspection->summary->rows = INT64_MAX;
     AF_CHECK(af_list_matrices(location, &matrices, error));
     if (needs_x && af_names_find(&matrices, "X") < 0)
-        AF_CHECK(
-            judge_child(inspection, location.root, "X",
-                        af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s%sX: it is missing",
-                                location.tree->label, location.root, *location.root ? "/" : ""),
-                        error));
+        AF_CHECK(af_verify_judge_child(inspection, location.root, "X",
+                                       af_fail(error, ANNFEED_ERROR_CORRUPT,
+                                               "%s: %s%sX: it is missing", location.tree->label,
+                                               location.root, *location.root ? "/" : ""),
+                                       error));
     for (size_t i = 0; i < matrices.count; i++)
         AF_CHECK(compare_matrix(inspection, matrices.items[i], error));
     AF_CHECK(af_list_children(location, "", "obsm", &embeddings, error));

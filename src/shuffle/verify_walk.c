@@ -1,6 +1,7 @@
 /* Visits every node. Readers pass over a folder that has lost its metadata, so the folders are
  * listed too. */
 #include "anndata/matrix.h"
+#include "anndata/promise.h"
 #include "array/zarr/document.h"
 #include "shuffle/verify.h"
 
@@ -119,13 +120,29 @@ static annfeed_status visit_array(af_inspection *inspection, const char *path, i
 }
 
 /* -1 if the matrix cannot be opened, which is reported with its structure. */
-static int64_t find_index_width(af_tree *tree, const char *path)
+static annfeed_status find_index_width(af_inspection *inspection, const char *path, int64_t *width,
+                                       annfeed_error *error)
 {
     af_matrix matrix;
-    int64_t width =
-        af_matrix_open(tree, path, &matrix, NULL) == ANNFEED_OK ? af_line_width(&matrix.about) : -1;
+    annfeed_status status = af_matrix_open(inspection->location.tree, path, &matrix, error);
+    *width = status == ANNFEED_OK ? af_line_width(&matrix.about) : -1;
     af_matrix_free(&matrix);
-    return width;
+    return af_verify_judge(inspection, path, af_unless_malformed(status), error);
+}
+
+static annfeed_status check_members(af_inspection *inspection, const char *path,
+                                    const af_node *group, const af_names *children,
+                                    annfeed_error *error)
+{
+    json_object *members = af_promised_members(group);
+    af_location location = {inspection->location.tree, path};
+    for (size_t i = 0; i < af_json_length(members); i++) {
+        const char *name = af_json_text(json_object_array_get_idx(members, i));
+        if (af_names_find(children, name) < 0)
+            AF_TRY(af_verify_judge_child(inspection, path, name,
+                                         af_fail_lost(location, name, error), error));
+    }
+    return ANNFEED_OK;
 }
 
 static annfeed_status visit(walk *self, const char *path, int depth, int64_t index_width,
@@ -141,13 +158,14 @@ static annfeed_status visit_group(walk *self, const char *path, const af_node *n
     int64_t index_width = -1;
     if (af_node_is_matrix(node)) {
         AF_TRY(add_part(inspection, AF_PART_SPARSE, path, -1, error));
-        index_width = find_index_width(self->tree, path);
+        AF_TRY(find_index_width(inspection, path, &index_width, error));
     } else if (strcmp(af_node_text(node, "encoding-type"), "dataframe") == 0) {
         AF_TRY(add_part(inspection, AF_PART_FRAME, path, -1, error));
     }
     AF_CHECK(af_tree_list(self->tree, path, "", &children, error));
     if (inspection->store)
         AF_CHECK(check_folder(inspection, path, &children, false, error));
+    AF_CHECK(check_members(inspection, path, node, &children, error));
     for (size_t i = 0; i < children.count && self->nodes_left >= 0; i++) {
         char *child;
         AF_CHECK(AF_KEEP(child, af_path_join(path, children.items[i]), error));

@@ -27,7 +27,9 @@ static int make_one_folder(const char *path)
         return 0;
     int number = errno;
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) ? 0 : number;
+    if (stat(path, &facts) != 0)
+        return number == EEXIST && errno != ENOENT ? errno : number;
+    return S_ISDIR(facts.st_mode) ? 0 : number;
 }
 
 static int make_with_parents(char *path)
@@ -134,6 +136,13 @@ annfeed_status af_disk_remove_if_empty(const char *folder, annfeed_error *error)
     if (rmdir(folder) == 0 || errno == ENOENT || errno == ENOTEMPTY || errno == EEXIST)
         return ANNFEED_OK;
     return af_disk_fail(errno, "remove", folder, error);
+}
+
+annfeed_status af_disk_resolve(const char *text, char **path, annfeed_error *error)
+{
+    *path = realpath(text, NULL);
+    return *path || (errno != ENOMEM && errno != EIO) ? ANNFEED_OK
+                                                      : af_disk_fail(errno, "find", text, error);
 }
 
 annfeed_status af_disk_find_space(const char *path, af_disk_space *space, annfeed_error *error)

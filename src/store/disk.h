@@ -83,4 +83,7 @@ typedef struct {
 AF_MUST_USE annfeed_status af_disk_find_space(const char *path, af_disk_space *space,
                                               annfeed_error *error);
 
+/* As realpath(3), for a text that need not name anything; then `*path` is NULL. */
+AF_MUST_USE annfeed_status af_disk_resolve(const char *text, char **path, annfeed_error *error);
+
 #endif

@@ -195,5 +195,6 @@ def test_annbatch_can_append_after_us_and_we_after_it(annbatch, inputs, base, tm
     shuffled.shuffle(inputs[1:], base)
     with support.quietly():
         annbatch.DatasetCollection(base).add_adatas(paths[:1], shuffle_chunk_size=2)
+    assert annfeed.DatasetCollection(base).verify().problems == []
     shuffled.shuffle(paths[1:], base)
     assert_all_readers_find(base, support.concat([BOTH, theirs, last]))

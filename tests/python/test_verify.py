@@ -136,7 +136,7 @@ def test_lost_or_broken_metadata_is_one_problem(collection, node):
     assert_one_problem(collection, f"dataset_1{node}: its zarr.json is missing")
 
 
-@pytest.mark.parametrize("node", NODES)
+@pytest.mark.parametrize("node", [*NODES, "/obsm/embedding", "/obsm", "/layers", "/varp"])
 def test_a_node_that_is_gone_is_one_problem(collection, node):
     shutil.rmtree(collection / f"dataset_1{node}")
     assert_one_problem(collection, f"dataset_1{node}: ")
