@@ -175,10 +175,9 @@ static annfeed_status open_h5ad_folder(annfeed_file *file, const char *path, ann
 {
     af_store *store = NULL;
     af_names children = {0};
-    annfeed_status status = ANNFEED_ERROR_FORMAT;
-    if (af_store_open_local(path, &store, NULL) != ANNFEED_OK ||
-        af_store_list(store, "", &children, NULL) != ANNFEED_OK)
-        goto done;
+    annfeed_status status;
+    AF_CHECK(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
+    AF_CHECK(af_in_context(af_store_list(store, "", &children, error), error, "%s", path));
     AF_CHECK(keep_datasets(file, &children, ".h5ad", error));
     AF_CHECK(file->names.count > 0 ? ANNFEED_OK : ANNFEED_ERROR_FORMAT);
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));

@@ -67,6 +67,18 @@ annfeed_status af_admit_contents(const char *output, const af_root *root,
     return ANNFEED_OK;
 }
 
+/* `look` is stat or lstat. */
+static annfeed_status examine(const char *path, int (*look)(const char *, struct stat *),
+                              bool *is_folder, annfeed_error *error)
+{
+    struct stat facts;
+    int number = look(path, &facts) == 0 ? 0 : errno;
+    *is_folder = number == 0 && S_ISDIR(facts.st_mode);
+    return number == 0 || af_status_of_errno(number) == ANNFEED_ERROR_NOT_FOUND
+               ? ANNFEED_OK
+               : af_disk_fail(number, "examine", path, error);
+}
+
 annfeed_status af_admit_path(const char *output, bool append, annfeed_error *error)
 {
     struct stat facts;
@@ -80,18 +92,21 @@ annfeed_status af_admit_path(const char *output, bool append, annfeed_error *err
             (int)(rest - output), output);
     if (lstat(output, &facts) != 0)
         return errno == ENOENT ? ANNFEED_OK : af_disk_fail(errno, "create", output, error);
-    if (stat(output, &facts) != 0 || !S_ISDIR(facts.st_mode))
+    bool is_folder;
+    AF_TRY(examine(output, stat, &is_folder, error));
+    if (!is_folder)
         return refuse(output, "it exists already, and is not a folder", error);
     char *work;
     AF_TRY(AF_KEEP(work, af_path_join(output, AF_WORK_FOLDER), error));
-    bool has_work = lstat(work, &facts) == 0 && S_ISDIR(facts.st_mode);
+    bool has_work;
+    annfeed_status status = examine(work, lstat, &has_work, error);
     free(work);
-    if (has_work)
-        return ANNFEED_OK;
+    if (status != ANNFEED_OK || has_work)
+        return status;
     if (!append)
         return refuse_existing(output, error);
     af_root root = {0};
-    annfeed_status status = af_root_read(output, &root, error);
+    status = af_root_read(output, &root, error);
     if (status == ANNFEED_OK)
         status = af_admit_contents(output, &root, NULL, 0, error);
     af_root_free(&root);

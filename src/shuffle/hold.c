@@ -55,12 +55,15 @@ static annfeed_status fail_held(const char *output, annfeed_error *error)
 }
 
 /* The last holder removes the file, and a lock on a removed file keeps nobody out. */
-static bool is_in_place(const af_disk_file *file)
+static annfeed_status check_in_place(const af_disk_file *file, annfeed_error *error)
 {
     struct stat opened;
     struct stat named;
-    return fstat(file->descriptor, &opened) == 0 && stat(file->path, &named) == 0 &&
-           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    if (fstat(file->descriptor, &opened) != 0 || stat(file->path, &named) != 0)
+        return af_disk_fail(errno == ESTALE ? ENOENT : errno, "lock", file->path, error);
+    return opened.st_dev == named.st_dev && opened.st_ino == named.st_ino
+               ? ANNFEED_OK
+               : af_disk_fail(ENOENT, "lock", file->path, error);
 }
 
 static annfeed_status lock(const char *output, const annfeed_observer *observer,
@@ -92,8 +95,7 @@ static annfeed_status try_to_take(const char *output, const annfeed_observer *ob
     AF_TRY(af_disk_make_folder(hold->work, "", error));
     AF_TRY(af_disk_open(hold->work, AF_LOCK_FILE, false, &hold->lock, error));
     AF_TRY(lock(output, observer, &hold->lock, error));
-    return is_in_place(&hold->lock) ? ANNFEED_OK
-                                    : af_disk_fail(ENOENT, "lock", hold->lock.path, error);
+    return check_in_place(&hold->lock, error);
 }
 
 annfeed_status af_hold_take(const char *output, const annfeed_observer *observer, af_hold *hold,

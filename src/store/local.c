@@ -54,11 +54,11 @@ static annfeed_status find(af_object *object, annfeed_error *error)
     path_of(object->store, object->key, path);
     struct stat facts;
     if (stat(path, &facts) != 0) {
-        int number = errno;
-        if (!means_absent(number))
+        int number = means_absent(errno) && lstat(path, &facts) == 0 ? 0 : errno;
+        if (number != 0 && !means_absent(number))
             return af_fail_system(error, number, "cannot look up %s", af_object_name(object));
         /* Data kept elsewhere and not fetched must not pass for a chunk of fill values. */
-        if (lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode))
+        if (number == 0 && S_ISLNK(facts.st_mode))
             return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s is a link to a missing file",
                            af_object_name(object));
     } else if (S_ISREG(facts.st_mode)) {

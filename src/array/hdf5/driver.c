@@ -20,8 +20,8 @@ static struct {
 static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t limit)
 {
     (void)name, (void)flags, (void)access, (void)limit;
-    driver_file *file = driver.opening ? af_allocate(1, sizeof *file) : NULL;
-    if (!file)
+    driver_file *file;
+    if (!driver.opening || AF_NEW(file, 1, driver.failure) != ANNFEED_OK)
         return NULL;
     file->object = *driver.opening;
     af_store_retain(file->object.store);
