@@ -1,0 +1,172 @@
+/* Changes a byte of a collection's file, cuts one or deletes one, at random, and deletes each
+ * folder. The loader must fail or give exact rows, and verify must report the damage. */
+#include <ftw.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/names.h"
+#include "base/random.h"
+#include "base/system.h"
+#include "support/shuffle_runs.h"
+#include "support/studies.h"
+
+/* For each encoding. Sanitizers make a run many times slower, and need no more than a sample. */
+#ifdef __SANITIZE_ADDRESS__
+#define DATA_TRIALS 60
+#else
+#define DATA_TRIALS 520
+#endif
+#define METADATA_TRIALS (DATA_TRIALS / 10)
+#define VERIFY_EVERY 8 /* it costs more than loading; with ANNFEED_EVERY_FAULT=1 it always runs */
+
+#define COLLECTION "study.zarr"
+
+typedef enum {
+    DELETE,
+    CUT,
+    CHANGE,
+} harm;
+
+static const study_reading EVERYTHING = {{COLLECTION}, .obs = true, .var = true, .arrays = true};
+
+/* nftw passes no context. */
+static af_names data_files;
+static af_names documents;
+static af_names folders;
+
+static int note_file(const char *path, const struct stat *facts, int kind, struct FTW *position)
+{
+    (void)facts;
+    af_names *list = strcmp(path + position->base, "zarr.json") == 0 ? &documents : &data_files;
+    return position->level > 0 &&
+           af_names_add(kind == FTW_D ? &folders : list, path, NULL) != ANNFEED_OK;
+}
+
+typedef struct {
+    annfeed_status status; /* of the loader */
+    annfeed_error error;
+    bool is_exact;
+    bool passes_verify;
+} outcome;
+
+static outcome examine(bool verifies)
+{
+    outcome found = {0};
+    found.status = study_read(&EVERYTHING, &found.is_exact, &found.error);
+    if (!verifies)
+        return found;
+    annfeed_verify_summary summary;
+    annfeed_status status =
+        annfeed_verify(COLLECTION, &(annfeed_verify_options){.threads = 1}, &summary, NULL);
+    found.passes_verify = status == ANNFEED_OK && summary.problems == 0;
+    return found;
+}
+
+/* NULL if the damage was dealt with as it should be. */
+static const char *flaw_in(const outcome *found)
+{
+    if (!found->is_exact)
+        return "the loader gives wrong rows";
+    if (found->passes_verify)
+        return "verify finds nothing";
+    if (found->status != ANNFEED_OK && !strstr(found->error.message, COLLECTION))
+        return "the error does not name the collection";
+    return NULL;
+}
+
+static void remove_each_folder(void)
+{
+    for (size_t i = 0; i < folders.count; i++) {
+        assert_int_equal(rename(folders.items[i], "aside"), 0);
+        outcome found = examine(true);
+        if (flaw_in(&found))
+            fail_msg("without %s: %s; %s", folders.items[i], flaw_in(&found), found.error.message);
+        assert_int_equal(rename("aside", folders.items[i]), 0);
+    }
+}
+
+/* Puts the file back afterwards. */
+static outcome try_damage(const char *path, harm kind, uint64_t key)
+{
+    static uint8_t bytes[16 * AF_KIB];
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    assert_true(feof(file) && size > 1);
+    assert_int_equal(fclose(file), 0);
+    /* A document may end in a newline, which it can do without. */
+    size_t at = (size_t)af_random_below(key, 2, (int64_t)size - (kind == CUT));
+    uint8_t flipped = kind == CHANGE ? (uint8_t)(1 + af_random_below(key, 3, 255)) : 0;
+    bytes[at] ^= flipped;
+    if (kind == DELETE)
+        assert_int_equal(unlink(path), 0);
+    else
+        scratch_write(path, bytes, kind == CUT ? at : size);
+    outcome found = examine(af_environment_count("ANNFEED_EVERY_FAULT", 0) ||
+                            af_random_below(key, 4, VERIFY_EVERY) == 0);
+    bytes[at] ^= flipped;
+    scratch_write(path, bytes, size);
+    return found;
+}
+
+/* Goes round the files, so that each gets its share. Returns how often the loader failed. */
+static int damage_at_random(const af_names *files, int trials, int64_t kinds, uint64_t seed)
+{
+    int refusals = 0;
+    for (int trial = 0; trial < trials; trial++) {
+        uint64_t key = af_random(seed, (uint64_t)trial);
+        const char *path = files->items[(size_t)trial % files->count];
+        harm kind = (harm)af_min(af_random_below(key, 1, kinds), CHANGE);
+        outcome found = try_damage(path, kind, key);
+        if (flaw_in(&found))
+            fail_msg("trial %d, harm %d to %s: %s; %s", trial, kind, path, flaw_in(&found),
+                     found.error.message);
+        refusals += found.status != ANNFEED_OK;
+    }
+    return refusals;
+}
+
+static void damage(annfeed_encoding encoding)
+{
+    study_write(0, "study.h5ad");
+    study_collect("study.h5ad", COLLECTION, encoding, STUDY_ROWS / 2);
+    assert_int_equal(nftw(COLLECTION, note_file, 8, FTW_PHYS), 0);
+    af_names_sort(&data_files);
+    af_names_sort(&documents);
+    /* Four in six are changes. The loader reads all but uns and the second dataset's var. */
+    int refusals = damage_at_random(&data_files, DATA_TRIALS, 6, encoding);
+    print_message("the loader refused %d of %d, in %zu files\n", refusals, DATA_TRIALS,
+                  data_files.count);
+    assert_in_range(refusals, DATA_TRIALS * 3 / 4, DATA_TRIALS - 1);
+    /* Metadata has no checksum, so a changed byte may be no more than another name. */
+    assert_true(damage_at_random(&documents, METADATA_TRIALS, CHANGE, encoding) > 0);
+    if (encoding == ANNFEED_ENCODING_PORTABLE) /* the other has the same folders */
+        remove_each_folder();
+    outcome restored = examine(true);
+    assert_true(restored.status == ANNFEED_OK && restored.is_exact && restored.passes_verify);
+    af_names_free(&data_files);
+    af_names_free(&documents);
+    af_names_free(&folders);
+}
+
+static void damage_to_a_portable_collection_is_never_missed(void **state)
+{
+    (void)state;
+    damage(ANNFEED_ENCODING_PORTABLE);
+}
+
+static void damage_to_a_packed_collection_is_never_missed(void **state)
+{
+    (void)state;
+    damage(ANNFEED_ENCODING_PACKED);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        shuffle_test(damage_to_a_portable_collection_is_never_missed),
+        shuffle_test(damage_to_a_packed_collection_is_never_missed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
