@@ -2,6 +2,8 @@ define HELP
 make demo               generate studies, preshuffle them and stream the result
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
+make coverage           run most of them, and fail unless they reach 90% of the lines of src/
+make faults             fail every allocation and every read, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
 make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
 make lint               run the static checks
@@ -20,7 +22,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python bench gpu lint dist dist-check dev clean
+.PHONY: help demo test test-c test-python coverage faults bench gpu lint dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -38,6 +40,14 @@ test-python:
 	@scripts/system-packages pkgconf
 	@ANNFEED_BUILD=build/test scripts/in-environment test scripts/in-memory \
 	    pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+coverage:
+	@scripts/in-environment test scripts/coverage $(ARGS)
+
+faults:
+	@scripts/system-packages
+	@for test in test_faults_damage test_faults_each_call; do \
+	    scripts/build faults $$test && ANNFEED_EVERY_FAULT=1 build/faults/$$test || exit; done
 
 bench:
 	@scripts/system-packages
