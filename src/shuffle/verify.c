@@ -77,11 +77,27 @@ static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfee
     return af_verify_lengths(dataset, needs_x, error);
 }
 
+/* A collection of images has obsm alone; its record then has no input that measured genes. */
+static annfeed_status expects_x(const annfeed_file *file, bool *expected, annfeed_error *error)
+{
+    af_node root = {0};
+    if (file->is_collection && file->tree)
+        AF_TRY(af_tree_node(file->tree, "", "", &root, error));
+    json_object *inputs = af_json_member(af_node_attribute(&root, "annfeed"), "inputs");
+    *expected = file->is_collection && af_json_length(inputs) == 0;
+    for (size_t i = 0; i < af_json_length(inputs); i++)
+        *expected |= af_json_member(json_object_array_get_idx(inputs, i), "measured") != NULL;
+    af_node_free(&root);
+    return ANNFEED_OK;
+}
+
 static annfeed_status check_datasets(const af_inspection *root, const annfeed_file *file,
                                      annfeed_error *error)
 {
     annfeed_status status = ANNFEED_OK;
     size_t count = file->names.count;
+    bool needs_x;
+    AF_TRY(expects_x(file, &needs_x, error));
     af_inspection *datasets;
     AF_TRY(AF_NEW(datasets, count, error));
     int64_t chunks = 0;
@@ -94,7 +110,7 @@ static annfeed_status check_datasets(const af_inspection *root, const annfeed_fi
     }
     af_crew_begin_stage(root->crew, "verifying", chunks, 1);
     for (size_t i = 0; i < count; i++)
-        AF_CHECK(check_dataset(&datasets[i], file->is_collection, error));
+        AF_CHECK(check_dataset(&datasets[i], needs_x, error));
 done:
     for (size_t i = 0; i < count; i++)
         af_inspection_free(&datasets[i]);
