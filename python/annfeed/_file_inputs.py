@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -41,6 +42,13 @@ def from_places(
     return call_all([make for file in call_all(opening, places) for make in file], places)
 
 
+def _split_modality(element: str) -> tuple[str, str]:
+    """Return "mod/NAME/" for an element of an h5mu file's modality, else "", and the rest."""
+    element = element.lstrip("/")
+    prefix = match[0] if (match := re.match("mod/[^/]+/", element)) else ""
+    return prefix, element.removeprefix(prefix)
+
+
 def _datasets_at(
     place: _places.Place, element: str, columns: tuple[str, ...] | None, arrays: Sequence[str]
 ) -> list[Callable[[], Input]]:
@@ -49,20 +57,21 @@ def _datasets_at(
         raise FormatError(f"{label}: this collection has no datasets; add data to it first")
 
     shared = SharedFile(_places.absolute(place))
+    modality, own = _split_modality(element)
 
     def make(number: int, name: str) -> Input:
         reopen = partial(_reopen, shared, name)
-        present = [array for array in arrays if file.has_matrix(number, array)]
+        present = [array for array in arrays if file.has_matrix(number, modality + array)]
         return Input(
             file.open_dataset(number, element, columns),
             partial(reopen, element, columns),
             file.format(),
             labelled=columns != (),
             in_collection=file.is_collection(),
-            arrays={array: file.open_dataset(number, array, ()) for array in present},
-            reopen_arrays={array: partial(reopen, array, ()) for array in present},
+            arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
+            reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
             label=label,
-            has_layer_genes=element.lstrip("/").partition("/")[0] in ("X", "layers"),
+            has_layer_genes=own.partition("/")[0] in ("X", "layers"),
         )
 
     return [partial(make, *numbered) for numbered in enumerate(names)]

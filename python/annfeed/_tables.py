@@ -75,7 +75,10 @@ def to_index(values: _Values) -> pd.Index[Any]:
 def _converter(column: _Column) -> Callable[[_Values], Any]:
     _, dtype, nullable, _, categories, ordered = column
     if categories is not None:
-        return partial(_categorical, pd.CategoricalDtype(to_index(categories), ordered))
+        labels = to_index(categories)
+        if labels.empty and categories[0] == "string":  # pandas infers no type for anndata there.
+            labels = labels.astype(object)
+        return partial(_categorical, pd.CategoricalDtype(labels, ordered))
     if dtype != "string":
         return _nullable_numbers if nullable else _numbers
     return partial(_strings, _string_dtype(column))
