@@ -1,9 +1,10 @@
-"""Keeps the caller's Zarr groups up to date with what the C library writes behind them."""
+"""Opens Zarr groups, and keeps them up to date with what the C library writes behind them."""
 
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from annfeed import _places
@@ -52,3 +53,15 @@ def _refresh_ancestors(group: Any) -> None:
         with suppress(FileNotFoundError):
             if zarr.open_group(group.store, path=path, mode="r").metadata.consolidated_metadata:
                 consolidate(group.store, path)
+
+
+def open_local(path: Path) -> Any:
+    """Open a folder for reading, or the outermost group in a zip archive."""
+    import zarr
+
+    if not path.is_file():
+        return zarr.open_group(path, mode="r")
+    with zipfile.ZipFile(path) as archive:
+        parts = [name.rpartition("/") for name in archive.namelist()]
+    root = min((folder for folder, _, name in parts if name in ("zarr.json", ".zgroup")), key=len)
+    return zarr.open_group(zarr.storage.ZipStore(path, mode="r"), path=root, mode="r")

@@ -291,12 +291,10 @@ class DatasetCollection:
 
     def _open_root(self) -> Any:
         """Return the root group as it is now."""
-        import zarr
-
         if self._group is not None:
             return _groups.reopen(self._group)
         if isinstance(self._place, bytes):
-            return zarr.open_group(self._path, mode="r")
+            return _groups.open_local(Path(os.fsdecode(self._place)))
         return self._place.open_group()
 
     def _dataset_names(self) -> list[str]:

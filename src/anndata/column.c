@@ -4,6 +4,8 @@
 
 #include "array/gather.h"
 
+#define R_MISSING INT32_MIN /* an integer NA */
+
 static annfeed_status fail_unsupported(const af_tree *tree, const char *path, const char *cause,
                                        const char *detail, annfeed_error *error)
 {
@@ -80,6 +82,54 @@ done:
     return status;
 }
 
+typedef struct {
+    int64_t highest;
+    bool has_zero;
+    bool has_r_missing;
+} code_survey;
+
+static annfeed_status survey_codes(af_reader *reader, const af_column *column, code_survey *found,
+                                   annfeed_error *error)
+{
+    *found = (code_survey){.highest = -1};
+    af_cells cells = {0};
+    annfeed_status status;
+    AF_CHECK(af_read_all(reader, column->values, &cells.values, error));
+    AF_CHECK(af_cells_convert(&cells, ANNFEED_INT64, error));
+    const int64_t *codes = (const int64_t *)cells.values.data.data;
+    for (int64_t i = 0; i < cells.values.length; i++) {
+        found->highest = af_max(found->highest, codes[i]);
+        found->has_zero |= codes[i] == 0;
+        found->has_r_missing |= codes[i] == R_MISSING;
+    }
+done:
+    af_cells_free(&cells);
+    return status;
+}
+
+annfeed_status af_column_drop_foreign_categories(af_reader *reader, af_column *column,
+                                                 annfeed_error *error)
+{
+    code_survey codes;
+    AF_TRY(survey_codes(reader, column, &codes, error));
+    if (codes.highest >= column->categories.length) {
+        af_values_free(&column->categories);
+        *column = (af_column){.values = column->values};
+    }
+    return ANNFEED_OK;
+}
+
+/* A version of anndataR that leaves out `ordered` stores a factor's own codes, from 1. We follow it
+ * only where the codes make no sense otherwise, so no column that anndata reads changes. */
+static annfeed_status notice_r_codes(af_reader *reader, af_column *column, annfeed_error *error)
+{
+    code_survey codes;
+    AF_TRY(survey_codes(reader, column, &codes, error));
+    column->counts_from_one =
+        !codes.has_zero && (codes.highest == column->categories.length || codes.has_r_missing);
+    return ANNFEED_OK;
+}
+
 annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *frame, const char *name,
                               af_column *column, annfeed_error *error)
 {
@@ -93,6 +143,8 @@ annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *fram
         column->ordered = is_ordered(&node);
         AF_CHECK(open_vector(tree, path, "codes", &column->values, error));
         AF_CHECK(af_column_set_categories(reader, tree, path, "categories", column, error));
+        if (!af_node_attribute(&node, "ordered"))
+            AF_CHECK(notice_r_codes(reader, column, error));
         goto done;
     }
     AF_CHECK(open_values(tree, path, &node, column, error));
@@ -132,8 +184,10 @@ static annfeed_status check_codes(const af_column *column, const int64_t *rows, 
                                   annfeed_error *error)
 {
     AF_TRY(af_cells_convert(cells, ANNFEED_INT64, error));
-    const int64_t *codes = (const int64_t *)cells->values.data.data;
+    int64_t *codes = (int64_t *)cells->values.data.data;
     for (int64_t i = 0; i < cells->values.length; i++) {
+        if (column->counts_from_one)
+            codes[i] = codes[i] == R_MISSING ? -1 : codes[i] - (codes[i] > 0);
         if (codes[i] < -1 || codes[i] >= column->categories.length)
             return af_fail(
                 error, ANNFEED_ERROR_CORRUPT,

@@ -14,6 +14,7 @@ typedef struct {
     af_array *mask;
     af_values categories;
     bool ordered;
+    bool counts_from_one; /* its stored codes do */
     bool missing_is_nan;
 } af_column;
 
@@ -26,6 +27,12 @@ AF_MUST_USE annfeed_status af_column_open(af_reader *reader, af_tree *tree, cons
 AF_MUST_USE annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree,
                                                     const char *parent, const char *name,
                                                     af_column *column, annfeed_error *error);
+
+/* Before anndata 0.7, columns of obs and var with one name shared one list of categories. As
+ * anndata does, this makes the column plain again if a code lies beyond the list. Reads all codes.
+ */
+AF_MUST_USE annfeed_status af_column_drop_foreign_categories(af_reader *reader, af_column *column,
+                                                             annfeed_error *error);
 void af_column_free(af_column *column);
 
 /* The type of the values, or of the categories. */

@@ -48,9 +48,11 @@ static annfeed_status find_old_categories(opening *source, const char *name, af_
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_format("uns/%s_categories", name), error));
     AF_CHECK(af_tree_node(source->tree, source->parent, path, &node, error));
-    if (node.kind == AF_NODE_ARRAY && af_dtype_is_integer(column->values->dtype))
-        AF_CHECK(af_column_set_categories(&source->reader, source->tree, source->parent, path,
-                                          column, error));
+    if (node.kind != AF_NODE_ARRAY || !af_dtype_is_integer(column->values->dtype))
+        goto done;
+    AF_CHECK(af_column_set_categories(&source->reader, source->tree, source->parent, path, column,
+                                      error));
+    AF_CHECK(af_column_drop_foreign_categories(&source->reader, column, error));
 done:
     af_node_free(&node);
     free(path);
@@ -63,7 +65,7 @@ static annfeed_status open_column(opening *source, af_dataframe *frame, const ch
     af_column *column = &frame->columns[frame->names.count];
     AF_TRY(af_names_add(&frame->names, name, error));
     AF_TRY(af_column_open(&source->reader, source->tree, source->path, name, column, error));
-    if (source->node.kind == AF_NODE_RECORDS)
+    if (source->node.kind == AF_NODE_RECORDS && strcmp(source->path, "raw.var") != 0)
         AF_TRY(find_old_categories(source, name, column, error));
     if (column->values->shape[0] != frame->row_count)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,

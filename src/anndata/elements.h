@@ -11,7 +11,8 @@ typedef struct {
     const char *var; /* the child of that group which describes its columns, or NULL */
 } af_element;
 
-/* Adds "prefix/group/child" for each child, if there is such a group. */
+/* Adds "prefix/group/child" for each child, if there is such a group. Before anndata 0.7, obsm
+ * and varm were arrays of records instead. */
 AF_MUST_USE annfeed_status af_list_children(af_location location, const char *prefix,
                                             const char *group, af_names *names,
                                             annfeed_error *error);

@@ -3,6 +3,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+bool af_array_add_field_axis(af_array *array, int64_t length)
+{
+    if (array->ndim == ANNFEED_MAX_DIMS || length < 1)
+        return false;
+    array->shape[array->ndim] = array->chunk_shape[array->ndim] = length;
+    array->ndim++;
+    array->field_axes++;
+    return true;
+}
+
 static annfeed_status check_sizes(af_array *array, annfeed_error *error)
 {
     if (array->ndim < 1 || array->ndim > ANNFEED_MAX_DIMS)
@@ -13,6 +23,7 @@ static annfeed_status check_sizes(af_array *array, annfeed_error *error)
     bool fits = true;
     array->chunk_items = 1;
     array->row_items = 1;
+    array->record_items = 1;
     for (int axis = 0; axis < array->ndim && fits; axis++) {
         int64_t length = array->shape[axis];
         if (length == 0 && array->chunk_shape[axis] == 0)
@@ -27,6 +38,7 @@ static annfeed_status check_sizes(af_array *array, annfeed_error *error)
             array->grid[axis] = af_divide_up(length, chunk_length);
             array->chunk_items *= chunk_length;
             array->row_items *= axis > 0 ? length : 1;
+            array->record_items *= axis >= array->ndim - array->field_axes ? length : 1;
         }
     }
     if (!fits)
@@ -43,8 +55,8 @@ annfeed_status af_array_prepare(af_array *array, annfeed_error *error)
                        array->label, array->ndim);
     /* Uncompressed numbers are read a piece at a time, so their chunks may have any size. */
     size_t chunk_bytes;
-    if (!af_multiply_fits(array->chunk_items, af_max_size(array->stored_item_size, 1),
-                          &chunk_bytes) ||
+    if (!af_multiply_fits(array->chunk_items / array->record_items,
+                          af_max_size(array->stored_item_size, 1), &chunk_bytes) ||
         (!af_array_is_raw(array) && chunk_bytes > AF_MAX_CHUNK_BYTES))
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: one chunk decodes to more than %zu GiB; rewrite it with smaller chunks",

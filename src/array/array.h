@@ -62,6 +62,7 @@ struct af_array {
     /* How a decoded chunk differs from native numbers in C order. */
     size_t stored_item_size; /* the whole record for a field; 0 for variable-length strings */
     size_t field_offset;     /* of the number within its record */
+    int field_axes;          /* so many of the last axes lie within a record */
     bool big_endian;
     bool transposed; /* then stored axis i is the array's axis_order[i] */
     int axis_order[ANNFEED_MAX_DIMS];
@@ -72,9 +73,13 @@ struct af_array {
     /* Set by af_array_prepare. */
     int64_t grid[ANNFEED_MAX_DIMS];
     int64_t chunk_items;
-    int64_t row_items; /* the product of all axes but the first */
+    int64_t row_items;    /* the product of all axes but the first */
+    int64_t record_items; /* that of the field's axes */
     af_cache_owner decoded_chunks;
 };
+
+/* For a field that holds an array in each record. False if there is no room for the axis. */
+bool af_array_add_field_axis(af_array *array, int64_t length);
 
 /* The last step of opening: checks the description against the limits, so that no product of
  * sizes can overflow later, and derives the rest. The message names the array. */
@@ -100,6 +105,12 @@ static inline bool af_array_is_native(const af_array *array)
 static inline bool af_array_is_raw(const af_array *array)
 {
     return array->codecs.count == 0 && af_array_is_native(array);
+}
+
+/* What whole rows of a chunk take once it is decoded. */
+static inline size_t af_array_stored_bytes(const af_array *array, int64_t items)
+{
+    return (size_t)(items / array->record_items) * array->stored_item_size;
 }
 
 /* A band is the chunks that share the same rows. */

@@ -74,7 +74,7 @@ static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encode
         reader->tally.bytes += place->kind == AF_CHUNK_ABSENT ? 0 : (int64_t)reader->stored.size;
         stored = af_buffer_bytes(&reader->stored);
     }
-    size_t size = (size_t)af_stored_items(array, chunk) * array->stored_item_size;
+    size_t size = af_array_stored_bytes(array, af_stored_items(array, chunk));
     *encoded = (af_encoded){
         .chain = &array->codecs,
         .skipped = place->skipped_codecs,
@@ -106,13 +106,15 @@ static void reverse_bytes(uint8_t *bytes, size_t size)
 static void rearrange(const af_array *array, const uint8_t *stored, int64_t count, uint8_t *items)
 {
     size_t strides[ANNFEED_MAX_DIMS] = {0};
-    size_t stride = array->stored_item_size;
+    size_t size = annfeed_dtype_size(array->dtype);
+    size_t stride = size;
     for (int i = array->ndim - 1; i >= 0; i--) {
         int axis = array->transposed ? array->axis_order[i] : i;
+        if (i == array->ndim - 1 - array->field_axes)
+            stride = array->stored_item_size;
         strides[axis] = stride;
         stride *= (size_t)array->chunk_shape[axis];
     }
-    size_t size = annfeed_dtype_size(array->dtype);
     size_t part = af_dtype_kind(array->dtype) == 'c' ? size / 2 : size;
     int64_t position[ANNFEED_MAX_DIMS] = {0};
     size_t offset = array->field_offset;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "store/remote.h"
+#include "store/zip.h"
 
 /* The signature starts the file, or follows a user block of 512 bytes times a power of two. */
 static annfeed_status find_hdf5_signature(const af_object *file, bool *found, annfeed_error *error)
@@ -18,12 +19,15 @@ static annfeed_status find_hdf5_signature(const af_object *file, bool *found, an
     return ANNFEED_OK;
 }
 
-static bool is_zip(const af_object *file)
+static annfeed_status open_zip(const af_object *file, const char *path, af_tree **tree,
+                               annfeed_error *error)
 {
-    char start[4];
-    return file->size >= sizeof start &&
-           af_object_read(file, 0, sizeof start, start, NULL, NULL) == ANNFEED_OK &&
-           memcmp(start, "PK\3\4", sizeof start) == 0;
+    af_store *store;
+    AF_TRY(af_in_context(af_store_open_zip(file, af_is_zarr_marker, &store, error), error, "%s",
+                         path));
+    annfeed_status status = af_tree_open_zarr(store, path, tree, error);
+    af_store_release(store);
+    return status;
 }
 
 static annfeed_status open_file(af_store *store, const char *path, af_tree **tree,
@@ -36,13 +40,15 @@ static annfeed_status open_file(af_store *store, const char *path, af_tree **tre
         AF_TRY(af_in_context(find_hdf5_signature(&file, &is_hdf5, error), error, "%s", path));
     if (is_hdf5)
         return af_tree_open_hdf5(store, path, tree, error);
-    if (file.exists && is_zip(&file))
-        return af_fail(error, ANNFEED_ERROR_FORMAT,
-                       "%s: zip archives are not supported; unzip it and give the folder", path);
+    bool is_zip;
+    AF_TRY(af_in_context(af_is_zip(&file, &is_zip, error), error, "%s", path));
+    if (is_zip)
+        return open_zip(&file, path, tree, error);
     return af_fail(error, ANNFEED_ERROR_FORMAT,
                    "%s: not AnnData: %s; give an .h5ad file or a .zarr folder", path,
-                   file.exists && file.size == 0 ? "the file is empty"
-                                                 : "it is neither an HDF5 file nor a folder");
+                   file.exists && file.size == 0
+                       ? "the file is empty"
+                       : "it is neither an HDF5 file nor a folder or a zip archive");
 }
 
 annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error)

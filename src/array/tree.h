@@ -64,6 +64,9 @@ AF_MUST_USE annfeed_status af_tree_open_zarr(af_store *store, const char *label,
 AF_MUST_USE annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tree,
                                              annfeed_error *error);
 
+/* Whether a file of this name makes its folder a Zarr node. */
+bool af_is_zarr_marker(af_bytes name);
+
 af_tree *af_tree_retain(af_tree *tree);
 void af_tree_release(af_tree *tree); /* accepts NULL */
 

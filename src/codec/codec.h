@@ -23,12 +23,24 @@ typedef enum {
     AF_CODEC_CRC32C,     /* appended, little-endian */
     AF_CODEC_FLETCHER32, /* appended, as HDF5 does */
     AF_CODEC_PACKED,
+    AF_CODEC_ASTYPE, /* this and those below turn each number into another */
+    AF_CODEC_DELTA,
+    AF_CODEC_SCALE,
 } af_codec_kind;
 
 typedef struct {
     af_codec_kind kind;
-    size_t item_size; /* shuffle only */
+    size_t item_size;      /* shuffle only */
+    annfeed_dtype decoded; /* these for the codecs that take numbers */
+    annfeed_dtype encoded;
+    double scale;
+    double offset;
 } af_codec;
+
+static inline bool af_codec_takes_numbers(af_codec_kind kind)
+{
+    return kind >= AF_CODEC_ASTYPE;
+}
 
 /* In the order the writer applied them. */
 typedef struct {

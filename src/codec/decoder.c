@@ -8,6 +8,7 @@ typedef enum {
     KEEPS_SIZE,
     APPENDS_CHECKSUM,
     COMPRESSES,
+    CONVERTS,
 } size_effect;
 
 static const struct {
@@ -26,6 +27,9 @@ static const struct {
     [AF_CODEC_CRC32C] = {"crc32c", af_undo_crc32c, APPENDS_CHECKSUM},
     [AF_CODEC_FLETCHER32] = {"fletcher32", af_undo_fletcher32, APPENDS_CHECKSUM},
     [AF_CODEC_PACKED] = {"packed", af_undo_packed, COMPRESSES},
+    [AF_CODEC_ASTYPE] = {"astype", af_undo_astype, CONVERTS},
+    [AF_CODEC_DELTA] = {"delta", af_undo_delta, CONVERTS},
+    [AF_CODEC_SCALE] = {"fixedscaleoffset", af_undo_scale, CONVERTS},
 };
 
 struct af_decoder {
@@ -82,11 +86,15 @@ void af_decoder_free(af_decoder *decoder)
     free(decoder);
 }
 
-static af_size_rule size_after_encoding(af_size_rule size, af_codec_kind kind)
+static af_size_rule size_after_encoding(af_size_rule size, const af_codec *codec)
 {
-    if (CODECS[kind].effect == APPENDS_CHECKSUM)
+    size_effect effect = CODECS[codec->kind].effect;
+    if (effect == APPENDS_CHECKSUM)
         size.limit += AF_CHECKSUM_BYTES;
-    else if (CODECS[kind].effect == COMPRESSES) /* far more than any compressor adds */
+    else if (effect == CONVERTS)
+        size.limit =
+            size.limit / annfeed_dtype_size(codec->decoded) * annfeed_dtype_size(codec->encoded);
+    else if (effect == COMPRESSES) /* far more than any compressor adds */
         size = (af_size_rule){.limit = 2 * size.limit + AF_MIB};
     size.limit = af_min_size(size.limit, AF_MAX_CHUNK_BYTES);
     return size;
@@ -105,7 +113,7 @@ static annfeed_status start(af_decoder *decoder, const af_encoded *chunk, progre
             continue;
         af_codec codec = chunk->chain->steps[i];
         work->steps[work->count++] = (af_step){codec, &decoder->contexts, size, NULL};
-        size = size_after_encoding(size, codec.kind);
+        size = size_after_encoding(size, &codec);
     }
     if (known && work->count > 0 && chunk->decoded_size > AF_MAX_CHUNK_BYTES)
         return af_fail(error, ANNFEED_ERROR_FORMAT,

@@ -42,6 +42,9 @@ af_undo af_undo_shuffle;
 af_undo af_undo_crc32c;
 af_undo af_undo_fletcher32;
 af_undo af_undo_packed;
+af_undo af_undo_astype;
+af_undo af_undo_delta;
+af_undo af_undo_scale;
 
 #define af_step_fail(step, error, cause)                                                           \
     af_fail((error), ANNFEED_ERROR_CORRUPT, "%s: %s", af_codec_name((step)->codec.kind), (cause))

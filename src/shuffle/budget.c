@@ -146,8 +146,7 @@ static double largest_chunk(const af_join *join, const annfeed_shuffle_options *
         for (size_t part = 0; part < join->part_count; part++) {
             const af_array *array = joined->shares[part].matrix.values;
             if (!af_array_is_raw(array))
-                largest =
-                    fmax(largest, (double)array->chunk_items * (double)array->stored_item_size);
+                largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
         }
     }
     return largest;

@@ -33,8 +33,8 @@ static int64_t range_rows(const af_shuffle_job *job, size_t part)
     for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
         const af_matrix *matrix = &job->join.matrices[i].shares[part].matrix;
         const af_array *array = matrix->values;
-        double band_bytes = (double)array->chunk_shape[0] * (double)array->row_items *
-                            (double)array->stored_item_size;
+        double band_bytes =
+            (double)array->chunk_shape[0] * (double)af_array_stored_bytes(array, array->row_items);
         bool dominates = band_bytes * 4 > row_bytes * (double)array->chunk_shape[0];
         if (matrix->about.layout == ANNFEED_DENSE && !af_array_is_raw(array) && dominates)
             band = af_max(band, array->chunk_shape[0]);

@@ -104,18 +104,6 @@ static annfeed_status sort_other(survey *found, af_part *part, const char *eleme
     return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
 }
 
-/* Before 0.7, anndata stored such a group as one array of records, which we cannot read. */
-static annfeed_status list_group(survey *found, const af_part *part, const char *group,
-                                 af_names *members, annfeed_error *error)
-{
-    af_node node;
-    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, group, &node, error));
-    bool is_packed = node.kind == AF_NODE_RECORDS;
-    af_node_free(&node);
-    return is_packed ? leave_out(found, part, group, error)
-                     : af_list_children(part->owner, "", group, members, error);
-}
-
 static annfeed_status sort_matrix(survey *found, af_part *part, const char *element,
                                   annfeed_error *error)
 {
@@ -130,8 +118,8 @@ static annfeed_status sort_matrix(survey *found, af_part *part, const char *elem
 
 static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)
 {
-    static const char *const groups[] = {"layers", "obsm", "obsp",    "varm",
-                                         "varp",   "uns",  "raw/varm"};
+    static const char *const groups[] = {"layers", "obsm", "obsp",     "varm",
+                                         "varp",   "uns",  "raw/varm", "raw.varm"};
     af_names matrices = {0};
     af_names all = {0};
     annfeed_status status;
@@ -139,7 +127,7 @@ static annfeed_status list_contents(survey *found, af_part *part, annfeed_error 
     for (size_t i = 0; i < matrices.count; i++)
         AF_CHECK(sort_matrix(found, part, matrices.items[i], error));
     for (size_t i = 0; i < AF_COUNT(groups); i++)
-        AF_CHECK(list_group(found, part, groups[i], &all, error));
+        AF_CHECK(af_list_children(part->owner, "", groups[i], &all, error));
     for (size_t i = 0; i < all.count; i++) {
         if (af_names_find(&matrices, all.items[i]) < 0)
             AF_CHECK(sort_other(found, part, all.items[i], error));
@@ -200,12 +188,14 @@ static annfeed_status measure_dataset(const af_input *input, const char *name,
 {
     af_disk_usage usage;
     bool can_tell = true;
+    const af_tree *tree = input->file->tree;
+    bool is_archive = tree && tree->root && tree->root->store->is_archive;
     if (input->given.store)
         AF_TRY(af_in_context(
             af_remote_survey(input->given.store, name, &can_tell, &usage.version, error), error,
             "%s", input->given.path));
     else
-        AF_TRY(af_disk_measure(input->real_path, name, &usage, error));
+        AF_TRY(af_disk_measure(input->real_path, is_archive ? "" : name, &usage, error));
     version->number = af_random(version->number, usage.version);
     version->is_unknown |= !can_tell;
     return ANNFEED_OK;

@@ -16,13 +16,6 @@ typedef struct {
     char text[]; /* the key, then the file */
 } exchange;
 
-static _Thread_local const atomic_bool *abandoned;
-
-void af_store_give_up_when(const atomic_bool *flag)
-{
-    abandoned = flag;
-}
-
 static void release(exchange *self)
 {
     if (!af_release(&self->references))
@@ -87,7 +80,7 @@ static annfeed_status create(const annfeed_request *request, af_reply *reply, ex
 static annfeed_status check_wanted(const annfeed_store_table *table, void *context,
                                    annfeed_error *error)
 {
-    if ((abandoned && *abandoned) || (table->interrupted && table->interrupted(context)))
+    if (af_store_is_given_up() || (table->interrupted && table->interrupted(context)))
         return af_fail(error, ANNFEED_ERROR_CANCELLED, "the request was cancelled");
     return ANNFEED_OK;
 }

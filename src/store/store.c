@@ -5,6 +5,18 @@
 #include "base/arithmetic.h"
 #include "base/system.h"
 
+static _Thread_local const atomic_bool *abandoned;
+
+void af_store_give_up_when(const atomic_bool *flag)
+{
+    abandoned = flag;
+}
+
+bool af_store_is_given_up(void)
+{
+    return abandoned && *abandoned;
+}
+
 af_store *af_store_retain(af_store *store)
 {
     af_retain(&store->references);

@@ -51,6 +51,7 @@ struct af_store {
     af_references references;
     bool is_remote; /* every call waits for a server */
     bool cannot_list;
+    bool is_archive; /* all of it lies in one file */
 };
 
 /* Keys are paths below `path`, which is made absolute. If `path` is a file, its key is "". However
@@ -102,8 +103,9 @@ void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
 /* Fails with ANNFEED_ERROR_CHANGED unless the key still holds this version. */
 AF_MUST_USE annfeed_status af_object_check(const af_object *object, annfeed_error *error);
 
-/* From now on, this thread stops waiting for a server once the flag is set. */
+/* From now on, this thread stops waiting for a server, or inflating, once the flag is set. */
 void af_store_give_up_when(const atomic_bool *flag);
+bool af_store_is_given_up(void);
 
 /* For messages: the key, or "the file" where that is "". */
 const char *af_object_name(const af_object *object);

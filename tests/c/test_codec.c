@@ -7,7 +7,7 @@
 
 static af_codec_chain chain_of(af_codec_kind kind)
 {
-    return (af_codec_chain){{{kind, 4}}, 1};
+    return (af_codec_chain){{{kind, .item_size = 4}}, 1};
 }
 
 static annfeed_status decode_one(af_codec_kind kind, af_bytes stored, size_t size, af_bytes plain)
@@ -62,7 +62,8 @@ static void chains_are_undone_in_reverse_without_their_skipped_steps(void **stat
         af_codec_chain chain = {0};
         annfeed_error error;
         for (size_t steps = draw_below(AF_MAX_CODECS + 1); steps > 0; steps--) {
-            af_codec codec = {(af_codec_kind)draw_below(CODEC_KINDS), 1 + draw_below(17)};
+            af_codec codec = {(af_codec_kind)draw_below(CODEC_KINDS),
+                              .item_size = 1 + draw_below(17)};
             assert_int_equal(af_codec_chain_add(&chain, codec, &error), ANNFEED_OK);
         }
         if (chain.count == AF_MAX_CODECS)

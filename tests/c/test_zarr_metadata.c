@@ -112,7 +112,8 @@ static void assert_refused(const refusal *cases, size_t count, annfeed_status st
         af_tree *tree = open_tree();
         af_node node;
         assert_succeeds(af_tree_node(tree, "", "x", &node, &error));
-        assert_int_equal(node.kind, AF_NODE_ARRAY);
+        bool has_fields = strstr(cases[i].changes, "'dtype':[[");
+        assert_int_equal(node.kind, has_fields ? AF_NODE_RECORDS : AF_NODE_ARRAY);
         af_node_free(&node);
         af_tree_release(tree);
     }
@@ -122,7 +123,10 @@ static void what_is_not_supported_is_refused_by_name(void **state)
 {
     (void)state;
     const refusal cases[] = {
-        {2, "'filters':[{'id':'delta'}]", "codec delta is not supported"},
+        {2, "'filters':[{'id':'categorize'}]", "codec categorize is not supported"},
+        {2, "'filters':[{'id':'delta','dtype':'>i4'}]", "codec delta is not supported with"},
+        {2, "'filters':[{'id':'fixedscaleoffset'}]",
+         "codec fixedscaleoffset is not supported with"},
         {2, "'compressor':{'id':'lzma'}", "codec lzma"},
         {2, "'compressor':{'id':'crc32c','location':'start'}", "checksum at the start"},
         {2, "'dtype':'|O','filters':[{'id':'pickle'}]", "object codec pickle"},
@@ -132,7 +136,7 @@ static void what_is_not_supported_is_refused_by_name(void **state)
         {2, "'shape':[1,1,1,1,1,1,1,1,1]", "9 dimensions"},
         {3, "'data_type':'bfloat16'", "bfloat16"},
         {3, "'codecs':['bytes','lz4']", "codec lz4"},
-        {3, "'codecs':['numcodecs.delta','bytes']", "codec numcodecs.delta"},
+        {3, "'codecs':['numcodecs.packbits','bytes']", "codec numcodecs.packbits"},
         {3, "'chunk_grid':{'name':'rectilinear'}", "chunk grid rectilinear"},
         {3, "'chunk_key_encoding':'fanout'", "fanout"},
         {3, "'storage_transformers':[{'name':'manifest'}]", "storage transformer manifest"},

@@ -3,8 +3,6 @@
 import json
 import os
 import pickle
-import shutil
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -56,11 +54,6 @@ def test_a_path_that_the_system_refuses(tmp_path):
 def test_something_that_is_not_anndata(create, tmp_path):
     create(tmp_path / "stranger")
     refusal(annfeed.FormatError, tmp_path / "stranger")
-
-
-def test_a_zipped_store_is_called_what_it_is(tmp_path):
-    archive = shutil.make_archive(tmp_path / "data", "zip", write(make_adata(), tmp_path, "zarr2"))
-    assert "unzip" in refusal(annfeed.FormatError, Path(archive))
 
 
 def test_a_collection_without_datasets(tmp_path):

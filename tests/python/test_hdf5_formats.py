@@ -87,14 +87,27 @@ def test_the_newest_format_streams_or_is_refused_as_too_new(tmp_path):
             raise
 
 
-@pytest.mark.parametrize("name", ["Blosc", "Zstd", "LZ4"])
-def test_plugin_filters_stream(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Zstd", {}),
+        ("LZ4", {}),
+        ("Blosc", {}),
+        ("Blosc", {"cname": "zstd", "shuffle": 2}),
+        *(("Blosc", {"cname": inner}) for inner in ["blosclz", "lz4hc", "snappy", "zlib"]),
+    ],
+)
+def test_plugin_filters_stream(tmp_path, name, settings):
     plugins = pytest.importorskip("hdf5plugin", reason="needs hdf5plugin")
     path = write(make_adata(300), tmp_path)
     matrix = read(path).X
     for part in ["data", "indices", "indptr"]:
         replace_array(
-            path, f"X/{part}", getattr(matrix, part), chunks=(200,), **getattr(plugins, name)()
+            path,
+            f"X/{part}",
+            getattr(matrix, part),
+            chunks=(200,),
+            **getattr(plugins, name)(**settings),
         )
     assert_streams_as_anndata_reads(path)
 
@@ -167,6 +180,15 @@ def test_an_unknown_filter_is_named(tmp_path):
     path = write(adata, tmp_path)
     replace_array(path, "X/data", adata.X.data, scaleoffset=0)
     assert_fails(annfeed.FormatError, path, "X/data", "filter 6 (scaleoffset)", "write it again")
+
+
+@pytest.mark.parametrize(("name", "number"), [("Blosc2", 32026), ("Bitshuffle", 32008)])
+def test_plugin_filters_with_other_framings_are_named(tmp_path, name, number):
+    plugins = pytest.importorskip("hdf5plugin", reason="needs hdf5plugin")
+    adata = make_adata()
+    path = write(adata, tmp_path)
+    replace_array(path, "X/data", adata.X.data, **getattr(plugins, name)())
+    assert_fails(annfeed.FormatError, path, "X/data", f"filter {number} ({name.lower()})")
 
 
 def test_a_link_to_another_file_is_refused(tmp_path):

@@ -72,16 +72,16 @@ def test_layers_obsm_and_raw_move_with_their_rows(tmp_path, caplog):
     assert "obsp/distances, uns/colour" in caplog.text
 
 
-def test_obsm_that_cannot_be_kept_is_reported(tmp_path, caplog):
+def test_arrays_that_cannot_be_kept_are_reported(tmp_path, caplog):
     adatas = [make_adata(4, seed=seed) for seed in range(2)]
     adatas[0].obsm["words"] = np.full((4, 2), "word", object)
     paths = write_inputs(adatas, tmp_path)
     with support.open_for_writing(paths[1]) as root:
-        del root["obsm"]
-        root["obsm"] = np.zeros(4, [("X_pca", "float32", 3)])
+        del root["varm"]
+        root["varm"] = np.zeros(20, [("PCs", "float32", 3)])
     with caplog.at_level(logging.INFO, logger="annfeed"):
         collection = shuffle(paths, tmp_path / "out.zarr")
-    assert "left out of the collection: obsm/words, obsm" in caplog.messages
+    assert "left out of the collection: obsm/words, varm/PCs" in caplog.messages
     assert len(collection.obs()) == 8
 
 

@@ -19,6 +19,7 @@ N_OBS, N_VAR = 45, 14
 CHUNKS, SHARDS = (4, 5), (12, 10)
 NUMERIC_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 LITTLE, BIG = codecs.BytesCodec(endian="little"), codecs.BytesCodec(endian="big")
+TURNED = codecs.TransposeCodec(order=(1, 0))
 
 
 def from_numcodecs(name, **configuration):
@@ -114,6 +115,45 @@ def test_v2_storage(tmp_path, storage):
 @pytest.mark.parametrize("storage", V3_STORAGE)
 def test_v3_storage(tmp_path, storage, shards):
     assert_streams_like_anndata(write_dense(tmp_path, shards=shards, **V3_STORAGE[storage]))
+
+
+FILTERS = [
+    *(("delta", dtype, {"dtype": dtype}) for dtype in ["u1", "i2", "i4", "u8", "f4", "f8"]),
+    ("delta", "i8", {"dtype": "i8", "astype": "i2"}),
+    ("delta", "f8", {"dtype": "f8", "astype": "f4"}),
+    ("astype", "f8", {"decode_dtype": "f8", "encode_dtype": "f2"}),
+    ("astype", "i2", {"decode_dtype": "i2", "encode_dtype": "i8"}),
+    ("quantize", "f8", {"digits": 1, "dtype": "f8"}),
+    ("bitround", "f4", {"keepbits": 5}),
+    *(
+        ("fixedscaleoffset", dtype, {"offset": -0.3, "scale": 7, "dtype": dtype, "astype": stored})
+        for dtype, stored in [("f4", "u2"), ("f8", "f4"), ("i4", "i2")]
+    ),
+]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(("name", "dtype", "settings"), FILTERS)
+def test_filters_on_numbers(tmp_path, version, name, dtype, settings):
+    values = (np.random.default_rng(0).random((N_OBS, N_VAR)) * 250).astype(dtype)
+    if version == 2:
+        storage = {"filters": [numcodecs.get_codec({"id": name} | settings)], "order": "F"}
+    else:
+        storage = {
+            "filters": [from_numcodecs(name, **settings)],
+            "compressors": [from_numcodecs("shuffle"), codecs.ZstdCodec()],
+        }
+    assert_streams_like_anndata(write_dense(tmp_path, version, values, chunks=(40, 14), **storage))
+
+
+def test_chained_filters_on_the_parts_of_a_sparse_matrix(tmp_path):
+    path = write_store(tmp_path, 2)
+    X = support.read(path).X
+    gaps = [numcodecs.AsType("i2", "i4"), numcodecs.Delta("i2", "i1"), numcodecs.Fletcher32()]
+    support.replace_array(path, "X/indices", X.indices, chunks=(11,), filters=gaps)
+    support.replace_array(path, "X/indptr", X.indptr, filters=[numcodecs.Delta("i4")])
+    support.replace_array(path, "X/data", X.data, filters=[numcodecs.Quantize(0, "f4", "f2")])
+    support.assert_streams(load(path), X)
 
 
 @pytest.mark.parametrize("location", ["start", "end"])
@@ -215,7 +255,11 @@ def test_consolidated_metadata_decides_the_datasets_of_a_collection(tmp_path):
     ("version", "storage", "cause"),
     [
         (2, {"compressors": numcodecs.BZ2()}, "codec bz2"),
-        (2, {"filters": [numcodecs.Delta("f4")]}, "codec delta"),
+        (2, {"filters": [numcodecs.Shuffle(4), numcodecs.Delta("i4")]}, "codec delta"),
+        (2, {"filters": [numcodecs.Delta("i4")]}, "codec delta"),
+        (2, {"filters": [numcodecs.Base64()]}, "codec base64"),
+        (3, {"filters": [from_numcodecs("delta", dtype="f4")], "serializer": BIG}, "big-endian"),
+        (3, {"filters": [from_numcodecs("delta", dtype="f4"), TURNED]}, "transpose after"),
         (3, {"compressors": [from_numcodecs("lzma")], "shards": SHARDS}, "codec numcodecs.lzma"),
         (3, {"serializer": codecs.ShardingCodec(chunk_shape=(2, 5))}, "among other codecs"),
     ],

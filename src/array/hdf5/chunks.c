@@ -29,7 +29,7 @@ static bool find_corner(const af_array *array, int64_t chunk, uint64_t *corner)
 static void locate_in_range(const af_hdf5_dataset *dataset, int64_t chunk, af_chunk_place *place)
 {
     const af_array *array = &dataset->array;
-    uint64_t row_size = (uint64_t)array->row_items * array->stored_item_size;
+    uint64_t row_size = af_array_stored_bytes(array, array->row_items);
     int64_t first = chunk * array->chunk_shape[0];
     place->kind = dataset->position == AF_HDF5_NOWHERE ? AF_CHUNK_ABSENT : AF_CHUNK_STORED;
     place->offset = dataset->position + (uint64_t)first * row_size;
@@ -49,7 +49,8 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
         return ANNFEED_OK;
     uint64_t corner[ANNFEED_MAX_DIMS];
     find_corner(array, chunk, corner);
-    af_hdf5_btree btree = {dataset->file, dataset->position, array->ndim, &dataset->nodes};
+    af_hdf5_btree btree = {dataset->file, dataset->position, array->ndim - array->field_axes,
+                           &dataset->nodes};
     return af_hdf5_btree_find(&btree, corner, tally, place, error);
 }
 

@@ -19,6 +19,11 @@ static annfeed_status fail_type(hid_t type, annfeed_error *error)
                    named ? KINDS[kind] : "an unusual HDF5 type");
 }
 
+static annfeed_status fail_field(annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "the field lies outside its record");
+}
+
 static void set_fill_number(af_hdf5_dataset *dataset, const uint8_t *stored)
 {
     const af_hdf5_item *item = &dataset->item;
@@ -77,6 +82,24 @@ static annfeed_status read_fill_value(hid_t creation, hid_t type, af_hdf5_datase
     return status;
 }
 
+/* Before 0.7, anndata kept obsm as records, with a row of each matrix in a field. */
+static annfeed_status add_field_axes(hid_t type, hid_t creation, af_hdf5_dataset *dataset,
+                                     annfeed_error *error)
+{
+    af_array *array = &dataset->array;
+    hsize_t shape[H5S_MAX_RANK];
+    int ndim = H5Tget_array_dims2(type, shape);
+    size_t room = (array->stored_item_size - array->field_offset) / dataset->item.size;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (shape[axis] > room)
+            return fail_field(error);
+        if (has_fill_value(creation) || !af_array_add_field_axis(array, (int64_t)shape[axis]))
+            return fail_type(type, error);
+        room /= shape[axis];
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int field,
                                         af_hdf5_dataset *dataset, annfeed_error *error)
 {
@@ -87,17 +110,21 @@ annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int 
         type = af_hdf5_hold(session, H5Tget_member_type(whole, (unsigned)field));
         array->field_offset = af_hdf5_stored_offset(session, whole, (unsigned)field);
     }
-    if (!af_hdf5_describe_type(session, type, &dataset->item))
-        return fail_type(type, error);
+    bool has_axes = field >= 0 && H5Tget_class(type) == H5T_ARRAY;
+    hid_t item_type = has_axes ? af_hdf5_hold(session, H5Tget_super(type)) : type;
+    if (!af_hdf5_describe_type(session, item_type, &dataset->item))
+        return fail_type(item_type, error);
     array->dtype = dataset->item.dtype;
     array->big_endian = dataset->item.big_endian;
     array->stored_item_size = af_hdf5_stored_size(session, whole);
     if (array->field_offset > array->stored_item_size ||
         dataset->item.size > array->stored_item_size - array->field_offset)
-        return af_fail(error, ANNFEED_ERROR_CORRUPT, "the field lies outside its record");
+        return fail_field(error);
 
     hid_t creation = af_hdf5_hold(session, H5Dget_create_plist(id));
     AF_TRY(af_hdf5_describe_storage(session, id, creation, dataset, error));
+    if (has_axes)
+        return add_field_axes(type, creation, dataset, error);
     if (!has_fill_value(creation))
         return ANNFEED_OK;
     if (field >= 0)

@@ -40,7 +40,7 @@ static annfeed_status find_object(const chunk_address *address, size_t tail_size
     size_t used = (size_t)snprintf(key, sizeof key, "%s%s%s", array->path, *array->path ? "/" : "",
                                    array->keys_start_with_c ? "c" : "");
     /* A scalar's key is "c", or "0". */
-    int axes = array->keys_start_with_c ? array->rank : array->base.ndim;
+    int axes = array->keys_start_with_c || array->rank > 0 ? array->rank : 1;
     for (int axis = 0; axis < axes; axis++) {
         if (axis > 0 || array->keys_start_with_c)
             key[used++] = array->key_separator;

@@ -68,6 +68,8 @@ static annfeed_status add_v2_codec(af_zarr_array *array, json_object *codec, ann
         NUMCODECS_SHUFFLE_SIZE = 4
     };
     const char *name = af_json_text(af_json_member(codec, "id"));
+    if (af_zarr_is_filter(name))
+        return af_zarr_add_filter(&array->base, name, codec, error);
     af_codec_kind kind;
     if (!find_byte_codec(name, false, &kind))
         return fail_codec(name, error);
@@ -98,6 +100,8 @@ annfeed_status af_zarr_codecs_v2(af_zarr_array *array, json_object *filters,
 static annfeed_status add_transpose(af_zarr_array *array, json_object *codec, annfeed_error *error)
 {
     af_array *base = &array->base;
+    if (base->codecs.count > 0) /* which would then see the items in NumPy's choice of order */
+        return fail_codec("transpose after a filter", error);
     json_object *stated = af_zarr_setting(codec, "order");
     int64_t order[ANNFEED_MAX_DIMS];
     if (!af_json_counts(stated, array->rank, order))
@@ -131,12 +135,24 @@ static annfeed_status add_serializer(af_zarr_array *array, json_object *codec, a
         return af_zarr_fail_invalid(error, "codec for its data type", codec);
     bool big_endian;
     AF_TRY(read_endian(codec, &big_endian, error));
+    if (big_endian && array->base.codecs.count > 0)
+        return fail_codec("bytes in big-endian order after a filter", error);
     if (big_endian)
         af_zarr_set_big_endian(array);
     return ANNFEED_OK;
 }
 
-/* Transpositions, then one codec that turns items into bytes, then codecs on bytes. */
+/* Of an item, after any filters. */
+static int64_t serialized_size(const af_array *array)
+{
+    size_t size = array->stored_item_size;
+    for (int i = 0; i < array->codecs.count && af_codec_takes_numbers(array->codecs.steps[i].kind);
+         i++)
+        size = annfeed_dtype_size(array->codecs.steps[i].encoded);
+    return (int64_t)size;
+}
+
+/* Transpositions and filters, then one codec that turns items into bytes, then codecs on bytes. */
 static annfeed_status add_v3_codecs(af_zarr_array *array, json_object *codecs, annfeed_error *error)
 {
     bool has_bytes = false;
@@ -146,17 +162,21 @@ static annfeed_status add_v3_codecs(af_zarr_array *array, json_object *codecs, a
         bool is_numcodecs = strncmp(name, NUMCODECS_PREFIX, strlen(NUMCODECS_PREFIX)) == 0;
         bool makes_bytes = af_zarr_is(codec, "bytes") || is_string_codec(name);
         af_codec_kind kind = AF_CODEC_BLOSC;
-        bool takes_bytes = find_byte_codec(name + (is_numcodecs ? strlen(NUMCODECS_PREFIX) : 0),
-                                           !is_numcodecs, &kind);
+        const char *bare = name + (is_numcodecs ? strlen(NUMCODECS_PREFIX) : 0);
+        bool takes_bytes = find_byte_codec(bare, !is_numcodecs, &kind);
+        bool is_filter = is_numcodecs && af_zarr_is_filter(bare);
         if (af_zarr_is(codec, "sharding_indexed"))
             return fail_codec("sharding_indexed inside a shard or among other codecs", error);
-        if (!makes_bytes && !takes_bytes && !af_zarr_is(codec, "transpose"))
+        if (!makes_bytes && !takes_bytes && !is_filter && !af_zarr_is(codec, "transpose"))
             return fail_codec(name, error);
         if (takes_bytes != has_bytes)
             return af_zarr_fail_invalid(error, "order of codecs", codecs);
+        json_object *settings = af_json_member(codec, "configuration");
         if (takes_bytes)
-            AF_TRY(add_byte_codec(&array->base, kind, af_json_member(codec, "configuration"),
-                                  (int64_t)array->base.stored_item_size, error));
+            AF_TRY(
+                add_byte_codec(&array->base, kind, settings, serialized_size(&array->base), error));
+        else if (is_filter)
+            AF_TRY(af_zarr_add_filter(&array->base, bare, settings, error));
         else
             AF_TRY(makes_bytes ? add_serializer(array, codec, error)
                                : add_transpose(array, codec, error));

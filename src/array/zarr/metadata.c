@@ -46,17 +46,19 @@ static annfeed_status read_order(af_array *array, json_object *order, annfeed_er
     return ANNFEED_OK;
 }
 
-annfeed_status af_zarr_describe_v2(af_zarr_array *array, json_object *document,
+annfeed_status af_zarr_describe_v2(af_zarr_array *array, json_object *document, int64_t field,
                                    annfeed_error *error)
 {
     AF_TRY(read_shapes(array, af_json_member(document, "shape"), af_json_member(document, "chunks"),
                        error));
-    AF_TRY(af_zarr_type_v2(array, af_json_member(document, "dtype"), error));
     AF_TRY(read_order(&array->base, af_json_member(document, "order"), error));
+    AF_TRY(field < 0 ? af_zarr_type_v2(array, af_json_member(document, "dtype"), error)
+                     : af_zarr_choose_field(array, document, field, error));
     AF_TRY(read_separator(array, af_json_member(document, "dimension_separator"), error));
     AF_TRY(af_zarr_codecs_v2(array, af_json_member(document, "filters"),
                              af_json_member(document, "compressor"), error));
-    return af_zarr_fill(array, af_json_member(document, "fill_value"), error);
+    return field < 0 ? af_zarr_fill(array, af_json_member(document, "fill_value"), error)
+                     : ANNFEED_OK;
 }
 
 static bool may_be_ignored(const char *name, json_object *value)

@@ -67,11 +67,11 @@ static annfeed_status parse_fixed(const af_zarr_array *array, af_bytes chunk, in
 {
     annfeed_status status = ANNFEED_OK;
     af_buffer text = {0};
-    size_t size = array->base.stored_item_size;
     bool is_utf32 = array->text_form != AF_TEXT_BYTES;
-    for (size_t i = 0; i < (size_t)count; i++) {
-        af_bytes item =
-            without_padding((af_bytes){chunk.data + i * size, size}, is_utf32 ? WORD : 1);
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t *stored =
+            chunk.data + (size_t)i * array->base.stored_item_size + array->base.field_offset;
+        af_bytes item = without_padding((af_bytes){stored, array->text_size}, is_utf32 ? WORD : 1);
         if (is_utf32) {
             AF_CHECK(convert_utf32(item, array->text_form == AF_TEXT_UTF32_BIG, &text, error));
             item = af_buffer_bytes(&text);

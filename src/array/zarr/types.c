@@ -15,7 +15,7 @@ static annfeed_status fail_type(json_object *type, annfeed_error *error)
 static void set_text(af_zarr_array *array, af_text_form form, size_t size)
 {
     array->base.dtype = ANNFEED_STRING;
-    array->base.stored_item_size = size;
+    array->base.stored_item_size = array->text_size = size;
     array->text_form = form;
 }
 

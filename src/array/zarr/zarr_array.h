@@ -31,6 +31,7 @@ typedef struct {
     af_object metadata; /* the version that was read; its store is retained */
     int rank;           /* base.ndim, but 0 for a scalar */
     af_text_form text_form;
+    size_t text_size; /* of a string of fixed length */
     bool all_chunks_stored;
 
     /* Each stored object is a shard, or else one chunk. */
@@ -44,9 +45,9 @@ typedef struct {
 /* chunks.c */
 extern const af_array_backend af_zarr_array_backend;
 
-/* metadata.c */
+/* metadata.c. `field` is -1 unless the array is one field of records. */
 AF_MUST_USE annfeed_status af_zarr_describe_v2(af_zarr_array *array, json_object *document,
-                                               annfeed_error *error);
+                                               int64_t field, annfeed_error *error);
 AF_MUST_USE annfeed_status af_zarr_describe_v3(af_zarr_array *array, json_object *document,
                                                annfeed_error *error);
 
@@ -57,6 +58,14 @@ AF_MUST_USE annfeed_status af_zarr_type_v3(af_zarr_array *array, json_object *ty
                                            annfeed_error *error);
 void af_zarr_set_big_endian(af_zarr_array *array);
 
+/* records.c. These take a v2 document. Choosing a field needs the shapes, and sets the type. */
+bool af_zarr_has_fields(json_object *document);
+AF_MUST_USE annfeed_status af_zarr_list_fields(json_object *document, af_names *names,
+                                               annfeed_error *error);
+int64_t af_zarr_find_field(json_object *document, const char *name); /* or -1 */
+AF_MUST_USE annfeed_status af_zarr_choose_field(af_zarr_array *array, json_object *document,
+                                                int64_t field, annfeed_error *error);
+
 /* fill.c */
 AF_MUST_USE annfeed_status af_zarr_fill(af_zarr_array *array, json_object *value,
                                         annfeed_error *error);
@@ -66,6 +75,11 @@ AF_MUST_USE annfeed_status af_zarr_codecs_v2(af_zarr_array *array, json_object *
                                              json_object *compressor, annfeed_error *error);
 AF_MUST_USE annfeed_status af_zarr_codecs_v3(af_zarr_array *array, json_object *codecs,
                                              annfeed_error *error);
+
+/* filters.c, by numcodecs' names. */
+bool af_zarr_is_filter(const char *name);
+AF_MUST_USE annfeed_status af_zarr_add_filter(af_array *array, const char *name,
+                                              json_object *settings, annfeed_error *error);
 
 /* strings.c: the backend's parse_strings. */
 AF_MUST_USE annfeed_status af_zarr_parse_strings(const af_array *array, af_bytes decoded,

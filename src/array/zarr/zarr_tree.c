@@ -27,7 +27,18 @@ typedef struct {
     af_node node;
     json_object *document;
     af_object source; /* of the document, unless that came from the catalog */
+    const char
+        *field; /* the end of the path, if the document is that of the records which have it */
 } zarr_node;
+
+bool af_is_zarr_marker(af_bytes name)
+{
+    for (size_t i = 0; i < AF_COUNT(MARKERS); i++) {
+        if (af_compare_bytes(name, af_text_bytes(MARKERS[i].name)) == 0)
+            return true;
+    }
+    return false;
+}
 
 static void free_node(zarr_node *node)
 {
@@ -94,15 +105,40 @@ static annfeed_status read_stored_node(const zarr_tree *tree, const char *path, 
     AF_TRY(check_version(tree, found->document, error));
     if (tree->version == 3)
         return interpret_v3(found, error);
+    if (found->node.kind == AF_NODE_ARRAY && af_zarr_has_fields(found->document))
+        found->node.kind = AF_NODE_RECORDS;
     af_object source;
     return af_document_load(tree->store, path, ".zattrs", &source, &found->node.attributes, error);
+}
+
+/* For a path that has no folder of its own. A field's name may hold slashes. */
+static annfeed_status read_field_node(const zarr_tree *tree, const char *path, zarr_node *found,
+                                      annfeed_error *error)
+{
+    for (const char *slash = strchr(path, '/'); slash && !found->document;
+         slash = strchr(slash + 1, '/')) {
+        char *parent;
+        AF_TRY(AF_KEEP(parent, af_format("%.*s", (int)(slash - path), path), error));
+        annfeed_status status = af_document_load(tree->store, parent, ".zarray", &found->source,
+                                                 &found->document, error);
+        free(parent);
+        AF_TRY(status);
+        found->field = slash + 1;
+    }
+    if (!found->document || af_zarr_find_field(found->document, found->field) < 0)
+        return ANNFEED_OK;
+    found->node.kind = AF_NODE_ARRAY;
+    return check_version(tree, found->document, error);
 }
 
 static annfeed_status read_node(const zarr_tree *tree, const char *path, zarr_node *found,
                                 annfeed_error *error)
 {
-    if (!tree->catalog)
-        return read_stored_node(tree, path, found, error);
+    if (!tree->catalog) {
+        AF_TRY(read_stored_node(tree, path, found, error));
+        return found->document || tree->version == 3 ? ANNFEED_OK
+                                                     : read_field_node(tree, path, found, error);
+    }
     AF_TRY(af_catalog_document(tree->catalog, path, &found->document, error));
     if (!found->document)
         return ANNFEED_OK;
@@ -174,6 +210,8 @@ static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_na
     AF_CHECK(read_stored_node(tree, path, &group, error));
     if (group.node.kind == AF_NODE_GROUP)
         AF_CHECK(list_entries(tree, path, &entries, error));
+    else if (group.node.kind == AF_NODE_RECORDS)
+        AF_CHECK(af_zarr_list_fields(group.document, children, error));
     for (size_t i = 0; i < entries.count; i++) {
         int version = tree->version;
         af_object marker;
@@ -228,15 +266,17 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
     array->base.is_remote = tree->store->is_remote;
     array->metadata = found->source;
     af_store_retain(tree->store);
-    AF_TRY(AF_KEEP(array->path, af_copy_string(path), error));
+    size_t length = found->field ? (size_t)(found->field - 1 - path) : strlen(path);
+    AF_TRY(AF_KEEP(array->path, af_format("%.*s", (int)length, path), error));
     AF_TRY(AF_KEEP(array->base.label,
                    af_format("%s%s%s", tree->base.label, *path ? ": " : "", path), error));
     json_object *promise =
         af_json_member(af_node_attribute(&found->node, "annfeed"), "all_chunks_stored");
     array->all_chunks_stored =
         json_object_is_type(promise, json_type_boolean) && json_object_get_boolean(promise);
+    int64_t field = found->field ? af_zarr_find_field(found->document, found->field) : -1;
     return tree->version == 3 ? af_zarr_describe_v3(array, found->document, error)
-                              : af_zarr_describe_v2(array, found->document, error);
+                              : af_zarr_describe_v2(array, found->document, field, error);
 }
 
 /* May leave a half-built array for the caller to free. */
@@ -246,7 +286,7 @@ static annfeed_status read_array(const zarr_tree *tree, const char *path, af_arr
     annfeed_status status;
     zarr_node found = {0};
     AF_CHECK(read_node(tree, path, &found, error));
-    if (found.node.kind != AF_NODE_ARRAY)
+    if (found.node.kind == AF_NODE_ABSENT || found.node.kind == AF_NODE_GROUP)
         AF_CHECK(af_fail(error, ANNFEED_ERROR_FORMAT,
                          "%s; check that the store is complete AnnData",
                          found.node.kind == AF_NODE_GROUP ? "it is a group, not an array"
