@@ -205,8 +205,9 @@ static annfeed_status read_trailer(af_spill *spill, bool *whole, annfeed_error *
     return ANNFEED_OK;
 }
 
-annfeed_status af_spill_open(const char *folder, const char *name, af_spill **spill,
-                             annfeed_error *error)
+/* Sets `spill` to NULL if the file is not there, or not whole. */
+static annfeed_status open_if_whole(const char *folder, const char *name, af_spill **spill,
+                                    annfeed_error *error)
 {
     AF_TRY(AF_NEW(*spill, 1, error));
     af_object *file = &(*spill)->file;
@@ -226,7 +227,7 @@ done:
 annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
                                annfeed_error *error)
 {
-    AF_TRY(af_spill_open(folder, name, spill, error));
+    AF_TRY(open_if_whole(folder, name, spill, error));
     return *spill ? ANNFEED_OK : af_spill_fail(name, error);
 }
 

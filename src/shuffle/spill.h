@@ -45,11 +45,7 @@ typedef struct {
     uint64_t size;
 } af_spill_frame;
 
-/* Sets `spill` to NULL if the file is not there, or not whole. Holds no descriptor. */
-AF_MUST_USE annfeed_status af_spill_open(const char *folder, const char *name, af_spill **spill,
-                                         annfeed_error *error);
-
-/* Opens a file that must be whole. */
+/* Opens a file that must be whole. Holds no descriptor. */
 AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
                                            annfeed_error *error);
 void af_spill_free(af_spill *spill);

@@ -7,7 +7,7 @@
 #include "array/zarr/document.h"
 #include "base/pool.h"
 
-void af_inspection_free(af_inspection *inspection)
+static void free_inspection(af_inspection *inspection)
 {
     af_part *parts = (af_part *)inspection->parts.data;
     for (size_t i = 0; i < inspection->parts.size / sizeof *parts; i++)
@@ -113,7 +113,7 @@ static annfeed_status check_datasets(const af_inspection *root, const annfeed_fi
         AF_CHECK(check_dataset(&datasets[i], needs_x, error));
 done:
     for (size_t i = 0; i < count; i++)
-        af_inspection_free(&datasets[i]);
+        free_inspection(&datasets[i]);
     free(datasets);
     return status;
 }
@@ -170,7 +170,7 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
     AF_CHECK(check_file(&root, file, &lost, error));
 done:
     af_crew_free(root.crew);
-    af_inspection_free(&root);
+    free_inspection(&root);
     annfeed_file_free(file);
     af_names_free(&lost);
     return status;

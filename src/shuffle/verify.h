@@ -33,8 +33,6 @@ typedef struct {
     af_names damaged; /* paths */
 } af_inspection;
 
-void af_inspection_free(af_inspection *inspection);
-
 /* Whether a failure says something about the data, and not about this call. */
 bool af_is_damage(annfeed_status status);
 

@@ -28,7 +28,7 @@ annfeed_status af_writer_remove_dataset(const af_transaction *self, const char *
 }
 
 /* The journal is not trusted with a path that is not this output's own: it may be a copy. */
-annfeed_status af_writer_remove_scratch(const af_transaction *self, annfeed_error *error)
+static annfeed_status remove_scratch(const af_transaction *self, annfeed_error *error)
 {
     const char *slash = self->journal.scratch ? strrchr(self->journal.scratch, '/') : NULL;
     if (slash && strcmp(slash + 1, self->outer_name) == 0)
@@ -39,7 +39,7 @@ annfeed_status af_writer_remove_scratch(const af_transaction *self, annfeed_erro
 
 annfeed_status af_writer_forget(af_transaction *self, annfeed_error *error)
 {
-    AF_TRY(af_writer_remove_scratch(self, error));
+    AF_TRY(remove_scratch(self, error));
     AF_TRY(af_disk_remove(self->hold.work, AF_JOURNAL_FILE, error));
     af_journal_free(&self->journal);
     return ANNFEED_OK;
@@ -56,7 +56,7 @@ annfeed_status af_writer_abandon(af_transaction *self, annfeed_error *error)
     AF_TRY(af_journal_write(self->hold.work, journal, error));
     for (int64_t i = 0; i < journal->count; i++)
         AF_TRY(af_writer_remove_dataset(self, af_journal_dataset(journal, i).text, error));
-    return af_writer_remove_scratch(self, error);
+    return remove_scratch(self, error);
 }
 
 annfeed_status af_writer_plan(af_transaction *self, const af_work *work, int64_t lowest,
@@ -110,7 +110,7 @@ annfeed_status af_writer_choose_scratch(af_transaction *self, const char *tmp_di
     const char *noted = tmp_dir ? self->scratch : "";
     if (resumed && strcmp(self->journal.scratch, noted) == 0)
         return ANNFEED_OK;
-    AF_TRY(af_writer_remove_scratch(self, error));
+    AF_TRY(remove_scratch(self, error));
     AF_TRY(af_disk_remove(self->scratch, "", error));
     AF_TRY(af_disk_sync_entries(tmp_dir ? tmp_dir : self->hold.work, error));
     char *copy;

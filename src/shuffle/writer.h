@@ -60,8 +60,6 @@ AF_MUST_USE annfeed_status af_writer_mark_root(af_transaction *self, json_object
 /* From the local folder. */
 AF_MUST_USE annfeed_status af_writer_remove_dataset(const af_transaction *self, const char *name,
                                                     annfeed_error *error);
-AF_MUST_USE annfeed_status af_writer_remove_scratch(const af_transaction *self,
-                                                    annfeed_error *error);
 
 /* The temporary files, and then the journal. */
 AF_MUST_USE annfeed_status af_writer_forget(af_transaction *self, annfeed_error *error);
