@@ -8,11 +8,13 @@ import os
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 _BLOCK = 8 << 20
+_CACHED_BLOCK = 256 << 10
 _DIRECT_READERS = 8
 _SAMPLE_BYTES = 2 << 30
 _TOLERANCE = 0.01
@@ -95,6 +97,21 @@ def _bytes_per_second(blocks: list[tuple[Path, int]], readers: int, flags: int) 
     start = time.perf_counter()
     with ThreadPoolExecutor(readers) as pool:
         total = sum(pool.map(lambda i: _read_blocks(blocks[i::readers], flags), range(readers)))
+    return total / (time.perf_counter() - start)
+
+
+def cached_rate(paths: Iterable[Path], readers: int) -> float:
+    """Bytes a second that the system copies out of the page cache, into a core's own cache."""
+
+    def read(file: Path) -> int:
+        with file.open("rb", buffering=0) as stream:
+            return sum(iter(partial(stream.readinto, bytearray(_CACHED_BLOCK)), 0))
+
+    by_size = sorted(files(paths), key=lambda file: file.stat().st_size)
+    warm(by_size)
+    start = time.perf_counter()
+    with ThreadPoolExecutor(readers) as pool:
+        total = sum(pool.map(read, reversed(by_size)))
     return total / (time.perf_counter() - start)
 
 

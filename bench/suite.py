@@ -14,6 +14,7 @@ from bench.grow.cells import COUNTS
 from bench.grow.genotypes import GENOTYPES, VARIANTS
 from bench.grow.images import IMAGES
 from bench.loaders import Contender
+from bench.processes import cores
 from bench.progress import say
 from bench.results import Results, Suite
 from bench.runner import Effort, Runner
@@ -80,6 +81,8 @@ def _ceilings(name: str, stored: dict[str, Workload]) -> Iterator[Ceilings]:
         if name == "warm" and "portable" in stored:
             decompress = stack.enter_context(ceiling.decompressor(stored["portable"]))
             ceilings["decompress"] = lambda: {"c-blosc": decompress()}
+            paths = stored["portable"].paths
+            ceilings["cached"] = lambda: {"portable": disk.cached_rate(paths, cores())}
         yield ceilings
 
 

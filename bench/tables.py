@@ -26,7 +26,12 @@ LABELS = {
     "mappedcollection": "MappedCollection",
     "scdl": "BioNeMo SCDL",
 }
-_CEILINGS = {"copy": "Copying", "decompress": "Decompressing portable", "disk": "Reading in order"}
+_CEILINGS = {
+    "copy": "Copying",
+    "decompress": "Decompressing portable",
+    "cached": "Reading the page cache",
+    "disk": "Reading in order",
+}
 _PARTLY_CACHED = 0.01, 0.99  # as when the files do not fit in memory
 # Loaders that need no preshuffle, with the case that has them in the same condition.
 _IN_PLACE = [
@@ -113,7 +118,7 @@ def _ceilings(suite: Suite) -> Iterator[list[str]]:
         for method, rounds in methods.items():
             rates = [rate * row_bytes for rate in rounds] if kind == "decompress" else rounds
             figures = (f"{rate / MB:,.0f}" for rate in (median(rates), min(rates), max(rates)))
-            rows = "" if kind == "disk" else f"{median(rates) / row_bytes:,.0f}"
+            rows = "" if kind in ("cached", "disk") else f"{median(rates) / row_bytes:,.0f}"
             yield [f"{_CEILINGS[kind]}: {method}", *figures, rows]
 
 

@@ -17,7 +17,7 @@
 
 enum {
     DEFAULT_SECONDS = 45,
-    OVERTIME = 10, /* seconds more, only to get a first result */
+    OVERTIME = 10, /* seconds more, only to get a first result and to try direct I/O */
 };
 
 typedef struct {
@@ -37,13 +37,31 @@ static double patience(const tuning *job, double share)
     return job->seconds * share > LEAST_PATIENCE ? job->seconds * share : LEAST_PATIENCE;
 }
 
+static double seconds_to_deadline(const tuning *job)
+{
+    double allowed = job->seconds > DEFAULT_SECONDS ? job->seconds : DEFAULT_SECONDS;
+    return job->started + allowed + OVERTIME - cli_now();
+}
+
 /* Until there is a result, fewer --seconds than the default do not hurry it. */
 static double seconds_left(const tuning *job)
 {
-    double allowed = job->seconds;
     if (!cli_search_choice(&job->search))
-        allowed = (allowed > DEFAULT_SECONDS ? allowed : DEFAULT_SECONDS) + OVERTIME;
-    return job->started + allowed - cli_now();
+        return seconds_to_deadline(job);
+    return job->started + job->seconds - cli_now();
+}
+
+static cli_timed_trial plan_trial(const tuning *job, cli_setting setting, uint64_t seed)
+{
+    return (cli_timed_trial){
+        .source = job->data.source,
+        .row_count = job->data.trial_rows,
+        .batch_size = job->search.space.batch_size,
+        .setting = setting,
+        .seed = seed,
+        .one_epoch = job->data.cache != CLI_WARM,
+        .timed_seconds = job->seconds * TIMED_SHARE,
+    };
 }
 
 static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
@@ -51,15 +69,7 @@ static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
     const cli_space *space = &job->search.space;
     if (!cli_data_reset_cache(&job->data, at_most(LEAST_PATIENCE, seconds_left(job))))
         return false;
-    cli_timed_trial trial = {
-        .source = job->data.source,
-        .row_count = job->data.trial_rows,
-        .batch_size = space->batch_size,
-        .setting = setting,
-        .seed = seed,
-        .one_epoch = job->data.cache != CLI_WARM,
-        .timed_seconds = job->seconds * TIMED_SHARE,
-    };
+    cli_timed_trial trial = plan_trial(job, setting, seed);
     bool has_choice = cli_search_choice(&job->search) != NULL;
     bool is_last_resort = !has_choice && cli_setting_window(space, setting) ==
                                              cli_setting_window(space, cli_setting_smallest(space));
@@ -70,6 +80,23 @@ static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
     /* A trial that the end of the search cut short says nothing about its setting. */
     if (trial.outcome.steady || !has_choice || limit < left)
         cli_search_record(&job->search, setting, trial.outcome);
+    return true;
+}
+
+/* Only for data that training will not find in the page cache either. */
+static bool try_direct_io(tuning *job)
+{
+    const cli_tried *choice = cli_search_choice(&job->search);
+    double limit = at_most(job->search.space.trial_seconds, seconds_to_deadline(job));
+    if (!choice || limit < 1 || job->data.cache == CLI_WARM || job->data.cache == CLI_COLD_TOO_SLOW)
+        return true;
+    if (!cli_data_reset_cache(&job->data, 1))
+        return false;
+    cli_timed_trial trial = plan_trial(job, choice->setting, 0);
+    trial.direct_io = true;
+    if (cli_timed_trial_run(&trial, limit) == CLI_TASK_FAILED)
+        return false;
+    job->search.direct = trial.outcome;
     return true;
 }
 
@@ -86,6 +113,7 @@ static bool run_trials(tuning *job)
                           at_most((cli_now() - job->started) / job->seconds, 1), 0);
         fine = try_setting(job, setting, seed);
     }
+    fine = fine && try_direct_io(job);
     cli_progress_end(&progress);
     return fine;
 }
@@ -154,7 +182,7 @@ static cli_exit run(char **arguments)
     job.data.cache = cold ? CLI_COLD_AS_ASKED : CLI_WARM;
     space->memory = at_most((double)memory, (double)annfeed_memory_limit());
     space->trial_seconds = patience(&job, TRIAL_SHARE);
-    cli_give_up_after(seconds_left(&job) + GRACE);
+    cli_give_up_after(seconds_to_deadline(&job) + GRACE);
     result = tune(&job, as_json);
     annfeed_source_free(job.data.source);
     return result;

@@ -6,7 +6,7 @@
 #include "json.h"
 
 enum {
-    MOST_ADVICE = 6
+    MOST_ADVICE = 7
 };
 
 typedef struct {
@@ -37,6 +37,9 @@ static advice advise(const cli_data *data, const cli_search *search, const cli_t
         list.lines[list.count++] = "A faster disk, or a copy on a local one, would be faster.";
     else if (choice->setting.threads >= search->space.cores)
         list.lines[list.count++] = "More cores would be faster.";
+    if (cli_search_favours_direct(search))
+        list.lines[list.count++] =
+            "Add direct_io=True, unless much of the data stays in memory between epochs.";
     if (!data->is_packed && (waits_for_disk || !choice->outcome.limited_by_reading))
         list.lines[list.count++] = "Counts and other whole numbers are smaller, and decode faster, "
                                    "after 'annfeed shuffle --encoding packed'.";
@@ -91,6 +94,10 @@ static void print_figures(const cli_data *data, const cli_search *search, const 
     cli_grid_add_pair(&grid, "page cache", "%s: %s", data->cache == CLI_WARM ? "warm" : "cold",
                       cache_reasons[data->cache]);
     cli_grid_add_pair(&grid, "limited by", "%s", limit_of(outcome));
+    if (search->direct.rate > 0)
+        cli_grid_add_pair(&grid, "with direct_io", "%s samples/s in %s",
+                          cli_count((int64_t)search->direct.rate).text,
+                          cli_bytes(search->direct.peak_memory).text);
     cli_grid_flush(&grid);
 }
 
@@ -141,6 +148,8 @@ void cli_tune_print_json(const cli_data *data, const cli_search *search)
     cli_json_bool(&json, "shuffle", true);
     cli_json_close(&json, '}');
     write_figures(&json, &search->space, choice);
+    if (search->direct.rate > 0)
+        cli_json_real(&json, "samples_per_second_with_direct_io", search->direct.rate);
     cli_json_string(&json, "x", data->x);
     cli_json_integer(&json, "rows", search->space.rows);
     cli_json_integer(&json, "trial_rows", data->trial_rows);

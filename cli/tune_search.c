@@ -188,6 +188,13 @@ const cli_tried *cli_search_choice(const cli_search *search)
     return choice;
 }
 
+bool cli_search_favours_direct(const cli_search *search)
+{
+    const cli_outcome *direct = &search->direct;
+    return (double)direct->peak_memory <= search->space.memory &&
+           direct->rate * (100 - CLI_NOISE_PERCENT) / 100 > cli_search_choice(search)->outcome.rate;
+}
+
 static bool has_sensible_threads(const cli_space *space, const cli_tried *from, cli_setting to)
 {
     if (to.threads <= from->setting.threads)

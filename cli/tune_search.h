@@ -57,6 +57,7 @@ typedef struct {
     cli_space space;
     cli_tried tried[CLI_MOST_TRIALS];
     size_t count;
+    cli_outcome direct; /* of the choice with direct_io, if that was tried */
 } cli_search;
 
 int64_t cli_setting_window(const cli_space *space, cli_setting setting);
@@ -77,6 +78,9 @@ void cli_search_record(cli_search *search, cli_setting setting, cli_outcome outc
 /* These are NULL while no trial has given a rate within the memory limit. */
 const cli_tried *cli_search_fastest(const cli_search *search);
 const cli_tried *cli_search_choice(const cli_search *search);
+
+/* Whether direct_io beat the choice by more than the noise, within the memory limit. */
+bool cli_search_favours_direct(const cli_search *search);
 
 /* Whether the memory limit keeps the window from holding more chunks that would mix better. */
 bool cli_setting_is_cramped(const cli_space *space, cli_setting setting);

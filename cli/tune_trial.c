@@ -91,7 +91,8 @@ static annfeed_status stream(stopwatch *watch, annfeed_error *error)
 static cli_task_end run(void *state)
 {
     stopwatch watch = {.trial = state, .memory_before = cli_peak_memory(), .started = cli_now()};
-    const annfeed_loader_options options = {.threads = (int)watch.trial->setting.threads};
+    const annfeed_loader_options options = {.threads = (int)watch.trial->setting.threads,
+                                            .direct_io = watch.trial->direct_io};
     annfeed_error error;
     annfeed_status status =
         annfeed_loader_create(watch.trial->source, &options, &watch.loader, &error);

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t seed;
     bool in_order;
     bool one_epoch;
+    bool direct_io;
     double timed_seconds; /* how long to measure, once the rate is steady */
 
     /* These start as zero, and are kept up to date since the trial may be stopped. */

@@ -61,6 +61,7 @@ def test_json_suggests_a_trial_near_the_fastest(adata, h5ad):
     found = run_json("tune", h5ad, h5ad, "--x", "obsm/images", "--batch-size", 7, *QUICK)
     assert (found["rows"], found["trial_rows"], found["cold"]) == (6000, 6000, False)
     assert found["stored_chunk_rows"] == 50
+    assert "samples_per_second_with_direct_io" not in found
     arguments, trials = found["arguments"], found["trials"]
     tuned = ("chunk_size", "preload_nchunks", "threads")
     (chosen,) = (trial for trial in trials if all(trial[key] == arguments[key] for key in tuned))
@@ -75,6 +76,9 @@ def test_json_suggests_a_trial_near_the_fastest(adata, h5ad):
 def test_cold_trials_can_be_asked_for(adata, h5ad):
     found = run_json("tune", h5ad, "--cold", *QUICK)
     assert found["cold"]
+    direct = found["samples_per_second_with_direct_io"]
+    is_advised = any("direct_io=True" in line for line in found["advice"])
+    assert is_advised == (0.9 * direct > found["samples_per_second"])
     assert found["stored_chunk_rows"] == int(600 / (adata.X.nnz / 3000))
     assert found["arguments"]["chunk_size"] * found["arguments"]["preload_nchunks"] >= 4096
     assert all(trial["megabytes_per_second"] > 0 for trial in found["trials"] if trial["steady"])
