@@ -129,7 +129,8 @@ static void a_deflated_member_is_entered_near_the_range(void **state)
     uint8_t part[1000];
     assert_int_equal(open_zip(&store), ANNFEED_OK);
     assert_int_equal(af_store_find(store, "a", &object, NULL), ANNFEED_OK);
-    af_store_give_up_when(&(atomic_bool){true});
+    atomic_bool is_abandoned = true;
+    af_store_give_up_when(&is_abandoned);
     assert_int_equal(af_object_read(&object, 5, 1, part, NULL, NULL), ANNFEED_ERROR_CANCELLED);
     af_store_give_up_when(NULL);
     assert_int_equal(af_object_read(&object, 5, sizeof part, part, NULL, NULL), ANNFEED_OK);
