@@ -89,12 +89,9 @@ static void remove_each_folder(void)
 /* Puts the file back afterwards. */
 static outcome try_damage(const char *path, harm kind, uint64_t key)
 {
-    static uint8_t bytes[16 * AF_KIB];
-    FILE *file = fopen(path, "rb");
-    assert_non_null(file);
-    size_t size = fread(bytes, 1, sizeof bytes, file);
-    assert_true(feof(file) && size > 1);
-    assert_int_equal(fclose(file), 0);
+    uint8_t bytes[SMALL_FILE_BYTES];
+    size_t size = scratch_read(path, bytes);
+    assert_true(size > 1);
     /* A document may end in a newline, which it can do without. */
     size_t at = (size_t)af_random_below(key, 2, (int64_t)size - (kind == CUT));
     uint8_t flipped = kind == CHANGE ? (uint8_t)(1 + af_random_below(key, 3, 255)) : 0;

@@ -3,6 +3,7 @@
  * ANNFEED_EVERY_FAULT=1, as in `make faults`. Without, calls with the same nearest callers count as
  * one, and those of long runs are sampled. */
 #include <errno.h>
+#include <ftw.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "interposer/call_faults.h"
 #include "support/shuffle_runs.h"
 #include "support/studies.h"
+#include "support/zip_files.h"
 
 enum {
     MAX_STEPS = 1 << 16,
@@ -20,7 +22,7 @@ enum {
 
 /* The longer a run takes, the fewer are made. */
 #ifdef __SANITIZE_ADDRESS__
-#define STEPS_PER_STRIDE 400
+#define STEPS_PER_STRIDE 700
 #else
 #define STEPS_PER_STRIDE 2000
 #endif
@@ -158,6 +160,30 @@ static void an_epoch_of_joined_genes_with_transforms(void **state)
         .options = {.threads = 2, .normalize_total = 100, .log1p = true, .dense = true}});
 }
 
+static zip_file archive; /* nftw passes no context */
+
+static int add_to_archive(const char *path, const struct stat *facts, int kind,
+                          struct FTW *position)
+{
+    (void)facts, (void)position;
+    uint8_t bytes[SMALL_FILE_BYTES];
+    if (kind == FTW_F)
+        zip_add(&archive, path, archive.count % 2 ? AF_ZIP_STORED : AF_ZIP_DEFLATED,
+                (af_bytes){bytes, scratch_read(path, bytes)});
+    return 0;
+}
+
+static void an_epoch_of_a_zipped_collection(void **state)
+{
+    (void)state;
+    link_tree("0.portable", "top");
+    assert_int_equal(nftw("top", add_to_archive, 8, FTW_PHYS), 0);
+    zip_finish(&archive);
+    scratch_write("0.zip", archive.bytes.data, archive.bytes.size);
+    af_buffer_free(&archive.bytes);
+    fail_loading((study_reading){{"0.zip"}, .obs = true});
+}
+
 typedef struct {
     const char *path;
     annfeed_verify_summary summary;
@@ -269,6 +295,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_epoch_of_a_portable_collection_with_obs_and_codes),
         cmocka_unit_test(an_epoch_of_a_packed_collection_with_further_arrays_and_direct_io),
         cmocka_unit_test(an_epoch_of_joined_genes_with_transforms),
+        cmocka_unit_test(an_epoch_of_a_zipped_collection),
         cmocka_unit_test(verifying_a_collection),
         cmocka_unit_test(a_shuffle_that_joins_genes_and_groups_rows),
         cmocka_unit_test(an_append_that_transposes_and_spills),

@@ -13,9 +13,12 @@
 
 #include "base/random.h"
 
-enum {
-    CHAIN_DEPTH = 6
-};
+/* The sanitizer adds a frame of its own, and its builds inline less. */
+#ifdef __SANITIZE_ADDRESS__
+#define CHAIN_DEPTH 8
+#else
+#define CHAIN_DEPTH 6
+#endif
 
 call_fault_plan call_faults;
 static atomic_long blocks;

@@ -41,6 +41,16 @@ void scratch_write(const char *path, const void *bytes, size_t size)
     assert_int_equal(fclose(file), 0);
 }
 
+size_t scratch_read(const char *path, void *bytes)
+{
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    size_t size = fread(bytes, 1, SMALL_FILE_BYTES, file);
+    assert_true(feof(file));
+    assert_int_equal(fclose(file), 0);
+    return size;
+}
+
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position)
 {
     (void)facts, (void)kind, (void)position;
