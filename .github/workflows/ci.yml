@@ -16,13 +16,17 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
+    container:
+      # Other releases of clang-format and clang-tidy judge the same code differently.
+      image: debian:12
+      # The sanitizers need address randomisation turned off, which the default filter forbids.
+      options: --init --security-opt seccomp=unconfined --shm-size 8g
     steps:
+      - name: Install git, without which the checkout has no history to install from
+        run: |
+          apt-get update && apt-get install --yes --no-install-recommends ca-certificates git
+          git config --system --add safe.directory '*'
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the install from git clones this checkout
-      - uses: actions/setup-python@v5
-        with:
-          python-version: |
-            3.11
-            3.12
+          fetch-depth: 0
       - run: .ci/run
