@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from fnmatch import fnmatch
+from importlib import metadata
 from pathlib import Path
 
 PLATFORM = "manylinux_2_28_x86_64"
@@ -61,6 +62,10 @@ def add_licenses(tree: Path) -> None:
             folder / f"{owner['name']}-{owner['version']}",
             dirs_exist_ok=True,
         )
+    # Blosc holds code of these projects, whose notices its conda package lacks.
+    notices = {file.name: file for file in metadata.files("numcodecs") if "c-blosc" in file.parts}
+    for name in ["BITSHUFFLE.txt", "FASTLZ.txt", "ZLIB.txt"]:
+        shutil.copy(notices[name].locate(), only(folder, "blosc-*"))
 
 
 def bundle(wheel: Path, output: Path, scratch: Path) -> None:
