@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import stat
 import threading
@@ -195,7 +196,11 @@ def test_a_worker_may_be_killed_half_way(client, inputs, tmp_path, folder):
 
     workers = set(client.run(os.getpid).values())
     client.run(lambda: threading.Thread(target=watch, daemon=True).start())
-    shuffled.shuffle(inputs[:2], tmp_path / "out.zarr", client=client, **SMALL)
+    for _ in range(10):  # on a busy machine, the watchers may miss every file of a run
+        shutil.rmtree(tmp_path / "out.zarr", ignore_errors=True)
+        shuffled.shuffle(inputs[:2], tmp_path / "out.zarr", client=client, **SMALL)
+        if victim.is_symlink():
+            break
     client.wait_for_workers(2)
     assert workers - set(client.run(os.getpid).values()) == {int(os.readlink(victim))}
     assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs[:2], tmp_path)

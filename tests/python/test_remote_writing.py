@@ -84,6 +84,15 @@ def test_a_write_whose_answer_is_lost_does_not_refuse_itself(s3_proxy, in_s3):
     assert s3_proxy.spoiled == ["lose"] * 2
 
 
+def test_a_write_that_stalls_is_tried_again(s3, s3_proxy, tmp_path):
+    store = Requests(
+        Remote.from_url(s3.new_url(), s3.options(s3_proxy) | impatient("300ms")), tmp_path
+    )
+    s3_proxy.fault = lambda each: "stall" if each.method == "PUT" and not s3_proxy.spoiled else None
+    store.put("shard", b"bytes")
+    assert (store.content("shard"), s3_proxy.spoiled) == (b"bytes", ["stall"])
+
+
 def test_a_large_file_goes_in_parts_that_are_tried_again(s3_proxy, in_s3):
     data = np.random.default_rng(0).bytes(9 << 20)
     s3_proxy.fault = lambda request: (
