@@ -10,6 +10,8 @@
 #include "codec/codec.h"
 #include "store/store.h"
 
+#define AF_MAX_STORED_ITEM_BYTES (64 * AF_MIB) /* of a record, or a string of fixed length */
+
 typedef struct af_array af_array;
 
 typedef enum {

@@ -148,6 +148,8 @@ static annfeed_status add_attribute(af_hdf5_session *session, hid_t object, cons
     source.count = H5Sget_simple_extent_npoints(space);
     if (source.count < 0 || ndim > 1)
         return ANNFEED_OK;
+    if ((uint64_t)source.count > session->file->object.size)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "it is larger than the file");
     AF_CHECK(AF_KEEP(source.values, json_object_new_array(), error));
     AF_CHECK(convert_values(&source, error));
     if (json_object_array_length(source.values) == (size_t)source.count) {
@@ -174,11 +176,15 @@ static herr_t visit_attribute(hid_t object, const char *name, const H5A_info_t *
     return job->status != ANNFEED_OK;
 }
 
-annfeed_status af_hdf5_attributes(af_hdf5_session *session, hid_t object, json_object **attributes,
-                                  annfeed_error *error)
+annfeed_status af_hdf5_attributes(af_hdf5_session *session, hid_t object, const af_names *names,
+                                  json_object **attributes, annfeed_error *error)
 {
     AF_TRY(AF_KEEP(*attributes, json_object_new_object(), error));
     conversion job = {.session = session, .attributes = *attributes, .error = error};
-    H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_attribute, &job);
+    /* libhdf5's own iteration crashes on an attribute that it cannot decode. */
+    if (names->count == 0)
+        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_attribute, &job);
+    for (size_t i = 0; i < names->count && job.status == ANNFEED_OK; i++)
+        visit_attribute(object, names->items[i], NULL, &job);
     return job.status;
 }

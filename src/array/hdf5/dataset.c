@@ -125,7 +125,8 @@ annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int 
     AF_TRY(af_hdf5_describe_storage(session, id, creation, dataset, error));
     if (has_axes)
         return add_field_axes(type, creation, dataset, error);
-    if (!has_fill_value(creation))
+    /* af_array_prepare refuses such an item, so no room is made for one. */
+    if (!has_fill_value(creation) || array->stored_item_size > AF_MAX_STORED_ITEM_BYTES)
         return ANNFEED_OK;
     if (field >= 0)
         type = only_field(session, whole, (unsigned)field, type);

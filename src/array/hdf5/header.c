@@ -1,9 +1,10 @@
-/* Object headers, versions 1 and 2. libhdf5 has opened the object, so checksums are verified. */
+/* Object headers. libhdf5 verifies the checksums of version 2, and version 1 has none. */
+#include <inttypes.h>
+
 #include "array/hdf5/file.h"
+#include "codec/step.h"
 
 enum {
-    MESSAGE_LAYOUT = 0x08,
-    MESSAGE_CONTINUATION = 0x10,
     FLAG_ORDER_TRACKED = 0x04,
     FLAG_PHASE_CHANGE = 0x10,
     FLAG_TIMES = 0x20,
@@ -11,7 +12,7 @@ enum {
     CHECKSUM_SIZE = 4,
     V1_PREFIX_SIZE = 16,
     V2_LONGEST_PREFIX = 34,
-    MAX_BLOCKS = 1 << 16 /* ends a loop of continuations */
+    MAX_BLOCKS = 1 << 20
 };
 
 /* A run of messages. */
@@ -25,16 +26,28 @@ typedef struct {
     size_t type_size; /* 2 in version 1, 1 in version 2 */
     size_t message_prefix;
     af_buffer blocks;
+    size_t blocks_read;
+    uint64_t bytes_read;
+    af_buffer bytes; /* of the latest block */
+    uint64_t position;
+    af_bytes rest;
 } header_walk;
+
+typedef struct {
+    uint64_t type;
+    uint8_t flags;
+    uint64_t position;
+    af_bytes body; /* its data is NULL after the last message */
+} message;
 
 static annfeed_status fail_header(annfeed_error *error)
 {
-    return af_fail(error, ANNFEED_ERROR_CORRUPT, "its object header does not say where it lies");
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "its object header is damaged");
 }
 
 static annfeed_status read_prefix(header_walk *walk, uint64_t header, annfeed_error *error)
 {
-    uint8_t bytes[V2_LONGEST_PREFIX]; /* the messages of any dataset make its header longer */
+    uint8_t bytes[V2_LONGEST_PREFIX]; /* the messages of any object make its header longer */
     AF_TRY(af_object_read(&walk->file->object, header, sizeof bytes, bytes, NULL, error));
     block first = {header + V1_PREFIX_SIZE, af_load32(bytes + 8)};
     walk->type_size = 2;
@@ -50,13 +63,13 @@ static annfeed_status read_prefix(header_walk *walk, uint64_t header, annfeed_er
     return af_buffer_append(&walk->blocks, &first, sizeof first, error);
 }
 
-static annfeed_status add_continuation(header_walk *walk, af_bytes message, annfeed_error *error)
+static annfeed_status add_continuation(header_walk *walk, af_bytes body, annfeed_error *error)
 {
     const af_hdf5_file *file = walk->file;
-    if (message.size < file->address_size + file->length_size)
+    if (body.size < file->address_size + file->length_size)
         return fail_header(error);
-    block next = {af_hdf5_position(file, message.data),
-                  af_hdf5_number(message.data + file->address_size, file->length_size)};
+    block next = {af_hdf5_position(file, body.data),
+                  af_hdf5_number(body.data + file->address_size, file->length_size)};
     if (next.position > file->object.size)
         return fail_header(error);
     if (walk->type_size == 1) {
@@ -68,25 +81,44 @@ static annfeed_status add_continuation(header_walk *walk, af_bytes message, annf
     return af_buffer_append(&walk->blocks, &next, sizeof next, error);
 }
 
-static annfeed_status scan_block(header_walk *walk, uint64_t position, af_bytes bytes,
-                                 af_hdf5_message *layout, annfeed_error *error)
+/* Blocks do not overlap, so the file's size ends a loop of continuations. */
+static annfeed_status read_block(header_walk *walk, annfeed_error *error)
 {
-    for (size_t at = 0; bytes.size - at >= walk->message_prefix;) {
-        uint64_t type = af_hdf5_number(bytes.data + at, walk->type_size);
-        size_t size = af_load16(bytes.data + at + walk->type_size);
-        at += walk->message_prefix;
-        if (size > bytes.size - at)
-            return fail_header(error);
-        if (type == MESSAGE_LAYOUT) {
-            *layout = (af_hdf5_message){.position = position + at, .size = size};
-            memcpy(layout->bytes, bytes.data + at, af_min_size(size, sizeof layout->bytes));
-            break;
-        }
-        if (type == MESSAGE_CONTINUATION)
-            AF_TRY(add_continuation(walk, (af_bytes){bytes.data + at, size}, error));
-        at += size;
-    }
+    const af_object *object = &walk->file->object;
+    block next = ((const block *)walk->blocks.data)[walk->blocks_read++];
+    if (walk->blocks_read > MAX_BLOCKS || next.size > object->size - walk->bytes_read)
+        return fail_header(error);
+    walk->bytes_read += next.size;
+    AF_TRY(af_object_read_into(object, next.position, next.size, &walk->bytes, NULL, error));
+    walk->position = next.position;
+    walk->rest = af_buffer_bytes(&walk->bytes);
     return ANNFEED_OK;
+}
+
+static annfeed_status next_message(header_walk *walk, message *next, annfeed_error *error)
+{
+    *next = (message){0};
+    while (walk->rest.size < walk->message_prefix) {
+        if (walk->blocks_read == walk->blocks.size / sizeof(block))
+            return ANNFEED_OK;
+        AF_TRY(read_block(walk, error));
+    }
+    const uint8_t *prefix = af_take(&walk->rest, walk->message_prefix).data;
+    size_t size = af_load16(prefix + walk->type_size);
+    if (size > walk->rest.size)
+        return fail_header(error);
+    next->type = af_hdf5_number(prefix, walk->type_size);
+    next->flags = prefix[walk->type_size + 2];
+    next->position = walk->position + (uint64_t)(walk->rest.data - walk->bytes.data);
+    next->body = af_take(&walk->rest, size);
+    return next->type == AF_HDF5_CONTINUATION ? add_continuation(walk, next->body, error)
+                                              : ANNFEED_OK;
+}
+
+static void end_walk(header_walk *walk)
+{
+    af_buffer_free(&walk->blocks);
+    af_buffer_free(&walk->bytes);
 }
 
 annfeed_status af_hdf5_find_layout(const af_hdf5_file *file, uint64_t header,
@@ -94,18 +126,45 @@ annfeed_status af_hdf5_find_layout(const af_hdf5_file *file, uint64_t header,
 {
     annfeed_status status;
     header_walk walk = {.file = file};
-    af_buffer bytes = {0};
-    *layout = (af_hdf5_message){0};
+    message next;
     AF_CHECK(read_prefix(&walk, header, error));
-    for (size_t i = 0; layout->size == 0; i++) {
-        if (i == walk.blocks.size / sizeof(block) || i == MAX_BLOCKS)
-            AF_CHECK(fail_header(error));
-        block next = ((const block *)walk.blocks.data)[i];
-        AF_CHECK(af_object_read_into(&file->object, next.position, next.size, &bytes, NULL, error));
-        AF_CHECK(scan_block(&walk, next.position, af_buffer_bytes(&bytes), layout, error));
-    }
+    do
+        AF_CHECK(next_message(&walk, &next, error));
+    while (next.body.data && next.type != AF_HDF5_LAYOUT);
+    if (next.body.size == 0)
+        AF_CHECK(fail_header(error));
+    *layout = (af_hdf5_message){.position = next.position, .size = next.body.size};
+    memcpy(layout->bytes, next.body.data, af_min_size(layout->size, sizeof layout->bytes));
 done:
-    af_buffer_free(&walk.blocks);
-    af_buffer_free(&bytes);
+    end_walk(&walk);
+    return status;
+}
+
+static annfeed_status check_messages(header_walk *walk, af_names *attributes, annfeed_error *error)
+{
+    af_hdf5_notes notes = {0};
+    for (message next;;) {
+        AF_TRY(next_message(walk, &next, error));
+        if (!next.body.data)
+            return ANNFEED_OK;
+        if (!af_hdf5_note_message(walk->file, next.type, next.flags, next.body, &notes))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "its object header is damaged, in the message at byte %" PRIu64,
+                           next.position);
+        if (next.type == AF_HDF5_SYMBOL_TABLE)
+            AF_TRY(af_hdf5_check_group(walk->file, next.body.data, error));
+        if (notes.attribute)
+            AF_TRY(af_names_add(attributes, notes.attribute, error));
+    }
+}
+
+annfeed_status af_hdf5_check_header(const af_hdf5_file *file, uint64_t header, af_names *attributes,
+                                    annfeed_error *error)
+{
+    header_walk walk = {.file = file};
+    annfeed_status status = read_prefix(&walk, header, error);
+    if (status == ANNFEED_OK && walk.type_size == 2)
+        status = check_messages(&walk, attributes, error);
+    end_walk(&walk);
     return status;
 }

@@ -49,8 +49,10 @@ bool af_hdf5_is_record(af_hdf5_session *session, hid_t type);
 size_t af_hdf5_stored_size(af_hdf5_session *session, hid_t type);
 size_t af_hdf5_stored_offset(af_hdf5_session *session, hid_t record, unsigned field);
 
-/* attributes.c: sets `attributes` to a new JSON object, also when it fails later. */
+/* attributes.c: sets `attributes` to a new JSON object, also when it fails later. `names` are those
+ * that af_hdf5_check_header found; without any, the library lists them. */
 AF_MUST_USE annfeed_status af_hdf5_attributes(af_hdf5_session *session, hid_t object,
-                                              json_object **attributes, annfeed_error *error);
+                                              const af_names *names, json_object **attributes,
+                                              annfeed_error *error);
 
 #endif

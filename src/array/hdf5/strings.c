@@ -9,7 +9,11 @@ enum {
     PREFIX_SIZE = 16, /* of a collection, and of an object */
     SIZE_AT = 8,
     ALIGNMENT = 8,
-    HELD_COLLECTIONS = 32 /* libhdf5 fills up to 16 at a time */
+    HELD_COLLECTIONS = 32, /* libhdf5 fills up to 16 at a time */
+    /* For each reference, beyond what the file's size explains: text, and collections read again.
+     */
+    SHARED_TEXT_BYTES = 256,
+    REREAD_BYTES = 64 * AF_KIB,
 };
 
 typedef struct {
@@ -23,6 +27,7 @@ typedef struct {
     af_read_tally *tally;
     collection held[HELD_COLLECTIONS];
     size_t loaded;
+    uint64_t loaded_bytes;
 } heap_reader;
 
 static annfeed_status fail_heap(uint64_t position, const char *cause, annfeed_error *error)
@@ -82,6 +87,7 @@ static annfeed_status find_collection(heap_reader *reader, uint64_t position,
     collection *heap = &reader->held[reader->loaded++ % HELD_COLLECTIONS];
     *found = heap;
     heap->position = position;
+    reader->loaded_bytes += size;
     AF_TRY(af_object_read_into(object, position, size, &heap->bytes, reader->tally, error));
     return index_objects(reader->file, heap, error);
 }
@@ -120,18 +126,33 @@ af_bytes af_hdf5_trim(const af_hdf5_item *item, const uint8_t *bytes)
     return text;
 }
 
+/* References can all lead to one long string, or go round more collections than are held. */
+static annfeed_status check_effort(const heap_reader *reader, size_t references, size_t text_size,
+                                   annfeed_error *error)
+{
+    uint64_t file_size = reader->file->object.size;
+    if (text_size > file_size + references * SHARED_TEXT_BYTES ||
+        reader->loaded_bytes > HELD_COLLECTIONS * file_size + references * REREAD_BYTES)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                       "its strings refer to far more text than the file holds");
+    return ANNFEED_OK;
+}
+
 annfeed_status af_hdf5_strings(const af_hdf5_file *file, const af_hdf5_item *item,
                                const uint8_t *items, size_t stride, int64_t count,
                                af_read_tally *tally, af_values *strings, annfeed_error *error)
 {
     annfeed_status status = ANNFEED_OK;
     heap_reader reader = {.file = file, .tally = tally};
-    for (size_t i = 0; i < (size_t)count; i++) {
+    for (size_t i = 0, text_size = 0; i < (size_t)count; i++) {
         af_bytes text;
-        if (item->in_heap)
+        if (item->in_heap) {
             AF_CHECK(follow_reference(&reader, items + i * stride, &text, error));
-        else
+            text_size += text.size;
+            AF_CHECK(check_effort(&reader, (size_t)count, text_size, error));
+        } else {
             text = af_hdf5_trim(item, items + i * stride);
+        }
         AF_CHECK(af_values_append(strings, text, error));
     }
 done:

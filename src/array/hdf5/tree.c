@@ -5,6 +5,7 @@ typedef struct {
     af_node_kind kind;
     hid_t id;
     int field; /* of the records in dataset `id`, or -1 */
+    af_names attributes;
 } element;
 
 typedef annfeed_status element_job(af_hdf5_session *session, const element *found, void *result,
@@ -28,17 +29,28 @@ static herr_t refuse_link(const char *parent_file, const char *parent_group, con
     return -1;
 }
 
-static element classify(af_hdf5_session *session, hid_t id)
+static af_node_kind classify(af_hdf5_session *session, hid_t id)
 {
-    element found = {.kind = AF_NODE_ABSENT, .id = id, .field = -1};
     H5I_type_t kind = H5Iget_type(id);
-    if (kind == H5I_GROUP)
-        found.kind = AF_NODE_GROUP;
-    if (kind == H5I_DATASET) {
-        hid_t type = af_hdf5_hold(session, H5Dget_type(id));
-        found.kind = af_hdf5_is_record(session, type) ? AF_NODE_RECORDS : AF_NODE_ARRAY;
-    }
-    return found;
+    if (kind != H5I_DATASET)
+        return kind == H5I_GROUP ? AF_NODE_GROUP : AF_NODE_ABSENT;
+    hid_t type = af_hdf5_hold(session, H5Dget_type(id));
+    return af_hdf5_is_record(session, type) ? AF_NODE_RECORDS : AF_NODE_ARRAY;
+}
+
+/* A reference gives an object's address, and leaves its header unread. */
+static annfeed_status enter_object(af_hdf5_session *session, const char *name, hid_t links,
+                                   element *found, annfeed_error *error)
+{
+    hobj_ref_t address;
+    if (H5Rcreate(&address, found->id, name, H5R_OBJECT, H5I_INVALID_HID) < 0)
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "HDF5 cannot read it");
+    af_names_free(&found->attributes);
+    AF_TRY(af_hdf5_check_header(session->file, session->file->base + address, &found->attributes,
+                                error));
+    found->id = af_hdf5_hold(session, H5Oopen(found->id, name, links));
+    found->kind = classify(session, found->id);
+    return ANNFEED_OK;
 }
 
 static annfeed_status list_fields(af_hdf5_session *session, hid_t dataset, af_names *fields,
@@ -79,18 +91,20 @@ static annfeed_status find_element(af_hdf5_session *session, const char *path, e
 {
     hid_t links = af_hdf5_hold(session, H5Pcreate(H5P_LINK_ACCESS));
     H5Pset_elink_cb(links, refuse_link, session);
-    *found = classify(session, af_hdf5_hold(session, H5Oopen(session->id, "/", links)));
+    AF_TRY(enter_object(session, "/", links, found, error));
     for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
         if (found->kind == AF_NODE_RECORDS)
             return enter_field(session, path, found, error);
         size_t length = strcspn(path, "/");
         char *name;
         AF_TRY(AF_KEEP(name, strndup(path, length), error));
+        annfeed_status status = ANNFEED_OK;
         if (found->kind == AF_NODE_GROUP && has_child(session, found->id, name, links))
-            *found = classify(session, af_hdf5_hold(session, H5Oopen(found->id, name, links)));
+            status = enter_object(session, name, links, found, error);
         else
             found->kind = AF_NODE_ABSENT;
         free(name);
+        AF_TRY(status);
         path += length;
     }
     return ANNFEED_OK;
@@ -99,9 +113,12 @@ static annfeed_status find_element(af_hdf5_session *session, const char *path, e
 static annfeed_status find_and_run(af_hdf5_session *session, void *context, annfeed_error *error)
 {
     const element_request *request = context;
-    element found;
-    AF_TRY(find_element(session, request->path, &found, error));
-    return request->job(session, &found, request->result, error);
+    element found = {.id = session->id, .field = -1};
+    annfeed_status status = find_element(session, request->path, &found, error);
+    if (status == ANNFEED_OK)
+        status = request->job(session, &found, request->result, error);
+    af_names_free(&found.attributes);
+    return status;
 }
 
 static annfeed_status with_element(af_tree *tree, const char *path, element_job *job, void *result,
@@ -119,7 +136,7 @@ static annfeed_status read_node(af_hdf5_session *session, const element *found, 
     node->kind = found->kind;
     if (found->kind == AF_NODE_ABSENT || found->field >= 0)
         return ANNFEED_OK;
-    return af_hdf5_attributes(session, found->id, &node->attributes, error);
+    return af_hdf5_attributes(session, found->id, &found->attributes, &node->attributes, error);
 }
 
 static annfeed_status get_node(af_tree *tree, const char *path, af_node *node, annfeed_error *error)

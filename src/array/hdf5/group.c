@@ -1,0 +1,72 @@
+/* A group without checksums is a B-tree of its members and a heap of their names. libhdf5 follows
+ * the links in both, and never returns from a loop. */
+#include "array/hdf5/file.h"
+
+enum {
+    PREFIX_SIZE = 8, /* of a heap, and of a node */
+    LEVEL_AT = 5,
+    COUNT_AT = 6,
+    END_OF_LIST = 1,
+    MAX_FREE_BLOCKS = 1 << 20,
+};
+
+static annfeed_status fail_group(const char *part, annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "the %s of its members is damaged", part);
+}
+
+/* After its prefix, a heap has its size, the offset of its first free block, and its address. A
+ * free block starts with the offset of the next. */
+static annfeed_status check_heap(const af_hdf5_file *file, uint64_t heap, annfeed_error *error)
+{
+    const af_object *object = &file->object;
+    size_t width = file->length_size;
+    uint8_t bytes[PREFIX_SIZE + 3 * sizeof(uint64_t)];
+    size_t head_size = PREFIX_SIZE + 2 * width + file->address_size;
+    AF_TRY(af_object_read(object, heap, head_size, bytes, NULL, error));
+    uint64_t size = af_hdf5_number(bytes + PREFIX_SIZE, width);
+    uint64_t block = af_hdf5_number(bytes + PREFIX_SIZE + width, width);
+    uint64_t start = af_hdf5_position(file, bytes + PREFIX_SIZE + 2 * width);
+    if (!af_object_holds(object, start, size))
+        return fail_group("heap", error);
+    for (uint64_t left = af_min_size(size / width, MAX_FREE_BLOCKS); block != END_OF_LIST; left--) {
+        if (left == 0 || block >= size)
+            return fail_group("heap", error);
+        AF_TRY(af_object_read(object, start + block, width, bytes, NULL, error));
+        block = af_hdf5_number(bytes, width);
+    }
+    return ANNFEED_OK;
+}
+
+/* After its prefix, a node has two siblings, and then keys and children in turns. `level` is -1 for
+ * the root. Nodes do not overlap, so together they have only `bytes_left`. */
+static annfeed_status check_node(const af_hdf5_file *file, uint64_t node, int level,
+                                 uint64_t *bytes_left, annfeed_error *error)
+{
+    uint8_t prefix[PREFIX_SIZE];
+    AF_TRY(af_object_read(&file->object, node, sizeof prefix, prefix, NULL, error));
+    size_t count = af_load16(prefix + COUNT_AT);
+    size_t first_child = PREFIX_SIZE + 2 * file->address_size + file->length_size;
+    size_t entry_size = file->address_size + file->length_size;
+    size_t size = first_child + count * entry_size;
+    if (memcmp(prefix, "TREE", LEVEL_AT) != 0 || (level >= 0 && prefix[LEVEL_AT] != level) ||
+        size > *bytes_left)
+        return fail_group("index", error);
+    *bytes_left -= size;
+    for (size_t i = 0; i < count && prefix[LEVEL_AT] > 0; i++) {
+        uint8_t child[sizeof(uint64_t)];
+        AF_TRY(af_object_read(&file->object, node + first_child + i * entry_size,
+                              file->address_size, child, NULL, error));
+        AF_TRY(check_node(file, af_hdf5_position(file, child), prefix[LEVEL_AT] - 1, bytes_left,
+                          error));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_hdf5_check_group(const af_hdf5_file *file, const uint8_t *symbol_table,
+                                   annfeed_error *error)
+{
+    uint64_t bytes_left = file->object.size;
+    AF_TRY(check_node(file, af_hdf5_position(file, symbol_table), -1, &bytes_left, error));
+    return check_heap(file, af_hdf5_position(file, symbol_table + file->address_size), error);
+}
