@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any, Self
 
 from annfeed import _arguments
+from annfeed._text import printable
 
 if TYPE_CHECKING:
     from annfeed._core import _Notices, _Summary
@@ -46,7 +47,7 @@ class Reporter:
             except UserWarning:
                 if error is None:
                     raise
-                error.add_note(f"warning: {message}")
+                error.add_note(f"warning: {printable(message)}")
 
     def progress(self, stage: str, done: int, total: int, fraction: float) -> None:
         self._show_notices()
@@ -76,7 +77,8 @@ class Reporter:
 
     def _show_notices(self) -> None:
         fresh, self._shown = self.notices[self._shown :], len(self.notices)
-        for message, is_warning in fresh:
+        for notice, is_warning in fresh:
+            message = printable(notice)
             if not is_warning:
                 _LOG.info("%s", message)
             # Whoever watches can stop a run of hours on seeing a warning.

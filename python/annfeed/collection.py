@@ -29,6 +29,7 @@ from annfeed._arguments import PathLike
 from annfeed._remote import Remote
 from annfeed._reporter import Reporter
 from annfeed._scratch import Scratch
+from annfeed._text import printable
 from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 
 if TYPE_CHECKING:
@@ -249,7 +250,9 @@ class DatasetCollection:
         with Reporter(unit="chunks") as reporter:
             place = _places.opened(self._place)
             counts = _core.verify(place, thread_count, reporter.progress, notices)
-        return Verification([message for message, is_problem in notices if is_problem], *counts)
+        return Verification(
+            [printable(text) for text, is_problem in notices if is_problem], *counts
+        )
 
     def measured(self) -> pd.DataFrame:
         """Tell a zero that was measured from one that stands for a gene which its input lacks.

@@ -1,8 +1,13 @@
 """Errors and warnings. A message names the file, the element, the cause and what to do."""
 
+from annfeed._text import printable
+
 
 class AnnfeedError(Exception):
     """The base of the errors that the C library reports."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class FormatError(AnnfeedError):
