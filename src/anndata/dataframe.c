@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define MAX_COLUMNS 100000
+
 typedef struct {
     af_tree *tree;
     const char *parent;
@@ -78,6 +80,10 @@ static annfeed_status open_children(opening *source, const af_names *children,
                                     annfeed_selection columns, af_dataframe *frame,
                                     annfeed_error *error)
 {
+    if (children->count - 1 > MAX_COLUMNS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it has %zu columns, and the limit is %d; store them as a matrix",
+                       frame->label, children->count - 1, MAX_COLUMNS);
     const char *index = children->items[0];
     AF_TRY(
         af_column_open(&source->reader, source->tree, source->path, index, &frame->index, error));
@@ -94,7 +100,7 @@ static annfeed_status open_children(opening *source, const af_names *children,
     AF_TRY(AF_NEW(frame->columns, columns.count + 1, error)); /* room for a constant */
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.names[i];
-        if (af_names_find(&frame->available, name) >= 0 && af_names_find(&frame->names, name) < 0)
+        if (af_names_find(&frame->names, name) < 0 && af_names_find(&frame->available, name) >= 0)
             AF_TRY(open_column(source, frame, name, error));
     }
     return ANNFEED_OK;

@@ -8,7 +8,7 @@
 #include "array/zarr/document.h"
 
 enum {
-    MAX_GUESSED_DATASETS = 100000 /* a server may answer every path */
+    MAX_DATASETS = 100000 /* also ends the guessing, as a server may answer every path */
 };
 
 int64_t af_dataset_number(const char *name, const char *suffix)
@@ -38,6 +38,10 @@ static annfeed_status keep_datasets(annfeed_file *file, const af_names *children
         if (af_dataset_number(children->items[i], suffix) >= 0)
             AF_TRY(af_names_add(&file->names, children->items[i], error));
     }
+    if (file->names.count > MAX_DATASETS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "it has %zu datasets, and the limit is %d; build it with larger datasets",
+                       file->names.count, MAX_DATASETS);
     if (file->names.count > 1)
         qsort(file->names.items, file->names.count, sizeof *file->names.items, compare_datasets);
     return ANNFEED_OK;
@@ -94,7 +98,7 @@ static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
     if (!file->is_collection &&
         (af_names_find(children, "obs") >= 0 || af_names_find(children, "X") >= 0))
         return af_names_add(&file->names, "", error);
-    AF_TRY(keep_datasets(file, children, "", error));
+    AF_TRY(af_in_context(keep_datasets(file, children, "", error), error, "%s", path));
     if (file->is_collection)
         return ANNFEED_OK;
     if (file->names.count > 0)
@@ -138,7 +142,7 @@ static annfeed_status guess_children(af_tree *tree, const af_node *root, af_name
     for (size_t known = SIZE_MAX; known != children->count; next++) {
         char name[32];
         (void)snprintf(name, sizeof name, "dataset_%" PRId64, next);
-        if (children->count > MAX_GUESSED_DATASETS)
+        if (children->count > MAX_DATASETS)
             return af_tree_list(tree, "", "", children, error); /* which says what to do */
         known = children->count;
         AF_TRY(add_if_there(tree, name, children, error));
@@ -178,7 +182,7 @@ static annfeed_status open_h5ad_folder(annfeed_file *file, const char *path, ann
     annfeed_status status;
     AF_CHECK(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
     AF_CHECK(af_in_context(af_store_list(store, "", &children, error), error, "%s", path));
-    AF_CHECK(keep_datasets(file, &children, ".h5ad", error));
+    AF_CHECK(af_in_context(keep_datasets(file, &children, ".h5ad", error), error, "%s", path));
     AF_CHECK(file->names.count > 0 ? ANNFEED_OK : ANNFEED_ERROR_FORMAT);
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
     file->is_collection = true;

@@ -9,6 +9,7 @@
 #define AF_COLLECTION_VERSION "0.1.0"
 #define AF_FORMAT_VERSION 1       /* of what annfeed adds to that */
 #define AF_WORK_FOLDER ".annfeed" /* in a collection, while it is being written */
+#define AF_DATASET_NUMBERS INT64_C(1000000000000000000) /* those of up to 18 digits */
 
 /* Where one AnnData object lies. */
 typedef struct {

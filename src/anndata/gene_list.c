@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "array/gather.h"
 #include "base/random.h"
 
 static void take_fingerprint(af_gene_list *list, const af_values *names)
@@ -23,8 +24,12 @@ annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "%s: it has %" PRId64 " rows but the matrix has %" PRId64 " columns",
                        list->var->label, list->var->row_count, width);
+    af_reader reader = {0};
+    annfeed_status status = af_check_list(&reader, list->var->index.values, error);
+    af_reader_free(&reader);
+    AF_TRY(status);
     af_values names = AF_STRINGS;
-    annfeed_status status = af_gene_list_read(list, &names, error);
+    status = af_gene_list_read(list, &names, error);
     if (status == ANNFEED_OK)
         take_fingerprint(list, &names);
     af_values_free(&names);

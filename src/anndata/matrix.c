@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#define MAX_ROW_BYTES (2 * AF_GIB)
+#define MAX_ROW_CHUNKS (1 << 24)
+
 static annfeed_layout sparse_layout(const af_node *node)
 {
     const char *encoding = af_node_text(node, "encoding-type");
@@ -86,6 +89,24 @@ static void read_shape(const af_node *node, int64_t *shape)
     }
 }
 
+/* A row is read whole, whether its chunks are stored or not. */
+static annfeed_status open_dense(af_tree *tree, const char *path, af_matrix *matrix,
+                                 annfeed_error *error)
+{
+    AF_TRY(af_tree_array(tree, path, "", &matrix->values, error));
+    const af_array *values = matrix->values;
+    if ((size_t)values->row_items * annfeed_dtype_size(values->dtype) > MAX_ROW_BYTES)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: a row has %" PRId64 " values, and the limit is %zu GiB; rewrite it as "
+                       "CSR, or with shorter rows",
+                       matrix->label, values->row_items, MAX_ROW_BYTES / AF_GIB);
+    if (af_array_tiles_per_band(values) > MAX_ROW_CHUNKS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: a row lies in more than %d chunks; rewrite it with wider chunks",
+                       matrix->label, MAX_ROW_CHUNKS);
+    return ANNFEED_OK;
+}
+
 static annfeed_status open_arrays(af_tree *tree, const char *path, const af_node *node,
                                   af_matrix *matrix, annfeed_error *error)
 {
@@ -98,7 +119,7 @@ static annfeed_status open_arrays(af_tree *tree, const char *path, const af_node
                        "CSC one",
                        matrix->label, af_node_text(node, "encoding-type"));
     if (node->kind == AF_NODE_ARRAY)
-        return af_tree_array(tree, path, "", &matrix->values, error);
+        return open_dense(tree, path, matrix, error);
     matrix->about.layout = sparse_layout(node);
     read_shape(node, matrix->about.shape);
     AF_TRY(af_tree_array(tree, path, "data", &matrix->values, error));

@@ -5,6 +5,8 @@
 #include "array/gather.h"
 #include "array/scatter.h"
 
+#define MAX_ROW_VALUES (1 << 28) /* not of a CSC column, which may hold every row */
+
 static const char *line_noun(const af_matrix *matrix)
 {
     return matrix->about.layout == ANNFEED_CSC ? "column" : "row";
@@ -67,6 +69,11 @@ annfeed_status af_sparse_measure(af_reader *reader, const af_matrix *matrix, con
         if (pointers[i] > matrix->about.nnz)
             return fail_pointer(matrix, lines[i], "points past the end of the data", error);
         slots[i].length = pointers[i] - start;
+        if (slots[i].length > MAX_ROW_VALUES && matrix->about.layout == ANNFEED_CSR)
+            return af_fail(error, ANNFEED_ERROR_FORMAT,
+                           "%s: row %" PRId64 " has %" PRId64 " values, and the limit is %d; "
+                           "rewrite it with fewer columns",
+                           matrix->label, lines[i], slots[i].length, MAX_ROW_VALUES);
         last_at_zero = pointers[i] == 0 ? lines[i] : last_at_zero;
     }
     if (last_at_zero >= 0 && matrix->about.nnz > 0)

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define MAX_FILL_BYTES (4 * AF_KIB) /* it is repeated for every row that is not stored */
+
 bool af_array_add_field_axis(af_array *array, int64_t length)
 {
     if (array->ndim == ANNFEED_MAX_DIMS || length < 1)
@@ -11,6 +13,20 @@ bool af_array_add_field_axis(af_array *array, int64_t length)
     array->ndim++;
     array->field_axes++;
     return true;
+}
+
+static annfeed_status check_item(const af_array *array, annfeed_error *error)
+{
+    if (array->stored_item_size > AF_MAX_STORED_ITEM_BYTES)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "each item takes %zu bytes, and the limit is %zu MiB; rewrite it with "
+                       "strings of variable length",
+                       array->stored_item_size, AF_MAX_STORED_ITEM_BYTES / AF_MIB);
+    if (array->fill_string && strlen(array->fill_string) > MAX_FILL_BYTES)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "its fill value is longer than %zu bytes; rewrite it with a shorter one",
+                       MAX_FILL_BYTES);
+    return ANNFEED_OK;
 }
 
 static annfeed_status check_sizes(af_array *array, annfeed_error *error)
@@ -49,6 +65,7 @@ static annfeed_status check_sizes(af_array *array, annfeed_error *error)
 annfeed_status af_array_prepare(af_array *array, annfeed_error *error)
 {
     AF_TRY(af_in_context(check_sizes(array, error), error, "%s", array->label));
+    AF_TRY(af_in_context(check_item(array, error), error, "%s", array->label));
     if (array->dtype == ANNFEED_STRING && array->ndim > 1)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: it holds strings in %d dimensions; only numbers can be read that way",

@@ -5,6 +5,12 @@
 #include "array/expect.h"
 #include "array/scatter.h"
 
+#define LONG_CHUNK_BYTES AF_MIB
+
+/* Of a list. */
+#define MAX_ABSENT_BYTES (32 * AF_MIB)
+#define MAX_ABSENT_CHUNKS 16384
+
 typedef struct {
     af_reader *reader;
     const af_array *array;
@@ -20,35 +26,82 @@ static int64_t chunk_length(const af_array *array, int64_t chunk)
     return af_min(array->chunk_items, array->shape[0] - chunk * array->chunk_items);
 }
 
-static annfeed_status read_strings(const chunk_request *request, af_values *strings,
+static af_bytes fill_of(const af_array *array)
+{
+    if (array->dtype == ANNFEED_STRING)
+        return af_text_bytes(array->fill_string ? array->fill_string : "");
+    return (af_bytes){array->fill, annfeed_dtype_size(array->dtype)};
+}
+
+/* How many fill values so much memory holds. */
+static int64_t fills_in(const af_array *array, size_t bytes)
+{
+    size_t offset_size = array->dtype == ANNFEED_STRING ? sizeof(int64_t) : 0;
+    return (int64_t)(bytes / (fill_of(array).size + offset_size));
+}
+
+static annfeed_status probe(const chunk_request *request, bool *is_absent, annfeed_error *error)
+{
+    return af_in_context(
+        af_reader_probe(request->reader, request->array, request->chunk, is_absent, error), error,
+        "%s: chunk %" PRId64, request->array->label, request->chunk);
+}
+
+/* Makes room only once the chunk is open, and so known to be large enough for what it claims. */
+static annfeed_status append_numbers(const chunk_request *request, int64_t count, af_values *values,
+                                     annfeed_error *error)
+{
+    af_reader *reader = request->reader;
+    AF_TRY(af_reader_open(reader, request->array, request->chunk, count, error));
+    size_t start = values->data.size;
+    size_t size = annfeed_dtype_size(values->dtype);
+    AF_TRY(af_values_resize(values, values->length + count, error));
+    for (int64_t item = 0, end; item < count; item = end) {
+        AF_TRY(af_reader_seek(reader, item, count, error));
+        end = af_min(reader->span.first + reader->span.count, count);
+        af_copy_items(&reader->span, item, end - item,
+                      values->data.data + start + (size_t)item * size,
+                      (af_output){.dtype = values->dtype});
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status append_chunk(const chunk_request *request, af_values *values,
                                    annfeed_error *error)
 {
     const af_array *array = request->array;
-    return af_in_context(af_reader_strings(request->reader, array, request->chunk,
-                                           chunk_length(array, request->chunk), strings, error),
-                         error, "%s: chunk %" PRId64, array->label, request->chunk);
+    int64_t count = chunk_length(array, request->chunk);
+    annfeed_status status =
+        array->dtype == ANNFEED_STRING
+            ? af_reader_strings(request->reader, array, request->chunk, count, values, error)
+            : append_numbers(request, count, values, error);
+    return af_in_context(status, error, "%s: chunk %" PRId64, array->label, request->chunk);
 }
 
-/* A cached chunk holds its numbers, or its strings' offsets followed by their bytes. */
+/* A cached chunk holds its numbers, or its strings' offsets followed by their bytes; or nothing, if
+ * it is long and not stored. */
 static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_error *error)
 {
     const chunk_request *request = context;
     const af_array *array = request->array;
     AF_TRY(af_expect(request->reader, array, request->first, request->end, request->count, error));
-    if (array->dtype != ANNFEED_STRING) {
-        int64_t count = chunk_length(array, request->chunk);
-        AF_TRY(af_buffer_resize_items(contents, count, annfeed_dtype_size(array->dtype), error));
-        return af_read_items(request->reader, array, request->chunk * array->chunk_items, count,
-                             array->dtype, contents->data, error);
-    }
-    af_values strings = AF_STRINGS;
+    bool is_absent = false;
+    if (chunk_length(array, request->chunk) > fills_in(array, LONG_CHUNK_BYTES))
+        AF_TRY(probe(request, &is_absent, error));
+    if (is_absent)
+        return af_buffer_resize(contents, 0, error);
+    af_values items = {.dtype = array->dtype};
     annfeed_status status;
-    AF_CHECK(read_strings(request, &strings, error));
-    AF_CHECK(af_buffer_resize(contents, strings.offsets.size + strings.data.size, error));
-    memcpy(contents->data, strings.offsets.data, strings.offsets.size);
-    memcpy(contents->data + strings.offsets.size, strings.data.data, strings.data.size);
+    AF_CHECK(append_chunk(request, &items, error));
+    if (array->dtype != ANNFEED_STRING) {
+        *contents = items.data;
+        return ANNFEED_OK;
+    }
+    AF_CHECK(af_buffer_resize(contents, items.offsets.size + items.data.size, error));
+    memcpy(contents->data, items.offsets.data, items.offsets.size);
+    memcpy(contents->data + items.offsets.size, items.data.data, items.data.size);
 done:
-    af_values_free(&strings);
+    af_values_free(&items);
     return status;
 }
 
@@ -65,6 +118,11 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
                                     af_values *values, annfeed_error *error)
 {
     const af_array *array = request->array;
+    if (contents.size == 0) {
+        for (int64_t i = 0; i < count; i++)
+            AF_TRY(af_values_append(values, fill_of(array), error));
+        return ANNFEED_OK;
+    }
     annfeed_values all = {.dtype = array->dtype, .data = contents.data};
     if (array->dtype == ANNFEED_STRING) {
         all.offsets = (const int64_t *)contents.data;
@@ -132,18 +190,38 @@ annfeed_status af_gather(af_reader *reader, af_array *array, const int64_t *posi
     return gather_cached(reader, array, positions, shift, count, values, error);
 }
 
+/* Chunks that are not stored cost a file nothing, however many and however long they are. */
+annfeed_status af_check_list(af_reader *reader, const af_array *array, annfeed_error *error)
+{
+    if (array->shape[0] > AF_MAX_LIST_ITEMS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it has %" PRId64 " items, and the limit for genes and categories is "
+                       "%d; rewrite the file with fewer",
+                       array->label, array->shape[0], AF_MAX_LIST_ITEMS);
+    int64_t items_left = fills_in(array, MAX_ABSENT_BYTES);
+    int64_t chunks_left = MAX_ABSENT_CHUNKS;
+    if (array->shape[0] <= items_left && array->grid[0] <= chunks_left)
+        return ANNFEED_OK;
+    for (int64_t chunk = 0; chunk < array->grid[0]; chunk++) {
+        bool is_absent;
+        AF_TRY(probe(&(chunk_request){reader, array, .chunk = chunk}, &is_absent, error));
+        items_left -= is_absent ? chunk_length(array, chunk) : 0;
+        chunks_left -= is_absent;
+        if (items_left < 0 || chunks_left < 0)
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "%s: it claims %" PRId64 " items, but too many of them are not stored",
+                           array->label, array->shape[0]);
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *values,
                            annfeed_error *error)
 {
     af_values_reset(values, array->dtype);
-    if (array->dtype != ANNFEED_STRING) {
-        AF_TRY(af_in_context(af_values_resize(values, array->shape[0], error), error, "%s",
-                             array->label));
-        return af_read_items(reader, array, 0, array->shape[0], array->dtype, values->data.data,
-                             error);
-    }
+    AF_TRY(af_buffer_resize(&values->data, 0, error));
     AF_TRY(af_expect(reader, array, 0, array->shape[0], array->shape[0], error));
     for (int64_t chunk = 0; chunk < array->grid[0]; chunk++)
-        AF_TRY(read_strings(&(chunk_request){reader, array, .chunk = chunk}, values, error));
+        AF_TRY(append_chunk(&(chunk_request){reader, array, .chunk = chunk}, values, error));
     return ANNFEED_OK;
 }

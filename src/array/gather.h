@@ -5,11 +5,18 @@
 
 #include "array/reader.h"
 
+#define AF_MAX_LIST_ITEMS (1 << 28)
+
 /* Replaces `values` by items positions[i] + shift, in the array's own type. Positions ascend, may
  * repeat, and lie within the array. */
 AF_MUST_USE annfeed_status af_gather(af_reader *reader, af_array *array, const int64_t *positions,
                                      int64_t shift, int64_t count, af_values *values,
                                      annfeed_error *error);
+
+/* For genes and categories, which are read whole: refuses a list that is too long, or long and
+ * hardly stored. */
+AF_MUST_USE annfeed_status af_check_list(af_reader *reader, const af_array *array,
+                                         annfeed_error *error);
 
 /* Replaces `values` by the whole array, past the cache. */
 AF_MUST_USE annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *values,

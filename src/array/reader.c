@@ -84,6 +84,16 @@ static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encode
     return ANNFEED_OK;
 }
 
+annfeed_status af_reader_probe(af_reader *reader, const af_array *array, int64_t chunk,
+                               bool *is_absent, annfeed_error *error)
+{
+    AF_TRY(locate(reader, array, chunk, error));
+    if (reader->place.kind == AF_CHUNK_FETCHED)
+        AF_TRY(array->backend->fetch(array, chunk, &reader->place, &reader->stored, error));
+    *is_absent = reader->place.kind == AF_CHUNK_ABSENT;
+    return ANNFEED_OK;
+}
+
 static annfeed_status decode_whole(af_reader *reader, const af_encoded *encoded, af_bytes *decoded,
                                    annfeed_error *error)
 {

@@ -49,6 +49,10 @@ void af_reader_free(af_reader *reader);
 /* The items that a chunk decodes to, with any padding. */
 int64_t af_stored_items(const af_array *array, int64_t chunk);
 
+/* Finds out whether a chunk is all fill value, and decodes nothing. */
+AF_MUST_USE annfeed_status af_reader_probe(af_reader *reader, const af_array *array, int64_t chunk,
+                                           bool *is_absent, annfeed_error *error);
+
 /* Opens a chunk of numbers. No item from `end` on will be asked for. */
 AF_MUST_USE annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t chunk,
                                           int64_t end, annfeed_error *error);

@@ -71,7 +71,7 @@ static char vote_on_delimiter(const char *text)
 static void choose_delimiter(scanner *scan)
 {
     const char *line = scan->at + (*scan->at == '"');
-    if (strncasecmp(line, "sep=", 4) == 0 && !strchr("\n\"", line[4])) {
+    if (strncasecmp(line, "sep=", 4) == 0 && !strchr("\n\"", line[4]) && (uint8_t)line[4] < 0x80) {
         scan->delimiter = line[4];
         scan->at = next_line(line);
     } else {

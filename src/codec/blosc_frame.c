@@ -32,6 +32,11 @@ static bool is_consistent(const af_blosc_frame *frame)
     return table_end(frame) <= frame->stored.size;
 }
 
+static int compressor(const af_blosc_frame *frame)
+{
+    return frame->flags >> AF_BLOSC_COMPRESSOR_SHIFT;
+}
+
 annfeed_status af_blosc_open(const af_step *step, af_bytes stored, af_blosc_frame *frame,
                              annfeed_error *error)
 {
@@ -54,12 +59,10 @@ annfeed_status af_blosc_open(const af_step *step, af_bytes stored, af_blosc_fram
                               .block_size = af_load32(header + 8)};
     if (header[0] != AF_BLOSC_FORMAT_VERSION || !is_consistent(frame))
         return af_step_fail(step, error, "the header is damaged");
-    return af_step_check_size(step, frame->size, error);
-}
-
-static int compressor(const af_blosc_frame *frame)
-{
-    return frame->flags >> AF_BLOSC_COMPRESSOR_SHIFT;
+    AF_TRY(af_step_check_size(step, frame->size, error));
+    /* None of the other compressors can do better than zlib. */
+    af_codec_kind best = compressor(frame) == BLOSC_ZSTD_FORMAT ? AF_CODEC_ZSTD : AF_CODEC_ZLIB;
+    return af_step_check_ratio(step, best, stored.size, frame->size, error);
 }
 
 annfeed_status af_undo_blosc(const af_step *step, af_bytes *bytes, annfeed_error *error)

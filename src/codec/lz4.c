@@ -65,11 +65,20 @@ size_t af_lz4_write_zeros(size_t size, uint8_t *target, size_t room)
     return run.stream_size;
 }
 
+static annfeed_status reserve(const af_step *step, af_bytes stream, uint64_t size,
+                              annfeed_error *error)
+{
+    AF_TRY(af_step_check_size(step, size, error));
+    AF_TRY(af_step_check_ratio(step, AF_CODEC_LZ4, stream.size, size, error));
+    return af_scratch_resize(step->output, (size_t)size, error);
+}
+
 annfeed_status af_undo_lz4(const af_step *step, af_bytes *bytes, annfeed_error *error)
 {
     if (bytes->size < 4)
         return af_step_fail(step, error, "the header is cut short");
-    AF_TRY(af_step_reserve(step, af_load32(af_take(bytes, 4).data), error));
+    uint32_t size = af_load32(af_take(bytes, 4).data);
+    AF_TRY(reserve(step, *bytes, size, error));
     if (!af_lz4_decode(*bytes, step->output->data, step->output->size, true))
         return af_step_fail(step, error, AF_DAMAGED_STREAM);
     *bytes = af_buffer_bytes(step->output);
@@ -85,9 +94,9 @@ annfeed_status af_undo_lz4_hdf5(const af_step *step, af_bytes *bytes, annfeed_er
 {
     if (bytes->size < 12)
         return af_step_fail(step, error, "the header is cut short");
-    AF_TRY(af_step_reserve(step, __builtin_bswap64(af_load64(af_take(bytes, 8).data)), error));
+    uint64_t total = __builtin_bswap64(af_load64(af_take(bytes, 8).data));
     size_t block_size = take_big_endian32(bytes);
-    size_t total = step->output->size;
+    AF_TRY(reserve(step, *bytes, total, error));
     if (block_size == 0 && total > 0)
         return af_step_fail(step, error, "the block size is zero");
     for (size_t done = 0; done < total; done += block_size) {

@@ -17,6 +17,33 @@ annfeed_status af_step_check_size(const af_step *step, uint64_t size, annfeed_er
     return size <= step->size.limit ? ANNFEED_OK : fail_too_large(step, error);
 }
 
+/* Each figure is the longest match or run of the format, over the bytes that describe it. */
+static uint64_t largest_output(af_codec_kind kind, uint64_t stored)
+{
+    switch (kind) {
+    case AF_CODEC_LZF:
+        return stored * (264 / 3);
+    case AF_CODEC_LZ4:
+        return stored * UINT8_MAX;
+    case AF_CODEC_GZIP:
+    case AF_CODEC_ZLIB:
+        return stored * 258 * 4;
+    case AF_CODEC_ZSTD:
+        return stored * (128 * AF_KIB / 4);
+    default:
+        return UINT64_MAX;
+    }
+}
+
+annfeed_status af_step_check_ratio(const af_step *step, af_codec_kind kind, size_t stored,
+                                   uint64_t size, annfeed_error *error)
+{
+    if (size > largest_output(kind, stored))
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %zu bytes cannot decode to %" PRIu64,
+                       af_codec_name(step->codec.kind), stored, size);
+    return ANNFEED_OK;
+}
+
 annfeed_status af_scratch_resize(af_buffer *scratch, size_t size, annfeed_error *error)
 {
     if (size > scratch->capacity)
@@ -41,6 +68,8 @@ annfeed_status af_step_expand(const af_step *step, af_expand *expand, af_bytes *
                               annfeed_error *error)
 {
     size_t limit = step->size.limit;
+    if (step->size.exact)
+        AF_TRY(af_step_check_ratio(step, step->codec.kind, bytes->size, limit, error));
     size_t guess = af_max_size(step->output->capacity, 4 * bytes->size + 4 * AF_KIB);
     for (size_t room = step->size.exact ? limit : guess;; room *= 2) {
         room = af_min_size(room, limit);
@@ -55,6 +84,7 @@ annfeed_status af_step_expand(const af_step *step, af_expand *expand, af_bytes *
             return fail_expanding(step, result, error);
         if (room == limit)
             return fail_too_large(step, error);
+        AF_TRY(af_step_check_ratio(step, step->codec.kind, bytes->size, room, error));
     }
 }
 

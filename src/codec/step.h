@@ -52,6 +52,10 @@ af_undo af_undo_scale;
 AF_MUST_USE annfeed_status af_step_check_size(const af_step *step, uint64_t size,
                                               annfeed_error *error);
 
+/* Fails if not even the best compression of that kind turns `size` bytes into so few. */
+AF_MUST_USE annfeed_status af_step_check_ratio(const af_step *step, af_codec_kind kind,
+                                               size_t stored, uint64_t size, annfeed_error *error);
+
 /* Checks a decoded size, and only then gives the step's output that size. */
 AF_MUST_USE annfeed_status af_step_reserve(const af_step *step, uint64_t size,
                                            annfeed_error *error);

@@ -1,5 +1,6 @@
 #include "shuffle/join.h"
 
+#include "array/gather.h"
 #include "shuffle/join_genes.h"
 
 typedef struct {
@@ -159,7 +160,7 @@ static annfeed_status pad(af_joined_matrix *joined, int64_t *width, annfeed_erro
     *width = 0;
     for (size_t i = 0; i < joined->stack.part_count; i++)
         *width = af_max(*width, joined->shares[i].matrix.about.shape[1]);
-    for (size_t i = 0; i < joined->stack.part_count && *width <= INT32_MAX; i++) {
+    for (size_t i = 0; i < joined->stack.part_count && *width <= AF_MAX_LIST_ITEMS; i++) {
         af_matrix_share *share = &joined->shares[i];
         int64_t own = share->matrix.about.shape[1];
         if (share->matrix.about.ndim != 2 || own == *width)

@@ -19,7 +19,7 @@ static bool is_well_formed(json_object *document, af_journal *journal)
     return af_json_count(af_json_member(document, "format_version"), &version) &&
            version == AF_FORMAT_VERSION &&
            af_json_count(af_json_member(document, "first"), &journal->first) &&
-           journal->first < INT64_MAX / 2 &&
+           journal->first <= AF_DATASET_NUMBERS - journal->count &&
            af_json_counts(af_json_member(document, "sizes"), (int)journal->count, journal->sizes);
 }
 
