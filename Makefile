@@ -6,6 +6,8 @@ make coverage           run most of them, and fail unless they reach 90% of the 
 make faults             fail every allocation and every read, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
 make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
+make fuzz               fuzz each parser for five minutes; ARGS="SECONDS TARGET..."
+make fuzz-h5ad          change bytes of h5ad files, and count crashes and hangs; ARGS=--help
 make lint               run the static checks
 make dist               build the sdist and a self-contained wheel in dist/; needs micromamba
 make dist-check         build those, and try them and an install from git in clean environments
@@ -22,7 +24,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python coverage faults bench gpu lint dist dist-check dev clean
+.PHONY: help demo test test-c test-python coverage faults bench gpu fuzz fuzz-h5ad lint dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -57,6 +59,12 @@ bench:
 gpu:
 	@scripts/in-environment test pytest tests/python/test_device.py
 	@scripts/in-environment test python -m bench.device $(ARGS)
+
+fuzz:
+	@scripts/fuzz $(ARGS)
+
+fuzz-h5ad:
+	@scripts/in-environment test python tests/fuzz/change_h5ad.py $(ARGS)
 
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint
