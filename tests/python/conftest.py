@@ -7,7 +7,7 @@ import warnings
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("remote", "support")
+pytest.register_assert_rewrite("manual_shell", "remote", "support")
 
 import remote  # noqa: E402
 import servers  # noqa: E402

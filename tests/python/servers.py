@@ -1,7 +1,8 @@
-"""Servers on the loopback interface: moto's S3, and a web server for a folder."""
+"""Servers on the loopback interface: moto's S3, a web server for a folder, and Dask."""
 
 import http.client
 import itertools
+import logging
 import re
 import subprocess
 import sys
@@ -16,7 +17,17 @@ sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from bench.proxy import FAULTS, Proxy
 
-__all__ = ["FAULTS", "KEY_ID", "PAGE", "S3", "SECRET", "Proxy", "WebServer", "impatient"]
+__all__ = [
+    "FAULTS",
+    "KEY_ID",
+    "PAGE",
+    "S3",
+    "SECRET",
+    "Proxy",
+    "WebServer",
+    "dask_cluster",
+    "impatient",
+]
 
 KEY_ID, SECRET = "dummy-key-id", "dummy-secret-key"
 PAGE = 25  # names in one answer to a listing
@@ -45,6 +56,21 @@ def impatient(silence="10s", retries=10):
         "client_options": {"read_timeout": silence},
         "retry_config": {"max_retries": retries, "backoff": backoff},
     }
+
+
+def dask_cluster(folder, **options):
+    import distributed
+
+    return distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        local_directory=str(folder),
+        silence_logs=logging.CRITICAL,
+        **options,
+    )
 
 
 class S3:

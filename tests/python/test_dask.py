@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import annfeed
+import servers
 import shuffled
 import support
 from annfeed._reporter import Reporter
@@ -29,15 +30,7 @@ SMALL = {"memory": "64KB", "dataset_size": 250, "threads": 1}
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            local_directory=str(tmp_path_factory.mktemp("dask")),
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
+        servers.dask_cluster(tmp_path_factory.mktemp("dask")) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client

@@ -1,0 +1,215 @@
+"""Every code block of the README and of docs/ runs, and every link leads somewhere.
+
+A page's blocks run in order, in a folder of their own and with no name defined for them.
+manual_shell.py has the commands that are checked and not run.
+"""
+
+import json
+import os
+import re
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import annfeed
+import manual
+import servers
+import shuffled
+import support
+from annfeed import _core
+from manual import PAGES, ROOT
+from manual_shell import Shell
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*isinstance.treespec, LeafSpec",
+    "ignore:GPU available but not used",
+)
+for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+# Together, enough for a full batch of 4,096 outside the holdout.
+STUDY_ROWS = 1800
+# A page that names one of these is skipped where that package is missing.
+OPTIONAL = ["jax", "lightning", "scvi", "torch"]
+# The fixture that a page gets if its code has these words.
+STAND_INS = {"s3://": "bucket", "preload_to_gpu": "gpu", "scheduler.json": "scheduler"}
+# What torchrun and Slurm tell a job with one process.
+ONE_RANK = {
+    "RANK": "0",
+    "LOCAL_RANK": "0",
+    "WORLD_SIZE": "1",
+    "MASTER_ADDR": "127.0.0.1",
+    "MASTER_PORT": "0",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "SLURM_GPUS_ON_NODE": "1",
+    "SLURM_JOB_ID": "1",
+    "SLURM_NNODES": "1",
+    "SLURM_JOB_NODELIST": "127.0.0.1",
+}
+
+
+def make_study(seed):
+    rng = np.random.default_rng(seed)
+    obs = {
+        "cell_type": pd.Categorical(rng.choice(["B", "NK", "T"], STUDY_ROWS)),
+        "donor": pd.Categorical(rng.choice([f"d{seed}{n}" for n in range(4)], STUDY_ROWS)),
+    }
+    study = support.make_adata(STUDY_ROWS, 30, obs=obs, seed=seed)
+    study.layers["counts"] = study.X.copy()
+    study.obsm["X_pca"] = rng.random((STUDY_ROWS, 4), "float32")
+    return study
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A folder with the files that the pages name."""
+    folder = tmp_path_factory.mktemp("manual")
+    studies = [
+        support.write(make_study(number), folder, file_format, f"study{number}")
+        for number, file_format in enumerate(["h5ad", "h5ad", "zarr3"], start=1)
+    ]
+    studies[2] = studies[2].rename(folder / "study3.zarr")
+    shuffled.shuffle(studies, folder / "atlas.zarr")
+    (folder / "scratch").mkdir()
+    for name, study in zip(["a.h5ad", "b.h5ad"], studies, strict=False):
+        shutil.copy(study, folder / name)
+    (folder / "genes.txt").write_text("".join(f"gene{number}\n" for number in range(10)))
+    return folder
+
+
+@pytest.fixture
+def gpu(torch, monkeypatch):
+    """The simulated device, with each batch complete when the loop gets it."""
+    from simulated_gpu import SimulatedGpu
+
+    device = SimulatedGpu()
+    device.hand_over = lambda ready, tensors: ready.synchronize()
+    monkeypatch.setattr("annfeed._cuda.has_gpu", lambda: True)
+    monkeypatch.setattr("annfeed._cuda.Device", lambda for_cupy: device)
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    """Gives every URL the endpoint and the dummy credentials of the tests' own server."""
+    from obstore.store import from_url
+
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(
+        "obstore.store.from_url", lambda url, **given: from_url(url, **given | s3.options())
+    )
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """A cluster of threads, with its scheduler file in the current folder."""
+    pytest.importorskip("distributed", reason="needs dask.distributed")
+    with servers.dask_cluster(tmp_path, processes=False, protocol="tcp://") as cluster:
+        Path("scheduler.json").write_text(json.dumps({"address": cluster.scheduler_address}))
+        yield
+
+
+class Reader:
+    """Follows a page."""
+
+    def __init__(self):
+        self._names = {"__name__": "__main__"}
+        self._shell = Shell()
+
+    def follow(self, block):
+        ways = {
+            "python": self._run_python,
+            "sh": lambda block: self._shell.run(block.code),
+            "json": lambda block: json.loads(block.code),
+            "hex": lambda block: _core.unpack(manual.listed_bytes(block), None),
+        }
+        if block.file_name and block.kind in ("c", "python", "sh"):
+            Path(block.file_name).write_text(block.code)
+            later = [other for other in manual.blocks(block.page) if other.line > block.line]
+            assert any(block.file_name in other.code for other in later), "no block uses this file"
+        else:
+            assert block.kind in ways, f"there is no way to run a block of kind {block.kind!r}"
+            ways[block.kind](block)
+
+    def _run_python(self, block):
+        before = dict(self._names)
+        exec(compile("\n" * block.line + block.code, block.page, "exec"), self._names)
+        # A loader that the page only makes must work too.
+        for name, value in self._names.items():
+            if isinstance(value, annfeed.Loader) and value is not before.get(name):
+                assert next(iter(value))["X"].shape[0] > 0
+
+
+@for_each_page
+def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
+    blocks = manual.blocks(page)
+    code = "".join(block.code for block in blocks)
+    for package in OPTIONAL:
+        if re.search(rf"\b{package}", code) and not find_spec(package):
+            pytest.skip(f"needs {package}")
+    urls = set(re.findall(r"\w+://[^/\s]*", code))
+    assert urls <= {"s3://bucket"}, "no block may reach a server that is not the tests' own"
+    for name, value in ONE_RANK.items():
+        if "torch" in code and "lightning" not in code:
+            monkeypatch.setenv(name, value)
+    outputs = re.findall(r" -o (\S+)", code)
+    shutil.copytree(files, tmp_path / "work", ignore=shutil.ignore_patterns(*outputs))
+    monkeypatch.chdir(tmp_path / "work")
+    for sign, fixture in STAND_INS.items():
+        if sign in code:
+            request.getfixturevalue(fixture)
+
+    reader = Reader()
+    for block in blocks:
+        try:
+            reader.follow(block)
+        except BaseException as error:
+            error.add_note(f"in the block at {page.name}:{block.line}")
+            raise
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("```\nwords\n```", AssertionError),
+        ("    indented", AssertionError),
+        ("```toml\na = 1\n```", AssertionError),
+        ("```c\nint main(void) {}\n```", AssertionError),
+        ("```python\n# unused.py\n```", AssertionError),
+        ("```python\nannfeed.Loader()\n```", NameError),
+        ("```json\n{,}\n```", ValueError),
+        ("```sh\nannfeed info absent.h5ad\nannfeed --version\n```", AssertionError),
+        ("```sh\nunlisted-command\n```", AssertionError),
+        ("```sh\nmake absent\n```", AssertionError),
+        ("```sh\nmake demo PATHS=a.h5ad\n```", AssertionError),
+        ("```sh\nmake bench ARGS=--absent\n```", SystemExit),
+        ("```sh\npip install '.[absent]'\n```", AssertionError),
+    ],
+)
+def test_a_block_that_is_wrong_or_cannot_be_run_fails(text, error, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (page := tmp_path / "page.md").write_text(text)
+    [block] = manual.blocks(page)
+    with pytest.raises(error):
+        Reader().follow(block)
+
+
+@for_each_page
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for link in manual.links(page):
+        path, _, anchor = link.partition("#")
+        target = (page.parent / path).resolve() if path else page
+        if not link.startswith("https://") and not (
+            target.exists() and (not anchor or anchor in manual.anchors(target))
+        ):
+            broken.append(link)
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / link for link in manual.links(ROOT / "README.md")}
+    assert set(PAGES[1:]) <= listed
