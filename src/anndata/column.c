@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "array/gather.h"
+#include "array/scatter.h"
 
-#define R_MISSING INT32_MIN /* an integer NA */
+#define R_MISSING INT32_MIN     /* an integer NA */
+#define SURVEYED_ROWS (1 << 20) /* a later code that does not fit is an error when it is read */
 
 static annfeed_status fail_unsupported(const af_tree *tree, const char *path, const char *cause,
                                        const char *detail, annfeed_error *error)
@@ -91,18 +93,18 @@ static annfeed_status survey_codes(af_reader *reader, const af_column *column, c
                                    annfeed_error *error)
 {
     *found = (code_survey){.highest = -1};
-    af_cells cells = {0};
+    int64_t count = af_min(column->values->shape[0], SURVEYED_ROWS);
+    int64_t *codes;
     annfeed_status status;
-    AF_CHECK(af_read_all(reader, column->values, &cells.values, error));
-    AF_CHECK(af_cells_convert(&cells, ANNFEED_INT64, error));
-    const int64_t *codes = (const int64_t *)cells.values.data.data;
-    for (int64_t i = 0; i < cells.values.length; i++) {
+    AF_TRY(AF_NEW(codes, count, error));
+    AF_CHECK(af_read_items(reader, column->values, 0, count, ANNFEED_INT64, codes, error));
+    for (int64_t i = 0; i < count; i++) {
         found->highest = af_max(found->highest, codes[i]);
         found->has_zero |= codes[i] == 0;
         found->has_r_missing |= codes[i] == R_MISSING;
     }
 done:
-    af_cells_free(&cells);
+    free(codes);
     return status;
 }
 
@@ -184,10 +186,13 @@ static annfeed_status check_codes(const af_column *column, const int64_t *rows, 
 {
     AF_TRY(af_cells_convert(cells, ANNFEED_INT64, error));
     int64_t *codes = (int64_t *)cells->values.data.data;
+    int64_t first = column->counts_from_one;
     for (int64_t i = 0; i < cells->values.length; i++) {
-        if (column->counts_from_one)
-            codes[i] = codes[i] == R_MISSING ? -1 : codes[i] - (codes[i] > 0);
-        if (codes[i] < -1 || codes[i] >= column->categories.length)
+        if (codes[i] == -1 || (first == 1 && codes[i] == R_MISSING))
+            codes[i] = -1;
+        else if (codes[i] >= first && codes[i] - first < column->categories.length)
+            codes[i] -= first;
+        else
             return af_fail(
                 error, ANNFEED_ERROR_CORRUPT,
                 "%s: row %" PRId64 ": code %" PRId64 " is not one of the %" PRId64 " categories",

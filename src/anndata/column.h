@@ -29,7 +29,7 @@ AF_MUST_USE annfeed_status af_column_set_categories(af_reader *reader, af_tree *
                                                     af_column *column, annfeed_error *error);
 
 /* Before anndata 0.7, columns of obs and var with one name shared one list of categories. As
- * anndata does, this makes the column plain again if a code lies beyond the list. Reads all codes.
+ * anndata does, this makes the column plain again if a code lies beyond the list.
  */
 AF_MUST_USE annfeed_status af_column_drop_foreign_categories(af_reader *reader, af_column *column,
                                                              annfeed_error *error);

@@ -127,6 +127,10 @@ static const char *const SOUND[] = {
     V2_ARRAY("X/data", "[0]", "[1]", "<f4", "") V2_ARRAY("X/indices", "[0]", "[1]", "<i4", "")
     V2_ARRAY("X/indptr", "[2]", "[2]", "<i8", ""),
     FRAME("[1]", "[1]"),
+    V2_ROOT FUZZ_KEY "obsm/.zarray\n{'zarr_format':2,'order':'C','shape':[3],'chunks':[2],"
+    "'dtype':[['s','|S2'],['m','>i2',[2,1]]]}" FUZZ_KEY "obsm/0\naabbccddeeff",
+    V2_ROOT V2_ARRAY("X", "[4]", "[2]", "<f4", ",'filters':[{'id':'fixedscaleoffset','astype':'<i2',"
+                     "'scale':4,'offset':1},{'id':'delta','dtype':'<i2','astype':'|i1'}]") FUZZ_KEY "X/0\nab",
     "unlisted" V2_ROOT FUZZ_KEY ".zmetadata\n{'metadata':{'X/.zarray':{}}}"
     V2_ARRAY("X", "[]", "[]", "<U2", ",'fill_value':'ab'"),
     V3_ROOT FUZZ_KEY "X/zarr.json\n"
@@ -138,6 +142,10 @@ static const char *const SOUND[] = {
              V3_SHARDS("[2]", "['bytes','numcodecs.zlib']", "'index_location':'start'," CHECKED_INDEX)),
     FUZZ_KEY "zarr.json\n{'zarr_format':3,'node_type':'group','consolidated_metadata':{'kind':"
     "'inline','metadata':{'g':" V3_GROUP ",'g/\\u0058':" FLOATS "}}}" FUZZ_KEY "g/X/zarr.json\n" FLOATS,
+    /* Codes without an order, of which opening reads a part. */
+    V2_ROOT V2_NODE("obs", "{'_index':'c'}") V2_NODE("obs/c", "{'encoding-type':'categorical'}")
+    V2_ARRAY("obs/c/codes", "[200000000]", "[200000000]", "|i1", "")
+    V2_ARRAY("obs/c/categories", "[1]", "[1]", "|S1", ""),
     /* A chunk of two billion strings that is not stored. */
     V2_ROOT V2_ARRAY("X", "[2000000000]", "[2000000000]", "|O", VLEN),
 };
