@@ -13,7 +13,6 @@
 enum {
     BLOCK = 1024, /* values that go through the stack at a time */
     LANES = 16,   /* partial sums; and what a block is padded to */
-    ONE_BITS = 0x3f800000,
     ROOT_HALF_BITS = 0x3f3504f3,
     INFINITY_BITS = 0x7f800000,
 };

@@ -1,200 +1,14 @@
-/* Drives windows through their steps on a thread pool, and hands out their batches in order. */
+/* Starts windows as there is room for them, and hands out their batches in order. */
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/latch.h"
-#include "base/pool.h"
 #include "base/system.h"
-#include "load/finisher.h"
-#include "sample/plan.h"
-
-typedef enum {
-    ARRANGE,
-    MEASURE,
-    PLAN_FETCH,
-    FETCH,
-    LAY_OUT,
-    FILL,
-    SEAL,
-    STEP_COUNT
-} step_id;
+#include "load/bay.h"
 
 enum {
     DIRECT_BAYS = 4
 };
 #define FETCHER_STAGING_BYTES (2 * AF_MIB)
-
-/* A place for one window. Workers own it from its start until it is built; the consumer after that.
- */
-typedef struct {
-    annfeed_epoch *epoch;
-    af_window window;
-    af_window spent; /* the one before, which a worker frees so that the consumer need not */
-    int64_t number;
-    af_job job;
-    step_id step;
-    atomic_bool half_cleared; /* to be laid out, it must be both fetched and admitted */
-    af_outcome outcome;
-} bay;
-
-struct annfeed_epoch {
-    annfeed_loader *loader;
-    annfeed_plan *plan; /* or NULL */
-    pid_t process;
-    af_pool *pool;
-    af_pool *fetchers; /* take the steps before LAY_OUT; or NULL */
-    af_slab_pool *fetched_slabs;
-    af_reader *readers;    /* one for each worker, then for each fetcher */
-    af_finisher *finisher; /* NULL without transforms */
-
-    int bay_count;
-    bay bays[AF_MAX_WINDOWS_OPEN];
-    af_latch built[AF_MAX_WINDOWS_OPEN];
-    int64_t started;    /* windows */
-    int64_t admitted;   /* windows that may take memory for their batches */
-    int64_t consumed;   /* windows whose last batch has been handed out */
-    int64_t next_batch; /* of the window after those */
-    int64_t returned_at;
-};
-
-static annfeed_status draw_rows(bay *place, annfeed_error *error)
-{
-    const annfeed_plan *plan = place->epoch->plan;
-    af_window *window = &place->window;
-    AF_TRY(af_labels_create(annfeed_plan_window_capacity(plan), &window->labels, error));
-    int64_t count = annfeed_plan_window_rows(plan, place->number, window->labels->rows);
-    window->labels->row_count = count;
-    int64_t batch_size = plan->order.options.batch_size;
-    return af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error);
-}
-
-static annfeed_status run_step(bay *place, int64_t task, af_reader *reader, annfeed_error *error)
-{
-    af_window *window = &place->window;
-    switch (place->step) {
-    case ARRANGE:
-        af_window_clear(&place->spent);
-        if (place->epoch->plan)
-            AF_TRY(draw_rows(place, error));
-        return af_window_arrange(window, error);
-    case MEASURE:
-        return af_window_measure(window, task, reader, error);
-    case PLAN_FETCH:
-        return af_window_plan_fetch(window, place->epoch->fetched_slabs, error);
-    case FETCH:
-        return af_window_fetch(window, task, reader, error);
-    case LAY_OUT:
-        return af_window_lay_out(window, error);
-    case FILL:
-        return af_window_fill(window, task, reader, error);
-    default:
-        af_window_seal(window, task);
-        return ANNFEED_OK;
-    }
-}
-
-static int64_t task_count(const bay *place)
-{
-    switch (place->step) {
-    case MEASURE:
-        return af_window_measure_tasks(&place->window);
-    case PLAN_FETCH:
-        return place->epoch->fetchers != NULL;
-    case FETCH:
-        return place->window.fetch.piece_count;
-    case FILL:
-        return af_window_fill_tasks(&place->window);
-    case SEAL:
-        return af_window_seal_tasks(&place->window);
-    default:
-        return 1;
-    }
-}
-
-static bool is_with_fetchers(const bay *place)
-{
-    return place->epoch->fetchers && place->step < LAY_OUT;
-}
-
-static void run_task(void *context, int64_t task, int worker)
-{
-    bay *place = context;
-    if (place->outcome.failed)
-        return;
-    annfeed_loader *loader = place->epoch->loader;
-    af_reader *reader =
-        &place->epoch->readers[worker + is_with_fetchers(place) * loader->options.threads];
-    af_store_give_up_when(&reader->abandoned);
-    annfeed_error error;
-    int64_t start = af_nanoseconds();
-    af_outcome_note(&place->outcome, run_step(place, task, reader, &error), &error);
-    int64_t spent = af_nanoseconds() - start;
-    if (is_with_fetchers(place))
-        reader->tally.nanoseconds = spent;
-    af_loader_record_work(loader, &reader->tally, spent);
-}
-
-/* A window is measured before its predecessor is filled, so that the disk works a window ahead of
- * the decoder and no worker waits for a step that only one can do. */
-static int64_t priority(const bay *place)
-{
-    if (place->step == SEAL)
-        return INT64_MIN;
-    return place->step == FILL ? 2 * place->number : 2 * place->number - 3;
-}
-
-static void queue_step(bay *place)
-{
-    annfeed_epoch *epoch = place->epoch;
-    place->job.task_count = task_count(place);
-    place->job.priority = priority(place);
-    af_pool_submit(is_with_fetchers(place) ? epoch->fetchers : epoch->pool, &place->job);
-}
-
-static void clear_for_lay_out(bay *place)
-{
-    if (atomic_exchange(&place->half_cleared, true))
-        queue_step(place);
-}
-
-static void submit_step(bay *place)
-{
-    annfeed_epoch *epoch = place->epoch;
-    while (!place->outcome.failed && place->step < STEP_COUNT && task_count(place) == 0)
-        place->step++;
-    if (place->outcome.failed || place->step == STEP_COUNT) {
-        if (!place->outcome.failed && epoch->finisher)
-            af_finisher_add(epoch->finisher, place->number, &place->window);
-        af_latch_open(&epoch->built[place->number % epoch->bay_count]);
-    } else if (place->step == LAY_OUT) {
-        clear_for_lay_out(place);
-    } else {
-        queue_step(place);
-    }
-}
-
-static void finish_step(void *context, int worker)
-{
-    (void)worker;
-    bay *place = context;
-    if (place->step++ == FILL)
-        af_window_drop_ranges(&place->window);
-    submit_step(place);
-}
-
-static bay *prepare_bay(annfeed_epoch *epoch, int windows_held)
-{
-    bay *place = &epoch->bays[epoch->started % epoch->bay_count];
-    af_latch_close(&epoch->built[epoch->started % epoch->bay_count]);
-    *place = (bay){
-        .epoch = epoch,
-        .window = {.loader = epoch->loader, .windows_held = windows_held},
-        .spent = place->window,
-        .number = epoch->started,
-        .job = {.run = run_task, .finish = finish_step, .context = place},
-    };
-    return place;
-}
 
 /* Fetchers run ahead by one window, and by more while that takes little memory. */
 static bool has_room(const annfeed_epoch *epoch)
@@ -212,9 +26,9 @@ static void advance_windows(annfeed_epoch *epoch)
 {
     int64_t total = epoch->plan ? annfeed_plan_window_count(epoch->plan) : 0;
     for (; epoch->started < total && has_room(epoch); epoch->started++)
-        submit_step(prepare_bay(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
+        af_bay_submit(af_bay_prepare(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
     while (epoch->admitted < af_min(epoch->started, epoch->consumed + AF_WINDOWS_HELD))
-        clear_for_lay_out(&epoch->bays[epoch->admitted++ % epoch->bay_count]);
+        af_bay_clear_for_lay_out(&epoch->bays[epoch->admitted++ % epoch->bay_count]);
 }
 
 static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_plan *plan,
@@ -333,7 +147,7 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
     if (batch_count <= 0)
         return ANNFEED_OK;
-    bay *place = prepare_bay(epoch, AF_WINDOWS_HELD);
+    af_bay *place = af_bay_prepare(epoch, AF_WINDOWS_HELD);
     annfeed_status status = copy_window(&place->window, rows, batch_sizes, batch_count, error);
     if (status != ANNFEED_OK) {
         af_window_clear(&place->window);
@@ -341,12 +155,12 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return status;
     }
     epoch->started++;
-    submit_step(place);
+    af_bay_submit(place);
     advance_windows(epoch);
     return ANNFEED_OK;
 }
 
-static bay *bay_to_consume(annfeed_epoch *epoch)
+static af_bay *bay_to_consume(annfeed_epoch *epoch)
 {
     return &epoch->bays[epoch->consumed % epoch->bay_count];
 }
@@ -400,7 +214,7 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     }
     if (epoch->consumed == epoch->started)
         return ANNFEED_OK;
-    bay *place = bay_to_consume(epoch);
+    af_bay *place = bay_to_consume(epoch);
     AF_TRY(af_outcome_status(&place->outcome, error));
     if (epoch->finisher)
         AF_TRY(af_finisher_take(epoch->finisher, error));

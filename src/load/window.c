@@ -1,150 +1,15 @@
 #include "load/window.h"
 
 #include "anndata/frame.h"
-#include "base/sort.h"
 
 /* Small batches share a slab, which a batch that is kept keeps whole. */
 #define SLAB_BYTES (8 * AF_MIB)
-#define MIN_REQUEST_BYTES (256 * AF_KIB)
-#define MAX_REQUEST_BYTES (32 * AF_MIB)
-
-enum {
-    REQUESTS_PER_THREAD = 8,
-    REMOTE_REQUESTS = 32, /* the small reads of one request wait for the server in turn */
-    MIN_REMOTE_ROWS = 64,
-};
 
 static af_row_request request_for(const af_window *window, size_t matrix, int64_t task)
 {
     af_row_request request = ((const af_row_request *)window->requests.data)[task];
     request.slots = window->matrices[matrix].slots + (request.rows - window->sorted_rows);
     return request;
-}
-
-annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
-                                     const int64_t *batch_sizes, int64_t batch_count,
-                                     annfeed_error *error)
-{
-    const annfeed_loader *loader = window->loader;
-    AF_TRY(AF_NEW(window->batches, batch_count, error));
-    window->batch_count = batch_count;
-    for (int64_t i = 0, offset = 0; i < batch_count; i++) {
-        size_t size = sizeof(annfeed_batch) + loader->matrix_count * sizeof(annfeed_matrix);
-        AF_TRY(AF_KEEP(window->batches[i], af_allocate(1, size), error));
-        annfeed_batch *batch = window->batches[i];
-        af_retain(&window->labels->references);
-        batch->labels = window->labels;
-        batch->offset = offset;
-        batch->matrix_count = loader->matrix_count;
-        int64_t rows =
-            batch_sizes ? batch_sizes[i] : af_min(batch_size, window->labels->row_count - offset);
-        for (size_t m = 0; m < loader->matrix_count; m++) {
-            batch->matrices[m] = loader->sources[m]->x.about;
-            batch->matrices[m].shape[0] = rows;
-        }
-        offset += rows;
-    }
-    return ANNFEED_OK;
-}
-
-static int64_t rows_per_request(const af_window *window)
-{
-    int64_t row_bytes = window->loader->mean_row_bytes;
-    int64_t rows = window->labels->row_count;
-    int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
-    share = af_min(share, (int64_t)MAX_REQUEST_BYTES / row_bytes);
-    share = af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
-    if (window->loader->is_remote)
-        return af_min(share, af_max(rows / REMOTE_REQUESTS, MIN_REMOTE_ROWS));
-    return share;
-}
-
-static int64_t read_tasks(const af_window *window)
-{
-    return window->request_count * (int64_t)window->loader->matrix_count;
-}
-
-/* Two requests that meet inside a stored chunk both decode it, so cuts prefer other places. */
-static bool is_good_cut(const af_matrix *matrix, int64_t before, int64_t after, bool overdue)
-{
-    if (matrix->about.layout != ANNFEED_DENSE)
-        return after > before + 1 || overdue;
-    int64_t band_rows = matrix->values->chunk_shape[0];
-    return af_array_is_raw(matrix->values) || before / band_rows != after / band_rows;
-}
-
-static annfeed_status cut_requests(af_window *window, annfeed_error *error)
-{
-    const annfeed_source *source = window->loader->source;
-    int64_t *rows = window->sorted_rows;
-    int64_t count = window->labels->row_count;
-    int64_t target = rows_per_request(window);
-    for (int64_t first = 0, end = 0; first < count; first = end) {
-        size_t part =
-            (size_t)af_find_interval(source->starts, (int64_t)source->dataset_count, rows[first]);
-        int64_t start = source->starts[part];
-        for (; end < count && rows[end] < source->starts[part + 1]; end++) {
-            if (end - first >= target && is_good_cut(source->x.parts[part].matrix, rows[end - 1],
-                                                     rows[end] - start, end - first >= 2 * target))
-                break;
-            rows[end] -= start;
-        }
-        af_row_request request = {part, rows + first, end - first, NULL};
-        AF_TRY(af_buffer_append(&window->requests, &request, sizeof request, error));
-        window->request_count++;
-    }
-    return ANNFEED_OK;
-}
-
-/* Rows are announced as they are measured, before the window's true size can refuse it. */
-static bool is_likely_to_fit(const af_window *window)
-{
-    int64_t rows = window->labels->row_count;
-    double bytes = (double)rows * (double)window->loader->mean_row_bytes;
-    return af_loader_check_memory(window->loader, window->windows_held, rows, bytes, NULL) ==
-           ANNFEED_OK;
-}
-
-static annfeed_status make_room(af_window *window, annfeed_error *error)
-{
-    const annfeed_loader *loader = window->loader;
-    af_labels *labels = window->labels;
-    int64_t count = labels->row_count;
-    AF_TRY(AF_NEW(window->sorted_rows, count, error));
-    AF_TRY(AF_NEW(window->places, count, error));
-    AF_TRY(AF_NEW(window->slot_of_place, count, error));
-    AF_TRY(AF_NEW(window->matrices, loader->matrix_count, error));
-    for (size_t m = 0; m < loader->matrix_count; m++) {
-        window->matrices[m].stack = &loader->sources[m]->x;
-        AF_TRY(AF_NEW(window->matrices[m].slots, count, error));
-    }
-    if (!loader->source->codes)
-        return ANNFEED_OK;
-    labels->code_columns = loader->source->codes->names.count;
-    return AF_NEW(labels->codes, labels->code_columns * (size_t)count, error);
-}
-
-annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
-{
-    int64_t count = window->labels->row_count;
-    AF_TRY(make_room(window, error));
-    memcpy(window->sorted_rows, window->labels->rows, (size_t)count * sizeof(int64_t));
-    AF_TRY(af_sort_keys(window->sorted_rows, window->places, count, error));
-    for (int64_t i = 0; i < count; i++)
-        window->slot_of_place[window->places[i]] = i;
-    AF_TRY(cut_requests(window, error));
-    bool fetches = window->loader->fetchers > 0;
-    window->announce =
-        !fetches && af_loader_should_announce(window->loader) && is_likely_to_fit(window);
-    if (fetches || window->announce)
-        AF_TRY(AF_NEW(window->ranges, read_tasks(window), error));
-    const annfeed_table *obs = window->loader->source->obs;
-    if (!obs)
-        return ANNFEED_OK;
-    AF_TRY(AF_NEW(window->obs_pieces, window->request_count, error));
-    for (int64_t i = 0; i < window->request_count; i++)
-        AF_TRY(af_frame_create(obs, &window->obs_pieces[i], error));
-    return af_frame_create(obs, &window->labels->obs, error);
 }
 
 static annfeed_status read_codes(af_window *window, af_row_request request, af_reader *reader,
@@ -174,7 +39,7 @@ static size_t obs_width(const af_window *window)
 int64_t af_window_measure_tasks(const af_window *window)
 {
     size_t columns = obs_width(window) + (window->labels->code_columns > 0);
-    return read_tasks(window) + window->request_count * (int64_t)columns;
+    return af_window_read_tasks(window) + window->request_count * (int64_t)columns;
 }
 
 static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader *reader,
@@ -196,10 +61,10 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
 annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
                                  annfeed_error *error)
 {
-    if (task < read_tasks(window))
+    if (task < af_window_read_tasks(window))
         return measure_matrix(window, task, reader, error);
     int64_t number = task % window->request_count;
-    size_t column = (size_t)((task - read_tasks(window)) / window->request_count);
+    size_t column = (size_t)((task - af_window_read_tasks(window)) / window->request_count);
     af_row_request request = request_for(window, 0, number);
     if (column == obs_width(window))
         return read_codes(window, request, reader, error);
@@ -239,8 +104,8 @@ annfeed_status af_window_plan_fetch(af_window *window, af_slab_pool *pool, annfe
     size_t spare = loader->memory_limit - (size_t)(window->windows_held * measured);
     size_t limit =
         af_min_size((size_t)measured + AF_FETCH_AHEAD_BYTES / 2, spare / AF_MAX_WINDOWS_OPEN);
-    AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)read_tasks(window), limit, pool,
-                         error));
+    AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)af_window_read_tasks(window),
+                         limit, pool, error));
     loader->fetched_window_bytes = (int64_t)window->fetch.bytes;
     return ANNFEED_OK;
 }
@@ -348,14 +213,14 @@ annfeed_status af_window_lay_out(af_window *window, annfeed_error *error)
 
 int64_t af_window_fill_tasks(const af_window *window)
 {
-    return read_tasks(window) + (int64_t)obs_width(window);
+    return af_window_read_tasks(window) + (int64_t)obs_width(window);
 }
 
 annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
                               annfeed_error *error)
 {
-    if (task >= read_tasks(window))
-        return af_frame_place(window->labels->obs, (size_t)(task - read_tasks(window)),
+    if (task >= af_window_read_tasks(window))
+        return af_frame_place(window->labels->obs, (size_t)(task - af_window_read_tasks(window)),
                               window->obs_pieces, window->request_count, window->places, error);
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
@@ -369,7 +234,7 @@ annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader
 void af_window_drop_ranges(af_window *window)
 {
     af_fetch_free(&window->fetch);
-    for (int64_t i = 0; window->ranges && i < read_tasks(window); i++)
+    for (int64_t i = 0; window->ranges && i < af_window_read_tasks(window); i++)
         af_ranges_free(&window->ranges[i]);
     free(window->ranges);
     window->ranges = NULL;

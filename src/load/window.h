@@ -49,6 +49,12 @@ AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batc
 /* Sorts the rows, and cuts them into requests. */
 AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
 
+/* One for each matrix and request. */
+static inline int64_t af_window_read_tasks(const af_window *window)
+{
+    return window->request_count * (int64_t)window->loader->matrix_count;
+}
+
 /* For each request: the rows' lengths and byte ranges in each matrix, each column of their obs, and
  * their codes. */
 int64_t af_window_measure_tasks(const af_window *window);

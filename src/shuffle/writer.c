@@ -50,8 +50,8 @@ annfeed_status af_writer_abandon(af_transaction *self, annfeed_error *error)
     af_journal *journal = &self->journal;
     if (!journal->abandoned)
         af_notify(&self->options->observer, true,
-                  "the inputs or settings differ from those of the interrupted run, so the shuffle "
-                  "starts afresh");
+                  "the inputs or settings differ from those of the interrupted run, or a store "
+                  "cannot tell whether they do, so the shuffle starts afresh");
     journal->abandoned = true;
     AF_TRY(af_journal_write(self->hold.work, journal, error));
     for (int64_t i = 0; i < journal->count; i++)

@@ -191,7 +191,9 @@ def test_a_store_that_fails_during_the_copy_keeps_the_old_collection(paths):
         collection.add_adatas(paths[1])
     assert_holds(collection, PARTS[0])
     store.broken = False
-    assert_holds(collection.add_adatas(paths[1]), WHOLE)
+    with pytest.warns(UserWarning, match="a store cannot tell"):
+        collection.add_adatas(paths[1])
+    assert_holds(collection, WHOLE)
 
 
 @pytest.mark.parametrize("compressor", ["gzip", "lzf", None])
