@@ -36,7 +36,8 @@ typedef struct {
 /* A member that is being read. */
 typedef struct {
     zip_store *store;
-    const af_zip_member *member; /* NULL if there is none */
+    bool exists;
+    const af_zip_member *member;
     member_notes *notes;
     af_read_tally tally;
 } reading;
@@ -65,7 +66,7 @@ static reading look_up(const af_object *object)
     const af_zip_member *member = store->directory.members + number;
     bool found = *object->key && number < store->directory.count &&
                  af_compare_bytes(member->name, name) == 0;
-    return (reading){store, found ? member : NULL, store->notes + number, {0}};
+    return (reading){store, found, member, store->notes + number, {0}};
 }
 
 static annfeed_status in_member(const af_object *object, annfeed_status status,
@@ -93,7 +94,7 @@ static annfeed_status find(af_object *object, annfeed_error *error)
 {
     reading found = look_up(object);
     AF_TRY(af_object_check(&found.store->file, error));
-    if (!found.member)
+    if (!found.exists)
         return ANNFEED_OK;
     AF_TRY(in_member(object, check_member(found.member, error), error));
     object->exists = true;
