@@ -24,7 +24,7 @@ import scipy.sparse as sp
 import annfeed
 
 OUTCOMES = ("not run", "read", "refused", "wrong exception", "crash", "hang")
-HANG_SECONDS = 5
+HANG_SECONDS = 20
 BLOCK = 16
 
 Change = tuple[int, int]

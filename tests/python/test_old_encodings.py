@@ -142,12 +142,23 @@ def test_categories_beside_the_frame_or_without_their_order(tmp_path, file_forma
     support.assert_streams(support.make_loader().add_paths(path), adata.X, adata.obs)
 
 
+def write_codes(folder, stored, says_order):
+    path = support.write(support.make_adata(4, obs={"kind": pd.Categorical([*"abca"])}), folder)
+    support.replace_array(path, "obs/kind/codes", stored)
+    if not says_order:
+        with support.open_for_writing(path) as root:
+            del root["obs/kind"].attrs["ordered"]
+    return path
+
+
 @pytest.mark.parametrize(
     ("stored", "says_order", "codes"),
     [
         ([1, 3, -1, 2], False, [0, 2, -1, 1]),
         ([1, 2, -(2**31), 2], False, [0, 1, -1, 1]),
-        ([1, 2, -1, 2], False, [1, 2, -1, 2]),
+        ([1, 2, 0, 2], False, [1, 2, 0, 2]),
+        ([1, 2, -1, 2], True, [1, 2, -1, 2]),
+        ([-1, -1, -1, -1], False, [-1, -1, -1, -1]),
         ([1, 3, 0, 2], False, None),
         ([1, 4, 1, 2], False, None),
         ([1, 3, 1, 2], True, None),
@@ -156,17 +167,21 @@ def test_categories_beside_the_frame_or_without_their_order(tmp_path, file_forma
 def test_codes_count_from_one_only_where_r_must_have_written_them(
     tmp_path, stored, says_order, codes
 ):
-    path = support.write(support.make_adata(4, obs={"kind": pd.Categorical([*"abca"])}), tmp_path)
-    support.replace_array(path, "obs/kind/codes", stored)
-    if not says_order:
-        with support.open_for_writing(path) as root:
-            del root["obs/kind"].attrs["ordered"]
+    path = write_codes(tmp_path, stored, says_order)
     loader = support.make_loader(shuffle=False).add_paths(path)
     if codes is None:
         with pytest.raises(annfeed.CorruptDataError, match=r"row 1: code . is not one of the 3"):
             list(loader)
     else:
         assert list(next(iter(loader))["obs"]["kind"].cat.codes) == codes
+
+
+@pytest.mark.parametrize("stored", [[1, 2, 1, 2], [1, 2, -1, 2]])
+def test_codes_that_fit_both_ways_of_counting_are_refused(tmp_path, stored):
+    path = write_codes(tmp_path, stored, says_order=False)
+    with pytest.raises(annfeed.FormatError, match=r"obs/kind: .*count from 0 or, as in R, from 1"):
+        support.make_loader().add_paths(path)
+    assert support.make_loader().add_paths(path, obs=[]).n_obs == 4
 
 
 def test_an_index_of_integers_is_read(tmp_path):
