@@ -71,6 +71,8 @@ static annfeed_status find_x(af_part *part, af_location location, const char *x,
     /* X has two dimensions; images stay in obsm. */
     if (matrix.about.ndim == 2 || !af_starts_with(own, "obsm/"))
         AF_CHECK(AF_KEEP(part->x, af_copy_string(strcmp(own, "raw.X") ? own : "raw/X"), error));
+    else
+        AF_CHECK(AF_KEEP(part->images, af_copy_string(own), error));
 done:
     af_matrix_free(&matrix);
     af_element_free(&element);
@@ -87,7 +89,8 @@ static annfeed_status sort_element(survey *found, af_part *part, const char *ele
     bool has_genes = part->x && !af_starts_with(part->x, "obsm/");
     if (strcmp(element, "X") == 0 || (af_starts_with(element, "layers/") && !has_genes))
         return leave_out(found, part, element, error);
-    if (!part->is_base && !is_chosen(found->options->arrays, element))
+    bool is_needed = part->is_base || (part->images && strcmp(element, part->images) == 0);
+    if (!is_needed && !is_chosen(found->options->arrays, element))
         return ANNFEED_OK;
     return af_names_add(list, element, error);
 }
@@ -360,6 +363,7 @@ void af_inputs_free(af_inputs *inputs)
         af_names_free(&part->matrices);
         af_names_free(&part->frames);
         free(part->x);
+        free(part->images);
         free(part->owner_path);
     }
     for (size_t i = 0; i < inputs->count; i++) {

@@ -14,6 +14,7 @@ typedef struct {
     bool is_base; /* it belongs to the collection that is appended to */
     af_dataframe *obs;
     char *x;           /* the element that becomes X, or NULL */
+    char *images;      /* the element that was chosen in its place and stays in obsm, or NULL */
     af_names matrices; /* the others that move with their rows */
     af_names frames;
     char *owner_path;

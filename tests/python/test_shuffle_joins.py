@@ -85,6 +85,21 @@ def test_arrays_that_cannot_be_kept_are_reported(tmp_path, caplog):
     assert len(collection.obs()) == 8
 
 
+def make_images(seed=0):
+    adata = make_adata(6, seed=seed)
+    adata.obsm["images"] = np.random.default_rng(seed).random((6, 2, 3))
+    return adata
+
+
+@pytest.mark.parametrize("arrays", [[], ["obsm/pca"]])
+def test_images_that_x_names_are_kept_whatever_the_arrays(tmp_path, arrays):
+    adata = make_images()
+    adata.obsm["pca"] = np.ones((6, 2))
+    result = shuffle_adatas([adata], tmp_path, x="obsm/images", arrays=arrays)
+    assert {f"obsm/{key}" for key in result.obsm} == {"obsm/images", *arrays}
+    support.assert_same_matrix(result.obsm["images"], adata[result.obs_names].obsm["images"])
+
+
 def test_arrays_in_some_inputs_only_are_filled_and_raw_is_left_out(tmp_path):
     full, bare = make_adata(30, seed=0), make_adata(20, seed=1)
     full.layers["extra"] = make_matrix(30, 20, seed=5)
