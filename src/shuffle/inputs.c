@@ -40,14 +40,17 @@ static annfeed_status set_owner(af_part *part, const char *path, annfeed_error *
     return ANNFEED_OK;
 }
 
-/* Files of images have obsm alone, and need no X. With counts anywhere, the user must say where. */
-static annfeed_status needs_x(af_location location, bool *needed, annfeed_error *error)
+/* Files of images have obsm alone, and need no X. With counts anywhere, the user must say where;
+ * but not for the collection that is appended to, which may have kept a raw beside its images. */
+static annfeed_status needs_x(af_location location, bool is_base, bool *needed,
+                              annfeed_error *error)
 {
     af_names matrices = {0};
     annfeed_status status = af_list_matrices(location, &matrices, error);
     *needed = matrices.count == 0;
     for (size_t i = 0; i < matrices.count; i++)
-        *needed |= !af_starts_with(matrices.items[i], "obsm/");
+        *needed |= !af_starts_with(matrices.items[i], "obsm/") &&
+                   !(is_base && strcmp(matrices.items[i], "raw/X") == 0);
     af_names_free(&matrices);
     return status;
 }
@@ -58,7 +61,7 @@ static annfeed_status find_x(af_part *part, af_location location, const char *x,
     bool needed = true;
     part->owner.tree = location.tree;
     if (!x || strcmp(x, "X") == 0)
-        AF_TRY(needs_x(location, &needed, error));
+        AF_TRY(needs_x(location, part->is_base, &needed, error));
     if (!needed)
         return set_owner(part, location.root, error);
     af_element element = {0};

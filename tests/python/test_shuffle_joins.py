@@ -100,6 +100,19 @@ def test_images_that_x_names_are_kept_whatever_the_arrays(tmp_path, arrays):
     support.assert_same_matrix(result.obsm["images"], adata[result.obs_names].obsm["images"])
 
 
+def test_a_collection_of_images_with_a_raw_is_appended_to(tmp_path):
+    adatas = [make_images(seed) for seed in range(2)]
+    for adata in adatas:
+        adata.raw = adata
+    for path in write_inputs(adatas, tmp_path):
+        shuffle(path, tmp_path / "out.zarr", x="obsm/images")
+    result = read_collection(tmp_path / "out.zarr")
+    expected = concat(adatas)[result.obs_names]
+    assert result.n_obs == 12
+    support.assert_same_matrix(result.obsm["images"], expected.obsm["images"])
+    support.assert_same_matrix(result.raw.X, expected.raw.X)
+
+
 def test_arrays_in_some_inputs_only_are_filled_and_raw_is_left_out(tmp_path):
     full, bare = make_adata(30, seed=0), make_adata(20, seed=1)
     full.layers["extra"] = make_matrix(30, 20, seed=5)
