@@ -77,14 +77,15 @@ static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfee
     return af_verify_lengths(dataset, needs_x, error);
 }
 
-/* A collection of images has obsm alone; its record then has no input that measured genes. */
+/* A collection of images has obsm alone; its record then has no input that measured genes. An h5ad
+ * file cannot lose its X by a deletion. */
 static annfeed_status expects_x(const annfeed_file *file, bool *expected, annfeed_error *error)
 {
     af_node root = {0};
     if (file->is_collection && file->tree)
         AF_TRY(af_tree_node(file->tree, "", "", &root, error));
     json_object *inputs = af_json_member(af_node_attribute(&root, "annfeed"), "inputs");
-    *expected = file->is_collection && af_json_length(inputs) == 0;
+    *expected = file->is_collection && file->tree && af_json_length(inputs) == 0;
     for (size_t i = 0; i < af_json_length(inputs); i++)
         *expected |= af_json_member(json_object_array_get_idx(inputs, i), "measured") != NULL;
     af_node_free(&root);

@@ -113,6 +113,13 @@ def test_a_collection_of_images_with_a_raw_is_appended_to(tmp_path):
     support.assert_same_matrix(result.raw.X, expected.raw.X)
 
 
+def test_h5ad_files_of_images_verify(tmp_path):
+    collection = annfeed.DatasetCollection(tmp_path / "out", is_collection_h5ad=True)
+    collection.add_adatas(write_inputs([make_images()], tmp_path), x="obsm/images")
+    verification = collection.verify()
+    assert (verification.problems, verification.rows) == ([], 6)
+
+
 def test_arrays_in_some_inputs_only_are_filled_and_raw_is_left_out(tmp_path):
     full, bare = make_adata(30, seed=0), make_adata(20, seed=1)
     full.layers["extra"] = make_matrix(30, 20, seed=5)
