@@ -101,11 +101,12 @@ static annfeed_status sort_element(survey *found, af_part *part, const char *ele
 static annfeed_status sort_other(survey *found, af_part *part, const char *element,
                                  annfeed_error *error)
 {
-    af_node node;
-    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
+    af_node node = {0};
+    if (af_starts_with(element, "obsm/"))
+        AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
     bool is_frame = strcmp(af_node_text(&node, "encoding-type"), "dataframe") == 0;
     af_node_free(&node);
-    if (is_frame && af_starts_with(element, "obsm/"))
+    if (is_frame)
         return sort_element(found, part, element, &part->frames, error);
     return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
 }

@@ -4,6 +4,7 @@ import logging
 import re
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,9 +80,10 @@ def test_arrays_that_cannot_be_kept_are_reported(tmp_path, caplog):
     with support.open_for_writing(paths[1]) as root:
         del root["varm"]
         root["varm"] = np.zeros(20, [("PCs", "float32", 3)])
+        root["uns/link"] = h5py.ExternalLink(paths[0], "X")
     with caplog.at_level(logging.INFO, logger="annfeed"):
         collection = shuffle(paths, tmp_path / "out.zarr")
-    assert "left out of the collection: obsm/words, varm/PCs" in caplog.messages
+    assert "left out of the collection: obsm/words, varm/PCs, uns/link" in caplog.messages
     assert len(collection.obs()) == 8
 
 
