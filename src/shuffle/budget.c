@@ -2,6 +2,7 @@
  * the rest covers the program itself. */
 #include "shuffle/budget.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/system.h"
@@ -21,6 +22,7 @@ enum {
     PAGE_CACHE_DIVISOR = 8,
     SAMPLED_ROWS = 256,
     LOADS_PER_SEGMENT = 4,
+    MAX_SEGMENTS = 1 << 22, /* each is a file; at 64 MB of memory they hold over 400 TB */
     PIECES_PER_LOAD = 16,
     PIECES_PER_THREAD = 6,
     CHUNKS_PER_THREAD = 3,
@@ -118,6 +120,12 @@ static annfeed_status cut_segments(const af_inputs *inputs, af_budget *budget, a
         for (int64_t row = inputs->starts[part], count; row < inputs->starts[part + 1];
              row += count) {
             if (room < budget->row_bytes[part]) {
+                if (starts.size / sizeof row == MAX_SEGMENTS)
+                    AF_CHECK(af_fail(error, ANNFEED_ERROR_FORMAT,
+                                     "%s: the inputs' %" PRId64 " rows would take more than %d "
+                                     "temporary files; check that count, or give more memory",
+                                     inputs->parts[part].obs->label, af_inputs_rows(inputs),
+                                     MAX_SEGMENTS));
                 AF_CHECK(af_buffer_append(&starts, &row, sizeof row, error));
                 room = LOADS_PER_SEGMENT * LOAD_SHARE * (double)budget->load_bytes;
             }

@@ -57,6 +57,12 @@ def test_a_trillion_rows_open_and_resume_at_the_cost_of_a_thousand(tmp_path):
     assert huge_state < small_state + 40  # the digits of some counts
 
 
+def test_a_shuffle_of_impossibly_many_rows_is_refused_before_it_is_planned(tmp_path):
+    path = write_hollow(tmp_path, 2**55)
+    with pytest.raises(annfeed.FormatError, match=f"obs: the inputs' {2**55} rows would take"):
+        annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(path, memory="1GB")
+
+
 def copies(adatas, count, folder):
     originals = [write(adata, folder, name=f"original{i}") for i, adata in enumerate(adatas)]
     return [shutil.copy(originals[i % len(adatas)], folder / f"{i}.h5ad") for i in range(count)]
