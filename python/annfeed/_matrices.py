@@ -29,7 +29,10 @@ def opener(matrix: Any, label: str, genes: _Names) -> Callable[[], _core.Dataset
     node = matrix.group if sparse else matrix
     if is_instance(node, "zarr", "Group" if sparse else "Array"):
         in_memory = is_instance(node.store, "zarr.storage", "MemoryStore")
-        place, element = None if in_memory else _places.of_zarr(node.store), node.path
+        # The root of an archive need not be a group: the data may lie in a subfolder.
+        in_zip = is_instance(node.store, "zarr.storage", "ZipStore")
+        root, element = (node.path, "") if in_zip else ("", node.path)
+        place = None if in_memory else _places.of_zarr(node.store, root)
     elif is_instance(node, "h5py", "Group" if sparse else "Dataset"):
         path, element = hdf5_path(node), node.name.lstrip("/")
         place = None if path is None else os.fsencode(path.absolute())

@@ -122,6 +122,14 @@ def test_a_zipped_collection_is_read_but_not_written(adata, folder, tmp_path):
     assert path.read_bytes() == before
 
 
+def test_the_matrices_of_a_collection_in_a_subfolder_stay_in_the_archive(adata, folder, tmp_path):
+    collection = annfeed.DatasetCollection(zip_up(folder, tmp_path / "data.zip", prefix="a/b/"))
+    (dataset,) = collection
+    with dataset.store:
+        loader = support.make_loader().add_adata(annfeed.collection.load_backed(dataset))
+        support.assert_streams(loader, adata.X)
+
+
 def test_other_compression_and_encryption_are_named(folder, tmp_path):
     path = zip_up(folder, tmp_path / "data.zip", zipfile.ZIP_BZIP2)
     assert_fails(annfeed.FormatError, path, "zarr.json: it is compressed with method 12.*unzip")
