@@ -7,10 +7,6 @@
 #include "anndata/table.h"
 #include "array/zarr/document.h"
 
-enum {
-    MAX_DATASETS = 100000 /* also ends the guessing, as a server may answer every path */
-};
-
 int64_t af_dataset_number(const char *name, const char *suffix)
 {
     static const char prefix[] = "dataset_";
@@ -38,10 +34,10 @@ static annfeed_status keep_datasets(annfeed_file *file, const af_names *children
         if (af_dataset_number(children->items[i], suffix) >= 0)
             AF_TRY(af_names_add(&file->names, children->items[i], error));
     }
-    if (file->names.count > MAX_DATASETS)
+    if (file->names.count > AF_MAX_DATASETS)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "it has %zu datasets, and the limit is %d; build it with larger datasets",
-                       file->names.count, MAX_DATASETS);
+                       file->names.count, AF_MAX_DATASETS);
     if (file->names.count > 1)
         qsort(file->names.items, file->names.count, sizeof *file->names.items, compare_datasets);
     return ANNFEED_OK;
@@ -142,7 +138,7 @@ static annfeed_status guess_children(af_tree *tree, const af_node *root, af_name
     for (size_t known = SIZE_MAX; known != children->count; next++) {
         char name[32];
         (void)snprintf(name, sizeof name, "dataset_%" PRId64, next);
-        if (children->count > MAX_DATASETS)
+        if (children->count > AF_MAX_DATASETS)
             return af_tree_list(tree, "", "", children, error); /* which says what to do */
         known = children->count;
         AF_TRY(add_if_there(tree, name, children, error));

@@ -10,6 +10,7 @@
 #define AF_FORMAT_VERSION 1       /* of what annfeed adds to that */
 #define AF_WORK_FOLDER ".annfeed" /* in a collection, while it is being written */
 #define AF_DATASET_NUMBERS INT64_C(1000000000000000000) /* those of up to 18 digits */
+#define AF_MAX_DATASETS 100000 /* also ends the guessing, as a server may answer every path */
 
 /* Where one AnnData object lies. */
 typedef struct {

@@ -1,5 +1,7 @@
 #include "shuffle/job.h"
 
+#include <inttypes.h>
+
 #define GROUPED 0.01 /* how much of the work is done by then */
 
 static annfeed_status replace_crew(const af_shuffle_job *job, af_crew **crew, int threads,
@@ -12,6 +14,11 @@ static annfeed_status replace_crew(const af_shuffle_job *job, af_crew **crew, in
 static annfeed_status draw_order(af_shuffle_job *job, af_crew *crew, annfeed_error *error)
 {
     int64_t rows = af_inputs_rows(&job->inputs);
+    if ((rows - 1) / job->budget.dataset_rows >= AF_MAX_DATASETS)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%" PRId64 " rows in datasets of %" PRId64 " make more than %d datasets, "
+                       "which is the limit; build a collection with a larger dataset_size",
+                       rows, job->budget.dataset_rows, AF_MAX_DATASETS);
     if (job->options.groupby.only)
         af_crew_begin_stage(crew, "grouping", rows, GROUPED);
     AF_TRY(af_classes_count(crew, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],

@@ -63,6 +63,13 @@ def test_a_shuffle_of_impossibly_many_rows_is_refused_before_it_is_planned(tmp_p
         annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(path, memory="1GB")
 
 
+def test_a_shuffle_writes_no_more_datasets_than_can_be_read(tmp_path):
+    path = write_hollow(tmp_path, 200_001)
+    with pytest.raises(ValueError, match="200001 rows in datasets of 2 make more than 100000"):
+        annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(path, dataset_size=2)
+    assert not (tmp_path / "out.zarr").exists()
+
+
 def copies(adatas, count, folder):
     originals = [write(adata, folder, name=f"original{i}") for i, adata in enumerate(adatas)]
     return [shutil.copy(originals[i % len(adatas)], folder / f"{i}.h5ad") for i in range(count)]
