@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "array/gather.h"
+
 /* The lists that make up one gene space: one from each part that has any. */
 typedef struct {
     size_t count;
@@ -30,6 +32,11 @@ static void contribute(aligning *work, const af_part *part, const char *label,
 /* Columns without names are called by their numbers, as anndata calls them. */
 static annfeed_status number_columns(af_matrix_share *share, annfeed_error *error)
 {
+    if (share->matrix.about.shape[1] > AF_MAX_LIST_ITEMS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it has %" PRId64
+                       " columns, and the limit for X is %d; leave it in obsm",
+                       share->matrix.label, share->matrix.about.shape[1], AF_MAX_LIST_ITEMS);
     af_values names = AF_STRINGS;
     annfeed_status status = ANNFEED_OK;
     for (int64_t i = 0; i < share->matrix.about.shape[1]; i++) {

@@ -70,6 +70,14 @@ def test_a_shuffle_writes_no_more_datasets_than_can_be_read(tmp_path):
     assert not (tmp_path / "out.zarr").exists()
 
 
+def test_too_many_columns_of_obsm_are_not_given_names(tmp_path):
+    adata = make_adata(4)
+    adata.obsm["wide"] = sp.csr_matrix((4, 2**28 + 1))
+    path = write(adata, tmp_path)
+    with pytest.raises(annfeed.FormatError, match="obsm/wide: it has 268435457 columns"):
+        annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(path, x="obsm/wide")
+
+
 def copies(adatas, count, folder):
     originals = [write(adata, folder, name=f"original{i}") for i, adata in enumerate(adatas)]
     return [shutil.copy(originals[i % len(adatas)], folder / f"{i}.h5ad") for i in range(count)]
