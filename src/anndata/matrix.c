@@ -76,6 +76,15 @@ static annfeed_status describe(af_matrix *matrix, annfeed_error *error)
     return af_in_context(check_sparse(matrix, error), error, "%s", matrix->label);
 }
 
+/* -1 for what is no size. R's numbers are doubles unless they are made integers. */
+static int64_t read_size(json_object *size)
+{
+    if (json_object_is_type(size, json_type_int))
+        return json_object_get_int64(size);
+    double number = json_object_is_type(size, json_type_double) ? json_object_get_double(size) : -1;
+    return number >= 0 && number <= 0x1p53 && number == floor(number) ? (int64_t)number : -1;
+}
+
 static void read_shape(const af_node *node, int64_t *shape)
 {
     json_object *sizes = af_node_attribute(node, "shape");
@@ -83,10 +92,8 @@ static void read_shape(const af_node *node, int64_t *shape)
         sizes = af_node_attribute(node, "h5sparse_shape");
     bool is_pair =
         json_object_is_type(sizes, json_type_array) && json_object_array_length(sizes) == 2;
-    for (size_t axis = 0; axis < 2; axis++) {
-        json_object *size = is_pair ? json_object_array_get_idx(sizes, axis) : NULL;
-        shape[axis] = json_object_is_type(size, json_type_int) ? json_object_get_int64(size) : -1;
-    }
+    for (size_t axis = 0; axis < 2; axis++)
+        shape[axis] = is_pair ? read_size(json_object_array_get_idx(sizes, axis)) : -1;
 }
 
 /* A row is read whole, whether its chunks are stored or not. */

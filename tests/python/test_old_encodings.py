@@ -184,6 +184,17 @@ def test_codes_that_fit_both_ways_of_counting_are_refused(tmp_path, stored):
     assert support.make_loader().add_paths(path, obs=[]).n_obs == 4
 
 
+def test_a_shape_may_be_stored_as_doubles(tmp_path):
+    path = support.write(support.make_adata(N_OBS, N_VAR), tmp_path)
+    with support.open_for_writing(path) as root:
+        root["X"].attrs["shape"] = float(N_OBS), float(N_VAR)
+    support.assert_streams(support.make_loader().add_paths(path), support.read(path).X)
+    with support.open_for_writing(path) as root:
+        root["X"].attrs["shape"] = N_OBS, N_VAR + 0.5
+    with pytest.raises(annfeed.CorruptDataError, match="its shape is not two sizes"):
+        support.make_loader().add_paths(path)
+
+
 def test_an_index_of_integers_is_read(tmp_path):
     elements = make_elements()
     write_hdf5(tmp_path / "old.h5ad", elements | {"obs": records(index=np.arange(N_OBS) * 3)})
