@@ -262,6 +262,24 @@ def test_a_file_that_h5py_has_open_for_writing_streams(tmp_path):
         assert_streams(load(path), make_adata().X)
 
 
+def test_another_hdf5_in_the_place_of_ours_is_not_blamed_on_the_file(tmp_path):
+    code = """
+        import os, sys
+        flags = sys.getdlopenflags()
+        sys.setdlopenflags(flags | os.RTLD_GLOBAL)
+        import h5py
+        sys.setdlopenflags(flags)
+        import annfeed
+        try:
+            print(annfeed.Loader().add_paths(sys.argv[1]).n_obs)
+        except annfeed.errors.StorageError as error:
+            print(error)
+    """
+    printed = run_python(code, write(make_adata(7), tmp_path))
+    theirs = "{}.{}".format(*h5py.version.hdf5_version_tuple)
+    assert printed == "7" or f"gives it {theirs}; load h5py without RTLD_GLOBAL" in printed
+
+
 def test_more_files_than_descriptors(tmp_path):
     first = write_with(tmp_path, make_adata(4, 5), FILES["v110"])
     for number in range(1, 1500):

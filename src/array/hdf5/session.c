@@ -135,9 +135,26 @@ hid_t af_hdf5_hold(af_hdf5_session *session, hid_t id)
     return H5I_INVALID_HID;
 }
 
+/* A copy that was loaded with RTLD_GLOBAL takes the place of ours. Before 2.0, each minor version
+ * has structs of its own. */
+static annfeed_status check_library(annfeed_error *error)
+{
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned release = 0;
+    H5get_libversion(&major, &minor, &release);
+    if (major == H5_VERS_MAJOR && (major > 1 || minor == H5_VERS_MINOR))
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_IO,
+                   "annfeed was built for HDF5 %d.%d, but this process gives it %u.%u; load h5py "
+                   "without RTLD_GLOBAL, or install annfeed's wheel",
+                   H5_VERS_MAJOR, H5_VERS_MINOR, major, minor);
+}
+
 static annfeed_status run_job(af_hdf5_session *session, af_hdf5_job *job, void *context,
                               annfeed_error *error)
 {
+    AF_TRY(check_library(error));
     H5Eset_auto2(H5E_DEFAULT, record_failure, &session->failure);
     af_hdf5_driver_report_to(&session->failure);
     session->id = use_file(session->file);
