@@ -130,6 +130,11 @@ typedef struct {
 
 static annfeed_status flush(root_draft *draft, annfeed_error *error)
 {
+    if (draft->written + draft->pending.size > AF_MAX_ROOT_BYTES)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "its metadata would take more than %zu MiB, which is the limit; build a "
+                       "collection with a larger dataset_size",
+                       AF_MAX_ROOT_BYTES / AF_MIB);
     AF_TRY(af_disk_write(&draft->file, draft->written, af_buffer_bytes(&draft->pending), error));
     draft->written += draft->pending.size;
     draft->pending.size = 0;

@@ -178,6 +178,19 @@ def test_an_append_keeps_attributes_and_members_that_are_not_ours(inputs, output
     assert sorted(os.listdir(output)) == ["dataset_1", "notes", "zarr.json"]
 
 
+def test_a_root_too_large_to_be_read_never_replaces_the_old_one(inputs, output, tmp_path):
+    shuffled.shuffle(inputs[:1], output)
+    group = {"zarr_format": 3, "node_type": "group", "attributes": {"note": "x" * 15 * 2**20}}
+    (tmp_path / "group.json").write_text(json.dumps(group))
+    for number in range(35):
+        (output / f"group{number}").mkdir()
+        (output / f"group{number}/zarr.json").hardlink_to(tmp_path / "group.json")
+    with pytest.raises(annfeed.FormatError, match="would take more than 512 MiB"):
+        shuffled.shuffle(inputs[1:], output)
+    assert sorted(annfeed.DatasetCollection(output).obs().index) == sorted(OLD.obs_names)
+    shutil.rmtree(output)
+
+
 def test_a_dataset_that_the_consolidated_list_omits_stays_hidden_and_whole(inputs, base):
     with support.quietly():
         zarr.consolidate_metadata(base)

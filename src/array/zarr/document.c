@@ -4,8 +4,6 @@
 
 #include "base/arithmetic.h"
 
-/* A root with consolidated metadata is read whole but parsed a node at a time. */
-#define MAX_READ_BYTES (512 * AF_MIB)
 #define USUAL_BYTES (256 * AF_KIB)
 #define MAX_PARSED_BYTES (16 * AF_MIB)
 
@@ -24,7 +22,7 @@ static annfeed_status fail_too_large(const char *name, annfeed_error *error)
 
 annfeed_status af_document_read(const af_object *object, af_buffer *text, annfeed_error *error)
 {
-    if (object->size > MAX_READ_BYTES)
+    if (object->size > AF_MAX_ROOT_BYTES)
         return fail_too_large(object->key, error);
     return af_object_read_into(object, 0, object->size, text, NULL, error);
 }

@@ -6,6 +6,9 @@
 
 #include "store/store.h"
 
+/* A root with consolidated metadata is read whole but parsed a node at a time. */
+#define AF_MAX_ROOT_BYTES (512 * AF_MIB)
+
 /* Reads all of an object that exists. */
 AF_MUST_USE annfeed_status af_document_read(const af_object *object, af_buffer *text,
                                             annfeed_error *error);
