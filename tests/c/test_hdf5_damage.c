@@ -12,13 +12,11 @@ enum {
 static annfeed_error error;
 
 /* libhdf5 loses some of its own memory when it gives up on a header. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void)
 {
     return "leak:libhdf5";
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static void add_attribute(hid_t object, const char *name, hid_t type, const void *items)
 {
