@@ -41,7 +41,7 @@ def by_groups(
     groups = grouped.ngroup().to_numpy()
     sizes = np.bincount(groups)
     if len(sizes) < len(shares):
-        names = ", ".join(map(str, columns))
+        names = ", ".join(map(repr, columns))
         raise ValueError(
             f"{names} has {len(sizes)} distinct value(s), too few for {len(shares)} parts"
         )

@@ -38,7 +38,8 @@ class PathNotFoundError(StorageError, FileNotFoundError):
     """Nothing exists at a path."""
 
 
-class OutOfMemoryError(AnnfeedError, MemoryError):
+# In the other order, tblib could not unpickle it, and Dask sends errors that way.
+class OutOfMemoryError(MemoryError, AnnfeedError):
     """The work needs more memory than this process may use."""
 
 

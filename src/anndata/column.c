@@ -48,7 +48,7 @@ static annfeed_status open_values(af_tree *tree, const char *path, const af_node
                        tree->label, path);
     if (node->kind == AF_NODE_ARRAY)
         return open_vector(tree, path, "", &column->values, error);
-    if (strncmp(encoding, "nullable-", strlen("nullable-")) == 0)
+    if (af_starts_with(encoding, "nullable-"))
         return open_nullable(tree, path, node, column, error);
     return fail_unsupported(tree, path, "its encoding is ", *encoding ? encoding : "not given",
                             error);
@@ -56,7 +56,10 @@ static annfeed_status open_values(af_tree *tree, const char *path, const af_node
 
 static bool is_ordered(const af_node *node)
 {
-    return json_object_get_boolean(af_node_attribute(node, "ordered"));
+    json_object *ordered = af_node_attribute(node, "ordered");
+    if (json_object_is_type(ordered, json_type_array)) /* R has no scalars */
+        ordered = json_object_array_get_idx(ordered, 0);
+    return json_object_get_boolean(ordered);
 }
 
 annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const char *parent,

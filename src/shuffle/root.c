@@ -211,6 +211,16 @@ done:
     return status;
 }
 
+static annfeed_status add_root(root_draft *draft, json_object *document, annfeed_error *error)
+{
+    AF_TRY(add_json(draft, document, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED, error));
+    if (af_document_is_small_enough(af_buffer_bytes(&draft->pending)))
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "its attributes, which list the inputs, would be too large to read; shuffle the "
+                   "inputs into several collections, and load those together");
+}
+
 static annfeed_status add_list(root_draft *draft, const af_names *members, annfeed_error *error)
 {
     reopen_object(draft);
@@ -227,8 +237,7 @@ annfeed_status af_root_write(const char *folder, const af_root *root, const af_n
     root_draft draft = {0};
     AF_CHECK(af_store_open_local(folder, &draft.store, error));
     AF_CHECK(af_disk_open(folder, AF_ROOT_DRAFT, true, &draft.file, error));
-    AF_CHECK(
-        add_json(&draft, root->document, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED, error));
+    AF_CHECK(af_in_context(add_root(&draft, root->document, error), error, "%s", folder));
     if (members)
         AF_CHECK(af_in_context(add_list(&draft, members, error), error, "%s", folder));
     AF_CHECK(flush(&draft, error));

@@ -252,8 +252,7 @@ static annfeed_status fail_damaged(const af_spill *spill, annfeed_error *error)
 
 bool af_spill_is_damaged(const annfeed_error *error)
 {
-    return error->status == ANNFEED_ERROR_IO &&
-           strncmp(error->message, AF_SPILL_DAMAGE, strlen(AF_SPILL_DAMAGE)) == 0;
+    return error->status == ANNFEED_ERROR_IO && af_starts_with(error->message, AF_SPILL_DAMAGE);
 }
 
 static annfeed_status read_range(const af_spill *spill, uint64_t offset, size_t size, void *target,

@@ -31,7 +31,7 @@ _NOTING = """printf '%s\\0' "${0##*/}" "$@" >>~/calls; echo >>~/calls"""
 
 
 def _output_of(*command):
-    environment = os.environ | {"MAKEFLAGS": ""}
+    environment = os.environ | {"MAKEFLAGS": "", "ARGS": ""}  # those of the `make test` around us
     done = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=120, check=False
     )

@@ -17,7 +17,8 @@ from support import make_adata, quietly
 # count that does not shrink for wide rows.
 OWN_DEFAULTS = {"n_obs_per_chunk", "load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
 ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
-ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes"}
+ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
+ADDED |= {"storage_options", "client"}
 
 
 def parameters(library, name):

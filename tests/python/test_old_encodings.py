@@ -195,6 +195,15 @@ def test_a_shape_may_be_stored_as_doubles(tmp_path):
         support.make_loader().add_paths(path)
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_an_order_may_be_given_as_an_array_of_one(tmp_path, ordered):
+    path = write_codes(tmp_path, [0, 1, 2, 0], says_order=False)
+    with support.open_for_writing(path) as root:
+        root["obs/kind"].attrs["ordered"] = [int(ordered)]
+    batch = next(iter(support.make_loader().add_paths(path)))
+    assert batch["obs"]["kind"].cat.ordered is ordered
+
+
 def test_an_index_of_integers_is_read(tmp_path):
     elements = make_elements()
     write_hdf5(tmp_path / "old.h5ad", elements | {"obs": records(index=np.arange(N_OBS) * 3)})

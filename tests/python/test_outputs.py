@@ -45,10 +45,10 @@ def test_nothing_is_copied(request, engine_addresses, library, layout, arguments
     request.getfixturevalue(library)
     adata = outputs.make_adata(layout)
     loader = make_loader(to=library, arrays=outputs.EXTRAS["arrays"], **arguments).add_adata(adata)
-    for batch in loader:
+    for number, batch in enumerate(loader):
         parts = [part for each in outputs.matrices_of(batch).values() for part in parts_of(each)]
         found = [p.data_ptr() if library == "torch" else p.unsafe_buffer_pointer() for p in parts]
-        assert found == engine_addresses[-1]
+        assert found == engine_addresses[number]
         assert str(batch["X"].dtype).removeprefix("torch.") == arguments.get("dtype", "float32")
         support.assert_same_matrix(outputs.to_host(batch["X"]), adata.X[batch["index"]])
     assert len(engine_addresses) == 8

@@ -191,6 +191,17 @@ def test_a_root_too_large_to_be_read_never_replaces_the_old_one(inputs, output, 
     shutil.rmtree(output)
 
 
+def test_attributes_too_large_to_be_read_never_replace_the_old_ones(inputs, output):
+    shuffled.shuffle(inputs[:1], output)
+    root = json.loads((output / "zarr.json").read_text())
+    root["attributes"]["note"] = ""
+    root["attributes"]["note"] = "x" * (16 * 2**20 - len(json.dumps(root)))
+    (output / "zarr.json").write_text(json.dumps(root))
+    with pytest.raises(annfeed.FormatError, match="would be too large to read"):
+        shuffled.shuffle(inputs[1:], output)
+    assert sorted(annfeed.DatasetCollection(output).obs().index) == sorted(OLD.obs_names)
+
+
 def test_a_dataset_that_the_consolidated_list_omits_stays_hidden_and_whole(inputs, base):
     with support.quietly():
         zarr.consolidate_metadata(base)

@@ -159,7 +159,7 @@ static annfeed_status add_v3_codecs(af_zarr_array *array, json_object *codecs, a
     for (size_t i = 0; i < af_json_length(codecs); i++) {
         json_object *codec = json_object_array_get_idx(codecs, i);
         const char *name = af_zarr_name(codec);
-        bool is_numcodecs = strncmp(name, NUMCODECS_PREFIX, strlen(NUMCODECS_PREFIX)) == 0;
+        bool is_numcodecs = af_starts_with(name, NUMCODECS_PREFIX);
         bool makes_bytes = af_zarr_is(codec, "bytes") || is_string_codec(name);
         af_codec_kind kind = AF_CODEC_BLOSC;
         const char *bare = name + (is_numcodecs ? strlen(NUMCODECS_PREFIX) : 0);

@@ -27,7 +27,7 @@ annfeed_status af_document_read(const af_object *object, af_buffer *text, annfee
     return af_object_read_into(object, 0, object->size, text, NULL, error);
 }
 
-static bool is_small_enough(af_bytes text)
+bool af_document_is_small_enough(af_bytes text)
 {
     if (text.size > MAX_PARSED_BYTES)
         return false;
@@ -41,7 +41,7 @@ annfeed_status af_document_parse(af_bytes text, const char *name, json_object **
                                  annfeed_error *error)
 {
     *document = NULL;
-    if (!is_small_enough(text))
+    if (!af_document_is_small_enough(text))
         return fail_too_large(name, error);
     json_tokener *parser;
     AF_TRY(AF_KEEP(parser, json_tokener_new_ex(MAX_DEPTH), error));

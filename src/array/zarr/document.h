@@ -13,6 +13,9 @@
 AF_MUST_USE annfeed_status af_document_read(const af_object *object, af_buffer *text,
                                             annfeed_error *error);
 
+/* Whether it is within the limits of one document. */
+bool af_document_is_small_enough(af_bytes text);
+
 /* Gives a JSON object that the caller alone owns. Accepts bare NaN and Infinity, which Python
  * writes. `name` is for messages. */
 AF_MUST_USE annfeed_status af_document_parse(af_bytes text, const char *name,
