@@ -31,7 +31,7 @@ def test_groups_stay_whole_and_the_seed_chooses_them(cells, tmp_path):
     held_out = {donors[collection.split("donor", rng=seeded(seed))[1]].iloc[0] for seed in range(8)}
     assert len(held_out) > 2
     np.testing.assert_array_equal(collection.split("donor"), collection.split("donor"))
-    with pytest.raises(ValueError, match="label has 2 distinct"):
+    with pytest.raises(ValueError, match="'label' has 2 distinct"):
         collection.split("label", (0.5, 0.3, 0.2))
     with pytest.raises(ValueError, match="add up to 1"):
         collection.split(fractions=(90, 10))
