@@ -64,7 +64,8 @@ fuzz:
 	@scripts/fuzz $(ARGS)
 
 fuzz-h5ad:
-	@scripts/in-environment test python tests/fuzz/change_h5ad.py $(ARGS)
+	@GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165 \
+	    scripts/in-environment test python tests/fuzz/change_h5ad.py $(ARGS)
 
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint

@@ -10,7 +10,7 @@ enum {
 
 static bool read_member(const af_object *member)
 {
-    if (!member->exists || member->size > 2 * LONG_BYTES)
+    if (!member->exists || member->size > (uint64_t)2 * LONG_BYTES)
         return true;
     af_buffer whole = {0};
     af_buffer part = {0};

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import signal
 import warnings
 
 import pytest
@@ -21,6 +22,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+# A shell's background jobs ignore Ctrl-C, and pass that on to the processes that tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -88,7 +88,6 @@ def test_the_threads_stop_with_the_iterator(ending):
 @with_and_without_courier
 def test_other_threads_run_while_a_batch_is_awaited_and_ctrl_c_ends_the_wait(slow_path, setup):
     code = """
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     batches = iter(loader)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:

@@ -131,7 +131,7 @@ annfeed_status af_hdf5_find_layout(const af_hdf5_file *file, uint64_t header,
     do
         AF_CHECK(next_message(&walk, &next, error));
     while (next.body.data && next.type != AF_HDF5_LAYOUT);
-    if (next.body.size == 0)
+    if (!next.body.data || next.body.size == 0)
         AF_CHECK(fail_header(error));
     *layout = (af_hdf5_message){.position = next.position, .size = next.body.size};
     memcpy(layout->bytes, next.body.data, af_min_size(layout->size, sizeof layout->bytes));

@@ -158,9 +158,11 @@ static annfeed_status read_children(af_hdf5_session *session, const element *fou
 {
     if (found->kind == AF_NODE_RECORDS)
         return list_fields(session, found->id, children, error);
+    /* To sort a damaged group's links, libhdf5 makes a table, and frees entries it never filled. */
     if (found->kind == AF_NODE_GROUP &&
-        H5Literate(found->id, H5_INDEX_NAME, H5_ITER_INC, NULL, add_child, children) > 0)
+        H5Literate(found->id, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, add_child, children) > 0)
         return af_fail_memory(error);
+    af_names_sort(children);
     return ANNFEED_OK;
 }
 
