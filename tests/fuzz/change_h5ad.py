@@ -7,6 +7,7 @@ for it, and trusts too much. This measures what the checks in front of it let th
 import argparse
 import mmap
 import os
+import resource
 import signal
 import sys
 import tempfile
@@ -26,6 +27,7 @@ import annfeed
 OUTCOMES = ("not run", "read", "refused", "wrong exception", "crash", "hang")
 HANG_SECONDS = 20
 BLOCK = 16
+MOST_BYTES = 4 << 30  # libhdf5 reserves what a root header claims, and `make` has malloc fill it
 
 Change = tuple[int, int]
 
@@ -83,6 +85,7 @@ def outcomes(original: Path, changes: Sequence[Change], folder: Path) -> Iterato
     while (first := results.find(b"\0", 0)) >= 0:
         if (child := os.fork()) == 0:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
             warnings.simplefilter("ignore")
             for number, (at, value) in enumerate(changes[first:], first):
                 path.write_bytes(contents[:at] + bytes([value]) + contents[at + 1 :])
