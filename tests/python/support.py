@@ -18,6 +18,7 @@ import zarr
 import annfeed
 
 REAL_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+IS_OLD_ZARR = zarr.__version__.startswith(("3.0.", "3.1."))  # as on Python 3.11
 BUILD = Path(__file__).parents[2] / os.environ.get("ANNFEED_BUILD", "build/dev")
 FORMATS = ["h5ad", "zarr2", "zarr3"]
 

@@ -31,6 +31,8 @@ def collection(request, release, tmp_path):
 
 def assert_holds(path, rows):
     expected = generate.make_study(count=rows)
+    if expected.obs["note"].dtype == object:  # pandas 2; the fixtures hold nullable strings
+        expected.obs["note"] = expected.obs["note"].astype("string")
     loader = annfeed.Loader(batch_size=rows, arrays=["layers/scaled", "obsm/place"]).add_paths(path)
     [batch] = loader
     order = generate.numbers_of([batch])

@@ -43,7 +43,8 @@ def test_the_library_exports_what_the_headers_declare_and_nothing_else(prefix):
     declared = set(re.findall(r"\b(annfeed_\w+)\(", re.sub(r"typedef[^;{]*;", "", text)))
     (library,) = prefix.rglob("libannfeed.so")
     assert "annfeed_source_open" in declared
-    assert exports(library) == declared
+    counters = ("__gcov", "mangle_path")  # of the build that `make coverage` makes
+    assert {name for name in exports(library) if not name.startswith(counters)} == declared
 
 
 def test_the_extension_exports_only_its_entry_point():

@@ -119,6 +119,8 @@ def check_file_without_matrices(path, adata, output):
 @pytest.mark.filterwarnings("ignore::annfeed.errors.MixingWarning")
 @pytest.mark.parametrize(("path", "root"), CASES or [ABSENT])
 def test_a_wild_file_gives_what_anndata_reads(path, root, tmp_path):
+    if path.name == "scanpy_pbmc68k_reduced.zarr.zip" and support.IS_OLD_ZARR:
+        pytest.skip("this zarr cannot read the file's records")
     adata = read_with_anndata(path, root, tmp_path / "unzipped")
     matrices, frames = elements_of(adata)
     check_description(path, root, adata, matrices)

@@ -265,6 +265,8 @@ def test_consolidated_metadata_decides_the_datasets_of_a_collection(tmp_path):
     ],
 )
 def test_unsupported_codec_is_named(tmp_path, version, storage, cause):
+    if cause == "transpose after" and support.IS_OLD_ZARR:
+        pytest.skip("this zarr cannot write such an array")
     path = write_dense(tmp_path, version, **storage)
     assert_fails(lambda: load(path), annfeed.FormatError, path, "X", cause, "rewrite the array")
 
