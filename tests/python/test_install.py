@@ -43,8 +43,10 @@ def test_the_library_exports_what_the_headers_declare_and_nothing_else(prefix):
     declared = set(re.findall(r"\b(annfeed_\w+)\(", re.sub(r"typedef[^;{]*;", "", text)))
     (library,) = prefix.rglob("libannfeed.so")
     assert "annfeed_source_open" in declared
-    counters = ("__gcov", "mangle_path")  # of the build that `make coverage` makes
-    assert {name for name in exports(library) if not name.startswith(counters)} == declared
+    exported = exports(library)
+    if BUILD.name == "coverage":  # gcov's runtime exports its own
+        exported = {name for name in exported - {"mangle_path"} if not name.startswith("__gcov")}
+    assert exported == declared
 
 
 def test_the_extension_exports_only_its_entry_point():
