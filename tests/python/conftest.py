@@ -2,8 +2,12 @@
 
 import importlib.util
 import os
+import shutil
 import signal
+import subprocess
+import sys
 import warnings
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -106,3 +110,15 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", f"ignore:{unsigned}:UserWarning")
     # Once a test has used JAX, it says this of every later fork, though no child uses JAX.
     config.addinivalue_line("filterwarnings", r"ignore:os\.fork\(\) was called:RuntimeWarning")
+
+
+@pytest.fixture(scope="session")
+def disk_faults(tmp_path_factory):
+    """The library of tests/c/interposer/disk_faults.h, to preload."""
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("needs Linux and a C compiler")
+    source = Path(__file__).parents[1] / "c" / "interposer" / "disk_faults.c"
+    library = tmp_path_factory.mktemp("interposer") / "faults.so"
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64"]
+    subprocess.run(["cc", *flags, source, "-o", library], check=True)
+    return library

@@ -3,13 +3,9 @@
 import json
 import logging
 import os
-import shutil
-import signal
-import stat
-import threading
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -166,34 +162,19 @@ def test_a_wrong_client_is_refused(inputs, tmp_path):
     assert not os.listdir(tmp_path)
 
 
-@pytest.mark.parametrize("folder", ["scratch", "drafts"])
-def test_a_worker_may_be_killed_half_way(client, inputs, tmp_path, folder):
-    """In pass one or two, as soon as it has a file of its task open for writing."""
-    victim = tmp_path / "victim"
-    watched = str(tmp_path / "out.zarr" / ".annfeed" / folder / "tasks")
-
-    def is_writing():
-        for link in Path("/proc/self/fd").iterdir():
-            with suppress(OSError):
-                if os.readlink(link).startswith(watched) and link.lstat().st_mode & stat.S_IWUSR:
-                    return True
-        return False
-
-    def watch():
-        while not victim.is_symlink():
-            if is_writing():
-                with suppress(FileExistsError):
-                    victim.symlink_to(str(os.getpid()))
-                    os.kill(os.getpid(), signal.SIGKILL)
-            time.sleep(1e-4)
-
-    workers = set(client.run(os.getpid).values())
-    client.run(lambda: threading.Thread(target=watch, daemon=True).start())
-    for _ in range(10):  # on a busy machine, the watchers may miss every file of a run
-        shutil.rmtree(tmp_path / "out.zarr", ignore_errors=True)
-        shuffled.shuffle(inputs[:2], tmp_path / "out.zarr", client=client, **SMALL)
-        if victim.is_symlink():
-            break
-    client.wait_for_workers(2)
-    assert workers - set(client.run(os.getpid).values()) == {int(os.readlink(victim))}
-    assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs[:2], tmp_path)
+@pytest.mark.parametrize(("folder", "call"), [("scratch", 4), ("drafts", 25)])
+def test_a_worker_may_be_killed_half_way(disk_faults, inputs, tmp_path, folder, call):
+    """In pass one or two, with files of its task begun. Those that replace it are spared."""
+    output = tmp_path / "out.zarr"
+    faults = {
+        "LD_PRELOAD": str(disk_faults),
+        "DISK_FAULT_PATH": f"/.annfeed/{folder}/tasks/",
+        "DISK_FAULT_KILL_AT": str(call),
+    }
+    with mock.patch.dict(os.environ, faults):
+        cluster = servers.dask_cluster(tmp_path)
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        workers = set(client.run(os.getpid).values())
+        shuffled.shuffle(inputs[:2], output, client=client, **SMALL)
+        assert workers - set(client.run(os.getpid).values())
+    assert shuffled.digest(output) == plain_digest(inputs[:2], tmp_path)

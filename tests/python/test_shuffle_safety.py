@@ -9,8 +9,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -22,7 +20,6 @@ import shuffled
 import support
 from test_cli import PROGRAM
 
-INTERPOSER = Path(__file__).parents[1] / "c" / "interposer" / "disk_faults.c"
 OLD, ADDED = support.make_adata(24, 6, seed=1), support.make_adata(12, 6, seed=2)
 BOTH = support.concat([OLD, ADDED])
 
@@ -44,21 +41,17 @@ def base(inputs, output):
 
 
 @pytest.fixture(scope="module")
-def kill(tmp_path_factory):
+def kill(disk_faults, tmp_path_factory):
     """Return a function that kills `annfeed shuffle` at the first call that `is_chosen` picks.
 
     `is_chosen` gets the verb and path of each call, and whether the commit has happened.
     """
-    if sys.platform != "linux" or not shutil.which("cc"):
-        pytest.skip("needs Linux and a C compiler")
-    folder = tmp_path_factory.mktemp("interposer")
-    library, log, trial = folder / "faults.so", folder / "log", folder / "trial"
-    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64"]
-    subprocess.run(["cc", *flags, INTERPOSER, "-o", library], check=True)
+    folder = tmp_path_factory.mktemp("killing")
+    log, trial = folder / "log", folder / "trial"
 
     def run(output, arguments, **faults):
         command = [PROGRAM, "shuffle", *arguments, "-o", output, "--seed=1", "--threads=1"]
-        environment = os.environ | {"LD_PRELOAD": str(library)} | faults
+        environment = os.environ | {"LD_PRELOAD": str(disk_faults)} | faults
         return subprocess.run(command, env=environment, capture_output=True, timeout=60).returncode
 
     def kill_at(output, arguments, is_chosen):

@@ -25,6 +25,7 @@ __attribute__((constructor)) static void read_environment(void)
     const char *log = getenv("DISK_FAULT_LOG");
     disk_faults.kills = step != NULL;
     disk_faults.step = step ? strtol(step, NULL, 10) : 0;
+    disk_faults.path = getenv("DISK_FAULT_PATH");
     disk_faults.log = log ? fopen(log, "w") : NULL;
 }
 

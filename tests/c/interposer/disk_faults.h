@@ -1,6 +1,6 @@
 /* Stands in for the calls of the C library that change a disk, to record them and to make one go
- * wrong. Link it into a test, or preload it and set DISK_FAULT_KILL_AT or DISK_FAULT_LOG. No sync
- * reaches the disk. */
+ * wrong. Link it into a test, or preload it and set DISK_FAULT_KILL_AT, DISK_FAULT_PATH or
+ * DISK_FAULT_LOG. No sync reaches the disk. */
 #ifndef TEST_INTERPOSER_DISK_FAULTS_H
 #define TEST_INTERPOSER_DISK_FAULTS_H
 
