@@ -1,5 +1,5 @@
-/* An LZ4 block decoder for the byte planes of counts and indices, which hold a sequence every five
- * or six bytes, many of them overlapping their own output. liblz4 branches on the overlap and
+/* An LZ4 block decoder for the byte planes of counts and indices, which hold a sequence every few
+ * bytes, many of them overlapping their own output. liblz4 branches on the overlap and
  * mispredicts; here one byte shuffle serves every distance.
  *
  * A sequence is a token, literals, a distance and a match. Each half of the token is a length, 15
@@ -16,9 +16,10 @@
 #define MORE 15
 #define MIN_MATCH 4
 
-/* What a short sequence may touch: 14 literals and their match, in whole vectors. */
-#define INPUT_MARGIN (2 * VECTOR)
-#define OUTPUT_MARGIN (3 * VECTOR)
+/* What a short sequence may touch: its literals and its match, in whole vectors. */
+#define SHORT_LITERALS (4 * VECTOR)
+#define INPUT_MARGIN (SHORT_LITERALS + VECTOR)
+#define OUTPUT_MARGIN (SHORT_LITERALS + 2 * VECTOR)
 
 #define EIGHT(at, period)                                                                          \
     (at) % (period), ((at) + 1) % (period), ((at) + 2) % (period), ((at) + 3) % (period),          \
@@ -52,24 +53,33 @@ INLINE_AVX2 void store(uint8_t *bytes, __m128i vector)
     _mm_storeu_si128((void *)bytes, vector);
 }
 
-/* Decodes sequences with under 15 literals and a match of at most two vectors. Stops before any
- * other, before a damaged one, and near either end. */
+/* Decodes sequences with at most four vectors of literals and two of match. Stops before any other,
+ * before a damaged one, and near either end. */
 INLINE_AVX2 void decode_short_sequences(cursor *at)
 {
     if ((size_t)(at->in_end - at->in) < INPUT_MARGIN ||
         (size_t)(at->out_end - at->out) < OUTPUT_MARGIN)
         return;
-    size_t token = *at->in;
-    while (at->in <= at->in_end - INPUT_MARGIN && at->out <= at->out_end - OUTPUT_MARGIN) {
+    const uint8_t *in = at->in;
+    uint8_t *out = at->out;
+    size_t token = *in;
+    while (in <= at->in_end - INPUT_MARGIN && out <= at->out_end - OUTPUT_MARGIN) {
         size_t literals = token >> 4;
         size_t length = (token & MORE) + (size_t)MIN_MATCH;
-        size_t distance = af_load16(at->in + 1 + literals);
-        const uint8_t *next = at->in + 3 + literals;
-        token = *next; /* ahead of the stores, which a later load would wait for */
-        uint8_t *match = at->out + literals;
-        if (literals == MORE || distance - 1 >= (size_t)(match - at->start))
-            return;
-        store(at->out, load(at->in + 1));
+        const uint8_t *next = in + 1;
+        if (__builtin_expect(literals == MORE, 0)) {
+            literals += *next++;
+            if (literals > SHORT_LITERALS)
+                break;
+            memcpy(out + VECTOR, next + VECTOR, SHORT_LITERALS - VECTOR);
+        }
+        store(out, load(next));
+        size_t distance = af_load16(next + literals);
+        next += literals + 2;
+        token = *next;
+        uint8_t *match = out + literals;
+        if (__builtin_expect(distance - 1 >= (size_t)(match - at->start), 0))
+            break;
         const uint8_t *cycle = CYCLES[af_min_size(distance, VECTOR) - 1];
         const uint8_t *source = match - distance;
         __m128i bytes = load(source);
@@ -80,14 +90,16 @@ INLINE_AVX2 void decode_short_sequences(cursor *at)
             next += continues;
             token = *next;
             if (length > 2 * VECTOR)
-                return;
+                break;
             store(match + VECTOR, distance > VECTOR
                                       ? load(source + VECTOR)
                                       : _mm_shuffle_epi8(bytes, load(cycle + VECTOR)));
         }
-        at->in = next;
-        at->out = match + length;
+        in = next;
+        out = match + length;
     }
+    at->in = in;
+    at->out = out;
 }
 
 /* SIZE_MAX if the input ends first. */

@@ -1,10 +1,12 @@
 /* An LZ4 block encoder for byte planes. Those of counts and indices use few symbols, so liblz4
- * finds a four-byte match nearly everywhere and takes it, at three bytes each. Asking for eight
- * gives half as many sequences: smaller, and quicker to write and to read. */
+ * finds a four-byte match nearly everywhere and takes it, at three bytes each. Asking for ten
+ * gives under half as many sequences: smaller, and quicker to write and to read. */
 #include "codec/blosc_writer.h"
 
 enum {
-    WORD = 8,       /* the shortest match that is looked for */
+    WORD = 8,
+    SHORTEST = 10,  /* match that is looked for */
+    QUICKEST = 16,  /* the longest that decoders copy in one step */
     MIN_MATCH = 4,  /* of the format */
     MORE = 15,      /* in either half of a token: more bytes add to the length */
     HASH_BITS = 13, /* the table stays in the first-level cache */
@@ -13,15 +15,23 @@ enum {
     SEQUENCE_SLACK = 1 + 16 + 2 + 2, /* token, a whole copy of literals, distance, lengths */
 };
 
-static inline size_t hash(uint64_t word)
+static inline size_t hash(const uint8_t *bytes)
 {
-    return (size_t)(word * 0x9e3779b97f4a7c15U >> (64 - HASH_BITS));
+    uint64_t mixed = af_load64(bytes) * 0x9e3779b97f4a7c15U +
+                     af_load64(bytes + SHORTEST - WORD) * 0xc2b2ae3d27d4eb4fU;
+    return (size_t)(mixed >> (64 - HASH_BITS));
+}
+
+static inline bool match(const uint8_t *here, const uint8_t *earlier)
+{
+    return ((af_load64(here) ^ af_load64(earlier)) |
+            (af_load64(here + SHORTEST - WORD) ^ af_load64(earlier + SHORTEST - WORD))) == 0;
 }
 
 /* Compares whole words that start before `end`. */
 static inline size_t common_length(const uint8_t *here, const uint8_t *earlier, const uint8_t *end)
 {
-    size_t length = WORD;
+    size_t length = SHORTEST;
     for (; here + length < end; length += WORD) {
         uint64_t difference = af_load64(here + length) ^ af_load64(earlier + length);
         if (difference)
@@ -84,14 +94,16 @@ size_t af_lz4_write(af_bytes plane, uint8_t *target, size_t room)
     size_t written = 0;
     size_t pace = 1 << SKIP_SHIFT;
     for (size_t at = 1; at < limit;) {
-        uint64_t word = af_load64(in + at);
-        size_t earlier = last_seen[hash(word)];
-        last_seen[hash(word)] = (uint16_t)at;
-        if (word != af_load64(in + earlier)) {
+        uint16_t *seen = &last_seen[hash(in + at)];
+        size_t earlier = *seen;
+        *seen = (uint16_t)at;
+        if (!match(in + at, in + earlier)) {
             at += pace++ >> SKIP_SHIFT;
             continue;
         }
         size_t length = common_length(in + at, in + earlier, in + limit);
+        /* A few bytes more would cost every reader a mispredicted branch. */
+        length = length < (size_t)2 * QUICKEST ? af_min_size(length, QUICKEST) : length;
         if (!has_room(out, target + room, at - written, length))
             return 0;
         out = write_sequence(out, (af_bytes){in + written, at - written}, at - earlier, length);
