@@ -59,7 +59,7 @@ if(ANNFEED_TESTS)
 endif()
 
 add_executable(bench_decompress bench/decompress.c)
-target_link_libraries(bench_decompress PRIVATE system::blosc Threads::Threads)
+target_link_libraries(bench_decompress PRIVATE system::blosc system::lz4 Threads::Threads)
 add_executable(bench_copy bench/copy.c)
 target_link_libraries(bench_copy PRIVATE Threads::Threads)
 add_custom_target(bench_ceilings DEPENDS bench_copy bench_decompress)

@@ -71,6 +71,7 @@ def _plan(given: Namespace) -> suite.Plan:
         cases=given.cases or (QUICK_CASES if given.quick else CASES),
         loaders=given.loaders or LOADERS,
         effort=Effort(given.rounds or 3, seconds, probe=not given.quick),
+        in_turns=given.in_turns,
         keep=given.keep,
         rebuild=given.rebuild or (),
     )

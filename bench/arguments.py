@@ -42,6 +42,7 @@ def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
     }
     for flag, (meaning, known) in lists.items():
         add(flag, type=_names(known, {}), metavar="A,B", help=f"{meaning}: {', '.join(known)}")
+    add("--in-turns", action="store_true", help="steadier ratios, with all collections on disk")
     add("--keep", action="store_true", help="leave the formats in the cache, for later runs")
     add("--seconds", type=_positive, help="that a slow peer gets in each case (60)")
     add("--rows", type=_positive, help="in place of the workload's own number")

@@ -1,7 +1,7 @@
-"""The situations in which loaders are compared. Those of one case take turns."""
+"""The situations in which loaders are compared."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from bench import loaders
 from bench.loaders import ANNBATCH, ANNFEED_PACKED, ANNFEED_PORTABLE, Contender
@@ -18,6 +18,10 @@ class Case:
     pause: float = 0  # seconds that the consumer sleeps after each batch
     counts_only: bool = False
 
+    def only(self, format: str) -> Self:
+        readers = tuple(each for each in self.contenders if each.format == format)
+        return replace(self, contenders=readers)
+
     def profiles(self, contender: Contender) -> bool:
         """Whether it is the one in which that loader's values and memory are looked at."""
         is_plain = self.condition == "warm" and not self.batch_size and not self.pause
@@ -29,7 +33,7 @@ _COLLECTIONS = *_OURS, ANNBATCH
 _DIRECT = *loaders.ANNFEED_DIRECT, loaders.ANNBATCH_DIRECT
 _PEERS = loaders.SCDATASET, loaders.MAPPED_COLLECTION, loaders.SCDL
 
-# In an order that lets the collections be deleted before the other formats are built.
+# In an order that lets collections that take turns be deleted before the other formats are built.
 CASES = {
     "warm": Case("Warm cache", (*_COLLECTIONS, loaders.ANNFEED_DROP_IN)),
     "batch-128": Case("Warm cache, batches of 128", _COLLECTIONS, batch_size=128, counts_only=True),

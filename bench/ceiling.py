@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import zarr
@@ -21,11 +21,15 @@ _SAMPLE_BYTES = 200e6  # compressed, and far more than a processor's cache holds
 _ABSENT = 2**64 - 1
 
 
+def _rates(program: str, *arguments: float, stdin: IO[bytes] | None = None) -> dict[str, float]:
+    command = [str(_PROGRAMS / program), *map(str, (cores(), *arguments))]
+    lines = subprocess.check_output(command, stdin=stdin, text=True).splitlines()
+    return {name: float(rate) for rate, name in (line.split(" ", 1) for line in lines)}
+
+
 def copy_rates(workload: Workload) -> dict[str, float]:
     """Bytes a second into two windows of touched memory, by each way of copying."""
-    arguments = [str(cores()), str(int(2 * workload.window_bytes))]
-    lines = subprocess.check_output([_PROGRAMS / "bench_copy", *arguments], text=True).splitlines()
-    return {name: float(rate) for rate, name in (line.split(" ", 1) for line in lines)}
+    return _rates("bench_copy", int(2 * workload.window_bytes))
 
 
 def _frames(folder: Path, array: Any) -> Iterator[np.ndarray]:
@@ -47,20 +51,20 @@ def _arrays(workload: Workload) -> list[Any]:
 
 
 @contextlib.contextmanager
-def decompressor(workload: Workload) -> Iterator[Callable[[], float]]:
-    """Gives a function that measures the rows a second at which c-blosc decodes the collection.
+def decompressor(workload: Workload) -> Iterator[Callable[[], dict[str, float]]]:
+    """Gives a function that measures both ceilings of decompress.c, in rows a second.
 
-    It decodes evenly spaced chunks of the matrix, which are in memory, and discards the result.
+    They are measured on evenly spaced chunks of the matrix.
     """
     folder, arrays = workload.paths[0], _arrays(workload)
     step = math.ceil(disk.size(folder / array.path for array in arrays) / _SAMPLE_BYTES)
     whole = sum(array.nbytes for array in arrays)
 
-    def measure() -> float:
+    def measure() -> dict[str, float]:
         frames.seek(0)
-        command = [str(_PROGRAMS / "bench_decompress"), str(cores()), str(_PASSES)]
-        seconds, decoded = map(float, subprocess.check_output(command, stdin=frames).split())
-        return float(workload.rows * decoded / whole / seconds)
+        output = int(2 * workload.window_bytes), workload.batch_bytes / whole
+        rates = _rates("bench_decompress", _PASSES, *output, stdin=frames)
+        return {name: rate * workload.rows / whole for name, rate in rates.items()}
 
     with tempfile.TemporaryFile(dir=folder.parent, buffering=0) as frames:
         for array in arrays:

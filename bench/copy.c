@@ -5,17 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 #include "harness.h"
 
 enum {
     PIECE = 128 << 10, /* stays in a core's own cache */
-    HUGE_PAGE = 2 << 20,
     LEAST_TOTAL = 1 << 30,
 };
 
@@ -31,19 +25,6 @@ typedef struct {
     atomic_size_t next_share;
 } workload;
 
-#ifdef __SSE2__
-static void *stream(void *to, const void *from, size_t size)
-{
-    __m128i *out = to;
-    const __m128i *in = from;
-    for (size_t i = 0; i < size / sizeof *in; i += 4)
-        for (size_t j = i; j < i + 4; j++)
-            _mm_stream_si128(out + j, _mm_load_si128(in + j));
-    _mm_sfence();
-    return to;
-}
-#endif
-
 static void *fill(void *argument)
 {
     workload *work = argument;
@@ -52,14 +33,6 @@ static void *fill(void *argument)
         for (size_t at = start; at < start + work->share; at += PIECE)
             work->copy(work->to + at, work->from + (work->cached_source ? start : at), PIECE);
     return NULL;
-}
-
-static char *touched(size_t size)
-{
-    char *memory = aligned_alloc(HUGE_PAGE, size);
-    require(memory != NULL, "out of memory");
-    madvise(memory, size, MADV_HUGEPAGE);
-    return memset(memory, 1, size);
 }
 
 static void report(workload *work, size_t threads, copier *copy, const char *name)
@@ -86,9 +59,7 @@ int main(int argc, char **argv)
     work.to = touched(size);
     work.from = touched(size);
     report(&work, threads, memcpy, "memcpy");
-#ifdef __SSE2__
     report(&work, threads, stream, "streaming stores");
-#endif
     free(work.to);
     free(work.from);
     return 0;

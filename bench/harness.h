@@ -7,10 +7,18 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum {
-    MAX_THREADS = 256
+    MAX_THREADS = 256,
+    HUGE_PAGE = 2 << 20,
+    LINE = 64,
 };
 
 static inline void require(bool holds, const char *complaint)
@@ -19,6 +27,30 @@ static inline void require(bool holds, const char *complaint)
         fprintf(stderr, "%s\n", complaint);
         exit(1);
     }
+}
+
+static inline char *touched(size_t size)
+{
+    char *memory = aligned_alloc(HUGE_PAGE, size);
+    require(memory != NULL, "out of memory");
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memset(memory, 1, size);
+}
+
+/* Whole lines, past the caches where the processor can. */
+static inline void *stream(void *to, const void *from, size_t size)
+{
+#ifdef __SSE2__
+    __m128i *out = to;
+    const __m128i *in = from;
+    for (size_t i = 0; i < size / sizeof *in; i += 4)
+        for (size_t j = i; j < i + 4; j++)
+            _mm_stream_si128(out + j, _mm_load_si128(in + j));
+    _mm_sfence();
+    return to;
+#else
+    return memcpy(to, from, size);
+#endif
 }
 
 static inline double seconds_on_threads(size_t count, void *(*work)(void *), void *argument)

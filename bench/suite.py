@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bench import ceiling, disk, grow, synthetic
@@ -24,6 +25,8 @@ from bench.workload import Sizes, Workload, of_files
 RECIPES = {"counts": COUNTS, "genotypes": GENOTYPES, "variants": VARIANTS, "images": IMAGES}
 OWN_FILES = "files"
 _PROBE_BATCH = 512
+# Those whose rates are compared with each other are neighbours, since the machine's speed drifts.
+_ORDER = "packed", "annbatch", "portable", "h5ad", "gzip", "scdl"
 Ceilings = dict[str, Callable[[], dict[str, float]]]
 
 
@@ -32,6 +35,7 @@ class Plan:
     cases: Collection[str]
     loaders: Collection[str]
     effort: Effort
+    in_turns: bool  # across formats, which must then exist together
     keep: bool
     rebuild: Collection[str]
 
@@ -70,17 +74,17 @@ def own(paths: list[Path], element: str, obs_column: str, sizes: Sizes) -> Origi
 
 @contextlib.contextmanager
 def _ceilings(name: str, stored: dict[str, Workload]) -> Iterator[Ceilings]:
-    """Those that take turns with the loaders of a case."""
-    some = next(iter(stored.values()))
+    """Those that take turns with the loaders whose targets depend on them."""
     with contextlib.ExitStack() as stack:
         ceilings: Ceilings = {}
-        if name == "cold":
-            ceilings["disk"] = lambda: disk.sequential_rates(some.paths)
-        if name == "warm":
-            ceilings["copy"] = lambda: ceiling.copy_rates(some)
+        for encoding in ("packed", "portable") if name == "cold" else ():
+            if encoding in stored:
+                paths = stored[encoding].paths
+                ceilings[f"disk-{encoding}"] = partial(disk.sequential_rates, paths)
+        if name == "warm" and "packed" in stored:
+            ceilings["copy"] = partial(ceiling.copy_rates, stored["packed"])
         if name == "warm" and "portable" in stored:
-            decompress = stack.enter_context(ceiling.decompressor(stored["portable"]))
-            ceilings["decompress"] = lambda: {"c-blosc": decompress()}
+            ceilings["decompress"] = stack.enter_context(ceiling.decompressor(stored["portable"]))
             paths = stored["portable"].paths
             ceilings["cached"] = lambda: {"portable": disk.cached_rate(paths, cores())}
         yield ceilings
@@ -137,6 +141,8 @@ def _chosen(name: str, source: Workload, plan: Plan) -> list[tuple[str, Case]]:
         for key, case in CASES.items()
         if key in plan.cases and (like_counts or not case.counts_only)
     ]
+    if not plan.in_turns:
+        cases = [(key, case.only(format)) for format in _ORDER for key, case in cases]
     return [(key, case) for key, case in cases if case.contenders]
 
 

@@ -30,7 +30,8 @@ _CEILINGS = {
     "copy": "Copying",
     "decompress": "Decompressing portable",
     "cached": "Reading the page cache",
-    "disk": "Reading in order",
+    "disk-packed": "Reading packed in order",
+    "disk-portable": "Reading portable in order",
 }
 _PARTLY_CACHED = 0.01, 0.99  # as when the files do not fit in memory
 # Loaders that need no preshuffle, with the case that has them in the same condition.
@@ -118,7 +119,7 @@ def _ceilings(suite: Suite) -> Iterator[list[str]]:
         for method, rounds in methods.items():
             rates = [rate * row_bytes for rate in rounds] if kind == "decompress" else rounds
             figures = (f"{rate / MB:,.0f}" for rate in (median(rates), min(rates), max(rates)))
-            rows = "" if kind in ("cached", "disk") else f"{median(rates) / row_bytes:,.0f}"
+            rows = f"{median(rates) / row_bytes:,.0f}" if kind in ("copy", "decompress") else ""
             yield [f"{_CEILINGS[kind]}: {method}", *figures, rows]
 
 

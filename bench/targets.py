@@ -42,12 +42,10 @@ def _of_the_cores(suite: Suite) -> Iterator[Bound]:
     yield "warm, packed (an aim)", packed, 1_000_000, _RATE
     yield "warm, packed, of the copy ceiling (an aim)", packed / copying, 0.6, _SHARE
     yield _against_annbatch(suite, "warm", "portable", 4)
-    yield (
-        "warm, portable, of decompress only",
-        portable / _ceiling(suite, "decompress"),
-        0.85,
-        _SHARE,
-    )
+    decoding = suite["ceilings"].get("decompress", {})
+    blosc, bare = (median(decoding.get(each, [_UNKNOWN])) for each in ("c-blosc", "bare loader"))
+    title = f"warm, portable, of decompress only (a bare loader has {bare / blosc:.0%})"
+    yield title, portable / blosc, 0.85, _SHARE
     yield _against_annbatch(suite, "batch-128", "packed", 10)
     for case in "h5ad", "gzip":
         speedup = _rate(suite, case, f"annfeed-{case}") / _rate(suite, case, f"scdataset-{case}")
@@ -60,7 +58,8 @@ def _of_the_disk(suite: Suite) -> Iterator[Bound]:
         loader, row_bytes = f"annfeed-{encoding}", _row_bytes(suite, encoding)
         filled = _rate(suite, "limited", loader) * row_bytes / LIMIT
         yield f"limited, {encoding}, needed bytes of the limit", filled, 0.9, _SHARE
-        lower = np.minimum(_ceiling(suite, "disk") / row_bytes, _rate(suite, "warm", loader))
+        reading = _ceiling(suite, f"disk-{encoding}") / row_bytes
+        lower = np.minimum(reading, _rate(suite, "warm", loader))
         for name in loader, f"{loader}-direct":
             title = f"cold, {name.removeprefix('annfeed-')}, of the lower of disk and warm"
             if stolen := suite["cases"].get("cold", {}).get(name, {}).get("stolen_share"):
