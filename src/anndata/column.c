@@ -124,18 +124,16 @@ annfeed_status af_column_drop_foreign_categories(af_reader *reader, af_column *c
 }
 
 /* A version of anndataR that leaves out `ordered` stores a factor's own codes, from 1; other
- * writers count from 0. Where the codes fit both, a guess could shift every label. */
-static annfeed_status notice_r_codes(af_reader *reader, const af_tree *tree, const char *path,
-                                     af_column *column, annfeed_error *error)
+ * writers count from 0. Where the codes fit both, the format's rule holds: from 0. */
+static annfeed_status notice_r_codes(af_reader *reader, af_column *column, annfeed_error *error)
 {
     code_survey codes;
     AF_TRY(survey_codes(reader, column, &codes, error));
     if (codes.has_zero)
         return ANNFEED_OK;
     column->counts_from_one = codes.highest == column->categories.length || codes.has_r_missing;
-    if (!column->counts_from_one && codes.highest > 0 && codes.highest < column->categories.length)
-        return fail_unsupported(tree, path, "its codes may count from 0 or, as in R, from 1",
-                                " (if from 0, give it an `ordered` attribute)", error);
+    column->may_count_from_one =
+        !column->counts_from_one && codes.highest > 0 && codes.highest < column->categories.length;
     return ANNFEED_OK;
 }
 
@@ -153,7 +151,7 @@ annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *fram
         AF_CHECK(open_vector(tree, path, "codes", &column->values, error));
         AF_CHECK(af_column_set_categories(reader, tree, path, "categories", column, error));
         if (!af_node_attribute(&node, "ordered"))
-            AF_CHECK(notice_r_codes(reader, tree, path, column, error));
+            AF_CHECK(notice_r_codes(reader, column, error));
         goto done;
     }
     AF_CHECK(open_values(tree, path, &node, column, error));

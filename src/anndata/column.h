@@ -14,7 +14,8 @@ typedef struct {
     af_array *mask;
     af_values categories;
     bool ordered;
-    bool counts_from_one; /* its stored codes do */
+    bool counts_from_one;    /* its stored codes do */
+    bool may_count_from_one; /* though they are read as from 0 */
     bool missing_is_nan;
 } af_column;
 

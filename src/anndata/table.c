@@ -100,6 +100,23 @@ static annfeed_status join_categories(const annfeed_table *table, const survey *
     return ANNFEED_OK;
 }
 
+static annfeed_status warn_of_doubtful_codes(const annfeed_table *table,
+                                             const af_column_part *parts, af_names *warnings,
+                                             annfeed_error *error)
+{
+    for (const af_column_part *part = parts; part < parts + table->part_count; part++) {
+        if (part->column && part->column->may_count_from_one)
+            AF_TRY(af_names_adopt(
+                warnings,
+                af_format("%s: they are read as counting from 0, but may count from 1 if R wrote "
+                          "them, and then every label is the next category's; check the labels, "
+                          "and give the column an `ordered` attribute if they are right",
+                          part->column->values->label),
+                error));
+    }
+    return ANNFEED_OK;
+}
+
 static annfeed_status join_column(annfeed_table *table, size_t number, af_names *warnings,
                                   annfeed_error *error)
 {
@@ -110,6 +127,8 @@ static annfeed_status join_column(annfeed_table *table, size_t number, af_names 
         joined->parts[i].column =
             table->frames[i] ? af_dataframe_column(table->frames[i], name) : NULL;
 
+    if (warnings)
+        AF_TRY(warn_of_doubtful_codes(table, joined->parts, warnings, error));
     survey found = survey_parts(table, joined->parts);
     if (warnings && found.with_strings && found.with_numbers)
         AF_TRY(af_names_adopt(warnings,

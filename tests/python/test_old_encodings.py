@@ -177,10 +177,16 @@ def test_codes_count_from_one_only_where_r_must_have_written_them(
 
 
 @pytest.mark.parametrize("stored", [[1, 2, 1, 2], [1, 2, -1, 2]])
-def test_codes_that_fit_both_ways_of_counting_are_refused(tmp_path, stored):
+def test_codes_that_fit_both_ways_count_from_zero_with_a_warning(tmp_path, stored):
     path = write_codes(tmp_path, stored, says_order=False)
-    with pytest.raises(annfeed.FormatError, match=r"obs/kind: .*count from 0 or, as in R, from 1"):
-        support.make_loader().add_paths(path)
+    doubt = r"obs/kind/codes: they are read as counting from 0, but may count from 1"
+    with pytest.warns(UserWarning, match=doubt):
+        batch = next(iter(support.make_loader(shuffle=False).add_paths(path)))
+    assert list(batch["obs"]["kind"].cat.codes) == stored
+    with pytest.warns(UserWarning, match=doubt):
+        support.make_loader(codes=["kind"]).add_paths(path, obs=[])
+    with pytest.warns(UserWarning, match=doubt):
+        annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas([path])
     assert support.make_loader().add_paths(path, obs=[]).n_obs == 4
 
 
