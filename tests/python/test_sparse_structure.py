@@ -104,6 +104,36 @@ def test_rows_beyond_two_billion_values_are_right(start, file_format, tmp_path):
     assert rows == list(range(1, 9))
 
 
+def test_a_collection_may_hold_over_two_billion_values(tmp_path):
+    """Every row is full, and all the chunks of an input array are one file."""
+    width, height, period = 50_000, 43_008, 64
+    path = write(make_adata(height, 1, obs={}), tmp_path, "zarr2")
+    root = zarr.open_group(path, mode="r+", use_consolidated=False)
+    ad.io.write_elem(root, "var", make_adata(1, width).var)
+    root["X"].attrs["shape"] = height, width
+    root["X"].create_array("indptr", data=np.arange(height + 1) * width, overwrite=True)
+    columns = np.tile(np.arange(width, dtype="uint16"), period)
+    values = np.repeat(np.arange(1, period + 1, dtype="uint8"), width)
+    for name, chunk in ("indices", columns), ("data", values):
+        shapes = {"shape": (height * width,), "chunks": chunk.shape}
+        root["X"].create_array(name, dtype=chunk.dtype, overwrite=True, **shapes)[: chunk.size] = (
+            chunk
+        )
+        for number in range(1, height // period):
+            (path / "X" / name / str(number)).hardlink_to(path / "X" / name / "0")
+    zarr.consolidate_metadata(path)
+
+    output = tmp_path / "out.zarr"
+    annfeed.DatasetCollection(output).add_adatas([path], dataset_size=height, encoding="packed")
+    assert zarr.open_array(output / "dataset_0/X/indptr")[-1] == height * width > 2**31
+    names = ad.io.read_elem(root["obs"]).index
+    batches = list(load_rows(output, height - 100, height))
+    assert sum(len(batch["obs"]) for batch in batches) == 100
+    for batch in batches:
+        expected = names.get_indexer(batch["obs"].index) % period + 1
+        assert (batch["X"].toarray() == expected[:, None]).all()
+
+
 @pytest.mark.parametrize("index", [20, -1, 2**32 + 1])
 def test_an_index_outside_the_width_names_its_row(index, file_format, tmp_path):
     adata = make_adata(density=0.9)
