@@ -100,8 +100,9 @@ void af_array_describe_storage(const af_array *array, char *text, size_t size)
     for (int step = 0; step < array->codecs.count && used < size; step++)
         used += (size_t)snprintf(text + used, size - used, "%s%s", step ? " + " : ", ",
                                  af_codec_name(array->codecs.steps[step].kind));
+    const char *plain = array->computed_by ? array->computed_by : "uncompressed";
     if (array->codecs.count == 0 && array->trimmed)
-        (void)snprintf(text, size, "contiguous, uncompressed");
+        (void)snprintf(text, size, "%s%s", array->computed_by ? "" : "contiguous, ", plain);
     else if (array->codecs.count == 0 && used < size)
-        (void)snprintf(text + used, size - used, ", uncompressed");
+        (void)snprintf(text + used, size - used, ", %s", plain);
 }

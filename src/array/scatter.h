@@ -14,7 +14,8 @@ typedef struct {
 } af_piece;
 
 /* For one-dimensional arrays. The pieces lie within the array, in an order in which neither their
- * starts nor their ends decrease; they may repeat or be empty. */
+ * starts nor their ends decrease; they may repeat or be empty. With more dimensions, items are
+ * numbered chunk by chunk, with any padding. */
 AF_MUST_USE annfeed_status af_scatter_items(af_reader *reader, const af_array *array,
                                             af_piece *pieces, int64_t count, af_output output,
                                             annfeed_error *error);

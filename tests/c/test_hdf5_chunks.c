@@ -264,8 +264,8 @@ static void unsupported_storage_is_refused_at_open(void **state)
     H5Fclose(file);
     h5_assert_refused("scaled", ANNFEED_ERROR_FORMAT, "filter 6 (scaleoffset)");
     h5_assert_refused("unknown", ANNFEED_ERROR_FORMAT, "filter 40000");
-    h5_assert_refused("outside", ANNFEED_ERROR_FORMAT, "external files");
-    h5_assert_refused("mapped", ANNFEED_ERROR_FORMAT, "virtual dataset");
+    h5_assert_refused("outside", ANNFEED_ERROR_NOT_FOUND, "annfeed-absent.bin: no such file");
+    h5_assert_refused("mapped", ANNFEED_ERROR_NOT_FOUND, "annfeed-absent.h5: no such file");
     h5_assert_refused("nine", ANNFEED_ERROR_FORMAT, "9 dimensions");
     h5_assert_refused("null", ANNFEED_ERROR_FORMAT, "no values");
 }

@@ -1,5 +1,5 @@
 /* The array backend: finds a dataset's chunks. */
-#include "array/hdf5/dataset.h"
+#include "array/hdf5/virtual.h"
 
 #if H5_VERSION_GE(2, 0, 0)
 #undef H5Dread_chunk
@@ -43,8 +43,10 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
     place->kind = AF_CHUNK_FETCHED;
     place->skipped_codecs = 0;
     place->object = dataset->file->object;
-    if (dataset->storage == AF_HDF5_ONE_RANGE)
+    if (dataset->storage == AF_HDF5_ONE_RANGE || dataset->storage == AF_HDF5_EXTERNAL)
         locate_in_range(dataset, chunk, place);
+    if (dataset->storage == AF_HDF5_EXTERNAL)
+        return af_hdf5_locate_external(dataset, place, error);
     if (dataset->storage != AF_HDF5_BTREE)
         return ANNFEED_OK;
     uint64_t corner[ANNFEED_MAX_DIMS];
@@ -93,6 +95,10 @@ static annfeed_status fetch(const af_array *array, int64_t chunk, af_chunk_place
                             af_buffer *stored, annfeed_error *error)
 {
     fetch_request request = {(const af_hdf5_dataset *)array, chunk, place, stored};
+    if (request.dataset->storage == AF_HDF5_VIRTUAL)
+        return af_hdf5_assemble(request.dataset, chunk, place, stored, error);
+    if (request.dataset->storage == AF_HDF5_EXTERNAL)
+        return af_hdf5_fetch_external(request.dataset, place, stored, error);
     return af_hdf5_run(request.dataset->file, read_chunk, &request, error);
 }
 
@@ -100,6 +106,8 @@ static annfeed_status parse_strings(const af_array *array, af_bytes decoded, int
                                     af_read_tally *tally, af_values *strings, annfeed_error *error)
 {
     const af_hdf5_dataset *dataset = (const af_hdf5_dataset *)array;
+    if (dataset->storage == AF_HDF5_VIRTUAL)
+        return af_hdf5_assembled_strings(decoded, count, strings, error);
     return af_hdf5_strings(dataset->file, &dataset->item, decoded.data + array->field_offset,
                            array->stored_item_size, count, tally, strings, error);
 }
@@ -108,6 +116,8 @@ static void destroy(af_array *array)
 {
     af_hdf5_dataset *dataset = (af_hdf5_dataset *)array;
     af_cache_forget(&dataset->nodes);
+    af_hdf5_free_mappings(dataset);
+    af_hdf5_free_stretches(dataset);
     af_tree_release(&dataset->file->tree);
     free(dataset);
 }

@@ -59,12 +59,14 @@ static hid_t only_field(af_hdf5_session *session, hid_t record, unsigned field, 
     return only;
 }
 
+/* What no mapping covers is filled when it is read, whatever the time of filling. */
 static bool has_fill_value(hid_t creation)
 {
     H5D_fill_value_t origin;
     H5D_fill_time_t time;
     return H5Pfill_value_defined(creation, &origin) >= 0 && origin == H5D_FILL_VALUE_USER_DEFINED &&
-           H5Pget_fill_time(creation, &time) >= 0 && time != H5D_FILL_TIME_NEVER;
+           H5Pget_fill_time(creation, &time) >= 0 &&
+           (time != H5D_FILL_TIME_NEVER || H5Pget_layout(creation) == H5D_VIRTUAL);
 }
 
 static annfeed_status read_fill_value(hid_t creation, hid_t type, af_hdf5_dataset *dataset,
@@ -123,6 +125,10 @@ annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int 
 
     hid_t creation = af_hdf5_hold(session, H5Dget_create_plist(id));
     AF_TRY(af_hdf5_describe_storage(session, id, creation, dataset, error));
+    if (field >= 0 && dataset->storage == AF_HDF5_VIRTUAL)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "it is a virtual dataset of records, which annfeed cannot "
+                       "follow; " AF_HDF5_WRITE_WHOLE);
     if (has_axes)
         return add_field_axes(type, creation, dataset, error);
     /* af_array_prepare refuses such an item, so no room is made for one. */

@@ -7,13 +7,27 @@
 
 #define AF_HDF5_NOWHERE UINT64_MAX
 
+/* The advice for values that lie where we cannot get at them. */
+#define AF_HDF5_WRITE_WHOLE                                                                        \
+    "read the file with anndata and write it again, so that it holds the values itself"
+
 typedef struct {
     af_tree tree;
     af_object object;
+    char *path;          /* absolute, with its links unresolved */
     uint64_t base;       /* addresses count from here, the end of the user block */
     size_t address_size; /* 2, 4 or 8 */
     size_t length_size;
 } af_hdf5_file;
+
+/* named.c: opens an HDF5 file that `file` names, where "." is itself. Not in a session. */
+AF_MUST_USE annfeed_status af_hdf5_open_named(af_hdf5_file *file, const char *name,
+                                              af_hdf5_file **named, annfeed_error *error);
+
+/* The same for bare bytes. The caller releases any store and frees any path, also on failure. */
+AF_MUST_USE annfeed_status af_hdf5_find_raw_file(const af_hdf5_file *file, const char *name,
+                                                 af_object *object, char **path,
+                                                 annfeed_error *error);
 
 /* A little-endian number of at most 8 bytes. */
 static inline uint64_t af_hdf5_number(const uint8_t *bytes, size_t size)

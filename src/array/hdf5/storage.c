@@ -1,5 +1,5 @@
 /* Where a dataset's items lie: its shape, layout and filters. */
-#include "array/hdf5/dataset.h"
+#include "array/hdf5/virtual.h"
 
 enum {
     RANGE_CHUNK_BYTES = 256 * AF_KIB,
@@ -66,12 +66,9 @@ static annfeed_status fail_sizes(annfeed_error *error)
     return af_fail(error, ANNFEED_ERROR_CORRUPT, "its shape and type do not match what is stored");
 }
 
-static annfeed_status describe_range(af_hdf5_dataset *dataset, uint64_t position, uint64_t size,
-                                     annfeed_error *error)
+/* For layouts that have no chunks. `size` becomes that of all the rows. */
+static annfeed_status cut_into_rows(af_array *array, uint64_t *size, annfeed_error *error)
 {
-    af_array *array = &dataset->array;
-    dataset->storage = AF_HDF5_ONE_RANGE;
-    dataset->position = size > 0 ? position : AF_HDF5_NOWHERE;
     array->trimmed = true;
     size_t row_size = array->stored_item_size;
     for (int axis = 1; axis < array->ndim; axis++) {
@@ -79,17 +76,45 @@ static annfeed_status describe_range(af_hdf5_dataset *dataset, uint64_t position
         if (!af_multiply_fits(row_size, array->shape[axis], &row_size))
             return fail_sizes(error);
     }
-    uint64_t needed;
-    if (!af_multiply_fits(row_size, array->shape[0], &needed) || (size > 0 && size != needed))
+    if (!af_multiply_fits(row_size, array->shape[0], size))
         return fail_sizes(error);
-    uint64_t end;
-    if (size > 0 && (!af_add_fits(position, size, &end) || end > dataset->file->object.size))
-        return af_fail(error, ANNFEED_ERROR_CORRUPT, "it runs past the end of the file");
     int64_t rows = (int64_t)(RANGE_CHUNK_BYTES / af_max_size(row_size, 1));
     if (array->dtype == ANNFEED_STRING)
         rows = af_min(rows, RANGE_CHUNK_STRINGS);
     array->chunk_shape[0] = af_max(af_min(rows, array->shape[0]), 1);
     return ANNFEED_OK;
+}
+
+static annfeed_status describe_range(af_hdf5_dataset *dataset, uint64_t position, uint64_t size,
+                                     annfeed_error *error)
+{
+    dataset->storage = AF_HDF5_ONE_RANGE;
+    dataset->position = size > 0 ? position : AF_HDF5_NOWHERE;
+    uint64_t needed;
+    AF_TRY(cut_into_rows(&dataset->array, &needed, error));
+    if (size > 0 && size != needed)
+        return fail_sizes(error);
+    uint64_t end;
+    if (size > 0 && (!af_add_fits(position, size, &end) || end > dataset->file->object.size))
+        return af_fail(error, ANNFEED_ERROR_CORRUPT, "it runs past the end of the file");
+    return ANNFEED_OK;
+}
+
+static annfeed_status describe_external(hid_t creation, af_hdf5_dataset *dataset,
+                                        annfeed_error *error)
+{
+    dataset->storage = AF_HDF5_EXTERNAL;
+    uint64_t needed;
+    AF_TRY(cut_into_rows(&dataset->array, &needed, error));
+    return af_hdf5_open_stretches(creation, needed, dataset, error);
+}
+
+static annfeed_status describe_virtual(af_hdf5_dataset *dataset, annfeed_error *error)
+{
+    dataset->storage = AF_HDF5_VIRTUAL;
+    dataset->array.computed_by = "virtual";
+    uint64_t size;
+    return cut_into_rows(&dataset->array, &size, error);
 }
 
 static annfeed_status find_layout(const af_hdf5_dataset *dataset, af_hdf5_message *layout,
@@ -153,19 +178,20 @@ static annfeed_status describe_chunks(hid_t creation, af_hdf5_dataset *dataset,
 annfeed_status af_hdf5_describe_storage(af_hdf5_session *session, hid_t id, hid_t creation,
                                         af_hdf5_dataset *dataset, annfeed_error *error)
 {
-    /* This comes first: merely asking for a virtual dataset's shape can open its sources. */
+    /* This comes first, to refuse unlimited mappings: asking for their shape opens the sources. */
     H5D_layout_t layout = H5Pget_layout(creation);
-    if (layout == H5D_VIRTUAL || H5Pget_external_count(creation) != 0)
-        return af_fail(error, ANNFEED_ERROR_FORMAT,
-                       "it is %s, which annfeed does not follow; read the file with anndata and "
-                       "write it again, so that it holds the values itself",
-                       layout == H5D_VIRTUAL ? "a virtual dataset" : "stored in external files");
+    if (layout == H5D_VIRTUAL)
+        AF_TRY(af_hdf5_read_mappings(creation, dataset, error));
     AF_TRY(read_shape(af_hdf5_hold(session, H5Dget_space(id)), &dataset->array, error));
     H5Rcreate(&dataset->address, id, ".", H5R_OBJECT, H5I_INVALID_HID);
+    if (layout == H5D_VIRTUAL)
+        return describe_virtual(dataset, error);
     if (layout == H5D_CHUNKED)
         return describe_chunks(creation, dataset, error);
     if (layout == H5D_COMPACT)
         return describe_compact(dataset, error);
+    if (H5Pget_external_count(creation) != 0)
+        return describe_external(creation, dataset, error);
     uint64_t size = H5Dget_storage_size(id);
     return describe_range(dataset, size > 0 ? H5Dget_offset(id) : 0, size, error);
 }

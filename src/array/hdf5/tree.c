@@ -1,5 +1,9 @@
 /* The tree backend: from paths to groups, datasets and the fields of records. */
-#include "array/hdf5/dataset.h"
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "array/hdf5/virtual.h"
 
 typedef struct {
     af_node_kind kind;
@@ -22,10 +26,10 @@ static herr_t refuse_link(const char *parent_file, const char *parent_group, con
 {
     (void)parent_file, (void)parent_group, (void)object, (void)flags, (void)access;
     af_hdf5_session *session = context;
-    af_error_set(&session->failure, ANNFEED_ERROR_FORMAT,
-                 "it is a link to another file, %s, which annfeed does not follow; read the file "
-                 "with anndata and write it again, so that it holds the values itself",
-                 file);
+    af_error_set(
+        &session->failure, ANNFEED_ERROR_FORMAT,
+        "it is a link to another file, %s, which annfeed does not follow; " AF_HDF5_WRITE_WHOLE,
+        file);
     return -1;
 }
 
@@ -182,9 +186,11 @@ static annfeed_status read_dataset(af_hdf5_session *session, const element *foun
     return af_hdf5_describe_dataset(session, found->id, found->field, dataset, error);
 }
 
-static annfeed_status open_array(af_tree *tree, const char *path, af_array **array,
-                                 annfeed_error *error)
+annfeed_status af_hdf5_open_dataset(af_hdf5_file *file, const char *path,
+                                    const af_hdf5_lineage *outer, af_hdf5_dataset **opened,
+                                    annfeed_error *error)
 {
+    af_tree *tree = &file->tree;
     annfeed_status status;
     af_hdf5_dataset *dataset;
     AF_TRY(AF_NEW(dataset, 1, error));
@@ -193,11 +199,22 @@ static annfeed_status open_array(af_tree *tree, const char *path, af_array **arr
     AF_CHECK(AF_KEEP(dataset->array.label, af_format("%s: %s", tree->label, path), error));
     AF_CHECK(with_element(tree, path, read_dataset, dataset, error));
     AF_CHECK(af_array_prepare(&dataset->array, error));
-    *array = &dataset->array;
+    if (dataset->storage == AF_HDF5_VIRTUAL)
+        AF_CHECK(af_hdf5_open_sources(dataset, outer, error));
+    *opened = dataset;
 done:
     if (status != ANNFEED_OK)
         af_array_free(&dataset->array);
     return status;
+}
+
+static annfeed_status open_array(af_tree *tree, const char *path, af_array **array,
+                                 annfeed_error *error)
+{
+    af_hdf5_dataset *dataset;
+    AF_TRY(af_hdf5_open_dataset((af_hdf5_file *)tree, path, NULL, &dataset, error));
+    *array = &dataset->array;
+    return ANNFEED_OK;
 }
 
 static void destroy(af_tree *tree)
@@ -205,6 +222,7 @@ static void destroy(af_tree *tree)
     af_hdf5_file *file = (af_hdf5_file *)tree;
     af_hdf5_forget(file);
     af_store_release(file->object.store);
+    free(file->path);
     free(file);
 }
 
@@ -229,6 +247,17 @@ static annfeed_status read_superblock(af_hdf5_session *session, void *context, a
     return ANNFEED_OK;
 }
 
+/* The current folder may have changed by the time that an array names another file. */
+static annfeed_status keep_path(af_hdf5_file *file, const char *path, annfeed_error *error)
+{
+    char folder[PATH_MAX] = "";
+    if (*path != '/' && !getcwd(folder, sizeof folder)) {
+        int number = errno;
+        return af_fail_system(error, number, "cannot find the current folder");
+    }
+    return AF_KEEP(file->path, af_path_join(folder, path), error);
+}
+
 annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tree,
                                  annfeed_error *error)
 {
@@ -242,6 +271,7 @@ annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tr
     file->object.store = af_store_retain(store);
     AF_CHECK(status);
     AF_CHECK(AF_KEEP(file->tree.label, af_copy_string(path), error));
+    AF_CHECK(keep_path(file, path, error));
     AF_CHECK(af_hdf5_run(file, read_superblock, file, error));
     *tree = &file->tree;
 done:

@@ -1,0 +1,111 @@
+/* Finds the files that an HDF5 file names. They are read through stores, like any input: so only
+ * regular files are opened, and one that changes is noticed. */
+#include <sys/stat.h>
+
+#include "array/hdf5/file.h"
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Where to look, in libhdf5's order. An absolute name that is not there may have moved along with
+ * the file that gives it. */
+static annfeed_status list_places(const af_hdf5_file *file, const char *name, bool may_have_moved,
+                                  af_names *places, annfeed_error *error)
+{
+    if (*name == '/') {
+        AF_TRY(af_names_add(places, name, error));
+        if (!may_have_moved)
+            return ANNFEED_OK;
+        name = base_name(name);
+    }
+    const char *path = file->path;
+    AF_TRY(af_names_adopt(places, af_format("%.*s%s", (int)(base_name(path) - path), path, name),
+                          error));
+    AF_TRY(af_names_add(places, name, error));
+    char *real = realpath(path, NULL);
+    annfeed_status status = ANNFEED_OK;
+    if (real)
+        status = af_names_adopt(
+            places, af_format("%.*s%s", (int)(base_name(real) - real), real, name), error);
+    free(real);
+    return status;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static annfeed_status choose_place(const af_names *places, bool must_agree, const char **chosen,
+                                   annfeed_error *error)
+{
+    struct stat first;
+    *chosen = NULL;
+    for (size_t i = 0; i < places->count && (must_agree || !*chosen); i++) {
+        struct stat facts;
+        if (stat(places->items[i], &facts) != 0)
+            continue;
+        if (!*chosen) {
+            *chosen = places->items[i];
+            first = facts;
+        } else if (!is_same_file(&first, &facts)) {
+            return af_fail(error, ANNFEED_ERROR_FORMAT,
+                           "%s: the name could also mean %s, another file; rename the wrong one, "
+                           "or work in another folder",
+                           *chosen, places->items[i]);
+        }
+    }
+    if (!*chosen)
+        return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
+                       "%s: no such file, or no right to see it; put the file there",
+                       places->items[0]);
+    if (!S_ISREG(first.st_mode))
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it is not a regular file; put the file there", *chosen);
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_store(const af_hdf5_file *file, const char *name, bool is_hdf5,
+                                 af_store **store, char **path, annfeed_error *error)
+{
+    annfeed_status status;
+    af_names places = {0};
+    const char *chosen;
+    AF_CHECK(list_places(file, name, is_hdf5, &places, error));
+    /* libhdf5 looks for raw files in the current folder alone, so it could choose another. */
+    AF_CHECK(choose_place(&places, !is_hdf5, &chosen, error));
+    AF_CHECK(AF_KEEP(*path, af_copy_string(chosen), error));
+    status = af_in_context(af_store_open_local(chosen, store, error), error, "%s", chosen);
+done:
+    af_names_free(&places);
+    return status;
+}
+
+annfeed_status af_hdf5_open_named(af_hdf5_file *file, const char *name, af_hdf5_file **named,
+                                  annfeed_error *error)
+{
+    if (strcmp(name, ".") == 0) {
+        *named = (af_hdf5_file *)af_tree_retain(&file->tree);
+        return ANNFEED_OK;
+    }
+    af_store *store = NULL;
+    char *path = NULL;
+    af_tree *tree = NULL;
+    annfeed_status status = open_store(file, name, true, &store, &path, error);
+    if (status == ANNFEED_OK)
+        status = af_tree_open_hdf5(store, path, &tree, error);
+    *named = (af_hdf5_file *)tree;
+    af_store_release(store);
+    free(path);
+    return status;
+}
+
+annfeed_status af_hdf5_find_raw_file(const af_hdf5_file *file, const char *name, af_object *object,
+                                     char **path, annfeed_error *error)
+{
+    AF_TRY(open_store(file, name, false, &object->store, path, error));
+    return af_in_context(af_store_find(object->store, "", object, error), error, "%s", *path);
+}
