@@ -243,8 +243,8 @@ static void a_damaged_newer_index_does_not_pass_for_fill_values(void **state)
 static void unsupported_storage_is_refused_at_open(void **state)
 {
     (void)state;
-    hid_t scaled = h5_chunked(10);
-    H5Pset_scaleoffset(scaled, H5Z_SO_INT, 0);
+    hid_t narrowed = h5_chunked(10);
+    H5Pset_nbit(narrowed);
     hid_t unknown = h5_chunked(10);
     H5Pset_filter(unknown, 40000, H5Z_FLAG_OPTIONAL, 0, NULL);
     hid_t external = H5Pcreate(H5P_DATASET_CREATE);
@@ -253,7 +253,7 @@ static void unsupported_storage_is_refused_at_open(void **state)
     hid_t space = H5Screate_simple(1, (hsize_t[]){20}, NULL);
     H5Pset_virtual(virtual, space, "annfeed-absent.h5", "x", space);
     hid_t file = h5_create(0);
-    h5_write_vector(file, "scaled", H5T_NATIVE_INT32, 20, scaled, numbers);
+    h5_write_vector(file, "narrowed", H5T_NATIVE_INT32, 20, narrowed, numbers);
     h5_write_vector(file, "unknown", H5T_NATIVE_INT32, 20, unknown, NULL);
     h5_write_vector(file, "outside", H5T_NATIVE_INT32, 20, external, NULL);
     h5_write_vector(file, "mapped", H5T_NATIVE_INT32, 20, virtual, NULL);
@@ -262,7 +262,7 @@ static void unsupported_storage_is_refused_at_open(void **state)
     H5Dcreate2(file, "null", H5T_NATIVE_INT32, H5Screate(H5S_NULL), H5P_DEFAULT, H5P_DEFAULT,
                H5P_DEFAULT);
     H5Fclose(file);
-    h5_assert_refused("scaled", ANNFEED_ERROR_FORMAT, "filter 6 (scaleoffset)");
+    h5_assert_refused("narrowed", ANNFEED_ERROR_FORMAT, "filter 5 (nbit)");
     h5_assert_refused("unknown", ANNFEED_ERROR_FORMAT, "filter 40000");
     h5_assert_refused("outside", ANNFEED_ERROR_NOT_FOUND, "annfeed-absent.bin: no such file");
     h5_assert_refused("mapped", ANNFEED_ERROR_NOT_FOUND, "annfeed-absent.h5: no such file");

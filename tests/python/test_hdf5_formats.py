@@ -175,11 +175,78 @@ def test_strings_of_any_length_stream(tmp_path, filters):
     assert_streams_as_anndata_reads(path)
 
 
-def test_an_unknown_filter_is_named(tmp_path):
-    adata = make_adata(dtype="int32")
+def varied_tiles(dtype):
+    """In tiles of 16 x 8: zeros, a constant, a narrow range, a wide one, and noise."""
+    rng = np.random.default_rng(0)
+    X = (rng.random((100, 20)) * 100).astype(dtype)
+    X[:16], X[16:32], X[40:44] = 0, 9, 3
+    limits = np.iinfo(dtype) if X.dtype.kind in "iu" else np.finfo(dtype)
+    X[48, 0], X[49, 0], X[70, 9] = limits.min, limits.max, limits.max // 8
+    if X.dtype.kind != "u":
+        X[80:] -= 50
+    return X
+
+
+def assert_tiles_stream(folder, file, X, **storage):
+    path = write_with(folder, make_adata(100), FILES[file])
+    with h5py.File(path, "r+", **FILES[file]) as root:
+        tiles = root.create_dataset("obsm/tiles", X.shape, X.dtype, chunks=(16, 8), **storage)
+        tiles[:96] = X[:96]
+    with h5py.File(path) as root:
+        expected = root["obsm/tiles"][...].astype(X.dtype.newbyteorder("="))
+    assert_streams(make_loader().add_paths([path], x="obsm/tiles"), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"),
+    [
+        *((dtype, 0) for dtype in ["i1", "u2", "i4", ">i4", "i8", "u8"]),
+        *[("u1", 8), (">u2", 16), ("i4", 5), ("f4", 0), ("f4", 3), (">f4", 2), ("f8", 11)],
+    ],
+)
+@pytest.mark.parametrize(
+    ("file", "storage"),
+    [
+        ("default", {}),
+        ("default", {"compression": "lzf", "fillvalue": 3}),
+        ("v110", {"compression": "gzip", "shuffle": True}),
+    ],
+)
+def test_scaleoffset_streams(tmp_path, dtype, scale, file, storage):
+    assert_tiles_stream(tmp_path, file, varied_tiles(dtype), scaleoffset=scale, **storage)
+
+
+needs_szip = pytest.mark.skipif("szip" not in h5py.filters.encode, reason="needs h5py with szip")
+
+
+@needs_szip
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "f4", "f8"])
+@pytest.mark.parametrize(
+    ("file", "storage"), [("default", {}), ("v110", {"shuffle": True, "fletcher32": True})]
+)
+def test_szip_streams(tmp_path, dtype, file, storage):
+    assert_tiles_stream(tmp_path, file, varied_tiles(dtype), compression="szip", **storage)
+
+
+@pytest.mark.parametrize(
+    "storage", [{"scaleoffset": 0}, pytest.param({"compression": "szip"}, marks=needs_szip)]
+)
+def test_a_chunk_that_misstates_its_size_is_an_error(tmp_path, storage):
+    adata = make_adata()
     path = write(adata, tmp_path)
-    replace_array(path, "X/data", adata.X.data, scaleoffset=0)
-    assert_fails(annfeed.FormatError, path, "X/data", "filter 6 (scaleoffset)", "write it again")
+    replace_array(path, "X/indices", adata.X.indices, chunks=(100,), **storage)
+    assert_streams_as_anndata_reads(path)
+    with h5py.File(path, "r+") as root:
+        stored = root["X/indices"].id.read_direct_chunk((200,))[1]
+        root["X/indices"].id.write_direct_chunk((200,), bytes([31]) + stored[1:])
+    assert_fails(annfeed.CorruptDataError, path, "X/indices", "chunk 2")
+
+
+def test_an_unknown_filter_is_named(tmp_path):
+    adata = make_adata()
+    path = write(adata, tmp_path)
+    replace_array(path, "X/data", adata.X.data, compression=40000, allow_unknown_filter=True)
+    assert_fails(annfeed.FormatError, path, "X/data", "filter 40000 (unnamed)", "write it again")
 
 
 @pytest.mark.parametrize(("name", "number"), [("Blosc2", 32026), ("Bitshuffle", 32008)])

@@ -107,6 +107,7 @@ hid_t af_hdf5_driver_open(const af_object *object, void (*on_shutdown)(void))
     if (driver.id <= 0)
         driver.id = H5FDregister(&DRIVER_CLASS);
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_cache(access, 0, 0, 0, 0); /* it only ever decodes whole chunks for us */
     hid_t file = H5I_INVALID_HID;
     driver.opening = object;
     /* The name is never opened. A relative one would make the library ask for the current folder.
