@@ -59,14 +59,14 @@ static void paths_lead_to_nodes_or_to_nothing(void **state)
     h5_assert_refused("dangling", ANNFEED_ERROR_FORMAT, "it is missing");
 }
 
-static void links_to_other_files_are_refused(void **state)
+static void links_that_cannot_be_followed_are_refused(void **state)
 {
     (void)state;
     hid_t file = h5_create(0);
     H5Lcreate_external("annfeed-absent.h5", "/X", file, "far", H5P_DEFAULT, H5P_DEFAULT);
     H5Lcreate_soft("/far", file, "near", H5P_DEFAULT, H5P_DEFAULT);
     H5Fclose(file);
-    h5_assert_refused("far", ANNFEED_ERROR_FORMAT, "link to another file, annfeed-absent.h5");
+    h5_assert_refused("far", ANNFEED_ERROR_NOT_FOUND, "annfeed-absent.h5: no such file");
     h5_assert_refused("near/data", ANNFEED_ERROR_FORMAT, "link to another file");
 }
 
@@ -248,7 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(paths_lead_to_nodes_or_to_nothing),
-        scratch_test(links_to_other_files_are_refused),
+        scratch_test(links_that_cannot_be_followed_are_refused),
         scratch_test(attributes_become_json),
         scratch_test(an_attribute_in_a_zeroed_heap_is_an_error),
         scratch_test(a_cut_file_says_so),

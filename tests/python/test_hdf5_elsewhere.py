@@ -1,4 +1,4 @@
-"""HDF5 arrays whose values lie elsewhere: virtual datasets and external storage."""
+"""HDF5 arrays whose values lie elsewhere: virtual datasets, external storage and links."""
 
 import os
 import shutil
@@ -359,3 +359,54 @@ def test_an_external_name_that_could_mean_two_files_is_refused(tmp_path, monkeyp
     assert_streams_as_h5py_reads(path)
     shutil.copy("x.bin", tmp_path)
     assert_fails(annfeed.FormatError, path, ": X: ", "could also mean x.bin")
+
+
+def link(path, name, file, target):
+    with h5py.File(path, "a") as root:
+        root.pop(name, None)
+        root[name] = h5py.ExternalLink(str(file), target)
+
+
+@pytest.mark.parametrize(
+    "names", [["X", "obs", "var"], ["X/data", "X/indptr", "obs/note", "obs/label/codes"]]
+)
+def test_links_to_other_files_are_followed(tmp_path, names):
+    (tmp_path / "below").mkdir()
+    adata = make_rich(seed=1)
+    scatter(write(adata, tmp_path / "below", name="far"), [".", "a.h5"])
+    link(tmp_path / "below/near.h5", "cells", "far.h5ad", "/")
+    path = write(adata, tmp_path)
+    for name in names:
+        link(path, name, "below/near.h5", f"cells/{name}")
+    expected = read(path)
+    assert_streams(load(path), adata.X, expected.obs)
+    assert "virtual" in run("info", path).stdout
+    run("verify", path)
+    shuffle([path], tmp_path / "out.zarr")
+    assert_same_rows(read_collection(tmp_path / "out.zarr"), expected)
+
+
+@pytest.mark.parametrize(
+    ("file", "target", "kind", "cause"),
+    [
+        ("gone.h5", "obs", FileNotFoundError, "gone.h5: no such file"),
+        ("other.h5ad", "gone", annfeed.FormatError, "other.h5ad: gone: the link's target is"),
+        ("data.h5ad", "obs", annfeed.FormatError, "links go round"),
+        ("pipe", "obs", annfeed.FormatError, "pipe: it is not a regular file"),
+    ],
+)
+def test_a_broken_link_is_an_error_and_no_absent_element(tmp_path, file, target, kind, cause):
+    path = write(make_adata(), tmp_path)
+    shutil.copy(path, tmp_path / "other.h5ad")
+    os.mkfifo(tmp_path / "pipe")
+    link(path, "obs", file, target)
+    assert_fails(kind, path, ": obs: in a linked file: ", cause)
+
+
+def test_a_reference_in_a_linked_file_is_not_taken_for_one_in_ours(tmp_path):
+    path = write(make_adata(), tmp_path)
+    other = shutil.copy(path, tmp_path / "other.h5ad")
+    with h5py.File(other, "r+") as root:
+        root["obs/number"].attrs["categories"] = root["obs/_index"].ref
+    link(path, "obs", other, "obs")
+    assert_fails(annfeed.FormatError, path, "other.h5ad: obs/number", "refers to another element")

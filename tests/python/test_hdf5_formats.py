@@ -258,15 +258,6 @@ def test_plugin_filters_with_other_framings_are_named(tmp_path, name, number):
     assert_fails(annfeed.FormatError, path, "X/data", f"filter {number} ({name.lower()})")
 
 
-def test_a_link_to_another_file_is_refused(tmp_path):
-    path = write(make_adata(), tmp_path)
-    other = shutil.copy(path, tmp_path / "other.h5ad")
-    with h5py.File(path, "r+") as root:
-        del root["X"]
-        root["X"] = h5py.ExternalLink(other, "X")
-    assert_fails(annfeed.FormatError, path, ": X: ", "link to another file", "other.h5ad")
-
-
 @pytest.mark.parametrize(
     ("storage", "cause"), [({"fletcher32": True}, "fletcher32"), ({"compression": "gzip"}, "zlib")]
 )

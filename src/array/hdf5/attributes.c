@@ -107,6 +107,11 @@ static annfeed_status convert_numbers(attribute *source, char kind, annfeed_erro
 /* Stops at a reference whose target has no path. */
 static annfeed_status convert_references(attribute *source, annfeed_error *error)
 {
+    /* Its path would be looked up in the file that has the link. */
+    if (source->session->file->is_linked)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "it refers to another element, which annfeed cannot follow in a linked "
+                       "file; " AF_HDF5_WRITE_WHOLE);
     AF_TRY(read_items(source, H5T_STD_REF_OBJ, error));
     const hobj_ref_t *references = (const hobj_ref_t *)source->items.data;
     for (int64_t i = 0; i < source->count && references[i] != 0; i++) {

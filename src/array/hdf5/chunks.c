@@ -133,7 +133,7 @@ static void destroy(af_array *array)
     af_cache_forget(&dataset->nodes);
     af_hdf5_free_mappings(dataset);
     af_hdf5_free_stretches(dataset);
-    af_tree_release(&dataset->file->tree);
+    af_tree_release((af_tree *)dataset->file);
     free(dataset);
 }
 

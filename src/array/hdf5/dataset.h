@@ -25,7 +25,7 @@ typedef struct af_hdf5_mapping af_hdf5_mapping;
 
 typedef struct {
     af_array array;
-    af_hdf5_file *file; /* retained */
+    af_hdf5_file *file; /* retained; NULL until the dataset is found */
     af_hdf5_item item;
     af_hdf5_storage storage;
     hobj_ref_t address;   /* of the object header */

@@ -1,5 +1,5 @@
 /* The bytes of an HDF5 file, for the structures that we parse ourselves. Nothing here uses
- * libhdf5 or takes its lock. */
+ * libhdf5 or takes its lock, except to open other files. */
 #ifndef AF_ARRAY_HDF5_FILE_H
 #define AF_ARRAY_HDF5_FILE_H
 
@@ -14,15 +14,24 @@
 typedef struct {
     af_tree tree;
     af_object object;
-    char *path;          /* absolute, with its links unresolved */
-    uint64_t base;       /* addresses count from here, the end of the user block */
-    size_t address_size; /* 2, 4 or 8 */
+    char *path;             /* absolute, with its links unresolved */
+    bool is_linked;         /* reached through an external link */
+    af_names link_names;    /* these two are guarded by AF_LOCK_HDF5 */
+    af_buffer linked_files; /* af_tree *, retained */
+    uint64_t base;          /* addresses count from here, the end of the user block */
+    size_t address_size;    /* 2, 4 or 8 */
     size_t length_size;
 } af_hdf5_file;
 
 /* named.c: opens an HDF5 file that `file` names, where "." is itself. Not in a session. */
 AF_MUST_USE annfeed_status af_hdf5_open_named(af_hdf5_file *file, const char *name,
                                               af_hdf5_file **named, annfeed_error *error);
+
+/* The same for an external link. `file` keeps the result, so that all its elements are of one
+ * version. */
+AF_MUST_USE annfeed_status af_hdf5_open_linked(af_hdf5_file *file, const char *name,
+                                               af_hdf5_file **linked, annfeed_error *error);
+void af_hdf5_close_linked(af_hdf5_file *file);
 
 /* The same for bare bytes. The caller releases any store and frees any path, also on failure. */
 AF_MUST_USE annfeed_status af_hdf5_find_raw_file(const af_hdf5_file *file, const char *name,

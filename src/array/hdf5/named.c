@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "array/hdf5/file.h"
+#include "base/lock.h"
 
 static const char *base_name(const char *path)
 {
@@ -84,13 +85,9 @@ done:
     return status;
 }
 
-annfeed_status af_hdf5_open_named(af_hdf5_file *file, const char *name, af_hdf5_file **named,
-                                  annfeed_error *error)
+static annfeed_status open_other(af_hdf5_file *file, const char *name, af_hdf5_file **named,
+                                 annfeed_error *error)
 {
-    if (strcmp(name, ".") == 0) {
-        *named = (af_hdf5_file *)af_tree_retain(&file->tree);
-        return ANNFEED_OK;
-    }
     af_store *store = NULL;
     char *path = NULL;
     af_tree *tree = NULL;
@@ -101,6 +98,56 @@ annfeed_status af_hdf5_open_named(af_hdf5_file *file, const char *name, af_hdf5_
     af_store_release(store);
     free(path);
     return status;
+}
+
+annfeed_status af_hdf5_open_named(af_hdf5_file *file, const char *name, af_hdf5_file **named,
+                                  annfeed_error *error)
+{
+    if (strcmp(name, ".") != 0)
+        return open_other(file, name, named, error);
+    *named = (af_hdf5_file *)af_tree_retain(&file->tree);
+    return ANNFEED_OK;
+}
+
+/* Finds the file of that name, or else keeps `opened` as that, unless it is NULL. */
+static annfeed_status find_linked(af_hdf5_file *file, const char *name, af_tree *opened,
+                                  af_hdf5_file **linked, annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_OK;
+    af_lock(AF_LOCK_HDF5);
+    int64_t number = af_names_find(&file->link_names, name);
+    if (number < 0 && opened) {
+        number = (int64_t)file->link_names.count;
+        AF_CHECK(af_buffer_resize_items(&file->linked_files, number + 1, sizeof(af_tree *), error));
+        AF_CHECK(af_names_add(&file->link_names, name, error));
+        ((af_tree **)file->linked_files.data)[number] = af_tree_retain(opened);
+    }
+    *linked = number < 0 ? NULL : (af_hdf5_file *)((af_tree **)file->linked_files.data)[number];
+done:
+    af_unlock(AF_LOCK_HDF5);
+    return status;
+}
+
+annfeed_status af_hdf5_open_linked(af_hdf5_file *file, const char *name, af_hdf5_file **linked,
+                                   annfeed_error *error)
+{
+    AF_TRY(find_linked(file, name, NULL, linked, error));
+    if (*linked)
+        return ANNFEED_OK;
+    af_hdf5_file *opened;
+    AF_TRY(open_other(file, name, &opened, error));
+    opened->is_linked = true;
+    annfeed_status status = find_linked(file, name, &opened->tree, linked, error);
+    af_tree_release(&opened->tree);
+    return status;
+}
+
+void af_hdf5_close_linked(af_hdf5_file *file)
+{
+    for (size_t i = 0; i < file->link_names.count; i++)
+        af_tree_release(((af_tree **)file->linked_files.data)[i]);
+    af_names_free(&file->link_names);
+    af_buffer_free(&file->linked_files);
 }
 
 annfeed_status af_hdf5_find_raw_file(const af_hdf5_file *file, const char *name, af_object *object,

@@ -5,7 +5,12 @@
 
 #include "array/hdf5/virtual.h"
 
+enum {
+    MAX_LINKS = 8 /* to other files, on the way to one element */
+};
+
 typedef struct {
+    af_hdf5_file *file;
     af_node_kind kind;
     hid_t id;
     int field; /* of the records in dataset `id`, or -1 */
@@ -16,20 +21,26 @@ typedef annfeed_status element_job(af_hdf5_session *session, const element *foun
                                    annfeed_error *error);
 
 typedef struct {
+    af_hdf5_file *file;
     const char *path;
+    size_t optional; /* bytes at the path's end. The rest is a link's target, and must be there */
     element_job *job;
     void *result;
+    int links_followed;
+    char *linked_file; /* these two are set, in place of running the job, if the path leads there */
+    char *linked_path;
 } element_request;
 
+/* The library asks only about a link that a soft link leads to. */
 static herr_t refuse_link(const char *parent_file, const char *parent_group, const char *file,
                           const char *object, unsigned *flags, hid_t access, void *context)
 {
     (void)parent_file, (void)parent_group, (void)object, (void)flags, (void)access;
     af_hdf5_session *session = context;
-    af_error_set(
-        &session->failure, ANNFEED_ERROR_FORMAT,
-        "it is a link to another file, %s, which annfeed does not follow; " AF_HDF5_WRITE_WHOLE,
-        file);
+    af_error_set(&session->failure, ANNFEED_ERROR_FORMAT,
+                 "it is a soft link to a link to another file, %s, which annfeed does not "
+                 "follow; " AF_HDF5_WRITE_WHOLE,
+                 file);
     return -1;
 }
 
@@ -89,10 +100,35 @@ static bool has_child(af_hdf5_session *session, hid_t group, const char *name, h
     return exists;
 }
 
-/* Goes a step at a time, because the library takes a missing parent for a failure. */
-static annfeed_status find_element(af_hdf5_session *session, const char *path, element *found,
-                                   annfeed_error *error)
+/* Notes where the path goes on, if the group's child is an external link. */
+static annfeed_status read_link(hid_t group, const char *name, hid_t links, const char *rest,
+                                element_request *request, annfeed_error *error)
 {
+    H5L_info_t facts;
+    if (strcmp(name, ".") == 0 || H5Lexists(group, name, links) <= 0 ||
+        H5Lget_info(group, name, &facts, links) < 0 || facts.type != H5L_TYPE_EXTERNAL)
+        return ANNFEED_OK;
+    annfeed_status status;
+    char *value;
+    AF_TRY(AF_NEW(value, facts.u.val_size + 1, error));
+    const char *file;
+    const char *target;
+    if (H5Lget_val(group, name, value, facts.u.val_size, links) < 0 ||
+        H5Lunpack_elink_val(value, facts.u.val_size, NULL, &file, &target) < 0)
+        AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT, "its link is damaged"));
+    AF_CHECK(AF_KEEP(request->linked_path, af_format("%s%s", target, rest), error));
+    AF_CHECK(AF_KEEP(request->linked_file, af_copy_string(file), error));
+    request->optional = af_min_size(request->optional, strlen(rest));
+done:
+    free(value);
+    return status;
+}
+
+/* Goes a step at a time, because the library takes a missing parent for a failure. */
+static annfeed_status find_element(af_hdf5_session *session, element_request *request,
+                                   element *found, annfeed_error *error)
+{
+    const char *path = request->path;
     hid_t links = af_hdf5_hold(session, H5Pcreate(H5P_LINK_ACCESS));
     H5Pset_elink_cb(links, refuse_link, session);
     AF_TRY(enter_object(session, "/", links, found, error));
@@ -103,12 +139,20 @@ static annfeed_status find_element(af_hdf5_session *session, const char *path, e
         char *name;
         AF_TRY(AF_KEEP(name, strndup(path, length), error));
         annfeed_status status = ANNFEED_OK;
-        if (found->kind == AF_NODE_GROUP && has_child(session, found->id, name, links))
+        if (found->kind == AF_NODE_GROUP)
+            status = read_link(found->id, name, links, path + length, request, error);
+        if (status == ANNFEED_OK && !request->linked_file && found->kind == AF_NODE_GROUP &&
+            has_child(session, found->id, name, links))
             status = enter_object(session, name, links, found, error);
         else
             found->kind = AF_NODE_ABSENT;
         free(name);
         AF_TRY(status);
+        if (request->linked_file)
+            return ANNFEED_OK;
+        if (found->kind == AF_NODE_ABSENT && strlen(path) > request->optional)
+            return af_fail(error, ANNFEED_ERROR_FORMAT,
+                           "the link's target is missing; check that this is the right file");
         path += length;
     }
     return ANNFEED_OK;
@@ -116,21 +160,48 @@ static annfeed_status find_element(af_hdf5_session *session, const char *path, e
 
 static annfeed_status find_and_run(af_hdf5_session *session, void *context, annfeed_error *error)
 {
-    const element_request *request = context;
-    element found = {.id = session->id, .field = -1};
-    annfeed_status status = find_element(session, request->path, &found, error);
-    if (status == ANNFEED_OK)
+    element_request *request = context;
+    element found = {.file = request->file, .id = session->id, .field = -1};
+    annfeed_status status = find_element(session, request, &found, error);
+    if (status == ANNFEED_OK && !request->linked_file)
         status = request->job(session, &found, request->result, error);
     af_names_free(&found.attributes);
     return status;
 }
 
+static annfeed_status run_request(element_request request, annfeed_error *error)
+{
+    annfeed_status status;
+    AF_CHECK(af_hdf5_run(request.file, find_and_run, &request, error));
+    if (!request.linked_file)
+        goto done;
+    if (++request.links_followed > MAX_LINKS)
+        AF_CHECK(af_fail(error, ANNFEED_ERROR_FORMAT,
+                         "its links go round, or through more than %d files; " AF_HDF5_WRITE_WHOLE,
+                         MAX_LINKS));
+    element_request next = request;
+    next.path = request.linked_path;
+    next.linked_file = next.linked_path = NULL;
+    status = af_hdf5_open_linked(request.file, request.linked_file, &next.file, error);
+    if (status == ANNFEED_OK)
+        status = run_request(next, error);
+    status = af_in_context(status, error, "in a linked file");
+done:
+    free(request.linked_file);
+    free(request.linked_path);
+    return af_in_context(status, error, "%s%s%s", request.file->tree.label,
+                         *request.path ? ": " : "", request.path);
+}
+
 static annfeed_status with_element(af_tree *tree, const char *path, element_job *job, void *result,
                                    annfeed_error *error)
 {
-    element_request request = {path, job, result};
-    return af_in_context(af_hdf5_run((af_hdf5_file *)tree, find_and_run, &request, error), error,
-                         "%s%s%s", tree->label, *path ? ": " : "", path);
+    return run_request((element_request){.file = (af_hdf5_file *)tree,
+                                         .path = path,
+                                         .optional = SIZE_MAX,
+                                         .job = job,
+                                         .result = result},
+                       error);
 }
 
 static annfeed_status read_node(af_hdf5_session *session, const element *found, void *result,
@@ -176,13 +247,15 @@ static annfeed_status list_children(af_tree *tree, const char *path, af_names *c
     return with_element(tree, path, read_children, children, error);
 }
 
-static annfeed_status read_dataset(af_hdf5_session *session, const element *found, void *dataset,
+static annfeed_status read_dataset(af_hdf5_session *session, const element *found, void *result,
                                    annfeed_error *error)
 {
+    af_hdf5_dataset *dataset = result;
     if (found->kind == AF_NODE_ABSENT || found->kind == AF_NODE_GROUP)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "an array is expected, but %s; check that the file is complete AnnData",
                        found->kind == AF_NODE_GROUP ? "it is a group" : "it is missing");
+    dataset->file = (af_hdf5_file *)af_tree_retain(&found->file->tree);
     return af_hdf5_describe_dataset(session, found->id, found->field, dataset, error);
 }
 
@@ -195,9 +268,12 @@ annfeed_status af_hdf5_open_dataset(af_hdf5_file *file, const char *path,
     af_hdf5_dataset *dataset;
     AF_TRY(AF_NEW(dataset, 1, error));
     dataset->array.backend = &AF_HDF5_BACKEND;
-    dataset->file = (af_hdf5_file *)af_tree_retain(tree);
-    AF_CHECK(AF_KEEP(dataset->array.label, af_format("%s: %s", tree->label, path), error));
     AF_CHECK(with_element(tree, path, read_dataset, dataset, error));
+    AF_CHECK(AF_KEEP(dataset->array.label,
+                     dataset->file == file ? af_format("%s: %s", tree->label, path)
+                                           : af_format("%s: %s, linked to %s", tree->label, path,
+                                                       dataset->file->tree.label),
+                     error));
     AF_CHECK(af_array_prepare(&dataset->array, error));
     if (dataset->storage == AF_HDF5_VIRTUAL)
         AF_CHECK(af_hdf5_open_sources(dataset, outer, error));
@@ -221,6 +297,7 @@ static void destroy(af_tree *tree)
 {
     af_hdf5_file *file = (af_hdf5_file *)tree;
     af_hdf5_forget(file);
+    af_hdf5_close_linked(file);
     af_store_release(file->object.store);
     free(file->path);
     free(file);
