@@ -59,8 +59,8 @@ static annfeed_status unpack(const af_hdf5_dataset *dataset, af_bytes packed, af
     const unsigned *settings = dataset->filter.settings;
     size_t size = array->stored_item_size;
     size_t count = (size_t)array->chunk_items;
-    uint32_t bits = packed.size < PREFIX_SIZE ? UINT32_MAX : af_load32(packed.data);
-    if (bits > 8 * size || packed.size - PREFIX_SIZE < (count * bits + 7) / 8)
+    uint32_t bits = packed.size < PREFIX_SIZE ? 0 : af_load32(packed.data);
+    if (bits > 8 * size || packed.size < PREFIX_SIZE + (count * bits + 7) / 8)
         return af_fail(error, ANNFEED_ERROR_CORRUPT, "scaleoffset: it is too short for its items");
     AF_TRY(af_buffer_resize(items, count * size, error));
     uint64_t minimum = af_hdf5_number(packed.data + MINIMUM_AT,
