@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from annfeed import _arguments, _matrices, _places
 from annfeed._remote import is_url, shown
+from annfeed.errors import FormatError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -84,11 +85,21 @@ def _copy(entry: Entry, scratch: Scratch) -> Path:
         return _load(entry, lambda adata: adata, scratch)
     import h5py
 
+    def refuse_named_values(name: str, node: Any) -> None:
+        # In a copy the names mean other things, and a file from afar must not name local ones.
+        is_array = isinstance(node, h5py.Dataset) and not name.startswith("uns/")
+        if is_array and (node.is_virtual or node.external):
+            raise FormatError(
+                f"{entry.label}: {name}: it is virtual or stored in external files, which annfeed "
+                "follows only from a file on a local disk; give that file's path, or an AnnData"
+            )
+
     path = scratch.new_path(".h5ad")
     with h5py.File(path, "w") as file:
         file.attrs.update(entry.given.attrs)
         for name, member in entry.given.items():
             file.copy(member, name, expand_soft=True, expand_external=True, expand_refs=True)
+        file.visititems(refuse_named_values)
     return path
 
 

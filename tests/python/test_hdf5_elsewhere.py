@@ -1,5 +1,6 @@
 """HDF5 arrays whose values lie elsewhere: virtual datasets, external storage and links."""
 
+import io
 import os
 import shutil
 from pathlib import Path
@@ -410,3 +411,15 @@ def test_a_reference_in_a_linked_file_is_not_taken_for_one_in_ours(tmp_path):
         root["obs/number"].attrs["categories"] = root["obs/_index"].ref
     link(path, "obs", other, "obs")
     assert_fails(annfeed.FormatError, path, "other.h5ad: obs/number", "refers to another element")
+
+
+@pytest.mark.parametrize("kind", ["virtual", "external"])
+def test_a_file_that_is_not_given_by_path_names_no_others(tmp_path, kind):
+    path = write_grid(tmp_path, whole(tmp_path / "grid.h5"))
+    if kind == "external":
+        replace_array(path, "X", GRID, external=str(tmp_path / "x.bin"))
+    with (
+        h5py.File(io.BytesIO(path.read_bytes())) as root,
+        pytest.raises(annfeed.FormatError, match=r"X: .* only from a file on a local disk"),
+    ):
+        shuffle([root], tmp_path / "out.zarr")
