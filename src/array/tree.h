@@ -48,6 +48,7 @@ struct af_tree {
     const char *format;    /* "h5ad", "zarr v2" or "zarr v3" */
     const af_object *root; /* Zarr: its root's document; else NULL */
     bool cannot_list;
+    atomic_bool names_other_files; /* HDF5: something opened so far lies in another file */
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */
 };
 

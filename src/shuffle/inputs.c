@@ -353,8 +353,14 @@ annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error 
 bool af_inputs_have_versions(const af_inputs *inputs)
 {
     for (size_t i = 0; i < inputs->count; i++) {
-        if (inputs->items[i].version.is_unknown)
+        const af_input *input = &inputs->items[i];
+        if (input->version.is_unknown)
             return false;
+        /* A version does not cover the files that an h5ad takes values from. */
+        for (size_t part = 0; part < input->part_count; part++) {
+            if (input->file->datasets[part].tree->names_other_files)
+                return false;
+        }
     }
     return true;
 }

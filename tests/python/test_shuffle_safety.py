@@ -136,6 +136,17 @@ def test_a_killed_creation_is_empty_until_the_same_call_finishes_it(kill, inputs
     assert sorted(collection.obs().index) == sorted(BOTH.obs_names)
 
 
+def test_a_killed_shuffle_keeps_no_rows_of_an_external_file_that_changed(kill, output, tmp_path):
+    X = np.ones((24, 6), "float32")
+    path = support.write(support.make_adata(X=X), tmp_path)
+    support.replace_array(path, "X", X, external=str(tmp_path / "x.bin"))
+    kill(output, [path], lambda verb, path, _: path == "zarr.json")
+    (2 * X).tofile(tmp_path / "x.bin")
+    with pytest.warns(UserWarning, match="starts afresh"):
+        annfeed.DatasetCollection(output).add_adatas([path])
+    assert (shuffled.read_collection(output).X == 2).all()
+
+
 def test_a_loader_open_across_an_append_gives_old_rows_or_raises(inputs, base):
     old = shuffled.read_collection(base)
     loader = support.make_loader(batch_size=2, chunk_size=2, preload_nchunks=1).add_paths([base])

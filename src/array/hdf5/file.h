@@ -34,7 +34,7 @@ AF_MUST_USE annfeed_status af_hdf5_open_linked(af_hdf5_file *file, const char *n
 void af_hdf5_close_linked(af_hdf5_file *file);
 
 /* The same for bare bytes. The caller releases any store and frees any path, also on failure. */
-AF_MUST_USE annfeed_status af_hdf5_find_raw_file(const af_hdf5_file *file, const char *name,
+AF_MUST_USE annfeed_status af_hdf5_find_raw_file(af_hdf5_file *file, const char *name,
                                                  af_object *object, char **path,
                                                  annfeed_error *error);
 

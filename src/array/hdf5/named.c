@@ -69,12 +69,13 @@ static annfeed_status choose_place(const af_names *places, bool must_agree, cons
     return ANNFEED_OK;
 }
 
-static annfeed_status open_store(const af_hdf5_file *file, const char *name, bool is_hdf5,
+static annfeed_status open_store(af_hdf5_file *file, const char *name, bool is_hdf5,
                                  af_store **store, char **path, annfeed_error *error)
 {
     annfeed_status status;
     af_names places = {0};
     const char *chosen;
+    file->tree.names_other_files = true;
     AF_CHECK(list_places(file, name, is_hdf5, &places, error));
     /* libhdf5 looks for raw files in the current folder alone, so it could choose another. */
     AF_CHECK(choose_place(&places, !is_hdf5, &chosen, error));
@@ -150,7 +151,7 @@ void af_hdf5_close_linked(af_hdf5_file *file)
     af_buffer_free(&file->linked_files);
 }
 
-annfeed_status af_hdf5_find_raw_file(const af_hdf5_file *file, const char *name, af_object *object,
+annfeed_status af_hdf5_find_raw_file(af_hdf5_file *file, const char *name, af_object *object,
                                      char **path, annfeed_error *error)
 {
     AF_TRY(open_store(file, name, false, &object->store, path, error));
