@@ -423,3 +423,31 @@ def test_a_file_that_is_not_given_by_path_names_no_others(tmp_path, kind):
         pytest.raises(annfeed.FormatError, match=r"X: .* only from a file on a local disk"),
     ):
         shuffle([root], tmp_path / "out.zarr")
+
+
+@pytest.mark.parametrize("libver", ["earliest", "v110"])
+@pytest.mark.parametrize("part", ["mappings", "free space", "name"])
+def test_a_damaged_heap_is_refused_before_libhdf5_reads_it(tmp_path, libver, part):
+    store(tmp_path / "grid.h5", "x", GRID)
+    path = write(make_adata(X=GRID), tmp_path)
+    with h5py.File(path, "r+", libver=(libver, "v110")) as root:
+        del root["X"]
+        if part == "name":
+            root.create_dataset("X", data=GRID, external=[(tmp_path / "x.bin", 0xABCD, 9999)])
+        else:
+            layout = h5py.VirtualLayout(GRID.shape, GRID.dtype)
+            layout[:] = h5py.VirtualSource("grid.h5", "x", GRID.shape)
+            root.create_virtual_dataset("X", layout)
+    assert_streams(load(path), GRID)
+    content = bytearray(path.read_bytes())
+    if part == "name":
+        content[content.index((0xABCD).to_bytes(8, "little")) - 4] = 0x7F
+    elif part == "mappings":
+        content[content.index(b"grid.h5") - 5] = 0x7F  # Their number.
+    else:
+        start = content.index(b"grid.h5") - 9
+        end = start + -(-int.from_bytes(content[start - 8 : start], "little") // 8) * 8
+        content[end : end + 16] = bytes(16)
+    path.write_bytes(content)
+    cause = "name of an external file" if part == "name" else "list of its sources"
+    assert_fails(annfeed.CorruptDataError, path, ": X: ", cause)

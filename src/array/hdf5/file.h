@@ -67,8 +67,9 @@ typedef struct {
 AF_MUST_USE annfeed_status af_hdf5_find_layout(const af_hdf5_file *file, uint64_t header,
                                                af_hdf5_message *layout, annfeed_error *error);
 
-/* Checks a header that has no checksum, before libhdf5 opens its object. The names of its
- * attributes, which are only known for such a header, are added to `attributes`. */
+/* Checks a header that has no checksum, and the heaps that any header points at, before libhdf5
+ * opens its object. The names of attributes, which are only known for a header without one, are
+ * added to `attributes`. */
 AF_MUST_USE annfeed_status af_hdf5_check_header(const af_hdf5_file *file, uint64_t header,
                                                 af_names *attributes, annfeed_error *error);
 
@@ -103,6 +104,16 @@ bool af_hdf5_note_message(const af_hdf5_file *file, uint64_t kind, uint8_t flags
 /* group.c: checks what a symbol table message points at. */
 AF_MUST_USE annfeed_status af_hdf5_check_group(const af_hdf5_file *file,
                                                const uint8_t *symbol_table, annfeed_error *error);
+
+/* The same for the names in a message that lists external files. */
+AF_MUST_USE annfeed_status af_hdf5_check_file_names(const af_hdf5_file *file, af_bytes message,
+                                                    annfeed_error *error);
+
+/* strings.c: the same for a layout message, if it is a virtual dataset's. */
+AF_MUST_USE annfeed_status af_hdf5_check_mappings(const af_hdf5_file *file, af_bytes layout,
+                                                  annfeed_error *error);
+
+uint32_t af_hdf5_checksum(af_bytes bytes);
 
 /* A version-1 B-tree of chunks. Its nodes are read on demand, and cached. */
 typedef struct {

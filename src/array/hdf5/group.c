@@ -1,5 +1,8 @@
 /* A group without checksums is a B-tree of its members and a heap of their names. libhdf5 follows
- * the links in both, and never returns from a loop. */
+ * the links in both, and never returns from a loop. The names of external files lie in such a heap
+ * too. */
+#include <limits.h>
+
 #include "array/hdf5/file.h"
 
 enum {
@@ -10,6 +13,11 @@ enum {
     MAX_FREE_BLOCKS = 1 << 20,
 };
 
+typedef struct {
+    uint64_t start;
+    uint64_t size;
+} extent;
+
 static annfeed_status fail_group(const char *part, annfeed_error *error)
 {
     return af_fail(error, ANNFEED_ERROR_CORRUPT, "the %s of its members is damaged", part);
@@ -17,7 +25,8 @@ static annfeed_status fail_group(const char *part, annfeed_error *error)
 
 /* After its prefix, a heap has its size, the offset of its first free block, and its address. A
  * free block starts with the offset of the next. */
-static annfeed_status check_heap(const af_hdf5_file *file, uint64_t heap, annfeed_error *error)
+static annfeed_status check_heap(const af_hdf5_file *file, uint64_t heap, extent *names,
+                                 annfeed_error *error)
 {
     const af_object *object = &file->object;
     size_t width = file->length_size;
@@ -29,6 +38,7 @@ static annfeed_status check_heap(const af_hdf5_file *file, uint64_t heap, annfee
     uint64_t start = af_hdf5_position(file, bytes + PREFIX_SIZE + 2 * width);
     if (!af_object_holds(object, start, size))
         return fail_group("heap", error);
+    *names = (extent){start, size};
     for (uint64_t left = af_min_size(size / width, MAX_FREE_BLOCKS); block != END_OF_LIST; left--) {
         if (left == 0 || block >= size)
             return fail_group("heap", error);
@@ -68,5 +78,31 @@ annfeed_status af_hdf5_check_group(const af_hdf5_file *file, const uint8_t *symb
 {
     uint64_t bytes_left = file->object.size;
     AF_TRY(check_node(file, af_hdf5_position(file, symbol_table), -1, &bytes_left, error));
-    return check_heap(file, af_hdf5_position(file, symbol_table + file->address_size), error);
+    extent names;
+    return check_heap(file, af_hdf5_position(file, symbol_table + file->address_size), &names,
+                      error);
+}
+
+/* After its prefix, which ends in a count, the message has the heap's address. Then each file has
+ * the offset of its name, and two more numbers. */
+annfeed_status af_hdf5_check_file_names(const af_hdf5_file *file, af_bytes message,
+                                        annfeed_error *error)
+{
+    size_t first = PREFIX_SIZE + file->address_size;
+    size_t entry_size = 3 * file->length_size;
+    if (message.size < first ||
+        af_load16(message.data + COUNT_AT) > (message.size - first) / entry_size)
+        return fail_group("list", error);
+    extent names;
+    AF_TRY(check_heap(file, af_hdf5_position(file, message.data + PREFIX_SIZE), &names, error));
+    for (size_t i = 0; i < af_load16(message.data + COUNT_AT); i++) {
+        uint64_t at = af_hdf5_number(message.data + first + i * entry_size, file->length_size);
+        char name[PATH_MAX];
+        size_t size = at < names.size ? af_min_size(names.size - at, sizeof name) : 0;
+        if (size > 0)
+            AF_TRY(af_object_read(&file->object, names.start + at, size, name, NULL, error));
+        if (size == 0 || !memchr(name, 0, size))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT, "the name of an external file is damaged");
+    }
+    return ANNFEED_OK;
 }

@@ -140,6 +140,30 @@ done:
     return status;
 }
 
+static annfeed_status check_heaps(const af_hdf5_file *file, const message *next,
+                                  annfeed_error *error)
+{
+    if (next->type == AF_HDF5_EXTERNAL_FILES)
+        return af_hdf5_check_file_names(file, next->body, error);
+    return next->type == AF_HDF5_LAYOUT ? af_hdf5_check_mappings(file, next->body, error)
+                                        : ANNFEED_OK;
+}
+
+/* Damage to the header itself is left for its checksum to show. */
+static annfeed_status check_heaps_alone(header_walk *walk, annfeed_error *error)
+{
+    annfeed_error cause;
+    for (message next;;) {
+        annfeed_status status = next_message(walk, &next, &cause);
+        if (status == ANNFEED_ERROR_CORRUPT || (status == ANNFEED_OK && !next.body.data))
+            return ANNFEED_OK;
+        if (status != ANNFEED_OK && error)
+            *error = cause;
+        AF_TRY(status);
+        AF_TRY(check_heaps(walk->file, &next, error));
+    }
+}
+
 static annfeed_status check_messages(header_walk *walk, af_names *attributes, annfeed_error *error)
 {
     af_hdf5_notes notes = {0};
@@ -151,6 +175,7 @@ static annfeed_status check_messages(header_walk *walk, af_names *attributes, an
             return af_fail(error, ANNFEED_ERROR_CORRUPT,
                            "its object header is damaged, in the message at byte %" PRIu64,
                            next.position);
+        AF_TRY(check_heaps(walk->file, &next, error));
         if (next.type == AF_HDF5_SYMBOL_TABLE)
             AF_TRY(af_hdf5_check_group(walk->file, next.body.data, error));
         if (notes.attribute)
@@ -163,8 +188,9 @@ annfeed_status af_hdf5_check_header(const af_hdf5_file *file, uint64_t header, a
 {
     header_walk walk = {.file = file};
     annfeed_status status = read_prefix(&walk, header, error);
-    if (status == ANNFEED_OK && walk.type_size == 2)
-        status = check_messages(&walk, attributes, error);
+    if (status == ANNFEED_OK)
+        status = walk.type_size == 2 ? check_messages(&walk, attributes, error)
+                                     : check_heaps_alone(&walk, error);
     end_walk(&walk);
     return status;
 }

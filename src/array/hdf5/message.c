@@ -13,6 +13,10 @@ enum {
     NULL_SPACE = 2,
     FIRST_NAMED_FILTER = 256,
     HAS_FILL_VALUE = 0x20,
+    ALL_LINK_FLAGS = 0x1f,
+    HARD_LINK = 0,
+    SOFT_LINK = 1,
+    FIRST_CUSTOM_LINK = 64,
     FLAG_SHARED = 0x02, /* of a message, which then only points at its contents */
 };
 
@@ -261,11 +265,17 @@ static void take_external_files(const af_hdf5_file *file, cursor *from)
 /* Each flag adds a field, but for the lowest two, which give the width of the name's length. */
 static void take_link(const af_hdf5_file *file, cursor *from)
 {
-    uint64_t flags = take_number(from, 2) >> 8;
-    bool is_hard = take_number(from, flags >> 3 & 1) == 0;
+    uint64_t version = take_number(from, 1);
+    uint64_t flags = take_number(from, 1);
+    uint64_t kind = take_number(from, flags >> 3 & 1);
     take(from, (flags & 0x04 ? 8 : 0) + (flags >> 4 & 1));
-    take(from, take_number(from, (size_t)1 << (flags & 3)));
-    take(from, is_hard ? file->address_size : take_number(from, 2));
+    af_bytes name = take(from, take_number(from, (size_t)1 << (flags & 3))).rest;
+    af_bytes target =
+        take(from, kind == HARD_LINK ? file->address_size : take_number(from, 2)).rest;
+    /* A link that it cannot decode makes it free what it never set. */
+    from->failed |= version != 1 || flags > ALL_LINK_FLAGS ||
+                    (kind > SOFT_LINK && kind < FIRST_CUSTOM_LINK) || name.size == 0 ||
+                    target.size == 0;
 }
 
 /* Only a type can lie in another header, and anything else only in the file's table. */

@@ -9,6 +9,8 @@ enum {
     PREFIX_SIZE = 16, /* of a collection, and of an object */
     SIZE_AT = 8,
     ALIGNMENT = 8,
+    CHECKSUM_SIZE = 4,
+    VIRTUAL_LAYOUT = 3,
     HELD_COLLECTIONS = 32, /* libhdf5 fills up to 16 at a time */
     /* For each reference, beyond what the file's size explains: text, and collections read again.
      */
@@ -20,6 +22,7 @@ typedef struct {
     uint64_t position;
     af_buffer bytes;
     af_buffer starts; /* size_t: where each object's prefix is, or 0 */
+    size_t free_at;   /* after the last object */
 } collection;
 
 typedef struct {
@@ -45,6 +48,7 @@ static annfeed_status index_objects(const af_hdf5_file *file, collection *heap,
                                     annfeed_error *error)
 {
     heap->starts.size = 0;
+    heap->free_at = PREFIX_SIZE;
     for (size_t at = PREFIX_SIZE; at + PREFIX_SIZE <= heap->bytes.size;) {
         size_t number = af_load16(heap->bytes.data + at);
         if (number == 0)
@@ -62,6 +66,7 @@ static annfeed_status index_objects(const af_hdf5_file *file, collection *heap,
             return fail_heap(heap->position, "has two strings under one number", error);
         *start = at;
         at += PREFIX_SIZE + af_round_up(size, ALIGNMENT);
+        heap->free_at = at;
     }
     return ANNFEED_OK;
 }
@@ -138,6 +143,57 @@ static annfeed_status check_effort(const heap_reader *reader, size_t references,
     return ANNFEED_OK;
 }
 
+static void free_collections(heap_reader *reader)
+{
+    for (size_t i = 0; i < HELD_COLLECTIONS; i++) {
+        af_buffer_free(&reader->held[i].bytes);
+        af_buffer_free(&reader->held[i].starts);
+    }
+}
+
+/* libhdf5 steps over the free space by its stated size, for ever if that is zero. */
+static bool ends_with_free_space(const af_hdf5_file *file, const collection *heap)
+{
+    size_t rest = heap->bytes.size - heap->free_at;
+    return heap->free_at <= heap->bytes.size &&
+           (rest < PREFIX_SIZE || stated_size(file, heap->bytes.data + heap->free_at) == rest);
+}
+
+/* The mappings are one object, which ends in a checksum. libhdf5 looks at that only after it has
+ * decoded them. */
+static bool holds_mappings(const af_hdf5_file *file, const collection *heap, size_t number)
+{
+    const size_t *starts = (const size_t *)heap->starts.data;
+    if (number >= heap->starts.size / sizeof *starts || starts[number] == 0)
+        return false;
+    const uint8_t *object = heap->bytes.data + starts[number];
+    af_bytes body = {object + PREFIX_SIZE, stated_size(file, object) - CHECKSUM_SIZE};
+    return stated_size(file, object) > CHECKSUM_SIZE &&
+           af_hdf5_checksum(body) == af_load32(body.data + body.size);
+}
+
+/* After its version and class, the message has a collection's address and an object's number. */
+annfeed_status af_hdf5_check_mappings(const af_hdf5_file *file, af_bytes layout,
+                                      annfeed_error *error)
+{
+    if (layout.size < 2 + file->address_size + 4 || layout.data[0] < 3 ||
+        layout.data[1] != VIRTUAL_LAYOUT)
+        return ANNFEED_OK;
+    uint64_t position = af_hdf5_position(file, layout.data + 2);
+    if (position == AF_HDF5_NOWHERE)
+        return ANNFEED_OK;
+    annfeed_status status;
+    heap_reader reader = {.file = file};
+    const collection *heap;
+    AF_CHECK(find_collection(&reader, position, &heap, error));
+    if (!ends_with_free_space(file, heap) ||
+        !holds_mappings(file, heap, af_load32(layout.data + 2 + file->address_size)))
+        status = af_fail(error, ANNFEED_ERROR_CORRUPT, "the list of its sources is damaged");
+done:
+    free_collections(&reader);
+    return status;
+}
+
 annfeed_status af_hdf5_strings(const af_hdf5_file *file, const af_hdf5_item *item,
                                const uint8_t *items, size_t stride, int64_t count,
                                af_read_tally *tally, af_values *strings, annfeed_error *error)
@@ -156,9 +212,6 @@ annfeed_status af_hdf5_strings(const af_hdf5_file *file, const af_hdf5_item *ite
         AF_CHECK(af_values_append(strings, text, error));
     }
 done:
-    for (size_t i = 0; i < HELD_COLLECTIONS; i++) {
-        af_buffer_free(&reader.held[i].bytes);
-        af_buffer_free(&reader.held[i].starts);
-    }
+    free_collections(&reader);
     return status;
 }
