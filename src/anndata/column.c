@@ -1,6 +1,7 @@
 #include "anndata/column.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "array/gather.h"
 #include "array/scatter.h"
@@ -62,6 +63,22 @@ static bool is_ordered(const af_node *node)
     return json_object_get_boolean(ordered);
 }
 
+static annfeed_status refuse_nan(const af_values *categories, const char *label,
+                                 annfeed_error *error)
+{
+    annfeed_values view = af_values_view(categories);
+    for (int64_t i = 0; af_dtype_has_nan(view.dtype) && i < view.length; i++) {
+        double number;
+        af_cast(af_item(&view, i).data, view.dtype, &number, ANNFEED_FLOAT64, 1);
+        if (isnan(number))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "%s: category %" PRId64 " is NaN, where a missing value must have the "
+                           "code -1; leave the column out, or write it again",
+                           label, i);
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const char *parent,
                                         const char *name, af_column *column, annfeed_error *error)
 {
@@ -77,6 +94,7 @@ annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const 
     AF_CHECK(open_values(tree, path, &node, &categories, error));
     AF_CHECK(af_check_list(reader, categories.values, error));
     AF_CHECK(af_read_all(reader, categories.values, &column->categories, error));
+    AF_CHECK(refuse_nan(&column->categories, categories.values->label, error));
     column->kind = ANNFEED_COLUMN_CATEGORICAL;
     column->ordered |= is_ordered(&node);
 done:

@@ -190,6 +190,17 @@ def test_codes_that_fit_both_ways_count_from_zero_with_a_warning(tmp_path, store
     assert support.make_loader().add_paths(path, obs=[]).n_obs == 4
 
 
+def test_a_category_that_is_nan_is_refused_as_anndata_refuses_it(tmp_path):
+    path = write_codes(tmp_path, [0, 1, 2, 0], says_order=True)
+    with support.open_for_writing(path) as root:
+        del root["obs/kind/categories"]
+        root["obs/kind/categories"] = [1.0, np.nan, 2.0]
+    with pytest.raises(ValueError, match="cannot be null"):
+        support.read(path)
+    with pytest.raises(annfeed.CorruptDataError, match="obs/kind/categories: category 1 is NaN"):
+        support.make_loader().add_paths(path)
+
+
 def test_a_shape_may_be_stored_as_doubles(tmp_path):
     path = support.write(support.make_adata(N_OBS, N_VAR), tmp_path)
     with support.open_for_writing(path) as root:
