@@ -23,6 +23,7 @@ typedef enum {
     AF_CODEC_CRC32C,     /* appended, little-endian */
     AF_CODEC_FLETCHER32, /* appended, as HDF5 does */
     AF_CODEC_PACKED,
+    AF_CODEC_BLOSC2, /* a contiguous frame, as in HDF5 filter 32026 */
     AF_CODEC_ASTYPE, /* this and those below turn each number into another */
     AF_CODEC_DELTA,
     AF_CODEC_SCALE,

@@ -9,6 +9,9 @@ void af_contexts_free(af_contexts *contexts)
 {
     ZSTD_freeDCtx(contexts->zstd);
     libdeflate_free_decompressor(contexts->deflate);
+    af_buffer_free(&contexts->block);
+    af_buffer_free(&contexts->padded);
+    af_buffer_free(&contexts->offsets);
 }
 
 af_expand_result af_expand_zstd(af_contexts *contexts, af_bytes stream, uint8_t *target,

@@ -64,6 +64,13 @@ static annfeed_status fail_expanding(const af_step *step, af_expand_result resul
                                          : af_step_fail(step, error, AF_DAMAGED_STREAM);
 }
 
+af_expand_result af_expand_lz4(af_contexts *contexts, af_bytes stream, uint8_t *target,
+                               size_t *size) // NOLINT(readability-non-const-parameter)
+{
+    (void)contexts;
+    return af_lz4_decode(stream, target, *size, true) ? AF_EXPANDED : AF_EXPAND_DAMAGED;
+}
+
 annfeed_status af_step_expand(const af_step *step, af_expand *expand, af_bytes *bytes,
                               annfeed_error *error)
 {

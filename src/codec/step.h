@@ -7,10 +7,13 @@
 #define AF_CHECKSUM_BYTES 4
 #define AF_DAMAGED_STREAM "the compressed data is damaged or cut short"
 
-/* The libraries' state, each part made on first use. */
+/* The libraries' state and scratch memory, each part made on first use. */
 typedef struct {
     struct ZSTD_DCtx_s *zstd;
     struct libdeflate_decompressor *deflate;
+    af_buffer block;   /* one that is still filtered */
+    af_buffer padded;  /* a Blosc 2 chunk that is not yet in C order */
+    af_buffer offsets; /* of those chunks */
 } af_contexts;
 
 void af_contexts_free(af_contexts *contexts);
@@ -32,6 +35,7 @@ typedef struct {
 typedef annfeed_status af_undo(const af_step *step, af_bytes *bytes, annfeed_error *error);
 
 af_undo af_undo_blosc;
+af_undo af_undo_blosc2;
 af_undo af_undo_zstd;
 af_undo af_undo_gzip;
 af_undo af_undo_zlib;
@@ -76,6 +80,8 @@ typedef af_expand_result af_expand(af_contexts *contexts, af_bytes stream, uint8
 
 af_expand af_expand_zstd;
 af_expand af_expand_zlib;
+af_expand af_expand_blosclz;
+af_expand af_expand_lz4; /* only a block that fills the room */
 
 /* Undoes a codec whose streams need not state their size, with more room until there is enough. */
 AF_MUST_USE annfeed_status af_step_expand(const af_step *step, af_expand *expand, af_bytes *bytes,
@@ -98,6 +104,22 @@ bool af_lz4_decode_avx2(af_bytes stream, uint8_t *target, size_t size, bool whol
 
 /* Sets the planes of a span, which has its dtype, to those of `count` shuffled items. */
 void af_point_at_planes(af_span *span, const uint8_t *shuffled, size_t count);
+
+/* Undo the shuffle of bytes or of bits into other memory of the same size. Whatever follows the
+ * last item, or for bits the last eight, was not shuffled. The second overwrites `scratch`, also of
+ * that size. */
+void af_unshuffle(af_bytes shuffled, size_t item_size, uint8_t *target);
+void af_unshuffle_bits(af_bytes shuffled, size_t item_size, uint8_t *scratch, uint8_t *target);
+
+static inline uint32_t af_load_big32(const uint8_t *bytes)
+{
+    return __builtin_bswap32(af_load32(bytes));
+}
+
+static inline uint64_t af_load_big64(const uint8_t *bytes)
+{
+    return __builtin_bswap64(af_load64(bytes));
+}
 
 /* Drops `count` bytes, which must be there, from the front and returns them. */
 static inline af_bytes af_take(af_bytes *bytes, size_t count)
