@@ -19,8 +19,8 @@ typedef struct {
     void (*seed)(fuzz_seeds *seeds);
 } fuzz_target;
 
-extern const fuzz_target FUZZ_BLOSC, FUZZ_BLOSC2, FUZZ_BLOSCLZ, FUZZ_GENE_LIST, FUZZ_HDF5_INDEX,
-    FUZZ_JOURNAL, FUZZ_LZ4, FUZZ_LZF, FUZZ_PACKED, FUZZ_SHARD_INDEX, FUZZ_STRINGS,
+extern const fuzz_target FUZZ_BITSHUFFLE, FUZZ_BLOSC, FUZZ_BLOSC2, FUZZ_BLOSCLZ, FUZZ_GENE_LIST,
+    FUZZ_HDF5_INDEX, FUZZ_JOURNAL, FUZZ_LZ4, FUZZ_LZF, FUZZ_PACKED, FUZZ_SHARD_INDEX, FUZZ_STRINGS,
     FUZZ_ZARR_METADATA, FUZZ_ZIP;
 extern const fuzz_target *const FUZZ_TARGETS[]; /* ends with NULL */
 

@@ -1,0 +1,89 @@
+/* HDF5 filter 32008: blocks of a multiple of eight items with their bits shuffled, and then the
+ * items left over. If the blocks are compressed, a header comes first and each has its length. */
+#include "codec/step.h"
+
+enum {
+    HEADER_BYTES = 12,
+    LENGTH_BYTES = 4,
+    GROUP = 8, /* items */
+    USUAL_BLOCK_BYTES = 8192,
+    MIN_USUAL_BLOCK_ITEMS = 128,
+};
+
+enum {
+    UNCOMPRESSED = 0,
+    WITH_LZ4 = 2,
+    WITH_ZSTD = 3,
+};
+
+/* The format fixes what a block size of 0 means. */
+static size_t block_items(size_t stated, size_t item_size)
+{
+    size_t usual = USUAL_BLOCK_BYTES / item_size / GROUP * GROUP;
+    return stated ? stated : af_max_size(usual, MIN_USUAL_BLOCK_ITEMS);
+}
+
+static annfeed_status take_block(const af_step *step, af_expand *expand, af_bytes *rest,
+                                 size_t size, af_bytes *block, annfeed_error *error)
+{
+    size_t stored = size;
+    if (expand)
+        stored =
+            rest->size < LENGTH_BYTES ? SIZE_MAX : af_load_big32(af_take(rest, LENGTH_BYTES).data);
+    if (stored > rest->size)
+        return af_step_fail(step, error, "a block is cut short");
+    *block = af_take(rest, stored);
+    if (!expand)
+        return ANNFEED_OK;
+    uint8_t *target = step->contexts->block.data + size;
+    AF_TRY(af_step_expand_into(step, expand, *block, target, size, error));
+    *block = (af_bytes){target, size};
+    return ANNFEED_OK;
+}
+
+/* `expand` is NULL if the blocks are not compressed. */
+static annfeed_status undo_blocks(const af_step *step, af_expand *expand, uint64_t total,
+                                  size_t stated_items, af_bytes *bytes, annfeed_error *error)
+{
+    size_t item_size = step->codec.item_size;
+    if (item_size == 0 || total % item_size != 0 || stated_items % GROUP != 0)
+        return af_step_fail(step, error, "the size of an item or of a block is damaged");
+    AF_TRY(af_step_reserve(step, total, error));
+    size_t shuffled = total / item_size / GROUP * GROUP * item_size;
+    size_t block_size = af_min_size(block_items(stated_items, item_size) * item_size, shuffled);
+    af_buffer *scratch = &step->contexts->block;
+    AF_TRY(af_scratch_resize(scratch, 2 * block_size, error));
+    for (size_t done = 0; done < shuffled; done += block_size) {
+        af_bytes block;
+        AF_TRY(take_block(step, expand, bytes, af_min_size(block_size, shuffled - done), &block,
+                          error));
+        af_unshuffle_bits(block, item_size, scratch->data, step->output->data + done);
+    }
+    if (bytes->size != total - shuffled)
+        return af_step_fail(step, error, AF_DAMAGED_STREAM);
+    memcpy(step->output->data + shuffled, bytes->data, bytes->size);
+    *bytes = af_buffer_bytes(step->output);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_undo_bitshuffle(const af_step *step, af_bytes *bytes, annfeed_error *error)
+{
+    unsigned compressor = step->codec.compressor;
+    if (compressor == UNCOMPRESSED)
+        return undo_blocks(step, NULL, bytes->size, step->codec.block_items, bytes, error);
+    if (compressor != WITH_LZ4 && compressor != WITH_ZSTD)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "bitshuffle: the chunk uses compressor %u, which annfeed cannot decode; "
+                       "write the array again with lz4 or zstd",
+                       compressor);
+    if (bytes->size < HEADER_BYTES)
+        return af_step_fail(step, error, "the header is cut short");
+    const uint8_t *header = af_take(bytes, HEADER_BYTES).data;
+    uint64_t total = af_load_big64(header);
+    size_t items = af_load_big32(header + 8) / af_max_size(step->codec.item_size, 1);
+    bool is_lz4 = compressor == WITH_LZ4;
+    AF_TRY(af_step_check_size(step, total, error));
+    AF_TRY(af_step_check_ratio(step, is_lz4 ? AF_CODEC_LZ4 : AF_CODEC_ZSTD, bytes->size, total,
+                               error));
+    return undo_blocks(step, is_lz4 ? af_expand_lz4 : af_expand_zstd, total, items, bytes, error);
+}
