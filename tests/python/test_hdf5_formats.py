@@ -249,7 +249,7 @@ def test_an_unknown_filter_is_named(tmp_path):
     assert_fails(annfeed.FormatError, path, "X/data", "filter 40000 (unnamed)", "write it again")
 
 
-@pytest.mark.parametrize(("name", "number"), [("Blosc2", 32026), ("Bitshuffle", 32008)])
+@pytest.mark.parametrize(("name", "number"), [("BZip2", 307)])
 def test_plugin_filters_with_other_framings_are_named(tmp_path, name, number):
     plugins = pytest.importorskip("hdf5plugin", reason="needs hdf5plugin")
     adata = make_adata()

@@ -18,7 +18,9 @@ static const struct {
     {32000, AF_CODEC_LZF},
     {32001, AF_CODEC_BLOSC},
     {32004, AF_CODEC_LZ4_HDF5},
+    {32008, AF_CODEC_BITSHUFFLE},
     {32015, AF_CODEC_ZSTD},
+    {32026, AF_CODEC_BLOSC2},
 };
 
 static bool has_only(const af_codec_chain *chain, af_codec_kind kind)
@@ -62,6 +64,8 @@ static annfeed_status add_filter(hid_t creation, unsigned index, af_hdf5_dataset
         af_codec codec = {.kind = FILTERS[i].codec};
         if (codec.kind == AF_CODEC_SHUFFLE)
             codec.item_size = filter.settings[0] ? filter.settings[0] : array->stored_item_size;
+        if (codec.kind == AF_CODEC_BITSHUFFLE)
+            codec = af_bitshuffle_codec(filter.settings);
         return af_codec_chain_add(&array->codecs, codec, error);
     }
     name[strcspn(name, ";")] = '\0'; /* plug-ins append their web address */
