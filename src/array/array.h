@@ -70,8 +70,7 @@ struct af_array {
     int axis_order[ANNFEED_MAX_DIMS];
     bool trimmed; /* the last chunk on axis 0 stops at the array's end, instead of being padded */
 
-    /* What makes the chunks, such as "virtual", if `fetch` gives them whole and decoded; or NULL.
-     */
+    /* Such as "virtual", if `fetch` gives the chunks whole and decoded; or NULL. */
     const char *computed_by;
     bool is_remote; /* as its store is */
 

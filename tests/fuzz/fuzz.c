@@ -6,9 +6,10 @@
 #include "support/scratch_dir.h"
 
 const fuzz_target *const FUZZ_TARGETS[] = {
-    &FUZZ_ZARR_METADATA, &FUZZ_SHARD_INDEX, &FUZZ_HDF5_INDEX, &FUZZ_BLOSC, &FUZZ_BLOSC2,
-    &FUZZ_BLOSCLZ,       &FUZZ_BITSHUFFLE,  &FUZZ_LZ4,        &FUZZ_LZF,   &FUZZ_STRINGS,
-    &FUZZ_PACKED,        &FUZZ_JOURNAL,     &FUZZ_GENE_LIST,  &FUZZ_ZIP,   NULL,
+    &FUZZ_ZARR_METADATA, &FUZZ_SHARD_INDEX, &FUZZ_HDF5_INDEX, &FUZZ_BLOSC,
+    &FUZZ_BLOSC2,        &FUZZ_BLOSCLZ,     &FUZZ_BITSHUFFLE, &FUZZ_LZ4,
+    &FUZZ_LZF,           &FUZZ_STRINGS,     &FUZZ_PACKED,     &FUZZ_SCALEOFFSET,
+    &FUZZ_JOURNAL,       &FUZZ_GENE_LIST,   &FUZZ_ZIP,        NULL,
 };
 
 fuzz_seeds fuzz_make_seeds(const fuzz_target *target)

@@ -37,7 +37,10 @@ static bool run(af_bytes input)
     af_hdf5_message layout;
     bool has_layout = af_hdf5_find_layout(&file, file.base + address, &layout, NULL) == ANNFEED_OK;
     fuzz_require(!has_layout || af_object_holds(&file.object, layout.position, layout.size));
-    taken &= !has_layout || find_chunks(&file, &layout);
+    if (has_layout) {
+        bool has_chunks = find_chunks(&file, &layout);
+        taken &= has_chunks || layout.bytes[1] != H5D_CHUNKED;
+    }
     af_store_release(file.object.store);
     return taken;
 }
@@ -75,6 +78,23 @@ static void add_group(fuzz_seeds *seeds)
     fuzz_add_file(&seeds->sound, FUZZ_BYTES(0, FUZZ_TWO(address)), H5_PATH);
 }
 
+/* Its header points at a heap: of mappings, or of the names of files. */
+static void add_dataset_elsewhere(fuzz_seeds *seeds, bool is_virtual)
+{
+    hid_t file = H5Fcreate(H5_PATH, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    hid_t space = H5Screate_simple(1, &(hsize_t){4}, NULL);
+    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    fuzz_require((is_virtual ? H5Pset_virtual(creation, space, "source.h5", "x", space)
+                             : H5Pset_external(creation, "values", 0, 4)) >= 0);
+    hid_t dataset =
+        H5Dcreate2(file, "x", H5T_NATIVE_UINT8, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+    hobj_ref_t address;
+    fuzz_require(H5Rcreate(&address, file, "x", H5R_OBJECT, H5I_INVALID_HID) >= 0);
+    fuzz_require(H5Dclose(dataset) >= 0 && H5Pclose(creation) >= 0 && H5Sclose(space) >= 0 &&
+                 H5Fclose(file) >= 0);
+    fuzz_add_file(&seeds->sound, FUZZ_BYTES(0, FUZZ_TWO(address)), H5_PATH);
+}
+
 static void seed(fuzz_seeds *seeds)
 {
     static const unsigned variants[] = {H5_SMALL_NODES, H5_SMALL_NODES | H5_VERSION_18,
@@ -92,6 +112,8 @@ static void seed(fuzz_seeds *seeds)
         fuzz_add_file(&seeds->sound, FUZZ_BYTES((uint8_t)variants[i], FUZZ_TWO(address)), H5_PATH);
     }
     add_group(seeds);
+    add_dataset_elsewhere(seeds, true);
+    add_dataset_elsewhere(seeds, false);
     /* A header whose two messages both say that it goes on at its own start. */
     const uint64_t endless[] = {1, 48, 0x100010, 16, 48, 0x100010, 16, 48};
     fuzz_add(&seeds->faulty, FUZZ_BYTES(0, 0, 0),
