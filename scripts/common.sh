@@ -22,6 +22,11 @@ have() {
     command -v "$1" >/dev/null
 }
 
+# nproc obeys these variables, which are meant for numerical libraries.
+cores() {
+    env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() {
     local output
