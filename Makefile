@@ -1,5 +1,5 @@
 define HELP
-make demo               generate studies, preshuffle them and stream the result
+make demo               generate studies, preshuffle them and stream the result; ARGS=--help
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
 make coverage           run most of them, and fail unless they reach 90% of the lines of src/
@@ -15,7 +15,8 @@ make dev                build in place, for PYTHONPATH=python, installing nothin
 make clean              remove what was built in this checkout
 
 All but the last two install what they need: system packages with apt-get, and Python
-packages under ~/.cache/annfeed. PYTHON=/path/to/python chooses the interpreter.
+packages under ~/.cache/annfeed. PYTHON=/path/to/python chooses the interpreter, and
+ANNFEED_ENVIRONMENT=/path/to/venv an environment that has annfeed and those packages already.
 endef
 
 WERROR ?= OFF
@@ -31,7 +32,7 @@ help:
 	@:$(info $(HELP))
 
 demo:
-	@scripts/in-environment demo python -m examples.demo $${DEMO_FILE:+-- "$$DEMO_FILE"}
+	@scripts/in-environment demo python -m examples.demo $(ARGS) $${DEMO_FILE:+-- "$$DEMO_FILE"}
 
 test: test-c test-python
 
