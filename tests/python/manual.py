@@ -60,6 +60,10 @@ def _code_in(inline):
     return [part.content for part in inline.children if part.type == "code_inline"]
 
 
+def inline_code(page):
+    return [code for token in _tokens(page) if token.children for code in _code_in(token)]
+
+
 def tables(page):
     found, section, tokens = [], None, _tokens(page)
     for before, tag, text in zip(tokens, tokens[1:], tokens[2:], strict=False):

@@ -1,143 +1,130 @@
-"""Runs the manual's shell blocks. They can call the commands that are named here, and no others."""
+"""Runs the manual's shell blocks. They can call the commands that are named here, and no others.
 
-import argparse
+What builds or installs does so in a copy of the checkout, with a cache folder of its own.
+"""
+
 import os
 import re
 import runpy
 import shlex
 import shutil
+import signal
+import site
 import subprocess
 import sys
-import tomllib
+import sysconfig
+import venv
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
-import pytest
-
 from manual import ROOT
-from support import BUILD
 from test_cli import PROGRAM
 
-REAL = ["as", "bash", "cat", "cc", "env", "head", "ld", "mkdir", "pkg-config"]
-WRAPPED = {
-    # Left to itself, tuning takes most of a minute.
-    "annfeed": f'[ "$1" = tune ] && set -- "$@" --seconds 1\nexec {shlex.quote(str(PROGRAM))} "$@"',
-    # A cluster of one machine. Options must have the form --name=value.
-    "sbatch": 'while [[ $1 = -* ]]; do shift; done\nbash -euo pipefail "$@" >&2 && echo 1',
-    "srun": 'while [[ $1 = -* ]]; do shift; done\nexec "$@"',
-    "scontrol": '[ "$1 $2" = "show hostnames" ] && echo "$3"',
-}
-_NOTING = """printf '%s\\0' "${0##*/}" "$@" >>~/calls; echo >>~/calls"""
+# Enough to compile everything on one busy core.
+TIMEOUT = 3600
+REAL = ["as", "bash", "cat", "cc", "env", "head", "ld", "mkdir", "nproc", "pkg-config"]
+WRAPPERS = Path(__file__).with_name("manual_commands.sh")
+WRAPPED = re.findall(r"^(\w+)_command\(\)", WRAPPERS.read_text(), re.MULTILINE)
+_NEEDS_CHECKOUT = re.compile(r"^(make|cmake|pip|python -m|scripts/)", re.MULTILINE)
+_SOURCE_FILES = ["CMakeLists.txt", "LICENSE", "Makefile", "README.md", "pyproject.toml"]
+_SOURCE_FOLDERS = ".ci bench cli cmake docs examples include python scripts src tests"
 
 
-def _output_of(*command):
-    environment = os.environ | {"MAKEFLAGS": "", "ARGS": ""}  # those of the `make test` around us
-    done = subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=120, check=False
-    )
-    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-    return done.stdout
+def environment():
+    """Ours, without what the make, pytest or Slurm around us tell their children."""
+    theirs = re.compile(r"MAKE(FLAGS|LEVEL)|MFLAGS|ARGS|PYTEST_.*|SLURM_.*")
+    return {name: value for name, value in os.environ.items() if not theirs.fullmatch(name)}
 
 
-class _Parsed(Exception):
-    pass
+def output_of(*command, env):
+    with subprocess.Popen(
+        command,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        process_group=0,
+    ) as process:
+        try:
+            output = process.communicate(timeout=TIMEOUT)[0]
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+            raise
+    assert process.returncode == 0, f"{command}\n{output}"
+    return output
 
 
-def _check_options(module, arguments):
-    """Run a module until it has parsed its arguments."""
-    parse = argparse.ArgumentParser.parse_args
-
-    def parse_only(*given):
-        raise _Parsed(parse(*given))
-
-    with (
-        mock.patch.object(sys, "argv", [module, *arguments]),
-        mock.patch.object(sys, "path", [str(ROOT), *sys.path]),
-        mock.patch.object(argparse.ArgumentParser, "parse_args", parse_only),
-        pytest.raises(_Parsed),
-    ):
-        runpy.run_module(module, run_name="__main__")
+def _own_cache(folder):
+    """Variables that move annfeed's generated data there, but not pip's or ccache's."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    shared = {"PIP_CACHE_DIR": "pip", "CCACHE_DIR": "ccache"}
+    places = {name: os.environ.get(name, usual / each) for name, each in shared.items()}
+    return places | {"XDG_CACHE_HOME": folder}
 
 
-def _make(*arguments):
-    """The target exists, it takes those variables, and a benchmark's options parse."""
-    planned = _output_of("make", "--dry-run", "-C", ROOT, *arguments)
-    for variable in re.findall(r"^(\w+)=", "\n".join(arguments), re.MULTILINE):
-        assert re.search(rf"\b{variable}\)", (ROOT / "Makefile").read_text())
-    for module, options in re.findall(r"python -m (bench\S*)(.*)", planned):
-        _check_options(module, shlex.split(options))
-
-
-def _pip(command, *requirements):
-    """It installs annfeed, with extras that exist."""
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert command == "install"
-    for requirement in requirements:
-        extras = re.fullmatch(r"(?:\.|dist/annfeed-\*\.whl)(?:\[(.+)\])?", requirement)[1]
-        assert set(extras.split(",") if extras else ()) <= set(project["optional-dependencies"])
-
-
-def _cmake(*arguments):
-    """Its settings exist. The tests' own build stands in for the one that it would make."""
-    if "ANNFEED_BUILD" not in os.environ and not BUILD.exists():
-        pytest.skip("the library is built by `make dev` and `make test`")
-    for name in re.findall(r"-D(\w+)=", " ".join(arguments)):
-        assert f"\n{name}:" in (BUILD / "CMakeCache.txt").read_text()
-    if arguments[0] == "--install":
-        _output_of("cmake", "--install", BUILD, *arguments[2:])
-
-
-def _python(*arguments):
-    """A script of the page's runs in this process; of a module, the options parse."""
-    if arguments[0] == "-m":
-        _check_options(arguments[1], arguments[2:])
-        return
-    with mock.patch.object(sys, "argv", list(arguments)):
-        runpy.run_path(arguments[0], run_name="__main__")
-
-
-def _torchrun(*arguments):
-    """Its options parse, and the script runs as the only rank."""
+def _run_as_the_only_rank(arguments):
+    """torchrun under Slurm. This process has imported torch already, which saves ten seconds."""
     from torch.distributed.run import get_args_parser
 
     given = get_args_parser().parse_args(arguments)
-    _python(given.training_script, *given.training_script_args)
+    with mock.patch.object(sys, "argv", [given.training_script, *given.training_script_args]):
+        runpy.run_path(given.training_script, run_name="__main__")
 
 
-def _system_packages():
-    assert os.access(ROOT / "scripts/system-packages", os.X_OK)
-
-
-# These would install, build, measure or start ranks. The shell only notes their calls.
-CHECKED = {
-    "cmake": _cmake,
-    "make": _make,
-    "pip": _pip,
-    "python": _python,
-    "system-packages": _system_packages,
-    "torchrun": _torchrun,
-}
+def _make_environment(folder):
+    """An empty one for pip, which sees our packages so that torch need not be installed again."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (packages / "tests.pth").write_text("\n".join(site.getsitepackages()))
 
 
 class Shell:
-    """Its home is the current folder."""
+    """Its home is the current folder, and it keeps its own things in `scratch`."""
 
-    def __init__(self):
-        self._home = Path.cwd()
-        # Also the checkout's folder of that name, to the pages.
-        self._commands = self._home / "scripts"
-        self._commands.mkdir()
+    def __init__(self, scratch):
+        self._home, self._scratch = Path.cwd(), scratch
+        commands = scratch / "bin"
+        commands.mkdir(parents=True)
         for name in REAL:
-            (self._commands / name).symlink_to(shutil.which(name) or "absent")
-        for name, body in (WRAPPED | dict.fromkeys(CHECKED, _NOTING)).items():
-            (self._commands / name).write_text(f"#!{shutil.which('bash')}\n{body}\n")
-            (self._commands / name).chmod(0o755)
+            (commands / name).symlink_to(shutil.which(name) or "absent")
+        for name in WRAPPED:
+            start = f"#!{shutil.which('bash')}\nsource {shlex.quote(str(WRAPPERS))}"
+            (commands / name).write_text(f'{start}\n{name}_command "$@"\n')
+            (commands / name).chmod(0o755)
+        self._variables = {
+            "HOME": self._home,
+            "PATH": commands,
+            "MANUAL_SCRATCH": scratch,
+            "MANUAL_PYTHON": sys.executable,
+            "MANUAL_HOME": Path.home(),
+            "MANUAL_PATH": os.environ["PATH"],
+            "ANNFEED_PROGRAM": PROGRAM,
+            **_own_cache(scratch / "cache"),
+        }
+        if paths := os.environ.get("PYTHONPATH"):
+            self._variables["PYTHONPATH"] = ":".join(str(ROOT / each) for each in paths.split(":"))
+
+    def _copy_checkout(self):
+        for name in _SOURCE_FILES:
+            shutil.copy(ROOT / name, self._home)
+        for name in _SOURCE_FOLDERS.split():
+            shutil.copytree(ROOT / name, self._home / name, ignore=shutil.ignore_patterns("*.so"))
+        _make_environment(self._scratch / "environment")
+        # Pages call this by its path, and it needs more commands than they may use.
+        script = self._home / "scripts/system-packages"
+        script.rename(script.with_suffix(".real"))
+        script.write_text('#!/bin/sh\nPATH=$MANUAL_PATH exec "$0.real" "$@"\n')
+        script.chmod(0o755)
 
     def run(self, code):
-        calls = self._home / "calls"
-        calls.write_text("")
-        settings = f"HOME={self._home}", f"PATH={self._commands}"
-        _output_of("env", *settings, "bash", "-euo", "pipefail", "-c", code)
-        for call in calls.read_text().splitlines():
-            name, *arguments = call.split("\0")[:-1]
-            CHECKED[name](*arguments)
+        if _NEEDS_CHECKOUT.search(code) and not (self._home / "Makefile").exists():
+            self._copy_checkout()
+        command = shutil.which("bash"), "-euo", "pipefail", "-c", code
+        output = output_of(*command, env=environment() | self._variables)
+        if (job := self._scratch / "job").exists():
+            _run_as_the_only_rank(job.read_text().splitlines())
+            job.unlink()
+        return output

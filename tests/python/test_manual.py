@@ -1,7 +1,7 @@
 """Every code block of the README and of docs/ runs, and every link leads somewhere.
 
 A page's blocks run in order, in a folder of their own and with no name defined for them.
-manual_shell.py has the commands that are checked and not run.
+manual_commands.sh says at what size the commands run, and which have stand-ins.
 """
 
 import json
@@ -17,6 +17,7 @@ import pytest
 
 import annfeed
 import manual
+import manual_mentions
 import servers
 import shuffled
 import support
@@ -30,13 +31,13 @@ pytestmark = pytest.mark.filterwarnings(
 )
 for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-# Together, enough for a full batch of 4,096 outside the holdout.
-STUDY_ROWS = 1800
+# Together, enough for a full batch of 4,096 on each of two ranks.
+STUDY_ROWS = 2800
 # A page that names one of these is skipped where that package is missing.
 OPTIONAL = ["jax", "lightning", "scvi", "torch"]
 # The fixture that a page gets if its code has these words.
 STAND_INS = {"s3://": "bucket", "preload_to_gpu": "gpu", "scheduler.json": "scheduler"}
-# What torchrun and Slurm tell a job with one process.
+# What torchrun tells a job with one process.
 ONE_RANK = {
     "RANK": "0",
     "LOCAL_RANK": "0",
@@ -44,10 +45,6 @@ ONE_RANK = {
     "MASTER_ADDR": "127.0.0.1",
     "MASTER_PORT": "0",
     "GLOO_SOCKET_IFNAME": "lo",
-    "SLURM_GPUS_ON_NODE": "1",
-    "SLURM_JOB_ID": "1",
-    "SLURM_NNODES": "1",
-    "SLURM_JOB_NODELIST": "127.0.0.1",
 }
 
 
@@ -76,6 +73,7 @@ def files(tmp_path_factory):
     (folder / "scratch").mkdir()
     for name, study in zip(["a.h5ad", "b.h5ad"], studies, strict=False):
         shutil.copy(study, folder / name)
+    shutil.copy(studies[0], folder / "my.h5ad")
     (folder / "genes.txt").write_text("".join(f"gene{number}\n" for number in range(10)))
     return folder
 
@@ -115,14 +113,14 @@ def scheduler(tmp_path):
 class Reader:
     """Follows a page."""
 
-    def __init__(self):
+    def __init__(self, scratch):
         self._names = {"__name__": "__main__"}
-        self._shell = Shell()
+        self._shell = Shell(scratch)
 
     def follow(self, block):
         ways = {
             "python": self._run_python,
-            "sh": lambda block: self._shell.run(block.code),
+            "sh": self._run_shell,
             "json": lambda block: json.loads(block.code),
             "hex": lambda block: _core.unpack(manual.listed_bytes(block), None),
         }
@@ -133,6 +131,12 @@ class Reader:
         else:
             assert block.kind in ways, f"there is no way to run a block of kind {block.kind!r}"
             ways[block.kind](block)
+
+    def _run_shell(self, block):
+        manual_mentions.check(block.code)
+        output = self._shell.run(block.code)
+        if "make gpu" in block.code:
+            assert re.search(r"SKIPPED.* needs a GPU(?s:.*)skipped: .* needs a GPU", output)
 
     def _run_python(self, block):
         before = dict(self._names)
@@ -162,7 +166,7 @@ def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
         if sign in code:
             request.getfixturevalue(fixture)
 
-    reader = Reader()
+    reader = Reader(tmp_path / "shell")
     for block in blocks:
         try:
             reader.follow(block)
@@ -186,6 +190,7 @@ def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
         ("```sh\nmake absent\n```", AssertionError),
         ("```sh\nmake demo PATHS=a.h5ad\n```", AssertionError),
         ("```sh\nmake bench ARGS=--absent\n```", SystemExit),
+        ("```sh\npython -m bench --report --plot nothing.svg\n```", AssertionError),
         ("```sh\npip install '.[absent]'\n```", AssertionError),
     ],
 )
@@ -194,7 +199,13 @@ def test_a_block_that_is_wrong_or_cannot_be_run_fails(text, error, tmp_path, mon
     (page := tmp_path / "page.md").write_text(text)
     [block] = manual.blocks(page)
     with pytest.raises(error):
-        Reader().follow(block)
+        Reader(tmp_path / "shell").follow(block)
+
+
+@for_each_page
+def test_commands_in_sentences_have_targets_and_options_that_exist(page, files, monkeypatch):
+    monkeypatch.chdir(files)
+    manual_mentions.check("\n".join(manual.inline_code(page)))
 
 
 @for_each_page
