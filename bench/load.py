@@ -105,7 +105,8 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
         rates = in_turns(
             rounds,
             lambda: (
-                {name: _rate(each) for name, each in sessions.items()} | {_CEILING: decompress()["c-blosc"]}
+                {name: _rate(each) for name, each in sessions.items()}
+                | {_CEILING: decompress()["c-blosc"]}
             ),
         )
     results = Results(workload, rates, fingerprints, isolated(_memory, workload))

@@ -85,22 +85,31 @@ def _copy(entry: Entry, scratch: Scratch) -> Path:
         return _load(entry, lambda adata: adata, scratch)
     import h5py
 
-    def refuse_named_values(name: str, node: Any) -> None:
-        # In a copy the names mean other things, and a file from afar must not name local ones.
-        is_array = isinstance(node, h5py.Dataset) and not name.startswith("uns/")
-        if is_array and (node.is_virtual or node.external):
-            raise FormatError(
-                f"{entry.label}: {name}: it is virtual or stored in external files, which annfeed "
-                "follows only from a file on a local disk; give that file's path, or an AnnData"
-            )
-
     path = scratch.new_path(".h5ad")
     with h5py.File(path, "w") as file:
         file.attrs.update(entry.given.attrs)
         for name, member in entry.given.items():
             file.copy(member, name, expand_soft=True, expand_external=True, expand_refs=True)
-        file.visititems(refuse_named_values)
+        _refuse_named_values(file, entry.label)
     return path
+
+
+def _refuse_named_values(copy: Any, label: str) -> None:
+    """In a copy the names mean other things, and a file from afar must not name local ones."""
+    import h5py
+
+    names: list[bytes] = []
+    copy.id.links.visit(names.append)
+    for name in names:
+        link = copy.get(name, getlink=True)
+        node = copy[name] if isinstance(link, h5py.HardLink) else None
+        is_elsewhere = isinstance(node, h5py.Dataset) and (node.is_virtual or node.external)
+        if is_elsewhere or isinstance(link, h5py.ExternalLink):
+            raise FormatError(
+                f"{label}: {name.decode(errors='replace')}: its values lie in other files, which "
+                "annfeed follows only from a file on a local disk; give that file's path, or an "
+                "AnnData"
+            )
 
 
 def _load(entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch) -> Path:

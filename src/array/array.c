@@ -100,9 +100,8 @@ void af_array_describe_storage(const af_array *array, char *text, size_t size)
     for (int step = 0; step < array->codecs.count && used < size; step++)
         used += (size_t)snprintf(text + used, size - used, "%s%s", step ? " + " : ", ",
                                  af_codec_name(array->codecs.steps[step].kind));
-    const char *plain = array->computed_by ? array->computed_by : "uncompressed";
     if (array->codecs.count == 0 && array->trimmed)
-        (void)snprintf(text, size, "%s%s", array->computed_by ? "" : "contiguous, ", plain);
+        (void)snprintf(text, size, array->is_virtual ? "virtual" : "contiguous, uncompressed");
     else if (array->codecs.count == 0 && used < size)
-        (void)snprintf(text + used, size - used, ", %s", plain);
+        (void)snprintf(text + used, size - used, ", uncompressed");
 }

@@ -70,9 +70,8 @@ struct af_array {
     int axis_order[ANNFEED_MAX_DIMS];
     bool trimmed; /* the last chunk on axis 0 stops at the array's end, instead of being padded */
 
-    /* Such as "virtual", if `fetch` gives the chunks whole and decoded; or NULL. */
-    const char *computed_by;
-    bool is_remote; /* as its store is */
+    bool is_virtual; /* `fetch` puts each chunk together from other arrays */
+    bool is_remote;  /* as its store is */
 
     /* Set by af_array_prepare. */
     int64_t grid[ANNFEED_MAX_DIMS];
@@ -108,7 +107,7 @@ static inline bool af_array_is_native(const af_array *array)
 /* Whether a stored chunk is, so that any part of it can be read alone. */
 static inline bool af_array_is_raw(const af_array *array)
 {
-    return array->codecs.count == 0 && !array->computed_by && af_array_is_native(array);
+    return array->codecs.count == 0 && !array->is_virtual && af_array_is_native(array);
 }
 
 /* What whole rows of a chunk take once it is decoded. */

@@ -23,22 +23,26 @@ typedef enum {
     AF_CODEC_CRC32C,     /* appended, little-endian */
     AF_CODEC_FLETCHER32, /* appended, as HDF5 does */
     AF_CODEC_PACKED,
-    AF_CODEC_BLOSC2,     /* a contiguous frame, as in HDF5 filter 32026 */
-    AF_CODEC_BITSHUFFLE, /* HDF5 filter 32008, which may also compress */
-    AF_CODEC_ASTYPE,     /* this and those below turn each number into another */
+    AF_CODEC_BLOSC2,      /* a contiguous frame, as in HDF5 filter 32026 */
+    AF_CODEC_BITSHUFFLE,  /* HDF5 filter 32008, which may also compress */
+    AF_CODEC_SCALEOFFSET, /* HDF5 filter 6 */
+    AF_CODEC_ASTYPE,      /* this and those below turn each number into another */
     AF_CODEC_DELTA,
     AF_CODEC_SCALE,
 } af_codec_kind;
 
 typedef struct {
     af_codec_kind kind;
-    size_t item_size;     /* the shuffles only */
-    uint32_t block_items; /* these two for bitshuffle, as its settings give them */
-    uint32_t compressor;
+    size_t item_size;      /* the shuffles and scaleoffset only */
+    uint32_t block_items;  /* bitshuffle and scaleoffset, as their settings give it */
+    uint32_t compressor;   /* bitshuffle */
     annfeed_dtype decoded; /* these for the codecs that take numbers */
     annfeed_dtype encoded;
     double scale;
     double offset;
+    uint64_t fill; /* these three for scaleoffset */
+    bool has_fill;
+    bool big_endian;
 } af_codec;
 
 /* From the first five of the HDF5 filter's settings, with 0 for any that is absent. */
@@ -49,6 +53,9 @@ static inline af_codec af_bitshuffle_codec(const unsigned *settings)
                       .block_items = settings[3],
                       .compressor = settings[4]};
 }
+
+/* From the first ten. False if they are not for numbers of that type. */
+bool af_scaleoffset_codec(const unsigned *settings, annfeed_dtype dtype, af_codec *codec);
 
 static inline bool af_codec_takes_numbers(af_codec_kind kind)
 {

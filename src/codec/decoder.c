@@ -29,6 +29,7 @@ static const struct {
     [AF_CODEC_PACKED] = {"packed", af_undo_packed, COMPRESSES},
     [AF_CODEC_BLOSC2] = {"blosc2", af_undo_blosc2, COMPRESSES},
     [AF_CODEC_BITSHUFFLE] = {"bitshuffle", af_undo_bitshuffle, COMPRESSES},
+    [AF_CODEC_SCALEOFFSET] = {"scaleoffset", af_undo_scaleoffset, COMPRESSES},
     [AF_CODEC_ASTYPE] = {"astype", af_undo_astype, CONVERTS},
     [AF_CODEC_DELTA] = {"delta", af_undo_delta, CONVERTS},
     [AF_CODEC_SCALE] = {"fixedscaleoffset", af_undo_scale, CONVERTS},

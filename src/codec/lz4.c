@@ -87,14 +87,14 @@ annfeed_status af_undo_lz4(const af_step *step, af_bytes *bytes, annfeed_error *
 
 static size_t take_big_endian32(af_bytes *bytes)
 {
-    return __builtin_bswap32(af_load32(af_take(bytes, 4).data));
+    return af_load_big32(af_take(bytes, 4).data);
 }
 
 annfeed_status af_undo_lz4_hdf5(const af_step *step, af_bytes *bytes, annfeed_error *error)
 {
     if (bytes->size < 12)
         return af_step_fail(step, error, "the header is cut short");
-    uint64_t total = __builtin_bswap64(af_load64(af_take(bytes, 8).data));
+    uint64_t total = af_load_big64(af_take(bytes, 8).data);
     size_t block_size = take_big_endian32(bytes);
     AF_TRY(reserve(step, *bytes, total, error));
     if (block_size == 0 && total > 0)

@@ -43,6 +43,7 @@ af_undo af_undo_lz4;
 af_undo af_undo_lz4_hdf5;
 af_undo af_undo_lzf;
 af_undo af_undo_bitshuffle;
+af_undo af_undo_scaleoffset;
 af_undo af_undo_shuffle;
 af_undo af_undo_crc32c;
 af_undo af_undo_fletcher32;

@@ -350,19 +350,24 @@ annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error 
     return ANNFEED_OK;
 }
 
+const af_input *af_inputs_naming_others(const af_inputs *inputs)
+{
+    for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        for (size_t part = 0; part < input->part_count; part++) {
+            if (input->file->datasets[part].tree->names_other_files)
+                return input;
+        }
+    }
+    return NULL;
+}
+
 bool af_inputs_have_versions(const af_inputs *inputs)
 {
     for (size_t i = 0; i < inputs->count; i++) {
-        const af_input *input = &inputs->items[i];
-        if (input->version.is_unknown)
+        if (inputs->items[i].version.is_unknown)
             return false;
-        /* A version does not cover the files that an h5ad takes values from. */
-        for (size_t part = 0; part < input->part_count; part++) {
-            if (input->file->datasets[part].tree->names_other_files)
-                return false;
-        }
     }
-    return true;
+    return !af_inputs_naming_others(inputs);
 }
 
 void af_inputs_free(af_inputs *inputs)

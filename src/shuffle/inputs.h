@@ -60,6 +60,9 @@ AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, an
 
 /* Whether a later run could tell that they are as they were. */
 bool af_inputs_have_versions(const af_inputs *inputs);
+
+/* The first that takes values from other files, which its version does not cover; or NULL. */
+const af_input *af_inputs_naming_others(const af_inputs *inputs);
 void af_inputs_free(af_inputs *inputs);
 
 static inline int64_t af_inputs_rows(const af_inputs *inputs)

@@ -48,6 +48,12 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     AF_TRY(af_inputs_check_outside(&job->inputs, output, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, options->tmp_dir, error));
     AF_TRY(af_job_plan(job, af_base_dataset_rows(&job->inputs, base), &run->crew, error));
+    const af_input *naming = options->runner.start ? af_inputs_naming_others(&job->inputs) : NULL;
+    if (naming)
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "%s: it takes values from other files, and workers could not tell whether "
+                       "they all see the same; shuffle it on one machine",
+                       naming->given.label);
     warn_if_ungrouping(job, base);
     return ANNFEED_OK;
 }

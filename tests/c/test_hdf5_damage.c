@@ -170,13 +170,13 @@ static void a_loop_in_a_group_is_refused(void **state)
     long heap = h5_find("HEAP", 0);
     uint64_t free_block = number_at(heap + 16);
     h5_exchange((long)(number_at(heap + 24) + free_block), &free_block, sizeof free_block);
-    h5_assert_refused("x", ANNFEED_ERROR_CORRUPT, "the heap of its members is damaged");
+    h5_assert_refused("x", ANNFEED_ERROR_CORRUPT, "the heap of its members or files is damaged");
 
     write_x();
     long node = h5_find("TREE", 0);
     h5_exchange(node + 5, &(uint8_t){1}, 1); /* its level */
     h5_exchange(node + 32, &(int64_t){node}, sizeof(int64_t));
-    h5_assert_refused("x", ANNFEED_ERROR_CORRUPT, "the index of its members is damaged");
+    h5_assert_refused("x", ANNFEED_ERROR_CORRUPT, "the index of its members or files is damaged");
 }
 
 int main(void)

@@ -43,13 +43,28 @@ def write_samples(folder: Path) -> list[Path]:
     obs = pd.DataFrame(columns, index=pd.Index([f"cell{row}" for row in range(12)], dtype=object))
     var = pd.DataFrame(index=pd.Index(list("abcdef"), dtype=object))
     sparse, dense = (ad.AnnData(X, obs, var) for X in (sp.csr_matrix(values), values))
-    paths = [folder / f"{name}.h5ad" for name in ("sparse", "gzip", "dense", "latest")]
+    paths = [folder / f"{name}.h5ad" for name in ("sparse", "gzip", "dense", "latest", "elsewhere")]
     sparse.write_h5ad(paths[0])
     sparse.write_h5ad(paths[1], compression="gzip")
     dense.write_h5ad(paths[2])
     with h5py.File(paths[3], "w", libver=("v110", "v110")) as file:
         ad.io.write_elem(file, "/", sparse, dataset_kwargs={"compression": "lzf"})
+    sparse.write_h5ad(paths[4])
+    move_elsewhere(paths[4], paths[0])
     return paths
+
+
+def move_elsewhere(path: Path, twin: Path) -> None:
+    """Make one array virtual, one external and one element a link."""
+    with h5py.File(path, "r+", libver=("earliest", "v110")) as file:
+        data, indices = (file["X"].pop(name)[...] for name in ("data", "indices"))
+        source = h5py.VirtualSource(str(twin), "X/data", data.shape)
+        layout = h5py.VirtualLayout(data.shape, data.dtype)
+        layout[:3], layout[3:] = source[:3], source[3:]
+        file["X"].create_virtual_dataset("data", layout)
+        file["X"].create_dataset("indices", data=indices, external=str(path.with_suffix(".bin")))
+        del file["var"]
+        file["var"] = h5py.ExternalLink(str(twin), "var")
 
 
 def draw_changes(contents: bytes, count: int, seed: int) -> list[Change]:
@@ -100,7 +115,7 @@ def outcomes(original: Path, changes: Sequence[Change], folder: Path) -> Iterato
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="default: four that anndata writes")
+    parser.add_argument("files", nargs="*", type=Path, help="default: five that anndata writes")
     parser.add_argument("--changes", type=int, default=2500, help="for each file")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -1,6 +1,6 @@
-/* HDF5's scaleoffset filter. The input is a type, a count, a scale, whether there is a fill value,
- * and a chunk. */
-#include "array/hdf5/dataset.h"
+/* HDF5's scaleoffset filter. The input is a type, a count, a scale, flags for a fill value and
+ * the byte order, and a chunk. */
+#include "base/dtype.h"
 #include "fuzz/fuzz.h"
 
 static const annfeed_dtype DTYPES[] = {ANNFEED_UINT8, ANNFEED_INT16,   ANNFEED_INT32,
@@ -14,19 +14,16 @@ static bool run(af_bytes input)
     unsigned scale = (unsigned)(int8_t)fuzz_take(&input, 1);
     unsigned flags = (unsigned)fuzz_take(&input, 1);
     bool is_integer = af_dtype_is_integer(dtype);
-    af_hdf5_dataset dataset = {
-        .array = {.dtype = dtype,
-                  .stored_item_size = size,
-                  .chunk_items = count,
-                  .big_endian = flags & 2},
-        .filter.settings = {is_integer ? 2 : 0, scale, count, 0, size, 0, 0, flags & 1, 7},
-    };
-    af_buffer chunk = {0};
-    fuzz_append(&chunk, input);
-    bool taken = af_hdf5_undo_scaleoffset(&dataset, 0, &chunk, NULL) == ANNFEED_OK;
-    bool is_plain = is_integer && scale == 8 * size;
-    fuzz_require(!taken || chunk.size == (is_plain ? input.size : (size_t)count * size));
-    af_buffer_free(&chunk);
+    unsigned settings[10] = {is_integer ? 2 : 0, scale, count, 0, size, 0, flags & 2, flags & 1, 7};
+    af_codec_chain chain = {.count = 1};
+    fuzz_require(af_scaleoffset_codec(settings, dtype, chain.steps));
+    af_decoder *decoder;
+    fuzz_succeeds(af_decoder_create(&decoder, NULL));
+    af_encoded chunk = {.chain = &chain, .stored = input, .decoded_size = (size_t)count * size};
+    af_bytes items;
+    bool taken = af_decode(decoder, &chunk, &items, NULL) == ANNFEED_OK;
+    fuzz_require(!taken || items.size == chunk.decoded_size);
+    af_decoder_free(decoder);
     return taken;
 }
 

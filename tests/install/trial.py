@@ -59,6 +59,22 @@ def write_inputs(storage):
     return paths, counts
 
 
+def add_virtual_datasets(path):
+    """Move X's arrays to another file, which the versions of libhdf5 describe differently."""
+    import h5py
+
+    with (
+        h5py.File(path, "r+", libver=("earliest", "v110")) as file,
+        h5py.File("X.h5", "w") as other,
+    ):
+        for name in list(file["X"]):
+            moved = other.create_dataset(name, data=file["X"].pop(name)[...], scaleoffset=0)
+            layout = h5py.VirtualLayout(moved.shape, moved.dtype)
+            source = h5py.VirtualSource(moved)
+            layout[::2], layout[1::2] = source[::2], source[1::2]
+            file["X"].create_virtual_dataset(name, layout)
+
+
 def assert_shuffled(parts, counts):
     order = []
     for X, obs in parts:
@@ -121,6 +137,7 @@ def main():
 
     newest = [({"libver": "latest"}, "gzip")] if arguments.bundled else []
     paths, counts = write_inputs(STORAGE + newest)
+    add_virtual_datasets(paths[0])
     assert_streams(paths, counts)
 
     sys.modules["annfeed"].DatasetCollection("package.zarr").add_adatas(paths)

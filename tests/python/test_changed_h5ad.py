@@ -14,7 +14,7 @@ RUBBISH = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=1
 def test_a_changed_byte_is_never_a_crash_a_hang_or_a_foreign_exception():
     code = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     lines = run_python(code, SCRIPT, "--changes", 50, **RUBBISH).splitlines()
-    assert len(lines) == 4
+    assert len(lines) == 5
     assert all("'read'" in line and "'refused'" in line for line in lines)
 
 

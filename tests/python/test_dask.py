@@ -156,6 +156,15 @@ def test_ctrl_c_ends_the_tasks_and_one_process_takes_over(
     assert shuffled.digest(output) == plain_digest(inputs[:2], tmp_path)
 
 
+def test_an_input_that_names_other_files_is_refused(client, inputs, tmp_path):
+    path = support.write(support.make_adata(300, 200), tmp_path)
+    with h5py.File(path, "r+") as file:
+        del file["X"]
+        file["X"] = h5py.ExternalLink(str(inputs[0]), "X")
+    with pytest.raises(annfeed.AnnfeedError, match=r"data\.h5ad: it takes values from other files"):
+        shuffled.shuffle([path], tmp_path / "out.zarr", client=client, **SMALL)
+
+
 def test_a_wrong_client_is_refused(inputs, tmp_path):
     with pytest.raises(TypeError, match=r"client must be a dask\.distributed\.Client, not str"):
         shuffled.shuffle(inputs, tmp_path / "out.zarr", client="tcp://127.0.0.1:1")

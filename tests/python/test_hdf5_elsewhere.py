@@ -218,7 +218,8 @@ def test_sources_are_found_where_libhdf5_finds_them(tmp_path, monkeypatch):
         (tmp_path / folder).mkdir()
     path = write_grid(tmp_path / "made", whole(tmp_path / "made/grid.h5"))
     path = path.parent.rename(tmp_path / "moved") / path.name
-    assert (assert_streams_as_h5py_reads(path) == GRID).all()
+    # But not by the last part of an absolute name, which another file may share.
+    assert_fails(FileNotFoundError, path, "made/grid.h5: no such file")
     make_virtual(path, "X", GRID.shape, GRID.dtype, whole())
     (tmp_path / "links/data.h5ad").symlink_to(path)
     assert (assert_streams_as_h5py_reads(tmp_path / "links/data.h5ad") == GRID).all()
@@ -232,6 +233,8 @@ def test_sources_are_found_where_libhdf5_finds_them(tmp_path, monkeypatch):
 def test_a_missing_source_is_an_error_and_no_fill_value(tmp_path):
     path = write_grid(tmp_path, whole("gone.h5"))
     assert_fails(FileNotFoundError, path, ": X: ", f"{tmp_path}/gone.h5: no such file")
+    (tmp_path / "gone.h5").symlink_to("gone.h5")
+    assert_fails(OSError, path, ": X: ", f"{tmp_path}/gone.h5", "symbolic links")
     make_virtual(path, "X", GRID.shape, GRID.dtype, whole(dataset="gone"))
     assert_fails(annfeed.FormatError, path, ": X: ", "grid.h5: gone: ", "it is missing")
 
@@ -292,6 +295,15 @@ def test_mappings_that_multiply_are_refused(tmp_path):
         below = whole(".", f"x{depth - 1}") if depth > 1 else whole()
         make_virtual(tmp_path / "nest.h5", f"x{depth}", GRID.shape, GRID.dtype, below * 50)
     assert_fails(annfeed.FormatError, path, "more than 100000 mappings")
+
+
+def test_too_many_mappings_are_refused_before_libhdf5_decodes_them(tmp_path):
+    path = write_grid(tmp_path, whole())
+    content = bytearray(path.read_bytes())
+    count = content.index(b"grid.h5") - 8
+    content[count : count + 8] = (100_001).to_bytes(8, "little")
+    path.write_bytes(content)
+    assert_fails(annfeed.AnnfeedError, path, ": X: ", "more than 100000")
 
 
 @pytest.mark.parametrize("kind", ["unlimited", "not the same columns"])
@@ -413,11 +425,14 @@ def test_a_reference_in_a_linked_file_is_not_taken_for_one_in_ours(tmp_path):
     assert_fails(annfeed.FormatError, path, "other.h5ad: obs/number", "refers to another element")
 
 
-@pytest.mark.parametrize("kind", ["virtual", "external"])
+@pytest.mark.parametrize("kind", ["virtual", "external", "link"])
 def test_a_file_that_is_not_given_by_path_names_no_others(tmp_path, kind):
     path = write_grid(tmp_path, whole(tmp_path / "grid.h5"))
     if kind == "external":
         replace_array(path, "X", GRID, external=str(tmp_path / "x.bin"))
+    if kind == "link":
+        write(make_adata(X=GRID), tmp_path)
+        link(path, "layers/X", tmp_path / "grid.h5", "x")
     with (
         h5py.File(io.BytesIO(path.read_bytes())) as root,
         pytest.raises(annfeed.FormatError, match=r"X: .* only from a file on a local disk"),
@@ -443,7 +458,7 @@ def test_a_damaged_heap_is_refused_before_libhdf5_reads_it(tmp_path, libver, par
     if part == "name":
         content[content.index((0xABCD).to_bytes(8, "little")) - 4] = 0x7F
     elif part == "mappings":
-        content[content.index(b"grid.h5") - 5] = 0x7F  # Their number.
+        content[content.index(b"grid.h5") - 8] = 0x7F  # Their number.
     else:
         start = content.index(b"grid.h5") - 9
         end = start + -(-int.from_bytes(content[start - 8 : start], "little") // 8) * 8

@@ -216,25 +216,10 @@ def test_scaleoffset_streams(tmp_path, dtype, scale, file, storage):
     assert_tiles_stream(tmp_path, file, varied_tiles(dtype), scaleoffset=scale, **storage)
 
 
-needs_szip = pytest.mark.skipif("szip" not in h5py.filters.encode, reason="needs h5py with szip")
-
-
-@needs_szip
-@pytest.mark.parametrize("dtype", ["u1", ">i2", "f4", "f8"])
-@pytest.mark.parametrize(
-    ("file", "storage"), [("default", {}), ("v110", {"shuffle": True, "fletcher32": True})]
-)
-def test_szip_streams(tmp_path, dtype, file, storage):
-    assert_tiles_stream(tmp_path, file, varied_tiles(dtype), compression="szip", **storage)
-
-
-@pytest.mark.parametrize(
-    "storage", [{"scaleoffset": 0}, pytest.param({"compression": "szip"}, marks=needs_szip)]
-)
-def test_a_chunk_that_misstates_its_size_is_an_error(tmp_path, storage):
+def test_a_scaleoffset_chunk_that_misstates_its_size_is_an_error(tmp_path):
     adata = make_adata()
     path = write(adata, tmp_path)
-    replace_array(path, "X/indices", adata.X.indices, chunks=(100,), **storage)
+    replace_array(path, "X/indices", adata.X.indices, chunks=(100,), scaleoffset=0)
     assert_streams_as_anndata_reads(path)
     with h5py.File(path, "r+") as root:
         stored = root["X/indices"].id.read_direct_chunk((200,))[1]

@@ -190,6 +190,19 @@ def test_codes_that_fit_both_ways_count_from_zero_with_a_warning(tmp_path, store
     assert support.make_loader().add_paths(path, obs=[]).n_obs == 4
 
 
+def test_a_var_with_such_codes_gives_only_its_names(tmp_path):
+    adata = support.make_adata(4, 3)
+    adata.var["kind"] = pd.Categorical([*"bbb"], [*"abc"])
+    with support.open_for_writing(path := support.write(adata, tmp_path)) as root:
+        root["var/kind"].attrs.pop("ordered")
+        root["var/kind/codes"][:] = 1
+        del root["var/kind/categories"]
+        root["var/kind/categories"] = [10, 20, 30]
+    var = next(iter(support.make_loader().add_paths(path)))["var"]
+    assert list(var.index) == list(adata.var_names)
+    assert var.columns.empty
+
+
 def test_a_category_that_is_nan_is_refused_as_anndata_refuses_it(tmp_path):
     path = write_codes(tmp_path, [0, 1, 2, 0], says_order=True)
     with support.open_for_writing(path) as root:

@@ -53,10 +53,7 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
     find_corner(array, chunk, corner);
     af_hdf5_btree btree = {dataset->file, dataset->position, array->ndim - array->field_axes,
                            &dataset->nodes};
-    AF_TRY(af_hdf5_btree_find(&btree, corner, tally, place, error));
-    if (place->kind == AF_CHUNK_STORED && dataset->filter.id != H5Z_FILTER_NONE)
-        place->kind = AF_CHUNK_FETCHED;
-    return ANNFEED_OK;
+    return af_hdf5_btree_find(&btree, corner, tally, place, error);
 }
 
 /* The library tells of a chunk that was never written only by the words of a failure. The calls
@@ -103,18 +100,7 @@ static annfeed_status fetch(const af_array *array, int64_t chunk, af_chunk_place
     if (dataset->storage == AF_HDF5_EXTERNAL)
         return af_hdf5_fetch_external(dataset, place, stored, error);
     fetch_request request = {dataset, chunk, place, stored};
-    if (dataset->storage == AF_HDF5_BTREE)
-        AF_TRY(
-            af_object_read_into(&place->object, place->offset, place->size, stored, NULL, error));
-    else
-        AF_TRY(af_hdf5_run(dataset->file, read_chunk, &request, error));
-    if (place->kind == AF_CHUNK_ABSENT || dataset->filter.id == H5Z_FILTER_NONE)
-        return ANNFEED_OK;
-    if (dataset->filter.id == H5Z_FILTER_SCALEOFFSET)
-        return af_hdf5_undo_scaleoffset(dataset, place->skipped_codecs, stored, error);
-    uint64_t corner[ANNFEED_MAX_DIMS];
-    find_corner(array, chunk, corner);
-    return af_hdf5_undo_szip(dataset, corner, place->skipped_codecs, stored, error);
+    return af_hdf5_run(dataset->file, read_chunk, &request, error);
 }
 
 static annfeed_status parse_strings(const af_array *array, af_bytes decoded, int64_t count,

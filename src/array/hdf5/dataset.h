@@ -12,14 +12,6 @@ typedef enum {
     AF_HDF5_VIRTUAL,
 } af_hdf5_storage;
 
-/* A filter that is none of our codecs, and so is undone when a chunk is fetched. */
-typedef struct {
-    H5Z_filter_t id; /* H5Z_FILTER_NONE, H5Z_FILTER_SCALEOFFSET or H5Z_FILTER_SZIP */
-    unsigned index;  /* among the dataset's filters */
-    unsigned settings[10];
-    af_codec_chain others; /* the array itself then has none */
-} af_hdf5_filter;
-
 typedef struct af_hdf5_stretch af_hdf5_stretch;
 typedef struct af_hdf5_mapping af_hdf5_mapping;
 
@@ -32,7 +24,6 @@ typedef struct {
     uint64_t position;    /* of the range or the B-tree's root; AF_HDF5_NOWHERE if never written */
     bool raw_edge_chunks; /* chunks that reach past the array's edge skip the filters */
     af_cache_owner nodes;
-    af_hdf5_filter filter;
     af_hdf5_stretch *stretches; /* external */
     size_t stretch_count;
     af_hdf5_mapping *mappings; /* virtual */
@@ -50,14 +41,6 @@ AF_MUST_USE annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hi
 AF_MUST_USE annfeed_status af_hdf5_describe_storage(af_hdf5_session *session, hid_t id,
                                                     hid_t creation, af_hdf5_dataset *dataset,
                                                     annfeed_error *error);
-
-/* scaleoffset.c and szip.c: these replace a stored chunk by its items, undoing all its filters. */
-AF_MUST_USE annfeed_status af_hdf5_undo_scaleoffset(const af_hdf5_dataset *dataset,
-                                                    uint32_t skipped, af_buffer *chunk,
-                                                    annfeed_error *error);
-AF_MUST_USE annfeed_status af_hdf5_undo_szip(const af_hdf5_dataset *dataset, const uint64_t *corner,
-                                             uint32_t skipped, af_buffer *chunk,
-                                             annfeed_error *error);
 
 /* external.c: finds the files that hold the dataset's `needed` bytes. */
 AF_MUST_USE annfeed_status af_hdf5_open_stretches(hid_t creation, uint64_t needed,

@@ -6,6 +6,7 @@
 #include "array/tree.h"
 
 #define AF_HDF5_NOWHERE UINT64_MAX
+#define AF_HDF5_MAX_MAPPINGS 100000
 
 /* The advice for values that lie where we cannot get at them. */
 #define AF_HDF5_WRITE_WHOLE                                                                        \
@@ -109,7 +110,7 @@ AF_MUST_USE annfeed_status af_hdf5_check_group(const af_hdf5_file *file,
 AF_MUST_USE annfeed_status af_hdf5_check_file_names(const af_hdf5_file *file, af_bytes message,
                                                     annfeed_error *error);
 
-/* strings.c: the same for a layout message, if it is a virtual dataset's. */
+/* heap.c: the same for a layout message, if it is a virtual dataset's. */
 AF_MUST_USE annfeed_status af_hdf5_check_mappings(const af_hdf5_file *file, af_bytes layout,
                                                   annfeed_error *error);
 

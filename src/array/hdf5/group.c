@@ -20,7 +20,7 @@ typedef struct {
 
 static annfeed_status fail_group(const char *part, annfeed_error *error)
 {
-    return af_fail(error, ANNFEED_ERROR_CORRUPT, "the %s of its members is damaged", part);
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "the %s of its members or files is damaged", part);
 }
 
 /* After its prefix, a heap has its size, the offset of its first free block, and its address. A

@@ -6,7 +6,6 @@
 #include "base/dictionary.h"
 
 enum {
-    MAX_MAPPINGS = 100000,
     MAX_DEPTH = 8,
     MAX_BAND_BYTES = 64 * AF_MIB,
 };
@@ -16,7 +15,7 @@ static annfeed_status fail_count(annfeed_error *error)
     return af_fail(
         error, ANNFEED_ERROR_FORMAT,
         "it has more than %d mappings, counting those of its sources; " AF_HDF5_WRITE_WHOLE,
-        MAX_MAPPINGS);
+        AF_HDF5_MAX_MAPPINGS);
 }
 
 typedef ssize_t name_getter(hid_t creation, size_t index, char *name, size_t size);
@@ -49,7 +48,7 @@ annfeed_status af_hdf5_read_mappings(hid_t creation, af_hdf5_dataset *dataset, a
 {
     size_t count = 0;
     H5Pget_virtual_count(creation, &count);
-    if (count > MAX_MAPPINGS)
+    if (count > AF_HDF5_MAX_MAPPINGS)
         return fail_count(error);
     AF_TRY(AF_NEW(dataset->mappings, count, error));
     dataset->mapping_count = count;
@@ -163,7 +162,7 @@ static annfeed_status open_all(af_hdf5_dataset *dataset, const af_hdf5_lineage *
         if (!mapping->to.is_empty)
             AF_CHECK(af_in_context(find_source(lineage, &sources, mapping, error), error,
                                    AF_HDF5_IN_SOURCE));
-        if (++*lineage->mappings > MAX_MAPPINGS)
+        if (++*lineage->mappings > AF_HDF5_MAX_MAPPINGS)
             AF_CHECK(fail_count(error));
     }
 done:

@@ -1,5 +1,6 @@
 /* Finds the files that an HDF5 file names. They are read through stores, like any input: so only
  * regular files are opened, and one that changes is noticed. */
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "array/hdf5/file.h"
@@ -11,17 +12,13 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-/* Where to look, in libhdf5's order. An absolute name that is not there may have moved along with
- * the file that gives it. */
-static annfeed_status list_places(const af_hdf5_file *file, const char *name, bool may_have_moved,
-                                  af_names *places, annfeed_error *error)
+/* Where to look, in libhdf5's order. For an absolute name that is not there, it would go on to look
+ * for the last part alone, which may well be another source's. */
+static annfeed_status list_places(const af_hdf5_file *file, const char *name, af_names *places,
+                                  annfeed_error *error)
 {
-    if (*name == '/') {
-        AF_TRY(af_names_add(places, name, error));
-        if (!may_have_moved)
-            return ANNFEED_OK;
-        name = base_name(name);
-    }
+    if (*name == '/')
+        return af_names_add(places, name, error);
     const char *path = file->path;
     AF_TRY(af_names_adopt(places, af_format("%.*s%s", (int)(base_name(path) - path), path, name),
                           error));
@@ -47,8 +44,11 @@ static annfeed_status choose_place(const af_names *places, bool must_agree, cons
     *chosen = NULL;
     for (size_t i = 0; i < places->count && (must_agree || !*chosen); i++) {
         struct stat facts;
-        if (stat(places->items[i], &facts) != 0)
+        int number = stat(places->items[i], &facts) == 0 ? 0 : errno;
+        if (number == ENOENT || number == ENOTDIR)
             continue;
+        if (number != 0)
+            return af_fail_system(error, number, "%s", places->items[i]);
         if (!*chosen) {
             *chosen = places->items[i];
             first = facts;
@@ -60,8 +60,7 @@ static annfeed_status choose_place(const af_names *places, bool must_agree, cons
         }
     }
     if (!*chosen)
-        return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
-                       "%s: no such file, or no right to see it; put the file there",
+        return af_fail(error, ANNFEED_ERROR_NOT_FOUND, "%s: no such file; put the file there",
                        places->items[0]);
     if (!S_ISREG(first.st_mode))
         return af_fail(error, ANNFEED_ERROR_FORMAT,
@@ -76,7 +75,7 @@ static annfeed_status open_store(af_hdf5_file *file, const char *name, bool is_h
     af_names places = {0};
     const char *chosen;
     file->tree.names_other_files = true;
-    AF_CHECK(list_places(file, name, is_hdf5, &places, error));
+    AF_CHECK(list_places(file, name, &places, error));
     /* libhdf5 looks for raw files in the current folder alone, so it could choose another. */
     AF_CHECK(choose_place(&places, !is_hdf5, &chosen, error));
     AF_CHECK(AF_KEEP(*path, af_copy_string(chosen), error));

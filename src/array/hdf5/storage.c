@@ -23,57 +23,34 @@ static const struct {
     {32026, AF_CODEC_BLOSC2},
 };
 
-static bool has_only(const af_codec_chain *chain, af_codec_kind kind)
-{
-    return chain->count == 0 || (chain->count == 1 && chain->steps[0].kind == kind);
-}
-
-/* These take plain numbers, in the places among the filters where h5py puts them. */
-static bool can_undo(const af_hdf5_dataset *dataset, const af_hdf5_filter *filter)
-{
-    const af_array *array = &dataset->array;
-    if (dataset->filter.id != H5Z_FILTER_NONE || array->dtype == ANNFEED_STRING ||
-        array->stored_item_size != dataset->item.size)
-        return false;
-    if (filter->id == H5Z_FILTER_SCALEOFFSET)
-        return filter->index == 0;
-    return filter->id == H5Z_FILTER_SZIP && has_only(&array->codecs, AF_CODEC_SHUFFLE) &&
-           H5Zfilter_avail(H5Z_FILTER_SZIP) > 0;
-}
-
-static annfeed_status add_filter(hid_t creation, unsigned index, af_hdf5_dataset *dataset,
+static annfeed_status add_filter(hid_t creation, unsigned index, af_array *array,
                                  annfeed_error *error)
 {
-    af_array *array = &dataset->array;
-    af_hdf5_filter filter = {.index = index};
     unsigned flags;
-    size_t setting_count = AF_COUNT(filter.settings);
+    unsigned settings[10] = {0};
+    size_t setting_count = AF_COUNT(settings);
     char name[64] = "";
-    filter.id = H5Pget_filter2(creation, index, &flags, &setting_count, filter.settings,
-                               sizeof name, name, NULL);
-    if (can_undo(dataset, &filter)) {
-        dataset->filter = filter;
-        array->computed_by = filter.id == H5Z_FILTER_SZIP ? "szip" : "scaleoffset";
-        return ANNFEED_OK;
-    }
-    /* libhdf5 would undo what follows szip, and we could not check the size before it. */
-    bool may_follow = dataset->filter.id != H5Z_FILTER_SZIP || filter.id == H5Z_FILTER_FLETCHER32;
-    for (size_t i = 0; i < AF_COUNT(FILTERS) && may_follow; i++) {
-        if (FILTERS[i].id != filter.id)
+    H5Z_filter_t id =
+        H5Pget_filter2(creation, index, &flags, &setting_count, settings, sizeof name, name, NULL);
+    af_codec codec;
+    if (id == H5Z_FILTER_SCALEOFFSET && af_scaleoffset_codec(settings, array->dtype, &codec) &&
+        codec.item_size == array->stored_item_size)
+        return af_codec_chain_add(&array->codecs, codec, error);
+    for (size_t i = 0; i < AF_COUNT(FILTERS); i++) {
+        if (FILTERS[i].id != id)
             continue;
-        af_codec codec = {.kind = FILTERS[i].codec};
+        codec = (af_codec){.kind = FILTERS[i].codec};
         if (codec.kind == AF_CODEC_SHUFFLE)
-            codec.item_size = filter.settings[0] ? filter.settings[0] : array->stored_item_size;
+            codec.item_size = settings[0] ? settings[0] : array->stored_item_size;
         if (codec.kind == AF_CODEC_BITSHUFFLE)
-            codec = af_bitshuffle_codec(filter.settings);
+            codec = af_bitshuffle_codec(settings);
         return af_codec_chain_add(&array->codecs, codec, error);
     }
     name[strcspn(name, ";")] = '\0'; /* plug-ins append their web address */
-    return af_fail(
-        error, ANNFEED_ERROR_FORMAT,
-        "it uses HDF5 filter %d (%s), which annfeed cannot decode%s; write it again with "
-        "gzip, lzf, blosc, lz4, zstd or no compression",
-        filter.id, *name ? name : "unnamed", may_follow ? "" : " after szip");
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "it uses HDF5 filter %d (%s), which annfeed cannot decode; write it again with "
+                   "gzip, lzf, blosc, lz4, zstd or no compression",
+                   id, *name ? name : "unnamed");
 }
 
 static annfeed_status read_shape(hid_t space, af_array *array, annfeed_error *error)
@@ -143,7 +120,7 @@ static annfeed_status describe_external(hid_t creation, af_hdf5_dataset *dataset
 static annfeed_status describe_virtual(af_hdf5_dataset *dataset, annfeed_error *error)
 {
     dataset->storage = AF_HDF5_VIRTUAL;
-    dataset->array.computed_by = "virtual";
+    dataset->array.is_virtual = true;
     uint64_t size;
     return cut_into_rows(&dataset->array, &size, error);
 }
@@ -199,11 +176,7 @@ static annfeed_status describe_chunks(hid_t creation, af_hdf5_dataset *dataset,
         array->chunk_shape[axis] = (int64_t)chunk_shape[axis];
     int filter_count = H5Pget_nfilters(creation);
     for (int i = 0; i < filter_count; i++)
-        AF_TRY(add_filter(creation, (unsigned)i, dataset, error));
-    if (dataset->filter.id != H5Z_FILTER_NONE) {
-        dataset->filter.others = array->codecs;
-        array->codecs.count = 0;
-    }
+        AF_TRY(add_filter(creation, (unsigned)i, array, error));
     unsigned options = 0;
     H5Pget_chunk_opts(creation, &options);
     dataset->raw_edge_chunks = (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) != 0;
