@@ -9,6 +9,7 @@
 
 #include "base/dictionary.h"
 #include "base/system.h"
+#include "fuzz/fuzz.h"
 #include "interposer/call_faults.h"
 #include "support/shuffle_runs.h"
 #include "support/studies.h"
@@ -137,6 +138,46 @@ static void an_epoch_of_h5ad_with_obs(void **state)
 {
     (void)state;
     fail_loading((study_reading){{"0.h5ad"}, .obs = true});
+}
+
+static void an_epoch_of_h5ad_whose_values_lie_in_other_files(void **state)
+{
+    (void)state;
+    fail_loading((study_reading){{"elsewhere.h5ad"}, .obs = true, .var = true});
+}
+
+/* Each seed is a decoded size and a frame. */
+static annfeed_status decode_frames(void *context, annfeed_error *error)
+{
+    annfeed_values seeds = af_values_view(context);
+    af_codec_chain chain = {{{.kind = AF_CODEC_BLOSC2}}, 1};
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t i = 0; i < seeds.length && status == ANNFEED_OK; i++) {
+        af_bytes frame = af_item(&seeds, i);
+        size_t size = fuzz_take(&frame, 2);
+        af_decoder *decoder;
+        AF_TRY(af_decoder_create(&decoder, error));
+        status = af_decode(decoder, &(af_encoded){&chain, 0, frame, size}, &frame, error);
+        af_decoder_free(decoder);
+    }
+    return status;
+}
+
+static bool settle_decoding(void *context, annfeed_status status)
+{
+    (void)context;
+    return status == ANNFEED_OK || status == ANNFEED_ERROR_MEMORY;
+}
+
+static void decoding_blosc2_frames(void **state)
+{
+    (void)state;
+    fuzz_seeds seeds = {AF_STRINGS, AF_STRINGS};
+    FUZZ_BLOSC2.seed(&seeds);
+    flaws = 0;
+    fail_each_of(ALLOCATIONS, &(scenario){decode_frames, settle_decoding, &seeds.sound});
+    fuzz_free_seeds(&seeds);
+    assert_int_equal(flaws, 0);
 }
 
 static void an_epoch_of_a_portable_collection_with_obs_and_codes(void **state)
@@ -278,6 +319,7 @@ static int write_studies(void **state)
         return -1;
     study_write(0, "0.h5ad");
     study_write(1, "1.h5ad");
+    study_write_elsewhere("0.h5ad", "elsewhere.h5ad");
     assert_int_equal(mkdir("1.folder", 0700), 0);
     assert_int_equal(link("1.h5ad", "1.folder/dataset_0.h5ad"), 0);
     study_collect("0.h5ad", "0.portable", ANNFEED_ENCODING_PORTABLE, STUDY_ROWS);
@@ -292,6 +334,8 @@ int main(int argc, char **argv)
         cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_epoch_of_h5ad_with_obs),
+        cmocka_unit_test(an_epoch_of_h5ad_whose_values_lie_in_other_files),
+        cmocka_unit_test(decoding_blosc2_frames),
         cmocka_unit_test(an_epoch_of_a_portable_collection_with_obs_and_codes),
         cmocka_unit_test(an_epoch_of_a_packed_collection_with_further_arrays_and_direct_io),
         cmocka_unit_test(an_epoch_of_joined_genes_with_transforms),

@@ -103,6 +103,7 @@ static void add_frame(af_values *seeds, const frame_plan *plan, af_buffer *chunk
     af_bytes offsets = {(const uint8_t *)plan->offsets, 8 * plan->count};
     append_chunk(chunks, BLOSC_MEMCPYED, 0, 0, offsets.size, offsets.size, offsets);
     fuzz_append(&frame, af_buffer_bytes(chunks));
+    put_big(frame.data + AT_FRAME_SIZE, frame.size, 8);
     fuzz_add(seeds, FUZZ_BYTES(FUZZ_TWO(size > 0 ? size : BYTES)), af_buffer_bytes(&frame));
     af_buffer_free(&frame);
     af_buffer_free(chunks);

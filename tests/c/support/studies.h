@@ -20,6 +20,9 @@ float study_place(int64_t row, int64_t axis);
 /* Writes study 0 or 1 as h5ad. Their rows are numbered in one run. */
 void study_write(int number, const char *path);
 
+/* Writes study 0 again, given its h5ad file, with virtual and external arrays and links to that. */
+void study_write_elsewhere(const char *twin, const char *path);
+
 /* Copies an h5ad file to a collection, in its order, with several chunks and shards to a matrix. */
 void study_collect(const char *input, const char *output, annfeed_encoding encoding,
                    int64_t dataset_rows);

@@ -124,6 +124,57 @@ void study_write(int number, const char *path)
     assert_int_equal(rename(H5_PATH, path), 0);
 }
 
+/* Unlinks a vector, and returns its length. */
+static hsize_t take_vector(hid_t file, const char *name, hid_t type, void *items)
+{
+    hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+    hid_t space = H5Dget_space(dataset);
+    hsize_t length = (hsize_t)H5Sget_simple_extent_npoints(space);
+    assert_true(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, items) >= 0);
+    assert_true(H5Sclose(space) >= 0 && H5Dclose(dataset) >= 0);
+    assert_true(H5Ldelete(file, name, H5P_DEFAULT) >= 0);
+    return length;
+}
+
+static void make_virtual(hid_t file, const char *name, hid_t type, hsize_t length, const char *twin)
+{
+    hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    hid_t space = H5Screate_simple(1, &length, NULL);
+    for (hsize_t first = 0; first < 2; first++) {
+        hsize_t count = (length - first + 1) / 2;
+        H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, &(hsize_t){2}, &count, NULL);
+        assert_true(H5Pset_virtual(creation, space, twin, name, space) >= 0);
+    }
+    H5Sclose(space);
+    H5Dclose(h5_write_vector(file, name, type, length, creation, NULL));
+}
+
+void study_write_elsewhere(const char *twin, const char *path)
+{
+    study_write(0, path);
+    hid_t file = H5Fopen(path, H5F_ACC_RDWR, H5P_DEFAULT);
+    int32_t items[CELLS];
+    hsize_t length = take_vector(file, "X/data", H5T_NATIVE_INT32, items);
+    make_virtual(file, "X/data", H5T_NATIVE_FLOAT, length, twin);
+    assert_true(H5Ldelete(file, "obs/_index", H5P_DEFAULT) >= 0);
+    make_virtual(file, "obs/_index", h5_string_type(H5T_VARIABLE), STUDY_ROWS, twin);
+
+    hid_t external = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_external(external, "indices.bin", 0, 10);
+    H5Pset_external(external, "indices.bin", 20, H5F_UNLIMITED);
+    length = take_vector(file, "X/indices", H5T_NATIVE_INT32, items);
+    H5Dclose(h5_write_vector(file, "X/indices", H5T_NATIVE_INT32, length, external, items));
+
+    hid_t scaled = h5_chunked(STUDY_ROWS);
+    H5Pset_scaleoffset(scaled, H5Z_SO_INT, H5Z_SO_INT_MINBITS_DEFAULT);
+    length = take_vector(file, "X/indptr", H5T_NATIVE_INT32, items);
+    H5Dclose(h5_write_vector(file, "X/indptr", H5T_NATIVE_INT32, length, scaled, items));
+
+    assert_true(H5Ldelete(file, "var", H5P_DEFAULT) >= 0);
+    assert_true(H5Lcreate_external(twin, "var", file, "var", H5P_DEFAULT, H5P_DEFAULT) >= 0);
+    assert_true(H5Fclose(file) >= 0);
+}
+
 void study_collect(const char *input, const char *output, annfeed_encoding encoding,
                    int64_t dataset_rows)
 {
