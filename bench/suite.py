@@ -25,7 +25,7 @@ from bench.workload import Sizes, Workload, of_files
 RECIPES = {"counts": COUNTS, "genotypes": GENOTYPES, "variants": VARIANTS, "images": IMAGES}
 OWN_FILES = "files"
 _PROBE_BATCH = 512
-# Those whose rates are compared with each other are neighbours, since the machine's speed drifts.
+# annbatch lies between the two that are compared with it, since the machine's speed drifts.
 _ORDER = "packed", "annbatch", "portable", "h5ad", "gzip", "scdl"
 Ceilings = dict[str, Callable[[], dict[str, float]]]
 

@@ -115,8 +115,8 @@ def _payoffs(suite: Suite) -> Iterator[list[str]]:
 def _ceilings(suite: Suite) -> Iterator[list[str]]:
     yield ["Ceiling", "MB/s", "Least", "Most", "Rows/s"]
     row_bytes = suite["batch_bytes"] / suite["rows"]
-    for kind, methods in suite["ceilings"].items():
-        for method, rounds in methods.items():
+    for kind in _CEILINGS:
+        for method, rounds in suite["ceilings"].get(kind, {}).items():
             rates = [rate * row_bytes for rate in rounds] if kind == "decompress" else rounds
             figures = (f"{rate / MB:,.0f}" for rate in (median(rates), min(rates), max(rates)))
             rows = f"{median(rates) / row_bytes:,.0f}" if kind in ("copy", "decompress") else ""

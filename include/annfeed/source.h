@@ -49,7 +49,8 @@ ANNFEED_API void annfeed_dataset_free(annfeed_dataset *dataset);
 /* A description of the matrix as it is stored. */
 ANNFEED_API annfeed_matrix annfeed_dataset_matrix(const annfeed_dataset *dataset);
 
-/* The var table that belongs to the matrix; NULL when it has none, as in obsm. */
+/* The var table that belongs to the matrix; NULL when it has none, as in obsm. A column that
+ * cannot be read, or whose codes may count from 0 or from 1, is ANNFEED_ERROR_FORMAT. */
 ANNFEED_API annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset,
                                                     annfeed_table **table, annfeed_error *error);
 

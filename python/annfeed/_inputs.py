@@ -6,7 +6,6 @@ import importlib
 import os
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from annfeed import _core, _places, _tables
+from annfeed import _arguments, _core, _places, _tables
 from annfeed._opening import call_all
 from annfeed.errors import FormatError
 
@@ -88,9 +87,11 @@ class Input:
         if self.var is not None or self.in_collection:
             return self.var
         # A column that cannot be read is no reason to refuse the matrix.
-        with suppress(FormatError):
+        try:
             if (table := self.dataset.open_var()) is not None:
                 return _tables.read_table(table)
+        except FormatError as error:
+            _arguments.warn(f"batches get only the names from var, because of {error}")
         return None
 
     def matrix_type(self) -> type:

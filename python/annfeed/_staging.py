@@ -85,6 +85,8 @@ def _copy(entry: Entry, scratch: Scratch) -> Path:
         return _load(entry, lambda adata: adata, scratch)
     import h5py
 
+    if entry.given.file.driver == "fileobj":  # where libhdf5 takes any linked file for this one
+        _refuse_named_values(entry.given, entry.label)
     path = scratch.new_path(".h5ad")
     with h5py.File(path, "w") as file:
         file.attrs.update(entry.given.attrs)
@@ -94,15 +96,15 @@ def _copy(entry: Entry, scratch: Scratch) -> Path:
     return path
 
 
-def _refuse_named_values(copy: Any, label: str) -> None:
+def _refuse_named_values(group: Any, label: str) -> None:
     """In a copy the names mean other things, and a file from afar must not name local ones."""
     import h5py
 
     names: list[bytes] = []
-    copy.id.links.visit(names.append)
+    group.id.links.visit(names.append)
     for name in names:
-        link = copy.get(name, getlink=True)
-        node = copy[name] if isinstance(link, h5py.HardLink) else None
+        link = group.get(name, getlink=True)
+        node = group[name] if isinstance(link, h5py.HardLink) else None
         is_elsewhere = isinstance(node, h5py.Dataset) and (node.is_virtual or node.external)
         if is_elsewhere or isinstance(link, h5py.ExternalLink):
             raise FormatError(

@@ -432,7 +432,7 @@ def test_a_file_that_is_not_given_by_path_names_no_others(tmp_path, kind):
         replace_array(path, "X", GRID, external=str(tmp_path / "x.bin"))
     if kind == "link":
         write(make_adata(X=GRID), tmp_path)
-        link(path, "layers/X", tmp_path / "grid.h5", "x")
+        link(path, "layers/X", tmp_path / "grid.h5", "X")
     with (
         h5py.File(io.BytesIO(path.read_bytes())) as root,
         pytest.raises(annfeed.FormatError, match=r"X: .* only from a file on a local disk"),

@@ -64,7 +64,8 @@ def test_a_var_column_that_cannot_be_read_leaves_the_names(layered, tmp_path):
     with h5py.File(path, "r+") as file:
         del file["var/length"]
         file.create_group("var/length").attrs.update({"encoding-type": "awkward-array"})
-    var = make_loader().add_paths(path).var
+    with pytest.warns(UserWarning, match="only the names from var.*var/length"):
+        var = make_loader().add_paths(path).var
     assert list(var.index) == list(layered.var_names)
     assert var.shape == (12, 0)
 

@@ -198,7 +198,8 @@ def test_a_var_with_such_codes_gives_only_its_names(tmp_path):
         root["var/kind/codes"][:] = 1
         del root["var/kind/categories"]
         root["var/kind/categories"] = [10, 20, 30]
-    var = next(iter(support.make_loader().add_paths(path)))["var"]
+    with pytest.warns(UserWarning, match="only the names from var.*var/kind/codes"):
+        var = next(iter(support.make_loader().add_paths(path)))["var"]
     assert list(var.index) == list(adata.var_names)
     assert var.columns.empty
 

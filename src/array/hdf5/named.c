@@ -45,7 +45,7 @@ static annfeed_status choose_place(const af_names *places, bool must_agree, cons
     for (size_t i = 0; i < places->count && (must_agree || !*chosen); i++) {
         struct stat facts;
         int number = stat(places->items[i], &facts) == 0 ? 0 : errno;
-        if (number == ENOENT || number == ENOTDIR)
+        if (number == ENOENT || number == ENOTDIR || (number != 0 && *chosen))
             continue;
         if (number != 0)
             return af_fail_system(error, number, "%s", places->items[i]);
