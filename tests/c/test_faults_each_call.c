@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "fuzz/fuzz.h"
 #include "interposer/call_faults.h"
+#include "support/hdf5_leaks.h"
 #include "support/shuffle_runs.h"
 #include "support/studies.h"
 #include "support/zip_files.h"

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "support/hdf5_files.h"
+#include "support/hdf5_leaks.h"
 
 enum {
     MESSAGE_PREFIX = 8, /* before the name */
@@ -10,13 +11,6 @@ enum {
 };
 
 static annfeed_error error;
-
-/* libhdf5 loses some of its own memory when it gives up on a header. */
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:libhdf5";
-}
 
 static void add_attribute(hid_t object, const char *name, hid_t type, const void *items)
 {
