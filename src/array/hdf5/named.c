@@ -40,7 +40,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 static annfeed_status choose_place(const af_names *places, bool must_agree, const char **chosen,
                                    annfeed_error *error)
 {
-    struct stat first;
+    struct stat first = {0};
     *chosen = NULL;
     for (size_t i = 0; i < places->count && (must_agree || !*chosen); i++) {
         struct stat facts;
