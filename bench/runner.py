@@ -26,7 +26,7 @@ class Effort:
 
     @property
     def glance(self) -> float:
-        """The seconds for a probe or a warm-up, and the least for a turn."""
+        """The seconds for a warm-up, half those for a probe, and the least for a turn."""
         return self.seconds / 30
 
 
@@ -62,12 +62,14 @@ class Runner:
 
     def probe(self) -> dict[int, float]:
         """The rate with each likely number of workers, and with more while that helps."""
-        cores, rates = processes.cores(), {}
+        cores, glance, rates = processes.cores(), self._effort.glance, {}
         waiting = [0, cores, cores + 1] if self._is_warm else [cores, 2 * cores]
         while waiting:
             workers = waiting.pop(0)
             self._session.open(workers)
-            rate, best = self._pass(self._effort.glance).rate, max(rates.values(), default=0)
+            if self._is_warm:  # A first pass is mostly opening files and touching new memory.
+                self._pass(glance)
+            rate, best = self._pass(2 * glance).rate, max(rates.values(), default=0)
             rates[workers] = rate
             if not waiting and rate > _WORTH_MORE_WORKERS * best and workers < 8 * cores:
                 waiting.append(2 * workers)
