@@ -14,7 +14,7 @@ import annfeed
 import support
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-RELEASES = ["0.1.0"]
+RELEASES = ["0.1.0", "0.2.0"]
 generate = SimpleNamespace(**runpy.run_path(str(FIXTURES / "generate.py")))
 
 
