@@ -60,6 +60,23 @@ static void add_to_list(cli_list *list, const char *value)
     list->items[list->count++] = value;
 }
 
+static bool add_folder(const char *name, const char *value, void *into)
+{
+    (void)name;
+    annfeed_folders *folders = into;
+    cli_list list = {(const char **)folders->paths, folders->count};
+    add_to_list(&list, value);
+    *folders = (annfeed_folders){list.items, list.count};
+    return true;
+}
+
+cli_option cli_allow_files_option(annfeed_folders *folders)
+{
+    return (cli_option){"--allow-files", "DIR",
+                        "a folder that inputs may take values from; repeatable",
+                        .parse = add_folder, .into = folders};
+}
+
 static bool set_option(const cli_option *option, const char *value)
 {
     if (option->flag ? value != NULL : value == NULL) {

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "annfeed/file.h"
 #include "command.h"
 
 /* The values of an option that may be repeated. The caller frees `items`. */
@@ -33,6 +34,9 @@ typedef struct {
     const char *const *items;
     size_t count;
 } cli_paths;
+
+/* The caller frees `folders->paths`. */
+cli_option cli_allow_files_option(annfeed_folders *folders);
 
 bool cli_is_help(const char *argument);
 

@@ -15,6 +15,14 @@ typedef struct {
     size_t count;
 } annfeed_selection;
 
+/* Folders, with all below them, from which an input may take values. Without any, an HDF5 file
+ * reaches only HDF5 files in its own folder or below, and links in a folder only what belongs to
+ * that. The rest is ANNFEED_ERROR_REFUSED. */
+typedef struct {
+    const char *const *paths;
+    size_t count;
+} annfeed_folders;
+
 typedef struct {
     const char *element;   /* "X", "raw/X", "layers/counts", "obsm/X_pca" */
     const char *problem;   /* why it cannot be read, with the rest unset; else NULL */

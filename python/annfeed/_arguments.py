@@ -11,6 +11,8 @@ from typing import TypeAlias
 from annfeed._text import printable
 
 PathLike: TypeAlias = str | os.PathLike[str]
+AllowFiles: TypeAlias = PathLike | Iterable[PathLike] | None
+Folders: TypeAlias = tuple[str, ...]
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
@@ -36,6 +38,12 @@ def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
         if not isinstance(name, str):
             raise TypeError(f"{argument} must hold names, but it holds {name!r}")
     return found
+
+
+def folders(allow_files: AllowFiles) -> Folders:
+    """Return one folder or several, as paths that mean the same in another process."""
+    listed = [allow_files] if isinstance(allow_files, str | os.PathLike) else allow_files or ()
+    return tuple(str(Path(folder).absolute()) for folder in listed)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

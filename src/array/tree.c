@@ -51,9 +51,12 @@ static annfeed_status open_file(af_store *store, const char *path, af_tree **tre
                        : "it is neither an HDF5 file nor a folder or a zip archive");
 }
 
-annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error)
+annfeed_status af_tree_open_allowing(annfeed_store *remote, const char *path,
+                                     annfeed_folders allowed, af_tree **tree, annfeed_error *error)
 {
     *tree = NULL;
+    if (remote)
+        return af_tree_open_zarr(&remote->base, remote->name, tree, error);
     struct stat facts;
     if (stat(path, &facts) != 0) {
         int number = errno;
@@ -69,19 +72,44 @@ annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *err
                            "%s: no such file or folder; check the path", path);
         return af_fail_system(error, number, "%s: cannot open it", path);
     }
-    af_store *store;
-    AF_TRY(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
-    annfeed_status status = S_ISDIR(facts.st_mode) ? af_tree_open_zarr(store, path, tree, error)
-                                                   : open_file(store, path, tree, error);
+    af_reach *reach;
+    AF_TRY(af_reach_create(path, allowed, &reach, error));
+    af_store *store = NULL;
+    annfeed_status status;
+    AF_CHECK(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
+    AF_CHECK(S_ISDIR(facts.st_mode) ? af_tree_open_zarr(store, path, tree, error)
+                                    : open_file(store, path, tree, error));
+    (*tree)->reach = af_reach_retain(reach);
+done:
     af_store_release(store);
+    af_reach_release(reach);
+    return status;
+}
+
+annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error)
+{
+    return af_tree_open_allowing(NULL, path, (annfeed_folders){0}, tree, error);
+}
+
+annfeed_status af_tree_open_member(const char *folder, const char *name, annfeed_folders allowed,
+                                   af_tree **tree, annfeed_error *error)
+{
+    af_reach *reach;
+    AF_TRY(af_reach_create(folder, allowed, &reach, error));
+    annfeed_status status = af_reach_check_key(reach, name, error);
+    af_reach_release(reach);
+    AF_TRY(af_in_context(status, error, "%s", folder));
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(folder, name), error));
+    status = af_tree_open_allowing(NULL, path, allowed, tree, error);
+    free(path);
     return status;
 }
 
 annfeed_status af_tree_open_in(annfeed_store *store, const char *path, af_tree **tree,
                                annfeed_error *error)
 {
-    return store ? af_tree_open_zarr(&store->base, store->name, tree, error)
-                 : af_tree_open(path, tree, error);
+    return af_tree_open_allowing(store, path, (annfeed_folders){0}, tree, error);
 }
 
 af_tree *af_tree_retain(af_tree *tree)
@@ -94,6 +122,7 @@ void af_tree_release(af_tree *tree)
 {
     if (tree && af_release(&tree->references)) {
         free(tree->label);
+        af_reach_release(tree->reach);
         tree->backend->destroy(tree);
     }
 }

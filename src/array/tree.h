@@ -9,6 +9,7 @@
 #include "annfeed/store.h"
 #include "array/array.h"
 #include "base/names.h"
+#include "store/reach.h"
 
 typedef struct af_tree af_tree;
 
@@ -47,6 +48,7 @@ struct af_tree {
     char *label;           /* the path as the user gave it; owned */
     const char *format;    /* "h5ad", "zarr v2" or "zarr v3" */
     const af_object *root; /* Zarr: its root's document; else NULL */
+    af_reach *reach;       /* HDF5: the files that it may name; retained */
     bool cannot_list;
     atomic_bool names_other_files; /* HDF5: something opened so far lies in another file */
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */
@@ -54,6 +56,16 @@ struct af_tree {
 
 /* Tells the format from the contents, never from the name. */
 AF_MUST_USE annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error);
+
+/* The same, and it may take values from these folders; or the Zarr data in the store, if any. */
+AF_MUST_USE annfeed_status af_tree_open_allowing(annfeed_store *store, const char *path,
+                                                 annfeed_folders allowed, af_tree **tree,
+                                                 annfeed_error *error);
+
+/* The file of that name in a folder that is an input. */
+AF_MUST_USE annfeed_status af_tree_open_member(const char *folder, const char *name,
+                                               annfeed_folders allowed, af_tree **tree,
+                                               annfeed_error *error);
 
 /* The same or, if there is a store, the Zarr data in that. */
 AF_MUST_USE annfeed_status af_tree_open_in(annfeed_store *store, const char *path, af_tree **tree,

@@ -78,6 +78,7 @@ static annfeed_status open_store(af_hdf5_file *file, const char *name, bool is_h
     AF_CHECK(list_places(file, name, &places, error));
     /* libhdf5 looks for raw files in the current folder alone, so it could choose another. */
     AF_CHECK(choose_place(&places, !is_hdf5, &chosen, error));
+    AF_CHECK(af_reach_check_named(file->tree.reach, chosen, is_hdf5, error));
     AF_CHECK(AF_KEEP(*path, af_copy_string(chosen), error));
     status = af_in_context(af_store_open_local(chosen, store, error), error, "%s", chosen);
 done:
@@ -94,6 +95,8 @@ static annfeed_status open_other(af_hdf5_file *file, const char *name, af_hdf5_f
     annfeed_status status = open_store(file, name, true, &store, &path, error);
     if (status == ANNFEED_OK)
         status = af_tree_open_hdf5(store, path, &tree, error);
+    if (status == ANNFEED_OK) /* a chain of files gets no further than its first */
+        tree->reach = af_reach_retain(file->tree.reach);
     *named = (af_hdf5_file *)tree;
     af_store_release(store);
     free(path);
