@@ -32,6 +32,8 @@ typedef struct {
 
 ANNFEED_API annfeed_status annfeed_file_open(const char *path, annfeed_file **file,
                                              annfeed_error *error);
+ANNFEED_API annfeed_status annfeed_file_open_allowing(const char *path, annfeed_folders allowed,
+                                                      annfeed_file **file, annfeed_error *error);
 
 /* The same for Zarr data at the root of a store. */
 ANNFEED_API annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_file **file,

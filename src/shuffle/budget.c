@@ -46,7 +46,7 @@ static double packed_index_bytes(const annfeed_matrix *matrix, double nonzeros)
 static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total)
 {
     const af_matrix_share *share = &joined->shares[part];
-    const annfeed_matrix *own = &share->matrix.about;
+    const annfeed_matrix *own = &joined->stack.parts[part].matrix->about;
     const annfeed_matrix *about = &joined->stack.about;
     const af_gene_map *map = joined->stack.parts[part].genes;
     double kept = map ? (double)map->kept / (double)af_max(own->shape[1], 1) : 1;
@@ -152,7 +152,7 @@ static double largest_chunk(const af_join *join, const annfeed_shuffle_options *
         int64_t rows = af_min(af_chunk_rows(options, row_bytes), joined->stack.about.shape[0]);
         largest = fmax(largest, (double)rows * row_bytes);
         for (size_t part = 0; part < join->part_count; part++) {
-            const af_array *array = joined->shares[part].matrix.values;
+            const af_array *array = joined->stack.parts[part].matrix->values;
             if (!af_array_is_raw(array))
                 largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
         }

@@ -1,6 +1,7 @@
 /* Finds the files that an HDF5 file names. They are read through stores, like any input: so only
  * regular files are opened, and one that changes is noticed. */
 #include <errno.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "array/hdf5/file.h"
@@ -32,9 +33,11 @@ static annfeed_status list_places(const af_hdf5_file *file, const char *name, af
     return status;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
+/* Not by their numbers, which FUSE mounts change. */
+static bool is_same_file(const char *a, const char *b)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+    char real[2][PATH_MAX];
+    return realpath(a, real[0]) && realpath(b, real[1]) && strcmp(real[0], real[1]) == 0;
 }
 
 static annfeed_status choose_place(const af_names *places, bool must_agree, const char **chosen,
@@ -52,7 +55,7 @@ static annfeed_status choose_place(const af_names *places, bool must_agree, cons
         if (!*chosen) {
             *chosen = places->items[i];
             first = facts;
-        } else if (!is_same_file(&first, &facts)) {
+        } else if (!is_same_file(*chosen, places->items[i])) {
             return af_fail(error, ANNFEED_ERROR_FORMAT,
                            "%s: the name could also mean %s, another file; rename the wrong one, "
                            "or work in another folder",
