@@ -63,10 +63,9 @@ static void add_to_list(cli_list *list, const char *value)
 static bool add_folder(const char *name, const char *value, void *into)
 {
     (void)name;
-    annfeed_folders *folders = into;
-    cli_list list = {(const char **)folders->paths, folders->count};
+    static cli_list list;
     add_to_list(&list, value);
-    *folders = (annfeed_folders){list.items, list.count};
+    *(annfeed_folders *)into = (annfeed_folders){list.items, list.count};
     return true;
 }
 

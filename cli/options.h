@@ -35,7 +35,7 @@ typedef struct {
     size_t count;
 } cli_paths;
 
-/* The caller frees `folders->paths`. */
+/* The list lasts as long as the program. */
 cli_option cli_allow_files_option(annfeed_folders *folders);
 
 bool cli_is_help(const char *argument);
