@@ -25,7 +25,8 @@ static void contribute(aligning *work, const af_part *part, const char *label,
 {
     contributions *given = &work->given;
     given->lists[given->count] = (af_gene_input){.label = label, .list = list};
-    given->tables[given->count++] = (af_var_input){part->owner.tree, part->owner.root, var, NULL};
+    given->tables[given->count++] =
+        (af_var_input){part->owner.tree, part->owner.root, var, NULL, part->is_base};
     given->base_count += part->is_base;
 }
 
@@ -56,8 +57,9 @@ static annfeed_status merge_var(const aligning *work, af_gene_space *space, annf
     const contributions *given = &work->given;
     size_t count = 0;
     for (size_t i = 0; i < given->count; i++) {
-        /* The datasets of a collection all have the same var. */
-        bool repeated = count > 0 && given->tables[count - 1].tree == given->tables[i].tree;
+        /* A collection's datasets have the same var, but an append keeps what one has gained. */
+        bool repeated = count > 0 && !given->tables[i].is_base &&
+                        given->tables[count - 1].tree == given->tables[i].tree;
         if (given->tables[i].name && !repeated) {
             given->tables[count] = given->tables[i];
             given->tables[count++].map = given->lists[i].map;

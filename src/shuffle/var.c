@@ -9,7 +9,7 @@ typedef struct {
     af_cells cells;
     size_t holders; /* inputs that have it */
     bool differs;   /* between them */
-    bool is_of_first;
+    bool stays;     /* whatever the way to merge */
 } var_column;
 
 struct af_var {
@@ -18,6 +18,7 @@ struct af_var {
     af_names met;      /* every column of every input */
     af_buffer columns; /* a var_column for each */
     af_names kept;
+    bool moves_base_genes;
 };
 
 static var_column *column_at(const af_var *var, int64_t number)
@@ -136,32 +137,57 @@ typedef struct {
     af_names unusable;
 } merging;
 
+/* Reads the first of that name, and compares later ones with it. */
+static annfeed_status take_column(const merging *work, const af_var_input *input, const char *name,
+                                  var_column *column, bool is_new, annfeed_error *error)
+{
+    if (strcmp(name, "_index") == 0)
+        return af_fail(error, ANNFEED_ERROR_FORMAT, "that name is reserved for the index");
+    AF_TRY(af_zarr_check_name(name, error));
+    var_column other = {0};
+    annfeed_status status = read_column(input, name, work->origins, work->var->genes.length,
+                                        is_new ? column : &other, error);
+    if (status == ANNFEED_OK && !is_new)
+        status = compare(column, &other, error);
+    free_column(&other);
+    return status;
+}
+
+static annfeed_status keep_column(const merging *work, const af_var_input *input, const char *name,
+                                  var_column *column, annfeed_error *error)
+{
+    annfeed_status status = take_column(work, input, name, column, column->holders == 0, error);
+    column->holders = 1;
+    if (status != ANNFEED_ERROR_FORMAT && !column->differs)
+        return status;
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "%s: %s/%s/%s: an append cannot keep this column, since %s", input->tree->label,
+                   input->parent, input->name, name,
+                   column->differs ? "an earlier dataset has other values in it; make them agree, "
+                                     "or give each its own name"
+                                   : "its type or name is not supported; move it to varm or uns");
+}
+
 static annfeed_status meet_column(merging *work, const af_var_input *input, bool is_first,
                                   const char *name, annfeed_error *error)
 {
     af_var *var = work->var;
     if (af_names_find(&var->met, name) < 0) {
-        var_column fresh = {.is_of_first = is_first};
+        var_column fresh = {.stays = input->is_base || (is_first && work->keep_first)};
         AF_TRY(af_buffer_append(&var->columns, &fresh, sizeof fresh, error));
         AF_TRY(af_names_add(&var->met, name, error));
     }
     var_column *column = column_at(var, af_names_find(&var->met, name));
+    if (input->is_base)
+        return keep_column(work, input, name, column, error);
     bool is_new = column->holders++ == 0;
     bool compares = work->merge == ANNFEED_MERGE_SAME || work->merge == ANNFEED_MERGE_UNIQUE;
-    if (is_new ? work->merge == ANNFEED_MERGE_NONE && !(is_first && work->keep_first)
-               : !compares || column->differs)
+    bool matters = is_new ? work->merge != ANNFEED_MERGE_NONE || column->stays
+                          : compares && !column->differs && !column->stays;
+    if (!matters || af_names_find(&work->unusable, name) >= 0)
         return ANNFEED_OK;
-    var_column other = {0};
-    annfeed_status status =
-        strcmp(name, "_index") ? af_zarr_check_name(name, error) : ANNFEED_ERROR_FORMAT;
-    if (status == ANNFEED_OK && af_names_find(&work->unusable, name) < 0) {
-        status = read_column(input, name, work->origins, var->genes.length,
-                             is_new ? column : &other, error);
-        if (status == ANNFEED_OK && !is_new)
-            status = compare(column, &other, error);
-    }
-    free_column(&other);
-    return status == ANNFEED_ERROR_FORMAT ? af_names_include(&work->unusable, name, error) : status;
+    annfeed_status status = take_column(work, input, name, column, is_new, error);
+    return status == ANNFEED_ERROR_FORMAT ? af_names_add(&work->unusable, name, error) : status;
 }
 
 static annfeed_status meet_input(merging *work, const af_var_input *input, bool is_first,
@@ -177,6 +203,7 @@ static annfeed_status meet_input(merging *work, const af_var_input *input, bool 
         if (input->map->targets[row] >= 0)
             work->origins[input->map->targets[row]] = row;
     }
+    var->moves_base_genes |= input->is_base && input->map;
     annfeed_status status = ANNFEED_OK;
     if (is_first && frame->index_name)
         AF_CHECK(AF_KEEP(var->index_name, af_copy_string(frame->index_name), error));
@@ -189,7 +216,7 @@ done:
 
 static bool is_kept(const merging *work, const var_column *column, size_t input_count)
 {
-    if (work->keep_first && column->is_of_first)
+    if (column->stays)
         return true;
     switch (work->merge) {
     case ANNFEED_MERGE_SAME:
@@ -237,6 +264,11 @@ done:
     af_names_free(&work.unusable);
     free(work.origins);
     return status;
+}
+
+bool af_var_suits_base(const af_var *var)
+{
+    return !var->moves_base_genes;
 }
 
 static annfeed_status write_child(af_destination to, const char *frame, const char *column,
