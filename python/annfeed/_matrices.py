@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,13 +59,19 @@ def hdf5_path(node: Any) -> Path | None:
     if file.driver != "sec2":
         raise TypeError(f"cannot load through h5py's {file.driver} driver: open the file by path")
     path = Path(file.filename)
-    if not (path.exists() and os.path.samestat(path.stat(), os.fstat(file.id.get_vfd_handle()))):
+    if not (path.exists() and _is_same_file(path.stat(), os.fstat(file.id.get_vfd_handle()))):
         raise CorruptDataError(
             f"{path}: {node.name}: this is no longer the file that h5py opened; open it again"
         )
     if file.mode != "r":
         file.flush()
     return path
+
+
+def _is_same_file(a: os.stat_result, b: os.stat_result) -> bool:
+    """A FUSE mount may give a file a new number, but only another file has other dates too."""
+    marks = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
+    return os.path.samestat(a, b) or marks(a) == marks(b)
 
 
 def _wrap(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
