@@ -6,6 +6,7 @@
 
 #include "anndata/table.h"
 #include "array/zarr/document.h"
+#include "array/zarr/zarr_tree.h"
 
 int64_t af_dataset_number(const char *name, const char *suffix)
 {
@@ -67,6 +68,11 @@ json_object *af_recorded_datasets(json_object *attributes)
     return af_json_member(af_json_member(attributes, "annfeed"), "datasets");
 }
 
+static bool is_collection(const af_node *root)
+{
+    return strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) == 0;
+}
+
 static annfeed_status find_lost(const annfeed_file *file, const af_node *root, af_names *lost,
                                 annfeed_error *error)
 {
@@ -88,7 +94,7 @@ static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
                                     const af_names *children, annfeed_error *error)
 {
     const char *path = file->tree->label;
-    file->is_collection = strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) == 0;
+    file->is_collection = is_collection(root);
     if (file->is_collection)
         AF_TRY(af_check_collection_version(path, root->attributes, error));
     if (!file->is_collection &&
@@ -124,7 +130,7 @@ static annfeed_status add_if_there(af_tree *tree, const char *name, af_names *ch
 static annfeed_status guess_children(af_tree *tree, const af_node *root, af_names *children,
                                      annfeed_error *error)
 {
-    if (strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) != 0) {
+    if (!is_collection(root)) {
         AF_TRY(add_if_there(tree, "X", children, error));
         return add_if_there(tree, "obs", children, error);
     }
@@ -146,6 +152,38 @@ static annfeed_status guess_children(af_tree *tree, const af_node *root, af_name
     return ANNFEED_OK;
 }
 
+/* Adds the datasets of a folder that the root's list omits, unless a shuffle is at work there. */
+static annfeed_status add_unlisted(af_tree *tree, af_names *children, annfeed_error *error)
+{
+    annfeed_status status;
+    af_names entries = {0};
+    AF_CHECK(af_in_context(af_store_list(tree->root->store, "", &entries, error), error, "%s",
+                           tree->label));
+    bool is_being_written = af_names_find(&entries, AF_WORK_FOLDER) >= 0;
+    for (size_t i = 0; i < entries.count && !is_being_written; i++) {
+        const char *name = entries.items[i];
+        if (af_dataset_number(name, "") >= 0 && af_names_find(children, name) < 0)
+            AF_CHECK(add_if_there(tree, name, children, error));
+    }
+done:
+    af_names_free(&entries);
+    return status;
+}
+
+/* A commit hides one generation of datasets behind the root's consolidated list. */
+static annfeed_status list_root(af_tree *tree, const af_node *root, af_names *children,
+                                annfeed_error *error)
+{
+    if (tree->cannot_list)
+        return guess_children(tree, root, children, error);
+    if (!tree->is_consolidated || !is_collection(root))
+        return af_tree_list(tree, "", "", children, error);
+    AF_TRY(af_zarr_list_consolidated(tree, children, error));
+    if (af_recorded_datasets(root->attributes) || tree->root->store->cannot_list)
+        return ANNFEED_OK;
+    return add_unlisted(tree, children, error);
+}
+
 /* The tree fails once its root document has been replaced, and a writer replaces that before it
  * adds or removes a folder. So the attributes and the list are of one generation. */
 static annfeed_status open_tree(annfeed_file *file, af_names *lost, annfeed_error *error)
@@ -154,10 +192,8 @@ static annfeed_status open_tree(annfeed_file *file, af_names *lost, annfeed_erro
     af_names children = {0};
     annfeed_status status;
     AF_CHECK(af_tree_node(file->tree, "", "", &root, error));
-    if (root.kind == AF_NODE_GROUP && file->tree->cannot_list)
-        AF_CHECK(guess_children(file->tree, &root, &children, error));
-    else if (root.kind == AF_NODE_GROUP)
-        AF_CHECK(af_tree_list(file->tree, "", "", &children, error));
+    if (root.kind == AF_NODE_GROUP)
+        AF_CHECK(list_root(file->tree, &root, &children, error));
     AF_CHECK(name_datasets(file, &root, &children, error));
     if (file->is_collection)
         AF_CHECK(find_lost(file, &root, lost, error));

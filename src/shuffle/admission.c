@@ -40,6 +40,25 @@ static bool is_owned(const af_journal *journals, size_t count, const char *name)
     return false;
 }
 
+/* While a shuffle is at work, the consolidated list decides; in another writer's collection, it
+ * must then hide nothing that readers see at other times. */
+static annfeed_status refuse_unlisted(const char *output, const af_root *root,
+                                      const af_journal *journals, size_t count,
+                                      annfeed_error *error)
+{
+    for (size_t i = 0; root->is_consolidated && !af_root_recorded(root) && i < root->entries.count;
+         i++) {
+        const char *name = root->entries.items[i];
+        if (af_is_dataset(name) && af_names_find(&root->members, name) < 0 &&
+            !is_owned(journals, count, name))
+            return af_fail(error, ANNFEED_ERROR_REFUSED,
+                           "%s: its consolidated metadata omits %s; remove that dataset, or run "
+                           "zarr.consolidate_metadata to keep it",
+                           output, name);
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_admit_contents(const char *output, const af_root *root,
                                  const af_journal *journals, size_t count, annfeed_error *error)
 {
@@ -50,7 +69,7 @@ annfeed_status af_admit_contents(const char *output, const af_root *root,
         return refuse(output, "it is not a Zarr v3 group", error);
     if (af_root_is_collection(root)) {
         if (af_check_collection_version(output, attributes, error) == ANNFEED_OK)
-            return ANNFEED_OK;
+            return refuse_unlisted(output, root, journals, count, error);
         if (error)
             error->status = ANNFEED_ERROR_REFUSED;
         return ANNFEED_ERROR_REFUSED;

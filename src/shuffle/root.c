@@ -34,7 +34,7 @@ static annfeed_status read_document(af_store *store, af_root *root, annfeed_erro
     root->is_consolidated = catalog != NULL;
     if (!catalog)
         return af_document_load(store, "", AF_NODE_FILE, &source, &root->document, error);
-    annfeed_status status = af_catalog_document(catalog, "", &root->document, error);
+    annfeed_status status = af_catalog_root(catalog, &root->document, error);
     if (status == ANNFEED_OK)
         status = af_catalog_list(catalog, "", &root->members, error);
     af_catalog_free(catalog);

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "array/zarr/zarr_tree.h"
 #include "support/outcome.h"
 #include "support/scratch_dir.h"
 #include "support/zarr_store.h"
@@ -126,25 +127,26 @@ static void bad_documents_are_named(void **state)
     }
 }
 
-static void consolidated_metadata_decides_what_exists(void **state)
+static void consolidated_metadata_is_not_believed_where_folders_can_be_listed(void **state)
 {
     (void)state;
-    write_array(3, "");
+    write_array(3, "'shape':[12]");
     write_json("s/unlisted/zarr.json", V3_GROUP);
     consolidate(LISTED_X ", 'g/z':" V3_GROUP ",'g':" V3_GROUP ",'g-1':" V3_GROUP ",'h/y':" V3_GROUP
-                         ",'g/z/deep':" V3_GROUP ",\n'g\\/\\u00e9:,}' :" V3_GROUP);
+                         ",'g/z/deep':" V3_GROUP ",\n'\\u00e9:,}' :" V3_GROUP);
     af_tree *tree = open_tree();
-    assert_children(tree, "", "g, g-1, x");
-    assert_children(tree, "g", "z, \xc3\xa9:,}");
-    assert_children(tree, "g-1", "none");
+    assert_children(tree, "", "unlisted, x");
     assert_int_equal(kind_of(tree, ""), AF_NODE_GROUP);
-    assert_int_equal(kind_of(tree, "g/z/deep"), AF_NODE_GROUP);
-    assert_int_equal(kind_of(tree, "unlisted"), AF_NODE_ABSENT);
-    assert_int_equal(kind_of(tree, "g/z/deeper"), AF_NODE_ABSENT);
-    af_tree_release(tree);
-    consolidate("");
-    tree = open_tree();
-    assert_children(tree, "", "none");
+    assert_int_equal(kind_of(tree, "g"), AF_NODE_ABSENT);
+    af_array *array;
+    assert_succeeds(af_tree_array(tree, "", "x", &array, &error));
+    assert_int_equal(array->shape[0], 12);
+    af_array_free(array);
+    af_names listed = {0};
+    char text[64];
+    assert_succeeds(af_zarr_list_consolidated(tree, &listed, &error));
+    assert_string_equal(af_names_join(&listed, text, sizeof text), "g, g-1, x, \xc3\xa9:,}");
+    af_names_free(&listed);
     af_tree_release(tree);
 }
 
@@ -157,21 +159,6 @@ static void malformed_consolidated_metadata_never_hides_nodes(void **state)
         consolidate(cases[i]);
         assert_fails_with(af_tree_open("s", &tree, &error), ANNFEED_ERROR_CORRUPT, "is malformed");
     }
-    consolidate(LISTED_X " 'lost comma'");
-    af_array *array;
-    assert_fails_with(try_array(&array, &error), ANNFEED_ERROR_CORRUPT,
-                      "s: x: its consolidated metadata is not valid JSON");
-}
-
-static void a_listed_array_must_be_there_and_unchanged(void **state)
-{
-    (void)state;
-    af_array *array;
-    write_array(3, "'shape':[12]");
-    consolidate(LISTED_X);
-    assert_fails_with(try_array(&array, &error), ANNFEED_ERROR_FORMAT, "zarr.consolidate_metadata");
-    scratch_remove("s/x");
-    assert_fails_with(try_array(&array, &error), ANNFEED_ERROR_CORRUPT, "x/zarr.json is missing");
 }
 
 static void a_tree_never_answers_from_a_store_that_replaced_its_own(void **state)
@@ -197,9 +184,8 @@ int main(void)
         scratch_test(the_root_may_be_an_array),
         scratch_test(attributes_may_hold_bare_nan_and_infinity),
         scratch_test(bad_documents_are_named),
-        scratch_test(consolidated_metadata_decides_what_exists),
+        scratch_test(consolidated_metadata_is_not_believed_where_folders_can_be_listed),
         scratch_test(malformed_consolidated_metadata_never_hides_nodes),
-        scratch_test(a_listed_array_must_be_there_and_unchanged),
         scratch_test(a_tree_never_answers_from_a_store_that_replaced_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -241,16 +241,6 @@ def test_consolidated_store_with_nan_attributes(tmp_path, version):
     assert_streams_like_anndata(path)
 
 
-def test_consolidated_metadata_decides_the_datasets_of_a_collection(tmp_path):
-    adatas = [support.make_adata(seed=seed) for seed in range(2)]
-    path = support.write_collection(adatas, tmp_path / "collection.zarr")
-    with support.quietly():
-        zarr.consolidate_metadata(path)
-    shutil.copytree(path / "dataset_0", path / "dataset_2")
-    assert sorted(zarr.open_group(path)) == ["dataset_0", "dataset_1"]
-    support.assert_streams(load(path), support.concat(adatas).X)
-
-
 @pytest.mark.parametrize(
     ("version", "storage", "cause"),
     [

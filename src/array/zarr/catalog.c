@@ -7,16 +7,14 @@
 typedef struct {
     char *path;
     size_t name_at; /* where the last part of the path starts */
-    af_bytes text;
 } catalog_entry;
 
 struct af_catalog {
-    af_buffer text;
     af_buffer root_text; /* the root's document with the list of nodes cut out */
     af_buffer entries;   /* by parent, then name, so that a group's children are neighbours */
 };
 
-/* Walks over an object's members. It only finds where they end; json-c checks what they hold. */
+/* Walks over an object's members. It only finds where they end. */
 typedef struct {
     const uint8_t *at;
     const uint8_t *end;
@@ -92,10 +90,10 @@ static annfeed_status fail_malformed(annfeed_error *error)
                    "the consolidated metadata in zarr.json is malformed");
 }
 
-static catalog_entry entry_for(char *path, af_bytes text)
+static catalog_entry entry_for(char *path)
 {
     const char *slash = strrchr(path, '/');
-    return (catalog_entry){path, slash ? (size_t)(slash + 1 - path) : 0, text};
+    return (catalog_entry){path, slash ? (size_t)(slash + 1 - path) : 0};
 }
 
 static catalog_entry *entries_of(const af_catalog *catalog)
@@ -133,7 +131,7 @@ static annfeed_status add_entry(af_catalog *catalog, json_tokener *parser,
     json_object_put(name);
     if (!path)
         return af_fail_memory(error);
-    catalog_entry entry = entry_for(path, member->value);
+    catalog_entry entry = entry_for(path);
     annfeed_status status = path[entry.name_at] == '\0'
                                 ? fail_malformed(error)
                                 : af_buffer_append(&catalog->entries, &entry, sizeof entry, error);
@@ -166,9 +164,9 @@ static annfeed_status index_nodes(af_catalog *catalog, af_bytes nodes, annfeed_e
     return ANNFEED_OK;
 }
 
-static annfeed_status keep_root(af_catalog *catalog, af_bytes nodes, annfeed_error *error)
+static annfeed_status keep_root(af_catalog *catalog, const af_buffer *text, af_bytes nodes,
+                                annfeed_error *error)
 {
-    const af_buffer *text = &catalog->text;
     size_t before = (size_t)(nodes.data - text->data);
     size_t after = before + nodes.size;
     AF_TRY(af_buffer_append(&catalog->root_text, text->data, before, error));
@@ -181,15 +179,16 @@ annfeed_status af_catalog_load(const af_object *root, af_catalog **catalog, annf
     *catalog = NULL;
     annfeed_status status;
     json_object *document = NULL;
+    af_buffer text = {0};
     af_catalog *loaded;
     AF_TRY(AF_NEW(loaded, 1, error));
-    AF_CHECK(af_document_read(root, &loaded->text, error));
-    af_bytes nodes = af_buffer_bytes(&loaded->text);
+    AF_CHECK(af_document_read(root, &text, error));
+    af_bytes nodes = af_buffer_bytes(&text);
     bool has_nodes = enter(&nodes, "\"consolidated_metadata\"") && enter(&nodes, "\"metadata\"");
     if (has_nodes)
-        AF_CHECK(keep_root(loaded, nodes, error));
-    AF_CHECK(af_document_parse(af_buffer_bytes(has_nodes ? &loaded->root_text : &loaded->text),
-                               root->key, &document, error));
+        AF_CHECK(keep_root(loaded, &text, nodes, error));
+    AF_CHECK(af_document_parse(af_buffer_bytes(has_nodes ? &loaded->root_text : &text), root->key,
+                               &document, error));
     if (af_json_says(af_json_member(document, "consolidated_metadata"), "kind", "inline")) {
         AF_CHECK(has_nodes ? index_nodes(loaded, nodes, error) : fail_malformed(error));
         *catalog = loaded;
@@ -197,6 +196,7 @@ annfeed_status af_catalog_load(const af_object *root, af_catalog **catalog, annf
     }
 done:
     json_object_put(document);
+    af_buffer_free(&text);
     af_catalog_free(loaded);
     return status;
 }
@@ -209,7 +209,6 @@ void af_catalog_free(af_catalog *catalog)
         free(entries_of(catalog)[i].path);
     af_buffer_free(&catalog->entries);
     af_buffer_free(&catalog->root_text);
-    af_buffer_free(&catalog->text);
     free(catalog);
 }
 
@@ -227,19 +226,17 @@ static size_t search(const af_catalog *catalog, const catalog_entry *wanted)
     return low;
 }
 
-annfeed_status af_catalog_document(const af_catalog *catalog, const char *path,
-                                   json_object **document, annfeed_error *error)
+annfeed_status af_catalog_root(const af_catalog *catalog, json_object **document,
+                               annfeed_error *error)
 {
-    *document = NULL;
-    if (*path == '\0')
-        return af_document_parse(af_buffer_bytes(&catalog->root_text), "zarr.json", document,
-                                 error);
-    catalog_entry wanted = entry_for((char *)path, (af_bytes){0});
+    return af_document_parse(af_buffer_bytes(&catalog->root_text), "zarr.json", document, error);
+}
+
+bool af_catalog_has(const af_catalog *catalog, const char *path)
+{
+    catalog_entry wanted = entry_for((char *)path);
     size_t at = search(catalog, &wanted);
-    if (at == entry_count(catalog) || compare_entries(entries_of(catalog) + at, &wanted) != 0)
-        return ANNFEED_OK;
-    return af_document_parse(entries_of(catalog)[at].text, "its consolidated metadata", document,
-                             error);
+    return at < entry_count(catalog) && compare_entries(entries_of(catalog) + at, &wanted) == 0;
 }
 
 annfeed_status af_catalog_list(const af_catalog *catalog, const char *path, af_names *children,
@@ -248,7 +245,7 @@ annfeed_status af_catalog_list(const af_catalog *catalog, const char *path, af_n
     annfeed_status status = ANNFEED_OK;
     char *prefix;
     AF_TRY(AF_KEEP(prefix, af_format("%s%s", path, *path ? "/" : ""), error));
-    catalog_entry first = entry_for(prefix, (af_bytes){0});
+    catalog_entry first = entry_for(prefix);
     for (size_t at = search(catalog, &first); at < entry_count(catalog); at++) {
         const catalog_entry *entry = entries_of(catalog) + at;
         if (compare_parents(entry, &first) != 0)

@@ -1,6 +1,5 @@
-/* The consolidated metadata of a Zarr v3 root: a copy of every node's document. It is kept as
- * text and parsed a node at a time, since json-c's form is ten times larger and not safe to share
- * between threads. Immutable once loaded. */
+/* The paths that a Zarr v3 root's consolidated metadata lists. Its copies of their documents may be
+ * out of date, and are never parsed. Immutable once loaded. */
 #ifndef AF_ARRAY_ZARR_CATALOG_H
 #define AF_ARRAY_ZARR_CATALOG_H
 
@@ -13,9 +12,11 @@ AF_MUST_USE annfeed_status af_catalog_load(const af_object *root, af_catalog **c
                                            annfeed_error *error);
 void af_catalog_free(af_catalog *catalog); /* accepts NULL */
 
-/* A node's document, owned by the caller; NULL if the path is not listed. */
-AF_MUST_USE annfeed_status af_catalog_document(const af_catalog *catalog, const char *path,
-                                               json_object **document, annfeed_error *error);
+/* The root's document without that list, owned by the caller. */
+AF_MUST_USE annfeed_status af_catalog_root(const af_catalog *catalog, json_object **document,
+                                           annfeed_error *error);
+
+bool af_catalog_has(const af_catalog *catalog, const char *path);
 
 /* Adds the names one level below `path`, sorted. */
 AF_MUST_USE annfeed_status af_catalog_list(const af_catalog *catalog, const char *path,

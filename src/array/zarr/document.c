@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/arithmetic.h"
+#include "base/random.h"
 
 #define USUAL_BYTES (256 * AF_KIB)
 #define MAX_PARSED_BYTES (16 * AF_MIB)
@@ -65,24 +66,60 @@ annfeed_status af_document_parse(af_bytes text, const char *name, json_object **
                    cause, end);
 }
 
+typedef struct {
+    af_store *store;
+    char *key;
+} document_request;
+
+/* Gives the af_object, followed by its text. */
+static annfeed_status fetch(void *context, af_buffer *contents, annfeed_error *error)
+{
+    const document_request *request = context;
+    annfeed_status status;
+    af_object object;
+    af_buffer text = {0};
+    AF_CHECK(
+        af_store_find_tail(request->store, request->key, USUAL_BYTES, &object, &text, NULL, error));
+    if (object.exists && text.size < object.size)
+        AF_CHECK(af_document_read(&object, &text, error));
+    AF_CHECK(af_buffer_append(contents, &object, sizeof object, error));
+    status = af_buffer_append(contents, text.data, text.size, error);
+done:
+    af_buffer_free(&text);
+    return status;
+}
+
+annfeed_status af_document_load_through(af_cache_owner *cache, af_store *store, const char *path,
+                                        const char *name, af_object *object, json_object **document,
+                                        annfeed_error *error)
+{
+    annfeed_status status;
+    af_buffer own = {0};
+    af_cache_entry *held = NULL;
+    document_request request = {.store = store};
+    if (document)
+        *document = NULL;
+    AF_TRY(AF_KEEP(request.key, af_path_join(path, name), error));
+    AF_CHECK(cache ? af_cache_get(cache, af_hash(0, af_text_bytes(request.key)), fetch, &request,
+                                  &held, error)
+                   : fetch(&request, &own, error));
+    af_bytes found = held ? af_cache_contents(held) : af_buffer_bytes(&own);
+    memcpy(object, found.data, sizeof *object);
+    if (object->exists && document)
+        status =
+            af_document_parse((af_bytes){found.data + sizeof *object, found.size - sizeof *object},
+                              name, document, error);
+done:
+    af_cache_release(held);
+    af_buffer_free(&own);
+    free(request.key);
+    return status;
+}
+
 annfeed_status af_document_load(af_store *store, const char *path, const char *name,
                                 af_object *object, json_object **document, annfeed_error *error)
 {
-    *document = NULL;
-    annfeed_status status;
-    af_buffer text = {0};
-    char *key;
-    AF_TRY(AF_KEEP(key, af_path_join(path, name), error));
-    AF_CHECK(af_store_find_tail(store, key, USUAL_BYTES, object, &text, NULL, error));
-    if (object->exists) {
-        if (text.size < object->size)
-            AF_CHECK(af_document_read(object, &text, error));
-        AF_CHECK(af_document_parse(af_buffer_bytes(&text), name, document, error));
-    }
-done:
-    af_buffer_free(&text);
-    free(key);
-    return status;
+    return af_document_load_through(NULL, store, path, name, object, document, error);
 }
 
 json_object *af_json_member(json_object *object, const char *name)

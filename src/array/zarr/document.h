@@ -4,9 +4,10 @@
 
 #include <json.h>
 
+#include "base/cache.h"
 #include "store/store.h"
 
-/* A root with consolidated metadata is read whole but parsed a node at a time. */
+/* A root with consolidated metadata is read whole, but its list of nodes is not parsed. */
 #define AF_MAX_ROOT_BYTES (512 * AF_MIB)
 
 /* Reads all of an object that exists. */
@@ -25,6 +26,12 @@ AF_MUST_USE annfeed_status af_document_parse(af_bytes text, const char *name,
 AF_MUST_USE annfeed_status af_document_load(af_store *store, const char *path, const char *name,
                                             af_object *object, json_object **document,
                                             annfeed_error *error);
+
+/* The same through a cache, unless that is NULL. Without `document`, nothing is parsed. */
+AF_MUST_USE annfeed_status af_document_load_through(af_cache_owner *cache, af_store *store,
+                                                    const char *path, const char *name,
+                                                    af_object *object, json_object **document,
+                                                    annfeed_error *error);
 
 /* These accept any value and NULL, and give NULL, "" or 0 for what is missing or of another
  * type. */

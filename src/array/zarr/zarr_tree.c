@@ -1,11 +1,14 @@
-/* The nodes of a Zarr v2 or v3 store. */
-#include "array/tree.h"
+/* The nodes of a Zarr v2 or v3 store. Consolidated metadata may be out of date, so it only names
+ * the nodes of a store that cannot be listed, and each node speaks for itself. */
+#include "array/zarr/zarr_tree.h"
+
 #include "array/zarr/catalog.h"
 #include "array/zarr/shard_index.h"
 
 typedef struct {
     af_tree base;
     af_store *store;
+    af_cache_owner documents; /* those of a remote store, so that each takes one request */
     int version;
     af_object root;      /* its metadata document, which stands for the store that was opened */
     af_catalog *catalog; /* NULL without consolidated metadata */
@@ -26,7 +29,7 @@ static const struct {
 typedef struct {
     af_node node;
     json_object *document;
-    af_object source; /* of the document, unless that came from the catalog */
+    af_object source; /* of the document */
     const char
         *field; /* the end of the path, if the document is that of the records which have it */
 } zarr_node;
@@ -57,6 +60,13 @@ static annfeed_status conclude(const zarr_tree *tree, const char *path, annfeed_
     annfeed_status root_status = asks ? af_object_check(&tree->root, error) : ANNFEED_OK;
     return af_in_context(root_status != ANNFEED_OK ? root_status : status, error, "%s%s%s",
                          tree->base.label, *path ? ": " : "", path);
+}
+
+static annfeed_status load_document(const zarr_tree *tree, const char *path, const char *name,
+                                    af_object *object, json_object **document, annfeed_error *error)
+{
+    af_cache_owner *cache = tree->store->is_remote ? (af_cache_owner *)&tree->documents : NULL;
+    return af_document_load_through(cache, tree->store, path, name, object, document, error);
 }
 
 static annfeed_status check_version(const zarr_tree *tree, json_object *document,
@@ -96,8 +106,7 @@ static annfeed_status read_stored_node(const zarr_tree *tree, const char *path, 
     for (size_t i = 0; i < AF_COUNT(MARKERS) && !found->document; i++) {
         if (MARKERS[i].version != tree->version)
             continue;
-        AF_TRY(af_document_load(tree->store, path, MARKERS[i].name, &found->source,
-                                &found->document, error));
+        AF_TRY(load_document(tree, path, MARKERS[i].name, &found->source, &found->document, error));
         found->node.kind = found->document ? MARKERS[i].kind : AF_NODE_ABSENT;
     }
     if (!found->document)
@@ -108,7 +117,7 @@ static annfeed_status read_stored_node(const zarr_tree *tree, const char *path, 
     if (found->node.kind == AF_NODE_ARRAY && af_zarr_has_fields(found->document))
         found->node.kind = AF_NODE_RECORDS;
     af_object source;
-    return af_document_load(tree->store, path, ".zattrs", &source, &found->node.attributes, error);
+    return load_document(tree, path, ".zattrs", &source, &found->node.attributes, error);
 }
 
 /* For a path that has no folder of its own. A field's name may hold slashes. */
@@ -119,8 +128,8 @@ static annfeed_status read_field_node(const zarr_tree *tree, const char *path, z
          slash = strchr(slash + 1, '/')) {
         char *parent;
         AF_TRY(AF_KEEP(parent, af_format("%.*s", (int)(slash - path), path), error));
-        annfeed_status status = af_document_load(tree->store, parent, ".zarray", &found->source,
-                                                 &found->document, error);
+        annfeed_status status =
+            load_document(tree, parent, ".zarray", &found->source, &found->document, error);
         free(parent);
         AF_TRY(status);
         found->field = slash + 1;
@@ -131,19 +140,36 @@ static annfeed_status read_field_node(const zarr_tree *tree, const char *path, z
     return check_version(tree, found->document, error);
 }
 
+static bool goes_by_catalog(const zarr_tree *tree)
+{
+    return tree->catalog && tree->store->cannot_list;
+}
+
+static annfeed_status read_listed_node(const zarr_tree *tree, const char *path, zarr_node *found,
+                                       annfeed_error *error)
+{
+    if (!af_catalog_has(tree->catalog, path))
+        return ANNFEED_OK;
+    AF_TRY(read_stored_node(tree, path, found, error));
+    return found->document ? ANNFEED_OK
+                           : af_fail(error, ANNFEED_ERROR_CORRUPT,
+                                     "the consolidated metadata lists it, but %s is missing",
+                                     found->source.key);
+}
+
 static annfeed_status read_node(const zarr_tree *tree, const char *path, zarr_node *found,
                                 annfeed_error *error)
 {
-    if (!tree->catalog) {
-        AF_TRY(read_stored_node(tree, path, found, error));
-        return found->document || tree->version == 3 ? ANNFEED_OK
-                                                     : read_field_node(tree, path, found, error);
+    if (tree->catalog && !*path) { /* whose whole document may be too large to parse */
+        AF_TRY(af_catalog_root(tree->catalog, &found->document, error));
+        AF_TRY(check_version(tree, found->document, error));
+        return interpret_v3(found, error);
     }
-    AF_TRY(af_catalog_document(tree->catalog, path, &found->document, error));
-    if (!found->document)
-        return ANNFEED_OK;
-    AF_TRY(check_version(tree, found->document, error));
-    return interpret_v3(found, error);
+    if (goes_by_catalog(tree))
+        return read_listed_node(tree, path, found, error);
+    AF_TRY(read_stored_node(tree, path, found, error));
+    return found->document || tree->version == 3 ? ANNFEED_OK
+                                                 : read_field_node(tree, path, found, error);
 }
 
 static annfeed_status get_node(af_tree *base, const char *path, af_node *node, annfeed_error *error)
@@ -159,27 +185,20 @@ static annfeed_status get_node(af_tree *base, const char *path, af_node *node, a
     return status;
 }
 
-/* Looks for the document that makes parent/child a node, among those of one version or, if
- * `*version` is 0, of any; then `*version` is set. */
-static annfeed_status find_marker(af_store *store, const char *parent, const char *child,
-                                  int *version, af_object *marker, annfeed_error *error)
+static annfeed_status is_node(const zarr_tree *tree, const char *parent, const char *child,
+                              bool *found, annfeed_error *error)
 {
-    marker->exists = false;
-    for (size_t i = 0; i < AF_COUNT(MARKERS) && !marker->exists; i++) {
-        if (*version != 0 && MARKERS[i].version != *version)
-            continue;
-        char *key;
-        AF_TRY(AF_KEEP(key,
-                       af_format("%s%s%s%s%s", parent, *parent ? "/" : "", child, *child ? "/" : "",
-                                 MARKERS[i].name),
-                       error));
-        annfeed_status status = af_store_find(store, key, marker, error);
-        free(key);
-        AF_TRY(status);
-        if (marker->exists)
-            *version = MARKERS[i].version;
+    annfeed_status status = ANNFEED_OK;
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
+    af_object marker = {0};
+    for (size_t i = 0; i < AF_COUNT(MARKERS) && !marker.exists && status == ANNFEED_OK; i++) {
+        if (MARKERS[i].version == tree->version)
+            status = load_document(tree, path, MARKERS[i].name, &marker, NULL, error);
     }
-    return ANNFEED_OK;
+    *found = marker.exists;
+    free(path);
+    return status;
 }
 
 static annfeed_status list_entries(const zarr_tree *tree, const char *path, af_names *entries,
@@ -207,16 +226,16 @@ static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_na
     annfeed_status status;
     zarr_node group = {0};
     af_names entries = {0};
-    AF_CHECK(read_stored_node(tree, path, &group, error));
+    AF_CHECK(read_node(tree, path, &group, error));
     if (group.node.kind == AF_NODE_GROUP)
         AF_CHECK(list_entries(tree, path, &entries, error));
     else if (group.node.kind == AF_NODE_RECORDS)
         AF_CHECK(af_zarr_list_fields(group.document, children, error));
     for (size_t i = 0; i < entries.count; i++) {
-        int version = tree->version;
-        af_object marker;
-        AF_CHECK(find_marker(tree->store, path, entries.items[i], &version, &marker, error));
-        if (marker.exists)
+        bool found = false;
+        if (!af_is_zarr_marker(af_text_bytes(entries.items[i])))
+            AF_CHECK(is_node(tree, path, entries.items[i], &found, error));
+        if (found)
             AF_CHECK(af_names_add(children, entries.items[i], error));
     }
 done:
@@ -229,33 +248,16 @@ static annfeed_status list(af_tree *base, const char *path, af_names *children,
                            annfeed_error *error)
 {
     const zarr_tree *tree = (const zarr_tree *)base;
-    annfeed_status status = tree->catalog ? af_catalog_list(tree->catalog, path, children, error)
-                                          : list_stored(tree, path, children, error);
+    annfeed_status status = goes_by_catalog(tree)
+                                ? af_catalog_list(tree->catalog, path, children, error)
+                                : list_stored(tree, path, children, error);
     return conclude(tree, path, status, error);
 }
 
-/* Replaces the catalog's copy of an array's document with the array's own. Only that one is sure
- * to describe the chunks beside it, and shows when they are rewritten. */
-static annfeed_status use_own_document(const zarr_tree *tree, const char *path, zarr_node *found,
-                                       annfeed_error *error)
+annfeed_status af_zarr_list_consolidated(af_tree *base, af_names *children, annfeed_error *error)
 {
-    zarr_node listed = *found;
-    *found = (zarr_node){0};
-    annfeed_status status;
-    AF_CHECK(read_stored_node(tree, path, found, error));
-    if (found->node.kind == AF_NODE_ABSENT)
-        status =
-            af_fail(error, ANNFEED_ERROR_CORRUPT,
-                    "the consolidated metadata lists it, but %s is missing", found->source.key);
-    else if (found->node.kind != AF_NODE_ARRAY ||
-             !json_object_equal(af_json_member(found->document, "shape"),
-                                af_json_member(listed.document, "shape")))
-        status = af_fail(error, ANNFEED_ERROR_FORMAT,
-                         "it was rewritten after the store's metadata was consolidated; run "
-                         "zarr.consolidate_metadata on the store");
-done:
-    free_node(&listed);
-    return status;
+    const zarr_tree *tree = (const zarr_tree *)base;
+    return conclude(tree, "", af_catalog_list(tree->catalog, "", children, error), error);
 }
 
 static annfeed_status describe(const zarr_tree *tree, const char *path, const zarr_node *found,
@@ -291,8 +293,6 @@ static annfeed_status read_array(const zarr_tree *tree, const char *path, af_arr
                          "%s; check that the store is complete AnnData",
                          found.node.kind == AF_NODE_GROUP ? "it is a group, not an array"
                                                           : "there is no such array"));
-    if (tree->catalog)
-        AF_CHECK(use_own_document(tree, path, &found, error));
     af_zarr_array *array;
     AF_CHECK(AF_NEW(array, 1, error));
     *result = &array->base;
@@ -320,6 +320,7 @@ done:
 static void destroy(af_tree *base)
 {
     zarr_tree *tree = (zarr_tree *)base;
+    af_cache_forget(&tree->documents);
     af_catalog_free(tree->catalog);
     af_names_free(&tree->v2_keys);
     af_store_release(tree->store);
@@ -330,7 +331,7 @@ static annfeed_status load_v2_keys(zarr_tree *tree, annfeed_error *error)
 {
     af_object source;
     json_object *document;
-    AF_TRY(af_document_load(tree->store, "", ".zmetadata", &source, &document, error));
+    AF_TRY(load_document(tree, "", ".zmetadata", &source, &document, error));
     annfeed_status status = ANNFEED_OK;
     json_object *nodes = af_json_member(document, "metadata");
     if (json_object_is_type(nodes, json_type_object)) {
@@ -346,7 +347,10 @@ done:
 
 static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
 {
-    AF_TRY(find_marker(tree->store, "", "", &tree->version, &tree->root, error));
+    for (size_t i = 0; i < AF_COUNT(MARKERS) && !tree->root.exists; i++) {
+        tree->version = MARKERS[i].version;
+        AF_TRY(af_store_find(tree->store, MARKERS[i].name, &tree->root, error));
+    }
     if (!tree->root.exists && tree->store->is_remote)
         return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
                        "there is no zarr.json or .zgroup; check that it names Zarr data, since an "
