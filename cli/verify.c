@@ -64,7 +64,7 @@ static void end_json(cli_json *json, const annfeed_verify_summary *summary, cons
     cli_json_close(json, '}');
 }
 
-static cli_exit verify(report *self, int threads)
+static cli_exit verify(report *self, int threads, annfeed_folders allowed)
 {
     if (self->as_json) {
         cli_json_open(&self->json, NULL, '{');
@@ -72,8 +72,8 @@ static cli_exit verify(report *self, int threads)
         cli_json_open(&self->json, "problems", '[');
     }
     self->watcher = cli_watch_begin(&self->watch);
-    annfeed_verify_options options = {.threads = threads,
-                                      .observer = {on_progress, on_notice, self}};
+    annfeed_verify_options options = {
+        .threads = threads, .observer = {on_progress, on_notice, self}, .allow_files = allowed};
     annfeed_verify_summary summary;
     annfeed_error error;
     bool finished = annfeed_verify(self->path, &options, &summary, &error) == ANNFEED_OK;
@@ -91,7 +91,9 @@ static cli_exit run(char **arguments)
 {
     report self = {0};
     int64_t threads = annfeed_default_threads();
+    annfeed_folders allowed = {0};
     const cli_option options[] = {
+        cli_allow_files_option(&allowed),
         {"--threads", "N", "threads that read and decode", .count = &threads, 1024},
         {"--json", NULL, "print the problems and the counts as a JSON object",
          .flag = &self.as_json},
@@ -106,7 +108,7 @@ static cli_exit run(char **arguments)
         return cli_wrong_usage(&cli_verify);
     }
     self.path = paths.items[0];
-    return verify(&self, (int)threads);
+    return verify(&self, (int)threads, allowed);
 }
 
 const cli_command cli_verify = {

@@ -11,6 +11,7 @@ typedef struct {
      * names the file, the element and the cause. */
     annfeed_observer observer;
     annfeed_store *store; /* to check in place of the path, which may then be NULL */
+    annfeed_folders allow_files;
 } annfeed_verify_options;
 
 typedef struct {

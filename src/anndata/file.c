@@ -207,7 +207,8 @@ done:
 }
 
 /* For a path that is no tree. Unless it holds dataset_N.h5ad files, the error at hand stays. */
-static annfeed_status open_h5ad_folder(annfeed_file *file, const char *path, annfeed_error *error)
+static annfeed_status open_h5ad_folder(annfeed_file *file, const char *path,
+                                       annfeed_folders allowed, annfeed_error *error)
 {
     af_store *store = NULL;
     af_names children = {0};
@@ -219,11 +220,9 @@ static annfeed_status open_h5ad_folder(annfeed_file *file, const char *path, ann
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
     file->is_collection = true;
     for (size_t i = 0; i < file->names.count && status == ANNFEED_OK; i++) {
-        char *member;
-        AF_CHECK(AF_KEEP(member, af_path_join(path, file->names.items[i]), error));
         file->datasets[i].root = "";
-        status = af_tree_open(member, &file->datasets[i].tree, error);
-        free(member);
+        status = af_tree_open_member(path, file->names.items[i], allowed, &file->datasets[i].tree,
+                                     error);
     }
 done:
     af_names_free(&children);
@@ -239,15 +238,15 @@ static bool has_work_folder(const char *path)
     return found;
 }
 
-annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, af_names *lost,
-                                    annfeed_file **file, annfeed_error *error)
+annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, annfeed_folders allowed,
+                                    af_names *lost, annfeed_file **file, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*file, 1, error));
-    annfeed_status status = af_tree_open_in(store, path, &(*file)->tree, error);
+    annfeed_status status = af_tree_open_allowing(store, path, allowed, &(*file)->tree, error);
     if (status == ANNFEED_OK)
         status = open_tree(*file, lost, error);
     else if (status == ANNFEED_ERROR_FORMAT && !store)
-        status = open_h5ad_folder(*file, path, error);
+        status = open_h5ad_folder(*file, path, allowed, error);
     if (status == ANNFEED_ERROR_FORMAT && !store && !(*file)->is_collection &&
         has_work_folder(path))
         af_error_set(error, status,
@@ -261,11 +260,11 @@ annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, af_n
     return status;
 }
 
-annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file **file,
-                            annfeed_error *error)
+static annfeed_status open_whole(annfeed_store *store, const char *path, annfeed_folders allowed,
+                                 annfeed_file **file, annfeed_error *error)
 {
     af_names lost = {0};
-    annfeed_status status = af_file_open_damaged(store, path, &lost, file, error);
+    annfeed_status status = af_file_open_damaged(store, path, allowed, &lost, file, error);
     if (status == ANNFEED_OK && lost.count > 0) {
         char names[256];
         status = af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it has lost %s", (*file)->tree->label,
@@ -275,6 +274,18 @@ annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file
     }
     af_names_free(&lost);
     return status;
+}
+
+annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file **file,
+                            annfeed_error *error)
+{
+    return open_whole(store, path, (annfeed_folders){0}, file, error);
+}
+
+annfeed_status annfeed_file_open_allowing(const char *path, annfeed_folders allowed,
+                                          annfeed_file **file, annfeed_error *error)
+{
+    return open_whole(NULL, path, allowed, file, error);
 }
 
 annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)

@@ -42,8 +42,8 @@ AF_MUST_USE annfeed_status af_file_open(annfeed_store *store, const char *path, 
 /* The same, but recorded datasets that are missing are added to `lost`, and are no
  * error. */
 AF_MUST_USE annfeed_status af_file_open_damaged(annfeed_store *store, const char *path,
-                                                af_names *lost, annfeed_file **file,
-                                                annfeed_error *error);
+                                                annfeed_folders allowed, af_names *lost,
+                                                annfeed_file **file, annfeed_error *error);
 
 /* Fails unless `dataset` is one of the file's. */
 AF_MUST_USE annfeed_status af_file_locate(const annfeed_file *file, size_t dataset,

@@ -156,7 +156,8 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
     af_inspection root = {&options->observer, .summary = summary};
     annfeed_file *file = NULL;
     af_names lost = {0};
-    annfeed_status status = af_file_open_damaged(options->store, path, &lost, &file, error);
+    annfeed_status status =
+        af_file_open_damaged(options->store, path, options->allow_files, &lost, &file, error);
     if (status == ANNFEED_ERROR_CORRUPT)
         status = af_verify_report(&root, "", error->message, error);
     if (!file)
