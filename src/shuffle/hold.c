@@ -9,6 +9,7 @@
 
 #include "anndata/file.h"
 #include "base/random.h"
+#include "base/system.h"
 #include "shuffle/crew.h"
 
 enum {
@@ -54,6 +55,18 @@ static annfeed_status fail_held(const char *output, annfeed_error *error)
                    "%s: another shuffle is writing it; wait for that one to end", output);
 }
 
+/* For mounts that renumber even an open file: a date given to the descriptor shows under the name
+ * only if both are one file. */
+static bool shows_new_date(const af_disk_file *file)
+{
+    /* An even number of seconds, since FAT keeps no others. */
+    time_t date =
+        1000000000 + 2 * af_random_below((uint64_t)getpid(), (uint64_t)af_nanoseconds(), 1 << 28);
+    struct stat named;
+    return futimens(file->descriptor, (struct timespec[]){{date, 0}, {date, 0}}) == 0 &&
+           stat(file->path, &named) == 0 && named.st_mtime == date;
+}
+
 /* The last holder removes the file, and a lock on a removed file keeps nobody out. */
 static annfeed_status check_in_place(const af_disk_file *file, annfeed_error *error)
 {
@@ -61,7 +74,7 @@ static annfeed_status check_in_place(const af_disk_file *file, annfeed_error *er
     struct stat named;
     if (fstat(file->descriptor, &opened) != 0 || stat(file->path, &named) != 0)
         return af_disk_fail(errno == ESTALE ? ENOENT : errno, "lock", file->path, error);
-    return opened.st_dev == named.st_dev && opened.st_ino == named.st_ino
+    return (opened.st_dev == named.st_dev && opened.st_ino == named.st_ino) || shows_new_date(file)
                ? ANNFEED_OK
                : af_disk_fail(ENOENT, "lock", file->path, error);
 }

@@ -15,6 +15,7 @@ enum {
 typedef struct af_descriptor_slot {
     const af_store *store; /* NULL in a free slot */
     uint64_t version;
+    uint64_t file_number;
     uint64_t last_use;
     int flags;
     int number;
@@ -59,8 +60,8 @@ static af_descriptor lend(slot *entry)
 static slot *find_slot(const af_object *object, int flags)
 {
     for (slot *entry = slots; entry < slots + MAX_SLOTS; entry++) {
-        if (entry->version == object->version && entry->store == object->store &&
-            entry->flags == flags && !entry->retired)
+        if (entry->version == object->version && entry->file_number == object->file_number &&
+            entry->store == object->store && entry->flags == flags && !entry->retired)
             return entry;
     }
     return NULL;
@@ -136,8 +137,11 @@ af_descriptor af_descriptor_adopt(const af_object *object, int flags, int number
     af_lock(AF_LOCK_FILES);
     slot *entry = find_slot(object, flags) ? NULL : make_room(usable, &closing);
     if (entry) {
-        *entry = (slot){
-            .store = object->store, .version = object->version, .flags = flags, .number = number};
+        *entry = (slot){.store = object->store,
+                        .version = object->version,
+                        .file_number = object->file_number,
+                        .flags = flags,
+                        .number = number};
         descriptor = lend(entry);
     }
     unlock_and_close(&closing);

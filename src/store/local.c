@@ -17,6 +17,7 @@
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
 #endif
 
 #define MAX_PATH_SIZE (PATH_MAX + AF_MAX_KEY)
@@ -26,6 +27,7 @@
 typedef struct {
     af_store base;
     char *root; /* shorter than PATH_MAX */
+    uint64_t root_hash;
     atomic_bool lacks_nowait;
     atomic_bool lacks_direct;
 } local_store;
@@ -41,11 +43,21 @@ static bool means_absent(int number)
     return af_status_of_errno(number) == ANNFEED_ERROR_NOT_FOUND;
 }
 
-static uint64_t version_of(const struct stat *facts)
+static uint64_t hash_time(struct timespec time)
 {
-    uint64_t parts[] = {(uint64_t)facts->st_dev, (uint64_t)facts->st_ino, (uint64_t)facts->st_size,
-                        (uint64_t)facts->st_mtim.tv_sec, (uint64_t)facts->st_mtim.tv_nsec};
-    return af_hash(0, (af_bytes){(const uint8_t *)parts, sizeof parts});
+    return af_random((uint64_t)time.tv_sec, (uint64_t)time.tv_nsec);
+}
+
+/* The path is part of the version, since many files can have one size and date. */
+static void describe(af_object *object, const struct stat *facts)
+{
+    const local_store *store = (const local_store *)object->store;
+    uint64_t path_hash = af_hash(store->root_hash, af_text_bytes(object->key));
+    object->exists = true;
+    object->size = (uint64_t)facts->st_size;
+    object->version = af_random(af_random(path_hash, object->size), hash_time(facts->st_mtim));
+    object->file_number = af_random((uint64_t)facts->st_dev, (uint64_t)facts->st_ino);
+    object->status_time = hash_time(facts->st_ctim);
 }
 
 static annfeed_status find(af_object *object, annfeed_error *error)
@@ -62,9 +74,7 @@ static annfeed_status find(af_object *object, annfeed_error *error)
             return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s is a link to a missing file",
                            af_object_name(object));
     } else if (S_ISREG(facts.st_mode)) {
-        object->exists = true;
-        object->size = (uint64_t)facts.st_size;
-        object->version = version_of(&facts);
+        describe(object, &facts);
     }
     return ANNFEED_OK;
 }
@@ -82,7 +92,9 @@ static annfeed_status check_version(const af_object *object, int number, annfeed
     struct stat facts;
     if (fstat(number, &facts) != 0)
         return fail_call(object, errno, "examine", error);
-    if (version_of(&facts) != object->version)
+    af_object now = *object;
+    describe(&now, &facts);
+    if (!af_object_is_same(&now, object))
         return af_object_fail_changed(object, error);
     /* No links means deleted, unless the file system does not count them. */
     return facts.st_nlink > 0 ? ANNFEED_OK : af_object_check(object, error);
@@ -283,6 +295,7 @@ annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_e
         free(local);
         return af_fail_memory(error);
     }
+    local->root_hash = af_hash(0, af_text_bytes(local->root));
     *store = &local->base;
     return ANNFEED_OK;
 }

@@ -9,7 +9,7 @@ enum {
 
 static bool is_same(const af_object *a, const af_object *b)
 {
-    return a->version == b->version && a->store == b->store && strcmp(a->key, b->key) == 0;
+    return af_object_is_same(a, b) && a->store == b->store && strcmp(a->key, b->key) == 0;
 }
 
 void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, uint64_t size)

@@ -98,6 +98,15 @@ annfeed_status af_object_fail_changed(const af_object *object, annfeed_error *er
                    af_object_name(object));
 }
 
+/* A file that took another's place may have its size and date, but has both a new number and a new
+ * status time. Either alone proves nothing: FUSE mounts renumber the files that nobody has open,
+ * and chmod or a new hard link moves the status time. */
+bool af_object_is_same(const af_object *a, const af_object *b)
+{
+    return a->exists == b->exists && a->version == b->version &&
+           (a->file_number == b->file_number || a->status_time == b->status_time);
+}
+
 bool af_object_holds(const af_object *object, uint64_t offset, uint64_t size)
 {
     return object->exists && offset <= object->size && size <= object->size - offset;
@@ -175,7 +184,7 @@ annfeed_status af_object_check(const af_object *object, annfeed_error *error)
 {
     af_object now;
     AF_TRY(af_store_find(object->store, object->key, &now, error));
-    if (now.exists != object->exists || now.version != object->version)
+    if (!af_object_is_same(&now, object))
         return af_object_fail_changed(object, error);
     return ANNFEED_OK;
 }

@@ -16,7 +16,10 @@ typedef struct {
     af_store *store;
     bool exists;
     uint64_t size;
-    uint64_t version; /* differs once the object is rewritten or replaced */
+    uint64_t version; /* differs once the object is rewritten; compare with af_object_is_same */
+    /* For a local file: its device and inode numbers, and when its status last changed. */
+    uint64_t file_number;
+    uint64_t status_time;
     char key[AF_MAX_KEY];
 } af_object;
 
@@ -76,6 +79,9 @@ AF_MUST_USE annfeed_status af_store_find_tail(af_store *store, const char *key, 
 /* Adds the names one level below `prefix`, sorted. */
 AF_MUST_USE annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
                                          annfeed_error *error);
+
+/* Whether two objects of one key are the same version. */
+bool af_object_is_same(const af_object *a, const af_object *b);
 
 bool af_object_holds(const af_object *object, uint64_t offset, uint64_t size);
 

@@ -170,7 +170,9 @@ static void rewrite(void)
 
 static void replace(void)
 {
-    make("other", "ABCDEF");
+    af_object file = find("file");
+    while (make("other", "ABCDEF").status_time == file.status_time)
+        continue; /* until the file system's clock has ticked */
     assert_int_equal(rename("other", "file"), 0);
 }
 
@@ -203,6 +205,34 @@ static void any_change_to_a_file_is_reported(void **state)
                           ANNFEED_ERROR_CHANGED, "file was changed");
         assert_fails_with(af_object_check(&object, &error), ANNFEED_ERROR_CHANGED, "file");
     }
+}
+
+static void new_permissions_and_links_are_no_change(void **state)
+{
+    (void)state;
+    af_object object = make("file", "abcdef");
+    while (find("file").status_time == object.status_time)
+        assert_int_equal(chmod("file", 0400), 0);
+    assert_int_equal(link("file", "backup"), 0);
+    char bytes[4];
+    assert_succeeds(af_object_read(&object, 0, sizeof bytes, bytes, NULL, &error));
+    assert_succeeds(af_object_check(&object, &error));
+}
+
+static void files_of_one_size_and_date_share_no_descriptor(void **state)
+{
+    (void)state;
+    af_object objects[] = {make("file", "abcdef"), make("twin", "uvwxyz"), {0}};
+    objects[1].file_number = objects[0].file_number; /* as if a mount had used it again */
+    char letters[4] = "";
+    for (size_t i = 0; i < AF_COUNT(objects); i++) {
+        if (i == 2) {
+            replace();
+            objects[i] = find("file");
+        }
+        assert_succeeds(af_object_read(&objects[i], 0, 1, &letters[i], NULL, &error));
+    }
+    assert_string_equal(letters, "auA");
 }
 
 static bool is_still_coming(const af_object *object, uint64_t offset, uint64_t size)
@@ -340,6 +370,8 @@ int main(void)
         store_test(keys_cannot_leave_the_store),
         store_test(lists_one_level_in_order),
         store_test(any_change_to_a_file_is_reported),
+        store_test(new_permissions_and_links_are_no_change),
+        store_test(files_of_one_size_and_date_share_no_descriptor),
         store_test(a_range_that_is_still_coming_counts_as_a_slow_read),
         store_test(descriptors_are_bounded_and_close_with_their_store),
         store_test(idle_descriptors_give_way_when_the_process_runs_out),
