@@ -25,8 +25,10 @@ af_store *af_store_retain(af_store *store)
 
 void af_store_release(af_store *store)
 {
-    if (store && af_release(&store->references))
+    if (store && af_release(&store->references)) {
+        af_reach_release(store->reach);
         store->table->destroy(store);
+    }
 }
 
 /* Keys are built from names that files supply, and must not lead out of the store. */
@@ -57,7 +59,9 @@ annfeed_status af_store_find(af_store *store, const char *key, af_object *object
                              annfeed_error *error)
 {
     AF_TRY(name_object(store, key, object, error));
-    return store->table->find(object, error);
+    AF_TRY(store->table->find(object, error));
+    return store->reach && object->exists ? af_reach_check_key(store->reach, key, error)
+                                          : ANNFEED_OK;
 }
 
 annfeed_status af_store_find_tail(af_store *store, const char *key, uint64_t size,
@@ -67,7 +71,7 @@ annfeed_status af_store_find_tail(af_store *store, const char *key, uint64_t siz
     tail->size = 0;
     AF_TRY(name_object(store, key, object, error));
     AF_TRY(store->table->find_with_tail ? store->table->find_with_tail(object, size, tail, error)
-                                        : store->table->find(object, error));
+                                        : af_store_find(store, key, object, error));
     if (tally)
         tally->bytes += (int64_t)tail->size;
     size = size < object->size ? size : object->size;

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/names.h"
+#include "store/reach.h"
 
 #define AF_MAX_KEY 1024
 #define AF_DIRECT_BLOCK ((size_t)4096)
@@ -55,6 +56,7 @@ struct af_store {
     bool is_remote; /* every call waits for a server */
     bool cannot_list;
     bool is_archive; /* all of it lies in one file */
+    af_reach *reach; /* of a folder that is an input: where its links may lead; retained */
 };
 
 /* Keys are paths below `path`, which is made absolute. If `path` is a file, its key is "". However
