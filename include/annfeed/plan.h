@@ -35,6 +35,34 @@ ANNFEED_API void annfeed_population_free(annfeed_population *population);
 ANNFEED_API annfeed_status annfeed_find_shortest_runs(const annfeed_population_options *options,
                                                       int64_t *shortest, annfeed_error *error);
 
+/* The names that come with a mask, weights or classes, to put those into the order of the data. It
+ * holds their hashes, in 22 bytes each. For one thread at a time. */
+typedef struct annfeed_name_list annfeed_name_list;
+
+typedef enum {
+    ANNFEED_NAME_ABSENT = -1,   /* the list lacks it */
+    ANNFEED_NAME_REPEATED = -2, /* the list has it more than once */
+    ANNFEED_NAME_TAKEN = -3,    /* an earlier row had it too */
+} annfeed_name_fault;
+
+ANNFEED_API annfeed_status annfeed_name_list_create(int64_t capacity, annfeed_name_list **list,
+                                                    annfeed_error *error);
+ANNFEED_API void annfeed_name_list_free(annfeed_name_list *list);
+
+/* Appends strings to the list. */
+ANNFEED_API annfeed_status annfeed_name_list_add(annfeed_name_list *list,
+                                                 const annfeed_values *names, annfeed_error *error);
+
+/* Gives rows their entries: places[i] is that of names[i] in the list, or an annfeed_name_fault. */
+ANNFEED_API void annfeed_name_list_take(annfeed_name_list *list, const annfeed_values *names,
+                                        int64_t *places);
+
+/* Of some of the list's names, returns the index of the first NAME-N that no row took although one
+ * took NAME; else -1. Repeated names are made unique in that way, so it may be meant for that row.
+ */
+ANNFEED_API int64_t annfeed_name_list_find_renamed(const annfeed_name_list *list,
+                                                   const annfeed_values *names);
+
 typedef struct {
     int64_t first_row; /* rows first_row .. end_row - 1 take part, unless there is a population */
     int64_t end_row;
