@@ -42,13 +42,13 @@ static void print_json(const cli_summary *summary, const char *column, const ann
 }
 
 /* As text when `json` is NULL. `column` is the one whose mixing to show, or NULL. */
-static bool describe(const char *path, const char *column, cli_json *json)
+static bool describe(const char *path, annfeed_folders allowed, const char *column, cli_json *json)
 {
     annfeed_error error;
     cli_summary summary;
     annfeed_mixing *mixing = NULL;
     bool read =
-        cli_summary_read(path, &summary, &error) == ANNFEED_OK &&
+        cli_summary_read(path, allowed, &summary, &error) == ANNFEED_OK &&
         (!column || annfeed_mixing_measure(summary.file, column, &mixing, &error) == ANNFEED_OK);
     if (read && json)
         print_json(&summary, column, mixing, json);
@@ -69,9 +69,11 @@ static cli_exit run(char **arguments)
 {
     bool as_json = false;
     const char *column = NULL;
+    annfeed_folders allowed = {0};
     const cli_option options[] = {
         {"--mixing", "COLUMN", "read this obs column, and show how well it is mixed",
          .text = &column},
+        cli_allow_files_option(&allowed),
         {"--json", NULL, "print a JSON array with one object for each path", .flag = &as_json},
         {0},
     };
@@ -86,7 +88,7 @@ static cli_exit run(char **arguments)
     for (size_t i = 0; i < paths.count; i++) {
         if (i > 0 && !as_json)
             putchar('\n');
-        if (!describe(paths.items[i], column, as_json ? &json : NULL))
+        if (!describe(paths.items[i], allowed, column, as_json ? &json : NULL))
             result = CLI_FAILURE;
     }
     if (as_json)

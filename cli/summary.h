@@ -27,7 +27,8 @@ typedef struct {
 } cli_summary;
 
 /* The summary is to be freed even after a failure. */
-annfeed_status cli_summary_read(const char *path, cli_summary *summary, annfeed_error *error);
+annfeed_status cli_summary_read(const char *path, annfeed_folders allowed, cli_summary *summary,
+                                annfeed_error *error);
 void cli_summary_free(cli_summary *summary);
 
 /* These two are NULL where the datasets differ. */

@@ -1,5 +1,6 @@
 /* File: what lies at a path. */
 #include "core.h"
+#include "folders.h"
 
 static void release(void *file)
 {
@@ -10,12 +11,14 @@ static PyObject *file_new(PyTypeObject *type, PyObject *args, PyObject *keywords
 {
     (void)type, (void)keywords;
     core_place place;
-    if (!PyArg_ParseTuple(args, "O&", core_place_parse, &place))
+    annfeed_folders allowed = {0};
+    if (!PyArg_ParseTuple(args, "O&|O&", core_place_parse, &place, core_folders_parse, &allowed))
         return NULL;
     annfeed_file *file;
     annfeed_error error;
     CORE_UNLOCKED(place.store ? annfeed_file_open_in(place.store, &file, &error)
-                              : annfeed_file_open(place.path, &file, &error));
+                              : annfeed_file_open_allowing(place.path, allowed, &file, &error));
+    core_folders_free(allowed);
     return file ? core_handle_new(CORE_FILE, file, release, NULL) : core_raise(&error);
 }
 

@@ -77,9 +77,13 @@ annfeed_status af_tree_open_allowing(annfeed_store *remote, const char *path,
     af_store *store = NULL;
     annfeed_status status;
     AF_CHECK(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
-    AF_CHECK(S_ISDIR(facts.st_mode) ? af_tree_open_zarr(store, path, tree, error)
-                                    : open_file(store, path, tree, error));
-    (*tree)->reach = af_reach_retain(reach);
+    if (S_ISDIR(facts.st_mode)) {
+        store->reach = af_reach_retain(reach);
+        status = af_tree_open_zarr(store, path, tree, error);
+    } else {
+        AF_CHECK(open_file(store, path, tree, error));
+        (*tree)->reach = af_reach_retain(reach);
+    }
 done:
     af_store_release(store);
     af_reach_release(reach);
