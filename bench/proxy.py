@@ -15,8 +15,14 @@ from typing import NamedTuple, Self
 
 # A request may get 503, a reset, silence, or half of the answer and then silence or the end.
 FAULTS = ("fail", "reset", "stall", "stall in body", "cut")
-# Further ones: "deny" answers 403, "lose" drops the server's answer, and "trickle" spreads it.
-_STATUS = {"fail": "503 Service Unavailable", "deny": "403 Forbidden"}
+# Further ones: "lose" drops the server's answer, "trickle" spreads it, and these answer as S3 does.
+_STATUS = {
+    "fail": ("503 Service Unavailable", "SlowDown"),
+    "deny": ("403 Forbidden", "AccessDenied"),
+    "other region": ("301 Moved Permanently", "PermanentRedirect"),
+    "idle": ("400 Bad Request", "RequestTimeout"),
+    "malformed": ("400 Bad Request", "AuthorizationHeaderMalformed"),
+}
 _LENGTH = re.compile(rb"^content-length: *(\d+)", re.IGNORECASE | re.MULTILINE)
 _PIPE_BYTES = 1 << 20
 _TRICKLE_PIECES = 12
@@ -136,8 +142,9 @@ class Proxy:
     def _suffer(self, fault: str, request: Request, body: bytes, client: socket.socket) -> None:
         if fault in _STATUS:
             # As S3 does with a wrong signature, it repeats the request.
-            text = f"<Error><Code>Spoiled</Code><Request>{request.head}</Request></Error>"
-            head = f"HTTP/1.1 {_STATUS[fault]}\r\nConnection: close\r\nContent-Length: {len(text)}"
+            status, code = _STATUS[fault]
+            text = f"<Error><Code>{code}</Code><Request>{request.head}</Request></Error>"
+            head = f"HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {len(text)}"
             client.sendall(f"{head}\r\n\r\n{text * (request.method != 'HEAD')}".encode())
         elif fault == "reset":
             client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeGuard
 
-from annfeed import _arguments, _core, _remote_library, _remote_objects, _remote_service
-from annfeed._remote_service import Backend
+from annfeed import (
+    _arguments,
+    _core,
+    _remote_library,
+    _remote_objects,
+    _remote_service,
+    _remote_settings,
+)
+from annfeed._remote_service import Backend, Failure
 from annfeed._remote_text import scrubbed, shown, split
+from annfeed.errors import StorageError
 
 __all__ = ["Remote", "is_url", "shown"]
 
@@ -42,6 +50,9 @@ class Remote:
         self.name = name  # for messages and records; without credentials
         self.backend = backend
         self._prefix = prefix
+        # Not cached_property, whose one lock on Python 3.11 a stalled server would hold up.
+        self._can_list: bool | None = None
+        self._handle: _core.Store | None = None
 
     def __repr__(self) -> str:
         return f"Remote({self.name!r})"
@@ -51,7 +62,7 @@ class Remote:
 
     @classmethod
     def from_url(cls, url: str, options: Mapping[str, Any] | None) -> Remote:
-        root, settings, prefix = _remote_objects.divide(split(url), options or {})
+        root, settings, prefix = _remote_settings.divide(split(url), options or {})
         backend = _Connector(partial(_remote_objects.at_url, root, settings))
         backend()  # so that wrong options are an error at once
         return cls(shown(url), backend, prefix)
@@ -74,9 +85,22 @@ class Remote:
         """Return the backend's key for one below this place."""
         return _remote_service.joined(self._prefix, inner)
 
-    @cached_property
+    @property
+    def can_list(self) -> bool:
+        """Permission to list is given apart from that to read, so the server has to be asked."""
+        if self._can_list is None:
+            try:
+                self._can_list = self.backend().can_list(self._prefix)
+            except Failure as failure:
+                raise StorageError(f"{self.name}: cannot open it: {failure}") from None
+        return self._can_list
+
+    @property
     def handle(self) -> _core.Store:
-        return _remote_service.new_store(self.name, self.backend, self._prefix)
+        self._handle = self._handle or _remote_service.new_store(
+            self.name, self.backend, self._prefix, self.can_list
+        )
+        return self._handle
 
     def open_group(self) -> Any:
         """Return a read-only zarr.Group of it, as it is now."""

@@ -25,6 +25,7 @@ _BACKOFF = {
 _STATUS = re.compile(r"status code: (\d{3})")
 # Of a server's answer only this is shown: the rest may repeat keys and signatures.
 _CODE = re.compile(r"<Code>([A-Za-z]{1,40})</Code>")
+_PROVIDER = re.compile(r"[\w ]+ for path External \w+ credential provider: (.*)")
 _STATUS_OF_CLASS = {
     "UnauthenticatedError": 401,
     "PermissionDeniedError": 403,
@@ -36,10 +37,10 @@ _STATUS_OF_CLASS = {
 }
 _DENIED = "check the credentials, and that they allow reading, listing and any writing there"
 _ADVICE = {
-    301: "check the region in storage_options",
+    301: "the bucket is in another region; give that as region in storage_options",
     400: "check the region, the endpoint and the credentials",
     401: _DENIED,
-    403: _DENIED,
+    403: f"{_DENIED}; without permission to list, an absent object gets this answer too",
     404: "check the bucket's name and the endpoint",
 }
 _UNREACHABLE = "check the address and the network, or allow more time in storage_options"
@@ -62,8 +63,17 @@ _BAD_RANGE = re.compile(
 
 def status_of(error: Exception) -> int | None:
     """Return the HTTP status that an error has, or amounts to."""
-    match = _STATUS.search(str(error))
+    text = str(error)
+    if _PROVIDER.match(text):
+        return None  # what it quotes is another server's
+    if "redirect without LOCATION" in text:
+        return 301
+    match = _STATUS.search(text)
     return int(match[1]) if match else _STATUS_OF_CLASS.get(type(error).__name__)
+
+
+def is_denial(error: Exception) -> bool:
+    return status_of(error) in (401, 403)
 
 
 def is_about_range(error: Exception) -> bool:
@@ -74,15 +84,18 @@ def _may_pass(error: Exception) -> bool:
     if type(error).__name__ != "GenericError" or is_about_range(error):
         return False
     if (status := status_of(error)) is not None:
-        return status in (408, 429) or status >= 500
+        # S3 reports a connection that was idle for too long with status 400.
+        return status in (408, 429) or status >= 500 or "<Code>RequestTimeout<" in str(error)
     return "InvalidCertificate" not in str(error)
 
 
 def explain(error: Exception, secrets: object) -> str:
     text = str(error)
+    if match := _PROVIDER.match(text):
+        return f"the credential provider raised {scrubbed(match[1], secrets)}"
     if (status := status_of(error)) is not None:
         code = f" ({match[1]})" if (match := _CODE.search(text)) else ""
-        advice = _ADVICE.get(status, "try later" if _may_pass(error) else "check what it allows")
+        advice = "try later" if _may_pass(error) else _ADVICE.get(status, "check what it allows")
         return f"the server answered {status}{code}; {advice}"
     for pattern, cause in _CAUSES:
         if re.search(pattern, text):

@@ -4,6 +4,7 @@ Its extension module starts its threads once, and a forked child that calls it w
 ever. Such a child loads a second copy of the module, which starts threads of its own.
 """
 
+import ctypes
 import importlib
 import importlib.machinery
 import importlib.util
@@ -15,6 +16,7 @@ import threading
 from typing import Any
 
 _EXTENSION = "obstore._obstore"
+_MFD_CLOEXEC = 1
 # A worker may import annfeed only after its parent has used obstore.
 _is_inherited = _EXTENSION in sys.modules and multiprocessing.parent_process() is not None
 _copy: Any = None
@@ -41,8 +43,11 @@ def package() -> Any:
 
 
 def _load_copy() -> Any:
-    # The descriptor stays open: the dynamic loader knows a library by its path.
-    descriptor = os.memfd_create("obstore")
+    # The descriptor stays open: the dynamic loader knows a library by its path. A Python that was
+    # built for old systems, as conda-forge's is, has no os.memfd_create.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"obstore", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(os.strerror(ctypes.get_errno()))
     with (
         open(sys.modules[_EXTENSION].__file__ or "", "rb") as original,
         open(descriptor, "wb", closefd=False) as copy,
@@ -70,7 +75,7 @@ def functions() -> Any:
     with _loading:
         try:
             _copy = _copy or _load_copy()
-        except (ImportError, OSError) as error:
+        except (AttributeError, ImportError, OSError) as error:
             raise OSError(
                 f"obstore cannot be started again in a forked process ({error}); start workers "
                 "with multiprocessing_context='spawn'"

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote, unquote_to_bytes
 
+from annfeed import _remote_absence, _remote_settings
 from annfeed import _remote_faults as faults
 from annfeed import _remote_library as library
 from annfeed import _remote_service as service
 from annfeed._remote_service import Failure, Found, Refusal
-from annfeed._remote_text import Url, scrubbed
+from annfeed._remote_text import scrubbed
 
 T = TypeVar("T")
 
@@ -31,7 +30,8 @@ _PARTS_AT_ONCE = 2
 
 
 def _found(meta: Mapping[str, Any]) -> Found:
-    identity = meta["e_tag"], meta["last_modified"].timestamp(), meta["size"]
+    # Replicas and caches give one object different dates.
+    identity = meta["e_tag"] or meta["last_modified"].timestamp(), meta["size"]
     return Found(True, meta["size"], service.version_of(repr(identity).encode()))
 
 
@@ -45,8 +45,8 @@ class Objects:
         self._retries = faults.retry_config(options.get("retry_config"))
         self._functions = library.functions()
         self._store = self._client(_USUAL, self._retries | {"max_retries": 0})
-        self.can_list = library.kind_of(self._store) != "HTTPStore"
-        self._read_only = read_only or not self.can_list
+        self._is_web = library.kind_of(self._store) == "HTTPStore"
+        self._read_only = read_only or self._is_web
 
     def _client(self, defaults: dict[str, str], retries: Mapping[str, Any]) -> Any:
         client_options = defaults | dict(self._options.get("client_options") or {})
@@ -100,9 +100,24 @@ class Objects:
                 raise
         return None
 
+    async def _read_if_allowed(self, key: str) -> bytes:
+        try:
+            return bytes((await self._retried(self._get, key)).data)
+        except Exception as error:
+            if not faults.is_denial(error):
+                raise
+        return b""
+
     async def find(self, key: str, tail: int) -> Found:
-        found = await self._get_part(key, {"suffix": tail}) if tail else None
-        return found or await self._retried(self._head, key)
+        try:
+            found = await self._get_part(key, {"suffix": tail}) if tail else None
+            return found or await self._retried(self._head, key)
+        except Exception as error:
+            if faults.is_denial(error) and await _remote_absence.is_evident(
+                key, self._read_if_allowed, self._may_list
+            ):
+                return Found()
+            raise
 
     async def read(self, key: str, offset: int, size: int, version: int) -> Found:
         if found := await self._get_part(key, (offset, offset + size)):
@@ -122,11 +137,25 @@ class Objects:
         # Some tools mark a folder with an object of its name.
         return [path.rpartition("/")[2] for path in paths - {key}]
 
+    async def _may_list(self, key: str) -> bool:
+        if self._is_web:
+            return False
+        try:
+            await self.list(key)
+        except Failure:
+            raise
+        except Exception as error:
+            return not faults.is_denial(error)  # any other error is for the next request to report
+        return True
+
+    def can_list(self, key: str) -> bool:
+        return service.wait_for(self._may_list(key), self.loop)
+
     async def _all_below(self, key: str) -> Any:
         return await self._functions.list(self._store, key or None).collect_async()
 
     async def survey(self, key: str) -> Found:
-        if not self.can_list:
+        if not await self._may_list(key):
             return Found()
         listed = await self._retried(self._all_below, key)
         versions = sorted((each["path"], _found(each).version) for each in listed)
@@ -222,8 +251,9 @@ def _from_url(root: str, options: Mapping[str, Any], **settings: Any) -> Any:
 
 def at_url(root: str, options: Mapping[str, Any]) -> Objects:
     library.package()
-    key = os.getpid(), root, _frozen(options)
+    key = os.getpid(), root, _frozen(options), _frozen(os.environ)
     if (backend := _shared.get(key)) is None:
+        options = {**options, **_remote_settings.of_aws_profile(root, options)}
         backend = _shared[key] = Objects(partial(_from_url, root, options), options)
     return backend
 
@@ -232,21 +262,3 @@ def in_store(store: Any, read_only: bool) -> Objects:
     """Return the backend for a store of obstore's, with our defaults where it has no settings."""
     options = library.arguments_of(store)[1]
     return Objects(partial(library.rebuilt, store), options, read_only=read_only)
-
-
-def divide(url: Url, given: Mapping[str, Any]) -> tuple[str, dict[str, Any], str]:
-    """Return the URL of the bucket or server, the options for it, and the prefix within it."""
-    # Whoever names an http:// address or endpoint means to allow it.
-    client: dict[str, Any] = {"allow_http": url.scheme != "https"}
-    client |= given.get("client_options") or {}
-    if url.user and url.scheme not in ("http", "https"):
-        raise ValueError(f"{url!r}: give credentials in storage_options, not in the URL")
-    if url.user:
-        pair = url.user if ":" in url.user else f"{url.user}:"
-        header = {"Authorization": f"Basic {base64.b64encode(unquote_to_bytes(pair)).decode()}"}
-        client["default_headers"] = header | dict(client.get("default_headers", {}))
-    first, prefix = "", url.path.strip("/")
-    if url.scheme == "https":  # where the first part may be a bucket
-        first, _, prefix = prefix.partition("/")
-    root = f"{url.scheme}://{url.host}/{first}" + (f"?{url.query}" if url.query else "")
-    return root, {**given, "client_options": client}, unquote(prefix)

@@ -9,7 +9,7 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -43,8 +43,7 @@ class Backend(Protocol):
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop: ...
-    @property
-    def can_list(self) -> bool: ...
+    def can_list(self, key: str) -> bool: ...
     async def find(self, key: str, tail: int) -> Found: ...
     async def read(self, key: str, offset: int, size: int, version: int) -> Found: ...
     async def list(self, key: str) -> Iterable[str]: ...
@@ -117,7 +116,7 @@ class _Process:
         self.is_serving = False
         self.is_exiting = False
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.tasks: set[asyncio.Task[None]] = set()
+        self.tasks: set[asyncio.Task[Any]] = set()
 
     def begin(self, backend: Backend, prefix: str, request: _core.Request, asked: _Asked) -> None:
         if self.is_exiting or request.is_cancelled():
@@ -161,6 +160,21 @@ def own_loop() -> asyncio.AbstractEventLoop:
         return _process.loop
 
 
+def wait_for(request: Coroutine[Any, Any, bool], loop: asyncio.AbstractEventLoop) -> bool:
+    """Run a request that does not come from the C library; it too is cancelled at exit."""
+
+    async def run() -> bool:
+        _process.tasks.add(task := loop.create_task(request))
+        task.add_done_callback(_process.tasks.discard)
+        return await task
+
+    future = asyncio.run_coroutine_threadsafe(run(), loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
 def _dispatch(token: int, taken: tuple[_core.Request, _Asked] | None) -> None:
     if taken is None:
         _stores.pop(token, None)
@@ -185,9 +199,11 @@ def _start() -> None:
             _process.is_serving = True
 
 
-def new_store(name: str, connect: Callable[[], Backend], prefix: str) -> _core.Store:
+def new_store(
+    name: str, connect: Callable[[], Backend], prefix: str, can_list: bool
+) -> _core.Store:
     token = next(_tokens)
-    store = _core.Store(name, token, connect().can_list)
+    store = _core.Store(name, token, can_list)
     _stores[token] = connect, prefix
     _start()
     return store

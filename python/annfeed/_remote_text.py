@@ -10,7 +10,7 @@ _URL = re.compile(
     r"(.*?)://(?:([^/?#]*|[^/?#:\[]*:(?!\d*(?:[/?#]|$)).*)@)?([^/?#]*)([^?#]*)\??([^#]*)", re.DOTALL
 )
 _URL_IN_TEXT = re.compile(r"""\w+://[^\s"'<>]+""")
-_AZURE = ("az", "abfs", "abfss", "adl", "azure")
+AZURE_SCHEMES = ("az", "abfs", "abfss", "adl", "azure")
 _SHORTEST_SECRET = 4
 
 
@@ -30,7 +30,7 @@ def split(url: str) -> Url:
     if match is None:
         raise ValueError("a URL starts with a scheme, such as s3://")
     scheme, user, host, path, query = match.groups("")
-    if scheme.lower() in _AZURE and user and ":" not in user:
+    if scheme.lower() in AZURE_SCHEMES and user and ":" not in user:
         user, host = "", f"{user}@{host}"  # that is the container
     return Url(scheme.lower(), user, host, path, query)
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _DOCUMENTS = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
+# The first that a file system gives counts.
 _FSSPEC_STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime")
 _USUAL_BYTES = 1 << 20
 
@@ -68,11 +69,13 @@ class InZarr:
         self._store = _usable(store, maker)
         self._uploading = asyncio.Lock()
         self._is_fsspec = isinstance(store, zarr.storage.FsspecStore)
-        self.can_list: bool = store.supports_listing
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
         return sync(_running_loop())
+
+    def can_list(self, key: str) -> bool:
+        return bool(self._store.supports_listing)
 
     def explain(self, error: Exception) -> str:
         options = getattr(getattr(self._store, "fs", None), "storage_options", None)
@@ -92,7 +95,7 @@ class InZarr:
         facts = await self._store.fs._info(f"{self._store.path.rstrip('/')}/{key}")
         if facts["type"] == "directory":
             return Found()
-        identity = [facts["size"], *map(facts.get, _FSSPEC_STAMPS)]
+        identity = facts["size"], next(filter(None, map(facts.get, _FSSPEC_STAMPS)), None)
         return Found(True, facts["size"], service.version_of(repr(identity).encode()))
 
     async def find(self, key: str, tail: int) -> Found:
@@ -165,7 +168,7 @@ class View(Store):
 
     @property
     def supports_listing(self) -> bool:
-        return self.remote.backend().can_list
+        return self.remote.can_list
 
     async def _ask(self, key: str, request: Coroutine[Any, Any, T]) -> T:
         backend = self.remote.backend()

@@ -30,6 +30,12 @@ settings.load_profile("repeatable")
 # A shell's background jobs ignore Ctrl-C, and pass that on to the processes that tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# No test, nor a process that it starts, may find the credentials of whoever runs it.
+for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
+    del os.environ[name]
+os.environ |= dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], os.devnull)
+os.environ |= {"BOTO_CONFIG": os.devnull, "AWS_EC2_METADATA_DISABLED": "true"}
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -1,6 +1,8 @@
 """Small data for the tests of stores, and comparing an epoch with the local one."""
 
 import functools
+import multiprocessing
+import traceback
 
 import numpy as np
 import pandas as pd
@@ -55,3 +57,20 @@ def assert_same_epoch(loader, path, expected):
     obs, local_obs = (pd.concat([batch["obs"] for batch in each]) for each in (batches, local))
     pd.testing.assert_frame_equal(obs, local_obs)
     np.testing.assert_array_equal(obs["number"], expected.obs["number"][obs.index])
+
+
+def all_text_of(error):
+    """With the errors that it was raised from or during, also where a traceback hides them."""
+    texts = []
+    while error is not None:
+        texts += [*traceback.format_exception_only(error), repr(error)]
+        error = error.__cause__ or error.__context__
+    return "".join(texts)
+
+
+def in_forked_child(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

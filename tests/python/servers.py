@@ -9,6 +9,7 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -156,7 +157,7 @@ class _Files(BaseHTTPRequestHandler):
         if not file.is_file():
             return self._answer(404)
         data, modified = file.read_bytes(), file.stat().st_mtime_ns
-        headers = [("ETag", f'"{modified}"'), ("Last-Modified", self.date_time_string(0))]
+        headers = self.server.stamps(modified)
         asked = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
         if not (asked and self.server.serves_ranges):
             return self._answer(200, data, headers)
@@ -180,6 +181,10 @@ class WebServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Files)
         self.folder, self.serves_ranges, self.port = folder, serves_ranges, self.server_port
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def stamps(self, modified):
+        """Return the headers that tell the versions of a file apart."""
+        return [("ETag", f'"{modified}"'), ("Last-Modified", formatdate(0, usegmt=True))]
 
     def __exit__(self, *_):
         self.shutdown()

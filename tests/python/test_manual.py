@@ -5,7 +5,6 @@ manual_commands.sh says at what size the commands run, and which have stand-ins.
 """
 
 import json
-import os
 import re
 import shutil
 from importlib.util import find_spec
@@ -94,8 +93,6 @@ def bucket(s3, monkeypatch):
     """Gives every URL the endpoint and the dummy credentials of the tests' own server."""
     from obstore.store import from_url
 
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
     monkeypatch.setattr(
         "obstore.store.from_url", lambda url, **given: from_url(url, **given | s3.options())
     )

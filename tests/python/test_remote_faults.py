@@ -1,10 +1,11 @@
 """Servers that fail, stall, refuse or change give exact rows or a clear error, and no secrets."""
 
 import base64
+import itertools
 import os
 import shutil
-import traceback
 from datetime import timedelta
+from email.utils import formatdate
 
 import numpy as np
 import pytest
@@ -14,21 +15,12 @@ import shuffled
 import support
 from annfeed import DatasetCollection
 from annfeed._remote import Remote, shown
-from annfeed._remote_objects import divide
+from annfeed._remote_settings import divide
 from annfeed._remote_text import split
 from annfeed._reporter import Reporter
 from annfeed.errors import CorruptDataError, FormatError, RefusedError, StorageError
-from remote import load, make_loader
-from servers import FAULTS, KEY_ID, SECRET, impatient
-
-
-def all_text_of(error):
-    """With the errors that it was raised from or during, also where a traceback hides them."""
-    texts = []
-    while error is not None:
-        texts += [*traceback.format_exception_only(error), repr(error)]
-        error = error.__cause__ or error.__context__
-    return "".join(texts)
+from remote import all_text_of, load, make_loader
+from servers import FAULTS, KEY_ID, SECRET, WebServer, impatient
 
 
 def test_rows_are_exact_when_one_request_in_twenty_is_spoiled(s3, s3_proxy, small, small_url):
@@ -37,7 +29,7 @@ def test_rows_are_exact_when_one_request_in_twenty_is_spoiled(s3, s3_proxy, smal
     assert s3_proxy.spoiled
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [*FAULTS, "idle"])
 def test_each_kind_of_fault_is_tried_again(web, web_proxy, small, fault):
     left = {"/zarr.json": 1, "dataset_1/X/data/c/0": 2}
 
@@ -69,12 +61,16 @@ def test_a_slow_answer_that_keeps_moving_is_awaited(web, web_proxy, small):
         ("fail", 3, "after 3 tries .* answered 503"),
         ("stall", 3, "after 3 tries .* did not answer in time"),
         ("reset", 3, "after 3 tries .* connection broke"),
-        ("deny", 1, "answered 403.*check the credentials"),
+        ("idle", 3, r"after 3 tries .* answered 400 \(RequestTimeout\); try later"),
+        # One listing, and a look for each document that a root may have.
+        ("deny", 4, "zarr.json.*answered 403.*check the credentials"),
+        ("other region", 2, "zarr.json.*another region; give that as region"),
+        ("malformed", 2, "zarr.json.*answered 400.*check the region"),
     ],
 )
 def test_a_lasting_fault_is_an_error_after_few_tries(s3, s3_proxy, small_url, fault, tries, words):
     s3_proxy.spoil(1, [fault])
-    with pytest.raises(StorageError, match=f"{small_url}.*zarr.json.*{words}"):
+    with pytest.raises(StorageError, match=f"{small_url}.*{words}"):
         load(small_url, s3.options(s3_proxy) | impatient("100ms", retries=2))
     assert len(s3_proxy.requests) == tries
 
@@ -102,6 +98,29 @@ def test_an_object_that_changes_is_an_error(web, small, tmp_path, change):
     change(path / "X/data/c/0")
     with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
         list(loader)
+
+
+def test_an_object_with_one_etag_and_many_dates_is_unchanged(small):
+    days = itertools.count(step=86400)
+    with WebServer(small.path.parent) as server:
+        server.stamps = lambda _: [
+            ("ETag", '"same"'),
+            ("Last-Modified", formatdate(next(days), usegmt=True)),
+        ]
+        small.assert_streamed_by(load(server.url(small.path)))
+
+
+def test_without_an_etag_the_date_tells_of_a_change(small, tmp_path):
+    path = shutil.copytree(small.path / "dataset_1", tmp_path / "changing.zarr")
+    with WebServer(tmp_path) as server:
+        server.stamps = lambda modified: [
+            ("Last-Modified", formatdate(modified / 1e9, usegmt=True))
+        ]
+        loader = make_loader().add_paths(server.url(path), obs=[])
+        list(loader)
+        os.utime(path / "X/data/c/0", (1, 1))
+        with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
+            list(loader)
 
 
 def test_an_object_that_is_replaced_in_s3_is_an_error(s3, small):

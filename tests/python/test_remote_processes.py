@@ -1,7 +1,6 @@
 """Stores in forked and spawned workers, at Ctrl-C, and when the interpreter exits."""
 
 import gc
-import multiprocessing
 import pickle
 import shutil
 import time
@@ -12,20 +11,12 @@ import zarr
 
 import support
 from annfeed import DatasetCollection, _remote_service
-from remote import load
+from remote import in_forked_child, load
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning"),
     pytest.mark.filterwarnings("ignore:This DataLoader will create"),
 ]
-
-
-def in_forked_child(work):
-    child = multiprocessing.get_context("fork").Process(target=work)
-    child.start()
-    child.join(60)
-    child.kill()
-    assert child.exitcode == 0
 
 
 def test_forked_workers_read_after_their_parent_has(torch, s3, small, small_url):
@@ -41,9 +32,10 @@ def test_forked_workers_read_after_their_parent_has(torch, s3, small, small_url)
     support.assert_streams(loader, small.expected.X)
 
 
-def test_a_child_and_its_own_child_open_and_read(web, small, tmp_path):
+def test_a_child_and_its_own_child_open_and_read(web, small, tmp_path, monkeypatch):
     from obstore.store import HTTPStore
 
+    monkeypatch.delattr("os.memfd_create", raising=False)  # as in conda-forge's Python
     url = web.url(small.path)
     store = zarr.storage.ObjectStore(HTTPStore(url, client_options={"allow_http": True}))
     with zarr.storage.ZipStore(shutil.make_archive(tmp_path / "data", "zip", small.path)) as zipped:

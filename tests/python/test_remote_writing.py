@@ -93,13 +93,14 @@ def test_a_write_that_stalls_is_tried_again(s3, s3_proxy, tmp_path):
     assert (store.content("shard"), s3_proxy.spoiled) == (b"bytes", ["stall"])
 
 
-def test_a_large_file_goes_in_parts_that_are_tried_again(s3_proxy, in_s3):
+@pytest.mark.parametrize(("fault", "most_parts"), [("fail", 3), ("idle", 4)])
+def test_a_large_file_goes_in_parts_that_are_tried_again(s3_proxy, in_s3, fault, most_parts):
     data = np.random.default_rng(0).bytes(9 << 20)
     s3_proxy.fault = lambda request: (
-        "fail" if "partNumber=2" in request.target and not s3_proxy.spoiled else None
+        fault if "partNumber=2" in request.target and not s3_proxy.spoiled else None
     )
     in_s3.put("shard", data)
-    assert sum("partNumber" in request.target for request in s3_proxy.requests) == 3
+    assert 3 <= sum("partNumber" in request.target for request in s3_proxy.requests) <= most_parts
     assert in_s3.content("shard") == data
 
 
