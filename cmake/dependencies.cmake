@@ -25,7 +25,7 @@ function(annfeed_find_library name header libraries modules)
 endfunction()
 
 add_library(annfeed_dependencies INTERFACE)
-target_link_libraries(annfeed_dependencies INTERFACE Threads::Threads m)
+target_link_libraries(annfeed_dependencies INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
 set(missing_names "")
 set(missing_packages "")
 

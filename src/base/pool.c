@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "base/affinity.h"
 #include "base/memory.h"
 
 typedef struct {
@@ -54,11 +55,14 @@ static annfeed_status start_workers(af_pool *pool, int threads, annfeed_error *e
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* new threads inherit the mask */
+    af_affinity affinity = af_affinity_find();
     int failure = 0;
     while (pool->worker_count < threads && !failure) {
         worker *next = &pool->workers[pool->worker_count];
         next->pool = pool;
         failure = pthread_create(&next->thread, NULL, work, next);
+        if (!failure)
+            af_affinity_give(&affinity, next->thread);
         pool->worker_count += !failure;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -1,9 +1,8 @@
 #include "base/system.h"
 
 #include <limits.h>
-#include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -32,47 +31,89 @@ int af_environment_count(const char *name, int fallback)
     return *end == '\0' && value > 0 && value <= INT_MAX ? (int)value : fallback;
 }
 
-/* A control-group file holds "limit" or "quota period"; "max" and -1 mean that there is none. */
-static int64_t read_limit(const char *root, const char *group, const char *name)
+FILE *af_open_system_file(const char *folder, const char *name)
 {
-    char text[2 * PATH_MAX];
-    (void)snprintf(text, sizeof text, "%s%s/%s", root, group, name);
-    FILE *file = fopen(text, "re");
+    char path[PATH_MAX];
+    bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path;
+    return fits ? fopen(path, "re") : NULL;
+}
+
+/* The first or second number in a control group's file. INT64_MAX for "max", -1 or no file. */
+static int64_t read_number(const char *folder, const char *name, int position)
+{
+    FILE *file = af_open_system_file(folder, name);
     if (!file)
         return INT64_MAX;
-    bool has_line = fgets(text, sizeof text, file) != NULL;
+    char text[64];
+    char *rest = fgets(text, sizeof text, file);
     (void)fclose(file);
-    char *rest = text;
-    int64_t limit = has_line ? strtoll(text, &rest, 10) : 0;
-    if (limit <= 0)
-        return INT64_MAX;
-    int64_t period = strtoll(rest, NULL, 10);
-    return period > 0 ? af_divide_up(limit, period) : limit;
+    int64_t number = 0;
+    for (int i = 0; rest && i <= position; i++)
+        number = strtoll(rest, &rest, 10);
+    return number > 0 ? number : INT64_MAX;
+}
+
+static bool lists(const char *controllers, const char *controller)
+{
+    char list[PATH_MAX];
+    char item[32];
+    (void)snprintf(list, sizeof list, ",%s,", controllers);
+    (void)snprintf(item, sizeof item, ",%s,", controller);
+    return strstr(list, item) != NULL;
 }
 
 /* The tightest limit on this process's control group and its ancestors. `controller` is "" for
- * version 2 of control groups. */
-static int64_t group_limit(const char *controller, const char *root, const char *name)
+ * version 2 of control groups. A container may see its own group as the top one. */
+static int64_t group_limit(const char *root, const char *controller,
+                           int64_t (*limit_in)(const char *folder))
 {
     int64_t limit = INT64_MAX;
-    FILE *file = fopen("/proc/self/cgroup", "re");
+    FILE *file = af_open_system_file(root, "proc/self/cgroup");
     if (!file)
         return limit;
-    char marker[32];
     char line[PATH_MAX];
-    (void)snprintf(marker, sizeof marker, ":%s:", controller);
     while (fgets(line, sizeof line, file)) {
-        char *group = strstr(line, marker);
-        if (!group)
+        char *group = line; /* the line is number:controllers:group */
+        strsep(&group, ":");
+        const char *controllers = strsep(&group, ":");
+        if (!group || !lists(controllers, controller))
             continue;
-        group += strlen(marker);
         for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
             *end = '\0';
-            limit = af_min(limit, read_limit(root, group, name));
+            char folder[2 * PATH_MAX];
+            (void)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, controller, group);
+            limit = af_min(limit, limit_in(folder));
         }
     }
     (void)fclose(file);
     return limit;
+}
+
+static int64_t cores_in(const char *folder)
+{
+    int64_t quota = read_number(folder, "cpu.max", 0);
+    int64_t period = read_number(folder, "cpu.max", 1);
+    if (quota == INT64_MAX) {
+        quota = read_number(folder, "cpu.cfs_quota_us", 0);
+        period = read_number(folder, "cpu.cfs_period_us", 0);
+    }
+    return quota == INT64_MAX || period == INT64_MAX ? INT64_MAX : af_divide_up(quota, period);
+}
+
+static int64_t memory_in(const char *folder)
+{
+    return af_min(read_number(folder, "memory.max", 0),
+                  read_number(folder, "memory.limit_in_bytes", 0));
+}
+
+int64_t af_group_cores(const char *root)
+{
+    return af_min(group_limit(root, "", cores_in), group_limit(root, "cpu", cores_in));
+}
+
+int64_t af_group_memory(const char *root)
+{
+    return af_min(group_limit(root, "", memory_in), group_limit(root, "memory", memory_in));
 }
 
 uint64_t af_memory_limit(void)
@@ -80,8 +121,7 @@ uint64_t af_memory_limit(void)
     int64_t limit = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     if (limit <= 0)
         limit = INT64_MAX;
-    limit = af_min(limit, group_limit("", "/sys/fs/cgroup", "memory.max"));
-    limit = af_min(limit, group_limit("memory", "/sys/fs/cgroup/memory", "memory.limit_in_bytes"));
+    limit = af_min(limit, af_group_memory(""));
     struct rlimit address_space;
     if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur < (uint64_t)limit)
         return address_space.rlim_cur;
@@ -91,21 +131,4 @@ uint64_t af_memory_limit(void)
 uint64_t annfeed_memory_limit(void)
 {
     return af_memory_limit();
-}
-
-int annfeed_default_threads(void)
-{
-    int64_t machine = af_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
-    int64_t allowed = machine;
-#ifdef __linux__
-    cpu_set_t set;
-    if (sched_getaffinity(0, sizeof set, &set) == 0)
-        allowed = CPU_COUNT(&set);
-#endif
-    allowed = af_min(allowed, group_limit("", "/sys/fs/cgroup", "cpu.max"));
-    /* torchrun's ranks share one allowance. Slurm and MPI usually bind each rank to its own. */
-    int64_t sharing = af_environment_count("LOCAL_WORLD_SIZE", 1);
-    int64_t neighbours = af_environment_count("OMPI_COMM_WORLD_LOCAL_SIZE",
-                                              af_environment_count("SLURM_NTASKS_PER_NODE", 1));
-    return (int)af_max(af_min(allowed / sharing, machine / neighbours), 1);
 }

@@ -1,5 +1,6 @@
 """The worker threads, the GIL, signals and forks."""
 
+import ctypes.util
 import os
 import sys
 import threading
@@ -183,3 +184,31 @@ def test_a_forked_child_starts_its_own_epochs(tmp_path):
         print("parent", os.wait()[1], sum(len(batch["obs"]) for batch in inherited))
     """
     assert run_python(code, write(make_adata(), tmp_path)) == "child 100\nparent 0 92"
+
+
+@counts_threads
+@pytest.mark.parametrize("given", [1, 2], ids=["under taskset", "free"])
+def test_workers_leave_the_core_that_openmp_binds_the_main_thread_to(given):
+    cores = sorted(os.sched_getaffinity(0))[:given]
+    if len(cores) < given or not (runtime := ctypes.util.find_library("gomp")):
+        pytest.skip("needs two cores and GCC's OpenMP")
+    code = f"""
+        import ctypes, os
+        os.sched_setaffinity(0, {cores})
+        ctypes.CDLL({runtime!r})  # privately, as Python packages load theirs
+        import numpy as np, annfeed
+
+        def cores_of_workers():
+            before = set(os.listdir("/proc/self/task"))
+            batches = iter(annfeed.Loader(batch_size=1).add_dataset(np.ones((9, 1))))
+            next(batches)
+            started = set(os.listdir("/proc/self/task")) - before
+            return [sorted(os.sched_getaffinity(int(thread))) for thread in started]
+
+        assert os.sched_getaffinity(0) == {{{cores[0]}}}
+        assert cores_of_workers() == [{cores}] * {min(given, _core.default_threads())}
+        assert os.sched_getaffinity(0) == {{{cores[0]}}}
+        os.sched_setaffinity(0, [{cores[-1]}])
+        assert cores_of_workers() == [[{cores[-1]}]]
+    """
+    run_python(code, OMP_PROC_BIND="true")
