@@ -13,8 +13,9 @@ typedef struct annfeed_dataset annfeed_dataset;
 typedef struct annfeed_source annfeed_source;
 
 typedef struct {
-    const char *x;         /* the matrix; default "X" */
-    annfeed_selection obs; /* choosing none leaves out the row names too */
+    const char *x;               /* the matrix; default "X" */
+    annfeed_selection obs;       /* choosing none leaves out the row names too */
+    annfeed_folders allow_files; /* for annfeed_source_open */
 } annfeed_dataset_options;
 
 ANNFEED_API annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
@@ -27,6 +28,9 @@ ANNFEED_API annfeed_status annfeed_dataset_open_matrix(const char *path, const c
                                                        const annfeed_values *genes,
                                                        annfeed_dataset **dataset,
                                                        annfeed_error *error);
+ANNFEED_API annfeed_status annfeed_dataset_open_matrix_allowing(
+    const char *path, annfeed_folders allowed, const char *element, const annfeed_values *genes,
+    annfeed_dataset **dataset, annfeed_error *error);
 ANNFEED_API annfeed_status annfeed_dataset_open_matrix_in(annfeed_store *store, const char *element,
                                                           const annfeed_values *genes,
                                                           annfeed_dataset **dataset,

@@ -20,6 +20,7 @@ def from_paths(
     obs: str | Iterable[str] | None,
     arrays: Sequence[str],
     options: _places.StorageOptions,
+    allowed: _arguments.Folders = (),
 ) -> list[Input]:
     if _arguments.is_instance(paths, "anndata", "AnnData"):
         raise TypeError("expected paths, not an AnnData; add_adata takes that")
@@ -27,7 +28,9 @@ def from_paths(
     if not listed:
         raise ValueError("paths is empty: give at least one file")
     places = [_places.of(given, options) for given in listed]
-    return from_places(places, _places.elements([*map(_places.label, places)], x), obs, arrays)
+    return from_places(
+        places, _places.elements([*map(_places.label, places)], x), obs, arrays, allowed
+    )
 
 
 def from_places(
@@ -35,9 +38,10 @@ def from_places(
     chosen: Sequence[str],
     obs: str | Iterable[str] | None,
     arrays: Sequence[str],
+    allowed: _arguments.Folders = (),
 ) -> list[Input]:
     columns = None if obs is None else _arguments.names("obs", obs)
-    open_file = partial(_datasets_at, columns=columns, arrays=arrays)
+    open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
     opening = [partial(open_file, *pair) for pair in zip(places, chosen, strict=True)]
     return call_all([make for file in call_all(opening, places) for make in file], places)
 
@@ -50,13 +54,17 @@ def _split_modality(element: str) -> tuple[str, str]:
 
 
 def _datasets_at(
-    place: _places.Place, element: str, columns: tuple[str, ...] | None, arrays: Sequence[str]
+    place: _places.Place,
+    element: str,
+    columns: tuple[str, ...] | None,
+    arrays: Sequence[str],
+    allowed: _arguments.Folders,
 ) -> list[Callable[[], Input]]:
-    file, label = _core.File(_places.opened(place)), _places.label(place)
+    file, label = _core.File(_places.opened(place), allowed), _places.label(place)
     if not (names := file.dataset_names()):
         raise FormatError(f"{label}: this collection has no datasets; add data to it first")
 
-    shared = SharedFile(_places.absolute(place))
+    shared = SharedFile(_places.absolute(place), allowed)
     modality, own = _split_modality(element)
 
     def make(number: int, name: str) -> Input:

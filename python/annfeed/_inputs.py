@@ -23,17 +23,17 @@ Opener = Callable[[], _core.Dataset]
 class SharedFile:
     """Lets the datasets of an unpickled loader open their file once between them."""
 
-    def __init__(self, place: _places.Place) -> None:
-        self.place = place
+    def __init__(self, place: _places.Place, allowed: _arguments.Folders) -> None:
+        self.place, self._allowed = place, allowed
         self._file: _core.File | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedFile, (self.place,)
+        return SharedFile, (self.place, self._allowed)
 
     def open(self) -> _core.File:
         with self._lock:
-            self._file = self._file or _core.File(_places.opened(self.place))
+            self._file = self._file or _core.File(_places.opened(self.place), self._allowed)
             return self._file
 
 

@@ -13,14 +13,16 @@ import numpy as np
 import scipy.sparse
 
 from annfeed import _core, _places
-from annfeed._arguments import is_instance
+from annfeed._arguments import Folders, is_instance
 from annfeed.errors import CorruptDataError
 
 if TYPE_CHECKING:
     from annfeed._core import _Array, _Names
 
 
-def opener(matrix: Any, label: str, genes: _Names) -> Callable[[], _core.Dataset]:
+def opener(
+    matrix: Any, label: str, genes: _Names, allowed: Folders = ()
+) -> Callable[[], _core.Dataset]:
     """Return a function, which can be pickled, that opens the matrix where it lies."""
     if isinstance(matrix, np.ma.MaskedArray) and matrix.mask.any():
         raise TypeError(f"{label}: batches cannot hold a mask; choose a value with .filled()")
@@ -44,11 +46,11 @@ def opener(matrix: Any, label: str, genes: _Names) -> Callable[[], _core.Dataset
         )
     if place is None:
         return partial(_wrap, matrix.to_memory() if sparse else matrix[...], label, genes)
-    return partial(_open, place, element, genes)
+    return partial(_open, place, element, genes, allowed)
 
 
-def _open(place: _places.Place, element: str, genes: _Names) -> _core.Dataset:
-    return _core.open_matrix(_places.opened(place), element, genes)
+def _open(place: _places.Place, element: str, genes: _Names, allowed: Folders) -> _core.Dataset:
+    return _core.open_matrix(_places.opened(place), element, genes, allowed)
 
 
 def hdf5_path(node: Any) -> Path | None:

@@ -1,5 +1,6 @@
 /* Dataset: one matrix, on disk or in the memory of Python arrays. */
 #include "core.h"
+#include "folders.h"
 
 #include <string.h>
 
@@ -18,20 +19,23 @@ PyObject *core_open_matrix(PyObject *module, PyObject *args)
     (void)module;
     core_place place;
     const char *element;
-    PyObject *names, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O&sO", core_place_parse, &place, &element, &names))
+    PyObject *names, *folders = Py_None, *result = NULL;
+    annfeed_folders allowed;
+    if (!PyArg_ParseTuple(args, "O&sO|O", core_place_parse, &place, &element, &names, &folders) ||
+        !core_folders_parse(folders, &allowed))
         return NULL;
     annfeed_values genes;
     if (core_genes_parse(names, &genes)) {
         annfeed_dataset *dataset;
         annfeed_error error;
         const annfeed_values *known = genes.offsets ? &genes : NULL;
-        CORE_UNLOCKED(
-            place.store
-                ? annfeed_dataset_open_matrix_in(place.store, element, known, &dataset, &error)
-                : annfeed_dataset_open_matrix(place.path, element, known, &dataset, &error));
+        CORE_UNLOCKED(place.store ? annfeed_dataset_open_matrix_in(place.store, element, known,
+                                                                   &dataset, &error)
+                                  : annfeed_dataset_open_matrix_allowing(
+                                        place.path, allowed, element, known, &dataset, &error));
         result = dataset ? core_dataset_new(dataset, NULL) : core_raise(&error);
     }
+    core_folders_free(allowed);
     core_genes_free(&genes);
     return result;
 }

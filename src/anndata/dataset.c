@@ -68,14 +68,14 @@ static annfeed_status name_columns(annfeed_dataset *dataset, const annfeed_value
                          error, "%s", matrix->label);
 }
 
-static annfeed_status open_matrix(annfeed_store *store, const char *path, const char *element,
-                                  const annfeed_values *genes, annfeed_dataset **dataset,
-                                  annfeed_error *error)
+static annfeed_status open_matrix(annfeed_store *store, const char *path, annfeed_folders allowed,
+                                  const char *element, const annfeed_values *genes,
+                                  annfeed_dataset **dataset, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*dataset, 1, error));
     af_tree *tree = NULL;
     annfeed_status status;
-    AF_CHECK(af_tree_open_in(store, path, &tree, error));
+    AF_CHECK(af_tree_open_allowing(store, path, allowed, &tree, error));
     AF_CHECK(af_matrix_open(tree, element + strspn(element, "/"), &(*dataset)->matrix, error));
     AF_CHECK(name_columns(*dataset, genes, error));
 done:
@@ -87,14 +87,22 @@ annfeed_status annfeed_dataset_open_matrix(const char *path, const char *element
                                            const annfeed_values *genes, annfeed_dataset **dataset,
                                            annfeed_error *error)
 {
-    return open_matrix(NULL, path, element, genes, dataset, error);
+    return open_matrix(NULL, path, (annfeed_folders){0}, element, genes, dataset, error);
+}
+
+annfeed_status annfeed_dataset_open_matrix_allowing(const char *path, annfeed_folders allowed,
+                                                    const char *element,
+                                                    const annfeed_values *genes,
+                                                    annfeed_dataset **dataset, annfeed_error *error)
+{
+    return open_matrix(NULL, path, allowed, element, genes, dataset, error);
 }
 
 annfeed_status annfeed_dataset_open_matrix_in(annfeed_store *store, const char *element,
                                               const annfeed_values *genes,
                                               annfeed_dataset **dataset, annfeed_error *error)
 {
-    return open_matrix(store, NULL, element, genes, dataset, error);
+    return open_matrix(store, NULL, (annfeed_folders){0}, element, genes, dataset, error);
 }
 
 annfeed_status annfeed_dataset_wrap(const char *label, const annfeed_matrix *matrix,

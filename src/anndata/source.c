@@ -63,7 +63,8 @@ static annfeed_status open_path(const char *path, const annfeed_dataset_options 
                                 af_buffer *datasets, annfeed_error *error)
 {
     annfeed_file *file;
-    AF_TRY(annfeed_file_open(path, &file, error));
+    AF_TRY(annfeed_file_open_allowing(path, options ? options->allow_files : (annfeed_folders){0},
+                                      &file, error));
     annfeed_status status = ANNFEED_OK;
     if (file->names.count == 0)
         status = af_fail(error, ANNFEED_ERROR_FORMAT,
