@@ -58,6 +58,11 @@ ANNFEED_API annfeed_matrix annfeed_dataset_matrix(const annfeed_dataset *dataset
 ANNFEED_API annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset,
                                                     annfeed_table **table, annfeed_error *error);
 
+/* Its obs without columns, even if it was opened without obs; NULL for a matrix alone. */
+ANNFEED_API annfeed_status annfeed_dataset_open_row_names(const annfeed_dataset *dataset,
+                                                          annfeed_table **table,
+                                                          annfeed_error *error);
+
 typedef enum {
     ANNFEED_GENES_MATCH, /* all lists must be identical */
     ANNFEED_GENES_UNION,

@@ -29,6 +29,7 @@ typedef enum {
     CORE_EPOCH,
     CORE_FILE,
     CORE_LOADER,
+    CORE_NAME_LIST,
     CORE_PLAN,
     CORE_POPULATION,
     CORE_REQUEST,
@@ -42,7 +43,8 @@ typedef enum {
 extern PyTypeObject *core_types[CORE_TYPE_COUNT];
 extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
     core_loader_spec, core_plan_spec, core_population_spec, core_request_spec,
-    core_shuffle_worker_spec, core_source_spec, core_store_spec, core_table_spec;
+    core_shuffle_worker_spec, core_source_spec, core_store_spec, core_table_spec,
+    core_name_list_spec;
 
 /* Raises the error as its class in annfeed.errors, unless Ctrl-C caused it, and returns NULL. */
 PyObject *core_raise(const annfeed_error *error);

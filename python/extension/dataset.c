@@ -165,9 +165,19 @@ static PyObject *open_var(PyObject *self, PyObject *Py_UNUSED(args))
     return status == ANNFEED_OK ? core_table_new(table) : core_raise(&error);
 }
 
+static PyObject *open_row_names(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    annfeed_table *table;
+    annfeed_error error;
+    annfeed_status status;
+    CORE_UNLOCKED(status = annfeed_dataset_open_row_names(core_pointer(self), &table, &error));
+    return status == ANNFEED_OK ? core_table_new(table) : core_raise(&error);
+}
+
 static PyMethodDef methods[] = {
     {"describe", describe, METH_NOARGS, NULL},
     {"open_var", open_var, METH_NOARGS, NULL},
+    {"open_row_names", open_row_names, METH_NOARGS, NULL},
     {0},
 };
 

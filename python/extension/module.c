@@ -10,6 +10,7 @@ static PyType_Spec *const SPECS[CORE_TYPE_COUNT] = {
     [CORE_POPULATION] = &core_population_spec, [CORE_SOURCE] = &core_source_spec,
     [CORE_REQUEST] = &core_request_spec,       [CORE_STORE] = &core_store_spec,
     [CORE_TABLE] = &core_table_spec,           [CORE_SHUFFLE_WORKER] = &core_shuffle_worker_spec,
+    [CORE_NAME_LIST] = &core_name_list_spec,
 };
 
 static const char *exception_name(annfeed_status status)
