@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import scipy.sparse
 
-from annfeed import _arguments, _matrices
+from annfeed import _arguments, _backed, _matrices
 from annfeed._inputs import Input
 
 if TYPE_CHECKING:
@@ -22,13 +22,14 @@ def from_matrix(
     var: pd.DataFrame | None,
     *,
     labelled: bool,
+    allowed: _arguments.Folders = (),
 ) -> Input:
     """Return an input; `number` is its place in the loader, which names it in messages."""
     for name, frame in ("obs", obs), ("var", var):
         if frame is not None and not isinstance(frame, pd.DataFrame):
             raise TypeError(f"{name} must be a pandas.DataFrame, not {type(frame).__name__}")
     label = f"dataset {number}"
-    open_dataset = _matrices.opener(matrix, label, _gene_names(var))
+    open_dataset = _matrices.opener(matrix, label, _gene_names(var), allowed)
     # Sorting or dropping the caller's rows in place must not part them from the matrix's.
     obs = None if obs is None else obs.copy(deep=False)
     entry = Input(open_dataset(), open_dataset, type(matrix), labelled, obs, var, label=label)
@@ -57,20 +58,25 @@ def _detached(part: Any) -> Any:
     return scipy.sparse.csr_matrix(part) if is_sparse else part
 
 
-def from_adata(number: int, adata: anndata.AnnData, arrays: Sequence[str]) -> Input:
+def from_adata(
+    number: int, adata: anndata.AnnData, arrays: Sequence[str], allowed: _arguments.Folders = ()
+) -> Input:
     if not _arguments.is_instance(adata, "anndata", "AnnData"):
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
+    _backed.check_sources(adata, allowed)
     # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
     matrix: Any = adata.X
     obs: Any = adata.obs
     var: Any = _detached(adata.var) if adata.is_view else adata.var
     if matrix is None:
         raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
-    entry = from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0)
+    entry = from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0, allowed=allowed)
     for name in arrays:
         array, own_var = _array_of(adata, name)
         if array is not None:
             array = _detached(array) if adata.is_view else array
-            reopen = _matrices.opener(array, f"{entry.label}: {name}", _gene_names(own_var))
+            reopen = _matrices.opener(
+                array, f"{entry.label}: {name}", _gene_names(own_var), allowed
+            )
             entry.arrays[name], entry.reopen_arrays[name] = reopen(), reopen
     return entry
