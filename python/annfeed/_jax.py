@@ -12,6 +12,7 @@ import numpy as np
 from jax.experimental.sparse import CSR
 from numpy.typing import NDArray
 
+from annfeed._dtypes import converted
 from annfeed._outputs import Maker, dense_array, sparse_arrays
 
 if TYPE_CHECKING:
@@ -59,8 +60,12 @@ def _maker(matrix: _Description, device: Any, *, make_dense: bool) -> Maker:
     dtype = np.dtype(jnp.bfloat16 if dtype_name == "bfloat16" else dtype_name)
 
     def put(array: NDArray[Any]) -> Any:
-        # JAX keeps the array, and so the batch, for as long as it uses the memory.
-        return jax.device_put(_narrowed(array), device, may_alias=True)
+        # JAX's own conversion would let values wrap around or overflow unnoticed.
+        array = converted(array, jax.dtypes.canonicalize_dtype(array.dtype), "JAX")
+        # Given a device, device_put would commit the array to it, and a step would have to follow.
+        with jax.default_device(device):
+            # JAX keeps the array, and so the batch, for as long as it uses the memory.
+            return jax.device_put(array, may_alias=True)
 
     def dense(buffer: Any, rows: int) -> Any:
         return put(dense_array(dtype, row_shape, buffer, rows))
@@ -71,25 +76,10 @@ def _maker(matrix: _Description, device: Any, *, make_dense: bool) -> Maker:
 
     def spread(buffers: Any, rows: int) -> Any:
         values, indices, indptr = sparse_arrays(dtype, buffers)
-        return _spread(put(_padded(values)), put(_padded(indices)), put(indptr), row_shape[0])
+        with jax.default_device(device):
+            return _spread(put(_padded(values)), put(_padded(indices)), put(indptr), row_shape[0])
 
     return dense if layout == "dense" else spread if make_dense else sparse
-
-
-def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    """Convert to the type that JAX would, which lets integers wrap around unnoticed."""
-    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
-    if dtype == array.dtype:
-        return array
-    if dtype.kind in "iu" and array.size:
-        for value in int(array.min()), int(array.max()):
-            if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
-                raise OverflowError(
-                    f"a batch has the value or index {value}, which does not fit in JAX's {dtype}: "
-                    "call jax.config.update('jax_enable_x64', True)"
-                )
-    with np.errstate(over="ignore"):
-        return array.astype(dtype)
 
 
 def _padded(array: NDArray[Any]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""A batch's buffers as NumPy, SciPy or torch objects, without a copy."""
+"""A batch's buffers as NumPy, SciPy or torch objects, copied only if a type must change."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
+
+from annfeed import _dtypes
 
 if TYPE_CHECKING:
     from annfeed._core import _Description, _Sparse
@@ -28,8 +30,10 @@ def matrix_maker(description: _Description, to: str | None) -> Maker:
         return partial(dense_array if layout == "dense" else _scipy_sparse, dtype, row_shape)
     import torch
 
+    given = np.dtype(_dtypes.for_torch(dtype.name))
+
     def to_values(array: NDArray[Any]) -> torch.Tensor:
-        tensor = torch.from_numpy(array)
+        tensor = torch.from_numpy(_dtypes.converted(array, given, "torch"))
         return tensor.view(torch.bfloat16) if dtype_name == "bfloat16" else tensor
 
     if layout == "dense":

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
-from annfeed import _outputs
+from annfeed import _dtypes, _outputs
 
 if TYPE_CHECKING:
     from annfeed._core import _Description
@@ -103,13 +103,6 @@ def _spread(
         cells.index_put_((rows, indices), values.view(cells.dtype))
 
 
-def _cupy_sparse_dtype(dtype: torch.dtype) -> torch.dtype:
-    """CuPy's sparse matrices hold neither integers nor float16."""
-    if dtype in (torch.bool, torch.float32) or dtype.is_complex:
-        return dtype
-    return torch.float32 if dtype.itemsize < 4 else torch.float64
-
-
 def _to_cupy(matrix: _Matrix) -> Any:
     import cupy
     import cupyx.scipy.sparse
@@ -122,7 +115,9 @@ def _to_cupy(matrix: _Matrix) -> Any:
             "this batch is too large for the 32-bit indices of CuPy's sparse matrices: lower "
             "batch_size, or give to='torch'"
         )
-    result = cupyx.scipy.sparse.csr_matrix(parts, shape=matrix.shape)
+    # Given the parts, the constructor would wait for the GPU in order to check the row pointers.
+    result = cupyx.scipy.sparse.csr_matrix(matrix.shape, dtype=parts[0].dtype)
+    result.data, result.indices, result.indptr = parts
     result.has_canonical_format = True
     return result
 
@@ -174,14 +169,25 @@ class PinnedSender:
         return [self._wrap(matrix) for matrix in sent.matrices]
 
     def _place(self, upload: _Upload, number: int, buffers: Any, rows: int) -> _Matrix:
-        layout, dtype_name, (_, *row_shape) = self._matrices[number]
-        shape, values = (rows, *row_shape), upload.copy_next(getattr(torch, dtype_name))
+        layout, stored, (_, *row_shape) = self._matrices[number]
+        shape = rows, *row_shape
         if layout == "dense":
+            values = self._place_values(upload, buffers, stored, sparse=False)
             return _Matrix(shape, [values.view(shape)])
+        sparse = not (self._dense and number == 0)
+        values = self._place_values(upload, buffers[0], stored, sparse=sparse)
         index_dtype = torch.int64 if buffers[3] else torch.int32
-        structure = upload.copy_next(index_dtype), upload.copy_next(index_dtype)
-        if self._dense and number == 0:
-            return _Matrix(shape, [upload.make_dense(shape, [values, *structure])])
+        parts = [values, upload.copy_next(index_dtype), upload.copy_next(index_dtype)]
+        return _Matrix(shape, parts if sparse else [upload.make_dense(shape, parts)])
+
+    def _place_values(
+        self, upload: _Upload, buffer: Any, stored: str, *, sparse: bool
+    ) -> torch.Tensor:
+        """They travel as stored. Checking them on the device would mean a wait for it."""
         if self._for_cupy:
-            values = upload.convert(values, _cupy_sparse_dtype(values.dtype))
-        return _Matrix(shape, [values, *structure])
+            library, given = "CuPy", _dtypes.for_sparse_cupy(stored) if sparse else stored
+        else:
+            library, given = "torch", _dtypes.for_torch(stored)
+        if given != stored:
+            _dtypes.check_fits(np.frombuffer(buffer, stored), np.dtype(given), library)
+        return upload.convert(upload.copy_next(getattr(torch, stored)), getattr(torch, given))

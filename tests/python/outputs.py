@@ -22,7 +22,13 @@ with_each_transform = pytest.mark.parametrize(
     ids=["as stored", "normalised", "float16"],
 )
 with_each_layout = pytest.mark.parametrize("layout", ["csr", "dense"])
-VALUE_TYPES = ["bool", "uint8", "uint16", "int32", "uint64", "float64", "complex128"]
+VALUE_TYPES = ["bool", "uint8", "uint16", "int32", "uint32", "uint64", "float64", "complex128"]
+
+
+def torch_type(matrix):
+    """The type in which torch gets a matrix."""
+    signed = {"uint16": "int32", "uint32": "int64", "uint64": "int64"}
+    return signed.get(matrix.dtype.name, matrix.dtype)
 
 
 def make_adata(layout="csr", n_obs=61):

@@ -9,6 +9,7 @@ from collections import deque
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 
 import outputs
@@ -43,7 +44,7 @@ class SimulatedGpu:
     def __init__(self):
         lock = threading.RLock()
         self.side, self.loop = Stream(lock), Stream(lock)
-        self.pinned_sizes, self.copied_bytes = [], 0
+        self.pinned_sizes, self.copied_bytes, self.loop_waits = [], 0, 0
         self.uploads = threading.Semaphore(0)
         self._thread, self._recorded = None, {}
 
@@ -76,6 +77,17 @@ class SimulatedGpu:
     def hand_over(self, ready, tensors):
         self.loop.put(ready.synchronize)
         self._recorded |= {tensor.data_ptr(): tensor for tensor in tensors}
+
+    def cupy_csr_matrix(self, first, shape=None, dtype=None):
+        """As in CuPy 14.2, which reads the row pointers that it is given back from the device."""
+        if len(first) == 2:
+            shape, empty = first, np.zeros(0, "int32")
+            first = empty.astype(dtype), empty, np.zeros(shape[0] + 1, "int32")
+        else:
+            self.loop_waits += 1
+            self.loop.event().synchronize()
+        assert first[0].dtype.char in "?fdFD"
+        return SimpleNamespace(data=first[0], indices=first[1], indptr=first[2], shape=shape)
 
     def train(self, batches, *, keeps_up=False):
         """Queue a kernel that reads each batch, and return what they read.

@@ -30,7 +30,7 @@ def library(request):
         return "jax", lambda part: part.device.platform != "cpu", lambda m: narrowed(m.dtype)
     request.getfixturevalue("cuda")
     if request.param == "torch":
-        return "torch", lambda part: part.is_cuda, lambda matrix: matrix.dtype
+        return "torch", lambda part: part.is_cuda, outputs.torch_type
     cupy = pytest.importorskip("cupy", reason="needs CuPy")
     return None, lambda part: isinstance(part, cupy.ndarray), lambda matrix: matrix.dtype
 
@@ -106,3 +106,14 @@ def test_batches_go_to_the_device_that_is_current_at_iter(cuda):
     assert {X.device.index for X in batches} == {1}
     dense = np.vstack([outputs.to_host(X) for X in batches])
     np.testing.assert_array_equal(dense, outputs.uneven_matrix().toarray())
+
+
+def test_a_sparse_cupy_batch_does_not_wait_for_the_gpu(cuda):
+    cupy = pytest.importorskip("cupy", reason="needs CuPy")
+    batches = iter(uneven_loader(preload_to_gpu=True))
+    next(batches)
+    next(batches)
+    cuda._sleep(200 * STALL_CYCLES)
+    X = next(batches)["X"]
+    assert not cuda.current_stream().query()
+    cupy.testing.assert_array_equal(X.toarray(), outputs.uneven_matrix()[8:12].toarray())

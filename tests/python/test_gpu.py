@@ -9,6 +9,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import annfeed
 import outputs
@@ -32,15 +33,11 @@ def gpu(torch, monkeypatch):
 
 
 @pytest.fixture
-def cupy(monkeypatch):
+def cupy(gpu, monkeypatch):
     """CuPy's two entry points, over NumPy."""
-
-    def csr_matrix(parts, shape):
-        return SimpleNamespace(data=parts[0], indices=parts[1], indptr=parts[2], shape=shape)
-
     module = ModuleType("cupy")
     module.__spec__, module.from_dlpack = ModuleSpec("cupy", None), np.from_dlpack
-    scipy = SimpleNamespace(sparse=SimpleNamespace(csr_matrix=csr_matrix))
+    scipy = SimpleNamespace(sparse=SimpleNamespace(csr_matrix=gpu.cupy_csr_matrix))
     monkeypatch.setitem(sys.modules, "cupy", module)
     monkeypatch.setitem(sys.modules, "cupyx", SimpleNamespace(scipy=scipy))
     monkeypatch.setitem(sys.modules, "cupyx.scipy.sparse", scipy.sparse)
@@ -73,7 +70,8 @@ def test_batches_equal_those_on_the_cpu(gpu, layout, arguments, tmp_path):
 @pytest.mark.parametrize("dense", [False, True])
 def test_any_type_arrives_from_empty_repeating_and_growing_batches(gpu, dtype, dense):
     read = gpu.train(uneven_loader(dtype, dense=dense, **ON_GPU))
-    assert_same_batches(read, [on_host(batch) for batch in uneven_loader(dtype, dense=dense)])
+    expected = [on_host(batch) for batch in uneven_loader(dtype, dense=dense)]
+    assert_same_batches(read, expected, outputs.torch_type)
 
 
 @pytest.mark.parametrize("dense", [False, True])
@@ -234,6 +232,23 @@ def test_cupy_gets_sparse_values_in_a_type_that_it_has(gpu, cupy, stored, given,
     read = gpu.train(uneven_loader(stored, dense=dense, preload_to_gpu=True))
     expected = [on_host(batch) for batch in uneven_loader(stored, dense=dense)]
     assert_same_batches(read, expected, lambda _: stored if dense else given)
+
+
+def test_the_loop_does_not_wait_for_the_device_to_get_a_sparse_cupy_batch(gpu, cupy):
+    assert len(gpu.train(uneven_loader(preload_to_gpu=True))) == 4
+    assert gpu.loop_waits == 0
+
+
+@pytest.mark.parametrize(
+    ("to", "dtype", "largest"), [("torch", "uint64", 2**63 - 1), (None, "int64", 2**53)]
+)
+def test_an_integer_arrives_exactly_or_not_at_all(gpu, cupy, to, dtype, largest):
+    X = sp.csr_matrix(np.array([[largest], [largest + 1]], dtype))
+    loader = make_loader(batch_size=1, shuffle=False, to=to, preload_to_gpu=True).add_dataset(X)
+    (read,) = gpu.train(islice(loader, 1))
+    assert int(read["X"].data[0]) == largest
+    with pytest.raises(OverflowError, match=f"{largest + 1}, which does not fit"):
+        list(loader)
 
 
 def test_cupy_gets_float16_only_when_dense(gpu, cupy):

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import annfeed
 import outputs
@@ -134,6 +135,78 @@ def test_integers_beyond_32_bits_need_x64(jax, to_jax, X):
         (batch,) = loader
     for part, expected in zip(parts_of(batch["X"]), parts_of(X), strict=True):
         np.testing.assert_array_equal(part, expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "fits"),
+    [
+        ([0.1, 2**24 + 1, np.nan, -np.inf], True),
+        ([-(2**24), 2**24, np.nan, np.inf], True),
+        ([3, 2**24 + 1, np.nan], False),
+        ([0.5, -1e39], False),
+        ([0.5, 1e39j], False),
+    ],
+)
+def test_jax_rounds_fractions_but_no_whole_number_and_nothing_to_infinity(
+    jax, to_jax, values, fits
+):
+    adata = support.make_adata(1)
+    adata.obsm["values"] = values = np.array([values])
+    loader = make_loader(arrays=["obsm/values"], **to_jax).add_adata(adata)
+    if fits:
+        np.testing.assert_array_equal(next(iter(loader))["obsm"]["values"], values.astype("f4"))
+        return
+    with pytest.raises(OverflowError, match="jax_enable_x64"):
+        list(loader)
+    with jax.enable_x64(True):
+        np.testing.assert_array_equal(next(iter(loader))["obsm"]["values"], values)
+
+
+@pytest.mark.usefixtures("jax")
+def test_a_jax_step_runs_on_the_default_device_or_where_its_weights_are():
+    code = """
+        import itertools, jax, numpy as np, annfeed._jax, outputs, support
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+        annfeed._jax.has_gpu = lambda: True
+        devices, adata = jax.devices(), outputs.make_adata(n_obs=8)
+        everywhere = NamedSharding(Mesh(devices, ["copies"]), PartitionSpec())
+        weights = np.arange(12, dtype="float32")
+        step = jax.jit(lambda X, labels, weights: X @ weights + labels)
+        for dense, sent in itertools.product([False, True], repeat=2):
+            with jax.default_device(devices[1]):  # in the place of a GPU
+                arguments = {"dense": dense, "preload_to_gpu": sent, "codes": ["label"]}
+                (batch,) = support.make_loader(to="jax", **arguments).add_adata(adata)
+                X, labels = batch["X"], batch["codes"]["label"]
+                assert all(part.devices() == {devices[sent]} for part in outputs.parts_of(X))
+                assert step(X, labels, weights).devices() == {devices[1]}
+                result = step(X, labels, jax.device_put(weights, everywhere))
+            assert result.devices() == set(devices)
+            np.testing.assert_array_equal(result, adata.X[batch["index"]] @ weights + labels)
+    """
+    flags = "--xla_force_host_platform_device_count=2"
+    support.run_python(code, XLA_FLAGS=flags, JAX_PLATFORMS="cpu")
+
+
+@outputs.with_each_layout
+@pytest.mark.parametrize(
+    "dtype", [f"{kind}int{bits}" for kind in ("", "u") for bits in (8, 16, 32, 64)]
+)
+def test_torch_can_compute_with_integers_of_any_type(torch, layout, dtype):
+    largest = min(np.iinfo(dtype).max, 2**63 - 1)
+    values = np.array([[0, largest], [1, 0]], dtype)
+    adata = support.make_adata(X=sp.csr_matrix(values) if layout == "csr" else values)
+    adata.layers["copy"] = adata.X
+    (batch,) = make_loader(shuffle=False, to="torch", arrays=["layers/copy"]).add_adata(adata)
+    for matrix in outputs.matrices_of(batch).values():
+        dense = matrix.to_dense()
+        assert (dense + (dense > largest)).tolist() == values.tolist()
+        assert dense.numpy().dtype == outputs.torch_type(values)
+
+
+def test_an_integer_beyond_torch_is_refused(torch):
+    with pytest.raises(OverflowError, match=f"{2**63}, which does not fit in torch's int64"):
+        list(make_loader(to="torch").add_dataset(np.uint64([[1, 2**63]])))
 
 
 def test_without_a_gpu_for_jax_the_loader_is_refused_at_once(jax, monkeypatch):
