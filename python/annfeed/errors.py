@@ -1,5 +1,7 @@
 """Errors and warnings. A message names the file, the element, the cause and what to do."""
 
+import re
+
 from annfeed._text import printable
 
 
@@ -7,7 +9,12 @@ class AnnfeedError(Exception):
     """The base of the errors that the C library reports."""
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        text = super().__str__()
+        # A DataLoader raises its worker's error anew, with the worker's traceback as the message.
+        # What that quotes of ours has been through here once, so its line breaks are no file's.
+        if re.match(rf"Caught {type(self).__name__} [\w ]+\.\nOriginal Traceback", text):
+            return "\n".join(map(printable, text.split("\n")))
+        return printable(text)
 
 
 class FormatError(AnnfeedError):

@@ -39,6 +39,44 @@ def test_an_error_escapes_what_it_quotes(misnamed):
         assert is_safe(line)
 
 
+class Opening:
+    """A data set for torch, whose one item fails to open."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, number):
+        make_loader().add_paths(self.path)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_workers_traceback_has_its_own_line_breaks_and_none_from_a_file(torch, misnamed):
+    with h5py.File(misnamed, "r+") as file:
+        file["obs"].attrs["column-order"] = [f"{NASTY}.\nOriginal Traceback"]
+    with pytest.raises(annfeed.CorruptDataError) as direct:
+        Opening(misnamed)[0]
+    assert f"{SHOWN}.\\x0aOriginal Traceback" in str(direct.value)
+    with pytest.raises(annfeed.CorruptDataError) as relayed:
+        list(torch.utils.data.DataLoader(Opening(misnamed), num_workers=1))
+    lines = str(relayed.value).splitlines()
+    assert lines[1] == "Original Traceback (most recent call last):"
+    assert lines[-1] == f"annfeed.errors.CorruptDataError: {direct.value}"
+    assert is_safe(str(relayed.value))
+
+
+def test_an_error_that_dask_brings_back_keeps_its_frames_and_its_message(misnamed):
+    core = pytest.importorskip("distributed.core", reason="needs Dask")
+    with pytest.raises(annfeed.CorruptDataError) as caught:
+        Opening(misnamed)[0]
+    error = pickle.loads(core.error_message(caught.value)["exception"].data)
+    assert str(error) == str(caught.value)
+    lines = "".join(traceback.format_exception(error)).splitlines()
+    assert any(line.endswith("in add_paths") for line in lines)
+
+
 def test_an_error_escapes_a_path_that_is_not_utf8(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"\\xff\\x07\.h5ad: no such file"):
         make_loader().add_paths(tmp_path / os.fsdecode(b"\xff\x07.h5ad"))
