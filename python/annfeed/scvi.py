@@ -18,6 +18,7 @@ import torch
 
 from annfeed import _arguments, _holdout
 from annfeed.lightning import DataModule
+from annfeed.loader import Loader
 
 if TYPE_CHECKING:
     from annfeed._arguments import PathLike
@@ -30,6 +31,8 @@ __all__ = ["SCVIDataModule"]
 _COVARIATES = "extra_categorical_covs"
 # Batch normalisation fails on a last batch of one row.
 _SAMPLING_DEFAULTS = {"batch_size": 128, "drop_last": True}
+_FIRST_ROWS = 128
+_NAME_THE_COUNTS = "let x name the counts, such as x='layers/counts' or x='raw/X'"
 
 
 class SCVIDataModule(DataModule):
@@ -41,7 +44,9 @@ class SCVIDataModule(DataModule):
         labels_key: The obs column of the labels.
         categorical_covariate_keys: Further obs columns to correct for.
         **arguments: Those of `annfeed.lightning.DataModule` but the transforms and `codes`;
-            `var` chooses the genes. By default `batch_size` is 128 and `drop_last` is True.
+            `var` chooses the genes. What `arrays`, `obs` and `return_index` ask for is in each
+            batch beside scVI's entries, for a module of your own. By default `batch_size` is 128
+            and `drop_last` is True.
 
     Attributes:
         n_train: The number of training rows.
@@ -83,6 +88,7 @@ class SCVIDataModule(DataModule):
         self.n_cats_per_cov = [len(self._mapping(key)) for key in self._covariates] or None
         if columns:
             self._refuse_missing(columns)
+        self._check_first_rows()
 
     @property
     def registry(self) -> dict[str, Any]:
@@ -132,6 +138,32 @@ class SCVIDataModule(DataModule):
                     "each: give those rows a category such as 'unknown'"
                 )
 
+    def _check_first_rows(self) -> None:
+        loader = Loader(
+            batch_size=_FIRST_ROWS,
+            chunk_size=_FIRST_ROWS,
+            preload_nchunks=1,
+            to="torch",
+            dense=True,
+            dtype="float32",
+        )
+        X = next(iter(loader.add_paths(self._paths, **self._selection)))["X"]
+        self._refuse_impossible_counts(X)
+        if X.frac().any():  # Corrected or estimated counts may be meant; scvi-tools warns too.
+            _arguments.warn(
+                "scVI models raw counts, but the matrix holds fractions; if they are normalised "
+                f"values, {_NAME_THE_COUNTS}"
+            )
+
+    def _refuse_impossible_counts(self, X: torch.Tensor) -> None:
+        least, most = X.aminmax()
+        if not (least >= 0) & most.isfinite():
+            row, gene = ((X < 0) | ~X.isfinite()).nonzero()[0].tolist()
+            raise ValueError(
+                f"scVI models raw counts, but gene {self._genes[gene]!r} has the value "
+                f"{X[row, gene]:g} in a row: {_NAME_THE_COUNTS}"
+            )
+
     def _mapping(self, key: str | None) -> NDArray[Any]:
         return np.zeros(1, np.int64) if key is None else self.categories[key].to_numpy()
 
@@ -154,7 +186,9 @@ class SCVIDataModule(DataModule):
         return _field(place, state, n_extra_categorical_covs=len(self._covariates))
 
     def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
-        tensors, codes = {"X": batch["X"]}, batch.get("codes", {})
+        self._refuse_impossible_counts(batch["X"])
+        tensors = super()._convert(batch)
+        codes = tensors.pop("codes", {})
         zeros = batch["X"].new_zeros(len(batch["X"]), dtype=torch.int64)
         for name, key in self._keys.items():
             tensors[name] = (zeros if key is None else codes[key]).unsqueeze(1)

@@ -113,6 +113,43 @@ def test_a_missing_batch_value_is_refused_before_training(make_data, tmp_path):
         make_data(shuffled.write_inputs([first, second], tmp_path), batch_key="donor")
 
 
+@pytest.mark.filterwarnings("ignore:Trying to infer the `batch_size`")  # from the frame
+def test_further_arrays_reach_a_module_beside_scvis_entries(scvi, make_data, tmp_path):
+    adata = studies()[0]
+    adata.obsm["position"] = np.arange(300, dtype="float32").reshape(150, 2)
+    path = support.write(adata, tmp_path)
+    data = make_data(path, arrays=["obsm/position"], obs=["kind"], return_index=True, batch_size=50)
+    model = scvi.model.SCVI(registry=data.registry, n_hidden=16)
+    model.train(datamodule=data, max_epochs=1, log_every_n_steps=1)
+    assert model.get_latent_representation(dataloader=data.inference_dataloader()).shape[0] == 150
+    for batch in data.train_dataloader():
+        rows = batch["index"].numpy()
+        np.testing.assert_array_equal(batch["obsm"]["position"], adata.obsm["position"][rows])
+        assert batch["obs"]["kind"].tolist() == adata.obs["kind"].iloc[rows].tolist()
+
+
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf])
+def test_what_is_no_count_never_reaches_the_model(make_data, tmp_path, value):
+    adata = support.make_adata(400, layout="dense")
+    adata.X[399, 7] = value
+    message = f"'gene7' has the value {value:g} .* x='layers/counts'"
+    data = make_data(support.write(adata, tmp_path), batch_size=50)
+    for batches in data.train_dataloader(), data.inference_dataloader():
+        with pytest.raises(ValueError, match=message):
+            list(batches)
+    with pytest.raises(ValueError, match=message):
+        make_data(support.write(adata[::-1].copy(), tmp_path, name="at once"))
+
+
+def test_fractions_give_a_warning_as_in_scvi(make_data, tmp_path):
+    adata = support.make_adata(200)
+    adata.layers["counts"], adata.X = adata.X, adata.X.log1p()
+    path = support.write(adata, tmp_path)
+    with pytest.warns(UserWarning, match="holds fractions"):
+        make_data(path)
+    assert make_data(path, x="layers/counts").n_train == 200
+
+
 def neighbour_agreement(embedding, labels):
     """The share of the first rows whose nearest other row has their label."""
     points, labels = embedding.to_numpy()[:1000], labels[embedding.index].to_numpy()[:1000]
