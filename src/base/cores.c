@@ -22,9 +22,10 @@ typedef struct {
 /* Of a mask such as "ff,0000ffff". */
 static int64_t count_bits(const char *mask)
 {
-    int64_t count = 0;
-    for (char *end = NULL; !end || *end == ','; mask = end + 1)
-        count += __builtin_popcountl(strtoul(mask, &end, 16));
+    char *end;
+    int64_t count = __builtin_popcountl(strtoul(mask, &end, 16));
+    while (*end == ',')
+        count += __builtin_popcountl(strtoul(end + 1, &end, 16));
     return count;
 }
 
