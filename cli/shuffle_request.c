@@ -1,5 +1,6 @@
 #include "shuffle_request.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,10 +49,16 @@ static annfeed_selection as_selection(cli_list *list)
 
 static bool is_same_file(const char *a, const char *b)
 {
+    char first_path[PATH_MAX];
+    char second_path[PATH_MAX];
     struct stat first;
     struct stat second;
-    return strcmp(a, b) == 0 || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
-                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+    /* By name first, as a FUSE mount may give one file two numbers. */
+    if (strcmp(a, b) == 0 || (realpath(a, first_path) && realpath(b, second_path) &&
+                              strcmp(first_path, second_path) == 0))
+        return true;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
 static bool set_x(const char **x, const char *element, const char *whose)
