@@ -18,7 +18,7 @@ static const wording wordings[] = {
     {" leave out var=", " leave out --genes"},
     {" which merge=", " which --merge"},
     {" give append", " give --append"},
-    {" give groupby", " give --groupby"},
+    {" give allow_repeats=True", " give --allow-repeats"},
     {" give a tmp_dir", " give a --tmp-dir"},
 };
 

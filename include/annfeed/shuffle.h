@@ -72,7 +72,9 @@ typedef struct {
     bool keep_order; /* do not shuffle */
     bool has_seed;   /* else the seed is an interrupted run's, or a fresh one */
     uint64_t seed;
-    annfeed_selection groupby; /* obs columns to sort each dataset by; by default none */
+    /* obs columns to sort each dataset by. By default none, or those of the collection that is
+     * appended to, which a selection of no names undoes. */
+    annfeed_selection groupby;
 
     /* What is kept. A collection that is appended to keeps all it has, and gains no genes. */
     const annfeed_values *genes; /* default: all */
@@ -80,7 +82,8 @@ typedef struct {
     annfeed_selection arrays; /* "layers/NAME", "obsm/NAME", "raw" */
     annfeed_merge merge;
 
-    /* The shape on disk. Rows, where given, override bytes, which count decoded data. */
+    /* The shape on disk. Rows, where given, override bytes, which count decoded data. On an
+     * append the defaults are what the collection has. */
     int64_t chunk_rows; /* default: 64, or fewer to stay within 768 KiB */
     int64_t shard_rows;
     uint64_t shard_bytes; /* default 1 GiB */
@@ -101,6 +104,9 @@ typedef struct {
     annfeed_store *store;
 
     annfeed_task_runner runner; /* default: all is done here. Never changes the result. */
+
+    bool allow_repeats; /* take an input whose rows the collection or an earlier input has */
+    annfeed_folders allow_files; /* for the inputs, and for a collection that is appended to */
 } annfeed_shuffle_options;
 
 typedef struct {

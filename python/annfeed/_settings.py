@@ -57,8 +57,8 @@ def order(
     shuffle: bool, rng: np.random.Generator | None, groupby: str | Iterable[str] | None
 ) -> dict[str, Any]:
     columns = _names("groupby", groupby)
-    if columns is not None and not 0 < len(columns) == len(set(columns)):
-        raise ValueError(f"groupby must name at least one column, each once, not {list(columns)}")
+    if columns is not None and len(columns) != len(set(columns)):
+        raise ValueError(f"groupby must name each column once, not {list(columns)}")
     if not isinstance(rng, np.random.Generator | None):
         raise TypeError(f"rng must be a numpy.random.Generator, not {type(rng).__name__}")
     seed = None if rng is None else int(rng.integers(_SEED_END))
@@ -81,9 +81,14 @@ def content(
 
 
 def layout(
-    n_obs_per_chunk: int | None, shard_size: int | str, dataset_size: int | str, compressors: Any
+    n_obs_per_chunk: int | None,
+    shard_size: int | str | None,
+    dataset_size: int | str,
+    compressors: Any,
 ) -> dict[str, Any]:
-    shard_rows, shard_bytes = rows_or_bytes("shard_size", shard_size)
+    shard_rows, shard_bytes = (
+        (0, 0) if shard_size is None else rows_or_bytes("shard_size", shard_size)
+    )
     dataset_rows, dataset_bytes = rows_or_bytes("dataset_size", dataset_size)
     is_default = compressors is DEFAULT_COMPRESSORS
     return {

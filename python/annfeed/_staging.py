@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from annfeed import _arguments, _matrices, _places
+from annfeed import _arguments, _backed, _matrices, _places
 from annfeed._remote import is_url, shown
 from annfeed.errors import FormatError
 
@@ -44,10 +44,18 @@ def list_inputs(
     return [Entry(*fields) for fields in zip(listed, places, labels, elements, strict=True)]
 
 
-def stage(entry: Entry, load_adata: Callable[[Any], Any] | None, scratch: Scratch) -> Staged:
+def stage(
+    entry: Entry,
+    load_adata: Callable[[Any], Any] | None,
+    scratch: Scratch,
+    allowed: _arguments.Folders,
+) -> Staged:
     if load_adata is None and entry.place is not None:
         return entry.place, entry.x, None
-    copy = _copy(entry, scratch) if load_adata is None else _load(entry, load_adata, scratch)
+    if load_adata is None and not _arguments.is_instance(entry.given, "anndata", "AnnData"):
+        copy = _copy(entry, scratch)
+    else:
+        copy = _load(entry, load_adata or (lambda adata: adata), scratch, allowed)
     return os.fsencode(copy), entry.x, os.fsencode(entry.label)
 
 
@@ -81,22 +89,20 @@ def _copy(entry: Entry, scratch: Scratch) -> Path:
             "an input must be a path, a zarr.Group, an h5py.Group or an AnnData, "
             f"not {type(entry.given).__name__}"
         )
-    if _arguments.is_instance(entry.given, "anndata", "AnnData"):
-        return _load(entry, lambda adata: adata, scratch)
     import h5py
 
-    if entry.given.file.driver == "fileobj":  # where libhdf5 takes any linked file for this one
-        _refuse_named_values(entry.given, entry.label)
+    # A soft link may lead from the group to an external one anywhere in its file.
+    _refuse_named_values(entry.given.file, entry.label, only_links=True)
     path = scratch.new_path(".h5ad")
     with h5py.File(path, "w") as file:
         file.attrs.update(entry.given.attrs)
         for name, member in entry.given.items():
-            file.copy(member, name, expand_soft=True, expand_external=True, expand_refs=True)
-        _refuse_named_values(file, entry.label)
+            file.copy(member, name, expand_soft=True, expand_refs=True)
+        _refuse_named_values(file, entry.label, only_links=False)
     return path
 
 
-def _refuse_named_values(group: Any, label: str) -> None:
+def _refuse_named_values(group: Any, label: str, *, only_links: bool) -> None:
     """In a copy the names mean other things, and a file from afar must not name local ones."""
     import h5py
 
@@ -106,7 +112,7 @@ def _refuse_named_values(group: Any, label: str) -> None:
         link = group.get(name, getlink=True)
         node = group[name] if isinstance(link, h5py.HardLink) else None
         is_elsewhere = isinstance(node, h5py.Dataset) and (node.is_virtual or node.external)
-        if is_elsewhere or isinstance(link, h5py.ExternalLink):
+        if (is_elsewhere and not only_links) or isinstance(link, h5py.ExternalLink):
             raise FormatError(
                 f"{label}: {name.decode(errors='replace')}: its values lie in other files, which "
                 "annfeed follows only from a file on a local disk; give that file's path, or an "
@@ -114,7 +120,9 @@ def _refuse_named_values(group: Any, label: str) -> None:
             )
 
 
-def _load(entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch) -> Path:
+def _load(
+    entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch, allowed: _arguments.Folders
+) -> Path:
     import anndata
 
     from annfeed import _h5ad
@@ -127,6 +135,7 @@ def _load(entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch) -> P
                 f"load_adata must return an AnnData, but for {entry.label} it returned "
                 f"{type(adata).__name__}"
             )
+        _backed.check_sources(adata, allowed)
         path = scratch.new_path(".h5ad")
         _h5ad.write(adata, path)
     return path

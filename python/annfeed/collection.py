@@ -68,6 +68,7 @@ class DatasetCollection:
         is_collection_h5ad: The path is a directory of h5ad files rather than a Zarr store.
         storage_options: For URLs, also those of inputs: the keyword arguments of
             `obstore.store.from_url`.
+        allow_files: Folders outside the collection to which links in it may lead.
     """
 
     def __init__(
@@ -77,12 +78,14 @@ class DatasetCollection:
         mode: Literal["a", "r", "r+"] = "a",
         is_collection_h5ad: bool = False,
         storage_options: Mapping[str, Any] | None = None,
+        allow_files: _arguments.AllowFiles = None,
     ) -> None:
         if mode not in ("a", "r", "r+"):
             raise ValueError(f"mode must be 'a', 'r' or 'r+', not {mode!r}")
         self._read_only = mode == "r"
         self._is_h5ad = is_collection_h5ad
         self._storage_options = storage_options
+        self._allowed = _arguments.folders(allow_files)
         self._group: Any = None
         if _arguments.is_instance(group, "zarr", "Group"):
             self._group = group
@@ -132,7 +135,7 @@ class DatasetCollection:
         groupby: str | Iterable[str] | None = None,
         var_subset: Iterable[str] | None = None,
         n_obs_per_chunk: int | None = None,
-        shard_size: int | str = "1GB",
+        shard_size: int | str | None = None,
         zarr_compressor: Iterable[Any] | None = _settings.DEFAULT_COMPRESSORS,
         h5ad_compressor: Literal["gzip", "lzf"] | None = "gzip",
         dataset_size: int | str = "20GB",
@@ -149,21 +152,27 @@ class DatasetCollection:
         tmp_dir: PathLike | None = None,
         client: Any = None,
         storage_options: Mapping[str, Any] | None = None,
+        allow_repeats: bool = False,
+        allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Shuffle the rows of the inputs together with those that the collection already has.
 
         However the call ends, the collection is the old or the complete new one. After an
         interruption the same call takes up the work, unless inputs had to be copied first.
+        An append keeps all that the collection holds, and its grouping, chunks, shards and
+        compressor unless the call names others.
 
         Args:
-            adata_paths: Paths, URLs, Zarr or h5py groups, or AnnData objects; or one of them.
+            adata_paths: Paths, URLs, collections, Zarr or h5py groups, or AnnData objects; or one
+                of them.
             load_adata: Makes an AnnData, lazy or not, of each input, which is then copied to a
                 temporary file. `x`, `obs`, `arrays` and `var_subset` select without that copy.
-            groupby: obs columns to sort each dataset by. Rows stay shuffled within a class.
+            groupby: obs columns to sort each dataset by. Rows stay shuffled within a class. An
+                empty list undoes the grouping of a collection.
             var_subset: The genes to keep. An append keeps those of the collection.
             n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix. By default
                 64, or fewer to stay within 768 KiB.
-            shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
+            shard_size: The rows in a shard file, or its decoded size, by default "1GB" (2**30).
             zarr_compressor: Zarr codecs for the matrices, to which a checksum is added.
             h5ad_compressor: The compression of a collection of h5ad files. Each of those passes
                 through memory whole, so `dataset_size` bounds the memory needed.
@@ -187,6 +196,8 @@ class DatasetCollection:
                 annfeed, and must see local inputs, the collection and `tmp_dir` at the same paths.
                 `memory` and `threads` are those of each worker process. The result is the same.
             storage_options: For inputs that are URLs, in place of the collection's.
+            allow_repeats: Take an input whose rows the collection or an earlier input has already.
+            allow_files: As for `Loader.add_paths`, in addition to the collection's.
         """
         if self._read_only:
             raise RefusedError("the collection is open for reading only; open it with mode='a'")
@@ -194,7 +205,10 @@ class DatasetCollection:
         _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
         inputs = _staging.list_inputs(adata_paths, x, options, has_reader=load_adata is not None)
+        allowed = self._allowed + _arguments.folders(allow_files)
         settings = {
+            "allow_repeats": allow_repeats,
+            "allow_files": allowed,
             **_settings.content(var_subset, obs, arrays, merge),
             **_settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
             **_settings.encoding(encoding, is_h5ad=self._is_h5ad),
@@ -206,7 +220,9 @@ class DatasetCollection:
                 Scratch(tmp_dir, beside=self._path) as scratch,
                 self._writing(h5ad_compressor, scratch) as output,
             ):
-                staged = tuple(_staging.stage(entry, load_adata, scratch) for entry in inputs)
+                staged = tuple(
+                    _staging.stage(entry, load_adata, scratch, allowed) for entry in inputs
+                )
                 summary = _cluster.shuffle(client, staged, output, reporter, settings)
             reporter.summarize(summary)
         return self
@@ -249,7 +265,7 @@ class DatasetCollection:
         notices: list[tuple[str, bool]] = []
         with Reporter(unit="chunks") as reporter:
             place = _places.opened(self._place)
-            counts = _core.verify(place, thread_count, reporter.progress, notices)
+            counts = _core.verify(place, thread_count, reporter.progress, notices, self._allowed)
         return Verification(
             [printable(text) for text, is_problem in notices if is_problem], *counts
         )
@@ -290,7 +306,7 @@ class DatasetCollection:
         return nullcontext(self._place)
 
     def _open_file(self) -> _core.File:
-        return _core.File(_places.opened(self._place))
+        return _core.File(_places.opened(self._place), self._allowed)
 
     def _open_root(self) -> Any:
         """Return the root group as it is now."""

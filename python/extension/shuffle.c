@@ -1,5 +1,6 @@
 /* shuffle and ShuffleWorker: the preshuffler. */
 #include "core.h"
+#include "folders.h"
 
 /* In the order of annfeed_merge. */
 static const char *const MERGES[] = {"none", "same", "unique", "first", "only", NULL};
@@ -62,22 +63,24 @@ static int parse_genes(PyObject *names, void *genes)
 
 static bool parse_settings(PyObject *keywords, request *call)
 {
-    static char *names[] = {
-        "keep_order",  "seed",       "groupby",    "genes",       "obs",          "arrays",
-        "merge",       "chunk_rows", "shard_rows", "shard_bytes", "dataset_rows", "dataset_bytes",
-        "compressors", "encoding",   "memory",     "threads",     "tmp_dir",      NULL};
+    static char *names[] = {"keep_order",  "seed",          "groupby",      "genes",
+                            "obs",         "arrays",        "merge",        "chunk_rows",
+                            "shard_rows",  "shard_bytes",   "dataset_rows", "dataset_bytes",
+                            "compressors", "encoding",      "memory",       "threads",
+                            "tmp_dir",     "allow_repeats", "allow_files",  NULL};
     annfeed_shuffle_options *options = &call->options;
-    int keep_order;
+    int keep_order, allow_repeats;
     const char *merge_name, *encoding_name;
     long long chunk_rows, shard_rows, shard_bytes, dataset_rows, dataset_bytes, memory;
     PyObject *none = PyTuple_New(0);
     bool parsed = none && PyArg_ParseTupleAndKeywords(
-                              none, keywords, "pO&O&O&O&O&sLLLLLzsLiO&", names, &keep_order,
+                              none, keywords, "pO&O&O&O&O&sLLLLLzsLiO&pO&", names, &keep_order,
                               parse_seed, options, parse_selection, &options->groupby, parse_genes,
                               &call->genes, parse_selection, &options->obs, parse_selection,
                               &options->arrays, &merge_name, &chunk_rows, &shard_rows, &shard_bytes,
                               &dataset_rows, &dataset_bytes, &options->compressors, &encoding_name,
-                              &memory, &options->threads, parse_optional_bytes, &options->tmp_dir);
+                              &memory, &options->threads, parse_optional_bytes, &options->tmp_dir,
+                              &allow_repeats, core_folders_parse, &options->allow_files);
     Py_XDECREF(none);
     if (!parsed)
         return false;
@@ -88,6 +91,7 @@ static bool parse_settings(PyObject *keywords, request *call)
     options->append = true;
     options->store = call->output.store;
     options->keep_order = keep_order;
+    options->allow_repeats = allow_repeats;
     options->genes = call->genes.offsets ? &call->genes : NULL;
     options->merge = (annfeed_merge)merge;
     options->encoding = (annfeed_encoding)encoding;
@@ -126,6 +130,7 @@ static void free_request(void *pointer)
     core_selection_free(&call->options.groupby);
     core_selection_free(&call->options.obs);
     core_selection_free(&call->options.arrays);
+    core_folders_free(call->options.allow_files);
     PyMem_Free(call);
 }
 

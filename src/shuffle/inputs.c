@@ -224,14 +224,23 @@ static bool lies_in(const char *path, const char *folder)
     return af_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
 }
 
+annfeed_status af_input_open(const annfeed_shuffle_input *given,
+                             const annfeed_shuffle_options *options, annfeed_file **file,
+                             annfeed_error *error)
+{
+    return given->store
+               ? annfeed_file_open_in(given->store, file, error)
+               : annfeed_file_open_allowing(given->path, options->allow_files, file, error);
+}
+
 static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
-                                 annfeed_error *error)
+                                 const annfeed_shuffle_options *options, annfeed_error *error)
 {
     af_input *input = &inputs->items[inputs->count++];
     given.path = given.store ? given.store->name : given.path;
     given.label = given.label ? given.label : given.path;
     input->given = given;
-    AF_TRY(af_file_open(given.store, given.path, &input->file, error));
+    AF_TRY(af_input_open(&given, options, &input->file, error));
     input->real_path = given.store ? af_copy_string(given.path) : realpath(given.path, NULL);
     if (!input->real_path)
         return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);
@@ -302,9 +311,9 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
     annfeed_status status;
     AF_CHECK(AF_NEW(inputs->items, count + 1, error));
     if (base)
-        AF_CHECK(open_input(inputs, *base, error));
+        AF_CHECK(open_input(inputs, *base, options, error));
     for (size_t i = 0; i < count; i++)
-        AF_CHECK(open_input(inputs, given[i], error));
+        AF_CHECK(open_input(inputs, given[i], options, error));
     AF_CHECK(choose_columns(&found, error));
     AF_CHECK(open_parts(&found, inputs, error));
     AF_CHECK(report(&found, error));

@@ -45,6 +45,10 @@ typedef struct {
     int64_t *starts; /* each part's first row, then the row count */
 } af_inputs;
 
+AF_MUST_USE annfeed_status af_input_open(const annfeed_shuffle_input *given,
+                                         const annfeed_shuffle_options *options,
+                                         annfeed_file **file, annfeed_error *error);
+
 /* `base` is the output if it is a collection, else NULL. Reports what is left out. */
 AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
                                           const annfeed_shuffle_input *base,

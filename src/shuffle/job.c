@@ -75,6 +75,8 @@ void af_job_free(af_shuffle_job *job)
 {
     af_job_close_files(job);
     free(job->items);
+    json_object_put(job->base_layout);
+    af_names_free(&job->base_groupby);
     af_record_free(&job->record);
     af_classes_free(&job->classes);
     af_budget_free(&job->budget);

@@ -17,6 +17,8 @@ enum {
 
 typedef struct {
     annfeed_shuffle_options options; /* with the defaults filled in */
+    json_object *base_layout;        /* see layout.h; the options borrow from these two */
+    af_names base_groupby;
     af_encoding encoding;
     af_inputs inputs;
     af_join join;

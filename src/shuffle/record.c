@@ -26,9 +26,7 @@ typedef struct {
     const af_join *join;
     af_worker *worker;
     af_record *record;
-    const annfeed_observer *observer;
-    json_object *list;  /* of the inputs */
-    af_dictionary seen; /* facts about those */
+    json_object *list; /* of the inputs */
 } recording;
 
 /* Notes that an input measured those of its genes for which `own` is true, or all if it is NULL. */
@@ -40,7 +38,7 @@ static annfeed_status add_measured(recording *work, const af_input *input, const
     af_buffer *row = &work->worker->buffers[1];
     AF_TRY(af_buffer_resize(row, (size_t)work->record->gene_count, error));
     memset(row->data, 0, row->size);
-    for (int64_t i = 0; i < x->shares[input->first_part].matrix.about.shape[1]; i++) {
+    for (int64_t i = 0; i < x->stack.parts[input->first_part].matrix->about.shape[1]; i++) {
         int64_t target = map ? map->targets[i] : i;
         if (target >= 0)
             row->data[target] = !own || own[i];
@@ -48,54 +46,6 @@ static annfeed_status add_measured(recording *work, const af_input *input, const
     int32_t number;
     AF_TRY(af_dictionary_add(&work->record->measured, af_buffer_bytes(row), &number, error));
     return af_json_set(entry, "measured", json_object_new_int(number), error);
-}
-
-/* Whether an earlier entry agrees with this one in all of these members, which end with NULL. */
-static annfeed_status meet(recording *work, json_object *entry, const char *const *members,
-                           bool *met, annfeed_error *error)
-{
-    af_buffer *key = &work->worker->buffers[2];
-    key->size = 0;
-    for (; *members; members++) {
-        json_object *value = af_json_member(entry, *members);
-        const char *text = value ? json_object_get_string(value) : "";
-        AF_TRY(af_buffer_append(key, *members, strlen(*members) + 1, error));
-        AF_TRY(af_buffer_append(key, text, strlen(text) + 1, error));
-    }
-    int64_t before = work->seen.keys.length;
-    AF_TRY(af_dictionary_add(&work->seen, af_buffer_bytes(key), NULL, error));
-    *met = work->seen.keys.length == before;
-    return ANNFEED_OK;
-}
-
-static annfeed_status add_entry(recording *work, const af_input *input, json_object *entry,
-                                annfeed_error *error)
-{
-    AF_TRY(af_json_push(work->list, entry, error));
-    bool repeated;
-    bool same_file;
-    bool same_matrix;
-    bool same_content;
-    AF_TRY(meet(work, entry, (const char *[]){"location", "content", NULL}, &repeated, error));
-    AF_TRY(meet(work, entry, (const char *[]){"location", "rows", NULL}, &same_file, error));
-    AF_TRY(meet(work, entry, (const char *[]){"location", "rows", "x", NULL}, &same_matrix, error));
-    AF_TRY(meet(work, entry, (const char *[]){"content", NULL}, &same_content, error));
-    if (work->inputs->has_base && input == work->inputs->items)
-        return ANNFEED_OK;
-    const char *path = af_json_text(af_json_member(entry, "path"));
-    /* Another matrix of a file has other content, but the same cells. */
-    if (repeated || (same_file && !same_matrix))
-        return af_fail(error, ANNFEED_ERROR_REFUSED,
-                       "%s: the rows of %s are already in the collection or in an earlier input, "
-                       "and would be doubled; leave it out",
-                       input->given.label, path);
-    /* A sample cannot prove that two files are one. */
-    if (same_content)
-        af_notify(work->observer, true,
-                  "%s looks like a copy of an earlier input, from another place; if it is, its "
-                  "rows are doubled",
-                  path);
-    return ANNFEED_OK;
 }
 
 static annfeed_status hash_content(recording *work, const af_input *input, uint64_t *hash,
@@ -154,7 +104,7 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     AF_TRY(AF_KEEP(entry, json_object_new_object(), error));
     annfeed_status status = describe(work, input, entry, error);
     if (status == ANNFEED_OK)
-        return add_entry(work, input, entry, error);
+        return af_json_push(work->list, entry, error);
     json_object_put(entry);
     return status;
 }
@@ -176,7 +126,7 @@ static annfeed_status inherit_entry(recording *work, const af_input *input,
                                (af_output){.dtype = ANNFEED_BOOL}, error));
         AF_TRY(add_measured(work, input, own->data, entry, error));
     }
-    return add_entry(work, input, json_object_get(entry), error);
+    return af_json_push(work->list, json_object_get(entry), error);
 }
 
 /* Leaves `measured` NULL where another tool has dropped it, or it is not about these genes. */
@@ -191,7 +141,7 @@ static annfeed_status open_measured(const recording *work, const af_input *input
     if (!exists || !part->x || strcmp(part->x, "X") != 0)
         return ANNFEED_OK;
     AF_TRY(af_tree_array(part->owner.tree, part->owner.root, MEASURED_ARRAY, measured, error));
-    int64_t width = af_join_x(work->join)->shares[input->first_part].matrix.about.shape[1];
+    int64_t width = af_join_x(work->join)->stack.parts[input->first_part].matrix->about.shape[1];
     if ((*measured)->dtype != ANNFEED_BOOL || (*measured)->row_items != width) {
         af_array_free(*measured);
         *measured = NULL;
@@ -222,6 +172,22 @@ done:
     return status;
 }
 
+static annfeed_status set_layout(json_object *entry, const annfeed_shuffle_options *options,
+                                 annfeed_error *error)
+{
+    json_object *layout = json_object_new_object();
+    AF_TRY(af_json_set(entry, "layout", layout, error));
+    if (options->chunk_rows)
+        AF_TRY(
+            af_json_set(layout, "chunk_rows", json_object_new_int64(options->chunk_rows), error));
+    if (options->compressors)
+        AF_TRY(af_json_set(layout, "compressors", json_tokener_parse(options->compressors), error));
+    return options->shard_rows ? af_json_set(layout, "shard_rows",
+                                             json_object_new_int64(options->shard_rows), error)
+                               : af_json_set(layout, "shard_bytes",
+                                             json_object_new_uint64(options->shard_bytes), error);
+}
+
 static annfeed_status set_facts(json_object *entry, const annfeed_shuffle_options *options,
                                 int64_t rows, int64_t dataset_rows, annfeed_error *error)
 {
@@ -232,6 +198,7 @@ static annfeed_status set_facts(json_object *entry, const annfeed_shuffle_option
     AF_TRY(af_json_set(entry, "shuffled", json_object_new_boolean(!options->keep_order), error));
     AF_TRY(af_json_set(entry, "groupby",
                        af_json_strings(groupby.names, groupby.only ? groupby.count : 0), error));
+    AF_TRY(set_layout(entry, options, error));
     AF_TRY(af_json_set(entry, "rows", json_object_new_int64(rows), error));
     return af_json_set(entry, "dataset_rows", json_object_new_int64(dataset_rows), error);
 }
@@ -243,18 +210,14 @@ annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
     *record = (af_record){.measured.keys = AF_STRINGS, .gene_count = join->main.genes.names.length};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));
     AF_TRY(set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
-    recording work = {inputs,
-                      join,
-                      worker,
-                      record,
-                      &options->observer,
-                      json_object_new_array(),
-                      {.keys = AF_STRINGS}};
-    annfeed_status status = af_json_set(record->entry, "inputs", work.list, error);
-    for (size_t i = 0; i < inputs->count && status == ANNFEED_OK; i++)
-        status = add_all_of(&work, &inputs->items[i], error);
-    af_dictionary_free(&work.seen);
-    return status;
+    AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
+    recording work = {inputs, join, worker, record, json_object_new_array()};
+    AF_TRY(af_json_set(record->entry, "inputs", work.list, error));
+    for (size_t i = 0; i < inputs->count; i++) {
+        AF_TRY(add_all_of(&work, &inputs->items[i], error));
+        record->first_entries[i + 1] = af_json_length(work.list);
+    }
+    return ANNFEED_OK;
 }
 
 int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry)
@@ -291,6 +254,7 @@ annfeed_status af_record_write_measured(const af_record *record, af_destination 
 void af_record_free(af_record *record)
 {
     json_object_put(record->entry);
+    free(record->first_entries);
     af_dictionary_free(&record->measured);
     *record = (af_record){0};
 }

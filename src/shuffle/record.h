@@ -8,11 +8,11 @@
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
     json_object *entry;
+    size_t *first_entries;  /* where each input begins in its list of inputs, then the end */
     af_dictionary measured; /* distinct rows of a boolean for each gene */
     int64_t gene_count;
 } af_record;
 
-/* Refuses an input whose rows the collection has already, or that is given twice. */
 AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
                                           const annfeed_shuffle_options *options,
                                           int64_t dataset_rows, af_worker *worker,

@@ -3,13 +3,13 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "array/zarr/document.h"
 #include "base/pool.h"
 #include "base/system.h"
 
 #define DEFAULT_MEMORY (4 * (uint64_t)AF_GIB)
 #define MIN_MEMORY (64 * AF_KIB)
 #define DEFAULT_CHUNK_BYTES (768 * AF_KIB)
-#define DEFAULT_SHARD_BYTES AF_GIB
 #define DEFAULT_DATASET_BYTES (20 * (uint64_t)AF_GIB)
 
 enum {
@@ -63,7 +63,6 @@ annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t cou
                   (double)limit / 1e6);
     options->memory =
         af_min_size(given_or(options->memory, af_min_size(DEFAULT_MEMORY, limit / 2)), limit);
-    options->shard_bytes = given_or(options->shard_bytes, DEFAULT_SHARD_BYTES);
     options->dataset_bytes = given_or(options->dataset_bytes, DEFAULT_DATASET_BYTES);
     options->dataset_rows = af_min(options->dataset_rows, INT64_MAX / 2);
     int least = options->store ? AF_REMOTE_THREADS : 1;
@@ -77,21 +76,56 @@ annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t cou
                : ANNFEED_OK;
 }
 
-annfeed_status af_settle_encoding(af_shuffle_job *job, json_object *base_entry, const char *output,
-                                  annfeed_error *error)
+static annfeed_status settle_encoding(af_shuffle_job *job, json_object *base_entry,
+                                      const char *output, annfeed_error *error)
 {
     annfeed_shuffle_options *options = &job->options;
     if (options->encoding == ANNFEED_ENCODING_DEFAULT)
         options->encoding = af_base_encoding(base_entry);
-    if (options->encoding != ANNFEED_ENCODING_PACKED)
-        return ANNFEED_OK;
-    if (options->compressors)
+    if (options->encoding == ANNFEED_ENCODING_PACKED) {
+        job->encoding = AF_PACKED_ENCODING;
+        if (!options->compressors)
+            return ANNFEED_OK;
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "%s: the collection is packed, which takes the place of a compressor; leave "
                        "the compressor out, or ask for the portable encoding to convert it",
                        output);
-    job->encoding = AF_PACKED_ENCODING;
-    return ANNFEED_OK;
+    }
+    json_object *compressors = af_json_member(job->base_layout, "compressors");
+    if (options->compressors || !compressors)
+        return ANNFEED_OK;
+    AF_TRY(AF_KEEP(options->compressors, json_object_to_json_string(compressors), error));
+    return af_in_context(af_zarr_parse_encoding(options->compressors, &job->encoding, error), error,
+                         "%s: its compressor cannot be kept, so give another as zarr_compressor",
+                         output);
+}
+
+static int64_t base_count(const af_shuffle_job *job, const char *name)
+{
+    int64_t count;
+    return af_json_count(af_json_member(job->base_layout, name), &count) ? count : 0;
+}
+
+annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry, const char *output,
+                                annfeed_error *error)
+{
+    annfeed_shuffle_options *options = &job->options;
+    json_object *columns = af_json_member(job->base_layout, "groupby");
+    for (size_t i = 0; !options->groupby.only && i < af_json_length(columns); i++)
+        AF_TRY(af_names_add(&job->base_groupby, af_json_text(json_object_array_get_idx(columns, i)),
+                            error));
+    if (!options->groupby.only)
+        options->groupby = (annfeed_selection){true, (const char *const *)job->base_groupby.items,
+                                               job->base_groupby.count};
+    options->groupby.only = options->groupby.count > 0;
+    if (!options->chunk_rows)
+        options->chunk_rows = base_count(job, "chunk_rows");
+    if (!options->shard_rows && !options->shard_bytes) {
+        options->shard_rows = base_count(job, "shard_rows");
+        options->shard_bytes = (uint64_t)base_count(job, "shard_bytes");
+    }
+    options->shard_bytes = given_or(options->shard_bytes, AF_DEFAULT_SHARD_BYTES);
+    return settle_encoding(job, base_entry, output, error);
 }
 
 uint64_t af_fresh_seed(void)

@@ -4,14 +4,17 @@
 
 #include "shuffle/job.h"
 
-/* Sets job->options, all but a missing seed or encoding, and a portable job->encoding. */
+#define AF_DEFAULT_SHARD_BYTES AF_GIB
+
+/* Sets job->options, all but a missing seed, encoding or layout, and a portable job->encoding. */
 AF_MUST_USE annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t count,
                                              const annfeed_shuffle_options *given,
                                              af_shuffle_job *job, annfeed_error *error);
 
-/* Completes both, given the record of the collection that is appended to, or NULL. */
-AF_MUST_USE annfeed_status af_settle_encoding(af_shuffle_job *job, json_object *base_entry,
-                                              const char *output, annfeed_error *error);
+/* Completes both, given job->base_layout and the record of the collection that is appended to;
+ * either may be NULL. */
+AF_MUST_USE annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry,
+                                            const char *output, annfeed_error *error);
 
 /* Small enough for every reader of JSON. */
 uint64_t af_fresh_seed(void);

@@ -1,6 +1,7 @@
 /* The steps of a shuffle, in order. Each skips what an interrupted run has finished. */
-#include "array/zarr/document.h"
+#include "shuffle/layout.h"
 #include "shuffle/lease.h"
+#include "shuffle/repeats.h"
 #include "shuffle/settings.h"
 #include "shuffle/ticket.h"
 #include "shuffle/transaction.h"
@@ -21,17 +22,6 @@ typedef struct {
     annfeed_shuffle_summary summary;
 } shuffling;
 
-static void warn_if_ungrouping(const af_shuffle_job *job, json_object *base)
-{
-    json_object *columns = af_json_member(base, "groupby");
-    if (af_json_length(columns) > 0 && job->classes.column_count == 0)
-        af_notify(
-            &job->options.observer, true,
-            "the collection is grouped by %s, and will not be after this append; give groupby "
-            "again to keep that",
-            af_json_show(columns));
-}
-
 /* Changes nothing on disk. */
 static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *inputs, size_t count,
                               const char *output, annfeed_error *error)
@@ -39,12 +29,14 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     af_shuffle_job *job = &run->job;
     annfeed_shuffle_options *options = &job->options;
     json_object *base = af_transaction_base_record(run->transaction);
-    AF_TRY(af_settle_encoding(job, base, output, error));
+    bool has_base = af_transaction_has_base(run->transaction);
+    annfeed_shuffle_input itself = {.path = output, .store = options->store};
+    if (has_base)
+        AF_TRY(af_layout_find(&itself, base, options, &job->base_layout, error));
+    AF_TRY(af_settle_layout(job, base, output, error));
     if (!options->has_seed && !af_transaction_saved_seed(run->transaction, &options->seed))
         options->seed = af_fresh_seed();
-    annfeed_shuffle_input itself = {.path = output, .store = options->store};
-    AF_TRY(af_inputs_open(inputs, count, af_transaction_has_base(run->transaction) ? &itself : NULL,
-                          options, &job->inputs, error));
+    AF_TRY(af_inputs_open(inputs, count, has_base ? &itself : NULL, options, &job->inputs, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, output, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, options->tmp_dir, error));
     AF_TRY(af_job_plan(job, af_base_dataset_rows(&job->inputs, base), &run->crew, error));
@@ -54,8 +46,7 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
                        "%s: it takes values from other files, and workers could not tell whether "
                        "they all see the same; shuffle it on one machine",
                        naming->given.label);
-    warn_if_ungrouping(job, base);
-    return ANNFEED_OK;
+    return af_refuse_repeats(job, run->crew, error);
 }
 
 static annfeed_status start(shuffling *run, annfeed_error *error)

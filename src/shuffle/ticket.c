@@ -1,11 +1,12 @@
-/* A ticket holds annfeed's version, the numbers, four paths, and a hash of all that. Each text ends
- * with a zero. Only the first and the last part are common to all versions. */
+/* A ticket holds annfeed's version, the numbers, four paths, the base's layout, and a hash of all
+ * that. Each text ends with a zero. Only the first and the last part are common to all versions. */
 #include "shuffle/ticket.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
+#include "array/zarr/document.h"
 #include "base/random.h"
 #include "shuffle/settings.h"
 
@@ -33,6 +34,10 @@ annfeed_status af_ticket_write(const af_shuffle_job *job, const af_lease *lease,
     const char *paths[] = {origin, job->scratch, lease->scratch, lease->drafts};
     for (size_t i = 0; i < AF_COUNT(paths); i++)
         AF_TRY(put_text(bytes, paths[i], error));
+    const char *layout;
+    AF_TRY(AF_KEEP(layout, job->base_layout ? json_object_to_json_string(job->base_layout) : "{}",
+                   error));
+    AF_TRY(put_text(bytes, layout, error));
     uint64_t hash = af_hash(0, af_buffer_bytes(bytes));
     return af_buffer_append(bytes, &hash, sizeof hash, error);
 }
@@ -83,11 +88,13 @@ annfeed_status af_ticket_read(annfeed_ticket given, af_ticket *ticket, annfeed_e
         AF_TRY(take_text(&rest, &text, error));
         AF_TRY(AF_KEEP(*paths[i], af_ticket_resolve(ticket, text), error));
     }
-    return ANNFEED_OK;
+    AF_TRY(take_text(&rest, &text, error));
+    return af_document_parse(af_text_bytes(text), "the ticket", &ticket->base_layout, error);
 }
 
 void af_ticket_free(af_ticket *ticket)
 {
+    json_object_put(ticket->base_layout);
     free(ticket->origin);
     free(ticket->scratch);
     af_lease_free(&ticket->lease);

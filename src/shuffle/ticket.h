@@ -19,6 +19,7 @@ typedef struct {
     char *origin; /* the folder that relative paths start from; the others are absolute */
     char *scratch;
     af_lease lease;
+    json_object *base_layout;
 } af_ticket;
 
 AF_MUST_USE annfeed_status af_ticket_write(const af_shuffle_job *job, const af_lease *lease,

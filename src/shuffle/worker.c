@@ -33,7 +33,8 @@ static annfeed_status settle(annfeed_shuffle_worker *self, const annfeed_shuffle
     /* The plan follows from it, so this machine's own limit has no say. */
     self->job.options.memory = numbers->memory;
     self->job.scratch = self->ticket.scratch;
-    return af_settle_encoding(&self->job, NULL, "", error);
+    self->job.base_layout = json_object_get(self->ticket.base_layout);
+    return af_settle_layout(&self->job, NULL, "", error);
 }
 
 /* Keeps the path as it was given for the label. */

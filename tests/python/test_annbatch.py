@@ -14,11 +14,12 @@ import support
 from support import make_adata, quietly
 
 # annbatch's defaults for these are its own functions, whether it has CuPy, Zarr objects, and a
-# count that does not shrink for wide rows.
+# count that does not shrink for wide rows. Ours let an append keep the collection's shards.
 OWN_DEFAULTS = {"n_obs_per_chunk", "load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
+OWN_DEFAULTS |= {"shard_size"}
 ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
 ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
-ADDED |= {"storage_options", "client"}
+ADDED |= {"storage_options", "client", "allow_repeats", "allow_files"}
 
 
 def parameters(library, name):

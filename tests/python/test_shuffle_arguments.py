@@ -170,7 +170,6 @@ def test_x_obs_and_arrays_select_what_is_kept(collection, tmp_path):
         ("encoding", "zipped", ValueError),
         ("merge", "all", ValueError),
         ("h5ad_compressor", "rar", ValueError),
-        ("groupby", [], ValueError),
         ("groupby", ["label", "label"], ValueError),
         ("rng", 7, TypeError),
         ("x", {"elsewhere.h5ad": "X"}, ValueError),

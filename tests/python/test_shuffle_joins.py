@@ -267,16 +267,14 @@ def test_an_append_of_plain_numbers_keeps_their_categories(tmp_path, plain):
     assert dose.cat.codes.tolist() == [1, 0, 2, 1 if plain[1] == 10 else -1]
 
 
-def test_the_same_cells_are_refused_with_another_x_and_a_copy_warns(tmp_path):
+def test_the_same_cells_are_refused_with_another_x(tmp_path):
     adata = make_adata(10)
     adata.layers["counts"] = make_matrix(10, 20, seed=5)
-    path, copy = write_inputs([adata, adata], tmp_path)
+    (path,) = write_inputs([adata], tmp_path)
     collection = shuffle([path], tmp_path / "out.zarr", arrays=[])
     with pytest.raises(annfeed.errors.RefusedError, match=r"input0.* would be doubled"):
         shuffle([path], tmp_path / "out.zarr", x="layers/counts")
     assert len(collection.obs()) == 10
-    with pytest.warns(UserWarning, match=r"input1.* looks like a copy"):
-        shuffle([copy], tmp_path / "out.zarr", arrays=[])
 
 
 def test_chosen_columns_leave_rows_their_class_and_their_source(tmp_path):
