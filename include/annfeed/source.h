@@ -90,6 +90,29 @@ ANNFEED_API annfeed_status annfeed_source_open(const char *const *paths, size_t 
 
 ANNFEED_API void annfeed_source_free(annfeed_source *source);
 
+/* Joins inputs that have further arrays beside X, and tells after each whether it fits. */
+typedef struct annfeed_join annfeed_join;
+
+/* `arrays` lists "layers/NAME", "obsm/NAME" and "raw/X". Layers get the genes of X. The genes of
+ * raw are joined as those of X, but for a list it keeps their union. */
+ANNFEED_API annfeed_status annfeed_join_create(const annfeed_source_options *options,
+                                               annfeed_selection arrays, annfeed_join **join,
+                                               annfeed_error *error);
+
+/* Takes one input: its X, then its dataset for each array, or NULL where it has none. After a
+ * failure the join can only be freed. */
+ANNFEED_API annfeed_status annfeed_join_add(annfeed_join *join, annfeed_dataset *const *datasets,
+                                            annfeed_error *error);
+
+/* Fails if the matrices so far could not be joined. Its time seldom grows with their number. */
+ANNFEED_API annfeed_status annfeed_join_check(annfeed_join *join, annfeed_error *error);
+
+/* Makes a source for X, which has obs and all the warnings, then one for each array. They outlive
+ * the join, which can take more inputs. */
+ANNFEED_API annfeed_status annfeed_join_sources(annfeed_join *join, annfeed_source **sources,
+                                                annfeed_error *error);
+ANNFEED_API void annfeed_join_free(annfeed_join *join);
+
 /* A description of all rows as batches hold them: dense if every dataset is, else CSR. Its nnz
  * counts stored values. */
 ANNFEED_API annfeed_matrix annfeed_source_matrix(const annfeed_source *source);

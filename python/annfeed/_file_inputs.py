@@ -46,11 +46,9 @@ def from_places(
     return call_all([make for file in call_all(opening, places) for make in file], places)
 
 
-def _split_modality(element: str) -> tuple[str, str]:
-    """Return "mod/NAME/" for an element of an h5mu file's modality, else "", and the rest."""
-    element = element.lstrip("/")
-    prefix = match[0] if (match := re.match("mod/[^/]+/", element)) else ""
-    return prefix, element.removeprefix(prefix)
+def _modality_of(element: str) -> str:
+    """Return "mod/NAME/" for an element of an h5mu file's modality, else ""."""
+    return match[0] if (match := re.match("mod/[^/]+/", element.lstrip("/"))) else ""
 
 
 def _datasets_at(
@@ -65,7 +63,7 @@ def _datasets_at(
         raise FormatError(f"{label}: this collection has no datasets; add data to it first")
 
     shared = SharedFile(_places.absolute(place), allowed)
-    modality, own = _split_modality(element)
+    modality = _modality_of(element)
 
     def make(number: int, name: str) -> Input:
         reopen = partial(_reopen, shared, name)
@@ -79,7 +77,6 @@ def _datasets_at(
             arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
             reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
             label=label,
-            has_layer_genes=own.partition("/")[0] in ("X", "layers"),
         )
 
     return [partial(make, *numbered) for numbered in enumerate(names)]

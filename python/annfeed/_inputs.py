@@ -54,8 +54,6 @@ class Input:
     arrays: dict[str, _core.Dataset] = field(default_factory=dict)
     reopen_arrays: dict[str, Opener] = field(default_factory=dict)
     label: str = ""
-    # Whether the matrix has the genes of the layers, as raw and obsm have not.
-    has_layer_genes: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what `reopen_all` restores."""

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from annfeed import _arguments, _arrays, _core, _state, _tables
+from annfeed import _arguments, _core, _state, _tables
 from annfeed._codes import WindowCodes
 from annfeed._inputs import Input, reopen_all
 from annfeed._obs import WindowObs
-from annfeed._witnesses import Witnesses
-from annfeed.errors import AnnfeedError, CorruptDataError, MismatchError
+from annfeed.errors import CorruptDataError, MismatchError
 
 
 @dataclass(frozen=True)
@@ -33,17 +31,6 @@ class GeneJoin:
             raise ValueError(f"var must be 'union', 'intersection' or a list of names, not {var!r}")
         return cls(var)
 
-    def source(self, inputs: Iterable[Input], codes: tuple[str, ...] = ()) -> _core.Source:
-        return _core.Source(tuple(entry.dataset for entry in inputs), self.how, self.genes, codes)
-
-    def array_source(self, inputs: Sequence[Input], name: str) -> _core.Source:
-        """As in anndata, a choice of genes holds for the layers, and raw keeps all of its own."""
-        datasets = _arrays.datasets(inputs, name)
-        if name.startswith("layers/"):
-            return _core.Source(datasets, self.how, self.genes)
-        how = "match" if name.startswith("obsm/") else self.how
-        return _core.Source(datasets, "union" if how == "listed" else how, None)
-
 
 @dataclass(frozen=True)
 class Extras:
@@ -56,30 +43,17 @@ class Extras:
 class Joined:
     """Inputs as the C library reads them."""
 
-    def __init__(self, inputs: Sequence[Input], join: GeneJoin, extras: Extras) -> None:
-        self.source = join.source(inputs, extras.codes)
-        self.arrays = {name: join.array_source(inputs, name) for name in extras.arrays}
-        self._check_layers(inputs)
+    def __init__(
+        self, inputs: Sequence[Input], joiner: _core.Join, how: str, extras: Extras
+    ) -> None:
+        self.source, *arrays = joiner.sources()
+        self.arrays = dict(zip(extras.arrays, arrays, strict=True))
         self.codes = WindowCodes(inputs, extras.codes, self.source.codes())
-        self.warnings = [
-            *self.source.warnings(),
-            *(text for source in self.arrays.values() for text in source.warnings()),
-            *_arrays.warnings(inputs, extras.arrays),
-        ]
+        self.warnings = self.source.warnings()
         labelled = any(entry.labelled for entry in inputs)
         self.obs = WindowObs(inputs, self.source.obs()) if labelled else None
         # Read now, while the file's metadata is still as it was opened.
-        self._full_var = _first_with_genes(inputs).full_var if join.how == "match" else None
-
-    def _check_layers(self, inputs: Sequence[Input]) -> None:
-        """A batch has one var, which must name the columns of its layers too."""
-        genes = self.source.genes() if self.arrays else None
-        for name, source in self.arrays.items():
-            if name.startswith("layers/") and genes is not None and source.genes() != genes:
-                raise MismatchError(
-                    f"{inputs[0].label}: {name}: its genes are not those of the matrix that x= "
-                    "names; choose the genes with var=, or let x= name X and arrays= name raw"
-                )
+        self._full_var = _first_with_genes(inputs).full_var if how == "match" else None
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -100,20 +74,20 @@ def _names_of(source: _core.Source) -> pd.DataFrame | None:
 
 
 class Stack:
-    """Collects inputs. Where it can, it checks new ones against a few earlier inputs and puts off
-    the join until it is needed, so that adding one at a time takes linear time."""
+    """Collects inputs. Each is checked as it comes, and the join of all is put off until it is
+    needed, so that adding one at a time takes linear time."""
 
     def __init__(self, extras: Extras) -> None:
         self.extras = extras
         self.inputs: list[Input] = []
         self.n_obs = 0
         self._join = GeneJoin()
+        self._joiner: _core.Join | None = None
         self._joined: Joined | None = None
-        self._witnesses = Witnesses()
         self._warned: set[str] = set()
 
     def __getstate__(self) -> tuple[dict[str, Any], object]:
-        left_out = {"_joined": None, "_witnesses": Witnesses()}
+        left_out = {"_joined": None, "_joiner": None}
         return vars(self) | left_out, self.inputs and self.joined().identity
 
     def __setstate__(self, state: tuple[dict[str, Any], object]) -> None:
@@ -128,47 +102,35 @@ class Stack:
         """Add all of the inputs or, on an error, none."""
         join = join or self._join
         inputs, joined = self.inputs + new, None
-        if join != self._join or not self._is_sure_to_join(new):
-            _check_frames(inputs, new, join)
-            joined = self._build(inputs, join)
-        if join != self._join:
-            self._witnesses = Witnesses()
-        self.inputs, self._join, self._joined = inputs, join, joined
+        _check_frames(inputs, new, join)
+        joiner = self._take_joiner(join, new)
+        if join != self._join or len(new) >= len(self.inputs):
+            joined = self._build(inputs, joiner, join)
+        else:
+            joiner.check()
+        self.inputs, self._join, self._joiner, self._joined = inputs, join, joiner, joined
         self.n_obs += sum(entry.n_obs for entry in new)
-
-    def _is_sure_to_join(self, new: list[Input]) -> bool:
-        join, extras = self._join, self.extras
-        is_plain = join.how == "match" and not extras.codes
-        # For so many, the whole join costs no more than a trial.
-        if not self.inputs or (len(new) >= len(self.inputs) and not is_plain):
-            return False
-        intersect = join.how == "intersection"
-        # Only the whole join can tell whether an error is real, and word it.
-        with suppress(AnnfeedError, ValueError):
-            unmet = self.inputs[self._witnesses.count :]
-            self._witnesses = known = self._witnesses.extended(unmet, intersect=intersect)
-            trial = [*known.inputs, *new]
-            _check_frames(trial, new, join)
-            if is_plain:  # This spares the copying of frames in memory.
-                join.source(trial)
-                for name in extras.arrays:
-                    join.array_source(trial, name)
-            else:
-                Joined(trial, join, extras)
-            return join.how == "match" or (
-                known.extended(new, intersect=intersect).speak_for_genes(extras.arrays)
-            )
-        return False
 
     def joined(self) -> Joined:
         if not self.inputs:
             raise ValueError("the loader has no data: call add_paths or another add method first")
         if self._joined is None:
-            self._joined = self._build(self.inputs, self._join)
+            joiner = self._take_joiner(self._join, [])
+            self._joined, self._joiner = self._build(self.inputs, joiner, self._join), joiner
         return self._joined
 
-    def _build(self, inputs: list[Input], join: GeneJoin) -> Joined:
-        joined = Joined(inputs, join, self.extras)
+    def _take_joiner(self, join: GeneJoin, new: list[Input]) -> _core.Join:
+        """Return one with all inputs, for this thread alone. Only a success puts it back."""
+        joiner, self._joiner = self._joiner, None
+        if joiner is None or join != self._join:
+            joiner = _core.Join(join.how, join.genes, self.extras.arrays, self.extras.codes)
+            new = self.inputs + new
+        for entry in new:
+            joiner.add((entry.dataset, *map(entry.arrays.get, self.extras.arrays)))
+        return joiner
+
+    def _build(self, inputs: list[Input], joiner: _core.Join, join: GeneJoin) -> Joined:
+        joined = Joined(inputs, joiner, join.how, self.extras)
         for message in joined.warnings:
             if message not in self._warned:
                 _arguments.warn(message)

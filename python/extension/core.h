@@ -28,6 +28,7 @@ typedef enum {
     CORE_DATASET,
     CORE_EPOCH,
     CORE_FILE,
+    CORE_JOIN,
     CORE_LOADER,
     CORE_NAME_LIST,
     CORE_PLAN,
@@ -42,7 +43,7 @@ typedef enum {
 
 extern PyTypeObject *core_types[CORE_TYPE_COUNT];
 extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
-    core_loader_spec, core_plan_spec, core_population_spec, core_request_spec,
+    core_join_spec, core_loader_spec, core_plan_spec, core_population_spec, core_request_spec,
     core_shuffle_worker_spec, core_source_spec, core_store_spec, core_table_spec,
     core_name_list_spec;
 
@@ -123,8 +124,11 @@ PyObject *core_take_request(PyObject *module, PyObject *args);
 
 PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner);
 PyObject *core_open_matrix(PyObject *module, PyObject *args);
-PyObject *core_blank_matrix(PyObject *module, PyObject *args);
 PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
+
+/* source.c */
+
+PyObject *core_source_new(annfeed_source *source, PyObject *owner);
 
 /* table.c */
 

@@ -40,25 +40,6 @@ PyObject *core_open_matrix(PyObject *module, PyObject *args)
     return result;
 }
 
-PyObject *core_blank_matrix(PyObject *module, PyObject *args)
-{
-    (void)module;
-    long long rows;
-    PyObject *like, *names, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O!LO", core_types[CORE_DATASET], &like, &rows, &names))
-        return NULL;
-    annfeed_values genes;
-    if (core_genes_parse(names, &genes)) {
-        annfeed_dataset *dataset;
-        annfeed_error error;
-        annfeed_dataset_blank(core_pointer(like), rows, genes.offsets ? &genes : NULL, &dataset,
-                              &error);
-        result = dataset ? core_dataset_new(dataset, NULL) : core_raise(&error);
-    }
-    core_genes_free(&genes);
-    return result;
-}
-
 /* Takes (dtype name, NumPy array). The memory stays in place while the array is referenced. */
 static bool parse_array(PyObject *pair, annfeed_dtype *dtype, void **items, int64_t *count)
 {

@@ -4,12 +4,19 @@
 PyTypeObject *core_types[CORE_TYPE_COUNT];
 
 static PyType_Spec *const SPECS[CORE_TYPE_COUNT] = {
-    [CORE_BUFFER] = &core_buffer_spec,         [CORE_DATASET] = &core_dataset_spec,
-    [CORE_EPOCH] = &core_epoch_spec,           [CORE_FILE] = &core_file_spec,
-    [CORE_LOADER] = &core_loader_spec,         [CORE_PLAN] = &core_plan_spec,
-    [CORE_POPULATION] = &core_population_spec, [CORE_SOURCE] = &core_source_spec,
-    [CORE_REQUEST] = &core_request_spec,       [CORE_STORE] = &core_store_spec,
-    [CORE_TABLE] = &core_table_spec,           [CORE_SHUFFLE_WORKER] = &core_shuffle_worker_spec,
+    [CORE_BUFFER] = &core_buffer_spec,
+    [CORE_DATASET] = &core_dataset_spec,
+    [CORE_EPOCH] = &core_epoch_spec,
+    [CORE_FILE] = &core_file_spec,
+    [CORE_JOIN] = &core_join_spec,
+    [CORE_LOADER] = &core_loader_spec,
+    [CORE_PLAN] = &core_plan_spec,
+    [CORE_POPULATION] = &core_population_spec,
+    [CORE_SOURCE] = &core_source_spec,
+    [CORE_REQUEST] = &core_request_spec,
+    [CORE_STORE] = &core_store_spec,
+    [CORE_TABLE] = &core_table_spec,
+    [CORE_SHUFFLE_WORKER] = &core_shuffle_worker_spec,
     [CORE_NAME_LIST] = &core_name_list_spec,
 };
 
@@ -67,7 +74,6 @@ static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 static PyMethodDef functions[] = {
-    {"blank_matrix", core_blank_matrix, METH_VARARGS, NULL},
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},

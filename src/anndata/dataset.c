@@ -30,39 +30,47 @@ static annfeed_status open_obs(annfeed_dataset *dataset, annfeed_selection colum
                                    dataset->matrix.about.shape[0], error);
 }
 
-static annfeed_status open_parts(annfeed_dataset *dataset, af_location location,
-                                 const annfeed_dataset_options *options, annfeed_error *error)
+annfeed_status af_dataset_open_stored(const annfeed_file *file, af_location location,
+                                      const char *name, annfeed_dataset **dataset,
+                                      annfeed_error *error)
 {
-    af_element *element = &dataset->element;
-    dataset->tree = af_tree_retain(location.tree);
-    AF_TRY(af_element_find(location, options->x ? options->x : "X", element, error));
-    AF_TRY(af_matrix_open(location.tree, element->path, &dataset->matrix, error));
-    if (!options->obs.only || options->obs.count > 0)
-        AF_TRY(open_obs(dataset, options->obs, error));
-    if (!element->var || dataset->matrix.about.ndim != 2)
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    annfeed_dataset *self = *dataset;
+    af_element *element = &self->element;
+    self->tree = af_tree_retain(location.tree);
+    if (file->is_collection) {
+        AF_TRY(AF_KEEP(self->first_root, af_copy_string(file->datasets[0].root), error));
+        self->first_tree = af_tree_retain(file->datasets[0].tree);
+    }
+    AF_TRY(af_element_find(location, name, element, error));
+    AF_TRY(af_matrix_open(location.tree, element->path, &self->matrix, error));
+    if (!element->var || self->matrix.about.ndim < 2)
         return ANNFEED_OK;
     return af_gene_list_open(location.tree, element->owner, element->var,
-                             dataset->matrix.about.shape[1], &dataset->genes, error);
+                             self->matrix.about.shape[1], &self->genes, error);
 }
 
 annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
                                     const annfeed_dataset_options *options,
                                     annfeed_dataset **dataset, annfeed_error *error)
 {
+    static const annfeed_dataset_options defaults;
+    options = options ? options : &defaults;
     *dataset = NULL;
     af_location location;
     AF_TRY(af_file_locate(file, index, &location, error));
-    AF_TRY(AF_NEW(*dataset, 1, error));
-    static const annfeed_dataset_options defaults;
-    return make_rows(dataset, open_parts(*dataset, location, options ? options : &defaults, error),
-                     AF_TRANSPOSE_LIMIT, error);
+    annfeed_status status =
+        af_dataset_open_stored(file, location, options->x ? options->x : "X", dataset, error);
+    if (status == ANNFEED_OK && (!options->obs.only || options->obs.count > 0))
+        status = open_obs(*dataset, options->obs, error);
+    return make_rows(dataset, status, AF_TRANSPOSE_LIMIT, error);
 }
 
 static annfeed_status name_columns(annfeed_dataset *dataset, const annfeed_values *genes,
                                    annfeed_error *error)
 {
     const af_matrix *matrix = &dataset->matrix;
-    if (!genes || matrix->about.ndim != 2)
+    if (!genes || matrix->about.ndim < 2)
         return ANNFEED_OK;
     return af_in_context(af_gene_list_copy(genes, matrix->about.shape[1], &dataset->genes, error),
                          error, "%s", matrix->label);
@@ -120,6 +128,13 @@ done:
     return make_rows(dataset, status, UINT64_MAX, error);
 }
 
+annfeed_status af_dataset_blank(const char *label, annfeed_matrix like, int64_t rows,
+                                annfeed_dataset **dataset, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*dataset, 1, error));
+    return af_matrix_blank(label, like, rows, &(*dataset)->matrix, error);
+}
+
 annfeed_status annfeed_dataset_blank(const annfeed_dataset *like, int64_t rows,
                                      const annfeed_values *genes, annfeed_dataset **dataset,
                                      annfeed_error *error)
@@ -128,11 +143,10 @@ annfeed_status annfeed_dataset_blank(const annfeed_dataset *like, int64_t rows,
     if (rows < 0)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a dataset cannot have fewer than 0 rows");
     annfeed_matrix form = like->matrix.about;
-    if (genes && form.ndim == 2)
+    if (genes && form.ndim >= 2)
         form.shape[1] = genes->length;
-    AF_TRY(AF_NEW(*dataset, 1, error));
     annfeed_status status;
-    AF_CHECK(af_matrix_blank(like->matrix.label, form, rows, &(*dataset)->matrix, error));
+    AF_CHECK(af_dataset_blank(like->matrix.label, form, rows, dataset, error));
     AF_CHECK(name_columns(*dataset, genes, error));
 done:
     return make_rows(dataset, status, UINT64_MAX, error);
@@ -148,6 +162,8 @@ void annfeed_dataset_free(annfeed_dataset *dataset)
     af_names_free(&dataset->wanted_obs);
     af_tree_release(dataset->tree);
     af_element_free(&dataset->element);
+    af_tree_release(dataset->first_tree);
+    free(dataset->first_root);
     free(dataset);
 }
 

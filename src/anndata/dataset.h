@@ -16,6 +16,18 @@ struct annfeed_dataset {
     af_names wanted_obs; /* the columns asked for by name, whether it has them or not */
     af_tree *tree;       /* NULL unless it is part of an AnnData object */
     af_element element;
+    af_tree *first_tree; /* where its collection's first dataset lies; NULL if it is in none */
+    char *first_root;
 };
+
+/* Opens the matrix `name` of an AnnData object in that file, with its genes, but without obs and
+ * in the layout that it is stored in. What a failed call leaves must be freed. */
+AF_MUST_USE annfeed_status af_dataset_open_stored(const annfeed_file *file, af_location location,
+                                                  const char *name, annfeed_dataset **dataset,
+                                                  annfeed_error *error);
+
+/* See af_matrix_blank. What a failed call leaves must be freed. */
+AF_MUST_USE annfeed_status af_dataset_blank(const char *label, annfeed_matrix like, int64_t rows,
+                                            annfeed_dataset **dataset, annfeed_error *error);
 
 #endif

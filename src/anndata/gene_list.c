@@ -11,6 +11,7 @@ static void take_fingerprint(af_gene_list *list, const af_values *names)
     af_bytes offsets = {(const uint8_t *)view.offsets, (size_t)(view.length + 1) * sizeof(int64_t)};
     for (uint64_t i = 0; i < AF_COUNT(list->fingerprint); i++)
         list->fingerprint[i] = af_hash(af_hash(i, offsets), af_all_bytes(&view));
+    list->length = view.length;
     list->named = true;
 }
 

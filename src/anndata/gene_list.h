@@ -8,6 +8,7 @@
 /* The zero value is a matrix without names. */
 typedef struct {
     bool named;
+    int64_t length;
     uint64_t fingerprint[2];
     af_dataframe *var; /* whose index they are, or NULL */
     af_values given;   /* otherwise */
@@ -25,5 +26,11 @@ AF_MUST_USE annfeed_status af_gene_list_read(const af_gene_list *list, af_values
                                              annfeed_error *error);
 bool af_gene_lists_equal(const af_gene_list *a, const af_gene_list *b);
 void af_gene_list_free(af_gene_list *list);
+
+/* What equal lists share, as a dictionary's key. */
+static inline af_bytes af_gene_list_key(const af_gene_list *list)
+{
+    return (af_bytes){(const uint8_t *)list->fingerprint, sizeof list->fingerprint};
+}
 
 #endif

@@ -1,46 +1,42 @@
-/* Aligns the columns of several matrices by name. */
+/* The genes that a join has settled on, and where each input's columns go among them. */
 #ifndef AF_ANNDATA_GENES_H
 #define AF_ANNDATA_GENES_H
 
-#include "anndata/gene_list.h"
-#include "annfeed/source.h"
+#include "anndata/gene_survey.h"
 
 typedef struct af_gene_map {
     int32_t *targets; /* for each own column its place among the joined ones, or -1 */
     int64_t kept;     /* how many have a place */
-    bool unchanged;
-    const af_gene_list *list;
-    struct af_gene_map *next;
 } af_gene_map;
 
+/* Shared by the matrices that have these columns. */
 typedef struct {
-    const char *label;
-    const af_gene_list *list;
-    const af_gene_map *map; /* set by the join; NULL when its columns are the joined ones */
-} af_gene_input;
-
-/* The zero value can be freed, as can what a failed call leaves. */
-typedef struct {
+    af_references references;
     bool named;
     af_values names;
-    af_gene_map *maps; /* one for each distinct list */
+    int32_t *places;      /* for each gene that the survey knows; NULL if each keeps its number */
+    af_dictionary mapped; /* the keys of the lists that have been mapped */
+    af_buffer maps;       /* a pointer for each, which is NULL if its columns stay as they are */
 } af_genes;
 
-/* Like anndata.concat, a union of lists that differ is sorted, and an intersection keeps the order
- * of the first. */
-AF_MUST_USE annfeed_status af_genes_join(af_gene_input *inputs, size_t count,
-                                         const annfeed_source_options *options, af_genes *genes,
-                                         af_names *warnings, annfeed_error *error);
-
-/* Maps one more list, which must outlive `genes`, onto the joined names. If `warnings` is not NULL,
- * it hears of the genes that this leaves out. */
-AF_MUST_USE annfeed_status af_genes_follow(af_genes *genes, af_gene_input *input,
+/* Without a survey the columns have no names. What a failed call leaves must be released. */
+AF_MUST_USE annfeed_status af_genes_settle(af_gene_survey *survey, af_genes **genes,
                                            af_names *warnings, annfeed_error *error);
 
-/* As a join by ANNFEED_GENES_LISTED, but the genes keep the order of their union. */
-AF_MUST_USE annfeed_status af_genes_subset(af_gene_input *inputs, size_t count,
-                                           const annfeed_values *wanted, af_genes *genes,
-                                           af_names *warnings, annfeed_error *error);
-void af_genes_free(af_genes *genes);
+/* The list need not have been surveyed. `map` belongs to the genes, and is NULL if the list's
+ * columns are the joined ones. Warns of genes that the survey does not know, which are left out. */
+AF_MUST_USE annfeed_status af_genes_map(af_genes *genes, af_gene_survey *survey,
+                                        af_gene_input input, const af_gene_map **map,
+                                        af_names *warnings, annfeed_error *error);
+
+/* The map that puts `width` columns without names first among more. */
+AF_MUST_USE annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af_gene_map **map,
+                                        annfeed_error *error);
+
+/* What af_survey_restrict takes of a collection of these genes. Leaves `ranks` empty if all inputs
+ * have all of them, in this order. */
+AF_MUST_USE annfeed_status af_genes_rank_shared(const af_genes *genes, const af_gene_survey *survey,
+                                                af_values *ranks, annfeed_error *error);
+void af_genes_release(af_genes *genes); /* accepts NULL */
 
 #endif

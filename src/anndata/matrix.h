@@ -32,6 +32,12 @@ void af_matrix_free(af_matrix *matrix);
 /* The items of one dense row. */
 int64_t af_row_items(const annfeed_matrix *matrix);
 
+/* The length of the second axis. A vector is one column. */
+static inline int64_t af_column_count(const annfeed_matrix *matrix)
+{
+    return matrix->ndim > 1 ? matrix->shape[1] : 1;
+}
+
 /* A sparse matrix is stored line by line: CSR by rows, CSC by columns. */
 static inline int64_t af_line_count(const annfeed_matrix *matrix)
 {

@@ -1,60 +1,18 @@
 #include "anndata/source.h"
 
-#include "anndata/source_obs.h"
-
-static annfeed_status join_matrices(annfeed_source *source, const annfeed_source_options *options,
-                                    annfeed_error *error)
-{
-    size_t count = source->dataset_count;
-    af_gene_input *inputs = NULL;
-    annfeed_status status;
-    AF_CHECK(AF_NEW(inputs, count, error));
-    AF_CHECK(AF_NEW(source->x.parts, count, error));
-    for (size_t i = 0; i < count; i++)
-        inputs[i] = (af_gene_input){.label = source->datasets[i]->matrix.label,
-                                    .list = &source->datasets[i]->genes};
-    AF_CHECK(af_genes_join(inputs, count, options, &source->genes, &source->warnings, error));
-    source->gene_names = af_values_view(&source->genes.names);
-    source->x.part_count = count;
-    for (size_t i = 0; i < count; i++)
-        source->x.parts[i] = (af_stack_part){&source->datasets[i]->matrix, inputs[i].map};
-    AF_CHECK(af_stack_join(&source->x, source->gene_names.length, error));
-done:
-    free(inputs);
-    return status;
-}
-
-static annfeed_status build(annfeed_source *source, annfeed_dataset *const *datasets, size_t count,
-                            const annfeed_source_options *options, annfeed_error *error)
-{
-    if (count == 0)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no dataset to read");
-    if ((unsigned)options->join > ANNFEED_GENES_LISTED)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to join genes");
-    AF_TRY(AF_NEW(source->datasets, count, error));
-    AF_TRY(AF_NEW(source->starts, count + 1, error));
-    source->dataset_count = count;
-    for (size_t i = 0; i < count; i++) {
-        af_retain(&datasets[i]->references);
-        source->datasets[i] = datasets[i];
-    }
-    AF_TRY(join_matrices(source, options, error)); /* also checks that the sum below fits */
-    for (size_t i = 0; i < count; i++)
-        source->starts[i + 1] = source->starts[i] + datasets[i]->matrix.about.shape[0];
-    return af_source_join_obs(source, options->codes, error);
-}
-
 annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,
                                      const annfeed_source_options *options, annfeed_source **source,
                                      annfeed_error *error)
 {
-    static const annfeed_source_options defaults;
-    AF_TRY(AF_NEW(*source, 1, error));
-    annfeed_status status = build(*source, datasets, count, options ? options : &defaults, error);
-    if (status != ANNFEED_OK) {
-        annfeed_source_free(*source);
-        *source = NULL;
-    }
+    *source = NULL;
+    annfeed_join *join;
+    AF_TRY(annfeed_join_create(options, (annfeed_selection){0}, &join, error));
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < count; i++)
+        AF_CHECK(annfeed_join_add(join, &datasets[i], error));
+    status = annfeed_join_sources(join, source, error);
+done:
+    annfeed_join_free(join);
     return status;
 }
 
@@ -108,7 +66,7 @@ void annfeed_source_free(annfeed_source *source)
     annfeed_table_free(source->obs);
     annfeed_table_free(source->codes);
     af_stack_free(&source->x);
-    af_genes_free(&source->genes);
+    af_genes_release(source->genes);
     af_names_free(&source->warnings);
     for (size_t i = 0; i < source->dataset_count; i++)
         annfeed_dataset_free(source->datasets[i]);
@@ -124,7 +82,7 @@ annfeed_matrix annfeed_source_matrix(const annfeed_source *source)
 
 const annfeed_values *annfeed_source_genes(const annfeed_source *source)
 {
-    return source->genes.named ? &source->gene_names : NULL;
+    return source->genes->named ? &source->gene_names : NULL;
 }
 
 const annfeed_table *annfeed_source_obs(const annfeed_source *source)

@@ -11,7 +11,7 @@ struct annfeed_source {
     size_t dataset_count;
     annfeed_dataset **datasets;
     int64_t *starts; /* each dataset's first row, then the row count */
-    af_genes genes;
+    af_genes *genes;
     annfeed_values gene_names;
     af_stack x;
     annfeed_table *obs;   /* or NULL */

@@ -12,6 +12,7 @@ typedef struct {
     void *indices;  /* the targets, set between measuring and reading */
     void *values;
     double total; /* of all its stored values, if asked for and genes are renumbered */
+    double kept;  /* see provenance.h */
     bool has_total;
     bool unsorted; /* the indices do not strictly ascend */
 } af_row_slot;

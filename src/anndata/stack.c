@@ -21,20 +21,25 @@ static const char *format_row_shape(const annfeed_matrix *matrix, char *text, si
     return text;
 }
 
-static annfeed_matrix joined_form(const af_stack_part *part, int64_t width)
+annfeed_matrix af_joined_form(const af_stack_part *part, int64_t width)
 {
     annfeed_matrix form = part->matrix->about;
-    if (part->genes)
+    if (part->genes) {
+        form.ndim = (int)af_max(form.ndim, 2);
         form.shape[1] = width;
+    }
     return form;
 }
 
 static annfeed_status check_row_shape(const af_stack *stack, const af_stack_part *part,
                                       int64_t width, annfeed_error *error)
 {
-    annfeed_matrix form = joined_form(part, width);
-    if (form.ndim == stack->about.ndim && memcmp(form.shape + 1, stack->about.shape + 1,
-                                                 (size_t)(form.ndim - 1) * sizeof *form.shape) == 0)
+    annfeed_matrix form = af_joined_form(part, width);
+    bool fits = af_max(form.ndim, 2) == af_max(stack->about.ndim, 2) &&
+                af_column_count(&form) == af_column_count(&stack->about);
+    for (int axis = 2; fits && axis < form.ndim; axis++)
+        fits = form.shape[axis] == stack->about.shape[axis];
+    if (fits)
         return ANNFEED_OK;
     char found[128];
     char expected[128];
@@ -49,13 +54,17 @@ static annfeed_status check_row_shape(const af_stack *stack, const af_stack_part
 annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *error)
 {
     annfeed_matrix *about = &stack->about;
-    *about = joined_form(&stack->parts[0], width);
+    *about = af_joined_form(&stack->parts[0], width);
     about->shape[0] = about->nnz = 0;
     bool has_gaps = false;
     for (const af_stack_part *part = stack->parts; part < stack->parts + stack->part_count;
          part++) {
         const annfeed_matrix *own = &part->matrix->about;
         AF_TRY(check_row_shape(stack, part, width, error));
+        if (about->ndim < own->ndim) { /* a vector joins a column as one */
+            about->ndim = 2;
+            about->shape[1] = 1;
+        }
         about->layout = own->layout == ANNFEED_DENSE ? about->layout : ANNFEED_CSR;
         about->dtype = af_dtype_promote(about->dtype, own->dtype);
         has_gaps |= part->genes && part->genes->kept < width;
@@ -79,6 +88,8 @@ annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *erro
 
 void af_stack_free(af_stack *stack)
 {
+    for (size_t i = 0; i < stack->part_count; i++)
+        af_gene_sets_free(&stack->parts[i].gene_sets);
     free(stack->parts);
     *stack = (af_stack){0};
 }
@@ -122,6 +133,9 @@ static annfeed_status stage_rows(const row_context *context, const af_row_reques
         int64_t count = af_min(group, request->count - first);
         AF_TRY(
             af_scatter_rows(reader, array, request->rows + first, targets, count, output, error));
+        if (context->part->gene_sets.of_row)
+            AF_TRY(af_zero_unmeasured(reader, &context->part->gene_sets, request->rows + first,
+                                      targets, count, output.dtype, error));
         for (int64_t i = 0; i < count; i++)
             AF_TRY(step(context, targets[i], &request->slots[first + i], error));
     }
@@ -132,8 +146,8 @@ static annfeed_status count_nonzero(const row_context *context, const void *dens
                                     af_row_slot *slot, annfeed_error *error)
 {
     (void)error;
-    slot->length =
-        af_count_nonzero(dense, context->stack->about.dtype, context->part->matrix->about.shape[1]);
+    slot->length = af_count_nonzero(dense, context->stack->about.dtype,
+                                    context->part->matrix->values->row_items);
     return ANNFEED_OK;
 }
 
@@ -197,7 +211,9 @@ static void note_total(const row_context *context, const void *values, int64_t c
                        af_row_slot *slot)
 {
     slot->has_total = context->format.wants_totals;
-    if (slot->has_total)
+    if (context->format.has_stored_totals)
+        slot->total = af_checked_total(slot, values, context->stack->about.dtype, count);
+    else if (slot->has_total)
         slot->total = af_sum(values, context->stack->about.dtype, count);
 }
 
@@ -217,11 +233,11 @@ static annfeed_status tidy_row(const row_context *context, af_row_slot *slot,
     af_sparse_row row = row_in_slot(context, slot);
     if (context->format.sums_repeats)
         AF_TRY(sort_row(context, &row, slot, error));
-    if (context->part->genes) {
+    if (context->part->genes || context->format.has_stored_totals)
         note_total(context, row.values, row.length, slot);
+    if (context->part->genes)
         slot->unsorted =
             !af_row_remap(&row, context->part->genes->targets, row_in_slot(context, next));
-    }
     if (context->format.canonical)
         AF_TRY(sort_row(context, &row, slot, error));
     slot->length = row.length;
@@ -233,7 +249,7 @@ static annfeed_status sparsify_row(const row_context *context, const void *dense
 {
     const af_matrix *matrix = context->part->matrix;
     af_sparse_row row = row_in_slot(context, slot);
-    if (!af_row_sparsify(dense, matrix->about.shape[1], &row))
+    if (!af_row_sparsify(dense, matrix->values->row_items, &row))
         return af_fail(error, ANNFEED_ERROR_CHANGED,
                        "%s: it changed while it was read; leave it as it is until the epoch ends",
                        matrix->label);
@@ -248,11 +264,13 @@ static annfeed_status place_columns(const row_context *context, const void *dens
     (void)error;
     const af_stack *stack = context->stack;
     size_t size = annfeed_dtype_size(stack->about.dtype);
-    note_total(context, dense, context->part->matrix->about.shape[1], slot);
-    if (context->part->genes->kept < slot->length)
+    const af_matrix *matrix = context->part->matrix;
+    int64_t columns = af_column_count(&matrix->about);
+    note_total(context, dense, matrix->values->row_items, slot);
+    if (context->part->genes->kept < stack->about.shape[1])
         af_fill_items(slot->values, slot->length, stack->fill, size);
-    af_place_columns(dense, context->part->matrix->about.shape[1], size,
-                     context->part->genes->targets, slot->values);
+    size_t gene_size = size * (size_t)(matrix->values->row_items / af_max(columns, 1));
+    af_place_columns(dense, columns, gene_size, context->part->genes->targets, slot->values);
     return ANNFEED_OK;
 }
 
@@ -271,7 +289,10 @@ static annfeed_status read_dense(const row_context *context, const af_row_reques
     annfeed_status status = af_scatter_rows(reader, context->part->matrix->values, request->rows,
                                             targets, request->count, output, error);
     af_finish_streaming();
-    return status;
+    AF_TRY(status);
+    for (int64_t i = 0; context->format.has_stored_totals && i < request->count; i++)
+        note_total(context, targets[i], request->slots[i].length, &request->slots[i]);
+    return ANNFEED_OK;
 }
 
 annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,

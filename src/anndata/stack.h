@@ -6,11 +6,12 @@
 #define AF_ANNDATA_STACK_H
 
 #include "anndata/genes.h"
-#include "anndata/sparse.h"
+#include "anndata/provenance.h"
 
 typedef struct {
     const af_matrix *matrix;
     const af_gene_map *genes; /* NULL when its columns are the stack's */
+    af_gene_sets gene_sets;   /* owned; for dense rows that become sparse */
 } af_stack_part;
 
 typedef struct {
@@ -34,7 +35,11 @@ typedef struct {
     bool streaming;            /* another core will be the next to read the rows */
     bool sums_repeats;         /* as canonical, but renumbered genes may stay out of order */
     bool wants_totals;         /* of rows that may lose genes */
+    bool has_stored_totals;    /* which af_totals_read has put in the slots */
 } af_row_format;
+
+/* The part's description with its columns mapped onto `width` joined ones. */
+annfeed_matrix af_joined_form(const af_stack_part *part, int64_t width);
 
 /* Works out the rest once `parts` is set. `width` is that of the joined genes, if any part has a
  * map. */

@@ -44,6 +44,15 @@ static annfeed_status plan_transforms(annfeed_loader *loader, annfeed_error *err
     return ANNFEED_OK;
 }
 
+static annfeed_status open_totals(annfeed_loader *loader, annfeed_error *error)
+{
+    const annfeed_source *source = loader->source;
+    AF_TRY(AF_NEW(loader->totals, source->dataset_count, error));
+    for (size_t i = 0; i < source->dataset_count; i++)
+        AF_TRY(af_totals_open(source->datasets[i], &loader->totals[i], error));
+    return ANNFEED_OK;
+}
+
 static annfeed_status add_source(annfeed_loader *loader, annfeed_source *source,
                                  annfeed_error *error)
 {
@@ -76,6 +85,8 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
         AF_TRY(add_source(loader, options->arrays[i], error));
     options->arrays = NULL; /* the caller's */
     AF_TRY(plan_transforms(loader, error));
+    if (options->normalize_total > 0)
+        AF_TRY(open_totals(loader, error));
     loader->fetchers = loader->is_remote    ? REMOTE_FETCHERS
                        : options->direct_io ? DIRECT_FETCHERS
                                             : 0;
@@ -103,6 +114,9 @@ void annfeed_loader_free(annfeed_loader *loader)
 {
     if (!loader || !af_release(&loader->references))
         return;
+    for (size_t i = 0; loader->totals && i < loader->source->dataset_count; i++)
+        af_totals_free(&loader->totals[i]);
+    free(loader->totals);
     af_slab_pool_close(loader->slabs);
     af_slab_pool_close(loader->finished_slabs);
     for (size_t i = 0; i < loader->matrix_count; i++)

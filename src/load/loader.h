@@ -20,6 +20,7 @@ struct annfeed_loader {
     annfeed_loader_options options;
     bool transforms;
     annfeed_matrix finished; /* X after the transforms */
+    af_totals *totals;       /* for each dataset, if rows are scaled */
     af_slab_pool *slabs;
     af_slab_pool *finished_slabs;
     uint64_t memory_limit;

@@ -42,12 +42,22 @@ int64_t af_window_measure_tasks(const af_window *window)
     return af_window_read_tasks(window) + window->request_count * (int64_t)columns;
 }
 
+/* NULL unless the rows are scaled by totals that their collection has stored. */
+static const af_totals *stored_totals(const af_window *window, size_t matrix, size_t part)
+{
+    const af_totals *totals = window->loader->totals;
+    return matrix == 0 && totals && totals[part].total ? &totals[part] : NULL;
+}
+
 static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader *reader,
                                      annfeed_error *error)
 {
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
     AF_TRY(af_stack_measure(reader, window->matrices[m].stack, &request, error));
+    const af_totals *totals = stored_totals(window, m, request.part);
+    if (totals)
+        AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
     if (window->ranges)
         AF_TRY(af_stack_list_ranges(reader, window->matrices[m].stack, &request,
                                     &window->ranges[task], error));
@@ -225,8 +235,10 @@ annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
     reader->fetched = window->ranges ? &window->ranges[task] : NULL;
-    annfeed_status status = af_stack_read(reader, window->matrices[m].stack, &request,
-                                          window->matrices[m].format, error);
+    af_row_format format = window->matrices[m].format;
+    format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
+    annfeed_status status =
+        af_stack_read(reader, window->matrices[m].stack, &request, format, error);
     reader->fetched = NULL;
     return status;
 }

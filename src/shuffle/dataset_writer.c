@@ -64,8 +64,7 @@ static annfeed_status write_elements(const af_dataset_writer *writer, af_names *
                                       af_dataset_length(&writer->job->order, writer->dataset),
                                       about->shape[1], error));
     }
-    return writer->dataset == 0 ? af_record_write_measured(&writer->job->record, to, nodes, error)
-                                : ANNFEED_OK;
+    return af_row_notes_write(join, writer->dataset == 0, to, nodes, error);
 }
 
 static annfeed_status write_container(af_destination to, const char *path, const char *encoding,

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "kernel/transform.h"
+
 typedef struct {
     const af_shuffle_job *job;
     af_worker *worker;
@@ -60,7 +62,7 @@ static annfeed_status measure(intake *work, const af_strand *strand, int64_t *it
             AF_TRY(af_stack_measure(reader, &join->matrices[strand->owner].stack, &request, error));
         for (int64_t i = 0; i < range->count; i++)
             *items += request.slots[i].length;
-    } else if (strand->role != AF_STRAND_MASK) {
+    } else if (strand->role != AF_STRAND_MASK && strand->role != AF_STRAND_NOTE) {
         af_cells *cells = cells_of(work, strand);
         AF_TRY(af_table_read_column(reader, join->tables[strand->owner], strand->column,
                                     range->part, work->numbers, range->count, cells, error));
@@ -86,18 +88,37 @@ static void close_gaps(const af_row_request *request, const af_strand *strand,
     }
 }
 
+static void sum_rows(const af_row_request *request, annfeed_dtype dtype)
+{
+    for (af_row_slot *slot = request->slots; slot < request->slots + request->count; slot++) {
+        slot->kept = af_kept_sum(slot->values, dtype, slot->length);
+        if (!slot->has_total)
+            slot->total = af_sum(slot->values, dtype, slot->length);
+    }
+}
+
 static annfeed_status read_matrix(const intake *work, const af_strand *strand,
                                   af_strand_rows *target, annfeed_error *error)
 {
-    const af_stack *stack = &work->job->join.matrices[strand->owner].stack;
+    const af_joined_matrix *joined = &work->job->join.matrices[strand->owner];
+    const af_stack *stack = &joined->stack;
+    af_reader *reader = &work->worker->reader;
     af_row_request request = request_for(work, strand->owner);
     bool sparse = strand->role == AF_STRAND_VALUES;
     for (size_t i = 0, at = 0; i < (size_t)request.count; at += (size_t)request.slots[i++].length) {
         request.slots[i].values = target->items + at * strand->item_size;
         request.slots[i].indices = sparse ? target[1].items + at * strand[1].item_size : NULL;
+        request.slots[i].has_total = false;
     }
     af_row_format format = {.index_dtype = stack->about.indices_dtype, .canonical = true};
-    AF_TRY(af_stack_read(&work->worker->reader, stack, &request, format, error));
+    const af_totals *totals = &joined->shares[request.part].totals;
+    format.sums_repeats = format.wants_totals = joined->keeps_totals;
+    format.has_stored_totals = joined->keeps_totals && totals->total;
+    if (format.has_stored_totals)
+        AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
+    AF_TRY(af_stack_read(reader, stack, &request, format, error));
+    if (joined->keeps_totals)
+        sum_rows(&request, strand->dtype);
     for (int i = 0; sparse && i < 2; i++)
         close_gaps(&request, &strand[i], &target[i]);
     return ANNFEED_OK;
@@ -113,12 +134,23 @@ static void copy_column(const af_cells *cells, const af_strand *strand, af_stran
         memcpy(target->offsets, view.offsets, (size_t)(view.length + 1) * sizeof *view.offsets);
 }
 
+static annfeed_status fill_note(const intake *work, const af_strand *strand, af_strand_rows *target,
+                                annfeed_error *error)
+{
+    const af_row_notes *notes = &work->job->join.notes;
+    const af_row_note *note = &notes->items[strand->column];
+    af_row_request request = request_for(work, note->matrix);
+    return af_row_note_fill(&work->worker->reader, notes, note, &request, target->items, error);
+}
+
 static annfeed_status fill(const intake *work, af_row_group *group, annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
     for (size_t i = 0; i < job->strands.count; i++) {
         const af_strand *strand = &job->strands.items[i];
-        if (!af_strand_is_of_matrix(strand))
+        if (strand->role == AF_STRAND_NOTE)
+            AF_TRY(fill_note(work, strand, &group->strands[i], error));
+        else if (!af_strand_is_of_matrix(strand))
             copy_column(cells_of(work, strand), strand, &group->strands[i]);
         else if (strand->role != AF_STRAND_INDICES)
             AF_TRY(read_matrix(work, strand, &group->strands[i], error));

@@ -82,6 +82,10 @@ static annfeed_status add_column(const listing *list, size_t number, annfeed_err
 {
     const af_join *join = &list->job->join;
     const af_strand *strand = &list->job->strands.items[number];
+    if (strand->role == AF_STRAND_NOTE)
+        return add(list, AF_OUTPUT_ROWS, number,
+                   af_copy_string(join->notes.items[strand->column].path),
+                   af_column_format(strand->dtype, list->rows), error);
     const annfeed_column *column =
         annfeed_table_column(join->tables[strand->owner], strand->column);
     bool is_mask = strand->role == AF_STRAND_MASK;

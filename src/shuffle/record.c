@@ -4,13 +4,9 @@
 #include <stdio.h>
 
 #include "array/json.h"
-#include "array/scatter.h"
 #include "array/zarr/document.h"
 #include "base/random.h"
 #include "store/disk.h"
-
-#define MEASURED_GROUP "uns/annfeed"
-#define MEASURED_ARRAY MEASURED_GROUP "/measured"
 
 enum {
     HASHED_NAMES = 256
@@ -29,23 +25,13 @@ typedef struct {
     json_object *list; /* of the inputs */
 } recording;
 
-/* Notes that an input measured those of its genes for which `own` is true, or all if it is NULL. */
-static annfeed_status add_measured(recording *work, const af_input *input, const uint8_t *own,
+/* See af_measured_number. */
+static annfeed_status add_measured(const recording *work, const af_input *input, int64_t stored,
                                    json_object *entry, annfeed_error *error)
 {
-    const af_joined_matrix *x = af_join_x(work->join);
-    const af_gene_map *map = x->stack.parts[input->first_part].genes;
-    af_buffer *row = &work->worker->buffers[1];
-    AF_TRY(af_buffer_resize(row, (size_t)work->record->gene_count, error));
-    memset(row->data, 0, row->size);
-    for (int64_t i = 0; i < x->stack.parts[input->first_part].matrix->about.shape[1]; i++) {
-        int64_t target = map ? map->targets[i] : i;
-        if (target >= 0)
-            row->data[target] = !own || own[i];
-    }
-    int32_t number;
-    AF_TRY(af_dictionary_add(&work->record->measured, af_buffer_bytes(row), &number, error));
-    return af_json_set(entry, "measured", json_object_new_int(number), error);
+    int32_t number = af_measured_number(&work->join->notes.measured, input->first_part, stored);
+    return number < 0 ? ANNFEED_OK
+                      : af_json_set(entry, "measured", json_object_new_int(number), error);
 }
 
 static annfeed_status hash_content(recording *work, const af_input *input, uint64_t *hash,
@@ -92,10 +78,7 @@ static annfeed_status describe(recording *work, const af_input *input, json_obje
     AF_TRY(af_json_set(entry, "x", af_json_string(x ? x : ""), error));
     AF_TRY(af_json_set(entry, "rows", json_object_new_int64(input->rows), error));
     AF_TRY(af_json_set(entry, "content", af_json_string(content), error));
-    /* A collection's genes are a union, of which it alone could say who measured what. */
-    if (!x || input->file->is_collection)
-        return ANNFEED_OK;
-    return add_measured(work, input, NULL, entry, error);
+    return input->file->is_collection ? ANNFEED_OK : add_measured(work, input, 0, entry, error);
 }
 
 static annfeed_status add_input(recording *work, const af_input *input, annfeed_error *error)
@@ -109,44 +92,17 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     return status;
 }
 
-static annfeed_status inherit_entry(recording *work, const af_input *input,
-                                    const af_array *measured, json_object *entry,
+static annfeed_status inherit_entry(recording *work, const af_input *input, json_object *entry,
                                     annfeed_error *error)
 {
-    int64_t row;
-    bool known = af_json_count(af_json_member(entry, "measured"), &row) && measured &&
-                 row < measured->shape[0];
+    int64_t stored;
+    bool known = af_json_count(af_json_member(entry, "measured"), &stored);
     if (!json_object_is_type(entry, json_type_object))
         return ANNFEED_OK;
     json_object_object_del(entry, "measured");
-    if (known) {
-        af_buffer *own = &work->worker->buffers[0];
-        AF_TRY(af_buffer_resize(own, (size_t)measured->row_items, error));
-        AF_TRY(af_scatter_rows(&work->worker->reader, measured, &row, (void *[]){own->data}, 1,
-                               (af_output){.dtype = ANNFEED_BOOL}, error));
-        AF_TRY(add_measured(work, input, own->data, entry, error));
-    }
+    if (known)
+        AF_TRY(add_measured(work, input, stored, entry, error));
     return af_json_push(work->list, json_object_get(entry), error);
-}
-
-/* Leaves `measured` NULL where another tool has dropped it, or it is not about these genes. */
-static annfeed_status open_measured(const recording *work, const af_input *input,
-                                    af_array **measured, annfeed_error *error)
-{
-    const af_part *part = &work->inputs->parts[input->first_part];
-    af_node node;
-    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, MEASURED_ARRAY, &node, error));
-    bool exists = node.kind == AF_NODE_ARRAY;
-    af_node_free(&node);
-    if (!exists || !part->x || strcmp(part->x, "X") != 0)
-        return ANNFEED_OK;
-    AF_TRY(af_tree_array(part->owner.tree, part->owner.root, MEASURED_ARRAY, measured, error));
-    int64_t width = af_join_x(work->join)->stack.parts[input->first_part].matrix->about.shape[1];
-    if ((*measured)->dtype != ANNFEED_BOOL || (*measured)->row_items != width) {
-        af_array_free(*measured);
-        *measured = NULL;
-    }
-    return ANNFEED_OK;
 }
 
 /* A collection of ours passes on the inputs that it was made from. */
@@ -157,17 +113,12 @@ static annfeed_status add_all_of(recording *work, const af_input *input, annfeed
     if (!input->file->is_collection || !input->file->tree)
         return add_input(work, input, error);
     af_node root;
-    af_array *measured = NULL;
     AF_TRY(af_tree_node(input->file->tree, "", "", &root, error));
     json_object *earlier = af_json_member(af_node_attribute(&root, "annfeed"), "inputs");
-    annfeed_status status;
-    AF_CHECK(earlier ? open_measured(work, input, &measured, error)
-                     : add_input(work, input, error));
+    annfeed_status status = earlier ? ANNFEED_OK : add_input(work, input, error);
     for (size_t i = 0; i < af_json_length(earlier); i++)
-        AF_CHECK(
-            inherit_entry(work, input, measured, json_object_array_get_idx(earlier, i), error));
+        AF_CHECK(inherit_entry(work, input, json_object_array_get_idx(earlier, i), error));
 done:
-    af_array_free(measured);
     af_node_free(&root);
     return status;
 }
@@ -207,7 +158,7 @@ annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
                               const annfeed_shuffle_options *options, int64_t dataset_rows,
                               af_worker *worker, af_record *record, annfeed_error *error)
 {
-    *record = (af_record){.measured.keys = AF_STRINGS, .gene_count = join->main.genes.names.length};
+    *record = (af_record){0};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));
     AF_TRY(set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
     AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
@@ -238,23 +189,9 @@ annfeed_encoding af_base_encoding(json_object *base_entry)
     return is_packed ? ANNFEED_ENCODING_PACKED : ANNFEED_ENCODING_PORTABLE;
 }
 
-annfeed_status af_record_write_measured(const af_record *record, af_destination to, af_names *nodes,
-                                        annfeed_error *error)
-{
-    const af_buffer *rows = &record->measured.keys.data;
-    if (rows->size == 0)
-        return ANNFEED_OK;
-    AF_TRY(af_names_add(nodes, MEASURED_GROUP, error));
-    AF_TRY(af_names_add(nodes, MEASURED_ARRAY, error));
-    AF_TRY(af_write_group(to, MEASURED_GROUP, "dict", nodes, error));
-    annfeed_values items = {ANNFEED_BOOL, (int64_t)rows->size, .data = rows->data};
-    return af_write_array(to, MEASURED_ARRAY, &items, record->gene_count, error);
-}
-
 void af_record_free(af_record *record)
 {
     json_object_put(record->entry);
     free(record->first_entries);
-    af_dictionary_free(&record->measured);
     *record = (af_record){0};
 }

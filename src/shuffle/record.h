@@ -1,5 +1,4 @@
-/* What a collection says about itself: the "annfeed" entry of its root attributes, and the table
- * of which input measured which gene. */
+/* What a collection says about itself: the "annfeed" entry of its root attributes. */
 #ifndef AF_SHUFFLE_RECORD_H
 #define AF_SHUFFLE_RECORD_H
 
@@ -8,9 +7,7 @@
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
     json_object *entry;
-    size_t *first_entries;  /* where each input begins in its list of inputs, then the end */
-    af_dictionary measured; /* distinct rows of a boolean for each gene */
-    int64_t gene_count;
+    size_t *first_entries; /* where each input begins in its list of inputs, then the end */
 } af_record;
 
 AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
@@ -24,9 +21,6 @@ int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
 /* Portable, unless that collection says otherwise. */
 annfeed_encoding af_base_encoding(json_object *base_entry);
 
-/* Into the first dataset's uns. Adds the paths that it writes to `nodes`. */
-AF_MUST_USE annfeed_status af_record_write_measured(const af_record *record, af_destination to,
-                                                    af_names *nodes, annfeed_error *error);
 void af_record_free(af_record *record);
 
 #endif

@@ -35,7 +35,7 @@ static void add_column(af_strands *strands, size_t table, size_t column,
 annfeed_status af_strands_list(const af_join *join, af_strands *strands, annfeed_error *error)
 {
     *strands = (af_strands){0};
-    size_t elements = join->matrix_paths.count;
+    size_t elements = join->matrix_paths.count + join->notes.count;
     for (size_t table = 0; table < join->table_paths.count; table++)
         elements += af_table_width(join->tables[table]);
     AF_TRY(AF_NEW(strands->items, 2 * elements, error));
@@ -45,6 +45,8 @@ annfeed_status af_strands_list(const af_join *join, af_strands *strands, annfeed
         for (size_t column = 0; column < join->tables[table]->names.count; column++)
             add_column(strands, table, column, annfeed_table_column(join->tables[table], column));
     }
+    for (size_t i = 0; i < join->notes.count; i++)
+        add(strands, (af_strand){AF_STRAND_NOTE, 0, i, join->notes.items[i].dtype, .row_items = 1});
     strands->names = strands->count;
     add_column(strands, 0, join->tables[0]->names.count,
                &(annfeed_column){.dtype = ANNFEED_STRING});

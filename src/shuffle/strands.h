@@ -14,6 +14,7 @@ typedef enum {
     AF_STRAND_COLUMN,
     AF_STRAND_TEXT,
     AF_STRAND_MASK,
+    AF_STRAND_NOTE, /* its column is the number of the note */
 } af_strand_role;
 
 typedef struct {

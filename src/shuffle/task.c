@@ -10,8 +10,8 @@ static af_matrix *untransposed(const af_shuffle_job *job, af_shuffle_task task)
 {
     size_t parts = job->join.part_count;
     size_t number = (size_t)task.number;
-    af_matrix *matrix = &job->join.matrices[number / parts].shares[number % parts].matrix;
-    return matrix->about.layout == ANNFEED_CSC ? matrix : NULL;
+    annfeed_dataset *dataset = job->join.matrices[number / parts].shares[number % parts].dataset;
+    return dataset && dataset->matrix.about.layout == ANNFEED_CSC ? &dataset->matrix : NULL;
 }
 
 int64_t af_task_count(const af_shuffle_job *job, af_stage stage)

@@ -171,9 +171,11 @@ def test_an_input_that_lacks_an_array_gives_blank_rows_and_a_warning(parts, path
     assert_holds(pickle.loads(pickle.dumps(loader)), expected | {"X": X})
 
 
-def test_a_layer_beside_raw_must_have_its_genes(parts, paths):
-    with pytest.raises(annfeed.errors.MismatchError, match="layers/dense: its genes are not"):
-        make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X")
+def test_a_layer_beside_raw_gets_its_genes(parts, paths):
+    with pytest.warns(UserWarning, match="layers/dense lacks 2 genes of the matrix that x= names"):
+        loader = make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X")
+    layer = parts[0].to_df("dense").reindex(columns=parts[0].raw.var_names).to_numpy()
+    assert_holds(loader, {"X": parts[0].raw.X, "layers/dense": layer})
     genes = ["f", "a"]
     loader = make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X", var=genes)
     expected = {"X": parts[0].raw[:, genes].X, "layers/dense": parts[0][:, genes].layers["dense"]}
@@ -236,7 +238,7 @@ def test_an_array_that_no_input_has_is_an_error(parts, paths):
 @pytest.mark.parametrize("name", ["obsm/pca", "raw/X"])
 def test_an_input_whose_array_does_not_fit_is_refused_and_changes_nothing(parts, name):
     other = rich_adata(5, raw_genes="abc")
-    other.obsm["pca"] = np.ones((5, 4))
+    other.obsm["pca"] = np.ones((5, 4, 2))
     loader = make_loader(arrays=name).add_adata(parts[0])
     with pytest.raises(annfeed.FormatError, match=f"dataset 1: {name}: its (rows|var)"):
         loader.add_adata(other)

@@ -13,7 +13,7 @@ import zarr
 
 import annfeed
 import support
-from annfeed import _core
+from joining import count_joined_inputs
 from support import assert_streams, concat, make_adata, make_loader, make_matrix, quietly, write
 
 
@@ -197,20 +197,13 @@ def test_an_open_iterator_finishes_on_the_data_it_started_with():
 
 
 def test_adding_one_at_a_time_joins_each_dataset_a_few_times_only(monkeypatch):
-    joined = []
-    source = _core.Source
-
-    def count(datasets, *arguments):
-        joined.append(len(datasets))
-        return source(datasets, *arguments)
-
-    monkeypatch.setattr(_core, "Source", count)
+    joined = count_joined_inputs(monkeypatch)
     adata = make_adata(3, 4)
     loader = make_loader(batch_size=500)
     for _ in range(1000):
         loader.add_adata(adata)
     assert_streams(loader, sp.vstack([adata.X] * 1000), pd.concat([adata.obs] * 1000))
-    assert sum(joined) <= 4 * 1000
+    assert 1000 <= sum(joined) <= 4 * 1000
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 
 import annfeed
 from annfeed import _core, _stack
+from joining import count_joined_inputs
 from support import assert_streams, concat, make_adata, make_loader, make_matrix, quietly, write
 
 
@@ -118,24 +119,18 @@ def test_more_zarr_stores_than_descriptors_are_preshuffled_and_loaded(tmp_path):
 def test_adding_files_one_by_one_joins_each_a_few_times(tmp_path, monkeypatch, var):
     lists = ["abc"] * 3 if var is None else ["abc", "bcd", "bce"]
     adatas = [make_adata(2, genes=genes, seed=seed) for seed, genes in enumerate(lists)]
-    paths, joined, make_source = copies(adatas, 24, tmp_path), [], _core.Source
-
-    def count_datasets(datasets, *arguments):
-        joined.extend(datasets)
-        return make_source(datasets, *arguments)
-
-    monkeypatch.setattr(_core, "Source", count_datasets)
+    paths, joined = copies(adatas, 24, tmp_path), count_joined_inputs(monkeypatch)
     loader = make_loader(codes="label")
     for path in paths:
         loader.add_paths(path, var=var)
     whole = concat(adatas * 8, join="outer" if var == "union" else "inner")
     assert_streams(loader, whole.X)
-    assert len(paths) < len(joined) <= 7 * len(paths)
+    assert len(paths) < sum(joined) <= 7 * len(paths)
 
 
 def joins(inputs, join):
     try:
-        _stack.Joined(inputs, join, _stack.Extras())
+        _stack.Stack(_stack.Extras()).add(inputs, join)
     except annfeed.errors.MismatchError:
         return False
     return True

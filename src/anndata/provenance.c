@@ -1,0 +1,259 @@
+#include "anndata/provenance.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "anndata/promise.h"
+#include "array/gather.h"
+#include "array/scatter.h"
+#include "array/zarr/document.h"
+#include "kernel/transform.h"
+
+/* A sum may be taken again in another type or order. */
+#define SUM_TOLERANCE 1e-6
+
+static bool lists(json_object *members, const char *name)
+{
+    for (size_t i = 0; i < af_json_length(members); i++) {
+        if (strcmp(af_json_text(json_object_array_get_idx(members, i)), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Goes down by the groups' lists of members, where they have any. That tells a lost array from one
+ * that never was, and asks a server for nothing that is not there. */
+static annfeed_status find_array(af_location location, const char *path, bool *found,
+                                 annfeed_error *error)
+{
+    const char *const steps[] = {"", "uns", AF_PROVENANCE, path};
+    const char *const members[] = {"uns", "annfeed", strrchr(path, '/') + 1, ""};
+    bool is_promised = false;
+    *found = true;
+    for (size_t i = 0; i < AF_COUNT(steps) && *found; i++) {
+        af_node node;
+        AF_TRY(af_tree_node(location.tree, location.root, steps[i], &node, error));
+        json_object *listed = af_promised_members(&node);
+        bool is_lost = is_promised && node.kind == AF_NODE_ABSENT;
+        is_promised = lists(listed, members[i]);
+        *found = node.kind == (steps[i] == path ? AF_NODE_ARRAY : AF_NODE_GROUP) &&
+                 (listed ? is_promised : i > 0 || !location.tree->cannot_list);
+        af_node_free(&node);
+        if (is_lost)
+            return af_fail_lost(location, steps[i], error);
+    }
+    return ANNFEED_OK;
+}
+
+/* Leaves `array` NULL if there is none, or if another tool has changed the axis that it is about.
+ */
+static annfeed_status open_array(af_location location, const char *path, annfeed_dtype dtype,
+                                 int ndim, int64_t length, af_array **array, annfeed_error *error)
+{
+    bool found;
+    AF_TRY(find_array(location, path, &found, error));
+    if (!found)
+        return ANNFEED_OK;
+    AF_TRY(af_tree_array(location.tree, location.root, path, array, error));
+    if ((*array)->dtype != dtype || (*array)->ndim != ndim || (*array)->shape[ndim - 1] != length) {
+        af_array_free(*array);
+        *array = NULL;
+    }
+    return ANNFEED_OK;
+}
+
+static af_location own_location(const annfeed_dataset *dataset)
+{
+    return (af_location){dataset->tree, dataset->element.owner};
+}
+
+static af_location first_location(const annfeed_dataset *dataset)
+{
+    return (af_location){dataset->first_tree, dataset->first_root};
+}
+
+static bool has_var(const annfeed_dataset *dataset, const char *var)
+{
+    return dataset->element.var && strcmp(dataset->element.var, var) == 0;
+}
+
+char *af_totals_path(const char *matrix, bool kept)
+{
+    int group = (int)strcspn(matrix, "/");
+    return af_format(AF_PROVENANCE "/%s.%.*s%s%s", kept ? "kept" : "total", group, matrix,
+                     matrix[group] ? "." : "", matrix + group + (matrix[group] != '\0'));
+}
+
+static annfeed_status open_sums(const annfeed_dataset *dataset, bool kept, af_array **sums,
+                                annfeed_error *error)
+{
+    const af_element *element = &dataset->element;
+    const char *own = element->path + strlen(element->owner) + (*element->owner != '\0');
+    char *path;
+    AF_TRY(AF_KEEP(path, af_totals_path(own, kept), error));
+    annfeed_status status = open_array(own_location(dataset), path, ANNFEED_FLOAT64, 1,
+                                       dataset->matrix.about.shape[0], sums, error);
+    free(path);
+    return status;
+}
+
+annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
+                              annfeed_error *error)
+{
+    *totals = (af_totals){0};
+    if (dataset->tree && dataset->element.path)
+        AF_TRY(open_sums(dataset, false, &totals->total, error));
+    if (totals->total)
+        AF_TRY(open_sums(dataset, true, &totals->kept, error));
+    if (!totals->kept)
+        af_totals_free(totals);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_totals_read(af_reader *reader, const af_totals *totals, const int64_t *rows,
+                              int64_t count, af_row_slot *slots, annfeed_error *error)
+{
+    AF_TRY(af_gather(reader, totals->total, rows, 0, count, &reader->gathered, error));
+    for (int64_t i = 0; i < count; i++)
+        slots[i].total = ((const double *)reader->gathered.data.data)[i];
+    AF_TRY(af_gather(reader, totals->kept, rows, 0, count, &reader->gathered, error));
+    for (int64_t i = 0; i < count; i++)
+        slots[i].kept = ((const double *)reader->gathered.data.data)[i];
+    return ANNFEED_OK;
+}
+
+double af_kept_sum(const void *values, annfeed_dtype dtype, int64_t count)
+{
+    enum {
+        BLOCK = 512
+    };
+    double sum = af_sum(values, dtype, count);
+    if (!isnan(sum))
+        return sum;
+    sum = 0;
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        double block[BLOCK];
+        int64_t length = af_min(BLOCK, count - first);
+        af_cast((const uint8_t *)values + (size_t)first * annfeed_dtype_size(dtype), dtype, block,
+                ANNFEED_FLOAT64, length);
+        for (int64_t i = 0; i < length; i++)
+            sum += isnan(block[i]) ? 0 : block[i];
+    }
+    return sum;
+}
+
+double af_checked_total(const af_row_slot *slot, const void *values, annfeed_dtype dtype,
+                        int64_t count)
+{
+    double own = af_kept_sum(values, dtype, count);
+    return fabs(own - slot->kept) <= SUM_TOLERANCE * fabs(own) ? slot->total : own;
+}
+
+void af_totals_free(af_totals *totals)
+{
+    af_array_free(totals->total);
+    af_array_free(totals->kept);
+    *totals = (af_totals){0};
+}
+
+annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *sets,
+                                 annfeed_error *error)
+{
+    *sets = (af_gene_sets){0};
+    const int64_t *shape = dataset->matrix.about.shape;
+    if (dataset->first_tree && has_var(dataset, "var"))
+        AF_TRY(open_array(first_location(dataset), AF_MEASURED, ANNFEED_BOOL, 2, shape[1],
+                          &sets->measured, error));
+    return sets->measured ? open_array(own_location(dataset), AF_GENE_SET, ANNFEED_INT32, 1,
+                                       shape[0], &sets->of_row, error)
+                          : ANNFEED_OK;
+}
+
+annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,
+                                 int64_t count, af_values *numbers, annfeed_error *error)
+{
+    AF_TRY(af_gather(reader, sets->of_row, rows, 0, count, numbers, error));
+    for (int64_t i = 0; i < count; i++) {
+        int32_t number = ((const int32_t *)numbers->data.data)[i];
+        if (number < -1 || number >= sets->measured->shape[0])
+            return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                           "%s: row %" PRId64 " names a set of genes that " AF_MEASURED " lacks",
+                           sets->of_row->label, rows[i]);
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_gene_set_read(af_reader *reader, const af_gene_sets *sets, int64_t number,
+                                af_buffer *genes, annfeed_error *error)
+{
+    AF_TRY(af_buffer_resize(genes, (size_t)sets->measured->row_items, error));
+    return af_scatter_rows(reader, sets->measured, &number, (void *[]){genes->data}, 1,
+                           (af_output){.dtype = ANNFEED_BOOL}, error);
+}
+
+static void zero_row(const af_buffer *measured, annfeed_dtype dtype, uint8_t *row)
+{
+    size_t size = annfeed_dtype_size(dtype);
+    for (size_t gene = 0; gene < measured->size; gene++) {
+        double value = 0;
+        if (!measured->data[gene])
+            af_cast(row + gene * size, dtype, &value, ANNFEED_FLOAT64, 1);
+        if (isnan(value))
+            memset(row + gene * size, 0, size);
+    }
+}
+
+annfeed_status af_zero_unmeasured(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,
+                                  void *const *targets, int64_t count, annfeed_dtype dtype,
+                                  annfeed_error *error)
+{
+    af_values numbers = {0};
+    af_buffer measured = {0};
+    annfeed_status status;
+    AF_CHECK(af_gene_sets_read(reader, sets, rows, count, &numbers, error));
+    for (int64_t i = 0, at_hand = -1; i < count; i++) {
+        int32_t number = ((const int32_t *)numbers.data.data)[i];
+        if (number < 0)
+            continue;
+        if (number != at_hand)
+            AF_CHECK(af_gene_set_read(reader, sets, number, &measured, error));
+        at_hand = number;
+        zero_row(&measured, dtype, targets[i]);
+    }
+done:
+    af_values_free(&numbers);
+    af_buffer_free(&measured);
+    return status;
+}
+
+void af_gene_sets_free(af_gene_sets *sets)
+{
+    af_array_free(sets->measured);
+    af_array_free(sets->of_row);
+    *sets = (af_gene_sets){0};
+}
+
+annfeed_status af_generation_open(af_location location, int64_t rows, af_array **generation,
+                                  annfeed_error *error)
+{
+    *generation = NULL;
+    return open_array(location, AF_GENERATION, ANNFEED_INT64, 1, rows, generation, error);
+}
+
+annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *ranks,
+                                    annfeed_error *error)
+{
+    if (!dataset->first_tree || !dataset->element.var || dataset->first_tree != dataset->tree ||
+        strcmp(dataset->first_root, dataset->element.owner) != 0)
+        return ANNFEED_OK;
+    af_array *array = NULL;
+    af_reader reader = {0};
+    annfeed_status status = open_array(
+        own_location(dataset), has_var(dataset, "var") ? AF_SHARED_GENES : AF_SHARED_RAW_GENES,
+        ANNFEED_INT32, 1, dataset->genes.length, &array, error);
+    if (status == ANNFEED_OK && array)
+        status = af_read_all(&reader, array, ranks, error);
+    af_reader_free(&reader);
+    af_array_free(array);
+    return status;
+}

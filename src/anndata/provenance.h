@@ -1,0 +1,79 @@
+/* What a collection remembers of its rows as they were in the inputs, so that it gives the batches
+ * that those would. It lies in each dataset's uns, where there is anything to remember. */
+#ifndef AF_ANNDATA_PROVENANCE_H
+#define AF_ANNDATA_PROVENANCE_H
+
+#include "anndata/dataset.h"
+#include "anndata/sparse.h"
+
+#define AF_PROVENANCE "uns/annfeed"
+#define AF_MEASURED AF_PROVENANCE "/measured"
+#define AF_GENE_SET AF_PROVENANCE "/gene_set"
+#define AF_GENERATION AF_PROVENANCE "/generation"
+#define AF_SHARED_GENES AF_PROVENANCE "/shared_genes"
+#define AF_SHARED_RAW_GENES AF_PROVENANCE "/shared_raw_genes"
+
+/* A matrix's row sums, before genes were left out or filled in and after. The second tells whether
+ * a row is still what annfeed wrote. Both are NULL if it has none. */
+typedef struct {
+    af_array *total;
+    af_array *kept;
+} af_totals;
+
+/* Which genes each row's input measured. */
+typedef struct {
+    af_array *measured; /* a row of booleans for each set of genes; NULL if nothing is known */
+    af_array *of_row;   /* its row there, or -1; NULL if the collection does not say */
+} af_gene_sets;
+
+/* Where the sums of a matrix such as "layers/counts" lie; NULL when out of memory. */
+char *af_totals_path(const char *matrix, bool kept);
+
+/* What a failed call leaves must be freed. */
+AF_MUST_USE annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
+                                          annfeed_error *error);
+
+/* Sets `total` and `kept` in the slots of these ascending rows. */
+AF_MUST_USE annfeed_status af_totals_read(af_reader *reader, const af_totals *totals,
+                                          const int64_t *rows, int64_t count, af_row_slot *slots,
+                                          annfeed_error *error);
+
+/* The sum to store as `kept`, which leaves out NaN. */
+double af_kept_sum(const void *values, annfeed_dtype dtype, int64_t count);
+
+/* The slot's total if these are still the values that it was stored for; else their own. */
+double af_checked_total(const af_row_slot *slot, const void *values, annfeed_dtype dtype,
+                        int64_t count);
+void af_totals_free(af_totals *totals);
+
+/* What a failed call leaves must be freed. */
+AF_MUST_USE annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *sets,
+                                             annfeed_error *error);
+
+/* Replaces `numbers` by the int32 set of each of these ascending rows. Needs `of_row`. */
+AF_MUST_USE annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets,
+                                             const int64_t *rows, int64_t count, af_values *numbers,
+                                             annfeed_error *error);
+
+/* Replaces `genes` by a boolean for each. */
+AF_MUST_USE annfeed_status af_gene_set_read(af_reader *reader, const af_gene_sets *sets,
+                                            int64_t number, af_buffer *genes, annfeed_error *error);
+
+/* In dense rows, turns to zero the NaN that stands for a gene which was not measured. */
+AF_MUST_USE annfeed_status af_zero_unmeasured(af_reader *reader, const af_gene_sets *sets,
+                                              const int64_t *rows, void *const *targets,
+                                              int64_t count, annfeed_dtype dtype,
+                                              annfeed_error *error);
+void af_gene_sets_free(af_gene_sets *sets);
+
+/* For each row, how many rows its collection had before the row joined it; NULL stands for all 0.
+ */
+AF_MUST_USE annfeed_status af_generation_open(af_location location, int64_t rows,
+                                              af_array **generation, annfeed_error *error);
+
+/* What af_survey_restrict takes; stays empty unless this is the first dataset of a collection whose
+ * inputs differed in their genes. */
+AF_MUST_USE annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *ranks,
+                                                annfeed_error *error);
+
+#endif

@@ -1,0 +1,15 @@
+"""Helpers for the tests of joins."""
+
+from annfeed import _stack
+
+
+def count_joined_inputs(monkeypatch):
+    """Return a list that gains the number of inputs of each whole join."""
+    counts, make = [], _stack.Joined
+
+    def counting(inputs, *arguments):
+        counts.append(len(inputs))
+        return make(inputs, *arguments)
+
+    monkeypatch.setattr(_stack, "Joined", counting)
+    return counts
