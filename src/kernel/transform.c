@@ -15,6 +15,9 @@ enum {
     LANES = 16,   /* partial sums; and what a block is padded to */
     ROOT_HALF_BITS = 0x3f3504f3,
     INFINITY_BITS = 0x7f800000,
+    /* Of the least float32 that each of these types rounds to infinity. */
+    BEYOND_FLOAT16_BITS = 0x477ff000,
+    BEYOND_BFLOAT16_BITS = 0x7f7f8000,
 };
 
 AF_SPECIALISED float float_of(uint32_t bits)
@@ -75,6 +78,17 @@ AF_SPECIALISED void to_bfloat16(const float *restrict values, size_t count,
     }
 }
 
+AF_SPECIALISED bool floats_fit(const float *values, size_t count, annfeed_dtype dtype)
+{
+    uint32_t beyond = dtype == ANNFEED_BFLOAT16 ? BEYOND_BFLOAT16_BITS : BEYOND_FLOAT16_BITS;
+    uint32_t nearest = UINT32_MAX; /* how far above that; smaller values wrap around */
+    for (size_t i = 0; i < count; i++) {
+        uint32_t distance = (af_load32(&values[i]) & INT32_MAX) - beyond;
+        nearest = distance < nearest ? distance : nearest;
+    }
+    return nearest >= INFINITY_BITS - beyond;
+}
+
 /* The count is a multiple of LANES. */
 AF_SPECIALISED void add_floats(const float *restrict values, size_t count, double *restrict sums)
 {
@@ -90,7 +104,7 @@ typedef struct {
     void (*from_float16)(const void *halves, size_t count, float *values);
     void (*add)(const float *values, size_t count, double *sums);
     void (*compute)(float *values, size_t count, float scale, bool log1p);
-    void (*narrow)(const float *values, size_t count, annfeed_dtype dtype, uint16_t *target);
+    bool (*narrow)(const float *values, size_t count, annfeed_dtype dtype, uint16_t *target);
 } float_kernels;
 
 static void from_float16_portable(const void *halves, size_t count, float *values)
@@ -108,13 +122,14 @@ static void compute_portable(float *values, size_t count, float scale, bool log1
     compute_floats(values, count, scale, log1p);
 }
 
-static void narrow_portable(const float *values, size_t count, annfeed_dtype dtype,
+static bool narrow_portable(const float *values, size_t count, annfeed_dtype dtype,
                             uint16_t *target)
 {
     if (dtype == ANNFEED_BFLOAT16)
         to_bfloat16(values, count, target);
     else
         af_cast(values, ANNFEED_FLOAT32, target, dtype, (int64_t)count);
+    return floats_fit(values, count, dtype);
 }
 
 #ifdef __x86_64__
@@ -138,16 +153,17 @@ AF_AVX2 static void compute_avx2(float *values, size_t count, float scale, bool 
     compute_floats(values, count, scale, log1p);
 }
 
-AF_AVX2 static void narrow_avx2(const float *values, size_t count, annfeed_dtype dtype,
+AF_AVX2 static bool narrow_avx2(const float *values, size_t count, annfeed_dtype dtype,
                                 uint16_t *target)
 {
     if (dtype == ANNFEED_BFLOAT16) {
         to_bfloat16(values, count, target);
-        return;
+        return floats_fit(values, count, dtype);
     }
     for (size_t i = 0; i < count; i += 8)
         _mm_storeu_si128((void *)(target + i),
                          _mm256_cvtps_ph(_mm256_loadu_ps(values + i), _MM_FROUND_TO_NEAREST_INT));
+    return floats_fit(values, count, dtype);
 }
 
 #endif
@@ -205,7 +221,7 @@ double af_sum(const void *values, annfeed_dtype dtype, int64_t count)
     return sums[0];
 }
 
-static void transform_floats(const void *values, annfeed_dtype dtype, size_t count,
+static bool transform_floats(const void *values, annfeed_dtype dtype, size_t count,
                              const af_transform *transform, void *target)
 {
     const float_kernels *kernels = choose_float_kernels();
@@ -215,14 +231,29 @@ static void transform_floats(const void *values, annfeed_dtype dtype, size_t cou
         kernels->compute(block, padded, (float)transform->scale, transform->log1p);
     if (transform->output.dtype == ANNFEED_FLOAT32) {
         copy_values(block, ANNFEED_FLOAT32, count, target, transform->output);
-        return;
+        return true;
     }
     _Alignas(64) uint16_t narrow[BLOCK];
-    kernels->narrow(block, padded, transform->output.dtype, narrow);
+    bool fit = kernels->narrow(block, padded, transform->output.dtype, narrow);
     copy_values(narrow, transform->output.dtype, count, target, transform->output);
+    return fit;
 }
 
-static void transform_doubles(const void *values, annfeed_dtype dtype, size_t count,
+static bool doubles_fit(const double *values, size_t count, annfeed_dtype dtype)
+{
+    float beyond = float_of(dtype == ANNFEED_FLOAT16 ? BEYOND_FLOAT16_BITS : INFINITY_BITS);
+    /* A first look, which can take several values at a time. */
+    int may_overflow = 0;
+    for (size_t i = 0; dtype != ANNFEED_FLOAT64 && i < count; i++)
+        may_overflow |= fabsf((float)values[i]) >= beyond;
+    for (size_t i = 0; may_overflow && i < count; i++) {
+        if (isfinite(values[i]) && fabsf((float)values[i]) >= beyond)
+            return false;
+    }
+    return true;
+}
+
+static bool transform_doubles(const void *values, annfeed_dtype dtype, size_t count,
                               const af_transform *transform, void *target)
 {
     double block[BLOCK];
@@ -232,21 +263,24 @@ static void transform_doubles(const void *values, annfeed_dtype dtype, size_t co
     for (size_t i = 0; transform->log1p && i < count; i++)
         block[i] = log1p(block[i]);
     af_transform conversion = {.scale = 1, .output = transform->output};
+    bool fit = doubles_fit(block, count, transform->output.dtype);
     if (transform->output.dtype == ANNFEED_BFLOAT16)
-        transform_floats(block, ANNFEED_FLOAT64, count, &conversion, target);
-    else
-        copy_values(block, ANNFEED_FLOAT64, count, target, transform->output);
+        return transform_floats(block, ANNFEED_FLOAT64, count, &conversion, target) && fit;
+    copy_values(block, ANNFEED_FLOAT64, count, target, transform->output);
+    return fit;
 }
 
-void af_transform_values(const void *values, annfeed_dtype dtype, int64_t count,
+bool af_transform_values(const void *values, annfeed_dtype dtype, int64_t count,
                          const af_transform *transform, void *target)
 {
     bool precise = dtype == ANNFEED_FLOAT64 || transform->output.dtype == ANNFEED_FLOAT64 ||
                    fabs(transform->scale) < FLT_MIN || fabs(transform->scale) > FLT_MAX;
     size_t size = annfeed_dtype_size(dtype);
     size_t output_size = annfeed_dtype_size(transform->output.dtype);
+    bool fit = true;
     for (size_t done = 0; done < (size_t)count; done += BLOCK)
-        (precise ? transform_doubles : transform_floats)(
+        fit &= (precise ? transform_doubles : transform_floats)(
             (const uint8_t *)values + done * size, dtype, af_min_size(BLOCK, (size_t)count - done),
             transform, (uint8_t *)target + done * output_size);
+    return fit;
 }

@@ -1,5 +1,8 @@
 #include "load/finish.h"
 
+#include <inttypes.h>
+
+#include "base/sort.h"
 #include "kernel/row.h"
 #include "kernel/transform.h"
 
@@ -91,6 +94,23 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
     return ANNFEED_OK;
 }
 
+static annfeed_status fail_overflow(const af_finish_task *task, int64_t number,
+                                    annfeed_error *error)
+{
+    const annfeed_loader *loader = task->window->loader;
+    const annfeed_source *source = loader->source;
+    int64_t row = task->window->labels->rows[task->batch->offset + number];
+    int64_t part = af_find_interval(source->starts, (int64_t)source->dataset_count, row);
+    bool is_half = loader->finished.dtype == ANNFEED_FLOAT16;
+    return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                   "%s: row %" PRId64 " has a value that is too large for %s; %s",
+                   source->x.parts[part].matrix->label, row - source->starts[part],
+                   annfeed_dtype_name(loader->finished.dtype),
+                   is_half
+                       ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
+                       : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
+}
+
 static annfeed_status finish_row(const af_finish_task *task, int64_t number,
                                  af_finish_scratch *scratch, annfeed_error *error)
 {
@@ -101,15 +121,18 @@ static annfeed_status finish_row(const af_finish_task *task, int64_t number,
                               (af_output){loader->finished.dtype, task->streaming}};
     size_t size = annfeed_dtype_size(transform.output.dtype);
     if (!af_loader_densifies(loader)) {
-        af_transform_values(row.values, row.dtype, row.length, &transform,
-                            task->values + (size_t)af_batch_row_start(matrix, number) * size);
-        return ANNFEED_OK;
+        uint8_t *values = task->values + (size_t)af_batch_row_start(matrix, number) * size;
+        return af_transform_values(row.values, row.dtype, row.length, &transform, values)
+                   ? ANNFEED_OK
+                   : fail_overflow(task, number, error);
     }
     prefetch_after(task, number);
     if (transform.scale != 1 || transform.log1p || transform.output.dtype != row.dtype) {
         transform.output.streaming = false;
         AF_TRY(af_buffer_resize_items(&scratch->values, row.length, size, error));
-        af_transform_values(row.values, row.dtype, row.length, &transform, scratch->values.data);
+        if (!af_transform_values(row.values, row.dtype, row.length, &transform,
+                                 scratch->values.data))
+            return fail_overflow(task, number, error);
         row.values = scratch->values.data;
         row.dtype = transform.output.dtype;
     }

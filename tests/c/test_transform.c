@@ -138,6 +138,37 @@ static void half_floats_round_to_nearest_and_ties_to_even(void **state)
     }
 }
 
+static bool fits(double value, annfeed_dtype stored, annfeed_dtype given, int64_t place)
+{
+    static double values[MAX_COUNT];
+    static double items[MAX_COUNT];
+    static double results[MAX_COUNT];
+    values[place] = value;
+    af_cast(values, ANNFEED_FLOAT64, items, stored, MAX_COUNT);
+    values[place] = 0;
+    return af_transform_values(items, stored, MAX_COUNT,
+                               &(af_transform){1, false, {.dtype = given}}, results);
+}
+
+static void a_value_that_is_rounded_to_infinity_is_reported(void **state)
+{
+    (void)state;
+    const double least_beyond[] = {65520, 0x1.ffp127, 0x1.ffffffp127}; /* for each of OUTPUTS */
+    for (size_t i = 0; i < AF_COUNT(COUNTS) - 1; i++) {
+        for (size_t kind = 0; kind < 5; kind++) {
+            annfeed_dtype stored = kind < 3 ? ANNFEED_FLOAT64 : ANNFEED_FLOAT32;
+            annfeed_dtype given = OUTPUTS[kind % 3];
+            double beyond = least_beyond[kind % 3] * (i % 2 ? -1 : 1);
+            assert_false(fits(beyond, stored, given, COUNTS[i]));
+            assert_true(fits(beyond * (1 - 0x1p-23), stored, given, COUNTS[i]));
+            assert_true(fits(beyond * INFINITY, stored, given, COUNTS[i]));
+            assert_true(fits(NAN, stored, given, COUNTS[i]));
+        }
+    }
+    assert_false(fits(1e300, ANNFEED_FLOAT64, ANNFEED_BFLOAT16, 0));
+    assert_true(fits(1e300, ANNFEED_FLOAT64, ANNFEED_FLOAT64, 0));
+}
+
 static void every_float16_widens_exactly(void **state)
 {
     (void)state;
@@ -254,6 +285,7 @@ int main(void)
         cmocka_unit_test(log1p_is_within_two_units_of_libm_from_minus_one_to_the_largest_float),
         cmocka_unit_test(log1p_of_one_unusual_value_is_that_of_libm_and_spares_its_neighbours),
         cmocka_unit_test(half_floats_round_to_nearest_and_ties_to_even),
+        cmocka_unit_test(a_value_that_is_rounded_to_infinity_is_reported),
         cmocka_unit_test(every_float16_widens_exactly),
         cmocka_unit_test(every_real_type_is_summed_and_transformed_at_every_length),
         cmocka_unit_test(a_sum_of_float32_loses_no_small_value_beside_a_large_one),

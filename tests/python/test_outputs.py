@@ -204,6 +204,22 @@ def test_torch_can_compute_with_integers_of_any_type(torch, layout, dtype):
         assert dense.numpy().dtype == outputs.torch_type(values)
 
 
+@outputs.with_each_layout
+def test_a_count_beyond_float16_is_an_error_that_names_its_row(layout, tmp_path):
+    adatas = [support.make_adata(20, layout=layout, density=1, seed=seed) for seed in range(2)]
+    adatas[1].X[13, 4] = 70_000
+    paths = [support.write(adata, tmp_path, name=f"part{i}") for i, adata in enumerate(adatas)]
+    with pytest.raises(ValueError, match=r"part1\.h5ad: X: row 13 .* for float16"):
+        list(make_loader(dense=True, dtype="float16").add_paths(paths))
+    batches = make_loader(dense=True, dtype="float16", log1p=True).add_paths(paths)
+    assert max(batch["X"].max() for batch in batches) == np.float16(np.log1p(70_000))
+
+
+def test_an_x_beyond_float32_needs_x64(to_jax):
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        list(make_loader(**to_jax).add_dataset(np.array([[0.5, 1e39]])))
+
+
 def test_an_integer_beyond_torch_is_refused(torch):
     with pytest.raises(OverflowError, match=f"{2**63}, which does not fit in torch's int64"):
         list(make_loader(to="torch").add_dataset(np.uint64([[1, 2**63]])))
