@@ -100,6 +100,10 @@ ANNFEED_API const char *annfeed_kernels(void);
 /* The cores this process may use, divided by the training processes on this machine. */
 ANNFEED_API int annfeed_default_threads(void);
 
+/* Lets the calling thread run on the cores that the library's own threads get. For a thread that
+ * serves the library, and has inherited the one core to which OpenMP binds the main thread. */
+ANNFEED_API void annfeed_unbind_thread(void);
+
 /* The bytes of memory this process may use, and the most of them that the library's cache takes. */
 ANNFEED_API uint64_t annfeed_memory_limit(void);
 ANNFEED_API uint64_t annfeed_cache_limit(void);

@@ -107,3 +107,9 @@ void af_affinity_give(const af_affinity *affinity, pthread_t thread)
     (void)affinity, (void)thread;
 #endif
 }
+
+void annfeed_unbind_thread(void)
+{
+    af_affinity affinity = af_affinity_find();
+    af_affinity_give(&affinity, pthread_self());
+}
