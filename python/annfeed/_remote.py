@@ -102,10 +102,12 @@ class Remote:
         )
         return self._handle
 
-    def open_group(self) -> Any:
-        """Return a read-only zarr.Group of it, as it is now."""
+    def open_group(self, *, writable: bool = False) -> Any:
+        """Return a zarr.Group of it, as it is now. One that cannot be listed is never writable."""
         import zarr
 
         from annfeed import _remote_zarr
 
-        return zarr.open_group(_remote_zarr.View(self), mode="r")
+        view = _remote_zarr.View(self, read_only=not (writable and self.can_list))
+        mode: Any = "r" if view.read_only else "r+"
+        return zarr.open_group(view, mode=mode, use_consolidated=False if self.can_list else None)

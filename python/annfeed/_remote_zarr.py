@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import pickle
+import tempfile
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from functools import cached_property
 from pathlib import Path
@@ -151,13 +152,13 @@ class InZarr:
 
 
 class View(Store):
-    """Reads with a backend's retries and messages, also in a forked child."""
+    """Works with a backend's retries and messages, also in a forked child."""
 
-    supports_writes = False
-    supports_deletes = False
+    supports_writes = True
+    supports_deletes = True
 
-    def __init__(self, remote: Remote) -> None:
-        super().__init__(read_only=True)
+    def __init__(self, remote: Remote, *, read_only: bool = True) -> None:
+        super().__init__(read_only=read_only)
         self.remote = remote
 
     def __eq__(self, other: object) -> bool:
@@ -170,7 +171,7 @@ class View(Store):
     def supports_listing(self) -> bool:
         return self.remote.can_list
 
-    async def _ask(self, key: str, request: Coroutine[Any, Any, T]) -> T:
+    async def _ask(self, key: str, request: Coroutine[Any, Any, T], verb: str = "read") -> T:
         backend = self.remote.backend()
         try:
             return await asyncio.wrap_future(
@@ -179,7 +180,7 @@ class View(Store):
         except Exception as error:
             cause = str(error) if isinstance(error, Failure) else backend.explain(error)
         # Raised here, it has no link to an error that may show credentials.
-        raise StorageError(f"{self.remote.name}: cannot read {key or 'it'}: {cause}")
+        raise StorageError(f"{self.remote.name}: cannot {verb} {key or 'it'}: {cause}")
 
     async def _find(self, key: str, tail: int) -> Found:
         return await self._ask(key, self.remote.backend().find(self.remote.key(key), tail))
@@ -214,9 +215,16 @@ class View(Store):
 
     async def set(self, key: str, value: Buffer) -> None:
         self._check_writable()
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "object")
+            file.write_bytes(value.to_bytes())
+            await self._ask(
+                key, self.remote.backend().put(self.remote.key(key), file, None), "write"
+            )
 
     async def delete(self, key: str) -> None:
         self._check_writable()
+        await self._ask(key, self.remote.backend().remove(self.remote.key(key)), "delete")
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         if not self.supports_listing:

@@ -111,15 +111,19 @@ def test_anndata_on_a_web_server_is_listed_by_its_consolidated_metadata(web, sto
 
 
 @pytest.mark.parametrize("scheme", ["az", "gs"])
-def test_other_clouds_are_read_also_without_ranges_from_the_end(web, small, tmp_path, scheme):
-    """To their clients, the web server's folders look like buckets."""
+def test_other_clouds_are_read_also_without_ranges_from_the_end(
+    web, web_proxy, small, tmp_path, scheme
+):
+    """To their clients, the web server's folders look like buckets that may not be listed."""
+    web_proxy.fault = lambda request: "deny" if "list" in request.target.partition("?")[2] else None
     path = shutil.copytree(small.path / "dataset_1", tmp_path / "bucket/data.zarr")
     with support.quietly():
         zarr.consolidate_metadata(path)
+    endpoint = web.url(tmp_path, web_proxy)
     account = dict.fromkeys(["client_email", "private_key", "private_key_id"], "dummy")
-    account |= {"gcs_base_url": web.url(tmp_path), "disable_oauth": True}
+    account |= {"gcs_base_url": endpoint, "disable_oauth": True}
     options = {
-        "az": {"endpoint": web.url(tmp_path), "account_name": "dummy", "account_key": "ZHVtbXk="},
+        "az": {"endpoint": endpoint, "account_name": "dummy", "account_key": "ZHVtbXk="},
         "gs": {"service_account_key": json.dumps(account), "skip_signature": True},
     }
     loader = load(f"{scheme}://bucket/data.zarr", options[scheme])
