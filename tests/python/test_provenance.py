@@ -1,0 +1,120 @@
+"""What a collection remembers of its inputs: the rows' totals, and the genes that each measured."""
+
+import shutil
+
+import anndata as ad
+import numpy as np
+import pytest
+import zarr
+
+import annfeed
+import support
+from shuffled import read_collection, shuffle, write_inputs
+from support import dense, make_adata
+
+KEPT = ["b", "d", "e"]
+
+
+def normalised(paths, **arguments):
+    [batch] = annfeed.Loader(batch_size=999, normalize_total=50).add_paths(paths, **arguments)
+    return dense(batch["X"])
+
+
+def assert_scaled(found, values, whole):
+    totals = dense(whole).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(found, dense(values) * 50 / np.maximum(totals, 1), rtol=1e-6)
+
+
+@pytest.fixture(params=["csr", "dense"])
+def adata(request):
+    adata = make_adata(30, genes="abcdef", layout=request.param, density=0.7)
+    adata.layers["other"] = support.make_matrix(30, 6, layout=request.param, seed=4)
+    return adata
+
+
+@pytest.fixture
+def cut(adata, tmp_path):
+    shuffle(write_inputs([adata], tmp_path), tmp_path / "cut.zarr", var_subset=KEPT, shuffle=False)
+    return tmp_path / "cut.zarr"
+
+
+def test_each_matrix_keeps_its_own_totals(adata, cut):
+    kept = adata[:, KEPT]
+    assert_scaled(normalised(cut), kept.X, adata.X)
+    assert_scaled(normalised(cut / "dataset_0"), kept.X, adata.X)
+    assert_scaled(normalised(cut, x="layers/other"), kept.layers["other"], adata.layers["other"])
+
+
+def test_totals_outlive_a_second_cut_and_follow_a_layer_that_becomes_x(adata, cut, tmp_path):
+    shuffle([cut], tmp_path / "again.zarr", x="layers/other", var_subset=["d"], shuffle=False)
+    layer = adata.layers["other"]
+    assert_scaled(normalised(tmp_path / "again.zarr"), layer[:, [3]], layer)
+
+
+def test_a_collection_of_h5ad_files_keeps_totals_too(adata, tmp_path):
+    collection = annfeed.DatasetCollection(tmp_path / "folder", is_collection_h5ad=True)
+    collection.add_adatas([adata], var_subset=KEPT, shuffle=False, dataset_size=20)
+    assert_scaled(normalised(tmp_path / "folder"), adata[:, KEPT].X, adata.X)
+
+
+def test_rows_that_a_user_rewrote_are_scaled_by_their_own_sums(adata, cut):
+    rewritten = dense(adata[:, KEPT].X) + 1
+    ad.io.write_elem(zarr.open_group(cut / "dataset_0", mode="r+"), "X", rewritten)
+    assert_scaled(normalised(cut), rewritten, rewritten)
+
+
+@pytest.mark.parametrize("lost", ["uns", "uns/annfeed", "uns/annfeed/total.X", "uns/annfeed/kept.X"])
+def test_lost_totals_are_an_error_where_they_are_needed(adata, cut, lost):
+    shutil.rmtree(cut / "dataset_0" / lost)
+    with pytest.raises(annfeed.CorruptDataError, match=f"dataset_0/{lost}: it is missing"):
+        normalised(cut)
+    support.assert_streams(support.make_loader().add_paths(cut), adata[:, KEPT].copy().X)
+
+
+def test_a_nan_of_the_input_spoils_its_row_and_one_that_fills_in_does_not(tmp_path):
+    adatas = [make_adata(2, genes=genes, layout="dense", density=1) for genes in ("ab", "bc")]
+    adatas[1].obs_names = ["x", "y"]
+    adatas[0].X[0, 0] = np.nan
+    shuffle(write_inputs(adatas, tmp_path), tmp_path / "out.zarr", shuffle=False)
+    found = normalised(tmp_path / "out.zarr")
+    assert np.isnan(found[0]).all()
+    np.testing.assert_allclose(np.nansum(found[1:], axis=1), 50, rtol=1e-6)
+
+
+def test_inputs_with_the_same_genes_leave_nothing_to_remember_for_each_row(adata, tmp_path):
+    shuffle(write_inputs([adata], tmp_path), tmp_path / "out.zarr")
+    assert list(read_collection(tmp_path / "out.zarr").uns["annfeed"]) == ["measured"]
+
+
+def test_each_row_names_the_genes_that_its_input_measured(tmp_path):
+    lists = ["cab", "bd", "abc"]
+    adatas = [make_adata(5, genes=genes, seed=seed) for seed, genes in enumerate(lists)]
+    shuffle(write_inputs(adatas, tmp_path), tmp_path / "out.zarr")
+    result = read_collection(tmp_path / "out.zarr")
+    notes = result.uns["annfeed"]
+    assert len(notes["measured"]) == 2
+    for name, number in zip(result.obs_names, notes["gene_set"], strict=True):
+        assert set(result.var_names[notes["measured"][number]]) == set(lists[int(name[4])])
+
+
+def test_an_intersection_without_genes_is_refused_as_for_the_files(tmp_path):
+    adatas = [make_adata(5, genes=genes, seed=s) for s, genes in enumerate(["ab", "bc", "ca"])]
+    shuffle(write_inputs(adatas, tmp_path), tmp_path / "out.zarr")
+    with pytest.raises(annfeed.errors.MismatchError, match="no gene in its var is in every other"):
+        annfeed.Loader().add_paths(tmp_path / "out.zarr", var="intersection")
+
+
+def test_an_append_that_shares_no_gene_is_refused(cut, tmp_path):
+    stranger = support.write(make_adata(4, genes="acf", seed=1), tmp_path, name="stranger")
+    with pytest.raises(annfeed.errors.MismatchError, match=r"stranger.*no gene in common"):
+        shuffle([stranger], cut)
+    assert len(annfeed.DatasetCollection(cut).obs()) == 30
+
+
+def test_an_input_without_any_listed_gene_is_named(tmp_path):
+    adatas = [make_adata(4, genes=genes, seed=s) for s, genes in enumerate(["ab", "bc"])]
+    paths = write_inputs(adatas, tmp_path)
+    with pytest.warns(UserWarning, match="input1.* has none of the listed genes"):
+        annfeed.Loader().add_paths(paths, var=["a"])
+    with pytest.warns(UserWarning, match="input1.* has none of the listed genes"):
+        shuffle(paths, tmp_path / "out.zarr", var_subset=["a"])
