@@ -295,6 +295,44 @@ static annfeed_status read_dense(const row_context *context, const af_row_reques
     return ANNFEED_OK;
 }
 
+static annfeed_status read_sparse(const row_context *context, const af_row_request *request,
+                                  af_output output, annfeed_error *error)
+{
+    annfeed_status status =
+        af_sparse_read(context->reader, context->part->matrix, request->rows, request->count,
+                       request->slots, context->format.index_dtype, output, error);
+    af_finish_streaming();
+    for (int64_t i = 0; i < request->count && status == ANNFEED_OK; i++)
+        status = tidy_row(context, &request->slots[i],
+                          &request->slots[af_min(i + 1, request->count - 1)], error);
+    return status;
+}
+
+/* Only 64-bit integers can be joined as a type that does not hold all their values. */
+static annfeed_status check_exact(const af_stack *stack, const af_row_request *request,
+                                  annfeed_error *error)
+{
+    const af_matrix *matrix = stack->parts[request->part].matrix;
+    bool is_wide = matrix->about.dtype == ANNFEED_INT64 || matrix->about.dtype == ANNFEED_UINT64;
+    if (!is_wide || matrix->about.dtype == stack->about.dtype)
+        return ANNFEED_OK;
+    int64_t doubles = (int64_t)(annfeed_dtype_size(stack->about.dtype) / sizeof(double));
+    for (int64_t row = 0; row < request->count; row++) {
+        const double *values = request->slots[row].values;
+        bool is_large = false;
+        for (int64_t i = 0; i < request->slots[row].length * doubles; i++)
+            is_large |= fabs(values[i]) >= 0x1p53;
+        if (is_large)
+            return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                           "%s: row %" PRId64 " has a whole number of 2^53 or more, which would be "
+                           "rounded, since the inputs are joined as %s; give every input this "
+                           "array, with one type and the same columns, or leave it out",
+                           matrix->label, request->rows[row],
+                           annfeed_dtype_name(stack->about.dtype));
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
                              const af_row_request *request, af_row_format format,
                              annfeed_error *error)
@@ -302,13 +340,8 @@ annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
     const af_stack_part *part = &stack->parts[request->part];
     row_context context = {reader, stack, part, format};
     af_output output = {stack->about.dtype, format.streaming};
-    if (part->matrix->about.layout == ANNFEED_DENSE)
-        return read_dense(&context, request, output, error);
-    annfeed_status status = af_sparse_read(reader, part->matrix, request->rows, request->count,
-                                           request->slots, format.index_dtype, output, error);
-    af_finish_streaming();
-    for (int64_t i = 0; i < request->count && status == ANNFEED_OK; i++)
-        status = tidy_row(&context, &request->slots[i],
-                          &request->slots[af_min(i + 1, request->count - 1)], error);
-    return status;
+    AF_TRY(part->matrix->about.layout == ANNFEED_DENSE
+               ? read_dense(&context, request, output, error)
+               : read_sparse(&context, request, output, error));
+    return check_exact(stack, request, error);
 }

@@ -14,7 +14,8 @@ from support import make_adata
 def with_element(adata, name, values, folder, file_name):
     path = support.write(adata, folder, name=file_name)
     with support.open_for_writing(path) as file:
-        ad.io.write_elem(file, name, values)
+        group, key = name.split("/")
+        ad.io.write_elem(file[group], key, values)
     return path
 
 
@@ -62,6 +63,17 @@ def test_a_narrower_embedding_is_padded_with_a_warning(load, tmp_path):
     with pytest.warns(UserWarning, match="input0.*obsm/pca has 2 columns and another input has 3"):
         found = load(write_inputs(adatas, tmp_path), "obsm/pca")
     np.testing.assert_array_equal(found, support.concat(adatas, join="outer").obsm["pca"])
+
+
+@pytest.mark.filterwarnings("ignore:obsm/ids is not in")
+@pytest.mark.parametrize("other", [None, "float32", "uint64"])
+def test_whole_numbers_that_a_join_would_round_are_an_error(load, other, tmp_path):
+    adatas = [make_adata(2, seed=seed) for seed in range(2)]
+    adatas[0].obsm["ids"] = np.array([[5], [2**53 + 1]])
+    if other:
+        adatas[1].obsm["ids"] = np.ones((2, 1), other)
+    with pytest.raises(annfeed.errors.MismatchError, match=r"input0.*obsm/ids: row 1 .* rounded"):
+        load(write_inputs(adatas, tmp_path), "obsm/ids")
 
 
 def test_embeddings_of_different_widths_cannot_be_x(tmp_path):

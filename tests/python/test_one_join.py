@@ -127,11 +127,9 @@ def test_files_objects_and_their_collection_give_the_same_batches(seed, tmp_path
     def make():
         return annfeed.Loader(batch_size=99, arrays=arrays, codes=["donor", "stage"], **transforms)
 
-    # Only add_paths takes var, so the objects follow a file without rows.
-    empty = support.write(adatas[0][:0].copy(), tmp_path, name="empty")
     loaders = [
         make().add_paths(tmp_path / "out.zarr", var=var),
-        make().add_paths(empty, obs=[], var=var).add_adatas(adatas),
+        make().add_adatas(adatas, var=var),
         make().add_paths(paths[0], var=var).add_adata(adatas[1]),
     ]
     for path in paths[2:]:

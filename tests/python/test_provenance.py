@@ -63,7 +63,9 @@ def test_rows_that_a_user_rewrote_are_scaled_by_their_own_sums(adata, cut):
     assert_scaled(normalised(cut), rewritten, rewritten)
 
 
-@pytest.mark.parametrize("lost", ["uns", "uns/annfeed", "uns/annfeed/total.X", "uns/annfeed/kept.X"])
+@pytest.mark.parametrize(
+    "lost", ["uns", "uns/annfeed", "uns/annfeed/total.X", "uns/annfeed/kept.X"]
+)
 def test_lost_totals_are_an_error_where_they_are_needed(adata, cut, lost):
     shutil.rmtree(cut / "dataset_0" / lost)
     with pytest.raises(annfeed.CorruptDataError, match=f"dataset_0/{lost}: it is missing"):
