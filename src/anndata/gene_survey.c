@@ -258,35 +258,24 @@ annfeed_status af_survey_check(af_gene_survey *survey, af_names *warnings, annfe
                    af_survey_list(survey, 0)->label);
 }
 
-typedef struct {
-    af_bytes name;
-    int32_t rank;
-    int32_t number;
-} sorted_gene;
-
-static int compare_genes(const void *first, const void *second)
+static int compare_names(const void *a, const void *b, void *known)
 {
-    const sorted_gene *a = first;
-    const sorted_gene *b = second;
-    return a->rank == b->rank ? af_compare_bytes(a->name, b->name) : a->rank < b->rank ? -1 : 1;
+    return af_compare_bytes(af_item(known, *(const int32_t *)a),
+                            af_item(known, *(const int32_t *)b));
 }
 
-/* By name if `ranks` is NULL. */
-static annfeed_status sort_numbers(const af_gene_survey *survey, const int32_t *ranks,
-                                   af_buffer *numbers, annfeed_error *error)
+static int compare_ranks(const void *a, const void *b, void *ranks)
 {
-    annfeed_values known = af_values_view(&survey->known.keys);
-    int32_t *items = (int32_t *)numbers->data;
-    size_t count = numbers->size / sizeof *items;
-    sorted_gene *genes;
-    AF_TRY(AF_NEW(genes, count, error));
-    for (size_t i = 0; i < count; i++)
-        genes[i] = (sorted_gene){af_item(&known, items[i]), ranks ? ranks[items[i]] : 0, items[i]};
-    qsort(genes, count, sizeof *genes, compare_genes);
-    for (size_t i = 0; i < count; i++)
-        items[i] = genes[i].number;
-    free(genes);
-    return ANNFEED_OK;
+    int32_t first = ((const int32_t *)ranks)[*(const int32_t *)a];
+    int32_t second = ((const int32_t *)ranks)[*(const int32_t *)b];
+    return (first > second) - (first < second);
+}
+
+static void sort_numbers(af_buffer *numbers, int (*compare)(const void *, const void *, void *),
+                         void *keys)
+{
+    if (numbers->size > 0)
+        qsort_r(numbers->data, numbers->size / sizeof(int32_t), sizeof(int32_t), compare, keys);
 }
 
 annfeed_status af_survey_shared(const af_gene_survey *survey, af_buffer *numbers,
@@ -296,9 +285,9 @@ annfeed_status af_survey_shared(const af_gene_survey *survey, af_buffer *numbers
         if (is_shared(survey, i))
             AF_TRY(af_buffer_append(numbers, &i, sizeof i, error));
     }
-    const af_values *ranks = &survey->first_ranks;
-    return ranks->length ? sort_numbers(survey, (const int32_t *)ranks->data.data, numbers, error)
-                         : ANNFEED_OK;
+    if (survey->first_ranks.length > 0)
+        sort_numbers(numbers, compare_ranks, survey->first_ranks.data.data);
+    return ANNFEED_OK;
 }
 
 /* In the order of the list, each once. */
@@ -332,8 +321,10 @@ annfeed_status af_survey_choose(const af_gene_survey *survey, af_buffer *numbers
         AF_TRY(choose_listed(survey, numbers, error));
     for (int32_t i = 0; !is_listed && i < survey->known.keys.length; i++)
         AF_TRY(af_buffer_append(numbers, &i, sizeof i, error));
-    bool is_sorted = survey->open_lists > 1 && (!is_listed || survey->keeps_stored_order);
-    return is_sorted ? sort_numbers(survey, NULL, numbers, error) : ANNFEED_OK;
+    annfeed_values known = af_values_view(&survey->known.keys);
+    if (survey->open_lists > 1 && (!is_listed || survey->keeps_stored_order))
+        sort_numbers(numbers, compare_names, &known);
+    return ANNFEED_OK;
 }
 
 void af_survey_free(af_gene_survey *survey)

@@ -30,8 +30,10 @@ static annfeed_status find_map(af_genes *genes, af_bytes key, af_gene_map ***slo
     return ANNFEED_OK;
 }
 
-static annfeed_status create_map(int64_t width, af_gene_map **map, annfeed_error *error)
+static annfeed_status create_map(af_genes *genes, int64_t width, af_gene_map **map,
+                                 annfeed_error *error)
 {
+    genes->number_bytes += (size_t)width * sizeof(int32_t);
     AF_TRY(AF_NEW(*map, 1, error));
     return AF_NEW((*map)->targets, width, error);
 }
@@ -111,7 +113,7 @@ static annfeed_status map_list(af_genes *genes, af_gene_survey *survey, af_gene_
     AF_CHECK(af_gene_list_read(input.list, &names, error));
     if (number < 0)
         AF_CHECK(af_survey_check_names(survey, input.label, &names, error));
-    AF_CHECK(create_map(names.length, map, error));
+    AF_CHECK(create_map(genes, names.length, map, error));
     af_name_examples unknown = fill_map(genes, survey, af_values_view(&names), *map);
     if (number == 0 && survey->first_length < names.length)
         AF_CHECK(spread_repeats(genes, af_values_view(&names), *map, error));
@@ -146,7 +148,7 @@ annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af_gene_map **
     AF_TRY(
         find_map(genes, (af_bytes){(const uint8_t *)&width, sizeof width}, &slot, &is_new, error));
     if (is_new)
-        AF_TRY(create_map(width, slot, error));
+        AF_TRY(create_map(genes, width, slot, error));
     for (af_gene_map *own = *slot; own->kept < width; own->kept++)
         own->targets[own->kept] = (int32_t)own->kept;
     *map = *slot;
@@ -161,6 +163,7 @@ static annfeed_status take_chosen(af_genes *genes, const af_gene_survey *survey,
     annfeed_status status;
     AF_CHECK(af_survey_choose(survey, &numbers, error));
     AF_CHECK(AF_NEW(genes->places, known.length, error));
+    genes->number_bytes += (size_t)known.length * sizeof *genes->places;
     memset(genes->places, -1, (size_t)known.length * sizeof *genes->places);
     for (int32_t place = 0; (size_t)place < numbers.size / sizeof place; place++) {
         int32_t number = ((const int32_t *)numbers.data)[place];
@@ -213,6 +216,11 @@ annfeed_status af_genes_rank_shared(const af_genes *genes, const af_gene_survey 
 done:
     af_buffer_free(&numbers);
     return status;
+}
+
+size_t af_genes_bytes(const af_genes *genes)
+{
+    return genes->names.data.size + genes->names.offsets.size + genes->number_bytes;
 }
 
 void af_genes_release(af_genes *genes)

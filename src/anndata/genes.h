@@ -17,6 +17,7 @@ typedef struct {
     int32_t *places;      /* for each gene that the survey knows; NULL if each keeps its number */
     af_dictionary mapped; /* the keys of the lists that have been mapped */
     af_buffer maps;       /* a pointer for each, which is NULL if its columns stay as they are */
+    size_t number_bytes;  /* in the places and the maps */
 } af_genes;
 
 /* Without a survey the columns have no names. What a failed call leaves must be released. */
@@ -37,6 +38,9 @@ AF_MUST_USE annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af
  * have all of them, in this order. */
 AF_MUST_USE annfeed_status af_genes_rank_shared(const af_genes *genes, const af_gene_survey *survey,
                                                 af_values *ranks, annfeed_error *error);
+
+/* The memory that the names and the maps take. */
+size_t af_genes_bytes(const af_genes *genes);
 void af_genes_release(af_genes *genes); /* accepts NULL */
 
 #endif

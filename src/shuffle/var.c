@@ -13,7 +13,7 @@ typedef struct {
 } var_column;
 
 struct af_var {
-    af_values genes;
+    annfeed_values genes; /* borrowed */
     char *index_name;
     af_names met;      /* every column of every input */
     af_buffer columns; /* a var_column for each */
@@ -197,9 +197,9 @@ static annfeed_status meet_input(merging *work, const af_var_input *input, bool 
     af_dataframe *frame;
     AF_TRY(af_dataframe_open(input->tree, input->parent, input->name,
                              (annfeed_selection){.only = true}, &frame, error));
-    for (int64_t gene = 0; gene < var->genes.length; gene++)
+    for (int64_t gene = 0; frame->available.count && gene < var->genes.length; gene++)
         work->origins[gene] = input->map ? -1 : gene;
-    for (int64_t row = 0; input->map && row < frame->row_count; row++) {
+    for (int64_t row = 0; frame->available.count && input->map && row < frame->row_count; row++) {
         if (input->map->targets[row] >= 0)
             work->origins[input->map->targets[row]] = row;
     }
@@ -236,11 +236,10 @@ annfeed_status af_var_merge(const annfeed_values *genes, const af_var_input *inp
 {
     AF_TRY(AF_NEW(*var, 1, error));
     af_var *self = *var;
-    self->genes = AF_STRINGS;
+    self->genes = *genes;
     merging work = {.var = self, .merge = merge, .keep_first = keep_first};
     af_names dropped = {0};
     annfeed_status status;
-    AF_CHECK(af_values_extend(&self->genes, genes, error));
     AF_CHECK(AF_NEW(work.origins, genes->length, error));
     for (size_t i = 0; i < count; i++)
         AF_CHECK(meet_input(&work, &inputs[i], i == 0, error));
@@ -301,7 +300,7 @@ annfeed_status af_var_write(const af_var *var, af_destination to, const char *pa
 {
     const char *index = af_index_child(var->index_name, &var->kept);
     AF_TRY(af_write_frame_group(to, path, index, &var->kept, error));
-    AF_TRY(write_child(to, path, index, "", af_values_view(&var->genes), error));
+    AF_TRY(write_child(to, path, index, "", var->genes, error));
     for (size_t i = 0; i < var->kept.count; i++) {
         const char *name = var->kept.items[i];
         AF_TRY(write_column(to, path, name, column_at(var, af_names_find(&var->met, name)), error));
@@ -318,7 +317,6 @@ void af_var_free(af_var *var)
     af_buffer_free(&var->columns);
     af_names_free(&var->met);
     af_names_free(&var->kept);
-    af_values_free(&var->genes);
     free(var->index_name);
     free(var);
 }

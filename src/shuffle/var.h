@@ -14,11 +14,11 @@ typedef struct {
 
 typedef struct af_var af_var;
 
-/* Keeps the columns that `merge` chooses, each with its type, aligned to `genes`; a gene that the
- * chosen input lacks has a missing value. With `keep_first` all of the first input's columns stay
- * in any case, and so do those of every dataset of the base, or the call fails. Other columns that
- * are left out, or cannot be read or stored, are reported. With no inputs the table holds the names
- * alone. What a failed call leaves must be freed. */
+/* Keeps the columns that `merge` chooses, each with its type, aligned to `genes`, which are
+ * borrowed; a gene that the chosen input lacks has a missing value. With `keep_first` all of the
+ * first input's columns stay in any case, and so do those of every dataset of the base, or the call
+ * fails. Other columns that are left out, or cannot be read or stored, are reported. With no inputs
+ * the table holds the names alone. What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_var_merge(const annfeed_values *genes, const af_var_input *inputs,
                                         size_t count, annfeed_merge merge, bool keep_first,
                                         const annfeed_observer *observer, af_var **var,
