@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "anndata/recorded.h"
 #include "anndata/table.h"
 #include "array/zarr/document.h"
 #include "array/zarr/zarr_tree.h"
@@ -73,23 +74,6 @@ static bool is_collection(const af_node *root)
     return strcmp(af_node_text(root, "encoding-type"), AF_COLLECTION_ENCODING) == 0;
 }
 
-static annfeed_status find_lost(const annfeed_file *file, const af_node *root, af_names *lost,
-                                annfeed_error *error)
-{
-    json_object *recorded = af_recorded_datasets(root->attributes);
-    for (size_t i = 0; i < af_json_length(recorded); i++) {
-        const char *name = af_json_text(json_object_array_get_idx(recorded, i));
-        if (af_dataset_number(name, "") < 0)
-            return af_fail(error, ANNFEED_ERROR_CORRUPT,
-                           "%s: its list of datasets holds something that names none",
-                           file->tree->label);
-        if (file->names.count == 0 ||
-            !bsearch(&name, file->names.items, file->names.count, sizeof name, compare_datasets))
-            AF_TRY(af_names_add(lost, name, error));
-    }
-    return ANNFEED_OK;
-}
-
 static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
                                     const af_names *children, annfeed_error *error)
 {
@@ -125,8 +109,8 @@ static annfeed_status add_if_there(af_tree *tree, const char *name, af_names *ch
     return is_there ? af_names_add(children, name, error) : ANNFEED_OK;
 }
 
-/* Without a listing: the datasets that the root records, and any that were numbered on from there,
- * as annbatch does. */
+/* Without a listing: the datasets that the root records, and any that are numbered on from there.
+ */
 static annfeed_status guess_children(af_tree *tree, const af_node *root, af_names *children,
                                      annfeed_error *error)
 {
@@ -196,7 +180,7 @@ static annfeed_status open_tree(annfeed_file *file, af_names *lost, annfeed_erro
         AF_CHECK(list_root(file->tree, &root, &children, error));
     AF_CHECK(name_datasets(file, &root, &children, error));
     if (file->is_collection)
-        AF_CHECK(find_lost(file, &root, lost, error));
+        AF_CHECK(af_compare_with_record(file, root.attributes, lost, error));
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
     for (size_t i = 0; i < file->names.count; i++)
         file->datasets[i] = (af_location){af_tree_retain(file->tree), file->names.items[i]};
@@ -265,10 +249,13 @@ static annfeed_status open_whole(annfeed_store *store, const char *path, annfeed
 {
     af_names lost = {0};
     annfeed_status status = af_file_open_damaged(store, path, allowed, &lost, file, error);
-    if (status == ANNFEED_OK && lost.count > 0) {
-        char names[256];
+    char names[256];
+    if (status == ANNFEED_OK && lost.count > 0)
         status = af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it has lost %s", (*file)->tree->label,
                          af_names_join(&lost, names, sizeof names));
+    if (status == ANNFEED_OK)
+        status = af_check_all_recorded(*file, error);
+    if (status != ANNFEED_OK) {
         annfeed_file_free(*file);
         *file = NULL;
     }
@@ -306,6 +293,7 @@ void annfeed_file_free(annfeed_file *file)
         af_tree_release(file->datasets[i].tree);
     free(file->datasets);
     af_names_free(&file->names);
+    af_names_free(&file->unrecorded);
     af_tree_release(file->tree);
     free(file);
 }
@@ -330,6 +318,12 @@ const char *annfeed_file_dataset_name(const annfeed_file *file, size_t dataset)
     return dataset < file->names.count ? file->names.items[dataset] : NULL;
 }
 
+annfeed_status af_fail_lost_dataset(const af_tree *tree, const char *name, annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s: this dataset is listed but not there",
+                   tree->label, name);
+}
+
 annfeed_status af_file_locate(const annfeed_file *file, size_t dataset, af_location *location,
                               annfeed_error *error)
 {
@@ -337,7 +331,14 @@ annfeed_status af_file_locate(const annfeed_file *file, size_t dataset, af_locat
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no dataset %zu; the file has %zu",
                        dataset, file->names.count);
     *location = file->datasets[dataset];
-    return ANNFEED_OK;
+    if (!*location->root)
+        return ANNFEED_OK;
+    /* Only now, since the datasets of a remote collection are opened side by side. */
+    af_node node;
+    AF_TRY(af_tree_node(location->tree, location->root, "", &node, error));
+    bool is_lost = node.kind == AF_NODE_ABSENT;
+    af_node_free(&node);
+    return is_lost ? af_fail_lost_dataset(location->tree, location->root, error) : ANNFEED_OK;
 }
 
 annfeed_status annfeed_file_open_obs(const annfeed_file *file, annfeed_selection columns,
@@ -351,8 +352,11 @@ annfeed_status annfeed_file_open_obs(const annfeed_file *file, annfeed_selection
     AF_CHECK(AF_NEW(frames, count, error));
     AF_CHECK(AF_NEW(starts, count + 1, error));
     for (size_t i = 0; i < count; i++) {
-        AF_CHECK(af_dataframe_open(file->datasets[i].tree, file->datasets[i].root, "obs", columns,
-                                   &frames[i], error));
+        af_location location;
+        AF_CHECK(af_file_locate(file, i, &location, error));
+        AF_CHECK(
+            af_dataframe_open(location.tree, location.root, "obs", columns, &frames[i], error));
+        AF_CHECK(af_check_recorded_rows(file, location, "obs", frames[i]->row_count, error));
         if (!af_add_fits(starts[i], frames[i]->row_count, &starts[i + 1]))
             AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
                              frames[i]->label));

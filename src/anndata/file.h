@@ -23,6 +23,12 @@ struct annfeed_file {
     bool is_collection;
     af_names names;
     af_location *datasets; /* one for each name; their trees are held */
+
+    /* See recorded.h. */
+    af_names unrecorded;
+    int64_t dataset_rows; /* 0 if the record does not say */
+    int64_t last_rows;
+    bool has_stamps;
 };
 
 /* The N of "dataset_N" followed by `suffix`, or -1. */
@@ -39,13 +45,16 @@ json_object *af_recorded_datasets(json_object *attributes);
 AF_MUST_USE annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file **file,
                                         annfeed_error *error);
 
-/* The same, but recorded datasets that are missing are added to `lost`, and are no
- * error. */
+/* The same, but recorded datasets that are missing are added to `lost`, and neither
+ * they nor unrecorded ones are an error. */
 AF_MUST_USE annfeed_status af_file_open_damaged(annfeed_store *store, const char *path,
                                                 annfeed_folders allowed, af_names *lost,
                                                 annfeed_file **file, annfeed_error *error);
 
-/* Fails unless `dataset` is one of the file's. */
+AF_MUST_USE annfeed_status af_fail_lost_dataset(const af_tree *tree, const char *name,
+                                                annfeed_error *error);
+
+/* Fails unless `dataset` is one of the file's, and is there. */
 AF_MUST_USE annfeed_status af_file_locate(const annfeed_file *file, size_t dataset,
                                           af_location *location, annfeed_error *error);
 

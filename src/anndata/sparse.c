@@ -6,6 +6,7 @@
 #include "array/scatter.h"
 
 #define MAX_ROW_VALUES (1 << 28) /* not of a CSC column, which may hold every row */
+#define MAX_PROBED_CHUNKS 256
 
 static const char *line_noun(const af_matrix *matrix)
 {
@@ -50,6 +51,63 @@ static annfeed_status check_zero_pointer(af_reader *reader, const af_matrix *mat
                          : fail_pointer(matrix, line, "ends at 0 although there is data", error);
 }
 
+static annfeed_status probe(af_reader *reader, const af_array *array, int64_t chunk,
+                            bool *is_absent, annfeed_error *error)
+{
+    return af_in_context(af_reader_probe(reader, array, chunk, is_absent, error), error,
+                         "%s: chunk %" PRId64, array->label, chunk);
+}
+
+static int compare_indices(const void *first, const void *second)
+{
+    int64_t a = *(const int64_t *)first;
+    int64_t b = *(const int64_t *)second;
+    return (a > b) - (a < b);
+}
+
+/* Whether an index comes twice among the first `count`. */
+static annfeed_status find_repeat(af_reader *reader, const af_matrix *matrix, int64_t count,
+                                  bool *found, annfeed_error *error)
+{
+    *found = count > af_line_width(&matrix->about);
+    if (*found || count > MAX_ROW_VALUES)
+        return ANNFEED_OK;
+    int64_t *indices;
+    AF_TRY(AF_NEW(indices, count, error));
+    annfeed_status status =
+        af_read_items(reader, matrix->indices, 0, count, ANNFEED_INT64, indices, error);
+    qsort(indices, (size_t)count, sizeof *indices, compare_indices);
+    for (int64_t i = 1; i < count; i++)
+        *found |= indices[i] == indices[i - 1];
+    free(indices);
+    return status;
+}
+
+/* If the first chunk of pointers is lost, its lines look empty, and the next has all their values.
+ */
+static annfeed_status check_first_chunk(af_reader *reader, const af_matrix *matrix,
+                                        annfeed_error *error)
+{
+    const af_array *indptr = matrix->indptr;
+    int64_t chunk = 0;
+    int64_t most = af_min(indptr->grid[0], MAX_PROBED_CHUNKS);
+    for (bool is_absent = true; is_absent && chunk < most; chunk += is_absent)
+        AF_TRY(probe(reader, indptr, chunk, &is_absent, error));
+    int64_t line = chunk * indptr->chunk_items - 1;
+    if (line <= 0 || chunk == most)
+        return ANNFEED_OK;
+    const int64_t *end;
+    bool has_repeat = false;
+    AF_TRY(read_pointers(reader, matrix, &line, 1, 1, &end, error));
+    if (*end > 1 && *end <= matrix->about.nnz)
+        AF_TRY(find_repeat(reader, matrix, *end, &has_repeat, error));
+    return has_repeat
+               ? fail_pointer(matrix, line,
+                              "has lost a chunk, which gives it the indices of those before it",
+                              error)
+               : ANNFEED_OK;
+}
+
 annfeed_status af_sparse_measure(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
                                  int64_t count, af_row_slot *slots, annfeed_error *error)
 {
@@ -77,7 +135,31 @@ annfeed_status af_sparse_measure(af_reader *reader, const af_matrix *matrix, con
         last_at_zero = pointers[i] == 0 ? lines[i] : last_at_zero;
     }
     if (last_at_zero >= 0 && matrix->about.nnz > 0)
-        return check_zero_pointer(reader, matrix, last_at_zero, error);
+        AF_TRY(check_zero_pointer(reader, matrix, last_at_zero, error));
+    bool follows_empty_lines =
+        count > 0 && slots[0].start == 0 && (lines[0] > 0 || last_at_zero >= 0);
+    return follows_empty_lines && matrix->about.nnz > 0 ? check_first_chunk(reader, matrix, error)
+                                                        : ANNFEED_OK;
+}
+
+annfeed_status af_sparse_check_stored(af_reader *reader, const af_matrix *matrix,
+                                      const af_row_slot *slots, int64_t count, annfeed_error *error)
+{
+    const af_array *indices = matrix->indices;
+    int64_t probed = -1;
+    bool is_absent = false;
+    for (const af_row_slot *slot = slots; slot < slots + count; slot++) {
+        for (int64_t chunk = slot->start / indices->chunk_items;
+             slot->length > 1 && chunk * indices->chunk_items < slot->start + slot->length;
+             chunk++) {
+            if (chunk != probed)
+                AF_TRY(probe(reader, indices, probed = chunk, &is_absent, error));
+            if (is_absent)
+                AF_TRY(af_in_context(
+                    af_check_absent_indices(indices, chunk, slot->start, slot->length, error),
+                    error, "%s: chunk %" PRId64, indices->label, chunk));
+        }
+    }
     return ANNFEED_OK;
 }
 

@@ -22,6 +22,11 @@ AF_MUST_USE annfeed_status af_sparse_measure(af_reader *reader, const af_matrix 
                                              const int64_t *lines, int64_t count,
                                              af_row_slot *slots, annfeed_error *error);
 
+/* Fails where af_sparse_read would for an absent chunk of indices, and reads none. */
+AF_MUST_USE annfeed_status af_sparse_check_stored(af_reader *reader, const af_matrix *matrix,
+                                                  const af_row_slot *slots, int64_t count,
+                                                  annfeed_error *error);
+
 /* Writes the measured lines to their targets, and sets `unsorted`. */
 AF_MUST_USE annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix,
                                           const int64_t *lines, int64_t count, af_row_slot *slots,

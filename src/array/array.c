@@ -66,10 +66,6 @@ annfeed_status af_array_prepare(af_array *array, annfeed_error *error)
 {
     AF_TRY(af_in_context(check_sizes(array, error), error, "%s", array->label));
     AF_TRY(af_in_context(check_item(array, error), error, "%s", array->label));
-    if (array->dtype == ANNFEED_STRING && array->ndim > 1)
-        return af_fail(error, ANNFEED_ERROR_FORMAT,
-                       "%s: it holds strings in %d dimensions; only numbers can be read that way",
-                       array->label, array->ndim);
     /* Uncompressed numbers are read a piece at a time, so their chunks may have any size. */
     size_t chunk_bytes;
     if (!af_multiply_fits(array->chunk_items / array->record_items,

@@ -225,3 +225,20 @@ annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *
         AF_TRY(append_chunk(&(chunk_request){reader, array, .chunk = chunk}, values, error));
     return ANNFEED_OK;
 }
+
+annfeed_status af_read_categories(af_reader *reader, const af_array *array, af_values *values,
+                                  annfeed_error *error)
+{
+    AF_TRY(af_check_list(reader, array, error));
+    AF_TRY(af_read_all(reader, array, values, error));
+    annfeed_values all = af_values_view(values);
+    int64_t fills = 0;
+    for (int64_t i = 0; i < all.length; i++)
+        fills += af_compare_bytes(af_item(&all, i), fill_of(array)) == 0;
+    if (fills < 2)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                   "%s: %" PRId64
+                   " of these categories are the fill value, as when a chunk is lost",
+                   array->label, fills);
+}

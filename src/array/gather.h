@@ -22,4 +22,8 @@ AF_MUST_USE annfeed_status af_check_list(af_reader *reader, const af_array *arra
 AF_MUST_USE annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *values,
                                        annfeed_error *error);
 
+/* Both of those. Since categories differ, it also fails if the fill value comes twice. */
+AF_MUST_USE annfeed_status af_read_categories(af_reader *reader, const af_array *array,
+                                              af_values *values, annfeed_error *error);
+
 #endif

@@ -74,6 +74,17 @@ static void copy_overlaps(const scatter *job, const piece_queue *queue, int64_t 
     }
 }
 
+annfeed_status af_check_absent_indices(const af_array *array, int64_t chunk, int64_t first,
+                                       int64_t count, annfeed_error *error)
+{
+    int64_t start = chunk * array->chunk_items;
+    if (af_min(first + count, start + array->chunk_items) - af_max(first, start) < 2)
+        return ANNFEED_OK;
+    return af_fail(
+        error, ANNFEED_ERROR_CORRUPT,
+        "it is missing, and its fill value would repeat an index within a row or column");
+}
+
 /* Goes span by span, not piece by piece, so that repeated rows cost no second decoding. */
 static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue *queue,
                                  annfeed_error *error)
@@ -84,6 +95,10 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
     int64_t end = wanted_end(queue, base + job->array->chunk_items, INT64_MAX);
     AF_TRY(af_reader_open(reader, job->array, chunk, end - base, error));
     reader->reads_indices = job->indices;
+    if (job->indices && reader->method == AF_READ_FILL) {
+        for (const af_piece *piece = queue->next; piece < queue->end && piece->first < end; piece++)
+            AF_TRY(af_check_absent_indices(job->array, chunk, piece->first, piece->count, error));
+    }
     for (int64_t position = next_wanted(queue, base); position < end;) {
         int64_t until = end;
         if (reader->method == AF_READ_RAW)

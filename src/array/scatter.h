@@ -25,6 +25,12 @@ AF_MUST_USE annfeed_status af_scatter_indices(af_reader *reader, const af_array 
                                               af_piece *pieces, int64_t count, af_output output,
                                               annfeed_error *error);
 
+/* A writer leaves out a chunk of indices only if all are the fill value, so that no line has two
+ * of them. Takes one line's items. The message does not name the array or the chunk. */
+AF_MUST_USE annfeed_status af_check_absent_indices(const af_array *array, int64_t chunk,
+                                                   int64_t first, int64_t count,
+                                                   annfeed_error *error);
+
 /* Writes row rows[i] of an array of any shape to targets[i]. Rows ascend, and may repeat. */
 AF_MUST_USE annfeed_status af_scatter_rows(af_reader *reader, const af_array *array,
                                            const int64_t *rows, void *const *targets, int64_t count,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "array/encodings.h"
 #include "store/remote.h"
 #include "store/zip.h"
 
@@ -138,6 +139,10 @@ annfeed_status af_tree_node(af_tree *tree, const char *parent, const char *child
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
     annfeed_status status = tree->backend->node(tree, path, node, error);
+    if (status == ANNFEED_OK)
+        status = af_check_encoding(tree, path, node, error);
+    if (status != ANNFEED_OK)
+        af_node_free(node);
     free(path);
     return status;
 }
@@ -156,6 +161,11 @@ annfeed_status af_tree_array(af_tree *tree, const char *parent, const char *chil
                              annfeed_error *error)
 {
     *array = NULL;
+    if (*child) { /* a part of an element, whose own node no caller reads */
+        af_node node;
+        AF_TRY(af_tree_node(tree, parent, child, &node, error));
+        af_node_free(&node);
+    }
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
     annfeed_status status = tree->backend->array(tree, path, array, error);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "array/zarr/stamp.h"
 #include "base/sort.h"
 #include "shuffle/outputs.h"
 
@@ -258,7 +259,7 @@ annfeed_status af_dataset_writer_finish(af_dataset_writer *writer, annfeed_error
         AF_TRY(af_finish_array(writer->to, output->writer, output->format.dtype, output->written,
                                error));
     }
-    return ANNFEED_OK;
+    return af_stamp_dataset(writer->to.folder, error);
 }
 
 void af_dataset_writer_free(af_dataset_writer *writer)

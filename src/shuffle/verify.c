@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "anndata/recorded.h"
 #include "array/zarr/document.h"
 #include "base/pool.h"
 
@@ -14,6 +15,8 @@ static void free_inspection(af_inspection *inspection)
         free(parts[i].path);
     af_buffer_free(&inspection->parts);
     af_names_free(&inspection->damaged);
+    af_names_free(&inspection->incomplete);
+    af_names_free(&inspection->matrices);
 }
 
 bool af_is_damage(annfeed_status status)
@@ -32,6 +35,21 @@ static bool has_damage_within(const af_inspection *inspection, const char *path)
     return false;
 }
 
+/* These may hold anything, also what annfeed has no reader for; outside a collection, so may obsm.
+ */
+static bool may_hold_anything(const af_inspection *inspection, const char *path)
+{
+    static const char *const groups[] = {"uns/", "obsp/", "varm/", "varp/", "raw/varm/"};
+    path += strlen(inspection->location.root);
+    path += *path == '/';
+    if (af_starts_with(path, "mod/") && strchr(path + strlen("mod/"), '/'))
+        path = strchr(path + strlen("mod/"), '/') + 1;
+    bool found = !*inspection->location.root && af_starts_with(path, "obsm/");
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        found |= af_starts_with(path, groups[i]);
+    return found;
+}
+
 annfeed_status af_verify_report(af_inspection *inspection, const char *path, const char *message,
                                 annfeed_error *error)
 {
@@ -45,6 +63,10 @@ annfeed_status af_verify_judge(af_inspection *inspection, const char *path, annf
 {
     if (!af_is_damage(status))
         return status;
+    if (status == ANNFEED_ERROR_FORMAT && may_hold_anything(inspection, path)) {
+        af_notify(inspection->observer, false, "not checked: %s", error->message);
+        return ANNFEED_OK;
+    }
     return has_damage_within(inspection, path)
                ? ANNFEED_OK
                : af_verify_report(inspection, path, error->message, error);
@@ -64,6 +86,9 @@ annfeed_status af_verify_judge_child(af_inspection *inspection, const char *pare
 
 static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfeed_error *error)
 {
+    if (*dataset->location.root && af_names_find(&dataset->damaged, dataset->location.root) >= 0 &&
+        dataset->parts.size == 0) /* all that follows would say the same */
+        return ANNFEED_OK;
     const af_part *parts = (const af_part *)dataset->parts.data;
     size_t count = dataset->parts.size / sizeof *parts;
     for (size_t i = 0; i < count; i++) {
@@ -92,7 +117,7 @@ static annfeed_status expects_x(const annfeed_file *file, bool *expected, annfee
     return ANNFEED_OK;
 }
 
-static annfeed_status check_datasets(const af_inspection *root, const annfeed_file *file,
+static annfeed_status check_datasets(af_inspection *root, const annfeed_file *file,
                                      annfeed_error *error)
 {
     annfeed_status status = ANNFEED_OK;
@@ -112,6 +137,8 @@ static annfeed_status check_datasets(const af_inspection *root, const annfeed_fi
     af_crew_begin_stage(root->crew, "verifying", chunks, 1);
     for (size_t i = 0; i < count; i++)
         AF_CHECK(check_dataset(&datasets[i], needs_x, error));
+    if (root->summary->problems == 0)
+        status = af_verify_loading(root, file, datasets, error);
 done:
     for (size_t i = 0; i < count; i++)
         free_inspection(&datasets[i]);
@@ -141,6 +168,14 @@ static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
         return check_datasets(root, file, error);
     root->location = (af_location){file->tree, ""};
     AF_TRY(af_verify_root(root, &file->names, lost, error));
+    if (af_check_all_recorded(file, error) != ANNFEED_OK)
+        AF_TRY(af_verify_report(root, "", error->message, error));
+    if (file->names.count == 0)
+        AF_TRY(af_verify_judge(root, "",
+                               af_fail(error, ANNFEED_ERROR_FORMAT,
+                                       "%s: this collection has no datasets; add data to it first",
+                                       file->tree->label),
+                               error));
     AF_TRY(check_datasets(root, file, error));
     return root->summary->problems == 0 ? compare_rows(root, error) : ANNFEED_OK;
 }

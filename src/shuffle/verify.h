@@ -30,7 +30,9 @@ typedef struct {
 
     af_buffer parts;
     int64_t chunk_count;
-    af_names damaged; /* paths */
+    af_names damaged;    /* paths */
+    af_names incomplete; /* the labels of indices that have absent chunks */
+    af_names matrices;   /* those for af_verify_loading, by their names within the dataset */
 } af_inspection;
 
 /* Whether a failure says something about the data, and not about this call. */
@@ -78,5 +80,9 @@ AF_MUST_USE annfeed_status af_verify_structure(af_inspection *inspection, const 
 /* Checks that the elements agree in their lengths, and adds the rows to the summary. */
 AF_MUST_USE annfeed_status af_verify_lengths(af_inspection *inspection, bool needs_x,
                                              annfeed_error *error);
+
+/* verify_loading.c: for a file in whose datasets nothing was found. */
+AF_MUST_USE annfeed_status af_verify_loading(af_inspection *root, const annfeed_file *file,
+                                             const af_inspection *datasets, annfeed_error *error);
 
 #endif

@@ -24,6 +24,7 @@ typedef struct {
     af_dictionary unlocated; /* the problems of that kind that have been reported */
     int64_t first;           /* of the round */
     finding *findings;
+    bool has_absent;
 } scan;
 
 /* Of a one-dimensional array, without the padding. */
@@ -53,8 +54,9 @@ static annfeed_status read_chunk(const scan *self, int64_t chunk, af_reader *rea
     const af_array *array = self->array;
     if (array->dtype == ANNFEED_STRING) {
         af_values_reset(&reader->gathered, ANNFEED_STRING);
-        return af_reader_strings(reader, array, chunk, items_within(array, chunk),
-                                 &reader->gathered, error);
+        int64_t strings =
+            array->ndim == 1 ? items_within(array, chunk) : af_stored_items(array, chunk);
+        return af_reader_strings(reader, array, chunk, strings, &reader->gathered, error);
     }
     int64_t count = af_stored_items(array, chunk);
     AF_TRY(af_reader_open(reader, array, chunk, count, error));
@@ -111,6 +113,7 @@ static annfeed_status record(scan *self, const finding *found, annfeed_error *er
         summary->chunks_without_checksum += !has_checksum(self->array);
         summary->bytes += (int64_t)found->bytes;
     }
+    self->has_absent |= !found->is_stored && !found->problem;
     if (!found->problem)
         return ANNFEED_OK;
     if (found->is_unlocated) {
@@ -145,6 +148,8 @@ annfeed_status af_verify_chunks(af_inspection *inspection, const af_part *part,
     inspection->summary->arrays++;
     for (int64_t count = af_chunk_count(self.array); self.first < count; self.first += ROUND_CHUNKS)
         AF_CHECK(run_round(&self, af_min(ROUND_CHUNKS, count - self.first), error));
+    if (self.has_absent && part->index_width >= 0)
+        status = af_names_add(&inspection->incomplete, self.array->label, error);
 done:
     af_dictionary_free(&self.unlocated);
     af_array_free(self.array);

@@ -23,7 +23,8 @@ static annfeed_status begin_window(af_crew *crew, int64_t first, int64_t count, 
     return af_crew_report(crew, error);
 }
 
-static annfeed_status check_pointers(af_crew *crew, const af_matrix *matrix, annfeed_error *error)
+static annfeed_status check_pointers(af_crew *crew, const af_matrix *matrix,
+                                     bool has_absent_indices, annfeed_error *error)
 {
     af_worker *tools = af_crew_leader(crew);
     AF_TRY(af_buffer_resize_items(&tools->buffers[1], WINDOW_ROWS, sizeof(af_row_slot), error));
@@ -32,8 +33,10 @@ static annfeed_status check_pointers(af_crew *crew, const af_matrix *matrix, ann
         int64_t count = af_min(WINDOW_ROWS, total - first);
         int64_t *lines;
         AF_TRY(begin_window(crew, first, count, &lines, error));
-        AF_TRY(af_sparse_measure(&tools->reader, matrix, lines, count,
-                                 (af_row_slot *)tools->buffers[1].data, error));
+        af_row_slot *slots = (af_row_slot *)tools->buffers[1].data;
+        AF_TRY(af_sparse_measure(&tools->reader, matrix, lines, count, slots, error));
+        if (has_absent_indices)
+            AF_TRY(af_sparse_check_stored(&tools->reader, matrix, slots, count, error));
     }
     return ANNFEED_OK;
 }
@@ -44,8 +47,12 @@ static annfeed_status check_sparse(af_inspection *inspection, const char *path,
     af_matrix matrix;
     annfeed_status status = af_matrix_open(inspection->location.tree, path, &matrix, error);
     if (status == ANNFEED_OK)
-        status = af_verify_judge_child(inspection, path, "indptr",
-                                       check_pointers(inspection->crew, &matrix, error), error);
+        status = af_verify_judge_child(
+            inspection, path, "indptr",
+            check_pointers(inspection->crew, &matrix,
+                           af_names_find(&inspection->incomplete, matrix.indices->label) >= 0,
+                           error),
+            error);
     af_matrix_free(&matrix);
     return af_verify_judge(inspection, path, status, error);
 }
@@ -133,7 +140,13 @@ static annfeed_status compare_matrix(af_inspection *inspection, const char *name
     af_element element;
     af_matrix matrix = {0};
     AF_CHECK(af_element_find(inspection->location, name, &element, error));
-    AF_CHECK(af_matrix_open(inspection->location.tree, element.path, &matrix, error));
+    status = af_matrix_open(inspection->location.tree, element.path, &matrix, error);
+    /* The loader would transpose CSC in memory, which may not fit. */
+    if (status == ANNFEED_OK ? matrix.about.layout != ANNFEED_CSC : strcmp(name, "X") == 0) {
+        annfeed_status added = af_names_add(&inspection->matrices, name, error);
+        status = added == ANNFEED_OK ? status : added;
+    }
+    AF_CHECK(status);
     AF_CHECK(compare(inspection, element.path, matrix.about.shape[0], element.owner, "obs", error));
     if (element.var && matrix.about.ndim == 2)
         AF_CHECK(compare(inspection, element.path, matrix.about.shape[1], element.owner,

@@ -17,22 +17,6 @@ typedef struct {
     int64_t nodes_left;
 } walk;
 
-static bool is_in_uns(const af_inspection *inspection, const char *path)
-{
-    path += strlen(inspection->location.root);
-    return af_starts_with(path + (*path == '/'), "uns/");
-}
-
-/* uns may hold anything, also what annfeed has no reader for. */
-static annfeed_status judge(af_inspection *inspection, const char *path, annfeed_status status,
-                            annfeed_error *error)
-{
-    if (status != ANNFEED_ERROR_FORMAT || !is_in_uns(inspection, path))
-        return af_verify_judge(inspection, path, status, error);
-    af_notify(inspection->observer, false, "not checked: %s", error->message);
-    return ANNFEED_OK;
-}
-
 /* For an entry of a group's folder. The tree `lists` it if it has metadata, or if the root's
  * consolidated metadata has a copy. */
 static annfeed_status check_entry(const af_inspection *inspection, const char *path, bool lists,
@@ -73,7 +57,7 @@ static annfeed_status check_folder(af_inspection *inspection, const char *folder
         AF_CHECK(AF_KEEP(path, af_path_join(folder, name), error));
         status = af_in_context(check_entry(inspection, path, lists, error), error, "%s: %s", label,
                                path);
-        AF_CHECK(judge(inspection, path, status, error));
+        AF_CHECK(af_verify_judge(inspection, path, status, error));
     }
 done:
     af_names_free(&entries);
@@ -88,9 +72,7 @@ annfeed_status af_verify_root(af_inspection *root, const af_names *datasets, con
     if (root->store && !root->location.tree->is_consolidated)
         AF_TRY(check_folder(root, "", datasets, true, error));
     for (size_t i = 0; i < lost->count; i++) {
-        annfeed_status status =
-            af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s: this dataset is listed but not there",
-                    root->location.tree->label, lost->items[i]);
+        annfeed_status status = af_fail_lost_dataset(root->location.tree, lost->items[i], error);
         AF_TRY(af_verify_judge(root, lost->items[i], status, error));
     }
     return ANNFEED_OK;
@@ -192,13 +174,15 @@ static annfeed_status visit(walk *self, const char *path, int depth, int64_t ind
                          "%s: %.200s: its groups go on without end, as when a link makes a loop",
                          self->tree->label, path));
     AF_CHECK(af_tree_node(self->tree, path, "", &node, error));
-    if (node.kind == AF_NODE_GROUP || node.kind == AF_NODE_RECORDS)
+    if (node.kind == AF_NODE_ABSENT && depth == 0)
+        AF_CHECK(af_fail_lost_dataset(self->tree, path, error));
+    else if (node.kind == AF_NODE_GROUP || node.kind == AF_NODE_RECORDS)
         AF_CHECK(visit_group(self, path, &node, depth, error));
     else if (af_node_is_matrix(&node)) /* any array but the stand-in for None */
         AF_CHECK(visit_array(self->inspection, path, index_width, error));
 done:
     af_node_free(&node);
-    return judge(self->inspection, path, status, error);
+    return af_verify_judge(self->inspection, path, status, error);
 }
 
 annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error)

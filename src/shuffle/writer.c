@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "array/json.h"
+#include "array/zarr/stamp.h"
 #include "base/arithmetic.h"
 #include "base/random.h"
 #include "store/remote.h"
@@ -120,6 +121,28 @@ annfeed_status af_writer_choose_scratch(af_transaction *self, const char *tmp_di
     return ANNFEED_OK;
 }
 
+/* From the datasets' own documents, since an earlier run or a worker may have written them. */
+static annfeed_status record_stamps(const char *folder, const af_names *datasets,
+                                    json_object *record, annfeed_error *error)
+{
+    json_object *stamps = json_object_new_array();
+    AF_TRY(af_json_set(record, "stamps", stamps, error));
+    af_store *store = NULL;
+    annfeed_status status = af_store_open_local(folder, &store, error);
+    for (size_t i = 0; i < datasets->count && status == ANNFEED_OK; i++) {
+        af_object source;
+        json_object *document;
+        AF_CHECK(
+            af_document_load(store, datasets->items[i], AF_NODE_FILE, &source, &document, error));
+        const char *stamp = af_json_text(af_stamp_of(af_json_member(document, "attributes")));
+        status = af_json_push(stamps, af_json_string(stamp), error);
+        json_object_put(document);
+    }
+done:
+    af_store_release(store);
+    return af_in_context(status, error, "%s", folder);
+}
+
 annfeed_status af_writer_mark_root(af_transaction *self, json_object *record, af_names *members,
                                    annfeed_error *error)
 {
@@ -129,6 +152,7 @@ annfeed_status af_writer_mark_root(af_transaction *self, json_object *record, af
     AF_TRY(af_json_set(record, "datasets",
                        af_json_strings((const char *const *)members->items, members->count),
                        error));
+    AF_TRY(record_stamps(self->hold.folder, members, record, error));
     for (size_t i = 0; i < root->members.count; i++) {
         if (!af_is_dataset(root->members.items[i]))
             AF_TRY(af_names_add(members, root->members.items[i], error));

@@ -198,7 +198,6 @@ static void fields_are_found_at_their_place_in_the_file(void **state)
         h5_assert_numbers(tree, "obs/a/b", ANNFEED_FLOAT64, (double[]){0.5, 8}, 16);
         af_tree_release(tree);
     }
-    h5_assert_refused("obs/pair", ANNFEED_ERROR_FORMAT, "strings in 2 dimensions");
     h5_assert_refused("obs", ANNFEED_ERROR_FORMAT, "records");
 }
 

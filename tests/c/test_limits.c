@@ -233,7 +233,9 @@ static void genes_and_categories_are_limited_and_must_be_stored(void **state)
                           "too many of them are not stored");
     }
     assert_fails_with(open_categories("16385", "1"), ANNFEED_ERROR_CORRUPT, "not stored");
-    assert_succeeds(open_categories("1200000", "100000"));
+    assert_fails_with(open_categories("1200000", "100000"), ANNFEED_ERROR_CORRUPT,
+                      "the fill value");
+    assert_succeeds(open_categories("1", "1"));
 }
 
 static void a_long_list_that_is_stored_is_taken(void **state)

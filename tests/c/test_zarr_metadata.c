@@ -141,7 +141,7 @@ static void what_is_not_supported_is_refused_by_name(void **state)
         {3, "'chunk_key_encoding':'fanout'", "fanout"},
         {3, "'storage_transformers':[{'name':'manifest'}]", "storage transformer manifest"},
         {3, "'scale':{'must_understand':true}", "extension scale"},
-        {3, "'codecs':['sharding_indexed','gzip']", "among other codecs"},
+        {3, "'codecs':['bytes','sharding_indexed']", "after another codec"},
         {3, V3_SHARDS("[2]", "['sharding_indexed']", CHECKED_INDEX), "inside a shard"},
         {3, V3_SHARDS("[2]", "['bytes']", "'index_codecs':['bytes','gzip']"), "index codec gzip"},
         {3, V3_CHUNKS("[1000000000]") "," V3_SHARDS("[1]", "['bytes']", CHECKED_INDEX),

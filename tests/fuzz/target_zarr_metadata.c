@@ -18,7 +18,8 @@ enum {
 /* The first and the last row. */
 static bool read_rows(af_array *array, annfeed_error *error)
 {
-    if (array->shape[0] == 0 || array->row_items > MAX_ROW_ITEMS)
+    if (array->shape[0] == 0 || array->row_items > MAX_ROW_ITEMS ||
+        (array->dtype == ANNFEED_STRING && array->ndim > 1))
         return true;
     const int64_t rows[] = {0, array->shape[0] - 1};
     af_reader reader = {0};
@@ -141,7 +142,8 @@ static const char *const SOUND[] = {
     V3_ARRAY("[5]", "[4]", "{'name':'fixed_length_utf32','configuration':{'length_bytes':8}}",
              V3_SHARDS("[2]", "['bytes','numcodecs.zlib']", "'index_location':'start'," CHECKED_INDEX)),
     FUZZ_KEY "zarr.json\n{'zarr_format':3,'node_type':'group','consolidated_metadata':{'kind':"
-    "'inline','metadata':{'g':" V3_GROUP ",'g/\\u0058':" FLOATS "}}}" FUZZ_KEY "g/X/zarr.json\n" FLOATS,
+    "'inline','metadata':{'g':" V3_GROUP ",'g/\\u0058':" FLOATS "}}}" FUZZ_KEY "g/zarr.json\n" V3_GROUP
+    FUZZ_KEY "g/X/zarr.json\n" FLOATS,
     /* Codes without an order, of which opening reads a part. */
     V2_ROOT V2_NODE("obs", "{'_index':'c'}") V2_NODE("obs/c", "{'encoding-type':'categorical'}")
     V2_ARRAY("obs/c/codes", "[200000000]", "[200000000]", "|i1", "")

@@ -3,10 +3,12 @@
 import json
 import shutil
 
+import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 import support
 from test_cli import run, run_json
@@ -158,12 +160,15 @@ def test_a_broken_root_is_a_problem_and_a_wrong_path_a_failure(collection):
 
 
 def test_another_row_total_is_only_a_note(collection):
-    shutil.copytree(collection / "dataset_1", collection / "dataset_2")
-    assert f"it has {ROWS * 3 // 2} rows, and had {ROWS}" in run("verify", collection).stderr
+    shorter = support.read(collection / "dataset_1")[:100].copy()
+    ad.io.write_elem(zarr.open_group(collection, mode="r+"), "dataset_1", shorter)
+    assert f"it has {ROWS - 50} rows, and had {ROWS}" in run("verify", collection).stderr
 
 
 def test_a_matrix_that_is_narrower_than_its_indices_is_reported(collection):
-    edit_metadata(collection / "dataset_0/X", lambda x: x["attributes"].update(shape=[150, 1]))
+    edit_metadata(
+        collection / "dataset_0/X", lambda x: x["attributes"].update(shape=[150, 1], annfeed={})
+    )
     *chunks, width = problems_of(collection)
     assert chunks
     assert all("X/indices" in each and "outside 0 to 0" in each for each in chunks)
@@ -205,8 +210,6 @@ def test_what_anndata_writes_is_sound(tmp_path, file_format):
     result = run("verify", support.write(adata, tmp_path, file_format))
     assert "no problems; read 100 rows" in result.stdout
     assert "have no checksum" in result.stdout
-    assert "not checked" in result.stderr
-    assert "uns/table" in result.stderr
 
 
 def test_a_loop_of_links_ends(tmp_path):

@@ -251,7 +251,6 @@ def test_consolidated_store_with_nan_attributes(tmp_path, version):
         (3, {"filters": [from_numcodecs("delta", dtype="f4")], "serializer": BIG}, "big-endian"),
         (3, {"filters": [from_numcodecs("delta", dtype="f4"), TURNED]}, "transpose after"),
         (3, {"compressors": [from_numcodecs("lzma")], "shards": SHARDS}, "codec numcodecs.lzma"),
-        (3, {"serializer": codecs.ShardingCodec(chunk_shape=(2, 5))}, "among other codecs"),
     ],
 )
 def test_unsupported_codec_is_named(tmp_path, version, storage, cause):

@@ -3,6 +3,13 @@
 #include <stdio.h>
 
 #include "array/zarr/shard_index.h"
+#include "array/zarr/stamp.h"
+
+/* A cached shard is its index, its bytes if those had to be decoded, and this. */
+typedef struct {
+    size_t decoded_size;
+    bool is_rewritten; /* by another tool, which leaves out chunks of fill values */
+} shard_facts;
 
 typedef struct {
     const af_zarr_array *array;
@@ -52,35 +59,104 @@ static annfeed_status find_object(const chunk_address *address, size_t tail_size
     /* After the look-up: if the metadata is still there, the answer was about this array. */
     AF_TRY(af_object_check(&array->metadata, error));
     if (!object->exists && array->all_chunks_stored)
-        return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s is missing", object->key);
+        return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                       "%s is missing (if zarr removed it for holding only zeros, remove the "
+                       "array's attribute \"annfeed\")",
+                       object->key);
     return ANNFEED_OK;
+}
+
+/* Gives the index of a shard that is stored as it is, after checking any stamp before it. */
+static annfeed_status read_index(const chunk_address *address, af_object *object, af_buffer *index,
+                                 shard_facts *facts, annfeed_error *error)
+{
+    const af_zarr_array *array = address->array;
+    size_t size = array->index.at_start ? 0 : af_shard_index_size(&array->index);
+    af_shard_stamp stamp;
+    size_t stamp_size = size > 0 && array->all_chunks_stored ? sizeof stamp : 0;
+    AF_TRY(find_object(address, stamp_size + size, object, index, error));
+    if (index->size <= size)
+        return ANNFEED_OK;
+    size_t before = index->size - size;
+    memset(&stamp, 0, sizeof stamp);
+    memcpy(&stamp, index->data, before);
+    memmove(index->data, index->data + before, size);
+    index->size = size;
+    return af_stamp_check_shard(array, object->key, stamp, &facts->is_rewritten, error);
+}
+
+/* For a shard that was encoded as a whole. The object takes the decoded size. */
+static annfeed_status decode_shard(const chunk_address *address, af_object *object,
+                                   af_buffer *index, af_buffer *bytes, annfeed_error *error)
+{
+    const af_zarr_array *array = address->array;
+    AF_TRY(find_object(address, AF_MAX_CHUNK_BYTES, object, index, error));
+    if (!object->exists)
+        return ANNFEED_OK;
+    annfeed_status status;
+    af_decoder *decoder;
+    af_bytes decoded;
+    af_encoded encoded = {&array->shard_codecs, 0, af_buffer_bytes(index), AF_SIZE_UNKNOWN};
+    AF_TRY(af_decoder_create(&decoder, error));
+    AF_CHECK(af_in_context(af_decode(decoder, &encoded, &decoded, error), error, "the shard %s",
+                           object->key));
+    AF_CHECK(af_buffer_append(bytes, decoded.data, decoded.size, error));
+    object->size = bytes->size;
+    size_t size = af_min_size(af_shard_index_size(&array->index), bytes->size);
+    index->size = 0;
+    status = af_buffer_append(index, bytes->data + (array->index.at_start ? 0 : bytes->size - size),
+                              size, error);
+done:
+    af_decoder_free(decoder);
+    return status;
 }
 
 static annfeed_status load_shard(void *context, af_buffer *contents, annfeed_error *error)
 {
     const chunk_address *address = context;
-    const af_shard_index_form *form = &address->array->index;
     af_object object;
-    af_buffer tail = {0};
+    af_buffer index = {0};
+    af_buffer bytes = {0};
+    shard_facts facts = {0};
     annfeed_status status;
-    AF_CHECK(find_object(address, form->at_start ? 0 : af_shard_index_size(form), &object, &tail,
-                         error));
-    AF_CHECK(af_shard_make(form, &object, &tail, address->tally, contents, error));
+    AF_CHECK(address->array->shard_codecs.count > 0
+                 ? decode_shard(address, &object, &index, &bytes, error)
+                 : read_index(address, &object, &index, &facts, error));
+    AF_CHECK(
+        af_shard_make(&address->array->index, &object, &index, address->tally, contents, error));
+    facts.decoded_size = bytes.size;
+    size_t start = contents->size;
+    AF_CHECK(af_buffer_resize(contents, start + bytes.size + sizeof facts, error));
+    if (bytes.size > 0)
+        memcpy(contents->data + start, bytes.data, bytes.size);
+    memcpy(contents->data + start + bytes.size, &facts, sizeof facts);
 done:
-    af_buffer_free(&tail);
+    af_buffer_free(&index);
+    af_buffer_free(&bytes);
     return status;
 }
 
+/* With `stored`, also copies the chunk's bytes from a decoded shard. */
 static annfeed_status locate_cached(chunk_address *address, af_chunk_place *place,
-                                    annfeed_error *error)
+                                    shard_facts *facts, af_buffer *stored, annfeed_error *error)
 {
     const af_zarr_array *array = address->array;
     af_cache_entry *held;
     AF_TRY(af_cache_get((af_cache_owner *)&array->shards, address->object_number, load_shard,
                         address, &held, error));
-    af_shard_locate(af_cache_contents(held), address->entry, place);
+    af_bytes shard = af_cache_contents(held);
+    const uint8_t *end = shard.data + shard.size - sizeof *facts;
+    memcpy(facts, end, sizeof *facts);
+    af_shard_locate(shard, address->entry, place);
+    annfeed_status status = ANNFEED_OK;
+    if (place->kind == AF_CHUNK_STORED && array->shard_codecs.count > 0) {
+        place->kind = AF_CHUNK_FETCHED;
+        if (stored)
+            status = af_buffer_append(stored, end - facts->decoded_size + place->offset,
+                                      place->size, error);
+    }
     af_cache_release(held);
-    return ANNFEED_OK;
+    return status;
 }
 
 static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally *tally,
@@ -89,19 +165,29 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
     chunk_address address = address_of((const af_zarr_array *)array, chunk, tally);
     memset(place, 0, offsetof(af_chunk_place, object));
     place->kind = AF_CHUNK_ABSENT;
+    shard_facts facts = {0};
     bool is_sharded = address.array->index.entry_count > 0;
     if (is_sharded || array->is_remote)
-        AF_TRY(locate_cached(&address, place, error));
+        AF_TRY(locate_cached(&address, place, &facts, NULL, error));
     else
         AF_TRY(find_object(&address, 0, &place->object, &(af_buffer){0}, error));
     if (!is_sharded && place->object.exists) {
         place->kind = AF_CHUNK_STORED;
         place->size = place->object.size;
     }
-    if (place->kind == AF_CHUNK_ABSENT && address.array->all_chunks_stored)
+    if (place->kind == AF_CHUNK_ABSENT && address.array->all_chunks_stored && !facts.is_rewritten)
         return af_fail(error, ANNFEED_ERROR_CORRUPT, "entry %" PRId64 " of the shard %s is missing",
                        address.entry, place->object.key);
     return ANNFEED_OK;
+}
+
+static annfeed_status fetch(const af_array *array, int64_t chunk, af_chunk_place *place,
+                            af_buffer *stored, annfeed_error *error)
+{
+    chunk_address address = address_of((const af_zarr_array *)array, chunk, NULL);
+    place->kind = AF_CHUNK_ABSENT;
+    stored->size = 0;
+    return locate_cached(&address, place, &(shard_facts){0}, stored, error);
 }
 
 static void destroy(af_array *base)
@@ -115,6 +201,7 @@ static void destroy(af_array *base)
 
 const af_array_backend af_zarr_array_backend = {
     .locate = locate,
+    .fetch = fetch,
     .parse_strings = af_zarr_parse_strings,
     .destroy = destroy,
 };

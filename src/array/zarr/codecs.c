@@ -35,8 +35,8 @@ static bool find_byte_codec(const char *name, bool must_be_core, af_codec_kind *
 }
 
 /* `item_size` is that of a shuffle which states none. */
-static annfeed_status add_byte_codec(af_array *array, af_codec_kind kind, json_object *settings,
-                                     int64_t item_size, annfeed_error *error)
+static annfeed_status add_byte_codec(af_codec_chain *chain, af_codec_kind kind,
+                                     json_object *settings, int64_t item_size, annfeed_error *error)
 {
     af_codec codec = {.kind = kind};
     if (kind == AF_CODEC_CRC32C && af_json_says(settings, "location", "start"))
@@ -49,7 +49,7 @@ static annfeed_status add_byte_codec(af_array *array, af_codec_kind kind, json_o
             return ANNFEED_OK;
         codec.item_size = (size_t)item_size;
     }
-    return af_codec_chain_add(&array->codecs, codec, error);
+    return af_codec_chain_add(chain, codec, error);
 }
 
 static bool has_variable_length(const af_zarr_array *array)
@@ -73,7 +73,7 @@ static annfeed_status add_v2_codec(af_zarr_array *array, json_object *codec, ann
     af_codec_kind kind;
     if (!find_byte_codec(name, false, &kind))
         return fail_codec(name, error);
-    return add_byte_codec(&array->base, kind, codec, NUMCODECS_SHUFFLE_SIZE, error);
+    return add_byte_codec(&array->base.codecs, kind, codec, NUMCODECS_SHUFFLE_SIZE, error);
 }
 
 annfeed_status af_zarr_codecs_v2(af_zarr_array *array, json_object *filters,
@@ -152,6 +152,11 @@ static int64_t serialized_size(const af_array *array)
     return (int64_t)size;
 }
 
+static const char *without_prefix(const char *name)
+{
+    return name + (af_starts_with(name, NUMCODECS_PREFIX) ? strlen(NUMCODECS_PREFIX) : 0);
+}
+
 /* Transpositions and filters, then one codec that turns items into bytes, then codecs on bytes. */
 static annfeed_status add_v3_codecs(af_zarr_array *array, json_object *codecs, annfeed_error *error)
 {
@@ -159,22 +164,21 @@ static annfeed_status add_v3_codecs(af_zarr_array *array, json_object *codecs, a
     for (size_t i = 0; i < af_json_length(codecs); i++) {
         json_object *codec = json_object_array_get_idx(codecs, i);
         const char *name = af_zarr_name(codec);
-        bool is_numcodecs = af_starts_with(name, NUMCODECS_PREFIX);
         bool makes_bytes = af_zarr_is(codec, "bytes") || is_string_codec(name);
         af_codec_kind kind = AF_CODEC_BLOSC;
-        const char *bare = name + (is_numcodecs ? strlen(NUMCODECS_PREFIX) : 0);
-        bool takes_bytes = find_byte_codec(bare, !is_numcodecs, &kind);
-        bool is_filter = is_numcodecs && af_zarr_is_filter(bare);
+        const char *bare = without_prefix(name);
+        bool takes_bytes = find_byte_codec(bare, bare == name, &kind);
+        bool is_filter = bare != name && af_zarr_is_filter(bare);
         if (af_zarr_is(codec, "sharding_indexed"))
-            return fail_codec("sharding_indexed inside a shard or among other codecs", error);
+            return fail_codec("sharding_indexed inside a shard or after another codec", error);
         if (!makes_bytes && !takes_bytes && !is_filter && !af_zarr_is(codec, "transpose"))
             return fail_codec(name, error);
         if (takes_bytes != has_bytes)
             return af_zarr_fail_invalid(error, "order of codecs", codecs);
         json_object *settings = af_json_member(codec, "configuration");
         if (takes_bytes)
-            AF_TRY(
-                add_byte_codec(&array->base, kind, settings, serialized_size(&array->base), error));
+            AF_TRY(add_byte_codec(&array->base.codecs, kind, settings,
+                                  serialized_size(&array->base), error));
         else if (is_filter)
             AF_TRY(af_zarr_add_filter(&array->base, bare, settings, error));
         else
@@ -233,12 +237,27 @@ static annfeed_status read_index_form(af_shard_index_form *index, json_object *s
     return read_endian(json_object_array_get_idx(codecs, 0), &index->big_endian, error);
 }
 
+static annfeed_status add_shard_codec(af_zarr_array *array, json_object *codec,
+                                      annfeed_error *error)
+{
+    const char *name = af_zarr_name(codec);
+    const char *bare = without_prefix(name);
+    af_codec_kind kind;
+    if (!find_byte_codec(bare, bare == name, &kind) || kind == AF_CODEC_PACKED)
+        return fail_codec(name, error);
+    return add_byte_codec(&array->shard_codecs, kind, af_json_member(codec, "configuration"),
+                          (int64_t)array->base.stored_item_size, error);
+}
+
 annfeed_status af_zarr_codecs_v3(af_zarr_array *array, json_object *codecs, annfeed_error *error)
 {
-    json_object *only = af_json_length(codecs) == 1 ? json_object_array_get_idx(codecs, 0) : NULL;
-    if (!af_zarr_is(only, "sharding_indexed"))
+    size_t count = af_json_length(codecs);
+    json_object *first = count > 0 ? json_object_array_get_idx(codecs, 0) : NULL;
+    if (!af_zarr_is(first, "sharding_indexed"))
         return add_v3_codecs(array, codecs, error);
-    AF_TRY(divide_shards(array, af_zarr_setting(only, "chunk_shape"), error));
-    AF_TRY(read_index_form(&array->index, only, error));
-    return add_v3_codecs(array, af_zarr_setting(only, "codecs"), error);
+    AF_TRY(divide_shards(array, af_zarr_setting(first, "chunk_shape"), error));
+    AF_TRY(read_index_form(&array->index, first, error));
+    for (size_t i = 1; i < count; i++)
+        AF_TRY(add_shard_codec(array, json_object_array_get_idx(codecs, i), error));
+    return add_v3_codecs(array, af_zarr_setting(first, "codecs"), error);
 }

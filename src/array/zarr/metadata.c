@@ -80,18 +80,25 @@ static bool may_be_ignored(const char *name, json_object *value)
         if (strcmp(name, known[i]) == 0)
             return true;
     }
+    if (strcmp(name, "consolidated_metadata") == 0 &&
+        (!value || af_json_says(value, "kind", "inline")))
+        return true;
     json_object *must_understand = af_json_member(value, "must_understand");
-    return must_understand && !json_object_get_boolean(must_understand);
+    return json_object_is_type(must_understand, json_type_boolean) &&
+           !json_object_get_boolean(must_understand);
 }
 
-/* An extension can change what the stored bytes mean, unless it says that it does not. */
-static annfeed_status refuse_extensions(json_object *document, annfeed_error *error)
+/* An extension can change what a node means, unless it says that it does not. */
+annfeed_status af_zarr_refuse_extensions(json_object *document, annfeed_error *error)
 {
     json_object_iter member;
     json_object_object_foreachC(document, member)
     {
         if (!may_be_ignored(member.key, member.val))
-            return af_zarr_fail_unsupported(error, "extension", member.key, "without it");
+            return af_fail(error, ANNFEED_ERROR_FORMAT,
+                           "the extension %.200s is not supported, and does not set "
+                           "must_understand to false; rewrite the element without it",
+                           member.key);
     }
     json_object *transformers = af_json_member(document, "storage_transformers");
     if (af_json_length(transformers) > 0)
@@ -129,7 +136,7 @@ static annfeed_status read_key_encoding(af_zarr_array *array, json_object *encod
 annfeed_status af_zarr_describe_v3(af_zarr_array *array, json_object *document,
                                    annfeed_error *error)
 {
-    AF_TRY(refuse_extensions(document, error));
+    AF_TRY(af_zarr_refuse_extensions(document, error));
     AF_TRY(read_grid(array, af_json_member(document, "shape"),
                      af_json_member(document, "chunk_grid"), error));
     AF_TRY(af_zarr_type_v3(array, af_json_member(document, "data_type"), error));

@@ -58,7 +58,7 @@ static annfeed_status read_entries(const af_shard_index_form *form, const af_obj
                        "the shard %s is cut short: it has %" PRIu64
                        " bytes, and its index alone takes %zu",
                        object->key, object->size, size);
-    if (form->at_start)
+    if (stored->size < size)
         AF_TRY(af_object_read_into(object, 0, size, stored, tally, error));
     af_bytes entries = {stored->data, (size_t)form->entry_count * AF_SHARD_ENTRY_SIZE};
     if (form->has_checksum && af_crc32c(0, entries) != af_load32(entries.data + entries.size))

@@ -13,8 +13,9 @@
 /* As it is stored. */
 size_t af_shard_index_size(const af_shard_index_form *form);
 
-/* Checks the index and fills `shard`, an empty buffer. `stored` holds an index that lies at the end
- * of the object, and is overwritten. The object may be absent, or a single chunk. */
+/* Checks the index and fills `shard`, an empty buffer. `stored` holds the index, or nothing if that
+ * is yet to be read from the start of the object, and is overwritten. The object may be absent, or
+ * a single chunk. */
 AF_MUST_USE annfeed_status af_shard_make(const af_shard_index_form *form, const af_object *object,
                                          af_buffer *stored, af_read_tally *tally, af_buffer *shard,
                                          annfeed_error *error);

@@ -6,7 +6,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "array/zarr/zarr_array.h"
+#include "array/zarr/stamp.h"
+#include "base/random.h"
 #include "store/disk.h"
 
 #define WRITE_BACK_BYTES (4 * AF_MIB)
@@ -15,7 +16,7 @@ typedef struct entry {
     af_chunk_run run;
     struct entry *next;
     /* Once it has its place. */
-    char key[sizeof "c/9223372036854775807" + ANNFEED_MAX_DIMS * sizeof "/0"];
+    af_shard_key key;
     uint64_t offset;
     uint64_t write_back_size; /* of the range that ends where the run does */
 } entry;
@@ -32,6 +33,7 @@ struct af_shard_writer {
     /* The shard being filled. */
     uint64_t size;
     uint64_t written_back;
+    uint64_t hash; /* of its chunks' checksums */
     af_buffer index;
 };
 
@@ -70,18 +72,20 @@ void af_shard_writer_free(af_shard_writer *writer)
     free(writer);
 }
 
-static void set_key(const af_shard_writer *writer, entry *self)
+af_shard_key af_shard_key_of(int ndim, int64_t shard)
 {
-    int length =
-        snprintf(self->key, sizeof self->key, "c/%" PRId64, self->run.first / writer->shard_chunks);
-    for (int axis = 1; axis < writer->ndim; axis++)
-        length += snprintf(self->key + length, sizeof self->key - (size_t)length, "/0");
+    af_shard_key key;
+    int length = snprintf(key.text, sizeof key.text, "c/%" PRId64, shard);
+    for (int axis = 1; axis < ndim; axis++)
+        length += snprintf(key.text + length, sizeof key.text - (size_t)length, "/0");
+    return key;
 }
 
 static annfeed_status begin_shard(af_shard_writer *writer, char *key, annfeed_error *error)
 {
     writer->size = 0;
     writer->written_back = 0;
+    writer->hash = 0;
     char *last_slash = strrchr(key, '/');
     *last_slash = '\0';
     annfeed_status status = af_disk_make_folder(writer->folder, key, error);
@@ -89,9 +93,13 @@ static annfeed_status begin_shard(af_shard_writer *writer, char *key, annfeed_er
     return status;
 }
 
-/* Moves the index, with the chunks beyond the array's end marked absent, to `tail`. */
+/* Moves a draft of the stamp to `tail`, and the index, with the chunks beyond the array's end
+ * marked absent. */
 static annfeed_status end_shard(af_shard_writer *writer, af_buffer *tail, annfeed_error *error)
 {
+    af_shard_stamp draft = {.dataset = writer->hash};
+    memcpy(draft.mark, AF_DRAFT_MARK, sizeof draft.mark);
+    AF_TRY(af_buffer_append(tail, &draft, sizeof draft, error));
     af_buffer *index = &writer->index;
     size_t used = index->size;
     AF_TRY(af_buffer_resize_items(index, writer->shard_chunks, AF_SHARD_ENTRY_SIZE, error));
@@ -105,14 +113,17 @@ static annfeed_status end_shard(af_shard_writer *writer, af_buffer *tail, annfee
 static annfeed_status place(af_shard_writer *writer, entry *self, annfeed_error *error)
 {
     af_chunk_run *run = &self->run;
-    set_key(writer, self);
+    self->key = af_shard_key_of(writer->ndim, run->first / writer->shard_chunks);
     if (writer->index.size == 0 && run->count > 0)
-        AF_TRY(begin_shard(writer, self->key, error));
+        AF_TRY(begin_shard(writer, self->key.text, error));
     self->offset = writer->size;
     for (int64_t i = 0; i < run->count; i++) {
         uint64_t extent[] = {writer->size, ((const uint64_t *)run->sizes.data)[i]};
         AF_TRY(af_buffer_append(&writer->index, extent, sizeof extent, error));
         writer->size += extent[1];
+        const uint8_t *end = run->bytes.data + (writer->size - self->offset);
+        size_t last = af_min_size(extent[1], sizeof writer->hash);
+        writer->hash = af_hash(writer->hash, (af_bytes){end - last, last});
     }
     writer->next_chunk += run->count;
     writer->has_ended = run->ends_array;
@@ -134,7 +145,7 @@ static annfeed_status write_entry(const af_shard_writer *writer, const entry *se
         return ANNFEED_OK;
     annfeed_status status;
     af_disk_file file = {0};
-    AF_CHECK(af_disk_open(writer->folder, self->key, false, &file, error));
+    AF_CHECK(af_disk_open(writer->folder, self->key.text, false, &file, error));
     AF_CHECK(af_disk_write(&file, self->offset, bytes, error));
     if (self->write_back_size > 0)
         af_disk_begin_sync(&file, self->offset + bytes.size - self->write_back_size,

@@ -16,6 +16,13 @@ typedef struct {
 
 void af_chunk_run_free(af_chunk_run *run);
 
+typedef struct {
+    char text[sizeof "c/9223372036854775807" + ANNFEED_MAX_DIMS * sizeof "/0"];
+} af_shard_key;
+
+/* Within the array's folder. */
+af_shard_key af_shard_key_of(int ndim, int64_t shard);
+
 typedef struct af_shard_writer af_shard_writer;
 
 /* Borrows `folder`. */

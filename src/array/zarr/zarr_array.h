@@ -33,12 +33,18 @@ typedef struct {
     af_text_form text_form;
     size_t text_size; /* of a string of fixed length */
     bool all_chunks_stored;
+    struct {
+        uint64_t dataset;
+        uint32_t path;
+        uint32_t form;
+    } stamp; /* see stamp.h */
 
     /* Each stored object is a shard, or else one chunk. */
     bool keys_start_with_c;
     char key_separator;
     int64_t chunks_per_object[ANNFEED_MAX_DIMS];
     af_shard_index_form index;
+    af_codec_chain shard_codecs; /* applied to a whole shard, index and all */
     af_cache_owner shards;
 } af_zarr_array;
 
@@ -50,6 +56,9 @@ AF_MUST_USE annfeed_status af_zarr_describe_v2(af_zarr_array *array, json_object
                                                int64_t field, annfeed_error *error);
 AF_MUST_USE annfeed_status af_zarr_describe_v3(af_zarr_array *array, json_object *document,
                                                annfeed_error *error);
+
+/* Fails if a v3 node has an unknown field that may not be ignored. */
+AF_MUST_USE annfeed_status af_zarr_refuse_extensions(json_object *document, annfeed_error *error);
 
 /* types.c. The fill value needs the type. */
 AF_MUST_USE annfeed_status af_zarr_type_v2(af_zarr_array *array, json_object *type,

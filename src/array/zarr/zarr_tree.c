@@ -4,6 +4,7 @@
 
 #include "array/zarr/catalog.h"
 #include "array/zarr/shard_index.h"
+#include "array/zarr/stamp.h"
 
 typedef struct {
     af_tree base;
@@ -13,6 +14,7 @@ typedef struct {
     af_object root;      /* its metadata document, which stands for the store that was opened */
     af_catalog *catalog; /* NULL without consolidated metadata */
     af_names v2_keys;    /* of its .zmetadata, if the store cannot be listed */
+    af_recorded_stamps stamps;
 } zarr_tree;
 
 /* The documents that make a folder a node. The first that exists counts, as in zarr-python. */
@@ -172,11 +174,24 @@ static annfeed_status read_node(const zarr_tree *tree, const char *path, zarr_no
                                                  : read_field_node(tree, path, found, error);
 }
 
+/* An array is checked when it is opened, so that one which is not used does no harm. */
+static annfeed_status read_checked_node(const zarr_tree *tree, const char *path, zarr_node *found,
+                                        annfeed_error *error)
+{
+    AF_TRY(read_node(tree, path, found, error));
+    if (found->node.kind != AF_NODE_GROUP || tree->version != 3)
+        return ANNFEED_OK;
+    AF_TRY(af_zarr_refuse_extensions(found->document, error));
+    AF_TRY(af_stamp_check_group(&tree->stamps, path, found->node.attributes, error));
+    return af_check_written(tree->store, path, found->node.attributes, error);
+}
+
 static annfeed_status get_node(af_tree *base, const char *path, af_node *node, annfeed_error *error)
 {
     const zarr_tree *tree = (const zarr_tree *)base;
     zarr_node found = {0};
-    annfeed_status status = conclude(tree, path, read_node(tree, path, &found, error), error);
+    annfeed_status status =
+        conclude(tree, path, read_checked_node(tree, path, &found, error), error);
     if (status == ANNFEED_OK) {
         *node = found.node;
         found.node = (af_node){0};
@@ -264,7 +279,6 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
                                af_zarr_array *array, annfeed_error *error)
 {
     array->base.backend = &af_zarr_array_backend;
-    array->shards.kept_from = AF_KEPT_SHARD_BYTES;
     array->base.is_remote = tree->store->is_remote;
     array->metadata = found->source;
     af_store_retain(tree->store);
@@ -277,8 +291,10 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
     array->all_chunks_stored =
         json_object_is_type(promise, json_type_boolean) && json_object_get_boolean(promise);
     int64_t field = found->field ? af_zarr_find_field(found->document, found->field) : -1;
-    return tree->version == 3 ? af_zarr_describe_v3(array, found->document, error)
-                              : af_zarr_describe_v2(array, found->document, field, error);
+    AF_TRY(tree->version == 3 ? af_zarr_describe_v3(array, found->document, error)
+                              : af_zarr_describe_v2(array, found->document, field, error));
+    array->shards.kept_from = array->shard_codecs.count > 0 ? 0 : AF_KEPT_SHARD_BYTES;
+    return af_stamp_expect(&tree->stamps, found->node.attributes, array, error);
 }
 
 /* May leave a half-built array for the caller to free. */
@@ -321,6 +337,7 @@ static void destroy(af_tree *base)
 {
     zarr_tree *tree = (zarr_tree *)base;
     af_cache_forget(&tree->documents);
+    af_recorded_stamps_free(&tree->stamps);
     af_catalog_free(tree->catalog);
     af_names_free(&tree->v2_keys);
     af_store_release(tree->store);
@@ -369,6 +386,8 @@ static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
     tree->base.cannot_list = tree->store->cannot_list && !tree->catalog && tree->v2_keys.count == 0;
     zarr_node root = {0};
     annfeed_status status = read_node(tree, "", &root, error);
+    if (status == ANNFEED_OK)
+        status = af_recorded_stamps_read(root.node.attributes, &tree->stamps, error);
     free_node(&root);
     return status;
 }

@@ -1,0 +1,63 @@
+/* What ties the pieces of a collection to their places; docs/format.md specifies it. A dataset's
+ * stamp is a hash of its contents. The root records it, and each of the dataset's groups and shards
+ * bears it. A tool that rewrites a piece drops its stamp, so only a wrong one is damage. Messages
+ * give the cause, for the caller to prefix. */
+#ifndef AF_ARRAY_ZARR_STAMP_H
+#define AF_ARRAY_ZARR_STAMP_H
+
+#include "array/zarr/zarr_array.h"
+#include "base/dictionary.h"
+
+#define AF_STAMP_MARK "annfeed1"
+#define AF_DRAFT_MARK "annfeed0" /* until the dataset is complete; no reader heeds it */
+
+/* As it lies between a shard's last chunk and its index. */
+typedef struct {
+    uint64_t dataset; /* in a draft, a hash of this shard alone */
+    uint32_t key;
+    uint32_t form;
+    char mark[sizeof AF_STAMP_MARK - 1];
+} af_shard_stamp;
+
+/* What a tree's root says of the datasets in it. The zero value can be freed. */
+typedef struct {
+    af_dictionary names; /* "" if the root is itself a dataset */
+    af_buffer stamps;    /* uint64; 0 for a dataset that was written without one */
+} af_recorded_stamps;
+
+AF_MUST_USE annfeed_status af_recorded_stamps_read(json_object *root_attributes,
+                                                   af_recorded_stamps *recorded,
+                                                   annfeed_error *error);
+void af_recorded_stamps_free(af_recorded_stamps *recorded);
+
+/* The stamp in a node's attributes, as text; NULL if it has none. */
+json_object *af_stamp_of(json_object *attributes);
+
+/* Fails if the group at `path` is from another dataset. */
+AF_MUST_USE annfeed_status af_stamp_check_group(const af_recorded_stamps *recorded,
+                                                const char *path, json_object *attributes,
+                                                annfeed_error *error);
+
+/* Sets what a described array's shards must bear: by the root if that knows, else by the array's
+ * own attributes. */
+AF_MUST_USE annfeed_status af_stamp_expect(const af_recorded_stamps *recorded,
+                                           json_object *attributes, af_zarr_array *array,
+                                           annfeed_error *error);
+
+/* Then, the stamp of the shard with this key. */
+af_shard_stamp af_stamp_for_shard(const af_zarr_array *array, const char *key);
+
+/* `found` is what precedes the shard's index. Fails if it is another stamp than that. */
+AF_MUST_USE annfeed_status af_stamp_check_shard(const af_zarr_array *array, const char *key,
+                                                af_shard_stamp found, bool *is_rewritten,
+                                                annfeed_error *error);
+
+/* written.c: a group keeps a copy of the attributes that say how to read it. */
+AF_MUST_USE annfeed_status af_note_written(json_object *attributes, annfeed_error *error);
+AF_MUST_USE annfeed_status af_check_written(af_store *store, const char *path,
+                                            json_object *attributes, annfeed_error *error);
+
+/* stamp_writer.c: stamps all that was written in a dataset's folder. */
+AF_MUST_USE annfeed_status af_stamp_dataset(const char *folder, annfeed_error *error);
+
+#endif

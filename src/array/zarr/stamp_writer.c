@@ -1,0 +1,132 @@
+/* Walks a finished dataset twice: to hash its documents and its shards' drafts, and to put the
+ * result in each of them. Only the ends of shards are read. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "array/json.h"
+#include "array/zarr/shard_index.h"
+#include "array/zarr/shard_writer.h"
+#include "array/zarr/stamp.h"
+#include "base/random.h"
+#include "store/disk.h"
+
+typedef struct {
+    const char *folder;
+    af_store *store;
+    uint64_t hash;
+    bool is_hashed; /* so this is the second walk */
+} stamping;
+
+static annfeed_status visit_shard(stamping *work, const af_zarr_array *array, const char *key,
+                                  annfeed_error *error)
+{
+    af_object shard;
+    af_shard_stamp stamp = af_stamp_for_shard(array, key);
+    AF_TRY(af_store_find(work->store, key, &shard, error));
+    uint64_t offset = shard.size - af_shard_index_size(&array->index) - sizeof stamp;
+    if (!work->is_hashed) {
+        AF_TRY(af_object_read(&shard, offset, sizeof stamp, &stamp, NULL, error));
+        work->hash = af_random(work->hash, stamp.dataset);
+        return ANNFEED_OK;
+    }
+    af_disk_file file = {0};
+    annfeed_status status = af_disk_open(work->folder, key, false, &file, error);
+    if (status == ANNFEED_OK)
+        status = af_disk_write(&file, offset, (af_bytes){(uint8_t *)&stamp, sizeof stamp}, error);
+    annfeed_status closed = af_disk_close(&file, status == ANNFEED_OK ? error : NULL);
+    return status == ANNFEED_OK ? closed : status;
+}
+
+/* The array is described as a reader will describe it. */
+static annfeed_status visit_shards(stamping *work, char *path, json_object *document,
+                                   annfeed_error *error)
+{
+    annfeed_status status;
+    af_zarr_array array = {.path = path, .all_chunks_stored = true};
+    const af_array *base = &array.base;
+    AF_CHECK(af_zarr_describe_v3(&array, document, error));
+    AF_CHECK(af_stamp_expect(&(af_recorded_stamps){.names.keys = AF_STRINGS},
+                             af_json_member(document, "attributes"), &array, error));
+    int64_t count = af_divide_up(base->shape[0], base->chunk_shape[0] * array.chunks_per_object[0]);
+    for (int axis = 1; axis < base->ndim; axis++)
+        count = base->shape[axis] > 0 ? count : 0;
+    for (int64_t i = 0; i < count && status == ANNFEED_OK; i++) {
+        char *key;
+        AF_CHECK(AF_KEEP(key, af_path_join(path, af_shard_key_of(base->ndim, i).text), error));
+        status = visit_shard(work, &array, key, error);
+        free(key);
+    }
+done:
+    free(array.base.fill_string);
+    return status;
+}
+
+static annfeed_status add_stamp(uint64_t stamp, const char *path, json_object *document,
+                                annfeed_error *error)
+{
+    char text[sizeof "0123456789abcdef"];
+    (void)snprintf(text, sizeof text, "%016" PRIx64, stamp);
+    json_object *attributes = af_json_member(document, "attributes");
+    if (!af_json_member(attributes, "annfeed"))
+        AF_TRY(af_json_set(attributes, "annfeed", json_object_new_object(), error));
+    json_object *ours = af_json_member(attributes, "annfeed");
+    AF_TRY(af_json_set(ours, "stamp", af_json_string(text), error));
+    return af_json_says(document, "node_type", "group")
+               ? af_note_written(attributes, error)
+               : af_json_set(ours, "path", af_json_string(path), error);
+}
+
+static annfeed_status visit_document(stamping *work, const char *path, const char *key,
+                                     json_object *document, annfeed_error *error)
+{
+    if (work->is_hashed)
+        AF_TRY(add_stamp(work->hash, path, document, error));
+    const char *text;
+    AF_TRY(AF_KEEP(text, json_object_to_json_string_ext(document, JSON_C_TO_STRING_NOSLASHESCAPE),
+                   error));
+    if (work->is_hashed)
+        return af_disk_put(work->folder, key, af_text_bytes(text), error);
+    work->hash = af_hash(af_hash(work->hash, af_text_bytes(key)), af_text_bytes(text));
+    return ANNFEED_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the groups that were just written */
+static annfeed_status visit(stamping *work, const char *parent, const char *name,
+                            annfeed_error *error)
+{
+    annfeed_status status;
+    af_object source;
+    json_object *document = NULL;
+    af_names children = {0};
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    AF_CHECK(af_document_load(work->store, path, "zarr.json", &source, &document, error));
+    if (document)
+        AF_CHECK(visit_document(work, path, source.key, document, error));
+    AF_CHECK(af_json_says(document, "node_type", "array")
+                 ? visit_shards(work, path, document, error)
+                 : af_store_list(work->store, path, &children, error));
+    for (size_t i = 0; i < children.count; i++) {
+        if (strcmp(children.items[i], "zarr.json") != 0)
+            AF_CHECK(visit(work, path, children.items[i], error));
+    }
+done:
+    af_names_free(&children);
+    json_object_put(document);
+    free(path);
+    return status;
+}
+
+annfeed_status af_stamp_dataset(const char *folder, annfeed_error *error)
+{
+    annfeed_status status;
+    stamping work = {.folder = folder};
+    AF_CHECK(af_store_open_local(folder, &work.store, error));
+    AF_CHECK(visit(&work, "", "", error));
+    work.hash |= 1; /* since 0 stands for none */
+    work.is_hashed = true;
+    status = visit(&work, "", "", error);
+done:
+    af_store_release(work.store);
+    return af_in_context(status, error, "%s", folder);
+}
