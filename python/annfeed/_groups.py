@@ -25,7 +25,14 @@ def writing(group: Any, place: _places.Place) -> Iterator[_places.Place]:
 
 def reopen(group: Any) -> Any:
     """Return a group as it is now: a group object remembers its list of members."""
-    return type(group).open(group.store_path, zarr_format=None)
+    import zarr
+
+    # Consolidated metadata hides what was added since, and anndata refuses to write under it.
+    return zarr.open_group(
+        group.store_path,
+        mode="r" if group.read_only else "r+",
+        use_consolidated=False if group.store.supports_listing else None,
+    )
 
 
 def consolidate(store: Any, path: str = "") -> None:
@@ -41,7 +48,8 @@ def consolidate(store: Any, path: str = "") -> None:
 def _refresh(group: Any) -> None:
     """Update the caller's object, which would otherwise write its old attributes back."""
     # Zarr has no public way to read a group's document again.
-    object.__setattr__(group._async_group, "metadata", reopen(group).metadata)
+    now = type(group).open(group.store_path, zarr_format=None)
+    object.__setattr__(group._async_group, "metadata", now.metadata)
 
 
 def _refresh_ancestors(group: Any) -> None:
@@ -55,12 +63,12 @@ def _refresh_ancestors(group: Any) -> None:
                 consolidate(group.store, path)
 
 
-def open_local(path: Path) -> Any:
-    """Open a folder for reading, or the outermost group in a zip archive."""
+def open_local(path: Path, *, writable: bool) -> Any:
+    """Open a folder or, only for reading, the outermost group in a zip archive."""
     import zarr
 
     if not path.is_file():
-        return zarr.open_group(path, mode="r")
+        return zarr.open_group(path, mode="r+" if writable else "r", use_consolidated=False)
     with zipfile.ZipFile(path) as archive:
         parts = [name.rpartition("/") for name in archive.namelist()]
     root = min((folder for folder, _, name in parts if name in ("zarr.json", ".zgroup")), key=len)

@@ -18,10 +18,13 @@ Place: TypeAlias = bytes | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 
+def is_collection(value: object) -> bool:
+    return _arguments.is_instance(value, "annfeed", "DatasetCollection")
+
+
 def is_place(value: object) -> bool:
-    return isinstance(value, str | bytes | os.PathLike) or _arguments.is_instance(
-        value, "zarr", "Group"
-    )
+    is_group = _arguments.is_instance(value, "zarr", "Group")
+    return isinstance(value, str | bytes | os.PathLike) or is_group or is_collection(value)
 
 
 def listed(given: Any) -> list[Any]:
@@ -30,7 +33,8 @@ def listed(given: Any) -> list[Any]:
 
 
 def of(given: Any, options: StorageOptions = None) -> Place:
-    """Return the place of a path, a URL or a zarr.Group."""
+    """Return the place of a path, a URL, a zarr.Group or a DatasetCollection."""
+    given = given._place if is_collection(given) else given
     if isinstance(given, Remote):
         return given
     if _arguments.is_instance(given, "zarr", "Group"):
@@ -64,9 +68,9 @@ def absolute(place: Place) -> Place:
     return os.fsencode(Path(os.fsdecode(place)).absolute()) if isinstance(place, bytes) else place
 
 
-def _identity(given: PathLike | bytes) -> str:
+def _identity(given: Any) -> str:
     """Return the same text for two spellings of one path or URL, without any credentials."""
-    given = _without_file_scheme(given)
+    given = _without_file_scheme(label(of(given)) if is_collection(given) else given)
     return shown(os.fsdecode(given)) if is_url(given) else os.fsdecode(os.path.realpath(given))
 
 

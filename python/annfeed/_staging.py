@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -34,7 +35,9 @@ class Entry:
 def list_inputs(
     inputs: Any, x: str | Mapping[Any, str], options: _places.StorageOptions, *, has_reader: bool
 ) -> list[Entry]:
-    """With a reader of the caller's, a URL is whatever that can open."""
+    """For a reader of the caller's, a URL is whatever it can open, and a collection its groups."""
+    if has_reader and _places.is_collection(inputs):
+        inputs = list(inputs)
     listed = [inputs] if _is_container(inputs) else _places.listed(inputs)
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
@@ -56,7 +59,9 @@ def stage(
         copy = _copy(entry, scratch)
     else:
         copy = _load(entry, load_adata or (lambda adata: adata), scratch, allowed)
-    return os.fsencode(copy), entry.x, os.fsencode(entry.label)
+    is_nameless = entry.place is None and _is_container(entry.given)
+    label = _label_by_content(entry.given, copy) if is_nameless else entry.label
+    return os.fsencode(copy), entry.x, os.fsencode(label)
 
 
 def opened(inputs: Iterable[Staged]) -> tuple[_Input, ...]:
@@ -67,6 +72,12 @@ def _label(given: Any, place: _places.Place | None) -> str:
     if place is not None:
         return _places.label(place)
     return shown(given) if is_url(given) else str(given)
+
+
+def _label_by_content(given: Any, copy: Path) -> str:
+    """Objects of one shape print alike, and a number would come again in another call."""
+    with copy.open("rb") as file:
+        return f"{type(given).__name__}-{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
 
 
 def _is_container(value: object) -> bool:
@@ -86,7 +97,7 @@ def _place_of(given: Any, options: _places.StorageOptions) -> _places.Place | No
 def _copy(entry: Entry, scratch: Scratch) -> Path:
     if not _is_container(entry.given):
         raise TypeError(
-            "an input must be a path, a zarr.Group, an h5py.Group or an AnnData, "
+            "an input must be a path, a collection, a zarr.Group, an h5py.Group or an AnnData, "
             f"not {type(entry.given).__name__}"
         )
     import h5py

@@ -108,11 +108,11 @@ class DatasetCollection:
         return not self._dataset_names()
 
     def __iter__(self) -> Iterator[zarr.Group]:
-        """Yield the Zarr group of each dataset, in row order."""
+        """Yield the Zarr group of each dataset, in row order; writable unless the mode is "r"."""
         if self._is_h5ad:
             raise ValueError("a collection of h5ad files has no Zarr groups to iterate over")
-        if names := self._dataset_names():
-            root = self._open_root()
+        if names := self._existing_names():
+            root = self._open_root(writable=not self._read_only)
             yield from (root[name] for name in names)
 
     def obs(self, columns: list[str] | None = None) -> pd.DataFrame:
@@ -122,7 +122,7 @@ class DatasetCollection:
             columns: The columns to read; all by default. An empty list gives an empty frame.
         """
         names = None if columns is None else _arguments.names("columns", columns)
-        if names == () or self.is_empty:
+        if not self._existing_names() or names == ():
             return pd.DataFrame()
         table = self._open_file().open_obs(names)
         return pd.DataFrame() if table is None else _tables.read_table(table)
@@ -251,6 +251,23 @@ class DatasetCollection:
         uniform = record.get("shuffled") and not record.get("groupby") and record["rows"] == rows
         return _split.by_rows(rows, shares, rng, contiguous=bool(uniform))
 
+    def _existing_names(self) -> list[str]:
+        """Return the datasets' names, or none for a place that is ready to become a collection."""
+        if names := self._dataset_names():
+            return names
+        try:
+            is_collection = self._open_file().is_collection()
+        except FormatError:
+            if self._path is None or set(os.listdir(self._path)) <= {"zarr.json"}:
+                return []
+            raise
+        if not is_collection:
+            raise FormatError(
+                f"{_places.label(self._place)}: it is AnnData, not a collection; give it to "
+                "add_paths or add_adatas"
+            )
+        return []
+
     def _require_datasets(self) -> None:
         if self.is_empty:
             raise ValueError("the DatasetCollection is empty: check its path")
@@ -308,13 +325,13 @@ class DatasetCollection:
     def _open_file(self) -> _core.File:
         return _core.File(_places.opened(self._place), self._allowed)
 
-    def _open_root(self) -> Any:
+    def _open_root(self, *, writable: bool = False) -> Any:
         """Return the root group as it is now."""
-        if self._group is not None:
+        if self._group is not None and (writable or self._group.read_only):
             return _groups.reopen(self._group)
         if isinstance(self._place, bytes):
-            return _groups.open_local(Path(os.fsdecode(self._place)))
-        return self._place.open_group()
+            return _groups.open_local(Path(os.fsdecode(self._place)), writable=writable)
+        return self._place.open_group(writable=writable)
 
     def _dataset_names(self) -> list[str]:
         if self._path is not None and (

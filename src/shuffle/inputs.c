@@ -14,7 +14,7 @@ typedef struct {
     af_names columns;  /* of obs, if only some are kept */
     af_names offered;  /* arrays that some new input has */
     af_names left_out; /* of the new inputs */
-    af_names lost;     /* of the collection that is appended to */
+    af_names renamed;  /* their own columns called src_path, by the new names */
 } survey;
 
 static bool is_chosen(annfeed_selection arrays, const char *element)
@@ -27,10 +27,11 @@ static bool is_chosen(annfeed_selection arrays, const char *element)
     return !arrays.only;
 }
 
+/* What the base has beside its rows is dealt with in additions.c. */
 static annfeed_status leave_out(survey *found, const af_part *part, const char *element,
                                 annfeed_error *error)
 {
-    return af_names_include(part->is_base ? &found->lost : &found->left_out, element, error);
+    return part->is_base ? ANNFEED_OK : af_names_include(&found->left_out, element, error);
 }
 
 static annfeed_status set_owner(af_part *part, const char *path, annfeed_error *error)
@@ -175,6 +176,40 @@ static annfeed_status choose_columns(survey *found, annfeed_error *error)
     return af_names_include(&found->columns, AF_SOURCE_COLUMN, error);
 }
 
+static annfeed_status rename_source_column(survey *found, af_dataframe *obs, annfeed_error *error)
+{
+    int64_t own = af_names_find(&obs->names, AF_SOURCE_COLUMN);
+    if (own < 0 || !is_chosen(found->options->obs, AF_SOURCE_COLUMN))
+        return ANNFEED_OK;
+    char **name = &obs->names.items[own];
+    do {
+        char *longer;
+        AF_TRY(AF_KEEP(longer, af_format("original_%s", *name), error));
+        free(*name);
+        *name = longer;
+    } while (af_names_find(&obs->available, *name) >= 0);
+    return af_names_include(&found->renamed, *name, error);
+}
+
+/* Of an h5mu file: the other modalities, and what it holds for all of them. */
+static annfeed_status list_surroundings(survey *found, af_location file, const af_part *part,
+                                        annfeed_error *error)
+{
+    static const char *const groups[] = {"mod", "obs", "obsm", "obsp", "varm", "varp", "uns"};
+    af_names all = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        AF_CHECK(af_list_children(file, "", groups[i], &all, error));
+    for (size_t i = 0; i < all.count; i++) {
+        const char *path = all.items[i];
+        if (strcmp(path, part->owner.root) != 0 && strcmp(path, "obs/_index") != 0)
+            AF_CHECK(leave_out(found, part, path, error));
+    }
+done:
+    af_names_free(&all);
+    return status;
+}
+
 static annfeed_status open_part(survey *found, const af_input *input, af_location location,
                                 af_part *part, annfeed_error *error)
 {
@@ -184,9 +219,13 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     annfeed_selection columns = {found->options->obs.only && !part->is_base,
                                  (const char *const *)found->columns.items, found->columns.count};
     AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
+    if (!input->file->is_collection)
+        AF_TRY(rename_source_column(found, part->obs, error));
     /* A collection's rows already say where they came from. */
     if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))
         AF_TRY(af_dataframe_set_constant(part->obs, AF_SOURCE_COLUMN, input->given.label, error));
+    if (strcmp(part->owner.root, location.root) != 0)
+        AF_TRY(list_surroundings(found, location, part, error));
     return list_contents(found, part, error);
 }
 
@@ -295,9 +334,11 @@ static annfeed_status report(const survey *found, annfeed_error *error)
     if (found->left_out.count > 0)
         af_notify(observer, false, "left out of the collection: %s",
                   af_names_join(&found->left_out, text, sizeof text));
-    if (found->lost.count > 0)
-        af_notify(observer, true, "the collection holds parts that an append does not keep: %s",
-                  af_names_join(&found->lost, text, sizeof text));
+    if (found->renamed.count > 0)
+        af_notify(observer, false,
+                  AF_SOURCE_COLUMN
+                  " names each row's input, so an input's own column of that name is kept as %s",
+                  af_names_join(&found->renamed, text, sizeof text));
     return ANNFEED_OK;
 }
 
@@ -321,7 +362,7 @@ done:
     af_names_free(&found.columns);
     af_names_free(&found.offered);
     af_names_free(&found.left_out);
-    af_names_free(&found.lost);
+    af_names_free(&found.renamed);
     return status;
 }
 
@@ -346,9 +387,10 @@ annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *fold
                    folder, holder->given.label);
 }
 
-annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error)
+annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
+                                         annfeed_error *error)
 {
-    for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+    for (const af_input *input = inputs->items; input < inputs->items + count; input++) {
         af_input_version version;
         AF_TRY(measure_version(input, &version, error));
         if (version.number != input->version.number)

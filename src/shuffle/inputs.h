@@ -59,8 +59,9 @@ AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, si
 AF_MUST_USE annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
                                                    annfeed_error *error);
 
-/* Fails if any input has been written to since it was opened. */
-AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, annfeed_error *error);
+/* Fails if any of the first `count` inputs has been written to since it was opened. */
+AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
+                                                     annfeed_error *error);
 
 /* Whether a later run could tell that they are as they were. */
 bool af_inputs_have_versions(const af_inputs *inputs);

@@ -150,13 +150,19 @@ static annfeed_status starts_again(grouping *work, const char *name, bool *again
                                    annfeed_error *error)
 {
     const af_column *next = work->frames[1] ? af_dataframe_column(work->frames[1], name) : NULL;
-    if (!next || next->kind != ANNFEED_COLUMN_CATEGORICAL || work->frames[1]->row_count == 0)
+    if (!next || work->frames[1]->row_count == 0)
         return ANNFEED_OK;
+    annfeed_values classes =
+        af_values_view(&af_dataframe_column(work->frames[0], name)->categories);
     uint32_t last = ((const uint32_t *)work->cells.values.data.data)[work->cells.values.length - 1];
-    af_cells first = {0};
-    annfeed_status status = af_column_read(&work->reader, next, &(int64_t){0}, 1, &first, error);
-    *again = status == ANNFEED_OK && *(const uint32_t *)first.values.data.data < last;
-    af_cells_free(&first);
+    af_cells cells = {0};
+    annfeed_status status = af_column_read_as(&work->reader, next, &(int64_t){0}, 1,
+                                              af_column_dtype(next), &cells, error);
+    annfeed_values first = af_cells_view(&cells);
+    *again = false;
+    for (int64_t code = 0; status == ANNFEED_OK && code < af_min(last, classes.length); code++)
+        *again |= af_compare_bytes(af_item(&classes, code), af_item(&first, 0)) == 0;
+    af_cells_free(&cells);
     return status;
 }
 
@@ -190,7 +196,7 @@ static annfeed_status note_grouping(const annfeed_file *file, const annfeed_obse
     json_object *columns = json_object_new_array();
     annfeed_status status;
     AF_CHECK(af_json_set(layout, "groupby", columns, error));
-    for (size_t i = 0; i < AF_COUNT(work.frames) && i < file->names.count; i++)
+    for (size_t i = 0; i < (file->names.count > 1 ? 2 : 1); i++)
         AF_CHECK(af_dataframe_open(file->tree, file->names.items[i], "obs", (annfeed_selection){0},
                                    &work.frames[i], error));
     AF_CHECK(AF_NEW(work.begins, work.frames[0]->row_count, error));

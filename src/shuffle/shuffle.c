@@ -1,4 +1,5 @@
 /* The steps of a shuffle, in order. Each skips what an interrupted run has finished. */
+#include "shuffle/additions.h"
 #include "shuffle/layout.h"
 #include "shuffle/lease.h"
 #include "shuffle/repeats.h"
@@ -17,6 +18,7 @@ typedef struct {
     af_transaction *transaction;
     af_crew *crew;
     af_rows *rows;
+    af_additions additions;
     af_lease lease; /* these two only with a runner */
     af_buffer ticket;
     annfeed_shuffle_summary summary;
@@ -46,6 +48,7 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
                        "%s: it takes values from other files, and workers could not tell whether "
                        "they all see the same; shuffle it on one machine",
                        naming->given.label);
+    AF_TRY(af_additions_find(&job->inputs, &job->join, run->crew, &run->additions, error));
     return af_refuse_repeats(job, run->crew, error);
 }
 
@@ -58,7 +61,8 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
         .seed = job->options.seed,
         .dataset_count = af_dataset_count(&job->order),
         .tmp_dir = job->options.tmp_dir,
-        .output_bytes = job->budget.output_bytes,
+        .output_bytes = job->budget.output_bytes +
+                        run->additions.bytes * (uint64_t)af_dataset_count(&job->order),
         .scratch_bytes = job->budget.scratch_bytes,
         .has_workers = job->options.runner.start != NULL,
         .crew = run->crew,
@@ -107,11 +111,13 @@ static annfeed_status find_place(shuffling *run, af_shuffle_task task, const cha
     return ANNFEED_OK;
 }
 
-static annfeed_status accept_result(shuffling *run, af_shuffle_task task, annfeed_error *error)
+static annfeed_status accept_result(shuffling *run, af_shuffle_task task, const char *folder,
+                                    annfeed_error *error)
 {
-    return task.stage == AF_WRITING
-               ? af_transaction_finish_dataset(run->transaction, task.number, error)
-               : af_task_open_result(&run->job, task, error);
+    if (task.stage != AF_WRITING)
+        return af_task_open_result(&run->job, task, error);
+    AF_TRY(af_additions_write(&run->additions, run->crew, folder, error));
+    return af_transaction_finish_dataset(run->transaction, task.number, error);
 }
 
 /* Waits a moment for a worker's result. One that comes a second time is ignored. */
@@ -133,7 +139,7 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
     --*awaited;
     af_crew_advance(run->crew, af_task_rows(&run->job, task));
     AF_TRY(af_lease_take_result(&run->lease, task, folder, error));
-    return accept_result(run, task, error);
+    return accept_result(run, task, folder, error);
 }
 
 static annfeed_status hand_out(shuffling *run, af_stage stage, const af_buffer *ids,
@@ -163,7 +169,7 @@ static annfeed_status do_or_list(shuffling *run, af_shuffle_task task, af_buffer
     if (run->job.options.runner.start)
         return af_buffer_append(ids, &id, sizeof id, error);
     AF_TRY(af_task_perform(&run->job, run->crew, &run->rows, task, folder, error));
-    return accept_result(run, task, error);
+    return accept_result(run, task, folder, error);
 }
 
 static annfeed_status run_stage(shuffling *run, af_stage stage, const char *name, double until,
@@ -184,6 +190,17 @@ static annfeed_status run_stage(shuffling *run, af_stage stage, const char *name
 done:
     af_buffer_free(&ids);
     return status;
+}
+
+/* What was added to the old datasets meanwhile would be deleted with them. That another writer to a
+ * store has replaced them is for the commit to find. */
+static annfeed_status check_base_unchanged(const af_shuffle_job *job, annfeed_error *error)
+{
+    if (!job->inputs.has_base ||
+        (job->options.store &&
+         af_object_check(job->inputs.items[0].file->tree->root, NULL) == ANNFEED_ERROR_CHANGED))
+        return ANNFEED_OK;
+    return af_inputs_check_unchanged(&job->inputs, 1, error);
 }
 
 static annfeed_status commit(shuffling *run, annfeed_error *error)
@@ -212,11 +229,12 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(find_renames(run, error));
     AF_TRY(run_stage(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
     AF_TRY(run_stage(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
-    AF_TRY(af_inputs_check_unchanged(&job->inputs, error));
+    AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, error));
     AF_TRY(run_stage(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
     af_crew_begin_stage(run->crew, "finishing", 0, 1);
     AF_TRY(af_crew_report(run->crew, error));
+    AF_TRY(check_base_unchanged(job, error));
     return commit(run, error);
 }
 
@@ -233,6 +251,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     annfeed_status status = run_steps(&run, inputs, count, output, error);
     af_crew_free(run.crew);
     af_rows_free(run.rows);
+    af_additions_free(&run.additions);
     dismiss_workers(&run);
     af_buffer_free(&run.ticket);
     af_job_close_files(&run.job);

@@ -100,12 +100,11 @@ def test_reading_changes_nothing_on_disk(path):
 @pytest.mark.parametrize(
     "create",
     [
-        lambda path: None,
         lambda path: path.mkdir(),
         lambda path: zarr.open_group(path, mode="w"),
         lambda path: write_collection([], path),
     ],
-    ids=["nothing", "folder", "group", "no datasets"],
+    ids=["folder", "group", "no datasets"],
 )
 def test_a_place_without_datasets_is_an_empty_collection(create, tmp_path):
     create(tmp_path / "new.zarr")
@@ -115,6 +114,52 @@ def test_a_place_without_datasets_is_an_empty_collection(create, tmp_path):
     assert collection.obs().empty
     with pytest.raises(ValueError, match="empty"):
         make_loader().use_collection(collection)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        list,
+        DatasetCollection.obs,
+        DatasetCollection.measured,
+        DatasetCollection.verify,
+        lambda c: c.obs([]),
+    ],
+)
+def test_a_mistyped_path_gives_nothing_that_looks_like_data(read, tmp_path):
+    assert DatasetCollection(tmp_path / "typo.zarr").is_empty
+    with pytest.raises(FileNotFoundError, match=r"typo\.zarr"):
+        read(DatasetCollection(tmp_path / "typo.zarr"))
+
+
+def test_other_data_is_no_empty_collection(tmp_path):
+    for other in write(PARTS[0], tmp_path, "zarr3"), write(PARTS[0], tmp_path), tmp_path:
+        with pytest.raises(annfeed.FormatError, match="AnnData"):
+            DatasetCollection(other).obs()
+
+
+@pytest.mark.parametrize("kind", ["path", "consolidated", "group", "memory"])
+def test_groups_are_writable_unless_the_mode_forbids_it(kind, tmp_path):
+    place = write_collection(PARTS[:1], {} if kind == "memory" else tmp_path / "a.zarr")
+    if kind != "path":
+        with support.quietly():
+            zarr.consolidate_metadata(place)
+    place = zarr.open_group(place) if kind in ("group", "memory") else place
+    (dataset,) = DatasetCollection(place)
+    ad.io.write_elem(dataset["obsm"], "latent", np.ones((12, 2)))
+    (dataset,) = DatasetCollection(place, mode="r")
+    assert dataset["obsm/latent"][:].sum() == 24
+    with pytest.raises(ValueError, match="read-only"):
+        dataset["obsm"].create_group("more")
+
+
+def test_a_collection_stands_for_its_path(collection, tmp_path):
+    for given in collection, [collection]:
+        loader = make_loader().add_paths(given, x={collection: "X"})
+        assert_streams(loader, WHOLE.X, WHOLE.obs)
+    copy = DatasetCollection(tmp_path / "copy.zarr").add_adatas(collection, shuffle=False)
+    assert list(copy.obs().index) == list(WHOLE.obs_names)
+    assert copy.obs()["src_path"].nunique() == 1
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])
@@ -167,9 +212,8 @@ def test_measured_tells_which_input_had_which_gene(tmp_path):
 
 def test_measured_leaves_out_what_others_wrote(tmp_path):
     collection = DatasetCollection(write_collection(PARTS[:1], tmp_path / "theirs.zarr"))
-    for unknown in collection, DatasetCollection(tmp_path / "empty.zarr"):
-        with pytest.raises(annfeed.FormatError, match="no record of which input"):
-            unknown.measured()
+    with pytest.raises(annfeed.FormatError, match="no record of which input"):
+        collection.measured()
     added = write(PARTS[1], tmp_path)
     with support.quietly():
         collection.add_adatas(added)

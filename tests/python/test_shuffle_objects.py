@@ -12,6 +12,7 @@ import annfeed
 import support
 from annfeed import DatasetCollection, _groups, _h5ad
 from annfeed.errors import RefusedError
+from shuffled import assert_same_rows, read_collection
 from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
 
 PARTS = [make_adata(30, seed=seed) for seed in range(2)]
@@ -141,9 +142,70 @@ def test_groups_and_objects_are_inputs(tmp_path):
             ad.io.write_elem(outer, "inner", parts[3])
         inputs = [zarr.open_group(local), file, memory["inner"], outer["inner"], parts[4]]
         collection = DatasetCollection(tmp_path / "out.zarr").add_adatas(inputs, shuffle=False)
-        labels = [str(given) for given in (local, root, memory["inner"].store_path, *inputs[3:])]
+        labels = [str(given) for given in (local, root, memory["inner"].store_path)]
     assert_holds(collection, support.concat(parts))
-    assert list(collection.obs()["src_path"][::6]) == labels
+    found = list(collection.obs()["src_path"][::6])
+    assert found[:3] == labels
+    assert [label.partition("-")[0] for label in found[3:]] == ["Group", "AnnData"]
+
+
+def test_objects_are_separate_studies_in_any_call_or_collection(tmp_path):
+    parts = [make_adata(4, seed=seed) for seed in range(4)]
+    first = DatasetCollection(tmp_path / "a.zarr").add_adatas(parts[:2]).add_adatas(parts[2])
+    second = DatasetCollection(tmp_path / "b.zarr").add_adatas(parts[3])
+    both = DatasetCollection(tmp_path / "c.zarr").add_adatas([first, second], shuffle=False)
+    assert list(both.obs()["src_path"].value_counts()) == [4, 4, 4, 4]
+    again = DatasetCollection(tmp_path / "d.zarr").add_adatas(parts[3].copy())
+    assert set(again.obs()["src_path"]) == set(second.obs()["src_path"])
+
+
+def test_an_object_gives_the_values_types_and_labels_of_its_file(tmp_path):
+    obs = {
+        "big": np.array([2**63, 1, 0], "uint64"),
+        "half": np.array([0.1, np.nan, -0.0], "float16"),
+        "flag": pd.array([True, None, False]),
+        "count": pd.array([2**60 + 1, None, 3]),
+        "text": np.array(["", "nan", "Zoë"], object),
+        "dose": pd.Categorical([2.5, None, 1.0], [2.5, 7.0, 1.0], ordered=True),
+    }
+    adata = make_adata(3, obs=obs, dtype="int16")
+    adata.obs_names.name, adata.var_names.name = "barcode", "symbol"
+    adata.var["chromosome"] = pd.Categorical(np.arange(20) % 3)
+    adata.layers["mask"] = adata.X.toarray() > 0
+    adata.obsm["table"] = adata.obs[["dose", "count"]]
+    adata.obsm["cube"] = np.asfortranarray(np.arange(24, dtype="float16").reshape(3, 2, 4))
+    for name, given in {"object": adata, "file": write(adata, tmp_path)}.items():
+        DatasetCollection(tmp_path / name).add_adatas(given, shuffle=False)
+    ours, expected = (read_collection(tmp_path / name) for name in ("object", "file"))
+    pd.testing.assert_frame_equal(ours.obs[list(obs)], expected.obs[list(obs)])
+    pd.testing.assert_frame_equal(ours.var, adata.var)
+    assert_same_rows(ours, adata)
+
+
+def test_an_inputs_own_src_path_is_kept_under_another_name(tmp_path):
+    taken = {"src_path": [1, 2], "original_src_path": ["x", "y"]}
+    parts = [make_adata(2, obs={"src_path": ["lab/a", "lab/b"]}), make_adata(2, obs=taken, seed=1)]
+    paths = [write(part, tmp_path, name=str(number)) for number, part in enumerate(parts)]
+    with quietly():
+        obs = DatasetCollection(tmp_path / "a.zarr").add_adatas(paths, shuffle=False).obs()
+    assert list(obs["src_path"][::2]) == list(map(str, paths))
+    assert list(obs["original_src_path"]) == ["lab/a", "lab/b", "x", "y"]
+    assert list(obs["original_original_src_path"][2:]) == [1, 2]
+    chosen = DatasetCollection(tmp_path / "b.zarr").add_adatas(paths, obs=[])
+    assert list(chosen.obs()) == ["src_path"]
+
+
+def test_what_surrounds_the_chosen_modality_is_named(tmp_path, caplog):
+    with (
+        h5py.File(tmp_path / "m.h5mu", "w") as file,
+        ad.settings.override(allow_write_nullable_strings=True),
+    ):
+        ad.io.write_elem(file, "obs", make_adata(3, obs={"site": [1, 2, 3]}).obs)
+        ad.io.write_elem(file, "obsm", {"X_mofa": np.ones((3, 2))})
+        ad.io.write_elem(file, "mod", {name: make_adata(3) for name in ("atac", "prot", "rna")})
+    with caplog.at_level("INFO", "annfeed"):
+        DatasetCollection(tmp_path / "a.zarr").add_adatas(tmp_path / "m.h5mu", x="mod/prot/X")
+    assert "left out of the collection: mod/atac, mod/rna, obs/site, obsm/X_mofa" in caplog.text
 
 
 def test_strings_with_gaps_survive_in_a_single_object(tmp_path):

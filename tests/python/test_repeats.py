@@ -1,0 +1,141 @@
+"""Rows are not doubled by accident, and inputs that merely resemble each other are taken."""
+
+import json
+import shutil
+
+import anndata as ad
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import support
+from annfeed import DatasetCollection
+from annfeed.errors import RefusedError
+from shuffled import digest, shuffle, write_inputs
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+# Far more values than are sampled.
+STUDY = support.make_adata(1500, 200, density=0.6)
+OTHER = support.make_adata(1500, 150, seed=1)
+
+
+def with_x(x):
+    return ad.AnnData(x, obs=STUDY.obs.copy(), var=STUDY.var.copy())
+
+
+def annotated():
+    adata = STUDY.copy()
+    adata.obs["cluster"] = 1
+    adata.obsm["pca"] = np.ones((adata.n_obs, 2))
+    return adata
+
+
+def with_one_value_changed():
+    adata = STUDY.copy()
+    adata.X.data[adata.X.nnz // 4] += 1
+    return adata
+
+
+def with_other_genes_expressed():
+    adata = STUDY.copy()
+    adata.X.indices[:] = (adata.X.indices + 1) % adata.n_vars
+    return adata
+
+
+def with_one_name_changed():
+    adata = STUDY.copy()
+    adata.obs_names = [*STUDY.obs_names[:-1], "another"]
+    return adata
+
+
+COPIES = {
+    "h5ad": STUDY.copy,
+    "zarr2": STUDY.copy,
+    "zarr3": annotated,
+    "csc": lambda: with_x(STUDY.X.tocsc()),
+    "dense": lambda: with_x(STUDY.X.toarray()),
+    "float64": lambda: with_x(STUDY.X.astype("float64")),
+}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """Its inputs are gone, and it has only some of their genes."""
+    folder = tmp_path_factory.mktemp("original")
+    paths = write_inputs([STUDY, OTHER], folder)
+    shuffle(paths, folder / "atlas.zarr", dataset_size=2000, var_subset=STUDY.var_names[5:])
+    for path in paths:
+        path.unlink()
+    return folder / "atlas.zarr"
+
+
+@pytest.fixture
+def path(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "atlas.zarr")
+
+
+@pytest.mark.parametrize("form", COPIES)
+def test_a_copy_in_any_form_is_refused(form, path, tmp_path):
+    copy = support.write(COPIES[form](), tmp_path, form if "zarr" in form else "h5ad", "copy")
+    before = digest(path)
+    with pytest.raises(RefusedError, match=r"copy.* repeats the rows of .*input0.*allow_repeats"):
+        shuffle(copy, path)
+    assert digest(path) == before
+    with pytest.raises(RefusedError, match="earlier among the inputs"):
+        shuffle([copy, STUDY], tmp_path / "new.zarr")
+    assert not (tmp_path / "new.zarr").exists()
+
+
+@pytest.mark.parametrize(
+    "make", [with_one_value_changed, with_other_genes_expressed, with_one_name_changed]
+)
+def test_an_input_that_differs_anywhere_is_taken(make, path, tmp_path):
+    assert len(shuffle(make(), path).obs()) == 4500
+    assert len(shuffle([STUDY, make()], tmp_path / "new.zarr").obs()) == 3000
+
+
+def test_repeats_are_taken_when_allowed_and_stay(path, tmp_path):
+    assert len(shuffle([STUDY, STUDY], path, allow_repeats=True).obs()) == 6000
+    assert len(shuffle(support.make_adata(1, 200, seed=2), path).obs()) == 6001
+    assert len(shuffle(path, tmp_path / "again.zarr").obs()) == 6001
+    with pytest.raises(RefusedError):
+        shuffle(STUDY, path)
+
+
+def test_a_collection_is_known_by_its_inputs(path, original, tmp_path):
+    with pytest.raises(RefusedError, match="doubled"):
+        shuffle(DatasetCollection(original), path)
+    with pytest.raises(RefusedError, match="doubled"):
+        shuffle([OTHER, original], tmp_path / "new.zarr", var_subset=STUDY.var_names[5:])
+
+
+def test_an_older_record_is_enough(path):
+    document = json.loads((path / "zarr.json").read_text())
+    for entry in document["attributes"]["annfeed"]["inputs"]:
+        del entry["names"], entry["form"]
+    (path / "zarr.json").write_text(json.dumps(document))
+    with pytest.raises(RefusedError, match="doubled"):
+        shuffle(STUDY, path)
+    assert len(shuffle(with_one_value_changed(), path).obs()) == 4500
+
+
+def test_what_annbatch_added_is_known_by_its_rows(annbatch, tmp_path):
+    adatas = [support.make_adata(30, seed=seed) for seed in range(3)]
+    paths = write_inputs(adatas, tmp_path)
+    annbatch.DatasetCollection(tmp_path / "a.zarr").add_adatas(paths[:2], shuffle_chunk_size=5)
+    collection = shuffle(paths[2], tmp_path / "a.zarr")
+    with pytest.raises(RefusedError, match=r"rows of .*input1"):
+        collection.add_adatas(adatas[1])
+
+
+@pytest.mark.parametrize("x", [None, sp.csr_matrix((8, 2))], ids=["no X", "empty X"])
+def test_without_values_in_x_the_other_arrays_decide(x, tmp_path):
+    def images(seed):
+        pixels = np.random.default_rng(seed).random((8, 2, 3, 3))
+        return ad.AnnData(x, shape=None if x is not None else (8, 2), obsm={"images": pixels})
+
+    first, second, copy = write_inputs([images(0), images(1), images(0)], tmp_path)
+    collection = shuffle([first, second], tmp_path / "a.zarr")
+    with pytest.raises(RefusedError, match=r"rows of .*input0"):
+        collection.add_adatas(copy)
