@@ -20,6 +20,7 @@
 #include "annfeed/gene_file.h"
 #include "annfeed/loader.h"
 #include "annfeed/mixing.h"
+#include "annfeed/obs.h"
 #include "annfeed/packed.h"
 #include "annfeed/plan.h"
 #include "annfeed/shuffle.h"

@@ -54,7 +54,7 @@ ANNFEED_API void annfeed_dataset_free(annfeed_dataset *dataset);
 ANNFEED_API annfeed_matrix annfeed_dataset_matrix(const annfeed_dataset *dataset);
 
 /* The var table that belongs to the matrix; NULL when it has none, as in obsm. A column that
- * cannot be read, or whose codes may count from 0 or from 1, is ANNFEED_ERROR_FORMAT. */
+ * cannot be read is ANNFEED_ERROR_FORMAT. */
 ANNFEED_API annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset,
                                                     annfeed_table **table, annfeed_error *error);
 
@@ -125,7 +125,7 @@ ANNFEED_API const annfeed_values *annfeed_source_genes(const annfeed_source *sou
 ANNFEED_API const annfeed_table *annfeed_source_obs(const annfeed_source *source);
 
 /* The columns chosen as codes, all categorical; find them by name. NULL without any, or when no
- * dataset is part of an AnnData object. Rows of a dataset that lacks a column have code -1. A
+ * dataset has an obs to take them from. Rows of a dataset that lacks a column have code -1. A
  * column that all lack is an error, or is left out if some dataset is a matrix alone. */
 ANNFEED_API const annfeed_table *annfeed_source_codes(const annfeed_source *source);
 

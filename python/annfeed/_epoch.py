@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annfeed._ahead import Courier, Sender
-from annfeed._codes import WindowCodes
 from annfeed._outputs import Maker
 from annfeed._progress import Run
 from annfeed._stack import Joined
@@ -35,7 +34,7 @@ def describe_matrices(joined: Joined, x: _Description) -> list[_Description]:
     """Describe X, each further array and each column of codes, in the order a batch has them."""
     column: _Description = "dense", "int64", [0]
     arrays = [source.describe() for source in joined.arrays.values()]
-    return [x, *arrays, *[column] * len(joined.codes.categories)]
+    return [x, *arrays, *[column] * len(joined.categories)]
 
 
 class Assembler:
@@ -44,7 +43,7 @@ class Assembler:
     def __init__(self, joined: Joined, makers: Sequence[Maker], *, return_index: bool) -> None:
         self._make_matrix, *others = makers
         places = [name.split("/", 1) for name in joined.arrays]
-        places += [["codes", name] for name in joined.codes.categories]
+        places += [["codes", name] for name in joined.categories]
         self._extras = list(zip(places, others, strict=True))
         self._raw_var = joined.raw_var
         self._make_obs = joined.obs
@@ -75,22 +74,6 @@ class Assembler:
             output.setdefault(group, {})[key] = make(buffers, count)
         if "raw" in output:
             output["raw"]["var"] = self._raw_var
-
-
-class _CodeJoiner:
-    """Gives each batch all its columns of codes, where the engine knows only those of files."""
-
-    def __init__(self, codes: WindowCodes) -> None:
-        self._codes = codes
-        self._rows: NDArray[np.int64] = np.empty(0, np.int64)
-
-    def __call__(self, batch: _Batch) -> _Batch:
-        buffers, count, offset, window, extras = batch
-        if window is not None:
-            self._rows = np.frombuffer(window[0], np.int64)
-        arrays, stored = extras or ([], [])
-        columns: list[Any] = [*self._codes(self._rows[offset : offset + count], stored).values()]
-        return buffers, count, offset, window, (arrays, columns)
 
 
 @dataclass
@@ -153,12 +136,10 @@ def _by_courier(run: Run, courier: Courier, assemble: Assembler) -> _NextOutput:
 
 
 def deliver(
-    run: Run, codes: WindowCodes, sender: Sender | None, assemble: Assembler, backlog: Backlog
+    run: Run, sender: Sender | None, assemble: Assembler, backlog: Backlog
 ) -> Iterator[LoaderOutput[Any]]:
     """Return the iterator of an epoch whose threads are running."""
     batches: Iterator[_Batch] = run.epoch
-    if codes.categories:
-        batches = map(_CodeJoiner(codes), batches)
     if sender is None:
         next_output, stop = _in_groups(run, batches, assemble, backlog), run.epoch.close
     else:

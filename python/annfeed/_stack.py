@@ -10,9 +10,8 @@ from typing import Any
 import pandas as pd
 
 from annfeed import _arguments, _core, _state, _tables
-from annfeed._codes import WindowCodes
 from annfeed._inputs import Input, reopen_all
-from annfeed._obs import WindowObs
+from annfeed._obs import Labels
 from annfeed.errors import CorruptDataError, MismatchError
 
 
@@ -46,12 +45,12 @@ class Joined:
     def __init__(
         self, inputs: Sequence[Input], joiner: _core.Join, how: str, extras: Extras
     ) -> None:
+        labels = Labels(inputs, extras.codes)
         self.source, *arrays = joiner.sources()
         self.arrays = dict(zip(extras.arrays, arrays, strict=True))
-        self.codes = WindowCodes(inputs, extras.codes, self.source.codes())
-        self.warnings = self.source.warnings()
-        labelled = any(entry.labelled for entry in inputs)
-        self.obs = WindowObs(inputs, self.source.obs()) if labelled else None
+        self.categories = labels.categories(self.source.codes())
+        self.warnings = [*labels.warnings, *self.source.warnings()]
+        self.obs = labels.window_obs(self.source.obs())
         # Read now, while the file's metadata is still as it was opened.
         self._full_var = _first_with_genes(inputs).full_var if how == "match" else None
 

@@ -158,7 +158,7 @@ class Loader(IterableDataset):
         assemble = _epoch.Assembler(joined, makers, return_index=self._return_index)
         self._mixing.check(self._stack, self._batch_sampler)
         run = self._progress.start(engine, self.n_obs)
-        return _epoch.deliver(run, joined.codes, sender, assemble, self._backlog)
+        return _epoch.deliver(run, sender, assemble, self._backlog)
 
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
@@ -208,7 +208,7 @@ class Loader(IterableDataset):
         Stored categories keep their order, and later datasets add theirs at the end. The values of
         a column that is not categorical are sorted.
         """
-        return dict(self._stack.joined().codes.categories)
+        return dict(self._stack.joined().categories)
 
     @property
     def batch_sampler(self) -> Sampler:

@@ -130,6 +130,11 @@ PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
 
 PyObject *core_source_new(annfeed_source *source, PyObject *owner);
 
+/* obs.c */
+
+PyObject *core_set_obs(PyObject *module, PyObject *args);
+PyObject *core_has_column(PyObject *module, PyObject *args);
+
 /* table.c */
 
 PyObject *core_table_new(annfeed_table *table);

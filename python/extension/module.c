@@ -76,9 +76,11 @@ static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 static PyMethodDef functions[] = {
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
+    {"has_column", core_has_column, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
+    {"set_obs", core_set_obs, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
     {"take_request", core_take_request, METH_NOARGS, NULL},
     {"unpack", core_unpack, METH_VARARGS, NULL},

@@ -69,8 +69,7 @@ static void format_float(double value, annfeed_dtype dtype, char *text)
     }
 }
 
-/* False for NaN. */
-static bool format_number(const void *item, annfeed_dtype dtype, char *text)
+static void format_number(const void *item, annfeed_dtype dtype, bool as_label, char *text)
 {
     union {
         int64_t whole;
@@ -85,24 +84,38 @@ static bool format_number(const void *item, annfeed_dtype dtype, char *text)
         (void)snprintf(text, NUMBER_TEXT_SIZE, "%" PRId64, number.whole);
     else if (kind == 'u')
         (void)snprintf(text, NUMBER_TEXT_SIZE, "%" PRIu64, number.natural);
-    else if (isnan(number.parts[0]))
-        return false;
+    else if (as_label && number.parts[1] == 0 && number.parts[0] == floor(number.parts[0]) &&
+             fabs(number.parts[0]) < 0x1p64)
+        (void)snprintf(text, NUMBER_TEXT_SIZE, "%.0f", number.parts[0] + 0.0); /* -0 is 0 */
     else if (kind == 'f')
         format_float(number.parts[0], dtype, text);
     else
         (void)snprintf(text, NUMBER_TEXT_SIZE, "(%.17g%+.17gj)", number.parts[0], number.parts[1]);
-    return true;
 }
 
-static annfeed_status format_numbers(af_cells *cells, af_values *strings, annfeed_error *error)
+static annfeed_status mark_nan(af_cells *cells, annfeed_error *error)
 {
     annfeed_values numbers = af_values_view(&cells->values);
-    if (af_dtype_has_nan(numbers.dtype))
-        AF_TRY(af_cells_mark(cells, false, error));
+    if (!af_dtype_has_nan(numbers.dtype))
+        return ANNFEED_OK;
+    AF_TRY(af_cells_mark(cells, false, error));
+    for (int64_t i = 0; i < numbers.length; i++) {
+        double number;
+        af_cast(af_item(&numbers, i).data, numbers.dtype, &number, ANNFEED_FLOAT64, 1);
+        cells->missing.data[i] = cells->missing.data[i] || isnan(number);
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status format_numbers(af_cells *cells, bool as_labels, af_values *strings,
+                                     annfeed_error *error)
+{
+    AF_TRY(mark_nan(cells, error));
+    annfeed_values numbers = af_cells_view(cells);
     for (int64_t i = 0; i < numbers.length; i++) {
         char text[NUMBER_TEXT_SIZE] = "";
-        if (!format_number(af_item(&numbers, i).data, numbers.dtype, text))
-            cells->missing.data[i] = true;
+        if (!numbers.missing || !numbers.missing[i])
+            format_number(af_item(&numbers, i).data, numbers.dtype, as_labels, text);
         AF_TRY(af_values_append(strings, af_text_bytes(text), error));
     }
     return ANNFEED_OK;
@@ -123,10 +136,18 @@ annfeed_status af_cells_convert(af_cells *cells, annfeed_dtype dtype, annfeed_er
         return ANNFEED_OK;
     af_values to = {.dtype = dtype};
     if (dtype == ANNFEED_STRING)
-        return replace_values(cells, &to, format_numbers(cells, &to, error));
+        return replace_values(cells, &to, format_numbers(cells, false, &to, error));
+    if (!af_dtype_has_nan(dtype))
+        AF_TRY(mark_nan(cells, error));
     AF_TRY(af_values_resize(&to, from->length, error));
     af_cast(af_values_view(from).data, from->dtype, to.data.data, dtype, from->length);
     return replace_values(cells, &to, ANNFEED_OK);
+}
+
+annfeed_status af_cells_to_labels(af_cells *cells, annfeed_error *error)
+{
+    af_values to = AF_STRINGS;
+    return replace_values(cells, &to, format_numbers(cells, true, &to, error));
 }
 
 annfeed_status af_cells_expand(af_cells *cells, const annfeed_values *categories,

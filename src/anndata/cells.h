@@ -20,10 +20,13 @@ AF_MUST_USE annfeed_status af_cells_blank(af_cells *cells, annfeed_dtype dtype, 
 /* Makes sure that there are marks; new ones are set to `missing`. */
 AF_MUST_USE annfeed_status af_cells_mark(af_cells *cells, bool missing, annfeed_error *error);
 
-/* Converts numbers to a wider type, or to strings as Python prints them. NaN becomes a missing
- * string. */
+/* Converts numbers to a type that holds them, or to strings as Python prints them. NaN becomes a
+ * missing value where the type has none. */
 AF_MUST_USE annfeed_status af_cells_convert(af_cells *cells, annfeed_dtype dtype,
                                             annfeed_error *error);
+
+/* Converts numbers to strings likewise, but a whole number reads the same in every type. */
+AF_MUST_USE annfeed_status af_cells_to_labels(af_cells *cells, annfeed_error *error);
 
 /* Replaces int32 codes by their categories; -1 becomes missing. */
 AF_MUST_USE annfeed_status af_cells_expand(af_cells *cells, const annfeed_values *categories,

@@ -5,6 +5,7 @@
 
 #include "array/gather.h"
 #include "array/scatter.h"
+#include "base/arithmetic.h"
 
 #define R_MISSING INT32_MIN     /* an integer NA */
 #define SURVEYED_ROWS (1 << 20) /* a later code that does not fit is an error when it is read */
@@ -63,10 +64,10 @@ static bool is_ordered(const af_node *node)
     return json_object_get_boolean(ordered);
 }
 
-static annfeed_status refuse_nan(const af_values *categories, const char *label,
-                                 annfeed_error *error)
+/* The last step of making a column categorical. */
+static annfeed_status accept_categories(af_column *column, const char *label, annfeed_error *error)
 {
-    annfeed_values view = af_values_view(categories);
+    annfeed_values view = af_values_view(&column->categories);
     for (int64_t i = 0; af_dtype_has_nan(view.dtype) && i < view.length; i++) {
         double number;
         af_cast(af_item(&view, i).data, view.dtype, &number, ANNFEED_FLOAT64, 1);
@@ -76,13 +77,14 @@ static annfeed_status refuse_nan(const af_values *categories, const char *label,
                            "code -1; leave the column out, or write it again",
                            label, i);
     }
-    return ANNFEED_OK;
+    column->kind = ANNFEED_COLUMN_CATEGORICAL;
+    return af_values_share(&column->categories, &column->shared, error);
 }
 
 annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const char *parent,
                                         const char *name, af_column *column, annfeed_error *error)
 {
-    if (!af_dtype_is_integer(column->values->dtype))
+    if (!af_dtype_is_integer(column->values->dtype) || column->shared)
         return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: category codes are not integers",
                        column->values->label);
     char *path = NULL;
@@ -94,8 +96,7 @@ annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const 
     AF_CHECK(open_values(tree, path, &node, &categories, error));
     AF_CHECK(af_check_list(reader, categories.values, error));
     AF_CHECK(af_read_all(reader, categories.values, &column->categories, error));
-    AF_CHECK(refuse_nan(&column->categories, categories.values->label, error));
-    column->kind = ANNFEED_COLUMN_CATEGORICAL;
+    AF_CHECK(accept_categories(column, categories.values->label, error));
     column->ordered |= is_ordered(&node);
 done:
     af_column_free(&categories);
@@ -135,23 +136,39 @@ annfeed_status af_column_drop_foreign_categories(af_reader *reader, af_column *c
     code_survey codes;
     AF_TRY(survey_codes(reader, column, &codes, error));
     if (codes.highest >= column->categories.length) {
-        af_values_free(&column->categories);
-        *column = (af_column){.values = column->values};
+        af_shared_values_release(column->shared);
+        *column = (af_column){.values = column->values, .mask = column->mask};
     }
     return ANNFEED_OK;
 }
 
-/* A version of anndataR that leaves out `ordered` stores a factor's own codes, from 1; other
- * writers count from 0. Where the codes fit both, the format's rule holds: from 0. */
-static annfeed_status notice_r_codes(af_reader *reader, af_column *column, annfeed_error *error)
+static annfeed_status read_order_array(af_reader *reader, af_tree *tree, const char *path,
+                                       af_column *column, annfeed_error *error)
 {
+    af_array *array = NULL;
+    annfeed_status status = open_vector(tree, path, "ordered", &array, error);
+    if (status == ANNFEED_OK && array->shape[0] == 1 && array->dtype != ANNFEED_STRING)
+        status = af_read_items(reader, array, 0, 1, ANNFEED_BOOL, &column->ordered, error);
+    af_array_free(array);
+    return status;
+}
+
+/* For a column without the attribute `ordered`. The versions of anndataR that store an array of
+ * that name instead also store a factor's own codes, which count from 1. */
+static annfeed_status notice_r_codes(af_reader *reader, af_tree *tree, const char *path,
+                                     af_column *column, annfeed_error *error)
+{
+    af_node order;
+    AF_TRY(af_tree_node(tree, path, "ordered", &order, error));
+    bool is_from_r = order.kind == AF_NODE_ARRAY;
+    af_node_free(&order);
+    if (is_from_r)
+        AF_TRY(read_order_array(reader, tree, path, column, error));
     code_survey codes;
     AF_TRY(survey_codes(reader, column, &codes, error));
-    if (codes.has_zero)
-        return ANNFEED_OK;
-    column->counts_from_one = codes.highest == column->categories.length || codes.has_r_missing;
-    column->may_count_from_one =
-        !column->counts_from_one && codes.highest > 0 && codes.highest < column->categories.length;
+    column->counts_from_one =
+        !codes.has_zero &&
+        (is_from_r || codes.highest == column->categories.length || codes.has_r_missing);
     return ANNFEED_OK;
 }
 
@@ -169,7 +186,7 @@ annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *fram
         AF_CHECK(open_vector(tree, path, "codes", &column->values, error));
         AF_CHECK(af_column_set_categories(reader, tree, path, "categories", column, error));
         if (!af_node_attribute(&node, "ordered"))
-            AF_CHECK(notice_r_codes(reader, column, error));
+            AF_CHECK(notice_r_codes(reader, tree, path, column, error));
         goto done;
     }
     AF_CHECK(open_values(tree, path, &node, column, error));
@@ -184,18 +201,74 @@ done:
     return status;
 }
 
+annfeed_status af_column_hold(const char *label, const annfeed_column *about,
+                              const annfeed_values *values, int64_t rows, af_column *column,
+                              annfeed_error *error)
+{
+    *column = (af_column){.kind = about->kind,
+                          .origin = values ? AF_COLUMN_HELD : AF_COLUMN_ROW_NUMBERS,
+                          .held.values.dtype = values ? values->dtype : ANNFEED_INT64,
+                          .categories.dtype = about->categories.dtype,
+                          .ordered = about->ordered,
+                          .missing_is_nan = about->missing_is_nan};
+    AF_TRY(af_array_wrap(label, ANNFEED_INT8, 1, &rows, NULL, false, &column->values, error));
+    if (!values)
+        return ANNFEED_OK;
+    bool is_categorical = about->kind == ANNFEED_COLUMN_CATEGORICAL;
+    if ((values->length != rows && values->length != 1) ||
+        (unsigned)about->kind > ANNFEED_COLUMN_CATEGORICAL ||
+        (unsigned)values->dtype > ANNFEED_STRING ||
+        (is_categorical && (!af_dtype_is_integer(values->dtype) ||
+                            (unsigned)about->categories.dtype > ANNFEED_STRING)))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: it is not a number, string or code for each of %" PRId64 " rows", label,
+                       rows);
+    AF_TRY(af_values_extend(&column->held.values, values, error));
+    if (about->kind == ANNFEED_COLUMN_NULLABLE && values->missing)
+        AF_TRY(af_buffer_append(&column->held.missing, values->missing, (size_t)values->length,
+                                error));
+    if (!is_categorical)
+        return ANNFEED_OK;
+    AF_TRY(af_values_extend(&column->categories, &about->categories, error));
+    return accept_categories(column, label, error);
+}
+
 void af_column_free(af_column *column)
 {
     af_array_free(column->values);
     af_array_free(column->mask);
-    af_values_free(&column->categories);
+    af_cells_free(&column->held);
+    if (!column->shared)
+        af_values_free(&column->categories);
+    af_shared_values_release(column->shared);
     *column = (af_column){0};
 }
 
 annfeed_dtype af_column_dtype(const af_column *column)
 {
-    return column->kind == ANNFEED_COLUMN_CATEGORICAL ? column->categories.dtype
-                                                      : column->values->dtype;
+    if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
+        return column->categories.dtype;
+    return column->origin == AF_COLUMN_STORED ? column->values->dtype : column->held.values.dtype;
+}
+
+static annfeed_status read_held(const af_column *column, const int64_t *rows, int64_t count,
+                                af_cells *cells, annfeed_error *error)
+{
+    annfeed_values held = af_cells_view(&column->held);
+    af_values_reset(&cells->values, held.dtype);
+    count = rows ? count : column->values->shape[0];
+    for (int64_t i = 0, length; i < count; i += length) {
+        int64_t row = rows ? rows[i] : i;
+        annfeed_values run = {.dtype = ANNFEED_INT64, .length = length = 1, .data = &row};
+        while (rows && held.length > 1 && i + length < count && rows[i + length] == row + length)
+            length++;
+        if (column->origin == AF_COLUMN_HELD)
+            run = af_slice(&held, held.length > 1 ? row : 0, length);
+        AF_TRY(af_values_extend(&cells->values, &run, error));
+        if (run.missing)
+            AF_TRY(af_buffer_append(&cells->missing, run.missing, (size_t)length, error));
+    }
+    return ANNFEED_OK;
 }
 
 static annfeed_status read_vector(af_reader *reader, af_array *array, const int64_t *rows,
@@ -229,7 +302,9 @@ annfeed_status af_column_read(af_reader *reader, const af_column *column, const 
                               int64_t count, af_cells *cells, annfeed_error *error)
 {
     cells->missing.size = 0;
-    AF_TRY(read_vector(reader, column->values, rows, count, &cells->values, error));
+    AF_TRY(column->origin == AF_COLUMN_STORED
+               ? read_vector(reader, column->values, rows, count, &cells->values, error)
+               : read_held(column, rows, count, cells, error));
     if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
         return check_codes(column, rows, cells, error);
     if (column->mask) {
@@ -251,4 +326,22 @@ annfeed_status af_column_read_as(af_reader *reader, const af_column *column, con
         AF_TRY(af_cells_expand(cells, &categories, error));
     }
     return af_cells_convert(cells, dtype, error);
+}
+
+bool af_column_scan_next(af_column_scan *scan, annfeed_status *status, annfeed_error *error)
+{
+    int64_t count = af_min(AF_SCANNED_ROWS, scan->column->values->shape[0] - scan->next);
+    if (count == 0)
+        return false;
+    af_count_from(scan->next, count, scan->rows);
+    scan->next += count;
+    *status = af_column_read_as(&scan->reader, scan->column, scan->rows, count,
+                                af_column_dtype(scan->column), &scan->cells, error);
+    return *status == ANNFEED_OK;
+}
+
+void af_column_scan_free(af_column_scan *scan)
+{
+    af_cells_free(&scan->cells);
+    af_reader_free(&scan->reader);
 }

@@ -1,13 +1,18 @@
-/* One stored data frame: obs, var, or an entry of obsm. */
+/* One data frame: obs, var, or an entry of obsm. */
 #ifndef AF_ANNDATA_DATAFRAME_H
 #define AF_ANNDATA_DATAFRAME_H
 
 #include "anndata/column.h"
 #include "annfeed/file.h"
+#include "annfeed/obs.h"
 
 typedef struct {
     af_references references;
     char *label;
+    char *input;     /* the label of its file or object */
+    af_tree *tree;   /* NULL unless it lies in Zarr */
+    char *owner;     /* the group that it lies in */
+    bool codes_only; /* as in annfeed_obs */
     int64_t row_count;
     char *index_name; /* NULL when the index has none */
     af_column index;
@@ -20,6 +25,10 @@ typedef struct {
 AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, const char *name,
                                              annfeed_selection columns, af_dataframe **frame,
                                              annfeed_error *error);
+
+/* A copy of columns in memory, which must have that many rows. */
+AF_MUST_USE annfeed_status af_dataframe_hold(const annfeed_obs *given, int64_t rows,
+                                             af_dataframe **frame, annfeed_error *error);
 
 af_dataframe *af_dataframe_retain(af_dataframe *frame); /* both accept NULL */
 void af_dataframe_release(af_dataframe *frame);

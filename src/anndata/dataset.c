@@ -198,15 +198,8 @@ annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset, annfeed_
     af_dataframe *var;
     AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, dataset->element.var,
                              (annfeed_selection){0}, &var, error));
-    af_names doubts = {0};
     annfeed_status status =
-        af_table_create(&var, (int64_t[]){0, var->row_count}, 1, &doubts, table, error);
-    if (status == ANNFEED_OK && doubts.count > 0) { /* which no warning could pass on from here */
-        status = af_fail(error, ANNFEED_ERROR_FORMAT, "%s", doubts.items[0]);
-        annfeed_table_free(*table);
-        *table = NULL;
-    }
-    af_names_free(&doubts);
+        af_table_create(&var, (int64_t[]){0, var->row_count}, 1, NULL, table, error);
     af_dataframe_release(var);
     return status;
 }

@@ -2,20 +2,7 @@
 #ifndef AF_ANNDATA_TABLE_H
 #define AF_ANNDATA_TABLE_H
 
-#include "anndata/dataframe.h"
-#include "annfeed/table.h"
-#include "base/dictionary.h"
-
-typedef struct {
-    const af_column *column; /* NULL where a frame lacks it */
-    int32_t *codes;          /* from its categories to the table's; NULL if they agree */
-} af_column_part;
-
-typedef struct {
-    annfeed_column about;
-    af_dictionary categories;
-    af_column_part *parts;
-} af_table_column;
+#include "anndata/categories.h"
 
 struct annfeed_table {
     size_t part_count;
@@ -25,20 +12,21 @@ struct annfeed_table {
     af_table_column *columns; /* names.count of them, then the index */
 };
 
-/* `starts` has count + 1 entries. `warnings` may be NULL. */
+/* `starts` has count + 1 entries. `warnings` may be NULL. A column is read only where the frames
+ * disagree on its type. */
 AF_MUST_USE annfeed_status af_table_create(af_dataframe *const *frames, const int64_t *starts,
                                            size_t count, af_names *warnings, annfeed_table **table,
                                            annfeed_error *error);
 
-/* Text that is categorical in some frames and plain in others is joined as plain text, so that
- * opening reads no column. This reads it, and makes it categorical unless it has too many values.
- * When `appending`, so are numbers that are categorical in the first frame. */
-AF_MUST_USE annfeed_status af_table_keep_categories(annfeed_table *table, bool appending,
-                                                    annfeed_error *error);
+/* The same with only these columns, in this order, and each of them categorical. */
+AF_MUST_USE annfeed_status af_table_create_codes(af_dataframe *const *frames, const int64_t *starts,
+                                                 size_t count, annfeed_selection columns,
+                                                 af_names *warnings, annfeed_table **table,
+                                                 annfeed_error *error);
 
-/* Makes every column categorical, reading those that are not. Categories that are all found that
- * way are sorted. */
-AF_MUST_USE annfeed_status af_table_categorise(annfeed_table *table, annfeed_error *error);
+/* For an append to the first `base_count` parts: each of their values keeps its code. */
+AF_MUST_USE annfeed_status af_table_keep_codes(annfeed_table *table, size_t base_count,
+                                               annfeed_error *error);
 
 /* Fails, listing what there is, unless the table has every one of these columns. */
 AF_MUST_USE annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,

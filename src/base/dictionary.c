@@ -61,6 +61,7 @@ annfeed_status af_dictionary_add_all(af_dictionary *dictionary, const annfeed_va
 }
 
 typedef struct {
+    int64_t group;
     uint64_t rank; /* of a number */
     af_bytes bytes;
 } sort_key;
@@ -81,10 +82,13 @@ static int compare_keys(const void *first, const void *second)
 {
     const sort_key *a = first;
     const sort_key *b = second;
+    if (a->group != b->group)
+        return a->group < b->group ? -1 : 1;
     return a->rank == b->rank ? af_compare_bytes(a->bytes, b->bytes) : a->rank < b->rank ? -1 : 1;
 }
 
-annfeed_status af_dictionary_sort(af_dictionary *dictionary, annfeed_error *error)
+annfeed_status af_dictionary_sort_in_groups(af_dictionary *dictionary, const int64_t *groups,
+                                            annfeed_error *error)
 {
     annfeed_values keys = af_values_view(&dictionary->keys);
     char kind = af_dtype_kind(keys.dtype);
@@ -92,7 +96,8 @@ annfeed_status af_dictionary_sort(af_dictionary *dictionary, annfeed_error *erro
     AF_TRY(AF_NEW(order, keys.length, error));
     for (int64_t i = 0; i < keys.length; i++) {
         af_bytes bytes = af_item(&keys, i);
-        order[i] = (sort_key){kind == 'S' ? 0 : rank_of(bytes, kind), bytes};
+        order[i] =
+            (sort_key){groups ? groups[i] : 0, kind == 'S' ? 0 : rank_of(bytes, kind), bytes};
     }
     qsort(order, (size_t)keys.length, sizeof *order, compare_keys);
     af_dictionary sorted = {.keys.dtype = keys.dtype};

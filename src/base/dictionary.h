@@ -20,8 +20,18 @@ AF_MUST_USE annfeed_status af_dictionary_add(af_dictionary *dictionary, af_bytes
 AF_MUST_USE annfeed_status af_dictionary_add_all(af_dictionary *dictionary,
                                                  const annfeed_values *keys, annfeed_error *error);
 
-/* Renumbers the keys in ascending order. Complex numbers get some fixed order. */
-AF_MUST_USE annfeed_status af_dictionary_sort(af_dictionary *dictionary, annfeed_error *error);
+/* Renumbers the keys in ascending order; complex numbers get some fixed one. `groups` is NULL, or
+ * has a number for each key by which they are sorted first. */
+AF_MUST_USE annfeed_status af_dictionary_sort_in_groups(af_dictionary *dictionary,
+                                                        const int64_t *groups,
+                                                        annfeed_error *error);
+
+AF_MUST_USE static inline annfeed_status af_dictionary_sort(af_dictionary *dictionary,
+                                                            annfeed_error *error)
+{
+    return af_dictionary_sort_in_groups(dictionary, NULL, error);
+}
+
 void af_dictionary_free(af_dictionary *dictionary);
 
 #endif

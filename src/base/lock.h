@@ -8,6 +8,7 @@ typedef enum {
     AF_LOCK_CACHE,
     AF_LOCK_FILES,
     AF_LOCK_SLABS,
+    AF_LOCK_LISTS,
     AF_LOCK_COUNT,
 } af_lock_id;
 

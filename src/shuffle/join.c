@@ -147,7 +147,8 @@ static annfeed_status join_table(joining *work, size_t number, annfeed_error *er
                             error));
     AF_CHECK(
         af_table_create(frames, inputs->starts, inputs->part_count, &work->warnings, table, error));
-    AF_CHECK(af_table_keep_categories(*table, inputs->has_base, error));
+    AF_CHECK(
+        af_table_keep_codes(*table, inputs->has_base ? inputs->items[0].part_count : 0, error));
 done:
     for (size_t i = 0; i < inputs->part_count; i++)
         af_dataframe_release(frames[i]);

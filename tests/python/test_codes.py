@@ -12,6 +12,8 @@ import annfeed
 import support
 from support import make_adata, make_loader, write
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* lacks columns that")
+
 MISSING = None
 CATEGORICAL = pd.Categorical(["T", "B", None, "T"], ["T", "unused", "B"])
 
@@ -78,23 +80,15 @@ def load(adatas, places, folder, **arguments):
     return loader
 
 
-@pytest.mark.parametrize("places", ["file file", "memory memory"])
+@pytest.mark.parametrize("places", ["file file", "memory memory", "file memory", "memory file"])
 @pytest.mark.parametrize("case", COLUMNS)
 def test_one_mapping_serves_all_inputs(tmp_path, case, places):
     *columns, categories = COLUMNS[case]
+    if columns[0] is MISSING and len(set(places.split())) > 1:
+        columns.reverse()  # The first call must bring the column.
     adatas = [adata_with(column, seed) for seed, column in enumerate(columns)]
     loader = load(adatas, places, tmp_path, obs=[])
     assert loader.categories["label"].tolist() == categories
-    assert decoded(loader) == values_of(adatas)
-
-
-@pytest.mark.parametrize("places", ["file memory", "memory file"])
-@pytest.mark.parametrize("case", [case for case in COLUMNS if case != "first lacks it"])
-def test_frames_in_memory_share_the_mapping_of_files(tmp_path, case, places):
-    *columns, categories = COLUMNS[case]
-    adatas = [adata_with(column, seed) for seed, column in enumerate(columns)]
-    loader = load(adatas, places, tmp_path)
-    assert sorted(loader.categories["label"]) == sorted(categories)
     assert decoded(loader) == values_of(adatas)
 
 

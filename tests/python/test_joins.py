@@ -130,7 +130,10 @@ def test_a_column_that_some_inputs_lack_is_missing_there_and_keeps_its_type(join
         "kind": pd.Categorical(["x", "y"]),
         "note": ["p", "q"],
     }
-    obs = obs_of(join(with_columns({"other": [1.5] * 3}, full)))
+    with pytest.warns(UserWarning, match="lacks columns") as caught:
+        obs = obs_of(join(with_columns({"other": [1.5] * 3}, full)))
+    said = " ".join(str(warning.message) for warning in caught)
+    assert [said.count(f'"{name}"') for name in obs.columns] == [1] * 6
     assert obs.columns.sort_values().tolist() == sorted([*full, "other"])
     for name, dtype in {"count": "Int64", "flag": "boolean", "score": "float32"}.items():
         assert obs[name].dtype == dtype

@@ -157,6 +157,7 @@ def write_codes(folder, stored, says_order):
         ([1, 3, -1, 2], False, [0, 2, -1, 1]),
         ([1, 2, -(2**31), 2], False, [0, 1, -1, 1]),
         ([1, 2, 0, 2], False, [1, 2, 0, 2]),
+        ([1, 2, -1, 2], False, [1, 2, -1, 2]),
         ([1, 2, -1, 2], True, [1, 2, -1, 2]),
         ([-1, -1, -1, -1], False, [-1, -1, -1, -1]),
         ([1, 3, 0, 2], False, None),
@@ -176,32 +177,17 @@ def test_codes_count_from_one_only_where_r_must_have_written_them(
         assert list(next(iter(loader))["obs"]["kind"].cat.codes) == codes
 
 
-@pytest.mark.parametrize("stored", [[1, 2, 1, 2], [1, 2, -1, 2]])
-def test_codes_that_fit_both_ways_count_from_zero_with_a_warning(tmp_path, stored):
-    path = write_codes(tmp_path, stored, says_order=False)
-    doubt = r"obs/kind/codes: they are read as counting from 0, but may count from 1"
-    with pytest.warns(UserWarning, match=doubt):
-        batch = next(iter(support.make_loader(shuffle=False).add_paths(path)))
-    assert list(batch["obs"]["kind"].cat.codes) == stored
-    with pytest.warns(UserWarning, match=doubt):
-        support.make_loader(codes=["kind"]).add_paths(path, obs=[])
-    with pytest.warns(UserWarning, match=doubt):
-        annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas([path])
-    assert support.make_loader().add_paths(path, obs=[]).n_obs == 4
-
-
-def test_a_var_with_such_codes_gives_only_its_names(tmp_path):
-    adata = support.make_adata(4, 3)
-    adata.var["kind"] = pd.Categorical([*"bbb"], [*"abc"])
-    with support.open_for_writing(path := support.write(adata, tmp_path)) as root:
-        root["var/kind"].attrs.pop("ordered")
-        root["var/kind/codes"][:] = 1
-        del root["var/kind/categories"]
-        root["var/kind/categories"] = [10, 20, 30]
-    with pytest.warns(UserWarning, match="only the names from var.*var/kind/codes"):
-        var = next(iter(support.make_loader().add_paths(path)))["var"]
-    assert list(var.index) == list(adata.var_names)
-    assert var.columns.empty
+@pytest.mark.parametrize("ordered", [None, False, True])
+def test_codes_that_fit_both_ways_count_from_one_beside_anndatars_order_array(tmp_path, ordered):
+    path = write_codes(tmp_path, [1, 2, 1, 2], says_order=False)
+    if ordered is not None:
+        with support.open_for_writing(path) as root:
+            root["obs/kind/ordered"] = [ordered]
+    expected = pd.Categorical([*("bcbc" if ordered is None else "abab")], [*"abc"], bool(ordered))
+    batch = next(iter(support.make_loader(shuffle=False).add_paths(path)))
+    collection = annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(path, shuffle=False)
+    for obs in batch["obs"], collection.obs():
+        pd.testing.assert_extension_array_equal(obs["kind"].array, expected)
 
 
 def test_a_category_that_is_nan_is_refused_as_anndata_refuses_it(tmp_path):
