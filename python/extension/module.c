@@ -65,6 +65,12 @@ static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return PyLong_FromLong(annfeed_default_threads());
 }
 
+static PyObject *unbind_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    annfeed_unbind_thread();
+    Py_RETURN_NONE;
+}
+
 static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *text;
@@ -75,6 +81,7 @@ static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyMethodDef functions[] = {
     {"default_threads", default_threads, METH_NOARGS, NULL},
+    {"unbind_thread", unbind_thread, METH_NOARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"has_column", core_has_column, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
