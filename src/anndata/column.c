@@ -94,8 +94,7 @@ annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const 
     AF_CHECK(AF_KEEP(path, af_path_join(parent, name), error));
     AF_CHECK(af_tree_node(tree, path, "", &node, error));
     AF_CHECK(open_values(tree, path, &node, &categories, error));
-    AF_CHECK(af_check_list(reader, categories.values, error));
-    AF_CHECK(af_read_all(reader, categories.values, &column->categories, error));
+    AF_CHECK(af_read_categories(reader, categories.values, &column->categories, error));
     AF_CHECK(accept_categories(column, categories.values->label, error));
     column->ordered |= is_ordered(&node);
 done:
