@@ -1,6 +1,7 @@
 #include "shuffle/join.h"
 
 #include "shuffle/join_matrices.h"
+#include <stdio.h>
 
 typedef struct {
     const af_inputs *inputs;
@@ -14,11 +15,24 @@ const af_joined_matrix *af_join_x(const af_join *join)
     return af_names_find(&join->matrix_paths, "X") == 0 ? join->matrices : NULL;
 }
 
+/* A slash in a column's name makes groups within the frame, as in anndata. */
+static annfeed_status check_segments(const char *name, annfeed_error *error)
+{
+    for (const char *rest = name;; rest += strcspn(rest, "/") + 1) {
+        char segment[512];
+        int size = (int)af_min_size(strcspn(rest, "/"), sizeof segment - 1);
+        (void)snprintf(segment, sizeof segment, "%.*s", size, rest);
+        AF_TRY(af_zarr_check_name(segment, error));
+        if (!strchr(rest, '/'))
+            return ANNFEED_OK;
+    }
+}
+
 static annfeed_status check_name(const char *label, const char *element, const char *name,
                                  const char *option, annfeed_error *error)
 {
     annfeed_error cause = {.message = "that name is reserved for the index"};
-    if (strcmp(name, "_index") != 0 && af_zarr_check_name(name, &cause) == ANNFEED_OK)
+    if (strcmp(name, "_index") != 0 && check_segments(name, &cause) == ANNFEED_OK)
         return ANNFEED_OK;
     return af_fail(
         error, ANNFEED_ERROR_FORMAT,
