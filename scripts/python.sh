@@ -31,22 +31,34 @@ run_uv() {
     env ${index:+"UV_DEFAULT_INDEX=$index"} "$home/bin/uv" "$@"
 }
 
+# Prints the path of conda-forge's Python of the given version, and installs it if need be.
+conda_python() {
+    local prefix=$cache/conda-python-$1
+    if [[ $(python_version "$prefix/bin/python") != "$1" ]]; then
+        have micromamba ||
+            die "conda-forge's Python $1 is needed; install micromamba, and put it on the PATH"
+        say "installing conda-forge's Python $1 in $cache"
+        quietly micromamba create --yes --prefix "$prefix" --override-channels \
+            --channel conda-forge "python=$1"
+    fi
+    echo "$prefix/bin/python"
+}
+
 # Prints the path of a Python of the given version, such as 3.12, and installs one if need be.
 find_python() {
     local version=$1 candidate
     local prefix=$cache/python-$version
     for candidate in "/usr/bin/python$version" "python$version" python3 \
-        "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version".*/bin/python "$prefix/bin/python"; do
+        "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version".*/bin/python; do
         if [[ $(python_version "$candidate") == "$version" ]]; then
             command -v "$candidate"
             return
         fi
     done
-    say "installing Python $version in $cache"
     if have micromamba; then
-        quietly micromamba create --yes --prefix "$prefix" --channel conda-forge "python=$version"
-        echo "$prefix/bin/python"
+        conda_python "$version"
     else
+        say "installing Python $version in $cache"
         export UV_PYTHON_INSTALL_DIR=$prefix
         run_uv python install --no-bin "$version" >&2 ||
             die "found no Python $version; install one and name it in PYTHON"
