@@ -40,8 +40,9 @@ class TrainingFeed(Feed):
     It counts epochs itself: the trainer's count gains one when a run with `max_steps` is resumed.
     """
 
-    def __init__(self, loader: Loader, convert: Convert) -> None:
+    def __init__(self, loader: Loader, convert: Convert, rows: int) -> None:
         super().__init__(loader, convert)
+        self.dataset = range(rows)  # Its length stops Lightning's search for a batch size.
         self.trainer: Trainer | None = None
         self._epoch = 0
         self._has_begun = False
@@ -65,6 +66,11 @@ class TrainingFeed(Feed):
         self._epoch, self._has_begun = self._epoch + 1, False
         self.loader.set_epoch(self._epoch)
 
+    def follow(self, earlier: TrainingFeed) -> None:
+        """Begin with the first epoch that another feed has not begun."""
+        earlier.loader.set_epoch(earlier._epoch + earlier._has_begun)
+        self.load_state_dict(earlier.loader.state_dict())
+
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches that were trained on, not merely fetched."""
         state = self.loader.state_dict()
@@ -75,8 +81,12 @@ class TrainingFeed(Feed):
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.loader.load_state_dict(state)
         position = Position.from_state(state["position"])
+        # The tuner loads a checkpoint from before it changed the size. Only a count depends on it.
+        if not position.has_begun:
+            size = {"batch_size": self.loader.batch_sampler.batch_size}
+            state = {**state, "sampler": state["sampler"] | size}
+        self.loader.load_state_dict(state)
         # A loader whose epoch was set takes over only a position within that epoch.
         self.loader.set_epoch(position.epoch)
         self._epoch, self._has_begun = position.epoch, position.has_begun

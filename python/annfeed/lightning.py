@@ -19,10 +19,10 @@ except ImportError as error:
         f"this part of annfeed needs Lightning: pip install 'annfeed[lightning]' ({error})"
     ) from error
 
-from annfeed import _core, _holdout
+from annfeed import _arguments, _core, _holdout
 from annfeed._trainer_feeds import Feed, TrainingFeed
 from annfeed.loader import Loader
-from annfeed.samplers import DistributedSampler, SequentialSampler, _masks
+from annfeed.samplers import DistributedSampler, SequentialSampler
 from annfeed.samplers._distributed import planned_part
 
 if TYPE_CHECKING:
@@ -98,13 +98,13 @@ class DataModule(LightningDataModule):
         self._selection = _reusable({"x": x, "obs": obs, "var": var})
         self._arguments = _reusable(arguments)
 
-        whole = self._open(None)
+        whole = self._open(self._sampler)
         self.n_obs, self.n_var = whole.n_obs, whole.n_var
         self.var: pd.DataFrame | None = whole.var
         self.categories: dict[str, pd.Index[Any]] = whole.categories
         groups = self._open_codes(() if holdout_by is None else holdout_by)
         held = _holdout.choose(groups, self._paths, holdout, holdout_seed)
-        members = _members(self._sampler.mask, self.n_obs)
+        members = _members(self._sampler, self.n_obs)
         self.train_mask, self.val_mask = members & ~held, members & held
         if not self.train_mask.any() or (held.any() and not self.val_mask.any()):
             raise ValueError("the holdout leaves no rows for training, or none for validation")
@@ -113,13 +113,35 @@ class DataModule(LightningDataModule):
             raise ValueError("the training rows do not fill a batch: lower batch_size")
         self._training: dict[tuple[int, int], TrainingFeed] = {}
 
+    def __str__(self) -> str:
+        """Give the numbers of rows and genes, and the batch size."""
+        return (
+            f"{type(self).__name__}: {self.train_mask.sum()} training and {self.val_mask.sum()} "
+            f"validation rows of {self.n_var} genes, in batches of {self.batch_size}"
+        )
+
+    @property
+    def batch_size(self) -> int:
+        """The rows in a batch. A new value holds for the dataloaders that are asked for next."""
+        return self._sampler.batch_size
+
+    @batch_size.setter
+    def batch_size(self, value: int) -> None:
+        size = _arguments.positive("batch_size", value)
+        # Lightning's tuner goes past the number of rows, where drop_last would leave no batch.
+        limit = self._epoch_rows() if self._sampler._drop_last else size
+        self._sampler._batch_size = min(size, limit)
+
     def train_dataloader(self) -> TrainingFeed:
         """Return this rank's training batches. All ranks have the same number of them."""
         ranks = self._ranks()
-        if ranks not in self._training:
-            self._training[ranks] = self._training_feed(ranks)
-        self._training[ranks].trainer = self.trainer
-        return self._training[ranks]
+        feed = earlier = self._training.get(ranks)
+        if feed is None or feed.loader.batch_sampler.batch_size != self.batch_size:
+            feed = self._training[ranks] = self._training_feed(ranks)
+            if earlier is not None:
+                feed.follow(earlier)
+        feed.trainer = self.trainer
+        return feed
 
     def val_dataloader(self) -> Feed | list[Feed]:
         """Return this rank's validation batches, in stored order.
@@ -137,7 +159,8 @@ class DataModule(LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position in the training data, which Lightning puts in its checkpoints."""
-        return self.train_dataloader().state_dict()
+        feed = self._training.get(self._ranks())
+        return (self.train_dataloader() if feed is None else feed).state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Go on from a position, unless the checkpoint is loaded only to evaluate its model."""
@@ -153,6 +176,9 @@ class DataModule(LightningDataModule):
             kept["index"] = torch.as_tensor(kept["index"])
         return kept
 
+    def _epoch_rows(self) -> int:
+        return self._sampler._num_samples or int(self.train_mask.sum())
+
     def _ranks(self) -> tuple[int, int]:
         # Not the world size: ranks that share one copy of a model must get the same batches.
         found = self.trainer.distributed_sampler_kwargs if self.trainer else None
@@ -165,7 +191,7 @@ class DataModule(LightningDataModule):
             return None
         return max(1, _core.default_threads() // self.trainer.num_devices)
 
-    def _open(self, sampler: Sampler | None) -> Loader:
+    def _open(self, sampler: Sampler) -> Loader:
         arguments = dict(self._arguments)
         if arguments.get("threads") is None:
             arguments["threads"] = self._default_threads()
@@ -181,7 +207,8 @@ class DataModule(LightningDataModule):
 
     def _training_feed(self, ranks: tuple[int, int]) -> TrainingFeed:
         if self.trainer is None or ranks[1] == 1:
-            return TrainingFeed(self._open(copy.deepcopy(self._sampler)), self._convert)
+            loader = self._open(copy.deepcopy(self._sampler))
+            return TrainingFeed(loader, self._convert, self._epoch_rows())
         loader = self._open(DistributedSampler(self._sampler, dist_info=lambda: ranks))
         # This brings the first rank's seed, and refuses other data, arguments or holdouts.
         first = self.trainer.strategy.broadcast(loader.state_dict())
@@ -193,7 +220,7 @@ class DataModule(LightningDataModule):
                 "the same DataModule arguments"
             ) from error
         loader.batch_sampler.validate(self.n_obs)
-        return TrainingFeed(loader, self._convert)
+        return TrainingFeed(loader, self._convert, self._epoch_rows())
 
 
 def _training_sampler(sampling: dict[str, Any]) -> PlannedSampler:
@@ -216,10 +243,10 @@ def _reusable(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _members(mask: _masks.Mask, n_obs: int) -> NDArray[np.bool_]:
-    _masks.resolve(mask, n_obs)  # refuses a mask that does not fit
+def _members(sampler: PlannedSampler, n_obs: int) -> NDArray[np.bool_]:
+    first, end, chosen = sampler._members(n_obs)
     members = np.zeros(n_obs, bool)
-    members[mask] = True
+    members[first:end] = True if chosen is None else chosen
     return members
 
 

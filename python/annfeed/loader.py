@@ -24,7 +24,8 @@ from annfeed._transforms import Transforms
 from annfeed.collection import DatasetCollection
 from annfeed.samplers import RandomSampler, SequentialSampler
 from annfeed.samplers._clock import current_worker
-from annfeed.samplers._distributed import set_epoch
+from annfeed.samplers._distributed import innermost, set_epoch
+from annfeed.samplers._planned import PlannedSampler
 
 if TYPE_CHECKING:
     import anndata
@@ -140,6 +141,7 @@ class Loader(IterableDataset):
         self._has_collection = False
         self._progress = _progress.track(self._batch_sampler)
         self._mixing = _mixing.MixingCheck()
+        self._name_rows()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the engine, which is made again when needed."""
@@ -147,6 +149,7 @@ class Loader(IterableDataset):
 
     def __len__(self) -> int:
         """Return the number of batches in an epoch."""
+        self._name_rows()
         return self._batch_sampler.n_batches(self.n_obs)
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
@@ -156,6 +159,7 @@ class Loader(IterableDataset):
         sender = self._destination.sender(matrices, dense=self._transforms.dense)
         makers = [self._destination.maker(matrix) for matrix in matrices]
         assemble = _epoch.Assembler(joined, makers, return_index=self._return_index)
+        self._name_rows()
         self._mixing.check(self._stack, self._batch_sampler)
         run = self._progress.start(engine, self.n_obs)
         return _epoch.deliver(run, sender, assemble, self._backlog)
@@ -175,6 +179,7 @@ class Loader(IterableDataset):
         `set_epoch` decides. With built-in samplers, one rank's state serves all ranks, and any
         other number of them.
         """
+        self._name_rows()
         return _state.save(self._progress, self._stack.joined().identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -183,6 +188,7 @@ class Loader(IterableDataset):
         Raises:
             ValueError: The state is for other data or other sampler arguments.
         """
+        self._name_rows()
         _state.load(self._progress, self._stack.joined().identity, state)
 
     @property
@@ -213,6 +219,7 @@ class Loader(IterableDataset):
     @property
     def batch_sampler(self) -> Sampler:
         """The sampler that chooses the rows."""
+        self._name_rows()
         return self._batch_sampler
 
     @property
@@ -254,17 +261,19 @@ class Loader(IterableDataset):
 
     def use_collection(
         self,
-        collection: DatasetCollection,
+        collection: DatasetCollection | PathLike,
         *,
         load_adata: Callable[[zarr.Group], anndata.AnnData] | None = None,
     ) -> Self:
         """Add the datasets of a collection. A loader takes one collection this way.
 
         Args:
-            collection: The collection.
+            collection: The collection, or its path, URL or Zarr group.
             load_adata: Makes an AnnData of each dataset's group, to be given to `add_adatas`.
                 By default X and obs are streamed from the files, and var holds the gene names.
         """
+        if not isinstance(collection, DatasetCollection):
+            collection = DatasetCollection(collection, mode="r")
         collection._require_datasets()
         if self._has_collection:
             raise RuntimeError(
@@ -333,6 +342,11 @@ class Loader(IterableDataset):
             self._stack.add(inputs, join)
             self._engine = None
         return self
+
+    def _name_rows(self) -> None:
+        """Make this loader's data the one in which the sampler looks up names."""
+        if isinstance(sampler := innermost(self._batch_sampler), PlannedSampler):
+            sampler._serve(self._stack)
 
     def _get_engine(self) -> _core.Loader:
         # DataLoader workers share the cores, and a forked one does not take over its parent's pool.

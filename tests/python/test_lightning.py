@@ -19,6 +19,7 @@ from annfeed.samplers import DistributedSampler, RandomSampler
 with support.quietly():
     pytest.importorskip("lightning", reason="needs lightning")
     import torch
+    from lightning.pytorch.tuner import Tuner
 
     import lightning_runs
     from lightning_runs import Recorder, keep_all, make_data, make_trainer
@@ -126,6 +127,51 @@ def test_a_given_sampler_draws_the_training_rows_within_its_mask(path):
     assert set(support.order_of(data.train_dataloader())) == {*range(17, 37), *range(46, 50)}
     assert support.order_of(data.val_dataloader()) == list(range(10, 17))
     assert sampler.mask == slice(10, 50)
+
+
+def test_a_samplers_series_go_by_name(path, adata):
+    obs = adata.obs[::-1]
+    weights = (obs["donor"] != "d2").astype(float)
+    sampler = RandomSampler(5, 4, 8, mask=obs["number"] >= 10, weights=weights, num_samples=600)
+    data = make_data(path, batch_sampler=sampler, **FIRST_DONOR)
+    assert set(support.order_of(data.train_dataloader())) == {*range(17, 37), *range(46, 60)}
+    assert support.order_of(data.val_dataloader()) == list(range(10, 17))
+
+
+def test_printing_gives_the_sizes(path, adata):
+    assert str(make_data(path, **FIRST_DONOR)) == (
+        f"DataModule: 43 training and 17 validation rows of {adata.n_vars} genes, in batches of 8"
+    )
+
+
+def test_a_new_batch_size_holds_from_the_next_epoch(path):
+    data, twin = make_data(path, **FIRST_DONOR), make_data(path, batch_size=10, **FIRST_DONOR)
+    assert support.order_of(data.train_dataloader()) != support.order_of(twin.train_dataloader())
+    data.batch_size = 10
+    assert support.order_of(data.train_dataloader()) == support.order_of(twin.train_dataloader())
+    assert [len(batch["index"]) for batch in data.val_dataloader()] == [10, 7]
+    with pytest.raises(ValueError, match="batch_size must be at least 1"):
+        data.batch_size = 0
+
+
+@pytest.mark.parametrize(("room", "drop_last", "found"), [(20, False, 16), (99, True, 43)])
+def test_the_tuner_finds_the_batch_size_that_training_then_has(
+    path, tmp_path, room, drop_last, found
+):
+    class Small(Recorder):
+        def training_step(self, batch):
+            if len(batch["index"]) > room:
+                raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+            return super().training_step(batch)
+
+    model, data = Small(), make_data(path, drop_last=drop_last, **FIRST_DONOR)
+    trainer = make_trainer(max_epochs=1, default_root_dir=tmp_path)
+    with support.quietly():
+        assert Tuner(trainer).scale_batch_size(model, datamodule=data) == data.batch_size == found
+        model.trained.clear()
+        trainer.fit(model, data)
+    untuned = make_data(path, batch_size=found, drop_last=drop_last, **FIRST_DONOR)
+    assert model.trained == fit(untuned, max_epochs=1).trained
 
 
 @pytest.mark.parametrize(

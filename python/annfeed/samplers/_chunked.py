@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed.samplers import _masks
+from annfeed import _row_names
 from annfeed.samplers._planned import PlannedSampler
 
 
@@ -18,6 +18,7 @@ class SequentialSampler(PlannedSampler):
         batch_size: Rows in a batch. Only an epoch's last batch can be short.
         drop_last: Leave out a last batch that is short.
         mask: The rows that take part, as a slice, booleans or row numbers; all by default.
+            A Series of booleans goes by the row names in its index.
     """
 
     def __init__(
@@ -48,10 +49,11 @@ class RandomSampler(PlannedSampler):
         num_samples: Rows in an epoch; by default as many as take part.
         drop_last: Leave out a last batch that is short.
         mask: The rows that take part, as a slice, booleans or row numbers; all by default.
+            A Series of booleans goes by the row names in its index.
         rng: Gives the seed, which is drawn here, once.
         weights: One for each row of the data, which is then drawn in proportion to it, with
             replacement. For each row drawn, largest weight / mean weight rows are read, but at
-            most 8; heavier rows than that repeat within a window.
+            most 8; heavier rows than that repeat within a window. A Series goes by name.
     """
 
     def __init__(
@@ -67,7 +69,9 @@ class RandomSampler(PlannedSampler):
         rng: np.random.Generator | None = None,
         weights: ArrayLike | None = None,
     ) -> None:
-        self._weights = None if weights is None else np.array(weights, np.float64)
+        self._weights = (
+            None if weights is None else _row_names.with_names(weights, np.array(weights, float))
+        )
         if self._weights is not None and self._weights.ndim != 1:
             raise ValueError("weights must be a flat array with one number for each row")
         self._replacement = bool(replacement) or weights is not None
@@ -82,6 +86,6 @@ class RandomSampler(PlannedSampler):
         )
 
     def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
-        if self._weights is not None:
-            _masks.check_length("weights", self._weights, n_obs)
-        return self._weights, None, None
+        if self._weights is None:
+            return super()._arrays(n_obs)
+        return self._in_order("weights", self._weights, n_obs), None, None

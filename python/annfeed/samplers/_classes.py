@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _arguments, _core
+from annfeed import _arguments, _core, _row_names
 from annfeed.samplers import _masks
 from annfeed.samplers._planned import PlannedSampler
 
@@ -23,11 +23,13 @@ class ClassSampler(PlannedSampler):
         chunk_size: Neighbouring rows that are read together.
         preload_nchunks: Chunks in a window. The loader holds two windows.
         batch_size: Rows in a batch. Only an epoch's last batch can be short.
-        classes: The class of each row of the data, as a categorical.
+        classes: The class of each row of the data, as a categorical. A Series goes by the row
+            names in its index.
         num_samples: Rows in an epoch.
         class_weights: One for each category, or a Series indexed by them; equal by default. A class
             without a positive weight is left out.
         mask: The rows that take part, as a slice, booleans or row numbers; all by default.
+            A Series of booleans goes by name.
         drop_last: Leave out a last batch that is short.
         rng: Gives the seed, which is drawn here, once.
     """
@@ -52,7 +54,7 @@ class ClassSampler(PlannedSampler):
             raise TypeError(f"classes must be a pandas.Categorical, not {type(classes).__name__}")
         labels = pd.Categorical(classes)
         self._categories = labels.categories
-        self._codes = labels.codes.copy()
+        self._codes = _row_names.with_names(classes, labels.codes.copy())
         self._class_weights = _checked_weights(class_weights, labels.categories)
         super().__init__(
             chunk_size,
@@ -65,13 +67,20 @@ class ClassSampler(PlannedSampler):
         )
 
     def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
-        _masks.check_length("classes", self._codes, n_obs)
-        return None, self._codes.astype(np.int32), self._class_weights
+        codes = self._in_order("classes", self._codes, n_obs)
+        return None, codes.astype(np.int32), self._class_weights
 
     def _use_mask(self, mask: _masks.Mask) -> None:
-        n_obs = len(self._codes)
-        lengths = _core.Population.shortest_runs(*_masks.resolve(mask, n_obs), *self._arrays(n_obs))
-        shortest = np.frombuffer(lengths, np.int64)
+        # Rows that go by name are known only once there is data.
+        if not isinstance(mask, pd.Series) and not isinstance(self._codes, pd.Series):
+            n_obs = len(self._codes)
+            self._check_runs(*_masks.resolve(mask, n_obs), *self._arrays(n_obs))
+            if isinstance(mask, slice):
+                mask = slice(mask.start, mask.stop or n_obs, mask.step)
+        super()._use_mask(mask)
+
+    def _check_runs(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
+        shortest = np.frombuffer(_core.Population.shortest_runs(first, end, *arrays), np.int64)
         if not shortest.any():
             raise ValueError("no class with a positive weight has a row that takes part")
         too_short = (shortest > 0) & (shortest < self._chunk_size)
@@ -83,9 +92,6 @@ class ClassSampler(PlannedSampler):
                 f"{', '.join(names)}. The largest chunk_size that works is "
                 f"{shortest[too_short].min()}; or give them weight 0, or preshuffle with groupby"
             )
-        if isinstance(mask, slice):
-            mask = slice(mask.start, mask.stop or n_obs, mask.step)
-        super()._use_mask(mask)
 
 
 class WeightedClassSampler(ClassSampler):

@@ -95,6 +95,7 @@ class DistributedSampler(Sampler):
             return self._sampler.n_batches(n_obs)
         rows, counter = self._own_range(n_obs), copy.deepcopy(self._sampler)
         if isinstance(counter, PlannedSampler):
+            counter._data = getattr(self._sampler, "_data", None)
             counter.mask = rows
             return counter.n_batches(n_obs)
         # A sampler of the user's may or may not look at its mask here; this suits both.

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Mask: TypeAlias = slice | NDArray[Any]
+from annfeed import _row_names
+
+Mask: TypeAlias = "slice | _row_names.PerRow"
 
 
 def checked(mask: slice | ArrayLike | None) -> Mask:
-    """Return a slice, or an array of our own that nobody can change."""
+    """Return a slice, or an array or Series of our own that nobody can change."""
     if mask is None:
         return slice(0, None)
     if isinstance(mask, slice):
@@ -28,7 +30,7 @@ def checked(mask: slice | ArrayLike | None) -> Mask:
             "draw rows more often"
         )
     array.flags.writeable = False
-    return array
+    return _row_names.with_names(mask, array) if array.dtype == bool else array
 
 
 def _checked_slice(mask: slice) -> slice:
@@ -40,7 +42,7 @@ def _checked_slice(mask: slice) -> slice:
     return slice(start, stop, None if step == 1 else step)
 
 
-def resolve(mask: Mask, n_obs: int) -> tuple[int, int, NDArray[np.bool_] | None]:
+def resolve(mask: slice | NDArray[Any], n_obs: int) -> tuple[int, int, NDArray[np.bool_] | None]:
     """Return the range of rows, and which of all rows take part unless the whole range does."""
     if isinstance(mask, slice):
         if (mask.start > 0 and mask.start >= n_obs) or (mask.stop or 0) > n_obs:
@@ -60,6 +62,6 @@ def resolve(mask: Mask, n_obs: int) -> tuple[int, int, NDArray[np.bool_] | None]
 def check_length(name: str, array: NDArray[Any], n_obs: int) -> None:
     if len(array) != n_obs:
         raise ValueError(
-            f"{name} has {len(array)} entries, but the data has {n_obs} rows; after an append, "
-            "make it again"
+            f"{name} has {len(array)} entries, but the data has {n_obs} rows; an append "
+            "moves every row, so make it again from the collection's obs"
         )

@@ -2,19 +2,24 @@
 
 import hashlib
 import operator
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _arguments, _core, _requests
+from annfeed import _arguments, _core, _requests, _row_names
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
 from annfeed.samplers._clock import Clock, Worker, current_worker
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
+
+if TYPE_CHECKING:
+    from annfeed._stack import Stack
 
 
 @dataclass
@@ -48,6 +53,7 @@ class PlannedSampler(Sampler):
     _replacement = False
     _one_class_per_batch = False
     _ranks = Ranks()
+    _data: "weakref.ref[Stack] | None" = None
 
     def __init__(
         self,
@@ -72,7 +78,7 @@ class PlannedSampler(Sampler):
         self.rng = rng
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cached": None}
+        return vars(self) | {"_cached": None, "_data": None}
 
     @property
     def mask(self) -> Any:
@@ -132,11 +138,36 @@ class PlannedSampler(Sampler):
         """Return the weights of the rows, their classes, and the weights of those."""
         return None, None, None
 
+    def _check_runs(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
+        """Raise ValueError if the rows cannot be read in chunks."""
+
+    def _serve(self, data: "Stack") -> None:
+        """Look up names in this data from now on. Several loaders may share a sampler."""
+        if self._data is None or self._data() is not data:
+            self._data, self._cached = weakref.ref(data), None
+
+    def _in_order(self, name: str, values: _row_names.PerRow, n_obs: int) -> NDArray[Any]:
+        if isinstance(values, pd.Series):
+            data = self._data() if self._data else None
+            values = _row_names.in_order(name, values, data.inputs if data else [])
+        _masks.check_length(name, values, n_obs)
+        return values
+
+    def _members(self, n_obs: int) -> tuple[int, int, NDArray[np.bool_] | None]:
+        """Return the range of rows, and which of all rows take part unless the whole range does."""
+        if isinstance(self._mask, pd.Series):
+            members = self._in_order("the mask", self._mask, n_obs)
+            if not members.any():
+                raise ValueError("the mask selects no rows of this data")
+            return 0, n_obs, members
+        return _masks.resolve(self._mask, n_obs)
+
     def _population(self, n_obs: int) -> tuple[_core.Population, str]:
         """Return the population, and a digest of it."""
         if self._cached is None or self._cached[0] != n_obs:
-            first, end, members = _masks.resolve(self._mask, n_obs)
+            first, end, members = self._members(n_obs)
             arrays = members, *self._arrays(n_obs)
+            self._check_runs(first, end, *arrays)
             digest = hashlib.sha256(repr((first, end, [a is None for a in arrays])).encode())
             for array in arrays:
                 digest.update(b"" if array is None else array.data)
