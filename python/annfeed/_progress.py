@@ -9,12 +9,15 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from pandas.util import hash_array
 
 from annfeed import _core, _requests
 from annfeed.abc import Sampler
-from annfeed.samplers._clock import current_worker
+from annfeed.samplers._clock import Clock, current_worker
 from annfeed.samplers._distributed import innermost, planned_part
-from annfeed.samplers._planned import Pass, PlannedSampler
+from annfeed.samplers._pass import Pass
+from annfeed.samplers._planned import PlannedSampler
 from annfeed.samplers._position import Position
 
 
@@ -47,14 +50,20 @@ class PlannedProgress:
     def start(self, engine: _core.Loader, n_obs: int) -> Run:
         begun = self._open = self._sampler._begin(n_obs)
 
-        def advance() -> None:
-            begun.position.batches += 1
-
         def finish() -> None:
-            if self._open is begun:
+            begun.finish()
+            if self._open is begun and begun.is_counted:
                 self._open = None
 
-        return Run(_core.Epoch(engine, begun.plan), begun.count, advance, finish)
+        return Run(_core.Epoch(engine, begun.plan), begun.ask, begun.advance, finish)
+
+    def is_overtaken(self) -> bool:
+        """Whether the first worker counted the pass before only after this one had begun."""
+        return self._open is not None and self._open.look is not None and self._open.is_counted
+
+    @property
+    def clock(self) -> Clock:
+        return self._sampler._clock
 
     def leave_other_epochs(self, epoch: int) -> None:
         if self._open is not None and self._open.position.epoch != epoch:
@@ -64,7 +73,7 @@ class PlannedProgress:
         return self._sampler._describe(n_obs)
 
     def save(self) -> dict[str, Any]:
-        clock = self._sampler._clock
+        clock = self.clock
         if clock.used_by_workers and not current_worker().total:
             raise RuntimeError(
                 "the batches went through DataLoader workers, so only they know the position; "
@@ -91,6 +100,10 @@ class CustomProgress:
         self._requests: deque[list[Any]] = deque()
         self._to_skip = 0
         self._loaded = b""  # the sampler's state that those batches follow
+        self.clock = Clock(0)  # for what workers share
+
+    def is_overtaken(self) -> bool:
+        return False
 
     def _snapshot(self) -> Any:
         if not hasattr(self._keeper, "state_dict"):
@@ -100,6 +113,7 @@ class CustomProgress:
         return {"sampler": copy.deepcopy(self._keeper.state_dict()), "mixing_seed": seed}
 
     def start(self, engine: _core.Loader, n_obs: int) -> Run:
+        self.clock.count_pass()
         epoch = _core.Epoch(engine)
         queue = self._requests = deque()
         feeder = self._feed(epoch, queue, n_obs)
@@ -113,12 +127,12 @@ class CustomProgress:
 
     def _submit(
         self, epoch: _core.Epoch, requests: Iterator[Any], queue: deque[list[Any]], n_obs: int
-    ) -> bool:
-        """Submit the next request; False if there is none."""
+    ) -> list[NDArray[np.int64]] | None:
+        """Submit the next request and return its batches; None if there is none."""
         before = self._snapshot()
         request = next(requests, None)
         if request is None:
-            return False
+            return None
         rows = _requests.requested_rows(request, n_obs)
         batches = [rows[split] for split in request["splits"] if len(split)]
         skipped, self._to_skip = min(self._to_skip, len(batches)), 0
@@ -126,17 +140,25 @@ class CustomProgress:
         if batches := batches[skipped:]:
             sizes = np.array([len(batch) for batch in batches], np.int64)
             epoch.submit(np.concatenate(batches), sizes)
-        return True
+        return batches
 
     def _feed(
         self, epoch: _core.Epoch, queue: deque[list[Any]], n_obs: int
     ) -> Generator[None, None, None]:
         """Pause whenever the engine is full, and end with the sampler."""
         requests = iter(self._sampler.sample(n_obs))
+        is_shared, digest = current_worker().total > 1, 0
         try:
-            while self._submit(epoch, requests, queue, n_obs):
+            while (batches := self._submit(epoch, requests, queue, n_obs)) is not None:
+                if is_shared:
+                    digest += sum(int(hash_array(rows + 1).sum()) for rows in batches)
                 while not epoch.has_room():
                     yield
+            if digest and self.clock.another_worker_gave(digest):
+                raise ValueError(
+                    f"{type(self._keeper).__name__} gave the same rows in several DataLoader "
+                    "workers: divide them by torch.utils.data.get_worker_info(), or use no workers"
+                )
         finally:
             if isinstance(requests, Generator):
                 requests.close()
@@ -166,6 +188,7 @@ class CustomProgress:
 
     def load(self, state: dict[str, Any]) -> None:
         to_skip = int(state["batches"])
+        self.clock.note_change()
         self._keeper.load_state_dict(copy.deepcopy(state["sampler"]))
         self._keeper._mixing_seed = state["mixing_seed"]
         self._loaded = pickle.dumps(self._keeper.state_dict())

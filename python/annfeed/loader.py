@@ -7,6 +7,7 @@ from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from annfeed import (
+    _accelerate,
     _arguments,
     _arrays,
     _core,
@@ -141,6 +142,7 @@ class Loader(IterableDataset):
         self._has_collection = False
         self._progress = _progress.track(self._batch_sampler)
         self._mixing = _mixing.MixingCheck()
+        self._prepared = _accelerate.Prepared()
         self._name_rows()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -154,6 +156,17 @@ class Loader(IterableDataset):
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
+        self._prepared.check(self._batch_sampler)
+        batches = self._start()
+        return self._once_asked(batches) if current_worker().total else batches
+
+    def _once_asked(self, batches: Iterator[LoaderOutput[Any]]) -> Iterator[LoaderOutput[Any]]:
+        # An error from a persistent worker's iter() would kill it, and not reach the user.
+        self._progress.clock.refuse_changes()
+        # It has begun while others may still have been busy with the pass before.
+        yield from self._start() if self._progress.is_overtaken() else batches
+
+    def _start(self) -> Iterator[LoaderOutput[Any]]:
         engine, joined = self._get_engine(), self._stack.joined()
         matrices = _epoch.describe_matrices(joined, engine.describe())
         sender = self._destination.sender(matrices, dense=self._transforms.dense)
@@ -167,8 +180,13 @@ class Loader(IterableDataset):
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
 
-        A position loaded for the same epoch is kept. Distributed runs should call this.
+        A position loaded for the same epoch is kept.
         """
+        self._move_to(self._prepared.epoch_to_set(self._batch_sampler, epoch))
+
+    def _move_to(self, epoch: int | None) -> None:
+        if epoch is None:
+            return
         set_epoch(self._batch_sampler, epoch)
         self._progress.leave_other_epochs(epoch)
 
@@ -180,6 +198,7 @@ class Loader(IterableDataset):
         other number of them.
         """
         self._name_rows()
+        self._move_to(self._prepared.epoch_to_save(self._batch_sampler))
         return _state.save(self._progress, self._stack.joined().identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -190,6 +209,7 @@ class Loader(IterableDataset):
         """
         self._name_rows()
         _state.load(self._progress, self._stack.joined().identity, state)
+        self._prepared.note_state(state["position"].get("epoch"))
 
     @property
     def n_obs(self) -> int:
@@ -341,6 +361,7 @@ class Loader(IterableDataset):
         if inputs:
             self._stack.add(inputs, join)
             self._engine = None
+            self._progress.clock.note_change()
         return self
 
     def _name_rows(self) -> None:

@@ -189,6 +189,29 @@ def test_ranks_share_a_masked_epoch_and_get_other_rows_in_the_next(rng):
     assert len(set(first[0]) & set(second[0])) < 70
 
 
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_look_at_one_batch_leaves_a_rank_its_epoch_and_a_second_batch_takes_it(resumed):
+    loader, twin = (rank_loaders(RandomSampler(7, 3, 10), 400, 2)[1] for _ in range(2))
+    if resumed:
+        rows_of(islice(twin, 3))
+        for each in loader, twin:
+            each.load_state_dict(twin.state_dict())
+    epochs = [batches_of(twin) for _ in range(3)]
+    iter(loader)
+    assert [batches_of(islice(loader, 1)) for _ in range(2)] == [epochs[0][:1]] * 2
+    assert batches_of(loader) == epochs[0]
+    assert batches_of(islice(loader, 2)) == epochs[1][:2]
+    assert batches_of(loader) == epochs[2]
+
+
+def test_ranks_with_one_batch_or_none_go_on_to_new_epochs():
+    loaders = rank_loaders(RandomSampler(2, 1, 10), 20, 3, enforce_equal_batches=False)
+    epochs = [[row for loader in loaders for row in rows_of(loader)] for _ in range(2)]
+    assert epochs[0] != epochs[1]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(20))
+    assert [loader.state_dict()["position"]["epoch"] for loader in loaders] == [2] * 3
+
+
 def test_ranks_that_cannot_agree_on_a_seed_are_told_to_give_one():
     with pytest.raises(ValueError, match=r"default_rng\(seed\)"):
         rank_loaders(RandomSampler(7, 3, 10, rng=np.random.default_rng()), N_OBS, 2)

@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import time
 from itertools import islice
 
 import numpy as np
@@ -78,6 +79,106 @@ def test_ranks_and_workers_together_give_each_row_once(torch):
     loaders = rank_loaders(SequentialSampler(7, 3, 10), N_OBS, 2, enforce_equal_batches=False)
     rows = [rows_of(with_workers(torch.utils.data.DataLoader, loader)) for loader in loaders]
     assert sorted(np.concatenate(rows)) == list(range(N_OBS))
+
+
+def one_rank(n_obs=2 * N_OBS):
+    return rank_loaders(RandomSampler(7, 3, 10), n_obs, 2)[0]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"prefetch_factor": 5},
+        {"count": 3, "persistent_workers": True},
+        {"count": 1, "multiprocessing_context": "spawn", "persistent_workers": True},
+    ],
+    ids=str,
+)
+def test_a_ranks_look_through_workers_uses_up_no_epoch(torch, arguments):
+    wrapped, twin = with_workers(torch.utils.data.DataLoader, one_rank(), **arguments), one_rank()
+    for _ in range(2):
+        next(iter(wrapped))
+        assert sorted(batches_of(wrapped)) == sorted(batches_of(twin))
+    assert len(list(islice(wrapped, 15))) == len(list(islice(twin, 15))) == 15
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(twin))
+
+
+@pytest.mark.parametrize("batches", [1, 4, 5])
+def test_a_rank_with_few_batches_for_its_workers_goes_on_to_new_epochs(torch, batches):
+    wrapped = with_workers(torch.utils.data.DataLoader, one_rank(20 * batches))
+    twin = one_rank(20 * batches)
+    for _ in range(2):
+        assert sorted(batches_of(wrapped)) == sorted(batches_of(twin))
+
+
+def test_persistent_workers_stay_in_one_epoch_when_the_first_is_slow(torch):
+    def slowly(batch):
+        time.sleep(0.03 * (torch.utils.data.get_worker_info().id == 0))
+        return batch
+
+    kind, twin = torch.utils.data.DataLoader, one_rank()
+    wrapped = with_workers(kind, one_rank(), persistent_workers=True, collate_fn=slowly)
+    assert len(list(islice(wrapped, 3))) == len(list(islice(twin, 3))) == 3
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(twin))
+
+
+@pytest.mark.usefixtures("torch")
+def test_a_rank_resumes_through_a_stateful_dataloader():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader", reason="needs torchdata")
+    whole = with_workers(stateful.StatefulDataLoader, one_rank(100))
+    states = [whole.state_dict() for _ in whole] + [whole.state_dict()]
+    second = batches_of(whole)
+    for state, rest in (states[0], 4), (states[3], 1), (states[5], None):
+        resumed = with_workers(stateful.StatefulDataLoader, one_rank(100), persistent_workers=True)
+        resumed.load_state_dict(state)
+        assert rest is None or len(list(resumed)) == rest
+        assert batches_of(resumed) == second
+
+
+def test_a_worker_that_died_before_it_began_misses_no_epoch(torch):
+    def fail_second(number):
+        if number:
+            raise OSError("no start")
+
+    loader, twin, kind = shuffled(), shuffled(), torch.utils.data.DataLoader
+    with pytest.raises(OSError, match="no start"):
+        list(with_workers(kind, loader, worker_init_fn=fail_second))
+    twin.set_epoch(1)
+    assert sorted(batches_of(with_workers(kind, loader))) == sorted(batches_of(twin))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda loader: setattr(loader.batch_sampler, "mask", slice(50)),
+        lambda loader: setattr(loader.batch_sampler, "rng", seeded(5)),
+        lambda loader: loader.load_state_dict(shuffled().state_dict()),
+        lambda loader: loader.add_dataset(np.zeros((1, 1), int)),
+    ],
+    ids=["mask", "rng", "state", "data"],
+)
+def test_persistent_workers_refuse_to_go_on_with_what_was_changed(torch, change):
+    wrapped = with_workers(torch.utils.data.DataLoader, shuffled(), persistent_workers=True)
+    assert len(rows_of(wrapped)) == N_OBS
+    change(wrapped.dataset)
+    with pytest.raises(RuntimeError, match="make a new DataLoader"):
+        next(iter(wrapped))
+
+
+@pytest.mark.parametrize("divides", [True, False])
+def test_a_sampler_of_ones_own_must_divide_the_rows_among_workers(torch, divides):
+    class Own(SequentialSampler):
+        def _sample(self, n_obs):
+            worker = torch.utils.data.get_worker_info().id
+            rows = np.arange(worker, n_obs, 2) if divides else seeded(worker).permutation(n_obs)
+            yield {"requests": rows}
+
+    wrapped = with_workers(torch.utils.data.DataLoader, numbered_loader(Own(7, 3, 10), N_OBS))
+    if divides:
+        assert sorted(rows_of(wrapped)) == sorted(rows_of(wrapped)) == list(range(N_OBS))
+    else:
+        with pytest.raises(ValueError, match="same rows in several DataLoader workers"):
+            rows_of(wrapped)
 
 
 def test_workers_take_up_a_state_that_was_loaded_before_them(torch):

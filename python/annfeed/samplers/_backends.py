@@ -3,7 +3,7 @@
 import importlib
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,16 @@ def _torch_ranks() -> tuple[int, int]:
     return distributed.get_rank(), distributed.get_world_size()
 
 
+def torch_store() -> Any:
+    return importlib.import_module("torch.distributed.distributed_c10d")._get_default_store()
+
+
 _torch_exchanges = itertools.count()
 
 
 def _torch_seed(seed: int) -> int:
     # Through the rendezvous store, as a broadcast under NCCL needs each rank's device to be set.
-    store = importlib.import_module("torch.distributed.distributed_c10d")._get_default_store()
+    store = torch_store()
     key = f"annfeed/seed/{next(_torch_exchanges)}"
     if _torch_ranks()[0] == 0:
         # A store can outlive a restart, and other ranks may have read the old seed by now.

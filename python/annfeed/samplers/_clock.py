@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from annfeed import _callers
+from annfeed.samplers._agreement import Group, torch_group
+
 _MAX_WORKERS = 256
 
 
@@ -30,11 +33,21 @@ _LAYOUT = np.dtype(
     [
         ("seed", np.uint64),
         ("pins", np.uint64),
+        ("collectives_at_pin", np.uint64),
+        ("changes", np.uint64),
         ("used_by_workers", np.uint64),
         ("epochs", np.uint64, _MAX_WORKERS),
         ("passes", np.uint64, _MAX_WORKERS),
+        ("digests", np.uint64, _MAX_WORKERS),
     ]
 )
+
+
+class _Launch(NamedTuple):
+    """What the parent knew when it started a DataLoader's workers."""
+
+    prefetch: int | None  # the batches that each is asked for ahead; None if not in turn
+    group: Group | None
 
 
 class Clock:
@@ -43,6 +56,10 @@ class Clock:
     Workers start at different times, so none can count for the others. Each has a slot, and also
     writes its share of the unused ones, so that the next pass may have any number of workers.
     """
+
+    _launch: _Launch | None = None
+    # The last worker process to have taken up its slots, and to have checked for changes.
+    _joined_by = _checked_by = 0
 
     def __init__(self, seed: int) -> None:
         self._own(bytes(_LAYOUT.itemsize))
@@ -56,7 +73,12 @@ class Clock:
 
     def prepare_for_child(self) -> None:
         """Note what a new process starts from, as the memory may have changed when it looks."""
-        self._for_child = self._cells.tobytes()
+        iterator = None if current_worker().total else _callers.starting_workers()
+        if iterator is None:
+            self._for_child, self._launch = self._cells.tobytes(), None
+        elif not iterator._workers:  # All start from what there was before the first began.
+            prefetch = iterator._prefetch_factor if getattr(iterator, "_in_order", True) else None
+            self._for_child, self._launch = self._cells.tobytes(), _Launch(prefetch, torch_group())
 
     @property
     def _cells(self) -> Any:
@@ -64,6 +86,16 @@ class Clock:
         if self._process != os.getpid() and not current_worker().total:
             self._own(self._for_child)
         return np.frombuffer(self._memory, _LAYOUT)[0]
+
+    def _slot(self) -> int:
+        """A new worker first catches up: the last one of its number may have been killed early."""
+        worker = current_worker()
+        if worker.total and self._launch and self._joined_by != os.getpid():
+            self._joined_by, then = os.getpid(), np.frombuffer(self._for_child, _LAYOUT)[0]
+            if all(then[name] == self._cells[name] for name in ("pins", "changes")):
+                for name in "epochs", "passes":
+                    self._write(name, then[name][then["passes"].argmax()])
+        return worker.number
 
     def __getstate__(self) -> Any:
         if multiprocessing.context.get_spawning_popen() is None:
@@ -85,11 +117,11 @@ class Clock:
     @property
     def epoch(self) -> int:
         """The one that the next pass takes."""
-        return int(self._cells["epochs"][current_worker().number])
+        return int(self._cells["epochs"][self._slot()])
 
     @property
     def passes(self) -> int:
-        return int(self._cells["passes"][current_worker().number])
+        return int(self._cells["passes"][self._slot()])
 
     @property
     def pins(self) -> int:
@@ -102,8 +134,7 @@ class Clock:
         return bool(self._cells["used_by_workers"])
 
     def _write(self, name: str, value: int) -> None:
-        worker = current_worker()
-        self._cells[name][worker.number :: worker.total or 1] = value
+        self._cells[name][self._slot() :: current_worker().total or 1] = value
 
     def set(self, seed: int, epoch: int) -> None:
         self._cells["seed"] = seed
@@ -111,12 +142,66 @@ class Clock:
         self._write("epochs", epoch)
 
     def pin(self, epoch: int) -> None:
+        if (not self.pins or epoch != self.epoch) and (group := self.group()):
+            self._cells["collectives_at_pin"] = group.collectives
         self.set(self.seed, epoch)
         self._cells["pins"] = self.pins + 1
 
-    def begin_pass(self) -> None:
+    def group(self) -> Group | None:
+        """Return torch's process group; in a worker, as the parent saw it."""
+        if current_worker().total:
+            return self._launch.group if self._launch else None
+        return torch_group()
+
+    def collectives(self, group: Group | None) -> int:
+        """Return how many the group had run when the next pass's epoch was decided."""
+        if self.pins or group is None:
+            return int(self._cells["collectives_at_pin"])
+        return group.collectives
+
+    def note_change(self) -> None:
+        """Record a change to the loader, which running workers do not get."""
+        self._cells["changes"] += not current_worker().total
+
+    def refuse_changes(self) -> None:
+        """For a worker, once in each pass."""
+        then = np.frombuffer(self._for_child, _LAYOUT)[0]
+        if self._checked_by == os.getpid() and then["changes"] != self._cells["changes"]:
+            raise RuntimeError(
+                "the loader's mask, rng, data or state was changed, but persistent workers keep "
+                "those that they started with; make a new DataLoader"
+            )
+        self._checked_by = os.getpid()
+
+    def begin_pass(self) -> int:
+        """Return the number of passes that have been counted."""
+        self._cells["used_by_workers"] = current_worker().total
+        return self.passes
+
+    def look(self, batches: int) -> int | None:
+        """Return how many of a rank's batches this process gives for a look at the first.
+
+        Workers are asked ahead. If that takes them through the pass, it is None: they cannot tell.
+        """
+        if not (workers := current_worker().total):
+            return 1
+        prefetch = self._launch.prefetch if self._launch else None
+        return prefetch + 1 if prefetch and batches > prefetch * workers else None
+
+    def count_pass(self, *, takes_epoch: bool = True) -> None:
         self._write("passes", self.passes + 1)
-        self.set(self.seed, self.epoch + (not self.pins))
+        self.set(self.seed, self.epoch + (takes_epoch and not self.pins))
+
+    def count_pass_for_all(self) -> None:
+        """For the first worker, once it is past a look: by then all the others have begun."""
+        self._cells["epochs"][:] = self.epoch + (not self.pins)
+        self._cells["passes"][:] += 1
+
+    def another_worker_gave(self, digest: int) -> bool:
+        """Record a digest of the rows that this worker gave in this pass, and compare it."""
+        digests = self._cells["digests"]
+        digests[self._slot()] = own = (digest + self.passes) % 2**64
+        return bool(np.count_nonzero(digests == np.uint64(own)) > 1)
 
 
 _clocks: weakref.WeakSet[Clock] = weakref.WeakSet()

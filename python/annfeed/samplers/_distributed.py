@@ -20,6 +20,9 @@ class DistributedSampler(Sampler):
     All ranks work out the same order, and each takes a stretch of it, so a rank gets other rows in
     each shuffled epoch. A sampler of your own is instead given a fixed range of rows as its mask.
 
+    A look at the first batch uses up no epoch. In a process group, a rank whose seed, epoch or mask
+    differs from another's raises a ValueError.
+
     Args:
         sampler: It is copied. Its mask holds, and its `num_samples` counts for each rank.
         dist_info: "torch" or "jax", which must be initialised: the ranks then take the first one's
@@ -53,9 +56,9 @@ class DistributedSampler(Sampler):
 
     def _adopt(self) -> None:
         if (planned := planned_part(self._sampler)) is not None:
-            planned._ranks = self._ranks
+            planned._ranks, planned._sharers = self._ranks, self._ranks.total
             if planned.shuffle and self._ranks.total > 1:
-                planned._clock.set(_common_seed(planned, self._backend), planned._clock.epoch)
+                planned._clock.set(common_seed(planned, self._backend), planned._clock.epoch)
         elif self._sampler.rng is not None:
             self._sampler.rng = self._sampler.rng.spawn(self._ranks.total)[self._ranks.number]
 
@@ -125,7 +128,7 @@ class DistributedSampler(Sampler):
         yield from self._sampler.sample(n_obs)
 
 
-def _common_seed(sampler: PlannedSampler, backend: Backend | None) -> int:
+def common_seed(sampler: PlannedSampler, backend: Backend | None) -> int:
     if backend is not None:
         return backend.first_ranks_seed(sampler._clock.seed)
     if not sampler._seeded:

@@ -4,7 +4,7 @@ import hashlib
 import operator
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,27 +15,12 @@ from annfeed import _arguments, _core, _requests, _row_names
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
 from annfeed.samplers._clock import Clock, Worker, current_worker
+from annfeed.samplers._pass import Pass
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
 
 if TYPE_CHECKING:
     from annfeed._stack import Stack
-
-
-@dataclass
-class Pass:
-    """One epoch, or what is left of one, and who it belongs to."""
-
-    plan: _core.Plan
-    position: Position
-    clock: Clock
-    counted: bool = False
-
-    def count(self) -> None:
-        """Move the clock on to the next epoch, once."""
-        if not self.counted:
-            self.clock.begin_pass()
-            self.counted = True
 
 
 class _Restored(NamedTuple):
@@ -53,6 +38,7 @@ class PlannedSampler(Sampler):
     _replacement = False
     _one_class_per_batch = False
     _ranks = Ranks()
+    _sharers = 0  # the ranks among which it or Accelerate divides each epoch; 0 outside such runs
     _data: "weakref.ref[Stack] | None" = None
 
     def __init__(
@@ -74,6 +60,7 @@ class PlannedSampler(Sampler):
             None if num_samples is None else _arguments.positive("num_samples", num_samples)
         )
         self._cached: tuple[int, _core.Population, str] | None = None
+        self._clock = Clock(0)
         self.mask = mask
         self.rng = rng
 
@@ -91,6 +78,7 @@ class PlannedSampler(Sampler):
 
     def _use_mask(self, mask: _masks.Mask) -> None:
         self._mask, self._cached = mask, None
+        self._clock.note_change()
 
     @property
     def rng(self) -> np.random.Generator | None:
@@ -100,6 +88,7 @@ class PlannedSampler(Sampler):
     @rng.setter
     def rng(self, value: np.random.Generator | None) -> None:
         self._rng, self._seeded = _checked_rng(value), value is not None
+        self._clock.note_change()
         self._clock = Clock(int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0)
         self._restored: _Restored | None = None
 
@@ -215,11 +204,14 @@ class PlannedSampler(Sampler):
             position = position.taken_up(self._ranks, current_worker())
         # StatefulDataLoader loads at iter(), and so after the set_epoch that is meant to follow.
         clock = self._clock
+        clock.note_change()
+        clock.count_pass(takes_epoch=False)  # A pass that is still open no longer counts.
         clock.set(position.seed, clock.epoch if clock.pins else position.epoch)
         restored = _Restored(position, clock.passes, clock.pins, current_worker())
         self._restored = restored if position.rows or not clock.pins else None
 
-    def _begin(self, n_obs: int) -> Pass:
+    def _begin(self, n_obs: int, *, may_look: bool = True) -> Pass:
+        passes = self._clock.begin_pass()
         self.validate(n_obs)
         position, rows = self._next_position(), self._population(n_obs)[1]
         if position.has_begun and position.rows != rows:
@@ -229,17 +221,24 @@ class PlannedSampler(Sampler):
             )
         position.rows = rows
         plan = self._plan(n_obs, position.seed, position.epoch, position.runs[0][0])
-        begun = Pass(position.narrow(plan, self._ranks.number), position, self._clock)
-        # StatefulDataLoader may drop its first iterator after a restore, unused. Workers that got
-        # the position from their parent count at once, as some may never be asked for a batch.
-        restored_here = self._restored is not None and self._restored.worker == current_worker()
-        if self._pending() is None or not restored_here:
+        begun = Pass(position.narrow(plan, self._ranks.number), position, self._clock, passes)
+        worker = current_worker()
+        restored_here = self._pending() and self._restored and self._restored.worker == worker
+        if self._sharers > 1 and self.shuffle:
+            begun.compare_as(repr([self._sharers, *self._settings().values()]))
+        # Workers that loaded states of their own cannot tell how much the others have left.
+        if self._sharers and may_look and not (restored_here and worker.total):
+            share = replace(position, worker=Worker()).narrow(plan, self._ranks.number)
+            begun.look = self._clock.look(share.batch_count())
+        # StatefulDataLoader may drop its first iterator after a restore, unused. Workers count at
+        # once, as some may never be asked for a batch.
+        if begun.look is None and (worker.total or not restored_here):
             begun.count()
         return begun
 
     def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
-        begun = self._begin(n_obs)
-        begun.count()
+        begun = self._begin(n_obs, may_look=False)
+        begun.ask()
         for window in range(begun.plan.window_count()):
             rows = np.frombuffer(begun.plan.window_rows(window), np.int64)
             yield _requests.request_for(rows, self._chunk_size, self._batch_size)

@@ -1,0 +1,91 @@
+"""Checks that the ranks of a process group read the same epochs.
+
+It goes through the group's store of keys, and never waits for another rank, which may not be
+reading at all. Of two that differ, the later one raises. Passes are paired by the number of
+collective operations before them, which is the same on all ranks at one point of a program.
+"""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from annfeed.samplers._backends import torch_store
+
+# Sets a key unless it is set, and returns its value.
+Claim = Callable[[str, str], str]
+_TIMEOUT = timedelta(seconds=10)
+
+
+class Group(NamedTuple):
+    """What a DataLoader worker needs of its parent's process group."""
+
+    rank: int
+    collectives: int
+    address: tuple[str, int] | str | None  # of the store: a server's, or a file's
+
+
+def torch_group() -> Group | None:
+    distributed = sys.modules.get("torch.distributed")
+    if not (distributed and distributed.is_available() and distributed.is_initialized()):
+        return None
+    store, collectives = torch_store()._underlying_non_prefix_store, 0
+    with suppress(RuntimeError):  # Not every backend counts them.
+        collectives = distributed.group.WORLD._get_sequence_number_for_group()
+    address = (store.host, store.port) if hasattr(store, "host") else getattr(store, "path", None)
+    return Group(distributed.get_rank(), collectives, address)
+
+
+def _torch_claim(store: Any, key: str, value: str) -> str:
+    return str(store.compare_set(key, "", value).decode())
+
+
+def _jax_claim(client: Any, key: str, value: str) -> str:
+    with suppress(RuntimeError):  # It is set.
+        client.key_value_set(key, value)
+    return str(client.blocking_key_value_get(key, _TIMEOUT.seconds * 1000))
+
+
+def _connect(group: Group | None, *, in_worker: bool) -> tuple[int, Claim] | None:
+    if group is None:
+        jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+        if in_worker or jax is None or jax.client is None:
+            return None
+        return jax.process_id, partial(_jax_claim, jax.client)
+    distributed = sys.modules["torch.distributed"]
+    if not in_worker:
+        store = torch_store()._underlying_non_prefix_store
+    elif isinstance(group.address, tuple):  # The parent's connection cannot be shared.
+        store = distributed.TCPStore(*group.address, timeout=_TIMEOUT, wait_for_workers=False)
+    elif group.address is not None:
+        store = distributed.FileStore(group.address, -1)
+    else:
+        return None
+    return group.rank, partial(_torch_claim, store)
+
+
+def check(group: Group | None, moment: str, reading: str, *, in_worker: bool) -> None:
+    """Raise ValueError if another rank read something else at this moment."""
+    # A store can outlive a restart.
+    prefix = f"annfeed/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{moment}"
+    # The store goes with the first rank, which may have finished.
+    with suppress(RuntimeError):
+        if (connection := _connect(group, in_worker=in_worker)) is None:
+            return
+        rank, claim = connection
+        # To read the same again, as one rank may to evaluate, takes no further turn.
+        turn = next(
+            n for n in itertools.count() if claim(f"{prefix}/{n}/{rank}", reading) == reading
+        )
+        other, _, theirs = claim(f"{prefix}/{turn}", f"{rank} {reading}").partition(" ")
+        if theirs != reading:
+            raise ValueError(
+                f"the ranks would repeat some rows and miss others: rank {rank} reads {reading}, "
+                f"but rank {other} reads {theirs}. Give all ranks the same rng, mask and state, "
+                "and call set_epoch on each before every epoch. For a pass of one rank alone, use "
+                "a loader without DistributedSampler"
+            )

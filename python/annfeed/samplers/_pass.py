@@ -1,0 +1,70 @@
+"""One pass over a planned sampler, and when it uses up its epoch."""
+
+from annfeed import _core
+from annfeed.samplers import _agreement
+from annfeed.samplers._clock import Clock, current_worker
+from annfeed.samplers._position import Position
+
+
+class Pass:
+    """One epoch, or what is left of one, and who it belongs to."""
+
+    def __init__(self, plan: _core.Plan, position: Position, clock: Clock, passes: int) -> None:
+        """`passes` is the clock's count from before the position was taken from it."""
+        self.plan, self.position, self.clock = plan, position, clock
+        # The batches that can be taken without using up the epoch. With None, asking does that.
+        self.look: int | None = None
+        self._passes, self._worker = passes, current_worker()
+        self._is_used = False
+        self._sampler = ""
+
+    def compare_as(self, sampler: str) -> None:
+        """Have the pass compared with those that other ranks make with such a sampler."""
+        position, self._sampler, self._group = self.position, sampler, self.clock.group()
+        self._collectives = self.clock.collectives(self._group)
+        part = "the rest of " if any(run[2] for run in position.runs) else ""
+        self._reading = f"{part}epoch {position.epoch} (seed {position.seed}, rows {position.rows})"
+
+    @property
+    def is_counted(self) -> bool:
+        return self.clock.passes != self._passes
+
+    def count(self) -> None:
+        """Move the clock on to the next epoch, once."""
+        if self.is_counted:
+            return
+        if self.look is None:
+            self.clock.count_pass()
+        elif self._worker.number == 0:
+            self.clock.count_pass_for_all()
+
+    def ask(self) -> None:
+        if self.look is None:
+            self._use()
+
+    def advance(self) -> None:
+        self.position.batches += 1
+        if self.look is not None and self.position.batches > self.look:
+            self._use()
+
+    def finish(self) -> None:
+        self._use()
+        if self._sampler and self._group and not self._worker.total:
+            # Passes that span the same collective operations were trained on together.
+            now = self.clock.group()
+            if now and now.collectives > self._group.collectives:
+                self._compare(f"{self._group.collectives} to {now.collectives}")
+        if not self.is_counted:  # The first worker will, but this one's state must say so now.
+            ranks, epoch = self.position.runs[-1][:2], self.clock.epoch + (not self.clock.pins)
+            self.position = Position(self.position.seed, epoch, [(*ranks, 0)], self._worker)
+
+    def _use(self) -> None:
+        if not self._is_used:
+            self._is_used = True
+            self.count()
+            if self._sampler and self._worker.number == 0:
+                self._compare(str(self._collectives))
+
+    def _compare(self, when: str) -> None:
+        moment = f"{self._sampler}/{when}"
+        _agreement.check(self._group, moment, self._reading, in_worker=self._worker.total > 0)
