@@ -63,6 +63,7 @@ class DataModule(LightningDataModule):
         obs: The columns of `batch["obs"]`: none by default, and all with None. `codes` gives
             labels as tensors.
         var: As for `Loader.add_paths`.
+        allow_files: As for `Loader.add_paths`.
         **arguments: Those of `Loader`. By default it shuffles, with seed 0. A `batch_sampler` must
             be one of annfeed's; it draws the training rows, and its mask holds for both sides.
 
@@ -87,6 +88,7 @@ class DataModule(LightningDataModule):
         x: str | Mapping[Any, str] = "X",
         obs: Iterable[str] | None = (),
         var: Literal["union", "intersection"] | Iterable[str] | None = None,
+        allow_files: _arguments.AllowFiles = None,
         **arguments: Any,
     ) -> None:
         super().__init__()
@@ -95,7 +97,8 @@ class DataModule(LightningDataModule):
         sampling = {name: arguments.pop(name) for name in _SAMPLING if name in arguments}
         self._sampler = _training_sampler(sampling)
         self._paths = _holdout.as_paths(data)
-        self._selection = _reusable({"x": x, "obs": obs, "var": var})
+        allowed = _arguments.folders(allow_files) + getattr(data, "_allowed", ())
+        self._selection = _reusable({"x": x, "obs": obs, "var": var, "allow_files": allowed})
         self._arguments = _reusable(arguments)
 
         whole = self._open(self._sampler)

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from annfeed.abc import Sampler
     from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
 
+GeneChoice = Literal["union", "intersection"] | Iterable[str] | None
+
 _SAMPLER_DEFAULTS: dict[str, Any] = {"chunk_size": 512, "preload_nchunks": 32, "batch_size": 1}
 
 
@@ -260,8 +262,9 @@ class Loader(IterableDataset):
         *,
         x: str | Mapping[Any, str] = "X",
         obs: Iterable[str] | None = None,
-        var: Literal["union", "intersection"] | Iterable[str] | None = None,
+        var: GeneChoice = None,
         storage_options: Mapping[str, Any] | None = None,
+        allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Add h5ad files, Zarr stores or collections, which are read where they lie.
 
@@ -274,10 +277,13 @@ class Loader(IterableDataset):
                 is dense), "intersection", or the names to keep, in order. It holds for all the
                 loader's data until a later call changes it. By default they must be identical.
             storage_options: For URLs: the keyword arguments of `obstore.store.from_url`.
+            allow_files: Folders from which the files may take values. Without them, an h5ad
+                reaches only HDF5 files in its own folder or below.
         """
         join = None if var is None else GeneJoin.parse(var)
-        arrays = self._stack.extras.arrays
-        return self._add(_file_inputs.from_paths(paths, x, obs, arrays, storage_options), join)
+        arrays, allowed = self._stack.extras.arrays, _arguments.folders(allow_files)
+        inputs = _file_inputs.from_paths(paths, x, obs, arrays, storage_options, allowed)
+        return self._add(inputs, join)
 
     def use_collection(
         self,
@@ -301,31 +307,49 @@ class Loader(IterableDataset):
                 "well: shuffle them into one, or give both to add_paths"
             )
         if load_adata is None:
-            arrays = self._stack.extras.arrays
-            self._add(_file_inputs.from_places([collection._place], ["X"], None, arrays))
+            arrays, allowed = self._stack.extras.arrays, collection._allowed
+            self._add(_file_inputs.from_places([collection._place], ["X"], None, arrays, allowed))
         else:
-            self.add_adatas([load_adata(group) for group in collection])
+            self.add_adatas(
+                [load_adata(group) for group in collection], allow_files=collection._allowed
+            )
         self._has_collection = True
         return self
 
-    def add_adata(self, adata: anndata.AnnData) -> Self:
-        """Add the X, obs and var of an AnnData; see `add_dataset` for what X may be."""
-        return self.add_adatas([adata])
+    def add_adata(
+        self,
+        adata: anndata.AnnData,
+        *,
+        var: GeneChoice = None,
+        allow_files: _arguments.AllowFiles = None,
+    ) -> Self:
+        """Add the X, obs and var of an AnnData; see `add_dataset` for X, `add_paths` for `var`."""
+        return self.add_adatas([adata], var=var, allow_files=allow_files)
 
-    def add_adatas(self, adatas: Iterable[anndata.AnnData]) -> Self:
+    def add_adatas(
+        self,
+        adatas: Iterable[anndata.AnnData],
+        *,
+        var: GeneChoice = None,
+        allow_files: _arguments.AllowFiles = None,
+    ) -> Self:
         """Add several AnnData objects; see `add_adata`."""
         numbered = enumerate(adatas, start=len(self._stack.inputs))
-        arrays = self._stack.extras.arrays
-        inputs = [_object_inputs.from_adata(number, adata, arrays) for number, adata in numbered]
+        arrays, allowed = self._stack.extras.arrays, _arguments.folders(allow_files)
+        inputs = [
+            _object_inputs.from_adata(number, adata, arrays, allowed) for number, adata in numbered
+        ]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
-        return self._add(inputs)
+        return self._add(inputs, None if var is None else GeneJoin.parse(var))
 
     def add_dataset(
         self,
         dataset: BackingArray_T,
         obs: pd.DataFrame | None = None,
         var: pd.DataFrame | None = None,
+        *,
+        allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Add a matrix, or an array of more dimensions whose first axis is the rows.
 
@@ -335,14 +359,17 @@ class Loader(IterableDataset):
                 matrices are not copied, and must not change during an epoch.
             obs: A row for each of its rows. Give it for all datasets or for none.
             var: A row for each of its columns, the same for all datasets.
+            allow_files: As for `add_paths`.
         """
-        return self.add_datasets([dataset], [obs], [var])
+        return self.add_datasets([dataset], [obs], [var], allow_files=allow_files)
 
     def add_datasets(
         self,
         datasets: Sequence[BackingArray_T],
         obs: Sequence[pd.DataFrame | None] | None = None,
         var: Sequence[pd.DataFrame | None] | None = None,
+        *,
+        allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Add several matrices, each with its obs and var; see `add_dataset`."""
         nothing = [None] * len(datasets)
@@ -350,9 +377,12 @@ class Loader(IterableDataset):
         if not len(datasets) == len(obs) == len(var):
             raise ValueError("obs and var must each have one frame for every dataset")
         numbered = enumerate(zip(datasets, obs, var, strict=True), start=len(self._stack.inputs))
+        allowed = _arguments.folders(allow_files)
         return self._add(
             [
-                _object_inputs.from_matrix(number, matrix, rows, columns, labelled=rows is not None)
+                _object_inputs.from_matrix(
+                    number, matrix, rows, columns, labelled=rows is not None, allowed=allowed
+                )
                 for number, (matrix, rows, columns) in numbered
             ]
         )
