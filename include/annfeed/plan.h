@@ -111,4 +111,8 @@ ANNFEED_API int64_t annfeed_plan_window_capacity(const annfeed_plan *plan);
 ANNFEED_API int64_t annfeed_plan_window_rows(const annfeed_plan *plan, int64_t window,
                                              int64_t *rows);
 
+/* Writes the place that preshuffling with this seed, and without groupby, gives each of the rows.
+ */
+ANNFEED_API void annfeed_shuffled_places(uint64_t seed, int64_t rows, int64_t *places);
+
 #endif

@@ -99,7 +99,20 @@ static PyObject *window_rows(PyObject *self, PyObject *args)
     return result;
 }
 
+static PyObject *shuffled_places(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    unsigned long long seed;
+    Py_buffer places;
+    if (!PyArg_ParseTuple(args, "Kw*", &seed, &places))
+        return NULL;
+    int64_t rows = places.len / (Py_ssize_t)sizeof(int64_t);
+    CORE_UNLOCKED(annfeed_shuffled_places(seed, rows, places.buf));
+    PyBuffer_Release(&places);
+    return Py_NewRef(Py_None);
+}
+
 static PyMethodDef methods[] = {
+    {"shuffled_places", shuffled_places, METH_VARARGS | METH_STATIC, NULL},
     {"share", share, METH_VARARGS, NULL},
     {"rest", rest, METH_VARARGS, NULL},
     {"batch_count", batch_count, METH_NOARGS, NULL},

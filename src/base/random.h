@@ -42,6 +42,13 @@ typedef struct {
 } af_permutation;
 
 af_permutation af_permutation_make(uint64_t key, int64_t size);
+
+/* The preshuffler's. With the row count in the key, an append with the same seed is a new draw. */
+static inline af_permutation af_row_permutation(uint64_t seed, int64_t rows)
+{
+    return af_permutation_make(af_random(af_mix(seed), (uint64_t)rows), rows);
+}
+
 int64_t af_permute(const af_permutation *permutation, int64_t value);
 int64_t af_unpermute(const af_permutation *permutation, int64_t value);
 

@@ -193,3 +193,10 @@ int64_t annfeed_plan_window_rows(const annfeed_plan *plan, int64_t window, int64
     memmove(rows, rows + skipped, (size_t)count * sizeof *rows);
     return count;
 }
+
+void annfeed_shuffled_places(uint64_t seed, int64_t rows, int64_t *places)
+{
+    af_permutation permutation = af_row_permutation(seed, af_max(rows, 1));
+    for (int64_t row = 0; row < rows; row++)
+        places[row] = af_permute(&permutation, row);
+}
