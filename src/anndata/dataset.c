@@ -1,5 +1,6 @@
 #include "anndata/dataset.h"
 
+#include "anndata/recorded.h"
 #include "anndata/table.h"
 #include "anndata/transpose.h"
 
@@ -44,6 +45,8 @@ annfeed_status af_dataset_open_stored(const annfeed_file *file, af_location loca
     }
     AF_TRY(af_element_find(location, name, element, error));
     AF_TRY(af_matrix_open(location.tree, element->path, &self->matrix, error));
+    AF_TRY(
+        af_check_recorded_rows(file, location, element->path, self->matrix.about.shape[0], error));
     if (!element->var || self->matrix.about.ndim < 2)
         return ANNFEED_OK;
     return af_gene_list_open(location.tree, element->owner, element->var,
