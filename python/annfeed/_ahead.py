@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from annfeed._threads import new_thread
+
 if TYPE_CHECKING:
     from annfeed._core import _Batch, _Window
 
@@ -42,7 +44,7 @@ class Courier:
         self._orders: SimpleQueue[bool] = SimpleQueue()
         self._arrivals: SimpleQueue[_Parcel | BaseException | None] = SimpleQueue()
         # The interpreter would wait for any other kind of thread before `close` is called at exit.
-        self._thread = threading.Thread(target=self._work, name="annfeed-gpu", daemon=True)
+        self._thread = new_thread("annfeed-gpu", self._work)
         self._process = os.getpid()
 
     def take(self, feed: Callable[[], None]) -> _Batch | None:

@@ -1,6 +1,5 @@
 """Opens many datasets: one by one on a disk, and side by side where each waits for a server."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
@@ -8,6 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from annfeed import _places
+from annfeed._threads import new_thread
 
 T = TypeVar("T")
 _OPENED_AT_ONCE = 16
@@ -34,7 +34,7 @@ def _at_once(calls: Sequence[Callable[[], T]]) -> list[T]:
 
     try:
         for _ in calls[:_OPENED_AT_ONCE]:
-            threading.Thread(target=work, name="annfeed-open", daemon=True).start()
+            new_thread("annfeed-open", work).start()
         return [future.result() for future in futures]
     finally:
         waiting.clear()

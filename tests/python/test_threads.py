@@ -207,6 +207,11 @@ def test_workers_leave_the_core_that_openmp_binds_the_main_thread_to(given):
 
         assert os.sched_getaffinity(0) == {{{cores[0]}}}
         assert cores_of_workers() == [{cores}] * {min(given, _core.default_threads())}
+        found = []
+        thread = annfeed._threads.new_thread("", lambda: found.extend(os.sched_getaffinity(0)))
+        thread.start()
+        thread.join()
+        assert sorted(found) == {cores}
         assert os.sched_getaffinity(0) == {{{cores[0]}}}
         os.sched_setaffinity(0, [{cores[-1]}])
         assert cores_of_workers() == [[{cores[-1]}]]
