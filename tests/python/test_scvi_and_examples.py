@@ -150,6 +150,15 @@ def test_fractions_give_a_warning_as_in_scvi(make_data, tmp_path):
     assert make_data(path, x="layers/counts").n_train == 200
 
 
+def test_the_scvi_module_prints_and_takes_a_new_batch_size(make_data, tmp_path):
+    data = make_data(support.write(studies()[0], tmp_path), holdout=0.2, batch_size=50)
+    assert [len(batch["X"]) for batch in data.train_dataloader()] == [50, 50]
+    data.batch_size = 40
+    assert [len(batch["X"]) for batch in data.train_dataloader()] == [40, 40, 40]
+    assert [len(batch["X"]) for batch in data.inference_dataloader()] == [40, 40, 40, 30]
+    assert str(data).startswith("SCVIDataModule: 120 training and 30 validation rows")
+
+
 def neighbour_agreement(embedding, labels):
     """The share of the first rows whose nearest other row has their label."""
     points, labels = embedding.to_numpy()[:1000], labels[embedding.index].to_numpy()[:1000]
