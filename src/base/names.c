@@ -85,3 +85,10 @@ char *af_path_join(const char *parent, const char *child)
 {
     return af_format("%s%s%s", parent, *parent && *child ? "/" : "", child);
 }
+
+char *af_as_zarr_path(char *path)
+{
+    for (char *at = path; at && (at = strchr(at, '\\'));)
+        *at = '/';
+    return path;
+}

@@ -32,4 +32,7 @@ bool af_starts_with(const char *text, const char *prefix);
 /* "parent/child", or whichever is not empty; NULL when out of memory. */
 char *af_path_join(const char *parent, const char *child);
 
+/* Replaces each backslash by a slash, as zarr-python does in a path. Returns `path`, even NULL. */
+char *af_as_zarr_path(char *path);
+
 #endif

@@ -1,8 +1,6 @@
 #include "shuffle/join.h"
 
 #include "shuffle/join_matrices.h"
-#include <stdio.h>
-
 typedef struct {
     const af_inputs *inputs;
     const annfeed_shuffle_options *options;
@@ -15,29 +13,24 @@ const af_joined_matrix *af_join_x(const af_join *join)
     return af_names_find(&join->matrix_paths, "X") == 0 ? join->matrices : NULL;
 }
 
-/* A slash in a column's name makes groups within the frame, as in anndata. */
-static annfeed_status check_segments(const char *name, annfeed_error *error)
+bool af_join_names_are_column(const af_join *join)
 {
-    for (const char *rest = name;; rest += strcspn(rest, "/") + 1) {
-        char segment[512];
-        int size = (int)af_min_size(strcspn(rest, "/"), sizeof segment - 1);
-        (void)snprintf(segment, sizeof segment, "%.*s", size, rest);
-        AF_TRY(af_zarr_check_name(segment, error));
-        if (!strchr(rest, '/'))
-            return ANNFEED_OK;
+    const annfeed_table *obs = join->tables[0];
+    const char *name = annfeed_table_index(obs)->name;
+    for (size_t i = 0; name && i < obs->part_count; i++) {
+        if (!af_dataframe_column(obs->frames[i], name))
+            return false;
     }
+    return name != NULL;
 }
 
-static annfeed_status check_name(const char *label, const char *element, const char *name,
-                                 const char *option, annfeed_error *error)
+static annfeed_status fail_name(const char *label, const char *element, const char *name,
+                                const char *cause, const char *option, annfeed_error *error)
 {
-    annfeed_error cause = {.message = "that name is reserved for the index"};
-    if (strcmp(name, "_index") != 0 && check_segments(name, &cause) == ANNFEED_OK)
-        return ANNFEED_OK;
     return af_fail(
         error, ANNFEED_ERROR_FORMAT,
-        "%s: %s\"%s\" cannot be stored in Zarr: %s; rename it, or choose what to keep with %s",
-        label, element, name, cause.message, option);
+        "%s: %s \"%s\" cannot be stored in Zarr: %s; rename it, or choose what to keep with %s",
+        label, element, name, cause, option);
 }
 
 const char *af_part_element(const af_part *part, const char *path)
@@ -67,8 +60,10 @@ static annfeed_status admit(joining *work, const char *path, af_names *paths, an
         return af_fail(error, ANNFEED_ERROR_MISMATCH,
                        "%s: X: there is no such matrix, but %s has one; give inputs of one kind",
                        lacking->owner.tree->label, label);
-    if (strchr(path, '/'))
-        AF_TRY(check_name(label, "the array ", strchr(path, '/') + 1, "arrays=", error));
+    const char *name = strchr(path, '/');
+    annfeed_error cause;
+    if (name && af_zarr_check_name(name + 1, &cause) != ANNFEED_OK)
+        return fail_name(label, "the array", name + 1, cause.message, "arrays=", error);
     if (!lacking || having->is_base || work->options->arrays.only || strcmp(path, "raw/X") != 0)
         return af_names_add(paths, path, error);
     return af_names_adopt(&work->warnings,
@@ -143,9 +138,46 @@ static annfeed_status open_frame(const af_part *part, const char *path, af_dataf
                                  (annfeed_selection){.only = !has}, frame, error));
         AF_TRY(af_dataframe_check_rows(part->obs, path, (*frame)->row_count, error));
     }
-    for (size_t i = 0; i < (*frame)->names.count; i++)
-        AF_TRY(check_name((*frame)->label, "the column ", (*frame)->names.items[i],
-                          *frame == part->obs ? "obs=" : "arrays=", error));
+    for (size_t i = 0; i < (*frame)->names.count; i++) {
+        annfeed_error cause;
+        const char *name = (*frame)->names.items[i];
+        annfeed_status status = af_check_column_name(name, &cause);
+        if (status == ANNFEED_ERROR_MEMORY)
+            return af_fail_memory(error);
+        if (status != ANNFEED_OK)
+            return fail_name((*frame)->label, "the column", name, cause.message,
+                             *frame == part->obs ? "obs=" : "arrays=", error);
+    }
+    return ANNFEED_OK;
+}
+
+/* Whether `inner` would be stored in the place of `outer`, or within it where there is no room. */
+static bool collides(const annfeed_column *outer, const char *inner)
+{
+    size_t at = 0;
+    while (outer->name[at] &&
+           (outer->name[at] == inner[at] ||
+            (inner[at] && strchr("/\\", inner[at]) && strchr("/\\", outer->name[at]))))
+        at++;
+    if (outer->name[at] || !strchr("/\\", inner[at]))
+        return false;
+    static const char *const parts[] = {"codes", "categories", "values", "mask"};
+    bool taken = !inner[at] || outer->kind == ANNFEED_COLUMN_PLAIN;
+    for (size_t i = 0; i < AF_COUNT(parts) && !taken; i++)
+        taken = af_starts_with(inner + at + 1, parts[i]);
+    return taken;
+}
+
+static annfeed_status check_nesting(const annfeed_table *table, annfeed_error *error)
+{
+    for (size_t inner = 0; inner < table->names.count; inner++) {
+        const char *name = table->names.items[inner];
+        for (size_t outer = 0; strpbrk(name, "/\\") && outer < table->names.count; outer++) {
+            if (outer != inner && collides(annfeed_table_column(table, outer), name))
+                return fail_name(table->frames[0]->label, "the column", name,
+                                 "another column is in its place", "obs=", error);
+        }
+    }
     return ANNFEED_OK;
 }
 
@@ -163,6 +195,7 @@ static annfeed_status join_table(joining *work, size_t number, annfeed_error *er
         af_table_create(frames, inputs->starts, inputs->part_count, &work->warnings, table, error));
     AF_CHECK(
         af_table_keep_codes(*table, inputs->has_base ? inputs->items[0].part_count : 0, error));
+    AF_CHECK(check_nesting(*table, error));
 done:
     for (size_t i = 0; i < inputs->part_count; i++)
         af_dataframe_release(frames[i]);

@@ -54,6 +54,10 @@ void af_join_free(af_join *join);
 /* The part's element that goes to `path` in the output, or NULL. */
 const char *af_part_element(const af_part *part, const char *path);
 
+/* Whether every part's row names are also its column of that name, which anndata then stores once.
+ */
+bool af_join_names_are_column(const af_join *join);
+
 /* NULL if there is no X. */
 const af_joined_matrix *af_join_x(const af_join *join);
 

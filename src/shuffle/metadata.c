@@ -157,12 +157,62 @@ annfeed_dtype af_column_stored_dtype(const annfeed_column *column)
 
 char *af_column_path(const char *frame, const char *column, const char *child)
 {
-    return af_format("%s/%s%s%s", frame, column, *child ? "/" : "", child);
+    return af_as_zarr_path(af_format("%s/%s%s%s", frame, column, *child ? "/" : "", child));
+}
+
+annfeed_status af_check_column_name(const char *name, annfeed_error *error)
+{
+    if (strcmp(name, "_index") == 0)
+        return af_fail(error, ANNFEED_ERROR_FORMAT, "that name is reserved for the index");
+    char *path;
+    AF_TRY(AF_KEEP(path, af_as_zarr_path(af_copy_string(name)), error));
+    annfeed_status status = ANNFEED_OK;
+    for (char *rest = path; rest && status == ANNFEED_OK;)
+        status = af_zarr_check_name(strsep(&rest, "/"), error);
+    free(path);
+    return status;
+}
+
+/* A column named "a/b" is the member b of a group a, unless a column is that group already. */
+static annfeed_status write_parents(af_destination to, const char *frame, const char *column,
+                                    af_names *present, annfeed_error *error)
+{
+    char *path;
+    AF_TRY(AF_KEEP(path, af_column_path(frame, column, ""), error));
+    char *name = path + strlen(frame) + 1;
+    annfeed_status status = ANNFEED_OK;
+    for (char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (af_names_find(present, name) < 0) {
+            AF_CHECK(af_zarr_write_group(to.folder, path, NULL, error));
+            AF_CHECK(af_names_add(present, name, error));
+        }
+        *slash = '/';
+    }
+done:
+    free(path);
+    return status;
+}
+
+static annfeed_status write_all_parents(af_destination to, const char *frame,
+                                        const af_names *columns, annfeed_error *error)
+{
+    af_names present = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < columns->count; i++)
+        AF_CHECK(
+            af_names_adopt(&present, af_as_zarr_path(af_copy_string(columns->items[i])), error));
+    for (size_t i = 0; i < columns->count; i++)
+        AF_CHECK(write_parents(to, frame, columns->items[i], &present, error));
+done:
+    af_names_free(&present);
+    return status;
 }
 
 annfeed_status af_write_frame_group(af_destination to, const char *path, const char *index_child,
                                     const af_names *columns, annfeed_error *error)
 {
+    AF_TRY(write_all_parents(to, path, columns, error));
     attribute more[] = {
         {"_index", af_json_string(index_child)},
         {"column-order", af_json_strings((const char *const *)columns->items, columns->count)},

@@ -56,6 +56,10 @@ AF_MUST_USE annfeed_status af_write_column_group(af_destination to, const char *
                                                  const annfeed_column *column,
                                                  annfeed_error *error);
 
+/* Fails with ANNFEED_ERROR_FORMAT, giving the cause, unless a column can have this name. A slash or
+ * a backslash in it makes groups within the frame, as in anndata. */
+AF_MUST_USE annfeed_status af_check_column_name(const char *name, annfeed_error *error);
+
 /* "frame/column/child", or without the child if that is ""; NULL when out of memory. */
 char *af_column_path(const char *frame, const char *column, const char *child);
 

@@ -143,7 +143,7 @@ static annfeed_status take_column(const merging *work, const af_var_input *input
 {
     if (strcmp(name, "_index") == 0)
         return af_fail(error, ANNFEED_ERROR_FORMAT, "that name is reserved for the index");
-    AF_TRY(af_zarr_check_name(name, error));
+    AF_TRY(af_check_column_name(name, error));
     var_column other = {0};
     annfeed_status status = read_column(input, name, work->origins, work->var->genes.length,
                                         is_new ? column : &other, error);
@@ -295,12 +295,27 @@ static annfeed_status write_column(af_destination to, const char *frame, const c
     return write_child(to, frame, name, "mask", mask, error);
 }
 
+/* anndata lets a column have the index's name if it has its values, and stores them once. */
+static bool index_is_column(const af_var *var)
+{
+    if (!var->index_name || af_names_find(&var->kept, var->index_name) < 0)
+        return false;
+    const var_column *column = column_at(var, af_names_find(&var->met, var->index_name));
+    annfeed_values values = af_cells_view(&column->cells);
+    bool is_same = values.dtype == ANNFEED_STRING;
+    for (int64_t i = 0; is_same && i < values.length; i++)
+        is_same = af_compare_bytes(af_item(&values, i), af_item(&var->genes, i)) == 0;
+    return is_same;
+}
+
 annfeed_status af_var_write(const af_var *var, af_destination to, const char *path,
                             annfeed_error *error)
 {
-    const char *index = af_index_child(var->index_name, &var->kept);
+    bool is_column = index_is_column(var);
+    const char *index = is_column ? var->index_name : af_index_child(var->index_name, &var->kept);
     AF_TRY(af_write_frame_group(to, path, index, &var->kept, error));
-    AF_TRY(write_child(to, path, index, "", var->genes, error));
+    if (!is_column)
+        AF_TRY(write_child(to, path, index, "", var->genes, error));
     for (size_t i = 0; i < var->kept.count; i++) {
         const char *name = var->kept.items[i];
         AF_TRY(write_column(to, path, name, column_at(var, af_names_find(&var->met, name)), error));
