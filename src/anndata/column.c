@@ -179,6 +179,8 @@ annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *fram
     af_node node = {0};
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_path_join(frame, name), error));
+    if (tree->root) /* zarr-python stores a column named a\b at a/b */
+        af_as_zarr_path(path);
     AF_CHECK(af_tree_node(tree, path, "", &node, error));
     if (strcmp(af_node_text(&node, "encoding-type"), "categorical") == 0) {
         column->ordered = is_ordered(&node);
