@@ -56,7 +56,7 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_crew **
     AF_TRY(replace_crew(job, crew, job->budget.threads, error));
     AF_TRY(draw_order(job, *crew, error));
     AF_TRY(AF_NEW(job->segments, job->budget.segment_count, error));
-    return AF_NEW(job->items, job->strands.count, error);
+    return AF_NEW(job->items, 2 * job->strands.count, error);
 }
 
 void af_job_close_files(af_shuffle_job *job)

@@ -30,7 +30,7 @@ typedef struct {
     af_renames *renames;
     const char *scratch;
     af_spill **segments; /* the result of pass one */
-    int64_t *items;      /* in each strand, over all rows */
+    int64_t *items; /* in each strand, over all rows; then for each its strings' squared lengths */
 } af_shuffle_job;
 
 /* Given the options and the inputs, settles all up to the record, and makes a crew that the memory
