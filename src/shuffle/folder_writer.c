@@ -45,6 +45,16 @@ static annfeed_status clear_up(af_transaction *self, annfeed_error *error)
     return af_writer_forget(self, error);
 }
 
+/* A journal that lacks a dataset is older than the commit, and so came with a copy. The new datasets
+ * may then be half copied, and the old ones must stay. */
+static void spare_old_unless_finished(af_journal *journal)
+{
+    for (int64_t i = 0; i < journal->count; i++) {
+        if (journal->sizes[i] == 0)
+            af_names_free(&journal->old);
+    }
+}
+
 static annfeed_status take_over(af_transaction *self, const char *output, annfeed_error *error)
 {
     bool append = self->options->append;
@@ -54,8 +64,10 @@ static annfeed_status take_over(af_transaction *self, const char *output, annfee
     AF_TRY(af_admit_contents(output, &self->root, &self->journal, 1, error));
     /* Without its work folder, an output that is otherwise empty would be refused next time. */
     self->is_clear = self->hold.created || append || self->root.document;
-    if (is_committed(self))
+    if (is_committed(self)) {
+        spare_old_unless_finished(&self->journal);
         AF_TRY(clear_up(self, error));
+    }
     return af_admit_writer(output, append, &self->root, &self->journal, error);
 }
 

@@ -15,6 +15,7 @@ import zarr
 import annfeed
 import shuffled
 import support
+from annfeed._reporter import Reporter
 
 ROWS = 20  # in each of two datasets
 SIZES = {"n_obs_per_chunk": 4, "shard_size": 8, "dataset_size": ROWS}
@@ -138,6 +139,23 @@ def test_a_copy_over_another_version_of_itself(made, collection, tmp_path, is_ne
         if not (source / folder.name).exists():
             shutil.rmtree(folder)
     support.assert_same_matrix(read_all(target)["X"], read_all(source)["X"])
+
+
+def test_the_journal_of_an_earlier_copy_deletes_nothing(made, collection, tmp_path, monkeypatch):
+    def interrupt(self, stage, *_):
+        if stage == "writing":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Reporter, "progress", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            shuffled.shuffle(made / "more.h5ad", collection)
+    backup = shutil.copytree(collection, tmp_path / "backup.zarr")
+    shuffled.shuffle(made / "more.h5ad", collection)
+    copy_over(collection / "zarr.json", backup / "zarr.json")
+    with pytest.raises(annfeed.CorruptDataError):
+        shuffled.shuffle(support.write(study(seed=2), tmp_path), backup)
+    assert shuffled.digest(backup / "dataset_1") == shuffled.digest(made / "sound.zarr/dataset_1")
 
 
 def chunking(document):
