@@ -45,8 +45,8 @@ static annfeed_status clear_up(af_transaction *self, annfeed_error *error)
     return af_writer_forget(self, error);
 }
 
-/* A journal that lacks a dataset is older than the commit, and so came with a copy. The new datasets
- * may then be half copied, and the old ones must stay. */
+/* A journal that lacks a dataset is older than the commit, and so came with a copy. The new
+ * datasets may then be half copied, and the old ones must stay. */
 static void spare_old_unless_finished(af_journal *journal)
 {
     for (int64_t i = 0; i < journal->count; i++) {

@@ -259,7 +259,7 @@ static void what_cannot_be_written_is_refused_by_name(void **state)
 
     char longest[257] = {0};
     memset(longest, 'n', 256);
-    const char *const names[] = {"", "a/b", "a\\b", "..", "zarr.json", "__a", "\xff", longest};
+    const char *const names[] = {"", "a/b", "a\\b", "..", "zarr.json", ".", "\xff", longest};
     for (size_t i = 0; i < AF_COUNT(names); i++)
         assert_fails_with(af_zarr_check_name(names[i], &error), ANNFEED_ERROR_FORMAT, "a name");
     assert_succeeds(af_zarr_check_name(longest + 1, &error));

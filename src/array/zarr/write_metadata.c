@@ -24,9 +24,9 @@ static const char *fault_of_name(const char *name)
         return "is empty";
     if (strpbrk(name, "/\\"))
         return "holds a slash or a backslash";
-    if (strspn(name, ".") == size)
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return "is only dots";
-    if (strcmp(name, "zarr.json") == 0 || af_starts_with(name, "__"))
+    if (strcmp(name, "zarr.json") == 0)
         return "is reserved";
     if (size > MAX_NAME_BYTES)
         return "is longer than 255 bytes";

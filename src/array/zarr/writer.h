@@ -14,7 +14,7 @@ AF_MUST_USE annfeed_status af_zarr_parse_encoding(const char *json, af_encoding 
                                                   annfeed_error *error);
 
 /* Fails with ANNFEED_ERROR_FORMAT, giving the cause, unless a node can have this name: not empty,
- * no "/" or "\", not only dots, not "zarr.json", no leading "__", at most 255 bytes of UTF-8. */
+ * no "/" or "\", not ".", ".." or "zarr.json", at most 255 bytes of UTF-8. */
 AF_MUST_USE annfeed_status af_zarr_check_name(const char *name, annfeed_error *error);
 
 /* Makes the folder and its zarr.json. `attributes` is a JSON object, borrowed, or NULL. */
