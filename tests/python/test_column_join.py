@@ -169,8 +169,10 @@ def test_each_column_that_an_input_lacks_is_named(tmp_path):
 def appended(columns, folder):
     """Append one after the other, and check that no row's code ever changes."""
     collection, codes = annfeed.DatasetCollection(folder / "c.zarr"), {}
-    for number, adata in enumerate(studies(columns)):
-        collection.add_adatas(write(adata, folder, name=number), dataset_size=max(3, len(adata)))
+    adatas = studies(columns)
+    size = max(3, *map(len, adatas))
+    for number, adata in enumerate(adatas):
+        collection.add_adatas(write(adata, folder, name=number), dataset_size=size)
         if "c" not in adata.obs and not codes:
             continue
         loader = new_loader().use_collection(collection)
