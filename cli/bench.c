@@ -91,6 +91,7 @@ static cli_exit run(char **arguments)
         {"--cold", NULL, "drop the files from the page cache before each epoch",
          .flag = &trial.cold},
         {"--direct-io", NULL, "read the matrix past the page cache", .flag = &trial.direct_io},
+        cli_allow_files_option(&trial.allowed),
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},
     };

@@ -19,7 +19,8 @@ static cli_exit open_loader(trial_state *state)
                                             .direct_io = state->trial->direct_io};
     double started = cli_now();
     annfeed_source *source = NULL;
-    cli_exit result = cli_open_source(state->trial->paths, state->trial->x, &source);
+    cli_exit result =
+        cli_open_source(state->trial->paths, state->trial->x, state->trial->allowed, &source);
     if (result != CLI_SUCCESS)
         return result;
     state->row_count = annfeed_source_matrix(source).shape[0];

@@ -7,6 +7,7 @@
 typedef struct {
     cli_paths paths;
     const char *x;
+    annfeed_folders allowed;
     int64_t batch_size;
     int64_t chunk_size;
     int64_t preload_nchunks;

@@ -19,9 +19,10 @@ cli_exit cli_report_error(const annfeed_error *error)
     return cli_exit_after(error);
 }
 
-cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_source **source)
+cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
+                         annfeed_source **source)
 {
-    const annfeed_dataset_options options = {.x = x};
+    const annfeed_dataset_options options = {.x = x, .allow_files = allowed};
     annfeed_error error;
     if (annfeed_source_open(paths.items, paths.count, &options, NULL, source, &error) != ANNFEED_OK)
         return cli_report_error(&error);

@@ -16,7 +16,8 @@ cli_option cli_batch_size_option(int64_t *batch_size);
 cli_exit cli_report_error(const annfeed_error *error);
 
 /* These two complain when they fail, as opening does where there are no rows. */
-cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_source **source);
+cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
+                         annfeed_source **source);
 bool cli_evict_paths(cli_paths paths);
 
 /* Shows each batch to `take`, until the epoch ends or that returns false. */

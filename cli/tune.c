@@ -172,6 +172,7 @@ static cli_exit run(char **arguments)
          .parse = cli_parse_size, .into = &memory},
         {"--seconds", "N", "stop trying settings after this long", .count = &seconds, 86400},
         {"--cold", NULL, "read from the disk even if the data fits in memory", .flag = &cold},
+        cli_allow_files_option(&job.data.allowed),
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},
     };

@@ -66,7 +66,7 @@ static void note_storage(void *context, const annfeed_element *element)
 
 cli_exit cli_data_open(cli_data *data, cli_space *space)
 {
-    cli_exit result = cli_open_source(data->paths, data->x, &data->source);
+    cli_exit result = cli_open_source(data->paths, data->x, data->allowed, &data->source);
     if (result != CLI_SUCCESS)
         return result;
     annfeed_matrix matrix = annfeed_source_matrix(data->source);
@@ -75,7 +75,8 @@ cli_exit cli_data_open(cli_data *data, cli_space *space)
 
     annfeed_error error;
     annfeed_file *file = NULL;
-    annfeed_status status = annfeed_file_open(data->paths.items[0], &file, &error);
+    annfeed_status status =
+        annfeed_file_open_allowing(data->paths.items[0], data->allowed, &file, &error);
     if (status == ANNFEED_OK) {
         data->is_collection = annfeed_file_is_collection(file);
         status = annfeed_file_visit_elements(file, 0, note_storage, &(survey){data, space}, &error);

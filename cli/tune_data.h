@@ -15,6 +15,7 @@ typedef enum {
 typedef struct {
     cli_paths paths;
     const char *x;
+    annfeed_folders allowed;
     annfeed_source *source;
     bool is_collection; /* these two describe the first path */
     bool is_packed;

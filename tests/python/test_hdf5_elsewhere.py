@@ -24,9 +24,9 @@ def load(path, **arguments):
     return make_loader(batch_size=64, chunk_size=25).add_paths([path], **arguments)
 
 
-def assert_fails(kind, path, *words):
+def assert_fails(kind, path, *words, **arguments):
     with pytest.raises(kind) as failure:
-        list(load(path))
+        list(load(path, **arguments))
     for word in (str(path), *words):
         assert word in str(failure.value)
 
@@ -92,10 +92,10 @@ def whole(file="grid.h5", dataset="x"):
     return [(ALL, file, dataset, GRID.shape, ALL)]
 
 
-def assert_streams_as_h5py_reads(path):
+def assert_streams_as_h5py_reads(path, **arguments):
     with h5py.File(path) as root:
         X = root["X"][...]
-    assert_streams(load(path), X.astype(X.dtype.newbyteorder("=")))
+    assert_streams(load(path, **arguments), X.astype(X.dtype.newbyteorder("=")))
     return X
 
 
@@ -227,7 +227,7 @@ def test_sources_are_found_where_libhdf5_finds_them(tmp_path, monkeypatch):
     store("grid.h5", "x", -GRID)
     assert (assert_streams_as_h5py_reads(path) == GRID).all()
     (path.parent / "grid.h5").unlink()
-    assert (assert_streams_as_h5py_reads(path) == -GRID).all()
+    assert (assert_streams_as_h5py_reads(path, allow_files=".") == -GRID).all()
 
 
 def test_a_missing_source_is_an_error_and_no_fill_value(tmp_path):
@@ -343,9 +343,9 @@ def test_external_storage_streams_and_is_shuffled(tmp_path, monkeypatch, layout,
         patch.chdir(tmp_path)
         move_out(path, f"{tmp_path}/" if absolute else "")
         expected = read(path)
-    assert_streams(load(path), expected.X, expected.obs)
-    run("verify", path)
-    shuffle([path], tmp_path / "out.zarr")
+    assert_streams(load(path, allow_files=tmp_path), expected.X, expected.obs)
+    run("verify", path, "--allow-files", tmp_path)
+    shuffle([path], tmp_path / "out.zarr", allow_files=tmp_path)
     assert_same_rows(read_collection(tmp_path / "out.zarr"), expected)
 
 
@@ -353,11 +353,13 @@ def test_an_external_file_that_is_not_as_written_is_an_error(tmp_path):
     path = write(make_adata(X=GRID), tmp_path)
     raw = tmp_path / "x.bin"
     replace_array(path, "X", GRID, external=str(raw))
-    loader = load(path)
+    loader = load(path, allow_files=tmp_path)
     os.truncate(raw, GRID.nbytes - 1)
     with pytest.raises(annfeed.AnnfeedError, match=r"x\.bin: .*changed, replaced or deleted"):
         list(loader)
-    assert_fails(annfeed.CorruptDataError, path, ": X: ", f"{raw}: it is cut short")
+    assert_fails(
+        annfeed.CorruptDataError, path, ": X: ", f"{raw}: it is cut short", allow_files=tmp_path
+    )
     raw.unlink()
     assert_fails(FileNotFoundError, path, ": X: ", f"{raw}: no such file")
     os.mkfifo(raw)
@@ -369,7 +371,7 @@ def test_an_external_name_that_could_mean_two_files_is_refused(tmp_path, monkeyp
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     replace_array(path, "X", GRID, external="x.bin")
-    assert_streams_as_h5py_reads(path)
+    assert_streams_as_h5py_reads(path, allow_files=".")
     shutil.copy("x.bin", tmp_path)
     assert_fails(annfeed.FormatError, path, ": X: ", "could also mean x.bin")
 
@@ -453,7 +455,7 @@ def test_a_damaged_heap_is_refused_before_libhdf5_reads_it(tmp_path, libver, par
             layout = h5py.VirtualLayout(GRID.shape, GRID.dtype)
             layout[:] = h5py.VirtualSource("grid.h5", "x", GRID.shape)
             root.create_virtual_dataset("X", layout)
-    assert_streams(load(path), GRID)
+    assert_streams(load(path, allow_files=tmp_path), GRID)
     content = bytearray(path.read_bytes())
     if part == "name":
         content[content.index((0xABCD).to_bytes(8, "little")) - 4] = 0x7F
