@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "array/expect.h"
+#include "array/long_text.h"
 #include "array/scatter.h"
 
 #define LONG_CHUNK_BYTES AF_MIB
@@ -79,7 +80,7 @@ static annfeed_status append_chunk(const chunk_request *request, af_values *valu
 }
 
 /* A cached chunk holds its numbers, or its strings' offsets followed by their bytes; or nothing, if
- * it is long and not stored. */
+ * it is long and not stored; or the offsets alone, for long text. */
 static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_error *error)
 {
     const chunk_request *request = context;
@@ -90,6 +91,11 @@ static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_err
         AF_TRY(probe(request, &is_absent, error));
     if (is_absent)
         return af_buffer_resize(contents, 0, error);
+    AF_TRY(af_in_context(af_long_text_measure(request->reader, array, request->chunk,
+                                              chunk_length(array, request->chunk), contents, error),
+                         error, "%s: chunk %" PRId64, array->label, request->chunk));
+    if (contents->size > 0)
+        return ANNFEED_OK;
     af_values items = {.dtype = array->dtype};
     annfeed_status status;
     AF_CHECK(append_chunk(request, &items, error));
@@ -124,15 +130,22 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
         return ANNFEED_OK;
     }
     annfeed_values all = {.dtype = array->dtype, .data = contents.data};
+    bool is_long = false;
     if (array->dtype == ANNFEED_STRING) {
+        int64_t length = chunk_length(array, request->chunk);
         all.offsets = (const int64_t *)contents.data;
-        all.data = all.offsets + chunk_length(array, request->chunk) + 1;
+        all.data = all.offsets + length + 1;
+        is_long = all.data == contents.data + contents.size && all.offsets[length] > 0;
     }
     shift -= request->chunk * array->chunk_items;
     for (int64_t i = 0, length; i < count; i += length) {
         length = run_length(positions + i, count - i);
         annfeed_values run = af_slice(&all, positions[i] + shift, length);
-        AF_TRY(af_values_extend(values, &run, error));
+        AF_TRY(is_long ? af_in_context(af_long_text_read(request->reader, array, request->chunk,
+                                                         all.offsets, positions[i] + shift, length,
+                                                         values, error),
+                                       error, "%s: chunk %" PRId64, array->label, request->chunk)
+                       : af_values_extend(values, &run, error));
     }
     return ANNFEED_OK;
 }
@@ -158,6 +171,33 @@ static annfeed_status gather_cached(af_reader *reader, af_array *array, const in
         af_cache_release(entry);
         AF_TRY(status);
     }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_fit_strings(af_reader *reader, af_array *array, int64_t first, int64_t *count,
+                              int64_t *room, annfeed_error *error)
+{
+    int64_t end = first + *count;
+    for (int64_t item = first; item < end;) {
+        chunk_request request = {reader, array, item / array->chunk_items, item, end, end - item};
+        af_cache_entry *entry;
+        AF_TRY(af_cache_get(&array->decoded_chunks, (uint64_t)request.chunk, load_chunk, &request,
+                            &entry, error));
+        af_bytes contents = af_cache_contents(entry);
+        const int64_t *offsets = (const int64_t *)contents.data;
+        for (int64_t i = item % array->chunk_items; i < array->chunk_items && item < end; i++) {
+            int64_t size =
+                contents.size ? offsets[i + 1] - offsets[i] : (int64_t)fill_of(array).size;
+            if (size > *room && item > first) {
+                end = item;
+            } else {
+                *room -= size;
+                item++;
+            }
+        }
+        af_cache_release(entry);
+    }
+    *count = end - first;
     return ANNFEED_OK;
 }
 

@@ -13,6 +13,11 @@ AF_MUST_USE annfeed_status af_gather(af_reader *reader, af_array *array, const i
                                      int64_t shift, int64_t count, af_values *values,
                                      annfeed_error *error);
 
+/* Lowers `count`, to no less than 1, until so many strings from `first` on take at most `room`
+ * bytes, and takes their size from that. */
+AF_MUST_USE annfeed_status af_fit_strings(af_reader *reader, af_array *array, int64_t first,
+                                          int64_t *count, int64_t *room, annfeed_error *error);
+
 /* For genes and categories, which are read whole: refuses a list that is too long, or long and
  * hardly stored. */
 AF_MUST_USE annfeed_status af_check_list(af_reader *reader, const af_array *array,

@@ -18,6 +18,7 @@ void af_reader_free(af_reader *reader)
     af_buffer_free(&reader->sorting);
     af_values_free(&reader->gathered);
     af_values_free(&reader->converted);
+    af_chunk_streams_free(reader->streams);
     af_decoder_free(reader->decoder);
     af_buffer_free(&reader->stored);
     af_buffer_free(&reader->rearranged);
@@ -221,17 +222,24 @@ annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until, an
     return ANNFEED_OK;
 }
 
+annfeed_status af_reader_decode(af_reader *reader, const af_array *array, int64_t chunk,
+                                af_bytes *decoded, annfeed_error *error)
+{
+    af_encoded encoded;
+    *decoded = (af_bytes){0};
+    AF_TRY(locate(reader, array, chunk, error));
+    AF_TRY(fetch(reader, chunk, &encoded, error));
+    return reader->place.kind == AF_CHUNK_ABSENT ? ANNFEED_OK
+                                                 : decode_whole(reader, &encoded, decoded, error);
+}
+
 annfeed_status af_reader_strings(af_reader *reader, const af_array *array, int64_t chunk,
                                  int64_t count, af_values *strings, annfeed_error *error)
 {
-    af_encoded encoded;
-    AF_TRY(locate(reader, array, chunk, error));
-    AF_TRY(fetch(reader, chunk, &encoded, error));
-    if (reader->place.kind != AF_CHUNK_ABSENT) {
-        af_bytes decoded;
-        AF_TRY(decode_whole(reader, &encoded, &decoded, error));
+    af_bytes decoded;
+    AF_TRY(af_reader_decode(reader, array, chunk, &decoded, error));
+    if (reader->place.kind != AF_CHUNK_ABSENT)
         return array->backend->parse_strings(array, decoded, count, &reader->tally, strings, error);
-    }
     const char *fill = array->fill_string ? array->fill_string : "";
     for (int64_t i = 0; i < count; i++)
         AF_TRY(af_values_append(strings, af_text_bytes(fill), error));

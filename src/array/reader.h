@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "array/array.h"
+#include "array/chunk_stream.h"
 #include "store/ranges.h"
 
 /* The zero value is ready. */
@@ -24,6 +24,7 @@ typedef struct {
     af_buffer sorting;
     af_values gathered;
     af_values converted;
+    af_chunk_stream *streams[AF_CHUNK_STREAMS];
 
     /* The open chunk. */
     const af_array *array;
@@ -60,6 +61,10 @@ AF_MUST_USE annfeed_status af_reader_open(af_reader *reader, const af_array *arr
 /* Makes reader->span hold `item`. Where there is a choice, it reads no further than `until`. */
 AF_MUST_USE annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until,
                                           annfeed_error *error);
+
+/* All of a chunk's decoded bytes, until the reader's next call; none if it is absent. */
+AF_MUST_USE annfeed_status af_reader_decode(af_reader *reader, const af_array *array, int64_t chunk,
+                                            af_bytes *decoded, annfeed_error *error);
 
 /* Appends the first `count` strings of a chunk. */
 AF_MUST_USE annfeed_status af_reader_strings(af_reader *reader, const af_array *array,

@@ -59,6 +59,11 @@ void af_cache_restrict(size_t bytes)
     restricted_bytes = bytes;
 }
 
+size_t af_cache_restriction(void)
+{
+    return restricted_bytes;
+}
+
 static af_cache_entry **bucket(const af_cache_owner *owner, uint64_t key)
 {
     return &cache.buckets[af_random((uintptr_t)owner, key) % BUCKET_COUNT];

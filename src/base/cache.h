@@ -37,5 +37,6 @@ size_t af_cache_limit(void);
 
 /* Holds the cache below that for the sake of a caller with a budget; SIZE_MAX ends that. */
 void af_cache_restrict(size_t bytes);
+size_t af_cache_restriction(void);
 
 #endif

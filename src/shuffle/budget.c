@@ -1,5 +1,5 @@
-/* Half the memory is for rows, an eighth for the cache, and a quarter for the threads' scratch;
- * the rest covers the program itself. */
+/* Half the memory is for rows and lists, an eighth for the cache, and a quarter for the threads'
+ * scratch; the rest covers the program itself. */
 #include "shuffle/budget.h"
 
 #include <inttypes.h>
@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "shuffle/rows.h"
 #include "shuffle/settings.h"
+#include "shuffle/text_rows.h"
 
 /* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
 #define FRAGMENT_BYTES (2.0 * AF_MIB)
@@ -26,6 +27,7 @@ enum {
     PIECES_PER_LOAD = 16,
     PIECES_PER_THREAD = 6,
     CHUNKS_PER_THREAD = 3,
+    ARRAY_BYTES = 2048,
 };
 
 /* For one part or all of them. */
@@ -76,7 +78,12 @@ static annfeed_status column_bytes(const af_join *join, const af_strand *strand,
     *bytes = (double)strand->item_size;
     if (strand->role != AF_STRAND_TEXT || count == 0)
         return ANNFEED_OK;
-    int64_t rows[SAMPLED_ROWS];
+    int64_t room = INT64_MAX;
+    AF_TRY(af_fit_text_rows(&worker->reader, table, strand->column, part, 0, &count, &room, error));
+    *bytes = (double)(INT64_MAX - room) / (double)count;
+    if (room < INT64_MAX)
+        return ANNFEED_OK;
+    int64_t rows[SAMPLED_ROWS]; /* of a column that becomes text only in the join */
     af_count_from(0, count, rows);
     af_cells cells = {0};
     annfeed_status status = af_table_read_column(&worker->reader, table, strand->column, part, rows,
@@ -141,6 +148,23 @@ done:
     return status;
 }
 
+/* Of numbers or strings of fixed length; other strings are read piece by piece where they are many.
+ */
+static double largest_column_chunk(const annfeed_table *table)
+{
+    double largest = 0;
+    for (size_t column = 0; column < af_table_width(table); column++) {
+        for (size_t part = 0; part < table->part_count; part++) {
+            const af_column *stored = table->columns[column].parts[part].column;
+            const af_array *array =
+                stored && stored->origin == AF_COLUMN_STORED ? stored->values : NULL;
+            if (array && !af_array_is_raw(array))
+                largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
+        }
+    }
+    return largest;
+}
+
 /* The largest chunk that a thread will read or write, decoded. */
 static double largest_chunk(const af_join *join, const annfeed_shuffle_options *options)
 {
@@ -157,6 +181,8 @@ static double largest_chunk(const af_join *join, const annfeed_shuffle_options *
                 largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
         }
     }
+    for (size_t i = 0; i < join->table_paths.count; i++)
+        largest = fmax(largest, largest_column_chunk(join->tables[i]));
     return largest;
 }
 
@@ -174,12 +200,37 @@ static void count_threads(const af_join *join, const annfeed_shuffle_options *op
                   chunk / 1e6);
 }
 
+/* Gene lists and categories are held throughout, and every array has its description. */
+static size_t standing_bytes(const af_join *join)
+{
+    size_t bytes = af_genes_bytes(&join->main.genes) + af_genes_bytes(&join->raw.genes);
+    bytes += join->part_count * join->matrix_paths.count * 3 * ARRAY_BYTES;
+    for (size_t i = 0; i < join->table_paths.count; i++) {
+        const annfeed_table *table = join->tables[i];
+        bytes += (join->part_count + 1) * af_table_width(table) * ARRAY_BYTES;
+        for (size_t column = 0; column < table->names.count; column++) {
+            const af_dictionary *categories = &table->columns[column].categories;
+            /* Once as they were read, and once as they were joined. */
+            bytes += 2 * (categories->keys.data.size + categories->keys.offsets.size) +
+                     categories->slot_count * sizeof *categories->slots;
+        }
+    }
+    return bytes;
+}
+
+/* The part of the budget that covers the program has room for some of that. */
+static size_t rows_bytes(const af_join *join, size_t memory)
+{
+    size_t beyond = af_max_size(standing_bytes(join), memory / 32) - memory / 32;
+    return memory / 2 - af_min_size(beyond, memory / 2 - memory / 8);
+}
+
 annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
                               const af_strands *strands, const annfeed_shuffle_options *options,
                               int64_t dataset_rows, af_worker *worker, af_budget *budget,
                               annfeed_error *error)
 {
-    *budget = (af_budget){.rows_bytes = options->memory / 2};
+    *budget = (af_budget){.rows_bytes = rows_bytes(join, options->memory)};
     AF_TRY(AF_NEW(budget->row_bytes, inputs->part_count, error));
     sizes total = {0};
     for (size_t part = 0; part < inputs->part_count; part++) {

@@ -5,6 +5,9 @@
 
 #include "shuffle/strands.h"
 
+#define AF_TEXT_CHUNK_BYTES (256 * AF_KIB) /* what a written chunk of strings stays near */
+#define AF_TEXT_UNIT 64                    /* bytes, in which the lengths of strings are squared */
+
 /* The zero value can be freed. */
 typedef struct {
     size_t rows_bytes;  /* the most that rows may take */

@@ -6,10 +6,6 @@
 #include "base/sort.h"
 #include "shuffle/outputs.h"
 
-enum {
-    ASSUMED_TEXT_BYTES = 64
-};
-
 /* Entries of one array, counted from the first that this load adds. */
 typedef struct {
     af_output_array *output;
@@ -208,7 +204,9 @@ static annfeed_status cut_pieces(af_dataset_writer *writer, af_output_array *out
                                  annfeed_error *error)
 {
     const af_strand *strand = strand_of(writer, output);
-    size_t entry_bytes = strand->role == AF_STRAND_TEXT ? ASSUMED_TEXT_BYTES : sizeof(int32_t);
+    size_t entry_bytes = sizeof(int32_t);
+    if (strand->role == AF_STRAND_TEXT)
+        entry_bytes = AF_TEXT_CHUNK_BYTES / (size_t)output->format.chunk_rows;
     if (strand->role == AF_STRAND_DENSE)
         entry_bytes = (size_t)strand->row_items * strand->item_size;
     if (entry_bytes == 0)

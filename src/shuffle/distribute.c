@@ -3,6 +3,7 @@
 
 #include "base/sort.h"
 #include "shuffle/intake.h"
+#include "shuffle/text_rows.h"
 
 enum {
     PIECES_PER_RANGE = 2,
@@ -21,7 +22,7 @@ typedef struct {
     pthread_mutex_t mutex;
     af_buffer pending; /* af_row_range, the next one last */
     bool full;
-    int64_t *items; /* in each strand so far */
+    int64_t *items; /* so far, as in the job */
 } distributing;
 
 /* Each range decodes whole chunks of a dense matrix, so it should take all their rows. */
@@ -58,6 +59,15 @@ static bool pop(distributing *work, af_row_range *range)
     return true;
 }
 
+/* Leaves the range its first `count` rows, and returns the rest. */
+static af_row_range cut_range(af_row_range *range, int64_t count)
+{
+    af_row_range rest = {range->part, range->first + count, range->count - count,
+                         range->suffixes ? range->suffixes + count : NULL};
+    range->count = count;
+    return rest;
+}
+
 static annfeed_status list_ranges(distributing *work, int64_t first, int64_t end,
                                   annfeed_error *error)
 {
@@ -74,14 +84,60 @@ static annfeed_status list_ranges(distributing *work, int64_t first, int64_t end
     return ANNFEED_OK;
 }
 
+/* Only the offsets of a matrix's rows are read before they have their room, but all of their text
+ * is. So what holds more text than foreseen is left for later. */
+static annfeed_status fit_text(distributing *work, af_worker *worker, af_row_range *range,
+                               annfeed_error *error)
+{
+    const af_shuffle_job *job = work->job;
+    int64_t first = range->first - job->inputs.starts[range->part];
+    int64_t count = range->count;
+    int64_t most = (int64_t)((PIECES_PER_RANGE + 1) * job->budget.piece_bytes);
+    for (int64_t before = 0; count != before;) {
+        before = count;
+        int64_t used = 0;
+        for (size_t i = 0; i < job->strands.count; i++) {
+            const af_strand *strand = &job->strands.items[i];
+            int64_t room = most;
+            if (strand->role == AF_STRAND_TEXT)
+                AF_TRY(af_fit_text_rows(&worker->reader, job->join.tables[strand->owner],
+                                        strand->column, range->part, first, &count, &room, error));
+            used += most - room;
+        }
+        if (count == before && used > most)
+            count = af_max(count * most / used, 1);
+    }
+    if (count == range->count)
+        return ANNFEED_OK;
+    pthread_mutex_lock(&work->mutex);
+    annfeed_status status = push(work, cut_range(range, count), error);
+    pthread_mutex_unlock(&work->mutex);
+    return status;
+}
+
+static int64_t squared_lengths(const int64_t *offsets, int64_t count)
+{
+    int64_t sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t units = (offsets[i + 1] - offsets[i]) / AF_TEXT_UNIT;
+        sum += units * units;
+    }
+    return sum;
+}
+
 static annfeed_status note_result(distributing *work, af_row_range range, const af_row_group *group,
                                   annfeed_error *error)
 {
     work->full |= !group || af_rows_charged(work->rows) >= work->job->budget.load_bytes;
     if (!group)
         return push(work, range, error);
-    for (size_t i = 0; i < work->job->strands.count; i++)
-        work->items[i] += group->strands[i].offsets ? group->strands[i].offsets[group->count] : 0;
+    const af_strands *strands = &work->job->strands;
+    for (size_t i = 0; i < strands->count; i++) {
+        const int64_t *offsets = group->strands[i].offsets;
+        work->items[i] += offsets ? offsets[group->count] : 0;
+        if (strands->items[i].role == AF_STRAND_TEXT)
+            work->items[strands->count + i] += squared_lengths(offsets, group->count);
+    }
     af_crew_advance(work->crew, range.count);
     return ANNFEED_OK;
 }
@@ -100,6 +156,7 @@ static annfeed_status take_ranges(void *context, int64_t task, af_worker *worker
         if (!has_work)
             return ANNFEED_OK;
         AF_TRY(af_crew_check(work->crew, error));
+        AF_TRY(fit_text(work, worker, &range, error));
         AF_TRY(af_take_in(work->job, worker, &range, work->rows, &group, error));
         pthread_mutex_lock(&work->mutex);
         annfeed_status status = note_result(work, range, group, error);
@@ -117,14 +174,10 @@ static annfeed_status halve_next_range(distributing *work, annfeed_error *error)
     const af_inputs *inputs = &work->job->inputs;
     if (head.count == 1)
         return af_fail(error, ANNFEED_ERROR_MEMORY,
-                       "%s: row %" PRId64 " alone takes more than half the memory budget; raise it",
+                       "%s: row %" PRId64 " alone is too large for the memory budget; raise it",
                        inputs->parts[head.part].owner.tree->label,
                        head.first - inputs->starts[head.part]);
-    int64_t half = head.count / 2;
-    af_row_range tail = {head.part, head.first + half, head.count - half,
-                         head.suffixes ? head.suffixes + half : NULL};
-    head.count = half;
-    AF_TRY(push(work, tail, error));
+    AF_TRY(push(work, cut_range(&head, head.count / 2), error));
     return push(work, head, error);
 }
 
@@ -210,7 +263,7 @@ annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *
     distributing work = {.job = job, .crew = crew, .rows = rows};
     pthread_mutex_init(&work.mutex, NULL);
     annfeed_status status;
-    AF_CHECK(AF_NEW(work.items, job->strands.count, error));
+    AF_CHECK(AF_NEW(work.items, 2 * job->strands.count, error));
     if (af_renames_count(job->renames) > 0) {
         AF_CHECK(AF_NEW(work.suffixes, end - first, error));
         AF_CHECK(af_renames_read(job->renames, af_crew_leader(crew), segment, first, end - first,
@@ -221,7 +274,7 @@ annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *
     AF_CHECK(af_spill_create(folder, name, buckets, &work.spill, error));
     while (work.pending.size > 0)
         AF_CHECK(spill_one_load(&work, error));
-    af_bytes note = {(const uint8_t *)work.items, job->strands.count * sizeof *work.items};
+    af_bytes note = {(const uint8_t *)work.items, 2 * job->strands.count * sizeof *work.items};
     AF_CHECK(af_spill_finish(work.spill, note, error));
 done:
     af_spill_writer_free(work.spill);

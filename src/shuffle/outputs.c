@@ -7,7 +7,11 @@
 #define MAX_CHUNK_BYTES ((double)AF_GIB)
 
 enum {
-    MAX_SHARD_CHUNKS = 65536 /* keeps a shard's index, which is read whole, at 1 MiB */
+    MAX_SHARD_CHUNKS = 65536, /* keeps a shard's index, which is read whole, at 1 MiB */
+    /* Every column has a chunk and a shard's index under way. These are for all of them. */
+    OPEN_ROWS = 1 << 19,
+    OPEN_CHUNKS = 1 << 19,
+    FEWEST_OF_EITHER = 16,
 };
 
 typedef struct {
@@ -78,6 +82,24 @@ static annfeed_status add_matrix(const listing *list, size_t number, annfeed_err
                af_column_format(ANNFEED_INT64, list->rows + 1), error);
 }
 
+/* Strings count by the length of the one in which a typical byte lies, so that a few long ones
+ * among short ones matter even where they come together. */
+static af_array_format column_format(const listing *list, size_t strand, annfeed_dtype dtype)
+{
+    const af_shuffle_job *job = list->job;
+    int64_t columns = (int64_t)job->strands.count;
+    double length = (double)job->items[job->strands.count + strand] * AF_TEXT_UNIT * AF_TEXT_UNIT /
+                    fmax((double)job->items[strand], 1);
+    af_array_format format = af_column_format(dtype, INT32_MAX);
+    int64_t most = af_min(format.chunk_rows, list->rows);
+    int64_t share = af_max(OPEN_ROWS / columns, FEWEST_OF_EITHER);
+    format.chunk_rows = clamp(AF_TEXT_CHUNK_BYTES / fmax(length, 1), (double)af_min(most, share));
+    format.shard_chunks =
+        af_min(af_min(format.shard_chunks, af_divide_up(list->rows, format.chunk_rows)),
+               af_max(OPEN_CHUNKS / columns, FEWEST_OF_EITHER));
+    return format;
+}
+
 static annfeed_status add_column(const listing *list, size_t number, annfeed_error *error)
 {
     const af_join *join = &list->job->join;
@@ -91,10 +113,9 @@ static annfeed_status add_column(const listing *list, size_t number, annfeed_err
     bool is_mask = strand->role == AF_STRAND_MASK;
     const char *child = is_mask ? "mask" : af_column_values_child(column);
     char *path = af_column_path(join->table_paths.items[strand->owner], column->name, child);
-    return add(
-        list, AF_OUTPUT_ROWS, number, path,
-        af_column_format(is_mask ? ANNFEED_BOOL : af_column_stored_dtype(column), list->rows),
-        error);
+    return add(list, AF_OUTPUT_ROWS, number, path,
+               column_format(list, number, is_mask ? ANNFEED_BOOL : af_column_stored_dtype(column)),
+               error);
 }
 
 annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outputs *outputs,
@@ -118,7 +139,7 @@ annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outpu
                    af_path_join(join->table_paths.items[i],
                                 af_index_child(annfeed_table_index(join->tables[i])->name,
                                                &join->tables[i]->names)),
-                   af_column_format(ANNFEED_STRING, rows), error));
+                   column_format(&list, strands->names, ANNFEED_STRING), error));
     return ANNFEED_OK;
 }
 

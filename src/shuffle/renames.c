@@ -5,11 +5,11 @@
 #include "base/random.h"
 #include "base/sort.h"
 #include "shuffle/suffixes.h"
+#include "shuffle/text_rows.h"
 
 #define RESULT_NAME "renames"
 
 enum {
-    ROWS_PER_READ = 4096,
     MAX_SUFFIX_DIGITS = 10,
     MIN_PARTITION_NAMES = 512,
     CACHED_PARTITION_NAMES = 30000,
@@ -80,16 +80,13 @@ static annfeed_status hash_piece(void *context, int64_t piece, af_worker *worker
     const annfeed_table *table = work->table;
     int64_t piece_rows = work->names.piece_records / 2;
     int64_t end = af_min((piece + 1) * piece_rows, annfeed_table_row_count(table));
-    int64_t rows[ROWS_PER_READ];
     af_cells cells = {0};
     annfeed_status status = ANNFEED_OK;
-    for (int64_t row = piece * piece_rows, count; row < end; row += count) {
+    for (int64_t row = piece * piece_rows; row < end; row += cells.values.length) {
         int64_t part = af_find_interval(table->starts, (int64_t)table->part_count, row);
-        count = af_min(af_min(end, table->starts[part + 1]) - row, ROWS_PER_READ);
-        af_count_from(row - table->starts[part], count, rows);
         AF_CHECK(af_crew_check(work->names.crew, error));
-        AF_CHECK(af_table_read_column(&worker->reader, table, table->names.count, (size_t)part,
-                                      rows, count, &cells, error));
+        AF_CHECK(af_read_some_names(&worker->reader, table, (size_t)part, row - table->starts[part],
+                                    af_min(end, table->starts[part + 1]) - row, &cells, error));
         annfeed_values names = af_cells_view(&cells);
         add_names(work, &names, row, records, buckets);
     }

@@ -78,11 +78,11 @@ static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const c
     af_spill *spill;
     AF_TRY(af_spill_reopen(job->scratch, name, &spill, error));
     af_bytes note = af_spill_note(spill);
-    if (note.size != job->strands.count * sizeof *job->items) {
+    if (note.size != 2 * job->strands.count * sizeof *job->items) {
         af_spill_free(spill);
         return af_spill_fail(name, error);
     }
-    for (size_t i = 0; i < job->strands.count; i++)
+    for (size_t i = 0; i < 2 * job->strands.count; i++)
         job->items[i] += (int64_t)af_load64(note.data + i * sizeof *job->items);
     job->segments[segment] = spill;
     return ANNFEED_OK;

@@ -101,6 +101,18 @@ void af_hdf5_driver_report_to(annfeed_error *failure)
     driver.failure = failure;
 }
 
+/* The library counts metadata as stored, and holds over ten times that. The cache still grows for
+ * a single large entry. */
+static void limit_metadata(hid_t access)
+{
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Pget_mdc_config(access, &cache);
+    cache.set_initial_size = true;
+    cache.initial_size = cache.min_size = 256 * AF_KIB;
+    cache.incr_mode = H5C_incr__off;
+    H5Pset_mdc_config(access, &cache);
+}
+
 hid_t af_hdf5_driver_open(const af_object *object, void (*on_shutdown)(void))
 {
     driver.on_shutdown = on_shutdown;
@@ -108,6 +120,7 @@ hid_t af_hdf5_driver_open(const af_object *object, void (*on_shutdown)(void))
         driver.id = H5FDregister(&DRIVER_CLASS);
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_cache(access, 0, 0, 0, 0); /* it only ever decodes whole chunks for us */
+    limit_metadata(access);
     hid_t file = H5I_INVALID_HID;
     driver.opening = object;
     /* The name is never opened. A relative one would make the library ask for the current folder.

@@ -138,6 +138,9 @@ typedef struct {
     bool space_padded;
 } af_hdf5_item;
 
+/* Whether the array is an HDF5 dataset whose items refer to strings in the heap. */
+bool af_hdf5_has_references(const af_array *array);
+
 /* The text of a fixed-length string, without its padding. */
 af_bytes af_hdf5_trim(const af_hdf5_item *item, const uint8_t *bytes);
 

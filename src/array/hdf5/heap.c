@@ -8,6 +8,7 @@ enum {
     ALIGNMENT = 8,
     CHECKSUM_SIZE = 4,
     VIRTUAL_LAYOUT = 3,
+    SHARED_BYTES = 128 * AF_KIB, /* libhdf5 makes a larger collection only for one large object */
 };
 
 static uint64_t stated_size(const af_hdf5_file *file, const uint8_t *prefix)
@@ -60,7 +61,11 @@ static annfeed_status find_collection(af_hdf5_heap_reader *reader, uint64_t posi
     uint64_t size = stated_size(reader->file, prefix);
     if (size > object->size - position)
         return af_hdf5_fail_heap(position, "runs past the end of the file", error);
-    af_hdf5_collection *heap = &reader->held[reader->loaded++ % AF_HDF5_HELD_COLLECTIONS];
+    bool replaces =
+        size > SHARED_BYTES && reader->large && reader->large->bytes.size > SHARED_BYTES;
+    af_hdf5_collection *heap =
+        replaces ? reader->large : &reader->held[reader->loaded++ % AF_HDF5_HELD_COLLECTIONS];
+    reader->large = size > SHARED_BYTES ? heap : reader->large;
     *found = heap;
     heap->position = position;
     reader->loaded_bytes += size;

@@ -19,6 +19,7 @@ typedef struct {
     const af_hdf5_file *file;
     af_read_tally *tally;
     af_hdf5_collection held[AF_HDF5_HELD_COLLECTIONS];
+    af_hdf5_collection *large; /* only one such is held */
     size_t loaded;
     uint64_t loaded_bytes;
 } af_hdf5_heap_reader;
