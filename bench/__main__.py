@@ -45,6 +45,7 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
         given.counts, given.shuffle_cells, given.shuffle_rounds
     ),
     "shuffle-memory": lambda given: shuffle.memory(given.budget << 20),
+    "shuffle-shapes": lambda _: importlib.import_module("bench.shuffle_shapes").run(),
     "shuffle-scaling": lambda given: shuffle.scaling(given.budget << 20, given.shuffle_rounds),
 }
 ALL = [*suite.RECIPES, suite.OWN_FILES, *PARTS]

@@ -14,14 +14,16 @@ from bench.processes import forked
 from bench.program import PROGRAM
 
 
-def annfeed(inputs: Sequence[Path], rows: int, output: Path, *options: str) -> tuple[float, int]:
+def annfeed(
+    inputs: Sequence[Path], rows: int | None, output: Path, *options: str
+) -> tuple[float, int]:
     """The seconds until the program has synced all to disk and ended, and its peak memory."""
     start = time.perf_counter()
     summary = json.loads(
         subprocess.check_output([PROGRAM, "shuffle", *inputs, "-o", output, "--json", *options])
     )
     seconds = time.perf_counter() - start
-    if summary["rows"] != rows:
+    if rows not in (None, summary["rows"]):
         raise RuntimeError(f"annfeed wrote {summary['rows']} of {rows} rows")
     return seconds, summary["peak_memory_bytes"]
 
