@@ -82,7 +82,9 @@ def draw_changes(contents: bytes, count: int, seed: int) -> list[Change]:
 
 def stream(path: Path) -> str:
     try:
-        for _ in annfeed.Loader(batch_size=64, to=None, threads=1).add_paths(path):
+        for _ in annfeed.Loader(batch_size=64, to=None, threads=1).add_paths(
+            path, allow_files=path.parent
+        ):
             break
     except annfeed.AnnfeedError as error:
         named = path.name in str(error) and not isinstance(error, MemoryError)

@@ -140,10 +140,10 @@ def test_a_killed_shuffle_keeps_no_rows_of_an_external_file_that_changed(kill, o
     X = np.ones((24, 6), "float32")
     path = support.write(support.make_adata(X=X), tmp_path)
     support.replace_array(path, "X", X, external=str(tmp_path / "x.bin"))
-    kill(output, [path], lambda verb, path, _: path == "zarr.json")
+    kill(output, [path, "--allow-files", tmp_path], lambda verb, path, _: path == "zarr.json")
     (2 * X).tofile(tmp_path / "x.bin")
     with pytest.warns(UserWarning, match="starts afresh"):
-        annfeed.DatasetCollection(output).add_adatas([path])
+        annfeed.DatasetCollection(output).add_adatas([path], allow_files=tmp_path)
     assert (shuffled.read_collection(output).X == 2).all()
 
 

@@ -167,7 +167,8 @@ done:
 static annfeed_status open_source(pass *self, matrix_id id, annfeed_error *error)
 {
     static const char *const elements[] = {"X", "layers/double", "obsm/place"};
-    annfeed_dataset_options contents = {elements[id], .obs.only = id != X || !self->how->obs};
+    annfeed_dataset_options contents = {elements[id], .obs.only = id != X || !self->how->obs,
+                                        .allow_files = {(const char *[]){"."}, 1}};
     annfeed_source_options joining = {
         .join = self->path_count > 1 && id != PLACE ? ANNFEED_GENES_UNION : ANNFEED_GENES_MATCH,
         .codes = {true, (const char *[]){"label"}, id == X && self->how->codes}};
