@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import time
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from functools import cached_property, partial
@@ -178,19 +179,27 @@ class Objects:
 
     async def _replace(self, key: str, file: Path, meta: Any) -> bool:
         """Return whether the object was still as `meta` says."""
+        start = time.monotonic()
         mode: Any = "create"
         if meta is not None:
-            mode = {name: meta[name] for name in ("e_tag", "version") if meta[name]} or "overwrite"
+            mode = {name: meta[name] for name in ("e_tag", "version") if meta[name]}
         try:
-            await self._upload(key, file, mode)
+            if mode:
+                await self._upload(key, file, mode)
+                return True
         except Exception as error:
             status = faults.status_of(error)
             if status in (409, 412):
                 return False
             if status != 501:
                 raise
-            await self._upload(key, file)  # a store without conditions has only our own check
-        return True
+        await self._upload(key, file)
+        await service.outwait_rivals(start)
+        return await self._holds(key, file)
+
+    async def _holds(self, key: str, file: Path) -> bool:
+        now = await self._get(key)
+        return now.exists and memoryview(now.data) == file.read_bytes()
 
     async def put(self, key: str, file: Path, replaced: Found | None) -> None:
         self._check_writable()
@@ -208,8 +217,7 @@ class Objects:
                     return
                 sent -= 1
             # An upload whose answer was lost may be the very change that is in the way.
-            now = await self._get(key) if sent else Found()
-            if not now.exists or memoryview(now.data) != file.read_bytes():
+            if not (sent and await self._holds(key, file)):
                 raise service.overtaken()
 
         await self._retried(attempt)

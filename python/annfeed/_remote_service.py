@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.2
 _EXIT_SECONDS = 0.05
+_RIVAL_SLOWNESS = 5
 
 
 class Failure(Exception):
@@ -63,6 +64,15 @@ def overtaken() -> Refusal:
 
 def is_unchanged(now: Found, before: Found) -> bool:
     return now.exists == before.exists and (not now.exists or now.version == before.version)
+
+
+async def outwait_rivals(start: float) -> None:
+    """For a store without conditional puts, after a check and a put that began at `start`.
+
+    A rival that passed the same check has made its put by the end of this. Each then reads the
+    object back, and the one that was overwritten reports it.
+    """
+    await asyncio.sleep(_RIVAL_SLOWNESS * (time.monotonic() - start))
 
 
 def in_order_of_removal(keys: Iterable[str]) -> list[list[str]]:

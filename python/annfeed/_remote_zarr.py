@@ -6,6 +6,7 @@ import asyncio
 import os
 import pickle
 import tempfile
+import time
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,8 @@ _DOCUMENTS = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 # The first that a file system gives counts.
 _FSSPEC_STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime")
 _USUAL_BYTES = 1 << 20
+_END_BYTES = 64
+_DIGEST_BITS = 24  # of a version; the rest is the size
 
 
 async def _running_loop() -> asyncio.AbstractEventLoop:
@@ -63,8 +66,8 @@ def _usable(store: Any, maker: int) -> Any:
 
 
 class InZarr:
-    """Zarr's stores know no versions. A document's is its content, and a chunk's its size, with
-    whatever fsspec can add."""
+    """Zarr's stores know no versions. A document's is its content. A chunk's is what fsspec
+    tells of it, or else its size and its end, where a checksum or a shard's index lies."""
 
     def __init__(self, store: Any, maker: int) -> None:
         self._store = _usable(store, maker)
@@ -99,6 +102,16 @@ class InZarr:
         identity = facts["size"], next(filter(None, map(facts.get, _FSSPEC_STAMPS)), None)
         return Found(True, facts["size"], service.version_of(repr(identity).encode()))
 
+    async def _sample(self, key: str, size: int) -> Found:
+        """The byte past the end shows whether the object has grown."""
+        end = (
+            await self._get(key, RangeByteRequest(max(0, size - _END_BYTES), size + 1))
+            if size
+            else b""
+        )
+        digest = service.version_of(end or b"") % (1 << _DIGEST_BITS)
+        return Found(end is not None, size, size << _DIGEST_BITS | digest)
+
     async def find(self, key: str, tail: int) -> Found:
         if _is_document(key):
             return await self._document(key, slice(-tail, None) if tail else slice(0))
@@ -109,7 +122,7 @@ class InZarr:
             size = await self._store.getsize(key)
         except FileNotFoundError:
             return Found()
-        return Found(True, size, size)
+        return await self._sample(key, size)
 
     async def read(self, key: str, offset: int, size: int, version: int) -> Found:
         if _is_document(key):
@@ -117,7 +130,9 @@ class InZarr:
         data = await self._get(key, RangeByteRequest(offset, offset + size))
         if data is None or len(data) < size:
             return Found()
-        now = await self.find(key, 0) if self._is_fsspec else Found(True, version=version)
+        now = await (
+            self.find(key, 0) if self._is_fsspec else self._sample(key, version >> _DIGEST_BITS)
+        )
         return now._replace(data=data)
 
     async def list(self, key: str) -> Iterable[str]:
@@ -137,9 +152,14 @@ class InZarr:
         self._check_writable()
         async with self._uploading:  # Zarr's stores take an object whole, from memory.
             value = default_buffer_prototype().buffer.from_bytes(file.read_bytes())
+            start = time.monotonic()
             if replaced is not None and not service.is_unchanged(await self.find(key, 0), replaced):
                 raise service.overtaken()
             await self._store.set(key, value)
+        if replaced is not None:
+            await service.outwait_rivals(start)
+            if bytes(await self._get(key) or b"") != file.read_bytes():
+                raise service.overtaken()
 
     async def remove(self, key: str) -> None:
         self._check_writable()

@@ -144,6 +144,17 @@ def test_a_chunk_that_is_replaced_behind_fsspec_is_an_error(small, tmp_path):
         list(loader)
 
 
+@pytest.mark.parametrize("change", [lambda data: data[::-1], lambda data: data + b"more"])
+def test_a_chunk_that_is_replaced_in_a_store_without_versions_is_an_error(small, tmp_path, change):
+    path = shutil.copytree(small.path / "dataset_1", tmp_path / "changing.zarr")
+    store = zarr.storage.WrapperStore(zarr.storage.LocalStore(path, read_only=True))
+    loader = make_loader().add_paths(zarr.open_group(store, mode="r"), obs=[])
+    support.assert_streams(loader, small.expected.X[-loader.n_obs :])
+    (path / "X/data/c/0").write_bytes(change((path / "X/data/c/0").read_bytes()))
+    with pytest.raises(CorruptDataError, match="X/data/c/0 was changed"):
+        list(loader)
+
+
 @pytest.mark.filterwarnings("ignore:.*starts afresh")
 @pytest.mark.parametrize("server", ["s3", "web"])
 def test_an_input_that_changed_in_place_is_read_again(server, s3, web, tmp_path, monkeypatch):

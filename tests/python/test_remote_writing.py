@@ -76,6 +76,33 @@ def test_a_writer_that_comes_between_check_and_write_wins(s3, s3_proxy, in_s3, e
     assert in_s3.content("zarr.json") == b"theirs"
 
 
+def test_in_s3_without_conditions_a_writer_that_is_overwritten_is_told(s3, s3_proxy, tmp_path):
+    url = s3.new_url()
+    store = Requests(
+        Remote.from_url(url, s3.options(s3_proxy) | {"conditional_put": "disabled"}), tmp_path
+    )
+    store.put("zarr.json", b"old", Found())
+    before, rival = store.ask("find", "zarr.json", 0), s3.store(url)
+
+    def come_after(request):
+        if s3_proxy.requests[-2].method == "PUT":
+            rival.put("zarr.json", b"theirs")
+
+    s3_proxy.fault = come_after
+    with pytest.raises(Refusal, match="another writer"):
+        store.put("zarr.json", b"ours", before)
+
+
+def test_in_a_store_of_zarrs_a_writer_that_is_overwritten_is_told(tmp_path):
+    class Raced(zarr.storage.MemoryStore):
+        async def set(self, key, value):
+            await super().set(key, value)
+            self.rival = asyncio.create_task(super().set(key, value.from_bytes(b"theirs")))
+
+    with pytest.raises(Refusal, match="another writer"):
+        Requests(Remote.from_zarr(Raced(), ""), tmp_path).put("zarr.json", b"ours", Found())
+
+
 def test_a_write_whose_answer_is_lost_does_not_refuse_itself(s3_proxy, in_s3):
     s3_proxy.fault = lambda request: "lose" if request.method == "PUT" else None
     for data in b"one", b"two":
