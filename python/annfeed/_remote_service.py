@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from annfeed import _core
+from annfeed._threads import new_thread
 
 if TYPE_CHECKING:
     from annfeed._core import _Asked
@@ -164,9 +165,7 @@ def own_loop() -> asyncio.AbstractEventLoop:
     with _process.lock:
         if _process.loop is None:
             _process.loop = asyncio.new_event_loop()
-            threading.Thread(
-                target=_process.loop.run_forever, name="annfeed-io", daemon=True
-            ).start()
+            new_thread("annfeed-io", _process.loop.run_forever).start()
         return _process.loop
 
 
@@ -205,7 +204,7 @@ def _dispatch_forever() -> None:
 def _start() -> None:
     with _process.lock:
         if not _process.is_serving:
-            threading.Thread(target=_dispatch_forever, name="annfeed-stores", daemon=True).start()
+            new_thread("annfeed-stores", _dispatch_forever).start()
             _process.is_serving = True
 
 

@@ -118,13 +118,22 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", r"ignore:os\.fork\(\) was called:RuntimeWarning")
 
 
-@pytest.fixture(scope="session")
-def disk_faults(tmp_path_factory):
-    """The library of tests/c/interposer/disk_faults.h, to preload."""
+def build_interposer(name, tmp_path_factory):
+    """Return the library of that file in tests/c/interposer, to preload."""
     if sys.platform != "linux" or not shutil.which("cc"):
         pytest.skip("needs Linux and a C compiler")
-    source = Path(__file__).parents[1] / "c" / "interposer" / "disk_faults.c"
-    library = tmp_path_factory.mktemp("interposer") / "faults.so"
+    source = Path(__file__).parents[1] / "c" / "interposer" / f"{name}.c"
+    library = tmp_path_factory.mktemp("interposer") / f"{name}.so"
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64"]
     subprocess.run(["cc", *flags, source, "-o", library], check=True)
     return library
+
+
+@pytest.fixture(scope="session")
+def disk_faults(tmp_path_factory):
+    return build_interposer("disk_faults", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def renumbering(tmp_path_factory):
+    return build_interposer("renumbering", tmp_path_factory)

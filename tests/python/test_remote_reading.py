@@ -210,16 +210,10 @@ def test_preshuffling_from_urls_equals_that_from_files(s3, stores, urls, tmp_pat
     urls = [*urls.values()]
     shuffled.shuffle(urls, tmp_path / "far.zarr", storage_options=s3.options())
     shuffled.shuffle([*stores.values()], tmp_path / "near.zarr")
-    far, near = (
-        {
-            name: digest
-            for name, digest in shuffled.digest(tmp_path / each / "dataset_0").items()
-            if "src_path/categories" not in name and name != "zarr.json"
-        }
-        for each in ("far.zarr", "near.zarr")
-    )
-    assert far == near
-    assert list(DatasetCollection(tmp_path / "far.zarr").obs()["src_path"].cat.categories) == urls
+    far, near = (shuffled.read_collection(tmp_path / each) for each in ("far.zarr", "near.zarr"))
+    assert list(far.obs.pop("src_path").cat.categories) == urls
+    pd.testing.assert_frame_equal(far.obs, near.obs.drop(columns="src_path"))
+    shuffled.assert_same_rows(far, near)
 
 
 def test_a_listing_of_several_pages_is_complete(s3, s3_proxy):
