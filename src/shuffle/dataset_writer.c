@@ -28,9 +28,8 @@ struct af_dataset_writer {
 };
 
 static annfeed_status write_frame(af_destination to, const char *path, const annfeed_table *table,
-                                  annfeed_error *error)
+                                  const char *index, annfeed_error *error)
 {
-    const char *index = af_index_child(annfeed_table_index(table)->name, &table->names);
     AF_TRY(af_write_frame_group(to, path, index, &table->names, error));
     for (size_t i = 0; i < table->names.count; i++)
         AF_TRY(af_write_column_group(to, path, annfeed_table_column(table, i), error));
@@ -51,7 +50,8 @@ static annfeed_status write_elements(const af_dataset_writer *writer, af_names *
     }
     for (size_t i = 0; i < join->table_paths.count; i++) {
         AF_TRY(af_names_add(nodes, join->table_paths.items[i], error));
-        AF_TRY(write_frame(to, join->table_paths.items[i], join->tables[i], error));
+        AF_TRY(write_frame(to, join->table_paths.items[i], join->tables[i],
+                           af_output_index(writer->job, i), error));
     }
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         const annfeed_matrix *about = &join->matrices[i].stack.about;

@@ -118,6 +118,19 @@ static annfeed_status add_column(const listing *list, size_t number, annfeed_err
                error);
 }
 
+/* Names that were made unique are no longer the column's values. */
+static bool names_are_column(const af_shuffle_job *job)
+{
+    return af_join_names_are_column(&job->join) && af_renames_count(job->renames) == 0;
+}
+
+const char *af_output_index(const af_shuffle_job *job, size_t table)
+{
+    const annfeed_table *frame = job->join.tables[table];
+    const char *name = annfeed_table_index(frame)->name;
+    return table == 0 && names_are_column(job) ? name : af_index_child(name, &frame->names);
+}
+
 annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outputs *outputs,
                                annfeed_error *error)
 {
@@ -134,11 +147,9 @@ annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outpu
                                                   : add_column(&list, i, error));
     }
     /* anndata demands that a frame in obsm has the index of obs. */
-    for (size_t i = 0; i < join->table_paths.count; i++)
+    for (size_t i = names_are_column(job); i < join->table_paths.count; i++)
         AF_TRY(add(&list, AF_OUTPUT_ROWS, strands->names,
-                   af_path_join(join->table_paths.items[i],
-                                af_index_child(annfeed_table_index(join->tables[i])->name,
-                                               &join->tables[i]->names)),
+                   af_path_join(join->table_paths.items[i], af_output_index(job, i)),
                    column_format(&list, strands->names, ANNFEED_STRING), error));
     return ANNFEED_OK;
 }

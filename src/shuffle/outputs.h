@@ -24,6 +24,9 @@ typedef struct {
     size_t count;
 } af_outputs;
 
+/* The child of that table's frame which holds the row names. */
+const char *af_output_index(const af_shuffle_job *job, size_t table);
+
 /* Without writers yet. What a failed call leaves can be freed. */
 AF_MUST_USE annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows,
                                            af_outputs *outputs, annfeed_error *error);
