@@ -87,7 +87,7 @@ static annfeed_status add_matrix(const listing *list, size_t number, annfeed_err
 static af_array_format column_format(const listing *list, size_t strand, annfeed_dtype dtype)
 {
     const af_shuffle_job *job = list->job;
-    int64_t columns = (int64_t)job->strands.count;
+    int64_t columns = af_max((int64_t)job->strands.count, 1);
     double length = (double)job->items[job->strands.count + strand] * AF_TEXT_UNIT * AF_TEXT_UNIT /
                     fmax((double)job->items[strand], 1);
     af_array_format format = af_column_format(dtype, INT32_MAX);

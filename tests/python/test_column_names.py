@@ -14,6 +14,7 @@ from support import make_adata
 def renamed(folder, names, seed=0):
     """Write a file whose obs and var have a plain and a categorical column of these names."""
     adata = make_adata(6, 6, seed=seed)
+    adata.obs["number"] = adata.obs["number"].astype(float)
     adata.var = adata.obs.set_axis(adata.var_names)
     path = support.write(adata, folder, name=f"study{seed}")
     with h5py.File(path, "r+") as file:
