@@ -73,13 +73,7 @@ class PlannedProgress:
         return self._sampler._describe(n_obs)
 
     def save(self) -> dict[str, Any]:
-        clock = self.clock
-        if clock.used_by_workers and not current_worker().total:
-            raise RuntimeError(
-                "the batches went through DataLoader workers, so only they know the position; "
-                "use torchdata's StatefulDataLoader and its state_dict, or num_workers=0"
-            )
-        is_open = self._open is not None and self._open.clock is clock
+        is_open = self._open is not None and self._open.clock is self.clock
         return (
             self._open.position if self._open and is_open else self._sampler._next_position()
         ).as_state()
@@ -165,6 +159,7 @@ class CustomProgress:
 
     def leave_other_epochs(self, epoch: int) -> None:
         """Only the sampler knows which epoch it was in, and shows it by changing its state."""
+        self.clock.set(0, 0)  # Workers no longer hold the position.
         if self._to_skip and pickle.dumps(self._keeper.state_dict()) != self._loaded:
             self._to_skip = 0
 
@@ -189,6 +184,7 @@ class CustomProgress:
     def load(self, state: dict[str, Any]) -> None:
         to_skip = int(state["batches"])
         self.clock.note_change()
+        self.clock.set(0, 0)
         self._keeper.load_state_dict(copy.deepcopy(state["sampler"]))
         self._keeper._mixing_seed = state["mixing_seed"]
         self._loaded = pickle.dumps(self._keeper.state_dict())

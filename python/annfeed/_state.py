@@ -8,6 +8,7 @@ import numpy as np
 
 from annfeed import _core
 from annfeed._progress import CustomProgress, PlannedProgress
+from annfeed.samplers._clock import current_worker
 
 _VERSION = 1
 _SAMPLED_ROWS = 8
@@ -29,6 +30,11 @@ def describe_data(source: _core.Source) -> dict[str, Any]:
 
 
 def save(progress: PlannedProgress | CustomProgress, data: dict[str, Any]) -> dict[str, Any]:
+    if progress.clock.used_by_workers and not current_worker().total:
+        raise RuntimeError(
+            "the batches went through DataLoader workers, so only they know the position; "
+            "use torchdata's StatefulDataLoader and its state_dict, or num_workers=0"
+        )
     return {
         "annfeed_state": _VERSION,
         "data": {"shape": list(data["shape"]), "rows": data["rows"]},

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from annfeed.loader import Loader
+from annfeed.samplers._distributed import planned_part
 from annfeed.samplers._position import Position
 
 if TYPE_CHECKING:
@@ -91,3 +92,14 @@ class TrainingFeed(Feed):
         self.loader.set_epoch(position.epoch)
         self._epoch, self._has_begun = position.epoch, position.has_begun
         self._is_resumed, self._counted = True, None
+        self._recount(position)
+
+    def _recount(self, position: Position) -> None:
+        """On another number of ranks, the trainer's count of batches would end the epoch early."""
+        sampler = planned_part(self.loader.batch_sampler)
+        assert sampler is not None
+        if self.trainer and position.has_begun and position.runs[-1][0] != sampler._ranks.total:
+            current: Any = self.trainer.fit_loop.epoch_loop.batch_progress.current
+            shift = len(self) - sampler._batches_left(self.loader.n_obs) - current.processed
+            for name in ("ready", "started", "processed", "completed") if current.ready else ():
+                setattr(current, name, getattr(current, name) + shift)

@@ -227,6 +227,22 @@ def test_a_run_resumed_within_or_after_an_epoch_sees_the_rest(path, tmp_path, wh
         assert rest == whole[int(checkpoint.stem) :], checkpoint.name
 
 
+@pytest.mark.parametrize(("before", "step", "after"), [(1, 7, 2), (1, 13, 2), (2, 3, 1), (3, 2, 2)])
+def test_on_another_number_of_ranks_the_epoch_is_finished(path, tmp_path, before, step, after):
+    def fit_rank(rank, total, *callbacks, **arguments):
+        data = make_data(path, batch_size=2, **FIRST_DONOR)
+        data._ranks = lambda: (rank, total)
+        with support.quietly():
+            return fit(data, *callbacks, max_epochs=1, **arguments)
+
+    keep = keep_all(tmp_path, every_n_train_steps=step)
+    seen = [fit_rank(r, before, *[keep] * (r == 0)).trained[:step] for r in range(before)]
+    resumed = [fit_rank(r, after, checkpoint=tmp_path / f"{step}.ckpt") for r in range(after)]
+    rows = flat(flat(seen + [model.trained for model in resumed]))
+    assert len(rows) == len(set(rows)) > len(TRAINED) - 2 * after
+    assert flat(flat(model.validated for model in resumed)) == HELD
+
+
 def test_a_run_extended_again_and_again_is_the_long_run(path, tmp_path):
     seen, checkpoint = [], None
     for steps in 2, 4, 6, 9, 20:

@@ -176,6 +176,8 @@ def test_a_sampler_of_ones_own_must_divide_the_rows_among_workers(torch, divides
     wrapped = with_workers(torch.utils.data.DataLoader, numbered_loader(Own(7, 3, 10), N_OBS))
     if divides:
         assert sorted(rows_of(wrapped)) == sorted(rows_of(wrapped)) == list(range(N_OBS))
+        with pytest.raises(RuntimeError, match="only they know the position"):
+            wrapped.dataset.state_dict()
     else:
         with pytest.raises(ValueError, match="same rows in several DataLoader workers"):
             rows_of(wrapped)
