@@ -1,6 +1,6 @@
-"""Short runs on two real ranks: rank_scenes.py FOLDER INIT_METHOD SCENE...
+"""Short runs on two real ranks: rank_scenes.py INIT_METHOD SCENE...
 
-Each rank writes what each scene returned, or its error, to FOLDER/RANK.json.
+Each rank writes what each scene returned, or its error, to RANK.json.
 """
 
 import json
@@ -16,11 +16,10 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DataLoader
 
-from annfeed.samplers import DistributedSampler, RandomSampler, SequentialSampler
+from annfeed.samplers import DistributedSampler, RandomSampler
 from sampling import numbered_loader, rows_of, seeded
 
 N_OBS = 400
-_ = numbered_loader(SequentialSampler(1, 1, 1), 1)  # The ranks inherit all imports.
 
 
 def shared(seed=0, *, dist_info=None, **arguments):
@@ -110,6 +109,12 @@ def one_makes_an_extra_pass(rank):
     return in_step(loader)
 
 
+def seeds_differ_in_workers_under_a_file_store(rank):
+    dist.destroy_process_group()
+    dist.init_process_group("gloo", Path("store").absolute().as_uri(), rank=rank, world_size=2)
+    return seeds_differ_in_workers(rank)
+
+
 def only_x(batches):
     return {"X": torch.as_tensor(batches[0]["X"])}
 
@@ -160,7 +165,7 @@ def prepared_saved_midway(rank, dispatch):
     return loader.state_dict(), len(batches)
 
 
-def run_rank(rank, folder, init_method, scenes):
+def run_rank(rank, init_method, scenes):
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     dist.init_process_group("gloo", init_method=init_method, rank=rank, world_size=2)
     results = {}
@@ -171,15 +176,16 @@ def run_rank(rank, folder, init_method, scenes):
         except (ValueError, RuntimeError) as error:
             results[scene] = str(error)
         dist.barrier()
-    Path(folder, f"{rank}.json").write_text(json.dumps(results))
+    Path(f"{rank}.json").write_text(json.dumps(results))
 
 
-def main(folder, init_method, *scenes):
+def main(init_method, *scenes):
+    """Fork the ranks, so that torch is imported once."""
     children = []
     for rank in range(2):
         if (child := os.fork()) == 0:
             signal.alarm(150)
-            run_rank(rank, folder, init_method, scenes)
+            run_rank(rank, init_method, scenes)
             os._exit(0)
         children.append(child)
     statuses = [os.waitpid(child, 0)[1] for child in children]

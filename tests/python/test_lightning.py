@@ -100,8 +100,14 @@ def test_obs_frames_reach_the_step(path):
 
 
 @pytest.mark.parametrize("by", ["donor", None])
-def test_a_fraction_is_the_collections_split(path, tmp_path, by):
+@pytest.mark.parametrize("appended", [False, True])
+def test_a_fraction_is_the_collections_split(path, adata, tmp_path, by, appended):
     collection = shuffled.shuffle([path], tmp_path / "cells.zarr")
+    if appended:
+        more = support.make_adata(60, obs=adata.obs.to_dict("list"), seed=1)
+        more.obs["donor"] = pd.Categorical(np.char.add(DONORS, "b"))
+        more.obs_names += "b"
+        collection.add_adatas(more)
     train, val = collection.split(by, (0.7, 0.3), np.random.default_rng(5))
     for source in collection, tmp_path / "cells.zarr":
         data = make_data(source, holdout=0.3, holdout_by=by, holdout_seed=5)

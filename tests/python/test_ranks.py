@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,6 +31,7 @@ APART = [
     "one_resumes",
     "one_makes_an_extra_pass",
     "prepared_seeded_by_rank sharded",
+    "seeds_differ_in_workers_under_a_file_store",  # last, as it replaces the process group
 ]
 REFUSED = {
     "prepared_distributed": "leave this loader out of prepare()",
@@ -38,23 +40,24 @@ REFUSED = {
 BY_MODE = [f"{scene} {mode}" for scene in (*REFUSED, "prepared_resumed") for mode in MODES]
 
 
-def play(folder, scenes, init_method):
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    address = f"tcp://{free_address()}"
+    folder, scenes = tmp_path_factory.mktemp("ranks"), RIGHT + BY_MODE + APART
     subprocess.run(
-        [sys.executable, Path(__file__).with_name("rank_scenes.py"), folder, init_method, *scenes],
+        [sys.executable, Path(__file__).with_name("rank_scenes.py"), address, *scenes],
+        cwd=folder,
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
         check=True,
         timeout=200,
     )
     ranks = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
     return {scene: [results[scene] for results in ranks] for scene in scenes}
-
-
-@pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    scenes = RIGHT + APART + BY_MODE
-    return play(tmp_path_factory.mktemp("ranks"), scenes, f"tcp://127.0.0.1:{port}")
 
 
 def assert_whole_and_different(first, second):
@@ -75,9 +78,32 @@ def test_ranks_that_differ_raise(played, scene):
     assert any("would repeat some rows and miss others" in result for result in played[scene])
 
 
-def test_workers_reach_a_store_that_is_a_file(tmp_path):
-    [results] = play(tmp_path, ["seeds_differ_in_workers"], (tmp_path / "store").as_uri()).values()
-    assert any("would repeat some rows" in result for result in results)
+@pytest.mark.skipif(find_spec("jax") is None, reason="needs jax")
+def test_ranks_of_jax_that_differ_raise():
+    code = """if True:
+        import sys
+        sys.modules["torch"] = None
+        import jax
+        from annfeed.samplers import RandomSampler
+        from sampling import rank_loaders, rows_of
+
+        address, rank = sys.argv[1], int(sys.argv[2])
+        jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+        loader = rank_loaders(RandomSampler(7, 3, 10), 400, 2)[rank]
+        for epoch in 0, 1 + rank:
+            loader.set_epoch(epoch)
+            try:
+                print(len(rows_of(loader)))
+            except ValueError:
+                print("raised")
+    """
+    command = [sys.executable, "-c", code, free_address()]
+
+    def run(rank):
+        return subprocess.check_output([*command, rank], cwd=Path(__file__).parent, timeout=100)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(run, "01")) == [b"200\n200\n", b"200\nraised\n"]
 
 
 @pytest.mark.parametrize("mode", MODES)
