@@ -135,7 +135,7 @@ static annfeed_status note_result(distributing *work, af_row_range range, const 
     for (size_t i = 0; i < strands->count; i++) {
         const int64_t *offsets = group->strands[i].offsets;
         work->items[i] += offsets ? offsets[group->count] : 0;
-        if (strands->items[i].role == AF_STRAND_TEXT)
+        if (offsets && strands->items[i].role == AF_STRAND_TEXT)
             work->items[strands->count + i] += squared_lengths(offsets, group->count);
     }
     af_crew_advance(work->crew, range.count);

@@ -33,7 +33,7 @@ static annfeed_status list_places(const af_hdf5_file *file, const char *name, af
     return status;
 }
 
-/* Not by their numbers, which FUSE mounts change. */
+/* For files whose numbers differ, as FUSE mounts change them. */
 static bool is_same_file(const char *a, const char *b)
 {
     char real[2][PATH_MAX];
@@ -55,7 +55,8 @@ static annfeed_status choose_place(const af_names *places, bool must_agree, cons
         if (!*chosen) {
             *chosen = places->items[i];
             first = facts;
-        } else if (!is_same_file(*chosen, places->items[i])) {
+        } else if ((first.st_dev != facts.st_dev || first.st_ino != facts.st_ino) &&
+                   !is_same_file(*chosen, places->items[i])) {
             return af_fail(error, ANNFEED_ERROR_FORMAT,
                            "%s: the name could also mean %s, another file; rename the wrong one, "
                            "or work in another folder",

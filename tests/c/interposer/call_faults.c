@@ -90,7 +90,13 @@ WRAP_BLOCK(malloc, (size_t size), (size));
 WRAP_BLOCK(calloc, (size_t count, size_t size), (count, size));
 WRAP_BLOCK(strdup, (const char *text), (text));
 WRAP_BLOCK(strndup, (const char *text, size_t size), (text, size));
-WRAP_BLOCK(realpath, (const char *path, char *unused), (path, unused));
+
+WRAP(realpath, char *, (const char *path, char *target))
+{
+    if (fails(ALLOCATIONS))
+        return NULL;
+    return target ? __real_realpath(path, target) : count_block(__real_realpath(path, NULL));
+}
 
 WRAP(realloc, void *, (void *block, size_t size))
 {

@@ -5,6 +5,8 @@
 #include "base/values.h"
 #include "support/studies.h"
 
+#define HERE ((annfeed_folders){(const char *[]){"."}, 1})
+
 typedef enum {
     X,
     DOUBLE,
@@ -146,7 +148,7 @@ static annfeed_status read_var(pass *self, annfeed_error *error)
     annfeed_dataset *dataset = NULL;
     annfeed_table *var = NULL;
     annfeed_frame *frame = NULL;
-    AF_CHECK(annfeed_file_open(self->how->paths[0], &file, error));
+    AF_CHECK(annfeed_file_open_allowing(self->how->paths[0], HERE, &file, error));
     AF_CHECK(annfeed_dataset_open(file, 0, &(annfeed_dataset_options){.obs.only = true}, &dataset,
                                   error));
     AF_CHECK(annfeed_dataset_open_var(dataset, &var, error));
@@ -168,7 +170,7 @@ static annfeed_status open_source(pass *self, matrix_id id, annfeed_error *error
 {
     static const char *const elements[] = {"X", "layers/double", "obsm/place"};
     annfeed_dataset_options contents = {elements[id], .obs.only = id != X || !self->how->obs,
-                                        .allow_files = {(const char *[]){"."}, 1}};
+                                        .allow_files = HERE};
     annfeed_source_options joining = {
         .join = self->path_count > 1 && id != PLACE ? ANNFEED_GENES_UNION : ANNFEED_GENES_MATCH,
         .codes = {true, (const char *[]){"label"}, id == X && self->how->codes}};
