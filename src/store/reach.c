@@ -39,7 +39,10 @@ static annfeed_status fill(af_reach *reach, const char *path, annfeed_folders al
     }
     AF_TRY(resolve(path, real, error));
     struct stat facts;
-    if (stat(real, &facts) != 0 || !S_ISDIR(facts.st_mode))
+    int number = stat(real, &facts) == 0 ? 0 : errno;
+    if (number != 0)
+        return af_fail_system(error, number, "%s: cannot open it", path);
+    if (!S_ISDIR(facts.st_mode))
         strrchr(real, '/')[1] = '\0';
     return AF_KEEP(reach->home, af_copy_string(real), error);
 }
@@ -165,8 +168,9 @@ static annfeed_status check_steps(af_reach *reach, const char *path, char *key,
         AF_TRY(status);
     }
     struct stat facts;
-    if (lstat(path, &facts) != 0)
-        return af_fail_system(error, errno, "cannot look up %s", key);
+    int number = lstat(path, &facts) == 0 ? 0 : errno;
+    if (number != 0)
+        return af_fail_system(error, number, "cannot look up %s", key);
     if (S_ISLNK(facts.st_mode))
         AF_TRY(check_link(reach, path, key, error));
     atomic_store_explicit(slot, hash, memory_order_relaxed);
