@@ -44,16 +44,17 @@ def choose(
         raise ValueError(
             f"holdout must be a fraction between 0 and 1 or a list of values, not {holdout!r}"
         )
-    fractions = 1 - holdout, holdout
-    shares = _split.checked_fractions(fractions)
+    shares = _split.checked_fractions((1 - holdout, holdout))
     rng = np.random.default_rng(_checked_seed(seed))
-    if grouped:
-        return _split.by_groups(read_codes(loader), shares, rng)[1]
     first = loader._stack.inputs[0]
+    record, additions = {}, None
     if len(paths) == 1 and first.in_collection:
         collection = DatasetCollection(paths[0], is_collection_h5ad=first.origin == "h5ad")
-        return collection.split(None, fractions, rng)[1]
-    return _split.by_rows(loader.n_obs, shares, rng, contiguous=False)[1]
+        record = collection._record()
+        additions = _split.additions(record, collection.obs) if grouped else None
+    if grouped:
+        return _split.by_groups(read_codes(loader), shares, rng, additions)[1]
+    return _split.by_rows(loader.n_obs, shares, rng, record)[1]
 
 
 def _checked_seed(seed: int) -> int:

@@ -1,13 +1,17 @@
 """Holdouts: masks that divide the rows of a collection."""
 
-from collections.abc import Sequence
+import bisect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annfeed import _core
+
 Masks = tuple[NDArray[np.bool_], ...]
+Record = Mapping[str, Any]  # what a collection says about itself
 
 
 def checked_fractions(fractions: Sequence[float]) -> NDArray[np.float64]:
@@ -21,36 +25,99 @@ def _masks(parts: NDArray[Any], count: int) -> Masks:
     return tuple(parts == part for part in range(count))
 
 
+def _sizes(n_obs: int, shares: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.diff(np.round(np.cumsum(shares) / shares.sum() * n_obs).astype(int), prepend=0)
+
+
+def _dealt(n_obs: int, shares: NDArray[np.float64]) -> NDArray[Any]:
+    parts = np.arange(len(shares), dtype=np.min_scalar_type(len(shares)))
+    return np.repeat(parts, _sizes(n_obs, shares))
+
+
 def by_rows(
-    n_obs: int, shares: NDArray[np.float64], rng: np.random.Generator, *, contiguous: bool
+    n_obs: int, shares: NDArray[np.float64], rng: np.random.Generator, record: Record
 ) -> Masks:
-    """Ranges from a random start, which read fastest, or else rows picked one by one."""
-    sizes = np.diff(np.round(np.cumsum(shares) / shares.sum() * n_obs).astype(int), prepend=0)
-    if not sizes.all():
+    """Ranges from a random start, which read fastest, or else rows picked one by one.
+
+    A collection's first version is split so, and its parts then move as each append moved the rows.
+    """
+    if not _sizes(n_obs, shares).all():
         raise ValueError(f"these fractions of {n_obs} rows leave a part empty")
-    parts = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)
-    parts = np.roll(parts, rng.integers(n_obs)) if contiguous else rng.permutation(parts)
-    return _masks(parts, len(sizes))
+    known = (
+        [*record.get("earlier", []), record] if record.get("rows") == n_obs else [{"rows": n_obs}]
+    )
+    versions = [version for version in known if _sizes(version["rows"], shares).all()]
+    # Where groupby put a row cannot be worked out afterwards.
+    start = max(n for n, version in enumerate(versions) if n == 0 or version.get("groupby"))
+    first, *later = versions[start:]
+    parts = _dealt(first["rows"], shares)
+    is_uniform = first.get("shuffled") and not first.get("groupby")
+    parts = np.roll(parts, rng.integers(len(parts))) if is_uniform else rng.permutation(parts)
+    for version in later:
+        parts = np.append(parts, rng.permutation(_dealt(version["rows"] - len(parts), shares)))
+        if version["shuffled"]:
+            places = np.empty(len(parts), np.int64)
+            _core.Plan.shuffled_places(version["seed"], places)
+            parts[places] = parts.copy()
+    return _masks(parts, len(shares))
 
 
 def by_groups(
-    columns: pd.DataFrame, shares: NDArray[np.float64], rng: np.random.Generator
+    columns: pd.DataFrame,
+    shares: NDArray[np.float64],
+    rng: np.random.Generator,
+    additions: NDArray[Any] | None = None,
 ) -> Masks:
-    """Whole groups in random order, cut where the rows come closest to the fractions."""
+    """Whole groups in random order, cut where the rows come closest to the fractions.
+
+    `additions` says which append brought each row. The groups are dealt out one append after
+    the other, so that none changes sides when the collection grows.
+    """
     grouped = columns.groupby(list(columns), dropna=False, observed=True, sort=True)
-    groups = grouped.ngroup().to_numpy()
-    sizes = np.bincount(groups)
-    if len(sizes) < len(shares):
+    groups, count = grouped.ngroup().to_numpy(), grouped.ngroups
+    if count < len(shares):
         names = ", ".join(map(repr, columns))
-        raise ValueError(
-            f"{names} has {len(sizes)} distinct value(s), too few for {len(shares)} parts"
-        )
-    order = rng.permutation(len(sizes))
-    ends = np.cumsum(sizes[order])
-    parts = np.zeros(len(sizes), np.min_scalar_type(len(shares)))
-    cut = 0
+        raise ValueError(f"{names} has {count} distinct value(s), too few for {len(shares)} parts")
+    batches = (
+        (groups,) if additions is None else (groups[additions == n] for n in np.unique(additions))
+    )
+    sizes, undealt = np.zeros(count, np.int64), len(shares)
+    parts = np.full(count, undealt, np.min_scalar_type(undealt))
+    for added in batches:
+        sizes += np.bincount(added, minlength=count)
+        new = np.flatnonzero((sizes > 0) & (parts == undealt))
+        filled = np.bincount(parts, sizes, undealt + 1)[:undealt]
+        if len(new) >= (1 if filled.any() else len(shares)):
+            new = new[rng.permutation(len(new))]
+            parts[new] = (
+                _fill_up(sizes[new], shares, filled) if filled.any() else _cut(sizes[new], shares)
+            )
+    return _masks(parts[groups], len(shares))
+
+
+def _cut(sizes: NDArray[np.int64], shares: NDArray[np.float64]) -> NDArray[np.int64]:
+    ends, parts, cut = np.cumsum(sizes), np.zeros_like(sizes), 0
     for part, target in enumerate(np.cumsum(shares)[:-1] * ends[-1], start=1):
         # Every part gets at least one group.
         cut += 1 + int(np.abs(ends[cut : len(sizes) - len(shares) + part] - target).argmin())
-        parts[order[cut:]] = part
-    return _masks(parts[groups], len(shares))
+        parts[cut:] = part
+    return parts
+
+
+def _fill_up(
+    sizes: NDArray[np.int64], shares: NDArray[np.float64], filled: NDArray[Any]
+) -> NDArray[np.int64]:
+    """Deal further groups to the parts in proportion to the rows that those lack."""
+    lacking = np.cumsum(np.maximum(shares * (filled.sum() + sizes.sum()) - filled, 0))
+    return np.searchsorted(lacking / lacking[-1] * sizes.sum(), np.cumsum(sizes) - sizes / 2)
+
+
+def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> NDArray[Any] | None:
+    """Return the number of the append that brought each row; None if there was no append."""
+    if not (ends := [version["input_count"] for version in record.get("earlier", [])]):
+        return None
+    numbered = reversed(list(enumerate(record["inputs"])))
+    earliest = {entry["path"]: bisect.bisect(ends, number) for number, entry in numbered}
+    paths = pd.Categorical(read_obs(["src_path"])["src_path"])
+    by_code = [earliest.get(path, 0) for path in (*paths.categories, None)]
+    return np.array(by_code, np.int32)[paths.codes]

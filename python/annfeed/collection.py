@@ -233,7 +233,9 @@ class DatasetCollection:
         fractions: Sequence[float] = (0.9, 0.1),
         rng: np.random.Generator | None = None,
     ) -> _split.Masks:
-        """Divide the rows into parts, as boolean masks for samplers. An append outdates them.
+        """Divide the rows into parts, as boolean masks for samplers.
+
+        After an append, the same call keeps the old rows in their parts and deals out the new ones.
 
         Args:
             by: obs columns whose groups, such as donors, each go to one part whole. Without it,
@@ -244,12 +246,13 @@ class DatasetCollection:
         self._require_datasets()
         shares = _split.checked_fractions(fractions)
         rng = np.random.default_rng(0 if rng is None else rng)
-        if by is not None:
-            return _split.by_groups(self.obs(list(_arguments.names("by", by))), shares, rng)
-        record = {} if self._is_h5ad else self._open_root().attrs.get("annfeed", {})
-        rows = self._row_count()
-        uniform = record.get("shuffled") and not record.get("groupby") and record["rows"] == rows
-        return _split.by_rows(rows, shares, rng, contiguous=bool(uniform))
+        if by is None:
+            return _split.by_rows(self._row_count(), shares, rng, self._record())
+        columns = self.obs(list(_arguments.names("by", by)))
+        return _split.by_groups(columns, shares, rng, _split.additions(self._record(), self.obs))
+
+    def _record(self) -> Any:
+        return {} if self._is_h5ad else self._open_root().attrs.get("annfeed", {})
 
     def _existing_names(self) -> list[str]:
         """Return the datasets' names, or none for a place that is ready to become a collection."""

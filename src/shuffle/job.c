@@ -32,9 +32,7 @@ static annfeed_status draw_order(af_shuffle_job *job, af_crew *crew, annfeed_err
         .dataset_rows = af_min(job->budget.dataset_rows, rows),
         .bucket_rows = job->budget.bucket_rows,
         .shuffled = !job->options.keep_order,
-        /* With the row count in the key, an append with the same seed is a new draw. */
-        .permutation =
-            af_permutation_make(af_random(af_mix(job->options.seed), (uint64_t)rows), rows),
+        .permutation = af_row_permutation(job->options.seed, rows),
         .classes = &job->classes,
     };
     return ANNFEED_OK;

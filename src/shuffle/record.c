@@ -17,6 +17,8 @@ static const char *const ENCODINGS[] = {
     [ANNFEED_ENCODING_PACKED] = "packed",
 };
 
+static const char *const ORDER_FACTS[] = {"seed", "shuffled", "groupby", NULL};
+
 typedef struct {
     const af_inputs *inputs;
     const af_join *join;
@@ -154,6 +156,41 @@ static annfeed_status set_facts(json_object *entry, const annfeed_shuffle_option
     return af_json_set(entry, "dataset_rows", json_object_new_int64(dataset_rows), error);
 }
 
+/* What the collection was before this append, after what it was before earlier ones. From these a
+ * split can be made again that keeps the old rows in their parts. */
+static annfeed_status list_versions(json_object *list, json_object *base_entry, int64_t rows,
+                                    size_t input_count, annfeed_error *error)
+{
+    int64_t recorded; /* It differs once another tool has appended. */
+    if (!af_json_count(af_json_member(base_entry, "rows"), &recorded) || recorded != rows)
+        base_entry = NULL;
+    json_object *earlier = af_json_member(base_entry, "earlier");
+    for (size_t i = 0; i < af_json_length(earlier); i++)
+        if (json_object_array_get_idx(earlier, i))
+            AF_TRY(
+                af_json_push(list, json_object_get(json_object_array_get_idx(earlier, i)), error));
+    json_object *version = json_object_new_object();
+    AF_TRY(af_json_push(list, version, error));
+    for (const char *const *name = ORDER_FACTS; *name; name++)
+        if (af_json_member(base_entry, *name))
+            AF_TRY(af_json_set(version, *name, json_object_get(af_json_member(base_entry, *name)),
+                               error));
+    AF_TRY(af_json_set(version, "rows", json_object_new_int64(rows), error));
+    return af_json_set(version, "input_count", json_object_new_uint64(input_count), error);
+}
+
+static annfeed_status set_earlier(af_record *record, const af_input *base, annfeed_error *error)
+{
+    json_object *list = json_object_new_array();
+    AF_TRY(af_json_set(record->entry, "earlier", list, error));
+    af_node root;
+    AF_TRY(af_tree_node(base->file->tree, "", "", &root, error));
+    annfeed_status status = list_versions(list, af_node_attribute(&root, "annfeed"), base->rows,
+                                          record->first_entries[1], error);
+    af_node_free(&root);
+    return status;
+}
+
 annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
                               const annfeed_shuffle_options *options, int64_t dataset_rows,
                               af_worker *worker, af_record *record, annfeed_error *error)
@@ -168,7 +205,9 @@ annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
         AF_TRY(add_all_of(&work, &inputs->items[i], error));
         record->first_entries[i + 1] = af_json_length(work.list);
     }
-    return ANNFEED_OK;
+    const af_input *base = inputs->has_base ? inputs->items : NULL;
+    return base && base->rows > 0 && base->file->tree ? set_earlier(record, base, error)
+                                                      : ANNFEED_OK;
 }
 
 int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry)

@@ -45,3 +45,39 @@ def test_rows_are_split_into_ranges_only_where_that_is_random(cells, tmp_path, a
     assert (np.count_nonzero(np.diff(masks[1])) <= 2) == (not arguments)
     held_out = collection.obs()[masks[1]]
     assert (held_out["donor"].nunique(), held_out["label"].nunique()) == (9, 2)
+
+
+def study(number):
+    adata = support.make_adata(200, seed=number)
+    adata.obs = pd.DataFrame(
+        {
+            "donor": pd.Categorical([f"d{(7 * number + row % 10) % 23}" for row in range(200)]),
+            "label": pd.Categorical(np.arange(200) % 2),
+        },
+        index=[f"s{number}c{row}" for row in range(200)],
+    )
+    return adata
+
+
+@pytest.mark.parametrize(
+    ("by", "arguments"),
+    [
+        (None, {}),
+        (None, {"shuffle": False}),
+        (None, {"dataset_size": 128}),
+        ("donor", {}),
+        ("donor", {"groupby": "label"}),
+    ],
+    ids=str,
+)
+def test_an_append_moves_no_cell_to_another_part(tmp_path, by, arguments):
+    paths, before = shuffled.write_inputs(map(study, range(4)), tmp_path), [set()] * 3
+    for seed, added in enumerate([paths[:1], paths[1:3], paths[3:]]):
+        collection = shuffled.shuffle(added, tmp_path / "out.zarr", seed, **arguments)
+        obs, masks = collection.obs(), collection.split(by, (0.6, 0.2, 0.2))
+        parts = [set(obs.index[mask]) for mask in masks]
+        assert [old - new for old, new in zip(before, parts, strict=True)] == [set()] * 3
+        assert (np.sum(masks, axis=0) == 1).all()
+        assert np.mean(masks, axis=1) == pytest.approx([0.6, 0.2, 0.2], abs=0.1 if by else 0.001)
+        assert by is None or sum(obs[by][mask].nunique() for mask in masks) == obs[by].nunique()
+        before = parts
