@@ -4,6 +4,7 @@
 #include "shuffle/additions_survey.h"
 #include "shuffle/root.h"
 #include "store/disk.h"
+#include "store/walk.h"
 
 typedef struct {
     const af_inputs *inputs;

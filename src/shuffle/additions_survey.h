@@ -28,13 +28,6 @@ void af_addition_list_free(af_buffer *list);
 
 #define AF_FILE_BLOCK_BYTES AF_MIB
 
-typedef annfeed_status af_file_visitor(void *context, const af_object *file, annfeed_error *error);
-
-/* Calls `visit` for the file `parent`/`name`, or for each file below that, in order. */
-AF_MUST_USE annfeed_status af_visit_files(af_store *store, const char *parent, const char *name,
-                                          af_file_visitor *visit, void *context,
-                                          annfeed_error *error);
-
 /* Whether the file is a node's zarr.json. */
 bool af_is_node_file(const af_object *file);
 

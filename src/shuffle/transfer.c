@@ -5,6 +5,7 @@
 #include "shuffle/root.h"
 #include "store/disk.h"
 #include "store/remote.h"
+#include "store/walk.h"
 
 enum {
     TRANSFER_THREADS = 16
@@ -31,25 +32,16 @@ static annfeed_status run(errand *work, af_task *task, annfeed_error *error)
     return status;
 }
 
-/* Adds the files at or below parent/name, and their sizes. */
-static annfeed_status add_files(af_store *local, const char *parent, const char *name,
-                                af_names *keys, int64_t *bytes, annfeed_error *error)
+typedef struct {
+    af_names *keys;
+    int64_t *bytes;
+} listing;
+
+static annfeed_status add_file(void *context, const af_object *file, annfeed_error *error)
 {
-    annfeed_status status;
-    af_object file;
-    af_names children = {0};
-    char *key;
-    AF_TRY(AF_KEEP(key, af_path_join(parent, name), error));
-    AF_CHECK(af_store_find(local, key, &file, error));
-    *bytes += (int64_t)file.size;
-    AF_CHECK(file.exists ? af_names_add(keys, key, error)
-                         : af_store_list(local, key, &children, error));
-    for (size_t i = 0; i < children.count; i++)
-        AF_CHECK(add_files(local, key, children.items[i], keys, bytes, error));
-done:
-    af_names_free(&children);
-    free(key);
-    return status;
+    listing *found = context;
+    *found->bytes += (int64_t)file->size;
+    return af_names_add(found->keys, file->key, error);
 }
 
 static annfeed_status list_files(const char *folder, const char *name, af_names *keys,
@@ -62,7 +54,8 @@ static annfeed_status list_files(const char *folder, const char *name, af_names 
         return ANNFEED_OK;
     af_store *local;
     AF_TRY(af_store_open_local(folder, &local, error));
-    annfeed_status status = add_files(local, "", name, keys, bytes, error);
+    annfeed_status status =
+        af_visit_files(local, "", name, add_file, &(listing){keys, bytes}, error);
     af_store_release(local);
     return af_in_context(status, error, "%s", folder);
 }

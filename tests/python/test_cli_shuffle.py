@@ -426,3 +426,13 @@ def test_the_strip_is_coloured_on_a_terminal_unless_refused(labelled):
     command = ["stdout", "info", labelled, "--mixing", "sorted"]
     assert len(set(re.findall(r"\x1b\[48;5;(\d+)m", on_terminal(*command)))) == 3
     assert "\x1b" not in on_terminal(*command, NO_COLOR="1")
+
+
+def test_a_repeat_needs_its_flag_and_an_empty_groupby_ungroups(paths, out):
+    run_json("shuffle", paths[0], "-o", out, "--groupby", "kind")
+    again = ["shuffle", paths[0], "-o", out, "--append"]
+    refusal = subprocess.run([PROGRAM, *again], capture_output=True, text=True, check=False)
+    assert "give --allow-repeats" in refusal.stderr
+    for options, rows, groupby in ([], 80, ["kind"]), (["--groupby", ""], 120, []):
+        assert run_json(*again, "--allow-repeats", *options)["rows"] == rows
+        assert zarr.open_group(out).attrs["annfeed"]["groupby"] == groupby
