@@ -120,4 +120,4 @@ def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> 
     earliest = {entry["path"]: bisect.bisect(ends, number) for number, entry in numbered}
     paths = pd.Categorical(read_obs(["src_path"])["src_path"])
     by_code = [earliest.get(path, 0) for path in (*paths.categories, None)]
-    return np.array(by_code, np.int32)[paths.codes]
+    return np.array(by_code, np.int32).take(paths.codes)

@@ -47,7 +47,7 @@ static annfeed_status expect(survey *work, const char *parent, const char *name,
                              annfeed_error *error)
 {
     char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    AF_TRY(AF_KEEP(path, af_as_zarr_path(af_path_join(parent, name)), error));
     annfeed_status status = ANNFEED_OK;
     for (size_t end = strlen(path); end > 0 && status == ANNFEED_OK; end--) {
         if (strchr("/", path[end]))

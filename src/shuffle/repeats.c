@@ -8,6 +8,7 @@
 #include "array/zarr/document.h"
 #include "base/random.h"
 #include "shuffle/tally.h"
+#include "shuffle/text_rows.h"
 
 enum {
     ROWS_PER_READ = 1024
@@ -54,12 +55,12 @@ static annfeed_status describe_input(void *context, int64_t number, af_worker *w
     af_cells cells = {0};
     char text[64] = "";
     annfeed_status status;
-    for (int64_t first = 0, rows[ROWS_PER_READ]; first < input->rows; first += ROWS_PER_READ) {
-        int64_t count = af_min(ROWS_PER_READ, input->rows - first);
-        af_count_from(first, count, rows);
-        AF_CHECK(af_table_read_column(&worker->reader, obs, obs->names.count, input->first_part,
-                                      rows, count, &cells, error));
-        hash = af_hash(hash, af_buffer_bytes(&cells.values.data));
+    for (int64_t first = 0; first < input->rows; first += cells.values.length) {
+        AF_CHECK(af_read_some_names(&worker->reader, obs, input->first_part, first,
+                                    input->rows - first, &cells, error));
+        annfeed_values names = af_cells_view(&cells);
+        for (int64_t i = 0; i < names.length; i++)
+            hash = af_hash(hash, af_item(&names, i));
     }
     json_object *entry = entry_at(&job->record, job->record.first_entries[number]);
     (void)snprintf(text, sizeof text, "%016" PRIx64, hash);

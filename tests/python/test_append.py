@@ -255,3 +255,35 @@ def test_a_collection_of_h5ad_files_is_left_as_it_is(inputs, tmp_path):
     with pytest.raises(RefusedError, match="cannot be appended to"):
         collection.add_adatas(inputs[1])
     assert digest(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        (["m", "z"], ["a", "z"], ["n", "b"]),
+        ([5, 9], [1, 9], [7, 0]),
+        ([0.5, 2.5], [-1.0, np.nan], [1.0, 0.25]),
+        ([True, True], [False, True], [False, False]),
+        ([5, 9], pd.Categorical([9, 1]), [2.5, 5.0]),
+    ],
+    ids=["text", "integers", "floats", "booleans", "changing type"],
+)
+def test_codes_keep_their_meaning(columns, tmp_path):
+    known = {}
+    for seed, values in enumerate(columns):
+        collection = shuffle(
+            support.make_adata(2, obs={"site": values}, seed=seed), tmp_path / "a.zarr"
+        )
+        (batch,) = annfeed.Loader(batch_size=6, codes=["site"], to=None).use_collection(collection)
+        codes = dict(zip(batch["obs"].index, batch["codes"]["site"].tolist(), strict=True))
+        assert known.items() <= codes.items()
+        assert len(set(codes.values())) == batch["obs"]["site"].nunique(dropna=False)
+        known = codes
+
+
+def test_codes_survive_more_values_than_a_category_holds(tmp_path):
+    first = support.make_adata(2, 1, obs={"site": pd.Categorical(["z", "m"], ["z", "m"])})
+    many = support.make_adata(70_000, 1, obs={"site": np.arange(70_000).astype(str)}, seed=1)
+    collection = shuffle(first, tmp_path / "a.zarr").add_adatas(many)
+    loader = annfeed.Loader(codes=["site"]).use_collection(collection)
+    assert list(loader.categories["site"][:2]) == ["z", "m"]

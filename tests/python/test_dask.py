@@ -162,7 +162,9 @@ def test_an_input_that_names_other_files_is_refused(client, inputs, tmp_path):
         del file["X"]
         file["X"] = h5py.ExternalLink(str(inputs[0]), "X")
     with pytest.raises(annfeed.AnnfeedError, match=r"data\.h5ad: it takes values from other files"):
-        shuffled.shuffle([path], tmp_path / "out.zarr", client=client, **SMALL)
+        shuffled.shuffle(
+            [path], tmp_path / "out.zarr", client=client, allow_files=inputs[0].parent, **SMALL
+        )
 
 
 def test_a_wrong_client_is_refused(inputs, tmp_path):
