@@ -242,6 +242,32 @@ static void impossible_options_are_refused(void **state)
     }
 }
 
+static annfeed_values names_of(const char *text, const int64_t *offsets, int64_t count)
+{
+    return (annfeed_values){
+        .dtype = ANNFEED_STRING, .length = count, .data = text, .offsets = offsets};
+}
+
+static void rows_find_their_names_or_the_reason_why_not(void **state)
+{
+    (void)state;
+    annfeed_name_list *list;
+    assert_int_equal(annfeed_name_list_create(-1, &list, NULL), ANNFEED_ERROR_ARGUMENT);
+    assert_int_equal(annfeed_name_list_create(6, &list, NULL), ANNFEED_OK);
+    annfeed_values listed = names_of("abbcc-12", (int64_t[]){0, 0, 1, 2, 3, 4, 8}, 6);
+    assert_int_equal(annfeed_name_list_add(list, &listed, NULL), ANNFEED_OK);
+    assert_int_equal(annfeed_name_list_add(list, &listed, NULL), ANNFEED_ERROR_ARGUMENT);
+    assert_int_equal(annfeed_name_list_find_renamed(list, &listed), -1);
+
+    annfeed_values rows = names_of("cabda", (int64_t[]){0, 1, 2, 2, 3, 4, 5}, 6);
+    int64_t places[6];
+    int64_t expected[] = {4, 1, 0, ANNFEED_NAME_REPEATED, ANNFEED_NAME_ABSENT, ANNFEED_NAME_TAKEN};
+    annfeed_name_list_take(list, &rows, places);
+    assert_memory_equal(places, expected, sizeof expected);
+    assert_int_equal(annfeed_name_list_find_renamed(list, &listed), 5);
+    annfeed_name_list_free(list);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +278,7 @@ int main(void)
         cmocka_unit_test(a_masked_epoch_dealt_again_and_again_holds_each_row_once),
         cmocka_unit_test(rows_without_weight_are_never_drawn),
         cmocka_unit_test(impossible_options_are_refused),
+        cmocka_unit_test(rows_find_their_names_or_the_reason_why_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from annfeed.lightning import DataModule
+from sampling import fork_two_ranks
 
 
 class Recorder(lightning.LightningModule):
@@ -83,19 +83,5 @@ def run_rank(path, folder):
         (folder / f"error-{rank}.txt").write_text(str(error))
 
 
-def main(path, folder):
-    """Fork the ranks, so that Lightning is imported once."""
-    children = []
-    for rank in range(2):
-        if (child := os.fork()) == 0:
-            os.environ["LOCAL_RANK"] = str(rank)
-            signal.alarm(100)
-            run_rank(path, Path(folder))
-            os._exit(0)
-        children.append(child)
-    statuses = [os.waitpid(child, 0)[1] for child in children]
-    sys.exit(any(statuses))
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    fork_two_ranks(lambda: run_rank(sys.argv[1], Path(sys.argv[2])))

@@ -5,7 +5,6 @@ Each rank writes what each scene returned, or its error, to RANK.json.
 
 import json
 import os
-import signal
 import sys
 from itertools import islice
 from pathlib import Path
@@ -17,7 +16,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 from annfeed.samplers import DistributedSampler, RandomSampler
-from sampling import numbered_loader, rows_of, seeded
+from sampling import fork_two_ranks, numbered_loader, rows_of, seeded
 
 N_OBS = 400
 
@@ -165,8 +164,9 @@ def prepared_saved_midway(rank, dispatch):
     return loader.state_dict(), len(batches)
 
 
-def run_rank(rank, init_method, scenes):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
+def run_rank(init_method, scenes):
+    rank = int(os.environ["LOCAL_RANK"])
+    os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     dist.init_process_group("gloo", init_method=init_method, rank=rank, world_size=2)
     results = {}
     for scene in scenes:
@@ -179,18 +179,5 @@ def run_rank(rank, init_method, scenes):
     Path(f"{rank}.json").write_text(json.dumps(results))
 
 
-def main(init_method, *scenes):
-    """Fork the ranks, so that torch is imported once."""
-    children = []
-    for rank in range(2):
-        if (child := os.fork()) == 0:
-            signal.alarm(150)
-            run_rank(rank, init_method, scenes)
-            os._exit(0)
-        children.append(child)
-    statuses = [os.waitpid(child, 0)[1] for child in children]
-    sys.exit(any(statuses))
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    fork_two_ranks(lambda: run_rank(sys.argv[1], sys.argv[2:]))

@@ -1,5 +1,9 @@
 """Loaders over rows that hold their own numbers."""
 
+import os
+import signal
+import sys
+
 import numpy as np
 
 import annfeed
@@ -19,6 +23,20 @@ def rank_loaders(sampler, n_obs, total, **arguments):
         )
         for rank in range(total)
     ]
+
+
+def fork_two_ranks(run):
+    """For a script, which ends here. By forking, it imports torch only once."""
+    children = []
+    for rank in range(2):
+        if (child := os.fork()) == 0:
+            os.environ["LOCAL_RANK"] = str(rank)
+            signal.alarm(150)
+            run()
+            os._exit(0)
+        children.append(child)
+    statuses = [os.waitpid(child, 0)[1] for child in children]
+    sys.exit(any(statuses))
 
 
 def batches_of(batches):
