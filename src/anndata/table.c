@@ -55,7 +55,7 @@ static annfeed_status warn_of_gaps(const annfeed_table *table, af_names *warning
         if (lacking)
             AF_CHECK(af_names_adopt(
                 warnings,
-                af_format("%s lacks columns that %s has, so its rows get missing values in %.*s",
+                af_format("%s lacks columns that are in %s, so its rows get missing values in %.*s",
                           lacking->input, having->label, (int)list.size, (const char *)list.data),
                 error));
     }
