@@ -152,7 +152,8 @@ def test_the_reference_has_each_variable_that_is_read_from_the_environment():
     sources = [path for folder in ("src", "cli") for path in (ROOT / folder).rglob("*.c")]
     code = "".join(path.read_text() for path in sources)
     [table] = [table for table in manual.tables(COMMAND_LINE) if table.title == "Variable"]
-    assert_same({*table.entries}, {*re.findall(r'(?:getenv|environment_count)\("(\w+)"', code)})
+    read = re.findall(r'(?:getenv\(|environment_count\(|find_launched\(root, )"(\w+)"', code)
+    assert_same({*table.entries}, {*read})
 
 
 def declared_names(declarations, separator):
