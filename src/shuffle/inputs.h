@@ -59,6 +59,9 @@ AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, si
 AF_MUST_USE annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
                                                    annfeed_error *error);
 
+AF_MUST_USE annfeed_status af_input_measure(const af_input *input, af_input_version *version,
+                                            annfeed_error *error);
+
 /* Fails if any of the first `count` inputs has been written to since it was opened. */
 AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
                                                      annfeed_error *error);

@@ -158,6 +158,7 @@ def test_odd_values_and_empty_things_are_preserved_and_repeats_summed(tmp_path):
     assert result.X.indices.tolist() == [0, 2, 0, 1, 2, 0, 1, 2]
 
 
+@pytest.mark.filterwarnings("ignore:.* lacks columns that")
 def test_obs_keeps_its_types_where_columns_are_missing_or_differ(tmp_path):
     first = {
         "label": pd.Categorical(["b", "a"]),
@@ -224,7 +225,7 @@ def test_unknown_genes_in_a_subset_warn_and_none_known_fails(tmp_path):
     assert_same_rows(read_collection(tmp_path / "out.zarr"), expected)
 
 
-@pytest.mark.parametrize("name", ["..", "a/b", "zarr.json"])
+@pytest.mark.parametrize("name", ["..", "a/zarr.json", "zarr.json"])
 def test_a_column_name_that_zarr_cannot_hold_is_refused(tmp_path, name):
     path = support.write(make_adata(5), tmp_path)
     with support.open_for_writing(path) as root:
