@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,29 @@ def choose(
         )
     shares = _split.checked_fractions((1 - holdout, holdout))
     rng = np.random.default_rng(_checked_seed(seed))
-    first = loader._stack.inputs[0]
     record, additions = {}, None
-    if len(paths) == 1 and first.in_collection:
-        collection = DatasetCollection(paths[0], is_collection_h5ad=first.origin == "h5ad")
-        record = collection._record()
-        additions = _split.additions(record, collection.obs) if grouped else None
+    for collection in _collections(loader, paths):
+        if len(paths) == 1:
+            record = collection._record()
+            additions = _split.additions(record, collection.obs) if grouped else None
+        elif collection._record().get("earlier"):
+            raise ValueError(
+                f"{_places.label(collection._place)} has been appended to, and beside other data "
+                "its cells that were held out before would now be trained on: shuffle all the "
+                "data into one collection, or give holdout the values of holdout_by to hold out"
+            )
     if grouped:
         return _split.by_groups(read_codes(loader), shares, rng, additions)[1]
     return _split.by_rows(loader.n_obs, shares, rng, record)[1]
+
+
+def _collections(loader: Loader, paths: Sequence[PathLike]) -> Iterator[DatasetCollection]:
+    formats = {entry.label: entry.origin for entry in loader._stack.inputs if entry.in_collection}
+    for path in paths:
+        place: Any = _places.of(path)
+        if origin := formats.get(_places.label(place)):
+            given = os.fsdecode(place) if isinstance(place, bytes) else place
+            yield DatasetCollection(given, is_collection_h5ad=origin == "h5ad")
 
 
 def _checked_seed(seed: int) -> int:

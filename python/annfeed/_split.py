@@ -46,20 +46,30 @@ def by_rows(
     known = (
         [*record.get("earlier", []), record] if record.get("rows") == n_obs else [{"rows": n_obs}]
     )
-    versions = [version for version in known if _sizes(version["rows"], shares).all()]
-    # Where groupby put a row cannot be worked out afterwards.
-    start = max(n for n, version in enumerate(versions) if n == 0 or version.get("groupby"))
-    first, *later = versions[start:]
+    first, *later = (version for version in known if _sizes(version["rows"], shares).all())
+    if any(version.get("groupby") for version in later):
+        raise ValueError(
+            "an append with groupby has moved the rows in a way that cannot be traced, so cells "
+            "that were held out before it would now be trained on. Split by a column such as the "
+            "donor (by=, or holdout_by=); or, for a new split, shuffle this into a new collection"
+        )
     parts = _dealt(first["rows"], shares)
     is_uniform = first.get("shuffled") and not first.get("groupby")
     parts = np.roll(parts, rng.integers(len(parts))) if is_uniform else rng.permutation(parts)
     for version in later:
-        parts = np.append(parts, rng.permutation(_dealt(version["rows"] - len(parts), shares)))
-        if version["shuffled"]:
-            places = np.empty(len(parts), np.int64)
-            _core.Plan.shuffled_places(version["seed"], places)
-            parts[places] = parts.copy()
+        added = rng.permutation(_dealt(version["rows"] - len(parts), shares))
+        parts = _appended(parts, added, version)
     return _masks(parts, len(shares))
+
+
+def _appended(old: NDArray[Any], added: NDArray[Any], version: Record) -> NDArray[Any]:
+    """Move a value for each row as the append that made this version moved the rows."""
+    values = np.append(old, added)
+    if version["shuffled"]:
+        places = np.empty(len(values), np.int64)
+        _core.Plan.shuffled_places(version["seed"], places)
+        values[places] = values.copy()
+    return values
 
 
 def by_groups(
@@ -75,6 +85,8 @@ def by_groups(
     """
     grouped = columns.groupby(list(columns), dropna=False, observed=True, sort=True)
     groups, count = grouped.ngroup().to_numpy(), grouped.ngroups
+    if additions is not None and len(additions) != len(groups):  # Another tool has appended.
+        additions = None
     if count < len(shares):
         names = ", ".join(map(repr, columns))
         raise ValueError(f"{names} has {count} distinct value(s), too few for {len(shares)} parts")
@@ -114,10 +126,26 @@ def _fill_up(
 
 def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> NDArray[Any] | None:
     """Return the number of the append that brought each row; None if there was no append."""
-    if not (ends := [version["input_count"] for version in record.get("earlier", [])]):
+    if not (earlier := record.get("earlier")):
         return None
-    numbered = reversed(list(enumerate(record["inputs"])))
-    earliest = {entry["path"]: bisect.bisect(ends, number) for number, entry in numbered}
+    later = [*earlier[1:], record]
+    if not any(version.get("groupby") for version in later):
+        numbers = np.zeros(earlier[0]["rows"], np.int32)
+        for number, version in enumerate(later, start=1):
+            added = np.full(version["rows"] - len(numbers), number, np.int32)
+            numbers = _appended(numbers, added, version)
+        return numbers
+    # Grouped rows can be traced only by their inputs.
+    ends = [version["input_count"] for version in earlier]
+    numbered = enumerate(record["inputs"])
+    by_path = {entry["path"]: bisect.bisect(ends, number) for number, entry in numbered}
     paths = pd.Categorical(read_obs(["src_path"])["src_path"])
-    by_code = [earliest.get(path, 0) for path in (*paths.categories, None)]
-    return np.array(by_code, np.int32).take(paths.codes)
+    by_code = [by_path.get(path, 0) for path in (*paths.categories, None)]
+    numbers = np.array(by_code, np.int32).take(paths.codes)
+    if any((numbers <= n).sum() != version["rows"] for n, version in enumerate(earlier)):
+        raise ValueError(
+            "src_path does not tell which append brought each row, as two inputs had one path or "
+            "it was changed, so groups that were held out before could now be trained on. Choose "
+            "the groups by name; or, for a new split, shuffle this into a new collection"
+        )
+    return numbers

@@ -242,6 +242,9 @@ class DatasetCollection:
                 rows are split at random: into ranges if the collection is uniformly shuffled.
             fractions: The share of the rows that each part should come close to.
             rng: By default seed 0, so that all ranks of a run agree.
+
+        Raises:
+            ValueError: An append with `groupby` has left no way to keep the rows in their parts.
         """
         self._require_datasets()
         shares = _split.checked_fractions(fractions)

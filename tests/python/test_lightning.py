@@ -112,6 +112,9 @@ def test_a_fraction_is_the_collections_split(path, adata, tmp_path, by, appended
     for source in collection, tmp_path / "cells.zarr":
         data = make_data(source, holdout=0.3, holdout_by=by, holdout_seed=5)
         np.testing.assert_array_equal([data.train_mask, data.val_mask], [train, val])
+    if appended:
+        with pytest.raises(ValueError, match=r"cells\.zarr has been appended to"):
+            make_data([path, collection], holdout=0.3, holdout_by=by)
 
 
 def test_groups_stay_whole_across_files(path, tmp_path):

@@ -81,3 +81,29 @@ def test_an_append_moves_no_cell_to_another_part(tmp_path, by, arguments):
         assert np.mean(masks, axis=1) == pytest.approx([0.6, 0.2, 0.2], abs=0.1 if by else 0.001)
         assert by is None or sum(obs[by][mask].nunique() for mask in masks) == obs[by].nunique()
         before = parts
+
+
+@pytest.mark.parametrize("first", [{}, {"groupby": "label"}], ids=str)
+def test_rows_that_an_append_has_grouped_are_not_drawn_afresh(tmp_path, first):
+    paths = shuffled.write_inputs(map(study, range(2)), tmp_path)
+    assert shuffled.shuffle(paths[:1], tmp_path / "out.zarr", **first).split()[1].sum() == 20
+    collection = shuffled.shuffle(paths[1:], tmp_path / "out.zarr", groupby="label")
+    with pytest.raises(ValueError, match="would now be trained on"):
+        collection.split()
+    copy = shuffled.shuffle([tmp_path / "out.zarr"], tmp_path / "new.zarr", groupby="label")
+    assert copy.split()[1].sum() == 40
+
+
+@pytest.mark.parametrize("arguments", [{}, {"groupby": "label"}], ids=str)
+def test_groups_never_change_sides_when_each_study_comes_from_one_path(tmp_path, arguments):
+    held = []
+    for number in range(2):
+        study(number).write_h5ad(path := tmp_path / "latest.h5ad")
+        collection = shuffled.shuffle([path], tmp_path / "out.zarr", number, **arguments)
+        if number and arguments:
+            with pytest.raises(ValueError, match="two inputs had one path"):
+                collection.split("donor")
+        else:
+            names = collection.obs().index[collection.split("donor", (0.5, 0.5))[1]]
+            held.append({name for name in names if name.startswith("s0")})
+    assert held == [held[0]] * len(held)
