@@ -16,7 +16,8 @@ except metadata.PackageNotFoundError as error:
 
 import torch
 
-from annfeed import _arguments, _holdout
+from annfeed import _arguments, _callers, _holdout
+from annfeed._scvi_fit import COVARIATES, Fit
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 __all__ = ["SCVIDataModule"]
 
-_COVARIATES = "extra_categorical_covs"
 # Batch normalisation fails on a last batch of one row.
 _SAMPLING_DEFAULTS = {"batch_size": 128, "drop_last": True}
 _FIRST_ROWS = 128
@@ -37,6 +37,8 @@ _NAME_THE_COUNTS = "let x name the counts, such as x='layers/counts' or x='raw/X
 
 class SCVIDataModule(DataModule):
     """Feeds `scvi.model.SCVI`, in place of an AnnData in memory.
+
+    A model that was made for other data gets its own genes and category codes, matched by name.
 
     Args:
         data: A collection, or one or more paths. X must hold counts.
@@ -89,6 +91,8 @@ class SCVIDataModule(DataModule):
         if columns:
             self._refuse_missing(columns)
         self._check_first_rows()
+        self._registry = self.registry
+        self._fit = Fit(self._registry, self._registry)
 
     @property
     def registry(self) -> dict[str, Any]:
@@ -121,7 +125,7 @@ class SCVIDataModule(DataModule):
                 ),
                 **{name: self._category_field(name, key) for name, key in self._keys.items()},
                 "size_factor": _field(None, {}),
-                _COVARIATES: self._covariates_field(),
+                COVARIATES: self._covariates_field(),
                 "extra_continuous_covs": _field(None, {}, n_extra_continuous_covs=0),
             },
         }
@@ -182,19 +186,26 @@ class SCVIDataModule(DataModule):
             "mappings": mappings,
             "mapping": mappings,  # its name where scvi-tools decodes a dataloader's batches
         }
-        place = "obsm", f"_scvi_{_COVARIATES}"
+        place = "obsm", f"_scvi_{COVARIATES}"
         return _field(place, state, n_extra_categorical_covs=len(self._covariates))
 
     def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
         self._refuse_impossible_counts(batch["X"])
         tensors = super()._convert(batch)
-        codes = tensors.pop("codes", {})
-        zeros = batch["X"].new_zeros(len(batch["X"]), dtype=torch.int64)
-        for name, key in self._keys.items():
-            tensors[name] = (zeros if key is None else codes[key]).unsqueeze(1)
-        if self._covariates:
-            tensors[_COVARIATES] = torch.stack([codes[key] for key in self._covariates], dim=1)
-        return tensors
+        fit = self._fit_for(_callers.scvi_model())
+        tensors["X"] = fit.genes(batch["X"])
+        codes = fit.codes(tensors.pop("codes", {}), batch["X"])
+        return tensors | codes
+
+    def _fit_for(self, model: Any) -> Fit:
+        registry = self._registry
+        if model is not None:
+            # A model without a registry is made for the first data that it sees.
+            held = vars(model)
+            registry = held.get("registry_") or held.setdefault("_annfeed_registry", registry)
+        if registry is not self._fit.model:
+            self._fit = Fit(self._registry, registry)
+        return self._fit
 
 
 def _field(

@@ -95,6 +95,30 @@ def test_a_trained_model_embeds_as_from_an_anndata_and_reloads(scvi, make_data, 
     np.testing.assert_allclose(latent, expected, atol=1e-5)
 
 
+def test_a_model_gets_its_own_genes_and_codes_from_other_data(scvi, make_data, tmp_path):
+    first, second = studies()
+    paths = shuffled.write_inputs([first, second], tmp_path)
+    genes = [f"gene{number}" for number in range(19, 4, -1)]
+    data = make_data(paths, var=genes, batch_size=50, **ALL_KEYS)
+    model = scvi.model.SCVI(registry=data.registry, n_hidden=16, encode_covariates=True)
+    keys = ALL_KEYS | {"categorical_covariate_keys": ["sex", "lane"]}
+    other = make_data(paths[1], batch_size=50, **keys)
+    model.train(datamodule=other, max_epochs=1, log_every_n_steps=1)
+
+    def embed(data):
+        return model.get_latent_representation(dataloader=data.inference_dataloader())
+
+    np.testing.assert_allclose(embed(other), embed(data)[150:], atol=1e-5)
+    assert next(iter(other.inference_dataloader()))["X"].shape == (50, other.n_var)
+    with pytest.raises(ValueError, match="lacks the model's gene 'gene19'"):
+        embed(make_data(paths, var=genes[1:], **ALL_KEYS))
+    with pytest.raises(ValueError, match="made with the obs column 'donor'"):
+        embed(make_data(paths))
+    second.obs["donor"] = "new"
+    with pytest.raises(ValueError, match="does not know 'new' in the obs column 'donor'"):
+        embed(make_data(support.write(second, tmp_path, name="new"), **ALL_KEYS))
+
+
 def test_a_model_made_without_a_registry_takes_its_sizes_from_the_data(scvi, make_data, tmp_path):
     paths = shuffled.write_inputs(studies(), tmp_path)
     with pytest.warns(UserWarning, match="initialized without `adata`"):
@@ -102,6 +126,11 @@ def test_a_model_made_without_a_registry_takes_its_sizes_from_the_data(scvi, mak
     data = make_data(paths, batch_size=32, **ALL_KEYS)
     model.train(datamodule=data, max_epochs=1, log_every_n_steps=1)
     assert (model.module.n_batch, model.module.n_labels) == (3, 3)
+    whole, part = (
+        model.get_latent_representation(dataloader=each.inference_dataloader())
+        for each in (data, make_data(paths[1], var=data.var.index[::-1], **ALL_KEYS))
+    )
+    np.testing.assert_allclose(part, whole[150:], atol=1e-5)
     with pytest.raises(ValueError, match="raw counts"):
         make_data(paths, log1p=True)
 
