@@ -52,6 +52,28 @@ class Prepared:
             planned._sharers = shard.num_processes
         return wrappers
 
+    def refuse_padding(self, sampler: Sampler, n_obs: int) -> None:
+        """Accelerate fills up the ranks' last step with rows from the start of the pass."""
+        wrappers = _callers.accelerate()
+        shard, dispatcher = map(wrappers.get, ("IterableDatasetShard", "DataLoaderDispatcher"))
+        if shard is not None and not shard.drop_last:
+            step = (shard.batch_size or 1) * (1 if shard.split_batches else shard.num_processes)
+            is_uneven = _size_of_pass(sampler, n_obs)[0] % step != 0
+        elif dispatcher is not None and not dispatcher._drop_last and not current_worker().total:
+            # It cuts the first axis, which counts batches if the DataLoader stacks them.
+            batches, rows = _size_of_pass(sampler, n_obs)
+            counts = (rows, batches) if dispatcher.batch_size else (rows,)
+            is_uneven = any(count % dispatcher.state.num_processes for count in counts)
+        else:
+            return
+        if is_uneven:
+            raise ValueError(
+                "the epoch does not divide evenly among the ranks, so Accelerate would repeat "
+                "rows to fill its last step: give the DataLoader drop_last=True (with "
+                "batch_size=None, give the loader that, and a batch size that the number of ranks "
+                f"divides), or {_ADVICE}"
+            )
+
     def epoch_to_set(self, sampler: Sampler, given: int) -> int | None:
         """Return what a call of `set_epoch` means; None if it can be ignored."""
         wrappers = self.check(sampler)
@@ -79,6 +101,18 @@ class Prepared:
     def note_state(self, epoch: Any) -> None:
         self._has_loaded_seed, self._count = True, None
         self._wanted = None if epoch is None else int(epoch)
+
+
+def _size_of_pass(sampler: Sampler, n_obs: int) -> tuple[int, int]:
+    """Return the batches and the rows of the next pass; for a sampler in Python, full batches."""
+    if (planned := planned_part(sampler)) is None:
+        batches = sampler.n_batches(n_obs)
+        return batches, batches * (sampler.batch_size or 1)
+    plan = planned._next_plan(n_obs)
+    if not (batches := plan.batch_count()):
+        return 0, 0
+    last_window = memoryview(plan.window_rows(plan.window_count() - 1)).cast("q")
+    return batches, batches * planned.batch_size - -len(last_window) % planned.batch_size
 
 
 def _has_epochs(sampler: Sampler) -> bool:

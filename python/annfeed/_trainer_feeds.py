@@ -100,6 +100,7 @@ class TrainingFeed(Feed):
         assert sampler is not None
         if self.trainer and position.has_begun and position.runs[-1][0] != sampler._ranks.total:
             current: Any = self.trainer.fit_loop.epoch_loop.batch_progress.current
-            shift = len(self) - sampler._batches_left(self.loader.n_obs) - current.processed
+            left = sampler._next_plan(self.loader.n_obs).batch_count()
+            shift = len(self) - left - current.processed
             for name in ("ready", "started", "processed", "completed") if current.ready else ():
                 setattr(current, name, getattr(current, name) + shift)

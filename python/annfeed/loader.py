@@ -159,6 +159,7 @@ class Loader(IterableDataset):
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
         self._prepared.check(self._batch_sampler)
+        self._refuse_padding()
         batches = self._start()
         return self._once_asked(batches) if current_worker().total else batches
 
@@ -185,6 +186,11 @@ class Loader(IterableDataset):
         A position loaded for the same epoch is kept.
         """
         self._move_to(self._prepared.epoch_to_set(self._batch_sampler, epoch))
+        self._refuse_padding()
+
+    def _refuse_padding(self) -> None:
+        self._name_rows()
+        self._prepared.refuse_padding(self._batch_sampler, self.n_obs)
 
     def _move_to(self, epoch: int | None) -> None:
         if epoch is None:

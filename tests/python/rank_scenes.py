@@ -108,6 +108,26 @@ def one_makes_an_extra_pass(rank):
     return in_step(loader)
 
 
+def one_makes_an_extra_pass_through_workers(rank):
+    batches = in_workers(shared())
+    if rank == 0:
+        rows_of(batches)
+    return in_step(batches)
+
+
+def one_looks_at_a_short_pass_of_persistent_workers(rank):
+    batches = in_workers(shared(mask=slice(60)), persistent_workers=True)
+    in_step(batches)
+    if rank == 0:
+        next(iter(batches))
+    return rows_of(batches)
+
+
+def persistent_workers_keep_in_step(rank):
+    other, batches = shared(rank), in_workers(shared(), persistent_workers=True)
+    return [in_step(batches) for _ in range(3) if len(other)]
+
+
 def seeds_differ_in_workers_under_a_file_store(rank):
     dist.destroy_process_group()
     dist.init_process_group("gloo", Path("store").absolute().as_uri(), rank=rank, world_size=2)
@@ -118,10 +138,10 @@ def only_x(batches):
     return {"X": torch.as_tensor(batches[0]["X"])}
 
 
-def prepared(loader, dispatch):
+def prepared(loader, dispatch, **arguments):
     settings = accelerate.DataLoaderConfiguration(dispatch_batches=dispatch)
     accelerator = accelerate.Accelerator(cpu=True, dataloader_config=settings)
-    return accelerator.prepare(DataLoader(loader, collate_fn=only_x))
+    return accelerator.prepare(DataLoader(loader, collate_fn=only_x, **arguments))
 
 
 def unshared(rng=None):
@@ -156,6 +176,18 @@ def prepared_resumed_midway(rank, dispatch):
     seen = rows_of(islice(loader, 4))
     resumed.load_state_dict(loader.state_dict())
     return [seen[rank::2] + rows_of(prepared(resumed, dispatch))]
+
+
+def uneven():
+    return numbered_loader(RandomSampler(7, 3, 10), N_OBS + 1)
+
+
+def prepared_uneven(rank, dispatch):
+    return rows_of(prepared(uneven(), dispatch))
+
+
+def prepared_uneven_with_drop_last(rank, dispatch):
+    return rows_of(prepared(uneven(), dispatch, drop_last=True))
 
 
 def prepared_saved_midway(rank, dispatch):

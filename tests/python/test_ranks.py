@@ -19,6 +19,7 @@ RIGHT = [
     "one_looks_through_workers",
     "one_evaluates",
     "one_runs_ahead",
+    "persistent_workers_keep_in_step",
     "prepared_seeded_by_rank dispatched",
     *(f"prepared_{scene} {mode}" for scene in ("unseeded", "resumed_midway") for mode in MODES),
 ]
@@ -30,14 +31,18 @@ APART = [
     "masks_differ",
     "one_resumes",
     "one_makes_an_extra_pass",
+    "one_makes_an_extra_pass_through_workers",
+    "one_looks_at_a_short_pass_of_persistent_workers",
     "prepared_seeded_by_rank sharded",
     "seeds_differ_in_workers_under_a_file_store",  # last, as it replaces the process group
 ]
 REFUSED = {
     "prepared_distributed": "leave this loader out of prepare()",
     "prepared_saved_midway": "once the epoch's loop has ended",
+    "prepared_uneven": "would repeat rows to fill its last step",
 }
-BY_MODE = [f"{scene} {mode}" for scene in (*REFUSED, "prepared_resumed") for mode in MODES]
+PREPARED = *REFUSED, "prepared_resumed", "prepared_uneven_with_drop_last"
+BY_MODE = [f"{scene} {mode}" for scene in PREPARED for mode in MODES]
 
 
 def free_address():
@@ -117,3 +122,9 @@ def test_a_prepared_loader_resumes_with_the_epochs_that_follow(played, mode):
     (whole, resumed), (other_whole, other_resumed) = played[f"prepared_resumed {mode}"]
     assert (resumed, other_resumed) == (whole, other_whole)
     assert_whole_and_different(resumed, other_resumed)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_drop_last_lets_an_uneven_epoch_be_prepared(played, mode):
+    first, second = played[f"prepared_uneven_with_drop_last {mode}"]
+    assert len(first) == len(second) == len({*first, *second}) / 2 == 200

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from annfeed import _callers
+from annfeed.samplers import _watch
 from annfeed.samplers._agreement import Group, torch_group
 
 _MAX_WORKERS = 256
@@ -36,6 +37,8 @@ _LAYOUT = np.dtype(
         ("collectives_at_pin", np.uint64),
         ("changes", np.uint64),
         ("used_by_workers", np.uint64),
+        ("reader", np.uint64),
+        ("reading", "S256"),
         ("epochs", np.uint64, _MAX_WORKERS),
         ("passes", np.uint64, _MAX_WORKERS),
         ("digests", np.uint64, _MAX_WORKERS),
@@ -79,6 +82,8 @@ class Clock:
         elif not iterator._workers:  # All start from what there was before the first began.
             prefetch = iterator._prefetch_factor if getattr(iterator, "_in_order", True) else None
             self._for_child, self._launch = self._cells.tobytes(), _Launch(prefetch, torch_group())
+            if self._launch.group:
+                _watch.attach(iterator, self)
 
     @property
     def _cells(self) -> Any:
@@ -158,6 +163,15 @@ class Clock:
         if self.pins or group is None:
             return int(self._cells["collectives_at_pin"])
         return group.collectives
+
+    def note_reading(self, sampler: str, reading: str) -> None:
+        """For a worker: tell the parent what its pass is compared as."""
+        self._cells["reading"], self._cells["reader"] = f"{sampler}\n{reading}", os.getpid()
+
+    def reading_of(self, processes: list[int]) -> list[str]:
+        """Return what one of these workers has noted; nothing if they read another loader."""
+        is_theirs = int(self._cells["reader"]) in processes
+        return self._cells["reading"].decode().split("\n") if is_theirs else []
 
     def note_change(self) -> None:
         """Record a change to the loader, which running workers do not get."""

@@ -24,6 +24,8 @@ class Pass:
         self._collectives = self.clock.collectives(self._group)
         part = "the rest of " if any(run[2] for run in position.runs) else ""
         self._reading = f"{part}epoch {position.epoch} (seed {position.seed}, rows {position.rows})"
+        if self._worker.total and self._worker.number == 0:
+            self.clock.note_reading(sampler, self._reading)
 
     @property
     def is_counted(self) -> bool:

@@ -199,11 +199,11 @@ class PlannedSampler(Sampler):
         epoch = self._clock.epoch if pending is None else pending.epoch
         return Position(self._clock.seed, epoch, runs, worker)
 
-    def _batches_left(self, n_obs: int) -> int:
-        """Return the length of the next pass."""
+    def _next_plan(self, n_obs: int) -> _core.Plan:
+        """Return what the next pass would read."""
         position = self._next_position()
         plan = self._plan(n_obs, position.seed, position.epoch, position.runs[0][0])
-        return position.narrow(plan, self._ranks.number).batch_count()
+        return position.narrow(plan, self._ranks.number)
 
     def _restore(self, position: Position) -> None:
         if position.has_begun:
