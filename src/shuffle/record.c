@@ -198,6 +198,8 @@ annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
     *record = (af_record){0};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));
     AF_TRY(set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
+    AF_TRY(af_json_set(record->entry, AF_KEEPS_TOTALS,
+                       json_object_new_boolean(join->notes.keeps_totals), error));
     AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
     recording work = {inputs, join, worker, record, json_object_new_array()};
     AF_TRY(af_json_set(record->entry, "inputs", work.list, error));

@@ -1,6 +1,7 @@
 #include "shuffle/row_notes.h"
 
 #include "array/gather.h"
+#include "array/zarr/document.h"
 #include "shuffle/join.h"
 
 static annfeed_status add_note(af_row_notes *notes, af_row_note note, annfeed_error *error)
@@ -24,11 +25,26 @@ static bool loses_totals(const af_joined_matrix *joined)
     return loses && !af_starts_with(joined->path, "obsm/") && af_dtype_kind(about->dtype) != 'c';
 }
 
+/* An older collection may have been cut to some genes. Its new rows must be summed as its own are.
+ */
+static annfeed_status check_base_totals(const af_inputs *inputs, bool *keeps, annfeed_error *error)
+{
+    *keeps = !inputs->has_base || inputs->items[0].rows == 0;
+    if (*keeps || !inputs->items[0].file->tree)
+        return ANNFEED_OK;
+    af_node root;
+    AF_TRY(af_tree_node(inputs->items[0].file->tree, "", "", &root, error));
+    *keeps = json_object_get_boolean(
+        af_json_member(af_node_attribute(&root, "annfeed"), AF_KEEPS_TOTALS));
+    af_node_free(&root);
+    return ANNFEED_OK;
+}
+
 static annfeed_status plan_totals(af_join *join, annfeed_error *error)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         af_joined_matrix *joined = &join->matrices[i];
-        joined->keeps_totals = loses_totals(joined);
+        joined->keeps_totals = join->notes.keeps_totals && loses_totals(joined);
         for (int kept = 0; joined->keeps_totals && kept < 2; kept++)
             AF_TRY(add_note(&join->notes,
                             (af_row_note){kept ? AF_NOTE_KEPT : AF_NOTE_TOTAL, ANNFEED_FLOAT64,
@@ -65,6 +81,7 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_join *join, af_work
 {
     af_row_notes *notes = &join->notes;
     AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 2, error));
+    AF_TRY(check_base_totals(inputs, &notes->keeps_totals, error));
     AF_TRY(plan_totals(join, error));
     if (af_join_x(join))
         AF_TRY(

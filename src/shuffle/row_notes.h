@@ -6,6 +6,8 @@
 #include "shuffle/crew.h"
 #include "shuffle/measured.h"
 
+#define AF_KEEPS_TOTALS "keeps_totals" /* in the record */
+
 struct af_join;
 
 typedef enum {
@@ -28,6 +30,7 @@ typedef struct {
     size_t count;
     af_measured measured;
     af_array **generations; /* for each part, or NULL */
+    bool keeps_totals;      /* false after an append to a collection whose own rows have none */
     size_t base_parts;
     int64_t base_rows;
 } af_row_notes;

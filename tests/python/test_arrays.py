@@ -198,9 +198,8 @@ def test_a_layer_that_is_lacking_has_the_genes_of_the_layers_when_x_has_none(
 
 def test_a_bare_matrix_that_is_added_later_lacks_every_array(parts):
     loader = make_loader(arrays="obsm/pca").add_adata(parts[0])
-    loader.add_dataset(parts[1].X, parts[1].obs)
     with pytest.warns(UserWarning, match="obsm/pca is not in dataset 1"):
-        batches = list(loader)
+        batches = list(loader.add_dataset(parts[1].X, parts[1].obs))
     pca = np.concatenate([parts[0].obsm["pca"], np.full((17, 3), np.nan)])
     assert_holds(batches, {"X": concat(parts).X, "obsm/pca": pca})
 

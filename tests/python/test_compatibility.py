@@ -68,3 +68,20 @@ def test_an_append_keeps_the_rows_and_the_encoding(collection, tmp_path):
     record = json.loads((collection / "zarr.json").read_text())["attributes"]["annfeed"]
     assert (record["encoding"], record["dataset_rows"]) == (collection.stem, generate.ROWS // 2)
     assert len(record["inputs"]) == 2
+
+
+def test_rows_appended_to_an_old_collection_are_summed_as_its_own_are(collection, tmp_path):
+    """It may have been cut to its genes, and keeps no totals from before that."""
+    for first in generate.ROWS, generate.ROWS + 5:
+        study = generate.make_study(first=first, count=5)
+        extra = support.make_adata(5, genes=["further"], density=1)
+        extra.obs_names = study.obs_names
+        wider = support.concat([study, extra], axis=1, merge="first")
+        with support.quietly():
+            annfeed.DatasetCollection(collection).add_adatas([wider])
+    [batch] = annfeed.Loader(batch_size=99, normalize_total=10).add_paths(collection)
+    assert set(np.round(batch["X"].sum(axis=1).A1, 3)) == {0, 10}
+
+
+def test_an_old_collection_is_its_own_intersection(collection):
+    assert annfeed.Loader().add_paths(collection, var="intersection").n_var == generate.GENES

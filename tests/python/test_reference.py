@@ -159,7 +159,7 @@ def test_the_reference_has_each_variable_that_is_read_from_the_environment():
 def declared_names(declarations, separator):
     """Return the names in a list of arguments, fields or constants."""
     plain = re.sub(r"\(\*(\w+)\)\([^()]*\)", r"\1", declarations)  # pointers to functions
-    parts = re.sub(r"\[.*?\]| = \w+", "", plain).split(separator)
+    parts = re.sub(r"\[.*?\]| = -?\w+", "", plain).split(separator)
     names = [re.findall(r"\w+", part)[-1] for part in parts if part.strip()]
     return ", ".join(name for name in names if name != "void")
 

@@ -93,23 +93,27 @@ def few_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, usual)
 
 
-@pytest.mark.filterwarnings("ignore:.*(copy of an earlier input|name)")
+@pytest.mark.filterwarnings("ignore:.*name")
 @pytest.mark.usefixtures("few_descriptors")
 def test_more_files_than_descriptors_are_preshuffled(tmp_path):
     adatas = [make_adata(3, genes="abc"), make_adata(2, genes="bcde", seed=1)]
     paths = copies(adatas, 150, tmp_path)
-    annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(paths, shuffle=False)
+    annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(
+        paths, shuffle=False, allow_repeats=True
+    )
     X = sp.vstack([concat(adatas, join="outer").X] * 75, format="csr")
     assert_streams(make_loader(batch_size=100, chunk_size=50).add_paths(tmp_path / "out.zarr"), X)
 
 
-@pytest.mark.filterwarnings("ignore:.*(copy of an earlier input|name)")
+@pytest.mark.filterwarnings("ignore:.*name")
 @pytest.mark.usefixtures("few_descriptors")
 def test_more_zarr_stores_than_descriptors_are_preshuffled_and_loaded(tmp_path):
     adata = make_adata(3, genes="abc", obs={})
     original = write(adata, tmp_path, "zarr3")
     paths = [shutil.copytree(original, tmp_path / f"{i}.zarr") for i in range(80)]
-    annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(paths, shuffle=False)
+    annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas(
+        paths, shuffle=False, allow_repeats=True
+    )
     for data in paths, tmp_path / "out.zarr":
         loader = make_loader(batch_size=100, chunk_size=50).add_paths(data)
         assert_streams(loader, sp.vstack([adata.X] * 80, format="csr"))
@@ -172,7 +176,7 @@ def test_an_unpickled_loader_opens_its_collection_once(tmp_path, monkeypatch):
     collection = annfeed.DatasetCollection(path)
     collection.add_adatas([write(adata, tmp_path)], shuffle=False, dataset_size=3)
     loader, opened, open_file = make_loader().use_collection(collection), [], _core.File
-    monkeypatch.setattr(_core, "File", lambda place: opened.append(place) or open_file(place))
+    monkeypatch.setattr(_core, "File", lambda *given: opened.append(given) or open_file(*given))
     for times in 1, 2:
         loader = pickle.loads(pickle.dumps(loader))
         assert len(opened) == times

@@ -271,7 +271,11 @@ def test_control_c_leaves_the_old_collection_and_the_same_call_resumes(
         with pytest.raises(KeyboardInterrupt):
             collection.add_adatas(added)
     assert collection.is_empty == (rows_before == 0)
-    assert len(collection.obs()) == sum(lengths(collection)) == rows_before
+    if rows_before:
+        assert len(collection.obs()) == sum(lengths(collection)) == rows_before
+    else:
+        with pytest.raises(annfeed.FormatError, match="this collection is unfinished"):
+            collection.obs()
     with caplog.at_level(logging.INFO, "annfeed"):
         collection.add_adatas(added)
     assert "resuming an interrupted run" in caplog.messages[-1]
