@@ -65,6 +65,23 @@ done:
     return status;
 }
 
+annfeed_status af_lacks_numbers(af_location location, const char *name, bool *lacks,
+                                annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(location.tree, location.root, name, &node, error));
+    af_array *array = NULL;
+    annfeed_status status = ANNFEED_OK;
+    *lacks =
+        node.has_foreign_type || strcmp(af_node_text(&node, "encoding-type"), "string-array") == 0;
+    if (node.kind == AF_NODE_ARRAY && !*lacks)
+        status = af_tree_array(location.tree, location.root, name, &array, error);
+    *lacks |= array && array->dtype == ANNFEED_STRING;
+    af_array_free(array);
+    af_node_free(&node);
+    return status;
+}
+
 static annfeed_status fail_missing(af_location location, const char *name, annfeed_error *error)
 {
     af_names names = {0};
@@ -102,6 +119,14 @@ annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset
     return *found ? ANNFEED_OK : af_check_not_lost(location, element, error);
 }
 
+/* `own` is the end of the element's path, within its AnnData object. */
+static annfeed_status set_owner(af_element *element, const char *own, annfeed_error *error)
+{
+    size_t length = strlen(element->path) - strlen(own);
+    return AF_KEEP(element->owner, af_format("%.*s", (int)(length - (length > 0)), element->path),
+                   error);
+}
+
 annfeed_status af_element_find(af_location location, const char *name, af_element *element,
                                annfeed_error *error)
 {
@@ -121,10 +146,19 @@ annfeed_status af_element_find(af_location location, const char *name, af_elemen
     if (!found)
         return fail_missing(location, name, error);
     AF_TRY(AF_KEEP(element->path, af_path_join(location.root, stored), error));
-    size_t owner_length = strlen(element->path) - strlen(own);
-    return AF_KEEP(element->owner,
-                   af_format("%.*s", (int)(owner_length - (owner_length > 0)), element->path),
-                   error);
+    return set_owner(element, own, error);
+}
+
+annfeed_status af_element_at(const char *path, af_element *element, annfeed_error *error)
+{
+    *element = (af_element){0};
+    for (const char *own = path; own; own = strchr(own, '/') ? strchr(own, '/') + 1 : NULL) {
+        if (strcmp(own, "X") == 0 || strcmp(own, "raw/X") == 0 || af_starts_with(own, "layers/")) {
+            AF_TRY(AF_KEEP(element->path, af_copy_string(path), error));
+            return set_owner(element, own, error);
+        }
+    }
+    return ANNFEED_OK;
 }
 
 void af_element_free(af_element *element)

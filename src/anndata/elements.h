@@ -22,9 +22,18 @@ AF_MUST_USE annfeed_status af_list_children(af_location location, const char *pr
 AF_MUST_USE annfeed_status af_list_matrices(af_location location, af_names *names,
                                             annfeed_error *error);
 
+/* Whether one of those holds text, dates or records. */
+AF_MUST_USE annfeed_status af_lacks_numbers(af_location location, const char *name, bool *lacks,
+                                            annfeed_error *error);
+
 /* Fails, listing the matrices there are, unless `name` is one. */
 AF_MUST_USE annfeed_status af_element_find(af_location location, const char *name,
                                            af_element *element, annfeed_error *error);
+
+/* For a matrix that was opened by its path: sets `path` and `owner` if that is where an AnnData
+ * object has a matrix of genes. What a failed call leaves must be freed. */
+AF_MUST_USE annfeed_status af_element_at(const char *path, af_element *element,
+                                         annfeed_error *error);
 void af_element_free(af_element *element);
 
 #endif

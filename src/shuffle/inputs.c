@@ -114,13 +114,11 @@ static annfeed_status sort_other(survey *found, af_part *part, const char *eleme
 static annfeed_status sort_matrix(survey *found, af_part *part, const char *element,
                                   annfeed_error *error)
 {
-    af_node node;
-    AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
-    bool is_text = strcmp(af_node_text(&node, "encoding-type"), "string-array") == 0;
-    af_node_free(&node);
-    return is_text || af_starts_with(element, "mod/")
-               ? leave_out(found, part, element, error)
-               : sort_element(found, part, element, &part->matrices, error);
+    bool is_foreign = af_starts_with(element, "mod/");
+    if (!is_foreign && (part->is_base || is_chosen(found->options->arrays, element)))
+        AF_TRY(af_lacks_numbers(part->owner, element, &is_foreign, error));
+    return is_foreign ? leave_out(found, part, element, error)
+                      : sort_element(found, part, element, &part->matrices, error);
 }
 
 static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)

@@ -62,8 +62,14 @@ static annfeed_status admit(joining *work, const char *path, af_names *paths, an
                        lacking->owner.tree->label, label);
     const char *name = strchr(path, '/');
     annfeed_error cause;
-    if (name && af_zarr_check_name(name + 1, &cause) != ANNFEED_OK)
-        return fail_name(label, "the array", name + 1, cause.message, "arrays=", error);
+    if (name && af_zarr_check_name(name + 1, &cause) != ANNFEED_OK) {
+        if (work->options->arrays.only || having->images)
+            return fail_name(label, "the array", name + 1, cause.message, "arrays=", error);
+        return af_names_adopt(&work->warnings,
+                              af_format("%s: %s is left out, since %s; rename it to keep it", label,
+                                        path, cause.message),
+                              error);
+    }
     if (!lacking || having->is_base || work->options->arrays.only || strcmp(path, "raw/X") != 0)
         return af_names_add(paths, path, error);
     return af_names_adopt(&work->warnings,

@@ -176,6 +176,10 @@ static annfeed_status visit(walk *self, const char *path, int depth, int64_t ind
     AF_CHECK(af_tree_node(self->tree, path, "", &node, error));
     if (node.kind == AF_NODE_ABSENT && depth == 0)
         AF_CHECK(af_fail_lost_dataset(self->tree, path, error));
+    else if (node.has_foreign_type) /* where the loader needs it, later checks fail */
+        af_notify(self->inspection->observer, false,
+                  "not checked: %s: %s: it holds neither numbers nor strings", self->tree->label,
+                  path);
     else if (node.kind == AF_NODE_GROUP || node.kind == AF_NODE_RECORDS)
         AF_CHECK(visit_group(self, path, &node, depth, error));
     else if (af_node_is_matrix(&node)) /* any array but the stand-in for None */

@@ -1,13 +1,17 @@
-"""Layers and obsm entries that are not two-dimensional, or not equally wide."""
+"""Layers and obsm entries that are not two-dimensional, not equally wide, or not numbers."""
+
+import logging
+import re
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
 import annfeed
 import support
-from shuffled import shuffle, write_inputs
+from shuffled import assert_same_rows, read_collection, shuffle, write_inputs
 from support import make_adata
 
 
@@ -98,3 +102,38 @@ def test_channels_are_never_parted_from_their_names(second, genes, tmp_path):
     with pytest.raises(annfeed.errors.MismatchError, match="obsm/images: var names its channels"):
         shuffle(paths, tmp_path / "out.zarr", var_subset=genes)
     assert not (tmp_path / "out.zarr").exists()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("file_format", support.FORMATS)
+def test_arrays_without_numbers_are_left_out_by_name(file_format, tmp_path, caplog):
+    adata = make_adata(4, 3)
+    adata.obsm["pca"] = np.arange(8.0).reshape(4, 2)
+    path = support.write(adata, tmp_path, file_format)
+    types = {"layers/records": "f4,i4", "layers/bytes": "S2", "obsm/records": "f4,i4"}
+    with support.open_for_writing(path) as file:
+        if file_format == "h5ad":
+            create = file.create_dataset
+            create("obsm/words", shape=(4, 3), dtype=h5py.string_dtype())
+        else:
+            create = file.create_array
+            types |= {"obsm/words": str, "obsm/dates": "M8[s]"}
+        for name, dtype in types.items():
+            create(name, shape=(4, 3), dtype=dtype)
+    assert annfeed.DatasetCollection(path).verify().problems == []
+    with caplog.at_level(logging.INFO):
+        shuffle([path], tmp_path / "out.zarr", shuffle=False)
+    [notice] = [text for text in caplog.messages if text.startswith("left out")]
+    assert all(name in notice for name in [*types, "obsm/words"])
+    assert_same_rows(read_collection(tmp_path / "out.zarr"), adata)
+
+
+@pytest.mark.parametrize("name", ["layers/in\\out", "obsm/zarr.json"])
+def test_a_name_that_zarr_cannot_store_stops_only_those_who_ask_for_it(name, tmp_path):
+    adata = make_adata(4, 3)
+    path = with_element(adata, name, np.ones((4, 3)), tmp_path, "input")
+    with pytest.raises(annfeed.errors.FormatError, match="cannot be stored in Zarr"):
+        shuffle([path], tmp_path / "out.zarr", arrays=[name])
+    with pytest.warns(UserWarning, match=f"{re.escape(name)} is left out"):
+        shuffle([path], tmp_path / "out.zarr")
+    assert_same_rows(read_collection(tmp_path / "out.zarr"), adata)

@@ -81,3 +81,13 @@ annfeed_status af_zarr_type_v3(af_zarr_array *array, json_object *type, annfeed_
         return fail_type(type, error);
     return ANNFEED_OK;
 }
+
+bool af_zarr_has_foreign_type(json_object *document)
+{
+    const char *v2 = af_json_text(af_json_member(document, "dtype"));
+    const char *v3 = af_zarr_name(af_json_member(document, "data_type"));
+    if (af_zarr_has_fields(document))
+        return af_json_length(af_json_member(document, "shape")) > 1; /* else its fields open */
+    return strpbrk(v2, "MmV") || af_starts_with(v3, "struct") || af_starts_with(v3, "numpy.") ||
+           strcmp(v3, "raw_bytes") == 0;
+}

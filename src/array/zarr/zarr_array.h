@@ -66,6 +66,7 @@ AF_MUST_USE annfeed_status af_zarr_type_v2(af_zarr_array *array, json_object *ty
 AF_MUST_USE annfeed_status af_zarr_type_v3(af_zarr_array *array, json_object *type,
                                            annfeed_error *error);
 void af_zarr_set_big_endian(af_zarr_array *array);
+bool af_zarr_has_foreign_type(json_object *document); /* of either version; see af_node */
 
 /* records.c. These take a v2 document. Choosing a field needs the shapes, and sets the type. */
 bool af_zarr_has_fields(json_object *document);

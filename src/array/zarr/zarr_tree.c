@@ -194,6 +194,8 @@ static annfeed_status get_node(af_tree *base, const char *path, af_node *node, a
         conclude(tree, path, read_checked_node(tree, path, &found, error), error);
     if (status == ANNFEED_OK) {
         *node = found.node;
+        node->has_foreign_type = !found.field && !af_node_attribute(node, "annfeed") &&
+                                 af_zarr_has_foreign_type(found.document);
         found.node = (af_node){0};
     }
     free_node(&found);
