@@ -55,6 +55,8 @@ def stage(
 ) -> Staged:
     if load_adata is None and entry.place is not None:
         return entry.place, entry.x, None
+    if isinstance(entry.place, bytes):
+        _backed.check_file(entry.place, allowed)
     if load_adata is None and not _arguments.is_instance(entry.given, "anndata", "AnnData"):
         copy = _copy(entry, scratch)
     else:

@@ -118,6 +118,32 @@ def test_a_pickled_loader_keeps_what_was_allowed_and_no_more(downloads, private,
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_callback_is_given_no_file_that_reaches_further(tmp_path, downloads, private, kind):
+    path, output = write_pointer(downloads, kind, private), tmp_path / "out.zarr"
+    assert_refused(lambda: shuffle([path], output, load_adata=read_x), private)
+    shuffle([path], output, load_adata=read_x, allow_files=[private])
+    assert_holds_grid(output)
+
+
+def read_x(path):
+    with h5py.File(path) as file:
+        return ad.AnnData(file["X"][...])
+
+
+def test_a_callback_may_read_a_linked_frame_only_from_the_files_folder(
+    tmp_path, downloads, private
+):
+    path, output = write(make_adata(X=GRID), downloads), tmp_path / "out.zarr"
+    for folder in private, downloads:
+        write(make_adata(X=GRID), folder, name="notes")
+    link(path, "obs", f"{private}/notes.h5ad", "obs")
+    assert_refused(lambda: shuffle([path], output, load_adata=ad.read_h5ad), private)
+    link(path, "obs", "notes.h5ad", "obs")
+    shuffle([path], output, load_adata=ad.read_h5ad)
+    assert_holds_grid(output)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_objects_that_are_backed_by_the_file_reach_no_further(tmp_path, downloads, private, kind):
     path, output = write_pointer(downloads, kind, private), tmp_path / "out.zarr"
     adata = ad.read_h5ad(path, backed="r")
