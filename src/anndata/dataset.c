@@ -79,6 +79,14 @@ static annfeed_status name_columns(annfeed_dataset *dataset, const annfeed_value
                          error, "%s", matrix->label);
 }
 
+static annfeed_status note_store(annfeed_dataset *dataset, const af_tree *tree, const char *path,
+                                 annfeed_error *error)
+{
+    dataset->store = af_store_retain(tree->root->store);
+    AF_TRY(AF_KEEP(dataset->store_label, af_copy_string(tree->label), error));
+    return af_element_at(path, &dataset->element, error);
+}
+
 static annfeed_status open_matrix(annfeed_store *store, const char *path, annfeed_folders allowed,
                                   const char *element, const annfeed_values *genes,
                                   annfeed_dataset **dataset, annfeed_error *error)
@@ -87,7 +95,10 @@ static annfeed_status open_matrix(annfeed_store *store, const char *path, annfee
     af_tree *tree = NULL;
     annfeed_status status;
     AF_CHECK(af_tree_open_allowing(store, path, allowed, &tree, error));
-    AF_CHECK(af_matrix_open(tree, element + strspn(element, "/"), &(*dataset)->matrix, error));
+    element += strspn(element, "/");
+    AF_CHECK(af_matrix_open(tree, element, &(*dataset)->matrix, error));
+    if (tree->root)
+        AF_CHECK(note_store(*dataset, tree, element, error));
     AF_CHECK(name_columns(*dataset, genes, error));
 done:
     af_tree_release(tree);
@@ -167,6 +178,8 @@ void annfeed_dataset_free(annfeed_dataset *dataset)
     af_element_free(&dataset->element);
     af_tree_release(dataset->first_tree);
     free(dataset->first_root);
+    af_store_release(dataset->store);
+    free(dataset->store_label);
     free(dataset);
 }
 

@@ -18,6 +18,10 @@ struct annfeed_dataset {
     af_element element;
     af_tree *first_tree; /* where its collection's first dataset lies; NULL if it is in none */
     char *first_root;
+    /* Of a Zarr matrix that was opened alone, whose totals may lie beside it. Its tree is not kept,
+     * since each such tree lists a whole collection. */
+    af_store *store;
+    char *store_label;
 };
 
 /* Opens the matrix `name` of an AnnData object in that file, with its genes, but without obs and

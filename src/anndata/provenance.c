@@ -84,15 +84,26 @@ char *af_totals_path(const char *matrix, bool kept)
                      matrix[group] ? "." : "", matrix + group + (matrix[group] != '\0'));
 }
 
-static annfeed_status open_sums(const annfeed_dataset *dataset, bool kept, af_array **sums,
-                                annfeed_error *error)
+bool af_is_provenance(const char *path)
+{
+    static const char *const fixed[] = {AF_MEASURED, AF_GENE_SET, AF_GENERATION, AF_SHARED_GENES,
+                                        AF_SHARED_RAW_GENES};
+    bool found = af_starts_with(path, AF_PROVENANCE "/total.") ||
+                 af_starts_with(path, AF_PROVENANCE "/kept.");
+    for (size_t i = 0; i < AF_COUNT(fixed); i++)
+        found |= strcmp(path, fixed[i]) == 0;
+    return found;
+}
+
+static annfeed_status open_sums(const annfeed_dataset *dataset, af_tree *tree, bool kept,
+                                af_array **sums, annfeed_error *error)
 {
     const af_element *element = &dataset->element;
     const char *own = element->path + strlen(element->owner) + (*element->owner != '\0');
     char *path;
     AF_TRY(AF_KEEP(path, af_totals_path(own, kept), error));
-    annfeed_status status = open_array(own_location(dataset), path, ANNFEED_FLOAT64, 1,
-                                       dataset->matrix.about.shape[0], sums, error);
+    annfeed_status status = open_array((af_location){tree, element->owner}, path, ANNFEED_FLOAT64,
+                                       1, dataset->matrix.about.shape[0], sums, error);
     free(path);
     return status;
 }
@@ -101,13 +112,20 @@ annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
                               annfeed_error *error)
 {
     *totals = (af_totals){0};
-    if (dataset->tree && dataset->element.path)
-        AF_TRY(open_sums(dataset, false, &totals->total, error));
-    if (totals->total)
-        AF_TRY(open_sums(dataset, true, &totals->kept, error));
+    if (!dataset->element.path)
+        return ANNFEED_OK;
+    af_tree *tree = NULL;
+    if (dataset->tree)
+        tree = af_tree_retain(dataset->tree);
+    else
+        AF_TRY(af_tree_open_zarr(dataset->store, dataset->store_label, &tree, error));
+    annfeed_status status = open_sums(dataset, tree, false, &totals->total, error);
+    if (status == ANNFEED_OK && totals->total)
+        status = open_sums(dataset, tree, true, &totals->kept, error);
     if (!totals->kept)
         af_totals_free(totals);
-    return ANNFEED_OK;
+    af_tree_release(tree);
+    return status;
 }
 
 annfeed_status af_totals_read(af_reader *reader, const af_totals *totals, const int64_t *rows,

@@ -29,6 +29,9 @@ typedef struct {
 /* Where the sums of a matrix such as "layers/counts" lie; NULL when out of memory. */
 char *af_totals_path(const char *matrix, bool kept);
 
+/* Whether that is the path of one of the arrays above. */
+bool af_is_provenance(const char *path);
+
 /* What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
                                           annfeed_error *error);

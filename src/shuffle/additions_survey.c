@@ -1,5 +1,6 @@
 #include "shuffle/additions_survey.h"
 
+#include "anndata/provenance.h"
 #include "array/zarr/document.h"
 #include "base/random.h"
 #include "shuffle/root.h"
@@ -200,6 +201,10 @@ static annfeed_status visit_node(survey *work, const char *key, const char *path
     bool is_frame = af_json_says(attributes, "encoding-type", "dataframe");
     bool is_mapping = !is_array && (af_json_says(attributes, "encoding-type", "dict") ||
                                     af_json_says(attributes, "encoding-type", ""));
+    if (lies_in(path, AF_PROVENANCE) || (is_array && strcmp(path, AF_PROVENANCE) == 0))
+        return refuse(work, path,
+                      "annfeed writes " AF_PROVENANCE " anew; move it to another place in uns",
+                      error);
     if (!*path || af_dictionary_find(&work->rewritten, af_text_bytes(path)) >= 0) {
         AF_TRY(take_rewritten(work, path, attributes, error));
         return visit_members(work, key, path, is_array, is_frame, error);
@@ -231,7 +236,7 @@ static annfeed_status visit(survey *work, const char *parent, const char *name, 
     json_object *document = NULL;
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_path_join(parent, name), error));
-    if (strcmp(path, "uns/annfeed") == 0)
+    if (af_is_provenance(path))
         goto done;
     AF_CHECK(AF_KEEP(key, af_path_join(work->part->owner.root, path), error));
     AF_CHECK(af_document_load(work->store, key, AF_NODE_FILE, &source, &document, error));
@@ -246,7 +251,7 @@ done:
 static annfeed_status expect_elements(survey *work, annfeed_error *error)
 {
     static const char *const always[] = {"obs",  "var",  "layers", "obsm",
-                                         "obsp", "varm", "varp",   "uns"};
+                                         "obsp", "varm", "varp",   AF_PROVENANCE};
     const af_part *part = work->part;
     for (size_t i = 0; i < AF_COUNT(always); i++)
         AF_TRY(expect(work, "", always[i], error));

@@ -9,6 +9,7 @@ import zarr
 
 import annfeed
 import support
+from annfeed.collection import load_backed
 from shuffled import read_collection, shuffle, write_inputs
 from support import dense, make_adata
 
@@ -43,6 +44,19 @@ def test_each_matrix_keeps_its_own_totals(adata, cut):
     assert_scaled(normalised(cut), kept.X, adata.X)
     assert_scaled(normalised(cut / "dataset_0"), kept.X, adata.X)
     assert_scaled(normalised(cut, x="layers/other"), kept.layers["other"], adata.layers["other"])
+
+
+def test_a_matrix_that_a_callback_leaves_in_the_store_keeps_its_totals(adata, cut):
+    loader = annfeed.Loader(batch_size=999, normalize_total=50)
+    [batch] = loader.use_collection(cut, load_adata=load_backed)
+    assert_scaled(dense(batch["X"]), adata[:, KEPT].X, adata.X)
+
+
+def test_a_stored_layer_that_is_added_alone_keeps_its_totals(adata, cut):
+    group = zarr.open_group(cut / "dataset_0", mode="r")
+    layer = load_backed(group, ["layers/other"]).layers["other"]
+    [batch] = annfeed.Loader(batch_size=999, normalize_total=50).add_dataset(layer)
+    assert_scaled(dense(batch["X"]), adata[:, KEPT].layers["other"], adata.layers["other"])
 
 
 def test_totals_outlive_a_second_cut_and_follow_a_layer_that_becomes_x(adata, cut, tmp_path):
