@@ -55,7 +55,13 @@ class PlannedProgress:
             if self._open is begun and begun.is_counted:
                 self._open = None
 
-        return Run(_core.Epoch(engine, begun.plan), begun.ask, begun.advance, finish)
+        def close() -> None:
+            # What a look took comes again, and so it must after a state that is saved now.
+            is_look = begun.look is not None and not begun.is_counted and not begun.clock.pins
+            if self._open is begun and is_look and not current_worker().total:
+                self._open = None
+
+        return Run(_core.Epoch(engine, begun.plan), begun.ask, begun.advance, finish, close)
 
     def is_overtaken(self) -> bool:
         """Whether the first worker counted the pass before only after this one had begun."""

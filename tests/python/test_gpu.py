@@ -147,7 +147,8 @@ def test_states_count_only_the_batches_handed_out(gpu, make):
     assert history(numbered(make(seeded()), **ON_GPU), 2) == expected
     for taken in 1, 2, 4:
         loader, resumed, reference = (numbered(make(seeded()), **on) for on in (ON_GPU, ON_GPU, {}))
-        assert len(list(islice(loader, taken))) == taken
+        batches = iter(loader)  # kept open, as a single batch would else be a look
+        assert len(list(islice(batches, taken))) == taken
         assert loader.state_dict() == expected[taken][1]
         for each in resumed, reference:
             each.load_state_dict(loader.state_dict())

@@ -314,3 +314,22 @@ def test_a_subclass_with_its_own_requests_has_a_length_on_each_rank():
 def test_a_sampler_is_not_distributed_twice():
     with pytest.raises(TypeError, match="distributed already"):
         rank_loaders(SAMPLERS["distributed"](seeded()), N_OBS, 2)
+
+
+def test_a_first_look_leaves_a_loaded_position_as_it_is():
+    first, loader = (numbered_loader(RandomSampler(7, 3, 10), 100) for _ in range(2))
+    batches = iter(first)
+    rows_of(islice(batches, 4))
+    state, rest = first.state_dict(), rows_of(batches)
+    loader.load_state_dict(state)
+    next(iter(loader))
+    assert rows_of(loader) == rest
+    loader.load_state_dict(state)
+    assert len({tuple(rows_of(islice(loader, 1))) for _ in range(4)}) == 3
+
+
+def test_a_ranks_state_does_not_count_a_look():
+    loader, resumed = (rank_loaders(RandomSampler(7, 3, 10), 100, 2)[0] for _ in range(2))
+    next(iter(loader))
+    resumed.load_state_dict(loader.state_dict())
+    assert rows_of(resumed) == rows_of(loader)

@@ -30,6 +30,7 @@ class _Restored(NamedTuple):
     passes: int
     pins: int
     worker: Worker
+    is_looked_at: bool = False
 
 
 class PlannedSampler(Sampler):
@@ -187,7 +188,7 @@ class PlannedSampler(Sampler):
     def _pending(self) -> Position | None:
         if self._restored is None:
             return None
-        position, passes, pins, _ = self._restored
+        position, passes, pins, *_ = self._restored
         is_overruled = pins != self._clock.pins and position.epoch != self._clock.epoch
         return position if passes == self._clock.passes and not is_overruled else None
 
@@ -236,11 +237,18 @@ class PlannedSampler(Sampler):
         if self._sharers and may_look and not (restored_here and worker.total):
             share = replace(position, worker=Worker()).narrow(plan, self._ranks.number)
             begun.look = self._clock.look(share.batch_count())
+        elif may_look and position.has_begun and not worker.total:
+            self._allow_first_look(begun)
         # StatefulDataLoader may drop its first iterator after a restore, unused. Workers count at
         # once, as some may never be asked for a batch.
         if begun.look is None and (worker.total or not restored_here):
             begun.count()
         return begun
+
+    def _allow_first_look(self, resumed: Pass) -> None:
+        """Only once, or a loop that takes one batch of each pass would never move on."""
+        if self._restored and not self._restored.is_looked_at and resumed.plan.batch_count() > 1:
+            resumed.look, self._restored = 1, self._restored._replace(is_looked_at=True)
 
     def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
         begun = self._begin(n_obs, may_look=False)
