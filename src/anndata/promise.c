@@ -21,6 +21,30 @@ static annfeed_status add_if_absent(af_location location, const char *group, con
     return status;
 }
 
+annfeed_status af_check_provenance(af_location dataset, const char *only, annfeed_error *error)
+{
+    af_node node;
+    af_names lost = {0};
+    annfeed_status status = af_tree_node(dataset.tree, dataset.root, "", &node, error);
+    json_object *paths =
+        af_json_member(af_node_attribute(&node, "annfeed"), AF_PROMISED_PROVENANCE);
+    for (size_t i = 0; i < af_json_length(paths) && status == ANNFEED_OK; i++) {
+        const char *path = af_json_text(json_object_array_get_idx(paths, i));
+        if (!only || strcmp(path, only) == 0)
+            status = add_if_absent(dataset, "", path, &lost, error);
+    }
+    if (status == ANNFEED_OK && lost.count > 0)
+        status =
+            af_fail(error, ANNFEED_ERROR_CORRUPT,
+                    "%s: %s%s%s: it is missing, as after uns was replaced and not added to "
+                    "(to go on without what it told of the inputs, remove the dataset's "
+                    "attribute \"annfeed\")",
+                    dataset.tree->label, dataset.root, *dataset.root ? "/" : "", lost.items[0]);
+    af_names_free(&lost);
+    af_node_free(&node);
+    return status;
+}
+
 annfeed_status af_list_lost(af_location location, const char *group, af_names *lost,
                             annfeed_error *error)
 {

@@ -53,7 +53,7 @@ static annfeed_status open_array(af_location location, const char *path, annfeed
     bool found;
     AF_TRY(find_array(location, path, &found, error));
     if (!found)
-        return ANNFEED_OK;
+        return af_check_provenance(location, path, error);
     AF_TRY(af_tree_array(location.tree, location.root, path, array, error));
     if ((*array)->dtype != dtype || (*array)->ndim != ndim || (*array)->shape[ndim - 1] != length) {
         af_array_free(*array);

@@ -1,6 +1,7 @@
 #include "shuffle/metadata.h"
 
 #include "anndata/promise.h"
+#include "anndata/provenance.h"
 #include "array/json.h"
 
 /* A window takes a sliver of each chunk it touches, and names are the dearest to decode. */
@@ -52,6 +53,19 @@ static const char *name_within(const char *group, const char *node)
     return slash ? slash + 1 : node;
 }
 
+/* The lists in uns are gone once a user replaces that, so the dataset has one of its own. */
+static annfeed_status promise_provenance(json_object *promise, const af_names *nodes,
+                                         annfeed_error *error)
+{
+    json_object *paths = json_object_new_array();
+    AF_TRY(af_json_set(promise, AF_PROMISED_PROVENANCE, paths, error));
+    for (size_t i = 0; i < nodes->count; i++) {
+        if (af_is_provenance(nodes->items[i]) && strcmp(nodes->items[i], AF_MEASURED) != 0)
+            AF_TRY(af_json_push(paths, af_json_string(nodes->items[i]), error));
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
                               const af_names *nodes, annfeed_error *error)
 {
@@ -64,6 +78,8 @@ annfeed_status af_write_group(af_destination to, const char *path, const char *e
         if (name)
             AF_CHECK(af_json_push(members, af_json_string(name), error));
     }
+    if (!*path)
+        AF_CHECK(promise_provenance(promise, nodes, error));
     status = write_group(to, path, encoding, "0.1.0",
                          (attribute[]){{"annfeed", json_object_get(promise)}, {0}}, error);
 done:

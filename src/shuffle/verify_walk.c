@@ -192,5 +192,8 @@ done:
 annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error)
 {
     walk self = {inspection, inspection->location.tree, MAX_NODES};
-    return visit(&self, inspection->location.root, 0, -1, error);
+    const char *root = inspection->location.root;
+    AF_TRY(visit(&self, root, 0, -1, error));
+    return af_verify_judge(inspection, root, af_check_provenance(inspection->location, NULL, error),
+                           error);
 }

@@ -87,6 +87,25 @@ def test_lost_totals_are_an_error_where_they_are_needed(adata, cut, lost):
     support.assert_streams(support.make_loader().add_paths(cut), adata[:, KEPT].copy().X)
 
 
+def test_replacing_uns_loses_no_totals_silently(adata, cut, tmp_path):
+    dataset = zarr.open_group(cut / "dataset_0", mode="r+")
+    uns = ad.io.read_elem(dataset["uns"])
+    more = support.write(make_adata(4, genes="abcdef", seed=1), tmp_path, name="more")
+    ad.io.write_elem(dataset, "uns", {"release": 1})
+    for call in (lambda: normalised(cut)), (lambda: shuffle([more], cut, arrays=[])):
+        with pytest.raises(annfeed.CorruptDataError, match=r"total\.X: it is missing"):
+            call()
+    [problem] = annfeed.DatasetCollection(cut).verify().problems
+    assert "uns was replaced" in problem
+    support.assert_streams(support.make_loader().add_paths(cut), adata[:, KEPT].copy().X)
+
+    ad.io.write_elem(dataset, "uns", uns | {"release": 1})
+    with pytest.warns(UserWarning, match="layers/other is not in|genes are not in the collection"):
+        shuffle([more], cut, shuffle=False)
+    assert_scaled(normalised(cut)[:30], adata[:, KEPT].X, adata.X)
+    assert read_collection(cut).uns["release"] == 1
+
+
 def test_a_nan_of_the_input_spoils_its_row_and_one_that_fills_in_does_not(tmp_path):
     adatas = [make_adata(2, genes=genes, layout="dense", density=1) for genes in ("ab", "bc")]
     adatas[1].obs_names = ["x", "y"]
