@@ -36,9 +36,10 @@ add_library(annfeed_internal INTERFACE)
 target_include_directories(annfeed_internal INTERFACE src)
 target_link_libraries(annfeed_internal INTERFACE annfeed_static annfeed_dependencies)
 
-file(GLOB program_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(annfeed_program ${program_sources})
 set_target_properties(annfeed_program PROPERTIES OUTPUT_NAME annfeed)
+target_include_directories(annfeed_program PRIVATE cli)
 target_link_libraries(annfeed_program PRIVATE annfeed_static)
 
 file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)

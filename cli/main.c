@@ -6,8 +6,8 @@
 
 #include "annfeed/annfeed.h"
 #include "command.h"
-#include "options.h"
-#include "text.h"
+#include "common/options.h"
+#include "common/text.h"
 
 static const cli_command *const commands[] = {&cli_info,  &cli_shuffle, &cli_verify,
                                               &cli_bench, &cli_tune,    NULL};

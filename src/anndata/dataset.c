@@ -1,8 +1,8 @@
 #include "anndata/dataset.h"
 
 #include "anndata/recorded.h"
-#include "anndata/table.h"
 #include "anndata/transpose.h"
+#include "join/columns/table.h"
 
 /* The last step of opening, since the loader reads rows. */
 static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status, uint64_t limit,

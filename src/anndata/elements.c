@@ -1,7 +1,7 @@
 #include "anndata/elements.h"
 
 #include "anndata/matrix.h"
-#include "anndata/promise.h"
+#include "anndata/member_manifest.h"
 
 static annfeed_status is_matrix(af_location location, const char *name, bool *found,
                                 annfeed_error *error)

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "anndata/recorded.h"
-#include "anndata/table.h"
 #include "array/zarr/document.h"
 #include "array/zarr/zarr_tree.h"
+#include "join/columns/table.h"
 
 int64_t af_dataset_number(const char *name, const char *suffix)
 {

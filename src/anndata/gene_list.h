@@ -3,7 +3,7 @@
 #ifndef AF_ANNDATA_GENE_LIST_H
 #define AF_ANNDATA_GENE_LIST_H
 
-#include "anndata/dataframe.h"
+#include "anndata/columns/dataframe.h"
 
 /* The zero value is a matrix without names. */
 typedef struct {

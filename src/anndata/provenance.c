@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "anndata/promise.h"
+#include "anndata/member_manifest.h"
 #include "array/gather.h"
 #include "array/scatter.h"
 #include "array/zarr/document.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "anndata/dataframe.h"
+#include "anndata/columns/dataframe.h"
 #include "array/zarr/document.h"
 #include "base/dictionary.h"
 

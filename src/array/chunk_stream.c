@@ -4,7 +4,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "codec/blosc_frame.h"
+#include "codec/blosc/blosc_frame.h"
 
 enum {
     PIECE_BYTES = 128 * AF_KIB,

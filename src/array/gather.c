@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "array/expect.h"
 #include "array/long_text.h"
+#include "array/prefetch.h"
 #include "array/scatter.h"
 
 #define LONG_CHUNK_BYTES AF_MIB

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "array/expect.h"
+#include "array/prefetch.h"
 
 #define PREFETCHED_PIECES 64
 

@@ -1,8 +1,8 @@
 /* Undoes a chain of codecs, last step first. */
 #include <inttypes.h>
 
-#include "codec/blosc_frame.h"
-#include "codec/packed.h"
+#include "codec/blosc/blosc_frame.h"
+#include "codec/packed/packed.h"
 
 typedef enum {
     KEEPS_SIZE,

@@ -5,8 +5,8 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
-#include "codec/blosc_writer.h"
-#include "codec/packed.h"
+#include "codec/blosc/blosc_writer.h"
+#include "codec/packed/packed.h"
 
 struct af_encoder {
     ZSTD_CCtx *zstd;

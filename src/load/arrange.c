@@ -1,6 +1,6 @@
 /* A window's first steps, which read nothing: its batches, and its rows cut into requests. */
-#include "anndata/frame.h"
 #include "base/sort.h"
+#include "join/columns/frame.h"
 #include "load/window.h"
 
 #define MIN_REQUEST_BYTES (256 * AF_KIB)

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
-#include "load/bay.h"
+#include "load/window_slot.h"
 
 enum {
     DIRECT_BAYS = 4

@@ -2,8 +2,8 @@
 #ifndef AF_LOAD_LOADER_H
 #define AF_LOAD_LOADER_H
 
-#include "anndata/source.h"
 #include "annfeed/loader.h"
+#include "join/matrices/source.h"
 #include "load/slab.h"
 
 /* About how many stored bytes are fetched for windows beyond the two that are decoded. */

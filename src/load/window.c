@@ -1,6 +1,6 @@
 #include "load/window.h"
 
-#include "anndata/frame.h"
+#include "join/columns/frame.h"
 
 /* Small batches share a slab, which a batch that is kept keeps whole. */
 #define SLAB_BYTES (8 * AF_MIB)

@@ -1,11 +1,11 @@
 /* The steps of a shuffle, in order. Each skips what an interrupted run has finished. */
-#include "shuffle/additions.h"
-#include "shuffle/layout.h"
-#include "shuffle/lease.h"
-#include "shuffle/repeats.h"
-#include "shuffle/settings.h"
-#include "shuffle/ticket.h"
-#include "shuffle/transaction.h"
+#include "collection/commit/transaction.h"
+#include "shuffle/cluster/ticket.h"
+#include "shuffle/cluster/worker_dirs.h"
+#include "shuffle/plan/additions.h"
+#include "shuffle/plan/layout.h"
+#include "shuffle/plan/repeats.h"
+#include "shuffle/plan/settings.h"
 #include "store/remote.h"
 
 /* How much of the work is done when each stage ends. */

@@ -2,7 +2,7 @@
  * type, how many items to leave out at the end, and a frame whose stated length is repaired. */
 #include <blosc.h>
 
-#include "codec/blosc_frame.h"
+#include "codec/blosc/blosc_frame.h"
 #include "fuzz/fuzz.h"
 #include "support/kernel_sets.h"
 

@@ -2,8 +2,8 @@
  * repaired. With no c-blosc2 to link, the seeds are c-blosc's frames with longer headers. */
 #include <blosc.h>
 
-#include "codec/blosc2.h"
-#include "codec/blosc_frame.h"
+#include "codec/blosc/blosc2.h"
+#include "codec/blosc/blosc_frame.h"
 #include "fuzz/fuzz.h"
 #include "support/kernel_sets.h"
 

@@ -1,7 +1,7 @@
 /* Our BloscLZ decoder against c-blosc's. The input is a stream. */
 #include <blosc.h>
 
-#include "codec/blosc_frame.h"
+#include "codec/blosc/blosc_frame.h"
 #include "fuzz/fuzz.h"
 #include "support/codec_writers.h"
 

@@ -1,10 +1,10 @@
 /* What one run of a shuffle leaves for another. The input is taken as a journal, which is also the
  * form of a claim, and with its hash added, as a worker's ticket. */
 #include "base/random.h"
+#include "collection/commit/journal.h"
+#include "collection/commit/root.h"
 #include "fuzz/fuzz.h"
-#include "shuffle/journal.h"
-#include "shuffle/root.h"
-#include "shuffle/ticket.h"
+#include "shuffle/cluster/ticket.h"
 
 static bool read_journal(af_bytes input)
 {

@@ -1,6 +1,6 @@
 /* The packed codec's decoders against each other, and its writer against them. The input is how
  * many items to leave out at the end, and a chunk. */
-#include "codec/packed.h"
+#include "codec/packed/packed.h"
 #include "fuzz/fuzz.h"
 #include "support/packed_chunks.h"
 

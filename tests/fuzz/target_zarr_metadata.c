@@ -2,7 +2,7 @@
  * objects of a store; if the key "" holds anything, the store cannot be listed. */
 #include <stdio.h>
 
-#include "anndata/dataframe.h"
+#include "anndata/columns/dataframe.h"
 #include "anndata/matrix.h"
 #include "array/gather.h"
 #include "array/scatter.h"

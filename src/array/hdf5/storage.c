@@ -1,5 +1,5 @@
 /* Where a dataset's items lie: its shape, layout and filters. */
-#include "array/hdf5/virtual.h"
+#include "array/hdf5/linked/virtual.h"
 
 enum {
     RANGE_CHUNK_BYTES = 256 * AF_KIB,

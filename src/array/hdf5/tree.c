@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "array/hdf5/virtual.h"
+#include "array/hdf5/linked/virtual.h"
 
 enum {
     MAX_LINKS = 8 /* to other files, on the way to one element */

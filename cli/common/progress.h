@@ -1,0 +1,24 @@
+/* A progress bar with rate and time left on stderr, drawn only when that is a terminal. */
+#ifndef CLI_COMMON_PROGRESS_H
+#define CLI_COMMON_PROGRESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    bool visible;
+    double total;
+    double started;
+    double drawn;
+} cli_progress;
+
+cli_progress cli_progress_begin(double total_rows);
+void cli_progress_update(cli_progress *progress, int64_t rows_done);
+
+/* For work in stages, which needs no total. `rate` is 0 while it is unknown. */
+void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate);
+
+/* Erases the bar. */
+void cli_progress_end(const cli_progress *progress);
+
+#endif

@@ -1,0 +1,28 @@
+/* What `annfeed bench` and `annfeed tune` share: opening paths, and streaming them to nowhere. */
+#ifndef CLI_COMMON_STREAM_H
+#define CLI_COMMON_STREAM_H
+
+#include "annfeed/annfeed.h"
+#include "common/options.h"
+
+enum {
+    CLI_DEFAULT_BATCH_SIZE = 4096
+};
+
+cli_option cli_x_option(const char **x);
+cli_option cli_batch_size_option(int64_t *batch_size);
+
+/* Complains, and returns how the command should end. */
+cli_exit cli_report_error(const annfeed_error *error);
+
+/* These two complain when they fail, as opening does where there are no rows. */
+cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
+                         annfeed_source **source);
+bool cli_evict_paths(cli_paths paths);
+
+/* Shows each batch to `take`, until the epoch ends or that returns false. */
+annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,
+                                bool (*take)(void *context, const annfeed_batch *batch),
+                                void *context, annfeed_error *error);
+
+#endif

@@ -1,0 +1,22 @@
+/* The arguments of `annfeed shuffle`, in the library's terms. */
+#ifndef CLI_SHUFFLE_REQUEST_H
+#define CLI_SHUFFLE_REQUEST_H
+
+#include "annfeed/annfeed.h"
+#include "common/options.h"
+
+typedef struct {
+    annfeed_shuffle_input *inputs;
+    size_t input_count;
+    const char *output;
+    const char *gene_file;
+    bool as_json;
+    annfeed_shuffle_options options; /* but for the genes and the observer */
+    cli_list x, groupby, obs, arrays;
+} cli_shuffle_request;
+
+/* As cli_parse. The request is to be freed in any case. */
+bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, cli_exit *result);
+void cli_shuffle_request_free(cli_shuffle_request *request);
+
+#endif

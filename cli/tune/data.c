@@ -1,0 +1,164 @@
+#include "tune/data.h"
+
+#include <ftw.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/system.h"
+#include "common/text.h"
+#include "tune/trial.h"
+
+#define PAGE_CACHE_SHARE 0.75 /* of the memory beside the loader's; training needs some too */
+
+enum {
+    WINDOWS_IN_A_STRETCH = 4, /* with fewer, a window's chunks would lie unusually close */
+    OPEN_FOLDERS = 16,
+};
+
+typedef struct {
+    cli_data *data;
+    cli_space *space;
+} survey;
+
+static double row_items(const annfeed_matrix *matrix)
+{
+    if (matrix->layout != ANNFEED_DENSE)
+        return (double)matrix->nnz / (double)matrix->shape[0];
+    double items = 1;
+    for (int axis = 1; axis < matrix->ndim; axis++)
+        items *= (double)matrix->shape[axis];
+    return items;
+}
+
+static double row_bytes(const annfeed_matrix *matrix)
+{
+    double value = (double)annfeed_dtype_size(matrix->dtype);
+    if (matrix->layout == ANNFEED_DENSE)
+        return row_items(matrix) * value;
+    return (row_items(matrix) + 1) * (value + (double)annfeed_dtype_size(matrix->indices_dtype));
+}
+
+/* Storage reads "chunks of 64 x 500, zstd". A dense chunk's first length is in rows, a sparse
+ * one's in values; a CSC matrix is held in memory. */
+static void note_storage(void *context, const annfeed_element *element)
+{
+    static const char prefix[] = "chunks of ";
+    const survey *found = context;
+    const annfeed_matrix *matrix = &element->matrix;
+    if (element->problem || strcmp(element->element, found->data->x) != 0 ||
+        strncmp(element->storage, prefix, strlen(prefix)) != 0 ||
+        strstr(element->storage, "uncompressed") || matrix->layout == ANNFEED_CSC ||
+        matrix->shape[0] == 0 || row_items(matrix) == 0)
+        return;
+    found->data->is_packed = strstr(element->storage, "packed") != NULL;
+    char *rest = NULL;
+    double length = (double)strtoll(element->storage + strlen(prefix), &rest, 10);
+    bool dense = matrix->layout == ANNFEED_DENSE;
+    double rows = dense ? length : length / row_items(matrix);
+    found->space->stored_chunk_rows =
+        rows < (double)matrix->shape[0] ? (int64_t)rows : matrix->shape[0];
+    while (strncmp(rest, " x ", 3) == 0)
+        length *= (double)strtoll(rest + 3, &rest, 10);
+    found->space->stored_chunk_bytes = length * (double)annfeed_dtype_size(matrix->dtype);
+}
+
+cli_exit cli_data_open(cli_data *data, cli_space *space)
+{
+    cli_exit result = cli_open_source(data->paths, data->x, data->allowed, &data->source);
+    if (result != CLI_SUCCESS)
+        return result;
+    annfeed_matrix matrix = annfeed_source_matrix(data->source);
+    data->trial_rows = space->rows = matrix.shape[0];
+    space->row_bytes = row_bytes(&matrix);
+
+    annfeed_error error;
+    annfeed_file *file = NULL;
+    annfeed_status status =
+        annfeed_file_open_allowing(data->paths.items[0], data->allowed, &file, &error);
+    if (status == ANNFEED_OK) {
+        data->is_collection = annfeed_file_is_collection(file);
+        status = annfeed_file_visit_elements(file, 0, note_storage, &(survey){data, space}, &error);
+    }
+    annfeed_file_free(file);
+    return status == ANNFEED_OK ? CLI_SUCCESS : cli_report_error(&error);
+}
+
+typedef struct {
+    cli_paths paths;
+    double room;
+    double bytes; /* counted until they exceed the room */
+} weighing;
+
+static weighing *scales; /* nftw has no argument for it */
+
+static int weigh_file(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)path, (void)place;
+    if (kind == FTW_F)
+        scales->bytes += (double)status->st_size;
+    return scales->bytes > scales->room;
+}
+
+static cli_task_end weigh(void *state)
+{
+    scales = state;
+    for (size_t i = 0; i < scales->paths.count; i++)
+        if (nftw(scales->paths.items[i], weigh_file, OPEN_FOLDERS, 0) != 0)
+            break;
+    return CLI_TASK_DONE;
+}
+
+/* Files may hold other matrices too, and may be compressed: either size being small will do. */
+static bool fits_page_cache(const cli_data *data, const cli_space *space, double seconds)
+{
+    double decoded = (double)space->rows * space->row_bytes;
+    double held = decoded < space->memory ? decoded : space->memory;
+    weighing files = {data->paths, PAGE_CACHE_SHARE * ((double)annfeed_memory_limit() - held), 0};
+    if (decoded <= files.room)
+        return true;
+    return cli_run_limited(weigh, &files, sizeof files, seconds) == CLI_TASK_DONE &&
+           files.bytes <= files.room;
+}
+
+bool cli_data_settle_cache(cli_data *data, cli_search *search, double seconds)
+{
+    cli_space *space = &search->space;
+    if (data->cache == CLI_WARM && !fits_page_cache(data, space, seconds / 4))
+        data->cache = CLI_COLD_TOO_LARGE;
+    cli_timed_trial reading = {.source = data->source,
+                               .row_count = space->rows,
+                               .batch_size = space->batch_size,
+                               .in_order = true,
+                               .one_epoch = true,
+                               .timed_seconds = INFINITY};
+    if (data->cache != CLI_WARM || !cli_search_next(search, &reading.setting))
+        return true;
+    if (cli_timed_trial_run(&reading, seconds) == CLI_TASK_FAILED)
+        return false;
+    if (reading.rows_done == space->rows)
+        return true;
+    int64_t largest_window = reading.rows_done / WINDOWS_IN_A_STRETCH;
+    if (largest_window < cli_setting_window(space, reading.setting)) {
+        data->cache = CLI_COLD_TOO_SLOW;
+        return true;
+    }
+    data->trial_rows = reading.rows_done;
+    space->largest_window = largest_window;
+    return true;
+}
+
+static cli_task_end evict(void *paths)
+{
+    return cli_evict_paths(*(cli_paths *)paths) ? CLI_TASK_DONE : CLI_TASK_FAILED;
+}
+
+bool cli_data_reset_cache(cli_data *data, double seconds)
+{
+    if (data->cache == CLI_WARM)
+        return true;
+    cli_task_end end = cli_run_limited(evict, &data->paths, sizeof data->paths, seconds);
+    data->partly_evicted |= end == CLI_TASK_TIMED_OUT;
+    return end != CLI_TASK_FAILED;
+}

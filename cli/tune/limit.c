@@ -1,0 +1,78 @@
+#include "tune/limit.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "common/text.h"
+
+static void set_alarm(void (*handler)(int), double seconds)
+{
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    signal(SIGALRM, handler);
+    int64_t micro = seconds > 1e-3 ? (int64_t)(seconds * 1e6) : 1000; /* 0 would mean never */
+    const struct itimerval timer = {
+        .it_value = {.tv_sec = micro / 1000000, .tv_usec = (suseconds_t)(micro % 1000000)}};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+static cli_task_end fail_system(void)
+{
+    cli_complain("cannot run a trial: %s", strerror(errno));
+    return CLI_TASK_FAILED;
+}
+
+static cli_task_end await(pid_t child)
+{
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0)
+        if (errno != EINTR)
+            return fail_system();
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status) == CLI_TASK_DONE ? CLI_TASK_DONE : CLI_TASK_FAILED;
+    if (WTERMSIG(status) == SIGALRM)
+        return CLI_TASK_TIMED_OUT;
+    cli_complain("a trial was ended by signal %d; if memory ran out, lower --memory",
+                 WTERMSIG(status));
+    return CLI_TASK_FAILED;
+}
+
+cli_task_end cli_run_limited(cli_task *task, void *state, size_t size, double seconds)
+{
+    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return fail_system();
+    memcpy(shared, state, size);
+    signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
+    pid_t child = fork();
+    if (child == 0) {
+        set_alarm(SIG_DFL, seconds);
+        _exit((int)task(shared));
+    }
+    cli_task_end end = child < 0 ? fail_system() : await(child);
+    memcpy(state, shared, size);
+    munmap(shared, size);
+    return end;
+}
+
+static void give_up(int signal_number)
+{
+    static const char message[] = "annfeed: the disk did not answer in time; tune on fewer of the "
+                                  "paths, or allow more --seconds\n";
+    (void)signal_number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(CLI_FAILURE);
+}
+
+void cli_give_up_after(double seconds)
+{
+    set_alarm(give_up, seconds);
+}

@@ -1,0 +1,78 @@
+#include "array/prefetch.h"
+
+#include <inttypes.h>
+
+#define MAX_EXPECTED_BYTES (16 * AF_MIB)
+
+static annfeed_status locate(af_reader *reader, const af_array *array, int64_t chunk,
+                             annfeed_error *error)
+{
+    if (reader->abandoned)
+        return af_fail(error, ANNFEED_ERROR_IO, "the read was abandoned");
+    return af_in_context(
+        array->backend->locate(array, chunk, &reader->tally, &reader->place, error), error,
+        "%s: chunk %" PRId64, array->label, chunk);
+}
+
+annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
+                              af_ranges *ranges, annfeed_error *error)
+{
+    int64_t band_rows = array->chunk_shape[0];
+    int64_t tiles = af_array_tiles_per_band(array);
+    int64_t end_chunk = first < end ? af_divide_up(end, band_rows) * tiles : 0;
+    af_chunk_place *place = &reader->place;
+    for (int64_t chunk = first / band_rows * tiles; chunk < end_chunk; chunk++) {
+        AF_TRY(locate(reader, array, chunk, error));
+        if (place->kind != AF_CHUNK_STORED)
+            continue;
+        if (af_array_is_raw(array)) {
+            int64_t origin = chunk / tiles * band_rows;
+            int64_t skipped = af_max(first - origin, 0);
+            uint64_t row_bytes =
+                (uint64_t)(array->chunk_items / band_rows) * array->stored_item_size;
+            place->offset += (uint64_t)skipped * row_bytes;
+            place->size = (uint64_t)(af_min(end - origin, band_rows) - skipped) * row_bytes;
+        }
+        af_ranges_add(ranges, &place->object, place->offset, place->size);
+    }
+    return ANNFEED_OK;
+}
+
+/* What would pass the limit is left to be read chunk by chunk. */
+static annfeed_status read_expected(af_reader *reader, annfeed_error *error)
+{
+    af_range *ranges = af_ranges_items(&reader->expected);
+    size_t count = 0;
+    size_t size = 0;
+    while (count < af_ranges_count(&reader->expected) && size < MAX_EXPECTED_BYTES) {
+        ranges[count].size = af_min_size(ranges[count].size, MAX_EXPECTED_BYTES - size);
+        size += ranges[count++].size;
+    }
+    AF_TRY(af_buffer_resize(&reader->expected_bytes, size, error));
+    uint8_t *target = reader->expected_bytes.data;
+    for (af_range *range = ranges; range < ranges + count; target += range++->size) {
+        AF_TRY(af_object_read(range->object, range->offset, range->size, target, &reader->tally,
+                              error));
+        range->bytes = target;
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_expect(af_reader *reader, const af_array *array, int64_t first, int64_t end,
+                         int64_t count, annfeed_error *error)
+{
+    int64_t band_rows = array->chunk_shape[0];
+    if (!array->is_remote || reader->fetched || count <= (end - first) / 2 ||
+        first / band_rows == (end - 1) / band_rows)
+        return ANNFEED_OK;
+    const af_chunk_place *place = &reader->place;
+    AF_TRY(locate(reader, array, first / band_rows * af_array_tiles_per_band(array), error));
+    if (place->kind == AF_CHUNK_STORED &&
+        af_ranges_find(&reader->expected, &place->object, place->offset, place->size))
+        return ANNFEED_OK;
+    af_ranges_free(&reader->expected);
+    AF_TRY(af_list_ranges(reader, array, first, end, &reader->expected, error));
+    if (af_ranges_count(&reader->expected) == 0)
+        return ANNFEED_OK;
+    return af_in_context(read_expected(reader, error), error, "%s", array->label);
+}

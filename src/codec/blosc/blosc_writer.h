@@ -1,0 +1,25 @@
+/* Writes Blosc 1 frames of byte-shuffled LZ4, which any c-blosc reads, in the form that is
+ * quickest to write and to read. */
+#ifndef AF_CODEC_BLOSC_BLOSC_WRITER_H
+#define AF_CODEC_BLOSC_BLOSC_WRITER_H
+
+#include "codec/step.h"
+
+#define AF_MAX_PLANE_BYTES (64 * AF_KIB) /* all of it is within reach of an LZ4 match */
+
+/* Whether the input is whole items, and enough of them for each plane to be a stream. */
+bool af_blosc_can_write(af_bytes input, size_t item_size);
+
+/* Appends to `output`, which has room for the input and BLOSC_MAX_OVERHEAD bytes more. */
+AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
+                                          af_buffer *scratch, af_buffer *output,
+                                          annfeed_error *error);
+
+/* lz4_writer.c: writes a plane as an LZ4 block, and returns its size; 0 if that nearly fills the
+ * room, or more. */
+size_t af_lz4_write(af_bytes plane, uint8_t *target, size_t room);
+
+/* split.c: planes[b * count + i] becomes byte b of item i. */
+void af_split_planes(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes);
+
+#endif

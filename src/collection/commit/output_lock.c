@@ -1,0 +1,181 @@
+#include "collection/commit/output_lock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "anndata/file.h"
+#include "base/random.h"
+#include "base/system.h"
+#include "parallel/parallel.h"
+
+enum {
+    MAX_ATTEMPTS = 8
+};
+
+/* Where the output lies while it is put together or taken apart. The name is the same each time, so
+ * that the next run takes up what a killed one left. NULL when out of memory. */
+static char *staging_path(const char *output)
+{
+    char *parent = af_copy_string(output);
+    char *name = af_copy_string(output);
+    char *path = NULL;
+    if (parent && name) {
+        uint64_t hash = af_hash(0, af_text_bytes(basename(name)));
+        path = af_format("%s/" AF_WORK_FOLDER "-%016" PRIx64, dirname(parent), hash);
+    }
+    free(parent);
+    free(name);
+    return path;
+}
+
+static annfeed_status create_output(const char *output, af_hold *hold, annfeed_error *error)
+{
+    annfeed_status status;
+    char *staging;
+    AF_TRY(AF_KEEP(staging, staging_path(output), error));
+    AF_CHECK(af_disk_make_folder(staging, AF_WORK_FOLDER, error));
+    AF_CHECK(af_disk_rename("", staging, output, error));
+    hold->created = true;
+done:
+    /* If the output is there all the same, another writer was faster. */
+    if (status != ANNFEED_OK && af_disk_remove(staging, "", NULL) == ANNFEED_OK &&
+        access(output, F_OK) == 0)
+        status = ANNFEED_OK;
+    free(staging);
+    return status;
+}
+
+static annfeed_status fail_held(const char *output, annfeed_error *error)
+{
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "%s: another shuffle is writing it; wait for that one to end", output);
+}
+
+/* For mounts that renumber even an open file: a date given to the descriptor shows under the name
+ * only if both are one file. */
+static bool shows_new_date(const af_disk_file *file)
+{
+    /* An even number of seconds, since FAT keeps no others. */
+    time_t date =
+        1000000000 + 2 * af_random_below((uint64_t)getpid(), (uint64_t)af_nanoseconds(), 1 << 28);
+    struct stat named;
+    return futimens(file->descriptor, (struct timespec[]){{date, 0}, {date, 0}}) == 0 &&
+           stat(file->path, &named) == 0 && named.st_mtime == date;
+}
+
+/* The last holder removes the file, and a lock on a removed file keeps nobody out. */
+static annfeed_status check_in_place(const af_disk_file *file, annfeed_error *error)
+{
+    struct stat opened;
+    struct stat named;
+    if (fstat(file->descriptor, &opened) != 0 || stat(file->path, &named) != 0)
+        return af_disk_fail(errno == ESTALE ? ENOENT : errno, "lock", file->path, error);
+    return (opened.st_dev == named.st_dev && opened.st_ino == named.st_ino) || shows_new_date(file)
+               ? ANNFEED_OK
+               : af_disk_fail(ENOENT, "lock", file->path, error);
+}
+
+static annfeed_status lock(const char *output, const annfeed_observer *observer,
+                           const af_disk_file *file, annfeed_error *error)
+{
+    if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0)
+        return ANNFEED_OK;
+    int number = errno;
+    if (number == EWOULDBLOCK || number == EACCES)
+        return fail_held(output, error);
+    if (number != ENOLCK && number != ENOSYS && number != ENOTSUP && number != EINVAL)
+        return af_disk_fail(number, "lock", file->path, error);
+    af_notify(observer, true,
+              "%s: its file system has no locks; make sure that nothing else writes it meanwhile",
+              output);
+    return ANNFEED_OK;
+}
+
+/* ANNFEED_ERROR_NOT_FOUND means that a writer who was leaving took something away meanwhile. */
+static annfeed_status try_to_take(const char *output, const annfeed_observer *observer,
+                                  af_hold *hold, annfeed_error *error)
+{
+    if (access(output, F_OK) != 0)
+        AF_TRY(create_output(output, hold, error));
+    hold->folder = realpath(output, NULL);
+    if (!hold->folder)
+        return af_disk_fail(errno, "find", output, error);
+    AF_TRY(AF_KEEP(hold->work, af_path_join(hold->folder, AF_WORK_FOLDER), error));
+    AF_TRY(af_disk_make_folder(hold->work, "", error));
+    AF_TRY(af_disk_open(hold->work, AF_LOCK_FILE, false, &hold->lock, error));
+    AF_TRY(lock(output, observer, &hold->lock, error));
+    return check_in_place(&hold->lock, error);
+}
+
+annfeed_status af_hold_take(const char *output, const annfeed_observer *observer, af_hold *hold,
+                            annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_ERROR_NOT_FOUND;
+    for (int i = 0; i < MAX_ATTEMPTS && status == ANNFEED_ERROR_NOT_FOUND; i++) {
+        status = try_to_take(output, observer, hold, error);
+        if (status != ANNFEED_OK)
+            af_hold_release(hold);
+    }
+    return status;
+}
+
+static annfeed_status make_private(const char *folder, annfeed_error *error)
+{
+    struct stat facts;
+    if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || lstat(folder, &facts) != 0)
+        return af_disk_fail(errno, "make the folder", folder, error);
+    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() ||
+        (facts.st_mode & (S_IWGRP | S_IWOTH)))
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "%s is not a folder that this user alone can write to; remove it, or give "
+                       "another tmp_dir",
+                       folder);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_hold_make_stand_in(const char *name, const char *tmp_dir, char **folder,
+                                     annfeed_error *error)
+{
+    const char *parent = tmp_dir ? tmp_dir : getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    uint64_t hash = af_hash(geteuid(), af_text_bytes(name));
+    AF_TRY(AF_KEEP(*folder, af_format("%s/annfeed-store-%016" PRIx64, parent, hash), error));
+    AF_TRY(af_disk_make_folder(parent, "", error));
+    return make_private(*folder, error);
+}
+
+annfeed_status af_hold_remove_work_folder(af_hold *hold, annfeed_error *error)
+{
+    AF_TRY(af_disk_remove(hold->work, AF_LOCK_FILE, error));
+    /* On NFS an open file keeps its folder from being empty. */
+    AF_TRY(af_disk_close(&hold->lock, error));
+    return af_disk_remove_if_empty(hold->work, error);
+}
+
+annfeed_status af_hold_remove_output(af_hold *hold, annfeed_error *error)
+{
+    annfeed_status status;
+    char *staging;
+    AF_TRY(AF_KEEP(staging, staging_path(hold->folder), error));
+    AF_CHECK(af_disk_rename("", hold->folder, staging, error));
+    af_disk_close(&hold->lock, NULL);
+    status = af_disk_remove(staging, "", error);
+done:
+    free(staging);
+    return status;
+}
+
+void af_hold_release(af_hold *hold)
+{
+    /* Closing would not be enough if a child that was forked meanwhile shares the descriptor. */
+    if (hold->lock.path)
+        (void)flock(hold->lock.descriptor, LOCK_UN);
+    af_disk_close(&hold->lock, NULL);
+    free(hold->folder);
+    free(hold->work);
+    *hold = (af_hold){0};
+}

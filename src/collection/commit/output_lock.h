@@ -1,0 +1,35 @@
+/* A writer's exclusive hold on an output folder: the work folder in it, and the lock file there. */
+#ifndef AF_COLLECTION_COMMIT_OUTPUT_LOCK_H
+#define AF_COLLECTION_COMMIT_OUTPUT_LOCK_H
+
+#include "annfeed/shuffle.h"
+#include "store/disk.h"
+
+#define AF_LOCK_FILE "lock"
+
+/* The zero value holds nothing. */
+typedef struct {
+    char *folder; /* the output's real path */
+    char *work;
+    bool created; /* the output did not exist */
+    af_disk_file lock;
+} af_hold;
+
+/* Makes what is missing of the output and its work folder. A new output never appears without its
+ * work folder, which marks it as ours. Another writer's hold is ANNFEED_ERROR_REFUSED. */
+AF_MUST_USE annfeed_status af_hold_take(const char *output, const annfeed_observer *observer,
+                                        af_hold *hold, annfeed_error *error);
+
+/* Makes the local folder that stands in for the store of that name, in `tmp_dir` or, if that is
+ * NULL, in the system's. One that another user owns or can write to is refused. */
+AF_MUST_USE annfeed_status af_hold_make_stand_in(const char *name, const char *tmp_dir,
+                                                 char **folder, annfeed_error *error);
+
+/* These two need the lock, and end its protection. The work folder goes only if it holds nothing
+ * else; the output goes with all it holds. */
+annfeed_status af_hold_remove_work_folder(af_hold *hold, annfeed_error *error);
+annfeed_status af_hold_remove_output(af_hold *hold, annfeed_error *error);
+
+void af_hold_release(af_hold *hold);
+
+#endif

@@ -1,0 +1,329 @@
+/* A transaction on a caller's store. Datasets are written in a local folder and uploaded under
+ * claimed numbers. The root always lists its members, and is replaced only in the version that the
+ * work began with. */
+#include "base/arithmetic.h"
+#include "collection/commit/output_checks.h"
+#include "collection/commit/reservations.h"
+#include "collection/commit/space.h"
+#include "collection/commit/transfer.h"
+#include "collection/commit/writer.h"
+#include "shuffle/plan/settings.h"
+#include "store/remote.h"
+
+enum {
+    MAX_CLAIM_ATTEMPTS = 16
+};
+
+static annfeed_store *store_of(const af_transaction *self)
+{
+    return self->options->store;
+}
+
+static annfeed_status about_store(const af_transaction *self, annfeed_status status,
+                                  annfeed_error *error)
+{
+    return af_in_context(status, error, "%s", store_of(self)->name);
+}
+
+static bool report_through_crew(void *crew, const annfeed_progress *progress)
+{
+    (void)progress;
+    return af_crew_report(crew, NULL) == ANNFEED_OK;
+}
+
+static af_transfer transfer_for(const af_transaction *self)
+{
+    annfeed_observer relay = {.progress = report_through_crew, .context = self->crew};
+    return (af_transfer){store_of(self), self->hold.folder,
+                         self->crew ? relay : self->options->observer};
+}
+
+static annfeed_status remove_all_in(const char *folder, const char *spared,
+                                    const af_journal *journal, annfeed_error *error)
+{
+    annfeed_status status;
+    af_store *local = NULL;
+    af_names names = {0};
+    AF_CHECK(af_store_open_local(folder, &local, error));
+    AF_CHECK(af_store_list(local, "", &names, error));
+    for (size_t i = 0; i < names.count; i++) {
+        if (strcmp(names.items[i], spared) != 0 && !af_journal_owns(journal, names.items[i]))
+            AF_CHECK(af_disk_remove(folder, names.items[i], error));
+    }
+done:
+    af_names_free(&names);
+    af_store_release(local);
+    return status;
+}
+
+/* Leaves only the lock in the local folder. */
+static annfeed_status forget(af_transaction *self, annfeed_error *error)
+{
+    AF_TRY(af_writer_forget(self, error));
+    AF_TRY(remove_all_in(self->hold.folder, AF_WORK_FOLDER, &self->journal, error));
+    return remove_all_in(self->hold.work, AF_LOCK_FILE, &self->journal, error);
+}
+
+static annfeed_status clear_up(af_transaction *self, annfeed_error *error)
+{
+    AF_TRY(forget(self, error));
+    return about_store(self, af_claims_sweep(store_of(self), error), error);
+}
+
+static bool is_same_version(const af_object *a, const af_object *b)
+{
+    return a->exists == b->exists && a->version == b->version;
+}
+
+/* For a writer who can never commit, given the root as it is now. */
+static annfeed_status give_way(af_transaction *self, const af_root *now, annfeed_error *error)
+{
+    annfeed_error failure;
+    if ((self->journal.exists && af_claim_remove_datasets(store_of(self), &self->journal, now,
+                                                          INT64_MAX, &failure) != ANNFEED_OK) ||
+        clear_up(self, &failure) != ANNFEED_OK)
+        af_notify(&self->options->observer, true, "unused files are left until the next run: %s",
+                  failure.message);
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "another writer changed it meanwhile, so nothing was added; append again once "
+                   "that one has ended");
+}
+
+static annfeed_status check_unchanged(af_transaction *self, annfeed_error *error)
+{
+    af_object source;
+    AF_TRY(af_store_find(&store_of(self)->base, AF_NODE_FILE, &source, error));
+    if (is_same_version(&source, &self->root.source))
+        return ANNFEED_OK;
+    af_root now = {0};
+    annfeed_status status = af_root_read_in(&store_of(self)->base, &now, error);
+    if (status == ANNFEED_OK)
+        status = give_way(self, &now, error);
+    af_root_free(&now);
+    return status;
+}
+
+/* The documents of the journal's datasets are at hand; those of other members are fetched. */
+static annfeed_status draft_root(af_transaction *self, const af_names *members,
+                                 annfeed_error *error)
+{
+    annfeed_status status;
+    af_names others = {0};
+    af_transfer transfer = transfer_for(self);
+    for (size_t i = 0; i < members->count; i++) {
+        if (!af_journal_owns(&self->journal, members->items[i]))
+            AF_CHECK(af_names_add(&others, members->items[i], error));
+    }
+    AF_CHECK(remove_all_in(self->hold.folder, AF_WORK_FOLDER, &self->journal, error));
+    AF_CHECK(af_transfer_fetch_documents(&transfer, &others, error));
+    status = af_root_write(self->hold.folder, &self->root, members, error);
+done:
+    af_names_free(&others);
+    return status;
+}
+
+static annfeed_status put_root(const af_transaction *self, annfeed_error *error)
+{
+    char *file;
+    AF_TRY(AF_KEEP(file, af_path_join(self->hold.folder, AF_NODE_FILE), error));
+    annfeed_status status =
+        af_remote_put(store_of(self), AF_NODE_FILE, file, &self->root.source, error);
+    free(file);
+    return status;
+}
+
+/* Makes the root list its members, unless another writer does so first, and reads it again. */
+static annfeed_status pin(af_transaction *self, annfeed_error *error)
+{
+    af_root *root = &self->root;
+    if (!root->document || root->is_consolidated)
+        return ANNFEED_OK;
+    AF_TRY(draft_root(self, af_root_is_collection(root) ? &root->members : &(af_names){0}, error));
+    annfeed_status status = put_root(self, error);
+    if (status != ANNFEED_OK && status != ANNFEED_ERROR_REFUSED)
+        return status;
+    AF_TRY(af_root_read_in(&store_of(self)->base, root, error));
+    if (root->is_consolidated)
+        return ANNFEED_OK;
+    AF_TRY(status);
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "something else is writing it; wait for that to end");
+}
+
+/* The journal may be from another store of the same name, or from before a commit. */
+static bool is_journal_current(const af_transaction *self, const af_claims *claims)
+{
+    for (size_t i = 0; self->journal.exists && i < claims->count; i++) {
+        const af_journal *claim = &claims->items[i];
+        if (claim->token == self->journal.token && claim->first == self->journal.first)
+            return af_claim_is_open(claim, &self->root);
+    }
+    return false;
+}
+
+static annfeed_status admit(af_transaction *self, const af_claims *claims, annfeed_error *error)
+{
+    const char *name = store_of(self)->name;
+    AF_TRY(af_admit_contents(name, &self->root, claims->items, claims->count, error));
+    if (!is_journal_current(self, claims))
+        AF_TRY(forget(self, error));
+    annfeed_error failure;
+    if (claims->count > 0 && af_claims_sweep(store_of(self), &failure) != ANNFEED_OK)
+        af_notify(&self->options->observer, true, "%s: old files are left: %s", name,
+                  failure.message);
+    AF_TRY(af_admit_writer(name, self->options->append, &self->root, &self->journal, error));
+    for (size_t i = 0; i < claims->count; i++) {
+        if (af_claim_is_open(&claims->items[i], &self->root))
+            AF_TRY(af_admit_writer(name, true, &self->root, &claims->items[i], error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status survey(af_transaction *self, af_claims *claims, annfeed_error *error)
+{
+    annfeed_store *store = store_of(self);
+    if (store->base.cannot_list)
+        return af_fail(
+            error, ANNFEED_ERROR_REFUSED,
+            "it cannot be listed, so it cannot be written to; choose a folder or an object store");
+    char *folder = NULL;
+    annfeed_status status =
+        af_hold_make_stand_in(store->name, self->options->tmp_dir, &folder, error);
+    if (status == ANNFEED_OK)
+        status = af_writer_hold(self, folder, error);
+    free(folder);
+    AF_TRY(status);
+    self->is_clear = true;
+    AF_TRY(af_root_read_in(&store->base, &self->root, error));
+    return af_claims_read(store, claims, error);
+}
+
+static annfeed_status take_over(af_transaction *self, const char *output, annfeed_error *error)
+{
+    (void)output;
+    annfeed_status status;
+    af_claims claims = {0};
+    AF_CHECK(about_store(self, survey(self, &claims, error), error));
+    AF_CHECK(admit(self, &claims, error));
+    /* Now, since it will be an input, which must not change once it is open. */
+    if (af_transaction_has_base(self))
+        status = about_store(self, pin(self, error), error);
+done:
+    af_claims_free(&claims);
+    return status;
+}
+
+static annfeed_status try_to_claim(af_transaction *self, const af_work *work, annfeed_error *error)
+{
+    annfeed_status status;
+    af_claims claims = {0};
+    AF_CHECK(af_claims_read(store_of(self), &claims, error));
+    AF_CHECK(af_writer_plan(self, work, af_claims_end(&claims, &self->root), error));
+    self->journal.token = af_fresh_seed() + 1;
+    status = af_claim_make(store_of(self), self->hold.work, &self->journal, error);
+done:
+    af_claims_free(&claims);
+    return status;
+}
+
+static annfeed_status claim(af_transaction *self, const af_work *work, annfeed_error *error)
+{
+    bool had_base = af_transaction_has_base(self);
+    AF_TRY(pin(self, error));
+    if (af_transaction_has_base(self) != had_base)
+        return give_way(self, &self->root, error);
+    annfeed_status status = ANNFEED_ERROR_REFUSED;
+    for (int i = 0; i < MAX_CLAIM_ATTEMPTS && status == ANNFEED_ERROR_REFUSED; i++)
+        status = try_to_claim(self, work, error);
+    AF_TRY(status);
+    return check_unchanged(self, error);
+}
+
+/* A dataset that has lost something since it was uploaded is written again. */
+static annfeed_status take_stock(af_transaction *self, annfeed_error *error)
+{
+    af_journal *journal = &self->journal;
+    af_transfer transfer = transfer_for(self);
+    AF_TRY(pin(self, error));
+    for (int64_t i = 0; i < journal->count; i++) {
+        int64_t bytes = 0;
+        if (journal->sizes[i] > 0)
+            AF_TRY(
+                af_transfer_measure(&transfer, af_journal_dataset(journal, i).text, &bytes, error));
+        if (bytes != journal->sizes[i])
+            journal->sizes[i] = 0;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status check_space(const af_transaction *self, const af_work *work,
+                                  annfeed_error *error)
+{
+    const char *folder = self->hold.folder;
+    af_disk_usage used;
+    AF_TRY(af_disk_measure(self->hold.work, "", &used, error));
+    /* The last dataset may be nearly empty. */
+    int64_t turns = work->has_workers ? 1 : af_max(work->dataset_count - 1, 1);
+    uint64_t dataset_bytes = work->output_bytes / (uint64_t)turns;
+    return af_space_check((af_space_need){folder, dataset_bytes, 0},
+                          (af_space_need){folder, work->scratch_bytes, used.bytes}, error);
+}
+
+/* What an abandoned run has uploaded stays until the next commit: its own may be on its way. */
+static annfeed_status start(af_transaction *self, const af_work *work, bool resumed,
+                            annfeed_error *error)
+{
+    if (!resumed && self->journal.exists) {
+        AF_TRY(af_writer_abandon(self, error));
+        AF_TRY(forget(self, error));
+    }
+    AF_TRY(check_space(self, work, error));
+    AF_TRY(about_store(self, resumed ? take_stock(self, error) : claim(self, work, error), error));
+    return af_writer_choose_scratch(self, NULL, resumed, error);
+}
+
+/* What an interrupted upload left has the same keys and bytes, and is written over. */
+static annfeed_status keep(af_transaction *self, const char *name, int64_t *bytes,
+                           annfeed_error *error)
+{
+    af_transfer transfer = transfer_for(self);
+    AF_TRY(about_store(self, check_unchanged(self, error), error));
+    return about_store(self, af_transfer_upload(&transfer, name, bytes, error), error);
+}
+
+/* A put that failed may have taken place: if its answer was lost, its repeat is even refused. */
+static annfeed_status judge_failed_commit(af_transaction *self, annfeed_status status,
+                                          annfeed_error *error)
+{
+    af_root now = {0};
+    if (af_root_read_in(&store_of(self)->base, &now, NULL) == ANNFEED_OK &&
+        !is_same_version(&now.source, &self->root.source))
+        status = json_object_equal(af_root_recorded(&now), af_root_recorded(&self->root))
+                     ? ANNFEED_OK
+                     : give_way(self, &now, error);
+    af_root_free(&now);
+    return status;
+}
+
+static annfeed_status commit(af_transaction *self, json_object *record, annfeed_error *error)
+{
+    annfeed_status status;
+    af_names members = {0};
+    AF_CHECK(af_writer_mark_root(self, record, &members, error));
+    AF_CHECK(draft_root(self, &members, error));
+    status = put_root(self, error);
+    if (status != ANNFEED_OK)
+        status = judge_failed_commit(self, status, error);
+done:
+    af_names_free(&members);
+    return about_store(self, status, error);
+}
+
+static annfeed_status leave(af_transaction *self, annfeed_error *error)
+{
+    AF_TRY(forget(self, error));
+    AF_TRY(af_writer_remove_work_folder(self, error));
+    return af_disk_remove_if_empty(self->hold.folder, error);
+}
+
+const af_writer_steps af_store_writer = {take_over, start, keep, commit, clear_up, leave};

@@ -1,0 +1,172 @@
+#include "collection/commit/transfer.h"
+
+#include "array/zarr/document.h"
+#include "base/arithmetic.h"
+#include "collection/commit/root.h"
+#include "store/disk.h"
+#include "store/remote.h"
+#include "store/walk.h"
+
+enum {
+    TRANSFER_THREADS = 16
+};
+
+/* One task for each key. */
+typedef struct {
+    const af_transfer *transfer;
+    const af_names *keys;
+    _Atomic int64_t bytes;
+} errand;
+
+/* On threads of its own, since memory may afford the shuffle only a few. */
+static annfeed_status run(errand *work, af_task *task, annfeed_error *error)
+{
+    int64_t count = (int64_t)work->keys->count;
+    if (count == 0)
+        return ANNFEED_OK;
+    af_crew *crew;
+    AF_TRY(af_crew_create((int)af_min(count, TRANSFER_THREADS), &work->transfer->observer, &crew,
+                          error));
+    annfeed_status status = af_crew_run(crew, count, task, work, error);
+    af_crew_free(crew);
+    return status;
+}
+
+typedef struct {
+    af_names *keys;
+    int64_t *bytes;
+} listing;
+
+static annfeed_status add_file(void *context, const af_object *file, annfeed_error *error)
+{
+    listing *found = context;
+    *found->bytes += (int64_t)file->size;
+    return af_names_add(found->keys, file->key, error);
+}
+
+static annfeed_status list_files(const char *folder, const char *name, af_names *keys,
+                                 int64_t *bytes, annfeed_error *error)
+{
+    *bytes = 0;
+    af_disk_usage usage;
+    AF_TRY(af_disk_measure(folder, name, &usage, error));
+    if (!usage.exists)
+        return ANNFEED_OK;
+    af_store *local;
+    AF_TRY(af_store_open_local(folder, &local, error));
+    annfeed_status status =
+        af_visit_files(local, "", name, add_file, &(listing){keys, bytes}, error);
+    af_store_release(local);
+    return af_in_context(status, error, "%s", folder);
+}
+
+static annfeed_status upload_file(void *context, int64_t task, af_worker *worker,
+                                  annfeed_error *error)
+{
+    (void)worker;
+    const errand *work = context;
+    const char *key = work->keys->items[task];
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(work->transfer->folder, key), error));
+    annfeed_status status = af_remote_put(work->transfer->store, key, path, NULL, error);
+    free(path);
+    return status;
+}
+
+annfeed_status af_transfer_upload(const af_transfer *transfer, const char *name, int64_t *bytes,
+                                  annfeed_error *error)
+{
+    annfeed_status status;
+    af_names keys = {0};
+    int64_t size;
+    AF_CHECK(list_files(transfer->folder, name, &keys, &size, error));
+    AF_CHECK(run(&(errand){transfer, .keys = &keys}, upload_file, error));
+    for (size_t i = 0; i < keys.count; i++) {
+        const char *slash = strrchr(keys.items[i], '/');
+        if (!slash || strcmp(slash + 1, AF_NODE_FILE) != 0)
+            AF_CHECK(af_disk_put(transfer->folder, keys.items[i], af_text_bytes(""), error));
+    }
+    AF_CHECK(af_disk_sync(transfer->folder, name, error));
+    *bytes = size;
+done:
+    af_names_free(&keys);
+    return status;
+}
+
+static annfeed_status measure_file(void *context, int64_t task, af_worker *worker,
+                                   annfeed_error *error)
+{
+    (void)worker;
+    errand *work = context;
+    af_object object;
+    AF_TRY(af_store_find(&work->transfer->store->base, work->keys->items[task], &object, error));
+    work->bytes += (int64_t)object.size;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_transfer_measure(const af_transfer *transfer, const char *name, int64_t *bytes,
+                                   annfeed_error *error)
+{
+    af_names keys = {0};
+    errand work = {transfer, .keys = &keys};
+    annfeed_status status = list_files(transfer->folder, name, &keys, bytes, error);
+    if (status == ANNFEED_OK)
+        status = run(&work, measure_file, error);
+    *bytes = work.bytes;
+    af_names_free(&keys);
+    return status;
+}
+
+static annfeed_status save_document(const char *folder, const char *path, json_object *document,
+                                    annfeed_error *error)
+{
+    const char *text;
+    char *key;
+    AF_TRY(af_disk_make_folder(folder, path, error));
+    AF_TRY(AF_KEEP(text, json_object_to_json_string(document), error));
+    AF_TRY(AF_KEEP(key, af_path_join(path, AF_NODE_FILE), error));
+    annfeed_status status = af_disk_put(folder, key, af_text_bytes(text), error);
+    free(key);
+    return status;
+}
+
+static annfeed_status fetch_node(const af_transfer *transfer, const char *parent, const char *name,
+                                 annfeed_error *error)
+{
+    if (strcmp(name, AF_NODE_FILE) == 0)
+        return ANNFEED_OK;
+    annfeed_status status;
+    af_store *store = &transfer->store->base;
+    af_object source;
+    json_object *document = NULL;
+    af_names children = {0};
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    AF_CHECK(af_in_context(af_document_load(store, path, AF_NODE_FILE, &source, &document, error),
+                           error, "%s", path));
+    if (document)
+        AF_CHECK(save_document(transfer->folder, path, document, error));
+    if (af_json_says(document, "node_type", "group"))
+        AF_CHECK(af_store_list(store, path, &children, error));
+    for (size_t i = 0; i < children.count; i++)
+        AF_CHECK(fetch_node(transfer, path, children.items[i], error));
+done:
+    af_names_free(&children);
+    json_object_put(document);
+    free(path);
+    return status;
+}
+
+static annfeed_status fetch_member(void *context, int64_t task, af_worker *worker,
+                                   annfeed_error *error)
+{
+    (void)worker;
+    const errand *work = context;
+    return fetch_node(work->transfer, "", work->keys->items[task], error);
+}
+
+annfeed_status af_transfer_fetch_documents(const af_transfer *transfer, const af_names *nodes,
+                                           annfeed_error *error)
+{
+    return run(&(errand){transfer, .keys = nodes}, fetch_member, error);
+}

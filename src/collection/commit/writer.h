@@ -1,0 +1,68 @@
+/* What the two kinds of transaction share. Each has a local folder with the lock, the journal and
+ * the new datasets: the output itself, or a stand-in for a store. */
+#ifndef AF_COLLECTION_COMMIT_WRITER_H
+#define AF_COLLECTION_COMMIT_WRITER_H
+
+#include "collection/commit/journal.h"
+#include "collection/commit/output_lock.h"
+#include "collection/commit/root.h"
+#include "collection/commit/transaction.h"
+
+typedef struct {
+    annfeed_status (*take_over)(af_transaction *self, const char *output, annfeed_error *error);
+    /* Leaves the journal ready to be written. */
+    annfeed_status (*start)(af_transaction *self, const af_work *work, bool resumed,
+                            annfeed_error *error);
+    /* Makes a dataset durable. */
+    annfeed_status (*keep)(af_transaction *self, const char *name, int64_t *bytes,
+                           annfeed_error *error);
+    annfeed_status (*commit)(af_transaction *self, json_object *record, annfeed_error *error);
+    /* All that follows the commit. May be repeated. */
+    annfeed_status (*clear_up)(af_transaction *self, annfeed_error *error);
+    /* Removes what take_over made. */
+    annfeed_status (*leave)(af_transaction *self, annfeed_error *error);
+} af_writer_steps;
+
+extern const af_writer_steps af_folder_writer;
+extern const af_writer_steps af_store_writer;
+
+struct af_transaction {
+    const af_writer_steps *steps;
+    const annfeed_shuffle_options *options;
+    af_crew *crew; /* NULL until the work starts */
+    af_hold hold;
+    af_root root;
+    af_journal journal;
+    bool is_clear;    /* the work folder is known to be of no more use, unless there is a journal */
+    char *outer_name; /* of this output's scratch folder in a tmp_dir */
+    char *scratch;
+    char *drafts;
+    char *dataset_folder;
+};
+
+/* Locks the local folder and reads the journal there. */
+AF_MUST_USE annfeed_status af_writer_hold(af_transaction *self, const char *folder,
+                                          annfeed_error *error);
+
+/* Deletes the interrupted run's work from the local folder. */
+AF_MUST_USE annfeed_status af_writer_abandon(af_transaction *self, annfeed_error *error);
+
+/* Fills the journal, in memory only, with numbers above the root's and from `lowest` on. */
+AF_MUST_USE annfeed_status af_writer_plan(af_transaction *self, const af_work *work, int64_t lowest,
+                                          annfeed_error *error);
+AF_MUST_USE annfeed_status af_writer_choose_scratch(af_transaction *self, const char *tmp_dir,
+                                                    bool resumed, annfeed_error *error);
+
+/* Gives the root, in memory only, its new record, and adds what it will hold to `members`. */
+AF_MUST_USE annfeed_status af_writer_mark_root(af_transaction *self, json_object *record,
+                                               af_names *members, annfeed_error *error);
+
+/* From the local folder. */
+AF_MUST_USE annfeed_status af_writer_remove_dataset(const af_transaction *self, const char *name,
+                                                    annfeed_error *error);
+
+/* The temporary files, and then the journal. */
+AF_MUST_USE annfeed_status af_writer_forget(af_transaction *self, annfeed_error *error);
+AF_MUST_USE annfeed_status af_writer_remove_work_folder(af_transaction *self, annfeed_error *error);
+
+#endif

@@ -1,0 +1,265 @@
+#include "join/columns/table.h"
+
+enum {
+    LISTED_BYTES = 400 /* of column names in one warning */
+};
+
+static annfeed_status warn_of_text(const af_table_column *column, af_names *warnings,
+                                   annfeed_error *error)
+{
+    const af_common_type *type = &column->type;
+    if (type->dtype != ANNFEED_STRING || !type->with_numbers)
+        return ANNFEED_OK;
+    char *text =
+        type->with_strings
+            ? af_format("column \"%s\" holds numbers in %s and text in %s, so all of it is read as "
+                        "text",
+                        column->about.name, type->with_numbers->label, type->with_strings->label)
+            : af_format("column \"%s\" holds integers in %s that are too long to share a type with "
+                        "the numbers of the other inputs, so all of it is read as text",
+                        column->about.name, type->with_long_integers->label);
+    return af_names_adopt(warnings, text, error);
+}
+
+/* The first frame that has the column, or the first with rows that lacks it; else NULL. */
+static const af_dataframe *first_frame(const af_table_column *column, bool having)
+{
+    for (const af_column_part *part = column->parts; part < column->parts + column->part_count;
+         part++) {
+        if (having ? !!part->column : !part->column && part->frame && part->frame->row_count > 0)
+            return part->frame;
+    }
+    return NULL;
+}
+
+/* Columns that one input lacks and another has share a warning. */
+static annfeed_status warn_of_gaps(const annfeed_table *table, af_names *warnings,
+                                   annfeed_error *error)
+{
+    af_buffer list = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t first = 0, end = 0; first < table->names.count; first = end) {
+        const af_dataframe *having = first_frame(&table->columns[first], true);
+        const af_dataframe *lacking = first_frame(&table->columns[first], false);
+        for (list.size = 0; end < table->names.count && list.size < LISTED_BYTES; end++) {
+            const af_table_column *column = &table->columns[end];
+            const af_dataframe *also_lacking = first_frame(column, false);
+            if (!also_lacking && lacking)
+                continue;
+            if (also_lacking != lacking || first_frame(column, true) != having)
+                break;
+            const char *pieces[] = {list.size ? ", \"" : "\"", column->about.name, "\""};
+            for (size_t i = 0; i < AF_COUNT(pieces); i++)
+                AF_CHECK(af_buffer_append(&list, pieces[i], strlen(pieces[i]), error));
+        }
+        if (lacking)
+            AF_CHECK(af_names_adopt(
+                warnings,
+                af_format("%s lacks columns that are in %s, so its rows get missing values in %.*s",
+                          lacking->input, having->label, (int)list.size, (const char *)list.data),
+                error));
+    }
+done:
+    af_buffer_free(&list);
+    return status;
+}
+
+/* The index is the column without a name. */
+static annfeed_status find_parts(const annfeed_table *table, af_table_column *column,
+                                 annfeed_error *error)
+{
+    const char *name = column->about.name;
+    AF_TRY(AF_NEW(column->parts, table->part_count, error));
+    column->part_count = table->part_count;
+    for (size_t i = 0; i < table->part_count; i++) {
+        const af_dataframe *frame = column->parts[i].frame = table->frames[i];
+        if (frame)
+            column->parts[i].column = name ? af_dataframe_column(frame, name) : &frame->index;
+    }
+    return af_common_type_find(column->parts, column->part_count, &column->type, error);
+}
+
+static annfeed_status join_column(annfeed_table *table, size_t number, bool as_codes,
+                                  annfeed_error *error)
+{
+    af_table_column *column = &table->columns[number];
+    column->about.name = table->names.items[number];
+    AF_TRY(find_parts(table, column, error));
+    af_categories_drop(column);
+    if (column->type.all_categorical || column->type.has_categories)
+        AF_TRY(af_categories_unite(column, true, error));
+    if (as_codes && column->about.kind != ANNFEED_COLUMN_CATEGORICAL)
+        AF_TRY(af_categories_sort_values(column, error));
+    return ANNFEED_OK;
+}
+
+static bool same_name(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+static annfeed_status join_index(annfeed_table *table, annfeed_error *error)
+{
+    af_table_column *index = &table->columns[table->names.count];
+    AF_TRY(find_parts(table, index, error));
+    index->type.dtype = ANNFEED_STRING;
+    af_categories_drop(index);
+    bool first = true;
+    for (size_t i = 0; i < table->part_count; i++) {
+        const af_dataframe *frame = table->frames[i];
+        if (!frame)
+            continue;
+        index->about.name =
+            first || same_name(index->about.name, frame->index_name) ? frame->index_name : NULL;
+        first = false;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status list_columns(annfeed_table *table, annfeed_selection codes,
+                                   annfeed_error *error)
+{
+    for (size_t i = 0; i < table->part_count && !codes.only; i++) {
+        const af_dataframe *frame = table->frames[i];
+        for (size_t at = 0; frame && at < frame->names.count; at++)
+            AF_TRY(af_names_include(&table->names, frame->names.items[at], error));
+    }
+    for (size_t at = 0; codes.only && at < codes.count; at++) {
+        for (size_t i = 0; i < table->part_count; i++) {
+            if (table->frames[i] && af_dataframe_column(table->frames[i], codes.names[at]))
+                AF_TRY(af_names_include(&table->names, codes.names[at], error));
+        }
+    }
+    return AF_NEW(table->columns, af_table_width(table), error);
+}
+
+static annfeed_status build(annfeed_table *table, annfeed_selection codes, af_names *warnings,
+                            annfeed_error *error)
+{
+    AF_TRY(list_columns(table, codes, error));
+    for (size_t column = 0; column < table->names.count; column++) {
+        AF_TRY(join_column(table, column, codes.only, error));
+        if (warnings)
+            AF_TRY(warn_of_text(&table->columns[column], warnings, error));
+    }
+    if (warnings)
+        AF_TRY(warn_of_gaps(table, warnings, error));
+    return join_index(table, error);
+}
+
+annfeed_status af_table_create_codes(af_dataframe *const *frames, const int64_t *starts,
+                                     size_t count, annfeed_selection columns, af_names *warnings,
+                                     annfeed_table **table, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*table, 1, error));
+    annfeed_status status;
+    AF_CHECK(AF_NEW((*table)->frames, count, error));
+    AF_CHECK(AF_NEW((*table)->starts, count + 1, error));
+    memcpy((*table)->starts, starts, (count + 1) * sizeof *starts);
+    (*table)->part_count = count;
+    for (size_t i = 0; i < count; i++)
+        (*table)->frames[i] = af_dataframe_retain(frames[i]);
+    status = build(*table, columns, warnings, error);
+done:
+    if (status != ANNFEED_OK) {
+        annfeed_table_free(*table);
+        *table = NULL;
+    }
+    return status;
+}
+
+annfeed_status af_table_create(af_dataframe *const *frames, const int64_t *starts, size_t count,
+                               af_names *warnings, annfeed_table **table, annfeed_error *error)
+{
+    return af_table_create_codes(frames, starts, count, (annfeed_selection){0}, warnings, table,
+                                 error);
+}
+
+annfeed_status af_table_keep_codes(annfeed_table *table, size_t base_count, annfeed_error *error)
+{
+    for (size_t column = 0; column < table->names.count; column++)
+        AF_TRY(af_categories_keep_codes(&table->columns[column], base_count, error));
+    return ANNFEED_OK;
+}
+
+annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,
+                                annfeed_error *error)
+{
+    const af_dataframe *frame = NULL;
+    for (size_t i = 0; i < table->part_count && !frame; i++)
+        frame = table->frames[i];
+    for (size_t i = 0; frame && columns.only && i < columns.count; i++) {
+        char available[1024];
+        if (af_names_find(&table->names, columns.names[i]) < 0)
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "%s: there is no column \"%s\"%s; choose among: %s", frame->label,
+                           columns.names[i],
+                           table->part_count > 1 ? ", nor in any other input" : "",
+                           af_names_join(&frame->available, available, sizeof available));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *table, size_t column,
+                                    size_t part, const int64_t *rows, int64_t count,
+                                    af_cells *cells, annfeed_error *error)
+{
+    const af_table_column *joined = &table->columns[column];
+    const annfeed_column *about = &joined->about;
+    if (about->kind == ANNFEED_COLUMN_CATEGORICAL)
+        return af_categories_read_codes(reader, joined, part, rows, count, cells, error);
+    const af_column *stored =
+        af_part_has_values(&joined->parts[part]) ? joined->parts[part].column : NULL;
+    /* A number among the row names is written as anndata writes it, whatever the other parts are.
+     */
+    bool is_index = column == table->names.count;
+    if (stored)
+        AF_TRY(af_column_read_as(reader, stored, rows, count,
+                                 is_index ? ANNFEED_STRING : af_column_dtype(stored), cells,
+                                 error));
+    else
+        AF_TRY(af_cells_blank(cells, about->dtype, count, error));
+    AF_TRY(af_common_type_convert(&joined->type, cells, error));
+    if (about->kind == ANNFEED_COLUMN_NULLABLE || af_dtype_has_nan(about->dtype))
+        AF_TRY(af_cells_mark(cells, !stored && table->frames[part], error));
+    if (af_dtype_has_nan(about->dtype))
+        af_cells_missing_to_nan(cells);
+    return ANNFEED_OK;
+}
+
+int64_t annfeed_table_row_count(const annfeed_table *table)
+{
+    return table->starts[table->part_count];
+}
+
+size_t annfeed_table_column_count(const annfeed_table *table)
+{
+    return table->names.count;
+}
+
+const annfeed_column *annfeed_table_column(const annfeed_table *table, size_t column)
+{
+    return column < table->names.count ? &table->columns[column].about : NULL;
+}
+
+const annfeed_column *annfeed_table_index(const annfeed_table *table)
+{
+    return &table->columns[table->names.count].about;
+}
+
+void annfeed_table_free(annfeed_table *table)
+{
+    if (!table)
+        return;
+    for (size_t i = 0; table->columns && i < af_table_width(table); i++) {
+        af_categories_drop(&table->columns[i]);
+        free(table->columns[i].parts);
+    }
+    for (size_t part = 0; part < table->part_count; part++)
+        af_dataframe_release(table->frames[part]);
+    free(table->columns);
+    af_names_free(&table->names);
+    free(table->starts);
+    free(table->frames);
+    free(table);
+}

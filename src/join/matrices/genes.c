@@ -1,0 +1,237 @@
+#include "join/matrices/genes.h"
+
+#include <inttypes.h>
+
+#include "base/sort.h"
+
+static af_gene_map **maps_of(const af_genes *genes)
+{
+    return (af_gene_map **)genes->maps.data;
+}
+
+static void free_map(af_gene_map **map)
+{
+    free(*map ? (*map)->targets : NULL);
+    free(*map);
+    *map = NULL;
+}
+
+/* Gives the key's place among the maps, which stays valid until the next call. */
+static annfeed_status find_map(af_genes *genes, af_bytes key, af_gene_map ***slot, bool *is_new,
+                               annfeed_error *error)
+{
+    int32_t number;
+    const af_gene_map *none = NULL;
+    AF_TRY(af_dictionary_add(&genes->mapped, key, &number, error));
+    *is_new = (size_t)number == genes->maps.size / sizeof(af_gene_map *);
+    if (*is_new)
+        AF_TRY(af_buffer_append(&genes->maps, &none, sizeof(af_gene_map *), error));
+    *slot = maps_of(genes) + number;
+    return ANNFEED_OK;
+}
+
+static annfeed_status create_map(af_genes *genes, int64_t width, af_gene_map **map,
+                                 annfeed_error *error)
+{
+    genes->number_bytes += (size_t)width * sizeof(int32_t);
+    AF_TRY(AF_NEW(*map, 1, error));
+    return AF_NEW((*map)->targets, width, error);
+}
+
+static int32_t place_of(const af_genes *genes, int32_t number)
+{
+    return number >= 0 && genes->places ? genes->places[number] : number;
+}
+
+static af_name_examples fill_map(const af_genes *genes, const af_gene_survey *survey,
+                                 annfeed_values names, af_gene_map *map)
+{
+    af_name_examples unknown = {0};
+    for (int64_t i = 0; i < names.length; i++) {
+        int32_t number = af_dictionary_find(&survey->known, af_item(&names, i));
+        if (number < 0)
+            af_add_example(&unknown, af_item(&names, i));
+        map->targets[i] = place_of(genes, number);
+        map->kept += map->targets[i] >= 0;
+    }
+    return unknown;
+}
+
+/* With a single list a name may repeat; all its columns are then kept, side by side. */
+static annfeed_status spread_repeats(af_genes *genes, annfeed_values names, af_gene_map *map,
+                                     annfeed_error *error)
+{
+    int64_t *places;
+    AF_TRY(AF_NEW(places, 2 * names.length, error));
+    int64_t *columns = places + names.length;
+    for (int64_t i = 0; i < names.length; i++)
+        places[i] = map->targets[i] < 0 ? INT32_MAX : map->targets[i];
+    annfeed_status status = af_sort_keys(places, columns, names.length, error);
+    af_values_reset(&genes->names, ANNFEED_STRING);
+    for (int32_t i = 0; i < map->kept && status == ANNFEED_OK; i++) {
+        map->targets[columns[i]] = i;
+        status = af_values_append(&genes->names, af_item(&names, columns[i]), error);
+    }
+    free(places);
+    return status;
+}
+
+static bool changes_nothing(const af_genes *genes, const af_gene_map *map, int64_t width)
+{
+    int64_t same = 0;
+    while (same < width && map->targets[same] == same)
+        same++;
+    return same == width && width == genes->names.length;
+}
+
+static annfeed_status warn_left_out(const af_gene_survey *survey, const char *label,
+                                    const af_gene_map *map, const af_name_examples *unknown,
+                                    af_names *warnings, annfeed_error *error)
+{
+    if (unknown->count > 0)
+        return af_names_adopt(
+            warnings,
+            af_format("%s: %" PRId64 " of its genes are not in %s and are left out: %s", label,
+                      unknown->count, survey->is_closed ? "the collection" : "X", unknown->text),
+            error);
+    if (map->kept > 0 || survey->how != ANNFEED_GENES_LISTED)
+        return ANNFEED_OK;
+    return af_names_adopt(
+        warnings, af_format("%s has none of the listed genes, so its rows are empty", label),
+        error);
+}
+
+static annfeed_status map_list(af_genes *genes, af_gene_survey *survey, af_gene_input input,
+                               af_gene_map **map, af_names *warnings, annfeed_error *error)
+{
+    int32_t number = af_dictionary_find(&survey->fingerprints, af_gene_list_key(input.list));
+    if (number == 0 && af_survey_keeps_first(survey))
+        return ANNFEED_OK;
+    af_values names = AF_STRINGS;
+    annfeed_status status;
+    AF_CHECK(af_survey_count(survey, warnings, error));
+    AF_CHECK(af_gene_list_read(input.list, &names, error));
+    if (number < 0)
+        AF_CHECK(af_survey_check_names(survey, input.label, &names, error));
+    AF_CHECK(create_map(genes, names.length, map, error));
+    af_name_examples unknown = fill_map(genes, survey, af_values_view(&names), *map);
+    if (number == 0 && survey->first_length < names.length)
+        AF_CHECK(spread_repeats(genes, af_values_view(&names), *map, error));
+    AF_CHECK(warn_left_out(survey, input.label, *map, &unknown, warnings, error));
+    if (changes_nothing(genes, *map, names.length))
+        free_map(map);
+done:
+    af_values_free(&names);
+    return status;
+}
+
+annfeed_status af_genes_map(af_genes *genes, af_gene_survey *survey, af_gene_input input,
+                            const af_gene_map **map, af_names *warnings, annfeed_error *error)
+{
+    *map = NULL;
+    if (!input.list->named)
+        return ANNFEED_OK;
+    af_gene_map **slot;
+    bool is_new;
+    AF_TRY(find_map(genes, af_gene_list_key(input.list), &slot, &is_new, error));
+    if (is_new)
+        AF_TRY(map_list(genes, survey, input, slot, warnings, error));
+    *map = *slot;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af_gene_map **map,
+                            annfeed_error *error)
+{
+    af_gene_map **slot;
+    bool is_new;
+    AF_TRY(
+        find_map(genes, (af_bytes){(const uint8_t *)&width, sizeof width}, &slot, &is_new, error));
+    if (is_new)
+        AF_TRY(create_map(genes, width, slot, error));
+    for (af_gene_map *own = *slot; own->kept < width; own->kept++)
+        own->targets[own->kept] = (int32_t)own->kept;
+    *map = *slot;
+    return ANNFEED_OK;
+}
+
+static annfeed_status take_chosen(af_genes *genes, const af_gene_survey *survey,
+                                  annfeed_error *error)
+{
+    annfeed_values known = af_values_view(&survey->known.keys);
+    af_buffer numbers = {0};
+    annfeed_status status;
+    AF_CHECK(af_survey_choose(survey, &numbers, error));
+    AF_CHECK(AF_NEW(genes->places, known.length, error));
+    genes->number_bytes += (size_t)known.length * sizeof *genes->places;
+    memset(genes->places, -1, (size_t)known.length * sizeof *genes->places);
+    for (int32_t place = 0; (size_t)place < numbers.size / sizeof place; place++) {
+        int32_t number = ((const int32_t *)numbers.data)[place];
+        genes->places[number] = place;
+        AF_CHECK(af_values_append(&genes->names, af_item(&known, number), error));
+    }
+done:
+    af_buffer_free(&numbers);
+    return status;
+}
+
+annfeed_status af_genes_settle(af_gene_survey *survey, af_genes **genes, af_names *warnings,
+                               annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*genes, 1, error));
+    af_genes *self = *genes;
+    self->names = self->mapped.keys = AF_STRINGS;
+    if (survey)
+        AF_TRY(af_survey_check(survey, warnings, error));
+    self->named = survey && af_survey_list_count(survey) > 0;
+    if (!self->named)
+        return ANNFEED_OK;
+    af_gene_input first = *af_survey_list(survey, 0);
+    if (af_survey_keeps_first(survey))
+        return af_gene_list_read(first.list, &self->names, error);
+    AF_TRY(take_chosen(self, survey, error));
+    const af_gene_map *map; /* mapping it may repeat names */
+    return af_genes_map(self, survey, first, &map, warnings, error);
+}
+
+annfeed_status af_genes_rank_shared(const af_genes *genes, const af_gene_survey *survey,
+                                    af_values *ranks, annfeed_error *error)
+{
+    af_values_reset(ranks, ANNFEED_INT32);
+    if (af_survey_list_count(survey) <= 1 && !survey->is_restricted)
+        return ANNFEED_OK;
+    af_buffer numbers = {0};
+    annfeed_status status;
+    AF_CHECK(af_survey_shared(survey, &numbers, error));
+    AF_CHECK(af_values_resize(ranks, genes->names.length, error));
+    af_gene_map ranked = {(int32_t *)ranks->data.data, 0};
+    memset(ranked.targets, -1, ranks->data.size);
+    for (size_t i = 0; i < numbers.size / sizeof(int32_t); i++) {
+        int32_t place = place_of(genes, ((const int32_t *)numbers.data)[i]);
+        if (place >= 0)
+            ranked.targets[place] = (int32_t)ranked.kept++;
+    }
+    if (changes_nothing(genes, &ranked, ranks->length))
+        af_values_reset(ranks, ANNFEED_INT32);
+done:
+    af_buffer_free(&numbers);
+    return status;
+}
+
+size_t af_genes_bytes(const af_genes *genes)
+{
+    return genes->names.data.size + genes->names.offsets.size + genes->number_bytes;
+}
+
+void af_genes_release(af_genes *genes)
+{
+    if (!genes || !af_release(&genes->references))
+        return;
+    for (size_t i = 0; i < genes->maps.size / sizeof(af_gene_map *); i++)
+        free_map(maps_of(genes) + i);
+    af_buffer_free(&genes->maps);
+    af_dictionary_free(&genes->mapped);
+    af_values_free(&genes->names);
+    free(genes->places);
+    free(genes);
+}

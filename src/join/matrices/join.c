@@ -1,0 +1,177 @@
+#include "join/matrices/join.h"
+
+#include "anndata/provenance.h"
+
+static annfeed_status add_array_paths(annfeed_join *join, annfeed_selection arrays,
+                                      annfeed_error *error)
+{
+    for (size_t i = 0; i < arrays.count; i++) {
+        const char *path = arrays.names[i];
+        if (strcmp(path, "raw/X") != 0 && !af_starts_with(path, "layers/") &&
+            !af_starts_with(path, "obsm/"))
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "an array is \"layers/NAME\", \"obsm/NAME\" or \"raw/X\", not \"%s\"",
+                           path);
+        AF_TRY(af_names_add(&join->paths, path, error));
+    }
+    return ANNFEED_OK;
+}
+
+/* As in anndata, a choice of genes holds for the layers, and raw keeps all of its own. */
+static annfeed_status set_rules(annfeed_join *join, const annfeed_source_options *options,
+                                annfeed_error *error)
+{
+    if ((unsigned)options->join > ANNFEED_GENES_LISTED)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to join genes");
+    bool is_listed = options->join == ANNFEED_GENES_LISTED;
+    if (is_listed && (options->genes.dtype != ANNFEED_STRING || options->genes.length < 1))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "the list of genes holds no names");
+    for (size_t space = 0; space < AF_SPACE_NONE; space++)
+        join->surveys[space].how =
+            is_listed && space != AF_SPACE_X ? ANNFEED_GENES_UNION : options->join;
+    join->surveys[AF_SPACE_X].listed = AF_STRINGS;
+    if (is_listed)
+        AF_TRY(af_values_extend(&join->surveys[AF_SPACE_X].listed, &options->genes, error));
+    for (size_t i = 0; i < options->codes.count; i++)
+        AF_TRY(af_names_add(&join->codes, options->codes.names[i], error));
+    return af_names_add(&join->paths, "X", error);
+}
+
+annfeed_status annfeed_join_create(const annfeed_source_options *options, annfeed_selection arrays,
+                                   annfeed_join **join, annfeed_error *error)
+{
+    static const annfeed_source_options defaults;
+    AF_TRY(AF_NEW(*join, 1, error));
+    annfeed_status status = set_rules(*join, options ? options : &defaults, error);
+    if (status == ANNFEED_OK)
+        status = add_array_paths(*join, arrays, error);
+    if (status != ANNFEED_OK) {
+        annfeed_join_free(*join);
+        *join = NULL;
+    }
+    return status;
+}
+
+void af_join_close_genes(annfeed_join *join)
+{
+    for (af_gene_survey *survey = join->surveys; survey < join->surveys + AF_SPACE_NONE; survey++)
+        survey->is_closed = af_survey_list_count(survey) > 0;
+}
+
+af_gene_space_kind af_join_space(const annfeed_join *join, size_t path)
+{
+    const char *name = join->paths.items[path];
+    if (af_starts_with(name, "obsm/"))
+        return AF_SPACE_NONE;
+    if (strcmp(name, "raw/X") == 0)
+        return AF_SPACE_RAW;
+    return path == 0 || af_survey_list_count(&join->surveys[AF_SPACE_X]) > 0 ? AF_SPACE_X
+                                                                             : AF_SPACE_LAYERS;
+}
+
+static annfeed_status survey_genes(annfeed_join *join, af_gene_survey *survey,
+                                   const annfeed_dataset *dataset, annfeed_error *error)
+{
+    af_gene_input input = {dataset->matrix.label, &dataset->genes};
+    bool is_first = af_survey_list_count(survey) == 0;
+    AF_TRY(af_survey_add(survey, input, &join->warnings, error));
+    if (survey->how != ANNFEED_GENES_INTERSECTION && !join->tracks_shared_genes)
+        return ANNFEED_OK;
+    af_values ranks = {0};
+    annfeed_status status = af_shared_genes_read(dataset, &ranks, error);
+    if (status == ANNFEED_OK && ranks.length > 0)
+        status = af_survey_restrict(survey, input, &ranks, is_first, error);
+    af_values_free(&ranks);
+    return status;
+}
+
+/* Whether rows of these two are sure to stack, given that their genes can be joined. */
+static bool stacks_like(const annfeed_dataset *dataset, const annfeed_dataset *earlier, bool pads)
+{
+    const annfeed_matrix *a = &dataset->matrix.about;
+    const annfeed_matrix *b = &earlier->matrix.about;
+    bool adapts = (dataset->genes.named && earlier->genes.named) || (pads && a->ndim == 2);
+    for (int axis = 1 + adapts; a->ndim == b->ndim && axis < a->ndim; axis++) {
+        if (a->shape[axis] != b->shape[axis])
+            return false;
+    }
+    return a->ndim == b->ndim;
+}
+
+static annfeed_status take_in(annfeed_join *join, size_t path, annfeed_error *error)
+{
+    size_t input = join->input_count - 1;
+    const annfeed_dataset *dataset = af_join_dataset(join, input, path);
+    const annfeed_dataset *earlier = NULL;
+    for (size_t i = input; i-- > 0 && !earlier;)
+        earlier = af_join_dataset(join, i, path);
+    af_gene_space_kind space = af_join_space(join, path);
+    join->needs_trial |= !earlier || !stacks_like(dataset, earlier, space == AF_SPACE_NONE);
+    if (path > 0 && space == AF_SPACE_X) {
+        join->needs_trial |=
+            !af_gene_lists_equal(&dataset->genes, &af_join_dataset(join, input, 0)->genes);
+        return ANNFEED_OK;
+    }
+    return space == AF_SPACE_NONE ? ANNFEED_OK
+                                  : survey_genes(join, &join->surveys[space], dataset, error);
+}
+
+static annfeed_status note_columns(annfeed_join *join, const annfeed_dataset *dataset,
+                                   annfeed_error *error)
+{
+    for (size_t i = 0; dataset->wanted_obs.count && i < dataset->obs->names.count; i++)
+        AF_TRY(af_names_include(&join->columns, dataset->obs->names.items[i], error));
+    for (size_t i = 0; i < dataset->wanted_obs.count; i++)
+        join->needs_trial |= af_names_find(&join->columns, dataset->wanted_obs.items[i]) < 0;
+    return ANNFEED_OK;
+}
+
+annfeed_status annfeed_join_add(annfeed_join *join, annfeed_dataset *const *datasets,
+                                annfeed_error *error)
+{
+    if (!datasets[0])
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "every input needs a dataset for X");
+    AF_TRY(af_buffer_append(&join->datasets, datasets,
+                            join->paths.count * sizeof(annfeed_dataset *), error));
+    join->input_count++;
+    for (size_t path = 0; path < join->paths.count; path++) {
+        if (datasets[path])
+            af_retain(&datasets[path]->references);
+    }
+    for (size_t path = 0; path < join->paths.count; path++) {
+        if (datasets[path])
+            AF_TRY(take_in(join, path, error));
+    }
+    return note_columns(join, datasets[0], error);
+}
+
+annfeed_status annfeed_join_check(annfeed_join *join, annfeed_error *error)
+{
+    for (size_t space = 0; space < AF_SPACE_NONE; space++)
+        AF_TRY(af_survey_check(&join->surveys[space], NULL, error));
+    if (!join->needs_trial)
+        return ANNFEED_OK;
+    annfeed_source **sources;
+    AF_TRY(AF_NEW(sources, join->paths.count, error));
+    annfeed_status status = annfeed_join_sources(join, sources, error);
+    for (size_t path = 0; path < join->paths.count; path++)
+        annfeed_source_free(sources[path]);
+    free(sources);
+    return status;
+}
+
+void annfeed_join_free(annfeed_join *join)
+{
+    if (!join)
+        return;
+    for (size_t space = 0; space < AF_SPACE_NONE; space++)
+        af_survey_free(&join->surveys[space]);
+    for (size_t i = 0; i < join->datasets.size / sizeof(annfeed_dataset *); i++)
+        annfeed_dataset_free(((annfeed_dataset **)join->datasets.data)[i]);
+    af_buffer_free(&join->datasets);
+    af_names_free(&join->paths);
+    af_names_free(&join->codes);
+    af_names_free(&join->columns);
+    af_names_free(&join->warnings);
+    free(join);
+}

@@ -1,0 +1,38 @@
+/* The one join of matrices, for the loader and the preshuffler. It takes inputs one at a time, each
+ * with a dataset for X and for some of the further arrays, and makes a source of each. */
+#ifndef AF_JOIN_MATRICES_JOIN_H
+#define AF_JOIN_MATRICES_JOIN_H
+
+#include "join/matrices/source.h"
+
+/* The matrices whose columns are joined together. */
+typedef enum {
+    AF_SPACE_X, /* and its layers */
+    AF_SPACE_RAW,
+    AF_SPACE_LAYERS, /* beside an X without genes, as from obsm */
+    AF_SPACE_NONE,   /* obsm */
+} af_gene_space_kind;
+
+struct annfeed_join {
+    af_names paths; /* "X", then the further arrays */
+    af_names codes;
+    af_gene_survey surveys[AF_SPACE_NONE];
+    bool tracks_shared_genes; /* also where the join is no intersection */
+    size_t input_count;
+    af_buffer datasets; /* for each input and path a pointer that is held, or NULL */
+    af_names columns;   /* of obs, that any input has */
+    bool needs_trial;   /* only the whole join can tell whether the latest inputs fit */
+    af_names warnings;
+};
+
+static inline annfeed_dataset *af_join_dataset(const annfeed_join *join, size_t input, size_t path)
+{
+    return ((annfeed_dataset **)join->datasets.data)[input * join->paths.count + path];
+}
+
+/* Later inputs bring no new genes: theirs are matched with those that there are. */
+void af_join_close_genes(annfeed_join *join);
+
+af_gene_space_kind af_join_space(const annfeed_join *join, size_t path);
+
+#endif

@@ -1,0 +1,22 @@
+/* Datasets stacked into one run of rows. */
+#ifndef AF_JOIN_MATRICES_SOURCE_H
+#define AF_JOIN_MATRICES_SOURCE_H
+
+#include "anndata/dataset.h"
+#include "join/columns/table.h"
+#include "join/matrices/stack.h"
+
+struct annfeed_source {
+    af_references references;
+    size_t dataset_count;
+    annfeed_dataset **datasets;
+    int64_t *starts; /* each dataset's first row, then the row count */
+    af_genes *genes;
+    annfeed_values gene_names;
+    af_stack x;
+    annfeed_table *obs;   /* or NULL */
+    annfeed_table *codes; /* or NULL */
+    af_names warnings;
+};
+
+#endif

@@ -1,0 +1,347 @@
+#include "join/matrices/stack.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "array/prefetch.h"
+#include "array/scatter.h"
+#include "kernel/row.h"
+#include "kernel/transform.h"
+
+/* Dense rows that must be reshaped pass through scratch memory, this much at a time. */
+#define STAGING_BYTES (16 * AF_MIB)
+
+static const char *format_row_shape(const annfeed_matrix *matrix, char *text, size_t size)
+{
+    size_t used = (size_t)snprintf(text, size, "%s", matrix->ndim == 1 ? "a single number" : "");
+    for (int axis = 1; axis < matrix->ndim && used < size; axis++)
+        used += (size_t)snprintf(text + used, size - used, "%s%" PRId64, axis > 1 ? " x " : "",
+                                 matrix->shape[axis]);
+    return text;
+}
+
+annfeed_matrix af_joined_form(const af_stack_part *part, int64_t width)
+{
+    annfeed_matrix form = part->matrix->about;
+    if (part->genes) {
+        form.ndim = (int)af_max(form.ndim, 2);
+        form.shape[1] = width;
+    }
+    return form;
+}
+
+static annfeed_status check_row_shape(const af_stack *stack, const af_stack_part *part,
+                                      int64_t width, annfeed_error *error)
+{
+    annfeed_matrix form = af_joined_form(part, width);
+    bool fits = af_max(form.ndim, 2) == af_max(stack->about.ndim, 2) &&
+                af_column_count(&form) == af_column_count(&stack->about);
+    for (int axis = 2; fits && axis < form.ndim; axis++)
+        fits = form.shape[axis] == stack->about.shape[axis];
+    if (fits)
+        return ANNFEED_OK;
+    char found[128];
+    char expected[128];
+    return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                   "%s: its rows have shape %s, but those of %s have %s; choose matrices with "
+                   "the same columns",
+                   part->matrix->label, format_row_shape(&form, found, sizeof found),
+                   stack->parts[0].matrix->label,
+                   format_row_shape(&stack->about, expected, sizeof expected));
+}
+
+annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *error)
+{
+    annfeed_matrix *about = &stack->about;
+    *about = af_joined_form(&stack->parts[0], width);
+    about->shape[0] = about->nnz = 0;
+    bool has_gaps = false;
+    for (const af_stack_part *part = stack->parts; part < stack->parts + stack->part_count;
+         part++) {
+        const annfeed_matrix *own = &part->matrix->about;
+        AF_TRY(check_row_shape(stack, part, width, error));
+        if (about->ndim < own->ndim) { /* a vector joins a column as one */
+            about->ndim = 2;
+            about->shape[1] = 1;
+        }
+        about->layout = own->layout == ANNFEED_DENSE ? about->layout : ANNFEED_CSR;
+        about->dtype = af_dtype_promote(about->dtype, own->dtype);
+        has_gaps |= part->genes && part->genes->kept < width;
+        int64_t stored =
+            own->layout == ANNFEED_DENSE ? own->shape[0] * af_row_items(own) : own->nnz;
+        if (!af_add_fits(about->shape[0], own->shape[0], &about->shape[0]) ||
+            !af_add_fits(about->nnz, stored, &about->nnz))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: its shape is impossibly large",
+                           part->matrix->label);
+    }
+    about->indices_dtype = about->indptr_dtype =
+        about->layout == ANNFEED_CSR && about->shape[1] > INT32_MAX ? ANNFEED_INT64 : ANNFEED_INT32;
+    /* As in anndata.concat, an unmeasured gene is NaN in a dense result and 0 in a sparse one. */
+    if (about->layout == ANNFEED_DENSE && has_gaps) {
+        double missing = NAN;
+        about->dtype = af_dtype_has_nan(about->dtype) ? about->dtype : ANNFEED_FLOAT64;
+        af_cast(&missing, ANNFEED_FLOAT64, stack->fill, about->dtype, 1);
+    }
+    return ANNFEED_OK;
+}
+
+void af_stack_free(af_stack *stack)
+{
+    for (size_t i = 0; i < stack->part_count; i++)
+        af_gene_sets_free(&stack->parts[i].gene_sets);
+    free(stack->parts);
+    *stack = (af_stack){0};
+}
+
+int64_t af_stack_mean_row_bytes(const af_stack *stack)
+{
+    const annfeed_matrix *about = &stack->about;
+    int64_t size = (int64_t)annfeed_dtype_size(about->dtype);
+    if (about->layout == ANNFEED_DENSE)
+        return af_max(af_row_items(about) * size, 1);
+    int64_t mean_length = af_min(about->nnz / af_max(about->shape[0], 1), INT32_MAX);
+    return (mean_length + 1) * (size + (int64_t)annfeed_dtype_size(about->indices_dtype));
+}
+
+typedef struct {
+    af_reader *reader;
+    const af_stack *stack;
+    const af_stack_part *part;
+    af_row_format format;
+} row_context;
+
+typedef annfeed_status row_step(const row_context *context, const void *dense, af_row_slot *slot,
+                                annfeed_error *error);
+
+/* Reads dense rows into scratch memory and passes each to `step`. */
+static annfeed_status stage_rows(const row_context *context, const af_row_request *request,
+                                 row_step *step, annfeed_error *error)
+{
+    af_reader *reader = context->reader;
+    const af_array *array = context->part->matrix->values;
+    af_output output = {.dtype = context->stack->about.dtype};
+    size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(output.dtype);
+    size_t room = reader->staging_bytes ? reader->staging_bytes : STAGING_BYTES;
+    int64_t group = af_min(request->count, (int64_t)(room / (row_bytes + 8)) + 1);
+    AF_TRY(af_buffer_resize_items(&reader->staged_rows, group, row_bytes, error));
+    AF_TRY(af_buffer_resize_items(&reader->staged_targets, group, sizeof(void *), error));
+    void **targets = (void **)reader->staged_targets.data;
+    for (int64_t i = 0; i < group; i++)
+        targets[i] = reader->staged_rows.data + (size_t)i * row_bytes;
+    for (int64_t first = 0; first < request->count; first += group) {
+        int64_t count = af_min(group, request->count - first);
+        AF_TRY(
+            af_scatter_rows(reader, array, request->rows + first, targets, count, output, error));
+        if (context->part->gene_sets.of_row)
+            AF_TRY(af_zero_unmeasured(reader, &context->part->gene_sets, request->rows + first,
+                                      targets, count, output.dtype, error));
+        for (int64_t i = 0; i < count; i++)
+            AF_TRY(step(context, targets[i], &request->slots[first + i], error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status count_nonzero(const row_context *context, const void *dense,
+                                    af_row_slot *slot, annfeed_error *error)
+{
+    (void)error;
+    slot->length = af_count_nonzero(dense, context->stack->about.dtype,
+                                    context->part->matrix->values->row_items);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
+                                const af_row_request *request, annfeed_error *error)
+{
+    const af_stack_part *part = &stack->parts[request->part];
+    if (part->matrix->about.layout != ANNFEED_DENSE)
+        return af_sparse_measure(reader, part->matrix, request->rows, request->count,
+                                 request->slots, error);
+    /* Decoding such rows twice keeps a window at its true size. */
+    if (stack->about.layout != ANNFEED_DENSE)
+        return stage_rows(&(row_context){.reader = reader, .stack = stack, .part = part}, request,
+                          count_nonzero, error);
+    int64_t items = af_row_items(&stack->about);
+    for (int64_t i = 0; i < request->count; i++)
+        request->slots[i].length = items;
+    return ANNFEED_OK;
+}
+
+static annfeed_status list_ranges(af_reader *reader, const af_array *array, bool is_dense,
+                                  const af_row_request *request, af_ranges *ranges,
+                                  annfeed_error *error)
+{
+    enum {
+        BRIDGED_ROWS = 8
+    };
+    const int64_t *rows = request->rows;
+    const af_row_slot *slots = request->slots;
+    int64_t listed_end = 0; /* a chunk that is read whole is listed once */
+    for (int64_t first = 0, last = 0; first < request->count; first = ++last) {
+        while (last + 1 < request->count && rows[last + 1] - rows[last] <= BRIDGED_ROWS)
+            last++;
+        int64_t start = is_dense ? rows[first] : slots[first].start;
+        int64_t end = is_dense ? rows[last] + 1 : slots[last].start + slots[last].length;
+        AF_TRY(af_list_ranges(reader, array, af_max(start, listed_end), end, ranges, error));
+        if (start < end && !af_array_is_raw(array))
+            listed_end = af_divide_up(end, array->chunk_shape[0]) * array->chunk_shape[0];
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_stack_list_ranges(af_reader *reader, const af_stack *stack,
+                                    const af_row_request *request, af_ranges *ranges,
+                                    annfeed_error *error)
+{
+    const af_matrix *matrix = stack->parts[request->part].matrix;
+    bool is_dense = matrix->about.layout == ANNFEED_DENSE;
+    if (!is_dense)
+        AF_TRY(list_ranges(reader, matrix->indices, false, request, ranges, error));
+    return list_ranges(reader, matrix->values, is_dense, request, ranges, error);
+}
+
+static af_sparse_row row_in_slot(const row_context *context, const af_row_slot *slot)
+{
+    return (af_sparse_row){context->format.index_dtype, context->stack->about.dtype, slot->indices,
+                           slot->values, slot->length};
+}
+
+static void note_total(const row_context *context, const void *values, int64_t count,
+                       af_row_slot *slot)
+{
+    slot->has_total = context->format.wants_totals;
+    if (context->format.has_stored_totals)
+        slot->total = af_checked_total(slot, values, context->stack->about.dtype, count);
+    else if (slot->has_total)
+        slot->total = af_sum(values, context->stack->about.dtype, count);
+}
+
+static annfeed_status sort_row(const row_context *context, af_sparse_row *row, af_row_slot *slot,
+                               annfeed_error *error)
+{
+    if (slot->unsorted)
+        AF_TRY(af_row_canonicalize(row, &context->reader->sorting, error));
+    slot->unsorted = false;
+    return ANNFEED_OK;
+}
+
+/* Renumbers and sorts a sparse row in its place. `next` is the one that follows, or itself. */
+static annfeed_status tidy_row(const row_context *context, af_row_slot *slot,
+                               const af_row_slot *next, annfeed_error *error)
+{
+    af_sparse_row row = row_in_slot(context, slot);
+    if (context->format.sums_repeats)
+        AF_TRY(sort_row(context, &row, slot, error));
+    if (context->part->genes || context->format.has_stored_totals)
+        note_total(context, row.values, row.length, slot);
+    if (context->part->genes)
+        slot->unsorted =
+            !af_row_remap(&row, context->part->genes->targets, row_in_slot(context, next));
+    if (context->format.canonical)
+        AF_TRY(sort_row(context, &row, slot, error));
+    slot->length = row.length;
+    return ANNFEED_OK;
+}
+
+static annfeed_status sparsify_row(const row_context *context, const void *dense, af_row_slot *slot,
+                                   annfeed_error *error)
+{
+    const af_matrix *matrix = context->part->matrix;
+    af_sparse_row row = row_in_slot(context, slot);
+    if (!af_row_sparsify(dense, matrix->values->row_items, &row))
+        return af_fail(error, ANNFEED_ERROR_CHANGED,
+                       "%s: it changed while it was read; leave it as it is until the epoch ends",
+                       matrix->label);
+    slot->length = row.length;
+    slot->unsorted = false;
+    return tidy_row(context, slot, slot, error);
+}
+
+static annfeed_status place_columns(const row_context *context, const void *dense,
+                                    af_row_slot *slot, annfeed_error *error)
+{
+    (void)error;
+    const af_stack *stack = context->stack;
+    size_t size = annfeed_dtype_size(stack->about.dtype);
+    const af_matrix *matrix = context->part->matrix;
+    int64_t columns = af_column_count(&matrix->about);
+    note_total(context, dense, matrix->values->row_items, slot);
+    if (context->part->genes->kept < stack->about.shape[1])
+        af_fill_items(slot->values, slot->length, stack->fill, size);
+    size_t gene_size = size * (size_t)(matrix->values->row_items / af_max(columns, 1));
+    af_place_columns(dense, columns, gene_size, context->part->genes->targets, slot->values);
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_dense(const row_context *context, const af_row_request *request,
+                                 af_output output, annfeed_error *error)
+{
+    if (context->stack->about.layout != ANNFEED_DENSE)
+        return stage_rows(context, request, sparsify_row, error);
+    if (context->part->genes)
+        return stage_rows(context, request, place_columns, error);
+    af_reader *reader = context->reader;
+    AF_TRY(af_buffer_resize_items(&reader->staged_targets, request->count, sizeof(void *), error));
+    void **targets = (void **)reader->staged_targets.data;
+    for (int64_t i = 0; i < request->count; i++)
+        targets[i] = request->slots[i].values;
+    annfeed_status status = af_scatter_rows(reader, context->part->matrix->values, request->rows,
+                                            targets, request->count, output, error);
+    af_finish_streaming();
+    AF_TRY(status);
+    for (int64_t i = 0; context->format.has_stored_totals && i < request->count; i++)
+        note_total(context, targets[i], request->slots[i].length, &request->slots[i]);
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_sparse(const row_context *context, const af_row_request *request,
+                                  af_output output, annfeed_error *error)
+{
+    annfeed_status status =
+        af_sparse_read(context->reader, context->part->matrix, request->rows, request->count,
+                       request->slots, context->format.index_dtype, output, error);
+    af_finish_streaming();
+    for (int64_t i = 0; i < request->count && status == ANNFEED_OK; i++)
+        status = tidy_row(context, &request->slots[i],
+                          &request->slots[af_min(i + 1, request->count - 1)], error);
+    return status;
+}
+
+/* Only 64-bit integers can be joined as a type that does not hold all their values. */
+static annfeed_status check_exact(const af_stack *stack, const af_row_request *request,
+                                  annfeed_error *error)
+{
+    const af_matrix *matrix = stack->parts[request->part].matrix;
+    bool is_wide = matrix->about.dtype == ANNFEED_INT64 || matrix->about.dtype == ANNFEED_UINT64;
+    if (!is_wide || matrix->about.dtype == stack->about.dtype)
+        return ANNFEED_OK;
+    int64_t doubles = (int64_t)(annfeed_dtype_size(stack->about.dtype) / sizeof(double));
+    for (int64_t row = 0; row < request->count; row++) {
+        const double *values = request->slots[row].values;
+        bool is_large = false;
+        for (int64_t i = 0; i < request->slots[row].length * doubles; i++)
+            is_large |= fabs(values[i]) >= 0x1p53;
+        if (is_large)
+            return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                           "%s: row %" PRId64 " has a whole number of 2^53 or more, which would be "
+                           "rounded, since the inputs are joined as %s; give every input this "
+                           "array, with one type and the same columns, or leave it out",
+                           matrix->label, request->rows[row],
+                           annfeed_dtype_name(stack->about.dtype));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
+                             const af_row_request *request, af_row_format format,
+                             annfeed_error *error)
+{
+    const af_stack_part *part = &stack->parts[request->part];
+    row_context context = {reader, stack, part, format};
+    af_output output = {stack->about.dtype, format.streaming};
+    AF_TRY(part->matrix->about.layout == ANNFEED_DENSE
+               ? read_dense(&context, request, output, error)
+               : read_sparse(&context, request, output, error));
+    return check_exact(stack, request, error);
+}

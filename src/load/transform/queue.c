@@ -1,0 +1,236 @@
+#include "load/transform/queue.h"
+
+#include <inttypes.h>
+
+#include "base/latch.h"
+#include "base/system.h"
+#include "load/transform/transform.h"
+
+#define MIN_LOT_BYTES (4 * AF_MIB)
+#define TASK_BYTES (512 * AF_KIB)
+
+enum {
+    LOTS_AHEAD = 2,
+    LOTS_HELD = LOTS_AHEAD + 1, /* with the one that the consumer has */
+};
+
+/* Workers own it from its start until it is done; the consumer after that. */
+typedef struct {
+    af_finisher *finisher;
+    af_window *window;
+    int64_t first; /* batches of that window */
+    int64_t end;
+    af_slab *slab;
+    af_buffer tasks; /* af_finish_task */
+    af_job job;
+    af_latch done;
+    af_outcome outcome;
+} lot;
+
+struct af_finisher {
+    annfeed_loader *loader;
+    af_pool *pool;
+    af_finish_scratch *scratch; /* one for each worker */
+    lot lots[LOTS_AHEAD];
+
+    pthread_mutex_t mutex;               /* for the next five */
+    af_window *waiting[AF_WINDOWS_HELD]; /* built, and with batches in no lot yet */
+    int64_t next_window;
+    int64_t next_batch;
+    int64_t started;  /* lots */
+    int64_t released; /* lots that the consumer has asked beyond */
+
+    int64_t consumed; /* lots whose last batch has been taken */
+    int64_t taken;    /* batches of the lot after those */
+};
+
+/* As a double it cannot overflow. */
+static double finished_bytes(const annfeed_loader *loader, const annfeed_batch *batch)
+{
+    annfeed_matrix form = af_finished_form(loader, batch);
+    return (double)form.nnz * (double)annfeed_dtype_size(form.dtype);
+}
+
+static size_t room_for(const annfeed_loader *loader, const annfeed_batch *batch)
+{
+    annfeed_matrix form = af_finished_form(loader, batch);
+    return af_batch_value_bytes(&form);
+}
+
+static void run_task(void *context, int64_t number, int worker)
+{
+    lot *self = context;
+    annfeed_error error;
+    int64_t start = af_nanoseconds();
+    annfeed_status status = af_finish_rows((const af_finish_task *)self->tasks.data + number,
+                                           &self->finisher->scratch[worker], &error);
+    af_count(&self->finisher->loader->work_nanoseconds, af_nanoseconds() - start);
+    af_outcome_note(&self->outcome, status, &error);
+}
+
+static void end_lot(void *context, int worker)
+{
+    (void)worker;
+    lot *self = context;
+    const annfeed_loader *loader = self->finisher->loader;
+    size_t used = 0;
+    for (int64_t i = self->first; i < self->end && !self->outcome.failed; i++) {
+        annfeed_batch *batch = self->window->batches[i];
+        af_finish_batch(loader, batch, self->slab, self->slab->memory + used);
+        used += af_batch_value_bytes(batch->matrices);
+    }
+    af_slab_release(self->slab);
+    self->slab = NULL;
+    af_latch_open(&self->done);
+}
+
+static annfeed_status check_memory(const lot *self, double bytes, annfeed_error *error)
+{
+    const annfeed_loader *loader = self->finisher->loader;
+    double windows = (double)self->window->windows_held * (double)self->window->bytes;
+    if (LOTS_HELD * bytes + windows <= (double)loader->memory_limit)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_MEMORY,
+                   "a transformed batch of %" PRId64 " rows takes %.0f MB and %d exist at a time, "
+                   "beside %.0f MB of windows, but this process may use only %.0f MB; lower "
+                   "batch_size, or choose fewer genes or a smaller dtype",
+                   self->window->batches[self->first]->matrices[0].shape[0], bytes / 1e6, LOTS_HELD,
+                   windows / 1e6, (double)loader->memory_limit / 1e6);
+}
+
+static annfeed_status add_tasks(lot *self, af_finish_task task, annfeed_error *error)
+{
+    const annfeed_matrix *matrix = task.batch->matrices;
+    int64_t rows = matrix->shape[0];
+    size_t touched = af_batch_bytes(matrix) + room_for(self->finisher->loader, task.batch);
+    int64_t step = af_divide_up(rows, (int64_t)(touched / TASK_BYTES) + 1);
+    for (; task.first < rows; task.first = task.end) {
+        task.end = af_min(task.first + step, rows);
+        AF_TRY(af_buffer_append(&self->tasks, &task, sizeof task, error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status lay_out(lot *self, double bytes, annfeed_error *error)
+{
+    const annfeed_loader *loader = self->finisher->loader;
+    AF_TRY(check_memory(self, bytes, error));
+    annfeed_batch *const *batches = self->window->batches;
+    size_t room = 0;
+    for (int64_t i = self->first; i < self->end; i++)
+        room += room_for(loader, batches[i]);
+    af_slab_pool_begin_window(loader->finished_slabs, room);
+    AF_TRY(af_slab_take(loader->finished_slabs, room, &self->slab, error));
+    af_finish_task task = {self->window, .values = self->slab->memory,
+                           .streaming = LOTS_AHEAD * room > AF_STREAMING_BYTES};
+    for (int64_t i = self->first; i < self->end; i++) {
+        task.batch = batches[i];
+        AF_TRY(add_tasks(self, task, error));
+        task.values += room_for(loader, batches[i]);
+    }
+    return ANNFEED_OK;
+}
+
+static void start_lot(af_finisher *finisher, af_window *window)
+{
+    lot *self = &finisher->lots[finisher->started % LOTS_AHEAD];
+    af_latch_close(&self->done);
+    self->window = window;
+    self->first = self->end = finisher->next_batch;
+    self->tasks.size = 0;
+    double bytes = 0;
+    while (self->end < window->batch_count && bytes < MIN_LOT_BYTES)
+        bytes += finished_bytes(finisher->loader, window->batches[self->end++]);
+    finisher->next_batch = self->end;
+    if (self->end == window->batch_count) {
+        finisher->waiting[finisher->next_window++ % AF_WINDOWS_HELD] = NULL;
+        finisher->next_batch = 0;
+    }
+    self->outcome.failed = lay_out(self, bytes, &self->outcome.error) != ANNFEED_OK;
+    self->job = (af_job){.run = run_task,
+                         .finish = end_lot,
+                         .context = self,
+                         .task_count = (int64_t)(self->tasks.size / sizeof(af_finish_task)),
+                         .priority = INT64_MIN + 1 + finisher->started++};
+    if (self->outcome.failed || self->job.task_count == 0)
+        end_lot(self, 0);
+    else
+        af_pool_submit(finisher->pool, &self->job);
+}
+
+static void start_lots(af_finisher *finisher)
+{
+    af_window *window;
+    while (finisher->started - finisher->released < LOTS_AHEAD &&
+           (window = finisher->waiting[finisher->next_window % AF_WINDOWS_HELD]))
+        start_lot(finisher, window);
+}
+
+void af_finisher_add(af_finisher *finisher, int64_t number, af_window *window)
+{
+    pthread_mutex_lock(&finisher->mutex);
+    finisher->waiting[number % AF_WINDOWS_HELD] = window;
+    start_lots(finisher);
+    pthread_mutex_unlock(&finisher->mutex);
+}
+
+/* A lot is released only now, by when the consumer has usually let go of the one before it, whose
+ * memory the next can use. */
+bool af_finisher_wait(af_finisher *finisher, int64_t deadline)
+{
+    if (finisher->taken > 0)
+        return true;
+    pthread_mutex_lock(&finisher->mutex);
+    finisher->released = finisher->consumed;
+    start_lots(finisher);
+    pthread_mutex_unlock(&finisher->mutex);
+    return af_latch_wait(&finisher->lots[finisher->consumed % LOTS_AHEAD].done, deadline);
+}
+
+annfeed_status af_finisher_take(af_finisher *finisher, annfeed_error *error)
+{
+    const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
+    AF_TRY(af_outcome_status(&current->outcome, error));
+    if (++finisher->taken == current->end - current->first) {
+        finisher->consumed++;
+        finisher->taken = 0;
+    }
+    return ANNFEED_OK;
+}
+
+int64_t af_finisher_at_hand(const af_finisher *finisher)
+{
+    const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
+    return finisher->taken > 0 ? current->end - current->first - finisher->taken : 0;
+}
+
+annfeed_status af_finisher_create(annfeed_loader *loader, af_pool *pool, af_finisher **finisher,
+                                  annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*finisher, 1, error));
+    af_finisher *self = *finisher;
+    self->loader = loader;
+    self->pool = pool;
+    pthread_mutex_init(&self->mutex, NULL);
+    for (size_t i = 0; i < LOTS_AHEAD; i++) {
+        self->lots[i].finisher = self;
+        af_latch_init(&self->lots[i].done);
+    }
+    return AF_NEW(self->scratch, loader->options.threads, error);
+}
+
+void af_finisher_free(af_finisher *finisher)
+{
+    if (!finisher)
+        return;
+    for (size_t i = 0; i < LOTS_AHEAD; i++) {
+        af_slab_release(finisher->lots[i].slab);
+        af_buffer_free(&finisher->lots[i].tasks);
+        af_latch_destroy(&finisher->lots[i].done);
+    }
+    for (int i = 0; finisher->scratch && i < finisher->loader->options.threads; i++)
+        af_finish_scratch_free(&finisher->scratch[i]);
+    pthread_mutex_destroy(&finisher->mutex);
+    free(finisher->scratch);
+    free(finisher);
+}

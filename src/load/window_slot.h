@@ -1,0 +1,65 @@
+/* The windows that an epoch has open, each driven through its steps on the epoch's threads. */
+#ifndef AF_LOAD_WINDOW_SLOT_H
+#define AF_LOAD_WINDOW_SLOT_H
+
+#include <sys/types.h>
+
+#include "base/latch.h"
+#include "base/pool.h"
+#include "load/transform/queue.h"
+#include "sampler/plan.h"
+
+typedef enum {
+    AF_ARRANGE,
+    AF_MEASURE,
+    AF_PLAN_FETCH,
+    AF_FETCH,
+    AF_LAY_OUT,
+    AF_FILL,
+    AF_SEAL,
+    AF_STEP_COUNT
+} af_bay_step;
+
+/* A place for one window. Workers own it from its start until it is built; the consumer after that.
+ */
+typedef struct {
+    annfeed_epoch *epoch;
+    af_window window;
+    af_window spent; /* the one before, which a worker frees so that the consumer need not */
+    int64_t number;
+    af_job job;
+    af_bay_step step;
+    atomic_bool half_cleared; /* to be laid out, it must be both fetched and admitted */
+    af_outcome outcome;
+} af_bay;
+
+struct annfeed_epoch {
+    annfeed_loader *loader;
+    annfeed_plan *plan; /* or NULL */
+    pid_t process;
+    af_pool *pool;
+    af_pool *fetchers; /* take the steps before AF_LAY_OUT; or NULL */
+    af_slab_pool *fetched_slabs;
+    af_reader *readers;    /* one for each worker, then for each fetcher */
+    af_finisher *finisher; /* NULL without transforms */
+
+    int bay_count;
+    af_bay bays[AF_MAX_WINDOWS_OPEN];
+    af_latch built[AF_MAX_WINDOWS_OPEN];
+    int64_t started;    /* windows */
+    int64_t admitted;   /* windows that may take memory for their batches */
+    int64_t consumed;   /* windows whose last batch has been handed out */
+    int64_t next_batch; /* of the window after those */
+    int64_t returned_at;
+};
+
+/* Readies the place of the next window to be started. */
+af_bay *af_bay_prepare(annfeed_epoch *epoch, int windows_held);
+
+/* Queues its next step that has work. Its latch opens after the last, or after a failure. */
+void af_bay_submit(af_bay *place);
+
+/* Called twice: when the window is fetched, and when it is admitted. */
+void af_bay_clear_for_lay_out(af_bay *place);
+
+#endif

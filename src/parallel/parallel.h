@@ -1,0 +1,55 @@
+/* The threads of a long call. The calling thread only waits and reports, so that the observer is
+ * heard, and can cancel, whatever the workers are doing. */
+#ifndef AF_PARALLEL_PARALLEL_H
+#define AF_PARALLEL_PARALLEL_H
+
+#include "annfeed/shuffle.h"
+#include "array/reader.h"
+#include "codec/encoder.h"
+
+#define AF_REMOTE_THREADS 32 /* by default, where they spend their time waiting for a server */
+
+/* One thread's tools. The buffers are for a task to use as it likes. */
+typedef struct {
+    af_reader reader;
+    af_encoder *encoder;
+    af_decoder *decoder;
+    af_buffer frame; /* see spill.h */
+    af_buffer buffers[3];
+} af_worker;
+
+typedef struct af_crew af_crew;
+typedef annfeed_status af_task(void *context, int64_t task, af_worker *worker,
+                               annfeed_error *error);
+
+AF_MUST_USE annfeed_status af_crew_create(int threads, const annfeed_observer *observer,
+                                          af_crew **crew, annfeed_error *error);
+void af_crew_free(af_crew *crew);
+int af_crew_size(const af_crew *crew);
+
+/* Runs tasks 0 .. count - 1, starting them in order. After a failure or a cancellation no more are
+ * started, and that is what it returns. */
+AF_MUST_USE annfeed_status af_crew_run(af_crew *crew, int64_t count, af_task *task, void *context,
+                                       annfeed_error *error);
+
+/* For a long task to call now and then: fails once the run has failed or been cancelled. */
+AF_MUST_USE annfeed_status af_crew_check(const af_crew *crew, annfeed_error *error);
+
+/* The calling thread's own tools. */
+af_worker *af_crew_leader(af_crew *crew);
+
+/* Frees all workers' scratch memory, so that one stage's does not count against the next. */
+void af_crew_rest(af_crew *crew);
+
+/* Begins a stage of `rows` rows that ends when `until` of the whole work is done. */
+void af_crew_begin_stage(af_crew *crew, const char *name, int64_t rows, double until);
+void af_crew_advance(af_crew *crew, int64_t rows); /* from any thread */
+
+/* Calls the observer if that is due; fails if it cancels. For the calling thread. */
+AF_MUST_USE annfeed_status af_crew_report(af_crew *crew, annfeed_error *error);
+
+/* Passes a message to the observer. For the calling thread. */
+void af_notify(const annfeed_observer *observer, bool is_warning, const char *format, ...)
+    AF_PRINTF(3, 4);
+
+#endif

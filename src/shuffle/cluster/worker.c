@@ -1,0 +1,180 @@
+/* Does the tasks of a shuffle that runs elsewhere. It makes the same plan from the same inputs,
+ * which the fingerprint confirms, and writes only under its lease. */
+#include <pthread.h>
+
+#include "shuffle/cluster/ticket.h"
+#include "shuffle/plan/settings.h"
+#include "store/disk.h"
+
+struct annfeed_shuffle_worker {
+    pthread_mutex_t turn;
+    af_ticket ticket;
+    af_names paths; /* of the inputs, made absolute */
+    af_shuffle_job job;
+    af_crew *crew;
+};
+
+static bool is_wanted(void *context, const annfeed_progress *progress)
+{
+    (void)progress;
+    return !af_lease_missing(&((annfeed_shuffle_worker *)context)->ticket.lease);
+}
+
+static annfeed_status settle(annfeed_shuffle_worker *self, const annfeed_shuffle_input *inputs,
+                             size_t count, const annfeed_shuffle_options *given,
+                             annfeed_error *error)
+{
+    const af_ticket_numbers *numbers = &self->ticket.numbers;
+    annfeed_shuffle_options options = given ? *given : (annfeed_shuffle_options){0};
+    options.observer = (annfeed_observer){.progress = is_wanted, .context = self};
+    options.seed = numbers->seed;
+    options.encoding = (annfeed_encoding)numbers->encoding;
+    AF_TRY(af_settle_options(inputs, count, &options, &self->job, error));
+    /* The plan follows from it, so this machine's own limit has no say. */
+    self->job.options.memory = numbers->memory;
+    self->job.scratch = self->ticket.scratch;
+    self->job.base_layout = json_object_get(self->ticket.base_layout);
+    return af_settle_layout(&self->job, NULL, "", error);
+}
+
+/* Keeps the path as it was given for the label. */
+static annfeed_status locate(annfeed_shuffle_worker *self, annfeed_shuffle_input *input,
+                             annfeed_error *error)
+{
+    if (input->store || !input->path || input->path[0] == '/')
+        return ANNFEED_OK;
+    char *path;
+    AF_TRY(AF_KEEP(path, af_ticket_resolve(&self->ticket, input->path), error));
+    annfeed_status status = af_names_add(&self->paths, path, error);
+    free(path);
+    AF_TRY(status);
+    input->label = input->label ? input->label : input->path;
+    input->path = self->paths.items[self->paths.count - 1];
+    return ANNFEED_OK;
+}
+
+static annfeed_status open_inputs(annfeed_shuffle_worker *self, const annfeed_shuffle_input *given,
+                                  size_t count, const char *output, annfeed_error *error)
+{
+    af_shuffle_job *job = &self->job;
+    annfeed_shuffle_input *inputs; /* then the output */
+    AF_TRY(AF_NEW(inputs, count + 1, error));
+    memcpy(inputs, given, count * sizeof *inputs);
+    inputs[count] = (annfeed_shuffle_input){.path = output, .store = job->options.store};
+    annfeed_status status;
+    for (size_t i = 0; i <= count; i++)
+        AF_CHECK(locate(self, &inputs[i], error));
+    status = af_inputs_open(inputs, count, self->ticket.numbers.has_base ? &inputs[count] : NULL,
+                            &job->options, &job->inputs, error);
+done:
+    free(inputs);
+    return af_in_context(status, error, "on a worker");
+}
+
+static annfeed_status join_shuffle(annfeed_shuffle_worker *self,
+                                   const annfeed_shuffle_input *inputs, size_t count,
+                                   const char *output, const annfeed_shuffle_options *options,
+                                   annfeed_error *error)
+{
+    const af_ticket *ticket = &self->ticket;
+    const char *missing = af_lease_missing(&ticket->lease);
+    if (missing)
+        return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
+                       "%s: a worker cannot see this folder; unless the shuffle has ended, put a "
+                       "local output and tmp_dir on storage that all workers share",
+                       missing);
+    AF_TRY(settle(self, inputs, count, options, error));
+    AF_TRY(open_inputs(self, inputs, count, output, error));
+    AF_TRY(af_job_plan(&self->job, ticket->numbers.dataset_rows, &self->crew, error));
+    if (af_job_fingerprint(&self->job) != ticket->numbers.fingerprint)
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "a worker finds other inputs or settings than the shuffle began with; every "
+                       "machine must see the same, unchanged files at the same paths");
+    return ANNFEED_OK;
+}
+
+annfeed_status annfeed_shuffle_worker_open(const annfeed_shuffle_input *inputs, size_t count,
+                                           const char *output,
+                                           const annfeed_shuffle_options *options,
+                                           annfeed_ticket ticket, annfeed_shuffle_worker **worker,
+                                           annfeed_error *error)
+{
+    annfeed_error unheard;
+    error = error ? error : &unheard;
+    AF_TRY(AF_NEW(*worker, 1, error));
+    pthread_mutex_init(&(*worker)->turn, NULL);
+    annfeed_status status;
+    AF_CHECK(af_ticket_read(ticket, &(*worker)->ticket, error));
+    AF_CHECK(join_shuffle(*worker, inputs, count, output, options, error));
+done:
+    if (status != ANNFEED_OK) {
+        annfeed_shuffle_worker_free(*worker);
+        *worker = NULL;
+    }
+    return status;
+}
+
+static annfeed_status open_earlier_results(af_shuffle_job *job, af_stage stage,
+                                           annfeed_error *error)
+{
+    if (!job->renames)
+        AF_TRY(af_renames_open(job->scratch, &job->renames, error));
+    for (af_shuffle_task task = {0}; task.stage < stage; task.stage++) {
+        for (task.number = 0; task.number < af_task_count(job, task.stage); task.number++)
+            AF_TRY(af_task_open_result(job, task, error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status attempt_task(annfeed_shuffle_worker *self, af_shuffle_task task,
+                                   annfeed_error *error)
+{
+    const af_lease *lease = &self->ticket.lease;
+    char *attempt = NULL;
+    af_rows *rows = NULL;
+    annfeed_status status;
+    AF_CHECK(open_earlier_results(&self->job, task.stage, error));
+    AF_CHECK(af_lease_begin_attempt(lease, task, &attempt, error));
+    status = af_task_perform(&self->job, self->crew, &rows, task, attempt, error);
+    /* No other machine can sync what this one still holds in memory. */
+    if (status == ANNFEED_OK && task.stage == AF_WRITING && !self->job.options.store)
+        status = af_disk_sync(attempt, "", error);
+    status = af_lease_end_attempt(lease, task, attempt, status, error);
+done:
+    af_rows_free(rows);
+    af_crew_rest(self->crew);
+    free(attempt);
+    return status;
+}
+
+annfeed_status annfeed_shuffle_worker_run(annfeed_shuffle_worker *worker, int64_t task,
+                                          annfeed_error *error)
+{
+    annfeed_error unheard;
+    error = error ? error : &unheard;
+    af_shuffle_task named;
+    AF_TRY(af_task_of_id(&worker->job, task, &named, error));
+    pthread_mutex_lock(&worker->turn);
+    af_cache_restrict(worker->job.options.memory / AF_CACHE_DIVISOR);
+    annfeed_status status = attempt_task(worker, named, error);
+    af_cache_restrict(SIZE_MAX);
+    pthread_mutex_unlock(&worker->turn);
+    const char *missing = status == ANNFEED_OK ? NULL : af_lease_missing(&worker->ticket.lease);
+    if (missing)
+        return af_fail(error, ANNFEED_ERROR_CANCELLED,
+                       "%s: the shuffle has ended, or a worker no longer sees this folder",
+                       missing);
+    return status;
+}
+
+void annfeed_shuffle_worker_free(annfeed_shuffle_worker *worker)
+{
+    if (!worker)
+        return;
+    af_crew_free(worker->crew);
+    af_job_free(&worker->job);
+    af_names_free(&worker->paths);
+    af_ticket_free(&worker->ticket);
+    pthread_mutex_destroy(&worker->turn);
+    free(worker);
+}

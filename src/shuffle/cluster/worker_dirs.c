@@ -1,0 +1,115 @@
+#include "shuffle/cluster/worker_dirs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "shuffle/plan/settings.h"
+#include "store/disk.h"
+
+#define LEASES "tasks"
+
+enum {
+    REMOVAL_TRIES = 3 /* a call that a worker had begun before the renaming may still add a file */
+};
+
+static annfeed_status grant(const char *parent, char **folder, annfeed_error *error)
+{
+    AF_TRY(AF_KEEP(*folder,
+                   af_format("%s/" LEASES "/%" PRIx64 AF_DISK_LEASE, parent, af_fresh_seed()),
+                   error));
+    return af_disk_make_folder(*folder, "", error);
+}
+
+annfeed_status af_lease_grant(const char *scratch, const char *drafts, af_lease *lease,
+                              annfeed_error *error)
+{
+    AF_TRY(grant(scratch, &lease->scratch, error));
+    return grant(drafts, &lease->drafts, error);
+}
+
+/* Renamed first, so that no worker sees, or publishes, an attempt that has lost some files. */
+static void revoke_in(const char *parent)
+{
+    char *leases = af_path_join(parent, LEASES);
+    char *revoked = af_format("%s/revoked-%" PRIx64, parent, af_fresh_seed());
+    annfeed_error unheard;
+    bool is_left = leases && revoked && access(leases, F_OK) == 0 &&
+                   af_disk_rename("", leases, revoked, &unheard) == ANNFEED_OK;
+    for (int tries = 0; is_left && tries < REMOVAL_TRIES; tries++)
+        is_left = af_disk_remove(revoked, "", &unheard) != ANNFEED_OK;
+    free(leases);
+    free(revoked);
+}
+
+void af_lease_revoke(const char *scratch, const char *drafts)
+{
+    revoke_in(scratch);
+    revoke_in(drafts);
+}
+
+void af_lease_free(af_lease *lease)
+{
+    free(lease->scratch);
+    free(lease->drafts);
+    *lease = (af_lease){0};
+}
+
+const char *af_lease_missing(const af_lease *lease)
+{
+    if (access(lease->scratch, F_OK) != 0)
+        return lease->scratch;
+    return access(lease->drafts, F_OK) != 0 ? lease->drafts : NULL;
+}
+
+static const char *folder_for(const af_lease *lease, af_shuffle_task task)
+{
+    return task.stage == AF_WRITING ? lease->drafts : lease->scratch;
+}
+
+annfeed_status af_lease_begin_attempt(const af_lease *lease, af_shuffle_task task, char **attempt,
+                                      annfeed_error *error)
+{
+    AF_TRY(AF_KEEP(*attempt,
+                   af_format("%s/attempt-%" PRIx64, folder_for(lease, task), af_fresh_seed()),
+                   error));
+    return af_disk_make_folder(*attempt, "", error);
+}
+
+annfeed_status af_lease_end_attempt(const af_lease *lease, af_shuffle_task task,
+                                    const char *attempt, annfeed_status status,
+                                    annfeed_error *error)
+{
+    char *result = NULL;
+    if (status != ANNFEED_OK)
+        goto done;
+    AF_CHECK(
+        AF_KEEP(result, af_path_join(folder_for(lease, task), af_task_name(task).text), error));
+    if (rename(attempt, result) != 0 && errno != ENOTEMPTY && errno != EEXIST)
+        status = af_disk_fail(errno, "create", result, error);
+done:
+    free(result);
+    annfeed_error unheard;
+    annfeed_status removed = af_disk_remove(attempt, "", status == ANNFEED_OK ? error : &unheard);
+    return status == ANNFEED_OK ? removed : status;
+}
+
+annfeed_status af_lease_take_result(const af_lease *lease, af_shuffle_task task, const char *folder,
+                                    annfeed_error *error)
+{
+    af_result_name name = af_task_name(task);
+    const char *inner = task.stage == AF_WRITING ? "" : name.text;
+    char *attempt = af_path_join(folder_for(lease, task), name.text);
+    char *source = attempt ? af_path_join(attempt, inner) : NULL;
+    char *target = af_path_join(folder, inner);
+    annfeed_status status;
+    AF_CHECK(source && target ? ANNFEED_OK : af_fail_memory(error));
+    AF_CHECK(af_disk_remove(target, "", error));
+    status = af_disk_rename("", source, target, error);
+done:
+    free(attempt);
+    free(source);
+    free(target);
+    return status;
+}

@@ -1,0 +1,378 @@
+#include "shuffle/inputs/inputs.h"
+
+#include <errno.h>
+
+#include "anndata/matrix.h"
+#include "anndata/member_manifest.h"
+#include "parallel/parallel.h"
+#include "store/disk.h"
+#include "store/remote.h"
+
+typedef struct {
+    const annfeed_shuffle_options *options;
+    af_names columns;  /* of obs, if only some are kept */
+    af_names offered;  /* arrays that some new input has */
+    af_names left_out; /* of the new inputs */
+    af_names renamed;  /* their own columns called src_path, by the new names */
+} survey;
+
+static bool is_chosen(annfeed_selection arrays, const char *element)
+{
+    for (size_t i = 0; arrays.only && i < arrays.count; i++) {
+        if (strcmp(arrays.names[i], element) == 0 ||
+            (strcmp(arrays.names[i], "raw") == 0 && strcmp(element, "raw/X") == 0))
+            return true;
+    }
+    return !arrays.only;
+}
+
+/* What the base has beside its rows is dealt with in additions.c. */
+static annfeed_status leave_out(survey *found, const af_part *part, const char *element,
+                                annfeed_error *error)
+{
+    return part->is_base ? ANNFEED_OK : af_names_include(&found->left_out, element, error);
+}
+
+static annfeed_status set_owner(af_part *part, const char *path, annfeed_error *error)
+{
+    AF_TRY(AF_KEEP(part->owner_path, af_copy_string(path), error));
+    part->owner.root = part->owner_path;
+    return ANNFEED_OK;
+}
+
+/* Files of images have obsm alone, and need no X. With counts anywhere, the user must say where;
+ * but not for the collection that is appended to, which may have kept a raw beside its images. */
+static annfeed_status needs_x(af_location location, bool is_base, bool *needed,
+                              annfeed_error *error)
+{
+    af_names matrices = {0};
+    annfeed_status status = af_list_matrices(location, &matrices, error);
+    *needed = matrices.count == 0;
+    for (size_t i = 0; i < matrices.count; i++)
+        *needed |= !af_starts_with(matrices.items[i], "obsm/") &&
+                   !(is_base && strcmp(matrices.items[i], "raw/X") == 0);
+    af_names_free(&matrices);
+    return status;
+}
+
+static annfeed_status find_x(af_part *part, af_location location, const char *x,
+                             annfeed_error *error)
+{
+    bool needed = true;
+    part->owner.tree = location.tree;
+    if (!x || strcmp(x, "X") == 0)
+        AF_TRY(needs_x(location, part->is_base, &needed, error));
+    if (!needed)
+        return set_owner(part, location.root, error);
+    af_element element = {0};
+    af_matrix matrix = {0};
+    annfeed_status status;
+    AF_CHECK(af_element_find(location, x ? x : "X", &element, error));
+    AF_CHECK(set_owner(part, element.owner, error));
+    AF_CHECK(af_matrix_open(location.tree, element.path, &matrix, error));
+    const char *own = element.path + strlen(element.owner) + (*element.owner != '\0');
+    /* X has two dimensions; images stay in obsm. */
+    if (matrix.about.ndim == 2 || !af_starts_with(own, "obsm/"))
+        AF_CHECK(AF_KEEP(part->x, af_copy_string(strcmp(own, "raw.X") ? own : "raw/X"), error));
+    else
+        AF_CHECK(AF_KEEP(part->images, af_copy_string(own), error));
+done:
+    af_matrix_free(&matrix);
+    af_element_free(&element);
+    return status;
+}
+
+static annfeed_status sort_element(survey *found, af_part *part, const char *element,
+                                   af_names *list, annfeed_error *error)
+{
+    if (!part->is_base)
+        AF_TRY(af_names_include(&found->offered, element, error));
+    if (part->x && strcmp(element, part->x) == 0)
+        return ANNFEED_OK;
+    bool has_genes = part->x && !af_starts_with(part->x, "obsm/");
+    if (strcmp(element, "X") == 0 || (af_starts_with(element, "layers/") && !has_genes))
+        return leave_out(found, part, element, error);
+    bool is_needed = part->is_base || (part->images && strcmp(element, part->images) == 0);
+    if (!is_needed && !is_chosen(found->options->arrays, element))
+        return ANNFEED_OK;
+    return af_names_add(list, element, error);
+}
+
+static annfeed_status sort_other(survey *found, af_part *part, const char *element,
+                                 annfeed_error *error)
+{
+    af_node node = {0};
+    if (af_starts_with(element, "obsm/"))
+        AF_TRY(af_tree_node(part->owner.tree, part->owner.root, element, &node, error));
+    bool is_frame = strcmp(af_node_text(&node, "encoding-type"), "dataframe") == 0;
+    af_node_free(&node);
+    if (is_frame)
+        return sort_element(found, part, element, &part->frames, error);
+    return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
+}
+
+static annfeed_status sort_matrix(survey *found, af_part *part, const char *element,
+                                  annfeed_error *error)
+{
+    bool is_foreign = af_starts_with(element, "mod/");
+    if (!is_foreign && (part->is_base || is_chosen(found->options->arrays, element)))
+        AF_TRY(af_lacks_numbers(part->owner, element, &is_foreign, error));
+    return is_foreign ? leave_out(found, part, element, error)
+                      : sort_element(found, part, element, &part->matrices, error);
+}
+
+static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)
+{
+    static const char *const groups[] = {"layers", "obsm", "obsp",     "varm",
+                                         "varp",   "uns",  "raw/varm", "raw.varm"};
+    af_names matrices = {0};
+    af_names all = {0};
+    annfeed_status status;
+    AF_CHECK(af_list_matrices(part->owner, &matrices, error));
+    for (size_t i = 0; i < matrices.count; i++)
+        AF_CHECK(sort_matrix(found, part, matrices.items[i], error));
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        AF_CHECK(af_list_children(part->owner, "", groups[i], &all, error));
+    for (size_t i = 0; i < all.count; i++) {
+        if (af_names_find(&matrices, all.items[i]) < 0)
+            AF_CHECK(sort_other(found, part, all.items[i], error));
+    }
+done:
+    af_names_free(&matrices);
+    af_names_free(&all);
+    return status;
+}
+
+/* An array that a dataset has lost would pass for one that it never had, and be filled in. */
+static annfeed_status check_complete(const survey *found, af_location location, bool is_base,
+                                     annfeed_error *error)
+{
+    static const char *const groups[] = {"", "layers", "obsm", "raw"};
+    af_names lost = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        AF_CHECK(af_list_lost(location, groups[i], &lost, error));
+    for (size_t i = 0; i < lost.count; i++) {
+        const char *path = lost.items[i];
+        if (is_base || !strchr(path, '/') || is_chosen(found->options->arrays, path))
+            AF_CHECK(af_fail_lost(location, path, error));
+    }
+done:
+    af_names_free(&lost);
+    return status;
+}
+
+/* Rows need their class and their source, whichever columns are chosen. */
+static annfeed_status choose_columns(survey *found, annfeed_error *error)
+{
+    const annfeed_selection lists[] = {found->options->obs, found->options->groupby};
+    for (const annfeed_selection *list = lists; list < lists + AF_COUNT(lists); list++) {
+        for (size_t i = 0; list->only && i < list->count; i++)
+            AF_TRY(af_names_include(&found->columns, list->names[i], error));
+    }
+    return af_names_include(&found->columns, AF_SOURCE_COLUMN, error);
+}
+
+static annfeed_status rename_source_column(survey *found, af_dataframe *obs, annfeed_error *error)
+{
+    int64_t own = af_names_find(&obs->names, AF_SOURCE_COLUMN);
+    if (own < 0 || !is_chosen(found->options->obs, AF_SOURCE_COLUMN))
+        return ANNFEED_OK;
+    char **name = &obs->names.items[own];
+    do {
+        char *longer;
+        AF_TRY(AF_KEEP(longer, af_format("original_%s", *name), error));
+        free(*name);
+        *name = longer;
+    } while (af_names_find(&obs->available, *name) >= 0);
+    return af_names_include(&found->renamed, *name, error);
+}
+
+/* Of an h5mu file: the other modalities, and what it holds for all of them. */
+static annfeed_status list_surroundings(survey *found, af_location file, const af_part *part,
+                                        annfeed_error *error)
+{
+    static const char *const groups[] = {"mod", "obs", "obsm", "obsp", "varm", "varp", "uns"};
+    af_names all = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        AF_CHECK(af_list_children(file, "", groups[i], &all, error));
+    for (size_t i = 0; i < all.count; i++) {
+        const char *path = all.items[i];
+        if (strcmp(path, part->owner.root) != 0 && strcmp(path, "obs/_index") != 0)
+            AF_CHECK(leave_out(found, part, path, error));
+    }
+done:
+    af_names_free(&all);
+    return status;
+}
+
+static annfeed_status open_part(survey *found, const af_input *input, af_location location,
+                                af_part *part, annfeed_error *error)
+{
+    if (input->file->is_collection)
+        AF_TRY(check_complete(found, location, part->is_base, error));
+    AF_TRY(find_x(part, location, input->given.x, error));
+    annfeed_selection columns = {found->options->obs.only && !part->is_base,
+                                 (const char *const *)found->columns.items, found->columns.count};
+    AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
+    if (!input->file->is_collection)
+        AF_TRY(rename_source_column(found, part->obs, error));
+    /* A collection's rows already say where they came from. */
+    if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))
+        AF_TRY(af_dataframe_set_constant(part->obs, AF_SOURCE_COLUMN, input->given.label, error));
+    if (strcmp(part->owner.root, location.root) != 0)
+        AF_TRY(list_surroundings(found, location, part, error));
+    return list_contents(found, part, error);
+}
+
+/* Or is that folder. Both paths are resolved. */
+static bool lies_in(const char *path, const char *folder)
+{
+    return af_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
+}
+
+annfeed_status af_input_open(const annfeed_shuffle_input *given,
+                             const annfeed_shuffle_options *options, annfeed_file **file,
+                             annfeed_error *error)
+{
+    return given->store
+               ? annfeed_file_open_in(given->store, file, error)
+               : annfeed_file_open_allowing(given->path, options->allow_files, file, error);
+}
+
+static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
+                                 const annfeed_shuffle_options *options, annfeed_error *error)
+{
+    af_input *input = &inputs->items[inputs->count++];
+    given.path = given.store ? given.store->name : given.path;
+    given.label = given.label ? given.label : given.path;
+    input->given = given;
+    AF_TRY(af_input_open(&given, options, &input->file, error));
+    input->real_path = given.store ? af_copy_string(given.path) : realpath(given.path, NULL);
+    if (!input->real_path)
+        return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);
+    input->first_part = inputs->part_count;
+    input->part_count = input->file->names.count;
+    inputs->part_count += input->part_count;
+    const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
+    if (base && input != inputs->items && lies_in(input->real_path, base))
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "%s: it is part of the output, whose rows would be doubled; to shuffle a "
+                       "collection again, give another output",
+                       given.path);
+    return af_input_measure(input, &input->version, error);
+}
+
+static annfeed_status open_parts(survey *found, af_inputs *inputs, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(inputs->parts, inputs->part_count, error));
+    AF_TRY(AF_NEW(inputs->starts, inputs->part_count + 1, error));
+    for (af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        for (size_t i = 0; i < input->part_count; i++) {
+            size_t number = input->first_part + i;
+            af_part *part = &inputs->parts[number];
+            part->is_base = inputs->has_base && input == inputs->items;
+            AF_TRY(open_part(found, input, input->file->datasets[i], part, error));
+            if (!af_add_fits(inputs->starts[number], part->obs->row_count,
+                             &inputs->starts[number + 1]))
+                return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
+                               part->obs->label);
+            input->rows += part->obs->row_count;
+        }
+    }
+    if (af_inputs_rows(inputs) == (inputs->has_base ? inputs->items[0].rows : 0))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: no input has any rows; give one that has",
+                       inputs->items[inputs->count - 1].given.label);
+    return ANNFEED_OK;
+}
+
+static annfeed_status report(const survey *found, annfeed_error *error)
+{
+    char text[1024];
+    annfeed_selection arrays = found->options->arrays;
+    for (size_t i = 0; arrays.only && i < arrays.count; i++) {
+        const char *name = strcmp(arrays.names[i], "raw") ? arrays.names[i] : "raw/X";
+        if (af_names_find(&found->offered, name) < 0)
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "no input has the array \"%s\"; choose among: %s", arrays.names[i],
+                           af_names_join(&found->offered, text, sizeof text));
+    }
+    const annfeed_observer *observer = &found->options->observer;
+    if (found->left_out.count > 0)
+        af_notify(observer, false, "left out of the collection: %s",
+                  af_names_join(&found->left_out, text, sizeof text));
+    if (found->renamed.count > 0)
+        af_notify(observer, false,
+                  AF_SOURCE_COLUMN
+                  " names each row's input, so an input's own column of that name is kept as %s",
+                  af_names_join(&found->renamed, text, sizeof text));
+    return ANNFEED_OK;
+}
+
+annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
+                              const annfeed_shuffle_input *base,
+                              const annfeed_shuffle_options *options, af_inputs *inputs,
+                              annfeed_error *error)
+{
+    *inputs = (af_inputs){.has_base = base != NULL};
+    survey found = {.options = options};
+    annfeed_status status;
+    AF_CHECK(AF_NEW(inputs->items, count + 1, error));
+    if (base)
+        AF_CHECK(open_input(inputs, *base, options, error));
+    for (size_t i = 0; i < count; i++)
+        AF_CHECK(open_input(inputs, given[i], options, error));
+    AF_CHECK(choose_columns(&found, error));
+    AF_CHECK(open_parts(&found, inputs, error));
+    AF_CHECK(report(&found, error));
+done:
+    af_names_free(&found.columns);
+    af_names_free(&found.offered);
+    af_names_free(&found.left_out);
+    af_names_free(&found.renamed);
+    return status;
+}
+
+annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
+                                       annfeed_error *error)
+{
+    char *resolved = NULL;
+    if (folder)
+        AF_TRY(af_disk_resolve(folder, &resolved, error));
+    const char *place = resolved ? resolved : folder; /* a store has only its name */
+    const af_input *holder = NULL;
+    for (size_t i = inputs->has_base; place && i < inputs->count; i++) {
+        /* A folder of h5ad files may hold other things. */
+        if (inputs->items[i].file->tree && lies_in(place, inputs->items[i].real_path))
+            holder = &inputs->items[i];
+    }
+    free(resolved);
+    if (!holder)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "%s: it lies inside the input %s, which is only read; choose another place",
+                   folder, holder->given.label);
+}
+
+void af_inputs_free(af_inputs *inputs)
+{
+    for (size_t i = 0; inputs->parts && i < inputs->part_count; i++) {
+        af_part *part = &inputs->parts[i];
+        af_dataframe_release(part->obs);
+        af_names_free(&part->matrices);
+        af_names_free(&part->frames);
+        free(part->x);
+        free(part->images);
+        free(part->owner_path);
+    }
+    for (size_t i = 0; i < inputs->count; i++) {
+        annfeed_file_free(inputs->items[i].file);
+        free(inputs->items[i].real_path);
+    }
+    free(inputs->parts);
+    free(inputs->starts);
+    free(inputs->items);
+    *inputs = (af_inputs){0};
+}

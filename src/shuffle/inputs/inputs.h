@@ -1,0 +1,81 @@
+/* What a shuffle reads: files, the AnnData objects in them, and what each of those holds. */
+#ifndef AF_SHUFFLE_INPUTS_INPUTS_H
+#define AF_SHUFFLE_INPUTS_INPUTS_H
+
+#include "anndata/columns/dataframe.h"
+#include "anndata/elements.h"
+#include "annfeed/shuffle.h"
+
+#define AF_SOURCE_COLUMN "src_path"
+
+/* One AnnData object. Elements are named from `owner`, the group that has its obs. */
+typedef struct {
+    af_location owner;
+    bool is_base; /* it belongs to the collection that is appended to */
+    af_dataframe *obs;
+    char *x;           /* the element that becomes X, or NULL */
+    char *images;      /* the element that was chosen in its place and stays in obsm, or NULL */
+    af_names matrices; /* the others that move with their rows */
+    af_names frames;
+    char *owner_path;
+} af_part;
+
+typedef struct {
+    uint64_t number;
+    bool is_unknown; /* its store cannot tell when it changes */
+} af_input_version;
+
+typedef struct {
+    annfeed_shuffle_input given; /* with its label set */
+    annfeed_file *file;
+    char *real_path;
+    size_t first_part;
+    size_t part_count;
+    int64_t rows;
+    af_input_version version; /* of its files */
+} af_input;
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct {
+    bool has_base; /* then it is the first input */
+    size_t count;
+    af_input *items;
+    size_t part_count;
+    af_part *parts;
+    int64_t *starts; /* each part's first row, then the row count */
+} af_inputs;
+
+AF_MUST_USE annfeed_status af_input_open(const annfeed_shuffle_input *given,
+                                         const annfeed_shuffle_options *options,
+                                         annfeed_file **file, annfeed_error *error);
+
+/* `base` is the output if it is a collection, else NULL. Reports what is left out. */
+AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
+                                          const annfeed_shuffle_input *base,
+                                          const annfeed_shuffle_options *options, af_inputs *inputs,
+                                          annfeed_error *error);
+
+/* Refuses a folder to write to that exists within a new input. Accepts NULL. */
+AF_MUST_USE annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *folder,
+                                                   annfeed_error *error);
+
+AF_MUST_USE annfeed_status af_input_measure(const af_input *input, af_input_version *version,
+                                            annfeed_error *error);
+
+/* Fails if any of the first `count` inputs has been written to since it was opened. */
+AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
+                                                     annfeed_error *error);
+
+/* Whether a later run could tell that they are as they were. */
+bool af_inputs_have_versions(const af_inputs *inputs);
+
+/* The first that takes values from other files, which its version does not cover; or NULL. */
+const af_input *af_inputs_naming_others(const af_inputs *inputs);
+void af_inputs_free(af_inputs *inputs);
+
+static inline int64_t af_inputs_rows(const af_inputs *inputs)
+{
+    return inputs->starts[inputs->part_count];
+}
+
+#endif

@@ -1,0 +1,64 @@
+/* The inputs seen as one AnnData object. */
+#ifndef AF_SHUFFLE_INPUTS_JOIN_H
+#define AF_SHUFFLE_INPUTS_JOIN_H
+
+#include "join/columns/table.h"
+#include "join/matrices/join.h"
+#include "shuffle/inputs/inputs.h"
+#include "shuffle/inputs/row_notes.h"
+#include "shuffle/inputs/value_sample.h"
+#include "shuffle/inputs/var.h"
+
+/* The genes of X and its layers, or those of raw. */
+typedef struct {
+    af_genes genes;   /* its source's */
+    af_values shared; /* see af_genes_rank_shared */
+    af_var *var;
+} af_gene_space;
+
+/* One part's share of a joined matrix. */
+typedef struct {
+    bool present;             /* else a blank stands in */
+    annfeed_dataset *dataset; /* if present */
+    af_sample sample;
+    af_totals totals;
+} af_matrix_share;
+
+typedef struct {
+    const char *path; /* in the output */
+    af_matrix_share *shares;
+    af_stack stack;    /* its source's */
+    bool keeps_totals; /* since some rows' values no longer add up to them */
+} af_joined_matrix;
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct af_join {
+    size_t part_count;
+    af_names matrix_paths; /* "X" first, if there is one */
+    af_joined_matrix *matrices;
+    size_t source_count;
+    annfeed_source **sources; /* the first is X or, without one, holds the genes alone */
+    af_names table_paths;     /* "obs" first */
+    annfeed_table **tables;
+    af_gene_space main;
+    af_gene_space raw; /* its var is NULL unless there is a raw */
+    af_row_notes notes;
+} af_join;
+
+/* Reads metadata, gene lists, categories and samples, and warns of what the user should know. */
+AF_MUST_USE annfeed_status af_join_inputs(const af_inputs *inputs,
+                                          const annfeed_shuffle_options *options, af_crew *crew,
+                                          af_join *join, annfeed_error *error);
+void af_join_free(af_join *join);
+
+/* The part's element that goes to `path` in the output, or NULL. */
+const char *af_part_element(const af_part *part, const char *path);
+
+/* Whether every part's row names are also its column of that name, which anndata then stores once.
+ */
+bool af_join_names_are_column(const af_join *join);
+
+/* NULL if there is no X. */
+const af_joined_matrix *af_join_x(const af_join *join);
+
+#endif

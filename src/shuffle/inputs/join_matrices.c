@@ -1,0 +1,233 @@
+#include "shuffle/inputs/join_matrices.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "array/gather.h"
+
+typedef struct {
+    const af_inputs *inputs;
+    const annfeed_shuffle_options *options;
+    af_join *join;
+    size_t first_array; /* among the matrices: 1, or 0 without an X */
+    annfeed_join *joiner;
+    const annfeed_dataset *numbered; /* the first X whose columns had no names */
+} joining;
+
+static annfeed_status open_share(const af_input *input, const af_part *part, const char *name,
+                                 af_worker *worker, af_matrix_share *share, annfeed_error *error)
+{
+    AF_TRY(af_dataset_open_stored(input->file, part->owner, name, &share->dataset, error));
+    const annfeed_dataset *dataset = share->dataset;
+    share->present = true;
+    AF_TRY(af_dataframe_check_rows(part->obs, dataset->element.path, dataset->matrix.about.shape[0],
+                                   error));
+    if (dataset->element.var && dataset->matrix.about.ndim < 2)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it has one dimension, and so no genes; move it to obsm",
+                       dataset->matrix.label);
+    if (dataset->element.var)
+        AF_TRY(af_totals_open(dataset, &share->totals, error));
+    return af_sample_matrix(worker, &dataset->matrix, &share->sample, error);
+}
+
+static annfeed_status open_shares(void *context, int64_t number, af_worker *worker,
+                                  annfeed_error *error)
+{
+    const joining *work = context;
+    const af_input *input = &work->inputs->items[number];
+    for (size_t at = input->first_part; at < input->first_part + input->part_count; at++) {
+        const af_part *part = &work->inputs->parts[at];
+        for (size_t i = 0; i < work->join->matrix_paths.count; i++) {
+            af_joined_matrix *joined = &work->join->matrices[i];
+            const char *element = af_part_element(part, joined->path);
+            if (element)
+                AF_TRY(open_share(input, part, element, worker, &joined->shares[at], error));
+        }
+    }
+    return ANNFEED_OK;
+}
+
+/* Columns without names are called by their numbers, as anndata calls them. */
+static annfeed_status number_columns(joining *work, annfeed_dataset *x, annfeed_error *error)
+{
+    int64_t width = x->matrix.about.shape[1];
+    work->numbered = work->numbered ? work->numbered : x;
+    if (width > AF_MAX_LIST_ITEMS)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: it has %" PRId64
+                       " columns, and the limit for X is %d; leave it in obsm",
+                       x->matrix.label, width, AF_MAX_LIST_ITEMS);
+    if (width != work->numbered->matrix.about.shape[1])
+        return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                       "%s: it has %" PRId64 " columns and %s has %" PRId64
+                       ", with no names to align them by; choose matrices with the same columns",
+                       x->matrix.label, width, work->numbered->matrix.label,
+                       work->numbered->matrix.about.shape[1]);
+    af_values names = AF_STRINGS;
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t i = 0; i < width; i++) {
+        char text[24];
+        (void)snprintf(text, sizeof text, "%" PRId64, i);
+        AF_CHECK(af_values_append(&names, af_text_bytes(text), error));
+    }
+    annfeed_values view = af_values_view(&names);
+    AF_CHECK(af_gene_list_copy(&view, width, &x->genes, error));
+done:
+    af_values_free(&names);
+    return status;
+}
+
+/* An empty matrix with the part's genes. What a failed call leaves must be freed. */
+static annfeed_status stand_in_for_x(const af_part *part, annfeed_dataset **x, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*x, 1, error));
+    annfeed_dataset *self = *x;
+    self->tree = af_tree_retain(part->owner.tree);
+    self->element.var = "var";
+    AF_TRY(af_gene_list_open(part->owner.tree, part->owner.root, "var", -1, &self->genes, error));
+    annfeed_matrix form = {.layout = ANNFEED_CSR,
+                           .dtype = ANNFEED_BOOL,
+                           .ndim = 2,
+                           .shape = {0, self->genes.length},
+                           .indices_dtype = ANNFEED_INT32,
+                           .indptr_dtype = ANNFEED_INT32};
+    return af_matrix_blank(self->genes.var->label, form, part->obs->row_count, &self->matrix,
+                           error);
+}
+
+static annfeed_status add_part(joining *work, size_t number, annfeed_dataset **datasets,
+                               annfeed_error *error)
+{
+    const af_join *join = work->join;
+    const af_part *part = &work->inputs->parts[number];
+    if (number > 0 && part[-1].is_base && !part->is_base)
+        af_join_close_genes(work->joiner);
+    for (size_t i = 0; i < join->matrix_paths.count; i++)
+        datasets[i + 1 - work->first_array] = join->matrices[i].shares[number].dataset;
+    if (af_join_x(join)) {
+        if (!datasets[0]->genes.named)
+            AF_TRY(number_columns(work, datasets[0], error));
+        return annfeed_join_add(work->joiner, datasets, error);
+    }
+    annfeed_status status = stand_in_for_x(part, &datasets[0], error);
+    if (status == ANNFEED_OK)
+        status = annfeed_join_add(work->joiner, datasets, error);
+    annfeed_dataset_free(datasets[0]);
+    return status;
+}
+
+static annfeed_status make_sources(joining *work, annfeed_error *error)
+{
+    af_join *join = work->join;
+    const annfeed_values *wanted = work->inputs->has_base ? NULL : work->options->genes;
+    annfeed_source_options rules = {.join = wanted ? ANNFEED_GENES_LISTED : ANNFEED_GENES_UNION,
+                                    .genes = wanted ? *wanted : (annfeed_values){0}};
+    annfeed_selection arrays = {true,
+                                (const char *const *)join->matrix_paths.items + work->first_array,
+                                join->matrix_paths.count - work->first_array};
+    AF_TRY(annfeed_join_create(&rules, arrays, &work->joiner, error));
+    work->joiner->surveys[AF_SPACE_X].keeps_stored_order = true;
+    work->joiner->tracks_shared_genes = true;
+    AF_TRY(AF_NEW(join->sources, arrays.count + 1, error));
+    join->source_count = arrays.count + 1;
+    annfeed_dataset **datasets;
+    AF_TRY(AF_NEW(datasets, join->source_count, error));
+    annfeed_status status = ANNFEED_OK;
+    for (size_t part = 0; part < join->part_count; part++)
+        AF_CHECK(add_part(work, part, datasets, error));
+    status = annfeed_join_sources(work->joiner, join->sources, error);
+done:
+    free(datasets);
+    return status;
+}
+
+/* Without an X, var names the channels of the images, which stay as they are. */
+static annfeed_status check_channels(const joining *work, annfeed_error *error)
+{
+    const af_join *join = work->join;
+    for (size_t part = 0; !af_join_x(join) && part < join->part_count; part++) {
+        const af_stack_part *genes = &join->sources[0]->x.parts[part];
+        for (size_t i = 0; genes->genes && i < join->matrix_paths.count; i++) {
+            const af_matrix *images = join->matrices[i].stack.parts[part].matrix;
+            if (images->about.ndim > 2 && images->about.shape[1] == genes->matrix->about.shape[1])
+                return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                               "%s: var names its channels, which cannot be chosen or aligned; "
+                               "give all inputs the same var, and no list of genes",
+                               images->label);
+        }
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status merge_var(const joining *work, const annfeed_source *source,
+                                af_gene_space *space, annfeed_error *error)
+{
+    af_var_input *tables;
+    AF_TRY(AF_NEW(tables, source->dataset_count, error));
+    size_t count = 0;
+    for (size_t i = 0; i < source->dataset_count; i++) {
+        const af_part *part = &work->inputs->parts[i];
+        const char *name = source->datasets[i]->element.var;
+        /* A collection's datasets have the same var, but an append keeps what one has gained. */
+        bool repeated = count > 0 && !part->is_base && tables[count - 1].tree == part->owner.tree;
+        if (name && !repeated)
+            tables[count++] = (af_var_input){part->owner.tree, part->owner.root, name,
+                                             source->x.parts[i].genes, part->is_base};
+    }
+    annfeed_status status =
+        af_var_merge(&source->gene_names, tables, count, work->options->merge,
+                     count == 1 || tables[0].is_base, &work->options->observer, &space->var, error);
+    free(tables);
+    return status;
+}
+
+static annfeed_status take_result(joining *work, af_names *warnings, annfeed_error *error)
+{
+    af_join *join = work->join;
+    const annfeed_source *x = join->sources[0];
+    for (size_t i = 0; i < x->warnings.count; i++)
+        AF_TRY(af_names_add(warnings, x->warnings.items[i], error));
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        af_stack *stack = &join->matrices[i].stack;
+        *stack = join->sources[i + 1 - work->first_array]->x;
+        if (stack->about.layout != ANNFEED_DENSE && stack->about.dtype == ANNFEED_FLOAT16)
+            stack->about.dtype =
+                ANNFEED_FLOAT32; /* SciPy, and so anndata, cannot hold the former */
+    }
+    AF_TRY(check_channels(work, error));
+    int64_t raw = af_names_find(&work->joiner->paths, "raw/X");
+    const annfeed_source *sources[] = {
+        [AF_SPACE_X] = x, [AF_SPACE_RAW] = raw < 0 ? NULL : join->sources[raw]};
+    af_gene_space *spaces[] = {[AF_SPACE_X] = &join->main, [AF_SPACE_RAW] = &join->raw};
+    for (size_t i = 0; i < AF_COUNT(spaces) && sources[i]; i++) {
+        memcpy(&spaces[i]->genes, sources[i]->genes, sizeof spaces[i]->genes);
+        AF_TRY(af_genes_rank_shared(sources[i]->genes, &work->joiner->surveys[i],
+                                    &spaces[i]->shared, error));
+        af_survey_free(&work->joiner->surveys[i]); /* which holds the names a second time */
+        AF_TRY(merge_var(work, sources[i], spaces[i], error));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_options *options,
+                                af_crew *crew, af_join *join, af_names *warnings,
+                                annfeed_error *error)
+{
+    AF_TRY(AF_NEW(join->matrices, join->matrix_paths.count, error));
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        join->matrices[i].path = join->matrix_paths.items[i];
+        AF_TRY(AF_NEW(join->matrices[i].shares, join->part_count, error));
+    }
+    joining work = {inputs, options, join, .first_array = af_join_x(join) != NULL};
+    annfeed_status status;
+    AF_CHECK(af_crew_run(crew, (int64_t)inputs->count, open_shares, &work, error));
+    AF_CHECK(make_sources(&work, error));
+    AF_CHECK(take_result(&work, warnings, error));
+    if (options->genes && inputs->has_base)
+        af_notify(&options->observer, false,
+                  "the list of genes is not used: an append keeps the collection's genes");
+done:
+    annfeed_join_free(work.joiner);
+    return status;
+}

@@ -1,0 +1,163 @@
+#include "shuffle/inputs/row_notes.h"
+
+#include "array/gather.h"
+#include "array/zarr/document.h"
+#include "shuffle/inputs/join.h"
+
+static annfeed_status add_note(af_row_notes *notes, af_row_note note, annfeed_error *error)
+{
+    notes->items[notes->count++] = note;
+    return note.path ? ANNFEED_OK : af_fail_memory(error);
+}
+
+/* Whether some row's values will not add up to what they did in its input. */
+static bool loses_totals(const af_joined_matrix *joined)
+{
+    const annfeed_matrix *about = &joined->stack.about;
+    bool loses = false;
+    for (size_t i = 0; i < joined->stack.part_count; i++) {
+        const af_stack_part *part = &joined->stack.parts[i];
+        loses |= joined->shares[i].totals.total != NULL;
+        if (part->genes)
+            loses |= part->genes->kept < af_column_count(&part->matrix->about) ||
+                     (about->layout == ANNFEED_DENSE && part->genes->kept < about->shape[1]);
+    }
+    return loses && !af_starts_with(joined->path, "obsm/") && af_dtype_kind(about->dtype) != 'c';
+}
+
+/* An older collection may have been cut to some genes. Its new rows must be summed as its own are.
+ */
+static annfeed_status check_base_totals(const af_inputs *inputs, bool *keeps, annfeed_error *error)
+{
+    *keeps = !inputs->has_base || inputs->items[0].rows == 0;
+    if (*keeps || !inputs->items[0].file->tree)
+        return ANNFEED_OK;
+    af_node root;
+    AF_TRY(af_tree_node(inputs->items[0].file->tree, "", "", &root, error));
+    *keeps = json_object_get_boolean(
+        af_json_member(af_node_attribute(&root, "annfeed"), AF_KEEPS_TOTALS));
+    af_node_free(&root);
+    return ANNFEED_OK;
+}
+
+static annfeed_status plan_totals(af_join *join, annfeed_error *error)
+{
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        af_joined_matrix *joined = &join->matrices[i];
+        joined->keeps_totals = join->notes.keeps_totals && loses_totals(joined);
+        for (int kept = 0; joined->keeps_totals && kept < 2; kept++)
+            AF_TRY(add_note(&join->notes,
+                            (af_row_note){kept ? AF_NOTE_KEPT : AF_NOTE_TOTAL, ANNFEED_FLOAT64,
+                                          af_totals_path(joined->path, kept), i},
+                            error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *notes,
+                                       annfeed_error *error)
+{
+    AF_TRY(AF_NEW(notes->generations, inputs->part_count, error));
+    notes->base_parts = inputs->has_base ? inputs->items[0].part_count : 0;
+    notes->base_rows = inputs->starts[notes->base_parts];
+    bool varies = notes->base_rows > 0;
+    for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        size_t end = input->first_part + (input->file->is_collection ? input->part_count : 0);
+        for (size_t i = input->first_part; i < end; i++) {
+            AF_TRY(af_generation_open(inputs->parts[i].owner, inputs->parts[i].obs->row_count,
+                                      &notes->generations[i], error));
+            varies |= notes->generations[i] != NULL;
+        }
+    }
+    if (!varies)
+        return ANNFEED_OK;
+    return add_note(
+        notes, (af_row_note){AF_NOTE_GENERATION, ANNFEED_INT64, af_copy_string(AF_GENERATION), 0},
+        error);
+}
+
+annfeed_status af_row_notes_plan(const af_inputs *inputs, af_join *join, af_worker *worker,
+                                 annfeed_error *error)
+{
+    af_row_notes *notes = &join->notes;
+    AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 2, error));
+    AF_TRY(check_base_totals(inputs, &notes->keeps_totals, error));
+    AF_TRY(plan_totals(join, error));
+    if (af_join_x(join))
+        AF_TRY(
+            af_measured_find(inputs, join->sources[0], &worker->reader, &notes->measured, error));
+    if (notes->measured.varies)
+        AF_TRY(add_note(
+            notes, (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32, af_copy_string(AF_GENE_SET), 0},
+            error));
+    return plan_generations(inputs, notes, error);
+}
+
+static annfeed_status fill_generations(af_reader *reader, const af_row_notes *notes,
+                                       const af_row_request *request, int64_t *target,
+                                       annfeed_error *error)
+{
+    af_array *stored = notes->generations[request->part];
+    if (stored)
+        AF_TRY(
+            af_gather(reader, stored, request->rows, 0, request->count, &reader->gathered, error));
+    uint64_t earlier = request->part < notes->base_parts ? 0 : (uint64_t)notes->base_rows;
+    for (int64_t i = 0; i < request->count; i++)
+        target[i] = (int64_t)(earlier + (stored ? ((uint64_t *)reader->gathered.data.data)[i] : 0));
+    return ANNFEED_OK;
+}
+
+annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
+                                const af_row_note *note, const af_row_request *request,
+                                void *target, annfeed_error *error)
+{
+    if (note->kind == AF_NOTE_GENE_SET)
+        return af_measured_read(reader, &notes->measured, request->part, request->rows,
+                                request->count, target, error);
+    if (note->kind == AF_NOTE_GENERATION)
+        return fill_generations(reader, notes, request, target, error);
+    for (int64_t i = 0; i < request->count; i++)
+        ((double *)target)[i] =
+            note->kind == AF_NOTE_TOTAL ? request->slots[i].total : request->slots[i].kept;
+    return ANNFEED_OK;
+}
+
+static annfeed_status write_shared(const af_gene_space *space, const char *path, af_destination to,
+                                   af_names *nodes, annfeed_error *error)
+{
+    annfeed_values ranks = af_values_view(&space->shared);
+    if (ranks.length == 0)
+        return ANNFEED_OK;
+    AF_TRY(af_names_add(nodes, path, error));
+    return af_write_array(to, path, &ranks, 0, error);
+}
+
+annfeed_status af_row_notes_write(const af_join *join, bool is_first_dataset, af_destination to,
+                                  af_names *nodes, annfeed_error *error)
+{
+    size_t before = nodes->count;
+    for (size_t i = 0; i < join->notes.count; i++)
+        AF_TRY(af_names_add(nodes, join->notes.items[i].path, error));
+    if (is_first_dataset && af_join_x(join)) {
+        AF_TRY(af_measured_write(&join->notes.measured, to, nodes, error));
+        AF_TRY(write_shared(&join->main, AF_SHARED_GENES, to, nodes, error));
+    }
+    if (is_first_dataset)
+        AF_TRY(write_shared(&join->raw, AF_SHARED_RAW_GENES, to, nodes, error));
+    if (nodes->count == before)
+        return ANNFEED_OK;
+    AF_TRY(af_names_add(nodes, AF_PROVENANCE, error));
+    return af_write_group(to, AF_PROVENANCE, "dict", nodes, error);
+}
+
+void af_row_notes_free(af_row_notes *notes, size_t part_count)
+{
+    for (size_t i = 0; i < notes->count; i++)
+        free(notes->items[i].path);
+    for (size_t i = 0; notes->generations && i < part_count; i++)
+        af_array_free(notes->generations[i]);
+    af_measured_free(&notes->measured, part_count);
+    free(notes->generations);
+    free(notes->items);
+    *notes = (af_row_notes){0};
+}

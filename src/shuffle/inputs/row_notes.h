@@ -1,0 +1,54 @@
+/* Works out and writes what anndata/provenance.h reads. A note is a number that moves with its row.
+ */
+#ifndef AF_SHUFFLE_INPUTS_ROW_NOTES_H
+#define AF_SHUFFLE_INPUTS_ROW_NOTES_H
+
+#include "parallel/parallel.h"
+#include "shuffle/inputs/measured.h"
+
+#define AF_KEEPS_TOTALS "keeps_totals" /* in the record */
+
+struct af_join;
+
+typedef enum {
+    AF_NOTE_TOTAL,
+    AF_NOTE_KEPT,
+    AF_NOTE_GENE_SET,
+    AF_NOTE_GENERATION,
+} af_note_kind;
+
+typedef struct {
+    af_note_kind kind;
+    annfeed_dtype dtype;
+    char *path;
+    size_t matrix; /* that a sum is of */
+} af_row_note;
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct {
+    af_row_note *items;
+    size_t count;
+    af_measured measured;
+    af_array **generations; /* for each part, or NULL */
+    bool keeps_totals;      /* false after an append to a collection whose own rows have none */
+    size_t base_parts;
+    int64_t base_rows;
+} af_row_notes;
+
+/* Sets the join's notes, once it has its matrices. Only those that say something are kept. */
+AF_MUST_USE annfeed_status af_row_notes_plan(const af_inputs *inputs, struct af_join *join,
+                                             af_worker *worker, annfeed_error *error);
+
+/* Writes the note of each requested row to `target`. The slots are those of the note's matrix. */
+AF_MUST_USE annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
+                                            const af_row_note *note, const af_row_request *request,
+                                            void *target, annfeed_error *error);
+
+/* Writes the group of the notes, with what the first dataset holds for all. Adds all its paths to
+ * `nodes`. */
+AF_MUST_USE annfeed_status af_row_notes_write(const struct af_join *join, bool is_first_dataset,
+                                              af_destination to, af_names *nodes,
+                                              annfeed_error *error);
+void af_row_notes_free(af_row_notes *notes, size_t part_count);
+
+#endif

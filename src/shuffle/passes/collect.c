@@ -1,0 +1,164 @@
+/* Pass two. A bucket's frames are loaded, its rows ranked, and the dataset's arrays extended. */
+#include "base/sort.h"
+#include "shuffle/passes/dataset_writer.h"
+
+typedef struct {
+    const af_shuffle_job *job;
+    af_rows *rows;
+    af_buffer frames; /* af_spill_frame */
+    int64_t low;      /* the keys being loaded: from here, and below `high` */
+    int64_t high;
+    _Atomic int64_t frames_loaded;
+    atomic_bool full;
+} collecting;
+
+/* The rows of a frame that are wanted. */
+typedef struct {
+    af_section *sections;
+    int64_t first;
+    int64_t count;
+    int64_t *items; /* in each varying strand */
+} frame_slice;
+
+static int64_t keys_below(const int64_t *keys, int64_t count, int64_t key)
+{
+    return keys[0] >= key ? 0 : af_find_interval(keys, count, key - 1) + 1;
+}
+
+/* Leaves the keys in the worker's first buffer, and each varying strand's offsets in its second. */
+static annfeed_status choose_rows(const collecting *work, af_worker *worker, frame_slice *slice,
+                                  annfeed_error *error)
+{
+    const af_strands *strands = &work->job->strands;
+    const af_section *section = slice->sections;
+    AF_TRY(af_buffer_resize_items(&worker->buffers[0], section->count, sizeof(int64_t), error));
+    int64_t *keys = (int64_t *)worker->buffers[0].data;
+    AF_TRY(af_spill_unpack(worker, section, 0, section->count, keys, error));
+    slice->first = keys_below(keys, section->count, work->low);
+    slice->count = keys_below(keys, section->count, work->high) - slice->first;
+
+    AF_TRY(af_buffer_resize_items(&worker->buffers[1], slice->count + 1,
+                                  strands->varying_count * sizeof(int64_t), error));
+    int64_t *offsets = (int64_t *)worker->buffers[1].data;
+    for (size_t i = 0; i < strands->count; i++) {
+        section++;
+        if (strands->items[i].row_items != AF_VARYING)
+            continue;
+        AF_TRY(af_spill_unpack(worker, section++, slice->first, slice->count + 1, offsets, error));
+        slice->items[i] = offsets[slice->count] - offsets[0];
+        offsets += slice->count + 1;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status unpack_rows(const af_strands *strands, af_worker *worker,
+                                  const frame_slice *slice, af_row_group *group,
+                                  annfeed_error *error)
+{
+    const int64_t *offsets = (const int64_t *)worker->buffers[1].data;
+    const af_section *section = slice->sections + 1;
+    memcpy(group->keys, (int64_t *)worker->buffers[0].data + slice->first,
+           (size_t)slice->count * sizeof(int64_t));
+    for (size_t i = 0; i < strands->count; i++, section++) {
+        af_strand_rows *target = &group->strands[i];
+        int64_t first = slice->first * strands->items[i].row_items;
+        int64_t count = slice->count * strands->items[i].row_items;
+        if (target->offsets) {
+            first = offsets[0];
+            count = slice->items[i];
+            for (int64_t row = 0; row <= slice->count; row++)
+                target->offsets[row] = *offsets++ - first;
+            section++;
+        }
+        AF_TRY(af_spill_unpack(worker, section, first, count, target->items, error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status load_frame(void *context, int64_t number, af_worker *worker,
+                                 annfeed_error *error)
+{
+    collecting *work = context;
+    const af_strands *strands = &work->job->strands;
+    if (work->full)
+        return ANNFEED_OK;
+    frame_slice slice = {0};
+    annfeed_status status;
+    AF_CHECK(AF_NEW(slice.sections, af_section_count(strands), error));
+    AF_CHECK(AF_NEW(slice.items, strands->count, error));
+    AF_CHECK(af_spill_load(worker, (const af_spill_frame *)work->frames.data + number,
+                           slice.sections, af_section_count(strands), error));
+    AF_CHECK(choose_rows(work, worker, &slice, error));
+    af_row_group *group = slice.count ? af_rows_add(work->rows, slice.count, slice.items) : NULL;
+    if (group)
+        AF_CHECK(unpack_rows(strands, worker, &slice, group, error));
+    if (group || slice.count == 0)
+        work->frames_loaded++;
+    else
+        work->full = true;
+done:
+    free(slice.sections);
+    free(slice.items);
+    return status;
+}
+
+/* After a load that did not fit: a lower bound on the keys, judged by the rows that did. */
+static int64_t lower_high(const collecting *work, int64_t frame_count)
+{
+    const af_rows *rows = work->rows;
+    if (rows->count == 1)
+        return rows->keys[0] + (rows->keys[0] + 1 < work->high);
+    double share = 0.9 * (double)work->frames_loaded / (double)frame_count;
+    return rows->keys[af_max((int64_t)(share * (double)rows->count), 1)];
+}
+
+/* One load as a rule; several, each reading all its frames, if the rows are larger than foreseen.
+ */
+static annfeed_status write_bucket(collecting *work, af_crew *crew, af_dataset_writer *writer,
+                                   annfeed_error *error)
+{
+    int64_t frame_count = (int64_t)(work->frames.size / sizeof(af_spill_frame));
+    work->low = 0;
+    work->high = INT64_MAX;
+    while (work->low < INT64_MAX) {
+        af_rows_clear(work->rows);
+        work->full = false;
+        work->frames_loaded = 0;
+        AF_TRY(af_crew_run(crew, frame_count, load_frame, work, error));
+        af_rows_sort(work->rows);
+        if (work->full && work->rows->count == 0)
+            return af_fail(error, ANNFEED_ERROR_MEMORY,
+                           "the rows are too large for the memory budget; raise it");
+        if (work->full) {
+            work->high = lower_high(work, frame_count);
+            continue;
+        }
+        AF_TRY(af_dataset_writer_extend(writer, crew, work->rows, error));
+        af_crew_advance(crew, work->rows->count);
+        work->low = work->high;
+        work->high = INT64_MAX;
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_collect(const af_shuffle_job *job, af_crew *crew, af_rows *rows, int64_t dataset,
+                          const char *folder, annfeed_error *error)
+{
+    collecting work = {.job = job, .rows = rows};
+    af_dataset_writer *writer;
+    af_destination to = {folder, af_crew_leader(crew)->encoder};
+    annfeed_status status;
+    AF_CHECK(af_dataset_writer_open(job, dataset, to, &writer, error));
+    for (int64_t bucket = af_first_bucket(&job->order, dataset);
+         bucket < af_first_bucket(&job->order, dataset + 1); bucket++) {
+        work.frames.size = 0;
+        for (int64_t segment = 0; segment < job->budget.segment_count; segment++)
+            AF_CHECK(af_spill_list(job->segments[segment], bucket, &work.frames, error));
+        AF_CHECK(write_bucket(&work, crew, writer, error));
+    }
+    AF_CHECK(af_dataset_writer_finish(writer, error));
+done:
+    af_dataset_writer_free(writer);
+    af_buffer_free(&work.frames);
+    return status;
+}

@@ -1,0 +1,286 @@
+/* Pass one. Rows are taken in until a load is full, sorted by key, and spilled as one run. */
+#include <inttypes.h>
+
+#include "base/sort.h"
+#include "shuffle/inputs/text_rows.h"
+#include "shuffle/passes/intake.h"
+
+enum {
+    PIECES_PER_RANGE = 2,
+    FRAMES_PER_TASK = 2,
+    MAX_RANGE_ROWS = 16384
+};
+
+typedef struct {
+    const af_shuffle_job *job;
+    af_crew *crew;
+    af_rows *rows;
+    af_spill_writer *spill;
+    uint32_t *suffixes;
+    int64_t task_rows;
+
+    pthread_mutex_t mutex;
+    af_buffer pending; /* af_row_range, the next one last */
+    bool full;
+    int64_t *items; /* so far, as in the job */
+} distributing;
+
+/* Each range decodes whole chunks of a dense matrix, so it should take all their rows. */
+static int64_t range_rows(const af_shuffle_job *job, size_t part)
+{
+    double row_bytes = job->budget.row_bytes[part];
+    int64_t rows = (int64_t)((double)(PIECES_PER_RANGE * job->budget.piece_bytes) / row_bytes);
+    int64_t band = 1;
+    for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
+        const af_matrix *matrix = job->join.matrices[i].stack.parts[part].matrix;
+        const af_array *array = matrix->values;
+        double band_bytes =
+            (double)array->chunk_shape[0] * (double)af_array_stored_bytes(array, array->row_items);
+        bool dominates = band_bytes * 4 > row_bytes * (double)array->chunk_shape[0];
+        if (matrix->about.layout == ANNFEED_DENSE && !af_array_is_raw(array) && dominates)
+            band = af_max(band, array->chunk_shape[0]);
+    }
+    int64_t most = (int64_t)((double)job->budget.rows_bytes / 3 / row_bytes);
+    rows = af_max(af_min(rows, MAX_RANGE_ROWS) / band, 1) * band;
+    return af_max(af_min(rows, af_min(most, AF_MAX_GROUP_ROWS)), 1);
+}
+
+static annfeed_status push(distributing *work, af_row_range range, annfeed_error *error)
+{
+    return af_buffer_append(&work->pending, &range, sizeof range, error);
+}
+
+static bool pop(distributing *work, af_row_range *range)
+{
+    if (work->pending.size == 0)
+        return false;
+    work->pending.size -= sizeof *range;
+    memcpy(range, work->pending.data + work->pending.size, sizeof *range);
+    return true;
+}
+
+/* Leaves the range its first `count` rows, and returns the rest. */
+static af_row_range cut_range(af_row_range *range, int64_t count)
+{
+    af_row_range rest = {range->part, range->first + count, range->count - count,
+                         range->suffixes ? range->suffixes + count : NULL};
+    range->count = count;
+    return rest;
+}
+
+static annfeed_status list_ranges(distributing *work, int64_t first, int64_t end,
+                                  annfeed_error *error)
+{
+    const af_inputs *inputs = &work->job->inputs;
+    while (end > first) {
+        size_t part =
+            (size_t)af_find_interval(inputs->starts, (int64_t)inputs->part_count, end - 1);
+        int64_t step = range_rows(work->job, part);
+        int64_t start = af_max(first, end - 1 - (end - 1 - inputs->starts[part]) % step);
+        const uint32_t *suffixes = work->suffixes ? work->suffixes + (start - first) : NULL;
+        AF_TRY(push(work, (af_row_range){part, start, end - start, suffixes}, error));
+        end = start;
+    }
+    return ANNFEED_OK;
+}
+
+/* Only the offsets of a matrix's rows are read before they have their room, but all of their text
+ * is. So what holds more text than foreseen is left for later. */
+static annfeed_status fit_text(distributing *work, af_worker *worker, af_row_range *range,
+                               annfeed_error *error)
+{
+    const af_shuffle_job *job = work->job;
+    int64_t first = range->first - job->inputs.starts[range->part];
+    int64_t count = range->count;
+    int64_t most = (int64_t)((PIECES_PER_RANGE + 1) * job->budget.piece_bytes);
+    for (int64_t before = 0; count != before;) {
+        before = count;
+        int64_t used = 0;
+        for (size_t i = 0; i < job->strands.count; i++) {
+            const af_strand *strand = &job->strands.items[i];
+            int64_t room = most;
+            if (strand->role == AF_STRAND_TEXT)
+                AF_TRY(af_fit_text_rows(&worker->reader, job->join.tables[strand->owner],
+                                        strand->column, range->part, first, &count, &room, error));
+            used += most - room;
+        }
+        if (count == before && used > most)
+            count = af_max(count * most / used, 1);
+    }
+    if (count == range->count)
+        return ANNFEED_OK;
+    pthread_mutex_lock(&work->mutex);
+    annfeed_status status = push(work, cut_range(range, count), error);
+    pthread_mutex_unlock(&work->mutex);
+    return status;
+}
+
+static int64_t squared_lengths(const int64_t *offsets, int64_t count)
+{
+    int64_t sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t units = (offsets[i + 1] - offsets[i]) / AF_TEXT_UNIT;
+        sum += units * units;
+    }
+    return sum;
+}
+
+static annfeed_status note_result(distributing *work, af_row_range range, const af_row_group *group,
+                                  annfeed_error *error)
+{
+    work->full |= !group || af_rows_charged(work->rows) >= work->job->budget.load_bytes;
+    if (!group)
+        return push(work, range, error);
+    const af_strands *strands = &work->job->strands;
+    for (size_t i = 0; i < strands->count; i++) {
+        const int64_t *offsets = group->strands[i].offsets;
+        work->items[i] += offsets ? offsets[group->count] : 0;
+        if (offsets && strands->items[i].role == AF_STRAND_TEXT)
+            work->items[strands->count + i] += squared_lengths(offsets, group->count);
+    }
+    af_crew_advance(work->crew, range.count);
+    return ANNFEED_OK;
+}
+
+static annfeed_status take_ranges(void *context, int64_t task, af_worker *worker,
+                                  annfeed_error *error)
+{
+    (void)task;
+    distributing *work = context;
+    for (;;) {
+        af_row_range range;
+        af_row_group *group;
+        pthread_mutex_lock(&work->mutex);
+        bool has_work = !work->full && pop(work, &range);
+        pthread_mutex_unlock(&work->mutex);
+        if (!has_work)
+            return ANNFEED_OK;
+        AF_TRY(af_crew_check(work->crew, error));
+        AF_TRY(fit_text(work, worker, &range, error));
+        AF_TRY(af_take_in(work->job, worker, &range, work->rows, &group, error));
+        pthread_mutex_lock(&work->mutex);
+        annfeed_status status = note_result(work, range, group, error);
+        pthread_mutex_unlock(&work->mutex);
+        AF_TRY(status);
+    }
+}
+
+/* For a range that is too large even on its own. */
+static annfeed_status halve_next_range(distributing *work, annfeed_error *error)
+{
+    af_row_range head;
+    if (!pop(work, &head))
+        return ANNFEED_OK;
+    const af_inputs *inputs = &work->job->inputs;
+    if (head.count == 1)
+        return af_fail(error, ANNFEED_ERROR_MEMORY,
+                       "%s: row %" PRId64 " alone is too large for the memory budget; raise it",
+                       inputs->parts[head.part].owner.tree->label,
+                       head.first - inputs->starts[head.part]);
+    AF_TRY(push(work, cut_range(&head, head.count / 2), error));
+    return push(work, head, error);
+}
+
+/* A frame ends with its bucket, or once it is a piece in size. */
+static int64_t frame_end(const distributing *work, int64_t first, int64_t end, int64_t bucket)
+{
+    const af_shuffle_job *job = work->job;
+    for (int64_t low = first; end - low > 1;) {
+        int64_t middle = low + (end - low) / 2;
+        *(af_bucket_of_key(&job->order, work->rows->keys[middle]) == bucket ? &low : &end) = middle;
+    }
+    size_t fixed = 0;
+    for (size_t i = 0; i < job->strands.count; i++)
+        fixed += job->strands.items[i].row_items == AF_VARYING
+                     ? sizeof(int64_t)
+                     : af_row_bytes(work->rows, first, i).size;
+    for (size_t bytes = 0; first < end && bytes <= job->budget.piece_bytes; first++) {
+        bytes += fixed;
+        for (size_t i = 0; i < job->strands.count; i++)
+            bytes += job->strands.items[i].row_items == AF_VARYING
+                         ? af_row_bytes(work->rows, first, i).size
+                         : 0;
+    }
+    return first;
+}
+
+static annfeed_status pack_frame(const distributing *work, int64_t first, int64_t end,
+                                 af_worker *worker, annfeed_error *error)
+{
+    const af_rows *rows = work->rows;
+    af_buffer *items = &worker->buffers[0];
+    af_buffer *offsets = &worker->buffers[1];
+    AF_TRY(af_spill_pack(worker, rows->keys + first, end - first, ANNFEED_INT64, error));
+    for (size_t i = 0; i < rows->strands->count; i++) {
+        const af_strand *strand = &rows->strands->items[i];
+        AF_TRY(af_rows_gather(rows, i, first, end, items, offsets, error));
+        if (strand->row_items == AF_VARYING)
+            AF_TRY(af_spill_pack(worker, offsets->data, end - first + 1, ANNFEED_INT64, error));
+        bool is_sparse = strand->role == AF_STRAND_VALUES || strand->role == AF_STRAND_INDICES;
+        AF_TRY(af_spill_pack_as(worker, items->data, (int64_t)(items->size / strand->item_size),
+                                strand->dtype, is_sparse && work->job->budget.spills_lightly,
+                                error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status spill_rows(void *context, int64_t task, af_worker *worker,
+                                 annfeed_error *error)
+{
+    const distributing *work = context;
+    int64_t last = af_min((task + 1) * work->task_rows, work->rows->count);
+    for (int64_t first = task * work->task_rows, end; first < last; first = end) {
+        int64_t bucket = af_bucket_of_key(&work->job->order, work->rows->keys[first]);
+        end = frame_end(work, first, last, bucket);
+        AF_TRY(pack_frame(work, first, end, worker, error));
+        AF_TRY(af_spill_add(work->spill, worker, bucket, error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status spill_one_load(distributing *work, annfeed_error *error)
+{
+    af_rows *rows = work->rows;
+    af_rows_clear(rows);
+    work->full = false;
+    AF_TRY(af_crew_run(work->crew, af_crew_size(work->crew), take_ranges, work, error));
+    if (rows->count == 0)
+        return halve_next_range(work, error);
+    size_t pieces = rows->used / af_max_size(work->job->budget.piece_bytes, 1);
+    work->task_rows = af_divide_up(rows->count, (int64_t)pieces / FRAMES_PER_TASK + 1);
+    af_rows_sort(rows);
+    AF_TRY(af_crew_run(work->crew, af_divide_up(rows->count, work->task_rows), spill_rows, work,
+                       error));
+    return af_spill_end_run(work->spill, error);
+}
+
+annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
+                             int64_t segment, const char *folder, const char *name,
+                             annfeed_error *error)
+{
+    int64_t first = job->budget.segment_starts[segment];
+    int64_t end = job->budget.segment_starts[segment + 1];
+    distributing work = {.job = job, .crew = crew, .rows = rows};
+    pthread_mutex_init(&work.mutex, NULL);
+    annfeed_status status;
+    AF_CHECK(AF_NEW(work.items, 2 * job->strands.count, error));
+    if (af_renames_count(job->renames) > 0) {
+        AF_CHECK(AF_NEW(work.suffixes, end - first, error));
+        AF_CHECK(af_renames_read(job->renames, af_crew_leader(crew), segment, first, end - first,
+                                 work.suffixes, error));
+    }
+    AF_CHECK(list_ranges(&work, first, end, error));
+    int64_t buckets = af_first_bucket(&job->order, af_dataset_count(&job->order));
+    AF_CHECK(af_spill_create(folder, name, buckets, &work.spill, error));
+    while (work.pending.size > 0)
+        AF_CHECK(spill_one_load(&work, error));
+    af_bytes note = {(const uint8_t *)work.items, 2 * job->strands.count * sizeof *work.items};
+    AF_CHECK(af_spill_finish(work.spill, note, error));
+done:
+    af_spill_writer_free(work.spill);
+    af_buffer_free(&work.pending);
+    pthread_mutex_destroy(&work.mutex);
+    free(work.suffixes);
+    free(work.items);
+    return status;
+}

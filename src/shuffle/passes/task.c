@@ -1,0 +1,99 @@
+#include "shuffle/passes/task.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "shuffle/prepare/transpose.h"
+
+/* NULL unless the task's matrix is still CSC. */
+static af_matrix *untransposed(const af_shuffle_job *job, af_shuffle_task task)
+{
+    size_t parts = job->join.part_count;
+    size_t number = (size_t)task.number;
+    annfeed_dataset *dataset = job->join.matrices[number / parts].shares[number % parts].dataset;
+    return dataset && dataset->matrix.about.layout == ANNFEED_CSC ? &dataset->matrix : NULL;
+}
+
+int64_t af_task_count(const af_shuffle_job *job, af_stage stage)
+{
+    if (stage == AF_TRANSPOSING)
+        return (int64_t)(job->join.matrix_paths.count * job->join.part_count);
+    return stage == AF_READING ? job->budget.segment_count : af_dataset_count(&job->order);
+}
+
+int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task)
+{
+    const int64_t *starts = job->budget.segment_starts;
+    if (task.stage == AF_READING)
+        return starts[task.number + 1] - starts[task.number];
+    if (task.stage == AF_WRITING)
+        return af_dataset_length(&job->order, task.number);
+    const af_matrix *matrix = untransposed(job, task);
+    return matrix ? matrix->about.shape[0] : 0;
+}
+
+af_result_name af_task_name(af_shuffle_task task)
+{
+    static const char *const kinds[AF_STAGE_COUNT] = {"transposed", "rows", "dataset"};
+    af_result_name name;
+    (void)snprintf(name.text, sizeof name.text, "%s-%" PRId64, kinds[task.stage], task.number);
+    return name;
+}
+
+int64_t af_task_id(af_shuffle_task task)
+{
+    return task.number * AF_STAGE_COUNT + task.stage;
+}
+
+annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_task *task,
+                             annfeed_error *error)
+{
+    *task = (af_shuffle_task){(af_stage)((uint64_t)id % AF_STAGE_COUNT), id / AF_STAGE_COUNT};
+    if (id < 0 || task->number >= af_task_count(job, task->stage))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this shuffle has no task %" PRId64, id);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_task_perform(const af_shuffle_job *job, af_crew *crew, af_rows **rows,
+                               af_shuffle_task task, const char *folder, annfeed_error *error)
+{
+    af_result_name name = af_task_name(task);
+    if (task.stage == AF_TRANSPOSING) {
+        const af_matrix *matrix = untransposed(job, task);
+        af_crew_rest(crew);
+        return matrix ? af_transpose_write(crew, job->options.memory / AF_SURVEY_DIVISOR, folder,
+                                           name.text, matrix, error)
+                      : ANNFEED_OK;
+    }
+    if (!*rows)
+        AF_TRY(af_rows_create(&job->strands, job->budget.rows_bytes, rows, error));
+    return task.stage == AF_READING
+               ? af_distribute(job, crew, *rows, task.number, folder, name.text, error)
+               : af_collect(job, crew, *rows, task.number, folder, error);
+}
+
+static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const char *name,
+                                   annfeed_error *error)
+{
+    af_spill *spill;
+    AF_TRY(af_spill_reopen(job->scratch, name, &spill, error));
+    af_bytes note = af_spill_note(spill);
+    if (note.size != 2 * job->strands.count * sizeof *job->items) {
+        af_spill_free(spill);
+        return af_spill_fail(name, error);
+    }
+    for (size_t i = 0; i < 2 * job->strands.count; i++)
+        job->items[i] += (int64_t)af_load64(note.data + i * sizeof *job->items);
+    job->segments[segment] = spill;
+    return ANNFEED_OK;
+}
+
+annfeed_status af_task_open_result(af_shuffle_job *job, af_shuffle_task task, annfeed_error *error)
+{
+    af_result_name name = af_task_name(task);
+    if (task.stage == AF_READING)
+        return job->segments[task.number] ? ANNFEED_OK
+                                          : open_segment(job, task.number, name.text, error);
+    af_matrix *matrix = untransposed(job, task);
+    return matrix ? af_transpose_open(job->scratch, name.text, matrix, error) : ANNFEED_OK;
+}

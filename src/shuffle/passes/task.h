@@ -1,0 +1,44 @@
+/* The heavy work of a shuffle, in pieces that can be done here or by a worker. A task needs the
+ * results of all earlier stages, and nothing of its own stage. */
+#ifndef AF_SHUFFLE_PASSES_TASK_H
+#define AF_SHUFFLE_PASSES_TASK_H
+
+#include "shuffle/plan/job.h"
+
+typedef enum {
+    AF_TRANSPOSING, /* a task for each matrix of each part; only one that is CSC has work to do */
+    AF_READING,     /* for each segment */
+    AF_WRITING,     /* for each dataset */
+    AF_STAGE_COUNT
+} af_stage;
+
+typedef struct {
+    af_stage stage;
+    int64_t number;
+} af_shuffle_task;
+
+typedef struct {
+    char text[40];
+} af_result_name;
+
+int64_t af_task_count(const af_shuffle_job *job, af_stage stage);
+int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task);
+af_result_name af_task_name(af_shuffle_task task);
+
+/* The number that a runner knows it by. */
+int64_t af_task_id(af_shuffle_task task);
+AF_MUST_USE annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id,
+                                         af_shuffle_task *task, annfeed_error *error);
+
+/* A dataset becomes `folder` itself; any other result is put there under its name. Advances the
+ * crew by the task's rows. Makes `rows`, if that is NULL and needed, for the caller to free. */
+AF_MUST_USE annfeed_status af_task_perform(const af_shuffle_job *job, af_crew *crew, af_rows **rows,
+                                           af_shuffle_task task, const char *folder,
+                                           annfeed_error *error);
+
+/* Makes a result in the scratch folder part of the job, unless it is already. Fails if it is not
+ * there, or not whole. Not for datasets. */
+AF_MUST_USE annfeed_status af_task_open_result(af_shuffle_job *job, af_shuffle_task task,
+                                               annfeed_error *error);
+
+#endif

@@ -1,0 +1,267 @@
+/* Half the memory is for rows and lists, an eighth for the cache, and a quarter for the threads'
+ * scratch; the rest covers the program itself. */
+#include "shuffle/plan/budget.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/system.h"
+#include "shuffle/inputs/text_rows.h"
+#include "shuffle/plan/rows.h"
+#include "shuffle/plan/settings.h"
+
+/* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
+#define FRAGMENT_BYTES (2.0 * AF_MIB)
+#define AMPLE_LOAD_BYTES (64.0 * AF_MIB)
+#define PACKING_BYTES (96.0 * AF_KIB) /* what that encoder needs beyond Blosc's scratch */
+#define LOAD_SHARE 0.85               /* of the room, since a bucket's size is only an estimate */
+#define STORED_INDEX_BYTES 1.5
+#define GAP_EXTRA_BITS 3 /* beyond those of the mean gap, since gaps vary and rows begin anew */
+#define STORED_COLUMN_SHARE 0.6
+
+enum {
+    PAGE_CACHE_DIVISOR = 8,
+    SAMPLED_ROWS = 256,
+    LOADS_PER_SEGMENT = 4,
+    MAX_SEGMENTS = 1 << 22, /* each is a file; at 64 MB of memory they hold over 400 TB */
+    PIECES_PER_LOAD = 16,
+    PIECES_PER_THREAD = 6,
+    CHUNKS_PER_THREAD = 3,
+    ARRAY_BYTES = 2048,
+};
+
+/* For one part or all of them. */
+typedef struct {
+    double held;       /* in memory, before genes are dropped */
+    double decoded;    /* in the output */
+    double stored;     /* in the spill, and in a portable output */
+    double packed;     /* in a packed output */
+    double transposed; /* temporary, for CSC */
+} sizes;
+
+static double packed_index_bytes(const annfeed_matrix *matrix, double nonzeros)
+{
+    double mean_gap = (double)matrix->shape[0] * (double)matrix->shape[1] / fmax(nonzeros, 1);
+    return nonzeros * (log2(fmax(mean_gap, 1)) + GAP_EXTRA_BITS) / 8;
+}
+
+static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total)
+{
+    const af_matrix_share *share = &joined->shares[part];
+    const annfeed_matrix *own = &joined->stack.parts[part].matrix->about;
+    const annfeed_matrix *about = &joined->stack.about;
+    const af_gene_map *map = joined->stack.parts[part].genes;
+    double kept = map ? (double)map->kept / (double)af_max(own->shape[1], 1) : 1;
+    double size = (double)annfeed_dtype_size(about->dtype);
+    double stored = share->sample.stored_bytes;
+    double packed = share->sample.packed_bytes;
+    if (about->layout == ANNFEED_DENSE) {
+        double bytes = (double)own->shape[0] * (double)af_row_items(about) * size;
+        total->held += bytes;
+        total->decoded += bytes;
+    } else {
+        total->held += share->sample.nonzeros * (size + 4);
+        total->decoded += share->sample.nonzeros * (size + 4) * kept;
+        stored += share->sample.nonzeros * STORED_INDEX_BYTES;
+        packed += packed_index_bytes(own, share->sample.nonzeros);
+    }
+    total->stored += stored * kept;
+    total->packed += packed * kept;
+    total->transposed += own->layout == ANNFEED_CSC ? 2 * stored : 0;
+}
+
+static annfeed_status column_bytes(const af_join *join, const af_strand *strand, size_t part,
+                                   af_worker *worker, double *bytes, annfeed_error *error)
+{
+    const annfeed_table *table = join->tables[strand->owner];
+    int64_t count = af_min(SAMPLED_ROWS, table->starts[part + 1] - table->starts[part]);
+    *bytes = (double)strand->item_size;
+    if (strand->role != AF_STRAND_TEXT || count == 0)
+        return ANNFEED_OK;
+    int64_t room = INT64_MAX;
+    AF_TRY(af_fit_text_rows(&worker->reader, table, strand->column, part, 0, &count, &room, error));
+    *bytes = (double)(INT64_MAX - room) / (double)count;
+    if (room < INT64_MAX)
+        return ANNFEED_OK;
+    int64_t rows[SAMPLED_ROWS]; /* of a column that becomes text only in the join */
+    af_count_from(0, count, rows);
+    af_cells cells = {0};
+    annfeed_status status = af_table_read_column(&worker->reader, table, strand->column, part, rows,
+                                                 count, &cells, error);
+    *bytes = (double)cells.values.data.size / (double)count;
+    af_cells_free(&cells);
+    return status;
+}
+
+static annfeed_status estimate_part(const af_join *join, const af_strands *strands, size_t part,
+                                    double rows, af_worker *worker, sizes *total,
+                                    annfeed_error *error)
+{
+    for (size_t i = 0; i < join->matrix_paths.count; i++)
+        add_matrix(&join->matrices[i], part, total);
+    for (const af_strand *strand = strands->items; strand < strands->items + strands->count;
+         strand++) {
+        double bytes = 0;
+        if (!af_strand_is_of_matrix(strand))
+            AF_TRY(column_bytes(join, strand, part, worker, &bytes, error));
+        total->held += rows * bytes;
+        total->decoded += rows * bytes;
+        total->stored += rows * bytes * STORED_COLUMN_SHARE;
+        total->packed += rows * bytes * STORED_COLUMN_SHARE;
+    }
+    total->held += rows * (double)af_rows_overhead(strands);
+    return ANNFEED_OK;
+}
+
+static int64_t rows_within(double bytes, double row_bytes, int64_t most)
+{
+    return (int64_t)fmax(1, fmin(bytes / fmax(row_bytes, 1), (double)most));
+}
+
+static annfeed_status cut_segments(const af_inputs *inputs, af_budget *budget, annfeed_error *error)
+{
+    af_buffer starts = {0};
+    double room = 0;
+    annfeed_status status;
+    for (size_t part = 0; part < inputs->part_count; part++) {
+        for (int64_t row = inputs->starts[part], count; row < inputs->starts[part + 1];
+             row += count) {
+            if (room < budget->row_bytes[part]) {
+                if (starts.size / sizeof row == MAX_SEGMENTS)
+                    AF_CHECK(af_fail(error, ANNFEED_ERROR_FORMAT,
+                                     "%s: the inputs' %" PRId64 " rows would take more than %d "
+                                     "temporary files; check that count, or give more memory",
+                                     inputs->parts[part].obs->label, af_inputs_rows(inputs),
+                                     MAX_SEGMENTS));
+                AF_CHECK(af_buffer_append(&starts, &row, sizeof row, error));
+                room = LOADS_PER_SEGMENT * LOAD_SHARE * (double)budget->load_bytes;
+            }
+            count = rows_within(room, budget->row_bytes[part], inputs->starts[part + 1] - row);
+            room -= (double)count * budget->row_bytes[part];
+        }
+    }
+    budget->segment_count = (int64_t)(starts.size / sizeof(int64_t));
+    AF_CHECK(
+        af_buffer_append(&starts, &inputs->starts[inputs->part_count], sizeof(int64_t), error));
+done:
+    budget->segment_starts = (int64_t *)starts.data;
+    return status;
+}
+
+/* Of numbers or strings of fixed length; other strings are read piece by piece where they are many.
+ */
+static double largest_column_chunk(const annfeed_table *table)
+{
+    double largest = 0;
+    for (size_t column = 0; column < af_table_width(table); column++) {
+        for (size_t part = 0; part < table->part_count; part++) {
+            const af_column *stored = table->columns[column].parts[part].column;
+            const af_array *array =
+                stored && stored->origin == AF_COLUMN_STORED ? stored->values : NULL;
+            if (array && !af_array_is_raw(array))
+                largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
+        }
+    }
+    return largest;
+}
+
+/* The largest chunk that a thread will read or write, decoded. */
+static double largest_chunk(const af_join *join, const annfeed_shuffle_options *options)
+{
+    double largest = 0;
+    for (const af_joined_matrix *joined = join->matrices;
+         joined < join->matrices + join->matrix_paths.count; joined++) {
+        double row_bytes = (double)af_stack_mean_row_bytes(&joined->stack) /
+                           (joined->stack.about.layout == ANNFEED_DENSE ? 1 : 2);
+        int64_t rows = af_min(af_chunk_rows(options, row_bytes), joined->stack.about.shape[0]);
+        largest = fmax(largest, (double)rows * row_bytes);
+        for (size_t part = 0; part < join->part_count; part++) {
+            const af_array *array = joined->stack.parts[part].matrix->values;
+            if (!af_array_is_raw(array))
+                largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
+        }
+    }
+    for (size_t i = 0; i < join->table_paths.count; i++)
+        largest = fmax(largest, largest_column_chunk(join->tables[i]));
+    return largest;
+}
+
+static void count_threads(const af_join *join, const annfeed_shuffle_options *options,
+                          af_budget *budget)
+{
+    double chunk = largest_chunk(join, options);
+    double each = fmax((double)budget->piece_bytes * PIECES_PER_THREAD, chunk * CHUNKS_PER_THREAD);
+    each += options->encoding == ANNFEED_ENCODING_PACKED ? PACKING_BYTES : 0;
+    budget->threads = (int)rows_within((double)options->memory / 4, each, options->threads);
+    if (each > (double)options->memory / 2 && each > AMPLE_LOAD_BYTES)
+        af_notify(&options->observer, true,
+                  "one chunk of these inputs or of the output takes %.0f MB, so the memory budget "
+                  "will be exceeded; raise it, or write fewer rows to a chunk",
+                  chunk / 1e6);
+}
+
+/* Gene lists and categories are held throughout, and every array has its description. */
+static size_t standing_bytes(const af_join *join)
+{
+    size_t bytes = af_genes_bytes(&join->main.genes) + af_genes_bytes(&join->raw.genes);
+    bytes += join->part_count * join->matrix_paths.count * 3 * ARRAY_BYTES;
+    for (size_t i = 0; i < join->table_paths.count; i++) {
+        const annfeed_table *table = join->tables[i];
+        bytes += (join->part_count + 1) * af_table_width(table) * ARRAY_BYTES;
+        for (size_t column = 0; column < table->names.count; column++) {
+            const af_dictionary *categories = &table->columns[column].categories;
+            /* Once as they were read, and once as they were joined. */
+            bytes += 2 * (categories->keys.data.size + categories->keys.offsets.size) +
+                     categories->slot_count * sizeof *categories->slots;
+        }
+    }
+    return bytes;
+}
+
+/* The part of the budget that covers the program has room for some of that. */
+static size_t rows_bytes(const af_join *join, size_t memory)
+{
+    size_t beyond = af_max_size(standing_bytes(join), memory / 32) - memory / 32;
+    return memory / 2 - af_min_size(beyond, memory / 2 - memory / 8);
+}
+
+annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
+                              const af_strands *strands, const annfeed_shuffle_options *options,
+                              int64_t dataset_rows, af_worker *worker, af_budget *budget,
+                              annfeed_error *error)
+{
+    *budget = (af_budget){.rows_bytes = rows_bytes(join, options->memory)};
+    AF_TRY(AF_NEW(budget->row_bytes, inputs->part_count, error));
+    sizes total = {0};
+    for (size_t part = 0; part < inputs->part_count; part++) {
+        double rows = (double)inputs->parts[part].obs->row_count;
+        double before = total.held;
+        AF_TRY(estimate_part(join, strands, part, rows, worker, &total, error));
+        budget->row_bytes[part] = (total.held - before) / fmax(rows, 1);
+    }
+    int64_t rows = af_inputs_rows(inputs);
+    double load =
+        fmin((double)budget->rows_bytes, fmax(AMPLE_LOAD_BYTES, sqrt(total.held * FRAGMENT_BYTES)));
+    budget->load_bytes = (size_t)load;
+    budget->piece_bytes = af_min_size(budget->load_bytes / PIECES_PER_LOAD / 2, AF_MIB);
+    budget->bucket_rows = rows_within(load * LOAD_SHARE, total.held / (double)rows, rows);
+    if (dataset_rows == 0)
+        dataset_rows = options->dataset_rows;
+    budget->dataset_rows = dataset_rows ? dataset_rows
+                                        : rows_within((double)options->dataset_bytes,
+                                                      total.decoded / (double)rows, INT64_MAX / 2);
+    bool is_packed = options->encoding == ANNFEED_ENCODING_PACKED;
+    budget->output_bytes = (uint64_t)fmin(is_packed ? total.packed : total.stored, 1e18);
+    budget->spills_lightly = total.decoded * PAGE_CACHE_DIVISOR < (double)af_memory_limit();
+    double spilled = budget->spills_lightly ? fmin(2 * total.stored, total.decoded) : total.stored;
+    budget->scratch_bytes = (uint64_t)fmin(spilled + total.transposed + 16.0 * (double)rows, 1e18);
+    count_threads(join, options, budget);
+    return cut_segments(inputs, budget, error);
+}
+
+void af_budget_free(af_budget *budget)
+{
+    free(budget->row_bytes);
+    free(budget->segment_starts);
+    *budget = (af_budget){0};
+}

@@ -1,0 +1,82 @@
+#include "shuffle/plan/job.h"
+
+#include <inttypes.h>
+
+#define GROUPED 0.01 /* how much of the work is done by then */
+
+static annfeed_status replace_crew(const af_shuffle_job *job, af_crew **crew, int threads,
+                                   annfeed_error *error)
+{
+    af_crew_free(*crew);
+    return af_crew_create(threads, &job->options.observer, crew, error);
+}
+
+static annfeed_status draw_order(af_shuffle_job *job, af_crew *crew, annfeed_error *error)
+{
+    int64_t rows = af_inputs_rows(&job->inputs);
+    if ((rows - 1) / job->budget.dataset_rows >= AF_MAX_DATASETS)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%" PRId64 " rows in datasets of %" PRId64 " make more than %d datasets, "
+                       "which is the limit; build a collection with a larger dataset_size",
+                       rows, job->budget.dataset_rows, AF_MAX_DATASETS);
+    if (job->options.groupby.only)
+        af_crew_begin_stage(crew, "grouping", rows, GROUPED);
+    AF_TRY(af_classes_count(crew, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],
+                            job->options.groupby, &job->classes, error));
+    int64_t keys;
+    if (!af_multiply_fits(rows, 2 * job->classes.count, &keys))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "there are too many rows and classes to group by");
+    job->order = (af_order){
+        .rows = rows,
+        .dataset_rows = af_min(job->budget.dataset_rows, rows),
+        .bucket_rows = job->budget.bucket_rows,
+        .shuffled = !job->options.keep_order,
+        .permutation = af_row_permutation(job->options.seed, rows),
+        .classes = &job->classes,
+    };
+    return ANNFEED_OK;
+}
+
+annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_crew **crew,
+                           annfeed_error *error)
+{
+    const annfeed_shuffle_options *options = &job->options;
+    /* How many threads the memory can afford is known only once the inputs are. */
+    AF_TRY(replace_crew(job, crew, 1, error));
+    AF_TRY(af_join_inputs(&job->inputs, options, *crew, &job->join, error));
+    AF_TRY(af_strands_list(&job->join, &job->strands, error));
+    af_worker *leader = af_crew_leader(*crew);
+    AF_TRY(af_budget_make(&job->inputs, &job->join, &job->strands, options, dataset_rows, leader,
+                          &job->budget, error));
+    AF_TRY(af_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
+                          &job->record, error));
+    AF_TRY(replace_crew(job, crew, job->budget.threads, error));
+    AF_TRY(draw_order(job, *crew, error));
+    AF_TRY(AF_NEW(job->segments, job->budget.segment_count, error));
+    return AF_NEW(job->items, 2 * job->strands.count, error);
+}
+
+void af_job_close_files(af_shuffle_job *job)
+{
+    for (int64_t i = 0; job->segments && i < job->budget.segment_count; i++)
+        af_spill_free(job->segments[i]);
+    free(job->segments);
+    job->segments = NULL;
+    af_renames_free(job->renames);
+    job->renames = NULL;
+    af_join_free(&job->join);
+    af_inputs_free(&job->inputs);
+}
+
+void af_job_free(af_shuffle_job *job)
+{
+    af_job_close_files(job);
+    free(job->items);
+    json_object_put(job->base_layout);
+    af_names_free(&job->base_groupby);
+    af_record_free(&job->record);
+    af_classes_free(&job->classes);
+    af_budget_free(&job->budget);
+    af_strands_free(&job->strands);
+}

@@ -1,0 +1,62 @@
+/* All that the steps of one shuffle share. They only read it. */
+#ifndef AF_SHUFFLE_PLAN_JOB_H
+#define AF_SHUFFLE_PLAN_JOB_H
+
+#include "extsort/spill.h"
+#include "shuffle/plan/budget.h"
+#include "shuffle/plan/order.h"
+#include "shuffle/plan/record.h"
+#include "shuffle/plan/rows.h"
+#include "shuffle/prepare/renames.h"
+
+/* The shares of the memory for the cache, and for the steps before pass one. */
+enum {
+    AF_CACHE_DIVISOR = 8,
+    AF_SURVEY_DIVISOR = 2
+};
+
+typedef struct {
+    annfeed_shuffle_options options; /* with the defaults filled in */
+    json_object *base_layout;        /* see layout.h; the options borrow from these two */
+    af_names base_groupby;
+    af_encoding encoding;
+    af_inputs inputs;
+    af_join join;
+    af_strands strands;
+    af_budget budget;
+    af_classes classes;
+    af_order order;
+    af_record record;
+    af_renames *renames;
+    const char *scratch;
+    af_spill **segments; /* the result of pass one */
+    int64_t *items; /* in each strand, over all rows; then for each its strings' squared lengths */
+} af_shuffle_job;
+
+/* Given the options and the inputs, settles all up to the record, and makes a crew that the memory
+ * can afford. `dataset_rows` is 0 to go by the options. Changes nothing on disk. */
+AF_MUST_USE annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_crew **crew,
+                                       annfeed_error *error);
+
+/* An open file keeps its space, and on NFS its folder, when it is removed. May be repeated. */
+void af_job_close_files(af_shuffle_job *job);
+void af_job_free(af_shuffle_job *job);
+
+/* Pass one: reads a segment of the rows, and spills them by bucket to the file `name`. The file's
+ * note is the number of items in each strand. */
+AF_MUST_USE annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
+                                         int64_t segment, const char *folder, const char *name,
+                                         annfeed_error *error);
+
+/* Pass two: puts one dataset's buckets in order, and writes it to `folder`. */
+AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
+                                      int64_t dataset, const char *folder, annfeed_error *error);
+
+/* A frame of that spill has the keys; then, for each strand, its offsets if it varies, and its
+ * items. */
+static inline size_t af_section_count(const af_strands *strands)
+{
+    return 1 + strands->count + strands->varying_count;
+}
+
+#endif

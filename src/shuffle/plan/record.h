@@ -1,0 +1,26 @@
+/* What a collection says about itself: the "annfeed" entry of its root attributes. */
+#ifndef AF_SHUFFLE_PLAN_RECORD_H
+#define AF_SHUFFLE_PLAN_RECORD_H
+
+#include "shuffle/inputs/join.h"
+
+/* The zero value can be freed, as can what a failed call leaves. */
+typedef struct {
+    json_object *entry;
+    size_t *first_entries; /* where each input begins in its list of inputs, then the end */
+} af_record;
+
+AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
+                                          const annfeed_shuffle_options *options,
+                                          int64_t dataset_rows, af_worker *worker,
+                                          af_record *record, annfeed_error *error);
+
+/* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */
+int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
+
+/* Portable, unless that collection says otherwise. */
+annfeed_encoding af_base_encoding(json_object *base_entry);
+
+void af_record_free(af_record *record);
+
+#endif

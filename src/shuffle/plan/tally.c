@@ -1,0 +1,113 @@
+#include "shuffle/plan/tally.h"
+
+#include <math.h>
+
+#include "array/scatter.h"
+#include "base/random.h"
+
+enum {
+    BLOCK_LINES = 1024,
+    BLOCK_ITEMS = 1 << 17
+};
+
+/* Rows, or the columns of a CSC matrix. */
+typedef struct {
+    int64_t count;
+    int64_t lines[BLOCK_LINES];
+    int64_t sums[BLOCK_LINES];
+    void *targets[BLOCK_LINES];
+    af_row_slot slots[BLOCK_LINES];
+} block;
+
+static uint64_t term(const af_tally *tally, int64_t column, double value)
+{
+    const af_matrix *matrix = tally->part.matrix;
+    if (tally->part.genes)
+        column = (uint64_t)column < (uint64_t)matrix->about.shape[1]
+                     ? tally->part.genes->targets[column]
+                     : -1;
+    if (column < 0 || value == 0 || isnan(value))
+        return 0;
+    return af_random(af_random(tally->key, (uint64_t)column), af_load64(&value));
+}
+
+static annfeed_status add_dense(const af_tally *tally, af_worker *worker, block *rows,
+                                annfeed_error *error)
+{
+    const af_array *array = tally->part.matrix->values;
+    int64_t width = array->row_items;
+    AF_TRY(af_buffer_resize_items(&worker->buffers[0], rows->count * width, sizeof(double), error));
+    double *values = (double *)worker->buffers[0].data;
+    for (int64_t i = 0; i < rows->count; i++)
+        rows->targets[i] = values + i * width;
+    AF_TRY(af_scatter_rows(&worker->reader, array, rows->lines, rows->targets, rows->count,
+                           (af_output){.dtype = ANNFEED_FLOAT64}, error));
+    for (int64_t i = 0; i < rows->count; i++) {
+        uint64_t sum = 0;
+        for (int64_t column = 0; column < width; column++)
+            sum += term(tally, column, values[i * width + column]);
+        if (rows->sums[i] >= 0)
+            tally->sums[rows->sums[i]] += sum;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status add_sparse(const af_tally *tally, af_worker *worker, block *lines,
+                                 annfeed_error *error)
+{
+    const af_matrix *matrix = tally->part.matrix;
+    af_reader *reader = &worker->reader;
+    AF_TRY(af_sparse_measure(reader, matrix, lines->lines, lines->count, lines->slots, error));
+    AF_TRY(af_buffer_resize_items(&worker->buffers[0], BLOCK_ITEMS, sizeof(double), error));
+    AF_TRY(af_buffer_resize_items(&worker->buffers[1], BLOCK_ITEMS, sizeof(int64_t), error));
+    double *values = (double *)worker->buffers[0].data;
+    int64_t *indices = (int64_t *)worker->buffers[1].data;
+    const af_row_slot *last = &lines->slots[lines->count - 1];
+    int64_t first = 0; /* the items at hand */
+    int64_t end = 0;
+    for (int64_t i = 0; i < lines->count; i++) {
+        const af_row_slot *slot = &lines->slots[i];
+        uint64_t sum = 0;
+        for (int64_t item = slot->start; item < slot->start + slot->length; item++) {
+            if (item < first || item >= end) {
+                first = item;
+                end = af_min(first + BLOCK_ITEMS, af_max(last->start + last->length, item + 1));
+                AF_TRY(af_read_items(reader, matrix->values, first, end - first, ANNFEED_FLOAT64,
+                                     values, error));
+                AF_TRY(af_read_items(reader, matrix->indices, first, end - first, ANNFEED_INT64,
+                                     indices, error));
+            }
+            bool by_column = matrix->about.layout == ANNFEED_CSC;
+            sum += term(tally, by_column ? lines->lines[i] : indices[item - first],
+                        values[item - first]);
+        }
+        if (lines->sums[i] >= 0)
+            tally->sums[lines->sums[i]] += sum;
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_tally_matrix(const af_tally *tally, const af_crew *crew, af_worker *worker,
+                               annfeed_error *error)
+{
+    const annfeed_matrix *about = &tally->part.matrix->about;
+    bool is_dense = about->layout == ANNFEED_DENSE;
+    int64_t step = is_dense ? BLOCK_ITEMS / af_max(af_row_items(about), 1) : BLOCK_LINES;
+    step = af_max(af_min(step, BLOCK_LINES), 1);
+    block *lines;
+    AF_TRY(AF_NEW(lines, 1, error));
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t first = 0; first < af_line_count(about); first += step) {
+        lines->count = af_min(step, af_line_count(about) - first);
+        af_count_from(first, lines->count, lines->lines);
+        AF_CHECK(af_crew_check(crew, error));
+        if (tally->choose)
+            AF_CHECK(tally->choose(tally->context, worker, lines->lines, lines->count, lines->sums,
+                                   error));
+        AF_CHECK(is_dense ? add_dense(tally, worker, lines, error)
+                          : add_sparse(tally, worker, lines, error));
+    }
+done:
+    free(lines);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* A sum over all the values of a matrix and their genes. It is the same whatever the matrix's
+ * layout and type and the order of its rows, so rows can be recognised after a shuffle. */
+#ifndef AF_SHUFFLE_PLAN_TALLY_H
+#define AF_SHUFFLE_PLAN_TALLY_H
+
+#include "join/matrices/stack.h"
+#include "parallel/parallel.h"
+
+typedef struct {
+    af_stack_part part;
+    uint64_t key; /* tells matrices apart */
+    /* Which of the sums a row goes to, or -1 for none; without them all go to the first. A CSC
+     * matrix must have none. */
+    annfeed_status (*choose)(void *context, af_worker *worker, const int64_t *rows, int64_t count,
+                             int64_t *sums, annfeed_error *error);
+    void *context;
+    _Atomic uint64_t *sums;
+} af_tally;
+
+/* Adds to the sums. Zeros and NaN, which stand for absent genes, add nothing. */
+AF_MUST_USE annfeed_status af_tally_matrix(const af_tally *tally, const af_crew *crew,
+                                           af_worker *worker, annfeed_error *error);
+
+#endif

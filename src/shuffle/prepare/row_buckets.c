@@ -1,0 +1,198 @@
+/* A piece is a fixed number of stored entries, wherever the columns begin and end. Bands start out
+ * with equal numbers of rows; if that crowds the entries into a few, those are cut up and the
+ * sorting is repeated. */
+#include "shuffle/prepare/row_buckets.h"
+
+#include "anndata/sparse.h"
+#include "base/sort.h"
+
+enum {
+    COLUMNS_PER_READ = 256,
+    MOST_RECUTS = 3,
+    READS_PER_SORT = 4, /* what sorting costs, in readings of all bands */
+    CUTS_PER_LIMIT = 8  /* new bands aim this far below most_entries */
+};
+
+typedef struct {
+    af_bands *bands;
+    af_sorter *sorter;
+    const af_matrix *matrix;
+    bool is_recut;
+    af_values first_columns; /* int64, of each piece */
+    int64_t entry_count;
+} banding;
+
+typedef struct {
+    int64_t count;
+    int64_t numbers[COLUMNS_PER_READ];
+    af_row_slot slots[COLUMNS_PER_READ];
+} column_batch;
+
+static annfeed_status measure(const banding *work, af_worker *worker, int64_t first,
+                              column_batch *batch, annfeed_error *error)
+{
+    batch->count = af_min(COLUMNS_PER_READ, work->matrix->about.shape[1] - first);
+    af_count_from(first, batch->count, batch->numbers);
+    AF_TRY(af_crew_check(work->sorter->crew, error));
+    return af_sparse_measure(&worker->reader, work->matrix, batch->numbers, batch->count,
+                             batch->slots, error);
+}
+
+static annfeed_status cut_pieces(void *context, int64_t task, af_worker *worker,
+                                 annfeed_error *error)
+{
+    (void)task;
+    banding *work = context;
+    af_values *firsts = &work->first_columns;
+    column_batch batch = {0};
+    for (int64_t first = 0; first < work->matrix->about.shape[1]; first += batch.count) {
+        AF_TRY(measure(work, worker, first, &batch, error));
+        for (int64_t i = 0; i < batch.count; i++) {
+            af_bytes column = {(const uint8_t *)&batch.numbers[i], sizeof(int64_t)};
+            work->entry_count = batch.slots[i].start + batch.slots[i].length;
+            while (firsts->length < af_divide_up(work->entry_count, work->sorter->piece_records))
+                AF_TRY(af_values_append(firsts, column, error));
+        }
+    }
+    return ANNFEED_OK;
+}
+
+/* Cuts the columns down to the entries that continue the piece first .. end - 1, and aims them. */
+static void aim_columns(const banding *work, column_batch *batch, int64_t first, int64_t end,
+                        int64_t *rows, af_records *records)
+{
+    size_t value_size = annfeed_dtype_size(work->matrix->about.dtype);
+    int32_t *columns = records->fields[AF_BAND_COLUMN];
+    int64_t used = 0;
+    for (; used < batch->count && first + records->count < end; used++) {
+        af_row_slot *slot = &batch->slots[used];
+        int64_t at = records->count;
+        slot->length = af_max(af_min(slot->start + slot->length, end) - first - at, 0);
+        slot->start = first + at;
+        slot->indices = rows + at;
+        slot->values = (uint8_t *)records->fields[AF_BAND_VALUE] + (size_t)at * value_size;
+        for (int64_t i = 0; i < slot->length; i++)
+            columns[at + i] = (int32_t)batch->numbers[used];
+        records->count += slot->length;
+    }
+    batch->count = used;
+}
+
+static void find_bands(const banding *work, const int64_t *rows, const af_records *records,
+                       uint32_t *buckets)
+{
+    uint32_t *band_rows = records->fields[AF_BAND_ROW];
+    const int64_t *first_rows = work->bands->first_rows;
+    int bits = work->bands->row_bits;
+    for (int64_t i = 0, band = 0, count = records->count; i < count; i++) {
+        if (!work->is_recut)
+            band = rows[i] >> bits;
+        else if (rows[i] < first_rows[band] || rows[i] >= first_rows[band + 1])
+            band = af_find_interval(first_rows, work->sorter->bucket_count, rows[i]);
+        buckets[i] = (uint32_t)band;
+        band_rows[i] = (uint32_t)(rows[i] - first_rows[band]);
+    }
+}
+
+static annfeed_status read_piece(void *context, int64_t piece, af_worker *worker,
+                                 af_records *records, uint32_t *buckets, annfeed_error *error)
+{
+    const banding *work = context;
+    const af_matrix *matrix = work->matrix;
+    int64_t first = piece * work->sorter->piece_records;
+    int64_t count = af_min(work->sorter->piece_records, work->entry_count - first);
+    AF_TRY(af_buffer_resize_items(&worker->buffers[1], count, sizeof(int64_t), error));
+    int64_t *rows = (int64_t *)worker->buffers[1].data;
+    column_batch batch = {0};
+    for (int64_t column = ((const int64_t *)work->first_columns.data.data)[piece];
+         records->count < count; column += batch.count) {
+        if (column == matrix->about.shape[1])
+            return af_fail(error, ANNFEED_ERROR_CHANGED,
+                           "%s: it changed while it was being read; run the command again",
+                           matrix->label);
+        AF_TRY(measure(work, worker, column, &batch, error));
+        aim_columns(work, &batch, first, first + count, rows, records);
+        AF_TRY(af_sparse_read(&worker->reader, matrix, batch.numbers, batch.count, batch.slots,
+                              ANNFEED_INT64, (af_output){.dtype = matrix->about.dtype}, error));
+    }
+    find_bands(work, rows, records, buckets);
+    return ANNFEED_OK;
+}
+
+static annfeed_status sort_entries(banding *work, uint64_t memory, annfeed_error *error)
+{
+    const annfeed_matrix *about = &work->matrix->about;
+    af_sorter_plan(work->sorter, memory, about->nnz);
+    af_values_reset(&work->first_columns, ANNFEED_INT64);
+    AF_TRY(af_crew_run(work->sorter->crew, 1, cut_pieces, work, error));
+    return af_sorter_fill(work->sorter, work->first_columns.length, read_piece, work,
+                          work->is_recut ? 0 : about->shape[0] / 2, error);
+}
+
+/* Into how many bands to cut one. */
+static int64_t cut_count(const af_bands *bands, int64_t band)
+{
+    int64_t entries = bands->sorter.starts[band + 1] - bands->sorter.starts[band];
+    return af_min(entries / (bands->most_entries / CUTS_PER_LIMIT) + 1,
+                  bands->first_rows[band + 1] - bands->first_rows[band]);
+}
+
+static bool is_worth_recutting(const af_bands *bands)
+{
+    const int64_t *starts = bands->sorter.starts;
+    double reread = 0;
+    for (int64_t band = 0; band < bands->sorter.bucket_count; band++) {
+        int64_t entries = starts[band + 1] - starts[band];
+        int64_t readings = af_min(entries / bands->most_entries, cut_count(bands, band) - 1);
+        reread += (double)entries * (double)readings;
+    }
+    return reread > READS_PER_SORT * (double)starts[bands->sorter.bucket_count];
+}
+
+static annfeed_status recut(af_bands *bands, annfeed_error *error)
+{
+    int64_t count = 0;
+    for (int64_t band = 0; band < bands->sorter.bucket_count; band++)
+        count += cut_count(bands, band);
+    int64_t *first_rows;
+    AF_TRY(AF_NEW(first_rows, count + 1, error));
+    for (int64_t band = 0, *first = first_rows; band < bands->sorter.bucket_count; band++) {
+        int64_t rows = bands->first_rows[band + 1] - bands->first_rows[band];
+        for (int64_t cut = 0, cuts = cut_count(bands, band); cut < cuts; cut++, first++)
+            first[1] = first[0] + af_even_share(rows, cut, cuts);
+    }
+    free(bands->first_rows);
+    bands->first_rows = first_rows;
+    bands->sorter.bucket_count = count;
+    return af_sorter_end(&bands->sorter, ANNFEED_OK, error);
+}
+
+annfeed_status af_bands_fill(af_bands *bands, uint64_t memory, const af_matrix *matrix,
+                             annfeed_error *error)
+{
+    const annfeed_matrix *about = &matrix->about;
+    af_sorter *sorter = &bands->sorter;
+    sorter->field_count = AF_BAND_FIELDS;
+    sorter->dtypes[AF_BAND_ROW] = ANNFEED_UINT32;
+    sorter->dtypes[AF_BAND_COLUMN] = ANNFEED_INT32;
+    sorter->dtypes[AF_BAND_VALUE] = about->dtype;
+    sorter->bucket_count = af_divide_up(about->shape[0], (int64_t)1 << bands->row_bits);
+    if (about->shape[1] > INT32_MAX || sorter->bucket_count > INT32_MAX / 2)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: this CSC matrix is too large to transpose; store it as CSR",
+                       matrix->label);
+    AF_TRY(AF_NEW(bands->first_rows, sorter->bucket_count + 1, error));
+    for (int64_t band = 0; band <= sorter->bucket_count; band++)
+        bands->first_rows[band] = af_min(band << bands->row_bits, about->shape[0]);
+    banding work = {bands, sorter, matrix, .is_recut = false};
+    annfeed_status status;
+    AF_CHECK(sort_entries(&work, memory, error));
+    for (int round = 0; round < MOST_RECUTS && is_worth_recutting(bands); round++) {
+        work.is_recut = true;
+        AF_CHECK(recut(bands, error));
+        AF_CHECK(sort_entries(&work, memory, error));
+    }
+done:
+    af_values_free(&work.first_columns);
+    return status;
+}

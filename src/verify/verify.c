@@ -1,0 +1,228 @@
+/* Problems come in a fixed order: those of metadata, then dataset by dataset those of chunks and
+ * those of structure. */
+#include "verify/verify.h"
+
+#include <inttypes.h>
+
+#include "anndata/recorded.h"
+#include "array/zarr/document.h"
+#include "base/pool.h"
+
+static void free_inspection(af_inspection *inspection)
+{
+    af_part *parts = (af_part *)inspection->parts.data;
+    for (size_t i = 0; i < inspection->parts.size / sizeof *parts; i++)
+        free(parts[i].path);
+    af_buffer_free(&inspection->parts);
+    af_names_free(&inspection->damaged);
+    af_names_free(&inspection->incomplete);
+    af_names_free(&inspection->matrices);
+}
+
+bool af_is_damage(annfeed_status status)
+{
+    return status == ANNFEED_ERROR_CORRUPT || status == ANNFEED_ERROR_FORMAT ||
+           status == ANNFEED_ERROR_IO;
+}
+
+static bool has_damage_within(const af_inspection *inspection, const char *path)
+{
+    for (size_t i = 0; i < inspection->damaged.count; i++) {
+        const char *damaged = inspection->damaged.items[i];
+        if (!*path || (af_starts_with(damaged, path) && strchr("/", damaged[strlen(path)])))
+            return true;
+    }
+    return false;
+}
+
+/* These may hold anything, also what annfeed has no reader for; outside a collection, so may obsm.
+ */
+static bool may_hold_anything(const af_inspection *inspection, const char *path)
+{
+    static const char *const groups[] = {"uns/", "obsp/", "varm/", "varp/", "raw/varm/"};
+    path += strlen(inspection->location.root);
+    path += *path == '/';
+    if (af_starts_with(path, "mod/") && strchr(path + strlen("mod/"), '/'))
+        path = strchr(path + strlen("mod/"), '/') + 1;
+    bool found = !*inspection->location.root && af_starts_with(path, "obsm/");
+    for (size_t i = 0; i < AF_COUNT(groups); i++)
+        found |= af_starts_with(path, groups[i]);
+    return found;
+}
+
+annfeed_status af_verify_report(af_inspection *inspection, const char *path, const char *message,
+                                annfeed_error *error)
+{
+    inspection->summary->problems++;
+    af_notify(inspection->observer, true, "%s", message);
+    return af_names_include(&inspection->damaged, path, error);
+}
+
+annfeed_status af_verify_judge(af_inspection *inspection, const char *path, annfeed_status status,
+                               annfeed_error *error)
+{
+    if (!af_is_damage(status))
+        return status;
+    if (status == ANNFEED_ERROR_FORMAT && may_hold_anything(inspection, path)) {
+        af_notify(inspection->observer, false, "not checked: %s", error->message);
+        return ANNFEED_OK;
+    }
+    return has_damage_within(inspection, path)
+               ? ANNFEED_OK
+               : af_verify_report(inspection, path, error->message, error);
+}
+
+annfeed_status af_verify_judge_child(af_inspection *inspection, const char *parent,
+                                     const char *child, annfeed_status status, annfeed_error *error)
+{
+    if (status == ANNFEED_OK)
+        return ANNFEED_OK;
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
+    status = af_verify_judge(inspection, path, status, error);
+    free(path);
+    return status;
+}
+
+static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfeed_error *error)
+{
+    if (*dataset->location.root && af_names_find(&dataset->damaged, dataset->location.root) >= 0 &&
+        dataset->parts.size == 0) /* all that follows would say the same */
+        return ANNFEED_OK;
+    const af_part *parts = (const af_part *)dataset->parts.data;
+    size_t count = dataset->parts.size / sizeof *parts;
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].kind == AF_PART_ARRAY)
+            AF_TRY(af_verify_chunks(dataset, &parts[i], error));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].kind != AF_PART_ARRAY)
+            AF_TRY(af_verify_structure(dataset, &parts[i], error));
+    }
+    return af_verify_lengths(dataset, needs_x, error);
+}
+
+/* A collection of images has obsm alone; its record then has no input that measured genes. An h5ad
+ * file cannot lose its X by a deletion. */
+static annfeed_status expects_x(const annfeed_file *file, bool *expected, annfeed_error *error)
+{
+    af_node root = {0};
+    if (file->is_collection && file->tree)
+        AF_TRY(af_tree_node(file->tree, "", "", &root, error));
+    json_object *inputs = af_json_member(af_node_attribute(&root, "annfeed"), "inputs");
+    *expected = file->is_collection && file->tree && af_json_length(inputs) == 0;
+    for (size_t i = 0; i < af_json_length(inputs); i++)
+        *expected |= af_json_member(json_object_array_get_idx(inputs, i), "measured") != NULL;
+    af_node_free(&root);
+    return ANNFEED_OK;
+}
+
+static annfeed_status check_datasets(af_inspection *root, const annfeed_file *file,
+                                     annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_OK;
+    size_t count = file->names.count;
+    bool needs_x;
+    AF_TRY(expects_x(file, &needs_x, error));
+    af_inspection *datasets;
+    AF_TRY(AF_NEW(datasets, count, error));
+    int64_t chunks = 0;
+    for (size_t i = 0; i < count; i++) {
+        datasets[i] = (af_inspection){root->observer, root->summary, root->crew, root->store,
+                                      .location = file->datasets[i]};
+        AF_CHECK(af_verify_walk(&datasets[i], error));
+        if (!af_add_fits(chunks, datasets[i].chunk_count, &chunks))
+            chunks = INT64_MAX;
+    }
+    af_crew_begin_stage(root->crew, "verifying", chunks, 1);
+    for (size_t i = 0; i < count; i++)
+        AF_CHECK(check_dataset(&datasets[i], needs_x, error));
+    if (root->summary->problems == 0)
+        status = af_verify_loading(root, file, datasets, error);
+done:
+    for (size_t i = 0; i < count; i++)
+        free_inspection(&datasets[i]);
+    free(datasets);
+    return status;
+}
+
+static annfeed_status compare_rows(const af_inspection *root, annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(root->location.tree, "", "", &node, error));
+    int64_t rows;
+    if (af_json_count(af_json_member(af_node_attribute(&node, "annfeed"), "rows"), &rows) &&
+        rows != root->summary->rows)
+        af_notify(root->observer, false,
+                  "%s: it has %" PRId64 " rows, and had %" PRId64
+                  " when annfeed wrote it; another tool may have appended to it",
+                  root->location.tree->label, root->summary->rows, rows);
+    af_node_free(&node);
+    return ANNFEED_OK;
+}
+
+static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
+                                 const af_names *lost, annfeed_error *error)
+{
+    if (!file->is_collection || !file->tree)
+        return check_datasets(root, file, error);
+    root->location = (af_location){file->tree, ""};
+    AF_TRY(af_verify_root(root, &file->names, lost, error));
+    if (af_check_all_recorded(file, error) != ANNFEED_OK)
+        AF_TRY(af_verify_report(root, "", error->message, error));
+    if (file->names.count == 0)
+        AF_TRY(af_verify_judge(root, "",
+                               af_fail(error, ANNFEED_ERROR_FORMAT,
+                                       "%s: this collection has no datasets; add data to it first",
+                                       file->tree->label),
+                               error));
+    AF_TRY(check_datasets(root, file, error));
+    return root->summary->problems == 0 ? compare_rows(root, error) : ANNFEED_OK;
+}
+
+static annfeed_status verify(const char *path, const annfeed_verify_options *options,
+                             annfeed_verify_summary *summary, annfeed_error *error)
+{
+    if (options->threads < 0 || options->threads > AF_MAX_THREADS)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "threads is %d; give from 1 to %d",
+                       options->threads, AF_MAX_THREADS);
+    int threads = options->threads ? options->threads
+                                   : (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
+    af_inspection root = {&options->observer, .summary = summary};
+    annfeed_file *file = NULL;
+    af_names lost = {0};
+    annfeed_status status =
+        af_file_open_damaged(options->store, path, options->allow_files, &lost, &file, error);
+    if (status == ANNFEED_ERROR_CORRUPT)
+        status = af_verify_report(&root, "", error->message, error);
+    if (!file)
+        goto done;
+    if (file->tree && file->tree->cannot_list) /* which is no damage, and this says what to do */
+        AF_CHECK(af_tree_list(file->tree, "", "", &lost, error));
+    if (file->tree && file->tree->root)
+        root.store = file->tree->root->store;
+    if (options->store && !options->threads)
+        threads = (int)af_max(threads, AF_REMOTE_THREADS);
+    AF_CHECK(af_crew_create(threads, root.observer, &root.crew, error));
+    AF_CHECK(check_file(&root, file, &lost, error));
+done:
+    af_crew_free(root.crew);
+    free_inspection(&root);
+    annfeed_file_free(file);
+    af_names_free(&lost);
+    return status;
+}
+
+annfeed_status annfeed_verify(const char *path, const annfeed_verify_options *options,
+                              annfeed_verify_summary *summary, annfeed_error *error)
+{
+    static const annfeed_verify_options defaults;
+    annfeed_verify_summary found = {0};
+    annfeed_error failure;
+    annfeed_status status = verify(path, options ? options : &defaults, &found, &failure);
+    if (summary)
+        *summary = found;
+    if (error && status != ANNFEED_OK)
+        *error = failure;
+    return status;
+}
