@@ -2,9 +2,9 @@
 
 #include "array/zarr/document.h"
 
-json_object *af_promised_members(const af_node *group)
+json_object *af_manifest_members(const af_node *group)
 {
-    return af_json_member(af_node_attribute(group, "annfeed"), AF_PROMISED_MEMBERS);
+    return af_json_member(af_node_attribute(group, "annfeed"), AF_MANIFEST_MEMBERS);
 }
 
 static annfeed_status add_if_absent(af_location location, const char *group, const char *member,
@@ -50,7 +50,7 @@ annfeed_status af_list_lost(af_location location, const char *group, af_names *l
 {
     af_node node;
     annfeed_status status = af_tree_node(location.tree, location.root, group, &node, error);
-    json_object *members = af_promised_members(&node);
+    json_object *members = af_manifest_members(&node);
     for (size_t i = 0; i < af_json_length(members) && status == ANNFEED_OK; i++)
         status = add_if_absent(location, group, af_json_text(json_object_array_get_idx(members, i)),
                                lost, error);

@@ -6,11 +6,11 @@
 
 #include "anndata/file.h"
 
-#define AF_PROMISED_MEMBERS "members"       /* within the attribute "annfeed" */
+#define AF_MANIFEST_MEMBERS "members"       /* within the attribute "annfeed" */
 #define AF_PROMISED_PROVENANCE "provenance" /* likewise, of a dataset: paths in its uns */
 
 /* A list of names, borrowed from the node; or NULL. */
-json_object *af_promised_members(const af_node *group);
+json_object *af_manifest_members(const af_node *group);
 
 /* Fails unless the dataset has all that it lists of its provenance or, given one, that path. */
 AF_MUST_USE annfeed_status af_check_provenance(af_location dataset, const char *only,

@@ -33,7 +33,7 @@ static annfeed_status find_array(af_location location, const char *path, bool *f
     for (size_t i = 0; i < AF_COUNT(steps) && *found; i++) {
         af_node node;
         AF_TRY(af_tree_node(location.tree, location.root, steps[i], &node, error));
-        json_object *listed = af_promised_members(&node);
+        json_object *listed = af_manifest_members(&node);
         bool is_lost = is_promised && node.kind == AF_NODE_ABSENT;
         is_promised = lists(listed, members[i]);
         *found = node.kind == (steps[i] == path ? AF_NODE_ARRAY : AF_NODE_GROUP) &&

@@ -85,7 +85,8 @@ static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_err
 {
     const chunk_request *request = context;
     const af_array *array = request->array;
-    AF_TRY(af_expect(request->reader, array, request->first, request->end, request->count, error));
+    AF_TRY(
+        af_prefetch(request->reader, array, request->first, request->end, request->count, error));
     bool is_absent = false;
     if (chunk_length(array, request->chunk) > fills_in(array, LONG_CHUNK_BYTES))
         AF_TRY(probe(request, &is_absent, error));
@@ -260,7 +261,7 @@ annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *
 {
     af_values_reset(values, array->dtype);
     AF_TRY(af_buffer_resize(&values->data, 0, error));
-    AF_TRY(af_expect(reader, array, 0, array->shape[0], array->shape[0], error));
+    AF_TRY(af_prefetch(reader, array, 0, array->shape[0], array->shape[0], error));
     for (int64_t chunk = 0; chunk < array->grid[0]; chunk++)
         AF_TRY(append_chunk(&(chunk_request){reader, array, .chunk = chunk}, values, error));
     return ANNFEED_OK;

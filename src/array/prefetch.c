@@ -58,8 +58,8 @@ static annfeed_status read_expected(af_reader *reader, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_expect(af_reader *reader, const af_array *array, int64_t first, int64_t end,
-                         int64_t count, annfeed_error *error)
+annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t first, int64_t end,
+                           int64_t count, annfeed_error *error)
 {
     int64_t band_rows = array->chunk_shape[0];
     if (!array->is_remote || reader->fetched || count <= (end - first) / 2 ||

@@ -11,7 +11,7 @@ AF_MUST_USE annfeed_status af_list_ranges(af_reader *reader, const af_array *arr
 
 /* Says that `count` of first .. end - 1 are read next. If the array is remote and that is most of
  * them, the reader gets them now, in merged requests instead of one for each chunk. */
-AF_MUST_USE annfeed_status af_expect(af_reader *reader, const af_array *array, int64_t first,
-                                     int64_t end, int64_t count, annfeed_error *error);
+AF_MUST_USE annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t first,
+                                       int64_t end, int64_t count, annfeed_error *error);
 
 #endif

@@ -128,8 +128,8 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
         int64_t items = 0;
         for (int64_t i = 0; i < count; i++)
             items += pieces[i].count;
-        AF_TRY(af_expect(job->reader, job->array, pieces->first, piece_end(&pieces[count - 1]),
-                         items, error));
+        AF_TRY(af_prefetch(job->reader, job->array, pieces->first, piece_end(&pieces[count - 1]),
+                           items, error));
     }
     for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX;
          position = next_wanted(&queue, queue.base + chunk_items)) {
@@ -239,7 +239,7 @@ annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const i
     int64_t band_rows = array->chunk_shape[0];
     int64_t tiles = af_array_tiles_per_band(array);
     if (count > 0)
-        AF_TRY(af_expect(reader, array, rows[0], rows[count - 1] + 1, count, error));
+        AF_TRY(af_prefetch(reader, array, rows[0], rows[count - 1] + 1, count, error));
     for (int64_t first = 0, end = 0; first < count; first = end) {
         int64_t band_end = rows[first] - rows[first] % band_rows + band_rows;
         while (end < count && rows[end] < band_end)

@@ -40,7 +40,7 @@ void af_sorter_plan(af_sorter *sorter, uint64_t memory, int64_t records)
     size_t bytes = SOURCE_BYTES + sizeof(uint32_t);
     for (size_t field = 0; field < sorter->field_count; field++)
         bytes += 2 * field_size(sorter, field);
-    int threads = af_crew_size(sorter->crew);
+    int threads = af_parallel_size(sorter->crew);
     /* A quarter of the memory is left for frames and for decoding the input. */
     int64_t affordable = (int64_t)(memory / 4 * 3 / bytes) / threads;
     int64_t ample =
@@ -77,7 +77,7 @@ static annfeed_status allocate_slot(const af_sorter *sorter, piece_slot *slot, a
     return AF_NEW(slot->starts, sorter->bucket_count + 2, error);
 }
 
-static annfeed_status order_piece(void *context, int64_t task, af_worker *worker,
+static annfeed_status order_piece(void *context, int64_t task, af_thread_tools *worker,
                                   annfeed_error *error)
 {
     filling *work = context;
@@ -105,7 +105,7 @@ static annfeed_status order_piece(void *context, int64_t task, af_worker *worker
 }
 
 /* Packs one field of the bucket's records first .. end - 1, counted over the load's pieces. */
-static annfeed_status pack_field(const filling *work, af_worker *worker, int64_t bucket,
+static annfeed_status pack_field(const filling *work, af_thread_tools *worker, int64_t bucket,
                                  size_t field, int64_t first, int64_t end, annfeed_error *error)
 {
     size_t size = field_size(work->sorter, field);
@@ -125,7 +125,7 @@ static annfeed_status pack_field(const filling *work, af_worker *worker, int64_t
     return af_spill_pack(worker, gathered->data, end - first, work->sorter->dtypes[field], error);
 }
 
-static annfeed_status spill_bucket(void *context, int64_t bucket, af_worker *worker,
+static annfeed_status spill_bucket(void *context, int64_t bucket, af_thread_tools *worker,
                                    annfeed_error *error)
 {
     filling *work = context;
@@ -146,16 +146,16 @@ static annfeed_status spill_bucket(void *context, int64_t bucket, af_worker *wor
 static annfeed_status spill_loads(filling *work, int64_t piece_count, int64_t progress,
                                   annfeed_error *error)
 {
-    af_crew *crew = work->sorter->crew;
+    af_parallel *crew = work->sorter->crew;
     for (; work->first_piece < piece_count; work->first_piece += work->load_pieces) {
-        work->load_pieces = af_min(af_crew_size(crew), piece_count - work->first_piece);
-        AF_TRY(af_crew_run(crew, work->load_pieces, order_piece, work, error));
-        AF_TRY(af_crew_run(crew, work->sorter->bucket_count, spill_bucket, work, error));
+        work->load_pieces = af_min(af_parallel_size(crew), piece_count - work->first_piece);
+        AF_TRY(af_parallel_run(crew, work->load_pieces, order_piece, work, error));
+        AF_TRY(af_parallel_run(crew, work->sorter->bucket_count, spill_bucket, work, error));
         AF_TRY(af_spill_end_run(work->writer, error));
         for (int64_t i = 0; i < work->load_pieces; i++)
-            af_crew_advance(crew, af_even_share(progress, work->first_piece + i, piece_count));
+            af_parallel_advance(crew, af_even_share(progress, work->first_piece + i, piece_count));
     }
-    af_crew_advance(crew, piece_count == 0 ? progress : 0);
+    af_parallel_advance(crew, piece_count == 0 ? progress : 0);
     return af_spill_finish(work->writer, af_text_bytes(""), error);
 }
 
@@ -163,7 +163,7 @@ annfeed_status af_sorter_fill(af_sorter *sorter, int64_t piece_count, af_record_
                               void *context, int64_t progress, annfeed_error *error)
 {
     filling work = {.sorter = sorter, .source = source, .context = context};
-    int64_t slot_count = af_min(af_crew_size(sorter->crew), piece_count);
+    int64_t slot_count = af_min(af_parallel_size(sorter->crew), piece_count);
     annfeed_status status;
     AF_CHECK(AF_NEW(sorter->starts, sorter->bucket_count + 1, error));
     AF_CHECK(AF_NEW(work.slots, slot_count, error));
@@ -184,16 +184,16 @@ done:
         free(work.slots[i].starts);
     }
     free(work.slots);
-    af_crew_rest(sorter->crew);
+    af_parallel_rest(sorter->crew);
     return status;
 }
 
-static annfeed_status load_frame(const af_sorter *sorter, af_worker *worker,
+static annfeed_status load_frame(const af_sorter *sorter, af_thread_tools *worker,
                                  const af_spill_frame *frame, size_t field_count,
                                  af_records *records, annfeed_error *error)
 {
     af_section sections[AF_MAX_FIELDS];
-    AF_TRY(af_crew_check(sorter->crew, error));
+    AF_TRY(af_parallel_check(sorter->crew, error));
     AF_TRY(af_spill_load(worker, frame, sections, sorter->field_count, error));
     records->count = sections[0].count;
     if (records->count > frame_records(sorter))
@@ -204,7 +204,7 @@ static annfeed_status load_frame(const af_sorter *sorter, af_worker *worker,
     return ANNFEED_OK;
 }
 
-annfeed_status af_sorter_visit(const af_sorter *sorter, af_worker *worker, int64_t bucket,
+annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *worker, int64_t bucket,
                                size_t field_count, af_record_visitor *visitor, void *context,
                                annfeed_error *error)
 {

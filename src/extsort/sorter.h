@@ -14,7 +14,7 @@ typedef struct {
 
 /* Appends the records of one piece, and sets buckets[i] for record i. It may use up to 8 bytes of
  * the worker's buffers for each record. */
-typedef annfeed_status af_record_source(void *context, int64_t piece, af_worker *worker,
+typedef annfeed_status af_record_source(void *context, int64_t piece, af_thread_tools *worker,
                                         af_records *records, uint32_t *buckets,
                                         annfeed_error *error);
 
@@ -23,7 +23,7 @@ typedef annfeed_status af_record_visitor(void *context, const af_records *record
 
 /* The caller sets the first part, and zeroes the rest. */
 typedef struct {
-    af_crew *crew;
+    af_parallel *crew;
     const char *folder;
     const char *name;
     size_t field_count;
@@ -45,7 +45,7 @@ AF_MUST_USE annfeed_status af_sorter_fill(af_sorter *sorter, int64_t piece_count
 
 /* Shows a bucket's records, a few at a time, in the order of the pieces; only the first
  * `field_count` fields are read. For the crew's tasks. The visitor may use the worker. */
-AF_MUST_USE annfeed_status af_sorter_visit(const af_sorter *sorter, af_worker *worker,
+AF_MUST_USE annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *worker,
                                            int64_t bucket, size_t field_count,
                                            af_record_visitor *visitor, void *context,
                                            annfeed_error *error);

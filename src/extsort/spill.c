@@ -86,7 +86,7 @@ done:
     return status;
 }
 
-annfeed_status af_spill_pack_as(af_worker *worker, const void *items, int64_t count,
+annfeed_status af_spill_pack_as(af_thread_tools *worker, const void *items, int64_t count,
                                 annfeed_dtype dtype, bool lightly, annfeed_error *error)
 {
     af_bytes bytes = {items, (size_t)count * annfeed_dtype_size(dtype)};
@@ -101,13 +101,13 @@ annfeed_status af_spill_pack_as(af_worker *worker, const void *items, int64_t co
     return ANNFEED_OK;
 }
 
-annfeed_status af_spill_pack(af_worker *worker, const void *items, int64_t count,
+annfeed_status af_spill_pack(af_thread_tools *worker, const void *items, int64_t count,
                              annfeed_dtype dtype, annfeed_error *error)
 {
     return af_spill_pack_as(worker, items, count, dtype, false, error);
 }
 
-annfeed_status af_spill_add(af_spill_writer *writer, af_worker *worker, int64_t bucket,
+annfeed_status af_spill_add(af_spill_writer *writer, af_thread_tools *worker, int64_t bucket,
                             annfeed_error *error)
 {
     uint32_t checksum = af_crc32c(0, af_buffer_bytes(&worker->frame));
@@ -302,8 +302,8 @@ static bool split_sections(af_bytes frame, af_section *sections, size_t count)
     return frame.size == 0;
 }
 
-annfeed_status af_spill_load(af_worker *worker, const af_spill_frame *frame, af_section *sections,
-                             size_t count, annfeed_error *error)
+annfeed_status af_spill_load(af_thread_tools *worker, const af_spill_frame *frame,
+                             af_section *sections, size_t count, annfeed_error *error)
 {
     if (frame->size < sizeof(uint32_t) || frame->size > frame->spill->file.size)
         return fail_damaged(frame->spill, error);
@@ -317,7 +317,7 @@ annfeed_status af_spill_load(af_worker *worker, const af_spill_frame *frame, af_
     return ANNFEED_OK;
 }
 
-annfeed_status af_spill_unpack(af_worker *worker, const af_section *section, int64_t first,
+annfeed_status af_spill_unpack(af_thread_tools *worker, const af_section *section, int64_t first,
                                int64_t count, void *target, annfeed_error *error)
 {
     if (count == 0)

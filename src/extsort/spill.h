@@ -16,18 +16,18 @@ AF_MUST_USE annfeed_status af_spill_create(const char *folder, const char *name,
                                            annfeed_error *error);
 
 /* Adds a section of numbers to the frame that this worker is building. */
-AF_MUST_USE annfeed_status af_spill_pack(af_worker *worker, const void *items, int64_t count,
+AF_MUST_USE annfeed_status af_spill_pack(af_thread_tools *worker, const void *items, int64_t count,
                                          annfeed_dtype dtype, annfeed_error *error);
 
 /* The same; `lightly` takes a fraction of the time, and for counts about twice the space. */
-AF_MUST_USE annfeed_status af_spill_pack_as(af_worker *worker, const void *items, int64_t count,
-                                            annfeed_dtype dtype, bool lightly,
+AF_MUST_USE annfeed_status af_spill_pack_as(af_thread_tools *worker, const void *items,
+                                            int64_t count, annfeed_dtype dtype, bool lightly,
                                             annfeed_error *error);
 
 /* Writes that frame to the current run. Threads may do so at once, in any order of buckets; the
  * frames of one bucket are listed in the order they were added. */
-AF_MUST_USE annfeed_status af_spill_add(af_spill_writer *writer, af_worker *worker, int64_t bucket,
-                                        annfeed_error *error);
+AF_MUST_USE annfeed_status af_spill_add(af_spill_writer *writer, af_thread_tools *worker,
+                                        int64_t bucket, annfeed_error *error);
 
 /* While nobody is adding. Until this call the run's frames cost 24 bytes of memory each. */
 AF_MUST_USE annfeed_status af_spill_end_run(af_spill_writer *writer, annfeed_error *error);
@@ -63,11 +63,11 @@ typedef struct {
 } af_section;
 
 /* Reads and checks a frame, which must have exactly that many sections. */
-AF_MUST_USE annfeed_status af_spill_load(af_worker *worker, const af_spill_frame *frame,
+AF_MUST_USE annfeed_status af_spill_load(af_thread_tools *worker, const af_spill_frame *frame,
                                          af_section *sections, size_t count, annfeed_error *error);
 
 /* Decodes items first .. first + count - 1 of a section. */
-AF_MUST_USE annfeed_status af_spill_unpack(af_worker *worker, const af_section *section,
+AF_MUST_USE annfeed_status af_spill_unpack(af_thread_tools *worker, const af_section *section,
                                            int64_t first, int64_t count, void *target,
                                            annfeed_error *error);
 

@@ -26,9 +26,9 @@ static void advance_windows(annfeed_epoch *epoch)
 {
     int64_t total = epoch->plan ? annfeed_plan_window_count(epoch->plan) : 0;
     for (; epoch->started < total && has_room(epoch); epoch->started++)
-        af_bay_submit(af_bay_prepare(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
+        af_window_slot_submit(af_window_slot_prepare(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
     while (epoch->admitted < af_min(epoch->started, epoch->consumed + AF_WINDOWS_HELD))
-        af_bay_clear_for_lay_out(&epoch->bays[epoch->admitted++ % epoch->bay_count]);
+        af_window_slot_clear_for_lay_out(&epoch->bays[epoch->admitted++ % epoch->bay_count]);
 }
 
 static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_plan *plan,
@@ -68,7 +68,7 @@ static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
     if (loader->fetchers > 0)
         AF_TRY(af_pool_create(loader->fetchers, &epoch->fetchers, error));
     if (loader->transforms)
-        AF_TRY(af_finisher_create(loader, epoch->pool, &epoch->finisher, error));
+        AF_TRY(af_transform_queue_create(loader, epoch->pool, &epoch->finisher, error));
     return ANNFEED_OK;
 }
 
@@ -147,7 +147,7 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
     if (batch_count <= 0)
         return ANNFEED_OK;
-    af_bay *place = af_bay_prepare(epoch, AF_WINDOWS_HELD);
+    af_window_slot *place = af_window_slot_prepare(epoch, AF_WINDOWS_HELD);
     annfeed_status status = copy_window(&place->window, rows, batch_sizes, batch_count, error);
     if (status != ANNFEED_OK) {
         af_window_clear(&place->window);
@@ -155,12 +155,12 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return status;
     }
     epoch->started++;
-    af_bay_submit(place);
+    af_window_slot_submit(place);
     advance_windows(epoch);
     return ANNFEED_OK;
 }
 
-static af_bay *bay_to_consume(annfeed_epoch *epoch)
+static af_window_slot *bay_to_consume(annfeed_epoch *epoch)
 {
     return &epoch->bays[epoch->consumed % epoch->bay_count];
 }
@@ -171,7 +171,7 @@ static bool wait_for_batch(annfeed_epoch *epoch, int64_t deadline)
         !af_latch_wait(&epoch->built[epoch->consumed % epoch->bay_count], deadline))
         return false;
     return !epoch->finisher || bay_to_consume(epoch)->outcome.failed ||
-           af_finisher_wait(epoch->finisher, deadline);
+           af_transform_queue_wait(epoch->finisher, deadline);
 }
 
 /* True once the next batch is ready or has failed, or there is none. */
@@ -202,7 +202,7 @@ int64_t annfeed_epoch_at_hand(const annfeed_epoch *epoch)
     if (epoch->next_batch == 0)
         return 0;
     if (epoch->finisher)
-        return af_finisher_at_hand(epoch->finisher);
+        return af_transform_queue_at_hand(epoch->finisher);
     return epoch->bays[epoch->consumed % epoch->bay_count].window.batch_count - epoch->next_batch;
 }
 
@@ -214,10 +214,10 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     }
     if (epoch->consumed == epoch->started)
         return ANNFEED_OK;
-    af_bay *place = bay_to_consume(epoch);
+    af_window_slot *place = bay_to_consume(epoch);
     AF_TRY(af_outcome_status(&place->outcome, error));
     if (epoch->finisher)
-        AF_TRY(af_finisher_take(epoch->finisher, error));
+        AF_TRY(af_transform_queue_take(epoch->finisher, error));
     *batch = place->window.batches[epoch->next_batch];
     place->window.batches[epoch->next_batch++] = NULL;
     if (epoch->next_batch == place->window.batch_count) {
@@ -239,7 +239,7 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     /* Fetchers hand work to the workers, so they stop first. */
     af_pool_free(epoch->fetchers);
     af_pool_free(epoch->pool);
-    af_finisher_free(epoch->finisher);
+    af_transform_queue_free(epoch->finisher);
     for (int i = 0; i < epoch->bay_count; i++) {
         af_window_clear(&epoch->bays[i].window);
         af_window_clear(&epoch->bays[i].spent);

@@ -17,7 +17,7 @@ static annfeed_status read_codes(af_window *window, af_row_request request, af_r
 {
     af_labels *labels = window->labels;
     const int64_t *places = window->places + (request.rows - window->sorted_rows);
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     annfeed_status status = ANNFEED_OK;
     for (size_t column = 0; column < labels->code_columns; column++) {
         AF_CHECK(af_table_read_column(reader, window->loader->source->codes, column, request.part,
@@ -27,7 +27,7 @@ static annfeed_status read_codes(af_window *window, af_row_request request, af_r
             codes[places[i]] = ((const int32_t *)cells.values.data.data)[i];
     }
 done:
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     return status;
 }
 

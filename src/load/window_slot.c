@@ -2,7 +2,7 @@
 
 #include "base/system.h"
 
-static annfeed_status draw_rows(af_bay *place, annfeed_error *error)
+static annfeed_status draw_rows(af_window_slot *place, annfeed_error *error)
 {
     const annfeed_plan *plan = place->epoch->plan;
     af_window *window = &place->window;
@@ -13,7 +13,8 @@ static annfeed_status draw_rows(af_bay *place, annfeed_error *error)
     return af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error);
 }
 
-static annfeed_status run_step(af_bay *place, int64_t task, af_reader *reader, annfeed_error *error)
+static annfeed_status run_step(af_window_slot *place, int64_t task, af_reader *reader,
+                               annfeed_error *error)
 {
     af_window *window = &place->window;
     switch (place->step) {
@@ -38,7 +39,7 @@ static annfeed_status run_step(af_bay *place, int64_t task, af_reader *reader, a
     }
 }
 
-static int64_t task_count(const af_bay *place)
+static int64_t task_count(const af_window_slot *place)
 {
     switch (place->step) {
     case AF_MEASURE:
@@ -56,14 +57,14 @@ static int64_t task_count(const af_bay *place)
     }
 }
 
-static bool is_with_fetchers(const af_bay *place)
+static bool is_with_fetchers(const af_window_slot *place)
 {
     return place->epoch->fetchers && place->step < AF_LAY_OUT;
 }
 
 static void run_task(void *context, int64_t task, int worker)
 {
-    af_bay *place = context;
+    af_window_slot *place = context;
     if (place->outcome.failed)
         return;
     annfeed_loader *loader = place->epoch->loader;
@@ -81,14 +82,14 @@ static void run_task(void *context, int64_t task, int worker)
 
 /* A window is measured before its predecessor is filled, so that the disk works a window ahead of
  * the decoder and no worker waits for a step that only one can do. */
-static int64_t priority(const af_bay *place)
+static int64_t priority(const af_window_slot *place)
 {
     if (place->step == AF_SEAL)
         return INT64_MIN;
     return place->step == AF_FILL ? 2 * place->number : 2 * place->number - 3;
 }
 
-static void queue_step(af_bay *place)
+static void queue_step(af_window_slot *place)
 {
     annfeed_epoch *epoch = place->epoch;
     place->job.task_count = task_count(place);
@@ -96,23 +97,23 @@ static void queue_step(af_bay *place)
     af_pool_submit(is_with_fetchers(place) ? epoch->fetchers : epoch->pool, &place->job);
 }
 
-void af_bay_clear_for_lay_out(af_bay *place)
+void af_window_slot_clear_for_lay_out(af_window_slot *place)
 {
     if (atomic_exchange(&place->half_cleared, true))
         queue_step(place);
 }
 
-void af_bay_submit(af_bay *place)
+void af_window_slot_submit(af_window_slot *place)
 {
     annfeed_epoch *epoch = place->epoch;
     while (!place->outcome.failed && place->step < AF_STEP_COUNT && task_count(place) == 0)
         place->step++;
     if (place->outcome.failed || place->step == AF_STEP_COUNT) {
         if (!place->outcome.failed && epoch->finisher)
-            af_finisher_add(epoch->finisher, place->number, &place->window);
+            af_transform_queue_add(epoch->finisher, place->number, &place->window);
         af_latch_open(&epoch->built[place->number % epoch->bay_count]);
     } else if (place->step == AF_LAY_OUT) {
-        af_bay_clear_for_lay_out(place);
+        af_window_slot_clear_for_lay_out(place);
     } else {
         queue_step(place);
     }
@@ -121,17 +122,17 @@ void af_bay_submit(af_bay *place)
 static void finish_step(void *context, int worker)
 {
     (void)worker;
-    af_bay *place = context;
+    af_window_slot *place = context;
     if (place->step++ == AF_FILL)
         af_window_drop_ranges(&place->window);
-    af_bay_submit(place);
+    af_window_slot_submit(place);
 }
 
-af_bay *af_bay_prepare(annfeed_epoch *epoch, int windows_held)
+af_window_slot *af_window_slot_prepare(annfeed_epoch *epoch, int windows_held)
 {
-    af_bay *place = &epoch->bays[epoch->started % epoch->bay_count];
+    af_window_slot *place = &epoch->bays[epoch->started % epoch->bay_count];
     af_latch_close(&epoch->built[epoch->started % epoch->bay_count]);
-    *place = (af_bay){
+    *place = (af_window_slot){
         .epoch = epoch,
         .window = {.loader = epoch->loader, .windows_held = windows_held},
         .spent = place->window,

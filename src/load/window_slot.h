@@ -18,7 +18,7 @@ typedef enum {
     AF_FILL,
     AF_SEAL,
     AF_STEP_COUNT
-} af_bay_step;
+} af_window_slot_step;
 
 /* A place for one window. Workers own it from its start until it is built; the consumer after that.
  */
@@ -28,10 +28,10 @@ typedef struct {
     af_window spent; /* the one before, which a worker frees so that the consumer need not */
     int64_t number;
     af_job job;
-    af_bay_step step;
+    af_window_slot_step step;
     atomic_bool half_cleared; /* to be laid out, it must be both fetched and admitted */
     af_outcome outcome;
-} af_bay;
+} af_window_slot;
 
 struct annfeed_epoch {
     annfeed_loader *loader;
@@ -40,11 +40,11 @@ struct annfeed_epoch {
     af_pool *pool;
     af_pool *fetchers; /* take the steps before AF_LAY_OUT; or NULL */
     af_slab_pool *fetched_slabs;
-    af_reader *readers;    /* one for each worker, then for each fetcher */
-    af_finisher *finisher; /* NULL without transforms */
+    af_reader *readers;           /* one for each worker, then for each fetcher */
+    af_transform_queue *finisher; /* NULL without transforms */
 
     int bay_count;
-    af_bay bays[AF_MAX_WINDOWS_OPEN];
+    af_window_slot bays[AF_MAX_WINDOWS_OPEN];
     af_latch built[AF_MAX_WINDOWS_OPEN];
     int64_t started;    /* windows */
     int64_t admitted;   /* windows that may take memory for their batches */
@@ -54,12 +54,12 @@ struct annfeed_epoch {
 };
 
 /* Readies the place of the next window to be started. */
-af_bay *af_bay_prepare(annfeed_epoch *epoch, int windows_held);
+af_window_slot *af_window_slot_prepare(annfeed_epoch *epoch, int windows_held);
 
 /* Queues its next step that has work. Its latch opens after the last, or after a failure. */
-void af_bay_submit(af_bay *place);
+void af_window_slot_submit(af_window_slot *place);
 
 /* Called twice: when the window is fetched, and when it is admitted. */
-void af_bay_clear_for_lay_out(af_bay *place);
+void af_window_slot_clear_for_lay_out(af_window_slot *place);
 
 #endif

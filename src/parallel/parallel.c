@@ -12,11 +12,11 @@ enum {
     REPORT_NANOSECONDS = 100000000
 };
 
-struct af_crew {
+struct af_parallel {
     annfeed_observer observer;
     af_pool *pool;
     int size;
-    af_worker *workers; /* the leader's last */
+    af_thread_tools *workers; /* the leader's last */
 
     af_task *task;
     void *context;
@@ -29,7 +29,7 @@ struct af_crew {
     int64_t next_report;
 };
 
-static void rest(af_worker *worker)
+static void rest(af_thread_tools *worker)
 {
     af_reader_free(&worker->reader);
     af_encoder_free(worker->encoder);
@@ -37,46 +37,46 @@ static void rest(af_worker *worker)
     af_buffer_free(&worker->frame);
     for (size_t i = 0; i < AF_COUNT(worker->buffers); i++)
         af_buffer_free(&worker->buffers[i]);
-    *worker = (af_worker){0};
+    *worker = (af_thread_tools){0};
 }
 
-static annfeed_status equip(af_worker *worker, annfeed_error *error)
+static annfeed_status equip(af_thread_tools *worker, annfeed_error *error)
 {
     if (!worker->encoder)
         AF_TRY(af_encoder_create(&worker->encoder, error));
     return worker->decoder ? ANNFEED_OK : af_decoder_create(&worker->decoder, error);
 }
 
-annfeed_status af_crew_create(int threads, const annfeed_observer *observer, af_crew **crew,
-                              annfeed_error *error)
+annfeed_status af_parallel_create(int threads, const annfeed_observer *observer, af_parallel **crew,
+                                  annfeed_error *error)
 {
     AF_TRY(AF_NEW(*crew, 1, error));
-    af_crew *self = *crew;
+    af_parallel *self = *crew;
     self->observer = observer ? *observer : (annfeed_observer){0};
     self->size = threads;
     self->stage.stage = "opening";
     af_latch_init(&self->finished);
     annfeed_status status;
     AF_CHECK(AF_NEW(self->workers, threads + 1, error));
-    AF_CHECK(equip(af_crew_leader(self), error));
+    AF_CHECK(equip(af_parallel_leader(self), error));
     AF_CHECK(af_pool_create(threads, &self->pool, error));
 done:
     if (status != ANNFEED_OK) {
-        af_crew_free(self);
+        af_parallel_free(self);
         *crew = NULL;
     }
     return status;
 }
 
-void af_crew_rest(af_crew *crew)
+void af_parallel_rest(af_parallel *crew)
 {
     for (int i = 0; i < crew->size; i++)
         rest(&crew->workers[i]);
-    af_reader_free(&af_crew_leader(crew)->reader);
+    af_reader_free(&af_parallel_leader(crew)->reader);
     af_return_free_memory();
 }
 
-void af_crew_free(af_crew *crew)
+void af_parallel_free(af_parallel *crew)
 {
     if (!crew)
         return;
@@ -88,20 +88,20 @@ void af_crew_free(af_crew *crew)
     free(crew);
 }
 
-int af_crew_size(const af_crew *crew)
+int af_parallel_size(const af_parallel *crew)
 {
     return crew->size;
 }
 
-af_worker *af_crew_leader(af_crew *crew)
+af_thread_tools *af_parallel_leader(af_parallel *crew)
 {
     return &crew->workers[crew->size];
 }
 
 static void run_task(void *context, int64_t task, int number)
 {
-    af_crew *crew = context;
-    af_worker *worker = &crew->workers[number];
+    af_parallel *crew = context;
+    af_thread_tools *worker = &crew->workers[number];
     if (crew->outcome.failed)
         return;
     af_store_give_up_when(&crew->outcome.failed);
@@ -115,13 +115,13 @@ static void run_task(void *context, int64_t task, int number)
 static void finish(void *context, int worker)
 {
     (void)worker;
-    af_latch_open(&((af_crew *)context)->finished);
+    af_latch_open(&((af_parallel *)context)->finished);
 }
 
-annfeed_status af_crew_run(af_crew *crew, int64_t count, af_task *task, void *context,
-                           annfeed_error *error)
+annfeed_status af_parallel_run(af_parallel *crew, int64_t count, af_task *task, void *context,
+                               annfeed_error *error)
 {
-    AF_TRY(af_crew_report(crew, error));
+    AF_TRY(af_parallel_report(crew, error));
     if (count == 0)
         return ANNFEED_OK;
     af_job job = {.run = run_task, .finish = finish, .context = crew, .task_count = count};
@@ -133,7 +133,7 @@ annfeed_status af_crew_run(af_crew *crew, int64_t count, af_task *task, void *co
     while (!af_latch_wait(&crew->finished, af_nanoseconds() + REPORT_NANOSECONDS)) {
         annfeed_error cancellation;
         if (!crew->outcome.failed)
-            af_outcome_note(&crew->outcome, af_crew_report(crew, &cancellation), &cancellation);
+            af_outcome_note(&crew->outcome, af_parallel_report(crew, &cancellation), &cancellation);
     }
     return af_outcome_status(&crew->outcome, error);
 }
@@ -143,12 +143,12 @@ static annfeed_status fail_cancelled(annfeed_error *error)
     return af_fail(error, ANNFEED_ERROR_CANCELLED, "interrupted");
 }
 
-annfeed_status af_crew_check(const af_crew *crew, annfeed_error *error)
+annfeed_status af_parallel_check(const af_parallel *crew, annfeed_error *error)
 {
     return crew->outcome.failed ? fail_cancelled(error) : ANNFEED_OK;
 }
 
-void af_crew_begin_stage(af_crew *crew, const char *name, int64_t rows, double until)
+void af_parallel_begin_stage(af_parallel *crew, const char *name, int64_t rows, double until)
 {
     crew->stage = (annfeed_progress){.stage = name, .total = rows, .fraction = crew->stage_end};
     crew->stage_end = until;
@@ -156,12 +156,12 @@ void af_crew_begin_stage(af_crew *crew, const char *name, int64_t rows, double u
     crew->next_report = 0;
 }
 
-void af_crew_advance(af_crew *crew, int64_t rows)
+void af_parallel_advance(af_parallel *crew, int64_t rows)
 {
     atomic_fetch_add_explicit(&crew->done, rows, memory_order_relaxed);
 }
 
-annfeed_status af_crew_report(af_crew *crew, annfeed_error *error)
+annfeed_status af_parallel_report(af_parallel *crew, annfeed_error *error)
 {
     int64_t now = af_nanoseconds();
     if (!crew->observer.progress || now < crew->next_report)

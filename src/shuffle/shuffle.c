@@ -16,10 +16,10 @@
 typedef struct {
     af_shuffle_job job;
     af_transaction *transaction;
-    af_crew *crew;
+    af_parallel *crew;
     af_rows *rows;
     af_additions additions;
-    af_lease lease; /* these two only with a runner */
+    af_worker_dirs lease; /* these two only with a runner */
     af_buffer ticket;
     annfeed_shuffle_summary summary;
 } shuffling;
@@ -76,24 +76,24 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
 static annfeed_status admit_workers(shuffling *run, annfeed_error *error)
 {
     const char *drafts = af_transaction_drafts(run->transaction);
-    af_lease_revoke(run->job.scratch, drafts);
+    af_worker_dirs_revoke(run->job.scratch, drafts);
     if (!run->job.options.runner.start)
         return ANNFEED_OK;
-    AF_TRY(af_lease_grant(run->job.scratch, drafts, &run->lease, error));
+    AF_TRY(af_worker_dirs_grant(run->job.scratch, drafts, &run->lease, error));
     return af_ticket_write(&run->job, &run->lease, &run->ticket, error);
 }
 
 static void dismiss_workers(shuffling *run)
 {
     if (run->lease.scratch)
-        af_lease_revoke(run->job.scratch, af_transaction_drafts(run->transaction));
-    af_lease_free(&run->lease);
+        af_worker_dirs_revoke(run->job.scratch, af_transaction_drafts(run->transaction));
+    af_worker_dirs_free(&run->lease);
 }
 
 static annfeed_status find_renames(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
-    af_crew_begin_stage(run->crew, "checking names", job->order.rows, NAMED);
+    af_parallel_begin_stage(run->crew, "checking names", job->order.rows, NAMED);
     return af_renames_find(run->crew, job->options.memory / AF_SURVEY_DIVISOR, job->scratch,
                            job->join.tables[0], job->budget.segment_starts,
                            job->budget.segment_count, &job->renames, error);
@@ -125,7 +125,7 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
     int64_t id = -1;
-    AF_TRY(af_crew_report(run->crew, error));
+    AF_TRY(af_parallel_report(run->crew, error));
     AF_TRY(runner->wait(runner->context, &id, error));
     if (id < 0)
         return ANNFEED_OK;
@@ -137,8 +137,8 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
     if (!folder)
         return ANNFEED_OK;
     --*awaited;
-    af_crew_advance(run->crew, af_task_rows(&run->job, task));
-    AF_TRY(af_lease_take_result(&run->lease, task, folder, error));
+    af_parallel_advance(run->crew, af_task_rows(&run->job, task));
+    AF_TRY(af_worker_dirs_take_result(&run->lease, task, folder, error));
     return accept_result(run, task, folder, error);
 }
 
@@ -162,7 +162,7 @@ static annfeed_status do_or_list(shuffling *run, af_shuffle_task task, af_buffer
     const char *folder;
     AF_TRY(find_place(run, task, &folder, error));
     if (!folder) {
-        af_crew_advance(run->crew, rows);
+        af_parallel_advance(run->crew, rows);
         return ANNFEED_OK;
     }
     int64_t id = af_task_id(task);
@@ -179,9 +179,9 @@ static annfeed_status run_stage(shuffling *run, af_stage stage, const char *name
     int64_t rows = 0;
     for (af_shuffle_task task = {stage, 0}; task.number < count; task.number++)
         rows += af_task_rows(&run->job, task);
-    af_crew_rest(run->crew);
+    af_parallel_rest(run->crew);
     if (rows > 0)
-        af_crew_begin_stage(run->crew, name, rows, until);
+        af_parallel_begin_stage(run->crew, name, rows, until);
     af_buffer ids = {0};
     annfeed_status status;
     for (af_shuffle_task task = {stage, 0}; task.number < count; task.number++)
@@ -232,8 +232,8 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, error));
     AF_TRY(run_stage(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
-    af_crew_begin_stage(run->crew, "finishing", 0, 1);
-    AF_TRY(af_crew_report(run->crew, error));
+    af_parallel_begin_stage(run->crew, "finishing", 0, 1);
+    AF_TRY(af_parallel_report(run->crew, error));
     AF_TRY(check_base_unchanged(job, error));
     return commit(run, error);
 }
@@ -249,7 +249,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     output = run.job.options.store ? run.job.options.store->name : output;
     af_cache_restrict(run.job.options.memory / AF_CACHE_DIVISOR);
     annfeed_status status = run_steps(&run, inputs, count, output, error);
-    af_crew_free(run.crew);
+    af_parallel_free(run.crew);
     af_rows_free(run.rows);
     af_additions_free(&run.additions);
     dismiss_workers(&run);

@@ -13,20 +13,20 @@ enum {
 static const annfeed_selection NO_COLUMNS = {.only = true};
 
 /* Numbers the rows of a window, in the leader's first buffer. */
-static annfeed_status begin_window(af_crew *crew, int64_t first, int64_t count, int64_t **rows,
+static annfeed_status begin_window(af_parallel *crew, int64_t first, int64_t count, int64_t **rows,
                                    annfeed_error *error)
 {
-    af_buffer *buffer = &af_crew_leader(crew)->buffers[0];
+    af_buffer *buffer = &af_parallel_leader(crew)->buffers[0];
     AF_TRY(af_buffer_resize_items(buffer, count, sizeof **rows, error));
     *rows = (int64_t *)buffer->data;
     af_count_from(first, count, *rows);
-    return af_crew_report(crew, error);
+    return af_parallel_report(crew, error);
 }
 
-static annfeed_status check_pointers(af_crew *crew, const af_matrix *matrix,
+static annfeed_status check_pointers(af_parallel *crew, const af_matrix *matrix,
                                      bool has_absent_indices, annfeed_error *error)
 {
-    af_worker *tools = af_crew_leader(crew);
+    af_thread_tools *tools = af_parallel_leader(crew);
     AF_TRY(af_buffer_resize_items(&tools->buffers[1], WINDOW_ROWS, sizeof(af_row_slot), error));
     int64_t total = af_line_count(&matrix->about);
     for (int64_t first = 0; first < total; first += WINDOW_ROWS) {
@@ -62,7 +62,7 @@ static annfeed_status check_column(af_inspection *inspection, const char *path, 
 {
     annfeed_status status;
     af_dataframe *frame;
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     AF_TRY(af_dataframe_open(inspection->location.tree, path, "",
                              (annfeed_selection){.only = true, .names = &name, .count = 1}, &frame,
                              error));
@@ -73,11 +73,11 @@ static annfeed_status check_column(af_inspection *inspection, const char *path, 
         int64_t count = af_min(WINDOW_ROWS, total - first);
         int64_t *rows;
         AF_CHECK(begin_window(inspection->crew, first, count, &rows, error));
-        AF_CHECK(af_column_read(&af_crew_leader(inspection->crew)->reader, column, rows, count,
+        AF_CHECK(af_column_read(&af_parallel_leader(inspection->crew)->reader, column, rows, count,
                                 &cells, error));
     }
 done:
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     af_dataframe_release(frame);
     return status;
 }

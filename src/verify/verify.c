@@ -134,7 +134,7 @@ static annfeed_status check_datasets(af_inspection *root, const annfeed_file *fi
         if (!af_add_fits(chunks, datasets[i].chunk_count, &chunks))
             chunks = INT64_MAX;
     }
-    af_crew_begin_stage(root->crew, "verifying", chunks, 1);
+    af_parallel_begin_stage(root->crew, "verifying", chunks, 1);
     for (size_t i = 0; i < count; i++)
         AF_CHECK(check_dataset(&datasets[i], needs_x, error));
     if (root->summary->problems == 0)
@@ -203,10 +203,10 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
         root.store = file->tree->root->store;
     if (options->store && !options->threads)
         threads = (int)af_max(threads, AF_REMOTE_THREADS);
-    AF_CHECK(af_crew_create(threads, root.observer, &root.crew, error));
+    AF_CHECK(af_parallel_create(threads, root.observer, &root.crew, error));
     AF_CHECK(check_file(&root, file, &lost, error));
 done:
-    af_crew_free(root.crew);
+    af_parallel_free(root.crew);
     free_inspection(&root);
     annfeed_file_free(file);
     af_names_free(&lost);

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     const annfeed_observer *observer;
     annfeed_verify_summary *summary;
-    af_crew *crew;
+    af_parallel *crew;
     af_store *store; /* NULL unless it is Zarr */
     af_location location;
 

@@ -116,7 +116,7 @@ static annfeed_status check_members(af_inspection *inspection, const char *path,
                                     const af_node *group, const af_names *children,
                                     annfeed_error *error)
 {
-    json_object *members = af_promised_members(group);
+    json_object *members = af_manifest_members(group);
     af_location location = {inspection->location.tree, path};
     for (size_t i = 0; i < af_json_length(members); i++) {
         const char *name = af_json_text(json_object_array_get_idx(members, i));
@@ -167,7 +167,7 @@ static annfeed_status visit(walk *self, const char *path, int depth, int64_t ind
 {
     annfeed_status status;
     af_node node = {0};
-    AF_TRY(af_crew_report(self->inspection->crew, error));
+    AF_TRY(af_parallel_report(self->inspection->crew, error));
     self->nodes_left = depth > MAX_DEPTH ? -1 : self->nodes_left - 1;
     if (self->nodes_left < 0)
         AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT,

@@ -238,7 +238,7 @@ void af_column_free(af_column *column)
 {
     af_array_free(column->values);
     af_array_free(column->mask);
-    af_cells_free(&column->held);
+    af_nullable_free(&column->held);
     if (!column->shared)
         af_values_free(&column->categories);
     af_shared_values_release(column->shared);
@@ -253,9 +253,9 @@ annfeed_dtype af_column_dtype(const af_column *column)
 }
 
 static annfeed_status read_held(const af_column *column, const int64_t *rows, int64_t count,
-                                af_cells *cells, annfeed_error *error)
+                                af_nullable_values *cells, annfeed_error *error)
 {
-    annfeed_values held = af_cells_view(&column->held);
+    annfeed_values held = af_nullable_view(&column->held);
     af_values_reset(&cells->values, held.dtype);
     count = rows ? count : column->values->shape[0];
     for (int64_t i = 0, length; i < count; i += length) {
@@ -279,10 +279,10 @@ static annfeed_status read_vector(af_reader *reader, af_array *array, const int6
                 : af_read_all(reader, array, values, error);
 }
 
-static annfeed_status check_codes(const af_column *column, const int64_t *rows, af_cells *cells,
-                                  annfeed_error *error)
+static annfeed_status check_codes(const af_column *column, const int64_t *rows,
+                                  af_nullable_values *cells, annfeed_error *error)
 {
-    AF_TRY(af_cells_convert(cells, ANNFEED_INT64, error));
+    AF_TRY(af_nullable_convert(cells, ANNFEED_INT64, error));
     int64_t *codes = (int64_t *)cells->values.data.data;
     int64_t first = column->counts_from_one;
     for (int64_t i = 0; i < cells->values.length; i++) {
@@ -296,11 +296,11 @@ static annfeed_status check_codes(const af_column *column, const int64_t *rows, 
                 "%s: row %" PRId64 ": code %" PRId64 " is not one of the %" PRId64 " categories",
                 column->values->label, rows ? rows[i] : i, codes[i], column->categories.length);
     }
-    return af_cells_convert(cells, ANNFEED_INT32, error);
+    return af_nullable_convert(cells, ANNFEED_INT32, error);
 }
 
 annfeed_status af_column_read(af_reader *reader, const af_column *column, const int64_t *rows,
-                              int64_t count, af_cells *cells, annfeed_error *error)
+                              int64_t count, af_nullable_values *cells, annfeed_error *error)
 {
     cells->missing.size = 0;
     AF_TRY(column->origin == AF_COLUMN_STORED
@@ -310,7 +310,7 @@ annfeed_status af_column_read(af_reader *reader, const af_column *column, const 
         return check_codes(column, rows, cells, error);
     if (column->mask) {
         AF_TRY(read_vector(reader, column->mask, rows, count, &reader->gathered, error));
-        AF_TRY(af_cells_mark(cells, false, error));
+        AF_TRY(af_nullable_mark(cells, false, error));
         af_cast(af_values_view(&reader->gathered).data, reader->gathered.dtype, cells->missing.data,
                 ANNFEED_BOOL, cells->values.length);
     }
@@ -318,15 +318,15 @@ annfeed_status af_column_read(af_reader *reader, const af_column *column, const 
 }
 
 annfeed_status af_column_read_as(af_reader *reader, const af_column *column, const int64_t *rows,
-                                 int64_t count, annfeed_dtype dtype, af_cells *cells,
+                                 int64_t count, annfeed_dtype dtype, af_nullable_values *cells,
                                  annfeed_error *error)
 {
     AF_TRY(af_column_read(reader, column, rows, count, cells, error));
     if (column->kind == ANNFEED_COLUMN_CATEGORICAL) {
         annfeed_values categories = af_values_view(&column->categories);
-        AF_TRY(af_cells_expand(cells, &categories, error));
+        AF_TRY(af_nullable_expand(cells, &categories, error));
     }
-    return af_cells_convert(cells, dtype, error);
+    return af_nullable_convert(cells, dtype, error);
 }
 
 bool af_column_scan_next(af_column_scan *scan, annfeed_status *status, annfeed_error *error)
@@ -343,6 +343,6 @@ bool af_column_scan_next(af_column_scan *scan, annfeed_status *status, annfeed_e
 
 void af_column_scan_free(af_column_scan *scan)
 {
-    af_cells_free(&scan->cells);
+    af_nullable_free(&scan->cells);
     af_reader_free(&scan->reader);
 }

@@ -18,7 +18,7 @@ typedef struct {
     } origin;
     af_array *values; /* or codes; unless stored, it gives only the label and the length */
     af_array *mask;
-    af_cells held; /* a single value stands for all rows */
+    af_nullable_values held; /* a single value stands for all rows */
     af_values categories;
     af_shared_values *shared; /* owns the categories, once they are set */
     bool ordered;
@@ -55,13 +55,13 @@ annfeed_dtype af_column_dtype(const af_column *column);
 /* Replaces `cells` by the given rows, which ascend; by all rows if `rows` is NULL. Codes are
  * checked, and come as int32. */
 AF_MUST_USE annfeed_status af_column_read(af_reader *reader, const af_column *column,
-                                          const int64_t *rows, int64_t count, af_cells *cells,
-                                          annfeed_error *error);
+                                          const int64_t *rows, int64_t count,
+                                          af_nullable_values *cells, annfeed_error *error);
 
 /* The same with codes replaced by their categories, converted to `dtype`. */
 AF_MUST_USE annfeed_status af_column_read_as(af_reader *reader, const af_column *column,
                                              const int64_t *rows, int64_t count,
-                                             annfeed_dtype dtype, af_cells *cells,
+                                             annfeed_dtype dtype, af_nullable_values *cells,
                                              annfeed_error *error);
 
 enum {
@@ -73,7 +73,7 @@ typedef struct {
     const af_column *column;
     int64_t next;
     int64_t rows[AF_SCANNED_ROWS];
-    af_cells cells;
+    af_nullable_values cells;
     af_reader reader;
 } af_column_scan;
 

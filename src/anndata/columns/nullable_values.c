@@ -12,21 +12,21 @@ enum {
 
 static const uint8_t ZERO[AF_MAX_ITEM_SIZE];
 
-annfeed_values af_cells_view(const af_cells *cells)
+annfeed_values af_nullable_view(const af_nullable_values *cells)
 {
     annfeed_values view = af_values_view(&cells->values);
     view.missing = cells->missing.size ? cells->missing.data : NULL;
     return view;
 }
 
-void af_cells_free(af_cells *cells)
+void af_nullable_free(af_nullable_values *cells)
 {
     af_values_free(&cells->values);
     af_buffer_free(&cells->missing);
 }
 
-annfeed_status af_cells_blank(af_cells *cells, annfeed_dtype dtype, int64_t length,
-                              annfeed_error *error)
+annfeed_status af_nullable_blank(af_nullable_values *cells, annfeed_dtype dtype, int64_t length,
+                                 annfeed_error *error)
 {
     af_values *values = &cells->values;
     af_values_reset(values, dtype);
@@ -40,7 +40,7 @@ annfeed_status af_cells_blank(af_cells *cells, annfeed_dtype dtype, int64_t leng
     return ANNFEED_OK;
 }
 
-annfeed_status af_cells_mark(af_cells *cells, bool missing, annfeed_error *error)
+annfeed_status af_nullable_mark(af_nullable_values *cells, bool missing, annfeed_error *error)
 {
     if (cells->missing.size > 0)
         return ANNFEED_OK;
@@ -93,12 +93,12 @@ static void format_number(const void *item, annfeed_dtype dtype, bool as_label, 
         (void)snprintf(text, NUMBER_TEXT_SIZE, "(%.17g%+.17gj)", number.parts[0], number.parts[1]);
 }
 
-static annfeed_status mark_nan(af_cells *cells, annfeed_error *error)
+static annfeed_status mark_nan(af_nullable_values *cells, annfeed_error *error)
 {
     annfeed_values numbers = af_values_view(&cells->values);
     if (!af_dtype_has_nan(numbers.dtype))
         return ANNFEED_OK;
-    AF_TRY(af_cells_mark(cells, false, error));
+    AF_TRY(af_nullable_mark(cells, false, error));
     for (int64_t i = 0; i < numbers.length; i++) {
         double number;
         af_cast(af_item(&numbers, i).data, numbers.dtype, &number, ANNFEED_FLOAT64, 1);
@@ -107,11 +107,11 @@ static annfeed_status mark_nan(af_cells *cells, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static annfeed_status format_numbers(af_cells *cells, bool as_labels, af_values *strings,
+static annfeed_status format_numbers(af_nullable_values *cells, bool as_labels, af_values *strings,
                                      annfeed_error *error)
 {
     AF_TRY(mark_nan(cells, error));
-    annfeed_values numbers = af_cells_view(cells);
+    annfeed_values numbers = af_nullable_view(cells);
     for (int64_t i = 0; i < numbers.length; i++) {
         char text[NUMBER_TEXT_SIZE] = "";
         if (!numbers.missing || !numbers.missing[i])
@@ -121,7 +121,8 @@ static annfeed_status format_numbers(af_cells *cells, bool as_labels, af_values 
     return ANNFEED_OK;
 }
 
-static annfeed_status replace_values(af_cells *cells, af_values *values, annfeed_status status)
+static annfeed_status replace_values(af_nullable_values *cells, af_values *values,
+                                     annfeed_status status)
 {
     af_values_free(status == ANNFEED_OK ? &cells->values : values);
     if (status == ANNFEED_OK)
@@ -129,7 +130,8 @@ static annfeed_status replace_values(af_cells *cells, af_values *values, annfeed
     return status;
 }
 
-annfeed_status af_cells_convert(af_cells *cells, annfeed_dtype dtype, annfeed_error *error)
+annfeed_status af_nullable_convert(af_nullable_values *cells, annfeed_dtype dtype,
+                                   annfeed_error *error)
 {
     const af_values *from = &cells->values;
     if (from->dtype == dtype)
@@ -144,19 +146,19 @@ annfeed_status af_cells_convert(af_cells *cells, annfeed_dtype dtype, annfeed_er
     return replace_values(cells, &to, ANNFEED_OK);
 }
 
-annfeed_status af_cells_to_labels(af_cells *cells, annfeed_error *error)
+annfeed_status af_nullable_to_labels(af_nullable_values *cells, annfeed_error *error)
 {
     af_values to = AF_STRINGS;
     return replace_values(cells, &to, format_numbers(cells, true, &to, error));
 }
 
-annfeed_status af_cells_expand(af_cells *cells, const annfeed_values *categories,
-                               annfeed_error *error)
+annfeed_status af_nullable_expand(af_nullable_values *cells, const annfeed_values *categories,
+                                  annfeed_error *error)
 {
     const int32_t *codes = (const int32_t *)cells->values.data.data;
     af_bytes blank = {ZERO, annfeed_dtype_size(categories->dtype)};
     af_values expanded = {.dtype = categories->dtype};
-    annfeed_status status = af_cells_mark(cells, false, error);
+    annfeed_status status = af_nullable_mark(cells, false, error);
     for (int64_t i = 0; i < cells->values.length && status == ANNFEED_OK; i++) {
         cells->missing.data[i] = codes[i] < 0;
         status = af_values_append(&expanded, codes[i] < 0 ? blank : af_item(categories, codes[i]),
@@ -165,7 +167,7 @@ annfeed_status af_cells_expand(af_cells *cells, const annfeed_values *categories
     return replace_values(cells, &expanded, status);
 }
 
-void af_cells_missing_to_nan(af_cells *cells)
+void af_nullable_missing_to_nan(af_nullable_values *cells)
 {
     double nan = NAN;
     size_t size = annfeed_dtype_size(cells->values.dtype);

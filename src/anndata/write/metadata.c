@@ -72,7 +72,7 @@ annfeed_status af_write_group(af_destination to, const char *path, const char *e
     annfeed_status status;
     json_object *promise = json_object_new_object();
     json_object *members = json_object_new_array();
-    AF_CHECK(af_json_set(promise, AF_PROMISED_MEMBERS, members, error));
+    AF_CHECK(af_json_set(promise, AF_MANIFEST_MEMBERS, members, error));
     for (size_t i = 0; i < nodes->count; i++) {
         const char *name = name_within(path, nodes->items[i]);
         if (name)

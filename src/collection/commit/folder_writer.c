@@ -159,7 +159,7 @@ static annfeed_status commit(af_transaction *self, json_object *record, annfeed_
 
 static annfeed_status leave(af_transaction *self, annfeed_error *error)
 {
-    return self->hold.created ? af_hold_remove_output(&self->hold, error)
+    return self->hold.created ? af_output_lock_remove_output(&self->hold, error)
                               : af_writer_remove_work_folder(self, error);
 }
 

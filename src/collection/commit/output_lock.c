@@ -32,7 +32,7 @@ static char *staging_path(const char *output)
     return path;
 }
 
-static annfeed_status create_output(const char *output, af_hold *hold, annfeed_error *error)
+static annfeed_status create_output(const char *output, af_output_lock *hold, annfeed_error *error)
 {
     annfeed_status status;
     char *staging;
@@ -97,7 +97,7 @@ static annfeed_status lock(const char *output, const annfeed_observer *observer,
 
 /* ANNFEED_ERROR_NOT_FOUND means that a writer who was leaving took something away meanwhile. */
 static annfeed_status try_to_take(const char *output, const annfeed_observer *observer,
-                                  af_hold *hold, annfeed_error *error)
+                                  af_output_lock *hold, annfeed_error *error)
 {
     if (access(output, F_OK) != 0)
         AF_TRY(create_output(output, hold, error));
@@ -111,14 +111,14 @@ static annfeed_status try_to_take(const char *output, const annfeed_observer *ob
     return check_in_place(&hold->lock, error);
 }
 
-annfeed_status af_hold_take(const char *output, const annfeed_observer *observer, af_hold *hold,
-                            annfeed_error *error)
+annfeed_status af_output_lock_take(const char *output, const annfeed_observer *observer,
+                                   af_output_lock *hold, annfeed_error *error)
 {
     annfeed_status status = ANNFEED_ERROR_NOT_FOUND;
     for (int i = 0; i < MAX_ATTEMPTS && status == ANNFEED_ERROR_NOT_FOUND; i++) {
         status = try_to_take(output, observer, hold, error);
         if (status != ANNFEED_OK)
-            af_hold_release(hold);
+            af_output_lock_release(hold);
     }
     return status;
 }
@@ -137,8 +137,8 @@ static annfeed_status make_private(const char *folder, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_hold_make_stand_in(const char *name, const char *tmp_dir, char **folder,
-                                     annfeed_error *error)
+annfeed_status af_output_lock_make_stand_in(const char *name, const char *tmp_dir, char **folder,
+                                            annfeed_error *error)
 {
     const char *parent = tmp_dir ? tmp_dir : getenv("TMPDIR");
     parent = parent && *parent ? parent : "/tmp";
@@ -148,7 +148,7 @@ annfeed_status af_hold_make_stand_in(const char *name, const char *tmp_dir, char
     return make_private(*folder, error);
 }
 
-annfeed_status af_hold_remove_work_folder(af_hold *hold, annfeed_error *error)
+annfeed_status af_output_lock_remove_work_folder(af_output_lock *hold, annfeed_error *error)
 {
     AF_TRY(af_disk_remove(hold->work, AF_LOCK_FILE, error));
     /* On NFS an open file keeps its folder from being empty. */
@@ -156,7 +156,7 @@ annfeed_status af_hold_remove_work_folder(af_hold *hold, annfeed_error *error)
     return af_disk_remove_if_empty(hold->work, error);
 }
 
-annfeed_status af_hold_remove_output(af_hold *hold, annfeed_error *error)
+annfeed_status af_output_lock_remove_output(af_output_lock *hold, annfeed_error *error)
 {
     annfeed_status status;
     char *staging;
@@ -169,7 +169,7 @@ done:
     return status;
 }
 
-void af_hold_release(af_hold *hold)
+void af_output_lock_release(af_output_lock *hold)
 {
     /* Closing would not be enough if a child that was forked meanwhile shares the descriptor. */
     if (hold->lock.path)
@@ -177,5 +177,5 @@ void af_hold_release(af_hold *hold)
     af_disk_close(&hold->lock, NULL);
     free(hold->folder);
     free(hold->work);
-    *hold = (af_hold){0};
+    *hold = (af_output_lock){0};
 }

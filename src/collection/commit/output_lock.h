@@ -13,23 +13,23 @@ typedef struct {
     char *work;
     bool created; /* the output did not exist */
     af_disk_file lock;
-} af_hold;
+} af_output_lock;
 
 /* Makes what is missing of the output and its work folder. A new output never appears without its
  * work folder, which marks it as ours. Another writer's hold is ANNFEED_ERROR_REFUSED. */
-AF_MUST_USE annfeed_status af_hold_take(const char *output, const annfeed_observer *observer,
-                                        af_hold *hold, annfeed_error *error);
+AF_MUST_USE annfeed_status af_output_lock_take(const char *output, const annfeed_observer *observer,
+                                               af_output_lock *hold, annfeed_error *error);
 
 /* Makes the local folder that stands in for the store of that name, in `tmp_dir` or, if that is
  * NULL, in the system's. One that another user owns or can write to is refused. */
-AF_MUST_USE annfeed_status af_hold_make_stand_in(const char *name, const char *tmp_dir,
-                                                 char **folder, annfeed_error *error);
+AF_MUST_USE annfeed_status af_output_lock_make_stand_in(const char *name, const char *tmp_dir,
+                                                        char **folder, annfeed_error *error);
 
 /* These two need the lock, and end its protection. The work folder goes only if it holds nothing
  * else; the output goes with all it holds. */
-annfeed_status af_hold_remove_work_folder(af_hold *hold, annfeed_error *error);
-annfeed_status af_hold_remove_output(af_hold *hold, annfeed_error *error);
+annfeed_status af_output_lock_remove_work_folder(af_output_lock *hold, annfeed_error *error);
+annfeed_status af_output_lock_remove_output(af_output_lock *hold, annfeed_error *error);
 
-void af_hold_release(af_hold *hold);
+void af_output_lock_release(af_output_lock *hold);
 
 #endif

@@ -28,7 +28,7 @@ static annfeed_status about_store(const af_transaction *self, annfeed_status sta
 static bool report_through_crew(void *crew, const annfeed_progress *progress)
 {
     (void)progress;
-    return af_crew_report(crew, NULL) == ANNFEED_OK;
+    return af_parallel_report(crew, NULL) == ANNFEED_OK;
 }
 
 static af_transfer transfer_for(const af_transaction *self)
@@ -188,7 +188,7 @@ static annfeed_status survey(af_transaction *self, af_claims *claims, annfeed_er
             "it cannot be listed, so it cannot be written to; choose a folder or an object store");
     char *folder = NULL;
     annfeed_status status =
-        af_hold_make_stand_in(store->name, self->options->tmp_dir, &folder, error);
+        af_output_lock_make_stand_in(store->name, self->options->tmp_dir, &folder, error);
     if (status == ANNFEED_OK)
         status = af_writer_hold(self, folder, error);
     free(folder);

@@ -116,7 +116,7 @@ void af_transaction_end(af_transaction *transaction)
     if (transaction->is_clear && !transaction->journal.exists &&
         transaction->steps->leave(transaction, &failure) != ANNFEED_OK)
         af_notify(&transaction->options->observer, true, "%s", failure.message);
-    af_hold_release(&transaction->hold);
+    af_output_lock_release(&transaction->hold);
     af_root_free(&transaction->root);
     af_journal_free(&transaction->journal);
     free(transaction->outer_name);

@@ -24,11 +24,11 @@ static annfeed_status run(errand *work, af_task *task, annfeed_error *error)
     int64_t count = (int64_t)work->keys->count;
     if (count == 0)
         return ANNFEED_OK;
-    af_crew *crew;
-    AF_TRY(af_crew_create((int)af_min(count, TRANSFER_THREADS), &work->transfer->observer, &crew,
-                          error));
-    annfeed_status status = af_crew_run(crew, count, task, work, error);
-    af_crew_free(crew);
+    af_parallel *crew;
+    AF_TRY(af_parallel_create((int)af_min(count, TRANSFER_THREADS), &work->transfer->observer,
+                              &crew, error));
+    annfeed_status status = af_parallel_run(crew, count, task, work, error);
+    af_parallel_free(crew);
     return status;
 }
 
@@ -60,7 +60,7 @@ static annfeed_status list_files(const char *folder, const char *name, af_names 
     return af_in_context(status, error, "%s", folder);
 }
 
-static annfeed_status upload_file(void *context, int64_t task, af_worker *worker,
+static annfeed_status upload_file(void *context, int64_t task, af_thread_tools *worker,
                                   annfeed_error *error)
 {
     (void)worker;
@@ -93,7 +93,7 @@ done:
     return status;
 }
 
-static annfeed_status measure_file(void *context, int64_t task, af_worker *worker,
+static annfeed_status measure_file(void *context, int64_t task, af_thread_tools *worker,
                                    annfeed_error *error)
 {
     (void)worker;
@@ -157,7 +157,7 @@ done:
     return status;
 }
 
-static annfeed_status fetch_member(void *context, int64_t task, af_worker *worker,
+static annfeed_status fetch_member(void *context, int64_t task, af_thread_tools *worker,
                                    annfeed_error *error)
 {
     (void)worker;

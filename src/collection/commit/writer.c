@@ -14,7 +14,7 @@
 
 annfeed_status af_writer_hold(af_transaction *self, const char *folder, annfeed_error *error)
 {
-    AF_TRY(af_hold_take(folder, &self->options->observer, &self->hold, error));
+    AF_TRY(af_output_lock_take(folder, &self->options->observer, &self->hold, error));
     uint64_t place = af_hash(0, af_text_bytes(self->hold.folder));
     AF_TRY(AF_KEEP(self->outer_name, af_format("annfeed-%016" PRIx64, place), error));
     AF_TRY(AF_KEEP(self->drafts, af_path_join(self->hold.work, DRAFTS), error));
@@ -164,5 +164,5 @@ annfeed_status af_writer_remove_work_folder(af_transaction *self, annfeed_error 
 {
     AF_TRY(af_disk_remove(self->hold.folder, AF_ROOT_DRAFT, error));
     AF_TRY(af_disk_remove(self->hold.work, AF_JOURNAL_FILE AF_DISK_PARTIAL, error));
-    return af_hold_remove_work_folder(&self->hold, error);
+    return af_output_lock_remove_work_folder(&self->hold, error);
 }

@@ -29,8 +29,8 @@ extern const af_writer_steps af_store_writer;
 struct af_transaction {
     const af_writer_steps *steps;
     const annfeed_shuffle_options *options;
-    af_crew *crew; /* NULL until the work starts */
-    af_hold hold;
+    af_parallel *crew; /* NULL until the work starts */
+    af_output_lock hold;
     af_root root;
     af_journal journal;
     bool is_clear;    /* the work folder is known to be of no more use, unless there is a journal */

@@ -75,7 +75,7 @@ static annfeed_status map_categories(af_table_column *column, af_column_part *pa
     annfeed_values own = af_values_view(&part->column->categories);
     if (own.length == 0 || borrow_codes(column, part))
         return ANNFEED_OK;
-    af_cells converted = {.values.dtype = own.dtype};
+    af_nullable_values converted = {.values.dtype = own.dtype};
     annfeed_status status;
     bool same_codes = true;
     if (own.dtype != column->type.dtype) {
@@ -98,7 +98,7 @@ static annfeed_status map_categories(af_table_column *column, af_column_part *pa
         part->codes = NULL;
     }
 done:
-    af_cells_free(&converted);
+    af_nullable_free(&converted);
     return status;
 }
 
@@ -142,7 +142,7 @@ static annfeed_status add_values(af_table_column *column, const af_column_part *
                                     &stored, error));
     while (column->categories.keys.length <= limit && af_column_scan_next(&scan, &status, error)) {
         AF_CHECK(af_common_type_convert(&column->type, &scan.cells, error));
-        annfeed_values view = af_cells_view(&scan.cells);
+        annfeed_values view = af_nullable_view(&scan.cells);
         if (stored)
             AF_CHECK(
                 af_gather(&scan.reader, stored, scan.rows, 0, view.length, &generations, error));
@@ -224,7 +224,7 @@ static annfeed_status begin_with(af_table_column *column, af_table_column *base,
     if (base->categories.keys.length == 0)
         return ANNFEED_OK;
     af_categories_drop(column);
-    af_cells values = {.values = base->categories.keys};
+    af_nullable_values values = {.values = base->categories.keys};
     annfeed_status status = af_common_type_convert(&column->type, &values, error);
     base->categories.keys = values.values;
     af_buffer_free(&values.missing);
@@ -255,27 +255,27 @@ annfeed_status af_categories_keep_codes(af_table_column *column, size_t base_cou
 
 static annfeed_status look_up_codes(af_reader *reader, const af_table_column *column,
                                     const af_column *stored, const int64_t *rows, int64_t count,
-                                    af_cells *cells, annfeed_error *error)
+                                    af_nullable_values *cells, annfeed_error *error)
 {
-    af_cells plain = {0};
+    af_nullable_values plain = {0};
     annfeed_status status;
     AF_CHECK(af_column_read(reader, stored, rows, count, &plain, error));
     AF_CHECK(af_common_type_convert(&column->type, &plain, error));
-    AF_CHECK(af_cells_blank(cells, ANNFEED_INT32, count, error));
-    annfeed_values view = af_cells_view(&plain);
+    AF_CHECK(af_nullable_blank(cells, ANNFEED_INT32, count, error));
+    annfeed_values view = af_nullable_view(&plain);
     for (int64_t i = 0; i < count; i++) {
         af_bytes key;
         ((int32_t *)cells->values.data.data)[i] =
             category_of(&view, i, &key) ? af_dictionary_find(&column->categories, key) : -1;
     }
 done:
-    af_cells_free(&plain);
+    af_nullable_free(&plain);
     return status;
 }
 
 annfeed_status af_categories_read_codes(af_reader *reader, const af_table_column *column,
                                         size_t number, const int64_t *rows, int64_t count,
-                                        af_cells *cells, annfeed_error *error)
+                                        af_nullable_values *cells, annfeed_error *error)
 {
     const af_column_part *part = &column->parts[number];
     if (part->column && !is_categorical(part))
@@ -283,7 +283,7 @@ annfeed_status af_categories_read_codes(af_reader *reader, const af_table_column
     if (part->column)
         AF_TRY(af_column_read(reader, part->column, rows, count, cells, error));
     else
-        AF_TRY(af_cells_blank(cells, ANNFEED_INT32, count, error));
+        AF_TRY(af_nullable_blank(cells, ANNFEED_INT32, count, error));
     int32_t *codes = (int32_t *)cells->values.data.data;
     for (int64_t i = 0; i < count && !part->column; i++)
         codes[i] = -1;

@@ -32,7 +32,8 @@ AF_MUST_USE annfeed_status af_categories_keep_codes(af_table_column *column, siz
 AF_MUST_USE annfeed_status af_categories_read_codes(af_reader *reader,
                                                     const af_table_column *column, size_t part,
                                                     const int64_t *rows, int64_t count,
-                                                    af_cells *cells, annfeed_error *error);
+                                                    af_nullable_values *cells,
+                                                    annfeed_error *error);
 
 /* Frees the categories and the parts' codes, and makes the column plain. */
 void af_categories_drop(af_table_column *column);

@@ -12,7 +12,8 @@ annfeed_status af_frame_create(const annfeed_table *table, annfeed_frame **frame
                                annfeed_error *error)
 {
     size_t width = af_table_width(table);
-    AF_TRY(AF_KEEP(*frame, af_allocate(1, sizeof **frame + width * sizeof(af_cells)), error));
+    AF_TRY(AF_KEEP(*frame, af_allocate(1, sizeof **frame + width * sizeof(af_nullable_values)),
+                   error));
     (*frame)->width = width;
     for (size_t column = 0; column < width; column++)
         (*frame)->columns[column].values.dtype = table->columns[column].about.dtype;
@@ -25,7 +26,7 @@ static annfeed_status make_room_for_strings(af_values *strings, size_t column,
 {
     int64_t *offsets = (int64_t *)strings->offsets.data;
     for (int64_t piece = 0; piece < piece_count; piece++) {
-        annfeed_values from = af_cells_view(&pieces[piece]->columns[column]);
+        annfeed_values from = af_nullable_view(&pieces[piece]->columns[column]);
         for (int64_t i = 0; i < from.length; i++)
             offsets[*places++ + 1] = from.offsets[i + 1] - from.offsets[i];
     }
@@ -34,7 +35,7 @@ static annfeed_status make_room_for_strings(af_values *strings, size_t column,
     return af_buffer_resize(&strings->data, (size_t)offsets[strings->length], error);
 }
 
-static void place_values(const annfeed_values *from, const int64_t *places, af_cells *to)
+static void place_values(const annfeed_values *from, const int64_t *places, af_nullable_values *to)
 {
     uint8_t *data = to->values.data.data;
     const uint8_t *items = from->data;
@@ -59,20 +60,20 @@ static void place_values(const annfeed_values *from, const int64_t *places, af_c
 annfeed_status af_frame_place(annfeed_frame *frame, size_t column, annfeed_frame *const *pieces,
                               int64_t piece_count, const int64_t *places, annfeed_error *error)
 {
-    af_cells *cells = &frame->columns[column];
+    af_nullable_values *cells = &frame->columns[column];
     int64_t row_count = 0;
     bool has_marks = false;
     for (int64_t piece = 0; piece < piece_count; piece++) {
         row_count += pieces[piece]->columns[column].values.length;
         has_marks |= pieces[piece]->columns[column].missing.size > 0;
     }
-    AF_TRY(af_cells_blank(cells, cells->values.dtype, row_count, error));
+    AF_TRY(af_nullable_blank(cells, cells->values.dtype, row_count, error));
     if (has_marks)
-        AF_TRY(af_cells_mark(cells, false, error));
+        AF_TRY(af_nullable_mark(cells, false, error));
     if (cells->values.dtype == ANNFEED_STRING)
         AF_TRY(make_room_for_strings(&cells->values, column, pieces, piece_count, places, error));
     for (int64_t piece = 0; piece < piece_count; piece++) {
-        annfeed_values from = af_cells_view(&pieces[piece]->columns[column]);
+        annfeed_values from = af_nullable_view(&pieces[piece]->columns[column]);
         place_values(&from, places, cells);
         places += from.length;
     }
@@ -81,10 +82,11 @@ annfeed_status af_frame_place(annfeed_frame *frame, size_t column, annfeed_frame
 
 /* Column by column, so that a stored chunk is decoded once however small the cache is. */
 static annfeed_status read_range(af_reader *reader, const annfeed_table *table, size_t column,
-                                 int64_t first, int64_t end, af_cells *all, annfeed_error *error)
+                                 int64_t first, int64_t end, af_nullable_values *all,
+                                 annfeed_error *error)
 {
     int64_t *rows = NULL;
-    af_cells some = {0};
+    af_nullable_values some = {0};
     annfeed_status status;
     AF_CHECK(AF_NEW(rows, af_min(end - first, ROWS_PER_READ), error));
     for (int64_t count; first < end; first += count) {
@@ -97,7 +99,7 @@ static annfeed_status read_range(af_reader *reader, const annfeed_table *table, 
         AF_CHECK(af_buffer_append(&all->missing, some.missing.data, some.missing.size, error));
     }
 done:
-    af_cells_free(&some);
+    af_nullable_free(&some);
     free(rows);
     return status;
 }
@@ -126,17 +128,18 @@ annfeed_status annfeed_table_read(const annfeed_table *table, int64_t first_row,
 
 annfeed_values annfeed_frame_index(const annfeed_frame *frame)
 {
-    return af_cells_view(&frame->columns[frame->width - 1]);
+    return af_nullable_view(&frame->columns[frame->width - 1]);
 }
 
 annfeed_values annfeed_frame_column(const annfeed_frame *frame, size_t column)
 {
-    return column < frame->width - 1 ? af_cells_view(&frame->columns[column]) : (annfeed_values){0};
+    return column < frame->width - 1 ? af_nullable_view(&frame->columns[column])
+                                     : (annfeed_values){0};
 }
 
 void annfeed_frame_free(annfeed_frame *frame)
 {
     for (size_t column = 0; frame && column < frame->width; column++)
-        af_cells_free(&frame->columns[column]);
+        af_nullable_free(&frame->columns[column]);
     free(frame);
 }

@@ -6,7 +6,7 @@
 
 struct annfeed_frame {
     size_t width;
-    af_cells columns[]; /* the index last */
+    af_nullable_values columns[]; /* the index last */
 };
 
 /* With the table's types, and no rows. */

@@ -202,7 +202,7 @@ annfeed_status af_table_require(const annfeed_table *table, annfeed_selection co
 
 annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *table, size_t column,
                                     size_t part, const int64_t *rows, int64_t count,
-                                    af_cells *cells, annfeed_error *error)
+                                    af_nullable_values *cells, annfeed_error *error)
 {
     const af_table_column *joined = &table->columns[column];
     const annfeed_column *about = &joined->about;
@@ -218,12 +218,12 @@ annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *tabl
                                  is_index ? ANNFEED_STRING : af_column_dtype(stored), cells,
                                  error));
     else
-        AF_TRY(af_cells_blank(cells, about->dtype, count, error));
+        AF_TRY(af_nullable_blank(cells, about->dtype, count, error));
     AF_TRY(af_common_type_convert(&joined->type, cells, error));
     if (about->kind == ANNFEED_COLUMN_NULLABLE || af_dtype_has_nan(about->dtype))
-        AF_TRY(af_cells_mark(cells, !stored && table->frames[part], error));
+        AF_TRY(af_nullable_mark(cells, !stored && table->frames[part], error));
     if (af_dtype_has_nan(about->dtype))
-        af_cells_missing_to_nan(cells);
+        af_nullable_missing_to_nan(cells);
     return ANNFEED_OK;
 }
 

@@ -16,7 +16,7 @@ enum {
 
 /* Workers own it from its start until it is done; the consumer after that. */
 typedef struct {
-    af_finisher *finisher;
+    af_transform_queue *finisher;
     af_window *window;
     int64_t first; /* batches of that window */
     int64_t end;
@@ -27,7 +27,7 @@ typedef struct {
     af_outcome outcome;
 } lot;
 
-struct af_finisher {
+struct af_transform_queue {
     annfeed_loader *loader;
     af_pool *pool;
     af_finish_scratch *scratch; /* one for each worker */
@@ -131,7 +131,7 @@ static annfeed_status lay_out(lot *self, double bytes, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static void start_lot(af_finisher *finisher, af_window *window)
+static void start_lot(af_transform_queue *finisher, af_window *window)
 {
     lot *self = &finisher->lots[finisher->started % LOTS_AHEAD];
     af_latch_close(&self->done);
@@ -158,7 +158,7 @@ static void start_lot(af_finisher *finisher, af_window *window)
         af_pool_submit(finisher->pool, &self->job);
 }
 
-static void start_lots(af_finisher *finisher)
+static void start_lots(af_transform_queue *finisher)
 {
     af_window *window;
     while (finisher->started - finisher->released < LOTS_AHEAD &&
@@ -166,7 +166,7 @@ static void start_lots(af_finisher *finisher)
         start_lot(finisher, window);
 }
 
-void af_finisher_add(af_finisher *finisher, int64_t number, af_window *window)
+void af_transform_queue_add(af_transform_queue *finisher, int64_t number, af_window *window)
 {
     pthread_mutex_lock(&finisher->mutex);
     finisher->waiting[number % AF_WINDOWS_HELD] = window;
@@ -176,7 +176,7 @@ void af_finisher_add(af_finisher *finisher, int64_t number, af_window *window)
 
 /* A lot is released only now, by when the consumer has usually let go of the one before it, whose
  * memory the next can use. */
-bool af_finisher_wait(af_finisher *finisher, int64_t deadline)
+bool af_transform_queue_wait(af_transform_queue *finisher, int64_t deadline)
 {
     if (finisher->taken > 0)
         return true;
@@ -187,7 +187,7 @@ bool af_finisher_wait(af_finisher *finisher, int64_t deadline)
     return af_latch_wait(&finisher->lots[finisher->consumed % LOTS_AHEAD].done, deadline);
 }
 
-annfeed_status af_finisher_take(af_finisher *finisher, annfeed_error *error)
+annfeed_status af_transform_queue_take(af_transform_queue *finisher, annfeed_error *error)
 {
     const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
     AF_TRY(af_outcome_status(&current->outcome, error));
@@ -198,17 +198,17 @@ annfeed_status af_finisher_take(af_finisher *finisher, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-int64_t af_finisher_at_hand(const af_finisher *finisher)
+int64_t af_transform_queue_at_hand(const af_transform_queue *finisher)
 {
     const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
     return finisher->taken > 0 ? current->end - current->first - finisher->taken : 0;
 }
 
-annfeed_status af_finisher_create(annfeed_loader *loader, af_pool *pool, af_finisher **finisher,
-                                  annfeed_error *error)
+annfeed_status af_transform_queue_create(annfeed_loader *loader, af_pool *pool,
+                                         af_transform_queue **finisher, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*finisher, 1, error));
-    af_finisher *self = *finisher;
+    af_transform_queue *self = *finisher;
     self->loader = loader;
     self->pool = pool;
     pthread_mutex_init(&self->mutex, NULL);
@@ -219,7 +219,7 @@ annfeed_status af_finisher_create(annfeed_loader *loader, af_pool *pool, af_fini
     return AF_NEW(self->scratch, loader->options.threads, error);
 }
 
-void af_finisher_free(af_finisher *finisher)
+void af_transform_queue_free(af_transform_queue *finisher)
 {
     if (!finisher)
         return;

@@ -6,25 +6,27 @@
 #include "base/pool.h"
 #include "load/window.h"
 
-typedef struct af_finisher af_finisher;
+typedef struct af_transform_queue af_transform_queue;
 
 /* What a failed call leaves must be freed. */
-AF_MUST_USE annfeed_status af_finisher_create(annfeed_loader *loader, af_pool *pool,
-                                              af_finisher **finisher, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transform_queue_create(annfeed_loader *loader, af_pool *pool,
+                                                     af_transform_queue **finisher,
+                                                     annfeed_error *error);
 
 /* After the pool has stopped. Accepts NULL. */
-void af_finisher_free(af_finisher *finisher);
+void af_transform_queue_free(af_transform_queue *finisher);
 
 /* From any thread, once that window of the epoch is built. It stays until its last batch is
  * taken. */
-void af_finisher_add(af_finisher *finisher, int64_t number, af_window *window);
+void af_transform_queue_add(af_transform_queue *finisher, int64_t number, af_window *window);
 
 /* For the consumer, whose next batch is in a window that has been added. True once that batch is
  * finished or has failed; it may then be taken, which repeats a failure for ever. */
-bool af_finisher_wait(af_finisher *finisher, int64_t deadline);
-AF_MUST_USE annfeed_status af_finisher_take(af_finisher *finisher, annfeed_error *error);
+bool af_transform_queue_wait(af_transform_queue *finisher, int64_t deadline);
+AF_MUST_USE annfeed_status af_transform_queue_take(af_transform_queue *finisher,
+                                                   annfeed_error *error);
 
 /* The batches left in a lot of which one has been taken. */
-int64_t af_finisher_at_hand(const af_finisher *finisher);
+int64_t af_transform_queue_at_hand(const af_transform_queue *finisher);
 
 #endif

@@ -15,8 +15,8 @@ static annfeed_status put_text(af_buffer *bytes, const char *text, annfeed_error
     return af_buffer_append(bytes, text, strlen(text) + 1, error);
 }
 
-annfeed_status af_ticket_write(const af_shuffle_job *job, const af_lease *lease, af_buffer *bytes,
-                               annfeed_error *error)
+annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *lease,
+                               af_buffer *bytes, annfeed_error *error)
 {
     char origin[PATH_MAX];
     if (!getcwd(origin, sizeof origin))
@@ -97,5 +97,5 @@ void af_ticket_free(af_ticket *ticket)
     json_object_put(ticket->base_layout);
     free(ticket->origin);
     free(ticket->scratch);
-    af_lease_free(&ticket->lease);
+    af_worker_dirs_free(&ticket->lease);
 }

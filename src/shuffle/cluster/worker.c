@@ -11,13 +11,13 @@ struct annfeed_shuffle_worker {
     af_ticket ticket;
     af_names paths; /* of the inputs, made absolute */
     af_shuffle_job job;
-    af_crew *crew;
+    af_parallel *crew;
 };
 
 static bool is_wanted(void *context, const annfeed_progress *progress)
 {
     (void)progress;
-    return !af_lease_missing(&((annfeed_shuffle_worker *)context)->ticket.lease);
+    return !af_worker_dirs_missing(&((annfeed_shuffle_worker *)context)->ticket.lease);
 }
 
 static annfeed_status settle(annfeed_shuffle_worker *self, const annfeed_shuffle_input *inputs,
@@ -77,7 +77,7 @@ static annfeed_status join_shuffle(annfeed_shuffle_worker *self,
                                    annfeed_error *error)
 {
     const af_ticket *ticket = &self->ticket;
-    const char *missing = af_lease_missing(&ticket->lease);
+    const char *missing = af_worker_dirs_missing(&ticket->lease);
     if (missing)
         return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
                        "%s: a worker cannot see this folder; unless the shuffle has ended, put a "
@@ -129,20 +129,20 @@ static annfeed_status open_earlier_results(af_shuffle_job *job, af_stage stage,
 static annfeed_status attempt_task(annfeed_shuffle_worker *self, af_shuffle_task task,
                                    annfeed_error *error)
 {
-    const af_lease *lease = &self->ticket.lease;
+    const af_worker_dirs *lease = &self->ticket.lease;
     char *attempt = NULL;
     af_rows *rows = NULL;
     annfeed_status status;
     AF_CHECK(open_earlier_results(&self->job, task.stage, error));
-    AF_CHECK(af_lease_begin_attempt(lease, task, &attempt, error));
+    AF_CHECK(af_worker_dirs_begin_attempt(lease, task, &attempt, error));
     status = af_task_perform(&self->job, self->crew, &rows, task, attempt, error);
     /* No other machine can sync what this one still holds in memory. */
     if (status == ANNFEED_OK && task.stage == AF_WRITING && !self->job.options.store)
         status = af_disk_sync(attempt, "", error);
-    status = af_lease_end_attempt(lease, task, attempt, status, error);
+    status = af_worker_dirs_end_attempt(lease, task, attempt, status, error);
 done:
     af_rows_free(rows);
-    af_crew_rest(self->crew);
+    af_parallel_rest(self->crew);
     free(attempt);
     return status;
 }
@@ -159,7 +159,8 @@ annfeed_status annfeed_shuffle_worker_run(annfeed_shuffle_worker *worker, int64_
     annfeed_status status = attempt_task(worker, named, error);
     af_cache_restrict(SIZE_MAX);
     pthread_mutex_unlock(&worker->turn);
-    const char *missing = status == ANNFEED_OK ? NULL : af_lease_missing(&worker->ticket.lease);
+    const char *missing =
+        status == ANNFEED_OK ? NULL : af_worker_dirs_missing(&worker->ticket.lease);
     if (missing)
         return af_fail(error, ANNFEED_ERROR_CANCELLED,
                        "%s: the shuffle has ended, or a worker no longer sees this folder",
@@ -171,7 +172,7 @@ void annfeed_shuffle_worker_free(annfeed_shuffle_worker *worker)
 {
     if (!worker)
         return;
-    af_crew_free(worker->crew);
+    af_parallel_free(worker->crew);
     af_job_free(&worker->job);
     af_names_free(&worker->paths);
     af_ticket_free(&worker->ticket);

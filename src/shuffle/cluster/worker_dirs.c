@@ -22,8 +22,8 @@ static annfeed_status grant(const char *parent, char **folder, annfeed_error *er
     return af_disk_make_folder(*folder, "", error);
 }
 
-annfeed_status af_lease_grant(const char *scratch, const char *drafts, af_lease *lease,
-                              annfeed_error *error)
+annfeed_status af_worker_dirs_grant(const char *scratch, const char *drafts, af_worker_dirs *lease,
+                                    annfeed_error *error)
 {
     AF_TRY(grant(scratch, &lease->scratch, error));
     return grant(drafts, &lease->drafts, error);
@@ -43,33 +43,33 @@ static void revoke_in(const char *parent)
     free(revoked);
 }
 
-void af_lease_revoke(const char *scratch, const char *drafts)
+void af_worker_dirs_revoke(const char *scratch, const char *drafts)
 {
     revoke_in(scratch);
     revoke_in(drafts);
 }
 
-void af_lease_free(af_lease *lease)
+void af_worker_dirs_free(af_worker_dirs *lease)
 {
     free(lease->scratch);
     free(lease->drafts);
-    *lease = (af_lease){0};
+    *lease = (af_worker_dirs){0};
 }
 
-const char *af_lease_missing(const af_lease *lease)
+const char *af_worker_dirs_missing(const af_worker_dirs *lease)
 {
     if (access(lease->scratch, F_OK) != 0)
         return lease->scratch;
     return access(lease->drafts, F_OK) != 0 ? lease->drafts : NULL;
 }
 
-static const char *folder_for(const af_lease *lease, af_shuffle_task task)
+static const char *folder_for(const af_worker_dirs *lease, af_shuffle_task task)
 {
     return task.stage == AF_WRITING ? lease->drafts : lease->scratch;
 }
 
-annfeed_status af_lease_begin_attempt(const af_lease *lease, af_shuffle_task task, char **attempt,
-                                      annfeed_error *error)
+annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *lease, af_shuffle_task task,
+                                            char **attempt, annfeed_error *error)
 {
     AF_TRY(AF_KEEP(*attempt,
                    af_format("%s/attempt-%" PRIx64, folder_for(lease, task), af_fresh_seed()),
@@ -77,9 +77,9 @@ annfeed_status af_lease_begin_attempt(const af_lease *lease, af_shuffle_task tas
     return af_disk_make_folder(*attempt, "", error);
 }
 
-annfeed_status af_lease_end_attempt(const af_lease *lease, af_shuffle_task task,
-                                    const char *attempt, annfeed_status status,
-                                    annfeed_error *error)
+annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *lease, af_shuffle_task task,
+                                          const char *attempt, annfeed_status status,
+                                          annfeed_error *error)
 {
     char *result = NULL;
     if (status != ANNFEED_OK)
@@ -95,8 +95,8 @@ done:
     return status == ANNFEED_OK ? removed : status;
 }
 
-annfeed_status af_lease_take_result(const af_lease *lease, af_shuffle_task task, const char *folder,
-                                    annfeed_error *error)
+annfeed_status af_worker_dirs_take_result(const af_worker_dirs *lease, af_shuffle_task task,
+                                          const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
     const char *inner = task.stage == AF_WRITING ? "" : name.text;

@@ -12,30 +12,32 @@
 typedef struct {
     char *scratch;
     char *drafts; /* for datasets, which may belong on another file system */
-} af_lease;
+} af_worker_dirs;
 
 /* Makes the folders, under a new name, inside these two. */
-AF_MUST_USE annfeed_status af_lease_grant(const char *scratch, const char *drafts, af_lease *lease,
-                                          annfeed_error *error);
+AF_MUST_USE annfeed_status af_worker_dirs_grant(const char *scratch, const char *drafts,
+                                                af_worker_dirs *lease, annfeed_error *error);
 
 /* Ends all leases inside these two. What cannot be removed now goes with the temporary files. */
-void af_lease_revoke(const char *scratch, const char *drafts);
-void af_lease_free(af_lease *lease);
+void af_worker_dirs_revoke(const char *scratch, const char *drafts);
+void af_worker_dirs_free(af_worker_dirs *lease);
 
 /* One of its folders that this machine does not see, or NULL. */
-const char *af_lease_missing(const af_lease *lease);
+const char *af_worker_dirs_missing(const af_worker_dirs *lease);
 
 /* Makes an empty folder for one attempt. The caller frees the path, also after a failure. */
-AF_MUST_USE annfeed_status af_lease_begin_attempt(const af_lease *lease, af_shuffle_task task,
-                                                  char **attempt, annfeed_error *error);
+AF_MUST_USE annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *lease,
+                                                        af_shuffle_task task, char **attempt,
+                                                        annfeed_error *error);
 
 /* Publishes the attempt if its `status` is good and none was faster; else removes it. */
-AF_MUST_USE annfeed_status af_lease_end_attempt(const af_lease *lease, af_shuffle_task task,
-                                                const char *attempt, annfeed_status status,
-                                                annfeed_error *error);
+AF_MUST_USE annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *lease,
+                                                      af_shuffle_task task, const char *attempt,
+                                                      annfeed_status status, annfeed_error *error);
 
 /* Moves a published result, as if af_task_perform had been given `folder`. */
-AF_MUST_USE annfeed_status af_lease_take_result(const af_lease *lease, af_shuffle_task task,
-                                                const char *folder, annfeed_error *error);
+AF_MUST_USE annfeed_status af_worker_dirs_take_result(const af_worker_dirs *lease,
+                                                      af_shuffle_task task, const char *folder,
+                                                      annfeed_error *error);
 
 #endif

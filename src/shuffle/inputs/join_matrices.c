@@ -15,7 +15,8 @@ typedef struct {
 } joining;
 
 static annfeed_status open_share(const af_input *input, const af_part *part, const char *name,
-                                 af_worker *worker, af_matrix_share *share, annfeed_error *error)
+                                 af_thread_tools *worker, af_matrix_share *share,
+                                 annfeed_error *error)
 {
     AF_TRY(af_dataset_open_stored(input->file, part->owner, name, &share->dataset, error));
     const annfeed_dataset *dataset = share->dataset;
@@ -31,7 +32,7 @@ static annfeed_status open_share(const af_input *input, const af_part *part, con
     return af_sample_matrix(worker, &dataset->matrix, &share->sample, error);
 }
 
-static annfeed_status open_shares(void *context, int64_t number, af_worker *worker,
+static annfeed_status open_shares(void *context, int64_t number, af_thread_tools *worker,
                                   annfeed_error *error)
 {
     const joining *work = context;
@@ -211,7 +212,7 @@ static annfeed_status take_result(joining *work, af_names *warnings, annfeed_err
 }
 
 annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_options *options,
-                                af_crew *crew, af_join *join, af_names *warnings,
+                                af_parallel *crew, af_join *join, af_names *warnings,
                                 annfeed_error *error)
 {
     AF_TRY(AF_NEW(join->matrices, join->matrix_paths.count, error));
@@ -221,7 +222,7 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
     }
     joining work = {inputs, options, join, .first_array = af_join_x(join) != NULL};
     annfeed_status status;
-    AF_CHECK(af_crew_run(crew, (int64_t)inputs->count, open_shares, &work, error));
+    AF_CHECK(af_parallel_run(crew, (int64_t)inputs->count, open_shares, &work, error));
     AF_CHECK(make_sources(&work, error));
     AF_CHECK(take_result(&work, warnings, error));
     if (options->genes && inputs->has_base)

@@ -76,7 +76,7 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
         error);
 }
 
-annfeed_status af_row_notes_plan(const af_inputs *inputs, af_join *join, af_worker *worker,
+annfeed_status af_row_notes_plan(const af_inputs *inputs, af_join *join, af_thread_tools *worker,
                                  annfeed_error *error)
 {
     af_row_notes *notes = &join->notes;

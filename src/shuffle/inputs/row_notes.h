@@ -37,7 +37,7 @@ typedef struct {
 
 /* Sets the join's notes, once it has its matrices. Only those that say something are kept. */
 AF_MUST_USE annfeed_status af_row_notes_plan(const af_inputs *inputs, struct af_join *join,
-                                             af_worker *worker, annfeed_error *error);
+                                             af_thread_tools *worker, annfeed_error *error);
 
 /* Writes the note of each requested row to `target`. The slots are those of the note's matrix. */
 AF_MUST_USE annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,

@@ -19,7 +19,7 @@ annfeed_status af_fit_text_rows(af_reader *reader, const annfeed_table *table, s
 }
 
 annfeed_status af_read_some_names(af_reader *reader, const annfeed_table *table, size_t part,
-                                  int64_t first, int64_t most, af_cells *names,
+                                  int64_t first, int64_t most, af_nullable_values *names,
                                   annfeed_error *error)
 {
     int64_t rows[NAMES_PER_READ];

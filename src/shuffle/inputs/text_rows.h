@@ -13,6 +13,6 @@ AF_MUST_USE annfeed_status af_fit_text_rows(af_reader *reader, const annfeed_tab
 /* Reads the names of up to `most` rows of a part, from `first` on: as many as make a small read. */
 AF_MUST_USE annfeed_status af_read_some_names(af_reader *reader, const annfeed_table *table,
                                               size_t part, int64_t first, int64_t most,
-                                              af_cells *names, annfeed_error *error);
+                                              af_nullable_values *names, annfeed_error *error);
 
 #endif

@@ -12,7 +12,7 @@ enum {
 };
 
 /* Appends whole rows of the values array, which for a sparse matrix are single items. */
-static annfeed_status read_place(af_worker *worker, const af_array *array, int64_t first,
+static annfeed_status read_place(af_thread_tools *worker, const af_array *array, int64_t first,
                                  int64_t count, af_buffer *items, annfeed_error *error)
 {
     size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(array->dtype);
@@ -51,7 +51,7 @@ static double inspect(af_bytes items, annfeed_dtype dtype, af_sample *sample)
 }
 
 /* The bytes that `total` items like those of the sample would take. */
-static annfeed_status extrapolate(af_worker *worker, af_encoding encoding, af_bytes items,
+static annfeed_status extrapolate(af_thread_tools *worker, af_encoding encoding, af_bytes items,
                                   annfeed_dtype dtype, double total, double *bytes,
                                   annfeed_error *error)
 {
@@ -62,7 +62,7 @@ static annfeed_status extrapolate(af_worker *worker, af_encoding encoding, af_by
     return ANNFEED_OK;
 }
 
-annfeed_status af_sample_matrix(af_worker *worker, const af_matrix *matrix, af_sample *sample,
+annfeed_status af_sample_matrix(af_thread_tools *worker, const af_matrix *matrix, af_sample *sample,
                                 annfeed_error *error)
 {
     const af_array *array = matrix->values;

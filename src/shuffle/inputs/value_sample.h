@@ -16,7 +16,7 @@ typedef struct {
     bool has_whole_numbers_only; /* and not merely zeros */
 } af_sample;
 
-AF_MUST_USE annfeed_status af_sample_matrix(af_worker *worker, const af_matrix *matrix,
+AF_MUST_USE annfeed_status af_sample_matrix(af_thread_tools *worker, const af_matrix *matrix,
                                             af_sample *sample, annfeed_error *error);
 
 #endif

@@ -6,7 +6,7 @@
 typedef struct {
     annfeed_column about;
     af_values categories;
-    af_cells cells;
+    af_nullable_values cells;
     size_t holders; /* inputs that have it */
     bool differs;   /* between them */
     bool stays;     /* whatever the way to merge */
@@ -29,17 +29,17 @@ static var_column *column_at(const af_var *var, int64_t number)
 static void free_column(var_column *column)
 {
     af_values_free(&column->categories);
-    af_cells_free(&column->cells);
+    af_nullable_free(&column->cells);
 }
 
 /* `origins` has each joined gene's row in `own`, or -1. */
-static annfeed_status align_cells(const af_cells *own, const int64_t *origins, int64_t count,
-                                  var_column *column, annfeed_error *error)
+static annfeed_status align_cells(const af_nullable_values *own, const int64_t *origins,
+                                  int64_t count, var_column *column, annfeed_error *error)
 {
     static const int32_t no_code[4] = {-1};
     static const uint8_t zero[AF_MAX_ITEM_SIZE];
-    annfeed_values from = af_cells_view(own);
-    af_cells *to = &column->cells;
+    annfeed_values from = af_nullable_view(own);
+    af_nullable_values *to = &column->cells;
     bool has_codes = column->about.kind == ANNFEED_COLUMN_CATEGORICAL;
     af_bytes blank = {has_codes ? (const uint8_t *)no_code : zero, annfeed_dtype_size(from.dtype)};
     bool has_gaps = false;
@@ -53,7 +53,7 @@ static annfeed_status align_cells(const af_cells *own, const int64_t *origins, i
     }
     if (af_dtype_has_nan(from.dtype)) {
         column->about.kind = ANNFEED_COLUMN_PLAIN;
-        af_cells_missing_to_nan(to);
+        af_nullable_missing_to_nan(to);
     } else if (has_gaps && column->about.kind == ANNFEED_COLUMN_PLAIN) {
         column->about.kind = ANNFEED_COLUMN_NULLABLE;
         column->about.missing_is_nan = true;
@@ -72,7 +72,7 @@ static annfeed_status read_column(const af_var_input *input, const char *name,
                              (annfeed_selection){true, &name, 1}, &frame, error));
     af_column *stored = &frame->columns[0];
     af_reader reader = {0};
-    af_cells own = {0};
+    af_nullable_values own = {0};
     column->about = (annfeed_column){
         .kind = stored->kind, .missing_is_nan = stored->missing_is_nan, .ordered = stored->ordered};
     column->categories.dtype = stored->categories.dtype;
@@ -82,27 +82,27 @@ static annfeed_status read_column(const af_var_input *input, const char *name,
     AF_CHECK(af_column_read(&reader, stored, NULL, 0, &own, error));
     AF_CHECK(align_cells(&own, origins, count, column, error));
 done:
-    af_cells_free(&own);
+    af_nullable_free(&own);
     af_reader_free(&reader);
     af_dataframe_release(frame);
     return status;
 }
 
 /* Its values in a given type, whatever its encoding, with every missing one marked. */
-static annfeed_status plain_copy(const var_column *column, annfeed_dtype dtype, af_cells *copy,
-                                 annfeed_error *error)
+static annfeed_status plain_copy(const var_column *column, annfeed_dtype dtype,
+                                 af_nullable_values *copy, annfeed_error *error)
 {
-    annfeed_values values = af_cells_view(&column->cells);
+    annfeed_values values = af_nullable_view(&column->cells);
     annfeed_values categories = af_values_view(&column->categories);
     copy->values.dtype = values.dtype;
     AF_TRY(af_values_extend(&copy->values, &values, error));
     AF_TRY(af_buffer_append(&copy->missing, values.missing, column->cells.missing.size, error));
     if (column->about.kind == ANNFEED_COLUMN_CATEGORICAL)
-        AF_TRY(af_cells_expand(copy, &categories, error));
-    AF_TRY(af_cells_convert(copy, dtype, error));
+        AF_TRY(af_nullable_expand(copy, &categories, error));
+    AF_TRY(af_nullable_convert(copy, dtype, error));
     if (af_dtype_has_nan(dtype))
-        af_cells_missing_to_nan(copy);
-    return af_cells_mark(copy, false, error);
+        af_nullable_missing_to_nan(copy);
+    return af_nullable_mark(copy, false, error);
 }
 
 static annfeed_dtype value_dtype(const var_column *column)
@@ -114,18 +114,18 @@ static annfeed_dtype value_dtype(const var_column *column)
 static annfeed_status compare(var_column *first, const var_column *other, annfeed_error *error)
 {
     annfeed_dtype dtype = af_dtype_promote(value_dtype(first), value_dtype(other));
-    af_cells copies[2] = {0};
+    af_nullable_values copies[2] = {0};
     annfeed_status status;
     AF_CHECK(plain_copy(first, dtype, &copies[0], error));
     AF_CHECK(plain_copy(other, dtype, &copies[1], error));
-    annfeed_values a = af_cells_view(&copies[0]);
-    annfeed_values b = af_cells_view(&copies[1]);
+    annfeed_values a = af_nullable_view(&copies[0]);
+    annfeed_values b = af_nullable_view(&copies[1]);
     for (int64_t i = 0; i < a.length && !first->differs; i++)
         first->differs = a.missing[i] != b.missing[i] ||
                          (!a.missing[i] && af_compare_bytes(af_item(&a, i), af_item(&b, i)) != 0);
 done:
-    af_cells_free(&copies[0]);
-    af_cells_free(&copies[1]);
+    af_nullable_free(&copies[0]);
+    af_nullable_free(&copies[1]);
     return status;
 }
 
@@ -301,7 +301,7 @@ static bool index_is_column(const af_var *var)
     if (!var->index_name || af_names_find(&var->kept, var->index_name) < 0)
         return false;
     const var_column *column = column_at(var, af_names_find(&var->met, var->index_name));
-    annfeed_values values = af_cells_view(&column->cells);
+    annfeed_values values = af_nullable_view(&column->cells);
     bool is_same = values.dtype == ANNFEED_STRING;
     for (int64_t i = 0; is_same && i < values.length; i++)
         is_same = af_compare_bytes(af_item(&values, i), af_item(&var->genes, i)) == 0;

@@ -26,10 +26,10 @@ static int64_t keys_below(const int64_t *keys, int64_t count, int64_t key)
 }
 
 /* Leaves the keys in the worker's first buffer, and each varying strand's offsets in its second. */
-static annfeed_status choose_rows(const collecting *work, af_worker *worker, frame_slice *slice,
-                                  annfeed_error *error)
+static annfeed_status choose_rows(const collecting *work, af_thread_tools *worker,
+                                  frame_slice *slice, annfeed_error *error)
 {
-    const af_strands *strands = &work->job->strands;
+    const af_row_fields *strands = &work->job->strands;
     const af_section *section = slice->sections;
     AF_TRY(af_buffer_resize_items(&worker->buffers[0], section->count, sizeof(int64_t), error));
     int64_t *keys = (int64_t *)worker->buffers[0].data;
@@ -51,7 +51,7 @@ static annfeed_status choose_rows(const collecting *work, af_worker *worker, fra
     return ANNFEED_OK;
 }
 
-static annfeed_status unpack_rows(const af_strands *strands, af_worker *worker,
+static annfeed_status unpack_rows(const af_row_fields *strands, af_thread_tools *worker,
                                   const frame_slice *slice, af_row_group *group,
                                   annfeed_error *error)
 {
@@ -60,7 +60,7 @@ static annfeed_status unpack_rows(const af_strands *strands, af_worker *worker,
     memcpy(group->keys, (int64_t *)worker->buffers[0].data + slice->first,
            (size_t)slice->count * sizeof(int64_t));
     for (size_t i = 0; i < strands->count; i++, section++) {
-        af_strand_rows *target = &group->strands[i];
+        af_row_field_rows *target = &group->strands[i];
         int64_t first = slice->first * strands->items[i].row_items;
         int64_t count = slice->count * strands->items[i].row_items;
         if (target->offsets) {
@@ -75,11 +75,11 @@ static annfeed_status unpack_rows(const af_strands *strands, af_worker *worker,
     return ANNFEED_OK;
 }
 
-static annfeed_status load_frame(void *context, int64_t number, af_worker *worker,
+static annfeed_status load_frame(void *context, int64_t number, af_thread_tools *worker,
                                  annfeed_error *error)
 {
     collecting *work = context;
-    const af_strands *strands = &work->job->strands;
+    const af_row_fields *strands = &work->job->strands;
     if (work->full)
         return ANNFEED_OK;
     frame_slice slice = {0};
@@ -114,7 +114,7 @@ static int64_t lower_high(const collecting *work, int64_t frame_count)
 
 /* One load as a rule; several, each reading all its frames, if the rows are larger than foreseen.
  */
-static annfeed_status write_bucket(collecting *work, af_crew *crew, af_dataset_writer *writer,
+static annfeed_status write_bucket(collecting *work, af_parallel *crew, af_dataset_writer *writer,
                                    annfeed_error *error)
 {
     int64_t frame_count = (int64_t)(work->frames.size / sizeof(af_spill_frame));
@@ -124,7 +124,7 @@ static annfeed_status write_bucket(collecting *work, af_crew *crew, af_dataset_w
         af_rows_clear(work->rows);
         work->full = false;
         work->frames_loaded = 0;
-        AF_TRY(af_crew_run(crew, frame_count, load_frame, work, error));
+        AF_TRY(af_parallel_run(crew, frame_count, load_frame, work, error));
         af_rows_sort(work->rows);
         if (work->full && work->rows->count == 0)
             return af_fail(error, ANNFEED_ERROR_MEMORY,
@@ -134,19 +134,19 @@ static annfeed_status write_bucket(collecting *work, af_crew *crew, af_dataset_w
             continue;
         }
         AF_TRY(af_dataset_writer_extend(writer, crew, work->rows, error));
-        af_crew_advance(crew, work->rows->count);
+        af_parallel_advance(crew, work->rows->count);
         work->low = work->high;
         work->high = INT64_MAX;
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_collect(const af_shuffle_job *job, af_crew *crew, af_rows *rows, int64_t dataset,
-                          const char *folder, annfeed_error *error)
+annfeed_status af_collect(const af_shuffle_job *job, af_parallel *crew, af_rows *rows,
+                          int64_t dataset, const char *folder, annfeed_error *error)
 {
     collecting work = {.job = job, .rows = rows};
     af_dataset_writer *writer;
-    af_destination to = {folder, af_crew_leader(crew)->encoder};
+    af_destination to = {folder, af_parallel_leader(crew)->encoder};
     annfeed_status status;
     AF_CHECK(af_dataset_writer_open(job, dataset, to, &writer, error));
     for (int64_t bucket = af_first_bucket(&job->order, dataset);

@@ -113,7 +113,7 @@ annfeed_status af_dataset_writer_open(const af_shuffle_job *job, int64_t dataset
     return ANNFEED_OK;
 }
 
-static const af_strand *strand_of(const af_dataset_writer *writer, const af_output_array *output)
+static const af_row_field *strand_of(const af_dataset_writer *writer, const af_output_array *output)
 {
     return &writer->job->strands.items[output->strand];
 }
@@ -122,7 +122,7 @@ static const af_strand *strand_of(const af_dataset_writer *writer, const af_outp
 static annfeed_status gather_items(const af_dataset_writer *writer, const piece *part,
                                    af_buffer *items, annfeed_error *error)
 {
-    const af_strand *strand = strand_of(writer, part->output);
+    const af_row_field *strand = strand_of(writer, part->output);
     const int64_t *pointers = writer->pointers[strand->owner];
     annfeed_dtype dtype = part->output->format.dtype;
     size_t size = annfeed_dtype_size(dtype);
@@ -144,11 +144,11 @@ static annfeed_status gather_items(const af_dataset_writer *writer, const piece 
 static annfeed_status gather_rows(const af_dataset_writer *writer, const piece *part,
                                   af_buffer *buffers, annfeed_values *values, annfeed_error *error)
 {
-    const af_strand *strand = strand_of(writer, part->output);
+    const af_row_field *strand = strand_of(writer, part->output);
     AF_TRY(af_rows_gather(writer->rows, part->output->strand, part->first, part->end, &buffers[0],
                           &buffers[1], error));
     values->data = buffers[0].data;
-    if (strand->role == AF_STRAND_TEXT) {
+    if (strand->role == AF_FIELD_TEXT) {
         values->offsets = (const int64_t *)buffers[1].data;
         return ANNFEED_OK;
     }
@@ -162,7 +162,7 @@ static annfeed_status gather_rows(const af_dataset_writer *writer, const piece *
     return ANNFEED_OK;
 }
 
-static annfeed_status write_piece(void *context, int64_t task, af_worker *worker,
+static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *worker,
                                   annfeed_error *error)
 {
     const af_dataset_writer *writer = context;
@@ -183,7 +183,7 @@ static annfeed_status write_piece(void *context, int64_t task, af_worker *worker
 
 static void find_pointers(af_dataset_writer *writer, af_rows *rows, size_t number)
 {
-    const af_strand *strand = &rows->strands->items[number];
+    const af_row_field *strand = &rows->strands->items[number];
     int64_t *pointers = writer->pointers[strand->owner] = af_rows_take_table(rows);
     pointers[0] = writer->items_written[strand->owner];
     for (int64_t rank = 0; rank < rows->count; rank++)
@@ -203,11 +203,11 @@ static int64_t added_entries(const af_dataset_writer *writer, const af_output_ar
 static annfeed_status cut_pieces(af_dataset_writer *writer, af_output_array *output,
                                  annfeed_error *error)
 {
-    const af_strand *strand = strand_of(writer, output);
+    const af_row_field *strand = strand_of(writer, output);
     size_t entry_bytes = sizeof(int32_t);
-    if (strand->role == AF_STRAND_TEXT)
+    if (strand->role == AF_FIELD_TEXT)
         entry_bytes = AF_TEXT_CHUNK_BYTES / (size_t)output->format.chunk_rows;
-    if (strand->role == AF_STRAND_DENSE)
+    if (strand->role == AF_FIELD_DENSE)
         entry_bytes = (size_t)strand->row_items * strand->item_size;
     if (entry_bytes == 0)
         return ANNFEED_OK;
@@ -222,7 +222,7 @@ static annfeed_status cut_pieces(af_dataset_writer *writer, af_output_array *out
     return ANNFEED_OK;
 }
 
-annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_crew *crew, af_rows *rows,
+annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_parallel *crew, af_rows *rows,
                                         annfeed_error *error)
 {
     af_outputs *outputs = &writer->outputs;
@@ -231,13 +231,13 @@ annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_crew *crew
     writer->rows = rows;
     writer->pieces.size = 0;
     for (size_t i = 0; i < rows->strands->count; i++) {
-        if (rows->strands->items[i].role == AF_STRAND_VALUES)
+        if (rows->strands->items[i].role == AF_FIELD_VALUES)
             find_pointers(writer, rows, i);
     }
     for (size_t i = 0; i < outputs->count; i++)
         AF_TRY(cut_pieces(writer, &outputs->items[i], error));
-    AF_TRY(af_crew_run(crew, (int64_t)(writer->pieces.size / sizeof(piece)), write_piece, writer,
-                       error));
+    AF_TRY(af_parallel_run(crew, (int64_t)(writer->pieces.size / sizeof(piece)), write_piece,
+                           writer, error));
     for (size_t i = 0; i < outputs->count; i++)
         outputs->items[i].written += added_entries(writer, &outputs->items[i]);
     writer->rows_written += rows->count;

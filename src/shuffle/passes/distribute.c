@@ -13,7 +13,7 @@ enum {
 
 typedef struct {
     const af_shuffle_job *job;
-    af_crew *crew;
+    af_parallel *crew;
     af_rows *rows;
     af_spill_writer *spill;
     uint32_t *suffixes;
@@ -86,7 +86,7 @@ static annfeed_status list_ranges(distributing *work, int64_t first, int64_t end
 
 /* Only the offsets of a matrix's rows are read before they have their room, but all of their text
  * is. So what holds more text than foreseen is left for later. */
-static annfeed_status fit_text(distributing *work, af_worker *worker, af_row_range *range,
+static annfeed_status fit_text(distributing *work, af_thread_tools *worker, af_row_range *range,
                                annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
@@ -97,9 +97,9 @@ static annfeed_status fit_text(distributing *work, af_worker *worker, af_row_ran
         before = count;
         int64_t used = 0;
         for (size_t i = 0; i < job->strands.count; i++) {
-            const af_strand *strand = &job->strands.items[i];
+            const af_row_field *strand = &job->strands.items[i];
             int64_t room = most;
-            if (strand->role == AF_STRAND_TEXT)
+            if (strand->role == AF_FIELD_TEXT)
                 AF_TRY(af_fit_text_rows(&worker->reader, job->join.tables[strand->owner],
                                         strand->column, range->part, first, &count, &room, error));
             used += most - room;
@@ -131,18 +131,18 @@ static annfeed_status note_result(distributing *work, af_row_range range, const 
     work->full |= !group || af_rows_charged(work->rows) >= work->job->budget.load_bytes;
     if (!group)
         return push(work, range, error);
-    const af_strands *strands = &work->job->strands;
+    const af_row_fields *strands = &work->job->strands;
     for (size_t i = 0; i < strands->count; i++) {
         const int64_t *offsets = group->strands[i].offsets;
         work->items[i] += offsets ? offsets[group->count] : 0;
-        if (offsets && strands->items[i].role == AF_STRAND_TEXT)
+        if (offsets && strands->items[i].role == AF_FIELD_TEXT)
             work->items[strands->count + i] += squared_lengths(offsets, group->count);
     }
-    af_crew_advance(work->crew, range.count);
+    af_parallel_advance(work->crew, range.count);
     return ANNFEED_OK;
 }
 
-static annfeed_status take_ranges(void *context, int64_t task, af_worker *worker,
+static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *worker,
                                   annfeed_error *error)
 {
     (void)task;
@@ -155,7 +155,7 @@ static annfeed_status take_ranges(void *context, int64_t task, af_worker *worker
         pthread_mutex_unlock(&work->mutex);
         if (!has_work)
             return ANNFEED_OK;
-        AF_TRY(af_crew_check(work->crew, error));
+        AF_TRY(af_parallel_check(work->crew, error));
         AF_TRY(fit_text(work, worker, &range, error));
         AF_TRY(af_take_in(work->job, worker, &range, work->rows, &group, error));
         pthread_mutex_lock(&work->mutex);
@@ -205,18 +205,18 @@ static int64_t frame_end(const distributing *work, int64_t first, int64_t end, i
 }
 
 static annfeed_status pack_frame(const distributing *work, int64_t first, int64_t end,
-                                 af_worker *worker, annfeed_error *error)
+                                 af_thread_tools *worker, annfeed_error *error)
 {
     const af_rows *rows = work->rows;
     af_buffer *items = &worker->buffers[0];
     af_buffer *offsets = &worker->buffers[1];
     AF_TRY(af_spill_pack(worker, rows->keys + first, end - first, ANNFEED_INT64, error));
     for (size_t i = 0; i < rows->strands->count; i++) {
-        const af_strand *strand = &rows->strands->items[i];
+        const af_row_field *strand = &rows->strands->items[i];
         AF_TRY(af_rows_gather(rows, i, first, end, items, offsets, error));
         if (strand->row_items == AF_VARYING)
             AF_TRY(af_spill_pack(worker, offsets->data, end - first + 1, ANNFEED_INT64, error));
-        bool is_sparse = strand->role == AF_STRAND_VALUES || strand->role == AF_STRAND_INDICES;
+        bool is_sparse = strand->role == AF_FIELD_VALUES || strand->role == AF_FIELD_INDICES;
         AF_TRY(af_spill_pack_as(worker, items->data, (int64_t)(items->size / strand->item_size),
                                 strand->dtype, is_sparse && work->job->budget.spills_lightly,
                                 error));
@@ -224,7 +224,7 @@ static annfeed_status pack_frame(const distributing *work, int64_t first, int64_
     return ANNFEED_OK;
 }
 
-static annfeed_status spill_rows(void *context, int64_t task, af_worker *worker,
+static annfeed_status spill_rows(void *context, int64_t task, af_thread_tools *worker,
                                  annfeed_error *error)
 {
     const distributing *work = context;
@@ -243,18 +243,18 @@ static annfeed_status spill_one_load(distributing *work, annfeed_error *error)
     af_rows *rows = work->rows;
     af_rows_clear(rows);
     work->full = false;
-    AF_TRY(af_crew_run(work->crew, af_crew_size(work->crew), take_ranges, work, error));
+    AF_TRY(af_parallel_run(work->crew, af_parallel_size(work->crew), take_ranges, work, error));
     if (rows->count == 0)
         return halve_next_range(work, error);
     size_t pieces = rows->used / af_max_size(work->job->budget.piece_bytes, 1);
     work->task_rows = af_divide_up(rows->count, (int64_t)pieces / FRAMES_PER_TASK + 1);
     af_rows_sort(rows);
-    AF_TRY(af_crew_run(work->crew, af_divide_up(rows->count, work->task_rows), spill_rows, work,
-                       error));
+    AF_TRY(af_parallel_run(work->crew, af_divide_up(rows->count, work->task_rows), spill_rows, work,
+                           error));
     return af_spill_end_run(work->spill, error);
 }
 
-annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *rows,
+annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *crew, af_rows *rows,
                              int64_t segment, const char *folder, const char *name,
                              annfeed_error *error)
 {
@@ -266,8 +266,8 @@ annfeed_status af_distribute(const af_shuffle_job *job, af_crew *crew, af_rows *
     AF_CHECK(AF_NEW(work.items, 2 * job->strands.count, error));
     if (af_renames_count(job->renames) > 0) {
         AF_CHECK(AF_NEW(work.suffixes, end - first, error));
-        AF_CHECK(af_renames_read(job->renames, af_crew_leader(crew), segment, first, end - first,
-                                 work.suffixes, error));
+        AF_CHECK(af_renames_read(job->renames, af_parallel_leader(crew), segment, first,
+                                 end - first, work.suffixes, error));
     }
     AF_CHECK(list_ranges(&work, first, end, error));
     int64_t buckets = af_first_bucket(&job->order, af_dataset_count(&job->order));

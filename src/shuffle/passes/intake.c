@@ -7,7 +7,7 @@
 
 typedef struct {
     const af_shuffle_job *job;
-    af_worker *worker;
+    af_thread_tools *worker;
     const af_row_range *range;
     int64_t *numbers;   /* within the part */
     af_row_slot *slots; /* range->count for each matrix */
@@ -22,7 +22,7 @@ static af_row_request request_for(const intake *work, size_t matrix)
                             work->slots + matrix * (size_t)count};
 }
 
-static af_cells *cells_of(const intake *work, const af_strand *strand)
+static af_nullable_values *cells_of(const intake *work, const af_row_field *strand)
 {
     return &work->frames[strand->owner]->columns[strand->column];
 }
@@ -50,20 +50,20 @@ done:
 }
 
 /* Reads the columns, and learns how much room each varying strand needs. */
-static annfeed_status measure(intake *work, const af_strand *strand, int64_t *items,
+static annfeed_status measure(intake *work, const af_row_field *strand, int64_t *items,
                               annfeed_error *error)
 {
     const af_join *join = &work->job->join;
     af_reader *reader = &work->worker->reader;
     const af_row_range *range = work->range;
-    if (af_strand_is_of_matrix(strand)) {
+    if (af_row_field_is_of_matrix(strand)) {
         af_row_request request = request_for(work, strand->owner);
-        if (strand->role != AF_STRAND_INDICES)
+        if (strand->role != AF_FIELD_INDICES)
             AF_TRY(af_stack_measure(reader, &join->matrices[strand->owner].stack, &request, error));
         for (int64_t i = 0; i < range->count; i++)
             *items += request.slots[i].length;
-    } else if (strand->role != AF_STRAND_MASK && strand->role != AF_STRAND_NOTE) {
-        af_cells *cells = cells_of(work, strand);
+    } else if (strand->role != AF_FIELD_MASK && strand->role != AF_FIELD_NOTE) {
+        af_nullable_values *cells = cells_of(work, strand);
         AF_TRY(af_table_read_column(reader, join->tables[strand->owner], strand->column,
                                     range->part, work->numbers, range->count, cells, error));
         if (range->suffixes && strand == &work->job->strands.items[work->job->strands.names])
@@ -74,13 +74,13 @@ static annfeed_status measure(intake *work, const af_strand *strand, int64_t *it
 }
 
 /* Writes the offsets, closing the gaps behind rows that lost genes or repeats. */
-static void close_gaps(const af_row_request *request, const af_strand *strand,
-                       af_strand_rows *target)
+static void close_gaps(const af_row_request *request, const af_row_field *strand,
+                       af_row_field_rows *target)
 {
     target->offsets[0] = 0;
     for (int64_t i = 0; i < request->count; i++) {
         const af_row_slot *slot = &request->slots[i];
-        void *from = strand->role == AF_STRAND_INDICES ? slot->indices : slot->values;
+        void *from = strand->role == AF_FIELD_INDICES ? slot->indices : slot->values;
         void *to = target->items + (size_t)target->offsets[i] * strand->item_size;
         if (to != from)
             memmove(to, from, (size_t)slot->length * strand->item_size);
@@ -97,14 +97,14 @@ static void sum_rows(const af_row_request *request, annfeed_dtype dtype)
     }
 }
 
-static annfeed_status read_matrix(const intake *work, const af_strand *strand,
-                                  af_strand_rows *target, annfeed_error *error)
+static annfeed_status read_matrix(const intake *work, const af_row_field *strand,
+                                  af_row_field_rows *target, annfeed_error *error)
 {
     const af_joined_matrix *joined = &work->job->join.matrices[strand->owner];
     const af_stack *stack = &joined->stack;
     af_reader *reader = &work->worker->reader;
     af_row_request request = request_for(work, strand->owner);
-    bool sparse = strand->role == AF_STRAND_VALUES;
+    bool sparse = strand->role == AF_FIELD_VALUES;
     for (size_t i = 0, at = 0; i < (size_t)request.count; at += (size_t)request.slots[i++].length) {
         request.slots[i].values = target->items + at * strand->item_size;
         request.slots[i].indices = sparse ? target[1].items + at * strand[1].item_size : NULL;
@@ -124,18 +124,19 @@ static annfeed_status read_matrix(const intake *work, const af_strand *strand,
     return ANNFEED_OK;
 }
 
-static void copy_column(const af_cells *cells, const af_strand *strand, af_strand_rows *target)
+static void copy_column(const af_nullable_values *cells, const af_row_field *strand,
+                        af_row_field_rows *target)
 {
-    annfeed_values view = af_cells_view(cells);
+    annfeed_values view = af_nullable_view(cells);
     af_bytes bytes =
-        strand->role == AF_STRAND_MASK ? af_buffer_bytes(&cells->missing) : af_all_bytes(&view);
+        strand->role == AF_FIELD_MASK ? af_buffer_bytes(&cells->missing) : af_all_bytes(&view);
     memcpy(target->items, bytes.data, bytes.size);
-    if (strand->role == AF_STRAND_TEXT)
+    if (strand->role == AF_FIELD_TEXT)
         memcpy(target->offsets, view.offsets, (size_t)(view.length + 1) * sizeof *view.offsets);
 }
 
-static annfeed_status fill_note(const intake *work, const af_strand *strand, af_strand_rows *target,
-                                annfeed_error *error)
+static annfeed_status fill_note(const intake *work, const af_row_field *strand,
+                                af_row_field_rows *target, annfeed_error *error)
 {
     const af_row_notes *notes = &work->job->join.notes;
     const af_row_note *note = &notes->items[strand->column];
@@ -147,12 +148,12 @@ static annfeed_status fill(const intake *work, af_row_group *group, annfeed_erro
 {
     const af_shuffle_job *job = work->job;
     for (size_t i = 0; i < job->strands.count; i++) {
-        const af_strand *strand = &job->strands.items[i];
-        if (strand->role == AF_STRAND_NOTE)
+        const af_row_field *strand = &job->strands.items[i];
+        if (strand->role == AF_FIELD_NOTE)
             AF_TRY(fill_note(work, strand, &group->strands[i], error));
-        else if (!af_strand_is_of_matrix(strand))
+        else if (!af_row_field_is_of_matrix(strand))
             copy_column(cells_of(work, strand), strand, &group->strands[i]);
-        else if (strand->role != AF_STRAND_INDICES)
+        else if (strand->role != AF_FIELD_INDICES)
             AF_TRY(read_matrix(work, strand, &group->strands[i], error));
     }
     AF_TRY(af_classes_find(&job->classes, work->frames[0], group->count, &work->worker->buffers[2],
@@ -181,8 +182,9 @@ static annfeed_status prepare(intake *work, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_take_in(const af_shuffle_job *job, af_worker *worker, const af_row_range *range,
-                          af_rows *rows, af_row_group **group, annfeed_error *error)
+annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *worker,
+                          const af_row_range *range, af_rows *rows, af_row_group **group,
+                          annfeed_error *error)
 {
     *group = NULL;
     intake work = {.job = job, .worker = worker, .range = range};

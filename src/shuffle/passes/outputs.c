@@ -60,10 +60,10 @@ static annfeed_status add(const listing *list, af_output_kind kind, size_t stran
 static annfeed_status add_matrix(const listing *list, size_t number, annfeed_error *error)
 {
     const af_shuffle_job *job = list->job;
-    const af_strand *strand = &job->strands.items[number];
+    const af_row_field *strand = &job->strands.items[number];
     const af_joined_matrix *joined = &job->join.matrices[strand->owner];
     const annfeed_matrix *about = &joined->stack.about;
-    if (strand->role == AF_STRAND_DENSE) {
+    if (strand->role == AF_FIELD_DENSE) {
         af_array_format format = matrix_format(
             list, about->dtype, 1, (double)strand->row_items * (double)strand->item_size);
         format.ndim = about->ndim;
@@ -103,14 +103,14 @@ static af_array_format column_format(const listing *list, size_t strand, annfeed
 static annfeed_status add_column(const listing *list, size_t number, annfeed_error *error)
 {
     const af_join *join = &list->job->join;
-    const af_strand *strand = &list->job->strands.items[number];
-    if (strand->role == AF_STRAND_NOTE)
+    const af_row_field *strand = &list->job->strands.items[number];
+    if (strand->role == AF_FIELD_NOTE)
         return add(list, AF_OUTPUT_ROWS, number,
                    af_copy_string(join->notes.items[strand->column].path),
                    af_column_format(strand->dtype, list->rows), error);
     const annfeed_column *column =
         annfeed_table_column(join->tables[strand->owner], strand->column);
-    bool is_mask = strand->role == AF_STRAND_MASK;
+    bool is_mask = strand->role == AF_FIELD_MASK;
     const char *child = is_mask ? "mask" : af_column_values_child(column);
     char *path = af_column_path(join->table_paths.items[strand->owner], column->name, child);
     return add(list, AF_OUTPUT_ROWS, number, path,
@@ -134,17 +134,17 @@ const char *af_output_index(const af_shuffle_job *job, size_t table)
 annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outputs *outputs,
                                annfeed_error *error)
 {
-    const af_strands *strands = &job->strands;
+    const af_row_fields *strands = &job->strands;
     const af_join *join = &job->join;
     listing list = {job, rows, outputs};
     *outputs = (af_outputs){0};
     AF_TRY(AF_NEW(outputs->items,
                   strands->count + join->matrix_paths.count + join->table_paths.count, error));
     for (size_t i = 0; i < strands->count; i++) {
-        const af_strand *strand = &strands->items[i];
-        if (strand->role != AF_STRAND_INDICES && i != strands->names)
-            AF_TRY(af_strand_is_of_matrix(strand) ? add_matrix(&list, i, error)
-                                                  : add_column(&list, i, error));
+        const af_row_field *strand = &strands->items[i];
+        if (strand->role != AF_FIELD_INDICES && i != strands->names)
+            AF_TRY(af_row_field_is_of_matrix(strand) ? add_matrix(&list, i, error)
+                                                     : add_column(&list, i, error));
     }
     /* anndata demands that a frame in obsm has the index of obs. */
     for (size_t i = names_are_column(job); i < join->table_paths.count; i++)

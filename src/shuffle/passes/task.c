@@ -54,13 +54,13 @@ annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_t
     return ANNFEED_OK;
 }
 
-annfeed_status af_task_perform(const af_shuffle_job *job, af_crew *crew, af_rows **rows,
+annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *crew, af_rows **rows,
                                af_shuffle_task task, const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
     if (task.stage == AF_TRANSPOSING) {
         const af_matrix *matrix = untransposed(job, task);
-        af_crew_rest(crew);
+        af_parallel_rest(crew);
         return matrix ? af_transpose_write(crew, job->options.memory / AF_SURVEY_DIVISOR, folder,
                                            name.text, matrix, error)
                       : ANNFEED_OK;

@@ -9,11 +9,11 @@
 typedef struct {
     const af_inputs *inputs;
     const af_join *join;
-    const af_crew *crew;
+    const af_parallel *crew;
     af_buffer *lists; /* one for each dataset */
 } search;
 
-static annfeed_status survey_dataset(void *context, int64_t number, af_worker *worker,
+static annfeed_status survey_dataset(void *context, int64_t number, af_thread_tools *worker,
                                      annfeed_error *error)
 {
     (void)worker;
@@ -82,7 +82,7 @@ static annfeed_status merge(af_additions *all, af_dictionary *paths, af_buffer *
     return ANNFEED_OK;
 }
 
-annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join, af_crew *crew,
+annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join, af_parallel *crew,
                                  af_additions *additions, annfeed_error *error)
 {
     *additions = (af_additions){.old = inputs->items[0].file->tree};
@@ -90,7 +90,7 @@ annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join, a
     search work = {inputs, join, .crew = crew};
     af_dictionary paths = {.keys = AF_STRINGS};
     AF_TRY(AF_NEW(work.lists, count, error));
-    annfeed_status status = af_crew_run(crew, (int64_t)count, survey_dataset, &work, error);
+    annfeed_status status = af_parallel_run(crew, (int64_t)count, survey_dataset, &work, error);
     for (size_t i = 0; i < count; i++) {
         if (status == ANNFEED_OK)
             status = merge(additions, &paths, &work.lists[i], error);
@@ -104,7 +104,7 @@ annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join, a
 typedef struct {
     const char *folder;
     af_store *written; /* that folder */
-    af_crew *crew;
+    af_parallel *crew;
     const af_addition *addition;
     af_buffer block;
 } writing;
@@ -146,7 +146,7 @@ static annfeed_status copy_file(void *context, const af_object *file, annfeed_er
     AF_CHECK(af_disk_make_folder(work->folder, parent, error));
     AF_CHECK(af_disk_open(work->folder, key, true, &copy, error));
     for (uint64_t at = 0; at < file->size; at += AF_FILE_BLOCK_BYTES) {
-        AF_CHECK(af_crew_report(work->crew, error));
+        AF_CHECK(af_parallel_report(work->crew, error));
         AF_CHECK(af_object_read_into(file, at, af_min_size(AF_FILE_BLOCK_BYTES, file->size - at),
                                      &work->block, NULL, error));
         AF_CHECK(af_disk_write(&copy, at, af_buffer_bytes(&work->block), error));
@@ -199,8 +199,8 @@ static annfeed_status write_addition(writing *work, af_store *old, annfeed_error
     return af_visit_files(old, addition->dataset, addition->path, copy_file, work, error);
 }
 
-annfeed_status af_additions_write(const af_additions *additions, af_crew *crew, const char *folder,
-                                  annfeed_error *error)
+annfeed_status af_additions_write(const af_additions *additions, af_parallel *crew,
+                                  const char *folder, annfeed_error *error)
 {
     const af_addition *items = (const af_addition *)additions->list.data;
     writing work = {folder, .crew = crew};

@@ -70,13 +70,13 @@ static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total
     total->transposed += own->layout == ANNFEED_CSC ? 2 * stored : 0;
 }
 
-static annfeed_status column_bytes(const af_join *join, const af_strand *strand, size_t part,
-                                   af_worker *worker, double *bytes, annfeed_error *error)
+static annfeed_status column_bytes(const af_join *join, const af_row_field *strand, size_t part,
+                                   af_thread_tools *worker, double *bytes, annfeed_error *error)
 {
     const annfeed_table *table = join->tables[strand->owner];
     int64_t count = af_min(SAMPLED_ROWS, table->starts[part + 1] - table->starts[part]);
     *bytes = (double)strand->item_size;
-    if (strand->role != AF_STRAND_TEXT || count == 0)
+    if (strand->role != AF_FIELD_TEXT || count == 0)
         return ANNFEED_OK;
     int64_t room = INT64_MAX;
     AF_TRY(af_fit_text_rows(&worker->reader, table, strand->column, part, 0, &count, &room, error));
@@ -85,24 +85,24 @@ static annfeed_status column_bytes(const af_join *join, const af_strand *strand,
         return ANNFEED_OK;
     int64_t rows[SAMPLED_ROWS]; /* of a column that becomes text only in the join */
     af_count_from(0, count, rows);
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     annfeed_status status = af_table_read_column(&worker->reader, table, strand->column, part, rows,
                                                  count, &cells, error);
     *bytes = (double)cells.values.data.size / (double)count;
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     return status;
 }
 
-static annfeed_status estimate_part(const af_join *join, const af_strands *strands, size_t part,
-                                    double rows, af_worker *worker, sizes *total,
+static annfeed_status estimate_part(const af_join *join, const af_row_fields *strands, size_t part,
+                                    double rows, af_thread_tools *worker, sizes *total,
                                     annfeed_error *error)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++)
         add_matrix(&join->matrices[i], part, total);
-    for (const af_strand *strand = strands->items; strand < strands->items + strands->count;
+    for (const af_row_field *strand = strands->items; strand < strands->items + strands->count;
          strand++) {
         double bytes = 0;
-        if (!af_strand_is_of_matrix(strand))
+        if (!af_row_field_is_of_matrix(strand))
             AF_TRY(column_bytes(join, strand, part, worker, &bytes, error));
         total->held += rows * bytes;
         total->decoded += rows * bytes;
@@ -226,8 +226,8 @@ static size_t rows_bytes(const af_join *join, size_t memory)
 }
 
 annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
-                              const af_strands *strands, const annfeed_shuffle_options *options,
-                              int64_t dataset_rows, af_worker *worker, af_budget *budget,
+                              const af_row_fields *strands, const annfeed_shuffle_options *options,
+                              int64_t dataset_rows, af_thread_tools *worker, af_budget *budget,
                               annfeed_error *error)
 {
     *budget = (af_budget){.rows_bytes = rows_bytes(join, options->memory)};

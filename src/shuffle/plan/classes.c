@@ -31,7 +31,7 @@ static annfeed_status make_key(const af_classes *classes, const annfeed_frame *o
 {
     key->size = 0;
     for (size_t i = 0; i < classes->column_count; i++) {
-        annfeed_values column = af_cells_view(&obs->columns[classes->columns[i]]);
+        annfeed_values column = af_nullable_view(&obs->columns[classes->columns[i]]);
         af_bytes item = af_item(&column, row);
         uint8_t missing = column.missing && column.missing[row];
         uint64_t bits = 0;
@@ -56,8 +56,8 @@ typedef struct {
     af_buffer sizes; /* int64, by key number */
 } counting;
 
-static annfeed_status count_rows(counting *work, af_worker *worker, size_t part, int64_t first,
-                                 int64_t count, annfeed_error *error)
+static annfeed_status count_rows(counting *work, af_thread_tools *worker, size_t part,
+                                 int64_t first, int64_t count, annfeed_error *error)
 {
     af_classes *classes = work->classes;
     int64_t rows[ROWS_PER_READ];
@@ -78,7 +78,7 @@ static annfeed_status count_rows(counting *work, af_worker *worker, size_t part,
     return ANNFEED_OK;
 }
 
-static annfeed_status count_all(counting *work, af_crew *crew, uint64_t memory,
+static annfeed_status count_all(counting *work, af_parallel *crew, uint64_t memory,
                                 annfeed_error *error)
 {
     const annfeed_table *obs = work->obs;
@@ -87,15 +87,15 @@ static annfeed_status count_all(counting *work, af_crew *crew, uint64_t memory,
         int64_t rows = obs->starts[part + 1] - obs->starts[part];
         for (int64_t first = 0; first < rows; first += ROWS_PER_READ) {
             int64_t count = af_min(ROWS_PER_READ, rows - first);
-            AF_TRY(count_rows(work, af_crew_leader(crew), part, first, count, error));
+            AF_TRY(count_rows(work, af_parallel_leader(crew), part, first, count, error));
             if (keys->data.size + (size_t)keys->length * BYTES_PER_CLASS >
                 af_max_size(memory, MIN_CLASS_MEMORY))
                 return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                                "%s: groupby gives more classes than the memory budget holds; group "
                                "by a column with fewer values",
                                obs->frames[part]->label);
-            af_crew_advance(crew, count);
-            AF_TRY(af_crew_report(crew, error));
+            af_parallel_advance(crew, count);
+            AF_TRY(af_parallel_report(crew, error));
         }
     }
     return ANNFEED_OK;
@@ -130,7 +130,7 @@ static annfeed_status rank_classes(af_classes *classes, const int64_t *sizes, an
     return ANNFEED_OK;
 }
 
-annfeed_status af_classes_count(af_crew *crew, uint64_t memory, const annfeed_table *obs,
+annfeed_status af_classes_count(af_parallel *crew, uint64_t memory, const annfeed_table *obs,
                                 annfeed_selection groupby, af_classes *classes,
                                 annfeed_error *error)
 {

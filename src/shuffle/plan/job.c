@@ -4,14 +4,14 @@
 
 #define GROUPED 0.01 /* how much of the work is done by then */
 
-static annfeed_status replace_crew(const af_shuffle_job *job, af_crew **crew, int threads,
+static annfeed_status replace_crew(const af_shuffle_job *job, af_parallel **crew, int threads,
                                    annfeed_error *error)
 {
-    af_crew_free(*crew);
-    return af_crew_create(threads, &job->options.observer, crew, error);
+    af_parallel_free(*crew);
+    return af_parallel_create(threads, &job->options.observer, crew, error);
 }
 
-static annfeed_status draw_order(af_shuffle_job *job, af_crew *crew, annfeed_error *error)
+static annfeed_status draw_order(af_shuffle_job *job, af_parallel *crew, annfeed_error *error)
 {
     int64_t rows = af_inputs_rows(&job->inputs);
     if ((rows - 1) / job->budget.dataset_rows >= AF_MAX_DATASETS)
@@ -20,7 +20,7 @@ static annfeed_status draw_order(af_shuffle_job *job, af_crew *crew, annfeed_err
                        "which is the limit; build a collection with a larger dataset_size",
                        rows, job->budget.dataset_rows, AF_MAX_DATASETS);
     if (job->options.groupby.only)
-        af_crew_begin_stage(crew, "grouping", rows, GROUPED);
+        af_parallel_begin_stage(crew, "grouping", rows, GROUPED);
     AF_TRY(af_classes_count(crew, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],
                             job->options.groupby, &job->classes, error));
     int64_t keys;
@@ -38,15 +38,15 @@ static annfeed_status draw_order(af_shuffle_job *job, af_crew *crew, annfeed_err
     return ANNFEED_OK;
 }
 
-annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_crew **crew,
+annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_parallel **crew,
                            annfeed_error *error)
 {
     const annfeed_shuffle_options *options = &job->options;
     /* How many threads the memory can afford is known only once the inputs are. */
     AF_TRY(replace_crew(job, crew, 1, error));
     AF_TRY(af_join_inputs(&job->inputs, options, *crew, &job->join, error));
-    AF_TRY(af_strands_list(&job->join, &job->strands, error));
-    af_worker *leader = af_crew_leader(*crew);
+    AF_TRY(af_row_fields_list(&job->join, &job->strands, error));
+    af_thread_tools *leader = af_parallel_leader(*crew);
     AF_TRY(af_budget_make(&job->inputs, &job->join, &job->strands, options, dataset_rows, leader,
                           &job->budget, error));
     AF_TRY(af_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
@@ -78,5 +78,5 @@ void af_job_free(af_shuffle_job *job)
     af_record_free(&job->record);
     af_classes_free(&job->classes);
     af_budget_free(&job->budget);
-    af_strands_free(&job->strands);
+    af_row_fields_free(&job->strands);
 }

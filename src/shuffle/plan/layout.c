@@ -110,7 +110,7 @@ static annfeed_status note_storage(const specimen *found, json_object *layout, a
 
 typedef struct {
     af_reader reader;
-    af_cells cells;
+    af_nullable_values cells;
     af_dataframe *frames[2]; /* of the first datasets */
     uint8_t *begins;         /* for each row, whether a class of the columns so far begins there */
 } grouping;
@@ -155,14 +155,14 @@ static annfeed_status starts_again(grouping *work, const char *name, bool *again
     annfeed_values classes =
         af_values_view(&af_dataframe_column(work->frames[0], name)->categories);
     uint32_t last = ((const uint32_t *)work->cells.values.data.data)[work->cells.values.length - 1];
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     annfeed_status status = af_column_read_as(&work->reader, next, &(int64_t){0}, 1,
                                               af_column_dtype(next), &cells, error);
-    annfeed_values first = af_cells_view(&cells);
+    annfeed_values first = af_nullable_view(&cells);
     *again = false;
     for (int64_t code = 0; status == ANNFEED_OK && code < af_min(last, classes.length); code++)
         *again |= af_compare_bytes(af_item(&classes, code), af_item(&first, 0)) == 0;
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     return status;
 }
 
@@ -208,7 +208,7 @@ static annfeed_status note_grouping(const annfeed_file *file, const annfeed_obse
 done:
     af_dataframe_release(work.frames[0]);
     af_dataframe_release(work.frames[1]);
-    af_cells_free(&work.cells);
+    af_nullable_free(&work.cells);
     af_reader_free(&work.reader);
     free(work.begins);
     return status;

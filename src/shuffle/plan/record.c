@@ -22,7 +22,7 @@ static const char *const ORDER_FACTS[] = {"seed", "shuffled", "groupby", NULL};
 typedef struct {
     const af_inputs *inputs;
     const af_join *join;
-    af_worker *worker;
+    af_thread_tools *worker;
     af_record *record;
     json_object *list; /* of the inputs */
 } recording;
@@ -41,7 +41,7 @@ static annfeed_status hash_content(recording *work, const af_input *input, uint6
 {
     *hash = (uint64_t)input->rows;
     const annfeed_table *obs = work->join->tables[0];
-    af_cells names = {0};
+    af_nullable_values names = {0};
     annfeed_status status = ANNFEED_OK;
     for (size_t part = input->first_part; part < input->first_part + input->part_count; part++) {
         for (size_t i = 0; i < work->join->matrix_paths.count; i++)
@@ -55,7 +55,7 @@ static annfeed_status hash_content(recording *work, const af_input *input, uint6
         *hash = af_hash(*hash, af_buffer_bytes(&names.values.data));
     }
 done:
-    af_cells_free(&names);
+    af_nullable_free(&names);
     return status;
 }
 
@@ -193,7 +193,7 @@ static annfeed_status set_earlier(af_record *record, const af_input *base, annfe
 
 annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
                               const annfeed_shuffle_options *options, int64_t dataset_rows,
-                              af_worker *worker, af_record *record, annfeed_error *error)
+                              af_thread_tools *worker, af_record *record, annfeed_error *error)
 {
     *record = (af_record){0};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));

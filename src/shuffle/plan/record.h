@@ -12,7 +12,7 @@ typedef struct {
 
 AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
                                           const annfeed_shuffle_options *options,
-                                          int64_t dataset_rows, af_worker *worker,
+                                          int64_t dataset_rows, af_thread_tools *worker,
                                           af_record *record, annfeed_error *error);
 
 /* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */

@@ -32,7 +32,7 @@ typedef struct {
 
 typedef struct {
     af_shuffle_job *job;
-    af_crew *crew;
+    af_parallel *crew;
     census *censuses; /* one for each input */
     af_buffer origins;
     size_t input; /* that is being summed */
@@ -43,7 +43,7 @@ static json_object *entry_at(const af_record *record, size_t number)
     return json_object_array_get_idx(af_json_member(record->entry, "inputs"), number);
 }
 
-static annfeed_status describe_input(void *context, int64_t number, af_worker *worker,
+static annfeed_status describe_input(void *context, int64_t number, af_thread_tools *worker,
                                      annfeed_error *error)
 {
     const af_shuffle_job *job = context;
@@ -52,13 +52,13 @@ static annfeed_status describe_input(void *context, int64_t number, af_worker *w
     if (input->file->is_collection)
         return ANNFEED_OK;
     uint64_t hash = 0;
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     char text[64] = "";
     annfeed_status status;
     for (int64_t first = 0; first < input->rows; first += cells.values.length) {
         AF_CHECK(af_read_some_names(&worker->reader, obs, input->first_part, first,
                                     input->rows - first, &cells, error));
-        annfeed_values names = af_cells_view(&cells);
+        annfeed_values names = af_nullable_view(&cells);
         for (int64_t i = 0; i < names.length; i++)
             hash = af_hash(hash, af_item(&names, i));
     }
@@ -75,7 +75,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_worker *w
         status = af_json_set(entry, "form", af_json_string(text), error);
     }
 done:
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     return status;
 }
 
@@ -104,20 +104,20 @@ static annfeed_status count_labels(search *work, size_t part, census *counted, a
 {
     const af_column *column = labels_of(work->job, part);
     int64_t total = column ? work->job->inputs.parts[part].obs->row_count : 0;
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     annfeed_status status = ANNFEED_OK;
     for (int64_t first = 0, rows[ROWS_PER_READ]; first < total; first += ROWS_PER_READ) {
         int64_t count = af_min(ROWS_PER_READ, total - first);
         af_count_from(first, count, rows);
-        AF_CHECK(af_crew_report(work->crew, error));
-        AF_CHECK(af_column_read_as(&af_crew_leader(work->crew)->reader, column, rows, count,
+        AF_CHECK(af_parallel_report(work->crew, error));
+        AF_CHECK(af_column_read_as(&af_parallel_leader(work->crew)->reader, column, rows, count,
                                    ANNFEED_STRING, &cells, error));
-        annfeed_values labels = af_cells_view(&cells);
+        annfeed_values labels = af_nullable_view(&cells);
         for (int64_t i = 0; i < count; i++)
             AF_CHECK(add_label(counted, af_item(&labels, i), 1, &(int32_t){0}, error));
     }
 done:
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     return status;
 }
 
@@ -162,22 +162,23 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
 typedef struct {
     const af_column *column;
     const af_dictionary *labels;
-    af_cells cells;
+    af_nullable_values cells;
 } labelling;
 
-static annfeed_status find_labels(void *context, af_worker *worker, const int64_t *rows,
+static annfeed_status find_labels(void *context, af_thread_tools *worker, const int64_t *rows,
                                   int64_t count, int64_t *numbers, annfeed_error *error)
 {
     labelling *part = context;
     AF_TRY(af_column_read_as(&worker->reader, part->column, rows, count, ANNFEED_STRING,
                              &part->cells, error));
-    annfeed_values labels = af_cells_view(&part->cells);
+    annfeed_values labels = af_nullable_view(&part->cells);
     for (int64_t i = 0; i < count; i++)
         numbers[i] = af_dictionary_find(part->labels, af_item(&labels, i));
     return ANNFEED_OK;
 }
 
-static annfeed_status sum_part(void *context, int64_t task, af_worker *worker, annfeed_error *error)
+static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *worker,
+                               annfeed_error *error)
 {
     const search *work = context;
     const af_join *join = &work->job->join;
@@ -194,7 +195,7 @@ static annfeed_status sum_part(void *context, int64_t task, af_worker *worker, a
                           counted->sums[&join->matrices[i] != af_join_x(join)]};
         status = af_tally_matrix(&tally, work->crew, worker, error);
     }
-    af_cells_free(&rows.cells);
+    af_nullable_free(&rows.cells);
     return status;
 }
 
@@ -206,8 +207,8 @@ static annfeed_status sum_of(search *work, const origin *rows, uint64_t *sum, an
         for (size_t i = 0; i < AF_COUNT(counted->sums); i++)
             AF_TRY(AF_NEW(counted->sums[i], counted->labels.keys.length, error));
         work->input = rows->input;
-        AF_TRY(af_crew_run(work->crew, (int64_t)work->job->inputs.items[rows->input].part_count,
-                           sum_part, work, error));
+        AF_TRY(af_parallel_run(work->crew, (int64_t)work->job->inputs.items[rows->input].part_count,
+                               sum_part, work, error));
     }
     *sum = counted->sums[counted->sums[0][rows->label] == 0][rows->label];
     return ANNFEED_OK;
@@ -262,9 +263,9 @@ static annfeed_status check_origin(search *work, const origin *later, annfeed_er
     return ANNFEED_OK;
 }
 
-annfeed_status af_refuse_repeats(af_shuffle_job *job, af_crew *crew, annfeed_error *error)
+annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *crew, annfeed_error *error)
 {
-    AF_TRY(af_crew_run(crew, (int64_t)job->inputs.count, describe_input, job, error));
+    AF_TRY(af_parallel_run(crew, (int64_t)job->inputs.count, describe_input, job, error));
     if (job->options.allow_repeats)
         return ANNFEED_OK;
     search work = {.job = job, .crew = crew};

@@ -8,39 +8,39 @@
 #define AF_VARYING (-1)
 
 typedef enum {
-    AF_STRAND_DENSE,
-    AF_STRAND_VALUES, /* of a sparse matrix; its indices are the next strand */
-    AF_STRAND_INDICES,
-    AF_STRAND_COLUMN,
-    AF_STRAND_TEXT,
-    AF_STRAND_MASK,
-    AF_STRAND_NOTE, /* its column is the number of the note */
-} af_strand_role;
+    AF_FIELD_DENSE,
+    AF_FIELD_VALUES, /* of a sparse matrix; its indices are the next strand */
+    AF_FIELD_INDICES,
+    AF_FIELD_COLUMN,
+    AF_FIELD_TEXT,
+    AF_FIELD_MASK,
+    AF_FIELD_NOTE, /* its column is the number of the note */
+} af_row_field_role;
 
 typedef struct {
-    af_strand_role role;
+    af_row_field_role role;
     size_t owner;  /* the number of its matrix or table */
     size_t column; /* within that table */
     annfeed_dtype dtype;
     size_t item_size;
     int64_t row_items; /* or AF_VARYING */
-} af_strand;
+} af_row_field;
 
 /* The zero value can be freed. */
 typedef struct {
-    af_strand *items;
+    af_row_field *items;
     size_t count;
     size_t varying_count;
     size_t names; /* the strand of the row names */
-} af_strands;
+} af_row_fields;
 
-AF_MUST_USE annfeed_status af_strands_list(const af_join *join, af_strands *strands,
-                                           annfeed_error *error);
-void af_strands_free(af_strands *strands);
+AF_MUST_USE annfeed_status af_row_fields_list(const af_join *join, af_row_fields *strands,
+                                              annfeed_error *error);
+void af_row_fields_free(af_row_fields *strands);
 
-static inline bool af_strand_is_of_matrix(const af_strand *strand)
+static inline bool af_row_field_is_of_matrix(const af_row_field *strand)
 {
-    return strand->role <= AF_STRAND_INDICES;
+    return strand->role <= AF_FIELD_INDICES;
 }
 
 #endif

@@ -10,20 +10,20 @@ enum {
 };
 
 /* Arrays of a number for each row, made after the last group. */
-static size_t table_count(const af_strands *strands)
+static size_t table_count(const af_row_fields *strands)
 {
     size_t sparse = 0;
     for (size_t i = 0; i < strands->count; i++)
-        sparse += strands->items[i].role == AF_STRAND_VALUES;
+        sparse += strands->items[i].role == AF_FIELD_VALUES;
     return RANKING_TABLES + sparse;
 }
 
-size_t af_rows_overhead(const af_strands *strands)
+size_t af_rows_overhead(const af_row_fields *strands)
 {
     return (table_count(strands) + strands->varying_count + 1) * sizeof(int64_t);
 }
 
-annfeed_status af_rows_create(const af_strands *strands, size_t capacity, af_rows **rows,
+annfeed_status af_rows_create(const af_row_fields *strands, size_t capacity, af_rows **rows,
                               annfeed_error *error)
 {
     AF_TRY(AF_NEW(*rows, 1, error));
@@ -66,14 +66,14 @@ static void *carve(af_row_group *group, size_t *size, int64_t count, size_t item
     return start;
 }
 
-static size_t lay_out(const af_strands *strands, int64_t count, const int64_t *items,
+static size_t lay_out(const af_row_fields *strands, int64_t count, const int64_t *items,
                       af_row_group *group)
 {
     size_t size = af_round_up(sizeof *group + strands->count * sizeof *group->strands, ALIGNMENT);
     int64_t *keys = carve(group, &size, count, sizeof *keys);
     for (size_t i = 0; i < strands->count; i++) {
-        const af_strand *strand = &strands->items[i];
-        af_strand_rows part = {0};
+        const af_row_field *strand = &strands->items[i];
+        af_row_field_rows part = {0};
         if (strand->row_items == AF_VARYING) {
             part.offsets = carve(group, &size, count + 1, sizeof *part.offsets);
             part.items = carve(group, &size, items[i], strand->item_size);
@@ -142,7 +142,7 @@ void af_rows_sort(af_rows *rows)
 annfeed_status af_rows_gather(const af_rows *rows, size_t strand, int64_t first, int64_t end,
                               af_buffer *items, af_buffer *offsets, annfeed_error *error)
 {
-    const af_strand *about = &rows->strands->items[strand];
+    const af_row_field *about = &rows->strands->items[strand];
     int64_t total = (end - first) * about->row_items;
     if (about->row_items == AF_VARYING) {
         AF_TRY(af_buffer_resize_items(offsets, end - first + 1, sizeof(int64_t), error));

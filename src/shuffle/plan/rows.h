@@ -12,17 +12,17 @@
 typedef struct {
     uint8_t *items;
     int64_t *offsets; /* of each row's items, then their end; NULL unless the strand varies */
-} af_strand_rows;
+} af_row_field_rows;
 
 typedef struct {
     size_t size;
     int64_t count;
     int64_t *keys; /* rows leave in the order of these, which are distinct */
-    af_strand_rows strands[];
+    af_row_field_rows strands[];
 } af_row_group;
 
 typedef struct {
-    const af_strands *strands;
+    const af_row_fields *strands;
     uint8_t *memory;
     size_t capacity;
     pthread_mutex_t mutex;
@@ -35,13 +35,13 @@ typedef struct {
     int64_t *places;
 } af_rows;
 
-AF_MUST_USE annfeed_status af_rows_create(const af_strands *strands, size_t capacity,
+AF_MUST_USE annfeed_status af_rows_create(const af_row_fields *strands, size_t capacity,
                                           af_rows **rows, annfeed_error *error);
 void af_rows_free(af_rows *rows);
 void af_rows_clear(af_rows *rows);
 
 /* What a row costs beyond its items. */
-size_t af_rows_overhead(const af_strands *strands);
+size_t af_rows_overhead(const af_row_fields *strands);
 
 /* Room for `count` rows, with items[s] items in each varying strand s; NULL if there is none. The
  * caller fills in the keys, offsets and items. Threads may add at once. */
@@ -53,11 +53,11 @@ void af_rows_sort(af_rows *rows);
 /* One row's items in one strand. */
 static inline af_bytes af_row_bytes(const af_rows *rows, int64_t rank, size_t strand)
 {
-    const af_strand *about = &rows->strands->items[strand];
+    const af_row_field *about = &rows->strands->items[strand];
     int64_t row = rows->places[rank] % AF_MAX_GROUP_ROWS;
     const af_row_group *group =
         (const void *)(rows->memory + rows->places[rank] / AF_MAX_GROUP_ROWS);
-    const af_strand_rows *part = &group->strands[strand];
+    const af_row_field_rows *part = &group->strands[strand];
     int64_t first = part->offsets ? part->offsets[row] : row * about->row_items;
     int64_t count = part->offsets ? part->offsets[row + 1] - first : about->row_items;
     return (af_bytes){part->items + (size_t)first * about->item_size,

@@ -31,7 +31,7 @@ static uint64_t term(const af_tally *tally, int64_t column, double value)
     return af_random(af_random(tally->key, (uint64_t)column), af_load64(&value));
 }
 
-static annfeed_status add_dense(const af_tally *tally, af_worker *worker, block *rows,
+static annfeed_status add_dense(const af_tally *tally, af_thread_tools *worker, block *rows,
                                 annfeed_error *error)
 {
     const af_array *array = tally->part.matrix->values;
@@ -52,7 +52,7 @@ static annfeed_status add_dense(const af_tally *tally, af_worker *worker, block 
     return ANNFEED_OK;
 }
 
-static annfeed_status add_sparse(const af_tally *tally, af_worker *worker, block *lines,
+static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *worker, block *lines,
                                  annfeed_error *error)
 {
     const af_matrix *matrix = tally->part.matrix;
@@ -87,8 +87,8 @@ static annfeed_status add_sparse(const af_tally *tally, af_worker *worker, block
     return ANNFEED_OK;
 }
 
-annfeed_status af_tally_matrix(const af_tally *tally, const af_crew *crew, af_worker *worker,
-                               annfeed_error *error)
+annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *crew,
+                               af_thread_tools *worker, annfeed_error *error)
 {
     const annfeed_matrix *about = &tally->part.matrix->about;
     bool is_dense = about->layout == ANNFEED_DENSE;
@@ -100,7 +100,7 @@ annfeed_status af_tally_matrix(const af_tally *tally, const af_crew *crew, af_wo
     for (int64_t first = 0; first < af_line_count(about); first += step) {
         lines->count = af_min(step, af_line_count(about) - first);
         af_count_from(first, lines->count, lines->lines);
-        AF_CHECK(af_crew_check(crew, error));
+        AF_CHECK(af_parallel_check(crew, error));
         if (tally->choose)
             AF_CHECK(tally->choose(tally->context, worker, lines->lines, lines->count, lines->sums,
                                    error));

@@ -73,29 +73,29 @@ static void add_names(const finding *work, const annfeed_values *names, int64_t 
     }
 }
 
-static annfeed_status hash_piece(void *context, int64_t piece, af_worker *worker,
+static annfeed_status hash_piece(void *context, int64_t piece, af_thread_tools *worker,
                                  af_records *records, uint32_t *buckets, annfeed_error *error)
 {
     const finding *work = context;
     const annfeed_table *table = work->table;
     int64_t piece_rows = work->names.piece_records / 2;
     int64_t end = af_min((piece + 1) * piece_rows, annfeed_table_row_count(table));
-    af_cells cells = {0};
+    af_nullable_values cells = {0};
     annfeed_status status = ANNFEED_OK;
     for (int64_t row = piece * piece_rows; row < end; row += cells.values.length) {
         int64_t part = af_find_interval(table->starts, (int64_t)table->part_count, row);
-        AF_CHECK(af_crew_check(work->names.crew, error));
+        AF_CHECK(af_parallel_check(work->names.crew, error));
         AF_CHECK(af_read_some_names(&worker->reader, table, (size_t)part, row - table->starts[part],
                                     af_min(end, table->starts[part + 1]) - row, &cells, error));
-        annfeed_values names = af_cells_view(&cells);
+        annfeed_values names = af_nullable_view(&cells);
         add_names(work, &names, row, records, buckets);
     }
 done:
-    af_cells_free(&cells);
+    af_nullable_free(&cells);
     return status;
 }
 
-static annfeed_status file_by_segment(void *context, af_worker *worker, const int64_t *rows,
+static annfeed_status file_by_segment(void *context, af_thread_tools *worker, const int64_t *rows,
                                       const uint32_t *suffixes, int64_t count, annfeed_error *error)
 {
     finding *work = context;
@@ -111,7 +111,7 @@ static annfeed_status file_by_segment(void *context, af_worker *worker, const in
     return ANNFEED_OK;
 }
 
-static annfeed_status rename_partition(void *context, int64_t task, af_worker *worker,
+static annfeed_status rename_partition(void *context, int64_t task, af_thread_tools *worker,
                                        annfeed_error *error)
 {
     finding *work = context;
@@ -119,8 +119,8 @@ static annfeed_status rename_partition(void *context, int64_t task, af_worker *w
     int64_t rows = annfeed_table_row_count(work->table);
     AF_TRY(af_suffixes_assign(&work->names, worker, partition, rows / work->partition_count,
                               work->window, file_by_segment, work, error));
-    af_crew_advance(work->names.crew,
-                    af_even_share(rows - rows / 2, partition, work->partition_count));
+    af_parallel_advance(work->names.crew,
+                        af_even_share(rows - rows / 2, partition, work->partition_count));
     return ANNFEED_OK;
 }
 
@@ -128,7 +128,8 @@ static annfeed_status rename_partition(void *context, int64_t task, af_worker *w
 static void plan(finding *work, uint64_t memory)
 {
     int64_t rows = annfeed_table_row_count(work->table);
-    int64_t affordable = (int64_t)(memory / 2 / AF_BYTES_PER_NAME) / af_crew_size(work->names.crew);
+    int64_t affordable =
+        (int64_t)(memory / 2 / AF_BYTES_PER_NAME) / af_parallel_size(work->names.crew);
     affordable = af_min(af_max(affordable, MIN_PARTITION_NAMES), INT32_MAX / 4);
     int64_t names = af_min(affordable, af_max(CACHED_PARTITION_NAMES, rows / FEW_PARTITIONS));
     work->partition_count = af_min(rows / names + 1, INT32_MAX / 2);
@@ -144,10 +145,11 @@ static annfeed_status write_result(finding *work, annfeed_error *error)
     AF_TRY(af_sorter_fill(names, af_divide_up(rows, names->piece_records / 2), hash_piece, work,
                           rows / 2, error));
     AF_TRY(af_spill_create(names->folder, RESULT_NAME, work->segment_count, &work->result, error));
-    int64_t step = (int64_t)af_crew_size(names->crew) * PARTITIONS_PER_THREAD;
+    int64_t step = (int64_t)af_parallel_size(names->crew) * PARTITIONS_PER_THREAD;
     for (; work->first_partition < work->partition_count; work->first_partition += step) {
-        AF_TRY(af_crew_run(names->crew, af_min(step, work->partition_count - work->first_partition),
-                           rename_partition, work, error));
+        AF_TRY(af_parallel_run(names->crew,
+                               af_min(step, work->partition_count - work->first_partition),
+                               rename_partition, work, error));
         AF_TRY(af_spill_end_run(work->result, error));
     }
     int64_t count = work->count;
@@ -167,13 +169,13 @@ annfeed_status af_renames_open(const char *scratch, af_renames **renames, annfee
     return status;
 }
 
-annfeed_status af_renames_find(af_crew *crew, uint64_t memory, const char *scratch,
+annfeed_status af_renames_find(af_parallel *crew, uint64_t memory, const char *scratch,
                                const annfeed_table *table, const int64_t *segment_starts,
                                int64_t segment_count, af_renames **renames, annfeed_error *error)
 {
     annfeed_error unheard;
     if (af_renames_open(scratch, renames, &unheard) == ANNFEED_OK) {
-        af_crew_advance(crew, annfeed_table_row_count(table));
+        af_parallel_advance(crew, annfeed_table_row_count(table));
         return ANNFEED_OK;
     }
     finding work = {
@@ -191,8 +193,9 @@ int64_t af_renames_count(const af_renames *renames)
     return (int64_t)af_load64(af_spill_note(renames->spill).data);
 }
 
-static annfeed_status read_frame(af_worker *worker, const af_spill_frame *frame, int64_t first_row,
-                                 int64_t row_count, uint32_t *suffixes, annfeed_error *error)
+static annfeed_status read_frame(af_thread_tools *worker, const af_spill_frame *frame,
+                                 int64_t first_row, int64_t row_count, uint32_t *suffixes,
+                                 annfeed_error *error)
 {
     af_section sections[2];
     AF_TRY(af_spill_load(worker, frame, sections, AF_COUNT(sections), error));
@@ -210,7 +213,7 @@ static annfeed_status read_frame(af_worker *worker, const af_spill_frame *frame,
     return ANNFEED_OK;
 }
 
-annfeed_status af_renames_read(const af_renames *renames, af_worker *worker, int64_t segment,
+annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *worker, int64_t segment,
                                int64_t first_row, int64_t row_count, uint32_t *suffixes,
                                annfeed_error *error)
 {

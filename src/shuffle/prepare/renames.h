@@ -12,7 +12,7 @@ typedef struct af_renames af_renames;
 /* Reads the table's index, unless an earlier run left the result in the scratch folder. The result
  * is filed by segment: segment s is rows segment_starts[s] .. segment_starts[s + 1] - 1. Advances
  * the crew by the table's rows. */
-AF_MUST_USE annfeed_status af_renames_find(af_crew *crew, uint64_t memory, const char *scratch,
+AF_MUST_USE annfeed_status af_renames_find(af_parallel *crew, uint64_t memory, const char *scratch,
                                            const annfeed_table *table,
                                            const int64_t *segment_starts, int64_t segment_count,
                                            af_renames **renames, annfeed_error *error);
@@ -25,7 +25,7 @@ int64_t af_renames_count(const af_renames *renames);
 
 /* Sets suffixes[i] to the N for the segment's row i, which is row first_row + i of the table; rows
  * that keep their names are not touched. */
-AF_MUST_USE annfeed_status af_renames_read(const af_renames *renames, af_worker *worker,
+AF_MUST_USE annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *worker,
                                            int64_t segment, int64_t first_row, int64_t row_count,
                                            uint32_t *suffixes, annfeed_error *error);
 void af_renames_free(af_renames *renames);

@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct {
-    af_bands *bands;
+    af_row_buckets *bands;
     af_sorter *sorter;
     const af_matrix *matrix;
     bool is_recut;
@@ -28,17 +28,17 @@ typedef struct {
     af_row_slot slots[COLUMNS_PER_READ];
 } column_batch;
 
-static annfeed_status measure(const banding *work, af_worker *worker, int64_t first,
+static annfeed_status measure(const banding *work, af_thread_tools *worker, int64_t first,
                               column_batch *batch, annfeed_error *error)
 {
     batch->count = af_min(COLUMNS_PER_READ, work->matrix->about.shape[1] - first);
     af_count_from(first, batch->count, batch->numbers);
-    AF_TRY(af_crew_check(work->sorter->crew, error));
+    AF_TRY(af_parallel_check(work->sorter->crew, error));
     return af_sparse_measure(&worker->reader, work->matrix, batch->numbers, batch->count,
                              batch->slots, error);
 }
 
-static annfeed_status cut_pieces(void *context, int64_t task, af_worker *worker,
+static annfeed_status cut_pieces(void *context, int64_t task, af_thread_tools *worker,
                                  annfeed_error *error)
 {
     (void)task;
@@ -94,7 +94,7 @@ static void find_bands(const banding *work, const int64_t *rows, const af_record
     }
 }
 
-static annfeed_status read_piece(void *context, int64_t piece, af_worker *worker,
+static annfeed_status read_piece(void *context, int64_t piece, af_thread_tools *worker,
                                  af_records *records, uint32_t *buckets, annfeed_error *error)
 {
     const banding *work = context;
@@ -124,20 +124,20 @@ static annfeed_status sort_entries(banding *work, uint64_t memory, annfeed_error
     const annfeed_matrix *about = &work->matrix->about;
     af_sorter_plan(work->sorter, memory, about->nnz);
     af_values_reset(&work->first_columns, ANNFEED_INT64);
-    AF_TRY(af_crew_run(work->sorter->crew, 1, cut_pieces, work, error));
+    AF_TRY(af_parallel_run(work->sorter->crew, 1, cut_pieces, work, error));
     return af_sorter_fill(work->sorter, work->first_columns.length, read_piece, work,
                           work->is_recut ? 0 : about->shape[0] / 2, error);
 }
 
 /* Into how many bands to cut one. */
-static int64_t cut_count(const af_bands *bands, int64_t band)
+static int64_t cut_count(const af_row_buckets *bands, int64_t band)
 {
     int64_t entries = bands->sorter.starts[band + 1] - bands->sorter.starts[band];
     return af_min(entries / (bands->most_entries / CUTS_PER_LIMIT) + 1,
                   bands->first_rows[band + 1] - bands->first_rows[band]);
 }
 
-static bool is_worth_recutting(const af_bands *bands)
+static bool is_worth_recutting(const af_row_buckets *bands)
 {
     const int64_t *starts = bands->sorter.starts;
     double reread = 0;
@@ -149,7 +149,7 @@ static bool is_worth_recutting(const af_bands *bands)
     return reread > READS_PER_SORT * (double)starts[bands->sorter.bucket_count];
 }
 
-static annfeed_status recut(af_bands *bands, annfeed_error *error)
+static annfeed_status recut(af_row_buckets *bands, annfeed_error *error)
 {
     int64_t count = 0;
     for (int64_t band = 0; band < bands->sorter.bucket_count; band++)
@@ -167,8 +167,8 @@ static annfeed_status recut(af_bands *bands, annfeed_error *error)
     return af_sorter_end(&bands->sorter, ANNFEED_OK, error);
 }
 
-annfeed_status af_bands_fill(af_bands *bands, uint64_t memory, const af_matrix *matrix,
-                             annfeed_error *error)
+annfeed_status af_row_buckets_fill(af_row_buckets *bands, uint64_t memory, const af_matrix *matrix,
+                                   annfeed_error *error)
 {
     const annfeed_matrix *about = &matrix->about;
     af_sorter *sorter = &bands->sorter;

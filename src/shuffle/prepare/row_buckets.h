@@ -19,10 +19,10 @@ typedef struct {
     int row_bits;         /* no band has more than 2^row_bits rows */
     int64_t most_entries; /* a band with more must be read several times */
     int64_t *first_rows;  /* of each band, then the row count; for the caller to free */
-} af_bands;
+} af_row_buckets;
 
 /* Checks every pointer and index. Advances the crew by half the rows, rounded down. */
-AF_MUST_USE annfeed_status af_bands_fill(af_bands *bands, uint64_t memory, const af_matrix *matrix,
-                                         annfeed_error *error);
+AF_MUST_USE annfeed_status af_row_buckets_fill(af_row_buckets *bands, uint64_t memory,
+                                               const af_matrix *matrix, annfeed_error *error);
 
 #endif

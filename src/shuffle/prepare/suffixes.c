@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     const af_sorter *names;
-    af_worker *worker;
+    af_thread_tools *worker;
     int64_t partition;
     int64_t window;
     af_suffix_sink *sink;
@@ -201,9 +201,9 @@ static annfeed_status assign(void *context, const af_records *records, annfeed_e
     return ANNFEED_OK;
 }
 
-annfeed_status af_suffixes_assign(const af_sorter *names, af_worker *worker, int64_t partition,
-                                  int64_t expected, int64_t window, af_suffix_sink *sink,
-                                  void *context, annfeed_error *error)
+annfeed_status af_suffixes_assign(const af_sorter *names, af_thread_tools *worker,
+                                  int64_t partition, int64_t expected, int64_t window,
+                                  af_suffix_sink *sink, void *context, annfeed_error *error)
 {
     assigning work = {names, worker, partition, window, sink, context, .slots = NULL};
     annfeed_status status;

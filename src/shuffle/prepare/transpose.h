@@ -8,9 +8,9 @@
 /* Writes the CSR matrix to `name` in the scratch folder, in place of whatever is there. Within each
  * row, entries come in the order of their columns, and repeats in their stored order. Advances the
  * crew by the matrix's rows. */
-AF_MUST_USE annfeed_status af_transpose_write(af_crew *crew, uint64_t memory, const char *scratch,
-                                              const char *name, const af_matrix *matrix,
-                                              annfeed_error *error);
+AF_MUST_USE annfeed_status af_transpose_write(af_parallel *crew, uint64_t memory,
+                                              const char *scratch, const char *name,
+                                              const af_matrix *matrix, annfeed_error *error);
 
 /* Replaces the matrix by that result, which keeps the label. Fails unless it was completed. */
 AF_MUST_USE annfeed_status af_transpose_open(const char *scratch, const char *name,

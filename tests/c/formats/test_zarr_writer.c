@@ -17,8 +17,8 @@ enum {
 };
 
 static annfeed_error error;
-static af_crew *crew;
-static af_worker *tools;
+static af_parallel *crew;
+static af_thread_tools *tools;
 static int32_t numbers[ROWS][2][3];
 
 static af_array_format format_of(annfeed_dtype dtype, int ndim)
@@ -51,14 +51,14 @@ static af_array *open_array(const char *name)
     return array;
 }
 
-static annfeed_status put_rows(af_array_writer *writer, af_worker *worker, int64_t first,
+static annfeed_status put_rows(af_array_writer *writer, af_thread_tools *worker, int64_t first,
                                int64_t count, annfeed_error *failure)
 {
     annfeed_values items = {ANNFEED_INT32, af_min(count, ROWS - first) * 6, .data = numbers[first]};
     return af_array_writer_put(writer, worker->encoder, first, &items, failure);
 }
 
-static annfeed_status put_some_piece(void *writer, int64_t task, af_worker *worker,
+static annfeed_status put_some_piece(void *writer, int64_t task, af_thread_tools *worker,
                                      annfeed_error *failure)
 {
     return put_rows(writer, worker, task * 13 % PIECES * PIECE_ROWS, PIECE_ROWS, failure);
@@ -112,7 +112,7 @@ static void the_bytes_do_not_depend_on_the_pieces_or_their_order(void **state)
     assert_holds_numbers("a/whole", ROWS);
 
     writer = open_writer("threads", format_of(ANNFEED_INT32, 3));
-    assert_succeeds(af_crew_run(crew, PIECES, put_some_piece, writer, &error));
+    assert_succeeds(af_parallel_run(crew, PIECES, put_some_piece, writer, &error));
     finish(writer, ROWS);
     assert_same_shards("store/a/whole", "store/threads");
 
@@ -280,10 +280,10 @@ int main(void)
     };
     for (int i = 0; i < ROWS * 6; i++)
         numbers[i / 6][i / 3 % 2][i % 3] = i < 600 ? 0 : i * i;
-    if (af_crew_create(4, NULL, &crew, &error) != ANNFEED_OK)
+    if (af_parallel_create(4, NULL, &crew, &error) != ANNFEED_OK)
         return 1;
-    tools = af_crew_leader(crew);
+    tools = af_parallel_leader(crew);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    af_crew_free(crew);
+    af_parallel_free(crew);
     return failures;
 }

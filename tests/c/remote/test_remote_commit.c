@@ -357,7 +357,7 @@ static void a_local_folder_that_others_could_fill_is_refused(void **state)
     annfeed_error error;
     char *folder;
     shuffle_run run = plan_creation();
-    assert_succeeds(af_hold_make_stand_in("test://atlas", TMP, &folder, &error));
+    assert_succeeds(af_output_lock_make_stand_in("test://atlas", TMP, &folder, &error));
     assert_int_equal(chmod(folder, 0777), 0);
     assert_fails_with(run_remotely(&run, (store_plan){0}, &error), ANNFEED_ERROR_REFUSED,
                       "give another tmp_dir");
