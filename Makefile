@@ -59,7 +59,7 @@ bench:
 
 gpu:
 	@scripts/in-environment test pytest tests/python/test_device.py
-	@scripts/in-environment test python -m bench.device $(ARGS)
+	@scripts/in-environment test python -m bench.training.device $(ARGS)
 
 fuzz:
 	@scripts/fuzz $(ARGS)

@@ -10,33 +10,36 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from bench import arguments, load, scale, shuffle, size, suite, tables
-from bench.cases import CASES, LOADERS
-from bench.progress import say
-from bench.report import Outcome
-from bench.results import Results
-from bench.runner import Effort
-from bench.workload import Sizes
+from bench.harness import arguments, tables
+from bench.harness.progress import say
+from bench.harness.report import Outcome
+from bench.harness.results import Results
+from bench.harness.workload import Sizes
+from bench.loading import drop_in, size, suite
+from bench.loading.cases import CASES, LOADERS
+from bench.loading.runner import Effort
+from bench.preshuffle import parts as shuffle
+from bench.scale import parts as scale
 
 CORES = 2
 # The parts that are not workloads. Each gives its own text, targets and figures.
 PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "size": lambda given: size.run(given.counts),
-    "load": lambda given: load.run(given.counts, given.cells, given.rounds or 5),
+    "load": lambda given: drop_in.run(given.counts, given.cells, given.rounds or 5),
     # These are imported late, since they bring torch into this process.
-    "samplers": lambda given: importlib.import_module("bench.samplers").run(
+    "samplers": lambda given: importlib.import_module("bench.loading.samplers").run(
         given.counts, given.cells, given.rounds or 5
     ),
-    "dense": lambda given: importlib.import_module("bench.dense").run(
+    "dense": lambda given: importlib.import_module("bench.training.dense").run(
         given.counts, given.dense_cells, given.rounds or 5, keep=given.keep
     ),
-    "fit": lambda given: importlib.import_module("bench.fit").run(
+    "fit": lambda given: importlib.import_module("bench.training.fit").run(
         given.data, given.fit_cells, given.fit_seeds, given.fit_seconds, keep=given.keep
     ),
-    "mixing": lambda given: importlib.import_module("bench.mixing").run(
+    "mixing": lambda given: importlib.import_module("bench.mixing.study").run(
         given.data, quick=given.quick
     ),
-    "remote": lambda given: importlib.import_module("bench.remote").run(
+    "remote": lambda given: importlib.import_module("bench.remote.epochs").run(
         given.counts, given.cells, given.rounds or 3, keep=given.keep
     ),
     "scale-rows": lambda given: scale.rows(given.thin_rows, keep=given.keep),
@@ -45,7 +48,7 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
         given.counts, given.shuffle_cells, given.shuffle_rounds
     ),
     "shuffle-memory": lambda given: shuffle.memory(given.budget << 20),
-    "shuffle-shapes": lambda _: importlib.import_module("bench.shuffle_shapes").run(),
+    "shuffle-shapes": lambda _: importlib.import_module("bench.preshuffle.shapes").run(),
     "shuffle-scaling": lambda given: shuffle.scaling(given.budget << 20, given.shuffle_rounds),
 }
 ALL = [*suite.RECIPES, suite.OWN_FILES, *PARTS]
@@ -101,7 +104,7 @@ def main() -> int:
         say(f"wrote {given.json}")
     print(tables.markdown(results, parts))
     if given.plot:
-        importlib.import_module("bench.plot").draw(results, given.plot)
+        importlib.import_module("bench.loading.plot").draw(results, given.plot)
     return 0 if all(target.met for _, target in tables.verdicts(results, parts)) else 1
 
 

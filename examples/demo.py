@@ -12,9 +12,9 @@ import numpy as np
 from tqdm import tqdm
 
 import annfeed
-from bench import synthetic
-from bench.cache import cached, digest
-from bench.program import PROGRAM
+from bench.data import synthetic
+from bench.harness.cache import cached, digest
+from bench.harness.program import PROGRAM
 
 STUDIES = ["blood.h5ad", "marrow.h5ad", "spleen.h5ad"]
 

@@ -5,8 +5,24 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = """base kernel codec store array gene_file anndata join mixing sampler load parallel extsort
-collection shuffle verify""".split()
+LAYERS = [
+    "base",
+    "kernel",
+    "codec",
+    "store",
+    "array",
+    "gene_file",
+    "anndata",
+    "join",
+    "mixing",
+    "sampler",
+    "load",
+    "parallel",
+    "extsort",
+    "collection",
+    "shuffle",
+    "verify",
+]
 PUBLIC_API_ONLY = ["bench", "cli", "examples", "include", "python"]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from annfeed import _core, _registration, abc, errors, samplers, types
-from annfeed._sharded import write_sharded
+from annfeed._preshuffle.sharded import write_sharded
 from annfeed.collection import DatasetCollection
 from annfeed.errors import AnnfeedError, CorruptDataError, FormatError
 

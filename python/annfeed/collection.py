@@ -13,22 +13,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from annfeed import (
-    _arguments,
-    _cluster,
-    _core,
-    _groups,
-    _h5ad_folder,
-    _places,
-    _settings,
-    _split,
-    _staging,
-    _tables,
-)
+from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
-from annfeed._remote import Remote
-from annfeed._reporter import Reporter
-from annfeed._scratch import Scratch
+from annfeed._inputs import places
+from annfeed._obs import tables
+from annfeed._preshuffle import cluster, groups, h5ad_folder, staging
+from annfeed._preshuffle import settings as _settings
+from annfeed._preshuffle.reporter import Reporter
+from annfeed._preshuffle.scratch import Scratch
+from annfeed._remote.place import Remote
 from annfeed._text import printable
 from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 
@@ -92,7 +85,7 @@ class DatasetCollection:
             self._read_only |= self._group.read_only
         elif not isinstance(group, str | os.PathLike | Remote):
             raise TypeError(f"group must be a path or a zarr.Group, not {type(group).__name__}")
-        self._place = _places.absolute(_places.of(group, storage_options))
+        self._place = places.absolute(places.of(group, storage_options))
         self._path = Path(os.fsdecode(self._place)) if isinstance(self._place, bytes) else None
         if is_collection_h5ad and (self._group is not None or self._path is None):
             raise ValueError("a collection of h5ad files lies in a local folder: give its path")
@@ -125,7 +118,7 @@ class DatasetCollection:
         if not self._existing_names() or names == ():
             return pd.DataFrame()
         table = self._open_file().open_obs(names)
-        return pd.DataFrame() if table is None else _tables.read_table(table)
+        return pd.DataFrame() if table is None else tables.read_table(table)
 
     def add_adatas(
         self,
@@ -201,10 +194,10 @@ class DatasetCollection:
         """
         if self._read_only:
             raise RefusedError("the collection is open for reading only; open it with mode='a'")
-        _cluster.check_client(client)
+        cluster.check_client(client)
         _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
-        inputs = _staging.list_inputs(adata_paths, x, options, has_reader=load_adata is not None)
+        inputs = staging.list_inputs(adata_paths, x, options, has_reader=load_adata is not None)
         allowed = self._allowed + _arguments.folders(allow_files)
         settings = {
             "allow_repeats": allow_repeats,
@@ -221,9 +214,9 @@ class DatasetCollection:
                 self._writing(h5ad_compressor, scratch) as output,
             ):
                 staged = tuple(
-                    _staging.stage(entry, load_adata, scratch, allowed) for entry in inputs
+                    staging.stage(entry, load_adata, scratch, allowed) for entry in inputs
                 )
-                summary = _cluster.shuffle(client, staged, output, reporter, settings)
+                summary = cluster.shuffle(client, staged, output, reporter, settings)
             reporter.summarize(summary)
         return self
 
@@ -269,7 +262,7 @@ class DatasetCollection:
             raise
         if not is_collection:
             raise FormatError(
-                f"{_places.label(self._place)}: it is AnnData, not a collection; give it to "
+                f"{places.label(self._place)}: it is AnnData, not a collection; give it to "
                 "add_paths or add_adatas"
             )
         return []
@@ -287,7 +280,7 @@ class DatasetCollection:
         thread_count = _settings.thread_count(threads)
         notices: list[tuple[str, bool]] = []
         with Reporter(unit="chunks") as reporter:
-            place = _places.opened(self._place)
+            place = places.opened(self._place)
             counts = _core.verify(place, thread_count, reporter.progress, notices, self._allowed)
         return Verification(
             [printable(text) for text, is_problem in notices if is_problem], *counts
@@ -307,7 +300,7 @@ class DatasetCollection:
             known = [entry for entry in inputs if "measured" in entry]
         if first is None or not known:
             raise FormatError(
-                f"{_places.label(self._place)}: there is no record of which input measured which "
+                f"{places.label(self._place)}: there is no record of which input measured which "
                 "gene; only a Zarr collection with an X that annfeed wrote has one"
             )
         return pd.DataFrame(
@@ -318,25 +311,25 @@ class DatasetCollection:
 
     def _writing(
         self, h5ad_compressor: str | None, scratch: Scratch
-    ) -> AbstractContextManager[_places.Place]:
+    ) -> AbstractContextManager[places.Place]:
         """Return a context with the place to shuffle into, which is the collection at its end."""
         if self._group is not None:
-            return _groups.writing(self._group, self._place)
+            return groups.writing(self._group, self._place)
         if self._path is not None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if self._is_h5ad:
-                return _h5ad_folder.writing(self._path, h5ad_compressor, scratch)
+                return h5ad_folder.writing(self._path, h5ad_compressor, scratch)
         return nullcontext(self._place)
 
     def _open_file(self) -> _core.File:
-        return _core.File(_places.opened(self._place), self._allowed)
+        return _core.File(places.opened(self._place), self._allowed)
 
     def _open_root(self, *, writable: bool = False) -> Any:
         """Return the root group as it is now."""
         if self._group is not None and (writable or self._group.read_only):
-            return _groups.reopen(self._group)
+            return groups.reopen(self._group)
         if isinstance(self._place, bytes):
-            return _groups.open_local(Path(os.fsdecode(self._place)), writable=writable)
+            return groups.open_local(Path(os.fsdecode(self._place)), writable=writable)
         return self._place.open_group(writable=writable)
 
     def _dataset_names(self) -> list[str]:

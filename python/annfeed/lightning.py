@@ -19,8 +19,9 @@ except ImportError as error:
         f"this part of annfeed needs Lightning: pip install 'annfeed[lightning]' ({error})"
     ) from error
 
-from annfeed import _arguments, _core, _holdout
-from annfeed._trainer_feeds import Feed, TrainingFeed
+from annfeed import _arguments, _core
+from annfeed._frameworks import holdout as _holdout
+from annfeed._frameworks.trainer_feeds import Feed, TrainingFeed
 from annfeed.loader import Loader
 from annfeed.samplers import DistributedSampler, SequentialSampler
 from annfeed.samplers._distributed import planned_part

@@ -6,26 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import (
-    _accelerate,
-    _arguments,
-    _arrays,
-    _core,
-    _epoch,
-    _file_inputs,
-    _mixing,
-    _object_inputs,
-    _progress,
-    _state,
-)
-from annfeed._destination import Destination
-from annfeed._stack import Extras, GeneJoin, Stack
-from annfeed._torch_base import IterableDataset
-from annfeed._transforms import Transforms
+from annfeed import _arguments, _core
+from annfeed._epoch import delivery, mixing, position
+from annfeed._epoch import state as _state
+from annfeed._epoch.transforms import Transforms
+from annfeed._frameworks import accelerate_loader
+from annfeed._frameworks.torch_base import IterableDataset
+from annfeed._inputs import arrays as _arrays
+from annfeed._inputs import files, objects
+from annfeed._inputs.join import Extras, GeneJoin, Stack
+from annfeed._outputs.destination import Destination
 from annfeed.collection import DatasetCollection
 from annfeed.samplers import RandomSampler, SequentialSampler
-from annfeed.samplers._clock import current_worker
 from annfeed.samplers._distributed import innermost, set_epoch
+from annfeed.samplers._epoch_counter import current_worker
 from annfeed.samplers._planned import PlannedSampler
 
 if TYPE_CHECKING:
@@ -35,7 +29,7 @@ if TYPE_CHECKING:
     import zarr
 
     from annfeed._arguments import PathLike
-    from annfeed._inputs import Input
+    from annfeed._inputs.input import Input
     from annfeed.abc import Sampler
     from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
 
@@ -140,11 +134,11 @@ class Loader(IterableDataset):
         self._stack = Stack(Extras(_arrays.parse(arrays), columns))
         self._engine: _core.Loader | None = None
         self._engine_settings = 0, self._transforms
-        self._backlog = _epoch.Backlog()
+        self._backlog = delivery.Backlog()
         self._has_collection = False
-        self._progress = _progress.track(self._batch_sampler)
-        self._mixing = _mixing.MixingCheck()
-        self._prepared = _accelerate.Prepared()
+        self._progress = position.track(self._batch_sampler)
+        self._mixing = mixing.MixingCheck()
+        self._prepared = accelerate_loader.Prepared()
         self._name_rows()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -171,14 +165,14 @@ class Loader(IterableDataset):
 
     def _start(self) -> Iterator[LoaderOutput[Any]]:
         engine, joined = self._get_engine(), self._stack.joined()
-        matrices = _epoch.describe_matrices(joined, engine.describe())
+        matrices = delivery.describe_matrices(joined, engine.describe())
         sender = self._destination.sender(matrices, dense=self._transforms.dense)
         makers = [self._destination.maker(matrix) for matrix in matrices]
-        assemble = _epoch.Assembler(joined, makers, return_index=self._return_index)
+        assemble = delivery.Assembler(joined, makers, return_index=self._return_index)
         self._name_rows()
         self._mixing.check(self._stack, self._batch_sampler)
         run = self._progress.start(engine, self.n_obs)
-        return _epoch.deliver(run, sender, assemble, self._backlog)
+        return delivery.deliver(run, sender, assemble, self._backlog)
 
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
@@ -288,7 +282,7 @@ class Loader(IterableDataset):
         """
         join = None if var is None else GeneJoin.parse(var)
         arrays, allowed = self._stack.extras.arrays, _arguments.folders(allow_files)
-        inputs = _file_inputs.from_paths(paths, x, obs, arrays, storage_options, allowed)
+        inputs = files.from_paths(paths, x, obs, arrays, storage_options, allowed)
         return self._add(inputs, join)
 
     def use_collection(
@@ -314,7 +308,7 @@ class Loader(IterableDataset):
             )
         if load_adata is None:
             arrays, allowed = self._stack.extras.arrays, collection._allowed
-            self._add(_file_inputs.from_places([collection._place], ["X"], None, arrays, allowed))
+            self._add(files.from_places([collection._place], ["X"], None, arrays, allowed))
         else:
             self.add_adatas(
                 [load_adata(group) for group in collection], allow_files=collection._allowed
@@ -342,9 +336,7 @@ class Loader(IterableDataset):
         """Add several AnnData objects; see `add_adata`."""
         numbered = enumerate(adatas, start=len(self._stack.inputs))
         arrays, allowed = self._stack.extras.arrays, _arguments.folders(allow_files)
-        inputs = [
-            _object_inputs.from_adata(number, adata, arrays, allowed) for number, adata in numbered
-        ]
+        inputs = [objects.from_adata(number, adata, arrays, allowed) for number, adata in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
         return self._add(inputs, None if var is None else GeneJoin.parse(var))
@@ -386,7 +378,7 @@ class Loader(IterableDataset):
         allowed = _arguments.folders(allow_files)
         return self._add(
             [
-                _object_inputs.from_matrix(
+                objects.from_matrix(
                     number, matrix, rows, columns, labelled=rows is not None, allowed=allowed
                 )
                 for number, (matrix, rows, columns) in numbered
@@ -414,7 +406,7 @@ class Loader(IterableDataset):
             threads = self._threads or max(1, _core.default_threads() // (workers or 1))
             sources = joined.source, *joined.arrays.values()
             self._engine = transforms.engine(sources, threads, self._destination, self._direct_io)
-            self._engine_settings, self._backlog = (workers, transforms), _epoch.Backlog()
+            self._engine_settings, self._backlog = (workers, transforms), delivery.Backlog()
         return self._engine
 
 

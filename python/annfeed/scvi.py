@@ -16,14 +16,15 @@ except metadata.PackageNotFoundError as error:
 
 import torch
 
-from annfeed import _arguments, _callers, _holdout
-from annfeed._scvi_fit import COVARIATES, Fit
+from annfeed import _arguments, _callers
+from annfeed._frameworks import holdout
+from annfeed._frameworks.scvi_fit import COVARIATES, Fit
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
 
 if TYPE_CHECKING:
     from annfeed._arguments import PathLike
-    from annfeed._trainer_feeds import Feed
+    from annfeed._frameworks.trainer_feeds import Feed
     from annfeed.collection import DatasetCollection
     from annfeed.types import LoaderOutput
 
@@ -135,7 +136,7 @@ class SCVIDataModule(DataModule):
         return self._in_order(None, self._sampler.batch_size)
 
     def _refuse_missing(self, columns: list[str]) -> None:
-        for name, column in _holdout.read_codes(self._open_codes(columns)).items():
+        for name, column in holdout.read_codes(self._open_codes(columns)).items():
             if missing := int(column.isna().sum()):
                 raise ValueError(
                     f"obs column {name!r} has no value in {missing} row(s), and scVI needs one in "

@@ -1,6 +1,6 @@
 """Helpers for the tests of joins."""
 
-from annfeed import _stack
+from annfeed._inputs import join as _stack
 
 
 def count_joined_inputs(monkeypatch):

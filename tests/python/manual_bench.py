@@ -24,9 +24,9 @@ def write_deep_cells(folder):
 
 def shrink_mixing_study():
     """It has no option for its size."""
-    from bench import mixing
+    from bench.mixing import study
 
-    mixing._QUICK = replace(mixing._QUICK, rows=16_384, windows=(1024, 4096), seeds=2)
+    study._QUICK = replace(study._QUICK, rows=16_384, windows=(1024, 4096), seeds=2)
 
 
 if __name__ == "__main__":

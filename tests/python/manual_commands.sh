@@ -47,7 +47,7 @@ make_command() {
 }
 
 python_command() {
-    [[ $* != "-m bench" && $* != "-m bench "* ]] || set -- tests/python/manual_bench.py "${@:3}"
+    [[ $* != "-m bench" && $* != "-m bench "* ]] || set -- tests/python/support/manual_bench.py "${@:3}"
     exec "$MANUAL_PYTHON" "$@"
 }
 

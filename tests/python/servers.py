@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-from bench.proxy import FAULTS, Proxy
+from bench.remote.proxy import FAULTS, Proxy
 
 __all__ = [
     "FAULTS",

@@ -39,7 +39,7 @@ def rubbish(size):
 
 
 class SimulatedGpu:
-    """Stands in for `annfeed._cuda.Device`."""
+    """Stands in for `annfeed._outputs.gpu.cuda.Device`."""
 
     def __init__(self):
         lock = threading.RLock()

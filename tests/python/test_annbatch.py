@@ -214,4 +214,6 @@ def test_write_sharded_gives_annbatchs_shapes_and_a_checksum(annbatch, layout, t
     "size", ["42", "5 bytes", "1KB", "1.5 g", "3MiB", "2 kilobytes", "1 tebibyte"]
 )
 def test_sizes_mean_what_they_do_to_annbatch(annbatch, size):
-    assert annfeed._settings.byte_count("size", size) == annbatch.io.parse_size(size, binary=True)
+    assert annfeed._preshuffle.settings.byte_count("size", size) == annbatch.io.parse_size(
+        size, binary=True
+    )

@@ -14,7 +14,7 @@ import annfeed
 import servers
 import support
 from annfeed import DatasetCollection
-from annfeed._reporter import Reporter
+from annfeed._preshuffle.reporter import Reporter
 from annfeed.errors import RefusedError
 from shuffled import digest, read_datasets, shuffle, write_inputs
 

@@ -15,7 +15,7 @@ import annfeed
 import servers
 import shuffled
 import support
-from annfeed._reporter import Reporter
+from annfeed._preshuffle.reporter import Reporter
 
 distributed = pytest.importorskip("distributed", reason="needs dask.distributed")
 
@@ -49,9 +49,9 @@ def after_each_task(client, action):
     """Have workers call `action` with the task's number, once its work is done."""
 
     def install():
-        from annfeed import _dask
+        from annfeed._preshuffle import dask_tasks
 
-        plain = _dask.Job.run
+        plain = dask_tasks.Job.run
 
         def run(self, ticket, task):
             outcome = plain(self, ticket, task)
@@ -59,12 +59,12 @@ def after_each_task(client, action):
             return outcome
 
         run.plain = plain
-        _dask.Job.run = run
+        dask_tasks.Job.run = run
 
     def remove():
-        from annfeed import _dask
+        from annfeed._preshuffle import dask_tasks
 
-        _dask.Job.run = getattr(_dask.Job.run, "plain", _dask.Job.run)
+        dask_tasks.Job.run = getattr(dask_tasks.Job.run, "plain", dask_tasks.Job.run)
 
     client.run(install)
     try:

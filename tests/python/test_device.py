@@ -73,7 +73,7 @@ def test_bfloat16(cuda, dense):
 @pytest.mark.parametrize("slow", ["loop", "copies"])
 @pytest.mark.parametrize("own_stream", [False, True])
 def test_batches_are_right_whichever_stream_lags(torch, cuda, slow, own_stream):
-    from annfeed._cuda import _side_stream
+    from annfeed._outputs.gpu.cuda import _side_stream
 
     X = support.make_matrix(4096, 2048, layout="dense")
     loader = make_loader(batch_size=128, chunk_size=128, **ON_GPU).add_dataset(X)

@@ -9,7 +9,7 @@ import h5py
 import pytest
 
 import annfeed
-from annfeed import _reporter
+from annfeed._preshuffle import reporter
 from support import make_adata, make_loader, make_matrix, write
 from test_cli import run, run_json
 
@@ -98,7 +98,7 @@ def test_the_preshuffler_escapes_its_notices(tmp_path, monkeypatch, capsys, capl
     adata = make_adata(4, 3)
     adata.obsp[NASTY] = make_matrix(4, 4)
     path = write(adata, tmp_path)
-    monkeypatch.setattr(_reporter, "_is_watched", lambda: True)
+    monkeypatch.setattr(reporter, "_is_watched", lambda: True)
     with caplog.at_level(logging.INFO, "annfeed"):
         annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas([path])
     kept = "\n".join([*caplog.messages, *(str(warning.message) for warning in recwarn)])

@@ -27,8 +27,8 @@ def gpu(torch, monkeypatch):
     from simulated_gpu import SimulatedGpu
 
     device = SimulatedGpu()
-    monkeypatch.setattr("annfeed._cuda.has_gpu", lambda: True)
-    monkeypatch.setattr("annfeed._cuda.Device", lambda for_cupy: device)
+    monkeypatch.setattr("annfeed._outputs.gpu.cuda.has_gpu", lambda: True)
+    monkeypatch.setattr("annfeed._outputs.gpu.cuda.Device", lambda for_cupy: device)
     return device
 
 
@@ -220,7 +220,7 @@ def test_no_thread_or_copy_outlives_the_iterator(gpu, ending):
 def test_an_iterator_from_before_a_fork_fails_rather_than_hangs(gpu, monkeypatch):
     batches = iter(uneven_loader(**ON_GPU))
     next(batches)
-    monkeypatch.setattr("annfeed._ahead.os", SimpleNamespace(getpid=lambda: -1))
+    monkeypatch.setattr("annfeed._outputs.gpu.prefetcher.os", SimpleNamespace(getpid=lambda: -1))
     with pytest.raises(RuntimeError, match="forked"):
         next(batches)
 

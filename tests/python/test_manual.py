@@ -84,8 +84,8 @@ def gpu(torch, monkeypatch):
 
     device = SimulatedGpu()
     device.hand_over = lambda ready, tensors: ready.synchronize()
-    monkeypatch.setattr("annfeed._cuda.has_gpu", lambda: True)
-    monkeypatch.setattr("annfeed._cuda.Device", lambda for_cupy: device)
+    monkeypatch.setattr("annfeed._outputs.gpu.cuda.has_gpu", lambda: True)
+    monkeypatch.setattr("annfeed._outputs.gpu.cuda.Device", lambda for_cupy: device)
 
 
 @pytest.fixture

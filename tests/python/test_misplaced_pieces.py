@@ -15,7 +15,7 @@ import zarr
 import annfeed
 import shuffled
 import support
-from annfeed._reporter import Reporter
+from annfeed._preshuffle.reporter import Reporter
 
 ROWS = 20  # in each of two datasets
 SIZES = {"n_obs_per_chunk": 4, "shard_size": 8, "dataset_size": ROWS}

@@ -15,7 +15,7 @@ import zarr
 import annfeed
 import shuffled
 import support
-from annfeed import _mixing_probes
+from annfeed._epoch import mixing_probes
 from annfeed.collection import load_backed
 from annfeed.errors import MixingWarning
 from annfeed.samplers import (
@@ -48,7 +48,7 @@ def complaints(loader):
 
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
-    monkeypatch.setattr(_mixing_probes, "_SECONDS", np.inf)
+    monkeypatch.setattr(mixing_probes, "_SECONDS", np.inf)
 
 
 @pytest.fixture(scope="module")
@@ -198,7 +198,7 @@ def test_data_that_is_added_later_is_looked_at_too(sorted_file):
 
 
 def test_slow_files_go_unjudged_but_a_groupby_does_not(sorted_file, grouped, monkeypatch):
-    monkeypatch.setattr(_mixing_probes, "_SECONDS", -1)
+    monkeypatch.setattr(mixing_probes, "_SECONDS", -1)
     assert complaints(loader_for().add_paths(sorted_file)) == []
     assert len(complaints(loader_for().add_paths(grouped))) == 1
 

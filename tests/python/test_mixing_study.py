@@ -15,7 +15,7 @@ import support
 @pytest.fixture
 def study(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
-    return importlib.import_module("bench.mixing")
+    return importlib.import_module("bench.mixing.study")
 
 
 def labelled_counts():

@@ -10,7 +10,7 @@ import pytest
 import annfeed
 import shuffled
 import support
-from annfeed import _row_names
+from annfeed._inputs import row_names
 from annfeed.samplers import (
     ClassSampler,
     DistributedSampler,
@@ -43,7 +43,7 @@ def masked(mask):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_row_names, "_BLOCK_ROWS", 16)
+    monkeypatch.setattr(row_names, "_BLOCK_ROWS", 16)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import annfeed
 import outputs
 import support
-from annfeed import _epoch
+from annfeed._epoch import delivery
 from outputs import assert_same_batches, on_host, parts_of, uneven_loader
 from support import make_loader
 
@@ -18,14 +18,14 @@ from support import make_loader
 @pytest.fixture(params=["cpu", "sent"])
 def to_jax(request, jax, monkeypatch):
     """Arguments for JAX, and for its path to a GPU with its default device in that place."""
-    monkeypatch.setattr("annfeed._jax.has_gpu", lambda: True)
+    monkeypatch.setattr("annfeed._outputs.jax_arrays.has_gpu", lambda: True)
     return {"to": "jax", "preload_to_gpu": request.param == "sent"}
 
 
 @pytest.fixture
 def engine_addresses(monkeypatch):
     """For each batch, where the engine put the arrays of X and of its further matrices."""
-    addresses, assemble = [], _epoch.Assembler.__call__
+    addresses, assemble = [], delivery.Assembler.__call__
 
     def spy(self, batch):
         matrices = [batch[0], *batch[4][0]]
@@ -33,7 +33,7 @@ def engine_addresses(monkeypatch):
         addresses.append([np.frombuffer(part, np.uint8).ctypes.data for part in parts])
         return assemble(self, batch)
 
-    monkeypatch.setattr(_epoch.Assembler, "__call__", spy)
+    monkeypatch.setattr(delivery.Assembler, "__call__", spy)
     return addresses
 
 
@@ -165,10 +165,10 @@ def test_jax_rounds_fractions_but_no_whole_number_and_nothing_to_infinity(
 @pytest.mark.usefixtures("jax")
 def test_a_jax_step_runs_on_the_default_device_or_where_its_weights_are():
     code = """
-        import itertools, jax, numpy as np, annfeed._jax, outputs, support
+        import itertools, jax, numpy as np, annfeed._outputs.jax_arrays, outputs, support
         from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-        annfeed._jax.has_gpu = lambda: True
+        annfeed._outputs.jax_arrays.has_gpu = lambda: True
         devices, adata = jax.devices(), outputs.make_adata(n_obs=8)
         everywhere = NamedSharding(Mesh(devices, ["copies"]), PartitionSpec())
         weights = np.arange(12, dtype="float32")

@@ -12,7 +12,7 @@ import zarr
 import shuffled
 import support
 from annfeed import DatasetCollection
-from annfeed._remote import Remote
+from annfeed._remote.place import Remote
 from annfeed.errors import StorageError
 from remote import all_text_of, in_forked_child, load
 from servers import KEY_ID, SECRET, impatient

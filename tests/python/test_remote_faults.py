@@ -14,10 +14,10 @@ import zarr
 import shuffled
 import support
 from annfeed import DatasetCollection
-from annfeed._remote import Remote, shown
-from annfeed._remote_settings import divide
-from annfeed._remote_text import split
-from annfeed._reporter import Reporter
+from annfeed._preshuffle.reporter import Reporter
+from annfeed._remote.place import Remote, shown
+from annfeed._remote.settings import divide
+from annfeed._remote.text import split
 from annfeed.errors import CorruptDataError, FormatError, RefusedError, StorageError
 from remote import all_text_of, load, make_loader
 from servers import FAULTS, KEY_ID, SECRET, WebServer, impatient

@@ -10,7 +10,8 @@ import pytest
 import zarr
 
 import support
-from annfeed import DatasetCollection, _remote_service
+from annfeed import DatasetCollection
+from annfeed._remote import service
 from remote import in_forked_child, load
 
 pytestmark = [
@@ -81,11 +82,11 @@ def test_a_new_process_loads_a_pickle_and_stops_while_the_server_stalls(
 
 
 def test_a_backend_goes_with_its_last_user(web, web_proxy, small):
-    before = set(_remote_service._stores)
+    before = set(service._stores)
     loader = load(web.url(small.path, web_proxy))
     list(loader)
-    [token] = set(_remote_service._stores) - before
-    backend = weakref.ref(_remote_service._stores[token][0]())
+    [token] = set(service._stores) - before
+    backend = weakref.ref(service._stores[token][0]())
     del loader
     for _ in range(20):
         time.sleep(0.05)

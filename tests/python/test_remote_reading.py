@@ -16,7 +16,8 @@ import remote
 import servers
 import shuffled
 import support
-from annfeed import DatasetCollection, _remote
+from annfeed import DatasetCollection
+from annfeed._remote import place
 from annfeed.errors import FormatError, PathNotFoundError, StorageError
 from remote import PARTS, assert_same_epoch, load, make_loader
 
@@ -222,7 +223,7 @@ def test_a_listing_of_several_pages_is_complete(s3, s3_proxy):
     for name in names:
         store.put(f"{name}/zarr.json", b'{"zarr_format": 3, "node_type": "group"}')
     store.put("zarr.json", b'{"zarr_format": 3, "node_type": "group"}')
-    group = _remote.Remote.from_url(url, s3.options(s3_proxy)).open_group()
+    group = place.Remote.from_url(url, s3.options(s3_proxy)).open_group()
     assert sorted(group) == sorted(names)
     assert any("continuation-token" in request.target for request in s3_proxy.requests)
 

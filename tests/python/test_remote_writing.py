@@ -11,8 +11,8 @@ import remote
 import shuffled
 import support
 from annfeed import DatasetCollection
-from annfeed._remote import Remote
-from annfeed._remote_service import Found, Refusal
+from annfeed._remote.place import Remote
+from annfeed._remote.service import Found, Refusal
 from annfeed.errors import RefusedError, StorageError
 from servers import impatient
 

@@ -14,7 +14,8 @@ import pytest
 import scipy.sparse as sp
 
 import annfeed
-from annfeed import _core, _stack
+from annfeed import _core
+from annfeed._inputs import join as _stack
 from joining import count_joined_inputs
 from support import assert_streams, concat, make_adata, make_loader, make_matrix, quietly, write
 

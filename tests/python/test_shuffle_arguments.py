@@ -16,7 +16,7 @@ from zarr.codecs import BloscCodec, GzipCodec, ZstdCodec
 import annfeed
 import support
 from annfeed import DatasetCollection
-from annfeed._reporter import Reporter
+from annfeed._preshuffle.reporter import Reporter
 from annfeed.errors import RefusedError
 from support import assert_streams, make_adata, make_loader, write
 

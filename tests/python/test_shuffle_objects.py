@@ -10,7 +10,8 @@ from zarr.core.sync import collect_aiterator
 
 import annfeed
 import support
-from annfeed import DatasetCollection, _groups, _h5ad
+from annfeed import DatasetCollection
+from annfeed._preshuffle import groups, h5ad
 from annfeed.errors import RefusedError
 from shuffled import assert_same_rows, read_collection
 from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
@@ -96,7 +97,7 @@ def with_stored_x(path):
     ],
 )
 def test_whatever_load_adata_returns_is_shuffled(rich_path, tmp_path, monkeypatch, load, cut):
-    monkeypatch.setattr(_h5ad, "_BLOCK_ITEMS", 100)
+    monkeypatch.setattr(h5ad, "_BLOCK_ITEMS", 100)
 
     def load_adata(path):
         return load(path)[cut] if cut else load(path)
@@ -222,7 +223,7 @@ def test_a_group_shows_each_new_state(paths, tmp_path, in_memory, name):
     root = zarr.open_group({} if in_memory else tmp_path / "out.zarr", mode="w")
     group = root.create_group(name) if name else root
     group.attrs["owner"] = "lab"
-    _groups.consolidate(root.store)
+    groups.consolidate(root.store)
     collection = DatasetCollection(group)
     for count in 1, 2:
         collection.add_adatas(paths[count - 1], tmp_dir=tmp_path)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from annfeed._settings import byte_count
+from annfeed._preshuffle.settings import byte_count
 from support import make_adata, write
 from test_cli import run, run_json
 

@@ -45,8 +45,8 @@ SLOW_LOADER = """
 
 # The thread of preload_to_gpu, with batches that stay where they are.
 COURIER = """
-    import contextlib, types, annfeed._destination
-    annfeed._destination.Destination.sender = lambda *_, **__: types.SimpleNamespace(
+    import contextlib, types, annfeed._outputs.destination
+    annfeed._outputs.destination.Destination.sender = lambda *_, **__: types.SimpleNamespace(
         sending=contextlib.nullcontext, send=lambda buffers, rows: buffers, receive=list
     )
 """

@@ -13,7 +13,8 @@ import zarr
 
 import annfeed
 import support
-from annfeed import _core, _tables
+from annfeed import _core
+from annfeed._obs import tables
 from shuffled import shuffle
 from test_cli import run, run_json
 
@@ -112,7 +113,7 @@ def check_file_without_matrices(path, adata, output):
     for use in lambda: read_all(path, "X"), lambda: shuffle(path, output):
         with pytest.raises(annfeed.FormatError, match=r"X: there is no such matrix.*it has: none"):
             use()
-    obs = _tables.read_table(_core.File(os.fsencode(path)).open_obs(None))
+    obs = tables.read_table(_core.File(os.fsencode(path)).open_obs(None))
     pd.testing.assert_frame_equal(obs, adata.obs, check_column_type=False)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _row_names
+from annfeed._inputs import row_names
 from annfeed.samplers._planned import PlannedSampler
 
 
@@ -70,7 +70,7 @@ class RandomSampler(PlannedSampler):
         weights: ArrayLike | None = None,
     ) -> None:
         self._weights = (
-            None if weights is None else _row_names.with_names(weights, np.array(weights, float))
+            None if weights is None else row_names.with_names(weights, np.array(weights, float))
         )
         if self._weights is not None and self._weights.ndim != 1:
             raise ValueError("weights must be a flat array with one number for each row")

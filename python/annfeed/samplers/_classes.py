@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _arguments, _core, _row_names
+from annfeed import _arguments, _core
+from annfeed._inputs import row_names
 from annfeed.samplers import _masks
 from annfeed.samplers._planned import PlannedSampler
 
@@ -54,7 +55,7 @@ class ClassSampler(PlannedSampler):
             raise TypeError(f"classes must be a pandas.Categorical, not {type(classes).__name__}")
         labels = pd.Categorical(classes)
         self._categories = labels.categories
-        self._codes = _row_names.with_names(classes, labels.codes.copy())
+        self._codes = row_names.with_names(classes, labels.codes.copy())
         self._class_weights = _checked_weights(class_weights, labels.categories)
         super().__init__(
             chunk_size,

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _row_names
+from annfeed._inputs import row_names
 
-Mask: TypeAlias = "slice | _row_names.PerRow"
+Mask: TypeAlias = "slice | row_names.PerRow"
 
 
 def checked(mask: slice | ArrayLike | None) -> Mask:
@@ -30,7 +30,7 @@ def checked(mask: slice | ArrayLike | None) -> Mask:
             "draw rows more often"
         )
     array.flags.writeable = False
-    return _row_names.with_names(mask, array) if array.dtype == bool else array
+    return row_names.with_names(mask, array) if array.dtype == bool else array
 
 
 def _checked_slice(mask: slice) -> slice:

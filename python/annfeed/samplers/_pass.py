@@ -2,7 +2,7 @@
 
 from annfeed import _core
 from annfeed.samplers import _agreement
-from annfeed.samplers._clock import Clock, current_worker
+from annfeed.samplers._epoch_counter import Clock, current_worker
 from annfeed.samplers._position import Position
 
 

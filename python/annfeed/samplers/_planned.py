@@ -11,16 +11,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _arguments, _core, _requests, _row_names
+from annfeed import _arguments, _core
+from annfeed._epoch import requests
+from annfeed._inputs import row_names
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
-from annfeed.samplers._clock import Clock, Worker, current_worker
+from annfeed.samplers._epoch_counter import Clock, Worker, current_worker
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
 
 if TYPE_CHECKING:
-    from annfeed._stack import Stack
+    from annfeed._inputs.join import Stack
 
 
 class _Restored(NamedTuple):
@@ -136,10 +138,10 @@ class PlannedSampler(Sampler):
         if self._data is None or self._data() is not data:
             self._data, self._cached = weakref.ref(data), None
 
-    def _in_order(self, name: str, values: _row_names.PerRow, n_obs: int) -> NDArray[Any]:
+    def _in_order(self, name: str, values: row_names.PerRow, n_obs: int) -> NDArray[Any]:
         if isinstance(values, pd.Series):
             data = self._data() if self._data else None
-            values = _row_names.in_order(name, values, data.inputs if data else [])
+            values = row_names.in_order(name, values, data.inputs if data else [])
         _masks.check_length(name, values, n_obs)
         return values
 
@@ -255,7 +257,7 @@ class PlannedSampler(Sampler):
         begun.ask()
         for window in range(begun.plan.window_count()):
             rows = np.frombuffer(begun.plan.window_rows(window), np.int64)
-            yield _requests.request_for(rows, self._chunk_size, self._batch_size)
+            yield requests.request_for(rows, self._chunk_size, self._batch_size)
 
 
 def _checked_rng(rng: object) -> np.random.Generator:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from annfeed import _core
-from annfeed.samplers._clock import Worker
+from annfeed.samplers._epoch_counter import Worker
 
 
 class Ranks(NamedTuple):

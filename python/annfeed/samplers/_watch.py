@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from annfeed.samplers import _agreement
 
 if TYPE_CHECKING:
-    from annfeed.samplers._clock import Clock
+    from annfeed.samplers._epoch_counter import Clock
 
 
 def attach(iterator: Any, clock: Clock) -> None:

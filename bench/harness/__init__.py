@@ -1,0 +1,1 @@
+"""What every part needs: processes, timing, results and their tables."""

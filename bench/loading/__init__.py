@@ -1,0 +1,1 @@
+"""The rate of loading, against peers and ceilings."""

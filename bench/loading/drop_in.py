@@ -1,0 +1,116 @@
+"""The loader as a drop-in: on a collection that annbatch wrote, and its memory over many epochs."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from bench.data import counts
+from bench.harness.measure import in_turns, timed_pass
+from bench.harness.processes import isolated
+from bench.harness.report import MB, Outcome, Target, rate_table
+from bench.harness.session import Session
+from bench.harness.workload import Workload
+from bench.loading import ceiling
+from bench.loading.loaders import ANNBATCH, ANNFEED_DROP_IN
+
+_CEILING = "decompress only"
+_SECONDS_A_ROUND = 3.0
+_MEMORY_EPOCHS = 20
+# Windows differ in size, so the largest yet, and with it the peak, can still rise a little.
+_GROWTH_ALLOWED = 10 * MB
+
+
+@dataclass(frozen=True)
+class Memory:
+    interpreter: int  # resident bytes after the imports
+    peaks: list[int]  # the most bytes above that, up to the end of each epoch
+
+
+@dataclass(frozen=True)
+class Results:
+    workload: Workload
+    rates: dict[str, list[float]]  # samples/s in each round
+    fingerprints: dict[str, str]
+    memory: Memory
+
+
+def _targets(results: Results) -> list[Target]:
+    rate = median(results.rates["annfeed"])
+    speedup = rate / median(results.rates["annbatch"])
+    share = rate / median(results.rates[_CEILING])
+    same = len(set(results.fingerprints.values())) == 1
+    peaks = results.memory.peaks
+    limit = 2 * results.workload.window_bytes + 100 * MB
+    growth = peaks[-1] - peaks[1]
+    return [
+        Target("values and obs", "the same", "the same" if same else "different", same),
+        Target("rate against annbatch", "at least 3x", f"{speedup:.2f}x", speedup >= 3),
+        Target("rate against the ceiling", "at least 70%", f"{share:.1%}", share >= 0.7),
+        Target(
+            "peak memory: two windows + 100 MB",
+            f"at most {limit / MB:.0f} MB",
+            f"{peaks[-1] / MB:.0f} MB",
+            peaks[-1] <= limit,
+        ),
+        Target(
+            f"its growth from epoch 2 to {len(peaks)}",
+            f"at most {_GROWTH_ALLOWED / MB:.0f} MB",
+            f"{growth / MB:.1f} MB",
+            growth <= _GROWTH_ALLOWED,
+        ),
+    ]
+
+
+def _status_bytes(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{field}:"))
+
+
+def _memory(workload: Workload) -> Memory:
+    ANNFEED_DROP_IN.import_packages()
+    interpreter = _status_bytes("VmRSS")
+    feed = ANNFEED_DROP_IN.open(workload, 0)
+    peaks = []
+    for _ in range(_MEMORY_EPOCHS):
+        timed_pass(feed, workload.rows)
+        peaks.append(_status_bytes("VmHWM") - interpreter)
+    return Memory(interpreter, peaks)
+
+
+def _fingerprint(session: Session) -> str:
+    """A digest of one epoch's types, values and labels, whatever the order of its rows."""
+    session.open()
+    sample = session.sample()
+    return hashlib.sha256(sample.output_type.encode() + np.sort(sample.keys).tobytes()).hexdigest()
+
+
+def _rate(session: Session) -> float:
+    passes = [session.timed_pass()]
+    while (seconds := sum(each.seconds for each in passes)) < _SECONDS_A_ROUND:
+        passes.append(session.timed_pass())
+    return sum(each.rows for each in passes) / seconds
+
+
+def run(folder: Path, cells: int, rounds: int) -> Outcome:
+    workload = isolated(counts.prepare, folder, cells)
+    with (
+        Session(ANNFEED_DROP_IN, workload) as annfeed,
+        Session(ANNBATCH, workload) as annbatch,
+        ceiling.decompressor(workload) as decompress,
+    ):
+        sessions = {"annfeed": annfeed, "annbatch": annbatch}
+        fingerprints = {name: _fingerprint(each) for name, each in sessions.items()}
+        rates = in_turns(
+            rounds,
+            lambda: (
+                {name: _rate(each) for name, each in sessions.items()}
+                | {_CEILING: decompress()["c-blosc"]}
+            ),
+        )
+    results = Results(workload, rates, fingerprints, isolated(_memory, workload))
+    table = rate_table("samples/s", "epoch", rates, dict.fromkeys(rates, cells))
+    text = f"Loading {workload.description}\n{workload.sizes}, warm cache\n\n{table}"
+    return Outcome(text, _targets(results), asdict(results))

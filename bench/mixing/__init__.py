@@ -1,0 +1,1 @@
+"""The study of how well batches are mixed."""

@@ -1,0 +1,1 @@
+"""The preshuffler's rate and memory."""

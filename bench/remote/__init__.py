@@ -1,0 +1,1 @@
+"""Loading from an object store."""

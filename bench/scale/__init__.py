@@ -1,0 +1,1 @@
+"""A hundred million rows, and thousands of files."""

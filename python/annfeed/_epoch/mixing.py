@@ -1,0 +1,93 @@
+"""The warning that grouped rows will make badly mixed batches; docs/shuffling.md has its basis."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from annfeed import _arguments, _core
+from annfeed._epoch import mixing_probes
+from annfeed.errors import MixingWarning
+from annfeed.samplers import RandomSampler
+from annfeed.samplers._distributed import innermost
+from annfeed.samplers._epoch_counter import Clock, current_worker
+
+if TYPE_CHECKING:
+    from annfeed._epoch.mixing_probes import Grouping
+    from annfeed._inputs.join import Stack
+    from annfeed.abc import Sampler
+
+# Chunks in a window for each class: with fewer than the first it warns, and it advises the second.
+_TOO_FEW, _ADVISED = 5, 12
+# Rows of one class in a chunk, likewise: long runs cost accuracy even in a window that has many.
+_TOO_LONG, _ADVISED_CHUNK_SIZE = 256, 64
+# However many classes there are, a window of this many chunks is as varied as a large batch.
+_ALWAYS_ENOUGH = 1024
+_PROBES = 32
+_WARNED = 2**63
+
+
+class MixingCheck:
+    """Looks at a loader's data at its first epoch and after more is added, until it has warned."""
+
+    def __init__(self) -> None:
+        # DataLoader workers share a clock with their parent, and so with the next epoch's workers.
+        # Its seed serves as the count of inputs that were looked at.
+        self._seen = Clock(0)
+
+    def check(self, stack: Stack, sampler: Sampler) -> None:
+        sampler = innermost(sampler)
+        if not isinstance(sampler, RandomSampler) or current_worker().number > 0:
+            return
+        if self._seen.seed >= len(stack.inputs):
+            return
+        message = None
+        # This is only advice. The epoch itself reports bad arguments and damaged files.
+        with suppress(Exception):
+            message = _complaint(stack, sampler)
+        self._seen.set(_WARNED if message else len(stack.inputs), 0)
+        if message:
+            _arguments.warn(message, MixingWarning)
+
+
+def _complaint(stack: Stack, sampler: RandomSampler) -> str | None:
+    chunk_size, batch_size = sampler._chunk_size, sampler.batch_size
+    window = max(chunk_size * sampler._preload_nchunks // batch_size, 1) * batch_size
+    chunks = window / chunk_size
+    rows = _single_rows(stack, sampler, 1).batch_count()
+    if chunk_size == 1 or chunks >= _ALWAYS_ENOUGH or window >= rows:
+        return None
+    probed = np.frombuffer(_single_rows(stack, sampler, _PROBES).window_rows(0), np.int64)
+    for grouping in mixing_probes.find_groupings(stack, probed):
+        runs = chunks * (1 + (chunk_size - 1) * grouping.change_rate)
+        # A window that holds much of the data is closer to the whole than independent runs are.
+        too_few = runs / (1 - window / rows) < _TOO_FEW * grouping.classes
+        if too_few or (grouping.classes > 1 and window / runs >= _TOO_LONG):
+            return _message(grouping, chunk_size, window)
+    return None
+
+
+def _single_rows(stack: Stack, sampler: RandomSampler, window: int) -> _core.Plan:
+    """Return a plan that draws rows one by one, under the sampler's mask and weights."""
+    settings = sampler._settings()
+    settings.update(batch_size=1, chunk_size=1, preload_nchunks=window, num_samples=0)
+    population = sampler._population(stack.n_obs)[0]
+    return _core.Plan(population, seed=0, epoch=0, **settings)
+
+
+def _message(grouping: Grouping, chunk_size: int, window: int) -> str:
+    advised = min(1 << (_ADVISED * grouping.classes - 1).bit_length(), _ALWAYS_ENOUGH)
+    size = max(min(window // advised, chunk_size, _ADVISED_CHUNK_SIZE), 1)
+    otherwise = (
+        "preshuffle without groupby"
+        if grouping.by_groupby
+        else "preshuffle the data with DatasetCollection.add_adatas"
+    )
+    return (
+        f"{grouping.place}: batches will be badly mixed: the rows are grouped by "
+        f"{' and '.join(map(repr, grouping.columns))}, into about {grouping.classes} classes, and "
+        f"a window holds {-(-window // chunk_size)} chunk(s) of {chunk_size} rows; give "
+        f"chunk_size={size} and preload_nchunks={max(window // size, advised)}, or {otherwise}"
+    )

@@ -1,0 +1,198 @@
+"""Drives the engine with a sampler, and knows how far the consumer has got."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pandas.util import hash_array
+
+from annfeed import _core
+from annfeed._epoch import requests as _requests
+from annfeed.abc import Sampler
+from annfeed.samplers._distributed import innermost, planned_part
+from annfeed.samplers._epoch_counter import Clock, current_worker
+from annfeed.samplers._pass import Pass
+from annfeed.samplers._planned import PlannedSampler
+from annfeed.samplers._position import Position
+
+
+class Run(NamedTuple):
+    """An epoch whose threads are running. Only `advance` and `finish` move the saved position,
+    so a batch may be taken from the engine long before it is handed out."""
+
+    epoch: _core.Epoch
+    feed: Callable[[], None]  # before each batch is taken from the engine
+    advance: Callable[[], None]  # as each is handed out
+    finish: Callable[[], None]  # when one is asked for, and none is left
+    close: Callable[[], None] = lambda: None  # however the pass ends
+
+
+def track(sampler: Sampler) -> PlannedProgress | CustomProgress:
+    planned = planned_part(sampler)
+    return CustomProgress(sampler) if planned is None else PlannedProgress(planned)
+
+
+class PlannedProgress:
+    """For samplers that the C library plans: a position is a count of batches."""
+
+    def __init__(self, sampler: PlannedSampler) -> None:
+        self._sampler = sampler
+        self._open: Pass | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_open": None}
+
+    def start(self, engine: _core.Loader, n_obs: int) -> Run:
+        begun = self._open = self._sampler._begin(n_obs)
+
+        def finish() -> None:
+            begun.finish()
+            if self._open is begun and begun.is_counted:
+                self._open = None
+
+        def close() -> None:
+            # What a look took comes again, and so it must after a state that is saved now.
+            is_look = begun.look is not None and not begun.is_counted and not begun.clock.pins
+            if self._open is begun and is_look and not current_worker().total:
+                self._open = None
+
+        return Run(_core.Epoch(engine, begun.plan), begun.ask, begun.advance, finish, close)
+
+    def is_overtaken(self) -> bool:
+        """Whether the first worker counted the pass before only after this one had begun."""
+        return self._open is not None and self._open.look is not None and self._open.is_counted
+
+    @property
+    def clock(self) -> Clock:
+        return self._sampler._clock
+
+    def leave_other_epochs(self, epoch: int) -> None:
+        if self._open is not None and self._open.position.epoch != epoch:
+            self._open = None
+
+    def describe(self, n_obs: int) -> dict[str, Any]:
+        return self._sampler._describe(n_obs)
+
+    def save(self) -> dict[str, Any]:
+        is_open = self._open is not None and self._open.clock is self.clock
+        return (
+            self._open.position if self._open and is_open else self._sampler._next_position()
+        ).as_state()
+
+    def load(self, state: dict[str, Any]) -> None:
+        self._sampler._restore(Position.from_state(state))
+        self._open = None
+
+
+class CustomProgress:
+    """For samplers in Python. These run ahead of the consumer, so a position is the sampler's
+    state from before the request being consumed, and the batches of that which were handed out."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+        self._keeper: Any = innermost(sampler)
+        # The sampler's state before each request, its batches, and how many were handed out.
+        self._requests: deque[list[Any]] = deque()
+        self._to_skip = 0
+        self._loaded = b""  # the sampler's state that those batches follow
+        self.clock = Clock(0)  # for what workers share
+
+    def is_overtaken(self) -> bool:
+        return False
+
+    def _snapshot(self) -> Any:
+        if not hasattr(self._keeper, "state_dict"):
+            return None
+        may_mix = isinstance(self._keeper, Sampler) and self._keeper.shuffle
+        seed = self._keeper._next_mixing_seed() if may_mix else None
+        return {"sampler": copy.deepcopy(self._keeper.state_dict()), "mixing_seed": seed}
+
+    def start(self, engine: _core.Loader, n_obs: int) -> Run:
+        self.clock.count_pass()
+        epoch = _core.Epoch(engine)
+        queue = self._requests = deque()
+        feeder = self._feed(epoch, queue, n_obs)
+
+        def advance() -> None:
+            while queue[0][2] == queue[0][1]:
+                queue.popleft()
+            queue[0][2] += 1
+
+        return Run(epoch, lambda: next(feeder, None), advance, queue.clear, feeder.close)
+
+    def _submit(
+        self, epoch: _core.Epoch, requests: Iterator[Any], queue: deque[list[Any]], n_obs: int
+    ) -> list[NDArray[np.int64]] | None:
+        """Submit the next request and return its batches; None if there is none."""
+        before = self._snapshot()
+        request = next(requests, None)
+        if request is None:
+            return None
+        rows = _requests.requested_rows(request, n_obs)
+        batches = [rows[split] for split in request["splits"] if len(split)]
+        skipped, self._to_skip = min(self._to_skip, len(batches)), 0
+        queue.append([before, len(batches), skipped])
+        if batches := batches[skipped:]:
+            sizes = np.array([len(batch) for batch in batches], np.int64)
+            epoch.submit(np.concatenate(batches), sizes)
+        return batches
+
+    def _feed(
+        self, epoch: _core.Epoch, queue: deque[list[Any]], n_obs: int
+    ) -> Generator[None, None, None]:
+        """Pause whenever the engine is full, and end with the sampler."""
+        requests = iter(self._sampler.sample(n_obs))
+        is_shared, digest = current_worker().total > 1, 0
+        try:
+            while (batches := self._submit(epoch, requests, queue, n_obs)) is not None:
+                if is_shared:
+                    digest += sum(int(hash_array(rows + 1).sum()) for rows in batches)
+                while not epoch.has_room():
+                    yield
+            if digest and self.clock.another_worker_gave(digest):
+                raise ValueError(
+                    f"{type(self._keeper).__name__} gave the same rows in several DataLoader "
+                    "workers: divide them by torch.utils.data.get_worker_info(), or use no workers"
+                )
+        finally:
+            if isinstance(requests, Generator):
+                requests.close()
+
+    def leave_other_epochs(self, epoch: int) -> None:
+        """Only the sampler knows which epoch it was in, and shows it by changing its state."""
+        self.clock.set(0, 0)  # Workers no longer hold the position.
+        if self._to_skip and pickle.dumps(self._keeper.state_dict()) != self._loaded:
+            self._to_skip = 0
+
+    def describe(self, n_obs: int) -> dict[str, Any]:
+        if not (hasattr(self._keeper, "state_dict") and hasattr(self._keeper, "load_state_dict")):
+            raise TypeError(
+                f"{type(self._keeper).__name__} cannot be resumed: give it state_dict and "
+                "load_state_dict methods"
+            )
+        ranks = getattr(self._sampler, "_ranks", (0, 1))
+        return {
+            "class": type(self._keeper).__qualname__,
+            "batch_size": self._sampler.batch_size,
+            "rank and ranks": list(ranks[:2]),
+        }
+
+    def save(self) -> dict[str, Any]:
+        if self._requests:
+            return {**copy.deepcopy(self._requests[0][0]), "batches": self._requests[0][2]}
+        return {**self._snapshot(), "batches": self._to_skip}
+
+    def load(self, state: dict[str, Any]) -> None:
+        to_skip = int(state["batches"])
+        self.clock.note_change()
+        self.clock.set(0, 0)
+        self._keeper.load_state_dict(copy.deepcopy(state["sampler"]))
+        self._keeper._mixing_seed = state["mixing_seed"]
+        self._loaded = pickle.dumps(self._keeper.state_dict())
+        self._requests, self._to_skip = deque(), to_skip

@@ -1,0 +1,83 @@
+"""A loader's saved state, and the checks that it belongs to the loader that is given it."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from annfeed import _core
+from annfeed._epoch.position import CustomProgress, PlannedProgress
+from annfeed.samplers._epoch_counter import current_worker
+
+_VERSION = 1
+_SAMPLED_ROWS = 8
+
+
+def describe_data(source: _core.Source) -> dict[str, Any]:
+    """Tell data apart by its shape and a few rows, and so not by where or how it is stored."""
+    layout, _, shape = source.describe()
+    rows = np.unique(np.linspace(0, shape[0] - 1, min(_SAMPLED_ROWS, shape[0])).astype(np.int64))
+    digest = hashlib.sha256()
+    epoch = _core.Epoch(_core.Loader((source,), 1, True))
+    if len(rows):
+        epoch.submit(rows, np.array([len(rows)], np.int64))
+    for buffers, *_ in epoch:
+        for buffer in [buffers] if layout == "dense" else buffers[:3]:
+            digest.update(buffer)
+    epoch.close()
+    return {"shape": shape, "rows": digest.hexdigest()[:16]}
+
+
+def save(progress: PlannedProgress | CustomProgress, data: dict[str, Any]) -> dict[str, Any]:
+    if progress.clock.used_by_workers and not current_worker().total:
+        raise RuntimeError(
+            "the batches went through DataLoader workers, so only they know the position; "
+            "use torchdata's StatefulDataLoader and its state_dict, or num_workers=0"
+        )
+    return {
+        "annfeed_state": _VERSION,
+        "data": {"shape": list(data["shape"]), "rows": data["rows"]},
+        "sampler": progress.describe(data["shape"][0]),
+        "position": progress.save(),
+    }
+
+
+def load(
+    progress: PlannedProgress | CustomProgress, data: dict[str, Any], state: Mapping[str, Any]
+) -> None:
+    if not isinstance(state, Mapping) or "annfeed_state" not in state:
+        raise ValueError("this is not the state_dict of an annfeed Loader")
+    if (version := state["annfeed_state"]) != _VERSION:
+        advice = "upgrade annfeed" if isinstance(version, int) else "it has been altered"
+        raise ValueError(f"this state has version {version!r}; {advice}")
+    try:
+        _check_data(state["data"], data)
+        _check_sampler(state["sampler"], progress.describe(data["shape"][0]))
+        progress.load(state["position"])
+    except KeyError as error:
+        raise ValueError(f"this state is incomplete: it lacks {error}") from error
+
+
+def _check_data(saved: Mapping[str, Any], data: dict[str, Any]) -> None:
+    if list(saved["shape"]) != data["shape"]:
+        raise ValueError(
+            f"this state is for other data, of shape {tuple(saved['shape'])} and not "
+            f"{tuple(data['shape'])}; a state does not outlive an append"
+        )
+    if saved["rows"] != data["rows"]:
+        raise ValueError(
+            "this state is for other data: the same shape, but other rows or another order"
+        )
+
+
+def _check_sampler(saved: Mapping[str, Any], sampler: dict[str, Any]) -> None:
+    if saved.keys() != sampler.keys():
+        raise ValueError("this state is for another kind of sampler")
+    differences = [
+        f"{name} was {saved[name]!r} and is now {value!r}"
+        for name, value in sampler.items()
+        if saved[name] != value
+    ]
+    if differences:
+        raise ValueError(f"this state is for other sampler arguments: {'; '.join(differences)}")

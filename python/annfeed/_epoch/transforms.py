@@ -1,0 +1,79 @@
+"""The arguments that transform X, checked and handed to the C library."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from annfeed import _core
+from annfeed._outputs.destination import Destination
+
+_DTYPES = "float32", "float16", "bfloat16", "float64"
+
+
+@dataclass(frozen=True)
+class Transforms:
+    dense: bool
+    dtype: str | None
+    normalize_total: float  # 0 for none
+    log1p: bool
+
+    @classmethod
+    def parse(
+        cls, to: str | None, *, dense: bool, dtype: Any, normalize_total: float | None, log1p: bool
+    ) -> Transforms:
+        for name, flag in ("dense", dense), ("log1p", log1p):
+            if not isinstance(flag, bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {flag!r}")
+        dtype_name = None if dtype is None else _dtype_name(dtype)
+        if dtype_name == "bfloat16" and to is None:
+            raise ValueError("NumPy has no bfloat16: use to='torch' or to='jax', or float16")
+        return cls(bool(dense), dtype_name, _target_sum(normalize_total), bool(log1p))
+
+    def engine(
+        self,
+        sources: tuple[_core.Source, ...],
+        threads: int,
+        destination: Destination,
+        direct_io: bool,
+    ) -> _core.Loader:
+        to, on_gpu = destination
+        # Sparse rows travel to a GPU as they are, and are made dense there.
+        options: dict[str, Any] = asdict(self) | {"dense": self.dense and not on_gpu}
+        canonical = to is not None or on_gpu
+        engine = _core.Loader(sources, threads, canonical, direct_io=direct_io, **options)
+        is_dense = self.dense or engine.describe()[0] == "dense"
+        if to is None and self.dtype == "float16" and not is_dense:
+            raise ValueError(
+                f"{'CuPy' if on_gpu else 'SciPy'} has no sparse float16: use dense=True, "
+                "to='torch' or float32"
+            )
+        return engine
+
+    def without_float64(self, stored: str) -> Transforms:
+        """Have the workers give float32 where they would give float64."""
+        return replace(self, dtype="float32") if (self.dtype or stored) == "float64" else self
+
+
+def _dtype_name(dtype: Any) -> str:
+    """Take a name, or a type of NumPy, torch or JAX."""
+    name = str(dtype).removeprefix("torch.")
+    if isinstance(dtype, type):
+        name = np.dtype(dtype).name
+    if name not in _DTYPES:
+        raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}")
+    return name
+
+
+def _target_sum(value: Any) -> float:
+    if value is None:
+        return 0
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"normalize_total must be the sum to scale to, such as 1e4, not {value!r}")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"normalize_total must be a finite number above 0, not {value}")
+    return float(value)

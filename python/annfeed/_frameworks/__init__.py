@@ -1,0 +1,1 @@
+"""What torch, Accelerate, Lightning and scvi-tools need of a loader."""

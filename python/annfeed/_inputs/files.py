@@ -1,0 +1,95 @@
+"""A loader's inputs from files and stores, whose annotations the C library reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from annfeed import _arguments, _core
+from annfeed._arguments import PathLike
+from annfeed._inputs import places as _places
+from annfeed._inputs.input import Input, SharedFile
+from annfeed._inputs.opening import call_all
+from annfeed.errors import CorruptDataError, FormatError
+
+
+def from_paths(
+    paths: PathLike | Iterable[PathLike],
+    x: str | Mapping[Any, str],
+    obs: str | Iterable[str] | None,
+    arrays: Sequence[str],
+    options: _places.StorageOptions,
+    allowed: _arguments.Folders = (),
+) -> list[Input]:
+    if _arguments.is_instance(paths, "anndata", "AnnData"):
+        raise TypeError("expected paths, not an AnnData; add_adata takes that")
+    listed = _places.listed(paths)
+    if not listed:
+        raise ValueError("paths is empty: give at least one file")
+    places = [_places.of(given, options) for given in listed]
+    return from_places(
+        places, _places.elements([*map(_places.label, places)], x), obs, arrays, allowed
+    )
+
+
+def from_places(
+    places: Sequence[_places.Place],
+    chosen: Sequence[str],
+    obs: str | Iterable[str] | None,
+    arrays: Sequence[str],
+    allowed: _arguments.Folders = (),
+) -> list[Input]:
+    columns = None if obs is None else _arguments.names("obs", obs)
+    open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
+    opening = [partial(open_file, *pair) for pair in zip(places, chosen, strict=True)]
+    return call_all([make for file in call_all(opening, places) for make in file], places)
+
+
+def _modality_of(element: str) -> str:
+    """Return "mod/NAME/" for an element of an h5mu file's modality, else ""."""
+    return match[0] if (match := re.match("mod/[^/]+/", element.lstrip("/"))) else ""
+
+
+def _datasets_at(
+    place: _places.Place,
+    element: str,
+    columns: tuple[str, ...] | None,
+    arrays: Sequence[str],
+    allowed: _arguments.Folders,
+) -> list[Callable[[], Input]]:
+    file, label = _core.File(_places.opened(place), allowed), _places.label(place)
+    if not (names := file.dataset_names()):
+        raise FormatError(f"{label}: this collection has no datasets; add data to it first")
+
+    shared = SharedFile(_places.absolute(place), allowed)
+    modality = _modality_of(element)
+
+    def make(number: int, name: str) -> Input:
+        reopen = partial(_reopen, shared, name)
+        present = [array for array in arrays if file.has_matrix(number, modality + array)]
+        return Input(
+            file.open_dataset(number, element, columns),
+            partial(reopen, element, columns),
+            file.format(),
+            labelled=columns != (),
+            in_collection=file.is_collection(),
+            arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
+            reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
+            label=label,
+        )
+
+    return [partial(make, *numbered) for numbered in enumerate(names)]
+
+
+def _reopen(
+    shared: SharedFile, name: str, element: str, columns: tuple[str, ...] | None
+) -> _core.Dataset:
+    place, file = shared.place, shared.open()
+    if name not in (names := file.dataset_names()):
+        raise CorruptDataError(
+            f"{_places.label(place)}: {name}: it is gone since the loader was made, as after an "
+            "append; make a new loader"
+        )
+    return file.open_dataset(names.index(name), element, columns)

@@ -1,0 +1,163 @@
+"""A loader's inputs, joined into one run of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from annfeed import _arguments, _core
+from annfeed._epoch import state as _state
+from annfeed._inputs.input import Input, reopen_all
+from annfeed._obs import tables
+from annfeed._obs.labels import Labels
+from annfeed.errors import CorruptDataError, MismatchError
+
+
+@dataclass(frozen=True)
+class GeneJoin:
+    """How gene lists are joined."""
+
+    how: str = "match"
+    genes: tuple[str, ...] | None = None
+
+    @classmethod
+    def parse(cls, var: str | Iterable[str]) -> GeneJoin:
+        if not isinstance(var, str):
+            return cls("listed", _arguments.names("var", var))
+        if var not in ("union", "intersection"):
+            raise ValueError(f"var must be 'union', 'intersection' or a list of names, not {var!r}")
+        return cls(var)
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What batches hold beside X and obs."""
+
+    arrays: tuple[str, ...] = ()
+    codes: tuple[str, ...] = ()
+
+
+class Joined:
+    """Inputs as the C library reads them."""
+
+    def __init__(
+        self, inputs: Sequence[Input], joiner: _core.Join, how: str, extras: Extras
+    ) -> None:
+        labels = Labels(inputs, extras.codes)
+        self.source, *arrays = joiner.sources()
+        self.arrays = dict(zip(extras.arrays, arrays, strict=True))
+        self.categories = labels.categories(self.source.codes())
+        self.warnings = [*labels.warnings, *self.source.warnings()]
+        self.obs = labels.window_obs(self.source.obs())
+        # Read now, while the file's metadata is still as it was opened.
+        self._full_var = _first_with_genes(inputs).full_var if how == "match" else None
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return _state.describe_data(self.source)
+
+    @cached_property
+    def var(self) -> pd.DataFrame | None:
+        return _names_of(self.source) if self._full_var is None else self._full_var
+
+    @cached_property
+    def raw_var(self) -> pd.DataFrame | None:
+        return _names_of(self.arrays["raw/X"]) if "raw/X" in self.arrays else None
+
+
+def _names_of(source: _core.Source) -> pd.DataFrame | None:
+    genes = source.genes()
+    return None if genes is None else tables.names_only(genes)
+
+
+class Stack:
+    """Collects inputs. Each is checked as it comes, and the join of all is put off until it is
+    needed, so that adding one at a time takes linear time."""
+
+    def __init__(self, extras: Extras) -> None:
+        self.extras = extras
+        self.inputs: list[Input] = []
+        self.n_obs = 0
+        self._join = GeneJoin()
+        self._joiner: _core.Join | None = None
+        self._joined: Joined | None = None
+        self._warned: set[str] = set()
+
+    def __getstate__(self) -> tuple[dict[str, Any], object]:
+        left_out = {"_joined": None, "_joiner": None}
+        return vars(self) | left_out, self.inputs and self.joined().identity
+
+    def __setstate__(self, state: tuple[dict[str, Any], object]) -> None:
+        vars(self).update(state[0])
+        reopen_all(self.inputs)
+        if self.inputs and self.joined().identity != state[1]:
+            raise CorruptDataError(
+                "the loader's files have changed since it was pickled; make a new loader"
+            )
+
+    def add(self, new: list[Input], join: GeneJoin | None = None) -> None:
+        """Add all of the inputs or, on an error, none."""
+        join = join or self._join
+        inputs, joined = self.inputs + new, None
+        _check_frames(inputs, new, join)
+        joiner = self._take_joiner(join, new)
+        if join != self._join or len(new) >= len(self.inputs):
+            joined = self._build(inputs, joiner, join)
+        else:
+            joiner.check()
+        self.inputs, self._join, self._joiner, self._joined = inputs, join, joiner, joined
+        self.n_obs += sum(entry.n_obs for entry in new)
+
+    def joined(self) -> Joined:
+        if not self.inputs:
+            raise ValueError("the loader has no data: call add_paths or another add method first")
+        if self._joined is None:
+            joiner = self._take_joiner(self._join, [])
+            self._joined, self._joiner = self._build(self.inputs, joiner, self._join), joiner
+        return self._joined
+
+    def _take_joiner(self, join: GeneJoin, new: list[Input]) -> _core.Join:
+        """Return one with all inputs, for this thread alone. Only a success puts it back."""
+        joiner, self._joiner = self._joiner, None
+        if joiner is None or join != self._join:
+            joiner = _core.Join(join.how, join.genes, self.extras.arrays, self.extras.codes)
+            new = self.inputs + new
+        for entry in new:
+            joiner.add((entry.dataset, *map(entry.arrays.get, self.extras.arrays)))
+        return joiner
+
+    def _build(self, inputs: list[Input], joiner: _core.Join, join: GeneJoin) -> Joined:
+        joined = Joined(inputs, joiner, join.how, self.extras)
+        for message in joined.warnings:
+            if message not in self._warned:
+                _arguments.warn(message)
+                self._warned.add(message)
+        return joined
+
+
+def _first_with_genes(inputs: Sequence[Input]) -> Input:
+    named = (entry for entry in inputs if entry.var is not None or isinstance(entry.origin, str))
+    return next(named, inputs[0])
+
+
+def _check_frames(inputs: list[Input], new: list[Input], join: GeneJoin) -> None:
+    if any(entry.labelled for entry in inputs) and any(entry.lacks_obs for entry in inputs):
+        raise MismatchError("some datasets have obs and others do not: give obs for all or none")
+    if join.how == "match":
+        _check_var(inputs, new)
+
+
+def _check_var(inputs: list[Input], new: list[Input]) -> None:
+    """Refuse var frames that differ in their columns; the C library compares the names."""
+    first = next((entry.var for entry in inputs if entry.var is not None), None)
+    for var in (entry.var for entry in new):
+        if first is None or var is None or var is first or not first.index.equals(var.index):
+            continue
+        if not first.equals(var):
+            raise MismatchError(
+                "the var frames differ, and a batch has only one: drop the columns that differ"
+            )

@@ -1,0 +1,40 @@
+"""Opens many datasets: one by one on a disk, and side by side where each waits for a server."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+
+from annfeed._inputs import places as _places
+from annfeed._threads import new_thread
+
+T = TypeVar("T")
+_OPENED_AT_ONCE = 16
+
+
+def call_all(calls: Sequence[Callable[[], T]], places: Iterable[_places.Place]) -> list[T]:
+    is_local = all(isinstance(place, bytes) for place in places)
+    return [call() for call in calls] if is_local else _at_once(calls)
+
+
+def _at_once(calls: Sequence[Callable[[], T]]) -> list[T]:
+    """An executor's threads would keep the interpreter from exiting while a server stalls."""
+    futures: list[Future[T]] = [Future() for _ in calls]
+    waiting = deque(zip(calls, futures, strict=True))
+
+    def work() -> None:
+        with suppress(IndexError):
+            while True:
+                call, future = waiting.popleft()
+                try:
+                    future.set_result(call())
+                except BaseException as error:
+                    future.set_exception(error)
+
+    try:
+        for _ in calls[:_OPENED_AT_ONCE]:
+            new_thread("annfeed-open", work).start()
+        return [future.result() for future in futures]
+    finally:
+        waiting.clear()

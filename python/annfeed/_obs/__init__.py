@@ -1,0 +1,1 @@
+"""obs and var, between pandas and the C library's tables."""

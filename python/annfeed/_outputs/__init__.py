@@ -1,0 +1,1 @@
+"""Batches as the arrays of NumPy, SciPy, torch and JAX."""

@@ -1,0 +1,1 @@
+"""The transfer of batches to a GPU."""

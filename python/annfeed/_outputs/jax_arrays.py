@@ -1,0 +1,96 @@
+"""Batches as JAX arrays: over the batch's own memory on the CPU, or sent to a GPU by JAX."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.sparse import CSR
+from numpy.typing import NDArray
+
+from annfeed._outputs.dtypes import converted
+from annfeed._outputs.host import Maker, dense_array, sparse_arrays
+
+if TYPE_CHECKING:
+    from annfeed._core import _Description
+
+
+def has_gpu() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def has_64_bits() -> bool:
+    return jax.dtypes.canonicalize_dtype(np.int64) == np.dtype(np.int64)
+
+
+def cpu_maker(matrix: _Description) -> Maker:
+    return _maker(matrix, jax.local_devices(backend="cpu")[0], make_dense=False)
+
+
+class JaxSender:
+    """JAX has its own pinned buffers and copy stream, and orders its work after each copy. Memory
+    from torch would not do, as torch cannot be told when JAX's kernels have done with it."""
+
+    def __init__(self, matrices: list[_Description], *, dense: bool) -> None:
+        # The default device and x64 can be set for one thread, so they are read on the loop's.
+        (device,) = jax.device_put(0).devices()
+        self._x64 = has_64_bits()
+        self._makers = [
+            _maker(matrix, device, make_dense=dense and number == 0)
+            for number, matrix in enumerate(matrices)
+        ]
+
+    def sending(self) -> AbstractContextManager[object]:
+        setting: AbstractContextManager[object] = jax.enable_x64(self._x64)
+        return setting
+
+    def send(self, matrices: list[Any], rows: int) -> list[Any]:
+        return [make(buffers, rows) for make, buffers in zip(self._makers, matrices, strict=True)]
+
+    def receive(self, sent: list[Any]) -> list[Any]:
+        return sent
+
+
+def _maker(matrix: _Description, device: Any, *, make_dense: bool) -> Maker:
+    layout, dtype_name, (_, *row_shape) = matrix
+    dtype = np.dtype(jnp.bfloat16 if dtype_name == "bfloat16" else dtype_name)
+
+    def put(array: NDArray[Any]) -> Any:
+        # JAX's own conversion would let values wrap around or overflow unnoticed.
+        array = converted(array, jax.dtypes.canonicalize_dtype(array.dtype), "JAX")
+        # Given a device, device_put would commit the array to it, and a step would have to follow.
+        with jax.default_device(device):
+            # JAX keeps the array, and so the batch, for as long as it uses the memory.
+            return jax.device_put(array, may_alias=True)
+
+    def dense(buffer: Any, rows: int) -> Any:
+        return put(dense_array(dtype, row_shape, buffer, rows))
+
+    def sparse(buffers: Any, rows: int) -> Any:
+        parts = tuple(map(put, sparse_arrays(dtype, buffers)))
+        return CSR(parts, shape=(rows, *row_shape))  # type: ignore[no-untyped-call]
+
+    def spread(buffers: Any, rows: int) -> Any:
+        values, indices, indptr = sparse_arrays(dtype, buffers)
+        with jax.default_device(device):
+            return _spread(put(_padded(values)), put(_padded(indices)), put(indptr), row_shape[0])
+
+    return dense if layout == "dense" else spread if make_dense else sparse
+
+
+def _padded(array: NDArray[Any]) -> NDArray[Any]:
+    """Add at most a quarter, to reach one of a few lengths: JAX compiles anew for each."""
+    step = 1 << max(len(array).bit_length() - 3, 8)
+    return np.concatenate([array, np.zeros(step - len(array) % step, array.dtype)])
+
+
+@partial(jax.jit, static_argnums=3)
+def _spread(values: Any, indices: Any, indptr: Any, width: int) -> Any:
+    # An entry's row is the number of rows that end at or before it, so padding falls off the end.
+    ends = jnp.zeros(len(values), indptr.dtype).at[indptr[1:]].add(1)
+    cells = jnp.zeros((len(indptr) - 1, width), values.dtype)
+    return cells.at[jnp.cumsum(ends), indices].set(values, mode="drop")

@@ -1,0 +1,1 @@
+"""Writing collections: a shuffle's arguments, inputs and output, here or on Dask."""

@@ -1,0 +1,56 @@
+"""A collection of h5ad files, which is written as Zarr and then converted."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from annfeed import _core
+from annfeed._inputs import places
+from annfeed._preshuffle.scratch import Scratch
+from annfeed.errors import RefusedError
+
+
+@contextmanager
+def writing(path: Path, compression: Any, scratch: Scratch) -> Iterator[places.Place]:
+    """Give a place to shuffle into. The files made of it appear all at once."""
+    import anndata
+
+    path = path.resolve()
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise RefusedError(
+            f"{path}: a collection of h5ad files needs a new or empty folder, and cannot be "
+            "appended to; give this folder as one of the inputs of a new collection"
+        )
+    shuffled = scratch.new_path(".zarr")
+    yield os.fsencode(shuffled)
+    with (
+        Scratch(None, beside=path) as nearby,
+        anndata.settings.override(allow_write_nullable_strings=True),
+    ):
+        built = nearby.new_path()
+        built.mkdir()
+        for number, name in enumerate(_dataset_names(shuffled)):
+            file = built / f"dataset_{number}.h5ad"
+            anndata.read_zarr(shuffled / name).write_h5ad(
+                file, compression=compression, convert_strings_to_categoricals=False
+            )
+            _sync(file)
+            shutil.rmtree(shuffled / name)
+        _sync(built)
+        built.rename(path)
+        _sync(path.parent)
+
+
+def _dataset_names(folder: Path) -> list[str]:
+    return _core.File(os.fsencode(folder)).dataset_names()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

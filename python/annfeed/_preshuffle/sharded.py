@@ -1,0 +1,121 @@
+"""Writing one AnnData in the shape of a collection's datasets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from annfeed import _arguments
+from annfeed._preshuffle import groups, settings
+
+if TYPE_CHECKING:
+    import anndata
+    import zarr
+
+_WISHED_SETTINGS = {
+    "allow_write_nullable_strings": True,
+    "auto_shard_zarr_v3": True,
+    "write_csr_csc_indices_with_min_possible_dtype": True,
+}
+
+
+def write_sharded(
+    group: zarr.Group,
+    adata: anndata.AnnData,
+    *,
+    n_obs_per_chunk: int = 64,
+    shard_size: int | str = "1GB",
+    compressors: Iterable[Any] | None = settings.DEFAULT_COMPRESSORS,
+    key: str | None = None,
+) -> None:
+    """Write all of an AnnData, unshuffled, with its matrices in shards of small chunks of rows.
+
+    Args:
+        group: A Zarr v3 group in any store.
+        adata: What to write.
+        n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix.
+        shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
+        compressors: Zarr codecs for the matrices, to which a checksum is added.
+        key: The member of `group` to write or replace. Without one, `group` must be the root,
+            and the AnnData replaces all that the store holds.
+    """
+    import anndata
+
+    if group.metadata.zarr_format != 3:
+        raise ValueError("shards need Zarr v3: open the group with zarr_format=3")
+    if group.path and not key:
+        raise ValueError(f"{group.name} is not its store's root: give its parent, and a key")
+    chunk_rows = _arguments.positive("n_obs_per_chunk", n_obs_per_chunk)
+    shard = settings.rows_or_bytes("shard_size", shard_size)
+    codecs = _with_checksum(compressors)
+    root = PurePosixPath(group.name, key or "")
+
+    def write(
+        write_element: Any,
+        parent: Any,
+        name: str,
+        element: Any,
+        dataset_kwargs: Mapping[str, Any],
+        *,
+        iospec: Any,
+    ) -> None:
+        is_sparse = iospec.encoding_type in ("csr_matrix", "csc_matrix")
+        storage = {}
+        if is_sparse or (
+            iospec.encoding_type == "array" and _has_rows(PurePosixPath(parent.name, name), root)
+        ):
+            shapes = _sparse_shapes if is_sparse else _dense_shapes
+            storage = shapes(element, chunk_rows, *shard) | {"compressors": codecs}
+        write_element(parent, name, element, dataset_kwargs={**dataset_kwargs, **storage})
+
+    known: Any = {k: v for k, v in _WISHED_SETTINGS.items() if hasattr(anndata.settings, k)}
+    with anndata.settings.override(**known):
+        anndata.experimental.write_dispatched(group, key or "/", adata, callback=write)
+    groups.consolidate(group.store)
+
+
+def _with_checksum(compressors: Any) -> list[Any]:
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    if compressors is settings.DEFAULT_COMPRESSORS:
+        # Zarr fits an object to each array's item size, which it does not do for JSON.
+        compressors = [BloscCodec(**compressors[0]["configuration"])]
+    codecs = list(compressors) if isinstance(compressors, Iterable) else [compressors]
+    return [c for c in codecs if not isinstance(c, Crc32cCodec | None)] + [Crc32cCodec()]
+
+
+def _has_rows(path: PurePosixPath, root: PurePosixPath) -> bool:
+    matrices = root / "X", root / "raw/X"
+    return path in matrices or path.parent in (root / "layers", root / "obsm", root / "obsp")
+
+
+def _dense_shapes(array: Any, chunk_rows: int, shard_rows: int, shard_bytes: int) -> dict[str, Any]:
+    rest = tuple(max(1, length) for length in array.shape[1:])
+    shard_rows = shard_rows or shard_bytes // (math.prod(rest) * array.dtype.itemsize)
+    return _shapes(array.shape[0], chunk_rows, shard_rows, rest)
+
+
+def _sparse_shapes(
+    matrix: Any, chunk_rows: int, shard_rows: int, shard_bytes: int
+) -> dict[str, Any]:
+    rows, count = max(1, matrix.shape[0]), _stored_count(matrix)
+    # A value comes with an index, of four bytes in memory.
+    shard_items = shard_rows * count // rows or shard_bytes // (matrix.dtype.itemsize + 4)
+    return _shapes(count, chunk_rows * count // rows, shard_items, ())
+
+
+def _stored_count(matrix: Any) -> int:
+    """Return the number of values in a sparse matrix; for Dask, as its first block suggests."""
+    if _arguments.is_instance(matrix, "dask.array", "Array"):
+        return int(matrix.blocks[0, 0].compute().nnz * matrix.npartitions)
+    if _arguments.is_instance(matrix, "anndata.abc", "CSRDataset", "CSCDataset"):
+        return int(matrix.group["data"].shape[0])
+    return int(matrix.nnz)
+
+
+def _shapes(length: int, chunk: int, shard: int, rest: tuple[int, ...]) -> dict[str, Any]:
+    chunk = max(1, min(chunk, length))
+    shard = max(1, min(shard, length) // chunk) * chunk
+    return {"chunks": (chunk, *rest), "shards": (shard, *rest)}
