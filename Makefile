@@ -58,7 +58,7 @@ bench:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment peers python -m bench $(ARGS)
 
 gpu:
-	@scripts/in-environment test pytest tests/python/test_device.py
+	@scripts/in-environment test pytest tests/python/loader/test_device.py
 	@scripts/in-environment test python -m bench.training.device $(ARGS)
 
 fuzz:

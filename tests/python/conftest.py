@@ -1,4 +1,4 @@
-"""Fixtures and settings for all Python tests; plain helpers are in support.py."""
+"""Fixtures and settings for all Python tests; plain helpers are in support/."""
 
 import importlib.util
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("manual_shell", "remote", "support")
+pytest.register_assert_rewrite("manual_shell", "program", "remote", "support")
 
 import remote  # noqa: E402
 import servers  # noqa: E402

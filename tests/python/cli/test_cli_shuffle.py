@@ -1,0 +1,438 @@
+"""`annfeed shuffle`, its gene lists and `annfeed info --mixing`, run as a user runs them."""
+
+import contextlib
+import fcntl
+import gzip
+import itertools
+import json
+import math
+import os
+import pty
+import re
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+import zarr
+
+from program import PROGRAM, cells_of, run, run_json
+from support import assert_same_matrix, make_adata, make_matrix, write, write_collection
+
+GENES = ["CD3D", "MS4A1", "HLA-DRB1", "Tgfß", "beta'COP", "X1", "7157", "0", "1", "IDS", "VARS"]
+LISTED = ["MS4A1", "Tgfß", "CD3D"]
+BLOCK = 512
+
+
+def study(name, rows):
+    obs = pd.DataFrame(
+        {"kind": pd.Categorical(np.resize(["b", "a"], rows)), "age": np.arange(rows)},
+        index=[f"{name}{row}" for row in range(rows)],
+    )
+    adata = anndata.AnnData(make_matrix(rows, len(GENES)), obs, pd.DataFrame(index=GENES))
+    adata.var["long"] = [len(gene) > 4 for gene in GENES]
+    adata.layers["counts"] = adata.X * 2
+    adata.layers["spliced"] = adata.X * 3
+    return adata
+
+
+@pytest.fixture(scope="module")
+def studies():
+    return study("a", 40), study("b", 24)
+
+
+@pytest.fixture(scope="module")
+def paths(studies, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    return [
+        write(adata, folder, name=name) for adata, name in zip(studies, ["a", "b=1"], strict=True)
+    ]
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.zarr"
+
+
+def element(out, path):
+    return anndata.io.read_elem(zarr.open_group(out, mode="r")[f"dataset_0/{path}"])
+
+
+def on_terminal(stream, *arguments, **environment):
+    screen, terminal = pty.openpty()
+    run(*arguments, env={"TERM": "xterm"} | environment, **{stream: terminal})
+    os.close(terminal)
+    shown = b""
+    with open(screen, "rb", buffering=0) as file, contextlib.suppress(OSError):  # EIO ends it
+        while piece := file.read(1024):
+            shown += piece
+    return shown.decode()
+
+
+def test_the_summary_describes_the_collection(paths, tmp_path, out):
+    namesakes = write(study("b", 20), tmp_path)
+    result = run("shuffle", *paths, namesakes, "-o", out, "--seed", 2**64 - 1)
+    cells = cells_of(result.stdout)
+    assert cells["rows"] == ["84"]
+    assert cells["genes"] == [str(len(GENES))]
+    assert cells["datasets"] == ["1"]
+    assert cells["seed"] == [str(2**64 - 1)]
+    assert cells["renamed"][0].startswith("20,")
+    assert "rows/s" in cells["time"][0]
+    assert "\r" not in result.stderr
+
+
+def test_the_printed_seed_repeats_the_order(paths, tmp_path):
+    first, again, other = (tmp_path / name for name in "abc")
+    seed = run_json("shuffle", *paths, "-o", first)["seed"]
+    run("shuffle", *paths, "-o", again, f"--seed={seed}", "--threads", 1)
+    run("shuffle", *paths, "-o", other, "--seed", 0)
+    orders = [list(element(out, "obs").index) for out in (first, again, other)]
+    assert orders[0] == orders[1] != orders[2]
+
+
+def test_x_for_a_file_overrides_x_for_all(studies, paths, out):
+    choices = ["--x", f"./{paths[1].name}=layers/spliced", "--x", "layers/counts"]
+    run("shuffle", *paths, "-o", out, *choices, "--keep-order", cwd=paths[1].parent)
+    expected = scipy.sparse.vstack([studies[0].X * 2, studies[1].X * 3], format="csr")
+    assert_same_matrix(element(out, "X"), expected)
+
+
+def test_options_choose_what_is_kept_and_how_it_is_grouped(paths, out):
+    options = "--obs kind --array layers/counts --merge same --groupby kind --encoding portable"
+    run("shuffle", *paths, "-o", out, *options.split())
+    adata = anndata.read_zarr(out / "dataset_0")
+    assert list(adata.obs) == ["kind", "src_path"]
+    assert [name for name in adata.layers if name] == ["counts"]
+    assert list(adata.var) == ["long"]
+    assert len(list(itertools.groupby(adata.obs["kind"]))) == 2
+
+
+def test_an_empty_name_keeps_none(paths, out):
+    run("shuffle", *paths, "-o", out, "--obs", "", "--array", "")
+    assert list(element(out, "obs")) == ["src_path"]
+    assert not list(out.glob("dataset_0/layers/*/"))
+
+
+def test_options_set_the_shape_on_disk(tmp_path, out):
+    path = write(make_adata(64, 8, layout="dense"), tmp_path)
+    shape = ["--chunk-rows", 4, "--shard-size", 8, "--dataset-size", 16]
+    assert run_json("shuffle", path, "-o", out, *shape)["datasets"] == 4
+    x = zarr.open_array(out / "dataset_0" / "X")
+    assert (x.shape[0], x.shards[0], x.chunks[0]) == (16, 8, 4)
+
+
+@pytest.fixture(scope="module")
+def megabyte(tmp_path_factory):
+    """256 rows of 4 KiB."""
+    return write(make_adata(256, 1024, layout="dense"), tmp_path_factory.mktemp("megabyte"))
+
+
+@pytest.mark.parametrize("size", ["512KB", "512k", "512 KiB", "0.5mb", ".5M", "524288B"])
+def test_sizes_are_binary_however_they_are_typed(megabyte, out, size):
+    run("shuffle", megabyte, "-o", out, "--shard-size", size, "--chunk-rows", 1, "--memory", "1G")
+    assert zarr.open_array(out / "dataset_0" / "X").shards[0] == 128
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        *(
+            (["--memory", size], "--memory takes a size")
+            for size in ["", "GB", "0GB", "-1GB", "4XB", "4iB", "1,5GB", "nan", "0x10G", "1e30"]
+        ),
+        (["--memory", "4"], "with a unit"),
+        (["--shard-size", "1.5"], "--shard-size takes a number of rows or a size"),
+        (["--dataset-size", "0"], "--dataset-size takes a number of rows or a size"),
+        (["--seed", "-1"], "--seed takes a whole number"),
+        (["--seed", 2**64], "--seed takes a whole number"),
+        (["--merge", "all"], "same, unique, first or only"),
+        (["--encoding", "zip"], "--encoding takes portable or packed"),
+        (["--x", "other.h5ad=X"], "'other.h5ad' is not one of the inputs"),
+        (["--x", "X", "--x", "raw/X"], "both 'X' and 'raw/X'"),
+        (["--x", ""], "names no matrix"),
+        (["-o", ""], "name the collection to write"),
+    ],
+)
+def test_wrong_usage_writes_nothing(paths, out, arguments, complaint):
+    assert complaint in run("shuffle", *paths, "-o", out, *arguments, status=2).stderr
+    assert not out.exists()
+
+
+def test_advice_names_flags(paths, out):
+    complaint = run("shuffle", *paths, "-o", out, "--x", "raw/X", status=1).stderr
+    assert "choose one with --x " in complaint
+
+
+def test_an_existing_output_needs_append(paths, out):
+    run("shuffle", paths[0], "-o", out)
+    assert "--append" in run("shuffle", paths[1], "-o", out, status=1).stderr
+    summary = run_json("shuffle", paths[1], "-o", out, "--append")
+    assert (summary["rows"], summary["added_rows"]) == (64, 24)
+
+
+def test_notices_cannot_command_a_terminal(tmp_path, out):
+    adata = make_adata(8, 2)
+    adata.obsp["\x1b[2J"] = make_matrix(8, 8)
+    notices = run("shuffle", write(adata, tmp_path), "-o", out).stderr
+    assert "\\x1b[2J" in notices
+    assert "\x1b" not in notices
+
+
+def test_a_terminal_shows_a_bar_that_is_erased(paths, out):
+    shown = on_terminal("stderr", "shuffle", *paths, "-o", out)
+    assert re.search(r"\[[# ]+\] +\d+%  [a-z]+", shown)
+    assert shown.endswith("\r\x1b[K")
+
+
+def catches(program, number):
+    status = Path(f"/proc/{program.pid}/status").read_text()
+    return int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) >> (number - 1) & 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cancels_and_the_same_command_finishes(paths, out, number):
+    """A full pipe holds the program at its first notice until the signal is sent."""
+    command = ["shuffle", *paths, "-o", out]
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    program = subprocess.Popen(
+        [PROGRAM, *command], stderr=writer, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    )
+    os.close(writer)
+    with program, open(reader) as complaints:
+        deadline = time.monotonic() + 30
+        while not catches(program, number) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        program.send_signal(number)
+        assert "run the same command again" in complaints.read()
+    assert program.returncode == 1
+    assert run_json(*command)["rows"] == 64
+
+
+def test_a_limit_on_file_size_is_an_error_and_no_crash(megabyte, out):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+
+    assert "too large" in run("shuffle", megabyte, "-o", out, status=1, preexec_fn=limit).stderr
+
+
+def shuffle_genes(paths, out, content, status=0):
+    listing = out.with_name("genes.txt")
+    listing.write_bytes(content if isinstance(content, bytes) else content.encode())
+    options = ["--genes", listing, "--obs=", "--array=", "--threads=1", "--memory=8MB"]
+    return run("shuffle", paths[0], "-o", out, *options, status=status).stderr
+
+
+def genes_of(out):
+    return list(element(out, "var").index)
+
+
+LINES = "MS4A1\nTgfß\nCD3D\n"
+GENE_LISTS = {
+    **{
+        name: LINES.encode(name)
+        for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "latin-1"]
+    },
+    "utf-16-be with a mark": ("\ufeff" + LINES).encode("utf-16-be"),
+    "crlf": LINES.replace("\n", "\r\n"),
+    "cr": LINES.replace("\n", "\r"),
+    "blanks": "\n\n  MS4A1\t\n \n\u00a0Tgfß\u00a0\n\tCD3D\u200b",
+    "quotes": "\"MS4A1\"\n'Tgfß'\n“CD3D”\n",
+    "guards against dates": '="MS4A1"\n\'Tgfß\nCD3D\n',
+    "comments": '# markers, "old\nMS4A1  # B cells, mostly\nTgfß\n  #SELL\nCD3D\n',
+    "a fenced block": f"```text\n{LINES}```\n",
+    "two header rows": "Details,Values\ngene,score\nMS4A1,1\nTgfß,2\nCD3D,3\n",
+    "merged headings": "Details,,Values\ncluster,gene,p\nB,MS4A1,1\nB,Tgfß,2\nT,CD3D,3\n",
+    "a named vector": '"","x"\n"b","MS4A1"\n"f","Tgfß"\n"t","CD3D"\n',
+    "repeats": LINES + "MS4A1\n",
+    "header": "Gene Symbol\n" + LINES,
+    "title": "Table S1 of the paper\n\ngene_id\n" + LINES,
+    "csv": 'gene,note\nMS4A1,"a ""B"",\nSELL"\nTgfß,\n,,\nCD3D,x\n',
+    "tsv": "MS4A1\t1,5\nTgfß\t2,5\nCD3D\t3\n",
+    "semicolons": "sep=;\nsymbol;score\nMS4A1;1,5\nTgfß;2\nCD3D;3\n",
+    "a later column": "cluster,gene\nB,MS4A1\nB,Tgfß\nT,CD3D\n",
+    "write.csv": '"","x"\n"1","MS4A1"\n"2","Tgfß"\n"3","CD3D"\n',
+    "write.table": '"x"\n"1" "MS4A1"\n"2" "Tgfß"\n"3" "CD3D"\n',
+    "a series": pd.Series(LISTED).to_csv(),
+    "a series without its index": pd.Series(LISTED).to_csv(index=False),
+    "a series without its header": pd.Series(LISTED).to_csv(header=False),
+    "a filtered frame": pd.DataFrame({"n": 5, "gene": LISTED}, index=[70, 3, 12]).to_csv(),
+    "var": pd.DataFrame({"gene_ids": ["E1", "E2", "E3"]}, index=LISTED).to_csv(),
+    "one line": "MS4A1, Tgfß,CD3D,\n",
+    "one line under a header": "genes\nMS4A1;Tgfß;CD3D",
+}
+
+
+@pytest.mark.parametrize("name", GENE_LISTS)
+def test_a_gene_list_is_read_as_it_was_saved(paths, out, name):
+    assert "genes.txt: 3 genes" in shuffle_genes(paths, out, GENE_LISTS[name])
+    assert sorted(genes_of(out)) == sorted(LISTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("X1\nbeta'COP\n", ["X1", "beta'COP"]),
+        ("IDS\nVARS\n", ["IDS", "VARS"]),
+        ("VARS\nIDS\n", ["IDS", "VARS"]),
+        ("CD3D,marker\nIDS,other\nVARS,marker\n", ["CD3D", "IDS", "VARS"]),
+        ("CD3D\nIDS,marker\nVARS\n", ["CD3D", "IDS", "VARS"]),
+        ("0\n1\n", ["0", "1"]),
+        ("entrez_id,symbol\n7157,TP53\n", ["7157"]),
+        (",score\n7157,0.5\n1,0.25\n", ["7157", "1"]),
+    ],
+)
+def test_genes_that_resemble_headers_or_row_numbers_are_kept(paths, out, content, expected):
+    shuffle_genes(paths, out, content)
+    assert sorted(genes_of(out)) == sorted(expected)
+
+
+def test_what_a_gene_list_passes_over_is_reported(paths, out):
+    notices = shuffle_genes(paths, out, "My list\ncluster,gene\nB,MS4A1\nT,MS4A1\nNK,\n")
+    assert "rows that are empty there: 1; repeats left out: 1" in notices
+    assert "1 gene from column 2, under the header 'gene', after the title 'My list'" in notices
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "lists no genes"),
+        (b"# none\n\n,,\n", "lists no genes"),
+        (b"gene,score\n", "only a header"),
+        (b'"","x"\n', "only a header"),
+        (b"PK\x03\x04\x14\x00", "Excel workbook"),
+        (gzip.compress(b"CD3D\n", mtime=0), "gzip"),
+        (b"CD3D\n\x00\x01\x02\x03SELL", "binary"),
+        (LINES.encode("utf-16")[:-1], "damaged"),
+        (b'CD3D\r\n"SELL\r\nMS4A1\r\n', "line 2"),
+        (b'CD3D\n"SELL\n"MS4A1"\n', "line 2"),
+    ],
+)
+def test_a_bad_gene_list_is_named(paths, out, content, cause):
+    assert re.search(f"genes.txt: .*{cause}", shuffle_genes(paths, out, content, status=1))
+    assert not out.exists()
+
+
+def test_a_gene_list_may_come_through_a_pipe(paths, out):
+    assert (
+        run_json("shuffle", paths[0], "-o", out, "--genes", "/dev/stdin", input=LINES)["genes"] == 3
+    )
+
+
+ROWS = 5 * BLOCK + 77
+SORTED = np.repeat([0, 1, 2], [1500, ROWS - 1540, 40])
+SHUFFLED = np.random.default_rng(0).permutation(SORTED)
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    columns = {
+        "sorted": pd.Categorical.from_codes(SORTED, ["B", "T\x1b", "NK", "unused"]),
+        "categorical": pd.Categorical.from_codes(SHUFFLED - 1, [0.5, 2.5]),
+        "text": np.array(["", "a", "b"], object)[SHUFFLED],
+        "integer": SHUFFLED.astype(np.int16) - 1,
+        "boolean": pd.array(np.array([True, False, None])[SHUFFLED], "boolean"),
+        "constant": np.ones(ROWS, bool),
+        "unique": np.arange(ROWS),
+        "real": np.ones(ROWS),
+    }
+    obs = pd.DataFrame(columns, index=[f"c{row}" for row in range(ROWS)])
+    path = tmp_path_factory.mktemp("labelled") / "labelled.h5ad"
+    anndata.AnnData(obs=obs).write_h5ad(path, convert_strings_to_categoricals=False)
+    return path
+
+
+def mixing_of(path, column):
+    return run_json("info", path, "--mixing", column)[0]["mixing"]
+
+
+def entropies_of(labels):
+    blocks = np.split(labels, range(BLOCK, len(labels), BLOCK))
+    seen = uniform = 0
+    for block in blocks:
+        seen += len(block) * scipy.stats.entropy(np.bincount(block))
+        drawn = np.arange(len(block) + 1)
+        for count in np.bincount(labels):
+            chances = scipy.stats.hypergeom.pmf(drawn, len(labels), count, len(block))
+            uniform += len(block) * chances @ scipy.special.entr(drawn / len(block))
+    return np.array([seen, uniform]) / len(labels) / math.log(2)
+
+
+@pytest.mark.parametrize("column", ["sorted", "categorical", "text", "integer", "boolean"])
+def test_mixing_equals_scipys_entropies(labelled, column):
+    mixing = mixing_of(labelled, column)
+    seen, uniform = entropies_of(SORTED if column == "sorted" else SHUFFLED)
+    assert mixing["entropy_bits"] == pytest.approx(seen, rel=1e-9)
+    assert mixing["uniform_entropy_bits"] == pytest.approx(uniform, rel=1e-9)
+    assert mixing["score"] == pytest.approx(seen / uniform)
+    assert mixing["verdict"] == ("poorly mixed" if column == "sorted" else "well mixed")
+
+
+def test_mixing_runs_across_datasets_and_reads(tmp_path):
+    labels = np.arange(70_000) // 300 % 7
+    parts = [
+        anndata.AnnData(obs=pd.DataFrame({"label": part}).rename(str))
+        for part in np.split(labels, [1000])
+    ]
+    write_collection(parts, tmp_path / "both.zarr")
+    mixing = mixing_of(tmp_path / "both.zarr", "label")
+    seen = sum(
+        len(block) * scipy.stats.entropy(np.bincount(block), base=2)
+        for block in np.split(labels, range(BLOCK, len(labels), BLOCK))
+    )
+    assert mixing["entropy_bits"] == pytest.approx(seen / len(labels))
+    assert mixing["strip"] == [labels[int((cell + 0.5) * len(labels) / 64)] for cell in range(64)]
+
+
+@pytest.mark.parametrize("column", ["constant", "unique"])
+def test_a_column_without_groups_has_no_score(labelled, column):
+    mixing = mixing_of(labelled, column)
+    assert (mixing["score"], mixing["verdict"]) == (None, "nothing to measure")
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_too_few_rows_have_no_score(tmp_path, rows):
+    path = write(study("a", 4)[:rows].copy(), tmp_path)
+    assert "nothing to measure" in run("info", path, "--mixing", "age").stdout
+    assert mixing_of(path, "age")["strip"] == list(range(rows))
+
+
+@pytest.mark.parametrize(("column", "cause"), [("real", "not labels"), ("absent", "absent")])
+def test_mixing_needs_a_column_of_labels(labelled, column, cause):
+    result = run("info", labelled, "--mixing", column, "--json", status=1)
+    assert cause in json.loads(result.stdout)[0]["error"]
+
+
+def test_the_strip_is_letters_with_a_legend(labelled):
+    text = run("info", labelled, "--mixing", "sorted").stdout
+    assert cells_of(text)["stored"] == ["A" * 36 + "B" * 27 + "C"]
+    assert len(list(itertools.groupby(cells_of(text)["uniform"][0]))) > 16
+    assert re.findall(r"^  ([A-Z]) +([\d.]+)%  (.*)", text, re.MULTILINE) == [
+        ("A", "56.9", "B"),
+        ("B", "41.6", "T\\x1b"),
+        ("C", "1.5", "NK"),
+    ]
+    assert "(missing)" in run("info", labelled, "--mixing", "boolean").stdout
+
+
+def test_the_strip_is_coloured_on_a_terminal_unless_refused(labelled):
+    command = ["stdout", "info", labelled, "--mixing", "sorted"]
+    assert len(set(re.findall(r"\x1b\[48;5;(\d+)m", on_terminal(*command)))) == 3
+    assert "\x1b" not in on_terminal(*command, NO_COLOR="1")
+
+
+def test_a_repeat_needs_its_flag_and_an_empty_groupby_ungroups(paths, out):
+    run_json("shuffle", paths[0], "-o", out, "--groupby", "kind")
+    again = ["shuffle", paths[0], "-o", out, "--append"]
+    refusal = subprocess.run([PROGRAM, *again], capture_output=True, text=True, check=False)
+    assert "give --allow-repeats" in refusal.stderr
+    for options, rows, groupby in ([], 80, ["kind"]), (["--groupby", ""], 120, []):
+        assert run_json(*again, "--allow-repeats", *options)["rows"] == rows
+        assert zarr.open_group(out).attrs["annfeed"]["groupby"] == groupby
