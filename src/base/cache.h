@@ -17,7 +17,7 @@ typedef struct {
 } af_cache_owner;
 
 /* Fills `contents`, an empty buffer. Runs under no lock, and may use the cache itself. Two threads
- * that miss at once both load; nobody waits, so fork() can strand nobody. */
+ * that miss at once both load; nobody waits, so fork() can field nobody. */
 typedef annfeed_status af_cache_load(void *context, af_buffer *contents, annfeed_error *error);
 
 /* The entry stays valid until it is released, even if it is evicted. */

@@ -40,7 +40,7 @@ void af_sorter_plan(af_sorter *sorter, uint64_t memory, int64_t records)
     size_t bytes = SOURCE_BYTES + sizeof(uint32_t);
     for (size_t field = 0; field < sorter->field_count; field++)
         bytes += 2 * field_size(sorter, field);
-    int threads = af_parallel_size(sorter->crew);
+    int threads = af_parallel_size(sorter->parallel);
     /* A quarter of the memory is left for frames and for decoding the input. */
     int64_t affordable = (int64_t)(memory / 4 * 3 / bytes) / threads;
     int64_t ample =
@@ -146,16 +146,17 @@ static annfeed_status spill_bucket(void *context, int64_t bucket, af_thread_tool
 static annfeed_status spill_loads(filling *work, int64_t piece_count, int64_t progress,
                                   annfeed_error *error)
 {
-    af_parallel *crew = work->sorter->crew;
+    af_parallel *parallel = work->sorter->parallel;
     for (; work->first_piece < piece_count; work->first_piece += work->load_pieces) {
-        work->load_pieces = af_min(af_parallel_size(crew), piece_count - work->first_piece);
-        AF_TRY(af_parallel_run(crew, work->load_pieces, order_piece, work, error));
-        AF_TRY(af_parallel_run(crew, work->sorter->bucket_count, spill_bucket, work, error));
+        work->load_pieces = af_min(af_parallel_size(parallel), piece_count - work->first_piece);
+        AF_TRY(af_parallel_run(parallel, work->load_pieces, order_piece, work, error));
+        AF_TRY(af_parallel_run(parallel, work->sorter->bucket_count, spill_bucket, work, error));
         AF_TRY(af_spill_end_run(work->writer, error));
         for (int64_t i = 0; i < work->load_pieces; i++)
-            af_parallel_advance(crew, af_even_share(progress, work->first_piece + i, piece_count));
+            af_parallel_advance(parallel,
+                                af_even_share(progress, work->first_piece + i, piece_count));
     }
-    af_parallel_advance(crew, piece_count == 0 ? progress : 0);
+    af_parallel_advance(parallel, piece_count == 0 ? progress : 0);
     return af_spill_finish(work->writer, af_text_bytes(""), error);
 }
 
@@ -163,7 +164,7 @@ annfeed_status af_sorter_fill(af_sorter *sorter, int64_t piece_count, af_record_
                               void *context, int64_t progress, annfeed_error *error)
 {
     filling work = {.sorter = sorter, .source = source, .context = context};
-    int64_t slot_count = af_min(af_parallel_size(sorter->crew), piece_count);
+    int64_t slot_count = af_min(af_parallel_size(sorter->parallel), piece_count);
     annfeed_status status;
     AF_CHECK(AF_NEW(sorter->starts, sorter->bucket_count + 1, error));
     AF_CHECK(AF_NEW(work.slots, slot_count, error));
@@ -184,7 +185,7 @@ done:
         free(work.slots[i].starts);
     }
     free(work.slots);
-    af_parallel_rest(sorter->crew);
+    af_parallel_rest(sorter->parallel);
     return status;
 }
 
@@ -193,7 +194,7 @@ static annfeed_status load_frame(const af_sorter *sorter, af_thread_tools *worke
                                  af_records *records, annfeed_error *error)
 {
     af_section sections[AF_MAX_FIELDS];
-    AF_TRY(af_parallel_check(sorter->crew, error));
+    AF_TRY(af_parallel_check(sorter->parallel, error));
     AF_TRY(af_spill_load(worker, frame, sections, sorter->field_count, error));
     records->count = sections[0].count;
     if (records->count > frame_records(sorter))

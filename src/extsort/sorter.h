@@ -23,7 +23,7 @@ typedef annfeed_status af_record_visitor(void *context, const af_records *record
 
 /* The caller sets the first part, and zeroes the rest. */
 typedef struct {
-    af_parallel *crew;
+    af_parallel *parallel;
     const char *folder;
     const char *name;
     size_t field_count;
@@ -38,13 +38,13 @@ typedef struct {
 /* Sets piece_records, for about that many records in all. */
 void af_sorter_plan(af_sorter *sorter, uint64_t memory, int64_t records);
 
-/* Takes in all pieces, advancing the crew by `progress` in all. */
+/* Takes in all pieces, advancing the threads by `progress` in all. */
 AF_MUST_USE annfeed_status af_sorter_fill(af_sorter *sorter, int64_t piece_count,
                                           af_record_source *source, void *context, int64_t progress,
                                           annfeed_error *error);
 
 /* Shows a bucket's records, a few at a time, in the order of the pieces; only the first
- * `field_count` fields are read. For the crew's tasks. The visitor may use the worker. */
+ * `field_count` fields are read. For the threads's tasks. The visitor may use the worker. */
 AF_MUST_USE annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *worker,
                                            int64_t bucket, size_t field_count,
                                            af_record_visitor *visitor, void *context,

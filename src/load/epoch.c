@@ -6,7 +6,7 @@
 #include "load/window_slot.h"
 
 enum {
-    DIRECT_BAYS = 4
+    DIRECT_SLOTS = 4
 };
 #define FETCHER_STAGING_BYTES (2 * AF_MIB)
 
@@ -15,7 +15,7 @@ static bool has_room(const annfeed_epoch *epoch)
 {
     int64_t open = epoch->started - epoch->consumed;
     int64_t each = epoch->loader->fetched_window_bytes;
-    return open < epoch->bay_count &&
+    return open < epoch->slot_count &&
            (open <= AF_WINDOWS_HELD ||
             (each > 0 && open - AF_WINDOWS_HELD < (int64_t)AF_FETCH_AHEAD_BYTES / each));
 }
@@ -28,7 +28,7 @@ static void advance_windows(annfeed_epoch *epoch)
     for (; epoch->started < total && has_room(epoch); epoch->started++)
         af_window_slot_submit(af_window_slot_prepare(epoch, (int)af_min(total, AF_WINDOWS_HELD)));
     while (epoch->admitted < af_min(epoch->started, epoch->consumed + AF_WINDOWS_HELD))
-        af_window_slot_clear_for_lay_out(&epoch->bays[epoch->admitted++ % epoch->bay_count]);
+        af_window_slot_clear_for_lay_out(&epoch->slots[epoch->admitted++ % epoch->slot_count]);
 }
 
 static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_plan *plan,
@@ -68,7 +68,7 @@ static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
     if (loader->fetchers > 0)
         AF_TRY(af_pool_create(loader->fetchers, &epoch->fetchers, error));
     if (loader->transforms)
-        AF_TRY(af_transform_queue_create(loader, epoch->pool, &epoch->finisher, error));
+        AF_TRY(af_transform_queue_create(loader, epoch->pool, &epoch->queue, error));
     return ANNFEED_OK;
 }
 
@@ -85,10 +85,10 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
     self->plan = plan ? af_plan_retain(plan) : NULL;
     self->process = getpid();
     self->returned_at = af_nanoseconds();
-    self->bay_count = loader->is_remote  ? AF_MAX_WINDOWS_OPEN
-                      : loader->fetchers ? DIRECT_BAYS
-                                         : AF_WINDOWS_HELD;
-    for (int i = 0; i < self->bay_count; i++)
+    self->slot_count = loader->is_remote  ? AF_MAX_WINDOWS_OPEN
+                       : loader->fetchers ? DIRECT_SLOTS
+                                          : AF_WINDOWS_HELD;
+    for (int i = 0; i < self->slot_count; i++)
         af_latch_init(&self->built[i]);
     annfeed_status status = start_threads(self, error);
     if (status != ANNFEED_OK) {
@@ -143,7 +143,7 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
 {
     AF_TRY(check_process(epoch, error));
     /* Not has_room, which a fetcher may have made false since the caller asked. */
-    if (epoch->plan || epoch->started - epoch->consumed == epoch->bay_count)
+    if (epoch->plan || epoch->started - epoch->consumed == epoch->slot_count)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
     if (batch_count <= 0)
         return ANNFEED_OK;
@@ -160,18 +160,18 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
     return ANNFEED_OK;
 }
 
-static af_window_slot *bay_to_consume(annfeed_epoch *epoch)
+static af_window_slot *slot_to_consume(annfeed_epoch *epoch)
 {
-    return &epoch->bays[epoch->consumed % epoch->bay_count];
+    return &epoch->slots[epoch->consumed % epoch->slot_count];
 }
 
 static bool wait_for_batch(annfeed_epoch *epoch, int64_t deadline)
 {
     if (epoch->next_batch == 0 &&
-        !af_latch_wait(&epoch->built[epoch->consumed % epoch->bay_count], deadline))
+        !af_latch_wait(&epoch->built[epoch->consumed % epoch->slot_count], deadline))
         return false;
-    return !epoch->finisher || bay_to_consume(epoch)->outcome.failed ||
-           af_transform_queue_wait(epoch->finisher, deadline);
+    return !epoch->queue || slot_to_consume(epoch)->outcome.failed ||
+           af_transform_queue_wait(epoch->queue, deadline);
 }
 
 /* True once the next batch is ready or has failed, or there is none. */
@@ -180,7 +180,7 @@ static bool wait_until(annfeed_epoch *epoch, int64_t now, int64_t deadline)
     af_count(&epoch->loader->consumer_nanoseconds, now - epoch->returned_at);
     epoch->returned_at = now;
     advance_windows(epoch);
-    if (epoch->consumed == epoch->started || (epoch->next_batch > 0 && !epoch->finisher))
+    if (epoch->consumed == epoch->started || (epoch->next_batch > 0 && !epoch->queue))
         return true;
     bool ready = wait_for_batch(epoch, deadline);
     epoch->returned_at = af_nanoseconds();
@@ -201,9 +201,9 @@ int64_t annfeed_epoch_at_hand(const annfeed_epoch *epoch)
 {
     if (epoch->next_batch == 0)
         return 0;
-    if (epoch->finisher)
-        return af_transform_queue_at_hand(epoch->finisher);
-    return epoch->bays[epoch->consumed % epoch->bay_count].window.batch_count - epoch->next_batch;
+    if (epoch->queue)
+        return af_transform_queue_at_hand(epoch->queue);
+    return epoch->slots[epoch->consumed % epoch->slot_count].window.batch_count - epoch->next_batch;
 }
 
 annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, annfeed_error *error)
@@ -214,10 +214,10 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     }
     if (epoch->consumed == epoch->started)
         return ANNFEED_OK;
-    af_window_slot *place = bay_to_consume(epoch);
+    af_window_slot *place = slot_to_consume(epoch);
     AF_TRY(af_outcome_status(&place->outcome, error));
-    if (epoch->finisher)
-        AF_TRY(af_transform_queue_take(epoch->finisher, error));
+    if (epoch->queue)
+        AF_TRY(af_transform_queue_take(epoch->queue, error));
     *batch = place->window.batches[epoch->next_batch];
     place->window.batches[epoch->next_batch++] = NULL;
     if (epoch->next_batch == place->window.batch_count) {
@@ -239,10 +239,10 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
     /* Fetchers hand work to the workers, so they stop first. */
     af_pool_free(epoch->fetchers);
     af_pool_free(epoch->pool);
-    af_transform_queue_free(epoch->finisher);
-    for (int i = 0; i < epoch->bay_count; i++) {
-        af_window_clear(&epoch->bays[i].window);
-        af_window_clear(&epoch->bays[i].spent);
+    af_transform_queue_free(epoch->queue);
+    for (int i = 0; i < epoch->slot_count; i++) {
+        af_window_clear(&epoch->slots[i].window);
+        af_window_clear(&epoch->slots[i].spent);
         af_latch_destroy(&epoch->built[i]);
     }
     for (int i = 0; epoch->readers && i < reader_count(epoch); i++)

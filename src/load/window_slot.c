@@ -109,9 +109,9 @@ void af_window_slot_submit(af_window_slot *place)
     while (!place->outcome.failed && place->step < AF_STEP_COUNT && task_count(place) == 0)
         place->step++;
     if (place->outcome.failed || place->step == AF_STEP_COUNT) {
-        if (!place->outcome.failed && epoch->finisher)
-            af_transform_queue_add(epoch->finisher, place->number, &place->window);
-        af_latch_open(&epoch->built[place->number % epoch->bay_count]);
+        if (!place->outcome.failed && epoch->queue)
+            af_transform_queue_add(epoch->queue, place->number, &place->window);
+        af_latch_open(&epoch->built[place->number % epoch->slot_count]);
     } else if (place->step == AF_LAY_OUT) {
         af_window_slot_clear_for_lay_out(place);
     } else {
@@ -130,8 +130,8 @@ static void finish_step(void *context, int worker)
 
 af_window_slot *af_window_slot_prepare(annfeed_epoch *epoch, int windows_held)
 {
-    af_window_slot *place = &epoch->bays[epoch->started % epoch->bay_count];
-    af_latch_close(&epoch->built[epoch->started % epoch->bay_count]);
+    af_window_slot *place = &epoch->slots[epoch->started % epoch->slot_count];
+    af_latch_close(&epoch->built[epoch->started % epoch->slot_count]);
     *place = (af_window_slot){
         .epoch = epoch,
         .window = {.loader = epoch->loader, .windows_held = windows_held},

@@ -40,11 +40,11 @@ struct annfeed_epoch {
     af_pool *pool;
     af_pool *fetchers; /* take the steps before AF_LAY_OUT; or NULL */
     af_slab_pool *fetched_slabs;
-    af_reader *readers;           /* one for each worker, then for each fetcher */
-    af_transform_queue *finisher; /* NULL without transforms */
+    af_reader *readers;        /* one for each worker, then for each fetcher */
+    af_transform_queue *queue; /* NULL without transforms */
 
-    int bay_count;
-    af_window_slot bays[AF_MAX_WINDOWS_OPEN];
+    int slot_count;
+    af_window_slot slots[AF_MAX_WINDOWS_OPEN];
     af_latch built[AF_MAX_WINDOWS_OPEN];
     int64_t started;    /* windows */
     int64_t admitted;   /* windows that may take memory for their batches */

@@ -47,11 +47,11 @@ static annfeed_status equip(af_thread_tools *worker, annfeed_error *error)
     return worker->decoder ? ANNFEED_OK : af_decoder_create(&worker->decoder, error);
 }
 
-annfeed_status af_parallel_create(int threads, const annfeed_observer *observer, af_parallel **crew,
-                                  annfeed_error *error)
+annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
+                                  af_parallel **parallel, annfeed_error *error)
 {
-    AF_TRY(AF_NEW(*crew, 1, error));
-    af_parallel *self = *crew;
+    AF_TRY(AF_NEW(*parallel, 1, error));
+    af_parallel *self = *parallel;
     self->observer = observer ? *observer : (annfeed_observer){0};
     self->size = threads;
     self->stage.stage = "opening";
@@ -63,53 +63,53 @@ annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
 done:
     if (status != ANNFEED_OK) {
         af_parallel_free(self);
-        *crew = NULL;
+        *parallel = NULL;
     }
     return status;
 }
 
-void af_parallel_rest(af_parallel *crew)
+void af_parallel_rest(af_parallel *parallel)
 {
-    for (int i = 0; i < crew->size; i++)
-        rest(&crew->workers[i]);
-    af_reader_free(&af_parallel_leader(crew)->reader);
+    for (int i = 0; i < parallel->size; i++)
+        rest(&parallel->workers[i]);
+    af_reader_free(&af_parallel_leader(parallel)->reader);
     af_return_free_memory();
 }
 
-void af_parallel_free(af_parallel *crew)
+void af_parallel_free(af_parallel *parallel)
 {
-    if (!crew)
+    if (!parallel)
         return;
-    af_pool_free(crew->pool);
-    for (int i = 0; crew->workers && i <= crew->size; i++)
-        rest(&crew->workers[i]);
-    af_latch_destroy(&crew->finished);
-    free(crew->workers);
-    free(crew);
+    af_pool_free(parallel->pool);
+    for (int i = 0; parallel->workers && i <= parallel->size; i++)
+        rest(&parallel->workers[i]);
+    af_latch_destroy(&parallel->finished);
+    free(parallel->workers);
+    free(parallel);
 }
 
-int af_parallel_size(const af_parallel *crew)
+int af_parallel_size(const af_parallel *parallel)
 {
-    return crew->size;
+    return parallel->size;
 }
 
-af_thread_tools *af_parallel_leader(af_parallel *crew)
+af_thread_tools *af_parallel_leader(af_parallel *parallel)
 {
-    return &crew->workers[crew->size];
+    return &parallel->workers[parallel->size];
 }
 
 static void run_task(void *context, int64_t task, int number)
 {
-    af_parallel *crew = context;
-    af_thread_tools *worker = &crew->workers[number];
-    if (crew->outcome.failed)
+    af_parallel *parallel = context;
+    af_thread_tools *worker = &parallel->workers[number];
+    if (parallel->outcome.failed)
         return;
-    af_store_give_up_when(&crew->outcome.failed);
+    af_store_give_up_when(&parallel->outcome.failed);
     annfeed_error error;
     annfeed_status status = equip(worker, &error);
     if (status == ANNFEED_OK)
-        status = crew->task(crew->context, task, worker, &error);
-    af_outcome_note(&crew->outcome, status, &error);
+        status = parallel->task(parallel->context, task, worker, &error);
+    af_outcome_note(&parallel->outcome, status, &error);
 }
 
 static void finish(void *context, int worker)
@@ -118,24 +118,25 @@ static void finish(void *context, int worker)
     af_latch_open(&((af_parallel *)context)->finished);
 }
 
-annfeed_status af_parallel_run(af_parallel *crew, int64_t count, af_task *task, void *context,
+annfeed_status af_parallel_run(af_parallel *parallel, int64_t count, af_task *task, void *context,
                                annfeed_error *error)
 {
-    AF_TRY(af_parallel_report(crew, error));
+    AF_TRY(af_parallel_report(parallel, error));
     if (count == 0)
         return ANNFEED_OK;
-    af_job job = {.run = run_task, .finish = finish, .context = crew, .task_count = count};
-    crew->task = task;
-    crew->context = context;
-    crew->outcome.failed = false;
-    af_latch_close(&crew->finished);
-    af_pool_submit(crew->pool, &job);
-    while (!af_latch_wait(&crew->finished, af_nanoseconds() + REPORT_NANOSECONDS)) {
+    af_job job = {.run = run_task, .finish = finish, .context = parallel, .task_count = count};
+    parallel->task = task;
+    parallel->context = context;
+    parallel->outcome.failed = false;
+    af_latch_close(&parallel->finished);
+    af_pool_submit(parallel->pool, &job);
+    while (!af_latch_wait(&parallel->finished, af_nanoseconds() + REPORT_NANOSECONDS)) {
         annfeed_error cancellation;
-        if (!crew->outcome.failed)
-            af_outcome_note(&crew->outcome, af_parallel_report(crew, &cancellation), &cancellation);
+        if (!parallel->outcome.failed)
+            af_outcome_note(&parallel->outcome, af_parallel_report(parallel, &cancellation),
+                            &cancellation);
     }
-    return af_outcome_status(&crew->outcome, error);
+    return af_outcome_status(&parallel->outcome, error);
 }
 
 static annfeed_status fail_cancelled(annfeed_error *error)
@@ -143,37 +144,39 @@ static annfeed_status fail_cancelled(annfeed_error *error)
     return af_fail(error, ANNFEED_ERROR_CANCELLED, "interrupted");
 }
 
-annfeed_status af_parallel_check(const af_parallel *crew, annfeed_error *error)
+annfeed_status af_parallel_check(const af_parallel *parallel, annfeed_error *error)
 {
-    return crew->outcome.failed ? fail_cancelled(error) : ANNFEED_OK;
+    return parallel->outcome.failed ? fail_cancelled(error) : ANNFEED_OK;
 }
 
-void af_parallel_begin_stage(af_parallel *crew, const char *name, int64_t rows, double until)
+void af_parallel_begin_stage(af_parallel *parallel, const char *name, int64_t rows, double until)
 {
-    crew->stage = (annfeed_progress){.stage = name, .total = rows, .fraction = crew->stage_end};
-    crew->stage_end = until;
-    crew->done = 0;
-    crew->next_report = 0;
+    parallel->stage =
+        (annfeed_progress){.stage = name, .total = rows, .fraction = parallel->stage_end};
+    parallel->stage_end = until;
+    parallel->done = 0;
+    parallel->next_report = 0;
 }
 
-void af_parallel_advance(af_parallel *crew, int64_t rows)
+void af_parallel_advance(af_parallel *parallel, int64_t rows)
 {
-    atomic_fetch_add_explicit(&crew->done, rows, memory_order_relaxed);
+    atomic_fetch_add_explicit(&parallel->done, rows, memory_order_relaxed);
 }
 
-annfeed_status af_parallel_report(af_parallel *crew, annfeed_error *error)
+annfeed_status af_parallel_report(af_parallel *parallel, annfeed_error *error)
 {
     int64_t now = af_nanoseconds();
-    if (!crew->observer.progress || now < crew->next_report)
+    if (!parallel->observer.progress || now < parallel->next_report)
         return ANNFEED_OK;
-    crew->next_report = now + REPORT_NANOSECONDS;
-    annfeed_progress progress = crew->stage;
-    progress.done = af_min(crew->done, progress.total);
+    parallel->next_report = now + REPORT_NANOSECONDS;
+    annfeed_progress progress = parallel->stage;
+    progress.done = af_min(parallel->done, progress.total);
     if (progress.total > 0)
-        progress.fraction +=
-            (crew->stage_end - progress.fraction) * (double)progress.done / (double)progress.total;
-    return crew->observer.progress(crew->observer.context, &progress) ? ANNFEED_OK
-                                                                      : fail_cancelled(error);
+        progress.fraction += (parallel->stage_end - progress.fraction) * (double)progress.done /
+                             (double)progress.total;
+    return parallel->observer.progress(parallel->observer.context, &progress)
+               ? ANNFEED_OK
+               : fail_cancelled(error);
 }
 
 void af_notify(const annfeed_observer *observer, bool is_warning, const char *format, ...)

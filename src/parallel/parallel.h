@@ -23,30 +23,30 @@ typedef annfeed_status af_task(void *context, int64_t task, af_thread_tools *wor
                                annfeed_error *error);
 
 AF_MUST_USE annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
-                                              af_parallel **crew, annfeed_error *error);
-void af_parallel_free(af_parallel *crew);
-int af_parallel_size(const af_parallel *crew);
+                                              af_parallel **parallel, annfeed_error *error);
+void af_parallel_free(af_parallel *parallel);
+int af_parallel_size(const af_parallel *parallel);
 
 /* Runs tasks 0 .. count - 1, starting them in order. After a failure or a cancellation no more are
  * started, and that is what it returns. */
-AF_MUST_USE annfeed_status af_parallel_run(af_parallel *crew, int64_t count, af_task *task,
+AF_MUST_USE annfeed_status af_parallel_run(af_parallel *parallel, int64_t count, af_task *task,
                                            void *context, annfeed_error *error);
 
 /* For a long task to call now and then: fails once the run has failed or been cancelled. */
-AF_MUST_USE annfeed_status af_parallel_check(const af_parallel *crew, annfeed_error *error);
+AF_MUST_USE annfeed_status af_parallel_check(const af_parallel *parallel, annfeed_error *error);
 
 /* The calling thread's own tools. */
-af_thread_tools *af_parallel_leader(af_parallel *crew);
+af_thread_tools *af_parallel_leader(af_parallel *parallel);
 
 /* Frees all workers' scratch memory, so that one stage's does not count against the next. */
-void af_parallel_rest(af_parallel *crew);
+void af_parallel_rest(af_parallel *parallel);
 
 /* Begins a stage of `rows` rows that ends when `until` of the whole work is done. */
-void af_parallel_begin_stage(af_parallel *crew, const char *name, int64_t rows, double until);
-void af_parallel_advance(af_parallel *crew, int64_t rows); /* from any thread */
+void af_parallel_begin_stage(af_parallel *parallel, const char *name, int64_t rows, double until);
+void af_parallel_advance(af_parallel *parallel, int64_t rows); /* from any thread */
 
 /* Calls the observer if that is due; fails if it cancels. For the calling thread. */
-AF_MUST_USE annfeed_status af_parallel_report(af_parallel *crew, annfeed_error *error);
+AF_MUST_USE annfeed_status af_parallel_report(af_parallel *parallel, annfeed_error *error);
 
 /* Passes a message to the observer. For the calling thread. */
 void af_notify(const annfeed_observer *observer, bool is_warning, const char *format, ...)

@@ -16,7 +16,7 @@
 typedef struct {
     af_shuffle_job job;
     af_transaction *transaction;
-    af_parallel *crew;
+    af_parallel *parallel;
     af_rows *rows;
     af_additions additions;
     af_worker_dirs lease; /* these two only with a runner */
@@ -41,15 +41,15 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     AF_TRY(af_inputs_open(inputs, count, has_base ? &itself : NULL, options, &job->inputs, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, output, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, options->tmp_dir, error));
-    AF_TRY(af_job_plan(job, af_base_dataset_rows(&job->inputs, base), &run->crew, error));
+    AF_TRY(af_job_plan(job, af_base_dataset_rows(&job->inputs, base), &run->parallel, error));
     const af_input *naming = options->runner.start ? af_inputs_naming_others(&job->inputs) : NULL;
     if (naming)
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: it takes values from other files, and workers could not tell whether "
                        "they all see the same; shuffle it on one machine",
                        naming->given.label);
-    AF_TRY(af_additions_find(&job->inputs, &job->join, run->crew, &run->additions, error));
-    return af_refuse_repeats(job, run->crew, error);
+    AF_TRY(af_additions_find(&job->inputs, &job->join, run->parallel, &run->additions, error));
+    return af_refuse_repeats(job, run->parallel, error);
 }
 
 static annfeed_status start(shuffling *run, annfeed_error *error)
@@ -65,7 +65,7 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
                         run->additions.bytes * (uint64_t)af_dataset_count(&job->order),
         .scratch_bytes = job->budget.scratch_bytes,
         .has_workers = job->options.runner.start != NULL,
-        .crew = run->crew,
+        .parallel = run->parallel,
     };
     AF_TRY(af_transaction_start(run->transaction, &work, &run->summary.resumed, error));
     job->scratch = af_transaction_scratch(run->transaction);
@@ -93,8 +93,8 @@ static void dismiss_workers(shuffling *run)
 static annfeed_status find_renames(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
-    af_parallel_begin_stage(run->crew, "checking names", job->order.rows, NAMED);
-    return af_renames_find(run->crew, job->options.memory / AF_SURVEY_DIVISOR, job->scratch,
+    af_parallel_begin_stage(run->parallel, "checking names", job->order.rows, NAMED);
+    return af_renames_find(run->parallel, job->options.memory / AF_SURVEY_DIVISOR, job->scratch,
                            job->join.tables[0], job->budget.segment_starts,
                            job->budget.segment_count, &job->renames, error);
 }
@@ -116,7 +116,7 @@ static annfeed_status accept_result(shuffling *run, af_shuffle_task task, const 
 {
     if (task.stage != AF_WRITING)
         return af_task_open_result(&run->job, task, error);
-    AF_TRY(af_additions_write(&run->additions, run->crew, folder, error));
+    AF_TRY(af_additions_write(&run->additions, run->parallel, folder, error));
     return af_transaction_finish_dataset(run->transaction, task.number, error);
 }
 
@@ -125,7 +125,7 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
     int64_t id = -1;
-    AF_TRY(af_parallel_report(run->crew, error));
+    AF_TRY(af_parallel_report(run->parallel, error));
     AF_TRY(runner->wait(runner->context, &id, error));
     if (id < 0)
         return ANNFEED_OK;
@@ -137,7 +137,7 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
     if (!folder)
         return ANNFEED_OK;
     --*awaited;
-    af_parallel_advance(run->crew, af_task_rows(&run->job, task));
+    af_parallel_advance(run->parallel, af_task_rows(&run->job, task));
     AF_TRY(af_worker_dirs_take_result(&run->lease, task, folder, error));
     return accept_result(run, task, folder, error);
 }
@@ -162,13 +162,13 @@ static annfeed_status do_or_list(shuffling *run, af_shuffle_task task, af_buffer
     const char *folder;
     AF_TRY(find_place(run, task, &folder, error));
     if (!folder) {
-        af_parallel_advance(run->crew, rows);
+        af_parallel_advance(run->parallel, rows);
         return ANNFEED_OK;
     }
     int64_t id = af_task_id(task);
     if (run->job.options.runner.start)
         return af_buffer_append(ids, &id, sizeof id, error);
-    AF_TRY(af_task_perform(&run->job, run->crew, &run->rows, task, folder, error));
+    AF_TRY(af_task_perform(&run->job, run->parallel, &run->rows, task, folder, error));
     return accept_result(run, task, folder, error);
 }
 
@@ -179,9 +179,9 @@ static annfeed_status run_stage(shuffling *run, af_stage stage, const char *name
     int64_t rows = 0;
     for (af_shuffle_task task = {stage, 0}; task.number < count; task.number++)
         rows += af_task_rows(&run->job, task);
-    af_parallel_rest(run->crew);
+    af_parallel_rest(run->parallel);
     if (rows > 0)
-        af_parallel_begin_stage(run->crew, name, rows, until);
+        af_parallel_begin_stage(run->parallel, name, rows, until);
     af_buffer ids = {0};
     annfeed_status status;
     for (af_shuffle_task task = {stage, 0}; task.number < count; task.number++)
@@ -232,8 +232,8 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, error));
     AF_TRY(run_stage(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
-    af_parallel_begin_stage(run->crew, "finishing", 0, 1);
-    AF_TRY(af_parallel_report(run->crew, error));
+    af_parallel_begin_stage(run->parallel, "finishing", 0, 1);
+    AF_TRY(af_parallel_report(run->parallel, error));
     AF_TRY(check_base_unchanged(job, error));
     return commit(run, error);
 }
@@ -249,7 +249,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     output = run.job.options.store ? run.job.options.store->name : output;
     af_cache_restrict(run.job.options.memory / AF_CACHE_DIVISOR);
     annfeed_status status = run_steps(&run, inputs, count, output, error);
-    af_parallel_free(run.crew);
+    af_parallel_free(run.parallel);
     af_rows_free(run.rows);
     af_additions_free(&run.additions);
     dismiss_workers(&run);

@@ -62,7 +62,7 @@ static annfeed_status read_chunk(const scan *self, int64_t chunk, af_reader *rea
     AF_TRY(af_reader_open(reader, array, chunk, count, error));
     for (int64_t item = 0; item < count && reader->place.kind != AF_CHUNK_ABSENT;
          item = reader->span.first + reader->span.count) {
-        AF_TRY(af_parallel_check(self->inspection->crew, error));
+        AF_TRY(af_parallel_check(self->inspection->parallel, error));
         AF_TRY(af_reader_seek(reader, item, count, error));
         if (self->part->index_width >= 0)
             AF_TRY(check_indices(&reader->span, items_within(array, chunk), self->part->index_width,
@@ -80,7 +80,7 @@ static annfeed_status check_chunk(void *context, int64_t task, af_thread_tools *
     int64_t chunk = self->first + task;
     finding *found = &self->findings[task];
     annfeed_status status = read_chunk(self, chunk, reader, error);
-    af_parallel_advance(self->inspection->crew, 1);
+    af_parallel_advance(self->inspection->parallel, 1);
     if (!af_is_damage(status)) {
         found->is_stored = reader->place.kind != AF_CHUNK_ABSENT;
         found->bytes =
@@ -129,7 +129,7 @@ static annfeed_status run_round(scan *self, int64_t count, annfeed_error *error)
 {
     annfeed_status status;
     AF_TRY(AF_NEW(self->findings, count, error));
-    AF_CHECK(af_parallel_run(self->inspection->crew, count, check_chunk, self, error));
+    AF_CHECK(af_parallel_run(self->inspection->parallel, count, check_chunk, self, error));
     for (int64_t i = 0; i < count; i++)
         AF_CHECK(record(self, &self->findings[i], error));
 done:

@@ -13,7 +13,7 @@ static annfeed_status join(const annfeed_file *file, const af_inspection *datase
     size_t count = 0;
     AF_TRY(AF_NEW(opened, file->names.count, error));
     for (size_t i = 0; i < file->names.count; i++) {
-        AF_CHECK(af_parallel_report(datasets[i].crew, error));
+        AF_CHECK(af_parallel_report(datasets[i].parallel, error));
         if (af_names_find(&datasets[i].matrices, element) >= 0)
             AF_CHECK(annfeed_dataset_open(file, i, &options, &opened[count++], error));
     }

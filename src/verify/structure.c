@@ -13,26 +13,26 @@ enum {
 static const annfeed_selection NO_COLUMNS = {.only = true};
 
 /* Numbers the rows of a window, in the leader's first buffer. */
-static annfeed_status begin_window(af_parallel *crew, int64_t first, int64_t count, int64_t **rows,
-                                   annfeed_error *error)
+static annfeed_status begin_window(af_parallel *parallel, int64_t first, int64_t count,
+                                   int64_t **rows, annfeed_error *error)
 {
-    af_buffer *buffer = &af_parallel_leader(crew)->buffers[0];
+    af_buffer *buffer = &af_parallel_leader(parallel)->buffers[0];
     AF_TRY(af_buffer_resize_items(buffer, count, sizeof **rows, error));
     *rows = (int64_t *)buffer->data;
     af_count_from(first, count, *rows);
-    return af_parallel_report(crew, error);
+    return af_parallel_report(parallel, error);
 }
 
-static annfeed_status check_pointers(af_parallel *crew, const af_matrix *matrix,
+static annfeed_status check_pointers(af_parallel *parallel, const af_matrix *matrix,
                                      bool has_absent_indices, annfeed_error *error)
 {
-    af_thread_tools *tools = af_parallel_leader(crew);
+    af_thread_tools *tools = af_parallel_leader(parallel);
     AF_TRY(af_buffer_resize_items(&tools->buffers[1], WINDOW_ROWS, sizeof(af_row_slot), error));
     int64_t total = af_line_count(&matrix->about);
     for (int64_t first = 0; first < total; first += WINDOW_ROWS) {
         int64_t count = af_min(WINDOW_ROWS, total - first);
         int64_t *lines;
-        AF_TRY(begin_window(crew, first, count, &lines, error));
+        AF_TRY(begin_window(parallel, first, count, &lines, error));
         af_row_slot *slots = (af_row_slot *)tools->buffers[1].data;
         AF_TRY(af_sparse_measure(&tools->reader, matrix, lines, count, slots, error));
         if (has_absent_indices)
@@ -49,7 +49,7 @@ static annfeed_status check_sparse(af_inspection *inspection, const char *path,
     if (status == ANNFEED_OK)
         status = af_verify_judge_child(
             inspection, path, "indptr",
-            check_pointers(inspection->crew, &matrix,
+            check_pointers(inspection->parallel, &matrix,
                            af_names_find(&inspection->incomplete, matrix.indices->label) >= 0,
                            error),
             error);
@@ -72,9 +72,9 @@ static annfeed_status check_column(af_inspection *inspection, const char *path, 
     for (int64_t first = 0; first < total; first += WINDOW_ROWS) {
         int64_t count = af_min(WINDOW_ROWS, total - first);
         int64_t *rows;
-        AF_CHECK(begin_window(inspection->crew, first, count, &rows, error));
-        AF_CHECK(af_column_read(&af_parallel_leader(inspection->crew)->reader, column, rows, count,
-                                &cells, error));
+        AF_CHECK(begin_window(inspection->parallel, first, count, &rows, error));
+        AF_CHECK(af_column_read(&af_parallel_leader(inspection->parallel)->reader, column, rows,
+                                count, &cells, error));
     }
 done:
     af_nullable_free(&cells);

@@ -128,13 +128,13 @@ static annfeed_status check_datasets(af_inspection *root, const annfeed_file *fi
     AF_TRY(AF_NEW(datasets, count, error));
     int64_t chunks = 0;
     for (size_t i = 0; i < count; i++) {
-        datasets[i] = (af_inspection){root->observer, root->summary, root->crew, root->store,
+        datasets[i] = (af_inspection){root->observer, root->summary, root->parallel, root->store,
                                       .location = file->datasets[i]};
         AF_CHECK(af_verify_walk(&datasets[i], error));
         if (!af_add_fits(chunks, datasets[i].chunk_count, &chunks))
             chunks = INT64_MAX;
     }
-    af_parallel_begin_stage(root->crew, "verifying", chunks, 1);
+    af_parallel_begin_stage(root->parallel, "verifying", chunks, 1);
     for (size_t i = 0; i < count; i++)
         AF_CHECK(check_dataset(&datasets[i], needs_x, error));
     if (root->summary->problems == 0)
@@ -203,10 +203,10 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
         root.store = file->tree->root->store;
     if (options->store && !options->threads)
         threads = (int)af_max(threads, AF_REMOTE_THREADS);
-    AF_CHECK(af_parallel_create(threads, root.observer, &root.crew, error));
+    AF_CHECK(af_parallel_create(threads, root.observer, &root.parallel, error));
     AF_CHECK(check_file(&root, file, &lost, error));
 done:
-    af_parallel_free(root.crew);
+    af_parallel_free(root.parallel);
     free_inspection(&root);
     annfeed_file_free(file);
     af_names_free(&lost);

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     const annfeed_observer *observer;
     annfeed_verify_summary *summary;
-    af_parallel *crew;
+    af_parallel *parallel;
     af_store *store; /* NULL unless it is Zarr */
     af_location location;
 

@@ -167,7 +167,7 @@ static annfeed_status visit(walk *self, const char *path, int depth, int64_t ind
 {
     annfeed_status status;
     af_node node = {0};
-    AF_TRY(af_parallel_report(self->inspection->crew, error));
+    AF_TRY(af_parallel_report(self->inspection->parallel, error));
     self->nodes_left = depth > MAX_DEPTH ? -1 : self->nodes_left - 1;
     if (self->nodes_left < 0)
         AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT,

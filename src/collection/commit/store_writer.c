@@ -25,17 +25,17 @@ static annfeed_status about_store(const af_transaction *self, annfeed_status sta
     return af_in_context(status, error, "%s", store_of(self)->name);
 }
 
-static bool report_through_crew(void *crew, const annfeed_progress *progress)
+static bool report_through_parallel(void *parallel, const annfeed_progress *progress)
 {
     (void)progress;
-    return af_parallel_report(crew, NULL) == ANNFEED_OK;
+    return af_parallel_report(parallel, NULL) == ANNFEED_OK;
 }
 
 static af_transfer transfer_for(const af_transaction *self)
 {
-    annfeed_observer relay = {.progress = report_through_crew, .context = self->crew};
+    annfeed_observer relay = {.progress = report_through_parallel, .context = self->parallel};
     return (af_transfer){store_of(self), self->hold.folder,
-                         self->crew ? relay : self->options->observer};
+                         self->parallel ? relay : self->options->observer};
 }
 
 static annfeed_status remove_all_in(const char *folder, const char *spared,

@@ -44,7 +44,7 @@ annfeed_status af_transaction_start(af_transaction *transaction, const af_work *
     af_journal *journal = &transaction->journal;
     *resumed = journal->exists && !journal->abandoned &&
                journal->fingerprint == work->fingerprint && journal->count == work->dataset_count;
-    transaction->crew = work->crew;
+    transaction->parallel = work->parallel;
     AF_TRY(transaction->steps->start(transaction, work, *resumed, error));
     AF_TRY(af_journal_write(transaction->hold.work, journal, error));
     return af_disk_make_folder(transaction->scratch, "", error);

@@ -34,8 +34,8 @@ typedef struct {
     const char *tmp_dir;   /* or NULL */
     uint64_t output_bytes; /* estimates, for the check of free space */
     uint64_t scratch_bytes;
-    bool has_workers;  /* so all datasets may be written before any is finished */
-    af_parallel *crew; /* reports while a store is waited for; borrowed until the commit */
+    bool has_workers;      /* so all datasets may be written before any is finished */
+    af_parallel *parallel; /* reports while a store is waited for; borrowed until the commit */
 } af_work;
 
 /* Takes up an interrupted run's work if it has this fingerprint, and else discards it, with a

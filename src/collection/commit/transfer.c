@@ -24,11 +24,11 @@ static annfeed_status run(errand *work, af_task *task, annfeed_error *error)
     int64_t count = (int64_t)work->keys->count;
     if (count == 0)
         return ANNFEED_OK;
-    af_parallel *crew;
+    af_parallel *parallel;
     AF_TRY(af_parallel_create((int)af_min(count, TRANSFER_THREADS), &work->transfer->observer,
-                              &crew, error));
-    annfeed_status status = af_parallel_run(crew, count, task, work, error);
-    af_parallel_free(crew);
+                              &parallel, error));
+    annfeed_status status = af_parallel_run(parallel, count, task, work, error);
+    af_parallel_free(parallel);
     return status;
 }
 

@@ -29,7 +29,7 @@ extern const af_writer_steps af_store_writer;
 struct af_transaction {
     const af_writer_steps *steps;
     const annfeed_shuffle_options *options;
-    af_parallel *crew; /* NULL until the work starts */
+    af_parallel *parallel; /* NULL until the work starts */
     af_output_lock hold;
     af_root root;
     af_journal journal;

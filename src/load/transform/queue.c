@@ -16,7 +16,7 @@ enum {
 
 /* Workers own it from its start until it is done; the consumer after that. */
 typedef struct {
-    af_transform_queue *finisher;
+    af_transform_queue *queue;
     af_window *window;
     int64_t first; /* batches of that window */
     int64_t end;
@@ -63,8 +63,8 @@ static void run_task(void *context, int64_t number, int worker)
     annfeed_error error;
     int64_t start = af_nanoseconds();
     annfeed_status status = af_finish_rows((const af_finish_task *)self->tasks.data + number,
-                                           &self->finisher->scratch[worker], &error);
-    af_count(&self->finisher->loader->work_nanoseconds, af_nanoseconds() - start);
+                                           &self->queue->scratch[worker], &error);
+    af_count(&self->queue->loader->work_nanoseconds, af_nanoseconds() - start);
     af_outcome_note(&self->outcome, status, &error);
 }
 
@@ -72,7 +72,7 @@ static void end_lot(void *context, int worker)
 {
     (void)worker;
     lot *self = context;
-    const annfeed_loader *loader = self->finisher->loader;
+    const annfeed_loader *loader = self->queue->loader;
     size_t used = 0;
     for (int64_t i = self->first; i < self->end && !self->outcome.failed; i++) {
         annfeed_batch *batch = self->window->batches[i];
@@ -86,7 +86,7 @@ static void end_lot(void *context, int worker)
 
 static annfeed_status check_memory(const lot *self, double bytes, annfeed_error *error)
 {
-    const annfeed_loader *loader = self->finisher->loader;
+    const annfeed_loader *loader = self->queue->loader;
     double windows = (double)self->window->windows_held * (double)self->window->bytes;
     if (LOTS_HELD * bytes + windows <= (double)loader->memory_limit)
         return ANNFEED_OK;
@@ -102,7 +102,7 @@ static annfeed_status add_tasks(lot *self, af_finish_task task, annfeed_error *e
 {
     const annfeed_matrix *matrix = task.batch->matrices;
     int64_t rows = matrix->shape[0];
-    size_t touched = af_batch_bytes(matrix) + room_for(self->finisher->loader, task.batch);
+    size_t touched = af_batch_bytes(matrix) + room_for(self->queue->loader, task.batch);
     int64_t step = af_divide_up(rows, (int64_t)(touched / TASK_BYTES) + 1);
     for (; task.first < rows; task.first = task.end) {
         task.end = af_min(task.first + step, rows);
@@ -113,7 +113,7 @@ static annfeed_status add_tasks(lot *self, af_finish_task task, annfeed_error *e
 
 static annfeed_status lay_out(lot *self, double bytes, annfeed_error *error)
 {
-    const annfeed_loader *loader = self->finisher->loader;
+    const annfeed_loader *loader = self->queue->loader;
     AF_TRY(check_memory(self, bytes, error));
     annfeed_batch *const *batches = self->window->batches;
     size_t room = 0;
@@ -131,106 +131,106 @@ static annfeed_status lay_out(lot *self, double bytes, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static void start_lot(af_transform_queue *finisher, af_window *window)
+static void start_lot(af_transform_queue *queue, af_window *window)
 {
-    lot *self = &finisher->lots[finisher->started % LOTS_AHEAD];
+    lot *self = &queue->lots[queue->started % LOTS_AHEAD];
     af_latch_close(&self->done);
     self->window = window;
-    self->first = self->end = finisher->next_batch;
+    self->first = self->end = queue->next_batch;
     self->tasks.size = 0;
     double bytes = 0;
     while (self->end < window->batch_count && bytes < MIN_LOT_BYTES)
-        bytes += finished_bytes(finisher->loader, window->batches[self->end++]);
-    finisher->next_batch = self->end;
+        bytes += finished_bytes(queue->loader, window->batches[self->end++]);
+    queue->next_batch = self->end;
     if (self->end == window->batch_count) {
-        finisher->waiting[finisher->next_window++ % AF_WINDOWS_HELD] = NULL;
-        finisher->next_batch = 0;
+        queue->waiting[queue->next_window++ % AF_WINDOWS_HELD] = NULL;
+        queue->next_batch = 0;
     }
     self->outcome.failed = lay_out(self, bytes, &self->outcome.error) != ANNFEED_OK;
     self->job = (af_job){.run = run_task,
                          .finish = end_lot,
                          .context = self,
                          .task_count = (int64_t)(self->tasks.size / sizeof(af_finish_task)),
-                         .priority = INT64_MIN + 1 + finisher->started++};
+                         .priority = INT64_MIN + 1 + queue->started++};
     if (self->outcome.failed || self->job.task_count == 0)
         end_lot(self, 0);
     else
-        af_pool_submit(finisher->pool, &self->job);
+        af_pool_submit(queue->pool, &self->job);
 }
 
-static void start_lots(af_transform_queue *finisher)
+static void start_lots(af_transform_queue *queue)
 {
     af_window *window;
-    while (finisher->started - finisher->released < LOTS_AHEAD &&
-           (window = finisher->waiting[finisher->next_window % AF_WINDOWS_HELD]))
-        start_lot(finisher, window);
+    while (queue->started - queue->released < LOTS_AHEAD &&
+           (window = queue->waiting[queue->next_window % AF_WINDOWS_HELD]))
+        start_lot(queue, window);
 }
 
-void af_transform_queue_add(af_transform_queue *finisher, int64_t number, af_window *window)
+void af_transform_queue_add(af_transform_queue *queue, int64_t number, af_window *window)
 {
-    pthread_mutex_lock(&finisher->mutex);
-    finisher->waiting[number % AF_WINDOWS_HELD] = window;
-    start_lots(finisher);
-    pthread_mutex_unlock(&finisher->mutex);
+    pthread_mutex_lock(&queue->mutex);
+    queue->waiting[number % AF_WINDOWS_HELD] = window;
+    start_lots(queue);
+    pthread_mutex_unlock(&queue->mutex);
 }
 
 /* A lot is released only now, by when the consumer has usually let go of the one before it, whose
  * memory the next can use. */
-bool af_transform_queue_wait(af_transform_queue *finisher, int64_t deadline)
+bool af_transform_queue_wait(af_transform_queue *queue, int64_t deadline)
 {
-    if (finisher->taken > 0)
+    if (queue->taken > 0)
         return true;
-    pthread_mutex_lock(&finisher->mutex);
-    finisher->released = finisher->consumed;
-    start_lots(finisher);
-    pthread_mutex_unlock(&finisher->mutex);
-    return af_latch_wait(&finisher->lots[finisher->consumed % LOTS_AHEAD].done, deadline);
+    pthread_mutex_lock(&queue->mutex);
+    queue->released = queue->consumed;
+    start_lots(queue);
+    pthread_mutex_unlock(&queue->mutex);
+    return af_latch_wait(&queue->lots[queue->consumed % LOTS_AHEAD].done, deadline);
 }
 
-annfeed_status af_transform_queue_take(af_transform_queue *finisher, annfeed_error *error)
+annfeed_status af_transform_queue_take(af_transform_queue *queue, annfeed_error *error)
 {
-    const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
+    const lot *current = &queue->lots[queue->consumed % LOTS_AHEAD];
     AF_TRY(af_outcome_status(&current->outcome, error));
-    if (++finisher->taken == current->end - current->first) {
-        finisher->consumed++;
-        finisher->taken = 0;
+    if (++queue->taken == current->end - current->first) {
+        queue->consumed++;
+        queue->taken = 0;
     }
     return ANNFEED_OK;
 }
 
-int64_t af_transform_queue_at_hand(const af_transform_queue *finisher)
+int64_t af_transform_queue_at_hand(const af_transform_queue *queue)
 {
-    const lot *current = &finisher->lots[finisher->consumed % LOTS_AHEAD];
-    return finisher->taken > 0 ? current->end - current->first - finisher->taken : 0;
+    const lot *current = &queue->lots[queue->consumed % LOTS_AHEAD];
+    return queue->taken > 0 ? current->end - current->first - queue->taken : 0;
 }
 
 annfeed_status af_transform_queue_create(annfeed_loader *loader, af_pool *pool,
-                                         af_transform_queue **finisher, annfeed_error *error)
+                                         af_transform_queue **queue, annfeed_error *error)
 {
-    AF_TRY(AF_NEW(*finisher, 1, error));
-    af_transform_queue *self = *finisher;
+    AF_TRY(AF_NEW(*queue, 1, error));
+    af_transform_queue *self = *queue;
     self->loader = loader;
     self->pool = pool;
     pthread_mutex_init(&self->mutex, NULL);
     for (size_t i = 0; i < LOTS_AHEAD; i++) {
-        self->lots[i].finisher = self;
+        self->lots[i].queue = self;
         af_latch_init(&self->lots[i].done);
     }
     return AF_NEW(self->scratch, loader->options.threads, error);
 }
 
-void af_transform_queue_free(af_transform_queue *finisher)
+void af_transform_queue_free(af_transform_queue *queue)
 {
-    if (!finisher)
+    if (!queue)
         return;
     for (size_t i = 0; i < LOTS_AHEAD; i++) {
-        af_slab_release(finisher->lots[i].slab);
-        af_buffer_free(&finisher->lots[i].tasks);
-        af_latch_destroy(&finisher->lots[i].done);
+        af_slab_release(queue->lots[i].slab);
+        af_buffer_free(&queue->lots[i].tasks);
+        af_latch_destroy(&queue->lots[i].done);
     }
-    for (int i = 0; finisher->scratch && i < finisher->loader->options.threads; i++)
-        af_finish_scratch_free(&finisher->scratch[i]);
-    pthread_mutex_destroy(&finisher->mutex);
-    free(finisher->scratch);
-    free(finisher);
+    for (int i = 0; queue->scratch && i < queue->loader->options.threads; i++)
+        af_finish_scratch_free(&queue->scratch[i]);
+    pthread_mutex_destroy(&queue->mutex);
+    free(queue->scratch);
+    free(queue);
 }

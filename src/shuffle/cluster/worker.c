@@ -11,7 +11,7 @@ struct annfeed_shuffle_worker {
     af_ticket ticket;
     af_names paths; /* of the inputs, made absolute */
     af_shuffle_job job;
-    af_parallel *crew;
+    af_parallel *parallel;
 };
 
 static bool is_wanted(void *context, const annfeed_progress *progress)
@@ -85,7 +85,7 @@ static annfeed_status join_shuffle(annfeed_shuffle_worker *self,
                        missing);
     AF_TRY(settle(self, inputs, count, options, error));
     AF_TRY(open_inputs(self, inputs, count, output, error));
-    AF_TRY(af_job_plan(&self->job, ticket->numbers.dataset_rows, &self->crew, error));
+    AF_TRY(af_job_plan(&self->job, ticket->numbers.dataset_rows, &self->parallel, error));
     if (af_job_fingerprint(&self->job) != ticket->numbers.fingerprint)
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "a worker finds other inputs or settings than the shuffle began with; every "
@@ -135,14 +135,14 @@ static annfeed_status attempt_task(annfeed_shuffle_worker *self, af_shuffle_task
     annfeed_status status;
     AF_CHECK(open_earlier_results(&self->job, task.stage, error));
     AF_CHECK(af_worker_dirs_begin_attempt(lease, task, &attempt, error));
-    status = af_task_perform(&self->job, self->crew, &rows, task, attempt, error);
+    status = af_task_perform(&self->job, self->parallel, &rows, task, attempt, error);
     /* No other machine can sync what this one still holds in memory. */
     if (status == ANNFEED_OK && task.stage == AF_WRITING && !self->job.options.store)
         status = af_disk_sync(attempt, "", error);
     status = af_worker_dirs_end_attempt(lease, task, attempt, status, error);
 done:
     af_rows_free(rows);
-    af_parallel_rest(self->crew);
+    af_parallel_rest(self->parallel);
     free(attempt);
     return status;
 }
@@ -172,7 +172,7 @@ void annfeed_shuffle_worker_free(annfeed_shuffle_worker *worker)
 {
     if (!worker)
         return;
-    af_parallel_free(worker->crew);
+    af_parallel_free(worker->parallel);
     af_job_free(&worker->job);
     af_names_free(&worker->paths);
     af_ticket_free(&worker->ticket);

@@ -210,7 +210,7 @@ done:
 }
 
 annfeed_status af_join_inputs(const af_inputs *inputs, const annfeed_shuffle_options *options,
-                              af_parallel *crew, af_join *join, annfeed_error *error)
+                              af_parallel *parallel, af_join *join, annfeed_error *error)
 {
     *join = (af_join){.part_count = inputs->part_count};
     joining work = {.inputs = inputs, .options = options, .join = join};
@@ -221,8 +221,8 @@ annfeed_status af_join_inputs(const af_inputs *inputs, const annfeed_shuffle_opt
         AF_CHECK(join_table(&work, i, error));
     AF_CHECK(af_table_require(join->tables[0], options->obs, error));
     AF_CHECK(af_table_require(join->tables[0], options->groupby, error));
-    AF_CHECK(af_join_matrices(inputs, options, crew, join, &work.warnings, error));
-    AF_CHECK(af_row_notes_plan(inputs, join, af_parallel_leader(crew), error));
+    AF_CHECK(af_join_matrices(inputs, options, parallel, join, &work.warnings, error));
+    AF_CHECK(af_row_notes_plan(inputs, join, af_parallel_leader(parallel), error));
     AF_CHECK(warn_of_mixed_values(&work, error));
     for (size_t i = 0; i < work.warnings.count; i++)
         af_notify(&options->observer, true, "%s", work.warnings.items[i]);

@@ -47,8 +47,9 @@ typedef struct af_join {
 
 /* Reads metadata, gene lists, categories and samples, and warns of what the user should know. */
 AF_MUST_USE annfeed_status af_join_inputs(const af_inputs *inputs,
-                                          const annfeed_shuffle_options *options, af_parallel *crew,
-                                          af_join *join, annfeed_error *error);
+                                          const annfeed_shuffle_options *options,
+                                          af_parallel *parallel, af_join *join,
+                                          annfeed_error *error);
 void af_join_free(af_join *join);
 
 /* The part's element that goes to `path` in the output, or NULL. */

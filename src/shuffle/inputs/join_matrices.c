@@ -212,7 +212,7 @@ static annfeed_status take_result(joining *work, af_names *warnings, annfeed_err
 }
 
 annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_options *options,
-                                af_parallel *crew, af_join *join, af_names *warnings,
+                                af_parallel *parallel, af_join *join, af_names *warnings,
                                 annfeed_error *error)
 {
     AF_TRY(AF_NEW(join->matrices, join->matrix_paths.count, error));
@@ -222,7 +222,7 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
     }
     joining work = {inputs, options, join, .first_array = af_join_x(join) != NULL};
     annfeed_status status;
-    AF_CHECK(af_parallel_run(crew, (int64_t)inputs->count, open_shares, &work, error));
+    AF_CHECK(af_parallel_run(parallel, (int64_t)inputs->count, open_shares, &work, error));
     AF_CHECK(make_sources(&work, error));
     AF_CHECK(take_result(&work, warnings, error));
     if (options->genes && inputs->has_base)

@@ -17,7 +17,7 @@ typedef struct {
     af_section *sections;
     int64_t first;
     int64_t count;
-    int64_t *items; /* in each varying strand */
+    int64_t *items; /* in each varying field */
 } frame_slice;
 
 static int64_t keys_below(const int64_t *keys, int64_t count, int64_t key)
@@ -25,11 +25,11 @@ static int64_t keys_below(const int64_t *keys, int64_t count, int64_t key)
     return keys[0] >= key ? 0 : af_find_interval(keys, count, key - 1) + 1;
 }
 
-/* Leaves the keys in the worker's first buffer, and each varying strand's offsets in its second. */
+/* Leaves the keys in the worker's first buffer, and each varying field's offsets in its second. */
 static annfeed_status choose_rows(const collecting *work, af_thread_tools *worker,
                                   frame_slice *slice, annfeed_error *error)
 {
-    const af_row_fields *strands = &work->job->strands;
+    const af_row_fields *fields = &work->job->fields;
     const af_section *section = slice->sections;
     AF_TRY(af_buffer_resize_items(&worker->buffers[0], section->count, sizeof(int64_t), error));
     int64_t *keys = (int64_t *)worker->buffers[0].data;
@@ -38,11 +38,11 @@ static annfeed_status choose_rows(const collecting *work, af_thread_tools *worke
     slice->count = keys_below(keys, section->count, work->high) - slice->first;
 
     AF_TRY(af_buffer_resize_items(&worker->buffers[1], slice->count + 1,
-                                  strands->varying_count * sizeof(int64_t), error));
+                                  fields->varying_count * sizeof(int64_t), error));
     int64_t *offsets = (int64_t *)worker->buffers[1].data;
-    for (size_t i = 0; i < strands->count; i++) {
+    for (size_t i = 0; i < fields->count; i++) {
         section++;
-        if (strands->items[i].row_items != AF_VARYING)
+        if (fields->items[i].row_items != AF_VARYING)
             continue;
         AF_TRY(af_spill_unpack(worker, section++, slice->first, slice->count + 1, offsets, error));
         slice->items[i] = offsets[slice->count] - offsets[0];
@@ -51,7 +51,7 @@ static annfeed_status choose_rows(const collecting *work, af_thread_tools *worke
     return ANNFEED_OK;
 }
 
-static annfeed_status unpack_rows(const af_row_fields *strands, af_thread_tools *worker,
+static annfeed_status unpack_rows(const af_row_fields *fields, af_thread_tools *worker,
                                   const frame_slice *slice, af_row_group *group,
                                   annfeed_error *error)
 {
@@ -59,10 +59,10 @@ static annfeed_status unpack_rows(const af_row_fields *strands, af_thread_tools 
     const af_section *section = slice->sections + 1;
     memcpy(group->keys, (int64_t *)worker->buffers[0].data + slice->first,
            (size_t)slice->count * sizeof(int64_t));
-    for (size_t i = 0; i < strands->count; i++, section++) {
-        af_row_field_rows *target = &group->strands[i];
-        int64_t first = slice->first * strands->items[i].row_items;
-        int64_t count = slice->count * strands->items[i].row_items;
+    for (size_t i = 0; i < fields->count; i++, section++) {
+        af_row_field_rows *target = &group->fields[i];
+        int64_t first = slice->first * fields->items[i].row_items;
+        int64_t count = slice->count * fields->items[i].row_items;
         if (target->offsets) {
             first = offsets[0];
             count = slice->items[i];
@@ -79,19 +79,19 @@ static annfeed_status load_frame(void *context, int64_t number, af_thread_tools 
                                  annfeed_error *error)
 {
     collecting *work = context;
-    const af_row_fields *strands = &work->job->strands;
+    const af_row_fields *fields = &work->job->fields;
     if (work->full)
         return ANNFEED_OK;
     frame_slice slice = {0};
     annfeed_status status;
-    AF_CHECK(AF_NEW(slice.sections, af_section_count(strands), error));
-    AF_CHECK(AF_NEW(slice.items, strands->count, error));
+    AF_CHECK(AF_NEW(slice.sections, af_section_count(fields), error));
+    AF_CHECK(AF_NEW(slice.items, fields->count, error));
     AF_CHECK(af_spill_load(worker, (const af_spill_frame *)work->frames.data + number,
-                           slice.sections, af_section_count(strands), error));
+                           slice.sections, af_section_count(fields), error));
     AF_CHECK(choose_rows(work, worker, &slice, error));
     af_row_group *group = slice.count ? af_rows_add(work->rows, slice.count, slice.items) : NULL;
     if (group)
-        AF_CHECK(unpack_rows(strands, worker, &slice, group, error));
+        AF_CHECK(unpack_rows(fields, worker, &slice, group, error));
     if (group || slice.count == 0)
         work->frames_loaded++;
     else
@@ -114,8 +114,8 @@ static int64_t lower_high(const collecting *work, int64_t frame_count)
 
 /* One load as a rule; several, each reading all its frames, if the rows are larger than foreseen.
  */
-static annfeed_status write_bucket(collecting *work, af_parallel *crew, af_dataset_writer *writer,
-                                   annfeed_error *error)
+static annfeed_status write_bucket(collecting *work, af_parallel *parallel,
+                                   af_dataset_writer *writer, annfeed_error *error)
 {
     int64_t frame_count = (int64_t)(work->frames.size / sizeof(af_spill_frame));
     work->low = 0;
@@ -124,7 +124,7 @@ static annfeed_status write_bucket(collecting *work, af_parallel *crew, af_datas
         af_rows_clear(work->rows);
         work->full = false;
         work->frames_loaded = 0;
-        AF_TRY(af_parallel_run(crew, frame_count, load_frame, work, error));
+        AF_TRY(af_parallel_run(parallel, frame_count, load_frame, work, error));
         af_rows_sort(work->rows);
         if (work->full && work->rows->count == 0)
             return af_fail(error, ANNFEED_ERROR_MEMORY,
@@ -133,20 +133,20 @@ static annfeed_status write_bucket(collecting *work, af_parallel *crew, af_datas
             work->high = lower_high(work, frame_count);
             continue;
         }
-        AF_TRY(af_dataset_writer_extend(writer, crew, work->rows, error));
-        af_parallel_advance(crew, work->rows->count);
+        AF_TRY(af_dataset_writer_extend(writer, parallel, work->rows, error));
+        af_parallel_advance(parallel, work->rows->count);
         work->low = work->high;
         work->high = INT64_MAX;
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_collect(const af_shuffle_job *job, af_parallel *crew, af_rows *rows,
+annfeed_status af_collect(const af_shuffle_job *job, af_parallel *parallel, af_rows *rows,
                           int64_t dataset, const char *folder, annfeed_error *error)
 {
     collecting work = {.job = job, .rows = rows};
     af_dataset_writer *writer;
-    af_destination to = {folder, af_parallel_leader(crew)->encoder};
+    af_destination to = {folder, af_parallel_leader(parallel)->encoder};
     annfeed_status status;
     AF_CHECK(af_dataset_writer_open(job, dataset, to, &writer, error));
     for (int64_t bucket = af_first_bucket(&job->order, dataset);
@@ -154,7 +154,7 @@ annfeed_status af_collect(const af_shuffle_job *job, af_parallel *crew, af_rows 
         work.frames.size = 0;
         for (int64_t segment = 0; segment < job->budget.segment_count; segment++)
             AF_CHECK(af_spill_list(job->segments[segment], bucket, &work.frames, error));
-        AF_CHECK(write_bucket(&work, crew, writer, error));
+        AF_CHECK(write_bucket(&work, parallel, writer, error));
     }
     AF_CHECK(af_dataset_writer_finish(writer, error));
 done:

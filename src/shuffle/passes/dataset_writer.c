@@ -113,17 +113,17 @@ annfeed_status af_dataset_writer_open(const af_shuffle_job *job, int64_t dataset
     return ANNFEED_OK;
 }
 
-static const af_row_field *strand_of(const af_dataset_writer *writer, const af_output_array *output)
+static const af_row_field *field_of(const af_dataset_writer *writer, const af_output_array *output)
 {
-    return &writer->job->strands.items[output->strand];
+    return &writer->job->fields.items[output->field];
 }
 
 /* Chunks of a sparse matrix begin and end anywhere within rows. */
 static annfeed_status gather_items(const af_dataset_writer *writer, const piece *part,
                                    af_buffer *items, annfeed_error *error)
 {
-    const af_row_field *strand = strand_of(writer, part->output);
-    const int64_t *pointers = writer->pointers[strand->owner];
+    const af_row_field *field = field_of(writer, part->output);
+    const int64_t *pointers = writer->pointers[field->owner];
     annfeed_dtype dtype = part->output->format.dtype;
     size_t size = annfeed_dtype_size(dtype);
     AF_TRY(af_buffer_resize_items(items, part->end - part->first, size, error));
@@ -131,10 +131,10 @@ static annfeed_status gather_items(const af_dataset_writer *writer, const piece 
     int64_t item = pointers[0] + part->first;
     int64_t end = pointers[0] + part->end;
     for (int64_t rank = af_find_interval(pointers, writer->rows->count, item); item < end; rank++) {
-        af_bytes row = af_row_bytes(writer->rows, rank, part->output->strand);
+        af_bytes row = af_row_bytes(writer->rows, rank, part->output->field);
         int64_t count = af_min(pointers[rank + 1], end) - item;
-        af_cast(row.data + (size_t)(item - pointers[rank]) * strand->item_size, strand->dtype,
-                target, dtype, count);
+        af_cast(row.data + (size_t)(item - pointers[rank]) * field->item_size, field->dtype, target,
+                dtype, count);
         target += (size_t)count * size;
         item += count;
     }
@@ -144,19 +144,19 @@ static annfeed_status gather_items(const af_dataset_writer *writer, const piece 
 static annfeed_status gather_rows(const af_dataset_writer *writer, const piece *part,
                                   af_buffer *buffers, annfeed_values *values, annfeed_error *error)
 {
-    const af_row_field *strand = strand_of(writer, part->output);
-    AF_TRY(af_rows_gather(writer->rows, part->output->strand, part->first, part->end, &buffers[0],
+    const af_row_field *field = field_of(writer, part->output);
+    AF_TRY(af_rows_gather(writer->rows, part->output->field, part->first, part->end, &buffers[0],
                           &buffers[1], error));
     values->data = buffers[0].data;
-    if (strand->role == AF_FIELD_TEXT) {
+    if (field->role == AF_FIELD_TEXT) {
         values->offsets = (const int64_t *)buffers[1].data;
         return ANNFEED_OK;
     }
-    values->length *= strand->row_items;
-    if (values->dtype != strand->dtype) {
+    values->length *= field->row_items;
+    if (values->dtype != field->dtype) {
         AF_TRY(af_buffer_resize_items(&buffers[1], values->length,
                                       annfeed_dtype_size(values->dtype), error));
-        af_cast(values->data, strand->dtype, buffers[1].data, values->dtype, values->length);
+        af_cast(values->data, field->dtype, buffers[1].data, values->dtype, values->length);
         values->data = buffers[1].data;
     }
     return ANNFEED_OK;
@@ -170,7 +170,7 @@ static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *
     const af_output_array *output = part->output;
     annfeed_values values = {.dtype = output->format.dtype, .length = part->end - part->first};
     if (output->kind == AF_OUTPUT_POINTERS) {
-        values.data = writer->pointers[strand_of(writer, output)->owner] + part->first + 1;
+        values.data = writer->pointers[field_of(writer, output)->owner] + part->first + 1;
     } else if (output->kind == AF_OUTPUT_ITEMS) {
         AF_TRY(gather_items(writer, part, &worker->buffers[0], error));
         values.data = worker->buffers[0].data;
@@ -183,32 +183,32 @@ static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *
 
 static void find_pointers(af_dataset_writer *writer, af_rows *rows, size_t number)
 {
-    const af_row_field *strand = &rows->strands->items[number];
-    int64_t *pointers = writer->pointers[strand->owner] = af_rows_take_table(rows);
-    pointers[0] = writer->items_written[strand->owner];
+    const af_row_field *field = &rows->fields->items[number];
+    int64_t *pointers = writer->pointers[field->owner] = af_rows_take_table(rows);
+    pointers[0] = writer->items_written[field->owner];
     for (int64_t rank = 0; rank < rows->count; rank++)
         pointers[rank + 1] =
-            pointers[rank] + (int64_t)(af_row_bytes(rows, rank, number).size / strand->item_size);
-    writer->items_written[strand->owner] = pointers[rows->count];
+            pointers[rank] + (int64_t)(af_row_bytes(rows, rank, number).size / field->item_size);
+    writer->items_written[field->owner] = pointers[rows->count];
 }
 
 static int64_t added_entries(const af_dataset_writer *writer, const af_output_array *output)
 {
     if (output->kind != AF_OUTPUT_ITEMS)
         return writer->rows->count;
-    return writer->items_written[strand_of(writer, output)->owner] - output->written;
+    return writer->items_written[field_of(writer, output)->owner] - output->written;
 }
 
 /* Pieces meet between chunks, so that each task encodes chunks of its own. */
 static annfeed_status cut_pieces(af_dataset_writer *writer, af_output_array *output,
                                  annfeed_error *error)
 {
-    const af_row_field *strand = strand_of(writer, output);
+    const af_row_field *field = field_of(writer, output);
     size_t entry_bytes = sizeof(int32_t);
-    if (strand->role == AF_FIELD_TEXT)
+    if (field->role == AF_FIELD_TEXT)
         entry_bytes = AF_TEXT_CHUNK_BYTES / (size_t)output->format.chunk_rows;
-    if (strand->role == AF_FIELD_DENSE)
-        entry_bytes = (size_t)strand->row_items * strand->item_size;
+    if (field->role == AF_FIELD_DENSE)
+        entry_bytes = (size_t)field->row_items * field->item_size;
     if (entry_bytes == 0)
         return ANNFEED_OK;
     int64_t chunk = output->format.chunk_rows;
@@ -222,21 +222,21 @@ static annfeed_status cut_pieces(af_dataset_writer *writer, af_output_array *out
     return ANNFEED_OK;
 }
 
-annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_parallel *crew, af_rows *rows,
-                                        annfeed_error *error)
+annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_parallel *parallel,
+                                        af_rows *rows, annfeed_error *error)
 {
     af_outputs *outputs = &writer->outputs;
     if (rows->count == 0)
         return ANNFEED_OK;
     writer->rows = rows;
     writer->pieces.size = 0;
-    for (size_t i = 0; i < rows->strands->count; i++) {
-        if (rows->strands->items[i].role == AF_FIELD_VALUES)
+    for (size_t i = 0; i < rows->fields->count; i++) {
+        if (rows->fields->items[i].role == AF_FIELD_VALUES)
             find_pointers(writer, rows, i);
     }
     for (size_t i = 0; i < outputs->count; i++)
         AF_TRY(cut_pieces(writer, &outputs->items[i], error));
-    AF_TRY(af_parallel_run(crew, (int64_t)(writer->pieces.size / sizeof(piece)), write_piece,
+    AF_TRY(af_parallel_run(parallel, (int64_t)(writer->pieces.size / sizeof(piece)), write_piece,
                            writer, error));
     for (size_t i = 0; i < outputs->count; i++)
         outputs->items[i].written += added_entries(writer, &outputs->items[i]);

@@ -12,8 +12,9 @@ AF_MUST_USE annfeed_status af_dataset_writer_open(const af_shuffle_job *job, int
                                                   annfeed_error *error);
 
 /* Appends sorted rows. */
-AF_MUST_USE annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_parallel *crew,
-                                                    af_rows *rows, annfeed_error *error);
+AF_MUST_USE annfeed_status af_dataset_writer_extend(af_dataset_writer *writer,
+                                                    af_parallel *parallel, af_rows *rows,
+                                                    annfeed_error *error);
 
 /* Fails unless the dataset has all its rows. */
 AF_MUST_USE annfeed_status af_dataset_writer_finish(af_dataset_writer *writer,

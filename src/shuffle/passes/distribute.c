@@ -13,7 +13,7 @@ enum {
 
 typedef struct {
     const af_shuffle_job *job;
-    af_parallel *crew;
+    af_parallel *parallel;
     af_rows *rows;
     af_spill_writer *spill;
     uint32_t *suffixes;
@@ -96,12 +96,12 @@ static annfeed_status fit_text(distributing *work, af_thread_tools *worker, af_r
     for (int64_t before = 0; count != before;) {
         before = count;
         int64_t used = 0;
-        for (size_t i = 0; i < job->strands.count; i++) {
-            const af_row_field *strand = &job->strands.items[i];
+        for (size_t i = 0; i < job->fields.count; i++) {
+            const af_row_field *field = &job->fields.items[i];
             int64_t room = most;
-            if (strand->role == AF_FIELD_TEXT)
-                AF_TRY(af_fit_text_rows(&worker->reader, job->join.tables[strand->owner],
-                                        strand->column, range->part, first, &count, &room, error));
+            if (field->role == AF_FIELD_TEXT)
+                AF_TRY(af_fit_text_rows(&worker->reader, job->join.tables[field->owner],
+                                        field->column, range->part, first, &count, &room, error));
             used += most - room;
         }
         if (count == before && used > most)
@@ -131,14 +131,14 @@ static annfeed_status note_result(distributing *work, af_row_range range, const 
     work->full |= !group || af_rows_charged(work->rows) >= work->job->budget.load_bytes;
     if (!group)
         return push(work, range, error);
-    const af_row_fields *strands = &work->job->strands;
-    for (size_t i = 0; i < strands->count; i++) {
-        const int64_t *offsets = group->strands[i].offsets;
+    const af_row_fields *fields = &work->job->fields;
+    for (size_t i = 0; i < fields->count; i++) {
+        const int64_t *offsets = group->fields[i].offsets;
         work->items[i] += offsets ? offsets[group->count] : 0;
-        if (offsets && strands->items[i].role == AF_FIELD_TEXT)
-            work->items[strands->count + i] += squared_lengths(offsets, group->count);
+        if (offsets && fields->items[i].role == AF_FIELD_TEXT)
+            work->items[fields->count + i] += squared_lengths(offsets, group->count);
     }
-    af_parallel_advance(work->crew, range.count);
+    af_parallel_advance(work->parallel, range.count);
     return ANNFEED_OK;
 }
 
@@ -155,7 +155,7 @@ static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *
         pthread_mutex_unlock(&work->mutex);
         if (!has_work)
             return ANNFEED_OK;
-        AF_TRY(af_parallel_check(work->crew, error));
+        AF_TRY(af_parallel_check(work->parallel, error));
         AF_TRY(fit_text(work, worker, &range, error));
         AF_TRY(af_take_in(work->job, worker, &range, work->rows, &group, error));
         pthread_mutex_lock(&work->mutex);
@@ -190,14 +190,14 @@ static int64_t frame_end(const distributing *work, int64_t first, int64_t end, i
         *(af_bucket_of_key(&job->order, work->rows->keys[middle]) == bucket ? &low : &end) = middle;
     }
     size_t fixed = 0;
-    for (size_t i = 0; i < job->strands.count; i++)
-        fixed += job->strands.items[i].row_items == AF_VARYING
+    for (size_t i = 0; i < job->fields.count; i++)
+        fixed += job->fields.items[i].row_items == AF_VARYING
                      ? sizeof(int64_t)
                      : af_row_bytes(work->rows, first, i).size;
     for (size_t bytes = 0; first < end && bytes <= job->budget.piece_bytes; first++) {
         bytes += fixed;
-        for (size_t i = 0; i < job->strands.count; i++)
-            bytes += job->strands.items[i].row_items == AF_VARYING
+        for (size_t i = 0; i < job->fields.count; i++)
+            bytes += job->fields.items[i].row_items == AF_VARYING
                          ? af_row_bytes(work->rows, first, i).size
                          : 0;
     }
@@ -211,14 +211,14 @@ static annfeed_status pack_frame(const distributing *work, int64_t first, int64_
     af_buffer *items = &worker->buffers[0];
     af_buffer *offsets = &worker->buffers[1];
     AF_TRY(af_spill_pack(worker, rows->keys + first, end - first, ANNFEED_INT64, error));
-    for (size_t i = 0; i < rows->strands->count; i++) {
-        const af_row_field *strand = &rows->strands->items[i];
+    for (size_t i = 0; i < rows->fields->count; i++) {
+        const af_row_field *field = &rows->fields->items[i];
         AF_TRY(af_rows_gather(rows, i, first, end, items, offsets, error));
-        if (strand->row_items == AF_VARYING)
+        if (field->row_items == AF_VARYING)
             AF_TRY(af_spill_pack(worker, offsets->data, end - first + 1, ANNFEED_INT64, error));
-        bool is_sparse = strand->role == AF_FIELD_VALUES || strand->role == AF_FIELD_INDICES;
-        AF_TRY(af_spill_pack_as(worker, items->data, (int64_t)(items->size / strand->item_size),
-                                strand->dtype, is_sparse && work->job->budget.spills_lightly,
+        bool is_sparse = field->role == AF_FIELD_VALUES || field->role == AF_FIELD_INDICES;
+        AF_TRY(af_spill_pack_as(worker, items->data, (int64_t)(items->size / field->item_size),
+                                field->dtype, is_sparse && work->job->budget.spills_lightly,
                                 error));
     }
     return ANNFEED_OK;
@@ -243,30 +243,31 @@ static annfeed_status spill_one_load(distributing *work, annfeed_error *error)
     af_rows *rows = work->rows;
     af_rows_clear(rows);
     work->full = false;
-    AF_TRY(af_parallel_run(work->crew, af_parallel_size(work->crew), take_ranges, work, error));
+    AF_TRY(af_parallel_run(work->parallel, af_parallel_size(work->parallel), take_ranges, work,
+                           error));
     if (rows->count == 0)
         return halve_next_range(work, error);
     size_t pieces = rows->used / af_max_size(work->job->budget.piece_bytes, 1);
     work->task_rows = af_divide_up(rows->count, (int64_t)pieces / FRAMES_PER_TASK + 1);
     af_rows_sort(rows);
-    AF_TRY(af_parallel_run(work->crew, af_divide_up(rows->count, work->task_rows), spill_rows, work,
-                           error));
+    AF_TRY(af_parallel_run(work->parallel, af_divide_up(rows->count, work->task_rows), spill_rows,
+                           work, error));
     return af_spill_end_run(work->spill, error);
 }
 
-annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *crew, af_rows *rows,
+annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *parallel, af_rows *rows,
                              int64_t segment, const char *folder, const char *name,
                              annfeed_error *error)
 {
     int64_t first = job->budget.segment_starts[segment];
     int64_t end = job->budget.segment_starts[segment + 1];
-    distributing work = {.job = job, .crew = crew, .rows = rows};
+    distributing work = {.job = job, .parallel = parallel, .rows = rows};
     pthread_mutex_init(&work.mutex, NULL);
     annfeed_status status;
-    AF_CHECK(AF_NEW(work.items, 2 * job->strands.count, error));
+    AF_CHECK(AF_NEW(work.items, 2 * job->fields.count, error));
     if (af_renames_count(job->renames) > 0) {
         AF_CHECK(AF_NEW(work.suffixes, end - first, error));
-        AF_CHECK(af_renames_read(job->renames, af_parallel_leader(crew), segment, first,
+        AF_CHECK(af_renames_read(job->renames, af_parallel_leader(parallel), segment, first,
                                  end - first, work.suffixes, error));
     }
     AF_CHECK(list_ranges(&work, first, end, error));
@@ -274,7 +275,7 @@ annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *crew, af_ro
     AF_CHECK(af_spill_create(folder, name, buckets, &work.spill, error));
     while (work.pending.size > 0)
         AF_CHECK(spill_one_load(&work, error));
-    af_bytes note = {(const uint8_t *)work.items, 2 * job->strands.count * sizeof *work.items};
+    af_bytes note = {(const uint8_t *)work.items, 2 * job->fields.count * sizeof *work.items};
     AF_CHECK(af_spill_finish(work.spill, note, error));
 done:
     af_spill_writer_free(work.spill);

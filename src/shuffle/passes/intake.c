@@ -12,7 +12,7 @@ typedef struct {
     int64_t *numbers;   /* within the part */
     af_row_slot *slots; /* range->count for each matrix */
     annfeed_frame **frames;
-    int64_t *items; /* in each strand */
+    int64_t *items; /* in each field */
 } intake;
 
 static af_row_request request_for(const intake *work, size_t matrix)
@@ -22,9 +22,9 @@ static af_row_request request_for(const intake *work, size_t matrix)
                             work->slots + matrix * (size_t)count};
 }
 
-static af_nullable_values *cells_of(const intake *work, const af_row_field *strand)
+static af_nullable_values *cells_of(const intake *work, const af_row_field *field)
 {
-    return &work->frames[strand->owner]->columns[strand->column];
+    return &work->frames[field->owner]->columns[field->column];
 }
 
 static annfeed_status add_suffixes(af_values *names, const uint32_t *suffixes, annfeed_error *error)
@@ -49,24 +49,24 @@ done:
     return status;
 }
 
-/* Reads the columns, and learns how much room each varying strand needs. */
-static annfeed_status measure(intake *work, const af_row_field *strand, int64_t *items,
+/* Reads the columns, and learns how much room each varying field needs. */
+static annfeed_status measure(intake *work, const af_row_field *field, int64_t *items,
                               annfeed_error *error)
 {
     const af_join *join = &work->job->join;
     af_reader *reader = &work->worker->reader;
     const af_row_range *range = work->range;
-    if (af_row_field_is_of_matrix(strand)) {
-        af_row_request request = request_for(work, strand->owner);
-        if (strand->role != AF_FIELD_INDICES)
-            AF_TRY(af_stack_measure(reader, &join->matrices[strand->owner].stack, &request, error));
+    if (af_row_field_is_of_matrix(field)) {
+        af_row_request request = request_for(work, field->owner);
+        if (field->role != AF_FIELD_INDICES)
+            AF_TRY(af_stack_measure(reader, &join->matrices[field->owner].stack, &request, error));
         for (int64_t i = 0; i < range->count; i++)
             *items += request.slots[i].length;
-    } else if (strand->role != AF_FIELD_MASK && strand->role != AF_FIELD_NOTE) {
-        af_nullable_values *cells = cells_of(work, strand);
-        AF_TRY(af_table_read_column(reader, join->tables[strand->owner], strand->column,
-                                    range->part, work->numbers, range->count, cells, error));
-        if (range->suffixes && strand == &work->job->strands.items[work->job->strands.names])
+    } else if (field->role != AF_FIELD_MASK && field->role != AF_FIELD_NOTE) {
+        af_nullable_values *cells = cells_of(work, field);
+        AF_TRY(af_table_read_column(reader, join->tables[field->owner], field->column, range->part,
+                                    work->numbers, range->count, cells, error));
+        if (range->suffixes && field == &work->job->fields.items[work->job->fields.names])
             AF_TRY(add_suffixes(&cells->values, range->suffixes, error));
         *items = (int64_t)cells->values.data.size;
     }
@@ -74,16 +74,16 @@ static annfeed_status measure(intake *work, const af_row_field *strand, int64_t 
 }
 
 /* Writes the offsets, closing the gaps behind rows that lost genes or repeats. */
-static void close_gaps(const af_row_request *request, const af_row_field *strand,
+static void close_gaps(const af_row_request *request, const af_row_field *field,
                        af_row_field_rows *target)
 {
     target->offsets[0] = 0;
     for (int64_t i = 0; i < request->count; i++) {
         const af_row_slot *slot = &request->slots[i];
-        void *from = strand->role == AF_FIELD_INDICES ? slot->indices : slot->values;
-        void *to = target->items + (size_t)target->offsets[i] * strand->item_size;
+        void *from = field->role == AF_FIELD_INDICES ? slot->indices : slot->values;
+        void *to = target->items + (size_t)target->offsets[i] * field->item_size;
         if (to != from)
-            memmove(to, from, (size_t)slot->length * strand->item_size);
+            memmove(to, from, (size_t)slot->length * field->item_size);
         target->offsets[i + 1] = target->offsets[i] + slot->length;
     }
 }
@@ -97,17 +97,17 @@ static void sum_rows(const af_row_request *request, annfeed_dtype dtype)
     }
 }
 
-static annfeed_status read_matrix(const intake *work, const af_row_field *strand,
+static annfeed_status read_matrix(const intake *work, const af_row_field *field,
                                   af_row_field_rows *target, annfeed_error *error)
 {
-    const af_joined_matrix *joined = &work->job->join.matrices[strand->owner];
+    const af_joined_matrix *joined = &work->job->join.matrices[field->owner];
     const af_stack *stack = &joined->stack;
     af_reader *reader = &work->worker->reader;
-    af_row_request request = request_for(work, strand->owner);
-    bool sparse = strand->role == AF_FIELD_VALUES;
+    af_row_request request = request_for(work, field->owner);
+    bool sparse = field->role == AF_FIELD_VALUES;
     for (size_t i = 0, at = 0; i < (size_t)request.count; at += (size_t)request.slots[i++].length) {
-        request.slots[i].values = target->items + at * strand->item_size;
-        request.slots[i].indices = sparse ? target[1].items + at * strand[1].item_size : NULL;
+        request.slots[i].values = target->items + at * field->item_size;
+        request.slots[i].indices = sparse ? target[1].items + at * field[1].item_size : NULL;
         request.slots[i].has_total = false;
     }
     af_row_format format = {.index_dtype = stack->about.indices_dtype, .canonical = true};
@@ -118,28 +118,28 @@ static annfeed_status read_matrix(const intake *work, const af_row_field *strand
         AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
     AF_TRY(af_stack_read(reader, stack, &request, format, error));
     if (joined->keeps_totals)
-        sum_rows(&request, strand->dtype);
+        sum_rows(&request, field->dtype);
     for (int i = 0; sparse && i < 2; i++)
-        close_gaps(&request, &strand[i], &target[i]);
+        close_gaps(&request, &field[i], &target[i]);
     return ANNFEED_OK;
 }
 
-static void copy_column(const af_nullable_values *cells, const af_row_field *strand,
+static void copy_column(const af_nullable_values *cells, const af_row_field *field,
                         af_row_field_rows *target)
 {
     annfeed_values view = af_nullable_view(cells);
     af_bytes bytes =
-        strand->role == AF_FIELD_MASK ? af_buffer_bytes(&cells->missing) : af_all_bytes(&view);
+        field->role == AF_FIELD_MASK ? af_buffer_bytes(&cells->missing) : af_all_bytes(&view);
     memcpy(target->items, bytes.data, bytes.size);
-    if (strand->role == AF_FIELD_TEXT)
+    if (field->role == AF_FIELD_TEXT)
         memcpy(target->offsets, view.offsets, (size_t)(view.length + 1) * sizeof *view.offsets);
 }
 
-static annfeed_status fill_note(const intake *work, const af_row_field *strand,
+static annfeed_status fill_note(const intake *work, const af_row_field *field,
                                 af_row_field_rows *target, annfeed_error *error)
 {
     const af_row_notes *notes = &work->job->join.notes;
-    const af_row_note *note = &notes->items[strand->column];
+    const af_row_note *note = &notes->items[field->column];
     af_row_request request = request_for(work, note->matrix);
     return af_row_note_fill(&work->worker->reader, notes, note, &request, target->items, error);
 }
@@ -147,14 +147,14 @@ static annfeed_status fill_note(const intake *work, const af_row_field *strand,
 static annfeed_status fill(const intake *work, af_row_group *group, annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
-    for (size_t i = 0; i < job->strands.count; i++) {
-        const af_row_field *strand = &job->strands.items[i];
-        if (strand->role == AF_FIELD_NOTE)
-            AF_TRY(fill_note(work, strand, &group->strands[i], error));
-        else if (!af_row_field_is_of_matrix(strand))
-            copy_column(cells_of(work, strand), strand, &group->strands[i]);
-        else if (strand->role != AF_FIELD_INDICES)
-            AF_TRY(read_matrix(work, strand, &group->strands[i], error));
+    for (size_t i = 0; i < job->fields.count; i++) {
+        const af_row_field *field = &job->fields.items[i];
+        if (field->role == AF_FIELD_NOTE)
+            AF_TRY(fill_note(work, field, &group->fields[i], error));
+        else if (!af_row_field_is_of_matrix(field))
+            copy_column(cells_of(work, field), field, &group->fields[i]);
+        else if (field->role != AF_FIELD_INDICES)
+            AF_TRY(read_matrix(work, field, &group->fields[i], error));
     }
     AF_TRY(af_classes_find(&job->classes, work->frames[0], group->count, &work->worker->buffers[2],
                            group->keys, error));
@@ -175,7 +175,7 @@ static annfeed_status prepare(intake *work, annfeed_error *error)
     work->numbers = (int64_t *)buffers[0].data;
     work->slots = (af_row_slot *)buffers[1].data;
     af_count_from(work->range->first - job->inputs.starts[work->range->part], count, work->numbers);
-    AF_TRY(AF_NEW(work->items, job->strands.count, error));
+    AF_TRY(AF_NEW(work->items, job->fields.count, error));
     AF_TRY(AF_NEW(work->frames, job->join.table_paths.count, error));
     for (size_t i = 0; i < job->join.table_paths.count; i++)
         AF_TRY(af_frame_create(job->join.tables[i], &work->frames[i], error));
@@ -190,8 +190,8 @@ annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *worker,
     intake work = {.job = job, .worker = worker, .range = range};
     annfeed_status status;
     AF_CHECK(prepare(&work, error));
-    for (size_t i = 0; i < job->strands.count; i++)
-        AF_CHECK(measure(&work, &job->strands.items[i], &work.items[i], error));
+    for (size_t i = 0; i < job->fields.count; i++)
+        AF_CHECK(measure(&work, &job->fields.items[i], &work.items[i], error));
     *group = af_rows_add(rows, range->count, work.items);
     if (*group)
         AF_CHECK(fill(&work, *group, error));

@@ -49,23 +49,23 @@ static af_array_format matrix_format(const listing *list, annfeed_dtype dtype, d
     };
 }
 
-static annfeed_status add(const listing *list, af_output_kind kind, size_t strand, char *path,
+static annfeed_status add(const listing *list, af_output_kind kind, size_t field, char *path,
                           af_array_format format, annfeed_error *error)
 {
     list->outputs->items[list->outputs->count++] =
-        (af_output_array){kind, strand, path, .format = format};
+        (af_output_array){kind, field, path, .format = format};
     return path ? ANNFEED_OK : af_fail_memory(error);
 }
 
 static annfeed_status add_matrix(const listing *list, size_t number, annfeed_error *error)
 {
     const af_shuffle_job *job = list->job;
-    const af_row_field *strand = &job->strands.items[number];
-    const af_joined_matrix *joined = &job->join.matrices[strand->owner];
+    const af_row_field *field = &job->fields.items[number];
+    const af_joined_matrix *joined = &job->join.matrices[field->owner];
     const annfeed_matrix *about = &joined->stack.about;
-    if (strand->role == AF_FIELD_DENSE) {
-        af_array_format format = matrix_format(
-            list, about->dtype, 1, (double)strand->row_items * (double)strand->item_size);
+    if (field->role == AF_FIELD_DENSE) {
+        af_array_format format = matrix_format(list, about->dtype, 1,
+                                               (double)field->row_items * (double)field->item_size);
         format.ndim = about->ndim;
         memcpy(format.shape, about->shape, sizeof format.shape);
         return add(list, AF_OUTPUT_ROWS, number, af_copy_string(joined->path), format, error);
@@ -73,7 +73,7 @@ static annfeed_status add_matrix(const listing *list, size_t number, annfeed_err
     annfeed_dtype index_dtype =
         about->shape[1] <= UINT16_MAX ? ANNFEED_UINT16 : about->indices_dtype;
     double length = (double)job->items[number] / (double)job->order.rows;
-    double bytes = length * (double)(strand->item_size + annfeed_dtype_size(index_dtype));
+    double bytes = length * (double)(field->item_size + annfeed_dtype_size(index_dtype));
     AF_TRY(add(list, AF_OUTPUT_ITEMS, number, af_path_join(joined->path, "data"),
                matrix_format(list, about->dtype, length, bytes), error));
     AF_TRY(add(list, AF_OUTPUT_ITEMS, number + 1, af_path_join(joined->path, "indices"),
@@ -84,12 +84,12 @@ static annfeed_status add_matrix(const listing *list, size_t number, annfeed_err
 
 /* Strings count by the length of the one in which a typical byte lies, so that a few long ones
  * among short ones matter even where they come together. */
-static af_array_format column_format(const listing *list, size_t strand, annfeed_dtype dtype)
+static af_array_format column_format(const listing *list, size_t field, annfeed_dtype dtype)
 {
     const af_shuffle_job *job = list->job;
-    int64_t columns = af_max((int64_t)job->strands.count, 1);
-    double length = (double)job->items[job->strands.count + strand] * AF_TEXT_UNIT * AF_TEXT_UNIT /
-                    fmax((double)job->items[strand], 1);
+    int64_t columns = af_max((int64_t)job->fields.count, 1);
+    double length = (double)job->items[job->fields.count + field] * AF_TEXT_UNIT * AF_TEXT_UNIT /
+                    fmax((double)job->items[field], 1);
     af_array_format format = af_column_format(dtype, INT32_MAX);
     int64_t most = af_min(format.chunk_rows, list->rows);
     int64_t share = af_max(OPEN_ROWS / columns, FEWEST_OF_EITHER);
@@ -103,16 +103,15 @@ static af_array_format column_format(const listing *list, size_t strand, annfeed
 static annfeed_status add_column(const listing *list, size_t number, annfeed_error *error)
 {
     const af_join *join = &list->job->join;
-    const af_row_field *strand = &list->job->strands.items[number];
-    if (strand->role == AF_FIELD_NOTE)
+    const af_row_field *field = &list->job->fields.items[number];
+    if (field->role == AF_FIELD_NOTE)
         return add(list, AF_OUTPUT_ROWS, number,
-                   af_copy_string(join->notes.items[strand->column].path),
-                   af_column_format(strand->dtype, list->rows), error);
-    const annfeed_column *column =
-        annfeed_table_column(join->tables[strand->owner], strand->column);
-    bool is_mask = strand->role == AF_FIELD_MASK;
+                   af_copy_string(join->notes.items[field->column].path),
+                   af_column_format(field->dtype, list->rows), error);
+    const annfeed_column *column = annfeed_table_column(join->tables[field->owner], field->column);
+    bool is_mask = field->role == AF_FIELD_MASK;
     const char *child = is_mask ? "mask" : af_column_values_child(column);
-    char *path = af_column_path(join->table_paths.items[strand->owner], column->name, child);
+    char *path = af_column_path(join->table_paths.items[field->owner], column->name, child);
     return add(list, AF_OUTPUT_ROWS, number, path,
                column_format(list, number, is_mask ? ANNFEED_BOOL : af_column_stored_dtype(column)),
                error);
@@ -134,23 +133,23 @@ const char *af_output_index(const af_shuffle_job *job, size_t table)
 annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outputs *outputs,
                                annfeed_error *error)
 {
-    const af_row_fields *strands = &job->strands;
+    const af_row_fields *fields = &job->fields;
     const af_join *join = &job->join;
     listing list = {job, rows, outputs};
     *outputs = (af_outputs){0};
     AF_TRY(AF_NEW(outputs->items,
-                  strands->count + join->matrix_paths.count + join->table_paths.count, error));
-    for (size_t i = 0; i < strands->count; i++) {
-        const af_row_field *strand = &strands->items[i];
-        if (strand->role != AF_FIELD_INDICES && i != strands->names)
-            AF_TRY(af_row_field_is_of_matrix(strand) ? add_matrix(&list, i, error)
-                                                     : add_column(&list, i, error));
+                  fields->count + join->matrix_paths.count + join->table_paths.count, error));
+    for (size_t i = 0; i < fields->count; i++) {
+        const af_row_field *field = &fields->items[i];
+        if (field->role != AF_FIELD_INDICES && i != fields->names)
+            AF_TRY(af_row_field_is_of_matrix(field) ? add_matrix(&list, i, error)
+                                                    : add_column(&list, i, error));
     }
     /* anndata demands that a frame in obsm has the index of obs. */
     for (size_t i = names_are_column(job); i < join->table_paths.count; i++)
-        AF_TRY(add(&list, AF_OUTPUT_ROWS, strands->names,
+        AF_TRY(add(&list, AF_OUTPUT_ROWS, fields->names,
                    af_path_join(join->table_paths.items[i], af_output_index(job, i)),
-                   column_format(&list, strands->names, ANNFEED_STRING), error));
+                   column_format(&list, fields->names, ANNFEED_STRING), error));
     return ANNFEED_OK;
 }
 

@@ -12,7 +12,7 @@ typedef enum {
 
 typedef struct {
     af_output_kind kind;
-    size_t strand;
+    size_t field;
     char *path;
     af_array_format format;
     af_array_writer *writer;

@@ -54,22 +54,22 @@ annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_t
     return ANNFEED_OK;
 }
 
-annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *crew, af_rows **rows,
+annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel, af_rows **rows,
                                af_shuffle_task task, const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
     if (task.stage == AF_TRANSPOSING) {
         const af_matrix *matrix = untransposed(job, task);
-        af_parallel_rest(crew);
-        return matrix ? af_transpose_write(crew, job->options.memory / AF_SURVEY_DIVISOR, folder,
-                                           name.text, matrix, error)
+        af_parallel_rest(parallel);
+        return matrix ? af_transpose_write(parallel, job->options.memory / AF_SURVEY_DIVISOR,
+                                           folder, name.text, matrix, error)
                       : ANNFEED_OK;
     }
     if (!*rows)
-        AF_TRY(af_rows_create(&job->strands, job->budget.rows_bytes, rows, error));
+        AF_TRY(af_rows_create(&job->fields, job->budget.rows_bytes, rows, error));
     return task.stage == AF_READING
-               ? af_distribute(job, crew, *rows, task.number, folder, name.text, error)
-               : af_collect(job, crew, *rows, task.number, folder, error);
+               ? af_distribute(job, parallel, *rows, task.number, folder, name.text, error)
+               : af_collect(job, parallel, *rows, task.number, folder, error);
 }
 
 static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const char *name,
@@ -78,11 +78,11 @@ static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const c
     af_spill *spill;
     AF_TRY(af_spill_reopen(job->scratch, name, &spill, error));
     af_bytes note = af_spill_note(spill);
-    if (note.size != 2 * job->strands.count * sizeof *job->items) {
+    if (note.size != 2 * job->fields.count * sizeof *job->items) {
         af_spill_free(spill);
         return af_spill_fail(name, error);
     }
-    for (size_t i = 0; i < 2 * job->strands.count; i++)
+    for (size_t i = 0; i < 2 * job->fields.count; i++)
         job->items[i] += (int64_t)af_load64(note.data + i * sizeof *job->items);
     job->segments[segment] = spill;
     return ANNFEED_OK;

@@ -31,8 +31,8 @@ AF_MUST_USE annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id,
                                          af_shuffle_task *task, annfeed_error *error);
 
 /* A dataset becomes `folder` itself; any other result is put there under its name. Advances the
- * crew by the task's rows. Makes `rows`, if that is NULL and needed, for the caller to free. */
-AF_MUST_USE annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *crew,
+ * progress by the task's rows. Makes `rows`, if that is NULL and needed, for the caller to free. */
+AF_MUST_USE annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel,
                                            af_rows **rows, af_shuffle_task task, const char *folder,
                                            annfeed_error *error);
 

@@ -9,7 +9,7 @@
 typedef struct {
     const af_inputs *inputs;
     const af_join *join;
-    const af_parallel *crew;
+    const af_parallel *parallel;
     af_buffer *lists; /* one for each dataset */
 } search;
 
@@ -18,7 +18,7 @@ static annfeed_status survey_dataset(void *context, int64_t number, af_thread_to
 {
     (void)worker;
     const search *work = context;
-    return af_survey_additions(&work->inputs->parts[number], work->join, work->crew,
+    return af_survey_additions(&work->inputs->parts[number], work->join, work->parallel,
                                &work->lists[number], error);
 }
 
@@ -82,15 +82,16 @@ static annfeed_status merge(af_additions *all, af_dictionary *paths, af_buffer *
     return ANNFEED_OK;
 }
 
-annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join, af_parallel *crew,
-                                 af_additions *additions, annfeed_error *error)
+annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join,
+                                 af_parallel *parallel, af_additions *additions,
+                                 annfeed_error *error)
 {
     *additions = (af_additions){.old = inputs->items[0].file->tree};
     size_t count = inputs->has_base ? inputs->items[0].part_count : 0;
-    search work = {inputs, join, .crew = crew};
+    search work = {inputs, join, .parallel = parallel};
     af_dictionary paths = {.keys = AF_STRINGS};
     AF_TRY(AF_NEW(work.lists, count, error));
-    annfeed_status status = af_parallel_run(crew, (int64_t)count, survey_dataset, &work, error);
+    annfeed_status status = af_parallel_run(parallel, (int64_t)count, survey_dataset, &work, error);
     for (size_t i = 0; i < count; i++) {
         if (status == ANNFEED_OK)
             status = merge(additions, &paths, &work.lists[i], error);
@@ -104,7 +105,7 @@ annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join, a
 typedef struct {
     const char *folder;
     af_store *written; /* that folder */
-    af_parallel *crew;
+    af_parallel *parallel;
     const af_addition *addition;
     af_buffer block;
 } writing;
@@ -146,7 +147,7 @@ static annfeed_status copy_file(void *context, const af_object *file, annfeed_er
     AF_CHECK(af_disk_make_folder(work->folder, parent, error));
     AF_CHECK(af_disk_open(work->folder, key, true, &copy, error));
     for (uint64_t at = 0; at < file->size; at += AF_FILE_BLOCK_BYTES) {
-        AF_CHECK(af_parallel_report(work->crew, error));
+        AF_CHECK(af_parallel_report(work->parallel, error));
         AF_CHECK(af_object_read_into(file, at, af_min_size(AF_FILE_BLOCK_BYTES, file->size - at),
                                      &work->block, NULL, error));
         AF_CHECK(af_disk_write(&copy, at, af_buffer_bytes(&work->block), error));
@@ -199,11 +200,11 @@ static annfeed_status write_addition(writing *work, af_store *old, annfeed_error
     return af_visit_files(old, addition->dataset, addition->path, copy_file, work, error);
 }
 
-annfeed_status af_additions_write(const af_additions *additions, af_parallel *crew,
+annfeed_status af_additions_write(const af_additions *additions, af_parallel *parallel,
                                   const char *folder, annfeed_error *error)
 {
     const af_addition *items = (const af_addition *)additions->list.data;
-    writing work = {folder, .crew = crew};
+    writing work = {folder, .parallel = parallel};
     annfeed_status status = ANNFEED_OK;
     for (size_t i = 0; i < additions->list.size / sizeof *items; i++) {
         work.addition = &items[i];

@@ -15,11 +15,11 @@ typedef struct {
 
 /* Only reads. Refuses what cannot be kept, and datasets that disagree. */
 AF_MUST_USE annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join,
-                                             af_parallel *crew, af_additions *additions,
+                                             af_parallel *parallel, af_additions *additions,
                                              annfeed_error *error);
 
 /* Into the folder of a new dataset that is otherwise complete. */
-AF_MUST_USE annfeed_status af_additions_write(const af_additions *additions, af_parallel *crew,
+AF_MUST_USE annfeed_status af_additions_write(const af_additions *additions, af_parallel *parallel,
                                               const char *folder, annfeed_error *error);
 void af_additions_free(af_additions *additions);
 

@@ -23,7 +23,7 @@ static const struct {
 typedef struct {
     const af_part *part;
     const af_join *join;
-    const af_parallel *crew;
+    const af_parallel *parallel;
     af_store *store;
     af_dictionary rewritten; /* the paths of those nodes, as far as they are known yet */
     af_buffer *list;
@@ -106,7 +106,7 @@ static annfeed_status sum_file(void *context, const af_object *file, annfeed_err
     sum->hash = af_hash(sum->hash, af_text_bytes(file->key + strlen(sum->dataset)));
     sum->bytes += file->size;
     for (uint64_t at = 0; at < file->size; at += AF_FILE_BLOCK_BYTES) {
-        AF_TRY(af_parallel_check(work->crew, error));
+        AF_TRY(af_parallel_check(work->parallel, error));
         AF_TRY(af_object_read_into(file, at, af_min_size(AF_FILE_BLOCK_BYTES, file->size - at),
                                    &work->block, NULL, error));
         sum->hash = af_hash(sum->hash, af_buffer_bytes(&work->block));
@@ -175,7 +175,7 @@ static annfeed_status visit_members(survey *work, const char *key, const char *p
 {
     af_names names = {0};
     annfeed_status status;
-    AF_CHECK(af_parallel_check(work->crew, error));
+    AF_CHECK(af_parallel_check(work->parallel, error));
     AF_CHECK(af_store_list(work->store, key, &names, error));
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
@@ -268,10 +268,11 @@ static annfeed_status expect_elements(survey *work, annfeed_error *error)
 }
 
 annfeed_status af_survey_additions(const af_part *part, const af_join *join,
-                                   const af_parallel *crew, af_buffer *list, annfeed_error *error)
+                                   const af_parallel *parallel, af_buffer *list,
+                                   annfeed_error *error)
 {
     af_tree *tree = part->owner.tree;
-    survey work = {part, join, crew, tree->root->store, {.keys = AF_STRINGS}, .list = list};
+    survey work = {part, join, parallel, tree->root->store, {.keys = AF_STRINGS}, .list = list};
     annfeed_status status = expect_elements(&work, error);
     if (status == ANNFEED_OK)
         status = af_in_context(visit(&work, "", "", false, error), error, "%s", tree->label);

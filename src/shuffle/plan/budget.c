@@ -70,46 +70,46 @@ static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total
     total->transposed += own->layout == ANNFEED_CSC ? 2 * stored : 0;
 }
 
-static annfeed_status column_bytes(const af_join *join, const af_row_field *strand, size_t part,
+static annfeed_status column_bytes(const af_join *join, const af_row_field *field, size_t part,
                                    af_thread_tools *worker, double *bytes, annfeed_error *error)
 {
-    const annfeed_table *table = join->tables[strand->owner];
+    const annfeed_table *table = join->tables[field->owner];
     int64_t count = af_min(SAMPLED_ROWS, table->starts[part + 1] - table->starts[part]);
-    *bytes = (double)strand->item_size;
-    if (strand->role != AF_FIELD_TEXT || count == 0)
+    *bytes = (double)field->item_size;
+    if (field->role != AF_FIELD_TEXT || count == 0)
         return ANNFEED_OK;
     int64_t room = INT64_MAX;
-    AF_TRY(af_fit_text_rows(&worker->reader, table, strand->column, part, 0, &count, &room, error));
+    AF_TRY(af_fit_text_rows(&worker->reader, table, field->column, part, 0, &count, &room, error));
     *bytes = (double)(INT64_MAX - room) / (double)count;
     if (room < INT64_MAX)
         return ANNFEED_OK;
     int64_t rows[SAMPLED_ROWS]; /* of a column that becomes text only in the join */
     af_count_from(0, count, rows);
     af_nullable_values cells = {0};
-    annfeed_status status = af_table_read_column(&worker->reader, table, strand->column, part, rows,
+    annfeed_status status = af_table_read_column(&worker->reader, table, field->column, part, rows,
                                                  count, &cells, error);
     *bytes = (double)cells.values.data.size / (double)count;
     af_nullable_free(&cells);
     return status;
 }
 
-static annfeed_status estimate_part(const af_join *join, const af_row_fields *strands, size_t part,
+static annfeed_status estimate_part(const af_join *join, const af_row_fields *fields, size_t part,
                                     double rows, af_thread_tools *worker, sizes *total,
                                     annfeed_error *error)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++)
         add_matrix(&join->matrices[i], part, total);
-    for (const af_row_field *strand = strands->items; strand < strands->items + strands->count;
-         strand++) {
+    for (const af_row_field *field = fields->items; field < fields->items + fields->count;
+         field++) {
         double bytes = 0;
-        if (!af_row_field_is_of_matrix(strand))
-            AF_TRY(column_bytes(join, strand, part, worker, &bytes, error));
+        if (!af_row_field_is_of_matrix(field))
+            AF_TRY(column_bytes(join, field, part, worker, &bytes, error));
         total->held += rows * bytes;
         total->decoded += rows * bytes;
         total->stored += rows * bytes * STORED_COLUMN_SHARE;
         total->packed += rows * bytes * STORED_COLUMN_SHARE;
     }
-    total->held += rows * (double)af_rows_overhead(strands);
+    total->held += rows * (double)af_rows_overhead(fields);
     return ANNFEED_OK;
 }
 
@@ -226,7 +226,7 @@ static size_t rows_bytes(const af_join *join, size_t memory)
 }
 
 annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
-                              const af_row_fields *strands, const annfeed_shuffle_options *options,
+                              const af_row_fields *fields, const annfeed_shuffle_options *options,
                               int64_t dataset_rows, af_thread_tools *worker, af_budget *budget,
                               annfeed_error *error)
 {
@@ -236,7 +236,7 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
     for (size_t part = 0; part < inputs->part_count; part++) {
         double rows = (double)inputs->parts[part].obs->row_count;
         double before = total.held;
-        AF_TRY(estimate_part(join, strands, part, rows, worker, &total, error));
+        AF_TRY(estimate_part(join, fields, part, rows, worker, &total, error));
         budget->row_bytes[part] = (total.held - before) / fmax(rows, 1);
     }
     int64_t rows = af_inputs_rows(inputs);

@@ -27,7 +27,7 @@ typedef struct {
 
 /* `dataset_rows` is 0 to go by the options. They have their defaults filled in. */
 AF_MUST_USE annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
-                                          const af_row_fields *strands,
+                                          const af_row_fields *fields,
                                           const annfeed_shuffle_options *options,
                                           int64_t dataset_rows, af_thread_tools *worker,
                                           af_budget *budget, annfeed_error *error);

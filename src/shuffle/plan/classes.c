@@ -78,7 +78,7 @@ static annfeed_status count_rows(counting *work, af_thread_tools *worker, size_t
     return ANNFEED_OK;
 }
 
-static annfeed_status count_all(counting *work, af_parallel *crew, uint64_t memory,
+static annfeed_status count_all(counting *work, af_parallel *parallel, uint64_t memory,
                                 annfeed_error *error)
 {
     const annfeed_table *obs = work->obs;
@@ -87,15 +87,15 @@ static annfeed_status count_all(counting *work, af_parallel *crew, uint64_t memo
         int64_t rows = obs->starts[part + 1] - obs->starts[part];
         for (int64_t first = 0; first < rows; first += ROWS_PER_READ) {
             int64_t count = af_min(ROWS_PER_READ, rows - first);
-            AF_TRY(count_rows(work, af_parallel_leader(crew), part, first, count, error));
+            AF_TRY(count_rows(work, af_parallel_leader(parallel), part, first, count, error));
             if (keys->data.size + (size_t)keys->length * BYTES_PER_CLASS >
                 af_max_size(memory, MIN_CLASS_MEMORY))
                 return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                                "%s: groupby gives more classes than the memory budget holds; group "
                                "by a column with fewer values",
                                obs->frames[part]->label);
-            af_parallel_advance(crew, count);
-            AF_TRY(af_parallel_report(crew, error));
+            af_parallel_advance(parallel, count);
+            AF_TRY(af_parallel_report(parallel, error));
         }
     }
     return ANNFEED_OK;
@@ -130,7 +130,7 @@ static annfeed_status rank_classes(af_classes *classes, const int64_t *sizes, an
     return ANNFEED_OK;
 }
 
-annfeed_status af_classes_count(af_parallel *crew, uint64_t memory, const annfeed_table *obs,
+annfeed_status af_classes_count(af_parallel *parallel, uint64_t memory, const annfeed_table *obs,
                                 annfeed_selection groupby, af_classes *classes,
                                 annfeed_error *error)
 {
@@ -150,7 +150,7 @@ annfeed_status af_classes_count(af_parallel *crew, uint64_t memory, const annfee
     counting work = {.classes = classes, .obs = obs};
     annfeed_status status;
     AF_CHECK(af_frame_create(obs, &work.frame, error));
-    AF_CHECK(count_all(&work, crew, memory, error));
+    AF_CHECK(count_all(&work, parallel, memory, error));
     AF_CHECK(rank_classes(classes, (const int64_t *)work.sizes.data, error));
 done:
     annfeed_frame_free(work.frame);

@@ -17,7 +17,7 @@ typedef struct {
 } af_classes;
 
 /* Reads the columns once. Categories sort in their own order, missing values last. */
-AF_MUST_USE annfeed_status af_classes_count(af_parallel *crew, uint64_t memory,
+AF_MUST_USE annfeed_status af_classes_count(af_parallel *parallel, uint64_t memory,
                                             const annfeed_table *obs, annfeed_selection groupby,
                                             af_classes *classes, annfeed_error *error);
 

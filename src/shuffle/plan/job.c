@@ -4,14 +4,14 @@
 
 #define GROUPED 0.01 /* how much of the work is done by then */
 
-static annfeed_status replace_crew(const af_shuffle_job *job, af_parallel **crew, int threads,
-                                   annfeed_error *error)
+static annfeed_status replace_parallel(const af_shuffle_job *job, af_parallel **parallel,
+                                       int threads, annfeed_error *error)
 {
-    af_parallel_free(*crew);
-    return af_parallel_create(threads, &job->options.observer, crew, error);
+    af_parallel_free(*parallel);
+    return af_parallel_create(threads, &job->options.observer, parallel, error);
 }
 
-static annfeed_status draw_order(af_shuffle_job *job, af_parallel *crew, annfeed_error *error)
+static annfeed_status draw_order(af_shuffle_job *job, af_parallel *parallel, annfeed_error *error)
 {
     int64_t rows = af_inputs_rows(&job->inputs);
     if ((rows - 1) / job->budget.dataset_rows >= AF_MAX_DATASETS)
@@ -20,8 +20,8 @@ static annfeed_status draw_order(af_shuffle_job *job, af_parallel *crew, annfeed
                        "which is the limit; build a collection with a larger dataset_size",
                        rows, job->budget.dataset_rows, AF_MAX_DATASETS);
     if (job->options.groupby.only)
-        af_parallel_begin_stage(crew, "grouping", rows, GROUPED);
-    AF_TRY(af_classes_count(crew, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],
+        af_parallel_begin_stage(parallel, "grouping", rows, GROUPED);
+    AF_TRY(af_classes_count(parallel, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],
                             job->options.groupby, &job->classes, error));
     int64_t keys;
     if (!af_multiply_fits(rows, 2 * job->classes.count, &keys))
@@ -38,23 +38,23 @@ static annfeed_status draw_order(af_shuffle_job *job, af_parallel *crew, annfeed
     return ANNFEED_OK;
 }
 
-annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_parallel **crew,
+annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_parallel **parallel,
                            annfeed_error *error)
 {
     const annfeed_shuffle_options *options = &job->options;
     /* How many threads the memory can afford is known only once the inputs are. */
-    AF_TRY(replace_crew(job, crew, 1, error));
-    AF_TRY(af_join_inputs(&job->inputs, options, *crew, &job->join, error));
-    AF_TRY(af_row_fields_list(&job->join, &job->strands, error));
-    af_thread_tools *leader = af_parallel_leader(*crew);
-    AF_TRY(af_budget_make(&job->inputs, &job->join, &job->strands, options, dataset_rows, leader,
+    AF_TRY(replace_parallel(job, parallel, 1, error));
+    AF_TRY(af_join_inputs(&job->inputs, options, *parallel, &job->join, error));
+    AF_TRY(af_row_fields_list(&job->join, &job->fields, error));
+    af_thread_tools *leader = af_parallel_leader(*parallel);
+    AF_TRY(af_budget_make(&job->inputs, &job->join, &job->fields, options, dataset_rows, leader,
                           &job->budget, error));
     AF_TRY(af_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
                           &job->record, error));
-    AF_TRY(replace_crew(job, crew, job->budget.threads, error));
-    AF_TRY(draw_order(job, *crew, error));
+    AF_TRY(replace_parallel(job, parallel, job->budget.threads, error));
+    AF_TRY(draw_order(job, *parallel, error));
     AF_TRY(AF_NEW(job->segments, job->budget.segment_count, error));
-    return AF_NEW(job->items, 2 * job->strands.count, error);
+    return AF_NEW(job->items, 2 * job->fields.count, error);
 }
 
 void af_job_close_files(af_shuffle_job *job)
@@ -78,5 +78,5 @@ void af_job_free(af_shuffle_job *job)
     af_record_free(&job->record);
     af_classes_free(&job->classes);
     af_budget_free(&job->budget);
-    af_row_fields_free(&job->strands);
+    af_row_fields_free(&job->fields);
 }

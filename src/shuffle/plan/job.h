@@ -22,7 +22,7 @@ typedef struct {
     af_encoding encoding;
     af_inputs inputs;
     af_join join;
-    af_row_fields strands;
+    af_row_fields fields;
     af_budget budget;
     af_classes classes;
     af_order order;
@@ -30,33 +30,34 @@ typedef struct {
     af_renames *renames;
     const char *scratch;
     af_spill **segments; /* the result of pass one */
-    int64_t *items; /* in each strand, over all rows; then for each its strings' squared lengths */
+    int64_t *items; /* in each field, over all rows; then for each its strings' squared lengths */
 } af_shuffle_job;
 
-/* Given the options and the inputs, settles all up to the record, and makes a crew that the memory
- * can afford. `dataset_rows` is 0 to go by the options. Changes nothing on disk. */
+/* Given the options and the inputs, settles all up to the record, and makes the threads that the
+ * memory can afford. `dataset_rows` is 0 to go by the options. Changes nothing on disk. */
 AF_MUST_USE annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows,
-                                       af_parallel **crew, annfeed_error *error);
+                                       af_parallel **parallel, annfeed_error *error);
 
 /* An open file keeps its space, and on NFS its folder, when it is removed. May be repeated. */
 void af_job_close_files(af_shuffle_job *job);
 void af_job_free(af_shuffle_job *job);
 
 /* Pass one: reads a segment of the rows, and spills them by bucket to the file `name`. The file's
- * note is the number of items in each strand. */
-AF_MUST_USE annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *crew,
+ * note is the number of items in each field. */
+AF_MUST_USE annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *parallel,
                                          af_rows *rows, int64_t segment, const char *folder,
                                          const char *name, annfeed_error *error);
 
 /* Pass two: puts one dataset's buckets in order, and writes it to `folder`. */
-AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_parallel *crew, af_rows *rows,
-                                      int64_t dataset, const char *folder, annfeed_error *error);
+AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_parallel *parallel,
+                                      af_rows *rows, int64_t dataset, const char *folder,
+                                      annfeed_error *error);
 
-/* A frame of that spill has the keys; then, for each strand, its offsets if it varies, and its
+/* A frame of that spill has the keys; then, for each field, its offsets if it varies, and its
  * items. */
-static inline size_t af_section_count(const af_row_fields *strands)
+static inline size_t af_section_count(const af_row_fields *fields)
 {
-    return 1 + strands->count + strands->varying_count;
+    return 1 + fields->count + fields->varying_count;
 }
 
 #endif

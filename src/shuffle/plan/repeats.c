@@ -32,7 +32,7 @@ typedef struct {
 
 typedef struct {
     af_shuffle_job *job;
-    af_parallel *crew;
+    af_parallel *parallel;
     census *censuses; /* one for each input */
     af_buffer origins;
     size_t input; /* that is being summed */
@@ -109,8 +109,8 @@ static annfeed_status count_labels(search *work, size_t part, census *counted, a
     for (int64_t first = 0, rows[ROWS_PER_READ]; first < total; first += ROWS_PER_READ) {
         int64_t count = af_min(ROWS_PER_READ, total - first);
         af_count_from(first, count, rows);
-        AF_CHECK(af_parallel_report(work->crew, error));
-        AF_CHECK(af_column_read_as(&af_parallel_leader(work->crew)->reader, column, rows, count,
+        AF_CHECK(af_parallel_report(work->parallel, error));
+        AF_CHECK(af_column_read_as(&af_parallel_leader(work->parallel)->reader, column, rows, count,
                                    ANNFEED_STRING, &cells, error));
         annfeed_values labels = af_nullable_view(&cells);
         for (int64_t i = 0; i < count; i++)
@@ -193,7 +193,7 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *wor
         af_tally tally = {join->matrices[i].stack.parts[part], i,
                           input->file->is_collection ? find_labels : NULL, &rows,
                           counted->sums[&join->matrices[i] != af_join_x(join)]};
-        status = af_tally_matrix(&tally, work->crew, worker, error);
+        status = af_tally_matrix(&tally, work->parallel, worker, error);
     }
     af_nullable_free(&rows.cells);
     return status;
@@ -207,8 +207,9 @@ static annfeed_status sum_of(search *work, const origin *rows, uint64_t *sum, an
         for (size_t i = 0; i < AF_COUNT(counted->sums); i++)
             AF_TRY(AF_NEW(counted->sums[i], counted->labels.keys.length, error));
         work->input = rows->input;
-        AF_TRY(af_parallel_run(work->crew, (int64_t)work->job->inputs.items[rows->input].part_count,
-                               sum_part, work, error));
+        AF_TRY(af_parallel_run(work->parallel,
+                               (int64_t)work->job->inputs.items[rows->input].part_count, sum_part,
+                               work, error));
     }
     *sum = counted->sums[counted->sums[0][rows->label] == 0][rows->label];
     return ANNFEED_OK;
@@ -263,12 +264,12 @@ static annfeed_status check_origin(search *work, const origin *later, annfeed_er
     return ANNFEED_OK;
 }
 
-annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *crew, annfeed_error *error)
+annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel, annfeed_error *error)
 {
-    AF_TRY(af_parallel_run(crew, (int64_t)job->inputs.count, describe_input, job, error));
+    AF_TRY(af_parallel_run(parallel, (int64_t)job->inputs.count, describe_input, job, error));
     if (job->options.allow_repeats)
         return ANNFEED_OK;
-    search work = {.job = job, .crew = crew};
+    search work = {.job = job, .parallel = parallel};
     annfeed_status status = ANNFEED_OK;
     AF_TRY(AF_NEW(work.censuses, job->inputs.count, error));
     for (size_t i = 0; i < job->inputs.count; i++)

@@ -6,7 +6,7 @@
 
 /* Notes in the record what a later append will know the new inputs by. Refuses a repeat, unless
  * the options allow it. */
-AF_MUST_USE annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *crew,
+AF_MUST_USE annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel,
                                              annfeed_error *error);
 
 #endif

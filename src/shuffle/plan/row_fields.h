@@ -1,4 +1,4 @@
-/* A row, to the shuffle, is a bundle of strands: runs of numbers that move together and are
+/* A row, to the shuffle, is a bundle of fields: runs of numbers that move together and are
  * otherwise all alike, whether they are a matrix's values, a column's codes or a name's bytes. */
 #ifndef AF_SHUFFLE_PLAN_ROW_FIELDS_H
 #define AF_SHUFFLE_PLAN_ROW_FIELDS_H
@@ -9,7 +9,7 @@
 
 typedef enum {
     AF_FIELD_DENSE,
-    AF_FIELD_VALUES, /* of a sparse matrix; its indices are the next strand */
+    AF_FIELD_VALUES, /* of a sparse matrix; its indices are the next field */
     AF_FIELD_INDICES,
     AF_FIELD_COLUMN,
     AF_FIELD_TEXT,
@@ -31,16 +31,16 @@ typedef struct {
     af_row_field *items;
     size_t count;
     size_t varying_count;
-    size_t names; /* the strand of the row names */
+    size_t names; /* the field of the row names */
 } af_row_fields;
 
-AF_MUST_USE annfeed_status af_row_fields_list(const af_join *join, af_row_fields *strands,
+AF_MUST_USE annfeed_status af_row_fields_list(const af_join *join, af_row_fields *fields,
                                               annfeed_error *error);
-void af_row_fields_free(af_row_fields *strands);
+void af_row_fields_free(af_row_fields *fields);
 
-static inline bool af_row_field_is_of_matrix(const af_row_field *strand)
+static inline bool af_row_field_is_of_matrix(const af_row_field *field)
 {
-    return strand->role <= AF_FIELD_INDICES;
+    return field->role <= AF_FIELD_INDICES;
 }
 
 #endif

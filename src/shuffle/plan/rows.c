@@ -10,26 +10,26 @@ enum {
 };
 
 /* Arrays of a number for each row, made after the last group. */
-static size_t table_count(const af_row_fields *strands)
+static size_t table_count(const af_row_fields *fields)
 {
     size_t sparse = 0;
-    for (size_t i = 0; i < strands->count; i++)
-        sparse += strands->items[i].role == AF_FIELD_VALUES;
+    for (size_t i = 0; i < fields->count; i++)
+        sparse += fields->items[i].role == AF_FIELD_VALUES;
     return RANKING_TABLES + sparse;
 }
 
-size_t af_rows_overhead(const af_row_fields *strands)
+size_t af_rows_overhead(const af_row_fields *fields)
 {
-    return (table_count(strands) + strands->varying_count + 1) * sizeof(int64_t);
+    return (table_count(fields) + fields->varying_count + 1) * sizeof(int64_t);
 }
 
-annfeed_status af_rows_create(const af_row_fields *strands, size_t capacity, af_rows **rows,
+annfeed_status af_rows_create(const af_row_fields *fields, size_t capacity, af_rows **rows,
                               annfeed_error *error)
 {
     AF_TRY(AF_NEW(*rows, 1, error));
     af_rows *self = *rows;
     pthread_mutex_init(&self->mutex, NULL);
-    self->strands = strands;
+    self->fields = fields;
     self->capacity = af_min_size(capacity, INT64_MAX / AF_MAX_GROUP_ROWS / 2);
     self->memory = af_map_pages(&self->capacity);
     if (self->memory)
@@ -66,22 +66,22 @@ static void *carve(af_row_group *group, size_t *size, int64_t count, size_t item
     return start;
 }
 
-static size_t lay_out(const af_row_fields *strands, int64_t count, const int64_t *items,
+static size_t lay_out(const af_row_fields *fields, int64_t count, const int64_t *items,
                       af_row_group *group)
 {
-    size_t size = af_round_up(sizeof *group + strands->count * sizeof *group->strands, ALIGNMENT);
+    size_t size = af_round_up(sizeof *group + fields->count * sizeof *group->fields, ALIGNMENT);
     int64_t *keys = carve(group, &size, count, sizeof *keys);
-    for (size_t i = 0; i < strands->count; i++) {
-        const af_row_field *strand = &strands->items[i];
+    for (size_t i = 0; i < fields->count; i++) {
+        const af_row_field *field = &fields->items[i];
         af_row_field_rows part = {0};
-        if (strand->row_items == AF_VARYING) {
+        if (field->row_items == AF_VARYING) {
             part.offsets = carve(group, &size, count + 1, sizeof *part.offsets);
-            part.items = carve(group, &size, items[i], strand->item_size);
+            part.items = carve(group, &size, items[i], field->item_size);
         } else {
-            part.items = carve(group, &size, count, (size_t)strand->row_items * strand->item_size);
+            part.items = carve(group, &size, count, (size_t)field->row_items * field->item_size);
         }
         if (group)
-            group->strands[i] = part;
+            group->fields[i] = part;
     }
     if (group) {
         group->size = size;
@@ -93,8 +93,8 @@ static size_t lay_out(const af_row_fields *strands, int64_t count, const int64_t
 
 af_row_group *af_rows_add(af_rows *rows, int64_t count, const int64_t *items)
 {
-    size_t size = lay_out(rows->strands, count, items, NULL);
-    size_t charge = size + (size_t)(count + 1) * table_count(rows->strands) * sizeof(int64_t);
+    size_t size = lay_out(rows->fields, count, items, NULL);
+    size_t charge = size + (size_t)(count + 1) * table_count(rows->fields) * sizeof(int64_t);
     af_row_group *group = NULL;
     pthread_mutex_lock(&rows->mutex);
     if (charge <= rows->capacity - rows->charged) {
@@ -105,7 +105,7 @@ af_row_group *af_rows_add(af_rows *rows, int64_t count, const int64_t *items)
     }
     pthread_mutex_unlock(&rows->mutex);
     if (group)
-        lay_out(rows->strands, count, items, group);
+        lay_out(rows->fields, count, items, group);
     return group;
 }
 
@@ -139,25 +139,24 @@ void af_rows_sort(af_rows *rows)
     af_sort_pairs(rows->keys, rows->places, rows->count, (void *)(rows->memory + rows->used));
 }
 
-annfeed_status af_rows_gather(const af_rows *rows, size_t strand, int64_t first, int64_t end,
+annfeed_status af_rows_gather(const af_rows *rows, size_t field, int64_t first, int64_t end,
                               af_buffer *items, af_buffer *offsets, annfeed_error *error)
 {
-    const af_row_field *about = &rows->strands->items[strand];
+    const af_row_field *about = &rows->fields->items[field];
     int64_t total = (end - first) * about->row_items;
     if (about->row_items == AF_VARYING) {
         AF_TRY(af_buffer_resize_items(offsets, end - first + 1, sizeof(int64_t), error));
         int64_t *offset = (int64_t *)offsets->data;
         *offset = total = 0;
         for (int64_t rank = first; rank < end; rank++)
-            *++offset = total +=
-                (int64_t)(af_row_bytes(rows, rank, strand).size / about->item_size);
+            *++offset = total += (int64_t)(af_row_bytes(rows, rank, field).size / about->item_size);
     }
     AF_TRY(af_buffer_resize_items(items, total, about->item_size, error));
     uint8_t *target = items->data;
     for (int64_t rank = first; rank < end; rank++) {
         if (rank + PREFETCH_DISTANCE < end)
-            __builtin_prefetch(af_row_bytes(rows, rank + PREFETCH_DISTANCE, strand).data);
-        af_bytes row = af_row_bytes(rows, rank, strand);
+            __builtin_prefetch(af_row_bytes(rows, rank + PREFETCH_DISTANCE, field).data);
+        af_bytes row = af_row_bytes(rows, rank, field);
         memcpy(target, row.data, row.size);
         target += row.size;
     }

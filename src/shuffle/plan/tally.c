@@ -87,7 +87,7 @@ static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *worker,
     return ANNFEED_OK;
 }
 
-annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *crew,
+annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *parallel,
                                af_thread_tools *worker, annfeed_error *error)
 {
     const annfeed_matrix *about = &tally->part.matrix->about;
@@ -100,7 +100,7 @@ annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *crew,
     for (int64_t first = 0; first < af_line_count(about); first += step) {
         lines->count = af_min(step, af_line_count(about) - first);
         af_count_from(first, lines->count, lines->lines);
-        AF_CHECK(af_parallel_check(crew, error));
+        AF_CHECK(af_parallel_check(parallel, error));
         if (tally->choose)
             AF_CHECK(tally->choose(tally->context, worker, lines->lines, lines->count, lines->sums,
                                    error));

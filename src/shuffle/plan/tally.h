@@ -18,7 +18,7 @@ typedef struct {
 } af_tally;
 
 /* Adds to the sums. Zeros and NaN, which stand for absent genes, add nothing. */
-AF_MUST_USE annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *crew,
+AF_MUST_USE annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *parallel,
                                            af_thread_tools *worker, annfeed_error *error);
 
 #endif

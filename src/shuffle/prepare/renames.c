@@ -84,7 +84,7 @@ static annfeed_status hash_piece(void *context, int64_t piece, af_thread_tools *
     annfeed_status status = ANNFEED_OK;
     for (int64_t row = piece * piece_rows; row < end; row += cells.values.length) {
         int64_t part = af_find_interval(table->starts, (int64_t)table->part_count, row);
-        AF_CHECK(af_parallel_check(work->names.crew, error));
+        AF_CHECK(af_parallel_check(work->names.parallel, error));
         AF_CHECK(af_read_some_names(&worker->reader, table, (size_t)part, row - table->starts[part],
                                     af_min(end, table->starts[part + 1]) - row, &cells, error));
         annfeed_values names = af_nullable_view(&cells);
@@ -119,7 +119,7 @@ static annfeed_status rename_partition(void *context, int64_t task, af_thread_to
     int64_t rows = annfeed_table_row_count(work->table);
     AF_TRY(af_suffixes_assign(&work->names, worker, partition, rows / work->partition_count,
                               work->window, file_by_segment, work, error));
-    af_parallel_advance(work->names.crew,
+    af_parallel_advance(work->names.parallel,
                         af_even_share(rows - rows / 2, partition, work->partition_count));
     return ANNFEED_OK;
 }
@@ -129,7 +129,7 @@ static void plan(finding *work, uint64_t memory)
 {
     int64_t rows = annfeed_table_row_count(work->table);
     int64_t affordable =
-        (int64_t)(memory / 2 / AF_BYTES_PER_NAME) / af_parallel_size(work->names.crew);
+        (int64_t)(memory / 2 / AF_BYTES_PER_NAME) / af_parallel_size(work->names.parallel);
     affordable = af_min(af_max(affordable, MIN_PARTITION_NAMES), INT32_MAX / 4);
     int64_t names = af_min(affordable, af_max(CACHED_PARTITION_NAMES, rows / FEW_PARTITIONS));
     work->partition_count = af_min(rows / names + 1, INT32_MAX / 2);
@@ -145,9 +145,9 @@ static annfeed_status write_result(finding *work, annfeed_error *error)
     AF_TRY(af_sorter_fill(names, af_divide_up(rows, names->piece_records / 2), hash_piece, work,
                           rows / 2, error));
     AF_TRY(af_spill_create(names->folder, RESULT_NAME, work->segment_count, &work->result, error));
-    int64_t step = (int64_t)af_parallel_size(names->crew) * PARTITIONS_PER_THREAD;
+    int64_t step = (int64_t)af_parallel_size(names->parallel) * PARTITIONS_PER_THREAD;
     for (; work->first_partition < work->partition_count; work->first_partition += step) {
-        AF_TRY(af_parallel_run(names->crew,
+        AF_TRY(af_parallel_run(names->parallel,
                                af_min(step, work->partition_count - work->first_partition),
                                rename_partition, work, error));
         AF_TRY(af_spill_end_run(work->result, error));
@@ -169,18 +169,18 @@ annfeed_status af_renames_open(const char *scratch, af_renames **renames, annfee
     return status;
 }
 
-annfeed_status af_renames_find(af_parallel *crew, uint64_t memory, const char *scratch,
+annfeed_status af_renames_find(af_parallel *parallel, uint64_t memory, const char *scratch,
                                const annfeed_table *table, const int64_t *segment_starts,
                                int64_t segment_count, af_renames **renames, annfeed_error *error)
 {
     annfeed_error unheard;
     if (af_renames_open(scratch, renames, &unheard) == ANNFEED_OK) {
-        af_parallel_advance(crew, annfeed_table_row_count(table));
+        af_parallel_advance(parallel, annfeed_table_row_count(table));
         return ANNFEED_OK;
     }
     finding work = {
         table, segment_starts, segment_count,
-        .names = {crew, scratch, "names", 2, .dtypes = {AF_NAME_HASH_DTYPE, ANNFEED_INT64}}};
+        .names = {parallel, scratch, "names", 2, .dtypes = {AF_NAME_HASH_DTYPE, ANNFEED_INT64}}};
     plan(&work, memory);
     annfeed_status status = write_result(&work, error);
     af_spill_writer_free(work.result);

@@ -11,9 +11,9 @@ typedef struct af_renames af_renames;
 
 /* Reads the table's index, unless an earlier run left the result in the scratch folder. The result
  * is filed by segment: segment s is rows segment_starts[s] .. segment_starts[s + 1] - 1. Advances
- * the crew by the table's rows. */
-AF_MUST_USE annfeed_status af_renames_find(af_parallel *crew, uint64_t memory, const char *scratch,
-                                           const annfeed_table *table,
+ * the progress by the table's rows. */
+AF_MUST_USE annfeed_status af_renames_find(af_parallel *parallel, uint64_t memory,
+                                           const char *scratch, const annfeed_table *table,
                                            const int64_t *segment_starts, int64_t segment_count,
                                            af_renames **renames, annfeed_error *error);
 

@@ -33,7 +33,7 @@ static annfeed_status measure(const banding *work, af_thread_tools *worker, int6
 {
     batch->count = af_min(COLUMNS_PER_READ, work->matrix->about.shape[1] - first);
     af_count_from(first, batch->count, batch->numbers);
-    AF_TRY(af_parallel_check(work->sorter->crew, error));
+    AF_TRY(af_parallel_check(work->sorter->parallel, error));
     return af_sparse_measure(&worker->reader, work->matrix, batch->numbers, batch->count,
                              batch->slots, error);
 }
@@ -124,7 +124,7 @@ static annfeed_status sort_entries(banding *work, uint64_t memory, annfeed_error
     const annfeed_matrix *about = &work->matrix->about;
     af_sorter_plan(work->sorter, memory, about->nnz);
     af_values_reset(&work->first_columns, ANNFEED_INT64);
-    AF_TRY(af_parallel_run(work->sorter->crew, 1, cut_pieces, work, error));
+    AF_TRY(af_parallel_run(work->sorter->parallel, 1, cut_pieces, work, error));
     return af_sorter_fill(work->sorter, work->first_columns.length, read_piece, work,
                           work->is_recut ? 0 : about->shape[0] / 2, error);
 }

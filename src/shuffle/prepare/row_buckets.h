@@ -21,7 +21,7 @@ typedef struct {
     int64_t *first_rows;  /* of each band, then the row count; for the caller to free */
 } af_row_buckets;
 
-/* Checks every pointer and index. Advances the crew by half the rows, rounded down. */
+/* Checks every pointer and index. Advances the progress by half the rows, rounded down. */
 AF_MUST_USE annfeed_status af_row_buckets_fill(af_row_buckets *bands, uint64_t memory,
                                                const af_matrix *matrix, annfeed_error *error);
 

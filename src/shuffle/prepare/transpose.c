@@ -51,7 +51,7 @@ static void plan(transposing *work, uint64_t memory)
 {
     const annfeed_matrix *about = work->about;
     size_t entry_size = sizeof(int32_t) + annfeed_dtype_size(about->dtype);
-    work->window_bands = (int64_t)af_parallel_size(work->bands.sorter.crew) * BANDS_PER_THREAD;
+    work->window_bands = (int64_t)af_parallel_size(work->bands.sorter.parallel) * BANDS_PER_THREAD;
     work->bands.most_entries = af_max((int64_t)(memory / 2 / entry_size), MIN_WINDOW_ENTRIES);
     int64_t share = work->bands.most_entries / work->window_bands;
     work->chunk_items = af_max(af_min(af_min(share, about->nnz), MAX_CHUNK_ITEMS), MIN_CHUNK_ITEMS);
@@ -132,29 +132,30 @@ static annfeed_status write_pointers(const transposing *work, int64_t first, int
 {
     annfeed_values items = {.dtype = ANNFEED_INT64, .length = count, .data = work->items[POINTERS]};
     return af_array_writer_put(work->writers[POINTERS],
-                               af_parallel_leader(work->bands.sorter.crew)->encoder, first, &items,
-                               error);
+                               af_parallel_leader(work->bands.sorter.parallel)->encoder, first,
+                               &items, error);
 }
 
 static annfeed_status write_window(transposing *work, annfeed_error *error)
 {
-    af_parallel *crew = work->bands.sorter.crew;
+    af_parallel *parallel = work->bands.sorter.parallel;
     const int64_t *starts = work->bands.sorter.starts + work->first_band;
     int64_t most = af_min(work->window_bands, work->bands.sorter.bucket_count - work->first_band);
     int64_t count = 1;
     while (count < most && starts[count + 1] - work->first <= work->bands.most_entries)
         count++;
     work->end = work->first + af_min(starts[count] - work->first, work->bands.most_entries);
-    AF_TRY(af_parallel_run(crew, count, place_band, work, error));
+    AF_TRY(af_parallel_run(parallel, count, place_band, work, error));
     int64_t chunks = af_divide_up(work->end, work->chunk_items) - work->first / work->chunk_items;
-    AF_TRY(af_parallel_run(crew, work->end > work->first ? chunks : 0, write_chunk, work, error));
+    AF_TRY(
+        af_parallel_run(parallel, work->end > work->first ? chunks : 0, write_chunk, work, error));
     work->first = work->end;
     if (work->end < starts[count])
         return ANNFEED_OK;
     int64_t first_row = work->bands.first_rows[work->first_band];
     work->first_band += count;
     int64_t end_row = work->bands.first_rows[work->first_band];
-    af_parallel_advance(crew, af_divide_up(end_row, 2) - af_divide_up(first_row, 2));
+    af_parallel_advance(parallel, af_divide_up(end_row, 2) - af_divide_up(first_row, 2));
     return write_pointers(work, first_row + 1, end_row - first_row, error);
 }
 
@@ -182,7 +183,7 @@ static annfeed_status write_group(transposing *work, const char *name, annfeed_e
 {
     const int64_t *shape = work->about->shape;
     af_destination to = {work->bands.sorter.folder,
-                         af_parallel_leader(work->bands.sorter.crew)->encoder};
+                         af_parallel_leader(work->bands.sorter.parallel)->encoder};
     char *group;
     AF_TRY(AF_KEEP(group, af_path_join(to.folder, name), error));
     annfeed_status status;
@@ -203,12 +204,12 @@ done:
 }
 
 /* A name that is there stands for a whole matrix, also after a power cut. */
-annfeed_status af_transpose_write(af_parallel *crew, uint64_t memory, const char *scratch,
+annfeed_status af_transpose_write(af_parallel *parallel, uint64_t memory, const char *scratch,
                                   const char *name, const af_matrix *matrix, annfeed_error *error)
 {
     static const char partial[] = "transposed.partial";
     transposing work = {.about = &matrix->about,
-                        .bands.sorter = {crew, scratch, .name = "bands"},
+                        .bands.sorter = {parallel, scratch, .name = "bands"},
                         .dtypes = {ANNFEED_INT32, matrix->about.dtype, ANNFEED_INT64}};
     plan(&work, memory);
     AF_TRY(af_disk_remove(scratch, name, error));

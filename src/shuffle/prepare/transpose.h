@@ -7,8 +7,8 @@
 
 /* Writes the CSR matrix to `name` in the scratch folder, in place of whatever is there. Within each
  * row, entries come in the order of their columns, and repeats in their stored order. Advances the
- * crew by the matrix's rows. */
-AF_MUST_USE annfeed_status af_transpose_write(af_parallel *crew, uint64_t memory,
+ * progress by the matrix's rows. */
+AF_MUST_USE annfeed_status af_transpose_write(af_parallel *parallel, uint64_t memory,
                                               const char *scratch, const char *name,
                                               const af_matrix *matrix, annfeed_error *error);
 

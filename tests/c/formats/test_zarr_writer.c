@@ -17,7 +17,7 @@ enum {
 };
 
 static annfeed_error error;
-static af_parallel *crew;
+static af_parallel *parallel;
 static af_thread_tools *tools;
 static int32_t numbers[ROWS][2][3];
 
@@ -112,7 +112,7 @@ static void the_bytes_do_not_depend_on_the_pieces_or_their_order(void **state)
     assert_holds_numbers("a/whole", ROWS);
 
     writer = open_writer("threads", format_of(ANNFEED_INT32, 3));
-    assert_succeeds(af_parallel_run(crew, PIECES, put_some_piece, writer, &error));
+    assert_succeeds(af_parallel_run(parallel, PIECES, put_some_piece, writer, &error));
     finish(writer, ROWS);
     assert_same_shards("store/a/whole", "store/threads");
 
@@ -280,10 +280,10 @@ int main(void)
     };
     for (int i = 0; i < ROWS * 6; i++)
         numbers[i / 6][i / 3 % 2][i % 3] = i < 600 ? 0 : i * i;
-    if (af_parallel_create(4, NULL, &crew, &error) != ANNFEED_OK)
+    if (af_parallel_create(4, NULL, &parallel, &error) != ANNFEED_OK)
         return 1;
-    tools = af_parallel_leader(crew);
+    tools = af_parallel_leader(parallel);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    af_parallel_free(crew);
+    af_parallel_free(parallel);
     return failures;
 }

@@ -96,19 +96,19 @@ static int64_t find_suffixes(const annfeed_table *table, int threads, uint64_t m
 {
     int64_t rows = annfeed_table_row_count(table);
     int64_t starts[SEGMENTS + 1] = {0, 1, rows / 2, rows - 1, rows};
-    af_parallel *crew;
+    af_parallel *parallel;
     af_renames *renames;
     assert_succeeds(af_disk_make_folder("scratch", "", &error));
-    assert_succeeds(af_parallel_create(threads, NULL, &crew, &error));
+    assert_succeeds(af_parallel_create(threads, NULL, &parallel, &error));
     assert_succeeds(
-        af_renames_find(crew, memory, "scratch", table, starts, SEGMENTS, &renames, &error));
+        af_renames_find(parallel, memory, "scratch", table, starts, SEGMENTS, &renames, &error));
     memset(suffixes, 0, (size_t)rows * sizeof *suffixes);
     for (int64_t s = 0; s < SEGMENTS; s++)
-        assert_succeeds(af_renames_read(renames, af_parallel_leader(crew), s, starts[s],
+        assert_succeeds(af_renames_read(renames, af_parallel_leader(parallel), s, starts[s],
                                         starts[s + 1] - starts[s], suffixes + starts[s], &error));
     int64_t count = af_renames_count(renames);
     af_renames_free(renames);
-    af_parallel_free(crew);
+    af_parallel_free(parallel);
     return count;
 }
 

@@ -55,14 +55,14 @@ static void free_csc(const annfeed_matrix *csc)
 static annfeed_status transpose(const annfeed_matrix *csc, int threads, uint64_t memory,
                                 af_matrix *matrix)
 {
-    af_parallel *crew;
+    af_parallel *parallel;
     assert_succeeds(af_disk_make_folder("scratch", "", &error));
-    assert_succeeds(af_parallel_create(threads, NULL, &crew, &error));
+    assert_succeeds(af_parallel_create(threads, NULL, &parallel, &error));
     assert_succeeds(af_matrix_wrap(LABEL, csc, false, matrix, &error));
-    annfeed_status status = af_transpose_write(crew, memory, "scratch", "csr", matrix, &error);
+    annfeed_status status = af_transpose_write(parallel, memory, "scratch", "csr", matrix, &error);
     if (status == ANNFEED_OK)
         status = af_transpose_open("scratch", "csr", matrix, &error);
-    af_parallel_free(crew);
+    af_parallel_free(parallel);
     if (status != ANNFEED_OK)
         af_matrix_free(matrix);
     return status;
