@@ -50,6 +50,7 @@ int main(int argc, char **argv)
         return CLI_WRONG_USAGE;
     }
     setlocale(LC_CTYPE, ""); /* for the widths of characters */
+    annfeed_name_options_as_flags();
     cli_exit result = dispatch(argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         cli_complain("cannot write the output: %s", strerror(errno));

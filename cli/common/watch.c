@@ -1,11 +1,12 @@
 #include "common/watch.h"
 
+#include "common/text.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/system.h"
-#include "shuffle/relay.h"
 
 static volatile sig_atomic_t interrupted;
 
@@ -44,7 +45,7 @@ static bool on_progress(void *context, const annfeed_progress *progress)
 static void on_notice(void *context, const char *message, bool is_warning)
 {
     cli_watch_end(context);
-    cli_relay(is_warning ? "warning: " : "", message);
+    cli_complain("%s%s", is_warning ? "warning: " : "", message);
 }
 
 annfeed_observer cli_watch_begin(cli_watch *watch)

@@ -6,7 +6,6 @@
 #include "common/json.h"
 #include "common/system.h"
 #include "common/watch.h"
-#include "shuffle/relay.h"
 #include "shuffle/request.h"
 
 static void print_text(const cli_shuffle_request *request, const annfeed_shuffle_summary *summary,
@@ -62,7 +61,7 @@ static cli_exit report_failure(const annfeed_error *error)
     if (error->status == ANNFEED_ERROR_CANCELLED)
         cli_complain("interrupted; run the same command again to resume");
     else
-        cli_relay("", error->message);
+        cli_complain("%s", error->message);
     return cli_exit_after(error);
 }
 

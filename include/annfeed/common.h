@@ -29,6 +29,9 @@ typedef enum {
     ANNFEED_ERROR_CANCELLED, /* by the caller */
 } annfeed_status;
 
+/* From now on, messages advise the program's flags, such as --x, in place of Python's arguments. */
+ANNFEED_API void annfeed_name_options_as_flags(void);
+
 /* The message names the file, the element, the cause and what to do. */
 typedef struct {
     annfeed_status status;

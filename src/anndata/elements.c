@@ -2,6 +2,7 @@
 
 #include "anndata/matrix.h"
 #include "anndata/member_manifest.h"
+#include "base/option_names.h"
 
 static annfeed_status is_matrix(af_location location, const char *name, bool *found,
                                 annfeed_error *error)
@@ -91,9 +92,9 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
                                 : af_list_matrices(location, &names, error);
     if (status == ANNFEED_OK)
         status = af_fail(error, ANNFEED_ERROR_FORMAT,
-                         "%s: %s%s%s: there is no such matrix; choose one with x= (it has: %s)",
+                         "%s: %s%s%s: there is no such matrix; choose one with %s (it has: %s)",
                          location.tree->label, location.root, *location.root ? "/" : "", name,
-                         af_names_join(&names, text, sizeof text));
+                         af_option_name(AF_OPTION_X), af_names_join(&names, text, sizeof text));
     af_names_free(&names);
     return status;
 }

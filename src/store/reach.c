@@ -6,9 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/option_names.h"
 #include "base/random.h"
 
-#define ALLOW_IT "if you trust it, add that folder to allow_files= (--allow-files in the program)"
+#define ALLOW_IT "if you trust it, add that folder to %s"
 
 enum {
     REMEMBERED_KEYS = 128,
@@ -100,7 +101,8 @@ annfeed_status af_reach_check_named(const af_reach *reach, const char *path, boo
         return ANNFEED_OK;
     return af_fail(error, ANNFEED_ERROR_REFUSED, "%s: it is not read, because %s; " ALLOW_IT, real,
                    is_hdf5 ? "it lies outside the input's folder"
-                           : "an input could name any of your files as raw storage");
+                           : "an input could name any of your files as raw storage",
+                   af_option_name(AF_OPTION_ALLOW_FILES));
 }
 
 /* As git-annex, DVC and the Hugging Face cache link to their files. Only someone who has the
@@ -149,7 +151,7 @@ static annfeed_status check_link(const af_reach *reach, const char *path, const 
     return af_fail(error, ANNFEED_ERROR_REFUSED,
                    "%s is a link to %s, which is not read, because it lies outside the input's "
                    "folder; " ALLOW_IT,
-                   key, real);
+                   key, real, af_option_name(AF_OPTION_ALLOW_FILES));
 }
 
 /* Checks the key that ends `path`, and starts at `key`, after its folders. */

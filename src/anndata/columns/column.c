@@ -6,6 +6,7 @@
 #include "array/gather.h"
 #include "array/scatter.h"
 #include "base/arithmetic.h"
+#include "base/option_names.h"
 
 #define R_MISSING INT32_MIN     /* an integer NA */
 #define SURVEYED_ROWS (1 << 20) /* a later code that does not fit is an error when it is read */
@@ -14,8 +15,8 @@ static annfeed_status fail_unsupported(const af_tree *tree, const char *path, co
                                        const char *detail, annfeed_error *error)
 {
     return af_fail(error, ANNFEED_ERROR_FORMAT,
-                   "%s: %s: this column cannot be read: %s%s; choose the columns to use with obs=",
-                   tree->label, path, cause, detail);
+                   "%s: %s: this column cannot be read: %s%s; choose the columns to use with %s",
+                   tree->label, path, cause, detail, af_option_name(AF_OPTION_OBS));
 }
 
 static annfeed_status open_vector(af_tree *tree, const char *path, const char *child,

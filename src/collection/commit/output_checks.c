@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "array/zarr/document.h"
+#include "base/option_names.h"
 #include "store/disk.h"
 
 static annfeed_status refuse(const char *output, const char *cause, annfeed_error *error)
@@ -14,9 +15,9 @@ static annfeed_status refuse(const char *output, const char *cause, annfeed_erro
 static annfeed_status refuse_existing(const char *output, annfeed_error *error)
 {
     return af_fail(error, ANNFEED_ERROR_REFUSED,
-                   "%s: it exists already; choose another output, or give append to add to a "
+                   "%s: it exists already; choose another output, or give %s to add to a "
                    "collection",
-                   output);
+                   output, af_option_name(AF_OPTION_APPEND));
 }
 
 /* Why a folder that is no collection, and holds `name`, cannot become one. */

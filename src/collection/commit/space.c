@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/arithmetic.h"
+#include "base/option_names.h"
 #include "store/disk.h"
 
 typedef struct {
@@ -40,7 +41,9 @@ static annfeed_status check(const char *folder, uint64_t needed, af_disk_space s
 
 annfeed_status af_space_check(af_space_need output, af_space_need scratch, annfeed_error *error)
 {
-    static const char elsewhere[] = "give a tmp_dir on another disk for the temporary files";
+    char elsewhere[80];
+    (void)snprintf(elsewhere, sizeof elsewhere, "give a %s on another disk for the temporary files",
+                   af_option_name(AF_OPTION_TMP_DIR));
     af_disk_space for_output;
     af_disk_space for_scratch;
     AF_TRY(af_disk_find_space(output.folder, &for_output, error));

@@ -1,5 +1,7 @@
 #include "join/matrices/gene_survey.h"
 
+#include "base/option_names.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -243,8 +245,8 @@ annfeed_status af_survey_check(af_gene_survey *survey, af_names *warnings, annfe
     if (survey->unnamed)
         return af_fail(error, ANNFEED_ERROR_MISMATCH,
                        "%s: its columns have no names, so they cannot be chosen or aligned by "
-                       "name; give it a var, or leave out var=",
-                       survey->unnamed);
+                       "name; give it a var, or leave out %s",
+                       survey->unnamed, af_option_name(AF_OPTION_GENES));
     if (survey->how == ANNFEED_GENES_LISTED)
         return check_listed(survey, warnings, error);
     bool leaves_any = survey->how != ANNFEED_GENES_INTERSECTION;

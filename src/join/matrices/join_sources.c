@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "array/gather.h"
+#include "base/option_names.h"
 #include "join/matrices/join.h"
 #include "join/matrices/source_obs.h"
 
@@ -58,9 +59,9 @@ static annfeed_status map_genes(const joining *work, size_t input, annfeed_error
     if (lacking <= 0 || !dataset->genes.named)
         return ANNFEED_OK;
     return af_names_adopt(&work->x->warnings,
-                          af_format("%s lacks %" PRId64 " genes of the matrix that x= names, so "
+                          af_format("%s lacks %" PRId64 " genes of the matrix that %s names, so "
                                     "they are filled with NaN or zeros",
-                                    dataset->matrix.label, lacking),
+                                    dataset->matrix.label, lacking, af_option_name(AF_OPTION_X)),
                           error);
 }
 

@@ -1,5 +1,6 @@
 #include "shuffle/inputs/join.h"
 
+#include "base/option_names.h"
 #include "shuffle/inputs/join_matrices.h"
 typedef struct {
     const af_inputs *inputs;
@@ -64,7 +65,8 @@ static annfeed_status admit(joining *work, const char *path, af_names *paths, an
     annfeed_error cause;
     if (name && af_zarr_check_name(name + 1, &cause) != ANNFEED_OK) {
         if (work->options->arrays.only || having->images)
-            return fail_name(label, "the array", name + 1, cause.message, "arrays=", error);
+            return fail_name(label, "the array", name + 1, cause.message,
+                             af_option_name(AF_OPTION_ARRAYS), error);
         return af_names_adopt(&work->warnings,
                               af_format("%s: %s is left out, since %s; rename it to keep it", label,
                                         path, cause.message),
@@ -74,8 +76,9 @@ static annfeed_status admit(joining *work, const char *path, af_names *paths, an
         return af_names_add(paths, path, error);
     return af_names_adopt(&work->warnings,
                           af_format("%s is in %s but not in %s, so raw is left out; name it in "
-                                    "arrays= to keep it, with empty rows there",
-                                    path, label, lacking->owner.tree->label),
+                                    "%s to keep it, with empty rows there",
+                                    path, label, lacking->owner.tree->label,
+                                    af_option_name(AF_OPTION_ARRAYS)),
                           error);
 }
 
@@ -101,8 +104,9 @@ static annfeed_status name_elements(joining *work, annfeed_error *error)
         if (af_names_find(&matrices, path) >= 0)
             AF_CHECK(af_fail(error, ANNFEED_ERROR_MISMATCH,
                              "%s: %s is a data frame in some inputs and an array in others; choose "
-                             "what to keep with arrays=",
-                             first_part(inputs, path, true)->owner.tree->label, path));
+                             "what to keep with %s",
+                             first_part(inputs, path, true)->owner.tree->label, path,
+                             af_option_name(AF_OPTION_ARRAYS)));
         AF_CHECK(admit(work, path, &work->join->table_paths, error));
     }
 done:
@@ -127,8 +131,8 @@ static annfeed_status warn_of_mixed_values(joining *work, annfeed_error *error)
     return af_names_adopt(
         &work->warnings,
         af_format("counts and normalised values are being mixed: %s holds whole "
-                  "numbers and %s holds fractions; choose each file's matrix with x=",
-                  whole, fractional),
+                  "numbers and %s holds fractions; choose each file's matrix with %s",
+                  whole, fractional, af_option_name(AF_OPTION_X)),
         error);
 }
 
@@ -152,7 +156,8 @@ static annfeed_status open_frame(const af_part *part, const char *path, af_dataf
             return af_fail_memory(error);
         if (status != ANNFEED_OK)
             return fail_name((*frame)->label, "the column", name, cause.message,
-                             *frame == part->obs ? "obs=" : "arrays=", error);
+                             af_option_name(*frame == part->obs ? AF_OPTION_OBS : AF_OPTION_ARRAYS),
+                             error);
     }
     return ANNFEED_OK;
 }
@@ -181,7 +186,8 @@ static annfeed_status check_nesting(const annfeed_table *table, annfeed_error *e
         for (size_t outer = 0; strpbrk(name, "/\\") && outer < table->names.count; outer++) {
             if (outer != inner && collides(annfeed_table_column(table, outer), name))
                 return fail_name(table->frames[0]->label, "the column", name,
-                                 "another column is in its place", "obs=", error);
+                                 "another column is in its place", af_option_name(AF_OPTION_OBS),
+                                 error);
         }
     }
     return ANNFEED_OK;

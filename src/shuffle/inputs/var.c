@@ -1,5 +1,6 @@
 #include "shuffle/inputs/var.h"
 
+#include "base/option_names.h"
 #include "parallel/parallel.h"
 
 /* A column of the first input that has it, aligned to the joined genes. */
@@ -252,8 +253,9 @@ annfeed_status af_var_merge(const annfeed_values *genes, const af_var_input *inp
     }
     char text[1024];
     if (dropped.count > 0)
-        af_notify(observer, false, "columns of %s that are left out, which merge= can change: %s",
-                  inputs->name, af_names_join(&dropped, text, sizeof text));
+        af_notify(observer, false, "columns of %s that are left out, which %s can change: %s",
+                  inputs->name, af_option_name(AF_OPTION_MERGE),
+                  af_names_join(&dropped, text, sizeof text));
     if (work.unusable.count > 0)
         af_notify(observer, true,
                   "columns of %s that cannot be read or stored, and are left out: %s", inputs->name,

@@ -6,6 +6,7 @@
 
 #include "array/json.h"
 #include "array/zarr/document.h"
+#include "base/option_names.h"
 #include "base/random.h"
 #include "shuffle/inputs/text_rows.h"
 #include "shuffle/plan/tally.h"
@@ -256,10 +257,11 @@ static annfeed_status check_origin(search *work, const origin *later, annfeed_er
         bool is_held = work->job->inputs.has_base && earlier->input == 0;
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: it repeats the rows of %.*s, which %s, so they would be doubled; leave "
-                       "it out, or give allow_repeats=True",
+                       "it out, or give %s",
                        work->job->inputs.items[later->input].given.label,
                        AF_SHOW(af_item(&labels, earlier->label)),
-                       is_held ? "are already in the collection" : "come earlier among the inputs");
+                       is_held ? "are already in the collection" : "come earlier among the inputs",
+                       af_option_name(AF_OPTION_ALLOW_REPEATS));
     }
     return ANNFEED_OK;
 }

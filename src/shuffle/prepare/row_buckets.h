@@ -13,7 +13,7 @@ enum {
     AF_BAND_FIELDS
 };
 
-/* The caller sets the sorter's crew, folder and name, and the two limits. */
+/* The caller sets the sorter's threads, folder and name, and the two limits. */
 typedef struct {
     af_sorter sorter;     /* a bucket for each band */
     int row_bits;         /* no band has more than 2^row_bits rows */

@@ -56,7 +56,7 @@ def write_pointer(folder, kind, target):
 def assert_refused(call, *words):
     with pytest.raises(RefusedError) as failure:
         call()
-    for word in (*words, "allow_files=", "--allow-files"):
+    for word in (*words, "allow_files="):
         assert str(word) in str(failure.value)
 
 

@@ -1,0 +1,28 @@
+#include "base/option_names.h"
+
+#include <stdatomic.h>
+
+#include "annfeed/common.h"
+
+static atomic_bool uses_flags;
+
+void annfeed_name_options_as_flags(void)
+{
+    uses_flags = true;
+}
+
+const char *af_option_name(af_option option)
+{
+    static const char *const names[][2] = {
+        [AF_OPTION_X] = {"x=", "--x"},
+        [AF_OPTION_OBS] = {"obs=", "--obs"},
+        [AF_OPTION_ARRAYS] = {"arrays=", "--array"},
+        [AF_OPTION_GENES] = {"var=", "--genes"},
+        [AF_OPTION_MERGE] = {"merge=", "--merge"},
+        [AF_OPTION_APPEND] = {"append", "--append"},
+        [AF_OPTION_ALLOW_REPEATS] = {"allow_repeats=True", "--allow-repeats"},
+        [AF_OPTION_ALLOW_FILES] = {"allow_files=", "--allow-files"},
+        [AF_OPTION_TMP_DIR] = {"tmp_dir", "--tmp-dir"},
+    };
+    return names[option][uses_flags];
+}
