@@ -59,11 +59,11 @@ annfeed_status af_gene_list_read(const af_gene_list *list, af_values *names, ann
         return af_values_extend(names, &given, error);
     }
     af_reader reader = {0};
-    af_nullable_values cells = {.values = *names};
+    af_nullable_values entries = {.values = *names};
     annfeed_status status =
-        af_column_read_as(&reader, &list->var->index, NULL, 0, ANNFEED_STRING, &cells, error);
-    *names = cells.values;
-    af_buffer_free(&cells.missing);
+        af_column_read_as(&reader, &list->var->index, NULL, 0, ANNFEED_STRING, &entries, error);
+    *names = entries.values;
+    af_buffer_free(&entries.missing);
     af_reader_free(&reader);
     return status;
 }

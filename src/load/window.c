@@ -17,17 +17,17 @@ static annfeed_status read_codes(af_window *window, af_row_request request, af_r
 {
     af_labels *labels = window->labels;
     const int64_t *places = window->places + (request.rows - window->sorted_rows);
-    af_nullable_values cells = {0};
+    af_nullable_values entries = {0};
     annfeed_status status = ANNFEED_OK;
     for (size_t column = 0; column < labels->code_columns; column++) {
         AF_CHECK(af_table_read_column(reader, window->loader->source->codes, column, request.part,
-                                      request.rows, request.count, &cells, error));
+                                      request.rows, request.count, &entries, error));
         int64_t *codes = labels->codes + (int64_t)column * labels->row_count;
         for (int64_t i = 0; i < request.count; i++)
-            codes[places[i]] = ((const int32_t *)cells.values.data.data)[i];
+            codes[places[i]] = ((const int32_t *)entries.values.data.data)[i];
     }
 done:
-    af_nullable_free(&cells);
+    af_nullable_free(&entries);
     return status;
 }
 

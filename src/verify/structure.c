@@ -62,7 +62,7 @@ static annfeed_status check_column(af_inspection *inspection, const char *path, 
 {
     annfeed_status status;
     af_dataframe *frame;
-    af_nullable_values cells = {0};
+    af_nullable_values entries = {0};
     AF_TRY(af_dataframe_open(inspection->location.tree, path, "",
                              (annfeed_selection){.only = true, .names = &name, .count = 1}, &frame,
                              error));
@@ -74,10 +74,10 @@ static annfeed_status check_column(af_inspection *inspection, const char *path, 
         int64_t *rows;
         AF_CHECK(begin_window(inspection->parallel, first, count, &rows, error));
         AF_CHECK(af_column_read(&af_parallel_leader(inspection->parallel)->reader, column, rows,
-                                count, &cells, error));
+                                count, &entries, error));
     }
 done:
-    af_nullable_free(&cells);
+    af_nullable_free(&entries);
     af_dataframe_release(frame);
     return status;
 }

@@ -254,10 +254,10 @@ annfeed_dtype af_column_dtype(const af_column *column)
 }
 
 static annfeed_status read_held(const af_column *column, const int64_t *rows, int64_t count,
-                                af_nullable_values *cells, annfeed_error *error)
+                                af_nullable_values *entries, annfeed_error *error)
 {
     annfeed_values held = af_nullable_view(&column->held);
-    af_values_reset(&cells->values, held.dtype);
+    af_values_reset(&entries->values, held.dtype);
     count = rows ? count : column->values->shape[0];
     for (int64_t i = 0, length; i < count; i += length) {
         int64_t row = rows ? rows[i] : i;
@@ -266,9 +266,9 @@ static annfeed_status read_held(const af_column *column, const int64_t *rows, in
             length++;
         if (column->origin == AF_COLUMN_HELD)
             run = af_slice(&held, held.length > 1 ? row : 0, length);
-        AF_TRY(af_values_extend(&cells->values, &run, error));
+        AF_TRY(af_values_extend(&entries->values, &run, error));
         if (run.missing)
-            AF_TRY(af_buffer_append(&cells->missing, run.missing, (size_t)length, error));
+            AF_TRY(af_buffer_append(&entries->missing, run.missing, (size_t)length, error));
     }
     return ANNFEED_OK;
 }
@@ -281,12 +281,12 @@ static annfeed_status read_vector(af_reader *reader, af_array *array, const int6
 }
 
 static annfeed_status check_codes(const af_column *column, const int64_t *rows,
-                                  af_nullable_values *cells, annfeed_error *error)
+                                  af_nullable_values *entries, annfeed_error *error)
 {
-    AF_TRY(af_nullable_convert(cells, ANNFEED_INT64, error));
-    int64_t *codes = (int64_t *)cells->values.data.data;
+    AF_TRY(af_nullable_convert(entries, ANNFEED_INT64, error));
+    int64_t *codes = (int64_t *)entries->values.data.data;
     int64_t first = column->counts_from_one;
-    for (int64_t i = 0; i < cells->values.length; i++) {
+    for (int64_t i = 0; i < entries->values.length; i++) {
         if (codes[i] == -1 || (first == 1 && codes[i] == R_MISSING))
             codes[i] = -1;
         else if (codes[i] >= first && codes[i] - first < column->categories.length)
@@ -297,37 +297,37 @@ static annfeed_status check_codes(const af_column *column, const int64_t *rows,
                 "%s: row %" PRId64 ": code %" PRId64 " is not one of the %" PRId64 " categories",
                 column->values->label, rows ? rows[i] : i, codes[i], column->categories.length);
     }
-    return af_nullable_convert(cells, ANNFEED_INT32, error);
+    return af_nullable_convert(entries, ANNFEED_INT32, error);
 }
 
 annfeed_status af_column_read(af_reader *reader, const af_column *column, const int64_t *rows,
-                              int64_t count, af_nullable_values *cells, annfeed_error *error)
+                              int64_t count, af_nullable_values *entries, annfeed_error *error)
 {
-    cells->missing.size = 0;
+    entries->missing.size = 0;
     AF_TRY(column->origin == AF_COLUMN_STORED
-               ? read_vector(reader, column->values, rows, count, &cells->values, error)
-               : read_held(column, rows, count, cells, error));
+               ? read_vector(reader, column->values, rows, count, &entries->values, error)
+               : read_held(column, rows, count, entries, error));
     if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
-        return check_codes(column, rows, cells, error);
+        return check_codes(column, rows, entries, error);
     if (column->mask) {
         AF_TRY(read_vector(reader, column->mask, rows, count, &reader->gathered, error));
-        AF_TRY(af_nullable_mark(cells, false, error));
-        af_cast(af_values_view(&reader->gathered).data, reader->gathered.dtype, cells->missing.data,
-                ANNFEED_BOOL, cells->values.length);
+        AF_TRY(af_nullable_mark(entries, false, error));
+        af_cast(af_values_view(&reader->gathered).data, reader->gathered.dtype,
+                entries->missing.data, ANNFEED_BOOL, entries->values.length);
     }
     return ANNFEED_OK;
 }
 
 annfeed_status af_column_read_as(af_reader *reader, const af_column *column, const int64_t *rows,
-                                 int64_t count, annfeed_dtype dtype, af_nullable_values *cells,
+                                 int64_t count, annfeed_dtype dtype, af_nullable_values *entries,
                                  annfeed_error *error)
 {
-    AF_TRY(af_column_read(reader, column, rows, count, cells, error));
+    AF_TRY(af_column_read(reader, column, rows, count, entries, error));
     if (column->kind == ANNFEED_COLUMN_CATEGORICAL) {
         annfeed_values categories = af_values_view(&column->categories);
-        AF_TRY(af_nullable_expand(cells, &categories, error));
+        AF_TRY(af_nullable_expand(entries, &categories, error));
     }
-    return af_nullable_convert(cells, dtype, error);
+    return af_nullable_convert(entries, dtype, error);
 }
 
 bool af_column_scan_next(af_column_scan *scan, annfeed_status *status, annfeed_error *error)
@@ -338,12 +338,12 @@ bool af_column_scan_next(af_column_scan *scan, annfeed_status *status, annfeed_e
     af_count_from(scan->next, count, scan->rows);
     scan->next += count;
     *status = af_column_read_as(&scan->reader, scan->column, scan->rows, count,
-                                af_column_dtype(scan->column), &scan->cells, error);
+                                af_column_dtype(scan->column), &scan->entries, error);
     return *status == ANNFEED_OK;
 }
 
 void af_column_scan_free(af_column_scan *scan)
 {
-    af_nullable_free(&scan->cells);
+    af_nullable_free(&scan->entries);
     af_reader_free(&scan->reader);
 }

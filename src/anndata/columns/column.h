@@ -52,16 +52,16 @@ void af_column_free(af_column *column);
 /* The type of the values, or of the categories. */
 annfeed_dtype af_column_dtype(const af_column *column);
 
-/* Replaces `cells` by the given rows, which ascend; by all rows if `rows` is NULL. Codes are
+/* Replaces `entries` by the given rows, which ascend; by all rows if `rows` is NULL. Codes are
  * checked, and come as int32. */
 AF_MUST_USE annfeed_status af_column_read(af_reader *reader, const af_column *column,
                                           const int64_t *rows, int64_t count,
-                                          af_nullable_values *cells, annfeed_error *error);
+                                          af_nullable_values *entries, annfeed_error *error);
 
 /* The same with codes replaced by their categories, converted to `dtype`. */
 AF_MUST_USE annfeed_status af_column_read_as(af_reader *reader, const af_column *column,
                                              const int64_t *rows, int64_t count,
-                                             annfeed_dtype dtype, af_nullable_values *cells,
+                                             annfeed_dtype dtype, af_nullable_values *entries,
                                              annfeed_error *error);
 
 enum {
@@ -73,7 +73,7 @@ typedef struct {
     const af_column *column;
     int64_t next;
     int64_t rows[AF_SCANNED_ROWS];
-    af_nullable_values cells;
+    af_nullable_values entries;
     af_reader reader;
 } af_column_scan;
 

@@ -12,25 +12,25 @@ enum {
 
 static const uint8_t ZERO[AF_MAX_ITEM_SIZE];
 
-annfeed_values af_nullable_view(const af_nullable_values *cells)
+annfeed_values af_nullable_view(const af_nullable_values *entries)
 {
-    annfeed_values view = af_values_view(&cells->values);
-    view.missing = cells->missing.size ? cells->missing.data : NULL;
+    annfeed_values view = af_values_view(&entries->values);
+    view.missing = entries->missing.size ? entries->missing.data : NULL;
     return view;
 }
 
-void af_nullable_free(af_nullable_values *cells)
+void af_nullable_free(af_nullable_values *entries)
 {
-    af_values_free(&cells->values);
-    af_buffer_free(&cells->missing);
+    af_values_free(&entries->values);
+    af_buffer_free(&entries->missing);
 }
 
-annfeed_status af_nullable_blank(af_nullable_values *cells, annfeed_dtype dtype, int64_t length,
+annfeed_status af_nullable_blank(af_nullable_values *entries, annfeed_dtype dtype, int64_t length,
                                  annfeed_error *error)
 {
-    af_values *values = &cells->values;
+    af_values *values = &entries->values;
     af_values_reset(values, dtype);
-    cells->missing.size = 0;
+    entries->missing.size = 0;
     AF_TRY(af_values_resize(values, length, error));
     memset(values->data.data, 0, values->data.size);
     if (dtype == ANNFEED_STRING) {
@@ -40,12 +40,12 @@ annfeed_status af_nullable_blank(af_nullable_values *cells, annfeed_dtype dtype,
     return ANNFEED_OK;
 }
 
-annfeed_status af_nullable_mark(af_nullable_values *cells, bool missing, annfeed_error *error)
+annfeed_status af_nullable_mark(af_nullable_values *entries, bool missing, annfeed_error *error)
 {
-    if (cells->missing.size > 0)
+    if (entries->missing.size > 0)
         return ANNFEED_OK;
-    AF_TRY(af_buffer_resize(&cells->missing, (size_t)cells->values.length, error));
-    memset(cells->missing.data, missing, cells->missing.size);
+    AF_TRY(af_buffer_resize(&entries->missing, (size_t)entries->values.length, error));
+    memset(entries->missing.data, missing, entries->missing.size);
     return ANNFEED_OK;
 }
 
@@ -93,25 +93,25 @@ static void format_number(const void *item, annfeed_dtype dtype, bool as_label, 
         (void)snprintf(text, NUMBER_TEXT_SIZE, "(%.17g%+.17gj)", number.parts[0], number.parts[1]);
 }
 
-static annfeed_status mark_nan(af_nullable_values *cells, annfeed_error *error)
+static annfeed_status mark_nan(af_nullable_values *entries, annfeed_error *error)
 {
-    annfeed_values numbers = af_values_view(&cells->values);
+    annfeed_values numbers = af_values_view(&entries->values);
     if (!af_dtype_has_nan(numbers.dtype))
         return ANNFEED_OK;
-    AF_TRY(af_nullable_mark(cells, false, error));
+    AF_TRY(af_nullable_mark(entries, false, error));
     for (int64_t i = 0; i < numbers.length; i++) {
         double number;
         af_cast(af_item(&numbers, i).data, numbers.dtype, &number, ANNFEED_FLOAT64, 1);
-        cells->missing.data[i] = cells->missing.data[i] || isnan(number);
+        entries->missing.data[i] = entries->missing.data[i] || isnan(number);
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status format_numbers(af_nullable_values *cells, bool as_labels, af_values *strings,
-                                     annfeed_error *error)
+static annfeed_status format_numbers(af_nullable_values *entries, bool as_labels,
+                                     af_values *strings, annfeed_error *error)
 {
-    AF_TRY(mark_nan(cells, error));
-    annfeed_values numbers = af_nullable_view(cells);
+    AF_TRY(mark_nan(entries, error));
+    annfeed_values numbers = af_nullable_view(entries);
     for (int64_t i = 0; i < numbers.length; i++) {
         char text[NUMBER_TEXT_SIZE] = "";
         if (!numbers.missing || !numbers.missing[i])
@@ -121,60 +121,60 @@ static annfeed_status format_numbers(af_nullable_values *cells, bool as_labels, 
     return ANNFEED_OK;
 }
 
-static annfeed_status replace_values(af_nullable_values *cells, af_values *values,
+static annfeed_status replace_values(af_nullable_values *entries, af_values *values,
                                      annfeed_status status)
 {
-    af_values_free(status == ANNFEED_OK ? &cells->values : values);
+    af_values_free(status == ANNFEED_OK ? &entries->values : values);
     if (status == ANNFEED_OK)
-        cells->values = *values;
+        entries->values = *values;
     return status;
 }
 
-annfeed_status af_nullable_convert(af_nullable_values *cells, annfeed_dtype dtype,
+annfeed_status af_nullable_convert(af_nullable_values *entries, annfeed_dtype dtype,
                                    annfeed_error *error)
 {
-    const af_values *from = &cells->values;
+    const af_values *from = &entries->values;
     if (from->dtype == dtype)
         return ANNFEED_OK;
     af_values to = {.dtype = dtype};
     if (dtype == ANNFEED_STRING)
-        return replace_values(cells, &to, format_numbers(cells, false, &to, error));
+        return replace_values(entries, &to, format_numbers(entries, false, &to, error));
     if (!af_dtype_has_nan(dtype))
-        AF_TRY(mark_nan(cells, error));
+        AF_TRY(mark_nan(entries, error));
     AF_TRY(af_values_resize(&to, from->length, error));
     af_cast(af_values_view(from).data, from->dtype, to.data.data, dtype, from->length);
-    return replace_values(cells, &to, ANNFEED_OK);
+    return replace_values(entries, &to, ANNFEED_OK);
 }
 
-annfeed_status af_nullable_to_labels(af_nullable_values *cells, annfeed_error *error)
+annfeed_status af_nullable_to_labels(af_nullable_values *entries, annfeed_error *error)
 {
     af_values to = AF_STRINGS;
-    return replace_values(cells, &to, format_numbers(cells, true, &to, error));
+    return replace_values(entries, &to, format_numbers(entries, true, &to, error));
 }
 
-annfeed_status af_nullable_expand(af_nullable_values *cells, const annfeed_values *categories,
+annfeed_status af_nullable_expand(af_nullable_values *entries, const annfeed_values *categories,
                                   annfeed_error *error)
 {
-    const int32_t *codes = (const int32_t *)cells->values.data.data;
+    const int32_t *codes = (const int32_t *)entries->values.data.data;
     af_bytes blank = {ZERO, annfeed_dtype_size(categories->dtype)};
     af_values expanded = {.dtype = categories->dtype};
-    annfeed_status status = af_nullable_mark(cells, false, error);
-    for (int64_t i = 0; i < cells->values.length && status == ANNFEED_OK; i++) {
-        cells->missing.data[i] = codes[i] < 0;
+    annfeed_status status = af_nullable_mark(entries, false, error);
+    for (int64_t i = 0; i < entries->values.length && status == ANNFEED_OK; i++) {
+        entries->missing.data[i] = codes[i] < 0;
         status = af_values_append(&expanded, codes[i] < 0 ? blank : af_item(categories, codes[i]),
                                   error);
     }
-    return replace_values(cells, &expanded, status);
+    return replace_values(entries, &expanded, status);
 }
 
-void af_nullable_missing_to_nan(af_nullable_values *cells)
+void af_nullable_missing_to_nan(af_nullable_values *entries)
 {
     double nan = NAN;
-    size_t size = annfeed_dtype_size(cells->values.dtype);
-    for (size_t i = 0; i < cells->missing.size; i++) {
-        if (cells->missing.data[i])
-            af_cast(&nan, ANNFEED_FLOAT64, cells->values.data.data + i * size, cells->values.dtype,
-                    1);
+    size_t size = annfeed_dtype_size(entries->values.dtype);
+    for (size_t i = 0; i < entries->missing.size; i++) {
+        if (entries->missing.data[i])
+            af_cast(&nan, ANNFEED_FLOAT64, entries->values.data.data + i * size,
+                    entries->values.dtype, 1);
     }
-    cells->missing.size = 0;
+    entries->missing.size = 0;
 }

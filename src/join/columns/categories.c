@@ -141,8 +141,8 @@ static annfeed_status add_values(af_table_column *column, const af_column_part *
         AF_CHECK(af_generation_open((af_location){frame->tree, frame->owner}, frame->row_count,
                                     &stored, error));
     while (column->categories.keys.length <= limit && af_column_scan_next(&scan, &status, error)) {
-        AF_CHECK(af_common_type_convert(&column->type, &scan.cells, error));
-        annfeed_values view = af_nullable_view(&scan.cells);
+        AF_CHECK(af_common_type_convert(&column->type, &scan.entries, error));
+        annfeed_values view = af_nullable_view(&scan.entries);
         if (stored)
             AF_CHECK(
                 af_gather(&scan.reader, stored, scan.rows, 0, view.length, &generations, error));
@@ -255,17 +255,17 @@ annfeed_status af_categories_keep_codes(af_table_column *column, size_t base_cou
 
 static annfeed_status look_up_codes(af_reader *reader, const af_table_column *column,
                                     const af_column *stored, const int64_t *rows, int64_t count,
-                                    af_nullable_values *cells, annfeed_error *error)
+                                    af_nullable_values *entries, annfeed_error *error)
 {
     af_nullable_values plain = {0};
     annfeed_status status;
     AF_CHECK(af_column_read(reader, stored, rows, count, &plain, error));
     AF_CHECK(af_common_type_convert(&column->type, &plain, error));
-    AF_CHECK(af_nullable_blank(cells, ANNFEED_INT32, count, error));
+    AF_CHECK(af_nullable_blank(entries, ANNFEED_INT32, count, error));
     annfeed_values view = af_nullable_view(&plain);
     for (int64_t i = 0; i < count; i++) {
         af_bytes key;
-        ((int32_t *)cells->values.data.data)[i] =
+        ((int32_t *)entries->values.data.data)[i] =
             category_of(&view, i, &key) ? af_dictionary_find(&column->categories, key) : -1;
     }
 done:
@@ -275,16 +275,16 @@ done:
 
 annfeed_status af_categories_read_codes(af_reader *reader, const af_table_column *column,
                                         size_t number, const int64_t *rows, int64_t count,
-                                        af_nullable_values *cells, annfeed_error *error)
+                                        af_nullable_values *entries, annfeed_error *error)
 {
     const af_column_part *part = &column->parts[number];
     if (part->column && !is_categorical(part))
-        return look_up_codes(reader, column, part->column, rows, count, cells, error);
+        return look_up_codes(reader, column, part->column, rows, count, entries, error);
     if (part->column)
-        AF_TRY(af_column_read(reader, part->column, rows, count, cells, error));
+        AF_TRY(af_column_read(reader, part->column, rows, count, entries, error));
     else
-        AF_TRY(af_nullable_blank(cells, ANNFEED_INT32, count, error));
-    int32_t *codes = (int32_t *)cells->values.data.data;
+        AF_TRY(af_nullable_blank(entries, ANNFEED_INT32, count, error));
+    int32_t *codes = (int32_t *)entries->values.data.data;
     for (int64_t i = 0; i < count && !part->column; i++)
         codes[i] = -1;
     for (int64_t i = 0; i < count && part->codes; i++)

@@ -28,11 +28,11 @@ AF_MUST_USE annfeed_status af_categories_sort_values(af_table_column *column, an
 AF_MUST_USE annfeed_status af_categories_keep_codes(af_table_column *column, size_t base_count,
                                                     annfeed_error *error);
 
-/* Replaces `cells` by the codes of ascending rows of one part. */
+/* Replaces `entries` by the codes of ascending rows of one part. */
 AF_MUST_USE annfeed_status af_categories_read_codes(af_reader *reader,
                                                     const af_table_column *column, size_t part,
                                                     const int64_t *rows, int64_t count,
-                                                    af_nullable_values *cells,
+                                                    af_nullable_values *entries,
                                                     annfeed_error *error);
 
 /* Frees the categories and the parts' codes, and makes the column plain. */

@@ -55,7 +55,7 @@ static annfeed_status note_column(const af_column *column, obstacles *found, ann
     af_column_scan scan = {.column = column};
     annfeed_status status = ANNFEED_OK;
     while (af_column_scan_next(&scan, &status, error)) {
-        view = af_nullable_view(&scan.cells);
+        view = af_nullable_view(&scan.entries);
         note_numbers(&view, found);
     }
     af_column_scan_free(&scan);
@@ -122,17 +122,17 @@ annfeed_status af_common_type_find(const af_column_part *parts, size_t count, af
     return ANNFEED_OK;
 }
 
-annfeed_status af_common_type_convert(const af_common_type *type, af_nullable_values *cells,
+annfeed_status af_common_type_convert(const af_common_type *type, af_nullable_values *entries,
                                       annfeed_error *error)
 {
-    annfeed_dtype own = cells->values.dtype;
+    annfeed_dtype own = entries->values.dtype;
     if (own == type->dtype)
         return ANNFEED_OK;
     if (type->numbers != ANNFEED_STRING)
-        AF_TRY(af_nullable_convert(cells, type->numbers, error));
+        AF_TRY(af_nullable_convert(entries, type->numbers, error));
     else /* the widest of its kind, so that a fraction has one spelling and True is 1 */
         AF_TRY(af_nullable_convert(
-            cells, af_dtype_promote(own, af_dtype_has_nan(own) ? ANNFEED_FLOAT64 : ANNFEED_UINT8),
+            entries, af_dtype_promote(own, af_dtype_has_nan(own) ? ANNFEED_FLOAT64 : ANNFEED_UINT8),
             error));
-    return type->dtype == ANNFEED_STRING ? af_nullable_to_labels(cells, error) : ANNFEED_OK;
+    return type->dtype == ANNFEED_STRING ? af_nullable_to_labels(entries, error) : ANNFEED_OK;
 }

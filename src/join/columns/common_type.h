@@ -30,7 +30,8 @@ AF_MUST_USE annfeed_status af_common_type_find(const af_column_part *parts, size
 
 /* Converts a part's values. Numbers that are equal become the same text. */
 AF_MUST_USE annfeed_status af_common_type_convert(const af_common_type *type,
-                                                  af_nullable_values *cells, annfeed_error *error);
+                                                  af_nullable_values *entries,
+                                                  annfeed_error *error);
 
 /* A categorical without categories says nothing about the type. */
 static inline bool af_part_has_values(const af_column_part *part)

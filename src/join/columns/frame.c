@@ -60,21 +60,21 @@ static void place_values(const annfeed_values *from, const int64_t *places, af_n
 annfeed_status af_frame_place(annfeed_frame *frame, size_t column, annfeed_frame *const *pieces,
                               int64_t piece_count, const int64_t *places, annfeed_error *error)
 {
-    af_nullable_values *cells = &frame->columns[column];
+    af_nullable_values *entries = &frame->columns[column];
     int64_t row_count = 0;
     bool has_marks = false;
     for (int64_t piece = 0; piece < piece_count; piece++) {
         row_count += pieces[piece]->columns[column].values.length;
         has_marks |= pieces[piece]->columns[column].missing.size > 0;
     }
-    AF_TRY(af_nullable_blank(cells, cells->values.dtype, row_count, error));
+    AF_TRY(af_nullable_blank(entries, entries->values.dtype, row_count, error));
     if (has_marks)
-        AF_TRY(af_nullable_mark(cells, false, error));
-    if (cells->values.dtype == ANNFEED_STRING)
-        AF_TRY(make_room_for_strings(&cells->values, column, pieces, piece_count, places, error));
+        AF_TRY(af_nullable_mark(entries, false, error));
+    if (entries->values.dtype == ANNFEED_STRING)
+        AF_TRY(make_room_for_strings(&entries->values, column, pieces, piece_count, places, error));
     for (int64_t piece = 0; piece < piece_count; piece++) {
         annfeed_values from = af_nullable_view(&pieces[piece]->columns[column]);
-        place_values(&from, places, cells);
+        place_values(&from, places, entries);
         places += from.length;
     }
     return ANNFEED_OK;

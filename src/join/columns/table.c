@@ -202,12 +202,12 @@ annfeed_status af_table_require(const annfeed_table *table, annfeed_selection co
 
 annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *table, size_t column,
                                     size_t part, const int64_t *rows, int64_t count,
-                                    af_nullable_values *cells, annfeed_error *error)
+                                    af_nullable_values *entries, annfeed_error *error)
 {
     const af_table_column *joined = &table->columns[column];
     const annfeed_column *about = &joined->about;
     if (about->kind == ANNFEED_COLUMN_CATEGORICAL)
-        return af_categories_read_codes(reader, joined, part, rows, count, cells, error);
+        return af_categories_read_codes(reader, joined, part, rows, count, entries, error);
     const af_column *stored =
         af_part_has_values(&joined->parts[part]) ? joined->parts[part].column : NULL;
     /* A number among the row names is written as anndata writes it, whatever the other parts are.
@@ -215,15 +215,15 @@ annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *tabl
     bool is_index = column == table->names.count;
     if (stored)
         AF_TRY(af_column_read_as(reader, stored, rows, count,
-                                 is_index ? ANNFEED_STRING : af_column_dtype(stored), cells,
+                                 is_index ? ANNFEED_STRING : af_column_dtype(stored), entries,
                                  error));
     else
-        AF_TRY(af_nullable_blank(cells, about->dtype, count, error));
-    AF_TRY(af_common_type_convert(&joined->type, cells, error));
+        AF_TRY(af_nullable_blank(entries, about->dtype, count, error));
+    AF_TRY(af_common_type_convert(&joined->type, entries, error));
     if (about->kind == ANNFEED_COLUMN_NULLABLE || af_dtype_has_nan(about->dtype))
-        AF_TRY(af_nullable_mark(cells, !stored && table->frames[part], error));
+        AF_TRY(af_nullable_mark(entries, !stored && table->frames[part], error));
     if (af_dtype_has_nan(about->dtype))
-        af_nullable_missing_to_nan(cells);
+        af_nullable_missing_to_nan(entries);
     return ANNFEED_OK;
 }
 

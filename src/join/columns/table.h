@@ -38,10 +38,10 @@ static inline size_t af_table_width(const annfeed_table *table)
     return table->names.count + 1;
 }
 
-/* Replaces `cells` by ascending rows of one part, numbered within it, in the column's type. */
+/* Replaces `entries` by ascending rows of one part, numbered within it, in the column's type. */
 AF_MUST_USE annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *table,
                                                 size_t column, size_t part, const int64_t *rows,
-                                                int64_t count, af_nullable_values *cells,
+                                                int64_t count, af_nullable_values *entries,
                                                 annfeed_error *error);
 
 #endif

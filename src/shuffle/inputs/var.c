@@ -7,7 +7,7 @@
 typedef struct {
     annfeed_column about;
     af_values categories;
-    af_nullable_values cells;
+    af_nullable_values entries;
     size_t holders; /* inputs that have it */
     bool differs;   /* between them */
     bool stays;     /* whatever the way to merge */
@@ -30,17 +30,17 @@ static var_column *column_at(const af_var *var, int64_t number)
 static void free_column(var_column *column)
 {
     af_values_free(&column->categories);
-    af_nullable_free(&column->cells);
+    af_nullable_free(&column->entries);
 }
 
 /* `origins` has each joined gene's row in `own`, or -1. */
-static annfeed_status align_cells(const af_nullable_values *own, const int64_t *origins,
-                                  int64_t count, var_column *column, annfeed_error *error)
+static annfeed_status align_entries(const af_nullable_values *own, const int64_t *origins,
+                                    int64_t count, var_column *column, annfeed_error *error)
 {
     static const int32_t no_code[4] = {-1};
     static const uint8_t zero[AF_MAX_ITEM_SIZE];
     annfeed_values from = af_nullable_view(own);
-    af_nullable_values *to = &column->cells;
+    af_nullable_values *to = &column->entries;
     bool has_codes = column->about.kind == ANNFEED_COLUMN_CATEGORICAL;
     af_bytes blank = {has_codes ? (const uint8_t *)no_code : zero, annfeed_dtype_size(from.dtype)};
     bool has_gaps = false;
@@ -81,7 +81,7 @@ static annfeed_status read_column(const af_var_input *input, const char *name,
     annfeed_status status;
     AF_CHECK(af_values_extend(&column->categories, &categories, error));
     AF_CHECK(af_column_read(&reader, stored, NULL, 0, &own, error));
-    AF_CHECK(align_cells(&own, origins, count, column, error));
+    AF_CHECK(align_entries(&own, origins, count, column, error));
 done:
     af_nullable_free(&own);
     af_reader_free(&reader);
@@ -93,11 +93,11 @@ done:
 static annfeed_status plain_copy(const var_column *column, annfeed_dtype dtype,
                                  af_nullable_values *copy, annfeed_error *error)
 {
-    annfeed_values values = af_nullable_view(&column->cells);
+    annfeed_values values = af_nullable_view(&column->entries);
     annfeed_values categories = af_values_view(&column->categories);
     copy->values.dtype = values.dtype;
     AF_TRY(af_values_extend(&copy->values, &values, error));
-    AF_TRY(af_buffer_append(&copy->missing, values.missing, column->cells.missing.size, error));
+    AF_TRY(af_buffer_append(&copy->missing, values.missing, column->entries.missing.size, error));
     if (column->about.kind == ANNFEED_COLUMN_CATEGORICAL)
         AF_TRY(af_nullable_expand(copy, &categories, error));
     AF_TRY(af_nullable_convert(copy, dtype, error));
@@ -288,12 +288,12 @@ static annfeed_status write_column(af_destination to, const char *frame, const c
     annfeed_column about = column->about;
     about.name = name;
     about.categories = af_values_view(&column->categories);
-    annfeed_values values = af_values_view(&column->cells.values);
+    annfeed_values values = af_values_view(&column->entries.values);
     AF_TRY(af_write_column_group(to, frame, &about, error));
     AF_TRY(write_child(to, frame, name, af_column_values_child(&about), values, error));
     if (about.kind != ANNFEED_COLUMN_NULLABLE)
         return ANNFEED_OK;
-    annfeed_values mask = {ANNFEED_BOOL, values.length, .data = column->cells.missing.data};
+    annfeed_values mask = {ANNFEED_BOOL, values.length, .data = column->entries.missing.data};
     return write_child(to, frame, name, "mask", mask, error);
 }
 
@@ -303,7 +303,7 @@ static bool index_is_column(const af_var *var)
     if (!var->index_name || af_names_find(&var->kept, var->index_name) < 0)
         return false;
     const var_column *column = column_at(var, af_names_find(&var->met, var->index_name));
-    annfeed_values values = af_nullable_view(&column->cells);
+    annfeed_values values = af_nullable_view(&column->entries);
     bool is_same = values.dtype == ANNFEED_STRING;
     for (int64_t i = 0; is_same && i < values.length; i++)
         is_same = af_compare_bytes(af_item(&values, i), af_item(&var->genes, i)) == 0;

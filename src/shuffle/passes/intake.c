@@ -22,7 +22,7 @@ static af_row_request request_for(const intake *work, size_t matrix)
                             work->slots + matrix * (size_t)count};
 }
 
-static af_nullable_values *cells_of(const intake *work, const af_row_field *field)
+static af_nullable_values *entries_of(const intake *work, const af_row_field *field)
 {
     return &work->frames[field->owner]->columns[field->column];
 }
@@ -63,12 +63,12 @@ static annfeed_status measure(intake *work, const af_row_field *field, int64_t *
         for (int64_t i = 0; i < range->count; i++)
             *items += request.slots[i].length;
     } else if (field->role != AF_FIELD_MASK && field->role != AF_FIELD_NOTE) {
-        af_nullable_values *cells = cells_of(work, field);
+        af_nullable_values *entries = entries_of(work, field);
         AF_TRY(af_table_read_column(reader, join->tables[field->owner], field->column, range->part,
-                                    work->numbers, range->count, cells, error));
+                                    work->numbers, range->count, entries, error));
         if (range->suffixes && field == &work->job->fields.items[work->job->fields.names])
-            AF_TRY(add_suffixes(&cells->values, range->suffixes, error));
-        *items = (int64_t)cells->values.data.size;
+            AF_TRY(add_suffixes(&entries->values, range->suffixes, error));
+        *items = (int64_t)entries->values.data.size;
     }
     return ANNFEED_OK;
 }
@@ -124,12 +124,12 @@ static annfeed_status read_matrix(const intake *work, const af_row_field *field,
     return ANNFEED_OK;
 }
 
-static void copy_column(const af_nullable_values *cells, const af_row_field *field,
+static void copy_column(const af_nullable_values *entries, const af_row_field *field,
                         af_row_field_rows *target)
 {
-    annfeed_values view = af_nullable_view(cells);
+    annfeed_values view = af_nullable_view(entries);
     af_bytes bytes =
-        field->role == AF_FIELD_MASK ? af_buffer_bytes(&cells->missing) : af_all_bytes(&view);
+        field->role == AF_FIELD_MASK ? af_buffer_bytes(&entries->missing) : af_all_bytes(&view);
     memcpy(target->items, bytes.data, bytes.size);
     if (field->role == AF_FIELD_TEXT)
         memcpy(target->offsets, view.offsets, (size_t)(view.length + 1) * sizeof *view.offsets);
@@ -152,7 +152,7 @@ static annfeed_status fill(const intake *work, af_row_group *group, annfeed_erro
         if (field->role == AF_FIELD_NOTE)
             AF_TRY(fill_note(work, field, &group->fields[i], error));
         else if (!af_row_field_is_of_matrix(field))
-            copy_column(cells_of(work, field), field, &group->fields[i]);
+            copy_column(entries_of(work, field), field, &group->fields[i]);
         else if (field->role != AF_FIELD_INDICES)
             AF_TRY(read_matrix(work, field, &group->fields[i], error));
     }

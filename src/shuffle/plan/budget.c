@@ -85,11 +85,11 @@ static annfeed_status column_bytes(const af_join *join, const af_row_field *fiel
         return ANNFEED_OK;
     int64_t rows[SAMPLED_ROWS]; /* of a column that becomes text only in the join */
     af_count_from(0, count, rows);
-    af_nullable_values cells = {0};
+    af_nullable_values entries = {0};
     annfeed_status status = af_table_read_column(&worker->reader, table, field->column, part, rows,
-                                                 count, &cells, error);
-    *bytes = (double)cells.values.data.size / (double)count;
-    af_nullable_free(&cells);
+                                                 count, &entries, error);
+    *bytes = (double)entries.values.data.size / (double)count;
+    af_nullable_free(&entries);
     return status;
 }
 

@@ -110,7 +110,7 @@ static annfeed_status note_storage(const specimen *found, json_object *layout, a
 
 typedef struct {
     af_reader reader;
-    af_nullable_values cells;
+    af_nullable_values entries;
     af_dataframe *frames[2]; /* of the first datasets */
     uint8_t *begins;         /* for each row, whether a class of the columns so far begins there */
 } grouping;
@@ -119,9 +119,9 @@ typedef struct {
  * the missing one last. */
 static bool is_sorted(const grouping *work)
 {
-    const uint32_t *codes = (const uint32_t *)work->cells.values.data.data;
+    const uint32_t *codes = (const uint32_t *)work->entries.values.data.data;
     int64_t evidence = 0;
-    for (int64_t row = 0, run = 0, longest = 0; row < work->cells.values.length; row++) {
+    for (int64_t row = 0, run = 0, longest = 0; row < work->entries.values.length; row++) {
         bool begins = row == 0 || work->begins[row];
         if (!begins && codes[row] < codes[row - 1])
             return false;
@@ -140,7 +140,7 @@ static annfeed_status read_sorted(grouping *work, const char *name, bool *sorted
     *sorted = false;
     if (!column || column->kind != ANNFEED_COLUMN_CATEGORICAL)
         return ANNFEED_OK;
-    AF_TRY(af_column_read(&work->reader, column, NULL, 0, &work->cells, error));
+    AF_TRY(af_column_read(&work->reader, column, NULL, 0, &work->entries, error));
     *sorted = is_sorted(work);
     return ANNFEED_OK;
 }
@@ -154,15 +154,16 @@ static annfeed_status starts_again(grouping *work, const char *name, bool *again
         return ANNFEED_OK;
     annfeed_values classes =
         af_values_view(&af_dataframe_column(work->frames[0], name)->categories);
-    uint32_t last = ((const uint32_t *)work->cells.values.data.data)[work->cells.values.length - 1];
-    af_nullable_values cells = {0};
+    uint32_t last =
+        ((const uint32_t *)work->entries.values.data.data)[work->entries.values.length - 1];
+    af_nullable_values entries = {0};
     annfeed_status status = af_column_read_as(&work->reader, next, &(int64_t){0}, 1,
-                                              af_column_dtype(next), &cells, error);
-    annfeed_values first = af_nullable_view(&cells);
+                                              af_column_dtype(next), &entries, error);
+    annfeed_values first = af_nullable_view(&entries);
     *again = false;
     for (int64_t code = 0; status == ANNFEED_OK && code < af_min(last, classes.length); code++)
         *again |= af_compare_bytes(af_item(&classes, code), af_item(&first, 0)) == 0;
-    af_nullable_free(&cells);
+    af_nullable_free(&entries);
     return status;
 }
 
@@ -179,8 +180,8 @@ static annfeed_status find_sorted_columns(grouping *work, json_object *columns,
         AF_TRY(read_sorted(work, names->items[i], &sorted, error));
         if (sorted && af_json_length(columns) == 0)
             AF_TRY(starts_again(work, names->items[i], &sorted, error));
-        const uint32_t *codes = (const uint32_t *)work->cells.values.data.data;
-        for (int64_t row = 1; sorted && row < work->cells.values.length; row++)
+        const uint32_t *codes = (const uint32_t *)work->entries.values.data.data;
+        for (int64_t row = 1; sorted && row < work->entries.values.length; row++)
             work->begins[row] |= codes[row] != codes[row - 1];
         if (sorted)
             AF_TRY(af_json_push(columns, af_json_string(names->items[i]), error));
@@ -208,7 +209,7 @@ static annfeed_status note_grouping(const annfeed_file *file, const annfeed_obse
 done:
     af_dataframe_release(work.frames[0]);
     af_dataframe_release(work.frames[1]);
-    af_nullable_free(&work.cells);
+    af_nullable_free(&work.entries);
     af_reader_free(&work.reader);
     free(work.begins);
     return status;

@@ -53,13 +53,13 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
     if (input->file->is_collection)
         return ANNFEED_OK;
     uint64_t hash = 0;
-    af_nullable_values cells = {0};
+    af_nullable_values entries = {0};
     char text[64] = "";
     annfeed_status status;
-    for (int64_t first = 0; first < input->rows; first += cells.values.length) {
+    for (int64_t first = 0; first < input->rows; first += entries.values.length) {
         AF_CHECK(af_read_some_names(&worker->reader, obs, input->first_part, first,
-                                    input->rows - first, &cells, error));
-        annfeed_values names = af_nullable_view(&cells);
+                                    input->rows - first, &entries, error));
+        annfeed_values names = af_nullable_view(&entries);
         for (int64_t i = 0; i < names.length; i++)
             hash = af_hash(hash, af_item(&names, i));
     }
@@ -76,7 +76,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
         status = af_json_set(entry, "form", af_json_string(text), error);
     }
 done:
-    af_nullable_free(&cells);
+    af_nullable_free(&entries);
     return status;
 }
 
@@ -105,20 +105,20 @@ static annfeed_status count_labels(search *work, size_t part, census *counted, a
 {
     const af_column *column = labels_of(work->job, part);
     int64_t total = column ? work->job->inputs.parts[part].obs->row_count : 0;
-    af_nullable_values cells = {0};
+    af_nullable_values entries = {0};
     annfeed_status status = ANNFEED_OK;
     for (int64_t first = 0, rows[ROWS_PER_READ]; first < total; first += ROWS_PER_READ) {
         int64_t count = af_min(ROWS_PER_READ, total - first);
         af_count_from(first, count, rows);
         AF_CHECK(af_parallel_report(work->parallel, error));
         AF_CHECK(af_column_read_as(&af_parallel_leader(work->parallel)->reader, column, rows, count,
-                                   ANNFEED_STRING, &cells, error));
-        annfeed_values labels = af_nullable_view(&cells);
+                                   ANNFEED_STRING, &entries, error));
+        annfeed_values labels = af_nullable_view(&entries);
         for (int64_t i = 0; i < count; i++)
             AF_CHECK(add_label(counted, af_item(&labels, i), 1, &(int32_t){0}, error));
     }
 done:
-    af_nullable_free(&cells);
+    af_nullable_free(&entries);
     return status;
 }
 
@@ -163,7 +163,7 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
 typedef struct {
     const af_column *column;
     const af_dictionary *labels;
-    af_nullable_values cells;
+    af_nullable_values entries;
 } labelling;
 
 static annfeed_status find_labels(void *context, af_thread_tools *worker, const int64_t *rows,
@@ -171,8 +171,8 @@ static annfeed_status find_labels(void *context, af_thread_tools *worker, const 
 {
     labelling *part = context;
     AF_TRY(af_column_read_as(&worker->reader, part->column, rows, count, ANNFEED_STRING,
-                             &part->cells, error));
-    annfeed_values labels = af_nullable_view(&part->cells);
+                             &part->entries, error));
+    annfeed_values labels = af_nullable_view(&part->entries);
     for (int64_t i = 0; i < count; i++)
         numbers[i] = af_dictionary_find(part->labels, af_item(&labels, i));
     return ANNFEED_OK;
@@ -196,7 +196,7 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *wor
                           counted->sums[&join->matrices[i] != af_join_x(join)]};
         status = af_tally_matrix(&tally, work->parallel, worker, error);
     }
-    af_nullable_free(&rows.cells);
+    af_nullable_free(&rows.entries);
     return status;
 }
 

@@ -80,18 +80,18 @@ static annfeed_status hash_piece(void *context, int64_t piece, af_thread_tools *
     const annfeed_table *table = work->table;
     int64_t piece_rows = work->names.piece_records / 2;
     int64_t end = af_min((piece + 1) * piece_rows, annfeed_table_row_count(table));
-    af_nullable_values cells = {0};
+    af_nullable_values entries = {0};
     annfeed_status status = ANNFEED_OK;
-    for (int64_t row = piece * piece_rows; row < end; row += cells.values.length) {
+    for (int64_t row = piece * piece_rows; row < end; row += entries.values.length) {
         int64_t part = af_find_interval(table->starts, (int64_t)table->part_count, row);
         AF_CHECK(af_parallel_check(work->names.parallel, error));
         AF_CHECK(af_read_some_names(&worker->reader, table, (size_t)part, row - table->starts[part],
-                                    af_min(end, table->starts[part + 1]) - row, &cells, error));
-        annfeed_values names = af_nullable_view(&cells);
+                                    af_min(end, table->starts[part + 1]) - row, &entries, error));
+        annfeed_values names = af_nullable_view(&entries);
         add_names(work, &names, row, records, buckets);
     }
 done:
-    af_nullable_free(&cells);
+    af_nullable_free(&entries);
     return status;
 }
 
