@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#define MAX_EXPECTED_BYTES (16 * AF_MIB)
+#define MAX_PREFETCHED_BYTES (16 * AF_MIB)
 
 static annfeed_status locate(af_reader *reader, const af_array *array, int64_t chunk,
                              annfeed_error *error)
@@ -39,13 +39,13 @@ annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t 
 }
 
 /* What would pass the limit is left to be read chunk by chunk. */
-static annfeed_status read_expected(af_reader *reader, annfeed_error *error)
+static annfeed_status read_prefetched(af_reader *reader, annfeed_error *error)
 {
     af_range *ranges = af_ranges_items(&reader->expected);
     size_t count = 0;
     size_t size = 0;
-    while (count < af_ranges_count(&reader->expected) && size < MAX_EXPECTED_BYTES) {
-        ranges[count].size = af_min_size(ranges[count].size, MAX_EXPECTED_BYTES - size);
+    while (count < af_ranges_count(&reader->expected) && size < MAX_PREFETCHED_BYTES) {
+        ranges[count].size = af_min_size(ranges[count].size, MAX_PREFETCHED_BYTES - size);
         size += ranges[count++].size;
     }
     AF_TRY(af_buffer_resize(&reader->expected_bytes, size, error));
@@ -74,5 +74,5 @@ annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t fir
     AF_TRY(af_list_ranges(reader, array, first, end, &reader->expected, error));
     if (af_ranges_count(&reader->expected) == 0)
         return ANNFEED_OK;
-    return af_in_context(read_expected(reader, error), error, "%s", array->label);
+    return af_in_context(read_prefetched(reader, error), error, "%s", array->label);
 }

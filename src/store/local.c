@@ -21,7 +21,7 @@
 #endif
 
 #define MAX_PATH_SIZE (PATH_MAX + AF_MAX_KEY)
-#define ANNOUNCE_PIECE (128 * AF_KIB)  /* Linux ignores what exceeds its read-ahead size */
+#define READAHEAD_STEP (128 * AF_KIB)  /* Linux ignores what exceeds its read-ahead size */
 #define CACHED_READ_NANOSECONDS 100000 /* plus one for each byte */
 
 typedef struct {
@@ -203,18 +203,18 @@ static annfeed_status read_direct(const af_object *object, uint64_t offset, size
     return read_range(object, offset, size, target, was_slow, error);
 }
 
-static bool announce(const af_object *object, uint64_t offset, uint64_t size)
+static bool start_readahead(const af_object *object, uint64_t offset, uint64_t size)
 {
 #ifdef POSIX_FADV_WILLNEED
     af_descriptor file = {0};
     if (acquire(object, 0, &file, NULL) != ANNFEED_OK)
         return false; /* the read will report it */
-    /* Asked for at once, it goes to the device in few, large requests; the pieces get the rest. */
-    if (size > ANNOUNCE_PIECE)
+    /* Asked for at once, it goes to the device in few, large requests; the steps get the rest. */
+    if (size > READAHEAD_STEP)
         (void)posix_fadvise(file.number, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
-    for (uint64_t at = 0; at < size; at += ANNOUNCE_PIECE)
+    for (uint64_t at = 0; at < size; at += READAHEAD_STEP)
         (void)posix_fadvise(file.number, (off_t)(offset + at),
-                            (off_t)af_min((int64_t)(size - at), ANNOUNCE_PIECE),
+                            (off_t)af_min((int64_t)(size - at), READAHEAD_STEP),
                             POSIX_FADV_WILLNEED);
     uint8_t last;
     bool is_pending = read_cached((local_store *)object->store, file.number, offset + size - 1,
@@ -276,7 +276,7 @@ annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_e
     static const af_store_table table = {.find = find,
                                          .read = read_range,
                                          .read_direct = read_direct,
-                                         .announce = announce,
+                                         .readahead = start_readahead,
                                          .list = list,
                                          .destroy = destroy};
     *store = NULL;

@@ -58,7 +58,7 @@ void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally)
 {
     const af_range *range = af_ranges_items(ranges);
     for (size_t i = 0; i < af_ranges_count(ranges); i++)
-        af_object_announce(range[i].object, range[i].offset, range[i].size, tally);
+        af_object_readahead(range[i].object, range[i].offset, range[i].size, tally);
 }
 
 void af_ranges_free(af_ranges *ranges)

@@ -41,7 +41,7 @@ void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, 
 const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64_t offset,
                               uint64_t size);
 
-/* Announces them all to their stores. */
+/* Starts readahead for them all. */
 void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally);
 
 void af_ranges_free(af_ranges *ranges);

@@ -171,13 +171,13 @@ annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uin
     return af_object_read(object, offset, target->size, target->data, tally, error);
 }
 
-void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
-                        af_read_tally *tally)
+void af_object_readahead(const af_object *object, uint64_t offset, uint64_t size,
+                         af_read_tally *tally)
 {
-    if (size == 0 || !object->store->table->announce || !af_object_holds(object, offset, size))
+    if (size == 0 || !object->store->table->readahead || !af_object_holds(object, offset, size))
         return;
     int64_t start = af_nanoseconds();
-    bool is_pending = object->store->table->announce(object, offset, size);
+    bool is_pending = object->store->table->readahead(object, offset, size);
     if (tally) {
         tally->nanoseconds += af_nanoseconds() - start;
         tally->slow_reads += is_pending;

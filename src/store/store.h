@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     int64_t bytes;
     int64_t nanoseconds;
-    int64_t slow_reads; /* those that had to wait for a device, or would have unless announced */
+    int64_t slow_reads; /* those that had to wait for a device, or would have without readahead */
 } af_read_tally;
 
 typedef annfeed_status af_store_read(const af_object *object, uint64_t offset, size_t size,
@@ -43,7 +43,7 @@ typedef struct {
     af_store_read *read;
     af_store_read *read_direct; /* or NULL */
     /* True if the range is known to be still on its way. May be NULL. */
-    bool (*announce)(const af_object *object, uint64_t offset, uint64_t size);
+    bool (*readahead)(const af_object *object, uint64_t offset, uint64_t size);
     annfeed_status (*list)(af_store *store, const char *prefix, af_names *children,
                            annfeed_error *error);
     void (*destroy)(af_store *store);
@@ -105,8 +105,8 @@ AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t
 
 /* Says that the range will be read soon, so that the store can start on it. Waits only while
  * the device's queue is full. `tally` may be NULL. */
-void af_object_announce(const af_object *object, uint64_t offset, uint64_t size,
-                        af_read_tally *tally);
+void af_object_readahead(const af_object *object, uint64_t offset, uint64_t size,
+                         af_read_tally *tally);
 
 /* Fails with ANNFEED_ERROR_CHANGED unless the key still holds this version. */
 AF_MUST_USE annfeed_status af_object_check(const af_object *object, annfeed_error *error);

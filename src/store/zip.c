@@ -178,7 +178,7 @@ static annfeed_status read_range(const af_object *object, uint64_t offset, size_
 }
 
 /* Without waiting for the local header, which says where exactly the data begins. */
-static bool announce(const af_object *object, uint64_t offset, uint64_t size)
+static bool start_readahead(const af_object *object, uint64_t offset, uint64_t size)
 {
     reading self = look_up(object);
     const af_zip_member *member = self.member;
@@ -187,8 +187,8 @@ static bool announce(const af_object *object, uint64_t offset, uint64_t size)
     uint64_t start = member->header_offset + offset;
     size = AF_ZIP_HEADER_BYTES + member->name.size + USUAL_EXTRAS_BYTES +
            af_min_size(size, member->stored_size);
-    af_object_announce(&self.store->file, start, af_min_size(size, self.store->file.size - start),
-                       &self.tally);
+    af_object_readahead(&self.store->file, start, af_min_size(size, self.store->file.size - start),
+                        &self.tally);
     return self.tally.slow_reads > 0;
 }
 
@@ -295,8 +295,11 @@ annfeed_status af_is_zip(const af_object *file, bool *is_zip, annfeed_error *err
 annfeed_status af_store_open_zip(const af_object *file, af_zip_marker *is_marker, af_store **store,
                                  annfeed_error *error)
 {
-    static const af_store_table table = {
-        .find = find, .read = read_range, .announce = announce, .list = list, .destroy = destroy};
+    static const af_store_table table = {.find = find,
+                                         .read = read_range,
+                                         .readahead = start_readahead,
+                                         .list = list,
+                                         .destroy = destroy};
     *store = NULL;
     annfeed_status status;
     zip_store *zip;

@@ -59,7 +59,7 @@ static void reads_exact_ranges_and_tallies_them(void **state)
     assert_int_equal(object.size, 10);
     char text[5] = "";
     af_read_tally tally = {0};
-    af_object_announce(&object, 6, 4, NULL);
+    af_object_readahead(&object, 6, 4, NULL);
     assert_succeeds(af_object_read(&object, 6, 4, text, &tally, &error));
     assert_succeeds(af_object_read(&object, 10, 0, text, &tally, &error));
     assert_string_equal(text, "6789");
@@ -200,7 +200,7 @@ static void any_change_to_a_file_is_reported(void **state)
             assert_succeeds(af_object_read(&object, 0, sizeof bytes, bytes, NULL, &error));
         assert_succeeds(af_object_check(&object, &error));
         changes[i / 2]();
-        af_object_announce(&object, 0, sizeof bytes, NULL);
+        af_object_readahead(&object, 0, sizeof bytes, NULL);
         assert_fails_with(af_object_read(&object, 0, sizeof bytes, bytes, NULL, &error),
                           ANNFEED_ERROR_CHANGED, "file was changed");
         assert_fails_with(af_object_check(&object, &error), ANNFEED_ERROR_CHANGED, "file");
@@ -244,15 +244,15 @@ static bool is_still_coming(const af_object *object, uint64_t offset, uint64_t s
 static void a_range_that_is_still_coming_counts_as_a_slow_read(void **state)
 {
     (void)state;
-    af_store slow = {.table = &(af_store_table){.announce = is_still_coming}};
+    af_store slow = {.table = &(af_store_table){.readahead = is_still_coming}};
     af_object object = {.store = &slow, .exists = true, .size = 8};
     af_read_tally tally = {0};
-    af_object_announce(&object, 4, 4, &tally);
+    af_object_readahead(&object, 4, 4, &tally);
     assert_int_equal(tally.slow_reads, 0);
-    af_object_announce(&object, 0, 4, &tally);
+    af_object_readahead(&object, 0, 4, &tally);
     assert_int_equal(tally.slow_reads, 1);
     object = make("cached", "abcdef");
-    af_object_announce(&object, 0, 6, &tally);
+    af_object_readahead(&object, 0, 6, &tally);
     assert_int_equal(tally.slow_reads, 1);
 }
 
