@@ -82,7 +82,7 @@ static annfeed_status cut_requests(af_window *window, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-/* Rows are announced as they are measured, before the window's true size can refuse it. */
+/* Rows are read ahead as they are measured, before the window's true size can refuse it. */
 static bool is_likely_to_fit(const af_window *window)
 {
     int64_t rows = window->labels->row_count;
@@ -120,9 +120,9 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
         window->slot_of_place[window->places[i]] = i;
     AF_TRY(cut_requests(window, error));
     bool fetches = window->loader->fetchers > 0;
-    window->announce =
-        !fetches && af_loader_should_announce(window->loader) && is_likely_to_fit(window);
-    if (fetches || window->announce)
+    window->readahead =
+        !fetches && af_loader_should_read_ahead(window->loader) && is_likely_to_fit(window);
+    if (fetches || window->readahead)
         AF_TRY(AF_NEW(window->ranges, af_window_read_tasks(window), error));
     const annfeed_table *obs = window->loader->source->obs;
     if (!obs)

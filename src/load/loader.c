@@ -7,9 +7,9 @@
 #include "base/system.h"
 
 enum {
-    /* Announcing ranges that are in the page cache only costs time, so it stops this many windows
+    /* Readahead of ranges that are in the page cache only costs time, so it stops this many windows
      * after the last one that had to come from a device. */
-    ANNOUNCED_WINDOWS = 16,
+    READAHEAD_WINDOWS = 16,
     DIRECT_FETCHERS = 8,
     REMOTE_FETCHERS = 64,
     BOOKKEEPING_BYTES_PER_ROW = 96,
@@ -101,7 +101,7 @@ annfeed_status annfeed_loader_create(annfeed_source *source, const annfeed_loade
     (*loader)->source = source;
     (*loader)->options = options ? *options : (annfeed_loader_options){0};
     (*loader)->memory_limit = af_memory_limit();
-    (*loader)->windows_to_announce = 2;
+    (*loader)->readahead_windows = 2;
     annfeed_status status = set_up(*loader, error);
     if (status != ANNFEED_OK) {
         annfeed_loader_free(*loader);
@@ -136,13 +136,13 @@ void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t
     af_count(&loader->read_nanoseconds, tally->nanoseconds);
     af_count(&loader->work_nanoseconds, nanoseconds);
     if (tally->slow_reads > 0)
-        loader->windows_to_announce = ANNOUNCED_WINDOWS;
+        loader->readahead_windows = READAHEAD_WINDOWS;
     *tally = (af_read_tally){0};
 }
 
-bool af_loader_should_announce(annfeed_loader *loader)
+bool af_loader_should_read_ahead(annfeed_loader *loader)
 {
-    return atomic_fetch_sub(&loader->windows_to_announce, 1) > 0;
+    return atomic_fetch_sub(&loader->readahead_windows, 1) > 0;
 }
 
 annfeed_status af_loader_check_memory(const annfeed_loader *loader, int windows, int64_t rows,

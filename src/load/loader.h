@@ -28,7 +28,7 @@ struct annfeed_loader {
     bool is_remote; /* some dataset is */
     int fetchers;   /* threads that read for the workers; 0 if those read for themselves */
     af_counter fetched_window_bytes; /* of the latest one */
-    af_counter windows_to_announce;  /* read ahead for this many more windows */
+    af_counter readahead_windows;    /* read ahead for this many more windows */
 
     af_counter rows;
     af_counter batches;
@@ -53,7 +53,7 @@ static inline bool af_loader_densifies(const annfeed_loader *loader)
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds);
 
 /* Whether the next window should tell the store its ranges ahead of reading them. */
-bool af_loader_should_announce(annfeed_loader *loader);
+bool af_loader_should_read_ahead(annfeed_loader *loader);
 
 /* Fails unless `windows` windows of `rows` rows and `bytes` bytes each fit in memory. */
 AF_MUST_USE annfeed_status af_loader_check_memory(const annfeed_loader *loader, int windows,

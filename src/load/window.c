@@ -61,8 +61,8 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
     if (window->ranges)
         AF_TRY(af_stack_list_ranges(reader, window->matrices[m].stack, &request,
                                     &window->ranges[task], error));
-    if (window->announce) {
-        af_ranges_announce(&window->ranges[task], &reader->tally);
+    if (window->readahead) {
+        af_ranges_readahead(&window->ranges[task], &reader->tally);
         af_ranges_free(&window->ranges[task]);
     }
     return ANNFEED_OK;

@@ -35,8 +35,8 @@ typedef struct {
     af_buffer requests; /* af_row_request, without slots: the tasks */
     int64_t request_count;
     annfeed_frame **obs_pieces; /* one for each request */
-    bool announce;
-    af_ranges *ranges; /* for each matrix and request, if they are announced or fetched */
+    bool readahead;
+    af_ranges *ranges; /* for each matrix and request, if they are read ahead or fetched */
     af_fetch fetch;
 } af_window;
 

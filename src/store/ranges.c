@@ -54,7 +54,7 @@ const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64
     return NULL;
 }
 
-void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally)
+void af_ranges_readahead(const af_ranges *ranges, af_read_tally *tally)
 {
     const af_range *range = af_ranges_items(ranges);
     for (size_t i = 0; i < af_ranges_count(ranges); i++)

@@ -42,7 +42,7 @@ const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64
                               uint64_t size);
 
 /* Starts readahead for them all. */
-void af_ranges_announce(const af_ranges *ranges, af_read_tally *tally);
+void af_ranges_readahead(const af_ranges *ranges, af_read_tally *tally);
 
 void af_ranges_free(af_ranges *ranges);
 

@@ -202,7 +202,7 @@ static void a_bad_index_ends_the_epoch_for_good(void **state)
     annfeed_loader_free(loader);
 }
 
-static void a_window_that_will_not_fit_is_not_announced(void **state)
+static void a_window_that_will_not_fit_is_not_read_ahead(void **state)
 {
     (void)state;
     for (int fits = 0; fits <= 1; fits++) {
@@ -212,7 +212,7 @@ static void a_window_that_will_not_fit_is_not_announced(void **state)
         assert_int_equal(af_labels_create(ROWS, &window.labels, NULL), ANNFEED_OK);
         window.labels->row_count = ROWS;
         assert_int_equal(af_window_arrange(&window, NULL), ANNFEED_OK);
-        assert_int_equal(window.announce, fits);
+        assert_int_equal(window.readahead, fits);
         af_window_clear(&window);
         annfeed_loader_free(loader);
     }
@@ -223,12 +223,12 @@ static void reading_ahead_goes_on_only_while_the_disk_is_in_use(void **state)
     (void)state;
     for (int slow_reads = 0; slow_reads <= 1; slow_reads++) {
         annfeed_loader *loader = open_loader((annfeed_loader_options){.threads = 1});
-        int announced = 0;
+        int read_ahead = 0;
         for (int window = 0; window < 100; window++) {
-            announced += af_loader_should_announce(loader);
+            read_ahead += af_loader_should_read_ahead(loader);
             af_loader_record_work(loader, &(af_read_tally){.slow_reads = slow_reads}, 0);
         }
-        assert_int_equal(announced, slow_reads ? 100 : 2);
+        assert_int_equal(read_ahead, slow_reads ? 100 : 2);
         annfeed_loader_free(loader);
     }
 }
@@ -240,7 +240,7 @@ int main(void)
         cmocka_unit_test(batches_outlive_an_epoch_that_is_cut_short),
         cmocka_unit_test(submitted_windows_come_back_as_asked),
         cmocka_unit_test(a_bad_index_ends_the_epoch_for_good),
-        cmocka_unit_test(a_window_that_will_not_fit_is_not_announced),
+        cmocka_unit_test(a_window_that_will_not_fit_is_not_read_ahead),
         cmocka_unit_test(reading_ahead_goes_on_only_while_the_disk_is_in_use),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
