@@ -41,15 +41,15 @@ annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t 
 /* What would pass the limit is left to be read chunk by chunk. */
 static annfeed_status read_prefetched(af_reader *reader, annfeed_error *error)
 {
-    af_range *ranges = af_ranges_items(&reader->expected);
+    af_range *ranges = af_ranges_items(&reader->prefetched);
     size_t count = 0;
     size_t size = 0;
-    while (count < af_ranges_count(&reader->expected) && size < MAX_PREFETCHED_BYTES) {
+    while (count < af_ranges_count(&reader->prefetched) && size < MAX_PREFETCHED_BYTES) {
         ranges[count].size = af_min_size(ranges[count].size, MAX_PREFETCHED_BYTES - size);
         size += ranges[count++].size;
     }
-    AF_TRY(af_buffer_resize(&reader->expected_bytes, size, error));
-    uint8_t *target = reader->expected_bytes.data;
+    AF_TRY(af_buffer_resize(&reader->prefetched_bytes, size, error));
+    uint8_t *target = reader->prefetched_bytes.data;
     for (af_range *range = ranges; range < ranges + count; target += range++->size) {
         AF_TRY(af_object_read(range->object, range->offset, range->size, target, &reader->tally,
                               error));
@@ -68,11 +68,11 @@ annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t fir
     const af_chunk_place *place = &reader->place;
     AF_TRY(locate(reader, array, first / band_rows * af_array_tiles_per_band(array), error));
     if (place->kind == AF_CHUNK_STORED &&
-        af_ranges_find(&reader->expected, &place->object, place->offset, place->size))
+        af_ranges_find(&reader->prefetched, &place->object, place->offset, place->size))
         return ANNFEED_OK;
-    af_ranges_free(&reader->expected);
-    AF_TRY(af_list_ranges(reader, array, first, end, &reader->expected, error));
-    if (af_ranges_count(&reader->expected) == 0)
+    af_ranges_free(&reader->prefetched);
+    AF_TRY(af_list_ranges(reader, array, first, end, &reader->prefetched, error));
+    if (af_ranges_count(&reader->prefetched) == 0)
         return ANNFEED_OK;
     return af_in_context(read_prefetched(reader, error), error, "%s", array->label);
 }

@@ -10,8 +10,8 @@ enum {
 
 void af_reader_free(af_reader *reader)
 {
-    af_ranges_free(&reader->expected);
-    af_buffer_free(&reader->expected_bytes);
+    af_ranges_free(&reader->prefetched);
+    af_buffer_free(&reader->prefetched_bytes);
     af_buffer_free(&reader->pieces);
     af_buffer_free(&reader->staged_rows);
     af_buffer_free(&reader->staged_targets);
@@ -50,7 +50,7 @@ static annfeed_status get_bytes(af_reader *reader, uint64_t offset, uint64_t siz
                                 annfeed_error *error)
 {
     const af_object *object = &reader->place.object;
-    af_ranges *held = reader->fetched ? reader->fetched : &reader->expected;
+    af_ranges *held = reader->fetched ? reader->fetched : &reader->prefetched;
     *bytes = (af_bytes){af_ranges_find(held, object, offset, size), size};
     if (bytes->data)
         return ANNFEED_OK;

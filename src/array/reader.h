@@ -15,8 +15,8 @@ typedef struct {
     af_span span;       /* the result of af_reader_seek */
 
     /* For the functions built on a reader. */
-    af_ranges expected; /* see af_prefetch */
-    af_buffer expected_bytes;
+    af_ranges prefetched; /* see af_prefetch */
+    af_buffer prefetched_bytes;
     af_buffer pieces;
     size_t staging_bytes; /* how many rows to stage at a time; 0 for a default */
     af_buffer staged_rows;
