@@ -28,24 +28,24 @@ def labelled_counts():
 def test_entropy_is_scipys(study):
     labels = np.random.default_rng(0).integers(6, size=(20, 9))
     expected = np.mean([scipy.stats.entropy(np.bincount(row), base=2) for row in labels])
-    assert study.mixing_model.entropy(labels) == pytest.approx(expected)
+    assert study.model.entropy(labels) == pytest.approx(expected)
 
 
 def test_no_test_cell_shapes_the_training_features(study):
     adata = labelled_counts()
-    cells = study.mixing_model.prepare("", adata, "kind")
+    cells = study.model.prepare("", adata, "kind")
     assert np.bincount(cells.test.labels).tolist() == [20] * 4
     leaves_training_alone = []
     for row in range(20):
         changed = adata.copy()
         changed.X[row, 0] += 100
-        features = study.mixing_model.prepare("", changed, "kind").train.features
+        features = study.model.prepare("", changed, "kind").train.features
         leaves_training_alone.append(np.array_equal(features, cells.train.features))
     assert 0 < sum(leaves_training_alone) < 10
 
 
 def test_the_criterion_passes_a_preshuffled_collection_and_fails_grouped_rows(study, tmp_path):
-    cells = study.mixing_model.prepare("", labelled_counts(), "kind")
+    cells = study.model.prepare("", labelled_counts(), "kind")
     design = study.Design(rows=8192, batch_size=64, chunk_sizes=(128,), windows=(256,), seeds=3)
     uniform, trials = study.measure(cells, design, tmp_path)
     assert min(uniform.accuracy) > 70  # chance is 25
