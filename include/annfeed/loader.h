@@ -76,7 +76,7 @@ ANNFEED_API annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int6
 /* Waits at most `seconds`; true once annfeed_epoch_next will return without waiting. */
 ANNFEED_API bool annfeed_epoch_wait(annfeed_epoch *epoch, double seconds);
 
-/* How many batches are finished and can be taken now without starting work on later ones. */
+/* How many batches are ready and can be taken now without starting work on later ones. */
 ANNFEED_API int64_t annfeed_epoch_at_hand(const annfeed_epoch *epoch);
 
 /* Waits for the next batch, which is NULL when no window is left. An error is final: every later

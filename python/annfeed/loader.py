@@ -66,7 +66,7 @@ class Loader(IterableDataset):
             of repeats. None of them copies, except that SciPy gets sparse float16 as float32, and
             JAX gets 64-bit types as 32-bit ones unless its x64 setting is on.
         rng: Gives the seed of the shuffle, which is drawn here, once.
-        threads: Worker threads; by default the cores that this process may use, shared among the
+        threads: Decoding threads; by default the cores that this process may use, shared among the
             training processes on this machine. The order of rows does not depend on it.
         arrays: Further arrays for each batch, row for row with X and as they are stored:
             "layers/NAME", "obsm/NAME" and "raw/X" give `batch["layers"]["NAME"]` and so on.

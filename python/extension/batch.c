@@ -65,7 +65,7 @@ static PyObject *array_buffers(const void *owner, size_t index)
     return matrix_buffers((PyObject *)owner, annfeed_batch_array(batch, index));
 }
 
-/* A copy, so that labels which are kept do not keep the matrices. */
+/* A copy, so that codes which are kept do not keep the matrices. */
 static PyObject *codes_copy(const void *batch, size_t column)
 {
     return PyByteArray_FromStringAndSize((const char *)annfeed_batch_codes(batch, column),

@@ -17,7 +17,7 @@ typedef struct {
     bool waiting;
 } epoch_object;
 
-static void let_waiter_finish(epoch_object *self)
+static void wait_for_waiter(epoch_object *self)
 {
     const struct timespec millisecond = {.tv_nsec = 1000000};
     /* A fork leaves the waiting thread behind. */
@@ -33,7 +33,7 @@ static bool take_turn(epoch_object *self)
                                             "call iter() on the loader again");
         return false;
     }
-    let_waiter_finish(self);
+    wait_for_waiter(self);
     return self->epoch != NULL;
 }
 
@@ -41,7 +41,7 @@ static void stop(epoch_object *self)
 {
     annfeed_epoch *epoch = self->epoch;
     self->epoch = NULL;
-    let_waiter_finish(self);
+    wait_for_waiter(self);
     if (epoch)
         CORE_UNLOCKED(annfeed_epoch_free(epoch));
 }

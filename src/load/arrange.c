@@ -23,12 +23,12 @@ annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
         size_t size = sizeof(annfeed_batch) + loader->matrix_count * sizeof(annfeed_matrix);
         AF_TRY(AF_KEEP(window->batches[i], af_allocate(1, size), error));
         annfeed_batch *batch = window->batches[i];
-        af_retain(&window->labels->references);
-        batch->labels = window->labels;
+        af_retain(&window->annotations->references);
+        batch->annotations = window->annotations;
         batch->offset = offset;
         batch->matrix_count = loader->matrix_count;
-        int64_t rows =
-            batch_sizes ? batch_sizes[i] : af_min(batch_size, window->labels->row_count - offset);
+        int64_t rows = batch_sizes ? batch_sizes[i]
+                                   : af_min(batch_size, window->annotations->row_count - offset);
         for (size_t m = 0; m < loader->matrix_count; m++) {
             batch->matrices[m] = loader->sources[m]->x.about;
             batch->matrices[m].shape[0] = rows;
@@ -41,7 +41,7 @@ annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
 static int64_t rows_per_request(const af_window *window)
 {
     int64_t row_bytes = window->loader->mean_row_bytes;
-    int64_t rows = window->labels->row_count;
+    int64_t rows = window->annotations->row_count;
     int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
     share = af_min(share, (int64_t)MAX_REQUEST_BYTES / row_bytes);
     share = af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
@@ -55,15 +55,15 @@ static bool is_good_cut(const af_matrix *matrix, int64_t before, int64_t after, 
 {
     if (matrix->about.layout != ANNFEED_DENSE)
         return after > before + 1 || overdue;
-    int64_t band_rows = matrix->values->chunk_shape[0];
-    return af_array_is_raw(matrix->values) || before / band_rows != after / band_rows;
+    int64_t chunk_rows = matrix->values->chunk_shape[0];
+    return af_array_is_raw(matrix->values) || before / chunk_rows != after / chunk_rows;
 }
 
 static annfeed_status cut_requests(af_window *window, annfeed_error *error)
 {
     const annfeed_source *source = window->loader->source;
     int64_t *rows = window->sorted_rows;
-    int64_t count = window->labels->row_count;
+    int64_t count = window->annotations->row_count;
     int64_t target = rows_per_request(window);
     for (int64_t first = 0, end = 0; first < count; first = end) {
         size_t part =
@@ -85,7 +85,7 @@ static annfeed_status cut_requests(af_window *window, annfeed_error *error)
 /* Rows are read ahead as they are measured, before the window's true size can refuse it. */
 static bool is_likely_to_fit(const af_window *window)
 {
-    int64_t rows = window->labels->row_count;
+    int64_t rows = window->annotations->row_count;
     double bytes = (double)rows * (double)window->loader->mean_row_bytes;
     return af_loader_check_memory(window->loader, window->windows_held, rows, bytes, NULL) ==
            ANNFEED_OK;
@@ -94,11 +94,11 @@ static bool is_likely_to_fit(const af_window *window)
 static annfeed_status make_room(af_window *window, annfeed_error *error)
 {
     const annfeed_loader *loader = window->loader;
-    af_labels *labels = window->labels;
-    int64_t count = labels->row_count;
+    af_annotations *annotations = window->annotations;
+    int64_t count = annotations->row_count;
     AF_TRY(AF_NEW(window->sorted_rows, count, error));
-    AF_TRY(AF_NEW(window->places, count, error));
-    AF_TRY(AF_NEW(window->slot_of_place, count, error));
+    AF_TRY(AF_NEW(window->positions, count, error));
+    AF_TRY(AF_NEW(window->slot_of_position, count, error));
     AF_TRY(AF_NEW(window->matrices, loader->matrix_count, error));
     for (size_t m = 0; m < loader->matrix_count; m++) {
         window->matrices[m].stack = &loader->sources[m]->x;
@@ -106,18 +106,18 @@ static annfeed_status make_room(af_window *window, annfeed_error *error)
     }
     if (!loader->source->codes)
         return ANNFEED_OK;
-    labels->code_columns = loader->source->codes->names.count;
-    return AF_NEW(labels->codes, labels->code_columns * (size_t)count, error);
+    annotations->code_columns = loader->source->codes->names.count;
+    return AF_NEW(annotations->codes, annotations->code_columns * (size_t)count, error);
 }
 
 annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
 {
-    int64_t count = window->labels->row_count;
+    int64_t count = window->annotations->row_count;
     AF_TRY(make_room(window, error));
-    memcpy(window->sorted_rows, window->labels->rows, (size_t)count * sizeof(int64_t));
-    AF_TRY(af_sort_keys(window->sorted_rows, window->places, count, error));
+    memcpy(window->sorted_rows, window->annotations->rows, (size_t)count * sizeof(int64_t));
+    AF_TRY(af_sort_keys(window->sorted_rows, window->positions, count, error));
     for (int64_t i = 0; i < count; i++)
-        window->slot_of_place[window->places[i]] = i;
+        window->slot_of_position[window->positions[i]] = i;
     AF_TRY(cut_requests(window, error));
     bool fetches = window->loader->fetchers > 0;
     window->readahead =
@@ -127,8 +127,8 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     const annfeed_table *obs = window->loader->source->obs;
     if (!obs)
         return ANNFEED_OK;
-    AF_TRY(AF_NEW(window->obs_pieces, window->request_count, error));
+    AF_TRY(AF_NEW(window->request_obs, window->request_count, error));
     for (int64_t i = 0; i < window->request_count; i++)
-        AF_TRY(af_frame_create(obs, &window->obs_pieces[i], error));
-    return af_frame_create(obs, &window->labels->obs, error);
+        AF_TRY(af_frame_create(obs, &window->request_obs[i], error));
+    return af_frame_create(obs, &window->annotations->obs, error);
 }

@@ -4,19 +4,20 @@ enum {
     ALIGNMENT = 64
 };
 
-annfeed_status af_labels_create(int64_t capacity, af_labels **labels, annfeed_error *error)
+annfeed_status af_annotations_create(int64_t capacity, af_annotations **annotations,
+                                     annfeed_error *error)
 {
-    AF_TRY(AF_NEW(*labels, 1, error));
-    return AF_NEW((*labels)->rows, capacity, error);
+    AF_TRY(AF_NEW(*annotations, 1, error));
+    return AF_NEW((*annotations)->rows, capacity, error);
 }
 
-void af_labels_release(af_labels *labels)
+void af_annotations_release(af_annotations *annotations)
 {
-    if (labels && af_release(&labels->references)) {
-        annfeed_frame_free(labels->obs);
-        free(labels->rows);
-        free(labels->codes);
-        free(labels);
+    if (annotations && af_release(&annotations->references)) {
+        annfeed_frame_free(annotations->obs);
+        free(annotations->rows);
+        free(annotations->codes);
+        free(annotations);
     }
 }
 
@@ -103,21 +104,22 @@ const annfeed_matrix *annfeed_batch_array(const annfeed_batch *batch, size_t ind
 
 const int64_t *annfeed_batch_codes(const annfeed_batch *batch, size_t column)
 {
-    const af_labels *labels = batch->labels;
-    if (column >= labels->code_columns)
+    const af_annotations *annotations = batch->annotations;
+    if (column >= annotations->code_columns)
         return NULL;
-    return labels->codes + (int64_t)column * labels->row_count + batch->offset;
+    return annotations->codes + (int64_t)column * annotations->row_count + batch->offset;
 }
 
 const int64_t *annfeed_batch_rows(const annfeed_batch *batch)
 {
-    return batch->labels->rows + batch->offset;
+    return batch->annotations->rows + batch->offset;
 }
 
 annfeed_window annfeed_batch_window(const annfeed_batch *batch)
 {
-    const af_labels *labels = batch->labels;
-    return (annfeed_window){batch->offset, labels->row_count, labels->rows, labels->obs};
+    const af_annotations *annotations = batch->annotations;
+    return (annfeed_window){batch->offset, annotations->row_count, annotations->rows,
+                            annotations->obs};
 }
 
 void annfeed_batch_free(annfeed_batch *batch)
@@ -125,7 +127,7 @@ void annfeed_batch_free(annfeed_batch *batch)
     if (!batch)
         return;
     af_slab_release(batch->slab);
-    af_slab_release(batch->finished);
-    af_labels_release(batch->labels);
+    af_slab_release(batch->transformed);
+    af_annotations_release(batch->annotations);
     free(batch);
 }

@@ -17,21 +17,21 @@ typedef struct {
     annfeed_frame *obs;
     size_t code_columns;
     int64_t *codes; /* column after column */
-} af_labels;
+} af_annotations;
 
 struct annfeed_batch {
-    af_slab *slab;     /* NULL once no matrix lies in it */
-    af_slab *finished; /* holds the values of X once they are transformed; else NULL */
-    af_labels *labels;
+    af_slab *slab;        /* NULL once no matrix lies in it */
+    af_slab *transformed; /* holds the values of X once they are transformed; else NULL */
+    af_annotations *annotations;
     int64_t offset; /* within the window */
     size_t matrix_count;
     annfeed_matrix matrices[]; /* X, then the further arrays */
 };
 
 /* With room for `capacity` rows. */
-AF_MUST_USE annfeed_status af_labels_create(int64_t capacity, af_labels **labels,
-                                            annfeed_error *error);
-void af_labels_release(af_labels *labels); /* accepts NULL */
+AF_MUST_USE annfeed_status af_annotations_create(int64_t capacity, af_annotations **annotations,
+                                                 annfeed_error *error);
+void af_annotations_release(af_annotations *annotations); /* accepts NULL */
 
 /* The room that a batch's arrays take, given its shape, types and nnz. */
 size_t af_batch_bytes(const annfeed_matrix *matrix);

@@ -124,11 +124,11 @@ static annfeed_status copy_window(af_window *window, const int64_t *rows,
             return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a batch cannot have %" PRId64 " rows",
                            batch_sizes[i]);
     }
-    AF_TRY(af_labels_create(count, &window->labels, error));
-    window->labels->row_count = count;
+    AF_TRY(af_annotations_create(count, &window->annotations, error));
+    window->annotations->row_count = count;
     int64_t total = window->loader->source->x.about.shape[0];
     for (int64_t i = 0; i < count; i++) {
-        int64_t row = window->labels->rows[i] = rows[i];
+        int64_t row = window->annotations->rows[i] = rows[i];
         if (row < 0 || row >= total)
             return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                            "row %" PRId64 " was asked for, but there are %" PRId64 " rows", row,
@@ -147,15 +147,15 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this epoch has no room for a window");
     if (batch_count <= 0)
         return ANNFEED_OK;
-    af_window_slot *place = af_window_slot_prepare(epoch, AF_WINDOWS_HELD);
-    annfeed_status status = copy_window(&place->window, rows, batch_sizes, batch_count, error);
+    af_window_slot *slot = af_window_slot_prepare(epoch, AF_WINDOWS_HELD);
+    annfeed_status status = copy_window(&slot->window, rows, batch_sizes, batch_count, error);
     if (status != ANNFEED_OK) {
-        af_window_clear(&place->window);
-        af_window_clear(&place->spent);
+        af_window_clear(&slot->window);
+        af_window_clear(&slot->spent);
         return status;
     }
     epoch->started++;
-    af_window_slot_submit(place);
+    af_window_slot_submit(slot);
     advance_windows(epoch);
     return ANNFEED_OK;
 }
@@ -214,13 +214,13 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
     }
     if (epoch->consumed == epoch->started)
         return ANNFEED_OK;
-    af_window_slot *place = slot_to_consume(epoch);
-    AF_TRY(af_outcome_status(&place->outcome, error));
+    af_window_slot *slot = slot_to_consume(epoch);
+    AF_TRY(af_outcome_status(&slot->outcome, error));
     if (epoch->queue)
         AF_TRY(af_transform_queue_take(epoch->queue, error));
-    *batch = place->window.batches[epoch->next_batch];
-    place->window.batches[epoch->next_batch++] = NULL;
-    if (epoch->next_batch == place->window.batch_count) {
+    *batch = slot->window.batches[epoch->next_batch];
+    slot->window.batches[epoch->next_batch++] = NULL;
+    if (epoch->next_batch == slot->window.batch_count) {
         epoch->consumed++;
         epoch->next_batch = 0;
     }

@@ -32,15 +32,15 @@ static annfeed_status plan_transforms(annfeed_loader *loader, annfeed_error *err
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "%s: its numbers are complex; leave out normalize_total, log1p and dtype",
                        x->parts[0].matrix->label);
-    annfeed_matrix *finished = &loader->finished;
-    *finished = x->about;
+    annfeed_matrix *transformed = &loader->transformed;
+    *transformed = x->about;
     if (options->dtype)
-        finished->dtype = options->dtype;
-    else if (computes && finished->dtype != ANNFEED_FLOAT64)
-        finished->dtype = ANNFEED_FLOAT32;
-    finished->layout = options->dense ? ANNFEED_DENSE : finished->layout;
+        transformed->dtype = options->dtype;
+    else if (computes && transformed->dtype != ANNFEED_FLOAT64)
+        transformed->dtype = ANNFEED_FLOAT32;
+    transformed->layout = options->dense ? ANNFEED_DENSE : transformed->layout;
     loader->transforms =
-        computes || finished->dtype != x->about.dtype || finished->layout != x->about.layout;
+        computes || transformed->dtype != x->about.dtype || transformed->layout != x->about.layout;
     return ANNFEED_OK;
 }
 
@@ -91,7 +91,7 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
                        : options->direct_io ? DIRECT_FETCHERS
                                             : 0;
     AF_TRY(af_slab_pool_create(&loader->slabs, error));
-    return af_slab_pool_create(&loader->finished_slabs, error);
+    return af_slab_pool_create(&loader->transformed_slabs, error);
 }
 
 annfeed_status annfeed_loader_create(annfeed_source *source, const annfeed_loader_options *options,
@@ -118,7 +118,7 @@ void annfeed_loader_free(annfeed_loader *loader)
         af_totals_free(&loader->totals[i]);
     free(loader->totals);
     af_slab_pool_close(loader->slabs);
-    af_slab_pool_close(loader->finished_slabs);
+    af_slab_pool_close(loader->transformed_slabs);
     for (size_t i = 0; i < loader->matrix_count; i++)
         annfeed_source_free(loader->sources[i]);
     free(loader->sources);
@@ -127,7 +127,7 @@ void annfeed_loader_free(annfeed_loader *loader)
 
 annfeed_matrix annfeed_loader_matrix(const annfeed_loader *loader)
 {
-    return loader->finished;
+    return loader->transformed;
 }
 
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds)

@@ -19,10 +19,10 @@ struct annfeed_loader {
     int64_t mean_row_bytes;   /* of them all, before any transform */
     annfeed_loader_options options;
     bool transforms;
-    annfeed_matrix finished; /* X after the transforms */
-    af_totals *totals;       /* for each dataset, if rows are scaled */
+    annfeed_matrix transformed; /* X after the transforms */
+    af_totals *totals;          /* for each dataset, if rows are scaled */
     af_slab_pool *slabs;
-    af_slab_pool *finished_slabs;
+    af_slab_pool *transformed_slabs;
     uint64_t memory_limit;
 
     bool is_remote; /* some dataset is */
@@ -46,7 +46,7 @@ static inline void af_count(af_counter *counter, int64_t amount)
 
 static inline bool af_loader_densifies(const annfeed_loader *loader)
 {
-    return loader->finished.layout != loader->source->x.about.layout;
+    return loader->transformed.layout != loader->source->x.about.layout;
 }
 
 /* Adds a worker's reads, which it then starts to tally afresh, and its time at work. */

@@ -38,10 +38,10 @@ static void destroy_all(af_slab *slab)
 }
 
 /* Moves an idle slab to the front of `list`. */
-static void take_idle(af_slab_pool *pool, af_slab **place, af_slab **list)
+static void take_idle(af_slab_pool *pool, af_slab **link, af_slab **list)
 {
-    af_slab *slab = *place;
-    *place = slab->next;
+    af_slab *slab = *link;
+    *link = slab->next;
     pool->idle_bytes -= slab->capacity;
     slab->next = *list;
     *list = slab;
@@ -66,11 +66,11 @@ void af_slab_pool_begin_window(af_slab_pool *pool, size_t bytes)
     af_lock(AF_LOCK_SLABS);
     pool->windows++;
     pool->idle_limit = af_max_size(pool->idle_limit, 2 * bytes + bytes / 4 + AF_HUGE_PAGE);
-    for (af_slab **place = &pool->idle; *place;) {
-        if (pool->windows - (*place)->idle_since > IDLE_WINDOWS)
-            take_idle(pool, place, &stale);
+    for (af_slab **link = &pool->idle; *link;) {
+        if (pool->windows - (*link)->idle_since > IDLE_WINDOWS)
+            take_idle(pool, link, &stale);
         else
-            place = &(*place)->next;
+            link = &(*link)->next;
     }
     af_unlock(AF_LOCK_SLABS);
     destroy_all(stale);
@@ -101,9 +101,9 @@ annfeed_status af_slab_take(af_slab_pool *pool, size_t size, af_slab **slab, ann
     *slab = NULL;
     af_lock(AF_LOCK_SLABS);
     af_slab **best = NULL;
-    for (af_slab **place = &pool->idle; *place; place = &(*place)->next) {
-        if ((*place)->capacity >= size && (!best || (*place)->capacity < (*best)->capacity))
-            best = place;
+    for (af_slab **link = &pool->idle; *link; link = &(*link)->next) {
+        if ((*link)->capacity >= size && (!best || (*link)->capacity < (*best)->capacity))
+            best = link;
     }
     /* A new slab replaces one that did not fit, so their number does not grow. */
     if (best)

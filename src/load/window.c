@@ -15,16 +15,16 @@ static af_row_request request_for(const af_window *window, size_t matrix, int64_
 static annfeed_status read_codes(af_window *window, af_row_request request, af_reader *reader,
                                  annfeed_error *error)
 {
-    af_labels *labels = window->labels;
-    const int64_t *places = window->places + (request.rows - window->sorted_rows);
+    af_annotations *annotations = window->annotations;
+    const int64_t *positions = window->positions + (request.rows - window->sorted_rows);
     af_nullable_values entries = {0};
     annfeed_status status = ANNFEED_OK;
-    for (size_t column = 0; column < labels->code_columns; column++) {
+    for (size_t column = 0; column < annotations->code_columns; column++) {
         AF_CHECK(af_table_read_column(reader, window->loader->source->codes, column, request.part,
                                       request.rows, request.count, &entries, error));
-        int64_t *codes = labels->codes + (int64_t)column * labels->row_count;
+        int64_t *codes = annotations->codes + (int64_t)column * annotations->row_count;
         for (int64_t i = 0; i < request.count; i++)
-            codes[places[i]] = ((const int32_t *)entries.values.data.data)[i];
+            codes[positions[i]] = ((const int32_t *)entries.values.data.data)[i];
     }
 done:
     af_nullable_free(&entries);
@@ -33,12 +33,12 @@ done:
 
 static size_t obs_width(const af_window *window)
 {
-    return window->labels->obs ? window->labels->obs->width : 0;
+    return window->annotations->obs ? window->annotations->obs->width : 0;
 }
 
 int64_t af_window_measure_tasks(const af_window *window)
 {
-    size_t columns = obs_width(window) + (window->labels->code_columns > 0);
+    size_t columns = obs_width(window) + (window->annotations->code_columns > 0);
     return af_window_read_tasks(window) + window->request_count * (int64_t)columns;
 }
 
@@ -80,7 +80,7 @@ annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *rea
         return read_codes(window, request, reader, error);
     return af_table_read_column(reader, window->loader->source->obs, column, request.part,
                                 request.rows, request.count,
-                                &window->obs_pieces[number]->columns[column], error);
+                                &window->request_obs[number]->columns[column], error);
 }
 
 /* As a double it cannot overflow, whatever the row pointers claim. */
@@ -90,7 +90,7 @@ static double measured_bytes(const af_window *window)
     for (size_t m = 0; m < window->loader->matrix_count; m++) {
         const annfeed_matrix *about = &window->matrices[m].stack->about;
         double items = 0;
-        for (int64_t i = 0; i < window->labels->row_count; i++)
+        for (int64_t i = 0; i < window->annotations->row_count; i++)
             items += (double)window->matrices[m].slots[i].length;
         size_t index_size = about->layout == ANNFEED_DENSE ? 0 : sizeof(int32_t);
         bytes += items * (double)(annfeed_dtype_size(about->dtype) + index_size);
@@ -100,8 +100,8 @@ static double measured_bytes(const af_window *window)
 
 static annfeed_status check_memory(const af_window *window, double measured, annfeed_error *error)
 {
-    return af_loader_check_memory(window->loader, window->windows_held, window->labels->row_count,
-                                  measured, error);
+    return af_loader_check_memory(window->loader, window->windows_held,
+                                  window->annotations->row_count, measured, error);
 }
 
 /* Rows that are scattered over large chunks could need far more stored bytes than they decode to.
@@ -136,7 +136,7 @@ static af_row_format choose_format(const annfeed_loader *loader, size_t matrix, 
                             .canonical = loader->options.canonical,
                             .streaming = streaming};
     if (matrix == 0 && loader->transforms) {
-        format.canonical &= loader->finished.layout != ANNFEED_DENSE;
+        format.canonical &= loader->transformed.layout != ANNFEED_DENSE;
         format.sums_repeats = true;
         format.wants_totals = loader->options.normalize_total > 0;
     }
@@ -147,7 +147,7 @@ static void size_matrix(af_window *window, size_t m)
 {
     af_window_matrix *read = &window->matrices[m];
     for (int64_t i = 0; i < window->batch_count; i++) {
-        const int64_t *slot_of_row = window->slot_of_place + window->batches[i]->offset;
+        const int64_t *slot_of_row = window->slot_of_position + window->batches[i]->offset;
         annfeed_matrix *matrix = &window->batches[i]->matrices[m];
         matrix->nnz = 0;
         for (int64_t row = 0; row < matrix->shape[0]; row++)
@@ -195,7 +195,7 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
         batch->slab = slab;
         for (size_t m = 0; m < batch->matrix_count; m++) {
             af_batch_place(&batch->matrices[m], memory, window->matrices[m].slots,
-                           window->slot_of_place + batch->offset);
+                           window->slot_of_position + batch->offset);
             memory += af_batch_bytes(&batch->matrices[m]);
         }
     }
@@ -230,8 +230,9 @@ annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader
                               annfeed_error *error)
 {
     if (task >= af_window_read_tasks(window))
-        return af_frame_place(window->labels->obs, (size_t)(task - af_window_read_tasks(window)),
-                              window->obs_pieces, window->request_count, window->places, error);
+        return af_frame_place(window->annotations->obs,
+                              (size_t)(task - af_window_read_tasks(window)), window->request_obs,
+                              window->request_count, window->positions, error);
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
     reader->fetched = window->ranges ? &window->ranges[task] : NULL;
@@ -271,7 +272,7 @@ void af_window_seal(af_window *window, int64_t task)
         for (size_t m = af_loader_densifies(window->loader); m < batch->matrix_count; m++) {
             if (batch->matrices[m].layout != ANNFEED_DENSE)
                 af_batch_seal(&batch->matrices[m], window->matrices[m].slots,
-                              window->slot_of_place + batch->offset);
+                              window->slot_of_position + batch->offset);
         }
     }
 }
@@ -281,17 +282,17 @@ void af_window_clear(af_window *window)
     af_window_drop_ranges(window);
     for (int64_t i = 0; i < window->batch_count; i++)
         annfeed_batch_free(window->batches[i]);
-    for (int64_t i = 0; window->obs_pieces && i < window->request_count; i++)
-        annfeed_frame_free(window->obs_pieces[i]);
-    af_labels_release(window->labels);
+    for (int64_t i = 0; window->request_obs && i < window->request_count; i++)
+        annfeed_frame_free(window->request_obs[i]);
+    af_annotations_release(window->annotations);
     free(window->batches);
     free(window->sorted_rows);
-    free(window->places);
-    free(window->slot_of_place);
+    free(window->positions);
+    free(window->slot_of_position);
     for (size_t m = 0; window->matrices && m < window->loader->matrix_count; m++)
         free(window->matrices[m].slots);
     free(window->matrices);
     af_buffer_free(&window->requests);
-    free(window->obs_pieces);
+    free(window->request_obs);
     *window = (af_window){0};
 }

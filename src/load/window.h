@@ -23,25 +23,25 @@ typedef struct {
     annfeed_loader *loader;
     int windows_held; /* 1 when the epoch has no other, else 2 */
     size_t bytes;     /* of its batches, once laid out */
-    af_labels *labels;
+    af_annotations *annotations;
     int64_t batch_count;
     annfeed_batch **batches; /* NULL once handed out */
 
     /* The rows in stored order, for reading. */
     int64_t *sorted_rows; /* numbered within their dataset */
-    int64_t *places;      /* each one's position in the window */
-    int64_t *slot_of_place;
+    int64_t *positions;   /* each one's position in the window */
+    int64_t *slot_of_position;
     af_window_matrix *matrices;
     af_buffer requests; /* af_row_request, without slots: the tasks */
     int64_t request_count;
-    annfeed_frame **obs_pieces; /* one for each request */
+    annfeed_frame **request_obs; /* one for each request */
     bool readahead;
     af_ranges *ranges; /* for each matrix and request, if they are read ahead or fetched */
     af_fetch fetch;
 } af_window;
 
-/* Once labels has the rows. All batches have `batch_size` rows but the last, unless `batch_sizes`
- * gives each one's. */
+/* Once annotations has the rows. All batches have `batch_size` rows but the last, unless
+ * `batch_sizes` gives each one's. */
 AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
                                                  const int64_t *batch_sizes, int64_t batch_count,
                                                  annfeed_error *error);

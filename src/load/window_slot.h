@@ -6,7 +6,7 @@
 
 #include "base/latch.h"
 #include "base/pool.h"
-#include "load/transform/queue.h"
+#include "load/transform_queue.h"
 #include "sampler/plan.h"
 
 typedef enum {
@@ -20,7 +20,7 @@ typedef enum {
     AF_STEP_COUNT
 } af_window_slot_step;
 
-/* A place for one window. Workers own it from its start until it is built; the consumer after that.
+/* Holds one window. Workers own it from its start until it is built; the consumer after that.
  */
 typedef struct {
     annfeed_epoch *epoch;
@@ -53,13 +53,13 @@ struct annfeed_epoch {
     int64_t returned_at;
 };
 
-/* Readies the place of the next window to be started. */
+/* Readies the slot of the next window to be started. */
 af_window_slot *af_window_slot_prepare(annfeed_epoch *epoch, int windows_held);
 
 /* Queues its next step that has work. Its latch opens after the last, or after a failure. */
-void af_window_slot_submit(af_window_slot *place);
+void af_window_slot_submit(af_window_slot *slot);
 
 /* Called twice: when the window is fetched, and when it is admitted. */
-void af_window_slot_clear_for_lay_out(af_window_slot *place);
+void af_window_slot_clear_for_lay_out(af_window_slot *slot);
 
 #endif

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from annfeed._epoch.position import Run
 from annfeed._inputs.join import Joined
-from annfeed._outputs.gpu.prefetcher import Courier, Sender
+from annfeed._outputs.gpu.prefetcher import DevicePrefetcher, Sender
 from annfeed._outputs.host import Maker
 from annfeed.types import LoaderOutput
 
@@ -124,9 +124,9 @@ def _in_groups(
     return next_output
 
 
-def _by_courier(run: Run, courier: Courier, assemble: Assembler) -> _NextOutput:
+def _prefetched(run: Run, prefetcher: DevicePrefetcher, assemble: Assembler) -> _NextOutput:
     def next_output() -> LoaderOutput[Any] | None:
-        if (batch := courier.take(run.feed)) is None:
+        if (batch := prefetcher.take(run.feed)) is None:
             return None
         output = assemble(batch)
         run.advance()
@@ -143,8 +143,8 @@ def deliver(
     if sender is None:
         next_output, stop = _in_groups(run, batches, assemble, backlog), run.epoch.close
     else:
-        courier = Courier(batches, run.epoch.close, sender)
-        next_output, stop = _by_courier(run, courier, assemble), courier.close
+        prefetcher = DevicePrefetcher(batches, run.epoch.close, sender)
+        next_output, stop = _prefetched(run, prefetcher, assemble), prefetcher.close
     outputs = _until_none(next_output, run, stop)
     # This also runs at exit, before the interpreter takes apart what the threads are reading.
     weakref.finalize(outputs, stop)

@@ -55,7 +55,7 @@ class Transforms:
         return engine
 
     def without_float64(self, stored: str) -> Transforms:
-        """Have the workers give float32 where they would give float64."""
+        """Have the library give float32 where they would give float64."""
         return replace(self, dtype="float32") if (self.dtype or stored) == "float64" else self
 
 

@@ -32,7 +32,7 @@ def converted(array: NDArray[Any], dtype: np.dtype[Any], library: str) -> NDArra
 
 
 def check_fits(array: NDArray[Any], dtype: np.dtype[Any], library: str) -> None:
-    """Let fractions be rounded. Whole numbers may be labels or positions, and must stay exact."""
+    """Let fractions be rounded. Whole numbers may be classes or positions, and must stay exact."""
     if array.itemsize < 8 or not array.size:  # These only ever get a wider type.
         return
     values = array.view(np.float64) if array.dtype.kind == "c" else array

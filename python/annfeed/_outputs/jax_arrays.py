@@ -92,5 +92,5 @@ def _padded(array: NDArray[Any]) -> NDArray[Any]:
 def _spread(values: Any, indices: Any, indptr: Any, width: int) -> Any:
     # An entry's row is the number of rows that end at or before it, so padding falls off the end.
     ends = jnp.zeros(len(values), indptr.dtype).at[indptr[1:]].add(1)
-    cells = jnp.zeros((len(indptr) - 1, width), values.dtype)
-    return cells.at[jnp.cumsum(ends), indices].set(values, mode="drop")
+    entries = jnp.zeros((len(indptr) - 1, width), values.dtype)
+    return entries.at[jnp.cumsum(ends), indices].set(values, mode="drop")

@@ -209,8 +209,8 @@ static void a_window_that_will_not_fit_is_not_read_ahead(void **state)
         annfeed_loader *loader = open_loader((annfeed_loader_options){.threads = 1});
         loader->memory_limit = fits ? 64 * AF_MIB : 256 * AF_KIB;
         af_window window = {.loader = loader, .windows_held = 2};
-        assert_int_equal(af_labels_create(ROWS, &window.labels, NULL), ANNFEED_OK);
-        window.labels->row_count = ROWS;
+        assert_int_equal(af_annotations_create(ROWS, &window.annotations, NULL), ANNFEED_OK);
+        window.annotations->row_count = ROWS;
         assert_int_equal(af_window_arrange(&window, NULL), ANNFEED_OK);
         assert_int_equal(window.readahead, fits);
         af_window_clear(&window);

@@ -1,4 +1,4 @@
-/* The finishing stage's threads, buffers and lifetimes, for the sanitizers. */
+/* The transform queue's threads, buffers and lifetimes, for the sanitizers. */
 #include <math.h>
 
 #include "annfeed/annfeed.h"
@@ -6,7 +6,7 @@
 #include "load/loader.h"
 #include "support/outcome.h"
 
-/* A dense row takes 128 KiB, so a lot has 32 rows or more, and one of over 64 is streamed. */
+/* A dense row takes 128 KiB, so a group has 32 rows or more, and one of over 64 is streamed. */
 enum {
     ROWS = 300,
     WIDTH = 32768,
@@ -147,7 +147,7 @@ static int64_t check_all(annfeed_epoch *epoch)
     return rows;
 }
 
-static void batches_are_finished_whatever_their_size_and_the_threads(void **state)
+static void batches_are_transformed_whatever_their_size_and_the_threads(void **state)
 {
     (void)state;
     const int threads[] = {1, 2, 5};
@@ -161,7 +161,7 @@ static void batches_are_finished_whatever_their_size_and_the_threads(void **stat
     }
 }
 
-static void finished_batches_outlive_an_epoch_that_is_cut_short(void **state)
+static void transformed_batches_outlive_an_epoch_that_is_cut_short(void **state)
 {
     (void)state;
     annfeed_batch *batches[12];
@@ -170,7 +170,7 @@ static void finished_batches_outlive_an_epoch_that_is_cut_short(void **state)
         annfeed_epoch *epoch = begin_only_epoch(loader, 12);
         for (int i = 0; i < taken; i++)
             assert_succeeds(annfeed_epoch_next(epoch, &batches[i], &error));
-        (void)annfeed_epoch_wait(epoch, 0); /* starts the lots that are now due */
+        (void)annfeed_epoch_wait(epoch, 0); /* starts the groups that are now due */
         annfeed_epoch_free(epoch);
         for (int i = 0; i < taken; i++)
             assert_int_equal(check_and_free(batches[i]), 12);
@@ -210,7 +210,7 @@ static void check_failure_is_final(annfeed_epoch *epoch, annfeed_status status, 
     annfeed_epoch_free(epoch);
 }
 
-static void a_window_that_fails_comes_after_the_finished_batches_before_it(void **state)
+static void a_window_that_fails_comes_after_the_transformed_batches_before_it(void **state)
 {
     (void)state;
     int64_t rows[80];
@@ -274,10 +274,10 @@ static void options_that_make_no_sense_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(batches_are_finished_whatever_their_size_and_the_threads),
-        cmocka_unit_test(finished_batches_outlive_an_epoch_that_is_cut_short),
+        cmocka_unit_test(batches_are_transformed_whatever_their_size_and_the_threads),
+        cmocka_unit_test(transformed_batches_outlive_an_epoch_that_is_cut_short),
         cmocka_unit_test(submitted_windows_may_repeat_rows_and_have_empty_batches),
-        cmocka_unit_test(a_window_that_fails_comes_after_the_finished_batches_before_it),
+        cmocka_unit_test(a_window_that_fails_comes_after_the_transformed_batches_before_it),
         cmocka_unit_test(a_batch_too_large_for_memory_fails_in_its_turn),
         cmocka_unit_test(a_dense_size_that_overflows_is_refused),
         cmocka_unit_test(options_that_make_no_sense_are_refused),

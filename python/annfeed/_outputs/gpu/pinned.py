@@ -97,10 +97,10 @@ def _spread(
     indptr: torch.Tensor,
 ) -> None:
     """Write rows that are free of repeats. Nothing here makes the host wait for the device."""
-    cells = target.view(_BY_SIZE[values.itemsize]).view(shape).zero_()
+    entries = target.view(_BY_SIZE[values.itemsize]).view(shape).zero_()
     if len(values):
         rows = torch.repeat_interleave(indptr.diff(), output_size=len(values))
-        cells.index_put_((rows, indices), values.view(cells.dtype))
+        entries.index_put_((rows, indices), values.view(entries.dtype))
 
 
 def _to_cupy(matrix: _Matrix) -> Any:

@@ -28,21 +28,21 @@ class Sender(Protocol):
         """On the loop's thread: return the matrices, safe for any work queued from now on."""
 
 
-class _Parcel(NamedTuple):
+class _SentBatch(NamedTuple):
     sent: Any
     rows: int
     offset: int
     window: _Window | None
 
 
-class Courier:
+class DevicePrefetcher:
     """Keeps one batch on its way. Its thread rests between a batch's arrival and the next order,
     which is when the sampler runs: on the loop's thread, like all code of the user's."""
 
     def __init__(self, batches: Iterator[_Batch], stop: Callable[[], None], sender: Sender) -> None:
         self._batches, self._stop_batches, self._sender = batches, stop, sender
         self._orders: SimpleQueue[bool] = SimpleQueue()
-        self._arrivals: SimpleQueue[_Parcel | BaseException | None] = SimpleQueue()
+        self._arrivals: SimpleQueue[_SentBatch | BaseException | None] = SimpleQueue()
         # The interpreter would wait for any other kind of thread before `close` is called at exit.
         self._thread = new_thread("annfeed-gpu", self._work)
         self._process = os.getpid()
@@ -54,14 +54,14 @@ class Courier:
         if self._thread.ident is None:
             self._thread.start()
             self._order(feed)
-        parcel = self._arrivals.get()
-        if isinstance(parcel, BaseException):
-            raise parcel
-        if parcel is None:
+        arrived = self._arrivals.get()
+        if isinstance(arrived, BaseException):
+            raise arrived
+        if arrived is None:
             return None
-        x, *others = self._sender.receive(parcel.sent)
+        x, *others = self._sender.receive(arrived.sent)
         self._order(feed)
-        return x, parcel.rows, parcel.offset, parcel.window, (others, [])
+        return x, arrived.rows, arrived.offset, arrived.window, (others, [])
 
     def close(self) -> None:
         self._orders.put(False)
@@ -90,9 +90,9 @@ class Courier:
         except BaseException as error:
             self._arrivals.put(error)
 
-    def _send_next(self) -> _Parcel | None:
+    def _send_next(self) -> _SentBatch | None:
         if (batch := next(self._batches, None)) is None:
             return None
         x, rows, offset, window, extras = batch
         arrays, codes = extras or ([], [])
-        return _Parcel(self._sender.send([x, *arrays, *codes], rows), rows, offset, window)
+        return _SentBatch(self._sender.send([x, *arrays, *codes], rows), rows, offset, window)

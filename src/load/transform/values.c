@@ -1,4 +1,4 @@
-#include "load/transform/transform.h"
+#include "load/transform/stage.h"
 
 #include <inttypes.h>
 
@@ -8,16 +8,16 @@
 
 #define TILE_BYTES (16 * AF_KIB)
 
-void af_finish_scratch_free(af_finish_scratch *scratch)
+void af_stage_scratch_free(af_stage_scratch *scratch)
 {
     af_buffer_free(&scratch->values);
     af_buffer_free(&scratch->zeros);
 }
 
-annfeed_matrix af_finished_form(const annfeed_loader *loader, const annfeed_batch *batch)
+annfeed_matrix af_transformed_form(const annfeed_loader *loader, const annfeed_batch *batch)
 {
     annfeed_matrix form = batch->matrices[0];
-    form.dtype = loader->finished.dtype;
+    form.dtype = loader->transformed.dtype;
     if (!af_loader_densifies(loader))
         return form;
     form.layout = ANNFEED_DENSE;
@@ -28,14 +28,14 @@ annfeed_matrix af_finished_form(const annfeed_loader *loader, const annfeed_batc
     return form;
 }
 
-static const af_row_slot *slot_of(const af_finish_task *task, int64_t number)
+static const af_row_slot *slot_of(const af_stage_task *task, int64_t number)
 {
     const af_window *window = task->window;
-    return &window->matrices[0].slots[window->slot_of_place[task->batch->offset + number]];
+    return &window->matrices[0].slots[window->slot_of_position[task->batch->offset + number]];
 }
 
 /* Rows that become dense are still where they were read to. Of the others only the values count. */
-static af_sparse_row row_of(const af_finish_task *task, int64_t number)
+static af_sparse_row row_of(const af_stage_task *task, int64_t number)
 {
     const annfeed_matrix *matrix = task->batch->matrices;
     const af_row_slot *slot = slot_of(task, number);
@@ -48,7 +48,7 @@ static af_sparse_row row_of(const af_finish_task *task, int64_t number)
 }
 
 /* Rows that become dense lie far apart, and so do their slots. */
-static void prefetch_after(const af_finish_task *task, int64_t number)
+static void prefetch_after(const af_stage_task *task, int64_t number)
 {
     if (number + 2 < task->end)
         __builtin_prefetch(&slot_of(task, number + 2)->length);
@@ -56,7 +56,7 @@ static void prefetch_after(const af_finish_task *task, int64_t number)
         af_row_prefetch(row_of(task, number + 1));
 }
 
-static double scale_of(const af_finish_task *task, int64_t number, const af_sparse_row *row)
+static double scale_of(const af_stage_task *task, int64_t number, const af_sparse_row *row)
 {
     double target = task->window->loader->options.normalize_total;
     if (target == 0)
@@ -94,31 +94,30 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
     return ANNFEED_OK;
 }
 
-static annfeed_status fail_overflow(const af_finish_task *task, int64_t number,
-                                    annfeed_error *error)
+static annfeed_status fail_overflow(const af_stage_task *task, int64_t number, annfeed_error *error)
 {
     const annfeed_loader *loader = task->window->loader;
     const annfeed_source *source = loader->source;
-    int64_t row = task->window->labels->rows[task->batch->offset + number];
+    int64_t row = task->window->annotations->rows[task->batch->offset + number];
     int64_t part = af_find_interval(source->starts, (int64_t)source->dataset_count, row);
-    bool is_half = loader->finished.dtype == ANNFEED_FLOAT16;
+    bool is_half = loader->transformed.dtype == ANNFEED_FLOAT16;
     return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                    "%s: row %" PRId64 " has a value that is too large for %s; %s",
                    source->x.parts[part].matrix->label, row - source->starts[part],
-                   annfeed_dtype_name(loader->finished.dtype),
+                   annfeed_dtype_name(loader->transformed.dtype),
                    is_half
                        ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
                        : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
 }
 
-static annfeed_status finish_row(const af_finish_task *task, int64_t number,
-                                 af_finish_scratch *scratch, annfeed_error *error)
+static annfeed_status transform_row(const af_stage_task *task, int64_t number,
+                                    af_stage_scratch *scratch, annfeed_error *error)
 {
     const annfeed_loader *loader = task->window->loader;
     const annfeed_matrix *matrix = task->batch->matrices;
     af_sparse_row row = row_of(task, number);
     af_transform transform = {scale_of(task, number, &row), loader->options.log1p,
-                              (af_output){loader->finished.dtype, task->streaming}};
+                              (af_output){loader->transformed.dtype, task->streaming}};
     size_t size = annfeed_dtype_size(transform.output.dtype);
     if (!af_loader_densifies(loader)) {
         uint8_t *values = task->values + (size_t)af_batch_row_start(matrix, number) * size;
@@ -147,23 +146,23 @@ static annfeed_status finish_row(const af_finish_task *task, int64_t number,
     return ANNFEED_OK;
 }
 
-annfeed_status af_finish_rows(const af_finish_task *task, af_finish_scratch *scratch,
-                              annfeed_error *error)
+annfeed_status af_transform_rows(const af_stage_task *task, af_stage_scratch *scratch,
+                                 annfeed_error *error)
 {
     annfeed_status status = ANNFEED_OK;
     for (int64_t row = task->first; row < task->end && status == ANNFEED_OK; row++)
-        status = finish_row(task, row, scratch, error);
+        status = transform_row(task, row, scratch, error);
     af_finish_streaming();
     return status;
 }
 
-void af_finish_batch(const annfeed_loader *loader, annfeed_batch *batch, af_slab *slab,
-                     uint8_t *values)
+void af_transform_complete(const annfeed_loader *loader, annfeed_batch *batch, af_slab *slab,
+                           uint8_t *values)
 {
-    batch->matrices[0] = af_finished_form(loader, batch);
+    batch->matrices[0] = af_transformed_form(loader, batch);
     batch->matrices[0].values = values;
     af_retain(&slab->references);
-    batch->finished = slab;
+    batch->transformed = slab;
     if (batch->matrix_count == 1 && batch->matrices[0].layout == ANNFEED_DENSE) {
         af_slab_release(batch->slab);
         batch->slab = NULL;

@@ -1,4 +1,4 @@
-/* Runs the finishing stage on an epoch's pool, two lots ahead of the consumer. A lot is one batch,
+/* Runs the transforms on an epoch's pool, two groups ahead of the consumer. A group is one batch,
  * or as many small ones as are worth waking the workers for. */
 #ifndef AF_LOAD_TRANSFORM_QUEUE_H
 #define AF_LOAD_TRANSFORM_QUEUE_H
@@ -21,11 +21,11 @@ void af_transform_queue_free(af_transform_queue *queue);
 void af_transform_queue_add(af_transform_queue *queue, int64_t number, af_window *window);
 
 /* For the consumer, whose next batch is in a window that has been added. True once that batch is
- * finished or has failed; it may then be taken, which repeats a failure for ever. */
+ * transformed or has failed; it may then be taken, which repeats a failure for ever. */
 bool af_transform_queue_wait(af_transform_queue *queue, int64_t deadline);
 AF_MUST_USE annfeed_status af_transform_queue_take(af_transform_queue *queue, annfeed_error *error);
 
-/* The batches left in a lot of which one has been taken. */
+/* The batches left in a group of which one has been taken. */
 int64_t af_transform_queue_at_hand(const af_transform_queue *queue);
 
 #endif
