@@ -35,6 +35,15 @@ static inline af_bytes af_text_bytes(const char *text)
     return (af_bytes){(const uint8_t *)text, strlen(text)};
 }
 
+/* Drops `count` bytes, which must be there, from the front and returns them. */
+static inline af_bytes af_take(af_bytes *bytes, size_t count)
+{
+    af_bytes taken = {bytes->data, count};
+    bytes->data += count;
+    bytes->size -= count;
+    return taken;
+}
+
 /* Orders as memcmp does, a prefix first. For UTF-8 that is the order of code points. */
 int af_compare_bytes(af_bytes a, af_bytes b);
 

@@ -3,6 +3,7 @@
 #define AF_CODEC_STEP_H
 
 #include "codec/codec.h"
+#include "kernel/set.h"
 
 #define AF_CHECKSUM_BYTES 4
 #define AF_DAMAGED_STREAM "the compressed data is damaged or cut short"
@@ -102,7 +103,6 @@ size_t af_lz4_write_zeros(size_t size, uint8_t *target, size_t room);
 
 /* Decodes a block's first `size` bytes, which must be all of it if `whole`. False for damage. */
 bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole);
-bool af_lz4_decode_avx2(af_bytes stream, uint8_t *target, size_t size, bool whole); /* x86-64 */
 
 /* Sets the planes of a span, which has its dtype, to those of `count` shuffled items. */
 void af_point_at_planes(af_span *span, const uint8_t *shuffled, size_t count);
@@ -121,15 +121,6 @@ static inline uint32_t af_load_big32(const uint8_t *bytes)
 static inline uint64_t af_load_big64(const uint8_t *bytes)
 {
     return __builtin_bswap64(af_load64(bytes));
-}
-
-/* Drops `count` bytes, which must be there, from the front and returns them. */
-static inline af_bytes af_take(af_bytes *bytes, size_t count)
-{
-    af_bytes taken = {bytes->data, count};
-    bytes->data += count;
-    bytes->size -= count;
-    return taken;
 }
 
 #endif

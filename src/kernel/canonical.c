@@ -1,11 +1,8 @@
 /* Sorts a sparse row and sums its repeats. What is sorted is one word for each entry: 32 bits of
  * its index, above its position in the row. */
-#include "kernel/internal.h"
-#include "kernel/kernel.h"
-#include "kernel/row.h"
+#include "kernel/row_loops.h"
 
 #define MAX_INSERTION_LENGTH 40
-#define WORDS_PER_ENTRY 4
 #define DIGIT_BITS 8
 #define DIGITS (1 << DIGIT_BITS)
 
@@ -115,58 +112,6 @@ AF_SPECIALISED int64_t write_in_order(size_t size, af_sparse_row from, const uin
     return length;
 }
 
-#ifdef __x86_64__
-#define WITH_BIT_INSTRUCTIONS __attribute__((target("avx2,bmi2,popcnt")))
-#else
-#define WITH_BIT_INSTRUCTIONS
-#endif
-
-/* Of a row's columns, with the number of bits before each word. */
-typedef struct {
-    uint64_t *words;
-    uint32_t *before;
-} bitmap;
-
-WITH_BIT_INSTRUCTIONS AF_SPECIALISED bool write_by_rank(size_t size, af_sparse_row from,
-                                                        bitmap columns, af_sparse_row to)
-{
-    const uint32_t *indices = from.indices;
-    for (int64_t i = 0; i < from.length; i++) {
-        uint32_t index = indices[i];
-        uint64_t lower = columns.words[index / 64] & (((uint64_t)1 << index % 64) - 1);
-        int64_t rank = columns.before[index / 64] + (uint32_t)__builtin_popcountll(lower);
-        ((uint32_t *)to.indices)[rank] = index;
-        af_move_item(size, to.values, rank, from.values, i);
-    }
-    return true;
-}
-
-/* Reordered genes leave a row without repeats, and dense enough that a bitmap of its columns gives
- * each entry's rank much faster than sorting. False, changing nothing, if this row is not like
- * that. `room` has WORDS_PER_ENTRY words for each entry. */
-WITH_BIT_INSTRUCTIONS static bool sort_by_bitmap(af_sparse_row from, uint64_t *room,
-                                                 af_sparse_row to)
-{
-    const uint32_t *indices = from.indices;
-    size_t count = (size_t)from.length;
-    uint32_t largest = 0;
-    for (size_t i = 0; i < count; i++)
-        largest = indices[i] > largest ? indices[i] : largest;
-    size_t word_count = largest / 64 + 1;
-    if (2 * word_count > WORDS_PER_ENTRY * count)
-        return false;
-    bitmap columns = {memset(room, 0, word_count * sizeof *room), (void *)(room + word_count)};
-    for (size_t i = 0; i < count; i++)
-        columns.words[indices[i] / 64] |= (uint64_t)1 << indices[i] % 64;
-    uint32_t total = 0;
-    for (size_t word = 0; word < word_count; word++) {
-        columns.before[word] = total;
-        total += (uint32_t)__builtin_popcountll(columns.words[word]);
-    }
-    size_t size = annfeed_dtype_size(to.dtype);
-    return total == count && AF_WITH_ITEM_SIZE(size, write_by_rank, from, columns, to);
-}
-
 annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch, annfeed_error *error)
 {
     bool wide = row->index_dtype == ANNFEED_INT64;
@@ -180,13 +125,13 @@ annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch, annfe
     size_t size = annfeed_dtype_size(row->dtype);
     /* Two lists of words to sort, or the bitmap; then a copy of the row. */
     AF_TRY(af_buffer_resize_items(scratch, row->length,
-                                  (WORDS_PER_ENTRY + 1) * sizeof(uint64_t) + size, error));
+                                  (AF_WORDS_PER_ENTRY + 1) * sizeof(uint64_t) + size, error));
     uint64_t *words = (void *)scratch->data;
-    uint64_t *copy = words + WORDS_PER_ENTRY * count;
+    uint64_t *copy = words + AF_WORDS_PER_ENTRY * count;
     af_sparse_row stored = *row;
     stored.indices = memcpy(copy, row->indices, count * annfeed_dtype_size(row->index_dtype));
     stored.values = memcpy(copy + count, row->values, count * size);
-    if (!wide && af_using_avx2() && sort_by_bitmap(stored, words, *row))
+    if (!wide && af_kernels->try_sort && af_kernels->try_sort(stored, words, *row))
         return ANNFEED_OK;
     word_list list = {words, words + count, count};
     sort_entries(row->indices, wide, &list);

@@ -1,6 +1,5 @@
-/* The portable copies, which also serve every case that the AVX2 ones decline. */
+/* The portable copies, which also serve every case that a set's shortcuts decline. */
 #include "kernel/internal.h"
-#include "kernel/unpack.h"
 
 /* Items that go through the stack at a time. */
 #define BLOCK 256
@@ -33,11 +32,17 @@ AF_SPECIALISED void join_block(size_t size, const af_span *span, size_t start, s
     interleave(size, planes, done, count - done, target + done * size);
 }
 
+AF_SPECIALISED bool try_copy(const af_span *span, size_t start, size_t count, void *target,
+                             af_output output, af_index_check *check)
+{
+    return af_kernels->try_copy && af_kernels->try_copy(span, start, count, target, output, check);
+}
+
 static void join_planes(const af_span *span, size_t start, size_t count, uint8_t *restrict target)
 {
     size_t size = annfeed_dtype_size(span->dtype);
     af_output unchanged = {.dtype = span->dtype};
-    if (!af_using_avx2() || !af_copy_avx2(span, start, count, target, unchanged, NULL))
+    if (!try_copy(span, start, count, target, unchanged, NULL))
         AF_WITH_ITEM_SIZE(size, join_block, span, start, count, target);
 }
 
@@ -62,7 +67,7 @@ void af_copy_items(const af_span *span, int64_t first, int64_t count, void *targ
 {
     size_t start = (size_t)(first - span->first);
     size_t total = (size_t)count;
-    if (af_using_avx2() && af_copy_avx2(span, start, total, target, output, NULL))
+    if (try_copy(span, start, total, target, output, NULL))
         return;
     size_t size = annfeed_dtype_size(output.dtype);
     size_t step = span->items ? total : BLOCK; /* only planes go through the stack */
@@ -114,14 +119,11 @@ static af_span widened(const af_span *span, annfeed_dtype dtype)
 static bool copy_gaps(af_gaps *gaps, size_t start, size_t count, void *target, af_output output,
                       af_index_check *check)
 {
-#ifdef __x86_64__
-    if (af_using_avx2() && output.streaming && output.dtype == ANNFEED_INT32 &&
-        start == gaps->position && af_copy_gaps_avx2(gaps, count, target, check))
+    if (af_kernels->try_copy_gaps && output.streaming && output.dtype == ANNFEED_INT32 &&
+        start == gaps->position && af_kernels->try_copy_gaps(gaps, count, target, check))
         return true;
-#else
-    (void)start, (void)count, (void)target, (void)output, (void)check;
-#endif
-    af_add_up(gaps->before, (af_blocks){sizeof *gaps->lanes, gaps->block_count, gaps->lanes});
+    af_kernels->add_up(gaps->before,
+                       (af_blocks){sizeof *gaps->lanes, gaps->block_count, gaps->lanes});
     gaps->lanes = NULL;
     return false;
 }
@@ -134,7 +136,7 @@ void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *ta
     if (span->gaps && span->gaps->lanes &&
         copy_gaps(span->gaps, start, total, target, output, check))
         return;
-    if (af_using_avx2() && af_copy_avx2(span, start, total, target, output, check))
+    if (try_copy(span, start, total, target, output, check))
         return;
     size_t size = annfeed_dtype_size(output.dtype);
     bool narrows = annfeed_dtype_size(span->dtype) > size;
@@ -155,4 +157,15 @@ void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *ta
         else
             check_int32(written, part, check);
     }
+}
+
+void af_finish_streaming(void)
+{
+    if (af_kernels->finish_streaming)
+        af_kernels->finish_streaming();
+}
+
+void af_split_planes_portable(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes)
+{
+    af_split_items(items, 0, count, item_size, planes);
 }

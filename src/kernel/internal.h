@@ -3,7 +3,7 @@
 #define AF_KERNEL_INTERNAL_H
 
 #include "base/arithmetic.h"
-#include "kernel/kernel.h"
+#include "kernel/set.h"
 
 /* For a loop written once and specialised by the constants that its callers pass. GCC's
  * sanitizers instrument every inlined copy before its dead branches go, which would take them many
@@ -14,8 +14,6 @@
 #define AF_SPECIALISED static inline __attribute__((always_inline))
 #endif
 
-#define AF_AVX2 __attribute__((target("avx2,f16c")))
-
 /* Calls function(size, ...) with the item size as a constant. */
 #define AF_WITH_ITEM_SIZE(size, function, ...)                                                     \
     ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
@@ -23,15 +21,6 @@
      : (size) == 8 ? function(8, __VA_ARGS__)                                                      \
      : (size) == 1 ? function(1, __VA_ARGS__)                                                      \
                    : function(AF_MAX_ITEM_SIZE, __VA_ARGS__))
-
-/* Copies as af_copy_indices does or, without `check`, as af_copy_items does, from `start` items
- * into the span. False, with nothing done, for a case that it leaves to the portable code. */
-bool af_copy_avx2(const af_span *span, size_t start, size_t count, void *target, af_output output,
-                  af_index_check *check);
-
-/* The next `count` indices, with streaming stores. False unless they fill a line and ascend to
- * below 65,535; the target may then hold anything, and the rest is unchanged. */
-bool af_copy_gaps_avx2(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check);
 
 /* Column indices are int32, or int64 when `wide`. */
 AF_SPECIALISED int64_t af_index_at(const void *indices, bool wide, int64_t at)
@@ -63,5 +52,18 @@ AF_SPECIALISED void af_move_item(size_t size, void *target, int64_t to, const vo
     memmove((uint8_t *)target + (size_t)to * size, (const uint8_t *)source + (size_t)from * size,
             size);
 }
+
+/* The kernel split_planes, from item `first` on. */
+static inline void af_split_items(const uint8_t *items, size_t first, size_t count,
+                                  size_t item_size, uint8_t *planes)
+{
+    for (size_t b = 0; b < item_size; b++) {
+        for (size_t i = first; i < count; i++)
+            planes[b * count + i] = items[i * item_size + b];
+    }
+}
+
+/* The state of a CRC-32C after that many zero bits. */
+uint32_t af_crc32c_times_x(uint32_t state, int times);
 
 #endif

@@ -1,6 +1,6 @@
-/* Row kernels: the one pass from decoded bytes to their place in a batch. The hot cases have AVX2
- * versions, chosen at run time. No pointer needs any alignment beyond its item's, sources none at
- * all, and nothing is read or written outside the given items. */
+/* Row kernels: the one pass from decoded bytes to their place in a batch. The hot cases have
+ * versions for each processor (set.h). No pointer needs any alignment beyond its item's, sources
+ * none at all, and nothing is read or written outside the given items. */
 #ifndef AF_KERNEL_KERNEL_H
 #define AF_KERNEL_KERNEL_H
 
@@ -60,11 +60,5 @@ void af_finish_streaming(void);
 /* Converts between any two numeric types. Where NumPy's promotion leads from one to the other the
  * result is NumPy's; integers narrow by wrapping, and no input is undefined behaviour. */
 void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype to, int64_t count);
-
-/* "portable" or "avx2"; false if this CPU lacks it. For tests, while no other thread runs. */
-bool af_use_kernels(const char *name);
-
-/* Whether code outside this folder may use AVX2, BMI2, SSE4.2, PCLMUL and F16C. */
-bool af_using_avx2(void);
 
 #endif

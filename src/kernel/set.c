@@ -1,55 +1,53 @@
-/* Chooses between the portable and the AVX2 kernels. */
-#include <stdlib.h>
-#include <string.h>
+#include "kernel/set.h"
 
-#include "kernel/kernel.h"
+static const af_kernel_set PORTABLE = {
+    .name = "portable",
+    .close_up = af_close_up_portable,
+    .unpack = af_unpack_portable,
+    .add_up = af_add_up_portable,
+    .keep_low_bytes = af_keep_low_bytes_portable,
+    .from_float16 = af_from_float16_portable,
+    .add_floats = af_add_floats_portable,
+    .compute_floats = af_compute_floats_portable,
+    .narrow_floats = af_narrow_floats_portable,
+    .split_planes = af_split_planes_portable,
+    .decode_lz4 = af_decode_lz4_portable,
+    .crc32c = af_crc32c_portable,
+};
 
-static bool using_avx2;
+/* One row for each architecture, the fastest first. */
+static const af_kernel_set *(*const OFFERS[])(void) = {
+    af_avx2_kernels,
+};
 
-#ifdef __x86_64__
-#include <cpuid.h>
+const af_kernel_set *af_kernels = &PORTABLE;
 
-/* Older compilers cannot ask for it by name. */
-static bool has_f16c(void)
+const af_kernel_set *af_best_kernels(void)
 {
-    unsigned a, b, features = 0, d;
-    return __get_cpuid(1, &a, &b, &features, &d) && features & bit_F16C;
-}
-#endif
-
-static bool cpu_has_avx2(void)
-{
-#ifdef __x86_64__
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") && has_f16c();
-#else
-    return false;
-#endif
+    const af_kernel_set *set = NULL;
+    for (size_t i = 0; i < AF_COUNT(OFFERS) && !set; i++)
+        set = OFFERS[i]();
+    return set ? set : &PORTABLE;
 }
 
 /* At load time, since getenv on a worker would race with the host program's setenv. */
 __attribute__((constructor)) static void choose_kernels(void)
 {
     const char *wanted = getenv("ANNFEED_KERNELS");
-    using_avx2 = cpu_has_avx2() && !(wanted && strcmp(wanted, "portable") == 0);
+    if (!wanted || !af_use_kernels(wanted))
+        af_kernels = af_best_kernels();
 }
 
 bool af_use_kernels(const char *name)
 {
-    bool avx2 = strcmp(name, "avx2") == 0;
-    if (avx2 ? !cpu_has_avx2() : strcmp(name, "portable") != 0)
+    const af_kernel_set *set = strcmp(name, PORTABLE.name) == 0 ? &PORTABLE : af_best_kernels();
+    if (strcmp(name, set->name) != 0)
         return false;
-    using_avx2 = avx2;
+    af_kernels = set;
     return true;
-}
-
-bool af_using_avx2(void)
-{
-    return using_avx2;
 }
 
 const char *annfeed_kernels(void)
 {
-    return using_avx2 ? "avx2" : "portable";
+    return af_kernels->name;
 }

@@ -1,5 +1,4 @@
-/* Kernels that sum, scale, log-transform and convert values. Both kernel sets give the same
- * numbers. */
+/* Kernels that sum, scale, log-transform and convert values. */
 #ifndef AF_KERNEL_TRANSFORM_H
 #define AF_KERNEL_TRANSFORM_H
 

@@ -1,6 +1,4 @@
 /* The portable kernels of the packed codec. */
-#include "kernel/unpack.h"
-
 #include "kernel/internal.h"
 
 AF_SPECIALISED void set_lane(size_t lane_size, void *numbers, size_t at, uint32_t number)
@@ -25,36 +23,21 @@ AF_SPECIALISED void unpack_block(size_t lane_size, const uint8_t *restrict strea
     }
 }
 
-void af_unpack(const uint8_t *stream, const uint8_t *widths, uint32_t base, af_blocks blocks)
+void af_unpack_portable(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                        af_blocks blocks)
 {
-    while (blocks.block_count > 0) {
-        size_t done = 0;
-#ifdef __x86_64__
-        if (af_using_avx2())
-            done = af_unpack_avx2(&stream, widths, base, blocks);
-#endif
-        if (done == 0) {
-            if (blocks.lane_size == 2)
-                unpack_block(2, stream, *widths, base, blocks.numbers);
-            else
-                unpack_block(4, stream, *widths, base, blocks.numbers);
-            stream += (size_t)*widths * AF_BLOCK_BYTES_PER_BIT;
-            done = 1;
-        }
-        widths += done;
-        blocks.block_count -= done;
-        blocks.numbers = (uint8_t *)blocks.numbers + done * AF_BLOCK_NUMBERS * blocks.lane_size;
+    for (size_t block = 0; block < blocks.block_count; block++) {
+        void *numbers = (uint8_t *)blocks.numbers + block * AF_BLOCK_NUMBERS * blocks.lane_size;
+        if (blocks.lane_size == 2)
+            unpack_block(2, stream, widths[block], base, numbers);
+        else
+            unpack_block(4, stream, widths[block], base, numbers);
+        stream += (size_t)widths[block] * AF_BLOCK_BYTES_PER_BIT;
     }
 }
 
-void af_add_up(uint32_t before, af_blocks blocks)
+void af_add_up_portable(uint32_t before, af_blocks blocks)
 {
-#ifdef __x86_64__
-    if (af_using_avx2()) {
-        af_add_up_avx2(before, blocks);
-        return;
-    }
-#endif
     size_t count = blocks.block_count * AF_BLOCK_NUMBERS;
     if (blocks.lane_size == 2) {
         for (uint16_t *number = blocks.numbers, *end = number + count; number < end; number++)
@@ -65,14 +48,8 @@ void af_add_up(uint32_t before, af_blocks blocks)
     }
 }
 
-void af_keep_low_bytes(af_blocks blocks)
+void af_keep_low_bytes_portable(af_blocks blocks)
 {
-#ifdef __x86_64__
-    if (af_using_avx2()) {
-        af_keep_low_bytes_avx2(blocks);
-        return;
-    }
-#endif
     for (size_t first = 0; first < blocks.block_count * AF_BLOCK_NUMBERS;
          first += AF_BLOCK_NUMBERS) {
         uint8_t bytes[AF_BLOCK_NUMBERS];

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "codec/encoder.h"
 #include "fuzz/fuzz.h"
+#include "kernel/set.h"
 #include "support/packed_chunks.h"
 
 af_buffer fuzz_numbers(annfeed_dtype dtype, size_t count, bool ascending)

@@ -58,7 +58,7 @@ static bool write_blocks(frame_writer *writer, af_bytes input, size_t item_size,
                 (size_t)(writer->next - frame));
         af_bytes block = af_take(&input, af_min_size(block_size, input.size));
         if (item_size > 1) {
-            af_split_planes(block.data, block.size / item_size, item_size, planes);
+            af_kernels->split_planes(block.data, block.size / item_size, item_size, planes);
             block.data = planes;
         }
         size_t stream_size = block.size == block_size ? block.size / item_size : block.size;

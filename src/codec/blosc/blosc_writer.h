@@ -19,7 +19,4 @@ AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool
  * room, or more. */
 size_t af_lz4_write(af_bytes plane, uint8_t *target, size_t room);
 
-/* split.c: planes[b * count + i] becomes byte b of item i. */
-void af_split_planes(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes);
-
 #endif

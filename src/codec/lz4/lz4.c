@@ -1,23 +1,12 @@
 /* LZ4 blocks, and the two framings put around them. */
 #include <limits.h>
-#include <lz4.h>
 
 #include "codec/step.h"
 
 bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole)
 {
-    if (stream.size > INT_MAX || size > INT_MAX)
-        return false;
-#ifdef __x86_64__
-    if (af_using_avx2())
-        return af_lz4_decode_avx2(stream, target, size, whole);
-#endif
-    const char *source = (const char *)stream.data;
-    int wanted = (int)size;
-    if (whole)
-        return LZ4_decompress_safe(source, (char *)target, (int)stream.size, wanted) == wanted;
-    return LZ4_decompress_safe_partial(source, (char *)target, (int)stream.size, wanted, wanted) ==
-           wanted;
+    return stream.size <= INT_MAX && size <= INT_MAX &&
+           af_kernels->decode_lz4(stream, target, size, whole);
 }
 
 /* Zeros are one literal, a match at distance 1 whose length goes on in steps of 255, and five

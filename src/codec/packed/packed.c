@@ -143,7 +143,7 @@ static bool decode_segment(const af_packed_chunk *chunk, size_t number, uint8_t 
     af_bytes bytes = {chunk->body.data + table_bytes(chunk) + start, end - start};
     if (!parse_segment(bytes, count, &part) || (part.blocks.lane_size == 4 && item_size < 4))
         return false;
-    af_unpack(part.stream, part.widths, part.header.base, part.blocks);
+    af_kernels->unpack(part.stream, part.widths, part.header.base, part.blocks);
     if (!(part.blocks.lane_size == 2 ? apply_patches(2, part, count)
                                      : apply_patches(4, part, count)))
         return false;
@@ -153,9 +153,9 @@ static bool decode_segment(const af_packed_chunk *chunk, size_t number, uint8_t 
     if (leaves_gaps)
         *gaps = (af_gaps){part.blocks.numbers, part.blocks.block_count, before, 0, before};
     else if (part.header.has_gaps)
-        af_add_up(part.header.before, part.blocks);
+        af_kernels->add_up(part.header.before, part.blocks);
     if (item_size == 1)
-        af_keep_low_bytes(part.blocks);
+        af_kernels->keep_low_bytes(part.blocks);
     *span = (af_span){.dtype = dtype,
                       .first = (int64_t)first,
                       .count = (int64_t)count,

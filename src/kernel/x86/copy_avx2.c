@@ -1,6 +1,6 @@
 /* The AVX2 copies. One loop makes a cache line of output at a time; the ends of a row come from
  * whole lines that overlap the rest, so there is no item-by-item remainder. */
-#include "kernel/internal.h"
+#include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
 
@@ -208,8 +208,8 @@ static bool converts_to_float32(annfeed_dtype dtype)
            (af_dtype_is_integer(dtype) && annfeed_dtype_size(dtype) <= 4);
 }
 
-AF_AVX2 bool af_copy_avx2(const af_span *span, size_t start, size_t count, void *target,
-                          af_output output, af_index_check *check)
+AF_AVX2 bool af_try_copy_avx2(const af_span *span, size_t start, size_t count, void *target,
+                              af_output output, af_index_check *check)
 {
     size_t size = annfeed_dtype_size(span->dtype);
     size_t output_size = annfeed_dtype_size(output.dtype);
@@ -236,22 +236,9 @@ AF_AVX2 bool af_copy_avx2(const af_span *span, size_t start, size_t count, void 
     return true;
 }
 
-void af_finish_streaming(void)
+void af_finish_streaming_avx2(void)
 {
     _mm_sfence();
-}
-
-#else
-
-bool af_copy_avx2(const af_span *span, size_t start, size_t count, void *target, af_output output,
-                  af_index_check *check)
-{
-    (void)span, (void)start, (void)count, (void)target, (void)output, (void)check;
-    return false;
-}
-
-void af_finish_streaming(void)
-{
 }
 
 #endif

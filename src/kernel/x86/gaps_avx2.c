@@ -1,10 +1,8 @@
 /* Adds up the gaps between column indices while it writes them. The streaming stores leave the
  * core idle for much of the time that the sums take. */
-#include "kernel/internal.h"
+#include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
-
-#include <immintrin.h>
 
 enum {
     LINE_ITEMS = AF_LINE_BYTES / sizeof(int32_t)
@@ -61,7 +59,8 @@ AF_AVX2 AF_SPECIALISED __m128i add_edge(sums *last, const uint16_t *from, int16_
     return least;
 }
 
-AF_AVX2 bool af_copy_gaps_avx2(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check)
+AF_AVX2 bool af_try_copy_gaps_avx2(af_gaps *gaps, size_t count, int32_t *target,
+                                   af_index_check *check)
 {
     if (count < LINE_ITEMS)
         return false;

@@ -2,9 +2,7 @@
 #ifndef AF_KERNEL_X86_LOAD_AVX2_H
 #define AF_KERNEL_X86_LOAD_AVX2_H
 
-#include <immintrin.h>
-
-#include "kernel/internal.h"
+#include "kernel/x86/avx2.h"
 
 typedef struct {
     __m256i low;

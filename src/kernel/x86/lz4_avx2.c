@@ -4,13 +4,9 @@
  *
  * A sequence is a token, literals, a distance and a match. Each half of the token is a length, 15
  * meaning that more bytes add to it. The last sequence stops after its literals. */
-#include "codec/step.h"
+#include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
-
-#include <immintrin.h>
-
-#define INLINE_AVX2 static inline __attribute__((always_inline, target("avx2")))
 
 #define VECTOR ((size_t)16)
 #define MORE 15
@@ -43,19 +39,19 @@ typedef struct {
     uint8_t *out_end;
 } cursor;
 
-INLINE_AVX2 __m128i load(const uint8_t *bytes)
+AF_AVX2 AF_SPECIALISED __m128i load(const uint8_t *bytes)
 {
     return _mm_loadu_si128((const void *)bytes);
 }
 
-INLINE_AVX2 void store(uint8_t *bytes, __m128i vector)
+AF_AVX2 AF_SPECIALISED void store(uint8_t *bytes, __m128i vector)
 {
     _mm_storeu_si128((void *)bytes, vector);
 }
 
 /* Decodes sequences with at most four vectors of literals and two of match. Stops before any other,
  * before a damaged one, and near either end. */
-INLINE_AVX2 void decode_short_sequences(cursor *at)
+AF_AVX2 AF_SPECIALISED void decode_short_sequences(cursor *at)
 {
     if ((size_t)(at->in_end - at->in) < INPUT_MARGIN ||
         (size_t)(at->out_end - at->out) < OUTPUT_MARGIN)
@@ -103,7 +99,7 @@ INLINE_AVX2 void decode_short_sequences(cursor *at)
 }
 
 /* SIZE_MAX if the input ends first. */
-INLINE_AVX2 size_t read_length(cursor *at, size_t nibble, size_t least)
+AF_AVX2 AF_SPECIALISED size_t read_length(cursor *at, size_t nibble, size_t least)
 {
     size_t length = least + nibble;
     for (bool more = nibble == MORE; more;) {
@@ -115,7 +111,7 @@ INLINE_AVX2 size_t read_length(cursor *at, size_t nibble, size_t least)
     return length;
 }
 
-INLINE_AVX2 void copy_match(cursor *at, size_t distance, size_t length)
+AF_AVX2 AF_SPECIALISED void copy_match(cursor *at, size_t distance, size_t length)
 {
     const uint8_t *source = at->out - distance;
     if (distance == 1) {
@@ -138,7 +134,7 @@ typedef enum {
     DAMAGED,
 } outcome;
 
-INLINE_AVX2 outcome decode_any_sequence(cursor *at)
+AF_AVX2 AF_SPECIALISED outcome decode_any_sequence(cursor *at)
 {
     if (at->in == at->in_end)
         return DAMAGED;
@@ -165,8 +161,7 @@ INLINE_AVX2 outcome decode_any_sequence(cursor *at)
     return length > room ? OVERFLOWS : GOES_ON;
 }
 
-__attribute__((target("avx2"))) bool af_lz4_decode_avx2(af_bytes stream, uint8_t *target,
-                                                        size_t size, bool whole)
+AF_AVX2 bool af_decode_lz4_avx2(af_bytes stream, uint8_t *target, size_t size, bool whole)
 {
     cursor at = {stream.data, stream.data + stream.size, target, target, target + size};
     outcome result = GOES_ON;

@@ -1,15 +1,12 @@
 /* The byte shuffle: items into planes. */
-#include "codec/blosc/blosc_writer.h"
+#include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
 
-#include <immintrin.h>
-
-#define INLINE_AVX2 static inline __attribute__((always_inline, target("avx2")))
 #define VECTOR ((size_t)32)
 
 /* Puts the even bytes of all vectors before the odd ones. Each lane is treated by itself. */
-INLINE_AVX2 void deal(__m256i *vectors, size_t count)
+AF_AVX2 AF_SPECIALISED void deal(__m256i *vectors, size_t count)
 {
     const __m256i low = _mm256_set1_epi16(0xff);
     __m256i dealt[8];
@@ -27,7 +24,8 @@ INLINE_AVX2 void deal(__m256i *vectors, size_t count)
 }
 
 /* The low lanes take 16 items and the high lanes the next 16, so no byte has to change lanes. */
-INLINE_AVX2 size_t split_vectors(size_t size, const uint8_t *items, size_t count, uint8_t *planes)
+AF_AVX2 AF_SPECIALISED size_t split_vectors(size_t size, const uint8_t *items, size_t count,
+                                            uint8_t *planes)
 {
     size_t done = 0;
     for (; done + VECTOR <= count; done += VECTOR) {
@@ -47,27 +45,13 @@ INLINE_AVX2 size_t split_vectors(size_t size, const uint8_t *items, size_t count
     return done;
 }
 
-/* Returns the number of items that it did. */
-__attribute__((target("avx2"))) static size_t split_avx2(const uint8_t *items, size_t count,
-                                                         size_t size, uint8_t *planes)
+AF_AVX2 void af_split_planes_avx2(const uint8_t *items, size_t count, size_t size, uint8_t *planes)
 {
-    return size == 2   ? split_vectors(2, items, count, planes)
-           : size == 4 ? split_vectors(4, items, count, planes)
-           : size == 8 ? split_vectors(8, items, count, planes)
-                       : 0;
+    size_t done = size == 2   ? split_vectors(2, items, count, planes)
+                  : size == 4 ? split_vectors(4, items, count, planes)
+                  : size == 8 ? split_vectors(8, items, count, planes)
+                              : 0;
+    af_split_items(items, done, count, size, planes);
 }
 
 #endif
-
-void af_split_planes(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes)
-{
-    size_t done = 0;
-#ifdef __x86_64__
-    if (af_using_avx2())
-        done = split_avx2(items, count, item_size, planes);
-#endif
-    for (size_t b = 0; b < item_size; b++) {
-        for (size_t i = done; i < count; i++)
-            planes[b * count + i] = items[i * item_size + b];
-    }
-}

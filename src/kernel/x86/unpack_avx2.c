@@ -2,12 +2,9 @@
  * from block to block seldom costs a branch: a shuffle brings each number's bytes into its lane,
  * and two more steps drop the bits around it. AVX2 cannot shift 16-bit lanes by different amounts,
  * so those are multiplied. */
-#include "kernel/internal.h"
-#include "kernel/unpack.h"
+#include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
-
-#include <immintrin.h>
 
 /* For a vector of numbers. Eight of them take as many bytes as each has bits. */
 typedef struct {
@@ -122,34 +119,33 @@ AF_AVX2 AF_SPECIALISED void unpack_wide(const uint8_t *stream, size_t width, __m
     }
 }
 
-AF_AVX2 AF_SPECIALISED size_t unpack_quick(size_t lane_size, const uint8_t **stream,
-                                           const uint8_t *widths, __m256i base, af_blocks blocks)
+AF_AVX2 AF_SPECIALISED void unpack(size_t lane_size, const uint8_t *stream, const uint8_t *widths,
+                                   uint32_t base, af_blocks blocks)
 {
-    const uint8_t *next = *stream;
-    size_t done = 0;
-    for (; done < blocks.block_count; done++) {
-        uint8_t *numbers = (uint8_t *)blocks.numbers + done * AF_BLOCK_NUMBERS * lane_size;
-        size_t width = widths[done];
+    __m256i bases =
+        lane_size == 2 ? _mm256_set1_epi16((int16_t)base) : _mm256_set1_epi32((int32_t)base);
+    for (size_t block = 0; block < blocks.block_count; block++) {
+        uint8_t *numbers = (uint8_t *)blocks.numbers + block * AF_BLOCK_NUMBERS * lane_size;
+        size_t width = widths[block];
         if (lane_size == 2 && width <= 8)
-            unpack_small(next, width, base, numbers);
-        else if (!af_is_quick_width(lane_size, (unsigned)width))
-            break;
+            unpack_small(stream, width, bases, numbers);
+        else if (__builtin_expect(!af_is_quick_width(lane_size, (unsigned)width), 0))
+            af_unpack_portable(stream, widths + block, base, (af_blocks){lane_size, 1, numbers});
         else if (lane_size == 2)
-            unpack_narrow(next, width, base, numbers);
+            unpack_narrow(stream, width, bases, numbers);
         else
-            unpack_wide(next, width, base, numbers);
-        next += width * AF_BLOCK_BYTES_PER_BIT;
+            unpack_wide(stream, width, bases, numbers);
+        stream += width * AF_BLOCK_BYTES_PER_BIT;
     }
-    *stream = next;
-    return done;
 }
 
-AF_AVX2 size_t af_unpack_avx2(const uint8_t **stream, const uint8_t *widths, uint32_t base,
-                              af_blocks blocks)
+AF_AVX2 void af_unpack_avx2(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                            af_blocks blocks)
 {
     if (blocks.lane_size == 2)
-        return unpack_quick(2, stream, widths, _mm256_set1_epi16((int16_t)base), blocks);
-    return unpack_quick(4, stream, widths, _mm256_set1_epi32((int32_t)base), blocks);
+        unpack(2, stream, widths, base, blocks);
+    else
+        unpack(4, stream, widths, base, blocks);
 }
 
 /* Adds to each half of a vector a shuffle of it, given as two 64-bit words in which a byte of all

@@ -112,7 +112,7 @@ static void shuffled_lz4_is_read_by_blosc_and_is_the_same_on_any_cpu(void **stat
 {
     (void)state;
     static const size_t counts[] = {1, 127, 128, 129, 279, 280, 281, 4099, 65536, 65537, 131075};
-    const char *kernels = af_using_avx2() ? "avx2" : "portable";
+    const char *kernels = annfeed_kernels();
     for (size_t i = 0; i < AF_COUNT(DTYPES) * AF_COUNT(counts) * PATTERN_COUNT; i++) {
         annfeed_dtype dtype = DTYPES[i % AF_COUNT(DTYPES)];
         size_t count = counts[i / AF_COUNT(DTYPES) % AF_COUNT(counts)];

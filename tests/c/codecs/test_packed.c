@@ -224,14 +224,15 @@ static void lanes_convert_to_every_type_that_may_have_them(void **state)
 static void both_kernel_sets_write_the_same_bytes(void **state)
 {
     (void)state;
-    if (!af_using_avx2())
+    const char *kernels = annfeed_kernels();
+    if (strcmp(kernels, "portable") == 0)
         skip();
     for (annfeed_dtype dtype = ANNFEED_BOOL; dtype < ANNFEED_STRING; dtype++) {
         for (pattern kind = ZEROS; kind < PATTERN_COUNT; kind++) {
             packed_example quick = pack(make_items(dtype, 4500, kind), dtype);
             assert_true(af_use_kernels("portable"));
             packed_example portable = pack(quick.items, dtype);
-            assert_true(af_use_kernels("avx2"));
+            assert_true(af_use_kernels(kernels));
             assert_int_equal(portable.chunk.size, quick.chunk.size);
             assert_memory_equal(portable.chunk.data, quick.chunk.data, quick.chunk.size);
             af_buffer_free(&quick.chunk);

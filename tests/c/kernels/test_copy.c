@@ -269,9 +269,12 @@ static void gaps_are_added_up_as_they_are_copied(void **state)
 static void the_kernel_set_in_use_is_reported(void **state)
 {
     (void)state;
-    bool avx2 = af_using_avx2();
+    const char *kernels = annfeed_kernels();
+    assert_true(af_use_kernels("portable"));
+    assert_string_equal(annfeed_kernels(), "portable");
+    assert_true(af_use_kernels(kernels));
     assert_false(af_use_kernels("neither"));
-    assert_string_equal(annfeed_kernels(), avx2 ? "avx2" : "portable");
+    assert_string_equal(annfeed_kernels(), kernels);
 }
 
 int main(void)

@@ -252,7 +252,8 @@ static void assert_same_bits(const uint8_t *first, const uint8_t *second, annfee
 static void both_kernel_sets_give_the_same_bits(void **state)
 {
     (void)state;
-    if (!af_use_kernels("avx2"))
+    const char *best = af_best_kernels()->name;
+    if (strcmp(best, "portable") == 0)
         skip();
     for (int round = 0; round < 800; round++) {
         annfeed_dtype dtype = (annfeed_dtype)draw_below(ANNFEED_COMPLEX64);
@@ -267,7 +268,7 @@ static void both_kernel_sets_give_the_same_bits(void **state)
         uint8_t *results[2];
         double sums[2];
         for (int set = 0; set < 2; set++) {
-            assert_true(af_use_kernels(set ? "avx2" : "portable"));
+            assert_true(af_use_kernels(set ? best : "portable"));
             results[set] = transformed(values, dtype, MAX_COUNT, transform);
             sums[set] = af_sum(values, dtype, MAX_COUNT);
         }

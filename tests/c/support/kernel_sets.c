@@ -6,14 +6,14 @@ static uint64_t draws;
 
 int run_with_each_kernel_set(const struct CMUnitTest *tests, size_t count)
 {
-    static const char *const sets[] = {"portable", "avx2"};
+    const char *sets[] = {"portable", af_best_kernels()->name};
+    size_t set_count = strcmp(sets[0], sets[1]) == 0 ? 1 : 2;
     int failures = 0;
-    for (size_t i = 0; i < AF_COUNT(sets); i++) {
+    for (size_t i = 0; i < set_count; i++) {
         draws = 0;
-        if (af_use_kernels(sets[i]))
-            failures += _cmocka_run_group_tests(sets[i], tests, count, NULL, NULL);
-        else
-            print_message("skipped: this CPU lacks %s\n", sets[i]);
+        failures += af_use_kernels(sets[i])
+                        ? _cmocka_run_group_tests(sets[i], tests, count, NULL, NULL)
+                        : 1;
     }
     return failures;
 }

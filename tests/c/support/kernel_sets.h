@@ -1,4 +1,4 @@
-/* For tests that must hold with the portable and with the AVX2 kernels. */
+/* For tests that must hold with the portable kernels and with this processor's own. */
 #ifndef TESTS_SUPPORT_KERNEL_SETS_H
 #define TESTS_SUPPORT_KERNEL_SETS_H
 
@@ -11,7 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
-#include "kernel/kernel.h"
+#include "kernel/set.h"
 
 /* Runs the tests with each set that this CPU has, on the same draws; returns the failures. */
 int run_with_each_kernel_set(const struct CMUnitTest *tests, size_t count);

@@ -1,0 +1,85 @@
+/* The table of the kernels that gain from a processor's own instructions. One set of them is chosen
+ * when the library is loaded, and all sets give the same bits. A call does at least a row or a
+ * block, so that its being indirect costs nothing. */
+#ifndef AF_KERNEL_SET_H
+#define AF_KERNEL_SET_H
+
+#include "kernel/row.h"
+#include "kernel/unpack.h"
+
+typedef struct af_mapped_block af_mapped_block;
+
+typedef struct {
+    const char *name;
+
+    /* Shortcuts, which may be NULL. Where one returns false the portable code does the work. */
+
+    /* Copies as af_copy_indices does or, without `check`, as af_copy_items does, from `start` items
+     * into the span. */
+    bool (*try_copy)(const af_span *span, size_t start, size_t count, void *target,
+                     af_output output, af_index_check *check);
+    /* The next `count` indices, with streaming stores. False unless they fill a line and ascend to
+     * below 65,535; the target may then hold anything, and the rest is unchanged. */
+    bool (*try_copy_gaps)(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check);
+    /* af_sort_by_bitmap, which pays only where counting bits is one instruction. */
+    bool (*try_sort)(af_sparse_row from, uint64_t *room, af_sparse_row to);
+    /* The fence after the streaming stores of the first two. */
+    void (*finish_streaming)(void);
+
+    /* Every set has those below; it may name the portable ones. */
+
+    /* af_close_up for a whole block, with int32 indices and values of four bytes. */
+    int64_t (*close_up)(af_sparse_row row, const af_mapped_block *found, int64_t kept);
+
+    /* Block b is a stream of numbers of widths[b] bits, at most a lane's, the lowest bit first.
+     * Each is written with `base` added. */
+    void (*unpack)(const uint8_t *stream, const uint8_t *widths, uint32_t base, af_blocks blocks);
+    /* Replaces each number by the sum of `before`, itself and those before it. */
+    void (*add_up)(uint32_t before, af_blocks blocks);
+    /* Keeps the low byte of each 2-byte lane, and closes them up. */
+    void (*keep_low_bytes)(af_blocks blocks);
+
+    /* The steps on a block of float32 (floats.h). After the first, it is padded to whole lanes. */
+    void (*from_float16)(const void *halves, size_t count, float *values);
+    void (*add_floats)(const float *values, size_t count, double *sums);
+    void (*compute_floats)(float *values, size_t count, float scale, bool log1p);
+    /* To float16 or bfloat16. False if a finite value became infinite. */
+    bool (*narrow_floats)(const float *values, size_t count, annfeed_dtype dtype, uint16_t *target);
+
+    /* planes[b * count + i] becomes byte b of item i. */
+    void (*split_planes)(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes);
+    /* As af_lz4_decode, with both sizes at most INT_MAX. */
+    bool (*decode_lz4)(af_bytes stream, uint8_t *target, size_t size, bool whole);
+    /* Advances the state of a CRC-32C, which is the complement of the checksum. */
+    uint32_t (*crc32c)(uint32_t state, af_bytes bytes);
+} af_kernel_set;
+
+/* The set in use. */
+extern const af_kernel_set *af_kernels;
+
+/* The fastest set that this processor can run. */
+const af_kernel_set *af_best_kernels(void);
+
+/* Switches to the set of that name; false if this processor lacks it. For tests, while no other
+ * thread runs. */
+bool af_use_kernels(const char *name);
+
+/* Each architecture's set, from its own folder; NULL if this processor cannot run it. */
+const af_kernel_set *af_avx2_kernels(void);
+
+/* Declares a function with the type of an entry. */
+#define AF_KERNEL(entry) __typeof__(*af_kernels->entry)
+
+AF_KERNEL(close_up) af_close_up_portable;
+AF_KERNEL(unpack) af_unpack_portable;
+AF_KERNEL(add_up) af_add_up_portable;
+AF_KERNEL(keep_low_bytes) af_keep_low_bytes_portable;
+AF_KERNEL(from_float16) af_from_float16_portable;
+AF_KERNEL(add_floats) af_add_floats_portable;
+AF_KERNEL(compute_floats) af_compute_floats_portable;
+AF_KERNEL(narrow_floats) af_narrow_floats_portable;
+AF_KERNEL(split_planes) af_split_planes_portable;
+AF_KERNEL(decode_lz4) af_decode_lz4_portable;
+AF_KERNEL(crc32c) af_crc32c_portable;
+
+#endif

@@ -1,0 +1,44 @@
+#include "kernel/x86/avx2.h"
+
+#ifdef __x86_64__
+
+#include <cpuid.h>
+
+static const af_kernel_set AVX2 = {
+    .name = "avx2",
+    .try_copy = af_try_copy_avx2,
+    .try_copy_gaps = af_try_copy_gaps_avx2,
+    .try_sort = af_try_sort_avx2,
+    .finish_streaming = af_finish_streaming_avx2,
+    .close_up = af_close_up_avx2,
+    .unpack = af_unpack_avx2,
+    .add_up = af_add_up_avx2,
+    .keep_low_bytes = af_keep_low_bytes_avx2,
+    .from_float16 = af_from_float16_avx2,
+    .add_floats = af_add_floats_avx2,
+    .compute_floats = af_compute_floats_avx2,
+    .narrow_floats = af_narrow_floats_avx2,
+    .split_planes = af_split_planes_avx2,
+    .decode_lz4 = af_decode_lz4_avx2,
+    .crc32c = af_crc32c_avx2,
+};
+
+/* Older compilers cannot ask for it by name. */
+static bool has_f16c(void)
+{
+    unsigned a, b, features = 0, d;
+    return __get_cpuid(1, &a, &b, &features, &d) && features & bit_F16C;
+}
+
+#endif
+
+const af_kernel_set *af_avx2_kernels(void)
+{
+#ifdef __x86_64__
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+        __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") && has_f16c())
+        return &AVX2;
+#endif
+    return NULL;
+}

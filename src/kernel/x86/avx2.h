@@ -1,0 +1,32 @@
+/* The kernels for x86-64 with AVX2, BMI2, SSE4.2, PCLMUL and F16C. Elsewhere their files are empty.
+ */
+#ifndef AF_KERNEL_X86_AVX2_H
+#define AF_KERNEL_X86_AVX2_H
+
+#include "kernel/internal.h"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#define AF_AVX2 __attribute__((target("avx2,f16c")))
+
+AF_KERNEL(try_copy) af_try_copy_avx2;
+AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;
+AF_KERNEL(try_sort) af_try_sort_avx2;
+AF_KERNEL(finish_streaming) af_finish_streaming_avx2;
+AF_KERNEL(close_up) af_close_up_avx2;
+AF_KERNEL(unpack) af_unpack_avx2;
+AF_KERNEL(add_up) af_add_up_avx2;
+AF_KERNEL(keep_low_bytes) af_keep_low_bytes_avx2;
+AF_KERNEL(from_float16) af_from_float16_avx2;
+AF_KERNEL(add_floats) af_add_floats_avx2;
+AF_KERNEL(compute_floats) af_compute_floats_avx2;
+AF_KERNEL(narrow_floats) af_narrow_floats_avx2;
+AF_KERNEL(split_planes) af_split_planes_avx2;
+AF_KERNEL(decode_lz4) af_decode_lz4_avx2;
+AF_KERNEL(crc32c) af_crc32c_avx2;
+
+#endif
+
+#endif
