@@ -21,7 +21,7 @@ except ImportError as error:
 
 from annfeed import _arguments, _core
 from annfeed._frameworks import holdout as _holdout
-from annfeed._frameworks.trainer_feeds import Feed, TrainingFeed
+from annfeed._frameworks.trainer_batches import Batches, TrainingBatches
 from annfeed.loader import Loader
 from annfeed.samplers import DistributedSampler, SequentialSampler
 from annfeed.samplers._distributed import planned_part
@@ -115,7 +115,7 @@ class DataModule(LightningDataModule):
         self._sampler.mask = self.train_mask
         if self._sampler.n_batches(self.n_obs) == 0:
             raise ValueError("the training rows do not fill a batch: lower batch_size")
-        self._training: dict[tuple[int, int], TrainingFeed] = {}
+        self._training: dict[tuple[int, int], TrainingBatches] = {}
 
     def __str__(self) -> str:
         """Give the numbers of rows and genes, and the batch size."""
@@ -136,18 +136,18 @@ class DataModule(LightningDataModule):
         limit = self._epoch_rows() if self._sampler._drop_last else size
         self._sampler._batch_size = min(size, limit)
 
-    def train_dataloader(self) -> TrainingFeed:
+    def train_dataloader(self) -> TrainingBatches:
         """Return this rank's training batches. All ranks have the same number of them."""
         ranks = self._ranks()
-        feed = earlier = self._training.get(ranks)
-        if feed is None or feed.loader.batch_sampler.batch_size != self.batch_size:
-            feed = self._training[ranks] = self._training_feed(ranks)
+        batches = earlier = self._training.get(ranks)
+        if batches is None or batches.loader.batch_sampler.batch_size != self.batch_size:
+            batches = self._training[ranks] = self._training_batches(ranks)
             if earlier is not None:
-                feed.follow(earlier)
-        feed.trainer = self.trainer
-        return feed
+                batches.follow(earlier)
+        batches.trainer = self.trainer
+        return batches
 
-    def val_dataloader(self) -> Feed | list[Feed]:
+    def val_dataloader(self) -> Batches | list[Batches]:
         """Return this rank's validation batches, in stored order.
 
         Each row is on exactly one rank, and all ranks have the same number of batches.
@@ -163,8 +163,8 @@ class DataModule(LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position in the training data, which Lightning puts in its checkpoints."""
-        feed = self._training.get(self._ranks())
-        return (self.train_dataloader() if feed is None else feed).state_dict()
+        batches = self._training.get(self._ranks())
+        return (self.train_dataloader() if batches is None else batches).state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Go on from a position, unless the checkpoint is loaded only to evaluate its model."""
@@ -204,15 +204,15 @@ class DataModule(LightningDataModule):
     def _open_codes(self, columns: str | Iterable[str]) -> Loader:
         return Loader(codes=columns).add_paths(self._paths, **self._selection)
 
-    def _in_order(self, rows: NDArray[np.int64] | None, batch_size: int) -> Feed:
+    def _in_order(self, rows: NDArray[np.int64] | None, batch_size: int) -> Batches:
         settings = self._sampler._settings()
         window = settings["chunk_size"], settings["preload_nchunks"]
-        return Feed(self._open(SequentialSampler(*window, batch_size, mask=rows)), self._convert)
+        return Batches(self._open(SequentialSampler(*window, batch_size, mask=rows)), self._convert)
 
-    def _training_feed(self, ranks: tuple[int, int]) -> TrainingFeed:
+    def _training_batches(self, ranks: tuple[int, int]) -> TrainingBatches:
         if self.trainer is None or ranks[1] == 1:
             loader = self._open(copy.deepcopy(self._sampler))
-            return TrainingFeed(loader, self._convert, self._epoch_rows())
+            return TrainingBatches(loader, self._convert, self._epoch_rows())
         loader = self._open(DistributedSampler(self._sampler, dist_info=lambda: ranks))
         # This brings the first rank's seed, and refuses other data, arguments or holdouts.
         first = self.trainer.strategy.broadcast(loader.state_dict())
@@ -224,7 +224,7 @@ class DataModule(LightningDataModule):
                 "the same DataModule arguments"
             ) from error
         loader.batch_sampler.validate(self.n_obs)
-        return TrainingFeed(loader, self._convert, self._epoch_rows())
+        return TrainingBatches(loader, self._convert, self._epoch_rows())
 
 
 def _training_sampler(sampling: dict[str, Any]) -> PlannedSampler:

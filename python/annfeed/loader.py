@@ -12,9 +12,8 @@ from annfeed._epoch import state as _state
 from annfeed._epoch.transforms import Transforms
 from annfeed._frameworks import accelerate_loader
 from annfeed._frameworks.torch_base import IterableDataset
-from annfeed._inputs import arrays as _arrays
-from annfeed._inputs import files, objects
-from annfeed._inputs.join import Extras, GeneJoin, Stack
+from annfeed._inputs import array_names, files, objects
+from annfeed._inputs.join import Extras, GeneJoin, LoaderData
 from annfeed._outputs.destination import Destination
 from annfeed.collection import DatasetCollection
 from annfeed.samplers import RandomSampler, SequentialSampler
@@ -131,14 +130,14 @@ class Loader(IterableDataset):
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
         columns = tuple(dict.fromkeys(_arguments.names("codes", codes)))
-        self._stack = Stack(Extras(_arrays.parse(arrays), columns))
+        self._data = LoaderData(Extras(array_names.parse(arrays), columns))
         self._engine: _core.Loader | None = None
         self._engine_settings = 0, self._transforms
         self._backlog = delivery.Backlog()
         self._has_collection = False
-        self._progress = position.track(self._batch_sampler)
+        self._tracker = position.track(self._batch_sampler)
         self._mixing = mixing.MixingCheck()
-        self._prepared = accelerate_loader.Prepared()
+        self._accelerate = accelerate_loader.AccelerateEpochs()
         self._name_rows()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -152,26 +151,26 @@ class Loader(IterableDataset):
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
-        self._prepared.check(self._batch_sampler)
+        self._accelerate.check(self._batch_sampler)
         self._refuse_padding()
         batches = self._start()
         return self._once_asked(batches) if current_worker().total else batches
 
     def _once_asked(self, batches: Iterator[LoaderOutput[Any]]) -> Iterator[LoaderOutput[Any]]:
         # An error from a persistent worker's iter() would kill it, and not reach the user.
-        self._progress.clock.refuse_changes()
+        self._tracker.counter.refuse_changes()
         # It has begun while others may still have been busy with the pass before.
-        yield from self._start() if self._progress.is_overtaken() else batches
+        yield from self._start() if self._tracker.is_overtaken() else batches
 
     def _start(self) -> Iterator[LoaderOutput[Any]]:
-        engine, joined = self._get_engine(), self._stack.joined()
+        engine, joined = self._get_engine(), self._data.joined()
         matrices = delivery.describe_matrices(joined, engine.describe())
         sender = self._destination.sender(matrices, dense=self._transforms.dense)
         makers = [self._destination.maker(matrix) for matrix in matrices]
         assemble = delivery.Assembler(joined, makers, return_index=self._return_index)
         self._name_rows()
-        self._mixing.check(self._stack, self._batch_sampler)
-        run = self._progress.start(engine, self.n_obs)
+        self._mixing.check(self._data, self._batch_sampler)
+        run = self._tracker.start(engine, self.n_obs)
         return delivery.deliver(run, sender, assemble, self._backlog)
 
     def set_epoch(self, epoch: int) -> None:
@@ -179,18 +178,18 @@ class Loader(IterableDataset):
 
         A position loaded for the same epoch is kept.
         """
-        self._move_to(self._prepared.epoch_to_set(self._batch_sampler, epoch))
+        self._move_to(self._accelerate.epoch_to_set(self._batch_sampler, epoch))
         self._refuse_padding()
 
     def _refuse_padding(self) -> None:
         self._name_rows()
-        self._prepared.refuse_padding(self._batch_sampler, self.n_obs)
+        self._accelerate.refuse_padding(self._batch_sampler, self.n_obs)
 
     def _move_to(self, epoch: int | None) -> None:
         if epoch is None:
             return
         set_epoch(self._batch_sampler, epoch)
-        self._progress.leave_other_epochs(epoch)
+        self._tracker.leave_other_epochs(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches handed out so far, as a small JSON-ready dict.
@@ -200,8 +199,8 @@ class Loader(IterableDataset):
         other number of them.
         """
         self._name_rows()
-        self._move_to(self._prepared.epoch_to_save(self._batch_sampler))
-        return _state.save(self._progress, self._stack.joined().identity)
+        self._move_to(self._accelerate.epoch_to_save(self._batch_sampler))
+        return _state.save(self._tracker, self._data.joined().identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take a state's seed, and make the next `iter()` go on from its position.
@@ -210,24 +209,24 @@ class Loader(IterableDataset):
             ValueError: The state is for other data or other sampler arguments.
         """
         self._name_rows()
-        _state.load(self._progress, self._stack.joined().identity, state)
-        self._prepared.note_state(state["position"].get("epoch"))
+        _state.load(self._tracker, self._data.joined().identity, state)
+        self._accelerate.note_state(state["position"].get("epoch"))
 
     @property
     def n_obs(self) -> int:
         """The number of rows in all datasets."""
-        return self._stack.n_obs
+        return self._data.n_obs
 
     @property
     def n_var(self) -> int:
         """The length of a batch's second axis."""
-        shape = self._stack.joined().source.describe()[2]
+        shape = self._data.joined().source.describe()[2]
         return shape[1] if len(shape) > 1 else 1
 
     @property
     def var(self) -> pd.DataFrame | None:
         """The first dataset's var; names only for collections and joined genes; None for obsm."""
-        return self._stack.joined().var if self._stack.inputs else None
+        return self._data.joined().var if self._data.inputs else None
 
     @property
     def categories(self) -> dict[str, pd.Index[Any]]:
@@ -236,7 +235,7 @@ class Loader(IterableDataset):
         Stored categories keep their order, and later datasets add theirs at the end. The values of
         a column that is not categorical are sorted.
         """
-        return dict(self._stack.joined().categories)
+        return dict(self._data.joined().categories)
 
     @property
     def batch_sampler(self) -> Sampler:
@@ -247,7 +246,7 @@ class Loader(IterableDataset):
     @property
     def dataset_type(self) -> type:
         """The class of the first dataset; for a path, the one that anndata would back it with."""
-        return self._stack.inputs[0].matrix_type()
+        return self._data.inputs[0].matrix_type()
 
     def stats(self) -> LoaderStats:
         """Return totals over the epochs since data was last added."""
@@ -281,7 +280,7 @@ class Loader(IterableDataset):
                 reaches only HDF5 files in its own folder or below.
         """
         join = None if var is None else GeneJoin.parse(var)
-        arrays, allowed = self._stack.extras.arrays, _arguments.folders(allow_files)
+        arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
         inputs = files.from_paths(paths, x, obs, arrays, storage_options, allowed)
         return self._add(inputs, join)
 
@@ -307,7 +306,7 @@ class Loader(IterableDataset):
                 "well: shuffle them into one, or give both to add_paths"
             )
         if load_adata is None:
-            arrays, allowed = self._stack.extras.arrays, collection._allowed
+            arrays, allowed = self._data.extras.arrays, collection._allowed
             self._add(files.from_places([collection._place], ["X"], None, arrays, allowed))
         else:
             self.add_adatas(
@@ -334,8 +333,8 @@ class Loader(IterableDataset):
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Add several AnnData objects; see `add_adata`."""
-        numbered = enumerate(adatas, start=len(self._stack.inputs))
-        arrays, allowed = self._stack.extras.arrays, _arguments.folders(allow_files)
+        numbered = enumerate(adatas, start=len(self._data.inputs))
+        arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
         inputs = [objects.from_adata(number, adata, arrays, allowed) for number, adata in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
@@ -374,12 +373,12 @@ class Loader(IterableDataset):
         obs, var = nothing if obs is None else obs, nothing if var is None else var
         if not len(datasets) == len(obs) == len(var):
             raise ValueError("obs and var must each have one frame for every dataset")
-        numbered = enumerate(zip(datasets, obs, var, strict=True), start=len(self._stack.inputs))
+        numbered = enumerate(zip(datasets, obs, var, strict=True), start=len(self._data.inputs))
         allowed = _arguments.folders(allow_files)
         return self._add(
             [
                 objects.from_matrix(
-                    number, matrix, rows, columns, labelled=rows is not None, allowed=allowed
+                    number, matrix, rows, columns, gives_obs=rows is not None, allowed=allowed
                 )
                 for number, (matrix, rows, columns) in numbered
             ]
@@ -387,19 +386,19 @@ class Loader(IterableDataset):
 
     def _add(self, inputs: list[Input], join: GeneJoin | None = None) -> Self:
         if inputs:
-            self._stack.add(inputs, join)
+            self._data.add(inputs, join)
             self._engine = None
-            self._progress.clock.note_change()
+            self._tracker.counter.note_change()
         return self
 
     def _name_rows(self) -> None:
         """Make this loader's data the one in which the sampler looks up names."""
         if isinstance(sampler := innermost(self._batch_sampler), PlannedSampler):
-            sampler._serve(self._stack)
+            sampler._serve(self._data)
 
     def _get_engine(self) -> _core.Loader:
         # DataLoader workers share the cores, and a forked one does not take over its parent's pool.
-        workers, joined, transforms = current_worker().total, self._stack.joined(), self._transforms
+        workers, joined, transforms = current_worker().total, self._data.joined(), self._transforms
         if self._destination.lacks_64_bits():
             transforms = transforms.without_float64(joined.source.describe()[1])
         if self._engine is None or self._engine_settings != (workers, transforms):

@@ -18,13 +18,13 @@ import torch
 
 from annfeed import _arguments, _callers
 from annfeed._frameworks import holdout
-from annfeed._frameworks.scvi_fit import COVARIATES, Fit
+from annfeed._frameworks.scvi_registry import COVARIATES, RegistryAdapter
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
 
 if TYPE_CHECKING:
     from annfeed._arguments import PathLike
-    from annfeed._frameworks.trainer_feeds import Feed
+    from annfeed._frameworks.trainer_batches import Batches
     from annfeed.collection import DatasetCollection
     from annfeed.types import LoaderOutput
 
@@ -93,7 +93,7 @@ class SCVIDataModule(DataModule):
             self._refuse_missing(columns)
         self._check_first_rows()
         self._registry = self.registry
-        self._fit = Fit(self._registry, self._registry)
+        self._adapter = RegistryAdapter(self._registry, self._registry)
 
     @property
     def registry(self) -> dict[str, Any]:
@@ -131,7 +131,7 @@ class SCVIDataModule(DataModule):
             },
         }
 
-    def inference_dataloader(self) -> Feed:
+    def inference_dataloader(self) -> Batches:
         """Return all rows in stored order, on every rank, for a model's `dataloader` arguments."""
         return self._in_order(None, self._sampler.batch_size)
 
@@ -193,20 +193,20 @@ class SCVIDataModule(DataModule):
     def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
         self._refuse_impossible_counts(batch["X"])
         tensors = super()._convert(batch)
-        fit = self._fit_for(_callers.scvi_model())
-        tensors["X"] = fit.genes(batch["X"])
-        codes = fit.codes(tensors.pop("codes", {}), batch["X"])
+        adapter = self._adapter_for(_callers.scvi_model())
+        tensors["X"] = adapter.genes(batch["X"])
+        codes = adapter.codes(tensors.pop("codes", {}), batch["X"])
         return tensors | codes
 
-    def _fit_for(self, model: Any) -> Fit:
+    def _adapter_for(self, model: Any) -> RegistryAdapter:
         registry = self._registry
         if model is not None:
             # A model without a registry is made for the first data that it sees.
             held = vars(model)
             registry = held.get("registry_") or held.setdefault("_annfeed_registry", registry)
-        if registry is not self._fit.model:
-            self._fit = Fit(self._registry, registry)
-        return self._fit
+        if registry is not self._adapter.model:
+            self._adapter = RegistryAdapter(self._registry, registry)
+        return self._adapter
 
 
 def _field(

@@ -12,11 +12,11 @@ from annfeed._epoch import mixing_probes
 from annfeed.errors import MixingWarning
 from annfeed.samplers import RandomSampler
 from annfeed.samplers._distributed import innermost
-from annfeed.samplers._epoch_counter import Clock, current_worker
+from annfeed.samplers._epoch_counter import SharedEpochCounter, current_worker
 
 if TYPE_CHECKING:
     from annfeed._epoch.mixing_probes import Grouping
-    from annfeed._inputs.join import Stack
+    from annfeed._inputs.join import LoaderData
     from annfeed.abc import Sampler
 
 # Chunks in a window for each class: with fewer than the first it warns, and it advises the second.
@@ -33,34 +33,34 @@ class MixingCheck:
     """Looks at a loader's data at its first epoch and after more is added, until it has warned."""
 
     def __init__(self) -> None:
-        # DataLoader workers share a clock with their parent, and so with the next epoch's workers.
+        # DataLoader workers share this with their parent, and so with the next epoch's workers.
         # Its seed serves as the count of inputs that were looked at.
-        self._seen = Clock(0)
+        self._seen = SharedEpochCounter(0)
 
-    def check(self, stack: Stack, sampler: Sampler) -> None:
+    def check(self, data: LoaderData, sampler: Sampler) -> None:
         sampler = innermost(sampler)
         if not isinstance(sampler, RandomSampler) or current_worker().number > 0:
             return
-        if self._seen.seed >= len(stack.inputs):
+        if self._seen.seed >= len(data.inputs):
             return
         message = None
         # This is only advice. The epoch itself reports bad arguments and damaged files.
         with suppress(Exception):
-            message = _complaint(stack, sampler)
-        self._seen.set(_WARNED if message else len(stack.inputs), 0)
+            message = _complaint(data, sampler)
+        self._seen.set(_WARNED if message else len(data.inputs), 0)
         if message:
             _arguments.warn(message, MixingWarning)
 
 
-def _complaint(stack: Stack, sampler: RandomSampler) -> str | None:
+def _complaint(data: LoaderData, sampler: RandomSampler) -> str | None:
     chunk_size, batch_size = sampler._chunk_size, sampler.batch_size
     window = max(chunk_size * sampler._preload_nchunks // batch_size, 1) * batch_size
     chunks = window / chunk_size
-    rows = _single_rows(stack, sampler, 1).batch_count()
+    rows = _single_rows(data, sampler, 1).batch_count()
     if chunk_size == 1 or chunks >= _ALWAYS_ENOUGH or window >= rows:
         return None
-    probed = np.frombuffer(_single_rows(stack, sampler, _PROBES).window_rows(0), np.int64)
-    for grouping in mixing_probes.find_groupings(stack, probed):
+    probed = np.frombuffer(_single_rows(data, sampler, _PROBES).window_rows(0), np.int64)
+    for grouping in mixing_probes.find_groupings(data, probed):
         runs = chunks * (1 + (chunk_size - 1) * grouping.change_rate)
         # A window that holds much of the data is closer to the whole than independent runs are.
         too_few = runs / (1 - window / rows) < _TOO_FEW * grouping.classes
@@ -69,11 +69,11 @@ def _complaint(stack: Stack, sampler: RandomSampler) -> str | None:
     return None
 
 
-def _single_rows(stack: Stack, sampler: RandomSampler, window: int) -> _core.Plan:
+def _single_rows(data: LoaderData, sampler: RandomSampler, window: int) -> _core.Plan:
     """Return a plan that draws rows one by one, under the sampler's mask and weights."""
     settings = sampler._settings()
     settings.update(batch_size=1, chunk_size=1, preload_nchunks=window, num_samples=0)
-    population = sampler._population(stack.n_obs)[0]
+    population = sampler._population(data.n_obs)[0]
     return _core.Plan(population, seed=0, epoch=0, **settings)
 
 

@@ -18,11 +18,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core
-from annfeed._obs import tables as _tables
+from annfeed._obs.tables import to_index
 
 if TYPE_CHECKING:
     from annfeed._inputs.input import Input
-    from annfeed._inputs.join import Stack
+    from annfeed._inputs.join import LoaderData
 
 _PROBE_ROWS = 64
 # Other writers' obs can be slow to read in small pieces; then it goes unjudged.
@@ -56,9 +56,9 @@ class _Shuffled(NamedTuple):
     groupby: tuple[str, ...]
 
 
-def find_groupings(stack: Stack, rows: NDArray[np.int64]) -> list[Grouping]:
+def find_groupings(data: LoaderData, rows: NDArray[np.int64]) -> list[Grouping]:
     """Return what the data around these random rows is grouped by; the most classes first."""
-    spots = _spots(stack, rows)
+    spots = _spots(data, rows)
     attributes = cache(_root_attributes)
     homes = [_home(spot.entry, attributes) for spot in spots]
     grouped = [
@@ -68,21 +68,21 @@ def find_groupings(stack: Stack, rows: NDArray[np.int64]) -> list[Grouping]:
         return [_recorded_grouping(grouped)]
     if all(homes) and len({home.folder.parent for home in homes if home}) == 1:
         return []
-    first, *others = dict.fromkeys(entry.label for entry in stack.inputs)
+    first, *others = dict.fromkeys(entry.label for entry in data.inputs)
     place = f"{first} and {len(others)} more" if others else first
     found = [
         Grouping(place, (name,), False, *_summarise(probes))
-        for name, probes in _sorted_columns(stack, spots).items()
+        for name, probes in _sorted_columns(data, spots).items()
     ]
     return sorted(found, key=lambda grouping: -grouping.classes)
 
 
-def _spots(stack: Stack, rows: NDArray[np.int64]) -> list[_Spot]:
-    starts = np.cumsum([0, *(entry.n_obs for entry in stack.inputs)])
+def _spots(data: LoaderData, rows: NDArray[np.int64]) -> list[_Spot]:
+    starts = np.cumsum([0, *(entry.n_obs for entry in data.inputs)])
     numbers = np.searchsorted(starts, rows, side="right") - 1
     lengths = np.minimum(starts[numbers + 1] - rows, _PROBE_ROWS)
     columns = np.column_stack([numbers, rows, rows - starts[numbers], lengths]).tolist()
-    return [_Spot(stack.inputs[number], *rest) for number, *rest in columns]
+    return [_Spot(data.inputs[number], *rest) for number, *rest in columns]
 
 
 def _root_attributes(folder: Path) -> Any:
@@ -115,17 +115,17 @@ def _recorded_grouping(grouped: list[tuple[_Spot, _Shuffled]]) -> Grouping:
         table = tables[home]
         assert table is not None
         _, *columns = table.read(spot.row_in_entry, spot.length)
-        labels = (_tables.to_index(column).tolist() for column in columns)
+        labels = (to_index(column).tolist() for column in columns)
         probes.append(list(zip(*labels, strict=True)))
     home = grouped[0][1]
     return Grouping(str(home.folder.parent), home.groupby, True, *_summarise(probes))
 
 
-def _sorted_columns(stack: Stack, spots: list[_Spot]) -> dict[str, list[_Probe]]:
+def _sorted_columns(data: LoaderData, spots: list[_Spot]) -> dict[str, list[_Probe]]:
     """Return the probes of each categorical column in which most of them hold a single label, but
     not all the same one. Shuffled rows do not give that, however uneven their classes are."""
     deadline = time.monotonic() + _SECONDS
-    read = _label_reader(stack)
+    read = _label_reader(data)
     probes: dict[str, list[_Probe]] = {}
     pure: dict[str, list[Hashable]] = {}
     for number, spot in enumerate(spots, start=1):
@@ -143,9 +143,9 @@ def _sorted_columns(stack: Stack, spots: list[_Spot]) -> dict[str, list[_Probe]]
     }
 
 
-def _label_reader(stack: Stack) -> Callable[[_Spot], dict[str, _Probe]]:
+def _label_reader(data: LoaderData) -> Callable[[_Spot], dict[str, _Probe]]:
     """Return what reads the loader's categorical columns, but for those missing at the spot."""
-    source = stack.joined().source
+    source = data.joined().source
     tables = [
         (table, names)
         for table in (source.obs(), source.codes())

@@ -16,7 +16,7 @@ from annfeed import _core
 from annfeed._epoch import requests as _requests
 from annfeed.abc import Sampler
 from annfeed.samplers._distributed import innermost, planned_part
-from annfeed.samplers._epoch_counter import Clock, current_worker
+from annfeed.samplers._epoch_counter import SharedEpochCounter, current_worker
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._planned import PlannedSampler
 from annfeed.samplers._position import Position
@@ -33,12 +33,12 @@ class Run(NamedTuple):
     close: Callable[[], None] = lambda: None  # however the pass ends
 
 
-def track(sampler: Sampler) -> PlannedProgress | CustomProgress:
+def track(sampler: Sampler) -> PlannedTracker | CustomTracker:
     planned = planned_part(sampler)
-    return CustomProgress(sampler) if planned is None else PlannedProgress(planned)
+    return CustomTracker(sampler) if planned is None else PlannedTracker(planned)
 
 
-class PlannedProgress:
+class PlannedTracker:
     """For samplers that the C library plans: a position is a count of batches."""
 
     def __init__(self, sampler: PlannedSampler) -> None:
@@ -58,7 +58,7 @@ class PlannedProgress:
 
         def close() -> None:
             # What a look took comes again, and so it must after a state that is saved now.
-            is_look = begun.look is not None and not begun.is_counted and not begun.clock.pins
+            is_look = begun.look is not None and not begun.is_counted and not begun.counter.pins
             if self._open is begun and is_look and not current_worker().total:
                 self._open = None
 
@@ -69,8 +69,8 @@ class PlannedProgress:
         return self._open is not None and self._open.look is not None and self._open.is_counted
 
     @property
-    def clock(self) -> Clock:
-        return self._sampler._clock
+    def counter(self) -> SharedEpochCounter:
+        return self._sampler._counter
 
     def leave_other_epochs(self, epoch: int) -> None:
         if self._open is not None and self._open.position.epoch != epoch:
@@ -80,7 +80,7 @@ class PlannedProgress:
         return self._sampler._describe(n_obs)
 
     def save(self) -> dict[str, Any]:
-        is_open = self._open is not None and self._open.clock is self.clock
+        is_open = self._open is not None and self._open.counter is self.counter
         return (
             self._open.position if self._open and is_open else self._sampler._next_position()
         ).as_state()
@@ -90,7 +90,7 @@ class PlannedProgress:
         self._open = None
 
 
-class CustomProgress:
+class CustomTracker:
     """For samplers in Python. These run ahead of the consumer, so a position is the sampler's
     state from before the request being consumed, and the batches of that which were handed out."""
 
@@ -101,7 +101,7 @@ class CustomProgress:
         self._requests: deque[list[Any]] = deque()
         self._to_skip = 0
         self._loaded = b""  # the sampler's state that those batches follow
-        self.clock = Clock(0)  # for what workers share
+        self.counter = SharedEpochCounter(0)  # for what workers share
 
     def is_overtaken(self) -> bool:
         return False
@@ -114,7 +114,7 @@ class CustomProgress:
         return {"sampler": copy.deepcopy(self._keeper.state_dict()), "mixing_seed": seed}
 
     def start(self, engine: _core.Loader, n_obs: int) -> Run:
-        self.clock.count_pass()
+        self.counter.count_pass()
         epoch = _core.Epoch(engine)
         queue = self._requests = deque()
         feeder = self._feed(epoch, queue, n_obs)
@@ -155,7 +155,7 @@ class CustomProgress:
                     digest += sum(int(hash_array(rows + 1).sum()) for rows in batches)
                 while not epoch.has_room():
                     yield
-            if digest and self.clock.another_worker_gave(digest):
+            if digest and self.counter.another_worker_gave(digest):
                 raise ValueError(
                     f"{type(self._keeper).__name__} gave the same rows in several DataLoader "
                     "workers: divide them by torch.utils.data.get_worker_info(), or use no workers"
@@ -166,7 +166,7 @@ class CustomProgress:
 
     def leave_other_epochs(self, epoch: int) -> None:
         """Only the sampler knows which epoch it was in, and shows it by changing its state."""
-        self.clock.set(0, 0)  # Workers no longer hold the position.
+        self.counter.set(0, 0)  # Workers no longer hold the position.
         if self._to_skip and pickle.dumps(self._keeper.state_dict()) != self._loaded:
             self._to_skip = 0
 
@@ -190,8 +190,8 @@ class CustomProgress:
 
     def load(self, state: dict[str, Any]) -> None:
         to_skip = int(state["batches"])
-        self.clock.note_change()
-        self.clock.set(0, 0)
+        self.counter.note_change()
+        self.counter.set(0, 0)
         self._keeper.load_state_dict(copy.deepcopy(state["sampler"]))
         self._keeper._mixing_seed = state["mixing_seed"]
         self._loaded = pickle.dumps(self._keeper.state_dict())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from annfeed import _core
-from annfeed._epoch.position import CustomProgress, PlannedProgress
+from annfeed._epoch.position import CustomTracker, PlannedTracker
 from annfeed.samplers._epoch_counter import current_worker
 
 _VERSION = 1
@@ -29,8 +29,8 @@ def describe_data(source: _core.Source) -> dict[str, Any]:
     return {"shape": shape, "rows": digest.hexdigest()[:16]}
 
 
-def save(progress: PlannedProgress | CustomProgress, data: dict[str, Any]) -> dict[str, Any]:
-    if progress.clock.used_by_workers and not current_worker().total:
+def save(tracker: PlannedTracker | CustomTracker, data: dict[str, Any]) -> dict[str, Any]:
+    if tracker.counter.used_by_workers and not current_worker().total:
         raise RuntimeError(
             "the batches went through DataLoader workers, so only they know the position; "
             "use torchdata's StatefulDataLoader and its state_dict, or num_workers=0"
@@ -38,13 +38,13 @@ def save(progress: PlannedProgress | CustomProgress, data: dict[str, Any]) -> di
     return {
         "annfeed_state": _VERSION,
         "data": {"shape": list(data["shape"]), "rows": data["rows"]},
-        "sampler": progress.describe(data["shape"][0]),
-        "position": progress.save(),
+        "sampler": tracker.describe(data["shape"][0]),
+        "position": tracker.save(),
     }
 
 
 def load(
-    progress: PlannedProgress | CustomProgress, data: dict[str, Any], state: Mapping[str, Any]
+    tracker: PlannedTracker | CustomTracker, data: dict[str, Any], state: Mapping[str, Any]
 ) -> None:
     if not isinstance(state, Mapping) or "annfeed_state" not in state:
         raise ValueError("this is not the state_dict of an annfeed Loader")
@@ -53,8 +53,8 @@ def load(
         raise ValueError(f"this state has version {version!r}; {advice}")
     try:
         _check_data(state["data"], data)
-        _check_sampler(state["sampler"], progress.describe(data["shape"][0]))
-        progress.load(state["position"])
+        _check_sampler(state["sampler"], tracker.describe(data["shape"][0]))
+        tracker.load(state["position"])
     except KeyError as error:
         raise ValueError(f"this state is incomplete: it lacks {error}") from error
 

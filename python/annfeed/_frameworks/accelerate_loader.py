@@ -18,7 +18,7 @@ from annfeed.samplers._epoch_counter import current_worker
 _ADVICE = "leave the loader out of prepare(), and give it a DistributedSampler(dist_info='torch')"
 
 
-class Prepared:
+class AccelerateEpochs:
     """Keeps Accelerate's count of epochs in step with the loader's."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Prepared:
         # Each rank reads the whole epoch and keeps its turns, so all need the same order.
         if shard is not None and planned and planned._sharers != shard.num_processes:
             if planned.shuffle and not self._has_loaded_seed:
-                planned._clock.set(common_seed(planned, None), planned._clock.epoch)
+                planned._counter.set(common_seed(planned, None), planned._counter.epoch)
             planned._sharers = shard.num_processes
         return wrappers
 

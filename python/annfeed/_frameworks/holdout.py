@@ -22,7 +22,7 @@ _BLOCK_ROWS = 1 << 20
 
 def read_codes(loader: Loader) -> pd.DataFrame:
     """Read the loader's `codes` columns for all rows, in blocks so as not to hold every name."""
-    table = loader._stack.joined().source.codes()
+    table = loader._data.joined().source.codes()
     assert table is not None
     make, rows = tables.FrameMaker(table), table.row_count()
     blocks = (
@@ -66,7 +66,7 @@ def choose(
 
 
 def _collections(loader: Loader, paths: Sequence[PathLike]) -> Iterator[DatasetCollection]:
-    formats = {entry.label: entry.origin for entry in loader._stack.inputs if entry.in_collection}
+    formats = {entry.label: entry.origin for entry in loader._data.inputs if entry.in_collection}
     for path in paths:
         place: Any = places.of(path)
         if origin := formats.get(places.label(place)):

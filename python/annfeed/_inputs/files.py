@@ -9,7 +9,7 @@ from typing import Any
 
 from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
-from annfeed._inputs import places as _places
+from annfeed._inputs import places
 from annfeed._inputs.input import Input, SharedFile
 from annfeed._inputs.opening import call_all
 from annfeed.errors import CorruptDataError, FormatError
@@ -20,22 +20,20 @@ def from_paths(
     x: str | Mapping[Any, str],
     obs: str | Iterable[str] | None,
     arrays: Sequence[str],
-    options: _places.StorageOptions,
+    options: places.StorageOptions,
     allowed: _arguments.Folders = (),
 ) -> list[Input]:
     if _arguments.is_instance(paths, "anndata", "AnnData"):
         raise TypeError("expected paths, not an AnnData; add_adata takes that")
-    listed = _places.listed(paths)
+    listed = places.listed(paths)
     if not listed:
         raise ValueError("paths is empty: give at least one file")
-    places = [_places.of(given, options) for given in listed]
-    return from_places(
-        places, _places.elements([*map(_places.label, places)], x), obs, arrays, allowed
-    )
+    where = [places.of(given, options) for given in listed]
+    return from_places(where, places.elements([*map(places.label, where)], x), obs, arrays, allowed)
 
 
 def from_places(
-    places: Sequence[_places.Place],
+    where: Sequence[places.Place],
     chosen: Sequence[str],
     obs: str | Iterable[str] | None,
     arrays: Sequence[str],
@@ -43,8 +41,8 @@ def from_places(
 ) -> list[Input]:
     columns = None if obs is None else _arguments.names("obs", obs)
     open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
-    opening = [partial(open_file, *pair) for pair in zip(places, chosen, strict=True)]
-    return call_all([make for file in call_all(opening, places) for make in file], places)
+    opening = [partial(open_file, *pair) for pair in zip(where, chosen, strict=True)]
+    return call_all([make for file in call_all(opening, where) for make in file], where)
 
 
 def _modality_of(element: str) -> str:
@@ -53,17 +51,17 @@ def _modality_of(element: str) -> str:
 
 
 def _datasets_at(
-    place: _places.Place,
+    place: places.Place,
     element: str,
     columns: tuple[str, ...] | None,
     arrays: Sequence[str],
     allowed: _arguments.Folders,
 ) -> list[Callable[[], Input]]:
-    file, label = _core.File(_places.opened(place), allowed), _places.label(place)
+    file, label = _core.File(places.opened(place), allowed), places.label(place)
     if not (names := file.dataset_names()):
         raise FormatError(f"{label}: this collection has no datasets; add data to it first")
 
-    shared = SharedFile(_places.absolute(place), allowed)
+    shared = SharedFile(places.absolute(place), allowed)
     modality = _modality_of(element)
 
     def make(number: int, name: str) -> Input:
@@ -73,7 +71,7 @@ def _datasets_at(
             file.open_dataset(number, element, columns),
             partial(reopen, element, columns),
             file.format(),
-            labelled=columns != (),
+            gives_obs=columns != (),
             in_collection=file.is_collection(),
             arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
             reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
@@ -89,7 +87,7 @@ def _reopen(
     place, file = shared.place, shared.open()
     if name not in (names := file.dataset_names()):
         raise CorruptDataError(
-            f"{_places.label(place)}: {name}: it is gone since the loader was made, as after an "
+            f"{places.label(place)}: {name}: it is gone since the loader was made, as after an "
             "append; make a new loader"
         )
     return file.open_dataset(names.index(name), element, columns)

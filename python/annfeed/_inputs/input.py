@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from annfeed import _arguments, _core
-from annfeed._inputs import places as _places
+from annfeed._inputs import places
 from annfeed._inputs.opening import call_all
 from annfeed._obs import tables
 from annfeed.errors import FormatError
@@ -25,7 +25,7 @@ Opener = Callable[[], _core.Dataset]
 class SharedFile:
     """Lets the datasets of an unpickled loader open their file once between them."""
 
-    def __init__(self, place: _places.Place, allowed: _arguments.Folders) -> None:
+    def __init__(self, place: places.Place, allowed: _arguments.Folders) -> None:
         self.place, self._allowed = place, allowed
         self._file: _core.File | None = None
         self._lock = threading.Lock()
@@ -35,7 +35,7 @@ class SharedFile:
 
     def open(self) -> _core.File:
         with self._lock:
-            self._file = self._file or _core.File(_places.opened(self.place), self._allowed)
+            self._file = self._file or _core.File(places.opened(self.place), self._allowed)
             return self._file
 
 
@@ -48,7 +48,7 @@ class Input:
     # The class of the matrix or, for a file, that file's format.
     origin: type | str
     # Whether batches should have obs for its sake. The bare row names of an AnnData do not count.
-    labelled: bool
+    gives_obs: bool
     obs: pd.DataFrame | None = None
     var: pd.DataFrame | None = None
     in_collection: bool = False
@@ -79,7 +79,7 @@ class Input:
 
     @property
     def lacks_obs(self) -> bool:
-        return self.obs is None and not self.labelled
+        return self.obs is None and not self.gives_obs
 
     @cached_property
     def full_var(self) -> pd.DataFrame | None:
@@ -115,5 +115,5 @@ def reopen_all(inputs: Iterable[Input]) -> None:
         vars(entry).update(dataset=entry.reopen(), arrays=arrays)
 
     closed = [entry for entry in inputs if entry.dataset is None]
-    places = [entry.shared_file.place for entry in closed if entry.shared_file]
-    call_all([partial(reopen, entry) for entry in closed], places)
+    where = [entry.shared_file.place for entry in closed if entry.shared_file]
+    call_all([partial(reopen, entry) for entry in closed], where)

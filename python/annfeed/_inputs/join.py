@@ -13,7 +13,7 @@ from annfeed import _arguments, _core
 from annfeed._epoch import state as _state
 from annfeed._inputs.input import Input, reopen_all
 from annfeed._obs import tables
-from annfeed._obs.labels import Labels
+from annfeed._obs.labels import ObsJoin
 from annfeed.errors import CorruptDataError, MismatchError
 
 
@@ -47,12 +47,12 @@ class Joined:
     def __init__(
         self, inputs: Sequence[Input], joiner: _core.Join, how: str, extras: Extras
     ) -> None:
-        labels = Labels(inputs, extras.codes)
+        obs = ObsJoin(inputs, extras.codes)
         self.source, *arrays = joiner.sources()
         self.arrays = dict(zip(extras.arrays, arrays, strict=True))
-        self.categories = labels.categories(self.source.codes())
-        self.warnings = [*labels.warnings, *self.source.warnings()]
-        self.obs = labels.window_obs(self.source.obs())
+        self.categories = obs.categories(self.source.codes())
+        self.warnings = [*obs.warnings, *self.source.warnings()]
+        self.obs = obs.window_obs(self.source.obs())
         # Read now, while the file's metadata is still as it was opened.
         self._full_var = _first_with_genes(inputs).full_var if how == "match" else None
 
@@ -74,7 +74,7 @@ def _names_of(source: _core.Source) -> pd.DataFrame | None:
     return None if genes is None else tables.names_only(genes)
 
 
-class Stack:
+class LoaderData:
     """Collects inputs. Each is checked as it comes, and the join of all is put off until it is
     needed, so that adding one at a time takes linear time."""
 
@@ -145,7 +145,7 @@ def _first_with_genes(inputs: Sequence[Input]) -> Input:
 
 
 def _check_frames(inputs: list[Input], new: list[Input], join: GeneJoin) -> None:
-    if any(entry.labelled for entry in inputs) and any(entry.lacks_obs for entry in inputs):
+    if any(entry.gives_obs for entry in inputs) and any(entry.lacks_obs for entry in inputs):
         raise MismatchError("some datasets have obs and others do not: give obs for all or none")
     if join.how == "match":
         _check_var(inputs, new)

@@ -22,7 +22,7 @@ def from_matrix(
     obs: pd.DataFrame | None,
     var: pd.DataFrame | None,
     *,
-    labelled: bool,
+    gives_obs: bool,
     allowed: _arguments.Folders = (),
 ) -> Input:
     """Return an input; `number` is its place in the loader, which names it in messages."""
@@ -33,7 +33,7 @@ def from_matrix(
     open_dataset = matrices.opener(matrix, label, _gene_names(var), allowed)
     # Sorting or dropping the caller's rows in place must not part them from the matrix's.
     obs = None if obs is None else obs.copy(deep=False)
-    entry = Input(open_dataset(), open_dataset, type(matrix), labelled, obs, var, label=label)
+    entry = Input(open_dataset(), open_dataset, type(matrix), gives_obs, obs, var, label=label)
     if obs is not None and len(obs) != entry.n_obs:
         raise ValueError(f"{label}: obs has {len(obs)} rows, but the matrix has {entry.n_obs}")
     return entry
@@ -71,7 +71,7 @@ def from_adata(
     var: Any = _detached(adata.var) if adata.is_view else adata.var
     if matrix is None:
         raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
-    entry = from_matrix(number, matrix, obs, var, labelled=len(obs.columns) > 0, allowed=allowed)
+    entry = from_matrix(number, matrix, obs, var, gives_obs=len(obs.columns) > 0, allowed=allowed)
     for name in arrays:
         array, own_var = _array_of(adata, name)
         if array is not None:

@@ -6,15 +6,15 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
-from annfeed._inputs import places as _places
+from annfeed._inputs import places
 from annfeed._threads import new_thread
 
 T = TypeVar("T")
 _OPENED_AT_ONCE = 16
 
 
-def call_all(calls: Sequence[Callable[[], T]], places: Iterable[_places.Place]) -> list[T]:
-    is_local = all(isinstance(place, bytes) for place in places)
+def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) -> list[T]:
+    is_local = all(isinstance(place, bytes) for place in where)
     return [call() for call in calls] if is_local else _at_once(calls)
 
 

@@ -60,11 +60,11 @@ def in_order(argument: str, series: pd.Series[Any], inputs: Sequence[Input]) -> 
         entries.add(names)
     ordered = np.empty(sum(entry.n_obs for entry in inputs), values.dtype)
     for first, names in _rows(argument, inputs):
-        places = np.frombuffer(entries.take(names), np.int64)
-        if places[worst := places.argmin()] < 0:
-            fault = _FAULTS[places[worst]].format(name=names[worst])
+        positions = np.frombuffer(entries.take(names), np.int64)
+        if positions[worst := positions.argmin()] < 0:
+            fault = _FAULTS[positions[worst]].format(name=names[worst])
             raise ValueError(f"{argument} is a Series that {fault}: {_FROM_DATA}")
-        ordered[first : first + len(names)] = values[places]
+        ordered[first : first + len(names)] = values[positions]
     for names in _blocks(index) if len(index) > len(ordered) else ():
         if (found := entries.find_renamed(names)) >= 0:
             raise ValueError(

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from annfeed import _core
 from annfeed._inputs.input import Input
-from annfeed._obs import blocks, tables
-from annfeed._obs import held as _held
+from annfeed._obs import blocks, encoding, tables
 
 if TYPE_CHECKING:
     from annfeed._core import _Frame
@@ -22,20 +21,20 @@ _Rows = NDArray[np.int64]
 _Restore = Callable[[_Rows, pd.DataFrame], pd.DataFrame]
 
 
-class Labels:
+class ObsJoin:
     """Gives the inputs' frames to their datasets, and keeps what the library cannot hold."""
 
     def __init__(self, inputs: Sequence[Input], codes: Sequence[str]) -> None:
         self.warnings: list[str] = []
         self._codes = codes
-        self._labelled = any(entry.labelled for entry in inputs)
+        self._gives_obs = any(entry.gives_obs for entry in inputs)
         # One frame needs no join, and so keeps all that pandas allows it.
         self._only_frame = inputs[0].obs if len(inputs) == 1 else None
         self._names: dict[str, Hashable] = {}
-        self._pools: dict[str, _held.Pool] = {}
+        self._foreign: dict[str, encoding.ForeignValues] = {}
         self._nullable_floats: list[str] = []
         self._index: pd.Index[Any] | None = None
-        joins_obs = self._labelled and self._only_frame is None
+        joins_obs = self._gives_obs and self._only_frame is None
         if joins_obs or codes:
             self._attach(inputs, joins_obs=joins_obs)
 
@@ -55,14 +54,14 @@ class Labels:
                 encoded[number][name] = key, *part
         indexes = self._encode_indexes(frames, files) if joins_obs else None
         for number, (entry, frame) in enumerate(zip(held, frames, strict=True)):
-            index = indexes[number] if indexes else (None, *_held.NO_NAMES)
+            index = indexes[number] if indexes else (None, *encoding.NO_NAMES)
             own = [encoded[number].pop(name) for name in frame.columns if name in encoded[number]]
             _core.set_obs(entry.dataset, entry.label, (index, *own), not joins_obs)
 
     def _encode(
         self, key: str, columns: list[pd.Series[Any]], files: list[Input]
-    ) -> list[_held.Column]:
-        parts = [_held.encode(column) for column in columns]
+    ) -> list[encoding.Column]:
+        parts = [encoding.encode(column) for column in columns]
         if all(parts):
             if any(isinstance(column.array, pd.arrays.FloatingArray) for column in columns):
                 self._nullable_floats.append(key)
@@ -72,9 +71,13 @@ class Labels:
                 "data frame, so all of it is read as text"
             )
         else:
-            self._pools[key], places = _held.Pool.of(columns, as_codes=key in self._codes)
-            return places
-        return [part or _held.as_text(column) for part, column in zip(parts, columns, strict=True)]
+            self._foreign[key], positions = encoding.ForeignValues.of(
+                columns, as_codes=key in self._codes
+            )
+            return positions
+        return [
+            part or encoding.as_text(column) for part, column in zip(parts, columns, strict=True)
+        ]
 
     def _encode_indexes(
         self, frames: list[pd.DataFrame], files: list[Input]
@@ -86,7 +89,10 @@ class Labels:
             self._index = indexes[0].append(indexes[1:])
             return None
         return [
-            (index.name if isinstance(index.name, str) else None, *(part or _held.as_text(index)))
+            (
+                index.name if isinstance(index.name, str) else None,
+                *(part or encoding.as_text(index)),
+            )
             for index, part in zip(indexes, parts, strict=True)
         ]
 
@@ -95,23 +101,23 @@ class Labels:
         columns = [] if table is None else table.columns()[1:]
         found = {name: tables.to_index(each) for name, *_, each, _ in columns if name and each}
         return {
-            name: self._pools[name].labels(labels) if name in self._pools else labels
+            name: self._foreign[name].labels(labels) if name in self._foreign else labels
             for name, labels in found.items()
         }
 
     def window_obs(self, table: _core.Table | None) -> WindowObs | None:
-        if not self._labelled:
+        if not self._gives_obs:
             return None
         if self._only_frame is not None:
             return WindowObs(self._only_frame, None)
         assert table is not None
         renames = any(key != name for key, name in self._names.items())
-        restores = renames or self._pools or self._nullable_floats or self._index is not None
+        restores = renames or self._foreign or self._nullable_floats or self._index is not None
         return WindowObs(tables.FrameMaker(table), self._restore if restores else None)
 
     def _restore(self, rows: _Rows, frame: pd.DataFrame) -> pd.DataFrame:
-        for key, pool in self._pools.items():
-            frame[key] = pool.restore(frame[key])
+        for key, values in self._foreign.items():
+            frame[key] = values.restore(frame[key])
         for key in self._nullable_floats:
             if frame[key].dtype.kind == "f":
                 frame[key] = pd.array(frame[key].to_numpy())
@@ -135,8 +141,8 @@ def _columns_by_name(
     return found
 
 
-def _encode_names(index: pd.Index[Any]) -> _held.Column | None:
-    part = _held.encode(index) if isinstance(index.name, str | None) else None
+def _encode_names(index: pd.Index[Any]) -> encoding.Column | None:
+    part = encoding.encode(index) if isinstance(index.name, str | None) else None
     return part if part and part.values[0] == "string" else None
 
 

@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any, TypeGuard
 
 from annfeed import _arguments, _core
-from annfeed._remote import library, objects, service
-from annfeed._remote import settings as _remote_settings
+from annfeed._remote import library, obstore_backend, service, url_options
 from annfeed._remote.service import Backend, Failure
 from annfeed._remote.text import scrubbed, shown, split
 from annfeed.errors import StorageError
@@ -57,8 +56,8 @@ class Remote:
 
     @classmethod
     def from_url(cls, url: str, options: Mapping[str, Any] | None) -> Remote:
-        root, settings, prefix = _remote_settings.divide(split(url), options or {})
-        backend = _Connector(partial(objects.at_url, root, settings))
+        root, settings, prefix = url_options.divide(split(url), options or {})
+        backend = _Connector(partial(obstore_backend.at_url, root, settings))
         backend()  # so that wrong options are an error at once
         return cls(shown(url), backend, prefix)
 
@@ -69,11 +68,11 @@ class Remote:
         below = f"/{path}" if path else ""
         if isinstance(store, zarr_stores.View):
             return cls(store.remote.name + below, store.remote.backend, store.remote.key(path))
-        make: Callable[[], Backend] = partial(zarr_stores.InZarr, store, os.getpid())
+        make: Callable[[], Backend] = partial(zarr_stores.ZarrBackend, store, os.getpid())
         if _arguments.is_instance(store, "zarr.storage", "ObjectStore") and (
             library.kind_of(store.store) not in ("LocalStore", "MemoryStore")
         ):
-            make = partial(objects.in_store, store.store, store.read_only)
+            make = partial(obstore_backend.in_store, store.store, store.read_only)
         return cls(scrubbed(str(store)) + below, _Connector(make), path)
 
     def key(self, inner: str) -> str:

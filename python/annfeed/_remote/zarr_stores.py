@@ -64,7 +64,7 @@ def _usable(store: Any, maker: int) -> Any:
     return store
 
 
-class InZarr:
+class ZarrBackend:
     """Zarr's stores know no versions. A document's is its content. A chunk's is what fsspec
     tells of it, or else its size and its end, where a checksum or a shard's index lies."""
 

@@ -58,7 +58,7 @@ class DistributedSampler(Sampler):
         if (planned := planned_part(self._sampler)) is not None:
             planned._ranks, planned._sharers = self._ranks, self._ranks.total
             if planned.shuffle and self._ranks.total > 1:
-                planned._clock.set(common_seed(planned, self._backend), planned._clock.epoch)
+                planned._counter.set(common_seed(planned, self._backend), planned._counter.epoch)
         elif self._sampler.rng is not None:
             self._sampler.rng = self._sampler.rng.spawn(self._ranks.total)[self._ranks.number]
 
@@ -96,14 +96,14 @@ class DistributedSampler(Sampler):
         """Return the length of this rank's epoch."""
         if planned_part(self._sampler) is not None:
             return self._sampler.n_batches(n_obs)
-        rows, counter = self._own_range(n_obs), copy.deepcopy(self._sampler)
-        if isinstance(counter, PlannedSampler):
-            counter._data = getattr(self._sampler, "_data", None)
-            counter.mask = rows
-            return counter.n_batches(n_obs)
+        rows, copied = self._own_range(n_obs), copy.deepcopy(self._sampler)
+        if isinstance(copied, PlannedSampler):
+            copied._data = getattr(self._sampler, "_data", None)
+            copied.mask = rows
+            return copied.n_batches(n_obs)
         # A sampler of the user's may or may not look at its mask here; this suits both.
-        counter.mask = slice(0, None)
-        return counter.n_batches(rows.stop - rows.start)
+        copied.mask = slice(0, None)
+        return copied.n_batches(rows.stop - rows.start)
 
     def validate(self, n_obs: int) -> None:
         """Raise ValueError if the sampler cannot work on `n_obs` rows."""
@@ -130,7 +130,7 @@ class DistributedSampler(Sampler):
 
 def common_seed(sampler: PlannedSampler, backend: Backend | None) -> int:
     if backend is not None:
-        return backend.first_ranks_seed(sampler._clock.seed)
+        return backend.first_ranks_seed(sampler._counter.seed)
     if not sampler._seeded:
         return 0
     # default_rng() takes 128 bits from the system, which differ between ranks.
@@ -140,7 +140,7 @@ def common_seed(sampler: PlannedSampler, backend: Backend | None) -> int:
             "the sampler's rng seems to have no seed, so the ranks would not agree on an order; "
             "give all of them the same np.random.default_rng(seed), with a seed below 2**96"
         )
-    return sampler._clock.seed
+    return sampler._counter.seed
 
 
 def _keeps_methods(sampler: Sampler, base: type) -> bool:

@@ -53,7 +53,7 @@ class _Launch(NamedTuple):
     group: Group | None
 
 
-class Clock:
+class SharedEpochCounter:
     """Says which epoch comes next.
 
     Workers start at different times, so none can count for the others. Each has a slot, and also
@@ -66,27 +66,27 @@ class Clock:
 
     def __init__(self, seed: int) -> None:
         self._own(bytes(_LAYOUT.itemsize))
-        self._cells["seed"] = seed
+        self._fields["seed"] = seed
 
     def _own(self, contents: bytes) -> None:
         self._memory = multiprocessing.sharedctypes.RawArray(ctypes.c_uint8, _LAYOUT.itemsize)
         ctypes.memmove(self._memory, contents, len(contents))
         self._process, self._for_child = os.getpid(), contents
-        _clocks.add(self)
+        _counters.add(self)
 
     def prepare_for_child(self) -> None:
         """Note what a new process starts from, as the memory may have changed when it looks."""
         iterator = None if current_worker().total else _callers.starting_workers()
         if iterator is None:
-            self._for_child, self._launch = self._cells.tobytes(), None
+            self._for_child, self._launch = self._fields.tobytes(), None
         elif not iterator._workers:  # All start from what there was before the first began.
             prefetch = iterator._prefetch_factor if getattr(iterator, "_in_order", True) else None
-            self._for_child, self._launch = self._cells.tobytes(), _Launch(prefetch, torch_group())
+            self._for_child, self._launch = self._fields.tobytes(), _Launch(prefetch, torch_group())
             if self._launch.group:
                 _watch.attach(iterator, self)
 
     @property
-    def _cells(self) -> Any:
+    def _fields(self) -> Any:
         # Any other child process is a run of its own, which must not move its parent's epoch.
         if self._process != os.getpid() and not current_worker().total:
             self._own(self._for_child)
@@ -97,14 +97,14 @@ class Clock:
         worker = current_worker()
         if worker.total and self._launch and self._joined_by != os.getpid():
             self._joined_by, then = os.getpid(), np.frombuffer(self._for_child, _LAYOUT)[0]
-            if all(then[name] == self._cells[name] for name in ("pins", "changes")):
+            if all(then[name] == self._fields[name] for name in ("pins", "changes")):
                 for name in "epochs", "passes":
                     self._write(name, then[name][then["passes"].argmax()])
         return worker.number
 
     def __getstate__(self) -> Any:
         if multiprocessing.context.get_spawning_popen() is None:
-            return self._cells.tobytes()
+            return self._fields.tobytes()
         self.prepare_for_child()
         return vars(self)
 
@@ -113,44 +113,44 @@ class Clock:
             self._own(state)
         else:
             vars(self).update(state)
-            _clocks.add(self)
+            _counters.add(self)
 
     @property
     def seed(self) -> int:
-        return int(self._cells["seed"])
+        return int(self._fields["seed"])
 
     @property
     def epoch(self) -> int:
         """The one that the next pass takes."""
-        return int(self._cells["epochs"][self._slot()])
+        return int(self._fields["epochs"][self._slot()])
 
     @property
     def passes(self) -> int:
-        return int(self._cells["passes"][self._slot()])
+        return int(self._fields["passes"][self._slot()])
 
     @property
     def pins(self) -> int:
         """How often the epoch was set. From the first time on, passes do not move it."""
-        return int(self._cells["pins"])
+        return int(self._fields["pins"])
 
     @property
     def used_by_workers(self) -> bool:
         """Whether the last pass ran in DataLoader workers."""
-        return bool(self._cells["used_by_workers"])
+        return bool(self._fields["used_by_workers"])
 
     def _write(self, name: str, value: int) -> None:
-        self._cells[name][self._slot() :: current_worker().total or 1] = value
+        self._fields[name][self._slot() :: current_worker().total or 1] = value
 
     def set(self, seed: int, epoch: int) -> None:
-        self._cells["seed"] = seed
-        self._cells["used_by_workers"] = current_worker().total
+        self._fields["seed"] = seed
+        self._fields["used_by_workers"] = current_worker().total
         self._write("epochs", epoch)
 
     def pin(self, epoch: int) -> None:
         if (not self.pins or epoch != self.epoch) and (group := self.group()):
-            self._cells["collectives_at_pin"] = group.collectives
+            self._fields["collectives_at_pin"] = group.collectives
         self.set(self.seed, epoch)
-        self._cells["pins"] = self.pins + 1
+        self._fields["pins"] = self.pins + 1
 
     def group(self) -> Group | None:
         """Return torch's process group; in a worker, as the parent saw it."""
@@ -161,26 +161,26 @@ class Clock:
     def collectives(self, group: Group | None) -> int:
         """Return how many the group had run when the next pass's epoch was decided."""
         if self.pins or group is None:
-            return int(self._cells["collectives_at_pin"])
+            return int(self._fields["collectives_at_pin"])
         return group.collectives
 
     def note_reading(self, sampler: str, reading: str) -> None:
         """For a worker: tell the parent what its pass is compared as."""
-        self._cells["reading"], self._cells["reader"] = f"{sampler}\n{reading}", os.getpid()
+        self._fields["reading"], self._fields["reader"] = f"{sampler}\n{reading}", os.getpid()
 
     def reading_of(self, processes: list[int]) -> list[str]:
         """Return what one of these workers has noted; nothing if they read another loader."""
-        is_theirs = int(self._cells["reader"]) in processes
-        return self._cells["reading"].decode().split("\n") if is_theirs else []
+        is_theirs = int(self._fields["reader"]) in processes
+        return self._fields["reading"].decode().split("\n") if is_theirs else []
 
     def note_change(self) -> None:
         """Record a change to the loader, which running workers do not get."""
-        self._cells["changes"] += not current_worker().total
+        self._fields["changes"] += not current_worker().total
 
     def refuse_changes(self) -> None:
         """For a worker, once in each pass."""
         then = np.frombuffer(self._for_child, _LAYOUT)[0]
-        if self._checked_by == os.getpid() and then["changes"] != self._cells["changes"]:
+        if self._checked_by == os.getpid() and then["changes"] != self._fields["changes"]:
             raise RuntimeError(
                 "the loader's mask, rng, data or state was changed, but persistent workers keep "
                 "those that they started with; make a new DataLoader"
@@ -189,7 +189,7 @@ class Clock:
 
     def begin_pass(self) -> int:
         """Return the number of passes that have been counted."""
-        self._cells["used_by_workers"] = current_worker().total
+        self._fields["used_by_workers"] = current_worker().total
         return self.passes
 
     def look(self, batches: int) -> int | None:
@@ -208,22 +208,22 @@ class Clock:
 
     def count_pass_for_all(self) -> None:
         """For the first worker, once it is past a look: by then all the others have begun."""
-        self._cells["epochs"][:] = self.epoch + (not self.pins)
-        self._cells["passes"][:] += 1
+        self._fields["epochs"][:] = self.epoch + (not self.pins)
+        self._fields["passes"][:] += 1
 
     def another_worker_gave(self, digest: int) -> bool:
         """Record a digest of the rows that this worker gave in this pass, and compare it."""
-        digests = self._cells["digests"]
+        digests = self._fields["digests"]
         digests[self._slot()] = own = (digest + self.passes) % 2**64
         return bool(np.count_nonzero(digests == np.uint64(own)) > 1)
 
 
-_clocks: weakref.WeakSet[Clock] = weakref.WeakSet()
+_counters: weakref.WeakSet[SharedEpochCounter] = weakref.WeakSet()
 
 
 def _before_fork() -> None:
-    for clock in list(_clocks):
-        clock.prepare_for_child()
+    for counter in list(_counters):
+        counter.prepare_for_child()
 
 
 os.register_at_fork(before=_before_fork)

@@ -2,16 +2,18 @@
 
 from annfeed import _core
 from annfeed.samplers import _agreement
-from annfeed.samplers._epoch_counter import Clock, current_worker
+from annfeed.samplers._epoch_counter import SharedEpochCounter, current_worker
 from annfeed.samplers._position import Position
 
 
 class Pass:
     """One epoch, or what is left of one, and who it belongs to."""
 
-    def __init__(self, plan: _core.Plan, position: Position, clock: Clock, passes: int) -> None:
-        """`passes` is the clock's count from before the position was taken from it."""
-        self.plan, self.position, self.clock = plan, position, clock
+    def __init__(
+        self, plan: _core.Plan, position: Position, counter: SharedEpochCounter, passes: int
+    ) -> None:
+        """`passes` is the counter's count from before the position was taken from it."""
+        self.plan, self.position, self.counter = plan, position, counter
         # The batches that can be taken without using up the epoch. With None, asking does that.
         self.look: int | None = None
         self._passes, self._worker = passes, current_worker()
@@ -20,25 +22,25 @@ class Pass:
 
     def compare_as(self, sampler: str) -> None:
         """Have the pass compared with those that other ranks make with such a sampler."""
-        position, self._sampler, self._group = self.position, sampler, self.clock.group()
-        self._collectives = self.clock.collectives(self._group)
+        position, self._sampler, self._group = self.position, sampler, self.counter.group()
+        self._collectives = self.counter.collectives(self._group)
         part = "the rest of " if any(run[2] for run in position.runs) else ""
         self._reading = f"{part}epoch {position.epoch} (seed {position.seed}, rows {position.rows})"
         if self._worker.total and self._worker.number == 0:
-            self.clock.note_reading(sampler, self._reading)
+            self.counter.note_reading(sampler, self._reading)
 
     @property
     def is_counted(self) -> bool:
-        return self.clock.passes != self._passes
+        return self.counter.passes != self._passes
 
     def count(self) -> None:
-        """Move the clock on to the next epoch, once."""
+        """Move the counter on to the next epoch, once."""
         if self.is_counted:
             return
         if self.look is None:
-            self.clock.count_pass()
+            self.counter.count_pass()
         elif self._worker.number == 0:
-            self.clock.count_pass_for_all()
+            self.counter.count_pass_for_all()
 
     def ask(self) -> None:
         if self.look is None:
@@ -53,11 +55,11 @@ class Pass:
         self._use()
         if self._sampler and self._group and not self._worker.total:
             # Passes that span the same collective operations were trained on together.
-            now = self.clock.group()
+            now = self.counter.group()
             if now and now.collectives > self._group.collectives:
                 self._compare(f"{self._group.collectives} to {now.collectives}")
         if not self.is_counted:  # The first worker will, but this one's state must say so now.
-            ranks, epoch = self.position.runs[-1][:2], self.clock.epoch + (not self.clock.pins)
+            ranks, epoch = self.position.runs[-1][:2], self.counter.epoch + (not self.counter.pins)
             self.position = Position(self.position.seed, epoch, [(*ranks, 0)], self._worker)
 
     def _use(self) -> None:

@@ -16,17 +16,17 @@ from annfeed._epoch import requests
 from annfeed._inputs import row_names
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
-from annfeed.samplers._epoch_counter import Clock, Worker, current_worker
+from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
 
 if TYPE_CHECKING:
-    from annfeed._inputs.join import Stack
+    from annfeed._inputs.join import LoaderData
 
 
 class _Restored(NamedTuple):
-    """A position to resume from, and the clock's counts when it was loaded."""
+    """A position to resume from, and the counter's counts when it was loaded."""
 
     position: Position
     passes: int
@@ -42,7 +42,7 @@ class PlannedSampler(Sampler):
     _one_class_per_batch = False
     _ranks = Ranks()
     _sharers = 0  # the ranks among which it or Accelerate divides each epoch; 0 outside such runs
-    _data: "weakref.ref[Stack] | None" = None
+    _data: "weakref.ref[LoaderData] | None" = None
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class PlannedSampler(Sampler):
             None if num_samples is None else _arguments.positive("num_samples", num_samples)
         )
         self._cached: tuple[int, _core.Population, str] | None = None
-        self._clock = Clock(0)
+        self._counter = SharedEpochCounter(0)
         self.mask = mask
         self.rng = rng
 
@@ -81,7 +81,7 @@ class PlannedSampler(Sampler):
 
     def _use_mask(self, mask: _masks.Mask) -> None:
         self._mask, self._cached = mask, None
-        self._clock.note_change()
+        self._counter.note_change()
 
     @property
     def rng(self) -> np.random.Generator | None:
@@ -91,8 +91,10 @@ class PlannedSampler(Sampler):
     @rng.setter
     def rng(self, value: np.random.Generator | None) -> None:
         self._rng, self._seeded = _checked_rng(value), value is not None
-        self._clock.note_change()
-        self._clock = Clock(int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0)
+        self._counter.note_change()
+        self._counter = SharedEpochCounter(
+            int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0
+        )
         self._restored: _Restored | None = None
 
     @property
@@ -124,7 +126,7 @@ class PlannedSampler(Sampler):
         epoch = operator.index(epoch)
         if not 0 <= epoch < 2**63:
             raise ValueError(f"epoch must be between 0 and 2**63, not {epoch}")
-        self._clock.pin(epoch)
+        self._counter.pin(epoch)
 
     def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
         """Return the weights of the rows, their classes, and the weights of those."""
@@ -133,7 +135,7 @@ class PlannedSampler(Sampler):
     def _check_runs(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
         """Raise ValueError if the rows cannot be read in chunks."""
 
-    def _serve(self, data: "Stack") -> None:
+    def _serve(self, data: "LoaderData") -> None:
         """Look up names in this data from now on. Several loaders may share a sampler."""
         if self._data is None or self._data() is not data:
             self._data, self._cached = weakref.ref(data), None
@@ -191,16 +193,16 @@ class PlannedSampler(Sampler):
         if self._restored is None:
             return None
         position, passes, pins, *_ = self._restored
-        is_overruled = pins != self._clock.pins and position.epoch != self._clock.epoch
-        return position if passes == self._clock.passes and not is_overruled else None
+        is_overruled = pins != self._counter.pins and position.epoch != self._counter.epoch
+        return position if passes == self._counter.passes and not is_overruled else None
 
     def _next_position(self) -> Position:
         ranks, worker, pending = self._ranks, current_worker(), self._pending()
         if pending is not None and pending.has_begun:
             return pending.taken_up(ranks, worker)
         runs = [(ranks.total, ranks.equal, 0)]
-        epoch = self._clock.epoch if pending is None else pending.epoch
-        return Position(self._clock.seed, epoch, runs, worker)
+        epoch = self._counter.epoch if pending is None else pending.epoch
+        return Position(self._counter.seed, epoch, runs, worker)
 
     def _next_plan(self, n_obs: int) -> _core.Plan:
         """Return what the next pass would read."""
@@ -212,15 +214,15 @@ class PlannedSampler(Sampler):
         if position.has_begun:
             position = position.taken_up(self._ranks, current_worker())
         # StatefulDataLoader loads at iter(), and so after the set_epoch that is meant to follow.
-        clock = self._clock
-        clock.note_change()
-        clock.count_pass(takes_epoch=False)  # A pass that is still open no longer counts.
-        clock.set(position.seed, clock.epoch if clock.pins else position.epoch)
-        restored = _Restored(position, clock.passes, clock.pins, current_worker())
-        self._restored = restored if position.rows or not clock.pins else None
+        counter = self._counter
+        counter.note_change()
+        counter.count_pass(takes_epoch=False)  # A pass that is still open no longer counts.
+        counter.set(position.seed, counter.epoch if counter.pins else position.epoch)
+        restored = _Restored(position, counter.passes, counter.pins, current_worker())
+        self._restored = restored if position.rows or not counter.pins else None
 
     def _begin(self, n_obs: int, *, may_look: bool = True) -> Pass:
-        passes = self._clock.begin_pass()
+        passes = self._counter.begin_pass()
         self.validate(n_obs)
         position, rows = self._next_position(), self._population(n_obs)[1]
         if position.has_begun and position.rows != rows:
@@ -230,7 +232,7 @@ class PlannedSampler(Sampler):
             )
         position.rows = rows
         plan = self._plan(n_obs, position.seed, position.epoch, position.runs[0][0])
-        begun = Pass(position.narrow(plan, self._ranks.number), position, self._clock, passes)
+        begun = Pass(position.narrow(plan, self._ranks.number), position, self._counter, passes)
         worker = current_worker()
         restored_here = self._pending() and self._restored and self._restored.worker == worker
         if self._sharers > 1 and self.shuffle:
@@ -238,7 +240,7 @@ class PlannedSampler(Sampler):
         # Workers that loaded states of their own cannot tell how much the others have left.
         if self._sharers and may_look and not (restored_here and worker.total):
             share = replace(position, worker=Worker()).narrow(plan, self._ranks.number)
-            begun.look = self._clock.look(share.batch_count())
+            begun.look = self._counter.look(share.batch_count())
         elif may_look and position.has_begun and not worker.total:
             self._allow_first_look(begun)
         # StatefulDataLoader may drop its first iterator after a restore, unused. Workers count at

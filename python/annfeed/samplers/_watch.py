@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from annfeed.samplers import _agreement
 
 if TYPE_CHECKING:
-    from annfeed.samplers._epoch_counter import Clock
+    from annfeed.samplers._epoch_counter import SharedEpochCounter
 
 
-def attach(iterator: Any, clock: Clock) -> None:
+def attach(iterator: Any, counter: SharedEpochCounter) -> None:
     if not isinstance(iterator._next_data, _Watch):
         iterator._next_data = _Watch(iterator)
-    iterator._next_data.clocks.add(clock)
+    iterator._next_data.counters.add(counter)
 
 
 class _Watch:
@@ -27,7 +27,7 @@ class _Watch:
         self._iterator = weakref.proxy(iterator)
         self._next_data = weakref.WeakMethod(iterator._next_data)
         self._start: _agreement.Group | None = None
-        self.clocks: weakref.WeakSet[Clock] = weakref.WeakSet()
+        self.counters: weakref.WeakSet[SharedEpochCounter] = weakref.WeakSet()
 
     def __call__(self) -> Any:
         taken, next_data = self._iterator._num_yielded, self._next_data()
@@ -46,6 +46,6 @@ class _Watch:
 
     def _compare(self, when: str, *, also_pinned: bool) -> None:
         workers = [worker.pid for worker in self._iterator._workers]
-        for clock in self.clocks:
-            if (noted := clock.reading_of(workers)) and (also_pinned or not clock.pins):
+        for counter in self.counters:
+            if (noted := counter.reading_of(workers)) and (also_pinned or not counter.pins):
                 _agreement.check(self._start, f"{noted[0]}/{when}", noted[1], in_worker=False)

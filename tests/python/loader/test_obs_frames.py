@@ -70,7 +70,7 @@ def way(request, monkeypatch):
 
 
 def uses_blocks(loader):
-    return loader._stack.joined().obs._blocks_agree
+    return loader._data.joined().obs._blocks_agree
 
 
 def test_frames_outlive_the_loader_and_survive_pickling(source, way):

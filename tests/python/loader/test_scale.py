@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 import annfeed
 from annfeed import _core
-from annfeed._inputs import join as _stack
+from annfeed._inputs import join as input_join
 from joining import count_joined_inputs
 from support import assert_streams, concat, make_adata, make_loader, make_matrix, quietly, write
 
@@ -135,7 +135,7 @@ def test_adding_files_one_by_one_joins_each_a_few_times(tmp_path, monkeypatch, v
 
 def joins(inputs, join):
     try:
-        _stack.Stack(_stack.Extras()).add(inputs, join)
+        input_join.LoaderData(input_join.Extras()).add(inputs, join)
     except annfeed.errors.MismatchError:
         return False
     return True
@@ -143,23 +143,23 @@ def joins(inputs, join):
 
 @pytest.mark.parametrize("var", [None, "union", "intersection", ["a"]], ids=str)
 def test_an_input_is_refused_exactly_if_the_whole_join_would_fail(var):
-    join = _stack.GeneJoin() if var is None else _stack.GeneJoin.parse(var)
+    join = input_join.GeneJoin() if var is None else input_join.GeneJoin.parse(var)
     lists = [pd.DataFrame(index=list(genes)) for genes in ("ab", "bc", "ca", "aa")]
     choices = [
-        make_loader().add_dataset(make_matrix(2, 2), var=genes)._stack.inputs[0]
+        make_loader().add_dataset(make_matrix(2, 2), var=genes)._data.inputs[0]
         for genes in [*lists, None]
     ]
     for first, *others in itertools.product(choices, repeat=3):
-        stack, expected = _stack.Stack(_stack.Extras()), []
+        data, expected = input_join.LoaderData(input_join.Extras()), []
         for entry in first, first, *others:
             with quietly():
                 if joins([*expected, entry], join):
-                    stack.add([entry], join)
+                    data.add([entry], join)
                     expected.append(entry)
                 else:
                     with pytest.raises(annfeed.errors.MismatchError):
-                        stack.add([entry], join)
-            assert (stack.inputs, stack.n_obs) == (expected, 2 * len(expected))
+                        data.add([entry], join)
+            assert (data.inputs, data.n_obs) == (expected, 2 * len(expected))
 
 
 def test_a_late_list_that_leaves_no_gene_to_all_is_refused(tmp_path):

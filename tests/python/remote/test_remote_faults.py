@@ -16,8 +16,8 @@ import support
 from annfeed import DatasetCollection
 from annfeed._preshuffle.reporter import Reporter
 from annfeed._remote.place import Remote, shown
-from annfeed._remote.settings import divide
 from annfeed._remote.text import split
+from annfeed._remote.url_options import divide
 from annfeed.errors import CorruptDataError, FormatError, RefusedError, StorageError
 from remote import all_text_of, load, make_loader
 from servers import FAULTS, KEY_ID, SECRET, WebServer, impatient

@@ -1,15 +1,15 @@
 """Helpers for the tests of joins."""
 
-from annfeed._inputs import join as _stack
+from annfeed._inputs import join
 
 
 def count_joined_inputs(monkeypatch):
     """Return a list that gains the number of inputs of each whole join."""
-    counts, make = [], _stack.Joined
+    counts, make = [], join.Joined
 
     def counting(inputs, *arguments):
         counts.append(len(inputs))
         return make(inputs, *arguments)
 
-    monkeypatch.setattr(_stack, "Joined", counting)
+    monkeypatch.setattr(join, "Joined", counting)
     return counts

@@ -70,22 +70,24 @@ def _with_categories(column: Any, categories: tuple[str, Any]) -> Column:
 
 
 @dataclass(frozen=True)
-class Pool:
-    """Values that the library cannot hold, such as dates. It joins their places here instead."""
+class ForeignValues:
+    """Values that the library cannot hold, such as dates. It joins their positions here instead."""
 
     values: pd.Series[Any]
 
     @classmethod
-    def of(cls, columns: Sequence[pd.Series[Any]], *, as_codes: bool) -> tuple[Pool, list[Column]]:
-        """Return the pool, and what stands for each column. Equal values share a place only where
+    def of(
+        cls, columns: Sequence[pd.Series[Any]], *, as_codes: bool
+    ) -> tuple[ForeignValues, list[Column]]:
+        """Return them, and what stands for each column. Equal values share a position only where
         they become categories, since not every object can be compared."""
         lists = [_categories(column) if _is_categorical(column) else column for column in columns]
         values = pd.concat([each for each in lists if len(each)] or lists, ignore_index=True)
-        places = np.arange(len(values))
+        positions = np.arange(len(values))
         if as_codes or any(map(_is_categorical, columns)):
             coded = pd.Categorical(values)
-            places, values = coded.codes.astype(np.int64), _categories(coded)
-        parts = np.split(places, np.cumsum([len(each) for each in lists])[:-1])
+            positions, values = coded.codes.astype(np.int64), _categories(coded)
+        parts = np.split(positions, np.cumsum([len(each) for each in lists])[:-1])
         return cls(values), [
             _with_categories(column, _numbers(part))
             if _is_categorical(column)
@@ -93,15 +95,15 @@ class Pool:
             for column, part in zip(columns, parts, strict=True)
         ]
 
-    def labels(self, places: Any) -> Any:
-        """Return the values at these places as an index."""
-        return pd.Index(self.values.take(places), dtype=self.values.dtype, tupleize_cols=False)
+    def labels(self, positions: Any) -> Any:
+        """Return the values at these positions as an index."""
+        return pd.Index(self.values.take(positions), dtype=self.values.dtype, tupleize_cols=False)
 
-    def restore(self, places: pd.Series[Any]) -> pd.Series[Any]:
-        if _is_categorical(places):
-            return places.cat.rename_categories(self.labels(places.cat.categories))
-        found = self.values.array.take(places.to_numpy(np.int64, na_value=-1), allow_fill=True)
-        return pd.Series(found, places.index, self.values.dtype)
+    def restore(self, positions: pd.Series[Any]) -> pd.Series[Any]:
+        if _is_categorical(positions):
+            return positions.cat.rename_categories(self.labels(positions.cat.categories))
+        found = self.values.array.take(positions.to_numpy(np.int64, na_value=-1), allow_fill=True)
+        return pd.Series(found, positions.index, self.values.dtype)
 
 
 def _is_categorical(column: pd.Series[Any]) -> bool:

@@ -11,7 +11,7 @@ import torch
 COVARIATES = "extra_categorical_covs"
 
 
-class Fit:
+class RegistryAdapter:
     """Turns batches that follow one registry into those of the model's, by name."""
 
     def __init__(self, ours: Mapping[str, Any], model: Mapping[str, Any]) -> None:
@@ -19,7 +19,7 @@ class Fit:
         genes, wanted = (_state(registry, "X")["column_names"] for registry in (ours, model))
         self._genes = None
         if list(genes) != list(wanted):
-            self._genes = _places(wanted, genes)
+            self._genes = _positions(wanted, genes)
             if (self._genes < 0).any():
                 raise ValueError(
                     f"the data module lacks the model's gene {wanted[self._genes.argmin()]!r}: "
@@ -35,7 +35,7 @@ class Fit:
                         f"the model was made with the obs column {key!r}: give the data module "
                         "the model's batch_key, labels_key and categorical_covariate_keys"
                     )
-                self._codes[role] = _places(self._columns[role][1], values)
+                self._codes[role] = _positions(self._columns[role][1], values)
 
     def genes(self, X: torch.Tensor) -> torch.Tensor:
         return X if self._genes is None else X[:, self._genes]
@@ -60,8 +60,8 @@ def _state(registry: Mapping[str, Any], field: str) -> Any:
     return registry["field_registries"].get(field, {}).get("state_registry", {})
 
 
-def _places(names: Any, among: Any) -> torch.Tensor:
-    """Return the place of each name, or -1."""
+def _positions(names: Any, among: Any) -> torch.Tensor:
+    """Return the position of each name, or -1."""
     return torch.as_tensor(pd.Index(among).astype(str).get_indexer(pd.Index(names).astype(str)))
 
 

@@ -11,8 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from annfeed._remote import absence, faults, library, service
-from annfeed._remote import settings as _remote_settings
+from annfeed._remote import absence, library, obstore_errors, service, url_options
 from annfeed._remote.service import Failure, Found, Refusal
 from annfeed._remote.text import scrubbed
 
@@ -34,14 +33,14 @@ def _found(meta: Mapping[str, Any]) -> Found:
     return Found(True, meta["size"], service.version_of(repr(identity).encode()))
 
 
-class Objects:
+class ObstoreBackend:
     """`build` makes an obstore store from its client_options and retry_config."""
 
     def __init__(
         self, build: Callable[..., Any], options: Mapping[str, Any], *, read_only: bool = False
     ) -> None:
         self._build, self._options = build, options
-        self._retries = faults.retry_config(options.get("retry_config"))
+        self._retries = obstore_errors.retry_config(options.get("retry_config"))
         self._functions = library.functions()
         self._store = self._client(_USUAL, self._retries | {"max_retries": 0})
         self._is_web = library.kind_of(self._store) == "HTTPStore"
@@ -66,10 +65,10 @@ class Objects:
         return service.own_loop()
 
     def explain(self, error: Exception) -> str:
-        return faults.explain(error, self._options)
+        return obstore_errors.explain(error, self._options)
 
     def _retried(self, attempt: Callable[..., Awaitable[T]], *arguments: Any) -> Awaitable[T]:
-        return faults.retried(partial(attempt, *arguments), self._retries, self._options)
+        return obstore_errors.retried(partial(attempt, *arguments), self._retries, self._options)
 
     async def _meta(self, key: str) -> Any:
         try:
@@ -95,7 +94,7 @@ class Objects:
         try:
             return await self._retried(self._get, key, part)
         except Exception as error:
-            if isinstance(error, Failure) or not faults.is_about_range(error):
+            if isinstance(error, Failure) or not obstore_errors.is_about_range(error):
                 raise
         return None
 
@@ -103,7 +102,7 @@ class Objects:
         try:
             return bytes((await self._retried(self._get, key)).data)
         except Exception as error:
-            if not faults.is_denial(error):
+            if not obstore_errors.is_denial(error):
                 raise
         return b""
 
@@ -112,7 +111,7 @@ class Objects:
             found = await self._get_part(key, {"suffix": tail}) if tail else None
             return found or await self._retried(self._head, key)
         except Exception as error:
-            if faults.is_denial(error) and await absence.is_evident(
+            if obstore_errors.is_denial(error) and await absence.is_evident(
                 key, self._read_if_allowed, self._may_list
             ):
                 return Found()
@@ -144,7 +143,9 @@ class Objects:
         except Failure:
             raise
         except Exception as error:
-            return not faults.is_denial(error)  # any other error is for the next request to report
+            return not obstore_errors.is_denial(
+                error
+            )  # any other error is for the next request to report
         return True
 
     def can_list(self, key: str) -> bool:
@@ -186,7 +187,7 @@ class Objects:
                 await self._upload(key, file, mode)
                 return True
         except Exception as error:
-            status = faults.status_of(error)
+            status = obstore_errors.status_of(error)
             if status in (409, 412):
                 return False
             if status != 501:
@@ -247,7 +248,7 @@ def _frozen(value: object) -> Hashable:
 
 
 # Thousands of inputs in one bucket share its connections and credentials.
-_shared: weakref.WeakValueDictionary[Hashable, Objects] = weakref.WeakValueDictionary()
+_shared: weakref.WeakValueDictionary[Hashable, ObstoreBackend] = weakref.WeakValueDictionary()
 
 
 def _from_url(root: str, options: Mapping[str, Any], **settings: Any) -> Any:
@@ -255,16 +256,16 @@ def _from_url(root: str, options: Mapping[str, Any], **settings: Any) -> Any:
     return library.rebuilt(store, **settings) if library.is_inherited() else store
 
 
-def at_url(root: str, options: Mapping[str, Any]) -> Objects:
+def at_url(root: str, options: Mapping[str, Any]) -> ObstoreBackend:
     library.package()
     key = os.getpid(), root, _frozen(options), _frozen(os.environ)
     if (backend := _shared.get(key)) is None:
-        options = {**options, **_remote_settings.of_aws_profile(root, options)}
-        backend = _shared[key] = Objects(partial(_from_url, root, options), options)
+        options = {**options, **url_options.of_aws_profile(root, options)}
+        backend = _shared[key] = ObstoreBackend(partial(_from_url, root, options), options)
     return backend
 
 
-def in_store(store: Any, read_only: bool) -> Objects:
+def in_store(store: Any, read_only: bool) -> ObstoreBackend:
     """Return the backend for a store of obstore's, with our defaults where it has no settings."""
     options = library.arguments_of(store)[1]
-    return Objects(partial(library.rebuilt, store), options, read_only=read_only)
+    return ObstoreBackend(partial(library.rebuilt, store), options, read_only=read_only)

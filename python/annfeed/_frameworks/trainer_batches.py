@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Convert = Callable[["LoaderOutput[Any]"], dict[str, Any]]
 
 
-class Feed:
+class Batches:
     """The converted batches of `loader`."""
 
     def __init__(self, loader: Loader, convert: Convert) -> None:
@@ -35,7 +35,7 @@ class Feed:
         yield from map(self._convert, self.loader)
 
 
-class TrainingFeed(Feed):
+class TrainingBatches(Batches):
     """Gives a new epoch at each pass, and can be resumed.
 
     It counts epochs itself: the trainer's count gains one when a run with `max_steps` is resumed.
@@ -67,8 +67,8 @@ class TrainingFeed(Feed):
         self._epoch, self._has_begun = self._epoch + 1, False
         self.loader.set_epoch(self._epoch)
 
-    def follow(self, earlier: TrainingFeed) -> None:
-        """Begin with the first epoch that another feed has not begun."""
+    def follow(self, earlier: TrainingBatches) -> None:
+        """Begin with the first epoch that the earlier ones have not begun."""
         earlier.loader.set_epoch(earlier._epoch + earlier._has_begun)
         self.load_state_dict(earlier.loader.state_dict())
 
