@@ -11,9 +11,10 @@ from annfeed import _core
 
 CODEC_NAME = "annfeed.packed"
 _GROUP = "zarr.codecs"
+_ENTRY = metadata.EntryPoint(CODEC_NAME, "annfeed.codec:PackedCodec", _GROUP)
 _DOCUMENTS = {
     "METADATA": f"Metadata-Version: 2.1\nName: annfeed\nVersion: {_core.VERSION}\n",
-    "entry_points.txt": f"[{_GROUP}]\n{CODEC_NAME} = annfeed.codec:PackedCodec\n",
+    "entry_points.txt": f"[{_GROUP}]\n{CODEC_NAME} = {_ENTRY.value}\n",
 }
 
 
@@ -41,9 +42,7 @@ def register_codec() -> None:
     if sys.modules.get("zarr"):
         import zarr.registry
 
-        from annfeed.codec import PackedCodec
-
-        zarr.registry.register_codec(CODEC_NAME, PackedCodec)
+        zarr.registry.register_codec(CODEC_NAME, _ENTRY.load())
     elif not _is_declared():
         # In front, since an installed annfeed without the codec would hide this one.
         sys.meta_path.insert(0, _Finder())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from annfeed._epoch import requests as _requests
+from annfeed import _requests
 from annfeed.types import LoadRequest
 
 __all__ = ["Sampler"]

@@ -20,8 +20,8 @@ except ImportError as error:
     ) from error
 
 from annfeed import _arguments, _core
-from annfeed._frameworks import holdout as _holdout
-from annfeed._frameworks.trainer_batches import Batches, TrainingBatches
+from annfeed._datamodules import held_out
+from annfeed._datamodules.trainer_batches import Batches, TrainingBatches
 from annfeed.loader import Loader
 from annfeed.samplers import DistributedSampler, SequentialSampler
 from annfeed.samplers._distributed import planned_part
@@ -97,7 +97,7 @@ class DataModule(LightningDataModule):
             raise ValueError(f"Lightning takes tensors, so to cannot be {arguments['to']!r}")
         sampling = {name: arguments.pop(name) for name in _SAMPLING if name in arguments}
         self._sampler = _training_sampler(sampling)
-        self._paths = _holdout.as_paths(data)
+        self._paths = held_out.as_paths(data)
         allowed = _arguments.folders(allow_files) + getattr(data, "_allowed", ())
         self._selection = _reusable({"x": x, "obs": obs, "var": var, "allow_files": allowed})
         self._arguments = _reusable(arguments)
@@ -107,7 +107,7 @@ class DataModule(LightningDataModule):
         self.var: pd.DataFrame | None = whole.var
         self.categories: dict[str, pd.Index[Any]] = whole.categories
         groups = self._open_codes(() if holdout_by is None else holdout_by)
-        held = _holdout.choose(groups, self._paths, holdout, holdout_seed)
+        held = held_out.choose(groups, self._paths, holdout, holdout_seed)
         members = _members(self._sampler, self.n_obs)
         self.train_mask, self.val_mask = members & ~held, members & held
         if not self.train_mask.any() or (held.any() and not self.val_mask.any()):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from annfeed import _arguments, _core
 from annfeed._epoch import delivery, mixing, position
-from annfeed._epoch import state as _state
+from annfeed._epoch.state import load_state, save_state
 from annfeed._epoch.transforms import Transforms
 from annfeed._frameworks import accelerate_loader
 from annfeed._frameworks.torch_base import IterableDataset
@@ -200,7 +200,7 @@ class Loader(IterableDataset):
         """
         self._name_rows()
         self._move_to(self._accelerate.epoch_to_save(self._batch_sampler))
-        return _state.save(self._tracker, self._data.joined().identity)
+        return save_state(self._tracker, self._data.joined().identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take a state's seed, and make the next `iter()` go on from its position.
@@ -209,7 +209,7 @@ class Loader(IterableDataset):
             ValueError: The state is for other data or other sampler arguments.
         """
         self._name_rows()
-        _state.load(self._tracker, self._data.joined().identity, state)
+        load_state(self._tracker, self._data.joined().identity, state)
         self._accelerate.note_state(state["position"].get("epoch"))
 
     @property

@@ -17,14 +17,14 @@ except metadata.PackageNotFoundError as error:
 import torch
 
 from annfeed import _arguments, _callers
-from annfeed._frameworks import holdout
-from annfeed._frameworks.scvi_registry import COVARIATES, RegistryAdapter
+from annfeed._datamodules import held_out
+from annfeed._datamodules.scvi_registry import COVARIATES, RegistryAdapter
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
 
 if TYPE_CHECKING:
     from annfeed._arguments import PathLike
-    from annfeed._frameworks.trainer_batches import Batches
+    from annfeed._datamodules.trainer_batches import Batches
     from annfeed.collection import DatasetCollection
     from annfeed.types import LoaderOutput
 
@@ -136,7 +136,7 @@ class SCVIDataModule(DataModule):
         return self._in_order(None, self._sampler.batch_size)
 
     def _refuse_missing(self, columns: list[str]) -> None:
-        for name, column in holdout.read_codes(self._open_codes(columns)).items():
+        for name, column in held_out.read_codes(self._open_codes(columns)).items():
             if missing := int(column.isna().sum()):
                 raise ValueError(
                     f"obs column {name!r} has no value in {missing} row(s), and scVI needs one in "

@@ -21,7 +21,7 @@ from annfeed.types import LoaderOutput
 
 if TYPE_CHECKING:
     from annfeed._core import _Batch, _Description, _Extras
-    from annfeed._obs.blocks import FrameCut
+    from annfeed._private_apis.pandas_blocks import FrameCut
 
 _MADE_TOGETHER = 8
 

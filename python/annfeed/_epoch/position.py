@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from annfeed import _core
-from annfeed._epoch import requests as _requests
+from annfeed import _core, _requests
 from annfeed.abc import Sampler
 from annfeed.samplers._distributed import innermost, planned_part
 from annfeed.samplers._epoch_counter import SharedEpochCounter, current_worker

@@ -1,35 +1,15 @@
 """A loader's saved state, and the checks that it belongs to the loader that is given it."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from annfeed import _core
 from annfeed._epoch.position import CustomTracker, PlannedTracker
 from annfeed.samplers._epoch_counter import current_worker
 
 _VERSION = 1
-_SAMPLED_ROWS = 8
 
 
-def describe_data(source: _core.Source) -> dict[str, Any]:
-    """Tell data apart by its shape and a few rows, and so not by where or how it is stored."""
-    layout, _, shape = source.describe()
-    rows = np.unique(np.linspace(0, shape[0] - 1, min(_SAMPLED_ROWS, shape[0])).astype(np.int64))
-    digest = hashlib.sha256()
-    epoch = _core.Epoch(_core.Loader((source,), 1, True))
-    if len(rows):
-        epoch.submit(rows, np.array([len(rows)], np.int64))
-    for buffers, *_ in epoch:
-        for buffer in [buffers] if layout == "dense" else buffers[:3]:
-            digest.update(buffer)
-    epoch.close()
-    return {"shape": shape, "rows": digest.hexdigest()[:16]}
-
-
-def save(tracker: PlannedTracker | CustomTracker, data: dict[str, Any]) -> dict[str, Any]:
+def save_state(tracker: PlannedTracker | CustomTracker, data: dict[str, Any]) -> dict[str, Any]:
     if tracker.counter.used_by_workers and not current_worker().total:
         raise RuntimeError(
             "the batches went through DataLoader workers, so only they know the position; "
@@ -43,7 +23,7 @@ def save(tracker: PlannedTracker | CustomTracker, data: dict[str, Any]) -> dict[
     }
 
 
-def load(
+def load_state(
     tracker: PlannedTracker | CustomTracker, data: dict[str, Any], state: Mapping[str, Any]
 ) -> None:
     if not isinstance(state, Mapping) or "annfeed_state" not in state:

@@ -1,1 +1,1 @@
-"""What torch, Accelerate, Lightning and scvi-tools need of a loader."""
+"""What torch and Accelerate need of a loader."""

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from annfeed import _arguments, _core
-from annfeed._epoch import state as _state
+from annfeed._inputs.identity import describe_data
 from annfeed._inputs.input import Input, reopen_all
+from annfeed._inputs.obs_join import ObsJoin
 from annfeed._obs import tables
-from annfeed._obs.labels import ObsJoin
 from annfeed.errors import CorruptDataError, MismatchError
 
 
@@ -58,7 +58,7 @@ class Joined:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return _state.describe_data(self.source)
+        return describe_data(self.source)
 
     @cached_property
     def var(self) -> pd.DataFrame | None:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core
-from annfeed._obs import blocks
+from annfeed._private_apis import pandas_blocks
 
 if TYPE_CHECKING:
     from annfeed._core import _Column, _Frame, _Values
@@ -41,10 +41,10 @@ class FrameMaker:
         return result
 
     @cached_property
-    def _layout(self) -> blocks.Layout:
-        return blocks.Layout(self(self._table.read(0, 0)))
+    def _layout(self) -> pandas_blocks.Layout:
+        return pandas_blocks.Layout(self(self._table.read(0, 0)))
 
-    def cut(self, frame: _Frame) -> blocks.FrameCut:
+    def cut(self, frame: _Frame) -> pandas_blocks.FrameCut:
         """Return what cuts rows from the data frame, without making the whole of it."""
         index, *columns = (cutter(part) for cutter, part in zip(self._cutters, frame, strict=True))
         return self._layout.frame_cut(self._layout.index_cut(index), columns)
@@ -87,28 +87,28 @@ def _converter(column: _Column) -> Callable[[_Values], Any]:
 
 def _cutter(
     column: _Column, convert: Callable[[_Values], Any], *, is_column: bool
-) -> Callable[[_Values], blocks.Cut]:
+) -> Callable[[_Values], pandas_blocks.Cut]:
     _, stored_dtype, _, _, categories, _ = column
     if categories is not None:
         empty = convert(("int32", bytearray(), None, None))
-        return lambda values: blocks.codes_cut(empty, _numbers(values))
+        return lambda values: pandas_blocks.codes_cut(empty, _numbers(values))
     if stored_dtype == "string":
         dtype = _string_dtype(column)
         if dtype is None or dtype.storage == "python":
             # Strings made a batch at a time reuse the last batch's memory, which is in the cache.
-            return lambda values: blocks.strings_cut(
+            return lambda values: pandas_blocks.strings_cut(
                 dtype, _decoder(dtype, values), is_column=is_column
             )
         return partial(_arrow_cut, pd.array([], dtype=dtype), convert)
-    cut = blocks.column_cut if is_column else blocks.array_cut
+    cut = pandas_blocks.column_cut if is_column else pandas_blocks.array_cut
     return lambda values: cut(convert(values))
 
 
-def _arrow_cut(like: Any, convert: Callable[[_Values], Any], values: _Values) -> blocks.Cut:
+def _arrow_cut(like: Any, convert: Callable[[_Values], Any], values: _Values) -> pandas_blocks.Cut:
     strings = _as_arrow(values)
     if strings is None:
-        return blocks.array_cut(convert(values))
-    return blocks.arrow_cut(like, strings)
+        return pandas_blocks.array_cut(convert(values))
+    return pandas_blocks.arrow_cut(like, strings)
 
 
 def _string_dtype(column: _Column) -> pd.StringDtype | None:
@@ -186,7 +186,7 @@ def _strings(dtype: pd.StringDtype | None, values: _Values) -> Any:
     return objects if dtype is None else pd.array(objects, dtype=dtype, copy=False)
 
 
-def _decoder(dtype: pd.StringDtype | None, values: _Values) -> blocks.Cut:
+def _decoder(dtype: pd.StringDtype | None, values: _Values) -> pandas_blocks.Cut:
     """Return the function that gives a range of the strings as an array of objects."""
     _, data, offsets, _ = values
     assert offsets is not None

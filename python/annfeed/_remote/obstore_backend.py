@@ -11,7 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from annfeed._remote import absence, library, obstore_errors, service, url_options
+from annfeed._private_apis import obstore_extension
+from annfeed._remote import absence, obstore_errors, service, url_options
 from annfeed._remote.service import Failure, Found, Refusal
 from annfeed._remote.text import scrubbed
 
@@ -41,9 +42,9 @@ class ObstoreBackend:
     ) -> None:
         self._build, self._options = build, options
         self._retries = obstore_errors.retry_config(options.get("retry_config"))
-        self._functions = library.functions()
+        self._functions = obstore_extension.functions()
         self._store = self._client(_USUAL, self._retries | {"max_retries": 0})
-        self._is_web = library.kind_of(self._store) == "HTTPStore"
+        self._is_web = obstore_extension.kind_of(self._store) == "HTTPStore"
         self._read_only = read_only or self._is_web
 
     def _client(self, defaults: dict[str, str], retries: Mapping[str, Any]) -> Any:
@@ -252,12 +253,14 @@ _shared: weakref.WeakValueDictionary[Hashable, ObstoreBackend] = weakref.WeakVal
 
 
 def _from_url(root: str, options: Mapping[str, Any], **settings: Any) -> Any:
-    store = library.package().from_url(root, **{**options, **settings})
-    return library.rebuilt(store, **settings) if library.is_inherited() else store
+    store = obstore_extension.package().from_url(root, **{**options, **settings})
+    return (
+        obstore_extension.rebuilt(store, **settings) if obstore_extension.is_inherited() else store
+    )
 
 
 def at_url(root: str, options: Mapping[str, Any]) -> ObstoreBackend:
-    library.package()
+    obstore_extension.package()
     key = os.getpid(), root, _frozen(options), _frozen(os.environ)
     if (backend := _shared.get(key)) is None:
         options = {**options, **url_options.of_aws_profile(root, options)}
@@ -267,5 +270,5 @@ def at_url(root: str, options: Mapping[str, Any]) -> ObstoreBackend:
 
 def in_store(store: Any, read_only: bool) -> ObstoreBackend:
     """Return the backend for a store of obstore's, with our defaults where it has no settings."""
-    options = library.arguments_of(store)[1]
-    return ObstoreBackend(partial(library.rebuilt, store), options, read_only=read_only)
+    options = obstore_extension.arguments_of(store)[1]
+    return ObstoreBackend(partial(obstore_extension.rebuilt, store), options, read_only=read_only)

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, TypeGuard
 
 from annfeed import _arguments, _core
-from annfeed._remote import library, obstore_backend, service, url_options
+from annfeed._private_apis import obstore_extension
+from annfeed._remote import obstore_backend, service, url_options
 from annfeed._remote.service import Backend, Failure
 from annfeed._remote.text import scrubbed, shown, split
 from annfeed.errors import StorageError
@@ -70,7 +71,7 @@ class Remote:
             return cls(store.remote.name + below, store.remote.backend, store.remote.key(path))
         make: Callable[[], Backend] = partial(zarr_stores.ZarrBackend, store, os.getpid())
         if _arguments.is_instance(store, "zarr.storage", "ObjectStore") and (
-            library.kind_of(store.store) not in ("LocalStore", "MemoryStore")
+            obstore_extension.kind_of(store.store) not in ("LocalStore", "MemoryStore")
         ):
             make = partial(obstore_backend.in_store, store.store, store.read_only)
         return cls(scrubbed(str(store)) + below, _Connector(make), path)

@@ -18,7 +18,8 @@ from zarr.abc.store import SuffixByteRequest as Suffix
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 from zarr.core.sync import sync
 
-from annfeed._remote import library, service
+from annfeed._private_apis import obstore_extension
+from annfeed._remote import service
 from annfeed._remote.service import Failure, Found, Refusal
 from annfeed._remote.text import scrubbed
 from annfeed.errors import CorruptDataError, StorageError
@@ -51,8 +52,8 @@ def _usable(store: Any, maker: int) -> Any:
         inner = inner._store
     if maker == os.getpid():
         return store
-    if isinstance(inner, zarr.storage.ObjectStore) and library.is_inherited():
-        if library.kind_of(inner.store) != "MemoryStore":
+    if isinstance(inner, zarr.storage.ObjectStore) and obstore_extension.is_inherited():
+        if obstore_extension.kind_of(inner.store) != "MemoryStore":
             raise OSError(
                 "this store would hang in a forked process; give its URL, or start workers with "
                 "multiprocessing_context='spawn'"

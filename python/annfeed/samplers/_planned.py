@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from annfeed import _arguments, _core
-from annfeed._epoch import requests
+from annfeed import _arguments, _core, _requests
 from annfeed._inputs import row_names
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
@@ -259,7 +258,7 @@ class PlannedSampler(Sampler):
         begun.ask()
         for window in range(begun.plan.window_count()):
             rows = np.frombuffer(begun.plan.window_rows(window), np.int64)
-            yield requests.request_for(rows, self._chunk_size, self._batch_size)
+            yield _requests.request_for(rows, self._chunk_size, self._batch_size)
 
 
 def _checked_rng(rng: object) -> np.random.Generator:

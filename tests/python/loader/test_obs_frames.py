@@ -11,7 +11,7 @@ import pytest
 import annfeed
 import support
 from annfeed import _core
-from annfeed._obs import blocks
+from annfeed._private_apis import pandas_blocks
 from support import assert_streams, make_adata, make_loader, write
 
 ROWS = 43
@@ -65,7 +65,7 @@ def source(request, stored):
 @pytest.fixture(params=["blocks", "iloc"])
 def way(request, monkeypatch):
     if request.param == "iloc":
-        monkeypatch.setattr(blocks, "agrees", lambda make_cut, frame: False)
+        monkeypatch.setattr(pandas_blocks, "agrees", lambda make_cut, frame: False)
     return request.param
 
 
@@ -178,8 +178,8 @@ def lacks_an_attribute(frame):
 )
 def test_internals_that_misbehave_are_not_used(source, monkeypatch, fault):
     add, X, obs = source
-    make = blocks.Layout._frame
-    monkeypatch.setattr(blocks.Layout, "_frame", lambda *arguments: fault(make(*arguments)))
+    make = pandas_blocks.Layout._frame
+    monkeypatch.setattr(pandas_blocks.Layout, "_frame", lambda *arguments: fault(make(*arguments)))
     loader = add(make_loader())
     assert_streams(loader, X, obs)
     assert uses_blocks(loader) is False

@@ -1,0 +1,1 @@
+"""What the data modules for Lightning and scvi-tools build on top of a loader."""
