@@ -70,8 +70,9 @@ struct af_array {
     int axis_order[ANNFEED_MAX_DIMS];
     bool trimmed; /* the last chunk on axis 0 stops at the array's end, instead of being padded */
 
-    bool is_virtual; /* `fetch` puts each chunk together from other arrays */
-    bool is_remote;  /* as its store is */
+    bool is_virtual;     /* `fetch` puts each chunk together from other arrays */
+    bool is_remote;      /* as its store is */
+    bool has_references; /* each item gives a string's length, and where in a heap its text lies */
 
     /* Set by af_array_prepare. */
     int64_t grid[ANNFEED_MAX_DIMS];

@@ -117,6 +117,7 @@ annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int 
     if (!af_hdf5_describe_type(session, item_type, &dataset->item))
         return fail_type(item_type, error);
     array->dtype = dataset->item.dtype;
+    array->has_references = dataset->item.in_heap;
     array->big_endian = dataset->item.big_endian;
     array->stored_item_size = af_hdf5_stored_size(session, whole);
     if (array->field_offset > array->stored_item_size ||
