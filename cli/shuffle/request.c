@@ -117,11 +117,14 @@ static bool list_inputs(cli_shuffle_request *request, cli_paths paths)
     return true;
 }
 
-static bool has_output(const cli_shuffle_request *request)
+static bool is_complete(const cli_shuffle_request *request)
 {
-    if (request->output && request->output[0] != '\0')
+    if (!request->output || request->output[0] == '\0')
+        cli_complain("name the collection to write with -o, as in -o shuffled.zarr");
+    else if (request->gene_column && !request->gene_file)
+        cli_complain("--genes-column needs a file; name it with --genes");
+    else
         return true;
-    cli_complain("name the collection to write with -o, as in -o shuffled.zarr");
     return false;
 }
 
@@ -149,6 +152,8 @@ bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, c
          .list = &request->x},
         {"--genes", "FILE", "keep the genes listed in this text or CSV file",
          .text = &request->gene_file},
+        {"--genes-column", "COLUMN", "the heading or number of their column in that file",
+         .text = &request->gene_column},
         {"--obs", "COLUMN", "+ keep only this obs column; '' for none", .list = &request->obs},
         {"--array", "ELEMENT", "+ keep only layers/NAME, obsm/NAME or raw; '' for none",
          .list = &request->arrays},
@@ -184,7 +189,7 @@ bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, c
     settings->dataset_rows = dataset.rows;
     settings->dataset_bytes = dataset.bytes;
     settings->threads = (int)threads;
-    if (has_output(request) && list_inputs(request, paths))
+    if (is_complete(request) && list_inputs(request, paths))
         return true;
     *result = cli_wrong_usage(&cli_shuffle);
     return false;

@@ -10,6 +10,7 @@ typedef struct {
     size_t input_count;
     const char *output;
     const char *gene_file;
+    const char *gene_column;
     bool as_json;
     annfeed_shuffle_options options; /* but for the genes and the observer */
     cli_list x, groupby, obs, arrays;

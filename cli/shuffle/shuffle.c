@@ -89,7 +89,8 @@ static cli_exit shuffle_listed_genes(const cli_shuffle_request *request)
 {
     annfeed_error error;
     annfeed_gene_file *file = NULL;
-    if (annfeed_gene_file_read(request->gene_file, &file, &error) != ANNFEED_OK)
+    if (annfeed_gene_file_read_column(request->gene_file, request->gene_column, &file, &error) !=
+        ANNFEED_OK)
         return report_failure(&error);
     cli_complain("%s: %s", request->gene_file, annfeed_gene_file_account(file));
     annfeed_values genes = annfeed_gene_file_names(file);

@@ -18,6 +18,7 @@ const char *af_option_name(af_option option)
         [AF_OPTION_OBS] = {"obs=", "--obs"},
         [AF_OPTION_ARRAYS] = {"arrays=", "--array"},
         [AF_OPTION_GENES] = {"var=", "--genes"},
+        [AF_OPTION_GENES_COLUMN] = {"annfeed_gene_file_read_column", "--genes-column"},
         [AF_OPTION_MERGE] = {"merge=", "--merge"},
         [AF_OPTION_APPEND] = {"append", "--append"},
         [AF_OPTION_ALLOW_REPEATS] = {"allow_repeats=True", "--allow-repeats"},

@@ -1,10 +1,9 @@
-/* A file of gene names, in any encoding and layout. The input is the file. */
+/* A file of gene names, in any layout. The input is the file. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "annfeed/gene_file.h"
-#include "base/utf8.h"
 #include "fuzz/fuzz.h"
 
 static bool run(af_bytes input)
@@ -26,8 +25,7 @@ static bool run(af_bytes input)
                  strtoll(annfeed_gene_file_account(file), NULL, 10) == names.length);
     for (int64_t i = 0; i < names.length; i++) {
         af_bytes name = af_item(&names, i);
-        fuzz_require(name.size > 0 && af_utf8_valid_size(name) == name.size);
-        fuzz_require(!memchr(name.data, 0, name.size));
+        fuzz_require(name.size > 0 && !memchr(name.data, 0, name.size));
     }
     annfeed_gene_file_free(file);
     return true;
@@ -37,17 +35,16 @@ static void seed(fuzz_seeds *seeds)
 {
     const af_bytes files[] = {
         FUZZ_TEXT("CD3E\nMS4A1\nCD3E\n"),
-        FUZZ_TEXT("\xef\xbb\xbf,gene_symbol,score\r\n0,\"A,\"\"1\",1.5\r\n1,=\"MARCH1\",2e3\r\n"),
-        FUZZ_TEXT("sep=;\nMy markers\nid;name\n7157;'SEPT2'\n"),
-        FUZZ_TEXT("\"x\"\n\"1\" \"CD4\"\n\"2\" \"CD8A\" # note\n```\n"),
+        FUZZ_TEXT("\xef\xbb\xbf,gene_symbol,score\r\n0,\"A,\"\"1\",1.5\r\n1,MARCH1,2e3\r\n"),
+        FUZZ_TEXT("My markers\ncluster;Gene\nB;SEPT2\n"),
+        FUZZ_TEXT("\"x\"\n\"1\" \"CD4\"\n\"2\" \"CD8A\"\n"),
         FUZZ_TEXT("\xff\xfeg\0\x65\0n\0\x65\0\n\0\x3e\xd8\xec\xdd\t\0x\0"),
         FUZZ_TEXT("\x93G\xe8ne\x94\xa0, IL6, TNF"),
-        /* The first byte of a longer character is no delimiter. */
-        FUZZ_TEXT("sep=\xc3\xa9\nx\xc3\xa8y"),
     };
     for (size_t i = 0; i < AF_COUNT(files); i++)
         fuzz_add(&seeds->sound, FUZZ_NO_SETTINGS, files[i]);
     fuzz_add(&seeds->faulty, FUZZ_NO_SETTINGS, FUZZ_TEXT("\"CD4\nCD8A"));
+    fuzz_add(&seeds->faulty, FUZZ_NO_SETTINGS, FUZZ_TEXT(",id,name\nA,B,C\n"));
 }
 
 const fuzz_target FUZZ_GENE_LIST = {"gene_list", run, seed};

@@ -223,10 +223,10 @@ def test_a_limit_on_file_size_is_an_error_and_no_crash(megabyte, out):
     assert "too large" in run("shuffle", megabyte, "-o", out, status=1, preexec_fn=limit).stderr
 
 
-def shuffle_genes(paths, out, content, status=0):
+def shuffle_genes(paths, out, content, *more, status=0):
     listing = out.with_name("genes.txt")
     listing.write_bytes(content if isinstance(content, bytes) else content.encode())
-    options = ["--genes", listing, "--obs=", "--array=", "--threads=1", "--memory=8MB"]
+    options = ["--genes", listing, "--obs=", "--array=", "--threads=1", "--memory=8MB", *more]
     return run("shuffle", paths[0], "-o", out, *options, status=status).stderr
 
 
@@ -236,43 +236,37 @@ def genes_of(out):
 
 LINES = "MS4A1\nTgfß\nCD3D\n"
 GENE_LISTS = {
-    **{
-        name: LINES.encode(name)
-        for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "latin-1"]
-    },
-    "utf-16-be with a mark": ("\ufeff" + LINES).encode("utf-16-be"),
+    **{name: LINES.encode(name) for name in ["utf-8-sig", "utf-16"]},
+    "utf-16-be": ("\ufeff" + LINES).encode("utf-16-be"),
+    "windows-1252": "gene,note\nMS4A1,5 µm\n".encode("cp1252") + "Tgfß,\nCD3D,\n".encode(),
     "crlf": LINES.replace("\n", "\r\n"),
     "cr": LINES.replace("\n", "\r"),
-    "blanks": "\n\n  MS4A1\t\n \n\u00a0Tgfß\u00a0\n\tCD3D\u200b",
-    "quotes": "\"MS4A1\"\n'Tgfß'\n“CD3D”\n",
-    "guards against dates": '="MS4A1"\n\'Tgfß\nCD3D\n',
-    "comments": '# markers, "old\nMS4A1  # B cells, mostly\nTgfß\n  #SELL\nCD3D\n',
-    "a fenced block": f"```text\n{LINES}```\n",
-    "two header rows": "Details,Values\ngene,score\nMS4A1,1\nTgfß,2\nCD3D,3\n",
-    "merged headings": "Details,,Values\ncluster,gene,p\nB,MS4A1,1\nB,Tgfß,2\nT,CD3D,3\n",
-    "a named vector": '"","x"\n"b","MS4A1"\n"f","Tgfß"\n"t","CD3D"\n',
+    "blanks": "\n\n  MS4A1\t\n \n Tgfß \n\tCD3D",
+    "quotes": '"MS4A1"\n "Tgfß" \n" CD3D"\n',
+    "comments": '# markers, "old"\nMS4A1\nTgfß\n  #IDS\nCD3D\n',
+    "two header rows": "Details,Values\nsymbol,score\nMS4A1,1\nTgfß,2\nCD3D,3\n",
     "repeats": LINES + "MS4A1\n",
     "header": "Gene Symbol\n" + LINES,
-    "title": "Table S1 of the paper\n\ngene_id\n" + LINES,
-    "csv": 'gene,note\nMS4A1,"a ""B"",\nSELL"\nTgfß,\n,,\nCD3D,x\n',
-    "tsv": "MS4A1\t1,5\nTgfß\t2,5\nCD3D\t3\n",
-    "semicolons": "sep=;\nsymbol;score\nMS4A1;1,5\nTgfß;2\nCD3D;3\n",
-    "a later column": "cluster,gene\nB,MS4A1\nB,Tgfß\nT,CD3D\n",
+    "title": "Table S1, of the paper\n\ngene_id\n" + LINES,
+    "csv": 'gene,note\nMS4A1,"a ""B"",\nIDS"\nTgfß,a;b\n,,\nCD3D,x\n',
+    "tsv": "1,5\tMS4A1\n2,5\tTgfß\nNA\tCD3D\n",
+    "semicolons": "sep=;\nscore;symbol\n1,5;MS4A1\n2;Tgfß\n3;CD3D\n",
+    "a later column": "My list\ncluster,Gene\nB,MS4A1\nB,Tgfß\nNK,\nT,CD3D\n",
     "write.csv": '"","x"\n"1","MS4A1"\n"2","Tgfß"\n"3","CD3D"\n',
     "write.table": '"x"\n"1" "MS4A1"\n"2" "Tgfß"\n"3" "CD3D"\n',
-    "a series": pd.Series(LISTED).to_csv(),
-    "a series without its index": pd.Series(LISTED).to_csv(index=False),
+    "no heading for row numbers": "gene\tp\n1\tMS4A1\t1e-3\n2\tTgfß\t0.5\n3\tCD3D\t1\n",
+    "a series": pd.Series(LISTED, name="hvg").to_csv(),
     "a series without its header": pd.Series(LISTED).to_csv(header=False),
-    "a filtered frame": pd.DataFrame({"n": 5, "gene": LISTED}, index=[70, 3, 12]).to_csv(),
-    "var": pd.DataFrame({"gene_ids": ["E1", "E2", "E3"]}, index=LISTED).to_csv(),
+    "a filtered frame": pd.DataFrame({"n": 5, "names": LISTED}, index=[70, 3, 12]).to_csv(),
+    "scores": pd.DataFrame({"score": [0.5, -1, np.nan]}, index=LISTED).to_csv(),
     "one line": "MS4A1, Tgfß,CD3D,\n",
-    "one line under a header": "genes\nMS4A1;Tgfß;CD3D",
+    "one line under a header": "gene\nMS4A1;Tgfß;CD3D",
 }
 
 
 @pytest.mark.parametrize("name", GENE_LISTS)
 def test_a_gene_list_is_read_as_it_was_saved(paths, out, name):
-    assert "genes.txt: 3 genes" in shuffle_genes(paths, out, GENE_LISTS[name])
+    shuffle_genes(paths, out, GENE_LISTS[name])
     assert sorted(genes_of(out)) == sorted(LISTED)
 
 
@@ -281,12 +275,10 @@ def test_a_gene_list_is_read_as_it_was_saved(paths, out, name):
     [
         ("X1\nbeta'COP\n", ["X1", "beta'COP"]),
         ("IDS\nVARS\n", ["IDS", "VARS"]),
-        ("VARS\nIDS\n", ["IDS", "VARS"]),
-        ("CD3D,marker\nIDS,other\nVARS,marker\n", ["CD3D", "IDS", "VARS"]),
-        ("CD3D\nIDS,marker\nVARS\n", ["CD3D", "IDS", "VARS"]),
+        ("CD3D,NA\nIDS,1\nVARS,2\n", ["CD3D", "IDS", "VARS"]),
+        ("CD3D\nIDS,X1\nVARS\n", ["CD3D", "IDS", "X1", "VARS"]),
         ("0\n1\n", ["0", "1"]),
-        ("entrez_id,symbol\n7157,TP53\n", ["7157"]),
-        (",score\n7157,0.5\n1,0.25\n", ["7157", "1"]),
+        ("gene,symbol\n7157,TP53\n", ["7157"]),
     ],
 )
 def test_genes_that_resemble_headers_or_row_numbers_are_kept(paths, out, content, expected):
@@ -294,23 +286,57 @@ def test_genes_that_resemble_headers_or_row_numbers_are_kept(paths, out, content
     assert sorted(genes_of(out)) == sorted(expected)
 
 
-def test_what_a_gene_list_passes_over_is_reported(paths, out):
-    notices = shuffle_genes(paths, out, "My list\ncluster,gene\nB,MS4A1\nT,MS4A1\nNK,\n")
-    assert "rows that are empty there: 1; repeats left out: 1" in notices
-    assert "1 gene from column 2, under the header 'gene', after the title 'My list'" in notices
+def test_the_column_and_a_heading_taken_for_a_gene_are_reported(paths, out):
+    notices = shuffle_genes(paths, out, ",symbol\n0,MS4A1\n1,MS4A1\n")
+    assert "genes.txt: 2 names from column 2" in notices
+    assert re.search("are left out: .?symbol", notices)
+
+
+MARKERS = ",Target,partner\nX1,CD3D,IDS\n7157,MS4A1,VARS\n"
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [("1", ["7157", "X1"]), ("target", ["CD3D", "MS4A1"]), ("3", ["IDS", "VARS"])],
+)
+def test_a_column_of_genes_is_chosen_by_heading_or_number(paths, out, column, expected):
+    shuffle_genes(paths, out, MARKERS, "--genes-column", column)
+    assert sorted(genes_of(out)) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "columns"),
+    [
+        (MARKERS, [], "1 '', 2 'Target', 3 'partner'"),
+        (MARKERS, ["--genes-column=gene"], "1 '', 2 'Target', 3 'partner'"),
+        (MARKERS, ["--genes-column=0"], "1 '', 2 'Target', 3 'partner'"),
+        (MARKERS, ["--genes-column=4"], "1 '', 2 'Target', 3 'partner'"),
+        (",score\n7157,0.5\n1,0.25\n", [], "1 '', 2 'score'"),
+        ("gene,gene\nCD3D,IDS\n", [], "1 'gene', 2 'gene'"),
+        # R gives row names no heading, so the first heading is not above the first column.
+        ("symbol\nX1\tCD3D\nIDS\tVARS\n", ["--genes-column=symbol"], "1 'X1', 2 'CD3D'"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_columns(paths, out, content, options, columns):
+    complaint = shuffle_genes(paths, out, content, *options, status=1)
+    assert re.search(f"genes.txt: .*--genes-column.*: {columns}$", complaint)
+    assert not out.exists()
+
+
+def test_a_column_of_genes_needs_a_file(paths, out):
+    assert "--genes" in run("shuffle", paths[0], "-o", out, "--genes-column=2", status=2).stderr
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "lists no genes"),
-        (b"# none\n\n,,\n", "lists no genes"),
-        (b"gene,score\n", "only a header"),
-        (b'"","x"\n', "only a header"),
-        (b"PK\x03\x04\x14\x00", "Excel workbook"),
-        (gzip.compress(b"CD3D\n", mtime=0), "gzip"),
-        (b"CD3D\n\x00\x01\x02\x03SELL", "binary"),
-        (LINES.encode("utf-16")[:-1], "damaged"),
+        (b" \n\n,,\n", "lists no genes"),
+        (b"gene,score\n", "lists no genes"),
+        (b"PK\x03\x04\x14\x00", "save it as"),
+        (gzip.compress(b"CD3D\n", mtime=0), "unpack it"),
+        (LINES.encode("utf-16-le"), "not plain text"),
+        (LINES.encode("utf-16")[:-1], "not plain text"),
         (b'CD3D\r\n"SELL\r\nMS4A1\r\n', "line 2"),
         (b'CD3D\n"SELL\n"MS4A1"\n', "line 2"),
     ],
