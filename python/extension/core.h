@@ -60,6 +60,19 @@ typedef struct {
     PyObject *owner;                /* NULL, or what must outlive the pointer */
 } core_handle;
 
+#define CORE_SLOTS(...) ((PyType_Slot[]){__VA_ARGS__, {0}})
+#define CORE_HANDLE_SPEC(name, flags, ...)                                                         \
+    {                                                                                              \
+        "annfeed._core." name, sizeof(core_handle), 0, flags,                                      \
+            CORE_SLOTS({Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)}, __VA_ARGS__)               \
+    }
+
+/* The spec of a handle that Python constructs, and of one that only comes as a result. */
+#define CORE_CLASS(name, construct, methods)                                                       \
+    CORE_HANDLE_SPEC(name, 0, {Py_tp_new, CORE_SLOT(construct)}, {Py_tp_methods, methods})
+#define CORE_RESULT_CLASS(name, methods)                                                           \
+    CORE_HANDLE_SPEC(name, Py_TPFLAGS_DISALLOW_INSTANTIATION, {Py_tp_methods, methods})
+
 /* Takes over the pointer, also when it fails. */
 PyObject *core_handle_new(core_type type, void *pointer, void (*release)(void *), PyObject *owner);
 void core_handle_dealloc(PyObject *self);

@@ -162,11 +162,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_dataset_spec = {"annfeed._core.Dataset", sizeof(core_handle), 0,
-                                 Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+PyType_Spec core_dataset_spec = CORE_RESULT_CLASS("Dataset", methods);

@@ -117,11 +117,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(join_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_join_spec = {"annfeed._core.Join", sizeof(core_handle), 0, 0, slots};
+PyType_Spec core_join_spec = CORE_CLASS("Join", join_new, methods);

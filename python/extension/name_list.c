@@ -58,11 +58,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(list_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_name_list_spec = {"annfeed._core.NameList", sizeof(core_handle), 0, 0, slots};
+PyType_Spec core_name_list_spec = CORE_CLASS("NameList", list_new, methods);

@@ -121,11 +121,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(plan_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_plan_spec = {"annfeed._core.Plan", sizeof(core_handle), 0, 0, slots};
+PyType_Spec core_plan_spec = CORE_CLASS("Plan", plan_new, methods);

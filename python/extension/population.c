@@ -91,11 +91,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(population_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_population_spec = {"annfeed._core.Population", sizeof(core_handle), 0, 0, slots};
+PyType_Spec core_population_spec = CORE_CLASS("Population", population_new, methods);

@@ -55,11 +55,4 @@ static PyMethodDef methods[] = {
     {"warnings", warnings, METH_NOARGS, NULL}, {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_source_spec = {"annfeed._core.Source", sizeof(core_handle), 0,
-                                Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+PyType_Spec core_source_spec = CORE_RESULT_CLASS("Source", methods);

@@ -93,13 +93,7 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     return core_handle_new(CORE_STORE, store, release_store, NULL);
 }
 
-static PyType_Slot store_slots[] = {
-    {Py_tp_new, CORE_SLOT(store_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {0},
-};
-
-PyType_Spec core_store_spec = {"annfeed._core.Store", sizeof(core_handle), 0, 0, store_slots};
+PyType_Spec core_store_spec = CORE_HANDLE_SPEC("Store", 0, {Py_tp_new, CORE_SLOT(store_new)});
 
 int core_place_parse(PyObject *value, void *result)
 {
@@ -168,14 +162,7 @@ static PyMethodDef request_methods[] = {
     {0},
 };
 
-static PyType_Slot request_slots[] = {
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, request_methods},
-    {0},
-};
-
-PyType_Spec core_request_spec = {"annfeed._core.Request", sizeof(core_handle), 0,
-                                 Py_TPFLAGS_DISALLOW_INSTANTIATION, request_slots};
+PyType_Spec core_request_spec = CORE_RESULT_CLASS("Request", request_methods);
 
 static entry wait_for_entry(void)
 {

@@ -70,11 +70,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_table_spec = {"annfeed._core.Table", sizeof(core_handle), 0,
-                               Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+PyType_Spec core_table_spec = CORE_RESULT_CLASS("Table", methods);
