@@ -1,18 +1,22 @@
 """The packed encoding as a Zarr codec, which Zarr finds by itself wherever annfeed is installed."""
 
+from __future__ import annotations
+
 import asyncio
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from zarr.abc.buffer import Buffer
 from zarr.abc.codec import BytesBytesCodec
-from zarr.core.array_spec import ArraySpec
 
 from annfeed import _core
 from annfeed._registration import CODEC_NAME
 from annfeed.errors import CorruptDataError, FormatError
+
+if TYPE_CHECKING:
+    from zarr.core.array_spec import ArraySpec
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ except metadata.PackageNotFoundError as error:
 
 import torch
 
-from annfeed import _arguments, _callers
+from annfeed import _arguments
 from annfeed._datamodules import held_out
 from annfeed._datamodules.scvi_registry import COVARIATES, RegistryAdapter
+from annfeed._private_apis import frameworks
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
 
@@ -193,7 +194,7 @@ class SCVIDataModule(DataModule):
     def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
         self._refuse_impossible_counts(batch["X"])
         tensors = super()._convert(batch)
-        adapter = self._adapter_for(_callers.scvi_model())
+        adapter = self._adapter_for(frameworks.scvi_model())
         tensors["X"] = adapter.genes(batch["X"])
         codes = adapter.codes(tensors.pop("codes", {}), batch["X"])
         return tensors | codes

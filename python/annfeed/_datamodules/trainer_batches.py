@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from annfeed._private_apis import frameworks
 from annfeed.loader import Loader
 from annfeed.samplers._distributed import planned_part
 from annfeed.samplers._position import Position
@@ -54,11 +55,11 @@ class TrainingBatches(Batches):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         goes_on, self._is_resumed, self._counted = self._is_resumed, False, None
         if self.trainer is not None and self.trainer.training:
-            progress: Any = self.trainer.fit_loop.epoch_loop.batch_progress
-            if progress.current.ready >= self.trainer.num_training_batches:
+            counts = frameworks.lightning_batch_counts(self.trainer)
+            if counts.current.ready >= self.trainer.num_training_batches:
                 return  # resumed after the last batch, to close the epoch
-            goes_on = goes_on and progress.current.ready > 0
-            self._counted = progress, progress.total.processed
+            goes_on = goes_on and counts.current.ready > 0
+            self._counted = counts, counts.total.processed
         if self._has_begun and not goes_on:
             self._epoch += 1
         self.loader.set_epoch(self._epoch)
@@ -76,9 +77,9 @@ class TrainingBatches(Batches):
         """Return the position after the batches that were trained on, not merely fetched."""
         state = self.loader.state_dict()
         if self._counted is not None:
-            progress, before = self._counted
+            counts, before = self._counted
             position = state["position"]
-            position["batches"] = min(position["batches"], progress.total.processed - before)
+            position["batches"] = min(position["batches"], counts.total.processed - before)
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -99,7 +100,7 @@ class TrainingBatches(Batches):
         sampler = planned_part(self.loader.batch_sampler)
         assert sampler is not None
         if self.trainer and position.has_begun and position.runs[-1][0] != sampler._ranks.total:
-            current: Any = self.trainer.fit_loop.epoch_loop.batch_progress.current
+            current = frameworks.lightning_batch_counts(self.trainer).current
             left = sampler._next_plan(self.loader.n_obs).batch_count()
             shift = len(self) - left - current.processed
             for name in ("ready", "started", "processed", "completed") if current.ready else ():

@@ -10,7 +10,7 @@ import operator
 import weakref
 from typing import Any
 
-from annfeed import _callers
+from annfeed._private_apis import frameworks
 from annfeed.abc import Sampler
 from annfeed.samplers._distributed import DistributedSampler, common_seed, innermost, planned_part
 from annfeed.samplers._epoch_counter import current_worker
@@ -33,7 +33,7 @@ class AccelerateEpochs:
 
     def check(self, sampler: Sampler) -> dict[str, Any]:
         """Make the sampler fit for Accelerate's wrappers among the callers, and return those."""
-        wrappers = _callers.accelerate()
+        wrappers = frameworks.accelerate_wrappers()
         if not wrappers and not current_worker().total:
             self._count = None
         shard = wrappers.get("IterableDatasetShard")
@@ -54,12 +54,12 @@ class AccelerateEpochs:
 
     def refuse_padding(self, sampler: Sampler, n_obs: int) -> None:
         """Accelerate fills up the ranks' last step with rows from the start of the pass."""
-        wrappers = _callers.accelerate()
+        wrappers = frameworks.accelerate_wrappers()
         shard, dispatcher = map(wrappers.get, ("IterableDatasetShard", "DataLoaderDispatcher"))
         if shard is not None and not shard.drop_last:
             step = (shard.batch_size or 1) * (1 if shard.split_batches else shard.num_processes)
             is_uneven = _size_of_pass(sampler, n_obs)[0] % step != 0
-        elif dispatcher is not None and not dispatcher._drop_last and not current_worker().total:
+        elif dispatcher is not None and _may_pad(dispatcher):
             # It cuts the first axis, which counts batches if the DataLoader stacks them.
             batches, rows = _size_of_pass(sampler, n_obs)
             counts = (rows, batches) if dispatcher.batch_size else (rows,)
@@ -101,6 +101,10 @@ class AccelerateEpochs:
     def note_state(self, epoch: Any) -> None:
         self._has_loaded_seed, self._count = True, None
         self._wanted = None if epoch is None else int(epoch)
+
+
+def _may_pad(dispatcher: Any) -> bool:
+    return not frameworks.accelerate_drops_last(dispatcher) and not current_worker().total
 
 
 def _size_of_pass(sampler: Sampler, n_obs: int) -> tuple[int, int]:

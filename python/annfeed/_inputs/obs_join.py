@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from annfeed import _core
 from annfeed._inputs.input import Input
 from annfeed._obs import encoding, tables
-from annfeed._obs.window import Rows, WindowObs
+from annfeed._private_apis import pandas_blocks
+
+if TYPE_CHECKING:
+    from annfeed._core import _Frame
+
+_Rows = NDArray[np.int64]
+_Restore = Callable[[_Rows, pd.DataFrame], pd.DataFrame]
 
 
 class ObsJoin:
@@ -107,7 +116,7 @@ class ObsJoin:
         restores = renames or self._foreign or self._nullable_floats or self._index is not None
         return WindowObs(tables.FrameMaker(table), self._restore if restores else None)
 
-    def _restore(self, rows: Rows, frame: pd.DataFrame) -> pd.DataFrame:
+    def _restore(self, rows: _Rows, frame: pd.DataFrame) -> pd.DataFrame:
         for key, values in self._foreign.items():
             frame[key] = values.restore(frame[key])
         for key in self._nullable_floats:
@@ -136,3 +145,32 @@ def _columns_by_name(
 def _encode_names(index: pd.Index[Any]) -> encoding.Column | None:
     part = encoding.encode(index) if isinstance(index.name, str | None) else None
     return part if part and part.values[0] == "string" else None
+
+
+class WindowObs:
+    """Prepares a window's obs to be cut into batches, from the only frame or the joined table."""
+
+    def __init__(self, rows_of: pd.DataFrame | tables.FrameMaker, restore: _Restore | None) -> None:
+        self._rows_of = rows_of
+        self._restore = restore
+        self._blocks_agree: bool | None = None  # unknown until the first window
+
+    def __call__(self, rows: _Rows, frame: _Frame | None) -> pandas_blocks.FrameCut:
+        if self._blocks_agree is None:
+            make_cut = partial(self._cut_with_blocks, rows, frame)
+            self._blocks_agree = pandas_blocks.agrees(make_cut, self._whole(rows, frame))
+        if self._blocks_agree:
+            return self._cut_with_blocks(rows, frame)
+        return pandas_blocks.cut_with_iloc(self._whole(rows, frame))
+
+    def _cut_with_blocks(self, rows: _Rows, frame: _Frame | None) -> pandas_blocks.FrameCut:
+        if isinstance(self._rows_of, pd.DataFrame) or self._restore or frame is None:
+            return pandas_blocks.cut_with_blocks(self._whole(rows, frame))
+        return self._rows_of.cut(frame)
+
+    def _whole(self, rows: _Rows, frame: _Frame | None) -> pd.DataFrame:
+        if isinstance(self._rows_of, pd.DataFrame):
+            return self._rows_of.take(rows)
+        assert frame is not None
+        joined = self._rows_of(frame)
+        return self._restore(rows, joined) if self._restore else joined

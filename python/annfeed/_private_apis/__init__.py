@@ -1,4 +1,1 @@
-"""Every use of another package's private names, in a module for each package.
-
-Any release of theirs may break these. tests/python/compatibility/test_private_apis.py tries each.
-"""
+"""Every use of other packages' private names. test_private_apis.py shows which a release broke."""

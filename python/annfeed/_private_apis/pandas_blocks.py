@@ -1,7 +1,7 @@
 """Rows of a data frame, put together from pandas' own parts without its validation.
 
-`iloc` costs more than all else in a small batch. Every use of pandas' internals is in this file,
-and none is trusted until `agrees` has compared the result with that of `iloc`.
+`iloc` costs more than all else in a small batch. None of pandas' private names is trusted until
+`agrees` has compared the result with that of `iloc`.
 """
 
 from __future__ import annotations

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import zarr.storage
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.abc.store import SuffixByteRequest as Suffix
-from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
-from zarr.core.sync import sync
+from zarr.buffer import default_buffer_prototype
 
-from annfeed._private_apis import obstore_extension
+from annfeed._private_apis import containers, obstore_extension
 from annfeed._remote import service
 from annfeed._remote.service import Failure, Found, Refusal
 from annfeed._remote.text import scrubbed
@@ -37,19 +37,13 @@ _END_BYTES = 64
 _DIGEST_BITS = 24  # of a version; the rest is the size
 
 
-async def _running_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.get_running_loop()
-
-
 def _is_document(key: str) -> bool:
     return key.rpartition("/")[2] in _DOCUMENTS
 
 
 def _usable(store: Any, maker: int) -> Any:
     """Return the store, or a copy that shares no file position or connection with a parent."""
-    inner = store
-    while isinstance(inner, zarr.storage.WrapperStore):
-        inner = inner._store
+    inner = containers.zarr_unwrapped(store)
     if maker == os.getpid():
         return store
     if isinstance(inner, zarr.storage.ObjectStore) and obstore_extension.is_inherited():
@@ -76,7 +70,7 @@ class ZarrBackend:
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
-        return sync(_running_loop())
+        return containers.zarr_loop()
 
     def can_list(self, key: str) -> bool:
         return bool(self._store.supports_listing)
@@ -96,7 +90,7 @@ class ZarrBackend:
         return Found(True, len(data), service.version_of(data), data[part])
 
     async def _describe(self, key: str) -> Found:
-        facts = await self._store.fs._info(f"{self._store.path.rstrip('/')}/{key}")
+        facts = await containers.fsspec_info(self._store, key)
         if facts["type"] == "directory":
             return Found()
         identity = facts["size"], next(filter(None, map(facts.get, _FSSPEC_STAMPS)), None)

@@ -8,13 +8,17 @@ collective operations before them, which is the same on all ranks at one point o
 import itertools
 import os
 import sys
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from annfeed.samplers._backends import torch_store
+from annfeed._private_apis import frameworks
+
+if TYPE_CHECKING:
+    from annfeed.samplers._epoch_counter import SharedEpochCounter
 
 # Sets a key unless it is set, and returns its value.
 Claim = Callable[[str, str], str]
@@ -33,11 +37,9 @@ def torch_group() -> Group | None:
     distributed = sys.modules.get("torch.distributed")
     if not (distributed and distributed.is_available() and distributed.is_initialized()):
         return None
-    store, collectives = torch_store()._underlying_non_prefix_store, 0
-    with suppress(RuntimeError):  # Not every backend counts them.
-        collectives = distributed.group.WORLD._get_sequence_number_for_group()
+    store = frameworks.torch_store(prefixed=False)
     address = (store.host, store.port) if hasattr(store, "host") else getattr(store, "path", None)
-    return Group(distributed.get_rank(), collectives, address)
+    return Group(distributed.get_rank(), frameworks.torch_collectives(), address)
 
 
 def _torch_claim(store: Any, key: str, value: str) -> str:
@@ -52,13 +54,11 @@ def _jax_claim(client: Any, key: str, value: str) -> str:
 
 def _connect(group: Group | None, *, in_worker: bool) -> tuple[int, Claim] | None:
     if group is None:
-        jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-        if in_worker or jax is None or jax.client is None:
-            return None
-        return jax.process_id, partial(_jax_claim, jax.client)
+        jax = None if in_worker else frameworks.jax_store()
+        return jax and (jax[0], partial(_jax_claim, jax[1]))
     distributed = sys.modules["torch.distributed"]
     if not in_worker:
-        store = torch_store()._underlying_non_prefix_store
+        store = frameworks.torch_store(prefixed=False)
     elif isinstance(group.address, tuple):  # The parent's connection cannot be shared.
         store = distributed.TCPStore(*group.address, timeout=_TIMEOUT, wait_for_workers=False)
     elif group.address is not None:
@@ -89,3 +89,34 @@ def check(group: Group | None, moment: str, reading: str, *, in_worker: bool) ->
                 "and call set_epoch on each before every epoch. For a pass of one rank alone, use "
                 "a loader without DistributedSampler"
             )
+
+
+class ParentCheck(frameworks.TorchBatchHook):
+    """Compares the ranks' passes from the process that takes the batches of DataLoader workers.
+
+    Only that process sees the collective operations, and torch gives a dataset no call there.
+    """
+
+    def __init__(self, iterator: Any) -> None:
+        super().__init__(iterator)
+        self._start: Group | None = None
+        self.counters: weakref.WeakSet[SharedEpochCounter] = weakref.WeakSet()
+
+    def around(self, next_batch: Callable[[], Any], taken: int) -> Any:
+        if taken == 0:
+            self._start = torch_group()
+        elif taken == 1 and self._start:
+            self._compare(str(self._start.collectives), also_pinned=False)
+        try:
+            return next_batch()
+        except StopIteration:
+            start, now = self._start, torch_group()
+            if start and now and now.collectives > start.collectives:
+                self._compare(f"{start.collectives} to {now.collectives}", also_pinned=True)
+            raise
+
+    def _compare(self, when: str, *, also_pinned: bool) -> None:
+        workers = frameworks.torch_worker_pids(self.iterator)
+        for counter in self.counters:
+            if (noted := counter.reading_of(workers)) and (also_pinned or not counter.pins):
+                check(self._start, f"{noted[0]}/{when}", noted[1], in_worker=False)

@@ -3,9 +3,11 @@
 import importlib
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from annfeed._private_apis import frameworks
 
 
 class Backend(NamedTuple):
@@ -20,16 +22,12 @@ def _torch_ranks() -> tuple[int, int]:
     return distributed.get_rank(), distributed.get_world_size()
 
 
-def torch_store() -> Any:
-    return importlib.import_module("torch.distributed.distributed_c10d")._get_default_store()
-
-
 _torch_exchanges = itertools.count()
 
 
 def _torch_seed(seed: int) -> int:
     # Through the rendezvous store, as a broadcast under NCCL needs each rank's device to be set.
-    store = torch_store()
+    store = frameworks.torch_store(prefixed=True)
     key = f"annfeed/seed/{next(_torch_exchanges)}"
     if _torch_ranks()[0] == 0:
         # A store can outlive a restart, and other ranks may have read the old seed by now.

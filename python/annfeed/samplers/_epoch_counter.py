@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from annfeed import _callers
-from annfeed.samplers import _watch
-from annfeed.samplers._agreement import Group, torch_group
+from annfeed._private_apis import frameworks
+from annfeed.samplers._agreement import Group, ParentCheck, torch_group
 
 _MAX_WORKERS = 256
 
@@ -76,14 +75,15 @@ class SharedEpochCounter:
 
     def prepare_for_child(self) -> None:
         """Note what a new process starts from, as the memory may have changed when it looks."""
-        iterator = None if current_worker().total else _callers.starting_workers()
+        iterator = None if current_worker().total else frameworks.torch_starting_iterator()
         if iterator is None:
             self._for_child, self._launch = self._fields.tobytes(), None
-        elif not iterator._workers:  # All start from what there was before the first began.
-            prefetch = iterator._prefetch_factor if getattr(iterator, "_in_order", True) else None
+        elif not frameworks.torch_worker_pids(iterator):
+            # All start from what there was before the first began.
+            prefetch = frameworks.torch_prefetch(iterator)
             self._for_child, self._launch = self._fields.tobytes(), _Launch(prefetch, torch_group())
             if self._launch.group:
-                _watch.attach(iterator, self)
+                ParentCheck.of(iterator).counters.add(self)
 
     @property
     def _fields(self) -> Any:

@@ -1,0 +1,94 @@
+"""Private names of torch, JAX, Accelerate, Lightning and scvi-tools. None of them is imported."""
+
+import sys
+import traceback
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+_DATALOADERS = "torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader"
+
+
+def _callers(*modules: str) -> list[Any]:
+    """Return the objects whose methods, in these modules or below, led here; the nearest first.
+
+    DataLoader, Accelerate and scvi-tools do not tell a dataset who is driving it.
+    """
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    inside = (frame for frame in frames if frame.f_globals.get("__name__", "").startswith(modules))
+    return [frame.f_locals.get("self") for frame in inside]
+
+
+def torch_starting_iterator() -> Any:
+    """Return the DataLoader's iterator that is starting its workers, or None."""
+    return next((found for found in _callers(*_DATALOADERS) if hasattr(found, "_workers")), None)
+
+
+def torch_worker_pids(iterator: Any) -> list[int]:
+    return [worker.pid for worker in iterator._workers]
+
+
+def torch_prefetch(iterator: Any) -> int | None:
+    """Return the batches that each worker is asked for ahead; None if they are not in turn."""
+    return iterator._prefetch_factor if getattr(iterator, "_in_order", True) else None
+
+
+class TorchBatchHook:
+    """Stands in for the method with which a DataLoader's iterator gets each batch."""
+
+    def __init__(self, iterator: Any) -> None:
+        # A cycle would keep the workers running after their iterator is dropped.
+        self.iterator = weakref.proxy(iterator)
+        self._original: Any = weakref.WeakMethod(iterator._next_data)
+        iterator._next_data = self
+
+    @classmethod
+    def of(cls, iterator: Any) -> Self:
+        return iterator._next_data if isinstance(iterator._next_data, cls) else cls(iterator)
+
+    def __call__(self) -> Any:
+        return self.around(self._original(), self.iterator._num_yielded)
+
+    def around(self, next_batch: Callable[[], Any], taken: int) -> Any:
+        raise NotImplementedError
+
+
+def torch_store(*, prefixed: bool) -> Any:
+    """Return the process group's store of keys, or the server's or file's store under that."""
+    store = sys.modules["torch.distributed.distributed_c10d"]._get_default_store()
+    return store if prefixed else store._underlying_non_prefix_store
+
+
+def torch_collectives() -> int:
+    """Return how many collective operations the process group has run."""
+    with suppress(RuntimeError):  # Not every backend counts them.
+        return int(sys.modules["torch.distributed"].group.WORLD._get_sequence_number_for_group())
+    return 0
+
+
+def jax_store() -> tuple[int, Any] | None:
+    """Return the rank and the client of the store of keys; None outside a distributed run."""
+    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    return None if state is None or state.client is None else (state.process_id, state.client)
+
+
+def accelerate_wrappers() -> dict[str, Any]:
+    """Return Accelerate's wrappers among the callers, by the name of their class."""
+    return {type(found).__name__: found for found in _callers("accelerate.data_loader")}
+
+
+def accelerate_drops_last(dispatcher: Any) -> bool:
+    return bool(dispatcher._drop_last)
+
+
+def lightning_batch_counts(trainer: Any) -> Any:
+    """Return the training loop's counts of batches: `current` for the epoch, and `total`."""
+    return trainer.fit_loop.epoch_loop.batch_progress
+
+
+def scvi_model() -> Any:
+    """Return the model of scvi-tools that asks for a batch, itself or by its trainer; or None."""
+    callers = _callers("scvi.model", "scvi.external", "lightning.pytorch.trainer")
+    models = (getattr(found, "_model", found) for found in callers)
+    return next((model for model in models if hasattr(model, "get_state_registry")), None)
