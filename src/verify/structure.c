@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "anndata/columns/dataframe.h"
-#include "anndata/elements.h"
 #include "anndata/sparse.h"
+#include "dataset/elements.h"
 #include "verify/verify.h"
 
 enum {

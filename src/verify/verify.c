@@ -4,9 +4,9 @@
 
 #include <inttypes.h>
 
-#include "anndata/recorded.h"
 #include "array/zarr/document.h"
 #include "base/pool.h"
+#include "collection/record/recorded.h"
 
 static void free_inspection(af_inspection *inspection)
 {

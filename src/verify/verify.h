@@ -3,8 +3,8 @@
 #ifndef AF_VERIFY_VERIFY_H
 #define AF_VERIFY_VERIFY_H
 
-#include "anndata/file.h"
 #include "annfeed/verify.h"
+#include "dataset/file.h"
 #include "parallel/parallel.h"
 
 typedef enum {

@@ -1,8 +1,8 @@
 /* Visits every node. Readers pass over a folder that has lost its metadata, so the folders are
  * listed too. */
 #include "anndata/matrix.h"
-#include "anndata/member_manifest.h"
 #include "array/zarr/document.h"
+#include "collection/record/member_manifest.h"
 #include "verify/verify.h"
 
 /* Links can make a tree endless. */

@@ -1,8 +1,8 @@
 #include "anndata/write/metadata.h"
 
-#include "anndata/member_manifest.h"
-#include "anndata/provenance.h"
 #include "array/json.h"
+#include "collection/provenance/provenance.h"
+#include "collection/record/member_manifest.h"
 
 /* A window takes a sliver of each chunk it touches, and names are the dearest to decode. */
 enum {

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "anndata/file.h"
 #include "array/json.h"
 #include "array/zarr/document.h"
+#include "dataset/file.h"
 #include "store/disk.h"
 
 static bool is_well_formed(json_object *document, af_journal *journal)

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "anndata/file.h"
 #include "base/random.h"
 #include "base/system.h"
+#include "dataset/file.h"
 #include "parallel/parallel.h"
 
 enum {

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "anndata/provenance.h"
 #include "array/gather.h"
+#include "collection/provenance/provenance.h"
 
 enum {
     MAX_NEW_VALUES = 65536

@@ -2,9 +2,9 @@
 #ifndef AF_JOIN_MATRICES_GENE_SURVEY_H
 #define AF_JOIN_MATRICES_GENE_SURVEY_H
 
-#include "anndata/gene_list.h"
 #include "annfeed/source.h"
 #include "base/dictionary.h"
+#include "dataset/gene_list.h"
 
 /* Both are borrowed. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "join/matrices/join.h"
 
-#include "anndata/provenance.h"
+#include "collection/provenance/provenance.h"
 
 static annfeed_status add_array_paths(annfeed_join *join, annfeed_selection arrays,
                                       annfeed_error *error)

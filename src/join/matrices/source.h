@@ -2,7 +2,7 @@
 #ifndef AF_JOIN_MATRICES_SOURCE_H
 #define AF_JOIN_MATRICES_SOURCE_H
 
-#include "anndata/dataset.h"
+#include "dataset/dataset.h"
 #include "join/columns/table.h"
 #include "join/matrices/stack.h"
 

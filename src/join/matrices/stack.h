@@ -5,7 +5,7 @@
 #ifndef AF_JOIN_MATRICES_STACK_H
 #define AF_JOIN_MATRICES_STACK_H
 
-#include "anndata/provenance.h"
+#include "collection/provenance/provenance.h"
 #include "join/matrices/genes.h"
 
 typedef struct {

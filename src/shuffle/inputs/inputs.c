@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "anndata/matrix.h"
-#include "anndata/member_manifest.h"
+#include "collection/record/member_manifest.h"
 #include "parallel/parallel.h"
 #include "store/disk.h"
 #include "store/remote.h"

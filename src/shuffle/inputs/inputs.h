@@ -3,8 +3,8 @@
 #define AF_SHUFFLE_INPUTS_INPUTS_H
 
 #include "anndata/columns/dataframe.h"
-#include "anndata/elements.h"
 #include "annfeed/shuffle.h"
+#include "dataset/elements.h"
 
 #define AF_SOURCE_COLUMN "src_path"
 

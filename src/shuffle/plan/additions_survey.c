@@ -1,9 +1,9 @@
 #include "shuffle/plan/additions_survey.h"
 
-#include "anndata/provenance.h"
 #include "array/zarr/document.h"
 #include "base/random.h"
 #include "collection/commit/root.h"
+#include "collection/provenance/provenance.h"
 #include "store/walk.h"
 
 /* What anndata's encodings put in a group: its members, and attributes beside the usual ones. */

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "anndata/gene_list.h"
 #include "anndata/sparse.h"
 #include "annfeed/gene_file.h"
 #include "array/gather.h"
+#include "dataset/gene_list.h"
 #include "support/codec_writers.h"
 #include "support/outcome.h"
 #include "support/scratch_dir.h"

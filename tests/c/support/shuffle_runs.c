@@ -7,10 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "anndata/file.h"
 #include "array/zarr/document.h"
 #include "base/arithmetic.h"
 #include "base/random.h"
+#include "dataset/file.h"
 #include "interposer/disk_faults.h"
 
 enum {

@@ -1,8 +1,8 @@
-#include "anndata/elements.h"
+#include "dataset/elements.h"
 
 #include "anndata/matrix.h"
-#include "anndata/member_manifest.h"
 #include "base/option_names.h"
+#include "collection/record/member_manifest.h"
 
 static annfeed_status is_matrix(af_location location, const char *name, bool *found,
                                 annfeed_error *error)

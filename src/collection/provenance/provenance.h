@@ -1,10 +1,10 @@
 /* What a collection remembers of its rows as they were in the inputs, so that it gives the batches
  * that those would. It lies in each dataset's uns, where there is anything to remember. */
-#ifndef AF_ANNDATA_PROVENANCE_H
-#define AF_ANNDATA_PROVENANCE_H
+#ifndef AF_COLLECTION_PROVENANCE_PROVENANCE_H
+#define AF_COLLECTION_PROVENANCE_PROVENANCE_H
 
-#include "anndata/dataset.h"
 #include "anndata/sparse.h"
+#include "dataset/dataset.h"
 
 #define AF_PROVENANCE "uns/annfeed"
 #define AF_MEASURED AF_PROVENANCE "/measured"

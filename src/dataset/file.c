@@ -1,12 +1,12 @@
-#include "anndata/file.h"
+#include "dataset/file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "anndata/recorded.h"
 #include "array/zarr/document.h"
 #include "array/zarr/zarr_tree.h"
+#include "collection/record/recorded.h"
 #include "join/columns/table.h"
 
 int64_t af_dataset_number(const char *name, const char *suffix)

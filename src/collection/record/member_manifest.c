@@ -1,4 +1,4 @@
-#include "anndata/member_manifest.h"
+#include "collection/record/member_manifest.h"
 
 #include "array/zarr/document.h"
 

@@ -1,7 +1,7 @@
 /* The names of one matrix's columns. A stored list is not held, only recognised by a fingerprint:
  * thousands of files then cost no memory for it, and equal lists are read no second time. */
-#ifndef AF_ANNDATA_GENE_LIST_H
-#define AF_ANNDATA_GENE_LIST_H
+#ifndef AF_DATASET_GENE_LIST_H
+#define AF_DATASET_GENE_LIST_H
 
 #include "anndata/columns/dataframe.h"
 

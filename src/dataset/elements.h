@@ -1,8 +1,8 @@
 /* The names of the matrices in an AnnData object, and of the tables that go with them. */
-#ifndef AF_ANNDATA_ELEMENTS_H
-#define AF_ANNDATA_ELEMENTS_H
+#ifndef AF_DATASET_ELEMENTS_H
+#define AF_DATASET_ELEMENTS_H
 
-#include "anndata/file.h"
+#include "dataset/file.h"
 
 /* The zero value can be freed. */
 typedef struct {

@@ -1,12 +1,12 @@
-#include "anndata/provenance.h"
+#include "collection/provenance/provenance.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "anndata/member_manifest.h"
 #include "array/gather.h"
 #include "array/scatter.h"
 #include "array/zarr/document.h"
+#include "collection/record/member_manifest.h"
 #include "kernel/transform.h"
 
 /* A sum may be taken again in another type or order. */

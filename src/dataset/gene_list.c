@@ -1,4 +1,4 @@
-#include "anndata/gene_list.h"
+#include "dataset/gene_list.h"
 
 #include <inttypes.h>
 

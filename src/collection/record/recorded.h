@@ -1,8 +1,8 @@
 /* Holds a collection to the record in its root's attributes. */
-#ifndef AF_ANNDATA_RECORDED_H
-#define AF_ANNDATA_RECORDED_H
+#ifndef AF_COLLECTION_RECORD_RECORDED_H
+#define AF_COLLECTION_RECORD_RECORDED_H
 
-#include "anndata/file.h"
+#include "dataset/file.h"
 
 /* Adds the recorded datasets that the file lacks to `lost`, and moves those that are not recorded
  * from its names to its `unrecorded`. */

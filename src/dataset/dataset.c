@@ -1,7 +1,7 @@
-#include "anndata/dataset.h"
+#include "dataset/dataset.h"
 
-#include "anndata/recorded.h"
 #include "anndata/transpose.h"
+#include "collection/record/recorded.h"
 #include "join/columns/table.h"
 
 /* The last step of opening, since the loader reads rows. */

@@ -1,6 +1,6 @@
 /* Finds the AnnData objects at a path. */
-#ifndef AF_ANNDATA_FILE_H
-#define AF_ANNDATA_FILE_H
+#ifndef AF_DATASET_FILE_H
+#define AF_DATASET_FILE_H
 
 #include "annfeed/file.h"
 #include "array/tree.h"

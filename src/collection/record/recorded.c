@@ -1,4 +1,4 @@
-#include "anndata/recorded.h"
+#include "collection/record/recorded.h"
 
 #include <inttypes.h>
 

@@ -1,11 +1,11 @@
 /* One matrix with its obs and gene names. */
-#ifndef AF_ANNDATA_DATASET_H
-#define AF_ANNDATA_DATASET_H
+#ifndef AF_DATASET_DATASET_H
+#define AF_DATASET_DATASET_H
 
-#include "anndata/elements.h"
-#include "anndata/gene_list.h"
 #include "anndata/matrix.h"
 #include "annfeed/source.h"
+#include "dataset/elements.h"
+#include "dataset/gene_list.h"
 
 struct annfeed_dataset {
     af_references references;

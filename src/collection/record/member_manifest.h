@@ -1,10 +1,10 @@
 /* Each group of a dataset that annfeed writes lists its members in its attributes. Nothing else
  * tells a layer whose folder is lost from one that never was. A tool that adds a member leaves the
  * list true, and one that rewrites the group drops it. */
-#ifndef AF_ANNDATA_MEMBER_MANIFEST_H
-#define AF_ANNDATA_MEMBER_MANIFEST_H
+#ifndef AF_COLLECTION_RECORD_MEMBER_MANIFEST_H
+#define AF_COLLECTION_RECORD_MEMBER_MANIFEST_H
 
-#include "anndata/file.h"
+#include "dataset/file.h"
 
 #define AF_MANIFEST_MEMBERS "members"       /* within the attribute "annfeed" */
 #define AF_PROMISED_PROVENANCE "provenance" /* likewise, of a dataset: paths in its uns */
