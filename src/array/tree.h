@@ -55,6 +55,12 @@ struct af_tree {
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */
 };
 
+/* Where one AnnData object lies. */
+typedef struct {
+    af_tree *tree;
+    const char *root;
+} af_location;
+
 /* Tells the format from the contents, never from the name. */
 AF_MUST_USE annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error);
 

@@ -1,6 +1,9 @@
 #include "base/random.h"
 
+#include <unistd.h>
+
 #include "base/arithmetic.h"
+#include "base/system.h"
 
 void af_shuffle(uint64_t key, int64_t *items, int64_t count)
 {
@@ -79,4 +82,12 @@ uint64_t af_hash(uint64_t key, af_bytes bytes)
     for (; at < bytes.size; at++)
         tail = tail << 8 | bytes.data[at];
     return af_mix(hash ^ tail);
+}
+
+uint64_t af_fresh_seed(void)
+{
+    uint64_t bits;
+    if (getentropy(&bits, sizeof bits) != 0)
+        bits = af_random((uint64_t)getpid(), (uint64_t)af_nanoseconds());
+    return bits >> 11;
 }

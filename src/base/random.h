@@ -55,4 +55,7 @@ int64_t af_unpermute(const af_permutation *permutation, int64_t value);
 /* For hash tables and fingerprints; not proof against an adversary. */
 uint64_t af_hash(uint64_t key, af_bytes bytes);
 
+/* From the system, and small enough for every reader of JSON. */
+uint64_t af_fresh_seed(void);
+
 #endif

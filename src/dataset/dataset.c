@@ -1,8 +1,6 @@
 #include "dataset/dataset.h"
 
 #include "anndata/transpose.h"
-#include "collection/record/recorded.h"
-#include "join/columns/table.h"
 
 /* The last step of opening, since the loader reads rows. */
 static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status, uint64_t limit,
@@ -186,36 +184,4 @@ void annfeed_dataset_free(annfeed_dataset *dataset)
 annfeed_matrix annfeed_dataset_matrix(const annfeed_dataset *dataset)
 {
     return dataset->stored;
-}
-
-annfeed_status annfeed_dataset_open_row_names(const annfeed_dataset *dataset, annfeed_table **table,
-                                              annfeed_error *error)
-{
-    *table = NULL;
-    if (!dataset->tree)
-        return ANNFEED_OK;
-    int64_t rows = dataset->matrix.about.shape[0];
-    af_dataframe *obs;
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs",
-                             (annfeed_selection){.only = true}, &obs, error));
-    annfeed_status status = af_dataframe_check_rows(obs, dataset->element.path, rows, error);
-    if (status == ANNFEED_OK)
-        status = af_table_create(&obs, (int64_t[]){0, rows}, 1, NULL, table, error);
-    af_dataframe_release(obs);
-    return status;
-}
-
-annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset, annfeed_table **table,
-                                        annfeed_error *error)
-{
-    *table = NULL;
-    if (!dataset->genes.var)
-        return ANNFEED_OK;
-    af_dataframe *var;
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, dataset->element.var,
-                             (annfeed_selection){0}, &var, error));
-    annfeed_status status =
-        af_table_create(&var, (int64_t[]){0, var->row_count}, 1, NULL, table, error);
-    af_dataframe_release(var);
-    return status;
 }

@@ -6,7 +6,6 @@
 
 #include "array/zarr/document.h"
 #include "base/pool.h"
-#include "collection/record/recorded.h"
 
 static void free_inspection(af_inspection *inspection)
 {
@@ -106,14 +105,14 @@ static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfee
  * file cannot lose its X by a deletion. */
 static annfeed_status expects_x(const annfeed_file *file, bool *expected, annfeed_error *error)
 {
-    af_node root = {0};
-    if (file->is_collection && file->tree)
-        AF_TRY(af_tree_node(file->tree, "", "", &root, error));
-    json_object *inputs = af_json_member(af_node_attribute(&root, "annfeed"), "inputs");
+    json_object *record;
+    AF_TRY(af_record_read(file->is_collection ? file->tree : NULL, &record, error));
+    json_object *inputs = af_json_member(record, AF_RECORD_INPUTS);
     *expected = file->is_collection && file->tree && af_json_length(inputs) == 0;
     for (size_t i = 0; i < af_json_length(inputs); i++)
-        *expected |= af_json_member(json_object_array_get_idx(inputs, i), "measured") != NULL;
-    af_node_free(&root);
+        *expected |=
+            af_json_member(json_object_array_get_idx(inputs, i), AF_INPUT_MEASURED) != NULL;
+    json_object_put(record);
     return ANNFEED_OK;
 }
 
@@ -148,16 +147,15 @@ done:
 
 static annfeed_status compare_rows(const af_inspection *root, annfeed_error *error)
 {
-    af_node node;
-    AF_TRY(af_tree_node(root->location.tree, "", "", &node, error));
+    json_object *record;
+    AF_TRY(af_record_read(root->location.tree, &record, error));
     int64_t rows;
-    if (af_json_count(af_json_member(af_node_attribute(&node, "annfeed"), "rows"), &rows) &&
-        rows != root->summary->rows)
+    if (af_json_count(af_json_member(record, AF_RECORD_ROWS), &rows) && rows != root->summary->rows)
         af_notify(root->observer, false,
                   "%s: it has %" PRId64 " rows, and had %" PRId64
                   " when annfeed wrote it; another tool may have appended to it",
                   root->location.tree->label, root->summary->rows, rows);
-    af_node_free(&node);
+    json_object_put(record);
     return ANNFEED_OK;
 }
 

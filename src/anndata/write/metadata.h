@@ -5,8 +5,7 @@
 
 #include "annfeed/shuffle.h"
 #include "array/zarr/writer.h"
-#include "join/columns/table.h"
-#include "join/matrices/genes.h"
+#include "base/names.h"
 
 /* Where things are written: names below are paths relative to the folder. */
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "array/json.h"
 #include "array/zarr/document.h"
-#include "dataset/file.h"
+#include "collection/record/schema.h"
 #include "store/disk.h"
 
 static bool is_well_formed(json_object *document, af_journal *journal)

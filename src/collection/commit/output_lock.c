@@ -9,7 +9,7 @@
 
 #include "base/random.h"
 #include "base/system.h"
-#include "dataset/file.h"
+#include "collection/record/schema.h"
 #include "parallel/parallel.h"
 
 enum {

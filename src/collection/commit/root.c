@@ -84,7 +84,7 @@ json_object *af_root_attributes(const af_root *root)
 
 bool af_root_is_collection(const af_root *root)
 {
-    return af_json_says(af_root_attributes(root), "encoding-type", AF_COLLECTION_ENCODING);
+    return af_marks_collection(af_root_attributes(root));
 }
 
 json_object *af_root_recorded(const af_root *root)

@@ -4,7 +4,7 @@
 
 #include <json.h>
 
-#include "dataset/file.h"
+#include "collection/record/schema.h"
 #include "store/store.h"
 
 #define AF_NODE_FILE "zarr.json"

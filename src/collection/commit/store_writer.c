@@ -2,12 +2,12 @@
  * claimed numbers. The root always lists its members, and is replaced only in the version that the
  * work began with. */
 #include "base/arithmetic.h"
+#include "base/random.h"
 #include "collection/commit/output_checks.h"
 #include "collection/commit/reservations.h"
 #include "collection/commit/space.h"
 #include "collection/commit/transfer.h"
 #include "collection/commit/writer.h"
-#include "shuffle/plan/settings.h"
 #include "store/remote.h"
 
 enum {

@@ -1,6 +1,5 @@
 #include "collection/commit/transaction.h"
 
-#include "array/zarr/document.h"
 #include "collection/commit/writer.h"
 
 annfeed_status af_transaction_begin(const char *output, const annfeed_shuffle_options *options,
@@ -27,7 +26,7 @@ bool af_transaction_has_base(const af_transaction *transaction)
 json_object *af_transaction_base_record(const af_transaction *transaction)
 {
     return af_transaction_has_base(transaction)
-               ? af_json_member(af_root_attributes(&transaction->root), "annfeed")
+               ? af_record_in(af_root_attributes(&transaction->root))
                : NULL;
 }
 

@@ -126,7 +126,7 @@ static annfeed_status record_stamps(const char *folder, const af_names *datasets
                                     json_object *record, annfeed_error *error)
 {
     json_object *stamps = json_object_new_array();
-    AF_TRY(af_json_set(record, "stamps", stamps, error));
+    AF_TRY(af_json_set(record, AF_RECORD_STAMPS, stamps, error));
     af_store *store = NULL;
     annfeed_status status = af_store_open_local(folder, &store, error);
     for (size_t i = 0; i < datasets->count && status == ANNFEED_OK; i++) {
@@ -149,7 +149,7 @@ annfeed_status af_writer_mark_root(af_transaction *self, json_object *record, af
     af_root *root = &self->root;
     for (int64_t i = 0; i < self->journal.count; i++)
         AF_TRY(af_names_add(members, af_journal_dataset(&self->journal, i).text, error));
-    AF_TRY(af_json_set(record, "datasets",
+    AF_TRY(af_json_set(record, AF_RECORD_DATASETS,
                        af_json_strings((const char *const *)members->items, members->count),
                        error));
     AF_TRY(record_stamps(self->hold.folder, members, record, error));

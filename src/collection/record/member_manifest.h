@@ -4,7 +4,7 @@
 #ifndef AF_COLLECTION_RECORD_MEMBER_MANIFEST_H
 #define AF_COLLECTION_RECORD_MEMBER_MANIFEST_H
 
-#include "dataset/file.h"
+#include "array/tree.h"
 
 #define AF_MANIFEST_MEMBERS "members"       /* within the attribute "annfeed" */
 #define AF_PROMISED_PROVENANCE "provenance" /* likewise, of a dataset: paths in its uns */

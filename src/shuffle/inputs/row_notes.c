@@ -30,13 +30,12 @@ static bool loses_totals(const af_joined_matrix *joined)
 static annfeed_status check_base_totals(const af_inputs *inputs, bool *keeps, annfeed_error *error)
 {
     *keeps = !inputs->has_base || inputs->items[0].rows == 0;
-    if (*keeps || !inputs->items[0].file->tree)
+    if (*keeps)
         return ANNFEED_OK;
-    af_node root;
-    AF_TRY(af_tree_node(inputs->items[0].file->tree, "", "", &root, error));
-    *keeps = json_object_get_boolean(
-        af_json_member(af_node_attribute(&root, "annfeed"), AF_KEEPS_TOTALS));
-    af_node_free(&root);
+    json_object *record;
+    AF_TRY(af_record_read(inputs->items[0].file->tree, &record, error));
+    *keeps = json_object_get_boolean(af_json_member(record, AF_RECORD_KEEPS_TOTALS));
+    json_object_put(record);
     return ANNFEED_OK;
 }
 

@@ -1,12 +1,9 @@
-/* Works out and writes what anndata/provenance.h reads. A note is a number that moves with its row.
- */
+/* Works out and writes what provenance.h reads. A note is a number that moves with its row. */
 #ifndef AF_SHUFFLE_INPUTS_ROW_NOTES_H
 #define AF_SHUFFLE_INPUTS_ROW_NOTES_H
 
 #include "parallel/parallel.h"
 #include "shuffle/inputs/measured.h"
-
-#define AF_KEEPS_TOTALS "keeps_totals" /* in the record */
 
 struct af_join;
 

@@ -54,12 +54,12 @@ static annfeed_status note_compressors(json_object *codecs, json_object *layout,
                                        annfeed_error *error)
 {
     json_object *compressors = json_object_new_array();
-    AF_TRY(af_json_set(layout, "compressors", compressors, error));
+    AF_TRY(af_json_set(layout, AF_LAYOUT_COMPRESSORS, compressors, error));
     bool has_bytes = false;
     for (size_t i = 0; i < af_json_length(codecs); i++) {
         json_object *codec = json_object_array_get_idx(codecs, i);
         if (af_zarr_is(codec, AF_ZARR_PACKED)) {
-            json_object_object_del(layout, "compressors");
+            json_object_object_del(layout, AF_LAYOUT_COMPRESSORS);
             break;
         }
         if (has_bytes)
@@ -83,14 +83,15 @@ static annfeed_status note_sizes(const specimen *found, int64_t shard, json_obje
     int64_t usual = af_chunk_rows(&(annfeed_shuffle_options){0}, row_bytes);
     double usual_chunk = (double)af_min(usual, matrix->about.shape[0]) * found->row_length;
     if (fabs(usual_chunk - (double)chunk) >= 1 && rows != (double)usual)
-        AF_TRY(af_json_set(layout, "chunk_rows", json_object_new_int64((int64_t)rows), error));
+        AF_TRY(
+            af_json_set(layout, AF_LAYOUT_CHUNK_ROWS, json_object_new_int64((int64_t)rows), error));
     /* annbatch rounds a whole array down to whole chunks. */
     bool is_whole = shard >= values->shape[0] - (found->is_ours ? 0 : chunk - 1);
     int64_t shard_rows = (int64_t)fmin(round((double)shard / (double)chunk) * rows, 0x1p60);
     if (shard == 0 || is_whole ||
         fabs((double)shard_rows * row_bytes / (double)AF_DEFAULT_SHARD_BYTES - 1) < 0.05)
         return ANNFEED_OK;
-    return af_json_set(layout, "shard_rows", json_object_new_int64(shard_rows), error);
+    return af_json_set(layout, AF_LAYOUT_SHARD_ROWS, json_object_new_int64(shard_rows), error);
 }
 
 static annfeed_status note_storage(const specimen *found, json_object *layout, annfeed_error *error)
@@ -196,7 +197,7 @@ static annfeed_status note_grouping(const annfeed_file *file, const annfeed_obse
     grouping work = {0};
     json_object *columns = json_object_new_array();
     annfeed_status status;
-    AF_CHECK(af_json_set(layout, "groupby", columns, error));
+    AF_CHECK(af_json_set(layout, AF_RECORD_GROUPBY, columns, error));
     for (size_t i = 0; i < (file->names.count > 1 ? 2 : 1); i++)
         AF_CHECK(af_dataframe_open(file->tree, file->names.items[i], "obs", (annfeed_selection){0},
                                    &work.frames[i], error));
@@ -239,8 +240,8 @@ annfeed_status af_layout_find(const annfeed_shuffle_input *base, json_object *re
                               const annfeed_shuffle_options *options, json_object **layout,
                               annfeed_error *error)
 {
-    json_object *recorded = af_json_member(record, "layout");
-    json_object *groupby = af_json_member(record, "groupby");
+    json_object *recorded = af_json_member(record, AF_RECORD_LAYOUT);
+    json_object *groupby = af_json_member(record, AF_RECORD_GROUPBY);
     *layout = NULL;
     if (!json_object_is_type(recorded, json_type_object)) {
         AF_TRY(AF_KEEP(*layout, json_object_new_object(), error));
@@ -248,5 +249,6 @@ annfeed_status af_layout_find(const annfeed_shuffle_input *base, json_object *re
     } else if (json_object_deep_copy(recorded, layout, NULL) != 0) {
         return af_fail_memory(error);
     }
-    return groupby ? af_json_set(*layout, "groupby", json_object_get(groupby), error) : ANNFEED_OK;
+    return groupby ? af_json_set(*layout, AF_RECORD_GROUPBY, json_object_get(groupby), error)
+                   : ANNFEED_OK;
 }

@@ -1,4 +1,4 @@
-/* What a collection says about itself: the "annfeed" entry of its root attributes. */
+/* Makes the record of a shuffle; see collection/record/schema.h. */
 #ifndef AF_SHUFFLE_PLAN_RECORD_H
 #define AF_SHUFFLE_PLAN_RECORD_H
 
@@ -17,9 +17,6 @@ AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join
 
 /* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */
 int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
-
-/* Portable, unless that collection says otherwise. */
-annfeed_encoding af_base_encoding(json_object *base_entry);
 
 void af_record_free(af_record *record);
 

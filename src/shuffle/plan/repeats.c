@@ -41,7 +41,7 @@ typedef struct {
 
 static json_object *entry_at(const af_record *record, size_t number)
 {
-    return json_object_array_get_idx(af_json_member(record->entry, "inputs"), number);
+    return json_object_array_get_idx(af_json_member(record->entry, AF_RECORD_INPUTS), number);
 }
 
 static annfeed_status describe_input(void *context, int64_t number, af_thread_tools *worker,
@@ -65,7 +65,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
     }
     json_object *entry = entry_at(&job->record, job->record.first_entries[number]);
     (void)snprintf(text, sizeof text, "%016" PRIx64, hash);
-    AF_CHECK(af_json_set(entry, "names", af_json_string(text), error));
+    AF_CHECK(af_json_set(entry, AF_INPUT_NAMES, af_json_string(text), error));
     if (job->join.matrix_paths.count > 0) {
         const annfeed_matrix *own =
             &job->join.matrices[0].stack.parts[input->first_part].matrix->about;
@@ -73,7 +73,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
         (void)snprintf(text, sizeof text, "%s %s %" PRId64,
                        own->layout == ANNFEED_DENSE ? "dense" : sparse,
                        annfeed_dtype_name(own->dtype), own->shape[1]);
-        status = af_json_set(entry, "form", af_json_string(text), error);
+        status = af_json_set(entry, AF_INPUT_FORM, af_json_string(text), error);
     }
 done:
     af_nullable_free(&entries);
@@ -140,13 +140,13 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
         json_object *entry = entry_at(record, i);
         origin next = {number,
                        0,
-                       json_object_get_int64(af_json_member(entry, "rows")),
-                       fact(entry, "location"),
-                       fact(entry, "x"),
-                       fact(entry, "content"),
-                       fact(entry, "names"),
-                       fact(entry, "form")};
-        AF_TRY(add_label(counted, af_text_bytes(af_json_text(af_json_member(entry, "path"))),
+                       json_object_get_int64(af_json_member(entry, AF_RECORD_ROWS)),
+                       fact(entry, AF_INPUT_LOCATION),
+                       fact(entry, AF_INPUT_X),
+                       fact(entry, AF_INPUT_CONTENT),
+                       fact(entry, AF_INPUT_NAMES),
+                       fact(entry, AF_INPUT_FORM)};
+        AF_TRY(add_label(counted, af_text_bytes(af_json_text(af_json_member(entry, AF_INPUT_PATH))),
                          is_collection ? 0 : input->rows, &next.label, error));
         AF_TRY(af_buffer_append(&work->origins, &next, sizeof next, error));
     }

@@ -1,7 +1,6 @@
 #include "shuffle/plan/settings.h"
 
 #include <math.h>
-#include <unistd.h>
 
 #include "array/zarr/document.h"
 #include "base/pool.h"
@@ -81,7 +80,7 @@ static annfeed_status settle_encoding(af_shuffle_job *job, json_object *base_ent
 {
     annfeed_shuffle_options *options = &job->options;
     if (options->encoding == ANNFEED_ENCODING_DEFAULT)
-        options->encoding = af_base_encoding(base_entry);
+        options->encoding = af_recorded_encoding(base_entry);
     if (options->encoding == ANNFEED_ENCODING_PACKED) {
         job->encoding = AF_PACKED_ENCODING;
         if (!options->compressors)
@@ -91,7 +90,7 @@ static annfeed_status settle_encoding(af_shuffle_job *job, json_object *base_ent
                        "the compressor out, or ask for the portable encoding to convert it",
                        output);
     }
-    json_object *compressors = af_json_member(job->base_layout, "compressors");
+    json_object *compressors = af_json_member(job->base_layout, AF_LAYOUT_COMPRESSORS);
     if (options->compressors || !compressors)
         return ANNFEED_OK;
     AF_TRY(AF_KEEP(options->compressors, json_object_to_json_string(compressors), error));
@@ -110,7 +109,7 @@ annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry, co
                                 annfeed_error *error)
 {
     annfeed_shuffle_options *options = &job->options;
-    json_object *columns = af_json_member(job->base_layout, "groupby");
+    json_object *columns = af_json_member(job->base_layout, AF_RECORD_GROUPBY);
     for (size_t i = 0; !options->groupby.only && i < af_json_length(columns); i++)
         AF_TRY(af_names_add(&job->base_groupby, af_json_text(json_object_array_get_idx(columns, i)),
                             error));
@@ -119,21 +118,13 @@ annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry, co
                                                job->base_groupby.count};
     options->groupby.only = options->groupby.count > 0;
     if (!options->chunk_rows)
-        options->chunk_rows = base_count(job, "chunk_rows");
+        options->chunk_rows = base_count(job, AF_LAYOUT_CHUNK_ROWS);
     if (!options->shard_rows && !options->shard_bytes) {
-        options->shard_rows = base_count(job, "shard_rows");
-        options->shard_bytes = (uint64_t)base_count(job, "shard_bytes");
+        options->shard_rows = base_count(job, AF_LAYOUT_SHARD_ROWS);
+        options->shard_bytes = (uint64_t)base_count(job, AF_LAYOUT_SHARD_BYTES);
     }
     options->shard_bytes = given_or(options->shard_bytes, AF_DEFAULT_SHARD_BYTES);
     return settle_encoding(job, base_entry, output, error);
-}
-
-uint64_t af_fresh_seed(void)
-{
-    uint64_t bits;
-    if (getentropy(&bits, sizeof bits) != 0)
-        bits = af_random((uint64_t)getpid(), (uint64_t)af_nanoseconds());
-    return bits >> 11;
 }
 
 static uint64_t hash_text(uint64_t hash, const char *text)

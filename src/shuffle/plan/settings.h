@@ -16,9 +16,6 @@ AF_MUST_USE annfeed_status af_settle_options(const annfeed_shuffle_input *inputs
 AF_MUST_USE annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry,
                                             const char *output, annfeed_error *error);
 
-/* Small enough for every reader of JSON. */
-uint64_t af_fresh_seed(void);
-
 /* Changes with anything that the work in the journal depends on. */
 uint64_t af_job_fingerprint(const af_shuffle_job *job);
 
