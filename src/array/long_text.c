@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "array/hdf5/file.h"
-
 enum {
     WORD = sizeof(uint32_t),
     CACHE_DIVISOR = 8,
@@ -12,7 +10,7 @@ enum {
 
 static size_t most_whole_bytes(void)
 {
-    return af_min_size(af_cache_restriction() / CACHE_DIVISOR, MOST_WHOLE_BYTES);
+    return af_min_size(af_cache_in_use()->budget / CACHE_DIVISOR, MOST_WHOLE_BYTES);
 }
 
 static annfeed_status add_length(af_buffer *offsets, size_t length, annfeed_error *error)
@@ -65,9 +63,10 @@ static annfeed_status measure_stream(af_chunk_stream *stream, const af_array *ar
 annfeed_status af_long_text_measure(af_reader *reader, const af_array *array, int64_t chunk,
                                     int64_t count, af_buffer *offsets, annfeed_error *error)
 {
-    if (af_cache_restriction() == SIZE_MAX || array->dtype != ANNFEED_STRING || array->is_virtual)
+    if (af_cache_in_use()->budget == SIZE_MAX || array->dtype != ANNFEED_STRING ||
+        array->is_virtual)
         return ANNFEED_OK;
-    if (af_hdf5_has_references(array))
+    if (array->has_references)
         return measure_references(reader, array, chunk, count, offsets, error);
     if (array->stored_item_size > 0)
         return ANNFEED_OK;

@@ -1,5 +1,5 @@
-/* A chunk of strings has a fixed count of them, but no bound on their size. While a budget
- * restricts the cache, one with much text is never held whole: only its offsets are, and the
+/* A chunk of strings has a fixed count of them, but no bound on their size. Where the cache
+ * has a budget, one with much text is never held whole: only its offsets are, and the
  * strings that are wanted are read through them. */
 #ifndef AF_ARRAY_LONG_TEXT_H
 #define AF_ARRAY_LONG_TEXT_H

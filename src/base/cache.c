@@ -20,6 +20,7 @@ typedef enum {
 
 struct af_cache_entry {
     af_references references; /* the cache is one holder */
+    af_cache *cache;
     af_cache_owner *owner;
     uint64_t key;
     bool is_kept;
@@ -28,15 +29,10 @@ struct af_cache_entry {
     af_cache_entry *previous[LIST_COUNT];
 };
 
-static struct {
-    af_cache_entry *buckets[BUCKET_COUNT];
-    af_cache_entry *newest;
-    af_cache_entry *oldest;
-    size_t size;
-} cache;
-
+static af_cache_entry *buckets[BUCKET_COUNT]; /* of all caches */
+static af_cache process_cache = {.budget = SIZE_MAX};
+static _Thread_local af_cache *in_use = &process_cache;
 static size_t limit_bytes;
-static atomic_size_t restricted_bytes = SIZE_MAX;
 
 /* Read at load time: getenv on a worker would race with the host program's setenv. */
 __attribute__((constructor)) static void read_limit(void)
@@ -54,26 +50,28 @@ uint64_t annfeed_cache_limit(void)
     return af_cache_limit();
 }
 
-void af_cache_restrict(size_t bytes)
+af_cache *af_cache_in_use(void)
 {
-    restricted_bytes = bytes;
+    return in_use;
 }
 
-size_t af_cache_restriction(void)
+af_cache *af_cache_use(af_cache *cache)
 {
-    return restricted_bytes;
+    af_cache *last = in_use;
+    in_use = cache;
+    return last;
 }
 
 static af_cache_entry **bucket(const af_cache_owner *owner, uint64_t key)
 {
-    return &cache.buckets[af_random((uintptr_t)owner, key) % BUCKET_COUNT];
+    return &buckets[af_random((uintptr_t)owner, key) % BUCKET_COUNT];
 }
 
 static af_cache_entry **list_head(af_cache_entry *entry, list_id list)
 {
     if (list == BY_HASH)
         return bucket(entry->owner, entry->key);
-    return list == BY_OWNER ? &entry->owner->entries : &cache.newest;
+    return list == BY_OWNER ? &entry->owner->entries : &entry->cache->newest;
 }
 
 static void link_first(af_cache_entry *entry, list_id list)
@@ -84,7 +82,7 @@ static void link_first(af_cache_entry *entry, list_id list)
     if (*head)
         (*head)->previous[list] = entry;
     else if (list == BY_AGE)
-        cache.oldest = entry;
+        entry->cache->oldest = entry;
     *head = entry;
 }
 
@@ -96,7 +94,7 @@ static void unlink_from(af_cache_entry *entry, list_id list)
     if (next)
         next->previous[list] = previous;
     else if (list == BY_AGE)
-        cache.oldest = previous;
+        entry->cache->oldest = previous;
 }
 
 static size_t footprint(const af_cache_entry *entry)
@@ -110,7 +108,7 @@ static void evict(af_cache_entry *entry)
     unlink_from(entry, BY_OWNER);
     if (!entry->is_kept) {
         unlink_from(entry, BY_AGE);
-        cache.size -= footprint(entry);
+        entry->cache->size -= footprint(entry);
     }
     af_cache_release(entry);
 }
@@ -132,18 +130,19 @@ static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key)
 /* An entry above the limit stays too, alone: its next reader usually follows at once. */
 static void insert_and_hold(af_cache_entry *entry)
 {
+    af_cache *cache = entry->cache;
     size_t kept_from = entry->owner->kept_from;
-    entry->is_kept = kept_from && entry->contents.size >= kept_from && restricted_bytes == SIZE_MAX;
+    entry->is_kept = kept_from && entry->contents.size >= kept_from && cache == &process_cache;
     link_first(entry, BY_HASH);
     link_first(entry, BY_OWNER);
     af_retain(&entry->references);
     if (entry->is_kept)
         return;
-    size_t limit = af_min_size(limit_bytes, restricted_bytes);
-    while (cache.oldest && cache.size + footprint(entry) > limit)
-        evict(cache.oldest);
+    size_t limit = af_min_size(limit_bytes, cache->budget);
+    while (cache->oldest && cache->size + footprint(entry) > limit)
+        evict(cache->oldest);
     link_first(entry, BY_AGE);
-    cache.size += footprint(entry);
+    cache->size += footprint(entry);
 }
 
 annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *load, void *context,
@@ -157,6 +156,7 @@ annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *
 
     af_cache_entry *loaded;
     AF_TRY(AF_NEW(loaded, 1, error));
+    loaded->cache = in_use;
     loaded->owner = owner;
     loaded->key = key;
     annfeed_status status = load(context, &loaded->contents, error);
@@ -194,5 +194,13 @@ void af_cache_forget(af_cache_owner *owner)
         next = entry->next[BY_OWNER];
         evict(entry);
     }
+    af_unlock(AF_LOCK_CACHE);
+}
+
+void af_cache_clear(af_cache *cache)
+{
+    af_lock(AF_LOCK_CACHE);
+    while (cache->oldest)
+        evict(cache->oldest);
     af_unlock(AF_LOCK_CACHE);
 }

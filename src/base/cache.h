@@ -1,6 +1,6 @@
-/* The process's one bounded cache, for small things that are read again and again: row pointers,
- * obs chunks, shard indexes, B-tree nodes. The least recently used entries go first, but for those
- * that their owner keeps. */
+/* Bounded caches, for small things that are read again and again: row pointers, obs chunks, shard
+ * indexes, B-tree nodes. The least recently used entries go first, but for those that their owner
+ * keeps. Threads share the process's cache, unless they work for a caller with a budget. */
 #ifndef AF_BASE_CACHE_H
 #define AF_BASE_CACHE_H
 
@@ -8,11 +8,19 @@
 
 typedef struct af_cache_entry af_cache_entry;
 
+/* A caller's own cache. Set `budget` alone; it must not move while it has entries. */
+typedef struct {
+    size_t budget; /* in bytes; af_cache_limit holds too. SIZE_MAX for the process's cache */
+    size_t size;
+    af_cache_entry *newest;
+    af_cache_entry *oldest;
+} af_cache;
+
 /* A key space. The zero value is ready; it must not move while it has entries. */
 typedef struct {
     af_cache_entry *entries;
     /* Entries of at least this size stay until they are forgotten, and do not count towards the
-     * limit, unless the cache is restricted. 0 for none. */
+     * limit, unless the cache has a budget. 0 for none. */
     size_t kept_from;
 } af_cache_owner;
 
@@ -35,8 +43,11 @@ void af_cache_forget(af_cache_owner *owner);
 /* In bytes: 48 MiB, or ANNFEED_CACHE_MB from the environment. */
 size_t af_cache_limit(void);
 
-/* Holds the cache below that for the sake of a caller with a budget; SIZE_MAX ends that. */
-void af_cache_restrict(size_t bytes);
-size_t af_cache_restriction(void);
+/* The cache that takes what this thread loads. af_cache_use changes it, and returns the last. */
+af_cache *af_cache_in_use(void);
+af_cache *af_cache_use(af_cache *cache);
+
+/* Drops all its entries; call it before the cache goes away. */
+void af_cache_clear(af_cache *cache);
 
 #endif

@@ -20,6 +20,7 @@ struct af_parallel {
 
     af_task *task;
     void *context;
+    af_cache *cache; /* the calling thread's */
     af_latch finished;
     af_outcome outcome;
 
@@ -104,6 +105,7 @@ static void run_task(void *context, int64_t task, int number)
     af_thread_tools *worker = &parallel->workers[number];
     if (parallel->outcome.failed)
         return;
+    af_cache_use(parallel->cache);
     af_store_give_up_when(&parallel->outcome.failed);
     annfeed_error error;
     annfeed_status status = equip(worker, &error);
@@ -127,6 +129,7 @@ annfeed_status af_parallel_run(af_parallel *parallel, int64_t count, af_task *ta
     af_job job = {.run = run_task, .finish = finish, .context = parallel, .task_count = count};
     parallel->task = task;
     parallel->context = context;
+    parallel->cache = af_cache_in_use();
     parallel->outcome.failed = false;
     af_latch_close(&parallel->finished);
     af_pool_submit(parallel->pool, &job);

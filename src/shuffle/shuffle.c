@@ -247,7 +247,8 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     shuffling run = {0};
     AF_TRY(af_settle_options(inputs, count, options, &run.job, error));
     output = run.job.options.store ? run.job.options.store->name : output;
-    af_cache_restrict(run.job.options.memory / AF_CACHE_DIVISOR);
+    af_cache cache = {.budget = run.job.options.memory / AF_CACHE_DIVISOR};
+    af_cache *callers = af_cache_use(&cache);
     annfeed_status status = run_steps(&run, inputs, count, output, error);
     af_parallel_free(run.parallel);
     af_rows_free(run.rows);
@@ -259,7 +260,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
         af_transaction_discard_scratch(run.transaction);
     af_transaction_end(run.transaction);
     af_job_free(&run.job);
-    af_cache_restrict(SIZE_MAX);
+    af_cache_clear(af_cache_use(callers));
     if (summary)
         *summary = run.summary;
     return status;

@@ -12,6 +12,7 @@ struct annfeed_shuffle_worker {
     af_names paths; /* of the inputs, made absolute */
     af_shuffle_job job;
     af_parallel *parallel;
+    af_cache cache;
 };
 
 static bool is_wanted(void *context, const annfeed_progress *progress)
@@ -105,7 +106,10 @@ annfeed_status annfeed_shuffle_worker_open(const annfeed_shuffle_input *inputs, 
     pthread_mutex_init(&(*worker)->turn, NULL);
     annfeed_status status;
     AF_CHECK(af_ticket_read(ticket, &(*worker)->ticket, error));
-    AF_CHECK(join_shuffle(*worker, inputs, count, output, options, error));
+    (*worker)->cache.budget = (*worker)->ticket.numbers.memory / AF_CACHE_DIVISOR;
+    af_cache *callers = af_cache_use(&(*worker)->cache);
+    status = join_shuffle(*worker, inputs, count, output, options, error);
+    af_cache_use(callers);
 done:
     if (status != ANNFEED_OK) {
         annfeed_shuffle_worker_free(*worker);
@@ -155,9 +159,9 @@ annfeed_status annfeed_shuffle_worker_run(annfeed_shuffle_worker *worker, int64_
     af_shuffle_task named;
     AF_TRY(af_task_of_id(&worker->job, task, &named, error));
     pthread_mutex_lock(&worker->turn);
-    af_cache_restrict(worker->job.options.memory / AF_CACHE_DIVISOR);
+    af_cache *callers = af_cache_use(&worker->cache);
     annfeed_status status = attempt_task(worker, named, error);
-    af_cache_restrict(SIZE_MAX);
+    af_cache_use(callers);
     pthread_mutex_unlock(&worker->turn);
     const char *missing =
         status == ANNFEED_OK ? NULL : af_worker_dirs_missing(&worker->ticket.lease);
@@ -174,6 +178,7 @@ void annfeed_shuffle_worker_free(annfeed_shuffle_worker *worker)
         return;
     af_parallel_free(worker->parallel);
     af_job_free(&worker->job);
+    af_cache_clear(&worker->cache);
     af_names_free(&worker->paths);
     af_ticket_free(&worker->ticket);
     pthread_mutex_destroy(&worker->turn);

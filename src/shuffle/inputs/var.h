@@ -3,6 +3,8 @@
 #define AF_SHUFFLE_INPUTS_VAR_H
 
 #include "anndata/write/metadata.h"
+#include "join/columns/table.h"
+#include "join/matrices/genes.h"
 
 typedef struct {
     af_tree *tree;

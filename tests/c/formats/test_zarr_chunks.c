@@ -185,9 +185,10 @@ static void a_long_index_is_read_once_unless_memory_is_budgeted(void **state)
 {
     (void)state;
     assert_int_equal(reads_of_a_long_index_in_a_busy_cache(), 1);
-    af_cache_restrict(AF_MIB);
+    af_cache own = {.budget = AF_MIB};
+    af_cache *shared = af_cache_use(&own);
     int64_t reads = reads_of_a_long_index_in_a_busy_cache();
-    af_cache_restrict(SIZE_MAX);
+    af_cache_use(shared);
     assert_int_equal(reads, 3);
 }
 
