@@ -36,7 +36,16 @@ typedef struct {
     /* Read the matrices past the page cache, where the file system can. Faster for data that would
      * not stay in it anyway. */
     bool direct_io;
+
+    const char *const *array_names; /* the outputs' names for `arrays`; default: "arrays/0", ... */
 } annfeed_loader_options;
+
+/* One of the matrices that every batch has. */
+typedef struct {
+    const char *name;
+    annfeed_matrix form; /* describes all its rows as batches hold them, after any transform */
+    bool is_column;      /* a slice of one column of the window, which need not be aligned */
+} annfeed_output;
 
 typedef struct {
     int64_t rows; /* handed out */
@@ -54,7 +63,12 @@ ANNFEED_API annfeed_status annfeed_loader_create(annfeed_source *source,
                                                  annfeed_loader **loader, annfeed_error *error);
 ANNFEED_API void annfeed_loader_free(annfeed_loader *loader);
 
-/* A description of all rows of X as batches hold them, after any transform. */
+/* The outputs are "X", the arrays, and "codes/NAME" for each column of annfeed_source_codes, in
+ * this order. NULL past the last. */
+ANNFEED_API size_t annfeed_loader_output_count(const annfeed_loader *loader);
+ANNFEED_API const annfeed_output *annfeed_loader_output(const annfeed_loader *loader, size_t index);
+
+/* The form of X. */
 ANNFEED_API annfeed_matrix annfeed_loader_matrix(const annfeed_loader *loader);
 
 /* Totals over all epochs so far. */
@@ -87,11 +101,13 @@ ANNFEED_API annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batc
 /* Stops and joins the threads. */
 ANNFEED_API void annfeed_epoch_free(annfeed_epoch *epoch);
 
-/* Dense or CSR. Indices and row pointers are both int32, or both int64 where that is too small.
- * Each array starts on a 64-byte boundary. */
-ANNFEED_API const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch);
+/* The batch's rows of that output of its loader; NULL past the last. Dense or CSR. Indices and row
+ * pointers are both int32, or both int64 where that is too small. Each array starts on a 64-byte
+ * boundary, unless the output is a column. */
+ANNFEED_API const annfeed_matrix *annfeed_batch_output(const annfeed_batch *batch, size_t index);
 
-/* The same for one of the loader's arrays; NULL past the last. */
+/* The outputs by their kind: X, and one of the loader's arrays, which is NULL past the last. */
+ANNFEED_API const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch);
 ANNFEED_API const annfeed_matrix *annfeed_batch_array(const annfeed_batch *batch, size_t index);
 
 /* A code for each row, from that column of annfeed_source_codes; NULL past the last. */

@@ -24,10 +24,9 @@ _Names: TypeAlias = tuple[str, ...] | None
 _Sparse: TypeAlias = tuple[Buffer, Buffer, Buffer, bool, bool]
 # int64 row numbers, obs
 _Window: TypeAlias = tuple[bytearray, _Frame | None]
-# Buffer or _Sparse for each further array, int64 for each column of codes
-_Extras: TypeAlias = tuple[list[Any], list[bytearray]]
-# Buffer or _Sparse, rows, offset in the window, the window (with its first batch only), the rest
-_Batch: TypeAlias = tuple[Any, int, int, _Window | None, _Extras | None]
+# A Buffer, bytearray or _Sparse for each output; rows; offset in the window; the window (with its
+# first batch only)
+_Batch: TypeAlias = tuple[list[Any], int, int, _Window | None]
 _Place: TypeAlias = bytes | Store
 # kind, key, offset, size, version, file, condition: see include/annfeed/store.h
 _Asked: TypeAlias = tuple[
@@ -163,8 +162,9 @@ class Loader:
         dtype: str | None = ...,
         dense: bool = ...,
         direct_io: bool = ...,
+        array_names: _Names = ...,
     ) -> Self: ...
-    def describe(self) -> _Description: ...
+    def outputs(self) -> list[tuple[str, _Description]]: ...
     def stats(self) -> LoaderStats: ...
 
 @final

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from annfeed import _arguments, _core
-from annfeed._epoch import delivery, mixing, position
+from annfeed import _arguments
+from annfeed._epoch import mixing, position
+from annfeed._epoch.engine import Engine
 from annfeed._epoch.state import load_state, save_state
 from annfeed._epoch.transforms import Transforms
 from annfeed._frameworks import accelerate_loader
@@ -112,8 +113,8 @@ class Loader(IterableDataset):
         codes: Iterable[str] = (),
         direct_io: bool = False,
     ) -> None:
-        self._destination = Destination(to, bool(preload_to_gpu))
-        self._destination.check()
+        destination = Destination(to, bool(preload_to_gpu))
+        destination.check()
         self._batch_sampler = _choose_sampler(
             batch_sampler,
             chunk_size=chunk_size,
@@ -123,26 +124,18 @@ class Loader(IterableDataset):
             shuffle=shuffle,
             rng=rng,
         )
-        self._threads = 0 if threads is None else _arguments.positive("threads", threads)
-        self._direct_io = bool(direct_io)
-        self._return_index = return_index
-        self._transforms = Transforms.parse(
+        threads = 0 if threads is None else _arguments.positive("threads", threads)
+        transforms = Transforms.parse(
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
         columns = tuple(dict.fromkeys(_arguments.names("codes", codes)))
         self._data = LoaderData(Extras(array_names.parse(arrays), columns))
-        self._engine: _core.Loader | None = None
-        self._engine_settings = 0, self._transforms
-        self._backlog = delivery.Backlog()
+        self._engine = Engine(destination, transforms, threads, bool(direct_io), return_index)
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)
         self._mixing = mixing.MixingCheck()
         self._accelerate = accelerate_loader.AccelerateEpochs()
         self._name_rows()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the engine, which is made again when needed."""
-        return vars(self) | {"_engine": None}
 
     def __len__(self) -> int:
         """Return the number of batches in an epoch."""
@@ -163,15 +156,10 @@ class Loader(IterableDataset):
         yield from self._start() if self._tracker.is_overtaken() else batches
 
     def _start(self) -> Iterator[LoaderOutput[Any]]:
-        engine, joined = self._get_engine(), self._data.joined()
-        matrices = delivery.describe_matrices(joined, engine.describe())
-        sender = self._destination.sender(matrices, dense=self._transforms.dense)
-        makers = [self._destination.maker(matrix) for matrix in matrices]
-        assemble = delivery.Assembler(joined, makers, return_index=self._return_index)
+        engine, deliver = self._engine.prepare(self._data.joined())
         self._name_rows()
         self._mixing.check(self._data, self._batch_sampler)
-        run = self._tracker.start(engine, self.n_obs)
-        return delivery.deliver(run, sender, assemble, self._backlog)
+        return deliver(self._tracker.start(engine, self.n_obs))
 
     def set_epoch(self, epoch: int) -> None:
         """Make every `iter()` give this epoch, until this is called again.
@@ -250,10 +238,7 @@ class Loader(IterableDataset):
 
     def stats(self) -> LoaderStats:
         """Return totals over the epochs since data was last added."""
-        stats = (self._engine or self._get_engine()).stats()
-        stats["rows"] -= self._backlog.rows
-        stats["batches"] -= self._backlog.batches
-        return stats
+        return self._engine.stats(self._data.joined())
 
     def add_paths(
         self,
@@ -387,7 +372,7 @@ class Loader(IterableDataset):
     def _add(self, inputs: list[Input], join: GeneJoin | None = None) -> Self:
         if inputs:
             self._data.add(inputs, join)
-            self._engine = None
+            self._engine.forget_data()
             self._tracker.counter.note_change()
         return self
 
@@ -395,18 +380,6 @@ class Loader(IterableDataset):
         """Make this loader's data the one in which the sampler looks up names."""
         if isinstance(sampler := innermost(self._batch_sampler), PlannedSampler):
             sampler._serve(self._data)
-
-    def _get_engine(self) -> _core.Loader:
-        # DataLoader workers share the cores, and a forked one does not take over its parent's pool.
-        workers, joined, transforms = current_worker().total, self._data.joined(), self._transforms
-        if self._destination.lacks_64_bits():
-            transforms = transforms.without_float64(joined.source.describe()[1])
-        if self._engine is None or self._engine_settings != (workers, transforms):
-            threads = self._threads or max(1, _core.default_threads() // (workers or 1))
-            sources = joined.source, *joined.arrays.values()
-            self._engine = transforms.engine(sources, threads, self._destination, self._direct_io)
-            self._engine_settings, self._backlog = (workers, transforms), delivery.Backlog()
-        return self._engine
 
 
 def _choose_sampler(sampler: Sampler | None, **arguments: Any) -> Sampler:

@@ -1,5 +1,5 @@
-/* A batch as Python objects: Buffers over its matrices, which keep it alive, and copies of the
- * rest. */
+/* A batch as Python objects: Buffers over its outputs, which keep it alive, and copies of the rest.
+ */
 #include "core.h"
 
 typedef struct {
@@ -59,31 +59,21 @@ static PyObject *window_copy(const annfeed_window *window, const annfeed_table *
                          frame);
 }
 
-static PyObject *array_buffers(const void *owner, size_t index)
-{
-    const annfeed_batch *batch = PyCapsule_GetPointer((PyObject *)owner, NULL);
-    return matrix_buffers((PyObject *)owner, annfeed_batch_array(batch, index));
-}
+typedef struct {
+    PyObject *owner;
+    const annfeed_batch *batch;
+    const annfeed_loader *loader;
+} owned_batch;
 
-/* A copy, so that codes which are kept do not keep the matrices. */
-static PyObject *codes_copy(const void *batch, size_t column)
+/* A column is copied, so that codes which are kept do not keep the matrices. */
+static PyObject *output_buffers(const void *context, size_t index)
 {
-    return PyByteArray_FromStringAndSize((const char *)annfeed_batch_codes(batch, column),
-                                         annfeed_batch_matrix(batch)->shape[0] *
-                                             (Py_ssize_t)sizeof(int64_t));
-}
-
-static PyObject *extras(PyObject *owner, const annfeed_batch *batch)
-{
-    size_t arrays = 0, columns = 0;
-    while (annfeed_batch_array(batch, arrays))
-        arrays++;
-    while (annfeed_batch_codes(batch, columns))
-        columns++;
-    if (arrays == 0 && columns == 0)
-        return Py_NewRef(Py_None);
-    return Py_BuildValue("(NN)", core_list(arrays, array_buffers, owner),
-                         core_list(columns, codes_copy, batch));
+    const owned_batch *self = context;
+    const annfeed_matrix *matrix = annfeed_batch_output(self->batch, index);
+    if (!annfeed_loader_output(self->loader, index)->is_column)
+        return matrix_buffers(self->owner, matrix);
+    Py_ssize_t size = matrix->shape[0] * (Py_ssize_t)annfeed_dtype_size(matrix->dtype);
+    return PyByteArray_FromStringAndSize(matrix->values, size);
 }
 
 static void release(PyObject *capsule)
@@ -91,21 +81,21 @@ static void release(PyObject *capsule)
     annfeed_batch_free(PyCapsule_GetPointer(capsule, NULL));
 }
 
-PyObject *core_batch(annfeed_batch *batch, const annfeed_table *obs)
+PyObject *core_batch(annfeed_batch *batch, const annfeed_loader *loader, const annfeed_table *obs)
 {
     PyObject *owner = PyCapsule_New(batch, NULL, release);
     if (!owner) {
         annfeed_batch_free(batch);
         return NULL;
     }
-    const annfeed_matrix *matrix = annfeed_batch_matrix(batch);
+    owned_batch owned = {owner, batch, loader};
     annfeed_window window = annfeed_batch_window(batch);
     PyObject *copy = window.offset == 0 ? window_copy(&window, obs) : Py_NewRef(Py_None);
     PyObject *result = NULL;
     if (copy)
-        result =
-            Py_BuildValue("(NLLNN)", matrix_buffers(owner, matrix), (long long)matrix->shape[0],
-                          (long long)window.offset, copy, extras(owner, batch));
+        result = Py_BuildValue(
+            "(NLLN)", core_list(annfeed_loader_output_count(loader), output_buffers, &owned),
+            (long long)annfeed_batch_matrix(batch)->shape[0], (long long)window.offset, copy);
     Py_DECREF(owner);
     return result;
 }

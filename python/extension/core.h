@@ -158,7 +158,7 @@ PyObject *core_frame(const annfeed_frame *frame, const annfeed_table *table);
 /* batch.c */
 
 /* Takes over the batch. `obs` is its source's table. */
-PyObject *core_batch(annfeed_batch *batch, const annfeed_table *obs);
+PyObject *core_batch(annfeed_batch *batch, const annfeed_loader *loader, const annfeed_table *obs);
 
 /* observer.c */
 

@@ -88,7 +88,7 @@ static PyObject *epoch_next(PyObject *object)
             annfeed_error error;
             if (annfeed_epoch_next(epoch, &batch, &error) != ANNFEED_OK)
                 return core_raise(&error);
-            return batch ? core_batch(batch, self->obs) : NULL;
+            return batch ? core_batch(batch, core_pointer(self->loader), self->obs) : NULL;
         }
         self->waiting = true;
         CORE_UNLOCKED(annfeed_epoch_wait(epoch, WAIT_SLICE_SECONDS));

@@ -18,38 +18,50 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
 
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",          "",  "normalize_total", "log1p", "dtype",
-                            "dense", "direct_io", NULL};
+    static char *names[] = {"",      "",      "",          "normalize_total", "log1p",
+                            "dtype", "dense", "direct_io", "array_names",     NULL};
     (void)type;
-    PyObject *sources;
+    PyObject *sources, *array_names = Py_None;
     const char *dtype = NULL;
     int canonical, log1p = 0, dense = 0, direct_io = 0;
     annfeed_loader_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!ip|$dpzpp", names, &PyTuple_Type, &sources,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!ip|$dpzppO", names, &PyTuple_Type, &sources,
                                      &options.threads, &canonical, &options.normalize_total, &log1p,
-                                     &dtype, &dense, &direct_io) ||
+                                     &dtype, &dense, &direct_io, &array_names) ||
         !parse_float_type(dtype, &options.dtype))
-        return NULL;
-    annfeed_source **handles = (annfeed_source **)core_pointers(sources, CORE_SOURCE);
-    if (!handles)
         return NULL;
     options.canonical = canonical;
     options.log1p = log1p;
     options.dense = dense;
     options.direct_io = direct_io;
-    options.arrays = handles + 1;
     options.array_count = (size_t)PyTuple_Size(sources) - 1;
-    annfeed_loader *loader;
-    annfeed_error error;
-    CORE_UNLOCKED(annfeed_loader_create(handles[0], &options, &loader, &error));
+    annfeed_selection named;
+    annfeed_source **handles = NULL;
+    PyObject *self = NULL;
+    if (core_selection_parse(array_names, &named) &&
+        (handles = (annfeed_source **)core_pointers(sources, CORE_SOURCE))) {
+        options.arrays = handles + 1;
+        options.array_names = named.count == options.array_count ? named.names : NULL;
+        annfeed_loader *loader;
+        annfeed_error error;
+        CORE_UNLOCKED(annfeed_loader_create(handles[0], &options, &loader, &error));
+        self = loader ? core_handle_new(CORE_LOADER, loader, release, sources) : core_raise(&error);
+    }
     PyMem_Free((void *)handles);
-    return loader ? core_handle_new(CORE_LOADER, loader, release, sources) : core_raise(&error);
+    core_selection_free(&named);
+    return self;
 }
 
-static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args))
+static PyObject *describe_output(const void *loader, size_t index)
 {
-    annfeed_matrix matrix = annfeed_loader_matrix(core_pointer(self));
-    return core_description(&matrix);
+    const annfeed_output *output = annfeed_loader_output(loader, index);
+    return Py_BuildValue("(NN)", core_text_or_none(output->name), core_description(&output->form));
+}
+
+static PyObject *outputs(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const annfeed_loader *loader = core_pointer(self);
+    return core_list(annfeed_loader_output_count(loader), describe_output, loader);
 }
 
 static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
@@ -63,7 +75,7 @@ static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef methods[] = {
-    {"describe", describe, METH_NOARGS, NULL},
+    {"outputs", outputs, METH_NOARGS, NULL},
     {"stats", stats, METH_NOARGS, NULL},
     {0},
 };

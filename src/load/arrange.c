@@ -12,27 +12,47 @@ enum {
     MIN_REMOTE_ROWS = 64,
 };
 
+static void describe_batch(const af_window *window, annfeed_batch *batch, int64_t rows)
+{
+    const annfeed_loader *loader = window->loader;
+    const af_annotations *annotations = window->annotations;
+    batch->input_count = loader->input_count;
+    batch->output_count = loader->output_count;
+    for (size_t i = 0; i < loader->output_count; i++)
+        batch->matrices[i] = loader->outputs[i].form;
+    for (size_t i = 0; i < loader->input_count; i++)
+        *af_batch_input(loader, batch, i) = loader->inputs[i].source->x.about;
+    for (size_t i = 0; i < loader->matrix_count; i++)
+        batch->matrices[i].shape[0] = rows;
+    for (size_t i = 0; i < annotations->code_columns; i++) {
+        annfeed_matrix *column = &batch->matrices[loader->input_count + i];
+        column->values = annotations->codes + (int64_t)i * annotations->row_count + batch->offset;
+        column->nnz = rows;
+    }
+}
+
 annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
                                      const int64_t *batch_sizes, int64_t batch_count,
                                      annfeed_error *error)
 {
     const annfeed_loader *loader = window->loader;
+    af_annotations *annotations = window->annotations;
+    int64_t count = annotations->row_count;
+    if (loader->source->codes) {
+        annotations->code_columns = loader->source->codes->names.count;
+        AF_TRY(AF_NEW(annotations->codes, annotations->code_columns * (size_t)count, error));
+    }
     AF_TRY(AF_NEW(window->batches, batch_count, error));
     window->batch_count = batch_count;
     for (int64_t i = 0, offset = 0; i < batch_count; i++) {
         size_t size = sizeof(annfeed_batch) + loader->matrix_count * sizeof(annfeed_matrix);
         AF_TRY(AF_KEEP(window->batches[i], af_allocate(1, size), error));
         annfeed_batch *batch = window->batches[i];
-        af_retain(&window->annotations->references);
-        batch->annotations = window->annotations;
+        af_retain(&annotations->references);
+        batch->annotations = annotations;
         batch->offset = offset;
-        batch->matrix_count = loader->matrix_count;
-        int64_t rows = batch_sizes ? batch_sizes[i]
-                                   : af_min(batch_size, window->annotations->row_count - offset);
-        for (size_t m = 0; m < loader->matrix_count; m++) {
-            batch->matrices[m] = loader->sources[m]->x.about;
-            batch->matrices[m].shape[0] = rows;
-        }
+        int64_t rows = batch_sizes ? batch_sizes[i] : af_min(batch_size, count - offset);
+        describe_batch(window, batch, rows);
         offset += rows;
     }
     return ANNFEED_OK;
@@ -94,20 +114,17 @@ static bool is_likely_to_fit(const af_window *window)
 static annfeed_status make_room(af_window *window, annfeed_error *error)
 {
     const annfeed_loader *loader = window->loader;
-    af_annotations *annotations = window->annotations;
-    int64_t count = annotations->row_count;
+    int64_t count = window->annotations->row_count;
     AF_TRY(AF_NEW(window->sorted_rows, count, error));
     AF_TRY(AF_NEW(window->positions, count, error));
     AF_TRY(AF_NEW(window->slot_of_position, count, error));
-    AF_TRY(AF_NEW(window->matrices, loader->matrix_count, error));
-    for (size_t m = 0; m < loader->matrix_count; m++) {
-        window->matrices[m].stack = &loader->sources[m]->x;
-        AF_TRY(AF_NEW(window->matrices[m].slots, count, error));
+    AF_TRY(AF_NEW(window->inputs, loader->input_count, error));
+    for (size_t m = 0; m < loader->input_count; m++) {
+        window->inputs[m].stack = &loader->inputs[m].source->x;
+        window->inputs[m].format = loader->inputs[m].format;
+        AF_TRY(AF_NEW(window->inputs[m].slots, count, error));
     }
-    if (!loader->source->codes)
-        return ANNFEED_OK;
-    annotations->code_columns = loader->source->codes->names.count;
-    return AF_NEW(annotations->codes, annotations->code_columns * (size_t)count, error);
+    return ANNFEED_OK;
 }
 
 annfeed_status af_window_arrange(af_window *window, annfeed_error *error)

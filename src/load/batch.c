@@ -1,9 +1,5 @@
 #include "load/batch.h"
 
-enum {
-    ALIGNMENT = 64
-};
-
 annfeed_status af_annotations_create(int64_t capacity, af_annotations **annotations,
                                      annfeed_error *error)
 {
@@ -23,7 +19,7 @@ void af_annotations_release(af_annotations *annotations)
 
 static size_t array_bytes(int64_t count, annfeed_dtype dtype)
 {
-    return af_round_up((size_t)count * annfeed_dtype_size(dtype), ALIGNMENT);
+    return af_round_up((size_t)count * annfeed_dtype_size(dtype), AF_BATCH_ALIGNMENT);
 }
 
 size_t af_batch_value_bytes(const annfeed_matrix *matrix)
@@ -69,7 +65,7 @@ static void set_pointer(annfeed_matrix *matrix, int64_t row, int64_t value)
         ((int64_t *)matrix->indptr)[row] = value;
 }
 
-void af_batch_seal(annfeed_matrix *matrix, const af_row_slot *slots, const int64_t *slot_of_row)
+void af_batch_seal(annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row)
 {
     size_t value_size = annfeed_dtype_size(matrix->dtype);
     size_t index_size = annfeed_dtype_size(matrix->indices_dtype);
@@ -77,19 +73,24 @@ void af_batch_seal(annfeed_matrix *matrix, const af_row_slot *slots, const int64
     matrix->canonical = true;
     set_pointer(matrix, 0, 0);
     for (int64_t row = 0; row < matrix->shape[0]; row++) {
-        const af_row_slot *slot = &slots[slot_of_row[row]];
+        af_row_slot *slot = &slots[slot_of_row[row]];
         uint8_t *values = (uint8_t *)matrix->values + nnz * value_size;
         size_t length = (size_t)slot->length;
         if (values != slot->values) {
-            memmove(values, slot->values, length * value_size);
-            memmove((uint8_t *)matrix->indices + nnz * index_size, slot->indices,
-                    length * index_size);
+            uint8_t *indices = (uint8_t *)matrix->indices + nnz * index_size;
+            slot->values = memmove(values, slot->values, length * value_size);
+            slot->indices = memmove(indices, slot->indices, length * index_size);
         }
         nnz += length;
         set_pointer(matrix, row + 1, (int64_t)nnz);
         matrix->canonical &= !slot->unsorted;
     }
     matrix->nnz = (int64_t)nnz;
+}
+
+const annfeed_matrix *annfeed_batch_output(const annfeed_batch *batch, size_t index)
+{
+    return index < batch->output_count ? &batch->matrices[index] : NULL;
 }
 
 const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch)
@@ -99,15 +100,13 @@ const annfeed_matrix *annfeed_batch_matrix(const annfeed_batch *batch)
 
 const annfeed_matrix *annfeed_batch_array(const annfeed_batch *batch, size_t index)
 {
-    return index < batch->matrix_count - 1 ? &batch->matrices[index + 1] : NULL;
+    return index < batch->input_count - 1 ? &batch->matrices[index + 1] : NULL;
 }
 
 const int64_t *annfeed_batch_codes(const annfeed_batch *batch, size_t column)
 {
-    const af_annotations *annotations = batch->annotations;
-    if (column >= annotations->code_columns)
-        return NULL;
-    return annotations->codes + (int64_t)column * annotations->row_count + batch->offset;
+    bool exists = column < batch->annotations->code_columns;
+    return exists ? batch->matrices[batch->input_count + column].values : NULL;
 }
 
 const int64_t *annfeed_batch_rows(const annfeed_batch *batch)

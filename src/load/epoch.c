@@ -41,8 +41,8 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                        plan->order.options.population->end_row, rows);
     /* The size of sparse rows is known only once a window has measured them. */
     double row_bytes = 0;
-    for (size_t m = 0; m < loader->matrix_count; m++) {
-        const af_stack *stack = &loader->sources[m]->x;
+    for (size_t m = 0; m < loader->input_count; m++) {
+        const af_stack *stack = &loader->inputs[m].source->x;
         if (stack->about.layout == ANNFEED_DENSE)
             row_bytes += (double)af_stack_mean_row_bytes(stack);
     }
@@ -67,7 +67,7 @@ static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
     AF_TRY(af_slab_pool_create(&epoch->fetched_slabs, error));
     if (loader->fetchers > 0)
         AF_TRY(af_pool_create(loader->fetchers, &epoch->fetchers, error));
-    if (loader->transforms)
+    if (loader->stage_count > 0)
         AF_TRY(af_transform_queue_create(loader, epoch->pool, &epoch->queue, error));
     return ANNFEED_OK;
 }

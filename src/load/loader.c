@@ -1,7 +1,6 @@
 #include "load/loader.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/pool.h"
 #include "base/system.h"
@@ -17,44 +16,25 @@ enum {
         10, /* a consumer that waits less than this part of the time is the limit */
 };
 
-static annfeed_status plan_transforms(annfeed_loader *loader, annfeed_error *error)
+static annfeed_status open_totals(af_loader_input *input, annfeed_error *error)
 {
-    const annfeed_loader_options *options = &loader->options;
-    const af_stack *x = &loader->source->x;
-    if (!(options->normalize_total >= 0) || isinf(options->normalize_total))
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "normalize_total must be a number above 0");
-    if (options->dtype && af_dtype_kind(options->dtype) != 'f')
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "dtype must be float16, bfloat16, float32 or float64, not %s",
-                       annfeed_dtype_name(options->dtype));
-    bool computes = options->normalize_total > 0 || options->log1p;
-    if ((computes || options->dtype) && af_dtype_kind(x->about.dtype) == 'c')
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "%s: its numbers are complex; leave out normalize_total, log1p and dtype",
-                       x->parts[0].matrix->label);
-    annfeed_matrix *transformed = &loader->transformed;
-    *transformed = x->about;
-    if (options->dtype)
-        transformed->dtype = options->dtype;
-    else if (computes && transformed->dtype != ANNFEED_FLOAT64)
-        transformed->dtype = ANNFEED_FLOAT32;
-    transformed->layout = options->dense ? ANNFEED_DENSE : transformed->layout;
-    loader->transforms =
-        computes || transformed->dtype != x->about.dtype || transformed->layout != x->about.layout;
-    return ANNFEED_OK;
-}
-
-static annfeed_status open_totals(annfeed_loader *loader, annfeed_error *error)
-{
-    const annfeed_source *source = loader->source;
-    AF_TRY(AF_NEW(loader->totals, source->dataset_count, error));
+    const annfeed_source *source = input->source;
+    AF_TRY(AF_NEW(input->totals, source->dataset_count, error));
     for (size_t i = 0; i < source->dataset_count; i++)
-        AF_TRY(af_totals_open(source->datasets[i], &loader->totals[i], error));
+        AF_TRY(af_totals_open(source->datasets[i], &input->totals[i], error));
     return ANNFEED_OK;
 }
 
-static annfeed_status add_source(annfeed_loader *loader, annfeed_source *source,
-                                 annfeed_error *error)
+static void free_input(af_loader_input *input)
+{
+    for (size_t i = 0; input->totals && i < input->source->dataset_count; i++)
+        af_totals_free(&input->totals[i]);
+    free(input->totals);
+    annfeed_source_free(input->source);
+}
+
+static annfeed_status add_input(annfeed_loader *loader, annfeed_source *source,
+                                annfeed_error *error)
 {
     const annfeed_source *x = loader->source;
     if (source->dataset_count != x->dataset_count ||
@@ -63,7 +43,7 @@ static annfeed_status add_source(annfeed_loader *loader, annfeed_source *source,
                        "%s: its datasets or their rows differ in number from those of %s",
                        source->x.parts[0].matrix->label, x->x.parts[0].matrix->label);
     af_retain(&source->references);
-    loader->sources[loader->matrix_count++] = source;
+    loader->inputs[loader->input_count++].source = source;
     for (size_t i = 0; i < source->x.part_count; i++)
         loader->is_remote |= source->x.parts[i].matrix->values->is_remote;
     loader->mean_row_bytes +=
@@ -79,14 +59,17 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
                        AF_MAX_THREADS);
     if (options->threads == 0)
         options->threads = (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
-    AF_TRY(AF_NEW(loader->sources, options->array_count + 1, error));
-    AF_TRY(add_source(loader, loader->source, error));
+    AF_TRY(AF_NEW(loader->inputs, options->array_count + 1, error));
+    AF_TRY(add_input(loader, loader->source, error));
     for (size_t i = 0; i < options->array_count; i++)
-        AF_TRY(add_source(loader, options->arrays[i], error));
-    options->arrays = NULL; /* the caller's */
-    AF_TRY(plan_transforms(loader, error));
-    if (options->normalize_total > 0)
-        AF_TRY(open_totals(loader, error));
+        AF_TRY(add_input(loader, options->arrays[i], error));
+    AF_TRY(af_loader_plan_outputs(loader, error));
+    options->arrays = NULL; /* these two are the caller's */
+    options->array_names = NULL;
+    for (size_t i = 0; i < loader->input_count; i++) {
+        if (loader->inputs[i].format.wants_totals)
+            AF_TRY(open_totals(&loader->inputs[i], error));
+    }
     loader->fetchers = loader->is_remote    ? REMOTE_FETCHERS
                        : options->direct_io ? DIRECT_FETCHERS
                                             : 0;
@@ -114,20 +97,15 @@ void annfeed_loader_free(annfeed_loader *loader)
 {
     if (!loader || !af_release(&loader->references))
         return;
-    for (size_t i = 0; loader->totals && i < loader->source->dataset_count; i++)
-        af_totals_free(&loader->totals[i]);
-    free(loader->totals);
     af_slab_pool_close(loader->slabs);
     af_slab_pool_close(loader->transformed_slabs);
-    for (size_t i = 0; i < loader->matrix_count; i++)
-        annfeed_source_free(loader->sources[i]);
-    free(loader->sources);
+    for (size_t i = 0; i < loader->input_count; i++)
+        free_input(&loader->inputs[i]);
+    free(loader->inputs);
+    free(loader->stages);
+    free(loader->outputs);
+    af_names_free(&loader->names);
     free(loader);
-}
-
-annfeed_matrix annfeed_loader_matrix(const annfeed_loader *loader)
-{
-    return loader->transformed;
 }
 
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds)

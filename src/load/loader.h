@@ -2,25 +2,37 @@
 #ifndef AF_LOAD_LOADER_H
 #define AF_LOAD_LOADER_H
 
-#include "annfeed/loader.h"
-#include "join/matrices/source.h"
 #include "load/slab.h"
+#include "load/transform/stage.h"
 
 /* About how many stored bytes are fetched for windows beyond the two that are decoded. */
 #define AF_FETCH_AHEAD_BYTES (256 * AF_MIB)
 
 typedef _Atomic int64_t af_counter;
 
+/* A matrix that is read: X or a further array. */
+typedef struct {
+    annfeed_source *source;
+    size_t matrix;      /* which of a batch's matrices it is read into */
+    bool is_handed_out; /* whole, or as the indices of a stage's output */
+    af_row_format format;
+    af_totals *totals; /* for each dataset, if the format wants them */
+} af_loader_input;
+
 struct annfeed_loader {
     af_references references;
-    annfeed_source *source;
-    size_t matrix_count;
-    annfeed_source **sources; /* of X, then of each further array */
-    int64_t mean_row_bytes;   /* of them all, before any transform */
+    annfeed_source *source; /* of X */
     annfeed_loader_options options;
-    bool transforms;
-    annfeed_matrix transformed; /* X after the transforms */
-    af_totals *totals;          /* for each dataset, if rows are scaled */
+    size_t input_count;
+    af_loader_input *inputs;
+    int64_t mean_row_bytes; /* of them all */
+    size_t stage_count;
+    af_stage *stages;
+    size_t output_count;
+    annfeed_output *outputs;
+    af_names names;      /* owns those of the outputs */
+    size_t matrix_count; /* of a batch */
+
     af_slab_pool *slabs;
     af_slab_pool *transformed_slabs;
     uint64_t memory_limit;
@@ -44,10 +56,8 @@ static inline void af_count(af_counter *counter, int64_t amount)
     atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
 }
 
-static inline bool af_loader_densifies(const annfeed_loader *loader)
-{
-    return loader->transformed.layout != loader->source->x.about.layout;
-}
+/* Once the inputs have their sources: declares the stages and lists the outputs. */
+AF_MUST_USE annfeed_status af_loader_plan_outputs(annfeed_loader *loader, annfeed_error *error);
 
 /* Adds a worker's reads, which it then starts to tally afresh, and its time at work. */
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds);

@@ -1,10 +1,11 @@
 #include "load/transform_queue.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/latch.h"
 #include "base/system.h"
-#include "load/transform/stage.h"
+#include "kernel/kernel.h"
 
 #define MIN_GROUP_BYTES (4 * AF_MIB)
 #define TASK_BYTES (512 * AF_KIB)
@@ -14,14 +15,20 @@ enum {
     GROUPS_HELD = GROUPS_AHEAD + 1, /* with the one that the consumer has */
 };
 
+typedef struct {
+    annfeed_batch *batch;
+    int64_t first;
+    int64_t end;
+} row_range;
+
 /* Workers own it from its start until it is done; the consumer after that. */
 typedef struct {
     af_transform_queue *queue;
     af_window *window;
     int64_t first; /* batches of that window */
     int64_t end;
-    af_slab *slab;
-    af_buffer tasks; /* af_stage_task */
+    bool streaming;
+    af_buffer tasks; /* row_range */
     af_job job;
     af_latch done;
     af_outcome outcome;
@@ -44,27 +51,61 @@ struct af_transform_queue {
     int64_t taken;    /* batches of the group after those */
 };
 
-/* As a double it cannot overflow. */
-static double transformed_bytes(const annfeed_loader *loader, const annfeed_batch *batch)
+/* Returns the room that its values take. As a double that cannot overflow. */
+static double size_output(annfeed_matrix *output, const annfeed_matrix *input)
 {
-    annfeed_matrix form = af_transformed_form(loader, batch);
-    return (double)form.nnz * (double)annfeed_dtype_size(form.dtype);
+    annfeed_dtype dtype = output->dtype;
+    if (output->layout != ANNFEED_DENSE)
+        *output = *input;
+    else if (!af_multiply_fits(output->shape[0], af_row_items(output), &output->nnz))
+        output->nnz = INT64_MAX;
+    output->dtype = dtype;
+    double bytes = (double)output->nnz * (double)annfeed_dtype_size(dtype);
+    return ceil(bytes / AF_BATCH_ALIGNMENT) * AF_BATCH_ALIGNMENT;
 }
 
-static size_t room_for(const annfeed_loader *loader, const annfeed_batch *batch)
+static double size_outputs(const annfeed_loader *loader, annfeed_batch *batch)
 {
-    annfeed_matrix form = af_transformed_form(loader, batch);
-    return af_batch_value_bytes(&form);
+    double bytes = 0;
+    for (size_t s = 0; s < loader->stage_count; s++) {
+        const af_stage *stage = &loader->stages[s];
+        for (size_t i = 0; i < stage->output_count; i++)
+            bytes += size_output(&batch->matrices[stage->outputs[i].matrix],
+                                 af_batch_input(loader, batch, stage->input));
+    }
+    return bytes;
+}
+
+static annfeed_status run_stage(const batch_group *self, const af_stage *stage, row_range range,
+                                int worker, annfeed_error *error)
+{
+    const af_window *window = self->window;
+    af_stage_task task = {.stage = stage,
+                          .first = range.first,
+                          .end = range.end,
+                          .rows = annfeed_batch_rows(range.batch),
+                          .input = af_batch_input(window->loader, range.batch, stage->input),
+                          .slots = window->inputs[stage->input].slots,
+                          .slot_of_row = window->slot_of_position + range.batch->offset,
+                          .streaming = self->streaming,
+                          .scratch = &self->queue->scratch[worker]};
+    for (size_t i = 0; i < stage->output_count; i++)
+        task.outputs[i] = &range.batch->matrices[stage->outputs[i].matrix];
+    return stage->run(&task, error);
 }
 
 static void run_task(void *context, int64_t number, int worker)
 {
     batch_group *self = context;
+    annfeed_loader *loader = self->queue->loader;
+    row_range range = ((const row_range *)self->tasks.data)[number];
     annfeed_error error;
     int64_t start = af_nanoseconds();
-    annfeed_status status = af_transform_rows((const af_stage_task *)self->tasks.data + number,
-                                              &self->queue->scratch[worker], &error);
-    af_count(&self->queue->loader->work_nanoseconds, af_nanoseconds() - start);
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < loader->stage_count && status == ANNFEED_OK; i++)
+        status = run_stage(self, &loader->stages[i], range, worker, &error);
+    af_finish_streaming();
+    af_count(&loader->work_nanoseconds, af_nanoseconds() - start);
     af_outcome_note(&self->outcome, status, &error);
 }
 
@@ -73,14 +114,13 @@ static void end_group(void *context, int worker)
     (void)worker;
     batch_group *self = context;
     const annfeed_loader *loader = self->queue->loader;
-    size_t used = 0;
-    for (int64_t i = self->first; i < self->end && !self->outcome.failed; i++) {
-        annfeed_batch *batch = self->window->batches[i];
-        af_transform_complete(loader, batch, self->slab, self->slab->memory + used);
-        used += af_batch_value_bytes(batch->matrices);
+    bool keeps_inputs = self->outcome.failed;
+    for (size_t i = 0; i < loader->input_count; i++)
+        keeps_inputs |= loader->inputs[i].is_handed_out;
+    for (int64_t i = self->first; i < self->end && !keeps_inputs; i++) {
+        af_slab_release(self->window->batches[i]->slab);
+        self->window->batches[i]->slab = NULL;
     }
-    af_slab_release(self->slab);
-    self->slab = NULL;
     af_latch_open(&self->done);
 }
 
@@ -98,35 +138,45 @@ static annfeed_status check_memory(const batch_group *self, double bytes, annfee
                    GROUPS_HELD, windows / 1e6, (double)loader->memory_limit / 1e6);
 }
 
-static annfeed_status add_tasks(batch_group *self, af_stage_task task, annfeed_error *error)
+/* Gives the outputs of its stages their memory, and cuts its rows into tasks. */
+static annfeed_status add_batch(batch_group *self, annfeed_batch *batch, uint8_t **memory,
+                                annfeed_error *error)
 {
-    const annfeed_matrix *matrix = task.batch->matrices;
-    int64_t rows = matrix->shape[0];
-    size_t touched = af_batch_bytes(matrix) + room_for(self->queue->loader, task.batch);
+    const annfeed_loader *loader = self->queue->loader;
+    size_t touched = 0;
+    for (size_t s = 0; s < loader->stage_count; s++) {
+        const af_stage *stage = &loader->stages[s];
+        touched += af_batch_bytes(af_batch_input(loader, batch, stage->input));
+        for (size_t i = 0; i < stage->output_count; i++) {
+            annfeed_matrix *output = &batch->matrices[stage->outputs[i].matrix];
+            output->values = *memory;
+            *memory += af_batch_value_bytes(output);
+            touched += af_batch_value_bytes(output);
+        }
+    }
+    int64_t rows = batch->matrices[0].shape[0];
     int64_t step = af_divide_up(rows, (int64_t)(touched / TASK_BYTES) + 1);
-    for (; task.first < rows; task.first = task.end) {
-        task.end = af_min(task.first + step, rows);
-        AF_TRY(af_buffer_append(&self->tasks, &task, sizeof task, error));
+    for (int64_t first = 0; first < rows; first += step) {
+        row_range range = {batch, first, af_min(first + step, rows)};
+        AF_TRY(af_buffer_append(&self->tasks, &range, sizeof range, error));
     }
     return ANNFEED_OK;
 }
 
 static annfeed_status lay_out(batch_group *self, double bytes, annfeed_error *error)
 {
-    const annfeed_loader *loader = self->queue->loader;
     AF_TRY(check_memory(self, bytes, error));
-    annfeed_batch *const *batches = self->window->batches;
-    size_t room = 0;
-    for (int64_t i = self->first; i < self->end; i++)
-        room += room_for(loader, batches[i]);
-    af_slab_pool_begin_window(loader->transformed_slabs, room);
-    AF_TRY(af_slab_take(loader->transformed_slabs, room, &self->slab, error));
-    af_stage_task task = {self->window, .values = self->slab->memory,
-                          .streaming = GROUPS_AHEAD * room > AF_STREAMING_BYTES};
+    af_slab_pool *pool = self->queue->loader->transformed_slabs;
+    af_slab *slab;
+    af_slab_pool_begin_window(pool, (size_t)bytes);
+    AF_TRY(af_slab_take(pool, (size_t)bytes, &slab, error));
+    self->streaming = GROUPS_AHEAD * (size_t)bytes > AF_STREAMING_BYTES;
+    uint8_t *memory = slab->memory;
     for (int64_t i = self->first; i < self->end; i++) {
-        task.batch = batches[i];
-        AF_TRY(add_tasks(self, task, error));
-        task.values += room_for(loader, batches[i]);
+        if (i > self->first) /* the first has the reference that came with the slab */
+            af_retain(&slab->references);
+        self->window->batches[i]->transformed = slab;
+        AF_TRY(add_batch(self, self->window->batches[i], &memory, error));
     }
     return ANNFEED_OK;
 }
@@ -140,7 +190,7 @@ static void start_group(af_transform_queue *queue, af_window *window)
     self->tasks.size = 0;
     double bytes = 0;
     while (self->end < window->batch_count && bytes < MIN_GROUP_BYTES)
-        bytes += transformed_bytes(queue->loader, window->batches[self->end++]);
+        bytes += size_outputs(queue->loader, window->batches[self->end++]);
     queue->next_batch = self->end;
     if (self->end == window->batch_count) {
         queue->waiting[queue->next_window++ % AF_WINDOWS_HELD] = NULL;
@@ -150,7 +200,7 @@ static void start_group(af_transform_queue *queue, af_window *window)
     self->job = (af_job){.run = run_task,
                          .finish = end_group,
                          .context = self,
-                         .task_count = (int64_t)(self->tasks.size / sizeof(af_stage_task)),
+                         .task_count = (int64_t)(self->tasks.size / sizeof(row_range)),
                          .priority = INT64_MIN + 1 + queue->started++};
     if (self->outcome.failed || self->job.task_count == 0)
         end_group(self, 0);
@@ -224,12 +274,13 @@ void af_transform_queue_free(af_transform_queue *queue)
     if (!queue)
         return;
     for (size_t i = 0; i < GROUPS_AHEAD; i++) {
-        af_slab_release(queue->groups[i].slab);
         af_buffer_free(&queue->groups[i].tasks);
         af_latch_destroy(&queue->groups[i].done);
     }
-    for (int i = 0; queue->scratch && i < queue->loader->options.threads; i++)
-        af_stage_scratch_free(&queue->scratch[i]);
+    for (int i = 0; queue->scratch && i < queue->loader->options.threads; i++) {
+        af_buffer_free(&queue->scratch[i].values);
+        af_buffer_free(&queue->scratch[i].zeros);
+    }
     pthread_mutex_destroy(&queue->mutex);
     free(queue->scratch);
     free(queue);

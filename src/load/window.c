@@ -5,10 +5,10 @@
 /* Small batches share a slab, which a batch that is kept keeps whole. */
 #define SLAB_BYTES (8 * AF_MIB)
 
-static af_row_request request_for(const af_window *window, size_t matrix, int64_t task)
+static af_row_request request_for(const af_window *window, size_t input, int64_t task)
 {
     af_row_request request = ((const af_row_request *)window->requests.data)[task];
-    request.slots = window->matrices[matrix].slots + (request.rows - window->sorted_rows);
+    request.slots = window->inputs[input].slots + (request.rows - window->sorted_rows);
     return request;
 }
 
@@ -43,10 +43,10 @@ int64_t af_window_measure_tasks(const af_window *window)
 }
 
 /* NULL unless the rows are scaled by totals that their collection has stored. */
-static const af_totals *stored_totals(const af_window *window, size_t matrix, size_t part)
+static const af_totals *stored_totals(const af_window *window, size_t input, size_t part)
 {
-    const af_totals *totals = window->loader->totals;
-    return matrix == 0 && totals && totals[part].total ? &totals[part] : NULL;
+    const af_totals *totals = window->loader->inputs[input].totals;
+    return totals && totals[part].total ? &totals[part] : NULL;
 }
 
 static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader *reader,
@@ -54,12 +54,12 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
 {
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
-    AF_TRY(af_stack_measure(reader, window->matrices[m].stack, &request, error));
+    AF_TRY(af_stack_measure(reader, window->inputs[m].stack, &request, error));
     const af_totals *totals = stored_totals(window, m, request.part);
     if (totals)
         AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
     if (window->ranges)
-        AF_TRY(af_stack_list_ranges(reader, window->matrices[m].stack, &request,
+        AF_TRY(af_stack_list_ranges(reader, window->inputs[m].stack, &request,
                                     &window->ranges[task], error));
     if (window->readahead) {
         af_ranges_readahead(&window->ranges[task], &reader->tally);
@@ -87,11 +87,11 @@ annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *rea
 static double measured_bytes(const af_window *window)
 {
     double bytes = 0;
-    for (size_t m = 0; m < window->loader->matrix_count; m++) {
-        const annfeed_matrix *about = &window->matrices[m].stack->about;
+    for (size_t m = 0; m < window->loader->input_count; m++) {
+        const annfeed_matrix *about = &window->inputs[m].stack->about;
         double items = 0;
         for (int64_t i = 0; i < window->annotations->row_count; i++)
-            items += (double)window->matrices[m].slots[i].length;
+            items += (double)window->inputs[m].slots[i].length;
         size_t index_size = about->layout == ANNFEED_DENSE ? 0 : sizeof(int32_t);
         bytes += items * (double)(annfeed_dtype_size(about->dtype) + index_size);
     }
@@ -125,30 +125,17 @@ annfeed_status af_window_fetch(af_window *window, int64_t task, af_reader *reade
 {
     size_t list;
     annfeed_status status = af_fetch_piece(&window->fetch, task, &reader->tally, &list, error);
-    const af_stack *stack = window->matrices[(int64_t)list / window->request_count].stack;
+    const af_stack *stack = window->inputs[(int64_t)list / window->request_count].stack;
     size_t part = request_for(window, 0, (int64_t)list % window->request_count).part;
     return af_in_context(status, error, "%s", stack->parts[part].matrix->label);
 }
 
-static af_row_format choose_format(const annfeed_loader *loader, size_t matrix, bool streaming)
-{
-    af_row_format format = {.index_dtype = loader->sources[matrix]->x.about.indices_dtype,
-                            .canonical = loader->options.canonical,
-                            .streaming = streaming};
-    if (matrix == 0 && loader->transforms) {
-        format.canonical &= loader->transformed.layout != ANNFEED_DENSE;
-        format.sums_repeats = true;
-        format.wants_totals = loader->options.normalize_total > 0;
-    }
-    return format;
-}
-
 static void size_matrix(af_window *window, size_t m)
 {
-    af_window_matrix *read = &window->matrices[m];
+    af_window_input *read = &window->inputs[m];
     for (int64_t i = 0; i < window->batch_count; i++) {
         const int64_t *slot_of_row = window->slot_of_position + window->batches[i]->offset;
-        annfeed_matrix *matrix = &window->batches[i]->matrices[m];
+        annfeed_matrix *matrix = af_batch_input(window->loader, window->batches[i], m);
         matrix->nnz = 0;
         for (int64_t row = 0; row < matrix->shape[0]; row++)
             matrix->nnz += read->slots[slot_of_row[row]].length;
@@ -156,16 +143,16 @@ static void size_matrix(af_window *window, size_t m)
             read->format.index_dtype = ANNFEED_INT64;
     }
     for (int64_t i = 0; i < window->batch_count; i++) {
-        annfeed_matrix *matrix = &window->batches[i]->matrices[m];
+        annfeed_matrix *matrix = af_batch_input(window->loader, window->batches[i], m);
         matrix->indices_dtype = matrix->indptr_dtype = read->format.index_dtype;
     }
 }
 
-static size_t batch_bytes(const annfeed_batch *batch)
+static size_t batch_bytes(const annfeed_loader *loader, annfeed_batch *batch)
 {
     size_t bytes = 0;
-    for (size_t m = 0; m < batch->matrix_count; m++)
-        bytes += af_batch_bytes(&batch->matrices[m]);
+    for (size_t m = 0; m < batch->input_count; m++)
+        bytes += af_batch_bytes(af_batch_input(loader, batch, m));
     return bytes;
 }
 
@@ -174,12 +161,12 @@ static annfeed_status size_batches(af_window *window, annfeed_error *error)
     const annfeed_loader *loader = window->loader;
     double measured = measured_bytes(window);
     AF_TRY(check_memory(window, measured, error));
-    for (size_t m = 0; m < loader->matrix_count; m++) {
-        window->matrices[m].format = choose_format(loader, m, measured > AF_STREAMING_BYTES);
+    for (size_t m = 0; m < loader->input_count; m++) {
+        window->inputs[m].format.streaming = measured > AF_STREAMING_BYTES;
         size_matrix(window, m);
     }
     for (int64_t i = 0; i < window->batch_count; i++)
-        window->bytes += batch_bytes(window->batches[i]);
+        window->bytes += batch_bytes(window->loader, window->batches[i]);
     return ANNFEED_OK;
 }
 
@@ -193,10 +180,11 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
         annfeed_batch *batch = window->batches[i];
         af_retain(&slab->references);
         batch->slab = slab;
-        for (size_t m = 0; m < batch->matrix_count; m++) {
-            af_batch_place(&batch->matrices[m], memory, window->matrices[m].slots,
+        for (size_t m = 0; m < batch->input_count; m++) {
+            annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
+            af_batch_place(matrix, memory, window->inputs[m].slots,
                            window->slot_of_position + batch->offset);
-            memory += af_batch_bytes(&batch->matrices[m]);
+            memory += af_batch_bytes(matrix);
         }
     }
     af_slab_release(slab);
@@ -214,7 +202,7 @@ annfeed_status af_window_lay_out(af_window *window, annfeed_error *error)
         for (int64_t rows = 0;
              end < window->batch_count && rows < slab_rows && bytes < 2 * SLAB_BYTES; end++) {
             rows += window->batches[end]->matrices[0].shape[0];
-            bytes += batch_bytes(window->batches[end]);
+            bytes += batch_bytes(window->loader, window->batches[end]);
         }
         AF_TRY(share_slab(window, first, end, bytes, error));
     }
@@ -236,10 +224,9 @@ annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = request_for(window, m, task % window->request_count);
     reader->fetched = window->ranges ? &window->ranges[task] : NULL;
-    af_row_format format = window->matrices[m].format;
+    af_row_format format = window->inputs[m].format;
     format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
-    annfeed_status status =
-        af_stack_read(reader, window->matrices[m].stack, &request, format, error);
+    annfeed_status status = af_stack_read(reader, window->inputs[m].stack, &request, format, error);
     reader->fetched = NULL;
     return status;
 }
@@ -255,8 +242,8 @@ void af_window_drop_ranges(af_window *window)
 
 int64_t af_window_seal_tasks(const af_window *window)
 {
-    for (size_t m = 0; m < window->loader->matrix_count; m++) {
-        if (window->matrices[m].stack->about.layout != ANNFEED_DENSE)
+    for (size_t m = 0; m < window->loader->input_count; m++) {
+        if (window->inputs[m].stack->about.layout != ANNFEED_DENSE)
             return af_min(window->batch_count, window->loader->options.threads);
     }
     return 0;
@@ -268,10 +255,11 @@ void af_window_seal(af_window *window, int64_t task)
     for (int64_t i = window->batch_count * task / tasks;
          i < window->batch_count * (task + 1) / tasks; i++) {
         annfeed_batch *batch = window->batches[i];
-        /* The gaps in an X that becomes dense need no closing. */
-        for (size_t m = af_loader_densifies(window->loader); m < batch->matrix_count; m++) {
-            if (batch->matrices[m].layout != ANNFEED_DENSE)
-                af_batch_seal(&batch->matrices[m], window->matrices[m].slots,
+        for (size_t m = 0; m < batch->input_count; m++) {
+            annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
+            /* Stages find rows by their slots, and need no gaps closed. */
+            if (matrix->layout != ANNFEED_DENSE && window->loader->inputs[m].is_handed_out)
+                af_batch_seal(matrix, window->inputs[m].slots,
                               window->slot_of_position + batch->offset);
         }
     }
@@ -289,9 +277,9 @@ void af_window_clear(af_window *window)
     free(window->sorted_rows);
     free(window->positions);
     free(window->slot_of_position);
-    for (size_t m = 0; window->matrices && m < window->loader->matrix_count; m++)
-        free(window->matrices[m].slots);
-    free(window->matrices);
+    for (size_t m = 0; window->inputs && m < window->loader->input_count; m++)
+        free(window->inputs[m].slots);
+    free(window->inputs);
     af_buffer_free(&window->requests);
     free(window->request_obs);
     *window = (af_window){0};

@@ -12,12 +12,12 @@ enum {
     AF_MAX_WINDOWS_OPEN = 8, /* with those that are only being fetched */
 };
 
-/* X or a further array, as one window reads it. */
+/* An input of the loader, as one window reads it. */
 typedef struct {
     const af_stack *stack;
     af_row_slot *slots; /* in stored order */
     af_row_format format;
-} af_window_matrix;
+} af_window_input;
 
 typedef struct {
     annfeed_loader *loader;
@@ -31,16 +31,22 @@ typedef struct {
     int64_t *sorted_rows; /* numbered within their dataset */
     int64_t *positions;   /* each one's position in the window */
     int64_t *slot_of_position;
-    af_window_matrix *matrices;
+    af_window_input *inputs;
     af_buffer requests; /* af_row_request, without slots: the tasks */
     int64_t request_count;
     annfeed_frame **request_obs; /* one for each request */
     bool readahead;
-    af_ranges *ranges; /* for each matrix and request, if they are read ahead or fetched */
+    af_ranges *ranges; /* for each input and request, if they are read ahead or fetched */
     af_fetch fetch;
 } af_window;
 
-/* Once annotations has the rows. All batches have `batch_size` rows but the last, unless
+static inline annfeed_matrix *af_batch_input(const annfeed_loader *loader, annfeed_batch *batch,
+                                             size_t input)
+{
+    return &batch->matrices[loader->inputs[input].matrix];
+}
+
+/* Once the annotations have the rows. All batches have `batch_size` rows but the last, unless
  * `batch_sizes` gives each one's. */
 AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
                                                  const int64_t *batch_sizes, int64_t batch_count,
@@ -49,13 +55,13 @@ AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batc
 /* Sorts the rows, and cuts them into requests. */
 AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
 
-/* One for each matrix and request. */
+/* One for each input and request. */
 static inline int64_t af_window_read_tasks(const af_window *window)
 {
-    return window->request_count * (int64_t)window->loader->matrix_count;
+    return window->request_count * (int64_t)window->loader->input_count;
 }
 
-/* For each request: the rows' lengths and byte ranges in each matrix, each column of their obs, and
+/* For each request: the rows' lengths and byte ranges in each input, each column of their obs, and
  * their codes. */
 int64_t af_window_measure_tasks(const af_window *window);
 AF_MUST_USE annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
@@ -71,7 +77,7 @@ AF_MUST_USE annfeed_status af_window_fetch(af_window *window, int64_t task, af_r
 /* Takes memory, and gives every row its final place. */
 AF_MUST_USE annfeed_status af_window_lay_out(af_window *window, annfeed_error *error);
 
-/* For each matrix and request: decodes the rows into place. Then one task for each column of obs.
+/* For each input and request: decodes the rows into place. Then one task for each column of obs.
  */
 int64_t af_window_fill_tasks(const af_window *window);
 AF_MUST_USE annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,

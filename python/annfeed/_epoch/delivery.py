@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from annfeed._outputs.host import Maker
 from annfeed.types import LoaderOutput
 
 if TYPE_CHECKING:
-    from annfeed._core import _Batch, _Description, _Extras
+    from annfeed._core import _Batch
     from annfeed._private_apis.pandas_blocks import FrameCut
 
 _MADE_TOGETHER = 8
@@ -30,21 +30,18 @@ _process = [os.getpid()]
 os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 
 
-def describe_matrices(joined: Joined, x: _Description) -> list[_Description]:
-    """Describe X, each further array and each column of codes, in the order a batch has them."""
-    column: _Description = "dense", "int64", [0]
-    arrays = [source.describe() for source in joined.arrays.values()]
-    return [x, *arrays, *[column] * len(joined.categories)]
-
-
 class Assembler:
-    """Turns the engine's batches into the user's. It prepares obs once a window."""
+    """Turns the engine's batches into the user's. It prepares obs once a window.
 
-    def __init__(self, joined: Joined, makers: Sequence[Maker], *, return_index: bool) -> None:
-        self._make_matrix, *others = makers
-        places = [name.split("/", 1) for name in joined.arrays]
-        places += [["codes", name] for name in joined.categories]
-        self._extras = list(zip(places, others, strict=True))
+    An output named "X" becomes `batch["X"]`, and one named "layers/a" `batch["layers"]["a"]`.
+    """
+
+    def __init__(self, joined: Joined, makers: Mapping[str, Maker], *, return_index: bool) -> None:
+        outputs = [(number, name, make) for number, (name, make) in enumerate(makers.items())]
+        self._plain = [output for output in outputs if "/" not in output[1]]
+        self._grouped = [
+            (number, *name.split("/", 1), make) for number, name, make in outputs if "/" in name
+        ]
         self._raw_var = joined.raw_var
         self._make_obs = joined.obs
         self._var = joined.var
@@ -52,26 +49,28 @@ class Assembler:
         self._rows: NDArray[np.int64] = np.empty(0, np.int64)
         self._cut_obs: FrameCut | None = None
 
-    def __call__(self, batch: _Batch) -> LoaderOutput[Any]:
-        buffers, count, offset, window, extras = batch
+    def assemble(self, batch: _Batch) -> LoaderOutput[Any]:
+        buffers, count, offset, window = batch
         if window is not None:
             self._rows = np.frombuffer(window[0], np.int64)
             if self._make_obs is not None:
                 self._cut_obs = self._make_obs(self._rows, window[1])
         part = slice(offset, offset + count)
-        output: LoaderOutput[Any] = {
-            "X": self._make_matrix(buffers, count),
+        output: Any = {
+            "X": None,
             "obs": None if self._cut_obs is None else self._cut_obs(part),
             "var": self._var,
             "index": self._rows[part].copy() if self._return_index else None,
         }
-        if extras is not None:
-            self._add_extras(output, count, extras)
-        return output
+        for number, name, make in self._plain:
+            output[name] = make(buffers[number], count)
+        if self._grouped:
+            self._add_grouped(output, buffers, count)
+        return output  # type: ignore[no-any-return]
 
-    def _add_extras(self, output: Any, count: int, extras: _Extras) -> None:
-        for ((group, key), make), buffers in zip(self._extras, extras[0] + extras[1], strict=True):
-            output.setdefault(group, {})[key] = make(buffers, count)
+    def _add_grouped(self, output: Any, buffers: list[Any], count: int) -> None:
+        for number, group, key, make in self._grouped:
+            output.setdefault(group, {})[key] = make(buffers[number], count)
         if "raw" in output:
             output["raw"]["var"] = self._raw_var
 
@@ -84,11 +83,12 @@ class Backlog:
     batches: int = 0
 
 
+_Assemble = Callable[["_Batch"], "LoaderOutput[Any]"]
 _NextOutput = Callable[[], "LoaderOutput[Any] | None"]
 
 
 def _in_groups(
-    run: Run, batches: Iterator[_Batch], assemble: Assembler, backlog: Backlog
+    run: Run, batches: Iterator[_Batch], assemble: _Assemble, backlog: Backlog
 ) -> _NextOutput:
     """A training step leaves this code and pandas' out of the processor's caches. Making several
     batches together, if their rows are there anyway, pays for that once."""
@@ -124,7 +124,7 @@ def _in_groups(
     return next_output
 
 
-def _prefetched(run: Run, prefetcher: DevicePrefetcher, assemble: Assembler) -> _NextOutput:
+def _prefetched(run: Run, prefetcher: DevicePrefetcher, assemble: _Assemble) -> _NextOutput:
     def next_output() -> LoaderOutput[Any] | None:
         if (batch := prefetcher.take(run.feed)) is None:
             return None
@@ -136,7 +136,7 @@ def _prefetched(run: Run, prefetcher: DevicePrefetcher, assemble: Assembler) -> 
 
 
 def deliver(
-    run: Run, sender: Sender | None, assemble: Assembler, backlog: Backlog
+    run: Run, sender: Sender | None, assemble: _Assemble, backlog: Backlog
 ) -> Iterator[LoaderOutput[Any]]:
     """Return the iterator of an epoch whose threads are running."""
     batches: Iterator[_Batch] = run.epoch

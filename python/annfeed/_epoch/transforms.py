@@ -1,16 +1,13 @@
-"""The arguments that transform X, checked and handed to the C library."""
+"""The arguments that transform X, checked."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-
-from annfeed import _core
-from annfeed._outputs.destination import Destination
 
 _DTYPES = "float32", "float16", "bfloat16", "float64"
 
@@ -33,26 +30,6 @@ class Transforms:
         if dtype_name == "bfloat16" and to is None:
             raise ValueError("NumPy has no bfloat16: use to='torch' or to='jax', or float16")
         return cls(bool(dense), dtype_name, _target_sum(normalize_total), bool(log1p))
-
-    def engine(
-        self,
-        sources: tuple[_core.Source, ...],
-        threads: int,
-        destination: Destination,
-        direct_io: bool,
-    ) -> _core.Loader:
-        to, on_gpu = destination
-        # Sparse rows travel to a GPU as they are, and are made dense there.
-        options: dict[str, Any] = asdict(self) | {"dense": self.dense and not on_gpu}
-        canonical = to is not None or on_gpu
-        engine = _core.Loader(sources, threads, canonical, direct_io=direct_io, **options)
-        is_dense = self.dense or engine.describe()[0] == "dense"
-        if to is None and self.dtype == "float16" and not is_dense:
-            raise ValueError(
-                f"{'CuPy' if on_gpu else 'SciPy'} has no sparse float16: use dense=True, "
-                "to='torch' or float32"
-            )
-        return engine
 
     def without_float64(self, stored: str) -> Transforms:
         """Have the library give float32 where they would give float64."""

@@ -18,7 +18,7 @@ def describe_data(source: _core.Source) -> dict[str, Any]:
     epoch = _core.Epoch(_core.Loader((source,), 1, True))
     if len(rows):
         epoch.submit(rows, np.array([len(rows)], np.int64))
-    for buffers, *_ in epoch:
+    for (buffers, *_), *_ in epoch:
         for buffer in [buffers] if layout == "dense" else buffers[:3]:
             digest.update(buffer)
     epoch.close()

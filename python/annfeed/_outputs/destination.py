@@ -62,8 +62,8 @@ class Destination(NamedTuple):
 
         return jax_arrays.cpu_maker(matrix)
 
-    def sender(self, matrices: list[_Description], *, dense: bool) -> Sender | None:
-        """Return what sends an epoch to the current GPU; `dense` is for the first matrix."""
+    def sender(self, outputs: dict[str, _Description], *, dense: set[str]) -> Sender | None:
+        """Return what sends an epoch to the current GPU; `dense` names outputs to densify."""
         if not self.on_gpu:
             return None
         if current_worker().total:
@@ -74,9 +74,9 @@ class Destination(NamedTuple):
         if self.to == "jax":
             from annfeed._outputs import jax_arrays
 
-            return jax_arrays.JaxSender(matrices, dense=dense)
+            return jax_arrays.JaxSender(outputs, dense=dense)
         from annfeed._outputs.gpu import cuda, pinned
 
         for_cupy = self.to is None
         device = cuda.Device(for_cupy=for_cupy)
-        return pinned.PinnedSender(device, matrices, dense=dense, for_cupy=for_cupy)
+        return pinned.PinnedSender(device, outputs, dense=dense, for_cupy=for_cupy)

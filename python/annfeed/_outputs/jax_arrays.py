@@ -35,13 +35,12 @@ class JaxSender:
     """JAX has its own pinned buffers and copy stream, and orders its work after each copy. Memory
     from torch would not do, as torch cannot be told when JAX's kernels have done with it."""
 
-    def __init__(self, matrices: list[_Description], *, dense: bool) -> None:
+    def __init__(self, outputs: dict[str, _Description], *, dense: set[str]) -> None:
         # The default device and x64 can be set for one thread, so they are read on the loop's.
         (device,) = jax.device_put(0).devices()
         self._x64 = has_64_bits()
         self._makers = [
-            _maker(matrix, device, make_dense=dense and number == 0)
-            for number, matrix in enumerate(matrices)
+            _maker(form, device, make_dense=name in dense) for name, form in outputs.items()
         ]
 
     def sending(self) -> AbstractContextManager[object]:

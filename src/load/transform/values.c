@@ -1,67 +1,44 @@
-#include "load/transform/stage.h"
-
+/* The stage that scales, takes logarithms, converts and densifies X, all in one pass. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/sort.h"
 #include "kernel/row.h"
 #include "kernel/transform.h"
+#include "load/transform/stage.h"
 
 #define TILE_BYTES (16 * AF_KIB)
 
-void af_stage_scratch_free(af_stage_scratch *scratch)
+static int64_t row_start(const annfeed_matrix *matrix, int64_t row)
 {
-    af_buffer_free(&scratch->values);
-    af_buffer_free(&scratch->zeros);
+    if (matrix->layout == ANNFEED_DENSE)
+        return row * af_row_items(matrix);
+    return matrix->indptr_dtype == ANNFEED_INT32 ? ((const int32_t *)matrix->indptr)[row]
+                                                 : ((const int64_t *)matrix->indptr)[row];
 }
 
-annfeed_matrix af_transformed_form(const annfeed_loader *loader, const annfeed_batch *batch)
-{
-    annfeed_matrix form = batch->matrices[0];
-    form.dtype = loader->transformed.dtype;
-    if (!af_loader_densifies(loader))
-        return form;
-    form.layout = ANNFEED_DENSE;
-    form.indices = form.indptr = NULL;
-    form.canonical = false;
-    if (!af_multiply_fits(form.shape[0], form.shape[1], &form.nnz))
-        form.nnz = INT64_MAX;
-    return form;
-}
-
-static const af_row_slot *slot_of(const af_stage_task *task, int64_t number)
-{
-    const af_window *window = task->window;
-    return &window->matrices[0].slots[window->slot_of_position[task->batch->offset + number]];
-}
-
-/* Rows that become dense are still where they were read to. Of the others only the values count. */
 static af_sparse_row row_of(const af_stage_task *task, int64_t number)
 {
-    const annfeed_matrix *matrix = task->batch->matrices;
-    const af_row_slot *slot = slot_of(task, number);
-    af_sparse_row row = {matrix->indices_dtype, matrix->dtype, slot->indices, slot->values,
-                         slot->length};
-    if (!af_loader_densifies(task->window->loader))
-        row.values = (uint8_t *)matrix->values +
-                     (size_t)af_batch_row_start(matrix, number) * annfeed_dtype_size(row.dtype);
-    return row;
+    const af_row_slot *slot = af_stage_slot(task, number);
+    return (af_sparse_row){task->input->indices_dtype, task->input->dtype, slot->indices,
+                           slot->values, slot->length};
 }
 
 /* Rows that become dense lie far apart, and so do their slots. */
 static void prefetch_after(const af_stage_task *task, int64_t number)
 {
     if (number + 2 < task->end)
-        __builtin_prefetch(&slot_of(task, number + 2)->length);
+        __builtin_prefetch(&af_stage_slot(task, number + 2)->length);
     if (number + 1 < task->end)
         af_row_prefetch(row_of(task, number + 1));
 }
 
 static double scale_of(const af_stage_task *task, int64_t number, const af_sparse_row *row)
 {
-    double target = task->window->loader->options.normalize_total;
+    double target = task->stage->options->normalize_total;
     if (target == 0)
         return 1;
-    const af_row_slot *slot = slot_of(task, number);
+    const af_row_slot *slot = af_stage_slot(task, number);
     double total = slot->has_total ? slot->total : af_sum(row->values, row->dtype, row->length);
     return total == 0 ? 1 : target / total;
 }
@@ -96,31 +73,29 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
 
 static annfeed_status fail_overflow(const af_stage_task *task, int64_t number, annfeed_error *error)
 {
-    const annfeed_loader *loader = task->window->loader;
-    const annfeed_source *source = loader->source;
-    int64_t row = task->window->annotations->rows[task->batch->offset + number];
+    const annfeed_source *source = task->stage->source;
+    annfeed_dtype dtype = task->outputs[0]->dtype;
+    int64_t row = task->rows[number];
     int64_t part = af_find_interval(source->starts, (int64_t)source->dataset_count, row);
-    bool is_half = loader->transformed.dtype == ANNFEED_FLOAT16;
-    return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                   "%s: row %" PRId64 " has a value that is too large for %s; %s",
-                   source->x.parts[part].matrix->label, row - source->starts[part],
-                   annfeed_dtype_name(loader->transformed.dtype),
-                   is_half
-                       ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
-                       : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
+    bool is_half = dtype == ANNFEED_FLOAT16;
+    return af_fail(
+        error, ANNFEED_ERROR_ARGUMENT,
+        "%s: row %" PRId64 " has a value that is too large for %s; %s",
+        source->x.parts[part].matrix->label, row - source->starts[part], annfeed_dtype_name(dtype),
+        is_half ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
+                : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
 }
 
-static annfeed_status transform_row(const af_stage_task *task, int64_t number,
-                                    af_stage_scratch *scratch, annfeed_error *error)
+static annfeed_status transform_row(const af_stage_task *task, int64_t number, annfeed_error *error)
 {
-    const annfeed_loader *loader = task->window->loader;
-    const annfeed_matrix *matrix = task->batch->matrices;
+    const annfeed_matrix *output = task->outputs[0];
+    af_stage_scratch *scratch = task->scratch;
     af_sparse_row row = row_of(task, number);
-    af_transform transform = {scale_of(task, number, &row), loader->options.log1p,
-                              (af_output){loader->transformed.dtype, task->streaming}};
-    size_t size = annfeed_dtype_size(transform.output.dtype);
-    if (!af_loader_densifies(loader)) {
-        uint8_t *values = task->values + (size_t)af_batch_row_start(matrix, number) * size;
+    af_transform transform = {scale_of(task, number, &row), task->stage->options->log1p,
+                              (af_output){output->dtype, task->streaming}};
+    size_t size = annfeed_dtype_size(output->dtype);
+    if (output->layout == task->input->layout) {
+        uint8_t *values = (uint8_t *)output->values + (size_t)row_start(output, number) * size;
         return af_transform_values(row.values, row.dtype, row.length, &transform, values)
                    ? ANNFEED_OK
                    : fail_overflow(task, number, error);
@@ -135,10 +110,10 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number,
         row.values = scratch->values.data;
         row.dtype = transform.output.dtype;
     }
-    int64_t width = matrix->shape[1];
-    uint8_t *target = task->values + (size_t)(number * width) * size;
+    int64_t width = output->shape[1];
+    uint8_t *target = (uint8_t *)output->values + (size_t)(number * width) * size;
     if (task->streaming) {
-        int64_t tile = slot_of(task, number)->unsorted ? width : (int64_t)(TILE_BYTES / size);
+        int64_t tile = af_stage_slot(task, number)->unsorted ? width : (int64_t)(TILE_BYTES / size);
         return stream_dense(row, width, tile, &scratch->zeros, target, error);
     }
     memset(target, 0, (size_t)width * size);
@@ -146,25 +121,42 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number,
     return ANNFEED_OK;
 }
 
-annfeed_status af_transform_rows(const af_stage_task *task, af_stage_scratch *scratch,
-                                 annfeed_error *error)
+static annfeed_status transform_rows(const af_stage_task *task, annfeed_error *error)
 {
-    annfeed_status status = ANNFEED_OK;
-    for (int64_t row = task->first; row < task->end && status == ANNFEED_OK; row++)
-        status = transform_row(task, row, scratch, error);
-    af_finish_streaming();
-    return status;
+    for (int64_t row = task->first; row < task->end; row++)
+        AF_TRY(transform_row(task, row, error));
+    return ANNFEED_OK;
 }
 
-void af_transform_complete(const annfeed_loader *loader, annfeed_batch *batch, af_slab *slab,
-                           uint8_t *values)
+annfeed_status af_declare_value_stage(af_stage *stage, annfeed_error *error)
 {
-    batch->matrices[0] = af_transformed_form(loader, batch);
-    batch->matrices[0].values = values;
-    af_retain(&slab->references);
-    batch->transformed = slab;
-    if (batch->matrix_count == 1 && batch->matrices[0].layout == ANNFEED_DENSE) {
-        af_slab_release(batch->slab);
-        batch->slab = NULL;
-    }
+    const annfeed_loader_options *options = stage->options;
+    const af_stack *x = &stage->source->x;
+    if (stage->input != 0)
+        return ANNFEED_OK;
+    if (!(options->normalize_total >= 0) || isinf(options->normalize_total))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "normalize_total must be a number above 0");
+    if (options->dtype && af_dtype_kind(options->dtype) != 'f')
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "dtype must be float16, bfloat16, float32 or float64, not %s",
+                       annfeed_dtype_name(options->dtype));
+    bool computes = options->normalize_total > 0 || options->log1p;
+    if ((computes || options->dtype) && af_dtype_kind(x->about.dtype) == 'c')
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: its numbers are complex; leave out normalize_total, log1p and dtype",
+                       x->parts[0].matrix->label);
+    annfeed_matrix form = x->about;
+    if (options->dtype)
+        form.dtype = options->dtype;
+    else if (computes && form.dtype != ANNFEED_FLOAT64)
+        form.dtype = ANNFEED_FLOAT32;
+    form.layout = options->dense ? ANNFEED_DENSE : form.layout;
+    form.canonical &= !options->dense;
+    stage->needs.sums_repeats = true;
+    stage->needs.wants_totals = options->normalize_total > 0;
+    stage->replaces_input = true;
+    stage->outputs[stage->output_count++].form = form;
+    if (computes || form.dtype != x->about.dtype || form.layout != x->about.layout)
+        stage->run = transform_rows;
+    return ANNFEED_OK;
 }

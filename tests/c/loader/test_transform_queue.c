@@ -271,6 +271,45 @@ static void options_that_make_no_sense_are_refused(void **state)
     annfeed_source_free(source);
 }
 
+static void outputs_are_named_and_a_batch_has_each_in_its_form(void **state)
+{
+    (void)state;
+    const char *const given[] = {"layers/counts", "obsm/number"};
+    for (int variant = 0; variant < 4; variant++) {
+        bool is_named = variant % 2, dense = variant / 2;
+        annfeed_source *sources[] = {counts(WIDTH), row_numbers(ROWS)};
+        annfeed_loader_options options = {.dense = dense,
+                                          .arrays = sources,
+                                          .array_count = 2,
+                                          .array_names = is_named ? given : NULL};
+        annfeed_loader *loader;
+        assert_succeeds(annfeed_loader_create(sources[0], &options, &loader, &error));
+        const char *names[] = {"X", is_named ? given[0] : "arrays/0",
+                               is_named ? given[1] : "arrays/1"};
+        annfeed_layout layouts[] = {dense ? ANNFEED_DENSE : ANNFEED_CSR, ANNFEED_CSR,
+                                    ANNFEED_DENSE};
+        assert_int_equal(annfeed_loader_output_count(loader), 3);
+        assert_null(annfeed_loader_output(loader, 3));
+        for (size_t i = 0; i < 3; i++) {
+            assert_string_equal(annfeed_loader_output(loader, i)->name, names[i]);
+            assert_int_equal(annfeed_loader_output(loader, i)->form.layout, layouts[i]);
+        }
+        annfeed_epoch *epoch = begin_only_epoch(loader, 7);
+        annfeed_batch *batch;
+        assert_succeeds(annfeed_epoch_next(epoch, &batch, &error));
+        annfeed_epoch_free(epoch);
+        for (size_t i = 0; i < 3; i++)
+            assert_int_equal(annfeed_batch_output(batch, i)->layout, layouts[i]);
+        assert_memory_equal(annfeed_batch_output(batch, 2)->values, annfeed_batch_rows(batch),
+                            7 * sizeof(int64_t));
+        assert_null(annfeed_batch_output(batch, 3)); /* the X that was made dense is no output */
+        assert_null(annfeed_batch_array(batch, 2));
+        annfeed_batch_free(batch);
+        annfeed_source_free(sources[0]);
+        annfeed_source_free(sources[1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -281,6 +320,7 @@ int main(void)
         cmocka_unit_test(a_batch_too_large_for_memory_fails_in_its_turn),
         cmocka_unit_test(a_dense_size_that_overflows_is_refused),
         cmocka_unit_test(options_that_make_no_sense_are_refused),
+        cmocka_unit_test(outputs_are_named_and_a_batch_has_each_in_its_form),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

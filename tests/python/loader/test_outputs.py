@@ -25,15 +25,15 @@ def to_jax(request, jax, monkeypatch):
 @pytest.fixture
 def engine_addresses(monkeypatch):
     """For each batch, where the engine put the arrays of X and of its further matrices."""
-    addresses, assemble = [], delivery.Assembler.__call__
+    addresses, assemble = [], delivery.Assembler.assemble
 
     def spy(self, batch):
-        matrices = [batch[0], *batch[4][0]]
+        matrices = batch[0]
         parts = (part for m in matrices for part in (m[:3] if isinstance(m, tuple) else [m]))
         addresses.append([np.frombuffer(part, np.uint8).ctypes.data for part in parts])
         return assemble(self, batch)
 
-    monkeypatch.setattr(delivery.Assembler, "__call__", spy)
+    monkeypatch.setattr(delivery.Assembler, "assemble", spy)
     return addresses
 
 

@@ -133,9 +133,9 @@ class PinnedSender:
     """The `Sender` for torch and CuPy. Only the thread that sends ever waits for the device."""
 
     def __init__(
-        self, device: Device, matrices: list[_Description], *, dense: bool, for_cupy: bool
+        self, device: Device, outputs: dict[str, _Description], *, dense: set[str], for_cupy: bool
     ) -> None:
-        self._device, self._matrices = device, matrices
+        self._device, self._outputs = device, outputs
         self._dense, self._for_cupy = dense, for_cupy
         self._wrap = _to_cupy if for_cupy else partial(_to_torch, host.torch_csr_maker())
         self._buffers: deque[_Buffer] = deque()
@@ -159,7 +159,8 @@ class PinnedSender:
         if self._earlier_steps is not None:
             # A loop that only queues work would otherwise fill the GPU with waiting batches.
             self._earlier_steps.synchronize()
-        placed = [self._place(upload, number, each, rows) for number, each in enumerate(matrices)]
+        named = zip(self._outputs, matrices, strict=True)
+        placed = [self._place(upload, name, buffers, rows) for name, buffers in named]
         buffer.last_read = self._device.queue(upload.steps)
         return _Sent(placed, buffer.last_read)
 
@@ -168,13 +169,13 @@ class PinnedSender:
         self._device.hand_over(sent.ready, [part for each in sent.matrices for part in each.parts])
         return [self._wrap(matrix) for matrix in sent.matrices]
 
-    def _place(self, upload: _Upload, number: int, buffers: Any, rows: int) -> _Matrix:
-        layout, stored, (_, *row_shape) = self._matrices[number]
+    def _place(self, upload: _Upload, name: str, buffers: Any, rows: int) -> _Matrix:
+        layout, stored, (_, *row_shape) = self._outputs[name]
         shape = rows, *row_shape
         if layout == "dense":
             values = self._place_values(upload, buffers, stored, sparse=False)
             return _Matrix(shape, [values.view(shape)])
-        sparse = not (self._dense and number == 0)
+        sparse = name not in self._dense
         values = self._place_values(upload, buffers[0], stored, sparse=sparse)
         index_dtype = torch.int64 if buffers[3] else torch.int32
         parts = [values, upload.copy_next(index_dtype), upload.copy_next(index_dtype)]

@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from annfeed._threads import new_thread
 
 if TYPE_CHECKING:
-    from annfeed._core import _Batch, _Window
+    from annfeed._core import _Batch
 
 
 class Sender(Protocol):
@@ -22,17 +22,10 @@ class Sender(Protocol):
         """Hold for the life of the thread that sends."""
 
     def send(self, matrices: list[Any], rows: int) -> Any:
-        """Start to move a batch's buffers."""
+        """Start to move the buffers of each of a batch's outputs."""
 
     def receive(self, sent: Any) -> list[Any]:
         """On the loop's thread: return the matrices, safe for any work queued from now on."""
-
-
-class _SentBatch(NamedTuple):
-    sent: Any
-    rows: int
-    offset: int
-    window: _Window | None
 
 
 class DevicePrefetcher:
@@ -42,7 +35,7 @@ class DevicePrefetcher:
     def __init__(self, batches: Iterator[_Batch], stop: Callable[[], None], sender: Sender) -> None:
         self._batches, self._stop_batches, self._sender = batches, stop, sender
         self._orders: SimpleQueue[bool] = SimpleQueue()
-        self._arrivals: SimpleQueue[_SentBatch | BaseException | None] = SimpleQueue()
+        self._arrivals: SimpleQueue[_Batch | BaseException | None] = SimpleQueue()
         # The interpreter would wait for any other kind of thread before `close` is called at exit.
         self._thread = new_thread("annfeed-gpu", self._work)
         self._process = os.getpid()
@@ -59,9 +52,9 @@ class DevicePrefetcher:
             raise arrived
         if arrived is None:
             return None
-        x, *others = self._sender.receive(arrived.sent)
+        matrices = self._sender.receive(arrived[0])
         self._order(feed)
-        return x, arrived.rows, arrived.offset, arrived.window, (others, [])
+        return matrices, *arrived[1:]
 
     def close(self) -> None:
         self._orders.put(False)
@@ -90,9 +83,7 @@ class DevicePrefetcher:
         except BaseException as error:
             self._arrivals.put(error)
 
-    def _send_next(self) -> _SentBatch | None:
+    def _send_next(self) -> _Batch | None:
         if (batch := next(self._batches, None)) is None:
             return None
-        x, rows, offset, window, extras = batch
-        arrays, codes = extras or ([], [])
-        return _SentBatch(self._sender.send([x, *arrays, *codes], rows), rows, offset, window)
+        return self._sender.send(batch[0], batch[1]), *batch[1:]
