@@ -10,11 +10,6 @@ typedef enum {
     CLI_WRONG_USAGE = 2,
 } cli_exit;
 
-static inline cli_exit cli_exit_after(const annfeed_error *error)
-{
-    return error->status == ANNFEED_ERROR_ARGUMENT ? CLI_WRONG_USAGE : CLI_FAILURE;
-}
-
 typedef struct {
     const char *name;
     const char *summary;               /* one line, for the list of commands */

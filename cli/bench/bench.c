@@ -1,68 +1,155 @@
 /* annfeed bench: how fast some files stream on this machine. */
-#include "bench/trial.h"
 #include "command.h"
 #include "common/grid.h"
 #include "common/json.h"
+#include "common/progress.h"
+#include "common/stream.h"
 #include "common/system.h"
 
-static double samples_per_second(const cli_measurement *measured)
+typedef struct {
+    cli_paths paths;
+    const char *x;
+    annfeed_folders allowed;
+    int64_t batch_size;
+    int64_t chunk_size;
+    int64_t preload_nchunks;
+    int64_t threads;
+    int64_t epochs;
+    bool cold; /* drop the paths from the page cache before each epoch */
+    bool direct_io;
+
+    annfeed_loader *loader;
+    int64_t row_count;
+    int64_t rows_done;
+    double epoch_started;
+    cli_progress progress;
+
+    annfeed_stats stats;
+    double open_seconds;
+    double first_batch_seconds; /* from the start of opening */
+    double stream_seconds;      /* all epochs */
+} benchmark;
+
+static cli_exit open_loader(benchmark *bench)
 {
-    return (double)measured->stats.rows / measured->stream_seconds;
+    const annfeed_loader_options options = {.threads = (int)bench->threads,
+                                            .direct_io = bench->direct_io};
+    double started = cli_now();
+    annfeed_source *source = NULL;
+    cli_exit result = cli_open_source(bench->paths, bench->x, bench->allowed, &source);
+    if (result != CLI_SUCCESS)
+        return result;
+    bench->row_count = annfeed_source_matrix(source).shape[0];
+    annfeed_error error;
+    annfeed_status status = annfeed_loader_create(source, &options, &bench->loader, &error);
+    annfeed_source_free(source);
+    bench->open_seconds = cli_now() - started;
+    return status == ANNFEED_OK ? CLI_SUCCESS : cli_report_error(&error);
 }
 
-static double megabytes_per_second(const cli_measurement *measured)
+static bool count_batch(void *context, const annfeed_batch *batch)
 {
-    return (double)measured->stats.bytes_read / 1e6 / measured->stream_seconds;
+    benchmark *bench = context;
+    if (bench->rows_done == 0)
+        bench->first_batch_seconds = bench->open_seconds + cli_now() - bench->epoch_started;
+    bench->rows_done += annfeed_batch_matrix(batch)->shape[0];
+    cli_progress_update(&bench->progress, bench->rows_done);
+    return true;
 }
 
-static void print_text(const cli_trial *trial, const cli_measurement *measured)
+static cli_exit stream_epochs(benchmark *bench)
 {
-    const annfeed_stats *stats = &measured->stats;
+    annfeed_plan_options plan = {
+        .end_row = bench->row_count,
+        .batch_size = bench->batch_size,
+        .chunk_size = bench->chunk_size,
+        .preload_nchunks = bench->preload_nchunks,
+        .shuffle = true,
+    };
+    bench->progress = cli_progress_begin((double)bench->row_count * (double)bench->epochs);
+    for (; plan.epoch < (uint64_t)bench->epochs; plan.epoch++) {
+        if (plan.epoch > 0 && bench->cold && !cli_evict_paths(bench->paths))
+            return CLI_FAILURE;
+        annfeed_error error;
+        bench->epoch_started = cli_now();
+        annfeed_status status = cli_stream_epoch(bench->loader, &plan, count_batch, bench, &error);
+        bench->stream_seconds += cli_now() - bench->epoch_started;
+        cli_progress_end(&bench->progress);
+        if (status != ANNFEED_OK)
+            return cli_report_error(&error);
+    }
+    bench->stats = annfeed_loader_stats(bench->loader);
+    return CLI_SUCCESS;
+}
+
+static cli_exit measure(benchmark *bench)
+{
+    if (bench->cold && !cli_evict_paths(bench->paths))
+        return CLI_FAILURE;
+    cli_exit result = open_loader(bench);
+    if (result == CLI_SUCCESS)
+        result = stream_epochs(bench);
+    annfeed_loader_free(bench->loader);
+    return result;
+}
+
+static double samples_per_second(const benchmark *bench)
+{
+    return (double)bench->stats.rows / bench->stream_seconds;
+}
+
+static double megabytes_per_second(const benchmark *bench)
+{
+    return (double)bench->stats.bytes_read / 1e6 / bench->stream_seconds;
+}
+
+static void print_text(const benchmark *bench)
+{
+    const annfeed_stats *stats = &bench->stats;
     printf("%s rows, shuffled, in batches of %s from %s chunks of %s\n",
-           cli_count(stats->rows / trial->epochs).text, cli_count(trial->batch_size).text,
-           cli_count(trial->preload_nchunks).text, cli_count(trial->chunk_size).text);
+           cli_count(stats->rows / bench->epochs).text, cli_count(bench->batch_size).text,
+           cli_count(bench->preload_nchunks).text, cli_count(bench->chunk_size).text);
     cli_grid grid = {.alignment = "ll"};
-    cli_grid_add_pair(&grid, "samples/s", "%s",
-                      cli_count((int64_t)samples_per_second(measured)).text);
+    cli_grid_add_pair(&grid, "samples/s", "%s", cli_count((int64_t)samples_per_second(bench)).text);
     cli_grid_add_pair(&grid, "epoch time", "%s%s",
-                      cli_seconds(measured->stream_seconds / (double)trial->epochs).text,
-                      trial->epochs > 1 ? " on average" : "");
-    cli_grid_add_pair(&grid, "read", "%.1f MB/s (%s in all, %s)", megabytes_per_second(measured),
+                      cli_seconds(bench->stream_seconds / (double)bench->epochs).text,
+                      bench->epochs > 1 ? " on average" : "");
+    cli_grid_add_pair(&grid, "read", "%.1f MB/s (%s in all, %s)", megabytes_per_second(bench),
                       cli_bytes(stats->bytes_read).text,
-                      trial->direct_io ? "direct"
-                      : trial->cold    ? "cold"
+                      bench->direct_io ? "direct"
+                      : bench->cold    ? "cold"
                                        : "page cache as it was");
     cli_grid_add_pair(&grid, "first batch", "%s (%s of it opening)",
-                      cli_seconds(measured->first_batch_seconds).text,
-                      cli_seconds(measured->open_seconds).text);
+                      cli_seconds(bench->first_batch_seconds).text,
+                      cli_seconds(bench->open_seconds).text);
     cli_grid_add_pair(&grid, "peak memory", "%s", cli_bytes(cli_peak_memory()).text);
     cli_grid_add_pair(&grid, "limited by", "%s", stats->limited_by);
     cli_grid_add_pair(&grid, "threads", "%d (%s kernels)", stats->threads, annfeed_kernels());
     cli_grid_flush(&grid);
 }
 
-static void print_json(const cli_trial *trial, const cli_measurement *measured)
+static void print_json(const benchmark *bench)
 {
-    const annfeed_stats *stats = &measured->stats;
+    const annfeed_stats *stats = &bench->stats;
     cli_json json = {0};
     cli_json_open(&json, NULL, '{');
-    cli_json_string(&json, "x", trial->x);
-    cli_json_integer(&json, "batch_size", trial->batch_size);
-    cli_json_integer(&json, "chunk_size", trial->chunk_size);
-    cli_json_integer(&json, "preload_nchunks", trial->preload_nchunks);
+    cli_json_string(&json, "x", bench->x);
+    cli_json_integer(&json, "batch_size", bench->batch_size);
+    cli_json_integer(&json, "chunk_size", bench->chunk_size);
+    cli_json_integer(&json, "preload_nchunks", bench->preload_nchunks);
     cli_json_integer(&json, "threads", stats->threads);
     cli_json_string(&json, "kernels", annfeed_kernels());
-    cli_json_bool(&json, "cold", trial->cold);
-    cli_json_bool(&json, "direct_io", trial->direct_io);
-    cli_json_integer(&json, "epochs", trial->epochs);
+    cli_json_bool(&json, "cold", bench->cold);
+    cli_json_bool(&json, "direct_io", bench->direct_io);
+    cli_json_integer(&json, "epochs", bench->epochs);
     cli_json_integer(&json, "samples", stats->rows);
     cli_json_integer(&json, "batches", stats->batches);
     cli_json_integer(&json, "bytes_read", stats->bytes_read);
-    cli_json_real(&json, "samples_per_second", samples_per_second(measured));
-    cli_json_real(&json, "epoch_seconds", measured->stream_seconds / (double)trial->epochs);
-    cli_json_real(&json, "megabytes_per_second", megabytes_per_second(measured));
-    cli_json_real(&json, "open_seconds", measured->open_seconds);
-    cli_json_real(&json, "first_batch_seconds", measured->first_batch_seconds);
+    cli_json_real(&json, "samples_per_second", samples_per_second(bench));
+    cli_json_real(&json, "epoch_seconds", bench->stream_seconds / (double)bench->epochs);
+    cli_json_real(&json, "megabytes_per_second", megabytes_per_second(bench));
+    cli_json_real(&json, "open_seconds", bench->open_seconds);
+    cli_json_real(&json, "first_batch_seconds", bench->first_batch_seconds);
     cli_json_integer(&json, "peak_memory_bytes", cli_peak_memory());
     cli_json_string(&json, "limited_by", stats->limited_by);
     cli_json_close(&json, '}');
@@ -70,7 +157,7 @@ static void print_json(const cli_trial *trial, const cli_measurement *measured)
 
 static cli_exit run(char **arguments)
 {
-    cli_trial trial = {
+    benchmark bench = {
         .x = "X",
         .batch_size = CLI_DEFAULT_BATCH_SIZE,
         .chunk_size = 512,
@@ -80,28 +167,27 @@ static cli_exit run(char **arguments)
     };
     bool as_json = false;
     const cli_option options[] = {
-        cli_x_option(&trial.x),
-        cli_batch_size_option(&trial.batch_size),
-        {"--chunk-size", "N", "neighbouring rows read together", .count = &trial.chunk_size,
+        cli_x_option(&bench.x),
+        cli_batch_size_option(&bench.batch_size),
+        {"--chunk-size", "N", "neighbouring rows read together", .count = &bench.chunk_size,
          INT32_MAX},
-        {"--preload-nchunks", "N", "chunks whose rows are mixed", .count = &trial.preload_nchunks,
+        {"--preload-nchunks", "N", "chunks whose rows are mixed", .count = &bench.preload_nchunks,
          INT32_MAX},
-        {"--threads", "N", "threads that read and decode", .count = &trial.threads, 1024},
-        {"--epochs", "N", "passes over the rows", .count = &trial.epochs, INT32_MAX},
+        {"--threads", "N", "threads that read and decode", .count = &bench.threads, 1024},
+        {"--epochs", "N", "passes over the rows", .count = &bench.epochs, INT32_MAX},
         {"--cold", NULL, "drop the files from the page cache before each epoch",
-         .flag = &trial.cold},
-        {"--direct-io", NULL, "read the matrix past the page cache", .flag = &trial.direct_io},
-        cli_allow_files_option(&trial.allowed),
+         .flag = &bench.cold},
+        {"--direct-io", NULL, "read the matrix past the page cache", .flag = &bench.direct_io},
+        cli_allow_files_option(&bench.allowed),
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},
     };
     cli_exit result;
-    if (!cli_parse(&cli_bench, options, arguments, &trial.paths, &result))
+    if (!cli_parse(&cli_bench, options, arguments, &bench.paths, &result))
         return result;
-    cli_measurement measured;
-    result = cli_trial_run(&trial, &measured);
+    result = measure(&bench);
     if (result == CLI_SUCCESS)
-        (as_json ? print_json : print_text)(&trial, &measured);
+        (as_json ? print_json : print_text)(&bench);
     return result;
 }
 

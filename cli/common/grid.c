@@ -30,6 +30,19 @@ void cli_grid_add_pair(cli_grid *grid, const char *label, const char *format, ..
     va_end(arguments);
 }
 
+void cli_grid_add_row(cli_grid *grid, const char *const *texts)
+{
+    for (size_t column = 0; grid->alignment[column]; column++)
+        cli_grid_add(grid, "%s", texts[column]);
+}
+
+void cli_grid_extend(cli_grid *grid, const char *separator, const char *text)
+{
+    char *start = grid->cells[--grid->count];
+    cli_grid_add(grid, "%s%s%s", start, separator, text);
+    free(start);
+}
+
 /* Spaces are owed until text follows them, so that no line ends in any. */
 static void print_row(char **cells, const char *alignment, const size_t *widths)
 {

@@ -1,6 +1,8 @@
 #include "common/progress.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/system.h"
@@ -47,4 +49,52 @@ void cli_progress_end(const cli_progress *progress)
 {
     if (progress->visible)
         fputs(ERASE_LINE, stderr);
+}
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(int number)
+{
+    (void)number;
+    interrupted = 1;
+}
+
+/* A second signal ends the program at once. One that the parent ignores stays ignored. */
+static void catch_once(int number)
+{
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_IGN)
+        return;
+    action.sa_handler = on_signal;
+    action.sa_flags = (int)(SA_RESTART | SA_RESETHAND);
+    sigaction(number, &action, NULL);
+}
+
+static bool on_progress(void *context, const annfeed_progress *progress)
+{
+    cli_progress *bar = context;
+    double now = cli_now();
+    if (strcmp(progress->stage, bar->stage) != 0) {
+        snprintf(bar->stage, sizeof bar->stage, "%s", progress->stage);
+        bar->stage_started = now;
+        bar->stage_first_row = progress->done;
+    }
+    double rows = bar->hides_rate ? 0 : (double)(progress->done - bar->stage_first_row);
+    cli_progress_draw(bar, bar->stage, progress->fraction,
+                      rows > 0 ? rows / (now - bar->stage_started) : 0);
+    return !interrupted;
+}
+
+static void on_notice(void *context, const char *message, bool is_warning)
+{
+    cli_progress_end(context);
+    cli_complain("%s%s", is_warning ? "warning: " : "", message);
+}
+
+annfeed_observer cli_progress_observe(cli_progress *bar)
+{
+    *bar = cli_progress_begin(0);
+    catch_once(SIGINT);
+    catch_once(SIGTERM);
+    return (annfeed_observer){.progress = on_progress, .notice = on_notice, .context = bar};
 }

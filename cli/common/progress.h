@@ -2,14 +2,17 @@
 #ifndef CLI_COMMON_PROGRESS_H
 #define CLI_COMMON_PROGRESS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "annfeed/shuffle.h"
 
 typedef struct {
     bool visible;
     double total;
     double started;
     double drawn;
+    bool hides_rate;
+    char stage[32];
+    double stage_started;
+    int64_t stage_first_row;
 } cli_progress;
 
 cli_progress cli_progress_begin(double total_rows);
@@ -17,6 +20,10 @@ void cli_progress_update(cli_progress *progress, int64_t rows_done);
 
 /* For work in stages, which needs no total. `rate` is 0 while it is unknown. */
 void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate);
+
+/* Begins a bar that follows a long call of the library. The observer also prints the call's
+ * notices, and cancels it on SIGINT or SIGTERM. */
+annfeed_observer cli_progress_observe(cli_progress *bar);
 
 /* Erases the bar. */
 void cli_progress_end(const cli_progress *progress);

@@ -1,8 +1,5 @@
 #include "common/stream.h"
 
-#include "common/system.h"
-#include "common/text.h"
-
 cli_option cli_x_option(const char **x)
 {
     return (cli_option){"--x", "ELEMENT", "the matrix, such as raw/X or layers/counts", .text = x};
@@ -11,12 +8,6 @@ cli_option cli_x_option(const char **x)
 cli_option cli_batch_size_option(int64_t *batch_size)
 {
     return (cli_option){"--batch-size", "N", "rows in a batch", .count = batch_size, INT32_MAX};
-}
-
-cli_exit cli_report_error(const annfeed_error *error)
-{
-    cli_complain("%s", error->message);
-    return cli_exit_after(error);
 }
 
 cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
@@ -34,14 +25,6 @@ cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed
     annfeed_source_free(*source);
     *source = NULL;
     return CLI_FAILURE;
-}
-
-bool cli_evict_paths(cli_paths paths)
-{
-    for (size_t i = 0; i < paths.count; i++)
-        if (!cli_evict(paths.items[i]))
-            return false;
-    return true;
 }
 
 annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,

@@ -4,6 +4,7 @@
 
 #include "annfeed/annfeed.h"
 #include "common/options.h"
+#include "common/text.h"
 
 enum {
     CLI_DEFAULT_BATCH_SIZE = 4096
@@ -12,13 +13,9 @@ enum {
 cli_option cli_x_option(const char **x);
 cli_option cli_batch_size_option(int64_t *batch_size);
 
-/* Complains, and returns how the command should end. */
-cli_exit cli_report_error(const annfeed_error *error);
-
-/* These two complain when they fail, as opening does where there are no rows. */
+/* Complains when it fails, as it does where there are no rows. */
 cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
                          annfeed_source **source);
-bool cli_evict_paths(cli_paths paths);
 
 /* Shows each batch to `take`, until the epoch ends or that returns false. */
 annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,

@@ -65,14 +65,15 @@ static int evict_file(const char *path, const struct stat *status, int kind, str
     return failure;
 }
 
-bool cli_evict(const char *path)
+bool cli_evict_paths(cli_paths paths)
 {
-    enum {
-        OPEN_FOLDERS = 16
-    };
-    int failure = nftw(path, evict_file, OPEN_FOLDERS, 0);
-    if (failure != 0)
-        cli_complain("%s: cannot drop it from the page cache: %s", path,
-                     strerror(failure < 0 ? errno : failure));
-    return failure == 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        int failure = nftw(paths.items[i], evict_file, CLI_OPEN_FOLDERS, 0);
+        if (failure != 0) {
+            cli_complain("%s: cannot drop it from the page cache: %s", paths.items[i],
+                         strerror(failure < 0 ? errno : failure));
+            return false;
+        }
+    }
+    return true;
 }

@@ -2,8 +2,9 @@
 #ifndef CLI_COMMON_SYSTEM_H
 #define CLI_COMMON_SYSTEM_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/options.h"
+
+#define CLI_OPEN_FOLDERS 16 /* for nftw */
 
 /* Seconds on a steady clock. */
 double cli_now(void);
@@ -11,7 +12,7 @@ double cli_now(void);
 /* The most memory that this program has held, in bytes. */
 int64_t cli_peak_memory(void);
 
-/* Drops a file, or every file in a folder, from the page cache. Complains when it fails. */
-bool cli_evict(const char *path);
+/* Drops files, and every file in a folder, from the page cache. Complains when it fails. */
+bool cli_evict_paths(cli_paths paths);
 
 #endif

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "command.h"
-
 void *cli_allocated(void *memory)
 {
     if (!memory) {
@@ -33,6 +31,12 @@ void cli_complain(const char *format, ...)
     cli_print_escaped(stderr, message);
     fputc('\n', stderr);
     free(message);
+}
+
+cli_exit cli_report_error(const annfeed_error *error)
+{
+    cli_complain("%s", error->message);
+    return error->status == ANNFEED_ERROR_ARGUMENT ? CLI_WRONG_USAGE : CLI_FAILURE;
 }
 
 static bool is_printable(uint32_t code)

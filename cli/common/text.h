@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "command.h"
+
 #define CLI_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* Ends the program if an allocation failed, else returns it. */
@@ -18,6 +20,9 @@ char *cli_vformat(const char *format, va_list arguments) CLI_PRINTF(1, 0);
 
 /* Prints "annfeed: " and the message on stderr. */
 void cli_complain(const char *format, ...) CLI_PRINTF(1, 2);
+
+/* Complains, and returns how the command should end. */
+cli_exit cli_report_error(const annfeed_error *error);
 
 typedef struct {
     uint32_t code;  /* the code point, or the offending byte */

@@ -85,10 +85,10 @@ static void print_legend_entry(const annfeed_mixing_summary *mixing, int64_t lab
     fputs("  ", stdout);
     print_symbol(mixing, label);
     printf(" %5.1f%%  ", 100 * (double)mixing->counts[label] / (double)mixing->rows);
-    char *name = label < mixing->labels.length ? cli_summary_label(&mixing->labels, label) : NULL;
-    cli_print_escaped(stdout, name ? name : "(missing)");
+    bool is_missing = label == mixing->labels.length;
+    cli_print_escaped(stdout,
+                      is_missing ? "(missing)" : cli_summary_label(&mixing->labels, label).text);
     putchar('\n');
-    free(name);
 }
 
 static void print_legend(const annfeed_mixing_summary *mixing)

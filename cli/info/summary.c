@@ -96,9 +96,9 @@ bool cli_summary_counts_nonzeros(const cli_matrix_summary *matrix)
     return !matrix->layouts_differ && matrix->matrix.layout != ANNFEED_DENSE;
 }
 
-CLI_PRINTF(1, 2) static cli_number format_number(const char *format, ...)
+CLI_PRINTF(1, 2) static cli_label format_number(const char *format, ...)
 {
-    cli_number number;
+    cli_label number;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(number.text, sizeof number.text, format, arguments);
@@ -107,18 +107,18 @@ CLI_PRINTF(1, 2) static cli_number format_number(const char *format, ...)
 }
 
 /* The usual number of digits where that is exact, else all of them. */
-static cli_number format_real(double value, bool single)
+static cli_label format_real(double value, bool single)
 {
     if (!isfinite(value))
         return format_number("null");
-    cli_number brief = format_number("%.*g", single ? 6 : 15, value);
+    cli_label brief = format_number("%.*g", single ? 6 : 15, value);
     double parsed = single ? strtof(brief.text, NULL) : strtod(brief.text, NULL);
     return parsed == value ? brief : format_number("%.*g", single ? 9 : 17, value);
 }
 
 #define ITEM(type) (((const type *)values->data)[index])
 
-cli_number cli_summary_number(const annfeed_values *values, int64_t index)
+cli_label cli_summary_number(const annfeed_values *values, int64_t index)
 {
     switch (values->dtype) {
     case ANNFEED_BOOL:

@@ -36,14 +36,19 @@ const char *cli_summary_layout(const cli_matrix_summary *matrix);
 const char *cli_summary_dtype(const cli_matrix_summary *matrix);
 bool cli_summary_counts_nonzeros(const cli_matrix_summary *matrix);
 
-/* A category that is not a string, as JSON writes it: null if JSON has no such number. */
-typedef struct {
-    char text[32];
-} cli_number;
-cli_number cli_summary_number(const annfeed_values *values, int64_t index);
+enum {
+    CLI_LABEL_BYTES = 32 /* of a string; the rest is cut off between two characters */
+};
 
-/* One value for people, shortened but not yet escaped; to be freed. */
-char *cli_summary_label(const annfeed_values *values, int64_t index);
+typedef struct {
+    char text[CLI_LABEL_BYTES * sizeof "\\x00"];
+} cli_label;
+
+/* A category that is not a string, as JSON writes it: null if JSON has no such number. */
+cli_label cli_summary_number(const annfeed_values *values, int64_t index);
+
+/* One value for people, shortened but not yet escaped. */
+cli_label cli_summary_label(const annfeed_values *values, int64_t index);
 void cli_summary_write_label(cli_json *json, const annfeed_values *values, int64_t index);
 
 void cli_summary_print_text(const cli_summary *summary);

@@ -1,33 +1,12 @@
 /* A summary as aligned tables. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "common/grid.h"
 #include "info/summary.h"
 
 enum {
-    CATEGORIES_SHOWN = 5,
-    CATEGORY_BYTES_SHOWN = 32
+    CATEGORIES_SHOWN = 5
 };
-
-/* A cell that is written in pieces. */
-typedef struct {
-    FILE *stream;
-    char *text;
-    size_t size;
-} draft;
-
-static FILE *begin_draft(draft *cell)
-{
-    cell->stream = cli_allocated(open_memstream(&cell->text, &cell->size));
-    return cell->stream;
-}
-
-static void add_draft(cli_grid *grid, draft *cell)
-{
-    fclose(cell->stream);
-    cli_grid_add(grid, "%s", (char *)cli_allocated(cell->text));
-    free(cell->text);
-}
 
 static void print_overview(const cli_summary *summary)
 {
@@ -54,13 +33,10 @@ static void add_matrix(cli_grid *grid, const cli_matrix_summary *matrix, size_t 
         cli_grid_add(grid, "%s (in %zu of %zu)", matrix->element, matrix->datasets, datasets);
     cli_grid_add(grid, "%s", or_mixed(cli_summary_layout(matrix)));
 
-    draft shape;
-    fputs(cli_count(matrix->matrix.shape[0]).text, begin_draft(&shape));
-    if (matrix->shapes_differ)
-        fputs(" x mixed", shape.stream);
+    cli_grid_add(grid, "%s%s", cli_count(matrix->matrix.shape[0]).text,
+                 matrix->shapes_differ ? " x mixed" : "");
     for (int axis = 1; !matrix->shapes_differ && axis < matrix->matrix.ndim; axis++)
-        fprintf(shape.stream, " x %s", cli_count(matrix->matrix.shape[axis]).text);
-    add_draft(grid, &shape);
+        cli_grid_extend(grid, " x ", cli_count(matrix->matrix.shape[axis]).text);
 
     cli_grid_add(grid, "%s", or_mixed(cli_summary_dtype(matrix)));
     cli_grid_add(grid, "%s",
@@ -68,16 +44,10 @@ static void add_matrix(cli_grid *grid, const cli_matrix_summary *matrix, size_t 
     cli_grid_add(grid, "%s%s", matrix->storage, matrix->storage_differs ? " (varies)" : "");
 }
 
-static void add_headings(cli_grid *grid, const char *const *headings)
-{
-    for (size_t i = 0; headings[i]; i++)
-        cli_grid_add(grid, "%s", headings[i]);
-}
-
 static void print_matrices(const cli_summary *summary)
 {
-    static const char *const headings[] = {"matrix",    "layout",  "shape", "dtype",
-                                           "non-zeros", "storage", NULL};
+    static const char *const headings[] = {"matrix", "layout",    "shape",
+                                           "dtype",  "non-zeros", "storage"};
     cli_grid readable = {.alignment = "llllrl"};
     cli_grid unreadable = {.alignment = "ll"};
     for (size_t i = 0; i < summary->matrix_count; i++) {
@@ -88,7 +58,7 @@ static void print_matrices(const cli_summary *summary)
             cli_grid_add_pair(&unreadable, matrix->element, "%s", matrix->problem);
         } else {
             if (readable.count == 0)
-                add_headings(&readable, headings);
+                cli_grid_add_row(&readable, headings);
             add_matrix(&readable, matrix, annfeed_file_dataset_count(summary->file));
         }
     }
@@ -98,73 +68,54 @@ static void print_matrices(const cli_summary *summary)
     cli_grid_flush(&unreadable);
 }
 
-/* Cuts a long name between two characters. */
-static void write_shortened(FILE *stream, const char *text, size_t size)
+cli_label cli_summary_label(const annfeed_values *values, int64_t index)
 {
+    if (values->dtype != ANNFEED_STRING)
+        return cli_summary_number(values, index);
+    const char *text = (const char *)values->data + values->offsets[index];
+    size_t size = (size_t)(values->offsets[index + 1] - values->offsets[index]);
+    cli_label label;
+    char *end = label.text;
     size_t at = 0;
-    while (at < size && at < CATEGORY_BYTES_SHOWN) {
+    while (at < size && at < CLI_LABEL_BYTES) {
         cli_character character = cli_first_character(text + at, size - at);
-        if (character.code == 0)
-            fputs("\\x00", stream);
-        else
-            fwrite(text + at, 1, character.size, stream);
+        end = character.code == 0 ? stpcpy(end, "\\x00") : mempcpy(end, text + at, character.size);
         at += character.size;
     }
-    fputs(at < size ? "..." : "", stream);
+    (void)stpcpy(end, at < size ? "..." : "");
+    return label;
 }
 
-static void write_label(FILE *stream, const annfeed_values *values, int64_t index)
-{
-    if (values->dtype == ANNFEED_STRING)
-        write_shortened(stream, (const char *)values->data + values->offsets[index],
-                        (size_t)(values->offsets[index + 1] - values->offsets[index]));
-    else
-        fputs(cli_summary_number(values, index).text, stream);
-}
-
-char *cli_summary_label(const annfeed_values *values, int64_t index)
-{
-    draft label;
-    write_label(begin_draft(&label), values, index);
-    fclose(label.stream);
-    return cli_allocated(label.text);
-}
-
-static void write_categories(FILE *stream, const annfeed_column *column)
+static void add_categories(cli_grid *grid, const annfeed_column *column)
 {
     const annfeed_values *categories = &column->categories;
     const char *separator = column->ordered ? " < " : ", ";
-    fputs(cli_count(categories->length).text, stream);
-    for (int64_t i = 0; i < categories->length && i < CATEGORIES_SHOWN; i++) {
-        fputs(i == 0 ? ": " : separator, stream);
-        write_label(stream, categories, i);
-    }
+    cli_grid_add_pair(grid, "categorical", "%s", cli_count(categories->length).text);
+    for (int64_t i = 0; i < categories->length && i < CATEGORIES_SHOWN; i++)
+        cli_grid_extend(grid, i == 0 ? ": " : separator, cli_summary_label(categories, i).text);
     if (categories->length > CATEGORIES_SHOWN)
-        fprintf(stream, "%s...", separator);
+        cli_grid_extend(grid, separator, "...");
 }
 
 static void print_obs(const annfeed_table *obs)
 {
-    static const char *const headings[] = {"obs column", "type", "categories", NULL};
+    static const char *const headings[] = {"obs column", "type", "categories"};
     if (annfeed_table_column_count(obs) == 0) {
         puts("\n  no obs columns");
         return;
     }
     cli_grid grid = {.alignment = "lll"};
-    add_headings(&grid, headings);
+    cli_grid_add_row(&grid, headings);
     for (size_t i = 0; i < annfeed_table_column_count(obs); i++) {
         const annfeed_column *column = annfeed_table_column(obs, i);
-        draft categories;
-        begin_draft(&categories);
+        cli_grid_add(&grid, "%s", column->name);
         if (column->kind == ANNFEED_COLUMN_CATEGORICAL) {
-            cli_grid_add_pair(&grid, column->name, "categorical");
-            write_categories(categories.stream, column);
+            add_categories(&grid, column);
         } else {
-            cli_grid_add_pair(&grid, column->name, "%s%s",
-                              column->kind == ANNFEED_COLUMN_NULLABLE ? "nullable " : "",
-                              annfeed_dtype_name(column->dtype));
+            cli_grid_add(&grid, "%s%s", column->kind == ANNFEED_COLUMN_NULLABLE ? "nullable " : "",
+                         annfeed_dtype_name(column->dtype));
+            cli_grid_add(&grid, "%s", "");
         }
-        add_draft(&grid, &categories);
     }
     putchar('\n');
     cli_grid_flush(&grid);

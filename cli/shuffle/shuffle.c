@@ -4,8 +4,8 @@
 
 #include "common/grid.h"
 #include "common/json.h"
+#include "common/progress.h"
 #include "common/system.h"
-#include "common/watch.h"
 #include "shuffle/request.h"
 
 static void print_text(const cli_shuffle_request *request, const annfeed_shuffle_summary *summary,
@@ -56,31 +56,25 @@ static void print_json(const cli_shuffle_request *request, const annfeed_shuffle
     cli_json_close(&json, '}');
 }
 
-static cli_exit report_failure(const annfeed_error *error)
-{
-    if (error->status == ANNFEED_ERROR_CANCELLED)
-        cli_complain("interrupted; run the same command again to resume");
-    else
-        cli_complain("%s", error->message);
-    return cli_exit_after(error);
-}
-
 static cli_exit shuffle(const cli_shuffle_request *request, const annfeed_values *genes)
 {
     /* A limit on file size is then an error that the library reports and cleans up after. */
     signal(SIGXFSZ, SIG_IGN);
     double started = cli_now();
-    cli_watch watch;
+    cli_progress bar;
     annfeed_shuffle_options options = request->options;
     options.genes = genes;
-    options.observer = cli_watch_begin(&watch);
+    options.observer = cli_progress_observe(&bar);
     annfeed_error error;
     annfeed_shuffle_summary summary;
     annfeed_status status = annfeed_shuffle(request->inputs, request->input_count, request->output,
                                             &options, &summary, &error);
-    cli_watch_end(&watch);
+    cli_progress_end(&bar);
+    if (status == ANNFEED_ERROR_CANCELLED)
+        snprintf(error.message, sizeof error.message,
+                 "interrupted; run the same command again to resume");
     if (status != ANNFEED_OK)
-        return report_failure(&error);
+        return cli_report_error(&error);
     (request->as_json ? print_json : print_text)(request, &summary, cli_now() - started);
     return CLI_SUCCESS;
 }
@@ -91,7 +85,7 @@ static cli_exit shuffle_listed_genes(const cli_shuffle_request *request)
     annfeed_gene_file *file = NULL;
     if (annfeed_gene_file_read_column(request->gene_file, request->gene_column, &file, &error) !=
         ANNFEED_OK)
-        return report_failure(&error);
+        return cli_report_error(&error);
     cli_complain("%s: %s", request->gene_file, annfeed_gene_file_account(file));
     annfeed_values genes = annfeed_gene_file_names(file);
     cli_exit result = shuffle(request, &genes);

@@ -14,7 +14,6 @@
 
 enum {
     WINDOWS_IN_A_STRETCH = 4, /* with fewer, a window's chunks would lie unusually close */
-    OPEN_FOLDERS = 16,
 };
 
 typedef struct {
@@ -105,7 +104,7 @@ static cli_task_end weigh(void *state)
 {
     scales = state;
     for (size_t i = 0; i < scales->paths.count; i++)
-        if (nftw(scales->paths.items[i], weigh_file, OPEN_FOLDERS, 0) != 0)
+        if (nftw(scales->paths.items[i], weigh_file, CLI_OPEN_FOLDERS, 0) != 0)
             break;
     return CLI_TASK_DONE;
 }
@@ -114,7 +113,7 @@ static cli_task_end weigh(void *state)
 static bool fits_page_cache(const cli_data *data, const cli_space *space, double seconds)
 {
     double decoded = (double)space->rows * space->row_bytes;
-    double held = decoded < space->memory ? decoded : space->memory;
+    double held = fmin(decoded, space->memory);
     weighing files = {data->paths, PAGE_CACHE_SHARE * ((double)annfeed_memory_limit() - held), 0};
     if (decoded <= files.room)
         return true;

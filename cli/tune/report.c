@@ -63,8 +63,7 @@ static void print_trials(const cli_search *search, const cli_tried *choice)
     static const char *const headings[] = {"chunk_size", "preload_nchunks", "threads",
                                            "samples/s",  "memory",          ""};
     cli_grid grid = {.alignment = "rrrrrl"};
-    for (size_t i = 0; i < sizeof headings / sizeof *headings; i++)
-        cli_grid_add(&grid, "%s", headings[i]);
+    cli_grid_add_row(&grid, headings);
     for (const cli_tried *at = search->tried; at < search->tried + search->count; at++) {
         cli_grid_add(&grid, "%" PRId64, at->setting.chunk_size);
         cli_grid_add(&grid, "%" PRId64, at->setting.preload_nchunks);

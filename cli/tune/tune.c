@@ -1,4 +1,6 @@
 /* annfeed tune: which Loader arguments suit this data on this machine. */
+#include <math.h>
+
 #include "command.h"
 #include "common/progress.h"
 #include "common/quantity.h"
@@ -27,20 +29,14 @@ typedef struct {
     double started;
 } tuning;
 
-static double at_most(double a, double b)
-{
-    return a < b ? a : b;
-}
-
 static double patience(const tuning *job, double share)
 {
-    return job->seconds * share > LEAST_PATIENCE ? job->seconds * share : LEAST_PATIENCE;
+    return fmax(job->seconds * share, LEAST_PATIENCE);
 }
 
 static double seconds_to_deadline(const tuning *job)
 {
-    double allowed = job->seconds > DEFAULT_SECONDS ? job->seconds : DEFAULT_SECONDS;
-    return job->started + allowed + OVERTIME - cli_now();
+    return job->started + fmax(job->seconds, DEFAULT_SECONDS) + OVERTIME - cli_now();
 }
 
 /* Until there is a result, fewer --seconds than the default do not hurry it. */
@@ -67,14 +63,14 @@ static cli_timed_trial plan_trial(const tuning *job, cli_setting setting, uint64
 static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
 {
     const cli_space *space = &job->search.space;
-    if (!cli_data_reset_cache(&job->data, at_most(LEAST_PATIENCE, seconds_left(job))))
+    if (!cli_data_reset_cache(&job->data, fmin(LEAST_PATIENCE, seconds_left(job))))
         return false;
     cli_timed_trial trial = plan_trial(job, setting, seed);
     bool has_choice = cli_search_choice(&job->search) != NULL;
     bool is_last_resort = !has_choice && cli_setting_window(space, setting) ==
                                              cli_setting_window(space, cli_setting_smallest(space));
     double left = seconds_left(job);
-    double limit = is_last_resort ? left : at_most(space->trial_seconds, left);
+    double limit = is_last_resort ? left : fmin(space->trial_seconds, left);
     if (cli_timed_trial_run(&trial, limit) == CLI_TASK_FAILED)
         return false;
     /* A trial that the end of the search cut short says nothing about its setting. */
@@ -87,7 +83,7 @@ static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
 static bool try_direct_io(tuning *job)
 {
     const cli_tried *choice = cli_search_choice(&job->search);
-    double limit = at_most(job->search.space.trial_seconds, seconds_to_deadline(job));
+    double limit = fmin(job->search.space.trial_seconds, seconds_to_deadline(job));
     if (!choice || limit < 1 || job->data.cache == CLI_WARM || job->data.cache == CLI_COLD_TOO_SLOW)
         return true;
     if (!cli_data_reset_cache(&job->data, 1))
@@ -105,12 +101,12 @@ static bool run_trials(tuning *job)
     cli_progress progress = cli_progress_begin(1);
     cli_progress_draw(&progress, "reading", 0, 0);
     bool fine = cli_data_settle_cache(&job->data, &job->search,
-                                      at_most(patience(job, WARMING_SHARE), seconds_left(job) / 3));
+                                      fmin(patience(job, WARMING_SHARE), seconds_left(job) / 3));
     cli_setting setting;
     for (uint64_t seed = 0;
          fine && seconds_left(job) > 0 && cli_search_next(&job->search, &setting); seed++) {
         cli_progress_draw(&progress, "trying settings",
-                          at_most((cli_now() - job->started) / job->seconds, 1), 0);
+                          fmin((cli_now() - job->started) / job->seconds, 1), 0);
         fine = try_setting(job, setting, seed);
     }
     fine = fine && try_direct_io(job);
@@ -181,7 +177,7 @@ static cli_exit run(char **arguments)
         return result;
     job.seconds = (double)seconds;
     job.data.cache = cold ? CLI_COLD_AS_ASKED : CLI_WARM;
-    space->memory = at_most((double)memory, (double)annfeed_memory_limit());
+    space->memory = fmin((double)memory, (double)annfeed_memory_limit());
     space->trial_seconds = patience(&job, TRIAL_SHARE);
     cli_give_up_after(seconds_to_deadline(&job) + GRACE);
     result = tune(&job, as_json);

@@ -2,29 +2,20 @@
 #include "annfeed/verify.h"
 #include "common/json.h"
 #include "common/options.h"
+#include "common/progress.h"
 #include "common/text.h"
-#include "common/watch.h"
 
 typedef struct {
+    cli_progress bar; /* first, as the observer's context points to it */
     const char *path;
     bool as_json;
     cli_json json;
-    cli_watch watch;
-    annfeed_observer watcher;
 } report;
-
-/* The bar's rate is in rows, which are not counted here. */
-static bool on_progress(void *context, const annfeed_progress *progress)
-{
-    const report *self = context;
-    annfeed_progress without_rate = {.stage = progress->stage, .fraction = progress->fraction};
-    return self->watcher.progress(self->watcher.context, &without_rate);
-}
 
 static void on_notice(void *context, const char *message, bool is_problem)
 {
     report *self = context;
-    cli_watch_end(&self->watch);
+    cli_progress_end(&self->bar);
     if (!is_problem) {
         cli_complain("%s", message);
     } else if (self->as_json) {
@@ -71,13 +62,14 @@ static cli_exit verify(report *self, int threads, annfeed_folders allowed)
         cli_json_string(&self->json, "path", self->path);
         cli_json_open(&self->json, "problems", '[');
     }
-    self->watcher = cli_watch_begin(&self->watch);
     annfeed_verify_options options = {
-        .threads = threads, .observer = {on_progress, on_notice, self}, .allow_files = allowed};
+        .threads = threads, .observer = cli_progress_observe(&self->bar), .allow_files = allowed};
+    options.observer.notice = on_notice;
+    self->bar.hides_rate = true; /* it is in rows, which are not counted here */
     annfeed_verify_summary summary;
     annfeed_error error;
     bool finished = annfeed_verify(self->path, &options, &summary, &error) == ANNFEED_OK;
-    cli_watch_end(&self->watch);
+    cli_progress_end(&self->bar);
     if (self->as_json)
         end_json(&self->json, &summary, finished ? NULL : error.message);
     else if (finished)

@@ -7,6 +7,7 @@
 
 #include "base/affinity.h"
 #include "base/arithmetic.h"
+#include "base/names.h"
 #include "base/system.h"
 
 enum {
@@ -29,11 +30,6 @@ static int64_t count_bits(const char *mask)
     return count;
 }
 
-static const char *after(const char *line, const char *label)
-{
-    return strncmp(line, label, strlen(label)) == 0 ? line + strlen(label) : NULL;
-}
-
 static void read_status(process *found)
 {
     found->parent = found->cores = 0;
@@ -42,12 +38,10 @@ static void read_status(process *found)
         return;
     char line[4096];
     while (fgets(line, sizeof line, file)) {
-        const char *parent = after(line, "PPid:");
-        const char *mask = after(line, "Cpus_allowed:");
-        if (parent)
-            found->parent = strtol(parent, NULL, 10);
-        if (mask)
-            found->cores = count_bits(mask);
+        if (af_starts_with(line, "PPid:"))
+            found->parent = strtol(strchr(line, ':') + 1, NULL, 10);
+        if (af_starts_with(line, "Cpus_allowed:"))
+            found->cores = count_bits(strchr(line, ':') + 1);
     }
     (void)fclose(file);
 }
@@ -101,7 +95,7 @@ static int64_t count_slurm_tasks(void)
     while (list) {
         char *end;
         long tasks = strtol(list, &end, 10);
-        long nodes = after(end, "(x") ? strtol(end + 2, NULL, 10) : 1;
+        long nodes = af_starts_with(end, "(x") ? strtol(end + 2, NULL, 10) : 1;
         if (node < nodes || nodes < 1)
             return af_max(tasks, 1);
         node -= nodes;

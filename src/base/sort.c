@@ -1,5 +1,6 @@
 #include "base/sort.h"
 
+#include "base/arithmetic.h"
 #include "base/memory.h"
 
 enum {
@@ -54,8 +55,7 @@ annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count, annf
 {
     int64_t *spare;
     AF_TRY(AF_KEEP(spare, af_reallocate(NULL, (size_t)count, 2 * sizeof *spare), error));
-    for (int64_t i = 0; i < count; i++)
-        origins[i] = i;
+    af_count_from(0, count, origins);
     af_sort_pairs(keys, origins, count, spare);
     free(spare);
     return ANNFEED_OK;
