@@ -1,4 +1,4 @@
-/* The program's commands, each in a file of its name, and how they end. */
+/* The program's commands, each in a folder of its name, and how they end. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 

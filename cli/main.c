@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "annfeed/annfeed.h"
+#include "arguments/options.h"
 #include "command.h"
-#include "common/options.h"
-#include "common/text.h"
+#include "output/text.h"
 
 static const cli_command *const commands[] = {&cli_info,  &cli_shuffle, &cli_verify,
                                               &cli_bench, &cli_tune,    NULL};

@@ -1,10 +1,10 @@
 /* annfeed bench: how fast some files stream on this machine. */
 #include "command.h"
-#include "common/grid.h"
-#include "common/json.h"
-#include "common/progress.h"
-#include "common/stream.h"
-#include "common/system.h"
+#include "measure/stream.h"
+#include "measure/system.h"
+#include "output/grid.h"
+#include "output/json.h"
+#include "output/progress.h"
 
 typedef struct {
     cli_paths paths;

@@ -1,11 +1,11 @@
 /* annfeed info: what is in a file. */
 #include <string.h>
 
+#include "arguments/options.h"
 #include "command.h"
-#include "common/options.h"
-#include "common/text.h"
 #include "info/mixing.h"
 #include "info/summary.h"
+#include "output/text.h"
 
 /* Other elements may be things that are not meant to be streamed; an unreadable X is a failure. */
 static const char *problem_with_x(const cli_summary *summary)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/text.h"
 #include "info/summary.h"
+#include "output/text.h"
 
 /* Of the 256 terminal colours; the first seven suit colour-blind readers. */
 static const int palette[] = {32, 214, 36, 227, 175, 166, 117, 93, 250, 22, 124, 58};
@@ -75,8 +75,8 @@ static void print_strip(const char *title, const annfeed_mixing_summary *mixing,
                         const int32_t *strip)
 {
     printf("  %-10s", title);
-    for (int cell = 0; cell < mixing->strip_length; cell++)
-        print_symbol(mixing, strip[cell]);
+    for (int place = 0; place < mixing->strip_length; place++)
+        print_symbol(mixing, strip[place]);
     putchar('\n');
 }
 
@@ -127,11 +127,11 @@ static void write_strip(cli_json *json, const char *key, const annfeed_mixing_su
                         const int32_t *strip)
 {
     cli_json_open(json, key, '[');
-    for (int cell = 0; cell < mixing->strip_length; cell++) {
-        if (strip[cell] == mixing->labels.length)
+    for (int place = 0; place < mixing->strip_length; place++) {
+        if (strip[place] == mixing->labels.length)
             cli_json_literal(json, NULL, "null");
         else
-            cli_summary_write_label(json, &mixing->labels, strip[cell]);
+            cli_summary_write_label(json, &mixing->labels, strip[place]);
     }
     cli_json_close(json, ']');
 }

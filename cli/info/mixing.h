@@ -3,7 +3,7 @@
 #define CLI_INFO_MIXING_H
 
 #include "annfeed/mixing.h"
-#include "common/json.h"
+#include "output/json.h"
 
 void cli_mixing_print_text(const char *column, const annfeed_mixing_summary *mixing);
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "output/text.h"
 
 static cli_matrix_summary *find_or_add(cli_summary *summary, const char *element)
 {

@@ -3,7 +3,7 @@
 #define CLI_INFO_SUMMARY_H
 
 #include "annfeed/annfeed.h"
-#include "common/json.h"
+#include "output/json.h"
 
 /* The element of one name, over all the datasets that have it. */
 typedef struct {

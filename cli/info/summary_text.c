@@ -1,8 +1,8 @@
 /* A summary as aligned tables. */
 #include <string.h>
 
-#include "common/grid.h"
 #include "info/summary.h"
+#include "output/grid.h"
 
 enum {
     CATEGORIES_SHOWN = 5

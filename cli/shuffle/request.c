@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/quantity.h"
-#include "common/text.h"
+#include "arguments/quantity.h"
+#include "output/text.h"
 
 static bool parse_merge(const char *name, const char *value, void *merge)
 {

@@ -3,7 +3,7 @@
 #define CLI_SHUFFLE_REQUEST_H
 
 #include "annfeed/annfeed.h"
-#include "common/options.h"
+#include "arguments/options.h"
 
 typedef struct {
     annfeed_shuffle_input *inputs;

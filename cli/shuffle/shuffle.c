@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "common/grid.h"
-#include "common/json.h"
-#include "common/progress.h"
-#include "common/system.h"
+#include "measure/system.h"
+#include "output/grid.h"
+#include "output/json.h"
+#include "output/progress.h"
 #include "shuffle/request.h"
 
 static void print_text(const cli_shuffle_request *request, const annfeed_shuffle_summary *summary,

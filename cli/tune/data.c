@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/system.h"
-#include "common/text.h"
+#include "measure/system.h"
+#include "output/text.h"
 #include "tune/trial.h"
 
 #define PAGE_CACHE_SHARE 0.75 /* of the memory beside the loader's; training needs some too */
@@ -88,23 +88,23 @@ typedef struct {
     cli_paths paths;
     double room;
     double bytes; /* counted until they exceed the room */
-} weighing;
+} size_count;
 
-static weighing *scales; /* nftw has no argument for it */
+static size_count *counted; /* nftw has no argument for it */
 
-static int weigh_file(const char *path, const struct stat *status, int kind, struct FTW *place)
+static int add_file_size(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
     (void)path, (void)place;
     if (kind == FTW_F)
-        scales->bytes += (double)status->st_size;
-    return scales->bytes > scales->room;
+        counted->bytes += (double)status->st_size;
+    return counted->bytes > counted->room;
 }
 
-static cli_task_end weigh(void *state)
+static cli_task_end add_up_sizes(void *state)
 {
-    scales = state;
-    for (size_t i = 0; i < scales->paths.count; i++)
-        if (nftw(scales->paths.items[i], weigh_file, CLI_OPEN_FOLDERS, 0) != 0)
+    counted = state;
+    for (size_t i = 0; i < counted->paths.count; i++)
+        if (nftw(counted->paths.items[i], add_file_size, CLI_OPEN_FOLDERS, 0) != 0)
             break;
     return CLI_TASK_DONE;
 }
@@ -114,10 +114,10 @@ static bool fits_page_cache(const cli_data *data, const cli_space *space, double
 {
     double decoded = (double)space->rows * space->row_bytes;
     double held = fmin(decoded, space->memory);
-    weighing files = {data->paths, PAGE_CACHE_SHARE * ((double)annfeed_memory_limit() - held), 0};
+    size_count files = {data->paths, PAGE_CACHE_SHARE * ((double)annfeed_memory_limit() - held), 0};
     if (decoded <= files.room)
         return true;
-    return cli_run_limited(weigh, &files, sizeof files, seconds) == CLI_TASK_DONE &&
+    return cli_run_limited(add_up_sizes, &files, sizeof files, seconds) == CLI_TASK_DONE &&
            files.bytes <= files.room;
 }
 
@@ -126,15 +126,15 @@ bool cli_data_settle_cache(cli_data *data, cli_search *search, double seconds)
     cli_space *space = &search->space;
     if (data->cache == CLI_WARM && !fits_page_cache(data, space, seconds / 4))
         data->cache = CLI_COLD_TOO_LARGE;
-    cli_timed_trial reading = {.source = data->source,
-                               .row_count = space->rows,
-                               .batch_size = space->batch_size,
-                               .in_order = true,
-                               .one_epoch = true,
-                               .timed_seconds = INFINITY};
+    cli_trial reading = {.source = data->source,
+                         .row_count = space->rows,
+                         .batch_size = space->batch_size,
+                         .in_order = true,
+                         .one_epoch = true,
+                         .timed_seconds = INFINITY};
     if (data->cache != CLI_WARM || !cli_search_next(search, &reading.setting))
         return true;
-    if (cli_timed_trial_run(&reading, seconds) == CLI_TASK_FAILED)
+    if (cli_trial_run(&reading, seconds) == CLI_TASK_FAILED)
         return false;
     if (reading.rows_done == space->rows)
         return true;

@@ -2,7 +2,7 @@
 #ifndef CLI_TUNE_DATA_H
 #define CLI_TUNE_DATA_H
 
-#include "common/stream.h"
+#include "measure/stream.h"
 #include "tune/search.h"
 
 typedef enum {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "common/grid.h"
-#include "common/json.h"
+#include "output/grid.h"
+#include "output/json.h"
 
 enum {
     MOST_ADVICE = 7
@@ -47,7 +47,7 @@ static advice advise(const cli_data *data, const cli_search *search, const cli_t
         !cli_setting_mixes_all(&search->space, choice->setting))
         list.lines[list.count++] = "If neighbouring rows are alike, run 'annfeed shuffle' first: "
                                    "then chunks of any size mix well.";
-    if (cli_setting_is_cramped(&search->space, choice->setting))
+    if (cli_setting_needs_more_memory(&search->space, choice->setting))
         list.lines[list.count++] = "More --memory would allow a window of more chunks.";
     if (!choice->outcome.steady)
         list.lines[list.count++] = "The trial ended before its rate was steady; allow more "

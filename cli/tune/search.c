@@ -286,7 +286,7 @@ void cli_search_record(cli_search *search, cli_setting setting, cli_outcome outc
         tried->outcome.peak_memory = outcome.peak_memory;
 }
 
-bool cli_setting_is_cramped(const cli_space *space, cli_setting setting)
+bool cli_setting_needs_more_memory(const cli_space *space, cli_setting setting)
 {
     cli_setting wider = moved(setting, (move){1, 2, 1});
     return chunks_mixed(space, wider) > chunks_mixed(space, setting) &&

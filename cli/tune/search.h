@@ -83,6 +83,6 @@ const cli_tried *cli_search_choice(const cli_search *search);
 bool cli_search_favours_direct(const cli_search *search);
 
 /* Whether the memory limit keeps the window from holding more chunks that would mix better. */
-bool cli_setting_is_cramped(const cli_space *space, cli_setting setting);
+bool cli_setting_needs_more_memory(const cli_space *space, cli_setting setting);
 
 #endif

@@ -1,14 +1,14 @@
 #include "tune/trial.h"
 
-#include "common/system.h"
-#include "common/text.h"
+#include "measure/system.h"
+#include "output/text.h"
 
 /* Small data is measured well enough by a few epochs that take this long together. */
 #define SHORTEST_SECONDS 0.1
 #define ENOUGH_EPOCHS 4
 
 typedef struct {
-    cli_timed_trial *trial;
+    cli_trial *trial;
     annfeed_loader *loader;
     int64_t memory_before;
     double started;
@@ -35,7 +35,7 @@ static void take_readings(stopwatch *watch, annfeed_stats since, double seconds,
 /* A window's batches come all at once, so only the time between whole windows gives a rate. */
 static void end_window(stopwatch *watch)
 {
-    const cli_timed_trial *trial = watch->trial;
+    const cli_trial *trial = watch->trial;
     double now = cli_now();
     if (++watch->windows == CLI_UNTIMED_WINDOWS) {
         watch->timed_from = now;
@@ -68,7 +68,7 @@ static bool take_batch(void *context, const annfeed_batch *batch)
 
 static annfeed_status stream(stopwatch *watch, annfeed_error *error)
 {
-    const cli_timed_trial *trial = watch->trial;
+    const cli_trial *trial = watch->trial;
     annfeed_plan_options plan = {
         .end_row = trial->row_count,
         .batch_size = trial->batch_size,
@@ -105,7 +105,7 @@ static cli_task_end run(void *state)
     return CLI_TASK_FAILED;
 }
 
-cli_task_end cli_timed_trial_run(cli_timed_trial *trial, double most_seconds)
+cli_task_end cli_trial_run(cli_trial *trial, double most_seconds)
 {
     return cli_run_limited(run, trial, sizeof *trial, most_seconds);
 }

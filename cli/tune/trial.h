@@ -3,9 +3,9 @@
 #ifndef CLI_TUNE_TRIAL_H
 #define CLI_TUNE_TRIAL_H
 
-#include "common/stream.h"
-#include "tune/limit.h"
+#include "measure/stream.h"
 #include "tune/search.h"
+#include "tune/time_limit.h"
 
 typedef struct {
     annfeed_source *source;
@@ -21,8 +21,8 @@ typedef struct {
     /* These start as zero, and are kept up to date since the trial may be stopped. */
     int64_t rows_done;
     cli_outcome outcome;
-} cli_timed_trial;
+} cli_trial;
 
-cli_task_end cli_timed_trial_run(cli_timed_trial *trial, double most_seconds);
+cli_task_end cli_trial_run(cli_trial *trial, double most_seconds);
 
 #endif

@@ -1,11 +1,11 @@
 /* annfeed tune: which Loader arguments suit this data on this machine. */
 #include <math.h>
 
+#include "arguments/quantity.h"
 #include "command.h"
-#include "common/progress.h"
-#include "common/quantity.h"
-#include "common/system.h"
-#include "common/text.h"
+#include "measure/system.h"
+#include "output/progress.h"
+#include "output/text.h"
 #include "tune/report.h"
 #include "tune/trial.h"
 
@@ -14,8 +14,8 @@
 #define TRIAL_SHARE 0.2
 #define TIMED_SHARE 0.02
 
-#define LEAST_PATIENCE 2.0 /* seconds for any step, however few were asked for */
-#define GRACE 3.0          /* seconds for the last trial to die */
+#define LEAST_STEP_SECONDS 2.0 /* seconds for any step, however few were asked for */
+#define GRACE 3.0              /* seconds for the last trial to die */
 
 enum {
     DEFAULT_SECONDS = 45,
@@ -29,9 +29,9 @@ typedef struct {
     double started;
 } tuning;
 
-static double patience(const tuning *job, double share)
+static double step_seconds(const tuning *job, double share)
 {
-    return fmax(job->seconds * share, LEAST_PATIENCE);
+    return fmax(job->seconds * share, LEAST_STEP_SECONDS);
 }
 
 static double seconds_to_deadline(const tuning *job)
@@ -47,9 +47,9 @@ static double seconds_left(const tuning *job)
     return job->started + job->seconds - cli_now();
 }
 
-static cli_timed_trial plan_trial(const tuning *job, cli_setting setting, uint64_t seed)
+static cli_trial plan_trial(const tuning *job, cli_setting setting, uint64_t seed)
 {
-    return (cli_timed_trial){
+    return (cli_trial){
         .source = job->data.source,
         .row_count = job->data.trial_rows,
         .batch_size = job->search.space.batch_size,
@@ -63,15 +63,15 @@ static cli_timed_trial plan_trial(const tuning *job, cli_setting setting, uint64
 static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
 {
     const cli_space *space = &job->search.space;
-    if (!cli_data_reset_cache(&job->data, fmin(LEAST_PATIENCE, seconds_left(job))))
+    if (!cli_data_reset_cache(&job->data, fmin(LEAST_STEP_SECONDS, seconds_left(job))))
         return false;
-    cli_timed_trial trial = plan_trial(job, setting, seed);
+    cli_trial trial = plan_trial(job, setting, seed);
     bool has_choice = cli_search_choice(&job->search) != NULL;
     bool is_last_resort = !has_choice && cli_setting_window(space, setting) ==
                                              cli_setting_window(space, cli_setting_smallest(space));
     double left = seconds_left(job);
     double limit = is_last_resort ? left : fmin(space->trial_seconds, left);
-    if (cli_timed_trial_run(&trial, limit) == CLI_TASK_FAILED)
+    if (cli_trial_run(&trial, limit) == CLI_TASK_FAILED)
         return false;
     /* A trial that the end of the search cut short says nothing about its setting. */
     if (trial.outcome.steady || !has_choice || limit < left)
@@ -88,9 +88,9 @@ static bool try_direct_io(tuning *job)
         return true;
     if (!cli_data_reset_cache(&job->data, 1))
         return false;
-    cli_timed_trial trial = plan_trial(job, choice->setting, 0);
+    cli_trial trial = plan_trial(job, choice->setting, 0);
     trial.direct_io = true;
-    if (cli_timed_trial_run(&trial, limit) == CLI_TASK_FAILED)
+    if (cli_trial_run(&trial, limit) == CLI_TASK_FAILED)
         return false;
     job->search.direct = trial.outcome;
     return true;
@@ -100,8 +100,8 @@ static bool run_trials(tuning *job)
 {
     cli_progress progress = cli_progress_begin(1);
     cli_progress_draw(&progress, "reading", 0, 0);
-    bool fine = cli_data_settle_cache(&job->data, &job->search,
-                                      fmin(patience(job, WARMING_SHARE), seconds_left(job) / 3));
+    bool fine = cli_data_settle_cache(
+        &job->data, &job->search, fmin(step_seconds(job, WARMING_SHARE), seconds_left(job) / 3));
     cli_setting setting;
     for (uint64_t seed = 0;
          fine && seconds_left(job) > 0 && cli_search_next(&job->search, &setting); seed++) {
@@ -178,7 +178,7 @@ static cli_exit run(char **arguments)
     job.seconds = (double)seconds;
     job.data.cache = cold ? CLI_COLD_AS_ASKED : CLI_WARM;
     space->memory = fmin((double)memory, (double)annfeed_memory_limit());
-    space->trial_seconds = patience(&job, TRIAL_SHARE);
+    space->trial_seconds = step_seconds(&job, TRIAL_SHARE);
     cli_give_up_after(seconds_to_deadline(&job) + GRACE);
     result = tune(&job, as_json);
     annfeed_source_free(job.data.source);

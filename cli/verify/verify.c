@@ -1,9 +1,9 @@
 /* annfeed verify: reads everything, and lists what is damaged or lost. */
 #include "annfeed/verify.h"
-#include "common/json.h"
-#include "common/options.h"
-#include "common/progress.h"
-#include "common/text.h"
+#include "arguments/options.h"
+#include "output/json.h"
+#include "output/progress.h"
+#include "output/text.h"
 
 typedef struct {
     cli_progress bar; /* first, as the observer's context points to it */

@@ -192,7 +192,7 @@ static void megabyte_rows_fit_a_limit_of_three_batches(void **state)
     space.memory = 4.15e8;
     cli_setting choice = choice_on((machine){.core_rate = 1e3}, space);
     assert_int_equal(cli_setting_window(&space, choice), 100);
-    assert_true(cli_setting_is_cramped(&space, choice));
+    assert_true(cli_setting_needs_more_memory(&space, choice));
     space.memory = 4e8;
     assert_int_equal(search_on((machine){.core_rate = 1e3}, space).count, 0);
 }

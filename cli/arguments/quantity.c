@@ -1,11 +1,11 @@
-#include "common/quantity.h"
+#include "arguments/quantity.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "annfeed/annfeed.h"
-#include "common/text.h"
+#include "output/text.h"
 
 #define DIGITS "0123456789"
 #define SPACES " \t\r\n"

@@ -1,12 +1,12 @@
-#include "common/progress.h"
+#include "output/progress.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "common/system.h"
-#include "common/text.h"
+#include "measure/system.h"
+#include "output/text.h"
 
 #define ERASE_LINE "\r\033[K"
 

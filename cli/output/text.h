@@ -1,6 +1,6 @@
 /* Text for people. What comes from a file may hold anything, and is printed only through here. */
-#ifndef CLI_COMMON_TEXT_H
-#define CLI_COMMON_TEXT_H
+#ifndef CLI_OUTPUT_TEXT_H
+#define CLI_OUTPUT_TEXT_H
 
 #include <stdarg.h>
 #include <stdbool.h>

@@ -1,10 +1,10 @@
 /* What `annfeed bench` and `annfeed tune` share: opening paths, and streaming them to nowhere. */
-#ifndef CLI_COMMON_STREAM_H
-#define CLI_COMMON_STREAM_H
+#ifndef CLI_MEASURE_STREAM_H
+#define CLI_MEASURE_STREAM_H
 
 #include "annfeed/annfeed.h"
-#include "common/options.h"
-#include "common/text.h"
+#include "arguments/options.h"
+#include "output/text.h"
 
 enum {
     CLI_DEFAULT_BATCH_SIZE = 4096

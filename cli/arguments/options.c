@@ -1,13 +1,13 @@
-#include "common/options.h"
+#include "arguments/options.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/grid.h"
-#include "common/quantity.h"
-#include "common/text.h"
+#include "arguments/quantity.h"
+#include "output/grid.h"
+#include "output/text.h"
 
 bool cli_is_help(const char *argument)
 {

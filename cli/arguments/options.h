@@ -1,6 +1,6 @@
 /* Parses a command's arguments, and prints its help, from one table of options. */
-#ifndef CLI_COMMON_OPTIONS_H
-#define CLI_COMMON_OPTIONS_H
+#ifndef CLI_ARGUMENTS_OPTIONS_H
+#define CLI_ARGUMENTS_OPTIONS_H
 
 #include <stdbool.h>
 #include <stddef.h>

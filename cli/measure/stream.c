@@ -1,4 +1,4 @@
-#include "common/stream.h"
+#include "measure/stream.h"
 
 cli_option cli_x_option(const char **x)
 {

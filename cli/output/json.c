@@ -1,11 +1,11 @@
-#include "common/json.h"
+#include "output/json.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "output/text.h"
 
 static void print_quoted(const char *text, size_t size)
 {

@@ -1,6 +1,6 @@
 /* A progress bar with rate and time left on stderr, drawn only when that is a terminal. */
-#ifndef CLI_COMMON_PROGRESS_H
-#define CLI_COMMON_PROGRESS_H
+#ifndef CLI_OUTPUT_PROGRESS_H
+#define CLI_OUTPUT_PROGRESS_H
 
 #include "annfeed/shuffle.h"
 

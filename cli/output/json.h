@@ -1,7 +1,7 @@
 /* Writes one indented JSON document to stdout as it goes. The output is valid UTF-8 and safe for a
  * terminal whatever the strings hold. `key` is NULL for the document and inside arrays. */
-#ifndef CLI_COMMON_JSON_H
-#define CLI_COMMON_JSON_H
+#ifndef CLI_OUTPUT_JSON_H
+#define CLI_OUTPUT_JSON_H
 
 #include <stdbool.h>
 #include <stddef.h>

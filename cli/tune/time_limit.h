@@ -1,6 +1,6 @@
 /* Time limits that hold even while a read is waiting for the disk. */
-#ifndef CLI_TUNE_LIMIT_H
-#define CLI_TUNE_LIMIT_H
+#ifndef CLI_TUNE_TIME_LIMIT_H
+#define CLI_TUNE_TIME_LIMIT_H
 
 #include <stddef.h>
 

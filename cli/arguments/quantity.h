@@ -1,6 +1,6 @@
 /* Numbers and sizes as people type them. Each cli_parse_ function is a cli_option's `parse`. */
-#ifndef CLI_COMMON_QUANTITY_H
-#define CLI_COMMON_QUANTITY_H
+#ifndef CLI_ARGUMENTS_QUANTITY_H
+#define CLI_ARGUMENTS_QUANTITY_H
 
 #include <stdbool.h>
 #include <stdint.h>

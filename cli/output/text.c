@@ -1,4 +1,4 @@
-#include "common/text.h"
+#include "output/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

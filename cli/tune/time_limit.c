@@ -1,4 +1,4 @@
-#include "tune/limit.h"
+#include "tune/time_limit.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "command.h"
-#include "common/text.h"
+#include "output/text.h"
 
 static void set_alarm(void (*handler)(int), double seconds)
 {

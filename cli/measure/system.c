@@ -1,4 +1,4 @@
-#include "common/system.h"
+#include "measure/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/text.h"
+#include "output/text.h"
 
 double cli_now(void)
 {

@@ -1,8 +1,8 @@
 /* What a measurement needs of the operating system. */
-#ifndef CLI_COMMON_SYSTEM_H
-#define CLI_COMMON_SYSTEM_H
+#ifndef CLI_MEASURE_SYSTEM_H
+#define CLI_MEASURE_SYSTEM_H
 
-#include "common/options.h"
+#include "arguments/options.h"
 
 #define CLI_OPEN_FOLDERS 16 /* for nftw */
 
