@@ -94,7 +94,7 @@ AF_MUST_USE annfeed_status af_decode(af_decoder *decoder, const af_encoded *chun
                                      af_bytes *decoded, annfeed_error *error);
 
 /* The hot path, for a chunk of native numbers. Verifies checksums, but leaves for af_decode_span
- * whatever can be decoded piece by piece. No item from `end` on will be asked for. The stored
+ * whatever can be decoded span by span. No item from `end` on will be asked for. The stored
  * bytes must last until the last span is used. */
 AF_MUST_USE annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk,
                                            annfeed_dtype dtype, int64_t end, annfeed_error *error);

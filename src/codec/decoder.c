@@ -23,7 +23,7 @@ static const struct {
     [AF_CODEC_LZ4] = {"lz4", af_undo_lz4, COMPRESSES},
     [AF_CODEC_LZ4_HDF5] = {"lz4", af_undo_lz4_hdf5, COMPRESSES},
     [AF_CODEC_LZF] = {"lzf", af_undo_lzf, COMPRESSES},
-    [AF_CODEC_SHUFFLE] = {"shuffle", af_undo_shuffle, KEEPS_SIZE},
+    [AF_CODEC_SHUFFLE] = {"shuffle", af_undo_byte_shuffle, KEEPS_SIZE},
     [AF_CODEC_CRC32C] = {"crc32c", af_undo_crc32c, APPENDS_CHECKSUM},
     [AF_CODEC_FLETCHER32] = {"fletcher32", af_undo_fletcher32, APPENDS_CHECKSUM},
     [AF_CODEC_PACKED] = {"packed", af_undo_packed, COMPRESSES},
@@ -47,7 +47,7 @@ struct af_decoder {
         BY_PACKED_SEGMENT,
     } pace;
     af_step last_step;
-    af_blosc_frame frame;
+    af_blosc_frame blosc;
     af_packed_chunk packed;
     af_gaps gaps;
 };
@@ -163,7 +163,7 @@ static bool last_step_is(const progress *work, af_codec_kind kind)
     return work->count == 1 && work->steps[0].codec.kind == kind;
 }
 
-/* Leaves the last step for af_decode_span if that can undo it piece by piece. */
+/* Leaves the last step for af_decode_span if that can undo it span by span. */
 static annfeed_status choose_pace(af_decoder *decoder, progress *work, annfeed_dtype dtype,
                                   annfeed_error *error)
 {
@@ -184,8 +184,8 @@ static annfeed_status choose_pace(af_decoder *decoder, progress *work, annfeed_d
         work->bytes = decoder->packed.body;
     }
     if (last_step_is(work, AF_CODEC_BLOSC)) {
-        AF_TRY(af_blosc_open(step, work->bytes, &decoder->frame, error));
-        if (af_blosc_has_spans(&decoder->frame, annfeed_dtype_size(dtype)))
+        AF_TRY(af_blosc_open(step, work->bytes, &decoder->blosc, error));
+        if (af_blosc_has_spans(&decoder->blosc, annfeed_dtype_size(dtype)))
             decoder->pace = BY_BLOSC_BLOCK;
     }
     decoder->last_step = *step;
@@ -206,7 +206,7 @@ annfeed_status af_decode_begin(af_decoder *decoder, const af_encoded *chunk, ann
         AF_TRY(undo_steps(decoder, &work, 0, error));
 
     size_t size = decoder->pace == BY_PACKED_SEGMENT ? (size_t)decoder->packed.count * item_size
-                  : decoder->pace == BY_BLOSC_BLOCK  ? decoder->frame.size
+                  : decoder->pace == BY_BLOSC_BLOCK  ? decoder->blosc.size
                                                      : work.bytes.size;
     if (size % item_size != 0)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
@@ -231,7 +231,7 @@ static annfeed_status decode_span(af_decoder *decoder, int64_t item, af_gaps *ga
     if (decoder->pace == BY_PACKED_SEGMENT)
         return af_packed_span(&decoder->last_step, &decoder->packed, item, gaps, span, error);
     if (decoder->pace == BY_BLOSC_BLOCK)
-        return af_blosc_span(&decoder->last_step, &decoder->frame, decoder->whole.dtype, item,
+        return af_blosc_span(&decoder->last_step, &decoder->blosc, decoder->whole.dtype, item,
                              decoder->end, span, error);
     *span = decoder->whole;
     return ANNFEED_OK;

@@ -45,7 +45,7 @@ af_undo af_undo_lz4_hdf5;
 af_undo af_undo_lzf;
 af_undo af_undo_bitshuffle;
 af_undo af_undo_scaleoffset;
-af_undo af_undo_shuffle;
+af_undo af_undo_byte_shuffle;
 af_undo af_undo_crc32c;
 af_undo af_undo_fletcher32;
 af_undo af_undo_packed;
@@ -110,7 +110,7 @@ void af_point_at_planes(af_span *span, const uint8_t *shuffled, size_t count);
 /* Undo the shuffle of bytes or of bits into other memory of the same size. Whatever follows the
  * last item, or for bits the last eight, was not shuffled. The second overwrites `scratch`, also of
  * that size. */
-void af_unshuffle(af_bytes shuffled, size_t item_size, uint8_t *target);
+void af_unshuffle_bytes(af_bytes shuffled, size_t item_size, uint8_t *target);
 void af_unshuffle_bits(af_bytes shuffled, size_t item_size, uint8_t *scratch, uint8_t *target);
 
 static inline uint32_t af_load_big32(const uint8_t *bytes)

@@ -105,7 +105,7 @@ AF_SPECIALISED int64_t write_in_order(size_t size, af_sparse_row from, const uin
                      (const uint8_t *)from.values + position * size);
         } else {
             af_set_index(to.indices, wide, length, index);
-            af_move_item(size, to.values, length++, from.values, position);
+            af_move_value(size, to.values, length++, from.values, position);
         }
         previous = index;
     }

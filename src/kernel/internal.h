@@ -45,9 +45,9 @@ AF_SPECIALISED bool af_indices_ascend(const void *indices, bool wide, int64_t co
     return !falls;
 }
 
-/* The two items may be the same one. */
-AF_SPECIALISED void af_move_item(size_t size, void *target, int64_t to, const void *source,
-                                 int64_t from)
+/* The two values may be the same one. */
+AF_SPECIALISED void af_move_value(size_t size, void *target, int64_t to, const void *source,
+                                  int64_t from)
 {
     memmove((uint8_t *)target + (size_t)to * size, (const uint8_t *)source + (size_t)from * size,
             size);

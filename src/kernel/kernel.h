@@ -18,8 +18,8 @@ typedef struct {
     uint16_t reached;
 } af_gaps;
 
-/* Decoded numbers, either whole or still split into byte planes by a shuffle filter, so that
- * undoing the filter costs no pass of its own. */
+/* Decoded numbers, either whole or still split into byte planes by a byte shuffle, so that
+ * undoing it costs no pass of its own. */
 typedef struct {
     annfeed_dtype dtype;
     int64_t first; /* the number, within its chunk, of the span's first item */

@@ -71,7 +71,7 @@ AF_SPECIALISED bool sparsify(size_t size, const void *dense, int64_t width, af_s
         if (length == out.length)
             return false;
         af_set_index(out.indices, out.index_dtype == ANNFEED_INT64, length, i);
-        af_move_item(size, out.values, length++, dense, i);
+        af_move_value(size, out.values, length++, dense, i);
     }
     row->length = length;
     return true;
@@ -101,11 +101,11 @@ AF_SPECIALISED void spread(size_t size, bool wide, bool wipes, const af_sparse_r
             columns[i] = af_index_at(in.indices, wide, done + i) - first;
 #pragma GCC unroll 8
         for (int i = 0; i < GROUP; i++)
-            af_move_item(size, dense, columns[i], values, wipes ? 0 : done + i);
+            af_move_value(size, dense, columns[i], values, wipes ? 0 : done + i);
     }
     for (; done < in.length; done++)
-        af_move_item(size, dense, af_index_at(in.indices, wide, done) - first, values,
-                     wipes ? 0 : done);
+        af_move_value(size, dense, af_index_at(in.indices, wide, done) - first, values,
+                      wipes ? 0 : done);
 }
 
 AF_SPECIALISED void spread_any(bool wipes, const af_sparse_row *row, int64_t first, void *dense)
@@ -149,7 +149,7 @@ AF_SPECIALISED void place(size_t size, const void *source, int64_t width, const 
 {
     for (int64_t i = 0; i < width; i++) {
         if (map[i] >= 0)
-            af_move_item(size, target, map[i], source, i);
+            af_move_value(size, target, map[i], source, i);
     }
 }
 

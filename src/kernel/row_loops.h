@@ -31,7 +31,7 @@ AF_SPECIALISED int64_t af_close_up(size_t size, bool wide, af_sparse_row row,
             staying = staying << 1 | (columns[i] >= 0);
         for (; staying; staying &= staying - 1, kept++) {
             af_set_index(row.indices, wide, kept, columns[__builtin_ctzll(staying)]);
-            af_move_item(size, row.values, kept, row.values, first + __builtin_ctzll(staying));
+            af_move_value(size, row.values, kept, row.values, first + __builtin_ctzll(staying));
         }
     }
     return kept;
@@ -52,7 +52,7 @@ AF_SPECIALISED bool af_write_by_rank(size_t size, af_sparse_row from, af_bitmap 
         uint64_t lower = columns.words[index / 64] & (((uint64_t)1 << index % 64) - 1);
         int64_t rank = columns.before[index / 64] + (uint32_t)__builtin_popcountll(lower);
         ((uint32_t *)to.indices)[rank] = index;
-        af_move_item(size, to.values, rank, from.values, i);
+        af_move_value(size, to.values, rank, from.values, i);
     }
     return true;
 }

@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 
 #define WINDOW_BYTES (32 * AF_KIB)
-#define PIECE_BYTES (64 * AF_KIB)
+#define BUFFER_BYTES (64 * AF_KIB)
 
 /* Of z_stream.data_type. */
 enum {
@@ -28,8 +28,8 @@ typedef struct {
     z_stream zlib;
     uint64_t fetched; /* the stored bytes before this have been given to zlib */
     uint64_t position;
-    uint8_t input[PIECE_BYTES];
-    uint8_t unwanted[PIECE_BYTES];
+    uint8_t input[BUFFER_BYTES];
+    uint8_t unwanted[BUFFER_BYTES];
 } cursor;
 
 static annfeed_status open_cursor(const af_deflated *stream, cursor **self, annfeed_error *error)
@@ -50,7 +50,7 @@ static void close_cursor(cursor *self)
 static annfeed_status fetch(cursor *self, annfeed_error *error)
 {
     const af_deflated *stream = self->stream;
-    size_t size = af_min_size(PIECE_BYTES, stream->stored_size - self->fetched);
+    size_t size = af_min_size(BUFFER_BYTES, stream->stored_size - self->fetched);
     AF_TRY(af_object_read(stream->file, stream->offset + self->fetched, size, self->input,
                           stream->tally, error));
     self->fetched += size;
@@ -59,7 +59,7 @@ static annfeed_status fetch(cursor *self, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-/* Inflates towards `end`, but no further than a piece or the end of a block. */
+/* Inflates towards `end`, but no further than a buffer or the end of a block. */
 static annfeed_status advance(cursor *self, uint8_t *target, uint64_t end, annfeed_error *error)
 {
     if (af_store_is_given_up())
@@ -67,7 +67,7 @@ static annfeed_status advance(cursor *self, uint8_t *target, uint64_t end, annfe
     if (self->zlib.avail_in == 0)
         AF_TRY(fetch(self, error));
     self->zlib.next_out = target;
-    self->zlib.avail_out = (uInt)af_min_size(PIECE_BYTES, end - self->position);
+    self->zlib.avail_out = (uInt)af_min_size(BUFFER_BYTES, end - self->position);
     int result = inflate(&self->zlib, Z_BLOCK);
     self->position += (uint64_t)(self->zlib.next_out - target);
     if (result == Z_MEM_ERROR)

@@ -114,8 +114,8 @@ static uint32_t form_of(const af_zarr_array *array)
     return is_plain ? checksum : ~checksum;
 }
 
-annfeed_status af_stamp_expect(const af_recorded_stamps *recorded, json_object *attributes,
-                               af_zarr_array *array, annfeed_error *error)
+annfeed_status af_stamp_set_for_array(const af_recorded_stamps *recorded, json_object *attributes,
+                                      af_zarr_array *array, annfeed_error *error)
 {
     if (!array->all_chunks_stored)
         return ANNFEED_OK;

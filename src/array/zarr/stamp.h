@@ -1,6 +1,6 @@
-/* What ties the pieces of a collection to their places; docs/format.md specifies it. A dataset's
+/* What ties the files of a collection to their places; docs/format.md specifies it. A dataset's
  * stamp is a hash of its contents. The root records it, and each of the dataset's groups and shards
- * bears it. A tool that rewrites a piece drops its stamp, so only a wrong one is damage. Messages
+ * bears it. A tool that rewrites a file drops its stamp, so only a wrong one is damage. Messages
  * give the cause, for the caller to prefix. */
 #ifndef AF_ARRAY_ZARR_STAMP_H
 #define AF_ARRAY_ZARR_STAMP_H
@@ -40,9 +40,9 @@ AF_MUST_USE annfeed_status af_stamp_check_group(const af_recorded_stamps *record
 
 /* Sets what a described array's shards must bear: by the root if that knows, else by the array's
  * own attributes. */
-AF_MUST_USE annfeed_status af_stamp_expect(const af_recorded_stamps *recorded,
-                                           json_object *attributes, af_zarr_array *array,
-                                           annfeed_error *error);
+AF_MUST_USE annfeed_status af_stamp_set_for_array(const af_recorded_stamps *recorded,
+                                                  json_object *attributes, af_zarr_array *array,
+                                                  annfeed_error *error);
 
 /* Then, the stamp of the shard with this key. */
 af_shard_stamp af_stamp_for_shard(const af_zarr_array *array, const char *key);

@@ -1,5 +1,5 @@
 /* Writes Zarr v3 groups and sharded arrays into a folder. Nothing is synced here. The bytes written
- * depend on the data alone, not on how it was cut into pieces or on their timing. */
+ * depend on the data alone, not on how it was divided among calls or on their timing. */
 #ifndef AF_ARRAY_ZARR_WRITER_H
 #define AF_ARRAY_ZARR_WRITER_H
 
@@ -40,7 +40,7 @@ AF_MUST_USE annfeed_status af_array_writer_open(const char *parent, const char *
 
 /* Stores whole rows from `first_row` on; items->length counts items, not rows. Threads may call
  * this at once with different rows, in roughly ascending order: each encodes its own chunks, and
- * what is ahead of its turn waits in memory without blocking the caller. Pieces that share a chunk
+ * what is ahead of its turn waits in memory without blocking the caller. Calls that share a chunk
  * must come in order, and not at once. */
 AF_MUST_USE annfeed_status af_array_writer_put(af_array_writer *writer, af_encoder *encoder,
                                                int64_t first_row, const annfeed_values *items,

@@ -21,13 +21,13 @@ annfeed_status af_note_written(json_object *attributes, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static annfeed_status is_stamped(af_store *store, const char *frame, const char *column,
+static annfeed_status is_stamped(af_store *store, const char *dataframe, const char *column,
                                  bool *found, annfeed_error *error)
 {
     char *path;
     af_object source;
     json_object *document;
-    AF_TRY(AF_KEEP(path, af_path_join(frame, column), error));
+    AF_TRY(AF_KEEP(path, af_path_join(dataframe, column), error));
     annfeed_status status = af_document_load(store, path, "zarr.json", &source, &document, error);
     *found = af_stamp_of(af_json_member(document, "attributes")) != NULL;
     json_object_put(document);
@@ -37,7 +37,7 @@ static annfeed_status is_stamped(af_store *store, const char *frame, const char 
 
 /* Whether the written columns are still listed in their order; given a store, only those of them
  * that are still annfeed's. */
-static annfeed_status keeps_order(af_store *store, const char *frame, json_object *written,
+static annfeed_status keeps_order(af_store *store, const char *dataframe, json_object *written,
                                   json_object *listed, bool *kept, annfeed_error *error)
 {
     size_t at = 0;
@@ -46,7 +46,7 @@ static annfeed_status keeps_order(af_store *store, const char *frame, json_objec
         json_object *name = json_object_array_get_idx(written, i);
         bool counts = true;
         if (store)
-            AF_TRY(is_stamped(store, frame, af_json_text(name), &counts, error));
+            AF_TRY(is_stamped(store, dataframe, af_json_text(name), &counts, error));
         while (counts && at < af_json_length(listed) &&
                !json_object_equal(name, json_object_array_get_idx(listed, at)))
             at++;

@@ -288,15 +288,15 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
     AF_TRY(AF_KEEP(array->path, af_format("%.*s", (int)length, path), error));
     AF_TRY(AF_KEEP(array->base.label,
                    af_format("%s%s%s", tree->base.label, *path ? ": " : "", path), error));
-    json_object *promise =
+    json_object *stated =
         af_json_member(af_node_attribute(&found->node, "annfeed"), "all_chunks_stored");
     array->all_chunks_stored =
-        json_object_is_type(promise, json_type_boolean) && json_object_get_boolean(promise);
+        json_object_is_type(stated, json_type_boolean) && json_object_get_boolean(stated);
     int64_t field = found->field ? af_zarr_find_field(found->document, found->field) : -1;
     AF_TRY(tree->version == 3 ? af_zarr_describe_v3(array, found->document, error)
                               : af_zarr_describe_v2(array, found->document, field, error));
     array->shards.kept_from = array->shard_codecs.count > 0 ? 0 : AF_KEPT_SHARD_BYTES;
-    return af_stamp_expect(&tree->stamps, found->node.attributes, array, error);
+    return af_stamp_set_for_array(&tree->stamps, found->node.attributes, array, error);
 }
 
 /* May leave a half-built array for the caller to free. */

@@ -1,4 +1,4 @@
-/* The parts of a Blosc 2 frame. What Blosc calls a chunk is one piece of a frame; a whole frame is
+/* The parts of a Blosc 2 frame. What Blosc calls a chunk is one part of a frame; a whole frame is
  * one chunk to HDF5, and in messages. */
 #ifndef AF_CODEC_BLOSC_BLOSC2_H
 #define AF_CODEC_BLOSC_BLOSC2_H

@@ -23,9 +23,9 @@ static bool take_shape(af_bytes *layer, int ndim, uint8_t tag, size_t *shape)
     return true;
 }
 
-static size_t count_along(size_t length, size_t piece)
+static size_t count_along(size_t length, size_t part)
 {
-    return (length - 1) / piece + 1;
+    return (length - 1) / part + 1;
 }
 
 /* The frame's own type size is 1 for items above 255 bytes, so theirs comes from a chunk's. */

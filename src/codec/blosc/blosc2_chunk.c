@@ -190,7 +190,7 @@ static annfeed_status read_block(const chunk_reader *reader, af_bytes rest, uint
         AF_TRY(read_stream(reader, &rest, filtered + done, size / streams, error));
     for (int i = reader->shuffle_count - 1; i >= 0; i--) {
         if (reader->shuffles[i] == SHUFFLE)
-            af_unshuffle((af_bytes){filtered, size}, frame->type_size, target);
+            af_unshuffle_bytes((af_bytes){filtered, size}, frame->type_size, target);
         else
             af_unshuffle_bits((af_bytes){filtered, size}, frame->type_size, scratch + size, target);
         if (i > 0)

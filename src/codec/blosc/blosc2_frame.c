@@ -39,14 +39,14 @@ typedef struct {
     size_t size;      /* of all chunks, decoded */
     size_t chunk_size;
     size_t type_size;
-} frame_parts;
+} blosc2_frame;
 
 static annfeed_status fail_header(const af_step *step, annfeed_error *error)
 {
     return af_step_fail(step, error, "the frame's header is damaged");
 }
 
-static annfeed_status open_frame(const af_step *step, af_bytes stored, frame_parts *frame,
+static annfeed_status open_frame(const af_step *step, af_bytes stored, blosc2_frame *frame,
                                  annfeed_error *error)
 {
     static const char magic[] = "\xa8"
@@ -111,7 +111,8 @@ static bool find_shape_layer(af_bytes header, af_bytes *layer)
 }
 
 /* Without a shape, the filter reads only the first chunk. */
-static annfeed_status describe_bytes(const frame_parts *frame, af_b2nd *array, annfeed_error *error)
+static annfeed_status describe_bytes(const blosc2_frame *frame, af_b2nd *array,
+                                     annfeed_error *error)
 {
     size_t size = frame->size;
     *array = (af_b2nd){1, {size}, {size}, {size}, .item_size = 1, .size = size, .chunk_count = 1};
@@ -121,7 +122,7 @@ static annfeed_status describe_bytes(const frame_parts *frame, af_b2nd *array, a
 }
 
 /* Holds all that decoding will take, in memory and time, to the size that the step expects. */
-static annfeed_status describe(const af_step *step, const frame_parts *frame, af_b2nd *array,
+static annfeed_status describe(const af_step *step, const blosc2_frame *frame, af_b2nd *array,
                                annfeed_error *error)
 {
     af_bytes layer = {0};
@@ -143,7 +144,7 @@ static annfeed_status describe(const af_step *step, const frame_parts *frame, af
     return ANNFEED_OK;
 }
 
-static annfeed_status decode_chunk(const af_step *step, const frame_parts *frame, size_t chunk,
+static annfeed_status decode_chunk(const af_step *step, const blosc2_frame *frame, size_t chunk,
                                    uint8_t *target, size_t size, annfeed_error *error)
 {
     uint64_t offset = af_load64(step->contexts->offsets.data + chunk * OFFSET_BYTES);
@@ -158,7 +159,7 @@ static annfeed_status decode_chunk(const af_step *step, const frame_parts *frame
     return af_blosc2_decode(step, rest, target, size, error);
 }
 
-static annfeed_status decode_array(const af_step *step, const frame_parts *frame,
+static annfeed_status decode_array(const af_step *step, const blosc2_frame *frame,
                                    const af_b2nd *array, annfeed_error *error)
 {
     if (af_b2nd_is_plain(array))
@@ -174,7 +175,7 @@ static annfeed_status decode_array(const af_step *step, const frame_parts *frame
 
 annfeed_status af_undo_blosc2(const af_step *step, af_bytes *bytes, annfeed_error *error)
 {
-    frame_parts frame;
+    blosc2_frame frame;
     af_b2nd array;
     af_buffer *offsets = &step->contexts->offsets;
     AF_TRY(open_frame(step, *bytes, &frame, error));

@@ -157,7 +157,7 @@ static annfeed_status read_planes(block_reader *reader, af_span *span, annfeed_e
     return ANNFEED_OK;
 }
 
-/* The streams follow one another; yields their first `wanted` bytes in one piece. */
+/* The streams follow one another; yields their first `wanted` bytes side by side. */
 static annfeed_status read_joined(block_reader *reader, size_t wanted, const uint8_t **joined,
                                   annfeed_error *error)
 {

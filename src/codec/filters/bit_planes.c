@@ -29,6 +29,6 @@ void af_unshuffle_bits(af_bytes shuffled, size_t item_size, uint8_t *scratch, ui
     size_t size = 8 * row_size * item_size;
     for (size_t plane = 0; plane < size; plane += 8 * row_size)
         join_rows(shuffled.data + plane, row_size, scratch + plane);
-    af_unshuffle((af_bytes){scratch, size}, item_size, target);
+    af_unshuffle_bytes((af_bytes){scratch, size}, item_size, target);
     memcpy(target + size, shuffled.data + size, shuffled.size - size);
 }

@@ -7,7 +7,7 @@ void af_point_at_planes(af_span *span, const uint8_t *shuffled, size_t count)
         span->planes[b] = shuffled + b * count;
 }
 
-void af_unshuffle(af_bytes shuffled, size_t item_size, uint8_t *target)
+void af_unshuffle_bytes(af_bytes shuffled, size_t item_size, uint8_t *target)
 {
     size_t count = shuffled.size / item_size;
     annfeed_dtype dtype;
@@ -25,13 +25,13 @@ void af_unshuffle(af_bytes shuffled, size_t item_size, uint8_t *target)
     memcpy(target + done, shuffled.data + done, shuffled.size - done);
 }
 
-annfeed_status af_undo_shuffle(const af_step *step, af_bytes *bytes, annfeed_error *error)
+annfeed_status af_undo_byte_shuffle(const af_step *step, af_bytes *bytes, annfeed_error *error)
 {
     size_t size = step->codec.item_size;
     if (size <= 1 || size > bytes->size)
         return af_step_check_size(step, bytes->size, error);
     AF_TRY(af_step_reserve(step, bytes->size, error));
-    af_unshuffle(*bytes, size, step->output->data);
+    af_unshuffle_bytes(*bytes, size, step->output->data);
     *bytes = af_buffer_bytes(step->output);
     return ANNFEED_OK;
 }
