@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 #include "support/scratch_dir.h"
 
 const fuzz_target *const FUZZ_TARGETS[] = {

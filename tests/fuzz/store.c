@@ -1,6 +1,6 @@
 /* Stores for the targets: one over bytes, and an array on disk to take seeds from. */
 #include "array/zarr/writer.h"
-#include "codec/step.h"
+#include "codec/step/step.h"
 #include "fuzz/fuzz.h"
 
 enum {

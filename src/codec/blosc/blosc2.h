@@ -3,7 +3,7 @@
 #ifndef AF_CODEC_BLOSC_BLOSC2_H
 #define AF_CODEC_BLOSC_BLOSC2_H
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 enum {
     AF_BLOSC2_CHUNK_HEADER_BYTES = 32,

@@ -2,7 +2,7 @@
 #ifndef AF_CODEC_BLOSC_BLOSC_FRAME_H
 #define AF_CODEC_BLOSC_BLOSC_FRAME_H
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 enum {
     AF_BLOSC_HEADER_BYTES = 16,

@@ -3,7 +3,7 @@
 #ifndef AF_CODEC_BLOSC_BLOSC_WRITER_H
 #define AF_CODEC_BLOSC_BLOSC_WRITER_H
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 #define AF_MAX_PLANE_BYTES (64 * AF_KIB) /* all of it is within reach of an LZ4 match */
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/dtype.h"
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 enum {
     MINIMUM_SIZE_AT = 4,

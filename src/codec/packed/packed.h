@@ -3,7 +3,7 @@
 #ifndef AF_CODEC_PACKED_PACKED_H
 #define AF_CODEC_PACKED_PACKED_H
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 #include "kernel/unpack.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "array/hdf5/file.h"
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 enum {
     FLAG_ORDER_TRACKED = 0x04,

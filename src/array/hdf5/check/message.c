@@ -2,7 +2,7 @@
  * end, so each kind that it decodes for us is first walked here. Only what makes it read out of
  * bounds or divide by zero is refused; it notices other nonsense by itself. */
 #include "array/hdf5/file.h"
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 enum {
     SHARED_TYPE = 1, /* then the part only points at one */

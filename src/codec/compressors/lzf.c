@@ -1,6 +1,6 @@
 /* LZF, which h5py ships and libhdf5 lacks. A control byte's top three bits are 0 before a run of
  * literals, and otherwise the length of a match, 7 meaning that another byte adds to it. */
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 #define MAX_LITERALS 32
 #define LONG_MATCH 7

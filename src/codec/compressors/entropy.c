@@ -3,7 +3,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 void af_contexts_free(af_contexts *contexts)
 {

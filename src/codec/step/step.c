@@ -1,4 +1,4 @@
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 #include <inttypes.h>
 

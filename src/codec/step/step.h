@@ -1,6 +1,6 @@
 /* One step of decoding, as the decoder sees each codec. */
-#ifndef AF_CODEC_STEP_H
-#define AF_CODEC_STEP_H
+#ifndef AF_CODEC_STEP_STEP_H
+#define AF_CODEC_STEP_STEP_H
 
 #include "codec/codec.h"
 #include "kernel/set.h"

@@ -1,7 +1,7 @@
 /* LZ4 blocks, and the two framings put around them. */
 #include <limits.h>
 
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole)
 {

@@ -1,5 +1,5 @@
 /* CRC-32C and Fletcher-32. */
-#include "codec/step.h"
+#include "codec/step/step.h"
 
 uint32_t af_crc32c(uint32_t crc, af_bytes bytes)
 {
