@@ -1,7 +1,9 @@
 /* Undoes a chain of codecs, last step first. */
 #include <inttypes.h>
 
+#include "codec/blosc/blosc2.h"
 #include "codec/blosc/blosc_frame.h"
+#include "codec/codec.h"
 #include "codec/packed/packed.h"
 
 typedef enum {
@@ -13,26 +15,27 @@ typedef enum {
 
 static const struct {
     const char *name;
-    af_undo *undo;
     size_effect effect;
+    af_undo *undo;
+    af_expand *expand; /* in place of `undo`, for a bare stream */
 } CODECS[] = {
-    [AF_CODEC_BLOSC] = {"blosc", af_undo_blosc, COMPRESSES},
-    [AF_CODEC_ZSTD] = {"zstd", af_undo_zstd, COMPRESSES},
-    [AF_CODEC_GZIP] = {"gzip", af_undo_gzip, COMPRESSES},
-    [AF_CODEC_ZLIB] = {"zlib", af_undo_zlib, COMPRESSES},
-    [AF_CODEC_LZ4] = {"lz4", af_undo_lz4, COMPRESSES},
-    [AF_CODEC_LZ4_HDF5] = {"lz4", af_undo_lz4_hdf5, COMPRESSES},
-    [AF_CODEC_LZF] = {"lzf", af_undo_lzf, COMPRESSES},
-    [AF_CODEC_SHUFFLE] = {"shuffle", af_undo_byte_shuffle, KEEPS_SIZE},
-    [AF_CODEC_CRC32C] = {"crc32c", af_undo_crc32c, APPENDS_CHECKSUM},
-    [AF_CODEC_FLETCHER32] = {"fletcher32", af_undo_fletcher32, APPENDS_CHECKSUM},
-    [AF_CODEC_PACKED] = {"packed", af_undo_packed, COMPRESSES},
-    [AF_CODEC_BLOSC2] = {"blosc2", af_undo_blosc2, COMPRESSES},
-    [AF_CODEC_BITSHUFFLE] = {"bitshuffle", af_undo_bitshuffle, COMPRESSES},
-    [AF_CODEC_SCALEOFFSET] = {"scaleoffset", af_undo_scaleoffset, COMPRESSES},
-    [AF_CODEC_ASTYPE] = {"astype", af_undo_astype, CONVERTS},
-    [AF_CODEC_DELTA] = {"delta", af_undo_delta, CONVERTS},
-    [AF_CODEC_SCALE] = {"fixedscaleoffset", af_undo_scale, CONVERTS},
+    [AF_CODEC_BLOSC] = {"blosc", COMPRESSES, .undo = af_undo_blosc},
+    [AF_CODEC_ZSTD] = {"zstd", COMPRESSES, .undo = af_undo_zstd},
+    [AF_CODEC_GZIP] = {"gzip", COMPRESSES, .expand = af_expand_gzip},
+    [AF_CODEC_ZLIB] = {"zlib", COMPRESSES, .expand = af_expand_zlib},
+    [AF_CODEC_LZ4] = {"lz4", COMPRESSES, .undo = af_undo_lz4},
+    [AF_CODEC_LZ4_HDF5] = {"lz4", COMPRESSES, .undo = af_undo_lz4_hdf5},
+    [AF_CODEC_LZF] = {"lzf", COMPRESSES, .expand = af_expand_lzf},
+    [AF_CODEC_SHUFFLE] = {"shuffle", KEEPS_SIZE, .undo = af_undo_byte_shuffle},
+    [AF_CODEC_CRC32C] = {"crc32c", APPENDS_CHECKSUM, .undo = af_undo_crc32c},
+    [AF_CODEC_FLETCHER32] = {"fletcher32", APPENDS_CHECKSUM, .undo = af_undo_fletcher32},
+    [AF_CODEC_PACKED] = {"packed", COMPRESSES, .undo = af_undo_packed},
+    [AF_CODEC_BLOSC2] = {"blosc2", COMPRESSES, .undo = af_undo_blosc2},
+    [AF_CODEC_BITSHUFFLE] = {"bitshuffle", COMPRESSES, .undo = af_undo_bitshuffle},
+    [AF_CODEC_SCALEOFFSET] = {"scaleoffset", COMPRESSES, .undo = af_undo_scaleoffset},
+    [AF_CODEC_ASTYPE] = {"astype", CONVERTS, .undo = af_undo_astype},
+    [AF_CODEC_DELTA] = {"delta", CONVERTS, .undo = af_undo_delta},
+    [AF_CODEC_SCALE] = {"fixedscaleoffset", CONVERTS, .undo = af_undo_scale},
 };
 
 struct af_decoder {
@@ -115,7 +118,8 @@ static annfeed_status start(af_decoder *decoder, const af_encoded *chunk, progre
         if (chunk->skipped >> i & 1)
             continue;
         af_codec codec = chunk->chain->steps[i];
-        work->steps[work->count++] = (af_step){codec, &decoder->contexts, size, NULL};
+        work->steps[work->count++] =
+            (af_step){codec, CODECS[codec.kind].name, &decoder->contexts, size, NULL};
         size = size_after_encoding(size, &codec);
     }
     if (known && work->count > 0 && chunk->decoded_size > AF_MAX_CHUNK_BYTES)
@@ -143,7 +147,9 @@ static annfeed_status undo_steps(af_decoder *decoder, progress *work, int left,
     while (work->count > left) {
         af_step *step = &work->steps[--work->count];
         step->output = idle_buffer(decoder, work->bytes);
-        AF_TRY(CODECS[step->codec.kind].undo(step, &work->bytes, error));
+        af_undo *undo = CODECS[step->codec.kind].undo;
+        AF_TRY(undo ? undo(step, &work->bytes, error)
+                    : af_step_expand(step, CODECS[step->codec.kind].expand, &work->bytes, error));
     }
     return ANNFEED_OK;
 }

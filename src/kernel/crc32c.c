@@ -41,3 +41,8 @@ __attribute__((constructor)) static void make_tables(void)
             after_zeros[n][value] = add_byte(after_zeros[n - 1][value], 0);
     }
 }
+
+uint32_t af_crc32c(uint32_t crc, af_bytes bytes)
+{
+    return ~af_kernels->crc32c(~crc, bytes);
+}

@@ -5,6 +5,7 @@
 #define AF_KERNEL_KERNEL_H
 
 #include "base/dtype.h"
+#include "base/memory.h"
 
 #define AF_LINE_BYTES 64 /* of the caches */
 
@@ -60,5 +61,8 @@ void af_finish_streaming(void);
 /* Converts between any two numeric types. Where NumPy's promotion leads from one to the other the
  * result is NumPy's; integers narrow by wrapping, and no input is undefined behaviour. */
 void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype to, int64_t count);
+
+/* CRC-32C (Castagnoli). Start with 0, or continue from an earlier result. */
+uint32_t af_crc32c(uint32_t crc, af_bytes bytes);
 
 #endif

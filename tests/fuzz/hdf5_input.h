@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_HDF5_INPUT_H
 #define TESTS_FUZZ_HDF5_INPUT_H
 
-#include "array/hdf5/file.h"
+#include "array/hdf5/check/check.h"
 #include "fuzz/fuzz.h"
 #include "support/hdf5_files.h"
 

@@ -2,7 +2,7 @@
  * also taken as a framed chunk, and as bytes to compress. */
 #include <lz4.h>
 
-#include "codec/blosc/blosc_writer.h"
+#include "codec/compressors/compressors.h"
 #include "fuzz/fuzz.h"
 #include "support/codec_writers.h"
 

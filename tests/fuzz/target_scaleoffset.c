@@ -1,6 +1,7 @@
 /* HDF5's scaleoffset filter. The input is a type, a count, a scale, flags for a fill value and
  * the byte order, and a chunk. */
 #include "base/dtype.h"
+#include "codec/filters/filters.h"
 #include "fuzz/fuzz.h"
 
 static const annfeed_dtype DTYPES[] = {ANNFEED_UINT8, ANNFEED_INT16,   ANNFEED_INT32,

@@ -31,28 +31,4 @@ typedef struct {
     int64_t nested_mappings; /* with those of its sources, each time that they are used */
 } af_hdf5_dataset;
 
-extern const af_array_backend AF_HDF5_BACKEND;
-
-/* Fills in a dataset that has its file, for af_array_prepare. `field` is -1 for all of an item. */
-AF_MUST_USE annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int field,
-                                                    af_hdf5_dataset *dataset, annfeed_error *error);
-
-/* The part of that which says where the items lie, given their size. */
-AF_MUST_USE annfeed_status af_hdf5_describe_storage(af_hdf5_session *session, hid_t id,
-                                                    hid_t creation, af_hdf5_dataset *dataset,
-                                                    annfeed_error *error);
-
-/* external.c: finds the files that hold the dataset's `needed` bytes. */
-AF_MUST_USE annfeed_status af_hdf5_open_stretches(hid_t creation, uint64_t needed,
-                                                  af_hdf5_dataset *dataset, annfeed_error *error);
-
-/* Turns a range of the dataset's bytes into one of a file. If it spans files, it is left as it is,
- * to be fetched. */
-AF_MUST_USE annfeed_status af_hdf5_locate_external(const af_hdf5_dataset *dataset,
-                                                   af_chunk_place *place, annfeed_error *error);
-AF_MUST_USE annfeed_status af_hdf5_fetch_external(const af_hdf5_dataset *dataset,
-                                                  const af_chunk_place *place, af_buffer *stored,
-                                                  annfeed_error *error);
-void af_hdf5_free_stretches(af_hdf5_dataset *dataset);
-
 #endif

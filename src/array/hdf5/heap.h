@@ -34,4 +34,8 @@ AF_MUST_USE annfeed_status af_hdf5_heap_object(af_hdf5_heap_reader *reader, uint
                                                annfeed_error *error);
 void af_hdf5_free_heaps(af_hdf5_heap_reader *reader);
 
+/* Checks what a layout message points at, if it is a virtual dataset's. */
+AF_MUST_USE annfeed_status af_hdf5_check_mappings(const af_hdf5_file *file, af_bytes layout,
+                                                  annfeed_error *error);
+
 #endif

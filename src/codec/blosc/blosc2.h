@@ -21,6 +21,8 @@ enum {
             "again with hdf5plugin.Blosc2 or zstd",                                                \
             __VA_ARGS__)
 
+af_undo af_undo_blosc2;
+
 /* Decodes the chunk at the front of `stored`, which must make `size` bytes, and not 0. */
 AF_MUST_USE annfeed_status af_blosc2_decode(const af_step *step, af_bytes stored, uint8_t *target,
                                             size_t size, annfeed_error *error);

@@ -2,7 +2,8 @@
 #ifndef AF_CODEC_BLOSC_BLOSC_FRAME_H
 #define AF_CODEC_BLOSC_BLOSC_FRAME_H
 
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
+#include "codec/filters/filters.h"
 
 enum {
     AF_BLOSC_HEADER_BYTES = 16,
@@ -20,6 +21,8 @@ typedef struct {
     size_t type_size;
     uint8_t flags;
 } af_blosc_frame;
+
+af_undo af_undo_blosc;
 
 /* Checks the header against the stored bytes and the step's size rule. */
 AF_MUST_USE annfeed_status af_blosc_open(const af_step *step, af_bytes stored,

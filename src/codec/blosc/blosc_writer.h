@@ -5,8 +5,6 @@
 
 #include "codec/step/step.h"
 
-#define AF_MAX_PLANE_BYTES (64 * AF_KIB) /* all of it is within reach of an LZ4 match */
-
 /* Whether the input is whole items, and enough of them for each plane to be a stream. */
 bool af_blosc_can_write(af_bytes input, size_t item_size);
 
@@ -14,9 +12,5 @@ bool af_blosc_can_write(af_bytes input, size_t item_size);
 AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
                                           af_buffer *scratch, af_buffer *output,
                                           annfeed_error *error);
-
-/* lz4_writer.c: writes a plane as an LZ4 block, and returns its size; 0 if that nearly fills the
- * room, or more. */
-size_t af_lz4_write(af_bytes plane, uint8_t *target, size_t room);
 
 #endif

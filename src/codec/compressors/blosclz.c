@@ -1,6 +1,6 @@
 /* BloscLZ, which c-blosc does not export. It is LZF with longer and farther matches: a length goes
  * on while its bytes are 255, and the largest distance means that two more bytes add to it. */
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
 
 enum {
     MAX_LITERALS = 32,

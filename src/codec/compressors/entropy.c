@@ -3,7 +3,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
 
 void af_contexts_free(af_contexts *contexts)
 {
@@ -66,14 +66,9 @@ af_expand_result af_expand_zlib(af_contexts *contexts, af_bytes stream, uint8_t 
                                                      target, *size, size));
 }
 
-annfeed_status af_undo_zlib(const af_step *step, af_bytes *bytes, annfeed_error *error)
-{
-    return af_step_expand(step, af_expand_zlib, bytes, error);
-}
-
 /* One or more members, each perhaps padded with zeros. */
-static af_expand_result expand_gzip(af_contexts *contexts, af_bytes stream, uint8_t *target,
-                                    size_t *size)
+af_expand_result af_expand_gzip(af_contexts *contexts, af_bytes stream, uint8_t *target,
+                                size_t *size)
 {
     if (!has_deflate(contexts))
         return AF_EXPAND_NO_MEMORY;
@@ -93,9 +88,4 @@ static af_expand_result expand_gzip(af_contexts *contexts, af_bytes stream, uint
     } while (stream.size > 0);
     *size = total;
     return AF_EXPANDED;
-}
-
-annfeed_status af_undo_gzip(const af_step *step, af_bytes *bytes, annfeed_error *error)
-{
-    return af_step_expand(step, expand_gzip, bytes, error);
 }

@@ -1,12 +1,19 @@
 /* LZ4 blocks, and the two framings put around them. */
 #include <limits.h>
 
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
 
 bool af_lz4_decode(af_bytes stream, uint8_t *target, size_t size, bool whole)
 {
     return stream.size <= INT_MAX && size <= INT_MAX &&
            af_kernels->decode_lz4(stream, target, size, whole);
+}
+
+af_expand_result af_expand_lz4(af_contexts *contexts, af_bytes stream, uint8_t *target,
+                               size_t *size) // NOLINT(readability-non-const-parameter)
+{
+    (void)contexts;
+    return af_lz4_decode(stream, target, *size, true) ? AF_EXPANDED : AF_EXPAND_DAMAGED;
 }
 
 /* Zeros are one literal, a match at distance 1 whose length goes on in steps of 255, and five

@@ -1,7 +1,7 @@
 /* An LZ4 block encoder for byte planes. Those of counts and indices use few symbols, so liblz4
  * finds a four-byte match nearly everywhere and takes it, at three bytes each. Asking for ten
  * gives under half as many sequences: smaller, and quicker to write and to read. */
-#include "codec/blosc/blosc_writer.h"
+#include "codec/compressors/compressors.h"
 
 enum {
     WORD = 8,

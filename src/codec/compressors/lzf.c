@@ -1,6 +1,6 @@
 /* LZF, which h5py ships and libhdf5 lacks. A control byte's top three bits are 0 before a run of
  * literals, and otherwise the length of a match, 7 meaning that another byte adds to it. */
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
 
 #define MAX_LITERALS 32
 #define LONG_MATCH 7
@@ -21,8 +21,8 @@ static void copy_match(uint8_t *target, size_t distance, size_t length, size_t r
     }
 }
 
-static af_expand_result expand_lzf(af_contexts *contexts, af_bytes stream, uint8_t *target,
-                                   size_t *size)
+af_expand_result af_expand_lzf(af_contexts *contexts, af_bytes stream, uint8_t *target,
+                               size_t *size)
 {
     (void)contexts;
     size_t capacity = *size;
@@ -53,9 +53,4 @@ static af_expand_result expand_lzf(af_contexts *contexts, af_bytes stream, uint8
     }
     *size = done;
     return AF_EXPANDED;
-}
-
-annfeed_status af_undo_lzf(const af_step *step, af_bytes *bytes, annfeed_error *error)
-{
-    return af_step_expand(step, expand_lzf, bytes, error);
 }

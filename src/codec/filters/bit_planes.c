@@ -1,5 +1,5 @@
 /* The bit shuffle: a byte shuffle, and then each plane as eight rows, its lowest bits first. */
-#include "codec/step/step.h"
+#include "codec/filters/filters.h"
 
 /* Of a matrix of 8 by 8 bits: exchanges the corners of squares of 2, then of 4, then of 8. */
 static uint64_t transpose(uint64_t bits)

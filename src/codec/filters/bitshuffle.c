@@ -1,6 +1,7 @@
 /* HDF5 filter 32008: blocks of a multiple of eight items with their bits shuffled, and then the
  * items left over. If the blocks are compressed, a header comes first and each has its length. */
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
+#include "codec/filters/filters.h"
 
 enum {
     HEADER_BYTES = 12,

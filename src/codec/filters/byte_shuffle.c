@@ -1,5 +1,5 @@
 /* The byte shuffle: byte 0 of every item, then byte 1 and so on, then any bytes left over. */
-#include "codec/step/step.h"
+#include "codec/filters/filters.h"
 
 void af_point_at_planes(af_span *span, const uint8_t *shuffled, size_t count)
 {

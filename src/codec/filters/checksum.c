@@ -1,10 +1,5 @@
 /* CRC-32C and Fletcher-32. */
-#include "codec/step/step.h"
-
-uint32_t af_crc32c(uint32_t crc, af_bytes bytes)
-{
-    return ~af_kernels->crc32c(~crc, bytes);
-}
+#include "codec/filters/filters.h"
 
 /* Modulo 65535, but a multiple of it is 65535 unless it is 0. */
 static uint64_t fold(uint64_t sum)

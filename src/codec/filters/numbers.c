@@ -1,5 +1,5 @@
 /* numcodecs' filters on numbers, each computed in the type that NumPy uses for it. */
-#include "codec/step/step.h"
+#include "codec/filters/filters.h"
 
 enum {
     BLOCK_ITEMS = 512

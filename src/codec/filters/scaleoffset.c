@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/dtype.h"
-#include "codec/step/step.h"
+#include "codec/filters/filters.h"
 
 enum {
     MINIMUM_SIZE_AT = 4,

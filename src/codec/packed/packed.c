@@ -1,6 +1,8 @@
 /* Reads packed chunks. */
 #include "codec/packed/packed.h"
 
+#include "codec/blosc/blosc_frame.h"
+
 #define SEGMENT_BYTES (AF_PACKED_SEGMENT * sizeof(uint32_t))
 
 enum {
@@ -56,7 +58,7 @@ annfeed_status af_packed_open(const af_step *step, af_bytes stored, af_packed_ch
 af_step af_packed_general_step(const af_step *step, const af_packed_chunk *chunk)
 {
     af_size_rule size = {(size_t)chunk->count * annfeed_dtype_size(chunk->dtype), true};
-    return (af_step){{.kind = AF_CODEC_BLOSC}, step->contexts, size, step->output};
+    return (af_step){{.kind = AF_CODEC_BLOSC}, "blosc", step->contexts, size, step->output};
 }
 
 static bool parse_segment(af_bytes bytes, size_t count, segment *part)

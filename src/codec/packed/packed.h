@@ -69,6 +69,8 @@ typedef struct {
     af_bytes body;
 } af_packed_chunk;
 
+af_undo af_undo_packed;
+
 /* Checks the header against the stored bytes and the step's size rule. */
 AF_MUST_USE annfeed_status af_packed_open(const af_step *step, af_bytes stored,
                                           af_packed_chunk *chunk, annfeed_error *error);

@@ -5,7 +5,7 @@
 static annfeed_status fail_too_large(const af_step *step, annfeed_error *error)
 {
     return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: the chunk decodes to more than %zu bytes",
-                   af_codec_name(step->codec.kind), step->size.limit);
+                   step->name, step->size.limit);
 }
 
 annfeed_status af_step_check_size(const af_step *step, uint64_t size, annfeed_error *error)
@@ -13,7 +13,7 @@ annfeed_status af_step_check_size(const af_step *step, uint64_t size, annfeed_er
     if (step->size.exact && size != step->size.limit)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "%s: the chunk decodes to %" PRIu64 " bytes, but should have %zu",
-                       af_codec_name(step->codec.kind), size, step->size.limit);
+                       step->name, size, step->size.limit);
     return size <= step->size.limit ? ANNFEED_OK : fail_too_large(step, error);
 }
 
@@ -40,7 +40,7 @@ annfeed_status af_step_check_ratio(const af_step *step, af_codec_kind kind, size
 {
     if (size > largest_output(kind, stored))
         return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %zu bytes cannot decode to %" PRIu64,
-                       af_codec_name(step->codec.kind), stored, size);
+                       step->name, stored, size);
     return ANNFEED_OK;
 }
 
@@ -62,13 +62,6 @@ static annfeed_status fail_expanding(const af_step *step, af_expand_result resul
 {
     return result == AF_EXPAND_NO_MEMORY ? af_fail_memory(error)
                                          : af_step_fail(step, error, AF_DAMAGED_STREAM);
-}
-
-af_expand_result af_expand_lz4(af_contexts *contexts, af_bytes stream, uint8_t *target,
-                               size_t *size) // NOLINT(readability-non-const-parameter)
-{
-    (void)contexts;
-    return af_lz4_decode(stream, target, *size, true) ? AF_EXPANDED : AF_EXPAND_DAMAGED;
 }
 
 annfeed_status af_step_expand(const af_step *step, af_expand *expand, af_bytes *bytes,

@@ -3,7 +3,7 @@
 #include <lz4.h>
 #include <lz4hc.h>
 
-#include "codec/step/step.h"
+#include "codec/compressors/compressors.h"
 #include "support/codec_writers.h"
 
 static const af_codec_chain BLOSC = {{{.kind = AF_CODEC_BLOSC}}, 1};

@@ -1,5 +1,5 @@
 /* The array backend: finds a dataset's chunks. */
-#include "array/hdf5/linked/virtual.h"
+#include "array/hdf5/backend/backend.h"
 
 #if H5_VERSION_GE(2, 0, 0)
 #undef H5Dread_chunk

@@ -1,5 +1,5 @@
 /* What a dataset holds: its type and its fill value. */
-#include "array/hdf5/dataset.h"
+#include "array/hdf5/backend/backend.h"
 
 static annfeed_status fail_type(hid_t type, annfeed_error *error)
 {

@@ -1,5 +1,6 @@
 /* Where a dataset's items lie: its shape, layout and filters. */
-#include "array/hdf5/linked/virtual.h"
+#include "array/hdf5/backend/backend.h"
+#include "codec/filters/filters.h"
 
 enum {
     RANGE_CHUNK_BYTES = 256 * AF_KIB,

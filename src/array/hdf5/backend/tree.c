@@ -3,7 +3,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "array/hdf5/linked/virtual.h"
+#include "array/hdf5/backend/backend.h"
+#include "array/hdf5/linked/named.h"
 
 enum {
     MAX_LINKS = 8 /* to other files, on the way to one element */
@@ -259,9 +260,9 @@ static annfeed_status read_dataset(af_hdf5_session *session, const element *foun
     return af_hdf5_describe_dataset(session, found->id, found->field, dataset, error);
 }
 
-annfeed_status af_hdf5_open_dataset(af_hdf5_file *file, const char *path,
-                                    const af_hdf5_lineage *outer, af_hdf5_dataset **opened,
-                                    annfeed_error *error)
+static annfeed_status open_dataset(af_hdf5_file *file, const char *path,
+                                   const af_hdf5_lineage *outer, af_hdf5_dataset **opened,
+                                   annfeed_error *error)
 {
     af_tree *tree = &file->tree;
     annfeed_status status;
@@ -276,7 +277,7 @@ annfeed_status af_hdf5_open_dataset(af_hdf5_file *file, const char *path,
                      error));
     AF_CHECK(af_array_prepare(&dataset->array, error));
     if (dataset->storage == AF_HDF5_VIRTUAL)
-        AF_CHECK(af_hdf5_open_sources(dataset, outer, error));
+        AF_CHECK(af_hdf5_open_sources(dataset, outer, open_dataset, error));
     *opened = dataset;
 done:
     if (status != ANNFEED_OK)
@@ -288,7 +289,7 @@ static annfeed_status open_array(af_tree *tree, const char *path, af_array **arr
                                  annfeed_error *error)
 {
     af_hdf5_dataset *dataset;
-    AF_TRY(af_hdf5_open_dataset((af_hdf5_file *)tree, path, NULL, &dataset, error));
+    AF_TRY(open_dataset((af_hdf5_file *)tree, path, NULL, &dataset, error));
     *array = &dataset->array;
     return ANNFEED_OK;
 }

@@ -3,7 +3,7 @@
  * too. */
 #include <limits.h>
 
-#include "array/hdf5/file.h"
+#include "array/hdf5/check/check.h"
 
 enum {
     PREFIX_SIZE = 8, /* of a heap, and of a node */

@@ -1,8 +1,7 @@
 /* Object headers. libhdf5 verifies the checksums of version 2, and version 1 has none. */
 #include <inttypes.h>
 
-#include "array/hdf5/file.h"
-#include "codec/step/step.h"
+#include "array/hdf5/check/check.h"
 
 enum {
     FLAG_ORDER_TRACKED = 0x04,

@@ -1,8 +1,7 @@
 /* The messages of an object header. libhdf5 1.10 follows every size in them without looking at the
  * end, so each kind that it decodes for us is first walked here. Only what makes it read out of
  * bounds or divide by zero is refused; it notices other nonsense by itself. */
-#include "array/hdf5/file.h"
-#include "codec/step/step.h"
+#include "array/hdf5/check/check.h"
 
 enum {
     SHARED_TYPE = 1, /* then the part only points at one */

@@ -1,8 +1,8 @@
-/* External storage: a contiguous dataset whose bytes are stretches of other files, end to end. */
 #include <inttypes.h>
 #include <limits.h>
 
-#include "array/hdf5/dataset.h"
+#include "array/hdf5/linked/external.h"
+#include "array/hdf5/linked/named.h"
 
 #define IN_EXTERNAL_FILE "in an external file"
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "array/hdf5/linked/named.h"
 #include "array/hdf5/linked/virtual.h"
 #include "base/dictionary.h"
 
@@ -116,8 +117,7 @@ static annfeed_status open_source(const af_hdf5_lineage *lineage, af_hdf5_mappin
 {
     af_hdf5_file *file;
     AF_TRY(af_hdf5_open_named(lineage->dataset->file, mapping->file_name, &file, error));
-    annfeed_status status =
-        af_hdf5_open_dataset(file, mapping->path, lineage, &mapping->source, error);
+    annfeed_status status = lineage->open(file, mapping->path, lineage, &mapping->source, error);
     mapping->owns_source = status == ANNFEED_OK;
     af_tree_release(&file->tree);
     return status;
@@ -186,11 +186,11 @@ static void lengthen_chunks(af_hdf5_dataset *dataset)
 }
 
 annfeed_status af_hdf5_open_sources(af_hdf5_dataset *dataset, const af_hdf5_lineage *outer,
-                                    annfeed_error *error)
+                                    af_hdf5_opener *open, annfeed_error *error)
 {
     af_array *array = &dataset->array;
     int64_t mappings = 0;
-    af_hdf5_lineage lineage = {dataset, outer, outer ? outer->mappings : &mappings};
+    af_hdf5_lineage lineage = {dataset, outer, open, outer ? outer->mappings : &mappings};
     int64_t earlier = *lineage.mappings;
     AF_TRY(af_in_context(check_lineage(dataset, outer, error), error, "%s", array->label));
     AF_TRY(af_in_context(open_all(dataset, &lineage, error), error, "%s", array->label));

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "array/hdf5/file.h"
+#include "array/hdf5/linked/named.h"
 #include "base/lock.h"
 
 static const char *base_name(const char *path)

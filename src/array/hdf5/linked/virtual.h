@@ -18,23 +18,27 @@ struct af_hdf5_mapping {
     af_hdf5_selection to;
 };
 
-/* The virtual datasets that are being opened, from the innermost. */
-typedef struct af_hdf5_lineage {
-    const af_hdf5_dataset *dataset;
-    const struct af_hdf5_lineage *outer;
-    int64_t *mappings; /* how many a read of the outermost can go through, so far */
-} af_hdf5_lineage;
+typedef struct af_hdf5_lineage af_hdf5_lineage;
 
-/* tree.c: opens a dataset, and any sources. `outer` is NULL unless it is a source itself. */
-AF_MUST_USE annfeed_status af_hdf5_open_dataset(af_hdf5_file *file, const char *path,
-                                                const af_hdf5_lineage *outer,
-                                                af_hdf5_dataset **opened, annfeed_error *error);
+/* Opens a dataset, and any sources. `outer` is NULL unless it is a source itself. */
+typedef annfeed_status af_hdf5_opener(af_hdf5_file *file, const char *path,
+                                      const af_hdf5_lineage *outer, af_hdf5_dataset **opened,
+                                      annfeed_error *error);
+
+/* The virtual datasets that are being opened, from the innermost. */
+struct af_hdf5_lineage {
+    const af_hdf5_dataset *dataset;
+    const af_hdf5_lineage *outer;
+    af_hdf5_opener *open;
+    int64_t *mappings; /* how many a read of the outermost can go through, so far */
+};
 
 /* mappings.c: the first runs in a session, and the second outside any, on a prepared array. */
 AF_MUST_USE annfeed_status af_hdf5_read_mappings(hid_t creation, af_hdf5_dataset *dataset,
                                                  annfeed_error *error);
 AF_MUST_USE annfeed_status af_hdf5_open_sources(af_hdf5_dataset *dataset,
-                                                const af_hdf5_lineage *outer, annfeed_error *error);
+                                                const af_hdf5_lineage *outer, af_hdf5_opener *open,
+                                                annfeed_error *error);
 void af_hdf5_free_mappings(af_hdf5_dataset *dataset);
 
 /* virtual.c: the backend's `fetch` and `parse_strings`. */
