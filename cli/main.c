@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "annfeed/annfeed.h"
+#include "arguments/command.h"
 #include "arguments/options.h"
-#include "command.h"
 #include "output/text.h"
 
 static const cli_command *const commands[] = {&cli_info,  &cli_shuffle, &cli_verify,

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "annfeed/file.h"
-#include "command.h"
+#include "arguments/command.h"
 
 /* The values of an option that may be repeated. The caller frees `items`. */
 typedef struct {

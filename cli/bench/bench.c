@@ -1,5 +1,5 @@
 /* annfeed bench: how fast some files stream on this machine. */
-#include "command.h"
+#include "arguments/command.h"
 #include "measure/stream.h"
 #include "measure/system.h"
 #include "output/grid.h"

@@ -1,8 +1,8 @@
 /* annfeed info: what is in a file. */
 #include <string.h>
 
+#include "arguments/command.h"
 #include "arguments/options.h"
-#include "command.h"
 #include "info/mixing.h"
 #include "info/summary.h"
 #include "output/text.h"

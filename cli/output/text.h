@@ -8,9 +8,15 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "command.h"
+#include "annfeed/common.h"
 
 #define CLI_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+typedef enum {
+    CLI_SUCCESS = 0,
+    CLI_FAILURE = 1,
+    CLI_WRONG_USAGE = 2,
+} cli_exit;
 
 /* Ends the program if an allocation failed, else returns it. */
 void *cli_allocated(void *memory);

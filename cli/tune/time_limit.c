@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "command.h"
 #include "output/text.h"
 
 static void set_alarm(void (*handler)(int), double seconds)

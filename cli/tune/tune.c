@@ -1,8 +1,8 @@
 /* annfeed tune: which Loader arguments suit this data on this machine. */
 #include <math.h>
 
+#include "arguments/command.h"
 #include "arguments/quantity.h"
-#include "command.h"
 #include "measure/system.h"
 #include "output/progress.h"
 #include "output/text.h"

@@ -1,14 +1,8 @@
-/* The program's commands, each in a folder of its name, and how they end. */
-#ifndef CLI_COMMAND_H
-#define CLI_COMMAND_H
+/* The program's commands, each in a folder of its name. */
+#ifndef CLI_ARGUMENTS_COMMAND_H
+#define CLI_ARGUMENTS_COMMAND_H
 
-#include "annfeed/common.h"
-
-typedef enum {
-    CLI_SUCCESS = 0,
-    CLI_FAILURE = 1,
-    CLI_WRONG_USAGE = 2,
-} cli_exit;
+#include "output/text.h"
 
 typedef struct {
     const char *name;
