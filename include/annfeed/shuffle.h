@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     const char *path;     /* anything annfeed_file_open takes; a CSC matrix may have any size */
     const char *x;        /* the matrix that becomes X; default "X" */
-    const char *label;    /* its src_path; default: the path */
+    const char *label;    /* its src_path, and its name in messages; default: the path */
     annfeed_store *store; /* to read in place of the path, which may then be NULL */
 } annfeed_shuffle_input;
 

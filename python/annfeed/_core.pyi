@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, final
 
 import numpy as np
@@ -19,6 +19,8 @@ _Column: TypeAlias = tuple[str | None, str, bool, bool, _Values | None, bool]
 _Description: TypeAlias = tuple[Literal["dense", "csr", "csc"], str, list[int]]
 # dtype, a C-contiguous array
 _Array: TypeAlias = tuple[str, NDArray[Any]]
+# shape, values; for CSR also indices, indptr
+_Parts: TypeAlias = tuple[tuple[int, ...], *tuple[_Array, ...]]
 _Names: TypeAlias = tuple[str, ...] | None
 # data, indices, indptr, indices are int64, canonical
 _Sparse: TypeAlias = tuple[Buffer, Buffer, Buffer, bool, bool]
@@ -207,6 +209,9 @@ def parse_size(text: str, /) -> int: ...
 # Waits, without the GIL, for a request to the store with some token; None once that store is gone.
 
 # Each column, the row names first, is its name followed by the fields of _held.Column.
+def save_rows(
+    label: bytes, blocks: Iterable[tuple[str, str, tuple[Any, ...]]], folder: bytes, /
+) -> None: ...
 def set_obs(
     dataset: Dataset, label: str, columns: tuple[tuple[Any, ...], ...], codes_only: bool, /
 ) -> None: ...
@@ -250,12 +255,4 @@ def verify(
     allow_files: _Names = None,
     /,
 ) -> tuple[int, int, int, int, int]: ...
-def wrap_matrix(
-    label: str,
-    genes: _Names,
-    shape: tuple[int, ...],
-    values: _Array,
-    indices: _Array = ...,
-    indptr: _Array = ...,
-    /,
-) -> Dataset: ...
+def wrap_matrix(label: str, genes: _Names, parts: _Parts, /) -> Dataset: ...

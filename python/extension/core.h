@@ -139,12 +139,18 @@ PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner);
 PyObject *core_open_matrix(PyObject *module, PyObject *args);
 PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
 
+/* Borrows from (shape, values) or, for CSR, (shape, values, indices, indptr). */
+bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matrix);
+
 /* source.c */
 
 PyObject *core_source_new(annfeed_source *source, PyObject *owner);
 
 /* obs.c */
 
+/* Sets the frame's columns from a tuple, and needs core_columns_free also after a failure. */
+bool core_columns_parse(PyObject *given, annfeed_obs *frame);
+void core_columns_free(annfeed_obs *frame);
 PyObject *core_set_obs(PyObject *module, PyObject *args);
 PyObject *core_has_column(PyObject *module, PyObject *args);
 
@@ -183,8 +189,9 @@ PyObject *core_unpack(PyObject *module, PyObject *args);
 /* For a call that runs without the GIL. The object, which may be None, is borrowed. */
 annfeed_task_runner core_runner(PyObject *runner);
 
-/* shuffle.c and verify.c */
+/* row_stream.c, shuffle.c and verify.c */
 
+PyObject *core_save_rows(PyObject *module, PyObject *args);
 PyObject *core_shuffle(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *core_verify(PyObject *module, PyObject *args);
 

@@ -102,31 +102,31 @@ static bool parse_csr(const char *label, PyObject *values, PyObject *indices, Py
                    "indptr must have one entry more than there are rows");
 }
 
-PyObject *core_wrap_matrix(PyObject *module, PyObject *args)
+bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matrix)
 {
-    (void)module;
+    PyObject *shape, *values, *indices = NULL, *indptr = NULL;
+    return PyArg_ParseTuple(parts, "O!O|OO", &PyTuple_Type, &shape, &values, &indices, &indptr) &&
+           parse_shape(label, shape, matrix) &&
+           (indptr ? parse_csr(label, values, indices, indptr, matrix)
+                   : parse_dense(label, values, matrix));
+}
+
+PyObject *core_wrap_matrix(PyObject *Py_UNUSED(module), PyObject *args)
+{
     const char *label;
-    PyObject *names, *shape, *values, *indices = NULL, *indptr = NULL, *result = NULL;
+    PyObject *names, *parts, *result = NULL;
     annfeed_matrix matrix = {0};
-    if (!PyArg_ParseTuple(args, "sOO!O|OO", &label, &names, &PyTuple_Type, &shape, &values,
-                          &indices, &indptr) ||
-        !parse_shape(label, shape, &matrix))
-        return NULL;
-    if (!(indptr ? parse_csr(label, values, indices, indptr, &matrix)
-                 : parse_dense(label, values, &matrix)))
+    if (!PyArg_ParseTuple(args, "sOO!", &label, &names, &PyTuple_Type, &parts) ||
+        !core_matrix_parse(label, parts, &matrix))
         return NULL;
     annfeed_values genes;
-    PyObject *arrays = NULL;
-    if (core_genes_parse(names, &genes))
-        arrays = PyTuple_GetSlice(args, 3, PyTuple_Size(args));
-    if (arrays) {
+    if (core_genes_parse(names, &genes)) {
         annfeed_dataset *dataset;
         annfeed_error error;
         CORE_UNLOCKED(
             annfeed_dataset_wrap(label, &matrix, genes.offsets ? &genes : NULL, &dataset, &error));
-        result = dataset ? core_dataset_new(dataset, arrays) : core_raise(&error);
+        result = dataset ? core_dataset_new(dataset, parts) : core_raise(&error);
     }
-    Py_XDECREF(arrays);
     core_genes_free(&genes);
     return result;
 }

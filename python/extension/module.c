@@ -87,6 +87,7 @@ static PyMethodDef functions[] = {
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
+    {"save_rows", core_save_rows, METH_VARARGS, NULL},
     {"set_obs", core_set_obs, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
     {"take_request", core_take_request, METH_NOARGS, NULL},

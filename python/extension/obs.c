@@ -20,10 +20,10 @@ static bool parse_values(PyObject *pair, annfeed_values *values)
     return true;
 }
 
-static void free_values(annfeed_values *values)
+static void free_values(annfeed_values values)
 {
-    if (values->offsets)
-        core_genes_free(values);
+    if (values.offsets)
+        core_genes_free(&values);
 }
 
 static bool parse_column(PyObject *fields, annfeed_column *column, annfeed_values *values)
@@ -49,6 +49,32 @@ static bool parse_column(PyObject *fields, annfeed_column *column, annfeed_value
     return categories == Py_None || parse_values(categories, &column->categories);
 }
 
+bool core_columns_parse(PyObject *given, annfeed_obs *frame)
+{
+    Py_ssize_t count = PyTuple_Size(given);
+    annfeed_column *columns = core_allocate(count, sizeof *columns);
+    annfeed_values *values = columns ? core_allocate(count, sizeof *values) : NULL;
+    frame->columns = columns;
+    frame->values = values;
+    frame->column_count = values ? (size_t)count : 0;
+    for (size_t i = 0; i < frame->column_count; i++) {
+        if (!parse_column(PyTuple_GetItem(given, (Py_ssize_t)i), &columns[i], &values[i]))
+            return false;
+    }
+    return values != NULL;
+}
+
+void core_columns_free(annfeed_obs *frame)
+{
+    for (size_t i = 0; i < frame->column_count; i++) {
+        free_values(frame->values[i]);
+        free_values(frame->columns[i].categories);
+    }
+    PyMem_Free((void *)frame->values);
+    PyMem_Free((void *)frame->columns);
+    *frame = (annfeed_obs){0};
+}
+
 PyObject *core_set_obs(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *dataset, *given;
@@ -57,22 +83,11 @@ PyObject *core_set_obs(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O!sO!p", core_types[CORE_DATASET], &dataset, &label, &PyTuple_Type,
                           &given, &codes_only))
         return NULL;
-    Py_ssize_t count = PyTuple_Size(given), parsed = 0;
-    annfeed_column *columns = core_allocate(count, sizeof *columns);
-    annfeed_values *values = columns ? core_allocate(count, sizeof *values) : NULL;
-    bool succeeded = values != NULL;
-    for (; succeeded && parsed < count; parsed++)
-        succeeded = parse_column(PyTuple_GetItem(given, parsed), &columns[parsed], &values[parsed]);
-    annfeed_obs obs = {label, (size_t)count, columns, values, codes_only};
+    annfeed_obs obs = {label, .codes_only = codes_only};
     annfeed_error error;
-    succeeded =
-        succeeded && annfeed_dataset_set_obs(core_pointer(dataset), &obs, &error) == ANNFEED_OK;
-    while (parsed-- > 0) {
-        free_values(&values[parsed]);
-        free_values(&columns[parsed].categories);
-    }
-    PyMem_Free(values);
-    PyMem_Free(columns);
+    bool succeeded = core_columns_parse(given, &obs) &&
+                     annfeed_dataset_set_obs(core_pointer(dataset), &obs, &error) == ANNFEED_OK;
+    core_columns_free(&obs);
     return succeeded ? Py_NewRef(Py_None) : core_raise(&error);
 }
 

@@ -200,12 +200,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(worker_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_shuffle_worker_spec = {"annfeed._core.ShuffleWorker", sizeof(core_handle), 0, 0,
-                                        slots};
+PyType_Spec core_shuffle_worker_spec = CORE_CLASS("ShuffleWorker", worker_new, methods);

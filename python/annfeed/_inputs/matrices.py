@@ -18,7 +18,7 @@ from annfeed._inputs import places
 from annfeed.errors import CorruptDataError
 
 if TYPE_CHECKING:
-    from annfeed._core import _Array, _Names
+    from annfeed._core import _Array, _Names, _Parts
 
 
 def opener(
@@ -78,12 +78,16 @@ def _is_same_file(a: os.stat_result, b: os.stat_result) -> bool:
 
 
 def _wrap(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
-    if isinstance(matrix, np.ndarray):
-        return _core.wrap_matrix(label, genes, matrix.shape, _readable(matrix))
+    return _core.wrap_matrix(label, genes, parts(matrix))
+
+
+def parts(matrix: Any) -> _Parts:
+    """Return a matrix in memory as the C library takes it: dense, or else CSR."""
+    if not scipy.sparse.issparse(matrix):
+        return matrix.shape, _readable(np.asarray(matrix))
     rows = matrix.tocsr()
     shape = tuple(int(length) for length in rows.shape)
-    parts = _readable(rows.data), _readable(rows.indices), _readable(rows.indptr)
-    return _core.wrap_matrix(label, genes, shape, *parts)
+    return shape, _readable(rows.data), _readable(rows.indices), _readable(rows.indptr)
 
 
 def _readable(array: Any) -> _Array:

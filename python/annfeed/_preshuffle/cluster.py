@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from annfeed import _arguments, _core
-from annfeed._inputs import places as _places
+from annfeed._inputs import places
 from annfeed._preshuffle import staging
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def check_client(client: Any) -> None:
 def shuffle(
     client: Any,
     inputs: Sequence[Staged],
-    output: _places.Place,
+    output: places.Place,
     reporter: Reporter,
     settings: Mapping[str, Any],
 ) -> _Summary:
@@ -37,6 +37,6 @@ def shuffle(
         from annfeed._preshuffle import dask_tasks
 
         running = dask_tasks.Runner(client, dask_tasks.Job(inputs, output, settings))
-    places = staging.opened(inputs), _places.opened(output)
+    opened = staging.opened(inputs), places.opened(output)
     with running as runner:
-        return _core.shuffle(*places, reporter.progress, reporter.notices, runner, **settings)
+        return _core.shuffle(*opened, reporter.progress, reporter.notices, runner, **settings)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import distributed
 
 from annfeed import _core
-from annfeed._inputs import places as _places
+from annfeed._inputs import places
 from annfeed._preshuffle import staging
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Job(distributed.WorkerPlugin):
     """
 
     def __init__(
-        self, inputs: Sequence[staging.Staged], output: _places.Place, settings: Mapping[str, Any]
+        self, inputs: Sequence[staging.Staged], output: places.Place, settings: Mapping[str, Any]
     ) -> None:
         self.name = f"annfeed-{uuid.uuid4().hex}"
         self._inputs = inputs
@@ -43,8 +43,8 @@ class Job(distributed.WorkerPlugin):
     def run(self, ticket: bytes, task: int) -> _Outcome:
         with self._opening:
             if self._worker is None:
-                places = staging.opened(self._inputs), _places.opened(self._output)
-                self._worker = _core.ShuffleWorker(*places, ticket, **self._settings)
+                opened = staging.opened(self._inputs), places.opened(self._output)
+                self._worker = _core.ShuffleWorker(*opened, ticket, **self._settings)
         return self._worker.run(task)
 
 

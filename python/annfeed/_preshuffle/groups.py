@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from annfeed._inputs import places
+from annfeed._private_apis import containers
 
 
 @contextmanager
@@ -17,9 +18,9 @@ def writing(group: Any, place: places.Place) -> Iterator[places.Place]:
     except BaseException:
         # Ctrl-C may have come just after the commit.
         with suppress(Exception):
-            _refresh(group)
+            containers.zarr_refresh(group)
         raise
-    _refresh(group)
+    containers.zarr_refresh(group)
     _refresh_ancestors(group)
 
 
@@ -43,13 +44,6 @@ def consolidate(store: Any, path: str = "") -> None:
         # Zarr warns that this is not in its specification, and of files that are not its own.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             zarr.consolidate_metadata(store, path)
-
-
-def _refresh(group: Any) -> None:
-    """Update the caller's object, which would otherwise write its old attributes back."""
-    # Zarr has no public way to read a group's document again.
-    now = type(group).open(group.store_path, zarr_format=None)
-    object.__setattr__(group._async_group, "metadata", now.metadata)
 
 
 def _refresh_ancestors(group: Any) -> None:

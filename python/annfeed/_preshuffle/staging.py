@@ -1,4 +1,4 @@
-"""The inputs of a shuffle as places: what has none is copied to a temporary file."""
+"""The inputs of a shuffle as places: what has none is saved to a temporary one."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from annfeed import _arguments
-from annfeed._inputs import backed, matrices
-from annfeed._inputs import places as _places
+from annfeed import _arguments, _core
+from annfeed._inputs import backed, matrices, places
 from annfeed._remote.place import is_url, shown
 from annfeed.errors import FormatError
 
@@ -21,32 +20,32 @@ if TYPE_CHECKING:
     from annfeed._preshuffle.scratch import Scratch
 
 # place, x, and a label unless the place gives it
-Staged: TypeAlias = tuple[_places.Place, str, bytes | None]
+Staged: TypeAlias = tuple[places.Place, str, bytes | None]
 
 
 @dataclass(frozen=True)
 class Entry:
     given: Any
     # Where the C library can read it, if anywhere.
-    place: _places.Place | None
+    place: places.Place | None
     # Its src_path.
     label: str
     x: str
 
 
 def list_inputs(
-    inputs: Any, x: str | Mapping[Any, str], options: _places.StorageOptions, *, has_reader: bool
+    inputs: Any, x: str | Mapping[Any, str], options: places.StorageOptions, *, has_reader: bool
 ) -> list[Entry]:
     """For a reader of the caller's, a URL is whatever it can open, and a collection its groups."""
-    if has_reader and _places.is_collection(inputs):
+    if has_reader and places.is_collection(inputs):
         inputs = list(inputs)
-    listed = [inputs] if _is_container(inputs) else _places.listed(inputs)
+    listed = [inputs] if _is_container(inputs) else places.listed(inputs)
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
-    places = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
-    labels = [*map(_label, listed, places)]
-    elements = _places.elements(labels, x)
-    return [Entry(*fields) for fields in zip(listed, places, labels, elements, strict=True)]
+    found = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
+    labels = [*map(_label, listed, found)]
+    elements = places.elements(labels, x)
+    return [Entry(*fields) for fields in zip(listed, found, labels, elements, strict=True)]
 
 
 def stage(
@@ -69,19 +68,24 @@ def stage(
 
 
 def opened(inputs: Iterable[Staged]) -> tuple[_Input, ...]:
-    return tuple((_places.opened(place), x, label) for place, x, label in inputs)
+    return tuple((places.opened(place), x, label) for place, x, label in inputs)
 
 
-def _label(given: Any, place: _places.Place | None) -> str:
+def _label(given: Any, place: places.Place | None) -> str:
     if place is not None:
-        return _places.label(place)
+        return places.label(place)
     return shown(given) if is_url(given) else str(given)
 
 
 def _label_by_content(given: Any, copy: Path) -> str:
     """Objects of one shape print alike, and a number would come again in another call."""
-    with copy.open("rb") as file:
-        return f"{type(given).__name__}-{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+    digest = hashlib.sha256()
+    for path in sorted(copy.rglob("*")) or [copy]:
+        digest.update(os.fsencode(os.sep.join(path.relative_to(copy).parts)))
+        if path.is_file():
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+    return f"{type(given).__name__}-{digest.hexdigest()[:12]}"
 
 
 def _is_container(value: object) -> bool:
@@ -89,9 +93,9 @@ def _is_container(value: object) -> bool:
     return any(_arguments.is_instance(value, *kind) for kind in kinds)
 
 
-def _place_of(given: Any, options: _places.StorageOptions) -> _places.Place | None:
-    if _places.is_place(given):
-        return _places.of(given, options)
+def _place_of(given: Any, options: places.StorageOptions) -> places.Place | None:
+    if places.is_place(given):
+        return places.of(given, options)
     is_hdf5 = _arguments.is_instance(given, "h5py", "Group")
     if is_hdf5 and given.name == "/" and given.file.driver == "sec2":
         return os.fsencode(matrices.hdf5_path(given) or "")
@@ -140,7 +144,7 @@ def _load(
 ) -> Path:
     import anndata
 
-    from annfeed._preshuffle import h5ad
+    from annfeed._preshuffle import row_stream
 
     # A callback that filters rows must not change the categories with them.
     with anndata.settings.override(remove_unused_categories=False):
@@ -151,6 +155,8 @@ def _load(
                 f"{type(adata).__name__}"
             )
         backed.check_sources(adata, allowed)
-        path = scratch.new_path(".h5ad")
-        h5ad.write(adata, path)
+        path = scratch.new_path(".zarr")
+        # An AnnData prints its shape, and then a line for each of its parts.
+        label = entry.label.partition("\n")[0]
+        _core.save_rows(os.fsencode(label), row_stream.of_adata(adata, label), os.fsencode(path))
     return path

@@ -87,15 +87,15 @@ done:
     return status;
 }
 
-annfeed_status af_write_csr_group(af_destination to, const char *path, int64_t rows, int64_t width,
-                                  annfeed_error *error)
+annfeed_status af_write_sparse_group(af_destination to, const char *path, annfeed_layout layout,
+                                     int64_t rows, int64_t width, annfeed_error *error)
 {
     json_object *shape;
     AF_TRY(AF_KEEP(shape, json_object_new_array(), error));
     annfeed_status status;
     AF_CHECK(af_json_push(shape, json_object_new_int64(rows), error));
     AF_CHECK(af_json_push(shape, json_object_new_int64(width), error));
-    status = write_group(to, path, "csr_matrix", "0.1.0",
+    status = write_group(to, path, layout == ANNFEED_CSC ? "csc_matrix" : "csr_matrix", "0.1.0",
                          (attribute[]){{"shape", json_object_get(shape)}, {0}}, error);
 done:
     json_object_put(shape);

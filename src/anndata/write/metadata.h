@@ -18,9 +18,10 @@ typedef struct {
 AF_MUST_USE annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
                                           const af_names *nodes, annfeed_error *error);
 
-/* The group of a CSR matrix, whose arrays are written apart. */
-AF_MUST_USE annfeed_status af_write_csr_group(af_destination to, const char *path, int64_t rows,
-                                              int64_t width, annfeed_error *error);
+/* The group of a sparse matrix, whose arrays are written apart. */
+AF_MUST_USE annfeed_status af_write_sparse_group(af_destination to, const char *path,
+                                                 annfeed_layout layout, int64_t rows, int64_t width,
+                                                 annfeed_error *error);
 
 /* The format of a column's array of about that many rows: chunks of at most 4,096 numbers or 1,024
  * strings, each with a CRC-32C. */

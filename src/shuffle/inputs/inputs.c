@@ -249,6 +249,11 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
     given.label = given.label ? given.label : given.path;
     input->given = given;
     AF_TRY(af_input_open(&given, options, &input->file, error));
+    af_tree *tree = input->file->tree;
+    if (tree && given.label != given.path) {
+        free(tree->label);
+        AF_TRY(AF_KEEP(tree->label, af_copy_string(given.label), error));
+    }
     input->real_path = given.store ? af_copy_string(given.path) : realpath(given.path, NULL);
     if (!input->real_path)
         return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);

@@ -57,9 +57,9 @@ static annfeed_status write_elements(const af_dataset_writer *writer, af_names *
         const annfeed_matrix *about = &join->matrices[i].stack.about;
         AF_TRY(af_names_add(nodes, join->matrices[i].path, error));
         if (about->layout != ANNFEED_DENSE)
-            AF_TRY(af_write_csr_group(to, join->matrices[i].path,
-                                      af_dataset_length(&writer->job->order, writer->dataset),
-                                      about->shape[1], error));
+            AF_TRY(af_write_sparse_group(to, join->matrices[i].path, ANNFEED_CSR,
+                                         af_dataset_length(&writer->job->order, writer->dataset),
+                                         about->shape[1], error));
     }
     return af_row_notes_write(join, writer->dataset == 0, to, nodes, error);
 }

@@ -187,7 +187,7 @@ static annfeed_status write_group(transposing *work, const char *name, annfeed_e
     char *group;
     AF_TRY(AF_KEEP(group, af_path_join(to.folder, name), error));
     annfeed_status status;
-    AF_CHECK(af_write_csr_group(to, name, shape[0], shape[1], error));
+    AF_CHECK(af_write_sparse_group(to, name, ANNFEED_CSR, shape[0], shape[1], error));
     AF_CHECK(open_arrays(work, group, error));
     while (work->first_band < work->bands.sorter.bucket_count)
         AF_CHECK(write_window(work, error));

@@ -11,7 +11,7 @@ from zarr.core.sync import collect_aiterator
 import annfeed
 import support
 from annfeed import DatasetCollection
-from annfeed._preshuffle import groups, h5ad
+from annfeed._preshuffle import groups, row_stream
 from annfeed.errors import RefusedError
 from shuffled import assert_same_rows, read_collection
 from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
@@ -97,7 +97,7 @@ def with_stored_x(path):
     ],
 )
 def test_whatever_load_adata_returns_is_shuffled(rich_path, tmp_path, monkeypatch, load, cut):
-    monkeypatch.setattr(h5ad, "_BLOCK_ITEMS", 100)
+    monkeypatch.setattr(row_stream, "_BLOCK_ITEMS", 100)
 
     def load_adata(path):
         return load(path)[cut] if cut else load(path)
@@ -123,7 +123,7 @@ def test_a_loaded_input_cannot_be_appended_twice(paths, tmp_path):
 def test_copies_lie_in_tmp_dir_and_go_when_the_call_fails(paths, tmp_path):
     def load_adata(path):
         if path == paths[1]:
-            raise LookupError(f"{len(list(tmp_path.glob('tmp/*/*.h5ad')))} copy")
+            raise LookupError(f"{len(list(tmp_path.glob('tmp/*/*.zarr')))} copy")
         return support.read(path)
 
     (tmp_path / "tmp").mkdir()
@@ -181,6 +181,58 @@ def test_an_object_gives_the_values_types_and_labels_of_its_file(tmp_path):
     pd.testing.assert_frame_equal(ours.obs[list(obs)], expected.obs[list(obs)])
     pd.testing.assert_frame_equal(ours.var, adata.var)
     assert_same_rows(ours, adata)
+
+
+def test_an_objects_label_follows_its_names_and_values_but_not_its_blocks(tmp_path, monkeypatch):
+    def label(adata):
+        collection = DatasetCollection(tmp_path / str(len(list(tmp_path.iterdir()))))
+        return collection.add_adatas(adata).obs()["src_path"].iloc[0]
+
+    adata = make_adata(9, layout="dense")
+    renamed, changed = adata.copy(), adata.copy()
+    adata.layers["a"] = changed.layers["a"] = renamed.layers["b"] = np.ones(adata.shape)
+    changed.X[8, 19] += 1
+    first = label(adata)
+    monkeypatch.setattr(row_stream, "_BLOCK_ITEMS", 50)
+    assert label(adata) == first
+    assert len({first, label(renamed), label(changed)}) == 3
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_an_object_may_have_wide_indices_and_spare_room(tmp_path, layout):
+    adata = make_adata(200, layout=layout, density=0.8)
+    expected = adata.X.tocsr(copy=True)
+    adata.X.indices = np.append(adata.X.indices, 0).astype("int64")
+    adata.X.data = np.append(adata.X.data, adata.X.data[:1])
+    DatasetCollection(tmp_path / "out.zarr").add_adatas(adata, shuffle=False)
+    assert_same_matrix(read_collection(tmp_path / "out.zarr").X, expected)
+
+
+def test_messages_name_the_object_and_no_temporary_file(tmp_path):
+    broken, dated = make_adata(3, density=1), make_adata(3)
+    broken.X.indices = broken.X.indices.astype("int64")
+    broken.X.indices[-1] += 2**32
+    dated.obs["day"] = pd.date_range("2020-01-01", periods=3)
+    for adata, arguments, expected in [
+        (broken, {}, r"^AnnData-\w{12}: X"),
+        (make_adata(3), {"x": "layers/no"}, r"^AnnData-\w{12}: layers/no: there is no such"),
+        (dated, {}, r"^AnnData object .* 3 . 20: obs: .* 'day' of type datetime"),
+        ("study", {"load_adata": lambda _: broken}, "^study: X"),
+    ]:
+        with pytest.raises((annfeed.errors.AnnfeedError, TypeError), match=expected) as failure:
+            DatasetCollection(tmp_path / "out.zarr").add_adatas(adata, **arguments)
+        assert "annfeed-tmp" not in str(failure.value)
+
+
+def test_what_an_object_holds_besides_rows_is_named(tmp_path, caplog):
+    adata = make_adata(3)
+    adata.obsp["near"], adata.varm["loadings"] = np.eye(3), np.ones((20, 2))
+    adata.obsm["words"] = np.array([["a"], ["b"], ["c"]])
+    adata.uns.update({"note": 1, "a/b": 2, "../../up": 3})
+    with caplog.at_level("INFO", "annfeed"):
+        DatasetCollection(tmp_path / "out.zarr").add_adatas(adata)
+    assert "collection: obsm/words, obsp/near, varm/loadings, uns/a, uns/note" in caplog.text
+    assert [path.name for path in tmp_path.iterdir()] == ["out.zarr"]
 
 
 def test_an_inputs_own_src_path_is_kept_under_another_name(tmp_path):

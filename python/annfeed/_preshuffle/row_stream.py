@@ -1,0 +1,100 @@
+"""Any AnnData as a stream of rows for the C library, a block at a time where it is lazy."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+import anndata
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from annfeed import _arguments
+from annfeed._inputs import matrices
+from annfeed._obs import encoding
+from annfeed._private_apis import containers
+
+# The element, what the block holds of it, and that. See python/extension/row_stream.c.
+Block: TypeAlias = tuple[str, Literal["rows", "columns", "frame", "name"], tuple[Any, ...]]
+
+# Counted as if the matrix were dense.
+_BLOCK_ITEMS = 2**25
+
+
+def of_adata(adata: Any, label: str) -> Iterator[Block]:
+    obs = _in_memory(adata.obs)
+    yield _frame("obs", obs, label)
+    yield from _x_and_var(adata, "", label)
+    if adata.raw is not None:
+        yield from _x_and_var(adata, "raw/", label)
+    for axis in "layers", "obsm", "obsp", "varm", "varp", "uns":
+        # Newer versions of anndata list X as the layer None.
+        for name in filter(None, getattr(adata, axis)):
+            has_rows = axis in ("layers", "obsm") and "/" not in str(name)
+            element, value = f"{axis}/{name}", getattr(adata, axis)[name] if has_rows else None
+            if isinstance(value, pd.DataFrame | anndata.experimental.backed.Dataset2D):
+                yield _frame(element, _in_memory(value).set_axis(obs.index), label)
+            elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
+                yield from _matrix(element, value)
+            else:
+                yield element, "name", ()
+
+
+def _in_memory(frame: Any) -> pd.DataFrame:
+    return frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(frame.to_memory())
+
+
+def _frame(element: str, frame: pd.DataFrame, label: str) -> Block:
+    index = frame.index
+    index_name = index.name if isinstance(index.name, str) else None
+    if index_name in frame.columns and list(frame[index_name]) != list(index):
+        index_name = None
+    columns = [(index_name, *(encoding.encode(index) or encoding.as_text(index)))]
+    for name, column in frame.items():
+        encoded = encoding.encode(column)
+        if encoded is None or not isinstance(name, str):
+            raise TypeError(
+                f"{label}: {element}: no file can hold the column {name!r} of type {column.dtype}; "
+                "make its name and its values strings, or drop it"
+            )
+        columns.append((name, *encoded))
+    return element, "frame", tuple(columns)
+
+
+def _x_and_var(adata: Any, prefix: str, label: str) -> Iterator[Block]:
+    owner = adata.raw if prefix else adata
+    yield _frame(f"{prefix}var", _in_memory(owner.var), label)
+    if adata.isbacked and adata.is_view:
+        # The X of such a view would be read whole, and the view cannot be cut again.
+        whole, row_cut, column_cut = containers.anndata_view_of(adata)
+        matrix = whole.raw.X if prefix else whole.X
+        rows = np.arange(whole.n_obs)[row_cut].ravel()
+        columns = np.arange(matrix.shape[1])[slice(None) if prefix else column_cut].ravel()
+        for cut in _cuts(len(rows), matrix.shape[1]):
+            # HDF5 takes only ascending rows.
+            ascending, places = np.unique(rows[cut], return_inverse=True)
+            yield f"{prefix}X", "rows", matrices.parts(matrix[ascending][places][:, columns])
+    elif (matrix := owner.X) is not None:
+        yield from _matrix(f"{prefix}X", matrix)
+
+
+def _matrix(element: str, matrix: Any) -> Iterator[Block]:
+    is_dask = _arguments.is_instance(matrix, "dask.array", "Array")
+    layout = containers.dask_block_format(matrix) if is_dask else getattr(matrix, "format", None)
+    axis = int(layout == "csc")
+    before = (slice(None),) * axis
+    if is_dask:
+        blocks = (matrix.blocks[*before, n].compute() for n in range(matrix.numblocks[axis]))
+    elif scipy.sparse.issparse(matrix):
+        blocks = (block for block in [matrix])
+    else:
+        width = math.prod(matrix.shape[:axis] + matrix.shape[axis + 1 :])
+        blocks = (matrix[*before, cut] for cut in _cuts(matrix.shape[axis], width))
+    for block in blocks:
+        yield element, "columns" if axis else "rows", matrices.parts(block.T if axis else block)
+
+
+def _cuts(length: int, width: int) -> list[slice]:
+    """Return at least one slice."""
+    step = max(1, _BLOCK_ITEMS // max(1, width))
+    return [slice(start, min(start + step, length)) for start in range(0, max(1, length), step)]
