@@ -28,7 +28,7 @@ LAYERS = {
         shuffle/cluster shuffle
         verify
     """,
-    "cli": "common bench info shuffle tune verify .",
+    "cli": "output arguments measure bench info shuffle tune verify .",
     "python/annfeed": """
         _core _text _threads _arguments errors types _private_apis _registration codec
         _remote _obs _inputs
