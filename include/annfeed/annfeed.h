@@ -23,6 +23,7 @@
 #include "annfeed/obs.h"
 #include "annfeed/packed.h"
 #include "annfeed/plan.h"
+#include "annfeed/record.h"
 #include "annfeed/row_stream.h"
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"

@@ -1,7 +1,7 @@
 """Holdouts: masks that divide the rows of a collection."""
 
 import bisect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core
+from annfeed._inputs.record import Record, Version
 
 Masks = tuple[NDArray[np.bool_], ...]
-Record = Mapping[str, Any]  # what a collection says about itself
 
 
 def checked_fractions(fractions: Sequence[float]) -> NDArray[np.float64]:
@@ -43,31 +43,30 @@ def by_rows(
     """
     if not _sizes(n_obs, shares).all():
         raise ValueError(f"these fractions of {n_obs} rows leave a part empty")
-    known = (
-        [*record.get("earlier", []), record] if record.get("rows") == n_obs else [{"rows": n_obs}]
-    )
-    first, *later = (version for version in known if _sizes(version["rows"], shares).all())
-    if any(version.get("groupby") for version in later):
+    is_known = record.versions and record.versions[-1].rows == n_obs
+    known = record.versions if is_known else [Version(n_obs)]
+    first, *later = (version for version in known if _sizes(version.rows, shares).all())
+    if any(version.groupby for version in later):
         raise ValueError(
             "an append with groupby has moved the rows in a way that cannot be traced, so cells "
             "that were held out before it would now be trained on. Split by a column such as the "
             "donor (by=, or holdout_by=); or, for a new split, shuffle this into a new collection"
         )
-    parts = _dealt(first["rows"], shares)
-    is_uniform = first.get("shuffled") and not first.get("groupby")
+    parts = _dealt(first.rows, shares)
+    is_uniform = first.shuffled and not first.groupby
     parts = np.roll(parts, rng.integers(len(parts))) if is_uniform else rng.permutation(parts)
     for version in later:
-        added = rng.permutation(_dealt(version["rows"] - len(parts), shares))
+        added = rng.permutation(_dealt(version.rows - len(parts), shares))
         parts = _appended(parts, added, version)
     return _masks(parts, len(shares))
 
 
-def _appended(old: NDArray[Any], added: NDArray[Any], version: Record) -> NDArray[Any]:
+def _appended(old: NDArray[Any], added: NDArray[Any], version: Version) -> NDArray[Any]:
     """Move a value for each row as the append that made this version moved the rows."""
     values = np.append(old, added)
-    if version["shuffled"]:
+    if version.shuffled:
         places = np.empty(len(values), np.int64)
-        _core.Plan.shuffled_places(version["seed"], places)
+        _core.Plan.shuffled_places(version.seed, places)
         values[places] = values.copy()
     return values
 
@@ -126,23 +125,22 @@ def _fill_up(
 
 def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> NDArray[Any] | None:
     """Return the number of the append that brought each row; None if there was no append."""
-    if not (earlier := record.get("earlier")):
+    if len(record.versions) < 2:
         return None
-    later = [*earlier[1:], record]
-    if not any(version.get("groupby") for version in later):
-        numbers = np.zeros(earlier[0]["rows"], np.int32)
+    earlier, later = record.versions[:-1], record.versions[1:]
+    if not any(version.groupby for version in later):
+        numbers = np.zeros(earlier[0].rows, np.int32)
         for number, version in enumerate(later, start=1):
-            added = np.full(version["rows"] - len(numbers), number, np.int32)
+            added = np.full(version.rows - len(numbers), number, np.int32)
             numbers = _appended(numbers, added, version)
         return numbers
     # Grouped rows can be traced only by their inputs.
-    ends = [version["input_count"] for version in earlier]
-    numbered = enumerate(record["inputs"])
-    by_path = {entry["path"]: bisect.bisect(ends, number) for number, entry in numbered}
+    ends = [version.input_count for version in earlier]
+    by_path = {path: bisect.bisect(ends, number) for number, (path, _) in enumerate(record.inputs)}
     paths = pd.Categorical(read_obs(["src_path"])["src_path"])
     by_code = [by_path.get(path, 0) for path in (*paths.categories, None)]
     numbers = np.array(by_code, np.int32).take(paths.codes)
-    if any((numbers <= n).sum() != version["rows"] for n, version in enumerate(earlier)):
+    if any((numbers <= n).sum() != version.rows for n, version in enumerate(earlier)):
         raise ValueError(
             "src_path does not tell which append brought each row, as two inputs had one path or "
             "it was changed, so groups that were held out before could now be trained on. Choose "

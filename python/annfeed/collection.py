@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -16,9 +15,9 @@ import pandas as pd
 from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
 from annfeed._inputs import places
+from annfeed._inputs.record import Record
 from annfeed._obs import tables
-from annfeed._preshuffle import cluster, groups, h5ad_folder, staging
-from annfeed._preshuffle import settings as _settings
+from annfeed._preshuffle import cluster, groups, h5ad_folder, settings, staging
 from annfeed._preshuffle.reporter import Reporter
 from annfeed._preshuffle.scratch import Scratch
 from annfeed._remote.place import Remote
@@ -29,9 +28,6 @@ if TYPE_CHECKING:
     import anndata
     import zarr
 
-_DATASET_NAME = re.compile(r"dataset_(\d+)(\.h5ad)?")
-_ENCODING = "annbatch-preshuffled"
-_WORK_FOLDER = ".annfeed"
 _MEASURED = "uns/annfeed/measured"
 
 
@@ -129,7 +125,7 @@ class DatasetCollection:
         var_subset: Iterable[str] | None = None,
         n_obs_per_chunk: int | None = None,
         shard_size: int | str | None = None,
-        zarr_compressor: Iterable[Any] | None = _settings.DEFAULT_COMPRESSORS,
+        zarr_compressor: Iterable[Any] | None = settings.DEFAULT_COMPRESSORS,
         h5ad_compressor: Literal["gzip", "lzf"] | None = "gzip",
         dataset_size: int | str = "20GB",
         shuffle_chunk_size: int = 1000,
@@ -195,18 +191,18 @@ class DatasetCollection:
         if self._read_only:
             raise RefusedError("the collection is open for reading only; open it with mode='a'")
         cluster.check_client(client)
-        _settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
+        settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
         inputs = staging.list_inputs(adata_paths, x, options, has_reader=load_adata is not None)
         allowed = self._allowed + _arguments.folders(allow_files)
-        settings = {
+        chosen = {
             "allow_repeats": allow_repeats,
             "allow_files": allowed,
-            **_settings.content(var_subset, obs, arrays, merge),
-            **_settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
-            **_settings.encoding(encoding, is_h5ad=self._is_h5ad),
-            **_settings.resources(memory, threads, tmp_dir),
-            **_settings.order(shuffle, rng, groupby),
+            **settings.content(var_subset, obs, arrays, merge),
+            **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
+            **settings.encoding(encoding, is_h5ad=self._is_h5ad),
+            **settings.resources(memory, threads, tmp_dir),
+            **settings.order(shuffle, rng, groupby),
         }
         with Reporter() as reporter:
             with (
@@ -216,7 +212,7 @@ class DatasetCollection:
                 staged = tuple(
                     staging.stage(entry, load_adata, scratch, allowed) for entry in inputs
                 )
-                summary = cluster.shuffle(client, staged, output, reporter, settings)
+                summary = cluster.shuffle(client, staged, output, reporter, chosen)
             reporter.summarize(summary)
         return self
 
@@ -247,8 +243,8 @@ class DatasetCollection:
         columns = self.obs(list(_arguments.names("by", by)))
         return _split.by_groups(columns, shares, rng, _split.additions(self._record(), self.obs))
 
-    def _record(self) -> Any:
-        return {} if self._is_h5ad else self._open_root().attrs.get("annfeed", {})
+    def _record(self) -> Record:
+        return Record.of(self._open_file())
 
     def _existing_names(self) -> list[str]:
         """Return the datasets' names, or none for a place that is ready to become a collection."""
@@ -277,7 +273,7 @@ class DatasetCollection:
 
     def verify(self, *, threads: int | None = None) -> Verification:
         """Read everything, and list each piece that is damaged or lost."""
-        thread_count = _settings.thread_count(threads)
+        thread_count = settings.thread_count(threads)
         notices: list[tuple[str, bool]] = []
         with Reporter(unit="chunks") as reporter:
             place = places.opened(self._place)
@@ -296,16 +292,15 @@ class DatasetCollection:
         first = None if self._is_h5ad else next(iter(self), None)
         known = []
         if first is not None and _MEASURED in first:
-            inputs = self._open_root().attrs.get("annfeed", {}).get("inputs", [])
-            known = [entry for entry in inputs if "measured" in entry]
+            known = [(path, row) for path, row in self._record().inputs if row >= 0]
         if first is None or not known:
             raise FormatError(
                 f"{places.label(self._place)}: there is no record of which input measured which "
                 "gene; only a Zarr collection with an X that annfeed wrote has one"
             )
         return pd.DataFrame(
-            _read_element(first[_MEASURED])[[entry["measured"] for entry in known]],
-            index=pd.Index([entry["path"] for entry in known], name="src_path"),
+            _read_element(first[_MEASURED])[[row for _, row in known]],
+            index=pd.Index([path for path, _ in known], name="src_path"),
             columns=_read_element(first["var"]).index,
         )
 
@@ -333,29 +328,15 @@ class DatasetCollection:
         return self._place.open_group(writable=writable)
 
     def _dataset_names(self) -> list[str]:
-        if self._path is not None and (
-            not self._path.exists() or (self._path.is_dir() and _awaits_creation(self._path))
-        ):
-            return []
         try:
             file = self._open_file()
         except PathNotFoundError:
             return []
         except FormatError:
-            # A new group in a store is no collection yet.
-            if self._path is None and self._open_root().attrs.get("encoding-type") != _ENCODING:
+            if _core.File.awaits_collection(places.opened(self._place)):
                 return []
             raise
         return file.dataset_names() if file.is_collection() else []
-
-
-def _awaits_creation(folder: Path) -> bool:
-    """Return whether a folder has no datasets, or only those of an unfinished first shuffle."""
-    root = folder / "zarr.json"
-    if root.exists() and _ENCODING.encode() in root.read_bytes():
-        return False
-    names = os.listdir(folder)
-    return _WORK_FOLDER in names or not any(map(_DATASET_NAME.fullmatch, names))
 
 
 def _read_element(node: Any) -> Any:

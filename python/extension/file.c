@@ -91,7 +91,68 @@ static PyObject *has_matrix(PyObject *self, PyObject *args)
     return status == ANNFEED_OK ? PyBool_FromLong(found) : core_raise(&error);
 }
 
+/* Takes over the item. After a failure, the exception stays and nothing more is added. */
+static void append(PyObject *list, PyObject *item)
+{
+    if (item)
+        PyList_Append(list, item);
+    Py_XDECREF(item);
+}
+
+static PyObject *text_at(const void *texts, size_t index)
+{
+    return core_text_or_none(((const char *const *)texts)[index]);
+}
+
+static void add_version(void *lists, const annfeed_record_version *version)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        append(PyTuple_GetItem(lists, 0),
+               Py_BuildValue("LKNNn", (long long)version->rows, (unsigned long long)version->seed,
+                             PyBool_FromLong(version->shuffled),
+                             core_list(version->groupby.count, text_at, version->groupby.names),
+                             (Py_ssize_t)version->input_count));
+    PyGILState_Release(state);
+}
+
+static void add_input(void *lists, const char *path, int64_t measured)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        append(PyTuple_GetItem(lists, 1),
+               Py_BuildValue("NL", core_text_or_none(path), (long long)measured));
+    PyGILState_Release(state);
+}
+
+static PyObject *record(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *lists = Py_BuildValue("[][]");
+    if (!lists)
+        return NULL;
+    annfeed_record_visitor visitor = {add_version, add_input, lists};
+    annfeed_error error;
+    annfeed_status status;
+    CORE_UNLOCKED(status = annfeed_file_visit_record(core_pointer(self), visitor, &error));
+    if (core_observed_call_succeeded(status, &error))
+        return lists;
+    Py_DECREF(lists);
+    return NULL;
+}
+
+static PyObject *awaits_collection(PyObject *Py_UNUSED(type), PyObject *given)
+{
+    core_place place;
+    bool awaits;
+    if (!core_place_parse(given, &place))
+        return NULL;
+    CORE_UNLOCKED(awaits = annfeed_awaits_collection(place.store, place.path));
+    return PyBool_FromLong(awaits);
+}
+
 static PyMethodDef methods[] = {
+    {"awaits_collection", awaits_collection, METH_O | METH_STATIC, NULL},
+    {"record", record, METH_NOARGS, NULL},
     {"has_matrix", has_matrix, METH_VARARGS, NULL},
     {"format", format, METH_NOARGS, NULL},
     {"is_collection", is_collection, METH_NOARGS, NULL},
@@ -101,11 +162,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(file_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_file_spec = {"annfeed._core.File", sizeof(core_handle), 0, 0, slots};
+PyType_Spec core_file_spec = CORE_CLASS("File", file_new, methods);

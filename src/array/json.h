@@ -5,7 +5,7 @@
 
 #include <json.h>
 
-#include "base/error.h"
+#include "base/names.h"
 
 AF_MUST_USE annfeed_status af_json_set(json_object *object, const char *name, json_object *value,
                                        annfeed_error *error);
@@ -15,5 +15,9 @@ AF_MUST_USE annfeed_status af_json_push(json_object *list, json_object *value,
 /* NULL on failure. Bytes that are not UTF-8, as paths may hold, become U+FFFD. */
 json_object *af_json_string(const char *text);
 json_object *af_json_strings(const char *const *texts, size_t count);
+
+/* The reverse: adds the items of a list, or of NULL, as texts. */
+AF_MUST_USE annfeed_status af_json_add_texts(json_object *list, af_names *texts,
+                                             annfeed_error *error);
 
 #endif

@@ -111,12 +111,6 @@ annfeed_status af_tree_open_member(const char *folder, const char *name, annfeed
     return status;
 }
 
-annfeed_status af_tree_open_in(annfeed_store *store, const char *path, af_tree **tree,
-                               annfeed_error *error)
-{
-    return af_tree_open_allowing(store, path, (annfeed_folders){0}, tree, error);
-}
-
 af_tree *af_tree_retain(af_tree *tree)
 {
     af_retain(&tree->references);

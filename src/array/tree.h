@@ -74,10 +74,6 @@ AF_MUST_USE annfeed_status af_tree_open_member(const char *folder, const char *n
                                                annfeed_folders allowed, af_tree **tree,
                                                annfeed_error *error);
 
-/* The same or, if there is a store, the Zarr data in that. */
-AF_MUST_USE annfeed_status af_tree_open_in(annfeed_store *store, const char *path, af_tree **tree,
-                                           annfeed_error *error);
-
 /* The backends. They retain the store; for HDF5 it is that of the local file at `path`. */
 AF_MUST_USE annfeed_status af_tree_open_zarr(af_store *store, const char *label, af_tree **tree,
                                              annfeed_error *error);

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from annfeed import _split
 from annfeed._arguments import PathLike
 from annfeed._inputs import places
+from annfeed._inputs.record import Record
 from annfeed._obs import tables
 from annfeed.collection import DatasetCollection
 from annfeed.loader import Loader
@@ -49,12 +50,12 @@ def choose(
         )
     shares = _split.checked_fractions((1 - holdout, holdout))
     rng = np.random.default_rng(_checked_seed(seed))
-    record, additions = {}, None
+    record, additions = Record(), None
     for collection in _collections(loader, paths):
         if len(paths) == 1:
             record = collection._record()
             additions = _split.additions(record, collection.obs) if grouped else None
-        elif collection._record().get("earlier"):
+        elif len(collection._record().versions) > 1:
             raise ValueError(
                 f"{places.label(collection._place)} has been appended to, and beside other data "
                 "its cells that were held out before would now be trained on: shuffle all the "

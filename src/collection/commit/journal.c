@@ -33,9 +33,7 @@ static annfeed_status interpret(json_object *document, const char *key, af_journ
                        "%s is damaged or from another version of annfeed; finish the "
                        "shuffle with that version, or remove this folder",
                        key);
-    json_object *old = af_json_member(document, "old");
-    for (size_t i = 0; i < af_json_length(old); i++)
-        AF_TRY(af_names_add(&journal->old, af_json_text(json_object_array_get_idx(old, i)), error));
+    AF_TRY(af_json_add_texts(af_json_member(document, "old"), &journal->old, error));
     journal->exists = true;
     journal->abandoned = json_object_get_boolean(af_json_member(document, "abandoned"));
     journal->fingerprint = json_object_get_uint64(af_json_member(document, "fingerprint"));

@@ -132,6 +132,11 @@ def test_a_mistyped_path_gives_nothing_that_looks_like_data(read, tmp_path):
         read(DatasetCollection(tmp_path / "typo.zarr"))
 
 
+def test_the_name_of_the_encoding_in_an_attribute_does_not_mark_a_collection(tmp_path):
+    zarr.create_group(tmp_path / "new.zarr", attributes={"note": "to be annbatch-preshuffled"})
+    assert annfeed.DatasetCollection(tmp_path / "new.zarr").is_empty
+
+
 def test_other_data_is_no_empty_collection(tmp_path):
     for other in write(PARTS[0], tmp_path, "zarr3"), write(PARTS[0], tmp_path), tmp_path:
         with pytest.raises(annfeed.FormatError, match="AnnData"):

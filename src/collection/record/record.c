@@ -1,0 +1,94 @@
+#include "annfeed/record.h"
+
+#include <sys/stat.h>
+
+#include "array/json.h"
+#include "collection/record/listing.h"
+
+static int64_t count_in(json_object *object, const char *name)
+{
+    int64_t count;
+    return af_json_count(af_json_member(object, name), &count) ? count : -1;
+}
+
+static annfeed_status visit_version(json_object *facts, size_t input_count,
+                                    annfeed_record_visitor visitor, annfeed_error *error)
+{
+    af_names groupby = {0};
+    annfeed_status status =
+        af_json_add_texts(af_json_member(facts, AF_RECORD_GROUPBY), &groupby, error);
+    annfeed_record_version version = {
+        .rows = count_in(facts, AF_RECORD_ROWS),
+        .seed = json_object_get_uint64(af_json_member(facts, AF_RECORD_SEED)),
+        .shuffled = json_object_get_boolean(af_json_member(facts, AF_RECORD_SHUFFLED)),
+        .groupby = {true, (const char *const *)groupby.items, groupby.count},
+        .input_count = input_count,
+    };
+    if (status == ANNFEED_OK)
+        visitor.version(visitor.context, &version);
+    af_names_free(&groupby);
+    return status;
+}
+
+annfeed_status annfeed_file_visit_record(const annfeed_file *file, annfeed_record_visitor visitor,
+                                         annfeed_error *error)
+{
+    json_object *record;
+    AF_TRY(af_record_read(file->is_collection ? file->tree : NULL, &record, error));
+    json_object *earlier = af_json_member(record, AF_RECORD_EARLIER);
+    json_object *inputs = af_json_member(record, AF_RECORD_INPUTS);
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < af_json_length(earlier); i++) {
+        json_object *facts = json_object_array_get_idx(earlier, i);
+        AF_CHECK(visit_version(facts, (size_t)af_max(count_in(facts, AF_RECORD_INPUT_COUNT), 0),
+                               visitor, error));
+    }
+    if (record)
+        AF_CHECK(visit_version(record, af_json_length(inputs), visitor, error));
+    for (size_t i = 0; i < af_json_length(inputs); i++) {
+        json_object *input = json_object_array_get_idx(inputs, i);
+        visitor.input(visitor.context, af_json_text(af_json_member(input, AF_INPUT_PATH)),
+                      count_in(input, AF_INPUT_MEASURED));
+    }
+done:
+    json_object_put(record);
+    return status;
+}
+
+static bool is_marked(annfeed_store *store, const char *path)
+{
+    af_tree *tree;
+    af_node root = {0};
+    annfeed_status status = af_tree_open_allowing(store, path, (annfeed_folders){0}, &tree, NULL);
+    if (status == ANNFEED_OK)
+        status = af_tree_node(tree, "", "", &root, NULL);
+    /* A root that cannot be read may well be a collection's. */
+    bool marked = status == ANNFEED_OK ? af_marks_collection(root.attributes)
+                                       : status != ANNFEED_ERROR_FORMAT;
+    af_node_free(&root);
+    af_tree_release(tree);
+    return marked;
+}
+
+static bool lacks_finished_datasets(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
+        return false;
+    af_store *folder = NULL;
+    af_names entries = {0};
+    bool lacks = af_store_open_local(path, &folder, NULL) == ANNFEED_OK &&
+                 af_store_list(folder, "", &entries, NULL) == ANNFEED_OK;
+    bool is_being_written = af_names_find(&entries, AF_WORK_FOLDER) >= 0;
+    for (size_t i = 0; i < entries.count && !is_being_written; i++)
+        lacks &= af_dataset_number(entries.items[i], "") < 0 &&
+                 af_dataset_number(entries.items[i], ".h5ad") < 0;
+    af_names_free(&entries);
+    af_store_release(folder);
+    return lacks;
+}
+
+bool annfeed_awaits_collection(annfeed_store *store, const char *path)
+{
+    return !is_marked(store, path) && (store || lacks_finished_datasets(path));
+}
