@@ -252,6 +252,9 @@ def shuffle(
     allow_files: tuple[str, ...],
 ) -> _Summary: ...
 
+# Takes int32 labels, and returns the fields of annfeed_mixing_verdict.
+def judge_mixing(probes: list[bytes], sampling: tuple[int, int, int], /) -> tuple[int, ...]: ...
+
 # Returns rows, arrays, chunks, chunks without a checksum, bytes.
 def verify(
     place: _Place,

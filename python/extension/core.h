@@ -179,6 +179,10 @@ annfeed_observer core_observer(core_listener *listener);
 /* If not, the listener's exception is set, or else the call's error. */
 bool core_observed_call_succeeded(annfeed_status status, const annfeed_error *error);
 
+/* mixing.c */
+
+PyObject *core_judge_mixing(PyObject *module, PyObject *args);
+
 /* packed.c */
 
 PyObject *core_pack(PyObject *module, PyObject *args);

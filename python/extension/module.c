@@ -84,6 +84,7 @@ static PyMethodDef functions[] = {
     {"unbind_thread", unbind_thread, METH_NOARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"has_column", core_has_column, METH_VARARGS, NULL},
+    {"judge_mixing", core_judge_mixing, METH_VARARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},

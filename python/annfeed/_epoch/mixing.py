@@ -19,12 +19,7 @@ if TYPE_CHECKING:
     from annfeed._inputs.join import LoaderData
     from annfeed.abc import Sampler
 
-# Chunks in a window for each class: with fewer than the first it warns, and it advises the second.
-_TOO_FEW, _ADVISED = 5, 12
-# Rows of one class in a chunk, likewise: long runs cost accuracy even in a window that has many.
-_TOO_LONG, _ADVISED_CHUNK_SIZE = 256, 64
-# However many classes there are, a window of this many chunks is as varied as a large batch.
-_ALWAYS_ENOUGH = 1024
+_AMPLE_CHUNKS = 1024  # ANNFEED_AMPLE_CHUNKS
 _PROBES = 32
 _WARNED = 2**63
 
@@ -55,18 +50,14 @@ class MixingCheck:
 def _complaint(data: LoaderData, sampler: RandomSampler) -> str | None:
     chunk_size, batch_size = sampler._chunk_size, sampler.batch_size
     window = max(chunk_size * sampler._preload_nchunks // batch_size, 1) * batch_size
-    chunks = window / chunk_size
     rows = _single_rows(data, sampler, 1).batch_count()
-    if chunk_size == 1 or chunks >= _ALWAYS_ENOUGH or window >= rows:
+    if chunk_size == 1 or window >= min(_AMPLE_CHUNKS * chunk_size, rows):
         return None
     probed = np.frombuffer(_single_rows(data, sampler, _PROBES).window_rows(0), np.int64)
-    for grouping in mixing_probes.find_groupings(data, probed):
-        runs = chunks * (1 + (chunk_size - 1) * grouping.change_rate)
-        # A window that holds much of the data is closer to the whole than independent runs are.
-        too_few = runs / (1 - window / rows) < _TOO_FEW * grouping.classes
-        if too_few or (grouping.classes > 1 and window / runs >= _TOO_LONG):
-            return _message(grouping, chunk_size, window)
-    return None
+    found = mixing_probes.find_groupings(data, probed, (chunk_size, window, rows))
+    bad = (grouping for grouping in found if grouping.verdict.is_badly_mixed)
+    worst = max(bad, key=lambda grouping: grouping.verdict.classes, default=None)
+    return worst and _message(worst, chunk_size, window)
 
 
 def _single_rows(data: LoaderData, sampler: RandomSampler, window: int) -> _core.Plan:
@@ -78,8 +69,7 @@ def _single_rows(data: LoaderData, sampler: RandomSampler, window: int) -> _core
 
 
 def _message(grouping: Grouping, chunk_size: int, window: int) -> str:
-    advised = min(1 << (_ADVISED * grouping.classes - 1).bit_length(), _ALWAYS_ENOUGH)
-    size = max(min(window // advised, chunk_size, _ADVISED_CHUNK_SIZE), 1)
+    *_, classes, _, size, count = grouping.verdict
     otherwise = (
         "preshuffle without groupby"
         if grouping.by_groupby
@@ -87,7 +77,7 @@ def _message(grouping: Grouping, chunk_size: int, window: int) -> str:
     )
     return (
         f"{grouping.place}: batches will be badly mixed: the rows are grouped by "
-        f"{' and '.join(map(repr, grouping.columns))}, into about {grouping.classes} classes, and "
+        f"{' and '.join(map(repr, grouping.columns))}, into about {classes} classes, and "
         f"a window holds {-(-window // chunk_size)} chunk(s) of {chunk_size} rows; give "
-        f"chunk_size={size} and preload_nchunks={max(window // size, advised)}, or {otherwise}"
+        f"chunk_size={size} and preload_nchunks={count}, or {otherwise}"
     )

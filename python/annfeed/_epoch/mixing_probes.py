@@ -1,13 +1,10 @@
-"""Tells whether rows lie in runs of one class, from the labels of a few short stretches."""
+"""Reads the labels of a few short stretches of rows, for the C library to judge their mixing."""
 
 from __future__ import annotations
 
-import json
-import operator
 import os
 import time
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,26 +15,35 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core
-from annfeed._obs.tables import to_index
+from annfeed._inputs.record import Record
+from annfeed._obs import tables
+from annfeed.errors import AnnfeedError
 
 if TYPE_CHECKING:
     from annfeed._inputs.input import Input
     from annfeed._inputs.join import LoaderData
 
-_PROBE_ROWS = 64
+_PROBE_ROWS = 64  # ANNFEED_PROBE_ROWS
 # Other writers' obs can be slow to read in small pieces; then it goes unjudged.
 _SECONDS = 0.05
 
-# The labels of neighbouring rows.
-_Probe = list[Hashable]
+_Sampling = tuple[int, int, int]  # annfeed_sampling
+
+
+class Verdict(NamedTuple):
+    has_runs: int
+    runs_differ: int
+    classes: int
+    is_badly_mixed: int
+    advised_chunk_size: int
+    advised_preload_nchunks: int
 
 
 class Grouping(NamedTuple):
     place: str
     columns: tuple[str, ...]
     by_groupby: bool
-    classes: int  # an estimate
-    change_rate: float  # how often a row's class is not that of the row before it
+    verdict: Verdict
 
 
 class _Spot(NamedTuple):
@@ -56,25 +62,24 @@ class _Shuffled(NamedTuple):
     groupby: tuple[str, ...]
 
 
-def find_groupings(data: LoaderData, rows: NDArray[np.int64]) -> list[Grouping]:
-    """Return what the data around these random rows is grouped by; the most classes first."""
+def find_groupings(
+    data: LoaderData, rows: NDArray[np.int64], sampling: _Sampling
+) -> list[Grouping]:
+    """Return what the data around these random rows is grouped by."""
     spots = _spots(data, rows)
-    attributes = cache(_root_attributes)
-    homes = [_home(spot.entry, attributes) for spot in spots]
+    shuffled_in = cache(_shuffled_datasets)
+    homes = [_home(spot.entry, shuffled_in) for spot in spots]
     grouped = [
         (spot, home) for spot, home in zip(spots, homes, strict=True) if home and home.groupby
     ]
     if 2 * len(grouped) >= len(spots):
-        return [_recorded_grouping(grouped)]
+        return [_recorded_grouping(grouped, sampling)]
     if all(homes) and len({home.folder.parent for home in homes if home}) == 1:
         return []
     first, *others = dict.fromkeys(entry.label for entry in data.inputs)
     place = f"{first} and {len(others)} more" if others else first
-    found = [
-        Grouping(place, (name,), False, *_summarise(probes))
-        for name, probes in _sorted_columns(data, spots).items()
-    ]
-    return sorted(found, key=lambda grouping: -grouping.classes)
+    found = _sorted_columns(data, spots, sampling)
+    return [Grouping(place, (name,), False, verdict) for name, verdict in found.items()]
 
 
 def _spots(data: LoaderData, rows: NDArray[np.int64]) -> list[_Spot]:
@@ -85,103 +90,80 @@ def _spots(data: LoaderData, rows: NDArray[np.int64]) -> list[_Spot]:
     return [_Spot(data.inputs[number], *rest) for number, *rest in columns]
 
 
-def _root_attributes(folder: Path) -> Any:
-    with suppress(OSError, ValueError):
-        return json.loads((folder / "zarr.json").read_bytes()).get("attributes", {})
+def _shuffled_datasets(folder: Path) -> dict[str, _Shuffled]:
+    with suppress(AnnfeedError):
+        file = _core.File(os.fsencode(folder))
+        for now in Record.of(file).versions[-1:]:
+            names = file.dataset_names() if now.shuffled or now.groupby else []
+            return {name: _Shuffled(folder / name, tuple(now.groupby)) for name in names}
     return {}
 
 
-def _home(entry: Input, attributes: Callable[[Path], Any]) -> _Shuffled | None:
+def _home(entry: Input, shuffled_in: Callable[[Path], dict[str, _Shuffled]]) -> _Shuffled | None:
     if (location := entry.location) is None:
         return None
     # The matrix lies at most two levels below its dataset, as layers/NAME does.
     for folder in [location, *location.parents][:3]:
-        if folder.name.startswith("dataset_"):
-            record = attributes(folder.parent).get("annfeed", {})
-            is_listed = folder.name in record.get("datasets", ())
-            if is_listed and (record["shuffled"] or record["groupby"]):
-                return _Shuffled(folder, tuple(record["groupby"]))
+        if folder.name.startswith("dataset_") and (
+            home := shuffled_in(folder.parent).get(folder.name)
+        ):
+            return home
     return None
 
 
-def _recorded_grouping(grouped: list[tuple[_Spot, _Shuffled]]) -> Grouping:
+def _recorded_grouping(grouped: list[tuple[_Spot, _Shuffled]], sampling: _Sampling) -> Grouping:
     """The columns are opened here, as the loader need not read them."""
-    tables = {
-        home: _core.File(os.fsencode(home.folder)).open_obs(home.groupby)
-        for home in {home for _, home in grouped}
-    }
-    probes: list[_Probe] = []
+    obs = cache(lambda home: _core.File(os.fsencode(home.folder)).open_obs(home.groupby))
+    numbers: dict[tuple[Any, ...], int] = {}
+    probes = []
     for spot, home in grouped:
-        table = tables[home]
+        table = obs(home)
         assert table is not None
         _, *columns = table.read(spot.row_in_entry, spot.length)
-        labels = (to_index(column).tolist() for column in columns)
-        probes.append(list(zip(*labels, strict=True)))
-    home = grouped[0][1]
-    return Grouping(str(home.folder.parent), home.groupby, True, *_summarise(probes))
+        labels = zip(*(tables.to_index(column).tolist() for column in columns), strict=True)
+        probes.append(_probe([numbers.setdefault(label, len(numbers)) for label in labels]))
+    home, verdict = grouped[0][1], Verdict(*_core.judge_mixing(probes, sampling))
+    return Grouping(str(home.folder.parent), home.groupby, True, verdict)
 
 
-def _sorted_columns(data: LoaderData, spots: list[_Spot]) -> dict[str, list[_Probe]]:
-    """Return the probes of each categorical column in which most of them hold a single label, but
-    not all the same one. Shuffled rows do not give that, however uneven their classes are."""
+def _sorted_columns(
+    data: LoaderData, spots: list[_Spot], sampling: _Sampling
+) -> dict[str, Verdict]:
+    """Judge the categorical columns that lie in runs. A few probes show that none does."""
     deadline = time.monotonic() + _SECONDS
-    read = _label_reader(data)
-    probes: dict[str, list[_Probe]] = {}
-    pure: dict[str, list[Hashable]] = {}
-    for number, spot in enumerate(spots, start=1):
-        for name, probe in read(spot).items():
-            probes.setdefault(name, []).append(probe)
-            if len(probe) == _PROBE_ROWS and not _changes(probe):
-                pure.setdefault(name, []).append(probe[0])
-        least = number - 2 - number // 4
-        if time.monotonic() > deadline or max(map(len, pure.values()), default=0) < least:
+    read = _code_reader(data)
+    probes: dict[str, list[bytes]] = {}
+    for spot in spots:
+        for name, codes in read(spot).items():
+            probes.setdefault(name, []).append(_probe(codes))
+        found = {
+            name: Verdict(*_core.judge_mixing(each, sampling)) for name, each in probes.items()
+        }
+        if time.monotonic() > deadline or not any(each.has_runs for each in found.values()):
             return {}
-    return {
-        name: probes[name]
-        for name, labels in pure.items()
-        if len(labels) >= least and len(set(labels)) > 1
-    }
+    return {name: each for name, each in found.items() if each.has_runs and each.runs_differ}
 
 
-def _label_reader(data: LoaderData) -> Callable[[_Spot], dict[str, _Probe]]:
-    """Return what reads the loader's categorical columns, but for those missing at the spot."""
+def _code_reader(data: LoaderData) -> Callable[[_Spot], dict[str, Any]]:
+    if len(data.inputs) == 1 and (obs := data.inputs[0].obs) is not None:  # which needs no join
+        arrays = {str(name): column.array for name, column in obs.items()}
+        codes = {
+            name: each.codes for name, each in arrays.items() if isinstance(each, pd.Categorical)
+        }
+        return lambda spot: {name: each[spot.row :][: spot.length] for name, each in codes.items()}
     source = data.joined().source
-    tables = [
+    chosen = [
         (table, names)
         for table in (source.obs(), source.codes())
         if table and (names := {at: c[0] for at, c in enumerate(table.columns()) if c[0] and c[4]})
     ]
-
-    def read(spot: _Spot) -> dict[str, _Probe]:
-        if spot.entry.obs is not None:
-            return _held_labels(spot.entry.obs.iloc[spot.row_in_entry :][: spot.length])
-        found: dict[str, NDArray[np.int32]] = {}
-        for table, names in tables:
-            frame = table.read(spot.row, spot.length)
-            found |= {name: np.frombuffer(frame[at][1], np.int32) for at, name in names.items()}
-        return {name: codes.tolist() for name, codes in found.items() if codes[0] >= 0}
-
-    return read
-
-
-def _held_labels(rows: pd.DataFrame) -> dict[str, _Probe]:
-    arrays = ((str(name), column.array) for name, column in rows.items())
-    return {
-        name: np.asarray(array).tolist()
-        for name, array in arrays
-        if isinstance(array, pd.Categorical) and array.codes[0] >= 0
+    return lambda spot: {
+        name: np.frombuffer(frame[at][1], np.int32)
+        for frame, names in [(table.read(spot.row, spot.length), names) for table, names in chosen]
+        for at, name in names.items()
     }
 
 
-def _changes(probe: _Probe) -> int:
-    return sum(map(operator.ne, probe, probe[1:]))
-
-
-def _summarise(probes: list[_Probe]) -> tuple[int, float]:
-    """Return the number of classes, by Chao's estimate from those met once or twice, and the rate
-    at which the class changes. One class alone needs no mixing, and counts as none."""
-    met = Counter(probe[0] for probe in probes)
-    times = Counter(met.values())
-    classes = len(met) + times[1] * (times[1] - 1) // (2 * times[2] + 2)
-    neighbours = max(sum(map(len, probes)) - len(probes), 1)
-    return classes if classes > 1 else 0, sum(map(_changes, probes)) / neighbours
+def _probe(codes: Any) -> bytes:
+    """Missing labels are no class."""
+    return np.asarray(codes, np.int32).tobytes() if codes[0] >= 0 else b""
