@@ -103,7 +103,7 @@ ANNFEED_API void annfeed_epoch_free(annfeed_epoch *epoch);
 
 /* The batch's rows of that output of its loader; NULL past the last. Dense or CSR. Indices and row
  * pointers are both int32, or both int64 where that is too small. Each array starts on a 64-byte
- * boundary, unless the output is a column. */
+ * boundary, unless the output is a column. Here nnz also counts the values of a dense matrix. */
 ANNFEED_API const annfeed_matrix *annfeed_batch_output(const annfeed_batch *batch, size_t index);
 
 /* The outputs by their kind: X, and one of the loader's arrays, which is NULL past the last. */

@@ -292,7 +292,7 @@ class Loader(IterableDataset):
             )
         if load_adata is None:
             arrays, allowed = self._data.extras.arrays, collection._allowed
-            self._add(files.from_places([collection._place], ["X"], None, arrays, allowed))
+            self._add(files.from_paths([collection], "X", None, arrays, None, allowed))
         else:
             self.add_adatas(
                 [load_adata(group) for group in collection], allow_files=collection._allowed

@@ -35,15 +35,11 @@ static PyObject *buffer_new(PyObject *owner, void *items, int64_t count, annfeed
 
 static PyObject *matrix_buffers(PyObject *owner, const annfeed_matrix *matrix)
 {
-    if (matrix->layout == ANNFEED_DENSE) {
-        int64_t count = 1;
-        for (int axis = 0; axis < matrix->ndim; axis++)
-            count *= matrix->shape[axis];
-        return buffer_new(owner, matrix->values, count, matrix->dtype);
-    }
+    PyObject *values = buffer_new(owner, matrix->values, matrix->nnz, matrix->dtype);
+    if (matrix->layout == ANNFEED_DENSE)
+        return values;
     return Py_BuildValue(
-        "(NNNNN)", buffer_new(owner, matrix->values, matrix->nnz, matrix->dtype),
-        buffer_new(owner, matrix->indices, matrix->nnz, matrix->indices_dtype),
+        "(NNNNN)", values, buffer_new(owner, matrix->indices, matrix->nnz, matrix->indices_dtype),
         buffer_new(owner, matrix->indptr, matrix->shape[0] + 1, matrix->indptr_dtype),
         PyBool_FromLong(matrix->indices_dtype == ANNFEED_INT64),
         PyBool_FromLong(matrix->canonical));

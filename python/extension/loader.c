@@ -80,11 +80,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, CORE_SLOT(loader_new)},
-    {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
-    {Py_tp_methods, methods},
-    {0},
-};
-
-PyType_Spec core_loader_spec = {"annfeed._core.Loader", sizeof(core_handle), 0, 0, slots};
+PyType_Spec core_loader_spec = CORE_CLASS("Loader", loader_new, methods);

@@ -38,7 +38,17 @@ def matrix_maker(description: _Description, to: str | None) -> Maker:
 
     if layout == "dense":
         return lambda buffer, rows: to_values(dense_array(dtype, row_shape, buffer, rows))
-    return partial(_torch_sparse, torch_csr_maker(), to_values, torch.from_numpy, dtype, row_shape)
+    make_csr, to_indices = torch_csr_maker(), torch.from_numpy
+
+    def torch_sparse(buffers: _Sparse, rows: int) -> Any:
+        values, columns, indptr = sparse_arrays(dtype, buffers)
+        data, indices = to_values(values), to_indices(columns)
+        if not data.numel():
+            # torch rejects the strides of NumPy's empty arrays.
+            data, indices = data.new_empty(0), indices.new_empty(0)
+        return make_csr(to_indices(indptr), indices, data, size=(rows, *row_shape), device="cpu")
+
+    return torch_sparse
 
 
 def torch_csr_maker() -> Callable[..., Any]:
@@ -83,20 +93,3 @@ def _scipy_sparse(dtype: np.dtype[Any], row_shape: list[int], buffers: _Sparse, 
     if dtype.char == "e":  # SciPy cannot compute with sparse float16.
         matrix.data = matrix.data.astype(np.float32)
     return matrix
-
-
-def _torch_sparse(
-    make_csr: Callable[..., Any],
-    to_values: Callable[[NDArray[Any]], Any],
-    to_indices: Callable[[NDArray[Any]], Any],
-    dtype: np.dtype[Any],
-    row_shape: list[int],
-    buffers: _Sparse,
-    rows: int,
-) -> Any:
-    values, *structure = sparse_arrays(dtype, buffers)
-    data, (indices, indptr) = to_values(values), map(to_indices, structure)
-    if not data.numel():
-        # torch rejects the strides of NumPy's empty arrays.
-        data, indices = data.new_empty(0), indices.new_empty(0)
-    return make_csr(indptr, indices, data, size=(rows, *row_shape), device="cpu")
