@@ -36,12 +36,6 @@ static size_t obs_width(const af_window *window)
     return window->annotations->obs ? window->annotations->obs->width : 0;
 }
 
-int64_t af_window_measure_tasks(const af_window *window)
-{
-    size_t columns = obs_width(window) + (window->annotations->code_columns > 0);
-    return af_window_read_tasks(window) + window->request_count * (int64_t)columns;
-}
-
 /* NULL unless the rows are scaled by totals that their collection has stored. */
 static const af_totals *stored_totals(const af_window *window, size_t input, size_t part)
 {
@@ -68,8 +62,8 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
     return ANNFEED_OK;
 }
 
-annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
-                                 annfeed_error *error)
+static annfeed_status measure(af_window *window, int64_t task, af_reader *reader,
+                              annfeed_error *error)
 {
     if (task < af_window_read_tasks(window))
         return measure_matrix(window, task, reader, error);
@@ -106,7 +100,7 @@ static annfeed_status check_memory(const af_window *window, double measured, ann
 
 /* Rows that are scattered over large chunks could need far more stored bytes than they decode to.
  */
-annfeed_status af_window_plan_fetch(af_window *window, af_slab_pool *pool, annfeed_error *error)
+static annfeed_status plan_fetch(af_window *window, annfeed_error *error)
 {
     annfeed_loader *loader = window->loader;
     double measured = measured_bytes(window);
@@ -115,13 +109,13 @@ annfeed_status af_window_plan_fetch(af_window *window, af_slab_pool *pool, annfe
     size_t limit =
         af_min_size((size_t)measured + AF_FETCH_AHEAD_BYTES / 2, spare / AF_MAX_WINDOWS_OPEN);
     AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)af_window_read_tasks(window),
-                         limit, pool, error));
+                         limit, window->fetched_slabs, error));
     loader->fetched_window_bytes = (int64_t)window->fetch.bytes;
     return ANNFEED_OK;
 }
 
-annfeed_status af_window_fetch(af_window *window, int64_t task, af_reader *reader,
-                               annfeed_error *error)
+static annfeed_status fetch_piece(af_window *window, int64_t task, af_reader *reader,
+                                  annfeed_error *error)
 {
     size_t list;
     annfeed_status status = af_fetch_piece(&window->fetch, task, &reader->tally, &list, error);
@@ -191,7 +185,7 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
     return ANNFEED_OK;
 }
 
-annfeed_status af_window_lay_out(af_window *window, annfeed_error *error)
+static annfeed_status lay_out(af_window *window, annfeed_error *error)
 {
     AF_TRY(size_batches(window, error));
     af_slab_pool_begin_window(window->loader->slabs, window->bytes);
@@ -209,13 +203,7 @@ annfeed_status af_window_lay_out(af_window *window, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-int64_t af_window_fill_tasks(const af_window *window)
-{
-    return af_window_read_tasks(window) + (int64_t)obs_width(window);
-}
-
-annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
-                              annfeed_error *error)
+static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, annfeed_error *error)
 {
     if (task >= af_window_read_tasks(window))
         return af_frame_place(window->annotations->obs,
@@ -240,7 +228,7 @@ void af_window_drop_ranges(af_window *window)
     window->ranges = NULL;
 }
 
-int64_t af_window_seal_tasks(const af_window *window)
+static int64_t seal_tasks(const af_window *window)
 {
     for (size_t m = 0; m < window->loader->input_count; m++) {
         if (window->inputs[m].stack->about.layout != ANNFEED_DENSE)
@@ -249,9 +237,9 @@ int64_t af_window_seal_tasks(const af_window *window)
     return 0;
 }
 
-void af_window_seal(af_window *window, int64_t task)
+static void seal(af_window *window, int64_t task)
 {
-    int64_t tasks = af_max(af_window_seal_tasks(window), 1);
+    int64_t tasks = seal_tasks(window);
     for (int64_t i = window->batch_count * task / tasks;
          i < window->batch_count * (task + 1) / tasks; i++) {
         annfeed_batch *batch = window->batches[i];
@@ -262,6 +250,48 @@ void af_window_seal(af_window *window, int64_t task)
                 af_batch_seal(matrix, window->inputs[m].slots,
                               window->slot_of_position + batch->offset);
         }
+    }
+}
+
+int64_t af_window_task_count(const af_window *window, af_window_step step)
+{
+    switch (step) {
+    case AF_MEASURE: /* for each request: each input, each column of obs, and the codes */
+        return af_window_read_tasks(window) +
+               window->request_count *
+                   (int64_t)(obs_width(window) + (window->annotations->code_columns > 0));
+    case AF_PLAN_FETCH:
+        return window->loader->fetchers > 0;
+    case AF_FETCH:
+        return window->fetch.piece_count;
+    case AF_FILL:
+        return af_window_read_tasks(window) + (int64_t)obs_width(window);
+    case AF_SEAL:
+        return seal_tasks(window);
+    default:
+        return 1;
+    }
+}
+
+annfeed_status af_window_run(af_window *window, af_window_step step, int64_t task,
+                             af_reader *reader, annfeed_error *error)
+{
+    switch (step) {
+    case AF_ARRANGE:
+        return af_window_arrange(window, error);
+    case AF_MEASURE:
+        return measure(window, task, reader, error);
+    case AF_PLAN_FETCH:
+        return plan_fetch(window, error);
+    case AF_FETCH:
+        return fetch_piece(window, task, reader, error);
+    case AF_LAY_OUT:
+        return lay_out(window, error);
+    case AF_FILL:
+        return fill(window, task, reader, error);
+    default:
+        seal(window, task);
+        return ANNFEED_OK;
     }
 }
 

@@ -1,5 +1,5 @@
-/* A window of batches, and the steps that build it. The steps know nothing of threads: those that
- * take a task number may run side by side, the others alone, in the order given here. */
+/* A window of batches, and the steps that build it. The steps know nothing of threads: the tasks of
+ * one may run side by side, once the step before has ended. */
 #ifndef AF_LOAD_WINDOW_H
 #define AF_LOAD_WINDOW_H
 
@@ -12,6 +12,17 @@ enum {
     AF_MAX_WINDOWS_OPEN = 8, /* with those that are only being fetched */
 };
 
+typedef enum {
+    AF_ARRANGE,    /* sorts the rows, and cuts them into requests */
+    AF_MEASURE,    /* reads the rows' lengths and byte ranges, their obs and their codes */
+    AF_PLAN_FETCH, /* if the loader fetches: takes memory for the stored bytes */
+    AF_FETCH,      /* and reads each piece of them */
+    AF_LAY_OUT,    /* takes memory, and gives every row its final address */
+    AF_FILL,       /* decodes the rows to there, and puts each column of obs in order */
+    AF_SEAL,       /* completes the sparse matrices */
+    AF_STEP_COUNT
+} af_window_step;
+
 /* An input of the loader, as one window reads it. */
 typedef struct {
     const af_stack *stack;
@@ -21,6 +32,7 @@ typedef struct {
 
 typedef struct {
     annfeed_loader *loader;
+    af_slab_pool *fetched_slabs;
     int windows_held; /* 1 when the epoch has no other, else 2 */
     size_t bytes;     /* of its batches, once laid out */
     af_annotations *annotations;
@@ -52,7 +64,6 @@ AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batc
                                                  const int64_t *batch_sizes, int64_t batch_count,
                                                  annfeed_error *error);
 
-/* Sorts the rows, and cuts them into requests. */
 AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
 
 /* One for each input and request. */
@@ -61,34 +72,13 @@ static inline int64_t af_window_read_tasks(const af_window *window)
     return window->request_count * (int64_t)window->loader->input_count;
 }
 
-/* For each request: the rows' lengths and byte ranges in each input, each column of their obs, and
- * their codes. */
-int64_t af_window_measure_tasks(const af_window *window);
-AF_MUST_USE annfeed_status af_window_measure(af_window *window, int64_t task, af_reader *reader,
-                                             annfeed_error *error);
+/* Asked once the steps before have ended. It may be 0. */
+int64_t af_window_task_count(const af_window *window, af_window_step step);
+AF_MUST_USE annfeed_status af_window_run(af_window *window, af_window_step step, int64_t task,
+                                         af_reader *reader, annfeed_error *error);
 
-/* If the loader fetches: takes memory for the stored bytes, and reads each of fetch.piece_count
- * pieces of them. */
-AF_MUST_USE annfeed_status af_window_plan_fetch(af_window *window, af_slab_pool *pool,
-                                                annfeed_error *error);
-AF_MUST_USE annfeed_status af_window_fetch(af_window *window, int64_t task, af_reader *reader,
-                                           annfeed_error *error);
-
-/* Takes memory, and gives every row its final place. */
-AF_MUST_USE annfeed_status af_window_lay_out(af_window *window, annfeed_error *error);
-
-/* For each input and request: decodes the rows into place. Then one task for each column of obs.
- */
-int64_t af_window_fill_tasks(const af_window *window);
-AF_MUST_USE annfeed_status af_window_fill(af_window *window, int64_t task, af_reader *reader,
-                                          annfeed_error *error);
-
-/* Frees the stored bytes, which are of no more use then. */
+/* Frees the stored bytes, which are of no more use once the window is filled. */
 void af_window_drop_ranges(af_window *window);
-
-/* Completes the batches, a share for each task. */
-int64_t af_window_seal_tasks(const af_window *window);
-void af_window_seal(af_window *window, int64_t task);
 
 /* Frees all that is left, and leaves the zero value. */
 void af_window_clear(af_window *window);

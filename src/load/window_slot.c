@@ -16,45 +16,12 @@ static annfeed_status draw_rows(af_window_slot *slot, annfeed_error *error)
 static annfeed_status run_step(af_window_slot *slot, int64_t task, af_reader *reader,
                                annfeed_error *error)
 {
-    af_window *window = &slot->window;
-    switch (slot->step) {
-    case AF_ARRANGE:
+    if (slot->step == AF_ARRANGE) {
         af_window_clear(&slot->spent);
         if (slot->epoch->plan)
             AF_TRY(draw_rows(slot, error));
-        return af_window_arrange(window, error);
-    case AF_MEASURE:
-        return af_window_measure(window, task, reader, error);
-    case AF_PLAN_FETCH:
-        return af_window_plan_fetch(window, slot->epoch->fetched_slabs, error);
-    case AF_FETCH:
-        return af_window_fetch(window, task, reader, error);
-    case AF_LAY_OUT:
-        return af_window_lay_out(window, error);
-    case AF_FILL:
-        return af_window_fill(window, task, reader, error);
-    default:
-        af_window_seal(window, task);
-        return ANNFEED_OK;
     }
-}
-
-static int64_t task_count(const af_window_slot *slot)
-{
-    switch (slot->step) {
-    case AF_MEASURE:
-        return af_window_measure_tasks(&slot->window);
-    case AF_PLAN_FETCH:
-        return slot->epoch->fetchers != NULL;
-    case AF_FETCH:
-        return slot->window.fetch.piece_count;
-    case AF_FILL:
-        return af_window_fill_tasks(&slot->window);
-    case AF_SEAL:
-        return af_window_seal_tasks(&slot->window);
-    default:
-        return 1;
-    }
+    return af_window_run(&slot->window, slot->step, task, reader, error);
 }
 
 static bool is_with_fetchers(const af_window_slot *slot)
@@ -92,7 +59,7 @@ static int64_t priority(const af_window_slot *slot)
 static void queue_step(af_window_slot *slot)
 {
     annfeed_epoch *epoch = slot->epoch;
-    slot->job.task_count = task_count(slot);
+    slot->job.task_count = af_window_task_count(&slot->window, slot->step);
     slot->job.priority = priority(slot);
     af_pool_submit(is_with_fetchers(slot) ? epoch->fetchers : epoch->pool, &slot->job);
 }
@@ -106,7 +73,8 @@ void af_window_slot_clear_for_lay_out(af_window_slot *slot)
 void af_window_slot_submit(af_window_slot *slot)
 {
     annfeed_epoch *epoch = slot->epoch;
-    while (!slot->outcome.failed && slot->step < AF_STEP_COUNT && task_count(slot) == 0)
+    while (!slot->outcome.failed && slot->step < AF_STEP_COUNT &&
+           af_window_task_count(&slot->window, slot->step) == 0)
         slot->step++;
     if (slot->outcome.failed || slot->step == AF_STEP_COUNT) {
         if (!slot->outcome.failed && epoch->queue)
@@ -134,7 +102,9 @@ af_window_slot *af_window_slot_prepare(annfeed_epoch *epoch, int windows_held)
     af_latch_close(&epoch->built[epoch->started % epoch->slot_count]);
     *slot = (af_window_slot){
         .epoch = epoch,
-        .window = {.loader = epoch->loader, .windows_held = windows_held},
+        .window = {.loader = epoch->loader,
+                   .fetched_slabs = epoch->fetched_slabs,
+                   .windows_held = windows_held},
         .spent = slot->window,
         .number = epoch->started,
         .job = {.run = run_task, .finish = end_step, .context = slot},

@@ -9,17 +9,6 @@
 #include "load/transform_queue.h"
 #include "sampler/plan.h"
 
-typedef enum {
-    AF_ARRANGE,
-    AF_MEASURE,
-    AF_PLAN_FETCH,
-    AF_FETCH,
-    AF_LAY_OUT,
-    AF_FILL,
-    AF_SEAL,
-    AF_STEP_COUNT
-} af_window_slot_step;
-
 /* Holds one window. Workers own it from its start until it is built; the consumer after that.
  */
 typedef struct {
@@ -28,7 +17,7 @@ typedef struct {
     af_window spent; /* the one before, which a worker frees so that the consumer need not */
     int64_t number;
     af_job job;
-    af_window_slot_step step;
+    af_window_step step;
     atomic_bool half_cleared; /* to be laid out, it must be both fetched and admitted */
     af_outcome outcome;
 } af_window_slot;
