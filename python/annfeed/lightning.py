@@ -1,13 +1,12 @@
 """A data module for PyTorch Lightning."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 try:
@@ -20,32 +19,20 @@ except ImportError as error:
     ) from error
 
 from annfeed import _arguments, _core
+from annfeed._arguments import PathLike
 from annfeed._datamodules import held_out
 from annfeed._datamodules.trainer_batches import Batches, TrainingBatches
-from annfeed.loader import Loader
+from annfeed.abc import Sampler
+from annfeed.collection import DatasetCollection
+from annfeed.loader import _SAMPLER_DEFAULTS, Loader
 from annfeed.samplers import DistributedSampler, SequentialSampler
 from annfeed.samplers._distributed import planned_part
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from annfeed._arguments import PathLike
-    from annfeed.abc import Sampler
-    from annfeed.collection import DatasetCollection
-    from annfeed.samplers._planned import PlannedSampler
-    from annfeed.types import LoaderOutput
+from annfeed.samplers._planned import PlannedSampler
+from annfeed.types import LoaderOutput
 
 __all__ = ["DataModule"]
 
-_SAMPLING = [
-    "batch_sampler",
-    "chunk_size",
-    "preload_nchunks",
-    "batch_size",
-    "shuffle",
-    "drop_last",
-    "rng",
-]
+_SAMPLING = [*_SAMPLER_DEFAULTS, "batch_sampler", "shuffle", "drop_last", "rng"]
 
 
 class DataModule(LightningDataModule):

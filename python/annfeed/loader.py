@@ -13,7 +13,7 @@ from annfeed._epoch.state import load_state, save_state
 from annfeed._epoch.transforms import Transforms
 from annfeed._frameworks import accelerate_loader
 from annfeed._frameworks.torch_base import IterableDataset
-from annfeed._inputs import array_names, files, objects
+from annfeed._inputs import files, objects
 from annfeed._inputs.join import Extras, GeneJoin, LoaderData
 from annfeed._outputs.destination import Destination
 from annfeed.collection import DatasetCollection
@@ -128,8 +128,7 @@ class Loader(IterableDataset):
         transforms = Transforms.parse(
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
-        columns = tuple(dict.fromkeys(_arguments.names("codes", codes)))
-        self._data = LoaderData(Extras(array_names.parse(arrays), columns))
+        self._data = LoaderData(Extras.parse(arrays, codes))
         self._engine = Engine(destination, transforms, threads, bool(direct_io), return_index)
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)

@@ -1,10 +1,8 @@
 """A data module for scvi-tools."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +15,15 @@ except metadata.PackageNotFoundError as error:
 import torch
 
 from annfeed import _arguments
+from annfeed._arguments import PathLike
 from annfeed._datamodules import held_out
 from annfeed._datamodules.scvi_registry import COVARIATES, RegistryAdapter
+from annfeed._datamodules.trainer_batches import Batches
 from annfeed._private_apis import frameworks
+from annfeed.collection import DatasetCollection
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
-
-if TYPE_CHECKING:
-    from annfeed._arguments import PathLike
-    from annfeed._datamodules.trainer_batches import Batches
-    from annfeed.collection import DatasetCollection
-    from annfeed.types import LoaderOutput
+from annfeed.types import LoaderOutput
 
 __all__ = ["SCVIDataModule"]
 

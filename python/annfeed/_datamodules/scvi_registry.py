@@ -1,7 +1,5 @@
 """Gives a model of scvi-tools the genes and category codes that it was made with."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

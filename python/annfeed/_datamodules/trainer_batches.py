@@ -4,22 +4,18 @@ Lightning calls `iter()` more often than it has epochs, and before it knows whic
 run is in. So these iterators are generators, which do nothing until a batch is asked for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
+
+from lightning.pytorch import Trainer
 
 from annfeed._private_apis import frameworks
 from annfeed.loader import Loader
 from annfeed.samplers._distributed import planned_part
 from annfeed.samplers._position import Position
+from annfeed.types import LoaderOutput
 
-if TYPE_CHECKING:
-    from lightning.pytorch import Trainer
-
-    from annfeed.types import LoaderOutput
-
-Convert = Callable[["LoaderOutput[Any]"], dict[str, Any]]
+Convert = Callable[[LoaderOutput[Any]], dict[str, Any]]
 
 
 class Batches:
@@ -68,7 +64,7 @@ class TrainingBatches(Batches):
         self._epoch, self._has_begun = self._epoch + 1, False
         self.loader.set_epoch(self._epoch)
 
-    def follow(self, earlier: TrainingBatches) -> None:
+    def follow(self, earlier: Self) -> None:
         """Begin with the first epoch that the earlier ones have not begun."""
         earlier.loader.set_epoch(earlier._epoch + earlier._has_begun)
         self.load_state_dict(earlier.loader.state_dict())

@@ -4,8 +4,6 @@ Accelerate divides the batches among the ranks itself, reads ahead of the traini
 before each pass sets the epoch to its own count, which starts at 0 in every run.
 """
 
-from __future__ import annotations
-
 import operator
 import weakref
 from typing import Any
@@ -56,10 +54,11 @@ class AccelerateEpochs:
         """Accelerate fills up the ranks' last step with rows from the start of the pass."""
         wrappers = frameworks.accelerate_wrappers()
         shard, dispatcher = map(wrappers.get, ("IterableDatasetShard", "DataLoaderDispatcher"))
+        dispatcher = None if current_worker().total else dispatcher
         if shard is not None and not shard.drop_last:
             step = (shard.batch_size or 1) * (1 if shard.split_batches else shard.num_processes)
             is_uneven = _size_of_pass(sampler, n_obs)[0] % step != 0
-        elif dispatcher is not None and _may_pad(dispatcher):
+        elif dispatcher is not None and not frameworks.accelerate_drops_last(dispatcher):
             # It cuts the first axis, which counts batches if the DataLoader stacks them.
             batches, rows = _size_of_pass(sampler, n_obs)
             counts = (rows, batches) if dispatcher.batch_size else (rows,)
@@ -101,10 +100,6 @@ class AccelerateEpochs:
     def note_state(self, epoch: Any) -> None:
         self._has_loaded_seed, self._count = True, None
         self._wanted = None if epoch is None else int(epoch)
-
-
-def _may_pad(dispatcher: Any) -> bool:
-    return not frameworks.accelerate_drops_last(dispatcher) and not current_worker().total
 
 
 def _size_of_pass(sampler: Sampler, n_obs: int) -> tuple[int, int]:

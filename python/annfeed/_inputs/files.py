@@ -1,7 +1,5 @@
 """A loader's inputs from files and stores, whose annotations the C library reads."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -16,7 +14,7 @@ from annfeed.errors import CorruptDataError, FormatError
 
 
 def from_paths(
-    paths: PathLike | Iterable[PathLike],
+    paths: PathLike | Iterable[Any],
     x: str | Mapping[Any, str],
     obs: str | Iterable[str] | None,
     arrays: Sequence[str],
@@ -29,16 +27,7 @@ def from_paths(
     if not listed:
         raise ValueError("paths is empty: give at least one file")
     where = [places.of(given, options) for given in listed]
-    return from_places(where, places.elements([*map(places.label, where)], x), obs, arrays, allowed)
-
-
-def from_places(
-    where: Sequence[places.Place],
-    chosen: Sequence[str],
-    obs: str | Iterable[str] | None,
-    arrays: Sequence[str],
-    allowed: _arguments.Folders = (),
-) -> list[Input]:
+    chosen = places.elements([*map(places.label, where)], x)
     columns = None if obs is None else _arguments.names("obs", obs)
     open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
     opening = [partial(open_file, *pair) for pair in zip(where, chosen, strict=True)]
@@ -76,6 +65,7 @@ def _datasets_at(
             arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
             reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
             label=label,
+            shared_file=shared,
         )
 
     return [partial(make, *numbered) for numbered in enumerate(names)]

@@ -1,7 +1,5 @@
 """The datasets that a loader is given, each with its annotations."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import threading
@@ -56,15 +54,11 @@ class Input:
     arrays: dict[str, _core.Dataset] = field(default_factory=dict)
     reopen_arrays: dict[str, Opener] = field(default_factory=dict)
     label: str = ""
+    shared_file: SharedFile | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what `reopen_all` restores."""
         return vars(self) | {"dataset": None, "arrays": None}
-
-    @property
-    def shared_file(self) -> SharedFile | None:
-        first = getattr(self.reopen, "args", (None,))[0]
-        return first if isinstance(first, SharedFile) else None
 
     @property
     def n_obs(self) -> int:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from annfeed import _arguments, _core
-from annfeed._inputs.identity import describe_data
 from annfeed._inputs.input import Input, reopen_all
 from annfeed._inputs.obs_join import ObsJoin
 from annfeed._obs import tables
 from annfeed.errors import CorruptDataError, MismatchError
+
+_SAMPLED_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,17 @@ class Extras:
     arrays: tuple[str, ...] = ()
     codes: tuple[str, ...] = ()
 
+    @classmethod
+    def parse(cls, arrays: str | Iterable[str], codes: str | Iterable[str]) -> Extras:
+        columns = _arguments.names("codes", codes)
+        names = ["raw/X" if name == "raw" else name for name in _arguments.names("arrays", arrays)]
+        for name in names:
+            if not re.fullmatch("raw/X|(layers|obsm)/.+", name, re.DOTALL):
+                raise ValueError(
+                    f"arrays takes 'layers/NAME', 'obsm/NAME' and 'raw/X', not {name!r}"
+                )
+        return cls(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(columns)))
+
 
 class Joined:
     """Inputs as the C library reads them."""
@@ -53,12 +68,27 @@ class Joined:
         self.categories = obs.categories(self.source.codes())
         self.warnings = [*obs.warnings, *self.source.warnings()]
         self.obs = obs.window_obs(self.source.obs())
+        named = (
+            entry for entry in inputs if entry.var is not None or isinstance(entry.origin, str)
+        )
         # Read now, while the file's metadata is still as it was opened.
-        self._full_var = _first_with_genes(inputs).full_var if how == "match" else None
+        self._full_var = next(named, inputs[0]).full_var if how == "match" else None
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return describe_data(self.source)
+        """Tell data apart by its shape and a few rows, and so not by where or how it is stored."""
+        layout, _, shape = self.source.describe()
+        count = min(_SAMPLED_ROWS, shape[0])
+        rows = np.unique(np.linspace(0, shape[0] - 1, count).astype(np.int64))
+        digest = hashlib.sha256()
+        epoch = _core.Epoch(_core.Loader((self.source,), 1, True))
+        if len(rows):
+            epoch.submit(rows, np.array([len(rows)], np.int64))
+        for (buffers, *_), *_ in epoch:
+            for buffer in [buffers] if layout == "dense" else buffers[:3]:
+                digest.update(buffer)
+        epoch.close()
+        return {"shape": shape, "rows": digest.hexdigest()[:16]}
 
     @cached_property
     def var(self) -> pd.DataFrame | None:
@@ -139,11 +169,6 @@ class LoaderData:
         return joined
 
 
-def _first_with_genes(inputs: Sequence[Input]) -> Input:
-    named = (entry for entry in inputs if entry.var is not None or isinstance(entry.origin, str))
-    return next(named, inputs[0])
-
-
 def _check_frames(inputs: list[Input], new: list[Input], join: GeneJoin) -> None:
     if any(entry.gives_obs for entry in inputs) and any(entry.lacks_obs for entry in inputs):
         raise MismatchError("some datasets have obs and others do not: give obs for all or none")
@@ -154,10 +179,8 @@ def _check_frames(inputs: list[Input], new: list[Input], join: GeneJoin) -> None
 def _check_var(inputs: list[Input], new: list[Input]) -> None:
     """Refuse var frames that differ in their columns; the C library compares the names."""
     first = next((entry.var for entry in inputs if entry.var is not None), None)
-    for var in (entry.var for entry in new):
-        if first is None or var is None or var is first or not first.index.equals(var.index):
-            continue
-        if not first.equals(var):
+    for var in (entry.var for entry in new if entry.var is not None and entry.var is not first):
+        if first is not None and first.index.equals(var.index) and not first.equals(var):
             raise MismatchError(
                 "the var frames differ, and a batch has only one: drop the columns that differ"
             )

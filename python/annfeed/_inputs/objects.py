@@ -1,9 +1,7 @@
 """A loader's inputs from Python's objects, whose annotations are data frames."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import scipy.sparse
@@ -11,9 +9,6 @@ import scipy.sparse
 from annfeed import _arguments
 from annfeed._inputs import backed, matrices
 from annfeed._inputs.input import Input
-
-if TYPE_CHECKING:
-    import anndata
 
 
 def from_matrix(
@@ -60,15 +55,14 @@ def _detached(part: Any) -> Any:
 
 
 def from_adata(
-    number: int, adata: anndata.AnnData, arrays: Sequence[str], allowed: _arguments.Folders = ()
+    number: int, adata: Any, arrays: Sequence[str], allowed: _arguments.Folders = ()
 ) -> Input:
     if not _arguments.is_instance(adata, "anndata", "AnnData"):
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
     backed.check_sources(adata, allowed)
     # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
-    matrix: Any = adata.X
-    obs: Any = adata.obs
-    var: Any = _detached(adata.var) if adata.is_view else adata.var
+    matrix, obs = adata.X, adata.obs
+    var = _detached(adata.var) if adata.is_view else adata.var
     if matrix is None:
         raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
     entry = from_matrix(number, matrix, obs, var, gives_obs=len(obs.columns) > 0, allowed=allowed)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from annfeed import _core
 from annfeed._inputs.input import Input
-from annfeed._obs import encoding, tables
+from annfeed._obs import tables
+from annfeed._obs.encoding import NO_NAMES, Column, ForeignValues, as_text, encode
 from annfeed._private_apis import pandas_blocks
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class ObsJoin:
         # One frame needs no join, and so keeps all that pandas allows it.
         self._only_frame = inputs[0].obs if len(inputs) == 1 else None
         self._names: dict[str, Hashable] = {}
-        self._foreign: dict[str, encoding.ForeignValues] = {}
+        self._foreign: dict[str, ForeignValues] = {}
         self._nullable_floats: list[str] = []
         self._index: pd.Index[Any] | None = None
         joins_obs = self._gives_obs and self._only_frame is None
@@ -55,14 +56,12 @@ class ObsJoin:
                 encoded[number][name] = key, *part
         indexes = self._encode_indexes(frames, files) if joins_obs else None
         for number, (entry, frame) in enumerate(zip(held, frames, strict=True)):
-            index = indexes[number] if indexes else (None, *encoding.NO_NAMES)
+            index = indexes[number] if indexes else (None, *NO_NAMES)
             own = [encoded[number].pop(name) for name in frame.columns if name in encoded[number]]
             _core.set_obs(entry.dataset, entry.label, (index, *own), not joins_obs)
 
-    def _encode(
-        self, key: str, columns: list[pd.Series[Any]], files: list[Input]
-    ) -> list[encoding.Column]:
-        parts = [encoding.encode(column) for column in columns]
+    def _encode(self, key: str, columns: list[pd.Series[Any]], files: list[Input]) -> list[Column]:
+        parts = [encode(column) for column in columns]
         if all(parts):
             if any(isinstance(column.array, pd.arrays.FloatingArray) for column in columns):
                 self._nullable_floats.append(key)
@@ -72,13 +71,9 @@ class ObsJoin:
                 "data frame, so all of it is read as text"
             )
         else:
-            self._foreign[key], positions = encoding.ForeignValues.of(
-                columns, as_codes=key in self._codes
-            )
+            self._foreign[key], positions = ForeignValues.of(columns, as_codes=key in self._codes)
             return positions
-        return [
-            part or encoding.as_text(column) for part, column in zip(parts, columns, strict=True)
-        ]
+        return [part or as_text(column) for part, column in zip(parts, columns, strict=True)]
 
     def _encode_indexes(
         self, frames: list[pd.DataFrame], files: list[Input]
@@ -90,10 +85,7 @@ class ObsJoin:
             self._index = indexes[0].append(indexes[1:])
             return None
         return [
-            (
-                index.name if isinstance(index.name, str) else None,
-                *(part or encoding.as_text(index)),
-            )
+            (index.name if isinstance(index.name, str) else None, *(part or as_text(index)))
             for index, part in zip(indexes, parts, strict=True)
         ]
 
@@ -142,8 +134,8 @@ def _columns_by_name(
     return found
 
 
-def _encode_names(index: pd.Index[Any]) -> encoding.Column | None:
-    part = encoding.encode(index) if isinstance(index.name, str | None) else None
+def _encode_names(index: pd.Index[Any]) -> Column | None:
+    part = encode(index) if isinstance(index.name, str | None) else None
     return part if part and part.values[0] == "string" else None
 
 

@@ -14,12 +14,9 @@ _OPENED_AT_ONCE = 16
 
 
 def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) -> list[T]:
-    is_local = all(isinstance(place, bytes) for place in where)
-    return [call() for call in calls] if is_local else _at_once(calls)
-
-
-def _at_once(calls: Sequence[Callable[[], T]]) -> list[T]:
-    """An executor's threads would keep the interpreter from exiting while a server stalls."""
+    if all(isinstance(place, bytes) for place in where):
+        return [call() for call in calls]
+    # An executor's threads would keep the interpreter from exiting while a server stalls.
     futures: list[Future[T]] = [Future() for _ in calls]
     waiting = deque(zip(calls, futures, strict=True))
 

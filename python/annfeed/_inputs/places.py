@@ -1,7 +1,5 @@
 """Where data lies: at a path, which the C library reads itself, or in a store that we serve."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

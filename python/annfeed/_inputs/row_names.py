@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core
+from annfeed._inputs.input import Input
 from annfeed._obs import tables
-
-if TYPE_CHECKING:
-    from annfeed._inputs.input import Input
 
 PerRow: TypeAlias = "NDArray[Any] | pd.Series[Any]"
 Names = tuple[str, ...]

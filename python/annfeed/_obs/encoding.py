@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -76,9 +76,7 @@ class ForeignValues:
     values: pd.Series[Any]
 
     @classmethod
-    def of(
-        cls, columns: Sequence[pd.Series[Any]], *, as_codes: bool
-    ) -> tuple[ForeignValues, list[Column]]:
+    def of(cls, columns: Sequence[pd.Series[Any]], *, as_codes: bool) -> tuple[Self, list[Column]]:
         """Return them, and what stands for each column. Equal values share a position only where
         they become categories, since not every object can be compared."""
         lists = [_categories(column) if _is_categorical(column) else column for column in columns]

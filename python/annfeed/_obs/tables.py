@@ -113,7 +113,11 @@ def _arrow_cut(like: Any, convert: Callable[[_Values], Any], values: _Values) ->
 
 def _string_dtype(column: _Column) -> pd.StringDtype | None:
     _, _, nullable, missing_is_nan, _, _ = column
-    return _nullable_string_dtype(missing_is_nan) if nullable else _default_string_dtype()
+    default = _default_string_dtype()
+    if not nullable:
+        return default
+    # Before pandas 3, anndata reads every nullable string as "string".
+    return pd.StringDtype(na_value=np.nan) if missing_is_nan and default else pd.StringDtype()
 
 
 def _default_string_dtype() -> pd.StringDtype | None:
@@ -122,26 +126,15 @@ def _default_string_dtype() -> pd.StringDtype | None:
     return dtype if isinstance(dtype, pd.StringDtype) else None
 
 
-def _nullable_string_dtype(missing_is_nan: bool) -> pd.StringDtype:
-    # Before pandas 3, anndata reads every nullable string as "string".
-    if missing_is_nan and _default_string_dtype() is not None:
-        return pd.StringDtype(na_value=np.nan)
-    return pd.StringDtype()
-
-
 def _numbers(values: _Values) -> NDArray[Any]:
     return np.frombuffer(values[1], values[0])
-
-
-def _missing(values: _Values, length: int) -> NDArray[np.bool_]:
-    return np.zeros(length, np.bool_) if values[3] is None else np.frombuffer(values[3], np.bool_)
 
 
 def _any_missing(values: _Values) -> NDArray[np.bool_] | None:
     """Return which values are missing, or None if none is."""
     if values[3] is None or values[3].count(0) == len(values[3]):
         return None
-    return _missing(values, 0)
+    return np.frombuffer(values[3], np.bool_)
 
 
 def _categorical(dtype: pd.CategoricalDtype, codes: _Values) -> pd.Categorical:
@@ -150,7 +143,7 @@ def _categorical(dtype: pd.CategoricalDtype, codes: _Values) -> pd.Categorical:
 
 def _nullable_numbers(values: _Values) -> Any:
     numbers = _numbers(values)
-    missing = _missing(values, len(numbers))
+    missing = np.frombuffer(values[3] or bytearray(len(numbers)), np.bool_)
     if numbers.dtype.kind == "b":
         return pd.arrays.BooleanArray(numbers, missing)
     if numbers.dtype.kind in "iu":

@@ -88,12 +88,7 @@ def kind_of(store: Any) -> str:
     return next(each.__name__ for each in reversed(type(store).__mro__) if "Store" in each.__name__)
 
 
-def arguments_of(store: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    positional, named = store.__getnewargs_ex__()
-    return positional, named
-
-
 def rebuilt(store: Any, **changes: Any) -> Any:
     """Return a store like that one, which `functions()` takes."""
-    positional, named = arguments_of(store)
+    positional, named = store.__getnewargs_ex__()
     return getattr(functions()._store, kind_of(store))(*positional, **named | changes)

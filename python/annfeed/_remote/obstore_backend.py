@@ -1,7 +1,5 @@
 """The backend for object stores and web servers, through obstore."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time
@@ -28,7 +26,9 @@ _MOST_PARTS = 9_000
 _PARTS_AT_ONCE = 2
 
 
-def _found(meta: Mapping[str, Any]) -> Found:
+def _found(meta: Mapping[str, Any] | None) -> Found:
+    if meta is None:
+        return Found()
     # Replicas and caches give one object different dates.
     identity = meta["e_tag"] or meta["last_modified"].timestamp(), meta["size"]
     return Found(True, meta["size"], service.version_of(repr(identity).encode()))
@@ -78,8 +78,7 @@ class ObstoreBackend:
             return None
 
     async def _head(self, key: str) -> Found:
-        meta = await self._meta(key)
-        return Found() if meta is None else _found(meta)
+        return _found(await self._retried(self._meta, key))
 
     async def _get(self, key: str, part: Any = None) -> Found:
         options = None if part is None else {"range": part}
@@ -110,7 +109,7 @@ class ObstoreBackend:
     async def find(self, key: str, tail: int) -> Found:
         try:
             found = await self._get_part(key, {"suffix": tail}) if tail else None
-            return found or await self._retried(self._head, key)
+            return found or await self._head(key)
         except Exception as error:
             if obstore_errors.is_denial(error) and await absence.is_evident(
                 key, self._read_if_allowed, self._may_list
@@ -121,7 +120,7 @@ class ObstoreBackend:
     async def read(self, key: str, offset: int, size: int, version: int) -> Found:
         if found := await self._get_part(key, (offset, offset + size)):
             return found
-        found = await self._retried(self._head, key)
+        found = await self._head(key)
         if not found.exists or found.version != version:
             return found
         if size == found.size:
@@ -211,7 +210,7 @@ class ObstoreBackend:
         async def attempt() -> None:
             nonlocal sent
             meta = await self._meta(key)
-            if service.is_unchanged(Found() if meta is None else _found(meta), replaced):
+            if service.is_unchanged(_found(meta), replaced):
                 sent += 1
                 if await self._replace(key, file, meta):
                     return
@@ -270,5 +269,5 @@ def at_url(root: str, options: Mapping[str, Any]) -> ObstoreBackend:
 
 def in_store(store: Any, read_only: bool) -> ObstoreBackend:
     """Return the backend for a store of obstore's, with our defaults where it has no settings."""
-    options = obstore_extension.arguments_of(store)[1]
+    options = store.__getnewargs_ex__()[1]
     return ObstoreBackend(partial(obstore_extension.rebuilt, store), options, read_only=read_only)

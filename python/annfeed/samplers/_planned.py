@@ -5,7 +5,7 @@ import operator
 import weakref
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from annfeed import _arguments, _core, _requests
 from annfeed._inputs import row_names
+from annfeed._inputs.join import LoaderData
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
 from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
-
-if TYPE_CHECKING:
-    from annfeed._inputs.join import LoaderData
 
 
 class _Restored(NamedTuple):
@@ -41,7 +39,7 @@ class PlannedSampler(Sampler):
     _one_class_per_batch = False
     _ranks = Ranks()
     _sharers = 0  # the ranks among which it or Accelerate divides each epoch; 0 outside such runs
-    _data: "weakref.ref[LoaderData] | None" = None
+    _data: weakref.ref[LoaderData] | None = None
 
     def __init__(
         self,
@@ -134,7 +132,7 @@ class PlannedSampler(Sampler):
     def _check_runs(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
         """Raise ValueError if the rows cannot be read in chunks."""
 
-    def _serve(self, data: "LoaderData") -> None:
+    def _serve(self, data: LoaderData) -> None:
         """Look up names in this data from now on. Several loaders may share a sampler."""
         if self._data is None or self._data() is not data:
             self._data, self._cached = weakref.ref(data), None

@@ -1,9 +1,7 @@
 """How far an epoch has got, in a form that does not depend on who asks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from annfeed import _core
 from annfeed.samplers._epoch_counter import Worker
@@ -28,7 +26,7 @@ class Position:
     batches: int = 0  # that this process has handed out since then
     rows: str = ""  # the digest of the population; empty between passes
 
-    def taken_up(self, ranks: Ranks, worker: Worker) -> Position:
+    def taken_up(self, ranks: Ranks, worker: Worker) -> "Position":
         """Return the position from which this process goes on."""
         *earlier, (total, equal, batches) = self.runs
         same_ranks = (total, equal) == (ranks.total, ranks.equal)
@@ -66,7 +64,7 @@ class Position:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Position:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         runs = [
             (_count("ranks", total), bool(_count("equal shares", equal)), _count("batches", taken))
             for total, equal, taken in state["runs"]
