@@ -81,6 +81,12 @@ void af_names_free(af_names *names)
     *names = (af_names){0};
 }
 
+bool af_lies_in(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return af_starts_with(path, folder) && (folder[length - 1] == '/' || strchr("/", path[length]));
+}
+
 char *af_path_join(const char *parent, const char *child)
 {
     return af_format("%s%s%s", parent, *parent && *child ? "/" : "", child);

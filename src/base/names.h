@@ -29,6 +29,9 @@ void af_names_free(af_names *names);
 
 bool af_starts_with(const char *text, const char *prefix);
 
+/* Or is that folder. Compares the paths as they are written. */
+bool af_lies_in(const char *path, const char *folder);
+
 /* "parent/child", or whichever is not empty; NULL when out of memory. */
 char *af_path_join(const char *parent, const char *child);
 

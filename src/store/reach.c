@@ -76,17 +76,10 @@ void af_reach_release(af_reach *reach)
     }
 }
 
-/* Or is that folder. */
-static bool lies_in(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-    return af_starts_with(path, folder) && (folder[length - 1] == '/' || strchr("/", path[length]));
-}
-
 static bool is_allowed(const af_reach *reach, const char *real)
 {
     for (size_t i = 0; i < reach->allowed.count; i++) {
-        if (lies_in(real, reach->allowed.items[i]))
+        if (af_lies_in(real, reach->allowed.items[i]))
             return true;
     }
     return false;
@@ -97,7 +90,7 @@ annfeed_status af_reach_check_named(const af_reach *reach, const char *path, boo
 {
     char real[PATH_MAX];
     AF_TRY(resolve(path, real, error));
-    if (reach && (is_allowed(reach, real) || (is_hdf5 && lies_in(real, reach->home))))
+    if (reach && (is_allowed(reach, real) || (is_hdf5 && af_lies_in(real, reach->home))))
         return ANNFEED_OK;
     return af_fail(error, ANNFEED_ERROR_REFUSED, "%s: it is not read, because %s; " ALLOW_IT, real,
                    is_hdf5 ? "it lies outside the input's folder"
@@ -145,7 +138,7 @@ static annfeed_status check_link(const af_reach *reach, const char *path, const 
 {
     char real[PATH_MAX];
     AF_TRY(resolve(path, real, error));
-    if (lies_in(real, reach->home) || is_allowed(reach, real) || names_by_checksum(path, real) ||
+    if (af_lies_in(real, reach->home) || is_allowed(reach, real) || names_by_checksum(path, real) ||
         mirrors_a_store(reach, key, real))
         return ANNFEED_OK;
     return af_fail(error, ANNFEED_ERROR_REFUSED,

@@ -226,12 +226,6 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     return list_contents(found, part, error);
 }
 
-/* Or is that folder. Both paths are resolved. */
-static bool lies_in(const char *path, const char *folder)
-{
-    return af_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
-}
-
 annfeed_status af_input_open(const annfeed_shuffle_input *given,
                              const annfeed_shuffle_options *options, annfeed_file **file,
                              annfeed_error *error)
@@ -261,7 +255,7 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
     input->part_count = input->file->names.count;
     inputs->part_count += input->part_count;
     const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
-    if (base && input != inputs->items && lies_in(input->real_path, base))
+    if (base && input != inputs->items && af_lies_in(input->real_path, base))
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: it is part of the output, whose rows would be doubled; to shuffle a "
                        "collection again, give another output",
@@ -350,7 +344,7 @@ annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *fold
     const af_input *holder = NULL;
     for (size_t i = inputs->has_base; place && i < inputs->count; i++) {
         /* A folder of h5ad files may hold other things. */
-        if (inputs->items[i].file->tree && lies_in(place, inputs->items[i].real_path))
+        if (inputs->items[i].file->tree && af_lies_in(place, inputs->items[i].real_path))
             holder = &inputs->items[i];
     }
     free(resolved);

@@ -11,8 +11,8 @@
 
 /* The genes of X and its layers, or those of raw. */
 typedef struct {
-    af_genes genes;   /* its source's */
-    af_values shared; /* see af_genes_rank_shared */
+    const af_genes *genes; /* its source's */
+    af_values shared;      /* see af_genes_rank_shared */
     af_var *var;
 } af_gene_space;
 
@@ -27,8 +27,8 @@ typedef struct {
 typedef struct {
     const char *path; /* in the output */
     af_matrix_share *shares;
-    af_stack stack;    /* its source's */
-    bool keeps_totals; /* since some rows' values no longer add up to them */
+    const af_stack *stack; /* its source's */
+    bool keeps_totals;     /* since some rows' values no longer add up to them */
 } af_joined_matrix;
 
 /* The zero value can be freed, as can what a failed call leaves. */
@@ -41,7 +41,7 @@ typedef struct af_join {
     af_names table_paths;     /* "obs" first */
     annfeed_table **tables;
     af_gene_space main;
-    af_gene_space raw; /* its var is NULL unless there is a raw */
+    af_gene_space raw; /* its genes and var are NULL unless there is a raw */
     af_row_notes notes;
 } af_join;
 

@@ -150,7 +150,7 @@ static annfeed_status check_channels(const joining *work, annfeed_error *error)
     for (size_t part = 0; !af_join_x(join) && part < join->part_count; part++) {
         const af_stack_part *genes = &join->sources[0]->x.parts[part];
         for (size_t i = 0; genes->genes && i < join->matrix_paths.count; i++) {
-            const af_matrix *images = join->matrices[i].stack.parts[part].matrix;
+            const af_matrix *images = join->matrices[i].stack->parts[part].matrix;
             if (images->about.ndim > 2 && images->about.shape[1] == genes->matrix->about.shape[1])
                 return af_fail(error, ANNFEED_ERROR_MISMATCH,
                                "%s: var names its channels, which cannot be chosen or aligned; "
@@ -190,11 +190,11 @@ static annfeed_status take_result(joining *work, af_names *warnings, annfeed_err
     for (size_t i = 0; i < x->warnings.count; i++)
         AF_TRY(af_names_add(warnings, x->warnings.items[i], error));
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
-        af_stack *stack = &join->matrices[i].stack;
-        *stack = join->sources[i + 1 - work->first_array]->x;
+        af_stack *stack = &join->sources[i + 1 - work->first_array]->x;
+        join->matrices[i].stack = stack;
+        /* SciPy, and so anndata, cannot hold sparse float16. */
         if (stack->about.layout != ANNFEED_DENSE && stack->about.dtype == ANNFEED_FLOAT16)
-            stack->about.dtype =
-                ANNFEED_FLOAT32; /* SciPy, and so anndata, cannot hold the former */
+            stack->about.dtype = ANNFEED_FLOAT32;
     }
     AF_TRY(check_channels(work, error));
     int64_t raw = af_names_find(&work->joiner->paths, "raw/X");
@@ -202,7 +202,7 @@ static annfeed_status take_result(joining *work, af_names *warnings, annfeed_err
         [AF_SPACE_X] = x, [AF_SPACE_RAW] = raw < 0 ? NULL : join->sources[raw]};
     af_gene_space *spaces[] = {[AF_SPACE_X] = &join->main, [AF_SPACE_RAW] = &join->raw};
     for (size_t i = 0; i < AF_COUNT(spaces) && sources[i]; i++) {
-        memcpy(&spaces[i]->genes, sources[i]->genes, sizeof spaces[i]->genes);
+        spaces[i]->genes = sources[i]->genes;
         AF_TRY(af_genes_rank_shared(sources[i]->genes, &work->joiner->surveys[i],
                                     &spaces[i]->shared, error));
         af_survey_free(&work->joiner->surveys[i]); /* which holds the names a second time */

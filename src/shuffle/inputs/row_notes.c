@@ -13,10 +13,10 @@ static annfeed_status add_note(af_row_notes *notes, af_row_note note, annfeed_er
 /* Whether some row's values will not add up to what they did in its input. */
 static bool loses_totals(const af_joined_matrix *joined)
 {
-    const annfeed_matrix *about = &joined->stack.about;
+    const annfeed_matrix *about = &joined->stack->about;
     bool loses = false;
-    for (size_t i = 0; i < joined->stack.part_count; i++) {
-        const af_stack_part *part = &joined->stack.parts[i];
+    for (size_t i = 0; i < joined->stack->part_count; i++) {
+        const af_stack_part *part = &joined->stack->parts[i];
         loses |= joined->shares[i].totals.total != NULL;
         if (part->genes)
             loses |= part->genes->kept < af_column_count(&part->matrix->about) ||

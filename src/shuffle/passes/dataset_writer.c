@@ -54,7 +54,7 @@ static annfeed_status write_elements(const af_dataset_writer *writer, af_names *
                            af_output_index(writer->job, i), error));
     }
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
-        const annfeed_matrix *about = &join->matrices[i].stack.about;
+        const annfeed_matrix *about = &join->matrices[i].stack->about;
         AF_TRY(af_names_add(nodes, join->matrices[i].path, error));
         if (about->layout != ANNFEED_DENSE)
             AF_TRY(af_write_sparse_group(to, join->matrices[i].path, ANNFEED_CSR,

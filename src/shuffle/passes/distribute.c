@@ -32,7 +32,7 @@ static int64_t range_rows(const af_shuffle_job *job, size_t part)
     int64_t rows = (int64_t)((double)(PIECES_PER_RANGE * job->budget.piece_bytes) / row_bytes);
     int64_t band = 1;
     for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
-        const af_matrix *matrix = job->join.matrices[i].stack.parts[part].matrix;
+        const af_matrix *matrix = job->join.matrices[i].stack->parts[part].matrix;
         const af_array *array = matrix->values;
         double band_bytes =
             (double)array->chunk_shape[0] * (double)af_array_stored_bytes(array, array->row_items);

@@ -59,7 +59,7 @@ static annfeed_status measure(intake *work, const af_row_field *field, int64_t *
     if (af_row_field_is_of_matrix(field)) {
         af_row_request request = request_for(work, field->owner);
         if (field->role != AF_FIELD_INDICES)
-            AF_TRY(af_stack_measure(reader, &join->matrices[field->owner].stack, &request, error));
+            AF_TRY(af_stack_measure(reader, join->matrices[field->owner].stack, &request, error));
         for (int64_t i = 0; i < range->count; i++)
             *items += request.slots[i].length;
     } else if (field->role != AF_FIELD_MASK && field->role != AF_FIELD_NOTE) {
@@ -101,7 +101,7 @@ static annfeed_status read_matrix(const intake *work, const af_row_field *field,
                                   af_row_field_rows *target, annfeed_error *error)
 {
     const af_joined_matrix *joined = &work->job->join.matrices[field->owner];
-    const af_stack *stack = &joined->stack;
+    const af_stack *stack = joined->stack;
     af_reader *reader = &work->worker->reader;
     af_row_request request = request_for(work, field->owner);
     bool sparse = field->role == AF_FIELD_VALUES;

@@ -62,7 +62,7 @@ static annfeed_status add_matrix(const listing *list, size_t number, annfeed_err
     const af_shuffle_job *job = list->job;
     const af_row_field *field = &job->fields.items[number];
     const af_joined_matrix *joined = &job->join.matrices[field->owner];
-    const annfeed_matrix *about = &joined->stack.about;
+    const annfeed_matrix *about = &joined->stack->about;
     if (field->role == AF_FIELD_DENSE) {
         af_array_format format = matrix_format(list, about->dtype, 1,
                                                (double)field->row_items * (double)field->item_size);

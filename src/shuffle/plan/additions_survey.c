@@ -69,14 +69,10 @@ static annfeed_status add(survey *work, af_addition_kind kind, const char *path,
     return AF_KEEP(work->summed->path, af_copy_string(path), error);
 }
 
-static bool lies_in(const char *path, const char *group)
-{
-    return af_starts_with(path, group) && path[strlen(group)] == '/';
-}
-
 static bool is_about_genes(const char *path)
 {
-    return lies_in(path, "varm") || lies_in(path, "varp") || lies_in(path, "raw/varm");
+    return af_starts_with(path, "varm/") || af_starts_with(path, "varp/") ||
+           af_starts_with(path, "raw/varm/");
 }
 
 static annfeed_status check_has_no_rows(survey *work, const af_object *file, annfeed_error *error)
@@ -101,7 +97,7 @@ static annfeed_status sum_file(void *context, const af_object *file, annfeed_err
 {
     survey *work = context;
     af_addition *sum = work->summed;
-    if (af_is_node_file(file) && !lies_in(sum->path, "uns") && !is_about_genes(sum->path))
+    if (af_is_node_file(file) && !af_starts_with(sum->path, "uns/") && !is_about_genes(sum->path))
         AF_TRY(check_has_no_rows(work, file, error));
     sum->hash = af_hash(sum->hash, af_text_bytes(file->key + strlen(sum->dataset)));
     sum->bytes += file->size;
@@ -117,15 +113,15 @@ static annfeed_status sum_file(void *context, const af_object *file, annfeed_err
 /* Why a node that is not written anew cannot be copied either; or NULL. */
 static const char *obstacle(const survey *work, const char *path, bool is_in_frame)
 {
-    const af_var *var = lies_in(path, "raw") ? work->join->raw.var : work->join->main.var;
+    const af_var *var = af_starts_with(path, "raw/") ? work->join->raw.var : work->join->main.var;
     if (is_in_frame)
         return "its table does not list it as a column; add it to the table's attribute "
                "column-order, or delete it";
-    if (lies_in(path, "obsp"))
+    if (af_starts_with(path, "obsp/"))
         return "it relates the rows of one dataset, which the append spreads over all; save it "
                "elsewhere and delete it";
-    if (lies_in(path, "obsm") || lies_in(path, "layers") || strcmp(path, "X") == 0 ||
-        strcmp(path, "raw") == 0)
+    if (af_starts_with(path, "obsm/") || af_starts_with(path, "layers/") ||
+        strcmp(path, "X") == 0 || strcmp(path, "raw") == 0)
         return "it is of a kind that cannot move with its rows; store it as an array or a data "
                "frame in obsm, or save it elsewhere and delete it";
     if (is_about_genes(path) && !af_var_suits_base(var))
@@ -201,7 +197,7 @@ static annfeed_status visit_node(survey *work, const char *key, const char *path
     bool is_frame = af_json_says(attributes, "encoding-type", "dataframe");
     bool is_mapping = !is_array && (af_json_says(attributes, "encoding-type", "dict") ||
                                     af_json_says(attributes, "encoding-type", ""));
-    if (lies_in(path, AF_PROVENANCE) || (is_array && strcmp(path, AF_PROVENANCE) == 0))
+    if (af_starts_with(path, AF_PROVENANCE "/") || (is_array && strcmp(path, AF_PROVENANCE) == 0))
         return refuse(work, path,
                       "annfeed writes " AF_PROVENANCE " anew; move it to another place in uns",
                       error);

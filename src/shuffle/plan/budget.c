@@ -48,9 +48,9 @@ static double packed_index_bytes(const annfeed_matrix *matrix, double nonzeros)
 static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total)
 {
     const af_matrix_share *share = &joined->shares[part];
-    const annfeed_matrix *own = &joined->stack.parts[part].matrix->about;
-    const annfeed_matrix *about = &joined->stack.about;
-    const af_gene_map *map = joined->stack.parts[part].genes;
+    const annfeed_matrix *own = &joined->stack->parts[part].matrix->about;
+    const annfeed_matrix *about = &joined->stack->about;
+    const af_gene_map *map = joined->stack->parts[part].genes;
     double kept = map ? (double)map->kept / (double)af_max(own->shape[1], 1) : 1;
     double size = (double)annfeed_dtype_size(about->dtype);
     double stored = share->sample.stored_bytes;
@@ -171,12 +171,12 @@ static double largest_chunk(const af_join *join, const annfeed_shuffle_options *
     double largest = 0;
     for (const af_joined_matrix *joined = join->matrices;
          joined < join->matrices + join->matrix_paths.count; joined++) {
-        double row_bytes = (double)af_stack_mean_row_bytes(&joined->stack) /
-                           (joined->stack.about.layout == ANNFEED_DENSE ? 1 : 2);
-        int64_t rows = af_min(af_chunk_rows(options, row_bytes), joined->stack.about.shape[0]);
+        double row_bytes = (double)af_stack_mean_row_bytes(joined->stack) /
+                           (joined->stack->about.layout == ANNFEED_DENSE ? 1 : 2);
+        int64_t rows = af_min(af_chunk_rows(options, row_bytes), joined->stack->about.shape[0]);
         largest = fmax(largest, (double)rows * row_bytes);
         for (size_t part = 0; part < join->part_count; part++) {
-            const af_array *array = joined->stack.parts[part].matrix->values;
+            const af_array *array = joined->stack->parts[part].matrix->values;
             if (!af_array_is_raw(array))
                 largest = fmax(largest, (double)af_array_stored_bytes(array, array->chunk_items));
         }
@@ -203,7 +203,8 @@ static void count_threads(const af_join *join, const annfeed_shuffle_options *op
 /* Gene lists and categories are held throughout, and every array has its description. */
 static size_t standing_bytes(const af_join *join)
 {
-    size_t bytes = af_genes_bytes(&join->main.genes) + af_genes_bytes(&join->raw.genes);
+    size_t bytes =
+        af_genes_bytes(join->main.genes) + (join->raw.genes ? af_genes_bytes(join->raw.genes) : 0);
     bytes += join->part_count * join->matrix_paths.count * 3 * ARRAY_BYTES;
     for (size_t i = 0; i < join->table_paths.count; i++) {
         const annfeed_table *table = join->tables[i];

@@ -68,7 +68,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
     AF_CHECK(af_json_set(entry, AF_INPUT_NAMES, af_json_string(text), error));
     if (job->join.matrix_paths.count > 0) {
         const annfeed_matrix *own =
-            &job->join.matrices[0].stack.parts[input->first_part].matrix->about;
+            &job->join.matrices[0].stack->parts[input->first_part].matrix->about;
         const char *sparse = own->layout == ANNFEED_CSR ? "csr" : "csc";
         (void)snprintf(text, sizeof text, "%s %s %" PRId64,
                        own->layout == ANNFEED_DENSE ? "dense" : sparse,
@@ -95,7 +95,7 @@ static const af_column *labels_of(const af_shuffle_job *job, size_t part)
 {
     const af_column *column = af_dataframe_column(job->inputs.parts[part].obs, AF_SOURCE_COLUMN);
     for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
-        if (job->join.matrices[i].stack.parts[part].matrix->about.layout == ANNFEED_CSC)
+        if (job->join.matrices[i].stack->parts[part].matrix->about.layout == ANNFEED_CSC)
             return NULL;
     }
     return column && af_column_dtype(column) == ANNFEED_STRING ? column : NULL;
@@ -191,7 +191,7 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *wor
         return ANNFEED_OK;
     annfeed_status status = ANNFEED_OK;
     for (size_t i = 0; i < join->matrix_paths.count && status == ANNFEED_OK; i++) {
-        af_tally tally = {join->matrices[i].stack.parts[part], i,
+        af_tally tally = {join->matrices[i].stack->parts[part], i,
                           input->file->is_collection ? find_labels : NULL, &rows,
                           counted->sums[&join->matrices[i] != af_join_x(join)]};
         status = af_tally_matrix(&tally, work->parallel, worker, error);

@@ -40,7 +40,7 @@ annfeed_status af_row_fields_list(const af_join *join, af_row_fields *fields, an
         elements += af_table_width(join->tables[table]);
     AF_TRY(AF_NEW(fields->items, 2 * elements, error));
     for (size_t i = 0; i < join->matrix_paths.count; i++)
-        add_matrix(fields, i, &join->matrices[i].stack.about);
+        add_matrix(fields, i, &join->matrices[i].stack->about);
     for (size_t table = 0; table < join->table_paths.count; table++) {
         for (size_t column = 0; column < join->tables[table]->names.count; column++)
             add_column(fields, table, column, annfeed_table_column(join->tables[table], column));

@@ -160,7 +160,7 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
     hash = hash_text(hash_text(hash, ANNFEED_VERSION), options->compressors);
     hash = hash_selection(hash_selection(hash_selection(hash, options->groupby), options->obs),
                           options->arrays);
-    annfeed_values genes = af_values_view(&job->join.main.genes.names);
+    annfeed_values genes = af_values_view(&job->join.main.genes->names);
     for (int64_t i = 0; i < genes.length; i++)
         hash = af_hash(hash, af_item(&genes, i));
     for (const af_input *input = job->inputs.items; input < job->inputs.items + job->inputs.count;
