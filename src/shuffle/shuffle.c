@@ -19,7 +19,7 @@ typedef struct {
     af_parallel *parallel;
     af_rows *rows;
     af_additions additions;
-    af_worker_dirs lease; /* these two only with a runner */
+    af_worker_dirs dirs; /* these two only with a runner */
     af_buffer ticket;
     annfeed_shuffle_summary summary;
 } shuffling;
@@ -73,21 +73,21 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
 }
 
 /* Also shuts out the workers of an interrupted run. */
-static annfeed_status admit_workers(shuffling *run, annfeed_error *error)
+static annfeed_status grant_worker_dirs(shuffling *run, annfeed_error *error)
 {
     const char *drafts = af_transaction_drafts(run->transaction);
     af_worker_dirs_revoke(run->job.scratch, drafts);
     if (!run->job.options.runner.start)
         return ANNFEED_OK;
-    AF_TRY(af_worker_dirs_grant(run->job.scratch, drafts, &run->lease, error));
-    return af_ticket_write(&run->job, &run->lease, &run->ticket, error);
+    AF_TRY(af_worker_dirs_grant(run->job.scratch, drafts, &run->dirs, error));
+    return af_ticket_write(&run->job, &run->dirs, &run->ticket, error);
 }
 
-static void dismiss_workers(shuffling *run)
+static void revoke_worker_dirs(shuffling *run)
 {
-    if (run->lease.scratch)
+    if (run->dirs.scratch)
         af_worker_dirs_revoke(run->job.scratch, af_transaction_drafts(run->transaction));
-    af_worker_dirs_free(&run->lease);
+    af_worker_dirs_free(&run->dirs);
 }
 
 static annfeed_status find_renames(shuffling *run, annfeed_error *error)
@@ -138,7 +138,7 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
         return ANNFEED_OK;
     --*awaited;
     af_parallel_advance(run->parallel, af_task_rows(&run->job, task));
-    AF_TRY(af_worker_dirs_take_result(&run->lease, task, folder, error));
+    AF_TRY(af_worker_dirs_take_result(&run->dirs, task, folder, error));
     return accept_result(run, task, folder, error);
 }
 
@@ -213,7 +213,7 @@ static annfeed_status commit(shuffling *run, annfeed_error *error)
     summary->datasets = af_dataset_count(&job->order);
     summary->renamed_rows = af_renames_count(job->renames);
     summary->seed = job->options.seed;
-    dismiss_workers(run);
+    revoke_worker_dirs(run);
     af_job_close_files(job);
     return af_transaction_commit(run->transaction, job->record.entry, &summary->bytes, error);
 }
@@ -225,7 +225,7 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(af_transaction_begin(output, &job->options, &run->transaction, error));
     AF_TRY(prepare(run, inputs, count, output, error));
     AF_TRY(start(run, error));
-    AF_TRY(admit_workers(run, error));
+    AF_TRY(grant_worker_dirs(run, error));
     AF_TRY(find_renames(run, error));
     AF_TRY(run_stage(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
     AF_TRY(run_stage(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
@@ -253,7 +253,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     af_parallel_free(run.parallel);
     af_rows_free(run.rows);
     af_additions_free(&run.additions);
-    dismiss_workers(&run);
+    revoke_worker_dirs(&run);
     af_buffer_free(&run.ticket);
     af_job_close_files(&run.job);
     if (status != ANNFEED_OK && af_spill_is_damaged(error))

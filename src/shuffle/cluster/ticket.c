@@ -15,7 +15,7 @@ static annfeed_status put_text(af_buffer *bytes, const char *text, annfeed_error
     return af_buffer_append(bytes, text, strlen(text) + 1, error);
 }
 
-annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *lease,
+annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *dirs,
                                af_buffer *bytes, annfeed_error *error)
 {
     char origin[PATH_MAX];
@@ -31,7 +31,7 @@ annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *
     };
     AF_TRY(put_text(bytes, ANNFEED_VERSION, error));
     AF_TRY(af_buffer_append(bytes, &numbers, sizeof numbers, error));
-    const char *paths[] = {origin, job->scratch, lease->scratch, lease->drafts};
+    const char *paths[] = {origin, job->scratch, dirs->scratch, dirs->drafts};
     for (size_t i = 0; i < AF_COUNT(paths); i++)
         AF_TRY(put_text(bytes, paths[i], error));
     const char *layout;
@@ -82,8 +82,8 @@ annfeed_status af_ticket_read(annfeed_ticket given, af_ticket *ticket, annfeed_e
         return fail_damaged(error);
     memcpy(&ticket->numbers, rest.data, sizeof ticket->numbers);
     rest = (af_bytes){rest.data + sizeof ticket->numbers, rest.size - sizeof ticket->numbers};
-    char **paths[] = {&ticket->origin, &ticket->scratch, &ticket->lease.scratch,
-                      &ticket->lease.drafts};
+    char **paths[] = {&ticket->origin, &ticket->scratch, &ticket->dirs.scratch,
+                      &ticket->dirs.drafts};
     for (size_t i = 0; i < AF_COUNT(paths); i++) {
         AF_TRY(take_text(&rest, &text, error));
         AF_TRY(AF_KEEP(*paths[i], af_ticket_resolve(ticket, text), error));
@@ -97,5 +97,5 @@ void af_ticket_free(af_ticket *ticket)
     json_object_put(ticket->base_layout);
     free(ticket->origin);
     free(ticket->scratch);
-    af_worker_dirs_free(&ticket->lease);
+    af_worker_dirs_free(&ticket->dirs);
 }

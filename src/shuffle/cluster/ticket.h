@@ -18,11 +18,11 @@ typedef struct {
     af_ticket_numbers numbers;
     char *origin; /* the folder that relative paths start from; the others are absolute */
     char *scratch;
-    af_worker_dirs lease;
+    af_worker_dirs dirs;
     json_object *base_layout;
 } af_ticket;
 
-AF_MUST_USE annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *lease,
+AF_MUST_USE annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *dirs,
                                            af_buffer *bytes, annfeed_error *error);
 AF_MUST_USE annfeed_status af_ticket_read(annfeed_ticket given, af_ticket *ticket,
                                           annfeed_error *error);

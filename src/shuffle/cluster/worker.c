@@ -1,5 +1,5 @@
 /* Does the tasks of a shuffle that runs elsewhere. It makes the same plan from the same inputs,
- * which the fingerprint confirms, and writes only under its lease. */
+ * which the fingerprint confirms, and writes only in the folders that it is granted. */
 #include <pthread.h>
 
 #include "shuffle/cluster/ticket.h"
@@ -18,7 +18,7 @@ struct annfeed_shuffle_worker {
 static bool is_wanted(void *context, const annfeed_progress *progress)
 {
     (void)progress;
-    return !af_worker_dirs_missing(&((annfeed_shuffle_worker *)context)->ticket.lease);
+    return !af_worker_dirs_missing(&((annfeed_shuffle_worker *)context)->ticket.dirs);
 }
 
 static annfeed_status settle(annfeed_shuffle_worker *self, const annfeed_shuffle_input *inputs,
@@ -72,13 +72,12 @@ done:
     return af_in_context(status, error, "on a worker");
 }
 
-static annfeed_status join_shuffle(annfeed_shuffle_worker *self,
-                                   const annfeed_shuffle_input *inputs, size_t count,
-                                   const char *output, const annfeed_shuffle_options *options,
-                                   annfeed_error *error)
+static annfeed_status make_plan(annfeed_shuffle_worker *self, const annfeed_shuffle_input *inputs,
+                                size_t count, const char *output,
+                                const annfeed_shuffle_options *options, annfeed_error *error)
 {
     const af_ticket *ticket = &self->ticket;
-    const char *missing = af_worker_dirs_missing(&ticket->lease);
+    const char *missing = af_worker_dirs_missing(&ticket->dirs);
     if (missing)
         return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
                        "%s: a worker cannot see this folder; unless the shuffle has ended, put a "
@@ -108,7 +107,7 @@ annfeed_status annfeed_shuffle_worker_open(const annfeed_shuffle_input *inputs, 
     AF_CHECK(af_ticket_read(ticket, &(*worker)->ticket, error));
     (*worker)->cache.budget = (*worker)->ticket.numbers.memory / AF_CACHE_DIVISOR;
     af_cache *callers = af_cache_use(&(*worker)->cache);
-    status = join_shuffle(*worker, inputs, count, output, options, error);
+    status = make_plan(*worker, inputs, count, output, options, error);
     af_cache_use(callers);
 done:
     if (status != ANNFEED_OK) {
@@ -133,17 +132,17 @@ static annfeed_status open_earlier_results(af_shuffle_job *job, af_stage stage,
 static annfeed_status attempt_task(annfeed_shuffle_worker *self, af_shuffle_task task,
                                    annfeed_error *error)
 {
-    const af_worker_dirs *lease = &self->ticket.lease;
+    const af_worker_dirs *dirs = &self->ticket.dirs;
     char *attempt = NULL;
     af_rows *rows = NULL;
     annfeed_status status;
     AF_CHECK(open_earlier_results(&self->job, task.stage, error));
-    AF_CHECK(af_worker_dirs_begin_attempt(lease, task, &attempt, error));
+    AF_CHECK(af_worker_dirs_begin_attempt(dirs, task, &attempt, error));
     status = af_task_perform(&self->job, self->parallel, &rows, task, attempt, error);
     /* No other machine can sync what this one still holds in memory. */
     if (status == ANNFEED_OK && task.stage == AF_WRITING && !self->job.options.store)
         status = af_disk_sync(attempt, "", error);
-    status = af_worker_dirs_end_attempt(lease, task, attempt, status, error);
+    status = af_worker_dirs_end_attempt(dirs, task, attempt, status, error);
 done:
     af_rows_free(rows);
     af_parallel_rest(self->parallel);
@@ -164,7 +163,7 @@ annfeed_status annfeed_shuffle_worker_run(annfeed_shuffle_worker *worker, int64_
     af_cache_use(callers);
     pthread_mutex_unlock(&worker->turn);
     const char *missing =
-        status == ANNFEED_OK ? NULL : af_worker_dirs_missing(&worker->ticket.lease);
+        status == ANNFEED_OK ? NULL : af_worker_dirs_missing(&worker->ticket.dirs);
     if (missing)
         return af_fail(error, ANNFEED_ERROR_CANCELLED,
                        "%s: the shuffle has ended, or a worker no longer sees this folder",

@@ -8,7 +8,7 @@
 #include "shuffle/plan/settings.h"
 #include "store/disk.h"
 
-#define LEASES "tasks"
+#define WORKER_DIRS "tasks"
 
 enum {
     REMOVAL_TRIES = 3 /* a call that a worker had begun before the renaming may still add a file */
@@ -17,29 +17,29 @@ enum {
 static annfeed_status grant(const char *parent, char **folder, annfeed_error *error)
 {
     AF_TRY(AF_KEEP(*folder,
-                   af_format("%s/" LEASES "/%" PRIx64 AF_DISK_LEASE, parent, af_fresh_seed()),
+                   af_format("%s/" WORKER_DIRS "/%" PRIx64 AF_DISK_LEASE, parent, af_fresh_seed()),
                    error));
     return af_disk_make_folder(*folder, "", error);
 }
 
-annfeed_status af_worker_dirs_grant(const char *scratch, const char *drafts, af_worker_dirs *lease,
+annfeed_status af_worker_dirs_grant(const char *scratch, const char *drafts, af_worker_dirs *dirs,
                                     annfeed_error *error)
 {
-    AF_TRY(grant(scratch, &lease->scratch, error));
-    return grant(drafts, &lease->drafts, error);
+    AF_TRY(grant(scratch, &dirs->scratch, error));
+    return grant(drafts, &dirs->drafts, error);
 }
 
 /* Renamed first, so that no worker sees, or publishes, an attempt that has lost some files. */
 static void revoke_in(const char *parent)
 {
-    char *leases = af_path_join(parent, LEASES);
+    char *granted = af_path_join(parent, WORKER_DIRS);
     char *revoked = af_format("%s/revoked-%" PRIx64, parent, af_fresh_seed());
     annfeed_error unheard;
-    bool is_left = leases && revoked && access(leases, F_OK) == 0 &&
-                   af_disk_rename("", leases, revoked, &unheard) == ANNFEED_OK;
+    bool is_left = granted && revoked && access(granted, F_OK) == 0 &&
+                   af_disk_rename("", granted, revoked, &unheard) == ANNFEED_OK;
     for (int tries = 0; is_left && tries < REMOVAL_TRIES; tries++)
         is_left = af_disk_remove(revoked, "", &unheard) != ANNFEED_OK;
-    free(leases);
+    free(granted);
     free(revoked);
 }
 
@@ -49,43 +49,42 @@ void af_worker_dirs_revoke(const char *scratch, const char *drafts)
     revoke_in(drafts);
 }
 
-void af_worker_dirs_free(af_worker_dirs *lease)
+void af_worker_dirs_free(af_worker_dirs *dirs)
 {
-    free(lease->scratch);
-    free(lease->drafts);
-    *lease = (af_worker_dirs){0};
+    free(dirs->scratch);
+    free(dirs->drafts);
+    *dirs = (af_worker_dirs){0};
 }
 
-const char *af_worker_dirs_missing(const af_worker_dirs *lease)
+const char *af_worker_dirs_missing(const af_worker_dirs *dirs)
 {
-    if (access(lease->scratch, F_OK) != 0)
-        return lease->scratch;
-    return access(lease->drafts, F_OK) != 0 ? lease->drafts : NULL;
+    if (access(dirs->scratch, F_OK) != 0)
+        return dirs->scratch;
+    return access(dirs->drafts, F_OK) != 0 ? dirs->drafts : NULL;
 }
 
-static const char *folder_for(const af_worker_dirs *lease, af_shuffle_task task)
+static const char *folder_for(const af_worker_dirs *dirs, af_shuffle_task task)
 {
-    return task.stage == AF_WRITING ? lease->drafts : lease->scratch;
+    return task.stage == AF_WRITING ? dirs->drafts : dirs->scratch;
 }
 
-annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *lease, af_shuffle_task task,
+annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *dirs, af_shuffle_task task,
                                             char **attempt, annfeed_error *error)
 {
     AF_TRY(AF_KEEP(*attempt,
-                   af_format("%s/attempt-%" PRIx64, folder_for(lease, task), af_fresh_seed()),
+                   af_format("%s/attempt-%" PRIx64, folder_for(dirs, task), af_fresh_seed()),
                    error));
     return af_disk_make_folder(*attempt, "", error);
 }
 
-annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *lease, af_shuffle_task task,
+annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *dirs, af_shuffle_task task,
                                           const char *attempt, annfeed_status status,
                                           annfeed_error *error)
 {
     char *result = NULL;
     if (status != ANNFEED_OK)
         goto done;
-    AF_CHECK(
-        AF_KEEP(result, af_path_join(folder_for(lease, task), af_task_name(task).text), error));
+    AF_CHECK(AF_KEEP(result, af_path_join(folder_for(dirs, task), af_task_name(task).text), error));
     if (rename(attempt, result) != 0 && errno != ENOTEMPTY && errno != EEXIST)
         status = af_disk_fail(errno, "create", result, error);
 done:
@@ -95,12 +94,12 @@ done:
     return status == ANNFEED_OK ? removed : status;
 }
 
-annfeed_status af_worker_dirs_take_result(const af_worker_dirs *lease, af_shuffle_task task,
+annfeed_status af_worker_dirs_take_result(const af_worker_dirs *dirs, af_shuffle_task task,
                                           const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
     const char *inner = task.stage == AF_WRITING ? "" : name.text;
-    char *attempt = af_path_join(folder_for(lease, task), name.text);
+    char *attempt = af_path_join(folder_for(dirs, task), name.text);
     char *source = attempt ? af_path_join(attempt, inner) : NULL;
     char *target = af_path_join(folder, inner);
     annfeed_status status;

@@ -16,27 +16,28 @@ typedef struct {
 
 /* Makes the folders, under a new name, inside these two. */
 AF_MUST_USE annfeed_status af_worker_dirs_grant(const char *scratch, const char *drafts,
-                                                af_worker_dirs *lease, annfeed_error *error);
+                                                af_worker_dirs *dirs, annfeed_error *error);
 
-/* Ends all leases inside these two. What cannot be removed now goes with the temporary files. */
+/* Takes away all workers' folders inside these two. What cannot be removed now goes with the
+ * temporary files. */
 void af_worker_dirs_revoke(const char *scratch, const char *drafts);
-void af_worker_dirs_free(af_worker_dirs *lease);
+void af_worker_dirs_free(af_worker_dirs *dirs);
 
 /* One of its folders that this machine does not see, or NULL. */
-const char *af_worker_dirs_missing(const af_worker_dirs *lease);
+const char *af_worker_dirs_missing(const af_worker_dirs *dirs);
 
 /* Makes an empty folder for one attempt. The caller frees the path, also after a failure. */
-AF_MUST_USE annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *lease,
+AF_MUST_USE annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *dirs,
                                                         af_shuffle_task task, char **attempt,
                                                         annfeed_error *error);
 
 /* Publishes the attempt if its `status` is good and none was faster; else removes it. */
-AF_MUST_USE annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *lease,
+AF_MUST_USE annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *dirs,
                                                       af_shuffle_task task, const char *attempt,
                                                       annfeed_status status, annfeed_error *error);
 
 /* Moves a published result, as if af_task_perform had been given `folder`. */
-AF_MUST_USE annfeed_status af_worker_dirs_take_result(const af_worker_dirs *lease,
+AF_MUST_USE annfeed_status af_worker_dirs_take_result(const af_worker_dirs *dirs,
                                                       af_shuffle_task task, const char *folder,
                                                       annfeed_error *error);
 

@@ -52,7 +52,8 @@ static const af_part *first_part(const af_inputs *inputs, const char *path, bool
 }
 
 /* As anndata.concat, but raw stays if it is asked for by name, or the collection has it. */
-static annfeed_status admit(joining *work, const char *path, af_names *paths, annfeed_error *error)
+static annfeed_status keep_or_warn(joining *work, const char *path, af_names *paths,
+                                   annfeed_error *error)
 {
     const af_part *having = first_part(work->inputs, path, true);
     const af_part *lacking = first_part(work->inputs, path, false);
@@ -98,7 +99,7 @@ static annfeed_status name_elements(joining *work, annfeed_error *error)
             AF_CHECK(af_names_include(&frames, part->frames.items[i], error));
     }
     for (size_t i = 0; i < matrices.count; i++)
-        AF_CHECK(admit(work, matrices.items[i], &work->join->matrix_paths, error));
+        AF_CHECK(keep_or_warn(work, matrices.items[i], &work->join->matrix_paths, error));
     for (size_t i = 0; i < frames.count; i++) {
         const char *path = frames.items[i];
         if (af_names_find(&matrices, path) >= 0)
@@ -107,7 +108,7 @@ static annfeed_status name_elements(joining *work, annfeed_error *error)
                              "what to keep with %s",
                              first_part(inputs, path, true)->owner.tree->label, path,
                              af_option_name(AF_OPTION_ARRAYS)));
-        AF_CHECK(admit(work, path, &work->join->table_paths, error));
+        AF_CHECK(keep_or_warn(work, path, &work->join->table_paths, error));
     }
 done:
     af_names_free(&matrices);

@@ -1,5 +1,5 @@
-/* A piece is a fixed number of stored entries, wherever the columns begin and end. Bands start out
- * with equal numbers of rows; if that crowds the entries into a few, those are cut up and the
+/* A piece is a fixed number of stored entries, wherever the columns begin and end. Buckets start
+ * out with equal numbers of rows; if that crowds the entries into a few, those are cut up and the
  * sorting is repeated. */
 #include "shuffle/prepare/row_buckets.h"
 
@@ -9,18 +9,18 @@
 enum {
     COLUMNS_PER_READ = 256,
     MOST_RECUTS = 3,
-    READS_PER_SORT = 4, /* what sorting costs, in readings of all bands */
-    CUTS_PER_LIMIT = 8  /* new bands aim this far below most_entries */
+    READS_PER_SORT = 4, /* what sorting costs, in readings of all buckets */
+    CUTS_PER_LIMIT = 8  /* new buckets aim this far below most_entries */
 };
 
 typedef struct {
-    af_row_buckets *bands;
+    af_row_buckets *buckets;
     af_sorter *sorter;
     const af_matrix *matrix;
     bool is_recut;
     af_values first_columns; /* int64, of each piece */
     int64_t entry_count;
-} banding;
+} bucketing;
 
 typedef struct {
     int64_t count;
@@ -28,7 +28,7 @@ typedef struct {
     af_row_slot slots[COLUMNS_PER_READ];
 } column_batch;
 
-static annfeed_status measure(const banding *work, af_thread_tools *worker, int64_t first,
+static annfeed_status measure(const bucketing *work, af_thread_tools *worker, int64_t first,
                               column_batch *batch, annfeed_error *error)
 {
     batch->count = af_min(COLUMNS_PER_READ, work->matrix->about.shape[1] - first);
@@ -42,7 +42,7 @@ static annfeed_status cut_pieces(void *context, int64_t task, af_thread_tools *w
                                  annfeed_error *error)
 {
     (void)task;
-    banding *work = context;
+    bucketing *work = context;
     af_values *firsts = &work->first_columns;
     column_batch batch = {0};
     for (int64_t first = 0; first < work->matrix->about.shape[1]; first += batch.count) {
@@ -58,11 +58,11 @@ static annfeed_status cut_pieces(void *context, int64_t task, af_thread_tools *w
 }
 
 /* Cuts the columns down to the entries that continue the piece first .. end - 1, and aims them. */
-static void aim_columns(const banding *work, column_batch *batch, int64_t first, int64_t end,
+static void aim_columns(const bucketing *work, column_batch *batch, int64_t first, int64_t end,
                         int64_t *rows, af_records *records)
 {
     size_t value_size = annfeed_dtype_size(work->matrix->about.dtype);
-    int32_t *columns = records->fields[AF_BAND_COLUMN];
+    int32_t *columns = records->fields[AF_ENTRY_COLUMN];
     int64_t used = 0;
     for (; used < batch->count && first + records->count < end; used++) {
         af_row_slot *slot = &batch->slots[used];
@@ -70,7 +70,7 @@ static void aim_columns(const banding *work, column_batch *batch, int64_t first,
         slot->length = af_max(af_min(slot->start + slot->length, end) - first - at, 0);
         slot->start = first + at;
         slot->indices = rows + at;
-        slot->values = (uint8_t *)records->fields[AF_BAND_VALUE] + (size_t)at * value_size;
+        slot->values = (uint8_t *)records->fields[AF_ENTRY_VALUE] + (size_t)at * value_size;
         for (int64_t i = 0; i < slot->length; i++)
             columns[at + i] = (int32_t)batch->numbers[used];
         records->count += slot->length;
@@ -78,26 +78,26 @@ static void aim_columns(const banding *work, column_batch *batch, int64_t first,
     batch->count = used;
 }
 
-static void find_bands(const banding *work, const int64_t *rows, const af_records *records,
-                       uint32_t *buckets)
+static void find_buckets(const bucketing *work, const int64_t *rows, const af_records *records,
+                         uint32_t *numbers)
 {
-    uint32_t *band_rows = records->fields[AF_BAND_ROW];
-    const int64_t *first_rows = work->bands->first_rows;
-    int bits = work->bands->row_bits;
-    for (int64_t i = 0, band = 0, count = records->count; i < count; i++) {
+    uint32_t *bucket_rows = records->fields[AF_ENTRY_ROW];
+    const int64_t *first_rows = work->buckets->first_rows;
+    int bits = work->buckets->row_bits;
+    for (int64_t i = 0, bucket = 0, count = records->count; i < count; i++) {
         if (!work->is_recut)
-            band = rows[i] >> bits;
-        else if (rows[i] < first_rows[band] || rows[i] >= first_rows[band + 1])
-            band = af_find_interval(first_rows, work->sorter->bucket_count, rows[i]);
-        buckets[i] = (uint32_t)band;
-        band_rows[i] = (uint32_t)(rows[i] - first_rows[band]);
+            bucket = rows[i] >> bits;
+        else if (rows[i] < first_rows[bucket] || rows[i] >= first_rows[bucket + 1])
+            bucket = af_find_interval(first_rows, work->sorter->bucket_count, rows[i]);
+        numbers[i] = (uint32_t)bucket;
+        bucket_rows[i] = (uint32_t)(rows[i] - first_rows[bucket]);
     }
 }
 
 static annfeed_status read_piece(void *context, int64_t piece, af_thread_tools *worker,
-                                 af_records *records, uint32_t *buckets, annfeed_error *error)
+                                 af_records *records, uint32_t *numbers, annfeed_error *error)
 {
-    const banding *work = context;
+    const bucketing *work = context;
     const af_matrix *matrix = work->matrix;
     int64_t first = piece * work->sorter->piece_records;
     int64_t count = af_min(work->sorter->piece_records, work->entry_count - first);
@@ -115,11 +115,11 @@ static annfeed_status read_piece(void *context, int64_t piece, af_thread_tools *
         AF_TRY(af_sparse_read(&worker->reader, matrix, batch.numbers, batch.count, batch.slots,
                               ANNFEED_INT64, (af_output){.dtype = matrix->about.dtype}, error));
     }
-    find_bands(work, rows, records, buckets);
+    find_buckets(work, rows, records, numbers);
     return ANNFEED_OK;
 }
 
-static annfeed_status sort_entries(banding *work, uint64_t memory, annfeed_error *error)
+static annfeed_status sort_entries(bucketing *work, uint64_t memory, annfeed_error *error)
 {
     const annfeed_matrix *about = &work->matrix->about;
     af_sorter_plan(work->sorter, memory, about->nnz);
@@ -129,67 +129,67 @@ static annfeed_status sort_entries(banding *work, uint64_t memory, annfeed_error
                           work->is_recut ? 0 : about->shape[0] / 2, error);
 }
 
-/* Into how many bands to cut one. */
-static int64_t cut_count(const af_row_buckets *bands, int64_t band)
+/* Into how many buckets to cut one. */
+static int64_t cut_count(const af_row_buckets *buckets, int64_t bucket)
 {
-    int64_t entries = bands->sorter.starts[band + 1] - bands->sorter.starts[band];
-    return af_min(entries / (bands->most_entries / CUTS_PER_LIMIT) + 1,
-                  bands->first_rows[band + 1] - bands->first_rows[band]);
+    int64_t entries = buckets->sorter.starts[bucket + 1] - buckets->sorter.starts[bucket];
+    return af_min(entries / (buckets->most_entries / CUTS_PER_LIMIT) + 1,
+                  buckets->first_rows[bucket + 1] - buckets->first_rows[bucket]);
 }
 
-static bool is_worth_recutting(const af_row_buckets *bands)
+static bool is_worth_recutting(const af_row_buckets *buckets)
 {
-    const int64_t *starts = bands->sorter.starts;
+    const int64_t *starts = buckets->sorter.starts;
     double reread = 0;
-    for (int64_t band = 0; band < bands->sorter.bucket_count; band++) {
-        int64_t entries = starts[band + 1] - starts[band];
-        int64_t readings = af_min(entries / bands->most_entries, cut_count(bands, band) - 1);
+    for (int64_t bucket = 0; bucket < buckets->sorter.bucket_count; bucket++) {
+        int64_t entries = starts[bucket + 1] - starts[bucket];
+        int64_t readings = af_min(entries / buckets->most_entries, cut_count(buckets, bucket) - 1);
         reread += (double)entries * (double)readings;
     }
-    return reread > READS_PER_SORT * (double)starts[bands->sorter.bucket_count];
+    return reread > READS_PER_SORT * (double)starts[buckets->sorter.bucket_count];
 }
 
-static annfeed_status recut(af_row_buckets *bands, annfeed_error *error)
+static annfeed_status recut(af_row_buckets *buckets, annfeed_error *error)
 {
     int64_t count = 0;
-    for (int64_t band = 0; band < bands->sorter.bucket_count; band++)
-        count += cut_count(bands, band);
+    for (int64_t bucket = 0; bucket < buckets->sorter.bucket_count; bucket++)
+        count += cut_count(buckets, bucket);
     int64_t *first_rows;
     AF_TRY(AF_NEW(first_rows, count + 1, error));
-    for (int64_t band = 0, *first = first_rows; band < bands->sorter.bucket_count; band++) {
-        int64_t rows = bands->first_rows[band + 1] - bands->first_rows[band];
-        for (int64_t cut = 0, cuts = cut_count(bands, band); cut < cuts; cut++, first++)
+    for (int64_t bucket = 0, *first = first_rows; bucket < buckets->sorter.bucket_count; bucket++) {
+        int64_t rows = buckets->first_rows[bucket + 1] - buckets->first_rows[bucket];
+        for (int64_t cut = 0, cuts = cut_count(buckets, bucket); cut < cuts; cut++, first++)
             first[1] = first[0] + af_even_share(rows, cut, cuts);
     }
-    free(bands->first_rows);
-    bands->first_rows = first_rows;
-    bands->sorter.bucket_count = count;
-    return af_sorter_end(&bands->sorter, ANNFEED_OK, error);
+    free(buckets->first_rows);
+    buckets->first_rows = first_rows;
+    buckets->sorter.bucket_count = count;
+    return af_sorter_end(&buckets->sorter, ANNFEED_OK, error);
 }
 
-annfeed_status af_row_buckets_fill(af_row_buckets *bands, uint64_t memory, const af_matrix *matrix,
-                                   annfeed_error *error)
+annfeed_status af_row_buckets_fill(af_row_buckets *buckets, uint64_t memory,
+                                   const af_matrix *matrix, annfeed_error *error)
 {
     const annfeed_matrix *about = &matrix->about;
-    af_sorter *sorter = &bands->sorter;
-    sorter->field_count = AF_BAND_FIELDS;
-    sorter->dtypes[AF_BAND_ROW] = ANNFEED_UINT32;
-    sorter->dtypes[AF_BAND_COLUMN] = ANNFEED_INT32;
-    sorter->dtypes[AF_BAND_VALUE] = about->dtype;
-    sorter->bucket_count = af_divide_up(about->shape[0], (int64_t)1 << bands->row_bits);
+    af_sorter *sorter = &buckets->sorter;
+    sorter->field_count = AF_ENTRY_FIELDS;
+    sorter->dtypes[AF_ENTRY_ROW] = ANNFEED_UINT32;
+    sorter->dtypes[AF_ENTRY_COLUMN] = ANNFEED_INT32;
+    sorter->dtypes[AF_ENTRY_VALUE] = about->dtype;
+    sorter->bucket_count = af_divide_up(about->shape[0], (int64_t)1 << buckets->row_bits);
     if (about->shape[1] > INT32_MAX || sorter->bucket_count > INT32_MAX / 2)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: this CSC matrix is too large to transpose; store it as CSR",
                        matrix->label);
-    AF_TRY(AF_NEW(bands->first_rows, sorter->bucket_count + 1, error));
-    for (int64_t band = 0; band <= sorter->bucket_count; band++)
-        bands->first_rows[band] = af_min(band << bands->row_bits, about->shape[0]);
-    banding work = {bands, sorter, matrix, .is_recut = false};
+    AF_TRY(AF_NEW(buckets->first_rows, sorter->bucket_count + 1, error));
+    for (int64_t bucket = 0; bucket <= sorter->bucket_count; bucket++)
+        buckets->first_rows[bucket] = af_min(bucket << buckets->row_bits, about->shape[0]);
+    bucketing work = {buckets, sorter, matrix, .is_recut = false};
     annfeed_status status;
     AF_CHECK(sort_entries(&work, memory, error));
-    for (int round = 0; round < MOST_RECUTS && is_worth_recutting(bands); round++) {
+    for (int round = 0; round < MOST_RECUTS && is_worth_recutting(buckets); round++) {
         work.is_recut = true;
-        AF_CHECK(recut(bands, error));
+        AF_CHECK(recut(buckets, error));
         AF_CHECK(sort_entries(&work, memory, error));
     }
 done:
