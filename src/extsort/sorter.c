@@ -1,5 +1,5 @@
 /* A load is one piece for each thread. Each thread first orders its piece by bucket; then the
- * buckets are shared out, and each is gathered from all pieces into frames of one run. */
+ * buckets are shared out, and each is gathered from all pieces into packets of one run. */
 #include "extsort/sorter.h"
 
 #include "store/disk.h"
@@ -8,9 +8,9 @@ enum {
     SOURCE_BYTES = 8,
     MIN_PIECE_RECORDS = 1024,
     AMPLE_PIECE_RECORDS = 1 << 17,
-    AMPLE_FRAME_RECORDS = 4096,
-    MAX_FRAME_RECORDS = 1 << 15,
-    FRAMES_PER_PIECE = 8
+    AMPLE_PACKET_RECORDS = 4096,
+    MAX_PACKET_RECORDS = 1 << 15,
+    PACKETS_PER_PIECE = 8
 };
 
 typedef struct {
@@ -41,17 +41,17 @@ void af_sorter_plan(af_sorter *sorter, uint64_t memory, int64_t records)
     for (size_t field = 0; field < sorter->field_count; field++)
         bytes += 2 * field_size(sorter, field);
     int threads = af_parallel_size(sorter->parallel);
-    /* A quarter of the memory is left for frames and for decoding the input. */
+    /* A quarter of the memory is left for packets and for decoding the input. */
     int64_t affordable = (int64_t)(memory / 4 * 3 / bytes) / threads;
     int64_t ample =
-        af_max(AMPLE_PIECE_RECORDS, sorter->bucket_count * AMPLE_FRAME_RECORDS / threads);
+        af_max(AMPLE_PIECE_RECORDS, sorter->bucket_count * AMPLE_PACKET_RECORDS / threads);
     int64_t most = af_min(af_min(affordable, ample), af_min(records / threads + 2, INT32_MAX));
     sorter->piece_records = af_max(most, MIN_PIECE_RECORDS) / 2 * 2;
 }
 
-static int64_t frame_records(const af_sorter *sorter)
+static int64_t packet_records(const af_sorter *sorter)
 {
-    return af_min(sorter->piece_records / FRAMES_PER_PIECE, MAX_FRAME_RECORDS);
+    return af_min(sorter->piece_records / PACKETS_PER_PIECE, MAX_PACKET_RECORDS);
 }
 
 static annfeed_status allocate_records(const af_sorter *sorter, int64_t count, af_records *records,
@@ -77,7 +77,7 @@ static annfeed_status allocate_slot(const af_sorter *sorter, piece_slot *slot, a
     return AF_NEW(slot->starts, sorter->bucket_count + 2, error);
 }
 
-static annfeed_status order_piece(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status order_piece(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
     filling *work = context;
@@ -86,7 +86,7 @@ static annfeed_status order_piece(void *context, int64_t task, af_thread_tools *
     af_records arrived = slot->arrived;
     uint32_t *places = slot->buckets;
     uint32_t *starts = slot->starts;
-    AF_TRY(work->source(work->context, work->first_piece + task, worker, &arrived, places, error));
+    AF_TRY(work->source(work->context, work->first_piece + task, tools, &arrived, places, error));
     memset(starts, 0, (size_t)(sorter->bucket_count + 2) * sizeof *starts);
     for (int64_t i = 0; i < arrived.count; i++)
         starts[places[i] + 2]++;
@@ -105,11 +105,11 @@ static annfeed_status order_piece(void *context, int64_t task, af_thread_tools *
 }
 
 /* Packs one field of the bucket's records first .. end - 1, counted over the load's pieces. */
-static annfeed_status pack_field(const filling *work, af_thread_tools *worker, int64_t bucket,
+static annfeed_status pack_field(const filling *work, af_thread_tools *tools, int64_t bucket,
                                  size_t field, int64_t first, int64_t end, annfeed_error *error)
 {
     size_t size = field_size(work->sorter, field);
-    af_buffer *gathered = &worker->buffers[0];
+    af_buffer *gathered = &tools->buffers[0];
     gathered->size = 0;
     int64_t before = 0;
     for (const piece_slot *slot = work->slots; before < end; slot++) {
@@ -122,10 +122,10 @@ static annfeed_status pack_field(const filling *work, af_thread_tools *worker, i
                                     (size_t)(to - from) * size, error));
         before += count;
     }
-    return af_spill_pack(worker, gathered->data, end - first, work->sorter->dtypes[field], error);
+    return af_spill_pack(tools, gathered->data, end - first, work->sorter->dtypes[field], error);
 }
 
-static annfeed_status spill_bucket(void *context, int64_t bucket, af_thread_tools *worker,
+static annfeed_status spill_bucket(void *context, int64_t bucket, af_thread_tools *tools,
                                    annfeed_error *error)
 {
     filling *work = context;
@@ -135,10 +135,10 @@ static annfeed_status spill_bucket(void *context, int64_t bucket, af_thread_tool
         count += work->slots[i].starts[bucket + 1] - work->slots[i].starts[bucket];
     sorter->starts[bucket + 1] += count;
     for (int64_t first = 0, end; first < count; first = end) {
-        end = af_min(first + frame_records(sorter), count);
+        end = af_min(first + packet_records(sorter), count);
         for (size_t field = 0; field < sorter->field_count; field++)
-            AF_TRY(pack_field(work, worker, bucket, field, first, end, error));
-        AF_TRY(af_spill_add(work->writer, worker, bucket, error));
+            AF_TRY(pack_field(work, tools, bucket, field, first, end, error));
+        AF_TRY(af_spill_add(work->writer, tools, bucket, error));
     }
     return ANNFEED_OK;
 }
@@ -189,23 +189,23 @@ done:
     return status;
 }
 
-static annfeed_status load_frame(const af_sorter *sorter, af_thread_tools *worker,
-                                 const af_spill_frame *frame, size_t field_count,
-                                 af_records *records, annfeed_error *error)
+static annfeed_status load_packet(const af_sorter *sorter, af_thread_tools *tools,
+                                  const af_spill_packet *packet, size_t field_count,
+                                  af_records *records, annfeed_error *error)
 {
     af_section sections[AF_MAX_FIELDS];
     AF_TRY(af_parallel_check(sorter->parallel, error));
-    AF_TRY(af_spill_load(worker, frame, sections, sorter->field_count, error));
+    AF_TRY(af_spill_load(tools, packet, sections, sorter->field_count, error));
     records->count = sections[0].count;
-    if (records->count > frame_records(sorter))
+    if (records->count > packet_records(sorter))
         return af_spill_fail(sorter->name, error);
     for (size_t field = 0; field < field_count; field++)
-        AF_TRY(af_spill_unpack(worker, &sections[field], 0, records->count, records->fields[field],
+        AF_TRY(af_spill_unpack(tools, &sections[field], 0, records->count, records->fields[field],
                                error));
     return ANNFEED_OK;
 }
 
-annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *worker, int64_t bucket,
+annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *tools, int64_t bucket,
                                size_t field_count, af_record_visitor *visitor, void *context,
                                annfeed_error *error)
 {
@@ -215,17 +215,17 @@ annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *worker,
     af_buffer list = {0};
     af_records records = {0};
     annfeed_status status;
-    AF_CHECK(allocate_records(sorter, frame_records(sorter), &records, error));
+    AF_CHECK(allocate_records(sorter, packet_records(sorter), &records, error));
     AF_CHECK(af_spill_list(sorter->spill, bucket, &list, error));
-    const af_spill_frame *frames = (const af_spill_frame *)list.data;
-    for (size_t i = 0; i < list.size / sizeof *frames; i++) {
-        AF_CHECK(load_frame(sorter, worker, &frames[i], field_count, &records, error));
+    const af_spill_packet *packets = (const af_spill_packet *)list.data;
+    for (size_t i = 0; i < list.size / sizeof *packets; i++) {
+        AF_CHECK(load_packet(sorter, tools, &packets[i], field_count, &records, error));
         left -= records.count;
         if (left < 0)
             break;
         AF_CHECK(visitor(context, &records, error));
     }
-    if (left != 0) /* the tables of frames have no checksum */
+    if (left != 0) /* the tables of packets have no checksum */
         status = af_spill_fail(sorter->name, error);
 done:
     free_records(&records);

@@ -13,8 +13,8 @@ typedef struct {
 } af_records;
 
 /* Appends the records of one piece, and sets buckets[i] for record i. It may use up to 8 bytes of
- * the worker's buffers for each record. */
-typedef annfeed_status af_record_source(void *context, int64_t piece, af_thread_tools *worker,
+ * the thread's buffers for each record. */
+typedef annfeed_status af_record_source(void *context, int64_t piece, af_thread_tools *tools,
                                         af_records *records, uint32_t *buckets,
                                         annfeed_error *error);
 
@@ -44,8 +44,8 @@ AF_MUST_USE annfeed_status af_sorter_fill(af_sorter *sorter, int64_t piece_count
                                           annfeed_error *error);
 
 /* Shows a bucket's records, a few at a time, in the order of the pieces; only the first
- * `field_count` fields are read. For the threads's tasks. The visitor may use the worker. */
-AF_MUST_USE annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *worker,
+ * `field_count` fields are read. For the threads' tasks. The visitor may use the tools. */
+AF_MUST_USE annfeed_status af_sorter_visit(const af_sorter *sorter, af_thread_tools *tools,
                                            int64_t bucket, size_t field_count,
                                            af_record_visitor *visitor, void *context,
                                            annfeed_error *error);

@@ -1,7 +1,7 @@
 /* On disk, in native 64-bit words:
  *
- *   frame    for each section its dtype, item count, stored size and bytes; then a CRC-32C
- *   run      its frames; each one's offset and size, in bucket order; where each bucket starts
+ *   packet    for each section its dtype, item count, stored size and bytes; then a CRC-32C
+ *   run      its packets; each one's offset and size, in bucket order; where each bucket starts
  * there trailer  the offsets of each run's two tables; the note; a footer
  *
  * Nothing is synced: what a power cut damages fails a check, and is made again. */
@@ -29,10 +29,10 @@ typedef struct {
 typedef struct {
     extent place;
     int64_t bucket;
-} frame_entry;
+} packet_entry;
 
 typedef struct {
-    uint64_t frames;
+    uint64_t packets;
     uint64_t buckets;
 } run_tables;
 
@@ -86,41 +86,41 @@ done:
     return status;
 }
 
-annfeed_status af_spill_pack_as(af_thread_tools *worker, const void *items, int64_t count,
+annfeed_status af_spill_pack_as(af_thread_tools *tools, const void *items, int64_t count,
                                 annfeed_dtype dtype, bool lightly, annfeed_error *error)
 {
     af_bytes bytes = {items, (size_t)count * annfeed_dtype_size(dtype)};
     af_encoding encoding = section_encoding(bytes.size);
     encoding.steps[0].zeros_only = lightly;
     section_header header = {dtype, (uint64_t)count, 0};
-    size_t start = worker->frame.size;
-    AF_TRY(af_buffer_append(&worker->frame, &header, sizeof header, error));
-    AF_TRY(af_encode(worker->encoder, &encoding, bytes, dtype, &worker->frame, error));
-    header.size = worker->frame.size - start - sizeof header;
-    memcpy(worker->frame.data + start, &header, sizeof header);
+    size_t start = tools->packet.size;
+    AF_TRY(af_buffer_append(&tools->packet, &header, sizeof header, error));
+    AF_TRY(af_encode(tools->encoder, &encoding, bytes, dtype, &tools->packet, error));
+    header.size = tools->packet.size - start - sizeof header;
+    memcpy(tools->packet.data + start, &header, sizeof header);
     return ANNFEED_OK;
 }
 
-annfeed_status af_spill_pack(af_thread_tools *worker, const void *items, int64_t count,
+annfeed_status af_spill_pack(af_thread_tools *tools, const void *items, int64_t count,
                              annfeed_dtype dtype, annfeed_error *error)
 {
-    return af_spill_pack_as(worker, items, count, dtype, false, error);
+    return af_spill_pack_as(tools, items, count, dtype, false, error);
 }
 
-annfeed_status af_spill_add(af_spill_writer *writer, af_thread_tools *worker, int64_t bucket,
+annfeed_status af_spill_add(af_spill_writer *writer, af_thread_tools *tools, int64_t bucket,
                             annfeed_error *error)
 {
-    uint32_t checksum = af_crc32c(0, af_buffer_bytes(&worker->frame));
-    AF_TRY(af_buffer_append(&worker->frame, &checksum, sizeof checksum, error));
-    af_bytes frame = af_buffer_bytes(&worker->frame);
-    worker->frame.size = 0;
+    uint32_t checksum = af_crc32c(0, af_buffer_bytes(&tools->packet));
+    AF_TRY(af_buffer_append(&tools->packet, &checksum, sizeof checksum, error));
+    af_bytes packet = af_buffer_bytes(&tools->packet);
+    tools->packet.size = 0;
     pthread_mutex_lock(&writer->mutex);
-    frame_entry entry = {{writer->size, frame.size}, bucket};
-    writer->size += frame.size;
+    packet_entry entry = {{writer->size, packet.size}, bucket};
+    writer->size += packet.size;
     annfeed_status status = af_buffer_append(&writer->entries, &entry, sizeof entry, error);
     pthread_mutex_unlock(&writer->mutex);
     AF_TRY(status);
-    return af_disk_write(&writer->file, entry.place.offset, frame, error);
+    return af_disk_write(&writer->file, entry.place.offset, packet, error);
 }
 
 static annfeed_status append(af_spill_writer *writer, const void *bytes, size_t size,
@@ -132,28 +132,28 @@ static annfeed_status append(af_spill_writer *writer, const void *bytes, size_t 
 
 annfeed_status af_spill_end_run(af_spill_writer *writer, annfeed_error *error)
 {
-    const frame_entry *entries = (const frame_entry *)writer->entries.data;
+    const packet_entry *entries = (const packet_entry *)writer->entries.data;
     size_t count = writer->entries.size / sizeof *entries;
     if (count == 0)
         return ANNFEED_OK;
-    extent *frames = NULL;
+    extent *packets = NULL;
     uint64_t *starts = NULL; /* with a spare entry, so that it can double as the write positions */
     annfeed_status status;
-    AF_CHECK(AF_NEW(frames, count, error));
+    AF_CHECK(AF_NEW(packets, count, error));
     AF_CHECK(AF_NEW(starts, writer->bucket_count + 2, error));
     for (size_t i = 0; i < count; i++)
         starts[entries[i].bucket + 2]++;
     for (int64_t bucket = 0; bucket < writer->bucket_count; bucket++)
         starts[bucket + 2] += starts[bucket + 1];
     for (size_t i = 0; i < count; i++)
-        frames[starts[entries[i].bucket + 1]++] = entries[i].place;
-    run_tables run = {writer->size, writer->size + count * sizeof *frames};
+        packets[starts[entries[i].bucket + 1]++] = entries[i].place;
+    run_tables run = {writer->size, writer->size + count * sizeof *packets};
     writer->entries.size = 0;
-    AF_CHECK(append(writer, frames, count * sizeof *frames, error));
+    AF_CHECK(append(writer, packets, count * sizeof *packets, error));
     AF_CHECK(append(writer, starts, (size_t)(writer->bucket_count + 1) * sizeof *starts, error));
     AF_CHECK(af_buffer_append(&writer->trailer, &run, sizeof run, error));
 done:
-    free(frames);
+    free(packets);
     free(starts);
     return status;
 }
@@ -262,7 +262,7 @@ static annfeed_status read_range(const af_spill *spill, uint64_t offset, size_t 
     return status == ANNFEED_ERROR_CORRUPT ? fail_damaged(spill, error) : status;
 }
 
-annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *frames,
+annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *packets,
                              annfeed_error *error)
 {
     const run_tables *runs = (const run_tables *)spill->trailer.data;
@@ -270,54 +270,54 @@ annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *f
         uint64_t range[2];
         AF_TRY(read_range(spill, run->buckets + (uint64_t)bucket * sizeof *range, sizeof range,
                           range, error));
-        if (range[0] > range[1] || range[1] > (run->buckets - run->frames) / sizeof(extent))
+        if (range[0] > range[1] || range[1] > (run->buckets - run->packets) / sizeof(extent))
             return fail_damaged(spill, error);
         extent places[64];
         for (uint64_t count; range[0] < range[1]; range[0] += count) {
             count = af_min_size(range[1] - range[0], AF_COUNT(places));
-            AF_TRY(read_range(spill, run->frames + range[0] * sizeof *places,
+            AF_TRY(read_range(spill, run->packets + range[0] * sizeof *places,
                               count * sizeof *places, places, error));
             for (const extent *place = places; place < places + count; place++) {
-                af_spill_frame frame = {spill, place->offset, place->size};
-                AF_TRY(af_buffer_append(frames, &frame, sizeof frame, error));
+                af_spill_packet packet = {spill, place->offset, place->size};
+                AF_TRY(af_buffer_append(packets, &packet, sizeof packet, error));
             }
         }
     }
     return ANNFEED_OK;
 }
 
-static bool split_sections(af_bytes frame, af_section *sections, size_t count)
+static bool split_sections(af_bytes packet, af_section *sections, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         section_header header;
-        if (frame.size < sizeof header)
+        if (packet.size < sizeof header)
             return false;
-        memcpy(&header, frame.data, sizeof header);
-        if (header.size > frame.size - sizeof header || header.dtype >= ANNFEED_STRING)
+        memcpy(&header, packet.data, sizeof header);
+        if (header.size > packet.size - sizeof header || header.dtype >= ANNFEED_STRING)
             return false;
-        af_bytes stored = {frame.data + sizeof header, header.size};
+        af_bytes stored = {packet.data + sizeof header, header.size};
         sections[i] = (af_section){(annfeed_dtype)header.dtype, (int64_t)header.count, stored};
-        frame = (af_bytes){stored.data + stored.size, frame.size - sizeof header - stored.size};
+        packet = (af_bytes){stored.data + stored.size, packet.size - sizeof header - stored.size};
     }
-    return frame.size == 0;
+    return packet.size == 0;
 }
 
-annfeed_status af_spill_load(af_thread_tools *worker, const af_spill_frame *frame,
+annfeed_status af_spill_load(af_thread_tools *tools, const af_spill_packet *packet,
                              af_section *sections, size_t count, annfeed_error *error)
 {
-    if (frame->size < sizeof(uint32_t) || frame->size > frame->spill->file.size)
-        return fail_damaged(frame->spill, error);
-    AF_TRY(af_buffer_resize(&worker->frame, frame->size, error));
-    worker->frame.size = 0; /* the next frame to be built starts afresh */
-    AF_TRY(read_range(frame->spill, frame->offset, frame->size, worker->frame.data, error));
-    af_bytes body = {worker->frame.data, frame->size - sizeof(uint32_t)};
+    if (packet->size < sizeof(uint32_t) || packet->size > packet->spill->file.size)
+        return fail_damaged(packet->spill, error);
+    AF_TRY(af_buffer_resize(&tools->packet, packet->size, error));
+    tools->packet.size = 0; /* the next packet to be built starts afresh */
+    AF_TRY(read_range(packet->spill, packet->offset, packet->size, tools->packet.data, error));
+    af_bytes body = {tools->packet.data, packet->size - sizeof(uint32_t)};
     if (af_crc32c(0, body) != af_load32(body.data + body.size) ||
         !split_sections(body, sections, count))
-        return fail_damaged(frame->spill, error);
+        return fail_damaged(packet->spill, error);
     return ANNFEED_OK;
 }
 
-annfeed_status af_spill_unpack(af_thread_tools *worker, const af_section *section, int64_t first,
+annfeed_status af_spill_unpack(af_thread_tools *tools, const af_section *section, int64_t first,
                                int64_t count, void *target, annfeed_error *error)
 {
     if (count == 0)
@@ -327,10 +327,10 @@ annfeed_status af_spill_unpack(af_thread_tools *worker, const af_section *sectio
     af_codec_chain chain = af_encoding_chain(&encoding);
     af_encoded encoded = {&chain, 0, section->stored, (size_t)section->count * size};
     int64_t end = first + count;
-    AF_TRY(af_decode_begin(worker->decoder, &encoded, section->dtype, end, error));
+    AF_TRY(af_decode_begin(tools->decoder, &encoded, section->dtype, end, error));
     for (int64_t item = first; item < end; item += count) {
         af_span span;
-        AF_TRY(af_decode_span(worker->decoder, item, &span, error));
+        AF_TRY(af_decode_span(tools->decoder, item, &span, error));
         count = af_min(span.first + span.count, end) - item;
         af_copy_items(&span, item, count, (uint8_t *)target + (size_t)(item - first) * size,
                       (af_output){.dtype = section->dtype});

@@ -1,7 +1,7 @@
 /* Temporary files that sort data into buckets.
  *
- * A spill file is a series of runs, each of them one memory-load of data. A run holds frames, each
- * for one bucket; a frame holds compressed sections and a checksum. The tables of frames stay on
+ * A spill file is a series of runs, each of them one memory-load of data. A run holds packets, each
+ * for one bucket; a packet holds compressed sections and a checksum. The tables of packets stay on
  * disk, so memory does not grow with the number of runs or buckets. A file has its name only once
  * it is complete, which makes it its own journal entry. */
 #ifndef AF_EXTSORT_SPILL_H
@@ -15,21 +15,21 @@ AF_MUST_USE annfeed_status af_spill_create(const char *folder, const char *name,
                                            int64_t bucket_count, af_spill_writer **writer,
                                            annfeed_error *error);
 
-/* Adds a section of numbers to the frame that this worker is building. */
-AF_MUST_USE annfeed_status af_spill_pack(af_thread_tools *worker, const void *items, int64_t count,
+/* Adds a section of numbers to the packet that this thread is building. */
+AF_MUST_USE annfeed_status af_spill_pack(af_thread_tools *tools, const void *items, int64_t count,
                                          annfeed_dtype dtype, annfeed_error *error);
 
 /* The same; `lightly` takes a fraction of the time, and for counts about twice the space. */
-AF_MUST_USE annfeed_status af_spill_pack_as(af_thread_tools *worker, const void *items,
+AF_MUST_USE annfeed_status af_spill_pack_as(af_thread_tools *tools, const void *items,
                                             int64_t count, annfeed_dtype dtype, bool lightly,
                                             annfeed_error *error);
 
-/* Writes that frame to the current run. Threads may do so at once, in any order of buckets; the
- * frames of one bucket are listed in the order they were added. */
-AF_MUST_USE annfeed_status af_spill_add(af_spill_writer *writer, af_thread_tools *worker,
+/* Writes that packet to the current run. Threads may do so at once, in any order of buckets; the
+ * packets of one bucket are listed in the order they were added. */
+AF_MUST_USE annfeed_status af_spill_add(af_spill_writer *writer, af_thread_tools *tools,
                                         int64_t bucket, annfeed_error *error);
 
-/* While nobody is adding. Until this call the run's frames cost 24 bytes of memory each. */
+/* While nobody is adding. Until this call the run's packets cost 24 bytes of memory each. */
 AF_MUST_USE annfeed_status af_spill_end_run(af_spill_writer *writer, annfeed_error *error);
 
 /* Ends the run and completes the file, with `note` for its reader. */
@@ -43,7 +43,7 @@ typedef struct {
     const af_spill *spill;
     uint64_t offset;
     uint64_t size;
-} af_spill_frame;
+} af_spill_packet;
 
 /* Opens a file that must be whole. Holds no descriptor. */
 AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
@@ -51,23 +51,23 @@ AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name,
 void af_spill_free(af_spill *spill);
 af_bytes af_spill_note(const af_spill *spill);
 
-/* Appends an af_spill_frame for each of the bucket's frames, run by run. */
-AF_MUST_USE annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *frames,
+/* Appends an af_spill_packet for each of the bucket's packets, run by run. */
+AF_MUST_USE annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *packets,
                                          annfeed_error *error);
 
-/* A section of the frame that a worker loaded last. */
+/* A section of the packet that a thread loaded last. */
 typedef struct {
     annfeed_dtype dtype;
     int64_t count;
     af_bytes stored;
 } af_section;
 
-/* Reads and checks a frame, which must have exactly that many sections. */
-AF_MUST_USE annfeed_status af_spill_load(af_thread_tools *worker, const af_spill_frame *frame,
+/* Reads and checks a packet, which must have exactly that many sections. */
+AF_MUST_USE annfeed_status af_spill_load(af_thread_tools *tools, const af_spill_packet *packet,
                                          af_section *sections, size_t count, annfeed_error *error);
 
 /* Decodes items first .. first + count - 1 of a section. */
-AF_MUST_USE annfeed_status af_spill_unpack(af_thread_tools *worker, const af_section *section,
+AF_MUST_USE annfeed_status af_spill_unpack(af_thread_tools *tools, const af_section *section,
                                            int64_t first, int64_t count, void *target,
                                            annfeed_error *error);
 

@@ -16,7 +16,7 @@ struct af_parallel {
     annfeed_observer observer;
     af_pool *pool;
     int size;
-    af_thread_tools *workers; /* the leader's last */
+    af_thread_tools *all_tools; /* the leader's last */
 
     af_task *task;
     void *context;
@@ -30,22 +30,22 @@ struct af_parallel {
     int64_t next_report;
 };
 
-static void rest(af_thread_tools *worker)
+static void rest(af_thread_tools *tools)
 {
-    af_reader_free(&worker->reader);
-    af_encoder_free(worker->encoder);
-    af_decoder_free(worker->decoder);
-    af_buffer_free(&worker->frame);
-    for (size_t i = 0; i < AF_COUNT(worker->buffers); i++)
-        af_buffer_free(&worker->buffers[i]);
-    *worker = (af_thread_tools){0};
+    af_reader_free(&tools->reader);
+    af_encoder_free(tools->encoder);
+    af_decoder_free(tools->decoder);
+    af_buffer_free(&tools->packet);
+    for (size_t i = 0; i < AF_COUNT(tools->buffers); i++)
+        af_buffer_free(&tools->buffers[i]);
+    *tools = (af_thread_tools){0};
 }
 
-static annfeed_status equip(af_thread_tools *worker, annfeed_error *error)
+static annfeed_status equip(af_thread_tools *tools, annfeed_error *error)
 {
-    if (!worker->encoder)
-        AF_TRY(af_encoder_create(&worker->encoder, error));
-    return worker->decoder ? ANNFEED_OK : af_decoder_create(&worker->decoder, error);
+    if (!tools->encoder)
+        AF_TRY(af_encoder_create(&tools->encoder, error));
+    return tools->decoder ? ANNFEED_OK : af_decoder_create(&tools->decoder, error);
 }
 
 annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
@@ -58,7 +58,7 @@ annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
     self->stage.stage = "opening";
     af_latch_init(&self->finished);
     annfeed_status status;
-    AF_CHECK(AF_NEW(self->workers, threads + 1, error));
+    AF_CHECK(AF_NEW(self->all_tools, threads + 1, error));
     AF_CHECK(equip(af_parallel_leader(self), error));
     AF_CHECK(af_pool_create(threads, &self->pool, error));
 done:
@@ -72,7 +72,7 @@ done:
 void af_parallel_rest(af_parallel *parallel)
 {
     for (int i = 0; i < parallel->size; i++)
-        rest(&parallel->workers[i]);
+        rest(&parallel->all_tools[i]);
     af_reader_free(&af_parallel_leader(parallel)->reader);
     af_return_free_memory();
 }
@@ -82,10 +82,10 @@ void af_parallel_free(af_parallel *parallel)
     if (!parallel)
         return;
     af_pool_free(parallel->pool);
-    for (int i = 0; parallel->workers && i <= parallel->size; i++)
-        rest(&parallel->workers[i]);
+    for (int i = 0; parallel->all_tools && i <= parallel->size; i++)
+        rest(&parallel->all_tools[i]);
     af_latch_destroy(&parallel->finished);
-    free(parallel->workers);
+    free(parallel->all_tools);
     free(parallel);
 }
 
@@ -96,27 +96,27 @@ int af_parallel_size(const af_parallel *parallel)
 
 af_thread_tools *af_parallel_leader(af_parallel *parallel)
 {
-    return &parallel->workers[parallel->size];
+    return &parallel->all_tools[parallel->size];
 }
 
 static void run_task(void *context, int64_t task, int number)
 {
     af_parallel *parallel = context;
-    af_thread_tools *worker = &parallel->workers[number];
+    af_thread_tools *tools = &parallel->all_tools[number];
     if (parallel->outcome.failed)
         return;
     af_cache_use(parallel->cache);
     af_store_give_up_when(&parallel->outcome.failed);
     annfeed_error error;
-    annfeed_status status = equip(worker, &error);
+    annfeed_status status = equip(tools, &error);
     if (status == ANNFEED_OK)
-        status = parallel->task(parallel->context, task, worker, &error);
+        status = parallel->task(parallel->context, task, tools, &error);
     af_outcome_note(&parallel->outcome, status, &error);
 }
 
-static void finish(void *context, int worker)
+static void finish(void *context, int tools)
 {
-    (void)worker;
+    (void)tools;
     af_latch_open(&((af_parallel *)context)->finished);
 }
 

@@ -1,5 +1,5 @@
 /* The threads of a long call. The calling thread only waits and reports, so that the observer is
- * heard, and can cancel, whatever the workers are doing. */
+ * heard, and can cancel, whatever the threads are doing. */
 #ifndef AF_PARALLEL_PARALLEL_H
 #define AF_PARALLEL_PARALLEL_H
 
@@ -14,12 +14,12 @@ typedef struct {
     af_reader reader;
     af_encoder *encoder;
     af_decoder *decoder;
-    af_buffer frame; /* see spill.h */
+    af_buffer packet; /* see spill.h */
     af_buffer buffers[3];
 } af_thread_tools;
 
 typedef struct af_parallel af_parallel;
-typedef annfeed_status af_task(void *context, int64_t task, af_thread_tools *worker,
+typedef annfeed_status af_task(void *context, int64_t task, af_thread_tools *tools,
                                annfeed_error *error);
 
 AF_MUST_USE annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
@@ -38,7 +38,7 @@ AF_MUST_USE annfeed_status af_parallel_check(const af_parallel *parallel, annfee
 /* The calling thread's own tools. */
 af_thread_tools *af_parallel_leader(af_parallel *parallel);
 
-/* Frees all workers' scratch memory, so that one stage's does not count against the next. */
+/* Frees all threads' scratch memory, so that one stage's does not count against the next. */
 void af_parallel_rest(af_parallel *parallel);
 
 /* Begins a stage of `rows` rows that ends when `until` of the whole work is done. */

@@ -27,13 +27,13 @@ static bool is_chosen(annfeed_selection arrays, const char *element)
 }
 
 /* What the base has beside its rows is dealt with in additions.c. */
-static annfeed_status leave_out(survey *found, const af_part *part, const char *element,
+static annfeed_status leave_out(survey *found, const af_input_part *part, const char *element,
                                 annfeed_error *error)
 {
     return part->is_base ? ANNFEED_OK : af_names_include(&found->left_out, element, error);
 }
 
-static annfeed_status set_owner(af_part *part, const char *path, annfeed_error *error)
+static annfeed_status set_owner(af_input_part *part, const char *path, annfeed_error *error)
 {
     AF_TRY(AF_KEEP(part->owner_path, af_copy_string(path), error));
     part->owner.root = part->owner_path;
@@ -55,7 +55,7 @@ static annfeed_status needs_x(af_location location, bool is_base, bool *needed,
     return status;
 }
 
-static annfeed_status find_x(af_part *part, af_location location, const char *x,
+static annfeed_status find_x(af_input_part *part, af_location location, const char *x,
                              annfeed_error *error)
 {
     bool needed = true;
@@ -82,7 +82,7 @@ done:
     return status;
 }
 
-static annfeed_status sort_element(survey *found, af_part *part, const char *element,
+static annfeed_status sort_element(survey *found, af_input_part *part, const char *element,
                                    af_names *list, annfeed_error *error)
 {
     if (!part->is_base)
@@ -98,7 +98,7 @@ static annfeed_status sort_element(survey *found, af_part *part, const char *ele
     return af_names_add(list, element, error);
 }
 
-static annfeed_status sort_other(survey *found, af_part *part, const char *element,
+static annfeed_status sort_other(survey *found, af_input_part *part, const char *element,
                                  annfeed_error *error)
 {
     af_node node = {0};
@@ -111,7 +111,7 @@ static annfeed_status sort_other(survey *found, af_part *part, const char *eleme
     return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
 }
 
-static annfeed_status sort_matrix(survey *found, af_part *part, const char *element,
+static annfeed_status sort_matrix(survey *found, af_input_part *part, const char *element,
                                   annfeed_error *error)
 {
     bool is_foreign = af_starts_with(element, "mod/");
@@ -121,7 +121,7 @@ static annfeed_status sort_matrix(survey *found, af_part *part, const char *elem
                       : sort_element(found, part, element, &part->matrices, error);
 }
 
-static annfeed_status list_contents(survey *found, af_part *part, annfeed_error *error)
+static annfeed_status list_contents(survey *found, af_input_part *part, annfeed_error *error)
 {
     static const char *const groups[] = {"layers", "obsm", "obsp",     "varm",
                                          "varp",   "uns",  "raw/varm", "raw.varm"};
@@ -189,7 +189,7 @@ static annfeed_status rename_source_column(survey *found, af_dataframe *obs, ann
 }
 
 /* Of an h5mu file: the other modalities, and what it holds for all of them. */
-static annfeed_status list_surroundings(survey *found, af_location file, const af_part *part,
+static annfeed_status list_surroundings(survey *found, af_location file, const af_input_part *part,
                                         annfeed_error *error)
 {
     static const char *const groups[] = {"mod", "obs", "obsm", "obsp", "varm", "varp", "uns"};
@@ -208,7 +208,7 @@ done:
 }
 
 static annfeed_status open_part(survey *found, const af_input *input, af_location location,
-                                af_part *part, annfeed_error *error)
+                                af_input_part *part, annfeed_error *error)
 {
     if (input->file->is_collection)
         AF_TRY(check_complete(found, location, part->is_base, error));
@@ -270,7 +270,7 @@ static annfeed_status open_parts(survey *found, af_inputs *inputs, annfeed_error
     for (af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
         for (size_t i = 0; i < input->part_count; i++) {
             size_t number = input->first_part + i;
-            af_part *part = &inputs->parts[number];
+            af_input_part *part = &inputs->parts[number];
             part->is_base = inputs->has_base && input == inputs->items;
             AF_TRY(open_part(found, input, input->file->datasets[i], part, error));
             if (!af_add_fits(inputs->starts[number], part->obs->row_count,
@@ -358,7 +358,7 @@ annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *fold
 void af_inputs_free(af_inputs *inputs)
 {
     for (size_t i = 0; inputs->parts && i < inputs->part_count; i++) {
-        af_part *part = &inputs->parts[i];
+        af_input_part *part = &inputs->parts[i];
         af_dataframe_release(part->obs);
         af_names_free(&part->matrices);
         af_names_free(&part->frames);

@@ -18,7 +18,7 @@ typedef struct {
     af_names matrices; /* the others that move with their rows */
     af_names frames;
     char *owner_path;
-} af_part;
+} af_input_part;
 
 typedef struct {
     uint64_t number;
@@ -41,7 +41,7 @@ typedef struct {
     size_t count;
     af_input *items;
     size_t part_count;
-    af_part *parts;
+    af_input_part *parts;
     int64_t *starts; /* each part's first row, then the row count */
 } af_inputs;
 

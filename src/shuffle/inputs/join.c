@@ -5,16 +5,16 @@
 typedef struct {
     const af_inputs *inputs;
     const annfeed_shuffle_options *options;
-    af_join *join;
+    af_joined *join;
     af_names warnings;
 } joining;
 
-const af_joined_matrix *af_join_x(const af_join *join)
+const af_joined_matrix *af_joined_x(const af_joined *join)
 {
     return af_names_find(&join->matrix_paths, "X") == 0 ? join->matrices : NULL;
 }
 
-bool af_join_names_are_column(const af_join *join)
+bool af_joined_names_are_column(const af_joined *join)
 {
     const annfeed_table *obs = join->tables[0];
     const char *name = annfeed_table_index(obs)->name;
@@ -34,7 +34,7 @@ static annfeed_status fail_name(const char *label, const char *element, const ch
         label, element, name, cause, option);
 }
 
-const char *af_part_element(const af_part *part, const char *path)
+const char *af_part_element(const af_input_part *part, const char *path)
 {
     if (strcmp(path, "X") == 0)
         return part->x;
@@ -42,9 +42,10 @@ const char *af_part_element(const af_part *part, const char *path)
     return has ? path : NULL;
 }
 
-static const af_part *first_part(const af_inputs *inputs, const char *path, bool having)
+static const af_input_part *first_part(const af_inputs *inputs, const char *path, bool having)
 {
-    for (const af_part *part = inputs->parts; part < inputs->parts + inputs->part_count; part++) {
+    for (const af_input_part *part = inputs->parts; part < inputs->parts + inputs->part_count;
+         part++) {
         if ((af_part_element(part, path) != NULL) == having)
             return part;
     }
@@ -55,8 +56,8 @@ static const af_part *first_part(const af_inputs *inputs, const char *path, bool
 static annfeed_status keep_or_warn(joining *work, const char *path, af_names *paths,
                                    annfeed_error *error)
 {
-    const af_part *having = first_part(work->inputs, path, true);
-    const af_part *lacking = first_part(work->inputs, path, false);
+    const af_input_part *having = first_part(work->inputs, path, true);
+    const af_input_part *lacking = first_part(work->inputs, path, false);
     const char *label = having->owner.tree->label;
     if (strcmp(path, "X") == 0 && lacking)
         return af_fail(error, ANNFEED_ERROR_MISMATCH,
@@ -92,7 +93,8 @@ static annfeed_status name_elements(joining *work, annfeed_error *error)
     AF_CHECK(af_names_add(&work->join->table_paths, "obs", error));
     if (first_part(inputs, "X", true))
         AF_CHECK(af_names_add(&matrices, "X", error));
-    for (const af_part *part = inputs->parts; part < inputs->parts + inputs->part_count; part++) {
+    for (const af_input_part *part = inputs->parts; part < inputs->parts + inputs->part_count;
+         part++) {
         for (size_t i = 0; i < part->matrices.count; i++)
             AF_CHECK(af_names_include(&matrices, part->matrices.items[i], error));
         for (size_t i = 0; i < part->frames.count; i++)
@@ -118,7 +120,7 @@ done:
 
 static annfeed_status warn_of_mixed_values(joining *work, annfeed_error *error)
 {
-    const af_joined_matrix *x = af_join_x(work->join);
+    const af_joined_matrix *x = af_joined_x(work->join);
     const char *whole = NULL;
     const char *fractional = NULL;
     for (size_t i = 0; x && i < work->join->part_count; i++) {
@@ -137,7 +139,7 @@ static annfeed_status warn_of_mixed_values(joining *work, annfeed_error *error)
         error);
 }
 
-static annfeed_status open_frame(const af_part *part, const char *path, af_dataframe **frame,
+static annfeed_status open_frame(const af_input_part *part, const char *path, af_dataframe **frame,
                                  annfeed_error *error)
 {
     if (strcmp(path, "obs") == 0) {
@@ -217,9 +219,9 @@ done:
 }
 
 annfeed_status af_join_inputs(const af_inputs *inputs, const annfeed_shuffle_options *options,
-                              af_parallel *parallel, af_join *join, annfeed_error *error)
+                              af_parallel *parallel, af_joined *join, annfeed_error *error)
 {
-    *join = (af_join){.part_count = inputs->part_count};
+    *join = (af_joined){.part_count = inputs->part_count};
     joining work = {.inputs = inputs, .options = options, .join = join};
     annfeed_status status;
     AF_CHECK(name_elements(&work, error));
@@ -247,7 +249,7 @@ static void free_matrix(af_joined_matrix *joined, size_t part_count)
     free(joined->shares);
 }
 
-void af_join_free(af_join *join)
+void af_joined_free(af_joined *join)
 {
     af_row_notes_free(&join->notes, join->part_count);
     for (size_t i = 0; join->matrices && i < join->matrix_paths.count; i++)
@@ -266,5 +268,5 @@ void af_join_free(af_join *join)
     free(join->tables);
     af_names_free(&join->matrix_paths);
     af_names_free(&join->table_paths);
-    *join = (af_join){0};
+    *join = (af_joined){0};
 }

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     bool present;             /* else a blank stands in */
     annfeed_dataset *dataset; /* if present */
-    af_sample sample;
+    af_value_sample sample;
     af_totals totals;
 } af_matrix_share;
 
@@ -32,7 +32,7 @@ typedef struct {
 } af_joined_matrix;
 
 /* The zero value can be freed, as can what a failed call leaves. */
-typedef struct af_join {
+typedef struct af_joined {
     size_t part_count;
     af_names matrix_paths; /* "X" first, if there is one */
     af_joined_matrix *matrices;
@@ -43,23 +43,23 @@ typedef struct af_join {
     af_gene_space main;
     af_gene_space raw; /* its genes and var are NULL unless there is a raw */
     af_row_notes notes;
-} af_join;
+} af_joined;
 
 /* Reads metadata, gene lists, categories and samples, and warns of what the user should know. */
 AF_MUST_USE annfeed_status af_join_inputs(const af_inputs *inputs,
                                           const annfeed_shuffle_options *options,
-                                          af_parallel *parallel, af_join *join,
+                                          af_parallel *parallel, af_joined *join,
                                           annfeed_error *error);
-void af_join_free(af_join *join);
+void af_joined_free(af_joined *join);
 
 /* The part's element that goes to `path` in the output, or NULL. */
-const char *af_part_element(const af_part *part, const char *path);
+const char *af_part_element(const af_input_part *part, const char *path);
 
 /* Whether every part's row names are also its column of that name, which anndata then stores once.
  */
-bool af_join_names_are_column(const af_join *join);
+bool af_joined_names_are_column(const af_joined *join);
 
 /* NULL if there is no X. */
-const af_joined_matrix *af_join_x(const af_join *join);
+const af_joined_matrix *af_joined_x(const af_joined *join);
 
 #endif

@@ -8,14 +8,14 @@
 typedef struct {
     const af_inputs *inputs;
     const annfeed_shuffle_options *options;
-    af_join *join;
+    af_joined *join;
     size_t first_array; /* among the matrices: 1, or 0 without an X */
     annfeed_join *joiner;
     const annfeed_dataset *numbered; /* the first X whose columns had no names */
 } joining;
 
-static annfeed_status open_share(const af_input *input, const af_part *part, const char *name,
-                                 af_thread_tools *worker, af_matrix_share *share,
+static annfeed_status open_share(const af_input *input, const af_input_part *part, const char *name,
+                                 af_thread_tools *tools, af_matrix_share *share,
                                  annfeed_error *error)
 {
     AF_TRY(af_dataset_open_stored(input->file, part->owner, name, &share->dataset, error));
@@ -29,21 +29,21 @@ static annfeed_status open_share(const af_input *input, const af_part *part, con
                        dataset->matrix.label);
     if (dataset->element.var)
         AF_TRY(af_totals_open(dataset, &share->totals, error));
-    return af_sample_matrix(worker, &dataset->matrix, &share->sample, error);
+    return af_sample_values(tools, &dataset->matrix, &share->sample, error);
 }
 
-static annfeed_status open_shares(void *context, int64_t number, af_thread_tools *worker,
+static annfeed_status open_shares(void *context, int64_t number, af_thread_tools *tools,
                                   annfeed_error *error)
 {
     const joining *work = context;
     const af_input *input = &work->inputs->items[number];
     for (size_t at = input->first_part; at < input->first_part + input->part_count; at++) {
-        const af_part *part = &work->inputs->parts[at];
+        const af_input_part *part = &work->inputs->parts[at];
         for (size_t i = 0; i < work->join->matrix_paths.count; i++) {
             af_joined_matrix *joined = &work->join->matrices[i];
             const char *element = af_part_element(part, joined->path);
             if (element)
-                AF_TRY(open_share(input, part, element, worker, &joined->shares[at], error));
+                AF_TRY(open_share(input, part, element, tools, &joined->shares[at], error));
         }
     }
     return ANNFEED_OK;
@@ -80,7 +80,8 @@ done:
 }
 
 /* An empty matrix with the part's genes. What a failed call leaves must be freed. */
-static annfeed_status stand_in_for_x(const af_part *part, annfeed_dataset **x, annfeed_error *error)
+static annfeed_status stand_in_for_x(const af_input_part *part, annfeed_dataset **x,
+                                     annfeed_error *error)
 {
     AF_TRY(AF_NEW(*x, 1, error));
     annfeed_dataset *self = *x;
@@ -100,13 +101,13 @@ static annfeed_status stand_in_for_x(const af_part *part, annfeed_dataset **x, a
 static annfeed_status add_part(joining *work, size_t number, annfeed_dataset **datasets,
                                annfeed_error *error)
 {
-    const af_join *join = work->join;
-    const af_part *part = &work->inputs->parts[number];
+    const af_joined *join = work->join;
+    const af_input_part *part = &work->inputs->parts[number];
     if (number > 0 && part[-1].is_base && !part->is_base)
         af_join_close_genes(work->joiner);
     for (size_t i = 0; i < join->matrix_paths.count; i++)
         datasets[i + 1 - work->first_array] = join->matrices[i].shares[number].dataset;
-    if (af_join_x(join)) {
+    if (af_joined_x(join)) {
         if (!datasets[0]->genes.named)
             AF_TRY(number_columns(work, datasets[0], error));
         return annfeed_join_add(work->joiner, datasets, error);
@@ -120,7 +121,7 @@ static annfeed_status add_part(joining *work, size_t number, annfeed_dataset **d
 
 static annfeed_status make_sources(joining *work, annfeed_error *error)
 {
-    af_join *join = work->join;
+    af_joined *join = work->join;
     const annfeed_values *wanted = work->inputs->has_base ? NULL : work->options->genes;
     annfeed_source_options rules = {.join = wanted ? ANNFEED_GENES_LISTED : ANNFEED_GENES_UNION,
                                     .genes = wanted ? *wanted : (annfeed_values){0}};
@@ -146,8 +147,8 @@ done:
 /* Without an X, var names the channels of the images, which stay as they are. */
 static annfeed_status check_channels(const joining *work, annfeed_error *error)
 {
-    const af_join *join = work->join;
-    for (size_t part = 0; !af_join_x(join) && part < join->part_count; part++) {
+    const af_joined *join = work->join;
+    for (size_t part = 0; !af_joined_x(join) && part < join->part_count; part++) {
         const af_stack_part *genes = &join->sources[0]->x.parts[part];
         for (size_t i = 0; genes->genes && i < join->matrix_paths.count; i++) {
             const af_matrix *images = join->matrices[i].stack->parts[part].matrix;
@@ -168,7 +169,7 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
     AF_TRY(AF_NEW(tables, source->dataset_count, error));
     size_t count = 0;
     for (size_t i = 0; i < source->dataset_count; i++) {
-        const af_part *part = &work->inputs->parts[i];
+        const af_input_part *part = &work->inputs->parts[i];
         const char *name = source->datasets[i]->element.var;
         /* A collection's datasets have the same var, but an append keeps what one has gained. */
         bool repeated = count > 0 && !part->is_base && tables[count - 1].tree == part->owner.tree;
@@ -185,7 +186,7 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
 
 static annfeed_status take_result(joining *work, af_names *warnings, annfeed_error *error)
 {
-    af_join *join = work->join;
+    af_joined *join = work->join;
     const annfeed_source *x = join->sources[0];
     for (size_t i = 0; i < x->warnings.count; i++)
         AF_TRY(af_names_add(warnings, x->warnings.items[i], error));
@@ -212,7 +213,7 @@ static annfeed_status take_result(joining *work, af_names *warnings, annfeed_err
 }
 
 annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_options *options,
-                                af_parallel *parallel, af_join *join, af_names *warnings,
+                                af_parallel *parallel, af_joined *join, af_names *warnings,
                                 annfeed_error *error)
 {
     AF_TRY(AF_NEW(join->matrices, join->matrix_paths.count, error));
@@ -220,7 +221,7 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
         join->matrices[i].path = join->matrix_paths.items[i];
         AF_TRY(AF_NEW(join->matrices[i].shares, join->part_count, error));
     }
-    joining work = {inputs, options, join, .first_array = af_join_x(join) != NULL};
+    joining work = {inputs, options, join, .first_array = af_joined_x(join) != NULL};
     annfeed_status status;
     AF_CHECK(af_parallel_run(parallel, (int64_t)inputs->count, open_shares, &work, error));
     AF_CHECK(make_sources(&work, error));

@@ -7,7 +7,7 @@
 /* Given `matrix_paths`, sets the matrices, the sources and the gene spaces. */
 AF_MUST_USE annfeed_status af_join_matrices(const af_inputs *inputs,
                                             const annfeed_shuffle_options *options,
-                                            af_parallel *parallel, af_join *join,
+                                            af_parallel *parallel, af_joined *join,
                                             af_names *warnings, annfeed_error *error);
 
 #endif

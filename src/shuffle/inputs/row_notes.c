@@ -39,7 +39,7 @@ static annfeed_status check_base_totals(const af_inputs *inputs, bool *keeps, an
     return ANNFEED_OK;
 }
 
-static annfeed_status plan_totals(af_join *join, annfeed_error *error)
+static annfeed_status plan_totals(af_joined *join, annfeed_error *error)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         af_joined_matrix *joined = &join->matrices[i];
@@ -75,16 +75,15 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
         error);
 }
 
-annfeed_status af_row_notes_plan(const af_inputs *inputs, af_join *join, af_thread_tools *worker,
+annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_thread_tools *tools,
                                  annfeed_error *error)
 {
     af_row_notes *notes = &join->notes;
     AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 2, error));
     AF_TRY(check_base_totals(inputs, &notes->keeps_totals, error));
     AF_TRY(plan_totals(join, error));
-    if (af_join_x(join))
-        AF_TRY(
-            af_measured_find(inputs, join->sources[0], &worker->reader, &notes->measured, error));
+    if (af_joined_x(join))
+        AF_TRY(af_measured_find(inputs, join->sources[0], &tools->reader, &notes->measured, error));
     if (notes->measured.varies)
         AF_TRY(add_note(
             notes, (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32, af_copy_string(AF_GENE_SET), 0},
@@ -131,13 +130,13 @@ static annfeed_status write_shared(const af_gene_space *space, const char *path,
     return af_write_array(to, path, &ranks, 0, error);
 }
 
-annfeed_status af_row_notes_write(const af_join *join, bool is_first_dataset, af_destination to,
+annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, af_destination to,
                                   af_names *nodes, annfeed_error *error)
 {
     size_t before = nodes->count;
     for (size_t i = 0; i < join->notes.count; i++)
         AF_TRY(af_names_add(nodes, join->notes.items[i].path, error));
-    if (is_first_dataset && af_join_x(join)) {
+    if (is_first_dataset && af_joined_x(join)) {
         AF_TRY(af_measured_write(&join->notes.measured, to, nodes, error));
         AF_TRY(write_shared(&join->main, AF_SHARED_GENES, to, nodes, error));
     }

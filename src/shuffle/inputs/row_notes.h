@@ -5,7 +5,7 @@
 #include "parallel/parallel.h"
 #include "shuffle/inputs/measured.h"
 
-struct af_join;
+struct af_joined;
 
 typedef enum {
     AF_NOTE_TOTAL,
@@ -33,8 +33,8 @@ typedef struct {
 } af_row_notes;
 
 /* Sets the join's notes, once it has its matrices. Only those that say something are kept. */
-AF_MUST_USE annfeed_status af_row_notes_plan(const af_inputs *inputs, struct af_join *join,
-                                             af_thread_tools *worker, annfeed_error *error);
+AF_MUST_USE annfeed_status af_row_notes_plan(const af_inputs *inputs, struct af_joined *join,
+                                             af_thread_tools *tools, annfeed_error *error);
 
 /* Writes the note of each requested row to `target`. The slots are those of the note's matrix. */
 AF_MUST_USE annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
@@ -43,7 +43,7 @@ AF_MUST_USE annfeed_status af_row_note_fill(af_reader *reader, const af_row_note
 
 /* Writes the group of the notes, with what the first dataset holds for all. Adds all its paths to
  * `nodes`. */
-AF_MUST_USE annfeed_status af_row_notes_write(const struct af_join *join, bool is_first_dataset,
+AF_MUST_USE annfeed_status af_row_notes_write(const struct af_joined *join, bool is_first_dataset,
                                               af_destination to, af_names *nodes,
                                               annfeed_error *error);
 void af_row_notes_free(af_row_notes *notes, size_t part_count);

@@ -14,9 +14,9 @@ typedef struct {
     double packed_bytes; /* and once packed */
     bool has_fractions;
     bool has_whole_numbers_only; /* and not merely zeros */
-} af_sample;
+} af_value_sample;
 
-AF_MUST_USE annfeed_status af_sample_matrix(af_thread_tools *worker, const af_matrix *matrix,
-                                            af_sample *sample, annfeed_error *error);
+AF_MUST_USE annfeed_status af_sample_values(af_thread_tools *tools, const af_matrix *matrix,
+                                            af_value_sample *sample, annfeed_error *error);
 
 #endif

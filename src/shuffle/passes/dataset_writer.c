@@ -40,7 +40,7 @@ static annfeed_status write_frame(af_destination to, const char *path, const ann
 static annfeed_status write_elements(const af_dataset_writer *writer, af_names *nodes,
                                      annfeed_error *error)
 {
-    const af_join *join = &writer->job->join;
+    const af_joined *join = &writer->job->join;
     af_destination to = writer->to;
     AF_TRY(af_names_add(nodes, "var", error));
     AF_TRY(af_var_write(join->main.var, to, "var", error));
@@ -162,7 +162,7 @@ static annfeed_status gather_rows(const af_dataset_writer *writer, const piece *
     return ANNFEED_OK;
 }
 
-static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
     const af_dataset_writer *writer = context;
@@ -172,12 +172,12 @@ static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *
     if (output->kind == AF_OUTPUT_POINTERS) {
         values.data = writer->pointers[field_of(writer, output)->owner] + part->first + 1;
     } else if (output->kind == AF_OUTPUT_ITEMS) {
-        AF_TRY(gather_items(writer, part, &worker->buffers[0], error));
-        values.data = worker->buffers[0].data;
+        AF_TRY(gather_items(writer, part, &tools->buffers[0], error));
+        values.data = tools->buffers[0].data;
     } else {
-        AF_TRY(gather_rows(writer, part, worker->buffers, &values, error));
+        AF_TRY(gather_rows(writer, part, tools->buffers, &values, error));
     }
-    return af_array_writer_put(output->writer, worker->encoder, output->written + part->first,
+    return af_array_writer_put(output->writer, tools->encoder, output->written + part->first,
                                &values, error);
 }
 

@@ -7,7 +7,7 @@
 
 enum {
     PIECES_PER_RANGE = 2,
-    FRAMES_PER_TASK = 2,
+    PACKETS_PER_TASK = 2,
     MAX_RANGE_ROWS = 16384
 };
 
@@ -86,7 +86,7 @@ static annfeed_status list_ranges(distributing *work, int64_t first, int64_t end
 
 /* Only the offsets of a matrix's rows are read before they have their room, but all of their text
  * is. So what holds more text than foreseen is left for later. */
-static annfeed_status fit_text(distributing *work, af_thread_tools *worker, af_row_range *range,
+static annfeed_status fit_text(distributing *work, af_thread_tools *tools, af_row_range *range,
                                annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
@@ -100,7 +100,7 @@ static annfeed_status fit_text(distributing *work, af_thread_tools *worker, af_r
             const af_row_field *field = &job->fields.items[i];
             int64_t room = most;
             if (field->role == AF_FIELD_TEXT)
-                AF_TRY(af_fit_text_rows(&worker->reader, job->join.tables[field->owner],
+                AF_TRY(af_fit_text_rows(&tools->reader, job->join.tables[field->owner],
                                         field->column, range->part, first, &count, &room, error));
             used += most - room;
         }
@@ -142,7 +142,7 @@ static annfeed_status note_result(distributing *work, af_row_range range, const 
     return ANNFEED_OK;
 }
 
-static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
     (void)task;
@@ -156,8 +156,8 @@ static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *
         if (!has_work)
             return ANNFEED_OK;
         AF_TRY(af_parallel_check(work->parallel, error));
-        AF_TRY(fit_text(work, worker, &range, error));
-        AF_TRY(af_take_in(work->job, worker, &range, work->rows, &group, error));
+        AF_TRY(fit_text(work, tools, &range, error));
+        AF_TRY(af_take_in(work->job, tools, &range, work->rows, &group, error));
         pthread_mutex_lock(&work->mutex);
         annfeed_status status = note_result(work, range, group, error);
         pthread_mutex_unlock(&work->mutex);
@@ -181,8 +181,8 @@ static annfeed_status halve_next_range(distributing *work, annfeed_error *error)
     return push(work, head, error);
 }
 
-/* A frame ends with its bucket, or once it is a piece in size. */
-static int64_t frame_end(const distributing *work, int64_t first, int64_t end, int64_t bucket)
+/* A packet ends with its bucket, or once it is a piece in size. */
+static int64_t packet_end(const distributing *work, int64_t first, int64_t end, int64_t bucket)
 {
     const af_shuffle_job *job = work->job;
     for (int64_t low = first; end - low > 1;) {
@@ -204,36 +204,36 @@ static int64_t frame_end(const distributing *work, int64_t first, int64_t end, i
     return first;
 }
 
-static annfeed_status pack_frame(const distributing *work, int64_t first, int64_t end,
-                                 af_thread_tools *worker, annfeed_error *error)
+static annfeed_status pack_packet(const distributing *work, int64_t first, int64_t end,
+                                  af_thread_tools *tools, annfeed_error *error)
 {
     const af_rows *rows = work->rows;
-    af_buffer *items = &worker->buffers[0];
-    af_buffer *offsets = &worker->buffers[1];
-    AF_TRY(af_spill_pack(worker, rows->keys + first, end - first, ANNFEED_INT64, error));
+    af_buffer *items = &tools->buffers[0];
+    af_buffer *offsets = &tools->buffers[1];
+    AF_TRY(af_spill_pack(tools, rows->keys + first, end - first, ANNFEED_INT64, error));
     for (size_t i = 0; i < rows->fields->count; i++) {
         const af_row_field *field = &rows->fields->items[i];
         AF_TRY(af_rows_gather(rows, i, first, end, items, offsets, error));
         if (field->row_items == AF_VARYING)
-            AF_TRY(af_spill_pack(worker, offsets->data, end - first + 1, ANNFEED_INT64, error));
+            AF_TRY(af_spill_pack(tools, offsets->data, end - first + 1, ANNFEED_INT64, error));
         bool is_sparse = field->role == AF_FIELD_VALUES || field->role == AF_FIELD_INDICES;
-        AF_TRY(af_spill_pack_as(worker, items->data, (int64_t)(items->size / field->item_size),
+        AF_TRY(af_spill_pack_as(tools, items->data, (int64_t)(items->size / field->item_size),
                                 field->dtype, is_sparse && work->job->budget.spills_lightly,
                                 error));
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status spill_rows(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status spill_rows(void *context, int64_t task, af_thread_tools *tools,
                                  annfeed_error *error)
 {
     const distributing *work = context;
     int64_t last = af_min((task + 1) * work->task_rows, work->rows->count);
     for (int64_t first = task * work->task_rows, end; first < last; first = end) {
         int64_t bucket = af_bucket_of_key(&work->job->order, work->rows->keys[first]);
-        end = frame_end(work, first, last, bucket);
-        AF_TRY(pack_frame(work, first, end, worker, error));
-        AF_TRY(af_spill_add(work->spill, worker, bucket, error));
+        end = packet_end(work, first, last, bucket);
+        AF_TRY(pack_packet(work, first, end, tools, error));
+        AF_TRY(af_spill_add(work->spill, tools, bucket, error));
     }
     return ANNFEED_OK;
 }
@@ -248,7 +248,7 @@ static annfeed_status spill_one_load(distributing *work, annfeed_error *error)
     if (rows->count == 0)
         return halve_next_range(work, error);
     size_t pieces = rows->used / af_max_size(work->job->budget.piece_bytes, 1);
-    work->task_rows = af_divide_up(rows->count, (int64_t)pieces / FRAMES_PER_TASK + 1);
+    work->task_rows = af_divide_up(rows->count, (int64_t)pieces / PACKETS_PER_TASK + 1);
     af_rows_sort(rows);
     AF_TRY(af_parallel_run(work->parallel, af_divide_up(rows->count, work->task_rows), spill_rows,
                            work, error));

@@ -7,7 +7,7 @@
 
 typedef struct {
     const af_shuffle_job *job;
-    af_thread_tools *worker;
+    af_thread_tools *tools;
     const af_row_range *range;
     int64_t *numbers;   /* within the part */
     af_row_slot *slots; /* range->count for each matrix */
@@ -53,8 +53,8 @@ done:
 static annfeed_status measure(intake *work, const af_row_field *field, int64_t *items,
                               annfeed_error *error)
 {
-    const af_join *join = &work->job->join;
-    af_reader *reader = &work->worker->reader;
+    const af_joined *join = &work->job->join;
+    af_reader *reader = &work->tools->reader;
     const af_row_range *range = work->range;
     if (af_row_field_is_of_matrix(field)) {
         af_row_request request = request_for(work, field->owner);
@@ -102,7 +102,7 @@ static annfeed_status read_matrix(const intake *work, const af_row_field *field,
 {
     const af_joined_matrix *joined = &work->job->join.matrices[field->owner];
     const af_stack *stack = joined->stack;
-    af_reader *reader = &work->worker->reader;
+    af_reader *reader = &work->tools->reader;
     af_row_request request = request_for(work, field->owner);
     bool sparse = field->role == AF_FIELD_VALUES;
     for (size_t i = 0, at = 0; i < (size_t)request.count; at += (size_t)request.slots[i++].length) {
@@ -141,7 +141,7 @@ static annfeed_status fill_note(const intake *work, const af_row_field *field,
     const af_row_notes *notes = &work->job->join.notes;
     const af_row_note *note = &notes->items[field->column];
     af_row_request request = request_for(work, note->matrix);
-    return af_row_note_fill(&work->worker->reader, notes, note, &request, target->items, error);
+    return af_row_note_fill(&work->tools->reader, notes, note, &request, target->items, error);
 }
 
 static annfeed_status fill(const intake *work, af_row_group *group, annfeed_error *error)
@@ -156,7 +156,7 @@ static annfeed_status fill(const intake *work, af_row_group *group, annfeed_erro
         else if (field->role != AF_FIELD_INDICES)
             AF_TRY(read_matrix(work, field, &group->fields[i], error));
     }
-    AF_TRY(af_classes_find(&job->classes, work->frames[0], group->count, &work->worker->buffers[2],
+    AF_TRY(af_classes_find(&job->classes, work->frames[0], group->count, &work->tools->buffers[2],
                            group->keys, error));
     for (int64_t i = 0; i < group->count; i++)
         group->keys[i] = af_key_of_row(&job->order, work->range->first + i, group->keys[i]);
@@ -166,9 +166,9 @@ static annfeed_status fill(const intake *work, af_row_group *group, annfeed_erro
 static annfeed_status prepare(intake *work, annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
-    af_buffer *buffers = work->worker->buffers;
+    af_buffer *buffers = work->tools->buffers;
     int64_t count = work->range->count;
-    work->worker->reader.staging_bytes = job->options.memory / 8 / (size_t)job->budget.threads;
+    work->tools->reader.staging_bytes = job->options.memory / 8 / (size_t)job->budget.threads;
     AF_TRY(af_buffer_resize_items(&buffers[0], count, sizeof *work->numbers, error));
     AF_TRY(af_buffer_resize_items(&buffers[1], count,
                                   job->join.matrix_paths.count * sizeof *work->slots, error));
@@ -182,12 +182,12 @@ static annfeed_status prepare(intake *work, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *worker,
+annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *tools,
                           const af_row_range *range, af_rows *rows, af_row_group **group,
                           annfeed_error *error)
 {
     *group = NULL;
-    intake work = {.job = job, .worker = worker, .range = range};
+    intake work = {.job = job, .tools = tools, .range = range};
     annfeed_status status;
     AF_CHECK(prepare(&work, error));
     for (size_t i = 0; i < job->fields.count; i++)

@@ -13,7 +13,7 @@ typedef struct {
 } af_row_range;
 
 /* Sets `group` to the rows, or to NULL if there is no room for them. */
-AF_MUST_USE annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *worker,
+AF_MUST_USE annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *tools,
                                       const af_row_range *range, af_rows *rows,
                                       af_row_group **group, annfeed_error *error);
 

@@ -102,7 +102,7 @@ static af_array_format column_format(const listing *list, size_t field, annfeed_
 
 static annfeed_status add_column(const listing *list, size_t number, annfeed_error *error)
 {
-    const af_join *join = &list->job->join;
+    const af_joined *join = &list->job->join;
     const af_row_field *field = &list->job->fields.items[number];
     if (field->role == AF_FIELD_NOTE)
         return add(list, AF_OUTPUT_ROWS, number,
@@ -120,7 +120,7 @@ static annfeed_status add_column(const listing *list, size_t number, annfeed_err
 /* Names that were made unique are no longer the column's values. */
 static bool names_are_column(const af_shuffle_job *job)
 {
-    return af_join_names_are_column(&job->join) && af_renames_count(job->renames) == 0;
+    return af_joined_names_are_column(&job->join) && af_renames_count(job->renames) == 0;
 }
 
 const char *af_output_index(const af_shuffle_job *job, size_t table)
@@ -134,7 +134,7 @@ annfeed_status af_outputs_list(const af_shuffle_job *job, int64_t rows, af_outpu
                                annfeed_error *error)
 {
     const af_row_fields *fields = &job->fields;
-    const af_join *join = &job->join;
+    const af_joined *join = &job->join;
     listing list = {job, rows, outputs};
     *outputs = (af_outputs){0};
     AF_TRY(AF_NEW(outputs->items,

@@ -1,4 +1,4 @@
-/* The heavy work of a shuffle, in pieces that can be done here or by a worker. A task needs the
+/* The heavy work of a shuffle, in tasks that can be done here or by a worker. A task needs the
  * results of all earlier stages, and nothing of its own stage. */
 #ifndef AF_SHUFFLE_PASSES_TASK_H
 #define AF_SHUFFLE_PASSES_TASK_H

@@ -8,15 +8,15 @@
 
 typedef struct {
     const af_inputs *inputs;
-    const af_join *join;
+    const af_joined *join;
     const af_parallel *parallel;
     af_buffer *lists; /* one for each dataset */
 } search;
 
-static annfeed_status survey_dataset(void *context, int64_t number, af_thread_tools *worker,
+static annfeed_status survey_dataset(void *context, int64_t number, af_thread_tools *tools,
                                      annfeed_error *error)
 {
-    (void)worker;
+    (void)tools;
     const search *work = context;
     return af_survey_additions(&work->inputs->parts[number], work->join, work->parallel,
                                &work->lists[number], error);
@@ -82,7 +82,7 @@ static annfeed_status merge(af_additions *all, af_dictionary *paths, af_buffer *
     return ANNFEED_OK;
 }
 
-annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join,
+annfeed_status af_additions_find(const af_inputs *inputs, const af_joined *join,
                                  af_parallel *parallel, af_additions *additions,
                                  annfeed_error *error)
 {

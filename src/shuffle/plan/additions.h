@@ -14,7 +14,7 @@ typedef struct {
 } af_additions;
 
 /* Only reads. Refuses what cannot be kept, and datasets that disagree. */
-AF_MUST_USE annfeed_status af_additions_find(const af_inputs *inputs, const af_join *join,
+AF_MUST_USE annfeed_status af_additions_find(const af_inputs *inputs, const af_joined *join,
                                              af_parallel *parallel, af_additions *additions,
                                              annfeed_error *error);
 

@@ -21,8 +21,8 @@ static const struct {
 };
 
 typedef struct {
-    const af_part *part;
-    const af_join *join;
+    const af_input_part *part;
+    const af_joined *join;
     const af_parallel *parallel;
     af_store *store;
     af_dictionary rewritten; /* the paths of those nodes, as far as they are known yet */
@@ -248,7 +248,7 @@ static annfeed_status expect_elements(survey *work, annfeed_error *error)
 {
     static const char *const always[] = {"obs",  "var",  "layers", "obsm",
                                          "obsp", "varm", "varp",   AF_PROVENANCE};
-    const af_part *part = work->part;
+    const af_input_part *part = work->part;
     for (size_t i = 0; i < AF_COUNT(always); i++)
         AF_TRY(expect(work, "", always[i], error));
     if (part->x)
@@ -263,7 +263,7 @@ static annfeed_status expect_elements(survey *work, annfeed_error *error)
     return expect(work, "raw", "varm", error);
 }
 
-annfeed_status af_survey_additions(const af_part *part, const af_join *join,
+annfeed_status af_survey_additions(const af_input_part *part, const af_joined *join,
                                    const af_parallel *parallel, af_buffer *list,
                                    annfeed_error *error)
 {

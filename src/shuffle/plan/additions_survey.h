@@ -21,7 +21,7 @@ typedef struct {
 
 /* Appends to a list of af_addition, each group before its members. Refuses what belongs to rows and
  * cannot move with them. */
-AF_MUST_USE annfeed_status af_survey_additions(const af_part *part, const af_join *join,
+AF_MUST_USE annfeed_status af_survey_additions(const af_input_part *part, const af_joined *join,
                                                const af_parallel *parallel, af_buffer *list,
                                                annfeed_error *error);
 void af_addition_list_free(af_buffer *list);

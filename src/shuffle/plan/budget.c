@@ -10,7 +10,7 @@
 #include "shuffle/plan/rows.h"
 #include "shuffle/plan/settings.h"
 
-/* Loads beyond what keeps the pieces of the spill this large only cost page faults. */
+/* Loads beyond what keeps the packets of the spill this large only cost page faults. */
 #define FRAGMENT_BYTES (2.0 * AF_MIB)
 #define AMPLE_LOAD_BYTES (64.0 * AF_MIB)
 #define PACKING_BYTES (96.0 * AF_KIB) /* what that encoder needs beyond Blosc's scratch */
@@ -70,8 +70,8 @@ static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total
     total->transposed += own->layout == ANNFEED_CSC ? 2 * stored : 0;
 }
 
-static annfeed_status column_bytes(const af_join *join, const af_row_field *field, size_t part,
-                                   af_thread_tools *worker, double *bytes, annfeed_error *error)
+static annfeed_status column_bytes(const af_joined *join, const af_row_field *field, size_t part,
+                                   af_thread_tools *tools, double *bytes, annfeed_error *error)
 {
     const annfeed_table *table = join->tables[field->owner];
     int64_t count = af_min(SAMPLED_ROWS, table->starts[part + 1] - table->starts[part]);
@@ -79,22 +79,22 @@ static annfeed_status column_bytes(const af_join *join, const af_row_field *fiel
     if (field->role != AF_FIELD_TEXT || count == 0)
         return ANNFEED_OK;
     int64_t room = INT64_MAX;
-    AF_TRY(af_fit_text_rows(&worker->reader, table, field->column, part, 0, &count, &room, error));
+    AF_TRY(af_fit_text_rows(&tools->reader, table, field->column, part, 0, &count, &room, error));
     *bytes = (double)(INT64_MAX - room) / (double)count;
     if (room < INT64_MAX)
         return ANNFEED_OK;
     int64_t rows[SAMPLED_ROWS]; /* of a column that becomes text only in the join */
     af_count_from(0, count, rows);
     af_nullable_values entries = {0};
-    annfeed_status status = af_table_read_column(&worker->reader, table, field->column, part, rows,
+    annfeed_status status = af_table_read_column(&tools->reader, table, field->column, part, rows,
                                                  count, &entries, error);
     *bytes = (double)entries.values.data.size / (double)count;
     af_nullable_free(&entries);
     return status;
 }
 
-static annfeed_status estimate_part(const af_join *join, const af_row_fields *fields, size_t part,
-                                    double rows, af_thread_tools *worker, sizes *total,
+static annfeed_status estimate_part(const af_joined *join, const af_row_fields *fields, size_t part,
+                                    double rows, af_thread_tools *tools, sizes *total,
                                     annfeed_error *error)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++)
@@ -103,7 +103,7 @@ static annfeed_status estimate_part(const af_join *join, const af_row_fields *fi
          field++) {
         double bytes = 0;
         if (!af_row_field_is_of_matrix(field))
-            AF_TRY(column_bytes(join, field, part, worker, &bytes, error));
+            AF_TRY(column_bytes(join, field, part, tools, &bytes, error));
         total->held += rows * bytes;
         total->decoded += rows * bytes;
         total->stored += rows * bytes * STORED_COLUMN_SHARE;
@@ -148,7 +148,8 @@ done:
     return status;
 }
 
-/* Of numbers or strings of fixed length; other strings are read piece by piece where they are many.
+/* Of numbers or strings of fixed length; other strings are read a few at a time where they are
+ * many.
  */
 static double largest_column_chunk(const annfeed_table *table)
 {
@@ -166,7 +167,7 @@ static double largest_column_chunk(const annfeed_table *table)
 }
 
 /* The largest chunk that a thread will read or write, decoded. */
-static double largest_chunk(const af_join *join, const annfeed_shuffle_options *options)
+static double largest_chunk(const af_joined *join, const annfeed_shuffle_options *options)
 {
     double largest = 0;
     for (const af_joined_matrix *joined = join->matrices;
@@ -186,7 +187,7 @@ static double largest_chunk(const af_join *join, const annfeed_shuffle_options *
     return largest;
 }
 
-static void count_threads(const af_join *join, const annfeed_shuffle_options *options,
+static void count_threads(const af_joined *join, const annfeed_shuffle_options *options,
                           af_budget *budget)
 {
     double chunk = largest_chunk(join, options);
@@ -201,7 +202,7 @@ static void count_threads(const af_join *join, const annfeed_shuffle_options *op
 }
 
 /* Gene lists and categories are held throughout, and every array has its description. */
-static size_t standing_bytes(const af_join *join)
+static size_t standing_bytes(const af_joined *join)
 {
     size_t bytes =
         af_genes_bytes(join->main.genes) + (join->raw.genes ? af_genes_bytes(join->raw.genes) : 0);
@@ -220,15 +221,15 @@ static size_t standing_bytes(const af_join *join)
 }
 
 /* The part of the budget that covers the program has room for some of that. */
-static size_t rows_bytes(const af_join *join, size_t memory)
+static size_t rows_bytes(const af_joined *join, size_t memory)
 {
     size_t beyond = af_max_size(standing_bytes(join), memory / 32) - memory / 32;
     return memory / 2 - af_min_size(beyond, memory / 2 - memory / 8);
 }
 
-annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
+annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
                               const af_row_fields *fields, const annfeed_shuffle_options *options,
-                              int64_t dataset_rows, af_thread_tools *worker, af_budget *budget,
+                              int64_t dataset_rows, af_thread_tools *tools, af_budget *budget,
                               annfeed_error *error)
 {
     *budget = (af_budget){.rows_bytes = rows_bytes(join, options->memory)};
@@ -237,7 +238,7 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
     for (size_t part = 0; part < inputs->part_count; part++) {
         double rows = (double)inputs->parts[part].obs->row_count;
         double before = total.held;
-        AF_TRY(estimate_part(join, fields, part, rows, worker, &total, error));
+        AF_TRY(estimate_part(join, fields, part, rows, tools, &total, error));
         budget->row_bytes[part] = (total.held - before) / fmax(rows, 1);
     }
     int64_t rows = af_inputs_rows(inputs);

@@ -12,7 +12,7 @@
 typedef struct {
     size_t rows_bytes;  /* the most that rows may take */
     size_t load_bytes;  /* what a run of pass one or a bucket of pass two aims for */
-    size_t piece_bytes; /* what one task handles */
+    size_t piece_bytes; /* what one thread handles at a time */
     int threads;
     bool spills_lightly; /* the spill will stay in the page cache, so its size matters little */
 
@@ -26,10 +26,10 @@ typedef struct {
 } af_budget;
 
 /* `dataset_rows` is 0 to go by the options. They have their defaults filled in. */
-AF_MUST_USE annfeed_status af_budget_make(const af_inputs *inputs, const af_join *join,
+AF_MUST_USE annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
                                           const af_row_fields *fields,
                                           const annfeed_shuffle_options *options,
-                                          int64_t dataset_rows, af_thread_tools *worker,
+                                          int64_t dataset_rows, af_thread_tools *tools,
                                           af_budget *budget, annfeed_error *error);
 void af_budget_free(af_budget *budget);
 

@@ -56,21 +56,21 @@ typedef struct {
     af_buffer sizes; /* int64, by key number */
 } counting;
 
-static annfeed_status count_rows(counting *work, af_thread_tools *worker, size_t part,
-                                 int64_t first, int64_t count, annfeed_error *error)
+static annfeed_status count_rows(counting *work, af_thread_tools *tools, size_t part, int64_t first,
+                                 int64_t count, annfeed_error *error)
 {
     af_classes *classes = work->classes;
     int64_t rows[ROWS_PER_READ];
     af_count_from(first, count, rows);
     for (size_t i = 0; i < classes->column_count; i++)
-        AF_TRY(af_table_read_column(&worker->reader, work->obs, classes->columns[i], part, rows,
+        AF_TRY(af_table_read_column(&tools->reader, work->obs, classes->columns[i], part, rows,
                                     count, &work->frame->columns[classes->columns[i]], error));
     for (int64_t row = 0; row < count; row++) {
         int32_t number;
         int64_t none = 0;
-        AF_TRY(make_key(classes, work->frame, row, &worker->buffers[0], error));
-        AF_TRY(af_dictionary_add(&classes->keys, af_buffer_bytes(&worker->buffers[0]), &number,
-                                 error));
+        AF_TRY(make_key(classes, work->frame, row, &tools->buffers[0], error));
+        AF_TRY(
+            af_dictionary_add(&classes->keys, af_buffer_bytes(&tools->buffers[0]), &number, error));
         if ((size_t)number == work->sizes.size / sizeof none)
             AF_TRY(af_buffer_append(&work->sizes, &none, sizeof none, error));
         ((int64_t *)work->sizes.data)[number]++;

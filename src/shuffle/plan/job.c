@@ -49,8 +49,8 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_paralle
     af_thread_tools *leader = af_parallel_leader(*parallel);
     AF_TRY(af_budget_make(&job->inputs, &job->join, &job->fields, options, dataset_rows, leader,
                           &job->budget, error));
-    AF_TRY(af_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
-                          &job->record, error));
+    AF_TRY(af_new_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
+                              &job->record, error));
     AF_TRY(replace_parallel(job, parallel, job->budget.threads, error));
     AF_TRY(draw_order(job, *parallel, error));
     AF_TRY(AF_NEW(job->segments, job->budget.segment_count, error));
@@ -65,7 +65,7 @@ void af_job_close_files(af_shuffle_job *job)
     job->segments = NULL;
     af_renames_free(job->renames);
     job->renames = NULL;
-    af_join_free(&job->join);
+    af_joined_free(&job->join);
     af_inputs_free(&job->inputs);
 }
 
@@ -75,7 +75,7 @@ void af_job_free(af_shuffle_job *job)
     free(job->items);
     json_object_put(job->base_layout);
     af_names_free(&job->base_groupby);
-    af_record_free(&job->record);
+    af_new_record_free(&job->record);
     af_classes_free(&job->classes);
     af_budget_free(&job->budget);
     af_row_fields_free(&job->fields);

@@ -21,12 +21,12 @@ typedef struct {
     af_names base_groupby;
     af_encoding encoding;
     af_inputs inputs;
-    af_join join;
+    af_joined join;
     af_row_fields fields;
     af_budget budget;
     af_classes classes;
     af_order order;
-    af_record record;
+    af_new_record record;
     af_renames *renames;
     const char *scratch;
     af_spill **segments; /* the result of pass one */
@@ -53,7 +53,7 @@ AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_parallel *pa
                                       af_rows *rows, int64_t dataset, const char *folder,
                                       annfeed_error *error);
 
-/* A frame of that spill has the keys; then, for each field, its offsets if it varies, and its
+/* A packet of that spill has the keys; then, for each field, its offsets if it varies, and its
  * items. */
 static inline size_t af_section_count(const af_row_fields *fields)
 {

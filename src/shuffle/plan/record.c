@@ -13,9 +13,9 @@ enum {
 
 typedef struct {
     const af_inputs *inputs;
-    const af_join *join;
-    af_thread_tools *worker;
-    af_record *record;
+    const af_joined *join;
+    af_thread_tools *tools;
+    af_new_record *record;
     json_object *list; /* of the inputs */
 } recording;
 
@@ -38,11 +38,11 @@ static annfeed_status hash_content(recording *work, const af_input *input, uint6
     for (size_t part = input->first_part; part < input->first_part + input->part_count; part++) {
         for (size_t i = 0; i < work->join->matrix_paths.count; i++)
             *hash += work->join->matrices[i].shares[part].sample.hash *
-                     (i == 0 || !af_join_x(work->join));
+                     (i == 0 || !af_joined_x(work->join));
         int64_t rows[HASHED_NAMES];
         int64_t count = af_min(HASHED_NAMES, obs->starts[part + 1] - obs->starts[part]);
         af_count_from(0, count, rows);
-        AF_CHECK(af_table_read_column(&work->worker->reader, obs, obs->names.count, part, rows,
+        AF_CHECK(af_table_read_column(&work->tools->reader, obs, obs->names.count, part, rows,
                                       count, &names, error));
         *hash = af_hash(*hash, af_buffer_bytes(&names.values.data));
     }
@@ -117,18 +117,19 @@ done:
     return status;
 }
 
-annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
-                              const annfeed_shuffle_options *options, int64_t dataset_rows,
-                              af_thread_tools *worker, af_record *record, annfeed_error *error)
+annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join,
+                                  const annfeed_shuffle_options *options, int64_t dataset_rows,
+                                  af_thread_tools *tools, af_new_record *record,
+                                  annfeed_error *error)
 {
-    *record = (af_record){0};
+    *record = (af_new_record){0};
     AF_TRY(AF_KEEP(record->entry, json_object_new_object(), error));
     AF_TRY(
         af_record_set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
     AF_TRY(af_json_set(record->entry, AF_RECORD_KEEPS_TOTALS,
                        json_object_new_boolean(join->notes.keeps_totals), error));
     AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
-    recording work = {inputs, join, worker, record, json_object_new_array()};
+    recording work = {inputs, join, tools, record, json_object_new_array()};
     AF_TRY(af_json_set(record->entry, AF_RECORD_INPUTS, work.list, error));
     for (size_t i = 0; i < inputs->count; i++) {
         AF_TRY(add_all_of(&work, &inputs->items[i], error));
@@ -157,9 +158,9 @@ int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry)
     return rows;
 }
 
-void af_record_free(af_record *record)
+void af_new_record_free(af_new_record *record)
 {
     json_object_put(record->entry);
     free(record->first_entries);
-    *record = (af_record){0};
+    *record = (af_new_record){0};
 }

@@ -8,16 +8,16 @@
 typedef struct {
     json_object *entry;
     size_t *first_entries; /* where each input begins in its list of inputs, then the end */
-} af_record;
+} af_new_record;
 
-AF_MUST_USE annfeed_status af_record_make(const af_inputs *inputs, const af_join *join,
-                                          const annfeed_shuffle_options *options,
-                                          int64_t dataset_rows, af_thread_tools *worker,
-                                          af_record *record, annfeed_error *error);
+AF_MUST_USE annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join,
+                                              const annfeed_shuffle_options *options,
+                                              int64_t dataset_rows, af_thread_tools *tools,
+                                              af_new_record *record, annfeed_error *error);
 
 /* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */
 int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry);
 
-void af_record_free(af_record *record);
+void af_new_record_free(af_new_record *record);
 
 #endif

@@ -39,12 +39,12 @@ typedef struct {
     size_t input; /* that is being summed */
 } search;
 
-static json_object *entry_at(const af_record *record, size_t number)
+static json_object *entry_at(const af_new_record *record, size_t number)
 {
     return json_object_array_get_idx(af_json_member(record->entry, AF_RECORD_INPUTS), number);
 }
 
-static annfeed_status describe_input(void *context, int64_t number, af_thread_tools *worker,
+static annfeed_status describe_input(void *context, int64_t number, af_thread_tools *tools,
                                      annfeed_error *error)
 {
     const af_shuffle_job *job = context;
@@ -57,7 +57,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
     char text[64] = "";
     annfeed_status status;
     for (int64_t first = 0; first < input->rows; first += entries.values.length) {
-        AF_CHECK(af_read_some_names(&worker->reader, obs, input->first_part, first,
+        AF_CHECK(af_read_some_names(&tools->reader, obs, input->first_part, first,
                                     input->rows - first, &entries, error));
         annfeed_values names = af_nullable_view(&entries);
         for (int64_t i = 0; i < names.length; i++)
@@ -131,7 +131,7 @@ static uint64_t fact(json_object *entry, const char *name)
 /* Those that the record lists, and then those that only src_path tells of, as annbatch's. */
 static annfeed_status list_origins(search *work, size_t number, annfeed_error *error)
 {
-    const af_record *record = &work->job->record;
+    const af_new_record *record = &work->job->record;
     const af_input *input = &work->job->inputs.items[number];
     census *counted = &work->censuses[number];
     bool is_collection = input->file->is_collection;
@@ -166,11 +166,11 @@ typedef struct {
     af_nullable_values entries;
 } labelling;
 
-static annfeed_status find_labels(void *context, af_thread_tools *worker, const int64_t *rows,
+static annfeed_status find_labels(void *context, af_thread_tools *tools, const int64_t *rows,
                                   int64_t count, int64_t *numbers, annfeed_error *error)
 {
     labelling *part = context;
-    AF_TRY(af_column_read_as(&worker->reader, part->column, rows, count, ANNFEED_STRING,
+    AF_TRY(af_column_read_as(&tools->reader, part->column, rows, count, ANNFEED_STRING,
                              &part->entries, error));
     annfeed_values labels = af_nullable_view(&part->entries);
     for (int64_t i = 0; i < count; i++)
@@ -178,11 +178,11 @@ static annfeed_status find_labels(void *context, af_thread_tools *worker, const 
     return ANNFEED_OK;
 }
 
-static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *tools,
                                annfeed_error *error)
 {
     const search *work = context;
-    const af_join *join = &work->job->join;
+    const af_joined *join = &work->job->join;
     const af_input *input = &work->job->inputs.items[work->input];
     const census *counted = &work->censuses[work->input];
     size_t part = input->first_part + (size_t)task;
@@ -193,8 +193,8 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *wor
     for (size_t i = 0; i < join->matrix_paths.count && status == ANNFEED_OK; i++) {
         af_tally tally = {join->matrices[i].stack->parts[part], i,
                           input->file->is_collection ? find_labels : NULL, &rows,
-                          counted->sums[&join->matrices[i] != af_join_x(join)]};
-        status = af_tally_matrix(&tally, work->parallel, worker, error);
+                          counted->sums[&join->matrices[i] != af_joined_x(join)]};
+        status = af_tally_matrix(&tally, work->parallel, tools, error);
     }
     af_nullable_free(&rows.entries);
     return status;

@@ -32,7 +32,8 @@ static void add_column(af_row_fields *fields, size_t table, size_t column,
         add(fields, (af_row_field){AF_FIELD_MASK, table, column, ANNFEED_BOOL, .row_items = 1});
 }
 
-annfeed_status af_row_fields_list(const af_join *join, af_row_fields *fields, annfeed_error *error)
+annfeed_status af_row_fields_list(const af_joined *join, af_row_fields *fields,
+                                  annfeed_error *error)
 {
     *fields = (af_row_fields){0};
     size_t elements = join->matrix_paths.count + join->notes.count;

@@ -34,7 +34,7 @@ typedef struct {
     size_t names; /* the field of the row names */
 } af_row_fields;
 
-AF_MUST_USE annfeed_status af_row_fields_list(const af_join *join, af_row_fields *fields,
+AF_MUST_USE annfeed_status af_row_fields_list(const af_joined *join, af_row_fields *fields,
                                               annfeed_error *error);
 void af_row_fields_free(af_row_fields *fields);
 

@@ -31,16 +31,16 @@ static uint64_t term(const af_tally *tally, int64_t column, double value)
     return af_random(af_random(tally->key, (uint64_t)column), af_load64(&value));
 }
 
-static annfeed_status add_dense(const af_tally *tally, af_thread_tools *worker, block *rows,
+static annfeed_status add_dense(const af_tally *tally, af_thread_tools *tools, block *rows,
                                 annfeed_error *error)
 {
     const af_array *array = tally->part.matrix->values;
     int64_t width = array->row_items;
-    AF_TRY(af_buffer_resize_items(&worker->buffers[0], rows->count * width, sizeof(double), error));
-    double *values = (double *)worker->buffers[0].data;
+    AF_TRY(af_buffer_resize_items(&tools->buffers[0], rows->count * width, sizeof(double), error));
+    double *values = (double *)tools->buffers[0].data;
     for (int64_t i = 0; i < rows->count; i++)
         rows->targets[i] = values + i * width;
-    AF_TRY(af_scatter_rows(&worker->reader, array, rows->lines, rows->targets, rows->count,
+    AF_TRY(af_scatter_rows(&tools->reader, array, rows->lines, rows->targets, rows->count,
                            (af_output){.dtype = ANNFEED_FLOAT64}, error));
     for (int64_t i = 0; i < rows->count; i++) {
         uint64_t sum = 0;
@@ -52,16 +52,16 @@ static annfeed_status add_dense(const af_tally *tally, af_thread_tools *worker, 
     return ANNFEED_OK;
 }
 
-static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *worker, block *lines,
+static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *tools, block *lines,
                                  annfeed_error *error)
 {
     const af_matrix *matrix = tally->part.matrix;
-    af_reader *reader = &worker->reader;
+    af_reader *reader = &tools->reader;
     AF_TRY(af_sparse_measure(reader, matrix, lines->lines, lines->count, lines->slots, error));
-    AF_TRY(af_buffer_resize_items(&worker->buffers[0], BLOCK_ITEMS, sizeof(double), error));
-    AF_TRY(af_buffer_resize_items(&worker->buffers[1], BLOCK_ITEMS, sizeof(int64_t), error));
-    double *values = (double *)worker->buffers[0].data;
-    int64_t *indices = (int64_t *)worker->buffers[1].data;
+    AF_TRY(af_buffer_resize_items(&tools->buffers[0], BLOCK_ITEMS, sizeof(double), error));
+    AF_TRY(af_buffer_resize_items(&tools->buffers[1], BLOCK_ITEMS, sizeof(int64_t), error));
+    double *values = (double *)tools->buffers[0].data;
+    int64_t *indices = (int64_t *)tools->buffers[1].data;
     const af_row_slot *last = &lines->slots[lines->count - 1];
     int64_t first = 0; /* the items at hand */
     int64_t end = 0;
@@ -88,7 +88,7 @@ static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *worker,
 }
 
 annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *parallel,
-                               af_thread_tools *worker, annfeed_error *error)
+                               af_thread_tools *tools, annfeed_error *error)
 {
     const annfeed_matrix *about = &tally->part.matrix->about;
     bool is_dense = about->layout == ANNFEED_DENSE;
@@ -102,10 +102,10 @@ annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *paralle
         af_count_from(first, lines->count, lines->lines);
         AF_CHECK(af_parallel_check(parallel, error));
         if (tally->choose)
-            AF_CHECK(tally->choose(tally->context, worker, lines->lines, lines->count, lines->sums,
+            AF_CHECK(tally->choose(tally->context, tools, lines->lines, lines->count, lines->sums,
                                    error));
-        AF_CHECK(is_dense ? add_dense(tally, worker, lines, error)
-                          : add_sparse(tally, worker, lines, error));
+        AF_CHECK(is_dense ? add_dense(tally, tools, lines, error)
+                          : add_sparse(tally, tools, lines, error));
     }
 done:
     free(lines);

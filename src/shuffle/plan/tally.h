@@ -11,7 +11,7 @@ typedef struct {
     uint64_t key; /* tells matrices apart */
     /* Which of the sums a row goes to, or -1 for none; without them all go to the first. A CSC
      * matrix must have none. */
-    annfeed_status (*choose)(void *context, af_thread_tools *worker, const int64_t *rows,
+    annfeed_status (*choose)(void *context, af_thread_tools *tools, const int64_t *rows,
                              int64_t count, int64_t *sums, annfeed_error *error);
     void *context;
     _Atomic uint64_t *sums;
@@ -19,6 +19,6 @@ typedef struct {
 
 /* Adds to the sums. Zeros and NaN, which stand for absent genes, add nothing. */
 AF_MUST_USE annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *parallel,
-                                           af_thread_tools *worker, annfeed_error *error);
+                                           af_thread_tools *tools, annfeed_error *error);
 
 #endif

@@ -19,7 +19,7 @@ enum {
 };
 
 struct af_renames {
-    af_spill *spill; /* frames of rows and their suffixes, by segment */
+    af_spill *spill; /* packets of rows and their suffixes, by segment */
 };
 
 typedef struct {
@@ -73,7 +73,7 @@ static void add_names(const finding *work, const annfeed_values *names, int64_t 
     }
 }
 
-static annfeed_status hash_piece(void *context, int64_t piece, af_thread_tools *worker,
+static annfeed_status hash_piece(void *context, int64_t piece, af_thread_tools *tools,
                                  af_records *records, uint32_t *buckets, annfeed_error *error)
 {
     const finding *work = context;
@@ -85,7 +85,7 @@ static annfeed_status hash_piece(void *context, int64_t piece, af_thread_tools *
     for (int64_t row = piece * piece_rows; row < end; row += entries.values.length) {
         int64_t part = af_find_interval(table->starts, (int64_t)table->part_count, row);
         AF_CHECK(af_parallel_check(work->names.parallel, error));
-        AF_CHECK(af_read_some_names(&worker->reader, table, (size_t)part, row - table->starts[part],
+        AF_CHECK(af_read_some_names(&tools->reader, table, (size_t)part, row - table->starts[part],
                                     af_min(end, table->starts[part + 1]) - row, &entries, error));
         annfeed_values names = af_nullable_view(&entries);
         add_names(work, &names, row, records, buckets);
@@ -95,7 +95,7 @@ done:
     return status;
 }
 
-static annfeed_status file_by_segment(void *context, af_thread_tools *worker, const int64_t *rows,
+static annfeed_status file_by_segment(void *context, af_thread_tools *tools, const int64_t *rows,
                                       const uint32_t *suffixes, int64_t count, annfeed_error *error)
 {
     finding *work = context;
@@ -104,27 +104,27 @@ static annfeed_status file_by_segment(void *context, af_thread_tools *worker, co
         int64_t segment = af_find_interval(work->segment_starts, work->segment_count, rows[first]);
         length = 1 + af_find_interval(rows + first, count - first,
                                       work->segment_starts[segment + 1] - 1);
-        AF_TRY(af_spill_pack(worker, rows + first, length, ANNFEED_INT64, error));
-        AF_TRY(af_spill_pack(worker, suffixes + first, length, ANNFEED_UINT32, error));
-        AF_TRY(af_spill_add(work->result, worker, segment, error));
+        AF_TRY(af_spill_pack(tools, rows + first, length, ANNFEED_INT64, error));
+        AF_TRY(af_spill_pack(tools, suffixes + first, length, ANNFEED_UINT32, error));
+        AF_TRY(af_spill_add(work->result, tools, segment, error));
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status rename_partition(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status rename_partition(void *context, int64_t task, af_thread_tools *tools,
                                        annfeed_error *error)
 {
     finding *work = context;
     int64_t partition = work->first_partition + task;
     int64_t rows = annfeed_table_row_count(work->table);
-    AF_TRY(af_suffixes_assign(&work->names, worker, partition, rows / work->partition_count,
+    AF_TRY(af_suffixes_assign(&work->names, tools, partition, rows / work->partition_count,
                               work->window, file_by_segment, work, error));
     af_parallel_advance(work->names.parallel,
                         af_even_share(rows - rows / 2, partition, work->partition_count));
     return ANNFEED_OK;
 }
 
-/* Tables that fit the core's cache are quickest, until there are so many that frames get small. */
+/* Tables that fit the core's cache are quickest, until there are so many that packets get small. */
 static void plan(finding *work, uint64_t memory)
 {
     int64_t rows = annfeed_table_row_count(work->table);
@@ -193,35 +193,35 @@ int64_t af_renames_count(const af_renames *renames)
     return (int64_t)af_load64(af_spill_note(renames->spill).data);
 }
 
-static annfeed_status read_frame(af_thread_tools *worker, const af_spill_frame *frame,
-                                 int64_t first_row, int64_t row_count, uint32_t *suffixes,
-                                 annfeed_error *error)
+static annfeed_status read_packet(af_thread_tools *tools, const af_spill_packet *packet,
+                                  int64_t first_row, int64_t row_count, uint32_t *suffixes,
+                                  annfeed_error *error)
 {
     af_section sections[2];
-    AF_TRY(af_spill_load(worker, frame, sections, AF_COUNT(sections), error));
+    AF_TRY(af_spill_load(tools, packet, sections, AF_COUNT(sections), error));
     for (size_t i = 0; i < AF_COUNT(sections); i++) {
-        af_buffer *items = &worker->buffers[i];
+        af_buffer *items = &tools->buffers[i];
         AF_TRY(af_buffer_resize_items(items, sections[0].count, sizeof(int64_t), error));
-        AF_TRY(af_spill_unpack(worker, &sections[i], 0, sections[0].count, items->data, error));
+        AF_TRY(af_spill_unpack(tools, &sections[i], 0, sections[0].count, items->data, error));
     }
-    const int64_t *rows = (const int64_t *)worker->buffers[0].data;
+    const int64_t *rows = (const int64_t *)tools->buffers[0].data;
     for (int64_t i = 0; i < sections[0].count; i++) {
         if (rows[i] < first_row || rows[i] - first_row >= row_count)
             return af_spill_fail(RESULT_NAME, error);
-        suffixes[rows[i] - first_row] = ((const uint32_t *)worker->buffers[1].data)[i];
+        suffixes[rows[i] - first_row] = ((const uint32_t *)tools->buffers[1].data)[i];
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *worker, int64_t segment,
+annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *tools, int64_t segment,
                                int64_t first_row, int64_t row_count, uint32_t *suffixes,
                                annfeed_error *error)
 {
     af_buffer list = {0};
     annfeed_status status = af_spill_list(renames->spill, segment, &list, error);
-    const af_spill_frame *frames = (const af_spill_frame *)list.data;
-    for (size_t i = 0; status == ANNFEED_OK && i < list.size / sizeof *frames; i++)
-        status = read_frame(worker, &frames[i], first_row, row_count, suffixes, error);
+    const af_spill_packet *packets = (const af_spill_packet *)list.data;
+    for (size_t i = 0; status == ANNFEED_OK && i < list.size / sizeof *packets; i++)
+        status = read_packet(tools, &packets[i], first_row, row_count, suffixes, error);
     af_buffer_free(&list);
     return status;
 }

@@ -25,7 +25,7 @@ int64_t af_renames_count(const af_renames *renames);
 
 /* Sets suffixes[i] to the N for the segment's row i, which is row first_row + i of the table; rows
  * that keep their names are not touched. */
-AF_MUST_USE annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *worker,
+AF_MUST_USE annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *tools,
                                            int64_t segment, int64_t first_row, int64_t row_count,
                                            uint32_t *suffixes, annfeed_error *error);
 void af_renames_free(af_renames *renames);

@@ -28,17 +28,17 @@ typedef struct {
     af_row_slot slots[COLUMNS_PER_READ];
 } column_batch;
 
-static annfeed_status measure(const bucketing *work, af_thread_tools *worker, int64_t first,
+static annfeed_status measure(const bucketing *work, af_thread_tools *tools, int64_t first,
                               column_batch *batch, annfeed_error *error)
 {
     batch->count = af_min(COLUMNS_PER_READ, work->matrix->about.shape[1] - first);
     af_count_from(first, batch->count, batch->numbers);
     AF_TRY(af_parallel_check(work->sorter->parallel, error));
-    return af_sparse_measure(&worker->reader, work->matrix, batch->numbers, batch->count,
+    return af_sparse_measure(&tools->reader, work->matrix, batch->numbers, batch->count,
                              batch->slots, error);
 }
 
-static annfeed_status cut_pieces(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status cut_pieces(void *context, int64_t task, af_thread_tools *tools,
                                  annfeed_error *error)
 {
     (void)task;
@@ -46,7 +46,7 @@ static annfeed_status cut_pieces(void *context, int64_t task, af_thread_tools *w
     af_values *firsts = &work->first_columns;
     column_batch batch = {0};
     for (int64_t first = 0; first < work->matrix->about.shape[1]; first += batch.count) {
-        AF_TRY(measure(work, worker, first, &batch, error));
+        AF_TRY(measure(work, tools, first, &batch, error));
         for (int64_t i = 0; i < batch.count; i++) {
             af_bytes column = {(const uint8_t *)&batch.numbers[i], sizeof(int64_t)};
             work->entry_count = batch.slots[i].start + batch.slots[i].length;
@@ -94,15 +94,15 @@ static void find_buckets(const bucketing *work, const int64_t *rows, const af_re
     }
 }
 
-static annfeed_status read_piece(void *context, int64_t piece, af_thread_tools *worker,
+static annfeed_status read_piece(void *context, int64_t piece, af_thread_tools *tools,
                                  af_records *records, uint32_t *numbers, annfeed_error *error)
 {
     const bucketing *work = context;
     const af_matrix *matrix = work->matrix;
     int64_t first = piece * work->sorter->piece_records;
     int64_t count = af_min(work->sorter->piece_records, work->entry_count - first);
-    AF_TRY(af_buffer_resize_items(&worker->buffers[1], count, sizeof(int64_t), error));
-    int64_t *rows = (int64_t *)worker->buffers[1].data;
+    AF_TRY(af_buffer_resize_items(&tools->buffers[1], count, sizeof(int64_t), error));
+    int64_t *rows = (int64_t *)tools->buffers[1].data;
     column_batch batch = {0};
     for (int64_t column = ((const int64_t *)work->first_columns.data.data)[piece];
          records->count < count; column += batch.count) {
@@ -110,9 +110,9 @@ static annfeed_status read_piece(void *context, int64_t piece, af_thread_tools *
             return af_fail(error, ANNFEED_ERROR_CHANGED,
                            "%s: it changed while it was being read; run the command again",
                            matrix->label);
-        AF_TRY(measure(work, worker, column, &batch, error));
+        AF_TRY(measure(work, tools, column, &batch, error));
         aim_columns(work, &batch, first, first + count, rows, records);
-        AF_TRY(af_sparse_read(&worker->reader, matrix, batch.numbers, batch.count, batch.slots,
+        AF_TRY(af_sparse_read(&tools->reader, matrix, batch.numbers, batch.count, batch.slots,
                               ANNFEED_INT64, (af_output){.dtype = matrix->about.dtype}, error));
     }
     find_buckets(work, rows, records, numbers);

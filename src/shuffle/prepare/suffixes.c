@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     const af_sorter *names;
-    af_thread_tools *worker;
+    af_thread_tools *tools;
     int64_t partition;
     int64_t window;
     af_suffix_sink *sink;
@@ -135,13 +135,13 @@ static annfeed_status mark_taken(void *context, const af_records *records, annfe
 
 static annfeed_status read_marks(assigning *work, annfeed_error *error)
 {
-    return af_sorter_visit(work->names, work->worker, 2 * work->partition + 1, 2, mark_taken, work,
+    return af_sorter_visit(work->names, work->tools, 2 * work->partition + 1, 2, mark_taken, work,
                            error);
 }
 
 static annfeed_status find_taken(assigning *work, annfeed_error *error)
 {
-    AF_TRY(af_sorter_visit(work->names, work->worker, 2 * work->partition + 1, 1, count_taken, work,
+    AF_TRY(af_sorter_visit(work->names, work->tools, 2 * work->partition + 1, 1, count_taken, work,
                            error));
     repeated_name *names = (repeated_name *)work->repeated.data;
     size_t size = 0;
@@ -177,7 +177,7 @@ static annfeed_status flush(assigning *work, annfeed_error *error)
 {
     int64_t count = work->batch_count;
     work->batch_count = 0;
-    return work->sink(work->context, work->worker, work->rows, work->suffixes, count, error);
+    return work->sink(work->context, work->tools, work->rows, work->suffixes, count, error);
 }
 
 static annfeed_status assign(void *context, const af_records *records, annfeed_error *error)
@@ -201,17 +201,17 @@ static annfeed_status assign(void *context, const af_records *records, annfeed_e
     return ANNFEED_OK;
 }
 
-annfeed_status af_suffixes_assign(const af_sorter *names, af_thread_tools *worker,
-                                  int64_t partition, int64_t expected, int64_t window,
-                                  af_suffix_sink *sink, void *context, annfeed_error *error)
+annfeed_status af_suffixes_assign(const af_sorter *names, af_thread_tools *tools, int64_t partition,
+                                  int64_t expected, int64_t window, af_suffix_sink *sink,
+                                  void *context, annfeed_error *error)
 {
-    assigning work = {names, worker, partition, window, sink, context, .slots = NULL};
+    assigning work = {names, tools, partition, window, sink, context, .slots = NULL};
     annfeed_status status;
     AF_CHECK(resize_table(&work, 2 * expected + 4, error));
-    AF_CHECK(af_sorter_visit(names, worker, 2 * partition, 1, count_repeats, &work, error));
+    AF_CHECK(af_sorter_visit(names, tools, 2 * partition, 1, count_repeats, &work, error));
     if (work.repeated.size > 0) {
         AF_CHECK(find_taken(&work, error));
-        AF_CHECK(af_sorter_visit(names, worker, 2 * partition, 2, assign, &work, error));
+        AF_CHECK(af_sorter_visit(names, tools, 2 * partition, 2, assign, &work, error));
         AF_CHECK(flush(&work, error));
     }
 done:

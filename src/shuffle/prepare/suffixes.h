@@ -16,13 +16,13 @@ typedef struct {
 #define AF_BYTES_PER_NAME 128
 
 /* Is given some renamed rows, which ascend. */
-typedef annfeed_status af_suffix_sink(void *context, af_thread_tools *worker, const int64_t *rows,
+typedef annfeed_status af_suffix_sink(void *context, af_thread_tools *tools, const int64_t *rows,
                                       const uint32_t *suffixes, int64_t count,
                                       annfeed_error *error);
 
 /* Room is made for `expected` distinct names at first. A name keeps track of `window` suffixes at a
  * time, at a bit each. */
-AF_MUST_USE annfeed_status af_suffixes_assign(const af_sorter *names, af_thread_tools *worker,
+AF_MUST_USE annfeed_status af_suffixes_assign(const af_sorter *names, af_thread_tools *tools,
                                               int64_t partition, int64_t expected, int64_t window,
                                               af_suffix_sink *sink, void *context,
                                               annfeed_error *error);

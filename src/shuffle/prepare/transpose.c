@@ -95,7 +95,7 @@ static annfeed_status place_entries(void *context, const af_records *records, an
     return ANNFEED_OK;
 }
 
-static annfeed_status place_bucket(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status place_bucket(void *context, int64_t task, af_thread_tools *tools,
                                    annfeed_error *error)
 {
     const transposing *work = context;
@@ -105,17 +105,16 @@ static annfeed_status place_bucket(void *context, int64_t task, af_thread_tools 
     int64_t rows = first_rows[number + 1] - first_rows[number];
     placing bucket = {work, (int64_t *)work->items[POINTERS] + first_row};
     memset(bucket.places, 0, (size_t)rows * sizeof *bucket.places);
-    AF_TRY(
-        af_sorter_visit(&work->buckets.sorter, worker, number, 1, count_entries, &bucket, error));
+    AF_TRY(af_sorter_visit(&work->buckets.sorter, tools, number, 1, count_entries, &bucket, error));
     for (int64_t row = 0, total = work->buckets.sorter.starts[number]; row < rows; row++) {
         total += bucket.places[row];
         bucket.places[row] = total - bucket.places[row];
     }
-    return af_sorter_visit(&work->buckets.sorter, worker, number, AF_ENTRY_FIELDS, place_entries,
+    return af_sorter_visit(&work->buckets.sorter, tools, number, AF_ENTRY_FIELDS, place_entries,
                            &bucket, error);
 }
 
-static annfeed_status write_chunk(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status write_chunk(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
     const transposing *work = context;
@@ -125,7 +124,7 @@ static annfeed_status write_chunk(void *context, int64_t task, af_thread_tools *
     for (int array = INDICES; array <= VALUES; array++) {
         annfeed_values window = {.dtype = work->dtypes[array], .data = work->items[array]};
         annfeed_values items = af_slice(&window, first - work->first, end - first);
-        AF_TRY(af_array_writer_put(work->writers[array], worker->encoder, first, &items, error));
+        AF_TRY(af_array_writer_put(work->writers[array], tools->encoder, first, &items, error));
     }
     return ANNFEED_OK;
 }
