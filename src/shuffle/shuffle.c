@@ -1,11 +1,11 @@
 /* The steps of a shuffle, in order. Each skips what an interrupted run has finished. */
 #include "collection/commit/transaction.h"
+#include "shuffle/append/additions.h"
+#include "shuffle/append/base_layout.h"
 #include "shuffle/cluster/ticket.h"
 #include "shuffle/cluster/worker_dirs.h"
-#include "shuffle/plan/additions.h"
-#include "shuffle/plan/layout.h"
-#include "shuffle/plan/repeats.h"
 #include "shuffle/plan/settings.h"
+#include "shuffle/repeats/repeats.h"
 #include "store/remote.h"
 
 /* How much of the work is done when each stage ends. */
@@ -34,7 +34,7 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     bool has_base = af_transaction_has_base(run->transaction);
     annfeed_shuffle_input itself = {.path = output, .store = options->store};
     if (has_base)
-        AF_TRY(af_layout_find(&itself, base, options, &job->base_layout, error));
+        AF_TRY(af_base_layout_find(&itself, base, options, &job->base_layout, error));
     AF_TRY(af_settle_layout(job, base, output, error));
     if (!options->has_seed && !af_transaction_saved_seed(run->transaction, &options->seed))
         options->seed = af_fresh_seed();

@@ -2,7 +2,7 @@
 #ifndef AF_SHUFFLE_INPUTS_JOIN_MATRICES_H
 #define AF_SHUFFLE_INPUTS_JOIN_MATRICES_H
 
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 /* Given `matrix_paths`, sets the matrices, the sources and the gene spaces. */
 AF_MUST_USE annfeed_status af_join_matrices(const af_inputs *inputs,

@@ -2,7 +2,7 @@
 
 #include "array/gather.h"
 #include "array/zarr/document.h"
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 static annfeed_status add_note(af_row_notes *notes, af_row_note note, annfeed_error *error)
 {

@@ -3,7 +3,7 @@
 
 #include "base/sort.h"
 #include "shuffle/inputs/text_rows.h"
-#include "shuffle/passes/intake.h"
+#include "shuffle/passes/read_rows.h"
 
 enum {
     PIECES_PER_RANGE = 2,
@@ -30,18 +30,18 @@ static int64_t range_rows(const af_shuffle_job *job, size_t part)
 {
     double row_bytes = job->budget.row_bytes[part];
     int64_t rows = (int64_t)((double)(PIECES_PER_RANGE * job->budget.piece_bytes) / row_bytes);
-    int64_t band = 1;
+    int64_t chunk_rows = 1;
     for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
         const af_matrix *matrix = job->join.matrices[i].stack->parts[part].matrix;
         const af_array *array = matrix->values;
-        double band_bytes =
+        double chunks_bytes =
             (double)array->chunk_shape[0] * (double)af_array_stored_bytes(array, array->row_items);
-        bool dominates = band_bytes * 4 > row_bytes * (double)array->chunk_shape[0];
+        bool dominates = chunks_bytes * 4 > row_bytes * (double)array->chunk_shape[0];
         if (matrix->about.layout == ANNFEED_DENSE && !af_array_is_raw(array) && dominates)
-            band = af_max(band, array->chunk_shape[0]);
+            chunk_rows = af_max(chunk_rows, array->chunk_shape[0]);
     }
     int64_t most = (int64_t)((double)job->budget.rows_bytes / 3 / row_bytes);
-    rows = af_max(af_min(rows, MAX_RANGE_ROWS) / band, 1) * band;
+    rows = af_max(af_min(rows, MAX_RANGE_ROWS) / chunk_rows, 1) * chunk_rows;
     return af_max(af_min(rows, af_min(most, AF_MAX_GROUP_ROWS)), 1);
 }
 
@@ -157,7 +157,7 @@ static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *
             return ANNFEED_OK;
         AF_TRY(af_parallel_check(work->parallel, error));
         AF_TRY(fit_text(work, tools, &range, error));
-        AF_TRY(af_take_in(work->job, tools, &range, work->rows, &group, error));
+        AF_TRY(af_read_row_range(work->job, tools, &range, work->rows, &group, error));
         pthread_mutex_lock(&work->mutex);
         annfeed_status status = note_result(work, range, group, error);
         pthread_mutex_unlock(&work->mutex);

@@ -2,7 +2,7 @@
 #ifndef AF_SHUFFLE_PLAN_RECORD_H
 #define AF_SHUFFLE_PLAN_RECORD_H
 
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {

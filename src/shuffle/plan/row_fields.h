@@ -3,7 +3,7 @@
 #ifndef AF_SHUFFLE_PLAN_ROW_FIELDS_H
 #define AF_SHUFFLE_PLAN_ROW_FIELDS_H
 
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 #define AF_VARYING (-1)
 

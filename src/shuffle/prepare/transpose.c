@@ -212,7 +212,7 @@ annfeed_status af_transpose_write(af_parallel *parallel, uint64_t memory, const 
 {
     static const char partial[] = "transposed.partial";
     transposing work = {.about = &matrix->about,
-                        .buckets.sorter = {parallel, scratch, .name = "bands"},
+                        .buckets.sorter = {parallel, scratch, .name = "row_buckets"},
                         .dtypes = {ANNFEED_INT32, matrix->about.dtype, ANNFEED_INT64}};
     plan(&work, memory);
     AF_TRY(af_disk_remove(scratch, name, error));

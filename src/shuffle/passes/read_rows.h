@@ -1,6 +1,6 @@
 /* Reads rows of the inputs into memory: joined, sorted within, renamed, and with their keys. */
-#ifndef AF_SHUFFLE_PASSES_INTAKE_H
-#define AF_SHUFFLE_PASSES_INTAKE_H
+#ifndef AF_SHUFFLE_PASSES_READ_ROWS_H
+#define AF_SHUFFLE_PASSES_READ_ROWS_H
 
 #include "shuffle/plan/job.h"
 
@@ -13,8 +13,8 @@ typedef struct {
 } af_row_range;
 
 /* Sets `group` to the rows, or to NULL if there is no room for them. */
-AF_MUST_USE annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *tools,
-                                      const af_row_range *range, af_rows *rows,
-                                      af_row_group **group, annfeed_error *error);
+AF_MUST_USE annfeed_status af_read_row_range(const af_shuffle_job *job, af_thread_tools *tools,
+                                             const af_row_range *range, af_rows *rows,
+                                             af_row_group **group, annfeed_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "shuffle/plan/layout.h"
+#include "shuffle/append/base_layout.h"
 
 #include <math.h>
 
@@ -236,9 +236,9 @@ done:
     return status;
 }
 
-annfeed_status af_layout_find(const annfeed_shuffle_input *base, json_object *record,
-                              const annfeed_shuffle_options *options, json_object **layout,
-                              annfeed_error *error)
+annfeed_status af_base_layout_find(const annfeed_shuffle_input *base, json_object *record,
+                                   const annfeed_shuffle_options *options, json_object **layout,
+                                   annfeed_error *error)
 {
     json_object *recorded = af_json_member(record, AF_RECORD_LAYOUT);
     json_object *groupby = af_json_member(record, AF_RECORD_GROUPBY);

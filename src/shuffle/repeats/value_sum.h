@@ -1,7 +1,7 @@
 /* A sum over all the values of a matrix and their genes. It is the same whatever the matrix's
  * layout and type and the order of its rows, so rows can be recognised after a shuffle. */
-#ifndef AF_SHUFFLE_PLAN_TALLY_H
-#define AF_SHUFFLE_PLAN_TALLY_H
+#ifndef AF_SHUFFLE_REPEATS_VALUE_SUM_H
+#define AF_SHUFFLE_REPEATS_VALUE_SUM_H
 
 #include "join/matrices/stack.h"
 #include "parallel/parallel.h"
@@ -15,10 +15,10 @@ typedef struct {
                              int64_t count, int64_t *sums, annfeed_error *error);
     void *context;
     _Atomic uint64_t *sums;
-} af_tally;
+} af_value_sum;
 
 /* Adds to the sums. Zeros and NaN, which stand for absent genes, add nothing. */
-AF_MUST_USE annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *parallel,
-                                           af_thread_tools *tools, annfeed_error *error);
+AF_MUST_USE annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *parallel,
+                                         af_thread_tools *tools, annfeed_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "shuffle/plan/tally.h"
+#include "shuffle/repeats/value_sum.h"
 
 #include <math.h>
 
@@ -19,22 +19,22 @@ typedef struct {
     af_row_slot slots[BLOCK_LINES];
 } block;
 
-static uint64_t term(const af_tally *tally, int64_t column, double value)
+static uint64_t term(const af_value_sum *summing, int64_t column, double value)
 {
-    const af_matrix *matrix = tally->part.matrix;
-    if (tally->part.genes)
+    const af_matrix *matrix = summing->part.matrix;
+    if (summing->part.genes)
         column = (uint64_t)column < (uint64_t)matrix->about.shape[1]
-                     ? tally->part.genes->targets[column]
+                     ? summing->part.genes->targets[column]
                      : -1;
     if (column < 0 || value == 0 || isnan(value))
         return 0;
-    return af_random(af_random(tally->key, (uint64_t)column), af_load64(&value));
+    return af_random(af_random(summing->key, (uint64_t)column), af_load64(&value));
 }
 
-static annfeed_status add_dense(const af_tally *tally, af_thread_tools *tools, block *rows,
+static annfeed_status add_dense(const af_value_sum *summing, af_thread_tools *tools, block *rows,
                                 annfeed_error *error)
 {
-    const af_array *array = tally->part.matrix->values;
+    const af_array *array = summing->part.matrix->values;
     int64_t width = array->row_items;
     AF_TRY(af_buffer_resize_items(&tools->buffers[0], rows->count * width, sizeof(double), error));
     double *values = (double *)tools->buffers[0].data;
@@ -45,17 +45,17 @@ static annfeed_status add_dense(const af_tally *tally, af_thread_tools *tools, b
     for (int64_t i = 0; i < rows->count; i++) {
         uint64_t sum = 0;
         for (int64_t column = 0; column < width; column++)
-            sum += term(tally, column, values[i * width + column]);
+            sum += term(summing, column, values[i * width + column]);
         if (rows->sums[i] >= 0)
-            tally->sums[rows->sums[i]] += sum;
+            summing->sums[rows->sums[i]] += sum;
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *tools, block *lines,
+static annfeed_status add_sparse(const af_value_sum *summing, af_thread_tools *tools, block *lines,
                                  annfeed_error *error)
 {
-    const af_matrix *matrix = tally->part.matrix;
+    const af_matrix *matrix = summing->part.matrix;
     af_reader *reader = &tools->reader;
     AF_TRY(af_sparse_measure(reader, matrix, lines->lines, lines->count, lines->slots, error));
     AF_TRY(af_buffer_resize_items(&tools->buffers[0], BLOCK_ITEMS, sizeof(double), error));
@@ -78,19 +78,19 @@ static annfeed_status add_sparse(const af_tally *tally, af_thread_tools *tools, 
                                      indices, error));
             }
             bool by_column = matrix->about.layout == ANNFEED_CSC;
-            sum += term(tally, by_column ? lines->lines[i] : indices[item - first],
+            sum += term(summing, by_column ? lines->lines[i] : indices[item - first],
                         values[item - first]);
         }
         if (lines->sums[i] >= 0)
-            tally->sums[lines->sums[i]] += sum;
+            summing->sums[lines->sums[i]] += sum;
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *parallel,
-                               af_thread_tools *tools, annfeed_error *error)
+annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *parallel,
+                             af_thread_tools *tools, annfeed_error *error)
 {
-    const annfeed_matrix *about = &tally->part.matrix->about;
+    const annfeed_matrix *about = &summing->part.matrix->about;
     bool is_dense = about->layout == ANNFEED_DENSE;
     int64_t step = is_dense ? BLOCK_ITEMS / af_max(af_row_items(about), 1) : BLOCK_LINES;
     step = af_max(af_min(step, BLOCK_LINES), 1);
@@ -101,11 +101,11 @@ annfeed_status af_tally_matrix(const af_tally *tally, const af_parallel *paralle
         lines->count = af_min(step, af_line_count(about) - first);
         af_count_from(first, lines->count, lines->lines);
         AF_CHECK(af_parallel_check(parallel, error));
-        if (tally->choose)
-            AF_CHECK(tally->choose(tally->context, tools, lines->lines, lines->count, lines->sums,
-                                   error));
-        AF_CHECK(is_dense ? add_dense(tally, tools, lines, error)
-                          : add_sparse(tally, tools, lines, error));
+        if (summing->choose)
+            AF_CHECK(summing->choose(summing->context, tools, lines->lines, lines->count,
+                                     lines->sums, error));
+        AF_CHECK(is_dense ? add_dense(summing, tools, lines, error)
+                          : add_sparse(summing, tools, lines, error));
     }
 done:
     free(lines);

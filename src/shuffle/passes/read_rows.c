@@ -1,4 +1,4 @@
-#include "shuffle/passes/intake.h"
+#include "shuffle/passes/read_rows.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,16 +13,16 @@ typedef struct {
     af_row_slot *slots; /* range->count for each matrix */
     annfeed_frame **frames;
     int64_t *items; /* in each field */
-} intake;
+} reading;
 
-static af_row_request request_for(const intake *work, size_t matrix)
+static af_row_request request_for(const reading *work, size_t matrix)
 {
     int64_t count = work->range->count;
     return (af_row_request){work->range->part, work->numbers, count,
                             work->slots + matrix * (size_t)count};
 }
 
-static af_nullable_values *entries_of(const intake *work, const af_row_field *field)
+static af_nullable_values *entries_of(const reading *work, const af_row_field *field)
 {
     return &work->frames[field->owner]->columns[field->column];
 }
@@ -50,7 +50,7 @@ done:
 }
 
 /* Reads the columns, and learns how much room each varying field needs. */
-static annfeed_status measure(intake *work, const af_row_field *field, int64_t *items,
+static annfeed_status measure(reading *work, const af_row_field *field, int64_t *items,
                               annfeed_error *error)
 {
     const af_joined *join = &work->job->join;
@@ -97,7 +97,7 @@ static void sum_rows(const af_row_request *request, annfeed_dtype dtype)
     }
 }
 
-static annfeed_status read_matrix(const intake *work, const af_row_field *field,
+static annfeed_status read_matrix(const reading *work, const af_row_field *field,
                                   af_row_field_rows *target, annfeed_error *error)
 {
     const af_joined_matrix *joined = &work->job->join.matrices[field->owner];
@@ -135,7 +135,7 @@ static void copy_column(const af_nullable_values *entries, const af_row_field *f
         memcpy(target->offsets, view.offsets, (size_t)(view.length + 1) * sizeof *view.offsets);
 }
 
-static annfeed_status fill_note(const intake *work, const af_row_field *field,
+static annfeed_status fill_note(const reading *work, const af_row_field *field,
                                 af_row_field_rows *target, annfeed_error *error)
 {
     const af_row_notes *notes = &work->job->join.notes;
@@ -144,7 +144,7 @@ static annfeed_status fill_note(const intake *work, const af_row_field *field,
     return af_row_note_fill(&work->tools->reader, notes, note, &request, target->items, error);
 }
 
-static annfeed_status fill(const intake *work, af_row_group *group, annfeed_error *error)
+static annfeed_status fill(const reading *work, af_row_group *group, annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
     for (size_t i = 0; i < job->fields.count; i++) {
@@ -163,7 +163,7 @@ static annfeed_status fill(const intake *work, af_row_group *group, annfeed_erro
     return ANNFEED_OK;
 }
 
-static annfeed_status prepare(intake *work, annfeed_error *error)
+static annfeed_status prepare(reading *work, annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
     af_buffer *buffers = work->tools->buffers;
@@ -182,12 +182,12 @@ static annfeed_status prepare(intake *work, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-annfeed_status af_take_in(const af_shuffle_job *job, af_thread_tools *tools,
-                          const af_row_range *range, af_rows *rows, af_row_group **group,
-                          annfeed_error *error)
+annfeed_status af_read_row_range(const af_shuffle_job *job, af_thread_tools *tools,
+                                 const af_row_range *range, af_rows *rows, af_row_group **group,
+                                 annfeed_error *error)
 {
     *group = NULL;
-    intake work = {.job = job, .tools = tools, .range = range};
+    reading work = {.job = job, .tools = tools, .range = range};
     annfeed_status status;
     AF_CHECK(prepare(&work, error));
     for (size_t i = 0; i < job->fields.count; i++)

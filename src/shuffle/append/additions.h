@@ -1,10 +1,10 @@
 /* What users added to the datasets of a collection, and which does not move with the rows: uns,
  * varm, varp, attributes, and any other members and files. An append gives each new dataset all
  * that any old one had. */
-#ifndef AF_SHUFFLE_PLAN_ADDITIONS_H
-#define AF_SHUFFLE_PLAN_ADDITIONS_H
+#ifndef AF_SHUFFLE_APPEND_ADDITIONS_H
+#define AF_SHUFFLE_APPEND_ADDITIONS_H
 
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* The record's few facts only raise a suspicion. All values of both are then read to settle it. */
-#include "shuffle/plan/repeats.h"
+#include "shuffle/repeats/repeats.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "base/option_names.h"
 #include "base/random.h"
 #include "shuffle/inputs/text_rows.h"
-#include "shuffle/plan/tally.h"
+#include "shuffle/repeats/value_sum.h"
 
 enum {
     ROWS_PER_READ = 1024
@@ -191,10 +191,10 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
         return ANNFEED_OK;
     annfeed_status status = ANNFEED_OK;
     for (size_t i = 0; i < join->matrix_paths.count && status == ANNFEED_OK; i++) {
-        af_tally tally = {join->matrices[i].stack->parts[part], i,
-                          input->file->is_collection ? find_labels : NULL, &rows,
-                          counted->sums[&join->matrices[i] != af_joined_x(join)]};
-        status = af_tally_matrix(&tally, work->parallel, tools, error);
+        af_value_sum summing = {join->matrices[i].stack->parts[part], i,
+                                input->file->is_collection ? find_labels : NULL, &rows,
+                                counted->sums[&join->matrices[i] != af_joined_x(join)]};
+        status = af_sum_matrix(&summing, work->parallel, tools, error);
     }
     af_nullable_free(&rows.entries);
     return status;

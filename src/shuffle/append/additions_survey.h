@@ -1,8 +1,8 @@
 /* Finds what one dataset holds beyond that which a shuffle writes anew. */
-#ifndef AF_SHUFFLE_PLAN_ADDITIONS_SURVEY_H
-#define AF_SHUFFLE_PLAN_ADDITIONS_SURVEY_H
+#ifndef AF_SHUFFLE_APPEND_ADDITIONS_SURVEY_H
+#define AF_SHUFFLE_APPEND_ADDITIONS_SURVEY_H
 
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 typedef enum {
     AF_ADDED_ATTRIBUTES, /* on a group or array that is written anew */

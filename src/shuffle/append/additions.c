@@ -1,8 +1,8 @@
-#include "shuffle/plan/additions.h"
+#include "shuffle/append/additions.h"
 
 #include "array/zarr/document.h"
 #include "collection/commit/root.h"
-#include "shuffle/plan/additions_survey.h"
+#include "shuffle/append/additions_survey.h"
 #include "store/disk.h"
 #include "store/walk.h"
 

@@ -1,4 +1,4 @@
-#include "shuffle/plan/additions_survey.h"
+#include "shuffle/append/additions_survey.h"
 
 #include "array/zarr/document.h"
 #include "base/random.h"

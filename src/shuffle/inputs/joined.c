@@ -1,4 +1,4 @@
-#include "shuffle/inputs/join.h"
+#include "shuffle/inputs/joined.h"
 
 #include "base/option_names.h"
 #include "shuffle/inputs/join_matrices.h"

@@ -1,6 +1,6 @@
 /* Finds inputs whose rows the collection, or an earlier input, has already. */
-#ifndef AF_SHUFFLE_PLAN_REPEATS_H
-#define AF_SHUFFLE_PLAN_REPEATS_H
+#ifndef AF_SHUFFLE_REPEATS_REPEATS_H
+#define AF_SHUFFLE_REPEATS_REPEATS_H
 
 #include "shuffle/plan/job.h"
 

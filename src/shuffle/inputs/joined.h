@@ -1,6 +1,6 @@
 /* The inputs seen as one AnnData object. */
-#ifndef AF_SHUFFLE_INPUTS_JOIN_H
-#define AF_SHUFFLE_INPUTS_JOIN_H
+#ifndef AF_SHUFFLE_INPUTS_JOINED_H
+#define AF_SHUFFLE_INPUTS_JOINED_H
 
 #include "join/columns/table.h"
 #include "join/matrices/join.h"
