@@ -51,7 +51,10 @@ def _frame(element: str, frame: pd.DataFrame, label: str) -> Block:
         index_name = None
     columns = [(index_name, *(encoding.encode(index) or encoding.as_text(index)))]
     for name, column in frame.items():
-        encoded = encoding.encode(column)
+        has_bytes = column.dtype == object and pd.api.types.infer_dtype(column) == "bytes"
+        encoded = encoding.encode(
+            column.str.decode("utf-8").astype(object) if has_bytes else column
+        )
         if encoded is None or not isinstance(name, str):
             raise TypeError(
                 f"{label}: {element}: no file can hold the column {name!r} of type {column.dtype}; "

@@ -14,15 +14,29 @@ static af_element_writer **writer_at(const saving *work, size_t number)
     return (af_element_writer **)work->writers.data + number;
 }
 
-/* An empty group has the preshuffler report the name, as far as Zarr can hold that. */
+/* A backslash does no harm in this copy, and the preshuffler says what becomes of such a name. */
+static annfeed_status check_member(const char *name, size_t length, annfeed_error *error)
+{
+    char *plain;
+    AF_TRY(AF_KEEP(plain, af_format("%.*s", (int)length, name), error));
+    for (char *at = plain; (at = strchr(at, '\\'));)
+        *at = '_';
+    annfeed_status status = af_zarr_check_name(plain, error);
+    free(plain);
+    return status;
+}
+
+/* An empty group has the preshuffler report the name, up to any slash, if a folder can have it. */
 static annfeed_status write_name(af_destination to, const char *group, const char *member,
                                  annfeed_error *error)
 {
+    size_t length = strcspn(member, "/");
+    annfeed_status status = check_member(member, length, error);
+    if (status != ANNFEED_OK)
+        return status == ANNFEED_ERROR_FORMAT ? ANNFEED_OK : status;
     char *path;
-    AF_TRY(AF_KEEP(path, af_format("%s/%.*s", group, (int)strcspn(member, "/\\"), member), error));
-    annfeed_status status = ANNFEED_OK;
-    if (af_zarr_check_name(path + strlen(group) + 1, NULL) == ANNFEED_OK)
-        status = af_write_group(to, path, "dict", &(af_names){0}, error);
+    AF_TRY(AF_KEEP(path, af_format("%s/%.*s", group, (int)length, member), error));
+    status = af_write_group(to, path, "dict", &(af_names){0}, error);
     free(path);
     return status;
 }
@@ -42,7 +56,7 @@ static annfeed_status begin_element(saving *work, const annfeed_row_block *block
     }
     if (*group && block->matrix.ndim == 0 && block->column_count == 0)
         return write_name(work->to, group, member, error);
-    AF_TRY(af_zarr_check_name(member, error));
+    AF_TRY(check_member(member, strlen(member), error));
     if (block->matrix.ndim <= 0 && block->column_count == 0)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "it must be a matrix or a data frame");
     AF_TRY(af_buffer_append(&work->writers, &(af_element_writer *){NULL},

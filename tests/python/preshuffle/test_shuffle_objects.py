@@ -229,7 +229,8 @@ def test_what_an_object_holds_besides_rows_is_named(tmp_path, caplog):
     adata.obsp["near"], adata.varm["loadings"] = np.eye(3), np.ones((20, 2))
     adata.obsm["words"] = np.array([["a"], ["b"], ["c"]])
     adata.uns.update({"note": 1, "a/b": 2, "../../up": 3})
-    with caplog.at_level("INFO", "annfeed"):
+    adata.layers["a\\b"] = adata.X
+    with caplog.at_level("INFO", "annfeed"), pytest.warns(UserWarning, match="layers/a.b is left"):
         DatasetCollection(tmp_path / "out.zarr").add_adatas(adata)
     assert "collection: obsm/words, obsp/near, varm/loadings, uns/a, uns/note" in caplog.text
     assert [path.name for path in tmp_path.iterdir()] == ["out.zarr"]
@@ -259,6 +260,12 @@ def test_what_surrounds_the_chosen_modality_is_named(tmp_path, caplog):
     with caplog.at_level("INFO", "annfeed"):
         DatasetCollection(tmp_path / "a.zarr").add_adatas(tmp_path / "m.h5mu", x="mod/prot/X")
     assert "left out of the collection: mod/atac, mod/rna, obs/site, obsm/X_mofa" in caplog.text
+
+
+def test_an_objects_bytes_become_text(tmp_path):
+    adata = make_adata(2, obs={"donor": np.array(["Zoë".encode(), b""], object)})
+    collection = DatasetCollection(tmp_path / "out.zarr").add_adatas(adata, shuffle=False)
+    assert list(collection.obs()["donor"]) == ["Zoë", ""]
 
 
 def test_strings_with_gaps_survive_in_a_single_object(tmp_path):
