@@ -22,11 +22,6 @@ typedef struct {
     int64_t count;
 } chunk_request;
 
-static int64_t chunk_length(const af_array *array, int64_t chunk)
-{
-    return af_min(array->chunk_items, array->shape[0] - chunk * array->chunk_items);
-}
-
 static af_bytes fill_of(const af_array *array)
 {
     if (array->dtype == ANNFEED_STRING)
@@ -71,7 +66,7 @@ static annfeed_status append_chunk(const chunk_request *request, af_values *valu
                                    annfeed_error *error)
 {
     const af_array *array = request->array;
-    int64_t count = chunk_length(array, request->chunk);
+    int64_t count = af_chunk_length(array, request->chunk);
     annfeed_status status =
         array->dtype == ANNFEED_STRING
             ? af_reader_strings(request->reader, array, request->chunk, count, values, error)
@@ -88,13 +83,14 @@ static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_err
     AF_TRY(
         af_prefetch(request->reader, array, request->first, request->end, request->count, error));
     bool is_absent = false;
-    if (chunk_length(array, request->chunk) > fills_in(array, LONG_CHUNK_BYTES))
+    if (af_chunk_length(array, request->chunk) > fills_in(array, LONG_CHUNK_BYTES))
         AF_TRY(probe(request, &is_absent, error));
     if (is_absent)
         return af_buffer_resize(contents, 0, error);
-    AF_TRY(af_in_context(af_long_text_measure(request->reader, array, request->chunk,
-                                              chunk_length(array, request->chunk), contents, error),
-                         error, "%s: chunk %" PRId64, array->label, request->chunk));
+    AF_TRY(
+        af_in_context(af_long_text_measure(request->reader, array, request->chunk,
+                                           af_chunk_length(array, request->chunk), contents, error),
+                      error, "%s: chunk %" PRId64, array->label, request->chunk));
     if (contents->size > 0)
         return ANNFEED_OK;
     af_values items = {.dtype = array->dtype};
@@ -133,7 +129,7 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
     annfeed_values all = {.dtype = array->dtype, .data = contents.data};
     bool is_long = false;
     if (array->dtype == ANNFEED_STRING) {
-        int64_t length = chunk_length(array, request->chunk);
+        int64_t length = af_chunk_length(array, request->chunk);
         all.offsets = (const int64_t *)contents.data;
         all.data = all.offsets + length + 1;
         is_long = all.data == contents.data + contents.size && all.offsets[length] > 0;
@@ -246,7 +242,7 @@ annfeed_status af_check_list(af_reader *reader, const af_array *array, annfeed_e
     for (int64_t chunk = 0; chunk < array->grid[0]; chunk++) {
         bool is_absent;
         AF_TRY(probe(&(chunk_request){reader, array, .chunk = chunk}, &is_absent, error));
-        items_left -= is_absent ? chunk_length(array, chunk) : 0;
+        items_left -= is_absent ? af_chunk_length(array, chunk) : 0;
         chunks_left -= is_absent;
         if (items_left < 0 || chunks_left < 0)
             return af_fail(error, ANNFEED_ERROR_CORRUPT,

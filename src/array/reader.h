@@ -50,6 +50,12 @@ void af_reader_free(af_reader *reader);
 /* The items that a chunk decodes to, with any padding. */
 int64_t af_stored_items(const af_array *array, int64_t chunk);
 
+/* The same without it, in a one-dimensional array. */
+static inline int64_t af_chunk_length(const af_array *array, int64_t chunk)
+{
+    return af_min(array->chunk_items, array->shape[0] - chunk * array->chunk_items);
+}
+
 /* Finds out whether a chunk is all fill value, and decodes nothing. */
 AF_MUST_USE annfeed_status af_reader_probe(af_reader *reader, const af_array *array, int64_t chunk,
                                            bool *is_absent, annfeed_error *error);

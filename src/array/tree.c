@@ -141,6 +141,16 @@ annfeed_status af_tree_node(af_tree *tree, const char *parent, const char *child
     return status;
 }
 
+annfeed_status af_tree_kind(af_tree *tree, const char *parent, const char *child,
+                            af_node_kind *kind, annfeed_error *error)
+{
+    af_node node;
+    annfeed_status status = af_tree_node(tree, parent, child, &node, error);
+    *kind = node.kind;
+    af_node_free(&node);
+    return status;
+}
+
 annfeed_status af_tree_list(af_tree *tree, const char *parent, const char *child,
                             af_names *children, annfeed_error *error)
 {
@@ -155,11 +165,9 @@ annfeed_status af_tree_array(af_tree *tree, const char *parent, const char *chil
                              annfeed_error *error)
 {
     *array = NULL;
-    if (*child) { /* a part of an element, whose own node no caller reads */
-        af_node node;
-        AF_TRY(af_tree_node(tree, parent, child, &node, error));
-        af_node_free(&node);
-    }
+    af_node_kind kind;
+    if (*child) /* a part of an element, whose own node no caller reads */
+        AF_TRY(af_tree_kind(tree, parent, child, &kind, error));
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
     annfeed_status status = tree->backend->array(tree, path, array, error);

@@ -89,6 +89,8 @@ void af_tree_release(af_tree *tree); /* accepts NULL */
 /* These take the path in two parts, either of which may be "". */
 AF_MUST_USE annfeed_status af_tree_node(af_tree *tree, const char *parent, const char *child,
                                         af_node *node, annfeed_error *error);
+AF_MUST_USE annfeed_status af_tree_kind(af_tree *tree, const char *parent, const char *child,
+                                        af_node_kind *kind, annfeed_error *error);
 AF_MUST_USE annfeed_status af_tree_list(af_tree *tree, const char *parent, const char *child,
                                         af_names *children, annfeed_error *error);
 AF_MUST_USE annfeed_status af_tree_array(af_tree *tree, const char *parent, const char *child,

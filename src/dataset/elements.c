@@ -18,18 +18,17 @@ annfeed_status af_list_children(af_location location, const char *prefix, const 
                                 af_names *names, annfeed_error *error)
 {
     char *path = NULL;
-    af_node node = {0};
+    af_node_kind kind;
     af_names children = {0};
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_path_join(prefix, group), error));
-    AF_CHECK(af_tree_node(location.tree, location.root, path, &node, error));
-    if (node.kind == AF_NODE_GROUP || node.kind == AF_NODE_RECORDS)
+    AF_CHECK(af_tree_kind(location.tree, location.root, path, &kind, error));
+    if (kind == AF_NODE_GROUP || kind == AF_NODE_RECORDS)
         AF_CHECK(af_tree_list(location.tree, location.root, path, &children, error));
     for (size_t i = 0; i < children.count; i++)
         AF_CHECK(af_names_adopt(names, af_path_join(path, children.items[i]), error));
 done:
     af_names_free(&children);
-    af_node_free(&node);
     free(path);
     return status;
 }

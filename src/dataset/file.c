@@ -54,12 +54,6 @@ static annfeed_status open_whole(annfeed_store *store, const char *path, annfeed
     return status;
 }
 
-annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_file **file,
-                            annfeed_error *error)
-{
-    return open_whole(store, path, (annfeed_folders){0}, file, error);
-}
-
 annfeed_status annfeed_file_open_allowing(const char *path, annfeed_folders allowed,
                                           annfeed_file **file, annfeed_error *error)
 {
@@ -68,12 +62,12 @@ annfeed_status annfeed_file_open_allowing(const char *path, annfeed_folders allo
 
 annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
 {
-    return af_file_open(NULL, path, file, error);
+    return open_whole(NULL, path, (annfeed_folders){0}, file, error);
 }
 
 annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_file **file, annfeed_error *error)
 {
-    return af_file_open(store, NULL, file, error);
+    return open_whole(store, NULL, (annfeed_folders){0}, file, error);
 }
 
 void annfeed_file_free(annfeed_file *file)
@@ -119,11 +113,10 @@ annfeed_status af_file_locate(const annfeed_file *file, size_t dataset, af_locat
     if (!*location->root)
         return ANNFEED_OK;
     /* Only now, since the datasets of a remote collection are opened side by side. */
-    af_node node;
-    AF_TRY(af_tree_node(location->tree, location->root, "", &node, error));
-    bool is_lost = node.kind == AF_NODE_ABSENT;
-    af_node_free(&node);
-    return is_lost ? af_fail_lost_dataset(location->tree, location->root, error) : ANNFEED_OK;
+    af_node_kind kind;
+    AF_TRY(af_tree_kind(location->tree, location->root, "", &kind, error));
+    return kind == AF_NODE_ABSENT ? af_fail_lost_dataset(location->tree, location->root, error)
+                                  : ANNFEED_OK;
 }
 
 /* Whether the row names are still the array that annfeed wrote. */

@@ -27,12 +27,6 @@ typedef struct {
     bool has_absent;
 } scan;
 
-/* Of a one-dimensional array, without the padding. */
-static int64_t items_within(const af_array *array, int64_t chunk)
-{
-    return af_min(array->chunk_items, array->shape[0] - chunk * array->chunk_items);
-}
-
 static annfeed_status check_indices(const af_span *span, int64_t end, int64_t width,
                                     annfeed_error *error)
 {
@@ -55,7 +49,7 @@ static annfeed_status read_chunk(const scan *self, int64_t chunk, af_reader *rea
     if (array->dtype == ANNFEED_STRING) {
         af_values_reset(&reader->gathered, ANNFEED_STRING);
         int64_t strings =
-            array->ndim == 1 ? items_within(array, chunk) : af_stored_items(array, chunk);
+            array->ndim == 1 ? af_chunk_length(array, chunk) : af_stored_items(array, chunk);
         return af_reader_strings(reader, array, chunk, strings, &reader->gathered, error);
     }
     int64_t count = af_stored_items(array, chunk);
@@ -65,8 +59,8 @@ static annfeed_status read_chunk(const scan *self, int64_t chunk, af_reader *rea
         AF_TRY(af_parallel_check(self->inspection->parallel, error));
         AF_TRY(af_reader_seek(reader, item, count, error));
         if (self->part->index_width >= 0)
-            AF_TRY(check_indices(&reader->span, items_within(array, chunk), self->part->index_width,
-                                 error));
+            AF_TRY(check_indices(&reader->span, af_chunk_length(array, chunk),
+                                 self->part->index_width, error));
     }
     return ANNFEED_OK;
 }

@@ -158,10 +158,9 @@ static annfeed_status read_order_array(af_reader *reader, af_tree *tree, const c
 static annfeed_status notice_r_codes(af_reader *reader, af_tree *tree, const char *path,
                                      af_column *column, annfeed_error *error)
 {
-    af_node order;
-    AF_TRY(af_tree_node(tree, path, "ordered", &order, error));
-    bool is_from_r = order.kind == AF_NODE_ARRAY;
-    af_node_free(&order);
+    af_node_kind order;
+    AF_TRY(af_tree_kind(tree, path, "ordered", &order, error));
+    bool is_from_r = order == AF_NODE_ARRAY;
     if (is_from_r)
         AF_TRY(read_order_array(reader, tree, path, column, error));
     code_survey codes;

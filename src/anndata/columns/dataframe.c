@@ -4,6 +4,7 @@
 
 #include "anndata/matrix.h"
 #include "array/gather.h"
+#include "array/zarr/document.h"
 
 #define MAX_COLUMNS 100000
 
@@ -109,9 +110,7 @@ static annfeed_status list_children(opening *source, const af_dataframe *frame, 
     /* R writes a list of one as a bare string. */
     if (json_object_is_type(order, json_type_string))
         return af_names_add(children, json_object_get_string(order), error);
-    size_t count =
-        json_object_is_type(order, json_type_array) ? json_object_array_length(order) : 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < af_json_length(order); i++) {
         json_object *name = json_object_array_get_idx(order, i);
         if (!json_object_is_type(name, json_type_string))
             return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: column-order is not a list of names",
@@ -126,17 +125,16 @@ static annfeed_status find_old_categories(opening *source, const char *name, af_
                                           annfeed_error *error)
 {
     char *path = NULL;
-    af_node node = {0};
+    af_node_kind kind;
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_format("uns/%s_categories", name), error));
-    AF_CHECK(af_tree_node(source->tree, source->parent, path, &node, error));
-    if (node.kind != AF_NODE_ARRAY || !af_dtype_is_integer(column->values->dtype))
+    AF_CHECK(af_tree_kind(source->tree, source->parent, path, &kind, error));
+    if (kind != AF_NODE_ARRAY || !af_dtype_is_integer(column->values->dtype))
         goto done;
     AF_CHECK(af_column_set_categories(&source->reader, source->tree, source->parent, path, column,
                                       error));
     AF_CHECK(af_column_drop_foreign_categories(&source->reader, column, error));
 done:
-    af_node_free(&node);
     free(path);
     return status;
 }

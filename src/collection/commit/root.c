@@ -167,9 +167,10 @@ static void reopen_object(root_draft *draft)
         draft->pending.size--;
 }
 
-static annfeed_status add_entry(root_draft *draft, const char *path, json_object *document,
+static annfeed_status add_entry(void *context, const char *path, json_object *document,
                                 annfeed_error *error)
 {
+    root_draft *draft = context;
     AF_TRY(add_text(draft, draft->has_nodes ? ",\n" : "\n", error));
     draft->has_nodes = true;
     json_object *key = af_json_string(path);
@@ -186,24 +187,25 @@ static annfeed_status add_entry(root_draft *draft, const char *path, json_object
     return add_text(draft, ",\"" CONSOLIDATED "\":" LIST_START "}}}", error);
 }
 
-static annfeed_status add_node(root_draft *draft, const char *parent, const char *name,
-                               annfeed_error *error)
+annfeed_status af_visit_nodes(af_store *store, const char *parent, const char *name,
+                              af_node_visit *visit, void *context, annfeed_error *error)
 {
+    if (strcmp(name, AF_NODE_FILE) == 0)
+        return ANNFEED_OK;
     annfeed_status status;
     af_object source;
     json_object *document = NULL;
     af_names children = {0};
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
-    AF_CHECK(
-        af_in_context(af_document_load(draft->store, path, AF_NODE_FILE, &source, &document, error),
-                      error, "%s", path));
+    AF_CHECK(af_in_context(af_document_load(store, path, AF_NODE_FILE, &source, &document, error),
+                           error, "%s", path));
     if (document)
-        AF_CHECK(add_entry(draft, path, document, error));
+        AF_CHECK(visit(context, path, document, error));
     if (af_json_says(document, "node_type", "group"))
-        AF_CHECK(af_store_list(draft->store, path, &children, error));
+        AF_CHECK(af_store_list(store, path, &children, error));
     for (size_t i = 0; i < children.count; i++)
-        AF_CHECK(add_node(draft, path, children.items[i], error));
+        AF_CHECK(af_visit_nodes(store, path, children.items[i], visit, context, error));
 done:
     af_names_free(&children);
     json_object_put(document);
@@ -226,7 +228,7 @@ static annfeed_status add_list(root_draft *draft, const af_names *members, annfe
     reopen_object(draft);
     AF_TRY(add_text(draft, ",\n  \"" CONSOLIDATED "\": " LIST_START, error));
     for (size_t i = 0; i < members->count; i++)
-        AF_TRY(add_node(draft, "", members->items[i], error));
+        AF_TRY(af_visit_nodes(draft->store, "", members->items[i], add_entry, draft, error));
     return add_text(draft, "}}\n}", error);
 }
 

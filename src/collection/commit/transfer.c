@@ -1,6 +1,5 @@
 #include "collection/commit/transfer.h"
 
-#include "array/zarr/document.h"
 #include "base/arithmetic.h"
 #include "collection/commit/root.h"
 #include "store/disk.h"
@@ -117,7 +116,7 @@ annfeed_status af_transfer_measure(const af_transfer *transfer, const char *name
     return status;
 }
 
-static annfeed_status save_document(const char *folder, const char *path, json_object *document,
+static annfeed_status save_document(void *folder, const char *path, json_object *document,
                                     annfeed_error *error)
 {
     const char *text;
@@ -130,39 +129,13 @@ static annfeed_status save_document(const char *folder, const char *path, json_o
     return status;
 }
 
-static annfeed_status fetch_node(const af_transfer *transfer, const char *parent, const char *name,
-                                 annfeed_error *error)
-{
-    if (strcmp(name, AF_NODE_FILE) == 0)
-        return ANNFEED_OK;
-    annfeed_status status;
-    af_store *store = &transfer->store->base;
-    af_object source;
-    json_object *document = NULL;
-    af_names children = {0};
-    char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
-    AF_CHECK(af_in_context(af_document_load(store, path, AF_NODE_FILE, &source, &document, error),
-                           error, "%s", path));
-    if (document)
-        AF_CHECK(save_document(transfer->folder, path, document, error));
-    if (af_json_says(document, "node_type", "group"))
-        AF_CHECK(af_store_list(store, path, &children, error));
-    for (size_t i = 0; i < children.count; i++)
-        AF_CHECK(fetch_node(transfer, path, children.items[i], error));
-done:
-    af_names_free(&children);
-    json_object_put(document);
-    free(path);
-    return status;
-}
-
 static annfeed_status fetch_member(void *context, int64_t task, af_thread_tools *worker,
                                    annfeed_error *error)
 {
     (void)worker;
     const errand *work = context;
-    return fetch_node(work->transfer, "", work->keys->items[task], error);
+    return af_visit_nodes(&work->transfer->store->base, "", work->keys->items[task], save_document,
+                          (void *)work->transfer->folder, error);
 }
 
 annfeed_status af_transfer_fetch_documents(const af_transfer *transfer, const af_names *nodes,

@@ -58,11 +58,9 @@ static annfeed_status name_datasets(annfeed_file *file, const af_node *root,
 static annfeed_status add_if_there(af_tree *tree, const char *name, af_names *children,
                                    annfeed_error *error)
 {
-    af_node node;
-    AF_TRY(af_tree_node(tree, "", name, &node, error));
-    bool is_there = node.kind != AF_NODE_ABSENT;
-    af_node_free(&node);
-    return is_there ? af_names_add(children, name, error) : ANNFEED_OK;
+    af_node_kind kind;
+    AF_TRY(af_tree_kind(tree, "", name, &kind, error));
+    return kind == AF_NODE_ABSENT ? ANNFEED_OK : af_names_add(children, name, error);
 }
 
 /* Without a listing: the datasets that the root records, and any that are numbered on from there.
@@ -138,16 +136,6 @@ static annfeed_status list_recorded(const annfeed_file *file, json_object *list,
     return ANNFEED_OK;
 }
 
-/* Consolidated metadata may still list one that was removed. */
-static annfeed_status add_unrecorded(annfeed_file *file, const char *name, annfeed_error *error)
-{
-    af_node node;
-    AF_TRY(af_tree_node(file->tree, name, "", &node, error));
-    bool is_there = node.kind != AF_NODE_ABSENT;
-    af_node_free(&node);
-    return is_there ? af_names_add(&file->unrecorded, name, error) : ANNFEED_OK;
-}
-
 static void note_rows(annfeed_file *file, json_object *record)
 {
     int64_t rows;
@@ -178,9 +166,10 @@ static annfeed_status compare_with_record(annfeed_file *file, json_object *attri
     for (size_t i = 0; i < found.count; i++) {
         af_bytes name = af_text_bytes(found.items[i]);
         AF_CHECK(af_dictionary_add(&kept, name, NULL, error));
+        /* Consolidated metadata may still list one that was removed. */
         AF_CHECK(af_dictionary_find(&recorded, name) >= 0
                      ? af_names_add(&file->names, found.items[i], error)
-                     : add_unrecorded(file, found.items[i], error));
+                     : add_if_there(file->tree, found.items[i], &file->unrecorded, error));
     }
     for (size_t i = 0; i < af_json_length(list); i++) {
         const char *name = af_json_text(json_object_array_get_idx(list, i));

@@ -7,41 +7,39 @@ json_object *af_manifest_members(const af_node *group)
     return af_json_member(af_node_attribute(group, "annfeed"), AF_MANIFEST_MEMBERS);
 }
 
-static annfeed_status add_if_absent(af_location location, const char *group, const char *member,
-                                    af_names *lost, annfeed_error *error)
-{
-    char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(group, member), error));
-    af_node node;
-    annfeed_status status = af_tree_node(location.tree, location.root, path, &node, error);
-    if (status == ANNFEED_OK && node.kind == AF_NODE_ABSENT)
-        status = af_names_add(lost, path, error);
-    af_node_free(&node);
-    free(path);
-    return status;
-}
-
 annfeed_status af_check_provenance(af_location dataset, const char *only, annfeed_error *error)
 {
     af_node node;
-    af_names lost = {0};
     annfeed_status status = af_tree_node(dataset.tree, dataset.root, "", &node, error);
     json_object *paths =
         af_json_member(af_node_attribute(&node, "annfeed"), AF_PROMISED_PROVENANCE);
     for (size_t i = 0; i < af_json_length(paths) && status == ANNFEED_OK; i++) {
         const char *path = af_json_text(json_object_array_get_idx(paths, i));
+        af_node_kind kind = AF_NODE_ARRAY;
         if (!only || strcmp(path, only) == 0)
-            status = add_if_absent(dataset, "", path, &lost, error);
+            status = af_tree_kind(dataset.tree, dataset.root, path, &kind, error);
+        if (status == ANNFEED_OK && kind == AF_NODE_ABSENT)
+            status =
+                af_fail(error, ANNFEED_ERROR_CORRUPT,
+                        "%s: %s%s%s: it is missing, as after uns was replaced and not added to "
+                        "(to go on without what it told of the inputs, remove the dataset's "
+                        "attribute \"annfeed\")",
+                        dataset.tree->label, dataset.root, *dataset.root ? "/" : "", path);
     }
-    if (status == ANNFEED_OK && lost.count > 0)
-        status =
-            af_fail(error, ANNFEED_ERROR_CORRUPT,
-                    "%s: %s%s%s: it is missing, as after uns was replaced and not added to "
-                    "(to go on without what it told of the inputs, remove the dataset's "
-                    "attribute \"annfeed\")",
-                    dataset.tree->label, dataset.root, *dataset.root ? "/" : "", lost.items[0]);
-    af_names_free(&lost);
     af_node_free(&node);
+    return status;
+}
+
+static annfeed_status add_if_absent(af_location location, const char *group, const char *member,
+                                    af_names *lost, annfeed_error *error)
+{
+    char *path;
+    af_node_kind kind;
+    AF_TRY(AF_KEEP(path, af_path_join(group, member), error));
+    annfeed_status status = af_tree_kind(location.tree, location.root, path, &kind, error);
+    if (status == ANNFEED_OK && kind == AF_NODE_ABSENT)
+        status = af_names_add(lost, path, error);
+    free(path);
     return status;
 }
 
