@@ -35,7 +35,7 @@ typedef struct {
     af_names matrices;   /* those for af_verify_loading, by their names within the dataset */
 } af_inspection;
 
-/* Whether a failure says something about the data, and not about this call. */
+/* report.c: whether a failure says something about the data, and not about this call. */
 bool af_is_damage(annfeed_status status);
 
 /* For a step that another one repeats and reports on: passes over what is wrong with the data,
@@ -57,14 +57,14 @@ AF_MUST_USE annfeed_status af_verify_judge_child(af_inspection *inspection, cons
                                                  const char *child, annfeed_status status,
                                                  annfeed_error *error);
 
-/* verify_walk.c: checks the metadata of each node, and lists the parts. */
+/* walk.c: checks the metadata of each node, and lists the parts. */
 AF_MUST_USE annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error);
 
 /* For a collection's root: reports the datasets that are lost, recorded or not. */
 AF_MUST_USE annfeed_status af_verify_root(af_inspection *root, const af_names *datasets,
                                           const af_names *lost, annfeed_error *error);
 
-/* verify_chunks.c */
+/* chunks.c: decodes each chunk of an array. */
 AF_MUST_USE annfeed_status af_verify_chunks(af_inspection *inspection, const af_part *part,
                                             annfeed_error *error);
 
@@ -73,7 +73,7 @@ static inline int64_t af_chunk_count(const af_array *array)
     return array->grid[0] * af_array_tiles_per_band(array);
 }
 
-/* verify_structure.c: for a sparse matrix or a frame. */
+/* structure.c: for a sparse matrix or a frame. */
 AF_MUST_USE annfeed_status af_verify_structure(af_inspection *inspection, const af_part *part,
                                                annfeed_error *error);
 
@@ -81,7 +81,7 @@ AF_MUST_USE annfeed_status af_verify_structure(af_inspection *inspection, const 
 AF_MUST_USE annfeed_status af_verify_lengths(af_inspection *inspection, bool needs_x,
                                              annfeed_error *error);
 
-/* verify_loading.c: for a file in whose datasets nothing was found. */
+/* loading.c: for a file in whose datasets nothing was found. */
 AF_MUST_USE annfeed_status af_verify_loading(af_inspection *root, const annfeed_file *file,
                                              const af_inspection *datasets, annfeed_error *error);
 
