@@ -81,9 +81,9 @@ static annfeed_status find_label(annfeed_mixing *mixing, const annfeed_values *c
     return ANNFEED_OK;
 }
 
-static int64_t strip_row(const annfeed_mixing_summary *summary, int cell)
+static int64_t strip_row(const annfeed_mixing_summary *summary, int place)
 {
-    return (int64_t)((cell + 0.5) / summary->strip_length * (double)summary->rows);
+    return (int64_t)((place + 0.5) / summary->strip_length * (double)summary->rows);
 }
 
 static annfeed_status add_block(annfeed_mixing *mixing, annfeed_values block, int64_t first_row,
@@ -124,13 +124,13 @@ static annfeed_status add_rows(annfeed_mixing *mixing, int64_t first_row, annfee
 static void draw_strips(annfeed_mixing_summary *summary)
 {
     af_permutation shuffle = af_permutation_make(af_mix(BLOCK), summary->rows);
-    for (int cell = 0; cell < summary->strip_length; cell++) {
-        if (summary->strip[cell] == MISSING)
-            summary->strip[cell] = (int32_t)summary->labels.length;
+    for (int place = 0; place < summary->strip_length; place++) {
+        if (summary->strip[place] == MISSING)
+            summary->strip[place] = (int32_t)summary->labels.length;
         int32_t label = 0;
-        for (int64_t row = af_permute(&shuffle, cell); row >= summary->counts[label]; label++)
+        for (int64_t row = af_permute(&shuffle, place); row >= summary->counts[label]; label++)
             row -= summary->counts[label];
-        summary->uniform_strip[cell] = label;
+        summary->uniform_strip[place] = label;
     }
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     af_inspection *inspection;
-    const af_part *part;
+    const af_subject *subject;
     af_array *array;
     af_dictionary unlocated; /* the problems of that kind that have been reported */
     int64_t first;           /* of the round */
@@ -58,9 +58,9 @@ static annfeed_status read_chunk(const scan *self, int64_t chunk, af_reader *rea
          item = reader->span.first + reader->span.count) {
         AF_TRY(af_parallel_check(self->inspection->parallel, error));
         AF_TRY(af_reader_seek(reader, item, count, error));
-        if (self->part->index_width >= 0)
+        if (self->subject->index_width >= 0)
             AF_TRY(check_indices(&reader->span, af_chunk_length(array, chunk),
-                                 self->part->index_width, error));
+                                 self->subject->index_width, error));
     }
     return ANNFEED_OK;
 }
@@ -116,7 +116,7 @@ static annfeed_status record(scan *self, const finding *found, annfeed_error *er
             return ANNFEED_OK;
         AF_TRY(af_dictionary_add(&self->unlocated, text, NULL, error));
     }
-    return af_verify_report(self->inspection, self->part->path, found->problem, error);
+    return af_verify_report(self->inspection, self->subject->path, found->problem, error);
 }
 
 static annfeed_status run_round(scan *self, int64_t count, annfeed_error *error)
@@ -133,19 +133,19 @@ done:
     return status;
 }
 
-annfeed_status af_verify_chunks(af_inspection *inspection, const af_part *part,
+annfeed_status af_verify_chunks(af_inspection *inspection, const af_subject *subject,
                                 annfeed_error *error)
 {
     annfeed_status status;
-    scan self = {inspection, part, .unlocated = {.keys = AF_STRINGS}};
-    AF_CHECK(af_tree_array(inspection->location.tree, part->path, "", &self.array, error));
+    scan self = {inspection, subject, .unlocated = {.keys = AF_STRINGS}};
+    AF_CHECK(af_tree_array(inspection->location.tree, subject->path, "", &self.array, error));
     inspection->summary->arrays++;
     for (int64_t count = af_chunk_count(self.array); self.first < count; self.first += ROUND_CHUNKS)
         AF_CHECK(run_round(&self, af_min(ROUND_CHUNKS, count - self.first), error));
-    if (self.has_absent && part->index_width >= 0)
+    if (self.has_absent && subject->index_width >= 0)
         status = af_names_add(&inspection->incomplete, self.array->label, error);
 done:
     af_dictionary_free(&self.unlocated);
     af_array_free(self.array);
-    return af_verify_judge(inspection, part->path, status, error);
+    return af_verify_judge(inspection, subject->path, status, error);
 }

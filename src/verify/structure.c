@@ -82,7 +82,8 @@ done:
     return status;
 }
 
-static annfeed_status check_frame(af_inspection *inspection, const char *path, annfeed_error *error)
+static annfeed_status check_dataframe(af_inspection *inspection, const char *path,
+                                      annfeed_error *error)
 {
     annfeed_status status;
     af_dataframe *frame;
@@ -97,16 +98,16 @@ done:
     return af_verify_judge(inspection, path, status, error);
 }
 
-annfeed_status af_verify_structure(af_inspection *inspection, const af_part *part,
+annfeed_status af_verify_structure(af_inspection *inspection, const af_subject *subject,
                                    annfeed_error *error)
 {
-    return part->kind == AF_PART_SPARSE ? check_sparse(inspection, part->path, error)
-                                        : check_frame(inspection, part->path, error);
+    return subject->kind == AF_SUBJECT_SPARSE ? check_sparse(inspection, subject->path, error)
+                                              : check_dataframe(inspection, subject->path, error);
 }
 
 /* Leaves *length if the frame is damaged. */
-static annfeed_status measure_frame(af_inspection *inspection, const char *owner, const char *name,
-                                    int64_t *length, annfeed_error *error)
+static annfeed_status measure_dataframe(af_inspection *inspection, const char *owner,
+                                        const char *name, int64_t *length, annfeed_error *error)
 {
     af_dataframe *frame;
     annfeed_status status =
@@ -122,7 +123,7 @@ static annfeed_status compare(af_inspection *inspection, const char *path, int64
                               const char *owner, const char *frame, annfeed_error *error)
 {
     int64_t expected = length;
-    AF_TRY(measure_frame(inspection, owner, frame, &expected, error));
+    AF_TRY(measure_dataframe(inspection, owner, frame, &expected, error));
     if (length == expected)
         return ANNFEED_OK;
     af_error_set(error, ANNFEED_ERROR_CORRUPT,
@@ -157,8 +158,8 @@ done:
     return af_unless_malformed(status);
 }
 
-static annfeed_status compare_frame(af_inspection *inspection, const char *name,
-                                    annfeed_error *error)
+static annfeed_status compare_dataframe(af_inspection *inspection, const char *name,
+                                        annfeed_error *error)
 {
     af_location location = inspection->location;
     char *path;
@@ -179,7 +180,7 @@ annfeed_status af_verify_lengths(af_inspection *inspection, bool needs_x, annfee
     af_names matrices = {0};
     af_names embeddings = {0};
     int64_t rows = 0;
-    AF_CHECK(measure_frame(inspection, location.root, "obs", &rows, error));
+    AF_CHECK(measure_dataframe(inspection, location.root, "obs", &rows, error));
     if (!af_add_fits(inspection->summary->rows, rows, &inspection->summary->rows))
         inspection->summary->rows = INT64_MAX;
     AF_CHECK(af_list_matrices(location, &matrices, error));
@@ -193,7 +194,7 @@ annfeed_status af_verify_lengths(af_inspection *inspection, bool needs_x, annfee
         AF_CHECK(compare_matrix(inspection, matrices.items[i], error));
     AF_CHECK(af_list_children(location, "", "obsm", &embeddings, error));
     for (size_t i = 0; i < embeddings.count; i++)
-        AF_CHECK(compare_frame(inspection, embeddings.items[i], error));
+        AF_CHECK(compare_dataframe(inspection, embeddings.items[i], error));
 done:
     af_names_free(&matrices);
     af_names_free(&embeddings);

@@ -9,10 +9,10 @@
 
 static void free_inspection(af_inspection *inspection)
 {
-    af_part *parts = (af_part *)inspection->parts.data;
-    for (size_t i = 0; i < inspection->parts.size / sizeof *parts; i++)
-        free(parts[i].path);
-    af_buffer_free(&inspection->parts);
+    af_subject *subjects = (af_subject *)inspection->subjects.data;
+    for (size_t i = 0; i < inspection->subjects.size / sizeof *subjects; i++)
+        free(subjects[i].path);
+    af_buffer_free(&inspection->subjects);
     af_names_free(&inspection->damaged);
     af_names_free(&inspection->incomplete);
     af_names_free(&inspection->matrices);
@@ -21,17 +21,17 @@ static void free_inspection(af_inspection *inspection)
 static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfeed_error *error)
 {
     if (*dataset->location.root && af_names_find(&dataset->damaged, dataset->location.root) >= 0 &&
-        dataset->parts.size == 0) /* all that follows would say the same */
+        dataset->subjects.size == 0) /* all that follows would say the same */
         return ANNFEED_OK;
-    const af_part *parts = (const af_part *)dataset->parts.data;
-    size_t count = dataset->parts.size / sizeof *parts;
+    const af_subject *subjects = (const af_subject *)dataset->subjects.data;
+    size_t count = dataset->subjects.size / sizeof *subjects;
     for (size_t i = 0; i < count; i++) {
-        if (parts[i].kind == AF_PART_ARRAY)
-            AF_TRY(af_verify_chunks(dataset, &parts[i], error));
+        if (subjects[i].kind == AF_SUBJECT_ARRAY)
+            AF_TRY(af_verify_chunks(dataset, &subjects[i], error));
     }
     for (size_t i = 0; i < count; i++) {
-        if (parts[i].kind != AF_PART_ARRAY)
-            AF_TRY(af_verify_structure(dataset, &parts[i], error));
+        if (subjects[i].kind != AF_SUBJECT_ARRAY)
+            AF_TRY(af_verify_structure(dataset, &subjects[i], error));
     }
     return af_verify_lengths(dataset, needs_x, error);
 }

@@ -8,17 +8,17 @@
 #include "parallel/parallel.h"
 
 typedef enum {
-    AF_PART_ARRAY,
-    AF_PART_SPARSE,
-    AF_PART_FRAME,
-} af_part_kind;
+    AF_SUBJECT_ARRAY,
+    AF_SUBJECT_SPARSE,
+    AF_SUBJECT_DATAFRAME,
+} af_subject_kind;
 
 /* A node that there is something to check in. */
 typedef struct {
-    af_part_kind kind;
+    af_subject_kind kind;
     char *path;
     int64_t index_width; /* for the indices of a sparse matrix; else -1 */
-} af_part;
+} af_subject;
 
 /* What is known of one dataset, or of the root. */
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
     af_store *store; /* NULL unless it is Zarr */
     af_location location;
 
-    af_buffer parts;
+    af_buffer subjects;
     int64_t chunk_count;
     af_names damaged;    /* paths */
     af_names incomplete; /* the labels of indices that have absent chunks */
@@ -57,7 +57,7 @@ AF_MUST_USE annfeed_status af_verify_judge_child(af_inspection *inspection, cons
                                                  const char *child, annfeed_status status,
                                                  annfeed_error *error);
 
-/* walk.c: checks the metadata of each node, and lists the parts. */
+/* walk.c: checks the metadata of each node, and lists the subjects. */
 AF_MUST_USE annfeed_status af_verify_walk(af_inspection *inspection, annfeed_error *error);
 
 /* For a collection's root: reports the datasets that are lost, recorded or not. */
@@ -65,7 +65,7 @@ AF_MUST_USE annfeed_status af_verify_root(af_inspection *root, const af_names *d
                                           const af_names *lost, annfeed_error *error);
 
 /* chunks.c: decodes each chunk of an array. */
-AF_MUST_USE annfeed_status af_verify_chunks(af_inspection *inspection, const af_part *part,
+AF_MUST_USE annfeed_status af_verify_chunks(af_inspection *inspection, const af_subject *subject,
                                             annfeed_error *error);
 
 static inline int64_t af_chunk_count(const af_array *array)
@@ -74,7 +74,7 @@ static inline int64_t af_chunk_count(const af_array *array)
 }
 
 /* structure.c: for a sparse matrix or a frame. */
-AF_MUST_USE annfeed_status af_verify_structure(af_inspection *inspection, const af_part *part,
+AF_MUST_USE annfeed_status af_verify_structure(af_inspection *inspection, const af_subject *subject,
                                                annfeed_error *error);
 
 /* Checks that the elements agree in their lengths, and adds the rows to the summary. */

@@ -78,15 +78,15 @@ annfeed_status af_verify_root(af_inspection *root, const af_names *datasets, con
     return ANNFEED_OK;
 }
 
-static annfeed_status add_part(af_inspection *inspection, af_part_kind kind, const char *path,
-                               int64_t index_width, annfeed_error *error)
+static annfeed_status add_subject(af_inspection *inspection, af_subject_kind kind, const char *path,
+                                  int64_t index_width, annfeed_error *error)
 {
-    af_part part = {kind, af_copy_string(path), index_width};
-    annfeed_status status = part.path ? ANNFEED_OK : af_fail_memory(error);
+    af_subject subject = {kind, af_copy_string(path), index_width};
+    annfeed_status status = subject.path ? ANNFEED_OK : af_fail_memory(error);
     if (status == ANNFEED_OK)
-        status = af_buffer_append(&inspection->parts, &part, sizeof part, error);
+        status = af_buffer_append(&inspection->subjects, &subject, sizeof subject, error);
     if (status != ANNFEED_OK)
-        free(part.path);
+        free(subject.path);
     return status;
 }
 
@@ -98,7 +98,7 @@ static annfeed_status visit_array(af_inspection *inspection, const char *path, i
     if (!af_add_fits(inspection->chunk_count, af_chunk_count(array), &inspection->chunk_count))
         inspection->chunk_count = INT64_MAX;
     af_array_free(array);
-    return add_part(inspection, AF_PART_ARRAY, path, index_width, error);
+    return add_subject(inspection, AF_SUBJECT_ARRAY, path, index_width, error);
 }
 
 /* -1 if the matrix cannot be opened, which is reported with its structure. */
@@ -139,10 +139,10 @@ static annfeed_status visit_group(walk *self, const char *path, const af_node *n
     af_names children = {0};
     int64_t index_width = -1;
     if (af_node_is_matrix(node)) {
-        AF_TRY(add_part(inspection, AF_PART_SPARSE, path, -1, error));
+        AF_TRY(add_subject(inspection, AF_SUBJECT_SPARSE, path, -1, error));
         AF_TRY(find_index_width(inspection, path, &index_width, error));
     } else if (strcmp(af_node_text(node, "encoding-type"), "dataframe") == 0) {
-        AF_TRY(add_part(inspection, AF_PART_FRAME, path, -1, error));
+        AF_TRY(add_subject(inspection, AF_SUBJECT_DATAFRAME, path, -1, error));
     }
     AF_CHECK(af_tree_list(self->tree, path, "", &children, error));
     if (inspection->store)

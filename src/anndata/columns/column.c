@@ -202,13 +202,13 @@ done:
     return status;
 }
 
-annfeed_status af_column_hold(const char *label, const annfeed_column *about,
-                              const annfeed_values *values, int64_t rows, af_column *column,
-                              annfeed_error *error)
+annfeed_status af_column_in_memory(const char *label, const annfeed_column *about,
+                                   const annfeed_values *values, int64_t rows, af_column *column,
+                                   annfeed_error *error)
 {
     *column = (af_column){.kind = about->kind,
-                          .origin = values ? AF_COLUMN_HELD : AF_COLUMN_ROW_NUMBERS,
-                          .held.values.dtype = values ? values->dtype : ANNFEED_INT64,
+                          .origin = values ? AF_COLUMN_IN_MEMORY : AF_COLUMN_ROW_NUMBERS,
+                          .in_memory.values.dtype = values ? values->dtype : ANNFEED_INT64,
                           .categories.dtype = about->categories.dtype,
                           .ordered = about->ordered,
                           .missing_is_nan = about->missing_is_nan};
@@ -224,9 +224,9 @@ annfeed_status af_column_hold(const char *label, const annfeed_column *about,
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "%s: it is not a number, string or code for each of %" PRId64 " rows", label,
                        rows);
-    AF_TRY(af_values_extend(&column->held.values, values, error));
+    AF_TRY(af_values_extend(&column->in_memory.values, values, error));
     if (about->kind == ANNFEED_COLUMN_NULLABLE && values->missing)
-        AF_TRY(af_buffer_append(&column->held.missing, values->missing, (size_t)values->length,
+        AF_TRY(af_buffer_append(&column->in_memory.missing, values->missing, (size_t)values->length,
                                 error));
     if (!is_categorical)
         return ANNFEED_OK;
@@ -238,7 +238,7 @@ void af_column_free(af_column *column)
 {
     af_array_free(column->values);
     af_array_free(column->mask);
-    af_nullable_free(&column->held);
+    af_nullable_free(&column->in_memory);
     if (!column->shared)
         af_values_free(&column->categories);
     af_shared_values_release(column->shared);
@@ -249,22 +249,24 @@ annfeed_dtype af_column_dtype(const af_column *column)
 {
     if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
         return column->categories.dtype;
-    return column->origin == AF_COLUMN_STORED ? column->values->dtype : column->held.values.dtype;
+    return column->origin == AF_COLUMN_STORED ? column->values->dtype
+                                              : column->in_memory.values.dtype;
 }
 
-static annfeed_status read_held(const af_column *column, const int64_t *rows, int64_t count,
-                                af_nullable_values *entries, annfeed_error *error)
+static annfeed_status read_in_memory(const af_column *column, const int64_t *rows, int64_t count,
+                                     af_nullable_values *entries, annfeed_error *error)
 {
-    annfeed_values held = af_nullable_view(&column->held);
-    af_values_reset(&entries->values, held.dtype);
+    annfeed_values in_memory = af_nullable_view(&column->in_memory);
+    af_values_reset(&entries->values, in_memory.dtype);
     count = rows ? count : column->values->shape[0];
     for (int64_t i = 0, length; i < count; i += length) {
         int64_t row = rows ? rows[i] : i;
         annfeed_values run = {.dtype = ANNFEED_INT64, .length = length = 1, .data = &row};
-        while (rows && held.length > 1 && i + length < count && rows[i + length] == row + length)
+        while (rows && in_memory.length > 1 && i + length < count &&
+               rows[i + length] == row + length)
             length++;
-        if (column->origin == AF_COLUMN_HELD)
-            run = af_slice(&held, held.length > 1 ? row : 0, length);
+        if (column->origin == AF_COLUMN_IN_MEMORY)
+            run = af_slice(&in_memory, in_memory.length > 1 ? row : 0, length);
         AF_TRY(af_values_extend(&entries->values, &run, error));
         if (run.missing)
             AF_TRY(af_buffer_append(&entries->missing, run.missing, (size_t)length, error));
@@ -305,7 +307,7 @@ annfeed_status af_column_read(af_reader *reader, const af_column *column, const 
     entries->missing.size = 0;
     AF_TRY(column->origin == AF_COLUMN_STORED
                ? read_vector(reader, column->values, rows, count, &entries->values, error)
-               : read_held(column, rows, count, entries, error));
+               : read_in_memory(column, rows, count, entries, error));
     if (column->kind == ANNFEED_COLUMN_CATEGORICAL)
         return check_codes(column, rows, entries, error);
     if (column->mask) {

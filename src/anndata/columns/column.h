@@ -13,12 +13,12 @@ typedef struct {
     annfeed_column_kind kind;
     enum {
         AF_COLUMN_STORED,
-        AF_COLUMN_HELD,
+        AF_COLUMN_IN_MEMORY,
         AF_COLUMN_ROW_NUMBERS
     } origin;
     af_array *values; /* or codes; unless stored, it gives only the label and the length */
     af_array *mask;
-    af_nullable_values held; /* a single value stands for all rows */
+    af_nullable_values in_memory; /* a single value stands for all rows */
     af_values categories;
     af_shared_values *shared; /* owns the categories, once they are set */
     bool ordered;
@@ -33,9 +33,9 @@ AF_MUST_USE annfeed_status af_column_open(af_reader *reader, af_tree *tree, cons
 
 /* Copies a column from memory, with the checks that a stored one gets. A single value serves for
  * all `rows`. Without `values` it is the rows' numbers. */
-AF_MUST_USE annfeed_status af_column_hold(const char *label, const annfeed_column *about,
-                                          const annfeed_values *values, int64_t rows,
-                                          af_column *column, annfeed_error *error);
+AF_MUST_USE annfeed_status af_column_in_memory(const char *label, const annfeed_column *about,
+                                               const annfeed_values *values, int64_t rows,
+                                               af_column *column, annfeed_error *error);
 
 /* Makes a column of integers categorical, as older encodings do from outside the column. */
 AF_MUST_USE annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree,

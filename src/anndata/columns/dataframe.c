@@ -19,40 +19,40 @@ typedef struct {
 } opening;
 
 /* 0 for obs, 1 for var, else -1. */
-static int axis_of(const opening *source)
+static int axis_of(const opening *work)
 {
-    const char *name = source->path + strlen(source->owner) + (*source->owner != '\0');
+    const char *name = work->path + strlen(work->owner) + (*work->owner != '\0');
     return strcmp(name, "obs") == 0 ? 0 : strcmp(name, "var") == 0 ? 1 : -1;
 }
 
 /* For obs and var, anndata also takes a bare group of columns, and var may be absent. The latter
  * is damage in an object that declares its encoding, and both are in one that annfeed wrote. */
-static annfeed_status is_loose(const opening *source, bool *loose, annfeed_error *error)
+static annfeed_status is_loose(const opening *work, bool *loose, annfeed_error *error)
 {
-    const char *encoding = af_node_text(&source->node, "encoding-type");
-    bool is_bare = source->node.kind == AF_NODE_GROUP && axis_of(source) >= 0 &&
+    const char *encoding = af_node_text(&work->node, "encoding-type");
+    bool is_bare = work->node.kind == AF_NODE_GROUP && axis_of(work) >= 0 &&
                    (!*encoding || strcmp(encoding, "dict") == 0);
     af_node owner;
-    AF_TRY(af_tree_node(source->tree, source->owner, "", &owner, error));
+    AF_TRY(af_tree_node(work->tree, work->owner, "", &owner, error));
     *loose = is_bare ? !af_node_attribute(&owner, "annfeed")
-                     : source->node.kind == AF_NODE_ABSENT && axis_of(source) == 1 &&
+                     : work->node.kind == AF_NODE_ABSENT && axis_of(work) == 1 &&
                            !af_node_attribute(&owner, "encoding-type");
     af_node_free(&owner);
     return ANNFEED_OK;
 }
 
-static annfeed_status list_loose_children(opening *source, af_names *children, annfeed_error *error)
+static annfeed_status list_loose_children(opening *work, af_names *children, annfeed_error *error)
 {
     static const char *const INDEXES[][2] = {{"obs_names", "row_names"},
                                              {"var_names", "col_names"}};
-    const char *const *indexes = INDEXES[axis_of(source) == 1];
+    const char *const *indexes = INDEXES[axis_of(work) == 1];
     af_names members = {0};
     annfeed_status status;
-    if (source->node.kind == AF_NODE_GROUP)
-        AF_CHECK(af_tree_list(source->tree, source->path, "", &members, error));
+    if (work->node.kind == AF_NODE_GROUP)
+        AF_CHECK(af_tree_list(work->tree, work->path, "", &members, error));
     const char *index = indexes[af_names_find(&members, indexes[0]) < 0];
-    source->numbers_rows = af_names_find(&members, index) < 0;
-    AF_CHECK(af_names_add(children, source->numbers_rows ? "_index" : index, error));
+    work->numbers_rows = af_names_find(&members, index) < 0;
+    AF_CHECK(af_names_add(children, work->numbers_rows ? "_index" : index, error));
     for (size_t i = 0; i < members.count; i++) {
         if (strcmp(members.items[i], index) != 0)
             AF_CHECK(af_names_add(children, members.items[i], error));
@@ -63,7 +63,7 @@ done:
 }
 
 /* X tells how many rows a frame without an index has. Without X, its first column does. */
-static annfeed_status number_rows(opening *source, const af_names *children, af_dataframe *frame,
+static annfeed_status number_rows(opening *work, const af_names *children, af_dataframe *frame,
                                   annfeed_error *error)
 {
     char *path = NULL;
@@ -71,15 +71,16 @@ static annfeed_status number_rows(opening *source, const af_names *children, af_
     af_matrix x = {0};
     af_column first = {0};
     annfeed_status status;
-    AF_CHECK(AF_KEEP(path, af_path_join(source->owner, "X"), error));
-    AF_CHECK(af_tree_node(source->tree, path, "", &node, error));
+    AF_CHECK(AF_KEEP(path, af_path_join(work->owner, "X"), error));
+    AF_CHECK(af_tree_node(work->tree, path, "", &node, error));
     if (af_node_is_matrix(&node))
-        AF_CHECK(af_matrix_open(source->tree, path, &x, error));
+        AF_CHECK(af_matrix_open(work->tree, path, &x, error));
     else if (children->count > 1)
-        AF_CHECK(af_column_open(&source->reader, source->tree, source->path, children->items[1],
-                                &first, error));
-    int64_t rows = first.values ? first.values->shape[0] : x.about.shape[axis_of(source) == 1];
-    status = af_column_hold(frame->label, &(annfeed_column){0}, NULL, rows, &frame->index, error);
+        AF_CHECK(af_column_open(&work->reader, work->tree, work->path, children->items[1], &first,
+                                error));
+    int64_t rows = first.values ? first.values->shape[0] : x.about.shape[axis_of(work) == 1];
+    status =
+        af_column_in_memory(frame->label, &(annfeed_column){0}, NULL, rows, &frame->index, error);
 done:
     af_column_free(&first);
     af_matrix_free(&x);
@@ -89,24 +90,23 @@ done:
 }
 
 /* Lists the index, then the columns. */
-static annfeed_status list_children(opening *source, const af_dataframe *frame, af_names *children,
+static annfeed_status list_children(opening *work, const af_dataframe *frame, af_names *children,
                                     annfeed_error *error)
 {
-    if (source->node.kind == AF_NODE_RECORDS)
-        AF_TRY(af_tree_list(source->tree, source->path, "", children, error));
-    else if (*af_node_text(&source->node, "_index"))
-        AF_TRY(af_names_add(children, af_node_text(&source->node, "_index"), error));
+    if (work->node.kind == AF_NODE_RECORDS)
+        AF_TRY(af_tree_list(work->tree, work->path, "", children, error));
+    else if (*af_node_text(&work->node, "_index"))
+        AF_TRY(af_names_add(children, af_node_text(&work->node, "_index"), error));
     bool loose = false;
     if (children->count == 0)
-        AF_TRY(is_loose(source, &loose, error));
+        AF_TRY(is_loose(work, &loose, error));
     if (loose)
-        return list_loose_children(source, children, error);
+        return list_loose_children(work, children, error);
     if (children->count == 0)
-        return af_fail(error, ANNFEED_ERROR_FORMAT, "%s: %s; rewrite the file with anndata",
-                       frame->label,
-                       source->node.kind == AF_NODE_ABSENT ? "this table is missing"
-                                                           : "it is not a data frame");
-    json_object *order = af_node_attribute(&source->node, "column-order");
+        return af_fail(
+            error, ANNFEED_ERROR_FORMAT, "%s: %s; rewrite the file with anndata", frame->label,
+            work->node.kind == AF_NODE_ABSENT ? "this table is missing" : "it is not a data frame");
+    json_object *order = af_node_attribute(&work->node, "column-order");
     /* R writes a list of one as a bare string. */
     if (json_object_is_type(order, json_type_string))
         return af_names_add(children, json_object_get_string(order), error);
@@ -121,40 +121,41 @@ static annfeed_status list_children(opening *source, const af_dataframe *frame, 
 }
 
 /* Before anndata 0.7 a frame was an array of records, with its categories in uns. */
-static annfeed_status find_old_categories(opening *source, const char *name, af_column *column,
+static annfeed_status find_old_categories(opening *work, const char *name, af_column *column,
                                           annfeed_error *error)
 {
     char *path = NULL;
     af_node_kind kind;
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_format("uns/%s_categories", name), error));
-    AF_CHECK(af_tree_kind(source->tree, source->parent, path, &kind, error));
+    AF_CHECK(af_tree_kind(work->tree, work->parent, path, &kind, error));
     if (kind != AF_NODE_ARRAY || !af_dtype_is_integer(column->values->dtype))
         goto done;
-    AF_CHECK(af_column_set_categories(&source->reader, source->tree, source->parent, path, column,
-                                      error));
-    AF_CHECK(af_column_drop_foreign_categories(&source->reader, column, error));
+    AF_CHECK(
+        af_column_set_categories(&work->reader, work->tree, work->parent, path, column, error));
+    AF_CHECK(af_column_drop_foreign_categories(&work->reader, column, error));
 done:
     free(path);
     return status;
 }
 
 /* As in pandas, a scalar in a column's place holds for every row. */
-static annfeed_status spread_scalar(opening *source, const char *name, int64_t rows,
+static annfeed_status spread_scalar(opening *work, const char *name, int64_t rows,
                                     af_column *column, annfeed_error *error)
 {
     af_node node = {0};
     af_values value = {0};
     af_column stored = {0};
     annfeed_status status;
-    AF_CHECK(af_tree_node(source->tree, source->path, name, &node, error));
+    AF_CHECK(af_tree_node(work->tree, work->path, name, &node, error));
     const char *encoding = af_node_text(&node, "encoding-type");
     if (strcmp(encoding, "numeric-scalar") != 0 && strcmp(encoding, "string") != 0)
         goto done;
-    AF_CHECK(af_read_all(&source->reader, column->values, &value, error));
+    AF_CHECK(af_read_all(&work->reader, column->values, &value, error));
     annfeed_values view = af_values_view(&value);
     stored = *column;
-    status = af_column_hold(stored.values->label, &(annfeed_column){0}, &view, rows, column, error);
+    status =
+        af_column_in_memory(stored.values->label, &(annfeed_column){0}, &view, rows, column, error);
 done:
     af_column_free(&stored);
     af_values_free(&value);
@@ -162,16 +163,16 @@ done:
     return status;
 }
 
-static annfeed_status open_column(opening *source, af_dataframe *frame, const char *name,
+static annfeed_status open_column(opening *work, af_dataframe *frame, const char *name,
                                   annfeed_error *error)
 {
     af_column *column = &frame->columns[frame->names.count];
     AF_TRY(af_names_add(&frame->names, name, error));
-    AF_TRY(af_column_open(&source->reader, source->tree, source->path, name, column, error));
-    if (source->node.kind == AF_NODE_RECORDS && strcmp(source->path, "raw.var") != 0)
-        AF_TRY(find_old_categories(source, name, column, error));
+    AF_TRY(af_column_open(&work->reader, work->tree, work->path, name, column, error));
+    if (work->node.kind == AF_NODE_RECORDS && strcmp(work->path, "raw.var") != 0)
+        AF_TRY(find_old_categories(work, name, column, error));
     if (column->values->shape[0] == 1 && frame->row_count != 1)
-        AF_TRY(spread_scalar(source, name, frame->row_count, column, error));
+        AF_TRY(spread_scalar(work, name, frame->row_count, column, error));
     if (column->values->shape[0] != frame->row_count)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "%s: it has %" PRId64 " rows but the index has %" PRId64,
@@ -179,7 +180,7 @@ static annfeed_status open_column(opening *source, af_dataframe *frame, const ch
     return ANNFEED_OK;
 }
 
-static annfeed_status open_children(opening *source, const af_names *children,
+static annfeed_status open_children(opening *work, const af_names *children,
                                     annfeed_selection columns, af_dataframe *frame,
                                     annfeed_error *error)
 {
@@ -188,12 +189,12 @@ static annfeed_status open_children(opening *source, const af_names *children,
                        "%s: it has %zu columns, and the limit is %d; store them as a matrix",
                        frame->label, children->count - 1, MAX_COLUMNS);
     const char *index = children->items[0];
-    AF_TRY(source->numbers_rows ? number_rows(source, children, frame, error)
-                                : af_column_open(&source->reader, source->tree, source->path, index,
-                                                 &frame->index, error));
+    AF_TRY(work->numbers_rows ? number_rows(work, children, frame, error)
+                              : af_column_open(&work->reader, work->tree, work->path, index,
+                                               &frame->index, error));
     frame->row_count = frame->index.values->shape[0];
     if (strcmp(index, "_index") != 0 &&
-        (source->node.kind == AF_NODE_RECORDS || af_node_attribute(&source->node, "_index")))
+        (work->node.kind == AF_NODE_RECORDS || af_node_attribute(&work->node, "_index")))
         AF_TRY(AF_KEEP(frame->index_name, af_copy_string(index), error));
     for (size_t i = 1; i < children->count; i++)
         AF_TRY(af_names_add(&frame->available, children->items[i], error));
@@ -206,7 +207,7 @@ static annfeed_status open_children(opening *source, const af_names *children,
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.names[i];
         if (af_names_find(&frame->names, name) < 0 && af_names_find(&frame->available, name) >= 0)
-            AF_TRY(open_column(source, frame, name, error));
+            AF_TRY(open_column(work, frame, name, error));
     }
     return ANNFEED_OK;
 }
@@ -216,26 +217,25 @@ annfeed_status af_dataframe_open(af_tree *tree, const char *parent, const char *
                                  annfeed_error *error)
 {
     AF_TRY(AF_NEW(*frame, 1, error));
-    opening source = {.tree = tree, .parent = parent};
+    opening work = {.tree = tree, .parent = parent};
     af_names children = {0};
     annfeed_status status;
-    AF_CHECK(AF_KEEP(source.path, af_path_join(parent, name), error));
-    AF_CHECK(AF_KEEP((*frame)->label, af_format("%s: %s", tree->label, source.path), error));
+    AF_CHECK(AF_KEEP(work.path, af_path_join(parent, name), error));
+    AF_CHECK(AF_KEEP((*frame)->label, af_format("%s: %s", tree->label, work.path), error));
     AF_CHECK(AF_KEEP((*frame)->input, af_copy_string(tree->label), error));
-    const char *slash = strrchr(source.path, '/');
+    const char *slash = strrchr(work.path, '/');
     AF_CHECK(AF_KEEP((*frame)->owner,
-                     af_format("%.*s", slash ? (int)(slash - source.path) : 0, source.path),
-                     error));
-    source.owner = (*frame)->owner;
+                     af_format("%.*s", slash ? (int)(slash - work.path) : 0, work.path), error));
+    work.owner = (*frame)->owner;
     (*frame)->tree = tree->root ? af_tree_retain(tree) : NULL;
-    AF_CHECK(af_tree_node(tree, source.path, "", &source.node, error));
-    AF_CHECK(list_children(&source, *frame, &children, error));
-    AF_CHECK(open_children(&source, &children, columns, *frame, error));
+    AF_CHECK(af_tree_node(tree, work.path, "", &work.node, error));
+    AF_CHECK(list_children(&work, *frame, &children, error));
+    AF_CHECK(open_children(&work, &children, columns, *frame, error));
 done:
     af_names_free(&children);
-    af_reader_free(&source.reader);
-    af_node_free(&source.node);
-    free(source.path);
+    af_reader_free(&work.reader);
+    af_node_free(&work.node);
+    free(work.path);
     if (status != ANNFEED_OK) {
         af_dataframe_release(*frame);
         *frame = NULL;
@@ -243,7 +243,7 @@ done:
     return status;
 }
 
-static annfeed_status hold_columns(const annfeed_obs *given, af_dataframe *frame,
+static annfeed_status copy_columns(const annfeed_obs *given, af_dataframe *frame,
                                    annfeed_error *error)
 {
     AF_TRY(AF_KEEP(frame->input, af_copy_string(given->label), error));
@@ -252,8 +252,8 @@ static annfeed_status hold_columns(const annfeed_obs *given, af_dataframe *frame
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "%s: it has no row names", frame->label);
     if (given->columns[0].name)
         AF_TRY(AF_KEEP(frame->index_name, af_copy_string(given->columns[0].name), error));
-    AF_TRY(af_column_hold(frame->label, given->columns, given->values, frame->row_count,
-                          &frame->index, error));
+    AF_TRY(af_column_in_memory(frame->label, given->columns, given->values, frame->row_count,
+                               &frame->index, error));
     AF_TRY(AF_NEW(frame->columns, given->column_count, error));
     for (size_t i = 1; i < given->column_count; i++) {
         const annfeed_column *about = &given->columns[i];
@@ -262,19 +262,19 @@ static annfeed_status hold_columns(const annfeed_obs *given, af_dataframe *frame
                            frame->label, i);
         AF_TRY(af_names_add(&frame->available, about->name, error));
         AF_TRY(af_names_add(&frame->names, about->name, error));
-        AF_TRY(af_column_hold(frame->label, about, &given->values[i], frame->row_count,
-                              &frame->columns[i - 1], error));
+        AF_TRY(af_column_in_memory(frame->label, about, &given->values[i], frame->row_count,
+                                   &frame->columns[i - 1], error));
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_dataframe_hold(const annfeed_obs *given, int64_t rows, af_dataframe **frame,
-                                 annfeed_error *error)
+annfeed_status af_dataframe_in_memory(const annfeed_obs *given, int64_t rows, af_dataframe **frame,
+                                      annfeed_error *error)
 {
     AF_TRY(AF_NEW(*frame, 1, error));
     (*frame)->row_count = rows;
     (*frame)->codes_only = given->codes_only;
-    annfeed_status status = hold_columns(given, *frame, error);
+    annfeed_status status = copy_columns(given, *frame, error);
     if (status != ANNFEED_OK) {
         af_dataframe_release(*frame);
         *frame = NULL;
@@ -328,7 +328,7 @@ annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name, 
                             .categories = {ANNFEED_STRING, 1, value,
                                            .offsets = (int64_t[]){0, (int64_t)strlen(value)}}};
     annfeed_values code = {ANNFEED_INT32, 1, .data = (int32_t[]){0}};
-    return af_column_hold(frame->label, &about, &code, frame->row_count, column, error);
+    return af_column_in_memory(frame->label, &about, &code, frame->row_count, column, error);
 }
 
 const af_column *af_dataframe_column(const af_dataframe *frame, const char *name)

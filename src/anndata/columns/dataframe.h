@@ -27,8 +27,8 @@ AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, 
                                              annfeed_error *error);
 
 /* A copy of columns in memory, which must have that many rows. */
-AF_MUST_USE annfeed_status af_dataframe_hold(const annfeed_obs *given, int64_t rows,
-                                             af_dataframe **frame, annfeed_error *error);
+AF_MUST_USE annfeed_status af_dataframe_in_memory(const annfeed_obs *given, int64_t rows,
+                                                  af_dataframe **frame, annfeed_error *error);
 
 af_dataframe *af_dataframe_retain(af_dataframe *frame); /* both accept NULL */
 void af_dataframe_release(af_dataframe *frame);

@@ -13,7 +13,7 @@ typedef struct {
     bool abandoned; /* its work is being deleted */
     uint64_t fingerprint;
     uint64_t seed;
-    uint64_t token; /* ties it to its claim in a store; else 0 */
+    uint64_t token; /* ties it to its reservation in a store; else 0 */
     int64_t first;  /* the number of the first new dataset */
     int64_t count;
     int64_t *sizes; /* of each new dataset, in bytes; 0 until it is finished */

@@ -60,8 +60,9 @@ static annfeed_status refuse_unlisted(const char *output, const af_root *root,
     return ANNFEED_OK;
 }
 
-annfeed_status af_admit_contents(const char *output, const af_root *root,
-                                 const af_journal *journals, size_t count, annfeed_error *error)
+annfeed_status af_check_output_contents(const char *output, const af_root *root,
+                                        const af_journal *journals, size_t count,
+                                        annfeed_error *error)
 {
     json_object *attributes = af_root_attributes(root);
     int64_t format = 0;
@@ -99,7 +100,7 @@ static annfeed_status examine(const char *path, int (*look)(const char *, struct
                : af_disk_fail(number, "examine", path, error);
 }
 
-annfeed_status af_admit_path(const char *output, bool append, annfeed_error *error)
+annfeed_status af_check_output_path(const char *output, bool append, annfeed_error *error)
 {
     struct stat facts;
     if (*output == '\0')
@@ -128,13 +129,13 @@ annfeed_status af_admit_path(const char *output, bool append, annfeed_error *err
     af_root root = {0};
     status = af_root_read(output, &root, error);
     if (status == ANNFEED_OK)
-        status = af_admit_contents(output, &root, NULL, 0, error);
+        status = af_check_output_contents(output, &root, NULL, 0, error);
     af_root_free(&root);
     return status;
 }
 
-annfeed_status af_admit_writer(const char *output, bool append, const af_root *root,
-                               const af_journal *journal, annfeed_error *error)
+annfeed_status af_check_may_write(const char *output, bool append, const af_root *root,
+                                  const af_journal *journal, annfeed_error *error)
 {
     bool is_collection = af_root_is_collection(root);
     if (!append && (is_collection || (root->document && !journal->exists)))

@@ -32,14 +32,14 @@ static char *staging_path(const char *output)
     return path;
 }
 
-static annfeed_status create_output(const char *output, af_output_lock *hold, annfeed_error *error)
+static annfeed_status create_output(const char *output, af_output_lock *lock, annfeed_error *error)
 {
     annfeed_status status;
     char *staging;
     AF_TRY(AF_KEEP(staging, staging_path(output), error));
     AF_CHECK(af_disk_make_folder(staging, AF_WORK_FOLDER, error));
     AF_CHECK(af_disk_rename("", staging, output, error));
-    hold->created = true;
+    lock->created = true;
 done:
     /* If the output is there all the same, another writer was faster. */
     if (status != ANNFEED_OK && af_disk_remove(staging, "", NULL) == ANNFEED_OK &&
@@ -49,7 +49,7 @@ done:
     return status;
 }
 
-static annfeed_status fail_held(const char *output, annfeed_error *error)
+static annfeed_status fail_locked(const char *output, annfeed_error *error)
 {
     return af_fail(error, ANNFEED_ERROR_REFUSED,
                    "%s: another shuffle is writing it; wait for that one to end", output);
@@ -79,14 +79,14 @@ static annfeed_status check_in_place(const af_disk_file *file, annfeed_error *er
                : af_disk_fail(ENOENT, "lock", file->path, error);
 }
 
-static annfeed_status lock(const char *output, const annfeed_observer *observer,
-                           const af_disk_file *file, annfeed_error *error)
+static annfeed_status lock_file(const char *output, const annfeed_observer *observer,
+                                const af_disk_file *file, annfeed_error *error)
 {
     if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0)
         return ANNFEED_OK;
     int number = errno;
     if (number == EWOULDBLOCK || number == EACCES)
-        return fail_held(output, error);
+        return fail_locked(output, error);
     if (number != ENOLCK && number != ENOSYS && number != ENOTSUP && number != EINVAL)
         return af_disk_fail(number, "lock", file->path, error);
     af_notify(observer, true,
@@ -97,28 +97,28 @@ static annfeed_status lock(const char *output, const annfeed_observer *observer,
 
 /* ANNFEED_ERROR_NOT_FOUND means that a writer who was leaving took something away meanwhile. */
 static annfeed_status try_to_take(const char *output, const annfeed_observer *observer,
-                                  af_output_lock *hold, annfeed_error *error)
+                                  af_output_lock *lock, annfeed_error *error)
 {
     if (access(output, F_OK) != 0)
-        AF_TRY(create_output(output, hold, error));
-    hold->folder = realpath(output, NULL);
-    if (!hold->folder)
+        AF_TRY(create_output(output, lock, error));
+    lock->folder = realpath(output, NULL);
+    if (!lock->folder)
         return af_disk_fail(errno, "find", output, error);
-    AF_TRY(AF_KEEP(hold->work, af_path_join(hold->folder, AF_WORK_FOLDER), error));
-    AF_TRY(af_disk_make_folder(hold->work, "", error));
-    AF_TRY(af_disk_open(hold->work, AF_LOCK_FILE, false, &hold->lock, error));
-    AF_TRY(lock(output, observer, &hold->lock, error));
-    return check_in_place(&hold->lock, error);
+    AF_TRY(AF_KEEP(lock->work, af_path_join(lock->folder, AF_WORK_FOLDER), error));
+    AF_TRY(af_disk_make_folder(lock->work, "", error));
+    AF_TRY(af_disk_open(lock->work, AF_LOCK_FILE, false, &lock->file, error));
+    AF_TRY(lock_file(output, observer, &lock->file, error));
+    return check_in_place(&lock->file, error);
 }
 
 annfeed_status af_output_lock_take(const char *output, const annfeed_observer *observer,
-                                   af_output_lock *hold, annfeed_error *error)
+                                   af_output_lock *lock, annfeed_error *error)
 {
     annfeed_status status = ANNFEED_ERROR_NOT_FOUND;
     for (int i = 0; i < MAX_ATTEMPTS && status == ANNFEED_ERROR_NOT_FOUND; i++) {
-        status = try_to_take(output, observer, hold, error);
+        status = try_to_take(output, observer, lock, error);
         if (status != ANNFEED_OK)
-            af_output_lock_release(hold);
+            af_output_lock_release(lock);
     }
     return status;
 }
@@ -148,34 +148,34 @@ annfeed_status af_output_lock_make_stand_in(const char *name, const char *tmp_di
     return make_private(*folder, error);
 }
 
-annfeed_status af_output_lock_remove_work_folder(af_output_lock *hold, annfeed_error *error)
+annfeed_status af_output_lock_remove_work_folder(af_output_lock *lock, annfeed_error *error)
 {
-    AF_TRY(af_disk_remove(hold->work, AF_LOCK_FILE, error));
+    AF_TRY(af_disk_remove(lock->work, AF_LOCK_FILE, error));
     /* On NFS an open file keeps its folder from being empty. */
-    AF_TRY(af_disk_close(&hold->lock, error));
-    return af_disk_remove_if_empty(hold->work, error);
+    AF_TRY(af_disk_close(&lock->file, error));
+    return af_disk_remove_if_empty(lock->work, error);
 }
 
-annfeed_status af_output_lock_remove_output(af_output_lock *hold, annfeed_error *error)
+annfeed_status af_output_lock_remove_output(af_output_lock *lock, annfeed_error *error)
 {
     annfeed_status status;
     char *staging;
-    AF_TRY(AF_KEEP(staging, staging_path(hold->folder), error));
-    AF_CHECK(af_disk_rename("", hold->folder, staging, error));
-    af_disk_close(&hold->lock, NULL);
+    AF_TRY(AF_KEEP(staging, staging_path(lock->folder), error));
+    AF_CHECK(af_disk_rename("", lock->folder, staging, error));
+    af_disk_close(&lock->file, NULL);
     status = af_disk_remove(staging, "", error);
 done:
     free(staging);
     return status;
 }
 
-void af_output_lock_release(af_output_lock *hold)
+void af_output_lock_release(af_output_lock *lock)
 {
     /* Closing would not be enough if a child that was forked meanwhile shares the descriptor. */
-    if (hold->lock.path)
-        (void)flock(hold->lock.descriptor, LOCK_UN);
-    af_disk_close(&hold->lock, NULL);
-    free(hold->folder);
-    free(hold->work);
-    *hold = (af_output_lock){0};
+    if (lock->file.path)
+        (void)flock(lock->file.descriptor, LOCK_UN);
+    af_disk_close(&lock->file, NULL);
+    free(lock->folder);
+    free(lock->work);
+    *lock = (af_output_lock){0};
 }

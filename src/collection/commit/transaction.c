@@ -1,13 +1,13 @@
 #include "collection/commit/transaction.h"
 
-#include "collection/commit/writer.h"
+#include "collection/commit/transaction_steps.h"
 
 annfeed_status af_transaction_begin(const char *output, const annfeed_shuffle_options *options,
                                     af_transaction **transaction, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*transaction, 1, error));
     (*transaction)->options = options;
-    (*transaction)->steps = options->store ? &af_store_writer : &af_folder_writer;
+    (*transaction)->steps = options->store ? &af_store_steps : &af_folder_steps;
     annfeed_status status = (*transaction)->steps->take_over(*transaction, output, error);
     if (status != ANNFEED_OK) {
         af_transaction_end(*transaction);
@@ -45,7 +45,7 @@ annfeed_status af_transaction_start(af_transaction *transaction, const af_work *
                journal->fingerprint == work->fingerprint && journal->count == work->dataset_count;
     transaction->parallel = work->parallel;
     AF_TRY(transaction->steps->start(transaction, work, *resumed, error));
-    AF_TRY(af_journal_write(transaction->hold.work, journal, error));
+    AF_TRY(af_journal_write(transaction->lock.work, journal, error));
     return af_disk_make_folder(transaction->scratch, "", error);
 }
 
@@ -75,9 +75,9 @@ annfeed_status af_transaction_open_dataset(af_transaction *transaction, int64_t 
         return ANNFEED_OK;
     af_dataset_name name = af_journal_dataset(&transaction->journal, dataset);
     free(transaction->dataset_folder);
-    AF_TRY(AF_KEEP(transaction->dataset_folder, af_path_join(transaction->hold.folder, name.text),
+    AF_TRY(AF_KEEP(transaction->dataset_folder, af_path_join(transaction->lock.folder, name.text),
                    error));
-    AF_TRY(af_writer_remove_dataset(transaction, name.text, error));
+    AF_TRY(af_transaction_remove_dataset(transaction, name.text, error));
     AF_TRY(af_disk_make_folder(transaction->dataset_folder, "", error));
     *folder = transaction->dataset_folder;
     return ANNFEED_OK;
@@ -89,7 +89,7 @@ annfeed_status af_transaction_finish_dataset(af_transaction *transaction, int64_
     af_journal *journal = &transaction->journal;
     AF_TRY(transaction->steps->keep(transaction, af_journal_dataset(journal, dataset).text,
                                     &journal->sizes[dataset], error));
-    return af_journal_write(transaction->hold.work, journal, error);
+    return af_journal_write(transaction->lock.work, journal, error);
 }
 
 annfeed_status af_transaction_commit(af_transaction *transaction, json_object *record,
@@ -115,7 +115,7 @@ void af_transaction_end(af_transaction *transaction)
     if (transaction->is_clear && !transaction->journal.exists &&
         transaction->steps->leave(transaction, &failure) != ANNFEED_OK)
         af_notify(&transaction->options->observer, true, "%s", failure.message);
-    af_output_lock_release(&transaction->hold);
+    af_output_lock_release(&transaction->lock);
     af_root_free(&transaction->root);
     af_journal_free(&transaction->journal);
     free(transaction->outer_name);

@@ -1,4 +1,4 @@
-/* One writer's hold on a collection: the lock, the journal, and the commit that replaces one
+/* One writer's change to a collection: the lock, the journal, and the commit that replaces one
  * generation of datasets by the next. Stopped at any moment, by any means, the collection is the
  * old or the new one. */
 #ifndef AF_COLLECTION_COMMIT_TRANSACTION_H

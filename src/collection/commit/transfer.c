@@ -15,10 +15,10 @@ typedef struct {
     const af_transfer *transfer;
     const af_names *keys;
     _Atomic int64_t bytes;
-} errand;
+} key_tasks;
 
 /* On threads of its own, since memory may afford the shuffle only a few. */
-static annfeed_status run(errand *work, af_task *task, annfeed_error *error)
+static annfeed_status run(key_tasks *work, af_task *task, annfeed_error *error)
 {
     int64_t count = (int64_t)work->keys->count;
     if (count == 0)
@@ -63,7 +63,7 @@ static annfeed_status upload_file(void *context, int64_t task, af_thread_tools *
                                   annfeed_error *error)
 {
     (void)worker;
-    const errand *work = context;
+    const key_tasks *work = context;
     const char *key = work->keys->items[task];
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(work->transfer->folder, key), error));
@@ -79,7 +79,7 @@ annfeed_status af_transfer_upload(const af_transfer *transfer, const char *name,
     af_names keys = {0};
     int64_t size;
     AF_CHECK(list_files(transfer->folder, name, &keys, &size, error));
-    AF_CHECK(run(&(errand){transfer, .keys = &keys}, upload_file, error));
+    AF_CHECK(run(&(key_tasks){transfer, .keys = &keys}, upload_file, error));
     for (size_t i = 0; i < keys.count; i++) {
         const char *slash = strrchr(keys.items[i], '/');
         if (!slash || strcmp(slash + 1, AF_NODE_FILE) != 0)
@@ -96,7 +96,7 @@ static annfeed_status measure_file(void *context, int64_t task, af_thread_tools 
                                    annfeed_error *error)
 {
     (void)worker;
-    errand *work = context;
+    key_tasks *work = context;
     af_object object;
     AF_TRY(af_store_find(&work->transfer->store->base, work->keys->items[task], &object, error));
     work->bytes += (int64_t)object.size;
@@ -107,7 +107,7 @@ annfeed_status af_transfer_measure(const af_transfer *transfer, const char *name
                                    annfeed_error *error)
 {
     af_names keys = {0};
-    errand work = {transfer, .keys = &keys};
+    key_tasks work = {transfer, .keys = &keys};
     annfeed_status status = list_files(transfer->folder, name, &keys, bytes, error);
     if (status == ANNFEED_OK)
         status = run(&work, measure_file, error);
@@ -133,7 +133,7 @@ static annfeed_status fetch_member(void *context, int64_t task, af_thread_tools 
                                    annfeed_error *error)
 {
     (void)worker;
-    const errand *work = context;
+    const key_tasks *work = context;
     return af_visit_nodes(&work->transfer->store->base, "", work->keys->items[task], save_document,
                           (void *)work->transfer->folder, error);
 }
@@ -141,5 +141,5 @@ static annfeed_status fetch_member(void *context, int64_t task, af_thread_tools 
 annfeed_status af_transfer_fetch_documents(const af_transfer *transfer, const af_names *nodes,
                                            annfeed_error *error)
 {
-    return run(&(errand){transfer, .keys = nodes}, fetch_member, error);
+    return run(&(key_tasks){transfer, .keys = nodes}, fetch_member, error);
 }

@@ -28,16 +28,16 @@ static annfeed_status find_array(af_location location, const char *path, bool *f
 {
     const char *const steps[] = {"", "uns", AF_PROVENANCE, path};
     const char *const members[] = {"uns", "annfeed", strrchr(path, '/') + 1, ""};
-    bool is_promised = false;
+    bool is_listed = false;
     *found = true;
     for (size_t i = 0; i < AF_COUNT(steps) && *found; i++) {
         af_node node;
         AF_TRY(af_tree_node(location.tree, location.root, steps[i], &node, error));
         json_object *listed = af_manifest_members(&node);
-        bool is_lost = is_promised && node.kind == AF_NODE_ABSENT;
-        is_promised = lists(listed, members[i]);
+        bool is_lost = is_listed && node.kind == AF_NODE_ABSENT;
+        is_listed = lists(listed, members[i]);
         *found = node.kind == (steps[i] == path ? AF_NODE_ARRAY : AF_NODE_GROUP) &&
-                 (listed ? is_promised : i > 0 || !location.tree->cannot_list);
+                 (listed ? is_listed : i > 0 || !location.tree->cannot_list);
         af_node_free(&node);
         if (is_lost)
             return af_fail_lost(location, steps[i], error);

@@ -16,7 +16,7 @@ json_object *af_manifest_members(const af_node *group);
 AF_MUST_USE annfeed_status af_check_provenance(af_location dataset, const char *only,
                                                annfeed_error *error);
 
-/* Adds "group/member" for each promised member that is not there. */
+/* Adds "group/member" for each listed member that is not there. */
 AF_MUST_USE annfeed_status af_list_lost(af_location location, const char *group, af_names *lost,
                                         annfeed_error *error);
 
@@ -24,7 +24,7 @@ AF_MUST_USE annfeed_status af_list_lost(af_location location, const char *group,
 AF_MUST_USE annfeed_status af_fail_lost(af_location location, const char *path,
                                         annfeed_error *error);
 
-/* For an element that is not there: fails if it, or a group on its way, was promised. */
+/* For an element that is not there: fails if it, or a group on its way, is in a manifest. */
 AF_MUST_USE annfeed_status af_check_not_lost(af_location location, const char *element,
                                              annfeed_error *error);
 

@@ -74,7 +74,7 @@ annfeed_status annfeed_dataset_set_obs(annfeed_dataset *dataset, const annfeed_o
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "%s: it has an obs of its own",
                        dataset->matrix.label);
     af_dataframe *frame;
-    AF_TRY(af_dataframe_hold(obs, dataset->matrix.about.shape[0], &frame, error));
+    AF_TRY(af_dataframe_in_memory(obs, dataset->matrix.about.shape[0], &frame, error));
     af_dataframe_release(dataset->obs);
     dataset->obs = frame;
     return ANNFEED_OK;

@@ -1,17 +1,17 @@
 /* A transaction on a caller's store. Datasets are written in a local folder and uploaded under
- * claimed numbers. The root always lists its members, and is replaced only in the version that the
+ * reserved numbers. The root always lists its members, and is replaced only in the version that the
  * work began with. */
 #include "base/arithmetic.h"
 #include "base/random.h"
 #include "collection/commit/output_checks.h"
 #include "collection/commit/reservations.h"
 #include "collection/commit/space.h"
+#include "collection/commit/transaction_steps.h"
 #include "collection/commit/transfer.h"
-#include "collection/commit/writer.h"
 #include "store/remote.h"
 
 enum {
-    MAX_CLAIM_ATTEMPTS = 16
+    MAX_RESERVATION_ATTEMPTS = 16
 };
 
 static annfeed_store *store_of(const af_transaction *self)
@@ -34,7 +34,7 @@ static bool report_through_parallel(void *parallel, const annfeed_progress *prog
 static af_transfer transfer_for(const af_transaction *self)
 {
     annfeed_observer relay = {.progress = report_through_parallel, .context = self->parallel};
-    return (af_transfer){store_of(self), self->hold.folder,
+    return (af_transfer){store_of(self), self->lock.folder,
                          self->parallel ? relay : self->options->observer};
 }
 
@@ -59,15 +59,15 @@ done:
 /* Leaves only the lock in the local folder. */
 static annfeed_status forget(af_transaction *self, annfeed_error *error)
 {
-    AF_TRY(af_writer_forget(self, error));
-    AF_TRY(remove_all_in(self->hold.folder, AF_WORK_FOLDER, &self->journal, error));
-    return remove_all_in(self->hold.work, AF_LOCK_FILE, &self->journal, error);
+    AF_TRY(af_transaction_forget(self, error));
+    AF_TRY(remove_all_in(self->lock.folder, AF_WORK_FOLDER, &self->journal, error));
+    return remove_all_in(self->lock.work, AF_LOCK_FILE, &self->journal, error);
 }
 
 static annfeed_status clear_up(af_transaction *self, annfeed_error *error)
 {
     AF_TRY(forget(self, error));
-    return about_store(self, af_claims_sweep(store_of(self), error), error);
+    return about_store(self, af_reservations_sweep(store_of(self), error), error);
 }
 
 static bool is_same_version(const af_object *a, const af_object *b)
@@ -76,11 +76,12 @@ static bool is_same_version(const af_object *a, const af_object *b)
 }
 
 /* For a writer who can never commit, given the root as it is now. */
-static annfeed_status give_way(af_transaction *self, const af_root *now, annfeed_error *error)
+static annfeed_status withdraw(af_transaction *self, const af_root *now, annfeed_error *error)
 {
     annfeed_error failure;
-    if ((self->journal.exists && af_claim_remove_datasets(store_of(self), &self->journal, now,
-                                                          INT64_MAX, &failure) != ANNFEED_OK) ||
+    if ((self->journal.exists &&
+         af_reservation_remove_datasets(store_of(self), &self->journal, now, INT64_MAX, &failure) !=
+             ANNFEED_OK) ||
         clear_up(self, &failure) != ANNFEED_OK)
         af_notify(&self->options->observer, true, "unused files are left until the next run: %s",
                   failure.message);
@@ -98,7 +99,7 @@ static annfeed_status check_unchanged(af_transaction *self, annfeed_error *error
     af_root now = {0};
     annfeed_status status = af_root_read_in(&store_of(self)->base, &now, error);
     if (status == ANNFEED_OK)
-        status = give_way(self, &now, error);
+        status = withdraw(self, &now, error);
     af_root_free(&now);
     return status;
 }
@@ -114,9 +115,9 @@ static annfeed_status draft_root(af_transaction *self, const af_names *members,
         if (!af_journal_owns(&self->journal, members->items[i]))
             AF_CHECK(af_names_add(&others, members->items[i], error));
     }
-    AF_CHECK(remove_all_in(self->hold.folder, AF_WORK_FOLDER, &self->journal, error));
+    AF_CHECK(remove_all_in(self->lock.folder, AF_WORK_FOLDER, &self->journal, error));
     AF_CHECK(af_transfer_fetch_documents(&transfer, &others, error));
-    status = af_root_write(self->hold.folder, &self->root, members, error);
+    status = af_root_write(self->lock.folder, &self->root, members, error);
 done:
     af_names_free(&others);
     return status;
@@ -125,7 +126,7 @@ done:
 static annfeed_status put_root(const af_transaction *self, annfeed_error *error)
 {
     char *file;
-    AF_TRY(AF_KEEP(file, af_path_join(self->hold.folder, AF_NODE_FILE), error));
+    AF_TRY(AF_KEEP(file, af_path_join(self->lock.folder, AF_NODE_FILE), error));
     annfeed_status status =
         af_remote_put(store_of(self), AF_NODE_FILE, file, &self->root.source, error);
     free(file);
@@ -133,7 +134,7 @@ static annfeed_status put_root(const af_transaction *self, annfeed_error *error)
 }
 
 /* Makes the root list its members, unless another writer does so first, and reads it again. */
-static annfeed_status pin(af_transaction *self, annfeed_error *error)
+static annfeed_status list_members(af_transaction *self, annfeed_error *error)
 {
     af_root *root = &self->root;
     if (!root->document || root->is_consolidated)
@@ -151,35 +152,38 @@ static annfeed_status pin(af_transaction *self, annfeed_error *error)
 }
 
 /* The journal may be from another store of the same name, or from before a commit. */
-static bool is_journal_current(const af_transaction *self, const af_claims *claims)
+static bool is_journal_current(const af_transaction *self, const af_reservations *reservations)
 {
-    for (size_t i = 0; self->journal.exists && i < claims->count; i++) {
-        const af_journal *claim = &claims->items[i];
-        if (claim->token == self->journal.token && claim->first == self->journal.first)
-            return af_claim_is_open(claim, &self->root);
+    for (size_t i = 0; self->journal.exists && i < reservations->count; i++) {
+        const af_journal *reservation = &reservations->items[i];
+        if (reservation->token == self->journal.token && reservation->first == self->journal.first)
+            return af_reservation_is_open(reservation, &self->root);
     }
     return false;
 }
 
-static annfeed_status admit(af_transaction *self, const af_claims *claims, annfeed_error *error)
+static annfeed_status check_output(af_transaction *self, const af_reservations *reservations,
+                                   annfeed_error *error)
 {
     const char *name = store_of(self)->name;
-    AF_TRY(af_admit_contents(name, &self->root, claims->items, claims->count, error));
-    if (!is_journal_current(self, claims))
+    AF_TRY(af_check_output_contents(name, &self->root, reservations->items, reservations->count,
+                                    error));
+    if (!is_journal_current(self, reservations))
         AF_TRY(forget(self, error));
     annfeed_error failure;
-    if (claims->count > 0 && af_claims_sweep(store_of(self), &failure) != ANNFEED_OK)
+    if (reservations->count > 0 && af_reservations_sweep(store_of(self), &failure) != ANNFEED_OK)
         af_notify(&self->options->observer, true, "%s: old files are left: %s", name,
                   failure.message);
-    AF_TRY(af_admit_writer(name, self->options->append, &self->root, &self->journal, error));
-    for (size_t i = 0; i < claims->count; i++) {
-        if (af_claim_is_open(&claims->items[i], &self->root))
-            AF_TRY(af_admit_writer(name, true, &self->root, &claims->items[i], error));
+    AF_TRY(af_check_may_write(name, self->options->append, &self->root, &self->journal, error));
+    for (size_t i = 0; i < reservations->count; i++) {
+        if (af_reservation_is_open(&reservations->items[i], &self->root))
+            AF_TRY(af_check_may_write(name, true, &self->root, &reservations->items[i], error));
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status survey(af_transaction *self, af_claims *claims, annfeed_error *error)
+static annfeed_status survey(af_transaction *self, af_reservations *reservations,
+                             annfeed_error *error)
 {
     annfeed_store *store = store_of(self);
     if (store->base.cannot_list)
@@ -190,61 +194,63 @@ static annfeed_status survey(af_transaction *self, af_claims *claims, annfeed_er
     annfeed_status status =
         af_output_lock_make_stand_in(store->name, self->options->tmp_dir, &folder, error);
     if (status == ANNFEED_OK)
-        status = af_writer_hold(self, folder, error);
+        status = af_transaction_lock(self, folder, error);
     free(folder);
     AF_TRY(status);
     self->is_clear = true;
     AF_TRY(af_root_read_in(&store->base, &self->root, error));
-    return af_claims_read(store, claims, error);
+    return af_reservations_read(store, reservations, error);
 }
 
 static annfeed_status take_over(af_transaction *self, const char *output, annfeed_error *error)
 {
     (void)output;
     annfeed_status status;
-    af_claims claims = {0};
-    AF_CHECK(about_store(self, survey(self, &claims, error), error));
-    AF_CHECK(admit(self, &claims, error));
+    af_reservations reservations = {0};
+    AF_CHECK(about_store(self, survey(self, &reservations, error), error));
+    AF_CHECK(check_output(self, &reservations, error));
     /* Now, since it will be an input, which must not change once it is open. */
     if (af_transaction_has_base(self))
-        status = about_store(self, pin(self, error), error);
+        status = about_store(self, list_members(self, error), error);
 done:
-    af_claims_free(&claims);
+    af_reservations_free(&reservations);
     return status;
 }
 
-static annfeed_status try_to_claim(af_transaction *self, const af_work *work, annfeed_error *error)
+static annfeed_status try_to_reserve(af_transaction *self, const af_work *work,
+                                     annfeed_error *error)
 {
     annfeed_status status;
-    af_claims claims = {0};
-    AF_CHECK(af_claims_read(store_of(self), &claims, error));
-    AF_CHECK(af_writer_plan(self, work, af_claims_end(&claims, &self->root), error));
+    af_reservations reservations = {0};
+    AF_CHECK(af_reservations_read(store_of(self), &reservations, error));
+    AF_CHECK(
+        af_transaction_plan(self, work, af_reservations_end(&reservations, &self->root), error));
     self->journal.token = af_fresh_seed() + 1;
-    status = af_claim_make(store_of(self), self->hold.work, &self->journal, error);
+    status = af_reservation_make(store_of(self), self->lock.work, &self->journal, error);
 done:
-    af_claims_free(&claims);
+    af_reservations_free(&reservations);
     return status;
 }
 
-static annfeed_status claim(af_transaction *self, const af_work *work, annfeed_error *error)
+static annfeed_status reserve(af_transaction *self, const af_work *work, annfeed_error *error)
 {
     bool had_base = af_transaction_has_base(self);
-    AF_TRY(pin(self, error));
+    AF_TRY(list_members(self, error));
     if (af_transaction_has_base(self) != had_base)
-        return give_way(self, &self->root, error);
+        return withdraw(self, &self->root, error);
     annfeed_status status = ANNFEED_ERROR_REFUSED;
-    for (int i = 0; i < MAX_CLAIM_ATTEMPTS && status == ANNFEED_ERROR_REFUSED; i++)
-        status = try_to_claim(self, work, error);
+    for (int i = 0; i < MAX_RESERVATION_ATTEMPTS && status == ANNFEED_ERROR_REFUSED; i++)
+        status = try_to_reserve(self, work, error);
     AF_TRY(status);
     return check_unchanged(self, error);
 }
 
 /* A dataset that has lost something since it was uploaded is written again. */
-static annfeed_status take_stock(af_transaction *self, annfeed_error *error)
+static annfeed_status check_finished(af_transaction *self, annfeed_error *error)
 {
     af_journal *journal = &self->journal;
     af_transfer transfer = transfer_for(self);
-    AF_TRY(pin(self, error));
+    AF_TRY(list_members(self, error));
     for (int64_t i = 0; i < journal->count; i++) {
         int64_t bytes = 0;
         if (journal->sizes[i] > 0)
@@ -259,9 +265,9 @@ static annfeed_status take_stock(af_transaction *self, annfeed_error *error)
 static annfeed_status check_space(const af_transaction *self, const af_work *work,
                                   annfeed_error *error)
 {
-    const char *folder = self->hold.folder;
+    const char *folder = self->lock.folder;
     af_disk_usage used;
-    AF_TRY(af_disk_measure(self->hold.work, "", &used, error));
+    AF_TRY(af_disk_measure(self->lock.work, "", &used, error));
     /* The last dataset may be nearly empty. */
     int64_t turns = work->has_workers ? 1 : af_max(work->dataset_count - 1, 1);
     uint64_t dataset_bytes = work->output_bytes / (uint64_t)turns;
@@ -274,12 +280,13 @@ static annfeed_status start(af_transaction *self, const af_work *work, bool resu
                             annfeed_error *error)
 {
     if (!resumed && self->journal.exists) {
-        AF_TRY(af_writer_abandon(self, error));
+        AF_TRY(af_transaction_abandon(self, error));
         AF_TRY(forget(self, error));
     }
     AF_TRY(check_space(self, work, error));
-    AF_TRY(about_store(self, resumed ? take_stock(self, error) : claim(self, work, error), error));
-    return af_writer_choose_scratch(self, NULL, resumed, error);
+    AF_TRY(about_store(self, resumed ? check_finished(self, error) : reserve(self, work, error),
+                       error));
+    return af_transaction_choose_scratch(self, NULL, resumed, error);
 }
 
 /* What an interrupted upload left has the same keys and bytes, and is written over. */
@@ -300,7 +307,7 @@ static annfeed_status judge_failed_commit(af_transaction *self, annfeed_status s
         !is_same_version(&now.source, &self->root.source))
         status = json_object_equal(af_root_recorded(&now), af_root_recorded(&self->root))
                      ? ANNFEED_OK
-                     : give_way(self, &now, error);
+                     : withdraw(self, &now, error);
     af_root_free(&now);
     return status;
 }
@@ -309,7 +316,7 @@ static annfeed_status commit(af_transaction *self, json_object *record, annfeed_
 {
     annfeed_status status;
     af_names members = {0};
-    AF_CHECK(af_writer_mark_root(self, record, &members, error));
+    AF_CHECK(af_transaction_mark_root(self, record, &members, error));
     AF_CHECK(draft_root(self, &members, error));
     status = put_root(self, error);
     if (status != ANNFEED_OK)
@@ -322,8 +329,8 @@ done:
 static annfeed_status leave(af_transaction *self, annfeed_error *error)
 {
     AF_TRY(forget(self, error));
-    AF_TRY(af_writer_remove_work_folder(self, error));
-    return af_disk_remove_if_empty(self->hold.folder, error);
+    AF_TRY(af_transaction_remove_work_folder(self, error));
+    return af_disk_remove_if_empty(self->lock.folder, error);
 }
 
-const af_writer_steps af_store_writer = {take_over, start, keep, commit, clear_up, leave};
+const af_transaction_steps af_store_steps = {take_over, start, keep, commit, clear_up, leave};

@@ -1,4 +1,4 @@
-#include "collection/commit/writer.h"
+#include "collection/commit/transaction_steps.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,20 +12,20 @@
 #define INNER_SCRATCH "scratch"
 #define DRAFTS "drafts"
 
-annfeed_status af_writer_hold(af_transaction *self, const char *folder, annfeed_error *error)
+annfeed_status af_transaction_lock(af_transaction *self, const char *folder, annfeed_error *error)
 {
-    AF_TRY(af_output_lock_take(folder, &self->options->observer, &self->hold, error));
-    uint64_t place = af_hash(0, af_text_bytes(self->hold.folder));
+    AF_TRY(af_output_lock_take(folder, &self->options->observer, &self->lock, error));
+    uint64_t place = af_hash(0, af_text_bytes(self->lock.folder));
     AF_TRY(AF_KEEP(self->outer_name, af_format("annfeed-%016" PRIx64, place), error));
-    AF_TRY(AF_KEEP(self->drafts, af_path_join(self->hold.work, DRAFTS), error));
-    return af_journal_read(self->hold.work, &self->journal, error);
+    AF_TRY(AF_KEEP(self->drafts, af_path_join(self->lock.work, DRAFTS), error));
+    return af_journal_read(self->lock.work, &self->journal, error);
 }
 
 /* A loader that has an array open checks its document, and would take lost chunks for zeros. */
-annfeed_status af_writer_remove_dataset(const af_transaction *self, const char *name,
-                                        annfeed_error *error)
+annfeed_status af_transaction_remove_dataset(const af_transaction *self, const char *name,
+                                             annfeed_error *error)
 {
-    return af_disk_remove_in_order(self->hold.folder, name, AF_NODE_FILE, error);
+    return af_disk_remove_in_order(self->lock.folder, name, AF_NODE_FILE, error);
 }
 
 /* The journal is not trusted with a path that is not this output's own: it may be a copy. */
@@ -35,18 +35,18 @@ static annfeed_status remove_scratch(const af_transaction *self, annfeed_error *
     if (slash && strcmp(slash + 1, self->outer_name) == 0)
         AF_TRY(af_disk_remove(self->journal.scratch, "", error));
     AF_TRY(af_disk_remove(self->drafts, "", error));
-    return af_disk_remove(self->hold.work, INNER_SCRATCH, error);
+    return af_disk_remove(self->lock.work, INNER_SCRATCH, error);
 }
 
-annfeed_status af_writer_forget(af_transaction *self, annfeed_error *error)
+annfeed_status af_transaction_forget(af_transaction *self, annfeed_error *error)
 {
     AF_TRY(remove_scratch(self, error));
-    AF_TRY(af_disk_remove(self->hold.work, AF_JOURNAL_FILE, error));
+    AF_TRY(af_disk_remove(self->lock.work, AF_JOURNAL_FILE, error));
     af_journal_free(&self->journal);
     return ANNFEED_OK;
 }
 
-annfeed_status af_writer_abandon(af_transaction *self, annfeed_error *error)
+annfeed_status af_transaction_abandon(af_transaction *self, annfeed_error *error)
 {
     af_journal *journal = &self->journal;
     if (!journal->abandoned)
@@ -54,14 +54,14 @@ annfeed_status af_writer_abandon(af_transaction *self, annfeed_error *error)
                   "the inputs or settings differ from those of the interrupted run, or a store "
                   "cannot tell whether they do, so the shuffle starts afresh");
     journal->abandoned = true;
-    AF_TRY(af_journal_write(self->hold.work, journal, error));
+    AF_TRY(af_journal_write(self->lock.work, journal, error));
     for (int64_t i = 0; i < journal->count; i++)
-        AF_TRY(af_writer_remove_dataset(self, af_journal_dataset(journal, i).text, error));
+        AF_TRY(af_transaction_remove_dataset(self, af_journal_dataset(journal, i).text, error));
     return remove_scratch(self, error);
 }
 
-annfeed_status af_writer_plan(af_transaction *self, const af_work *work, int64_t lowest,
-                              annfeed_error *error)
+annfeed_status af_transaction_plan(af_transaction *self, const af_work *work, int64_t lowest,
+                                   annfeed_error *error)
 {
     af_journal *journal = &self->journal;
     const af_root *root = &self->root;
@@ -79,7 +79,7 @@ annfeed_status af_writer_plan(af_transaction *self, const af_work *work, int64_t
     if (!af_is_dataset(af_journal_dataset(journal, journal->count).text))
         return af_fail(error, ANNFEED_ERROR_REFUSED,
                        "%s: its datasets' numbers are too high to go on from; rename them",
-                       self->options->store ? self->options->store->name : self->hold.folder);
+                       self->options->store ? self->options->store->name : self->lock.folder);
     for (size_t i = 0; af_root_is_collection(root) && i < root->members.count; i++) {
         if (af_is_dataset(root->members.items[i]))
             AF_TRY(af_names_add(&journal->old, root->members.items[i], error));
@@ -92,7 +92,7 @@ static annfeed_status locate_scratch(af_transaction *self, const char *tmp_dir,
                                      annfeed_error *error)
 {
     if (!tmp_dir)
-        return AF_KEEP(self->scratch, af_path_join(self->hold.work, INNER_SCRATCH), error);
+        return AF_KEEP(self->scratch, af_path_join(self->lock.work, INNER_SCRATCH), error);
     AF_TRY(af_disk_make_folder(tmp_dir, "", error));
     char *parent = realpath(tmp_dir, NULL);
     if (!parent)
@@ -104,8 +104,8 @@ static annfeed_status locate_scratch(af_transaction *self, const char *tmp_dir,
 
 /* Keeps temporary files only if they are from this work. One that the journal does not name may be
  * left from an output that was deleted. */
-annfeed_status af_writer_choose_scratch(af_transaction *self, const char *tmp_dir, bool resumed,
-                                        annfeed_error *error)
+annfeed_status af_transaction_choose_scratch(af_transaction *self, const char *tmp_dir,
+                                             bool resumed, annfeed_error *error)
 {
     AF_TRY(locate_scratch(self, tmp_dir, error));
     const char *noted = tmp_dir ? self->scratch : "";
@@ -113,7 +113,7 @@ annfeed_status af_writer_choose_scratch(af_transaction *self, const char *tmp_di
         return ANNFEED_OK;
     AF_TRY(remove_scratch(self, error));
     AF_TRY(af_disk_remove(self->scratch, "", error));
-    AF_TRY(af_disk_sync_entries(tmp_dir ? tmp_dir : self->hold.work, error));
+    AF_TRY(af_disk_sync_entries(tmp_dir ? tmp_dir : self->lock.work, error));
     char *copy;
     AF_TRY(AF_KEEP(copy, af_copy_string(noted), error));
     free(self->journal.scratch);
@@ -143,8 +143,8 @@ done:
     return af_in_context(status, error, "%s", folder);
 }
 
-annfeed_status af_writer_mark_root(af_transaction *self, json_object *record, af_names *members,
-                                   annfeed_error *error)
+annfeed_status af_transaction_mark_root(af_transaction *self, json_object *record,
+                                        af_names *members, annfeed_error *error)
 {
     af_root *root = &self->root;
     for (int64_t i = 0; i < self->journal.count; i++)
@@ -152,7 +152,7 @@ annfeed_status af_writer_mark_root(af_transaction *self, json_object *record, af
     AF_TRY(af_json_set(record, AF_RECORD_DATASETS,
                        af_json_strings((const char *const *)members->items, members->count),
                        error));
-    AF_TRY(record_stamps(self->hold.folder, members, record, error));
+    AF_TRY(record_stamps(self->lock.folder, members, record, error));
     for (size_t i = 0; i < root->members.count; i++) {
         if (!af_is_dataset(root->members.items[i]))
             AF_TRY(af_names_add(members, root->members.items[i], error));
@@ -160,9 +160,9 @@ annfeed_status af_writer_mark_root(af_transaction *self, json_object *record, af
     return af_root_mark(root, record, error);
 }
 
-annfeed_status af_writer_remove_work_folder(af_transaction *self, annfeed_error *error)
+annfeed_status af_transaction_remove_work_folder(af_transaction *self, annfeed_error *error)
 {
-    AF_TRY(af_disk_remove(self->hold.folder, AF_ROOT_DRAFT, error));
-    AF_TRY(af_disk_remove(self->hold.work, AF_JOURNAL_FILE AF_DISK_PARTIAL, error));
-    return af_output_lock_remove_work_folder(&self->hold, error);
+    AF_TRY(af_disk_remove(self->lock.folder, AF_ROOT_DRAFT, error));
+    AF_TRY(af_disk_remove(self->lock.work, AF_JOURNAL_FILE AF_DISK_PARTIAL, error));
+    return af_output_lock_remove_work_folder(&self->lock, error);
 }

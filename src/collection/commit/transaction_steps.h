@@ -1,7 +1,7 @@
 /* What the two kinds of transaction share. Each has a local folder with the lock, the journal and
  * the new datasets: the output itself, or a stand-in for a store. */
-#ifndef AF_COLLECTION_COMMIT_WRITER_H
-#define AF_COLLECTION_COMMIT_WRITER_H
+#ifndef AF_COLLECTION_COMMIT_TRANSACTION_STEPS_H
+#define AF_COLLECTION_COMMIT_TRANSACTION_STEPS_H
 
 #include "collection/commit/journal.h"
 #include "collection/commit/output_lock.h"
@@ -21,16 +21,16 @@ typedef struct {
     annfeed_status (*clear_up)(af_transaction *self, annfeed_error *error);
     /* Removes what take_over made. */
     annfeed_status (*leave)(af_transaction *self, annfeed_error *error);
-} af_writer_steps;
+} af_transaction_steps;
 
-extern const af_writer_steps af_folder_writer;
-extern const af_writer_steps af_store_writer;
+extern const af_transaction_steps af_folder_steps;
+extern const af_transaction_steps af_store_steps;
 
 struct af_transaction {
-    const af_writer_steps *steps;
+    const af_transaction_steps *steps;
     const annfeed_shuffle_options *options;
     af_parallel *parallel; /* NULL until the work starts */
-    af_output_lock hold;
+    af_output_lock lock;
     af_root root;
     af_journal journal;
     bool is_clear;    /* the work folder is known to be of no more use, unless there is a journal */
@@ -41,28 +41,29 @@ struct af_transaction {
 };
 
 /* Locks the local folder and reads the journal there. */
-AF_MUST_USE annfeed_status af_writer_hold(af_transaction *self, const char *folder,
-                                          annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_lock(af_transaction *self, const char *folder,
+                                               annfeed_error *error);
 
 /* Deletes the interrupted run's work from the local folder. */
-AF_MUST_USE annfeed_status af_writer_abandon(af_transaction *self, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_abandon(af_transaction *self, annfeed_error *error);
 
 /* Fills the journal, in memory only, with numbers above the root's and from `lowest` on. */
-AF_MUST_USE annfeed_status af_writer_plan(af_transaction *self, const af_work *work, int64_t lowest,
-                                          annfeed_error *error);
-AF_MUST_USE annfeed_status af_writer_choose_scratch(af_transaction *self, const char *tmp_dir,
-                                                    bool resumed, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_plan(af_transaction *self, const af_work *work,
+                                               int64_t lowest, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_choose_scratch(af_transaction *self, const char *tmp_dir,
+                                                         bool resumed, annfeed_error *error);
 
 /* Gives the root, in memory only, its new record, and adds what it will hold to `members`. */
-AF_MUST_USE annfeed_status af_writer_mark_root(af_transaction *self, json_object *record,
-                                               af_names *members, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_mark_root(af_transaction *self, json_object *record,
+                                                    af_names *members, annfeed_error *error);
 
 /* From the local folder. */
-AF_MUST_USE annfeed_status af_writer_remove_dataset(const af_transaction *self, const char *name,
-                                                    annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_remove_dataset(const af_transaction *self,
+                                                         const char *name, annfeed_error *error);
 
 /* The temporary files, and then the journal. */
-AF_MUST_USE annfeed_status af_writer_forget(af_transaction *self, annfeed_error *error);
-AF_MUST_USE annfeed_status af_writer_remove_work_folder(af_transaction *self, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_forget(af_transaction *self, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_remove_work_folder(af_transaction *self,
+                                                             annfeed_error *error);
 
 #endif
