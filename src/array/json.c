@@ -1,6 +1,5 @@
 #include "array/json.h"
 
-#include "array/zarr/document.h"
 #include "base/utf8.h"
 
 static annfeed_status fail_and_drop(json_object *value, annfeed_error *error)
@@ -56,7 +55,10 @@ json_object *af_json_strings(const char *const *texts, size_t count)
 
 annfeed_status af_json_add_texts(json_object *list, af_names *texts, annfeed_error *error)
 {
-    for (size_t i = 0; i < af_json_length(list); i++)
-        AF_TRY(af_names_add(texts, af_json_text(json_object_array_get_idx(list, i)), error));
+    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *text = json_object_get_string(json_object_array_get_idx(list, i));
+        AF_TRY(af_names_add(texts, text ? text : "", error));
+    }
     return ANNFEED_OK;
 }
