@@ -131,7 +131,7 @@ annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch, annfe
     af_sparse_row stored = *row;
     stored.indices = memcpy(copy, row->indices, count * annfeed_dtype_size(row->index_dtype));
     stored.values = memcpy(copy + count, row->values, count * size);
-    if (!wide && af_kernels->try_sort && af_kernels->try_sort(stored, words, *row))
+    if (!wide && af_kernels->try_sort && af_kernels->try_sort(&stored, words, row))
         return ANNFEED_OK;
     word_list list = {words, words + count, count};
     sort_entries(row->indices, wide, &list);

@@ -45,8 +45,9 @@ AF_SPECIALISED int64_t remap(size_t size, bool wide, af_sparse_row row, const in
     for (found.first = 0; found.first < row.length; found.first += AF_MAPPED_BLOCK) {
         found.count = af_min(AF_MAPPED_BLOCK, row.length - found.first);
         if (!look_up(size, wide, row.indices, map, next, &found) && kept == found.first) {
-            for (int64_t i = 0; i < found.count; i++)
-                af_set_index(row.indices, wide, kept++, found.columns[i]);
+            af_cast(found.columns, ANNFEED_INT32, (uint8_t *)row.indices + kept * (wide ? 8 : 4),
+                    row.index_dtype, found.count);
+            kept += found.count;
             continue;
         }
         kept = size == 4 && !wide ? af_kernels->close_up(row, &found, kept)

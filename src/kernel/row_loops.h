@@ -60,10 +60,11 @@ AF_SPECIALISED bool af_write_by_rank(size_t size, af_sparse_row from, af_bitmap 
 /* Reordered genes leave a row without repeats, and dense enough that a bitmap of its columns gives
  * each entry's rank much faster than sorting. False, changing nothing, if this row is not like
  * that. `room` has AF_WORDS_PER_ENTRY words for each entry. */
-AF_SPECIALISED bool af_sort_by_bitmap(af_sparse_row from, uint64_t *room, af_sparse_row to)
+AF_SPECIALISED bool af_sort_by_bitmap(const af_sparse_row *from, uint64_t *room,
+                                      const af_sparse_row *to)
 {
-    const uint32_t *indices = from.indices;
-    size_t count = (size_t)from.length;
+    const uint32_t *indices = from->indices;
+    size_t count = (size_t)from->length;
     uint32_t largest = 0;
     for (size_t i = 0; i < count; i++)
         largest = indices[i] > largest ? indices[i] : largest;
@@ -78,8 +79,8 @@ AF_SPECIALISED bool af_sort_by_bitmap(af_sparse_row from, uint64_t *room, af_spa
         columns.before[word] = total;
         total += (uint32_t)__builtin_popcountll(columns.words[word]);
     }
-    size_t size = annfeed_dtype_size(to.dtype);
-    return total == count && AF_WITH_ITEM_SIZE(size, af_write_by_rank, from, columns, to);
+    size_t size = annfeed_dtype_size(to->dtype);
+    return total == count && AF_WITH_ITEM_SIZE(size, af_write_by_rank, *from, columns, *to);
 }
 
 #endif

@@ -47,8 +47,8 @@ AF_AVX2 int64_t af_close_up_avx2(af_sparse_row row, const af_mapped_block *found
     return af_close_up(sizeof *values, false, row, found, done, kept);
 }
 
-__attribute__((target("avx2,bmi2,popcnt"))) bool af_try_sort_avx2(af_sparse_row from,
-                                                                  uint64_t *room, af_sparse_row to)
+__attribute__((target("avx2,bmi2,popcnt"))) bool
+af_try_sort_avx2(const af_sparse_row *from, uint64_t *room, const af_sparse_row *to)
 {
     return af_sort_by_bitmap(from, room, to);
 }
