@@ -77,12 +77,13 @@ bool af_descriptor_borrow(const af_object *object, int flags, af_descriptor *des
     return entry != NULL;
 }
 
-static bool close_idle(void)
+/* Closes all of a store's or, without a store, all that are idle. False if there were none. */
+static bool close_all(const af_store *store)
 {
     closing_list closing = {0};
     af_lock(AF_LOCK_FILES);
     for (size_t i = 0; i < MAX_SLOTS; i++) {
-        if (is_idle(&slots[i]))
+        if (store ? slots[i].store == store : is_idle(&slots[i]))
             vacate(&slots[i], &closing);
     }
     unlock_and_close(&closing);
@@ -100,7 +101,7 @@ int af_descriptor_open(const char *path, int flags)
             continue;
         if (!may_retry)
             return -1;
-        may_retry = close_idle();
+        may_retry = close_all(NULL);
     }
 }
 
@@ -167,11 +168,5 @@ void af_descriptor_return(af_descriptor descriptor, bool keep)
 /* Any users that remain are threads of the parent of a fork. */
 void af_descriptors_close(const af_store *store)
 {
-    closing_list closing = {0};
-    af_lock(AF_LOCK_FILES);
-    for (size_t i = 0; i < MAX_SLOTS; i++) {
-        if (slots[i].store == store)
-            vacate(&slots[i], &closing);
-    }
-    unlock_and_close(&closing);
+    close_all(store);
 }

@@ -106,14 +106,18 @@ annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error)
     return status;
 }
 
+annfeed_status af_disk_close_after(af_disk_file *file, annfeed_status status, annfeed_error *error)
+{
+    annfeed_status closed = af_disk_close(file, status == ANNFEED_OK ? error : NULL);
+    return status != ANNFEED_OK ? status : closed;
+}
+
 annfeed_status af_disk_put(const char *parent, const char *name, af_bytes bytes,
                            annfeed_error *error)
 {
     af_disk_file file;
     AF_TRY(af_disk_open(parent, name, true, &file, error));
-    annfeed_status status = af_disk_write(&file, 0, bytes, error);
-    annfeed_status closed = af_disk_close(&file, status == ANNFEED_OK ? error : NULL);
-    return status != ANNFEED_OK ? status : closed;
+    return af_disk_close_after(&file, af_disk_write(&file, 0, bytes, error), error);
 }
 
 annfeed_status af_disk_rename(const char *parent, const char *from, const char *to,

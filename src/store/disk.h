@@ -35,6 +35,10 @@ void af_disk_begin_sync(const af_disk_file *file, uint64_t offset, uint64_t size
 /* Closes it in any case. Some file systems report a failed write only here. */
 annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error);
 
+/* The same after work that ended with `status`. The first failure counts. */
+AF_MUST_USE annfeed_status af_disk_close_after(af_disk_file *file, annfeed_status status,
+                                               annfeed_error *error);
+
 /* A whole file at once, not synced. */
 AF_MUST_USE annfeed_status af_disk_put(const char *parent, const char *name, af_bytes bytes,
                                        annfeed_error *error);

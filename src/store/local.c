@@ -26,7 +26,6 @@
 
 typedef struct {
     af_store base;
-    char *root; /* shorter than PATH_MAX */
     uint64_t root_hash;
     atomic_bool lacks_nowait;
     atomic_bool lacks_direct;
@@ -34,8 +33,7 @@ typedef struct {
 
 static void path_of(const af_store *store, const char *key, char path[MAX_PATH_SIZE])
 {
-    const local_store *local = (const local_store *)store;
-    (void)snprintf(path, MAX_PATH_SIZE, "%s%s%s", local->root, *key ? "/" : "", key);
+    (void)snprintf(path, MAX_PATH_SIZE, "%s%s%s", store->root, *key ? "/" : "", key);
 }
 
 static bool means_absent(int number)
@@ -267,7 +265,7 @@ static annfeed_status list(af_store *store, const char *prefix, af_names *childr
 static void destroy(af_store *store)
 {
     af_descriptors_close(store);
-    free(((local_store *)store)->root);
+    free(store->root);
     free(store);
 }
 
@@ -290,12 +288,12 @@ annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_e
     local_store *local;
     AF_TRY(AF_NEW(local, 1, error));
     local->base.table = &table;
-    local->root = af_path_join(folder, path);
-    if (!local->root) {
+    local->base.root = af_path_join(folder, path);
+    if (!local->base.root) {
         free(local);
         return af_fail_memory(error);
     }
-    local->root_hash = af_hash(0, af_text_bytes(local->root));
+    local->root_hash = af_hash(0, af_text_bytes(local->base.root));
     *store = &local->base;
     return ANNFEED_OK;
 }

@@ -53,6 +53,7 @@ typedef struct {
 struct af_store {
     const af_store_table *table;
     af_references references;
+    char *root; /* of a local store: absolute, its links unresolved, and shorter than PATH_MAX */
     bool is_remote; /* every call waits for a server */
     bool cannot_list;
     bool is_archive; /* all of it lies in one file */

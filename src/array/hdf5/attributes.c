@@ -1,4 +1,5 @@
 #include "array/hdf5/library.h"
+#include "array/json.h"
 
 static const char REFERENCES_TAG[] = "annfeed heap references";
 
@@ -17,15 +18,6 @@ typedef struct {
     annfeed_status status;
     annfeed_error *error;
 } conversion;
-
-/* Takes over `value`, the result of an allocation that may have failed. */
-static annfeed_status add_value(attribute *source, json_object *value, annfeed_error *error)
-{
-    if (value && json_object_array_add(source->values, value) == 0)
-        return ANNFEED_OK;
-    json_object_put(value);
-    return af_fail_memory(error);
-}
 
 static annfeed_status read_items(attribute *source, hid_t type, annfeed_error *error)
 {
@@ -75,8 +67,8 @@ static annfeed_status convert_strings(attribute *source, const af_hdf5_item *ite
     for (int64_t i = 0; i < view.length; i++) {
         af_bytes text = af_item(&view, i);
         int size = (int)af_min_size(text.size, INT32_MAX);
-        AF_CHECK(
-            add_value(source, json_object_new_string_len((const char *)text.data, size), error));
+        AF_CHECK(af_json_push(source->values,
+                              json_object_new_string_len((const char *)text.data, size), error));
     }
 done:
     af_values_free(&strings);
@@ -100,7 +92,7 @@ static annfeed_status convert_numbers(attribute *source, char kind, annfeed_erro
         whole = H5T_NATIVE_B64;
     AF_TRY(read_items(source, kind == 'f' ? H5T_NATIVE_DOUBLE : whole, error));
     for (int64_t i = 0; i < source->count; i++)
-        AF_TRY(add_value(source, number_at(source->items.data, kind, i), error));
+        AF_TRY(af_json_push(source->values, number_at(source->items.data, kind, i), error));
     return ANNFEED_OK;
 }
 
@@ -120,7 +112,7 @@ static annfeed_status convert_references(attribute *source, annfeed_error *error
             H5Rget_name(source->session->id, H5R_OBJECT, &references[i], path, sizeof path);
         if (length <= 0 || (size_t)length >= sizeof path)
             break;
-        AF_TRY(add_value(source, json_object_new_string(path), error));
+        AF_TRY(af_json_push(source->values, json_object_new_string(path), error));
     }
     return ANNFEED_OK;
 }
@@ -160,9 +152,7 @@ static annfeed_status add_attribute(af_hdf5_session *session, hid_t object, cons
     if (json_object_array_length(source.values) == (size_t)source.count) {
         bool scalar = ndim == 0 && source.count == 1;
         json_object *value = scalar ? json_object_array_get_idx(source.values, 0) : source.values;
-        if (json_object_object_add(attributes, name, value) != 0)
-            AF_CHECK(af_fail_memory(error));
-        json_object_get(value);
+        status = af_json_set(attributes, name, json_object_get(value), error);
     }
 done:
     json_object_put(source.values);

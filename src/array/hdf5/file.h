@@ -15,7 +15,6 @@
 typedef struct {
     af_tree tree;
     af_object object;
-    char *path;             /* absolute, with its links unresolved */
     bool is_linked;         /* reached through an external link */
     af_names link_names;    /* these two are guarded by AF_LOCK_HDF5 */
     af_buffer linked_files; /* af_tree *, retained */
@@ -66,9 +65,6 @@ typedef struct {
     bool in_heap; /* a reference to a variable-length string */
     bool space_padded;
 } af_hdf5_item;
-
-/* Whether the array is an HDF5 dataset whose items refer to strings in the heap. */
-bool af_hdf5_has_references(const af_array *array);
 
 /* The text of a fixed-length string, without its padding. */
 af_bytes af_hdf5_trim(const af_hdf5_item *item, const uint8_t *bytes);

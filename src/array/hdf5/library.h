@@ -47,7 +47,7 @@ bool af_hdf5_is_record(af_hdf5_session *session, hid_t type);
 
 /* The library describes types as they are in memory; these give the figures for the file. */
 size_t af_hdf5_stored_size(af_hdf5_session *session, hid_t type);
-size_t af_hdf5_stored_offset(af_hdf5_session *session, hid_t record, unsigned field);
+size_t af_hdf5_stored_offset(af_hdf5_session *session, hid_t record, size_t place);
 
 /* attributes.c: sets `attributes` to a new JSON object, also when it fails later. `names` are those
  * that af_hdf5_check_header found; without any, the library lists them. */

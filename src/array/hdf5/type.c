@@ -102,8 +102,7 @@ bool af_hdf5_is_record(af_hdf5_session *session, hid_t type)
     return H5Tget_class(type) == H5T_COMPOUND && !describe_complex(session, type, &item);
 }
 
-/* Where a place in a record lies in the file, given where it lies in memory. */
-static size_t stored_place(af_hdf5_session *session, hid_t record, size_t place)
+size_t af_hdf5_stored_offset(af_hdf5_session *session, hid_t record, size_t place)
 {
     size_t stored = place;
     int count = H5Tget_nmembers(record);
@@ -118,11 +117,6 @@ static size_t stored_place(af_hdf5_session *session, hid_t record, size_t place)
     return stored;
 }
 
-size_t af_hdf5_stored_offset(af_hdf5_session *session, hid_t record, unsigned field)
-{
-    return stored_place(session, record, H5Tget_member_offset(record, field));
-}
-
 size_t af_hdf5_stored_size(af_hdf5_session *session, hid_t type)
 {
     H5T_class_t kind = H5Tget_class(type);
@@ -130,7 +124,7 @@ size_t af_hdf5_stored_size(af_hdf5_session *session, hid_t type)
     if (kind == H5T_VLEN || (kind == H5T_STRING && H5Tis_variable_str(type) > 0))
         return 4 + session->file->address_size + 4;
     if (kind == H5T_COMPOUND)
-        return stored_place(session, type, size);
+        return af_hdf5_stored_offset(session, type, size);
     if (kind != H5T_ARRAY)
         return size;
     hid_t element = af_hdf5_hold(session, H5Tget_super(type));

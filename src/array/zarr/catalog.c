@@ -2,16 +2,9 @@
 
 #include <ctype.h>
 
-#include "base/arithmetic.h"
-
-typedef struct {
-    char *path;
-    size_t name_at; /* where the last part of the path starts */
-} catalog_entry;
-
 struct af_catalog {
     af_buffer root_text; /* the root's document with the list of nodes cut out */
-    af_buffer entries;   /* by parent, then name, so that a group's children are neighbours */
+    af_names paths;      /* sorted, so that all below a group are neighbours */
 };
 
 /* Walks over an object's members. It only finds where they end. */
@@ -90,53 +83,17 @@ static annfeed_status fail_malformed(annfeed_error *error)
                    "the consolidated metadata in zarr.json is malformed");
 }
 
-static catalog_entry entry_for(char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return (catalog_entry){path, slash ? (size_t)(slash + 1 - path) : 0};
-}
-
-static catalog_entry *entries_of(const af_catalog *catalog)
-{
-    return (catalog_entry *)catalog->entries.data;
-}
-
-static size_t entry_count(const af_catalog *catalog)
-{
-    return catalog->entries.size / sizeof(catalog_entry);
-}
-
-static int compare_parents(const catalog_entry *a, const catalog_entry *b)
-{
-    if (a->name_at != b->name_at)
-        return a->name_at < b->name_at ? -1 : 1;
-    return memcmp(a->path, b->path, a->name_at);
-}
-
-static int compare_entries(const void *first, const void *second)
-{
-    const catalog_entry *a = first;
-    const catalog_entry *b = second;
-    int order = compare_parents(a, b);
-    return order != 0 ? order : strcmp(a->path + a->name_at, b->path + b->name_at);
-}
-
 static annfeed_status add_entry(af_catalog *catalog, json_tokener *parser,
                                 const member_walk *member, annfeed_error *error)
 {
     json_tokener_reset(parser);
     json_object *name =
         json_tokener_parse_ex(parser, (const char *)member->name.data, (int)member->name.size);
-    char *path = af_copy_string(af_json_text(name));
+    const char *path = af_json_text(name);
+    bool has_name = *path && path[strlen(path) - 1] != '/';
+    annfeed_status status =
+        has_name ? af_names_add(&catalog->paths, path, error) : fail_malformed(error);
     json_object_put(name);
-    if (!path)
-        return af_fail_memory(error);
-    catalog_entry entry = entry_for(path);
-    annfeed_status status = path[entry.name_at] == '\0'
-                                ? fail_malformed(error)
-                                : af_buffer_append(&catalog->entries, &entry, sizeof entry, error);
-    if (status != ANNFEED_OK)
-        free(path);
     return status;
 }
 
@@ -154,11 +111,9 @@ static annfeed_status index_nodes(af_catalog *catalog, af_bytes nodes, annfeed_e
         walk.name.size > 0 && (!walk.value.data || walk.name.data > walk.value.data);
     if (stopped_in_member || !skip_past(&walk, '}'))
         return fail_malformed(error);
-    size_t count = entry_count(catalog);
-    if (count > 1)
-        qsort(entries_of(catalog), count, sizeof(catalog_entry), compare_entries);
-    for (size_t i = 1; i < count; i++) {
-        if (compare_entries(entries_of(catalog) + i - 1, entries_of(catalog) + i) == 0)
+    af_names_sort(&catalog->paths);
+    for (size_t i = 1; i < catalog->paths.count; i++) {
+        if (strcmp(catalog->paths.items[i - 1], catalog->paths.items[i]) == 0)
             return fail_malformed(error);
     }
     return ANNFEED_OK;
@@ -205,20 +160,18 @@ void af_catalog_free(af_catalog *catalog)
 {
     if (!catalog)
         return;
-    for (size_t i = 0; i < entry_count(catalog); i++)
-        free(entries_of(catalog)[i].path);
-    af_buffer_free(&catalog->entries);
+    af_names_free(&catalog->paths);
     af_buffer_free(&catalog->root_text);
     free(catalog);
 }
 
-/* The position of the first entry that does not come before `wanted`. */
-static size_t search(const af_catalog *catalog, const catalog_entry *wanted)
+/* The position of the first path that does not come before `wanted`. */
+static size_t search(const af_catalog *catalog, const char *wanted)
 {
     size_t low = 0;
-    for (size_t high = entry_count(catalog); low < high;) {
+    for (size_t high = catalog->paths.count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (compare_entries(entries_of(catalog) + middle, wanted) < 0)
+        if (strcmp(catalog->paths.items[middle], wanted) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -234,9 +187,8 @@ annfeed_status af_catalog_root(const af_catalog *catalog, json_object **document
 
 bool af_catalog_has(const af_catalog *catalog, const char *path)
 {
-    catalog_entry wanted = entry_for((char *)path);
-    size_t at = search(catalog, &wanted);
-    return at < entry_count(catalog) && compare_entries(entries_of(catalog) + at, &wanted) == 0;
+    size_t at = search(catalog, path);
+    return at < catalog->paths.count && strcmp(catalog->paths.items[at], path) == 0;
 }
 
 annfeed_status af_catalog_list(const af_catalog *catalog, const char *path, af_names *children,
@@ -245,12 +197,12 @@ annfeed_status af_catalog_list(const af_catalog *catalog, const char *path, af_n
     annfeed_status status = ANNFEED_OK;
     char *prefix;
     AF_TRY(AF_KEEP(prefix, af_format("%s%s", path, *path ? "/" : ""), error));
-    catalog_entry first = entry_for(prefix);
-    for (size_t at = search(catalog, &first); at < entry_count(catalog); at++) {
-        const catalog_entry *entry = entries_of(catalog) + at;
-        if (compare_parents(entry, &first) != 0)
-            break;
-        AF_CHECK(af_names_add(children, entry->path + entry->name_at, error));
+    const af_names *paths = &catalog->paths;
+    for (size_t at = search(catalog, prefix);
+         at < paths->count && af_starts_with(paths->items[at], prefix); at++) {
+        const char *name = paths->items[at] + strlen(prefix);
+        if (!strchr(name, '/'))
+            AF_CHECK(af_names_add(children, name, error));
     }
 done:
     free(prefix);

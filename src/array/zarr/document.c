@@ -124,8 +124,7 @@ annfeed_status af_document_load(af_store *store, const char *path, const char *n
 
 json_object *af_json_member(json_object *object, const char *name)
 {
-    json_object *value = NULL;
-    return json_object_object_get_ex(object, name, &value) ? value : NULL;
+    return json_object_object_get(object, name);
 }
 
 const char *af_json_text(json_object *value)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <zstd.h>
 
-#include "array/zarr/write_metadata.h"
+#include "array/zarr/writer.h"
 #include "array/zarr/zarr_array.h"
 
 /* Not snappy, which most builds of Blosc cannot read. */
@@ -37,15 +37,14 @@ static annfeed_status read_choice(json_object *codec, const char *name, const ch
     json_object *stated = af_zarr_setting(codec, name);
     if (!stated)
         return ANNFEED_OK;
-    for (*choice = 0; (size_t)*choice < count; ++*choice) {
-        if (strcmp(af_json_text(stated), choices[*choice]) == 0)
-            return ANNFEED_OK;
-    }
+    af_names names = {(char **)choices, count};
+    *choice = (int)af_names_find(&names, af_json_text(stated));
+    if (*choice >= 0)
+        return ANNFEED_OK;
     char known[64];
     return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                    "%s cannot be written with %s %.200s; choose from %s", af_zarr_name(codec), name,
-                   af_json_show(stated),
-                   af_names_join(&(af_names){(char **)choices, count}, known, sizeof known));
+                   af_json_show(stated), af_names_join(&names, known, sizeof known));
 }
 
 static annfeed_status read_blosc(json_object *codec, af_encoding_step *step, annfeed_error *error)

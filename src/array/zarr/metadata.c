@@ -76,10 +76,8 @@ static bool may_be_ignored(const char *name, json_object *value)
         "dimension_names",
         "storage_transformers",
     };
-    for (size_t i = 0; i < AF_COUNT(known); i++) {
-        if (strcmp(name, known[i]) == 0)
-            return true;
-    }
+    if (af_names_find(&(af_names){(char **)known, AF_COUNT(known)}, name) >= 0)
+        return true;
     if (strcmp(name, "consolidated_metadata") == 0 &&
         (!value || af_json_says(value, "kind", "inline")))
         return true;

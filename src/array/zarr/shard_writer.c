@@ -143,17 +143,13 @@ static annfeed_status write_entry(const af_shard_writer *writer, const entry *se
     af_bytes bytes = af_buffer_bytes(&self->run.bytes);
     if (bytes.size == 0)
         return ANNFEED_OK;
-    annfeed_status status;
-    af_disk_file file = {0};
-    AF_CHECK(af_disk_open(writer->folder, self->key.text, false, &file, error));
-    AF_CHECK(af_disk_write(&file, self->offset, bytes, error));
-    if (self->write_back_size > 0)
+    af_disk_file file;
+    AF_TRY(af_disk_open(writer->folder, self->key.text, false, &file, error));
+    annfeed_status status = af_disk_write(&file, self->offset, bytes, error);
+    if (status == ANNFEED_OK && self->write_back_size > 0)
         af_disk_begin_sync(&file, self->offset + bytes.size - self->write_back_size,
                            self->write_back_size);
-    return af_disk_close(&file, error);
-done:
-    (void)af_disk_close(&file, &(annfeed_error){0});
-    return status;
+    return af_disk_close_after(&file, status, error);
 }
 
 static void enqueue(af_shard_writer *writer, entry *self)

@@ -29,12 +29,10 @@ static annfeed_status visit_shard(stamping *work, const af_zarr_array *array, co
         work->hash = af_random(work->hash, stamp.dataset);
         return ANNFEED_OK;
     }
-    af_disk_file file = {0};
-    annfeed_status status = af_disk_open(work->folder, key, false, &file, error);
-    if (status == ANNFEED_OK)
-        status = af_disk_write(&file, offset, (af_bytes){(uint8_t *)&stamp, sizeof stamp}, error);
-    annfeed_status closed = af_disk_close(&file, status == ANNFEED_OK ? error : NULL);
-    return status == ANNFEED_OK ? closed : status;
+    af_disk_file file;
+    af_bytes bytes = {(uint8_t *)&stamp, sizeof stamp};
+    AF_TRY(af_disk_open(work->folder, key, false, &file, error));
+    return af_disk_close_after(&file, af_disk_write(&file, offset, bytes, error), error);
 }
 
 /* The array is described as a reader will describe it. */

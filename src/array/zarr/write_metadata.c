@@ -1,11 +1,10 @@
 /* The names and the zarr.json of new groups and arrays. */
-#include "array/zarr/write_metadata.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "array/json.h"
 #include "array/zarr/document.h"
+#include "array/zarr/writer.h"
 #include "base/names.h"
 #include "base/utf8.h"
 #include "store/disk.h"

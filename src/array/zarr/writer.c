@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "array/zarr/shard_writer.h"
-#include "array/zarr/write_metadata.h"
 #include "base/names.h"
 #include "base/utf8.h"
 #include "store/disk.h"

@@ -31,6 +31,15 @@ typedef struct {
     af_encoding encoding;
 } af_array_format;
 
+/* The Zarr v3 codec for a step, as JSON text that the caller frees; NULL when out of
+ * memory. */
+char *af_zarr_describe_step(const af_encoding_step *step, annfeed_dtype dtype);
+
+AF_MUST_USE annfeed_status af_zarr_write_array_metadata(const char *folder,
+                                                        const af_array_format *format,
+                                                        json_object *attributes,
+                                                        annfeed_error *error);
+
 /* Holds no descriptor between calls, and at most two unfinished chunks. */
 typedef struct af_array_writer af_array_writer;
 

@@ -354,10 +354,11 @@ static annfeed_status load_v2_keys(zarr_tree *tree, annfeed_error *error)
     annfeed_status status = ANNFEED_OK;
     json_object *nodes = af_json_member(document, "metadata");
     if (json_object_is_type(nodes, json_type_object)) {
-        struct json_object_iterator end = json_object_iter_end(nodes);
-        for (struct json_object_iterator at = json_object_iter_begin(nodes);
-             !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
-            AF_CHECK(af_names_add(&tree->v2_keys, json_object_iter_peek_name(&at), error));
+        json_object_iter node;
+        json_object_object_foreachC(nodes, node)
+        {
+            AF_CHECK(af_names_add(&tree->v2_keys, node.key, error));
+        }
     }
 done:
     json_object_put(document);

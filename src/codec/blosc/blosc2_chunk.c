@@ -10,7 +10,6 @@ enum {
     FIRST_VERSION = 5, /* earlier ones are from before the first release */
     LAST_VERSION = 6,
     FLAGS_LONG_HEADER = BLOSC_DOSHUFFLE | BLOSC_DOBITSHUFFLE,
-    FLAG_UNSPLIT = 0x10,
     PLUGIN_FORMAT = 6,
     RUN_TOKEN = 1,
     FILTER_SLOTS = 6,
@@ -80,11 +79,7 @@ static annfeed_status read_header(const af_step *step, af_bytes stored, size_t s
     if (stored.size < AF_BLOSC2_CHUNK_HEADER_BYTES)
         return af_step_fail(step, error, "a header is cut short");
     const uint8_t *header = stored.data;
-    *frame = (af_blosc_frame){.stored = {header, af_load32(header + 12)},
-                              .flags = header[2],
-                              .type_size = header[3],
-                              .size = af_load32(header + 4),
-                              .block_size = af_load32(header + 8)};
+    *frame = af_blosc_header(header);
     if (frame->size != size || frame->stored.size > stored.size ||
         frame->stored.size < AF_BLOSC2_CHUNK_HEADER_BYTES || frame->type_size == 0)
         return af_step_fail(step, error, "a header is damaged");
@@ -180,7 +175,7 @@ static annfeed_status read_block(const chunk_reader *reader, af_bytes rest, uint
                                  size_t size, annfeed_error *error)
 {
     const af_blosc_frame *frame = &reader->frame;
-    bool split = !(frame->flags & FLAG_UNSPLIT) && size == frame->block_size;
+    bool split = !(frame->flags & AF_BLOSC_FLAG_UNSPLIT) && size == frame->block_size;
     size_t streams = split ? frame->type_size : 1;
     if (size % streams != 0)
         return af_step_fail(reader->step, error, "a header is damaged");

@@ -110,17 +110,6 @@ static bool find_shape_layer(af_bytes header, af_bytes *layer)
     return true;
 }
 
-/* Without a shape, the filter reads only the first chunk. */
-static annfeed_status describe_bytes(const blosc2_frame *frame, af_b2nd *array,
-                                     annfeed_error *error)
-{
-    size_t size = frame->size;
-    *array = (af_b2nd){1, {size}, {size}, {size}, .item_size = 1, .size = size, .chunk_count = 1};
-    return size > frame->chunk_size
-               ? af_blosc2_refuse(error, "%s", "a frame of several pieces and no shape")
-               : ANNFEED_OK;
-}
-
 /* Holds all that decoding will take, in memory and time, to the size that the step expects. */
 static annfeed_status describe(const af_step *step, const blosc2_frame *frame, af_b2nd *array,
                                annfeed_error *error)
@@ -128,9 +117,14 @@ static annfeed_status describe(const af_step *step, const blosc2_frame *frame, a
     af_bytes layer = {0};
     if (!find_shape_layer(frame->header, &layer))
         return fail_header(step, error);
-    if (!layer.data) {
-        AF_TRY(af_step_check_size(step, frame->size, error));
-        return describe_bytes(frame, array, error);
+    if (!layer.data) { /* then the filter reads only the first chunk */
+        size_t size = frame->size;
+        AF_TRY(af_step_check_size(step, size, error));
+        *array =
+            (af_b2nd){1, {size}, {size}, {size}, .item_size = 1, .size = size, .chunk_count = 1};
+        return size > frame->chunk_size
+                   ? af_blosc2_refuse(error, "%s", "a frame of several pieces and no shape")
+                   : ANNFEED_OK;
     }
     AF_TRY(af_b2nd_open(step, layer, frame->chunk_size, array, error));
     AF_TRY(af_step_check_size(step, array->size, error));

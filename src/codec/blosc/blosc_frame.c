@@ -7,7 +7,6 @@
 enum {
     LAST_BLOSC2_VERSION = 6,
     FLAG_RESERVED = 0x08,
-    FLAG_UNSPLIT = 0x10,
     MAX_STREAMS = 16,
 };
 
@@ -52,11 +51,7 @@ annfeed_status af_blosc_open(const af_step *step, af_bytes stored, af_blosc_fram
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "blosc: the chunk is in the Blosc 2 format, which is not supported; write "
                        "the array again with Blosc 1 or zstd");
-    *frame = (af_blosc_frame){.stored = stored,
-                              .flags = header[2],
-                              .type_size = header[3],
-                              .size = af_load32(header + 4),
-                              .block_size = af_load32(header + 8)};
+    *frame = af_blosc_header(header);
     if (header[0] != AF_BLOSC_FORMAT_VERSION || !is_consistent(frame))
         return af_step_fail(step, error, "the header is damaged");
     AF_TRY(af_step_check_size(step, frame->size, error));
@@ -94,7 +89,7 @@ static bool is_shuffled(const af_blosc_frame *frame)
 
 static size_t stream_count(const af_blosc_frame *frame, size_t block_size)
 {
-    bool split = !(frame->flags & FLAG_UNSPLIT) && block_size == frame->block_size &&
+    bool split = !(frame->flags & AF_BLOSC_FLAG_UNSPLIT) && block_size == frame->block_size &&
                  frame->type_size <= MAX_STREAMS &&
                  block_size / frame->type_size >= AF_BLOSC_MIN_STREAM_BYTES;
     return split ? frame->type_size : 1;

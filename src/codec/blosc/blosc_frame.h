@@ -11,6 +11,7 @@ enum {
     AF_BLOSC_FORMAT_VERSION = 2,
     AF_BLOSC_COMPRESSOR_VERSION = 1,
     AF_BLOSC_COMPRESSOR_SHIFT = 5,
+    AF_BLOSC_FLAG_UNSPLIT = 0x10,
     AF_BLOSC_MIN_STREAM_BYTES = 128,
 };
 
@@ -21,6 +22,16 @@ typedef struct {
     size_t type_size;
     uint8_t flags;
 } af_blosc_frame;
+
+/* What a header says, unchecked. Blosc 2 starts its chunks alike. */
+static inline af_blosc_frame af_blosc_header(const uint8_t *header)
+{
+    return (af_blosc_frame){.stored = {header, af_load32(header + 12)},
+                            .flags = header[2],
+                            .type_size = header[3],
+                            .size = af_load32(header + 4),
+                            .block_size = af_load32(header + 8)};
+}
 
 af_undo af_undo_blosc;
 

@@ -81,23 +81,18 @@ annfeed_status af_undo_lz4(const af_step *step, af_bytes *bytes, annfeed_error *
     return ANNFEED_OK;
 }
 
-static size_t take_big_endian32(af_bytes *bytes)
-{
-    return af_load_big32(af_take(bytes, 4).data);
-}
-
 annfeed_status af_undo_lz4_hdf5(const af_step *step, af_bytes *bytes, annfeed_error *error)
 {
     if (bytes->size < 12)
         return af_step_fail(step, error, "the header is cut short");
     uint64_t total = af_load_big64(af_take(bytes, 8).data);
-    size_t block_size = take_big_endian32(bytes);
+    size_t block_size = af_load_big32(af_take(bytes, 4).data);
     AF_TRY(reserve(step, *bytes, total, error));
     if (block_size == 0 && total > 0)
         return af_step_fail(step, error, "the block size is zero");
     for (size_t done = 0; done < total; done += block_size) {
         size_t size = af_min_size(block_size, total - done);
-        size_t stored = bytes->size < 4 ? SIZE_MAX : take_big_endian32(bytes);
+        size_t stored = bytes->size < 4 ? SIZE_MAX : af_load_big32(af_take(bytes, 4).data);
         if (stored > bytes->size)
             return af_step_fail(step, error, "a block is cut short");
         af_bytes block = af_take(bytes, stored);

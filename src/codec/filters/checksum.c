@@ -28,11 +28,6 @@ static uint32_t fletcher32(af_bytes bytes)
     return (uint32_t)(high << 16 | low);
 }
 
-static bool crc32c_matches(af_bytes bytes, uint32_t stored)
-{
-    return af_crc32c(0, bytes) == stored;
-}
-
 /* HDF5 before 1.6.3 swapped the bytes of each half. */
 static bool fletcher32_matches(af_bytes bytes, uint32_t stored)
 {
@@ -40,23 +35,14 @@ static bool fletcher32_matches(af_bytes bytes, uint32_t stored)
     return stored == sum || stored == ((sum & 0x00ff00ffU) << 8 | (sum >> 8 & 0x00ff00ffU));
 }
 
-static annfeed_status strip_checksum(const af_step *step, bool (*matches)(af_bytes, uint32_t),
-                                     af_bytes *bytes, annfeed_error *error)
+annfeed_status af_undo_checksum(const af_step *step, af_bytes *bytes, annfeed_error *error)
 {
     if (bytes->size < AF_CHECKSUM_BYTES)
         return af_step_fail(step, error, "the chunk is too short to hold a checksum");
     bytes->size -= AF_CHECKSUM_BYTES;
-    if (!matches(*bytes, af_load32(bytes->data + bytes->size)))
+    uint32_t stored = af_load32(bytes->data + bytes->size);
+    if (step->codec.kind == AF_CODEC_CRC32C ? af_crc32c(0, *bytes) != stored
+                                            : !fletcher32_matches(*bytes, stored))
         return af_step_fail(step, error, "the checksum does not match");
     return af_step_check_size(step, bytes->size, error);
-}
-
-annfeed_status af_undo_crc32c(const af_step *step, af_bytes *bytes, annfeed_error *error)
-{
-    return strip_checksum(step, crc32c_matches, bytes, error);
-}
-
-annfeed_status af_undo_fletcher32(const af_step *step, af_bytes *bytes, annfeed_error *error)
-{
-    return strip_checksum(step, fletcher32_matches, bytes, error);
 }

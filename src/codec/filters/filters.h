@@ -10,8 +10,7 @@ af_undo af_undo_scaleoffset;
 af_undo af_undo_astype;
 af_undo af_undo_delta;
 af_undo af_undo_scale;
-af_undo af_undo_crc32c;
-af_undo af_undo_fletcher32;
+af_undo af_undo_checksum; /* CRC-32C or Fletcher-32 */
 
 /* From the first ten of the HDF5 filter's settings. False if they are not for numbers of that type.
  */

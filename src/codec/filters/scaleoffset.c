@@ -3,7 +3,6 @@
  * from that, highest bit first. The largest distance stands for the fill value. */
 #include <math.h>
 
-#include "base/dtype.h"
 #include "codec/filters/filters.h"
 
 enum {

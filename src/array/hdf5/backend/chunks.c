@@ -113,11 +113,6 @@ static annfeed_status parse_strings(const af_array *array, af_bytes decoded, int
                            array->stored_item_size, count, tally, strings, error);
 }
 
-bool af_hdf5_has_references(const af_array *array)
-{
-    return array->backend == &AF_HDF5_BACKEND && ((const af_hdf5_dataset *)array)->item.in_heap;
-}
-
 static void destroy(af_array *array)
 {
     af_hdf5_dataset *dataset = (af_hdf5_dataset *)array;

@@ -110,7 +110,8 @@ annfeed_status af_hdf5_describe_dataset(af_hdf5_session *session, hid_t id, int 
     hid_t type = whole;
     if (field >= 0) {
         type = af_hdf5_hold(session, H5Tget_member_type(whole, (unsigned)field));
-        array->field_offset = af_hdf5_stored_offset(session, whole, (unsigned)field);
+        array->field_offset =
+            af_hdf5_stored_offset(session, whole, H5Tget_member_offset(whole, (unsigned)field));
     }
     bool has_axes = field >= 0 && H5Tget_class(type) == H5T_ARRAY;
     hid_t item_type = has_axes ? af_hdf5_hold(session, H5Tget_super(type)) : type;

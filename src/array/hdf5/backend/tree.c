@@ -1,8 +1,4 @@
 /* The tree backend: from paths to groups, datasets and the fields of records. */
-#include <errno.h>
-#include <limits.h>
-#include <unistd.h>
-
 #include "array/hdf5/backend/backend.h"
 #include "array/hdf5/linked/named.h"
 
@@ -300,7 +296,6 @@ static void destroy(af_tree *tree)
     af_hdf5_forget(file);
     af_hdf5_close_linked(file);
     af_store_release(file->object.store);
-    free(file->path);
     free(file);
 }
 
@@ -325,17 +320,6 @@ static annfeed_status read_superblock(af_hdf5_session *session, void *context, a
     return ANNFEED_OK;
 }
 
-/* The current folder may have changed by the time that an array names another file. */
-static annfeed_status keep_path(af_hdf5_file *file, const char *path, annfeed_error *error)
-{
-    char folder[PATH_MAX] = "";
-    if (*path != '/' && !getcwd(folder, sizeof folder)) {
-        int number = errno;
-        return af_fail_system(error, number, "cannot find the current folder");
-    }
-    return AF_KEEP(file->path, af_path_join(folder, path), error);
-}
-
 annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tree,
                                  annfeed_error *error)
 {
@@ -349,7 +333,6 @@ annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tr
     file->object.store = af_store_retain(store);
     AF_CHECK(status);
     AF_CHECK(AF_KEEP(file->tree.label, af_copy_string(path), error));
-    AF_CHECK(keep_path(file, path, error));
     AF_CHECK(af_hdf5_run(file, read_superblock, file, error));
     *tree = &file->tree;
 done:

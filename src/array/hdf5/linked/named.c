@@ -20,7 +20,7 @@ static annfeed_status list_places(const af_hdf5_file *file, const char *name, af
 {
     if (*name == '/')
         return af_names_add(places, name, error);
-    const char *path = file->path;
+    const char *path = file->object.store->root;
     AF_TRY(af_names_adopt(places, af_format("%.*s%s", (int)(base_name(path) - path), path, name),
                           error));
     AF_TRY(af_names_add(places, name, error));
