@@ -24,8 +24,8 @@ LAYERS = {
         join/columns join/matrices mixing
         sampler load/transform load
         parallel extsort collection/commit
-        shuffle/stream shuffle/inputs shuffle/prepare shuffle/plan shuffle/append shuffle/passes
-        shuffle/cluster shuffle
+        shuffle/stream shuffle/inputs shuffle/prepare shuffle/plan shuffle/append shuffle/repeats
+        shuffle/passes shuffle/cluster shuffle
         verify
     """,
     "cli": "output arguments measure bench info shuffle tune verify .",
