@@ -33,14 +33,16 @@ os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 class Assembler:
     """Turns the engine's batches into the user's. It prepares obs once a window.
 
-    An output named "X" becomes `batch["X"]`, and one named "layers/a" `batch["layers"]["a"]`.
+    An output named "a" becomes `batch["a"]`, and one named "a/b" `batch["a"]["b"]`.
     """
 
     def __init__(self, joined: Joined, makers: Mapping[str, Maker], *, return_index: bool) -> None:
-        outputs = [(number, name, make) for number, (name, make) in enumerate(makers.items())]
-        self._plain = [output for output in outputs if "/" not in output[1]]
-        self._grouped = [
-            (number, *name.split("/", 1), make) for number, name, make in outputs if "/" in name
+        # Every batch has the key "X", and most have no other output: they are spared the loop.
+        self._make_x = makers.get("X", lambda buffers, count: None)
+        self._others = [
+            (number, *name.partition("/"), make)
+            for number, (name, make) in enumerate(makers.items())
+            if name != "X"
         ]
         self._raw_var = joined.raw_var
         self._make_obs = joined.obs
@@ -56,28 +58,29 @@ class Assembler:
             if self._make_obs is not None:
                 self._cut_obs = self._make_obs(self._rows, window[1])
         part = slice(offset, offset + count)
-        output: Any = {
-            "X": None,
+        output: LoaderOutput[Any] = {
+            "X": self._make_x(buffers[0], count),
             "obs": None if self._cut_obs is None else self._cut_obs(part),
             "var": self._var,
             "index": self._rows[part].copy() if self._return_index else None,
         }
-        for number, name, make in self._plain:
-            output[name] = make(buffers[number], count)
-        if self._grouped:
-            self._add_grouped(output, buffers, count)
-        return output  # type: ignore[no-any-return]
+        if self._others:
+            self._add_others(output, buffers, count)
+        return output
 
-    def _add_grouped(self, output: Any, buffers: list[Any], count: int) -> None:
-        for number, group, key, make in self._grouped:
-            output.setdefault(group, {})[key] = make(buffers[number], count)
+    def _add_others(self, output: Any, buffers: list[Any], count: int) -> None:
+        for number, name, is_grouped, key, make in self._others:
+            if is_grouped:
+                output.setdefault(name, {})[key] = make(buffers[number], count)
+            else:
+                output[name] = make(buffers[number], count)
         if "raw" in output:
             output["raw"]["var"] = self._raw_var
 
 
 @dataclass
-class Backlog:
-    """What has been taken from an engine and not handed out."""
+class HandedOut:
+    """What the user has had. The engine counts more, since batches are taken from it early."""
 
     rows: int = 0
     batches: int = 0
@@ -88,7 +91,7 @@ _NextOutput = Callable[[], "LoaderOutput[Any] | None"]
 
 
 def _in_groups(
-    run: Run, batches: Iterator[_Batch], assemble: _Assemble, backlog: Backlog
+    run: Run, batches: Iterator[_Batch], assemble: _Assemble, handed: HandedOut
 ) -> _NextOutput:
     """A training step leaves this code and pandas' out of the processor's caches. Making several
     batches together, if their rows are there anyway, pays for that once."""
@@ -99,8 +102,6 @@ def _in_groups(
 
     def make(count: int) -> None:
         for batch in islice(batches, count):
-            backlog.rows += batch[1]
-            backlog.batches += 1
             made.append((assemble(batch), batch[1]))
 
     def next_output() -> LoaderOutput[Any] | None:
@@ -116,8 +117,8 @@ def _in_groups(
         if not made:
             return None
         output, rows = made.popleft()
-        backlog.rows -= rows
-        backlog.batches -= 1
+        handed.rows += rows
+        handed.batches += 1
         advance()
         return output
 
@@ -136,12 +137,12 @@ def _prefetched(run: Run, prefetcher: DevicePrefetcher, assemble: _Assemble) -> 
 
 
 def deliver(
-    run: Run, sender: Sender | None, assemble: _Assemble, backlog: Backlog
+    run: Run, sender: Sender | None, assemble: _Assemble, handed: HandedOut
 ) -> Iterator[LoaderOutput[Any]]:
     """Return the iterator of an epoch whose threads are running."""
     batches: Iterator[_Batch] = run.epoch
     if sender is None:
-        next_output, stop = _in_groups(run, batches, assemble, backlog), run.epoch.close
+        next_output, stop = _in_groups(run, batches, assemble, handed), run.epoch.close
     else:
         prefetcher = DevicePrefetcher(batches, run.epoch.close, sender)
         next_output, stop = _prefetched(run, prefetcher, assemble), prefetcher.close

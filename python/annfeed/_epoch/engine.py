@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from annfeed import _core
-from annfeed._epoch.delivery import Assembler, Backlog, deliver
+from annfeed._epoch.delivery import Assembler, HandedOut, deliver
 from annfeed._epoch.position import Run
 from annfeed._epoch.transforms import Transforms
 from annfeed._inputs.join import Joined
@@ -26,7 +26,7 @@ class Engine:
     return_index: bool
     _loader: _core.Loader | None = None
     _made_for: object = None
-    _backlog: Backlog = field(default_factory=Backlog)
+    _handed: HandedOut = field(default_factory=HandedOut)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the library's loader, which is made again when needed."""
@@ -44,12 +44,12 @@ class Engine:
         sender = self.destination.sender(outputs, dense={"X"} if self.transforms.dense else set())
         makers = {name: self.destination.maker(form) for name, form in outputs.items()}
         assemble = Assembler(joined, makers, return_index=self.return_index).assemble
-        return loader, partial(deliver, sender=sender, assemble=assemble, backlog=self._backlog)
+        return loader, partial(deliver, sender=sender, assemble=assemble, handed=self._handed)
 
     def stats(self, joined: Joined) -> LoaderStats:
         stats = (self._loader or self._get_loader(joined)).stats()
-        stats["rows"] -= self._backlog.rows
-        stats["batches"] -= self._backlog.batches
+        if not self.destination.on_gpu:  # There a batch counts once it is sent.
+            stats["rows"], stats["batches"] = self._handed.rows, self._handed.batches
         return stats
 
     def _get_loader(self, joined: Joined) -> _core.Loader:
@@ -60,7 +60,7 @@ class Engine:
         if self._loader is None or self._made_for != (workers, transforms):
             threads = self.threads or max(1, _core.default_threads() // (workers or 1))
             self._loader = self._make_loader(joined, transforms, threads)
-            self._made_for, self._backlog = (workers, transforms), Backlog()
+            self._made_for, self._handed = (workers, transforms), HandedOut()
         return self._loader
 
     def _make_loader(self, joined: Joined, transforms: Transforms, threads: int) -> _core.Loader:
