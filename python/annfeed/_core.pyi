@@ -118,7 +118,6 @@ class Source:
 
 _Optional: TypeAlias = NDArray[Any] | None
 
-# first_row, end_row, then the bool mask, float64 weights, int32 classes and float64 class weights
 @final
 class NameList:
     def __new__(cls, capacity: int, /) -> Self: ...
@@ -126,6 +125,7 @@ class NameList:
     def take(self, names: tuple[str, ...], /) -> bytearray: ...
     def find_renamed(self, names: tuple[str, ...], /) -> int: ...
 
+# first_row, end_row, then the bool mask, float64 weights, int32 classes and float64 class weights
 @final
 class Population:
     def __new__(cls, first_row: int, end_row: int, /, *arrays: _Optional) -> Self: ...
@@ -206,21 +206,19 @@ def decode_strings(
     data: bytearray, offsets: bytearray, first: int, out: NDArray[np.object_], /
 ) -> None: ...
 def has_column(dataset: Dataset, name: str, /) -> bool: ...
-def open_matrix(
-    place: _Place, element: str, genes: _Names, allow_files: _Names = None, /
-) -> Dataset: ...
+def open_matrix(place: _Place, element: str, genes: _Names, allow_files: _Names, /) -> Dataset: ...
 def pack(items: bytes | memoryview, dtype: str, /) -> bytes: ...
 def parse_size(text: str, /) -> int: ...
-
-# Waits, without the GIL, for a request to the store with some token; None once that store is gone.
-
-# Each column, the row names first, is its name followed by the fields of _held.Column.
 def save_rows(
     label: bytes, blocks: Iterable[tuple[str, str, tuple[Any, ...]]], folder: bytes, /
 ) -> None: ...
+
+# Each column, the row names first, is its name followed by the fields of encoding.Column.
 def set_obs(
     dataset: Dataset, label: str, columns: tuple[tuple[Any, ...], ...], codes_only: bool, /
 ) -> None: ...
+
+# Waits, without the GIL, for a request to the store with some token; None once that store is gone.
 def take_request() -> tuple[int, tuple[Request, _Asked] | None]: ...
 def unpack(chunk: bytes | memoryview, size: int | None, /) -> bytes: ...
 def shuffle(
@@ -257,11 +255,6 @@ def judge_mixing(probes: list[bytes], sampling: tuple[int, int, int], /) -> tupl
 
 # Returns rows, arrays, chunks, chunks without a checksum, bytes.
 def verify(
-    place: _Place,
-    threads: int,
-    progress: _Progress,
-    notices: _Notices,
-    allow_files: _Names = None,
-    /,
+    place: _Place, threads: int, progress: _Progress, notices: _Notices, allow_files: _Names, /
 ) -> tuple[int, int, int, int, int]: ...
 def wrap_matrix(label: str, genes: _Names, parts: _Parts, /) -> Dataset: ...

@@ -17,45 +17,59 @@ static const char *name_at(PyObject *names, Py_ssize_t index, Py_ssize_t *size)
     return PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, index), size);
 }
 
-bool core_selection_parse(PyObject *names, annfeed_selection *selection)
+int core_selection_parse(PyObject *names, void *selection)
 {
-    *selection = (annfeed_selection){0};
     if (names == Py_None)
         return true;
     Py_ssize_t count = PyTuple_Size(names);
     const char **texts = count < 0 ? NULL : (const char **)core_allocate(count, sizeof *texts);
     if (!texts)
         return false;
-    *selection = (annfeed_selection){.only = true, .names = texts, .count = (size_t)count};
+    *(annfeed_selection *)selection =
+        (annfeed_selection){.only = true, .names = texts, .count = (size_t)count};
     for (Py_ssize_t index = 0; index < count; index++)
         if (!PyArg_Parse(PyTuple_GetItem(names, index), "s", &texts[index]))
             return false;
     return true;
 }
 
-void core_selection_free(annfeed_selection *selection)
+void core_selection_free(annfeed_selection selection)
 {
-    PyMem_Free((void *)selection->names);
+    PyMem_Free((void *)selection.names);
 }
 
-bool core_genes_parse(PyObject *names, annfeed_values *genes)
+int core_folders_parse(PyObject *names, void *folders)
 {
-    *genes = (annfeed_values){.dtype = ANNFEED_STRING};
+    annfeed_selection listed = {0};
+    int parsed = core_selection_parse(names, &listed);
+    *(annfeed_folders *)folders = (annfeed_folders){listed.names, listed.count};
+    return parsed;
+}
+
+void core_folders_free(annfeed_folders folders)
+{
+    PyMem_Free((void *)folders.paths);
+}
+
+int core_strings_parse(PyObject *names, void *values)
+{
+    annfeed_values *strings = values;
+    strings->dtype = ANNFEED_STRING;
     if (names == Py_None)
         return true;
     Py_ssize_t count = PyTuple_Size(names), size;
     int64_t *offsets = count < 0 ? NULL : core_allocate(count + 1, sizeof *offsets);
     if (!offsets)
         return false;
-    genes->length = count;
-    genes->offsets = offsets;
+    strings->length = count;
+    strings->offsets = offsets;
     for (Py_ssize_t index = 0; index < count; index++) {
         if (!name_at(names, index, &size))
             return false;
         offsets[index + 1] = offsets[index] + size;
     }
     char *data = core_allocate(offsets[count], 1);
-    genes->data = data;
+    strings->data = data;
     for (Py_ssize_t index = 0; data && index < count; index++) {
         const char *name = name_at(names, index, &size);
         memcpy(data + offsets[index], name, (size_t)size);
@@ -63,10 +77,19 @@ bool core_genes_parse(PyObject *names, annfeed_values *genes)
     return data != NULL;
 }
 
-void core_genes_free(annfeed_values *genes)
+void core_strings_free(annfeed_values values)
 {
-    PyMem_Free((void *)genes->data);
-    PyMem_Free((void *)genes->offsets);
+    if (values.dtype == ANNFEED_STRING) {
+        PyMem_Free((void *)values.data);
+        PyMem_Free((void *)values.offsets);
+    }
+}
+
+int core_flag_parse(PyObject *value, void *flag)
+{
+    int truth = PyObject_IsTrue(value);
+    *(bool *)flag = truth > 0;
+    return truth >= 0;
 }
 
 bool core_dtype_parse(const char *name, annfeed_dtype *dtype)

@@ -22,12 +22,12 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec core_buffer_spec = {"annfeed._core.Buffer", sizeof(buffer_object), 0,
-                                Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+core_class core_buffer_class = {.spec = {"annfeed._core.Buffer", sizeof(buffer_object), 0,
+                                         Py_TPFLAGS_DISALLOW_INSTANTIATION, slots}};
 
 static PyObject *buffer_new(PyObject *owner, void *items, int64_t count, annfeed_dtype dtype)
 {
-    PyObject *self = core_handle_new(CORE_BUFFER, items, NULL, owner);
+    PyObject *self = core_handle_new(&core_buffer_class, items, owner);
     if (self)
         ((buffer_object *)self)->size = count * (Py_ssize_t)annfeed_dtype_size(dtype);
     return self;
@@ -90,8 +90,8 @@ PyObject *core_batch(annfeed_batch *batch, const annfeed_loader *loader, const a
     PyObject *result = NULL;
     if (copy)
         result = Py_BuildValue(
-            "(NLLN)", core_list(annfeed_loader_output_count(loader), output_buffers, &owned),
-            (long long)annfeed_batch_matrix(batch)->shape[0], (long long)window.offset, copy);
+            "(NllN)", core_list(annfeed_loader_output_count(loader), output_buffers, &owned),
+            annfeed_batch_matrix(batch)->shape[0], window.offset, copy);
     Py_DECREF(owner);
     return result;
 }

@@ -21,36 +21,43 @@
         PyEval_RestoreThread(thread_state);                                                        \
     } while (0)
 
+/* The formats "l" and "k" stand for int64_t and uint64_t. */
+_Static_assert(sizeof(long) == sizeof(int64_t), "long must have 64 bits");
+
+/* Calls a function of the library, adding the annfeed_error that is its last argument. It is false
+ * when the call failed, and has then raised. The first keeps the GIL, and the second releases it.
+ */
+#define CORE_CALL(function, ...)                                                                   \
+    __extension__({                                                                                \
+        annfeed_error failure;                                                                     \
+        function(__VA_ARGS__, &failure) == ANNFEED_OK || core_raise(&failure);                     \
+    })
+#define CORE_CALL_UNLOCKED(function, ...)                                                          \
+    __extension__({                                                                                \
+        annfeed_error failure;                                                                     \
+        annfeed_status status;                                                                     \
+        CORE_UNLOCKED(status = function(__VA_ARGS__, &failure));                                   \
+        status == ANNFEED_OK || core_raise(&failure);                                              \
+    })
+
 /* module.c */
 
-typedef enum {
-    CORE_BUFFER,
-    CORE_DATASET,
-    CORE_EPOCH,
-    CORE_FILE,
-    CORE_JOIN,
-    CORE_LOADER,
-    CORE_NAME_LIST,
-    CORE_PLAN,
-    CORE_POPULATION,
-    CORE_REQUEST,
-    CORE_SHUFFLE_WORKER,
-    CORE_SOURCE,
-    CORE_STORE,
-    CORE_TABLE,
-    CORE_TYPE_COUNT,
-} core_type;
-
-extern PyTypeObject *core_types[CORE_TYPE_COUNT];
-extern PyType_Spec core_buffer_spec, core_dataset_spec, core_epoch_spec, core_file_spec,
-    core_join_spec, core_loader_spec, core_plan_spec, core_population_spec, core_request_spec,
-    core_shuffle_worker_spec, core_source_spec, core_store_spec, core_table_spec,
-    core_name_list_spec;
-
-/* Raises the error as its class in annfeed.errors, unless Ctrl-C caused it, and returns NULL. */
-PyObject *core_raise(const annfeed_error *error);
+/* Raises the error as its class in annfeed.errors, unless a callback or Ctrl-C has raised already.
+ * Returns false. */
+bool core_raise(const annfeed_error *error);
 
 /* handle.c */
+
+typedef struct {
+    PyType_Spec spec;
+    void (*release)(void *pointer); /* of a handle */
+    PyTypeObject *type;             /* made from the spec when the module is imported */
+} core_class;
+
+extern core_class core_buffer_class, core_dataset_class, core_epoch_class, core_file_class,
+    core_join_class, core_loader_class, core_name_list_class, core_plan_class,
+    core_population_class, core_request_class, core_source_class, core_store_class,
+    core_table_class, core_worker_class;
 
 /* A Python object that owns a handle of the library. */
 typedef struct {
@@ -60,21 +67,28 @@ typedef struct {
     PyObject *owner;                /* NULL, or what must outlive the pointer */
 } core_handle;
 
-#define CORE_SLOTS(...) ((PyType_Slot[]){__VA_ARGS__, {0}})
-#define CORE_HANDLE_SPEC(name, flags, ...)                                                         \
+#define CORE_HANDLE_CLASS(noun, name, free_pointer, flags, ...)                                    \
+    static void release_##noun(void *pointer)                                                      \
     {                                                                                              \
-        "annfeed._core." name, sizeof(core_handle), 0, flags,                                      \
-            CORE_SLOTS({Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)}, __VA_ARGS__)               \
-    }
+        free_pointer(pointer);                                                                     \
+    }                                                                                              \
+    static PyType_Slot noun##_slots[] = {                                                          \
+        {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)}, __VA_ARGS__, {0}};                        \
+    core_class core_##noun##_class = {                                                             \
+        {"annfeed._core." name, sizeof(core_handle), 0, flags, noun##_slots},                      \
+        release_##noun,                                                                            \
+        NULL}
 
-/* The spec of a handle that Python constructs, and of one that only comes as a result. */
-#define CORE_CLASS(name, construct, methods)                                                       \
-    CORE_HANDLE_SPEC(name, 0, {Py_tp_new, CORE_SLOT(construct)}, {Py_tp_methods, methods})
-#define CORE_RESULT_CLASS(name, methods)                                                           \
-    CORE_HANDLE_SPEC(name, Py_TPFLAGS_DISALLOW_INSTANTIATION, {Py_tp_methods, methods})
+/* They define core_NOUN_class: of handles that Python constructs, or that are only results. */
+#define CORE_CLASS(noun, name, free_pointer, construct, methods)                                   \
+    CORE_HANDLE_CLASS(noun, name, free_pointer, 0, {Py_tp_new, CORE_SLOT(construct)},              \
+                      {Py_tp_methods, methods})
+#define CORE_RESULT_CLASS(noun, name, free_pointer, methods)                                       \
+    CORE_HANDLE_CLASS(noun, name, free_pointer, Py_TPFLAGS_DISALLOW_INSTANTIATION,                 \
+                      {Py_tp_methods, methods})
 
 /* Takes over the pointer, also when it fails. */
-PyObject *core_handle_new(core_type type, void *pointer, void (*release)(void *), PyObject *owner);
+PyObject *core_handle_new(const core_class *kind, void *pointer, PyObject *owner);
 void core_handle_dealloc(PyObject *self);
 
 static inline void *core_pointer(PyObject *handle)
@@ -82,9 +96,9 @@ static inline void *core_pointer(PyObject *handle)
     return ((core_handle *)handle)->pointer;
 }
 
-/* The pointers of a tuple of one or more handles of that type, for PyMem_Free; else NULL, with an
+/* The pointers of a tuple of one or more handles of that class, for PyMem_Free; else NULL, with an
  * exception. */
-void **core_pointers(PyObject *handles, core_type type);
+void **core_pointers(PyObject *handles, const core_class *kind);
 
 /* The last step of every type's deallocator. */
 void core_object_free(PyObject *self);
@@ -102,15 +116,19 @@ PyObject *core_decode_strings(PyObject *module, PyObject *args);
 PyObject *core_list(size_t count, PyObject *(*item)(const void *context, size_t index),
                     const void *context);
 
-/* arguments.c: from Python to the library. Each takes a tuple of str or None, and the result
- * needs its _free also after a failure. */
+/* arguments.c: from Python to the library */
 
-bool core_selection_parse(PyObject *names, annfeed_selection *selection);
-void core_selection_free(annfeed_selection *selection);
+/* Converters for "O&", from a tuple of str or None. The result starts as zero, holds no
+ * pointer for None, and needs its _free also after a failure. */
+int core_selection_parse(PyObject *names, void *selection);
+void core_selection_free(annfeed_selection selection);
+int core_folders_parse(PyObject *names, void *folders);
+void core_folders_free(annfeed_folders folders);
+int core_strings_parse(PyObject *names, void *values);
+void core_strings_free(annfeed_values values);
 
-/* None leaves `offsets` NULL. */
-bool core_genes_parse(PyObject *names, annfeed_values *genes);
-void core_genes_free(annfeed_values *genes);
+/* A converter for "O&", to a bool. */
+int core_flag_parse(PyObject *value, void *flag);
 
 /* Zeroed, for PyMem_Free; else NULL, with a MemoryError. */
 void *core_allocate(Py_ssize_t count, size_t size);
@@ -135,16 +153,11 @@ PyObject *core_take_request(PyObject *module, PyObject *args);
 
 /* dataset.c */
 
-PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner);
 PyObject *core_open_matrix(PyObject *module, PyObject *args);
 PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
 
 /* Borrows from (shape, values) or, for CSR, (shape, values, indices, indptr). */
 bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matrix);
-
-/* source.c */
-
-PyObject *core_source_new(annfeed_source *source, PyObject *owner);
 
 /* obs.c */
 
@@ -156,6 +169,7 @@ PyObject *core_has_column(PyObject *module, PyObject *args);
 
 /* table.c */
 
+/* None for NULL. */
 PyObject *core_table_new(annfeed_table *table);
 
 /* Copies of the row names and of each column. */
@@ -173,11 +187,9 @@ typedef struct {
     PyObject *notices;  /* a list, which gains a (message, is_warning) for each */
 } core_listener;
 
-/* For a call that runs without the GIL. The listener is borrowed. */
+/* For a call that runs without the GIL. The listener is borrowed, and its exception may be
+ * set even if the call succeeds. */
 annfeed_observer core_observer(core_listener *listener);
-
-/* If not, the listener's exception is set, or else the call's error. */
-bool core_observed_call_succeeded(annfeed_status status, const annfeed_error *error);
 
 /* mixing.c */
 

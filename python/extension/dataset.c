@@ -1,43 +1,26 @@
 /* Dataset: one matrix, on disk or in the memory of Python arrays. */
 #include "core.h"
-#include "folders.h"
 
-#include <string.h>
-
-static void release(void *dataset)
+PyObject *core_open_matrix(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    annfeed_dataset_free(dataset);
-}
-
-PyObject *core_dataset_new(annfeed_dataset *dataset, PyObject *owner)
-{
-    return core_handle_new(CORE_DATASET, dataset, release, owner);
-}
-
-PyObject *core_open_matrix(PyObject *module, PyObject *args)
-{
-    (void)module;
     core_place place;
     const char *element;
-    PyObject *names, *folders = Py_None, *result = NULL;
-    annfeed_folders allowed;
-    if (!PyArg_ParseTuple(args, "O&sO|O", core_place_parse, &place, &element, &names, &folders) ||
-        !core_folders_parse(folders, &allowed))
-        return NULL;
-    annfeed_values genes;
-    if (core_genes_parse(names, &genes)) {
-        annfeed_dataset *dataset;
-        annfeed_error error;
+    annfeed_values genes = {0};
+    annfeed_folders allowed = {0};
+    annfeed_dataset *dataset = NULL;
+    if (PyArg_ParseTuple(args, "O&sO&O&", core_place_parse, &place, &element, core_strings_parse,
+                         &genes, core_folders_parse, &allowed)) {
         const annfeed_values *known = genes.offsets ? &genes : NULL;
-        CORE_UNLOCKED(place.store ? annfeed_dataset_open_matrix_in(place.store, element, known,
-                                                                   &dataset, &error)
-                                  : annfeed_dataset_open_matrix_allowing(
-                                        place.path, allowed, element, known, &dataset, &error));
-        result = dataset ? core_dataset_new(dataset, NULL) : core_raise(&error);
+        if (place.store)
+            CORE_CALL_UNLOCKED(annfeed_dataset_open_matrix_in, place.store, element, known,
+                               &dataset);
+        else
+            CORE_CALL_UNLOCKED(annfeed_dataset_open_matrix_allowing, place.path, allowed, element,
+                               known, &dataset);
     }
     core_folders_free(allowed);
-    core_genes_free(&genes);
-    return result;
+    core_strings_free(genes);
+    return dataset ? core_handle_new(&core_dataset_class, dataset, NULL) : NULL;
 }
 
 /* Takes (dtype name, NumPy array). The memory stays in place while the array is referenced. */
@@ -114,21 +97,17 @@ bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matri
 PyObject *core_wrap_matrix(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *label;
-    PyObject *names, *parts, *result = NULL;
+    PyObject *parts;
+    annfeed_values genes = {0};
     annfeed_matrix matrix = {0};
-    if (!PyArg_ParseTuple(args, "sOO!", &label, &names, &PyTuple_Type, &parts) ||
-        !core_matrix_parse(label, parts, &matrix))
-        return NULL;
-    annfeed_values genes;
-    if (core_genes_parse(names, &genes)) {
-        annfeed_dataset *dataset;
-        annfeed_error error;
-        CORE_UNLOCKED(
-            annfeed_dataset_wrap(label, &matrix, genes.offsets ? &genes : NULL, &dataset, &error));
-        result = dataset ? core_dataset_new(dataset, parts) : core_raise(&error);
-    }
-    core_genes_free(&genes);
-    return result;
+    annfeed_dataset *dataset;
+    bool wrapped = PyArg_ParseTuple(args, "sO&O!", &label, core_strings_parse, &genes,
+                                    &PyTuple_Type, &parts) &&
+                   core_matrix_parse(label, parts, &matrix) &&
+                   CORE_CALL_UNLOCKED(annfeed_dataset_wrap, label, &matrix,
+                                      genes.offsets ? &genes : NULL, &dataset);
+    core_strings_free(genes);
+    return wrapped ? core_handle_new(&core_dataset_class, dataset, parts) : NULL;
 }
 
 static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args))
@@ -140,19 +119,15 @@ static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *open_var(PyObject *self, PyObject *Py_UNUSED(args))
 {
     annfeed_table *table;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_dataset_open_var(core_pointer(self), &table, &error));
-    return status == ANNFEED_OK ? core_table_new(table) : core_raise(&error);
+    bool opened = CORE_CALL_UNLOCKED(annfeed_dataset_open_var, core_pointer(self), &table);
+    return opened ? core_table_new(table) : NULL;
 }
 
 static PyObject *open_row_names(PyObject *self, PyObject *Py_UNUSED(args))
 {
     annfeed_table *table;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_dataset_open_row_names(core_pointer(self), &table, &error));
-    return status == ANNFEED_OK ? core_table_new(table) : core_raise(&error);
+    bool opened = CORE_CALL_UNLOCKED(annfeed_dataset_open_row_names, core_pointer(self), &table);
+    return opened ? core_table_new(table) : NULL;
 }
 
 static PyMethodDef methods[] = {
@@ -162,4 +137,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_dataset_spec = CORE_RESULT_CLASS("Dataset", methods);
+CORE_RESULT_CLASS(dataset, "Dataset", annfeed_dataset_free, methods);

@@ -54,11 +54,10 @@ static void epoch_dealloc(PyObject *object)
     core_object_free(object);
 }
 
-static PyObject *epoch_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static PyObject *epoch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    (void)keywords;
     PyObject *loader, *plan = NULL;
-    if (!PyArg_ParseTuple(args, "O!|O!", core_types[CORE_LOADER], &loader, core_types[CORE_PLAN],
+    if (!PyArg_ParseTuple(args, "O!|O!", core_loader_class.type, &loader, core_plan_class.type,
                           &plan))
         return NULL;
     epoch_object *self = (epoch_object *)PyType_GenericAlloc(type, 0);
@@ -68,12 +67,11 @@ static PyObject *epoch_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     self->obs =
         annfeed_source_obs(core_pointer(PyTuple_GetItem(((core_handle *)loader)->owner, 0)));
     self->process = getpid();
-    annfeed_error error;
-    if (annfeed_epoch_begin(core_pointer(loader), plan ? core_pointer(plan) : NULL, &self->epoch,
-                            &error) == ANNFEED_OK)
+    if (CORE_CALL(annfeed_epoch_begin, core_pointer(loader), plan ? core_pointer(plan) : NULL,
+                  &self->epoch))
         return &self->base;
     Py_DECREF(&self->base);
-    return core_raise(&error);
+    return NULL;
 }
 
 /* A batch that is ready is taken without releasing the GIL: getting that back from a busy thread
@@ -85,10 +83,8 @@ static PyObject *epoch_next(PyObject *object)
         annfeed_epoch *epoch = self->epoch;
         if (annfeed_epoch_wait(epoch, 0)) {
             annfeed_batch *batch;
-            annfeed_error error;
-            if (annfeed_epoch_next(epoch, &batch, &error) != ANNFEED_OK)
-                return core_raise(&error);
-            return batch ? core_batch(batch, core_pointer(self->loader), self->obs) : NULL;
+            bool taken = CORE_CALL(annfeed_epoch_next, epoch, &batch) && batch;
+            return taken ? core_batch(batch, core_pointer(self->loader), self->obs) : NULL;
         }
         self->waiting = true;
         CORE_UNLOCKED(annfeed_epoch_wait(epoch, WAIT_SLICE_SECONDS));
@@ -131,12 +127,10 @@ static PyObject *submit(PyObject *object, PyObject *args)
         return NULL;
     if (take_turn(self)) {
         int64_t batch_count = sizes.len / (Py_ssize_t)sizeof(int64_t);
-        annfeed_error error;
         if (!sizes_add_up(sizes.buf, batch_count, rows.len / (Py_ssize_t)sizeof(int64_t)))
             PyErr_SetString(PyExc_ValueError, "the batch sizes do not add up to the rows");
-        else if (annfeed_epoch_submit(self->epoch, rows.buf, sizes.buf, batch_count, &error) !=
-                 ANNFEED_OK)
-            core_raise(&error);
+        else
+            CORE_CALL(annfeed_epoch_submit, self->epoch, rows.buf, sizes.buf, batch_count);
     }
     PyBuffer_Release(&sizes);
     PyBuffer_Release(&rows);
@@ -166,4 +160,4 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec core_epoch_spec = {"annfeed._core.Epoch", sizeof(epoch_object), 0, 0, slots};
+core_class core_epoch_class = {.spec = {"annfeed._core.Epoch", sizeof(epoch_object), 0, 0, slots}};

@@ -1,25 +1,18 @@
 /* File: what lies at a path. */
 #include "core.h"
-#include "folders.h"
-
-static void release(void *file)
-{
-    annfeed_file_free(file);
-}
 
 static PyObject *file_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)type, (void)keywords;
     core_place place;
     annfeed_folders allowed = {0};
-    if (!PyArg_ParseTuple(args, "O&|O&", core_place_parse, &place, core_folders_parse, &allowed))
-        return NULL;
     annfeed_file *file;
-    annfeed_error error;
-    CORE_UNLOCKED(place.store ? annfeed_file_open_in(place.store, &file, &error)
-                              : annfeed_file_open_allowing(place.path, allowed, &file, &error));
+    bool opened =
+        PyArg_ParseTuple(args, "O&|O&", core_place_parse, &place, core_folders_parse, &allowed) &&
+        (place.store ? CORE_CALL_UNLOCKED(annfeed_file_open_in, place.store, &file)
+                     : CORE_CALL_UNLOCKED(annfeed_file_open_allowing, place.path, allowed, &file));
     core_folders_free(allowed);
-    return file ? core_handle_new(CORE_FILE, file, release, NULL) : core_raise(&error);
+    return opened ? core_handle_new(&core_file_class, file, NULL) : NULL;
 }
 
 static PyObject *format(PyObject *self, PyObject *Py_UNUSED(args))
@@ -46,49 +39,36 @@ static PyObject *dataset_names(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *open_dataset(PyObject *self, PyObject *args)
 {
     Py_ssize_t index;
-    PyObject *columns, *result = NULL;
     annfeed_dataset_options options = {0};
-    if (!PyArg_ParseTuple(args, "nsO", &index, &options.x, &columns))
-        return NULL;
-    if (core_selection_parse(columns, &options.obs)) {
-        annfeed_dataset *dataset;
-        annfeed_error error;
-        CORE_UNLOCKED(
-            annfeed_dataset_open(core_pointer(self), (size_t)index, &options, &dataset, &error));
-        result = dataset ? core_dataset_new(dataset, NULL) : core_raise(&error);
-    }
-    core_selection_free(&options.obs);
-    return result;
+    annfeed_dataset *dataset;
+    bool opened =
+        PyArg_ParseTuple(args, "nsO&", &index, &options.x, core_selection_parse, &options.obs) &&
+        CORE_CALL_UNLOCKED(annfeed_dataset_open, core_pointer(self), (size_t)index, &options,
+                           &dataset);
+    core_selection_free(options.obs);
+    return opened ? core_handle_new(&core_dataset_class, dataset, NULL) : NULL;
 }
 
 static PyObject *open_obs(PyObject *self, PyObject *columns)
 {
-    PyObject *result = NULL;
-    annfeed_selection selection;
-    if (core_selection_parse(columns, &selection)) {
-        annfeed_table *table;
-        annfeed_error error;
-        annfeed_status status;
-        CORE_UNLOCKED(status =
-                          annfeed_file_open_obs(core_pointer(self), selection, &table, &error));
-        result = status == ANNFEED_OK ? core_table_new(table) : core_raise(&error);
-    }
-    core_selection_free(&selection);
-    return result;
+    annfeed_selection selection = {0};
+    annfeed_table *table;
+    bool opened = core_selection_parse(columns, &selection) &&
+                  CORE_CALL_UNLOCKED(annfeed_file_open_obs, core_pointer(self), selection, &table);
+    core_selection_free(selection);
+    return opened ? core_table_new(table) : NULL;
 }
 
 static PyObject *has_matrix(PyObject *self, PyObject *args)
 {
     Py_ssize_t index;
     const char *element;
-    if (!PyArg_ParseTuple(args, "ns", &index, &element))
-        return NULL;
     bool found;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_file_has_element(core_pointer(self), (size_t)index, element,
-                                                    &found, &error));
-    return status == ANNFEED_OK ? PyBool_FromLong(found) : core_raise(&error);
+    if (!PyArg_ParseTuple(args, "ns", &index, &element) ||
+        !CORE_CALL_UNLOCKED(annfeed_file_has_element, core_pointer(self), (size_t)index, element,
+                            &found))
+        return NULL;
+    return PyBool_FromLong(found);
 }
 
 /* Takes over the item. After a failure, the exception stays and nothing more is added. */
@@ -109,7 +89,7 @@ static void add_version(void *lists, const annfeed_record_version *version)
     PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
         append(PyTuple_GetItem(lists, 0),
-               Py_BuildValue("LKNNn", (long long)version->rows, (unsigned long long)version->seed,
+               Py_BuildValue("lkNNn", version->rows, version->seed,
                              PyBool_FromLong(version->shuffled),
                              core_list(version->groupby.count, text_at, version->groupby.names),
                              (Py_ssize_t)version->input_count));
@@ -120,8 +100,7 @@ static void add_input(void *lists, const char *path, int64_t measured)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
-        append(PyTuple_GetItem(lists, 1),
-               Py_BuildValue("NL", core_text_or_none(path), (long long)measured));
+        append(PyTuple_GetItem(lists, 1), Py_BuildValue("Nl", core_text_or_none(path), measured));
     PyGILState_Release(state);
 }
 
@@ -131,13 +110,10 @@ static PyObject *record(PyObject *self, PyObject *Py_UNUSED(args))
     if (!lists)
         return NULL;
     annfeed_record_visitor visitor = {add_version, add_input, lists};
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_file_visit_record(core_pointer(self), visitor, &error));
-    if (core_observed_call_succeeded(status, &error))
-        return lists;
-    Py_DECREF(lists);
-    return NULL;
+    if (!CORE_CALL_UNLOCKED(annfeed_file_visit_record, core_pointer(self), visitor) ||
+        PyErr_Occurred())
+        Py_CLEAR(lists);
+    return lists;
 }
 
 static PyObject *awaits_collection(PyObject *Py_UNUSED(type), PyObject *given)
@@ -162,4 +138,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_file_spec = CORE_CLASS("File", file_new, methods);
+CORE_CLASS(file, "File", annfeed_file_free, file_new, methods);

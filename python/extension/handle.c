@@ -2,16 +2,16 @@
  * they need no cycle collection. */
 #include "core.h"
 
-PyObject *core_handle_new(core_type type, void *pointer, void (*release)(void *), PyObject *owner)
+PyObject *core_handle_new(const core_class *kind, void *pointer, PyObject *owner)
 {
-    core_handle *self = (core_handle *)PyType_GenericAlloc(core_types[type], 0);
+    core_handle *self = (core_handle *)PyType_GenericAlloc(kind->type, 0);
     if (!self) {
-        if (release)
-            release(pointer);
+        if (kind->release)
+            kind->release(pointer);
         return NULL;
     }
     self->pointer = pointer;
-    self->release = release;
+    self->release = kind->release;
     self->owner = Py_XNewRef(owner);
     return &self->base;
 }
@@ -32,14 +32,14 @@ void core_object_free(PyObject *self)
     Py_DECREF(type);
 }
 
-void **core_pointers(PyObject *handles, core_type type)
+void **core_pointers(PyObject *handles, const core_class *kind)
 {
     Py_ssize_t count = PyTuple_Size(handles);
     bool fitting = count > 0;
     for (Py_ssize_t index = 0; index < count; index++)
-        fitting &= Py_IS_TYPE(PyTuple_GetItem(handles, index), core_types[type]);
+        fitting &= Py_IS_TYPE(PyTuple_GetItem(handles, index), kind->type);
     if (!fitting) {
-        PyErr_Format(PyExc_TypeError, "expected a tuple of at least one %R", core_types[type]);
+        PyErr_Format(PyExc_TypeError, "expected a tuple of at least one %R", kind->type);
         return NULL;
     }
     void **pointers = (void **)core_allocate(count, sizeof *pointers);

@@ -2,11 +2,6 @@
  * its arrays and then each input's datasets, which keep alive the Python arrays that they wrap. */
 #include "core.h"
 
-static void release(void *join)
-{
-    annfeed_join_free(join);
-}
-
 static PyObject *owner_of(PyObject *self)
 {
     return ((core_handle *)self)->owner;
@@ -15,23 +10,6 @@ static PyObject *owner_of(PyObject *self)
 static Py_ssize_t matrix_count(PyObject *self)
 {
     return PyTuple_Size(PyList_GetItem(owner_of(self), 0)) + 1;
-}
-
-static PyObject *create(const annfeed_source_options *options, PyObject *array_names)
-{
-    annfeed_selection arrays;
-    PyObject *owner = NULL, *result = NULL;
-    if (core_selection_parse(array_names, &arrays))
-        owner = Py_BuildValue("[O]", array_names);
-    if (owner) {
-        annfeed_join *join;
-        annfeed_error error;
-        annfeed_join_create(options, arrays, &join, &error);
-        result = join ? core_handle_new(CORE_JOIN, join, release, owner) : core_raise(&error);
-    }
-    Py_XDECREF(owner);
-    core_selection_free(&arrays);
-    return result;
 }
 
 static PyObject *join_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -44,19 +22,24 @@ static PyObject *join_new(PyTypeObject *type, PyObject *args, PyObject *keywords
         NULL,
     };
     (void)type, (void)keywords;
-    PyObject *names, *arrays, *codes, *result = NULL;
-    const char *join_name;
-    if (!PyArg_ParseTuple(args, "sOO!O", &join_name, &names, &PyTuple_Type, &arrays, &codes))
-        return NULL;
-    int join = core_choice(join_name, JOINS);
-    if (join < 0)
-        return NULL;
-    annfeed_source_options options = {.join = (annfeed_gene_join)join};
-    if (core_genes_parse(names, &options.genes) && core_selection_parse(codes, &options.codes))
-        result = create(&options, arrays);
-    core_genes_free(&options.genes);
-    core_selection_free(&options.codes);
-    return result;
+    const char *how;
+    PyObject *names;
+    annfeed_source_options options = {0};
+    annfeed_selection arrays = {0};
+    bool parsed = PyArg_ParseTuple(args, "sO&O!O&", &how, core_strings_parse, &options.genes,
+                                   &PyTuple_Type, &names, core_selection_parse, &options.codes) &&
+                  core_selection_parse(names, &arrays);
+    int choice = parsed ? core_choice(how, JOINS) : -1;
+    options.join = (annfeed_gene_join)choice;
+    PyObject *owner = choice < 0 ? NULL : Py_BuildValue("[O]", names), *self = NULL;
+    annfeed_join *join;
+    if (owner && CORE_CALL(annfeed_join_create, &options, arrays, &join))
+        self = core_handle_new(&core_join_class, join, owner);
+    Py_XDECREF(owner);
+    core_selection_free(arrays);
+    core_strings_free(options.genes);
+    core_selection_free(options.codes);
+    return self;
 }
 
 static PyObject *add(PyObject *self, PyObject *datasets)
@@ -71,22 +54,17 @@ static PyObject *add(PyObject *self, PyObject *datasets)
         return NULL;
     for (Py_ssize_t index = 0; index < count; index++) {
         PyObject *dataset = PyTuple_GetItem(datasets, index);
-        if (Py_IS_TYPE(dataset, core_types[CORE_DATASET]))
+        if (Py_IS_TYPE(dataset, core_dataset_class.type))
             handles[index] = core_pointer(dataset);
     }
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_join_add(core_pointer(self), handles, &error));
+    bool added = CORE_CALL_UNLOCKED(annfeed_join_add, core_pointer(self), handles);
     PyMem_Free((void *)handles);
-    return status == ANNFEED_OK ? Py_NewRef(Py_None) : core_raise(&error);
+    return added ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *check(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_join_check(core_pointer(self), &error));
-    return status == ANNFEED_OK ? Py_NewRef(Py_None) : core_raise(&error);
+    return CORE_CALL_UNLOCKED(annfeed_join_check, core_pointer(self)) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *sources(PyObject *self, PyObject *Py_UNUSED(args))
@@ -95,12 +73,11 @@ static PyObject *sources(PyObject *self, PyObject *Py_UNUSED(args))
     annfeed_source **handles = (annfeed_source **)core_allocate(count, sizeof(annfeed_source *));
     if (!handles)
         return NULL;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_join_sources(core_pointer(self), handles, &error));
-    PyObject *list = status == ANNFEED_OK ? PyList_New(count) : core_raise(&error);
+    bool joined = CORE_CALL_UNLOCKED(annfeed_join_sources, core_pointer(self), handles);
+    PyObject *list = joined ? PyList_New(count) : NULL;
     for (Py_ssize_t index = 0; index < count; index++) {
-        PyObject *source = list ? core_source_new(handles[index], owner_of(self)) : NULL;
+        PyObject *source =
+            list ? core_handle_new(&core_source_class, handles[index], owner_of(self)) : NULL;
         if (!list)
             annfeed_source_free(handles[index]);
         else if (!source || PyList_SetItem(list, index, source) < 0)
@@ -117,4 +94,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_join_spec = CORE_CLASS("Join", join_new, methods);
+CORE_CLASS(join, "Join", annfeed_join_free, join_new, methods);

@@ -4,8 +4,8 @@
 PyObject *core_judge_mixing(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *list;
-    long long chunk_size, window_rows, rows;
-    if (!PyArg_ParseTuple(args, "O!(LLL)", &PyList_Type, &list, &chunk_size, &window_rows, &rows))
+    int64_t chunk_size, window_rows, rows;
+    if (!PyArg_ParseTuple(args, "O!(lll)", &PyList_Type, &list, &chunk_size, &window_rows, &rows))
         return NULL;
     Py_ssize_t count = PyList_Size(list);
     annfeed_probe *probes = core_allocate(count, sizeof *probes);
@@ -18,10 +18,9 @@ PyObject *core_judge_mixing(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyErr_Occurred()) {
         annfeed_mixing_verdict found = annfeed_mixing_judge(
             probes, (size_t)count, (annfeed_sampling){chunk_size, window_rows, rows});
-        result =
-            Py_BuildValue("iiLiLL", found.has_runs, found.runs_differ, (long long)found.classes,
-                          found.is_badly_mixed, (long long)found.advised_chunk_size,
-                          (long long)found.advised_preload_nchunks);
+        result = Py_BuildValue("iilill", found.has_runs, found.runs_differ, found.classes,
+                               found.is_badly_mixed, found.advised_chunk_size,
+                               found.advised_preload_nchunks);
     }
     PyMem_Free(probes);
     return result;

@@ -1,24 +1,12 @@
 /* The module: its types, its functions and its errors. */
 #include "core.h"
 
-PyTypeObject *core_types[CORE_TYPE_COUNT];
-
-static PyType_Spec *const SPECS[CORE_TYPE_COUNT] = {
-    [CORE_BUFFER] = &core_buffer_spec,
-    [CORE_DATASET] = &core_dataset_spec,
-    [CORE_EPOCH] = &core_epoch_spec,
-    [CORE_FILE] = &core_file_spec,
-    [CORE_JOIN] = &core_join_spec,
-    [CORE_LOADER] = &core_loader_spec,
-    [CORE_PLAN] = &core_plan_spec,
-    [CORE_POPULATION] = &core_population_spec,
-    [CORE_SOURCE] = &core_source_spec,
-    [CORE_REQUEST] = &core_request_spec,
-    [CORE_STORE] = &core_store_spec,
-    [CORE_TABLE] = &core_table_spec,
-    [CORE_SHUFFLE_WORKER] = &core_shuffle_worker_spec,
-    [CORE_NAME_LIST] = &core_name_list_spec,
-};
+static core_class *const CLASSES[] = {
+    &core_buffer_class,    &core_dataset_class, &core_epoch_class,
+    &core_file_class,      &core_join_class,    &core_loader_class,
+    &core_name_list_class, &core_plan_class,    &core_population_class,
+    &core_request_class,   &core_source_class,  &core_store_class,
+    &core_table_class,     &core_worker_class,  NULL};
 
 static const char *exception_name(annfeed_status status)
 {
@@ -45,10 +33,10 @@ static const char *exception_name(annfeed_status status)
     }
 }
 
-PyObject *core_raise(const annfeed_error *error)
+bool core_raise(const annfeed_error *error)
 {
     if (PyErr_Occurred())
-        return NULL;
+        return false;
     PyObject *errors = PyImport_ImportModule("annfeed.errors");
     PyObject *type = errors ? PyObject_GetAttrString(errors, exception_name(error->status)) : NULL;
     PyObject *message = type ? core_text_or_none(error->message) : NULL;
@@ -57,7 +45,7 @@ PyObject *core_raise(const annfeed_error *error)
     Py_XDECREF(message);
     Py_XDECREF(type);
     Py_XDECREF(errors);
-    return NULL;
+    return false;
 }
 
 static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
@@ -108,9 +96,9 @@ static PyModuleDef definition = {
 
 static bool fill_module(PyObject *module)
 {
-    for (int type = 0; type < CORE_TYPE_COUNT; type++) {
-        core_types[type] = (PyTypeObject *)PyType_FromSpec(SPECS[type]);
-        if (!core_types[type] || PyModule_AddType(module, core_types[type]) < 0)
+    for (core_class *const *kind = CLASSES; *kind; kind++) {
+        (*kind)->type = (PyTypeObject *)PyType_FromSpec(&(*kind)->spec);
+        if (!(*kind)->type || PyModule_AddType(module, (*kind)->type) < 0)
             return false;
     }
     return PyModule_AddStringConstant(module, "VERSION", annfeed_version()) == 0 &&

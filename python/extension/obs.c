@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Takes ("string", a tuple of str) or (a dtype's name, bytes). Strings need core_genes_free. */
+/* Takes ("string", a tuple of str) or (a dtype's name, bytes). Strings need core_strings_free. */
 static bool parse_values(PyObject *pair, annfeed_values *values)
 {
     const char *name, *bytes;
@@ -12,7 +12,7 @@ static bool parse_values(PyObject *pair, annfeed_values *values)
     if (!PyArg_Parse(pair, "(sO)", &name, &items))
         return false;
     if (strcmp(name, "string") == 0)
-        return core_genes_parse(items, values);
+        return core_strings_parse(items, values);
     if (!core_dtype_parse(name, &values->dtype) || !PyArg_Parse(items, "y#", &bytes, &size))
         return false;
     values->data = bytes;
@@ -20,20 +20,14 @@ static bool parse_values(PyObject *pair, annfeed_values *values)
     return true;
 }
 
-static void free_values(annfeed_values values)
-{
-    if (values.offsets)
-        core_genes_free(&values);
-}
-
 static bool parse_column(PyObject *fields, annfeed_column *column, annfeed_values *values)
 {
     PyObject *items, *categories;
     const char *missing;
     Py_ssize_t missing_count;
-    int missing_is_nan, ordered;
-    if (!PyArg_Parse(fields, "(zOz#pOp)", &column->name, &items, &missing, &missing_count,
-                     &missing_is_nan, &categories, &ordered) ||
+    if (!PyArg_Parse(fields, "(zOz#O&OO&)", &column->name, &items, &missing, &missing_count,
+                     core_flag_parse, &column->missing_is_nan, &categories, core_flag_parse,
+                     &column->ordered) ||
         !parse_values(items, values))
         return false;
     if (missing && missing_count != values->length) {
@@ -41,8 +35,6 @@ static bool parse_column(PyObject *fields, annfeed_column *column, annfeed_value
         return false;
     }
     values->missing = (const uint8_t *)missing;
-    column->missing_is_nan = missing_is_nan;
-    column->ordered = ordered;
     column->kind = categories != Py_None ? ANNFEED_COLUMN_CATEGORICAL
                    : missing             ? ANNFEED_COLUMN_NULLABLE
                                          : ANNFEED_COLUMN_PLAIN;
@@ -67,8 +59,8 @@ bool core_columns_parse(PyObject *given, annfeed_obs *frame)
 void core_columns_free(annfeed_obs *frame)
 {
     for (size_t i = 0; i < frame->column_count; i++) {
-        free_values(frame->values[i]);
-        free_values(frame->columns[i].categories);
+        core_strings_free(frame->values[i]);
+        core_strings_free(frame->columns[i].categories);
     }
     PyMem_Free((void *)frame->values);
     PyMem_Free((void *)frame->columns);
@@ -80,26 +72,23 @@ PyObject *core_set_obs(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *dataset, *given;
     const char *label;
     int codes_only;
-    if (!PyArg_ParseTuple(args, "O!sO!p", core_types[CORE_DATASET], &dataset, &label, &PyTuple_Type,
+    if (!PyArg_ParseTuple(args, "O!sO!p", core_dataset_class.type, &dataset, &label, &PyTuple_Type,
                           &given, &codes_only))
         return NULL;
     annfeed_obs obs = {label, .codes_only = codes_only};
-    annfeed_error error;
     bool succeeded = core_columns_parse(given, &obs) &&
-                     annfeed_dataset_set_obs(core_pointer(dataset), &obs, &error) == ANNFEED_OK;
+                     CORE_CALL(annfeed_dataset_set_obs, core_pointer(dataset), &obs);
     core_columns_free(&obs);
-    return succeeded ? Py_NewRef(Py_None) : core_raise(&error);
+    return succeeded ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *core_has_column(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *dataset;
     const char *name;
-    if (!PyArg_ParseTuple(args, "O!s", core_types[CORE_DATASET], &dataset, &name))
-        return NULL;
     bool has;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_dataset_has_column(core_pointer(dataset), name, &has, &error));
-    return status == ANNFEED_OK ? PyBool_FromLong(has) : core_raise(&error);
+    if (!PyArg_ParseTuple(args, "O!s", core_dataset_class.type, &dataset, &name) ||
+        !CORE_CALL_UNLOCKED(annfeed_dataset_has_column, core_pointer(dataset), name, &has))
+        return NULL;
+    return PyBool_FromLong(has);
 }

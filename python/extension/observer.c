@@ -7,9 +7,9 @@ static bool report_progress(void *context, const annfeed_progress *progress)
     PyGILState_STATE state = PyGILState_Ensure();
     bool go_on = !PyErr_Occurred() && PyErr_CheckSignals() == 0;
     if (go_on) {
-        PyObject *result = PyObject_CallFunction(listener->progress, "sLLd", progress->stage,
-                                                 (long long)progress->done,
-                                                 (long long)progress->total, progress->fraction);
+        PyObject *result =
+            PyObject_CallFunction(listener->progress, "slld", progress->stage, progress->done,
+                                  progress->total, progress->fraction);
         go_on = result != NULL;
         Py_XDECREF(result);
     }
@@ -37,11 +37,4 @@ static void keep_notice(void *context, const char *message, bool is_warning)
 annfeed_observer core_observer(core_listener *listener)
 {
     return (annfeed_observer){report_progress, keep_notice, listener};
-}
-
-bool core_observed_call_succeeded(annfeed_status status, const annfeed_error *error)
-{
-    if (!PyErr_Occurred() && status != ANNFEED_OK)
-        core_raise(error);
-    return !PyErr_Occurred();
 }

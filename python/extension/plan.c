@@ -1,17 +1,6 @@
 /* Plan: the rows of one epoch. */
 #include "core.h"
 
-static void release(void *plan)
-{
-    annfeed_plan_free(plan);
-}
-
-static PyObject *wrap(annfeed_status status, annfeed_plan *plan, const annfeed_error *error)
-{
-    return status == ANNFEED_OK ? core_handle_new(CORE_PLAN, plan, release, NULL)
-                                : core_raise(error);
-}
-
 static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"population",  "batch_size", "chunk_size",  "preload_nchunks",
@@ -19,31 +8,18 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *keywords
                             "num_samples", "seed",       "epoch",       NULL};
     (void)type;
     PyObject *population;
-    long long batch_size, chunk_size, preload_nchunks, num_samples;
-    int shuffle, drop_last, replacement, one_class_per_batch;
-    unsigned long long seed, epoch;
+    annfeed_plan_options options = {0};
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!LLLppppLKK", names, core_types[CORE_POPULATION], &population,
-            &batch_size, &chunk_size, &preload_nchunks, &shuffle, &drop_last, &replacement,
-            &one_class_per_batch, &num_samples, &seed, &epoch))
+            args, keywords, "O!lllO&O&O&O&lkk", names, core_population_class.type, &population,
+            &options.batch_size, &options.chunk_size, &options.preload_nchunks, core_flag_parse,
+            &options.shuffle, core_flag_parse, &options.drop_last, core_flag_parse,
+            &options.replacement, core_flag_parse, &options.one_class_per_batch,
+            &options.num_samples, &options.seed, &options.epoch))
         return NULL;
-    annfeed_plan_options options = {
-        .population = core_pointer(population),
-        .batch_size = batch_size,
-        .chunk_size = chunk_size,
-        .preload_nchunks = preload_nchunks,
-        .shuffle = shuffle,
-        .drop_last = drop_last,
-        .replacement = replacement,
-        .one_class_per_batch = one_class_per_batch,
-        .num_samples = num_samples,
-        .seed = seed,
-        .epoch = epoch,
-    };
+    options.population = core_pointer(population);
     annfeed_plan *plan;
-    annfeed_error error;
-    annfeed_status status = annfeed_plan_create(&options, &plan, &error);
-    return wrap(status, plan, &error);
+    bool made = CORE_CALL(annfeed_plan_create, &options, &plan);
+    return made ? core_handle_new(&core_plan_class, plan, NULL) : NULL;
 }
 
 typedef annfeed_status narrowing(const annfeed_plan *, annfeed_deal, int64_t, annfeed_plan **,
@@ -51,15 +27,13 @@ typedef annfeed_status narrowing(const annfeed_plan *, annfeed_deal, int64_t, an
 
 static PyObject *narrow(PyObject *self, PyObject *args, narrowing *function)
 {
-    long long count, number;
+    int64_t count, number;
     int equal;
-    if (!PyArg_ParseTuple(args, "LpL", &count, &equal, &number))
-        return NULL;
     annfeed_plan *plan;
-    annfeed_error error;
-    annfeed_status status =
-        function(core_pointer(self), (annfeed_deal){count, equal}, number, &plan, &error);
-    return wrap(status, plan, &error);
+    if (!PyArg_ParseTuple(args, "lpl", &count, &equal, &number) ||
+        !CORE_CALL(function, core_pointer(self), (annfeed_deal){count, equal}, number, &plan))
+        return NULL;
+    return core_handle_new(&core_plan_class, plan, NULL);
 }
 
 static PyObject *share(PyObject *self, PyObject *args)
@@ -121,4 +95,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_plan_spec = CORE_CLASS("Plan", plan_new, methods);
+CORE_CLASS(plan, "Plan", annfeed_plan_free, plan_new, methods);

@@ -25,9 +25,9 @@ static bool parse_arguments(PyObject *args, arguments *given)
 {
     static const Py_ssize_t item_sizes[] = {
         [MASK] = 1, [WEIGHTS] = sizeof(double), [CLASSES] = sizeof(int32_t)};
-    long long first_row, end_row;
+    int64_t first_row, end_row;
     Py_buffer *arrays = given->arrays;
-    if (!PyArg_ParseTuple(args, "LLz*z*z*z*", &first_row, &end_row, &arrays[MASK], &arrays[WEIGHTS],
+    if (!PyArg_ParseTuple(args, "llz*z*z*z*", &first_row, &end_row, &arrays[MASK], &arrays[WEIGHTS],
                           &arrays[CLASSES], &arrays[CLASS_WEIGHTS]))
         return false;
     given->options = (annfeed_population_options){
@@ -49,11 +49,6 @@ static bool parse_arguments(PyObject *args, arguments *given)
     return true;
 }
 
-static void release(void *population)
-{
-    annfeed_population_free(population);
-}
-
 static PyObject *population_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)type, (void)keywords;
@@ -61,12 +56,9 @@ static PyObject *population_new(PyTypeObject *type, PyObject *args, PyObject *ke
     if (!parse_arguments(args, &given))
         return NULL;
     annfeed_population *population;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_population_create(&given.options, &population, &error));
+    bool made = CORE_CALL_UNLOCKED(annfeed_population_create, &given.options, &population);
     release_arguments(&given);
-    return status == ANNFEED_OK ? core_handle_new(CORE_POPULATION, population, release, NULL)
-                                : core_raise(&error);
+    return made ? core_handle_new(&core_population_class, population, NULL) : NULL;
 }
 
 static PyObject *shortest_runs(PyObject *Py_UNUSED(type), PyObject *args)
@@ -76,12 +68,9 @@ static PyObject *shortest_runs(PyObject *Py_UNUSED(type), PyObject *args)
         return NULL;
     PyObject *lengths = PyByteArray_FromStringAndSize(NULL, given.options.class_count *
                                                                 (Py_ssize_t)sizeof(int64_t));
-    annfeed_error error;
-    if (lengths && annfeed_find_shortest_runs(&given.options, (void *)PyByteArray_AsString(lengths),
-                                              &error) != ANNFEED_OK) {
+    if (lengths && !CORE_CALL(annfeed_find_shortest_runs, &given.options,
+                              (void *)PyByteArray_AsString(lengths)))
         Py_CLEAR(lengths);
-        core_raise(&error);
-    }
     release_arguments(&given);
     return lengths;
 }
@@ -91,4 +80,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_population_spec = CORE_CLASS("Population", population_new, methods);
+CORE_CLASS(population, "Population", annfeed_population_free, population_new, methods);

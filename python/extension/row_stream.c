@@ -61,10 +61,8 @@ PyObject *core_save_rows(PyObject *Py_UNUSED(module), PyObject *args)
         !(state.blocks = PyObject_GetIter(blocks)))
         return NULL;
     annfeed_row_stream stream = {state.label, next_block, &state};
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_row_stream_save(&stream, folder, &error));
+    bool saved = CORE_CALL_UNLOCKED(annfeed_row_stream_save, &stream, folder);
     drop_block(&state);
     Py_DECREF(state.blocks);
-    return status == ANNFEED_OK ? Py_NewRef(Py_None) : core_raise(&error);
+    return saved ? Py_NewRef(Py_None) : NULL;
 }

@@ -1,6 +1,5 @@
 /* shuffle and ShuffleWorker: the preshuffler. */
 #include "core.h"
-#include "folders.h"
 
 /* In the order of annfeed_merge. */
 static const char *const MERGES[] = {"none", "same", "unique", "first", "only", NULL};
@@ -51,16 +50,6 @@ static int parse_seed(PyObject *seed, void *context)
     return !PyErr_Occurred();
 }
 
-static int parse_selection(PyObject *names, void *selection)
-{
-    return core_selection_parse(names, selection);
-}
-
-static int parse_genes(PyObject *names, void *genes)
-{
-    return core_genes_parse(names, genes);
-}
-
 static bool parse_settings(PyObject *keywords, request *call)
 {
     static char *names[] = {"keep_order",  "seed",          "groupby",      "genes",
@@ -69,18 +58,19 @@ static bool parse_settings(PyObject *keywords, request *call)
                             "compressors", "encoding",      "memory",       "threads",
                             "tmp_dir",     "allow_repeats", "allow_files",  NULL};
     annfeed_shuffle_options *options = &call->options;
-    int keep_order, allow_repeats;
     const char *merge_name, *encoding_name;
-    long long chunk_rows, shard_rows, shard_bytes, dataset_rows, dataset_bytes, memory;
     PyObject *none = PyTuple_New(0);
-    bool parsed = none && PyArg_ParseTupleAndKeywords(
-                              none, keywords, "pO&O&O&O&O&sLLLLLzsLiO&pO&", names, &keep_order,
-                              parse_seed, options, parse_selection, &options->groupby, parse_genes,
-                              &call->genes, parse_selection, &options->obs, parse_selection,
-                              &options->arrays, &merge_name, &chunk_rows, &shard_rows, &shard_bytes,
-                              &dataset_rows, &dataset_bytes, &options->compressors, &encoding_name,
-                              &memory, &options->threads, parse_optional_bytes, &options->tmp_dir,
-                              &allow_repeats, core_folders_parse, &options->allow_files);
+    bool parsed =
+        none &&
+        PyArg_ParseTupleAndKeywords(
+            none, keywords, "O&O&O&O&O&O&sllklkzskiO&O&O&", names, core_flag_parse,
+            &options->keep_order, parse_seed, options, core_selection_parse, &options->groupby,
+            core_strings_parse, &call->genes, core_selection_parse, &options->obs,
+            core_selection_parse, &options->arrays, &merge_name, &options->chunk_rows,
+            &options->shard_rows, &options->shard_bytes, &options->dataset_rows,
+            &options->dataset_bytes, &options->compressors, &encoding_name, &options->memory,
+            &options->threads, parse_optional_bytes, &options->tmp_dir, core_flag_parse,
+            &options->allow_repeats, core_folders_parse, &options->allow_files);
     Py_XDECREF(none);
     if (!parsed)
         return false;
@@ -90,35 +80,23 @@ static bool parse_settings(PyObject *keywords, request *call)
         return false;
     options->append = true;
     options->store = call->output.store;
-    options->keep_order = keep_order;
-    options->allow_repeats = allow_repeats;
     options->genes = call->genes.offsets ? &call->genes : NULL;
     options->merge = (annfeed_merge)merge;
     options->encoding = (annfeed_encoding)encoding;
-    options->chunk_rows = chunk_rows;
-    options->shard_rows = shard_rows;
-    options->shard_bytes = (uint64_t)shard_bytes;
-    options->dataset_rows = dataset_rows;
-    options->dataset_bytes = (uint64_t)dataset_bytes;
-    options->memory = (uint64_t)memory;
     return true;
 }
 
 static PyObject *run(const request *call)
 {
     annfeed_shuffle_summary summary;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_shuffle(call->inputs, call->count, call->output.path,
-                                           &call->options, &summary, &error));
-    if (!core_observed_call_succeeded(status, &error))
+    if (!CORE_CALL_UNLOCKED(annfeed_shuffle, call->inputs, call->count, call->output.path,
+                            &call->options, &summary) ||
+        PyErr_Occurred())
         return NULL;
-    return Py_BuildValue(
-        "{sL sL sL sL sL sK sK sO}", "rows", (long long)summary.rows, "added_rows",
-        (long long)summary.added_rows, "genes", (long long)summary.genes, "datasets",
-        (long long)summary.datasets, "renamed_rows", (long long)summary.renamed_rows, "bytes",
-        (unsigned long long)summary.bytes, "seed", (unsigned long long)summary.seed, "resumed",
-        summary.resumed ? Py_True : Py_False);
+    return Py_BuildValue("{sl sl sl sl sl sk sk sO}", "rows", summary.rows, "added_rows",
+                         summary.added_rows, "genes", summary.genes, "datasets", summary.datasets,
+                         "renamed_rows", summary.renamed_rows, "bytes", summary.bytes, "seed",
+                         summary.seed, "resumed", summary.resumed ? Py_True : Py_False);
 }
 
 static void free_request(void *pointer)
@@ -126,17 +104,16 @@ static void free_request(void *pointer)
     request *call = pointer;
     CORE_UNLOCKED(annfeed_shuffle_worker_free(call->worker));
     PyMem_Free(call->inputs);
-    core_genes_free(&call->genes);
-    core_selection_free(&call->options.groupby);
-    core_selection_free(&call->options.obs);
-    core_selection_free(&call->options.arrays);
+    core_strings_free(call->genes);
+    core_selection_free(call->options.groupby);
+    core_selection_free(call->options.obs);
+    core_selection_free(call->options.arrays);
     core_folders_free(call->options.allow_files);
     PyMem_Free(call);
 }
 
-PyObject *core_shuffle(PyObject *module, PyObject *args, PyObject *keywords)
+PyObject *core_shuffle(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {
-    (void)module;
     request *call = core_allocate(1, sizeof *call);
     if (!call)
         return NULL;
@@ -162,12 +139,9 @@ static bool open_worker(PyObject *args, PyObject *keywords, request *call)
         !parse_settings(keywords, call))
         return false;
     annfeed_ticket ticket = {bytes, (size_t)size};
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status =
-                      annfeed_shuffle_worker_open(call->inputs, call->count, call->output.path,
-                                                  &call->options, ticket, &call->worker, &error));
-    return core_observed_call_succeeded(status, &error);
+    return CORE_CALL_UNLOCKED(annfeed_shuffle_worker_open, call->inputs, call->count,
+                              call->output.path, &call->options, ticket, &call->worker) &&
+           !PyErr_Occurred();
 }
 
 static PyObject *worker_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -176,7 +150,7 @@ static PyObject *worker_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     /* The worker borrows texts and stores from the arguments. */
     PyObject *owner = Py_BuildValue("ON", args, keywords ? PyDict_Copy(keywords) : PyDict_New());
     request *call = owner ? core_allocate(1, sizeof *call) : NULL;
-    PyObject *self = call ? core_handle_new(CORE_SHUFFLE_WORKER, call, free_request, owner) : NULL;
+    PyObject *self = call ? core_handle_new(&core_worker_class, call, owner) : NULL;
     Py_XDECREF(owner);
     if (self && !open_worker(args, keywords, call))
         Py_CLEAR(self);
@@ -200,4 +174,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_shuffle_worker_spec = CORE_CLASS("ShuffleWorker", worker_new, methods);
+CORE_CLASS(worker, "ShuffleWorker", free_request, worker_new, methods);

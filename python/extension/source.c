@@ -1,16 +1,6 @@
 /* Source: datasets stacked into one run of rows. */
 #include "core.h"
 
-static void release(void *source)
-{
-    annfeed_source_free(source);
-}
-
-PyObject *core_source_new(annfeed_source *source, PyObject *owner)
-{
-    return core_handle_new(CORE_SOURCE, source, release, owner);
-}
-
 static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args))
 {
     annfeed_matrix matrix = annfeed_source_matrix(core_pointer(self));
@@ -25,7 +15,8 @@ static PyObject *genes(PyObject *self, PyObject *Py_UNUSED(args))
 
 static PyObject *borrowed_table(PyObject *self, const annfeed_table *table)
 {
-    return table ? core_handle_new(CORE_TABLE, (void *)table, NULL, self) : Py_NewRef(Py_None);
+    const core_class borrowed = {.type = core_table_class.type};
+    return table ? core_handle_new(&borrowed, (void *)table, self) : Py_NewRef(Py_None);
 }
 
 static PyObject *obs(PyObject *self, PyObject *Py_UNUSED(args))
@@ -55,4 +46,4 @@ static PyMethodDef methods[] = {
     {"warnings", warnings, METH_NOARGS, NULL}, {0},
 };
 
-PyType_Spec core_source_spec = CORE_RESULT_CLASS("Source", methods);
+CORE_RESULT_CLASS(source, "Source", annfeed_source_free, methods);

@@ -71,11 +71,6 @@ static bool is_interrupted(void *token)
     return interrupted;
 }
 
-static void release_store(void *store)
-{
-    annfeed_store_free(store);
-}
-
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)type, (void)keywords;
@@ -86,20 +81,19 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *keyword
         return NULL;
     annfeed_store_table table = {submit, is_interrupted, announce_release, can_list};
     annfeed_store *store;
-    annfeed_error error;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the context is only ever a number */
-    if (annfeed_store_create(name, &table, (void *)token, &store, &error) != ANNFEED_OK)
-        return core_raise(&error);
-    return core_handle_new(CORE_STORE, store, release_store, NULL);
+    if (!CORE_CALL(annfeed_store_create, name, &table, (void *)token, &store))
+        return NULL;
+    return core_handle_new(&core_store_class, store, NULL);
 }
 
-PyType_Spec core_store_spec = CORE_HANDLE_SPEC("Store", 0, {Py_tp_new, CORE_SLOT(store_new)});
+CORE_HANDLE_CLASS(store, "Store", annfeed_store_free, 0, {Py_tp_new, CORE_SLOT(store_new)});
 
 int core_place_parse(PyObject *value, void *result)
 {
     core_place *place = result;
     *place = (core_place){0};
-    if (!Py_IS_TYPE(value, core_types[CORE_STORE]))
+    if (!Py_IS_TYPE(value, core_store_class.type))
         return PyArg_Parse(value, "y", &place->path);
     place->store = core_pointer(value);
     return true;
@@ -124,16 +118,14 @@ static PyObject *give(PyObject *self, const annfeed_answer *answer)
 
 static PyObject *answer_request(PyObject *self, PyObject *args)
 {
-    int exists;
-    unsigned long long size, version;
+    annfeed_answer answer = {0};
     Py_buffer bytes;
-    if (!PyArg_ParseTuple(args, "pKKy*", &exists, &size, &version, &bytes))
+    if (!PyArg_ParseTuple(args, "O&kky*", core_flag_parse, &answer.exists, &answer.size,
+                          &answer.version, &bytes))
         return NULL;
-    PyObject *result = give(self, &(annfeed_answer){.exists = exists,
-                                                    .size = size,
-                                                    .version = version,
-                                                    .bytes = bytes.buf,
-                                                    .byte_count = (size_t)bytes.len});
+    answer.bytes = bytes.buf;
+    answer.byte_count = (size_t)bytes.len;
+    PyObject *result = give(self, &answer);
     PyBuffer_Release(&bytes);
     return result;
 }
@@ -162,7 +154,7 @@ static PyMethodDef request_methods[] = {
     {0},
 };
 
-PyType_Spec core_request_spec = CORE_RESULT_CLASS("Request", request_methods);
+CORE_RESULT_CLASS(request, "Request", drop_request, request_methods);
 
 static entry wait_for_entry(void)
 {
@@ -181,9 +173,8 @@ static PyObject *describe(const annfeed_request *request)
 {
     static const char *const KINDS[] = {"find", "read", "list", "put", "remove", "survey"};
     static const char *const CONDITIONS[] = {"always", "absent", "version"};
-    return Py_BuildValue("(syKKKys)", KINDS[request->kind], request->key,
-                         (unsigned long long)request->offset, (unsigned long long)request->size,
-                         (unsigned long long)request->version, request->file,
+    return Py_BuildValue("(sykkkys)", KINDS[request->kind], request->key, request->offset,
+                         request->size, request->version, request->file,
                          CONDITIONS[request->condition]);
 }
 
@@ -193,6 +184,6 @@ PyObject *core_take_request(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
     CORE_UNLOCKED(taken = wait_for_entry());
     if (!taken.request)
         return Py_BuildValue("(nO)", taken.token, Py_None);
-    PyObject *handle = core_handle_new(CORE_REQUEST, taken.request, drop_request, NULL);
+    PyObject *handle = core_handle_new(&core_request_class, taken.request, NULL);
     return handle ? Py_BuildValue("(n(NN))", taken.token, handle, describe(taken.request)) : NULL;
 }

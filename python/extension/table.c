@@ -1,14 +1,9 @@
 /* Table: obs or var, and copies of its rows. */
 #include "core.h"
 
-static void release(void *table)
-{
-    annfeed_table_free(table);
-}
-
 PyObject *core_table_new(annfeed_table *table)
 {
-    return table ? core_handle_new(CORE_TABLE, table, release, NULL) : Py_NewRef(Py_None);
+    return table ? core_handle_new(&core_table_class, table, NULL) : Py_NewRef(Py_None);
 }
 
 static PyObject *frame_column(const void *frame, size_t index)
@@ -49,15 +44,12 @@ static PyObject *row_count(PyObject *self, PyObject *Py_UNUSED(args))
 
 static PyObject *read_rows(PyObject *self, PyObject *args)
 {
-    long long first, count;
-    if (!PyArg_ParseTuple(args, "LL", &first, &count))
-        return NULL;
     const annfeed_table *table = core_pointer(self);
+    int64_t first, count;
     annfeed_frame *frame;
-    annfeed_error error;
-    CORE_UNLOCKED(annfeed_table_read(table, first, count, &frame, &error));
-    if (!frame)
-        return core_raise(&error);
+    if (!PyArg_ParseTuple(args, "ll", &first, &count) ||
+        !CORE_CALL_UNLOCKED(annfeed_table_read, table, first, count, &frame))
+        return NULL;
     PyObject *result = core_frame(frame, table);
     annfeed_frame_free(frame);
     return result;
@@ -70,4 +62,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyType_Spec core_table_spec = CORE_RESULT_CLASS("Table", methods);
+CORE_RESULT_CLASS(table, "Table", annfeed_table_free, methods);

@@ -112,9 +112,8 @@ static bool decode_strings(const Py_buffer *objects, const Py_buffer *data,
     return fill_with_strings(objects->buf, count, data->buf, bounds);
 }
 
-PyObject *core_decode_strings(PyObject *module, PyObject *args)
+PyObject *core_decode_strings(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    (void)module;
     Py_buffer data, offsets, objects;
     Py_ssize_t first;
     PyObject *array;

@@ -1,27 +1,20 @@
 /* verify: the search for damage. */
 #include "core.h"
-#include "folders.h"
 
-PyObject *core_verify(PyObject *module, PyObject *args)
+PyObject *core_verify(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    (void)module;
-    core_place place;
+    core_place place = {0};
     core_listener listener;
     annfeed_verify_options options = {.observer = core_observer(&listener)};
-    PyObject *folders = Py_None;
-    if (!PyArg_ParseTuple(args, "O&iOO!|O", core_place_parse, &place, &options.threads,
-                          &listener.progress, &PyList_Type, &listener.notices, &folders) ||
-        !core_folders_parse(folders, &options.allow_files))
-        return NULL;
-    options.store = place.store;
     annfeed_verify_summary summary;
-    annfeed_error error;
-    annfeed_status status;
-    CORE_UNLOCKED(status = annfeed_verify(place.path, &options, &summary, &error));
+    bool parsed = PyArg_ParseTuple(args, "O&iOO!O&", core_place_parse, &place, &options.threads,
+                                   &listener.progress, &PyList_Type, &listener.notices,
+                                   core_folders_parse, &options.allow_files);
+    options.store = place.store;
+    bool finished = parsed && CORE_CALL_UNLOCKED(annfeed_verify, place.path, &options, &summary);
     core_folders_free(options.allow_files);
-    if (!core_observed_call_succeeded(status, &error))
+    if (!finished || PyErr_Occurred())
         return NULL;
-    return Py_BuildValue("LLLLL", (long long)summary.rows, (long long)summary.arrays,
-                         (long long)summary.chunks, (long long)summary.chunks_without_checksum,
-                         (long long)summary.bytes);
+    return Py_BuildValue("lllll", summary.rows, summary.arrays, summary.chunks,
+                         summary.chunks_without_checksum, summary.bytes);
 }
