@@ -1,5 +1,4 @@
 /* The annfeed program: picks a command and runs it. */
-#include <errno.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,10 +50,5 @@ int main(int argc, char **argv)
     }
     setlocale(LC_CTYPE, ""); /* for the widths of characters */
     annfeed_name_options_as_flags();
-    cli_exit result = dispatch(argv + 1);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        cli_complain("cannot write the output: %s", strerror(errno));
-        return CLI_FAILURE;
-    }
-    return (int)result;
+    cli_finish(dispatch(argv + 1));
 }

@@ -9,6 +9,8 @@
 #include "output/grid.h"
 #include "output/text.h"
 
+static const cli_command *running;
+
 bool cli_is_help(const char *argument)
 {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
@@ -42,16 +44,13 @@ static void print_help(const cli_command *command, const cli_option *options)
     cli_grid_flush(&grid);
 }
 
-static bool set_count(const cli_option *option, const char *value)
+static void set_count(const cli_option *option, const char *value)
 {
     uint64_t number = 0;
-    if (!cli_read_whole_number(value, &number) || number < 1 || number > (uint64_t)option->most) {
-        cli_complain("%s takes a whole number from 1 to %" PRId64 ", not '%s'", option->name,
-                     option->most, value);
-        return false;
-    }
+    if (!cli_read_whole_number(value, &number) || number < 1 || number > (uint64_t)option->most)
+        CLI_REFUSE("%s takes a whole number from 1 to %" PRId64 ", not '%s'", option->name,
+                   option->most, value);
     *option->count = (int64_t)number;
-    return true;
 }
 
 static void add_to_list(cli_list *list, const char *value)
@@ -60,13 +59,12 @@ static void add_to_list(cli_list *list, const char *value)
     list->items[list->count++] = value;
 }
 
-static bool add_folder(const char *name, const char *value, void *into)
+static void add_folder(const char *name, const char *value, void *into)
 {
     (void)name;
     static cli_list list;
     add_to_list(&list, value);
     *(annfeed_folders *)into = (annfeed_folders){list.items, list.count};
-    return true;
 }
 
 cli_option cli_allow_files_option(annfeed_folders *folders)
@@ -76,12 +74,10 @@ cli_option cli_allow_files_option(annfeed_folders *folders)
                         .parse = add_folder, .into = folders};
 }
 
-static bool set_option(const cli_option *option, const char *value)
+static void set_option(const cli_option *option, const char *value)
 {
-    if (option->flag ? value != NULL : value == NULL) {
-        cli_complain("%s %s", option->name, value ? "takes no value" : "needs a value");
-        return false;
-    }
+    if (option->flag ? value != NULL : value == NULL)
+        CLI_REFUSE("%s %s", option->name, value ? "takes no value" : "needs a value");
     if (option->flag)
         *option->flag = true;
     else if (option->text)
@@ -89,10 +85,9 @@ static bool set_option(const cli_option *option, const char *value)
     else if (option->list)
         add_to_list(option->list, value);
     else if (option->parse)
-        return option->parse(option->name, value, option->into);
+        option->parse(option->name, value, option->into);
     else
-        return set_count(option, value);
-    return true;
+        set_count(option, value);
 }
 
 static bool is_name(const char *name, const char *word, size_t length)
@@ -100,56 +95,47 @@ static bool is_name(const char *name, const char *word, size_t length)
     return name && strncmp(name, word, length) == 0 && name[length] == '\0';
 }
 
-/* Takes "--name", "--name=value" or "--name value", and leaves *cursor on the last word used. */
-static bool take_option(const cli_option *options, char ***cursor)
+/* Takes "--name", "--name=value" or "--name value", and returns the last word that it used. */
+static char **take_option(const cli_option *option, char **cursor)
 {
-    const char *word = **cursor;
+    const char *word = *cursor;
     size_t length = strcspn(word, "=");
-    for (const cli_option *option = options; option->name; option++) {
+    for (; option->name; option++) {
         if (!is_name(option->name, word, length) && !is_name(option->short_name, word, length))
             continue;
         if (word[length] == '=')
-            return set_option(option, word + length + 1);
-        bool value_follows = !option->flag && (*cursor)[1];
-        return set_option(option, value_follows ? *++*cursor : NULL);
+            set_option(option, word + length + 1);
+        else
+            set_option(option, !option->flag && cursor[1] ? *++cursor : NULL);
+        return cursor;
     }
-    cli_complain("'%.*s' is not an option", (int)length, word);
-    return false;
+    CLI_REFUSE("'%.*s' is not an option", (int)length, word);
 }
 
-static bool take_arguments(const cli_option *options, char **arguments, cli_paths *paths)
+void cli_wrong_usage(void)
 {
-    *paths = (cli_paths){.items = (const char *const *)arguments};
+    fprintf(stderr, "See 'annfeed %s --help'.\n", running->name);
+    cli_finish(CLI_WRONG_USAGE);
+}
+
+cli_paths cli_parse(const cli_command *command, const cli_option *options, char **arguments)
+{
+    running = command;
+    if (asks_for_help(arguments)) {
+        print_help(command, options);
+        cli_finish(CLI_SUCCESS);
+    }
+    cli_paths paths = {.items = (const char *const *)arguments};
     bool only_paths = false;
     for (char **cursor = arguments; *cursor; cursor++) {
         if (only_paths || (*cursor)[0] != '-')
-            arguments[paths->count++] = *cursor;
+            arguments[paths.count++] = *cursor;
         else if (strcmp(*cursor, "--") == 0)
             only_paths = true;
-        else if (!take_option(options, &cursor))
-            return false;
+        else
+            cursor = take_option(options, cursor);
     }
-    if (paths->count == 0)
-        cli_complain("name at least one h5ad file, Zarr store or collection");
-    return paths->count > 0;
-}
-
-cli_exit cli_wrong_usage(const cli_command *command)
-{
-    fprintf(stderr, "See 'annfeed %s --help'.\n", command->name);
-    return CLI_WRONG_USAGE;
-}
-
-bool cli_parse(const cli_command *command, const cli_option *options, char **arguments,
-               cli_paths *paths, cli_exit *result)
-{
-    *result = CLI_SUCCESS;
-    if (asks_for_help(arguments)) {
-        print_help(command, options);
-        return false;
-    }
-    if (take_arguments(options, arguments, paths))
-        return true;
-    *result = cli_wrong_usage(command);
-    return false;
+    if (paths.count == 0)
+        CLI_REFUSE("name at least one h5ad file, Zarr store or collection");
+    return paths;
 }

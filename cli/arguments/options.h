@@ -25,7 +25,7 @@ typedef struct {
     int64_t *count; /* from 1 to `most` */
     int64_t most;
     cli_list *list;
-    bool (*parse)(const char *name, const char *value, void *into); /* complains when it fails */
+    void (*parse)(const char *name, const char *value, void *into); /* may CLI_REFUSE */
     void *into;
     const char *short_name;
 } cli_option;
@@ -40,12 +40,12 @@ cli_option cli_allow_files_option(annfeed_folders *folders);
 
 bool cli_is_help(const char *argument);
 
-/* Points to the command's help, after a complaint. */
-cli_exit cli_wrong_usage(const cli_command *command);
+/* Complains, points to the help of the command that cli_parse was given, and ends the program. */
+#define CLI_REFUSE(...) (cli_complain(__VA_ARGS__), cli_wrong_usage())
+_Noreturn void cli_wrong_usage(void);
 
-/* Fills the options' destinations, and gathers the paths at the front of `arguments`. Returns
- * false, with `*result` set, when the command should end: after its help, or on wrong usage. */
-bool cli_parse(const cli_command *command, const cli_option *options, char **arguments,
-               cli_paths *paths, cli_exit *result);
+/* Fills the options' destinations, and gathers the paths at the front of `arguments`. It ends the
+ * program after showing the help, or on wrong usage. */
+cli_paths cli_parse(const cli_command *command, const cli_option *options, char **arguments);
 
 #endif

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "annfeed/annfeed.h"
-#include "output/text.h"
+#include "arguments/options.h"
 
 #define DIGITS "0123456789"
 #define SPACES " \t\r\n"
@@ -25,13 +25,12 @@ bool cli_read_whole_number(const char *text, uint64_t *number)
     return leading > 0 && text[strspn(text, SPACES)] == '\0';
 }
 
-bool cli_parse_size(const char *name, const char *value, void *bytes)
+void cli_parse_size(const char *name, const char *value, void *bytes)
 {
     uint64_t *into = bytes;
     *into = annfeed_parse_size(value);
     if (*into == 0)
-        cli_complain("%s takes a size such as 500MB or 1.5GB, not '%s'", name, value);
-    return *into > 0;
+        CLI_REFUSE("%s takes a size such as 500MB or 1.5GB, not '%s'", name, value);
 }
 
 static bool has_unit(const char *value)
@@ -41,7 +40,7 @@ static bool has_unit(const char *value)
     return *value != '\0';
 }
 
-bool cli_parse_extent(const char *name, const char *value, void *extent)
+void cli_parse_extent(const char *name, const char *value, void *extent)
 {
     cli_extent *into = extent;
     uint64_t rows = 0;
@@ -50,18 +49,15 @@ bool cli_parse_extent(const char *name, const char *value, void *extent)
         into->bytes = annfeed_parse_size(value);
     else if (cli_read_whole_number(value, &rows) && rows <= INT64_MAX)
         into->rows = (int64_t)rows;
-    if (into->rows > 0 || into->bytes > 0)
-        return true;
-    cli_complain("%s takes a number of rows or a size such as 1.5GB, not '%s'", name, value);
-    return false;
+    if (into->rows == 0 && into->bytes == 0)
+        CLI_REFUSE("%s takes a number of rows or a size such as 1.5GB, not '%s'", name, value);
 }
 
-bool cli_parse_seed(const char *name, const char *value, void *seed)
+void cli_parse_seed(const char *name, const char *value, void *seed)
 {
     cli_seed *into = seed;
     into->given = cli_read_whole_number(value, &into->value);
     if (!into->given)
-        cli_complain("%s takes a whole number from 0 to %" PRIu64 ", not '%s'", name, UINT64_MAX,
-                     value);
-    return into->given;
+        CLI_REFUSE("%s takes a whole number from 0 to %" PRIu64 ", not '%s'", name, UINT64_MAX,
+                   value);
 }

@@ -15,16 +15,16 @@ typedef struct {
 } cli_extent;
 
 /* What annfeed_parse_size takes, into a uint64_t. A bare number is bytes. */
-bool cli_parse_size(const char *name, const char *value, void *bytes);
+void cli_parse_size(const char *name, const char *value, void *bytes);
 
 /* Into a cli_extent. A bare number is rows. */
-bool cli_parse_extent(const char *name, const char *value, void *extent);
+void cli_parse_extent(const char *name, const char *value, void *extent);
 
 typedef struct {
     bool given;
     uint64_t value;
 } cli_seed;
 
-bool cli_parse_seed(const char *name, const char *value, void *seed);
+void cli_parse_seed(const char *name, const char *value, void *seed);
 
 #endif

@@ -30,21 +30,17 @@ typedef struct {
     double stream_seconds;      /* all epochs */
 } benchmark;
 
-static cli_exit open_loader(benchmark *bench)
+static void open_loader(benchmark *bench)
 {
     const annfeed_loader_options options = {.threads = (int)bench->threads,
                                             .direct_io = bench->direct_io};
     double started = cli_now();
-    annfeed_source *source = NULL;
-    cli_exit result = cli_open_source(bench->paths, bench->x, bench->allowed, &source);
-    if (result != CLI_SUCCESS)
-        return result;
+    annfeed_source *source = cli_open_source(bench->paths, bench->x, bench->allowed);
     bench->row_count = annfeed_source_matrix(source).shape[0];
     annfeed_error error;
-    annfeed_status status = annfeed_loader_create(source, &options, &bench->loader, &error);
+    cli_require(annfeed_loader_create(source, &options, &bench->loader, &error), &error);
     annfeed_source_free(source);
     bench->open_seconds = cli_now() - started;
-    return status == ANNFEED_OK ? CLI_SUCCESS : cli_report_error(&error);
 }
 
 static bool count_batch(void *context, const annfeed_batch *batch)
@@ -53,11 +49,14 @@ static bool count_batch(void *context, const annfeed_batch *batch)
     if (bench->rows_done == 0)
         bench->first_batch_seconds = bench->open_seconds + cli_now() - bench->epoch_started;
     bench->rows_done += annfeed_batch_matrix(batch)->shape[0];
-    cli_progress_update(&bench->progress, bench->rows_done);
+    double done = (double)bench->rows_done;
+    cli_progress_draw(&bench->progress, NULL,
+                      done / (double)bench->row_count / (double)bench->epochs,
+                      done / (cli_now() - bench->progress.started));
     return true;
 }
 
-static cli_exit stream_epochs(benchmark *bench)
+static void stream_epochs(benchmark *bench)
 {
     annfeed_plan_options plan = {
         .end_row = bench->row_count,
@@ -66,31 +65,18 @@ static cli_exit stream_epochs(benchmark *bench)
         .preload_nchunks = bench->preload_nchunks,
         .shuffle = true,
     };
-    bench->progress = cli_progress_begin((double)bench->row_count * (double)bench->epochs);
+    bench->progress = cli_progress_begin();
     for (; plan.epoch < (uint64_t)bench->epochs; plan.epoch++) {
-        if (plan.epoch > 0 && bench->cold && !cli_evict_paths(bench->paths))
-            return CLI_FAILURE;
+        if (plan.epoch > 0 && bench->cold)
+            cli_evict_paths(bench->paths);
         annfeed_error error;
         bench->epoch_started = cli_now();
         annfeed_status status = cli_stream_epoch(bench->loader, &plan, count_batch, bench, &error);
         bench->stream_seconds += cli_now() - bench->epoch_started;
         cli_progress_end(&bench->progress);
-        if (status != ANNFEED_OK)
-            return cli_report_error(&error);
+        cli_require(status, &error);
     }
     bench->stats = annfeed_loader_stats(bench->loader);
-    return CLI_SUCCESS;
-}
-
-static cli_exit measure(benchmark *bench)
-{
-    if (bench->cold && !cli_evict_paths(bench->paths))
-        return CLI_FAILURE;
-    cli_exit result = open_loader(bench);
-    if (result == CLI_SUCCESS)
-        result = stream_epochs(bench);
-    annfeed_loader_free(bench->loader);
-    return result;
 }
 
 static double samples_per_second(const benchmark *bench)
@@ -182,13 +168,14 @@ static cli_exit run(char **arguments)
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},
     };
-    cli_exit result;
-    if (!cli_parse(&cli_bench, options, arguments, &bench.paths, &result))
-        return result;
-    result = measure(&bench);
-    if (result == CLI_SUCCESS)
-        (as_json ? print_json : print_text)(&bench);
-    return result;
+    bench.paths = cli_parse(&cli_bench, options, arguments);
+    if (bench.cold)
+        cli_evict_paths(bench.paths);
+    open_loader(&bench);
+    stream_epochs(&bench);
+    annfeed_loader_free(bench.loader);
+    (as_json ? print_json : print_text)(&bench);
+    return CLI_SUCCESS;
 }
 
 const cli_command cli_bench = {

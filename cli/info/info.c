@@ -3,9 +3,7 @@
 
 #include "arguments/command.h"
 #include "arguments/options.h"
-#include "info/mixing.h"
 #include "info/summary.h"
-#include "output/text.h"
 
 /* Other elements may be things that are not meant to be streamed; an unreadable X is a failure. */
 static const char *problem_with_x(const cli_summary *summary)
@@ -16,14 +14,6 @@ static const char *problem_with_x(const cli_summary *summary)
     return NULL;
 }
 
-static void write_failure(cli_json *json, const char *path, const char *message)
-{
-    cli_json_open(json, NULL, '{');
-    cli_json_string(json, "path", path);
-    cli_json_string(json, "error", message);
-    cli_json_close(json, '}');
-}
-
 static void print_text(const cli_summary *summary, const char *column, const annfeed_mixing *mixing)
 {
     cli_summary_print_text(summary);
@@ -32,10 +22,14 @@ static void print_text(const cli_summary *summary, const char *column, const ann
 }
 
 static void print_json(const cli_summary *summary, const char *column, const annfeed_mixing *mixing,
-                       cli_json *json)
+                       const char *failure, cli_json *json)
 {
     cli_json_open(json, NULL, '{');
-    cli_summary_print_json(summary, json);
+    cli_json_string(json, "path", summary->path);
+    if (failure)
+        cli_json_string(json, "error", failure);
+    else
+        cli_summary_print_json(summary, json);
     if (mixing)
         cli_mixing_print_json(column, annfeed_mixing_result(mixing), json);
     cli_json_close(json, '}');
@@ -50,12 +44,10 @@ static bool describe(const char *path, annfeed_folders allowed, const char *colu
     bool read =
         cli_summary_read(path, allowed, &summary, &error) == ANNFEED_OK &&
         (!column || annfeed_mixing_measure(summary.file, column, &mixing, &error) == ANNFEED_OK);
-    if (read && json)
-        print_json(&summary, column, mixing, json);
+    if (json)
+        print_json(&summary, column, mixing, read ? NULL : error.message, json);
     else if (read)
         print_text(&summary, column, mixing);
-    else if (json)
-        write_failure(json, path, error.message);
     annfeed_mixing_free(mixing);
     const char *problem = read ? problem_with_x(&summary) : error.message;
     bool sound = problem == NULL;
@@ -77,11 +69,8 @@ static cli_exit run(char **arguments)
         {"--json", NULL, "print a JSON array with one object for each path", .flag = &as_json},
         {0},
     };
-    cli_paths paths;
-    cli_exit result;
-    if (!cli_parse(&cli_info, options, arguments, &paths, &result))
-        return result;
-
+    cli_paths paths = cli_parse(&cli_info, options, arguments);
+    cli_exit result = CLI_SUCCESS;
     cli_json json = {0};
     if (as_json)
         cli_json_open(&json, NULL, '[');

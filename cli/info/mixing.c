@@ -1,12 +1,10 @@
-#include "info/mixing.h"
-
+/* The two ways to print how well a column is mixed. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "info/summary.h"
-#include "output/text.h"
 
 /* Of the 256 terminal colours; the first seven suit colour-blind readers. */
 static const int palette[] = {32, 214, 36, 227, 175, 166, 117, 93, 250, 22, 124, 58};

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "output/text.h"
-
 static cli_matrix_summary *find_or_add(cli_summary *summary, const char *element)
 {
     for (size_t i = 0; i < summary->matrix_count; i++)
@@ -96,54 +94,44 @@ bool cli_summary_counts_nonzeros(const cli_matrix_summary *matrix)
     return !matrix->layouts_differ && matrix->matrix.layout != ANNFEED_DENSE;
 }
 
-CLI_PRINTF(1, 2) static cli_label format_number(const char *format, ...)
-{
-    cli_label number;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(number.text, sizeof number.text, format, arguments);
-    va_end(arguments);
-    return number;
-}
-
 /* The usual number of digits where that is exact, else all of them. */
-static cli_label format_real(double value, bool single)
+static cli_figure format_real(double value, bool single)
 {
     if (!isfinite(value))
-        return format_number("null");
-    cli_label brief = format_number("%.*g", single ? 6 : 15, value);
+        return cli_format("null");
+    cli_figure brief = cli_format("%.*g", single ? 6 : 15, value);
     double parsed = single ? strtof(brief.text, NULL) : strtod(brief.text, NULL);
-    return parsed == value ? brief : format_number("%.*g", single ? 9 : 17, value);
+    return parsed == value ? brief : cli_format("%.*g", single ? 9 : 17, value);
 }
 
 #define ITEM(type) (((const type *)values->data)[index])
 
-cli_label cli_summary_number(const annfeed_values *values, int64_t index)
+cli_figure cli_summary_number(const annfeed_values *values, int64_t index)
 {
     switch (values->dtype) {
     case ANNFEED_BOOL:
-        return format_number("%s", ITEM(uint8_t) ? "true" : "false");
+        return cli_format("%s", ITEM(uint8_t) ? "true" : "false");
     case ANNFEED_INT8:
-        return format_number("%" PRId8, ITEM(int8_t));
+        return cli_format("%" PRId8, ITEM(int8_t));
     case ANNFEED_INT16:
-        return format_number("%" PRId16, ITEM(int16_t));
+        return cli_format("%" PRId16, ITEM(int16_t));
     case ANNFEED_INT32:
-        return format_number("%" PRId32, ITEM(int32_t));
+        return cli_format("%" PRId32, ITEM(int32_t));
     case ANNFEED_INT64:
-        return format_number("%" PRId64, ITEM(int64_t));
+        return cli_format("%" PRId64, ITEM(int64_t));
     case ANNFEED_UINT8:
-        return format_number("%" PRIu8, ITEM(uint8_t));
+        return cli_format("%" PRIu8, ITEM(uint8_t));
     case ANNFEED_UINT16:
-        return format_number("%" PRIu16, ITEM(uint16_t));
+        return cli_format("%" PRIu16, ITEM(uint16_t));
     case ANNFEED_UINT32:
-        return format_number("%" PRIu32, ITEM(uint32_t));
+        return cli_format("%" PRIu32, ITEM(uint32_t));
     case ANNFEED_UINT64:
-        return format_number("%" PRIu64, ITEM(uint64_t));
+        return cli_format("%" PRIu64, ITEM(uint64_t));
     case ANNFEED_FLOAT32:
         return format_real(ITEM(float), true);
     case ANNFEED_FLOAT64:
         return format_real(ITEM(double), false);
     default:
-        return format_number("null");
+        return cli_format("null");
     }
 }

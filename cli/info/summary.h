@@ -4,6 +4,7 @@
 
 #include "annfeed/annfeed.h"
 #include "output/json.h"
+#include "output/text.h"
 
 /* The element of one name, over all the datasets that have it. */
 typedef struct {
@@ -36,24 +37,19 @@ const char *cli_summary_layout(const cli_matrix_summary *matrix);
 const char *cli_summary_dtype(const cli_matrix_summary *matrix);
 bool cli_summary_counts_nonzeros(const cli_matrix_summary *matrix);
 
-enum {
-    CLI_LABEL_BYTES = 32 /* of a string; the rest is cut off between two characters */
-};
-
-typedef struct {
-    char text[CLI_LABEL_BYTES * sizeof "\\x00"];
-} cli_label;
-
 /* A category that is not a string, as JSON writes it: null if JSON has no such number. */
-cli_label cli_summary_number(const annfeed_values *values, int64_t index);
+cli_figure cli_summary_number(const annfeed_values *values, int64_t index);
 
 /* One value for people, shortened but not yet escaped. */
-cli_label cli_summary_label(const annfeed_values *values, int64_t index);
+cli_figure cli_summary_label(const annfeed_values *values, int64_t index);
 void cli_summary_write_label(cli_json *json, const annfeed_values *values, int64_t index);
 
 void cli_summary_print_text(const cli_summary *summary);
+void cli_mixing_print_text(const char *column, const annfeed_mixing_summary *mixing);
 
 /* As members of the open object. */
 void cli_summary_print_json(const cli_summary *summary, cli_json *json);
+void cli_mixing_print_json(const char *column, const annfeed_mixing_summary *mixing,
+                           cli_json *json);
 
 #endif

@@ -63,7 +63,6 @@ static void write_column(cli_json *json, const annfeed_column *column)
 
 void cli_summary_print_json(const cli_summary *summary, cli_json *json)
 {
-    cli_json_string(json, "path", summary->path);
     cli_json_string(json, "format", annfeed_file_format(summary->file));
     cli_json_bool(json, "collection", annfeed_file_is_collection(summary->file));
     cli_json_integer(json, "datasets", (int64_t)annfeed_file_dataset_count(summary->file));

@@ -5,7 +5,8 @@
 #include "output/grid.h"
 
 enum {
-    CATEGORIES_SHOWN = 5
+    CATEGORIES_SHOWN = 5,
+    LABEL_BYTES = 32, /* the rest is cut off between two characters */
 };
 
 static void print_overview(const cli_summary *summary)
@@ -68,16 +69,17 @@ static void print_matrices(const cli_summary *summary)
     cli_grid_flush(&unreadable);
 }
 
-cli_label cli_summary_label(const annfeed_values *values, int64_t index)
+cli_figure cli_summary_label(const annfeed_values *values, int64_t index)
 {
     if (values->dtype != ANNFEED_STRING)
         return cli_summary_number(values, index);
     const char *text = (const char *)values->data + values->offsets[index];
     size_t size = (size_t)(values->offsets[index + 1] - values->offsets[index]);
-    cli_label label;
+    cli_figure label;
+    _Static_assert(sizeof label.text >= LABEL_BYTES * sizeof "\\x00", "room for escapes");
     char *end = label.text;
     size_t at = 0;
-    while (at < size && at < CLI_LABEL_BYTES) {
+    while (at < size && at < LABEL_BYTES) {
         cli_character character = cli_first_character(text + at, size - at);
         end = character.code == 0 ? stpcpy(end, "\\x00") : mempcpy(end, text + at, character.size);
         at += character.size;

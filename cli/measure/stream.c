@@ -10,21 +10,19 @@ cli_option cli_batch_size_option(int64_t *batch_size)
     return (cli_option){"--batch-size", "N", "rows in a batch", .count = batch_size, INT32_MAX};
 }
 
-cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
-                         annfeed_source **source)
+annfeed_source *cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed)
 {
     const annfeed_dataset_options options = {.x = x, .allow_files = allowed};
+    annfeed_source *source;
     annfeed_error error;
-    if (annfeed_source_open(paths.items, paths.count, &options, NULL, source, &error) != ANNFEED_OK)
-        return cli_report_error(&error);
-    for (size_t i = 0; i < annfeed_source_warning_count(*source); i++)
-        cli_complain("warning: %s", annfeed_source_warning(*source, i));
-    if (annfeed_source_matrix(*source).shape[0] > 0)
-        return CLI_SUCCESS;
-    cli_complain("%s: there are no rows to stream", paths.items[0]);
-    annfeed_source_free(*source);
-    *source = NULL;
-    return CLI_FAILURE;
+    cli_require(annfeed_source_open(paths.items, paths.count, &options, NULL, &source, &error),
+                &error);
+    for (size_t i = 0; i < annfeed_source_warning_count(source); i++)
+        cli_complain("warning: %s", annfeed_source_warning(source, i));
+    if (annfeed_source_matrix(source).shape[0] > 0)
+        return source;
+    annfeed_source_free(source);
+    CLI_FAIL("%s: there are no rows to stream", paths.items[0]);
 }
 
 annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,

@@ -13,9 +13,8 @@ enum {
 cli_option cli_x_option(const char **x);
 cli_option cli_batch_size_option(int64_t *batch_size);
 
-/* Complains when it fails, as it does where there are no rows. */
-cli_exit cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed,
-                         annfeed_source **source);
+/* Failure ends the program, as does a lack of rows. */
+annfeed_source *cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed);
 
 /* Shows each batch to `take`, until the epoch ends or that returns false. */
 annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,

@@ -7,17 +7,9 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "output/text.h"
-
-double cli_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 /* On Linux getrusage is only a fallback, since it also counts what the parent held at the fork. */
 int64_t cli_peak_memory(void)
@@ -38,19 +30,6 @@ int64_t cli_peak_memory(void)
     return kibibytes * 1024;
 }
 
-static int drop_pages(int descriptor)
-{
-#ifdef POSIX_FADV_DONTNEED
-    /* Pages that are not yet written would stay. A read-only file system has none and may refuse.
-     */
-    fdatasync(descriptor);
-    return posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
-#else
-    (void)descriptor;
-    return ENOTSUP;
-#endif
-}
-
 /* Returns 0 or an error number. */
 static int evict_file(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
@@ -60,20 +39,19 @@ static int evict_file(const char *path, const struct stat *status, int kind, str
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return errno;
-    int failure = drop_pages(descriptor);
+    /* Pages not yet written would stay. A read-only file system has none, and may refuse. */
+    fdatasync(descriptor);
+    int failure = posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
     close(descriptor);
     return failure;
 }
 
-bool cli_evict_paths(cli_paths paths)
+void cli_evict_paths(cli_paths paths)
 {
     for (size_t i = 0; i < paths.count; i++) {
         int failure = nftw(paths.items[i], evict_file, CLI_OPEN_FOLDERS, 0);
-        if (failure != 0) {
-            cli_complain("%s: cannot drop it from the page cache: %s", paths.items[i],
-                         strerror(failure < 0 ? errno : failure));
-            return false;
-        }
+        if (failure != 0)
+            CLI_FAIL("%s: cannot drop it from the page cache: %s", paths.items[i],
+                     strerror(failure < 0 ? errno : failure));
     }
-    return true;
 }

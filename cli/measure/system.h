@@ -6,13 +6,10 @@
 
 #define CLI_OPEN_FOLDERS 16 /* for nftw */
 
-/* Seconds on a steady clock. */
-double cli_now(void);
-
 /* The most memory that this program has held, in bytes. */
 int64_t cli_peak_memory(void);
 
-/* Drops files, and every file in a folder, from the page cache. Complains when it fails. */
-bool cli_evict_paths(cli_paths paths);
+/* Drops files, and every file in a folder, from the page cache. Failure ends the program. */
+void cli_evict_paths(cli_paths paths);
 
 #endif

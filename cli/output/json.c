@@ -62,17 +62,12 @@ void cli_json_bool(cli_json *json, const char *key, bool value)
 
 void cli_json_integer(cli_json *json, const char *key, int64_t value)
 {
-    begin_value(json, key);
-    printf("%" PRId64, value);
+    cli_json_literal(json, key, cli_format("%" PRId64, value).text);
 }
 
 void cli_json_real(cli_json *json, const char *key, double value)
 {
-    begin_value(json, key);
-    if (isfinite(value))
-        printf("%.17g", value);
-    else
-        fputs("null", stdout);
+    cli_json_literal(json, key, isfinite(value) ? cli_format("%.17g", value).text : "null");
 }
 
 void cli_json_string(cli_json *json, const char *key, const char *value)

@@ -3,19 +3,25 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "measure/system.h"
 #include "output/text.h"
 
 #define ERASE_LINE "\r\033[K"
 
 static const double redraw_seconds = 0.08;
 
-cli_progress cli_progress_begin(double total_rows)
+double cli_now(void)
 {
-    return (cli_progress){
-        .visible = isatty(STDERR_FILENO), .total = total_rows, .started = cli_now()};
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+cli_progress cli_progress_begin(void)
+{
+    return (cli_progress){.visible = isatty(STDERR_FILENO), .started = cli_now()};
 }
 
 void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate)
@@ -35,14 +41,6 @@ void cli_progress_draw(cli_progress *progress, const char *stage, double fractio
     if (rate > 0 && fraction > 0)
         fprintf(stderr, "  %s left",
                 cli_seconds((now - progress->started) * (1 - fraction) / fraction).text);
-}
-
-void cli_progress_update(cli_progress *progress, int64_t rows_done)
-{
-    double done = (double)rows_done;
-    if (rows_done > 0)
-        cli_progress_draw(progress, NULL, done / progress->total,
-                          done / (cli_now() - progress->started));
 }
 
 void cli_progress_end(const cli_progress *progress)
@@ -93,7 +91,7 @@ static void on_notice(void *context, const char *message, bool is_warning)
 
 annfeed_observer cli_progress_observe(cli_progress *bar)
 {
-    *bar = cli_progress_begin(0);
+    *bar = cli_progress_begin();
     catch_once(SIGINT);
     catch_once(SIGTERM);
     return (annfeed_observer){.progress = on_progress, .notice = on_notice, .context = bar};

@@ -6,7 +6,6 @@
 
 typedef struct {
     bool visible;
-    double total;
     double started;
     double drawn;
     bool hides_rate;
@@ -15,10 +14,12 @@ typedef struct {
     int64_t stage_first_row;
 } cli_progress;
 
-cli_progress cli_progress_begin(double total_rows);
-void cli_progress_update(cli_progress *progress, int64_t rows_done);
+/* Seconds on a steady clock. */
+double cli_now(void);
 
-/* For work in stages, which needs no total. `rate` is 0 while it is unknown. */
+cli_progress cli_progress_begin(void);
+
+/* `stage` may be NULL, and `rate` is 0 while it is unknown. */
 void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate);
 
 /* Begins a bar that follows a long call of the library. The observer also prints the call's

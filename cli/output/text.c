@@ -1,5 +1,6 @@
 #include "output/text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,10 +34,21 @@ void cli_complain(const char *format, ...)
     free(message);
 }
 
-cli_exit cli_report_error(const annfeed_error *error)
+void cli_finish(cli_exit result)
 {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cli_complain("cannot write the output: %s", strerror(errno));
+        result = CLI_FAILURE;
+    }
+    exit((int)result);
+}
+
+void cli_require(annfeed_status status, const annfeed_error *error)
+{
+    if (status == ANNFEED_OK)
+        return;
     cli_complain("%s", error->message);
-    return error->status == ANNFEED_ERROR_ARGUMENT ? CLI_WRONG_USAGE : CLI_FAILURE;
+    cli_finish(status == ANNFEED_ERROR_ARGUMENT ? CLI_WRONG_USAGE : CLI_FAILURE);
 }
 
 static bool is_printable(uint32_t code)
@@ -89,6 +101,16 @@ size_t cli_print_escaped(FILE *stream, const char *text)
     return columns;
 }
 
+cli_figure cli_format(const char *format, ...)
+{
+    cli_figure figure;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(figure.text, sizeof figure.text, format, arguments);
+    va_end(arguments);
+    return figure;
+}
+
 cli_figure cli_count(int64_t count)
 {
     char digits[24];
@@ -110,21 +132,16 @@ cli_figure cli_bytes(int64_t bytes)
     size_t unit = 0;
     for (; amount >= 1e3 && unit + 1 < sizeof units / sizeof *units; unit++)
         amount /= 1e3;
-    cli_figure figure;
-    snprintf(figure.text, sizeof figure.text, "%.1f %s", amount, units[unit]);
-    return figure;
+    return cli_format("%.1f %s", amount, units[unit]);
 }
 
 cli_figure cli_seconds(double seconds)
 {
-    cli_figure figure;
     if (seconds < 1)
-        snprintf(figure.text, sizeof figure.text, "%.1f ms", seconds * 1e3);
-    else if (seconds < 100)
-        snprintf(figure.text, sizeof figure.text, "%.2f s", seconds);
-    else if (seconds < 6000)
-        snprintf(figure.text, sizeof figure.text, "%.1f min", seconds / 60);
-    else
-        snprintf(figure.text, sizeof figure.text, "%.1f h", seconds / 3600);
-    return figure;
+        return cli_format("%.1f ms", seconds * 1e3);
+    if (seconds < 100)
+        return cli_format("%.2f s", seconds);
+    if (seconds < 6000)
+        return cli_format("%.1f min", seconds / 60);
+    return cli_format("%.1f h", seconds / 3600);
 }

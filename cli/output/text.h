@@ -27,8 +27,14 @@ char *cli_vformat(const char *format, va_list arguments) CLI_PRINTF(1, 0);
 /* Prints "annfeed: " and the message on stderr. */
 void cli_complain(const char *format, ...) CLI_PRINTF(1, 2);
 
-/* Complains, and returns how the command should end. */
-cli_exit cli_report_error(const annfeed_error *error);
+/* Ends the program with that status, or with a failure if the output could not be written. */
+_Noreturn void cli_finish(cli_exit result);
+
+/* Complains, and ends the program with a failure. */
+#define CLI_FAIL(...) (cli_complain(__VA_ARGS__), cli_finish(CLI_FAILURE))
+
+/* Ends the program with the error of a call that failed. */
+void cli_require(annfeed_status status, const annfeed_error *error);
 
 typedef struct {
     uint32_t code;  /* the code point, or the offending byte */
@@ -46,9 +52,10 @@ size_t cli_print_escaped(FILE *stream, const char *text);
 
 /* Returned by value, so that it can be an argument of printf. */
 typedef struct {
-    char text[40];
+    char text[160];
 } cli_figure;
 
+cli_figure cli_format(const char *format, ...) CLI_PRINTF(1, 2);
 cli_figure cli_count(int64_t count);    /* "1,234,567" */
 cli_figure cli_bytes(int64_t bytes);    /* "1.2 GB" */
 cli_figure cli_seconds(double seconds); /* "12 ms", "3.45 s", "2.5 h" */

@@ -8,7 +8,7 @@
 #include "arguments/quantity.h"
 #include "output/text.h"
 
-static bool parse_merge(const char *name, const char *value, void *merge)
+static void parse_merge(const char *name, const char *value, void *merge)
 {
     static const char *const ways[] = {
         [ANNFEED_MERGE_SAME] = "same",
@@ -19,22 +19,18 @@ static bool parse_merge(const char *name, const char *value, void *merge)
     for (annfeed_merge way = ANNFEED_MERGE_SAME; way <= ANNFEED_MERGE_ONLY; way++) {
         if (strcmp(value, ways[way]) == 0) {
             *(annfeed_merge *)merge = way;
-            return true;
+            return;
         }
     }
-    cli_complain("%s takes same, unique, first or only, not '%s'", name, value);
-    return false;
+    CLI_REFUSE("%s takes same, unique, first or only, not '%s'", name, value);
 }
 
-static bool parse_encoding(const char *name, const char *value, void *encoding)
+static void parse_encoding(const char *name, const char *value, void *encoding)
 {
     bool is_packed = strcmp(value, "packed") == 0;
-    if (!is_packed && strcmp(value, "portable") != 0) {
-        cli_complain("%s takes portable or packed, not '%s'", name, value);
-        return false;
-    }
+    if (!is_packed && strcmp(value, "portable") != 0)
+        CLI_REFUSE("%s takes portable or packed, not '%s'", name, value);
     *(annfeed_encoding *)encoding = is_packed ? ANNFEED_ENCODING_PACKED : ANNFEED_ENCODING_PORTABLE;
-    return true;
 }
 
 /* An empty name adds nothing, which is the way to choose none. */
@@ -61,44 +57,36 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static bool set_x(const char **x, const char *element, const char *whose)
+static void set_x(const char **x, const char *element, const char *whose)
 {
-    if (*element == '\0') {
-        cli_complain("--x names no matrix for %s", whose);
-        return false;
-    }
-    if (*x && strcmp(*x, element) != 0) {
-        cli_complain("--x names both '%s' and '%s' for %s", *x, element, whose);
-        return false;
-    }
+    if (*element == '\0')
+        CLI_REFUSE("--x names no matrix for %s", whose);
+    if (*x && strcmp(*x, element) != 0)
+        CLI_REFUSE("--x names both '%s' and '%s' for %s", *x, element, whose);
     *x = element;
-    return true;
 }
 
 /* Both sides of FILE=ELEMENT may hold a '=' of their own, so each is tried as the divider. */
-static bool choose_for_file(cli_shuffle_request *request, const char *choice)
+static void choose_for_file(cli_shuffle_request *request, const char *choice)
 {
-    for (const char *sign = strchr(choice, '='); sign; sign = strchr(sign + 1, '=')) {
-        char *file = cli_allocated(strndup(choice, (size_t)(sign - choice)));
-        bool found = false;
-        bool valid = true;
-        for (size_t i = 0; valid && i < request->input_count; i++) {
+    bool found = false;
+    for (const char *sign = strchr(choice, '='); sign && !found; sign = strchr(sign + 1, '=')) {
+        char file[PATH_MAX + 1];
+        snprintf(file, sizeof file, "%.*s", (int)(sign - choice), choice);
+        for (size_t i = 0; i < request->input_count; i++) {
             annfeed_shuffle_input *input = &request->inputs[i];
             if (is_same_file(file, input->path)) {
                 found = true;
-                valid = set_x(&input->x, sign + 1, input->path);
+                set_x(&input->x, sign + 1, input->path);
             }
         }
-        free(file);
-        if (found)
-            return valid;
     }
-    cli_complain("--x %s: '%.*s' is not one of the inputs", choice,
-                 (int)(strrchr(choice, '=') - choice), choice);
-    return false;
+    if (!found)
+        CLI_REFUSE("--x %s: '%.*s' is not one of the inputs", choice,
+                   (int)(strrchr(choice, '=') - choice), choice);
 }
 
-static bool list_inputs(cli_shuffle_request *request, cli_paths paths)
+static void list_inputs(cli_shuffle_request *request, cli_paths paths)
 {
     request->inputs = cli_allocated(calloc(paths.count, sizeof *request->inputs));
     request->input_count = paths.count;
@@ -107,28 +95,17 @@ static bool list_inputs(cli_shuffle_request *request, cli_paths paths)
     const char *general = NULL;
     for (size_t i = 0; i < request->x.count; i++) {
         const char *choice = request->x.items[i];
-        if (strchr(choice, '=') ? !choose_for_file(request, choice)
-                                : !set_x(&general, choice, "the inputs"))
-            return false;
+        if (strchr(choice, '='))
+            choose_for_file(request, choice);
+        else
+            set_x(&general, choice, "the inputs");
     }
     for (size_t i = 0; i < paths.count; i++)
         if (!request->inputs[i].x)
             request->inputs[i].x = general;
-    return true;
 }
 
-static bool is_complete(const cli_shuffle_request *request)
-{
-    if (!request->output || request->output[0] == '\0')
-        cli_complain("name the collection to write with -o, as in -o shuffled.zarr");
-    else if (request->gene_column && !request->gene_file)
-        cli_complain("--genes-column needs a file; name it with --genes");
-    else
-        return true;
-    return false;
-}
-
-bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, cli_exit *result)
+void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
 {
     *request = (cli_shuffle_request){0};
     annfeed_shuffle_options *settings = &request->options;
@@ -176,9 +153,12 @@ bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, c
         {"--json", NULL, "print the summary as a JSON object", .flag = &request->as_json},
         {0},
     };
-    cli_paths paths;
-    if (!cli_parse(&cli_shuffle, options, arguments, &paths, result))
-        return false;
+    cli_paths paths = cli_parse(&cli_shuffle, options, arguments);
+    if (!request->output || request->output[0] == '\0')
+        CLI_REFUSE("name the collection to write with -o, as in -o shuffled.zarr");
+    if (request->gene_column && !request->gene_file)
+        CLI_REFUSE("--genes-column needs a file; name it with --genes");
+    list_inputs(request, paths);
     settings->has_seed = seed.given;
     settings->seed = seed.value;
     settings->groupby = as_selection(&request->groupby);
@@ -189,10 +169,6 @@ bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, c
     settings->dataset_rows = dataset.rows;
     settings->dataset_bytes = dataset.bytes;
     settings->threads = (int)threads;
-    if (is_complete(request) && list_inputs(request, paths))
-        return true;
-    *result = cli_wrong_usage(&cli_shuffle);
-    return false;
 }
 
 void cli_shuffle_request_free(cli_shuffle_request *request)

@@ -16,8 +16,8 @@ typedef struct {
     cli_list x, groupby, obs, arrays;
 } cli_shuffle_request;
 
-/* As cli_parse. The request is to be freed in any case. */
-bool cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request, cli_exit *result);
+/* As cli_parse. The request is to be freed. */
+void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request);
 void cli_shuffle_request_free(cli_shuffle_request *request);
 
 #endif

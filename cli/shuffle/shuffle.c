@@ -37,8 +37,6 @@ static void print_text(const cli_shuffle_request *request, const annfeed_shuffle
 static void print_json(const cli_shuffle_request *request, const annfeed_shuffle_summary *summary,
                        double seconds)
 {
-    cli_figure seed;
-    snprintf(seed.text, sizeof seed.text, "%" PRIu64, summary->seed);
     cli_json json = {0};
     cli_json_open(&json, NULL, '{');
     cli_json_string(&json, "path", request->output);
@@ -48,7 +46,7 @@ static void print_json(const cli_shuffle_request *request, const annfeed_shuffle
     cli_json_integer(&json, "genes", summary->genes);
     cli_json_integer(&json, "datasets", summary->datasets);
     cli_json_integer(&json, "bytes", (int64_t)summary->bytes);
-    cli_json_literal(&json, "seed", seed.text);
+    cli_json_literal(&json, "seed", cli_format("%" PRIu64, summary->seed).text);
     cli_json_bool(&json, "resumed", summary->resumed);
     cli_json_real(&json, "seconds", seconds);
     cli_json_real(&json, "rows_per_second", (double)summary->rows / seconds);
@@ -56,7 +54,7 @@ static void print_json(const cli_shuffle_request *request, const annfeed_shuffle
     cli_json_close(&json, '}');
 }
 
-static cli_exit shuffle(const cli_shuffle_request *request, const annfeed_values *genes)
+static void shuffle(const cli_shuffle_request *request, const annfeed_values *genes)
 {
     /* A limit on file size is then an error that the library reports and cleans up after. */
     signal(SIGXFSZ, SIG_IGN);
@@ -71,36 +69,34 @@ static cli_exit shuffle(const cli_shuffle_request *request, const annfeed_values
                                             &options, &summary, &error);
     cli_progress_end(&bar);
     if (status == ANNFEED_ERROR_CANCELLED)
-        snprintf(error.message, sizeof error.message,
-                 "interrupted; run the same command again to resume");
-    if (status != ANNFEED_OK)
-        return cli_report_error(&error);
+        CLI_FAIL("interrupted; run the same command again to resume");
+    cli_require(status, &error);
     (request->as_json ? print_json : print_text)(request, &summary, cli_now() - started);
-    return CLI_SUCCESS;
 }
 
-static cli_exit shuffle_listed_genes(const cli_shuffle_request *request)
+static void shuffle_listed_genes(const cli_shuffle_request *request)
 {
     annfeed_error error;
-    annfeed_gene_file *file = NULL;
-    if (annfeed_gene_file_read_column(request->gene_file, request->gene_column, &file, &error) !=
-        ANNFEED_OK)
-        return cli_report_error(&error);
+    annfeed_gene_file *file;
+    cli_require(
+        annfeed_gene_file_read_column(request->gene_file, request->gene_column, &file, &error),
+        &error);
     cli_complain("%s: %s", request->gene_file, annfeed_gene_file_account(file));
     annfeed_values genes = annfeed_gene_file_names(file);
-    cli_exit result = shuffle(request, &genes);
+    shuffle(request, &genes);
     annfeed_gene_file_free(file);
-    return result;
 }
 
 static cli_exit run(char **arguments)
 {
     cli_shuffle_request request;
-    cli_exit result;
-    if (cli_shuffle_request_parse(arguments, &request, &result))
-        result = request.gene_file ? shuffle_listed_genes(&request) : shuffle(&request, NULL);
+    cli_shuffle_request_parse(arguments, &request);
+    if (request.gene_file)
+        shuffle_listed_genes(&request);
+    else
+        shuffle(&request, NULL);
     cli_shuffle_request_free(&request);
-    return result;
+    return CLI_SUCCESS;
 }
 
 const cli_command cli_shuffle = {

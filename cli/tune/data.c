@@ -63,25 +63,21 @@ static void note_storage(void *context, const annfeed_element *element)
     found->space->stored_chunk_bytes = length * (double)annfeed_dtype_size(matrix->dtype);
 }
 
-cli_exit cli_data_open(cli_data *data, cli_space *space)
+void cli_data_open(cli_data *data, cli_space *space)
 {
-    cli_exit result = cli_open_source(data->paths, data->x, data->allowed, &data->source);
-    if (result != CLI_SUCCESS)
-        return result;
+    data->source = cli_open_source(data->paths, data->x, data->allowed);
     annfeed_matrix matrix = annfeed_source_matrix(data->source);
     data->trial_rows = space->rows = matrix.shape[0];
     space->row_bytes = row_bytes(&matrix);
 
     annfeed_error error;
-    annfeed_file *file = NULL;
-    annfeed_status status =
-        annfeed_file_open_allowing(data->paths.items[0], data->allowed, &file, &error);
-    if (status == ANNFEED_OK) {
-        data->is_collection = annfeed_file_is_collection(file);
-        status = annfeed_file_visit_elements(file, 0, note_storage, &(survey){data, space}, &error);
-    }
+    annfeed_file *file;
+    cli_require(annfeed_file_open_allowing(data->paths.items[0], data->allowed, &file, &error),
+                &error);
+    data->is_collection = annfeed_file_is_collection(file);
+    cli_require(annfeed_file_visit_elements(file, 0, note_storage, &(survey){data, space}, &error),
+                &error);
     annfeed_file_free(file);
-    return status == ANNFEED_OK ? CLI_SUCCESS : cli_report_error(&error);
 }
 
 typedef struct {
@@ -100,13 +96,12 @@ static int add_file_size(const char *path, const struct stat *status, int kind, 
     return counted->bytes > counted->room;
 }
 
-static cli_task_end add_up_sizes(void *state)
+static void add_up_sizes(void *state)
 {
     counted = state;
     for (size_t i = 0; i < counted->paths.count; i++)
         if (nftw(counted->paths.items[i], add_file_size, CLI_OPEN_FOLDERS, 0) != 0)
             break;
-    return CLI_TASK_DONE;
 }
 
 /* Files may hold other matrices too, and may be compressed: either size being small will do. */
@@ -117,11 +112,11 @@ static bool fits_page_cache(const cli_data *data, const cli_space *space, double
     size_count files = {data->paths, PAGE_CACHE_SHARE * ((double)annfeed_memory_limit() - held), 0};
     if (decoded <= files.room)
         return true;
-    return cli_run_limited(add_up_sizes, &files, sizeof files, seconds) == CLI_TASK_DONE &&
+    return cli_run_limited(add_up_sizes, &files, sizeof files, seconds) &&
            files.bytes <= files.room;
 }
 
-bool cli_data_settle_cache(cli_data *data, cli_search *search, double seconds)
+void cli_data_settle_cache(cli_data *data, cli_search *search, double seconds)
 {
     cli_space *space = &search->space;
     if (data->cache == CLI_WARM && !fits_page_cache(data, space, seconds / 4))
@@ -133,31 +128,26 @@ bool cli_data_settle_cache(cli_data *data, cli_search *search, double seconds)
                          .one_epoch = true,
                          .timed_seconds = INFINITY};
     if (data->cache != CLI_WARM || !cli_search_next(search, &reading.setting))
-        return true;
-    if (cli_trial_run(&reading, seconds) == CLI_TASK_FAILED)
-        return false;
+        return;
+    cli_trial_run(&reading, seconds);
     if (reading.rows_done == space->rows)
-        return true;
+        return;
     int64_t largest_window = reading.rows_done / WINDOWS_IN_A_STRETCH;
     if (largest_window < cli_setting_window(space, reading.setting)) {
         data->cache = CLI_COLD_TOO_SLOW;
-        return true;
+        return;
     }
     data->trial_rows = reading.rows_done;
     space->largest_window = largest_window;
-    return true;
 }
 
-static cli_task_end evict(void *paths)
+static void evict(void *paths)
 {
-    return cli_evict_paths(*(cli_paths *)paths) ? CLI_TASK_DONE : CLI_TASK_FAILED;
+    cli_evict_paths(*(cli_paths *)paths);
 }
 
-bool cli_data_reset_cache(cli_data *data, double seconds)
+void cli_data_reset_cache(cli_data *data, double seconds)
 {
-    if (data->cache == CLI_WARM)
-        return true;
-    cli_task_end end = cli_run_limited(evict, &data->paths, sizeof data->paths, seconds);
-    data->partly_evicted |= end == CLI_TASK_TIMED_OUT;
-    return end != CLI_TASK_FAILED;
+    if (data->cache != CLI_WARM)
+        data->partly_evicted |= !cli_run_limited(evict, &data->paths, sizeof data->paths, seconds);
 }

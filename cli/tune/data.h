@@ -24,17 +24,17 @@ typedef struct {
     bool partly_evicted; /* there were too many files to drop them all in time */
 } cli_data;
 
-/* All of these complain when they fail. */
+/* All of these end the program when they fail. */
 
 /* Opens `paths` and `x`, and fills in what the space says of the rows. The caller frees the source.
  */
-cli_exit cli_data_open(cli_data *data, cli_space *space);
+void cli_data_open(cli_data *data, cli_space *space);
 
 /* Unless `cache` is cold already, decides it as training would meet it after the first epoch. Warm
  * trials keep to the rows that `seconds` were enough to read, which may limit their windows. */
-bool cli_data_settle_cache(cli_data *data, cli_search *search, double seconds);
+void cli_data_settle_cache(cli_data *data, cli_search *search, double seconds);
 
 /* Before each trial. */
-bool cli_data_reset_cache(cli_data *data, double seconds);
+void cli_data_reset_cache(cli_data *data, double seconds);
 
 #endif

@@ -23,43 +23,42 @@ static void set_alarm(void (*handler)(int), double seconds)
     setitimer(ITIMER_REAL, &timer, NULL);
 }
 
-static cli_task_end fail_system(void)
+static void require(bool succeeded)
 {
-    cli_complain("cannot run a trial: %s", strerror(errno));
-    return CLI_TASK_FAILED;
+    if (!succeeded)
+        CLI_FAIL("cannot run a trial: %s", strerror(errno));
 }
 
-static cli_task_end await(pid_t child)
+static bool ends_in_time(pid_t child)
 {
     int status = 0;
     while (waitpid(child, &status, 0) < 0)
-        if (errno != EINTR)
-            return fail_system();
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status) == CLI_TASK_DONE ? CLI_TASK_DONE : CLI_TASK_FAILED;
-    if (WTERMSIG(status) == SIGALRM)
-        return CLI_TASK_TIMED_OUT;
-    cli_complain("a trial was ended by signal %d; if memory ran out, lower --memory",
+        require(errno == EINTR);
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGALRM)
+        CLI_FAIL("a trial was ended by signal %d; if memory ran out, lower --memory",
                  WTERMSIG(status));
-    return CLI_TASK_FAILED;
+    if (WIFEXITED(status) && WEXITSTATUS(status) != CLI_SUCCESS)
+        cli_finish(CLI_FAILURE); /* it has complained */
+    return WIFEXITED(status);
 }
 
-cli_task_end cli_run_limited(cli_task *task, void *state, size_t size, double seconds)
+bool cli_run_limited(void (*task)(void *state), void *state, size_t size, double seconds)
 {
     void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
-        return fail_system();
+    require(shared != MAP_FAILED);
     memcpy(shared, state, size);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
     pid_t child = fork();
+    require(child >= 0);
     if (child == 0) {
         set_alarm(SIG_DFL, seconds);
-        _exit((int)task(shared));
+        task(shared);
+        _exit(CLI_SUCCESS);
     }
-    cli_task_end end = child < 0 ? fail_system() : await(child);
+    bool in_time = ends_in_time(child);
     memcpy(state, shared, size);
     munmap(shared, size);
-    return end;
+    return in_time;
 }
 
 static void give_up(int signal_number)

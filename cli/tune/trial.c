@@ -1,7 +1,7 @@
 #include "tune/trial.h"
 
 #include "measure/system.h"
-#include "output/text.h"
+#include "output/progress.h"
 
 /* Small data is measured well enough by a few epochs that take this long together. */
 #define SHORTEST_SECONDS 0.1
@@ -66,7 +66,7 @@ static bool take_batch(void *context, const annfeed_batch *batch)
     return !watch->enough;
 }
 
-static annfeed_status stream(stopwatch *watch, annfeed_error *error)
+static void stream(stopwatch *watch)
 {
     const cli_trial *trial = watch->trial;
     annfeed_plan_options plan = {
@@ -77,35 +77,29 @@ static annfeed_status stream(stopwatch *watch, annfeed_error *error)
         .shuffle = !trial->in_order,
         .seed = trial->seed,
     };
-    annfeed_status status = ANNFEED_OK;
+    annfeed_error error;
     do {
-        status = cli_stream_epoch(watch->loader, &plan, take_batch, watch, error);
+        cli_require(cli_stream_epoch(watch->loader, &plan, take_batch, watch, &error), &error);
         plan.epoch++;
-    } while (status == ANNFEED_OK && !watch->enough && !trial->one_epoch);
+    } while (!watch->enough && !trial->one_epoch);
     /* A whole epoch needs no estimate. */
-    if (status == ANNFEED_OK && !watch->enough)
+    if (!watch->enough)
         take_readings(watch, (annfeed_stats){0}, cli_now() - watch->started, true);
-    return status;
 }
 
-static cli_task_end run(void *state)
+static void run(void *state)
 {
     stopwatch watch = {.trial = state, .memory_before = cli_peak_memory(), .started = cli_now()};
     const annfeed_loader_options options = {.threads = (int)watch.trial->setting.threads,
                                             .direct_io = watch.trial->direct_io};
     annfeed_error error;
-    annfeed_status status =
-        annfeed_loader_create(watch.trial->source, &options, &watch.loader, &error);
-    if (status == ANNFEED_OK)
-        status = stream(&watch, &error);
+    cli_require(annfeed_loader_create(watch.trial->source, &options, &watch.loader, &error),
+                &error);
+    stream(&watch);
     annfeed_loader_free(watch.loader);
-    if (status == ANNFEED_OK)
-        return CLI_TASK_DONE;
-    cli_complain("%s", error.message);
-    return CLI_TASK_FAILED;
 }
 
-cli_task_end cli_trial_run(cli_trial *trial, double most_seconds)
+void cli_trial_run(cli_trial *trial, double most_seconds)
 {
-    return cli_run_limited(run, trial, sizeof *trial, most_seconds);
+    cli_run_limited(run, trial, sizeof *trial, most_seconds);
 }

@@ -23,6 +23,6 @@ typedef struct {
     cli_outcome outcome;
 } cli_trial;
 
-cli_task_end cli_trial_run(cli_trial *trial, double most_seconds);
+void cli_trial_run(cli_trial *trial, double most_seconds);
 
 #endif

@@ -60,91 +60,67 @@ static cli_trial plan_trial(const tuning *job, cli_setting setting, uint64_t see
     };
 }
 
-static bool try_setting(tuning *job, cli_setting setting, uint64_t seed)
+static void try_setting(tuning *job, cli_setting setting, uint64_t seed)
 {
     const cli_space *space = &job->search.space;
-    if (!cli_data_reset_cache(&job->data, fmin(LEAST_STEP_SECONDS, seconds_left(job))))
-        return false;
+    cli_data_reset_cache(&job->data, fmin(LEAST_STEP_SECONDS, seconds_left(job)));
     cli_trial trial = plan_trial(job, setting, seed);
     bool has_choice = cli_search_choice(&job->search) != NULL;
     bool is_last_resort = !has_choice && cli_setting_window(space, setting) ==
                                              cli_setting_window(space, cli_setting_smallest(space));
     double left = seconds_left(job);
     double limit = is_last_resort ? left : fmin(space->trial_seconds, left);
-    if (cli_trial_run(&trial, limit) == CLI_TASK_FAILED)
-        return false;
+    cli_trial_run(&trial, limit);
     /* A trial that the end of the search cut short says nothing about its setting. */
     if (trial.outcome.steady || !has_choice || limit < left)
         cli_search_record(&job->search, setting, trial.outcome);
-    return true;
 }
 
 /* Only for data that training will not find in the page cache either. */
-static bool try_direct_io(tuning *job)
+static void try_direct_io(tuning *job)
 {
     const cli_tried *choice = cli_search_choice(&job->search);
     double limit = fmin(job->search.space.trial_seconds, seconds_to_deadline(job));
     if (!choice || limit < 1 || job->data.cache == CLI_WARM || job->data.cache == CLI_COLD_TOO_SLOW)
-        return true;
-    if (!cli_data_reset_cache(&job->data, 1))
-        return false;
+        return;
+    cli_data_reset_cache(&job->data, 1);
     cli_trial trial = plan_trial(job, choice->setting, 0);
     trial.direct_io = true;
-    if (cli_trial_run(&trial, limit) == CLI_TASK_FAILED)
-        return false;
+    cli_trial_run(&trial, limit);
     job->search.direct = trial.outcome;
-    return true;
 }
 
-static bool run_trials(tuning *job)
+static void run_trials(tuning *job)
 {
-    cli_progress progress = cli_progress_begin(1);
+    cli_progress progress = cli_progress_begin();
     cli_progress_draw(&progress, "reading", 0, 0);
-    bool fine = cli_data_settle_cache(
-        &job->data, &job->search, fmin(step_seconds(job, WARMING_SHARE), seconds_left(job) / 3));
+    cli_data_settle_cache(&job->data, &job->search,
+                          fmin(step_seconds(job, WARMING_SHARE), seconds_left(job) / 3));
     cli_setting setting;
-    for (uint64_t seed = 0;
-         fine && seconds_left(job) > 0 && cli_search_next(&job->search, &setting); seed++) {
+    for (uint64_t seed = 0; seconds_left(job) > 0 && cli_search_next(&job->search, &setting);
+         seed++) {
         cli_progress_draw(&progress, "trying settings",
                           fmin((cli_now() - job->started) / job->seconds, 1), 0);
-        fine = try_setting(job, setting, seed);
+        try_setting(job, setting, seed);
     }
-    fine = fine && try_direct_io(job);
+    try_direct_io(job);
     cli_progress_end(&progress);
-    return fine;
 }
 
-static void explain_no_choice(const cli_search *search)
+_Noreturn static void explain_no_choice(const cli_search *search)
 {
     const cli_space *space = &search->space;
     cli_setting smallest = cli_setting_smallest(space);
     double needed = cli_setting_memory(space, smallest);
     if (search->count > 0)
         needed = (double)search->tried[search->count - 1].outcome.peak_memory;
-    if (needed <= space->memory) {
-        cli_complain("no batch came in time; lower --batch-size, or allow more --seconds");
-        return;
-    }
-    cli_complain("%s of memory is too little: two windows of %s rows and the cache need %.0f MB. "
-                 "Raise --memory%s",
-                 cli_bytes((int64_t)space->memory).text,
-                 cli_count(cli_setting_window(space, smallest)).text, needed / 1e6 + 0.5,
-                 space->batch_size > CLI_FEWEST_CHUNKS ? ", or lower --batch-size" : "");
-}
-
-static cli_exit tune(tuning *job, bool as_json)
-{
-    cli_exit result = cli_data_open(&job->data, &job->search.space);
-    if (result != CLI_SUCCESS)
-        return result;
-    if (!run_trials(job))
-        return CLI_FAILURE;
-    if (!cli_search_choice(&job->search)) {
-        explain_no_choice(&job->search);
-        return CLI_FAILURE;
-    }
-    (as_json ? cli_tune_print_json : cli_tune_print_text)(&job->data, &job->search);
-    return CLI_SUCCESS;
+    if (needed <= space->memory)
+        CLI_FAIL("no batch came in time; lower --batch-size, or allow more --seconds");
+    CLI_FAIL("%s of memory is too little: two windows of %s rows and the cache need %.0f MB. "
+             "Raise --memory%s",
+             cli_bytes((int64_t)space->memory).text,
+             cli_count(cli_setting_window(space, smallest)).text, needed / 1e6 + 0.5,
+             space->batch_size > CLI_FEWEST_CHUNKS ? ", or lower --batch-size" : "");
 }
 
 static cli_exit run(char **arguments)
@@ -172,17 +148,19 @@ static cli_exit run(char **arguments)
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},
     };
-    cli_exit result;
-    if (!cli_parse(&cli_tune, options, arguments, &job.data.paths, &result))
-        return result;
+    job.data.paths = cli_parse(&cli_tune, options, arguments);
     job.seconds = (double)seconds;
     job.data.cache = cold ? CLI_COLD_AS_ASKED : CLI_WARM;
     space->memory = fmin((double)memory, (double)annfeed_memory_limit());
     space->trial_seconds = step_seconds(&job, TRIAL_SHARE);
     cli_give_up_after(seconds_to_deadline(&job) + GRACE);
-    result = tune(&job, as_json);
+    cli_data_open(&job.data, space);
+    run_trials(&job);
+    if (!cli_search_choice(&job.search))
+        explain_no_choice(&job.search);
+    (as_json ? cli_tune_print_json : cli_tune_print_text)(&job.data, &job.search);
     annfeed_source_free(job.data.source);
-    return result;
+    return CLI_SUCCESS;
 }
 
 const cli_command cli_tune = {

@@ -91,14 +91,9 @@ static cli_exit run(char **arguments)
          .flag = &self.as_json},
         {0},
     };
-    cli_paths paths;
-    cli_exit result;
-    if (!cli_parse(&cli_verify, options, arguments, &paths, &result))
-        return result;
-    if (paths.count > 1) {
-        cli_complain("verify takes one path");
-        return cli_wrong_usage(&cli_verify);
-    }
+    cli_paths paths = cli_parse(&cli_verify, options, arguments);
+    if (paths.count > 1)
+        CLI_REFUSE("verify takes one path");
     self.path = paths.items[0];
     return verify(&self, (int)threads, allowed);
 }
