@@ -89,7 +89,8 @@ static annfeed_status append(const af_element_writer *self, growing_array *array
 static annfeed_values widen(const annfeed_values *items, int64_t first, int64_t *wide)
 {
     int64_t count = af_min(items->length - first, CONVERTED_ITEMS);
-    af_cast(af_item(items, first).data, items->dtype, wide, ANNFEED_INT64, count);
+    size_t start = (size_t)first * annfeed_dtype_size(items->dtype);
+    af_cast((const uint8_t *)items->data + start, items->dtype, wide, ANNFEED_INT64, count);
     return (annfeed_values){ANNFEED_INT64, count, .data = wide};
 }
 
