@@ -239,7 +239,7 @@ static int64_t seal_tasks(const af_window *window)
 
 static void seal(af_window *window, int64_t task)
 {
-    int64_t tasks = seal_tasks(window);
+    int64_t tasks = af_max(seal_tasks(window), 1);
     for (int64_t i = window->batch_count * task / tasks;
          i < window->batch_count * (task + 1) / tasks; i++) {
         annfeed_batch *batch = window->batches[i];
