@@ -51,13 +51,6 @@ static annfeed_status check_zero_pointer(af_reader *reader, const af_matrix *mat
                          : fail_pointer(matrix, line, "ends at 0 although there is data", error);
 }
 
-static annfeed_status probe(af_reader *reader, const af_array *array, int64_t chunk,
-                            bool *is_absent, annfeed_error *error)
-{
-    return af_in_context(af_reader_probe(reader, array, chunk, is_absent, error), error,
-                         "%s: chunk %" PRId64, array->label, chunk);
-}
-
 static int compare_indices(const void *first, const void *second)
 {
     int64_t a = *(const int64_t *)first;
@@ -92,7 +85,7 @@ static annfeed_status check_first_chunk(af_reader *reader, const af_matrix *matr
     int64_t chunk = 0;
     int64_t most = af_min(indptr->grid[0], MAX_PROBED_CHUNKS);
     for (bool is_absent = true; is_absent && chunk < most; chunk += is_absent)
-        AF_TRY(probe(reader, indptr, chunk, &is_absent, error));
+        AF_TRY(af_reader_probe(reader, indptr, chunk, &is_absent, error));
     int64_t line = chunk * indptr->chunk_items - 1;
     if (line <= 0 || chunk == most)
         return ANNFEED_OK;
@@ -153,11 +146,11 @@ annfeed_status af_sparse_check_stored(af_reader *reader, const af_matrix *matrix
              slot->length > 1 && chunk * indices->chunk_items < slot->start + slot->length;
              chunk++) {
             if (chunk != probed)
-                AF_TRY(probe(reader, indices, probed = chunk, &is_absent, error));
+                AF_TRY(af_reader_probe(reader, indices, probed = chunk, &is_absent, error));
             if (is_absent)
-                AF_TRY(af_in_context(
+                AF_TRY(af_in_chunk(
                     af_check_absent_indices(indices, chunk, slot->start, slot->length, error),
-                    error, "%s: chunk %" PRId64, indices->label, chunk));
+                    indices, chunk, error));
         }
     }
     return ANNFEED_OK;

@@ -1,6 +1,5 @@
 #include "array/array.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #define MAX_FILL_BYTES (4 * AF_KIB) /* it is repeated for every row that is not stored */

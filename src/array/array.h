@@ -4,6 +4,8 @@
 #ifndef AF_ARRAY_ARRAY_H
 #define AF_ARRAY_ARRAY_H
 
+#include <inttypes.h>
+
 #include "base/cache.h"
 #include "base/dtype.h"
 #include "base/values.h"
@@ -117,6 +119,13 @@ static inline size_t af_array_stored_bytes(const af_array *array, int64_t items)
     return (size_t)(items / array->record_items) * array->stored_item_size;
 }
 
+static inline af_bytes af_array_fill(const af_array *array)
+{
+    if (array->dtype == ANNFEED_STRING)
+        return af_text_bytes(array->fill_string ? array->fill_string : "");
+    return (af_bytes){array->fill, annfeed_dtype_size(array->dtype)};
+}
+
 /* A band is the chunks that share the same rows. */
 static inline int64_t af_array_tiles_per_band(const af_array *array)
 {
@@ -128,5 +137,9 @@ static inline int64_t af_array_tiles_per_band(const af_array *array)
 
 /* "chunks of 64 x 2000, blosc + crc32c". */
 void af_array_describe_storage(const af_array *array, char *text, size_t size);
+
+/* Passes `call`'s status on, with the array and the chunk named before its message. */
+#define af_in_chunk(call, array, chunk, error)                                                     \
+    af_in_context((call), (error), "%s: chunk %" PRId64, (array)->label, (chunk))
 
 #endif

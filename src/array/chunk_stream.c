@@ -10,7 +10,6 @@ enum {
     PIECE_BYTES = 128 * AF_KIB,
     HEAD_BYTES = 18,          /* holds the header of either format */
     BLOCK_SPARE_BYTES = 1024, /* for the lengths of a Blosc block's streams */
-    BLOSC_UNSPLIT = 0x10,
     ONE_BLOCK_AT = AF_BLOSC_HEADER_BYTES + AF_BLOSC_OFFSET_BYTES,
     ZSTD_WIDEST_WINDOW = 31,
 };
@@ -126,11 +125,6 @@ uint64_t af_chunk_stream_size(const af_chunk_stream *stream)
                                                                       : stream->stored_size;
 }
 
-static void put32(uint8_t *target, size_t value)
-{
-    memcpy(target, &(uint32_t){(uint32_t)value}, sizeof(uint32_t));
-}
-
 /* Decodes the block that holds `position`, as a frame that has only that one. */
 static annfeed_status load_block(af_chunk_stream *stream, uint64_t position, annfeed_error *error)
 {
@@ -149,11 +143,11 @@ static annfeed_status load_block(af_chunk_stream *stream, uint64_t position, ann
     uint8_t *frame = stream->stored.data;
     AF_TRY(read_stored(stream, at, stored, frame + ONE_BLOCK_AT, error));
     memcpy(frame, stream->head, 4);
-    frame[2] |= size < block_size ? BLOSC_UNSPLIT : 0; /* as a short last block always is */
-    put32(frame + 4, size);
-    put32(frame + 8, size);
-    put32(frame + 12, stream->stored.size);
-    put32(frame + AF_BLOSC_HEADER_BYTES, ONE_BLOCK_AT);
+    frame[2] |= size < block_size ? AF_BLOSC_FLAG_UNSPLIT : 0; /* as a short last block always is */
+    af_store32(frame + 4, size);
+    af_store32(frame + 8, size);
+    af_store32(frame + 12, stream->stored.size);
+    af_store32(frame + AF_BLOSC_HEADER_BYTES, ONE_BLOCK_AT);
 
     static const af_codec_chain chain = {{{.kind = AF_CODEC_BLOSC}}, 1};
     af_bytes decoded;

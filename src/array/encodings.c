@@ -1,4 +1,5 @@
-#include "array/encodings.h"
+/* The versions of AnnData's element encodings that annfeed knows. */
+#include "array/tree.h"
 
 static const struct {
     const char *type;

@@ -1,7 +1,5 @@
 #include "array/gather.h"
 
-#include <inttypes.h>
-
 #include "array/long_text.h"
 #include "array/prefetch.h"
 #include "array/scatter.h"
@@ -22,33 +20,18 @@ typedef struct {
     int64_t count;
 } chunk_request;
 
-static af_bytes fill_of(const af_array *array)
-{
-    if (array->dtype == ANNFEED_STRING)
-        return af_text_bytes(array->fill_string ? array->fill_string : "");
-    return (af_bytes){array->fill, annfeed_dtype_size(array->dtype)};
-}
-
 /* How many fill values so much memory holds. */
 static int64_t fills_in(const af_array *array, size_t bytes)
 {
     size_t offset_size = array->dtype == ANNFEED_STRING ? sizeof(int64_t) : 0;
-    return (int64_t)(bytes / (fill_of(array).size + offset_size));
-}
-
-static annfeed_status probe(const chunk_request *request, bool *is_absent, annfeed_error *error)
-{
-    return af_in_context(
-        af_reader_probe(request->reader, request->array, request->chunk, is_absent, error), error,
-        "%s: chunk %" PRId64, request->array->label, request->chunk);
+    return (int64_t)(bytes / (af_array_fill(array).size + offset_size));
 }
 
 /* Makes room only once the chunk is open, and so known to be large enough for what it claims. */
-static annfeed_status append_numbers(const chunk_request *request, int64_t count, af_values *values,
-                                     annfeed_error *error)
+static annfeed_status append_numbers(af_reader *reader, const af_array *array, int64_t chunk,
+                                     int64_t count, af_values *values, annfeed_error *error)
 {
-    af_reader *reader = request->reader;
-    AF_TRY(af_reader_open(reader, request->array, request->chunk, count, error));
+    AF_TRY(af_reader_open(reader, array, chunk, count, error));
     size_t start = values->data.size;
     size_t size = annfeed_dtype_size(values->dtype);
     AF_TRY(af_values_resize(values, values->length + count, error));
@@ -62,16 +45,14 @@ static annfeed_status append_numbers(const chunk_request *request, int64_t count
     return ANNFEED_OK;
 }
 
-static annfeed_status append_chunk(const chunk_request *request, af_values *values,
-                                   annfeed_error *error)
+static annfeed_status append_chunk(af_reader *reader, const af_array *array, int64_t chunk,
+                                   af_values *values, annfeed_error *error)
 {
-    const af_array *array = request->array;
-    int64_t count = af_chunk_length(array, request->chunk);
-    annfeed_status status =
-        array->dtype == ANNFEED_STRING
-            ? af_reader_strings(request->reader, array, request->chunk, count, values, error)
-            : append_numbers(request, count, values, error);
-    return af_in_context(status, error, "%s: chunk %" PRId64, array->label, request->chunk);
+    int64_t count = af_chunk_length(array, chunk);
+    annfeed_status status = array->dtype == ANNFEED_STRING
+                                ? af_reader_strings(reader, array, chunk, count, values, error)
+                                : append_numbers(reader, array, chunk, count, values, error);
+    return af_in_chunk(status, array, chunk, error);
 }
 
 /* A cached chunk holds its numbers, or its strings' offsets followed by their bytes; or nothing, if
@@ -84,18 +65,18 @@ static annfeed_status load_chunk(void *context, af_buffer *contents, annfeed_err
         af_prefetch(request->reader, array, request->first, request->end, request->count, error));
     bool is_absent = false;
     if (af_chunk_length(array, request->chunk) > fills_in(array, LONG_CHUNK_BYTES))
-        AF_TRY(probe(request, &is_absent, error));
+        AF_TRY(af_reader_probe(request->reader, array, request->chunk, &is_absent, error));
     if (is_absent)
         return af_buffer_resize(contents, 0, error);
     AF_TRY(
-        af_in_context(af_long_text_measure(request->reader, array, request->chunk,
-                                           af_chunk_length(array, request->chunk), contents, error),
-                      error, "%s: chunk %" PRId64, array->label, request->chunk));
+        af_in_chunk(af_long_text_measure(request->reader, array, request->chunk,
+                                         af_chunk_length(array, request->chunk), contents, error),
+                    array, request->chunk, error));
     if (contents->size > 0)
         return ANNFEED_OK;
     af_values items = {.dtype = array->dtype};
     annfeed_status status;
-    AF_CHECK(append_chunk(request, &items, error));
+    AF_CHECK(append_chunk(request->reader, array, request->chunk, &items, error));
     if (array->dtype != ANNFEED_STRING) {
         *contents = items.data;
         return ANNFEED_OK;
@@ -123,7 +104,7 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
     const af_array *array = request->array;
     if (contents.size == 0) {
         for (int64_t i = 0; i < count; i++)
-            AF_TRY(af_values_append(values, fill_of(array), error));
+            AF_TRY(af_values_append(values, af_array_fill(array), error));
         return ANNFEED_OK;
     }
     annfeed_values all = {.dtype = array->dtype, .data = contents.data};
@@ -138,10 +119,10 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
     for (int64_t i = 0, length; i < count; i += length) {
         length = run_length(positions + i, count - i);
         annfeed_values run = af_slice(&all, positions[i] + shift, length);
-        AF_TRY(is_long ? af_in_context(af_long_text_read(request->reader, array, request->chunk,
-                                                         all.offsets, positions[i] + shift, length,
-                                                         values, error),
-                                       error, "%s: chunk %" PRId64, array->label, request->chunk)
+        AF_TRY(is_long ? af_in_chunk(af_long_text_read(request->reader, array, request->chunk,
+                                                       all.offsets, positions[i] + shift, length,
+                                                       values, error),
+                                     array, request->chunk, error)
                        : af_values_extend(values, &run, error));
     }
     return ANNFEED_OK;
@@ -184,7 +165,7 @@ annfeed_status af_fit_strings(af_reader *reader, af_array *array, int64_t first,
         const int64_t *offsets = (const int64_t *)contents.data;
         for (int64_t i = item % array->chunk_items; i < array->chunk_items && item < end; i++) {
             int64_t size =
-                contents.size ? offsets[i + 1] - offsets[i] : (int64_t)fill_of(array).size;
+                contents.size ? offsets[i + 1] - offsets[i] : (int64_t)af_array_fill(array).size;
             if (size > *room && item > first) {
                 end = item;
             } else {
@@ -241,7 +222,7 @@ annfeed_status af_check_list(af_reader *reader, const af_array *array, annfeed_e
         return ANNFEED_OK;
     for (int64_t chunk = 0; chunk < array->grid[0]; chunk++) {
         bool is_absent;
-        AF_TRY(probe(&(chunk_request){reader, array, .chunk = chunk}, &is_absent, error));
+        AF_TRY(af_reader_probe(reader, array, chunk, &is_absent, error));
         items_left -= is_absent ? af_chunk_length(array, chunk) : 0;
         chunks_left -= is_absent;
         if (items_left < 0 || chunks_left < 0)
@@ -259,7 +240,7 @@ annfeed_status af_read_all(af_reader *reader, const af_array *array, af_values *
     AF_TRY(af_buffer_resize(&values->data, 0, error));
     AF_TRY(af_prefetch(reader, array, 0, array->shape[0], array->shape[0], error));
     for (int64_t chunk = 0; chunk < array->grid[0]; chunk++)
-        AF_TRY(append_chunk(&(chunk_request){reader, array, .chunk = chunk}, values, error));
+        AF_TRY(append_chunk(reader, array, chunk, values, error));
     return ANNFEED_OK;
 }
 
@@ -271,7 +252,7 @@ annfeed_status af_read_categories(af_reader *reader, const af_array *array, af_v
     annfeed_values all = af_values_view(values);
     int64_t fills = 0;
     for (int64_t i = 0; i < all.length; i++)
-        fills += af_compare_bytes(af_item(&all, i), fill_of(array)) == 0;
+        fills += af_compare_bytes(af_item(&all, i), af_array_fill(array)) == 0;
     if (fills < 2)
         return ANNFEED_OK;
     return af_fail(error, ANNFEED_ERROR_CORRUPT,

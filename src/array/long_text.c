@@ -1,7 +1,5 @@
 #include "array/long_text.h"
 
-#include <inttypes.h>
-
 enum {
     WORD = sizeof(uint32_t),
     CACHE_DIVISOR = 8,

@@ -1,18 +1,6 @@
 #include "array/prefetch.h"
 
-#include <inttypes.h>
-
 #define MAX_PREFETCHED_BYTES (16 * AF_MIB)
-
-static annfeed_status locate(af_reader *reader, const af_array *array, int64_t chunk,
-                             annfeed_error *error)
-{
-    if (reader->abandoned)
-        return af_fail(error, ANNFEED_ERROR_IO, "the read was abandoned");
-    return af_in_context(
-        array->backend->locate(array, chunk, &reader->tally, &reader->place, error), error,
-        "%s: chunk %" PRId64, array->label, chunk);
-}
 
 annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
                               af_ranges *ranges, annfeed_error *error)
@@ -22,7 +10,7 @@ annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t 
     int64_t end_chunk = first < end ? af_divide_up(end, band_rows) * tiles : 0;
     af_chunk_place *place = &reader->place;
     for (int64_t chunk = first / band_rows * tiles; chunk < end_chunk; chunk++) {
-        AF_TRY(locate(reader, array, chunk, error));
+        AF_TRY(af_in_chunk(af_reader_locate(reader, array, chunk, error), array, chunk, error));
         if (place->kind != AF_CHUNK_STORED)
             continue;
         if (af_array_is_raw(array)) {
@@ -66,7 +54,8 @@ annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t fir
         first / band_rows == (end - 1) / band_rows)
         return ANNFEED_OK;
     const af_chunk_place *place = &reader->place;
-    AF_TRY(locate(reader, array, first / band_rows * af_array_tiles_per_band(array), error));
+    int64_t chunk = first / band_rows * af_array_tiles_per_band(array);
+    AF_TRY(af_in_chunk(af_reader_locate(reader, array, chunk, error), array, chunk, error));
     if (place->kind == AF_CHUNK_STORED &&
         af_ranges_find(&reader->prefetched, &place->object, place->offset, place->size))
         return ANNFEED_OK;

@@ -1,7 +1,5 @@
 #include "array/reader.h"
 
-#include <inttypes.h>
-
 #include "kernel/row.h"
 
 enum {
@@ -34,8 +32,8 @@ int64_t af_stored_items(const af_array *array, int64_t chunk)
     return array->chunk_items / array->chunk_shape[0] * rows;
 }
 
-static annfeed_status locate(af_reader *reader, const af_array *array, int64_t chunk,
-                             annfeed_error *error)
+annfeed_status af_reader_locate(af_reader *reader, const af_array *array, int64_t chunk,
+                                annfeed_error *error)
 {
     if (reader->abandoned)
         return af_fail(error, ANNFEED_ERROR_IO, "the read was abandoned");
@@ -88,11 +86,11 @@ static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encode
 annfeed_status af_reader_probe(af_reader *reader, const af_array *array, int64_t chunk,
                                bool *is_absent, annfeed_error *error)
 {
-    AF_TRY(locate(reader, array, chunk, error));
-    if (reader->place.kind == AF_CHUNK_FETCHED)
-        AF_TRY(array->backend->fetch(array, chunk, &reader->place, &reader->stored, error));
+    annfeed_status status = af_reader_locate(reader, array, chunk, error);
+    if (status == ANNFEED_OK && reader->place.kind == AF_CHUNK_FETCHED)
+        status = array->backend->fetch(array, chunk, &reader->place, &reader->stored, error);
     *is_absent = reader->place.kind == AF_CHUNK_ABSENT;
-    return ANNFEED_OK;
+    return af_in_chunk(status, array, chunk, error);
 }
 
 static annfeed_status decode_whole(af_reader *reader, const af_encoded *encoded, af_bytes *decoded,
@@ -176,7 +174,7 @@ static annfeed_status open_fill(af_reader *reader, int64_t end, annfeed_error *e
 annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t chunk, int64_t end,
                               annfeed_error *error)
 {
-    AF_TRY(locate(reader, array, chunk, error));
+    AF_TRY(af_reader_locate(reader, array, chunk, error));
     int64_t count = af_stored_items(array, chunk);
     if (reader->place.kind == AF_CHUNK_STORED && af_array_is_raw(array)) {
         uint64_t size = (uint64_t)count * array->stored_item_size;
@@ -227,7 +225,7 @@ annfeed_status af_reader_decode(af_reader *reader, const af_array *array, int64_
 {
     af_encoded encoded;
     *decoded = (af_bytes){0};
-    AF_TRY(locate(reader, array, chunk, error));
+    AF_TRY(af_reader_locate(reader, array, chunk, error));
     AF_TRY(fetch(reader, chunk, &encoded, error));
     return reader->place.kind == AF_CHUNK_ABSENT ? ANNFEED_OK
                                                  : decode_whole(reader, &encoded, decoded, error);
@@ -240,8 +238,7 @@ annfeed_status af_reader_strings(af_reader *reader, const af_array *array, int64
     AF_TRY(af_reader_decode(reader, array, chunk, &decoded, error));
     if (reader->place.kind != AF_CHUNK_ABSENT)
         return array->backend->parse_strings(array, decoded, count, &reader->tally, strings, error);
-    const char *fill = array->fill_string ? array->fill_string : "";
     for (int64_t i = 0; i < count; i++)
-        AF_TRY(af_values_append(strings, af_text_bytes(fill), error));
+        AF_TRY(af_values_append(strings, af_array_fill(array), error));
     return ANNFEED_OK;
 }

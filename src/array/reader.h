@@ -56,7 +56,11 @@ static inline int64_t af_chunk_length(const af_array *array, int64_t chunk)
     return af_min(array->chunk_items, array->shape[0] - chunk * array->chunk_items);
 }
 
-/* Finds out whether a chunk is all fill value, and decodes nothing. */
+/* Sets reader->place, in place of the open chunk. */
+AF_MUST_USE annfeed_status af_reader_locate(af_reader *reader, const af_array *array, int64_t chunk,
+                                            annfeed_error *error);
+
+/* Finds out whether a chunk is all fill value, and decodes nothing. This one names them both. */
 AF_MUST_USE annfeed_status af_reader_probe(af_reader *reader, const af_array *array, int64_t chunk,
                                            bool *is_absent, annfeed_error *error);
 

@@ -1,7 +1,5 @@
 #include "array/scatter.h"
 
-#include <inttypes.h>
-
 #include "array/prefetch.h"
 
 #define PREFETCHED_PIECES 64
@@ -112,13 +110,6 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
     return ANNFEED_OK;
 }
 
-static annfeed_status copy_chunk(const scatter *job, int64_t chunk, piece_queue *queue,
-                                 annfeed_error *error)
-{
-    return af_in_context(copy_spans(job, chunk, queue, error), error, "%s: chunk %" PRId64,
-                         job->array->label, chunk);
-}
-
 static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64_t count,
                                      annfeed_error *error)
 {
@@ -134,7 +125,8 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
     for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX;
          position = next_wanted(&queue, queue.base + chunk_items)) {
         queue.base = position - position % chunk_items;
-        AF_TRY(copy_chunk(job, position / chunk_items, &queue, error));
+        int64_t chunk = position / chunk_items;
+        AF_TRY(af_in_chunk(copy_spans(job, chunk, &queue, error), job->array, chunk, error));
     }
     return ANNFEED_OK;
 }
@@ -228,7 +220,8 @@ static annfeed_status scatter_tile(const scatter *job, int64_t number, const int
                                           .target = (uint8_t *)targets[i] + (size_t)in_row * size};
         }
     }
-    return copy_chunk(job, band * af_array_tiles_per_band(array) + number, &queue, error);
+    int64_t chunk = band * af_array_tiles_per_band(array) + number;
+    return af_in_chunk(copy_spans(job, chunk, &queue, error), array, chunk, error);
 }
 
 annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const int64_t *rows,

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "array/encodings.h"
 #include "store/remote.h"
 #include "store/zip.h"
 
@@ -171,6 +170,10 @@ annfeed_status af_tree_array(af_tree *tree, const char *parent, const char *chil
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, child), error));
     annfeed_status status = tree->backend->array(tree, path, array, error);
+    if (status != ANNFEED_OK) {
+        af_array_free(*array);
+        *array = NULL;
+    }
     free(path);
     return status;
 }
@@ -183,8 +186,7 @@ void af_node_free(af_node *node)
 
 json_object *af_node_attribute(const af_node *node, const char *name)
 {
-    json_object *value = NULL;
-    return json_object_object_get_ex(node->attributes, name, &value) ? value : NULL;
+    return json_object_object_get(node->attributes, name);
 }
 
 const char *af_node_text(const af_node *node, const char *name)

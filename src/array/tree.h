@@ -28,6 +28,7 @@ typedef struct {
     bool has_foreign_type; /* Zarr: an array of dates or records, which cannot be opened */
 } af_node;
 
+/* After a failure, the caller frees what these have made so far. */
 typedef struct {
     /* A path that holds nothing is no error. */
     annfeed_status (*node)(af_tree *tree, const char *path, af_node *node, annfeed_error *error);
@@ -103,5 +104,14 @@ json_object *af_node_attribute(const af_node *node, const char *name);
 
 /* A string attribute; "" if it is missing or something else. */
 const char *af_node_text(const af_node *node, const char *name);
+
+/* For a tree that `is_consolidated`: adds the root's children by that metadata, sorted. */
+AF_MUST_USE annfeed_status af_zarr_list_consolidated(af_tree *tree, af_names *children,
+                                                     annfeed_error *error);
+
+/* encodings.c: refuses another version of a known encoding, since it may mean something else.
+ * Passes a node that states none, as old and foreign writers leave it. */
+AF_MUST_USE annfeed_status af_check_encoding(const af_tree *tree, const char *path,
+                                             const af_node *node, annfeed_error *error);
 
 #endif

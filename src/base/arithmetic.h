@@ -76,4 +76,17 @@ static inline uint64_t af_load64(const void *bytes)
     return value;
 }
 
+/* Of at most 8 bytes. */
+static inline uint64_t af_load_number(const void *bytes, size_t size)
+{
+    uint64_t value = 0;
+    memcpy(&value, bytes, size);
+    return value;
+}
+
+static inline void af_store32(void *target, size_t value)
+{
+    memcpy(target, &(uint32_t){(uint32_t)value}, sizeof(uint32_t));
+}
+
 #endif

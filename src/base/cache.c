@@ -40,14 +40,9 @@ __attribute__((constructor)) static void read_limit(void)
     limit_bytes = (size_t)af_environment_count("ANNFEED_CACHE_MB", DEFAULT_LIMIT_MIB) * AF_MIB;
 }
 
-size_t af_cache_limit(void)
-{
-    return limit_bytes;
-}
-
 uint64_t annfeed_cache_limit(void)
 {
-    return af_cache_limit();
+    return limit_bytes;
 }
 
 af_cache *af_cache_in_use(void)

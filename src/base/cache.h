@@ -10,7 +10,7 @@ typedef struct af_cache_entry af_cache_entry;
 
 /* A caller's own cache. Set `budget` alone; it must not move while it has entries. */
 typedef struct {
-    size_t budget; /* in bytes; af_cache_limit holds too. SIZE_MAX for the process's cache */
+    size_t budget; /* in bytes; annfeed_cache_limit holds too. SIZE_MAX for the process's cache */
     size_t size;
     af_cache_entry *newest;
     af_cache_entry *oldest;
@@ -39,9 +39,6 @@ void af_cache_release(af_cache_entry *entry); /* accepts NULL */
 
 /* Drops all the owner's entries; call it before the owner goes away. */
 void af_cache_forget(af_cache_owner *owner);
-
-/* In bytes: 48 MiB, or ANNFEED_CACHE_MB from the environment. */
-size_t af_cache_limit(void);
 
 /* The cache that takes what this thread loads. af_cache_use changes it, and returns the last. */
 af_cache *af_cache_in_use(void);

@@ -51,16 +51,11 @@ static bool started_with(const process *other, const char *variable)
     FILE *file = af_open_system_file(other->folder, "environ");
     if (!file)
         return false;
-    size_t length = strlen(variable);
-    size_t matched = 0; /* above `length` once an entry is known to be another */
+    char *entry = NULL;
     bool is_found = false;
-    for (int next; !is_found && (next = getc(file)) != EOF;) {
-        is_found = matched == length && next == '=';
-        if (next == '\0')
-            matched = 0;
-        else
-            matched = matched < length && next == variable[matched] ? matched + 1 : length + 1;
-    }
+    for (size_t room = 0; !is_found && getdelim(&entry, &room, '\0', file) > 0;)
+        is_found = af_starts_with(entry, variable) && entry[strlen(variable)] == '=';
+    free(entry);
     (void)fclose(file);
     return is_found;
 }

@@ -116,7 +116,7 @@ int64_t af_group_memory(const char *root)
     return af_min(group_limit(root, "", memory_in), group_limit(root, "memory", memory_in));
 }
 
-uint64_t af_memory_limit(void)
+uint64_t annfeed_memory_limit(void)
 {
     int64_t limit = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     if (limit <= 0)
@@ -126,9 +126,4 @@ uint64_t af_memory_limit(void)
     if (getrlimit(RLIMIT_AS, &address_space) == 0 && address_space.rlim_cur < (uint64_t)limit)
         return address_space.rlim_cur;
     return (uint64_t)limit;
-}
-
-uint64_t annfeed_memory_limit(void)
-{
-    return af_memory_limit();
 }

@@ -9,9 +9,6 @@
 /* Monotonic. */
 int64_t af_nanoseconds(void);
 
-/* The least of physical memory, control-group limits and the address-space limit, in bytes. */
-uint64_t af_memory_limit(void);
-
 /* What control groups of either version allow; INT64_MAX if they set no limit. `root` is the folder
  * that holds proc and sys, which is "" except in tests. */
 int64_t af_group_cores(const char *root);

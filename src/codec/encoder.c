@@ -5,7 +5,7 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
-#include "codec/blosc/blosc_writer.h"
+#include "codec/blosc/blosc_frame.h"
 #include "codec/packed/packed.h"
 
 struct af_encoder {

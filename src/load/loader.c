@@ -83,7 +83,7 @@ annfeed_status annfeed_loader_create(annfeed_source *source, const annfeed_loade
     AF_TRY(AF_NEW(*loader, 1, error));
     (*loader)->source = source;
     (*loader)->options = options ? *options : (annfeed_loader_options){0};
-    (*loader)->memory_limit = af_memory_limit();
+    (*loader)->memory_limit = annfeed_memory_limit();
     (*loader)->readahead_windows = 2;
     annfeed_status status = set_up(*loader, error);
     if (status != ANNFEED_OK) {

@@ -1,24 +1,135 @@
 #include "store/remote.h"
 
-#include "store/request.h"
+#include "base/latch.h"
+#include "base/system.h"
+
+#define POLL_NANOSECONDS 100000000
+
+/* Where an answer goes. Its bytes must fill `target`, if there is one; else `bytes` takes them. */
+typedef struct {
+    annfeed_answer answer; /* but for its pointers, which do not last */
+    void *target;
+    af_buffer *bytes; /* or NULL */
+} store_reply;
+
+/* One request, from its submission until both sides are done with it. */
+typedef struct {
+    annfeed_request request;
+    af_references references; /* the thread that waits, and whoever answers */
+    af_latch answered;
+    pthread_mutex_t mutex; /* held while the reply is written */
+    atomic_bool is_cancelled;
+    store_reply *reply;
+    annfeed_error error;
+    char text[]; /* the key, then the file */
+} exchange;
+
+static void release(exchange *self)
+{
+    if (!af_release(&self->references))
+        return;
+    af_latch_destroy(&self->answered);
+    pthread_mutex_destroy(&self->mutex);
+    free(self);
+}
+
+static annfeed_status take_answer(exchange *self, const annfeed_answer *answer)
+{
+    if (answer->status != ANNFEED_OK)
+        return af_fail(&self->error, answer->status, "%s",
+                       answer->message ? answer->message : "the store gave no reason");
+    store_reply *reply = self->reply;
+    reply->answer = *answer;
+    if (reply->target && answer->byte_count == self->request.size)
+        memcpy(reply->target, answer->bytes, answer->byte_count);
+    if (!reply->bytes)
+        return ANNFEED_OK;
+    reply->bytes->size = 0;
+    return af_buffer_append(reply->bytes, answer->bytes, answer->byte_count, &self->error);
+}
+
+void annfeed_request_answer(annfeed_request *request, const annfeed_answer *answer)
+{
+    exchange *self = (exchange *)request;
+    pthread_mutex_lock(&self->mutex);
+    if (!self->is_cancelled)
+        self->error.status = take_answer(self, answer);
+    pthread_mutex_unlock(&self->mutex);
+    af_latch_open(&self->answered);
+    release(self);
+}
+
+bool annfeed_request_is_cancelled(const annfeed_request *request)
+{
+    return ((const exchange *)request)->is_cancelled;
+}
+
+static annfeed_status create(const annfeed_request *request, store_reply *reply, exchange **result,
+                             annfeed_error *error)
+{
+    const char *file = request->file ? request->file : "";
+    size_t key_size = strlen(request->key) + 1;
+    size_t file_size = strlen(file) + 1;
+    AF_TRY(AF_KEEP(*result, af_allocate(1, sizeof(exchange) + key_size + file_size), error));
+    exchange *self = *result;
+    self->request = *request;
+    self->request.key = memcpy(self->text, request->key, key_size);
+    self->request.file = memcpy(self->text + key_size, file, file_size);
+    self->reply = reply;
+    af_latch_init(&self->answered);
+    pthread_mutex_init(&self->mutex, NULL);
+    af_retain(&self->references);
+    return ANNFEED_OK;
+}
+
+static annfeed_status check_wanted(const annfeed_store *store, annfeed_error *error)
+{
+    if (af_store_is_given_up() ||
+        (store->table.interrupted && store->table.interrupted(store->context)))
+        return af_fail(error, ANNFEED_ERROR_CANCELLED, "the request was cancelled");
+    return ANNFEED_OK;
+}
+
+/* Submits a request and waits. Once this returns, nothing more is written to the reply. */
+static annfeed_status run(const annfeed_store *store, const annfeed_request *request,
+                          store_reply *reply, annfeed_error *error)
+{
+    AF_TRY(check_wanted(store, error));
+    exchange *self;
+    AF_TRY(create(request, reply, &self, error));
+    store->table.submit(store->context, &self->request);
+    annfeed_status status = ANNFEED_OK;
+    while (status == ANNFEED_OK &&
+           !af_latch_wait(&self->answered, af_nanoseconds() + POLL_NANOSECONDS))
+        status = check_wanted(store, error);
+    pthread_mutex_lock(&self->mutex);
+    self->is_cancelled = status != ANNFEED_OK;
+    pthread_mutex_unlock(&self->mutex);
+    if (status == ANNFEED_OK) {
+        status = self->error.status;
+        if (status != ANNFEED_OK && error)
+            *error = self->error;
+    }
+    release(self);
+    return status;
+}
 
 static annfeed_status ask(af_store *base, const char *verb, annfeed_request request,
-                          af_reply *reply, annfeed_error *error)
+                          store_reply *reply, annfeed_error *error)
 {
-    const annfeed_store *store = (const annfeed_store *)base;
-    return af_in_context(af_request_run(&store->table, store->context, &request, reply, error),
-                         error, "cannot %s %s", verb, *request.key ? request.key : "it");
+    return af_in_context(run((const annfeed_store *)base, &request, reply, error), error,
+                         "cannot %s %s", verb, *request.key ? request.key : "it");
 }
 
 static annfeed_status find_with_tail(af_object *object, uint64_t size, af_buffer *tail,
                                      annfeed_error *error)
 {
-    af_reply reply = {.bytes = tail};
+    store_reply reply = {.bytes = tail};
     AF_TRY(ask(object->store, "look up",
                (annfeed_request){ANNFEED_REQUEST_FIND, object->key, .size = size}, &reply, error));
-    object->exists = reply.exists;
-    object->size = reply.exists ? reply.size : 0;
-    object->version = reply.exists ? reply.version : 0;
+    object->exists = reply.answer.exists;
+    object->size = reply.answer.exists ? reply.answer.size : 0;
+    object->version = reply.answer.exists ? reply.answer.version : 0;
     return ANNFEED_OK;
 }
 
@@ -30,18 +141,18 @@ static annfeed_status find(af_object *object, annfeed_error *error)
 static annfeed_status read_range(const af_object *object, uint64_t offset, size_t size,
                                  void *target, bool *was_slow, annfeed_error *error)
 {
-    af_reply reply = {.target = target};
+    store_reply reply = {.target = target};
     annfeed_request request = {ANNFEED_REQUEST_READ, object->key, offset, size,
                                .version = object->version};
     *was_slow = true;
     AF_TRY(ask(object->store, "read", request, &reply, error));
-    if (!reply.exists || reply.version != object->version)
+    if (!reply.answer.exists || reply.answer.version != object->version)
         return af_object_fail_changed(object, error);
-    if (reply.byte_count != size)
+    if (reply.answer.byte_count != size)
         return af_fail(error, ANNFEED_ERROR_IO,
                        "cannot read %s: the store gave %zu bytes for a range of %zu; check that it "
                        "serves ranges",
-                       object->key, reply.byte_count, size);
+                       object->key, reply.answer.byte_count, size);
     return ANNFEED_OK;
 }
 
@@ -55,7 +166,7 @@ static annfeed_status list(af_store *store, const char *prefix, af_names *childr
     af_buffer names = {0};
     annfeed_status status;
     AF_CHECK(ask(store, "list", (annfeed_request){ANNFEED_REQUEST_LIST, .key = prefix},
-                 &(af_reply){.bytes = &names}, error));
+                 &(store_reply){.bytes = &names}, error));
     AF_CHECK(af_buffer_append(&names, "", 1, error));
     for (size_t at = 0; at < names.size; at += strlen((const char *)names.data + at) + 1) {
         if (names.data[at] != '\0')
@@ -74,23 +185,23 @@ annfeed_status af_remote_put(annfeed_store *store, const char *key, const char *
         request.condition = replaced->exists ? ANNFEED_PUT_IF_VERSION : ANNFEED_PUT_IF_ABSENT;
         request.version = replaced->version;
     }
-    return ask(&store->base, "write", request, &(af_reply){0}, error);
+    return ask(&store->base, "write", request, &(store_reply){0}, error);
 }
 
 annfeed_status af_remote_remove(annfeed_store *store, const char *key, annfeed_error *error)
 {
     return ask(&store->base, "delete", (annfeed_request){ANNFEED_REQUEST_REMOVE, .key = key},
-               &(af_reply){0}, error);
+               &(store_reply){0}, error);
 }
 
 annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell,
                                 uint64_t *version, annfeed_error *error)
 {
-    af_reply reply = {0};
+    store_reply reply = {0};
     AF_TRY(ask(&store->base, "list", (annfeed_request){ANNFEED_REQUEST_SURVEY, .key = key}, &reply,
                error));
-    *can_tell = reply.exists;
-    *version = reply.exists ? reply.version : 0;
+    *can_tell = reply.answer.exists;
+    *version = reply.answer.exists ? reply.answer.version : 0;
     return ANNFEED_OK;
 }
 

@@ -83,6 +83,13 @@ AF_MUST_USE annfeed_status af_store_find_tail(af_store *store, const char *key, 
 AF_MUST_USE annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
                                          annfeed_error *error);
 
+typedef annfeed_status af_file_visitor(void *context, const af_object *file, annfeed_error *error);
+
+/* Calls `visit` for the file `parent`/`name`, or for each file below that, in order. */
+AF_MUST_USE annfeed_status af_visit_files(af_store *store, const char *parent, const char *name,
+                                          af_file_visitor *visit, void *context,
+                                          annfeed_error *error);
+
 /* Whether two objects of one key are the same version. */
 bool af_object_is_same(const af_object *a, const af_object *b);
 

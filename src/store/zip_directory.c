@@ -96,13 +96,12 @@ annfeed_status af_zip_find_directory(af_bytes tail, uint64_t file_size, af_zip_e
 static bool widen(af_zip_member *member, af_bytes field)
 {
     uint64_t *numbers[] = {&member->size, &member->stored_size, &member->header_offset};
-    for (size_t i = 0, at = 0; i < AF_COUNT(numbers); i++) {
+    for (size_t i = 0; i < AF_COUNT(numbers); i++) {
         if (*numbers[i] != UINT32_MAX)
             continue;
-        if (field.size - at < sizeof(uint64_t))
+        if (field.size < sizeof(uint64_t))
             return false;
-        *numbers[i] = af_load64(field.data + at);
-        at += sizeof(uint64_t);
+        *numbers[i] = af_load64(af_take(&field, sizeof(uint64_t)).data);
     }
     return true;
 }

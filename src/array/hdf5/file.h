@@ -23,18 +23,10 @@ typedef struct {
     size_t length_size;
 } af_hdf5_file;
 
-/* A little-endian number of at most 8 bytes. */
-static inline uint64_t af_hdf5_number(const uint8_t *bytes, size_t size)
-{
-    uint64_t value = 0;
-    memcpy(&value, bytes, size);
-    return value;
-}
-
 /* The file position that a stored address names, or AF_HDF5_NOWHERE. */
 static inline uint64_t af_hdf5_position(const af_hdf5_file *file, const uint8_t *address)
 {
-    uint64_t value = af_hdf5_number(address, file->address_size);
+    uint64_t value = af_load_number(address, file->address_size);
     uint64_t undefined = UINT64_MAX >> (64 - 8 * file->address_size);
     uint64_t position;
     if (value == undefined || !af_add_fits(value, file->base, &position))

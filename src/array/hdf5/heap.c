@@ -13,7 +13,7 @@ enum {
 
 static uint64_t stated_size(const af_hdf5_file *file, const uint8_t *prefix)
 {
-    return af_hdf5_number(prefix + SIZE_AT, file->length_size);
+    return af_load_number(prefix + SIZE_AT, file->length_size);
 }
 
 static annfeed_status index_objects(const af_hdf5_file *file, af_hdf5_collection *heap,
@@ -113,7 +113,7 @@ static annfeed_status check_object(af_hdf5_heap_reader *reader, uint64_t positio
     AF_TRY(find_collection(reader, position, &heap, error));
     AF_TRY(af_hdf5_heap_object(reader, position, number, &body, error));
     bool is_long_enough = body.size >= 1 + file->length_size + CHECKSUM_SIZE;
-    if (is_long_enough && af_hdf5_number(body.data + 1, file->length_size) > AF_HDF5_MAX_MAPPINGS)
+    if (is_long_enough && af_load_number(body.data + 1, file->length_size) > AF_HDF5_MAX_MAPPINGS)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "the list of its sources claims more than %d; " AF_HDF5_WRITE_WHOLE,
                        AF_HDF5_MAX_MAPPINGS);

@@ -2,11 +2,6 @@
 
 #include <ctype.h>
 
-struct af_catalog {
-    af_buffer root_text; /* the root's document with the list of nodes cut out */
-    af_names paths;      /* sorted, so that all below a group are neighbours */
-};
-
 /* Walks over an object's members. It only finds where they end. */
 typedef struct {
     const uint8_t *at;
@@ -129,40 +124,50 @@ static annfeed_status keep_root(af_catalog *catalog, const af_buffer *text, af_b
     return af_buffer_append(&catalog->root_text, text->data + after, text->size - after, error);
 }
 
-annfeed_status af_catalog_load(const af_object *root, af_catalog **catalog, annfeed_error *error)
+annfeed_status af_catalog_load(const af_object *root, af_catalog *catalog, annfeed_error *error)
 {
-    *catalog = NULL;
     annfeed_status status;
     json_object *document = NULL;
     af_buffer text = {0};
-    af_catalog *loaded;
-    AF_TRY(AF_NEW(loaded, 1, error));
     AF_CHECK(af_document_read(root, &text, error));
     af_bytes nodes = af_buffer_bytes(&text);
     bool has_nodes = enter(&nodes, "\"consolidated_metadata\"") && enter(&nodes, "\"metadata\"");
     if (has_nodes)
-        AF_CHECK(keep_root(loaded, &text, nodes, error));
-    AF_CHECK(af_document_parse(af_buffer_bytes(has_nodes ? &loaded->root_text : &text), root->key,
+        AF_CHECK(keep_root(catalog, &text, nodes, error));
+    AF_CHECK(af_document_parse(af_buffer_bytes(has_nodes ? &catalog->root_text : &text), root->key,
                                &document, error));
-    if (af_json_says(af_json_member(document, "consolidated_metadata"), "kind", "inline")) {
-        AF_CHECK(has_nodes ? index_nodes(loaded, nodes, error) : fail_malformed(error));
-        *catalog = loaded;
-        loaded = NULL;
-    }
+    catalog->exists =
+        af_json_says(af_json_member(document, "consolidated_metadata"), "kind", "inline");
+    if (catalog->exists)
+        status = has_nodes ? index_nodes(catalog, nodes, error) : fail_malformed(error);
 done:
     json_object_put(document);
     af_buffer_free(&text);
-    af_catalog_free(loaded);
     return status;
+}
+
+annfeed_status af_catalog_load_v2(json_object *document, af_catalog *catalog, annfeed_error *error)
+{
+    json_object *keys = af_json_member(document, "metadata");
+    if (!json_object_is_type(keys, json_type_object))
+        return ANNFEED_OK;
+    json_object_iter entry;
+    json_object_object_foreachC(keys, entry)
+    {
+        catalog->exists = true;
+        const char *end = strrchr(entry.key, '/');
+        if (end && (strcmp(end, "/.zarray") == 0 || strcmp(end, "/.zgroup") == 0))
+            AF_TRY(af_names_adopt(&catalog->paths,
+                                  af_format("%.*s", (int)(end - entry.key), entry.key), error));
+    }
+    af_names_sort(&catalog->paths);
+    return ANNFEED_OK;
 }
 
 void af_catalog_free(af_catalog *catalog)
 {
-    if (!catalog)
-        return;
     af_names_free(&catalog->paths);
     af_buffer_free(&catalog->root_text);
-    free(catalog);
 }
 
 /* The position of the first path that does not come before `wanted`. */

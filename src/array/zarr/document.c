@@ -122,6 +122,32 @@ annfeed_status af_document_load(af_store *store, const char *path, const char *n
     return af_document_load_through(NULL, store, path, name, object, document, error);
 }
 
+annfeed_status af_visit_nodes(af_store *store, const char *parent, const char *name,
+                              af_node_visitor *visit, void *context, annfeed_error *error)
+{
+    if (strcmp(name, "zarr.json") == 0)
+        return ANNFEED_OK;
+    annfeed_status status;
+    af_object source;
+    json_object *document = NULL;
+    af_names children = {0};
+    char *path;
+    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    AF_CHECK(af_in_context(af_document_load(store, path, "zarr.json", &source, &document, error),
+                           error, "%s", *path ? path : "its root"));
+    if (document)
+        AF_CHECK(visit(context, path, document, error));
+    if (af_json_says(document, "node_type", "group"))
+        AF_CHECK(af_store_list(store, path, &children, error));
+    for (size_t i = 0; i < children.count; i++)
+        AF_CHECK(af_visit_nodes(store, path, children.items[i], visit, context, error));
+done:
+    af_names_free(&children);
+    json_object_put(document);
+    free(path);
+    return status;
+}
+
 json_object *af_json_member(json_object *object, const char *name)
 {
     return json_object_object_get(object, name);

@@ -33,6 +33,14 @@ AF_MUST_USE annfeed_status af_document_load_through(af_cache_owner *cache, af_st
                                                     af_object *object, json_object **document,
                                                     annfeed_error *error);
 
+typedef annfeed_status af_node_visitor(void *context, const char *path, json_object *document,
+                                       annfeed_error *error);
+
+/* Calls `visit` for the v3 node `parent`/`name`, if there is one, and for all below it in order. */
+AF_MUST_USE annfeed_status af_visit_nodes(af_store *store, const char *parent, const char *name,
+                                          af_node_visitor *visit, void *context,
+                                          annfeed_error *error);
+
 /* These accept any value and NULL, and give NULL, "" or 0 for what is missing or of another
  * type. */
 json_object *af_json_member(json_object *object, const char *name);

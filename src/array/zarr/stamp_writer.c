@@ -36,11 +36,11 @@ static annfeed_status visit_shard(stamping *work, const af_zarr_array *array, co
 }
 
 /* The array is described as a reader will describe it. */
-static annfeed_status visit_shards(stamping *work, char *path, json_object *document,
+static annfeed_status visit_shards(stamping *work, const char *path, json_object *document,
                                    annfeed_error *error)
 {
     annfeed_status status;
-    af_zarr_array array = {.path = path, .all_chunks_stored = true};
+    af_zarr_array array = {.path = (char *)path, .all_chunks_stored = true};
     const af_array *base = &array.base;
     AF_CHECK(af_zarr_describe_v3(&array, document, error));
     AF_CHECK(af_stamp_set_for_array(&(af_recorded_stamps){.names.keys = AF_STRINGS},
@@ -74,45 +74,31 @@ static annfeed_status add_stamp(uint64_t stamp, const char *path, json_object *d
                : af_json_set(ours, "path", af_json_string(path), error);
 }
 
-static annfeed_status visit_document(stamping *work, const char *path, const char *key,
-                                     json_object *document, annfeed_error *error)
+static annfeed_status visit_document(stamping *work, const char *path, json_object *document,
+                                     annfeed_error *error)
 {
     if (work->is_hashed)
         AF_TRY(add_stamp(work->hash, path, document, error));
     const char *text;
+    char *key;
     AF_TRY(AF_KEEP(text, json_object_to_json_string_ext(document, JSON_C_TO_STRING_NOSLASHESCAPE),
                    error));
+    AF_TRY(AF_KEEP(key, af_path_join(path, "zarr.json"), error));
+    annfeed_status status = ANNFEED_OK;
     if (work->is_hashed)
-        return af_disk_put(work->folder, key, af_text_bytes(text), error);
-    work->hash = af_hash(af_hash(work->hash, af_text_bytes(key)), af_text_bytes(text));
-    return ANNFEED_OK;
+        status = af_disk_put(work->folder, key, af_text_bytes(text), error);
+    else
+        work->hash = af_hash(af_hash(work->hash, af_text_bytes(key)), af_text_bytes(text));
+    free(key);
+    return status;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the groups that were just written */
-static annfeed_status visit(stamping *work, const char *parent, const char *name,
+static annfeed_status visit(void *work, const char *path, json_object *document,
                             annfeed_error *error)
 {
-    annfeed_status status;
-    af_object source;
-    json_object *document = NULL;
-    af_names children = {0};
-    char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
-    AF_CHECK(af_document_load(work->store, path, "zarr.json", &source, &document, error));
-    if (document)
-        AF_CHECK(visit_document(work, path, source.key, document, error));
-    AF_CHECK(af_json_says(document, "node_type", "array")
-                 ? visit_shards(work, path, document, error)
-                 : af_store_list(work->store, path, &children, error));
-    for (size_t i = 0; i < children.count; i++) {
-        if (strcmp(children.items[i], "zarr.json") != 0)
-            AF_CHECK(visit(work, path, children.items[i], error));
-    }
-done:
-    af_names_free(&children);
-    json_object_put(document);
-    free(path);
-    return status;
+    AF_TRY(visit_document(work, path, document, error));
+    return af_json_says(document, "node_type", "array") ? visit_shards(work, path, document, error)
+                                                        : ANNFEED_OK;
 }
 
 annfeed_status af_stamp_dataset(const char *folder, annfeed_error *error)
@@ -120,10 +106,10 @@ annfeed_status af_stamp_dataset(const char *folder, annfeed_error *error)
     annfeed_status status;
     stamping work = {.folder = folder};
     AF_CHECK(af_store_open_local(folder, &work.store, error));
-    AF_CHECK(visit(&work, "", "", error));
+    AF_CHECK(af_visit_nodes(work.store, "", "", visit, &work, error));
     work.hash |= 1; /* since 0 stands for none */
     work.is_hashed = true;
-    status = visit(&work, "", "", error);
+    status = af_visit_nodes(work.store, "", "", visit, &work, error);
 done:
     af_store_release(work.store);
     return af_in_context(status, error, "%s", folder);

@@ -1,7 +1,6 @@
 /* The nodes of a Zarr v2 or v3 store. Consolidated metadata may be out of date, so it only names
  * the nodes of a store that cannot be listed, and each node speaks for itself. */
-#include "array/zarr/zarr_tree.h"
-
+#include "array/tree.h"
 #include "array/zarr/catalog.h"
 #include "array/zarr/shard_index.h"
 #include "array/zarr/stamp.h"
@@ -11,9 +10,8 @@ typedef struct {
     af_store *store;
     af_cache_owner documents; /* those of a remote store, so that each takes one request */
     int version;
-    af_object root;      /* its metadata document, which stands for the store that was opened */
-    af_catalog *catalog; /* NULL without consolidated metadata */
-    af_names v2_keys;    /* of its .zmetadata, if the store cannot be listed */
+    af_object root;     /* its metadata document, which stands for the store that was opened */
+    af_catalog catalog; /* for v2, loaded only if the store cannot be listed */
     af_recorded_stamps stamps;
 } zarr_tree;
 
@@ -144,13 +142,13 @@ static annfeed_status read_field_node(const zarr_tree *tree, const char *path, z
 
 static bool goes_by_catalog(const zarr_tree *tree)
 {
-    return tree->catalog && tree->store->cannot_list;
+    return tree->base.is_consolidated && tree->store->cannot_list;
 }
 
 static annfeed_status read_listed_node(const zarr_tree *tree, const char *path, zarr_node *found,
                                        annfeed_error *error)
 {
-    if (!af_catalog_has(tree->catalog, path))
+    if (!af_catalog_has(&tree->catalog, path))
         return ANNFEED_OK;
     AF_TRY(read_stored_node(tree, path, found, error));
     return found->document ? ANNFEED_OK
@@ -162,8 +160,8 @@ static annfeed_status read_listed_node(const zarr_tree *tree, const char *path, 
 static annfeed_status read_node(const zarr_tree *tree, const char *path, zarr_node *found,
                                 annfeed_error *error)
 {
-    if (tree->catalog && !*path) { /* whose whole document may be too large to parse */
-        AF_TRY(af_catalog_root(tree->catalog, &found->document, error));
+    if (tree->base.is_consolidated && !*path) { /* whose whole document may be too large to parse */
+        AF_TRY(af_catalog_root(&tree->catalog, &found->document, error));
         AF_TRY(check_version(tree, found->document, error));
         return interpret_v3(found, error);
     }
@@ -190,16 +188,12 @@ static annfeed_status get_node(af_tree *base, const char *path, af_node *node, a
 {
     const zarr_tree *tree = (const zarr_tree *)base;
     zarr_node found = {0};
-    annfeed_status status =
-        conclude(tree, path, read_checked_node(tree, path, &found, error), error);
-    if (status == ANNFEED_OK) {
-        *node = found.node;
-        node->has_foreign_type = !found.field && !af_node_attribute(node, "annfeed") &&
-                                 af_zarr_has_foreign_type(found.document);
-        found.node = (af_node){0};
-    }
-    free_node(&found);
-    return status;
+    annfeed_status status = read_checked_node(tree, path, &found, error);
+    *node = found.node;
+    node->has_foreign_type = !found.field && !af_node_attribute(node, "annfeed") &&
+                             af_zarr_has_foreign_type(found.document);
+    json_object_put(found.document);
+    return conclude(tree, path, status, error);
 }
 
 static annfeed_status is_node(const zarr_tree *tree, const char *parent, const char *child,
@@ -218,25 +212,6 @@ static annfeed_status is_node(const zarr_tree *tree, const char *parent, const c
     return status;
 }
 
-static annfeed_status list_entries(const zarr_tree *tree, const char *path, af_names *entries,
-                                   annfeed_error *error)
-{
-    if (tree->v2_keys.count == 0)
-        return af_store_list(tree->store, path, entries, error);
-    size_t length = strlen(path);
-    for (size_t i = 0; i < tree->v2_keys.count; i++) {
-        const char *key = tree->v2_keys.items[i];
-        if (strncmp(key, path, length) != 0 || (length > 0 && key[length] != '/'))
-            continue;
-        const char *name = key + length + (length > 0);
-        const char *end = strchr(name, '/');
-        if (end && (strcmp(end, "/.zarray") == 0 || strcmp(end, "/.zgroup") == 0))
-            AF_TRY(af_names_adopt(entries, af_format("%.*s", (int)(end - name), name), error));
-    }
-    af_names_sort(entries);
-    return ANNFEED_OK;
-}
-
 static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_names *children,
                                   annfeed_error *error)
 {
@@ -245,7 +220,9 @@ static annfeed_status list_stored(const zarr_tree *tree, const char *path, af_na
     af_names entries = {0};
     AF_CHECK(read_node(tree, path, &group, error));
     if (group.node.kind == AF_NODE_GROUP)
-        AF_CHECK(list_entries(tree, path, &entries, error));
+        AF_CHECK(tree->version == 2 && tree->catalog.exists
+                     ? af_catalog_list(&tree->catalog, path, &entries, error)
+                     : af_store_list(tree->store, path, &entries, error));
     else if (group.node.kind == AF_NODE_RECORDS)
         AF_CHECK(af_zarr_list_fields(group.document, children, error));
     for (size_t i = 0; i < entries.count; i++) {
@@ -266,7 +243,7 @@ static annfeed_status list(af_tree *base, const char *path, af_names *children,
 {
     const zarr_tree *tree = (const zarr_tree *)base;
     annfeed_status status = goes_by_catalog(tree)
-                                ? af_catalog_list(tree->catalog, path, children, error)
+                                ? af_catalog_list(&tree->catalog, path, children, error)
                                 : list_stored(tree, path, children, error);
     return conclude(tree, path, status, error);
 }
@@ -274,7 +251,7 @@ static annfeed_status list(af_tree *base, const char *path, af_names *children,
 annfeed_status af_zarr_list_consolidated(af_tree *base, af_names *children, annfeed_error *error)
 {
     const zarr_tree *tree = (const zarr_tree *)base;
-    return conclude(tree, "", af_catalog_list(tree->catalog, "", children, error), error);
+    return conclude(tree, "", af_catalog_list(&tree->catalog, "", children, error), error);
 }
 
 static annfeed_status describe(const zarr_tree *tree, const char *path, const zarr_node *found,
@@ -299,40 +276,29 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
     return af_stamp_set_for_array(&tree->stamps, found->node.attributes, array, error);
 }
 
-/* May leave a half-built array for the caller to free. */
-static annfeed_status read_array(const zarr_tree *tree, const char *path, af_array **result,
-                                 annfeed_error *error)
+static annfeed_status read_array(const zarr_tree *tree, const char *path, zarr_node *found,
+                                 af_array **result, annfeed_error *error)
 {
-    annfeed_status status;
-    zarr_node found = {0};
-    AF_CHECK(read_node(tree, path, &found, error));
-    if (found.node.kind == AF_NODE_ABSENT || found.node.kind == AF_NODE_GROUP)
-        AF_CHECK(af_fail(error, ANNFEED_ERROR_FORMAT,
-                         "%s; check that the store is complete AnnData",
-                         found.node.kind == AF_NODE_GROUP ? "it is a group, not an array"
-                                                          : "there is no such array"));
+    AF_TRY(read_node(tree, path, found, error));
+    if (found->node.kind == AF_NODE_ABSENT || found->node.kind == AF_NODE_GROUP)
+        return af_fail(error, ANNFEED_ERROR_FORMAT, "%s; check that the store is complete AnnData",
+                       found->node.kind == AF_NODE_GROUP ? "it is a group, not an array"
+                                                         : "there is no such array");
     af_zarr_array *array;
-    AF_CHECK(AF_NEW(array, 1, error));
+    AF_TRY(AF_NEW(array, 1, error));
     *result = &array->base;
-    status = describe(tree, path, &found, array, error);
-done:
-    free_node(&found);
-    return status;
+    return describe(tree, path, found, array, error);
 }
 
-static annfeed_status open_array(af_tree *base, const char *path, af_array **result,
+static annfeed_status open_array(af_tree *base, const char *path, af_array **array,
                                  annfeed_error *error)
 {
     const zarr_tree *tree = (const zarr_tree *)base;
-    annfeed_status status;
-    af_array *array = NULL;
-    AF_CHECK(conclude(tree, path, read_array(tree, path, &array, error), error));
-    AF_CHECK(af_array_prepare(array, error));
-    *result = array;
-    array = NULL;
-done:
-    af_array_free(array);
-    return status;
+    zarr_node found = {0};
+    annfeed_status status = read_array(tree, path, &found, array, error);
+    free_node(&found);
+    AF_TRY(conclude(tree, path, status, error));
+    return af_array_prepare(*array, error);
 }
 
 static void destroy(af_tree *base)
@@ -340,27 +306,17 @@ static void destroy(af_tree *base)
     zarr_tree *tree = (zarr_tree *)base;
     af_cache_forget(&tree->documents);
     af_recorded_stamps_free(&tree->stamps);
-    af_catalog_free(tree->catalog);
-    af_names_free(&tree->v2_keys);
+    af_catalog_free(&tree->catalog);
     af_store_release(tree->store);
     free(tree);
 }
 
-static annfeed_status load_v2_keys(zarr_tree *tree, annfeed_error *error)
+static annfeed_status load_v2_catalog(zarr_tree *tree, annfeed_error *error)
 {
     af_object source;
     json_object *document;
     AF_TRY(load_document(tree, "", ".zmetadata", &source, &document, error));
-    annfeed_status status = ANNFEED_OK;
-    json_object *nodes = af_json_member(document, "metadata");
-    if (json_object_is_type(nodes, json_type_object)) {
-        json_object_iter node;
-        json_object_object_foreachC(nodes, node)
-        {
-            AF_CHECK(af_names_add(&tree->v2_keys, node.key, error));
-        }
-    }
-done:
+    annfeed_status status = af_catalog_load_v2(document, &tree->catalog, error);
     json_object_put(document);
     return status;
 }
@@ -384,9 +340,9 @@ static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
     if (tree->version == 3)
         AF_TRY(af_catalog_load(&tree->root, &tree->catalog, error));
     else if (tree->store->cannot_list)
-        AF_TRY(load_v2_keys(tree, error));
-    tree->base.is_consolidated = tree->catalog != NULL;
-    tree->base.cannot_list = tree->store->cannot_list && !tree->catalog && tree->v2_keys.count == 0;
+        AF_TRY(load_v2_catalog(tree, error));
+    tree->base.is_consolidated = tree->version == 3 && tree->catalog.exists;
+    tree->base.cannot_list = tree->store->cannot_list && !tree->catalog.exists;
     zarr_node root = {0};
     annfeed_status status = read_node(tree, "", &root, error);
     if (status == ANNFEED_OK)

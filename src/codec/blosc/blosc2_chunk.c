@@ -5,6 +5,7 @@
 
 #include "codec/blosc/blosc2.h"
 #include "codec/blosc/blosc_frame.h"
+#include "kernel/row.h"
 
 enum {
     FIRST_VERSION = 5, /* earlier ones are from before the first release */
@@ -67,9 +68,7 @@ annfeed_status af_blosc2_fill(const af_step *step, int kind, af_bytes item, uint
         item.data = NULL;
     if (!item.data || item.size == 0 || size % item.size != 0)
         return af_step_fail(step, error, "a run of one value is damaged");
-    memcpy(target, item.data, item.size);
-    for (size_t done = item.size; done < size; done *= 2)
-        memcpy(target + done, target, af_min_size(done, size - done));
+    af_fill_items(target, (int64_t)(size / item.size), item.data, item.size);
     return ANNFEED_OK;
 }
 

@@ -48,4 +48,13 @@ AF_MUST_USE annfeed_status af_blosc_span(const af_step *step, const af_blosc_fra
                                          annfeed_dtype dtype, int64_t item, int64_t end,
                                          af_span *span, annfeed_error *error);
 
+/* blosc_writer.c: whether the input is whole items, and enough of them for each plane to be a
+ * stream. */
+bool af_blosc_can_write(af_bytes input, size_t item_size);
+
+/* Appends to `output`, which has room for the input and BLOSC_MAX_OVERHEAD bytes more. */
+AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
+                                          af_buffer *scratch, af_buffer *output,
+                                          annfeed_error *error);
+
 #endif

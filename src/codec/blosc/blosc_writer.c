@@ -1,5 +1,5 @@
-#include "codec/blosc/blosc_writer.h"
-
+/* Writes Blosc 1 frames of byte-shuffled LZ4, which any c-blosc reads, in the form that is
+ * quickest to write and to read. */
 #include <blosc.h>
 
 #include "codec/blosc/blosc_frame.h"
@@ -13,11 +13,6 @@ typedef struct {
 bool af_blosc_can_write(af_bytes input, size_t item_size)
 {
     return input.size % item_size == 0 && input.size / item_size >= AF_BLOSC_MIN_STREAM_BYTES;
-}
-
-static void store32(uint8_t *target, size_t value)
-{
-    memcpy(target, &(uint32_t){(uint32_t)value}, sizeof(uint32_t));
 }
 
 static bool is_zeros(af_bytes plane)
@@ -42,7 +37,7 @@ static bool write_stream(frame_writer *writer, af_bytes plane)
         size = plane.size;
         memcpy(stream, plane.data, size);
     }
-    store32(writer->next, size);
+    af_store32(writer->next, size);
     writer->next = stream + size;
     return true;
 }
@@ -54,8 +49,8 @@ static bool write_blocks(frame_writer *writer, af_bytes input, size_t item_size,
     size_t count = (input.size - 1) / block_size + 1;
     writer->next = frame + AF_BLOSC_HEADER_BYTES + count * AF_BLOSC_OFFSET_BYTES;
     for (size_t i = 0; i < count; i++) {
-        store32(frame + AF_BLOSC_HEADER_BYTES + i * AF_BLOSC_OFFSET_BYTES,
-                (size_t)(writer->next - frame));
+        af_store32(frame + AF_BLOSC_HEADER_BYTES + i * AF_BLOSC_OFFSET_BYTES,
+                   (size_t)(writer->next - frame));
         af_bytes block = af_take(&input, af_min_size(block_size, input.size));
         if (item_size > 1) {
             af_kernels->split_planes(block.data, block.size / item_size, item_size, planes);
@@ -92,8 +87,8 @@ annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
     target[1] = AF_BLOSC_COMPRESSOR_VERSION;
     target[2] = flags;
     target[3] = (uint8_t)item_size;
-    store32(target + 4, input.size);
-    store32(target + 8, block_size);
-    store32(target + 12, size);
+    af_store32(target + 4, input.size);
+    af_store32(target + 8, block_size);
+    af_store32(target + 12, size);
     return ANNFEED_OK;
 }

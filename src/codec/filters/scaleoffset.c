@@ -53,24 +53,18 @@ static uint64_t add_distance(annfeed_dtype dtype, uint64_t minimum, uint64_t dis
     return minimum + distance;
 }
 
-static uint64_t load_number(const uint8_t *bytes, size_t size)
-{
-    uint64_t number = 0;
-    memcpy(&number, bytes, af_min_size(size, sizeof number));
-    return number;
-}
-
 static void unpack(const af_codec *codec, const uint8_t *packed, uint32_t bits, uint8_t *items)
 {
     size_t size = codec->item_size;
-    uint64_t minimum = load_number(packed + MINIMUM_AT, packed[MINIMUM_SIZE_AT]);
+    uint64_t minimum =
+        af_load_number(packed + MINIMUM_AT, af_min_size(packed[MINIMUM_SIZE_AT], sizeof minimum));
     double scale = codec->decoded == ANNFEED_FLOAT32 ? (double)powf(10, (float)codec->scale)
                                                      : pow(10, codec->scale);
     const uint8_t *stream = packed + PREFIX_SIZE;
     for (size_t i = 0; i < codec->block_items; i++) {
         uint64_t value;
         if (bits == 8 * size) {
-            value = load_number(stream + i * size, size);
+            value = af_load_number(stream + i * size, size);
         } else {
             value = take_bits(stream, i * bits, bits);
             value = codec->has_fill && value == ((uint64_t)1 << bits) - 1

@@ -280,8 +280,7 @@ static annfeed_status write_body(af_bytes items, annfeed_dtype dtype, segment *p
         end = (size_t)(write_segment(part, output->data + end) - output->data);
         if (end - table >= items.size)
             return ANNFEED_OK;
-        put(output->data + table + number * AF_PACKED_END_BYTES,
-            &(uint32_t){(uint32_t)(end - start)}, AF_PACKED_END_BYTES);
+        af_store32(output->data + table + number * AF_PACKED_END_BYTES, end - start);
     }
     static const uint8_t slack[AF_UNPACK_SLACK];
     output->size = end;

@@ -25,19 +25,18 @@ static annfeed_status add_if_node(af_store *store, const char *name, af_names *n
 
 static annfeed_status read_document(af_store *store, af_root *root, annfeed_error *error)
 {
-    af_object source;
-    af_catalog *catalog = NULL;
-    AF_TRY(af_store_find(store, AF_NODE_FILE, &source, error));
-    root->source = source;
-    if (source.exists)
-        AF_TRY(af_catalog_load(&source, &catalog, error));
-    root->is_consolidated = catalog != NULL;
-    if (!catalog)
-        return af_document_load(store, "", AF_NODE_FILE, &source, &root->document, error);
-    annfeed_status status = af_catalog_root(catalog, &root->document, error);
-    if (status == ANNFEED_OK)
-        status = af_catalog_list(catalog, "", &root->members, error);
-    af_catalog_free(catalog);
+    annfeed_status status;
+    af_catalog catalog = {0};
+    AF_TRY(af_store_find(store, AF_NODE_FILE, &root->source, error));
+    if (root->source.exists)
+        AF_CHECK(af_catalog_load(&root->source, &catalog, error));
+    root->is_consolidated = catalog.exists;
+    AF_CHECK(catalog.exists ? af_catalog_root(&catalog, &root->document, error)
+                            : af_document_load(store, "", AF_NODE_FILE, &(af_object){0},
+                                               &root->document, error));
+    status = af_catalog_list(&catalog, "", &root->members, error);
+done:
+    af_catalog_free(&catalog);
     return status;
 }
 
@@ -185,32 +184,6 @@ static annfeed_status add_entry(void *context, const char *path, json_object *do
     /* Without an empty list of its own, zarr-python would look for a group's members on disk. */
     reopen_object(draft);
     return add_text(draft, ",\"" CONSOLIDATED "\":" LIST_START "}}}", error);
-}
-
-annfeed_status af_visit_nodes(af_store *store, const char *parent, const char *name,
-                              af_node_visit *visit, void *context, annfeed_error *error)
-{
-    if (strcmp(name, AF_NODE_FILE) == 0)
-        return ANNFEED_OK;
-    annfeed_status status;
-    af_object source;
-    json_object *document = NULL;
-    af_names children = {0};
-    char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
-    AF_CHECK(af_in_context(af_document_load(store, path, AF_NODE_FILE, &source, &document, error),
-                           error, "%s", path));
-    if (document)
-        AF_CHECK(visit(context, path, document, error));
-    if (af_json_says(document, "node_type", "group"))
-        AF_CHECK(af_store_list(store, path, &children, error));
-    for (size_t i = 0; i < children.count; i++)
-        AF_CHECK(af_visit_nodes(store, path, children.items[i], visit, context, error));
-done:
-    af_names_free(&children);
-    json_object_put(document);
-    free(path);
-    return status;
 }
 
 static annfeed_status add_root(root_draft *draft, json_object *document, annfeed_error *error)

@@ -32,13 +32,6 @@ bool af_root_is_collection(const af_root *root);
 /* The names that annfeed last committed, borrowed; or NULL. */
 json_object *af_root_recorded(const af_root *root);
 
-/* Visits the document of that node, and those of all nodes below it. */
-typedef annfeed_status af_node_visit(void *context, const char *path, json_object *document,
-                                     annfeed_error *error);
-AF_MUST_USE annfeed_status af_visit_nodes(af_store *store, const char *parent, const char *name,
-                                          af_node_visit *visit, void *context,
-                                          annfeed_error *error);
-
 bool af_is_dataset(const char *name);
 
 /* The number of the last dataset among the names, or -1. */

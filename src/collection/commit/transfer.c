@@ -4,7 +4,6 @@
 #include "collection/commit/root.h"
 #include "store/disk.h"
 #include "store/remote.h"
-#include "store/walk.h"
 
 enum {
     TRANSFER_THREADS = 16

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "array/zarr/zarr_tree.h"
+#include "array/tree.h"
 #include "base/dictionary.h"
 
 static int compare_datasets(const void *a, const void *b)

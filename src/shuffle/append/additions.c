@@ -4,7 +4,6 @@
 #include "collection/commit/root.h"
 #include "shuffle/append/additions_survey.h"
 #include "store/disk.h"
-#include "store/walk.h"
 
 typedef struct {
     const af_inputs *inputs;

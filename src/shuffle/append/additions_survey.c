@@ -4,7 +4,6 @@
 #include "base/random.h"
 #include "collection/commit/root.h"
 #include "collection/provenance/provenance.h"
-#include "store/walk.h"
 
 /* What anndata's encodings put in a group: its members, and attributes beside the usual ones. */
 static const struct {

@@ -254,7 +254,7 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
                                                       total.decoded / (double)rows, INT64_MAX / 2);
     bool is_packed = options->encoding == ANNFEED_ENCODING_PACKED;
     budget->output_bytes = (uint64_t)fmin(is_packed ? total.packed : total.stored, 1e18);
-    budget->spills_lightly = total.decoded * PAGE_CACHE_DIVISOR < (double)af_memory_limit();
+    budget->spills_lightly = total.decoded * PAGE_CACHE_DIVISOR < (double)annfeed_memory_limit();
     double spilled = budget->spills_lightly ? fmin(2 * total.stored, total.decoded) : total.stored;
     budget->scratch_bytes = (uint64_t)fmin(spilled + total.transposed + 16.0 * (double)rows, 1e18);
     count_threads(join, options, budget);

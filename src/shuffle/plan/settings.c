@@ -55,7 +55,7 @@ annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t cou
     if (count == 0)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there is no input to shuffle");
     AF_TRY(check(options, error));
-    uint64_t limit = af_memory_limit();
+    uint64_t limit = annfeed_memory_limit();
     if (options->memory > limit)
         af_notify(&options->observer, true,
                   "the memory budget is lowered to the %.0f MB that this process may use",

@@ -153,7 +153,7 @@ static void dictionary_sorts_numbers_by_value_and_text_by_code_point(void **stat
 static annfeed_status load_a_third_of_the_cache(void *context, af_buffer *contents,
                                                 annfeed_error *error)
 {
-    AF_TRY(af_buffer_resize(contents, af_cache_limit() / 3 - AF_KIB, error));
+    AF_TRY(af_buffer_resize(contents, annfeed_cache_limit() / 3 - AF_KIB, error));
     contents->data[0] = ++*(uint8_t *)context;
     return ANNFEED_OK;
 }

@@ -159,7 +159,7 @@ static void chunks_are_found_however_they_lie_in_a_shard(void **state)
 static annfeed_status load_a_whole_cache(void *context, af_buffer *contents, annfeed_error *failure)
 {
     (void)context;
-    return af_buffer_resize(contents, af_cache_limit(), failure);
+    return af_buffer_resize(contents, annfeed_cache_limit(), failure);
 }
 
 static int64_t reads_of_a_long_index_in_a_busy_cache(void)

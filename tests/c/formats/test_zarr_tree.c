@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "array/zarr/zarr_tree.h"
+#include "array/tree.h"
 #include "support/outcome.h"
 #include "support/scratch_dir.h"
 #include "support/zarr_store.h"

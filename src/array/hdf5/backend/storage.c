@@ -126,18 +126,12 @@ static annfeed_status describe_virtual(af_hdf5_dataset *dataset, annfeed_error *
     return cut_into_rows(&dataset->array, &size, error);
 }
 
-static annfeed_status find_layout(const af_hdf5_dataset *dataset, af_hdf5_message *layout,
-                                  annfeed_error *error)
-{
-    const af_hdf5_file *file = dataset->file;
-    return af_hdf5_find_layout(file, file->base + dataset->address, layout, error);
-}
-
 /* The items are inside the layout message, after its version, its class and their size. */
 static annfeed_status describe_compact(af_hdf5_dataset *dataset, annfeed_error *error)
 {
     af_hdf5_message layout;
-    AF_TRY(find_layout(dataset, &layout, error));
+    AF_TRY(
+        af_hdf5_find_layout(dataset->file, dataset->file->base + dataset->address, &layout, error));
     if (layout.bytes[0] < LAYOUT_WITH_BTREE)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "it has the compact layout of HDF5 1.6; copy the file with h5repack");
@@ -152,7 +146,8 @@ static annfeed_status describe_compact(af_hdf5_dataset *dataset, annfeed_error *
 static annfeed_status find_index(af_hdf5_dataset *dataset, annfeed_error *error)
 {
     af_hdf5_message layout;
-    AF_TRY(find_layout(dataset, &layout, error));
+    AF_TRY(
+        af_hdf5_find_layout(dataset->file, dataset->file->base + dataset->address, &layout, error));
     dataset->storage = AF_HDF5_OTHER_INDEX;
     if (layout.bytes[0] != LAYOUT_WITH_BTREE)
         return ANNFEED_OK;

@@ -213,10 +213,7 @@ static annfeed_status read_node(af_hdf5_session *session, const element *found, 
 
 static annfeed_status get_node(af_tree *tree, const char *path, af_node *node, annfeed_error *error)
 {
-    annfeed_status status = with_element(tree, path, read_node, node, error);
-    if (status != ANNFEED_OK)
-        af_node_free(node);
-    return status;
+    return with_element(tree, path, read_node, node, error);
 }
 
 static herr_t add_child(hid_t group, const char *name, const H5L_info_t *facts, void *children)

@@ -33,8 +33,8 @@ static annfeed_status check_heap(const af_hdf5_file *file, uint64_t heap, extent
     uint8_t bytes[PREFIX_SIZE + 3 * sizeof(uint64_t)];
     size_t head_size = PREFIX_SIZE + 2 * width + file->address_size;
     AF_TRY(af_object_read(object, heap, head_size, bytes, NULL, error));
-    uint64_t size = af_hdf5_number(bytes + PREFIX_SIZE, width);
-    uint64_t block = af_hdf5_number(bytes + PREFIX_SIZE + width, width);
+    uint64_t size = af_load_number(bytes + PREFIX_SIZE, width);
+    uint64_t block = af_load_number(bytes + PREFIX_SIZE + width, width);
     uint64_t start = af_hdf5_position(file, bytes + PREFIX_SIZE + 2 * width);
     if (!af_object_holds(object, start, size))
         return fail_group("heap", error);
@@ -43,7 +43,7 @@ static annfeed_status check_heap(const af_hdf5_file *file, uint64_t heap, extent
         if (left == 0 || block >= size)
             return fail_group("heap", error);
         AF_TRY(af_object_read(object, start + block, width, bytes, NULL, error));
-        block = af_hdf5_number(bytes, width);
+        block = af_load_number(bytes, width);
     }
     return ANNFEED_OK;
 }
@@ -96,7 +96,7 @@ annfeed_status af_hdf5_check_file_names(const af_hdf5_file *file, af_bytes messa
     extent names;
     AF_TRY(check_heap(file, af_hdf5_position(file, message.data + PREFIX_SIZE), &names, error));
     for (size_t i = 0; i < af_load16(message.data + COUNT_AT); i++) {
-        uint64_t at = af_hdf5_number(message.data + first + i * entry_size, file->length_size);
+        uint64_t at = af_load_number(message.data + first + i * entry_size, file->length_size);
         char name[PATH_MAX];
         size_t size = at < names.size ? af_min_size(names.size - at, sizeof name) : 0;
         if (size > 0)

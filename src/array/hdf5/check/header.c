@@ -55,7 +55,7 @@ static annfeed_status read_prefix(header_walk *walk, uint64_t header, annfeed_er
         uint8_t flags = bytes[5];
         size_t at = 6U + (flags & FLAG_TIMES ? 16 : 0) + (flags & FLAG_PHASE_CHANGE ? 4 : 0);
         size_t width = (size_t)1 << (flags & 3);
-        first = (block){header + at + width, af_hdf5_number(bytes + at, width)};
+        first = (block){header + at + width, af_load_number(bytes + at, width)};
         walk->type_size = 1;
         walk->message_prefix = flags & FLAG_ORDER_TRACKED ? 6 : 4;
     }
@@ -68,7 +68,7 @@ static annfeed_status add_continuation(header_walk *walk, af_bytes body, annfeed
     if (body.size < file->address_size + file->length_size)
         return fail_header(error);
     block next = {af_hdf5_position(file, body.data),
-                  af_hdf5_number(body.data + file->address_size, file->length_size)};
+                  af_load_number(body.data + file->address_size, file->length_size)};
     if (next.position > file->object.size)
         return fail_header(error);
     if (walk->type_size == 1) {
@@ -106,7 +106,7 @@ static annfeed_status next_message(header_walk *walk, message *next, annfeed_err
     size_t size = af_load16(prefix + walk->type_size);
     if (size > walk->rest.size)
         return fail_header(error);
-    next->type = af_hdf5_number(prefix, walk->type_size);
+    next->type = af_load_number(prefix, walk->type_size);
     next->flags = prefix[walk->type_size + 2];
     next->position = walk->position + (uint64_t)(walk->rest.data - walk->bytes.data);
     next->body = af_take(&walk->rest, size);

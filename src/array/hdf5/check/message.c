@@ -55,7 +55,7 @@ static cursor take(cursor *from, uint64_t size)
 static uint64_t take_number(cursor *from, size_t size)
 {
     af_bytes bytes = take(from, size).rest;
-    return af_hdf5_number(bytes.data, bytes.size);
+    return af_load_number(bytes.data, bytes.size);
 }
 
 static void take_name(cursor *from, size_t alignment)
