@@ -31,6 +31,11 @@ def positive(name: str, value: int) -> int:
     return number
 
 
+def positive_or_0(name: str, value: int | None) -> int:
+    """Return 0 for None, as the C library takes a default."""
+    return 0 if value is None else positive(name, value)
+
+
 def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
     """Return one name or several as a tuple."""
     found = (value,) if isinstance(value, str) else tuple(value)
@@ -38,6 +43,10 @@ def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
         if not isinstance(name, str):
             raise TypeError(f"{argument} must hold names, but it holds {name!r}")
     return found
+
+
+def names_or_none(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if value is None else names(argument, value)
 
 
 def folders(allow_files: AllowFiles) -> Folders:

@@ -110,7 +110,7 @@ class DatasetCollection:
         Args:
             columns: The columns to read; all by default. An empty list gives an empty frame.
         """
-        names = None if columns is None else _arguments.names("columns", columns)
+        names = _arguments.names_or_none("columns", columns)
         if not self._existing_names() or names == ():
             return pd.DataFrame()
         table = self._open_file().open_obs(names)
@@ -273,7 +273,7 @@ class DatasetCollection:
 
     def verify(self, *, threads: int | None = None) -> Verification:
         """Read everything, and list each piece that is damaged or lost."""
-        thread_count = settings.thread_count(threads)
+        thread_count = _arguments.positive_or_0("threads", threads)
         notices: list[tuple[str, bool]] = []
         with Reporter(unit="chunks") as reporter:
             place = places.opened(self._place)

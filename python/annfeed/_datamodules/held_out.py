@@ -25,11 +25,7 @@ def read_codes(loader: Loader) -> pd.DataFrame:
     """Read the loader's `codes` columns for all rows, in blocks so as not to hold every name."""
     table = loader._data.joined().source.codes()
     assert table is not None
-    make, rows = tables.FrameMaker(table), table.row_count()
-    blocks = (
-        make(table.read(first, min(_BLOCK_ROWS, rows - first))).reset_index(drop=True)
-        for first in range(0, rows, _BLOCK_ROWS)
-    )
+    blocks = (block.reset_index(drop=True) for block in tables.read_blocks(table, _BLOCK_ROWS))
     return pd.concat(blocks, ignore_index=True)
 
 
@@ -49,7 +45,10 @@ def choose(
             f"holdout must be a fraction between 0 and 1 or a list of values, not {holdout!r}"
         )
     shares = _split.checked_fractions((1 - holdout, holdout))
-    rng = np.random.default_rng(_checked_seed(seed))
+    # None would take a seed from the system, and so give each rank and each run its own holdout.
+    if not isinstance(seed, int | np.integer):
+        raise TypeError(f"holdout_seed must be an integer, not {type(seed).__name__}")
+    rng = np.random.default_rng(seed)
     record, additions = Record(), None
     for collection in _collections(loader, paths):
         if len(paths) == 1:
@@ -73,13 +72,6 @@ def _collections(loader: Loader, paths: Sequence[PathLike]) -> Iterator[DatasetC
         if origin := formats.get(places.label(place)):
             given = os.fsdecode(place) if isinstance(place, bytes) else place
             yield DatasetCollection(given, is_collection_h5ad=origin == "h5ad")
-
-
-def _checked_seed(seed: int) -> int:
-    # None would take a seed from the system, and so give each rank and each run its own holdout.
-    if not isinstance(seed, int | np.integer):
-        raise TypeError(f"holdout_seed must be an integer, not {type(seed).__name__}")
-    return seed
 
 
 def _named(loader: Loader, values: list[Any]) -> NDArray[np.bool_]:

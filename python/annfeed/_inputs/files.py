@@ -28,7 +28,7 @@ def from_paths(
         raise ValueError("paths is empty: give at least one file")
     where = [places.of(given, options) for given in listed]
     chosen = places.elements([*map(places.label, where)], x)
-    columns = None if obs is None else _arguments.names("obs", obs)
+    columns = _arguments.names_or_none("obs", obs)
     open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
     opening = [partial(open_file, *pair) for pair in zip(where, chosen, strict=True)]
     return call_all([make for file in call_all(opening, where) for make in file], where)

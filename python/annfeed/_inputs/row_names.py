@@ -100,9 +100,7 @@ def _blocks_of(argument: str, entry: Input) -> Iterator[Names]:
     if entry.obs is not None:
         yield from _blocks(entry.obs.index)
     elif (table := entry.dataset.open_row_names()) is not None:
-        make = tables.FrameMaker(table)
-        for first in range(0, entry.n_obs, _BLOCK_ROWS):
-            yield _texts(make(table.read(first, min(_BLOCK_ROWS, entry.n_obs - first))).index)
+        yield from (_texts(block.index) for block in tables.read_blocks(table, _BLOCK_ROWS))
     else:
         raise ValueError(
             f"{argument} is a Series with row names, but {entry.label} has none: add it with its "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,12 @@ class FrameMaker:
 
 def read_table(table: _core.Table) -> pd.DataFrame:
     return FrameMaker(table)(table.read(0, table.row_count()))
+
+
+def read_blocks(table: _core.Table, block_rows: int) -> Iterator[pd.DataFrame]:
+    make, rows = FrameMaker(table), table.row_count()
+    for first in range(0, rows, block_rows):
+        yield make(table.read(first, min(block_rows, rows - first)))
 
 
 def names_only(names: _Values) -> pd.DataFrame:

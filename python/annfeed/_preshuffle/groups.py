@@ -40,7 +40,7 @@ def consolidate(store: Any, path: str = "") -> None:
     """List all that lies below a group in its own document, where the store allows that."""
     import zarr
 
-    if getattr(store, "supports_consolidated_metadata", True):
+    if store.supports_consolidated_metadata:
         # Zarr warns that this is not in its specification, and of files that are not its own.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             zarr.consolidate_metadata(store, path)

@@ -32,7 +32,7 @@ def writing(path: Path, compression: Any, scratch: Scratch) -> Iterator[places.P
     ):
         built = nearby.new_path()
         built.mkdir()
-        for number, name in enumerate(_dataset_names(shuffled)):
+        for number, name in enumerate(_core.File(os.fsencode(shuffled)).dataset_names()):
             file = built / f"dataset_{number}.h5ad"
             anndata.read_zarr(shuffled / name).write_h5ad(
                 file, compression=compression, convert_strings_to_categoricals=False
@@ -42,10 +42,6 @@ def writing(path: Path, compression: Any, scratch: Scratch) -> Iterator[places.P
         _sync(built)
         built.rename(path)
         _sync(path.parent)
-
-
-def _dataset_names(folder: Path) -> list[str]:
-    return _core.File(os.fsencode(folder)).dataset_names()
 
 
 def _sync(path: Path) -> None:

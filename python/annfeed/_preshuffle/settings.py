@@ -38,10 +38,6 @@ def rows_or_bytes(name: str, size: int | str) -> tuple[int, int]:
     return (0, byte_count(name, size)) if isinstance(size, str) else (_count(name, size), 0)
 
 
-def thread_count(threads: int | None) -> int:
-    return 0 if threads is None else _arguments.positive("threads", threads)
-
-
 def _codec_documents(compressors: Any) -> list[dict[str, Any]]:
     """Return the JSON of codecs in any form that Zarr takes, with its defaults filled in."""
     import zarr
@@ -56,7 +52,7 @@ def _codec_documents(compressors: Any) -> list[dict[str, Any]]:
 def order(
     shuffle: bool, rng: np.random.Generator | None, groupby: str | Iterable[str] | None
 ) -> dict[str, Any]:
-    columns = _names("groupby", groupby)
+    columns = _arguments.names_or_none("groupby", groupby)
     if columns is not None and len(columns) != len(set(columns)):
         raise ValueError(f"groupby must name each column once, not {list(columns)}")
     if not isinstance(rng, np.random.Generator | None):
@@ -73,9 +69,9 @@ def content(
 ) -> dict[str, Any]:
     choice("merge", merge, ["same", "unique", "first", "only", None])
     return {
-        "genes": _names("var_subset", var_subset),
-        "obs": _names("obs", obs),
-        "arrays": _names("arrays", arrays),
+        "genes": _arguments.names_or_none("var_subset", var_subset),
+        "obs": _arguments.names_or_none("obs", obs),
+        "arrays": _arguments.names_or_none("arrays", arrays),
         "merge": merge or "none",
     }
 
@@ -116,14 +112,10 @@ def resources(
 ) -> dict[str, Any]:
     return {
         "memory": 0 if memory is None else max(rows_or_bytes("memory", memory)),
-        "threads": thread_count(threads),
+        "threads": _arguments.positive_or_0("threads", threads),
         "tmp_dir": None if tmp_dir is None else os.fsencode(tmp_dir),
     }
 
 
 def _count(name: str, value: int) -> int:
     return min(_arguments.positive(name, value), _UNLIMITED)
-
-
-def _names(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...] | None:
-    return None if value is None else _arguments.names(argument, value)

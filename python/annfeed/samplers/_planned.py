@@ -56,9 +56,7 @@ class PlannedSampler(Sampler):
         self._preload_nchunks = _arguments.positive("preload_nchunks", preload_nchunks)
         self._batch_size = _arguments.positive("batch_size", batch_size)
         self._drop_last = bool(drop_last)
-        self._num_samples = (
-            None if num_samples is None else _arguments.positive("num_samples", num_samples)
-        )
+        self._num_samples = _arguments.positive_or_0("num_samples", num_samples)
         self._cached: tuple[int, _core.Population, str] | None = None
         self._counter = SharedEpochCounter(0)
         self.mask = mask
@@ -174,7 +172,7 @@ class PlannedSampler(Sampler):
             "drop_last": self._drop_last,
             "replacement": self._replacement,
             "one_class_per_batch": self._one_class_per_batch,
-            "num_samples": self._num_samples or 0,
+            "num_samples": self._num_samples,
         }
 
     def _describe(self, n_obs: int) -> dict[str, Any]:
