@@ -138,7 +138,7 @@ def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> 
     ends = [version.input_count for version in earlier]
     by_path = {path: bisect.bisect(ends, number) for number, (path, _) in enumerate(record.inputs)}
     paths = pd.Categorical(read_obs(["src_path"])["src_path"])
-    by_code = [by_path.get(path, 0) for path in (*paths.categories, None)]
+    by_code = [by_path.get(path, 0) for path in paths.categories] + [0]  # last, for code -1
     numbers = np.array(by_code, np.int32).take(paths.codes)
     if any((numbers <= n).sum() != version.rows for n, version in enumerate(earlier)):
         raise ValueError(

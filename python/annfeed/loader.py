@@ -124,7 +124,7 @@ class Loader(IterableDataset):
             shuffle=shuffle,
             rng=rng,
         )
-        threads = 0 if threads is None else _arguments.positive("threads", threads)
+        threads = _arguments.positive_or_0("threads", threads)
         transforms = Transforms.parse(
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
@@ -138,13 +138,12 @@ class Loader(IterableDataset):
 
     def __len__(self) -> int:
         """Return the number of batches in an epoch."""
-        self._name_rows()
-        return self._batch_sampler.n_batches(self.n_obs)
+        return self.batch_sampler.n_batches(self.n_obs)
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
         self._accelerate.check(self._batch_sampler)
-        self._refuse_padding()
+        self._accelerate.refuse_padding(self.batch_sampler, self.n_obs)
         batches = self._start()
         return self._once_asked(batches) if current_worker().total else batches
 
@@ -156,8 +155,7 @@ class Loader(IterableDataset):
 
     def _start(self) -> Iterator[LoaderOutput[Any]]:
         engine, deliver = self._engine.prepare(self._data.joined())
-        self._name_rows()
-        self._mixing.check(self._data, self._batch_sampler)
+        self._mixing.check(self._data, self.batch_sampler)
         return deliver(self._tracker.start(engine, self.n_obs))
 
     def set_epoch(self, epoch: int) -> None:
@@ -166,11 +164,7 @@ class Loader(IterableDataset):
         A position loaded for the same epoch is kept.
         """
         self._move_to(self._accelerate.epoch_to_set(self._batch_sampler, epoch))
-        self._refuse_padding()
-
-    def _refuse_padding(self) -> None:
-        self._name_rows()
-        self._accelerate.refuse_padding(self._batch_sampler, self.n_obs)
+        self._accelerate.refuse_padding(self.batch_sampler, self.n_obs)
 
     def _move_to(self, epoch: int | None) -> None:
         if epoch is None:
@@ -185,8 +179,7 @@ class Loader(IterableDataset):
         `set_epoch` decides. With built-in samplers, one rank's state serves all ranks, and any
         other number of them.
         """
-        self._name_rows()
-        self._move_to(self._accelerate.epoch_to_save(self._batch_sampler))
+        self._move_to(self._accelerate.epoch_to_save(self.batch_sampler))
         return save_state(self._tracker, self._data.joined().identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -83,7 +83,8 @@ def _wrap(matrix: Any, label: str, genes: _Names) -> _core.Dataset:
 
 def parts(matrix: Any) -> _Parts:
     """Return a matrix in memory as the C library takes it: dense, or else CSR."""
-    if not scipy.sparse.issparse(matrix):
+    is_sparse: bool = scipy.sparse.issparse(matrix)
+    if not is_sparse:
         return matrix.shape, _readable(np.asarray(matrix))
     rows = matrix.tocsr()
     shape = tuple(int(length) for length in rows.shape)

@@ -31,7 +31,8 @@ def of_adata(adata: Any, label: str) -> Iterator[Block]:
         # Newer versions of anndata list X as the layer None.
         for name in filter(None, getattr(adata, axis)):
             has_rows = axis in ("layers", "obsm") and "/" not in str(name)
-            element, value = f"{axis}/{name}", getattr(adata, axis)[name] if has_rows else None
+            element = f"{axis}/{name}"
+            value: Any = getattr(adata, axis)[name] if has_rows else None
             if isinstance(value, pd.DataFrame | anndata.experimental.backed.Dataset2D):
                 yield _frame(element, _in_memory(value).set_axis(obs.index), label)
             elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
