@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "array/json.h"
+
 #define COPY_AGAIN                                                                                 \
     "as after a copy over another version; copy the collection again, to a new folder"
 
@@ -21,53 +23,35 @@ static uint64_t number_of(json_object *stamp)
     return strtoull(af_json_text(stamp), NULL, 16);
 }
 
-static annfeed_status add_dataset(af_recorded_stamps *recorded, const char *name,
-                                  json_object *stamp, annfeed_error *error)
-{
-    int32_t place;
-    AF_TRY(af_dictionary_add(&recorded->names, af_text_bytes(name), &place, error));
-    AF_TRY(af_buffer_resize_items(&recorded->stamps, recorded->names.keys.length, sizeof(uint64_t),
-                                  error));
-    ((uint64_t *)recorded->stamps.data)[place] = number_of(stamp);
-    return ANNFEED_OK;
-}
-
-annfeed_status af_recorded_stamps_read(json_object *root_attributes, af_recorded_stamps *recorded,
+annfeed_status af_recorded_stamps_read(json_object *root_attributes, json_object **recorded,
                                        annfeed_error *error)
 {
-    *recorded = (af_recorded_stamps){.names.keys = AF_STRINGS};
+    AF_TRY(AF_KEEP(*recorded, json_object_new_object(), error));
     json_object *own = af_stamp_of(root_attributes);
     if (own && af_json_says(root_attributes, "encoding-type", "anndata"))
-        return add_dataset(recorded, "", own, error);
+        return af_json_set(*recorded, "", json_object_new_uint64(number_of(own)), error);
     json_object *names = ours(root_attributes, "datasets");
     json_object *stamps = ours(root_attributes, "stamps");
-    for (size_t i = 0; i < af_json_length(names); i++)
-        AF_TRY(add_dataset(recorded, af_json_text(json_object_array_get_idx(names, i)),
-                           i < af_json_length(stamps) ? json_object_array_get_idx(stamps, i) : NULL,
-                           error));
+    for (size_t i = 0; i < af_json_length(names); i++) {
+        json_object *stamp =
+            i < af_json_length(stamps) ? json_object_array_get_idx(stamps, i) : NULL;
+        AF_TRY(af_json_set(*recorded, af_json_text(json_object_array_get_idx(names, i)),
+                           json_object_new_uint64(number_of(stamp)), error));
+    }
     return ANNFEED_OK;
-}
-
-void af_recorded_stamps_free(af_recorded_stamps *recorded)
-{
-    af_dictionary_free(&recorded->names);
-    af_buffer_free(&recorded->stamps);
 }
 
 /* The path within its dataset, whose stamp is then set; NULL if the root does not know. */
-static const char *find_dataset(const af_recorded_stamps *recorded, const char *path,
-                                uint64_t *stamp)
+static const char *find_dataset(json_object *recorded, const char *path, uint64_t *stamp)
 {
-    af_bytes name = {(const uint8_t *)path, 0};
-    int32_t place = af_dictionary_find(&recorded->names, name);
-    if (place < 0) {
-        name.size = strcspn(path, "/");
-        place = af_dictionary_find(&recorded->names, name);
-    }
-    if (place < 0)
+    char name[AF_MAX_KEY];
+    size_t size = af_json_member(recorded, "") ? 0 : strcspn(path, "/");
+    (void)snprintf(name, sizeof name, "%.*s", (int)size, path);
+    json_object *found = af_json_member(recorded, name);
+    if (!found)
         return NULL;
-    *stamp = ((const uint64_t *)recorded->stamps.data)[place];
-    return path + name.size + (path[name.size] == '/');
+    *stamp = json_object_get_uint64(found);
+    return path + size + (path[size] == '/');
 }
 
 static annfeed_status fail_foreign(const char *what, const char *name, annfeed_error *error)
@@ -76,7 +60,7 @@ static annfeed_status fail_foreign(const char *what, const char *name, annfeed_e
                    "%s%s is from another dataset or collection, " COPY_AGAIN, what, name);
 }
 
-annfeed_status af_stamp_check_group(const af_recorded_stamps *recorded, const char *path,
+annfeed_status af_stamp_check_group(json_object *recorded, const char *path,
                                     json_object *attributes, annfeed_error *error)
 {
     uint64_t expected;
@@ -114,7 +98,7 @@ static uint32_t form_of(const af_zarr_array *array)
     return is_plain ? checksum : ~checksum;
 }
 
-annfeed_status af_stamp_set_for_array(const af_recorded_stamps *recorded, json_object *attributes,
+annfeed_status af_stamp_set_for_array(json_object *recorded, json_object *attributes,
                                       af_zarr_array *array, annfeed_error *error)
 {
     if (!array->all_chunks_stored)

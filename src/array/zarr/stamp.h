@@ -6,7 +6,6 @@
 #define AF_ARRAY_ZARR_STAMP_H
 
 #include "array/zarr/zarr_array.h"
-#include "base/dictionary.h"
 
 #define AF_STAMP_MARK "annfeed1"
 #define AF_DRAFT_MARK "annfeed0" /* until the dataset is complete; no reader heeds it */
@@ -19,30 +18,22 @@ typedef struct {
     char mark[sizeof AF_STAMP_MARK - 1];
 } af_shard_stamp;
 
-/* What a tree's root says of the datasets in it. The zero value can be freed. */
-typedef struct {
-    af_dictionary names; /* "" if the root is itself a dataset */
-    af_buffer stamps;    /* uint64; 0 for a dataset that was written without one */
-} af_recorded_stamps;
-
+/* What a tree's root says of its datasets, as a new JSON object, also after a failure. It has each
+ * stamp by name, "" if the root is itself a dataset; 0 for one that was written without. */
 AF_MUST_USE annfeed_status af_recorded_stamps_read(json_object *root_attributes,
-                                                   af_recorded_stamps *recorded,
-                                                   annfeed_error *error);
-void af_recorded_stamps_free(af_recorded_stamps *recorded);
+                                                   json_object **recorded, annfeed_error *error);
 
 /* The stamp in a node's attributes, as text; NULL if it has none. */
 json_object *af_stamp_of(json_object *attributes);
 
 /* Fails if the group at `path` is from another dataset. */
-AF_MUST_USE annfeed_status af_stamp_check_group(const af_recorded_stamps *recorded,
-                                                const char *path, json_object *attributes,
-                                                annfeed_error *error);
+AF_MUST_USE annfeed_status af_stamp_check_group(json_object *recorded, const char *path,
+                                                json_object *attributes, annfeed_error *error);
 
 /* Sets what a described array's shards must bear: by the root if that knows, else by the array's
  * own attributes. */
-AF_MUST_USE annfeed_status af_stamp_set_for_array(const af_recorded_stamps *recorded,
-                                                  json_object *attributes, af_zarr_array *array,
-                                                  annfeed_error *error);
+AF_MUST_USE annfeed_status af_stamp_set_for_array(json_object *recorded, json_object *attributes,
+                                                  af_zarr_array *array, annfeed_error *error);
 
 /* Then, the stamp of the shard with this key. */
 af_shard_stamp af_stamp_for_shard(const af_zarr_array *array, const char *key);

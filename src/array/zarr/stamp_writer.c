@@ -43,8 +43,7 @@ static annfeed_status visit_shards(stamping *work, const char *path, json_object
     af_zarr_array array = {.path = (char *)path, .all_chunks_stored = true};
     const af_array *base = &array.base;
     AF_CHECK(af_zarr_describe_v3(&array, document, error));
-    AF_CHECK(af_stamp_set_for_array(&(af_recorded_stamps){.names.keys = AF_STRINGS},
-                                    af_json_member(document, "attributes"), &array, error));
+    AF_CHECK(af_stamp_set_for_array(NULL, af_json_member(document, "attributes"), &array, error));
     int64_t count = af_divide_up(base->shape[0], base->chunk_shape[0] * array.chunks_per_object[0]);
     for (int axis = 1; axis < base->ndim; axis++)
         count = base->shape[axis] > 0 ? count : 0;

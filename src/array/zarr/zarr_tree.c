@@ -12,7 +12,7 @@ typedef struct {
     int version;
     af_object root;     /* its metadata document, which stands for the store that was opened */
     af_catalog catalog; /* for v2, loaded only if the store cannot be listed */
-    af_recorded_stamps stamps;
+    json_object *stamps;
 } zarr_tree;
 
 /* The documents that make a folder a node. The first that exists counts, as in zarr-python. */
@@ -180,7 +180,7 @@ static annfeed_status read_checked_node(const zarr_tree *tree, const char *path,
     if (found->node.kind != AF_NODE_GROUP || tree->version != 3)
         return ANNFEED_OK;
     AF_TRY(af_zarr_refuse_extensions(found->document, error));
-    AF_TRY(af_stamp_check_group(&tree->stamps, path, found->node.attributes, error));
+    AF_TRY(af_stamp_check_group(tree->stamps, path, found->node.attributes, error));
     return af_check_written(tree->store, path, found->node.attributes, error);
 }
 
@@ -273,7 +273,7 @@ static annfeed_status describe(const zarr_tree *tree, const char *path, const za
     AF_TRY(tree->version == 3 ? af_zarr_describe_v3(array, found->document, error)
                               : af_zarr_describe_v2(array, found->document, field, error));
     array->shards.kept_from = array->shard_codecs.count > 0 ? 0 : AF_KEPT_SHARD_BYTES;
-    return af_stamp_set_for_array(&tree->stamps, found->node.attributes, array, error);
+    return af_stamp_set_for_array(tree->stamps, found->node.attributes, array, error);
 }
 
 static annfeed_status read_array(const zarr_tree *tree, const char *path, zarr_node *found,
@@ -305,7 +305,7 @@ static void destroy(af_tree *base)
 {
     zarr_tree *tree = (zarr_tree *)base;
     af_cache_forget(&tree->documents);
-    af_recorded_stamps_free(&tree->stamps);
+    json_object_put(tree->stamps);
     af_catalog_free(&tree->catalog);
     af_store_release(tree->store);
     free(tree);
