@@ -1,9 +1,12 @@
 /* Epochs from a store that answers on other threads, late, wrongly or never. */
+#include <stdio.h>
+
 #include "annfeed/annfeed.h"
 #include "base/names.h"
 #include "base/random.h"
 #include "support/served_store.h"
 #include "support/shuffle_runs.h"
+#include "support/zarr_store.h"
 
 #define reading_test(test) cmocka_unit_test_setup_teardown(test, enter, leave)
 #define SHARD OUTPUT "/dataset_1/X/data/c/0"
@@ -216,6 +219,36 @@ static void a_failed_or_short_answer_never_gives_wrong_rows(void **state)
     assert_true(failures > total / STRIDE / 2);
 }
 
+static void zmetadata_lists_a_v2_store_that_cannot_be_listed(void **state)
+{
+    (void)state;
+    static const char *const groups[] = {".", "a", "a-b", "a/c", "a/c/d", "unlisted"};
+    for (size_t i = 0; i < AF_COUNT(groups); i++) {
+        char path[32];
+        (void)snprintf(path, sizeof path, "s/%s/.zgroup", groups[i]);
+        write_json(path, V2_GROUP);
+    }
+    write_json("s/.zmetadata",
+               "{'metadata':{'.zgroup':{},'a/c/d/.zgroup':{},'a-b/.zgroup':{},"
+               "'a/.zgroup':{},'a/.zattrs':{},'a/c/.zgroup':{},'gone/.zarray':{}}}");
+    served_store *unlisted = served_store_open("s", false);
+    af_tree *tree;
+    assert_int_equal(
+        af_tree_open_allowing(served_store_handle(unlisted), "", (annfeed_folders){0}, &tree, NULL),
+        ANNFEED_OK);
+    static const char *const cases[][2] = {
+        {"", "a, a-b"}, {"a", "c"}, {"a/c", "d"}, {"a-b", "none"}};
+    for (size_t i = 0; i < AF_COUNT(cases); i++) {
+        af_names children = {0};
+        char text[64];
+        assert_int_equal(af_tree_list(tree, cases[i][0], "", &children, NULL), ANNFEED_OK);
+        assert_string_equal(af_names_join(&children, text, sizeof text), cases[i][1]);
+        af_names_free(&children);
+    }
+    af_tree_release(tree);
+    served_store_close(unlisted);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +257,7 @@ int main(void)
         reading_test(an_object_that_changes_or_goes_is_an_error),
         reading_test(an_epoch_can_be_freed_while_the_store_is_silent),
         reading_test(a_failed_or_short_answer_never_gives_wrong_rows),
+        reading_test(zmetadata_lists_a_v2_store_that_cannot_be_listed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
