@@ -53,12 +53,17 @@ json_object *af_json_strings(const char *const *texts, size_t count)
     return list;
 }
 
+const char *af_json_text_at(json_object *list, size_t index)
+{
+    json_object *item =
+        json_object_is_type(list, json_type_array) ? json_object_array_get_idx(list, index) : NULL;
+    return json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
+}
+
 annfeed_status af_json_add_texts(json_object *list, af_names *texts, annfeed_error *error)
 {
     size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *text = json_object_get_string(json_object_array_get_idx(list, i));
-        AF_TRY(af_names_add(texts, text ? text : "", error));
-    }
+    for (size_t i = 0; i < count; i++)
+        AF_TRY(af_names_add(texts, af_json_text_at(list, i), error));
     return ANNFEED_OK;
 }

@@ -16,7 +16,10 @@ AF_MUST_USE annfeed_status af_json_push(json_object *list, json_object *value,
 json_object *af_json_string(const char *text);
 json_object *af_json_strings(const char *const *texts, size_t count);
 
-/* The reverse: adds the items of a list, or of NULL, as texts. */
+/* An item of a list, or of NULL; "" if it is missing or no string. */
+const char *af_json_text_at(json_object *list, size_t index);
+
+/* Adds all the items so. */
 AF_MUST_USE annfeed_status af_json_add_texts(json_object *list, af_names *texts,
                                              annfeed_error *error);
 

@@ -35,8 +35,8 @@ annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, annf
     return status;
 }
 
-static annfeed_status open_whole(annfeed_store *store, const char *path, annfeed_folders allowed,
-                                 annfeed_file **file, annfeed_error *error)
+annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_folders allowed,
+                            annfeed_file **file, annfeed_error *error)
 {
     af_names lost = {0};
     annfeed_status status = af_file_open_damaged(store, path, allowed, &lost, file, error);
@@ -57,17 +57,17 @@ static annfeed_status open_whole(annfeed_store *store, const char *path, annfeed
 annfeed_status annfeed_file_open_allowing(const char *path, annfeed_folders allowed,
                                           annfeed_file **file, annfeed_error *error)
 {
-    return open_whole(NULL, path, allowed, file, error);
+    return af_file_open(NULL, path, allowed, file, error);
 }
 
 annfeed_status annfeed_file_open(const char *path, annfeed_file **file, annfeed_error *error)
 {
-    return open_whole(NULL, path, (annfeed_folders){0}, file, error);
+    return af_file_open(NULL, path, (annfeed_folders){0}, file, error);
 }
 
 annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_file **file, annfeed_error *error)
 {
-    return open_whole(store, NULL, (annfeed_folders){0}, file, error);
+    return af_file_open(store, NULL, (annfeed_folders){0}, file, error);
 }
 
 void annfeed_file_free(annfeed_file *file)
@@ -79,6 +79,7 @@ void annfeed_file_free(annfeed_file *file)
     free(file->datasets);
     af_names_free(&file->names);
     af_names_free(&file->unrecorded);
+    json_object_put(file->record);
     af_tree_release(file->tree);
     free(file);
 }
@@ -145,10 +146,10 @@ annfeed_status af_check_recorded_rows(const annfeed_file *file, af_location loca
     annfeed_status status;
     af_dataframe *obs;
     bool is_misplaced = false;
-    AF_CHECK(af_dataframe_open(location.tree, location.root, "obs",
-                               (annfeed_selection){.only = true}, &obs, error));
+    AF_CHECK(af_dataframe_open(location.tree, location.root, "obs", AF_NO_COLUMNS, &obs, error));
     AF_CHECK(af_dataframe_check_rows(obs, element, rows, error));
-    if (!file->has_stamps) /* which would tell a misplaced dataset from a resized one */
+    /* Stamps would tell a misplaced dataset from a resized one. */
+    if (!af_json_member(file->record, AF_RECORD_STAMPS))
         AF_CHECK(has_own_names(location, obs, &is_misplaced, error));
     if (is_misplaced)
         status = af_fail(error, ANNFEED_ERROR_CORRUPT,

@@ -4,8 +4,13 @@
 
 #include "collection/record/listing.h"
 
-/* Opens the store if there is one, and else the path. Recorded datasets that are missing are added
- * to `lost`, and neither they nor unrecorded ones are an error. */
+/* Opens the store if there is one, and else the path. */
+AF_MUST_USE annfeed_status af_file_open(annfeed_store *store, const char *path,
+                                        annfeed_folders allowed, annfeed_file **file,
+                                        annfeed_error *error);
+
+/* The same, but recorded datasets that are missing are added to `lost`, and neither they nor
+ * unrecorded ones are an error. */
 AF_MUST_USE annfeed_status af_file_open_damaged(annfeed_store *store, const char *path,
                                                 annfeed_folders allowed, af_names *lost,
                                                 annfeed_file **file, annfeed_error *error);

@@ -19,8 +19,7 @@ annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *
                                  af_gene_list *list, annfeed_error *error)
 {
     *list = (af_gene_list){0};
-    AF_TRY(
-        af_dataframe_open(tree, parent, var, (annfeed_selection){.only = true}, &list->var, error));
+    AF_TRY(af_dataframe_open(tree, parent, var, AF_NO_COLUMNS, &list->var, error));
     if (width >= 0 && list->var->row_count != width)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "%s: it has %" PRId64 " rows but the matrix has %" PRId64 " columns",

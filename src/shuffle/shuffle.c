@@ -208,7 +208,7 @@ static annfeed_status commit(shuffling *run, annfeed_error *error)
     af_shuffle_job *job = &run->job;
     annfeed_shuffle_summary *summary = &run->summary;
     summary->rows = job->order.rows;
-    summary->added_rows = summary->rows - (job->inputs.has_base ? job->inputs.items[0].rows : 0);
+    summary->added_rows = summary->rows - job->inputs.base_rows;
     summary->genes = job->join.main.genes->names.length;
     summary->datasets = af_dataset_count(&job->order);
     summary->renamed_rows = af_renames_count(job->renames);

@@ -10,8 +10,6 @@ enum {
     WINDOW_ROWS = 16384
 };
 
-static const annfeed_selection NO_COLUMNS = {.only = true};
-
 /* Numbers the rows of a window, in the leader's first buffer. */
 static annfeed_status begin_window(af_parallel *parallel, int64_t first, int64_t count,
                                    int64_t **rows, annfeed_error *error)
@@ -87,7 +85,7 @@ static annfeed_status check_dataframe(af_inspection *inspection, const char *pat
 {
     annfeed_status status;
     af_dataframe *frame;
-    AF_CHECK(af_dataframe_open(inspection->location.tree, path, "", NO_COLUMNS, &frame, error));
+    AF_CHECK(af_dataframe_open(inspection->location.tree, path, "", AF_NO_COLUMNS, &frame, error));
     for (size_t i = 0; i < frame->available.count; i++) {
         const char *name = frame->available.items[i];
         AF_CHECK(af_verify_judge_child(inspection, path, name,
@@ -111,7 +109,7 @@ static annfeed_status measure_dataframe(af_inspection *inspection, const char *o
 {
     af_dataframe *frame;
     annfeed_status status =
-        af_dataframe_open(inspection->location.tree, owner, name, NO_COLUMNS, &frame, error);
+        af_dataframe_open(inspection->location.tree, owner, name, AF_NO_COLUMNS, &frame, error);
     if (status == ANNFEED_OK)
         *length = frame->row_count;
     af_dataframe_release(frame);
@@ -165,7 +163,8 @@ static annfeed_status compare_dataframe(af_inspection *inspection, const char *n
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(location.root, name), error));
     af_dataframe *frame;
-    annfeed_status status = af_dataframe_open(location.tree, path, "", NO_COLUMNS, &frame, error);
+    annfeed_status status =
+        af_dataframe_open(location.tree, path, "", AF_NO_COLUMNS, &frame, error);
     if (status == ANNFEED_OK)
         status = compare(inspection, path, frame->row_count, location.root, "obs", error);
     af_dataframe_release(frame);

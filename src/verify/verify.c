@@ -38,17 +38,13 @@ static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfee
 
 /* A collection of images has obsm alone; its record then has no input that measured genes. An h5ad
  * file cannot lose its X by a deletion. */
-static annfeed_status expects_x(const annfeed_file *file, bool *expected, annfeed_error *error)
+static bool expects_x(const annfeed_file *file)
 {
-    json_object *record;
-    AF_TRY(af_record_read(file->is_collection ? file->tree : NULL, &record, error));
-    json_object *inputs = af_json_member(record, AF_RECORD_INPUTS);
-    *expected = file->is_collection && file->tree && af_json_length(inputs) == 0;
+    json_object *inputs = af_json_member(file->record, AF_RECORD_INPUTS);
+    bool expected = file->is_collection && file->tree && af_json_length(inputs) == 0;
     for (size_t i = 0; i < af_json_length(inputs); i++)
-        *expected |=
-            af_json_member(json_object_array_get_idx(inputs, i), AF_INPUT_MEASURED) != NULL;
-    json_object_put(record);
-    return ANNFEED_OK;
+        expected |= af_json_member(json_object_array_get_idx(inputs, i), AF_INPUT_MEASURED) != NULL;
+    return expected;
 }
 
 static annfeed_status check_datasets(af_inspection *root, const annfeed_file *file,
@@ -56,8 +52,7 @@ static annfeed_status check_datasets(af_inspection *root, const annfeed_file *fi
 {
     annfeed_status status = ANNFEED_OK;
     size_t count = file->names.count;
-    bool needs_x;
-    AF_TRY(expects_x(file, &needs_x, error));
+    bool needs_x = expects_x(file);
     af_inspection *datasets;
     AF_TRY(AF_NEW(datasets, count, error));
     int64_t chunks = 0;
@@ -80,20 +75,6 @@ done:
     return status;
 }
 
-static annfeed_status compare_rows(const af_inspection *root, annfeed_error *error)
-{
-    json_object *record;
-    AF_TRY(af_record_read(root->location.tree, &record, error));
-    int64_t rows;
-    if (af_json_count(af_json_member(record, AF_RECORD_ROWS), &rows) && rows != root->summary->rows)
-        af_notify(root->observer, false,
-                  "%s: it has %" PRId64 " rows, and had %" PRId64
-                  " when annfeed wrote it; another tool may have appended to it",
-                  root->location.tree->label, root->summary->rows, rows);
-    json_object_put(record);
-    return ANNFEED_OK;
-}
-
 static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
                                  const af_names *lost, annfeed_error *error)
 {
@@ -110,7 +91,13 @@ static annfeed_status check_file(af_inspection *root, const annfeed_file *file,
                                        file->tree->label),
                                error));
     AF_TRY(check_datasets(root, file, error));
-    return root->summary->problems == 0 ? compare_rows(root, error) : ANNFEED_OK;
+    int64_t rows = af_recorded_count(file->record, AF_RECORD_ROWS);
+    if (root->summary->problems == 0 && rows >= 0 && rows != root->summary->rows)
+        af_notify(root->observer, false,
+                  "%s: it has %" PRId64 " rows, and had %" PRId64
+                  " when annfeed wrote it; another tool may have appended to it",
+                  file->tree->label, root->summary->rows, rows);
+    return ANNFEED_OK;
 }
 
 static annfeed_status verify(const char *path, const annfeed_verify_options *options,

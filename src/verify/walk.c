@@ -1,6 +1,7 @@
 /* Visits every node. Readers pass over a folder that has lost its metadata, so the folders are
  * listed too. */
 #include "anndata/matrix.h"
+#include "array/json.h"
 #include "array/zarr/document.h"
 #include "collection/record/member_manifest.h"
 #include "verify/verify.h"
@@ -119,7 +120,7 @@ static annfeed_status check_members(af_inspection *inspection, const char *path,
     json_object *members = af_manifest_members(group);
     af_location location = {inspection->location.tree, path};
     for (size_t i = 0; i < af_json_length(members); i++) {
-        const char *name = af_json_text(json_object_array_get_idx(members, i));
+        const char *name = af_json_text_at(members, i);
         if (af_names_find(children, name) < 0)
             AF_TRY(af_verify_judge_child(inspection, path, name,
                                          af_fail_lost(location, name, error), error));

@@ -199,10 +199,8 @@ static annfeed_status open_children(opening *work, const af_names *children,
     for (size_t i = 1; i < children->count; i++)
         AF_TRY(af_names_add(&frame->available, children->items[i], error));
 
-    if (!columns.only) {
-        columns.names = (const char *const *)frame->available.items;
-        columns.count = frame->available.count;
-    }
+    if (!columns.only)
+        columns = af_only(&frame->available);
     AF_TRY(AF_NEW(frame->columns, columns.count + 1, error)); /* room for a constant */
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.names[i];

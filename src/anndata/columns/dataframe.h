@@ -21,6 +21,14 @@ typedef struct {
     af_column *columns;
 } af_dataframe;
 
+#define AF_NO_COLUMNS ((annfeed_selection){.only = true})
+
+/* Borrows the names. */
+static inline annfeed_selection af_only(const af_names *names)
+{
+    return (annfeed_selection){true, (const char *const *)names->items, names->count};
+}
+
 /* Opens the chosen columns that it has, in the order chosen. */
 AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, const char *name,
                                              annfeed_selection columns, af_dataframe **frame,

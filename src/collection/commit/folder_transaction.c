@@ -1,5 +1,6 @@
 /* A transaction on a folder. Readers never see a new dataset before the commit, nor an old one
  * after it: while both are on disk, the root's consolidated metadata lists one generation alone. */
+#include "array/json.h"
 #include "array/zarr/document.h"
 #include "collection/commit/output_checks.h"
 #include "collection/commit/space.h"
@@ -8,9 +9,7 @@
 /* New datasets are numbered above all that the root records, so only our commit names them. */
 static bool is_committed(const af_transaction *self)
 {
-    json_object *names = af_root_recorded(&self->root);
-    return af_json_length(names) > 0 &&
-           af_journal_owns(&self->journal, af_json_text(json_object_array_get_idx(names, 0)));
+    return af_journal_owns(&self->journal, af_json_text_at(af_root_recorded(&self->root), 0));
 }
 
 /* Whether a reader that lists the folder would find a dataset that is not among the members. */

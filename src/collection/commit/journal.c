@@ -10,16 +10,14 @@
 
 static bool is_well_formed(json_object *document, af_journal *journal)
 {
-    int64_t version;
     json_object *old = af_json_member(document, "old");
     for (size_t i = 0; i < af_json_length(old); i++) {
-        if (af_dataset_number(af_json_text(json_object_array_get_idx(old, i)), "") < 0)
+        if (af_dataset_number(af_json_text_at(old, i), "") < 0)
             return false;
     }
-    return af_json_count(af_json_member(document, "format_version"), &version) &&
-           version == AF_FORMAT_VERSION &&
-           af_json_count(af_json_member(document, "first"), &journal->first) &&
-           journal->first <= AF_DATASET_NUMBERS - journal->count &&
+    journal->first = af_recorded_count(document, "first");
+    return af_recorded_count(document, "format_version") == AF_FORMAT_VERSION &&
+           journal->first >= 0 && journal->first <= AF_DATASET_NUMBERS - journal->count &&
            af_json_counts(af_json_member(document, "sizes"), (int)journal->count, journal->sizes);
 }
 

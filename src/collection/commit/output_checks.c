@@ -65,8 +65,7 @@ annfeed_status af_check_output_contents(const char *output, const af_root *root,
                                         annfeed_error *error)
 {
     json_object *attributes = af_root_attributes(root);
-    int64_t format = 0;
-    af_json_count(af_json_member(root->document, "zarr_format"), &format);
+    int64_t format = af_recorded_count(root->document, "zarr_format");
     if (root->document && (format != 3 || !af_json_says(root->document, "node_type", "group")))
         return refuse(output, "it is not a Zarr v3 group", error);
     if (af_root_is_collection(root)) {

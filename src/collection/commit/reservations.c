@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "array/json.h"
 #include "array/zarr/document.h"
 #include "base/arithmetic.h"
 #include "store/remote.h"
@@ -61,17 +62,11 @@ void af_reservations_free(af_reservations *reservations)
     *reservations = (af_reservations){0};
 }
 
-/* The first dataset that annfeed committed, which stands for its generation; or "". */
-static const char *generation(const af_root *root)
-{
-    json_object *names = af_root_recorded(root);
-    return af_json_length(names) > 0 ? af_json_text(json_object_array_get_idx(names, 0)) : "";
-}
-
 bool af_reservation_is_open(const af_journal *reservation, const af_root *root)
 {
-    return !af_is_dataset(generation(root)) ||
-           af_names_find(&reservation->old, generation(root)) >= 0;
+    /* The first dataset that annfeed committed stands for its generation. */
+    const char *generation = af_json_text_at(af_root_recorded(root), 0);
+    return !af_is_dataset(generation) || af_names_find(&reservation->old, generation) >= 0;
 }
 
 /* Such a reservation reserves nothing. It may be from a writer who had missed a commit, and then

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "array/gather.h"
+#include "array/json.h"
 #include "array/scatter.h"
 #include "array/zarr/document.h"
 #include "collection/record/member_manifest.h"
@@ -15,7 +16,7 @@
 static bool lists(json_object *members, const char *name)
 {
     for (size_t i = 0; i < af_json_length(members); i++) {
-        if (strcmp(af_json_text(json_object_array_get_idx(members, i)), name) == 0)
+        if (strcmp(af_json_text_at(members, i), name) == 0)
             return true;
     }
     return false;

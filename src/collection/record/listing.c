@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "array/tree.h"
+#include "array/json.h"
 #include "base/dictionary.h"
 
 static int compare_datasets(const void *a, const void *b)
@@ -75,7 +76,7 @@ static annfeed_status guess_children(af_tree *tree, const af_node *root, af_name
     json_object *recorded = af_recorded_datasets(root->attributes);
     int64_t next = 0;
     for (size_t i = 0; i < af_json_length(recorded); i++) {
-        const char *name = af_json_text(json_object_array_get_idx(recorded, i));
+        const char *name = af_json_text_at(recorded, i);
         AF_TRY(af_names_add(children, name, error));
         next = af_max(next, af_dataset_number(name, "") + 1);
     }
@@ -126,7 +127,7 @@ static annfeed_status list_recorded(const annfeed_file *file, json_object *list,
                                     af_dictionary *recorded, annfeed_error *error)
 {
     for (size_t i = 0; i < af_json_length(list); i++) {
-        const char *name = af_json_text(json_object_array_get_idx(list, i));
+        const char *name = af_json_text_at(list, i);
         if (af_dataset_number(name, "") < 0)
             return af_fail(error, ANNFEED_ERROR_CORRUPT,
                            "%s: its list of datasets holds something that names none",
@@ -136,25 +137,22 @@ static annfeed_status list_recorded(const annfeed_file *file, json_object *list,
     return ANNFEED_OK;
 }
 
-static void note_rows(annfeed_file *file, json_object *record)
+static void note_rows(annfeed_file *file)
 {
-    int64_t rows;
-    int64_t dataset_rows;
-    if (af_json_count(af_json_member(record, AF_RECORD_ROWS), &rows) &&
-        af_json_count(af_json_member(record, AF_RECORD_DATASET_ROWS), &dataset_rows) && rows > 0 &&
-        dataset_rows > 0 && af_divide_up(rows, dataset_rows) == (int64_t)file->names.count) {
+    int64_t rows = af_recorded_count(file->record, AF_RECORD_ROWS);
+    int64_t dataset_rows = af_recorded_count(file->record, AF_RECORD_DATASET_ROWS);
+    if (rows > 0 && dataset_rows > 0 &&
+        af_divide_up(rows, dataset_rows) == (int64_t)file->names.count) {
         file->last_rows = (rows - 1) % dataset_rows + 1;
         file->dataset_rows = dataset_rows;
     }
-    file->has_stamps = af_json_member(record, AF_RECORD_STAMPS) != NULL;
 }
 
 /* Adds the recorded datasets that the file lacks to `lost`, and moves those that are not recorded
  * from its names to its `unrecorded`. */
-static annfeed_status compare_with_record(annfeed_file *file, json_object *attributes,
-                                          af_names *lost, annfeed_error *error)
+static annfeed_status compare_with_record(annfeed_file *file, af_names *lost, annfeed_error *error)
 {
-    json_object *list = af_recorded_datasets(attributes);
+    json_object *list = af_json_member(file->record, AF_RECORD_DATASETS);
     if (!list)
         return ANNFEED_OK;
     annfeed_status status;
@@ -172,11 +170,11 @@ static annfeed_status compare_with_record(annfeed_file *file, json_object *attri
                      : add_if_there(file->tree, found.items[i], &file->unrecorded, error));
     }
     for (size_t i = 0; i < af_json_length(list); i++) {
-        const char *name = af_json_text(json_object_array_get_idx(list, i));
+        const char *name = af_json_text_at(list, i);
         if (af_dictionary_find(&kept, af_text_bytes(name)) < 0)
             AF_CHECK(af_names_add(lost, name, error));
     }
-    note_rows(file, af_record_in(attributes));
+    note_rows(file);
 done:
     af_dictionary_free(&recorded);
     af_dictionary_free(&kept);
@@ -195,8 +193,8 @@ annfeed_status af_list_datasets(annfeed_file *file, af_names *lost, annfeed_erro
     if (root.kind == AF_NODE_GROUP)
         AF_CHECK(list_root(file->tree, &root, &children, error));
     AF_CHECK(name_datasets(file, &root, &children, error));
-    if (file->is_collection)
-        AF_CHECK(compare_with_record(file, root.attributes, lost, error));
+    file->record = file->is_collection ? json_object_get(af_record_in(root.attributes)) : NULL;
+    AF_CHECK(compare_with_record(file, lost, error));
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
     for (size_t i = 0; i < file->names.count; i++)
         file->datasets[i] = (af_location){af_tree_retain(file->tree), file->names.items[i]};

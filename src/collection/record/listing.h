@@ -11,10 +11,10 @@ struct annfeed_file {
     af_names names;
     af_location *datasets; /* one for each name; their trees are held */
 
+    json_object *record;  /* of a collection, or NULL */
     af_names unrecorded;  /* datasets that are there, though the record does not name them */
     int64_t dataset_rows; /* 0 if the record does not say */
     int64_t last_rows;
-    bool has_stamps;
 };
 
 /* Fills in a file that has only its tree. Recorded datasets that are missing are added to `lost`.

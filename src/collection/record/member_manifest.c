@@ -1,5 +1,6 @@
 #include "collection/record/member_manifest.h"
 
+#include "array/json.h"
 #include "array/zarr/document.h"
 
 json_object *af_manifest_members(const af_node *group)
@@ -14,7 +15,7 @@ annfeed_status af_check_provenance(af_location dataset, const char *only, annfee
     json_object *paths =
         af_json_member(af_node_attribute(&node, "annfeed"), AF_PROMISED_PROVENANCE);
     for (size_t i = 0; i < af_json_length(paths) && status == ANNFEED_OK; i++) {
-        const char *path = af_json_text(json_object_array_get_idx(paths, i));
+        const char *path = af_json_text_at(paths, i);
         af_node_kind kind = AF_NODE_ARRAY;
         if (!only || strcmp(path, only) == 0)
             status = af_tree_kind(dataset.tree, dataset.root, path, &kind, error);
@@ -50,8 +51,7 @@ annfeed_status af_list_lost(af_location location, const char *group, af_names *l
     annfeed_status status = af_tree_node(location.tree, location.root, group, &node, error);
     json_object *members = af_manifest_members(&node);
     for (size_t i = 0; i < af_json_length(members) && status == ANNFEED_OK; i++)
-        status = add_if_absent(location, group, af_json_text(json_object_array_get_idx(members, i)),
-                               lost, error);
+        status = add_if_absent(location, group, af_json_text_at(members, i), lost, error);
     af_node_free(&node);
     return status;
 }

@@ -5,12 +5,6 @@
 #include "array/json.h"
 #include "collection/record/listing.h"
 
-static int64_t count_in(json_object *object, const char *name)
-{
-    int64_t count;
-    return af_json_count(af_json_member(object, name), &count) ? count : -1;
-}
-
 static annfeed_status visit_version(json_object *facts, size_t input_count,
                                     annfeed_record_visitor visitor, annfeed_error *error)
 {
@@ -18,7 +12,7 @@ static annfeed_status visit_version(json_object *facts, size_t input_count,
     annfeed_status status =
         af_json_add_texts(af_json_member(facts, AF_RECORD_GROUPBY), &groupby, error);
     annfeed_record_version version = {
-        .rows = count_in(facts, AF_RECORD_ROWS),
+        .rows = af_recorded_count(facts, AF_RECORD_ROWS),
         .seed = json_object_get_uint64(af_json_member(facts, AF_RECORD_SEED)),
         .shuffled = json_object_get_boolean(af_json_member(facts, AF_RECORD_SHUFFLED)),
         .groupby = {true, (const char *const *)groupby.items, groupby.count},
@@ -33,26 +27,23 @@ static annfeed_status visit_version(json_object *facts, size_t input_count,
 annfeed_status annfeed_file_visit_record(const annfeed_file *file, annfeed_record_visitor visitor,
                                          annfeed_error *error)
 {
-    json_object *record;
-    AF_TRY(af_record_read(file->is_collection ? file->tree : NULL, &record, error));
+    json_object *record = file->record;
     json_object *earlier = af_json_member(record, AF_RECORD_EARLIER);
     json_object *inputs = af_json_member(record, AF_RECORD_INPUTS);
-    annfeed_status status = ANNFEED_OK;
     for (size_t i = 0; i < af_json_length(earlier); i++) {
         json_object *facts = json_object_array_get_idx(earlier, i);
-        AF_CHECK(visit_version(facts, (size_t)af_max(count_in(facts, AF_RECORD_INPUT_COUNT), 0),
-                               visitor, error));
+        AF_TRY(visit_version(facts,
+                             (size_t)af_max(af_recorded_count(facts, AF_RECORD_INPUT_COUNT), 0),
+                             visitor, error));
     }
     if (record)
-        AF_CHECK(visit_version(record, af_json_length(inputs), visitor, error));
+        AF_TRY(visit_version(record, af_json_length(inputs), visitor, error));
     for (size_t i = 0; i < af_json_length(inputs); i++) {
         json_object *input = json_object_array_get_idx(inputs, i);
         visitor.input(visitor.context, af_json_text(af_json_member(input, AF_INPUT_PATH)),
-                      count_in(input, AF_INPUT_MEASURED));
+                      af_recorded_count(input, AF_INPUT_MEASURED));
     }
-done:
-    json_object_put(record);
-    return status;
+    return ANNFEED_OK;
 }
 
 static bool is_marked(annfeed_store *store, const char *path)

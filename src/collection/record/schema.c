@@ -41,19 +41,15 @@ annfeed_status af_check_collection_version(const char *path, json_object *attrib
     return ANNFEED_OK;
 }
 
-annfeed_status af_record_read(af_tree *tree, json_object **record, annfeed_error *error)
+int64_t af_recorded_count(json_object *object, const char *name)
 {
-    af_node root = {0};
-    annfeed_status status = tree ? af_tree_node(tree, "", "", &root, error) : ANNFEED_OK;
-    *record = json_object_get(af_record_in(root.attributes));
-    af_node_free(&root);
-    return status;
+    int64_t count;
+    return af_json_count(af_json_member(object, name), &count) ? count : -1;
 }
 
 annfeed_encoding af_recorded_encoding(json_object *record)
 {
-    const char *name = af_json_text(af_json_member(record, AF_RECORD_ENCODING));
-    bool is_packed = name && strcmp(name, ENCODINGS[ANNFEED_ENCODING_PACKED]) == 0;
+    bool is_packed = af_json_says(record, AF_RECORD_ENCODING, ENCODINGS[ANNFEED_ENCODING_PACKED]);
     return is_packed ? ANNFEED_ENCODING_PACKED : ANNFEED_ENCODING_PORTABLE;
 }
 
@@ -97,8 +93,8 @@ annfeed_status af_record_set_earlier(json_object *record, json_object *base, int
 {
     json_object *list = json_object_new_array();
     AF_TRY(af_json_set(record, AF_RECORD_EARLIER, list, error));
-    int64_t recorded; /* It differs once another tool has appended. */
-    if (!af_json_count(af_json_member(base, AF_RECORD_ROWS), &recorded) || recorded != rows)
+    /* It differs once another tool has appended. */
+    if (af_recorded_count(base, AF_RECORD_ROWS) != rows)
         base = NULL;
     json_object *earlier = af_json_member(base, AF_RECORD_EARLIER);
     for (size_t i = 0; i < af_json_length(earlier); i++)

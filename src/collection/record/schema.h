@@ -70,9 +70,8 @@ static inline json_object *af_recorded_datasets(json_object *attributes)
 AF_MUST_USE annfeed_status af_check_collection_version(const char *path, json_object *attributes,
                                                        annfeed_error *error);
 
-/* The record of a tree, which may be NULL, for the caller to release; NULL if it has none. */
-AF_MUST_USE annfeed_status af_record_read(af_tree *tree, json_object **record,
-                                          annfeed_error *error);
+/* A count that the record, or another of the collection's documents, states; else -1. */
+int64_t af_recorded_count(json_object *object, const char *name);
 
 /* Portable, unless the record says otherwise. */
 annfeed_encoding af_recorded_encoding(json_object *record);

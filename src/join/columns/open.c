@@ -44,8 +44,8 @@ annfeed_status annfeed_dataset_open_row_names(const annfeed_dataset *dataset, an
         return ANNFEED_OK;
     int64_t rows = dataset->matrix.about.shape[0];
     af_dataframe *obs;
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs",
-                             (annfeed_selection){.only = true}, &obs, error));
+    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", AF_NO_COLUMNS, &obs,
+                             error));
     annfeed_status status = af_dataframe_check_rows(obs, dataset->element.path, rows, error);
     if (status == ANNFEED_OK)
         status = af_table_create(&obs, (int64_t[]){0, rows}, 1, NULL, table, error);

@@ -185,8 +185,7 @@ static annfeed_status build(joining *work, annfeed_source **sources, annfeed_err
         work->source = sources[work->path];
         AF_TRY(stack_matrices(work, error));
     }
-    annfeed_selection codes = {true, (const char *const *)join->codes.items, join->codes.count};
-    return af_source_join_obs(work->x, codes, error);
+    return af_source_join_obs(work->x, af_only(&join->codes), error);
 }
 
 annfeed_status annfeed_join_sources(annfeed_join *join, annfeed_source **sources,

@@ -15,9 +15,7 @@ static annfeed_status join_obs(annfeed_source *source, annfeed_error *error)
         any ? af_table_create(frames, source->starts, count, &source->warnings, &source->obs, error)
             : ANNFEED_OK;
     for (size_t i = 0; any && i < count && status == ANNFEED_OK; i++) {
-        const af_names *wanted = &source->datasets[i]->wanted_obs;
-        annfeed_selection columns = {true, (const char *const *)wanted->items, wanted->count};
-        status = af_table_require(source->obs, columns, error);
+        status = af_table_require(source->obs, af_only(&source->datasets[i]->wanted_obs), error);
     }
     free(frames);
     return status;
@@ -84,8 +82,7 @@ annfeed_status annfeed_dataset_has_column(const annfeed_dataset *dataset, const 
                                           bool *has, annfeed_error *error)
 {
     af_dataframe *frame = af_dataframe_retain(dataset->obs);
-    annfeed_status status =
-        frame ? ANNFEED_OK : open_codes(dataset, (annfeed_selection){.only = true}, &frame, error);
+    annfeed_status status = frame ? ANNFEED_OK : open_codes(dataset, AF_NO_COLUMNS, &frame, error);
     *has = frame && af_names_find(&frame->available, name) >= 0;
     af_dataframe_release(frame);
     return status;

@@ -86,7 +86,7 @@ annfeed_status af_additions_find(const af_inputs *inputs, const af_joined *join,
                                  annfeed_error *error)
 {
     *additions = (af_additions){.old = inputs->items[0].file->tree};
-    size_t count = inputs->has_base ? inputs->items[0].part_count : 0;
+    size_t count = inputs->base_parts;
     search work = {inputs, join, .parallel = parallel};
     af_dictionary paths = {.keys = AF_STRINGS};
     AF_TRY(AF_NEW(work.lists, count, error));

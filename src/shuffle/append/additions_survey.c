@@ -1,5 +1,6 @@
 #include "shuffle/append/additions_survey.h"
 
+#include "array/json.h"
 #include "array/zarr/document.h"
 #include "base/random.h"
 #include "collection/commit/root.h"
@@ -142,7 +143,7 @@ static annfeed_status take_rewritten(survey *work, const char *path, json_object
         AF_TRY(expect(work, path, af_json_text(af_json_member(attributes, "_index")), error));
         AF_TRY(expect(work, path, af_json_text(columns), error)); /* R's list of one */
         for (size_t i = 0; i < af_json_length(columns); i++)
-            AF_TRY(expect(work, path, af_json_text(json_object_array_get_idx(columns, i)), error));
+            AF_TRY(expect(work, path, af_json_text_at(columns, i), error));
     }
     if (!attributes)
         return ANNFEED_OK;

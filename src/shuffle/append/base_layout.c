@@ -221,7 +221,7 @@ static annfeed_status examine(const annfeed_shuffle_input *base, bool is_ours,
                               annfeed_error *error)
 {
     annfeed_file *file;
-    AF_TRY(af_input_open(base, options, &file, error));
+    AF_TRY(af_file_open(base->store, base->path, options->allow_files, &file, error));
     specimen found = {.is_ours = is_ours};
     annfeed_status status;
     AF_CHECK(open_specimen(file, &found, error));

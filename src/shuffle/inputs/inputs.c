@@ -226,15 +226,6 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     return list_contents(found, part, error);
 }
 
-annfeed_status af_input_open(const annfeed_shuffle_input *given,
-                             const annfeed_shuffle_options *options, annfeed_file **file,
-                             annfeed_error *error)
-{
-    return given->store
-               ? annfeed_file_open_in(given->store, file, error)
-               : annfeed_file_open_allowing(given->path, options->allow_files, file, error);
-}
-
 static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
                                  const annfeed_shuffle_options *options, annfeed_error *error)
 {
@@ -242,7 +233,7 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
     given.path = given.store ? given.store->name : given.path;
     given.label = given.label ? given.label : given.path;
     input->given = given;
-    AF_TRY(af_input_open(&given, options, &input->file, error));
+    AF_TRY(af_file_open(given.store, given.path, options->allow_files, &input->file, error));
     af_tree *tree = input->file->tree;
     if (tree && given.label != given.path) {
         free(tree->label);
@@ -280,7 +271,9 @@ static annfeed_status open_parts(survey *found, af_inputs *inputs, annfeed_error
             input->rows += part->obs->row_count;
         }
     }
-    if (af_inputs_rows(inputs) == (inputs->has_base ? inputs->items[0].rows : 0))
+    inputs->base_parts = inputs->has_base ? inputs->items[0].part_count : 0;
+    inputs->base_rows = inputs->starts[inputs->base_parts];
+    if (af_inputs_rows(inputs) == inputs->base_rows)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "%s: no input has any rows; give one that has",
                        inputs->items[inputs->count - 1].given.label);

@@ -37,17 +37,15 @@ typedef struct {
 
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
-    bool has_base; /* then it is the first input */
+    bool has_base;     /* then it is the first input */
+    size_t base_parts; /* these two are 0 without one */
+    int64_t base_rows;
     size_t count;
     af_input *items;
     size_t part_count;
     af_input_part *parts;
     int64_t *starts; /* each part's first row, then the row count */
 } af_inputs;
-
-AF_MUST_USE annfeed_status af_input_open(const annfeed_shuffle_input *given,
-                                         const annfeed_shuffle_options *options,
-                                         annfeed_file **file, annfeed_error *error);
 
 /* `base` is the output if it is a collection, else NULL. Reports what is left out. */
 AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,

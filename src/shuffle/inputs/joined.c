@@ -208,8 +208,7 @@ static annfeed_status join_table(joining *work, size_t number, annfeed_error *er
                             error));
     AF_CHECK(
         af_table_create(frames, inputs->starts, inputs->part_count, &work->warnings, table, error));
-    AF_CHECK(
-        af_table_keep_codes(*table, inputs->has_base ? inputs->items[0].part_count : 0, error));
+    AF_CHECK(af_table_keep_codes(*table, inputs->base_parts, error));
     AF_CHECK(check_nesting(*table, error));
 done:
     for (size_t i = 0; i < inputs->part_count; i++)

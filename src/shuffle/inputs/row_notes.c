@@ -25,20 +25,6 @@ static bool loses_totals(const af_joined_matrix *joined)
     return loses && !af_starts_with(joined->path, "obsm/") && af_dtype_kind(about->dtype) != 'c';
 }
 
-/* An older collection may have been cut to some genes. Its new rows must be summed as its own are.
- */
-static annfeed_status check_base_totals(const af_inputs *inputs, bool *keeps, annfeed_error *error)
-{
-    *keeps = !inputs->has_base || inputs->items[0].rows == 0;
-    if (*keeps)
-        return ANNFEED_OK;
-    json_object *record;
-    AF_TRY(af_record_read(inputs->items[0].file->tree, &record, error));
-    *keeps = json_object_get_boolean(af_json_member(record, AF_RECORD_KEEPS_TOTALS));
-    json_object_put(record);
-    return ANNFEED_OK;
-}
-
 static annfeed_status plan_totals(af_joined *join, annfeed_error *error)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
@@ -57,8 +43,8 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
                                        annfeed_error *error)
 {
     AF_TRY(AF_NEW(notes->generations, inputs->part_count, error));
-    notes->base_parts = inputs->has_base ? inputs->items[0].part_count : 0;
-    notes->base_rows = inputs->starts[notes->base_parts];
+    notes->base_parts = inputs->base_parts;
+    notes->base_rows = inputs->base_rows;
     bool varies = notes->base_rows > 0;
     for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
         size_t end = input->first_part + (input->file->is_collection ? input->part_count : 0);
@@ -80,7 +66,11 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_th
 {
     af_row_notes *notes = &join->notes;
     AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 2, error));
-    AF_TRY(check_base_totals(inputs, &notes->keeps_totals, error));
+    /* An older collection may have been cut to some genes. Its new rows must be summed as its own
+     * are. */
+    notes->keeps_totals = inputs->base_rows == 0 ||
+                          json_object_get_boolean(af_json_member(inputs->items[0].file->record,
+                                                                 AF_RECORD_KEEPS_TOTALS));
     AF_TRY(plan_totals(join, error));
     if (af_joined_x(join))
         AF_TRY(af_measured_find(inputs, join->sources[0], &tools->reader, &notes->measured, error));

@@ -196,8 +196,8 @@ static annfeed_status meet_input(merging *work, const af_var_input *input, bool 
 {
     af_var *var = work->var;
     af_dataframe *frame;
-    AF_TRY(af_dataframe_open(input->tree, input->parent, input->name,
-                             (annfeed_selection){.only = true}, &frame, error));
+    AF_TRY(
+        af_dataframe_open(input->tree, input->parent, input->name, AF_NO_COLUMNS, &frame, error));
     for (int64_t gene = 0; frame->available.count && gene < var->genes.length; gene++)
         work->origins[gene] = input->map ? -1 : gene;
     for (int64_t row = 0; frame->available.count && input->map && row < frame->row_count; row++) {

@@ -15,7 +15,6 @@ typedef struct {
     const af_inputs *inputs;
     const af_joined *join;
     af_thread_tools *tools;
-    af_new_record *record;
     json_object *list; /* of the inputs */
 } recording;
 
@@ -51,9 +50,10 @@ done:
     return status;
 }
 
-static annfeed_status describe(recording *work, const af_input *input, json_object *entry,
-                               annfeed_error *error)
+static annfeed_status add_input(recording *work, const af_input *input, annfeed_error *error)
 {
+    json_object *entry = json_object_new_object();
+    AF_TRY(af_json_push(work->list, entry, error));
     uint64_t hash;
     char content[17];
     AF_TRY(hash_content(work, input, &hash, error));
@@ -75,27 +75,14 @@ static annfeed_status describe(recording *work, const af_input *input, json_obje
     return input->file->is_collection ? ANNFEED_OK : add_measured(work, input, 0, entry, error);
 }
 
-static annfeed_status add_input(recording *work, const af_input *input, annfeed_error *error)
-{
-    json_object *entry;
-    AF_TRY(AF_KEEP(entry, json_object_new_object(), error));
-    annfeed_status status = describe(work, input, entry, error);
-    if (status == ANNFEED_OK)
-        return af_json_push(work->list, entry, error);
-    json_object_put(entry);
-    return status;
-}
-
 static annfeed_status inherit_entry(recording *work, const af_input *input, json_object *entry,
                                     annfeed_error *error)
 {
-    int64_t stored;
-    bool known = af_json_count(af_json_member(entry, AF_INPUT_MEASURED), &stored);
     if (!json_object_is_type(entry, json_type_object))
         return ANNFEED_OK;
-    json_object_object_del(entry, "measured");
-    if (known)
-        AF_TRY(add_measured(work, input, stored, entry, error));
+    int64_t stored = af_recorded_count(entry, AF_INPUT_MEASURED);
+    json_object_object_del(entry, AF_INPUT_MEASURED);
+    AF_TRY(add_measured(work, input, stored, entry, error));
     return af_json_push(work->list, json_object_get(entry), error);
 }
 
@@ -104,17 +91,10 @@ static annfeed_status add_all_of(recording *work, const af_input *input, annfeed
 {
     if (input->part_count == 0)
         return ANNFEED_OK;
-    if (!input->file->is_collection || !input->file->tree)
-        return add_input(work, input, error);
-    json_object *record;
-    AF_TRY(af_record_read(input->file->tree, &record, error));
-    json_object *earlier = af_json_member(record, AF_RECORD_INPUTS);
-    annfeed_status status = earlier ? ANNFEED_OK : add_input(work, input, error);
+    json_object *earlier = af_json_member(input->file->record, AF_RECORD_INPUTS);
     for (size_t i = 0; i < af_json_length(earlier); i++)
-        AF_CHECK(inherit_entry(work, input, json_object_array_get_idx(earlier, i), error));
-done:
-    json_object_put(record);
-    return status;
+        AF_TRY(inherit_entry(work, input, json_object_array_get_idx(earlier, i), error));
+    return earlier ? ANNFEED_OK : add_input(work, input, error);
 }
 
 annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join,
@@ -129,33 +109,26 @@ annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join
     AF_TRY(af_json_set(record->entry, AF_RECORD_KEEPS_TOTALS,
                        json_object_new_boolean(join->notes.keeps_totals), error));
     AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
-    recording work = {inputs, join, tools, record, json_object_new_array()};
+    recording work = {inputs, join, tools, json_object_new_array()};
     AF_TRY(af_json_set(record->entry, AF_RECORD_INPUTS, work.list, error));
     for (size_t i = 0; i < inputs->count; i++) {
         AF_TRY(add_all_of(&work, &inputs->items[i], error));
         record->first_entries[i + 1] = af_json_length(work.list);
     }
-    const af_input *base = inputs->has_base ? inputs->items : NULL;
-    if (!base || base->rows == 0 || !base->file->tree)
+    if (inputs->base_rows == 0)
         return ANNFEED_OK;
-    json_object *before;
-    AF_TRY(af_record_read(base->file->tree, &before, error));
-    annfeed_status status =
-        af_record_set_earlier(record->entry, before, base->rows, record->first_entries[1], error);
-    json_object_put(before);
-    return status;
+    return af_record_set_earlier(record->entry, inputs->items[0].file->record, inputs->base_rows,
+                                 record->first_entries[1], error);
 }
 
 int64_t af_base_dataset_rows(const af_inputs *inputs, json_object *base_entry)
 {
-    int64_t rows = 0;
-    if (!inputs->has_base ||
-        af_json_count(af_json_member(base_entry, AF_RECORD_DATASET_ROWS), &rows))
+    int64_t rows = af_recorded_count(base_entry, AF_RECORD_DATASET_ROWS);
+    if (rows >= 0)
         return af_min(rows, INT64_MAX / 2);
-    size_t count = inputs->items[0].part_count;
-    for (size_t part = 0; count > 1 && part < count; part++)
+    for (size_t part = 0; inputs->base_parts > 1 && part < inputs->base_parts; part++)
         rows = af_max(rows, inputs->parts[part].obs->row_count);
-    return rows;
+    return af_max(rows, 0);
 }
 
 void af_new_record_free(af_new_record *record)

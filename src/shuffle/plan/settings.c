@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "array/json.h"
 #include "array/zarr/document.h"
 #include "base/pool.h"
 #include "base/system.h"
@@ -101,8 +102,7 @@ static annfeed_status settle_encoding(af_shuffle_job *job, json_object *base_ent
 
 static int64_t base_count(const af_shuffle_job *job, const char *name)
 {
-    int64_t count;
-    return af_json_count(af_json_member(job->base_layout, name), &count) ? count : 0;
+    return af_max(af_recorded_count(job->base_layout, name), 0);
 }
 
 annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry, const char *output,
@@ -110,12 +110,10 @@ annfeed_status af_settle_layout(af_shuffle_job *job, json_object *base_entry, co
 {
     annfeed_shuffle_options *options = &job->options;
     json_object *columns = af_json_member(job->base_layout, AF_RECORD_GROUPBY);
-    for (size_t i = 0; !options->groupby.only && i < af_json_length(columns); i++)
-        AF_TRY(af_names_add(&job->base_groupby, af_json_text(json_object_array_get_idx(columns, i)),
-                            error));
-    if (!options->groupby.only)
-        options->groupby = (annfeed_selection){true, (const char *const *)job->base_groupby.items,
-                                               job->base_groupby.count};
+    if (!options->groupby.only) {
+        AF_TRY(af_json_add_texts(columns, &job->base_groupby, error));
+        options->groupby = af_only(&job->base_groupby);
+    }
     options->groupby.only = options->groupby.count > 0;
     if (!options->chunk_rows)
         options->chunk_rows = base_count(job, AF_LAYOUT_CHUNK_ROWS);
