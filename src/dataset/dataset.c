@@ -18,15 +18,16 @@ static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status
     return status;
 }
 
-static annfeed_status open_obs(annfeed_dataset *dataset, annfeed_selection columns,
-                               annfeed_error *error)
+annfeed_status af_dataset_open_obs(const annfeed_dataset *dataset, annfeed_selection columns,
+                                   af_dataframe **obs, annfeed_error *error)
 {
-    for (size_t i = 0; columns.only && i < columns.count; i++)
-        AF_TRY(af_names_add(&dataset->wanted_obs, columns.names[i], error));
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", columns, &dataset->obs,
-                             error));
-    return af_dataframe_check_rows(dataset->obs, dataset->element.path,
-                                   dataset->matrix.about.shape[0], error);
+    if (!dataset->tree) {
+        *obs = af_dataframe_retain(dataset->obs);
+        return ANNFEED_OK;
+    }
+    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", columns, obs, error));
+    return af_dataframe_check_rows(*obs, dataset->element.path, dataset->matrix.about.shape[0],
+                                   error);
 }
 
 annfeed_status af_dataset_open_stored(const annfeed_file *file, af_location location,
@@ -60,10 +61,14 @@ annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
     *dataset = NULL;
     af_location location;
     AF_TRY(af_file_locate(file, index, &location, error));
-    annfeed_status status =
-        af_dataset_open_stored(file, location, options->x ? options->x : "X", dataset, error);
-    if (status == ANNFEED_OK && (!options->obs.only || options->obs.count > 0))
-        status = open_obs(*dataset, options->obs, error);
+    annfeed_selection columns = options->obs;
+    annfeed_status status;
+    AF_CHECK(af_dataset_open_stored(file, location, options->x ? options->x : "X", dataset, error));
+    for (size_t i = 0; columns.only && i < columns.count; i++)
+        AF_CHECK(af_names_add(&(*dataset)->wanted_obs, columns.names[i], error));
+    if (!columns.only || columns.count > 0)
+        status = af_dataset_open_obs(*dataset, columns, &(*dataset)->obs, error);
+done:
     return make_rows(dataset, status, AF_TRANSPOSE_LIMIT, error);
 }
 

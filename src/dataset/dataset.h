@@ -30,6 +30,11 @@ AF_MUST_USE annfeed_status af_dataset_open_stored(const annfeed_file *file, af_l
                                                   const char *name, annfeed_dataset **dataset,
                                                   annfeed_error *error);
 
+/* Without a tree, gives the obs that it was given, or NULL. Release it also after a failure. */
+AF_MUST_USE annfeed_status af_dataset_open_obs(const annfeed_dataset *dataset,
+                                               annfeed_selection columns, af_dataframe **obs,
+                                               annfeed_error *error);
+
 /* See af_matrix_blank. What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_dataset_blank(const char *label, annfeed_matrix like, int64_t rows,
                                             annfeed_dataset **dataset, annfeed_error *error);

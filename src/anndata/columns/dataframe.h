@@ -21,6 +21,7 @@ typedef struct {
     af_column *columns;
 } af_dataframe;
 
+#define AF_ALL_COLUMNS ((annfeed_selection){0})
 #define AF_NO_COLUMNS ((annfeed_selection){.only = true})
 
 /* Borrows the names. */

@@ -2,38 +2,36 @@
 #include "dataset/dataset.h"
 #include "join/columns/table.h"
 
+/* Joins the frames, once `status` says that they are all open. On failure there is no table. */
+static annfeed_status finish(annfeed_table **table, annfeed_selection columns,
+                             annfeed_status status, annfeed_error *error)
+{
+    AF_CHECK(status);
+    AF_CHECK(af_table_join(*table, NULL, AF_ALL_COLUMNS, NULL, error));
+    AF_CHECK(af_table_require(*table, columns, error));
+    return ANNFEED_OK;
+done:
+    annfeed_table_free(*table);
+    *table = NULL;
+    return status;
+}
+
+static annfeed_status open_obs(const annfeed_file *file, size_t dataset, annfeed_selection columns,
+                               af_dataframe **obs, annfeed_error *error)
+{
+    af_location location;
+    AF_TRY(af_file_locate(file, dataset, &location, error));
+    AF_TRY(af_dataframe_open(location.tree, location.root, "obs", columns, obs, error));
+    return af_check_recorded_rows(file, location, "obs", (*obs)->row_count, error);
+}
+
 annfeed_status annfeed_file_open_obs(const annfeed_file *file, annfeed_selection columns,
                                      annfeed_table **table, annfeed_error *error)
 {
-    *table = NULL;
-    size_t count = file->names.count;
-    af_dataframe **frames = NULL;
-    int64_t *starts = NULL;
-    annfeed_status status;
-    AF_CHECK(AF_NEW(frames, count, error));
-    AF_CHECK(AF_NEW(starts, count + 1, error));
-    for (size_t i = 0; i < count; i++) {
-        af_location location;
-        AF_CHECK(af_file_locate(file, i, &location, error));
-        AF_CHECK(
-            af_dataframe_open(location.tree, location.root, "obs", columns, &frames[i], error));
-        AF_CHECK(af_check_recorded_rows(file, location, "obs", frames[i]->row_count, error));
-        if (!af_add_fits(starts[i], frames[i]->row_count, &starts[i + 1]))
-            AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
-                             frames[i]->label));
-    }
-    AF_CHECK(af_table_create(frames, starts, count, NULL, table, error));
-    AF_CHECK(af_table_require(*table, columns, error));
-done:
-    for (size_t i = 0; frames && i < count; i++)
-        af_dataframe_release(frames[i]);
-    free(frames);
-    free(starts);
-    if (status != ANNFEED_OK) {
-        annfeed_table_free(*table);
-        *table = NULL;
-    }
-    return status;
+    annfeed_status status = af_table_create(file->names.count, table, error);
+    for (size_t i = 0; i < file->names.count && status == ANNFEED_OK; i++)
+        status = open_obs(file, i, columns, &(*table)->frames[i], error);
+    return finish(table, columns, status, error);
 }
 
 annfeed_status annfeed_dataset_open_row_names(const annfeed_dataset *dataset, annfeed_table **table,
@@ -42,15 +40,10 @@ annfeed_status annfeed_dataset_open_row_names(const annfeed_dataset *dataset, an
     *table = NULL;
     if (!dataset->tree)
         return ANNFEED_OK;
-    int64_t rows = dataset->matrix.about.shape[0];
-    af_dataframe *obs;
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", AF_NO_COLUMNS, &obs,
-                             error));
-    annfeed_status status = af_dataframe_check_rows(obs, dataset->element.path, rows, error);
+    annfeed_status status = af_table_create(1, table, error);
     if (status == ANNFEED_OK)
-        status = af_table_create(&obs, (int64_t[]){0, rows}, 1, NULL, table, error);
-    af_dataframe_release(obs);
-    return status;
+        status = af_dataset_open_obs(dataset, AF_NO_COLUMNS, (*table)->frames, error);
+    return finish(table, AF_NO_COLUMNS, status, error);
 }
 
 annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset, annfeed_table **table,
@@ -59,11 +52,9 @@ annfeed_status annfeed_dataset_open_var(const annfeed_dataset *dataset, annfeed_
     *table = NULL;
     if (!dataset->genes.var)
         return ANNFEED_OK;
-    af_dataframe *var;
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, dataset->element.var,
-                             (annfeed_selection){0}, &var, error));
-    annfeed_status status =
-        af_table_create(&var, (int64_t[]){0, var->row_count}, 1, NULL, table, error);
-    af_dataframe_release(var);
-    return status;
+    annfeed_status status = af_table_create(1, table, error);
+    if (status == ANNFEED_OK)
+        status = af_dataframe_open(dataset->tree, dataset->element.owner, dataset->element.var,
+                                   AF_ALL_COLUMNS, (*table)->frames, error);
+    return finish(table, AF_ALL_COLUMNS, status, error);
 }

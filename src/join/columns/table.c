@@ -133,9 +133,23 @@ static annfeed_status list_columns(annfeed_table *table, annfeed_selection codes
     return AF_NEW(table->columns, af_table_width(table), error);
 }
 
-static annfeed_status build(annfeed_table *table, annfeed_selection codes, af_names *warnings,
-                            annfeed_error *error)
+annfeed_status af_table_create(size_t count, annfeed_table **table, annfeed_error *error)
 {
+    AF_TRY(AF_NEW(*table, 1, error));
+    AF_TRY(AF_NEW((*table)->frames, count, error));
+    (*table)->part_count = count;
+    return AF_NEW((*table)->starts, count + 1, error);
+}
+
+annfeed_status af_table_join(annfeed_table *table, const int64_t *starts, annfeed_selection codes,
+                             af_names *warnings, annfeed_error *error)
+{
+    for (size_t i = 0; i < table->part_count; i++) {
+        int64_t rows = starts ? starts[i + 1] - starts[i] : table->frames[i]->row_count;
+        if (!af_add_fits(table->starts[i], rows, &table->starts[i + 1]))
+            return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
+                           table->frames[i]->label);
+    }
     AF_TRY(list_columns(table, codes, error));
     for (size_t column = 0; column < table->names.count; column++) {
         AF_TRY(join_column(table, column, codes.only, error));
@@ -145,34 +159,6 @@ static annfeed_status build(annfeed_table *table, annfeed_selection codes, af_na
     if (warnings)
         AF_TRY(warn_of_gaps(table, warnings, error));
     return join_index(table, error);
-}
-
-annfeed_status af_table_create_codes(af_dataframe *const *frames, const int64_t *starts,
-                                     size_t count, annfeed_selection columns, af_names *warnings,
-                                     annfeed_table **table, annfeed_error *error)
-{
-    AF_TRY(AF_NEW(*table, 1, error));
-    annfeed_status status;
-    AF_CHECK(AF_NEW((*table)->frames, count, error));
-    AF_CHECK(AF_NEW((*table)->starts, count + 1, error));
-    memcpy((*table)->starts, starts, (count + 1) * sizeof *starts);
-    (*table)->part_count = count;
-    for (size_t i = 0; i < count; i++)
-        (*table)->frames[i] = af_dataframe_retain(frames[i]);
-    status = build(*table, columns, warnings, error);
-done:
-    if (status != ANNFEED_OK) {
-        annfeed_table_free(*table);
-        *table = NULL;
-    }
-    return status;
-}
-
-annfeed_status af_table_create(af_dataframe *const *frames, const int64_t *starts, size_t count,
-                               af_names *warnings, annfeed_table **table, annfeed_error *error)
-{
-    return af_table_create_codes(frames, starts, count, (annfeed_selection){0}, warnings, table,
-                                 error);
 }
 
 annfeed_status af_table_keep_codes(annfeed_table *table, size_t base_count, annfeed_error *error)

@@ -12,17 +12,17 @@ struct annfeed_table {
     af_table_column *columns; /* names.count of them, then the index */
 };
 
-/* `starts` has count + 1 entries. `warnings` may be NULL. A column is read only where the frames
- * disagree on its type. */
-AF_MUST_USE annfeed_status af_table_create(af_dataframe *const *frames, const int64_t *starts,
-                                           size_t count, af_names *warnings, annfeed_table **table,
+/* The caller then gives it the `frames`, and joins them. What a failed call leaves must be freed.
+ */
+AF_MUST_USE annfeed_status af_table_create(size_t count, annfeed_table **table,
                                            annfeed_error *error);
 
-/* The same with only these columns, in this order, and each of them categorical. */
-AF_MUST_USE annfeed_status af_table_create_codes(af_dataframe *const *frames, const int64_t *starts,
-                                                 size_t count, annfeed_selection columns,
-                                                 af_names *warnings, annfeed_table **table,
-                                                 annfeed_error *error);
+/* `starts` may be NULL if every part has a frame, and `warnings` in any case. If `codes` chooses
+ * columns, the table has only those, in that order, and each is categorical. Otherwise a column is
+ * read only where the frames disagree on its type. */
+AF_MUST_USE annfeed_status af_table_join(annfeed_table *table, const int64_t *starts,
+                                         annfeed_selection codes, af_names *warnings,
+                                         annfeed_error *error);
 
 /* For an append to the first `base_count` parts: each of their values keeps its code. */
 AF_MUST_USE annfeed_status af_table_keep_codes(annfeed_table *table, size_t base_count,

@@ -2,67 +2,39 @@
 
 static annfeed_status join_obs(annfeed_source *source, annfeed_error *error)
 {
-    size_t count = source->dataset_count;
-    af_dataframe **frames;
-    AF_TRY(AF_NEW(frames, count, error));
-    bool any = false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < source->dataset_count; i++) {
         af_dataframe *obs = source->datasets[i]->obs;
-        frames[i] = obs && !obs->codes_only ? obs : NULL;
-        any |= frames[i] != NULL;
+        if (!obs || obs->codes_only)
+            continue;
+        if (!source->obs)
+            AF_TRY(af_table_create(source->dataset_count, &source->obs, error));
+        source->obs->frames[i] = af_dataframe_retain(obs);
     }
-    annfeed_status status =
-        any ? af_table_create(frames, source->starts, count, &source->warnings, &source->obs, error)
-            : ANNFEED_OK;
-    for (size_t i = 0; any && i < count && status == ANNFEED_OK; i++) {
-        status = af_table_require(source->obs, af_only(&source->datasets[i]->wanted_obs), error);
-    }
-    free(frames);
-    return status;
-}
-
-static annfeed_status open_codes(const annfeed_dataset *dataset, annfeed_selection columns,
-                                 af_dataframe **frame, annfeed_error *error)
-{
-    if (!dataset->tree) {
-        *frame = af_dataframe_retain(dataset->obs);
+    if (!source->obs)
         return ANNFEED_OK;
-    }
-    AF_TRY(af_dataframe_open(dataset->tree, dataset->element.owner, "obs", columns, frame, error));
-    return af_dataframe_check_rows(*frame, dataset->element.path, dataset->matrix.about.shape[0],
-                                   error);
-}
-
-static annfeed_status join_codes(annfeed_source *source, annfeed_selection columns,
-                                 annfeed_error *error)
-{
-    size_t count = source->dataset_count;
-    af_dataframe **frames;
-    AF_TRY(AF_NEW(frames, count, error));
-    annfeed_status status = ANNFEED_OK;
-    size_t opened = 0;
-    for (size_t i = 0; i < count; i++) {
-        AF_CHECK(open_codes(source->datasets[i], columns, &frames[i], error));
-        opened += frames[i] != NULL;
-    }
-    if (opened > 0)
-        AF_CHECK(af_table_create_codes(frames, source->starts, count, columns, &source->warnings,
-                                       &source->codes, error));
-    if (opened == count)
-        AF_CHECK(af_table_require(source->codes, columns, error));
-done:
-    for (size_t i = 0; i < count; i++)
-        af_dataframe_release(frames[i]);
-    free(frames);
-    return status;
+    AF_TRY(af_table_join(source->obs, source->starts, AF_ALL_COLUMNS, &source->warnings, error));
+    for (size_t i = 0; i < source->dataset_count; i++)
+        AF_TRY(af_table_require(source->obs, af_only(&source->datasets[i]->wanted_obs), error));
+    return ANNFEED_OK;
 }
 
 annfeed_status af_source_join_obs(annfeed_source *source, annfeed_selection codes,
                                   annfeed_error *error)
 {
     AF_TRY(join_obs(source, error));
-    codes.only = true;
-    return codes.count ? join_codes(source, codes, error) : ANNFEED_OK;
+    size_t opened = 0;
+    for (size_t i = 0; codes.count > 0 && i < source->dataset_count; i++) {
+        const annfeed_dataset *dataset = source->datasets[i];
+        if (!dataset->tree && !dataset->obs)
+            continue;
+        if (opened++ == 0)
+            AF_TRY(af_table_create(source->dataset_count, &source->codes, error));
+        AF_TRY(af_dataset_open_obs(dataset, codes, &source->codes->frames[i], error));
+    }
+    if (opened > 0)
+        AF_TRY(af_table_join(source->codes, source->starts, codes, &source->warnings, error));
+    return opened == source->dataset_count ? af_table_require(source->codes, codes, error)
+                                           : ANNFEED_OK;
 }
 
 annfeed_status annfeed_dataset_set_obs(annfeed_dataset *dataset, const annfeed_obs *obs,
@@ -82,7 +54,8 @@ annfeed_status annfeed_dataset_has_column(const annfeed_dataset *dataset, const 
                                           bool *has, annfeed_error *error)
 {
     af_dataframe *frame = af_dataframe_retain(dataset->obs);
-    annfeed_status status = frame ? ANNFEED_OK : open_codes(dataset, AF_NO_COLUMNS, &frame, error);
+    annfeed_status status =
+        frame ? ANNFEED_OK : af_dataset_open_obs(dataset, AF_NO_COLUMNS, &frame, error);
     *has = frame && af_names_find(&frame->available, name) >= 0;
     af_dataframe_release(frame);
     return status;

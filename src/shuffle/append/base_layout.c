@@ -199,7 +199,7 @@ static annfeed_status note_grouping(const annfeed_file *file, const annfeed_obse
     annfeed_status status;
     AF_CHECK(af_json_set(layout, AF_RECORD_GROUPBY, columns, error));
     for (size_t i = 0; i < (file->names.count > 1 ? 2 : 1); i++)
-        AF_CHECK(af_dataframe_open(file->tree, file->names.items[i], "obs", (annfeed_selection){0},
+        AF_CHECK(af_dataframe_open(file->tree, file->names.items[i], "obs", AF_ALL_COLUMNS,
                                    &work.frames[i], error));
     AF_CHECK(AF_NEW(work.begins, work.frames[0]->row_count, error));
     AF_CHECK(find_sorted_columns(&work, columns, error));

@@ -196,25 +196,16 @@ static annfeed_status check_nesting(const annfeed_table *table, annfeed_error *e
     return ANNFEED_OK;
 }
 
-static annfeed_status join_table(joining *work, size_t number, annfeed_error *error)
+static annfeed_status join_table(joining *work, const char *path, annfeed_table **table,
+                                 annfeed_error *error)
 {
     const af_inputs *inputs = work->inputs;
-    annfeed_table **table = &work->join->tables[number];
-    af_dataframe **frames;
-    AF_TRY(AF_NEW(frames, inputs->part_count, error));
-    annfeed_status status;
+    AF_TRY(af_table_create(inputs->part_count, table, error));
     for (size_t i = 0; i < inputs->part_count; i++)
-        AF_CHECK(open_frame(&inputs->parts[i], work->join->table_paths.items[number], &frames[i],
-                            error));
-    AF_CHECK(
-        af_table_create(frames, inputs->starts, inputs->part_count, &work->warnings, table, error));
-    AF_CHECK(af_table_keep_codes(*table, inputs->base_parts, error));
-    AF_CHECK(check_nesting(*table, error));
-done:
-    for (size_t i = 0; i < inputs->part_count; i++)
-        af_dataframe_release(frames[i]);
-    free(frames);
-    return status;
+        AF_TRY(open_frame(&inputs->parts[i], path, &(*table)->frames[i], error));
+    AF_TRY(af_table_join(*table, NULL, AF_ALL_COLUMNS, &work->warnings, error));
+    AF_TRY(af_table_keep_codes(*table, inputs->base_parts, error));
+    return check_nesting(*table, error);
 }
 
 annfeed_status af_join_inputs(const af_inputs *inputs, const annfeed_shuffle_options *options,
@@ -226,7 +217,7 @@ annfeed_status af_join_inputs(const af_inputs *inputs, const annfeed_shuffle_opt
     AF_CHECK(name_elements(&work, error));
     AF_CHECK(AF_NEW(join->tables, join->table_paths.count, error));
     for (size_t i = 0; i < join->table_paths.count; i++)
-        AF_CHECK(join_table(&work, i, error));
+        AF_CHECK(join_table(&work, join->table_paths.items[i], &join->tables[i], error));
     AF_CHECK(af_table_require(join->tables[0], options->obs, error));
     AF_CHECK(af_table_require(join->tables[0], options->groupby, error));
     AF_CHECK(af_join_matrices(inputs, options, parallel, join, &work.warnings, error));
