@@ -175,7 +175,7 @@ annfeed_status af_sorter_fill(af_sorter *sorter, int64_t piece_count, af_record_
     AF_CHECK(spill_loads(&work, piece_count, progress, error));
     for (int64_t bucket = 0; bucket < sorter->bucket_count; bucket++)
         sorter->starts[bucket + 1] += sorter->starts[bucket];
-    AF_CHECK(af_spill_reopen(sorter->folder, sorter->name, &sorter->spill, error));
+    AF_CHECK(af_spill_reopen(sorter->folder, sorter->name, 0, &sorter->spill, error));
 done:
     af_spill_writer_free(work.writer);
     for (int64_t i = 0; work.slots && i < slot_count; i++) {
@@ -239,8 +239,7 @@ annfeed_status af_sorter_end(af_sorter *sorter, annfeed_status status, annfeed_e
     free(sorter->starts);
     sorter->spill = NULL;
     sorter->starts = NULL;
-    annfeed_error unheard;
     annfeed_status removed =
-        af_disk_remove(sorter->folder, sorter->name, status == ANNFEED_OK ? error : &unheard);
+        af_disk_remove(sorter->folder, sorter->name, status == ANNFEED_OK ? error : NULL);
     return status == ANNFEED_OK ? removed : status;
 }

@@ -43,8 +43,8 @@ typedef struct {
 } footer;
 
 struct af_spill_writer {
-    char *folder;
-    char *name;
+    const char *folder;
+    const char *name;
     char *partial_name;
     af_disk_file file;
     int64_t bucket_count;
@@ -71,19 +71,10 @@ annfeed_status af_spill_create(const char *folder, const char *name, int64_t buc
 {
     AF_TRY(AF_NEW(*writer, 1, error));
     af_spill_writer *self = *writer;
+    *self = (af_spill_writer){folder, name, .bucket_count = bucket_count};
     pthread_mutex_init(&self->mutex, NULL);
-    self->bucket_count = bucket_count;
-    annfeed_status status;
-    AF_CHECK(AF_KEEP(self->folder, af_copy_string(folder), error));
-    AF_CHECK(AF_KEEP(self->name, af_copy_string(name), error));
-    AF_CHECK(AF_KEEP(self->partial_name, af_format("%s.partial", name), error));
-    AF_CHECK(af_disk_open(folder, self->partial_name, true, &self->file, error));
-done:
-    if (status != ANNFEED_OK) {
-        af_spill_writer_free(self);
-        *writer = NULL;
-    }
-    return status;
+    AF_TRY(AF_KEEP(self->partial_name, af_format("%s" AF_DISK_PARTIAL, name), error));
+    return af_disk_open(folder, self->partial_name, true, &self->file, error);
 }
 
 annfeed_status af_spill_pack_as(af_thread_tools *tools, const void *items, int64_t count,
@@ -180,8 +171,6 @@ void af_spill_writer_free(af_spill_writer *writer)
     pthread_mutex_destroy(&writer->mutex);
     af_buffer_free(&writer->entries);
     af_buffer_free(&writer->trailer);
-    free(writer->folder);
-    free(writer->name);
     free(writer->partial_name);
     free(writer);
 }
@@ -205,9 +194,8 @@ static annfeed_status read_trailer(af_spill *spill, bool *whole, annfeed_error *
     return ANNFEED_OK;
 }
 
-/* Sets `spill` to NULL if the file is not there, or not whole. */
-static annfeed_status open_if_whole(const char *folder, const char *name, af_spill **spill,
-                                    annfeed_error *error)
+annfeed_status af_spill_reopen(const char *folder, const char *name, size_t note_size,
+                               af_spill **spill, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*spill, 1, error));
     af_object *file = &(*spill)->file;
@@ -216,19 +204,13 @@ static annfeed_status open_if_whole(const char *folder, const char *name, af_spi
     AF_CHECK(af_store_open_local(folder, &file->store, error));
     AF_CHECK(af_store_find(file->store, name, file, error));
     AF_CHECK(read_trailer(*spill, &whole, error));
+    if (whole && (*spill)->note.size == note_size)
+        return ANNFEED_OK;
 done:
-    if (!whole) {
-        af_spill_free(*spill);
-        *spill = NULL;
-    }
-    return af_in_context(status, error, "%s", folder);
-}
-
-annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
-                               annfeed_error *error)
-{
-    AF_TRY(open_if_whole(folder, name, spill, error));
-    return *spill ? ANNFEED_OK : af_spill_fail(name, error);
+    af_spill_free(*spill);
+    *spill = NULL;
+    return status == ANNFEED_OK ? af_spill_fail(name, error)
+                                : af_in_context(status, error, "%s", folder);
 }
 
 void af_spill_free(af_spill *spill)
@@ -245,11 +227,6 @@ af_bytes af_spill_note(const af_spill *spill)
     return spill->note;
 }
 
-static annfeed_status fail_damaged(const af_spill *spill, annfeed_error *error)
-{
-    return af_spill_fail(spill->file.key, error);
-}
-
 bool af_spill_is_damaged(const annfeed_error *error)
 {
     return error->status == ANNFEED_ERROR_IO && af_starts_with(error->message, AF_SPILL_DAMAGE);
@@ -259,7 +236,7 @@ static annfeed_status read_range(const af_spill *spill, uint64_t offset, size_t 
                                  annfeed_error *error)
 {
     annfeed_status status = af_object_read(&spill->file, offset, size, target, NULL, error);
-    return status == ANNFEED_ERROR_CORRUPT ? fail_damaged(spill, error) : status;
+    return status == ANNFEED_ERROR_CORRUPT ? af_spill_fail(spill->file.key, error) : status;
 }
 
 annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *packets,
@@ -271,7 +248,7 @@ annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *p
         AF_TRY(read_range(spill, run->buckets + (uint64_t)bucket * sizeof *range, sizeof range,
                           range, error));
         if (range[0] > range[1] || range[1] > (run->buckets - run->packets) / sizeof(extent))
-            return fail_damaged(spill, error);
+            return af_spill_fail(spill->file.key, error);
         extent places[64];
         for (uint64_t count; range[0] < range[1]; range[0] += count) {
             count = af_min_size(range[1] - range[0], AF_COUNT(places));
@@ -306,14 +283,14 @@ annfeed_status af_spill_load(af_thread_tools *tools, const af_spill_packet *pack
                              af_section *sections, size_t count, annfeed_error *error)
 {
     if (packet->size < sizeof(uint32_t) || packet->size > packet->spill->file.size)
-        return fail_damaged(packet->spill, error);
+        return af_spill_fail(packet->spill->file.key, error);
     AF_TRY(af_buffer_resize(&tools->packet, packet->size, error));
     tools->packet.size = 0; /* the next packet to be built starts afresh */
     AF_TRY(read_range(packet->spill, packet->offset, packet->size, tools->packet.data, error));
     af_bytes body = {tools->packet.data, packet->size - sizeof(uint32_t)};
     if (af_crc32c(0, body) != af_load32(body.data + body.size) ||
         !split_sections(body, sections, count))
-        return fail_damaged(packet->spill, error);
+        return af_spill_fail(packet->spill->file.key, error);
     return ANNFEED_OK;
 }
 

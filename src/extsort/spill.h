@@ -11,6 +11,7 @@
 
 typedef struct af_spill_writer af_spill_writer;
 
+/* Borrows the folder and the name. What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_spill_create(const char *folder, const char *name,
                                            int64_t bucket_count, af_spill_writer **writer,
                                            annfeed_error *error);
@@ -45,9 +46,9 @@ typedef struct {
     uint64_t size;
 } af_spill_packet;
 
-/* Opens a file that must be whole. Holds no descriptor. */
-AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name, af_spill **spill,
-                                           annfeed_error *error);
+/* Opens a file that must be whole, and have a note of that size. Holds no descriptor. */
+AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name, size_t note_size,
+                                           af_spill **spill, annfeed_error *error);
 void af_spill_free(af_spill *spill);
 af_bytes af_spill_note(const af_spill *spill);
 

@@ -105,8 +105,7 @@ static annfeed_status find_place(shuffling *run, af_shuffle_task task, const cha
 {
     if (task.stage == AF_WRITING)
         return af_transaction_open_dataset(run->transaction, task.number, folder, error);
-    annfeed_error unheard;
-    bool is_done = af_task_open_result(&run->job, task, &unheard) == ANNFEED_OK;
+    bool is_done = af_task_open_result(&run->job, task, NULL) == ANNFEED_OK;
     *folder = is_done ? NULL : run->job.scratch;
     return ANNFEED_OK;
 }
@@ -252,7 +251,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     annfeed_status status = run_steps(&run, inputs, count, output, error);
     af_parallel_free(run.parallel);
     af_rows_free(run.rows);
-    af_additions_free(&run.additions);
+    af_addition_list_free(&run.additions.list);
     revoke_worker_dirs(&run);
     af_buffer_free(&run.ticket);
     af_job_close_files(&run.job);

@@ -90,8 +90,7 @@ done:
 annfeed_status af_write_sparse_group(af_destination to, const char *path, annfeed_layout layout,
                                      int64_t rows, int64_t width, annfeed_error *error)
 {
-    json_object *shape;
-    AF_TRY(AF_KEEP(shape, json_object_new_array(), error));
+    json_object *shape = json_object_new_array();
     annfeed_status status;
     AF_CHECK(af_json_push(shape, json_object_new_int64(rows), error));
     AF_CHECK(af_json_push(shape, json_object_new_int64(width), error));
@@ -129,24 +128,20 @@ annfeed_status af_finish_array(af_destination to, af_array_writer *writer, annfe
     return status;
 }
 
-annfeed_status af_write_array(af_destination to, const char *path, const annfeed_values *items,
-                              int64_t width, annfeed_error *error)
+annfeed_status af_write_array(af_destination to, char *path, annfeed_values items,
+                              annfeed_error *error)
 {
-    int64_t rows = items->length / af_max(width, 1);
-    af_array_format format = af_column_format(items->dtype, rows);
-    if (width > 0) {
-        format.ndim = 2;
-        format.shape[1] = width;
-        format.chunk_rows = 1;
-        format.shard_chunks = af_min(af_max(rows, 1), CHUNKS_PER_SHARD);
-    }
-    af_array_writer *writer;
-    AF_TRY(af_array_writer_open(to.folder, path, &format, &writer, error));
-    annfeed_status status =
-        rows > 0 ? af_array_writer_put(writer, to.encoder, 0, items, error) : ANNFEED_OK;
-    if (status == ANNFEED_OK)
-        status = af_finish_array(to, writer, items->dtype, rows, error);
+    af_array_format format = af_column_format(items.dtype, items.length);
+    af_array_writer *writer = NULL;
+    annfeed_status status;
+    AF_CHECK(path ? ANNFEED_OK : af_fail_memory(error));
+    AF_CHECK(af_array_writer_open(to.folder, path, &format, &writer, error));
+    if (items.length > 0)
+        AF_CHECK(af_array_writer_put(writer, to.encoder, 0, &items, error));
+    status = af_finish_array(to, writer, items.dtype, items.length, error);
+done:
     af_array_writer_free(writer);
+    free(path);
     return status;
 }
 
@@ -252,7 +247,6 @@ annfeed_status af_write_column_group(af_destination to, const char *frame,
                                      const annfeed_column *column, annfeed_error *error)
 {
     char *path = NULL;
-    char *categories = NULL;
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, af_column_path(frame, column->name, ""), error));
     if (column->kind == ANNFEED_COLUMN_NULLABLE)
@@ -261,10 +255,8 @@ annfeed_status af_write_column_group(af_destination to, const char *frame,
         goto done;
     attribute more[] = {{"ordered", json_object_new_boolean(column->ordered)}, {0}};
     AF_CHECK(write_group(to, path, "categorical", "0.2.0", more, error));
-    AF_CHECK(AF_KEEP(categories, af_path_join(path, "categories"), error));
-    AF_CHECK(af_write_array(to, categories, &column->categories, 0, error));
+    AF_CHECK(af_write_array(to, af_path_join(path, "categories"), column->categories, error));
 done:
-    free(categories);
     free(path);
     return status;
 }

@@ -31,9 +31,8 @@ af_array_format af_column_format(annfeed_dtype dtype, int64_t rows);
 AF_MUST_USE annfeed_status af_finish_array(af_destination to, af_array_writer *writer,
                                            annfeed_dtype dtype, int64_t rows, annfeed_error *error);
 
-/* A whole array at once; with a `width` above 0 it has two dimensions. */
-AF_MUST_USE annfeed_status af_write_array(af_destination to, const char *path,
-                                          const annfeed_values *items, int64_t width,
+/* A whole array at once. Takes over `path`, the result of an allocation that may have failed. */
+AF_MUST_USE annfeed_status af_write_array(af_destination to, char *path, annfeed_values items,
                                           annfeed_error *error);
 
 /* The child of a frame that holds its index: the index's name, or "_index" if it has none that can

@@ -70,11 +70,6 @@ static annfeed_status clear_up(af_transaction *self, annfeed_error *error)
     return about_store(self, af_reservations_sweep(store_of(self), error), error);
 }
 
-static bool is_same_version(const af_object *a, const af_object *b)
-{
-    return a->exists == b->exists && a->version == b->version;
-}
-
 /* For a writer who can never commit, given the root as it is now. */
 static annfeed_status withdraw(af_transaction *self, const af_root *now, annfeed_error *error)
 {
@@ -94,7 +89,7 @@ static annfeed_status check_unchanged(af_transaction *self, annfeed_error *error
 {
     af_object source;
     AF_TRY(af_store_find(&store_of(self)->base, AF_NODE_FILE, &source, error));
-    if (is_same_version(&source, &self->root.source))
+    if (af_object_is_same(&source, &self->root.source))
         return ANNFEED_OK;
     af_root now = {0};
     annfeed_status status = af_root_read_in(&store_of(self)->base, &now, error);
@@ -304,7 +299,7 @@ static annfeed_status judge_failed_commit(af_transaction *self, annfeed_status s
 {
     af_root now = {0};
     if (af_root_read_in(&store_of(self)->base, &now, NULL) == ANNFEED_OK &&
-        !is_same_version(&now.source, &self->root.source))
+        !af_object_is_same(&now.source, &self->root.source))
         status = json_object_equal(af_root_recorded(&now), af_root_recorded(&self->root))
                      ? ANNFEED_OK
                      : withdraw(self, &now, error);

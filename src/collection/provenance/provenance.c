@@ -63,16 +63,6 @@ static annfeed_status open_array(af_location location, const char *path, annfeed
     return ANNFEED_OK;
 }
 
-static af_location own_location(const annfeed_dataset *dataset)
-{
-    return (af_location){dataset->tree, dataset->element.owner};
-}
-
-static af_location first_location(const annfeed_dataset *dataset)
-{
-    return (af_location){dataset->first_tree, dataset->first_root};
-}
-
 static bool has_var(const annfeed_dataset *dataset, const char *var)
 {
     return dataset->element.var && strcmp(dataset->element.var, var) == 0;
@@ -181,11 +171,12 @@ annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *s
     *sets = (af_gene_sets){0};
     const int64_t *shape = dataset->matrix.about.shape;
     if (dataset->first_tree && has_var(dataset, "var"))
-        AF_TRY(open_array(first_location(dataset), AF_MEASURED, ANNFEED_BOOL, 2, shape[1],
-                          &sets->measured, error));
-    return sets->measured ? open_array(own_location(dataset), AF_GENE_SET, ANNFEED_INT32, 1,
-                                       shape[0], &sets->of_row, error)
-                          : ANNFEED_OK;
+        AF_TRY(open_array((af_location){dataset->first_tree, dataset->first_root}, AF_MEASURED,
+                          ANNFEED_BOOL, 2, shape[1], &sets->measured, error));
+    return sets->measured
+               ? open_array((af_location){dataset->tree, dataset->element.owner}, AF_GENE_SET,
+                            ANNFEED_INT32, 1, shape[0], &sets->of_row, error)
+               : ANNFEED_OK;
 }
 
 annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,
@@ -267,9 +258,10 @@ annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *r
         return ANNFEED_OK;
     af_array *array = NULL;
     af_reader reader = {0};
-    annfeed_status status = open_array(
-        own_location(dataset), has_var(dataset, "var") ? AF_SHARED_GENES : AF_SHARED_RAW_GENES,
-        ANNFEED_INT32, 1, dataset->genes.length, &array, error);
+    annfeed_status status =
+        open_array((af_location){dataset->tree, dataset->element.owner},
+                   has_var(dataset, "var") ? AF_SHARED_GENES : AF_SHARED_RAW_GENES, ANNFEED_INT32,
+                   1, dataset->genes.length, &array, error);
     if (status == ANNFEED_OK && array)
         status = af_read_all(&reader, array, ranks, error);
     af_reader_free(&reader);

@@ -218,8 +218,3 @@ done:
     af_buffer_free(&work.block);
     return status;
 }
-
-void af_additions_free(af_additions *additions)
-{
-    af_addition_list_free(&additions->list);
-}

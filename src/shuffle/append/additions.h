@@ -4,11 +4,11 @@
 #ifndef AF_SHUFFLE_APPEND_ADDITIONS_H
 #define AF_SHUFFLE_APPEND_ADDITIONS_H
 
+#include "shuffle/append/additions_survey.h"
 #include "shuffle/inputs/joined.h"
 
-/* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
-    af_buffer list;
+    af_buffer list; /* for af_addition_list_free, also after a failure */
     uint64_t bytes; /* that each dataset gains */
     af_tree *old;   /* borrowed from the inputs */
 } af_additions;
@@ -21,6 +21,5 @@ AF_MUST_USE annfeed_status af_additions_find(const af_inputs *inputs, const af_j
 /* Into the folder of a new dataset that is otherwise complete. */
 AF_MUST_USE annfeed_status af_additions_write(const af_additions *additions, af_parallel *parallel,
                                               const char *folder, annfeed_error *error);
-void af_additions_free(af_additions *additions);
 
 #endif

@@ -44,11 +44,7 @@ static annfeed_status locate(annfeed_shuffle_worker *self, annfeed_shuffle_input
 {
     if (input->store || !input->path || input->path[0] == '/')
         return ANNFEED_OK;
-    char *path;
-    AF_TRY(AF_KEEP(path, af_ticket_resolve(&self->ticket, input->path), error));
-    annfeed_status status = af_names_add(&self->paths, path, error);
-    free(path);
-    AF_TRY(status);
+    AF_TRY(af_names_adopt(&self->paths, af_ticket_resolve(&self->ticket, input->path), error));
     input->label = input->label ? input->label : input->path;
     input->path = self->paths.items[self->paths.count - 1];
     return ANNFEED_OK;

@@ -34,11 +34,10 @@ static void revoke_in(const char *parent)
 {
     char *granted = af_path_join(parent, WORKER_DIRS);
     char *revoked = af_format("%s/revoked-%" PRIx64, parent, af_fresh_seed());
-    annfeed_error unheard;
     bool is_left = granted && revoked && access(granted, F_OK) == 0 &&
-                   af_disk_rename("", granted, revoked, &unheard) == ANNFEED_OK;
+                   af_disk_rename("", granted, revoked, NULL) == ANNFEED_OK;
     for (int tries = 0; is_left && tries < REMOVAL_TRIES; tries++)
-        is_left = af_disk_remove(revoked, "", &unheard) != ANNFEED_OK;
+        is_left = af_disk_remove(revoked, "", NULL) != ANNFEED_OK;
     free(granted);
     free(revoked);
 }
@@ -89,8 +88,7 @@ annfeed_status af_worker_dirs_end_attempt(const af_worker_dirs *dirs, af_shuffle
         status = af_disk_fail(errno, "create", result, error);
 done:
     free(result);
-    annfeed_error unheard;
-    annfeed_status removed = af_disk_remove(attempt, "", status == ANNFEED_OK ? error : &unheard);
+    annfeed_status removed = af_disk_remove(attempt, "", status == ANNFEED_OK ? error : NULL);
     return status == ANNFEED_OK ? removed : status;
 }
 

@@ -20,7 +20,6 @@ static annfeed_status open_share(const af_input *input, const af_input_part *par
 {
     AF_TRY(af_dataset_open_stored(input->file, part->owner, name, &share->dataset, error));
     const annfeed_dataset *dataset = share->dataset;
-    share->present = true;
     AF_TRY(af_dataframe_check_rows(part->obs, dataset->element.path, dataset->matrix.about.shape[0],
                                    error));
     if (dataset->element.var && dataset->matrix.about.ndim < 2)

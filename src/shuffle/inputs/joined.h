@@ -18,8 +18,7 @@ typedef struct {
 
 /* One part's share of a joined matrix. */
 typedef struct {
-    bool present;             /* else a blank stands in */
-    annfeed_dataset *dataset; /* if present */
+    annfeed_dataset *dataset; /* NULL where a blank stands in */
     af_value_sample sample;
     af_totals totals;
 } af_matrix_share;

@@ -117,7 +117,7 @@ static annfeed_status write_shared(const af_gene_space *space, const char *path,
     if (ranks.length == 0)
         return ANNFEED_OK;
     AF_TRY(af_names_add(nodes, path, error));
-    return af_write_array(to, path, &ranks, 0, error);
+    return af_write_array(to, af_copy_string(path), ranks, error);
 }
 
 annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, af_destination to,

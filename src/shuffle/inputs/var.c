@@ -142,8 +142,6 @@ typedef struct {
 static annfeed_status take_column(const merging *work, const af_var_input *input, const char *name,
                                   var_column *column, bool is_new, annfeed_error *error)
 {
-    if (strcmp(name, "_index") == 0)
-        return af_fail(error, ANNFEED_ERROR_FORMAT, "that name is reserved for the index");
     AF_TRY(af_check_column_name(name, error));
     var_column other = {0};
     annfeed_status status = read_column(input, name, work->origins, work->var->genes.length,
@@ -272,16 +270,6 @@ bool af_var_suits_base(const af_var *var)
     return !var->moves_base_genes;
 }
 
-static annfeed_status write_child(af_destination to, const char *frame, const char *column,
-                                  const char *child, annfeed_values items, annfeed_error *error)
-{
-    char *path;
-    AF_TRY(AF_KEEP(path, af_column_path(frame, column, child), error));
-    annfeed_status status = af_write_array(to, path, &items, 0, error);
-    free(path);
-    return status;
-}
-
 static annfeed_status write_column(af_destination to, const char *frame, const char *name,
                                    const var_column *column, annfeed_error *error)
 {
@@ -290,11 +278,12 @@ static annfeed_status write_column(af_destination to, const char *frame, const c
     about.categories = af_values_view(&column->categories);
     annfeed_values values = af_values_view(&column->entries.values);
     AF_TRY(af_write_column_group(to, frame, &about, error));
-    AF_TRY(write_child(to, frame, name, af_column_values_child(&about), values, error));
+    AF_TRY(af_write_array(to, af_column_path(frame, name, af_column_values_child(&about)), values,
+                          error));
     if (about.kind != ANNFEED_COLUMN_NULLABLE)
         return ANNFEED_OK;
     annfeed_values mask = {ANNFEED_BOOL, values.length, .data = column->entries.missing.data};
-    return write_child(to, frame, name, "mask", mask, error);
+    return af_write_array(to, af_column_path(frame, name, "mask"), mask, error);
 }
 
 /* anndata lets a column have the index's name if it has its values, and stores them once. */
@@ -317,7 +306,7 @@ annfeed_status af_var_write(const af_var *var, af_destination to, const char *pa
     const char *index = is_column ? var->index_name : af_index_child(var->index_name, &var->kept);
     AF_TRY(af_write_frame_group(to, path, index, &var->kept, error));
     if (!is_column)
-        AF_TRY(write_child(to, path, index, "", var->genes, error));
+        AF_TRY(af_write_array(to, af_column_path(path, index, ""), var->genes, error));
     for (size_t i = 0; i < var->kept.count; i++) {
         const char *name = var->kept.items[i];
         AF_TRY(write_column(to, path, name, column_at(var, af_names_find(&var->met, name)), error));

@@ -75,16 +75,11 @@ annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel,
 static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const char *name,
                                    annfeed_error *error)
 {
-    af_spill *spill;
-    AF_TRY(af_spill_reopen(job->scratch, name, &spill, error));
-    af_bytes note = af_spill_note(spill);
-    if (note.size != 2 * job->fields.count * sizeof *job->items) {
-        af_spill_free(spill);
-        return af_spill_fail(name, error);
-    }
-    for (size_t i = 0; i < 2 * job->fields.count; i++)
-        job->items[i] += (int64_t)af_load64(note.data + i * sizeof *job->items);
-    job->segments[segment] = spill;
+    size_t count = 2 * job->fields.count;
+    af_spill **spill = &job->segments[segment];
+    AF_TRY(af_spill_reopen(job->scratch, name, count * sizeof *job->items, spill, error));
+    for (size_t i = 0; i < count; i++)
+        job->items[i] += (int64_t)af_load64(af_spill_note(*spill).data + i * sizeof *job->items);
     return ANNFEED_OK;
 }
 

@@ -63,7 +63,7 @@ void af_job_close_files(af_shuffle_job *job)
         af_spill_free(job->segments[i]);
     free(job->segments);
     job->segments = NULL;
-    af_renames_free(job->renames);
+    af_spill_free(job->renames);
     job->renames = NULL;
     af_joined_free(&job->join);
     af_inputs_free(&job->inputs);

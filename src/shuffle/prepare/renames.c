@@ -18,10 +18,6 @@ enum {
     WINDOW_PER_NAME = 64
 };
 
-struct af_renames {
-    af_spill *spill; /* packets of rows and their suffixes, by segment */
-};
-
 typedef struct {
     const annfeed_table *table;
     const int64_t *segment_starts;
@@ -158,23 +154,14 @@ static annfeed_status write_result(finding *work, annfeed_error *error)
 
 annfeed_status af_renames_open(const char *scratch, af_renames **renames, annfeed_error *error)
 {
-    AF_TRY(AF_NEW(*renames, 1, error));
-    annfeed_status status = af_spill_reopen(scratch, RESULT_NAME, &(*renames)->spill, error);
-    if (status == ANNFEED_OK && af_spill_note((*renames)->spill).size != sizeof(int64_t))
-        status = af_spill_fail(RESULT_NAME, error);
-    if (status != ANNFEED_OK) {
-        af_renames_free(*renames);
-        *renames = NULL;
-    }
-    return status;
+    return af_spill_reopen(scratch, RESULT_NAME, sizeof(int64_t), renames, error);
 }
 
 annfeed_status af_renames_find(af_parallel *parallel, uint64_t memory, const char *scratch,
                                const annfeed_table *table, const int64_t *segment_starts,
                                int64_t segment_count, af_renames **renames, annfeed_error *error)
 {
-    annfeed_error unheard;
-    if (af_renames_open(scratch, renames, &unheard) == ANNFEED_OK) {
+    if (af_renames_open(scratch, renames, NULL) == ANNFEED_OK) {
         af_parallel_advance(parallel, annfeed_table_row_count(table));
         return ANNFEED_OK;
     }
@@ -190,7 +177,7 @@ annfeed_status af_renames_find(af_parallel *parallel, uint64_t memory, const cha
 
 int64_t af_renames_count(const af_renames *renames)
 {
-    return (int64_t)af_load64(af_spill_note(renames->spill).data);
+    return (int64_t)af_load64(af_spill_note(renames).data);
 }
 
 static annfeed_status read_packet(af_thread_tools *tools, const af_spill_packet *packet,
@@ -218,17 +205,10 @@ annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *tools
                                annfeed_error *error)
 {
     af_buffer list = {0};
-    annfeed_status status = af_spill_list(renames->spill, segment, &list, error);
+    annfeed_status status = af_spill_list(renames, segment, &list, error);
     const af_spill_packet *packets = (const af_spill_packet *)list.data;
     for (size_t i = 0; status == ANNFEED_OK && i < list.size / sizeof *packets; i++)
         status = read_packet(tools, &packets[i], first_row, row_count, suffixes, error);
     af_buffer_free(&list);
     return status;
-}
-
-void af_renames_free(af_renames *renames)
-{
-    if (renames)
-        af_spill_free(renames->spill);
-    free(renames);
 }

@@ -4,10 +4,12 @@
 #ifndef AF_SHUFFLE_PREPARE_RENAMES_H
 #define AF_SHUFFLE_PREPARE_RENAMES_H
 
+#include "extsort/spill.h"
 #include "join/columns/table.h"
 #include "parallel/parallel.h"
 
-typedef struct af_renames af_renames;
+/* Packets of rows and their suffixes, by segment. */
+typedef af_spill af_renames;
 
 /* Reads the table's index, unless an earlier run left the result in the scratch folder. The result
  * is filed by segment: segment s is rows segment_starts[s] .. segment_starts[s + 1] - 1. Advances
@@ -28,6 +30,5 @@ int64_t af_renames_count(const af_renames *renames);
 AF_MUST_USE annfeed_status af_renames_read(const af_renames *renames, af_thread_tools *tools,
                                            int64_t segment, int64_t first_row, int64_t row_count,
                                            uint32_t *suffixes, annfeed_error *error);
-void af_renames_free(af_renames *renames);
 
 #endif

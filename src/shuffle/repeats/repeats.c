@@ -11,10 +11,6 @@
 #include "shuffle/inputs/text_rows.h"
 #include "shuffle/repeats/value_sum.h"
 
-enum {
-    ROWS_PER_READ = 1024
-};
-
 /* The rows that came from one file: a whole input, or those of a collection with one src_path. */
 typedef struct {
     size_t input;
@@ -103,22 +99,16 @@ static const af_column *labels_of(const af_shuffle_job *job, size_t part)
 
 static annfeed_status count_labels(search *work, size_t part, census *counted, annfeed_error *error)
 {
-    const af_column *column = labels_of(work->job, part);
-    int64_t total = column ? work->job->inputs.parts[part].obs->row_count : 0;
-    af_nullable_values entries = {0};
+    af_column_scan scan = {.column = labels_of(work->job, part)};
     annfeed_status status = ANNFEED_OK;
-    for (int64_t first = 0, rows[ROWS_PER_READ]; first < total; first += ROWS_PER_READ) {
-        int64_t count = af_min(ROWS_PER_READ, total - first);
-        af_count_from(first, count, rows);
+    while (scan.column && af_column_scan_next(&scan, &status, error)) {
         AF_CHECK(af_parallel_report(work->parallel, error));
-        AF_CHECK(af_column_read_as(&af_parallel_leader(work->parallel)->reader, column, rows, count,
-                                   ANNFEED_STRING, &entries, error));
-        annfeed_values labels = af_nullable_view(&entries);
-        for (int64_t i = 0; i < count; i++)
+        annfeed_values labels = af_nullable_view(&scan.entries);
+        for (int64_t i = 0; i < labels.length; i++)
             AF_CHECK(add_label(counted, af_item(&labels, i), 1, &(int32_t){0}, error));
     }
 done:
-    af_nullable_free(&entries);
+    af_column_scan_free(&scan);
     return status;
 }
 
@@ -160,24 +150,6 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
     return ANNFEED_OK;
 }
 
-typedef struct {
-    const af_column *column;
-    const af_dictionary *labels;
-    af_nullable_values entries;
-} labelling;
-
-static annfeed_status find_labels(void *context, af_thread_tools *tools, const int64_t *rows,
-                                  int64_t count, int64_t *numbers, annfeed_error *error)
-{
-    labelling *part = context;
-    AF_TRY(af_column_read_as(&tools->reader, part->column, rows, count, ANNFEED_STRING,
-                             &part->entries, error));
-    annfeed_values labels = af_nullable_view(&part->entries);
-    for (int64_t i = 0; i < count; i++)
-        numbers[i] = af_dictionary_find(part->labels, af_item(&labels, i));
-    return ANNFEED_OK;
-}
-
 static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *tools,
                                annfeed_error *error)
 {
@@ -186,18 +158,15 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
     const af_input *input = &work->job->inputs.items[work->input];
     const census *counted = &work->censuses[work->input];
     size_t part = input->first_part + (size_t)task;
-    labelling rows = {labels_of(work->job, part), .labels = &counted->labels};
-    if (input->file->is_collection && !rows.column)
+    const af_column *column = input->file->is_collection ? labels_of(work->job, part) : NULL;
+    if (input->file->is_collection && !column)
         return ANNFEED_OK;
-    annfeed_status status = ANNFEED_OK;
-    for (size_t i = 0; i < join->matrix_paths.count && status == ANNFEED_OK; i++) {
-        af_value_sum summing = {join->matrices[i].stack->parts[part], i,
-                                input->file->is_collection ? find_labels : NULL, &rows,
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        af_value_sum summing = {join->matrices[i].stack->parts[part], i, column, &counted->labels,
                                 counted->sums[&join->matrices[i] != af_joined_x(join)]};
-        status = af_sum_matrix(&summing, work->parallel, tools, error);
+        AF_TRY(af_sum_matrix(&summing, work->parallel, tools, error));
     }
-    af_nullable_free(&rows.entries);
-    return status;
+    return ANNFEED_OK;
 }
 
 /* That of X or, if X has no values, of the other matrices. */

@@ -17,6 +17,7 @@ typedef struct {
     int64_t sums[BLOCK_LINES];
     void *targets[BLOCK_LINES];
     af_row_slot slots[BLOCK_LINES];
+    af_nullable_values labels;
 } block;
 
 static uint64_t term(const af_value_sum *summing, int64_t column, double value)
@@ -101,13 +102,17 @@ annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *par
         lines->count = af_min(step, af_line_count(about) - first);
         af_count_from(first, lines->count, lines->lines);
         AF_CHECK(af_parallel_check(parallel, error));
-        if (summing->choose)
-            AF_CHECK(summing->choose(summing->context, tools, lines->lines, lines->count,
-                                     lines->sums, error));
+        if (summing->column)
+            AF_CHECK(af_column_read_as(&tools->reader, summing->column, lines->lines, lines->count,
+                                       ANNFEED_STRING, &lines->labels, error));
+        annfeed_values labels = af_nullable_view(&lines->labels);
+        for (int64_t i = 0; i < labels.length; i++)
+            lines->sums[i] = af_dictionary_find(summing->labels, af_item(&labels, i));
         AF_CHECK(is_dense ? add_dense(summing, tools, lines, error)
                           : add_sparse(summing, tools, lines, error));
     }
 done:
+    af_nullable_free(&lines->labels);
     free(lines);
     return status;
 }

@@ -3,17 +3,18 @@
 #ifndef AF_SHUFFLE_REPEATS_VALUE_SUM_H
 #define AF_SHUFFLE_REPEATS_VALUE_SUM_H
 
+#include "anndata/columns/column.h"
+#include "base/dictionary.h"
 #include "join/matrices/stack.h"
 #include "parallel/parallel.h"
 
 typedef struct {
     af_stack_part part;
     uint64_t key; /* tells matrices apart */
-    /* Which of the sums a row goes to, or -1 for none; without them all go to the first. A CSC
-     * matrix must have none. */
-    annfeed_status (*choose)(void *context, af_thread_tools *tools, const int64_t *rows,
-                             int64_t count, int64_t *sums, annfeed_error *error);
-    void *context;
+    /* A row goes to the sum with the number of its label, and to none if that is unknown. Without a
+     * column of labels all go to the first. A CSC matrix must have none. */
+    const af_column *column;
+    const af_dictionary *labels;
     _Atomic uint64_t *sums;
 } af_value_sum;
 

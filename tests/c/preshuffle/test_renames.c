@@ -62,7 +62,7 @@ static af_dataframe *store_frame(const char *folder, const annfeed_values *names
                            "'_index': '_index', 'column-order': []}");
     assert_succeeds(af_encoder_create(&to.encoder, &error));
     assert_succeeds(af_zarr_write_group("", folder, attributes, &error));
-    assert_succeeds(af_write_array(to, "_index", names, 0, &error));
+    assert_succeeds(af_write_array(to, af_copy_string("_index"), *names, &error));
     af_encoder_free(to.encoder);
     json_object_put(attributes);
     af_tree *tree;
@@ -78,15 +78,13 @@ static annfeed_table *store_table(const annfeed_values *names)
 {
     static const char *const folders[PARTS] = {"obs/a", "obs/b", "obs/c"};
     int64_t starts[PARTS + 1] = {0, names->length / 3, names->length / 3, names->length};
-    af_dataframe *frames[PARTS];
+    annfeed_table *table;
+    assert_succeeds(af_table_create(PARTS, &table, &error));
     for (int part = 0; part < PARTS; part++) {
         annfeed_values own = af_slice(names, starts[part], starts[part + 1] - starts[part]);
-        frames[part] = store_frame(folders[part], &own);
+        table->frames[part] = store_frame(folders[part], &own);
     }
-    annfeed_table *table;
-    assert_succeeds(af_table_create(frames, starts, PARTS, NULL, &table, &error));
-    for (int part = 0; part < PARTS; part++)
-        af_dataframe_release(frames[part]);
+    assert_succeeds(af_table_join(table, starts, AF_ALL_COLUMNS, NULL, &error));
     return table;
 }
 
@@ -107,7 +105,7 @@ static int64_t find_suffixes(const annfeed_table *table, int threads, uint64_t m
         assert_succeeds(af_renames_read(renames, af_parallel_leader(parallel), s, starts[s],
                                         starts[s + 1] - starts[s], suffixes + starts[s], &error));
     int64_t count = af_renames_count(renames);
-    af_renames_free(renames);
+    af_spill_free(renames);
     af_parallel_free(parallel);
     return count;
 }
