@@ -15,6 +15,9 @@ AF_MUST_USE annfeed_status af_names_add(af_names *names, const char *name, annfe
 /* Takes over `name`, the result of an allocation that may have failed. */
 AF_MUST_USE annfeed_status af_names_adopt(af_names *names, char *name, annfeed_error *error);
 
+/* Adds a text that is made as by printf. */
+#define af_names_print(names, error, ...) af_names_adopt((names), af_format(__VA_ARGS__), (error))
+
 /* Adds it unless it is there. */
 AF_MUST_USE annfeed_status af_names_include(af_names *names, const char *name,
                                             annfeed_error *error);

@@ -64,3 +64,9 @@ annfeed_values af_values_view(const af_values *values)
         .offsets = has_strings ? (const int64_t *)values->offsets.data : nothing,
     };
 }
+
+int af_compare_items(const void *a, const void *b, void *values)
+{
+    return af_compare_bytes(af_item(values, *(const int32_t *)a),
+                            af_item(values, *(const int32_t *)b));
+}

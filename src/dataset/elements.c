@@ -123,6 +123,7 @@ annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset
 static annfeed_status set_owner(af_element *element, const char *own, annfeed_error *error)
 {
     size_t length = strlen(element->path) - strlen(own);
+    element->own = element->path + length;
     return AF_KEEP(element->owner, af_format("%.*s", (int)(length - (length > 0)), element->path),
                    error);
 }

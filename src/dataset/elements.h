@@ -8,6 +8,7 @@
 typedef struct {
     char *path;      /* of the matrix */
     char *owner;     /* of the group whose obs describes its rows */
+    const char *own; /* the end of `path`, within that group */
     const char *var; /* the child of that group which describes its columns, or NULL */
 } af_element;
 

@@ -209,8 +209,8 @@ annfeed_status af_spill_reopen(const char *folder, const char *name, size_t note
 done:
     af_spill_free(*spill);
     *spill = NULL;
-    return status == ANNFEED_OK ? af_spill_fail(name, error)
-                                : af_in_context(status, error, "%s", folder);
+    AF_TRY(af_in_context(status, error, "%s", folder));
+    return af_spill_fail(name, error);
 }
 
 void af_spill_free(af_spill *spill)
@@ -227,6 +227,11 @@ af_bytes af_spill_note(const af_spill *spill)
     return spill->note;
 }
 
+static annfeed_status fail_damaged(const af_spill *spill, annfeed_error *error)
+{
+    return af_spill_fail(spill->file.key, error);
+}
+
 bool af_spill_is_damaged(const annfeed_error *error)
 {
     return error->status == ANNFEED_ERROR_IO && af_starts_with(error->message, AF_SPILL_DAMAGE);
@@ -236,7 +241,7 @@ static annfeed_status read_range(const af_spill *spill, uint64_t offset, size_t 
                                  annfeed_error *error)
 {
     annfeed_status status = af_object_read(&spill->file, offset, size, target, NULL, error);
-    return status == ANNFEED_ERROR_CORRUPT ? af_spill_fail(spill->file.key, error) : status;
+    return status == ANNFEED_ERROR_CORRUPT ? fail_damaged(spill, error) : status;
 }
 
 annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *packets,
@@ -248,7 +253,7 @@ annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, af_buffer *p
         AF_TRY(read_range(spill, run->buckets + (uint64_t)bucket * sizeof *range, sizeof range,
                           range, error));
         if (range[0] > range[1] || range[1] > (run->buckets - run->packets) / sizeof(extent))
-            return af_spill_fail(spill->file.key, error);
+            return fail_damaged(spill, error);
         extent places[64];
         for (uint64_t count; range[0] < range[1]; range[0] += count) {
             count = af_min_size(range[1] - range[0], AF_COUNT(places));
@@ -269,12 +274,11 @@ static bool split_sections(af_bytes packet, af_section *sections, size_t count)
         section_header header;
         if (packet.size < sizeof header)
             return false;
-        memcpy(&header, packet.data, sizeof header);
-        if (header.size > packet.size - sizeof header || header.dtype >= ANNFEED_STRING)
+        memcpy(&header, af_take(&packet, sizeof header).data, sizeof header);
+        if (header.size > packet.size || header.dtype >= ANNFEED_STRING)
             return false;
-        af_bytes stored = {packet.data + sizeof header, header.size};
-        sections[i] = (af_section){(annfeed_dtype)header.dtype, (int64_t)header.count, stored};
-        packet = (af_bytes){stored.data + stored.size, packet.size - sizeof header - stored.size};
+        sections[i] = (af_section){(annfeed_dtype)header.dtype, (int64_t)header.count,
+                                   af_take(&packet, header.size)};
     }
     return packet.size == 0;
 }
@@ -283,14 +287,14 @@ annfeed_status af_spill_load(af_thread_tools *tools, const af_spill_packet *pack
                              af_section *sections, size_t count, annfeed_error *error)
 {
     if (packet->size < sizeof(uint32_t) || packet->size > packet->spill->file.size)
-        return af_spill_fail(packet->spill->file.key, error);
+        return fail_damaged(packet->spill, error);
     AF_TRY(af_buffer_resize(&tools->packet, packet->size, error));
     tools->packet.size = 0; /* the next packet to be built starts afresh */
     AF_TRY(read_range(packet->spill, packet->offset, packet->size, tools->packet.data, error));
     af_bytes body = {tools->packet.data, packet->size - sizeof(uint32_t)};
     if (af_crc32c(0, body) != af_load32(body.data + body.size) ||
         !split_sections(body, sections, count))
-        return af_spill_fail(packet->spill->file.key, error);
+        return fail_damaged(packet->spill, error);
     return ANNFEED_OK;
 }
 

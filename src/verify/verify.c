@@ -57,7 +57,7 @@ static annfeed_status check_datasets(af_inspection *root, const annfeed_file *fi
     AF_TRY(AF_NEW(datasets, count, error));
     int64_t chunks = 0;
     for (size_t i = 0; i < count; i++) {
-        datasets[i] = (af_inspection){root->observer, root->summary, root->parallel, root->store,
+        datasets[i] = (af_inspection){root->observer, root->summary, root->parallel,
                                       .location = file->datasets[i]};
         AF_CHECK(af_verify_walk(&datasets[i], error));
         if (!af_add_fits(chunks, datasets[i].chunk_count, &chunks))
@@ -119,8 +119,6 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
         goto done;
     if (file->tree && file->tree->cannot_list) /* which is no damage, and this says what to do */
         AF_CHECK(af_tree_list(file->tree, "", "", &lost, error));
-    if (file->tree && file->tree->root)
-        root.store = file->tree->root->store;
     if (options->store && !options->threads)
         threads = (int)af_max(threads, AF_REMOTE_THREADS);
     AF_CHECK(af_parallel_create(threads, root.observer, &root.parallel, error));

@@ -25,7 +25,6 @@ typedef struct {
     const annfeed_observer *observer;
     annfeed_verify_summary *summary;
     af_parallel *parallel;
-    af_store *store; /* NULL unless it is Zarr */
     af_location location;
 
     af_buffer subjects;

@@ -23,15 +23,16 @@ typedef struct {
 static annfeed_status check_entry(const af_inspection *inspection, const char *path, bool lists,
                                   annfeed_error *error)
 {
+    af_store *store = inspection->location.tree->root->store;
     af_object object;
-    AF_TRY(af_store_find(inspection->store, path, &object, error));
+    AF_TRY(af_store_find(store, path, &object, error));
     if (object.exists) /* a plain file */
         return ANNFEED_OK;
     if (strcmp(inspection->location.tree->format, "zarr v2") == 0)
         return lists ? ANNFEED_OK
                      : af_fail(error, ANNFEED_ERROR_CORRUPT, "its .zarray or .zgroup is missing");
     json_object *document;
-    AF_TRY(af_document_load(inspection->store, path, "zarr.json", &object, &document, error));
+    AF_TRY(af_document_load(store, path, "zarr.json", &object, &document, error));
     json_object_put(document);
     return object.exists ? ANNFEED_OK
                          : af_fail(error, ANNFEED_ERROR_CORRUPT, "its zarr.json is missing");
@@ -41,13 +42,14 @@ static annfeed_status check_entry(const af_inspection *inspection, const char *p
 static annfeed_status check_folder(af_inspection *inspection, const char *folder,
                                    const af_names *children, bool is_root, annfeed_error *error)
 {
-    if (inspection->store->cannot_list)
+    const af_object *zarr = inspection->location.tree->root;
+    if (!zarr || zarr->store->cannot_list)
         return ANNFEED_OK;
     const char *label = inspection->location.tree->label;
     af_names entries = {0};
     char *path = NULL;
-    annfeed_status status = af_in_context(af_store_list(inspection->store, folder, &entries, error),
-                                          error, "%s", label);
+    annfeed_status status =
+        af_in_context(af_store_list(zarr->store, folder, &entries, error), error, "%s", label);
     AF_CHECK(af_verify_judge(inspection, folder, status, error));
     for (size_t i = 0; i < entries.count; i++) {
         const char *name = entries.items[i];
@@ -70,7 +72,7 @@ annfeed_status af_verify_root(af_inspection *root, const af_names *datasets, con
                               annfeed_error *error)
 {
     /* Beside the listed datasets may lie half-written or half-deleted ones of an append. */
-    if (root->store && !root->location.tree->is_consolidated)
+    if (!root->location.tree->is_consolidated)
         AF_TRY(check_folder(root, "", datasets, true, error));
     for (size_t i = 0; i < lost->count; i++) {
         annfeed_status status = af_fail_lost_dataset(root->location.tree, lost->items[i], error);
@@ -146,8 +148,7 @@ static annfeed_status visit_group(walk *self, const char *path, const af_node *n
         AF_TRY(add_subject(inspection, AF_SUBJECT_DATAFRAME, path, -1, error));
     }
     AF_CHECK(af_tree_list(self->tree, path, "", &children, error));
-    if (inspection->store)
-        AF_CHECK(check_folder(inspection, path, &children, false, error));
+    AF_CHECK(check_folder(inspection, path, &children, false, error));
     AF_CHECK(check_members(inspection, path, node, &children, error));
     for (size_t i = 0; i < children.count && self->nodes_left >= 0; i++) {
         char *child;

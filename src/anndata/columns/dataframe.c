@@ -241,9 +241,13 @@ done:
     return status;
 }
 
-static annfeed_status copy_columns(const annfeed_obs *given, af_dataframe *frame,
-                                   annfeed_error *error)
+annfeed_status af_dataframe_in_memory(const annfeed_obs *given, int64_t rows, af_dataframe **copy,
+                                      annfeed_error *error)
 {
+    AF_TRY(AF_NEW(*copy, 1, error));
+    af_dataframe *frame = *copy;
+    frame->row_count = rows;
+    frame->codes_only = given->codes_only;
     AF_TRY(AF_KEEP(frame->input, af_copy_string(given->label), error));
     AF_TRY(AF_KEEP(frame->label, af_format("%s: obs", given->label), error));
     if (given->column_count == 0)
@@ -264,20 +268,6 @@ static annfeed_status copy_columns(const annfeed_obs *given, af_dataframe *frame
                                    &frame->columns[i - 1], error));
     }
     return ANNFEED_OK;
-}
-
-annfeed_status af_dataframe_in_memory(const annfeed_obs *given, int64_t rows, af_dataframe **frame,
-                                      annfeed_error *error)
-{
-    AF_TRY(AF_NEW(*frame, 1, error));
-    (*frame)->row_count = rows;
-    (*frame)->codes_only = given->codes_only;
-    annfeed_status status = copy_columns(given, *frame, error);
-    if (status != ANNFEED_OK) {
-        af_dataframe_release(*frame);
-        *frame = NULL;
-    }
-    return status;
 }
 
 af_dataframe *af_dataframe_retain(af_dataframe *frame)

@@ -35,9 +35,9 @@ AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, 
                                              annfeed_selection columns, af_dataframe **frame,
                                              annfeed_error *error);
 
-/* A copy of columns in memory, which must have that many rows. */
+/* Copies columns in memory, which must have that many rows. Release it also after a failure. */
 AF_MUST_USE annfeed_status af_dataframe_in_memory(const annfeed_obs *given, int64_t rows,
-                                                  af_dataframe **frame, annfeed_error *error);
+                                                  af_dataframe **copy, annfeed_error *error);
 
 af_dataframe *af_dataframe_retain(af_dataframe *frame); /* both accept NULL */
 void af_dataframe_release(af_dataframe *frame);

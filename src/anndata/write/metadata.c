@@ -11,13 +11,11 @@ enum {
     CHUNKS_PER_SHARD = 4096
 };
 
-/* `attributes` is set, for the caller to release, also on failure. */
-static annfeed_status begin_attributes(const char *encoding, const char *version,
-                                       json_object **attributes, annfeed_error *error)
+static annfeed_status set_encoding(json_object *attributes, const char *encoding,
+                                   const char *version, annfeed_error *error)
 {
-    AF_TRY(AF_KEEP(*attributes, json_object_new_object(), error));
-    AF_TRY(af_json_set(*attributes, "encoding-type", af_json_string(encoding), error));
-    return af_json_set(*attributes, "encoding-version", af_json_string(version), error);
+    AF_TRY(af_json_set(attributes, "encoding-type", af_json_string(encoding), error));
+    return af_json_set(attributes, "encoding-version", af_json_string(version), error);
 }
 
 typedef struct {
@@ -29,8 +27,8 @@ typedef struct {
 static annfeed_status write_group(af_destination to, const char *path, const char *encoding,
                                   const char *version, const attribute *more, annfeed_error *error)
 {
-    json_object *attributes;
-    annfeed_status status = begin_attributes(encoding, version, &attributes, error);
+    json_object *attributes = json_object_new_object();
+    annfeed_status status = set_encoding(attributes, encoding, version, error);
     for (; more && more->name; more++) {
         if (status == ANNFEED_OK)
             status = af_json_set(attributes, more->name, more->value, error);
@@ -119,9 +117,9 @@ af_array_format af_column_format(annfeed_dtype dtype, int64_t rows)
 annfeed_status af_finish_array(af_destination to, af_array_writer *writer, annfeed_dtype dtype,
                                int64_t rows, annfeed_error *error)
 {
-    json_object *attributes;
-    annfeed_status status = begin_attributes(dtype == ANNFEED_STRING ? "string-array" : "array",
-                                             "0.2.0", &attributes, error);
+    json_object *attributes = json_object_new_object();
+    annfeed_status status = set_encoding(
+        attributes, dtype == ANNFEED_STRING ? "string-array" : "array", "0.2.0", error);
     if (status == ANNFEED_OK)
         status = af_array_writer_finish(writer, to.encoder, rows, attributes, error);
     json_object_put(attributes);

@@ -90,9 +90,8 @@ static annfeed_status open_sums(const annfeed_dataset *dataset, af_tree *tree, b
                                 af_array **sums, annfeed_error *error)
 {
     const af_element *element = &dataset->element;
-    const char *own = element->path + strlen(element->owner) + (*element->owner != '\0');
     char *path;
-    AF_TRY(AF_KEEP(path, af_totals_path(own, kept), error));
+    AF_TRY(AF_KEEP(path, af_totals_path(element->own, kept), error));
     annfeed_status status = open_array((af_location){tree, element->owner}, path, ANNFEED_FLOAT64,
                                        1, dataset->matrix.about.shape[0], sums, error);
     free(path);

@@ -10,15 +10,16 @@ static annfeed_status warn_of_text(const af_table_column *column, af_names *warn
     const af_common_type *type = &column->type;
     if (type->dtype != ANNFEED_STRING || !type->with_numbers)
         return ANNFEED_OK;
-    char *text =
-        type->with_strings
-            ? af_format("column \"%s\" holds numbers in %s and text in %s, so all of it is read as "
-                        "text",
-                        column->about.name, type->with_numbers->label, type->with_strings->label)
-            : af_format("column \"%s\" holds integers in %s that are too long to share a type with "
-                        "the numbers of the other inputs, so all of it is read as text",
-                        column->about.name, type->with_long_integers->label);
-    return af_names_adopt(warnings, text, error);
+    if (type->with_strings)
+        return af_names_print(
+            warnings, error,
+            "column \"%s\" holds numbers in %s and text in %s, so all of it is read as text",
+            column->about.name, type->with_numbers->label, type->with_strings->label);
+    return af_names_print(
+        warnings, error,
+        "column \"%s\" holds integers in %s that are too long to share a type with "
+        "the numbers of the other inputs, so all of it is read as text",
+        column->about.name, type->with_long_integers->label);
 }
 
 /* The first frame that has the column, or the first with rows that lacks it; else NULL. */
@@ -53,11 +54,10 @@ static annfeed_status warn_of_gaps(const annfeed_table *table, af_names *warning
                 AF_CHECK(af_buffer_append(&list, pieces[i], strlen(pieces[i]), error));
         }
         if (lacking)
-            AF_CHECK(af_names_adopt(
-                warnings,
-                af_format("%s lacks columns that are in %s, so its rows get missing values in %.*s",
-                          lacking->input, having->label, (int)list.size, (const char *)list.data),
-                error));
+            AF_CHECK(af_names_print(
+                warnings, error,
+                "%s lacks columns that are in %s, so its rows get missing values in %.*s",
+                lacking->input, having->label, (int)list.size, (const char *)list.data));
     }
 done:
     af_buffer_free(&list);

@@ -231,11 +231,10 @@ static annfeed_status check_listed(const af_gene_survey *survey, af_names *warni
                        af_survey_list(survey, 0)->label, unknown.text, AF_SHOW(sample));
     if (unknown.count == 0)
         return ANNFEED_OK;
-    return af_names_adopt(warnings,
-                          af_format("%" PRId64 " of the %" PRId64
-                                    " listed genes are in no input and are left out: %s",
-                                    unknown.count, listed.length, unknown.text),
-                          error);
+    return af_names_print(warnings, error,
+                          "%" PRId64 " of the %" PRId64
+                          " listed genes are in no input and are left out: %s",
+                          unknown.count, listed.length, unknown.text);
 }
 
 annfeed_status af_survey_check(af_gene_survey *survey, af_names *warnings, annfeed_error *error)
@@ -258,12 +257,6 @@ annfeed_status af_survey_check(af_gene_survey *survey, af_names *warnings, annfe
                    "%s: no gene in its var is in every other input too; name genes the same way "
                    "in all, or take their union",
                    af_survey_list(survey, 0)->label);
-}
-
-static int compare_names(const void *a, const void *b, void *known)
-{
-    return af_compare_bytes(af_item(known, *(const int32_t *)a),
-                            af_item(known, *(const int32_t *)b));
 }
 
 static int compare_ranks(const void *a, const void *b, void *ranks)
@@ -325,7 +318,7 @@ annfeed_status af_survey_choose(const af_gene_survey *survey, af_buffer *numbers
         AF_TRY(af_buffer_append(numbers, &i, sizeof i, error));
     annfeed_values known = af_values_view(&survey->known.keys);
     if (survey->open_lists > 1 && (!is_listed || survey->keeps_stored_order))
-        sort_numbers(numbers, compare_names, &known);
+        sort_numbers(numbers, af_compare_items, &known);
     return ANNFEED_OK;
 }
 

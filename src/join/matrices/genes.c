@@ -9,13 +9,6 @@ static af_gene_map **maps_of(const af_genes *genes)
     return (af_gene_map **)genes->maps.data;
 }
 
-static void free_map(af_gene_map **map)
-{
-    free(*map ? (*map)->targets : NULL);
-    free(*map);
-    *map = NULL;
-}
-
 /* Gives the key's place among the maps, which stays valid until the next call. */
 static annfeed_status find_map(af_genes *genes, af_bytes key, af_gene_map ***slot, bool *is_new,
                                annfeed_error *error)
@@ -34,8 +27,9 @@ static annfeed_status create_map(af_genes *genes, int64_t width, af_gene_map **m
                                  annfeed_error *error)
 {
     genes->number_bytes += (size_t)width * sizeof(int32_t);
-    AF_TRY(AF_NEW(*map, 1, error));
-    return AF_NEW((*map)->targets, width, error);
+    AF_TRY(AF_KEEP(*map, af_allocate(1, sizeof **map + (size_t)width * sizeof(int32_t)), error));
+    (*map)->targets = (int32_t *)(*map + 1); /* so one call frees both */
+    return ANNFEED_OK;
 }
 
 static int32_t place_of(const af_genes *genes, int32_t number)
@@ -89,16 +83,13 @@ static annfeed_status warn_left_out(const af_gene_survey *survey, const char *la
                                     af_names *warnings, annfeed_error *error)
 {
     if (unknown->count > 0)
-        return af_names_adopt(
-            warnings,
-            af_format("%s: %" PRId64 " of its genes are not in %s and are left out: %s", label,
-                      unknown->count, survey->is_closed ? "the collection" : "X", unknown->text),
-            error);
+        return af_names_print(
+            warnings, error, "%s: %" PRId64 " of its genes are not in %s and are left out: %s",
+            label, unknown->count, survey->is_closed ? "the collection" : "X", unknown->text);
     if (map->kept > 0 || survey->how != ANNFEED_GENES_LISTED)
         return ANNFEED_OK;
-    return af_names_adopt(
-        warnings, af_format("%s has none of the listed genes, so its rows are empty", label),
-        error);
+    return af_names_print(warnings, error, "%s has none of the listed genes, so its rows are empty",
+                          label);
 }
 
 static annfeed_status map_list(af_genes *genes, af_gene_survey *survey, af_gene_input input,
@@ -118,8 +109,10 @@ static annfeed_status map_list(af_genes *genes, af_gene_survey *survey, af_gene_
     if (number == 0 && survey->first_length < names.length)
         AF_CHECK(spread_repeats(genes, af_values_view(&names), *map, error));
     AF_CHECK(warn_left_out(survey, input.label, *map, &unknown, warnings, error));
-    if (changes_nothing(genes, *map, names.length))
-        free_map(map);
+    if (changes_nothing(genes, *map, names.length)) {
+        free(*map);
+        *map = NULL;
+    }
 done:
     af_values_free(&names);
     return status;
@@ -228,7 +221,7 @@ void af_genes_release(af_genes *genes)
     if (!genes || !af_release(&genes->references))
         return;
     for (size_t i = 0; i < genes->maps.size / sizeof(af_gene_map *); i++)
-        free_map(maps_of(genes) + i);
+        free(maps_of(genes)[i]);
     af_buffer_free(&genes->maps);
     af_dictionary_free(&genes->mapped);
     af_values_free(&genes->names);

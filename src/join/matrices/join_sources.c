@@ -4,7 +4,7 @@
 #include "array/gather.h"
 #include "base/option_names.h"
 #include "join/matrices/join.h"
-#include "join/matrices/source_obs.h"
+#include "join/matrices/source.h"
 
 typedef struct {
     annfeed_join *join;
@@ -58,11 +58,10 @@ static annfeed_status map_genes(const joining *work, size_t input, annfeed_error
         space == AF_SPACE_X ? kept_genes(&work->x->x.parts[input]) - kept_genes(part) : 0;
     if (lacking <= 0 || !dataset->genes.named)
         return ANNFEED_OK;
-    return af_names_adopt(&work->x->warnings,
-                          af_format("%s lacks %" PRId64 " genes of the matrix that %s names, so "
-                                    "they are filled with NaN or zeros",
-                                    dataset->matrix.label, lacking, af_option_name(AF_OPTION_X)),
-                          error);
+    return af_names_print(&work->x->warnings, error,
+                          "%s lacks %" PRId64 " genes of the matrix that %s names, so "
+                          "they are filled with NaN or zeros",
+                          dataset->matrix.label, lacking, af_option_name(AF_OPTION_X));
 }
 
 /* Narrower embeddings are padded, as anndata.concat does. */
@@ -84,11 +83,10 @@ static annfeed_status pad(const joining *work, int64_t *width, annfeed_error *er
     }
     if (!narrow)
         return ANNFEED_OK;
-    return af_names_adopt(&work->x->warnings,
-                          af_format("%s has %" PRId64 " columns and another input has %" PRId64
-                                    ", so the rest is filled with NaN or zeros",
-                                    narrow->label, af_column_count(&narrow->about), *width),
-                          error);
+    return af_names_print(&work->x->warnings, error,
+                          "%s has %" PRId64 " columns and another input has %" PRId64
+                          ", so the rest is filled with NaN or zeros",
+                          narrow->label, af_column_count(&narrow->about), *width);
 }
 
 /* A sparse one if there is any, so that what stands in for a missing one is sparse too. */
@@ -125,10 +123,9 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
     }
     if (!lacking)
         return ANNFEED_OK;
-    return af_names_adopt(&work->x->warnings,
-                          af_format("%s is not in %s, so its rows are filled with NaN or zeros",
-                                    name_of(work), lacking),
-                          error);
+    return af_names_print(&work->x->warnings, error,
+                          "%s is not in %s, so its rows are filled with NaN or zeros",
+                          name_of(work), lacking);
 }
 
 /* A dense collection has NaN for unmeasured genes, where its inputs would give a sparse row none.

@@ -16,9 +16,8 @@ done:
     return status;
 }
 
-/* Appends dataset handles to `datasets`. */
 static annfeed_status open_path(const char *path, const annfeed_dataset_options *options,
-                                af_buffer *datasets, annfeed_error *error)
+                                annfeed_join *join, annfeed_error *error)
 {
     annfeed_file *file;
     AF_TRY(annfeed_file_open_allowing(path, options ? options->allow_files : (annfeed_folders){0},
@@ -30,9 +29,8 @@ static annfeed_status open_path(const char *path, const annfeed_dataset_options 
     for (size_t i = 0; i < file->names.count && status == ANNFEED_OK; i++) {
         annfeed_dataset *dataset;
         AF_CHECK(annfeed_dataset_open(file, i, options, &dataset, error));
-        status = af_buffer_append(datasets, &dataset, sizeof(annfeed_dataset *), error);
-        if (status != ANNFEED_OK)
-            annfeed_dataset_free(dataset);
+        status = annfeed_join_add(join, &dataset, error);
+        annfeed_dataset_free(dataset);
     }
 done:
     annfeed_file_free(file);
@@ -45,17 +43,13 @@ annfeed_status annfeed_source_open(const char *const *paths, size_t count,
                                    annfeed_error *error)
 {
     *source = NULL;
-    af_buffer opened = {0};
-    annfeed_status status = ANNFEED_OK;
+    annfeed_join *join;
+    annfeed_status status = annfeed_join_create(options, (annfeed_selection){0}, &join, error);
     for (size_t i = 0; i < count && status == ANNFEED_OK; i++)
-        status = open_path(paths[i], dataset_options, &opened, error);
-    annfeed_dataset **datasets = (annfeed_dataset **)opened.data;
-    size_t dataset_count = opened.size / sizeof(annfeed_dataset *);
+        status = open_path(paths[i], dataset_options, join, error);
     if (status == ANNFEED_OK)
-        status = annfeed_source_create(datasets, dataset_count, options, source, error);
-    for (size_t i = 0; i < dataset_count; i++)
-        annfeed_dataset_free(datasets[i]);
-    af_buffer_free(&opened);
+        status = annfeed_join_sources(join, source, error);
+    annfeed_join_free(join);
     return status;
 }
 

@@ -19,4 +19,9 @@ struct annfeed_source {
     af_names warnings;
 };
 
+/* source_obs.c: sets `obs` and `codes` from the source's datasets and starts, and adds to its
+ * warnings. */
+AF_MUST_USE annfeed_status af_source_join_obs(annfeed_source *source, annfeed_selection codes,
+                                              annfeed_error *error);
+
 #endif

@@ -1,4 +1,4 @@
-#include "join/matrices/source_obs.h"
+#include "join/matrices/source.h"
 
 static annfeed_status join_obs(annfeed_source *source, annfeed_error *error)
 {
@@ -44,10 +44,12 @@ annfeed_status annfeed_dataset_set_obs(annfeed_dataset *dataset, const annfeed_o
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "%s: it has an obs of its own",
                        dataset->matrix.label);
     af_dataframe *frame;
-    AF_TRY(af_dataframe_in_memory(obs, dataset->matrix.about.shape[0], &frame, error));
-    af_dataframe_release(dataset->obs);
-    dataset->obs = frame;
-    return ANNFEED_OK;
+    annfeed_status status =
+        af_dataframe_in_memory(obs, dataset->matrix.about.shape[0], &frame, error);
+    af_dataframe_release(status == ANNFEED_OK ? dataset->obs : frame);
+    if (status == ANNFEED_OK)
+        dataset->obs = frame;
+    return status;
 }
 
 annfeed_status annfeed_dataset_has_column(const annfeed_dataset *dataset, const char *name,

@@ -54,7 +54,7 @@ static annfeed_status take_text(af_bytes *rest, const char **text, annfeed_error
     size_t size = strnlen(*text, rest->size) + 1;
     if (size > rest->size)
         return fail_damaged(error);
-    *rest = (af_bytes){rest->data + size, rest->size - size};
+    af_take(rest, size);
     return ANNFEED_OK;
 }
 
@@ -80,8 +80,7 @@ annfeed_status af_ticket_read(annfeed_ticket given, af_ticket *ticket, annfeed_e
                        text);
     if (rest.size < sizeof ticket->numbers)
         return fail_damaged(error);
-    memcpy(&ticket->numbers, rest.data, sizeof ticket->numbers);
-    rest = (af_bytes){rest.data + sizeof ticket->numbers, rest.size - sizeof ticket->numbers};
+    memcpy(&ticket->numbers, af_take(&rest, sizeof ticket->numbers).data, sizeof ticket->numbers);
     char **paths[] = {&ticket->origin, &ticket->scratch, &ticket->dirs.scratch,
                       &ticket->dirs.drafts};
     for (size_t i = 0; i < AF_COUNT(paths); i++) {

@@ -33,13 +33,6 @@ static annfeed_status leave_out(survey *found, const af_input_part *part, const 
     return part->is_base ? ANNFEED_OK : af_names_include(&found->left_out, element, error);
 }
 
-static annfeed_status set_owner(af_input_part *part, const char *path, annfeed_error *error)
-{
-    AF_TRY(AF_KEEP(part->owner_path, af_copy_string(path), error));
-    part->owner.root = part->owner_path;
-    return ANNFEED_OK;
-}
-
 /* Files of images have obsm alone, and need no X. With counts anywhere, the user must say where;
  * but not for the collection that is appended to, which may have kept a raw beside its images. */
 static annfeed_status needs_x(af_location location, bool is_base, bool *needed,
@@ -59,26 +52,22 @@ static annfeed_status find_x(af_input_part *part, af_location location, const ch
                              annfeed_error *error)
 {
     bool needed = true;
-    part->owner.tree = location.tree;
+    part->owner = location;
     if (!x || strcmp(x, "X") == 0)
         AF_TRY(needs_x(location, part->is_base, &needed, error));
     if (!needed)
-        return set_owner(part, location.root, error);
-    af_element element = {0};
-    af_matrix matrix = {0};
-    annfeed_status status;
-    AF_CHECK(af_element_find(location, x ? x : "X", &element, error));
-    AF_CHECK(set_owner(part, element.owner, error));
-    AF_CHECK(af_matrix_open(location.tree, element.path, &matrix, error));
-    const char *own = element.path + strlen(element.owner) + (*element.owner != '\0');
+        return ANNFEED_OK;
+    AF_TRY(af_element_find(location, x ? x : "X", &part->chosen, error));
+    part->owner.root = part->chosen.owner;
+    const char *own = part->chosen.own;
+    af_matrix matrix;
+    annfeed_status status = af_matrix_open(location.tree, part->chosen.path, &matrix, error);
     /* X has two dimensions; images stay in obsm. */
     if (matrix.about.ndim == 2 || !af_starts_with(own, "obsm/"))
-        AF_CHECK(AF_KEEP(part->x, af_copy_string(strcmp(own, "raw.X") ? own : "raw/X"), error));
+        part->x = strcmp(own, "raw.X") ? own : "raw/X";
     else
-        AF_CHECK(AF_KEEP(part->images, af_copy_string(own), error));
-done:
+        part->images = own;
     af_matrix_free(&matrix);
-    af_element_free(&element);
     return status;
 }
 
@@ -355,9 +344,7 @@ void af_inputs_free(af_inputs *inputs)
         af_dataframe_release(part->obs);
         af_names_free(&part->matrices);
         af_names_free(&part->frames);
-        free(part->x);
-        free(part->images);
-        free(part->owner_path);
+        af_element_free(&part->chosen);
     }
     for (size_t i = 0; i < inputs->count; i++) {
         annfeed_file_free(inputs->items[i].file);

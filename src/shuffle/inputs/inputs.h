@@ -13,11 +13,11 @@ typedef struct {
     af_location owner;
     bool is_base; /* it belongs to the collection that is appended to */
     af_dataframe *obs;
-    char *x;           /* the element that becomes X, or NULL */
-    char *images;      /* the element that was chosen in its place and stays in obsm, or NULL */
-    af_names matrices; /* the others that move with their rows */
+    const char *x;      /* the element that becomes X, or NULL */
+    const char *images; /* the element that was chosen in its place and stays in obsm, or NULL */
+    af_names matrices;  /* the others that move with their rows */
     af_names frames;
-    char *owner_path;
+    af_element chosen; /* holds the text of `owner`, `x` and `images` */
 } af_input_part;
 
 typedef struct {

@@ -69,19 +69,17 @@ static annfeed_status keep_or_warn(joining *work, const char *path, af_names *pa
         if (work->options->arrays.only || having->images)
             return fail_name(label, "the array", name + 1, cause.message,
                              af_option_name(AF_OPTION_ARRAYS), error);
-        return af_names_adopt(&work->warnings,
-                              af_format("%s: %s is left out, since %s; rename it to keep it", label,
-                                        path, cause.message),
-                              error);
+        return af_names_print(&work->warnings, error,
+                              "%s: %s is left out, since %s; rename it to keep it", label, path,
+                              cause.message);
     }
     if (!lacking || having->is_base || work->options->arrays.only || strcmp(path, "raw/X") != 0)
         return af_names_add(paths, path, error);
-    return af_names_adopt(&work->warnings,
-                          af_format("%s is in %s but not in %s, so raw is left out; name it in "
-                                    "%s to keep it, with empty rows there",
-                                    path, label, lacking->owner.tree->label,
-                                    af_option_name(AF_OPTION_ARRAYS)),
-                          error);
+    return af_names_print(&work->warnings, error,
+                          "%s is in %s but not in %s, so raw is left out; name it in "
+                          "%s to keep it, with empty rows there",
+                          path, label, lacking->owner.tree->label,
+                          af_option_name(AF_OPTION_ARRAYS));
 }
 
 static annfeed_status name_elements(joining *work, annfeed_error *error)
@@ -131,12 +129,10 @@ static annfeed_status warn_of_mixed_values(joining *work, annfeed_error *error)
     }
     if (!whole || !fractional)
         return ANNFEED_OK;
-    return af_names_adopt(
-        &work->warnings,
-        af_format("counts and normalised values are being mixed: %s holds whole "
-                  "numbers and %s holds fractions; choose each file's matrix with %s",
-                  whole, fractional, af_option_name(AF_OPTION_X)),
-        error);
+    return af_names_print(&work->warnings, error,
+                          "counts and normalised values are being mixed: %s holds whole "
+                          "numbers and %s holds fractions; choose each file's matrix with %s",
+                          whole, fractional, af_option_name(AF_OPTION_X));
 }
 
 static annfeed_status open_frame(const af_input_part *part, const char *path, af_dataframe **frame,

@@ -36,9 +36,10 @@ static annfeed_status make_key(const af_classes *classes, const annfeed_frame *o
         uint8_t missing = column.missing && column.missing[row];
         uint64_t bits = 0;
         if (column.dtype != ANNFEED_STRING) {
+            bool are_codes =
+                classes->obs->columns[classes->columns[i]].about.kind == ANNFEED_COLUMN_CATEGORICAL;
             /* As unsigned numbers, codes have the missing one last. */
-            missing |=
-                !ordered_bits(item, classes->are_codes[i] ? ANNFEED_UINT32 : column.dtype, &bits);
+            missing |= !ordered_bits(item, are_codes ? ANNFEED_UINT32 : column.dtype, &bits);
             bits = __builtin_bswap64(bits);
             item = (af_bytes){(const uint8_t *)&bits, sizeof bits};
         }
@@ -51,7 +52,6 @@ static annfeed_status make_key(const af_classes *classes, const annfeed_frame *o
 
 typedef struct {
     af_classes *classes;
-    const annfeed_table *obs;
     annfeed_frame *frame;
     af_buffer sizes; /* int64, by key number */
 } counting;
@@ -63,7 +63,7 @@ static annfeed_status count_rows(counting *work, af_thread_tools *tools, size_t 
     int64_t rows[ROWS_PER_READ];
     af_count_from(first, count, rows);
     for (size_t i = 0; i < classes->column_count; i++)
-        AF_TRY(af_table_read_column(&tools->reader, work->obs, classes->columns[i], part, rows,
+        AF_TRY(af_table_read_column(&tools->reader, classes->obs, classes->columns[i], part, rows,
                                     count, &work->frame->columns[classes->columns[i]], error));
     for (int64_t row = 0; row < count; row++) {
         int32_t number;
@@ -81,7 +81,7 @@ static annfeed_status count_rows(counting *work, af_thread_tools *tools, size_t 
 static annfeed_status count_all(counting *work, af_parallel *parallel, uint64_t memory,
                                 annfeed_error *error)
 {
-    const annfeed_table *obs = work->obs;
+    const annfeed_table *obs = work->classes->obs;
     const af_values *keys = &work->classes->keys.keys;
     for (size_t part = 0; part < obs->part_count; part++) {
         int64_t rows = obs->starts[part + 1] - obs->starts[part];
@@ -101,30 +101,20 @@ static annfeed_status count_all(counting *work, af_parallel *parallel, uint64_t 
     return ANNFEED_OK;
 }
 
-typedef struct {
-    af_bytes key;
-    int32_t number;
-} numbered_key;
-
-static int compare_keys(const void *a, const void *b)
-{
-    return af_compare_bytes(((const numbered_key *)a)->key, ((const numbered_key *)b)->key);
-}
-
 static annfeed_status rank_classes(af_classes *classes, const int64_t *sizes, annfeed_error *error)
 {
     annfeed_values keys = af_values_view(&classes->keys.keys);
-    numbered_key *sorted;
+    int32_t *sorted;
     classes->count = keys.length;
     AF_TRY(AF_NEW(classes->ranks, keys.length, error));
     AF_TRY(AF_NEW(classes->starts, keys.length + 1, error));
     AF_TRY(AF_NEW(sorted, keys.length, error));
     for (int32_t i = 0; i < keys.length; i++)
-        sorted[i] = (numbered_key){af_item(&keys, i), i};
-    qsort(sorted, (size_t)keys.length, sizeof *sorted, compare_keys);
+        sorted[i] = i;
+    qsort_r(sorted, (size_t)keys.length, sizeof *sorted, af_compare_items, &keys);
     for (int32_t rank = 0; sizes && rank < keys.length; rank++) {
-        classes->ranks[sorted[rank].number] = rank;
-        classes->starts[rank + 1] = classes->starts[rank] + sizes[sorted[rank].number];
+        classes->ranks[sorted[rank]] = rank;
+        classes->starts[rank + 1] = classes->starts[rank] + sizes[sorted[rank]];
     }
     free(sorted);
     return ANNFEED_OK;
@@ -134,20 +124,16 @@ annfeed_status af_classes_count(af_parallel *parallel, uint64_t memory, const an
                                 annfeed_selection groupby, af_classes *classes,
                                 annfeed_error *error)
 {
-    *classes =
-        (af_classes){.keys.keys = AF_STRINGS, .column_count = groupby.only ? groupby.count : 0};
+    *classes = (af_classes){obs, .keys.keys = AF_STRINGS,
+                            .column_count = groupby.only ? groupby.count : 0};
     if (classes->column_count == 0) {
         AF_TRY(af_dictionary_add(&classes->keys, af_text_bytes(""), NULL, error));
         return rank_classes(classes, (int64_t[]){annfeed_table_row_count(obs)}, error);
     }
     AF_TRY(AF_NEW(classes->columns, groupby.count, error));
-    AF_TRY(AF_NEW(classes->are_codes, groupby.count, error));
-    for (size_t i = 0; i < groupby.count; i++) {
+    for (size_t i = 0; i < groupby.count; i++)
         classes->columns[i] = (size_t)af_names_find(&obs->names, groupby.names[i]);
-        classes->are_codes[i] =
-            obs->columns[classes->columns[i]].about.kind == ANNFEED_COLUMN_CATEGORICAL;
-    }
-    counting work = {.classes = classes, .obs = obs};
+    counting work = {.classes = classes};
     annfeed_status status;
     AF_CHECK(af_frame_create(obs, &work.frame, error));
     AF_CHECK(count_all(&work, parallel, memory, error));
@@ -177,7 +163,6 @@ annfeed_status af_classes_find(const af_classes *classes, const annfeed_frame *o
 void af_classes_free(af_classes *classes)
 {
     free(classes->columns);
-    free(classes->are_codes);
     af_dictionary_free(&classes->keys);
     free(classes->ranks);
     free(classes->starts);

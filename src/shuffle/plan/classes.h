@@ -7,8 +7,8 @@
 
 /* Without groupby there is one class. The zero value can be freed. */
 typedef struct {
+    const annfeed_table *obs; /* borrowed */
     size_t *columns;
-    bool *are_codes;
     size_t column_count;
     af_dictionary keys;
     int32_t *ranks; /* of each key */

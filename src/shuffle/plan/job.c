@@ -78,5 +78,5 @@ void af_job_free(af_shuffle_job *job)
     af_new_record_free(&job->record);
     af_classes_free(&job->classes);
     af_budget_free(&job->budget);
-    af_row_fields_free(&job->fields);
+    free(job->fields.items);
 }

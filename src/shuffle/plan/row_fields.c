@@ -53,9 +53,3 @@ annfeed_status af_row_fields_list(const af_joined *join, af_row_fields *fields,
     add_column(fields, 0, join->tables[0]->names.count, &(annfeed_column){.dtype = ANNFEED_STRING});
     return ANNFEED_OK;
 }
-
-void af_row_fields_free(af_row_fields *fields)
-{
-    free(fields->items);
-    *fields = (af_row_fields){0};
-}

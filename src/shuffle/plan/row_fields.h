@@ -26,9 +26,8 @@ typedef struct {
     int64_t row_items; /* or AF_VARYING */
 } af_row_field;
 
-/* The zero value can be freed. */
 typedef struct {
-    af_row_field *items;
+    af_row_field *items; /* for the owner to free */
     size_t count;
     size_t varying_count;
     size_t names; /* the field of the row names */
@@ -36,7 +35,6 @@ typedef struct {
 
 AF_MUST_USE annfeed_status af_row_fields_list(const af_joined *join, af_row_fields *fields,
                                               annfeed_error *error);
-void af_row_fields_free(af_row_fields *fields);
 
 static inline bool af_row_field_is_of_matrix(const af_row_field *field)
 {
