@@ -4,6 +4,7 @@
 #define AF_STORE_DISK_H
 
 #include "base/memory.h"
+#include "base/names.h"
 
 /* Reports that a call to `verb` the path failed with an errno value. */
 AF_MUST_USE annfeed_status af_disk_fail(int number, const char *verb, const char *path,
@@ -69,6 +70,9 @@ AF_MUST_USE annfeed_status af_disk_remove_in_order(const char *parent, const cha
 
 /* No error if the folder is gone or holds anything. */
 AF_MUST_USE annfeed_status af_disk_remove_if_empty(const char *folder, annfeed_error *error);
+
+/* Adds the names that a folder holds, sorted. */
+AF_MUST_USE annfeed_status af_disk_list(const char *folder, af_names *names, annfeed_error *error);
 
 typedef struct {
     bool exists;

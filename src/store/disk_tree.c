@@ -27,16 +27,22 @@ typedef struct walker {
 static annfeed_status walk_below(const walker *walk, const char *parent, const char *name,
                                  annfeed_error *error);
 
+annfeed_status af_disk_list(const char *folder, af_names *names, annfeed_error *error)
+{
+    af_store *store = NULL;
+    annfeed_status status = af_store_open_local(folder, &store, error);
+    if (status == ANNFEED_OK)
+        status = af_store_list(store, "", names, error);
+    af_store_release(store);
+    return af_in_context(status, error, "%s", folder);
+}
+
 static annfeed_status walk_folder(const walker *walk, const char *path, annfeed_error *error)
 {
     if (walk->first)
         AF_TRY(walk_below(walk, path, walk->first, error));
-    af_store *store;
     af_names names = {0};
-    AF_TRY(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
-    annfeed_status status =
-        af_in_context(af_store_list(store, "", &names, error), error, "%s", path);
-    af_store_release(store);
+    annfeed_status status = af_disk_list(path, &names, error);
     for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++)
         status = walk_below(walk, path, names.items[i], error);
     af_names_free(&names);

@@ -177,15 +177,19 @@ done:
     return status;
 }
 
-annfeed_status af_remote_put(annfeed_store *store, const char *key, const char *file,
-                             const af_object *replaced, annfeed_error *error)
+annfeed_status af_remote_put(annfeed_store *store, const char *key, const char *folder,
+                             const char *name, const af_object *replaced, annfeed_error *error)
 {
+    char *file;
+    AF_TRY(AF_KEEP(file, af_path_join(folder, name), error));
     annfeed_request request = {ANNFEED_REQUEST_PUT, key, .file = file};
     if (replaced) {
         request.condition = replaced->exists ? ANNFEED_PUT_IF_VERSION : ANNFEED_PUT_IF_ABSENT;
         request.version = replaced->version;
     }
-    return ask(&store->base, "write", request, &(store_reply){0}, error);
+    annfeed_status status = ask(&store->base, "write", request, &(store_reply){0}, error);
+    free(file);
+    return status;
 }
 
 annfeed_status af_remote_remove(annfeed_store *store, const char *key, annfeed_error *error)

@@ -14,8 +14,9 @@ struct annfeed_store {
 
 /* Stores a local file under the key. Unless `replaced` is NULL, the key must still be as that was
  * found, absent or in that version; else the status is ANNFEED_ERROR_REFUSED. */
-AF_MUST_USE annfeed_status af_remote_put(annfeed_store *store, const char *key, const char *file,
-                                         const af_object *replaced, annfeed_error *error);
+AF_MUST_USE annfeed_status af_remote_put(annfeed_store *store, const char *key, const char *folder,
+                                         const char *name, const af_object *replaced,
+                                         annfeed_error *error);
 
 /* Deletes the key and all below it, metadata documents first. */
 AF_MUST_USE annfeed_status af_remote_remove(annfeed_store *store, const char *key,

@@ -39,8 +39,7 @@ static annfeed_status check_pointers(af_parallel *parallel, const af_matrix *mat
     return ANNFEED_OK;
 }
 
-static annfeed_status check_sparse(af_inspection *inspection, const char *path,
-                                   annfeed_error *error)
+annfeed_status af_verify_sparse(af_inspection *inspection, const char *path, annfeed_error *error)
 {
     af_matrix matrix;
     annfeed_status status = af_matrix_open(inspection->location.tree, path, &matrix, error);
@@ -80,8 +79,8 @@ done:
     return status;
 }
 
-static annfeed_status check_dataframe(af_inspection *inspection, const char *path,
-                                      annfeed_error *error)
+annfeed_status af_verify_dataframe(af_inspection *inspection, const char *path,
+                                   annfeed_error *error)
 {
     annfeed_status status;
     af_dataframe *frame;
@@ -94,13 +93,6 @@ static annfeed_status check_dataframe(af_inspection *inspection, const char *pat
 done:
     af_dataframe_release(frame);
     return af_verify_judge(inspection, path, status, error);
-}
-
-annfeed_status af_verify_structure(af_inspection *inspection, const af_subject *subject,
-                                   annfeed_error *error)
-{
-    return subject->kind == AF_SUBJECT_SPARSE ? check_sparse(inspection, subject->path, error)
-                                              : check_dataframe(inspection, subject->path, error);
 }
 
 /* Leaves *length if the frame is damaged. */

@@ -30,8 +30,10 @@ static annfeed_status check_dataset(af_inspection *dataset, bool needs_x, annfee
             AF_TRY(af_verify_chunks(dataset, &subjects[i], error));
     }
     for (size_t i = 0; i < count; i++) {
-        if (subjects[i].kind != AF_SUBJECT_ARRAY)
-            AF_TRY(af_verify_structure(dataset, &subjects[i], error));
+        if (subjects[i].kind == AF_SUBJECT_SPARSE)
+            AF_TRY(af_verify_sparse(dataset, subjects[i].path, error));
+        else if (subjects[i].kind == AF_SUBJECT_DATAFRAME)
+            AF_TRY(af_verify_dataframe(dataset, subjects[i].path, error));
     }
     return af_verify_lengths(dataset, needs_x, error);
 }

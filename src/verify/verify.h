@@ -72,8 +72,10 @@ static inline int64_t af_chunk_count(const af_array *array)
     return array->grid[0] * af_array_tiles_per_band(array);
 }
 
-/* structure.c: for a sparse matrix or a frame. */
-AF_MUST_USE annfeed_status af_verify_structure(af_inspection *inspection, const af_subject *subject,
+/* structure.c */
+AF_MUST_USE annfeed_status af_verify_sparse(af_inspection *inspection, const char *path,
+                                            annfeed_error *error);
+AF_MUST_USE annfeed_status af_verify_dataframe(af_inspection *inspection, const char *path,
                                                annfeed_error *error);
 
 /* Checks that the elements agree in their lengths, and adds the rows to the summary. */

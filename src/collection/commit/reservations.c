@@ -90,12 +90,8 @@ annfeed_status af_reservation_make(annfeed_store *store, const char *work,
                                    const af_journal *journal, annfeed_error *error)
 {
     AF_TRY(af_journal_save(work, RESERVATION_DRAFT, journal, error));
-    char *file;
-    AF_TRY(AF_KEEP(file, af_path_join(work, RESERVATION_DRAFT), error));
-    annfeed_status status =
-        af_remote_put(store, key_for(journal->first).text, file, &(af_object){0}, error);
-    free(file);
-    return status;
+    return af_remote_put(store, key_for(journal->first).text, work, RESERVATION_DRAFT,
+                         &(af_object){0}, error);
 }
 
 static annfeed_status remove_if_hidden(annfeed_store *store, const af_root *root, const char *name,

@@ -41,18 +41,13 @@ static af_transfer transfer_for(const af_transaction *self)
 static annfeed_status remove_all_in(const char *folder, const char *spared,
                                     const af_journal *journal, annfeed_error *error)
 {
-    annfeed_status status;
-    af_store *local = NULL;
     af_names names = {0};
-    AF_CHECK(af_store_open_local(folder, &local, error));
-    AF_CHECK(af_store_list(local, "", &names, error));
-    for (size_t i = 0; i < names.count; i++) {
+    annfeed_status status = af_disk_list(folder, &names, error);
+    for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++) {
         if (strcmp(names.items[i], spared) != 0 && !af_journal_owns(journal, names.items[i]))
-            AF_CHECK(af_disk_remove(folder, names.items[i], error));
+            status = af_disk_remove(folder, names.items[i], error);
     }
-done:
     af_names_free(&names);
-    af_store_release(local);
     return status;
 }
 
@@ -120,12 +115,8 @@ done:
 
 static annfeed_status put_root(const af_transaction *self, annfeed_error *error)
 {
-    char *file;
-    AF_TRY(AF_KEEP(file, af_path_join(self->lock.folder, AF_NODE_FILE), error));
-    annfeed_status status =
-        af_remote_put(store_of(self), AF_NODE_FILE, file, &self->root.source, error);
-    free(file);
-    return status;
+    return af_remote_put(store_of(self), AF_NODE_FILE, self->lock.folder, AF_NODE_FILE,
+                         &self->root.source, error);
 }
 
 /* Makes the root list its members, unless another writer does so first, and reads it again. */

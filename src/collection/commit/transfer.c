@@ -30,30 +30,22 @@ static annfeed_status run(key_tasks *work, af_task *task, annfeed_error *error)
     return status;
 }
 
-typedef struct {
-    af_names *keys;
-    int64_t *bytes;
-} listing;
-
-static annfeed_status add_file(void *context, const af_object *file, annfeed_error *error)
+static annfeed_status add_file(void *keys, const af_object *file, annfeed_error *error)
 {
-    listing *found = context;
-    *found->bytes += (int64_t)file->size;
-    return af_names_add(found->keys, file->key, error);
+    return af_names_add(keys, file->key, error);
 }
 
 static annfeed_status list_files(const char *folder, const char *name, af_names *keys,
                                  int64_t *bytes, annfeed_error *error)
 {
-    *bytes = 0;
     af_disk_usage usage;
     AF_TRY(af_disk_measure(folder, name, &usage, error));
+    *bytes = (int64_t)usage.bytes;
     if (!usage.exists)
         return ANNFEED_OK;
     af_store *local;
     AF_TRY(af_store_open_local(folder, &local, error));
-    annfeed_status status =
-        af_visit_files(local, "", name, add_file, &(listing){keys, bytes}, error);
+    annfeed_status status = af_visit_files(local, "", name, add_file, keys, error);
     af_store_release(local);
     return af_in_context(status, error, "%s", folder);
 }
@@ -64,11 +56,7 @@ static annfeed_status upload_file(void *context, int64_t task, af_thread_tools *
     (void)worker;
     const key_tasks *work = context;
     const char *key = work->keys->items[task];
-    char *path;
-    AF_TRY(AF_KEEP(path, af_path_join(work->transfer->folder, key), error));
-    annfeed_status status = af_remote_put(work->transfer->store, key, path, NULL, error);
-    free(path);
-    return status;
+    return af_remote_put(work->transfer->store, key, work->transfer->folder, key, NULL, error);
 }
 
 annfeed_status af_transfer_upload(const af_transfer *transfer, const char *name, int64_t *bytes,

@@ -3,9 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "array/tree.h"
 #include "array/json.h"
+#include "array/tree.h"
 #include "base/dictionary.h"
+#include "store/disk.h"
 
 static int compare_datasets(const void *a, const void *b)
 {
@@ -207,11 +208,9 @@ done:
 annfeed_status af_list_h5ad_datasets(annfeed_file *file, const char *path, annfeed_folders allowed,
                                      annfeed_error *error)
 {
-    af_store *store = NULL;
     af_names children = {0};
     annfeed_status status;
-    AF_CHECK(af_in_context(af_store_open_local(path, &store, error), error, "%s", path));
-    AF_CHECK(af_in_context(af_store_list(store, "", &children, error), error, "%s", path));
+    AF_CHECK(af_disk_list(path, &children, error));
     AF_CHECK(af_in_context(keep_datasets(file, &children, ".h5ad", error), error, "%s", path));
     AF_CHECK(file->names.count > 0 ? ANNFEED_OK : ANNFEED_ERROR_FORMAT);
     AF_CHECK(AF_NEW(file->datasets, file->names.count, error));
@@ -223,7 +222,6 @@ annfeed_status af_list_h5ad_datasets(annfeed_file *file, const char *path, annfe
     }
 done:
     af_names_free(&children);
-    af_store_release(store);
     return status;
 }
 

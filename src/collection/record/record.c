@@ -4,6 +4,7 @@
 
 #include "array/json.h"
 #include "collection/record/listing.h"
+#include "store/disk.h"
 
 static annfeed_status visit_version(json_object *facts, size_t input_count,
                                     annfeed_record_visitor visitor, annfeed_error *error)
@@ -66,16 +67,13 @@ static bool lacks_finished_datasets(const char *path)
     struct stat facts;
     if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
         return false;
-    af_store *folder = NULL;
     af_names entries = {0};
-    bool lacks = af_store_open_local(path, &folder, NULL) == ANNFEED_OK &&
-                 af_store_list(folder, "", &entries, NULL) == ANNFEED_OK;
+    bool lacks = af_disk_list(path, &entries, NULL) == ANNFEED_OK;
     bool is_being_written = af_names_find(&entries, AF_WORK_FOLDER) >= 0;
     for (size_t i = 0; i < entries.count && !is_being_written; i++)
         lacks &= af_dataset_number(entries.items[i], "") < 0 &&
                  af_dataset_number(entries.items[i], ".h5ad") < 0;
     af_names_free(&entries);
-    af_store_release(folder);
     return lacks;
 }
 

@@ -161,13 +161,6 @@ annfeed_status af_table_join(annfeed_table *table, const int64_t *starts, annfee
     return join_index(table, error);
 }
 
-annfeed_status af_table_keep_codes(annfeed_table *table, size_t base_count, annfeed_error *error)
-{
-    for (size_t column = 0; column < table->names.count; column++)
-        AF_TRY(af_categories_keep_codes(&table->columns[column], base_count, error));
-    return ANNFEED_OK;
-}
-
 annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,
                                 annfeed_error *error)
 {

@@ -24,10 +24,6 @@ AF_MUST_USE annfeed_status af_table_join(annfeed_table *table, const int64_t *st
                                          annfeed_selection codes, af_names *warnings,
                                          annfeed_error *error);
 
-/* For an append to the first `base_count` parts: each of their values keeps its code. */
-AF_MUST_USE annfeed_status af_table_keep_codes(annfeed_table *table, size_t base_count,
-                                               annfeed_error *error);
-
 /* Fails, listing what there is, unless the table has every one of these columns. */
 AF_MUST_USE annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,
                                             annfeed_error *error);

@@ -25,11 +25,8 @@ static annfeed_status survey_dataset(void *context, int64_t number, af_thread_to
 static annfeed_status add_attributes(json_object *to, json_object *attributes, const char **clash,
                                      annfeed_error *error)
 {
-    struct json_object_iterator end = json_object_iter_end(attributes);
-    for (struct json_object_iterator at = json_object_iter_begin(attributes);
-         !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
-        const char *name = json_object_iter_peek_name(&at);
-        json_object *value = json_object_iter_peek_value(&at);
+    json_object_object_foreach(attributes, name, value)
+    {
         json_object *held;
         if (json_object_object_get_ex(to, name, &held)) {
             /* NaN equals itself only as text. */

@@ -1,4 +1,5 @@
-#include "shuffle/inputs/join_matrices.h"
+/* Hands a shuffle's matrices to the join, and settles the var that goes with the result. */
+#include "shuffle/inputs/joined.h"
 
 #include <inttypes.h>
 #include <stdio.h>

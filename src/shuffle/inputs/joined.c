@@ -1,7 +1,6 @@
 #include "shuffle/inputs/joined.h"
 
 #include "base/option_names.h"
-#include "shuffle/inputs/join_matrices.h"
 typedef struct {
     const af_inputs *inputs;
     const annfeed_shuffle_options *options;
@@ -200,7 +199,8 @@ static annfeed_status join_table(joining *work, const char *path, annfeed_table 
     for (size_t i = 0; i < inputs->part_count; i++)
         AF_TRY(open_frame(&inputs->parts[i], path, &(*table)->frames[i], error));
     AF_TRY(af_table_join(*table, NULL, AF_ALL_COLUMNS, &work->warnings, error));
-    AF_TRY(af_table_keep_codes(*table, inputs->base_parts, error));
+    for (size_t i = 0; i < (*table)->names.count; i++)
+        AF_TRY(af_categories_keep_codes(&(*table)->columns[i], inputs->base_parts, error));
     return check_nesting(*table, error);
 }
 

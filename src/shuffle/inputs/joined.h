@@ -51,6 +51,12 @@ AF_MUST_USE annfeed_status af_join_inputs(const af_inputs *inputs,
                                           annfeed_error *error);
 void af_joined_free(af_joined *join);
 
+/* join_matrices.c: given `matrix_paths`, sets the matrices, the sources and the gene spaces. */
+AF_MUST_USE annfeed_status af_join_matrices(const af_inputs *inputs,
+                                            const annfeed_shuffle_options *options,
+                                            af_parallel *parallel, af_joined *join,
+                                            af_names *warnings, annfeed_error *error);
+
 /* The part's element that goes to `path` in the output, or NULL. */
 const char *af_part_element(const af_input_part *part, const char *path);
 
