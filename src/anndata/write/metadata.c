@@ -52,11 +52,11 @@ static const char *name_within(const char *group, const char *node)
 }
 
 /* The lists in uns are gone once a user replaces that, so the dataset has one of its own. */
-static annfeed_status promise_provenance(json_object *promise, const af_names *nodes,
-                                         annfeed_error *error)
+static annfeed_status list_provenance(json_object *manifest, const af_names *nodes,
+                                      annfeed_error *error)
 {
     json_object *paths = json_object_new_array();
-    AF_TRY(af_json_set(promise, AF_PROMISED_PROVENANCE, paths, error));
+    AF_TRY(af_json_set(manifest, AF_MANIFEST_PROVENANCE, paths, error));
     for (size_t i = 0; i < nodes->count; i++) {
         if (af_is_provenance(nodes->items[i]) && strcmp(nodes->items[i], AF_MEASURED) != 0)
             AF_TRY(af_json_push(paths, af_json_string(nodes->items[i]), error));
@@ -68,20 +68,20 @@ annfeed_status af_write_group(af_destination to, const char *path, const char *e
                               const af_names *nodes, annfeed_error *error)
 {
     annfeed_status status;
-    json_object *promise = json_object_new_object();
+    json_object *manifest = json_object_new_object();
     json_object *members = json_object_new_array();
-    AF_CHECK(af_json_set(promise, AF_MANIFEST_MEMBERS, members, error));
+    AF_CHECK(af_json_set(manifest, AF_MANIFEST_MEMBERS, members, error));
     for (size_t i = 0; i < nodes->count; i++) {
         const char *name = name_within(path, nodes->items[i]);
         if (name)
             AF_CHECK(af_json_push(members, af_json_string(name), error));
     }
     if (!*path)
-        AF_CHECK(promise_provenance(promise, nodes, error));
+        AF_CHECK(list_provenance(manifest, nodes, error));
     status = write_group(to, path, encoding, "0.1.0",
-                         (attribute[]){{"annfeed", json_object_get(promise)}, {0}}, error);
+                         (attribute[]){{"annfeed", json_object_get(manifest)}, {0}}, error);
 done:
-    json_object_put(promise);
+    json_object_put(manifest);
     return status;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     af_encoder *encoder;
 } af_destination;
 
-/* A group of the encoding "anndata", "dict" or "raw". It promises as its members those of `nodes`,
+/* A group of the encoding "anndata", "dict" or "raw". It lists as its members those of `nodes`,
  * the paths of all that the dataset will have, which lie directly in it. */
 AF_MUST_USE annfeed_status af_write_group(af_destination to, const char *path, const char *encoding,
                                           const af_names *nodes, annfeed_error *error);

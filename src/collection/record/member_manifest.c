@@ -13,7 +13,7 @@ annfeed_status af_check_provenance(af_location dataset, const char *only, annfee
     af_node node;
     annfeed_status status = af_tree_node(dataset.tree, dataset.root, "", &node, error);
     json_object *paths =
-        af_json_member(af_node_attribute(&node, "annfeed"), AF_PROMISED_PROVENANCE);
+        af_json_member(af_node_attribute(&node, "annfeed"), AF_MANIFEST_PROVENANCE);
     for (size_t i = 0; i < af_json_length(paths) && status == ANNFEED_OK; i++) {
         const char *path = af_json_text_at(paths, i);
         af_node_kind kind = AF_NODE_ARRAY;

@@ -7,7 +7,7 @@
 #include "array/tree.h"
 
 #define AF_MANIFEST_MEMBERS "members"       /* within the attribute "annfeed" */
-#define AF_PROMISED_PROVENANCE "provenance" /* likewise, of a dataset: paths in its uns */
+#define AF_MANIFEST_PROVENANCE "provenance" /* likewise, of a dataset: paths in its uns */
 
 /* A list of names, borrowed from the node; or NULL. */
 json_object *af_manifest_members(const af_node *group);
