@@ -120,7 +120,7 @@ static annfeed_status accept_result(shuffling *run, af_shuffle_task task, const 
 }
 
 /* Waits a moment for a worker's result. One that comes a second time is ignored. */
-static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, annfeed_error *error)
+static annfeed_status receive(shuffling *run, af_task_stage stage, size_t *awaited, annfeed_error *error)
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
     int64_t id = -1;
@@ -141,7 +141,7 @@ static annfeed_status receive(shuffling *run, af_stage stage, size_t *awaited, a
     return accept_result(run, task, folder, error);
 }
 
-static annfeed_status hand_out(shuffling *run, af_stage stage, const af_buffer *ids,
+static annfeed_status hand_out(shuffling *run, af_task_stage stage, const af_buffer *ids,
                                annfeed_error *error)
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
@@ -171,7 +171,7 @@ static annfeed_status do_or_list(shuffling *run, af_shuffle_task task, af_buffer
     return accept_result(run, task, folder, error);
 }
 
-static annfeed_status run_stage(shuffling *run, af_stage stage, const char *name, double until,
+static annfeed_status run_stage(shuffling *run, af_task_stage stage, const char *name, double until,
                                 annfeed_error *error)
 {
     int64_t count = af_task_count(&run->job, stage);

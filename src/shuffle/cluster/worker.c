@@ -113,7 +113,7 @@ done:
     return status;
 }
 
-static annfeed_status open_earlier_results(af_shuffle_job *job, af_stage stage,
+static annfeed_status open_earlier_results(af_shuffle_job *job, af_task_stage stage,
                                            annfeed_error *error)
 {
     if (!job->renames)

@@ -14,7 +14,7 @@ static af_matrix *untransposed(const af_shuffle_job *job, af_shuffle_task task)
     return dataset && dataset->matrix.about.layout == ANNFEED_CSC ? &dataset->matrix : NULL;
 }
 
-int64_t af_task_count(const af_shuffle_job *job, af_stage stage)
+int64_t af_task_count(const af_shuffle_job *job, af_task_stage stage)
 {
     if (stage == AF_TRANSPOSING)
         return (int64_t)(job->join.matrix_paths.count * job->join.part_count);
@@ -34,7 +34,7 @@ int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task)
 
 af_result_name af_task_name(af_shuffle_task task)
 {
-    static const char *const kinds[AF_STAGE_COUNT] = {"transposed", "rows", "dataset"};
+    static const char *const kinds[AF_TASK_STAGE_COUNT] = {"transposed", "rows", "dataset"};
     af_result_name name;
     (void)snprintf(name.text, sizeof name.text, "%s-%" PRId64, kinds[task.stage], task.number);
     return name;
@@ -42,13 +42,13 @@ af_result_name af_task_name(af_shuffle_task task)
 
 int64_t af_task_id(af_shuffle_task task)
 {
-    return task.number * AF_STAGE_COUNT + task.stage;
+    return task.number * AF_TASK_STAGE_COUNT + task.stage;
 }
 
 annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_task *task,
                              annfeed_error *error)
 {
-    *task = (af_shuffle_task){(af_stage)((uint64_t)id % AF_STAGE_COUNT), id / AF_STAGE_COUNT};
+    *task = (af_shuffle_task){(af_task_stage)((uint64_t)id % AF_TASK_STAGE_COUNT), id / AF_TASK_STAGE_COUNT};
     if (id < 0 || task->number >= af_task_count(job, task->stage))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this shuffle has no task %" PRId64, id);
     return ANNFEED_OK;
