@@ -120,7 +120,8 @@ static annfeed_status accept_result(shuffling *run, af_shuffle_task task, const 
 }
 
 /* Waits a moment for a worker's result. One that comes a second time is ignored. */
-static annfeed_status receive(shuffling *run, af_task_stage stage, size_t *awaited, annfeed_error *error)
+static annfeed_status receive(shuffling *run, af_task_stage stage, size_t *awaited,
+                              annfeed_error *error)
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
     int64_t id = -1;

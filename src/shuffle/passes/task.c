@@ -48,7 +48,8 @@ int64_t af_task_id(af_shuffle_task task)
 annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_task *task,
                              annfeed_error *error)
 {
-    *task = (af_shuffle_task){(af_task_stage)((uint64_t)id % AF_TASK_STAGE_COUNT), id / AF_TASK_STAGE_COUNT};
+    *task = (af_shuffle_task){(af_task_stage)((uint64_t)id % AF_TASK_STAGE_COUNT),
+                              id / AF_TASK_STAGE_COUNT};
     if (id < 0 || task->number >= af_task_count(job, task->stage))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this shuffle has no task %" PRId64, id);
     return ANNFEED_OK;
