@@ -8,7 +8,7 @@ from lamindb.core import MappedCollection
 
 from bench.harness.workload import Workload
 from bench.loading.loaders import Feed
-from bench.loading.peers.workers import Parcel, parcel, random_rows
+from bench.loading.peers.workers import TensorBatch, as_tensors, random_rows
 
 
 class _Rows(MappedCollection):  # type: ignore[misc]
@@ -35,14 +35,14 @@ class _Rows(MappedCollection):  # type: ignore[misc]
             row = row[columns], columns.astype(np.int32)
         return row, item[self._workload.obs_column]
 
-    def collate(self, items: list[tuple[Any, Any]]) -> Parcel:
+    def collate(self, items: list[tuple[Any, Any]]) -> TensorBatch:
         rows, labels = zip(*items, strict=True)
         if not self._workload.sparse:
-            return parcel(np.stack(rows), labels)
+            return as_tensors(np.stack(rows), labels)
         values, columns = zip(*rows, strict=True)
         arrays = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, values)])
         shape = len(rows), *self._workload.row_shape
-        return parcel(scipy.sparse.csr_matrix(arrays, shape), labels)
+        return as_tensors(scipy.sparse.csr_matrix(arrays, shape), labels)
 
 
 def open_feed(workload: Workload, workers: int) -> Feed:

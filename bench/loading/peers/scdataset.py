@@ -13,7 +13,7 @@ from scdataset import BlockShuffling, scDataset
 from bench.data.values import backed, read_labels
 from bench.harness.workload import Workload
 from bench.loading.loaders import Batch, Feed
-from bench.loading.peers.workers import Parcel, batches, parcel
+from bench.loading.peers.workers import TensorBatch, as_tensors, batches
 
 
 def _read_runs(x: Any, rows: NDArray[np.int64]) -> Any:
@@ -56,8 +56,8 @@ class _Files:
         return stack(blocks), self._labels[ascending]
 
 
-def _take(fetched: Batch, rows: NDArray[np.int64]) -> Parcel:
-    return parcel(fetched[0][rows], fetched[1][rows])
+def _take(fetched: Batch, rows: NDArray[np.int64]) -> TensorBatch:
+    return as_tensors(fetched[0][rows], fetched[1][rows])
 
 
 def open_feed(workload: Workload, workers: int, block_size: int | None = None) -> Feed:

@@ -14,7 +14,7 @@ from torch.utils.data import ConcatDataset, StackDataset
 from bench.data.values import read_labels
 from bench.harness.workload import Workload
 from bench.loading.loaders import Feed
-from bench.loading.peers.workers import Parcel, random_rows
+from bench.loading.peers.workers import TensorBatch, random_rows
 
 _LABELS = "labels.npy"
 
@@ -28,7 +28,7 @@ def convert(workload: Workload, h5ad: Path, archive: Path) -> None:
     np.save(archive / _LABELS, np.asarray(read_labels(h5ad, workload.obs_column), str))
 
 
-def _collate(dtype: np.dtype, items: list[tuple[Any, Any]]) -> Parcel:
+def _collate(dtype: np.dtype, items: list[tuple[Any, Any]]) -> TensorBatch:
     rows, labels = zip(*items, strict=True)
     x = collate_sparse_matrix_batch(list(rows))
     values = torch.from_numpy(x.values().numpy().astype(dtype, copy=False))

@@ -12,12 +12,12 @@ from torch.utils.data import DataLoader
 from bench.harness.workload import Workload
 from bench.loading.loaders import Batch, Feed
 
-Parcel = tuple[list[torch.Tensor], Any]  # the matrix's arrays, and the labels
+TensorBatch = tuple[list[torch.Tensor], Any]  # the matrix's arrays, and the labels
 
 warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores
 
 
-def parcel(x: Any, labels: Any) -> Parcel:
+def as_tensors(x: Any, labels: Any) -> TensorBatch:
     arrays = (x.data, x.indices, x.indptr) if scipy.sparse.issparse(x) else (x,)
     return [torch.from_numpy(array) for array in arrays], labels
 
@@ -46,7 +46,7 @@ def from_workers(dataset: Any, workers: int, **options: Any) -> Iterator[Any]:
 
 
 def batches(workload: Workload, dataset: Any, workers: int, **options: Any) -> Iterator[Batch]:
-    """One epoch of a dataset whose batches are parcels."""
+    """One epoch of a dataset whose batches are made by `as_tensors`."""
     for tensors, labels in from_workers(dataset, workers, **options):
         yield _matrix(workload, tensors, len(labels)), labels
 

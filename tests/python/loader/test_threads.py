@@ -44,13 +44,13 @@ SLOW_LOADER = """
 """
 
 # The thread of preload_to_gpu, with batches that stay where they are.
-COURIER = """
+PREFETCHER = """
     import contextlib, types, annfeed._outputs.destination
     annfeed._outputs.destination.Destination.sender = lambda *_, **__: types.SimpleNamespace(
         sending=contextlib.nullcontext, send=lambda buffers, rows: buffers, receive=list
     )
 """
-with_and_without_courier = pytest.mark.parametrize("setup", ["", COURIER], ids=["cpu", "gpu"])
+with_and_without_prefetcher = pytest.mark.parametrize("setup", ["", PREFETCHER], ids=["cpu", "gpu"])
 
 
 def new_threads(before):
@@ -86,7 +86,7 @@ def test_the_threads_stop_with_the_iterator(ending):
     assert not new_threads(before)
 
 
-@with_and_without_courier
+@with_and_without_prefetcher
 def test_other_threads_run_while_a_batch_is_awaited_and_ctrl_c_ends_the_wait(slow_path, setup):
     code = """
     batches = iter(loader)
@@ -110,7 +110,7 @@ def test_stopping_does_not_finish_a_long_read(slow_path):
     assert int(run_python(SLOW_LOADER + code, slow_path)) < SLOW_CHUNKS / 4
 
 
-@with_and_without_courier
+@with_and_without_prefetcher
 def test_the_interpreter_exits_with_epochs_under_way(slow_path, setup):
     code = """
     import ctypes, time

@@ -1,6 +1,6 @@
 """What other readers and writers see of a collection whose shuffle is running or was killed.
 
-tests/c/test_faults_each_step.c stops a shuffle at every step; here a sample of those states meets
+test_faults_each_step.c stops a shuffle at every step; here a sample of those states meets
 zarr, anndata and annbatch.
 """
 
