@@ -57,6 +57,8 @@ static const af_csv_field *find_heading(table all, const char *heading)
 
 static bool is_number(const char *text)
 {
+    if (strcmp(text, "NA") == 0 || strcmp(text, "#N/A") == 0) /* R's and Excel's missing number */
+        return true;
     return !strchr("eE", *text) && text[strspn(text, "0123456789.,+-eE%")] == '\0';
 }
 
@@ -75,7 +77,7 @@ static annfeed_status find_words(table all, long *column, annfeed_error *error)
     return ANNFEED_OK;
 }
 
-static annfeed_status ask_for_column(table all, annfeed_error *error)
+static annfeed_status ask_for_column(table all, const char *wanted, annfeed_error *error)
 {
     char list[sizeof error->message] = "";
     size_t used = 0;
@@ -85,24 +87,29 @@ static annfeed_status ask_for_column(table all, annfeed_error *error)
     for (int i = 0; i < all.width && used < sizeof list; i++)
         used += (size_t)snprintf(list + used, sizeof list - used, "%s%d '%.40s'", i ? ", " : "",
                                  i + 1, at->column == i ? at++->text : "");
-    return af_fail(
-        error, ANNFEED_ERROR_FORMAT,
-        "cannot tell which column holds the genes; give %s one of these numbers or headings: %s",
-        af_option_name(AF_OPTION_GENES_COLUMN), list);
+    return af_fail(error, ANNFEED_ERROR_FORMAT, "%s; give %s one of these numbers or headings: %s",
+                   wanted ? "there is not exactly one such column"
+                          : "cannot tell which column holds the genes",
+                   af_option_name(AF_OPTION_GENES_COLUMN), list);
 }
 
 static annfeed_status take_names(table all, const char *wanted, annfeed_gene_file *file,
                                  annfeed_error *error)
 {
     long number = wanted && !wanted[strspn(wanted, "0123456789")] ? strtol(wanted, NULL, 10) : 0;
-    const af_csv_field *heading = number ? NULL : find_heading(all, wanted ? wanted : "gene");
+    const af_csv_field *heading = find_heading(all, wanted ? wanted : "gene");
+    if (number && heading && heading->column != number - 1)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%ld is the number of one column and the heading of another; head the "
+                       "genes' column with the word gene",
+                       number);
     long column = heading ? heading->column : number ? number - 1 : NO_COLUMN;
     if (!wanted && !heading && all.wide_rows < 2)
         column = EVERY_COLUMN;
     else if (!wanted && !heading)
         AF_TRY(find_words(all, &column, error));
     if (column == NO_COLUMN || column >= all.width)
-        return ask_for_column(all, error);
+        return ask_for_column(all, wanted, error);
     for (const af_csv_field *at = all.first; at < all.end; at++)
         if (at != heading && (column == EVERY_COLUMN || at->column == column))
             AF_TRY(af_dictionary_add(&file->names, af_text_bytes(at->text), NULL, error));

@@ -259,6 +259,7 @@ GENE_LISTS = {
     "a series without its header": pd.Series(LISTED).to_csv(header=False),
     "a filtered frame": pd.DataFrame({"n": 5, "names": LISTED}, index=[70, 3, 12]).to_csv(),
     "scores": pd.DataFrame({"score": [0.5, -1, np.nan]}, index=LISTED).to_csv(),
+    "missing numbers": "symbol,padj\nMS4A1,NA\nTgfß,#N/A\nCD3D,0.2\n",
     "one line": "MS4A1, Tgfß,CD3D,\n",
     "one line under a header": "gene\nMS4A1;Tgfß;CD3D",
 }
@@ -321,6 +322,12 @@ def test_an_ambiguous_table_is_refused_with_its_columns(paths, out, content, opt
     complaint = shuffle_genes(paths, out, content, *options, status=1)
     assert re.search(f"genes.txt: .*--genes-column.*: {columns}$", complaint)
     assert not out.exists()
+
+
+def test_a_number_that_also_heads_another_column_is_refused(paths, out):
+    clusters = pd.DataFrame([["CD3D", "MS4A1", "IDS"]]).to_csv()
+    complaint = shuffle_genes(paths, out, clusters, "--genes-column=2", status=1)
+    assert "the number of one column and the heading of another" in complaint
 
 
 def test_a_column_of_genes_needs_a_file(paths, out):
