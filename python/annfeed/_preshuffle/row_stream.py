@@ -45,17 +45,22 @@ def _in_memory(frame: Any) -> pd.DataFrame:
     return frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(frame.to_memory())
 
 
+def _decoded(column: Any) -> Any:
+    """Bytes become text, as they do in a file."""
+    if pd.api.types.infer_dtype(getattr(column.dtype, "categories", column)) != "bytes":
+        return column
+    text = column.map(lambda name: name.decode(errors="backslashreplace"), na_action="ignore")
+    return text.astype(column.dtype.name)
+
+
 def _frame(element: str, frame: pd.DataFrame, label: str) -> Block:
-    index = frame.index
+    index = _decoded(frame.index)
     index_name = index.name if isinstance(index.name, str) else None
     if index_name in frame.columns and list(frame[index_name]) != list(index):
         index_name = None
     columns = [(index_name, *(encoding.encode(index) or encoding.as_text(index)))]
     for name, column in frame.items():
-        has_bytes = column.dtype == object and pd.api.types.infer_dtype(column) == "bytes"
-        encoded = encoding.encode(
-            column.str.decode("utf-8").astype(object) if has_bytes else column
-        )
+        encoded = encoding.encode(_decoded(column))
         if encoded is None or not isinstance(name, str):
             raise TypeError(
                 f"{label}: {element}: no file can hold the column {name!r} of type {column.dtype}; "

@@ -263,9 +263,17 @@ def test_what_surrounds_the_chosen_modality_is_named(tmp_path, caplog):
 
 
 def test_an_objects_bytes_become_text(tmp_path):
-    adata = make_adata(2, obs={"donor": np.array(["Zoë".encode(), b""], object)})
+    names = np.array(["Zoë".encode(), b"", b"\xff"], object)
+    adata = make_adata(3, obs={"donor": names, "site": pd.Categorical(names)})
+    adata.obs.index = pd.Index([b"a", b"b", b"c"])
+    adata.var.index = pd.Index([name.encode() for name in adata.var_names])
     collection = DatasetCollection(tmp_path / "out.zarr").add_adatas(adata, shuffle=False)
-    assert list(collection.obs()["donor"]) == ["Zoë", ""]
+    obs = collection.obs()
+    assert list(obs["donor"]) == list(obs["site"]) == ["Zoë", "", "\\xff"]
+    assert isinstance(obs["site"].dtype, pd.CategoricalDtype)
+    assert list(obs.index) == ["a", "b", "c"]
+    genes = ad.read_zarr(tmp_path / "out.zarr" / "dataset_0").var_names
+    assert list(genes) == list(make_adata(3).var_names)
 
 
 def test_strings_with_gaps_survive_in_a_single_object(tmp_path):
