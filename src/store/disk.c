@@ -40,7 +40,7 @@ static int make_with_parents(char *path)
         return number;
     *slash = '\0';
     const char *suffix = strrchr(path, '.');
-    number = suffix && strcmp(suffix, AF_DISK_LEASE) == 0 ? ENOENT : make_with_parents(path);
+    number = suffix && strcmp(suffix, AF_DISK_GRANT) == 0 ? ENOENT : make_with_parents(path);
     *slash = '/';
     return number != 0 ? number : make_one_folder(path);
 }

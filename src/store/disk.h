@@ -12,7 +12,7 @@ AF_MUST_USE annfeed_status af_disk_fail(int number, const char *verb, const char
 
 /* With its parents; no error if it is there. A parent whose name ends in this suffix is never made,
  * so that whoever writes below it fails once it has been taken away. */
-#define AF_DISK_LEASE ".annfeed-lease"
+#define AF_DISK_GRANT ".annfeed-lease"
 AF_MUST_USE annfeed_status af_disk_make_folder(const char *parent, const char *name,
                                                annfeed_error *error);
 

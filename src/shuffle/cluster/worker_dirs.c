@@ -17,7 +17,7 @@ enum {
 static annfeed_status grant(const char *parent, char **folder, annfeed_error *error)
 {
     AF_TRY(AF_KEEP(*folder,
-                   af_format("%s/" WORKER_DIRS "/%" PRIx64 AF_DISK_LEASE, parent, af_fresh_seed()),
+                   af_format("%s/" WORKER_DIRS "/%" PRIx64 AF_DISK_GRANT, parent, af_fresh_seed()),
                    error));
     return af_disk_make_folder(*folder, "", error);
 }

@@ -215,13 +215,13 @@ static void a_task_after_the_commit_changes_nothing(void **state)
     disband(&self);
 }
 
-static void a_lease_is_not_made_again_by_writing_below_it(void **state)
+static void a_granted_folder_is_not_made_again_by_writing_below_it(void **state)
 {
     (void)state;
-    assert_succeeds(af_disk_make_folder("place/a/b" AF_DISK_LEASE, "", &error));
-    assert_succeeds(af_disk_make_folder("place/a/b" AF_DISK_LEASE "/c", "d/e", &error));
+    assert_succeeds(af_disk_make_folder("place/a/b" AF_DISK_GRANT, "", &error));
+    assert_succeeds(af_disk_make_folder("place/a/b" AF_DISK_GRANT "/c", "d/e", &error));
     scratch_remove("place/a");
-    assert_fails_with(af_disk_make_folder("place/a/b" AF_DISK_LEASE "/c", "d/e", &error),
+    assert_fails_with(af_disk_make_folder("place/a/b" AF_DISK_GRANT "/c", "d/e", &error),
                       ANNFEED_ERROR_NOT_FOUND, "cannot make the folder");
     assert_false(exists("place/a"));
 }
@@ -332,7 +332,7 @@ int main(void)
         shuffle_test(tasks_may_run_again_in_a_later_stage),
         shuffle_test(a_failed_task_may_be_tried_again),
         shuffle_test(a_task_after_the_commit_changes_nothing),
-        shuffle_test(a_lease_is_not_made_again_by_writing_below_it),
+        shuffle_test(a_granted_folder_is_not_made_again_by_writing_below_it),
         shuffle_test(a_stopped_run_is_taken_up_with_or_without_workers),
         shuffle_test(workers_do_only_what_a_killed_plain_run_left),
         shuffle_test(damage_that_a_worker_finds_is_gone_in_the_next_run),
