@@ -112,7 +112,7 @@ class ObstoreBackend:
             return found or await self._head(key)
         except Exception as error:
             if obstore_errors.is_denial(error) and await absence.is_evident(
-                key, self._read_if_allowed, self._may_list
+                key, self._read_if_allowed
             ):
                 return Found()
             raise

@@ -87,7 +87,10 @@ static annfeed_status guess_children(af_tree *tree, const af_node *root, af_name
         if (children->count > AF_MAX_DATASETS)
             return af_tree_list(tree, "", "", children, error); /* which says what to do */
         known = children->count;
-        AF_TRY(add_if_there(tree, name, children, error));
+        annfeed_status status = add_if_there(tree, name, children, error);
+        /* S3 forbids an absent key to those who may not list, and the record has given the end. */
+        if (status != ANNFEED_ERROR_IO || af_json_length(recorded) == 0)
+            AF_TRY(status);
     }
     return ANNFEED_OK;
 }
