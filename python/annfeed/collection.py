@@ -356,7 +356,7 @@ def load_backed(group: zarr.Group, arrays: Iterable[str] = ()) -> anndata.AnnDat
 
     parts: dict[str, Any] = {}
     for path in arrays:
-        if path in group:
+        if (path := "raw/X" if path == "raw" else path) in group:
             kind, _, key = path.partition("/")
             parts.setdefault(kind, {})[key] = backed(path)
     if "raw" in parts:

@@ -286,9 +286,10 @@ class Loader(IterableDataset):
             arrays, allowed = self._data.extras.arrays, collection._allowed
             self._add(files.from_paths([collection], "X", None, arrays, None, allowed))
         else:
-            self.add_adatas(
-                [load_adata(group) for group in collection], allow_files=collection._allowed
-            )
+            loaded = [(group, load_adata(group)) for group in collection]
+            if self._engine.transforms.normalize_total:
+                objects.check_totals_are_kept(loaded)
+            self.add_adatas([adata for _, adata in loaded], allow_files=collection._allowed)
         self._has_collection = True
         return self
 

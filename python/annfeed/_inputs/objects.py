@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import scipy.sparse
 
@@ -52,6 +53,19 @@ def _detached(part: Any) -> Any:
         return part.copy(deep=False)
     is_sparse = scipy.sparse.issparse(part)
     return scipy.sparse.csr_matrix(part) if is_sparse else part
+
+
+def check_totals_are_kept(loaded: Sequence[tuple[Any, Any]]) -> None:
+    """Of groups and their AnnData. Only a matrix that is in its store leads to its totals."""
+    for group, adata in loaded:
+        matrix = getattr(adata, "X", None)
+        in_memory = isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix)
+        if in_memory and "uns/annfeed/total.X" in group:
+            raise ValueError(
+                f"{group.basename}: load_adata reads X into memory, where normalize_total cannot "
+                "count the genes that the collection left out; leave X in the store, as "
+                "load_backed does, or give the objects to add_adatas to sum only their own genes"
+            )
 
 
 def from_adata(

@@ -52,6 +52,19 @@ def test_a_matrix_that_a_callback_leaves_in_the_store_keeps_its_totals(adata, cu
     assert_scaled(dense(batch["X"]), adata[:, KEPT].X, adata.X)
 
 
+def test_a_callback_that_parts_x_from_its_totals_is_refused_where_they_count(adata, cut):
+    with pytest.raises(ValueError, match="dataset_0: load_adata reads X into memory"):
+        annfeed.Loader(normalize_total=50).use_collection(cut, load_adata=ad.io.read_elem)
+    loader = support.make_loader().use_collection(cut, load_adata=ad.io.read_elem)
+    support.assert_streams(loader, adata[:, KEPT].copy().X)
+
+
+def test_load_backed_takes_raw_by_its_short_name(adata, tmp_path):
+    adata.raw = adata
+    [group] = shuffle([adata], tmp_path / "out.zarr", shuffle=False)
+    assert load_backed(group, ["raw"]).raw.shape == adata.shape
+
+
 def test_a_stored_layer_that_is_added_alone_keeps_its_totals(adata, cut):
     group = zarr.open_group(cut / "dataset_0", mode="r")
     layer = load_backed(group, ["layers/other"]).layers["other"]
