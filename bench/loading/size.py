@@ -13,14 +13,20 @@ from bench.preshuffle import shufflers
 _FILE = "pbmc4k_half.h5ad"
 _MOST_BYTES = 1.35
 _GENERATED_CELLS = 2_000
+_OPTIONS = {
+    "packed": ["--encoding", "packed"],
+    "packed, by frequency": ["--encoding", "packed", "--gene-order", "frequency"],
+    "portable": [],
+    "portable, by frequency": ["--gene-order", "frequency"],
+}
 
 
 def _measure(source: Path, scratch: Path) -> dict[str, float]:
     x = anndata.read_h5ad(source).X
-    for encoding in "packed", "portable":
-        shufflers.annfeed([source], x.shape[0], scratch / encoding, "--encoding", encoding)
+    for name, options in _OPTIONS.items():
+        shufflers.annfeed([source], x.shape[0], scratch / name, *options)
     shufflers.annbatch([source], scratch / "annbatch")
-    formats = "packed", "portable", "annbatch"
+    formats = *_OPTIONS, "annbatch"
     return {name: disk.size((scratch / name).glob("*/X")) / x.nnz for name in formats}
 
 

@@ -25,6 +25,13 @@ static void parse_merge(const char *name, const char *value, void *merge)
     CLI_REFUSE("%s takes same, unique, first or only, not '%s'", name, value);
 }
 
+static void parse_gene_order(const char *name, const char *value, void *order)
+{
+    if (strcmp(value, "frequency") != 0)
+        CLI_REFUSE("%s takes frequency, not '%s'", name, value);
+    *(annfeed_gene_order *)order = ANNFEED_GENE_ORDER_FREQUENCY;
+}
+
 static void parse_encoding(const char *name, const char *value, void *encoding)
 {
     bool is_packed = strcmp(value, "packed") == 0;
@@ -131,6 +138,8 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
          .text = &request->gene_file},
         {"--genes-column", "COLUMN", "the heading or number of their column in that file",
          .text = &request->gene_column},
+        {"--gene-order", "frequency", "put the commonest genes first, which saves space",
+         .parse = parse_gene_order, .into = &settings->gene_order},
         {"--obs", "COLUMN", "+ keep only this obs column; '' for none", .list = &request->obs},
         {"--array", "ELEMENT", "+ keep only layers/NAME, obsm/NAME or raw; '' for none",
          .list = &request->arrays},

@@ -39,6 +39,12 @@ typedef enum {
     ANNFEED_MERGE_ONLY,
 } annfeed_merge;
 
+/* The order of a new collection's genes. An append keeps the collection's. */
+typedef enum {
+    ANNFEED_GENE_ORDER_DEFAULT,   /* as stored, or by name where the inputs' lists differ */
+    ANNFEED_GENE_ORDER_FREQUENCY, /* those that most rows have come first, judging from a sample */
+} annfeed_gene_order;
+
 /* How the matrices are stored. */
 typedef enum {
     ANNFEED_ENCODING_DEFAULT,  /* that of the collection that is appended to; else portable */
@@ -107,6 +113,7 @@ typedef struct {
 
     bool allow_repeats; /* take an input whose rows the collection or an earlier input has */
     annfeed_folders allow_files; /* for the inputs, and for a collection that is appended to */
+    annfeed_gene_order gene_order;
 } annfeed_shuffle_options;
 
 typedef struct {

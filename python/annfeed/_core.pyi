@@ -248,6 +248,7 @@ def shuffle(
     tmp_dir: bytes | None,
     allow_repeats: bool,
     allow_files: tuple[str, ...],
+    gene_order: str,
 ) -> _Summary: ...
 
 # Takes int32 labels, and returns the fields of annfeed_mixing_verdict.

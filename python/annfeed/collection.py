@@ -135,6 +135,7 @@ class DatasetCollection:
         x: str | Mapping[Any, str] = "X",
         obs: str | Iterable[str] | None = None,
         arrays: str | Iterable[str] | None = None,
+        gene_order: Literal["frequency"] | None = None,
         encoding: Literal["portable", "packed"] | None = None,
         memory: int | str | None = None,
         threads: int | None = None,
@@ -173,6 +174,8 @@ class DatasetCollection:
             x: The matrix that becomes X, such as "raw/X"; or a dict from path to matrix.
             obs: The obs columns to keep; all by default.
             arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to keep; all by default.
+            gene_order: "frequency" puts the genes that most rows have first, in var itself, which
+                makes counts smaller. An append keeps the collection's order.
             encoding: "portable" is what any Zarr reader can decode. "packed" is smaller and faster
                 for whole numbers, and opens only where annfeed is installed. By default an append
                 keeps the collection's, and a new collection is portable.
@@ -198,7 +201,7 @@ class DatasetCollection:
         chosen = {
             "allow_repeats": allow_repeats,
             "allow_files": allowed,
-            **settings.content(var_subset, obs, arrays, merge),
+            **settings.content(var_subset, obs, arrays, merge, gene_order),
             **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
             **settings.encoding(encoding, is_h5ad=self._is_h5ad),
             **settings.resources(memory, threads, tmp_dir),

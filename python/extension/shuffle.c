@@ -4,6 +4,9 @@
 /* In the order of annfeed_merge. */
 static const char *const MERGES[] = {"none", "same", "unique", "first", "only", NULL};
 
+/* In the order of annfeed_gene_order. */
+static const char *const GENE_ORDERS[] = {"default", "frequency", NULL};
+
 /* In the order of annfeed_encoding. */
 static const char *const ENCODINGS[] = {"default", "portable", "packed", NULL};
 
@@ -52,37 +55,39 @@ static int parse_seed(PyObject *seed, void *context)
 
 static bool parse_settings(PyObject *keywords, request *call)
 {
-    static char *names[] = {"keep_order",  "seed",          "groupby",      "genes",
-                            "obs",         "arrays",        "merge",        "chunk_rows",
-                            "shard_rows",  "shard_bytes",   "dataset_rows", "dataset_bytes",
-                            "compressors", "encoding",      "memory",       "threads",
-                            "tmp_dir",     "allow_repeats", "allow_files",  NULL};
+    static char *names[] = {
+        "keep_order",  "seed",       "groupby",    "genes",       "obs",          "arrays",
+        "merge",       "chunk_rows", "shard_rows", "shard_bytes", "dataset_rows", "dataset_bytes",
+        "compressors", "encoding",   "memory",     "threads",     "tmp_dir",      "allow_repeats",
+        "allow_files", "gene_order", NULL};
     annfeed_shuffle_options *options = &call->options;
-    const char *merge_name, *encoding_name;
+    const char *merge_name, *encoding_name, *order_name;
     PyObject *none = PyTuple_New(0);
     bool parsed =
         none &&
         PyArg_ParseTupleAndKeywords(
-            none, keywords, "O&O&O&O&O&O&sllklkzskiO&O&O&", names, core_flag_parse,
+            none, keywords, "O&O&O&O&O&O&sllklkzskiO&O&O&s", names, core_flag_parse,
             &options->keep_order, parse_seed, options, core_selection_parse, &options->groupby,
             core_strings_parse, &call->genes, core_selection_parse, &options->obs,
             core_selection_parse, &options->arrays, &merge_name, &options->chunk_rows,
             &options->shard_rows, &options->shard_bytes, &options->dataset_rows,
             &options->dataset_bytes, &options->compressors, &encoding_name, &options->memory,
             &options->threads, parse_optional_bytes, &options->tmp_dir, core_flag_parse,
-            &options->allow_repeats, core_folders_parse, &options->allow_files);
+            &options->allow_repeats, core_folders_parse, &options->allow_files, &order_name);
     Py_XDECREF(none);
     if (!parsed)
         return false;
     int merge = core_choice(merge_name, MERGES);
     int encoding = merge < 0 ? -1 : core_choice(encoding_name, ENCODINGS);
-    if (encoding < 0)
+    int order = encoding < 0 ? -1 : core_choice(order_name, GENE_ORDERS);
+    if (order < 0)
         return false;
     options->append = true;
     options->store = call->output.store;
     options->genes = call->genes.offsets ? &call->genes : NULL;
     options->merge = (annfeed_merge)merge;
     options->encoding = (annfeed_encoding)encoding;
+    options->gene_order = (annfeed_gene_order)order;
     return true;
 }
 

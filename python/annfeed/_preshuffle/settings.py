@@ -66,13 +66,16 @@ def content(
     obs: str | Iterable[str] | None,
     arrays: str | Iterable[str] | None,
     merge: str | None,
+    gene_order: str | None,
 ) -> dict[str, Any]:
     choice("merge", merge, ["same", "unique", "first", "only", None])
+    choice("gene_order", gene_order, ["frequency", None])
     return {
         "genes": _arguments.names_or_none("var_subset", var_subset),
         "obs": _arguments.names_or_none("obs", obs),
         "arrays": _arguments.names_or_none("arrays", arrays),
         "merge": merge or "none",
+        "gene_order": gene_order or "default",
     }
 
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "array/gather.h"
+#include "shuffle/inputs/gene_frequency.h"
 
 typedef struct {
     const af_inputs *inputs;
@@ -119,17 +120,18 @@ static annfeed_status add_part(joining *work, size_t number, annfeed_dataset **d
     return status;
 }
 
-static annfeed_status make_sources(joining *work, annfeed_error *error)
+/* Takes all genes, or the wanted ones, in their stored order or else in that of `wanted`. */
+static annfeed_status make_sources(joining *work, const annfeed_values *wanted,
+                                   bool keeps_stored_order, annfeed_error *error)
 {
     af_joined *join = work->join;
-    const annfeed_values *wanted = work->inputs->has_base ? NULL : work->options->genes;
     annfeed_source_options rules = {.join = wanted ? ANNFEED_GENES_LISTED : ANNFEED_GENES_UNION,
                                     .genes = wanted ? *wanted : (annfeed_values){0}};
     annfeed_selection arrays = {true,
                                 (const char *const *)join->matrix_paths.items + work->first_array,
                                 join->matrix_paths.count - work->first_array};
     AF_TRY(annfeed_join_create(&rules, arrays, &work->joiner, error));
-    work->joiner->surveys[AF_SPACE_X].keeps_stored_order = true;
+    work->joiner->surveys[AF_SPACE_X].keeps_stored_order = keeps_stored_order;
     work->joiner->tracks_shared_genes = true;
     AF_TRY(AF_NEW(join->sources, arrays.count + 1, error));
     join->source_count = arrays.count + 1;
@@ -141,6 +143,25 @@ static annfeed_status make_sources(joining *work, annfeed_error *error)
     status = annfeed_join_sources(work->joiner, join->sources, error);
 done:
     free(datasets);
+    return status;
+}
+
+/* Joins again, since the genes can be counted only once they are aligned. */
+static annfeed_status order_by_frequency(joining *work, af_reader *reader, annfeed_error *error)
+{
+    af_joined *join = work->join;
+    if (!af_joined_x(join) || join->sources[0]->gene_names.length == 0)
+        return ANNFEED_OK;
+    af_values names = AF_STRINGS;
+    annfeed_status status;
+    AF_CHECK(af_genes_by_frequency(reader, join->sources[0], &names, error));
+    af_joined_free_sources(join);
+    annfeed_join_free(work->joiner);
+    work->joiner = NULL;
+    annfeed_values ordered = af_values_view(&names);
+    status = make_sources(work, &ordered, false, error);
+done:
+    af_values_free(&names);
     return status;
 }
 
@@ -184,12 +205,10 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
     return status;
 }
 
-static annfeed_status take_result(joining *work, af_names *warnings, annfeed_error *error)
+static annfeed_status take_result(joining *work, annfeed_error *error)
 {
     af_joined *join = work->join;
     const annfeed_source *x = join->sources[0];
-    for (size_t i = 0; i < x->warnings.count; i++)
-        AF_TRY(af_names_add(warnings, x->warnings.items[i], error));
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         af_stack *stack = &join->sources[i + 1 - work->first_array]->x;
         join->matrices[i].stack = stack;
@@ -224,8 +243,16 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
     joining work = {inputs, options, join, .first_array = af_joined_x(join) != NULL};
     annfeed_status status;
     AF_CHECK(af_parallel_run(parallel, (int64_t)inputs->count, open_shares, &work, error));
-    AF_CHECK(make_sources(&work, error));
-    AF_CHECK(take_result(&work, warnings, error));
+    AF_CHECK(make_sources(&work, inputs->has_base ? NULL : options->genes, true, error));
+    for (size_t i = 0; i < join->sources[0]->warnings.count; i++)
+        AF_CHECK(af_names_add(warnings, join->sources[0]->warnings.items[i], error));
+    bool by_frequency = options->gene_order == ANNFEED_GENE_ORDER_FREQUENCY;
+    if (by_frequency && !inputs->has_base)
+        AF_CHECK(order_by_frequency(&work, &af_parallel_leader(parallel)->reader, error));
+    AF_CHECK(take_result(&work, error));
+    if (by_frequency && inputs->has_base)
+        af_notify(&options->observer, false,
+                  "the genes are not put in a new order: an append keeps the collection's");
     if (options->genes && inputs->has_base)
         af_notify(&options->observer, false,
                   "the list of genes is not used: an append keeps the collection's genes");

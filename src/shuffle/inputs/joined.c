@@ -235,6 +235,15 @@ static void free_matrix(af_joined_matrix *joined, size_t part_count)
     free(joined->shares);
 }
 
+void af_joined_free_sources(af_joined *join)
+{
+    for (size_t i = 0; i < join->source_count; i++)
+        annfeed_source_free(join->sources[i]);
+    free(join->sources);
+    join->sources = NULL;
+    join->source_count = 0;
+}
+
 void af_joined_free(af_joined *join)
 {
     af_row_notes_free(&join->notes, join->part_count);
@@ -247,9 +256,7 @@ void af_joined_free(af_joined *join)
         af_values_free(&spaces[i]->shared);
         af_var_free(spaces[i]->var);
     }
-    for (size_t i = 0; i < join->source_count; i++)
-        annfeed_source_free(join->sources[i]);
-    free(join->sources);
+    af_joined_free_sources(join);
     free(join->matrices);
     free(join->tables);
     af_names_free(&join->matrix_paths);

@@ -49,6 +49,7 @@ AF_MUST_USE annfeed_status af_join_inputs(const af_inputs *inputs,
                                           const annfeed_shuffle_options *options,
                                           af_parallel *parallel, af_joined *join,
                                           annfeed_error *error);
+void af_joined_free_sources(af_joined *join);
 void af_joined_free(af_joined *join);
 
 /* join_matrices.c: given `matrix_paths`, sets the matrices, the sources and the gene spaces. */

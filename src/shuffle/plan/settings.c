@@ -33,6 +33,8 @@ static annfeed_status check(const annfeed_shuffle_options *options, annfeed_erro
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a task runner needs both its functions");
     if ((unsigned)options->merge > ANNFEED_MERGE_ONLY)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to merge var");
+    if ((unsigned)options->gene_order > ANNFEED_GENE_ORDER_FREQUENCY)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown order of genes");
     if ((unsigned)options->encoding > ANNFEED_ENCODING_PACKED)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown encoding");
     if (options->encoding == ANNFEED_ENCODING_PACKED && options->compressors)

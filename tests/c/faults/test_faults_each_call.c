@@ -303,6 +303,7 @@ static void a_shuffle_that_joins_genes_and_groups_rows(void **state)
     run.options.groupby = (annfeed_selection){true, (const char *[]){"label"}, 1};
     run.options.arrays = (annfeed_selection){true, (const char *[]){"obsm/place"}, 1};
     run.options.encoding = ANNFEED_ENCODING_PACKED;
+    run.options.gene_order = ANNFEED_GENE_ORDER_FREQUENCY;
     fail_shuffling(run);
 }
 

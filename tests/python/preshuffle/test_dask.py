@@ -84,7 +84,9 @@ def jobs_on(client):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("arguments", [{}, {"groupby": "label", "encoding": "packed"}])
+@pytest.mark.parametrize(
+    "arguments", [{}, {"groupby": "label", "encoding": "packed", "gene_order": "frequency"}]
+)
 def test_the_result_is_that_of_one_process(client, inputs, tmp_path, arguments):
     done = tmp_path / "done"
     done.mkdir()
