@@ -119,6 +119,7 @@ class Reader:
             "python": self._run_python,
             "sh": self._run_shell,
             "json": lambda block: json.loads(block.code),
+            "text": lambda block: None,  # a diagram
             "hex": lambda block: _core.unpack(manual.listed_bytes(block), None),
         }
         if block.file_name and block.kind in ("c", "python", "sh"):
