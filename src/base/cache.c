@@ -108,6 +108,16 @@ static void evict(af_cache_entry *entry)
     af_cache_release(entry);
 }
 
+static void make_room(af_cache *cache, size_t needed, size_t limit)
+{
+    af_cache_entry *entry = cache->oldest;
+    while (entry && cache->size + needed > limit) {
+        af_cache_entry *newer = entry->previous[BY_AGE];
+        evict(entry);
+        entry = newer;
+    }
+}
+
 static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key)
 {
     af_cache_entry *entry = *bucket(owner, key);
@@ -133,9 +143,7 @@ static void insert_and_hold(af_cache_entry *entry)
     af_retain(&entry->references);
     if (entry->is_kept)
         return;
-    size_t limit = af_min_size(limit_bytes, cache->budget);
-    while (cache->oldest && cache->size + footprint(entry) > limit)
-        evict(cache->oldest);
+    make_room(cache, footprint(entry), af_min_size(limit_bytes, cache->budget));
     link_first(entry, BY_AGE);
     cache->size += footprint(entry);
 }
@@ -195,7 +203,6 @@ void af_cache_forget(af_cache_owner *owner)
 void af_cache_clear(af_cache *cache)
 {
     af_lock(AF_LOCK_CACHE);
-    while (cache->oldest)
-        evict(cache->oldest);
+    make_room(cache, 0, 0);
     af_unlock(AF_LOCK_CACHE);
 }
