@@ -19,7 +19,7 @@ OWN_DEFAULTS = {"n_obs_per_chunk", "load_adata", "preload_to_gpu", "zarr_compres
 OWN_DEFAULTS |= {"shard_size"}
 ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
 ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
-ADDED |= {"var", "storage_options", "client", "allow_repeats", "allow_files"}
+ADDED |= {"var", "storage_options", "client", "allow_repeats", "allow_files", "gene_order"}
 
 
 def parameters(library, name):
