@@ -25,6 +25,10 @@ ANNFEED_API annfeed_status annfeed_file_visit_record(const annfeed_file *file,
                                                      annfeed_record_visitor visitor,
                                                      annfeed_error *error);
 
+/* Fails if another tool has moved a dataset's rows, which the versions then no longer trace. */
+ANNFEED_API annfeed_status annfeed_file_check_row_order(const annfeed_file *file,
+                                                        annfeed_error *error);
+
 /* For a store, or else a path, that fails to open: whether that is because it is yet to become a
  * collection, as a new folder or group is, and one whose first shuffle has not finished. */
 ANNFEED_API bool annfeed_awaits_collection(annfeed_store *store, const char *path);

@@ -242,9 +242,19 @@ class DatasetCollection:
         shares = _split.checked_fractions(fractions)
         rng = np.random.default_rng(0 if rng is None else rng)
         if by is None:
-            return _split.by_rows(self._row_count(), shares, rng, self._record())
+            return _split.by_rows(
+                self._row_count(), shares, rng, self._record_for_split(grouped=False)
+            )
         columns = self.obs(list(_arguments.names("by", by)))
-        return _split.by_groups(columns, shares, rng, _split.additions(self._record(), self.obs))
+        additions = _split.additions(self._record_for_split(grouped=True), self.obs)
+        return _split.by_groups(columns, shares, rng, additions)
+
+    def _record_for_split(self, *, grouped: bool) -> Record:
+        """Rows are dealt out by their positions, and so are groups once there was an append."""
+        record = self._record()
+        if len(record.versions) > (1 if grouped else 0):
+            self._open_file().check_row_order()
+        return record
 
     def _record(self) -> Record:
         return Record.of(self._open_file())

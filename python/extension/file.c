@@ -116,6 +116,12 @@ static PyObject *record(PyObject *self, PyObject *Py_UNUSED(args))
     return lists;
 }
 
+static PyObject *check_row_order(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    bool holds = CORE_CALL_UNLOCKED(annfeed_file_check_row_order, core_pointer(self));
+    return holds ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *awaits_collection(PyObject *Py_UNUSED(type), PyObject *given)
 {
     core_place place;
@@ -129,6 +135,7 @@ static PyObject *awaits_collection(PyObject *Py_UNUSED(type), PyObject *given)
 static PyMethodDef methods[] = {
     {"awaits_collection", awaits_collection, METH_O | METH_STATIC, NULL},
     {"record", record, METH_NOARGS, NULL},
+    {"check_row_order", check_row_order, METH_NOARGS, NULL},
     {"has_matrix", has_matrix, METH_VARARGS, NULL},
     {"format", format, METH_NOARGS, NULL},
     {"is_collection", is_collection, METH_NOARGS, NULL},

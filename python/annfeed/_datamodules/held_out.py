@@ -52,7 +52,7 @@ def choose(
     record, additions = Record(), None
     for collection in _collections(loader, paths):
         if len(paths) == 1:
-            record = collection._record()
+            record = collection._record_for_split(grouped=grouped)
             additions = _split.additions(record, collection.obs) if grouped else None
         elif len(collection._record().versions) > 1:
             raise ValueError(

@@ -5,15 +5,34 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from annfeed import _arguments, _core
+from annfeed._private_apis import containers
 from annfeed.errors import FormatError
 
 _MATRICES = "X", "raw/X", "raw.X"
-_SHUFFLED = "X", "raw", "raw.X", "raw.var", "layers", "obsm", "obs", "var"
+_SHUFFLED = "X", "raw", "raw.X", "raw.var", "layers", "obsm", "obs", "var", "uns/annfeed"
 
 
 def check_sources(adata: Any, allowed: _arguments.Folders) -> None:
     if adata.isbacked:
         _check(adata.file["/"], _MATRICES, allowed)
+
+
+def check_lazy_parts(adata: Any, allowed: _arguments.Folders) -> None:
+    """For an object that is about to be copied, whose parts may still lie in any files."""
+    parts = [adata.obs, adata.var, *adata.obsm.values()]
+    parts += [adata.layers[name] for name in filter(None, adata.layers)]
+    paths = set()
+    if not adata.isbacked:
+        parts += [adata.X, *(() if adata.raw is None else (adata.raw.X, adata.raw.var))]
+        paths = {adata.filename} - {None}  # Of a linked part, only this tells where the link is.
+    for part in parts:
+        paths |= containers.anndata_lazy_files(part)
+        is_sparse = _arguments.is_instance(part, "anndata.abc", "CSRDataset", "CSCDataset")
+        node = part.group if is_sparse else part
+        if _arguments.is_instance(node, "h5py", "Group", "Dataset"):
+            _check(node.file, [node.name.lstrip("/")], allowed)
+    for path in paths:
+        check_file(os.fsencode(path), allowed)
 
 
 def check_file(path: bytes, allowed: _arguments.Folders) -> None:

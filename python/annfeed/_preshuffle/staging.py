@@ -144,7 +144,7 @@ def _load(
 ) -> Path:
     import anndata
 
-    from annfeed._preshuffle import row_stream
+    from annfeed._preshuffle import row_stream, totals
 
     # A callback that filters rows must not change the categories with them.
     with anndata.settings.override(remove_unused_categories=False):
@@ -155,8 +155,11 @@ def _load(
                 f"{type(adata).__name__}"
             )
         backed.check_sources(adata, allowed)
+        backed.check_lazy_parts(adata, allowed)
         path = scratch.new_path(".zarr")
         # An AnnData prints its shape, and then a line for each of its parts.
         label = entry.label.partition("\n")[0]
         _core.save_rows(os.fsencode(label), row_stream.of_adata(adata, label), os.fsencode(path))
+    if entry.place is not None:
+        totals.carry(entry.place, path, allowed)
     return path

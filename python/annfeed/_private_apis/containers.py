@@ -1,6 +1,8 @@
 """Private names of anndata, Dask, Zarr and fsspec. None of them is imported before it is used."""
 
 import asyncio
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from annfeed._arguments import is_instance
@@ -14,6 +16,19 @@ def anndata_view_of(view: Any) -> tuple[Any, Any, Any]:
 def dask_block_format(array: Any) -> str | None:
     """Return "csr" or "csc" for sparse blocks, without computing one."""
     return getattr(array._meta, "format", None)
+
+
+def anndata_lazy_files(part: Any) -> set[Path]:
+    """Return the HDF5 files that a Dask array or a frame from `read_lazy` is going to read."""
+    if is_instance(part, "anndata.experimental.backed", "Dataset2D"):
+        columns = part.ds.variables.values()
+        named = {column.attrs.get("base_path_or_zarr_group") for column in columns}
+        paths = {path for path in named if isinstance(path, Path)}
+        return paths.union(*(anndata_lazy_files(column._data) for column in columns))
+    layers = part.dask.layers.values() if is_instance(part, "dask.array", "Array") else ()
+    given = (value for layer in layers for value, _ in getattr(layer, "indices", ()))
+    reads = (each for each in given if isinstance(each, partial) and each.args)
+    return {read.args[0] for read in reads if isinstance(read.args[0], Path)}
 
 
 def zarr_refresh(group: Any) -> None:

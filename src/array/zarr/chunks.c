@@ -190,6 +190,23 @@ static annfeed_status fetch(const af_array *array, int64_t chunk, af_chunk_place
     return locate_cached(&address, place, &(shard_facts){0}, stored, error);
 }
 
+annfeed_status af_stamp_is_on_all_shards(const af_array *array, bool *is_on_all,
+                                         annfeed_error *error)
+{
+    const af_zarr_array *zarr = (const af_zarr_array *)array;
+    *is_on_all = array->backend == &af_zarr_array_backend && zarr->stamp.dataset != 0 &&
+                 zarr->index.entry_count > 0;
+    for (int64_t chunk = 0; *is_on_all && chunk < array->grid[0];
+         chunk += zarr->chunks_per_object[0]) {
+        chunk_address address = address_of(zarr, chunk, NULL);
+        shard_facts facts;
+        AF_TRY(af_in_chunk(locate_cached(&address, &(af_chunk_place){0}, &facts, NULL, error),
+                           array, chunk, error));
+        *is_on_all = !facts.is_rewritten;
+    }
+    return ANNFEED_OK;
+}
+
 static void destroy(af_array *base)
 {
     af_zarr_array *array = (af_zarr_array *)base;

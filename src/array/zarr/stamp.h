@@ -43,6 +43,10 @@ AF_MUST_USE annfeed_status af_stamp_check_shard(const af_zarr_array *array, cons
                                                 af_shard_stamp found, bool *is_rewritten,
                                                 annfeed_error *error);
 
+/* chunks.c: whether an array of one dimension, in any format, is still as annfeed wrote it. */
+AF_MUST_USE annfeed_status af_stamp_is_on_all_shards(const af_array *array, bool *is_on_all,
+                                                     annfeed_error *error);
+
 /* written.c: a group keeps a copy of the attributes that say how to read it. */
 AF_MUST_USE annfeed_status af_note_written(json_object *attributes, annfeed_error *error);
 AF_MUST_USE annfeed_status af_check_written(af_store *store, const char *path,

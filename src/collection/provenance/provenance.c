@@ -3,15 +3,24 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "annfeed/record.h"
 #include "array/gather.h"
 #include "array/json.h"
 #include "array/scatter.h"
 #include "array/zarr/document.h"
+#include "array/zarr/stamp.h"
+#include "base/random.h"
 #include "collection/record/member_manifest.h"
+#include "dataset/file.h"
 #include "kernel/transform.h"
 
 /* A sum may be taken again in another type or order. */
 #define SUM_TOLERANCE 1e-6
+
+#define START_AGAIN                                                                                \
+    "undo the change, or build the collection again from its inputs (to go on without what it "    \
+    "kept of them, delete " AF_PROVENANCE                                                          \
+    " and the attribute \"annfeed\" of uns and of the dataset)"
 
 static bool lists(json_object *members, const char *name)
 {
@@ -46,8 +55,7 @@ static annfeed_status find_array(af_location location, const char *path, bool *f
     return ANNFEED_OK;
 }
 
-/* Leaves `array` NULL if there is none, or if another tool has changed the axis that it is about.
- */
+/* Leaves `array` NULL if there is none. */
 static annfeed_status open_array(af_location location, const char *path, annfeed_dtype dtype,
                                  int ndim, int64_t length, af_array **array, annfeed_error *error)
 {
@@ -56,11 +64,86 @@ static annfeed_status open_array(af_location location, const char *path, annfeed
     if (!found)
         return af_check_provenance(location, path, error);
     AF_TRY(af_tree_array(location.tree, location.root, path, array, error));
-    if ((*array)->dtype != dtype || (*array)->ndim != ndim || (*array)->shape[ndim - 1] != length) {
-        af_array_free(*array);
-        *array = NULL;
+    if ((*array)->dtype == dtype && (*array)->ndim == ndim && (*array)->shape[ndim - 1] == length)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_CORRUPT,
+                   "%s: it no longer fits the dataset, as after rows or genes were added or "
+                   "removed; " START_AGAIN,
+                   (*array)->label);
+}
+
+static annfeed_status hash_names(const af_dataframe *obs, uint64_t *hash, annfeed_error *error)
+{
+    annfeed_status status = ANNFEED_OK;
+    af_column_scan scan = {.column = &obs->index};
+    *hash = 0;
+    while (af_column_scan_next(&scan, &status, error)) {
+        annfeed_values names = af_nullable_view(&scan.entries);
+        for (int64_t i = 0; i < names.length; i++)
+            *hash = af_hash(*hash, af_item(&names, i));
     }
+    af_column_scan_free(&scan);
+    return status;
+}
+
+annfeed_status af_row_order_of(const char *folder, uint64_t *hash, annfeed_error *error)
+{
+    annfeed_status status;
+    af_tree *tree;
+    af_dataframe *obs = NULL;
+    AF_TRY(af_tree_open(folder, &tree, error));
+    AF_CHECK(af_dataframe_open(tree, "", "obs", AF_NO_COLUMNS, &obs, error));
+    status = hash_names(obs, hash, error);
+done:
+    af_dataframe_release(obs);
+    af_tree_release(tree);
+    return status;
+}
+
+annfeed_status af_check_row_order(af_location location, annfeed_error *error)
+{
+    annfeed_status status;
+    af_array *stored = NULL;
+    af_dataframe *obs = NULL;
+    af_reader reader = {0};
+    bool is_as_written = false;
+    uint64_t hash;
+    AF_CHECK(open_array(location, AF_ROW_ORDER, ANNFEED_UINT64, 1, 1, &stored, error));
+    if (!stored)
+        goto done;
+    AF_CHECK(af_dataframe_open(location.tree, location.root, "obs", AF_NO_COLUMNS, &obs, error));
+    AF_CHECK(af_stamp_is_on_all_shards(obs->index.values, &is_as_written, error));
+    if (is_as_written)
+        goto done;
+    AF_CHECK(hash_names(obs, &hash, error));
+    AF_CHECK(af_read_all(&reader, stored, &reader.gathered, error));
+    if (memcmp(reader.gathered.data.data, &hash, sizeof hash) != 0)
+        status = af_fail(error, ANNFEED_ERROR_CORRUPT,
+                         "%s: its rows were reordered, removed or renamed, so totals, measured "
+                         "genes, codes and splits would go to the wrong ones. If they were only "
+                         "renamed, delete " AF_ROW_ORDER " and its group's attribute \"annfeed\"; "
+                         "otherwise " START_AGAIN,
+                         obs->label);
+done:
+    af_reader_free(&reader);
+    af_dataframe_release(obs);
+    af_array_free(stored);
+    return status;
+}
+
+annfeed_status annfeed_file_check_row_order(const annfeed_file *file, annfeed_error *error)
+{
+    for (size_t i = 0; i < file->names.count; i++)
+        AF_TRY(af_check_row_order(file->datasets[i], error));
     return ANNFEED_OK;
+}
+
+/* An array with a number for each row. */
+static annfeed_status open_note(af_location location, const char *path, annfeed_dtype dtype,
+                                int64_t rows, af_array **array, annfeed_error *error)
+{
+    AF_TRY(open_array(location, path, dtype, 1, rows, array, error));
+    return *array ? af_check_row_order(location, error) : ANNFEED_OK;
 }
 
 static bool has_var(const annfeed_dataset *dataset, const char *var)
@@ -77,8 +160,8 @@ char *af_totals_path(const char *matrix, bool kept)
 
 bool af_is_provenance(const char *path)
 {
-    static const char *const fixed[] = {AF_MEASURED, AF_GENE_SET, AF_GENERATION, AF_SHARED_GENES,
-                                        AF_SHARED_RAW_GENES};
+    static const char *const fixed[] = {AF_MEASURED,     AF_GENE_SET,         AF_GENERATION,
+                                        AF_SHARED_GENES, AF_SHARED_RAW_GENES, AF_ROW_ORDER};
     bool found = af_starts_with(path, AF_PROVENANCE "/total.") ||
                  af_starts_with(path, AF_PROVENANCE "/kept.");
     for (size_t i = 0; i < AF_COUNT(fixed); i++)
@@ -112,6 +195,8 @@ annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
     annfeed_status status = open_sums(dataset, tree, false, &totals->total, error);
     if (status == ANNFEED_OK && totals->total)
         status = open_sums(dataset, tree, true, &totals->kept, error);
+    if (status == ANNFEED_OK && totals->kept)
+        status = af_check_row_order((af_location){tree, dataset->element.owner}, error);
     if (!totals->kept)
         af_totals_free(totals);
     af_tree_release(tree);
@@ -172,10 +257,9 @@ annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *s
     if (dataset->first_tree && has_var(dataset, "var"))
         AF_TRY(open_array((af_location){dataset->first_tree, dataset->first_root}, AF_MEASURED,
                           ANNFEED_BOOL, 2, shape[1], &sets->measured, error));
-    return sets->measured
-               ? open_array((af_location){dataset->tree, dataset->element.owner}, AF_GENE_SET,
-                            ANNFEED_INT32, 1, shape[0], &sets->of_row, error)
-               : ANNFEED_OK;
+    return sets->measured ? open_note((af_location){dataset->tree, dataset->element.owner},
+                                      AF_GENE_SET, ANNFEED_INT32, shape[0], &sets->of_row, error)
+                          : ANNFEED_OK;
 }
 
 annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,
@@ -246,7 +330,7 @@ annfeed_status af_generation_open(af_location location, int64_t rows, af_array *
                                   annfeed_error *error)
 {
     *generation = NULL;
-    return open_array(location, AF_GENERATION, ANNFEED_INT64, 1, rows, generation, error);
+    return open_note(location, AF_GENERATION, ANNFEED_INT64, rows, generation, error);
 }
 
 annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *ranks,

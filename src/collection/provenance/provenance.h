@@ -10,6 +10,7 @@
 #define AF_MEASURED AF_PROVENANCE "/measured"
 #define AF_GENE_SET AF_PROVENANCE "/gene_set"
 #define AF_GENERATION AF_PROVENANCE "/generation"
+#define AF_ROW_ORDER AF_PROVENANCE "/row_order"
 #define AF_SHARED_GENES AF_PROVENANCE "/shared_genes"
 #define AF_SHARED_RAW_GENES AF_PROVENANCE "/shared_raw_genes"
 
@@ -31,6 +32,14 @@ char *af_totals_path(const char *matrix, bool kept);
 
 /* Whether that is the path of one of the arrays above. */
 bool af_is_provenance(const char *path);
+
+/* What is kept of rows goes by their positions. This hash of their names, in order, for the dataset
+ * in that folder, later tells whether they have moved. */
+AF_MUST_USE annfeed_status af_row_order_of(const char *folder, uint64_t *hash,
+                                           annfeed_error *error);
+
+/* Fails if they have. Reads the names only if another tool has written them. */
+AF_MUST_USE annfeed_status af_check_row_order(af_location location, annfeed_error *error);
 
 /* What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,

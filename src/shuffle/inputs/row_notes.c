@@ -52,6 +52,9 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
             AF_TRY(af_generation_open(inputs->parts[i].owner, inputs->parts[i].obs->row_count,
                                       &notes->generations[i], error));
             varies |= notes->generations[i] != NULL;
+            /* A split follows the old rows through an append by their positions. */
+            if (i < notes->base_parts && !notes->generations[i])
+                AF_TRY(af_check_row_order(inputs->parts[i].owner, error));
         }
     }
     if (!varies)
@@ -123,7 +126,7 @@ static annfeed_status write_shared(const af_gene_space *space, const char *path,
 annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, af_destination to,
                                   af_names *nodes, annfeed_error *error)
 {
-    size_t before = nodes->count;
+    AF_TRY(af_names_add(nodes, AF_ROW_ORDER, error));
     for (size_t i = 0; i < join->notes.count; i++)
         AF_TRY(af_names_add(nodes, join->notes.items[i].path, error));
     if (is_first_dataset && af_joined_x(join)) {
@@ -132,8 +135,6 @@ annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, 
     }
     if (is_first_dataset)
         AF_TRY(write_shared(&join->raw, AF_SHARED_RAW_GENES, to, nodes, error));
-    if (nodes->count == before)
-        return ANNFEED_OK;
     AF_TRY(af_names_add(nodes, AF_PROVENANCE, error));
     return af_write_group(to, AF_PROVENANCE, "dict", nodes, error);
 }

@@ -257,6 +257,10 @@ annfeed_status af_dataset_writer_finish(af_dataset_writer *writer, annfeed_error
         AF_TRY(af_finish_array(writer->to, output->writer, output->format.dtype, output->written,
                                error));
     }
+    uint64_t order;
+    AF_TRY(af_row_order_of(writer->to.folder, &order, error));
+    AF_TRY(af_write_array(writer->to, af_copy_string(AF_ROW_ORDER),
+                          (annfeed_values){ANNFEED_UINT64, 1, .data = &order}, error));
     return af_stamp_dataset(writer->to.folder, error);
 }
 

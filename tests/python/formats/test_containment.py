@@ -164,6 +164,24 @@ def test_objects_that_are_backed_by_the_file_reach_no_further(tmp_path, download
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_lazy_objects_reach_no_further(tmp_path, downloads, private, kind):
+    pytest.importorskip("xarray", reason="needs xarray")
+    pytest.importorskip("dask.array", reason="needs Dask")
+    path, output = write_pointer(downloads, kind, private), tmp_path / "out.zarr"
+    with h5py.File(path, "r+") as root:
+        root["X"].attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+    adata = ad.experimental.read_lazy(path)
+    objects = [adata, adata[5:]]
+    if kind != "link":  # which the user has followed in taking the part
+        file = h5py.File(path)
+        objects += [ad.experimental.read_lazy(file), ad.AnnData(adata.X * 2), ad.AnnData(file["X"])]
+    for each in objects:
+        assert_refused(lambda each=each: shuffle([each], output), private)
+    shuffle([adata], output, allow_files=[private])
+    assert_holds_grid(output)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_group_within_a_file_is_not_copied_with_what_it_names(downloads, private, kind):
     with h5py.File(write_pointer(downloads, kind, private), "r+") as root:
         for name in "obs", "var":

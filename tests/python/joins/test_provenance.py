@@ -78,6 +78,131 @@ def test_totals_outlive_a_second_cut_and_follow_a_layer_that_becomes_x(adata, cu
     assert_scaled(normalised(tmp_path / "again.zarr"), layer[:, [3]], layer)
 
 
+def reordered(group):
+    return load_backed(group).to_memory()[::-2]
+
+
+def with_the_layer_as_x(group):
+    adata = ad.io.read_elem(group)
+    adata.X = adata.layers.pop("other")
+    return adata
+
+
+@pytest.mark.parametrize("load", [ad.io.read_elem, load_backed, reordered, with_the_layer_as_x])
+def test_totals_outlive_a_shuffle_through_a_callback(adata, cut, tmp_path, load):
+    again = annfeed.DatasetCollection(tmp_path / "again.zarr")
+    again.add_adatas(annfeed.DatasetCollection(cut), load_adata=load)
+    whole = adata[again.obs().index].copy()
+    whole.X = whole.layers["other"] if load is with_the_layer_as_x else whole.X
+    assert_scaled(normalised(again), whole[:, KEPT].X, whole.X)
+
+
+@pytest.mark.parametrize("is_h5ad", [False, True])
+def test_a_callback_may_join_the_datasets_but_not_rename_their_rows(adata, tmp_path, is_h5ad):
+    cut = annfeed.DatasetCollection(tmp_path / "cut", is_collection_h5ad=is_h5ad)
+    cut.add_adatas([adata], var_subset=KEPT, dataset_size=20)
+
+    def joined(path, **arguments):
+        return ad.concat([*map(support.read, path.glob("dataset_*"))], **arguments)
+
+    again = annfeed.DatasetCollection(tmp_path / "again.zarr")
+    with pytest.raises(annfeed.errors.MismatchError, match="cannot be matched by name"):
+        again.add_adatas([tmp_path / "cut"], load_adata=lambda path: joined(path, index_unique="-"))
+    again.add_adatas([tmp_path / "cut"], load_adata=joined)
+    whole = adata[again.obs().index]
+    assert_scaled(
+        normalised(again, x="layers/other"), whole[:, KEPT].layers["other"], whole.layers["other"]
+    )
+
+
+def rewrite(dataset, change):
+    adata = change(support.read(dataset)).copy()
+    shutil.rmtree(dataset)
+    ad.io.write_elem(zarr.open_group(dataset, mode="w"), "/", adata)
+
+
+def reverse(dataset):
+    rewrite(dataset, lambda adata: adata[::-1])
+
+
+def swap_names_in_place(dataset):
+    index = zarr.open_group(dataset, mode="r+")["obs/_index"]
+    index[-2:] = index[-2:][::-1]
+
+
+@pytest.mark.parametrize("move", [reverse, swap_names_in_place])
+def test_rows_that_were_moved_get_no_other_rows_totals(cut, tmp_path, move):
+    move(cut / "dataset_0")
+    for call in (
+        lambda: normalised(cut),
+        lambda: normalised(cut / "dataset_0"),
+        lambda: shuffle([cut], tmp_path / "again.zarr"),
+        lambda: shuffle(
+            [cut], tmp_path / "again.zarr", load_adata=lambda _: support.read(cut / "dataset_0")
+        ),
+    ):
+        with pytest.raises(annfeed.CorruptDataError, match=r"dataset_0.*rows were reordered"):
+            call()
+    stored = support.read(cut / "dataset_0").X
+    support.assert_streams(support.make_loader().add_paths(cut), stored)
+
+    dataset = zarr.open_group(cut / "dataset_0", mode="r+")
+    del dataset["uns/annfeed"]
+    for group in dataset, dataset["uns"]:
+        group.attrs.pop("annfeed", None)
+    assert_scaled(normalised(cut), stored, stored)
+
+
+def test_rows_that_were_moved_are_not_split_or_appended_to(tmp_path):
+    adatas = [make_adata(20, seed=seed) for seed in range(3)]
+    for adata in adatas:
+        adata.obs["donor"] = np.arange(20) % 5
+    first, second, third = write_inputs(adatas, tmp_path)
+    collection = annfeed.DatasetCollection(tmp_path / "out.zarr").add_adatas([first])
+    reverse(tmp_path / "out.zarr/dataset_0")
+    for call in collection.split, lambda: collection.add_adatas([second]):
+        with pytest.raises(annfeed.CorruptDataError, match="rows were reordered"):
+            call()
+    collection.split("donor")
+    annfeed.DatasetCollection(tmp_path / "new.zarr").add_adatas([collection]).split()
+
+    reverse(tmp_path / "out.zarr/dataset_0")
+    collection.add_adatas([second])
+    reverse(min((tmp_path / "out.zarr").glob("dataset_*")))
+    for call in (
+        lambda: collection.split("donor"),
+        lambda: collection.add_adatas([third]),
+        lambda: list(annfeed.Loader(codes=["donor"]).use_collection(collection)),
+    ):
+        with pytest.raises(annfeed.CorruptDataError, match="rows were reordered"):
+            call()
+
+
+@pytest.mark.parametrize("kept", [np.s_[1:], np.s_[:, 1:]], ids=["rows", "genes"])
+def test_what_no_longer_fits_its_dataset_is_not_ignored(cut, tmp_path, kept):
+    rewrite(cut / "dataset_0", lambda adata: adata[kept])
+    with pytest.raises(annfeed.CorruptDataError, match=r"uns/annfeed/.*no longer fits"):
+        shuffle([cut], tmp_path / "again.zarr")
+
+
+def test_rows_that_are_rewritten_in_order_or_said_to_be_renamed_keep_their_totals(adata, cut):
+    [before, _] = annfeed.DatasetCollection(cut).split()
+    rewrite(cut / "dataset_0", lambda adata: adata.obs.insert(0, "score", 1.5) or adata)
+    assert_scaled(normalised(cut), adata[:, KEPT].X, adata.X)
+    np.testing.assert_array_equal(annfeed.DatasetCollection(cut).split()[0], before)
+
+    dataset = zarr.open_group(cut / "dataset_0", mode="r+")
+    ad.io.write_elem(dataset, "obs", adata.obs.rename(index=str.upper))
+    del dataset["uns/annfeed/row_order"]
+    assert_scaled(normalised(cut), adata[:, KEPT].X, adata.X)
+
+
+def test_the_row_names_of_an_untouched_collection_are_not_read(adata, cut):
+    with (cut / "dataset_0/obs/_index/c/0").open("r+b") as shard:
+        shard.write(b"spoilt")
+    assert_scaled(normalised(cut, obs=[]), adata[:, KEPT].X, adata.X)
+
+
 def test_a_collection_of_h5ad_files_keeps_totals_too(adata, tmp_path):
     collection = annfeed.DatasetCollection(tmp_path / "folder", is_collection_h5ad=True)
     collection.add_adatas([adata], var_subset=KEPT, shuffle=False, dataset_size=20)
@@ -131,7 +256,10 @@ def test_a_nan_of_the_input_spoils_its_row_and_one_that_fills_in_does_not(tmp_pa
 
 def test_inputs_with_the_same_genes_leave_nothing_to_remember_for_each_row(adata, tmp_path):
     shuffle(write_inputs([adata], tmp_path), tmp_path / "out.zarr")
-    assert list(read_collection(tmp_path / "out.zarr").uns["annfeed"]) == ["measured"]
+    assert sorted(read_collection(tmp_path / "out.zarr").uns["annfeed"]) == [
+        "measured",
+        "row_order",
+    ]
 
 
 def test_each_row_names_the_genes_that_its_input_measured(tmp_path):
