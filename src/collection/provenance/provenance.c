@@ -108,12 +108,11 @@ annfeed_status af_check_row_order(af_location location, annfeed_error *error)
     af_reader reader = {0};
     bool is_as_written = false;
     uint64_t hash;
-    AF_CHECK(open_array(location, AF_ROW_ORDER, ANNFEED_UINT64, 1, 1, &stored, error));
-    if (!stored)
-        goto done;
     AF_CHECK(af_dataframe_open(location.tree, location.root, "obs", AF_NO_COLUMNS, &obs, error));
     AF_CHECK(af_stamp_is_on_all_shards(obs->index.values, &is_as_written, error));
-    if (is_as_written)
+    if (!is_as_written)
+        AF_CHECK(open_array(location, AF_ROW_ORDER, ANNFEED_UINT64, 1, 1, &stored, error));
+    if (!stored)
         goto done;
     AF_CHECK(hash_names(obs, &hash, error));
     AF_CHECK(af_read_all(&reader, stored, &reader.gathered, error));
