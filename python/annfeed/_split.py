@@ -34,6 +34,15 @@ def _dealt(n_obs: int, shares: NDArray[np.float64]) -> NDArray[Any]:
     return np.repeat(parts, _sizes(n_obs, shares))
 
 
+def _check_recorded(recorded: int, n_obs: int) -> None:
+    if recorded != n_obs:
+        raise ValueError(
+            f"another tool has changed the collection from {recorded} rows to {n_obs}, so cells "
+            "that were held out before could now be trained on. Choose the rows by name; or, for "
+            "a new split, shuffle this into a new collection"
+        )
+
+
 def by_rows(
     n_obs: int, shares: NDArray[np.float64], rng: np.random.Generator, record: Record
 ) -> Masks:
@@ -43,8 +52,8 @@ def by_rows(
     """
     if not _sizes(n_obs, shares).all():
         raise ValueError(f"these fractions of {n_obs} rows leave a part empty")
-    is_known = record.versions and record.versions[-1].rows == n_obs
-    known = record.versions if is_known else [Version(n_obs)]
+    known = record.versions or [Version(n_obs)]
+    _check_recorded(known[-1].rows, n_obs)
     first, *later = (version for version in known if _sizes(version.rows, shares).all())
     if any(version.groupby for version in later):
         raise ValueError(
@@ -84,8 +93,8 @@ def by_groups(
     """
     grouped = columns.groupby(list(columns), dropna=False, observed=True, sort=True)
     groups, count = grouped.ngroup().to_numpy(), grouped.ngroups
-    if additions is not None and len(additions) != len(groups):  # Another tool has appended.
-        additions = None
+    if additions is not None:
+        _check_recorded(len(additions), len(groups))
     if count < len(shares):
         names = ", ".join(map(repr, columns))
         raise ValueError(f"{names} has {count} distinct value(s), too few for {len(shares)} parts")
@@ -124,12 +133,12 @@ def _fill_up(
 
 
 def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> NDArray[Any] | None:
-    """Return the number of the append that brought each row; None if there was no append."""
-    if len(record.versions) < 2:
+    """Return the number of the append that brought each row; None without a record."""
+    if not record.versions:
         return None
     earlier, later = record.versions[:-1], record.versions[1:]
     if not any(version.groupby for version in later):
-        numbers = np.zeros(earlier[0].rows, np.int32)
+        numbers = np.zeros(record.versions[0].rows, np.int32)
         for number, version in enumerate(later, start=1):
             added = np.full(version.rows - len(numbers), number, np.int32)
             numbers = _appended(numbers, added, version)

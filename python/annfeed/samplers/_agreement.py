@@ -6,6 +6,7 @@ collective operations before them, which is the same on all ranks at one point o
 """
 
 import itertools
+import math
 import os
 import sys
 import weakref
@@ -92,9 +93,10 @@ def check(group: Group | None, moment: str, reading: str, *, in_worker: bool) ->
 
 
 class ParentCheck(frameworks.TorchBatchHook):
-    """Compares the ranks' passes from the process that takes the batches of DataLoader workers.
+    """Follows the ranks' passes from the process that takes the batches of DataLoader workers.
 
-    Only that process sees the collective operations, and torch gives a dataset no call there.
+    Only that process sees the collective operations, JAX's group and how much of a short pass is
+    taken, and torch gives a dataset no call there.
     """
 
     def __init__(self, iterator: Any) -> None:
@@ -105,15 +107,23 @@ class ParentCheck(frameworks.TorchBatchHook):
     def around(self, next_batch: Callable[[], Any], taken: int) -> Any:
         if taken == 0:
             self._start = torch_group()
-        elif taken == 1 and self._start:
-            self._compare(str(self._start.collectives), also_pinned=False)
+        elif taken == 1:
+            when = self._start.collectives if self._start else 0
+            self._compare(str(when), also_pinned=not self._start)
         try:
-            return next_batch()
+            batch = next_batch()
         except StopIteration:
+            self._count(math.inf)
             start, now = self._start, torch_group()
             if start and now and now.collectives > start.collectives:
                 self._compare(f"{start.collectives} to {now.collectives}", also_pinned=True)
             raise
+        self._count(taken + 1)
+        return batch
+
+    def _count(self, taken: float) -> None:
+        for counter in self.counters:
+            counter.count_short_pass(frameworks.torch_worker_pids(self.iterator), taken)
 
     def _compare(self, when: str, *, also_pinned: bool) -> None:
         workers = frameworks.torch_worker_pids(self.iterator)

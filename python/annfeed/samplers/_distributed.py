@@ -57,6 +57,7 @@ class DistributedSampler(Sampler):
     def _adopt(self) -> None:
         if (planned := planned_part(self._sampler)) is not None:
             planned._ranks, planned._sharers = self._ranks, self._ranks.total
+            planned._counter.note_ranks()
             if planned.shuffle and self._ranks.total > 1:
                 planned._counter.set(common_seed(planned, self._backend), planned._counter.epoch)
         elif self._sampler.rng is not None:

@@ -14,6 +14,7 @@ from annfeed._private_apis import frameworks
 from annfeed.samplers._agreement import Group, ParentCheck, torch_group
 
 _MAX_WORKERS = 256
+_MAX_LOOKS = 16
 
 
 class Worker(NamedTuple):
@@ -36,6 +37,9 @@ _LAYOUT = np.dtype(
         ("collectives_at_pin", np.uint64),
         ("changes", np.uint64),
         ("used_by_workers", np.uint64),
+        ("has_ranks", np.uint64),
+        ("looks", np.uint64),
+        ("short_pass", np.uint64, 2),  # the first worker's process, and the batches that use it up
         ("reader", np.uint64),
         ("reading", "S256"),
         ("epochs", np.uint64, _MAX_WORKERS),
@@ -82,8 +86,11 @@ class SharedEpochCounter:
             # All start from what there was before the first began.
             prefetch = frameworks.torch_prefetch(iterator)
             self._for_child, self._launch = self._fields.tobytes(), _Launch(prefetch, torch_group())
-            if self._launch.group:
+            if self._launch.group or self._fields["has_ranks"]:
                 ParentCheck.of(iterator).counters.add(self)
+
+    def note_ranks(self) -> None:
+        self._fields["has_ranks"] = True
 
     @property
     def _fields(self) -> Any:
@@ -190,6 +197,8 @@ class SharedEpochCounter:
     def begin_pass(self) -> int:
         """Return the number of passes that have been counted."""
         self._fields["used_by_workers"] = current_worker().total
+        if current_worker().number == 0:
+            self._fields["short_pass"] = 0
         return self.passes
 
     def look(self, batches: int) -> int | None:
@@ -202,12 +211,41 @@ class SharedEpochCounter:
         prefetch = self._launch.prefetch if self._launch else None
         return prefetch + 1 if prefetch and batches > prefetch * workers else None
 
+    def leave_to_parent(self, batches: int) -> bool:
+        """Have the parent count a pass that its workers read whole, if it gets their batches."""
+        worker = current_worker()
+        dataset = sys.modules["torch.utils.data"].get_worker_info().dataset
+        is_direct = getattr(getattr(dataset, "_tracker", None), "counter", None) is self
+        if not (is_direct and self._fields["has_ranks"] and self._launch and self._launch.prefetch):
+            return False
+        if worker.number == 0:
+            self._fields["short_pass"] = os.getpid(), max(2, min(batches, worker.total + 1))
+        return True
+
+    def count_short_pass(self, processes: list[int], taken: float) -> None:
+        """For the parent of these workers, which has had that many batches."""
+        process, batches = self._fields["short_pass"].tolist()
+        if process in processes and taken >= batches:
+            self._fields["short_pass"] = 0
+            self.count_pass_for_all()
+
+    def note_look(self) -> None:
+        """Refuse a loop that takes so little of each pass that it stays in one epoch."""
+        self._fields["looks"] += 1
+        if self._fields["looks"] > _MAX_LOOKS and not self.pins:
+            raise RuntimeError(
+                f"{_MAX_LOOKS} passes have given the same rows, since a look at the start of "
+                "a pass uses up no epoch; keep one iterator, or call set_epoch before each pass"
+            )
+
     def count_pass(self, *, takes_epoch: bool = True) -> None:
+        self._fields["looks"] = 0
         self._write("passes", self.passes + 1)
         self.set(self.seed, self.epoch + (takes_epoch and not self.pins))
 
     def count_pass_for_all(self) -> None:
-        """For the first worker, once it is past a look: by then all the others have begun."""
+        """Once the pass is more than a look: by then all workers with a batch have begun."""
+        self._fields["looks"] = 0
         self._fields["epochs"][:] = self.epoch + (not self.pins)
         self._fields["passes"][:] += 1
 

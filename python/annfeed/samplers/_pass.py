@@ -16,6 +16,7 @@ class Pass:
         self.plan, self.position, self.counter = plan, position, counter
         # The batches that can be taken without using up the epoch. With None, asking does that.
         self.look: int | None = None
+        self.is_counted_by_parent = self.must_move_on = False
         self._passes, self._worker = passes, current_worker()
         self._is_used = False
         self._sampler = ""
@@ -35,7 +36,7 @@ class Pass:
 
     def count(self) -> None:
         """Move the counter on to the next epoch, once."""
-        if self.is_counted:
+        if self.is_counted or self.is_counted_by_parent:
             return
         if self.look is None:
             self.counter.count_pass()
@@ -47,6 +48,8 @@ class Pass:
             self._use()
 
     def advance(self) -> None:
+        if self.must_move_on and not self.position.batches:
+            self.counter.note_look()
         self.position.batches += 1
         if self.look is not None and self.position.batches > self.look:
             self._use()
@@ -58,15 +61,17 @@ class Pass:
             now = self.counter.group()
             if now and now.collectives > self._group.collectives:
                 self._compare(f"{self._group.collectives} to {now.collectives}")
-        if not self.is_counted:  # The first worker will, but this one's state must say so now.
-            ranks, epoch = self.position.runs[-1][:2], self.counter.epoch + (not self.counter.pins)
+        if not self.is_counted:  # Another process will, but this one's state must say so now.
+            ranks = self.position.runs[-1][:2]
+            epoch = self.counter.epoch if self.counter.pins else self.position.epoch + 1
             self.position = Position(self.position.seed, epoch, [(*ranks, 0)], self._worker)
 
     def _use(self) -> None:
         if not self._is_used:
             self._is_used = True
             self.count()
-            if self._sampler and self._worker.number == 0:
+            may_be_look = self.is_counted_by_parent and not self.counter.pins
+            if self._sampler and self._worker.number == 0 and not may_be_look:
                 self._compare(str(self._collectives))
 
     def _compare(self, when: str) -> None:

@@ -149,6 +149,8 @@ class PlannedSampler(Sampler):
             if not members.any():
                 raise ValueError("the mask selects no rows of this data")
             return 0, n_obs, members
+        if self._data and (data := self._data()):
+            _masks.check_age(self._mask, n_obs, sum(entry.appended_rows for entry in data.inputs))
         return _masks.resolve(self._mask, n_obs)
 
     def _population(self, n_obs: int) -> tuple[_core.Population, str]:
@@ -235,7 +237,7 @@ class PlannedSampler(Sampler):
         # Workers that loaded states of their own cannot tell how much the others have left.
         if self._sharers and may_look and not (restored_here and worker.total):
             share = replace(position, worker=Worker()).narrow(plan, self._ranks.number)
-            begun.look = self._counter.look(share.batch_count())
+            self._allow_looks(begun, share.batch_count())
         elif may_look and position.has_begun and not worker.total:
             self._allow_first_look(begun)
         # StatefulDataLoader may drop its first iterator after a restore, unused. Workers count at
@@ -243,6 +245,12 @@ class PlannedSampler(Sampler):
         if begun.look is None and (worker.total or not restored_here):
             begun.count()
         return begun
+
+    def _allow_looks(self, begun: Pass, batches: int) -> None:
+        begun.look = self._counter.look(batches)
+        if begun.look is None and self._counter.leave_to_parent(batches):
+            begun.look, begun.is_counted_by_parent = batches, True
+        begun.must_move_on = self.shuffle and current_worker().number == 0
 
     def _allow_first_look(self, resumed: Pass) -> None:
         """Only once, or a loop that takes one batch of each pass would never move on."""

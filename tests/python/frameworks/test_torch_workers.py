@@ -278,3 +278,36 @@ def test_ranks_agree_on_a_seed_when_the_store_outlived_an_earlier_start(torch, m
         return _backends.BACKENDS["torch"].first_ranks_seed(own)
 
     assert [seed_of(0, 5), seed_of(1, 6), seed_of(1, 7), seed_of(0, 8)] == [5] * 4
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("batches", [1, 2, 4])
+def test_a_look_at_a_pass_that_the_workers_read_whole_uses_up_no_epoch(torch, batches, persistent):
+    loader, twin = one_rank(20 * batches), one_rank(20 * batches)
+    wrapped = with_workers(torch.utils.data.DataLoader, loader, persistent_workers=persistent)
+    next(iter(wrapped))
+    for taken in None, max(batches, 2), None:  # One of the passes is never asked for its end.
+        assert sorted(batches_of(islice(wrapped, taken))) == sorted(batches_of(twin))
+
+
+def test_a_dataset_that_runs_several_short_passes_in_a_worker_gets_new_epochs(torch):
+    class Twice(torch.utils.data.IterableDataset):
+        loader = one_rank(40)
+
+        def __iter__(self):
+            return (batch for _ in range(2) for batch in self.loader)
+
+    twin, wrapped = one_rank(40), with_workers(torch.utils.data.DataLoader, Twice())
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(twin) + batches_of(twin))
+
+
+@pytest.mark.parametrize("arguments", [{"count": 0}, {"persistent_workers": True}], ids=str)
+def test_a_rank_that_would_train_on_one_batch_for_ever_is_stopped(torch, arguments):
+    loader = one_rank()
+    wrapped = with_workers(torch.utils.data.DataLoader, loader, **arguments)
+    for _ in range(16):
+        next(iter(wrapped))
+    with pytest.raises(RuntimeError, match="call set_epoch before each pass"):
+        next(iter(wrapped))
+    loader.set_epoch(1)
+    assert len(batches_of(wrapped)) == len(loader)

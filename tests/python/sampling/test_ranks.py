@@ -19,6 +19,7 @@ MODES = ["dispatched", "sharded"]
 RIGHT = [
     "one_looks",
     "one_looks_through_workers",
+    "one_looks_at_a_short_pass_of_persistent_workers",
     "one_evaluates",
     "one_runs_ahead",
     "persistent_workers_keep_in_step",
@@ -34,7 +35,6 @@ APART = [
     "one_resumes",
     "one_makes_an_extra_pass",
     "one_makes_an_extra_pass_through_workers",
-    "one_looks_at_a_short_pass_of_persistent_workers",
     "prepared_seeded_by_rank sharded",
     "seeds_differ_in_workers_under_a_file_store",  # last, as it replaces the process group
 ]
@@ -89,18 +89,19 @@ def test_ranks_that_differ_raise(played, scene):
 def test_ranks_of_jax_that_differ_raise():
     code = """if True:
         import sys
-        sys.modules["torch"] = None
         import jax
+        from torch.utils.data import DataLoader
         from annfeed.samplers import RandomSampler
         from sampling import rank_loaders, rows_of
 
         address, rank = sys.argv[1], int(sys.argv[2])
         jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
         loader = rank_loaders(RandomSampler(7, 3, 10), 400, 2)[rank]
-        for epoch in 0, 1 + rank:
+        workers = DataLoader(loader, batch_size=None, num_workers=1)
+        for batches, epoch in (loader, 0), (workers, 1), (loader, 2 + rank), (workers, 4 + rank):
             loader.set_epoch(epoch)
             try:
-                print(len(rows_of(loader)))
+                print(len(rows_of(batches)))
             except ValueError:
                 print("raised")
     """
@@ -110,7 +111,8 @@ def test_ranks_of_jax_that_differ_raise():
         return subprocess.check_output([*command, rank], cwd=SUPPORT, timeout=100)
 
     with ThreadPoolExecutor(2) as pool:
-        assert sorted(pool.map(run, "01")) == [b"200\n200\n", b"200\nraised\n"]
+        passes = zip(*(output.split() for output in pool.map(run, "01")), strict=True)
+    assert [sorted(both) for both in passes] == [[b"200", b"200"]] * 2 + [[b"200", b"raised"]] * 2
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -83,6 +83,18 @@ def test_an_append_moves_no_cell_to_another_part(tmp_path, by, arguments):
         before = parts
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_rows_that_annbatch_has_moved_are_not_drawn_afresh(tmp_path):
+    annbatch = pytest.importorskip("annbatch", reason="needs annbatch")
+    paths = shuffled.write_inputs(map(study, range(2)), tmp_path)
+    collection = shuffled.shuffle(paths[:1], tmp_path / "out.zarr")
+    annbatch.DatasetCollection(tmp_path / "out.zarr").add_adatas(paths[1:], shuffle_chunk_size=10)
+    for by in None, "donor":
+        with pytest.raises(ValueError, match="from 200 rows to 400"):
+            collection.split(by)
+    assert shuffled.shuffle([collection], tmp_path / "new.zarr").split()[1].sum() == 40
+
+
 @pytest.mark.parametrize("first", [{}, {"groupby": "label"}], ids=str)
 def test_rows_that_an_append_has_grouped_are_not_drawn_afresh(tmp_path, first):
     paths = shuffled.write_inputs(map(study, range(2)), tmp_path)

@@ -116,11 +116,11 @@ def one_makes_an_extra_pass_through_workers(rank):
 
 
 def one_looks_at_a_short_pass_of_persistent_workers(rank):
-    batches = in_workers(shared(mask=slice(60)), persistent_workers=True)
-    in_step(batches)
+    batches = in_workers(shared(), persistent_workers=True, prefetch_factor=10)
+    first = in_step(batches)
     if rank == 0:
         next(iter(batches))
-    return rows_of(batches)
+    return [first, in_step(batches)]
 
 
 def persistent_workers_keep_in_step(rank):
