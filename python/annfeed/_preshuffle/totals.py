@@ -26,7 +26,7 @@ def carry(place: places.Place, copy: Path, allowed: tuple[str, ...]) -> None:
     if stored.empty:
         return
     root: Any = zarr.open_group(copy, mode="r+")
-    names = anndata.io.read_elem(root["obs"]).index
+    names = _row_names(root)
     if not names.equals(stored.index):
         if not (stored.index.is_unique and names.isin(stored.index).all()):
             raise MismatchError(
@@ -36,7 +36,7 @@ def carry(place: places.Place, copy: Path, allowed: tuple[str, ...]) -> None:
                 "sum only their own genes"
             )
         stored = stored.loc[names]
-    notes = {}
+    notes: dict[str, Any] = {}
     for path in "X", "raw/X", *(f"layers/{name}" for name in root.get("layers", ())):
         own = path.replace("/", ".", 1)
         if path in root and (found := _matching(root[path], stored, own)):
@@ -46,11 +46,17 @@ def carry(place: places.Place, copy: Path, allowed: tuple[str, ...]) -> None:
     anndata.io.write_elem(root["uns"], "annfeed", notes)
 
 
+def _row_names(dataset: Any) -> Any:
+    obs = dataset["obs"]
+    names: Any = anndata.io.read_elem(obs[obs.attrs["_index"]])
+    return pd.Index(names)
+
+
 def _matching(node: Any, stored: pd.DataFrame, own: str) -> str | None:
     """Return the stored matrix that most rows still add up to; of equals, that of its own name."""
     if node.attrs["encoding-type"] == "dict":
         return None
-    matrix = node if isinstance(node, zarr.Array) else anndata.io.sparse_dataset(node)
+    matrix: Any = node if isinstance(node, zarr.Array) else anndata.io.sparse_dataset(node)
     first: Any = matrix[:_SAMPLED_ROWS]
     values = first if isinstance(first, np.ndarray) else first.toarray()
     sums = np.nansum(values.reshape(len(values), -1).real, axis=1, dtype=np.float64)
@@ -61,7 +67,7 @@ def _matching(node: Any, stored: pd.DataFrame, own: str) -> str | None:
 
 def _read(place: places.Place, allowed: tuple[str, ...]) -> pd.DataFrame:
     """Return the sums of all its datasets by row name; nothing if it has none."""
-    frames = []
+    frames: list[pd.DataFrame] = []
     with ExitStack() as opened:
         try:
             file = _core.File(places.opened(place), allowed)
@@ -74,13 +80,16 @@ def _read(place: places.Place, allowed: tuple[str, ...]) -> pd.DataFrame:
                 backed.check_file(os.fsencode(path / name), allowed)
                 dataset = opened.enter_context(h5py.File(path / name))
             else:
-                is_local = isinstance(place, bytes)
-                root = groups.open_local(path, writable=False) if is_local else place.open_group()
+                root = (
+                    groups.open_local(path, writable=False)
+                    if isinstance(place, bytes)
+                    else place.open_group()
+                )
                 dataset = root[name] if name else root
             notes = dataset.get("uns/annfeed")
             keys = notes if isinstance(notes, zarr.Group | h5py.Group) else ()
             if sums := {key: notes[key][...] for key in keys if key.partition(".")[0] in _KINDS}:
                 if not frames:
                     file.check_row_order()
-                frames.append(pd.DataFrame(sums, anndata.io.read_elem(dataset["obs"]).index))
+                frames.append(pd.DataFrame(sums, _row_names(dataset)))
     return pd.concat(frames) if frames else pd.DataFrame()
