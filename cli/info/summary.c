@@ -108,6 +108,11 @@ static cli_figure format_real(double value, bool single)
 
 cli_figure cli_summary_number(const annfeed_values *values, int64_t index)
 {
+    cli_figure time;
+    if (values->dtype >= ANNFEED_DATETIME_S) {
+        annfeed_format_time(ITEM(int64_t), values->dtype, time.text);
+        return time;
+    }
     switch (values->dtype) {
     case ANNFEED_BOOL:
         return cli_format("%s", ITEM(uint8_t) ? "true" : "false");

@@ -37,7 +37,7 @@ const char *cli_summary_layout(const cli_matrix_summary *matrix);
 const char *cli_summary_dtype(const cli_matrix_summary *matrix);
 bool cli_summary_counts_nonzeros(const cli_matrix_summary *matrix);
 
-/* A category that is not a string, as JSON writes it: null if JSON has no such number. */
+/* A time, or a number as JSON writes it: null if JSON has no such number. */
 cli_figure cli_summary_number(const annfeed_values *values, int64_t index);
 
 /* One value for people, shortened but not yet escaped. */

@@ -34,6 +34,8 @@ void cli_summary_write_label(cli_json *json, const annfeed_values *values, int64
     if (values->dtype == ANNFEED_STRING)
         cli_json_sized_string(json, NULL, (const char *)values->data + values->offsets[index],
                               (size_t)(values->offsets[index + 1] - values->offsets[index]));
+    else if (values->dtype >= ANNFEED_DATETIME_S)
+        cli_json_string(json, NULL, cli_summary_number(values, index).text);
     else
         cli_json_literal(json, NULL, cli_summary_number(values, index).text);
 }

@@ -55,6 +55,15 @@ typedef enum {
     ANNFEED_COMPLEX128,
     ANNFEED_STRING,
     ANNFEED_BFLOAT16, /* only as the type that a loader converts X to */
+    /* Only in columns: an int64 as in NumPy, of which INT64_MIN is missing. */
+    ANNFEED_DATETIME_S,
+    ANNFEED_DATETIME_MS,
+    ANNFEED_DATETIME_US,
+    ANNFEED_DATETIME_NS,
+    ANNFEED_TIMEDELTA_S,
+    ANNFEED_TIMEDELTA_MS,
+    ANNFEED_TIMEDELTA_US,
+    ANNFEED_TIMEDELTA_NS,
 } annfeed_dtype;
 
 /* A borrowed vector. String i is UTF-8, unterminated, at data[offsets[i] .. offsets[i + 1]). */

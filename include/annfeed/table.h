@@ -41,4 +41,7 @@ ANNFEED_API annfeed_values annfeed_frame_index(const annfeed_frame *frame);
 ANNFEED_API annfeed_values annfeed_frame_column(const annfeed_frame *frame, size_t column);
 ANNFEED_API void annfeed_frame_free(annfeed_frame *frame);
 
+/* A date or a duration, as pandas prints it. */
+ANNFEED_API void annfeed_format_time(int64_t time, annfeed_dtype dtype, char text[64]);
+
 #endif

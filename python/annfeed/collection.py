@@ -213,7 +213,7 @@ class DatasetCollection:
                 self._writing(h5ad_compressor, scratch) as output,
             ):
                 staged = tuple(
-                    staging.stage(entry, load_adata, scratch, allowed) for entry in inputs
+                    staging.stage(entry, load_adata, scratch, chosen) for entry in inputs
                 )
                 summary = cluster.shuffle(client, staged, output, reporter, chosen)
             reporter.summarize(summary)

@@ -61,9 +61,9 @@ static annfeed_status describe(af_matrix *matrix, annfeed_error *error)
 {
     annfeed_matrix *about = &matrix->about;
     about->dtype = matrix->values->dtype;
-    if (about->dtype == ANNFEED_STRING)
-        return af_fail(error, ANNFEED_ERROR_FORMAT,
-                       "%s: it holds strings; choose a matrix of numbers", matrix->label);
+    if (about->dtype >= ANNFEED_STRING)
+        return af_fail(error, ANNFEED_ERROR_FORMAT, "%s: it holds %s; choose a matrix of numbers",
+                       matrix->label, about->dtype == ANNFEED_STRING ? "strings" : "times");
     if (about->layout == ANNFEED_DENSE) {
         about->ndim = matrix->values->ndim;
         memcpy(about->shape, matrix->values->shape, sizeof about->shape);

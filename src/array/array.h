@@ -67,6 +67,7 @@ struct af_array {
     size_t stored_item_size; /* the whole record for a field; 0 for variable-length strings */
     size_t field_offset;     /* of the number within its record */
     int field_axes;          /* so many of the last axes lie within a record */
+    int64_t unit_seconds;    /* of times in minutes, hours, days or weeks; else 0 */
     bool big_endian;
     bool transposed; /* then stored axis i is the array's axis_order[i] */
     int axis_order[ANNFEED_MAX_DIMS];

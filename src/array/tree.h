@@ -25,7 +25,7 @@ typedef struct {
     /* A JSON object that this node alone owns, or NULL. HDF5 attributes are converted: an object
      * reference becomes its target's path with a leading "/"; what has no JSON form is left out. */
     json_object *attributes;
-    bool has_foreign_type; /* Zarr: an array of dates or records, which cannot be opened */
+    bool has_foreign_type; /* Zarr: an array of times or records, which is no matrix */
 } af_node;
 
 /* After a failure, the caller frees what these have made so far. */

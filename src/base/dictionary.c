@@ -75,7 +75,7 @@ static uint64_t rank_of(af_bytes number, char kind)
     uint64_t sign = (uint64_t)1 << 63;
     if (kind == 'f' && bits & sign)
         return ~bits;
-    return kind == 'f' || kind == 'i' ? bits ^ sign : bits;
+    return strchr("fiMm", kind) ? bits ^ sign : bits;
 }
 
 static int compare_keys(const void *first, const void *second)

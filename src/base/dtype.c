@@ -8,14 +8,30 @@ static const struct {
     char kind;
     size_t size;
 } TYPES[] = {
-    [ANNFEED_BOOL] = {"bool", 'b', 1},           [ANNFEED_INT8] = {"int8", 'i', 1},
-    [ANNFEED_INT16] = {"int16", 'i', 2},         [ANNFEED_INT32] = {"int32", 'i', 4},
-    [ANNFEED_INT64] = {"int64", 'i', 8},         [ANNFEED_UINT8] = {"uint8", 'u', 1},
-    [ANNFEED_UINT16] = {"uint16", 'u', 2},       [ANNFEED_UINT32] = {"uint32", 'u', 4},
-    [ANNFEED_UINT64] = {"uint64", 'u', 8},       [ANNFEED_FLOAT16] = {"float16", 'f', 2},
-    [ANNFEED_FLOAT32] = {"float32", 'f', 4},     [ANNFEED_FLOAT64] = {"float64", 'f', 8},
-    [ANNFEED_COMPLEX64] = {"complex64", 'c', 8}, [ANNFEED_COMPLEX128] = {"complex128", 'c', 16},
-    [ANNFEED_STRING] = {"string", 'S', 0},       [ANNFEED_BFLOAT16] = {"bfloat16", 'f', 2},
+    [ANNFEED_BOOL] = {"bool", 'b', 1},
+    [ANNFEED_INT8] = {"int8", 'i', 1},
+    [ANNFEED_INT16] = {"int16", 'i', 2},
+    [ANNFEED_INT32] = {"int32", 'i', 4},
+    [ANNFEED_INT64] = {"int64", 'i', 8},
+    [ANNFEED_UINT8] = {"uint8", 'u', 1},
+    [ANNFEED_UINT16] = {"uint16", 'u', 2},
+    [ANNFEED_UINT32] = {"uint32", 'u', 4},
+    [ANNFEED_UINT64] = {"uint64", 'u', 8},
+    [ANNFEED_FLOAT16] = {"float16", 'f', 2},
+    [ANNFEED_FLOAT32] = {"float32", 'f', 4},
+    [ANNFEED_FLOAT64] = {"float64", 'f', 8},
+    [ANNFEED_COMPLEX64] = {"complex64", 'c', 8},
+    [ANNFEED_COMPLEX128] = {"complex128", 'c', 16},
+    [ANNFEED_STRING] = {"string", 'S', 0},
+    [ANNFEED_BFLOAT16] = {"bfloat16", 'f', 2},
+    [ANNFEED_DATETIME_S] = {"datetime64[s]", 'M', 8},
+    [ANNFEED_DATETIME_MS] = {"datetime64[ms]", 'M', 8},
+    [ANNFEED_DATETIME_US] = {"datetime64[us]", 'M', 8},
+    [ANNFEED_DATETIME_NS] = {"datetime64[ns]", 'M', 8},
+    [ANNFEED_TIMEDELTA_S] = {"timedelta64[s]", 'm', 8},
+    [ANNFEED_TIMEDELTA_MS] = {"timedelta64[ms]", 'm', 8},
+    [ANNFEED_TIMEDELTA_US] = {"timedelta64[us]", 'm', 8},
+    [ANNFEED_TIMEDELTA_NS] = {"timedelta64[ns]", 'm', 8},
 };
 
 const char *annfeed_dtype_name(annfeed_dtype dtype)
@@ -64,7 +80,7 @@ bool af_dtype_is_integer(annfeed_dtype dtype)
 
 bool af_dtype_has_nan(annfeed_dtype dtype)
 {
-    return af_dtype_kind(dtype) == 'f' || af_dtype_kind(dtype) == 'c';
+    return af_dtype_kind(dtype) == 'f' || af_dtype_kind(dtype) == 'c' || af_dtype_is_time(dtype);
 }
 
 /* Bytes of the smallest float that NumPy considers able to hold the type, or one part of it. */
@@ -85,6 +101,8 @@ annfeed_dtype af_dtype_promote(annfeed_dtype a, annfeed_dtype b)
 {
     if (a == ANNFEED_STRING || b == ANNFEED_STRING)
         return ANNFEED_STRING;
+    if (af_dtype_is_time(a) || af_dtype_is_time(b))
+        return TYPES[a].kind != TYPES[b].kind ? ANNFEED_STRING : a > b ? a : b;
     if (a == ANNFEED_BOOL || b == ANNFEED_BOOL)
         return a == ANNFEED_BOOL ? b : a;
     if (TYPES[a].kind == TYPES[b].kind)

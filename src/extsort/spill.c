@@ -275,7 +275,7 @@ static bool split_sections(af_bytes packet, af_section *sections, size_t count)
         if (packet.size < sizeof header)
             return false;
         memcpy(&header, af_take(&packet, sizeof header).data, sizeof header);
-        if (header.size > packet.size || header.dtype >= ANNFEED_STRING)
+        if (header.size > packet.size || annfeed_dtype_size((annfeed_dtype)header.dtype) == 0)
             return false;
         sections[i] = (af_section){(annfeed_dtype)header.dtype, (int64_t)header.count,
                                    af_take(&packet, header.size)};

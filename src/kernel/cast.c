@@ -153,6 +153,8 @@ void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype
 {
     if (count <= 0)
         return;
+    from = af_dtype_is_time(from) ? ANNFEED_INT64 : from;
+    to = af_dtype_is_time(to) ? ANNFEED_INT64 : to;
     size_t total = (size_t)count;
     size_t from_size = annfeed_dtype_size(from);
     size_t to_size = annfeed_dtype_size(to);

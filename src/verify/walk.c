@@ -104,6 +104,17 @@ static annfeed_status visit_array(af_inspection *inspection, const char *path, i
     return add_subject(inspection, AF_SUBJECT_ARRAY, path, index_width, error);
 }
 
+/* Times can be read. Where the loader needs what cannot, later checks fail. */
+static annfeed_status visit_foreign(const walk *self, const char *path, annfeed_error *error)
+{
+    annfeed_status status = visit_array(self->inspection, path, -1, error);
+    if (status != ANNFEED_ERROR_FORMAT)
+        return status;
+    af_notify(self->inspection->observer, false,
+              "not checked: %s: %s: it holds neither numbers nor strings", self->tree->label, path);
+    return ANNFEED_OK;
+}
+
 /* -1 if the matrix cannot be opened, which is reported with its structure. */
 static annfeed_status find_index_width(af_inspection *inspection, const char *path, int64_t *width,
                                        annfeed_error *error)
@@ -178,10 +189,8 @@ static annfeed_status visit(walk *self, const char *path, int depth, int64_t ind
     AF_CHECK(af_tree_node(self->tree, path, "", &node, error));
     if (node.kind == AF_NODE_ABSENT && depth == 0)
         AF_CHECK(af_fail_lost_dataset(self->tree, path, error));
-    else if (node.has_foreign_type) /* where the loader needs it, later checks fail */
-        af_notify(self->inspection->observer, false,
-                  "not checked: %s: %s: it holds neither numbers nor strings", self->tree->label,
-                  path);
+    else if (node.has_foreign_type)
+        AF_CHECK(visit_foreign(self, path, error));
     else if (node.kind == AF_NODE_GROUP || node.kind == AF_NODE_RECORDS)
         AF_CHECK(visit_group(self, path, &node, depth, error));
     else if (af_node_is_matrix(&node)) /* any array but the stand-in for None */

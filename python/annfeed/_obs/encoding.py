@@ -36,6 +36,8 @@ def encode(column: pd.Series[Any] | pd.Index[Any]) -> Column | None:
     if dtype == np.object_ and infer_dtype(column) in ("string", "empty"):
         strings = _strings(column, missing_is_nan=False)
         return strings if column.hasnans else Column(strings.values)
+    if isinstance(dtype, np.dtype) and dtype.kind in "Mm":
+        return Column(_numbers(column.to_numpy()))
     plain = getattr(dtype, "numpy_dtype", dtype)
     if not isinstance(plain, np.dtype) or plain.kind not in "biufc" or plain.char in "gG":
         return None
@@ -71,7 +73,7 @@ def _with_categories(column: Any, categories: tuple[str, Any]) -> Column:
 
 @dataclass(frozen=True)
 class ForeignValues:
-    """Values that the library cannot hold, such as dates. It joins their positions here instead."""
+    """Values that the library cannot hold, such as intervals. It joins their positions instead."""
 
     values: pd.Series[Any]
 

@@ -1,7 +1,8 @@
 """Any AnnData as a stream of rows for the C library, a block at a time where it is lazy."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from typing import Any, Literal, TypeAlias
 
 import anndata
@@ -19,11 +20,16 @@ Block: TypeAlias = tuple[str, Literal["rows", "columns", "frame", "name"], tuple
 
 # Counted as if the matrix were dense.
 _BLOCK_ITEMS = 2**25
+_MAX_DIMENSIONS = 8
 
 
-def of_adata(adata: Any, label: str) -> Iterator[Block]:
+def of_adata(
+    adata: Any, label: str, columns: Collection[str] | None, arrays: Collection[str] | None
+) -> Iterator[Block]:
+    """What is not among the chosen columns and arrays is given only where it cannot cause an
+    error, so that a message about a misspelled choice can offer it."""
     obs = _in_memory(adata.obs)
-    yield _frame("obs", obs, label)
+    yield _frame("obs", obs, label, columns)
     yield from _x_and_var(adata, "", label)
     if adata.raw is not None:
         yield from _x_and_var(adata, "raw/", label)
@@ -33,12 +39,27 @@ def of_adata(adata: Any, label: str) -> Iterator[Block]:
             has_rows = axis in ("layers", "obsm") and "/" not in str(name)
             element = f"{axis}/{name}"
             value: Any = getattr(adata, axis)[name] if has_rows else None
+            is_chosen = arrays is None or element in arrays
+            if has_rows and not is_chosen and not _is_simple(name):
+                continue
             if isinstance(value, pd.DataFrame | anndata.experimental.backed.Dataset2D):
-                yield _frame(element, _in_memory(value).set_axis(obs.index), label)
+                frame = _in_memory(value).set_axis(obs.index)
+                yield _frame(element, frame, label, None if is_chosen else ())
             elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
-                yield from _matrix(element, value)
+                if value.dtype.char not in "gG" and len(value.shape) <= _MAX_DIMENSIONS:
+                    yield from _matrix(element, value)
+                elif is_chosen:
+                    raise TypeError(
+                        f"{label}: {element}: a collection cannot hold {value.dtype} in "
+                        f"{len(value.shape)} dimensions; convert it to at most 64 bits and "
+                        f"{_MAX_DIMENSIONS} dimensions, or choose what to keep with arrays="
+                    )
             else:
                 yield element, "name", ()
+
+
+def _is_simple(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[^\W_][\w -]{0,60}", name) is not None
 
 
 def _in_memory(frame: Any) -> pd.DataFrame:
@@ -53,7 +74,9 @@ def _decoded(column: Any) -> Any:
     return text.astype(column.dtype.name)
 
 
-def _frame(element: str, frame: pd.DataFrame, label: str) -> Block:
+def _frame(
+    element: str, frame: pd.DataFrame, label: str, chosen: Collection[str] | None = None
+) -> Block:
     index = _decoded(frame.index)
     index_name = index.name if isinstance(index.name, str) else None
     if index_name in frame.columns and list(frame[index_name]) != list(index):
@@ -61,10 +84,13 @@ def _frame(element: str, frame: pd.DataFrame, label: str) -> Block:
     columns = [(index_name, *(encoding.encode(index) or encoding.as_text(index)))]
     for name, column in frame.items():
         encoded = encoding.encode(_decoded(column))
+        if chosen is not None and name not in chosen and not (encoded and _is_simple(name)):
+            continue
         if encoded is None or not isinstance(name, str):
             raise TypeError(
                 f"{label}: {element}: no file can hold the column {name!r} of type {column.dtype}; "
-                "make its name and its values strings, or drop it"
+                "make its name a string and its values strings, numbers or dates without a time "
+                "zone, or drop it"
             )
         columns.append((name, *encoded))
     return element, "frame", tuple(columns)

@@ -52,16 +52,16 @@ def stage(
     entry: Entry,
     load_adata: Callable[[Any], Any] | None,
     scratch: Scratch,
-    allowed: _arguments.Folders,
+    chosen: Mapping[str, Any],
 ) -> Staged:
     if load_adata is None and entry.place is not None:
         return entry.place, entry.x, None
     if isinstance(entry.place, bytes):
-        backed.check_file(entry.place, allowed)
+        backed.check_file(entry.place, chosen["allow_files"])
     if load_adata is None and not _arguments.is_instance(entry.given, "anndata", "AnnData"):
         copy = _copy(entry, scratch)
     else:
-        copy = _load(entry, load_adata or (lambda adata: adata), scratch, allowed)
+        copy = _load(entry, load_adata or (lambda adata: adata), scratch, chosen)
     is_nameless = entry.place is None and _is_container(entry.given)
     label = _label_by_content(entry.given, copy) if is_nameless else entry.label
     return os.fsencode(copy), entry.x, os.fsencode(label)
@@ -140,12 +140,13 @@ def _refuse_named_values(group: Any, label: str, *, only_links: bool) -> None:
 
 
 def _load(
-    entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch, allowed: _arguments.Folders
+    entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch, chosen: Mapping[str, Any]
 ) -> Path:
     import anndata
 
     from annfeed._preshuffle import row_stream, totals
 
+    allowed = chosen["allow_files"]
     # A callback that filters rows must not change the categories with them.
     with anndata.settings.override(remove_unused_categories=False):
         adata = load_adata(entry.given)
@@ -159,7 +160,10 @@ def _load(
         path = scratch.new_path(".zarr")
         # An AnnData prints its shape, and then a line for each of its parts.
         label = entry.label.partition("\n")[0]
-        _core.save_rows(os.fsencode(label), row_stream.of_adata(adata, label), os.fsencode(path))
+        columns = None if chosen["obs"] is None else (*chosen["obs"], *(chosen["groupby"] or ()))
+        arrays = None if chosen["arrays"] is None else (*chosen["arrays"], entry.x)
+        blocks = row_stream.of_adata(adata, label, columns, arrays)
+        _core.save_rows(os.fsencode(label), blocks, os.fsencode(path))
     if entry.place is not None:
         totals.carry(entry.place, path, allowed)
     return path

@@ -129,6 +129,8 @@ def codes_cut(like: Any, codes: NDArray[np.int32]) -> Cut:
 
 def column_cut(array: Any) -> Cut:
     """Cut a column that is a block by itself."""
+    if isinstance(array, np.ndarray) and array.dtype.kind in "Mm":
+        return array_cut(pd.array(array, copy=False)[None])  # type: ignore[call-overload]
     return array_cut(array[None] if isinstance(array, np.ndarray) else array)
 
 

@@ -1,8 +1,8 @@
 #include "anndata/columns/column.h"
 
 #include <inttypes.h>
-#include <math.h>
 
+#include "anndata/columns/times.h"
 #include "array/gather.h"
 #include "array/scatter.h"
 #include "base/arithmetic.h"
@@ -70,9 +70,7 @@ static annfeed_status accept_categories(af_column *column, const char *label, an
 {
     annfeed_values view = af_values_view(&column->categories);
     for (int64_t i = 0; af_dtype_has_nan(view.dtype) && i < view.length; i++) {
-        double number;
-        af_cast(af_item(&view, i).data, view.dtype, &number, ANNFEED_FLOAT64, 1);
-        if (isnan(number))
+        if (af_is_nan(&view, i))
             return af_fail(error, ANNFEED_ERROR_CORRUPT,
                            "%s: category %" PRId64 " is NaN, where a missing value must have the "
                            "code -1; leave the column out, or write it again",
@@ -96,6 +94,7 @@ annfeed_status af_column_set_categories(af_reader *reader, af_tree *tree, const 
     AF_CHECK(af_tree_node(tree, path, "", &node, error));
     AF_CHECK(open_values(tree, path, &node, &categories, error));
     AF_CHECK(af_read_categories(reader, categories.values, &column->categories, error));
+    AF_CHECK(af_times_to_seconds(categories.values, &column->categories, error));
     AF_CHECK(accept_categories(column, categories.values->label, error));
     column->ordered |= is_ordered(&node);
 done:
@@ -202,6 +201,11 @@ done:
     return status;
 }
 
+static bool suits_column(annfeed_dtype dtype)
+{
+    return (unsigned)dtype <= ANNFEED_STRING || af_dtype_is_time(dtype);
+}
+
 annfeed_status af_column_in_memory(const char *label, const annfeed_column *about,
                                    const annfeed_values *values, int64_t rows, af_column *column,
                                    annfeed_error *error)
@@ -217,10 +221,9 @@ annfeed_status af_column_in_memory(const char *label, const annfeed_column *abou
         return ANNFEED_OK;
     bool is_categorical = about->kind == ANNFEED_COLUMN_CATEGORICAL;
     if ((values->length != rows && values->length != 1) ||
-        (unsigned)about->kind > ANNFEED_COLUMN_CATEGORICAL ||
-        (unsigned)values->dtype > ANNFEED_STRING ||
-        (is_categorical && (!af_dtype_is_integer(values->dtype) ||
-                            (unsigned)about->categories.dtype > ANNFEED_STRING)))
+        (unsigned)about->kind > ANNFEED_COLUMN_CATEGORICAL || !suits_column(values->dtype) ||
+        (is_categorical &&
+         (!af_dtype_is_integer(values->dtype) || !suits_column(about->categories.dtype))))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "%s: it is not a number, string or code for each of %" PRId64 " rows", label,
                        rows);
@@ -277,8 +280,9 @@ static annfeed_status read_in_memory(const af_column *column, const int64_t *row
 static annfeed_status read_vector(af_reader *reader, af_array *array, const int64_t *rows,
                                   int64_t count, af_values *values, annfeed_error *error)
 {
-    return rows ? af_gather(reader, array, rows, 0, count, values, error)
-                : af_read_all(reader, array, values, error);
+    AF_TRY(rows ? af_gather(reader, array, rows, 0, count, values, error)
+                : af_read_all(reader, array, values, error));
+    return af_times_to_seconds(array, values, error);
 }
 
 static annfeed_status check_codes(const af_column *column, const int64_t *rows,

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "anndata/columns/times.h"
 #include "kernel/kernel.h"
 
 enum {
@@ -77,8 +78,10 @@ static void format_number(const void *item, annfeed_dtype dtype, bool as_label, 
         double parts[2];
     } number = {0};
     char kind = af_dtype_kind(dtype);
-    af_cast(item, dtype, &number, af_dtype_has_nan(dtype) ? ANNFEED_COMPLEX128 : ANNFEED_INT64, 1);
-    if (kind == 'b')
+    af_cast(item, dtype, &number, strchr("fc", kind) ? ANNFEED_COMPLEX128 : ANNFEED_INT64, 1);
+    if (af_dtype_is_time(dtype))
+        annfeed_format_time(number.whole, dtype, text);
+    else if (kind == 'b')
         (void)snprintf(text, NUMBER_TEXT_SIZE, "%s", number.whole ? "True" : "False");
     else if (kind == 'i')
         (void)snprintf(text, NUMBER_TEXT_SIZE, "%" PRId64, number.whole);
@@ -93,17 +96,24 @@ static void format_number(const void *item, annfeed_dtype dtype, bool as_label, 
         (void)snprintf(text, NUMBER_TEXT_SIZE, "(%.17g%+.17gj)", number.parts[0], number.parts[1]);
 }
 
+bool af_is_nan(const annfeed_values *values, int64_t index)
+{
+    double number = 0;
+    if (af_dtype_is_time(values->dtype))
+        return (int64_t)af_load64(af_item(values, index).data) == AF_NAT;
+    if (af_dtype_has_nan(values->dtype))
+        af_cast(af_item(values, index).data, values->dtype, &number, ANNFEED_FLOAT64, 1);
+    return isnan(number);
+}
+
 static annfeed_status mark_nan(af_nullable_values *entries, annfeed_error *error)
 {
     annfeed_values numbers = af_values_view(&entries->values);
     if (!af_dtype_has_nan(numbers.dtype))
         return ANNFEED_OK;
     AF_TRY(af_nullable_mark(entries, false, error));
-    for (int64_t i = 0; i < numbers.length; i++) {
-        double number;
-        af_cast(af_item(&numbers, i).data, numbers.dtype, &number, ANNFEED_FLOAT64, 1);
-        entries->missing.data[i] = entries->missing.data[i] || isnan(number);
-    }
+    for (int64_t i = 0; i < numbers.length; i++)
+        entries->missing.data[i] = entries->missing.data[i] || af_is_nan(&numbers, i);
     return ANNFEED_OK;
 }
 
@@ -139,6 +149,8 @@ annfeed_status af_nullable_convert(af_nullable_values *entries, annfeed_dtype dt
     af_values to = {.dtype = dtype};
     if (dtype == ANNFEED_STRING)
         return replace_values(entries, &to, format_numbers(entries, false, &to, error));
+    if (af_dtype_is_time(dtype))
+        return af_refine_times(&entries->values, dtype, error);
     if (!af_dtype_has_nan(dtype))
         AF_TRY(mark_nan(entries, error));
     AF_TRY(af_values_resize(&to, from->length, error));
@@ -169,12 +181,16 @@ annfeed_status af_nullable_expand(af_nullable_values *entries, const annfeed_val
 
 void af_nullable_missing_to_nan(af_nullable_values *entries)
 {
-    double nan = NAN;
-    size_t size = annfeed_dtype_size(entries->values.dtype);
+    annfeed_dtype dtype = entries->values.dtype;
+    size_t size = annfeed_dtype_size(dtype);
+    uint8_t nan[AF_MAX_ITEM_SIZE];
+    if (af_dtype_is_time(dtype))
+        memcpy(nan, &(int64_t){AF_NAT}, size);
+    else
+        af_cast(&(double){NAN}, ANNFEED_FLOAT64, nan, dtype, 1);
     for (size_t i = 0; i < entries->missing.size; i++) {
         if (entries->missing.data[i])
-            af_cast(&nan, ANNFEED_FLOAT64, entries->values.data.data + i * size,
-                    entries->values.dtype, 1);
+            memcpy(entries->values.data.data + i * size, nan, size);
     }
     entries->missing.size = 0;
 }

@@ -37,4 +37,7 @@ AF_MUST_USE annfeed_status af_nullable_expand(af_nullable_values *entries,
 /* For floats: replaces the marks by NaN. */
 void af_nullable_missing_to_nan(af_nullable_values *entries);
 
+/* Whether the value is NaN or NaT. */
+bool af_is_nan(const annfeed_values *values, int64_t index);
+
 #endif

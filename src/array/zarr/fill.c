@@ -63,6 +63,10 @@ static bool parse_float(json_object *value, size_t size, uint8_t *fill)
 static bool parse_number(json_object *value, annfeed_dtype dtype, uint8_t *fill)
 {
     size_t size = annfeed_dtype_size(dtype);
+    if (af_dtype_is_time(dtype) && strcmp(af_json_text(value), "NaT") == 0)
+        return memcpy(fill, &(int64_t){INT64_MIN}, size);
+    if (af_dtype_is_time(dtype))
+        return parse_integer(value, ANNFEED_INT64, fill);
     if (!af_dtype_has_nan(dtype))
         return parse_integer(value, dtype, fill);
     if (af_dtype_kind(dtype) == 'f')

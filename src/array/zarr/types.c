@@ -1,5 +1,6 @@
 /* Element types, by their v2 and v3 names. */
 #include <ctype.h>
+#include <stdio.h>
 
 #include "array/zarr/zarr_array.h"
 
@@ -27,6 +28,22 @@ void af_zarr_set_big_endian(af_zarr_array *array)
         array->text_form = AF_TEXT_UTF32_BIG;
 }
 
+/* pandas has the first four units, and turns the others into seconds. */
+static annfeed_status set_time(af_zarr_array *array, json_object *type, bool is_date,
+                               const char *unit, annfeed_error *error)
+{
+    static const char *const units[] = {"s", "ms", "us", "ns", "m", "h", "D", "W"};
+    static const int64_t seconds[] = {0, 0, 0, 0, 60, 3600, 86400, 604800};
+    int64_t at = af_names_find(&(af_names){(char **)units, AF_COUNT(units)}, unit);
+    if (at < 0)
+        return fail_type(type, error);
+    array->base.unit_seconds = seconds[at];
+    array->base.dtype =
+        (is_date ? ANNFEED_DATETIME_S : ANNFEED_TIMEDELTA_S) + (unsigned)(seconds[at] ? 0 : at);
+    array->base.stored_item_size = sizeof(int64_t);
+    return ANNFEED_OK;
+}
+
 /* NumPy's notation: a byte order, a kind and a size, as in "<f4" or "|S12". */
 annfeed_status af_zarr_type_v2(af_zarr_array *array, json_object *type, annfeed_error *error)
 {
@@ -39,9 +56,13 @@ annfeed_status af_zarr_type_v2(af_zarr_array *array, json_object *type, annfeed_
         return fail_type(type, error);
     char *end;
     unsigned long size = strtoul(text + 2, &end, 10);
-    if (*end != '\0' || size == 0 || size > INT32_MAX)
+    char unit[3];
+    bool is_time = strchr("Mm", text[1]) && sscanf(text + 2, "8[%2[^]]]", unit) == 1;
+    if (!is_time && (*end != '\0' || size == 0 || size > INT32_MAX))
         return fail_type(type, error);
-    if (text[1] == 'S')
+    if (is_time)
+        AF_TRY(set_time(array, type, text[1] == 'M', unit, error));
+    else if (text[1] == 'S')
         set_text(array, AF_TEXT_BYTES, size);
     else if (text[1] == 'U')
         set_text(array, AF_TEXT_UTF32_LITTLE, size * sizeof(uint32_t));
@@ -71,6 +92,10 @@ annfeed_status af_zarr_type_v3(af_zarr_array *array, json_object *type, annfeed_
         return set_fixed_text(array, type, AF_TEXT_UTF32_LITTLE, sizeof(uint32_t), error);
     if (af_zarr_is(type, "null_terminated_bytes"))
         return set_fixed_text(array, type, AF_TEXT_BYTES, 1, error);
+    bool is_date = af_zarr_is(type, "numpy.datetime64");
+    if ((is_date || af_zarr_is(type, "numpy.timedelta64")) &&
+        json_object_get_int64(af_zarr_setting(type, "scale_factor")) == 1)
+        return set_time(array, type, is_date, af_json_text(af_zarr_setting(type, "unit")), error);
     if (af_zarr_is(type, "string"))
         set_text(array, AF_TEXT_UTF8, 0);
     else if (af_zarr_is(type, "bytes") || af_zarr_is(type, "variable_length_bytes"))

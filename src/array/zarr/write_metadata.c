@@ -13,6 +13,7 @@
 
 enum {
     MAX_NAME_BYTES = 255,
+    TYPE_TEXT_BYTES = 128,
     SHAPE_TEXT_BYTES = ANNFEED_MAX_DIMS * sizeof ",9223372036854775807",
 };
 
@@ -94,6 +95,20 @@ static const char *show_zero(annfeed_dtype dtype)
     }
 }
 
+static const char *show_type(annfeed_dtype dtype, char text[TYPE_TEXT_BYTES])
+{
+    const char *name = annfeed_dtype_name(dtype);
+    const char *unit = strchr(name, '[');
+    if (!unit)
+        (void)snprintf(text, TYPE_TEXT_BYTES, "\"%s\"", name);
+    else
+        (void)snprintf(
+            text, TYPE_TEXT_BYTES,
+            "{\"name\":\"numpy.%.*s\",\"configuration\":{\"unit\":\"%.*s\",\"scale_factor\":1}}",
+            (int)(unit - name), name, (int)strlen(unit) - 2, unit + 1);
+    return text;
+}
+
 /* NULL when out of memory, as is the next. */
 static char *show_codecs(const af_array_format *format)
 {
@@ -116,17 +131,18 @@ static char *show_array(const af_array_format *format)
     if (!codecs)
         return NULL;
     char shape[SHAPE_TEXT_BYTES];
+    char type[TYPE_TEXT_BYTES];
     char shard[SHAPE_TEXT_BYTES];
     char chunk[SHAPE_TEXT_BYTES];
     char *members = af_format(
-        "\"node_type\":\"array\",\"shape\":[%s],\"data_type\":\"%s\",\"fill_value\":%s,\n"
+        "\"node_type\":\"array\",\"shape\":[%s],\"data_type\":%s,\"fill_value\":%s,\n"
         "\"chunk_grid\":{\"name\":\"regular\",\"configuration\":{\"chunk_shape\":[%s]}},\n"
         "\"chunk_key_encoding\":{\"name\":\"default\",\"configuration\":{\"separator\":\"/\"}},\n"
         "\"codecs\":[{\"name\":\"sharding_indexed\",\"configuration\":{\"chunk_shape\":[%s],\n"
         " \"codecs\":[%s],\n"
         " \"index_codecs\":[" LITTLE_ENDIAN_BYTES ",{\"name\":\"crc32c\"}],\n"
         " \"index_location\":\"end\"}}]",
-        show_shape(format, format->shape[0], 0, shape), annfeed_dtype_name(format->dtype),
+        show_shape(format, format->shape[0], 0, shape), show_type(format->dtype, type),
         show_zero(format->dtype),
         show_shape(format, format->chunk_rows * format->shard_chunks, 1, shard),
         show_shape(format, format->chunk_rows, 1, chunk), codecs);

@@ -1,7 +1,5 @@
 #include "join/columns/categories.h"
 
-#include <math.h>
-
 #include "array/gather.h"
 #include "collection/provenance/provenance.h"
 
@@ -42,17 +40,26 @@ static bool is_categorical(const af_column_part *part)
     return part->column && part->column->kind == ANNFEED_COLUMN_CATEGORICAL;
 }
 
+annfeed_status af_table_convert(const af_table_column *column, const af_column_part *part,
+                                af_nullable_values *entries, annfeed_error *error)
+{
+    annfeed_status status = af_common_type_convert(&column->type, entries, error);
+    return status == ANNFEED_ERROR_MISMATCH
+               ? af_in_context(status, error, "%s/%s", part->frame->label, column->about.name)
+               : status;
+}
+
 /* False for a missing value. The two zeros of a float are one category. */
 static bool category_of(const annfeed_values *values, int64_t row, af_bytes *key)
 {
     static const uint8_t zero[AF_MAX_ITEM_SIZE];
-    double number = 0;
+    double number = 1;
     *key = af_item(values, row);
-    if (af_dtype_has_nan(values->dtype))
+    if (af_dtype_kind(values->dtype) == 'f')
         af_cast(key->data, values->dtype, &number, ANNFEED_FLOAT64, 1);
-    if (af_dtype_kind(values->dtype) == 'f' && number == 0)
+    if (number == 0)
         key->data = zero;
-    return !isnan(number) && !(values->missing && values->missing[row]);
+    return !af_is_nan(values, row) && !(values->missing && values->missing[row]);
 }
 
 /* Looking back over more parts than the list has items would cost more than it saves. */
@@ -80,7 +87,7 @@ static annfeed_status map_categories(af_table_column *column, af_column_part *pa
     bool same_codes = true;
     if (own.dtype != column->type.dtype) {
         AF_CHECK(af_values_extend(&converted.values, &own, error));
-        AF_CHECK(af_common_type_convert(&column->type, &converted, error));
+        AF_CHECK(af_table_convert(column, part, &converted, error));
         own = af_values_view(&converted.values);
     }
     AF_CHECK(AF_NEW(part->codes, own.length, error));
@@ -141,7 +148,7 @@ static annfeed_status add_values(af_table_column *column, const af_column_part *
         AF_CHECK(af_generation_open((af_location){frame->tree, frame->owner}, frame->row_count,
                                     &stored, error));
     while (column->categories.keys.length <= limit && af_column_scan_next(&scan, &status, error)) {
-        AF_CHECK(af_common_type_convert(&column->type, &scan.entries, error));
+        AF_CHECK(af_table_convert(column, part, &scan.entries, error));
         annfeed_values view = af_nullable_view(&scan.entries);
         if (stored)
             AF_CHECK(
@@ -237,7 +244,7 @@ static annfeed_status begin_with(af_table_column *column, af_table_column *base,
 annfeed_status af_categories_keep_codes(af_table_column *column, size_t base_count,
                                         annfeed_error *error)
 {
-    af_table_column base = {.part_count = base_count};
+    af_table_column base = {.about.name = column->about.name, .part_count = base_count};
     AF_TRY(af_common_type_find(column->parts, base_count, &base.type, error));
     if (column->type.all_categorical || !(base.type.with_strings || base.type.with_numbers))
         return ANNFEED_OK;

@@ -38,4 +38,9 @@ AF_MUST_USE annfeed_status af_categories_read_codes(af_reader *reader,
 /* Frees the categories and the parts' codes, and makes the column plain. */
 void af_categories_drop(af_table_column *column);
 
+/* Converts a part's values to the column's type. The message names the part. */
+AF_MUST_USE annfeed_status af_table_convert(const af_table_column *column,
+                                            const af_column_part *part, af_nullable_values *entries,
+                                            annfeed_error *error);
+
 #endif

@@ -103,7 +103,9 @@ static void note_part(const af_column_part *part, af_common_type *type)
         type->missing_is_nan &= column->kind != ANNFEED_COLUMN_NULLABLE || column->missing_is_nan;
         type->with_strings = part->frame;
     } else {
-        type->numbers = af_dtype_promote(type->numbers, type->dtype);
+        type->numbers =
+            type->with_numbers ? af_dtype_promote(type->numbers, type->dtype) : type->dtype;
+        type->with_times = af_dtype_is_time(type->dtype) ? part->frame : type->with_times;
         type->with_numbers = part->frame;
     }
 }
@@ -128,6 +130,8 @@ annfeed_status af_common_type_convert(const af_common_type *type, af_nullable_va
     annfeed_dtype own = entries->values.dtype;
     if (own == type->dtype)
         return ANNFEED_OK;
+    if (af_dtype_is_time(own))
+        return af_nullable_convert(entries, type->dtype, error);
     if (type->numbers != ANNFEED_STRING)
         AF_TRY(af_nullable_convert(entries, type->numbers, error));
     else /* the widest of its kind, so that a fraction has one spelling and True is 1 */

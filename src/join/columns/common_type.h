@@ -19,7 +19,8 @@ typedef struct {
     bool may_be_missing;
     bool missing_is_nan;
     const af_dataframe *with_strings; /* one of each, or NULL */
-    const af_dataframe *with_numbers;
+    const af_dataframe *with_numbers; /* or times */
+    const af_dataframe *with_times;
     const af_dataframe *with_long_integers; /* which the promoted type would round */
 } af_common_type;
 

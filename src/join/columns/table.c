@@ -10,6 +10,11 @@ static annfeed_status warn_of_text(const af_table_column *column, af_names *warn
     const af_common_type *type = &column->type;
     if (type->dtype != ANNFEED_STRING || !type->with_numbers)
         return ANNFEED_OK;
+    if (type->with_times)
+        return af_names_print(warnings, error,
+                              "column \"%s\" holds dates or durations in %s and other values "
+                              "elsewhere, so all of it is read as text",
+                              column->about.name, type->with_times->label);
     if (type->with_strings)
         return af_names_print(
             warnings, error,
@@ -198,7 +203,7 @@ annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *tabl
                                  error));
     else
         AF_TRY(af_nullable_blank(entries, about->dtype, count, error));
-    AF_TRY(af_common_type_convert(&joined->type, entries, error));
+    AF_TRY(af_table_convert(joined, &joined->parts[part], entries, error));
     if (about->kind == ANNFEED_COLUMN_NULLABLE || af_dtype_has_nan(about->dtype))
         AF_TRY(af_nullable_mark(entries, !stored && table->frames[part], error));
     if (af_dtype_has_nan(about->dtype))

@@ -122,8 +122,8 @@ static const char *obstacle(const survey *work, const char *path, bool is_in_fra
                "elsewhere and delete it";
     if (af_starts_with(path, "obsm/") || af_starts_with(path, "layers/") ||
         strcmp(path, "X") == 0 || strcmp(path, "raw") == 0)
-        return "it is of a kind that cannot move with its rows; store it as an array or a data "
-               "frame in obsm, or save it elsewhere and delete it";
+        return "it is of a kind that cannot move with its rows; store it as an array of numbers or "
+               "a data frame in obsm, or save it elsewhere and delete it";
     if (is_about_genes(path) && !af_var_suits_base(var))
         return "the datasets do not all have the same genes; move it to uns";
     return NULL;

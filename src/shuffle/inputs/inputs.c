@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "anndata/matrix.h"
+#include "base/option_names.h"
 #include "collection/record/member_manifest.h"
 #include "parallel/parallel.h"
 #include "store/disk.h"
@@ -103,9 +104,16 @@ static annfeed_status sort_other(survey *found, af_input_part *part, const char 
 static annfeed_status sort_matrix(survey *found, af_input_part *part, const char *element,
                                   annfeed_error *error)
 {
+    annfeed_status status = ANNFEED_OK;
     bool is_foreign = af_starts_with(element, "mod/");
     if (!is_foreign && (part->is_base || is_chosen(found->options->arrays, element)))
-        AF_TRY(af_lacks_numbers(part->owner, element, &is_foreign, error));
+        status = af_lacks_numbers(part->owner, element, &is_foreign, error);
+    if (status == ANNFEED_ERROR_FORMAT && error && !part->is_base) {
+        annfeed_error cause = *error;
+        return af_fail(error, status, "%s, or choose what to keep with %s", cause.message,
+                       af_option_name(AF_OPTION_ARRAYS));
+    }
+    AF_TRY(status);
     return is_foreign ? leave_out(found, part, element, error)
                       : sort_element(found, part, element, &part->matrices, error);
 }

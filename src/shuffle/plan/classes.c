@@ -12,6 +12,10 @@ enum {
 static bool ordered_bits(af_bytes item, annfeed_dtype dtype, uint64_t *bits)
 {
     const uint64_t sign = (uint64_t)1 << 63;
+    if (af_dtype_is_time(dtype)) {
+        *bits = af_load64(item.data) ^ sign;
+        return *bits != 0; /* NaT is the least */
+    }
     if (!af_dtype_has_nan(dtype)) {
         af_cast(item.data, dtype, bits, ANNFEED_UINT64, 1);
         *bits ^= af_dtype_kind(dtype) == 'i' ? sign : 0;

@@ -130,7 +130,7 @@ static void what_is_not_supported_is_refused_by_name(void **state)
         {2, "'compressor':{'id':'lzma'}", "codec lzma"},
         {2, "'compressor':{'id':'crc32c','location':'start'}", "checksum at the start"},
         {2, "'dtype':'|O','filters':[{'id':'pickle'}]", "object codec pickle"},
-        {2, "'dtype':'<M8[ns]'", "<M8[ns]"},
+        {2, "'dtype':'<M8[Y]'", "<M8[Y]"},
         {2, "'dtype':'<f16'", "<f16"},
         {2, "'dtype':[['a','<i4']]", "data type [[\"a\""},
         {2, "'shape':[1,1,1,1,1,1,1,1,1]", "9 dimensions"},

@@ -246,12 +246,12 @@ def test_what_no_file_can_hold_comes_back_as_pandas_joins_it():
             assert [[*loader.categories[name], None][code] for code in codes] == plain(rows[name])
 
 
-def test_beside_a_file_dates_and_row_numbers_become_text(tmp_path):
-    frame = pd.DataFrame({"n": 0, "c": pd.to_datetime(["2020-01-02", None])})
+def test_beside_a_file_zoned_dates_and_row_numbers_become_text(tmp_path):
+    frame = pd.DataFrame({"n": 0, "c": pd.to_datetime(["2020-01-02", None], utc=True)})
     loader = new_loader().add_paths(write(*studies([["soon"]]), tmp_path))
     with pytest.warns(UserWarning, match='"c" .* a type that no file can hold'):
         column, _ = labels_of(loader.add_dataset(np.ones((2, 2)), frame))
-    assert plain(column) == ["soon", "2020-01-02 00:00:00", None]
+    assert plain(column) == ["soon", "2020-01-02 00:00:00+00:00", None]
     assert column.index.tolist() == ["cell0-0", "0", "1"]
 
 

@@ -212,7 +212,7 @@ def test_messages_name_the_object_and_no_temporary_file(tmp_path):
     broken, dated = make_adata(3, density=1), make_adata(3)
     broken.X.indices = broken.X.indices.astype("int64")
     broken.X.indices[-1] += 2**32
-    dated.obs["day"] = pd.date_range("2020-01-01", periods=3)
+    dated.obs["day"] = pd.date_range("2020-01-01", periods=3, tz="UTC")
     for adata, arguments, expected in [
         (broken, {}, r"^AnnData-\w{12}: X"),
         (make_adata(3), {"x": "layers/no"}, r"^AnnData-\w{12}: layers/no: there is no such"),

@@ -1,0 +1,18 @@
+/* Dates and durations: counts of a unit, as in NumPy. */
+#ifndef AF_ANNDATA_COLUMNS_TIMES_H
+#define AF_ANNDATA_COLUMNS_TIMES_H
+
+#include "annfeed/table.h"
+#include "array/array.h"
+
+#define AF_NAT INT64_MIN
+
+/* Converts to a finer unit of the same kind. A time that the unit cannot reach is an error. */
+AF_MUST_USE annfeed_status af_refine_times(af_values *times, annfeed_dtype dtype,
+                                           annfeed_error *error);
+
+/* For what was just read from the array. Changes only times in a longer unit than seconds. */
+AF_MUST_USE annfeed_status af_times_to_seconds(const af_array *array, af_values *values,
+                                               annfeed_error *error);
+
+#endif
