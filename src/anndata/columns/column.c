@@ -340,6 +340,13 @@ bool af_column_scan_next(af_column_scan *scan, annfeed_status *status, annfeed_e
     int64_t count = af_min(AF_SCANNED_ROWS, scan->column->values->shape[0] - scan->next);
     if (count == 0)
         return false;
+    af_array *values = scan->column->values;
+    if (scan->column->origin == AF_COLUMN_STORED && values->dtype == ANNFEED_STRING) {
+        int64_t room = AF_MIB;
+        *status = af_fit_strings(&scan->reader, values, scan->next, &count, &room, error);
+        if (*status != ANNFEED_OK)
+            return false;
+    }
     af_count_from(scan->next, count, scan->rows);
     scan->next += count;
     *status = af_column_read_as(&scan->reader, scan->column, scan->rows, count,
