@@ -24,7 +24,7 @@ cli_progress cli_progress_begin(void)
     return (cli_progress){.visible = isatty(STDERR_FILENO), .started = cli_now()};
 }
 
-void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate)
+void cli_progress_draw(cli_progress *progress, const char *phase, double fraction, double rate)
 {
     static const char full[] = "####################";
     const int width = (int)sizeof full - 1;
@@ -34,8 +34,8 @@ void cli_progress_draw(cli_progress *progress, const char *stage, double fractio
     progress->drawn = now;
     fprintf(stderr, ERASE_LINE "[%-*.*s] %3.0f%%", width, (int)(width * fraction), full,
             100 * fraction);
-    if (stage)
-        fprintf(stderr, "  %s", stage);
+    if (phase)
+        fprintf(stderr, "  %s", phase);
     if (rate > 0)
         fprintf(stderr, "  %s rows/s", cli_count((int64_t)rate).text);
     if (rate > 0 && fraction > 0)
@@ -72,14 +72,14 @@ static bool on_progress(void *context, const annfeed_progress *progress)
 {
     cli_progress *bar = context;
     double now = cli_now();
-    if (strcmp(progress->stage, bar->stage) != 0) {
-        snprintf(bar->stage, sizeof bar->stage, "%s", progress->stage);
-        bar->stage_started = now;
-        bar->stage_first_row = progress->done;
+    if (strcmp(progress->stage, bar->phase) != 0) {
+        snprintf(bar->phase, sizeof bar->phase, "%s", progress->stage);
+        bar->phase_started = now;
+        bar->phase_first_row = progress->done;
     }
-    double rows = bar->hides_rate ? 0 : (double)(progress->done - bar->stage_first_row);
-    cli_progress_draw(bar, bar->stage, progress->fraction,
-                      rows > 0 ? rows / (now - bar->stage_started) : 0);
+    double rows = bar->hides_rate ? 0 : (double)(progress->done - bar->phase_first_row);
+    cli_progress_draw(bar, bar->phase, progress->fraction,
+                      rows > 0 ? rows / (now - bar->phase_started) : 0);
     return !interrupted;
 }
 

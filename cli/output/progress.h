@@ -9,9 +9,9 @@ typedef struct {
     double started;
     double drawn;
     bool hides_rate;
-    char stage[32];
-    double stage_started;
-    int64_t stage_first_row;
+    char phase[32];
+    double phase_started;
+    int64_t phase_first_row;
 } cli_progress;
 
 /* Seconds on a steady clock. */
@@ -19,8 +19,8 @@ double cli_now(void);
 
 cli_progress cli_progress_begin(void);
 
-/* `stage` may be NULL, and `rate` is 0 while it is unknown. */
-void cli_progress_draw(cli_progress *progress, const char *stage, double fraction, double rate);
+/* `phase` may be NULL, and `rate` is 0 while it is unknown. */
+void cli_progress_draw(cli_progress *progress, const char *phase, double fraction, double rate);
 
 /* Begins a bar that follows a long call of the library. The observer also prints the call's
  * notices, and cancels it on SIGINT or SIGTERM. */

@@ -1,4 +1,4 @@
-/* The loader: builds windows of batches on worker threads, one window ahead of the consumer. */
+/* The loader: builds windows of batches on threads, one window ahead of the consumer. */
 #ifndef ANNFEED_LOADER_H
 #define ANNFEED_LOADER_H
 

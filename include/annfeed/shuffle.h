@@ -6,8 +6,8 @@
 #include "annfeed/file.h"
 
 typedef struct {
-    const char *stage; /* for people: "reading", "writing", ... */
-    int64_t done;      /* rows of this stage */
+    const char *stage; /* the phase, for people: "reading", "writing", ... */
+    int64_t done;      /* rows of this phase */
     int64_t total;
     double fraction; /* of the whole work; never decreases */
 } annfeed_progress;

@@ -42,7 +42,7 @@ _Asked: TypeAlias = tuple[
 ]
 # place, x, label
 _Input: TypeAlias = tuple[_Place, str, bytes | None]
-# Is given stage, done, total, fraction.
+# Is given phase, done, total, fraction.
 _Progress: TypeAlias = Callable[[str, int, int, float], None]
 # message, is a warning
 _Notices: TypeAlias = list[tuple[str, bool]]

@@ -17,7 +17,7 @@ from annfeed._arguments import PathLike
 from annfeed._inputs import places
 from annfeed._inputs.record import Record
 from annfeed._obs import tables
-from annfeed._preshuffle import cluster, groups, h5ad_folder, settings, staging
+from annfeed._preshuffle import cluster, groups, h5ad_folder, input_places, settings
 from annfeed._preshuffle.reporter import Reporter
 from annfeed._preshuffle.scratch import Scratch
 from annfeed._remote.place import Remote
@@ -196,7 +196,9 @@ class DatasetCollection:
         cluster.check_client(client)
         settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
-        inputs = staging.list_inputs(adata_paths, x, options, has_reader=load_adata is not None)
+        inputs = input_places.list_inputs(
+            adata_paths, x, options, has_reader=load_adata is not None
+        )
         allowed = self._allowed + _arguments.folders(allow_files)
         chosen = {
             "allow_repeats": allow_repeats,
@@ -212,10 +214,10 @@ class DatasetCollection:
                 Scratch(tmp_dir, beside=self._path) as scratch,
                 self._writing(h5ad_compressor, scratch) as output,
             ):
-                staged = tuple(
-                    staging.stage(entry, load_adata, scratch, chosen) for entry in inputs
+                placed = tuple(
+                    input_places.placed(entry, load_adata, scratch, chosen) for entry in inputs
                 )
-                summary = cluster.shuffle(client, staged, output, reporter, chosen)
+                summary = cluster.shuffle(client, placed, output, reporter, chosen)
             reporter.summarize(summary)
         return self
 

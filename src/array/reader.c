@@ -11,8 +11,8 @@ void af_reader_free(af_reader *reader)
     af_ranges_free(&reader->prefetched);
     af_buffer_free(&reader->prefetched_bytes);
     af_buffer_free(&reader->pieces);
-    af_buffer_free(&reader->staged_rows);
-    af_buffer_free(&reader->staged_targets);
+    af_buffer_free(&reader->unconverted_rows);
+    af_buffer_free(&reader->unconverted_targets);
     af_buffer_free(&reader->sorting);
     af_values_free(&reader->gathered);
     af_values_free(&reader->converted);

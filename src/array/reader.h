@@ -18,9 +18,9 @@ typedef struct {
     af_ranges prefetched; /* see af_prefetch */
     af_buffer prefetched_bytes;
     af_buffer pieces;
-    size_t staging_bytes; /* how many rows to stage at a time; 0 for a default */
-    af_buffer staged_rows;
-    af_buffer staged_targets;
+    size_t unconverted_bytes; /* of rows that are read to be converted; 0 for a default */
+    af_buffer unconverted_rows;
+    af_buffer unconverted_targets;
     af_buffer sorting;
     af_values gathered;
     af_values converted;

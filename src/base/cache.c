@@ -34,7 +34,7 @@ static af_cache process_cache = {.budget = SIZE_MAX};
 static _Thread_local af_cache *in_use = &process_cache;
 static size_t limit_bytes;
 
-/* Read at load time: getenv on a worker would race with the host program's setenv. */
+/* Read at load time: getenv on a thread would race with the host program's setenv. */
 __attribute__((constructor)) static void read_limit(void)
 {
     limit_bytes = (size_t)af_environment_count("ANNFEED_CACHE_MB", DEFAULT_LIMIT_MIB) * AF_MIB;

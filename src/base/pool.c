@@ -9,22 +9,22 @@
 typedef struct {
     af_pool *pool;
     pthread_t thread;
-} worker;
+} pool_thread;
 
 struct af_pool {
     pthread_mutex_t mutex;
     pthread_cond_t has_work;
     af_job *queue; /* jobs with tasks to start, by priority */
     bool stopping;
-    int worker_count;
-    worker *workers;
+    int thread_count;
+    pool_thread *threads;
 };
 
 static void *work(void *argument)
 {
-    worker *self = argument;
+    pool_thread *self = argument;
     af_pool *pool = self->pool;
-    int number = (int)(self - pool->workers);
+    int number = (int)(self - pool->threads);
     pthread_mutex_lock(&pool->mutex);
     while (!pool->stopping) {
         af_job *job = pool->queue;
@@ -48,22 +48,22 @@ static void *work(void *argument)
     return NULL;
 }
 
-static annfeed_status start_workers(af_pool *pool, int threads, annfeed_error *error)
+static annfeed_status start_threads(af_pool *pool, int threads, annfeed_error *error)
 {
-    AF_TRY(AF_NEW(pool->workers, threads, error));
+    AF_TRY(AF_NEW(pool->threads, threads, error));
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* new threads inherit the mask */
     af_affinity affinity = af_affinity_find();
     int failure = 0;
-    while (pool->worker_count < threads && !failure) {
-        worker *next = &pool->workers[pool->worker_count];
+    while (pool->thread_count < threads && !failure) {
+        pool_thread *next = &pool->threads[pool->thread_count];
         next->pool = pool;
         failure = pthread_create(&next->thread, NULL, work, next);
         if (!failure)
             af_affinity_give(&affinity, next->thread);
-        pool->worker_count += !failure;
+        pool->thread_count += !failure;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure)
@@ -76,7 +76,7 @@ annfeed_status af_pool_create(int threads, af_pool **pool, annfeed_error *error)
     AF_TRY(AF_NEW(*pool, 1, error));
     pthread_mutex_init(&(*pool)->mutex, NULL);
     pthread_cond_init(&(*pool)->has_work, NULL);
-    annfeed_status status = start_workers(*pool, threads, error);
+    annfeed_status status = start_threads(*pool, threads, error);
     if (status != ANNFEED_OK) {
         af_pool_free(*pool);
         *pool = NULL;
@@ -105,10 +105,10 @@ void af_pool_free(af_pool *pool)
     pool->stopping = true;
     pthread_cond_broadcast(&pool->has_work);
     pthread_mutex_unlock(&pool->mutex);
-    for (int i = 0; i < pool->worker_count; i++)
-        pthread_join(pool->workers[i].thread, NULL);
+    for (int i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i].thread, NULL);
     pthread_cond_destroy(&pool->has_work);
     pthread_mutex_destroy(&pool->mutex);
-    free(pool->workers);
+    free(pool->threads);
     free(pool);
 }

@@ -30,7 +30,7 @@ const af_kernel_set *af_best_kernels(void)
     return set ? set : &PORTABLE;
 }
 
-/* At load time, since getenv on a worker would race with the host program's setenv. */
+/* At load time, since getenv on a thread would race with the host program's setenv. */
 __attribute__((constructor)) static void choose_kernels(void)
 {
     const char *wanted = getenv("ANNFEED_KERNELS");

@@ -8,7 +8,7 @@
 enum {
     DIRECT_SLOTS = 4
 };
-#define FETCHER_STAGING_BYTES (2 * AF_MIB)
+#define FETCHER_UNCONVERTED_BYTES (2 * AF_MIB)
 
 /* Fetchers run ahead by one window, and by more while that takes little memory. */
 static bool has_room(const annfeed_epoch *epoch)
@@ -62,7 +62,7 @@ static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
     annfeed_loader *loader = epoch->loader;
     AF_TRY(AF_NEW(epoch->readers, reader_count(epoch), error));
     for (int i = loader->options.threads; i < reader_count(epoch); i++)
-        epoch->readers[i].staging_bytes = FETCHER_STAGING_BYTES;
+        epoch->readers[i].unconverted_bytes = FETCHER_UNCONVERTED_BYTES;
     AF_TRY(af_pool_create(loader->options.threads, &epoch->pool, error));
     AF_TRY(af_slab_pool_create(&epoch->fetched_slabs, error));
     if (loader->fetchers > 0)
@@ -236,7 +236,7 @@ void annfeed_epoch_free(annfeed_epoch *epoch)
         return;
     for (int i = 0; epoch->readers && i < reader_count(epoch); i++)
         epoch->readers[i].abandoned = true;
-    /* Fetchers hand work to the workers, so they stop first. */
+    /* Fetchers hand work to the decoders, so they stop first. */
     af_pool_free(epoch->fetchers);
     af_pool_free(epoch->pool);
     af_transform_queue_free(epoch->queue);

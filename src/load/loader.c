@@ -141,7 +141,7 @@ annfeed_stats annfeed_loader_stats(const annfeed_loader *loader)
     int64_t reading = loader->read_nanoseconds;
     int64_t decoding = af_max(loader->work_nanoseconds - reading, 0);
     int64_t elapsed = waiting + loader->consumer_nanoseconds;
-    /* Fetchers wait side by side, so there it is the workers' idleness that tells. */
+    /* Fetchers wait side by side, so there it is the decoders' idleness that tells. */
     bool is_reading =
         loader->fetchers ? decoding / loader->options.threads < elapsed / 2 : reading > decoding;
     const char *limit = is_reading ? "reading" : "decoding";

@@ -38,7 +38,7 @@ struct annfeed_loader {
     uint64_t memory_limit;
 
     bool is_remote; /* some dataset is */
-    int fetchers;   /* threads that read for the workers; 0 if those read for themselves */
+    int fetchers;   /* threads that read for the decoders; 0 if those read for themselves */
     af_counter fetched_window_bytes; /* of the latest one */
     af_counter readahead_windows;    /* read ahead for this many more windows */
 
@@ -59,7 +59,7 @@ static inline void af_count(af_counter *counter, int64_t amount)
 /* Once the inputs have their sources: declares the stages and lists the outputs. */
 AF_MUST_USE annfeed_status af_loader_plan_outputs(annfeed_loader *loader, annfeed_error *error);
 
-/* Adds a worker's reads, which it then starts to tally afresh, and its time at work. */
+/* Adds a decoder's reads, which it then starts to tally afresh, and its time at work. */
 void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t nanoseconds);
 
 /* Whether the next window should tell the store its ranges ahead of reading them. */

@@ -21,7 +21,7 @@ typedef struct {
     int64_t end;
 } row_range;
 
-/* Workers own it from its start until it is done; the consumer after that. */
+/* Threads own it from its start until it is done; the consumer after that. */
 typedef struct {
     af_transform_queue *queue;
     af_window *window;
@@ -37,7 +37,7 @@ typedef struct {
 struct af_transform_queue {
     annfeed_loader *loader;
     af_pool *pool;
-    af_stage_scratch *scratch; /* one for each worker */
+    af_stage_scratch *scratch; /* one for each thread */
     batch_group groups[GROUPS_AHEAD];
 
     pthread_mutex_t mutex;               /* for the next five */
@@ -77,7 +77,7 @@ static double size_outputs(const annfeed_loader *loader, annfeed_batch *batch)
 }
 
 static annfeed_status run_stage(const batch_group *self, const af_stage *stage, row_range range,
-                                int worker, annfeed_error *error)
+                                int thread, annfeed_error *error)
 {
     const af_window *window = self->window;
     af_stage_task task = {.stage = stage,
@@ -88,13 +88,13 @@ static annfeed_status run_stage(const batch_group *self, const af_stage *stage, 
                           .slots = window->inputs[stage->input].slots,
                           .slot_of_row = window->slot_of_position + range.batch->offset,
                           .streaming = self->streaming,
-                          .scratch = &self->queue->scratch[worker]};
+                          .scratch = &self->queue->scratch[thread]};
     for (size_t i = 0; i < stage->output_count; i++)
         task.outputs[i] = &range.batch->matrices[stage->outputs[i].matrix];
     return stage->run(&task, error);
 }
 
-static void run_task(void *context, int64_t number, int worker)
+static void run_task(void *context, int64_t number, int thread)
 {
     batch_group *self = context;
     annfeed_loader *loader = self->queue->loader;
@@ -103,15 +103,15 @@ static void run_task(void *context, int64_t number, int worker)
     int64_t start = af_nanoseconds();
     annfeed_status status = ANNFEED_OK;
     for (size_t i = 0; i < loader->stage_count && status == ANNFEED_OK; i++)
-        status = run_stage(self, &loader->stages[i], range, worker, &error);
+        status = run_stage(self, &loader->stages[i], range, thread, &error);
     af_finish_streaming();
     af_count(&loader->work_nanoseconds, af_nanoseconds() - start);
     af_outcome_note(&self->outcome, status, &error);
 }
 
-static void end_group(void *context, int worker)
+static void end_group(void *context, int thread)
 {
-    (void)worker;
+    (void)thread;
     batch_group *self = context;
     const annfeed_loader *loader = self->queue->loader;
     bool keeps_inputs = self->outcome.failed;

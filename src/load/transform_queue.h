@@ -1,5 +1,5 @@
 /* Runs the loader's stages on an epoch's pool, two groups ahead of the consumer. A group is one
- * batch, or as many small ones as are worth waking the workers for. */
+ * batch, or as many small ones as are worth waking the threads for. */
 #ifndef AF_LOAD_TRANSFORM_QUEUE_H
 #define AF_LOAD_TRANSFORM_QUEUE_H
 

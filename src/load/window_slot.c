@@ -29,14 +29,14 @@ static bool is_with_fetchers(const af_window_slot *slot)
     return slot->epoch->fetchers && slot->step < AF_LAY_OUT;
 }
 
-static void run_task(void *context, int64_t task, int worker)
+static void run_task(void *context, int64_t task, int thread)
 {
     af_window_slot *slot = context;
     if (slot->outcome.failed)
         return;
     annfeed_loader *loader = slot->epoch->loader;
     af_reader *reader =
-        &slot->epoch->readers[worker + is_with_fetchers(slot) * loader->options.threads];
+        &slot->epoch->readers[thread + is_with_fetchers(slot) * loader->options.threads];
     af_store_give_up_when(&reader->abandoned);
     annfeed_error error;
     int64_t start = af_nanoseconds();
@@ -48,7 +48,7 @@ static void run_task(void *context, int64_t task, int worker)
 }
 
 /* A window is measured before its predecessor is filled, so that the disk works a window ahead of
- * the decoder and no worker waits for a step that only one can do. */
+ * the decoding and no decoder waits for a step that only one can do. */
 static int64_t priority(const af_window_slot *slot)
 {
     if (slot->step == AF_SEAL)
@@ -87,9 +87,9 @@ void af_window_slot_submit(af_window_slot *slot)
     }
 }
 
-static void end_step(void *context, int worker)
+static void end_step(void *context, int thread)
 {
-    (void)worker;
+    (void)thread;
     af_window_slot *slot = context;
     if (slot->step++ == AF_FILL)
         af_window_drop_ranges(&slot->window);

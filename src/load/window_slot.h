@@ -9,12 +9,12 @@
 #include "load/transform_queue.h"
 #include "sampler/plan.h"
 
-/* Holds one window. Workers own it from its start until it is built; the consumer after that.
+/* Holds one window. Decoders own it from its start until it is built; the consumer after that.
  */
 typedef struct {
     annfeed_epoch *epoch;
     af_window window;
-    af_window spent; /* the one before, which a worker frees so that the consumer need not */
+    af_window spent; /* the one before, which a decoder frees so that the consumer need not */
     int64_t number;
     af_job job;
     af_window_step step;
@@ -29,7 +29,7 @@ struct annfeed_epoch {
     af_pool *pool;
     af_pool *fetchers; /* take the steps before AF_LAY_OUT; or NULL */
     af_slab_pool *fetched_slabs;
-    af_reader *readers;        /* one for each worker, then for each fetcher */
+    af_reader *readers;        /* one for each decoder, then for each fetcher */
     af_transform_queue *queue; /* NULL without transforms */
 
     int slot_count;

@@ -24,8 +24,8 @@ struct af_parallel {
     af_latch finished;
     af_outcome outcome;
 
-    annfeed_progress stage; /* its fraction is that at its start */
-    double stage_end;
+    annfeed_progress phase; /* its fraction is that at its start */
+    double phase_end;
     _Atomic int64_t done;
     int64_t next_report;
 };
@@ -55,7 +55,7 @@ annfeed_status af_parallel_create(int threads, const annfeed_observer *observer,
     af_parallel *self = *parallel;
     self->observer = observer ? *observer : (annfeed_observer){0};
     self->size = threads;
-    self->stage.stage = "opening";
+    self->phase.stage = "opening";
     af_latch_init(&self->finished);
     annfeed_status status;
     AF_CHECK(AF_NEW(self->all_tools, threads + 1, error));
@@ -152,11 +152,11 @@ annfeed_status af_parallel_check(const af_parallel *parallel, annfeed_error *err
     return parallel->outcome.failed ? fail_cancelled(error) : ANNFEED_OK;
 }
 
-void af_parallel_begin_stage(af_parallel *parallel, const char *name, int64_t rows, double until)
+void af_parallel_begin_phase(af_parallel *parallel, const char *name, int64_t rows, double until)
 {
-    parallel->stage =
-        (annfeed_progress){.stage = name, .total = rows, .fraction = parallel->stage_end};
-    parallel->stage_end = until;
+    parallel->phase =
+        (annfeed_progress){.stage = name, .total = rows, .fraction = parallel->phase_end};
+    parallel->phase_end = until;
     parallel->done = 0;
     parallel->next_report = 0;
 }
@@ -172,10 +172,10 @@ annfeed_status af_parallel_report(af_parallel *parallel, annfeed_error *error)
     if (!parallel->observer.progress || now < parallel->next_report)
         return ANNFEED_OK;
     parallel->next_report = now + REPORT_NANOSECONDS;
-    annfeed_progress progress = parallel->stage;
+    annfeed_progress progress = parallel->phase;
     progress.done = af_min(parallel->done, progress.total);
     if (progress.total > 0)
-        progress.fraction += (parallel->stage_end - progress.fraction) * (double)progress.done /
+        progress.fraction += (parallel->phase_end - progress.fraction) * (double)progress.done /
                              (double)progress.total;
     return parallel->observer.progress(parallel->observer.context, &progress)
                ? ANNFEED_OK

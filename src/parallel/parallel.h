@@ -38,11 +38,11 @@ AF_MUST_USE annfeed_status af_parallel_check(const af_parallel *parallel, annfee
 /* The calling thread's own tools. */
 af_thread_tools *af_parallel_leader(af_parallel *parallel);
 
-/* Frees all threads' scratch memory, so that one stage's does not count against the next. */
+/* Frees all threads' scratch memory, so that one phase's does not count against the next. */
 void af_parallel_rest(af_parallel *parallel);
 
-/* Begins a stage of `rows` rows that ends when `until` of the whole work is done. */
-void af_parallel_begin_stage(af_parallel *parallel, const char *name, int64_t rows, double until);
+/* Begins a phase of `rows` rows that ends when `until` of the whole work is done. */
+void af_parallel_begin_phase(af_parallel *parallel, const char *name, int64_t rows, double until);
 void af_parallel_advance(af_parallel *parallel, int64_t rows); /* from any thread */
 
 /* Calls the observer if that is due; fails if it cancels. For the calling thread. */

@@ -8,7 +8,7 @@
 #include "shuffle/repeats/repeats.h"
 #include "store/remote.h"
 
-/* How much of the work is done when each stage ends. */
+/* How much of the work is done when each phase ends. */
 #define NAMED 0.03
 #define TRANSPOSED 0.35
 #define WRITING_SHARE 0.45
@@ -93,7 +93,7 @@ static void revoke_worker_dirs(shuffling *run)
 static annfeed_status find_renames(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
-    af_parallel_begin_stage(run->parallel, "checking names", job->order.rows, NAMED);
+    af_parallel_begin_phase(run->parallel, "checking names", job->order.rows, NAMED);
     return af_renames_find(run->parallel, job->options.memory / AF_SURVEY_DIVISOR, job->scratch,
                            job->join.tables[0], job->budget.segment_starts,
                            job->budget.segment_count, &job->renames, error);
@@ -103,7 +103,7 @@ static annfeed_status find_renames(shuffling *run, annfeed_error *error)
 static annfeed_status find_place(shuffling *run, af_shuffle_task task, const char **folder,
                                  annfeed_error *error)
 {
-    if (task.stage == AF_WRITING)
+    if (task.phase == AF_WRITING)
         return af_transaction_open_dataset(run->transaction, task.number, folder, error);
     bool is_done = af_task_open_result(&run->job, task, NULL) == ANNFEED_OK;
     *folder = is_done ? NULL : run->job.scratch;
@@ -113,14 +113,14 @@ static annfeed_status find_place(shuffling *run, af_shuffle_task task, const cha
 static annfeed_status accept_result(shuffling *run, af_shuffle_task task, const char *folder,
                                     annfeed_error *error)
 {
-    if (task.stage != AF_WRITING)
+    if (task.phase != AF_WRITING)
         return af_task_open_result(&run->job, task, error);
     AF_TRY(af_additions_write(&run->additions, run->parallel, folder, error));
     return af_transaction_finish_dataset(run->transaction, task.number, error);
 }
 
 /* Waits a moment for a worker's result. One that comes a second time is ignored. */
-static annfeed_status receive(shuffling *run, af_task_stage stage, size_t *awaited,
+static annfeed_status receive(shuffling *run, af_task_phase phase, size_t *awaited,
                               annfeed_error *error)
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
@@ -132,7 +132,7 @@ static annfeed_status receive(shuffling *run, af_task_stage stage, size_t *await
     af_shuffle_task task;
     const char *folder = NULL;
     AF_TRY(af_task_of_id(&run->job, id, &task, error));
-    if (task.stage == stage)
+    if (task.phase == phase)
         AF_TRY(find_place(run, task, &folder, error));
     if (!folder)
         return ANNFEED_OK;
@@ -142,7 +142,7 @@ static annfeed_status receive(shuffling *run, af_task_stage stage, size_t *await
     return accept_result(run, task, folder, error);
 }
 
-static annfeed_status hand_out(shuffling *run, af_task_stage stage, const af_buffer *ids,
+static annfeed_status hand_out(shuffling *run, af_task_phase phase, const af_buffer *ids,
                                annfeed_error *error)
 {
     const annfeed_task_runner *runner = &run->job.options.runner;
@@ -151,7 +151,7 @@ static annfeed_status hand_out(shuffling *run, af_task_stage stage, const af_buf
         AF_TRY(runner->start(runner->context, (annfeed_ticket){run->ticket.data, run->ticket.size},
                              (const int64_t *)ids->data, awaited, error));
     while (awaited > 0)
-        AF_TRY(receive(run, stage, &awaited, error));
+        AF_TRY(receive(run, phase, &awaited, error));
     return ANNFEED_OK;
 }
 
@@ -172,21 +172,21 @@ static annfeed_status do_or_list(shuffling *run, af_shuffle_task task, af_buffer
     return accept_result(run, task, folder, error);
 }
 
-static annfeed_status run_stage(shuffling *run, af_task_stage stage, const char *name, double until,
+static annfeed_status run_phase(shuffling *run, af_task_phase phase, const char *name, double until,
                                 annfeed_error *error)
 {
-    int64_t count = af_task_count(&run->job, stage);
+    int64_t count = af_task_count(&run->job, phase);
     int64_t rows = 0;
-    for (af_shuffle_task task = {stage, 0}; task.number < count; task.number++)
+    for (af_shuffle_task task = {phase, 0}; task.number < count; task.number++)
         rows += af_task_rows(&run->job, task);
     af_parallel_rest(run->parallel);
     if (rows > 0)
-        af_parallel_begin_stage(run->parallel, name, rows, until);
+        af_parallel_begin_phase(run->parallel, name, rows, until);
     af_buffer ids = {0};
     annfeed_status status;
-    for (af_shuffle_task task = {stage, 0}; task.number < count; task.number++)
+    for (af_shuffle_task task = {phase, 0}; task.number < count; task.number++)
         AF_CHECK(do_or_list(run, task, &ids, error));
-    status = hand_out(run, stage, &ids, error);
+    status = hand_out(run, phase, &ids, error);
 done:
     af_buffer_free(&ids);
     return status;
@@ -227,12 +227,12 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(start(run, error));
     AF_TRY(grant_worker_dirs(run, error));
     AF_TRY(find_renames(run, error));
-    AF_TRY(run_stage(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
-    AF_TRY(run_stage(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
+    AF_TRY(run_phase(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
+    AF_TRY(run_phase(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
     AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, error));
-    AF_TRY(run_stage(run, AF_WRITING, "writing", 1, error));
+    AF_TRY(run_phase(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
-    af_parallel_begin_stage(run->parallel, "finishing", 0, 1);
+    af_parallel_begin_phase(run->parallel, "finishing", 0, 1);
     AF_TRY(af_parallel_report(run->parallel, error));
     AF_TRY(check_base_unchanged(job, error));
     return commit(run, error);

@@ -65,12 +65,12 @@ static annfeed_status read_chunk(const scan *self, int64_t chunk, af_reader *rea
     return ANNFEED_OK;
 }
 
-static annfeed_status check_chunk(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status check_chunk(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
     const scan *self = context;
     const af_array *array = self->array;
-    af_reader *reader = &worker->reader;
+    af_reader *reader = &tools->reader;
     int64_t chunk = self->first + task;
     finding *found = &self->findings[task];
     annfeed_status status = read_chunk(self, chunk, reader, error);

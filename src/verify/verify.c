@@ -65,7 +65,7 @@ static annfeed_status check_datasets(af_inspection *root, const annfeed_file *fi
         if (!af_add_fits(chunks, datasets[i].chunk_count, &chunks))
             chunks = INT64_MAX;
     }
-    af_parallel_begin_stage(root->parallel, "verifying", chunks, 1);
+    af_parallel_begin_phase(root->parallel, "verifying", chunks, 1);
     for (size_t i = 0; i < count; i++)
         AF_CHECK(check_dataset(&datasets[i], needs_x, error));
     if (root->summary->problems == 0)

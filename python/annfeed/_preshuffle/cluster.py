@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from annfeed import _arguments, _core
 from annfeed._inputs import places
-from annfeed._preshuffle import staging
+from annfeed._preshuffle import input_places
 
 if TYPE_CHECKING:
     from annfeed._core import _Runner, _Summary
+    from annfeed._preshuffle.input_places import Placed
     from annfeed._preshuffle.reporter import Reporter
-    from annfeed._preshuffle.staging import Staged
 
 
 def check_client(client: Any) -> None:
@@ -27,7 +27,7 @@ def check_client(client: Any) -> None:
 
 def shuffle(
     client: Any,
-    inputs: Sequence[Staged],
+    inputs: Sequence[Placed],
     output: places.Place,
     reporter: Reporter,
     settings: Mapping[str, Any],
@@ -37,6 +37,6 @@ def shuffle(
         from annfeed._preshuffle import dask_tasks
 
         running = dask_tasks.Runner(client, dask_tasks.Job(inputs, output, settings))
-    opened = staging.opened(inputs), places.opened(output)
+    opened = input_places.opened(inputs), places.opened(output)
     with running as runner:
         return _core.shuffle(*opened, reporter.progress, reporter.notices, runner, **settings)

@@ -13,7 +13,7 @@ import distributed
 
 from annfeed import _core
 from annfeed._inputs import places
-from annfeed._preshuffle import staging
+from annfeed._preshuffle import input_places
 
 if TYPE_CHECKING:
     from annfeed._core import _Outcome
@@ -29,7 +29,10 @@ class Job(distributed.WorkerPlugin):
     """
 
     def __init__(
-        self, inputs: Sequence[staging.Staged], output: places.Place, settings: Mapping[str, Any]
+        self,
+        inputs: Sequence[input_places.Placed],
+        output: places.Place,
+        settings: Mapping[str, Any],
     ) -> None:
         self.name = f"annfeed-{uuid.uuid4().hex}"
         self._inputs = inputs
@@ -43,7 +46,7 @@ class Job(distributed.WorkerPlugin):
     def run(self, ticket: bytes, task: int) -> _Outcome:
         with self._opening:
             if self._worker is None:
-                opened = staging.opened(self._inputs), places.opened(self._output)
+                opened = input_places.opened(self._inputs), places.opened(self._output)
                 self._worker = _core.ShuffleWorker(*opened, ticket, **self._settings)
         return self._worker.run(task)
 

@@ -26,9 +26,9 @@ class Reporter:
         self._shown = 0
         self._unit = unit
         self._bar: Any = None
-        self._start = self._stage_start = time.monotonic()
-        self._stage = ""
-        self._stage_done = 0
+        self._start = self._phase_start = time.monotonic()
+        self._phase = ""
+        self._phase_done = 0
 
     def __enter__(self) -> Self:
         if _is_watched():
@@ -49,16 +49,16 @@ class Reporter:
                     raise
                 error.add_note(f"warning: {printable(message)}")
 
-    def progress(self, stage: str, done: int, total: int, fraction: float) -> None:
+    def progress(self, phase: str, done: int, total: int, fraction: float) -> None:
         self._show_notices()
         if self._bar is None:
             return
         now = time.monotonic()
-        if stage != self._stage:
-            self._stage, self._stage_start, self._stage_done = stage, now, done
-        seconds = now - self._stage_start
-        rate = f", {(done - self._stage_done) / seconds:,.0f}/s" if seconds else ""
-        self._bar.set_description_str(stage, refresh=False)
+        if phase != self._phase:
+            self._phase, self._phase_start, self._phase_done = phase, now, done
+        seconds = now - self._phase_start
+        rate = f", {(done - self._phase_done) / seconds:,.0f}/s" if seconds else ""
+        self._bar.set_description_str(phase, refresh=False)
         count = f"{done:,} of {total:,} {self._unit}{rate}" if total else ""
         self._bar.set_postfix_str(count, refresh=False)
         self._bar.update(fraction - self._bar.n)

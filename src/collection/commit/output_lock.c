@@ -18,7 +18,7 @@ enum {
 
 /* Where the output lies while it is put together or taken apart. The name is the same each time, so
  * that the next run takes up what a killed one left. NULL when out of memory. */
-static char *staging_path(const char *output)
+static char *temporary_path(const char *output)
 {
     char *parent = af_copy_string(output);
     char *name = af_copy_string(output);
@@ -35,17 +35,17 @@ static char *staging_path(const char *output)
 static annfeed_status create_output(const char *output, af_output_lock *lock, annfeed_error *error)
 {
     annfeed_status status;
-    char *staging;
-    AF_TRY(AF_KEEP(staging, staging_path(output), error));
-    AF_CHECK(af_disk_make_folder(staging, AF_WORK_FOLDER, error));
-    AF_CHECK(af_disk_rename("", staging, output, error));
+    char *temporary;
+    AF_TRY(AF_KEEP(temporary, temporary_path(output), error));
+    AF_CHECK(af_disk_make_folder(temporary, AF_WORK_FOLDER, error));
+    AF_CHECK(af_disk_rename("", temporary, output, error));
     lock->created = true;
 done:
     /* If the output is there all the same, another writer was faster. */
-    if (status != ANNFEED_OK && af_disk_remove(staging, "", NULL) == ANNFEED_OK &&
+    if (status != ANNFEED_OK && af_disk_remove(temporary, "", NULL) == ANNFEED_OK &&
         access(output, F_OK) == 0)
         status = ANNFEED_OK;
-    free(staging);
+    free(temporary);
     return status;
 }
 
@@ -159,13 +159,13 @@ annfeed_status af_output_lock_remove_work_folder(af_output_lock *lock, annfeed_e
 annfeed_status af_output_lock_remove_output(af_output_lock *lock, annfeed_error *error)
 {
     annfeed_status status;
-    char *staging;
-    AF_TRY(AF_KEEP(staging, staging_path(lock->folder), error));
-    AF_CHECK(af_disk_rename("", lock->folder, staging, error));
+    char *temporary;
+    AF_TRY(AF_KEEP(temporary, temporary_path(lock->folder), error));
+    AF_CHECK(af_disk_rename("", lock->folder, temporary, error));
     af_disk_close(&lock->file, NULL);
-    status = af_disk_remove(staging, "", error);
+    status = af_disk_remove(temporary, "", error);
 done:
-    free(staging);
+    free(temporary);
     return status;
 }
 

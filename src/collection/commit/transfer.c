@@ -50,10 +50,10 @@ static annfeed_status list_files(const char *folder, const char *name, af_names 
     return af_in_context(status, error, "%s", folder);
 }
 
-static annfeed_status upload_file(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status upload_file(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
-    (void)worker;
+    (void)tools;
     const key_tasks *work = context;
     const char *key = work->keys->items[task];
     return af_remote_put(work->transfer->store, key, work->transfer->folder, key, NULL, error);
@@ -79,10 +79,10 @@ done:
     return status;
 }
 
-static annfeed_status measure_file(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status measure_file(void *context, int64_t task, af_thread_tools *tools,
                                    annfeed_error *error)
 {
-    (void)worker;
+    (void)tools;
     key_tasks *work = context;
     af_object object;
     AF_TRY(af_store_find(&work->transfer->store->base, work->keys->items[task], &object, error));
@@ -116,10 +116,10 @@ static annfeed_status save_document(void *folder, const char *path, json_object 
     return status;
 }
 
-static annfeed_status fetch_member(void *context, int64_t task, af_thread_tools *worker,
+static annfeed_status fetch_member(void *context, int64_t task, af_thread_tools *tools,
                                    annfeed_error *error)
 {
-    (void)worker;
+    (void)tools;
     const key_tasks *work = context;
     return af_visit_nodes(&work->transfer->store->base, "", work->keys->items[task], save_document,
                           (void *)work->transfer->folder, error);

@@ -10,7 +10,7 @@
 #include "kernel/transform.h"
 
 /* Dense rows that must be reshaped pass through scratch memory, this much at a time. */
-#define STAGING_BYTES (16 * AF_MIB)
+#define UNCONVERTED_BYTES (16 * AF_MIB)
 
 static const char *format_row_shape(const annfeed_matrix *matrix, char *text, size_t size)
 {
@@ -115,20 +115,20 @@ typedef annfeed_status row_step(const row_context *context, const void *dense, a
                                 annfeed_error *error);
 
 /* Reads dense rows into scratch memory and passes each to `step`. */
-static annfeed_status stage_rows(const row_context *context, const af_row_request *request,
-                                 row_step *step, annfeed_error *error)
+static annfeed_status read_and_convert(const row_context *context, const af_row_request *request,
+                                       row_step *step, annfeed_error *error)
 {
     af_reader *reader = context->reader;
     const af_array *array = context->part->matrix->values;
     af_output output = {.dtype = context->stack->about.dtype};
     size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(output.dtype);
-    size_t room = reader->staging_bytes ? reader->staging_bytes : STAGING_BYTES;
+    size_t room = reader->unconverted_bytes ? reader->unconverted_bytes : UNCONVERTED_BYTES;
     int64_t group = af_min(request->count, (int64_t)(room / (row_bytes + 8)) + 1);
-    AF_TRY(af_buffer_resize_items(&reader->staged_rows, group, row_bytes, error));
-    AF_TRY(af_buffer_resize_items(&reader->staged_targets, group, sizeof(void *), error));
-    void **targets = (void **)reader->staged_targets.data;
+    AF_TRY(af_buffer_resize_items(&reader->unconverted_rows, group, row_bytes, error));
+    AF_TRY(af_buffer_resize_items(&reader->unconverted_targets, group, sizeof(void *), error));
+    void **targets = (void **)reader->unconverted_targets.data;
     for (int64_t i = 0; i < group; i++)
-        targets[i] = reader->staged_rows.data + (size_t)i * row_bytes;
+        targets[i] = reader->unconverted_rows.data + (size_t)i * row_bytes;
     for (int64_t first = 0; first < request->count; first += group) {
         int64_t count = af_min(group, request->count - first);
         AF_TRY(
@@ -160,8 +160,8 @@ annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,
                                  request->slots, error);
     /* Decoding such rows twice keeps a window at its true size. */
     if (stack->about.layout != ANNFEED_DENSE)
-        return stage_rows(&(row_context){.reader = reader, .stack = stack, .part = part}, request,
-                          count_nonzero, error);
+        return read_and_convert(&(row_context){.reader = reader, .stack = stack, .part = part},
+                                request, count_nonzero, error);
     int64_t items = af_row_items(&stack->about);
     for (int64_t i = 0; i < request->count; i++)
         request->slots[i].length = items;
@@ -278,12 +278,13 @@ static annfeed_status read_dense(const row_context *context, const af_row_reques
                                  af_output output, annfeed_error *error)
 {
     if (context->stack->about.layout != ANNFEED_DENSE)
-        return stage_rows(context, request, sparsify_row, error);
+        return read_and_convert(context, request, sparsify_row, error);
     if (context->part->genes)
-        return stage_rows(context, request, place_columns, error);
+        return read_and_convert(context, request, place_columns, error);
     af_reader *reader = context->reader;
-    AF_TRY(af_buffer_resize_items(&reader->staged_targets, request->count, sizeof(void *), error));
-    void **targets = (void **)reader->staged_targets.data;
+    AF_TRY(af_buffer_resize_items(&reader->unconverted_targets, request->count, sizeof(void *),
+                                  error));
+    void **targets = (void **)reader->unconverted_targets.data;
     for (int64_t i = 0; i < request->count; i++)
         targets[i] = request->slots[i].values;
     annfeed_status status = af_scatter_rows(reader, context->part->matrix->values, request->rows,

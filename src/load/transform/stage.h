@@ -11,7 +11,7 @@ enum {
     AF_MAX_STAGE_OUTPUTS = 4
 };
 
-/* One worker's. The zero value is ready. */
+/* One thread's. The zero value is ready. */
 typedef struct {
     af_buffer values;
     af_buffer zeros; /* all zero between uses */
@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct af_stage af_stage;
 
-/* Rows `first` to `end` of one batch. Other workers have its other rows at the same time. */
+/* Rows `first` to `end` of one batch. Other threads have its other rows at the same time. */
 typedef struct {
     const af_stage *stage;
     int64_t first;

@@ -113,13 +113,13 @@ done:
     return status;
 }
 
-static annfeed_status open_earlier_results(af_shuffle_job *job, af_task_stage stage,
+static annfeed_status open_earlier_results(af_shuffle_job *job, af_task_phase phase,
                                            annfeed_error *error)
 {
     if (!job->renames)
         AF_TRY(af_renames_open(job->scratch, &job->renames, error));
-    for (af_shuffle_task task = {0}; task.stage < stage; task.stage++) {
-        for (task.number = 0; task.number < af_task_count(job, task.stage); task.number++)
+    for (af_shuffle_task task = {0}; task.phase < phase; task.phase++) {
+        for (task.number = 0; task.number < af_task_count(job, task.phase); task.number++)
             AF_TRY(af_task_open_result(job, task, error));
     }
     return ANNFEED_OK;
@@ -132,11 +132,11 @@ static annfeed_status attempt_task(annfeed_shuffle_worker *self, af_shuffle_task
     char *attempt = NULL;
     af_rows *rows = NULL;
     annfeed_status status;
-    AF_CHECK(open_earlier_results(&self->job, task.stage, error));
+    AF_CHECK(open_earlier_results(&self->job, task.phase, error));
     AF_CHECK(af_worker_dirs_begin_attempt(dirs, task, &attempt, error));
     status = af_task_perform(&self->job, self->parallel, &rows, task, attempt, error);
     /* No other machine can sync what this one still holds in memory. */
-    if (status == ANNFEED_OK && task.stage == AF_WRITING && !self->job.options.store)
+    if (status == ANNFEED_OK && task.phase == AF_WRITING && !self->job.options.store)
         status = af_disk_sync(attempt, "", error);
     status = af_worker_dirs_end_attempt(dirs, task, attempt, status, error);
 done:

@@ -64,7 +64,7 @@ const char *af_worker_dirs_missing(const af_worker_dirs *dirs)
 
 static const char *folder_for(const af_worker_dirs *dirs, af_shuffle_task task)
 {
-    return task.stage == AF_WRITING ? dirs->drafts : dirs->scratch;
+    return task.phase == AF_WRITING ? dirs->drafts : dirs->scratch;
 }
 
 annfeed_status af_worker_dirs_begin_attempt(const af_worker_dirs *dirs, af_shuffle_task task,
@@ -96,7 +96,7 @@ annfeed_status af_worker_dirs_take_result(const af_worker_dirs *dirs, af_shuffle
                                           const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
-    const char *inner = task.stage == AF_WRITING ? "" : name.text;
+    const char *inner = task.phase == AF_WRITING ? "" : name.text;
     char *attempt = af_path_join(folder_for(dirs, task), name.text);
     char *source = attempt ? af_path_join(attempt, inner) : NULL;
     char *target = af_path_join(folder, inner);

@@ -168,7 +168,7 @@ static annfeed_status prepare(reading *work, annfeed_error *error)
     const af_shuffle_job *job = work->job;
     af_buffer *buffers = work->tools->buffers;
     int64_t count = work->range->count;
-    work->tools->reader.staging_bytes = job->options.memory / 8 / (size_t)job->budget.threads;
+    work->tools->reader.unconverted_bytes = job->options.memory / 8 / (size_t)job->budget.threads;
     AF_TRY(af_buffer_resize_items(&buffers[0], count, sizeof *work->numbers, error));
     AF_TRY(af_buffer_resize_items(&buffers[1], count,
                                   job->join.matrix_paths.count * sizeof *work->slots, error));

@@ -14,19 +14,19 @@ static af_matrix *untransposed(const af_shuffle_job *job, af_shuffle_task task)
     return dataset && dataset->matrix.about.layout == ANNFEED_CSC ? &dataset->matrix : NULL;
 }
 
-int64_t af_task_count(const af_shuffle_job *job, af_task_stage stage)
+int64_t af_task_count(const af_shuffle_job *job, af_task_phase phase)
 {
-    if (stage == AF_TRANSPOSING)
+    if (phase == AF_TRANSPOSING)
         return (int64_t)(job->join.matrix_paths.count * job->join.part_count);
-    return stage == AF_READING ? job->budget.segment_count : af_dataset_count(&job->order);
+    return phase == AF_READING ? job->budget.segment_count : af_dataset_count(&job->order);
 }
 
 int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task)
 {
     const int64_t *starts = job->budget.segment_starts;
-    if (task.stage == AF_READING)
+    if (task.phase == AF_READING)
         return starts[task.number + 1] - starts[task.number];
-    if (task.stage == AF_WRITING)
+    if (task.phase == AF_WRITING)
         return af_dataset_length(&job->order, task.number);
     const af_matrix *matrix = untransposed(job, task);
     return matrix ? matrix->about.shape[0] : 0;
@@ -34,23 +34,23 @@ int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task)
 
 af_result_name af_task_name(af_shuffle_task task)
 {
-    static const char *const kinds[AF_TASK_STAGE_COUNT] = {"transposed", "rows", "dataset"};
+    static const char *const kinds[AF_TASK_PHASE_COUNT] = {"transposed", "rows", "dataset"};
     af_result_name name;
-    (void)snprintf(name.text, sizeof name.text, "%s-%" PRId64, kinds[task.stage], task.number);
+    (void)snprintf(name.text, sizeof name.text, "%s-%" PRId64, kinds[task.phase], task.number);
     return name;
 }
 
 int64_t af_task_id(af_shuffle_task task)
 {
-    return task.number * AF_TASK_STAGE_COUNT + task.stage;
+    return task.number * AF_TASK_PHASE_COUNT + task.phase;
 }
 
 annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_task *task,
                              annfeed_error *error)
 {
-    *task = (af_shuffle_task){(af_task_stage)((uint64_t)id % AF_TASK_STAGE_COUNT),
-                              id / AF_TASK_STAGE_COUNT};
-    if (id < 0 || task->number >= af_task_count(job, task->stage))
+    *task = (af_shuffle_task){(af_task_phase)((uint64_t)id % AF_TASK_PHASE_COUNT),
+                              id / AF_TASK_PHASE_COUNT};
+    if (id < 0 || task->number >= af_task_count(job, task->phase))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "this shuffle has no task %" PRId64, id);
     return ANNFEED_OK;
 }
@@ -59,7 +59,7 @@ annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel,
                                af_shuffle_task task, const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
-    if (task.stage == AF_TRANSPOSING) {
+    if (task.phase == AF_TRANSPOSING) {
         const af_matrix *matrix = untransposed(job, task);
         af_parallel_rest(parallel);
         return matrix ? af_transpose_write(parallel, job->options.memory / AF_SURVEY_DIVISOR,
@@ -68,7 +68,7 @@ annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel,
     }
     if (!*rows)
         AF_TRY(af_rows_create(&job->fields, job->budget.rows_bytes, rows, error));
-    return task.stage == AF_READING
+    return task.phase == AF_READING
                ? af_distribute(job, parallel, *rows, task.number, folder, name.text, error)
                : af_collect(job, parallel, *rows, task.number, folder, error);
 }
@@ -87,7 +87,7 @@ static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const c
 annfeed_status af_task_open_result(af_shuffle_job *job, af_shuffle_task task, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
-    if (task.stage == AF_READING)
+    if (task.phase == AF_READING)
         return job->segments[task.number] ? ANNFEED_OK
                                           : open_segment(job, task.number, name.text, error);
     af_matrix *matrix = untransposed(job, task);

@@ -1,5 +1,5 @@
 /* The heavy work of a shuffle, in tasks that can be done here or by a worker. A task needs the
- * results of all earlier stages, and nothing of its own stage. */
+ * results of all earlier phases, and nothing of its own phase. */
 #ifndef AF_SHUFFLE_PASSES_TASK_H
 #define AF_SHUFFLE_PASSES_TASK_H
 
@@ -9,11 +9,11 @@ typedef enum {
     AF_TRANSPOSING, /* a task for each matrix of each part; only one that is CSC has work to do */
     AF_READING,     /* for each segment */
     AF_WRITING,     /* for each dataset */
-    AF_TASK_STAGE_COUNT
-} af_task_stage;
+    AF_TASK_PHASE_COUNT
+} af_task_phase;
 
 typedef struct {
-    af_task_stage stage;
+    af_task_phase phase;
     int64_t number;
 } af_shuffle_task;
 
@@ -21,7 +21,7 @@ typedef struct {
     char text[40];
 } af_result_name;
 
-int64_t af_task_count(const af_shuffle_job *job, af_task_stage stage);
+int64_t af_task_count(const af_shuffle_job *job, af_task_phase phase);
 int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task);
 af_result_name af_task_name(af_shuffle_task task);
 

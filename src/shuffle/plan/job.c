@@ -20,7 +20,7 @@ static annfeed_status draw_order(af_shuffle_job *job, af_parallel *parallel, ann
                        "which is the limit; build a collection with a larger dataset_size",
                        rows, job->budget.dataset_rows, AF_MAX_DATASETS);
     if (job->options.groupby.only)
-        af_parallel_begin_stage(parallel, "grouping", rows, GROUPED);
+        af_parallel_begin_phase(parallel, "grouping", rows, GROUPED);
     AF_TRY(af_classes_count(parallel, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],
                             job->options.groupby, &job->classes, error));
     int64_t keys;

@@ -188,15 +188,15 @@ typedef struct {
     atomic_int rounds;
 } repeating;
 
-static void count_run(void *context, int64_t task, int worker)
+static void count_run(void *context, int64_t task, int thread)
 {
-    (void)worker;
+    (void)thread;
     ((repeating *)context)->runs[task]++;
 }
 
-static void go_again(void *context, int worker)
+static void go_again(void *context, int thread)
 {
-    (void)worker;
+    (void)thread;
     repeating *work = context;
     if (++work->rounds < ROUNDS)
         af_pool_submit(work->pool, &work->job);

@@ -215,7 +215,7 @@ static void creation_syncs_all_data_before_it_commits(void **state)
     check_syncs(plan_creation(), 1);
 }
 
-static void append_syncs_each_stage_before_the_next(void **state)
+static void append_syncs_each_phase_before_the_next(void **state)
 {
     (void)state;
     check_syncs(plan_append(), 3);
@@ -227,7 +227,7 @@ int main(int argc, char **argv)
         cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         shuffle_test(creation_syncs_all_data_before_it_commits),
-        shuffle_test(append_syncs_each_stage_before_the_next),
+        shuffle_test(append_syncs_each_phase_before_the_next),
         shuffle_test(creation_survives_a_kill_or_a_full_disk_at_each_step),
         shuffle_test(append_survives_a_kill_or_a_full_disk_at_each_step),
         shuffle_test(append_without_our_record_survives_the_same),

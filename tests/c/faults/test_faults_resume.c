@@ -204,7 +204,7 @@ static bool count_down(void *context, const annfeed_progress *progress)
     return --*(int *)context > 0;
 }
 
-static void cancelling_at_any_stage_leaves_the_old_collection(void **state)
+static void cancelling_at_any_phase_leaves_the_old_collection(void **state)
 {
     (void)state;
     annfeed_error error;
@@ -393,7 +393,7 @@ int main(void)
         shuffle_test(a_damaged_spill_is_reported_and_then_written_again),
         shuffle_test(temporary_files_are_removed_from_a_tmp_dir_that_is_no_longer_named),
         shuffle_test(temporary_files_of_a_deleted_output_are_not_taken_up),
-        shuffle_test(cancelling_at_any_stage_leaves_the_old_collection),
+        shuffle_test(cancelling_at_any_phase_leaves_the_old_collection),
         shuffle_test(a_second_writer_is_refused_and_does_no_harm),
         shuffle_test(a_file_system_without_locks_gets_a_warning),
         shuffle_test(too_little_space_is_found_before_anything_is_written),

@@ -172,7 +172,7 @@ static annfeed_status after_all_earlier(cluster *self, int64_t task, annfeed_err
     return once(self, task, failure);
 }
 
-static void tasks_may_run_again_in_a_later_stage(void **state)
+static void tasks_may_run_again_in_a_later_phase(void **state)
 {
     (void)state;
     assert_as_plain((cluster){.perform = after_all_earlier});
@@ -329,7 +329,7 @@ int main(void)
         shuffle_test(tasks_may_run_in_reverse),
         shuffle_test(tasks_may_run_and_be_reported_twice),
         shuffle_test(a_task_may_run_on_several_threads_at_once),
-        shuffle_test(tasks_may_run_again_in_a_later_stage),
+        shuffle_test(tasks_may_run_again_in_a_later_phase),
         shuffle_test(a_failed_task_may_be_tried_again),
         shuffle_test(a_task_after_the_commit_changes_nothing),
         shuffle_test(a_granted_folder_is_not_made_again_by_writing_below_it),

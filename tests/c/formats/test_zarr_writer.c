@@ -51,17 +51,17 @@ static af_array *open_array(const char *name)
     return array;
 }
 
-static annfeed_status put_rows(af_array_writer *writer, af_thread_tools *worker, int64_t first,
+static annfeed_status put_rows(af_array_writer *writer, af_thread_tools *tools, int64_t first,
                                int64_t count, annfeed_error *failure)
 {
     annfeed_values items = {ANNFEED_INT32, af_min(count, ROWS - first) * 6, .data = numbers[first]};
-    return af_array_writer_put(writer, worker->encoder, first, &items, failure);
+    return af_array_writer_put(writer, tools->encoder, first, &items, failure);
 }
 
-static annfeed_status put_some_piece(void *writer, int64_t task, af_thread_tools *worker,
+static annfeed_status put_some_piece(void *writer, int64_t task, af_thread_tools *tools,
                                      annfeed_error *failure)
 {
-    return put_rows(writer, worker, task * 13 % PIECES * PIECE_ROWS, PIECE_ROWS, failure);
+    return put_rows(writer, tools, task * 13 % PIECES * PIECE_ROWS, PIECE_ROWS, failure);
 }
 
 static af_buffer read_file(const char *folder, const char *key)

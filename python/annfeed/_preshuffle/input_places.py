@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from annfeed._preshuffle.scratch import Scratch
 
 # place, x, and a label unless the place gives it
-Staged: TypeAlias = tuple[places.Place, str, bytes | None]
+Placed: TypeAlias = tuple[places.Place, str, bytes | None]
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ def list_inputs(
     return [Entry(*fields) for fields in zip(listed, found, labels, elements, strict=True)]
 
 
-def stage(
+def placed(
     entry: Entry,
     load_adata: Callable[[Any], Any] | None,
     scratch: Scratch,
     chosen: Mapping[str, Any],
-) -> Staged:
+) -> Placed:
     if load_adata is None and entry.place is not None:
         return entry.place, entry.x, None
     if isinstance(entry.place, bytes):
@@ -67,7 +67,7 @@ def stage(
     return os.fsencode(copy), entry.x, os.fsencode(label)
 
 
-def opened(inputs: Iterable[Staged]) -> tuple[_Input, ...]:
+def opened(inputs: Iterable[Placed]) -> tuple[_Input, ...]:
     return tuple((places.opened(place), x, label) for place, x, label in inputs)
 
 
