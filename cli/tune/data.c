@@ -2,7 +2,6 @@
 
 #include <ftw.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -39,28 +38,20 @@ static double row_bytes(const annfeed_matrix *matrix)
     return (row_items(matrix) + 1) * (value + (double)annfeed_dtype_size(matrix->indices_dtype));
 }
 
-/* Storage reads "chunks of 64 x 500, zstd". A dense chunk's first length is in rows, a sparse
- * one's in values; a CSC matrix is held in memory. */
+/* A dense chunk's length is in rows, a sparse one's in values; a CSC matrix is held in memory. */
 static void note_storage(void *context, const annfeed_element *element)
 {
-    static const char prefix[] = "chunks of ";
     const survey *found = context;
     const annfeed_matrix *matrix = &element->matrix;
-    if (element->problem || strcmp(element->element, found->data->x) != 0 ||
-        strncmp(element->storage, prefix, strlen(prefix)) != 0 ||
-        strstr(element->storage, "uncompressed") || matrix->layout == ANNFEED_CSC ||
-        matrix->shape[0] == 0 || row_items(matrix) == 0)
+    if (element->chunk_length == 0 || strcmp(element->element, found->data->x) != 0 ||
+        matrix->layout == ANNFEED_CSC || matrix->shape[0] == 0 || row_items(matrix) == 0)
         return;
-    found->data->is_packed = strstr(element->storage, "packed") != NULL;
-    char *rest = NULL;
-    double length = (double)strtoll(element->storage + strlen(prefix), &rest, 10);
-    bool dense = matrix->layout == ANNFEED_DENSE;
-    double rows = dense ? length : length / row_items(matrix);
-    found->space->stored_chunk_rows =
-        rows < (double)matrix->shape[0] ? (int64_t)rows : matrix->shape[0];
-    while (strncmp(rest, " x ", 3) == 0)
-        length *= (double)strtoll(rest + 3, &rest, 10);
-    found->space->stored_chunk_bytes = length * (double)annfeed_dtype_size(matrix->dtype);
+    found->data->is_packed = element->is_packed;
+    double rows =
+        (double)element->chunk_length / (matrix->layout == ANNFEED_DENSE ? 1 : row_items(matrix));
+    found->space->stored_chunk_rows = (int64_t)fmin(rows, (double)matrix->shape[0]);
+    found->space->stored_chunk_bytes =
+        (double)element->chunk_values * (double)annfeed_dtype_size(matrix->dtype);
 }
 
 void cli_data_open(cli_data *data, cli_space *space)

@@ -28,6 +28,10 @@ typedef struct {
     const char *problem;   /* why it cannot be read, with the rest unset; else NULL */
     annfeed_matrix matrix; /* a description */
     const char *storage;   /* for people: the chunks and codecs of its values */
+    /* Of one compressed chunk of those; 0 if any part of them can be read alone. */
+    int64_t chunk_length; /* along the first axis */
+    int64_t chunk_values;
+    bool is_packed;
 } annfeed_element;
 
 ANNFEED_API annfeed_status annfeed_file_open(const char *path, annfeed_file **file,

@@ -8,6 +8,8 @@ from annfeed.types import LoaderStats
 
 VERSION: str
 KERNELS: str
+AMPLE_CHUNKS: int
+PROBE_ROWS: int
 
 # dtype, data, offsets (strings only), missing
 _Values: TypeAlias = tuple[str, bytearray, bytearray | None, bytearray | None]
@@ -154,6 +156,7 @@ class Plan:
     @staticmethod
     def shuffled_places(seed: int, places: object, /) -> None: ...
     def batch_count(self) -> int: ...
+    def window_capacity(self) -> int: ...
     def window_count(self) -> int: ...
     def window_rows(self, window: int, /) -> bytearray: ...
 

@@ -102,7 +102,9 @@ static bool fill_module(PyObject *module)
             return false;
     }
     return PyModule_AddStringConstant(module, "VERSION", annfeed_version()) == 0 &&
-           PyModule_AddStringConstant(module, "KERNELS", annfeed_kernels()) == 0;
+           PyModule_AddStringConstant(module, "KERNELS", annfeed_kernels()) == 0 &&
+           PyModule_AddIntConstant(module, "AMPLE_CHUNKS", ANNFEED_AMPLE_CHUNKS) == 0 &&
+           PyModule_AddIntConstant(module, "PROBE_ROWS", ANNFEED_PROBE_ROWS) == 0;
 }
 
 PyMODINIT_FUNC PyInit__core(void);

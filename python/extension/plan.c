@@ -56,6 +56,11 @@ static PyObject *window_count(PyObject *self, PyObject *Py_UNUSED(args))
     return PyLong_FromLongLong(annfeed_plan_window_count(core_pointer(self)));
 }
 
+static PyObject *window_capacity(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLongLong(annfeed_plan_window_capacity(core_pointer(self)));
+}
+
 static PyObject *window_rows(PyObject *self, PyObject *args)
 {
     const annfeed_plan *plan = core_pointer(self);
@@ -90,6 +95,7 @@ static PyMethodDef methods[] = {
     {"share", share, METH_VARARGS, NULL},
     {"rest", rest, METH_VARARGS, NULL},
     {"batch_count", batch_count, METH_NOARGS, NULL},
+    {"window_capacity", window_capacity, METH_NOARGS, NULL},
     {"window_count", window_count, METH_NOARGS, NULL},
     {"window_rows", window_rows, METH_VARARGS, NULL},
     {0},

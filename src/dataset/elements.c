@@ -169,6 +169,15 @@ void af_element_free(af_element *element)
     *element = (af_element){0};
 }
 
+static void describe_chunks(const af_array *values, annfeed_element *element)
+{
+    if (values->codecs.count == 0)
+        return;
+    element->chunk_length = values->chunk_shape[0];
+    element->chunk_values = values->chunk_items;
+    element->is_packed = values->codecs.steps[0].kind == AF_CODEC_PACKED;
+}
+
 annfeed_status annfeed_file_visit_elements(const annfeed_file *file, size_t dataset,
                                            void (*visit)(void *context,
                                                          const annfeed_element *element),
@@ -189,6 +198,7 @@ annfeed_status annfeed_file_visit_elements(const annfeed_file *file, size_t data
             af_array_describe_storage(matrix.values, storage, sizeof storage);
             description.matrix = matrix.about;
             description.storage = storage;
+            describe_chunks(matrix.values, &description);
         } else {
             description.problem = problem.message;
         }

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from annfeed._inputs.join import LoaderData
     from annfeed.abc import Sampler
 
-_AMPLE_CHUNKS = 1024  # ANNFEED_AMPLE_CHUNKS
 _PROBES = 32
 _WARNED = 2**63
 
@@ -48,24 +47,22 @@ class MixingCheck:
 
 
 def _complaint(data: LoaderData, sampler: RandomSampler) -> str | None:
-    chunk_size, batch_size = sampler._chunk_size, sampler.batch_size
-    window = max(chunk_size * sampler._preload_nchunks // batch_size, 1) * batch_size
-    rows = _single_rows(data, sampler, 1).batch_count()
-    if chunk_size == 1 or window >= min(_AMPLE_CHUNKS * chunk_size, rows):
+    chunk_size, window = sampler._chunk_size, _plan(data, sampler).window_capacity()
+    single_rows = _plan(data, sampler, batch_size=1, chunk_size=1, preload_nchunks=_PROBES)
+    rows = single_rows.batch_count()
+    if chunk_size == 1 or window >= min(_core.AMPLE_CHUNKS * chunk_size, rows):
         return None
-    probed = np.frombuffer(_single_rows(data, sampler, _PROBES).window_rows(0), np.int64)
+    probed = np.frombuffer(single_rows.window_rows(0), np.int64)
     found = mixing_probes.find_groupings(data, probed, (chunk_size, window, rows))
     bad = (grouping for grouping in found if grouping.verdict.is_badly_mixed)
     worst = max(bad, key=lambda grouping: grouping.verdict.classes, default=None)
     return worst and _message(worst, chunk_size, window)
 
 
-def _single_rows(data: LoaderData, sampler: RandomSampler, window: int) -> _core.Plan:
-    """Return a plan that draws rows one by one, under the sampler's mask and weights."""
-    settings = sampler._settings()
-    settings.update(batch_size=1, chunk_size=1, preload_nchunks=window, num_samples=0)
-    population = sampler._population(data.n_obs)[0]
-    return _core.Plan(population, seed=0, epoch=0, **settings)
+def _plan(data: LoaderData, sampler: RandomSampler, **changes: int) -> _core.Plan:
+    """Return a plan over all the rows that the sampler's mask and weights allow."""
+    settings = {**sampler._settings(), **changes, "num_samples": 0}
+    return _core.Plan(sampler._population(data.n_obs)[0], seed=0, epoch=0, **settings)
 
 
 def _message(grouping: Grouping, chunk_size: int, window: int) -> str:

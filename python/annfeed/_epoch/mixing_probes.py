@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from annfeed._inputs.input import Input
     from annfeed._inputs.join import LoaderData
 
-_PROBE_ROWS = 64  # ANNFEED_PROBE_ROWS
 # Other writers' obs can be slow to read in small pieces; then it goes unjudged.
 _SECONDS = 0.05
 
@@ -85,7 +84,7 @@ def find_groupings(
 def _spots(data: LoaderData, rows: NDArray[np.int64]) -> list[_Spot]:
     starts = np.cumsum([0, *(entry.n_obs for entry in data.inputs)])
     numbers = np.searchsorted(starts, rows, side="right") - 1
-    lengths = np.minimum(starts[numbers + 1] - rows, _PROBE_ROWS)
+    lengths = np.minimum(starts[numbers + 1] - rows, _core.PROBE_ROWS)
     columns = np.column_stack([numbers, rows, rows - starts[numbers], lengths]).tolist()
     return [_Spot(data.inputs[number], *rest) for number, *rest in columns]
 

@@ -85,7 +85,7 @@ class PlannedSampler(Sampler):
 
     @rng.setter
     def rng(self, value: np.random.Generator | None) -> None:
-        self._rng, self._seeded = _checked_rng(value), value is not None
+        self._rng, self._seeded = np.random.default_rng(value), value is not None
         self._counter.note_change()
         self._counter = SharedEpochCounter(
             int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0
@@ -263,12 +263,3 @@ class PlannedSampler(Sampler):
         for window in range(begun.plan.window_count()):
             rows = np.frombuffer(begun.plan.window_rows(window), np.int64)
             yield _requests.request_for(rows, self._chunk_size, self._batch_size)
-
-
-def _checked_rng(rng: object) -> np.random.Generator:
-    if rng is None or isinstance(rng, np.random.Generator):
-        return np.random.default_rng(rng)
-    if isinstance(rng, int | np.integer) and not isinstance(rng, bool):
-        _arguments.warn(f"give rng=np.random.default_rng({rng}), not a bare seed", FutureWarning)
-        return np.random.default_rng(rng)
-    raise TypeError(f"rng must be a numpy.random.Generator, not {type(rng).__name__}")

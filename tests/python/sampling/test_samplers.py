@@ -48,9 +48,8 @@ def test_the_seed_is_drawn_once_when_rng_is_given():
     assert batches_of(pickle.loads(pickle.dumps(sampler))) == expected
 
 
-def test_a_bare_seed_works_with_a_warning():
-    with pytest.warns(FutureWarning, match="default_rng"):
-        sampler = RandomSampler(5, 4, 10, rng=3)
+def test_a_bare_seed_is_that_of_a_generator():
+    sampler = RandomSampler(5, 4, 10, rng=3)
     assert batches_of(sampler) == batches_of(RandomSampler(5, 4, 10, rng=rng(3)))
 
 
