@@ -10,7 +10,6 @@ from annfeed._arguments import PathLike
 from annfeed._inputs import places
 from annfeed._inputs.input import Input, SharedFile
 from annfeed._inputs.opening import call_all
-from annfeed._inputs.record import Record
 from annfeed.errors import CorruptDataError, FormatError
 
 
@@ -63,7 +62,6 @@ def _datasets_at(
             file.format(),
             gives_obs=columns != (),
             in_collection=file.is_collection(),
-            appended_rows=0 if number else Record.of(file).appended_rows,
             arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
             reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
             label=label,

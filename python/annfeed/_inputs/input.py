@@ -50,7 +50,6 @@ class Input:
     obs: pd.DataFrame | None = None
     var: pd.DataFrame | None = None
     in_collection: bool = False
-    appended_rows: int = 0  # as in its collection's record, for the first dataset alone
     # Those of the loader's further arrays that it has.
     arrays: dict[str, _core.Dataset] = field(default_factory=dict)
     reopen_arrays: dict[str, Opener] = field(default_factory=dict)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,13 +23,6 @@ class Record(NamedTuple):
 
     versions: Sequence[Version] = ()  # the oldest first
     inputs: Sequence[tuple[str, int]] = ()  # the path, and the set of measured genes or -1
-
-    @property
-    def appended_rows(self) -> int:
-        """Those that came with the last append that moved the rows, and after it."""
-        steps = itertools.pairwise(self.versions)
-        before = [old.rows for old, new in steps if new.shuffled or new.groupby]
-        return self.versions[-1].rows - before[-1] if before else 0
 
     @classmethod
     def of(cls, file: _core.File) -> Record:

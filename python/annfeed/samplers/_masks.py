@@ -59,16 +59,6 @@ def resolve(mask: slice | NDArray[Any], n_obs: int) -> tuple[int, int, NDArray[n
     return 0, n_obs, members
 
 
-def check_age(mask: slice | NDArray[Any], n_obs: int, appended: int) -> None:
-    """Refuse row numbers that could have been noted before an append moved the rows."""
-    if not isinstance(mask, slice) and mask.dtype != bool and mask.max() < n_obs - appended < n_obs:
-        raise ValueError(
-            "the mask's row numbers could be from before an append, which moved every row; make a "
-            "mask of booleans from the collection's obs. If the numbers are of the rows as they "
-            f"are now, give np.isin(np.arange({n_obs}), numbers)"
-        )
-
-
 def check_length(name: str, array: NDArray[Any], n_obs: int) -> None:
     if len(array) != n_obs:
         raise ValueError(

@@ -149,8 +149,6 @@ class PlannedSampler(Sampler):
             if not members.any():
                 raise ValueError("the mask selects no rows of this data")
             return 0, n_obs, members
-        if self._data and (data := self._data()):
-            _masks.check_age(self._mask, n_obs, sum(entry.appended_rows for entry in data.inputs))
         return _masks.resolve(self._mask, n_obs)
 
     def _population(self, n_obs: int) -> tuple[_core.Population, str]:

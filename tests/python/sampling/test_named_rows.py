@@ -184,23 +184,6 @@ def test_a_mask_keeps_its_cells_through_an_append(adata, tmp_path):
     assert {name for batch in loader for name in batch["obs"].index} == set(named(10))
 
 
-@pytest.mark.parametrize("shuffle", [True, False])
-def test_row_numbers_do_not_outlive_an_append_that_moves_the_rows(adata, tmp_path, shuffle):
-    def names(mask):
-        return {name for batch in masked(mask).use_collection(grown) for name in batch["obs"].index}
-
-    grown = shuffled.shuffle([support.write(adata, tmp_path)], tmp_path / "c.zarr")
-    numbers = np.flatnonzero(grown.obs()["number"] < 40)
-    assert names(numbers) == set(named(40))
-    grown.add_adatas(cells(named(30, first=90)), shuffle=shuffle, rng=seeded(0))
-    if shuffle:
-        with pytest.raises(ValueError, match="could be from before an append"):
-            names(numbers)
-        assert names(np.isin(np.arange(120), numbers)) == set(grown.obs().index[numbers])
-        numbers = np.flatnonzero(grown.obs().index.isin(named(40)))
-    assert names(numbers) == set(named(40))
-
-
 def test_names_need_data_that_has_names(adata):
     mask = adata.obs["number"] < 2
     with pytest.raises(ValueError, match="dataset 0 has none"):
