@@ -16,6 +16,17 @@ typedef struct annfeed_epoch annfeed_epoch;
 /* Belongs to the caller, who may write to it, and outlives its epoch and loader. */
 typedef struct annfeed_batch annfeed_batch;
 
+/* Makes the memory that batches are decoded into fit for a device to read, as cudaHostRegister
+ * does. That memory is used again and again, so the calls are rare. They come from any thread, also
+ * from several at once, and must not call the library. A forked child has none of that memory. */
+typedef struct {
+    /* Returns a ticket for `unpin`, or NULL to have the memory used as it is. */
+    void *(*pin)(void *context, void *memory, size_t size);
+    /* Before the memory is freed, which may be as late as its last batch is. */
+    void (*unpin)(void *ticket, void *memory);
+    void *context;
+} annfeed_pinning;
+
 typedef struct {
     int threads;    /* default: annfeed_default_threads() */
     bool canonical; /* sort the indices of each sparse row and sum repeats */
@@ -38,6 +49,12 @@ typedef struct {
     bool direct_io;
 
     const char *const *array_names; /* the outputs' names for `arrays`; default: "arrays/0", ... */
+
+    /* For batches that go on to a device. Column indices are uint16 if there are at most 65,536
+     * columns. A batch's untransformed values are uint8 or uint16 if that holds each of them
+     * exactly, and are otherwise of the output's type. Each matrix says what it has. */
+    bool narrow;
+    annfeed_pinning pinning; /* of all outputs but columns; default: none */
 } annfeed_loader_options;
 
 /* One of the matrices that every batch has. */
@@ -102,8 +119,9 @@ ANNFEED_API annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batc
 ANNFEED_API void annfeed_epoch_free(annfeed_epoch *epoch);
 
 /* The batch's rows of that output of its loader; NULL past the last. Dense or CSR. Indices and row
- * pointers are both int32, or both int64 where that is too small. Each array starts on a 64-byte
- * boundary, unless the output is a column. Here nnz also counts the values of a dense matrix. */
+ * pointers are both int32, or both int64 where that is too small; but see `narrow`. Each array
+ * starts on a 64-byte boundary, unless the output is a column. Here nnz also counts the values of a
+ * dense matrix. */
 ANNFEED_API const annfeed_matrix *annfeed_batch_output(const annfeed_batch *batch, size_t index);
 
 /* The outputs by their kind: X, and one of the loader's arrays, which is NULL past the last. */

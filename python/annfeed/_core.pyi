@@ -24,7 +24,7 @@ _Array: TypeAlias = tuple[str, NDArray[Any]]
 # shape, values; for CSR also indices, indptr
 _Parts: TypeAlias = tuple[tuple[int, ...], *tuple[_Array, ...]]
 _Names: TypeAlias = tuple[str, ...] | None
-# data, indices, indptr, indices are int64, canonical
+# data, indices, indptr, indptr is int64, canonical
 _Sparse: TypeAlias = tuple[Buffer, Buffer, Buffer, bool, bool]
 # int64 row numbers, obs
 _Window: TypeAlias = tuple[bytearray, _Frame | None]
@@ -61,6 +61,8 @@ class _Summary(TypedDict):
 
 @final
 class Buffer:
+    @property
+    def dtype_name(self) -> str: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
@@ -175,6 +177,8 @@ class Loader:
         dense: bool = ...,
         direct_io: bool = ...,
         array_names: _Names = ...,
+        narrow: bool = ...,
+        pinned: bool = ...,
     ) -> Self: ...
     def outputs(self) -> list[tuple[str, _Description]]: ...
     def stats(self) -> LoaderStats: ...
@@ -254,6 +258,9 @@ def shuffle(
     allow_files: tuple[str, ...],
     gene_order: str,
 ) -> _Summary: ...
+
+# Chooses the GPU for which loaders that are `pinned` pin their memory.
+def pin_for_gpu(driver: str, index: int, /) -> None: ...
 
 # Takes int32 labels, and returns the fields of annfeed_mixing_verdict.
 def judge_mixing(probes: list[bytes], sampling: tuple[int, int, int], /) -> tuple[int, ...]: ...

@@ -5,6 +5,7 @@
 typedef struct {
     core_handle handle;
     Py_ssize_t size;
+    annfeed_dtype dtype;
 } buffer_object;
 
 static int get_buffer(PyObject *self, Py_buffer *view, int flags)
@@ -16,7 +17,18 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags)
                              false, flags);
 }
 
+static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyUnicode_FromString(annfeed_dtype_name(((buffer_object *)self)->dtype));
+}
+
+static PyGetSetDef attributes[] = {
+    {"dtype_name", get_dtype, NULL, NULL, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
+    {Py_tp_getset, attributes},
     {Py_tp_dealloc, CORE_SLOT(core_handle_dealloc)},
     {Py_bf_getbuffer, CORE_SLOT(get_buffer)},
     {0},
@@ -28,8 +40,10 @@ core_class core_buffer_class = {.spec = {"annfeed._core.Buffer", sizeof(buffer_o
 static PyObject *buffer_new(PyObject *owner, void *items, int64_t count, annfeed_dtype dtype)
 {
     PyObject *self = core_handle_new(&core_buffer_class, items, owner);
-    if (self)
+    if (self) {
         ((buffer_object *)self)->size = count * (Py_ssize_t)annfeed_dtype_size(dtype);
+        ((buffer_object *)self)->dtype = dtype;
+    }
     return self;
 }
 
@@ -41,8 +55,7 @@ static PyObject *matrix_buffers(PyObject *owner, const annfeed_matrix *matrix)
     return Py_BuildValue(
         "(NNNNN)", values, buffer_new(owner, matrix->indices, matrix->nnz, matrix->indices_dtype),
         buffer_new(owner, matrix->indptr, matrix->shape[0] + 1, matrix->indptr_dtype),
-        PyBool_FromLong(matrix->indices_dtype == ANNFEED_INT64),
-        PyBool_FromLong(matrix->canonical));
+        PyBool_FromLong(matrix->indptr_dtype == ANNFEED_INT64), PyBool_FromLong(matrix->canonical));
 }
 
 static PyObject *window_copy(const annfeed_window *window, const annfeed_table *obs)

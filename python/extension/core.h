@@ -180,6 +180,12 @@ PyObject *core_frame(const annfeed_frame *frame, const annfeed_table *table);
 /* Takes over the batch. `obs` is its source's table. */
 PyObject *core_batch(annfeed_batch *batch, const annfeed_loader *loader, const annfeed_table *obs);
 
+/* cuda.c */
+
+/* Pins for the GPU that core_pin_for_gpu has last chosen, if its driver could be loaded. */
+extern const annfeed_pinning core_gpu_pinning;
+PyObject *core_pin_for_gpu(PyObject *module, PyObject *args);
+
 /* observer.c */
 
 typedef struct {

@@ -13,25 +13,30 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
 
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",      "",          "normalize_total", "log1p",
-                            "dtype", "dense", "direct_io", "array_names",     NULL};
+    static char *names[] = {"",       "",      "",          "normalize_total", "log1p",
+                            "dtype",  "dense", "direct_io", "array_names",     "narrow",
+                            "pinned", NULL};
     (void)type;
     PyObject *sources;
     const char *dtype = NULL;
+    bool pinned = false;
     annfeed_loader_options options = {0};
     annfeed_selection named = {0};
     annfeed_source **handles = NULL;
     annfeed_loader *loader = NULL;
-    if (PyArg_ParseTupleAndKeywords(args, keywords, "O!iO&|$dO&zO&O&O&", names, &PyTuple_Type,
+    if (PyArg_ParseTupleAndKeywords(args, keywords, "O!iO&|$dO&zO&O&O&O&O&", names, &PyTuple_Type,
                                     &sources, &options.threads, core_flag_parse, &options.canonical,
                                     &options.normalize_total, core_flag_parse, &options.log1p,
                                     &dtype, core_flag_parse, &options.dense, core_flag_parse,
-                                    &options.direct_io, core_selection_parse, &named) &&
+                                    &options.direct_io, core_selection_parse, &named,
+                                    core_flag_parse, &options.narrow, core_flag_parse, &pinned) &&
         parse_float_type(dtype, &options.dtype) &&
         (handles = (annfeed_source **)core_pointers(sources, &core_source_class))) {
         options.arrays = handles + 1;
         options.array_count = (size_t)PyTuple_Size(sources) - 1;
         options.array_names = named.count == options.array_count ? named.names : NULL;
+        if (pinned)
+            options.pinning = core_gpu_pinning;
         CORE_CALL_UNLOCKED(annfeed_loader_create, handles[0], &options, &loader);
     }
     PyMem_Free((void *)handles);

@@ -76,6 +76,7 @@ static PyMethodDef functions[] = {
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
+    {"pin_for_gpu", core_pin_for_gpu, METH_VARARGS, NULL},
     {"save_rows", core_save_rows, METH_VARARGS, NULL},
     {"set_obs", core_set_obs, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},

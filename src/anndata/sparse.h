@@ -14,7 +14,8 @@ typedef struct {
     double total; /* of all its stored values, if asked for and genes are renumbered */
     double kept;  /* see provenance.h */
     bool has_total;
-    bool unsorted; /* the indices do not strictly ascend */
+    bool unsorted;      /* the indices do not strictly ascend */
+    uint8_t count_size; /* 0 unless the values were written as uint16: the bytes that each needs */
 } af_row_slot;
 
 /* Sets each slot's start and length. Lines ascend, and may repeat. */

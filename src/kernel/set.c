@@ -10,6 +10,7 @@ static const af_kernel_set PORTABLE = {
     .add_floats = af_add_floats_portable,
     .compute_floats = af_compute_floats_portable,
     .narrow_floats = af_narrow_floats_portable,
+    .to_counts = af_to_counts_portable,
     .split_planes = af_split_planes_portable,
     .decode_lz4 = af_decode_lz4_portable,
     .crc32c = af_crc32c_portable,

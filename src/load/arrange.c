@@ -63,7 +63,8 @@ static int64_t rows_per_request(const af_window *window)
     int64_t row_bytes = window->loader->mean_row_bytes;
     int64_t rows = window->annotations->row_count;
     int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
-    share = af_min(share, (int64_t)MAX_REQUEST_BYTES / row_bytes);
+    size_t most = window->loader->options.narrow ? AF_NARROW_REQUEST_BYTES : MAX_REQUEST_BYTES;
+    share = af_min(share, (int64_t)most / row_bytes);
     share = af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
     if (window->loader->is_remote)
         return af_min(share, af_max(rows / REMOTE_REQUESTS, MIN_REMOTE_ROWS));

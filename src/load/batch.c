@@ -76,11 +76,11 @@ void af_batch_seal(annfeed_matrix *matrix, af_row_slot *slots, const int64_t *sl
         af_row_slot *slot = &slots[slot_of_row[row]];
         uint8_t *values = (uint8_t *)matrix->values + nnz * value_size;
         size_t length = (size_t)slot->length;
-        if (values != slot->values) {
-            uint8_t *indices = (uint8_t *)matrix->indices + nnz * index_size;
+        uint8_t *indices = (uint8_t *)matrix->indices + nnz * index_size;
+        if (values != slot->values)
             slot->values = memmove(values, slot->values, length * value_size);
+        if (indices != slot->indices)
             slot->indices = memmove(indices, slot->indices, length * index_size);
-        }
         nnz += length;
         set_pointer(matrix, row + 1, (int64_t)nnz);
         matrix->canonical &= !slot->unsorted;

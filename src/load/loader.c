@@ -51,6 +51,21 @@ static annfeed_status add_input(annfeed_loader *loader, annfeed_source *source,
     return ANNFEED_OK;
 }
 
+static annfeed_status create_pools(annfeed_loader *loader, annfeed_error *error)
+{
+    annfeed_pinning pinning = loader->options.pinning;
+    if (!pinning.pin != !pinning.unpin)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "pinning needs both pin and unpin");
+    AF_TRY(af_slab_pool_create(&loader->slabs, error));
+    AF_TRY(af_slab_pool_create(&loader->transformed_slabs, error));
+    af_slab_pool_pin(loader->transformed_slabs, pinning);
+    for (size_t i = 0; i < loader->input_count; i++) {
+        if (loader->inputs[i].is_handed_out)
+            af_slab_pool_pin(loader->slabs, pinning);
+    }
+    return ANNFEED_OK;
+}
+
 static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
 {
     annfeed_loader_options *options = &loader->options;
@@ -73,8 +88,7 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
     loader->fetchers = loader->is_remote    ? REMOTE_FETCHERS
                        : options->direct_io ? DIRECT_FETCHERS
                                             : 0;
-    AF_TRY(af_slab_pool_create(&loader->slabs, error));
-    return af_slab_pool_create(&loader->transformed_slabs, error);
+    return create_pools(loader, error);
 }
 
 annfeed_status annfeed_loader_create(annfeed_source *source, const annfeed_loader_options *options,

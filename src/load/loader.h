@@ -2,6 +2,7 @@
 #ifndef AF_LOAD_LOADER_H
 #define AF_LOAD_LOADER_H
 
+#include "load/narrow.h"
 #include "load/slab.h"
 #include "load/transform/stage.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     size_t matrix;      /* which of a batch's matrices it is read into */
     bool is_handed_out; /* whole, or as the indices of a stage's output */
     af_row_format format;
+    af_narrowing narrowing;
     af_totals *totals; /* for each dataset, if the format wants them */
 } af_loader_input;
 

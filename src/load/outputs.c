@@ -57,6 +57,8 @@ static void settle_input(annfeed_loader *loader, size_t number)
 {
     af_loader_input *input = &loader->inputs[number];
     bool is_replaced = false, lends_indices = false;
+    if (loader->options.narrow)
+        input->narrowing = af_possible_narrowing(&input->source->x.about);
     for (size_t s = 0; s < loader->stage_count; s++) {
         const af_stage *stage = &loader->stages[s];
         if (stage->input != number)
@@ -65,8 +67,13 @@ static void settle_input(annfeed_loader *loader, size_t number)
         input->format.canonical |= stage->needs.canonical;
         input->format.sums_repeats |= stage->needs.sums_repeats;
         input->format.wants_totals |= stage->needs.wants_totals;
-        for (size_t i = 0; i < stage->output_count; i++)
-            lends_indices |= stage->outputs[i].form.layout != ANNFEED_DENSE;
+        /* A stage reads the values and, to make a dense output, the indices. */
+        input->narrowing.values = false;
+        for (size_t i = 0; i < stage->output_count; i++) {
+            bool is_sparse = stage->outputs[i].form.layout != ANNFEED_DENSE;
+            lends_indices |= is_sparse;
+            input->narrowing.indices &= is_sparse;
+        }
     }
     input->matrix = is_replaced ? loader->matrix_count++ : number;
     input->is_handed_out = !is_replaced || lends_indices;

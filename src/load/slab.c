@@ -1,5 +1,7 @@
 #include "load/slab.h"
 
+#include <unistd.h>
+
 #include "base/lock.h"
 #include "base/pages.h"
 
@@ -14,11 +16,41 @@ struct af_slab_pool {
     size_t idle_bytes;
     size_t idle_limit; /* 0 once closed */
     int64_t windows;
+    annfeed_pinning pinning;
 };
 
 annfeed_status af_slab_pool_create(af_slab_pool **pool, annfeed_error *error)
 {
     return AF_NEW(*pool, 1, error);
+}
+
+void af_slab_pool_pin(af_slab_pool *pool, annfeed_pinning pinning)
+{
+    pool->pinning = pinning;
+}
+
+/* Were the pages shared with a child, a write would move ours away from where the device reads. */
+static void pin(af_slab *slab)
+{
+    const annfeed_pinning *pinning = &slab->pool->pinning;
+    slab->ticket = pinning->pin(pinning->context, slab->memory, slab->capacity);
+    slab->pinned_in = getpid();
+    if (slab->ticket)
+        af_withhold_pages(slab->memory, slab->capacity);
+}
+
+static bool stayed_in_parent(const af_slab *slab)
+{
+    return slab->ticket && slab->pinned_in != getpid();
+}
+
+static void free_memory(af_slab *slab)
+{
+    if (stayed_in_parent(slab))
+        return;
+    if (slab->ticket)
+        slab->pool->pinning.unpin(slab->ticket, slab->memory);
+    af_unmap_pages(slab->memory, slab->capacity);
 }
 
 static void release_pool(af_slab_pool *pool)
@@ -31,7 +63,7 @@ static void destroy_all(af_slab *slab)
 {
     for (af_slab *next; slab; slab = next) {
         next = slab->next;
-        af_unmap_pages(slab->memory, slab->capacity);
+        free_memory(slab);
         release_pool(slab->pool);
         free(slab);
     }
@@ -67,7 +99,7 @@ void af_slab_pool_begin_window(af_slab_pool *pool, size_t bytes)
     pool->windows++;
     pool->idle_limit = af_max_size(pool->idle_limit, 2 * bytes + bytes / 4 + AF_HUGE_PAGE);
     for (af_slab **link = &pool->idle; *link;) {
-        if (pool->windows - (*link)->idle_since > IDLE_WINDOWS)
+        if (!(*link)->ticket && pool->windows - (*link)->idle_since > IDLE_WINDOWS)
             take_idle(pool, link, &stale);
         else
             link = &(*link)->next;
@@ -91,13 +123,15 @@ static annfeed_status create_slab(af_slab_pool *pool, size_t size, af_slab **sla
                        "chunk_size or preload_nchunks",
                        size);
     }
+    if (pool->pinning.pin)
+        pin(*slab);
     af_retain(&pool->references);
     return ANNFEED_OK;
 }
 
 annfeed_status af_slab_take(af_slab_pool *pool, size_t size, af_slab **slab, annfeed_error *error)
 {
-    af_slab *too_small = NULL;
+    af_slab *unfit = NULL;
     *slab = NULL;
     af_lock(AF_LOCK_SLABS);
     af_slab **best = NULL;
@@ -106,12 +140,12 @@ annfeed_status af_slab_take(af_slab_pool *pool, size_t size, af_slab **slab, ann
             best = link;
     }
     /* A new slab replaces one that did not fit, so their number does not grow. */
-    if (best)
+    if (best && !stayed_in_parent(*best))
         take_idle(pool, best, slab);
     else if (pool->idle)
-        take_idle(pool, &pool->idle, &too_small);
+        take_idle(pool, best ? best : &pool->idle, &unfit);
     af_unlock(AF_LOCK_SLABS);
-    destroy_all(too_small);
+    destroy_all(unfit);
     if (!*slab)
         return create_slab(pool, size, slab, error);
     atomic_store(&(*slab)->references.others, 0);

@@ -139,6 +139,8 @@ static void size_matrix(af_window *window, size_t m)
     for (int64_t i = 0; i < window->batch_count; i++) {
         annfeed_matrix *matrix = af_batch_input(window->loader, window->batches[i], m);
         matrix->indices_dtype = matrix->indptr_dtype = read->format.index_dtype;
+        if (window->loader->inputs[m].narrowing.indices)
+            matrix->indices_dtype = ANNFEED_UINT16;
     }
 }
 
@@ -214,7 +216,11 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
     reader->fetched = window->ranges ? &window->ranges[task] : NULL;
     af_row_format format = window->inputs[m].format;
     format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
-    annfeed_status status = af_stack_read(reader, window->inputs[m].stack, &request, format, error);
+    const af_stack *stack = window->inputs[m].stack;
+    af_narrowing narrowing = window->loader->inputs[m].narrowing;
+    annfeed_status status = narrowing.indices || narrowing.values
+                                ? af_narrow_read(reader, stack, &request, format, narrowing, error)
+                                : af_stack_read(reader, stack, &request, format, error);
     reader->fetched = NULL;
     return status;
 }
@@ -231,7 +237,8 @@ void af_window_drop_ranges(af_window *window)
 static int64_t seal_tasks(const af_window *window)
 {
     for (size_t m = 0; m < window->loader->input_count; m++) {
-        if (window->inputs[m].stack->about.layout != ANNFEED_DENSE)
+        if (window->inputs[m].stack->about.layout != ANNFEED_DENSE ||
+            window->loader->inputs[m].narrowing.values)
             return af_min(window->batch_count, window->loader->options.threads);
     }
     return 0;
@@ -245,10 +252,12 @@ static void seal(af_window *window, int64_t task)
         annfeed_batch *batch = window->batches[i];
         for (size_t m = 0; m < batch->input_count; m++) {
             annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
+            const int64_t *slot_of_row = window->slot_of_position + batch->offset;
+            if (window->loader->inputs[m].narrowing.values)
+                af_narrow_values(matrix, window->inputs[m].slots, slot_of_row);
             /* Stages find rows by their slots, and need no gaps closed. */
             if (matrix->layout != ANNFEED_DENSE && window->loader->inputs[m].is_handed_out)
-                af_batch_seal(matrix, window->inputs[m].slots,
-                              window->slot_of_position + batch->offset);
+                af_batch_seal(matrix, window->inputs[m].slots, slot_of_row);
         }
     }
 }

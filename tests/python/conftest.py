@@ -119,7 +119,7 @@ def pytest_configure(config):
 
 
 def build_interposer(name, tmp_path_factory):
-    """Return the library of that file in tests/c/interposer, to preload."""
+    """Return the library of that file in tests/c/interposer, to load or preload."""
     if sys.platform != "linux" or not shutil.which("cc"):
         pytest.skip("needs Linux and a C compiler")
     source = Path(__file__).parents[1] / "c" / "interposer" / f"{name}.c"
@@ -132,6 +132,30 @@ def build_interposer(name, tmp_path_factory):
 @pytest.fixture(scope="session")
 def disk_faults(tmp_path_factory):
     return build_interposer("disk_faults", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def cuda_driver_library(tmp_path_factory):
+    return build_interposer("cuda_driver", tmp_path_factory)
+
+
+@pytest.fixture
+def cuda_driver(cuda_driver_library, tmp_path_factory, monkeypatch):
+    """The path of a library in the place of NVIDIA's driver: a copy, so its counters start at 0."""
+    path = str(shutil.copy(cuda_driver_library, tmp_path_factory.mktemp("driver")))
+    monkeypatch.setattr("annfeed._outputs.gpu.driver._LIBRARY", path)
+    return path
+
+
+@pytest.fixture
+def gpu(torch, cuda_driver, monkeypatch):
+    """A simulated device in the place of torch's."""
+    from simulated_gpu import SimulatedGpu
+
+    device = SimulatedGpu(cuda_driver)
+    device.install(monkeypatch)
+    yield device
+    assert device.driver.counter("misuses").value == 0
 
 
 @pytest.fixture(scope="session")

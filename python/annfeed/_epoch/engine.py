@@ -69,8 +69,10 @@ class Engine:
         options: dict[str, Any] = asdict(transforms) | {"dense": transforms.dense and not on_gpu}
         options |= {"array_names": tuple(joined.arrays), "direct_io": self.direct_io}
         sources = joined.source, *joined.arrays.values()
-        loader = _core.Loader(sources, threads, to is not None or on_gpu, **options)
         is_dense = transforms.dense or joined.source.describe()[0] == "dense"
+        has_sparse = not is_dense or any(each.describe()[0] != "dense" for each in sources[1:])
+        options["narrow"] = self.destination.widens(has_sparse_output=has_sparse)
+        loader = _core.Loader(sources, threads, to is not None or on_gpu, pinned=on_gpu, **options)
         if to is None and transforms.dtype == "float16" and not is_dense:
             raise ValueError(
                 f"{'CuPy' if on_gpu else 'SciPy'} has no sparse float16: use dense=True, "

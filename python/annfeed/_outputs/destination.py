@@ -53,6 +53,11 @@ class Destination(NamedTuple):
 
         return not jax_arrays.has_64_bits()
 
+    def widens(self, *, has_sparse_output: bool) -> bool:
+        """Whether batches may come in narrow types. To widen a sparse one, JAX would compile anew
+        for each number of non-zeros."""
+        return self.on_gpu and not (self.to == "jax" and has_sparse_output)
+
     def maker(self, matrix: _Description) -> host.Maker:
         if self.on_gpu:
             return lambda received, rows: received

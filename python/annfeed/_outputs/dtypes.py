@@ -14,6 +14,11 @@ _ADVICE = {
 }
 
 
+def of_buffer(buffer: Any, stored: str) -> str:
+    """For a GPU a batch's values may be narrower than its output's. A column's never are."""
+    return stored if isinstance(buffer, bytearray) else str(buffer.dtype_name)
+
+
 def for_torch(name: str) -> str:
     """torch can hold these types, but cannot add or compare them, or make them dense."""
     return {"uint16": "int32", "uint32": "int64", "uint64": "int64"}.get(name, name)

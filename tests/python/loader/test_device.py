@@ -60,6 +60,53 @@ def test_any_type_is_made_dense(library, dtype):
     compare(library, lambda **where: uneven_loader(dtype, dense=True, **where))
 
 
+@outputs.with_each_layout
+@pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "float32"])
+def test_narrow_values_are_widened_to_the_same_bits(library, layout, dtype):
+    X, _ = outputs.limit_matrix(dtype, layout)
+    loader = make_loader(batch_size=4, shuffle=False, to=library[0], preload_to_gpu=True)
+    outputs.assert_same_bits([on_host(batch) for batch in loader.add_dataset(X)], X)
+
+
+@pytest.mark.parametrize("width", [2**16, 2**16 + 1])
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_last_column_arrives(library, width, dense):
+    X = outputs.matrix_with_last_column(width)
+    compare(library, lambda **where: make_loader(dense=dense, **where).add_dataset(X))
+
+
+@pytest.mark.parametrize("arguments", [{}, {"log1p": True}])
+def test_the_driver_knows_the_workers_memory_as_pinned(torch, cuda, arguments, monkeypatch):
+    from annfeed._outputs.gpu.pinned import PinnedSender
+
+    pinned, send = [], PinnedSender.send
+
+    def spy(self, matrices, rows):
+        parts = (np.frombuffer(part, np.uint8) for part in matrices[0][:3])
+        pinned.extend(torch.from_numpy(part).is_pinned() for part in parts)
+        return send(self, matrices, rows)
+
+    monkeypatch.setattr(PinnedSender, "send", spy)
+    list(make_loader(**arguments, **ON_GPU).add_dataset(support.make_matrix(64, 12)))
+    assert pinned == [True] * 24
+
+
+def test_a_fork_and_an_exit_in_the_middle_of_an_epoch(cuda):
+    support.run_python("""
+        import os, warnings, numpy as np, outputs, support
+
+        X = support.make_matrix(4096, 512)
+        batches = iter(support.make_loader(to="torch", preload_to_gpu=True).add_dataset(X))
+        for number, batch in zip(range(200), batches):
+            if number % 50 == 0:
+                with warnings.catch_warnings(action="ignore"):
+                    if (child := os.fork()) == 0:
+                        os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+            support.assert_same_matrix(outputs.to_host(batch["X"]), X[batch["index"]])
+    """)
+
+
 @pytest.mark.parametrize("dense", [False, True])
 def test_bfloat16(cuda, dense):
     arguments = {"to": "torch", "dense": dense, "dtype": "bfloat16", "log1p": True}

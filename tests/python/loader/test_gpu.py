@@ -1,4 +1,4 @@
-"""preload_to_gpu on a simulated device: values, buffers, order, saved positions and stopping."""
+"""preload_to_gpu on a simulated device: values, order, saved positions and stopping."""
 
 import sys
 import threading
@@ -20,16 +20,6 @@ from support import make_loader
 from test_resume import N_OBS, SAMPLERS, Counting
 
 ON_GPU = {"to": "torch", "preload_to_gpu": True}
-
-
-@pytest.fixture
-def gpu(torch, monkeypatch):
-    from simulated_gpu import SimulatedGpu
-
-    device = SimulatedGpu()
-    monkeypatch.setattr("annfeed._outputs.gpu.cuda.has_gpu", lambda: True)
-    monkeypatch.setattr("annfeed._outputs.gpu.cuda.Device", lambda for_cupy: device)
-    return device
 
 
 @pytest.fixture
@@ -89,13 +79,6 @@ def test_nothing_is_touched_before_its_copy_has_finished(gpu, layout, keeps_up):
     X = support.make_matrix(64, 12, layout=layout)
     read = gpu.train(make_loader(dense=True, **ON_GPU).add_dataset(X), keeps_up=keeps_up)
     assert_same_batches(read, [on_host(batch) for batch in make_loader(dense=True).add_dataset(X)])
-
-
-def test_sparse_rows_travel_compact_through_two_buffers(gpu):
-    X = support.make_matrix(160, 2000, density=0.005)
-    assert len(gpu.train(make_loader(dense=True, **ON_GPU).add_dataset(X))) == 20
-    assert gpu.copied_bytes == X.nnz * 8 + 20 * 9 * 4
-    assert 2 <= len(gpu.pinned_sizes) <= 4  # each may have grown once
 
 
 def test_one_batch_is_sent_ahead_and_only_once_the_loop_has_caught_up(gpu):
@@ -185,7 +168,7 @@ def test_an_error_in_a_sampler_comes_no_sooner_than_on_the_cpu(gpu):
 
 
 def test_an_error_on_the_device_comes_with_its_own_batch(gpu, monkeypatch):
-    allocations = iter([gpu.device_bytes] * 3)
+    allocations = iter([gpu.device_bytes] * 6)  # each batch narrow, and widened
 
     def run_out(size):
         if allocate := next(allocations, None):

@@ -78,14 +78,9 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def gpu(torch, monkeypatch):
+def gpu(gpu):
     """The simulated device, with each batch complete when the loop gets it."""
-    from simulated_gpu import SimulatedGpu
-
-    device = SimulatedGpu()
-    device.hand_over = lambda ready, tensors: ready.synchronize()
-    monkeypatch.setattr("annfeed._outputs.gpu.cuda.has_gpu", lambda: True)
-    monkeypatch.setattr("annfeed._outputs.gpu.cuda.Device", lambda for_cupy: device)
+    gpu.hand_over = lambda ready, tensors: ready.synchronize()
 
 
 @pytest.fixture

@@ -53,6 +53,44 @@ def uneven_loader(stored="float32", **arguments):
     return loader.add_dataset(uneven_matrix(stored))
 
 
+# The largest value of a batch, and the bytes in which each of its values can travel; None if that
+# takes the stored type.
+LIMITS = {255: 1, 256: 2, 32_767: 2, 65_535: 2, 65_536: None, 2**23: None, -1: None, -32_768: None}
+FLOAT_LIMITS = dict.fromkeys([0.5, 255.5, 1e-45, 1e30, -0.0, np.inf, np.nan])
+COUNT_TYPES = ["int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
+# Rows that fill a vector unevenly, and one that is longer than any block.
+ROW_LENGTHS = [37, 0, 2500, 3]
+
+
+def limit_matrix(dtype, layout):
+    """Return a batch of four rows for each limit that the type holds, and the bytes of a value."""
+    limits, dtype = list(LIMITS.items()), np.dtype(dtype)
+    if dtype.kind == "f":
+        limits += FLOAT_LIMITS.items()
+    else:
+        limits = [each for each in limits if np.iinfo(dtype).min <= each[0] <= np.iinfo(dtype).max]
+    rng, count = np.random.default_rng(0), sum(ROW_LENGTHS)
+    values = rng.integers(1, 200, (len(limits), count)).astype(dtype)
+    for number, (limit, _) in enumerate(limits):
+        values[number, [0, 36, 1500, count - 1][number % 4]] = limit
+    lengths = ROW_LENGTHS * len(limits)
+    indices = np.concatenate([np.sort(rng.choice(3000, each, replace=False)) for each in lengths])
+    X = sp.csr_matrix((values.ravel(), indices, np.cumsum([0, *lengths])), (len(lengths), 3000))
+    if layout == "dense":
+        X, rows = np.zeros(X.shape, dtype), np.repeat(np.arange(len(lengths)), lengths)
+        X[rows, indices] = values.ravel()
+    return X, [size or dtype.itemsize for _, size in limits]
+
+
+def assert_same_bits(batches, X):
+    """The `on_host` results must hold the rows of X in order, with the signs of their zeros."""
+    for number, matrix in enumerate(batch["X"] for batch in batches):
+        expected = X[4 * number : 4 * number + 4]
+        for part, reference in zip(parts_of(matrix), parts_of(expected), strict=True):
+            assert part.tobytes() == reference.astype(part.dtype).tobytes(), number
+    assert 4 * len(batches) == X.shape[0]
+
+
 def matrices_of(batch):
     groups = (group for group in ("layers", "obsm", "raw", "codes") if group in batch)
     found = {f"{group}/{key}": batch[group][key] for group in groups for key in batch[group]}
@@ -100,3 +138,9 @@ def assert_same_batches(actual, expected, dtype_of=lambda matrix: matrix.dtype):
 def wide_matrix():
     """Two rows, with an index that needs 64 bits."""
     return sp.csr_matrix((np.float32([1, 2]), [3, 2**31 + 5], [0, 1, 2]), shape=(2, 2**31 + 9))
+
+
+def matrix_with_last_column(width):
+    """Two rows, with indices on both sides of the signed 16-bit ones' end."""
+    indices = [0, 2**15 - 1, 2**15, width - 1]
+    return sp.csr_matrix((np.float32([1, 2, 3, 4]), indices, [0, 1, 4]), shape=(2, width))

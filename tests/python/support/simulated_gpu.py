@@ -1,9 +1,10 @@
 """A GPU on the CPU, as late as CUDA's rules allow: no work runs until something waits for it.
 
-So a pinned buffer that is refilled early sends the wrong rows, and a batch that is read without
-waiting holds rubbish, every time and not by chance.
+So memory that is refilled early sends the wrong rows, and a batch that is read without waiting
+holds rubbish, every time and not by chance. A copy fails unless its source is pinned.
 """
 
+import ctypes
 import threading
 from collections import deque
 from functools import partial
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 
 import outputs
+from annfeed._outputs.gpu import driver
 
 
 class Stream:
@@ -38,15 +40,37 @@ def rubbish(size):
     return torch.full((size,), 0x55, dtype=torch.uint8)
 
 
+class Driver:
+    """Asks tests/c/interposer/cuda_driver.c, which stands in for NVIDIA's driver."""
+
+    def __init__(self, path):
+        self._library = ctypes.CDLL(path)
+
+    def holds(self, address, size):
+        return bool(self._library.holds(ctypes.c_void_p(address), ctypes.c_size_t(size)))
+
+    def counter(self, name):
+        return ctypes.c_int.in_dll(self._library, name)
+
+
 class SimulatedGpu:
     """Stands in for `annfeed._outputs.gpu.cuda.Device`."""
 
-    def __init__(self):
+    def __init__(self, driver_path):
         lock = threading.RLock()
+        self.driver, self.needs_pinned, self._pinned_copies = Driver(driver_path), True, {}
         self.side, self.loop = Stream(lock), Stream(lock)
-        self.pinned_sizes, self.copied_bytes, self.loop_waits = [], 0, 0
+        self.copied_bytes, self.loop_waits = 0, 0
         self.uploads = threading.Semaphore(0)
         self._thread, self._recorded = None, {}
+
+    def install(self, monkeypatch):
+        def choose(for_cupy):
+            driver.pin_for(0)
+            return self
+
+        monkeypatch.setattr("annfeed._outputs.gpu.cuda.has_gpu", lambda: True)
+        monkeypatch.setattr("annfeed._outputs.gpu.cuda.Device", choose)
 
     def adopt_thread(self):
         self._thread = threading.current_thread()
@@ -54,10 +78,11 @@ class SimulatedGpu:
     def _check_thread(self):
         assert threading.current_thread() is self._thread is not threading.main_thread()
 
-    def pinned_bytes(self, size):
+    def pinned_copy(self, source):
         self._check_thread()
-        self.pinned_sizes.append(size)
-        return rubbish(size)
+        copy = source.clone()
+        self._pinned_copies[copy.data_ptr()] = copy
+        return copy
 
     def device_bytes(self, size):
         self._check_thread()
@@ -66,10 +91,28 @@ class SimulatedGpu:
     def queue(self, steps):
         self._check_thread()
         for step in steps:
-            self.copied_bytes += step.args[0].nbytes if step.keywords.get("non_blocking") else 0
-            self.side.put(step)
-        self.uploads.release()
+            self.side.put(self._transfer(step) if step.keywords.get("non_blocking") else step)
+        if steps:
+            self.uploads.release()
         return self.side.event()
+
+    def _transfer(self, step):
+        """Like a real one, it knows only the source's address, and keeps nothing alive."""
+        (source,), target = step.args, step.func.__self__
+        address, size = source.data_ptr(), source.nbytes
+        assert (source.dtype, source.shape) == (target.dtype, target.shape)
+        self.copied_bytes += size
+        if address in self._pinned_copies:
+            return step
+        queued = ctypes.string_at(address, size)
+
+        def run():
+            if self.needs_pinned:
+                assert self.driver.holds(address, size), "the source is not pinned"
+            assert ctypes.string_at(address, size) == queued, "the source was refilled"
+            ctypes.memmove(target.data_ptr(), address, size)
+
+        return run
 
     def mark_loop(self):
         return self.loop.event()

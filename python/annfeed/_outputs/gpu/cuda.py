@@ -1,10 +1,12 @@
-"""All that is asked of CUDA. The tests put a simulation in the place of `Device`."""
+"""All that torch asks of CUDA for us. The tests put a simulation in the place of `Device`."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
 import torch
+
+from annfeed._outputs.gpu import driver
 
 # torch uses a stream when a batch is freed, which may be after CuPy would have destroyed it.
 _CUPY_STREAMS: dict[int, Any] = {}
@@ -35,6 +37,7 @@ class Device:
         self._index = torch.cuda.current_device()
         self._side = _side_stream(self._index)
         self._for_cupy = for_cupy
+        driver.pin_for(self._index)
 
     # For the thread that sends.
 
@@ -43,8 +46,9 @@ class Device:
         torch.cuda.set_device(self._index)
         torch.cuda.set_stream(self._side)
 
-    def pinned_bytes(self, size: int) -> torch.Tensor:
-        return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+    def pinned_copy(self, source: torch.Tensor) -> torch.Tensor:
+        """torch reuses this memory only after the copies that were queued from it."""
+        return source.pin_memory()
 
     def device_bytes(self, size: int) -> torch.Tensor:
         return torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", self._index))

@@ -1,4 +1,4 @@
-"""Batches to a GPU through torch: pinned buffers, the order of copies, and sparse made dense."""
+"""Batches to a GPU through torch: the order of copies, narrow types widened, sparse made dense."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,8 +18,7 @@ if TYPE_CHECKING:
     from annfeed._core import _Description
     from annfeed._outputs.gpu.cuda import Device
 
-_BUFFERS = 2  # one is filled while the device reads the other
-_ALIGNMENT = 256
+_TRANSFERS = 2  # one is queued while the device reads the other
 # torch cannot index every type, so values are moved as any type of their size.
 _BY_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
@@ -36,44 +33,26 @@ class _Sent(NamedTuple):
     ready: Any
 
 
-@dataclass
-class _Buffer:
-    memory: torch.Tensor | None = None
-    last_read: Any = None  # the event after which the device has done with it
-
-    def wait(self) -> None:
-        if self.last_read is not None:
-            self.last_read.synchronize()
-
-    def fill(self, device: Device, arrays: list[Any]) -> list[torch.Tensor]:
-        """Copy the bytes of each array in, and return their places."""
-        sources = [np.frombuffer(array, np.uint8) for array in arrays]
-        sizes = (math.ceil(len(source) / _ALIGNMENT) * _ALIGNMENT for source in sources)
-        *starts, size = accumulate(sizes, initial=0)
-        self.wait()
-        if self.memory is None or len(self.memory) < size:
-            # torch would round up to a power of two anyway, and batches vary in size.
-            self.memory = device.pinned_bytes(1 << (size - 1).bit_length())
-        places = []
-        for start, source in zip(starts, sources, strict=True):
-            places.append(self.memory[start : start + len(source)])
-            # NumPy lets go of the GIL too, and does not take the loop's OpenMP threads.
-            np.copyto(places[-1].numpy(), source)
-        return places
+class _Transfer(NamedTuple):
+    matrices: list[Any]  # Once nothing refers to these, the workers fill their memory again.
+    done: Any
 
 
 class _Upload:
     """Allocates a batch on the device, and lists the steps that will fill it."""
 
-    def __init__(self, device: Device, pinned: list[torch.Tensor]) -> None:
-        self._device, self._pinned = device, iter(pinned)
+    def __init__(self, device: Device) -> None:
+        self._device = device
         self.steps: list[Callable[[], object]] = []
 
-    def copy_next(self, dtype: torch.dtype) -> torch.Tensor:
-        source = next(self._pinned)
+    def copy(self, buffer: Any, dtype_name: str) -> torch.Tensor:
+        source = torch.from_numpy(np.frombuffer(buffer, np.uint8))
         target = self._device.device_bytes(len(source))
-        self.steps.append(partial(target.copy_, source, non_blocking=True))
-        return target.view(dtype)
+        if len(source):
+            if isinstance(buffer, bytearray):  # A column is small, and not in the batch's memory.
+                source = self._device.pinned_copy(source)
+            self.steps.append(partial(target.copy_, source, non_blocking=True))
+        return target.view(getattr(torch, dtype_name))
 
     def convert(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         if values.dtype == dtype:
@@ -138,31 +117,32 @@ class PinnedSender:
         self._device, self._outputs = device, outputs
         self._dense, self._for_cupy = dense, for_cupy
         self._wrap = _to_cupy if for_cupy else partial(_to_torch, host.torch_csr_maker())
-        self._buffers: deque[_Buffer] = deque()
+        self._transfers: deque[_Transfer] = deque()
         self._earlier_steps: Any = None  # the event after the loop's work on earlier batches
 
     @contextmanager
     def sending(self) -> Iterator[None]:
         self._device.adopt_thread()
-        self._buffers.extend(_Buffer() for _ in range(_BUFFERS))
         try:
             yield
         finally:
-            while self._buffers:
-                self._buffers.pop().wait()
+            self._device.queue([]).synchronize()
+            self._transfers.clear()
 
     def send(self, matrices: list[Any], rows: int) -> _Sent:
-        self._buffers.rotate()
-        buffer = self._buffers[0]
-        arrays = [a for each in matrices for a in (each[:3] if isinstance(each, tuple) else [each])]
-        upload = _Upload(self._device, buffer.fill(self._device, arrays))
+        if len(self._transfers) == _TRANSFERS:
+            self._transfers[0].done.synchronize()
+            self._transfers.popleft()
         if self._earlier_steps is not None:
             # A loop that only queues work would otherwise fill the GPU with waiting batches.
             self._earlier_steps.synchronize()
+        upload = _Upload(self._device)
         named = zip(self._outputs, matrices, strict=True)
         placed = [self._place(upload, name, buffers, rows) for name, buffers in named]
-        buffer.last_read = self._device.queue(upload.steps)
-        return _Sent(placed, buffer.last_read)
+        # If a step fails, its traceback keeps the matrices until `sending` has waited.
+        done = self._device.queue(upload.steps)
+        self._transfers.append(_Transfer(matrices, done))
+        return _Sent(placed, done)
 
     def receive(self, sent: _Sent) -> list[Any]:
         self._earlier_steps = self._device.mark_loop()
@@ -177,18 +157,19 @@ class PinnedSender:
             return _Matrix(shape, [values.view(shape)])
         sparse = name not in self._dense
         values = self._place_values(upload, buffers[0], stored, sparse=sparse)
-        index_dtype = torch.int64 if buffers[3] else torch.int32
-        parts = [values, upload.copy_next(index_dtype), upload.copy_next(index_dtype)]
+        indices, indptr = (upload.copy(buffer, buffer.dtype_name) for buffer in buffers[1:3])
+        parts = [values, upload.convert(indices, indptr.dtype), indptr]
         return _Matrix(shape, parts if sparse else [upload.make_dense(shape, parts)])
 
     def _place_values(
         self, upload: _Upload, buffer: Any, stored: str, *, sparse: bool
     ) -> torch.Tensor:
-        """They travel as stored. Checking them on the device would mean a wait for it."""
+        """They travel as stored, or narrower. To check them on the device, we would wait."""
         if self._for_cupy:
             library, given = "CuPy", dtypes.for_sparse_cupy(stored) if sparse else stored
         else:
             library, given = "torch", dtypes.for_torch(stored)
-        if given != stored:
+        sent = dtypes.of_buffer(buffer, stored)
+        if given != stored == sent:
             dtypes.check_fits(np.frombuffer(buffer, stored), np.dtype(given), library)
-        return upload.convert(upload.copy_next(getattr(torch, stored)), getattr(torch, given))
+        return upload.convert(upload.copy(buffer, sent), getattr(torch, given))
