@@ -1,31 +1,37 @@
 """Measures annfeed against its peers, the machine's ceilings and its targets, on two cores.
 
-All parts run if none is named. The exit status is 1 if a target is missed.
+All parts run if none is named. Only `threads` uses every core.
+The exit status is 1 if a target is missed.
 """
 
 import importlib
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from bench.harness import arguments, tables
+from bench.harness.processes import CORES, cores, on_cores
 from bench.harness.progress import say
 from bench.harness.report import Outcome
 from bench.harness.results import Results
 from bench.harness.workload import Sizes
-from bench.loading import drop_in, size, suite
+from bench.loading import drop_in, random_rows, reads, size, suite, tall, threads
 from bench.loading.cases import CASES, LOADERS
 from bench.loading.runner import Effort
 from bench.preshuffle import parts as shuffle
 from bench.scale import parts as scale
 
-CORES = 2
 # The parts that are not workloads. Each gives its own text, targets and figures.
 PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "size": lambda given: size.run(given.counts),
     "load": lambda given: drop_in.run(given.counts, given.cells, given.rounds or 5),
+    "random": lambda given: random_rows.run(
+        _resampled(given), given.rounds or 5, keep=given.keep, rebuild=given.rebuild or ()
+    ),
+    "reads": lambda given: reads.run(_resampled(given), keep=given.keep),
+    "tall": lambda given: tall.run(given.tall_rows, given.rounds or 3),
+    "threads": lambda given: threads.run(given.cells, given.rounds or 3, given.json.parent),
     # These are imported late, since they bring torch into this process.
     "samplers": lambda given: importlib.import_module("bench.loading.samplers").run(
         given.counts, given.cells, given.rounds or 5
@@ -51,17 +57,23 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "shuffle-shapes": lambda _: importlib.import_module("bench.preshuffle.shapes").run(),
     "shuffle-scaling": lambda given: shuffle.scaling(given.budget << 20, given.shuffle_rounds),
 }
-ALL = [*suite.RECIPES, suite.OWN_FILES, *PARTS]
+ALL = [*suite.RECIPES, suite.RESAMPLED, suite.OWN_FILES, *PARTS]
 QUICK = [*suite.RECIPES, "size"]
 # The slowest peer would take most of a minute over its first few batches of 4,096.
 QUICK_COUNTS = Sizes(batch_size=1024, chunk_size=512, preload_nchunks=8)
-QUICK_CASES = [name for name in CASES if name not in ("peers-cold", "peers-limited")]
+QUICK_CASES = [name for name in CASES if name not in ("memory", "peers-cold", "peers-limited")]
+
+
+def _resampled(given: Namespace) -> suite.Origin:
+    return suite.resampled(given.counts, given.cells, Sizes())
 
 
 def _origin(part: str, given: Namespace) -> suite.Origin:
     sizes = {name: value for name in asdict(Sizes()) if (value := getattr(given, name))}
     if part == suite.OWN_FILES:
         return suite.own(given.files, given.x, given.obs, Sizes(**sizes))
+    if part == suite.RESAMPLED:
+        return suite.resampled(given.counts, given.rows or given.cells, Sizes(**sizes))
     recipe = suite.RECIPES[part]
     real = given.counts if part == "counts" else given.data / recipe.folder
     rows = given.rows or (recipe.quick_rows if given.quick else recipe.rows)
@@ -83,18 +95,19 @@ def _plan(given: Namespace) -> suite.Plan:
 
 def _measure(part: str, given: Namespace, results: Results) -> None:
     say(part)
-    if part in PARTS:
+    if part not in PARTS:
+        with on_cores(CORES):
+            suite.run(part, _origin(part, given), _plan(given), results)
+        return
+    with on_cores(cores() if part == "threads" else CORES):
         outcome = PARTS[part](given)
-        targets = [asdict(target) for target in outcome.targets]
-        results.parts[part] = outcome.figures | {"text": outcome.text, "targets": targets}
-        results.save()
-    else:
-        suite.run(part, _origin(part, given), _plan(given), results)
+    targets = [asdict(target) for target in outcome.targets]
+    results.parts[part] = outcome.figures | {"text": outcome.text, "targets": targets}
+    results.save()
 
 
 def main() -> int:
     given = arguments.parse(__doc__, ALL)
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     results = Results(given.json)
     parts = [part for part in ALL if part in (given.parts or (QUICK if given.quick else ALL))]
     if not given.report:

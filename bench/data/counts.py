@@ -1,4 +1,4 @@
-"""A few thousand cells, resampled into a collection that annbatch writes."""
+"""A few thousand cells, resampled into an h5ad file or a collection that annbatch writes."""
 
 import sys
 from pathlib import Path
@@ -15,7 +15,8 @@ from bench.harness.workload import Workload
 from bench.loading.loaders import use_zarrs
 
 _GENERATED_CELLS = 5_000
-_COLUMN = "group"
+COLUMN = "group"
+PBMC_FILE = "pbmc4k_half.h5ad"
 _GROUPS = 12
 
 
@@ -37,17 +38,22 @@ def resample(pool_size: int, rows: int, rng: np.random.Generator) -> NDArray[np.
     return np.concatenate(turns)[:rows]
 
 
-def _write(path: Path, sources: list[Path], rows: int) -> None:
-    import annbatch  # slow, and needed only here
-
-    print(f"writing {rows:,} cells with annbatch", file=sys.stderr)
+def write_h5ad(path: Path, sources: list[Path], rows: int) -> None:
+    """A cell has the same label in all its repeats."""
     pool = read_pool(sources)
     cells = resample(pool.n_obs, rows, np.random.default_rng(0))
     groups = pd.Categorical.from_codes(cells % _GROUPS, [f"group {i}" for i in range(_GROUPS)])
     names = [f"{cell}-{row}" for row, cell in enumerate(cells)]
-    obs = pd.DataFrame({_COLUMN: groups}, index=names)
+    obs = pd.DataFrame({COLUMN: groups}, index=names)
+    anndata.AnnData(X=pool.X[cells], obs=obs, var=pool.var[[]]).write_h5ad(path)
+
+
+def _write(path: Path, sources: list[Path], rows: int) -> None:
+    import annbatch  # slow, and needed only here
+
+    print(f"writing {rows:,} cells with annbatch", file=sys.stderr)
     resampled = path.with_suffix(".h5ad")
-    anndata.AnnData(X=pool.X[cells], obs=obs, var=pool.var[[]]).write_h5ad(resampled)
+    write_h5ad(resampled, sources, rows)
     use_zarrs()
     # The order is random already, and another shuffle would bring repeats together.
     annbatch.DatasetCollection(path).add_adatas([resampled], shuffle=False)
@@ -85,7 +91,7 @@ def prepare(folder: Path, rows: int) -> Workload:
         paths=(path,),
         rows=rows,
         batch_bytes=nnz * (datasets[0]["X/data"].dtype.itemsize + np.dtype(np.int32).itemsize),
-        obs_column=_COLUMN,
+        obs_column=COLUMN,
         row_shape=(datasets[0]["X"].attrs["shape"][1],),
         dtype=datasets[0]["X/data"].dtype,
     )

@@ -17,7 +17,7 @@ import pandas as pd
 
 from bench.data import values
 from bench.harness import cache, disk
-from bench.harness.processes import on_all_cores
+from bench.harness.processes import isolated, on_all_cores
 from bench.harness.progress import say
 from bench.harness.workload import Workload, of_files
 from bench.preshuffle import shufflers
@@ -29,6 +29,8 @@ _ANNBATCH_SHUFFLE_CHUNK = 1_000  # its default, which a dataset may not be small
 _GZIP_BYTES = 720e6  # of each of the first two files, since zlib is slow
 _ROWS_A_READ = 64
 _STAMP = "built.json"
+_PACKED = "--encoding", "packed"
+_BY_FREQUENCY = "--gene-order", "frequency"
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,13 @@ def _timed(function: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def _preshuffle(encoding: str, source: Workload, folder: Path) -> float:
-    output = folder / "collection.zarr"
-    return shufflers.annfeed(source.paths, source.rows, output, "--encoding", encoding)[0]
+def _preshuffle(source: Workload, folder: Path, *, options: tuple[str, ...]) -> float:
+    return shufflers.annfeed(source.paths, source.rows, folder / "collection.zarr", *options)[0]
+
+
+def _preshuffle_ten_times(source: Workload, folder: Path) -> float:
+    repeated = replace(source, paths=source.paths * 10, rows=source.rows * 10)
+    return _preshuffle(repeated, folder, options=(*_PACKED, *_BY_FREQUENCY, "--allow-repeats"))
 
 
 def _load_by_rows(path: Path) -> anndata.AnnData:
@@ -90,6 +96,12 @@ def _scdl(source: Workload, folder: Path) -> float:
     return _timed(on_all_cores, partial(_scdl_archive, source, folder), range(len(source.paths)))
 
 
+def _cellstream(source: Workload, folder: Path) -> float:
+    convert = importlib.import_module("bench.loading.peers.cellstream").convert
+    (h5ad,) = source.paths
+    return _timed(isolated, convert, h5ad, folder / "cells.csad")
+
+
 def _keys(source: Workload, folder: Path) -> float:
     start = time.perf_counter()
     keys = on_all_cores(partial(values.keys_of_file, source), source.paths)
@@ -98,21 +110,27 @@ def _keys(source: Workload, folder: Path) -> float:
 
 
 _BUILDERS: dict[str, Callable[[Workload, Path], float]] = {
-    "packed": partial(_preshuffle, "packed"),
-    "portable": partial(_preshuffle, "portable"),
+    "packed": partial(_preshuffle, options=_PACKED),
+    "frequency": partial(_preshuffle, options=(*_PACKED, *_BY_FREQUENCY)),
+    "tenfold": _preshuffle_ten_times,
+    "portable": partial(_preshuffle, options=("--encoding", "portable")),
     "annbatch": _preshuffle_with_annbatch,
     "gzip": _gzip,
     "scdl": _scdl,
+    "cellstream": _cellstream,
     "keys": _keys,
 }
-NAMES = [*_BUILDERS]
+NAMES = [name for name in _BUILDERS if name != "frequency"]
 
 
 class Formats:
-    """The formats of one workload, in a folder of the cache that is named for its rows."""
+    """The formats of one workload, in a folder of the cache that is named for its rows.
 
-    def __init__(self, name: str, *, keep: bool) -> None:
-        self._name, self._keep = name, keep
+    With `by_frequency`, the format "packed" has the commonest genes first.
+    """
+
+    def __init__(self, name: str, *, keep: bool, by_frequency: bool = False) -> None:
+        self._name, self._keep, self._by_frequency = name, keep, by_frequency
         self._built: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -121,8 +139,11 @@ class Formats:
     def __exit__(self, *_: object) -> None:
         self.release()
 
+    def _variant(self, format: str) -> str:
+        return "frequency" if format == "packed" and self._by_frequency else format
+
     def _folder(self, format: str) -> Path:
-        return cache.place(f"{self._name}/{format}")
+        return cache.place(f"{self._name}/{self._variant(format)}")
 
     def paths(self, format: str, build: Callable[[Path], float]) -> tuple[Path, ...]:
         """What `build`, which returns its seconds, puts into a folder; unless that is there."""
@@ -134,13 +155,13 @@ class Formats:
             disk.flush([folder])  # so that no write falls into a measurement
             self._built.add(format)
 
-        folder = cache.cached(f"{self._name}/{format}", write)
+        folder = cache.cached(f"{self._name}/{self._variant(format)}", write)
         return tuple(sorted(path for path in folder.iterdir() if path.name != _STAMP))
 
     def _derived(self, source: Workload, format: str) -> tuple[Path, ...]:
         def build(folder: Path) -> float:
             disk.warm(source.paths)
-            return _BUILDERS[format](source, folder)
+            return _BUILDERS[self._variant(format)](source, folder)
 
         return self.paths(format, build)
 
@@ -150,7 +171,12 @@ class Formats:
         paths = self._derived(source, format)
         if format == "gzip":
             return of_files("gzip", paths, "X", source.obs_column, source.sizes)
-        return replace(source, paths=paths)
+        stored = replace(source, paths=paths)
+        if format == "tenfold":
+            stored = replace(stored, rows=10 * source.rows, batch_bytes=10 * source.batch_bytes)
+        if self._variant(format) in ("frequency", "tenfold"):
+            return replace(stored, source_columns=values.source_columns(paths[0], source.paths[0]))
+        return stored
 
     def keys(self, source: Workload) -> values.Keys:
         return np.asarray(np.load(self._derived(source, "keys")[0]))

@@ -10,11 +10,13 @@ import anndata
 import h5py
 import numpy as np
 import scipy.sparse
+import zarr
 from numpy.typing import NDArray
 
 from bench.harness.workload import Workload
 
 Keys = NDArray[np.uint64]
+Columns = NDArray[np.intp]
 _BYTES_A_READ = 16 << 20
 
 
@@ -39,6 +41,23 @@ def row_keys(x: Any, labels: Any) -> Keys:
     names, codes = np.unique(np.asarray(labels, str), return_inverse=True)
     hashes = np.array([zlib.crc32(name.encode()) for name in names], np.uint64)
     return row_hashes(x) + hashes[codes]
+
+
+def source_columns(collection: Path, h5ad: Path) -> Columns:
+    """Where the h5ad file has each of the collection's genes, going by their names."""
+    _, dataset = next(zarr.open_group(collection, mode="r").groups())
+    stored = anndata.io.read_elem(dataset["var"]).index
+    with h5py.File(h5ad) as file:
+        names = anndata.io.read_elem(file["var"]).index
+    if sorted(stored) != sorted(names):
+        raise SystemExit(f"{collection}: its genes are not those of {h5ad}")
+    return np.asarray(names.get_indexer(stored))
+
+
+def in_source_order(x: Any, columns: Columns | None) -> Any:
+    if columns is None:
+        return x
+    return scipy.sparse.csr_matrix((x.data, columns[x.indices], x.indptr), x.shape)
 
 
 def output_type(x: Any) -> str:

@@ -33,7 +33,7 @@ def _file(text: str) -> Path:
 
 def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
-        "for counts, genotypes, variants, images and files"
+        "for counts, pbmc, genotypes, variants, images and files"
     ).add_argument
     lists = {
         "--cases": ("only these", [*CASES]),
@@ -55,7 +55,9 @@ def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
 
 def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for the other parts").add_argument
-    add("--cells", type=_positive, default=262_144, help="rows for load, samplers, remote (262144)")
+    users = "load, pbmc, random, reads, remote, samplers and threads"
+    add("--cells", type=_positive, default=262_144, help=f"rows for {users} (262144)")
+    add("--tall-rows", type=_positive, default=20_000, help="the fewer rows for tall (20000)")
     add("--dense-cells", type=_positive, default=131_072, help="rows for dense (131072)")
     add("--fit-cells", type=_positive, default=131_072, help="training rows for fit (131072)")
     add("--fit-seeds", type=_positive, default=5, help="fits with each loader (5)")

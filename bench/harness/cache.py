@@ -1,9 +1,10 @@
 """Data that is slow to make, kept outside the checkout."""
 
+import contextlib
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 
@@ -20,6 +21,14 @@ def place(name: str) -> Path:
     return home / "annfeed" / "data" / name
 
 
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder on the cache's disk, as the usual one may be in memory."""
+    place("").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=place("")) as folder:
+        yield Path(folder)
+
+
 def cached(name: str, write: Callable[[Path], None]) -> Path:
     """The path of `name`, which `write` makes unless a complete one is there.
 
@@ -28,7 +37,7 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
     path = place(name)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            write(Path(scratch) / path.name)
-            (Path(scratch) / path.name).rename(path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            write(Path(folder) / path.name)
+            (Path(folder) / path.name).rename(path)
     return path

@@ -30,6 +30,14 @@ class Pass:
         return self.rows / self.seconds
 
 
+def rate_over(seconds: float, one_pass: Callable[[], Pass]) -> float:
+    """Rows a second over as many passes as take that long."""
+    passes = [one_pass()]
+    while (spent := sum(each.seconds for each in passes)) < seconds:
+        passes.append(one_pass())
+    return sum(each.rows for each in passes) / spent
+
+
 def in_turns(rounds: int, take_turns: Callable[[], dict[str, float]]) -> dict[str, list[float]]:
     """Each round measures every rate once, so that a slow spell of the machine falls on all."""
     rates: dict[str, list[float]] = {}

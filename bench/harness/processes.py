@@ -1,20 +1,31 @@
 """Processes to build and measure in, and the memory that they hold."""
 
+import contextlib
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
-
 T = TypeVar("T")
+CORES = 2  # that comparisons and targets are measured on
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
+
+
+@contextlib.contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """Keeps this process, and those that it starts meanwhile, to that many of its cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def isolated(function: Callable[..., T], *arguments: object) -> T:
@@ -35,9 +46,9 @@ def on_all_cores(function: Callable[..., T], *arguments: Iterable[Any]) -> list[
         return list(pool.map(function, *arguments))
 
 
-def _held_by(process: psutil.Process) -> int:
+def _held_by(pid: int) -> int:
     try:
-        lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     except (FileNotFoundError, ProcessLookupError, PermissionError):  # it has just ended
         return 0
     fields = ("Pss_Anon:", "Pss_Shmem:")
@@ -46,7 +57,9 @@ def _held_by(process: psutil.Process) -> int:
 
 def memory_held() -> int:
     """By all descendants: shared pages count once, and mapped files, being cache, not at all."""
-    return sum(map(_held_by, psutil.Process().children(recursive=True)))
+    import psutil  # here, since the part `threads` runs without it
+
+    return sum(_held_by(each.pid) for each in psutil.Process().children(recursive=True))
 
 
 def peak_memory_during(work: Future[Any]) -> int:

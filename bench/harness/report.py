@@ -1,10 +1,12 @@
 """What each part of a run found, and tables of it in Markdown."""
 
+import math
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
 MB = 1e6
+TIMES, SHARE = "{:.2f}x", "{:.1%}"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,22 @@ class Outcome:
     text: str
     targets: list[Target]
     figures: dict[str, Any]
+
+
+def _shown(figure: float, form: str) -> str:
+    return "not measured" if math.isnan(figure) else form.format(figure)
+
+
+def at_least(name: str, figure: float, least: float, form: str) -> Target:
+    return Target(name, f"at least {form.format(least)}", _shown(figure, form), figure >= least)
+
+
+def at_most(name: str, figure: float, most: float, form: str) -> Target:
+    return Target(name, f"at most {form.format(most)}", _shown(figure, form), figure <= most)
+
+
+def none_wrong(wrong: int, checked: int) -> Target:
+    return Target("rows unlike the input's", "none", f"{wrong:,} of {checked:,}", wrong == 0)
 
 
 def table(rows: list[list[str]]) -> str:

@@ -6,9 +6,10 @@ import platform
 from pathlib import Path
 from typing import Any, TypedDict
 
-from bench.harness.processes import cores
+from bench.harness.processes import CORES, cores
 
-_PACKAGES = "annfeed", "annbatch", "zarrs", "anndata", "scdataset", "lamindb", "bionemo-scdl"
+_PEERS = "annbatch", "zarrs", "cellstream", "scdataset", "lamindb", "bionemo-scdl"
+_PACKAGES = "annfeed", "anndata", *_PEERS
 
 
 class Profile(TypedDict):
@@ -63,7 +64,7 @@ def _machine() -> dict[str, Any]:
     }
     return {
         "processor": _processor(),
-        "cores": cores(),
+        "cores": min(CORES, cores()),
         "python": platform.python_version(),
         "versions": {name: found.version for name, found in versions.items() if found},
     }

@@ -38,11 +38,11 @@ def _timed_pass(epoch_rows: int, limit: float, pause: float) -> Pass:
     return timed_pass(_feed, epoch_rows, limit, pause)
 
 
-def _sample(limit: float) -> Sample:
+def _sample(limit: float, source_columns: values.Columns | None) -> Sample:
     keys, types, arrivals, start = [], set(), [], time.perf_counter()
     for x, labels in map(_feed.unpack, _feed.epoch()):
         arrivals.append(time.perf_counter() - start)
-        keys.append(values.row_keys(x, labels))
+        keys.append(values.row_keys(values.in_source_order(x, source_columns), labels))
         types.add(values.output_type(x))
         if arrivals[-1] > limit:
             break
@@ -50,9 +50,9 @@ def _sample(limit: float) -> Sample:
 
 
 class Session:
-    def __init__(self, contender: Contender, workload: Workload, *, limited: bool = False) -> None:
+    def __init__(self, contender: Contender, workload: Workload, condition: str = "warm") -> None:
         self.contender, self.workload = contender, workload
-        self._wants_limit = limited
+        self._condition = condition
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -60,8 +60,8 @@ class Session:
             self._process = stack.enter_context(processes.forked())
             self._process.submit(self.contender.import_packages).result()
             pid = self._process.submit(os.getpid).result()
-            self.throttled = self._wants_limit and group.enter_context(
-                throttle.limited(pid, self.workload.paths[0])
+            self.throttled = group.enter_context(
+                throttle.limited(pid, self.workload.paths[0], self._condition)
             )
             self._exit = stack.pop_all()
         return self
@@ -77,7 +77,7 @@ class Session:
         return self._process.submit(_timed_pass, self.workload.rows, limit, pause).result()
 
     def sample(self, limit: float = math.inf) -> Sample:
-        return self._process.submit(_sample, limit).result()
+        return self._process.submit(_sample, limit, self.workload.source_columns).result()
 
     def peak_memory(self, limit: float) -> int:
         """`processes.memory_held` at its highest during a pass, which looking slows down."""

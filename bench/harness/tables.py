@@ -15,6 +15,8 @@ LABELS = {
     "annfeed-portable": "annfeed, portable",
     "annfeed-packed-direct": "annfeed, packed, direct_io",
     "annfeed-portable-direct": "annfeed, portable, direct_io",
+    "annfeed-packed-buffered": "annfeed, packed, direct_io=False",
+    "annfeed-portable-buffered": "annfeed, portable, direct_io=False",
     "annfeed-drop-in": "annfeed, annbatch's collection",
     "annfeed-h5ad": "annfeed, h5ad",
     "annfeed-gzip": "annfeed, h5ad with gzip",

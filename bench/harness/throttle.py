@@ -1,12 +1,15 @@
-"""A limit on one process's reads from a disk, through a control group made for it alone."""
+"""A limit on one process's reads or memory, through a control group made for it alone."""
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 LIMIT = 125_000_000  # bytes a second, as on a basic cloud volume
+MEMORY = 900_000_000  # bytes, page cache included
 _ROOT = Path("/sys/fs/cgroup")
+_Setting = tuple[str, str]  # a group's file, and the line for it
+_Limit = tuple[Path, _Setting]  # this process's group, and what limits a child of it
 
 
 def _whole_disk(path: Path) -> str:
@@ -15,14 +18,25 @@ def _whole_disk(path: Path) -> str:
     return ((device.parent if (device / "partition").exists() else device) / "dev").read_text()
 
 
-def _setting(disk: str) -> tuple[Path, str, str]:
-    """This process's group, and the file and line that limit a child of it."""
+def _choose(controller: str, first_version: _Setting, second_version: _Setting) -> _Limit:
     entries = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
     groups = {controllers: path.lstrip("/") for _, controllers, path in entries}
-    if "blkio" in groups:
-        parent = _ROOT / "blkio" / groups["blkio"]
-        return parent, "blkio.throttle.read_bps_device", f"{disk} {LIMIT}"
-    return _ROOT / groups.get("", ""), "io.max", f"{disk} rbps={LIMIT}"
+    if controller in groups:
+        return _ROOT / controller / groups[controller], first_version
+    return _ROOT / groups.get("", ""), second_version
+
+
+def _on_reads(data: Path) -> _Limit:
+    disk = _whole_disk(data).strip()
+    first = "blkio.throttle.read_bps_device", f"{disk} {LIMIT}"
+    return _choose("blkio", first, ("io.max", f"{disk} rbps={LIMIT}"))
+
+
+def _on_memory(_data: Path) -> _Limit:
+    return _choose("memory", ("memory.limit_in_bytes", str(MEMORY)), ("memory.max", str(MEMORY)))
+
+
+_LIMITS: dict[str, Callable[[Path], _Limit]] = {"limited": _on_reads, "memory": _on_memory}
 
 
 def _write(file: Path, line: str) -> None:
@@ -31,14 +45,17 @@ def _write(file: Path, line: str) -> None:
 
 
 @contextlib.contextmanager
-def limited(pid: int, data: Path) -> Iterator[bool]:
-    """Limits the process and its future children, if that is allowed, and says whether it is.
+def limited(pid: int, data: Path, condition: str) -> Iterator[bool]:
+    """Limits the process and its future children as the condition asks, and says whether it did.
 
     The process must have ended before this context does.
     """
+    if condition not in _LIMITS:
+        yield False
+        return
     with contextlib.ExitStack() as stack:
         try:
-            parent, file, line = _setting(_whole_disk(data).strip())
+            parent, (file, line) = _LIMITS[condition](data)
             group = parent / f"annfeed-bench-{pid}"
             group.mkdir()
             stack.callback(group.rmdir)

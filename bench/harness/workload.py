@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Workload:
     sparse: bool = True
     element: str = "X"
     sizes: Sizes = Sizes()
+    # Where the inputs have each of this format's genes, if it has them in another order.
+    source_columns: NDArray[np.intp] | None = None
 
     @property
     def window_bytes(self) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from bench.loading import loaders
 from bench.loading.loaders import ANNBATCH, ANNFEED_PACKED, ANNFEED_PORTABLE, Contender
 
-Condition = Literal["warm", "cold", "limited"]
+Condition = Literal["warm", "cold", "limited", "memory"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Case:
     def profiles(self, contender: Contender) -> bool:
         """Whether it is the one in which that loader's values and memory are looked at."""
         is_plain = self.condition == "warm" and not self.batch_size and not self.pause
-        return is_plain or contender in _DIRECT
+        return is_plain or (self.condition == "cold" and contender in _DIRECT)
 
 
 _OURS = ANNFEED_PACKED, ANNFEED_PORTABLE
@@ -40,6 +40,12 @@ CASES = {
     "consumer": Case("A consumer that sleeps 25 ms a batch", _OURS, pause=0.025, counts_only=True),
     "cold": Case("Cold cache", (*_COLLECTIONS, *_DIRECT), "cold"),
     "limited": Case("Reads limited to 125 MB/s", _COLLECTIONS, "limited"),
+    "memory": Case(
+        "Memory limited to 900 MB, the second epoch from a cold cache",
+        (*_OURS, *loaders.ANNFEED_DIRECT, *loaders.ANNFEED_BUFFERED),
+        "memory",
+        counts_only=True,
+    ),
     "h5ad": Case(
         "h5ad where it lies, warm cache",
         (loaders.ANNFEED_H5AD, loaders.SCDATASET_H5AD),

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from bench.data import counts
-from bench.harness.measure import in_turns, timed_pass
+from bench.harness.measure import in_turns, rate_over, timed_pass
 from bench.harness.processes import isolated
 from bench.harness.report import MB, Outcome, Target, rate_table
 from bench.harness.session import Session
@@ -87,13 +87,6 @@ def _fingerprint(session: Session) -> str:
     return hashlib.sha256(sample.output_type.encode() + np.sort(sample.keys).tobytes()).hexdigest()
 
 
-def _rate(session: Session) -> float:
-    passes = [session.timed_pass()]
-    while (seconds := sum(each.seconds for each in passes)) < _SECONDS_A_ROUND:
-        passes.append(session.timed_pass())
-    return sum(each.rows for each in passes) / seconds
-
-
 def run(folder: Path, cells: int, rounds: int) -> Outcome:
     workload = isolated(counts.prepare, folder, cells)
     with (
@@ -106,7 +99,10 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
         rates = in_turns(
             rounds,
             lambda: (
-                {name: _rate(each) for name, each in sessions.items()}
+                {
+                    name: rate_over(_SECONDS_A_ROUND, each.timed_pass)
+                    for name, each in sessions.items()
+                }
                 | {_CEILING: decompress()["c-blosc"]}
             ),
         )

@@ -53,11 +53,15 @@ def feed_of(loader: Iterable[Any], workload: Workload) -> Feed:
     return Feed(lambda: loader, workload.sizes.window_rows, str(workload.sizes), unpack)
 
 
-def _open_annfeed(workload: Workload, _workers: int, **others: Any) -> Feed:
+def annfeed_loader(workload: Workload, **others: Any) -> Any:
     import annfeed
 
     loader = annfeed.Loader(**arguments(workload, **others))
-    loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
+    return loader.add_paths(workload.paths, x=workload.element, obs=[workload.obs_column])
+
+
+def _open_annfeed(workload: Workload, _workers: int, **others: Any) -> Feed:
+    loader = annfeed_loader(workload, **others)
     return replace(feed_of(loader, workload), blocked=lambda: loader.stats()["wait_seconds"])
 
 
@@ -124,12 +128,16 @@ def _peer(
     )
 
 
+def _forcing(name: str, *, direct_io: bool) -> tuple[Contender, ...]:
+    opener = partial(_open_annfeed, direct_io=direct_io)
+    ours = ANNFEED_PACKED, ANNFEED_PORTABLE
+    return tuple(replace(each, name=f"{each.name}-{name}", open=opener) for each in ours)
+
+
 ANNFEED_PACKED = _annfeed("packed")
 ANNFEED_PORTABLE = _annfeed("portable")
-ANNFEED_DIRECT = tuple(
-    replace(each, name=f"{each.name}-direct", open=partial(_open_annfeed, direct_io=True))
-    for each in (ANNFEED_PACKED, ANNFEED_PORTABLE)
-)
+ANNFEED_DIRECT = _forcing("direct", direct_io=True)
+ANNFEED_BUFFERED = _forcing("buffered", direct_io=False)
 ANNFEED_H5AD = _annfeed("h5ad")
 ANNFEED_GZIP = _annfeed("gzip")
 ANNFEED_DROP_IN = Contender("annfeed-drop-in", "annbatch", ("annfeed.loader",), _open_annfeed)
@@ -141,3 +149,4 @@ SCDATASET_H5AD = _peer("scdataset-h5ad", "h5ad", "scdataset")
 SCDATASET_GZIP = _peer("scdataset-gzip", "gzip", "scdataset")
 MAPPED_COLLECTION = _peer("mappedcollection", "h5ad", "mapped_collection")
 SCDL = _peer("scdl", "scdl", "scdl", reads_anything=False)
+CELLSTREAM = replace(_peer("cellstream", "cellstream", "cellstream"), uses_workers=False)

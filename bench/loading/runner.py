@@ -16,6 +16,7 @@ from bench.loading.cases import Case
 
 _INTERVALS = 5
 _EPOCHS_FOR_A_SPREAD = 3
+_LEAST_WARM_UP = 1.0
 _WORTH_MORE_WORKERS = 1.1
 
 
@@ -28,7 +29,7 @@ class Effort:
     @property
     def glance(self) -> float:
         """The seconds for a warm-up, half those for a probe, and the least for a turn."""
-        return self.seconds / 30
+        return max(self.seconds / 30, _LEAST_WARM_UP if self.probe else 0)
 
 
 def _interval_rates(only: Pass) -> list[float]:
@@ -54,6 +55,8 @@ class Runner:
 
     def _pass(self, limit: float) -> Pass:
         self._set_cache()
+        if self._case.condition == "memory":  # Later epochs find in the cache what fits there.
+            self._session.timed_pass(limit)
         done = self._session.timed_pass(limit, self._case.pause)
         if not self._computed:
             return done

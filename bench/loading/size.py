@@ -1,17 +1,15 @@
 """The bytes that real counts take in each format."""
 
-import tempfile
 from pathlib import Path
 
 import anndata
 
-from bench.data import synthetic
+from bench.data import counts, synthetic
 from bench.harness import cache, disk
-from bench.harness.report import Outcome, Target, table
+from bench.harness.report import Outcome, at_most, table
 from bench.preshuffle import shufflers
 
-_FILE = "pbmc4k_half.h5ad"
-_MOST_BYTES = 1.35
+_MOST_BYTES = {"": 0.88, " (an aim)": 0.75}
 _GENERATED_CELLS = 2_000
 _OPTIONS = {
     "packed": ["--encoding", "packed"],
@@ -31,22 +29,22 @@ def _measure(source: Path, scratch: Path) -> dict[str, float]:
 
 
 def run(folder: Path) -> Outcome:
-    """The target is for the real file, and is left out without it."""
-    source, home = folder / _FILE, cache.place("")
+    """The targets are for the real file, and are left out without it."""
+    source = folder / counts.PBMC_FILE
     is_real = source.exists()
-    home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=home) as scratch:
+    with cache.scratch() as scratch:
         if not is_real:
-            source = Path(scratch) / "generated.h5ad"
+            source = scratch / "generated.h5ad"
             synthetic.counts(_GENERATED_CELLS).write_h5ad(source)
-        sizes = _measure(source, Path(scratch))
+        sizes = _measure(source, scratch)
     lines = [["Format", "Bytes a non-zero"], *([name, f"{n:.3f}"] for name, n in sizes.items())]
-    packed = sizes["packed"]
-    target = Target(
-        "packed, bytes a non-zero", f"at most {_MOST_BYTES}", f"{packed:.3f}", packed <= _MOST_BYTES
-    )
+    packed = sizes["packed, by frequency"]
+    targets = [
+        at_most(f"packed by frequency, bytes a non-zero{kind}", packed, most, "{:.3f}")
+        for kind, most in _MOST_BYTES.items()
+    ]
     return Outcome(
         f"All files of X on disk, for {source.name}\n\n{table(lines)}",
-        [target] if is_real else [],
+        targets if is_real else [],
         {"file": source.name, "bytes_a_non_zero": sizes},
     )

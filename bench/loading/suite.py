@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from bench.data import grow, synthetic
+from bench.data import counts, grow, synthetic
 from bench.data.formats import Formats
 from bench.data.grow.cells import COUNTS
 from bench.data.grow.genotypes import GENOTYPES, VARIANTS
 from bench.data.grow.images import IMAGES
 from bench.harness import disk
 from bench.harness.cache import digest
-from bench.harness.processes import cores
+from bench.harness.processes import cores, isolated
 from bench.harness.progress import say
 from bench.harness.results import Results, Suite
 from bench.harness.session import Session
@@ -25,6 +25,7 @@ from bench.loading.loaders import Contender
 from bench.loading.runner import Effort, Runner
 
 RECIPES = {"counts": COUNTS, "genotypes": GENOTYPES, "variants": VARIANTS, "images": IMAGES}
+RESAMPLED = "pbmc"
 OWN_FILES = "files"
 _PROBE_BATCH = 512
 # annbatch lies between the two that are compared with it, since the machine's speed drifts.
@@ -66,6 +67,22 @@ def grown(name: str, real: Path, rows: int, sizes: Sizes) -> Origin:
     return Origin(f"{name}-{rows}-{digest(*code, *sources)}-formats", open_files)
 
 
+def resampled(real: Path, rows: int, sizes: Sizes) -> Origin:
+    """Cells of one real study, as they are, or generated ones if it is absent."""
+    sources = list(real.glob(counts.PBMC_FILE))
+    origin = f"resampled from {counts.PBMC_FILE if sources else 'generated counts'}"
+
+    def build(folder: Path) -> float:
+        isolated(counts.write_h5ad, folder / "cells.h5ad", sources, rows)
+        return 0
+
+    def open_files(formats: Formats) -> Workload:
+        return of_files(origin, formats.paths("h5ad", build), "X", counts.COLUMN, sizes)
+
+    recipe = digest(counts.__file__, *(sources or [synthetic.__file__]))
+    return Origin(f"{RESAMPLED}-{rows}-{recipe}-formats", open_files)
+
+
 def own(paths: list[Path], element: str, obs_column: str, sizes: Sizes) -> Origin:
     origin = ", ".join(path.name for path in paths)
     workload = of_files(origin, tuple(map(Path.resolve, paths)), element, obs_column, sizes)
@@ -97,8 +114,7 @@ def _probe(contender: Contender, stored: Workload, case: Case, effort: Effort) -
     if not (contender.uses_workers and effort.probe):
         return {}
     sizes = replace(stored.sizes, batch_size=min(stored.sizes.batch_size, _PROBE_BATCH))
-    limited = case.condition == "limited"
-    with Session(contender, replace(stored, sizes=sizes), limited=limited) as session:
+    with Session(contender, replace(stored, sizes=sizes), case.condition) as session:
         return Runner(session, case, effort).probe()
 
 
@@ -115,8 +131,11 @@ def _run_case(
         for each in case.contenders:
             say(f"{name}: preparing {each.name}")
             probes = _probe(each, stored[each.format], case, effort)
-            session = Session(each, stored[each.format], limited=case.condition == "limited")
-            runners[each.name] = Runner(stack.enter_context(session), case, effort)
+            session = stack.enter_context(Session(each, stored[each.format], case.condition))
+            if case.condition == "memory" and not session.throttled:
+                say(f"{name}: left out, since no control group can be made here")
+                return
+            runners[each.name] = Runner(session, case, effort)
             runners[each.name].prepare(reference, probes)
         ceilings = stack.enter_context(_ceilings(name, stored))
         suite["ceilings"] |= {kind: {} for kind in ceilings}
@@ -138,6 +157,8 @@ def _chosen(name: str, source: Workload, plan: Plan) -> list[tuple[str, Case]]:
         reads_it = contender.reads_anything or (source.sparse and source.element == "X")
         return reads_it and contender.name in plan.loaders
 
+    if name == RESAMPLED:  # Its cells repeat, so that its sizes on disk would mislead.
+        plan = replace(plan, cases={"warm"}.intersection(plan.cases), in_turns=True)
     cases = [
         (key, replace(case, contenders=tuple(filter(takes_part, case.contenders))))
         for key, case in CASES.items()
@@ -164,7 +185,8 @@ def _record(name: str, origin: Origin, source: Workload, results: Results) -> Su
 
 
 def run(name: str, origin: Origin, plan: Plan, results: Results) -> None:
-    with Formats(origin.name, keep=plan.keep) as formats:
+    by_frequency = name in ("counts", RESAMPLED)
+    with Formats(origin.name, keep=plan.keep, by_frequency=by_frequency) as formats:
         for format in plan.rebuild:
             formats.delete(format)
         source = origin.open(formats)

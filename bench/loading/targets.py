@@ -5,15 +5,14 @@ from statistics import median
 
 import numpy as np
 
-from bench.harness.report import Target
+from bench.harness.report import SHARE, TIMES, Target, at_least, none_wrong
 from bench.harness.results import Suite
-from bench.harness.throttle import LIMIT
+from bench.harness.throttle import LIMIT, MEMORY
 
 _ENCODINGS = "packed", "portable"
 _UNKNOWN = float("nan")  # which spreads to whatever is computed from it
 # A name, the figure, its least value, and how to show them.
 Bound = tuple[str, float, float, str]
-_TIMES, _SHARE, _RATE = "{:.2f}x", "{:.1%}", "{:,.0f}/s"
 
 
 def _rate(suite: Suite, case: str, loader: str) -> float:
@@ -32,39 +31,59 @@ def _row_bytes(suite: Suite, format: str) -> float:
 
 def _against_annbatch(suite: Suite, case: str, encoding: str, least: float) -> Bound:
     speedup = _rate(suite, case, f"annfeed-{encoding}") / _rate(suite, case, "annbatch")
-    return f"{case}, {encoding}, against annbatch", speedup, least, _TIMES
+    return f"{case}, {encoding}, against annbatch", speedup, least, TIMES
+
+
+def _of_packed_counts(suite: Suite) -> Iterator[Bound]:
+    packed = _rate(suite, "warm", "annfeed-packed")
+    copying = _ceiling(suite, "copy") * suite["rows"] / suite["batch_bytes"]
+    yield _against_annbatch(suite, "warm", "packed", 12)
+    yield "warm, packed, of the copy ceiling (an aim)", packed / copying, 0.75, SHARE
 
 
 def _of_the_cores(suite: Suite) -> Iterator[Bound]:
-    packed, portable = (_rate(suite, "warm", f"annfeed-{each}") for each in _ENCODINGS)
-    copying = _ceiling(suite, "copy") * suite["rows"] / suite["batch_bytes"]
-    yield _against_annbatch(suite, "warm", "packed", 10)
-    yield "warm, packed (an aim)", packed, 1_000_000, _RATE
-    yield "warm, packed, of the copy ceiling (an aim)", packed / copying, 0.6, _SHARE
+    portable = _rate(suite, "warm", "annfeed-portable")
     yield _against_annbatch(suite, "warm", "portable", 4)
     decoding = suite["ceilings"].get("decompress", {})
     blosc, bare = (median(decoding.get(each, [_UNKNOWN])) for each in ("c-blosc", "bare loader"))
     title = f"warm, portable, of decompress only (a bare loader has {bare / blosc:.0%})"
-    yield title, portable / blosc, 0.85, _SHARE
+    yield title, portable / blosc, 0.85, SHARE
     yield _against_annbatch(suite, "batch-128", "packed", 10)
     for case in "h5ad", "gzip":
         speedup = _rate(suite, case, f"annfeed-{case}") / _rate(suite, case, f"scdataset-{case}")
-        yield f"{case} where it lies, against scDataset", speedup, 5, _TIMES
+        yield f"{case} where it lies, against scDataset", speedup, 5, TIMES
 
 
 def _of_the_disk(suite: Suite) -> Iterator[Bound]:
-    yield _against_annbatch(suite, "limited", "packed", 1.7)
+    yield _against_annbatch(suite, "limited", "packed", 2.7)
     for encoding in _ENCODINGS:
         loader, row_bytes = f"annfeed-{encoding}", _row_bytes(suite, encoding)
         filled = _rate(suite, "limited", loader) * row_bytes / LIMIT
-        yield f"limited, {encoding}, needed bytes of the limit", filled, 0.9, _SHARE
+        yield f"limited, {encoding}, needed bytes of the limit", filled, 0.9, SHARE
         reading = _ceiling(suite, f"disk-{encoding}") / row_bytes
         lower = np.minimum(reading, _rate(suite, "warm", loader))
-        for name in loader, f"{loader}-direct":
-            title = f"cold, {name.removeprefix('annfeed-')}, of the lower of disk and warm"
-            if stolen := suite["cases"].get("cold", {}).get(name, {}).get("stolen_share"):
-                title += f" (the hypervisor left {1 - stolen:.0%} of the cores)"
-            yield title, _rate(suite, "cold", name) / float(lower), 0.8, _SHARE
+        title = f"cold, {encoding} with direct_io, of the lower of disk and warm"
+        if stolen := suite["cases"].get("cold", {}).get(f"{loader}-direct", {}).get("stolen_share"):
+            title += f" (the hypervisor left {1 - stolen:.0%} of the cores)"
+        yield title, _rate(suite, "cold", f"{loader}-direct") / float(lower), 0.8, SHARE
+
+
+def _beyond_memory(suite: Suite) -> Iterator[Bound]:
+    for encoding in _ENCODINGS:
+        loader, times = f"annfeed-{encoding}", _row_bytes(suite, encoding) * suite["rows"] / MEMORY
+        forced = [_rate(suite, "memory", f"{loader}-{kind}") for kind in ("direct", "buffered")]
+        share = _rate(suite, "memory", loader) / float(np.max(forced)) if times > 1 else _UNKNOWN
+        title = f"beyond memory, {encoding}, of the better kind of I/O"
+        yield title + f" ({times:.1f} times the limit)" * (times > 0), share, 0.9, SHARE
+
+
+def _of_preshuffling(suite: Suite) -> Iterator[Bound]:
+    def seconds(format: str) -> float:
+        return suite["formats"].get(format, {}).get("build_seconds", _UNKNOWN)
+
+    for encoding in _ENCODINGS:
+        speedup = seconds("annbatch") / seconds(encoding)
+        yield f"preshuffling, {encoding}, against annbatch", speedup, 8, TIMES
 
 
 def _waiting(suite: Suite) -> Iterator[Target]:
@@ -80,7 +99,7 @@ def _values(suite: Suite) -> Iterator[Target]:
         wrong = sum(each["rows_wrong"] for each in profiles)
         checked = sum(each["rows_checked"] for each in profiles)
         types = len({each["output_type"] for each in profiles})
-        yield Target("rows unlike the input's", "none", f"{wrong:,} of {checked:,}", wrong == 0)
+        yield none_wrong(wrong, checked)
         yield Target("output types among the loaders", "1", str(types), types == 1)
 
 
@@ -88,16 +107,11 @@ def of_suite(name: str, suite: Suite) -> list[Target]:
     """The user's own files are held to nothing but their values."""
     bounds: list[Bound] = []
     if name == "counts":
-        bounds = [*_of_the_cores(suite), *_of_the_disk(suite)]
+        kinds = _of_packed_counts, _of_the_cores, _of_the_disk, _beyond_memory, _of_preshuffling
+        bounds = [bound for kind in kinds for bound in kind(suite)]
+    elif name == "pbmc":
+        bounds = [*_of_packed_counts(suite)]
     elif name in ("genotypes", "variants", "images"):
         bounds = [_against_annbatch(suite, "warm", encoding, 3) for encoding in _ENCODINGS]
-    speeds = (
-        Target(
-            title,
-            f"at least {form.format(least)}",
-            "not measured" if np.isnan(figure) else form.format(figure),
-            figure >= least,
-        )
-        for title, figure, least, form in bounds
-    )
+    speeds = (at_least(*bound) for bound in bounds)
     return [*_values(suite), *speeds, *(_waiting(suite) if name == "counts" else ())]

@@ -86,11 +86,9 @@ def rate(folder: Path, cells: int, rounds: int) -> Outcome:
     return Outcome(
         f"Preshuffling {inputs.description}\n"
         "default settings, warm cache; only annfeed's time includes syncing to disk\n\n"
-        + rate_table("rows/s", "time", rates, dict.fromkeys(rates, cells)),
-        [
-            Target("values and obs", "the same", "the same" if same else "different", same),
-            Target("against annbatch", "at least 5x", f"{speedup:.2f}x", speedup >= 5),
-        ],
+        + rate_table("rows/s", "time", rates, dict.fromkeys(rates, cells))
+        + f"\n\nannfeed is {speedup:.2f} times as fast",
+        [Target("values and obs", "the same", "the same" if same else "different", same)],
         {"inputs": inputs.description, "rates": rates, "fingerprints": fingerprints},
     )
 

@@ -1,4 +1,4 @@
-"""The peers that run under torch's DataLoader. Each module has an `open_feed`."""
+"""The peers other than annbatch. Each module has an `open_feed`."""
 
 import os
 import tempfile
