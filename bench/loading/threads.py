@@ -52,11 +52,11 @@ def _preshuffle(source: Workload, output: Path, encoding: str, threads: int) -> 
 
 
 def _load(workload: Workload, threads: int, rounds: int) -> float:
-    """Rows a second, after a turn in which the loader gets its buffers."""
+    """Rows a second, after an epoch in which the loader gets its buffers."""
     feed = feed_of(annfeed_loader(workload, threads=threads), workload)
+    timed_pass(feed, workload.rows)
     one_pass = partial(timed_pass, feed, workload.rows, _SECONDS_A_TURN)
-    turns = [rate_over(_SECONDS_A_TURN, one_pass) for _ in range(1 + rounds)]
-    return median(turns[1:])
+    return median(rate_over(_SECONDS_A_TURN, one_pass) for _ in range(rounds))
 
 
 def _measure(source: Workload, folder: Path, rounds: int) -> dict[str, list[float]]:
