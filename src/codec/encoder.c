@@ -14,6 +14,7 @@ struct af_encoder {
     int deflate_level;
     af_buffer planes;
     af_buffer between; /* what one compressor made, while the next works on it */
+    af_buffer spare;
 };
 
 af_codec_chain af_encoding_chain(const af_encoding *encoding)
@@ -37,7 +38,13 @@ void af_encoder_free(af_encoder *encoder)
     libdeflate_free_compressor(encoder->deflate);
     af_buffer_free(&encoder->planes);
     af_buffer_free(&encoder->between);
+    af_buffer_free(&encoder->spare);
     free(encoder);
+}
+
+af_buffer *af_encoder_spare(af_encoder *encoder)
+{
+    return &encoder->spare;
 }
 
 /* Makes room after the buffer's contents, and leaves its size. */

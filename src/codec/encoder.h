@@ -40,6 +40,9 @@ typedef struct af_encoder af_encoder;
 AF_MUST_USE annfeed_status af_encoder_create(af_encoder **encoder, annfeed_error *error);
 void af_encoder_free(af_encoder *encoder);
 
+/* Where the thread may keep a buffer for output between uses. The encoder only frees it. */
+af_buffer *af_encoder_spare(af_encoder *encoder);
+
 /* Appends the encoded chunk, whose items are of that type, to `output`. */
 AF_MUST_USE annfeed_status af_encode(af_encoder *encoder, const af_encoding *encoding,
                                      af_bytes chunk, annfeed_dtype dtype, af_buffer *output,

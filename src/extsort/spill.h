@@ -7,6 +7,7 @@
 #ifndef AF_EXTSORT_SPILL_H
 #define AF_EXTSORT_SPILL_H
 
+#include "extsort/small_numbers.h"
 #include "parallel/parallel.h"
 
 typedef struct af_spill_writer af_spill_writer;
@@ -16,13 +17,32 @@ AF_MUST_USE annfeed_status af_spill_create(const char *folder, const char *name,
                                            int64_t bucket_count, af_spill_writer **writer,
                                            annfeed_error *error);
 
+/* Pages in which files stay, one after the other, until one does not fit. They must outlast the
+ * reading of those files. The zero value has no room, and can be freed. */
+typedef struct {
+    uint8_t *pages;
+    size_t size;
+    size_t used;
+} af_spill_memory;
+
+/* It has no room if the system refuses. */
+void af_spill_memory_map(size_t size, af_spill_memory *memory);
+void af_spill_memory_free(af_spill_memory *memory);
+
+/* Before the first packet. `memory` may be NULL, and has one writer at a time. */
+void af_spill_place(af_spill_writer *writer, af_spill_memory *memory, bool bypasses_cache);
+
 /* Adds a section of numbers to the packet that this thread is building. */
 AF_MUST_USE annfeed_status af_spill_pack(af_thread_tools *tools, const void *items, int64_t count,
                                          annfeed_dtype dtype, annfeed_error *error);
 
-/* The same; `lightly` takes a fraction of the time, and for counts about twice the space. */
+typedef struct {
+    af_small_kind small; /* tried first */
+    bool lightly; /* compressing so takes a fraction of the time, and about twice the space */
+} af_packing;
+
 AF_MUST_USE annfeed_status af_spill_pack_as(af_thread_tools *tools, const void *items,
-                                            int64_t count, annfeed_dtype dtype, bool lightly,
+                                            int64_t count, annfeed_dtype dtype, af_packing packing,
                                             annfeed_error *error);
 
 /* Writes that packet to the current run. Threads may do so at once, in any order of buckets; the
@@ -38,6 +58,9 @@ AF_MUST_USE annfeed_status af_spill_finish(af_spill_writer *writer, af_bytes not
                                            annfeed_error *error);
 void af_spill_writer_free(af_spill_writer *writer);
 
+/* Whether the finished file stayed in memory. The disk then knows nothing of it. */
+bool af_spill_is_held(const af_spill_writer *writer);
+
 typedef struct af_spill af_spill;
 
 typedef struct {
@@ -49,6 +72,11 @@ typedef struct {
 /* Opens a file that must be whole, and have a note of that size. Holds no descriptor. */
 AF_MUST_USE annfeed_status af_spill_reopen(const char *folder, const char *name, size_t note_size,
                                            af_spill **spill, annfeed_error *error);
+AF_MUST_USE annfeed_status af_spill_open_held(const af_spill_writer *writer, af_spill **spill,
+                                              annfeed_error *error);
+
+/* From now on, packets are read past the page cache. */
+void af_spill_read_directly(af_spill *spill);
 void af_spill_free(af_spill *spill);
 af_bytes af_spill_note(const af_spill *spill);
 
@@ -59,6 +87,7 @@ AF_MUST_USE annfeed_status af_spill_list(const af_spill *spill, int64_t bucket, 
 /* A section of the packet that a thread loaded last. */
 typedef struct {
     annfeed_dtype dtype;
+    af_small_kind small;
     int64_t count;
     af_bytes stored;
 } af_section;

@@ -17,7 +17,8 @@ typedef struct {
     af_shuffle_job job;
     af_transaction *transaction;
     af_parallel *parallel;
-    af_rows *rows;
+    af_loads loads;
+    af_spill_memory held;
     af_additions additions;
     af_worker_dirs dirs; /* these two only with a runner */
     af_buffer ticket;
@@ -55,6 +56,8 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
 static annfeed_status start(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
+    size_t held = job->options.runner.start ? 0 : job->budget.held_bytes;
+    af_spill_memory_map(held, &run->held);
     af_work work = {
         .fingerprint =
             af_inputs_have_versions(&job->inputs) ? af_job_fingerprint(job) : af_fresh_seed(),
@@ -63,7 +66,7 @@ static annfeed_status start(shuffling *run, annfeed_error *error)
         .tmp_dir = job->options.tmp_dir,
         .output_bytes = job->budget.output_bytes +
                         run->additions.bytes * (uint64_t)af_dataset_count(&job->order),
-        .scratch_bytes = job->budget.scratch_bytes,
+        .scratch_bytes = job->budget.scratch_bytes - af_min_size(held, job->budget.spill_bytes),
         .has_workers = job->options.runner.start != NULL,
         .parallel = run->parallel,
     };
@@ -168,7 +171,7 @@ static annfeed_status do_or_list(shuffling *run, af_shuffle_task task, af_buffer
     int64_t id = af_task_id(task);
     if (run->job.options.runner.start)
         return af_buffer_append(ids, &id, sizeof id, error);
-    AF_TRY(af_task_perform(&run->job, run->parallel, &run->rows, task, folder, error));
+    AF_TRY(af_task_perform(&run->job, run->parallel, &run->loads, &run->held, task, folder, error));
     return accept_result(run, task, folder, error);
 }
 
@@ -251,7 +254,8 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     af_cache *callers = af_cache_use(&cache);
     annfeed_status status = run_steps(&run, inputs, count, output, error);
     af_parallel_free(run.parallel);
-    af_rows_free(run.rows);
+    af_loads_free(&run.loads);
+    af_spill_memory_free(&run.held);
     af_addition_list_free(&run.additions.list);
     revoke_worker_dirs(&run);
     af_buffer_free(&run.ticket);

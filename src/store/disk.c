@@ -96,6 +96,17 @@ void af_disk_begin_sync(const af_disk_file *file, uint64_t offset, uint64_t size
 #endif
 }
 
+void af_disk_uncache_behind(const af_disk_file *file, uint64_t size)
+{
+#ifdef POSIX_FADV_DONTNEED
+    uint64_t under_way = 3 * AF_WRITE_BACK_BYTES;
+    if (size > under_way)
+        (void)posix_fadvise(file->descriptor, 0, (off_t)(size - under_way), POSIX_FADV_DONTNEED);
+#else
+    (void)file, (void)size;
+#endif
+}
+
 annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error)
 {
     annfeed_status status = ANNFEED_OK;

@@ -33,6 +33,12 @@ AF_MUST_USE annfeed_status af_disk_write(const af_disk_file *file, uint64_t offs
 /* Lets the disk start on a range that will be synced later. Does not wait. */
 void af_disk_begin_sync(const af_disk_file *file, uint64_t offset, uint64_t size);
 
+/* For a file that is written from start to end, and has reached `size`: frees the page cache of
+ * what the disk has had time to take. The same few pages then serve the whole file, instead of
+ * fresh ones that push out what is still to be read. */
+void af_disk_uncache_behind(const af_disk_file *file, uint64_t size);
+#define AF_WRITE_BACK_BYTES (4 * AF_MIB) /* how often these two are worth calling */
+
 /* Closes it in any case. Some file systems report a failed write only here. */
 annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error);
 

@@ -10,8 +10,6 @@
 #include "base/random.h"
 #include "store/disk.h"
 
-#define WRITE_BACK_BYTES (4 * AF_MIB)
-
 typedef struct entry {
     af_chunk_run run;
     struct entry *next;
@@ -25,6 +23,7 @@ struct af_shard_writer {
     const char *folder;
     int ndim;
     int64_t shard_chunks;
+    bool bypasses_cache;
 
     pthread_mutex_t mutex;
     entry *waiting; /* ascending */
@@ -37,23 +36,22 @@ struct af_shard_writer {
     af_buffer index;
 };
 
-void af_chunk_run_free(af_chunk_run *run)
-{
-    af_buffer_free(&run->bytes);
-    af_buffer_free(&run->sizes);
-}
-
 static void free_entry(entry *self)
 {
-    af_chunk_run_free(&self->run);
+    af_buffer_free(&self->run.bytes);
+    af_buffer_free(&self->run.sizes);
     free(self);
 }
 
 annfeed_status af_shard_writer_create(const char *folder, int ndim, int64_t shard_chunks,
-                                      af_shard_writer **writer, annfeed_error *error)
+                                      bool bypasses_cache, af_shard_writer **writer,
+                                      annfeed_error *error)
 {
     AF_TRY(AF_NEW(*writer, 1, error));
-    **writer = (af_shard_writer){.folder = folder, .ndim = ndim, .shard_chunks = shard_chunks};
+    **writer = (af_shard_writer){.folder = folder,
+                                 .ndim = ndim,
+                                 .shard_chunks = shard_chunks,
+                                 .bypasses_cache = bypasses_cache};
     pthread_mutex_init(&(*writer)->mutex, NULL);
     return ANNFEED_OK;
 }
@@ -127,7 +125,7 @@ static annfeed_status place(af_shard_writer *writer, entry *self, annfeed_error 
     }
     writer->next_chunk += run->count;
     writer->has_ended = run->ends_array;
-    if (writer->size - writer->written_back >= WRITE_BACK_BYTES) {
+    if (writer->size - writer->written_back >= AF_WRITE_BACK_BYTES) {
         self->write_back_size = writer->size - writer->written_back;
         writer->written_back = writer->size;
     }
@@ -146,9 +144,12 @@ static annfeed_status write_entry(const af_shard_writer *writer, const entry *se
     af_disk_file file;
     AF_TRY(af_disk_open(writer->folder, self->key.text, false, &file, error));
     annfeed_status status = af_disk_write(&file, self->offset, bytes, error);
-    if (status == ANNFEED_OK && self->write_back_size > 0)
-        af_disk_begin_sync(&file, self->offset + bytes.size - self->write_back_size,
-                           self->write_back_size);
+    if (status == ANNFEED_OK && self->write_back_size > 0) {
+        uint64_t end = self->offset + bytes.size;
+        af_disk_begin_sync(&file, end - self->write_back_size, self->write_back_size);
+        if (writer->bypasses_cache)
+            af_disk_uncache_behind(&file, end);
+    }
     return af_disk_close_after(&file, status, error);
 }
 
@@ -179,6 +180,10 @@ annfeed_status af_shard_writer_add(af_shard_writer *writer, af_chunk_run *run, a
         pthread_mutex_unlock(&writer->mutex);
         if (status == ANNFEED_OK)
             status = write_entry(writer, ready, error);
+        if (!run->bytes.data) {
+            run->bytes = (af_buffer){ready->run.bytes.data, 0, ready->run.bytes.capacity};
+            ready->run.bytes = (af_buffer){0};
+        }
         free_entry(ready);
         pthread_mutex_lock(&writer->mutex);
     }

@@ -14,8 +14,6 @@ typedef struct {
     bool ends_array; /* then it may hold no chunk */
 } af_chunk_run;
 
-void af_chunk_run_free(af_chunk_run *run);
-
 typedef struct {
     char text[sizeof "c/9223372036854775807" + ANNFEED_MAX_DIMS * sizeof "/0"];
 } af_shard_key;
@@ -27,12 +25,13 @@ typedef struct af_shard_writer af_shard_writer;
 
 /* Borrows `folder`. */
 AF_MUST_USE annfeed_status af_shard_writer_create(const char *folder, int ndim,
-                                                  int64_t shard_chunks, af_shard_writer **writer,
-                                                  annfeed_error *error);
+                                                  int64_t shard_chunks, bool bypasses_cache,
+                                                  af_shard_writer **writer, annfeed_error *error);
 void af_shard_writer_free(af_shard_writer *writer);
 
 /* Takes the run's memory, and leaves it as the empty run that follows. Writes it if it is its turn,
- * with all that waited for it. Threads may call this at once. */
+ * with all that waited for it, and then gives the empty run a buffer to reuse. Threads may call
+ * this at once. */
 AF_MUST_USE annfeed_status af_shard_writer_add(af_shard_writer *writer, af_chunk_run *run,
                                                annfeed_error *error);
 

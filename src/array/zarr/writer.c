@@ -66,8 +66,8 @@ annfeed_status af_array_writer_open(const char *parent, const char *name,
     self->format = *format;
     AF_CHECK(AF_KEEP(self->folder, af_path_join(parent, name), error));
     AF_CHECK(af_in_context(count_row_items(format, &self->row_items, error), error, "%s", name));
-    AF_CHECK(af_shard_writer_create(self->folder, format->ndim, format->shard_chunks, &self->shards,
-                                    error));
+    AF_CHECK(af_shard_writer_create(self->folder, format->ndim, format->shard_chunks,
+                                    format->bypasses_cache, &self->shards, error));
     AF_CHECK(af_disk_make_folder(parent, name, error));
     *writer = self;
     return ANNFEED_OK;
@@ -189,10 +189,20 @@ static annfeed_status put_part(putting *put, int64_t first_row, int64_t rows,
     return exchange(put, number, 0, error);
 }
 
-static void free_putting(putting *put)
+static putting begin_putting(af_array_writer *writer, af_encoder *encoder, int64_t first_row)
 {
+    af_buffer *spare = af_encoder_spare(encoder);
+    af_chunk_run run = {.first = first_row / writer->format.chunk_rows,
+                        .bytes = {spare->data, 0, spare->capacity}};
+    *spare = (af_buffer){0};
+    return (putting){writer, encoder, .run = run};
+}
+
+static void end_putting(putting *put)
+{
+    *af_encoder_spare(put->encoder) = put->run.bytes;
     af_buffer_free(&put->chunk.bytes);
-    af_chunk_run_free(&put->run);
+    af_buffer_free(&put->run.sizes);
 }
 
 annfeed_status af_array_writer_put(af_array_writer *writer, af_encoder *encoder, int64_t first_row,
@@ -203,7 +213,7 @@ annfeed_status af_array_writer_put(af_array_writer *writer, af_encoder *encoder,
     annfeed_status status = ANNFEED_OK;
     const af_array_format *format = &writer->format;
     int64_t end = first_row + items->length / writer->row_items;
-    putting put = {writer, encoder, .run = {.first = first_row / format->chunk_rows}};
+    putting put = begin_putting(writer, encoder, first_row);
     for (int64_t row = first_row; row < end;) {
         int64_t rows = af_min(format->chunk_rows - row % format->chunk_rows, end - row);
         annfeed_values part =
@@ -216,7 +226,7 @@ annfeed_status af_array_writer_put(af_array_writer *writer, af_encoder *encoder,
     }
     writer->rows_put += end - first_row;
 done:
-    free_putting(&put);
+    end_putting(&put);
     return status;
 }
 
@@ -225,8 +235,8 @@ static annfeed_status end_chunks(af_array_writer *writer, af_encoder *encoder, i
 {
     annfeed_status status;
     int64_t last_rows = rows % writer->format.chunk_rows;
-    putting put = {writer, encoder,
-                   .run = {.first = rows / writer->format.chunk_rows, .ends_array = true}};
+    putting put = begin_putting(writer, encoder, rows);
+    put.run.ends_array = true;
     if (last_rows > 0) {
         AF_CHECK(exchange(&put, put.run.first, last_rows, error));
         AF_CHECK(pad(writer, &put.chunk, error));
@@ -234,7 +244,7 @@ static annfeed_status end_chunks(af_array_writer *writer, af_encoder *encoder, i
     }
     AF_CHECK(af_shard_writer_add(writer->shards, &put.run, error));
 done:
-    free_putting(&put);
+    end_putting(&put);
     return status;
 }
 

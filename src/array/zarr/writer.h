@@ -29,6 +29,7 @@ typedef struct {
     int64_t chunk_rows;
     int64_t shard_chunks;
     af_encoding encoding;
+    bool bypasses_cache; /* its files are not to stay in the page cache */
 } af_array_format;
 
 /* The Zarr v3 codec for a step, as JSON text that the caller frees; NULL when out of

@@ -130,17 +130,17 @@ static annfeed_status attempt_task(annfeed_shuffle_worker *self, af_shuffle_task
 {
     const af_worker_dirs *dirs = &self->ticket.dirs;
     char *attempt = NULL;
-    af_rows *rows = NULL;
+    af_loads loads = {0};
     annfeed_status status;
     AF_CHECK(open_earlier_results(&self->job, task.phase, error));
     AF_CHECK(af_worker_dirs_begin_attempt(dirs, task, &attempt, error));
-    status = af_task_perform(&self->job, self->parallel, &rows, task, attempt, error);
+    status = af_task_perform(&self->job, self->parallel, &loads, NULL, task, attempt, error);
     /* No other machine can sync what this one still holds in memory. */
     if (status == ANNFEED_OK && task.phase == AF_WRITING && !self->job.options.store)
         status = af_disk_sync(attempt, "", error);
     status = af_worker_dirs_end_attempt(dirs, task, attempt, status, error);
 done:
-    af_rows_free(rows);
+    af_loads_free(&loads);
     af_parallel_rest(self->parallel);
     free(attempt);
     return status;

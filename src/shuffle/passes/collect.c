@@ -1,10 +1,18 @@
 /* Pass two. A bucket's packets are loaded, its rows ranked, and the dataset's arrays extended. */
 #include "base/sort.h"
 #include "shuffle/passes/dataset_writer.h"
+#include "shuffle/passes/loads.h"
 
 typedef struct {
     const af_shuffle_job *job;
+    af_parallel *parallel;
+    af_dataset_writer *writer;
+    int64_t end_bucket;
+    int64_t rows_in_writing;
+
+    /* The load being filled. */
     af_rows *rows;
+    int64_t bucket;
     af_buffer packets; /* af_spill_packet */
     int64_t low;       /* the keys being loaded: from here, and below `high` */
     int64_t high;
@@ -103,8 +111,9 @@ done:
 }
 
 /* After a load that did not fit: a lower bound on the keys, judged by the rows that did. */
-static int64_t lower_high(const collecting *work, int64_t packet_count)
+static int64_t lower_high(const collecting *work)
 {
+    size_t packet_count = work->packets.size / sizeof(af_spill_packet);
     const af_rows *rows = work->rows;
     if (rows->count == 1)
         return rows->keys[0] + (rows->keys[0] + 1 < work->high);
@@ -112,53 +121,69 @@ static int64_t lower_high(const collecting *work, int64_t packet_count)
     return rows->keys[af_max((int64_t)(share * (double)rows->count), 1)];
 }
 
-/* One load as a rule; several, each reading all its packets, if the rows are larger than foreseen.
- */
-static annfeed_status write_bucket(collecting *work, af_parallel *parallel,
-                                   af_dataset_writer *writer, annfeed_error *error)
+static annfeed_status plan_loading(void *context, af_rows *rows, int64_t *tasks,
+                                   annfeed_error *error)
 {
-    int64_t packet_count = (int64_t)(work->packets.size / sizeof(af_spill_packet));
-    work->low = 0;
-    work->high = INT64_MAX;
-    while (work->low < INT64_MAX) {
-        af_rows_clear(work->rows);
-        work->full = false;
-        work->packets_loaded = 0;
-        AF_TRY(af_parallel_run(parallel, packet_count, load_packet, work, error));
-        af_rows_sort(work->rows);
-        if (work->full && work->rows->count == 0)
-            return af_fail(error, ANNFEED_ERROR_MEMORY,
-                           "the rows are too large for the memory budget; raise it");
-        if (work->full) {
-            work->high = lower_high(work, packet_count);
-            continue;
-        }
-        AF_TRY(af_dataset_writer_extend(writer, parallel, work->rows, error));
-        af_parallel_advance(parallel, work->rows->count);
-        work->low = work->high;
-        work->high = INT64_MAX;
-    }
+    collecting *work = context;
+    *tasks = AF_NO_MORE_LOADS;
+    if (work->bucket == work->end_bucket)
+        return ANNFEED_OK;
+    work->rows = rows;
+    work->full = false;
+    work->packets_loaded = 0;
+    work->packets.size = 0;
+    for (int64_t segment = 0; segment < work->job->budget.segment_count; segment++)
+        AF_TRY(af_spill_list(work->job->segments[segment], work->bucket, &work->packets, error));
+    *tasks = (int64_t)(work->packets.size / sizeof(af_spill_packet));
     return ANNFEED_OK;
 }
 
-annfeed_status af_collect(const af_shuffle_job *job, af_parallel *parallel, af_rows *rows,
+/* A bucket is one load as a rule; several, each reading all its packets, if the rows are larger
+ * than foreseen. */
+static annfeed_status plan_writing(void *context, af_rows *rows, int64_t *tasks,
+                                   annfeed_error *error)
+{
+    collecting *work = context;
+    af_parallel_advance(work->parallel, work->rows_in_writing);
+    work->rows_in_writing = *tasks = 0;
+    if (work->full && rows->count == 0)
+        return af_fail(error, ANNFEED_ERROR_MEMORY,
+                       "the rows are too large for the memory budget; raise it");
+    if (work->full) {
+        work->high = lower_high(work);
+        return ANNFEED_OK;
+    }
+    bool ends_bucket = work->high == INT64_MAX;
+    work->bucket += ends_bucket;
+    work->low = ends_bucket ? 0 : work->high;
+    work->high = INT64_MAX;
+    work->rows_in_writing = rows->count;
+    return af_dataset_writer_extend(work->writer, rows, tasks, error);
+}
+
+static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *tools,
+                                  annfeed_error *error)
+{
+    return af_dataset_writer_write(((collecting *)context)->writer, task, tools, error);
+}
+
+annfeed_status af_collect(const af_shuffle_job *job, af_parallel *parallel, const af_loads *loads,
                           int64_t dataset, const char *folder, annfeed_error *error)
 {
-    collecting work = {.job = job, .rows = rows};
-    af_dataset_writer *writer;
+    static const af_pass pass = {plan_loading, plan_writing, load_packet, write_piece};
+    collecting work = {.job = job,
+                       .parallel = parallel,
+                       .end_bucket = af_first_bucket(&job->order, dataset + 1),
+                       .bucket = af_first_bucket(&job->order, dataset),
+                       .high = INT64_MAX};
     af_destination to = {folder, af_parallel_leader(parallel)->encoder};
     annfeed_status status;
-    AF_CHECK(af_dataset_writer_open(job, dataset, to, &writer, error));
-    for (int64_t bucket = af_first_bucket(&job->order, dataset);
-         bucket < af_first_bucket(&job->order, dataset + 1); bucket++) {
-        work.packets.size = 0;
-        for (int64_t segment = 0; segment < job->budget.segment_count; segment++)
-            AF_CHECK(af_spill_list(job->segments[segment], bucket, &work.packets, error));
-        AF_CHECK(write_bucket(&work, parallel, writer, error));
-    }
-    AF_CHECK(af_dataset_writer_finish(writer, error));
+    AF_CHECK(af_dataset_writer_open(job, dataset, to, &work.writer, error));
+    AF_CHECK(af_pass_run(&pass, &work, parallel, loads, error));
+    af_parallel_advance(parallel, work.rows_in_writing);
+    AF_CHECK(af_dataset_writer_finish(work.writer, error));
 done:
-    af_dataset_writer_free(writer);
+    af_dataset_writer_free(work.writer);
     af_buffer_free(&work.packets);
     return status;
 }

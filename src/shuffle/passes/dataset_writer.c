@@ -11,6 +11,8 @@ typedef struct {
     af_output_array *output;
     int64_t first;
     int64_t end;
+    int64_t earlier; /* the array's entries before this load */
+    double turn;     /* how far into the load it starts */
 } piece;
 
 struct af_dataset_writer {
@@ -162,11 +164,10 @@ static annfeed_status gather_rows(const af_dataset_writer *writer, const piece *
     return ANNFEED_OK;
 }
 
-static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *tools,
-                                  annfeed_error *error)
+annfeed_status af_dataset_writer_write(const af_dataset_writer *writer, int64_t number,
+                                       af_thread_tools *tools, annfeed_error *error)
 {
-    const af_dataset_writer *writer = context;
-    const piece *part = (const piece *)writer->pieces.data + task;
+    const piece *part = (const piece *)writer->pieces.data + number;
     const af_output_array *output = part->output;
     annfeed_values values = {.dtype = output->format.dtype, .length = part->end - part->first};
     if (output->kind == AF_OUTPUT_POINTERS) {
@@ -177,8 +178,8 @@ static annfeed_status write_piece(void *context, int64_t task, af_thread_tools *
     } else {
         AF_TRY(gather_rows(writer, part, tools->buffers, &values, error));
     }
-    return af_array_writer_put(output->writer, tools->encoder, output->written + part->first,
-                               &values, error);
+    return af_array_writer_put(output->writer, tools->encoder, part->earlier + part->first, &values,
+                               error);
 }
 
 static void find_pointers(af_dataset_writer *writer, af_rows *rows, size_t number)
@@ -215,17 +216,29 @@ static annfeed_status cut_pieces(af_dataset_writer *writer, af_output_array *out
     int64_t step =
         af_max((int64_t)(writer->job->budget.piece_bytes / entry_bytes) / chunk, 1) * chunk;
     int64_t count = added_entries(writer, output);
-    for (piece next = {output, 0, 0}; next.first < count; next.first = next.end) {
+    for (piece next = {output, .earlier = output->written}; next.first < count;
+         next.first = next.end) {
+        next.turn = (double)next.first / (double)count;
         next.end = af_min(next.first + step - (output->written + next.first) % step, count);
         AF_TRY(af_buffer_append(&writer->pieces, &next, sizeof next, error));
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_parallel *parallel,
-                                        af_rows *rows, annfeed_error *error)
+/* The arrays take turns, since a file system lets one thread at a time write to a file. */
+static int compare_turns(const void *first, const void *second)
+{
+    const piece *a = first;
+    const piece *b = second;
+    int order = (a->turn > b->turn) - (a->turn < b->turn);
+    return order ? order : (a->output > b->output) - (a->output < b->output);
+}
+
+annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_rows *rows,
+                                        int64_t *piece_count, annfeed_error *error)
 {
     af_outputs *outputs = &writer->outputs;
+    *piece_count = 0;
     if (rows->count == 0)
         return ANNFEED_OK;
     writer->rows = rows;
@@ -236,8 +249,8 @@ annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_parallel *
     }
     for (size_t i = 0; i < outputs->count; i++)
         AF_TRY(cut_pieces(writer, &outputs->items[i], error));
-    AF_TRY(af_parallel_run(parallel, (int64_t)(writer->pieces.size / sizeof(piece)), write_piece,
-                           writer, error));
+    *piece_count = (int64_t)(writer->pieces.size / sizeof(piece));
+    qsort(writer->pieces.data, (size_t)*piece_count, sizeof(piece), compare_turns);
     for (size_t i = 0; i < outputs->count; i++)
         outputs->items[i].written += added_entries(writer, &outputs->items[i]);
     writer->rows_written += rows->count;

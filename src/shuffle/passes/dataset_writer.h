@@ -11,10 +11,13 @@ AF_MUST_USE annfeed_status af_dataset_writer_open(const af_shuffle_job *job, int
                                                   af_destination to, af_dataset_writer **writer,
                                                   annfeed_error *error);
 
-/* Appends sorted rows. */
-AF_MUST_USE annfeed_status af_dataset_writer_extend(af_dataset_writer *writer,
-                                                    af_parallel *parallel, af_rows *rows,
-                                                    annfeed_error *error);
+/* Takes sorted rows to append, and cuts them into pieces. All earlier pieces must be written. */
+AF_MUST_USE annfeed_status af_dataset_writer_extend(af_dataset_writer *writer, af_rows *rows,
+                                                    int64_t *piece_count, annfeed_error *error);
+
+/* Threads may write pieces at once, and should start them in order. */
+AF_MUST_USE annfeed_status af_dataset_writer_write(const af_dataset_writer *writer, int64_t number,
+                                                   af_thread_tools *tools, annfeed_error *error);
 
 /* Fails unless the dataset has all its rows. */
 AF_MUST_USE annfeed_status af_dataset_writer_finish(af_dataset_writer *writer,

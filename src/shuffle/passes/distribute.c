@@ -3,6 +3,7 @@
 
 #include "base/sort.h"
 #include "shuffle/inputs/text_rows.h"
+#include "shuffle/passes/loads.h"
 #include "shuffle/passes/read_rows.h"
 
 enum {
@@ -14,15 +15,17 @@ enum {
 typedef struct {
     const af_shuffle_job *job;
     af_parallel *parallel;
-    af_rows *rows;
     af_spill_writer *spill;
     uint32_t *suffixes;
+    af_rows *filled;
+    int64_t filling_tasks;
+    const af_rows *rows; /* those being spilled */
     int64_t task_rows;
 
     pthread_mutex_t mutex;
     af_buffer pending; /* af_row_range, the next one last */
-    bool full;
-    int64_t *items; /* so far, as in the job */
+    bool full;         /* a range found no room */
+    int64_t *items;    /* so far, as in the job */
 } distributing;
 
 /* Each range decodes whole chunks of a dense matrix, so it should take all their rows. */
@@ -40,7 +43,8 @@ static int64_t range_rows(const af_shuffle_job *job, size_t part)
         if (matrix->about.layout == ANNFEED_DENSE && !af_array_is_raw(array) && dominates)
             chunk_rows = af_max(chunk_rows, array->chunk_shape[0]);
     }
-    int64_t most = (int64_t)((double)job->budget.rows_bytes / 3 / row_bytes);
+    int64_t most =
+        (int64_t)((double)job->budget.rows_bytes * job->budget.load_count / 3 / row_bytes);
     rows = af_max(af_min(rows, MAX_RANGE_ROWS) / chunk_rows, 1) * chunk_rows;
     return af_max(af_min(rows, af_min(most, AF_MAX_GROUP_ROWS)), 1);
 }
@@ -128,7 +132,7 @@ static int64_t squared_lengths(const int64_t *offsets, int64_t count)
 static annfeed_status note_result(distributing *work, af_row_range range, const af_row_group *group,
                                   annfeed_error *error)
 {
-    work->full |= !group || af_rows_charged(work->rows) >= work->job->budget.load_bytes;
+    work->full |= !group;
     if (!group)
         return push(work, range, error);
     const af_row_fields *fields = &work->job->fields;
@@ -142,22 +146,23 @@ static annfeed_status note_result(distributing *work, af_row_range range, const 
     return ANNFEED_OK;
 }
 
+/* Each task fills the load up to its own mark. */
 static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *tools,
                                   annfeed_error *error)
 {
-    (void)task;
     distributing *work = context;
+    size_t mark = work->job->budget.load_bytes / (size_t)work->filling_tasks * (size_t)(task + 1);
     for (;;) {
         af_row_range range;
         af_row_group *group;
         pthread_mutex_lock(&work->mutex);
-        bool has_work = !work->full && pop(work, &range);
+        bool has_work = !work->full && af_rows_charged(work->filled) < mark && pop(work, &range);
         pthread_mutex_unlock(&work->mutex);
         if (!has_work)
             return ANNFEED_OK;
         AF_TRY(af_parallel_check(work->parallel, error));
         AF_TRY(fit_text(work, tools, &range, error));
-        AF_TRY(af_read_row_range(work->job, tools, &range, work->rows, &group, error));
+        AF_TRY(af_read_row_range(work->job, tools, &range, work->filled, &group, error));
         pthread_mutex_lock(&work->mutex);
         annfeed_status status = note_result(work, range, group, error);
         pthread_mutex_unlock(&work->mutex);
@@ -217,9 +222,12 @@ static annfeed_status pack_packet(const distributing *work, int64_t first, int64
         if (field->row_items == AF_VARYING)
             AF_TRY(af_spill_pack(tools, offsets->data, end - first + 1, ANNFEED_INT64, error));
         bool is_sparse = field->role == AF_FIELD_VALUES || field->role == AF_FIELD_INDICES;
+        af_packing packing = {is_sparse
+                                  ? af_small_kind_of(field->dtype, field->role == AF_FIELD_INDICES)
+                                  : AF_SMALL_NONE,
+                              is_sparse && work->job->budget.spills_lightly};
         AF_TRY(af_spill_pack_as(tools, items->data, (int64_t)(items->size / field->item_size),
-                                field->dtype, is_sparse && work->job->budget.spills_lightly,
-                                error));
+                                field->dtype, packing, error));
     }
     return ANNFEED_OK;
 }
@@ -238,30 +246,41 @@ static annfeed_status spill_rows(void *context, int64_t task, af_thread_tools *t
     return ANNFEED_OK;
 }
 
-static annfeed_status spill_one_load(distributing *work, annfeed_error *error)
+static annfeed_status plan_reading(void *context, af_rows *rows, int64_t *tasks,
+                                   annfeed_error *error)
 {
-    af_rows *rows = work->rows;
-    af_rows_clear(rows);
+    (void)error;
+    distributing *work = context;
+    const af_budget *budget = &work->job->budget;
+    work->filled = rows;
     work->full = false;
-    AF_TRY(af_parallel_run(work->parallel, af_parallel_size(work->parallel), take_ranges, work,
-                           error));
+    work->filling_tasks = (int64_t)(budget->load_bytes / budget->piece_bytes / PIECES_PER_RANGE);
+    *tasks = work->pending.size > 0 ? work->filling_tasks : AF_NO_MORE_LOADS;
+    return ANNFEED_OK;
+}
+
+static annfeed_status plan_spilling(void *context, af_rows *rows, int64_t *tasks,
+                                    annfeed_error *error)
+{
+    distributing *work = context;
+    *tasks = 0;
     if (rows->count == 0)
         return halve_next_range(work, error);
-    size_t pieces = rows->used / af_max_size(work->job->budget.piece_bytes, 1);
+    size_t pieces = rows->used / work->job->budget.piece_bytes;
+    work->rows = rows;
     work->task_rows = af_divide_up(rows->count, (int64_t)pieces / PACKETS_PER_TASK + 1);
-    af_rows_sort(rows);
-    AF_TRY(af_parallel_run(work->parallel, af_divide_up(rows->count, work->task_rows), spill_rows,
-                           work, error));
+    *tasks = af_divide_up(rows->count, work->task_rows);
     return af_spill_end_run(work->spill, error);
 }
 
-annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *parallel, af_rows *rows,
-                             int64_t segment, const char *folder, const char *name,
+annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *parallel,
+                             const af_loads *loads, int64_t segment, af_spill_writer *spill,
                              annfeed_error *error)
 {
+    static const af_pass pass = {plan_reading, plan_spilling, take_ranges, spill_rows};
     int64_t first = job->budget.segment_starts[segment];
     int64_t end = job->budget.segment_starts[segment + 1];
-    distributing work = {.job = job, .parallel = parallel, .rows = rows};
+    distributing work = {.job = job, .parallel = parallel, .spill = spill};
     pthread_mutex_init(&work.mutex, NULL);
     annfeed_status status;
     AF_CHECK(AF_NEW(work.items, 2 * job->fields.count, error));
@@ -271,14 +290,10 @@ annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *parallel, a
                                  end - first, work.suffixes, error));
     }
     AF_CHECK(list_ranges(&work, first, end, error));
-    int64_t buckets = af_first_bucket(&job->order, af_dataset_count(&job->order));
-    AF_CHECK(af_spill_create(folder, name, buckets, &work.spill, error));
-    while (work.pending.size > 0)
-        AF_CHECK(spill_one_load(&work, error));
+    AF_CHECK(af_pass_run(&pass, &work, parallel, loads, error));
     af_bytes note = {(const uint8_t *)work.items, 2 * job->fields.count * sizeof *work.items};
     AF_CHECK(af_spill_finish(work.spill, note, error));
 done:
-    af_spill_writer_free(work.spill);
     af_buffer_free(&work.pending);
     pthread_mutex_destroy(&work.mutex);
     free(work.suffixes);

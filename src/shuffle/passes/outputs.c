@@ -46,6 +46,7 @@ static af_array_format matrix_format(const listing *list, annfeed_dtype dtype, d
         .chunk_rows = chunk,
         .shard_chunks = clamp(fmin(shard_rows / chunk_rows, chunks), MAX_SHARD_CHUNKS),
         .encoding = list->job->encoding,
+        .bypasses_cache = list->job->budget.bypasses_cache,
     };
 }
 

@@ -55,8 +55,41 @@ annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id, af_shuffle_t
     return ANNFEED_OK;
 }
 
-annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel, af_rows **rows,
-                               af_shuffle_task task, const char *folder, annfeed_error *error)
+static size_t note_size(const af_shuffle_job *job)
+{
+    return 2 * job->fields.count * sizeof *job->items;
+}
+
+static void add_items(af_shuffle_job *job, const af_spill *segment)
+{
+    for (size_t i = 0; i < note_size(job) / sizeof *job->items; i++)
+        job->items[i] += (int64_t)af_load64(af_spill_note(segment).data + i * sizeof *job->items);
+}
+
+static annfeed_status read_segment(af_shuffle_job *job, af_parallel *parallel,
+                                   const af_loads *loads, af_spill_memory *memory,
+                                   af_shuffle_task task, const char *folder, annfeed_error *error)
+{
+    af_result_name name = af_task_name(task);
+    int64_t buckets = af_first_bucket(&job->order, af_dataset_count(&job->order));
+    af_spill **held = &job->segments[task.number];
+    af_spill_writer *writer;
+    annfeed_status status;
+    AF_CHECK(af_spill_create(folder, name.text, buckets, &writer, error));
+    af_spill_place(writer, memory, job->budget.bypasses_cache);
+    AF_CHECK(af_distribute(job, parallel, loads, task.number, writer, error));
+    if (af_spill_is_held(writer)) {
+        AF_CHECK(af_spill_open_held(writer, held, error));
+        add_items(job, *held);
+    }
+done:
+    af_spill_writer_free(writer);
+    return status;
+}
+
+annfeed_status af_task_perform(af_shuffle_job *job, af_parallel *parallel, af_loads *loads,
+                               af_spill_memory *memory, af_shuffle_task task, const char *folder,
+                               annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
     if (task.phase == AF_TRANSPOSING) {
@@ -66,21 +99,20 @@ annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel,
                                            folder, name.text, matrix, error)
                       : ANNFEED_OK;
     }
-    if (!*rows)
-        AF_TRY(af_rows_create(&job->fields, job->budget.rows_bytes, rows, error));
+    AF_TRY(af_loads_provide(job, loads, error));
     return task.phase == AF_READING
-               ? af_distribute(job, parallel, *rows, task.number, folder, name.text, error)
-               : af_collect(job, parallel, *rows, task.number, folder, error);
+               ? read_segment(job, parallel, loads, memory, task, folder, error)
+               : af_collect(job, parallel, loads, task.number, folder, error);
 }
 
 static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const char *name,
                                    annfeed_error *error)
 {
-    size_t count = 2 * job->fields.count;
     af_spill **spill = &job->segments[segment];
-    AF_TRY(af_spill_reopen(job->scratch, name, count * sizeof *job->items, spill, error));
-    for (size_t i = 0; i < count; i++)
-        job->items[i] += (int64_t)af_load64(af_spill_note(*spill).data + i * sizeof *job->items);
+    AF_TRY(af_spill_reopen(job->scratch, name, note_size(job), spill, error));
+    if (job->budget.bypasses_cache)
+        af_spill_read_directly(*spill);
+    add_items(job, *spill);
     return ANNFEED_OK;
 }
 

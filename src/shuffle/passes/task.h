@@ -3,7 +3,7 @@
 #ifndef AF_SHUFFLE_PASSES_TASK_H
 #define AF_SHUFFLE_PASSES_TASK_H
 
-#include "shuffle/plan/job.h"
+#include "shuffle/passes/loads.h"
 
 typedef enum {
     AF_TRANSPOSING, /* a task for each matrix of each part; only one that is CSC has work to do */
@@ -30,10 +30,12 @@ int64_t af_task_id(af_shuffle_task task);
 AF_MUST_USE annfeed_status af_task_of_id(const af_shuffle_job *job, int64_t id,
                                          af_shuffle_task *task, annfeed_error *error);
 
-/* A dataset becomes `folder` itself; any other result is put there under its name. Advances the
- * progress by the task's rows. Makes `rows`, if that is NULL and needed, for the caller to free. */
-AF_MUST_USE annfeed_status af_task_perform(const af_shuffle_job *job, af_parallel *parallel,
-                                           af_rows **rows, af_shuffle_task task, const char *folder,
+/* A dataset becomes `folder` itself; any other result is put there under its name. But a segment
+ * that fits in what is left of `memory`, which may be NULL, stays there and becomes part of the job
+ * at once. Advances the progress by the task's rows. The caller frees `loads`. */
+AF_MUST_USE annfeed_status af_task_perform(af_shuffle_job *job, af_parallel *parallel,
+                                           af_loads *loads, af_spill_memory *memory,
+                                           af_shuffle_task task, const char *folder,
                                            annfeed_error *error);
 
 /* Makes a result in the scratch folder part of the job, unless it is already. Fails if it is not

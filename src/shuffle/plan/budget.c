@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/pool.h"
 #include "base/system.h"
 #include "shuffle/inputs/text_rows.h"
 #include "shuffle/plan/rows.h"
@@ -12,16 +13,20 @@
 
 /* Loads beyond what keeps the packets of the spill this large only cost page faults. */
 #define FRAGMENT_BYTES (2.0 * AF_MIB)
+#define LEAST_FRAGMENT_BYTES (512.0 * AF_KIB) /* that a disk reads well */
+#define LEAST_HALVED_BYTES (128.0 * AF_KIB)
 #define AMPLE_LOAD_BYTES (64.0 * AF_MIB)
 #define PACKING_BYTES (96.0 * AF_KIB) /* what that encoder needs beyond Blosc's scratch */
 #define LOAD_SHARE 0.85               /* of the room, since a bucket's size is only an estimate */
 #define STORED_INDEX_BYTES 1.5
+#define SMALL_NUMBER_BYTES 1.05
 #define GAP_EXTRA_BITS 3 /* beyond those of the mean gap, since gaps vary and rows begin anew */
 #define STORED_COLUMN_SHARE 0.6
 
 enum {
     PAGE_CACHE_DIVISOR = 8,
     SAMPLED_ROWS = 256,
+    FEW_BUCKETS = 64,
     LOADS_PER_SEGMENT = 4,
     MAX_SEGMENTS = 1 << 22, /* each is a file; at 64 MB of memory they hold over 400 TB */
     PIECES_PER_LOAD = 16,
@@ -34,15 +39,38 @@ enum {
 typedef struct {
     double held;       /* in memory, before genes are dropped */
     double decoded;    /* in the output */
-    double stored;     /* in the spill, and in a portable output */
+    double stored;     /* in a portable output */
+    double small;      /* in the spill: what takes a byte for each number */
+    double compressed; /* and the rest */
+    double unpressed;  /* that rest, decoded */
     double packed;     /* in a packed output */
     double transposed; /* temporary, for CSC */
 } sizes;
 
-static double packed_index_bytes(const annfeed_matrix *matrix, double nonzeros)
+static double packed_index_bytes(double mean_gap, double nonzeros)
 {
-    double mean_gap = (double)matrix->shape[0] * (double)matrix->shape[1] / fmax(nonzeros, 1);
     return nonzeros * (log2(fmax(mean_gap, 1)) + GAP_EXTRA_BITS) / 8;
+}
+
+static void add_compressed(sizes *total, double stored, double decoded)
+{
+    total->compressed += stored;
+    total->unpressed += decoded;
+}
+
+static void add_sparse_spill(const annfeed_matrix *about, const af_matrix_share *share,
+                             double mean_gap, double kept, sizes *total)
+{
+    double count = share->sample.nonzeros * kept;
+    if (share->sample.has_whole_numbers_only && af_small_kind_of(about->dtype, false))
+        total->small += count * SMALL_NUMBER_BYTES;
+    else
+        add_compressed(total, share->sample.stored_bytes * kept,
+                       count * (double)annfeed_dtype_size(about->dtype));
+    if (mean_gap < UINT8_MAX / 4.0)
+        total->small += count * SMALL_NUMBER_BYTES;
+    else
+        add_compressed(total, count * STORED_INDEX_BYTES, count * 4);
 }
 
 static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total)
@@ -59,11 +87,15 @@ static void add_matrix(const af_joined_matrix *joined, size_t part, sizes *total
         double bytes = (double)own->shape[0] * (double)af_row_items(about) * size;
         total->held += bytes;
         total->decoded += bytes;
+        add_compressed(total, stored * kept, bytes);
     } else {
         total->held += share->sample.nonzeros * (size + 4);
         total->decoded += share->sample.nonzeros * (size + 4) * kept;
         stored += share->sample.nonzeros * STORED_INDEX_BYTES;
-        packed += packed_index_bytes(own, share->sample.nonzeros);
+        double mean_gap =
+            (double)own->shape[0] * (double)own->shape[1] / fmax(share->sample.nonzeros, 1);
+        packed += packed_index_bytes(mean_gap, share->sample.nonzeros);
+        add_sparse_spill(about, share, mean_gap, kept, total);
     }
     total->stored += stored * kept;
     total->packed += packed * kept;
@@ -108,6 +140,7 @@ static annfeed_status estimate_part(const af_joined *join, const af_row_fields *
         total->decoded += rows * bytes;
         total->stored += rows * bytes * STORED_COLUMN_SHARE;
         total->packed += rows * bytes * STORED_COLUMN_SHARE;
+        add_compressed(total, rows * bytes * STORED_COLUMN_SHARE, rows * bytes);
     }
     total->held += rows * (double)af_rows_overhead(fields);
     return ANNFEED_OK;
@@ -134,7 +167,8 @@ static annfeed_status cut_segments(const af_inputs *inputs, af_budget *budget, a
                                      inputs->parts[part].obs->label, af_inputs_rows(inputs),
                                      MAX_SEGMENTS));
                 AF_CHECK(af_buffer_append(&starts, &row, sizeof row, error));
-                room = LOADS_PER_SEGMENT * LOAD_SHARE * (double)budget->load_bytes;
+                room = LOADS_PER_SEGMENT * budget->load_count * LOAD_SHARE *
+                       (double)budget->load_bytes;
             }
             count = rows_within(room, budget->row_bytes[part], inputs->starts[part + 1] - row);
             room -= (double)count * budget->row_bytes[part];
@@ -193,7 +227,7 @@ static void count_threads(const af_joined *join, const annfeed_shuffle_options *
     double chunk = largest_chunk(join, options);
     double each = fmax((double)budget->piece_bytes * PIECES_PER_THREAD, chunk * CHUNKS_PER_THREAD);
     each += options->encoding == ANNFEED_ENCODING_PACKED ? PACKING_BYTES : 0;
-    budget->threads = (int)rows_within((double)options->memory / 4, each, options->threads);
+    budget->threads = (int)rows_within((double)options->memory / 4, each, AF_MAX_THREADS);
     if (each > (double)options->memory / 2 && each > AMPLE_LOAD_BYTES)
         af_notify(&options->observer, true,
                   "one chunk of these inputs or of the output takes %.0f MB, so the memory budget "
@@ -227,12 +261,71 @@ static size_t rows_bytes(const af_joined *join, size_t memory)
     return memory / 2 - af_min_size(beyond, memory / 2 - memory / 8);
 }
 
+/* The most that pass one should read in one go: all the rows of a dense matrix's chunk. */
+static double largest_range(const af_joined *join)
+{
+    double largest = 0;
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        for (size_t part = 0; part < join->part_count; part++) {
+            const af_array *array = join->matrices[i].stack->parts[part].matrix->values;
+            double row = (double)af_array_stored_bytes(array, array->row_items);
+            if (array->ndim > 1 && !af_array_is_raw(array))
+                largest =
+                    fmax(largest, row * (double)af_min(array->chunk_shape[0], array->shape[0]));
+        }
+    }
+    return largest;
+}
+
+static double lightly(const sizes *total)
+{
+    return fmin(2 * total->compressed, total->unpressed);
+}
+
+/* `spill` is the most that the segments should take. Holding only a part of them would cost more in
+ * fresh pages than it saves. A fragment is one bucket's part of a run. */
+static void divide_rows_memory(const af_joined *join, size_t memory, double rows_in_all,
+                               double spill, af_budget *budget)
+{
+    double room = (double)rows_bytes(join, memory);
+    double range = largest_range(join);
+    double ample = fmax(AMPLE_LOAD_BYTES, sqrt(rows_in_all * FRAGMENT_BYTES));
+    double for_loads = fmax(fmin(3 * ample, room * 3 / 4), fmax(room / 4, 3 * range));
+    double held = spill <= room - for_loads ? fmin(2 * spill, room - for_loads) : 0;
+    room -= held;
+    double half_fragment = room / 2 * (room / 2) / fmax(rows_in_all, 1);
+    bool halves_suffice =
+        half_fragment >= LEAST_FRAGMENT_BYTES || rows_in_all < FEW_BUCKETS * room / 2;
+    budget->load_count = halves_suffice && room >= LEAST_HALVED_BYTES ? 2 : 1;
+    budget->held_bytes = (size_t)held;
+    budget->rows_bytes = (size_t)room / (size_t)budget->load_count;
+    budget->load_bytes = af_min_size(budget->rows_bytes, (size_t)ample);
+    budget->piece_bytes = af_min_size(budget->load_bytes / PIECES_PER_LOAD / 2, AF_MIB);
+}
+
+/* These follow this machine's memory, so nothing that a resumed run must share may follow them. */
+static void plan_files(const sizes *total, double spill_beside_rest, bool is_packed,
+                       af_budget *budget)
+{
+    double cache = (double)annfeed_memory_limit() / PAGE_CACHE_DIVISOR;
+    double output = is_packed ? total->packed : total->stored;
+    double load = (double)budget->load_bytes;
+    budget->spills_lightly = total->decoded < cache;
+    double spill =
+        spill_beside_rest + (budget->spills_lightly ? lightly(total) : total->compressed);
+    budget->bypasses_cache =
+        output + spill > cache && load * load / total->held >= LEAST_FRAGMENT_BYTES;
+    budget->output_bytes = (uint64_t)fmin(output, 1e18);
+    budget->spill_bytes = (uint64_t)fmin(spill, 1e18);
+    budget->scratch_bytes = (uint64_t)fmin(spill + total->transposed, 1e18);
+}
+
 annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
                               const af_row_fields *fields, const annfeed_shuffle_options *options,
                               int64_t dataset_rows, af_thread_tools *tools, af_budget *budget,
                               annfeed_error *error)
 {
-    *budget = (af_budget){.rows_bytes = rows_bytes(join, options->memory)};
+    *budget = (af_budget){0};
     AF_TRY(AF_NEW(budget->row_bytes, inputs->part_count, error));
     sizes total = {0};
     for (size_t part = 0; part < inputs->part_count; part++) {
@@ -242,21 +335,16 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
         budget->row_bytes[part] = (total.held - before) / fmax(rows, 1);
     }
     int64_t rows = af_inputs_rows(inputs);
-    double load =
-        fmin((double)budget->rows_bytes, fmax(AMPLE_LOAD_BYTES, sqrt(total.held * FRAGMENT_BYTES)));
-    budget->load_bytes = (size_t)load;
-    budget->piece_bytes = af_min_size(budget->load_bytes / PIECES_PER_LOAD / 2, AF_MIB);
-    budget->bucket_rows = rows_within(load * LOAD_SHARE, total.held / (double)rows, rows);
+    double plain = total.small + 16.0 * (double)rows; /* with keys and offsets */
+    divide_rows_memory(join, options->memory, total.held, plain + lightly(&total), budget);
+    budget->bucket_rows =
+        rows_within((double)budget->load_bytes * LOAD_SHARE, total.held / (double)rows, rows);
     if (dataset_rows == 0)
         dataset_rows = options->dataset_rows;
     budget->dataset_rows = dataset_rows ? dataset_rows
                                         : rows_within((double)options->dataset_bytes,
                                                       total.decoded / (double)rows, INT64_MAX / 2);
-    bool is_packed = options->encoding == ANNFEED_ENCODING_PACKED;
-    budget->output_bytes = (uint64_t)fmin(is_packed ? total.packed : total.stored, 1e18);
-    budget->spills_lightly = total.decoded * PAGE_CACHE_DIVISOR < (double)annfeed_memory_limit();
-    double spilled = budget->spills_lightly ? fmin(2 * total.stored, total.decoded) : total.stored;
-    budget->scratch_bytes = (uint64_t)fmin(spilled + total.transposed + 16.0 * (double)rows, 1e18);
+    plan_files(&total, plain, options->encoding == ANNFEED_ENCODING_PACKED, budget);
     count_threads(join, options, budget);
     return cut_segments(inputs, budget, error);
 }

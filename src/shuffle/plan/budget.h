@@ -1,4 +1,4 @@
-/* How a shuffle divides its memory and its work. All but `threads` and `spills_lightly` is settled
+/* How a shuffle divides its memory and its work. All but `threads` and the two flags is settled
  * by the inputs and the memory alone, so that a run can be taken up on another machine. */
 #ifndef AF_SHUFFLE_PLAN_BUDGET_H
 #define AF_SHUFFLE_PLAN_BUDGET_H
@@ -10,11 +10,14 @@
 
 /* The zero value can be freed. */
 typedef struct {
-    size_t rows_bytes;  /* the most that rows may take */
-    size_t load_bytes;  /* what a run of pass one or a bucket of pass two aims for */
-    size_t piece_bytes; /* what one thread handles at a time */
-    int threads;
+    int load_count;      /* 2, so that one is filled while the other is written; or 1 */
+    size_t rows_bytes;   /* the most that each may take */
+    size_t held_bytes;   /* for segments that stay in memory instead of being spilled */
+    size_t load_bytes;   /* what a run of pass one or a bucket of pass two aims for */
+    size_t piece_bytes;  /* what one thread handles at a time */
+    int threads;         /* the most that the memory can afford, until the job settles on fewer */
     bool spills_lightly; /* the spill will stay in the page cache, so its size matters little */
+    bool bypasses_cache; /* what is written would only crowd the page cache */
 
     double *row_bytes; /* for each part: in memory, by estimate */
     int64_t dataset_rows;
@@ -22,7 +25,8 @@ typedef struct {
     int64_t segment_count;   /* pass one is journalled a segment at a time */
     int64_t *segment_starts; /* then the row count */
     uint64_t output_bytes;
-    uint64_t scratch_bytes;
+    uint64_t spill_bytes;   /* of all segments */
+    uint64_t scratch_bytes; /* with those */
 } af_budget;
 
 /* `dataset_rows` is 0 to go by the options. They have their defaults filled in. */

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#define GROUPED 0.01 /* how much of the work is done by then */
+#define WAITING_THREADS 2 /* keep the cores busy while others wait for a read past the cache */
+#define GROUPED 0.01      /* how much of the work is done by then */
 
 static annfeed_status replace_parallel(const af_shuffle_job *job, af_parallel **parallel,
                                        int threads, annfeed_error *error)
@@ -51,6 +52,8 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_paralle
                           &job->budget, error));
     AF_TRY(af_new_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
                               &job->record, error));
+    int waiting = job->chooses_threads && job->budget.bypasses_cache ? WAITING_THREADS : 0;
+    job->budget.threads = (int)af_min(job->budget.threads, options->threads + waiting);
     AF_TRY(replace_parallel(job, parallel, job->budget.threads, error));
     AF_TRY(draw_order(job, *parallel, error));
     AF_TRY(AF_NEW(job->segments, job->budget.segment_count, error));

@@ -17,6 +17,7 @@ enum {
 
 typedef struct {
     annfeed_shuffle_options options; /* with the defaults filled in */
+    bool chooses_threads;            /* since the caller did not */
     json_object *base_layout;        /* see layout.h; the options borrow from these two */
     af_names base_groupby;
     af_encoding encoding;
@@ -42,19 +43,8 @@ AF_MUST_USE annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows
 void af_job_close_files(af_shuffle_job *job);
 void af_job_free(af_shuffle_job *job);
 
-/* Pass one: reads a segment of the rows, and spills them by bucket to the file `name`. The file's
- * note is the number of items in each field. */
-AF_MUST_USE annfeed_status af_distribute(const af_shuffle_job *job, af_parallel *parallel,
-                                         af_rows *rows, int64_t segment, const char *folder,
-                                         const char *name, annfeed_error *error);
-
-/* Pass two: puts one dataset's buckets in order, and writes it to `folder`. */
-AF_MUST_USE annfeed_status af_collect(const af_shuffle_job *job, af_parallel *parallel,
-                                      af_rows *rows, int64_t dataset, const char *folder,
-                                      annfeed_error *error);
-
-/* A packet of that spill has the keys; then, for each field, its offsets if it varies, and its
- * items. */
+/* A packet of pass one's spill has the keys; then, for each field, its offsets if it varies, and
+ * its items. */
 static inline size_t af_section_count(const af_row_fields *fields)
 {
     return 1 + fields->count + fields->varying_count;

@@ -14,7 +14,7 @@
 
 enum {
     DEFAULT_CHUNK_ROWS = 64,
-    SPILL_VERSION = 1
+    SPILL_VERSION = 2
 };
 
 static annfeed_status check(const annfeed_shuffle_options *options, annfeed_error *error)
@@ -70,7 +70,8 @@ annfeed_status af_settle_options(const annfeed_shuffle_input *inputs, size_t cou
     int least = options->store ? AF_REMOTE_THREADS : 1;
     for (size_t i = 0; i < count; i++)
         least = inputs[i].store ? AF_REMOTE_THREADS : least;
-    if (options->threads == 0)
+    job->chooses_threads = options->threads == 0;
+    if (job->chooses_threads)
         options->threads = (int)af_min(af_max(annfeed_default_threads(), least), AF_MAX_THREADS);
     job->encoding = (af_encoding){{AF_BLOSC_LZ4, AF_CRC32C}, 2};
     return options->compressors

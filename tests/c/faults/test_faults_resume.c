@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "interposer/disk_faults.h"
 #include "support/shuffle_runs.h"
@@ -67,6 +68,19 @@ static void resuming_takes_the_saved_seed_and_skips_finished_work(void **state)
     }
     assert_true(writes > 0);
     free(log);
+}
+
+static void rows_that_fit_the_budget_are_not_spilled_and_are_read_again(void **state)
+{
+    (void)state;
+    shuffle_run run = plan_creation();
+    uint64_t expected = uninterrupted(run);
+    run.options.memory = 4 * AF_MIB;
+    assert_false(kill_shuffle(&run, 1, "/rows-"));
+    assert_int_equal(digest("place"), expected);
+    scratch_remove(OUTPUT);
+    assert_true(kill_shuffle(&run, 5, "dataset_1"));
+    assert_ends_as(&run, expected, true);
 }
 
 static void a_committed_run_leaves_no_seed_behind(void **state)
@@ -385,6 +399,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         shuffle_test(resuming_takes_the_saved_seed_and_skips_finished_work),
+        shuffle_test(rows_that_fit_the_budget_are_not_spilled_and_are_read_again),
         shuffle_test(a_committed_run_leaves_no_seed_behind),
         shuffle_test(a_changed_input_starts_the_work_afresh),
         shuffle_test(another_encoding_starts_the_work_afresh),

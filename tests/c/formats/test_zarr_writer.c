@@ -23,8 +23,13 @@ static int32_t numbers[ROWS][2][3];
 
 static af_array_format format_of(annfeed_dtype dtype, int ndim)
 {
-    return (af_array_format){dtype,      ndim,         {0, 2, 3},
-                             CHUNK_ROWS, SHARD_CHUNKS, {{AF_BLOSC_LZ4, AF_CRC32C}, 2}};
+    return (af_array_format){dtype,
+                             ndim,
+                             {0, 2, 3},
+                             CHUNK_ROWS,
+                             SHARD_CHUNKS,
+                             {{AF_BLOSC_LZ4, AF_CRC32C}, 2},
+                             .bypasses_cache = true};
 }
 
 static af_array_writer *open_writer(const char *name, af_array_format format)
@@ -51,17 +56,17 @@ static af_array *open_array(const char *name)
     return array;
 }
 
-static annfeed_status put_rows(af_array_writer *writer, af_thread_tools *tools, int64_t first,
+static annfeed_status put_rows(af_array_writer *writer, af_thread_tools *own, int64_t first,
                                int64_t count, annfeed_error *failure)
 {
     annfeed_values items = {ANNFEED_INT32, af_min(count, ROWS - first) * 6, .data = numbers[first]};
-    return af_array_writer_put(writer, tools->encoder, first, &items, failure);
+    return af_array_writer_put(writer, own->encoder, first, &items, failure);
 }
 
-static annfeed_status put_some_piece(void *writer, int64_t task, af_thread_tools *tools,
+static annfeed_status put_some_piece(void *writer, int64_t task, af_thread_tools *own,
                                      annfeed_error *failure)
 {
-    return put_rows(writer, tools, task * 13 % PIECES * PIECE_ROWS, PIECE_ROWS, failure);
+    return put_rows(writer, own, task * 13 % PIECES * PIECE_ROWS, PIECE_ROWS, failure);
 }
 
 static af_buffer read_file(const char *folder, const char *key)
