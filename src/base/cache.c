@@ -1,5 +1,8 @@
 #include "base/cache.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include "base/arithmetic.h"
 #include "base/lock.h"
 #include "base/random.h"
@@ -10,7 +13,8 @@ enum {
     DEFAULT_LIMIT_MIB = 48
 };
 
-/* An entry is on three lists at once, or on the first two if it is kept. */
+/* An entry is on three lists at once, or on the first two if it is kept, or on the first while it
+ * is loaded. That one is guarded by the lock of its stripe, so a hit takes no other. */
 typedef enum {
     BY_HASH,
     BY_OWNER,
@@ -24,6 +28,10 @@ struct af_cache_entry {
     af_cache_owner *owner;
     uint64_t key;
     bool is_kept;
+    atomic_bool is_loaded;
+    atomic_bool was_used; /* since it last became the newest */
+    pthread_mutex_t loading;
+    pid_t loading_process;
     af_buffer contents;
     af_cache_entry *next[LIST_COUNT];
     af_cache_entry *previous[LIST_COUNT];
@@ -62,6 +70,11 @@ static af_cache_entry **bucket(const af_cache_owner *owner, uint64_t key)
     return &buckets[af_random((uintptr_t)owner, key) % BUCKET_COUNT];
 }
 
+static af_lock_id stripe(const af_cache_owner *owner, uint64_t key)
+{
+    return (af_lock_id)(AF_LOCK_CACHE_STRIPE + (bucket(owner, key) - buckets) % AF_CACHE_STRIPES);
+}
+
 static af_cache_entry **list_head(af_cache_entry *entry, list_id list)
 {
     if (list == BY_HASH)
@@ -97,9 +110,16 @@ static size_t footprint(const af_cache_entry *entry)
     return sizeof *entry + entry->contents.capacity;
 }
 
+static void hide(af_cache_entry *entry)
+{
+    af_lock(stripe(entry->owner, entry->key));
+    unlink_from(entry, BY_HASH);
+    af_unlock(stripe(entry->owner, entry->key));
+}
+
 static void evict(af_cache_entry *entry)
 {
-    unlink_from(entry, BY_HASH);
+    hide(entry);
     unlink_from(entry, BY_OWNER);
     if (!entry->is_kept) {
         unlink_from(entry, BY_AGE);
@@ -108,73 +128,118 @@ static void evict(af_cache_entry *entry)
     af_cache_release(entry);
 }
 
+/* An entry that was used gets one more turn. */
 static void make_room(af_cache *cache, size_t needed, size_t limit)
 {
-    af_cache_entry *entry = cache->oldest;
-    while (entry && cache->size + needed > limit) {
-        af_cache_entry *newer = entry->previous[BY_AGE];
-        evict(entry);
-        entry = newer;
+    const af_cache_entry *first_spared = NULL;
+    bool spares = true;
+    while (cache->oldest && cache->size + needed > limit) {
+        af_cache_entry *entry = cache->oldest;
+        spares &= entry != first_spared;
+        if (spares && atomic_exchange(&entry->was_used, false)) {
+            first_spared = first_spared ? first_spared : entry;
+            unlink_from(entry, BY_AGE);
+            link_first(entry, BY_AGE);
+        } else {
+            evict(entry);
+        }
     }
 }
 
-static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key)
+/* In a forked child, nobody goes on loading what the parent's threads were. */
+static bool is_match(const af_cache_entry *entry, const af_cache_owner *owner, uint64_t key)
 {
+    return entry->owner == owner && entry->key == key &&
+           (entry->is_loaded || entry->loading_process == getpid());
+}
+
+/* Holds the entry for that key. If there is none, `fresh` becomes it, unless that is NULL. */
+static af_cache_entry *find_and_hold(const af_cache_owner *owner, uint64_t key,
+                                     af_cache_entry *fresh)
+{
+    af_lock(stripe(owner, key));
     af_cache_entry *entry = *bucket(owner, key);
-    while (entry && (entry->owner != owner || entry->key != key))
+    while (entry && !is_match(entry, owner, key))
         entry = entry->next[BY_HASH];
-    if (entry && !entry->is_kept) {
-        unlink_from(entry, BY_AGE);
-        link_first(entry, BY_AGE);
-    }
+    if (entry)
+        entry->was_used = true;
+    else if ((entry = fresh))
+        link_first(entry, BY_HASH);
     if (entry)
         af_retain(&entry->references);
+    af_unlock(stripe(owner, key));
     return entry;
 }
 
 /* An entry above the limit stays too, alone: its next reader usually follows at once. */
-static void insert_and_hold(af_cache_entry *entry)
+static void admit(af_cache_entry *entry)
 {
     af_cache *cache = entry->cache;
     size_t kept_from = entry->owner->kept_from;
+    af_lock(AF_LOCK_CACHE);
     entry->is_kept = kept_from && entry->contents.size >= kept_from && cache == &process_cache;
-    link_first(entry, BY_HASH);
     link_first(entry, BY_OWNER);
-    af_retain(&entry->references);
-    if (entry->is_kept)
-        return;
-    make_room(cache, footprint(entry), af_min_size(limit_bytes, cache->budget));
-    link_first(entry, BY_AGE);
-    cache->size += footprint(entry);
+    if (!entry->is_kept) {
+        make_room(cache, footprint(entry), af_min_size(limit_bytes, cache->budget));
+        link_first(entry, BY_AGE);
+        cache->size += footprint(entry);
+    }
+    entry->is_loaded = true;
+    af_unlock(AF_LOCK_CACHE);
+}
+
+static bool wait_for_load(af_cache_entry *entry)
+{
+    if (!entry->is_loaded) {
+        pthread_mutex_lock(&entry->loading);
+        pthread_mutex_unlock(&entry->loading);
+    }
+    return entry->is_loaded;
+}
+
+annfeed_status af_cache_get_in(af_cache *cache, af_cache_owner *owner, uint64_t key,
+                               af_cache_load *load, void *context, af_cache_entry **entry,
+                               annfeed_error *error)
+{
+    af_cache_entry *found = *entry = find_and_hold(owner, key, NULL);
+    if (found && wait_for_load(found))
+        return ANNFEED_OK;
+    bool has_failed = found != NULL;
+    af_cache_release(found);
+    *entry = NULL;
+
+    af_cache_entry *fresh;
+    AF_TRY(AF_NEW(fresh, 1, error));
+    *fresh =
+        (af_cache_entry){.cache = cache, .owner = owner, .key = key, .loading_process = getpid()};
+    pthread_mutex_init(&fresh->loading, NULL);
+    pthread_mutex_lock(&fresh->loading);
+    found = has_failed ? NULL : find_and_hold(owner, key, fresh);
+    if (found && found != fresh) {
+        pthread_mutex_unlock(&fresh->loading);
+        af_cache_release(fresh);
+        af_cache_release(found);
+        return af_cache_get_in(cache, owner, key, load, context, entry, error);
+    }
+    annfeed_status status = load(context, &fresh->contents, error);
+    if (found && status == ANNFEED_OK) {
+        admit(fresh);
+    } else if (found) {
+        hide(fresh);
+        (void)af_release(&fresh->references);
+    }
+    pthread_mutex_unlock(&fresh->loading);
+    if (status == ANNFEED_OK)
+        *entry = fresh;
+    else
+        af_cache_release(fresh);
+    return status;
 }
 
 annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *load, void *context,
                             af_cache_entry **entry, annfeed_error *error)
 {
-    af_lock(AF_LOCK_CACHE);
-    *entry = find_and_hold(owner, key);
-    af_unlock(AF_LOCK_CACHE);
-    if (*entry)
-        return ANNFEED_OK;
-
-    af_cache_entry *loaded;
-    AF_TRY(AF_NEW(loaded, 1, error));
-    loaded->cache = in_use;
-    loaded->owner = owner;
-    loaded->key = key;
-    annfeed_status status = load(context, &loaded->contents, error);
-    if (status == ANNFEED_OK) {
-        af_lock(AF_LOCK_CACHE);
-        *entry = find_and_hold(owner, key);
-        if (!*entry) {
-            insert_and_hold(loaded);
-            *entry = loaded;
-            loaded = NULL;
-        }
-        af_unlock(AF_LOCK_CACHE);
-    }
-    af_cache_release(loaded);
-    return status;
+    return af_cache_get_in(in_use, owner, key, load, context, entry, error);
 }
 
 af_bytes af_cache_contents(const af_cache_entry *entry)
@@ -185,6 +250,7 @@ af_bytes af_cache_contents(const af_cache_entry *entry)
 void af_cache_release(af_cache_entry *entry)
 {
     if (entry && af_release(&entry->references)) {
+        pthread_mutex_destroy(&entry->loading);
         af_buffer_free(&entry->contents);
         free(entry);
     }

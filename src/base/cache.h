@@ -1,6 +1,6 @@
 /* Bounded caches, for small things that are read again and again: row pointers, obs chunks, shard
- * indexes, B-tree nodes. The least recently used entries go first, but for those that their owner
- * keeps. Threads share the process's cache, unless they work for a caller with a budget. */
+ * indexes, B-tree nodes. Entries that have long been unused go first, but for those that their
+ * owner keeps. Threads share the process's cache, unless they work for a caller with a budget. */
 #ifndef AF_BASE_CACHE_H
 #define AF_BASE_CACHE_H
 
@@ -24,14 +24,20 @@ typedef struct {
     size_t kept_from;
 } af_cache_owner;
 
-/* Fills `contents`, an empty buffer. Runs under no lock, and may use the cache itself. Two threads
- * that miss at once both load; nobody waits, so fork() can field nobody. */
+/* Fills `contents`, an empty buffer. Runs under none of lock.h's locks, and may use the cache
+ * for other keys. Threads that want the same entry wait. If it fails, they all try at once for
+ * themselves, so that a server's time-out is not waited for in turn. */
 typedef annfeed_status af_cache_load(void *context, af_buffer *contents, annfeed_error *error);
 
 /* The entry stays valid until it is released, even if it is evicted. */
 AF_MUST_USE annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *load,
                                         void *context, af_cache_entry **entry,
                                         annfeed_error *error);
+
+/* The same, but a new entry goes to that cache. */
+AF_MUST_USE annfeed_status af_cache_get_in(af_cache *cache, af_cache_owner *owner, uint64_t key,
+                                           af_cache_load *load, void *context,
+                                           af_cache_entry **entry, annfeed_error *error);
 
 /* Aligned for any type. */
 af_bytes af_cache_contents(const af_cache_entry *entry);

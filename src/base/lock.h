@@ -3,10 +3,15 @@
 #ifndef AF_BASE_LOCK_H
 #define AF_BASE_LOCK_H
 
+enum {
+    AF_CACHE_STRIPES = 16
+};
+
 typedef enum {
     AF_LOCK_HDF5,
     AF_LOCK_CACHE,
-    AF_LOCK_FILES,
+    AF_LOCK_CACHE_STRIPE, /* the first of them */
+    AF_LOCK_FILES = AF_LOCK_CACHE_STRIPE + AF_CACHE_STRIPES,
     AF_LOCK_SLABS,
     AF_LOCK_LISTS,
     AF_LOCK_COUNT,

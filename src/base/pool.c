@@ -14,11 +14,30 @@ typedef struct {
 struct af_pool {
     pthread_mutex_t mutex;
     pthread_cond_t has_work;
-    af_job *queue; /* jobs with tasks to start, by priority */
-    bool stopping;
+    _Atomic(af_job *) queue; /* jobs with tasks to start, by priority */
+    atomic_bool stopping;
     int thread_count;
     pool_thread *threads;
 };
+
+/* Takes the job's tasks without the mutex, until none is left or the queue's first job changes. */
+static void run_tasks(af_pool *pool, af_job *job, int thread)
+{
+    int64_t task;
+    while (atomic_load_explicit(&pool->queue, memory_order_relaxed) == job && !pool->stopping &&
+           (task = atomic_fetch_add_explicit(&job->started, 1, memory_order_relaxed)) <
+               job->task_count)
+        job->run(job->context, task, thread);
+}
+
+static void dequeue(af_pool *pool, const af_job *job)
+{
+    _Atomic(af_job *) *place = &pool->queue;
+    while (*place && *place != job)
+        place = &(*place)->next;
+    if (*place)
+        *place = job->next;
+}
 
 static void *work(void *argument)
 {
@@ -32,13 +51,14 @@ static void *work(void *argument)
             pthread_cond_wait(&pool->has_work, &pool->mutex);
             continue;
         }
-        int64_t task = job->started++;
-        if (job->started == job->task_count)
-            pool->queue = job->next;
+        job->threads++;
         pthread_mutex_unlock(&pool->mutex);
-        job->run(job->context, task, number);
+        run_tasks(pool, job, number);
         pthread_mutex_lock(&pool->mutex);
-        if (++job->ended == job->task_count) {
+        bool is_taken = job->started >= job->task_count;
+        if (is_taken)
+            dequeue(pool, job);
+        if (--job->threads == 0 && is_taken) {
             pthread_mutex_unlock(&pool->mutex);
             job->finish(job->context, number);
             pthread_mutex_lock(&pool->mutex);
@@ -87,13 +107,17 @@ annfeed_status af_pool_create(int threads, af_pool **pool, annfeed_error *error)
 void af_pool_submit(af_pool *pool, af_job *job)
 {
     pthread_mutex_lock(&pool->mutex);
-    job->started = job->ended = 0;
-    af_job **place = &pool->queue;
+    job->started = job->threads = 0;
+    _Atomic(af_job *) *place = &pool->queue;
     while (*place && (*place)->priority <= job->priority)
         place = &(*place)->next;
     job->next = *place;
     *place = job;
-    (job->task_count == 1 ? pthread_cond_signal : pthread_cond_broadcast)(&pool->has_work);
+    if (job->task_count >= pool->thread_count)
+        pthread_cond_broadcast(&pool->has_work);
+    else
+        for (int64_t i = 0; i < job->task_count; i++)
+            pthread_cond_signal(&pool->has_work);
     pthread_mutex_unlock(&pool->mutex);
 }
 

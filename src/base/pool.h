@@ -2,6 +2,8 @@
 #ifndef AF_BASE_POOL_H
 #define AF_BASE_POOL_H
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 
 #define AF_MAX_THREADS 1024
@@ -16,9 +18,9 @@ typedef struct af_job {
     int64_t task_count; /* at least 1 */
     int64_t priority;   /* lower runs first */
 
-    int64_t started;
-    int64_t ended;
-    struct af_job *next;
+    _Atomic int64_t started;
+    int threads; /* that are at work on it */
+    _Atomic(struct af_job *) next;
 } af_job;
 
 /* Threads are numbered from 0, and take no signals. */

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 #include <math.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -176,6 +177,59 @@ static void cache_evicts_the_least_recently_used_but_not_from_under_a_holder(voi
     }
 }
 
+typedef struct {
+    af_cache_owner owner;
+    atomic_int arrived;
+    atomic_int loads;
+    int failures; /* of the first loads */
+} contest;
+
+enum {
+    CONTESTANTS = 4
+};
+
+static annfeed_status load_once_all_have_arrived(void *context, af_buffer *contents,
+                                                 annfeed_error *error)
+{
+    contest *all = context;
+    while (all->arrived < CONTESTANTS)
+        sched_yield();
+    return all->loads++ < all->failures ? ANNFEED_ERROR_IO
+                                        : af_buffer_append(contents, "x", 1, error);
+}
+
+static void *contend(void *context)
+{
+    contest *all = context;
+    af_cache_entry *entry;
+    all->arrived++;
+    bool has_it =
+        af_cache_get(&all->owner, 7, load_once_all_have_arrived, all, &entry, NULL) == ANNFEED_OK &&
+        af_cache_contents(entry).data[0] == 'x';
+    af_cache_release(entry);
+    return has_it ? context : NULL;
+}
+
+static void threads_that_miss_together_load_once_and_do_not_share_a_failure(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 40; round++) {
+        contest all = {.failures = round % 2};
+        pthread_t threads[CONTESTANTS];
+        int served = 0;
+        for (int i = 0; i < CONTESTANTS; i++)
+            assert_int_equal(pthread_create(&threads[i], NULL, contend, &all), 0);
+        for (int i = 0; i < CONTESTANTS; i++) {
+            void *result;
+            pthread_join(threads[i], &result);
+            served += result != NULL;
+        }
+        af_cache_forget(&all.owner);
+        assert_int_equal(served, CONTESTANTS - all.failures);
+        assert_true(all.failures > 0 || all.loads == 1);
+    }
+}
+
 enum {
     TASKS = 500,
     ROUNDS = 20
@@ -225,6 +279,7 @@ int main(void)
         cmocka_unit_test(dictionary_numbers_keys_by_first_appearance),
         cmocka_unit_test(dictionary_sorts_numbers_by_value_and_text_by_code_point),
         cmocka_unit_test(cache_evicts_the_least_recently_used_but_not_from_under_a_holder),
+        cmocka_unit_test(threads_that_miss_together_load_once_and_do_not_share_a_failure),
         cmocka_unit_test(pool_runs_each_task_once_before_finishing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
