@@ -3,7 +3,7 @@
 #ifndef AF_CODEC_CODEC_H
 #define AF_CODEC_CODEC_H
 
-#include "codec/step/chain.h"
+#include "codec/packed/packed.h"
 
 const char *af_codec_name(af_codec_kind kind);
 
@@ -44,5 +44,10 @@ AF_MUST_USE annfeed_status af_decode_span(af_decoder *decoder, int64_t item, af_
 /* The same for af_copy_indices alone, which can finish the decoding as it writes. */
 AF_MUST_USE annfeed_status af_decode_index_span(af_decoder *decoder, int64_t item, af_span *span,
                                                 annfeed_error *error);
+
+/* The same for a packed chunk of which the caller has read and checked only some segments. */
+AF_MUST_USE annfeed_status af_decode_segments(af_decoder *decoder, const af_packed_chunk *chunk,
+                                              int64_t item, int64_t until, bool are_indices,
+                                              af_span *span, annfeed_error *error);
 
 #endif

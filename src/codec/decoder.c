@@ -4,7 +4,6 @@
 #include "codec/blosc/blosc2.h"
 #include "codec/blosc/blosc_frame.h"
 #include "codec/codec.h"
-#include "codec/packed/packed.h"
 
 typedef enum {
     KEEPS_SIZE,
@@ -183,10 +182,10 @@ static annfeed_status choose_pace(af_decoder *decoder, progress *work, annfeed_d
         if (decoder->packed.dtype != dtype)
             return af_fail(error, ANNFEED_ERROR_CORRUPT, "packed: the chunk holds %s, not %s",
                            annfeed_dtype_name(decoder->packed.dtype), annfeed_dtype_name(dtype));
-        if (decoder->packed.method == AF_PACKED_WHOLE_NUMBERS)
-            decoder->pace = BY_PACKED_SEGMENT;
+        if (decoder->packed.method == AF_PACKED_ONE_FRAME)
+            *step = af_packed_blosc_step(step, &decoder->packed, decoder->packed.count);
         else
-            *step = af_packed_general_step(step, &decoder->packed);
+            decoder->pace = BY_PACKED_SEGMENT;
         work->bytes = decoder->packed.body;
     }
     if (last_step_is(work, AF_CODEC_BLOSC)) {
@@ -235,7 +234,8 @@ static annfeed_status decode_span(af_decoder *decoder, int64_t item, af_gaps *ga
                        "item %" PRId64 " was asked of a chunk opened for %" PRId64 " items", item,
                        decoder->end);
     if (decoder->pace == BY_PACKED_SEGMENT)
-        return af_packed_span(&decoder->last_step, &decoder->packed, item, gaps, span, error);
+        return af_packed_span(&decoder->last_step, &decoder->packed, item, decoder->end, gaps, span,
+                              error);
     if (decoder->pace == BY_BLOSC_BLOCK)
         return af_blosc_span(&decoder->last_step, &decoder->blosc, decoder->whole.dtype, item,
                              decoder->end, span, error);
@@ -253,4 +253,14 @@ annfeed_status af_decode_index_span(af_decoder *decoder, int64_t item, af_span *
                                     annfeed_error *error)
 {
     return decode_span(decoder, item, &decoder->gaps, span, error);
+}
+
+annfeed_status af_decode_segments(af_decoder *decoder, const af_packed_chunk *chunk, int64_t item,
+                                  int64_t until, bool are_indices, af_span *span,
+                                  annfeed_error *error)
+{
+    af_step step = {
+        .name = CODECS[AF_CODEC_PACKED].name, &decoder->contexts, .output = decoder->buffers};
+    return af_packed_span(&step, chunk, item, until, are_indices ? &decoder->gaps : NULL, span,
+                          error);
 }

@@ -6,7 +6,6 @@
 #include <zstd.h>
 
 #include "codec/blosc/blosc_frame.h"
-#include "codec/packed/packed.h"
 
 struct af_encoder {
     ZSTD_CCtx *zstd;
@@ -113,16 +112,6 @@ static annfeed_status append_gzip(af_encoder *encoder, int level, af_bytes input
     return ANNFEED_OK;
 }
 
-static annfeed_status append_packed(af_encoder *encoder, af_bytes input, annfeed_dtype dtype,
-                                    af_buffer *output, annfeed_error *error)
-{
-    bool packed;
-    AF_TRY(af_packed_write(input, dtype, &encoder->planes, output, &packed, error));
-    if (packed)
-        return ANNFEED_OK;
-    return append_blosc(encoder, &AF_BLOSC_LZ4, input, annfeed_dtype_size(dtype), output, error);
-}
-
 static annfeed_status append_compressed(af_encoder *encoder, const af_encoding_step *step,
                                         af_bytes input, annfeed_dtype dtype, af_buffer *output,
                                         annfeed_error *error)
@@ -130,7 +119,7 @@ static annfeed_status append_compressed(af_encoder *encoder, const af_encoding_s
     if (step->kind == AF_CODEC_BLOSC)
         return append_blosc(encoder, step, input, af_blosc_type_size(dtype), output, error);
     if (step->kind == AF_CODEC_PACKED)
-        return append_packed(encoder, input, dtype, output, error);
+        return af_packed_write(input, dtype, &encoder->planes, output, error);
     if (step->kind == AF_CODEC_ZSTD)
         return append_zstd(encoder, step, input, output, error);
     return append_gzip(encoder, step->level, input, output, error);

@@ -3,6 +3,7 @@
 static const af_kernel_set PORTABLE = {
     .name = "portable",
     .close_up = af_close_up_portable,
+    .reduce = af_reduce_portable,
     .unpack = af_unpack_portable,
     .add_up = af_add_up_portable,
     .keep_low_bytes = af_keep_low_bytes_portable,

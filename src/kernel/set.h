@@ -31,6 +31,10 @@ typedef struct {
     /* af_close_up for a whole block, with int32 indices and values of four bytes. */
     int64_t (*close_up)(af_sparse_row row, const af_mapped_block *found, int64_t kept);
 
+    /* Writes what is left of int32 numbers to be packed, with zeros to the end of the last block,
+     * and how many bits each of those has. */
+    af_reduction (*reduce)(const uint32_t *numbers, size_t count, uint32_t *reduced,
+                           uint8_t *lengths);
     /* Block b is a stream of numbers of widths[b] bits, at most a lane's, the lowest bit first.
      * Each is written with `base` added. */
     void (*unpack)(const uint8_t *stream, const uint8_t *widths, uint32_t base, af_blocks blocks);
@@ -75,6 +79,7 @@ const af_kernel_set *af_avx2_kernels(void);
 #define AF_KERNEL(entry) __typeof__(*af_kernels->entry)
 
 AF_KERNEL(close_up) af_close_up_portable;
+AF_KERNEL(reduce) af_reduce_portable;
 AF_KERNEL(unpack) af_unpack_portable;
 AF_KERNEL(add_up) af_add_up_portable;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_portable;

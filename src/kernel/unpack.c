@@ -1,5 +1,11 @@
 /* The portable kernels of the packed codec. */
-#include "kernel/internal.h"
+#include "kernel/reduce.h"
+
+af_reduction af_reduce_portable(const uint32_t *numbers, size_t count, uint32_t *reduced,
+                                uint8_t *lengths)
+{
+    return af_reduce(numbers, count, reduced, lengths);
+}
 
 AF_SPECIALISED void set_lane(size_t lane_size, void *numbers, size_t at, uint32_t number)
 {

@@ -6,10 +6,30 @@
 #include "kernel/kernel.h"
 
 enum {
-    AF_BLOCK_NUMBERS = 128,
+    AF_BLOCK_NUMBERS = 32,
     AF_BLOCK_BYTES_PER_BIT = AF_BLOCK_NUMBERS / 8,
     AF_UNPACK_SLACK = 16, /* bytes after the last block that may be loaded, and are not used */
 };
+
+/* What the numbers of a segment are computed in. */
+typedef enum {
+    AF_LANES_UINT16,
+    AF_LANES_INT16,
+    AF_LANES_INT32,
+} af_lanes;
+
+static inline size_t af_lane_size(af_lanes lanes)
+{
+    return lanes == AF_LANES_INT32 ? 4 : 2;
+}
+
+/* How a segment's numbers were made small. */
+typedef struct {
+    af_lanes lanes;
+    bool has_gaps;
+    uint32_t base;   /* is to be added to each */
+    uint32_t before; /* with gaps, what the first is to be added to */
+} af_reduction;
 
 typedef struct {
     size_t lane_size;

@@ -48,15 +48,16 @@ static void seed(fuzz_seeds *seeds)
                                           ANNFEED_INT8,    ANNFEED_FLOAT64, ANNFEED_COMPLEX64};
     for (size_t i = 0; i < 2 * AF_COUNT(types); i++)
         add_written(seeds, types[i / 2], 300, i % 2);
-    add_written(seeds, ANNFEED_FLOAT32, AF_PACKED_SEGMENT + 10, false);
-    for (int lanes = LANES_UINT16; lanes <= LANES_INT32; lanes++) {
-        packed_example example =
-            build_packed((packed_design){ANNFEED_INT64, 400, lanes, ANY_WIDTH, lanes != 1, 3});
+    add_written(seeds, ANNFEED_FLOAT32, AF_MIN_SEGMENT_ITEMS * 3 + 10, false);
+    for (int turn = 0; turn < 2 * (LANES_INT32 + 1); turn++) {
+        int lanes = turn / 2;
+        packed_example example = build_packed(
+            (packed_design){ANNFEED_INT64, 600, lanes, ANY_WIDTH, lanes != 1, 3, turn % 2});
         fuzz_add(&seeds->sound, FUZZ_BYTES(7, 0), af_buffer_bytes(&example.chunk));
         packed_example_free(&example);
     }
     /* A header with nothing behind it. */
-    fuzz_add(&seeds->faulty, FUZZ_BYTES(0, 0), FUZZ_BYTES(1, 'f', 4, 0, 0, 1, 0, 0));
+    fuzz_add(&seeds->faulty, FUZZ_BYTES(0, 0), FUZZ_BYTES(2, 'f', 4, 0, 0, 1, 0, 0));
 }
 
 const fuzz_target FUZZ_PACKED = {"packed", run, seed};

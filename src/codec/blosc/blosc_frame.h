@@ -52,7 +52,8 @@ AF_MUST_USE annfeed_status af_blosc_span(const af_step *step, const af_blosc_fra
  * stream. */
 bool af_blosc_can_write(af_bytes input, size_t item_size);
 
-/* Appends to `output`, which has room for the input and BLOSC_MAX_OVERHEAD bytes more. */
+/* Appends to `output`, which has room for the input and BLOSC_MAX_OVERHEAD bytes more. Takes at
+ * least one item, and stores fewer than it can write as they are. */
 AF_MUST_USE annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
                                           af_buffer *scratch, af_buffer *output,
                                           annfeed_error *error);

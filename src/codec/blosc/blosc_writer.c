@@ -76,7 +76,8 @@ annfeed_status af_blosc_write(af_bytes input, size_t item_size, bool zeros_only,
     uint8_t *target = output->data + output->size;
     frame_writer writer = {.end = target + input.size, .zeros_only = zeros_only};
     uint8_t flags = BLOSC_DOSHUFFLE | BLOSC_LZ4_FORMAT << AF_BLOSC_COMPRESSOR_SHIFT;
-    if (!write_blocks(&writer, input, item_size, block_size, scratch->data, target)) {
+    if (!af_blosc_can_write(input, item_size) ||
+        !write_blocks(&writer, input, item_size, block_size, scratch->data, target)) {
         flags |= BLOSC_MEMCPYED;
         memcpy(target + AF_BLOSC_HEADER_BYTES, input.data, input.size);
         writer.next = target + AF_BLOSC_HEADER_BYTES + input.size;

@@ -3,32 +3,19 @@
 
 #include "codec/blosc/blosc_frame.h"
 
-#define SEGMENT_BYTES (AF_PACKED_SEGMENT * sizeof(uint32_t))
-
 enum {
-    LANE_ALIGNMENT = 64
+    LANE_ALIGNMENT = 64,
+    /* Of several segments, so that few rows are written in two parts. Unpacked, they stay in a
+     * core's first cache. */
+    SPAN_ITEMS = 9216,
+    MIN_SEGMENT_BYTES = 10,
 };
 
-/* A segment whose parts are known to lie within the chunk. */
-typedef struct {
-    af_packed_segment header;
-    af_blocks blocks;
-    const uint8_t *widths;
-    const uint8_t *pairs;
-    const uint8_t *positions;
-    const uint8_t *addends;
-    const uint8_t *stream;
-} segment;
+#define SPAN_BYTES (SPAN_ITEMS * sizeof(uint32_t) + 2 * (size_t)LANE_ALIGNMENT)
 
-static size_t table_bytes(const af_packed_chunk *chunk)
+static size_t checksum_bytes(const af_packed_chunk *chunk)
 {
-    return (size_t)af_divide_up(chunk->count, AF_PACKED_SEGMENT) * AF_PACKED_END_BYTES;
-}
-
-/* Counted from the end of the table. */
-static size_t segment_start(const af_packed_chunk *chunk, size_t number)
-{
-    return number ? af_load32(chunk->body.data + (number - 1) * AF_PACKED_END_BYTES) : 0;
+    return chunk->method == AF_PACKED_CHECKED_SEGMENTS ? AF_CHECKSUM_BYTES : 0;
 }
 
 annfeed_status af_packed_open(const af_step *step, af_bytes stored, af_packed_chunk *chunk,
@@ -38,140 +25,187 @@ annfeed_status af_packed_open(const af_step *step, af_bytes stored, af_packed_ch
     if (stored.size < sizeof header)
         return af_step_fail(step, error, "the chunk is too short to hold a header");
     memcpy(&header, af_take(&stored, sizeof header).data, sizeof header);
-    if (header.method > AF_PACKED_WHOLE_NUMBERS || header.reserved != 0)
+    if (header.method > AF_PACKED_CHECKED_SEGMENTS || header.reserved != 0)
         return af_step_fail(step, error, "the chunk is damaged, or from a newer annfeed");
-    *chunk = (af_packed_chunk){.method = header.method, .count = header.count, .body = stored};
-    if (!af_dtype_find((char)header.item_kind, header.item_size, &chunk->dtype) ||
-        (chunk->method == AF_PACKED_WHOLE_NUMBERS && !af_can_pack(chunk->dtype)))
+    bool is_unchecked = header.method == AF_PACKED_UNCHECKED_SEGMENTS;
+    *chunk = (af_packed_chunk){
+        .method = header.method,
+        .count = header.count,
+        .segment_items = is_unchecked ? AF_MAX_SEGMENT_ITEMS : af_segment_items(header.count),
+        .table = stored.data,
+        .body = stored,
+    };
+    if (!af_dtype_find((char)header.item_kind, header.item_size, &chunk->dtype))
         return af_step_fail(step, error, "the header names no type that it can hold");
     AF_TRY(af_step_check_size(step, (uint64_t)header.count * header.item_size, error));
-    if (chunk->method == AF_PACKED_GENERAL)
+    if (chunk->method == AF_PACKED_ONE_FRAME)
         return ANNFEED_OK;
-    size_t around = table_bytes(chunk) + AF_UNPACK_SLACK;
-    size_t segments = table_bytes(chunk) / AF_PACKED_END_BYTES;
-    if (stored.size < around + segments * sizeof(af_packed_segment) ||
-        segment_start(chunk, segments) != stored.size - around)
+    int64_t segments = af_divide_up(chunk->count, chunk->segment_items);
+    size_t rest_of_head = (size_t)segments * AF_PACKED_END_BYTES + checksum_bytes(chunk);
+    if (stored.size < rest_of_head + (size_t)segments * MIN_SEGMENT_BYTES + AF_UNPACK_SLACK)
         return af_step_fail(step, error, AF_DAMAGED_STREAM);
-    return ANNFEED_OK;
+    af_take(&chunk->body, rest_of_head);
+    chunk->body.size -= AF_UNPACK_SLACK;
+    return af_segment_start(chunk, segments) == chunk->body.size
+               ? ANNFEED_OK
+               : af_step_fail(step, error, AF_DAMAGED_STREAM);
 }
 
-af_step af_packed_general_step(const af_step *step, const af_packed_chunk *chunk)
+static bool is_followed_by_checksum(af_bytes bytes)
 {
-    af_size_rule size = {(size_t)chunk->count * annfeed_dtype_size(chunk->dtype), true};
-    return (af_step){{.kind = AF_CODEC_BLOSC}, "blosc", step->contexts, size, step->output};
+    return af_crc32c(0, bytes) == af_load32(bytes.data + bytes.size);
 }
 
-static bool parse_segment(af_bytes bytes, size_t count, segment *part)
+bool af_packed_head_is_sound(af_bytes head, annfeed_dtype dtype, int64_t count)
 {
-    af_packed_segment *header = &part->header;
-    if (bytes.size < sizeof *header)
+    af_packed_header expected = {AF_PACKED_CHECKED_SEGMENTS, (uint8_t)af_dtype_kind(dtype),
+                                 (uint8_t)annfeed_dtype_size(dtype), .count = (uint32_t)count};
+    return memcmp(head.data, &expected, sizeof expected) == 0 &&
+           is_followed_by_checksum((af_bytes){head.data, head.size - AF_CHECKSUM_BYTES});
+}
+
+/* Gives it without any checksum. False unless it is at hand. */
+static bool find_segment(const af_packed_chunk *chunk, int64_t number, af_bytes *bytes)
+{
+    size_t start = af_segment_start(chunk, number);
+    size_t end = af_segment_start(chunk, number + 1);
+    if (start < chunk->body_start || end < start + MIN_SEGMENT_BYTES ||
+        end - chunk->body_start > chunk->body.size)
         return false;
-    memcpy(header, af_take(&bytes, sizeof *header).data, sizeof *header);
-    size_t lane_size = part->blocks.lane_size = af_lane_size(header->lanes);
-    size_t blocks = part->blocks.block_count = (count + AF_BLOCK_NUMBERS - 1) / AF_BLOCK_NUMBERS;
-    size_t pair_bytes = (size_t)header->short_pairs * AF_PACKED_PAIR_BYTES;
-    size_t longs = header->long_patches;
-    if (header->lanes > AF_LANES_INT32 || header->has_gaps > 1 || header->reserved != 0 ||
-        bytes.size < blocks + pair_bytes + (sizeof(uint16_t) + lane_size) * longs)
-        return false;
-    part->widths = af_take(&bytes, blocks).data;
-    part->pairs = af_take(&bytes, pair_bytes).data;
-    part->positions = af_take(&bytes, sizeof(uint16_t) * longs).data;
-    part->addends = af_take(&bytes, lane_size * longs).data;
-    part->stream = bytes.data;
-    uint32_t bits = 0;
-    uint8_t widest = 0;
-    for (size_t i = 0; i < blocks; i++) {
-        bits += part->widths[i];
-        widest = part->widths[i] > widest ? part->widths[i] : widest;
-    }
-    return widest <= 8 * lane_size && bytes.size == (size_t)bits * AF_BLOCK_BYTES_PER_BIT;
-}
-
-static inline void add_to_lane(size_t lane_size, void *numbers, size_t at, uint64_t addend)
-{
-    if (lane_size == 2)
-        ((uint16_t *)numbers)[at] += (uint16_t)addend;
-    else
-        ((uint32_t *)numbers)[at] += (uint32_t)addend;
-}
-
-/* Short patches belong to the segment, not to their blocks, so that this is one long loop. */
-static inline bool apply_patches(size_t lane_size, segment part, size_t count)
-{
-    size_t at = 0;
-    for (const uint8_t *pair = part.pairs; pair < part.positions; pair += AF_PACKED_PAIR_BYTES) {
-        size_t first = at + pair[0];
-        uint64_t high_bits = pair[2];
-        at = first + pair[1];
-        if (at >= count)
-            return false;
-        add_to_lane(lane_size, part.blocks.numbers, first,
-                    (high_bits & AF_PACKED_HIGH_MASK) << part.widths[first / AF_BLOCK_NUMBERS]);
-        add_to_lane(lane_size, part.blocks.numbers, at,
-                    high_bits >> AF_PACKED_HIGH_BITS << part.widths[at / AF_BLOCK_NUMBERS]);
-    }
-    for (size_t i = 0; i < part.header.long_patches; i++) {
-        at = af_load16(part.positions + i * sizeof(uint16_t));
-        if (at >= count)
-            return false;
-        const uint8_t *addend = part.addends + i * lane_size;
-        add_to_lane(lane_size, part.blocks.numbers, at,
-                    lane_size == 2 ? af_load16(addend) : af_load32(addend));
-    }
+    *bytes = (af_bytes){chunk->body.data + (start - chunk->body_start),
+                        end - start - checksum_bytes(chunk)};
     return true;
 }
 
+bool af_packed_segments_are_sound(const af_packed_chunk *chunk, int64_t first, int64_t end)
+{
+    af_bytes bytes;
+    while (first < end && find_segment(chunk, first, &bytes) && is_followed_by_checksum(bytes))
+        first++;
+    return first == end;
+}
+
+af_step af_packed_blosc_step(const af_step *step, const af_packed_chunk *chunk, int64_t count)
+{
+    af_size_rule size = {(size_t)count * annfeed_dtype_size(chunk->dtype), true};
+    return (af_step){{.kind = AF_CODEC_BLOSC}, "blosc", step->contexts, size, step->output};
+}
+
+static int64_t items_in(const af_packed_chunk *chunk, int64_t number)
+{
+    return af_min(chunk->count - number * chunk->segment_items, chunk->segment_items);
+}
+
+static bool parse_numbers(const af_packed_chunk *chunk, int64_t number, af_segment *segment)
+{
+    af_bytes bytes;
+    return af_can_pack(chunk->dtype) && find_segment(chunk, number, &bytes) &&
+           (chunk->method == AF_PACKED_CHECKED_SEGMENTS
+                ? af_segment_parse
+                : af_segment_parse_method_1)(bytes, (size_t)items_in(chunk, number), segment) &&
+           (segment->lanes != AF_LANES_INT32 || annfeed_dtype_size(chunk->dtype) >= 4);
+}
+
 /* Lanes as large as an integer item are that item already. */
-static annfeed_dtype span_dtype(annfeed_dtype dtype, af_packed_lanes lanes)
+static annfeed_dtype span_dtype(annfeed_dtype dtype, af_lanes lanes)
 {
     static const annfeed_dtype LANE_TYPES[] = {ANNFEED_UINT16, ANNFEED_INT16, ANNFEED_INT32};
     bool is_wider = af_dtype_has_nan(dtype) || annfeed_dtype_size(dtype) > af_lane_size(lanes);
     return is_wider ? LANE_TYPES[lanes] : dtype;
 }
 
-/* `scratch` has room for SEGMENT_BYTES and LANE_ALIGNMENT. */
-static bool decode_segment(const af_packed_chunk *chunk, size_t number, uint8_t *scratch,
-                           af_gaps *gaps, af_span *span)
+/* Adds `count` gaps to what was reached, and makes the next one start from `before` instead. */
+static uint16_t join_gaps(uint16_t *gaps, size_t count, uint16_t reached, uint32_t before)
 {
-    size_t start = segment_start(chunk, number);
-    size_t end = segment_start(chunk, number + 1);
-    if (start > end || end > chunk->body.size - table_bytes(chunk) - AF_UNPACK_SLACK)
+    for (size_t i = 0; i < count; i++)
+        reached += gaps[i];
+    gaps[count] += (uint16_t)(before - reached);
+    return reached;
+}
+
+/* The numbers of one or more segments that are alike, side by side. */
+typedef struct {
+    af_lanes lanes;
+    bool has_gaps;
+    uint32_t before;
+    size_t count;
+    uint8_t *numbers;
+} unpacked;
+
+static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t wanted,
+                            unpacked *all)
+{
+    af_segment segment;
+    if (!parse_numbers(chunk, number, &segment))
         return false;
-    size_t first = number * AF_PACKED_SEGMENT;
-    size_t count = af_min_size((size_t)chunk->count - first, AF_PACKED_SEGMENT);
-    size_t item_size = annfeed_dtype_size(chunk->dtype);
-    segment part = {.blocks.numbers = scratch + -(uintptr_t)scratch % LANE_ALIGNMENT};
-    af_bytes bytes = {chunk->body.data + table_bytes(chunk) + start, end - start};
-    if (!parse_segment(bytes, count, &part) || (part.blocks.lane_size == 4 && item_size < 4))
-        return false;
-    af_kernels->unpack(part.stream, part.widths, part.header.base, part.blocks);
-    if (!(part.blocks.lane_size == 2 ? apply_patches(2, part, count)
-                                     : apply_patches(4, part, count)))
-        return false;
-    annfeed_dtype dtype = span_dtype(chunk->dtype, part.header.lanes);
-    bool leaves_gaps = gaps && part.header.has_gaps && dtype == ANNFEED_UINT16;
-    uint16_t before = (uint16_t)part.header.before;
-    if (leaves_gaps)
-        *gaps = (af_gaps){part.blocks.numbers, part.blocks.block_count, before, 0, before};
-    else if (part.header.has_gaps)
-        af_kernels->add_up(part.header.before, part.blocks);
-    if (item_size == 1)
-        af_kernels->keep_low_bytes(part.blocks);
-    *span = (af_span){.dtype = dtype,
-                      .first = (int64_t)first,
-                      .count = (int64_t)count,
-                      .items = part.blocks.numbers,
-                      .gaps = leaves_gaps ? gaps : NULL};
-    return true;
+    *all = (unpacked){segment.lanes, segment.has_gaps, segment.before, 0, all->numbers};
+    size_t lane_size = af_lane_size(all->lanes);
+    size_t each = (size_t)chunk->segment_items;
+    for (uint16_t reached = (uint16_t)all->before;; number++) {
+        if (all->count > 0 && (!parse_numbers(chunk, number, &segment) ||
+                               segment.lanes != all->lanes || segment.has_gaps != all->has_gaps))
+            return true;
+        size_t count = af_min_size(segment.count, wanted - all->count);
+        if (!af_segment_unpack(&segment, count, all->numbers + all->count * lane_size))
+            return false;
+        if (all->count > 0 && all->has_gaps)
+            reached = join_gaps((uint16_t *)all->numbers + all->count - each, each, reached,
+                                segment.before);
+        all->count += count;
+        if (all->count == wanted || all->count + each > SPAN_ITEMS || lane_size > 2)
+            return true;
+    }
+}
+
+static void point_at_numbers(const unpacked *all, annfeed_dtype dtype, af_gaps *gaps, af_span *span)
+{
+    af_blocks blocks = {af_lane_size(all->lanes),
+                        af_round_up(all->count, AF_BLOCK_NUMBERS) / AF_BLOCK_NUMBERS, all->numbers};
+    *span = (af_span){span_dtype(dtype, all->lanes), 0, (int64_t)all->count, .items = all->numbers};
+    if (gaps && all->has_gaps && span->dtype == ANNFEED_UINT16) {
+        uint16_t before = (uint16_t)all->before;
+        *gaps = (af_gaps){blocks.numbers, blocks.block_count, before, 0, before};
+        span->gaps = gaps;
+    } else if (all->has_gaps) {
+        af_kernels->add_up(all->before, blocks);
+    }
+    if (annfeed_dtype_size(dtype) == 1)
+        af_kernels->keep_low_bytes(blocks);
+}
+
+static annfeed_status blosc_span(const af_step *step, af_bytes stored, annfeed_dtype dtype,
+                                 int64_t item, af_span *span, annfeed_error *error)
+{
+    size_t item_size = annfeed_dtype_size(dtype);
+    int64_t count = (int64_t)(step->size.limit / item_size);
+    af_blosc_frame frame;
+    AF_TRY(af_blosc_open(step, stored, &frame, error));
+    if (af_blosc_has_spans(&frame, item_size))
+        return af_blosc_span(step, &frame, dtype, item, count, span, error);
+    AF_TRY(af_undo_blosc(step, &stored, error));
+    *span = (af_span){dtype, 0, count, .items = stored.data};
+    return ANNFEED_OK;
 }
 
 annfeed_status af_packed_span(const af_step *step, const af_packed_chunk *chunk, int64_t item,
-                              af_gaps *gaps, af_span *span, annfeed_error *error)
+                              int64_t until, af_gaps *gaps, af_span *span, annfeed_error *error)
 {
-    AF_TRY(af_scratch_resize(step->output, SEGMENT_BYTES + LANE_ALIGNMENT, error));
-    if (!decode_segment(chunk, (size_t)item / AF_PACKED_SEGMENT, step->output->data, gaps, span))
-        return af_step_fail(step, error, AF_DAMAGED_STREAM);
+    int64_t number = item / chunk->segment_items;
+    int64_t first = number * chunk->segment_items;
+    af_bytes bytes;
+    if (chunk->method == AF_PACKED_CHECKED_SEGMENTS && find_segment(chunk, number, &bytes) &&
+        af_load16(af_take(&bytes, sizeof(uint16_t)).data) == AF_SEGMENT_OF_BLOSC) {
+        af_step blosc = af_packed_blosc_step(step, chunk, items_in(chunk, number));
+        AF_TRY(blosc_span(&blosc, bytes, chunk->dtype, item - first, span, error));
+    } else {
+        AF_TRY(af_scratch_resize(step->output, SPAN_BYTES, error));
+        uint8_t *scratch = step->output->data;
+        unpacked all = {.numbers = scratch + -(uintptr_t)scratch % LANE_ALIGNMENT};
+        if (!unpack_segments(chunk, number, (size_t)(until - first), &all))
+            return af_step_fail(step, error, AF_DAMAGED_STREAM);
+        point_at_numbers(&all, chunk->dtype, gaps, span);
+    }
+    span->first += first;
     return ANNFEED_OK;
 }
 
@@ -179,22 +213,21 @@ annfeed_status af_undo_packed(const af_step *step, af_bytes *bytes, annfeed_erro
 {
     af_packed_chunk chunk;
     AF_TRY(af_packed_open(step, *bytes, &chunk, error));
-    if (chunk.method == AF_PACKED_GENERAL) {
-        af_step general = af_packed_general_step(step, &chunk);
+    if (chunk.method == AF_PACKED_ONE_FRAME) {
+        af_step blosc = af_packed_blosc_step(step, &chunk, chunk.count);
         *bytes = chunk.body;
-        return af_undo_blosc(&general, bytes, error);
+        return af_undo_blosc(&blosc, bytes, error);
     }
     size_t item_size = annfeed_dtype_size(chunk.dtype);
-    size_t size = (size_t)chunk.count * item_size;
-    AF_TRY(af_scratch_resize(step->output, size + SEGMENT_BYTES + LANE_ALIGNMENT, error));
-    uint8_t *items = step->output->data;
-    for (size_t first = 0; first < (size_t)chunk.count; first += AF_PACKED_SEGMENT) {
-        af_span span;
-        if (!decode_segment(&chunk, first / AF_PACKED_SEGMENT, items + size, NULL, &span))
-            return af_step_fail(step, error, AF_DAMAGED_STREAM);
-        af_copy_items(&span, span.first, span.count, items + first * item_size,
+    AF_TRY(af_scratch_resize(step->output, (size_t)chunk.count * item_size, error));
+    af_step spans = *step;
+    spans.output = &step->contexts->block;
+    af_span span;
+    for (int64_t item = 0; item < chunk.count; item += span.count) {
+        AF_TRY(af_packed_span(&spans, &chunk, item, chunk.count, NULL, &span, error));
+        af_copy_items(&span, item, span.count, step->output->data + (size_t)item * item_size,
                       (af_output){.dtype = chunk.dtype});
     }
-    *bytes = (af_bytes){items, size};
+    *bytes = af_buffer_bytes(step->output);
     return ANNFEED_OK;
 }

@@ -1,31 +1,23 @@
-/* The packed codec, which docs/packed.md specifies: whole numbers, or the gaps between them, in
- * blocks of one bit width each. A chunk of anything else holds a Blosc frame. */
+/* The packed codec, which docs/packed.md specifies. A chunk is a head and segments that can each be
+ * read, checked and decoded alone: whole numbers in blocks of one bit width, or a Blosc frame. */
 #ifndef AF_CODEC_PACKED_PACKED_H
 #define AF_CODEC_PACKED_PACKED_H
 
+#include "codec/packed/segment.h"
 #include "codec/step/step.h"
-#include "kernel/unpack.h"
 
 enum {
-    AF_PACKED_SEGMENT = 8192, /* numbers; unpacked, they stay in a core's first cache */
-    AF_PACKED_SEGMENT_BLOCKS = AF_PACKED_SEGMENT / AF_BLOCK_NUMBERS,
-    AF_PACKED_PAIR_BYTES = 3,
-    AF_PACKED_HIGH_BITS = 4, /* of a short patch */
-    AF_PACKED_HIGH_MASK = (1 << AF_PACKED_HIGH_BITS) - 1,
+    AF_USUAL_SEGMENTS = 32, /* in a chunk that is neither very short nor very long */
+    AF_MIN_SEGMENT_ITEMS = 512,
     AF_PACKED_END_BYTES = sizeof(uint32_t),
 };
 
+/* The first two are no longer written. */
 typedef enum {
-    AF_PACKED_GENERAL,
-    AF_PACKED_WHOLE_NUMBERS,
+    AF_PACKED_ONE_FRAME,
+    AF_PACKED_UNCHECKED_SEGMENTS,
+    AF_PACKED_CHECKED_SEGMENTS,
 } af_packed_method;
-
-/* What the numbers of a segment are computed in. */
-typedef enum {
-    AF_LANES_UINT16,
-    AF_LANES_INT16,
-    AF_LANES_INT32,
-} af_packed_lanes;
 
 typedef struct {
     uint8_t method;
@@ -35,24 +27,7 @@ typedef struct {
     uint32_t count;
 } af_packed_header;
 
-/* Followed by a width for each block, the pairs of short patches, the long patches' positions,
- * their addends, and the blocks. A pair is two distances, then two sets of high bits in a byte. */
-typedef struct {
-    uint8_t lanes;
-    uint8_t has_gaps;
-    uint16_t short_pairs;
-    uint16_t long_patches;
-    uint16_t reserved;
-    uint32_t base;   /* added to each number */
-    uint32_t before; /* with gaps, what the first is added to */
-} af_packed_segment;
-
-_Static_assert(sizeof(af_packed_header) == 8 && sizeof(af_packed_segment) == 16, "no padding");
-
-static inline size_t af_lane_size(af_packed_lanes lanes)
-{
-    return lanes == AF_LANES_INT32 ? 4 : 2;
-}
+_Static_assert(sizeof(af_packed_header) == 8, "no padding");
 
 /* float16 is left out: widening whole numbers to it would be slower than Blosc. */
 static inline bool af_can_pack(annfeed_dtype dtype)
@@ -61,13 +36,35 @@ static inline bool af_can_pack(annfeed_dtype dtype)
            dtype == ANNFEED_FLOAT64;
 }
 
+/* In a chunk of `count` items, with checked segments. */
+static inline int64_t af_segment_items(int64_t count)
+{
+    int64_t blocks = af_divide_up(count, (int64_t)AF_USUAL_SEGMENTS * AF_BLOCK_NUMBERS);
+    return af_min(af_max(blocks * AF_BLOCK_NUMBERS, AF_MIN_SEGMENT_ITEMS), AF_MAX_SEGMENT_ITEMS);
+}
+
+/* The header, the table of the segments' ends, and the checksum of both. */
+static inline size_t af_packed_head_size(int64_t count)
+{
+    size_t segments = (size_t)af_divide_up(count, af_segment_items(count));
+    return sizeof(af_packed_header) + segments * AF_PACKED_END_BYTES + AF_CHECKSUM_BYTES;
+}
+
 typedef struct {
     af_packed_method method;
     annfeed_dtype dtype;
     int64_t count;
-    /* The Blosc frame; or where each segment ends, the segments, and AF_UNPACK_SLACK zeros. */
+    int64_t segment_items;
+    const uint8_t *table;
+    /* The one frame; or the segments that are at hand, with AF_UNPACK_SLACK bytes after them. */
     af_bytes body;
+    size_t body_start; /* counted, as the table does, from the first segment */
 } af_packed_chunk;
+
+static inline size_t af_segment_start(const af_packed_chunk *chunk, int64_t number)
+{
+    return number ? af_load32(chunk->table + (number - 1) * AF_PACKED_END_BYTES) : 0;
+}
 
 af_undo af_undo_packed;
 
@@ -75,18 +72,24 @@ af_undo af_undo_packed;
 AF_MUST_USE annfeed_status af_packed_open(const af_step *step, af_bytes stored,
                                           af_packed_chunk *chunk, annfeed_error *error);
 
-/* The step that undoes the body of a chunk that is not whole numbers. */
-af_step af_packed_general_step(const af_step *step, const af_packed_chunk *chunk);
+/* Whether these af_packed_head_size bytes are the sound head of such a chunk. */
+bool af_packed_head_is_sound(af_bytes head, annfeed_dtype dtype, int64_t count);
 
-/* For whole numbers: decodes the segment that holds `item` into the step's output. The span may
- * have a narrower type than the chunk's, and may use `gaps` unless that is NULL. */
+/* Whether segments first .. end - 1 are at hand and pass their checksums. Whoever has the whole
+ * chunk has its checksum, and does not need theirs. */
+bool af_packed_segments_are_sound(const af_packed_chunk *chunk, int64_t first, int64_t end);
+
+/* The step that undoes `count` of the chunk's items from a Blosc frame. */
+af_step af_packed_blosc_step(const af_step *step, const af_packed_chunk *chunk, int64_t count);
+
+/* Decodes a span that holds `item` into the step's output, perhaps no further than `until`. The
+ * span may have a narrower type than the chunk's, and may use `gaps` unless that is NULL. */
 AF_MUST_USE annfeed_status af_packed_span(const af_step *step, const af_packed_chunk *chunk,
-                                          int64_t item, af_gaps *gaps, af_span *span,
+                                          int64_t item, int64_t until, af_gaps *gaps, af_span *span,
                                           annfeed_error *error);
 
-/* packed_writer.c: appends the header and, if `packed` comes back true, the body. Otherwise a
- * Blosc frame of the items must follow. */
+/* packed_writer.c: appends a chunk. */
 AF_MUST_USE annfeed_status af_packed_write(af_bytes items, annfeed_dtype dtype, af_buffer *scratch,
-                                           af_buffer *output, bool *packed, annfeed_error *error);
+                                           af_buffer *output, annfeed_error *error);
 
 #endif

@@ -33,11 +33,11 @@ annfeed_status af_check_collection_version(const char *path, json_object *attrib
                        path, version);
     json_object *stated = af_json_member(af_record_in(attributes), AF_RECORD_FORMAT_VERSION);
     int64_t number;
-    if (stated && !(af_json_count(stated, &number) && number <= AF_FORMAT_VERSION))
+    if (stated && !(af_json_count(stated, &number) && number <= AF_PACKED_FORMAT_VERSION))
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: this collection has annfeed format version %s, and the latest known is "
                        "%d; upgrade annfeed",
-                       path, af_json_show(stated), AF_FORMAT_VERSION);
+                       path, af_json_show(stated), AF_PACKED_FORMAT_VERSION);
     return ANNFEED_OK;
 }
 
@@ -74,8 +74,9 @@ annfeed_status af_record_set_facts(json_object *record, const annfeed_shuffle_op
                                    int64_t rows, int64_t dataset_rows, annfeed_error *error)
 {
     annfeed_selection groupby = options->groupby;
-    AF_TRY(af_json_set(record, AF_RECORD_FORMAT_VERSION, json_object_new_int(AF_FORMAT_VERSION),
-                       error));
+    int version =
+        options->encoding == ANNFEED_ENCODING_PACKED ? AF_PACKED_FORMAT_VERSION : AF_FORMAT_VERSION;
+    AF_TRY(af_json_set(record, AF_RECORD_FORMAT_VERSION, json_object_new_int(version), error));
     AF_TRY(af_json_set(record, AF_RECORD_ENCODING, af_json_string(ENCODINGS[options->encoding]),
                        error));
     AF_TRY(af_json_set(record, AF_RECORD_SEED, json_object_new_uint64(options->seed), error));

@@ -11,6 +11,7 @@ static const af_kernel_set AVX2 = {
     .try_sort = af_try_sort_avx2,
     .finish_streaming = af_finish_streaming_avx2,
     .close_up = af_close_up_avx2,
+    .reduce = af_reduce_avx2,
     .unpack = af_unpack_avx2,
     .add_up = af_add_up_avx2,
     .keep_low_bytes = af_keep_low_bytes_avx2,

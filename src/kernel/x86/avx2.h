@@ -16,6 +16,7 @@ AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;
 AF_KERNEL(try_sort) af_try_sort_avx2;
 AF_KERNEL(finish_streaming) af_finish_streaming_avx2;
 AF_KERNEL(close_up) af_close_up_avx2;
+AF_KERNEL(reduce) af_reduce_avx2;
 AF_KERNEL(unpack) af_unpack_avx2;
 AF_KERNEL(add_up) af_add_up_avx2;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_avx2;

@@ -2,9 +2,16 @@
  * from block to block seldom costs a branch: a shuffle brings each number's bytes into its lane,
  * and two more steps drop the bits around it. AVX2 cannot shift 16-bit lanes by different amounts,
  * so those are multiplied. */
+#include "kernel/reduce.h"
 #include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
+
+AF_AVX2 af_reduction af_reduce_avx2(const uint32_t *numbers, size_t count, uint32_t *reduced,
+                                    uint8_t *lengths)
+{
+    return af_reduce(numbers, count, reduced, lengths);
+}
 
 /* For a vector of numbers. Eight of them take as many bytes as each has bits. */
 typedef struct {

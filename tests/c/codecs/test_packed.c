@@ -3,14 +3,16 @@
 #include <math.h>
 
 #include "annfeed/packed.h"
+#include "codec/packed/packed.h"
 #include "support/codec_writers.h"
 #include "support/outcome.h"
 #include "support/packed_chunks.h"
 
 enum {
-    SEGMENT = 8192,
-    GENERAL = 0,
-    WHOLE_NUMBERS = 1
+    LONGEST_SEGMENT = 8192,
+    SEGMENT = 512,     /* in chunks of up to 32 of them */
+    WHOLE_NUMBERS = 0, /* segments that hold a Blosc frame */
+    GENERAL = 1,
 };
 
 static const af_codec_chain PACKED = {{{.kind = AF_CODEC_PACKED}}, 1};
@@ -48,7 +50,7 @@ static int64_t next_number(pattern kind, size_t at, int64_t previous)
     case NEGATIVE:
         return -40000 - below(50);
     case FAR_PATCHES: /* at distances on both sides of what one short patch spans */
-        return at == 255 || at == 511 || at == 1021 || at % SEGMENT == SEGMENT - 1 ? 99 : below(2);
+        return at == 63 || at == 127 || at == 253 || at % SEGMENT == SEGMENT - 1 ? 7 : below(2);
     case OUTLIERS:
         return below(100) == 0 ? below((size_t)1 << below(25)) : below(4);
     case INDICES:
@@ -92,7 +94,25 @@ static packed_example pack(af_buffer items, annfeed_dtype dtype)
     return example;
 }
 
-/* Whole and span by span. Frees the example, and returns its method. */
+/* Also asserts that the checksums are right. */
+static int count_blosc_segments(const af_encoded *encoded, annfeed_dtype dtype)
+{
+    af_packed_chunk chunk;
+    af_step step = {.name = "packed", .size = {encoded->decoded_size, true}};
+    assert_int_equal(af_packed_open(&step, encoded->stored, &chunk, NULL), ANNFEED_OK);
+    if (chunk.method != AF_PACKED_CHECKED_SEGMENTS)
+        return 0;
+    int64_t segments = af_divide_up(chunk.count, chunk.segment_items);
+    af_bytes head = {encoded->stored.data, af_packed_head_size(chunk.count)};
+    assert_true(af_packed_head_is_sound(head, dtype, chunk.count));
+    assert_true(af_packed_segments_are_sound(&chunk, 0, segments));
+    int found = 0;
+    for (int64_t i = 0; i < segments; i++)
+        found += af_load16(chunk.body.data + af_segment_start(&chunk, i)) == AF_SEGMENT_OF_BLOSC;
+    return found;
+}
+
+/* Whole and span by span. Frees the example, and returns how many segments hold Blosc frames. */
 static int assert_decodes(packed_example example, annfeed_dtype dtype)
 {
     af_bytes items = af_buffer_bytes(&example.items);
@@ -101,9 +121,9 @@ static int assert_decodes(packed_example example, annfeed_dtype dtype)
     assert_int_equal(decode_and_compare(&chunk, items), ANNFEED_OK);
     assert_int_equal(spans_and_compare(&chunk, dtype, (int64_t)count, items), ANNFEED_OK);
     assert_int_equal(spans_and_compare(&chunk, dtype, below(count + 1), items), ANNFEED_OK);
-    int method = example.chunk.data[0];
+    int frames = count_blosc_segments(&chunk, dtype);
     packed_example_free(&example);
-    return method;
+    return frames;
 }
 
 static int round_trip(annfeed_dtype dtype, size_t count, pattern kind)
@@ -118,11 +138,11 @@ static void every_type_comes_back_and_small_whole_numbers_are_packed(void **stat
         bool can_pack = dtype != ANNFEED_FLOAT16 && af_dtype_kind(dtype) != 'c';
         bool holds_all = can_pack && annfeed_dtype_size(dtype) >= 4 && af_dtype_kind(dtype) != 'u';
         for (pattern kind = ZEROS; kind < PATTERN_COUNT; kind++) {
-            int method = round_trip(dtype, SEGMENT + 200, kind);
-            if (kind == NOISE || !can_pack)
-                assert_int_equal(method, GENERAL);
-            else if (kind <= COUNTS || (holds_all && kind != EXTREMES))
-                assert_int_equal(method, WHOLE_NUMBERS);
+            int frames = round_trip(dtype, 8 * (size_t)SEGMENT, kind);
+            if (!can_pack || (kind == NOISE && annfeed_dtype_size(dtype) == 8))
+                assert_int_equal(frames, 8);
+            else if (kind <= COUNTS || (holds_all && kind < GROWING_WIDTHS))
+                assert_int_equal(frames, 0);
         }
     }
 }
@@ -130,19 +150,19 @@ static void every_type_comes_back_and_small_whole_numbers_are_packed(void **stat
 static void lengths_around_the_edges_of_blocks_and_segments_come_back(void **state)
 {
     (void)state;
-    static const size_t edges[] = {1, 128, 256, SEGMENT - 128, SEGMENT, 2 * (size_t)SEGMENT};
+    static const size_t edges[] = {
+        1, 32, 64, SEGMENT, 32 * (size_t)SEGMENT, 32 * (size_t)LONGEST_SEGMENT};
     for (size_t i = 0; i < AF_COUNT(edges); i++) {
         for (size_t count = edges[i] - 1; count <= edges[i] + 1; count++) {
-            int expected = count == 1 || count == 2 ? GENERAL : WHOLE_NUMBERS;
-            assert_int_equal(round_trip(ANNFEED_INT8, count, GENOTYPES), expected);
-            assert_int_equal(round_trip(ANNFEED_UINT16, count, INDICES), expected);
-            assert_int_equal(round_trip(ANNFEED_FLOAT32, count, COUNTS), expected);
-            assert_int_equal(round_trip(ANNFEED_INT64, count, WIDE_INDICES), expected);
+            assert_int_equal(round_trip(ANNFEED_INT8, count, GENOTYPES), 0);
+            assert_int_equal(round_trip(ANNFEED_UINT16, count, INDICES), 0);
+            assert_int_equal(round_trip(ANNFEED_FLOAT32, count, COUNTS), 0);
+            assert_int_equal(round_trip(ANNFEED_INT64, count, WIDE_INDICES), 0);
         }
     }
 }
 
-static void one_item_that_is_no_int32_makes_its_chunk_general(void **state)
+static void one_item_that_is_no_int32_makes_its_segment_general(void **state)
 {
     (void)state;
     const struct {
@@ -161,7 +181,7 @@ static void one_item_that_is_no_int32_makes_its_chunk_general(void **state)
         {ANNFEED_FLOAT32, &(float){0x1p32F}, GENERAL},
         {ANNFEED_FLOAT32, &(float){0x1p24F + 2}, WHOLE_NUMBERS},
         {ANNFEED_FLOAT32, &(float){0x1p31F - 128}, WHOLE_NUMBERS},
-        {ANNFEED_FLOAT32, &(float){-0x1p24F - 2}, WHOLE_NUMBERS},
+        {ANNFEED_FLOAT32, &(float){-0x1p23F - 2}, WHOLE_NUMBERS},
         {ANNFEED_FLOAT64, &(double){-0.0}, GENERAL},
         {ANNFEED_FLOAT64, &(double){NAN}, GENERAL},
         {ANNFEED_FLOAT64, &(double){INFINITY}, GENERAL},
@@ -189,7 +209,7 @@ static void one_item_that_is_no_int32_makes_its_chunk_general(void **state)
         size_t which = i / AF_COUNT(places);
         annfeed_dtype dtype = cases[which].dtype;
         size_t size = annfeed_dtype_size(dtype);
-        af_buffer items = make_items(dtype, SEGMENT + 5, COUNTS);
+        af_buffer items = make_items(dtype, SEGMENT + 205, COUNTS);
         memcpy(items.data + places[i % AF_COUNT(places)] * size, cases[which].item, size);
         assert_int_equal(assert_decodes(pack(items, dtype), dtype), cases[which].method);
     }
@@ -199,11 +219,14 @@ static void every_width_decodes_in_both_lane_sizes(void **state)
 {
     (void)state;
     for (int lanes = LANES_UINT16; lanes <= LANES_INT32; lanes++) {
-        for (int width = ANY_WIDTH; width <= (lanes == LANES_INT32 ? 32 : 16); width++) {
-            for (size_t turn = 0; turn < 4; turn++) {
-                size_t count = width == ANY_WIDTH ? SEGMENT - turn : 257 + draw_below(128);
-                packed_design design = {ANNFEED_INT64, count,    lanes,
-                                        width,         turn % 2, turn / 2 * 90};
+        for (size_t turn = 0; turn < 8; turn++) {
+            bool is_older = turn >= 4, is_wide = lanes == LANES_INT32;
+            int widest = is_older ? (is_wide ? 32 : 16) : (is_wide ? 15 : 13);
+            for (int width = ANY_WIDTH; width <= widest; width++) {
+                size_t count =
+                    width == ANY_WIDTH ? 3 * (size_t)LONGEST_SEGMENT - turn : 257 + draw_below(128);
+                packed_design design = {ANNFEED_INT64,     count,   lanes, width, turn % 2,
+                                        turn / 2 % 2 * 90, is_older};
                 assert_decodes(build_packed(design), design.dtype);
             }
         }
@@ -216,8 +239,9 @@ static void lanes_convert_to_every_type_that_may_have_them(void **state)
     for (annfeed_dtype dtype = ANNFEED_BOOL; dtype <= ANNFEED_FLOAT64; dtype++) {
         int widest = annfeed_dtype_size(dtype) >= 4 ? LANES_INT32 : LANES_INT16;
         for (int lanes = LANES_UINT16; dtype != ANNFEED_FLOAT16 && lanes <= widest; lanes++)
-            assert_decodes(build_packed((packed_design){dtype, 1001, lanes, ANY_WIDTH, true, 9}),
-                           dtype);
+            assert_decodes(
+                build_packed((packed_design){dtype, 2001, lanes, ANY_WIDTH, true, 9, false}),
+                dtype);
     }
 }
 
@@ -254,7 +278,7 @@ static annfeed_status decode_damaged(const packed_example *example, annfeed_dtyp
     annfeed_status spans = spans_and_compare(&chunk, dtype, count, ANY_BYTES);
     free(copy);
     /* Of a Blosc frame, even the verdict depends on the decoder. */
-    if (example->chunk.data[0] == WHOLE_NUMBERS && at > 0) {
+    if (dtype != ANNFEED_FLOAT16 && at > 0) {
         assert_true(whole == ANNFEED_OK || whole == ANNFEED_ERROR_CORRUPT);
         /* Only spans know the array's type, which bytes 1 and 2 name. */
         assert_true(spans == whole || (whole == ANNFEED_OK && at <= 2));
@@ -283,17 +307,50 @@ static void cut_chunks_fail_and_changed_ones_stay_in_bounds(void **state)
                       ANNFEED_UINT8);
     damage_everywhere(pack(make_items(ANNFEED_FLOAT16, 400, COUNTS), ANNFEED_FLOAT16),
                       ANNFEED_FLOAT16);
-    for (int lanes = LANES_UINT16; lanes <= LANES_INT32; lanes++) {
-        packed_design design = {ANNFEED_FLOAT32, 300, lanes, ANY_WIDTH, lanes != LANES_INT16, 12};
+    for (int turn = 0; turn < 2 * (LANES_INT32 + 1); turn++) {
+        int lanes = turn / 2;
+        packed_design design = {ANNFEED_FLOAT32, turn % 2 ? 300 : SEGMENT + 40, lanes,
+                                ANY_WIDTH,       lanes != LANES_INT16,          12,
+                                turn % 2};
         damage_everywhere(build_packed(design), design.dtype);
     }
+}
+
+static void assert_refuses(packed_example example, const uint8_t (*changes)[2], size_t count)
+{
+    size_t size = example.chunk.size;
+    assert_int_equal(decode_damaged(&example, ANNFEED_UINT16, size, size, 0), ANNFEED_OK);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(
+            decode_damaged(&example, ANNFEED_UINT16, size, changes[i][0], changes[i][1]),
+            ANNFEED_ERROR_CORRUPT);
+    packed_example_free(&example);
 }
 
 static void what_the_specification_forbids_is_refused(void **state)
 {
     (void)state;
     static const uint8_t changes[][2] = {
-        {0, 2},    /* method */
+        {0, 3},   /* method */
+        {1, 'f'}, /* float16 */
+        {4, 21},  /* count */
+        {8, 0},   /* the segment's end */
+        {16, 11}, /* lanes */
+        {16, 10}, /* wider ones than the items */
+        {17, 1},  /* more patches than there are bytes for */
+        {22, 5},  /* a width that there are no bytes for */
+        {22, 14}, /* one wider than the lanes */
+        {35, 20}, /* a long patch in the last block's padding */
+        {39, 20}, /* a short one */
+    };
+    packed_design design = {ANNFEED_UINT16, 20, LANES_UINT16, .width = 3, .patches = 1};
+    assert_refuses(build_packed(design), changes, AF_COUNT(changes));
+}
+
+static void so_it_is_with_method_1(void **state)
+{
+    (void)state;
+    static const uint8_t changes[][2] = {
         {1, 'x'},  /* kind */
         {1, 'f'},  /* float16 */
         {1, 'i'},  /* not the array's type */
@@ -310,19 +367,18 @@ static void what_the_specification_forbids_is_refused(void **state)
         {30, 100}, /* the second of its pair */
         {32, 100}, /* a long one */
     };
-    packed_design design = {ANNFEED_UINT16, 100, LANES_UINT16, .width = 3, .patches = 1};
+    packed_design design = {ANNFEED_UINT16, 100,          LANES_UINT16,
+                            .width = 3,     .patches = 1, .is_older = true};
     packed_example example = build_packed(design);
     size_t size = example.chunk.size;
     example.chunk.data[29] = example.chunk.data[30] = 0;
     assert_int_equal(decode_damaged(&example, design.dtype, size, 29, 99), ANNFEED_OK);
     assert_int_equal(decode_damaged(&example, design.dtype, size, 32, 99), ANNFEED_OK);
-    for (size_t i = 0; i < AF_COUNT(changes); i++)
-        assert_int_equal(decode_damaged(&example, design.dtype, size, changes[i][0], changes[i][1]),
-                         ANNFEED_ERROR_CORRUPT);
-    packed_example_free(&example);
+    assert_refuses(example, changes, AF_COUNT(changes));
 
-    const packed_design too_wide[] = {{ANNFEED_INT32, 100, LANES_INT16, .width = 17},
-                                      {ANNFEED_INT16, 100, LANES_INT32, .width = 3}};
+    const packed_design too_wide[] = {
+        {ANNFEED_INT32, 100, LANES_INT16, .width = 17, .is_older = true},
+        {ANNFEED_INT16, 100, LANES_INT32, .width = 3, .is_older = true}};
     for (size_t i = 0; i < AF_COUNT(too_wide); i++) {
         example = build_packed(too_wide[i]);
         size = example.chunk.size;
@@ -364,12 +420,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_comes_back_and_small_whole_numbers_are_packed),
         cmocka_unit_test(lengths_around_the_edges_of_blocks_and_segments_come_back),
-        cmocka_unit_test(one_item_that_is_no_int32_makes_its_chunk_general),
+        cmocka_unit_test(one_item_that_is_no_int32_makes_its_segment_general),
         cmocka_unit_test(every_width_decodes_in_both_lane_sizes),
         cmocka_unit_test(lanes_convert_to_every_type_that_may_have_them),
         cmocka_unit_test(both_kernel_sets_write_the_same_bytes),
         cmocka_unit_test(cut_chunks_fail_and_changed_ones_stay_in_bounds),
         cmocka_unit_test(what_the_specification_forbids_is_refused),
+        cmocka_unit_test(so_it_is_with_method_1),
         cmocka_unit_test(the_public_functions_check_their_arguments),
     };
     return run_with_each_kernel_set(tests, AF_COUNT(tests));

@@ -331,7 +331,7 @@ static void outputs_that_are_no_collection_are_refused_untouched(void **state)
         {OUTPUT "/dataset_0/zarr.json", GROUP(""), "never finished"},
         {OUTPUT "/.zgroup", "{\"zarr_format\":2}", "Zarr v2"},
         {OUTPUT "/dataset_0.h5ad", "text", "h5ad files"},
-        {OUTPUT "/zarr.json", GROUP(COLLECTION ",\"annfeed\":{\"format_version\":2}"), "upgrade"},
+        {OUTPUT "/zarr.json", GROUP(COLLECTION ",\"annfeed\":{\"format_version\":3}"), "upgrade"},
     };
     shuffle_run run = plan_creation();
     for (size_t i = 0; i < AF_COUNT(cases); i++) {
@@ -391,7 +391,7 @@ static void readers_report_a_lost_dataset_and_a_newer_format(void **state)
     assert_fails_with(annfeed_file_open(OUTPUT, &file, &error), ANNFEED_ERROR_CORRUPT,
                       "lost dataset_1");
     assert_untouched(run, ANNFEED_ERROR_CORRUPT, "lost dataset_1");
-    write_text(OUTPUT "/zarr.json", GROUP(COLLECTION ",\"annfeed\":{\"format_version\":2}"));
+    write_text(OUTPUT "/zarr.json", GROUP(COLLECTION ",\"annfeed\":{\"format_version\":3}"));
     assert_fails_with(annfeed_file_open(OUTPUT, &file, &error), ANNFEED_ERROR_FORMAT, "upgrade");
 }
 

@@ -197,7 +197,7 @@ static void indices_beyond_int32_reach_int64_output(void **state)
 }
 
 enum {
-    GAP_BLOCKS = 8,
+    GAP_BLOCKS = 32,
     GAP_COUNT = GAP_BLOCKS * AF_BLOCK_NUMBERS
 };
 

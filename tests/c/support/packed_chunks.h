@@ -15,14 +15,15 @@ enum {
     ANY_WIDTH = -1
 };
 
-/* One segment. All that this leaves open is drawn. */
+/* All segments are alike. All that this leaves open is drawn. */
 typedef struct {
     annfeed_dtype dtype;
     size_t count;
     int lanes;
-    int width; /* of every block */
+    int width; /* of every block; with method 2, its code */
     bool has_gaps;
-    size_t patches; /* long ones, and pairs of short ones */
+    size_t patches; /* long ones, and short ones or pairs of them */
+    bool is_older;  /* method 1 */
 } packed_design;
 
 /* Both are the caller's, and of exactly their size. */

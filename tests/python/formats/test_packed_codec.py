@@ -44,7 +44,7 @@ def shapes_of_data():
         "counts": counts,
         "signed": counts - 2,
         "outliers": outliers,
-        "far patches": np.where(np.arange(LENGTH) % 1500 == 1400, 90, counts % 2),
+        "far patches": np.where(np.arange(LENGTH) % 300 == 280, 7, counts % 2),
         "indices": np.cumsum(rng.geometric(0.05, LENGTH)) % 30_000,
         "wide indices": np.cumsum(rng.geometric(0.002, LENGTH)) % 1_200_000,
         "every width": rng.integers(1 << (np.arange(LENGTH) // 128 % 24)),
@@ -60,7 +60,8 @@ def test_a_decoder_written_from_the_specification_reads_what_the_library_writes(
         decoded = packed_reference.decode(chunk)
         assert (decoded.dtype, decoded.tobytes()) == (items.dtype, items.tobytes()), name
         if dtype in ("int32", "int64", "float32", "float64") or name == "counts":
-            assert chunk[0] == (dtype in PACKABLE), name
+            for segment, _ in packed_reference.segments_of(chunk)[1]:
+                assert packed_reference.holds_blosc(segment) == (dtype not in PACKABLE), name
 
 
 def test_the_example_in_the_specification_decodes_as_it_says():
@@ -114,7 +115,7 @@ def test_a_malformed_chunk_raises_our_error(tmp_path):
     array = zarr.create_array(tmp_path, data=items, chunks=(1000,), compressors=[PackedCodec()])
     file = tmp_path / "c/0"
     chunk = file.read_bytes()
-    for damaged in chunk[:-1], b"\2" + chunk[1:], _core.pack(items[:999].tobytes(), "int32"):
+    for damaged in chunk[:-1], b"\3" + chunk[1:], _core.pack(items[:999].tobytes(), "int32"):
         file.write_bytes(damaged)
         with pytest.raises(annfeed.CorruptDataError, match=r"packed: .*annfeed verify"):
             array[:]

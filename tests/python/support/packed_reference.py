@@ -5,8 +5,9 @@ import struct
 import numcodecs
 import numpy as np
 
-SEGMENT, BLOCK = 8192, 128
+BLOCK = 32
 LANES = [np.dtype("<u2"), np.dtype("<i2"), np.dtype("<i4")]
+WIDTHS = np.array([*range(13), 16, 24, 32])
 
 
 class Cursor:
@@ -30,24 +31,33 @@ def decode_block(content, width):
     return bits.reshape(BLOCK, width) @ (1 << np.arange(width, dtype=np.int64))
 
 
+def checked(content):
+    return bytes(numcodecs.get_codec({"id": "crc32c"}).decode(bytes(content)))
+
+
+def holds_blosc(segment):
+    return segment[:2] == b"\3\0"
+
+
 def decode_segment(content, count, dtype):
+    if holds_blosc(content):
+        return np.frombuffer(numcodecs.Blosc().decode(content[2:]), dtype).reshape(count)
     cursor = Cursor(content)
-    lanes, has_gaps, pair_count, longs, zero, base, before = cursor.fields("<BBHHHII")
-    lane = LANES[lanes]
-    assert zero == 0
-    assert has_gaps in (0, 1)
+    (form,) = cursor.fields("<H")
+    lane, has_gaps, longs = LANES[form % 4], form & 4, form >> 3
     assert lane.itemsize == 2 or dtype.itemsize >= 4
-    widths = cursor.numbers(-(-count // BLOCK), 1)
-    pairs = cursor.numbers(3 * pair_count, 1).reshape(-1, 3)
-    positions, addends = cursor.numbers(longs, 2), cursor.numbers(longs, lane.itemsize)
+    base, before = cursor.numbers(2, lane.itemsize)
+    block_count = -(-count // BLOCK)
+    codes = cursor.numbers(-(-block_count // 2), 1)
+    widths = WIDTHS[np.column_stack([codes % 16, codes // 16]).ravel()[:block_count]]
     assert widths.max() <= 8 * lane.itemsize
-    blocks = [decode_block(cursor.take(16 * width), width) for width in widths.tolist()]
-    assert not cursor.rest
+    blocks = [decode_block(cursor.take(4 * width), width) for width in widths.tolist()]
+    positions, addends = cursor.numbers(longs, 2), cursor.numbers(longs, lane.itemsize)
+    short_patches = cursor.numbers(len(cursor.rest), 1)
 
     x = np.concatenate(blocks)[:count] + base
-    places = np.cumsum(pairs[:, :2])
-    high_bits = np.column_stack([pairs[:, 2] % 16, pairs[:, 2] // 16]).ravel()
-    np.add.at(x, places, high_bits << widths[places // BLOCK])
+    places = np.cumsum(short_patches % 64)
+    np.add.at(x, places, short_patches // 64 << widths[places // BLOCK])
     np.add.at(x, positions, addends)
     if has_gaps:
         x = before + np.cumsum(x)
@@ -55,21 +65,24 @@ def decode_segment(content, count, dtype):
     return x.astype(np.uint8).view(dtype) if dtype.kind == "b" else x.astype(dtype)
 
 
-def decode(chunk):
-    """Return the items of a chunk without its checksum."""
+def segments_of(chunk):
+    """Return the type, and each segment with its number of items."""
     cursor = Cursor(chunk)
     method, kind, size, zero, count = cursor.fields("<BcBBI")
-    dtype = np.dtype(f"<{kind.decode()}{size}")
-    assert zero == 0
-    if method == 0:
-        # numcodecs takes a result of no bytes for a failure.
-        content = numcodecs.Blosc().decode(cursor.rest) if count else b""
-        return np.frombuffer(content, dtype).reshape(count)
-    assert method == 1
-    lengths = np.diff(cursor.numbers(-(-count // SEGMENT), 4), prepend=0)
+    assert (method, zero) == (2, 0)
+    each = min(max(32 * -(-count // 1024), 512), 8192)
+    lengths = np.diff(cursor.numbers(-(-count // each), 4), prepend=0)
+    cursor.take(4)
+    checked(chunk[: len(chunk) - len(cursor.rest)])
     segments = [
-        decode_segment(cursor.take(length), min(SEGMENT, count - number * SEGMENT), dtype)
+        (checked(cursor.take(length)), min(each, count - number * each))
         for number, length in enumerate(lengths.tolist())
     ]
     assert cursor.rest == bytes(16)
-    return np.concatenate([np.empty(0, dtype), *segments])
+    return np.dtype(f"<{kind.decode()}{size}"), segments
+
+
+def decode(chunk):
+    """Return the items of a chunk without its checksum."""
+    dtype, segments = segments_of(chunk)
+    return np.concatenate([np.empty(0, dtype), *(decode_segment(*s, dtype) for s in segments)])

@@ -1,0 +1,58 @@
+/* One segment of a packed chunk, as docs/packed.md specifies it. */
+#ifndef AF_CODEC_PACKED_SEGMENT_H
+#define AF_CODEC_PACKED_SEGMENT_H
+
+#include "base/arithmetic.h"
+#include "kernel/set.h"
+
+enum {
+    AF_MAX_SEGMENT_ITEMS = 8192,
+    AF_MAX_SEGMENT_BLOCKS = AF_MAX_SEGMENT_ITEMS / AF_BLOCK_NUMBERS,
+    AF_SEGMENT_ROOM = 6 * AF_MAX_SEGMENT_ITEMS, /* more than the writer makes of any numbers */
+
+    /* The two bytes that a segment starts with: its lanes, this flag, and its long patches. */
+    AF_SEGMENT_HAS_GAPS = 4,
+    AF_SEGMENT_FLAG_BITS = 3,
+    AF_SEGMENT_OF_BLOSC = 3, /* all of them, when a frame follows */
+
+    AF_WIDTH_CODES = 16,
+    AF_PATCH_DISTANCE_BITS = 6, /* the rest of a short patch's byte is its high bits */
+    AF_PATCH_HIGH_BITS = 8 - AF_PATCH_DISTANCE_BITS,
+    AF_MAX_PATCH_DISTANCE = (1 << AF_PATCH_DISTANCE_BITS) - 1,
+};
+
+/* 0 to 12, 16, 24 and 32. */
+static inline uint8_t af_coded_width(uint8_t code)
+{
+    return (uint8_t)(code > 12 ? 8 * code - 88 : code);
+}
+
+/* A segment of whole numbers, whose parts are known to lie within its bytes. */
+typedef struct {
+    size_t count;
+    af_lanes lanes;
+    bool has_gaps;
+    bool has_pairs;  /* of short patches, as method 1 stores them */
+    uint32_t base;   /* added to each number */
+    uint32_t before; /* with gaps, what the first is added to */
+    const uint8_t *stream;
+    af_bytes short_patches;
+    size_t long_patches;
+    const uint8_t *positions; /* of those, followed by their addends */
+    uint8_t widths[AF_MAX_SEGMENT_BLOCKS + 1];
+} af_segment;
+
+/* These are false for a malformed segment. The first takes it without its checksum. */
+bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment);
+bool af_segment_parse_method_1(af_bytes bytes, size_t count, af_segment *segment);
+
+/* Writes at least the first `wanted` numbers, or their gaps. There is room for all its blocks. */
+bool af_segment_unpack(const af_segment *segment, size_t wanted, void *numbers);
+
+/* segment_writer.c: the scratch memory of af_segment_write. */
+size_t af_segment_scratch_size(void);
+
+/* Returns how much of AF_SEGMENT_ROOM it took, or 0 unless each item is exactly an int32. */
+size_t af_segment_write(af_bytes items, annfeed_dtype dtype, void *scratch, uint8_t *target);
+
+#endif

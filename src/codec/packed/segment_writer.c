@@ -1,0 +1,264 @@
+/* Writes segments of whole numbers, in plain loops that compilers vectorise. */
+#include "codec/packed/segment.h"
+
+/* What the choice of a width weighs, in fifths of a block's bytes for one bit. A short patch takes
+ * a byte, and some time to apply. */
+enum {
+    BIT_COST = 5,
+    SHORT_PATCH_COST = 2,
+    LONG_PATCH_COST = 6,
+    MAX_LENGTH = 33, /* see af_measure_bits */
+};
+
+typedef struct {
+    size_t count;
+    size_t blocks;
+    af_reduction form;
+    size_t short_count;
+    size_t long_count;
+    uint32_t numbers[AF_MAX_SEGMENT_ITEMS];
+    uint8_t lengths[AF_MAX_SEGMENT_ITEMS];
+    uint8_t codes[AF_MAX_SEGMENT_BLOCKS + 1];
+    uint32_t patched[AF_MAX_SEGMENT_BLOCKS]; /* a bit for each number */
+    uint8_t short_patches[AF_MAX_SEGMENT_ITEMS];
+    uint16_t positions[AF_MAX_SEGMENT_ITEMS + 1];
+    uint32_t addends[AF_MAX_SEGMENT_ITEMS]; /* at first, the items as int32 */
+} segment;
+
+/* For a number of each length, in a block with each width code. */
+static uint8_t patch_costs[MAX_LENGTH + 1][AF_WIDTH_CODES];
+/* For the blocks themselves, in lanes of 2 and of 4 bytes. */
+static int16_t block_costs[2][AF_WIDTH_CODES];
+
+__attribute__((constructor)) static void work_out_costs(void)
+{
+    for (unsigned code = 0; code < AF_WIDTH_CODES; code++) {
+        unsigned width = af_coded_width((uint8_t)code);
+        for (unsigned length = width + 1; length <= MAX_LENGTH && width < 32; length++)
+            patch_costs[length][code] =
+                length <= width + AF_PATCH_HIGH_BITS ? SHORT_PATCH_COST : LONG_PATCH_COST;
+        for (size_t wide = 0; wide < 2; wide++)
+            block_costs[wide][code] =
+                (int16_t)(af_is_quick_width(2 + 2 * wide, width) ? width * BIT_COST : 1000);
+    }
+}
+
+size_t af_segment_scratch_size(void)
+{
+    return sizeof(segment);
+}
+
+/* A case that converts integers to int32, and notes any that this changes. */
+#define TAKE_INTEGERS(dtype, type, changed)                                                        \
+    case dtype:                                                                                    \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            type x;                                                                                \
+            memcpy(&x, items + i * sizeof x, sizeof x);                                            \
+            numbers[i] = (uint32_t)x;                                                              \
+            differences |= (uint32_t)(changed);                                                    \
+        }                                                                                          \
+        break
+
+/* Floats are compared by their bits, so that -0.0 is no whole number. What is too large to convert,
+ * NaN included, becomes 0 first. */
+#define TAKE_FLOATS(dtype, type, bits_type, two_to_31)                                             \
+    case dtype:                                                                                    \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            bits_type bits;                                                                        \
+            bits_type restored;                                                                    \
+            type x;                                                                                \
+            memcpy(&bits, items + i * sizeof x, sizeof x);                                         \
+            bits_type safe = bits & -(bits_type)((bits_type)(bits << 1) >> 1 < (two_to_31));       \
+            memcpy(&x, &safe, sizeof x);                                                           \
+            numbers[i] = (uint32_t)(int32_t)x;                                                     \
+            x = (type)(int32_t)x;                                                                  \
+            memcpy(&restored, &x, sizeof x);                                                       \
+            differences |= restored != bits;                                                       \
+        }                                                                                          \
+        break
+
+/* False unless each item is exactly an int32. */
+static bool take_numbers(const uint8_t *restrict items, annfeed_dtype dtype, size_t count,
+                         uint32_t *restrict numbers)
+{
+    uint32_t differences = 0;
+    switch (dtype) {
+    case ANNFEED_BOOL:
+        TAKE_INTEGERS(ANNFEED_UINT8, uint8_t, 0);
+        TAKE_INTEGERS(ANNFEED_INT8, int8_t, 0);
+        TAKE_INTEGERS(ANNFEED_UINT16, uint16_t, 0);
+        TAKE_INTEGERS(ANNFEED_INT16, int16_t, 0);
+        TAKE_INTEGERS(ANNFEED_INT32, int32_t, 0);
+        TAKE_INTEGERS(ANNFEED_UINT32, uint32_t, x >> 31);
+        TAKE_INTEGERS(ANNFEED_INT64, int64_t, x != (int32_t)x);
+        TAKE_INTEGERS(ANNFEED_UINT64, uint64_t, x >> 31 != 0);
+        TAKE_FLOATS(ANNFEED_FLOAT32, float, uint32_t, 0x4f000000U);
+        TAKE_FLOATS(ANNFEED_FLOAT64, double, uint64_t, 0x41e0000000000000U);
+    default:
+        return false;
+    }
+    return differences == 0;
+}
+
+/* Weighs all widths at once, one in each lane of a vector. Of equals the widest wins. */
+static uint8_t choose_code(const uint8_t *lengths, const int16_t *costs)
+{
+    typedef uint8_t lanes __attribute__((vector_size(AF_WIDTH_CODES)));
+    lanes patches = {0};
+#pragma GCC unroll 32
+    for (size_t i = 0; i < AF_BLOCK_NUMBERS; i++) {
+        lanes one;
+        memcpy(&one, patch_costs[lengths[i]], sizeof one);
+        patches += one;
+    }
+    uint8_t sums[AF_WIDTH_CODES];
+    memcpy(sums, &patches, sizeof sums);
+    int16_t least = INT16_MAX;
+#pragma GCC unroll 1
+    for (int16_t code = 0; code < AF_WIDTH_CODES; code++) {
+        int16_t key = (int16_t)((sums[code] + costs[code] + 1) * AF_WIDTH_CODES - 1 - code);
+        least = key < least ? key : least;
+    }
+    return (uint8_t)(AF_WIDTH_CODES - 1 - least % AF_WIDTH_CODES);
+}
+
+#define EACH_BYTE 0x0101010101010101U
+
+/* A bit for each of a block's numbers that is longer than `width`, eight at a time. */
+static uint32_t find_longer(const uint8_t *lengths, unsigned width)
+{
+    uint32_t found = 0;
+    for (unsigned i = 0; i < AF_BLOCK_NUMBERS; i += 8) {
+        uint64_t tops = (af_load64(lengths + i) + (127 - width) * EACH_BYTE) & 128 * EACH_BYTE;
+        found |= (uint32_t)(tops * 0x0002040810204081U >> 56) << i;
+    }
+    return width < 32 ? found : 0;
+}
+
+static void choose_widths(segment *part)
+{
+    for (size_t b = 0; b < part->blocks; b++) {
+        const uint8_t *lengths = part->lengths + b * AF_BLOCK_NUMBERS;
+        part->codes[b] = choose_code(lengths, block_costs[part->form.lanes == AF_LANES_INT32]);
+        part->patched[b] = find_longer(lengths, af_coded_width(part->codes[b]));
+    }
+    part->codes[part->blocks] = 0;
+}
+
+/* Lists the marked numbers. Most blocks have so few that taking a fixed count, some of them in
+ * vain, is quicker than a branch that cannot be foreseen. */
+static size_t list_patched(const segment *part, uint16_t *places)
+{
+    size_t count = 0;
+    for (size_t b = 0; b < part->blocks; b++) {
+        uint64_t bits = part->patched[b];
+        do {
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++, bits &= bits - 1) {
+                size_t place = (size_t)__builtin_ctzll(bits | 1ULL << AF_BLOCK_NUMBERS);
+                places[count] = (uint16_t)(b * AF_BLOCK_NUMBERS + place);
+                count += bits != 0;
+            }
+        } while (bits);
+    }
+    return count;
+}
+
+/* Moves the bits above each block's width to patches. */
+static void make_patches(segment *part)
+{
+    size_t count = list_patched(part, part->positions);
+    size_t shorts = 0, longs = 0, last = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t at = part->positions[i];
+        unsigned width = af_coded_width(part->codes[at / AF_BLOCK_NUMBERS]);
+        uint32_t high_bits = part->numbers[at] >> width;
+        part->numbers[at] -= high_bits << width;
+        if (high_bits >> AF_PATCH_HIGH_BITS) {
+            part->positions[longs] = (uint16_t)at;
+            part->addends[longs++] = high_bits << width;
+            continue;
+        }
+        for (; at - last > AF_MAX_PATCH_DISTANCE; last += AF_MAX_PATCH_DISTANCE)
+            part->short_patches[shorts++] = AF_MAX_PATCH_DISTANCE; /* which adds nothing */
+        part->short_patches[shorts++] =
+            (uint8_t)(high_bits << AF_PATCH_DISTANCE_BITS | (at - last));
+        last = at;
+    }
+    part->short_count = shorts;
+    part->long_count = longs;
+}
+
+/* Eight numbers, a byte each, are closed up in three steps. */
+static uint8_t *pack_small(const uint8_t *bytes, unsigned width, uint8_t *stream)
+{
+#pragma GCC unroll 4
+    for (size_t first = 0; first < AF_BLOCK_NUMBERS; first += 8, stream += width) {
+        uint64_t bits = af_load64(bytes + first);
+        bits = (bits & 0x00ff00ff00ff00ffU) | (bits & 0xff00ff00ff00ff00U) >> (8 - width);
+        bits = (bits & 0x0000ffff0000ffffU) | (bits & 0xffff0000ffff0000U) >> (16 - 2 * width);
+        bits = (bits & 0x00000000ffffffffU) | (bits & 0xffffffff00000000U) >> (32 - 4 * width);
+        memcpy(stream, &bits, sizeof bits);
+    }
+    return stream;
+}
+
+static uint8_t *pack_wide(const uint32_t *numbers, unsigned width, uint8_t *stream)
+{
+    uint64_t bits = 0;
+    for (unsigned i = 0, held = 0; i < AF_BLOCK_NUMBERS; i++) {
+        bits |= (uint64_t)numbers[i] << held;
+        held += width;
+        memcpy(stream, &bits, sizeof bits);
+        stream += held / 8;
+        bits >>= held / 8 * 8;
+        held %= 8;
+    }
+    return stream;
+}
+
+/* May write up to 8 bytes past the blocks. */
+static uint8_t *pack_blocks(segment *part, uint8_t *stream)
+{
+    uint8_t *low_bytes = part->lengths;
+    for (size_t i = 0, count = part->blocks * AF_BLOCK_NUMBERS; i < count; i++)
+        part->lengths[i] = (uint8_t)part->numbers[i];
+    for (size_t b = 0; b < part->blocks; b++) {
+        unsigned width = af_coded_width(part->codes[b]);
+        size_t first = b * AF_BLOCK_NUMBERS;
+        stream = width <= 8 ? pack_small(low_bytes + first, width, stream)
+                            : pack_wide(part->numbers + first, width, stream);
+    }
+    return stream;
+}
+
+static uint8_t *put(uint8_t *target, const void *bytes, size_t size)
+{
+    memcpy(target, bytes, size);
+    return target + size;
+}
+
+size_t af_segment_write(af_bytes items, annfeed_dtype dtype, void *scratch, uint8_t *target)
+{
+    segment *part = scratch;
+    part->count = items.size / annfeed_dtype_size(dtype);
+    part->blocks = af_round_up(part->count, AF_BLOCK_NUMBERS) / AF_BLOCK_NUMBERS;
+    if (!take_numbers(items.data, dtype, part->count, part->addends))
+        return 0;
+    part->form = af_kernels->reduce(part->addends, part->count, part->numbers, part->lengths);
+    choose_widths(part);
+    make_patches(part);
+    size_t lane_size = af_lane_size(part->form.lanes);
+    uint16_t form = (uint16_t)(part->long_count << AF_SEGMENT_FLAG_BITS |
+                               (part->form.has_gaps ? AF_SEGMENT_HAS_GAPS : 0) | part->form.lanes);
+    uint8_t *end = put(target, &form, sizeof form);
+    end = put(end, &part->form.base, lane_size);
+    end = put(end, &part->form.before, lane_size);
+    for (size_t b = 0; b < part->blocks; b += 2)
+        *end++ = (uint8_t)(part->codes[b] + AF_WIDTH_CODES * part->codes[b + 1]);
+    end = pack_blocks(part, end);
+    end = put(end, part->positions, part->long_count * sizeof(uint16_t));
+    for (size_t i = 0; i < part->long_count; i++)
+        end = put(end, &part->addends[i], lane_size);
+    return (size_t)(put(end, part->short_patches, part->short_count) - target);
+}
