@@ -17,6 +17,7 @@ typedef struct {
     int64_t epochs;
     bool cold; /* drop the paths from the page cache before each epoch */
     bool direct_io;
+    bool buffered_io;
 
     annfeed_loader *loader;
     int64_t row_count;
@@ -33,7 +34,8 @@ typedef struct {
 static void open_loader(benchmark *bench)
 {
     const annfeed_loader_options options = {.threads = (int)bench->threads,
-                                            .direct_io = bench->direct_io};
+                                            .direct_io = bench->direct_io,
+                                            .buffered_io = bench->buffered_io};
     double started = cli_now();
     annfeed_source *source = cli_open_source(bench->paths, bench->x, bench->allowed);
     bench->row_count = annfeed_source_matrix(source).shape[0];
@@ -102,7 +104,7 @@ static void print_text(const benchmark *bench)
                       bench->epochs > 1 ? " on average" : "");
     cli_grid_add_pair(&grid, "read", "%.1f MB/s (%s in all, %s)", megabytes_per_second(bench),
                       cli_bytes(stats->bytes_read).text,
-                      bench->direct_io ? "direct"
+                      stats->direct_io ? "direct"
                       : bench->cold    ? "cold"
                                        : "page cache as it was");
     cli_grid_add_pair(&grid, "first batch", "%s (%s of it opening)",
@@ -126,7 +128,7 @@ static void print_json(const benchmark *bench)
     cli_json_integer(&json, "threads", stats->threads);
     cli_json_string(&json, "kernels", annfeed_kernels());
     cli_json_bool(&json, "cold", bench->cold);
-    cli_json_bool(&json, "direct_io", bench->direct_io);
+    cli_json_bool(&json, "direct_io", stats->direct_io);
     cli_json_integer(&json, "epochs", bench->epochs);
     cli_json_integer(&json, "samples", stats->rows);
     cli_json_integer(&json, "batches", stats->batches);
@@ -163,7 +165,9 @@ static cli_exit run(char **arguments)
         {"--epochs", "N", "passes over the rows", .count = &bench.epochs, INT32_MAX},
         {"--cold", NULL, "drop the files from the page cache before each epoch",
          .flag = &bench.cold},
-        {"--direct-io", NULL, "read the matrix past the page cache", .flag = &bench.direct_io},
+        {"--direct-io", NULL, "always read the matrix past the page cache",
+         .flag = &bench.direct_io},
+        {"--no-direct-io", NULL, "never do so", .flag = &bench.buffered_io},
         cli_allow_files_option(&bench.allowed),
         {"--json", NULL, "print a JSON object", .flag = &as_json},
         {0},

@@ -91,7 +91,8 @@ static void run(void *state)
 {
     stopwatch watch = {.trial = state, .memory_before = cli_peak_memory(), .started = cli_now()};
     const annfeed_loader_options options = {.threads = (int)watch.trial->setting.threads,
-                                            .direct_io = watch.trial->direct_io};
+                                            .direct_io = watch.trial->direct_io,
+                                            .buffered_io = !watch.trial->direct_io};
     annfeed_error error;
     cli_require(annfeed_loader_create(watch.trial->source, &options, &watch.loader, &error),
                 &error);

@@ -44,8 +44,8 @@ typedef struct {
     annfeed_source *const *arrays;
     size_t array_count;
 
-    /* Read the matrices past the page cache, where the file system can. Faster for data that would
-     * not stay in it anyway. */
+    /* Always read the matrices past the page cache, where the file system can. By default that is
+     * done for data larger than memory, while the disk is fast. */
     bool direct_io;
 
     const char *const *array_names; /* the outputs' names for `arrays`; default: "arrays/0", ... */
@@ -55,6 +55,8 @@ typedef struct {
      * exactly, and are otherwise of the output's type. Each matrix says what it has. */
     bool narrow;
     annfeed_pinning pinning; /* of all outputs but columns; default: none */
+
+    bool buffered_io; /* never read past the page cache */
 } annfeed_loader_options;
 
 /* One of the matrices that every batch has. */
@@ -73,6 +75,7 @@ typedef struct {
     double decode_seconds; /* likewise: all their work but reading */
     int threads;
     const char *limited_by; /* "consumer", "reading" or "decoding"; a static string */
+    bool direct_io;         /* whether the latest window was read past the page cache */
 } annfeed_stats;
 
 ANNFEED_API annfeed_status annfeed_loader_create(annfeed_source *source,

@@ -176,6 +176,7 @@ class Loader:
         dtype: str | None = ...,
         dense: bool = ...,
         direct_io: bool = ...,
+        buffered_io: bool = ...,
         array_names: _Names = ...,
         narrow: bool = ...,
         pinned: bool = ...,

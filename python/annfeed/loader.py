@@ -78,8 +78,8 @@ class Loader(IterableDataset):
         log1p: Replace each value x of X by log(1 + x), after any scaling.
         codes: Columns of obs to give as integers in `batch["codes"]`; see `categories`. They need
             not be among the columns of `batch["obs"]`.
-        direct_io: Read local matrices past the page cache. Faster from a fast disk if the data is
-            several times larger than memory; slower if it would have stayed in the cache.
+        direct_io: Whether to read local matrices past the page cache. By default that is done for
+            data larger than memory, while the disk is fast.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -111,7 +111,7 @@ class Loader(IterableDataset):
         normalize_total: float | None = None,
         log1p: bool = False,
         codes: Iterable[str] = (),
-        direct_io: bool = False,
+        direct_io: bool | None = None,
     ) -> None:
         destination = Destination(to, bool(preload_to_gpu))
         destination.check()
@@ -129,7 +129,7 @@ class Loader(IterableDataset):
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
         self._data = LoaderData(Extras.parse(arrays, codes))
-        self._engine = Engine(destination, transforms, threads, bool(direct_io), return_index)
+        self._engine = Engine(destination, transforms, threads, direct_io, return_index)
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)
         self._mixing = mixing.MixingCheck()

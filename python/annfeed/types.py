@@ -77,8 +77,9 @@ class LoaderStats(TypedDict):
         wait_seconds: The time that the training loop waited for batches.
         read_seconds: The time spent reading, summed over the threads.
         decode_seconds: The time spent on all other work, summed over the threads.
-        threads: The number of worker threads.
+        threads: The number of threads that decode.
         limited_by: What set the pace.
+        direct_io: Whether the latest rows were read past the page cache.
     """
 
     rows: int
@@ -89,3 +90,4 @@ class LoaderStats(TypedDict):
     decode_seconds: float
     threads: int
     limited_by: Literal["consumer", "reading", "decoding"]
+    direct_io: bool

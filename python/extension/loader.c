@@ -13,9 +13,19 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
 
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",       "",      "",          "normalize_total", "log1p",
-                            "dtype",  "dense", "direct_io", "array_names",     "narrow",
-                            "pinned", NULL};
+    static char *names[] = {"",
+                            "",
+                            "",
+                            "normalize_total",
+                            "log1p",
+                            "dtype",
+                            "dense",
+                            "direct_io",
+                            "array_names",
+                            "narrow",
+                            "pinned",
+                            "buffered_io",
+                            NULL};
     (void)type;
     PyObject *sources;
     const char *dtype = NULL;
@@ -24,12 +34,12 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     annfeed_selection named = {0};
     annfeed_source **handles = NULL;
     annfeed_loader *loader = NULL;
-    if (PyArg_ParseTupleAndKeywords(args, keywords, "O!iO&|$dO&zO&O&O&O&O&", names, &PyTuple_Type,
-                                    &sources, &options.threads, core_flag_parse, &options.canonical,
-                                    &options.normalize_total, core_flag_parse, &options.log1p,
-                                    &dtype, core_flag_parse, &options.dense, core_flag_parse,
-                                    &options.direct_io, core_selection_parse, &named,
-                                    core_flag_parse, &options.narrow, core_flag_parse, &pinned) &&
+    if (PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!iO&|$dO&zO&O&O&O&O&O&", names, &PyTuple_Type, &sources,
+            &options.threads, core_flag_parse, &options.canonical, &options.normalize_total,
+            core_flag_parse, &options.log1p, &dtype, core_flag_parse, &options.dense,
+            core_flag_parse, &options.direct_io, core_selection_parse, &named, core_flag_parse,
+            &options.narrow, core_flag_parse, &pinned, core_flag_parse, &options.buffered_io) &&
         parse_float_type(dtype, &options.dtype) &&
         (handles = (annfeed_source **)core_pointers(sources, &core_source_class))) {
         options.arrays = handles + 1;
@@ -59,11 +69,11 @@ static PyObject *outputs(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *stats(PyObject *self, PyObject *Py_UNUSED(args))
 {
     annfeed_stats totals = annfeed_loader_stats(core_pointer(self));
-    return Py_BuildValue("{slslslsdsdsdsiss}", "rows", totals.rows, "batches", totals.batches,
+    return Py_BuildValue("{slslslsdsdsdsisssN}", "rows", totals.rows, "batches", totals.batches,
                          "bytes_read", totals.bytes_read, "wait_seconds", totals.wait_seconds,
                          "read_seconds", totals.read_seconds, "decode_seconds",
                          totals.decode_seconds, "threads", totals.threads, "limited_by",
-                         totals.limited_by);
+                         totals.limited_by, "direct_io", PyBool_FromLong(totals.direct_io));
 }
 
 static PyMethodDef methods[] = {

@@ -65,6 +65,7 @@ annfeed_status af_array_prepare(af_array *array, annfeed_error *error)
 {
     AF_TRY(af_in_context(check_sizes(array, error), error, "%s", array->label));
     AF_TRY(af_in_context(check_item(array, error), error, "%s", array->label));
+    array->kept_chunks.kept_from = 1;
     /* Uncompressed numbers are read a piece at a time, so their chunks may have any size. */
     size_t chunk_bytes;
     if (!af_multiply_fits(array->chunk_items / array->record_items,
@@ -81,6 +82,9 @@ void af_array_free(af_array *array)
     if (!array)
         return;
     af_cache_forget(&array->decoded_chunks);
+    af_cache_forget(&array->shared_chunks);
+    af_cache_forget(&array->kept_chunks);
+    af_segment_index_free(&array->segment_index);
     free(array->label);
     free(array->fill_string);
     array->backend->destroy(array);

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 
+#include "array/segment_index.h"
 #include "base/cache.h"
 #include "base/dtype.h"
 #include "base/values.h"
@@ -30,6 +31,10 @@ typedef struct {
     uint32_t skipped_codecs;
     const void *memory;
     af_object object;
+    /* While `same_array` is set, the backend may keep an entry of the cache for the next chunk. */
+    bool same_array;
+    af_cache_entry *kept;
+    uint64_t kept_key;
 } af_chunk_place;
 
 /* Chunks are numbered in C order over the grid. Messages need not name the array or the chunk. */
@@ -80,9 +85,12 @@ struct af_array {
     /* Set by af_array_prepare. */
     int64_t grid[ANNFEED_MAX_DIMS];
     int64_t chunk_items;
-    int64_t row_items;    /* the product of all axes but the first */
-    int64_t record_items; /* that of the field's axes */
-    af_cache_owner decoded_chunks;
+    int64_t row_items;             /* the product of all axes but the first */
+    int64_t record_items;          /* that of the field's axes */
+    af_cache_owner decoded_chunks; /* see gather.h */
+    af_cache_owner shared_chunks;  /* see shared_chunk.h */
+    af_cache_owner kept_chunks;
+    af_segment_index segment_index;
 };
 
 /* For a field that holds an array in each record. False if there is no room for the axis. */

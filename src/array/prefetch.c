@@ -1,5 +1,7 @@
 #include "array/prefetch.h"
 
+#include "array/segments.h"
+
 #define MAX_PREFETCHED_BYTES (16 * AF_MIB)
 
 annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
@@ -13,15 +15,18 @@ annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t 
         AF_TRY(af_in_chunk(af_reader_locate(reader, array, chunk, error), array, chunk, error));
         if (place->kind != AF_CHUNK_STORED)
             continue;
-        if (af_array_is_raw(array)) {
-            int64_t origin = chunk / tiles * band_rows;
-            int64_t skipped = af_max(first - origin, 0);
-            uint64_t row_bytes =
-                (uint64_t)(array->chunk_items / band_rows) * array->stored_item_size;
-            place->offset += (uint64_t)skipped * row_bytes;
-            place->size = (uint64_t)(af_min(end - origin, band_rows) - skipped) * row_bytes;
-        }
-        af_ranges_add(ranges, &place->object, place->offset, place->size);
+        int64_t origin = chunk / tiles * band_rows;
+        int64_t row_items = array->chunk_items / band_rows;
+        int64_t from = af_max(first - origin, 0) * row_items;
+        int64_t until = af_min(end - origin, band_rows) * row_items;
+        if (af_array_has_segments(array))
+            af_segments_list(reader, chunk, from, until, ranges);
+        else if (af_array_is_raw(array))
+            af_ranges_add(ranges, &place->object,
+                          place->offset + (uint64_t)from * array->stored_item_size,
+                          (uint64_t)(until - from) * array->stored_item_size);
+        else
+            af_ranges_add(ranges, &place->object, place->offset, place->size);
     }
     return ANNFEED_OK;
 }

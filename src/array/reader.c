@@ -1,5 +1,6 @@
 #include "array/reader.h"
 
+#include "array/segments.h"
 #include "kernel/row.h"
 
 enum {
@@ -21,6 +22,7 @@ void af_reader_free(af_reader *reader)
     af_decoder_free(reader->decoder);
     af_buffer_free(&reader->stored);
     af_buffer_free(&reader->rearranged);
+    af_buffer_free(&reader->packed_head);
     *reader = (af_reader){0};
 }
 
@@ -33,11 +35,30 @@ int64_t af_stored_items(const af_array *array, int64_t chunk)
     return array->chunk_items / array->chunk_shape[0] * rows;
 }
 
+void af_reader_begin_array(af_reader *reader)
+{
+    reader->place.same_array = true;
+}
+
+annfeed_status af_reader_end_array(af_reader *reader, const af_array *array, annfeed_status status,
+                                   annfeed_error *error)
+{
+    af_cache_release(reader->place.kept);
+    af_cache_release(reader->shared);
+    reader->place.kept = reader->shared = NULL;
+    reader->place.same_array = false;
+    /* A file that has changed explains any damage that was found in it. */
+    AF_TRY(af_in_context(af_read_series_end(&reader->series, error), error, "%s", array->label));
+    return status;
+}
+
 annfeed_status af_reader_locate(af_reader *reader, const af_array *array, int64_t chunk,
                                 annfeed_error *error)
 {
     if (reader->abandoned)
         return af_fail(error, ANNFEED_ERROR_IO, "the read was abandoned");
+    if (!reader->decoder)
+        AF_TRY(af_decoder_create(&reader->decoder, error));
     reader->array = array;
     reader->reads_indices = false;
     reader->span = (af_span){.dtype = array->dtype};
@@ -45,15 +66,19 @@ annfeed_status af_reader_locate(af_reader *reader, const af_array *array, int64_
     return array->backend->locate(array, chunk, &reader->tally, &reader->place, error);
 }
 
-static annfeed_status get_bytes(af_reader *reader, uint64_t offset, uint64_t size, af_bytes *bytes,
-                                annfeed_error *error)
+annfeed_status af_reader_bytes(af_reader *reader, uint64_t offset, uint64_t size, af_bytes *bytes,
+                               annfeed_error *error)
 {
     const af_object *object = &reader->place.object;
     af_ranges *held = reader->fetched ? reader->fetched : &reader->prefetched;
+    offset += reader->place.offset;
     *bytes = (af_bytes){af_ranges_find(held, object, offset, size), size};
     if (bytes->data)
         return ANNFEED_OK;
-    AF_TRY(af_object_read_into(object, offset, size, &reader->stored, &reader->tally, error));
+    AF_TRY(reader->place.same_array
+               ? af_object_read_next(&reader->series, object, offset, size, &reader->stored,
+                                     &reader->tally, error)
+               : af_object_read_into(object, offset, size, &reader->stored, &reader->tally, error));
     *bytes = af_buffer_bytes(&reader->stored);
     return ANNFEED_OK;
 }
@@ -64,11 +89,9 @@ static annfeed_status fetch(af_reader *reader, int64_t chunk, af_encoded *encode
 {
     const af_array *array = reader->array;
     af_chunk_place *place = &reader->place;
-    if (!reader->decoder)
-        AF_TRY(af_decoder_create(&reader->decoder, error));
     af_bytes stored = {0};
     if (place->kind == AF_CHUNK_STORED) {
-        AF_TRY(get_bytes(reader, place->offset, place->size, &stored, error));
+        AF_TRY(af_reader_bytes(reader, 0, place->size, &stored, error));
     } else if (place->kind == AF_CHUNK_FETCHED) {
         AF_TRY(array->backend->fetch(array, chunk, place, &reader->stored, error));
         reader->tally.bytes += place->kind == AF_CHUNK_ABSENT ? 0 : (int64_t)reader->stored.size;
@@ -176,6 +199,13 @@ annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t 
                               annfeed_error *error)
 {
     AF_TRY(af_reader_locate(reader, array, chunk, error));
+    return af_reader_open_located(reader, chunk, end, error);
+}
+
+annfeed_status af_reader_open_located(af_reader *reader, int64_t chunk, int64_t end,
+                                      annfeed_error *error)
+{
+    const af_array *array = reader->array;
     int64_t count = af_stored_items(array, chunk);
     if (reader->place.kind == AF_CHUNK_STORED && af_array_is_raw(array)) {
         uint64_t size = (uint64_t)count * array->stored_item_size;
@@ -201,8 +231,7 @@ static annfeed_status read_raw(af_reader *reader, int64_t item, int64_t until, a
     size_t size = reader->array->stored_item_size;
     int64_t count = af_min(until - item, (int64_t)(AF_RAW_READ_BYTES / size));
     af_bytes bytes;
-    AF_TRY(get_bytes(reader, reader->place.offset + (uint64_t)item * size, (uint64_t)count * size,
-                     &bytes, error));
+    AF_TRY(af_reader_bytes(reader, (uint64_t)item * size, (uint64_t)count * size, &bytes, error));
     reader->span.items = bytes.data;
     reader->span.first = item;
     reader->span.count = count;
@@ -213,6 +242,8 @@ annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until, an
 {
     if (reader->method == AF_READ_RAW)
         return read_raw(reader, item, until, error);
+    if (reader->method == AF_READ_SEGMENTS)
+        return af_segments_seek(reader, item, until, error);
     if (reader->method == AF_READ_SPANS)
         return (reader->reads_indices ? af_decode_index_span : af_decode_span)(
             reader->decoder, item, &reader->span, error);

@@ -8,11 +8,21 @@
 #include "array/chunk_stream.h"
 #include "store/ranges.h"
 
+/* What other threads read of a matrix's arrays at the same time; see shared_chunk.h. */
+typedef struct {
+    const af_array *arrays[2];
+    bool are_kept;   /* their decoded chunks stay for as long as they do */
+    af_cache *cache; /* else this takes those that a neighbour needs too */
+    int64_t before;  /* on the first axis, the last that one neighbour reads, or -1 */
+    int64_t after;   /* the first that the other does, or INT64_MAX */
+} af_sharing;
+
 /* The zero value is ready. */
 typedef struct {
     af_read_tally tally;
-    af_ranges *fetched; /* looked in before the store is asked; or NULL */
-    af_span span;       /* the result of af_reader_seek */
+    af_ranges *fetched;        /* looked in before the store is asked; or NULL */
+    const af_sharing *sharing; /* or NULL */
+    af_span span;              /* the result of af_reader_seek */
 
     /* For the functions built on a reader. */
     af_ranges prefetched; /* see af_prefetch */
@@ -34,12 +44,17 @@ typedef struct {
         AF_READ_FILL,
         AF_READ_RAW,
         AF_READ_SPANS,
+        AF_READ_SEGMENTS,
         AF_READ_WHOLE
     } method;
     bool reads_indices; /* its spans go to af_copy_indices alone; opening a chunk clears it */
     af_decoder *decoder;
     af_buffer stored;
     af_buffer rearranged;
+    af_packed_chunk packed; /* of AF_READ_SEGMENTS */
+    af_buffer packed_head;
+    af_cache_entry *shared; /* holds the items, if another thread may have decoded them */
+    af_read_series series;
     atomic_bool abandoned; /* another thread may set it, to fail a long read at its next chunk */
 } af_reader;
 
@@ -57,6 +72,16 @@ static inline int64_t af_chunk_length(const af_array *array, int64_t chunk)
     return af_min(array->chunk_items, array->shape[0] - chunk * array->chunk_items);
 }
 
+/* Between these two a reader stays with one array, and saves work from chunk to chunk. What it read
+ * counts only if the second, which takes the status so far, succeeds. That one names the array. */
+void af_reader_begin_array(af_reader *reader);
+AF_MUST_USE annfeed_status af_reader_end_array(af_reader *reader, const af_array *array,
+                                               annfeed_status status, annfeed_error *error);
+
+/* Some of the located chunk's stored bytes, until the reader's next call. */
+AF_MUST_USE annfeed_status af_reader_bytes(af_reader *reader, uint64_t offset, uint64_t size,
+                                           af_bytes *bytes, annfeed_error *error);
+
 /* Sets reader->place, in place of the open chunk. */
 AF_MUST_USE annfeed_status af_reader_locate(af_reader *reader, const af_array *array, int64_t chunk,
                                             annfeed_error *error);
@@ -68,6 +93,10 @@ AF_MUST_USE annfeed_status af_reader_probe(af_reader *reader, const af_array *ar
 /* Opens a chunk of numbers. No item from `end` on will be asked for. */
 AF_MUST_USE annfeed_status af_reader_open(af_reader *reader, const af_array *array, int64_t chunk,
                                           int64_t end, annfeed_error *error);
+
+/* The same for the chunk that was located last. */
+AF_MUST_USE annfeed_status af_reader_open_located(af_reader *reader, int64_t chunk, int64_t end,
+                                                  annfeed_error *error);
 
 /* Makes reader->span hold `item`. Where there is a choice, it reads no further than `until`. */
 AF_MUST_USE annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until,

@@ -1,6 +1,8 @@
 #include "array/scatter.h"
 
 #include "array/prefetch.h"
+#include "array/segments.h"
+#include "array/shared_chunk.h"
 
 #define PREFETCHED_PIECES 64
 
@@ -83,25 +85,54 @@ annfeed_status af_check_absent_indices(const af_array *array, int64_t chunk, int
         "it is missing, and its fill value would repeat an index within a row or column");
 }
 
+/* Opens the chunk in the way that reads least. The wanted items end at `end`. */
+static annfeed_status open_chunk(const scatter *job, int64_t chunk, const piece_queue *queue,
+                                 int64_t end, annfeed_error *error)
+{
+    af_reader *reader = job->reader;
+    const af_array *array = job->array;
+    int64_t first = af_max(queue->next->first - queue->base, 0);
+    bool is_open = false;
+    AF_TRY(af_reader_locate(reader, array, chunk, error));
+    if (af_chunk_is_shared(reader, chunk, first, end - queue->base))
+        AF_TRY(af_shared_chunk_open(reader, chunk, &is_open, error));
+    if (!is_open && af_array_has_segments(array)) {
+        int64_t each = af_segment_items(array->chunk_items);
+        int64_t run_end = wanted_end(queue, end, each) - queue->base;
+        if (first >= each || run_end + each < array->chunk_items)
+            AF_TRY(af_segments_open(reader, chunk, &is_open, error));
+    }
+    return is_open ? ANNFEED_OK : af_reader_open_located(reader, chunk, end - queue->base, error);
+}
+
+/* Where the items end that are best read together with the one at `position`. */
+static int64_t read_end(const scatter *job, const piece_queue *queue, int64_t position, int64_t end)
+{
+    size_t size = annfeed_dtype_size(job->array->dtype);
+    if (job->reader->method == AF_READ_RAW)
+        return wanted_end(queue, af_min(end, position + (int64_t)(AF_RAW_READ_BYTES / size)),
+                          (int64_t)(AF_BRIDGED_GAP_BYTES / size));
+    return job->reader->method == AF_READ_SEGMENTS
+               ? wanted_end(queue, end, job->reader->packed.segment_items)
+               : end;
+}
+
 /* Goes span by span, not piece by piece, so that repeated rows cost no second decoding. */
 static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue *queue,
                                  annfeed_error *error)
 {
     af_reader *reader = job->reader;
     int64_t base = queue->base;
-    size_t size = annfeed_dtype_size(job->array->dtype);
     int64_t end = wanted_end(queue, base + job->array->chunk_items, INT64_MAX);
-    AF_TRY(af_reader_open(reader, job->array, chunk, end - base, error));
+    AF_TRY(open_chunk(job, chunk, queue, end, error));
     reader->reads_indices = job->indices;
     if (job->indices && reader->method == AF_READ_FILL) {
         for (const af_piece *piece = queue->next; piece < queue->end && piece->first < end; piece++)
             AF_TRY(af_check_absent_indices(job->array, chunk, piece->first, piece->count, error));
     }
-    for (int64_t position = next_wanted(queue, base); position < end;) {
-        int64_t until = end;
-        if (reader->method == AF_READ_RAW)
-            until = wanted_end(queue, af_min(end, position + (int64_t)(AF_RAW_READ_BYTES / size)),
-                               (int64_t)(AF_BRIDGED_GAP_BYTES / size));
+    for (int64_t position = next_wanted(queue, base), until = 0; position < end;) {
+        if (position >= until)
+            until = read_end(job, queue, position, end);
         AF_TRY(af_reader_seek(reader, position - base, until - base, error));
         int64_t span_end = af_min(base + reader->span.first + reader->span.count, end);
         copy_overlaps(job, queue, position, span_end);
@@ -122,13 +153,15 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
         AF_TRY(af_prefetch(job->reader, job->array, pieces->first, piece_end(&pieces[count - 1]),
                            items, error));
     }
-    for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX;
+    annfeed_status status = ANNFEED_OK;
+    af_reader_begin_array(job->reader);
+    for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX && status == ANNFEED_OK;
          position = next_wanted(&queue, queue.base + chunk_items)) {
         queue.base = position - position % chunk_items;
         int64_t chunk = position / chunk_items;
-        AF_TRY(af_in_chunk(copy_spans(job, chunk, &queue, error), job->array, chunk, error));
+        status = af_in_chunk(copy_spans(job, chunk, &queue, error), job->array, chunk, error);
     }
-    return ANNFEED_OK;
+    return af_reader_end_array(job->reader, job->array, status, error);
 }
 
 annfeed_status af_scatter_items(af_reader *reader, const af_array *array, af_piece *pieces,
@@ -233,12 +266,18 @@ annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const i
     int64_t tiles = af_array_tiles_per_band(array);
     if (count > 0)
         AF_TRY(af_prefetch(reader, array, rows[0], rows[count - 1] + 1, count, error));
+    /* Threads that start at different tiles decode kept ones side by side. */
+    int64_t turn = count > 0 && af_chunks_are_kept(reader, array) ? rows[0] : 0;
+    annfeed_status status = ANNFEED_OK;
+    af_reader_begin_array(reader);
     for (int64_t first = 0, end = 0; first < count; first = end) {
         int64_t band_end = rows[first] - rows[first] % band_rows + band_rows;
         while (end < count && rows[end] < band_end)
             end++;
         for (int64_t number = 0; number < tiles; number++)
-            AF_TRY(scatter_tile(&job, number, rows + first, targets + first, end - first, error));
+            AF_CHECK(scatter_tile(&job, (number + turn % tiles) % tiles, rows + first,
+                                  targets + first, end - first, error));
     }
-    return ANNFEED_OK;
+done:
+    return af_reader_end_array(reader, array, status, error);
 }

@@ -1,16 +1,7 @@
 /* A window's first steps, which read nothing: its batches, and its rows cut into requests. */
 #include "base/sort.h"
 #include "join/columns/frame.h"
-#include "load/window.h"
-
-#define MIN_REQUEST_BYTES (256 * AF_KIB)
-#define MAX_REQUEST_BYTES (32 * AF_MIB)
-
-enum {
-    REQUESTS_PER_THREAD = 8,
-    REMOTE_REQUESTS = 32, /* the small reads of one request wait for the server in turn */
-    MIN_REMOTE_ROWS = 64,
-};
+#include "load/requests.h"
 
 static void describe_batch(const af_window *window, annfeed_batch *batch, int64_t rows)
 {
@@ -58,51 +49,6 @@ annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
     return ANNFEED_OK;
 }
 
-static int64_t rows_per_request(const af_window *window)
-{
-    int64_t row_bytes = window->loader->mean_row_bytes;
-    int64_t rows = window->annotations->row_count;
-    int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
-    size_t most = window->loader->options.narrow ? AF_NARROW_REQUEST_BYTES : MAX_REQUEST_BYTES;
-    share = af_min(share, (int64_t)most / row_bytes);
-    share = af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
-    if (window->loader->is_remote)
-        return af_min(share, af_max(rows / REMOTE_REQUESTS, MIN_REMOTE_ROWS));
-    return share;
-}
-
-/* Two requests that meet inside a stored chunk both decode it, so cuts prefer other places. */
-static bool is_good_cut(const af_matrix *matrix, int64_t before, int64_t after, bool overdue)
-{
-    if (matrix->about.layout != ANNFEED_DENSE)
-        return after > before + 1 || overdue;
-    int64_t chunk_rows = matrix->values->chunk_shape[0];
-    return af_array_is_raw(matrix->values) || before / chunk_rows != after / chunk_rows;
-}
-
-static annfeed_status cut_requests(af_window *window, annfeed_error *error)
-{
-    const annfeed_source *source = window->loader->source;
-    int64_t *rows = window->sorted_rows;
-    int64_t count = window->annotations->row_count;
-    int64_t target = rows_per_request(window);
-    for (int64_t first = 0, end = 0; first < count; first = end) {
-        size_t part =
-            (size_t)af_find_interval(source->starts, (int64_t)source->dataset_count, rows[first]);
-        int64_t start = source->starts[part];
-        for (; end < count && rows[end] < source->starts[part + 1]; end++) {
-            if (end - first >= target && is_good_cut(source->x.parts[part].matrix, rows[end - 1],
-                                                     rows[end] - start, end - first >= 2 * target))
-                break;
-            rows[end] -= start;
-        }
-        af_row_request request = {part, rows + first, end - first, NULL};
-        AF_TRY(af_buffer_append(&window->requests, &request, sizeof request, error));
-        window->request_count++;
-    }
-    return ANNFEED_OK;
-}
-
 /* Rows are read ahead as they are measured, before the window's true size can refuse it. */
 static bool is_likely_to_fit(const af_window *window)
 {
@@ -136,8 +82,8 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     AF_TRY(af_sort_keys(window->sorted_rows, window->positions, count, error));
     for (int64_t i = 0; i < count; i++)
         window->slot_of_position[window->positions[i]] = i;
-    AF_TRY(cut_requests(window, error));
-    bool fetches = window->loader->fetchers > 0;
+    AF_TRY(af_cut_requests(window, error));
+    bool fetches = window->fetches;
     window->readahead =
         !fetches && af_loader_should_read_ahead(window->loader) && is_likely_to_fit(window);
     if (fetches || window->readahead)

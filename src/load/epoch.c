@@ -6,11 +6,14 @@
 #include "load/window_slot.h"
 
 enum {
-    DIRECT_SLOTS = 4
+    DIRECT_SLOTS = 4,
+    DIRECT_FETCHERS = 8,
+    REMOTE_FETCHERS = 64,
 };
 #define FETCHER_UNCONVERTED_BYTES (2 * AF_MIB)
 
-/* Fetchers run ahead by one window, and by more while that takes little memory. */
+/* One window is measured ahead of those that are held, so that its serial steps keep no thread
+ * waiting. Fetchers run further ahead while that takes little memory. */
 static bool has_room(const annfeed_epoch *epoch)
 {
     int64_t open = epoch->started - epoch->consumed;
@@ -54,7 +57,7 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
 
 static int reader_count(const annfeed_epoch *epoch)
 {
-    return epoch->loader->options.threads + epoch->loader->fetchers;
+    return epoch->loader->options.threads + epoch->fetcher_count;
 }
 
 static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
@@ -65,11 +68,25 @@ static annfeed_status start_threads(annfeed_epoch *epoch, annfeed_error *error)
         epoch->readers[i].unconverted_bytes = FETCHER_UNCONVERTED_BYTES;
     AF_TRY(af_pool_create(loader->options.threads, &epoch->pool, error));
     AF_TRY(af_slab_pool_create(&epoch->fetched_slabs, error));
-    if (loader->fetchers > 0)
-        AF_TRY(af_pool_create(loader->fetchers, &epoch->fetchers, error));
+    if (epoch->fetcher_count > 0)
+        AF_TRY(af_pool_create(epoch->fetcher_count, &epoch->fetchers, error));
     if (loader->stage_count > 0)
         AF_TRY(af_transform_queue_create(loader, epoch->pool, &epoch->queue, error));
     return ANNFEED_OK;
+}
+
+static void choose_reading(annfeed_epoch *epoch)
+{
+    const annfeed_loader *loader = epoch->loader;
+    const annfeed_population *drawn = epoch->plan ? epoch->plan->order.options.population : NULL;
+    double rows = (double)af_max(loader->source->x.about.shape[0], 1);
+    af_direct_io_choose(&epoch->direct_io, loader,
+                        drawn ? (double)(drawn->end_row - drawn->mask.first_row) / rows : 1);
+    bool is_direct = epoch->direct_io.is_on;
+    epoch->fetcher_count = loader->is_remote ? REMOTE_FETCHERS : is_direct ? DIRECT_FETCHERS : 0;
+    epoch->slot_count = loader->is_remote ? AF_MAX_WINDOWS_OPEN
+                        : is_direct       ? DIRECT_SLOTS
+                                          : AF_WINDOWS_HELD + 1;
 }
 
 annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,
@@ -85,9 +102,7 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
     self->plan = plan ? af_plan_retain(plan) : NULL;
     self->process = getpid();
     self->returned_at = af_nanoseconds();
-    self->slot_count = loader->is_remote  ? AF_MAX_WINDOWS_OPEN
-                       : loader->fetchers ? DIRECT_SLOTS
-                                          : AF_WINDOWS_HELD;
+    choose_reading(self);
     for (int i = 0; i < self->slot_count; i++)
         af_latch_init(&self->built[i]);
     annfeed_status status = start_threads(self, error);

@@ -4,13 +4,13 @@
 
 #include "base/pool.h"
 #include "base/system.h"
+#include "load/direct_io.h"
+#include "load/requests.h"
 
 enum {
     /* Readahead of ranges that are in the page cache only costs time, so it stops this many windows
      * after the last one that had to come from a device. */
     READAHEAD_WINDOWS = 16,
-    DIRECT_FETCHERS = 8,
-    REMOTE_FETCHERS = 64,
     BOOKKEEPING_BYTES_PER_ROW = 96,
     WAIT_SHARE_DIVISOR =
         10, /* a consumer that waits less than this part of the time is the limit */
@@ -72,6 +72,8 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
     if (options->threads < 0 || options->threads > AF_MAX_THREADS)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "threads must be between 1 and %d",
                        AF_MAX_THREADS);
+    if (options->direct_io && options->buffered_io)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "give only one of direct_io and buffered_io");
     if (options->threads == 0)
         options->threads = (int)af_min(annfeed_default_threads(), AF_MAX_THREADS);
     AF_TRY(AF_NEW(loader->inputs, options->array_count + 1, error));
@@ -85,9 +87,8 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
         if (loader->inputs[i].format.wants_totals)
             AF_TRY(open_totals(&loader->inputs[i], error));
     }
-    loader->fetchers = loader->is_remote    ? REMOTE_FETCHERS
-                       : options->direct_io ? DIRECT_FETCHERS
-                                            : 0;
+    af_choose_kept_parts(loader);
+    loader->stored_bytes = af_guess_stored_bytes(loader);
     return create_pools(loader, error);
 }
 
@@ -157,7 +158,7 @@ annfeed_stats annfeed_loader_stats(const annfeed_loader *loader)
     int64_t elapsed = waiting + loader->consumer_nanoseconds;
     /* Fetchers wait side by side, so there it is the decoders' idleness that tells. */
     bool is_reading =
-        loader->fetchers ? decoding / loader->options.threads < elapsed / 2 : reading > decoding;
+        loader->fetches ? decoding / loader->options.threads < elapsed / 2 : reading > decoding;
     const char *limit = is_reading ? "reading" : "decoding";
     if (waiting <= elapsed / WAIT_SHARE_DIVISOR)
         limit = "consumer";
@@ -170,5 +171,6 @@ annfeed_stats annfeed_loader_stats(const annfeed_loader *loader)
         .decode_seconds = (double)decoding / 1e9,
         .threads = loader->options.threads,
         .limited_by = limit,
+        .direct_io = loader->fetches && !loader->is_remote,
     };
 }

@@ -18,6 +18,7 @@ typedef struct {
     bool is_handed_out; /* whole, or as the indices of a stage's output */
     af_row_format format;
     af_narrowing narrowing;
+    size_t kept_parts; /* of the first so many, tall chunks are kept; see requests.h */
     af_totals *totals; /* for each dataset, if the format wants them */
 } af_loader_input;
 
@@ -39,8 +40,9 @@ struct annfeed_loader {
     af_slab_pool *transformed_slabs;
     uint64_t memory_limit;
 
-    bool is_remote; /* some dataset is */
-    int fetchers;   /* threads that read for the decoders; 0 if those read for themselves */
+    bool is_remote;      /* some dataset is */
+    double stored_bytes; /* see af_guess_stored_bytes */
+    atomic_bool fetches; /* for the latest window, other threads read for the decoders */
     af_counter fetched_window_bytes; /* of the latest one */
     af_counter readahead_windows;    /* read ahead for this many more windows */
 

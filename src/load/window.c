@@ -1,16 +1,10 @@
 #include "load/window.h"
 
 #include "join/columns/frame.h"
+#include "load/requests.h"
 
 /* Small batches share a slab, which a batch that is kept keeps whole. */
 #define SLAB_BYTES (8 * AF_MIB)
-
-static af_row_request request_for(const af_window *window, size_t input, int64_t task)
-{
-    af_row_request request = ((const af_row_request *)window->requests.data)[task];
-    request.slots = window->inputs[input].slots + (request.rows - window->sorted_rows);
-    return request;
-}
 
 static annfeed_status read_codes(af_window *window, af_row_request request, af_reader *reader,
                                  annfeed_error *error)
@@ -47,12 +41,12 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
                                      annfeed_error *error)
 {
     size_t m = (size_t)(task / window->request_count);
-    af_row_request request = request_for(window, m, task % window->request_count);
+    af_row_request request = af_window_request(window, m, task % window->request_count);
     AF_TRY(af_stack_measure(reader, window->inputs[m].stack, &request, error));
     const af_totals *totals = stored_totals(window, m, request.part);
     if (totals)
         AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
-    if (window->ranges)
+    if (window->ranges && !af_part_is_kept(&window->loader->inputs[m], request.part))
         AF_TRY(af_stack_list_ranges(reader, window->inputs[m].stack, &request,
                                     &window->ranges[task], error));
     if (window->readahead) {
@@ -69,7 +63,7 @@ static annfeed_status measure(af_window *window, int64_t task, af_reader *reader
         return measure_matrix(window, task, reader, error);
     int64_t number = task % window->request_count;
     size_t column = (size_t)((task - af_window_read_tasks(window)) / window->request_count);
-    af_row_request request = request_for(window, 0, number);
+    af_row_request request = af_window_request(window, 0, number);
     if (column == obs_width(window))
         return read_codes(window, request, reader, error);
     return af_table_read_column(reader, window->loader->source->obs, column, request.part,
@@ -92,19 +86,11 @@ static double measured_bytes(const af_window *window)
     return bytes;
 }
 
-static annfeed_status check_memory(const af_window *window, double measured, annfeed_error *error)
-{
-    return af_loader_check_memory(window->loader, window->windows_held,
-                                  window->annotations->row_count, measured, error);
-}
-
 /* Rows that are scattered over large chunks could need far more stored bytes than they decode to.
  */
-static annfeed_status plan_fetch(af_window *window, annfeed_error *error)
+static annfeed_status plan_fetch(af_window *window, double measured, annfeed_error *error)
 {
     annfeed_loader *loader = window->loader;
-    double measured = measured_bytes(window);
-    AF_TRY(check_memory(window, measured, error));
     size_t spare = loader->memory_limit - (size_t)(window->windows_held * measured);
     size_t limit =
         af_min_size((size_t)measured + AF_FETCH_AHEAD_BYTES / 2, spare / AF_MAX_WINDOWS_OPEN);
@@ -120,7 +106,7 @@ static annfeed_status fetch_piece(af_window *window, int64_t task, af_reader *re
     size_t list;
     annfeed_status status = af_fetch_piece(&window->fetch, task, &reader->tally, &list, error);
     const af_stack *stack = window->inputs[(int64_t)list / window->request_count].stack;
-    size_t part = request_for(window, 0, (int64_t)list % window->request_count).part;
+    size_t part = af_window_request(window, 0, (int64_t)list % window->request_count).part;
     return af_in_context(status, error, "%s", stack->parts[part].matrix->label);
 }
 
@@ -156,14 +142,16 @@ static annfeed_status size_batches(af_window *window, annfeed_error *error)
 {
     const annfeed_loader *loader = window->loader;
     double measured = measured_bytes(window);
-    AF_TRY(check_memory(window, measured, error));
+    AF_TRY(af_loader_check_memory(loader, window->windows_held, window->annotations->row_count,
+                                  measured, error));
     for (size_t m = 0; m < loader->input_count; m++) {
         window->inputs[m].format.streaming = measured > AF_STREAMING_BYTES;
         size_matrix(window, m);
     }
     for (int64_t i = 0; i < window->batch_count; i++)
         window->bytes += batch_bytes(window->loader, window->batches[i]);
-    return ANNFEED_OK;
+    AF_TRY(af_find_sharing(window, error));
+    return window->fetches ? plan_fetch(window, measured, error) : ANNFEED_OK;
 }
 
 static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, size_t bytes,
@@ -178,8 +166,7 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
         batch->slab = slab;
         for (size_t m = 0; m < batch->input_count; m++) {
             annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
-            af_batch_place(matrix, memory, window->inputs[m].slots,
-                           window->slot_of_position + batch->offset);
+            matrix->values = memory;
             memory += af_batch_bytes(matrix);
         }
     }
@@ -189,7 +176,6 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
 
 static annfeed_status lay_out(af_window *window, annfeed_error *error)
 {
-    AF_TRY(size_batches(window, error));
     af_slab_pool_begin_window(window->loader->slabs, window->bytes);
     /* Counting rows rather than bytes gives slabs of nearly equal size, which are easy to reuse. */
     int64_t slab_rows = af_divide_up(SLAB_BYTES, window->loader->mean_row_bytes);
@@ -205,6 +191,15 @@ static annfeed_status lay_out(af_window *window, annfeed_error *error)
     return ANNFEED_OK;
 }
 
+static void place(const af_window *window, annfeed_batch *batch)
+{
+    for (size_t m = 0; m < batch->input_count; m++) {
+        annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
+        af_batch_place(matrix, matrix->values, window->inputs[m].slots,
+                       window->slot_of_position + batch->offset);
+    }
+}
+
 static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, annfeed_error *error)
 {
     if (task >= af_window_read_tasks(window))
@@ -212,8 +207,9 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
                               (size_t)(task - af_window_read_tasks(window)), window->request_obs,
                               window->request_count, window->positions, error);
     size_t m = (size_t)(task / window->request_count);
-    af_row_request request = request_for(window, m, task % window->request_count);
+    af_row_request request = af_window_request(window, m, task % window->request_count);
     reader->fetched = window->ranges ? &window->ranges[task] : NULL;
+    reader->sharing = &window->sharing[task];
     af_row_format format = window->inputs[m].format;
     format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
     const af_stack *stack = window->inputs[m].stack;
@@ -222,11 +218,13 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
                                 ? af_narrow_read(reader, stack, &request, format, narrowing, error)
                                 : af_stack_read(reader, stack, &request, format, error);
     reader->fetched = NULL;
+    reader->sharing = NULL;
     return status;
 }
 
 void af_window_drop_ranges(af_window *window)
 {
+    af_cache_clear(&window->shared_chunks);
     af_fetch_free(&window->fetch);
     for (int64_t i = 0; window->ranges && i < af_window_read_tasks(window); i++)
         af_ranges_free(&window->ranges[i]);
@@ -234,32 +232,38 @@ void af_window_drop_ranges(af_window *window)
     window->ranges = NULL;
 }
 
-static int64_t seal_tasks(const af_window *window)
+static bool needs_sealing(const af_window *window)
 {
     for (size_t m = 0; m < window->loader->input_count; m++) {
         if (window->inputs[m].stack->about.layout != ANNFEED_DENSE ||
             window->loader->inputs[m].narrowing.values)
-            return af_min(window->batch_count, window->loader->options.threads);
+            return true;
     }
-    return 0;
+    return false;
 }
 
-static void seal(af_window *window, int64_t task)
+static void seal(const af_window *window, annfeed_batch *batch)
 {
-    int64_t tasks = af_max(seal_tasks(window), 1);
-    for (int64_t i = window->batch_count * task / tasks;
-         i < window->batch_count * (task + 1) / tasks; i++) {
-        annfeed_batch *batch = window->batches[i];
-        for (size_t m = 0; m < batch->input_count; m++) {
-            annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
-            const int64_t *slot_of_row = window->slot_of_position + batch->offset;
-            if (window->loader->inputs[m].narrowing.values)
-                af_narrow_values(matrix, window->inputs[m].slots, slot_of_row);
-            /* Stages find rows by their slots, and need no gaps closed. */
-            if (matrix->layout != ANNFEED_DENSE && window->loader->inputs[m].is_handed_out)
-                af_batch_seal(matrix, window->inputs[m].slots, slot_of_row);
-        }
+    const int64_t *slot_of_row = window->slot_of_position + batch->offset;
+    for (size_t m = 0; m < batch->input_count; m++) {
+        annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
+        if (window->loader->inputs[m].narrowing.values)
+            af_narrow_values(matrix, window->inputs[m].slots, slot_of_row);
+        /* Stages find rows by their slots, and need no gaps closed. */
+        if (matrix->layout != ANNFEED_DENSE && window->loader->inputs[m].is_handed_out)
+            af_batch_seal(matrix, window->inputs[m].slots, slot_of_row);
     }
+}
+
+/* Of a step that goes batch by batch. */
+static int64_t batch_tasks(const af_window *window)
+{
+    return af_min(window->batch_count, window->loader->options.threads);
+}
+
+static int64_t first_batch(const af_window *window, int64_t task)
+{
+    return window->batch_count * task / batch_tasks(window);
 }
 
 int64_t af_window_task_count(const af_window *window, af_window_step step)
@@ -269,14 +273,14 @@ int64_t af_window_task_count(const af_window *window, af_window_step step)
         return af_window_read_tasks(window) +
                window->request_count *
                    (int64_t)(obs_width(window) + (window->annotations->code_columns > 0));
-    case AF_PLAN_FETCH:
-        return window->loader->fetchers > 0;
     case AF_FETCH:
         return window->fetch.piece_count;
+    case AF_PLACE:
+        return batch_tasks(window);
     case AF_FILL:
         return af_window_read_tasks(window) + (int64_t)obs_width(window);
     case AF_SEAL:
-        return seal_tasks(window);
+        return needs_sealing(window) ? batch_tasks(window) : 0;
     default:
         return 1;
     }
@@ -290,8 +294,8 @@ annfeed_status af_window_run(af_window *window, af_window_step step, int64_t tas
         return af_window_arrange(window, error);
     case AF_MEASURE:
         return measure(window, task, reader, error);
-    case AF_PLAN_FETCH:
-        return plan_fetch(window, error);
+    case AF_SIZE:
+        return size_batches(window, error);
     case AF_FETCH:
         return fetch_piece(window, task, reader, error);
     case AF_LAY_OUT:
@@ -299,7 +303,8 @@ annfeed_status af_window_run(af_window *window, af_window_step step, int64_t tas
     case AF_FILL:
         return fill(window, task, reader, error);
     default:
-        seal(window, task);
+        for (int64_t i = first_batch(window, task); i < first_batch(window, task + 1); i++)
+            (step == AF_PLACE ? place : seal)(window, window->batches[i]);
         return ANNFEED_OK;
     }
 }
@@ -321,5 +326,6 @@ void af_window_clear(af_window *window)
     free(window->inputs);
     af_buffer_free(&window->requests);
     free(window->request_obs);
+    free(window->sharing);
     *window = (af_window){0};
 }

@@ -9,17 +9,18 @@
 
 enum {
     AF_WINDOWS_HELD = 2,
-    AF_MAX_WINDOWS_OPEN = 8, /* with those that are only being fetched */
+    AF_MAX_WINDOWS_OPEN = 8, /* with those that are only being measured or fetched */
 };
 
 typedef enum {
-    AF_ARRANGE,    /* sorts the rows, and cuts them into requests */
-    AF_MEASURE,    /* reads the rows' lengths and byte ranges, their obs and their codes */
-    AF_PLAN_FETCH, /* if the loader fetches: takes memory for the stored bytes */
-    AF_FETCH,      /* and reads each piece of them */
-    AF_LAY_OUT,    /* takes memory, and gives every row its final address */
-    AF_FILL,       /* decodes the rows to there, and puts each column of obs in order */
-    AF_SEAL,       /* completes the sparse matrices */
+    AF_ARRANGE, /* sorts the rows, and cuts them into requests */
+    AF_MEASURE, /* reads the rows' lengths and byte ranges, their obs and their codes */
+    AF_SIZE, /* adds up the batches and, if the window fetches, takes memory for the stored bytes */
+    AF_FETCH,   /* and reads each piece of those */
+    AF_LAY_OUT, /* takes memory for the batches */
+    AF_PLACE,   /* gives every row its final address */
+    AF_FILL,    /* decodes the rows to there, and puts each column of obs in order */
+    AF_SEAL,    /* completes the sparse matrices */
     AF_STEP_COUNT
 } af_window_step;
 
@@ -47,6 +48,9 @@ typedef struct {
     af_buffer requests; /* af_row_request, without slots: the tasks */
     int64_t request_count;
     annfeed_frame **request_obs; /* one for each request */
+    af_sharing *sharing;         /* for each input and request */
+    af_cache shared_chunks;
+    bool fetches; /* other threads read its stored bytes before it is decoded */
     bool readahead;
     af_ranges *ranges; /* for each input and request, if they are read ahead or fetched */
     af_fetch fetch;
@@ -77,7 +81,7 @@ int64_t af_window_task_count(const af_window *window, af_window_step step);
 AF_MUST_USE annfeed_status af_window_run(af_window *window, af_window_step step, int64_t task,
                                          af_reader *reader, annfeed_error *error);
 
-/* Frees the stored bytes, which are of no more use once the window is filled. */
+/* Frees the stored bytes and shared chunks, which are of no more use once the window is filled. */
 void af_window_drop_ranges(af_window *window);
 
 /* Frees all that is left, and leaves the zero value. */

@@ -26,7 +26,7 @@ static annfeed_status run_step(af_window_slot *slot, int64_t task, af_reader *re
 
 static bool is_with_fetchers(const af_window_slot *slot)
 {
-    return slot->epoch->fetchers && slot->step < AF_LAY_OUT;
+    return slot->window.fetches && slot->step < AF_LAY_OUT;
 }
 
 static void run_task(void *context, int64_t task, int thread)
@@ -61,6 +61,7 @@ static void queue_step(af_window_slot *slot)
     annfeed_epoch *epoch = slot->epoch;
     slot->job.task_count = af_window_task_count(&slot->window, slot->step);
     slot->job.priority = priority(slot);
+    slot->queued_at = af_nanoseconds();
     af_pool_submit(is_with_fetchers(slot) ? epoch->fetchers : epoch->pool, &slot->job);
 }
 
@@ -91,6 +92,9 @@ static void end_step(void *context, int thread)
 {
     (void)thread;
     af_window_slot *slot = context;
+    if (slot->step == AF_FETCH && !slot->epoch->loader->is_remote)
+        af_direct_io_note(&slot->epoch->direct_io, slot->window.fetch.bytes, slot->queued_at,
+                          af_nanoseconds());
     if (slot->step++ == AF_FILL)
         af_window_drop_ranges(&slot->window);
     af_window_slot_submit(slot);
@@ -104,10 +108,12 @@ af_window_slot *af_window_slot_prepare(annfeed_epoch *epoch, int windows_held)
         .epoch = epoch,
         .window = {.loader = epoch->loader,
                    .fetched_slabs = epoch->fetched_slabs,
-                   .windows_held = windows_held},
+                   .windows_held = windows_held,
+                   .fetches = epoch->loader->is_remote || epoch->direct_io.is_on},
         .spent = slot->window,
         .number = epoch->started,
         .job = {.run = run_task, .finish = end_step, .context = slot},
     };
+    epoch->loader->fetches = slot->window.fetches;
     return slot;
 }

@@ -6,6 +6,7 @@
 
 #include "base/latch.h"
 #include "base/pool.h"
+#include "load/direct_io.h"
 #include "load/transform_queue.h"
 #include "sampler/plan.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     int64_t number;
     af_job job;
     af_window_step step;
+    int64_t queued_at;        /* when that step was */
     atomic_bool half_cleared; /* to be laid out, it must be both fetched and admitted */
     af_outcome outcome;
 } af_window_slot;
@@ -27,7 +29,9 @@ struct annfeed_epoch {
     annfeed_plan *plan; /* or NULL */
     pid_t process;
     af_pool *pool;
-    af_pool *fetchers; /* take the steps before AF_LAY_OUT; or NULL */
+    af_pool *fetchers; /* take the steps before AF_LAY_OUT of windows that fetch; or NULL */
+    int fetcher_count;
+    af_direct_io direct_io;
     af_slab_pool *fetched_slabs;
     af_reader *readers;        /* one for each decoder, then for each fetcher */
     af_transform_queue *queue; /* NULL without transforms */

@@ -5,12 +5,6 @@
 
 #include "store/store.h"
 
-/* A descriptor in use. */
-typedef struct {
-    int number;
-    struct af_descriptor_slot *slot; /* NULL if it is not in the pool */
-} af_descriptor;
-
 /* False if the pool has none for this version of the object with these status flags. */
 bool af_descriptor_borrow(const af_object *object, int flags, af_descriptor *descriptor);
 

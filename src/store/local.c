@@ -151,26 +151,45 @@ static annfeed_status read_waiting(const af_object *object, int number, uint64_t
     return ANNFEED_OK;
 }
 
+static annfeed_status read_in_series(af_read_series *series, uint64_t offset, size_t size,
+                                     void *target, bool *was_slow, annfeed_error *error)
+{
+    const af_object *object = &series->object;
+    if (!series->holds_file)
+        AF_TRY(acquire(object, 0, &series->file, error));
+    series->holds_file = true;
+    int number = series->file.number;
+    ssize_t cached = read_cached((local_store *)object->store, number, offset,
+                                 (struct iovec){.iov_base = target, .iov_len = size});
+    size_t filled = cached < 0 ? 0 : (size_t)cached;
+    if (filled == size)
+        return ANNFEED_OK;
+    int64_t deadline = af_nanoseconds() + CACHED_READ_NANOSECONDS + (int64_t)size;
+    annfeed_status status = read_waiting(object, number, offset + filled, size - filled,
+                                         (uint8_t *)target + filled, error);
+    *was_slow = cached >= 0 || af_nanoseconds() > deadline;
+    if (status != ANNFEED_OK) {
+        af_descriptor_return(series->file, false);
+        series->holds_file = false;
+    }
+    return status;
+}
+
+/* A write moves the time stamp before it changes a byte, so looking afterwards is enough. */
+static annfeed_status end_series(af_read_series *series, annfeed_error *error)
+{
+    annfeed_status status = check_version(&series->object, series->file.number, error);
+    af_descriptor_return(series->file, status == ANNFEED_OK);
+    series->holds_file = false;
+    return status;
+}
+
 static annfeed_status read_range(const af_object *object, uint64_t offset, size_t size,
                                  void *target, bool *was_slow, annfeed_error *error)
 {
-    af_descriptor file = {0};
-    AF_TRY(acquire(object, 0, &file, error));
-    annfeed_status status = ANNFEED_OK;
-    ssize_t cached = read_cached((local_store *)object->store, file.number, offset,
-                                 (struct iovec){.iov_base = target, .iov_len = size});
-    size_t filled = cached < 0 ? 0 : (size_t)cached;
-    if (filled < size) {
-        int64_t deadline = af_nanoseconds() + CACHED_READ_NANOSECONDS + (int64_t)size;
-        AF_CHECK(read_waiting(object, file.number, offset + filled, size - filled,
-                              (uint8_t *)target + filled, error));
-        *was_slow = cached >= 0 || af_nanoseconds() > deadline;
-    }
-    /* A write moves the time stamp before it changes a byte, so looking afterwards is enough. */
-    status = check_version(object, file.number, error);
-done:
-    af_descriptor_return(file, status == ANNFEED_OK);
-    return status;
+    af_read_series series = {.object = *object};
+    AF_TRY(read_in_series(&series, offset, size, target, was_slow, error));
+    return end_series(&series, error);
 }
 
 /* False for any failure, which an ordinary read then reports or gets around. */
@@ -274,6 +293,8 @@ annfeed_status af_store_open_local(const char *path, af_store **store, annfeed_e
     static const af_store_table table = {.find = find,
                                          .read = read_range,
                                          .read_direct = read_direct,
+                                         .read_in_series = read_in_series,
+                                         .end_series = end_series,
                                          .readahead = start_readahead,
                                          .list = list,
                                          .destroy = destroy};

@@ -7,11 +7,6 @@ enum {
     MAX_OBJECTS = 1024 /* of one list; each takes a KiB */
 };
 
-static bool is_same(const af_object *a, const af_object *b)
-{
-    return af_object_is_same(a, b) && a->store == b->store && strcmp(a->key, b->key) == 0;
-}
-
 void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, uint64_t size)
 {
     if (size == 0 || !af_object_holds(object, offset, size))
@@ -19,7 +14,7 @@ void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, 
     size_t count = af_ranges_count(ranges);
     af_range *last = count ? af_ranges_items(ranges) + count - 1 : NULL;
     uint64_t gap = object->store->is_remote ? REMOTE_GAP_BYTES : AF_BRIDGED_GAP_BYTES;
-    bool shares = last && is_same(last->object, object);
+    bool shares = last && af_object_is(last->object, object);
     if (shares && offset >= last->offset && offset <= last->offset + last->size + gap) {
         if (offset + size > last->offset + last->size)
             last->size = offset + size - last->offset;
@@ -37,6 +32,13 @@ void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, 
         free(range.object);
 }
 
+bool af_ranges_have_passed(const af_ranges *ranges, const af_object *object, uint64_t offset)
+{
+    size_t count = af_ranges_count(ranges);
+    const af_range *last = count ? af_ranges_items(ranges) + count - 1 : NULL;
+    return last && last->offset + last->size > offset && af_object_is(last->object, object);
+}
+
 /* They are wanted in nearly the order in which they were listed. */
 const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64_t offset,
                               uint64_t size)
@@ -46,7 +48,7 @@ const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64
         size_t number = (ranges->last_found + i) % count;
         const af_range *range = af_ranges_items(ranges) + number;
         if (offset >= range->offset && size <= range->size &&
-            offset - range->offset <= range->size - size && is_same(range->object, object)) {
+            offset - range->offset <= range->size - size && af_object_is(range->object, object)) {
             ranges->last_found = number;
             return range->bytes ? range->bytes + (offset - range->offset) : NULL;
         }

@@ -37,6 +37,9 @@ static inline size_t af_ranges_count(const af_ranges *ranges)
  * the list is too long, is simply read later. */
 void af_ranges_add(af_ranges *ranges, const af_object *object, uint64_t offset, uint64_t size);
 
+/* Whether the last range ends beyond that offset of the object. */
+bool af_ranges_have_passed(const af_ranges *ranges, const af_object *object, uint64_t offset);
+
 /* NULL unless all those bytes have been fetched. */
 const uint8_t *af_ranges_find(af_ranges *ranges, const af_object *object, uint64_t offset,
                               uint64_t size);

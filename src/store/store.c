@@ -130,6 +130,11 @@ bool af_object_is_same(const af_object *a, const af_object *b)
            (a->file_number == b->file_number || a->status_time == b->status_time);
 }
 
+bool af_object_is(const af_object *a, const af_object *b)
+{
+    return af_object_is_same(a, b) && a->store == b->store && strcmp(a->key, b->key) == 0;
+}
+
 bool af_object_holds(const af_object *object, uint64_t offset, uint64_t size)
 {
     return object->exists && offset <= object->size && size <= object->size - offset;
@@ -150,16 +155,19 @@ static annfeed_status check_range(const af_object *object, uint64_t offset, uint
                    af_object_name(object), object->size, size, offset);
 }
 
-static annfeed_status read_with(af_store_read *read, const af_object *object, uint64_t offset,
-                                size_t size, void *target, af_read_tally *tally,
-                                annfeed_error *error)
+/* Takes either `read` or a series. */
+static annfeed_status read_with(af_store_read *read, af_read_series *series,
+                                const af_object *object, uint64_t offset, size_t size, void *target,
+                                af_read_tally *tally, annfeed_error *error)
 {
     AF_TRY(check_range(object, offset, size, error));
     if (size == 0)
         return ANNFEED_OK;
     bool was_slow = false;
     int64_t start = tally ? af_nanoseconds() : 0;
-    AF_TRY(read(object, offset, size, target, &was_slow, error));
+    AF_TRY(read ? read(object, offset, size, target, &was_slow, error)
+                : object->store->table->read_in_series(series, offset, size, target, &was_slow,
+                                                       error));
     if (tally) {
         tally->bytes += (int64_t)size;
         tally->nanoseconds += af_nanoseconds() - start;
@@ -171,15 +179,15 @@ static annfeed_status read_with(af_store_read *read, const af_object *object, ui
 annfeed_status af_object_read(const af_object *object, uint64_t offset, size_t size, void *target,
                               af_read_tally *tally, annfeed_error *error)
 {
-    return read_with(object->store->table->read, object, offset, size, target, tally, error);
+    return read_with(object->store->table->read, NULL, object, offset, size, target, tally, error);
 }
 
 annfeed_status af_object_read_direct(const af_object *object, uint64_t offset, size_t size,
                                      void *target, af_read_tally *tally, annfeed_error *error)
 {
     const af_store_table *table = object->store->table;
-    return read_with(table->read_direct ? table->read_direct : table->read, object, offset, size,
-                     target, tally, error);
+    return read_with(table->read_direct ? table->read_direct : table->read, NULL, object, offset,
+                     size, target, tally, error);
 }
 
 annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uint64_t size,
@@ -188,6 +196,26 @@ annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uin
     AF_TRY(check_range(object, offset, size, error));
     AF_TRY(af_buffer_resize_items(target, (int64_t)size, 1, error));
     return af_object_read(object, offset, target->size, target->data, tally, error);
+}
+
+annfeed_status af_object_read_next(af_read_series *series, const af_object *object, uint64_t offset,
+                                   uint64_t size, af_buffer *target, af_read_tally *tally,
+                                   annfeed_error *error)
+{
+    if (!object->store->table->read_in_series)
+        return af_object_read_into(object, offset, size, target, tally, error);
+    if (!series->holds_file || !af_object_is(&series->object, object)) {
+        AF_TRY(af_read_series_end(series, error));
+        series->object = *object;
+    }
+    AF_TRY(check_range(object, offset, size, error));
+    AF_TRY(af_buffer_resize_items(target, (int64_t)size, 1, error));
+    return read_with(NULL, series, object, offset, target->size, target->data, tally, error);
+}
+
+annfeed_status af_read_series_end(af_read_series *series, annfeed_error *error)
+{
+    return series->holds_file ? series->object.store->table->end_series(series, error) : ANNFEED_OK;
 }
 
 void af_object_readahead(const af_object *object, uint64_t offset, uint64_t size,

@@ -31,6 +31,20 @@ typedef struct {
     int64_t slow_reads; /* those that had to wait for a device, or would have without readahead */
 } af_read_tally;
 
+/* A descriptor in use; see descriptors.h. */
+typedef struct {
+    int number;
+    struct af_descriptor_slot *slot; /* NULL if it is not in the pool */
+} af_descriptor;
+
+/* One thread's reads in a row. A file stays open between them, and its version is checked once,
+ * after the last, which spares small reads a lock and a system call. The zero value is ready. */
+typedef struct {
+    bool holds_file;
+    af_descriptor file;
+    af_object object;
+} af_read_series;
+
 typedef annfeed_status af_store_read(const af_object *object, uint64_t offset, size_t size,
                                      void *target, bool *was_slow, annfeed_error *error);
 
@@ -42,6 +56,10 @@ typedef struct {
                                      annfeed_error *error);
     af_store_read *read;
     af_store_read *read_direct; /* or NULL */
+    /* Both or neither. `series` holds that object's file, or none. */
+    annfeed_status (*read_in_series)(af_read_series *series, uint64_t offset, size_t size,
+                                     void *target, bool *was_slow, annfeed_error *error);
+    annfeed_status (*end_series)(af_read_series *series, annfeed_error *error);
     /* True if the range is known to be still on its way. May be NULL. */
     bool (*readahead)(const af_object *object, uint64_t offset, uint64_t size);
     annfeed_status (*list)(af_store *store, const char *prefix, af_names *children,
@@ -93,6 +111,9 @@ AF_MUST_USE annfeed_status af_visit_files(af_store *store, const char *parent, c
 /* Whether two objects of one key are the same version. */
 bool af_object_is_same(const af_object *a, const af_object *b);
 
+/* The same for any two. */
+bool af_object_is(const af_object *a, const af_object *b);
+
 bool af_object_holds(const af_object *object, uint64_t offset, uint64_t size);
 
 /* Reads exactly that range of that version. A range past the end is ANNFEED_ERROR_CORRUPT, and an
@@ -110,6 +131,12 @@ AF_MUST_USE annfeed_status af_object_read_direct(const af_object *object, uint64
 AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t offset,
                                                uint64_t size, af_buffer *target,
                                                af_read_tally *tally, annfeed_error *error);
+
+/* The same, but the bytes count only once af_read_series_end has succeeded. */
+AF_MUST_USE annfeed_status af_object_read_next(af_read_series *series, const af_object *object,
+                                               uint64_t offset, uint64_t size, af_buffer *target,
+                                               af_read_tally *tally, annfeed_error *error);
+AF_MUST_USE annfeed_status af_read_series_end(af_read_series *series, annfeed_error *error);
 
 /* Says that the range will be read soon, so that the store can start on it. Waits only while
  * the device's queue is full. `tally` may be NULL. */

@@ -22,7 +22,7 @@ class Engine:
     destination: Destination
     transforms: Transforms
     threads: int  # 0 for this process's share of the cores
-    direct_io: bool
+    direct_io: bool | None
     return_index: bool
     _loader: _core.Loader | None = None
     _made_for: object = None
@@ -67,7 +67,9 @@ class Engine:
         to, on_gpu = self.destination
         # Sparse rows travel to a GPU as they are, and are made dense there.
         options: dict[str, Any] = asdict(transforms) | {"dense": transforms.dense and not on_gpu}
-        options |= {"array_names": tuple(joined.arrays), "direct_io": self.direct_io}
+        options["array_names"] = tuple(joined.arrays)
+        if self.direct_io is not None:
+            options["direct_io" if self.direct_io else "buffered_io"] = True
         sources = joined.source, *joined.arrays.values()
         is_dense = transforms.dense or joined.source.describe()[0] == "dense"
         has_sparse = not is_dense or any(each.describe()[0] != "dense" for each in sources[1:])

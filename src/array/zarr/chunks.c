@@ -141,9 +141,13 @@ static annfeed_status locate_cached(chunk_address *address, af_chunk_place *plac
                                     shard_facts *facts, af_buffer *stored, annfeed_error *error)
 {
     const af_zarr_array *array = address->array;
-    af_cache_entry *held;
-    AF_TRY(af_cache_get((af_cache_owner *)&array->shards, address->object_number, load_shard,
-                        address, &held, error));
+    af_cache_entry *held = place->kept;
+    if (!held || place->kept_key != address->object_number) {
+        AF_TRY(af_cache_get((af_cache_owner *)&array->shards, address->object_number, load_shard,
+                            address, &held, error));
+        af_cache_release(place->kept);
+        place->object = *af_shard_object(af_cache_contents(held));
+    }
     af_bytes shard = af_cache_contents(held);
     const uint8_t *end = shard.data + shard.size - sizeof *facts;
     memcpy(facts, end, sizeof *facts);
@@ -155,7 +159,10 @@ static annfeed_status locate_cached(chunk_address *address, af_chunk_place *plac
             status = af_buffer_append(stored, end - facts->decoded_size + place->offset,
                                       place->size, error);
     }
-    af_cache_release(held);
+    place->kept = place->same_array ? held : NULL;
+    place->kept_key = address->object_number;
+    if (!place->same_array)
+        af_cache_release(held);
     return status;
 }
 

@@ -134,11 +134,15 @@ static extent unpack(const held_shard *shard, int64_t entry)
     return found;
 }
 
+const af_object *af_shard_object(af_bytes shard)
+{
+    return &((const held_shard *)shard.data)->object;
+}
+
 void af_shard_locate(af_bytes shard, int64_t entry, af_chunk_place *place)
 {
     const held_shard *held = (const held_shard *)shard.data;
     extent found = unpack(held, entry);
-    place->object = held->object;
     if (found.offset == NOT_STORED)
         return;
     place->kind = AF_CHUNK_STORED;

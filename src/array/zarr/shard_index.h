@@ -20,7 +20,9 @@ AF_MUST_USE annfeed_status af_shard_make(const af_shard_index_form *form, const 
                                          af_buffer *stored, af_read_tally *tally, af_buffer *shard,
                                          annfeed_error *error);
 
-/* Sets the place's object, and the rest only if the index has a chunk at this entry. */
+const af_object *af_shard_object(af_bytes shard);
+
+/* Sets the place's kind, offset and size, only if the index has a chunk at this entry. */
 void af_shard_locate(af_bytes shard, int64_t entry, af_chunk_place *place);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "array/prefetch.h"
 #include "array/scatter.h"
+#include "array/segments.h"
 #include "kernel/row.h"
 #include "kernel/transform.h"
 
@@ -178,16 +179,19 @@ static annfeed_status list_ranges(af_reader *reader, const af_array *array, bool
     const int64_t *rows = request->rows;
     const af_row_slot *slots = request->slots;
     int64_t listed_end = 0; /* a chunk that is read whole is listed once */
+    annfeed_status status = ANNFEED_OK;
+    af_reader_begin_array(reader);
     for (int64_t first = 0, last = 0; first < request->count; first = ++last) {
         while (last + 1 < request->count && rows[last + 1] - rows[last] <= BRIDGED_ROWS)
             last++;
         int64_t start = is_dense ? rows[first] : slots[first].start;
         int64_t end = is_dense ? rows[last] + 1 : slots[last].start + slots[last].length;
-        AF_TRY(af_list_ranges(reader, array, af_max(start, listed_end), end, ranges, error));
-        if (start < end && !af_array_is_raw(array))
+        AF_CHECK(af_list_ranges(reader, array, af_max(start, listed_end), end, ranges, error));
+        if (start < end && !af_array_is_raw(array) && !af_array_has_segments(array))
             listed_end = af_divide_up(end, array->chunk_shape[0]) * array->chunk_shape[0];
     }
-    return ANNFEED_OK;
+done:
+    return af_reader_end_array(reader, array, status, error);
 }
 
 annfeed_status af_stack_list_ranges(af_reader *reader, const af_stack *stack,

@@ -77,7 +77,7 @@ static void the_root_may_be_an_array(void **state)
         assert_succeeds(af_tree_open("s/x", &tree, &error));
         assert_succeeds(af_tree_array(tree, "", "", &array, &error));
         af_tree_release(tree);
-        af_chunk_place place;
+        af_chunk_place place = {0};
         assert_succeeds(array->backend->locate(array, 1, NULL, &place, &error));
         assert_string_equal(place.object.key, version == 2 ? "1" : "c/1");
         assert_string_equal(array->label, "s/x");

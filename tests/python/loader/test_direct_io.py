@@ -90,6 +90,28 @@ def test_it_passes_the_page_cache_by(tmp_path):
         assert bytes_from_the_disk() - before >= adata.X.nbytes
 
 
+def test_by_default_data_that_fits_in_memory_goes_through_the_page_cache(tmp_path):
+    path = write(make_adata(), tmp_path)
+    for direct_io in None, False, True:
+        loader = make_loader(direct_io=direct_io).add_paths(path)
+        list(loader)
+        assert loader.stats()["direct_io"] is bool(direct_io)
+
+
+def test_by_default_data_that_is_larger_than_memory_does_not(tmp_path):
+    with h5py.File(write(make_adata(obs={}), tmp_path), "r+") as file:
+        # All of it is a hole in the file.
+        settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        settings.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        file.create_dataset("large", (2**24, 2**16), "f4", dcpl=settings, fill_time="never")
+    with h5py.File(tmp_path / "data.h5ad") as file:
+        for direct_io, mask in (None, slice(None)), (False, slice(None)), (None, slice(64)):
+            sampler = annfeed.samplers.RandomSampler(4, 2, 8, mask=mask)
+            loader = annfeed.Loader(batch_sampler=sampler, direct_io=direct_io)
+            assert not next(iter(loader.add_dataset(file["large"])))["X"].any()
+            assert loader.stats()["direct_io"] is (direct_io is None and mask.stop is None)
+
+
 class ScatteredRows(annfeed.abc.Sampler):
     batch_size, shuffle = 10, False
 

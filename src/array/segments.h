@@ -1,0 +1,24 @@
+/* Reads only the wanted segments of a packed chunk, each with its own checksum. */
+#ifndef AF_ARRAY_SEGMENTS_H
+#define AF_ARRAY_SEGMENTS_H
+
+#include "array/reader.h"
+
+/* Whether its chunks are read in that way. From a server, a whole one costs less than two
+ * requests. */
+bool af_array_has_segments(const af_array *array);
+
+/* Opens the located chunk, unless it can only be read, or found damaged, as a whole. */
+AF_MUST_USE annfeed_status af_segments_open(af_reader *reader, int64_t chunk, bool *is_open,
+                                            annfeed_error *error);
+
+/* For af_reader_seek. */
+AF_MUST_USE annfeed_status af_segments_seek(af_reader *reader, int64_t item, int64_t until,
+                                            annfeed_error *error);
+
+/* Adds what the located chunk is likely to be asked for, for items first .. end - 1. Reads nothing,
+ * since waiting for a chunk's head would hold up the requests for all later ones. */
+void af_segments_list(const af_reader *reader, int64_t chunk, int64_t first, int64_t end,
+                      af_ranges *ranges);
+
+#endif

@@ -1,0 +1,173 @@
+#include "load/requests.h"
+
+#include "array/segments.h"
+#include "array/shared_chunk.h"
+#include "base/sort.h"
+
+#define MIN_REQUEST_BYTES (256 * AF_KIB)
+#define MAX_REQUEST_BYTES (32 * AF_MIB)
+#define MIN_TALL_BYTES AF_MIB
+#define MAX_KEPT_BYTES (4 * AF_GIB)
+
+enum {
+    REQUESTS_PER_THREAD = 8,
+    REMOTE_REQUESTS = 32, /* the small reads of one request wait for the server in turn */
+    MIN_REMOTE_ROWS = 64,
+    /* The chunk in which two requests meet is copied once more, so that is one in so many. */
+    CHUNKS_BETWEEN_MEETINGS = 12,
+    TALL_ROWS = 1024,
+    KEPT_SHARE_DIVISOR = 16, /* of the memory, which other ranks and workers need too */
+};
+
+/* About how many rows so many of the values' first axis are. */
+static int64_t rows_in(const af_matrix *matrix, int64_t length)
+{
+    if (matrix->about.layout == ANNFEED_DENSE)
+        return length;
+    double rows = (double)matrix->about.shape[0];
+    double share = (double)length / (double)af_max(matrix->about.nnz, 1);
+    return share < 1 ? (int64_t)(rows * share) + 1 : matrix->about.shape[0];
+}
+
+static double band_bytes(const af_array *array)
+{
+    return (double)af_array_tiles_per_band(array) * (double)array->chunk_items *
+           (double)annfeed_dtype_size(array->dtype);
+}
+
+static bool is_tall(const af_matrix *matrix, const af_array *array)
+{
+    return array && array->codecs.count > 0 && !af_array_has_segments(array) &&
+           rows_in(matrix, af_min(array->chunk_shape[0], array->shape[0])) >= TALL_ROWS &&
+           band_bytes(array) >= MIN_TALL_BYTES;
+}
+
+static double bytes_to_keep(const af_matrix *matrix)
+{
+    const af_array *values = matrix->values, *indices = matrix->indices;
+    if (!is_tall(matrix, values) && !is_tall(matrix, indices))
+        return 0;
+    return band_bytes(values) * (double)values->grid[0] +
+           (indices ? band_bytes(indices) * (double)indices->grid[0] : 0);
+}
+
+void af_choose_kept_parts(annfeed_loader *loader)
+{
+    double room =
+        (double)af_max_size(af_min_size(loader->memory_limit / KEPT_SHARE_DIVISOR, MAX_KEPT_BYTES),
+                            annfeed_cache_limit());
+    for (size_t m = 0; m < loader->input_count; m++) {
+        af_loader_input *input = &loader->inputs[m];
+        const af_stack *stack = &input->source->x;
+        for (; input->kept_parts < stack->part_count; input->kept_parts++) {
+            double bytes = bytes_to_keep(stack->parts[input->kept_parts].matrix);
+            if (bytes > room)
+                break;
+            room -= bytes;
+        }
+    }
+}
+
+bool af_part_is_kept(const af_loader_input *input, size_t part)
+{
+    return part < input->kept_parts && bytes_to_keep(input->source->x.parts[part].matrix) > 0;
+}
+
+static int64_t rows_per_request(const af_window *window)
+{
+    int64_t row_bytes = window->loader->mean_row_bytes;
+    int64_t rows = window->annotations->row_count;
+    int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
+    size_t most = window->loader->options.narrow ? AF_NARROW_REQUEST_BYTES : MAX_REQUEST_BYTES;
+    share = af_min(share, (int64_t)most / row_bytes);
+    share = af_max(share, af_divide_up(MIN_REQUEST_BYTES, row_bytes));
+    if (window->loader->is_remote)
+        return af_min(share, af_max(rows / REMOTE_REQUESTS, MIN_REMOTE_ROWS));
+    return share;
+}
+
+/* Where a part's rows are best cut, going by X. */
+typedef struct {
+    int64_t band_rows; /* of dense chunks, between which alone it is cut; else 0 */
+    int64_t gap;       /* rows that lie further apart are unlikely to be decoded together */
+    int64_t overdue;   /* a request of so many rows ends without such a gap */
+} cut_rule;
+
+static cut_rule rule_for(const af_window *window, size_t part, int64_t target)
+{
+    const af_loader_input *x = &window->loader->inputs[0];
+    const af_matrix *matrix = x->source->x.parts[part].matrix;
+    if (af_array_is_raw(matrix->values) || af_part_is_kept(x, part))
+        return (cut_rule){.gap = 1, .overdue = 2 * target};
+    int64_t chunk_rows = rows_in(matrix, matrix->values->chunk_shape[0]);
+    if (matrix->about.layout == ANNFEED_DENSE)
+        return (cut_rule){.band_rows = chunk_rows};
+    int64_t even_share = window->annotations->row_count / window->loader->options.threads;
+    int64_t enough = af_min(CHUNKS_BETWEEN_MEETINGS * af_min(chunk_rows, INT32_MAX),
+                            af_max(even_share, TALL_ROWS));
+    return (cut_rule){
+        .gap = 2 * af_min(rows_in(matrix, af_array_unit_length(matrix->values)), INT32_MAX),
+        .overdue = af_max(2 * target, enough)};
+}
+
+static bool is_good_cut(cut_rule rule, int64_t before, int64_t after, int64_t rows)
+{
+    return rule.band_rows ? before / rule.band_rows != after / rule.band_rows
+                          : after - before > rule.gap || rows >= rule.overdue;
+}
+
+annfeed_status af_cut_requests(af_window *window, annfeed_error *error)
+{
+    const annfeed_source *source = window->loader->source;
+    int64_t *rows = window->sorted_rows;
+    int64_t count = window->annotations->row_count;
+    int64_t target = rows_per_request(window);
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        size_t part =
+            (size_t)af_find_interval(source->starts, (int64_t)source->dataset_count, rows[first]);
+        int64_t start = source->starts[part];
+        cut_rule rule = rule_for(window, part, target);
+        for (; end < count && rows[end] < source->starts[part + 1]; end++) {
+            if (end - first >= target &&
+                is_good_cut(rule, rows[end - 1], rows[end] - start, end - first))
+                break;
+            rows[end] -= start;
+        }
+        af_row_request request = {part, rows + first, end - first, NULL};
+        AF_TRY(af_buffer_append(&window->requests, &request, sizeof request, error));
+        window->request_count++;
+    }
+    return ANNFEED_OK;
+}
+
+af_row_request af_window_request(const af_window *window, size_t input, int64_t number)
+{
+    af_row_request request = ((const af_row_request *)window->requests.data)[number];
+    request.slots = window->inputs[input].slots + (request.rows - window->sorted_rows);
+    return request;
+}
+
+annfeed_status af_find_sharing(af_window *window, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(window->sharing, af_window_read_tasks(window), error));
+    window->shared_chunks.budget = annfeed_cache_limit();
+    for (int64_t task = 0; task < af_window_read_tasks(window); task++) {
+        size_t input = (size_t)(task / window->request_count);
+        int64_t number = task % window->request_count;
+        af_row_request request = af_window_request(window, input, number);
+        const af_matrix *matrix = window->inputs[input].stack->parts[request.part].matrix;
+        af_sharing *sharing = &window->sharing[task];
+        *sharing = (af_sharing){{matrix->values, matrix->indices},
+                                af_part_is_kept(&window->loader->inputs[input], request.part),
+                                &window->shared_chunks,
+                                -1,
+                                INT64_MAX};
+        if (number == 0 || af_window_request(window, input, number - 1).part != request.part)
+            continue;
+        bool is_dense = matrix->about.layout == ANNFEED_DENSE;
+        const af_row_slot *last = request.slots - 1;
+        sharing->before = is_dense ? request.rows[-1] : last->start + last->length - 1;
+        sharing[-1].after = is_dense ? request.rows[0] : request.slots->start;
+    }
+    return ANNFEED_OK;
+}

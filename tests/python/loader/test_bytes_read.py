@@ -1,0 +1,170 @@
+"""Rows cost about their own bytes, nothing is read twice, and all that is read is checked."""
+
+import shutil
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import zarr
+
+import annfeed
+from annfeed.samplers import RandomSampler, SequentialSampler
+from shuffled import shuffle
+from support import (
+    assert_batches_hold,
+    assert_streams,
+    make_adata,
+    make_matrix,
+    replace_array,
+    run_python,
+    write,
+)
+
+ROWS = 4096
+
+
+def counts(rows=ROWS, width=3000):
+    rng = np.random.default_rng(0)
+    X = sp.csr_matrix(rng.random((rows, width), np.float32) < rng.random((rows, 1)) * 0.3)
+    return sp.csr_matrix((rng.geometric(0.5, X.nnz), X.indices, X.indptr), X.shape, "float32")
+
+
+def collection(X, folder, name="c", **arguments):
+    source = write(make_adata(X=X, obs={}), folder, name=name)
+    shuffle(source, folder / f"{name}.zarr", shuffle=False, **{"encoding": "packed", **arguments})
+    return folder / f"{name}.zarr"
+
+
+@pytest.fixture(scope="module")
+def collections(tmp_path_factory):
+    folder, X = tmp_path_factory.mktemp("bytes"), counts()
+    return X, {name: collection(X, folder, name, encoding=name) for name in ("packed", "portable")}
+
+
+def stored_bytes(path):
+    """Of the values and indices, without the shards' indexes."""
+    total = 0
+    for shard in path.glob("dataset_*/X/**/c/*"):
+        if "indptr" not in shard.parts:
+            shard = shard if shard.is_file() else shard / "0"
+            array = zarr.open_array(next(p for p in shard.parents if p.name == "c").parent)
+            total += shard.stat().st_size - 16 * (array.shards[0] // array.chunks[0]) - 28
+    return total
+
+
+def bytes_of_an_epoch(path, X, sampler, **arguments):
+    """The second, in which the indexes are at hand."""
+    loader = annfeed.Loader(batch_sampler=sampler, return_index=True, **arguments)
+    loader.add_paths(path, obs=[])
+    assert_batches_hold(list(loader), X)
+    before = loader.stats()["bytes_read"]
+    batches = list(loader)
+    assert_batches_hold(batches, X)
+    return loader.stats()["bytes_read"] - before, sum(batch["X"].shape[0] for batch in batches)
+
+
+def sampler(chunk_size, window, **arguments):
+    rng = np.random.default_rng(1)
+    return RandomSampler(chunk_size, window // chunk_size, 64, rng=rng, **arguments)
+
+
+@pytest.mark.parametrize("how", ["random", "mask", "weights"])
+def test_a_scattered_row_costs_a_few_times_its_own_bytes(collections, how):
+    X, paths = collections
+    few = np.random.default_rng(2).random(ROWS) < 0.1
+    chosen = {
+        "random": lambda: sampler(1, 128),
+        "mask": lambda: sampler(64, 128, mask=few),
+        "weights": lambda: sampler(64, 128, weights=np.where(few, 9, 1)),
+    }[how]()
+    read, rows = bytes_of_an_epoch(paths["packed"], X, chosen)
+    assert read / rows < 3.5 * stored_bytes(paths["packed"]) / ROWS
+
+
+@pytest.mark.parametrize("kind", ["fractions", "dense", "wide"])
+def test_so_do_other_kinds_of_rows(tmp_path, kind):
+    X = counts(1024, 8000)
+    if kind == "fractions":
+        X.data[: X.nnz // 2] = np.log1p(X.data[: X.nnz // 2])
+    elif kind == "dense":
+        X = X[:, :1500].toarray()
+    else:
+        X = sp.csr_matrix((X.data, X.indices * 20, X.indptr), (1024, 160_000))
+    path = collection(X, tmp_path)
+    read, _ = bytes_of_an_epoch(path, X, sampler(1, 64))
+    assert read < 3.5 * stored_bytes(path)
+
+
+@pytest.mark.parametrize("threads", [1, 3, 64])
+@pytest.mark.parametrize("encoding", ["packed", "portable"])
+def test_a_window_reads_no_byte_twice(collections, encoding, threads):
+    X, paths = collections
+    whole = SequentialSampler(ROWS, 1, 64)
+    read, _ = bytes_of_an_epoch(paths[encoding], X, whole, threads=threads)
+    assert 0.99 * stored_bytes(paths[encoding]) < read <= stored_bytes(paths[encoding])
+    read, _ = bytes_of_an_epoch(paths[encoding], X, whole, threads=threads, direct_io=True)
+    assert read <= stored_bytes(paths[encoding]) + 4 * 4096
+
+
+@pytest.mark.parametrize("threads", [1, 128])
+def test_runs_of_packed_rows_cost_their_own_bytes(collections, threads):
+    X, paths = collections
+    read, _ = bytes_of_an_epoch(paths["packed"], X, sampler(512, 1024), threads=threads)
+    assert read < 1.01 * stored_bytes(paths["packed"])
+
+
+def test_without_a_cache_rows_are_still_read_alone(collections):
+    X, paths = collections
+    code = """
+        import annfeed
+        loader = annfeed.Loader(batch_size=64, chunk_size=1, preload_nchunks=64, shuffle=True)
+        loader.add_paths(sys.argv[1], obs=[])
+        print(int(sum(batch["X"].sum(dtype="float64") for batch in loader)))
+    """
+    assert int(run_python(code, paths["packed"], ANNFEED_CACHE_MB="0")) == X.sum(dtype="float64")
+
+
+@pytest.mark.parametrize("array", ["data", "indices"])
+def test_no_changed_byte_reaches_a_batch_of_single_rows(tmp_path, array):
+    X = counts(96, 2000)
+    path = collection(X, tmp_path)
+    shard = path / f"dataset_0/X/{array}/c/0"
+    content, failures = shard.read_bytes(), 0
+    first_chunk = stored_bytes(path) // 8
+    places = [*range(0, 150, 7), *range(150, first_chunk, first_chunk // 40)]
+    for place in places:
+        shard.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
+        loader = annfeed.Loader(batch_sampler=RandomSampler(1, 1, 1), return_index=True)
+        try:
+            for batch in loader.add_paths(path, obs=[]):
+                assert_batches_hold([batch], X)
+        except annfeed.CorruptDataError as error:
+            assert f"X/{array}: chunk" in str(error)  # noqa: PT017
+            failures += 1
+    assert failures == len(places)
+
+
+def test_rows_that_zarr_changes_are_read_as_they_are_now(collections, tmp_path):
+    X, paths = collections[0].copy(), collections[1]
+    path = shutil.copytree(paths["packed"], tmp_path / "c.zarr")
+    zarr.open_array(path / "dataset_0/X/data")[5000:9000] = X.data[5000:9000] = 0.5
+    loader = annfeed.Loader(batch_sampler=sampler(1, 256), return_index=True)
+    assert_streams(loader.add_paths(path, obs=[]), X)
+
+
+@pytest.mark.parametrize("direct_io", [False, True])
+@pytest.mark.parametrize("layout", ["csr", "dense"])
+def test_a_tall_chunk_is_read_once(tmp_path, layout, direct_io):
+    X = make_matrix(ROWS, 300, layout=layout)
+    path = write(make_adata(X=X, obs={}), tmp_path, "zarr3")
+    if layout == "dense":
+        replace_array(path, "X", X, chunks=(ROWS, 64))
+    else:
+        for name in "data", "indices":
+            replace_array(path, f"X/{name}", getattr(X, name), chunks=(X.nnz,))
+    loader = annfeed.Loader(
+        batch_sampler=sampler(16, 512), return_index=True, threads=8, direct_io=direct_io
+    )
+    assert_streams(loader.add_paths(path, obs=[]), X)
+    files = [file for file in (path / "X").rglob("*") if file.is_file()]
+    assert loader.stats()["bytes_read"] < sum(file.stat().st_size for file in files)
