@@ -168,7 +168,8 @@ annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const 
                                (af_index_check){.width = width, .previous = -1}};
     /* All indices, then all values: one array's scratch at a time fits the core's cache. */
     AF_TRY(af_scatter_indices(reader, matrix->indices, pieces, count,
-                              (af_output){index_dtype, output.streaming}, error));
+                              (af_output){.dtype = index_dtype, .streaming = output.streaming},
+                              error));
     for (int64_t i = 0; i < count; i++) {
         if (pieces[i].check.out_of_range)
             return af_fail(error, ANNFEED_ERROR_CORRUPT,

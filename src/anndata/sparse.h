@@ -11,11 +11,11 @@ typedef struct {
     int64_t length; /* items */
     void *indices;  /* the targets, set between measuring and reading */
     void *values;
-    double total; /* of all its stored values, if asked for and genes are renumbered */
-    double kept;  /* see provenance.h */
+    void *wide_values; /* while `values` are narrowed to uint16: room for them in their own type */
+    double total;      /* of all its stored values, if asked for and genes are renumbered */
+    double kept;       /* see provenance.h */
     bool has_total;
-    bool unsorted;      /* the indices do not strictly ascend */
-    uint8_t count_size; /* 0 unless the values were written as uint16: the bytes that each needs */
+    bool unsorted; /* the indices do not strictly ascend */
 } af_row_slot;
 
 /* Sets each slot's start and length. Lines ascend, and may repeat. */

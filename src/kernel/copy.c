@@ -4,6 +4,9 @@
 /* Items that go through the stack at a time. */
 #define BLOCK 256
 
+/* And those on their way to uint16: most rows, since a streamed line that is cut is slow. */
+#define NARROW_BLOCK 2048
+
 /* A fixed count of items, so that compilers vectorise the loop over them. */
 #define GROUP 16
 
@@ -62,11 +65,61 @@ static void convert_block(const af_span *span, size_t start, size_t count, void 
     }
 }
 
+static void join_all(const af_span *span, size_t start, size_t count, uint8_t *target)
+{
+    size_t size = annfeed_dtype_size(span->dtype);
+    if (try_copy(span, start, count, target, (af_output){.dtype = span->dtype}, NULL))
+        return;
+    for (size_t done = 0; done < count; done += BLOCK)
+        join_planes(span, start + done, af_min_size(BLOCK, count - done), target + done * size);
+}
+
+/* At most NARROW_BLOCK items as uint16, where they lie or in `room`; NULL if any does not fit. */
+static const void *as_counts(const af_span *span, size_t start, size_t count, uint16_t *room)
+{
+    uint8_t joined[NARROW_BLOCK * AF_MAX_ITEM_SIZE];
+    bool is_narrow = span->dtype == ANNFEED_UINT16;
+    uint8_t *whole = is_narrow ? (uint8_t *)room : joined;
+    const uint8_t *items = whole;
+    if (span->items)
+        items = span->items + start * annfeed_dtype_size(span->dtype);
+    else
+        join_all(span, start, count, whole);
+    if (is_narrow)
+        return items;
+    return af_kernels->to_counts(items, span->dtype, count, room) ? room : NULL;
+}
+
+/* To uint16; false if any item does not fit. With `check` they are indices. */
+static bool copy_counts(const af_span *span, size_t start, size_t total, uint16_t *target,
+                        bool streaming, af_index_check *check)
+{
+    uint16_t room[NARROW_BLOCK];
+    af_output output = {.dtype = ANNFEED_UINT16, .streaming = streaming};
+    for (size_t done = 0; done < total; done += NARROW_BLOCK) {
+        size_t part = af_min_size(NARROW_BLOCK, total - done);
+        af_span counts = {.dtype = ANNFEED_UINT16,
+                          .count = (int64_t)part,
+                          .items = as_counts(span, start + done, part, room)};
+        if (!counts.items)
+            return false;
+        if (!try_copy(&counts, 0, part, target + done, output, NULL))
+            memcpy(target + done, counts.items, part * sizeof *target);
+        if (check)
+            af_kernels->check_narrow_indices(counts.items, part, check);
+    }
+    return true;
+}
+
 void af_copy_items(const af_span *span, int64_t first, int64_t count, void *target,
                    af_output output)
 {
     size_t start = (size_t)(first - span->first);
     size_t total = (size_t)count;
+    if (output.inexact) {
+        *output.inexact |= !copy_counts(span, start, total, target, output.streaming, NULL);
+        return;
+    }
     if (try_copy(span, start, total, target, output, NULL))
         return;
     size_t size = annfeed_dtype_size(output.dtype);
@@ -136,6 +189,11 @@ void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *ta
     if (span->gaps && span->gaps->lanes &&
         copy_gaps(span->gaps, start, total, target, output, check))
         return;
+    if (output.dtype == ANNFEED_UINT16) {
+        if (!copy_counts(span, start, total, target, output.streaming, check))
+            check->out_of_range = true;
+        return;
+    }
     if (try_copy(span, start, total, target, output, check))
         return;
     size_t size = annfeed_dtype_size(output.dtype);

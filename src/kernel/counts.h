@@ -1,5 +1,5 @@
-/* Finds out whether numbers are counts that uint16 holds exactly, while it writes them as such.
- * Each set compiles these loops with its own instructions. */
+/* Loops that narrow numbers to uint16. Each set compiles them with its own instructions.
+ */
 #ifndef AF_KERNEL_COUNTS_H
 #define AF_KERNEL_COUNTS_H
 
@@ -8,8 +8,8 @@
 /* Adding 2^23 leaves a whole number below that in the low bits of a float, without the undefined
  * behaviour of a conversion. A fraction, and -0.0, differ once it is taken off again. */
 #define AF_FLOAT_COUNTS(name, real, bits, shift)                                                   \
-    AF_SPECIALISED uint64_t name(const real *restrict values, size_t count,                        \
-                                 uint16_t *restrict target)                                        \
+    AF_SPECIALISED bool name(const uint8_t *restrict items, size_t count,                          \
+                             uint16_t *restrict target)                                            \
     {                                                                                              \
         typedef union {                                                                            \
             real number;                                                                           \
@@ -18,57 +18,65 @@
         const either base = {shift};                                                               \
         bits seen = 0, changed = 0;                                                                \
         for (size_t i = 0; i < count; i++) {                                                       \
-            either value = {values[i]};                                                            \
+            real number;                                                                           \
+            memcpy(&number, items + i * sizeof number, sizeof number);                             \
+            either value = {number};                                                               \
             either shifted = {value.number + base.number};                                         \
             either restored = {shifted.number - base.number};                                      \
             seen |= shifted.pattern ^ base.pattern;                                                \
             changed |= restored.pattern ^ value.pattern;                                           \
             target[i] = (uint16_t)shifted.pattern;                                                 \
         }                                                                                          \
-        return changed ? UINT64_MAX : seen;                                                        \
+        return !changed && seen <= UINT16_MAX;                                                     \
     }
 
+/* `largest` is below any negative number's bits. */
 #define AF_INTEGER_COUNTS(name, bits)                                                              \
-    AF_SPECIALISED uint64_t name(const bits *restrict values, size_t count,                        \
-                                 uint16_t *restrict target)                                        \
+    AF_SPECIALISED bool name(const uint8_t *restrict items, size_t count, bits largest,            \
+                             uint16_t *restrict target)                                            \
     {                                                                                              \
         bits seen = 0;                                                                             \
         for (size_t i = 0; i < count; i++) {                                                       \
-            seen |= values[i];                                                                     \
-            target[i] = (uint16_t)values[i];                                                       \
+            bits value;                                                                            \
+            memcpy(&value, items + i * sizeof value, sizeof value);                                \
+            seen |= value;                                                                         \
+            target[i] = (uint16_t)value;                                                           \
         }                                                                                          \
-        return seen;                                                                               \
+        return seen <= largest;                                                                    \
     }
 
 AF_FLOAT_COUNTS(af_counts_of_floats, float, uint32_t, 0x1p23F)
 AF_FLOAT_COUNTS(af_counts_of_doubles, double, uint64_t, 0x1p52)
+AF_INTEGER_COUNTS(af_counts_of_8_bits, uint8_t)
 AF_INTEGER_COUNTS(af_counts_of_16_bits, uint16_t)
 AF_INTEGER_COUNTS(af_counts_of_32_bits, uint32_t)
 AF_INTEGER_COUNTS(af_counts_of_64_bits, uint64_t)
 
 /* The kernel to_counts. */
-AF_SPECIALISED uint64_t af_to_counts_loop(const void *values, annfeed_dtype dtype, size_t count,
-                                          uint16_t *target)
+AF_SPECIALISED bool af_to_counts_loop(const void *items, annfeed_dtype dtype, size_t count,
+                                      uint16_t *target)
 {
     switch (dtype) {
     case ANNFEED_FLOAT32:
-        return af_counts_of_floats(values, count, target);
+        return af_counts_of_floats(items, count, target);
     case ANNFEED_FLOAT64:
-        return af_counts_of_doubles(values, count, target);
-    case ANNFEED_INT16: {
-        uint64_t seen = af_counts_of_16_bits(values, count, target);
-        return seen > INT16_MAX ? UINT64_MAX : seen;
-    }
+        return af_counts_of_doubles(items, count, target);
+    case ANNFEED_INT8:
+    case ANNFEED_UINT8:
+        return af_counts_of_8_bits(items, count, dtype == ANNFEED_INT8 ? INT8_MAX : UINT8_MAX,
+                                   target);
+    case ANNFEED_INT16:
     case ANNFEED_UINT16:
-        return af_counts_of_16_bits(values, count, target);
+        return af_counts_of_16_bits(items, count, dtype == ANNFEED_INT16 ? INT16_MAX : UINT16_MAX,
+                                    target);
     case ANNFEED_INT32:
     case ANNFEED_UINT32:
-        return af_counts_of_32_bits(values, count, target);
+        return af_counts_of_32_bits(items, count, UINT16_MAX, target);
     case ANNFEED_INT64:
     case ANNFEED_UINT64:
-        return af_counts_of_64_bits(values, count, target);
+        return af_counts_of_64_bits(items, count, UINT16_MAX, target);
     default:
-        return UINT64_MAX;
+        return false;
     }
 }
 

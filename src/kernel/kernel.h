@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     annfeed_dtype dtype;
     bool streaming;
+    bool *inexact; /* or NULL. For uint16: set unless each item would come back bit for bit */
 } af_output;
 
 /* The findings on one row's column indices, carried from one piece of the row to the next. */
@@ -51,8 +52,8 @@ typedef struct {
 void af_copy_items(const af_span *span, int64_t first, int64_t count, void *target,
                    af_output output);
 
-/* The same for column indices of any integer type, to int32 or int64, checking each. With int32
- * output the width is at most INT32_MAX. */
+/* The same for column indices of any integer type, to uint16, int32 or int64, checking each. The
+ * width is at most 65,536 for the first, and INT32_MAX for the second. */
 void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *target,
                      af_output output, af_index_check *check);
 

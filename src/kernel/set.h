@@ -50,9 +50,11 @@ typedef struct {
     /* To float16 or bfloat16. False if a finite value became infinite. */
     bool (*narrow_floats)(const float *values, size_t count, annfeed_dtype dtype, uint16_t *target);
 
-    /* Writes numbers as uint16, and returns the bits that any has. That is above UINT16_MAX, and
-     * the target meaningless, unless each would come back from uint16 bit for bit. */
-    uint64_t (*to_counts)(const void *values, annfeed_dtype dtype, size_t count, uint16_t *target);
+    /* Writes numbers as uint16, and says whether each would come back from that bit for bit. It may
+     * say no for any boolean, half or complex number. */
+    bool (*to_counts)(const void *values, annfeed_dtype dtype, size_t count, uint16_t *target);
+    /* Adds the findings on at least one uint16 index. */
+    void (*check_narrow_indices)(const uint8_t *indices, size_t count, af_index_check *check);
 
     /* planes[b * count + i] becomes byte b of item i. */
     void (*split_planes)(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes);
@@ -88,6 +90,7 @@ AF_KERNEL(add_floats) af_add_floats_portable;
 AF_KERNEL(compute_floats) af_compute_floats_portable;
 AF_KERNEL(narrow_floats) af_narrow_floats_portable;
 AF_KERNEL(to_counts) af_to_counts_portable;
+AF_KERNEL(check_narrow_indices) af_check_narrow_indices_portable;
 AF_KERNEL(split_planes) af_split_planes_portable;
 AF_KERNEL(decode_lz4) af_decode_lz4_portable;
 AF_KERNEL(crc32c) af_crc32c_portable;

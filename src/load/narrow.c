@@ -1,110 +1,160 @@
 #include "load/narrow.h"
 
-#include "kernel/set.h"
+#include "kernel/kernel.h"
+#include "load/batch.h"
 
 enum {
-    BLOCK = 1024 /* counts that go through the stack at a time */
+    BLOCK = 1024, /* counts that go through the stack at a time */
+    DETOURS = 64, /* requests, before the direct way is tried again */
 };
 
-af_narrowing af_possible_narrowing(const annfeed_matrix *about)
+void af_narrow_where_possible(const annfeed_matrix *about, af_narrowing *narrowing)
 {
     annfeed_dtype dtype = about->dtype;
     bool is_wide_integer = af_dtype_is_integer(dtype) && annfeed_dtype_size(dtype) > 1;
-    return (af_narrowing){
-        .indices = about->layout != ANNFEED_DENSE && about->shape[1] <= UINT16_MAX + 1,
-        .values = is_wide_integer || dtype == ANNFEED_FLOAT32 || dtype == ANNFEED_FLOAT64};
+    narrowing->indices = about->layout != ANNFEED_DENSE && about->shape[1] <= UINT16_MAX + 1;
+    narrowing->values = is_wide_integer || dtype == ANNFEED_FLOAT32 || dtype == ANNFEED_FLOAT64;
 }
 
-static void write_items(const void *items, annfeed_dtype dtype, int64_t count, void *target,
-                        bool streaming)
+/* Dense rows, which are large, are narrowed within their own room. */
+size_t af_narrow_bytes(const annfeed_matrix *matrix, const af_narrowing *narrowing)
 {
-    af_span span = {.dtype = dtype, .count = count, .items = items};
-    af_copy_items(&span, 0, count, target, (af_output){dtype, streaming});
+    bool has_own_room = narrowing->values && matrix->layout != ANNFEED_DENSE;
+    return af_round_up(has_own_room * (size_t)matrix->nnz * sizeof(uint16_t), AF_BATCH_ALIGNMENT);
 }
 
-/* A request's rows before they are narrowed, all in the reader's `wide_rows`. */
-typedef struct {
-    af_row_slot *slots;
-    uint16_t *counts; /* room for the longest row */
-} wide_rows;
-
-static uint8_t *take_room(uint8_t **memory, size_t bytes)
+void af_narrow_place(const annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row)
 {
-    uint8_t *start = *memory;
-    *memory += af_round_up(bytes, AF_LINE_BYTES);
-    return start;
-}
-
-static annfeed_status make_room(af_buffer *buffer, const af_row_request *request, size_t value_size,
-                                size_t index_size, wide_rows *rows, annfeed_error *error)
-{
-    size_t count = (size_t)request->count, items = 0, longest = 0;
-    for (size_t i = 0; i < count; i++) {
-        items += (size_t)request->slots[i].length;
-        longest = af_max_size(longest, (size_t)request->slots[i].length);
+    uint8_t *memory = (uint8_t *)matrix->values + af_batch_bytes(matrix);
+    for (int64_t row = 0; row < matrix->shape[0]; row++) {
+        af_row_slot *slot = &slots[slot_of_row[row]];
+        slot->wide_values = slot->values;
+        if (matrix->layout != ANNFEED_DENSE) {
+            slot->values = memory;
+            memory += (size_t)slot->length * sizeof(uint16_t);
+        }
     }
-    size_t padding = (2 * count + 3) * AF_LINE_BYTES;
-    size_t bytes = count * sizeof *rows->slots + longest * sizeof *rows->counts +
-                   items * (value_size + index_size) + padding;
-    AF_TRY(af_buffer_resize_items(buffer, (int64_t)bytes, 1, error));
-    uint8_t *memory = buffer->data + -(uintptr_t)buffer->data % AF_LINE_BYTES;
-    rows->slots = (void *)take_room(&memory, count * sizeof *rows->slots);
-    rows->counts = (void *)take_room(&memory, longest * sizeof *rows->counts);
-    for (size_t i = 0; i < count; i++) {
-        af_row_slot *slot = &rows->slots[i];
-        *slot = request->slots[i];
-        slot->indices = take_room(&memory, (size_t)slot->length * index_size);
-        slot->values = take_room(&memory, (size_t)slot->length * value_size);
+}
+
+/* One request. */
+typedef struct {
+    af_reader *reader;
+    const af_stack *stack;
+    const af_row_request *request;
+    af_row_format format;
+    af_output indices;
+    af_output values;
+} narrow_job;
+
+/* True if its rows are stored as they are wanted, but for their types and perhaps their order. */
+static bool may_read_directly(const narrow_job *job)
+{
+    const af_stack_part *part = &job->stack->parts[job->request->part];
+    const annfeed_matrix *own = &part->matrix->about;
+    return own->layout != ANNFEED_DENSE && !part->genes && !job->format.has_stored_totals &&
+           (job->values.inexact || own->dtype == job->stack->about.dtype);
+}
+
+/* What it has written is of no use unless `is_done`. */
+static annfeed_status read_directly(const narrow_job *job, bool *is_done, annfeed_error *error)
+{
+    const af_row_request *request = job->request;
+    annfeed_status status =
+        af_sparse_read(job->reader, job->stack->parts[request->part].matrix, request->rows,
+                       request->count, request->slots, job->indices.dtype, job->values, error);
+    af_finish_streaming();
+    *is_done = !job->values.inexact || !*job->values.inexact;
+    for (int64_t i = 0; i < request->count && (job->format.canonical || job->format.sums_repeats);
+         i++)
+        *is_done &= !request->slots[i].unsorted;
+    return status;
+}
+
+/* Copies the request's slots to the start of the reader's `wide_rows`, with their rooms behind. */
+static annfeed_status make_room(const narrow_job *job, af_row_slot **slots, annfeed_error *error)
+{
+    const af_row_request *request = job->request;
+    const annfeed_matrix *about = &job->stack->about;
+    size_t value_size = annfeed_dtype_size(about->dtype);
+    size_t index_size =
+        about->layout == ANNFEED_DENSE ? 0 : annfeed_dtype_size(job->format.index_dtype);
+    size_t count = (size_t)request->count, items = 0;
+    for (size_t i = 0; i < count; i++)
+        items += (size_t)request->slots[i].length;
+    size_t value_start = af_round_up(count * sizeof **slots, AF_MAX_ITEM_SIZE);
+    size_t index_start = af_round_up(value_start + items * value_size, AF_MAX_ITEM_SIZE);
+    AF_TRY(af_buffer_resize(&job->reader->wide_rows, index_start + items * index_size, error));
+    uint8_t *memory = job->reader->wide_rows.data;
+    *slots = memcpy(memory, request->slots, count * sizeof **slots);
+    for (size_t i = 0, item = 0; i < count; item += (size_t)(*slots)[i++].length) {
+        (*slots)[i].values = memory + value_start + item * value_size;
+        (*slots)[i].indices = memory + index_start + item * index_size;
     }
     return ANNFEED_OK;
 }
 
-/* Returns the slot's `count_size`. */
-static uint8_t write_as_counts(const void *items, annfeed_dtype dtype, int64_t length,
-                               uint16_t *counts, void *target, bool streaming)
+static void write_row(const narrow_job *job, af_row_slot row, af_row_slot *slot)
 {
-    uint64_t seen = af_kernels->to_counts(items, dtype, (size_t)length, counts);
-    if (seen > UINT16_MAX)
-        return 0;
-    write_items(counts, ANNFEED_UINT16, length, target, streaming);
-    return seen > UINT8_MAX ? 2 : 1;
+    const annfeed_matrix *about = &job->stack->about;
+    af_span indices = {.dtype = job->format.index_dtype, .count = row.length, .items = row.indices};
+    af_span values = {.dtype = about->dtype, .count = row.length, .items = row.values};
+    row.indices = slot->indices;
+    row.values = slot->values;
+    bool inexact = false;
+    af_output output = job->indices;
+    output.inexact = output.dtype == ANNFEED_UINT16 ? &inexact : NULL;
+    if (about->layout != ANNFEED_DENSE)
+        af_copy_items(&indices, 0, row.length, row.indices, output);
+    output = job->values;
+    output.inexact = output.inexact ? &inexact : NULL;
+    af_copy_items(&values, 0, row.length, row.values, output);
+    if (inexact) {
+        af_finish_streaming();
+        row.values = row.wide_values;
+        row.wide_values = NULL;
+        output = (af_output){.dtype = about->dtype, .streaming = output.streaming};
+        af_copy_items(&values, 0, row.length, row.values, output);
+    }
+    *slot = row;
 }
 
-annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
-                              const af_row_request *request, af_row_format format,
-                              af_narrowing narrowing, annfeed_error *error)
+static annfeed_status read_by_detour(const narrow_job *job, annfeed_error *error)
 {
-    annfeed_dtype dtype = stack->about.dtype, index_dtype = format.index_dtype;
-    bool is_sparse = stack->about.layout != ANNFEED_DENSE, streaming = format.streaming;
-    wide_rows wide;
-    AF_TRY(make_room(&reader->wide_rows, request, annfeed_dtype_size(dtype),
-                     is_sparse ? annfeed_dtype_size(index_dtype) : 0, &wide, error));
-    af_row_request redirected = *request;
-    redirected.slots = wide.slots;
+    af_row_request wide = *job->request;
+    af_row_format format = job->format;
     format.streaming = false;
-    AF_TRY(af_stack_read(reader, stack, &redirected, format, error));
-    for (int64_t i = 0; i < request->count; i++) {
-        af_row_slot row = wide.slots[i], *slot = &request->slots[i];
-        if (narrowing.indices)
-            write_as_counts(row.indices, index_dtype, row.length, wide.counts, slot->indices,
-                            streaming);
-        else if (is_sparse)
-            write_items(row.indices, index_dtype, row.length, slot->indices, streaming);
-        if (narrowing.values)
-            row.count_size = write_as_counts(row.values, dtype, row.length, wide.counts,
-                                             slot->values, streaming);
-        if (!row.count_size)
-            write_items(row.values, dtype, row.length, slot->values, streaming);
-        row.indices = slot->indices;
-        row.values = slot->values;
-        *slot = row;
-    }
+    AF_TRY(make_room(job, &wide.slots, error));
+    AF_TRY(af_stack_read(job->reader, job->stack, &wide, format, error));
+    for (int64_t i = 0; i < wide.count; i++)
+        write_row(job, wide.slots[i], &job->request->slots[i]);
     af_finish_streaming();
     return ANNFEED_OK;
 }
 
-/* In its own room, and so from its end. */
-static void widen_row(const af_row_slot *slot, annfeed_dtype dtype)
+annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
+                              const af_row_request *request, af_row_format format,
+                              af_narrowing *narrowing, annfeed_error *error)
+{
+    bool inexact = false, is_done = false;
+    narrow_job job = {reader,
+                      stack,
+                      request,
+                      format,
+                      .indices = {narrowing->indices ? ANNFEED_UINT16 : format.index_dtype,
+                                  format.streaming, NULL},
+                      .values = {stack->about.dtype, format.streaming, NULL}};
+    if (narrowing->values)
+        job.values = (af_output){ANNFEED_UINT16, format.streaming, &inexact};
+    if (may_read_directly(&job) && narrowing->detours-- <= 0) {
+        AF_TRY(read_directly(&job, &is_done, error));
+        if (!is_done)
+            narrowing->detours = DETOURS;
+    }
+    return is_done ? ANNFEED_OK : read_by_detour(&job, error);
+}
+
+/* From its end, since its two rooms may start together. */
+static void widen_row(af_row_slot *slot, annfeed_dtype dtype)
 {
     uint16_t block[BLOCK];
     for (int64_t end = slot->length; end > 0; end -= BLOCK) {
@@ -112,9 +162,18 @@ static void widen_row(const af_row_slot *slot, annfeed_dtype dtype)
         memcpy(block, (const uint16_t *)slot->values + first,
                (size_t)(end - first) * sizeof *block);
         af_cast(block, ANNFEED_UINT16,
-                (uint8_t *)slot->values + (size_t)first * annfeed_dtype_size(dtype), dtype,
+                (uint8_t *)slot->wide_values + (size_t)first * annfeed_dtype_size(dtype), dtype,
                 end - first);
     }
+    slot->values = slot->wide_values;
+}
+
+static bool has_only_bytes(const af_row_slot *slot)
+{
+    uint16_t seen = 0;
+    for (int64_t i = 0; i < slot->length; i++)
+        seen |= ((const uint16_t *)slot->values)[i];
+    return seen <= UINT8_MAX;
 }
 
 /* The target may overlap the counts, if it starts no later. */
@@ -129,38 +188,29 @@ static void move_low_bytes(const uint16_t *counts, size_t length, uint8_t *targe
     }
 }
 
-static void prefetch_counts(const af_row_slot *slot)
-{
-    size_t bytes = af_min_size((size_t)slot->length * sizeof(uint16_t), 4 * AF_KIB);
-    for (size_t at = 0; at < bytes; at += AF_LINE_BYTES)
-        __builtin_prefetch((const uint8_t *)slot->values + at);
-}
-
-void af_narrow_values(annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row)
+void af_narrow_settle(annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row)
 {
     int64_t rows = matrix->shape[0];
-    bool all_counts = true, all_bytes = true;
-    for (int64_t row = 0; row < rows; row++) {
-        all_counts &= slots[slot_of_row[row]].count_size > 0;
-        all_bytes &= slots[slot_of_row[row]].count_size == 1;
+    bool all_counts = true;
+    for (int64_t row = 0; row < rows; row++)
+        all_counts &= slots[slot_of_row[row]].wide_values != NULL;
+    for (int64_t row = 0; row < rows && !all_counts; row++) {
+        if (slots[slot_of_row[row]].wide_values)
+            widen_row(&slots[slot_of_row[row]], matrix->dtype);
     }
-    if (!all_counts) {
-        for (int64_t row = 0; row < rows; row++) {
-            if (slots[slot_of_row[row]].count_size)
-                widen_row(&slots[slot_of_row[row]], matrix->dtype);
-        }
+    if (!all_counts || rows == 0)
         return;
-    }
+    bool all_bytes = true;
+    for (int64_t row = 0; row < rows && all_bytes; row++)
+        all_bytes = has_only_bytes(&slots[slot_of_row[row]]);
     matrix->dtype = all_bytes ? ANNFEED_UINT8 : ANNFEED_UINT16;
     size_t size = annfeed_dtype_size(matrix->dtype);
-    uint8_t *target = matrix->values;
+    uint8_t *target = matrix->values = slots[slot_of_row[0]].values;
     for (int64_t row = 0; row < rows; row++) {
         af_row_slot *slot = &slots[slot_of_row[row]];
-        if (row + 1 < rows)
-            prefetch_counts(&slots[slot_of_row[row + 1]]);
         if (all_bytes)
             move_low_bytes(slot->values, (size_t)slot->length, target);
-        else
+        else if (target != slot->values)
             memmove(target, slot->values, (size_t)slot->length * size);
         slot->values = target;
         target += (size_t)slot->length * size;

@@ -1,30 +1,38 @@
-/* The option `narrow`. Rows are read as usual, but into a thread's own memory, from where each goes
- * to its place as uint16 if it can. A batch's type is settled once all its rows have been seen. */
+/* The option `narrow`. Rows are decoded to uint16 directly where that works. The others take a
+ * detour: they are read as usual, into a thread's own memory, and narrowed from there if they can
+ * be. A batch's type is settled once all its rows are there, and so does not depend on their way.
+ */
 #ifndef AF_LOAD_NARROW_H
 #define AF_LOAD_NARROW_H
 
 #include "join/matrices/stack.h"
 
-/* So that a request's rows are still in a cache when they are narrowed. */
-#define AF_NARROW_REQUEST_BYTES (2 * AF_MIB)
+/* So that rows on a detour are still in a cache when they are narrowed. */
+#define AF_NARROW_REQUEST_BYTES (4 * AF_MIB)
 
-/* What is narrowed of one matrix. */
+/* What is narrowed of one of a loader's inputs. */
 typedef struct {
     bool indices;
     bool values;
+    _Atomic int64_t detours; /* so many more requests do not try the direct way, which has failed */
 } af_narrowing;
 
-/* What could be, given the matrix's types and width. */
-af_narrowing af_possible_narrowing(const annfeed_matrix *about);
+/* By the matrix's types and width. */
+void af_narrow_where_possible(const annfeed_matrix *about, af_narrowing *narrowing);
 
-/* As af_stack_read. The slots point at room for uint16 indices, if those are narrowed, and for
- * values of the stack's type. */
+/* The room that a batch's counts take, beyond af_batch_bytes. */
+size_t af_narrow_bytes(const annfeed_matrix *matrix, const af_narrowing *narrowing);
+
+/* After af_batch_place, if values are narrowed: points the slots into that room. */
+void af_narrow_place(const annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row);
+
+/* As af_stack_read. A row whose values do not fit moves to its `wide_values`, which become NULL. */
 AF_MUST_USE annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
                                           const af_row_request *request, af_row_format format,
-                                          af_narrowing narrowing, annfeed_error *error);
+                                          af_narrowing *narrowing, annfeed_error *error);
 
-/* Gives a batch's matrix the narrowest type that holds all its values, and puts its rows end to end
- * if that is a new one. Row i has slots[slot_of_row[i]], which follows it. */
-void af_narrow_values(annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row);
+/* Before af_batch_seal, if values are narrowed: gives the matrix, and each of its rows, the
+ * narrowest type that holds all of them. */
+void af_narrow_settle(annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row);
 
 #endif

@@ -58,7 +58,7 @@ static void settle_input(annfeed_loader *loader, size_t number)
     af_loader_input *input = &loader->inputs[number];
     bool is_replaced = false, lends_indices = false;
     if (loader->options.narrow)
-        input->narrowing = af_possible_narrowing(&input->source->x.about);
+        af_narrow_where_possible(&input->source->x.about, &input->narrowing);
     for (size_t s = 0; s < loader->stage_count; s++) {
         const af_stage *stage = &loader->stages[s];
         if (stage->input != number)

@@ -130,11 +130,17 @@ static void size_matrix(af_window *window, size_t m)
     }
 }
 
+static size_t input_bytes(const annfeed_loader *loader, annfeed_batch *batch, size_t input)
+{
+    const annfeed_matrix *matrix = af_batch_input(loader, batch, input);
+    return af_batch_bytes(matrix) + af_narrow_bytes(matrix, &loader->inputs[input].narrowing);
+}
+
 static size_t batch_bytes(const annfeed_loader *loader, annfeed_batch *batch)
 {
     size_t bytes = 0;
     for (size_t m = 0; m < batch->input_count; m++)
-        bytes += af_batch_bytes(af_batch_input(loader, batch, m));
+        bytes += input_bytes(loader, batch, m);
     return bytes;
 }
 
@@ -167,7 +173,7 @@ static annfeed_status share_slab(af_window *window, int64_t first, int64_t end, 
         for (size_t m = 0; m < batch->input_count; m++) {
             annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
             matrix->values = memory;
-            memory += af_batch_bytes(matrix);
+            memory += input_bytes(window->loader, batch, m);
         }
     }
     af_slab_release(slab);
@@ -195,8 +201,10 @@ static void place(const af_window *window, annfeed_batch *batch)
 {
     for (size_t m = 0; m < batch->input_count; m++) {
         annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
-        af_batch_place(matrix, matrix->values, window->inputs[m].slots,
-                       window->slot_of_position + batch->offset);
+        const int64_t *slot_of_row = window->slot_of_position + batch->offset;
+        af_batch_place(matrix, matrix->values, window->inputs[m].slots, slot_of_row);
+        if (window->loader->inputs[m].narrowing.values)
+            af_narrow_place(matrix, window->inputs[m].slots, slot_of_row);
     }
 }
 
@@ -213,8 +221,8 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
     af_row_format format = window->inputs[m].format;
     format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
     const af_stack *stack = window->inputs[m].stack;
-    af_narrowing narrowing = window->loader->inputs[m].narrowing;
-    annfeed_status status = narrowing.indices || narrowing.values
+    af_narrowing *narrowing = &window->loader->inputs[m].narrowing;
+    annfeed_status status = narrowing->indices || narrowing->values
                                 ? af_narrow_read(reader, stack, &request, format, narrowing, error)
                                 : af_stack_read(reader, stack, &request, format, error);
     reader->fetched = NULL;
@@ -248,7 +256,7 @@ static void seal(const af_window *window, annfeed_batch *batch)
     for (size_t m = 0; m < batch->input_count; m++) {
         annfeed_matrix *matrix = af_batch_input(window->loader, batch, m);
         if (window->loader->inputs[m].narrowing.values)
-            af_narrow_values(matrix, window->inputs[m].slots, slot_of_row);
+            af_narrow_settle(matrix, window->inputs[m].slots, slot_of_row);
         /* Stages find rows by their slots, and need no gaps closed. */
         if (matrix->layout != ANNFEED_DENSE && window->loader->inputs[m].is_handed_out)
             af_batch_seal(matrix, window->inputs[m].slots, slot_of_row);

@@ -344,7 +344,7 @@ annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
 {
     const af_stack_part *part = &stack->parts[request->part];
     row_context context = {reader, stack, part, format};
-    af_output output = {stack->about.dtype, format.streaming};
+    af_output output = {.dtype = stack->about.dtype, .streaming = format.streaming};
     AF_TRY(part->matrix->about.layout == ANNFEED_DENSE
                ? read_dense(&context, request, output, error)
                : read_sparse(&context, request, output, error));

@@ -20,6 +20,7 @@ static const af_kernel_set AVX2 = {
     .compute_floats = af_compute_floats_avx2,
     .narrow_floats = af_narrow_floats_avx2,
     .to_counts = af_to_counts_avx2,
+    .check_narrow_indices = af_check_narrow_indices_avx2,
     .split_planes = af_split_planes_avx2,
     .decode_lz4 = af_decode_lz4_avx2,
     .crc32c = af_crc32c_avx2,

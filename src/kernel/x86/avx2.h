@@ -25,6 +25,7 @@ AF_KERNEL(add_floats) af_add_floats_avx2;
 AF_KERNEL(compute_floats) af_compute_floats_avx2;
 AF_KERNEL(narrow_floats) af_narrow_floats_avx2;
 AF_KERNEL(to_counts) af_to_counts_avx2;
+AF_KERNEL(check_narrow_indices) af_check_narrow_indices_avx2;
 AF_KERNEL(split_planes) af_split_planes_avx2;
 AF_KERNEL(decode_lz4) af_decode_lz4_avx2;
 AF_KERNEL(crc32c) af_crc32c_avx2;

@@ -61,7 +61,8 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
         int64_t end = span.first + span.count;
         af_sparse_row part = end < width ? af_row_take_below(&row, end) : row;
         af_row_spread(&part, span.first, zeros->data);
-        af_copy_items(&span, span.first, span.count, place, (af_output){row.dtype, true});
+        af_copy_items(&span, span.first, span.count, place,
+                      (af_output){.dtype = row.dtype, .streaming = true});
         size_t bytes = (size_t)span.count * size;
         if ((size_t)part.length > bytes / AF_LINE_BYTES)
             memset(zeros->data, 0, bytes);
@@ -92,7 +93,7 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number, a
     af_stage_scratch *scratch = task->scratch;
     af_sparse_row row = row_of(task, number);
     af_transform transform = {scale_of(task, number, &row), task->stage->options->log1p,
-                              (af_output){output->dtype, task->streaming}};
+                              (af_output){.dtype = output->dtype, .streaming = task->streaming}};
     size_t size = annfeed_dtype_size(output->dtype);
     if (output->layout == task->input->layout) {
         uint8_t *values = (uint8_t *)output->values + (size_t)row_start(output, number) * size;

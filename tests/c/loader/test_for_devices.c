@@ -39,15 +39,14 @@ static void check_counts(annfeed_dtype dtype, double odd_one)
         double number = i == odd_place ? odd_one : (double)draw_below(256);
         af_cast(&number, ANNFEED_FLOAT64, items + i * size, dtype, 1);
     }
-    uint64_t seen = af_kernels->to_counts(items, dtype, length, counts), expected = 0;
+    bool is_exact = af_kernels->to_counts(items, dtype, length, counts);
     bool fits = true;
     for (size_t i = 0; i < length; i++) {
         uint16_t count;
         fits &= comes_back(items + i * size, dtype, &count);
-        expected |= count;
-        assert_true(seen > UINT16_MAX || counts[i] == count);
+        assert_true(!is_exact || counts[i] == count);
     }
-    assert_true(fits ? seen == expected : seen > UINT16_MAX);
+    assert_int_equal(is_exact, fits);
     free(items);
     free(counts);
 }
@@ -55,8 +54,8 @@ static void check_counts(annfeed_dtype dtype, double odd_one)
 static void counts_are_those_that_come_back_bit_for_bit(void **state)
 {
     (void)state;
-    const annfeed_dtype dtypes[] = {ANNFEED_INT16,   ANNFEED_UINT16, ANNFEED_INT32,
-                                    ANNFEED_UINT32,  ANNFEED_INT64,  ANNFEED_UINT64,
+    const annfeed_dtype dtypes[] = {ANNFEED_INT8,    ANNFEED_UINT8,  ANNFEED_INT16, ANNFEED_UINT16,
+                                    ANNFEED_INT32,   ANNFEED_UINT32, ANNFEED_INT64, ANNFEED_UINT64,
                                     ANNFEED_FLOAT32, ANNFEED_FLOAT64};
     const double numbers[] = {0,      -0.0,    255,    256,    32768,  65535,   65535.5, 65536,
                               -1,     0.25,    1e-40,  1e-320, 0x1p23, -0x1p23, -0x1p24, 0x1p32,
@@ -64,6 +63,49 @@ static void counts_are_those_that_come_back_bit_for_bit(void **state)
     for (size_t i = 0; i < 8 * AF_COUNT(dtypes) * AF_COUNT(numbers); i++)
         check_counts(dtypes[i % AF_COUNT(dtypes)],
                      numbers[i / AF_COUNT(dtypes) % AF_COUNT(numbers)]);
+}
+
+static void check_indices(annfeed_dtype dtype, bool is_planar, int64_t width, int64_t odd_one)
+{
+    size_t size = annfeed_dtype_size(dtype), length = 1 + draw_below(draw_below(2) ? 5000 : 40);
+    size_t odd_place = draw_below(length);
+    uint8_t *items = drawn_bytes(length * size), *planes = drawn_bytes(length * size);
+    for (size_t i = 0; i < length; i++) {
+        int64_t index = i == odd_place && odd_one ? odd_one : (int64_t)i;
+        af_cast(&index, ANNFEED_INT64, items + i * size, dtype, 1);
+    }
+    af_span span = {.dtype = dtype, .count = (int64_t)length, .items = is_planar ? NULL : items};
+    af_kernels->split_planes(items, length, size, planes);
+    for (size_t b = 0; b < size; b++)
+        span.planes[b] = planes + b * length;
+    uint16_t *narrow = (uint16_t *)drawn_bytes(length * sizeof *narrow);
+    int64_t *wide = (int64_t *)drawn_bytes(length * sizeof *wide);
+    af_index_check found = {.width = width, .previous = (int64_t)draw_below(2) - 1},
+                   expected = found;
+    af_copy_indices(&span, 0, span.count, narrow, (af_output){ANNFEED_UINT16, true, NULL}, &found);
+    af_copy_indices(&span, 0, span.count, wide, (af_output){.dtype = ANNFEED_INT64}, &expected);
+    af_finish_streaming();
+    assert_int_equal(found.out_of_range, expected.out_of_range);
+    for (size_t i = 0; i < length && !expected.out_of_range; i++)
+        assert_true(narrow[i] == wide[i] && found.unsorted == expected.unsorted &&
+                    found.previous == expected.previous);
+    free(items);
+    free(planes);
+    free(narrow);
+    free(wide);
+}
+
+static void narrow_indices_are_checked_as_wide_ones_are(void **state)
+{
+    (void)state;
+    const annfeed_dtype dtypes[] = {ANNFEED_INT8,  ANNFEED_UINT8,  ANNFEED_INT16, ANNFEED_UINT16,
+                                    ANNFEED_INT32, ANNFEED_UINT32, ANNFEED_INT64, ANNFEED_UINT64};
+    const int64_t widths[] = {0, 30, 5000, 65535, 65536};
+    const int64_t odd_ones[] = {0, 1, 30, 4999, 5000, 65535, 65536, 65537, -1, INT64_C(1) << 32};
+    for (int i = 0; i < 2000; i++)
+        check_indices(dtypes[draw_below(AF_COUNT(dtypes))], draw_below(2),
+                      widths[draw_below(AF_COUNT(widths))],
+                      odd_ones[draw_below(AF_COUNT(odd_ones))]);
 }
 
 static float values[ROWS * LENGTH];
@@ -196,6 +238,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_are_those_that_come_back_bit_for_bit),
+        cmocka_unit_test(narrow_indices_are_checked_as_wide_ones_are),
         cmocka_unit_test(narrow_batches_stay_pinned_until_they_are_freed),
         cmocka_unit_test(a_forked_child_neither_uses_nor_unpins_its_parents_memory),
     };

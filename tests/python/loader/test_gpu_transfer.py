@@ -46,12 +46,15 @@ def test_repeats_are_summed_before_the_type_is_chosen(gpu):
 
 
 @pytest.mark.parametrize("encoding", ["portable", "packed"])
-@pytest.mark.parametrize("arguments", [{}, {"normalize_total": 1e4, "log1p": True}])
-def test_large_windows_of_chosen_genes_equal_those_on_the_cpu(gpu, encoding, arguments, tmp_path):
+@pytest.mark.parametrize(
+    ("largest", "arguments"),
+    [(300, {}), (70_000, {}), (300, {"normalize_total": 1e4, "log1p": True})],
+)
+def test_large_windows_equal_those_on_the_cpu(gpu, encoding, largest, arguments, tmp_path):
     """Windows of over 8 MiB take streaming stores."""
     rng = np.random.default_rng(0)
     X = sp.csr_matrix(rng.poisson(2, (2048, 700)).astype(np.float32))
-    X.data[[5, 600_000]] = 300, 70_000
+    X.data[[5, 600_000]] = 256, largest
     adata = support.make_adata(X=X)
     path = tmp_path / "cells.zarr"
     annfeed.DatasetCollection(path).add_adatas([adata], encoding=encoding, rng=rng)
