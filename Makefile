@@ -6,6 +6,7 @@ make coverage           run most of them, and fail unless they reach 90% of the 
 make faults             fail every allocation and every read, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
 make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
+make gpu-kit            write gpu-kit/, which runs them on a machine with no network; needs micromamba
 make fuzz               fuzz each parser for five minutes; ARGS="SECONDS TARGET..."
 make fuzz-h5ad          change bytes of h5ad files, and count crashes and hangs; ARGS=--help
 make lint               run the static checks
@@ -25,7 +26,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python coverage faults bench gpu fuzz fuzz-h5ad lint dist dist-check dev clean
+.PHONY: help demo test test-c test-python coverage faults bench gpu gpu-kit fuzz fuzz-h5ad lint dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -61,6 +62,9 @@ gpu:
 	@scripts/in-environment test pytest tests/python/loader/test_device.py
 	@scripts/in-environment test python -m bench.training.device $(ARGS)
 
+gpu-kit: dist
+	@scripts/gpu-kit
+
 fuzz:
 	@scripts/fuzz $(ARGS)
 
@@ -83,4 +87,4 @@ dev:
 	    -DANNFEED_PYTHON_DIR="$(CURDIR)/python/annfeed"
 
 clean:
-	rm -rf build dist python/annfeed/*.so
+	rm -rf build dist gpu-kit python/annfeed/*.so

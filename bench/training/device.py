@@ -1,9 +1,11 @@
 """preload_to_gpu against moving each batch in the training loop. `make gpu` runs it."""
 
 import argparse
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ Step = Callable[[torch.Tensor, torch.Tensor], None]
 DEVICE = "cuda"
 DISTINCT_CELLS = 8192
 HIDDEN_UNITS = 1024
+LONGER = 8  # Epochs of plain counts have this many times the batches, since they are so fast.
 
 
 def _as_given(batch: Any) -> Pair:
@@ -61,24 +64,22 @@ def _training_step() -> Step:
     return step
 
 
-def _epoch(path: Path, method: str, options: argparse.Namespace) -> Callable[[], Iterator[Pair]]:
-    arguments, move = METHODS[method]
+def _loader(path: Path, batch_size: int, batches: int, **arguments: Any) -> annfeed.Loader:
     sampler = annfeed.samplers.RandomSampler(
         64,
-        max(32, options.batch_size // 16),
-        options.batch_size,
+        max(32, batch_size // 16),
+        batch_size,
         replacement=True,
-        num_samples=options.batches * options.batch_size,
+        num_samples=batches * batch_size,
         rng=np.random.default_rng(0),
     )
-    loader = annfeed.Loader(
-        batch_sampler=sampler,
-        to="torch",
-        normalize_total=1e4,
-        log1p=True,
-        codes=["cell_type"],
-        **arguments,
-    ).add_paths(path, obs=[])
+    return annfeed.Loader(batch_sampler=sampler, **arguments).add_paths(path, obs=[])
+
+
+def _epoch(path: Path, method: str, options: argparse.Namespace) -> Callable[[], Iterator[Pair]]:
+    arguments, move = METHODS[method]
+    shared = {"to": "torch", "normalize_total": 1e4, "log1p": True, "codes": ["cell_type"]}
+    loader = _loader(path, options.batch_size, options.batches, **shared, **arguments)
     return lambda: map(move, loader)
 
 
@@ -109,7 +110,42 @@ def measure(path: Path, options: argparse.Namespace) -> Iterator[str]:
             for _ in range(1 + options.rounds)
         ]
         rates = {method: [each[method] for each in rounds[1:]] for method in METHODS}
-        yield rate_table(f"cells/s, {title}", "epoch", rates, rows)
+        yield rate_table(f"cells/s, normalised and dense, {title}", "epoch", rates, rows)
+
+
+def _count_methods() -> Iterator[tuple[str, dict[str, Any], Callable[[Any], Any]]]:
+    """Each has a name, the loader's arguments, and what the loop does to X."""
+    sent = {"preload_to_gpu": True}
+    yield "left on the CPU", {"to": "torch"}, lambda X: X
+    yield "torch, .to()", {"to": "torch"}, lambda X: X.to(DEVICE)
+    yield "torch, preload_to_gpu", {"to": "torch", **sent}, lambda X: X
+    yield "torch, preload_to_gpu, dense", {"to": "torch", "dense": True, **sent}, lambda X: X
+    if find_spec("cupy"):
+        yield "CuPy, preload_to_gpu", sent, lambda X: X
+    if find_spec("jax"):
+        # JAX would take most of the GPU's memory at once.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        import jax
+
+        if jax.default_backend() != "cpu":
+            dense = {"to": "jax", "dense": True, **sent}
+            yield "JAX, preload_to_gpu, dense", dense, lambda X: X.block_until_ready()
+
+
+def measure_counts(path: Path, options: argparse.Namespace) -> str:
+    batches, rates = LONGER * options.batches, {}
+    for name, arguments, move in _count_methods():
+        loader = _loader(path, options.batch_size, batches, **arguments)
+        rounds = []
+        for _ in range(1 + options.rounds):
+            start = time.perf_counter()
+            for batch in loader:
+                move(batch["X"])
+            torch.cuda.synchronize()
+            rounds.append(batches * options.batch_size / (time.perf_counter() - start))
+        rates[name] = rounds[1:]
+    rows = dict.fromkeys(rates, batches * options.batch_size)
+    return rate_table("cells/s, counts, no model", "epoch", rates, rows)
 
 
 def main() -> None:
@@ -124,10 +160,14 @@ def main() -> None:
         print("skipped: the device benchmark needs a GPU that torch can use")
         return
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-    print(f"Dense, normalised float32 batches of {options.batch_size:,} x {synthetic.GENES:,}")
+    print(
+        f"float32 batches of {options.batch_size:,} x {synthetic.GENES:,} from a packed collection"
+    )
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "cells.h5ad"
-        synthetic.counts(DISTINCT_CELLS).write_h5ad(path)
+        path = Path(folder) / "cells.zarr"
+        cells = synthetic.counts(DISTINCT_CELLS)
+        annfeed.DatasetCollection(path).add_adatas([cells], encoding="packed")
+        print(f"\n{measure_counts(path, options)}", flush=True)
         for table in measure(path, options):
             print(f"\n{table}", flush=True)
 
