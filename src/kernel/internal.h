@@ -39,9 +39,14 @@ AF_SPECIALISED void af_set_index(void *indices, bool wide, int64_t at, int64_t i
 /* Strictly. */
 AF_SPECIALISED bool af_indices_ascend(const void *indices, bool wide, int64_t count)
 {
-    int falls = 0; /* without a branch, the loop takes vectors */
-    for (int64_t i = 1; i < count; i++)
-        falls |= af_index_at(indices, wide, i) <= af_index_at(indices, wide, i - 1);
+    enum {
+        STRETCH = 128 /* without a branch, so that the loop takes vectors */
+    };
+    int falls = 0;
+    for (int64_t first = 1; first < count && !falls; first += STRETCH) {
+        for (int64_t i = first, end = af_min(first + STRETCH, count); i < end; i++)
+            falls |= af_index_at(indices, wide, i) <= af_index_at(indices, wide, i - 1);
+    }
     return !falls;
 }
 

@@ -63,7 +63,7 @@ static void add_sparse_spill(const annfeed_matrix *about, const af_matrix_share 
 {
     double count = share->sample.nonzeros * kept;
     if (share->sample.has_whole_numbers_only && af_small_kind_of(about->dtype, false))
-        total->small += count * SMALL_NUMBER_BYTES;
+        total->small += fmax(count * SMALL_NUMBER_BYTES, share->sample.stored_bytes * kept);
     else
         add_compressed(total, share->sample.stored_bytes * kept,
                        count * (double)annfeed_dtype_size(about->dtype));

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#define WAITING_THREADS 2 /* keep the cores busy while others wait for a read past the cache */
+#define WAITING_THREADS 6 /* keep the cores busy while others wait for a read past the cache */
 #define GROUPED 0.01      /* how much of the work is done by then */
 
 static annfeed_status replace_parallel(const af_shuffle_job *job, af_parallel **parallel,
