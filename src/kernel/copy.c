@@ -173,8 +173,13 @@ static bool copy_gaps(af_gaps *gaps, size_t start, size_t count, void *target, a
                       af_index_check *check)
 {
     if (af_kernels->try_copy_gaps && output.streaming && output.dtype == ANNFEED_INT32 &&
-        start == gaps->position && af_kernels->try_copy_gaps(gaps, count, target, check))
-        return true;
+        start >= gaps->position) {
+        if (start > gaps->position)
+            gaps->reached += af_sum_of_gaps(gaps->lanes + gaps->position, start - gaps->position);
+        gaps->position = start;
+        if (af_kernels->try_copy_gaps(gaps, count, target, check))
+            return true;
+    }
     af_kernels->add_up(gaps->before,
                        (af_blocks){sizeof *gaps->lanes, gaps->block_count, gaps->lanes});
     gaps->lanes = NULL;

@@ -42,6 +42,23 @@ void af_unpack_portable(const uint8_t *stream, const uint8_t *widths, uint32_t b
     }
 }
 
+/* Four vectors at a time, whose additions overlap. */
+uint16_t af_sum_of_gaps(const uint16_t *gaps, size_t count)
+{
+    typedef uint16_t lanes __attribute__((vector_size(16), aligned(2), may_alias));
+    lanes sums = {0};
+    for (; count >= 32; count -= 32, gaps += 32) {
+        const lanes *four = (const lanes *)gaps;
+        sums += (four[0] + four[1]) + (four[2] + four[3]);
+    }
+    uint16_t sum = 0;
+    for (size_t i = 0; i < 8; i++)
+        sum += sums[i];
+    for (size_t i = 0; i < count; i++)
+        sum += gaps[i];
+    return sum;
+}
+
 void af_add_up_portable(uint32_t before, af_blocks blocks)
 {
     size_t count = blocks.block_count * AF_BLOCK_NUMBERS;

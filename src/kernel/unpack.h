@@ -37,6 +37,8 @@ typedef struct {
     void *numbers; /* aligned for the lanes */
 } af_blocks;
 
+uint16_t af_sum_of_gaps(const uint16_t *gaps, size_t count);
+
 /* Whether each number of that width lies within one lane's bytes, as vectors need. */
 static inline bool af_is_quick_width(size_t lane_size, unsigned width)
 {

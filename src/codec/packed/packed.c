@@ -114,15 +114,6 @@ static annfeed_dtype span_dtype(annfeed_dtype dtype, af_lanes lanes)
     return is_wider ? LANE_TYPES[lanes] : dtype;
 }
 
-/* Adds `count` gaps to what was reached, and makes the next one start from `before` instead. */
-static uint16_t join_gaps(uint16_t *gaps, size_t count, uint16_t reached, uint32_t before)
-{
-    for (size_t i = 0; i < count; i++)
-        reached += gaps[i];
-    gaps[count] += (uint16_t)(before - reached);
-    return reached;
-}
-
 /* The numbers of one or more segments that are alike, side by side. */
 typedef struct {
     af_lanes lanes;
@@ -148,9 +139,11 @@ static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t
         size_t count = af_min_size(segment.count, wanted - all->count);
         if (!af_segment_unpack(&segment, count, all->numbers + all->count * lane_size))
             return false;
-        if (all->count > 0 && all->has_gaps)
-            reached = join_gaps((uint16_t *)all->numbers + all->count - each, each, reached,
-                                segment.before);
+        if (all->count > 0 && all->has_gaps) { /* they go on from this segment's own start */
+            uint16_t *gaps = (uint16_t *)all->numbers + all->count;
+            reached += af_sum_of_gaps(gaps - each, each);
+            gaps[0] += (uint16_t)(segment.before - reached);
+        }
         all->count += count;
         if (all->count == wanted || all->count + each > SPAN_ITEMS || lane_size > 2)
             return true;

@@ -12,18 +12,11 @@ static size_t blocks_for(size_t count)
     return (count + AF_BLOCK_NUMBERS - 1) / AF_BLOCK_NUMBERS;
 }
 
-/* SIZE_MAX if a block is wider than the lanes. */
-static size_t stream_bytes(const af_segment *segment, size_t blocks)
-{
-    uint16_t bits = 0;
-    uint8_t widest = 0;
-    for (size_t i = 0; i < blocks; i++) {
-        bits += segment->widths[i];
-        widest = segment->widths[i] > widest ? segment->widths[i] : widest;
-    }
-    return widest > 8 * af_lane_size(segment->lanes) ? SIZE_MAX
-                                                     : (size_t)bits * AF_BLOCK_BYTES_PER_BIT;
-}
+/* What is known of a segment's blocks from their widths. */
+typedef struct {
+    uint16_t bits;
+    uint8_t widest;
+} width_totals;
 
 static size_t long_patch_bytes(const af_segment *segment)
 {
@@ -35,12 +28,23 @@ static uint32_t load_lane(const uint8_t *bytes, size_t lane_size)
     return lane_size == 2 ? af_load16(bytes) : af_load32(bytes);
 }
 
-static void read_widths(const uint8_t *restrict codes, size_t count, uint8_t *restrict widths)
+/* Goes on to the end of a group, for which the slack after a segment allows. Loading the widths
+ * again to add them up would wait for all the stores that are still on their way to a batch. */
+static width_totals read_widths(const uint8_t *restrict codes, size_t blocks,
+                                uint8_t *restrict widths)
 {
-    for (size_t i = 0; i < count; i++) {
-        widths[2 * i] = af_coded_width(codes[i] % AF_WIDTH_CODES);
-        widths[2 * i + 1] = af_coded_width(codes[i] / AF_WIDTH_CODES);
+    width_totals totals = {0};
+    uint8_t lows = (uint8_t)((blocks + 1) / 2), highs = (uint8_t)(blocks / 2), number = 0;
+    for (size_t i = 0, end = af_round_up(lows, AF_WIDTH_GROUP); i < end; i++, number++) {
+        uint8_t low = (uint8_t)(af_coded_width(codes[i] % AF_WIDTH_CODES) & -(number < lows));
+        uint8_t high = (uint8_t)(af_coded_width(codes[i] / AF_WIDTH_CODES) & -(number < highs));
+        widths[2 * i] = low;
+        widths[2 * i + 1] = high;
+        totals.bits += (uint8_t)(low + high);
+        uint8_t wider = low > high ? low : high;
+        totals.widest = wider > totals.widest ? wider : totals.widest;
     }
+    return totals;
 }
 
 bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment)
@@ -59,9 +63,10 @@ bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment)
         return false;
     segment->base = load_lane(af_take(&bytes, lane_size).data, lane_size);
     segment->before = load_lane(af_take(&bytes, lane_size).data, lane_size);
-    read_widths(af_take(&bytes, code_bytes).data, code_bytes, segment->widths);
-    size_t stream_size = stream_bytes(segment, blocks_for(count));
-    if (stream_size > bytes.size || bytes.size - stream_size < long_patch_bytes(segment))
+    width_totals totals =
+        read_widths(af_take(&bytes, code_bytes).data, blocks_for(count), segment->widths);
+    size_t stream_size = (size_t)totals.bits * AF_BLOCK_BYTES_PER_BIT;
+    if (totals.widest > 8 * lane_size || stream_size + long_patch_bytes(segment) > bytes.size)
         return false;
     segment->stream = af_take(&bytes, stream_size).data;
     segment->positions = af_take(&bytes, long_patch_bytes(segment)).data;
@@ -88,12 +93,17 @@ bool af_segment_parse_method_1(af_bytes bytes, size_t count, af_segment *segment
         return false;
     const uint8_t *widths = af_take(&bytes, stored_widths).data;
     size_t share = METHOD_1_BLOCK / AF_BLOCK_NUMBERS;
-    for (size_t i = 0; i < stored_widths; i++)
+    width_totals totals = {0};
+    for (size_t i = 0; i < stored_widths; i++) {
         memset(segment->widths + i * share, widths[i], share);
+        totals.bits += widths[i];
+        totals.widest = widths[i] > totals.widest ? widths[i] : totals.widest;
+    }
     segment->short_patches = af_take(&bytes, pair_bytes);
     segment->positions = af_take(&bytes, long_patch_bytes(segment)).data;
     segment->stream = bytes.data;
-    return bytes.size == stream_bytes(segment, stored_widths * share);
+    return totals.widest <= 8 * af_lane_size(segment->lanes) &&
+           bytes.size == totals.bits * (size_t)METHOD_1_BLOCK / 8;
 }
 
 static inline void add_to_lane(size_t lane_size, void *numbers, size_t at, uint64_t addend)
@@ -104,21 +114,40 @@ static inline void add_to_lane(size_t lane_size, void *numbers, size_t at, uint6
         ((uint32_t *)numbers)[at] += (uint32_t)addend;
 }
 
-/* Short patches belong to the segment, not to their blocks, so that this is one long loop. */
+/* Returns the patch's position. */
+static inline size_t apply_one(size_t lane_size, const af_segment *segment, size_t at,
+                               uint8_t patch, void *numbers)
+{
+    at += patch & AF_MAX_PATCH_DISTANCE;
+    uint64_t high_bits = patch >> AF_PATCH_DISTANCE_BITS;
+    add_to_lane(lane_size, numbers, at, high_bits << segment->widths[at / AF_BLOCK_NUMBERS]);
+    return at;
+}
+
+static inline size_t sum_of_distances(uint64_t eight)
+{
+    uint64_t mask = AF_MAX_PATCH_DISTANCE * 0x0001000100010001U;
+    return ((eight & mask) + (eight >> 8 & mask)) * 0x0001000100010001U >> 48;
+}
+
+/* Short patches belong to the segment, not to their blocks, so that this is one long loop. Eight
+ * are loaded at once, since in most virtual machines a load waits for the addresses of all earlier
+ * stores. */
 static inline bool apply_short(size_t lane_size, const af_segment *segment, size_t wanted,
                                void *numbers)
 {
     const uint8_t *patch = segment->short_patches.data;
     const uint8_t *end = patch + segment->short_patches.size;
-    for (size_t at = 0; patch < end; patch++) {
-        uint64_t byte = *patch;
-        at += byte & AF_MAX_PATCH_DISTANCE;
-        if (at >= wanted)
-            return wanted < segment->count;
-        add_to_lane(lane_size, numbers, at,
-                    byte >> AF_PATCH_DISTANCE_BITS << segment->widths[at / AF_BLOCK_NUMBERS]);
+    size_t at = 0;
+    for (uint64_t eight;
+         end - patch >= 8 && at + sum_of_distances(eight = af_load64(patch)) < wanted; patch += 8) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++, eight >>= 8)
+            at = apply_one(lane_size, segment, at, (uint8_t)eight, numbers);
     }
-    return true;
+    for (; patch < end && at + (*patch & AF_MAX_PATCH_DISTANCE) < wanted; patch++)
+        at = apply_one(lane_size, segment, at, *patch, numbers);
+    return patch == end || wanted < segment->count;
 }
 
 static inline bool apply_pairs(size_t lane_size, const af_segment *segment, void *numbers)

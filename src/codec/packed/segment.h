@@ -16,6 +16,8 @@ enum {
     AF_SEGMENT_OF_BLOSC = 3, /* all of them, when a frame follows */
 
     AF_WIDTH_CODES = 16,
+    AF_WIDTH_GROUP =
+        16, /* so many bytes of them are read at a time, which compilers make one vector of */
     AF_PATCH_DISTANCE_BITS = 6, /* the rest of a short patch's byte is its high bits */
     AF_PATCH_HIGH_BITS = 8 - AF_PATCH_DISTANCE_BITS,
     AF_MAX_PATCH_DISTANCE = (1 << AF_PATCH_DISTANCE_BITS) - 1,
@@ -24,7 +26,8 @@ enum {
 /* 0 to 12, 16, 24 and 32. */
 static inline uint8_t af_coded_width(uint8_t code)
 {
-    return (uint8_t)(code > 12 ? 8 * code - 88 : code);
+    uint8_t beyond = (uint8_t)((uint8_t)(code > 11 ? code - 11 : 0) * 8);
+    return beyond > code ? beyond : code;
 }
 
 /* A segment of whole numbers, whose parts are known to lie within its bytes. */
@@ -39,10 +42,11 @@ typedef struct {
     af_bytes short_patches;
     size_t long_patches;
     const uint8_t *positions; /* of those, followed by their addends */
-    uint8_t widths[AF_MAX_SEGMENT_BLOCKS + 1];
+    uint8_t widths[AF_MAX_SEGMENT_BLOCKS];
 } af_segment;
 
-/* These are false for a malformed segment. The first takes it without its checksum. */
+/* These are false for a malformed segment. The first takes it without its checksum.
+ * AF_UNPACK_SLACK bytes after it can be read. */
 bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment);
 bool af_segment_parse_method_1(af_bytes bytes, size_t count, af_segment *segment);
 
