@@ -36,7 +36,7 @@ bool af_segment_index_get(const af_segment_index *index, int64_t chunk, int64_t 
 /* A caller with a budget of its own, such as a shuffle, reads each chunk only once. */
 static sizes *make_room(af_segment_index *index, int64_t chunk_count)
 {
-    uint64_t limit = annfeed_cache_limit();
+    uint64_t limit = af_cache_room(af_cache_in_use());
     if (af_cache_in_use()->budget != SIZE_MAX || (uint64_t)chunk_count > limit / sizeof(sizes))
         return NULL;
     size_t bytes = (size_t)chunk_count * sizeof(sizes);

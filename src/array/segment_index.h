@@ -1,6 +1,6 @@
 /* Remembers where the segments of an array's packed chunks end, in a cache line for each chunk, so
  * that a row costs one read and not two. Threads use it without a lock. All indexes together take
- * at most annfeed_cache_limit; the arrays that come later read their chunks' heads each time. */
+ * at most what the cache may; the arrays that come later read their chunks' heads each time. */
 #ifndef AF_ARRAY_SEGMENT_INDEX_H
 #define AF_ARRAY_SEGMENT_INDEX_H
 

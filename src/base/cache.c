@@ -9,9 +9,12 @@
 #include "base/system.h"
 
 enum {
-    BUCKET_COUNT = 1 << 14,
-    DEFAULT_LIMIT_MIB = 48
+    BUCKET_COUNT = 1 << 16,
+    DEFAULT_LIMIT_MIB = 48,
+    WIDE_SHARE_DIVISOR = 16, /* of the memory, which other ranks and workers need too */
 };
+
+#define MAX_WIDE_BYTES (4 * AF_GIB)
 
 /* An entry is on three lists at once, or on the first two if it is kept, or on the first while it
  * is loaded. That one is guarded by the lock of its stripe, so a hit takes no other. */
@@ -40,17 +43,31 @@ struct af_cache_entry {
 static af_cache_entry *buckets[BUCKET_COUNT]; /* of all caches */
 static af_cache process_cache = {.budget = SIZE_MAX};
 static _Thread_local af_cache *in_use = &process_cache;
-static size_t limit_bytes;
+static size_t chosen_limit;      /* by the user; or 0 */
+static atomic_size_t wide_limit; /* 0 unless somebody has widened the cache */
+static int wideners;
 
 /* Read at load time: getenv on a thread would race with the host program's setenv. */
 __attribute__((constructor)) static void read_limit(void)
 {
-    limit_bytes = (size_t)af_environment_count("ANNFEED_CACHE_MB", DEFAULT_LIMIT_MIB) * AF_MIB;
+    chosen_limit = (size_t)af_environment_count("ANNFEED_CACHE_MB", 0) * AF_MIB;
 }
 
 uint64_t annfeed_cache_limit(void)
 {
-    return limit_bytes;
+    return chosen_limit ? chosen_limit : DEFAULT_LIMIT_MIB * AF_MIB;
+}
+
+size_t af_cache_wide_limit(uint64_t memory)
+{
+    size_t share = af_min_size(memory / WIDE_SHARE_DIVISOR, MAX_WIDE_BYTES);
+    return af_max_size(annfeed_cache_limit(), chosen_limit ? 0 : share);
+}
+
+size_t af_cache_room(const af_cache *cache)
+{
+    size_t limit = af_min_size(annfeed_cache_limit(), cache->budget);
+    return cache == &process_cache ? af_max_size(limit, wide_limit) : limit;
 }
 
 af_cache *af_cache_in_use(void)
@@ -180,7 +197,7 @@ static void admit(af_cache_entry *entry)
     entry->is_kept = kept_from && entry->contents.size >= kept_from && cache == &process_cache;
     link_first(entry, BY_OWNER);
     if (!entry->is_kept) {
-        make_room(cache, footprint(entry), af_min_size(limit_bytes, cache->budget));
+        make_room(cache, footprint(entry), af_cache_room(cache));
         link_first(entry, BY_AGE);
         cache->size += footprint(entry);
     }
@@ -263,6 +280,23 @@ void af_cache_forget(af_cache_owner *owner)
         next = entry->next[BY_OWNER];
         evict(entry);
     }
+    af_unlock(AF_LOCK_CACHE);
+}
+
+void af_cache_widen(uint64_t memory)
+{
+    af_lock(AF_LOCK_CACHE);
+    wideners++;
+    wide_limit = af_cache_wide_limit(memory);
+    af_unlock(AF_LOCK_CACHE);
+}
+
+void af_cache_narrow(void)
+{
+    af_lock(AF_LOCK_CACHE);
+    if (--wideners == 0)
+        wide_limit = 0;
+    make_room(&process_cache, 0, af_cache_room(&process_cache));
     af_unlock(AF_LOCK_CACHE);
 }
 

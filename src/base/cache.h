@@ -50,6 +50,18 @@ void af_cache_forget(af_cache_owner *owner);
 af_cache *af_cache_in_use(void);
 af_cache *af_cache_use(af_cache *cache);
 
+/* How much that cache may hold now. */
+size_t af_cache_room(const af_cache *cache);
+
+/* What is kept, at most, where keeping much pays. `memory` is what the process may use. A limit
+ * that the user has set holds for this too. */
+size_t af_cache_wide_limit(uint64_t memory);
+
+/* The process's cache has that limit until each call of the first is matched by one of the second.
+ */
+void af_cache_widen(uint64_t memory);
+void af_cache_narrow(void);
+
 /* Drops all its entries; call it before the cache goes away. */
 void af_cache_clear(af_cache *cache);
 

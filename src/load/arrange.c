@@ -3,6 +3,11 @@
 #include "join/columns/frame.h"
 #include "load/requests.h"
 
+enum {
+    COLUMN_CHUNK_ROWS = 1024, /* as in a collection */
+    FEW_ROWS = 32,            /* of such a chunk */
+};
+
 static void describe_batch(const af_window *window, annfeed_batch *batch, int64_t rows)
 {
     const annfeed_loader *loader = window->loader;
@@ -74,6 +79,18 @@ static annfeed_status make_room(af_window *window, annfeed_error *error)
     return ANNFEED_OK;
 }
 
+/* A window of scattered rows needs a few from each of many chunks of row pointers and of obs, and
+ * so does the next. Decoding those again each time would cost more than the rows themselves. */
+static void widen_cache_if_scattered(const af_window *window)
+{
+    const int64_t *rows = window->sorted_rows;
+    int64_t count = window->annotations->row_count, chunks = 0;
+    for (int64_t i = 1; i < count; i++)
+        chunks += rows[i] / COLUMN_CHUNK_ROWS != rows[i - 1] / COLUMN_CHUNK_ROWS;
+    if (count < chunks * FEW_ROWS && !atomic_exchange(&window->loader->has_widened_cache, true))
+        af_cache_widen(window->loader->memory_limit);
+}
+
 annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
 {
     int64_t count = window->annotations->row_count;
@@ -82,6 +99,7 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     AF_TRY(af_sort_keys(window->sorted_rows, window->positions, count, error));
     for (int64_t i = 0; i < count; i++)
         window->slot_of_position[window->positions[i]] = i;
+    widen_cache_if_scattered(window);
     AF_TRY(af_cut_requests(window, error));
     bool fetches = window->fetches;
     window->readahead =

@@ -117,6 +117,8 @@ void annfeed_loader_free(annfeed_loader *loader)
     for (size_t i = 0; i < loader->input_count; i++)
         free_input(&loader->inputs[i]);
     free(loader->inputs);
+    if (loader->has_widened_cache)
+        af_cache_narrow();
     free(loader->stages);
     free(loader->outputs);
     af_names_free(&loader->names);

@@ -39,6 +39,7 @@ struct annfeed_loader {
     af_slab_pool *slabs;
     af_slab_pool *transformed_slabs;
     uint64_t memory_limit;
+    atomic_bool has_widened_cache;
 
     bool is_remote;      /* some dataset is */
     double stored_bytes; /* see af_guess_stored_bytes */

@@ -7,7 +7,6 @@
 #define MIN_REQUEST_BYTES (256 * AF_KIB)
 #define MAX_REQUEST_BYTES (32 * AF_MIB)
 #define MIN_TALL_BYTES AF_MIB
-#define MAX_KEPT_BYTES (4 * AF_GIB)
 
 enum {
     REQUESTS_PER_THREAD = 8,
@@ -16,7 +15,6 @@ enum {
     /* The chunk in which two requests meet is copied once more, so that is one in so many. */
     CHUNKS_BETWEEN_MEETINGS = 12,
     TALL_ROWS = 1024,
-    KEPT_SHARE_DIVISOR = 16, /* of the memory, which other ranks and workers need too */
 };
 
 /* About how many rows so many of the values' first axis are. */
@@ -53,9 +51,7 @@ static double bytes_to_keep(const af_matrix *matrix)
 
 void af_choose_kept_parts(annfeed_loader *loader)
 {
-    double room =
-        (double)af_max_size(af_min_size(loader->memory_limit / KEPT_SHARE_DIVISOR, MAX_KEPT_BYTES),
-                            annfeed_cache_limit());
+    double room = (double)af_cache_wide_limit(loader->memory_limit);
     for (size_t m = 0; m < loader->input_count; m++) {
         af_loader_input *input = &loader->inputs[m];
         const af_stack *stack = &input->source->x;

@@ -19,9 +19,17 @@ static annfeed_status parse_variable(const af_array *array, af_bytes chunk, int6
         size_t left = chunk.size - at;
         if (left < WORD || af_load32(chunk.data + at) > left - WORD)
             return af_fail(error, ANNFEED_ERROR_CORRUPT, "string %" PRId64 " runs past its end", i);
-        af_bytes item = {chunk.data + at + WORD, af_load32(chunk.data + at)};
-        AF_TRY(af_values_append(strings, item, error));
-        at += WORD + item.size;
+        at += WORD + af_load32(chunk.data + at);
+    }
+    size_t size = strings->data.size;
+    AF_TRY(af_buffer_resize(&strings->data, size + at - WORD * (size_t)(count + 1), error));
+    AF_TRY(af_buffer_resize_items(&strings->offsets, strings->length + count + 1, sizeof(int64_t),
+                                  error));
+    int64_t *offset = (int64_t *)strings->offsets.data + strings->length;
+    for (af_take(&chunk, WORD), *offset = (int64_t)size; count > 0; count--, strings->length++) {
+        af_bytes item = af_take(&chunk, af_load32(af_take(&chunk, WORD).data));
+        memcpy(strings->data.data + size, item.data, item.size);
+        *++offset = (int64_t)(size += item.size);
     }
     return ANNFEED_OK;
 }

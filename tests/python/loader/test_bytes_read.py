@@ -81,16 +81,18 @@ def test_a_scattered_row_costs_a_few_times_its_own_bytes(collections, how):
     assert read / rows < 3.5 * stored_bytes(paths["packed"]) / ROWS
 
 
-@pytest.mark.parametrize("kind", ["fractions", "dense", "wide"])
+@pytest.mark.parametrize("kind", ["fractions", "dense", "long", "wide"])
 def test_so_do_other_kinds_of_rows(tmp_path, kind):
     X = counts(1024, 8000)
     if kind == "fractions":
         X.data[: X.nnz // 2] = np.log1p(X.data[: X.nnz // 2])
     elif kind == "dense":
         X = X[:, :1500].toarray()
+    elif kind == "long":  # with more segments in a chunk than are remembered
+        X = X[:256].toarray()
     else:
         X = sp.csr_matrix((X.data, X.indices * 20, X.indptr), (1024, 160_000))
-    path = collection(X, tmp_path)
+    path = collection(X, tmp_path, n_obs_per_chunk=64)
     read, _ = bytes_of_an_epoch(path, X, sampler(1, 64))
     assert read < 3.5 * stored_bytes(path)
 
@@ -113,15 +115,19 @@ def test_runs_of_packed_rows_cost_their_own_bytes(collections, threads):
     assert read < 1.01 * stored_bytes(paths["packed"])
 
 
-def test_without_a_cache_rows_are_still_read_alone(collections):
-    X, paths = collections
+def test_scattered_rows_keep_their_names_at_hand_unless_the_cache_is_limited(tmp_path):
+    adata = make_adata(X=sp.csr_matrix((60_000, 1), dtype="float32"), obs={})
+    adata.obs_names = [f"{row:0900}" for row in range(adata.n_obs)]
+    shuffle(write(adata, tmp_path), tmp_path / "c.zarr")
     code = """
         import annfeed
-        loader = annfeed.Loader(batch_size=64, chunk_size=1, preload_nchunks=64, shuffle=True)
-        loader.add_paths(sys.argv[1], obs=[])
-        print(int(sum(batch["X"].sum(dtype="float64") for batch in loader)))
+        loader = annfeed.Loader(batch_size=500, chunk_size=1, preload_nchunks=500, shuffle=True)
+        batches = iter(loader.add_paths(sys.argv[1]))
+        read = [loader.stats()["bytes_read"] for _ in zip(range(8), batches)]
+        print(read[7] - read[4])
     """
-    assert int(run_python(code, paths["packed"], ANNFEED_CACHE_MB="0")) == X.sum(dtype="float64")
+    assert int(run_python(code, tmp_path / "c.zarr")) == 0
+    assert int(run_python(code, tmp_path / "c.zarr", ANNFEED_CACHE_MB="48")) > 0
 
 
 @pytest.mark.parametrize("array", ["data", "indices"])
