@@ -151,27 +151,34 @@ static annfeed_status read_waiting(const af_object *object, int number, uint64_t
     return ANNFEED_OK;
 }
 
-static annfeed_status read_in_series(af_read_series *series, uint64_t offset, size_t size,
-                                     void *target, bool *was_slow, annfeed_error *error)
+static annfeed_status read_watching(const af_object *object, int number, uint64_t offset,
+                                    size_t size, uint8_t *target, bool *was_slow,
+                                    annfeed_error *error)
 {
-    const af_object *object = &series->object;
-    if (!series->holds_file)
-        AF_TRY(acquire(object, 0, &series->file, error));
-    series->holds_file = true;
-    int number = series->file.number;
     ssize_t cached = read_cached((local_store *)object->store, number, offset,
                                  (struct iovec){.iov_base = target, .iov_len = size});
     size_t filled = cached < 0 ? 0 : (size_t)cached;
     if (filled == size)
         return ANNFEED_OK;
     int64_t deadline = af_nanoseconds() + CACHED_READ_NANOSECONDS + (int64_t)size;
-    annfeed_status status = read_waiting(object, number, offset + filled, size - filled,
-                                         (uint8_t *)target + filled, error);
+    AF_TRY(read_waiting(object, number, offset + filled, size - filled, target + filled, error));
     *was_slow = cached >= 0 || af_nanoseconds() > deadline;
-    if (status != ANNFEED_OK) {
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_in_series(af_read_series *series, uint64_t offset, size_t size,
+                                     void *target, bool *was_slow, annfeed_error *error)
+{
+    const af_object *object = &series->object;
+    if (!series->holds_file)
+        AF_TRY(acquire(object, 0, &series->file, error));
+    int number = series->file.number;
+    annfeed_status status =
+        was_slow ? read_watching(object, number, offset, size, target, was_slow, error)
+                 : read_waiting(object, number, offset, size, target, error);
+    series->holds_file = status == ANNFEED_OK;
+    if (!series->holds_file)
         af_descriptor_return(series->file, false);
-        series->holds_file = false;
-    }
     return status;
 }
 

@@ -5,6 +5,10 @@
 #include "base/arithmetic.h"
 #include "base/system.h"
 
+/* Timing such a read, and asking whether it waited, would add a tenth to it. */
+#define SMALL_READ_BYTES (8 * AF_KIB)
+#define UNWATCHED_READS 7
+
 static _Thread_local const atomic_bool *abandoned;
 
 void af_store_give_up_when(const atomic_bool *flag)
@@ -210,7 +214,18 @@ annfeed_status af_object_read_next(af_read_series *series, const af_object *obje
     }
     AF_TRY(check_range(object, offset, size, error));
     AF_TRY(af_buffer_resize_items(target, (int64_t)size, 1, error));
-    return read_with(NULL, series, object, offset, target->size, target->data, tally, error);
+    if (size <= SMALL_READ_BYTES && series->unwatched > 0) {
+        series->unwatched--;
+        tally->bytes += (int64_t)size;
+        tally->nanoseconds += series->nanoseconds_each;
+        return object->store->table->read_in_series(series, offset, size, target->data, NULL,
+                                                    error);
+    }
+    int64_t before = tally->nanoseconds;
+    AF_TRY(read_with(NULL, series, object, offset, target->size, target->data, tally, error));
+    series->nanoseconds_each = tally->nanoseconds - before;
+    series->unwatched = size <= SMALL_READ_BYTES && tally->slow_reads == 0 ? UNWATCHED_READS : 0;
+    return ANNFEED_OK;
 }
 
 annfeed_status af_read_series_end(af_read_series *series, annfeed_error *error)

@@ -43,6 +43,10 @@ typedef struct {
     bool holds_file;
     af_descriptor file;
     af_object object;
+    /* After a small read that did not wait, so many are taken to be like it, and are not watched.
+     */
+    int unwatched;
+    int64_t nanoseconds_each;
 } af_read_series;
 
 typedef annfeed_status af_store_read(const af_object *object, uint64_t offset, size_t size,
@@ -56,7 +60,7 @@ typedef struct {
                                      annfeed_error *error);
     af_store_read *read;
     af_store_read *read_direct; /* or NULL */
-    /* Both or neither. `series` holds that object's file, or none. */
+    /* Both or neither. `series` holds that object's file, or none. `was_slow` may be NULL. */
     annfeed_status (*read_in_series)(af_read_series *series, uint64_t offset, size_t size,
                                      void *target, bool *was_slow, annfeed_error *error);
     annfeed_status (*end_series)(af_read_series *series, annfeed_error *error);
@@ -132,7 +136,7 @@ AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t
                                                uint64_t size, af_buffer *target,
                                                af_read_tally *tally, annfeed_error *error);
 
-/* The same, but the bytes count only once af_read_series_end has succeeded. */
+/* The same, with a tally. The bytes count only once af_read_series_end has succeeded. */
 AF_MUST_USE annfeed_status af_object_read_next(af_read_series *series, const af_object *object,
                                                uint64_t offset, uint64_t size, af_buffer *target,
                                                af_read_tally *tally, annfeed_error *error);
