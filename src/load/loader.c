@@ -30,6 +30,7 @@ static void free_input(af_loader_input *input)
     for (size_t i = 0; input->totals && i < input->source->dataset_count; i++)
         af_totals_free(&input->totals[i]);
     free(input->totals);
+    free(input->is_kept);
     annfeed_source_free(input->source);
 }
 
@@ -87,7 +88,7 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
         if (loader->inputs[i].format.wants_totals)
             AF_TRY(open_totals(&loader->inputs[i], error));
     }
-    af_choose_kept_parts(loader);
+    AF_TRY(af_choose_kept_parts(loader, error));
     loader->stored_bytes = af_guess_stored_bytes(loader);
     return create_pools(loader, error);
 }

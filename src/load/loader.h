@@ -18,7 +18,7 @@ typedef struct {
     bool is_handed_out; /* whole, or as the indices of a stage's output */
     af_row_format format;
     af_narrowing narrowing;
-    size_t kept_parts; /* of the first so many, tall chunks are kept; see requests.h */
+    bool *is_kept; /* for each dataset: its chunks are so tall that they are decoded only once */
     af_totals *totals; /* for each dataset, if the format wants them */
 } af_loader_input;
 

@@ -49,24 +49,20 @@ static double bytes_to_keep(const af_matrix *matrix)
            (indices ? band_bytes(indices) * (double)indices->grid[0] : 0);
 }
 
-void af_choose_kept_parts(annfeed_loader *loader)
+annfeed_status af_choose_kept_parts(annfeed_loader *loader, annfeed_error *error)
 {
     double room = (double)af_cache_wide_limit(loader->memory_limit);
     for (size_t m = 0; m < loader->input_count; m++) {
         af_loader_input *input = &loader->inputs[m];
         const af_stack *stack = &input->source->x;
-        for (; input->kept_parts < stack->part_count; input->kept_parts++) {
-            double bytes = bytes_to_keep(stack->parts[input->kept_parts].matrix);
-            if (bytes > room)
-                break;
-            room -= bytes;
+        AF_TRY(AF_NEW(input->is_kept, stack->part_count, error));
+        for (size_t part = 0; part < stack->part_count; part++) {
+            double bytes = bytes_to_keep(stack->parts[part].matrix);
+            input->is_kept[part] = bytes > 0 && bytes <= room;
+            room -= input->is_kept[part] ? bytes : 0;
         }
     }
-}
-
-bool af_part_is_kept(const af_loader_input *input, size_t part)
-{
-    return part < input->kept_parts && bytes_to_keep(input->source->x.parts[part].matrix) > 0;
+    return ANNFEED_OK;
 }
 
 static int64_t rows_per_request(const af_window *window)
@@ -93,7 +89,7 @@ static cut_rule rule_for(const af_window *window, size_t part, int64_t target)
 {
     const af_loader_input *x = &window->loader->inputs[0];
     const af_matrix *matrix = x->source->x.parts[part].matrix;
-    if (af_array_is_raw(matrix->values) || af_part_is_kept(x, part))
+    if (af_array_is_raw(matrix->values) || x->is_kept[part])
         return (cut_rule){.gap = 1, .overdue = 2 * target};
     int64_t chunk_rows = rows_in(matrix, matrix->values->chunk_shape[0]);
     if (matrix->about.layout == ANNFEED_DENSE)
@@ -154,7 +150,7 @@ annfeed_status af_find_sharing(af_window *window, annfeed_error *error)
         const af_matrix *matrix = window->inputs[input].stack->parts[request.part].matrix;
         af_sharing *sharing = &window->sharing[task];
         *sharing = (af_sharing){{matrix->values, matrix->indices},
-                                af_part_is_kept(&window->loader->inputs[input], request.part),
+                                window->loader->inputs[input].is_kept[request.part],
                                 &window->shared_chunks,
                                 -1,
                                 INT64_MAX};

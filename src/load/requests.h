@@ -4,11 +4,9 @@
 
 #include "load/window.h"
 
-/* Sets each input's `kept_parts`. */
-void af_choose_kept_parts(annfeed_loader *loader);
-
-/* Whether that part's chunks are so tall that they are decoded once and kept. */
-bool af_part_is_kept(const af_loader_input *input, size_t part);
+/* Sets each input's `is_kept`, once and for all: what reading finds out later about an array must
+ * not add to the memory that is kept. */
+AF_MUST_USE annfeed_status af_choose_kept_parts(annfeed_loader *loader, annfeed_error *error);
 
 /* Cuts the sorted rows into requests, and numbers them within their datasets. */
 AF_MUST_USE annfeed_status af_cut_requests(af_window *window, annfeed_error *error);

@@ -46,7 +46,7 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
     const af_totals *totals = stored_totals(window, m, request.part);
     if (totals)
         AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
-    if (window->ranges && !af_part_is_kept(&window->loader->inputs[m], request.part))
+    if (window->ranges && !window->loader->inputs[m].is_kept[request.part])
         AF_TRY(af_stack_list_ranges(reader, window->inputs[m].stack, &request,
                                     &window->ranges[task], error));
     if (window->readahead) {

@@ -1,5 +1,6 @@
 /* Changes a byte of a collection's file, cuts one or deletes one, at random, and deletes each
  * folder. The loader must fail or give exact rows, and verify must report the damage. */
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/names.h"
 #include "base/random.h"
 #include "base/system.h"
+#include "support/long_study.h"
 #include "support/shuffle_runs.h"
 #include "support/studies.h"
 
@@ -159,11 +161,57 @@ static void damage_to_a_packed_collection_is_never_missed(void **state)
     damage(ANNFEED_ENCODING_PACKED);
 }
 
+static void flip(int file, off_t at, uint8_t bits)
+{
+    uint8_t byte;
+    assert_int_equal(pread(file, &byte, 1, at), 1);
+    byte ^= bits;
+    assert_int_equal(pwrite(file, &byte, 1, at), 1);
+}
+
+/* Changes a byte in each chunk of an array, for every other key in the chunks' heads. */
+static void flip_in_each_chunk(const char *array, uint64_t key)
+{
+    for (uint64_t chunk = 0;; chunk++) {
+        char path[64];
+        (void)snprintf(path, sizeof path, LONG_STUDY "/X/%s/c/%d", array, (int)chunk);
+        int file = open(path, O_RDWR);
+        if (file < 0)
+            return;
+        int64_t size = key % 2 ? lseek(file, 0, SEEK_END) : 160;
+        flip(file, af_random_below(key, chunk, size), (uint8_t)(1 << key / 2 % 8));
+        close(file);
+    }
+}
+
+static void damage_to_chunks_that_are_read_in_part_never_reaches_a_batch(void **state)
+{
+    (void)state;
+    for (long_storage storage = IN_SEGMENTS; storage <= IN_ONE_BLOSC_CHUNK; storage++) {
+        long_study_write(storage);
+        int trials = storage == IN_SEGMENTS ? 32 : 16, refusals = 0;
+        for (int trial = 0; trial < trials; trial++) {
+            annfeed_error error;
+            const char *array = trial & 2 ? "indices" : "data";
+            long_reading reading = {trial & 4, .options = {.threads = 3, .direct_io = trial & 8}};
+            flip_in_each_chunk(array, (uint64_t)trial);
+            annfeed_status status = long_study_read(&reading, &error);
+            flip_in_each_chunk(array, (uint64_t)trial);
+            assert_true(reading.is_exact);
+            assert_true(status == ANNFEED_OK ||
+                        (status == ANNFEED_ERROR_CORRUPT && strstr(error.message, array)));
+            refusals += status != ANNFEED_OK;
+        }
+        assert_true(refusals > trials / 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         shuffle_test(damage_to_a_portable_collection_is_never_missed),
         shuffle_test(damage_to_a_packed_collection_is_never_missed),
+        shuffle_test(damage_to_chunks_that_are_read_in_part_never_reaches_a_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,6 +12,7 @@
 #include "fuzz/fuzz.h"
 #include "interposer/call_faults.h"
 #include "support/hdf5_leaks.h"
+#include "support/long_study.h"
 #include "support/shuffle_runs.h"
 #include "support/studies.h"
 #include "support/zip_files.h"
@@ -202,6 +203,52 @@ static void an_epoch_of_joined_genes_with_transforms(void **state)
         .options = {.threads = 2, .normalize_total = 100, .log1p = true, .dense = true}});
 }
 
+static annfeed_status load_long(void *context, annfeed_error *error)
+{
+    return long_study_read(context, error);
+}
+
+static bool settle_long(void *context, annfeed_status status)
+{
+    (void)status;
+    return ((long_reading *)context)->is_exact;
+}
+
+static long_reading fail_long_reading(long_storage storage, long_reading reading)
+{
+    long_study_write(storage);
+    fail_each_call((scenario){load_long, settle_long, &reading});
+    return reading;
+}
+
+static void single_rows_from_packed_segments(void **state)
+{
+    (void)state;
+    long_reading scattered = {.is_scattered = true, .options.threads = 1};
+    assert_true(fail_long_reading(IN_SEGMENTS, scattered).has_widened_cache);
+}
+
+static void runs_that_meet_in_a_packed_chunk_and_are_narrowed(void **state)
+{
+    (void)state;
+    fail_long_reading(IN_SEGMENTS, (long_reading){.options = {.threads = 2, .narrow = true}});
+}
+
+/* That they are older shows only while they are read, too late to set memory aside for them. */
+static void single_rows_from_older_chunks_which_are_not_kept(void **state)
+{
+    (void)state;
+    long_reading scattered = {.is_scattered = true, .options = {.threads = 1, .direct_io = true}};
+    assert_false(fail_long_reading(IN_OLDER_TALL_CHUNKS, scattered).has_kept_chunks);
+}
+
+static void runs_from_a_tall_chunk_which_is_kept(void **state)
+{
+    (void)state;
+    long_reading runs = {.options.threads = 2};
+    assert_true(fail_long_reading(IN_ONE_BLOSC_CHUNK, runs).has_kept_chunks);
+}
+
 static zip_file archive; /* nftw passes no context */
 
 static int add_to_archive(const char *path, const struct stat *facts, int kind,
@@ -341,6 +388,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_epoch_of_a_portable_collection_with_obs_and_codes),
         cmocka_unit_test(an_epoch_of_a_packed_collection_with_further_arrays_and_direct_io),
         cmocka_unit_test(an_epoch_of_joined_genes_with_transforms),
+        cmocka_unit_test(single_rows_from_packed_segments),
+        cmocka_unit_test(runs_that_meet_in_a_packed_chunk_and_are_narrowed),
+        cmocka_unit_test(single_rows_from_older_chunks_which_are_not_kept),
+        cmocka_unit_test(runs_from_a_tall_chunk_which_is_kept),
         cmocka_unit_test(an_epoch_of_a_zipped_collection),
         cmocka_unit_test(verifying_a_collection),
         cmocka_unit_test(a_shuffle_that_joins_genes_and_groups_rows),
