@@ -25,6 +25,7 @@
 #define AF_RECORD_ROWS "rows"
 #define AF_RECORD_DATASET_ROWS "dataset_rows"
 #define AF_RECORD_KEEPS_TOTALS "keeps_totals"
+#define AF_RECORD_ORIGINAL_GENES "original_genes"
 #define AF_RECORD_INPUTS "inputs"
 #define AF_RECORD_EARLIER "earlier"
 #define AF_RECORD_INPUT_COUNT "input_count" /* of an earlier version */

@@ -79,11 +79,23 @@ done:
     return status;
 }
 
+bool af_survey_has_repeats(const af_gene_survey *survey)
+{
+    return survey->counted_lists > 0 &&
+           survey->first_length < af_survey_list(survey, 0)->list->length;
+}
+
+bool af_survey_is_original(const af_gene_survey *survey, const af_gene_list *list)
+{
+    return survey->is_closed && list->fingerprint[0] == survey->original &&
+           af_survey_has_repeats(survey);
+}
+
 annfeed_status af_survey_check_names(af_gene_survey *survey, const char *label,
                                      const af_values *names, annfeed_error *error)
 {
     const af_gene_input *first = af_survey_list(survey, 0);
-    if (survey->first_length < first->list->length) {
+    if (af_survey_has_repeats(survey)) {
         af_values repeating = AF_STRINGS;
         annfeed_status status = af_gene_list_read(first->list, &repeating, error);
         if (status == ANNFEED_OK)
@@ -168,6 +180,10 @@ annfeed_status af_survey_add(af_gene_survey *survey, af_gene_input input, af_nam
         survey->unnamed = input.label;
         return ANNFEED_OK;
     }
+    if (survey->original && survey->is_closed)
+        AF_TRY(af_survey_count(survey, warnings, error));
+    if (af_survey_is_original(survey, input.list))
+        return ANNFEED_OK;
     int32_t number;
     survey->fingerprints.keys.dtype = ANNFEED_STRING;
     AF_TRY(af_dictionary_add(&survey->fingerprints, af_gene_list_key(input.list), &number, error));

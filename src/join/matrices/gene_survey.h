@@ -18,6 +18,8 @@ typedef struct {
     af_values listed;
     bool keeps_stored_order; /* of listed genes */
     bool is_closed;          /* set by the owner: further lists bring no new genes */
+    /* Likewise: the fingerprint of the list that the first was chosen or sorted from; or 0. */
+    uint64_t original;
 
     af_dictionary fingerprints;
     af_buffer lists;     /* an af_gene_input for each fingerprint */
@@ -62,6 +64,13 @@ AF_MUST_USE annfeed_status af_survey_choose(const af_gene_survey *survey, af_buf
                                             annfeed_error *error);
 AF_MUST_USE annfeed_status af_survey_shared(const af_gene_survey *survey, af_buffer *numbers,
                                             annfeed_error *error);
+
+/* Once the first list is counted: whether it repeats names. */
+bool af_survey_has_repeats(const af_gene_survey *survey);
+
+/* Whether this is the original of a first list that repeats names. Those have kept their order, so
+ * they can be told apart. Such a list is not surveyed. */
+bool af_survey_is_original(const af_gene_survey *survey, const af_gene_list *list);
 
 /* Whether the join keeps the first list as it is. */
 bool af_survey_keeps_first(const af_gene_survey *survey);

@@ -51,22 +51,54 @@ static af_name_examples fill_map(const af_genes *genes, const af_gene_survey *su
     return unknown;
 }
 
+/* Gives the columns in the order of their targets, and those without one last. */
+static annfeed_status sort_columns(const af_gene_map *map, int64_t width, int64_t **columns,
+                                   annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*columns, 2 * width, error));
+    int64_t *places = *columns + width;
+    for (int64_t i = 0; i < width; i++)
+        places[i] = map->targets[i] < 0 ? INT32_MAX : map->targets[i];
+    return af_sort_keys(places, *columns, width, error);
+}
+
 /* With a single list a name may repeat; all its columns are then kept, side by side. */
 static annfeed_status spread_repeats(af_genes *genes, annfeed_values names, af_gene_map *map,
                                      annfeed_error *error)
 {
-    int64_t *places;
-    AF_TRY(AF_NEW(places, 2 * names.length, error));
-    int64_t *columns = places + names.length;
-    for (int64_t i = 0; i < names.length; i++)
-        places[i] = map->targets[i] < 0 ? INT32_MAX : map->targets[i];
-    annfeed_status status = af_sort_keys(places, columns, names.length, error);
+    int64_t *columns;
+    annfeed_status status = sort_columns(map, names.length, &columns, error);
     af_values_reset(&genes->names, ANNFEED_STRING);
     for (int32_t i = 0; i < map->kept && status == ANNFEED_OK; i++) {
         map->targets[columns[i]] = i;
         status = af_values_append(&genes->names, af_item(&names, columns[i]), error);
     }
-    free(places);
+    free(columns);
+    return status;
+}
+
+/* Sends the first column of a repeated name to the first joined one of that name, and so on. False
+ * in `are_paired` unless each name comes equally often in both. */
+static annfeed_status pair_repeats(af_genes *genes, const af_gene_survey *survey, int64_t width,
+                                   af_gene_map *map, bool *are_paired, annfeed_error *error)
+{
+    annfeed_values names = af_values_view(&genes->names);
+    af_gene_map *joined = NULL;
+    int64_t *columns = NULL, *joined_columns = NULL;
+    annfeed_status status;
+    AF_CHECK(create_map(genes, names.length, &joined, error));
+    fill_map(genes, survey, names, joined);
+    AF_CHECK(sort_columns(joined, names.length, &joined_columns, error));
+    AF_CHECK(sort_columns(map, width, &columns, error));
+    *are_paired = map->kept == names.length;
+    for (int64_t i = 0; *are_paired && i < names.length; i++) {
+        *are_paired = map->targets[columns[i]] == joined->targets[joined_columns[i]];
+        map->targets[columns[i]] = (int32_t)joined_columns[i];
+    }
+done:
+    free(joined);
+    free(columns);
+    free(joined_columns);
     return status;
 }
 
@@ -102,10 +134,13 @@ static annfeed_status map_list(af_genes *genes, af_gene_survey *survey, af_gene_
     annfeed_status status;
     AF_CHECK(af_survey_count(survey, warnings, error));
     AF_CHECK(af_gene_list_read(input.list, &names, error));
-    if (number < 0)
-        AF_CHECK(af_survey_check_names(survey, input.label, &names, error));
     AF_CHECK(create_map(genes, names.length, map, error));
     af_name_examples unknown = fill_map(genes, survey, af_values_view(&names), *map);
+    bool are_paired = false;
+    if (af_survey_is_original(survey, input.list))
+        AF_CHECK(pair_repeats(genes, survey, names.length, *map, &are_paired, error));
+    if (number < 0 && !are_paired)
+        AF_CHECK(af_survey_check_names(survey, input.label, &names, error));
     if (number == 0 && survey->first_length < names.length)
         AF_CHECK(spread_repeats(genes, af_values_view(&names), *map, error));
     AF_CHECK(warn_left_out(survey, input.label, *map, &unknown, warnings, error));

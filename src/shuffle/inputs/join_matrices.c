@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #include "array/gather.h"
+#include "array/json.h"
+#include "collection/record/schema.h"
 #include "shuffle/inputs/gene_frequency.h"
 
 typedef struct {
@@ -132,6 +134,10 @@ static annfeed_status make_sources(joining *work, const annfeed_values *wanted,
                                 join->matrix_paths.count - work->first_array};
     AF_TRY(annfeed_join_create(&rules, arrays, &work->joiner, error));
     work->joiner->surveys[AF_SPACE_X].keeps_stored_order = keeps_stored_order;
+    json_object *original =
+        af_json_member(work->inputs->items[0].file->record, AF_RECORD_ORIGINAL_GENES);
+    join->original_genes = work->joiner->surveys[AF_SPACE_X].original =
+        strtoull(af_json_text(original), NULL, 16);
     work->joiner->tracks_shared_genes = true;
     AF_TRY(AF_NEW(join->sources, arrays.count + 1, error));
     join->source_count = arrays.count + 1;
@@ -140,7 +146,10 @@ static annfeed_status make_sources(joining *work, const annfeed_values *wanted,
     annfeed_status status = ANNFEED_OK;
     for (size_t part = 0; part < join->part_count; part++)
         AF_CHECK(add_part(work, part, datasets, error));
-    status = annfeed_join_sources(work->joiner, join->sources, error);
+    AF_CHECK(annfeed_join_sources(work->joiner, join->sources, error));
+    const af_gene_survey *survey = &work->joiner->surveys[AF_SPACE_X];
+    if (!join->original_genes && wanted && af_survey_has_repeats(survey))
+        join->original_genes = af_survey_list(survey, 0)->list->fingerprint[0];
 done:
     free(datasets);
     return status;
@@ -150,8 +159,12 @@ done:
 static annfeed_status order_by_frequency(joining *work, af_reader *reader, annfeed_error *error)
 {
     af_joined *join = work->join;
-    if (!af_joined_x(join) || join->sources[0]->gene_names.length == 0)
+    bool is_embedding = work->numbered && join->sources[0]->x.about.layout == ANNFEED_DENSE;
+    if (!af_joined_x(join) || join->sources[0]->gene_names.length == 0 || is_embedding) {
+        af_notify(&work->options->observer, false,
+                  "the columns are not put in a new order: they are not genes");
         return ANNFEED_OK;
+    }
     af_values names = AF_STRINGS;
     annfeed_status status;
     AF_CHECK(af_genes_by_frequency(reader, join->sources[0], &names, error));

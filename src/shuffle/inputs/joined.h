@@ -40,7 +40,8 @@ typedef struct af_joined {
     af_names table_paths;     /* "obs" first */
     annfeed_table **tables;
     af_gene_space main;
-    af_gene_space raw; /* its genes and var are NULL unless there is a raw */
+    af_gene_space raw;       /* its genes and var are NULL unless there is a raw */
+    uint64_t original_genes; /* see af_gene_survey; 0 unless the genes of X repeat names */
     af_row_notes notes;
 } af_joined;
 

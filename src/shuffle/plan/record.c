@@ -50,14 +50,20 @@ done:
     return status;
 }
 
+static annfeed_status set_hash(json_object *entry, const char *key, uint64_t hash,
+                               annfeed_error *error)
+{
+    char text[17];
+    (void)snprintf(text, sizeof text, "%016" PRIx64, hash);
+    return af_json_set(entry, key, af_json_string(text), error);
+}
+
 static annfeed_status add_input(recording *work, const af_input *input, annfeed_error *error)
 {
     json_object *entry = json_object_new_object();
     AF_TRY(af_json_push(work->list, entry, error));
     uint64_t hash;
-    char content[17];
     AF_TRY(hash_content(work, input, &hash, error));
-    (void)snprintf(content, sizeof content, "%016" PRIx64, hash);
     const char *x = work->inputs->parts[input->first_part].x;
     /* A label stands for the original of a temporary copy, and may itself be a path. */
     char *original = NULL;
@@ -71,7 +77,7 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     AF_TRY(af_json_set(entry, AF_INPUT_PATH, af_json_string(input->given.label), error));
     AF_TRY(af_json_set(entry, AF_INPUT_X, af_json_string(x ? x : ""), error));
     AF_TRY(af_json_set(entry, AF_RECORD_ROWS, json_object_new_int64(input->rows), error));
-    AF_TRY(af_json_set(entry, AF_INPUT_CONTENT, af_json_string(content), error));
+    AF_TRY(set_hash(entry, AF_INPUT_CONTENT, hash, error));
     return input->file->is_collection ? ANNFEED_OK : add_measured(work, input, 0, entry, error);
 }
 
@@ -108,6 +114,8 @@ annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join
         af_record_set_facts(record->entry, options, af_inputs_rows(inputs), dataset_rows, error));
     AF_TRY(af_json_set(record->entry, AF_RECORD_KEEPS_TOTALS,
                        json_object_new_boolean(join->notes.keeps_totals), error));
+    if (join->original_genes)
+        AF_TRY(set_hash(record->entry, AF_RECORD_ORIGINAL_GENES, join->original_genes, error));
     AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
     recording work = {inputs, join, tools, json_object_new_array()};
     AF_TRY(af_json_set(record->entry, AF_RECORD_INPUTS, work.list, error));

@@ -13,6 +13,7 @@ from shuffled import (
     assert_same_rows,
     digest,
     read_collection,
+    read_datasets,
     shuffle,
     shuffle_adatas,
     write_inputs,
@@ -69,6 +70,37 @@ def test_repeated_names_stay_side_by_side(tmp_path):
     with support.quietly():
         result = shuffle_adatas([adata], tmp_path, gene_order="frequency")
         assert_same_rows(result, adata[:, [1, 3, 0, 2]])
+
+
+@pytest.mark.filterwarnings("ignore:.*(not unique|left out):UserWarning")
+@pytest.mark.parametrize("choice", [{"gene_order": "frequency"}, {"var_subset": list("acd")}])
+def test_repeated_names_take_appends_of_their_original_list(tmp_path, choice):
+    parts = [uneven(50, "abacdcae", seed=seed) for seed in range(4)]
+    for number, part in enumerate(parts):
+        part.var["column"] = np.arange(8)
+        part.layers["twice"] = 2 * part.X
+        part.obs_names = [f"{number}-{row}" for row in range(50)]
+    parts[3] = parts[3][:, ::-1].copy()
+    first, *later, turned = write_inputs(parts, tmp_path)
+    path = tmp_path / "out.zarr"
+    shuffle(first, path, merge="first", **choice)
+    for appended in later:
+        shuffle(appended, path)
+    with pytest.raises(annfeed.errors.MismatchError, match="repeats gene names"):
+        shuffle(turned, path)
+    [result] = read_datasets(path)
+    columns = result.var["column"].to_numpy()
+    assert list(columns) != list(range(8))
+    for part in parts[:3]:
+        support.assert_same_matrix(result[part.obs_names].X, part.X[:, columns])
+        support.assert_same_matrix(result[part.obs_names].layers["twice"], 2 * part.X[:, columns])
+
+
+def test_an_embedding_keeps_its_columns(tmp_path):
+    adata = uneven()
+    adata.obsm["embedding"] = adata.X.toarray()
+    result = shuffle_adatas([adata], tmp_path, x="obsm/embedding", gene_order="frequency")
+    np.testing.assert_array_equal(result[adata.obs_names].X, adata.obsm["embedding"])
 
 
 def test_chosen_genes_are_ordered_and_keep_the_totals_of_all(tmp_path):
