@@ -129,6 +129,8 @@ class Loader(IterableDataset):
             to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
         )
         self._data = LoaderData(Extras.parse(arrays, codes))
+        if direct_io not in (None, True, False):
+            raise TypeError(f"direct_io must be True, False or None, not {direct_io!r}")
         self._engine = Engine(destination, transforms, threads, direct_io, return_index)
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)

@@ -34,14 +34,25 @@ def writing(path: Path, compression: Any, scratch: Scratch) -> Iterator[places.P
         built.mkdir()
         for number, name in enumerate(_core.File(os.fsencode(shuffled)).dataset_names()):
             file = built / f"dataset_{number}.h5ad"
-            anndata.read_zarr(shuffled / name).write_h5ad(
-                file, compression=compression, convert_strings_to_categoricals=False
-            )
+            dataset = anndata.read_zarr(shuffled / name)
+            for frame in dataset.obs, dataset.var:
+                _check_no_times(frame, path)
+            dataset.write_h5ad(file, compression=compression, convert_strings_to_categoricals=False)
+            del dataset  # before the next is read
             _sync(file)
             shutil.rmtree(shuffled / name)
         _sync(built)
         built.rename(path)
         _sync(path.parent)
+
+
+def _check_no_times(frame: Any, path: Path) -> None:
+    for name, dtype in frame.dtypes.items():
+        if getattr(getattr(dtype, "categories", None), "dtype", dtype).kind in "mM":
+            raise RefusedError(
+                f"{path}: an h5ad file cannot hold the dates or durations in the column {name!r}; "
+                "leave it out, or write the collection as Zarr"
+            )
 
 
 def _sync(path: Path) -> None:

@@ -89,8 +89,8 @@ def _frame(
         if encoded is None or not isinstance(name, str):
             raise TypeError(
                 f"{label}: {element}: no file can hold the column {name!r} of type {column.dtype}; "
-                "make its name a string and its values strings, numbers or dates without a time "
-                "zone, or drop it"
+                "make its name a string and its values strings, numbers or dates as "
+                "pandas.to_datetime gives them, without a time zone; or drop it"
             )
         columns.append((name, *encoded))
     return element, "frame", tuple(columns)

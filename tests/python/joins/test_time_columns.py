@@ -59,6 +59,13 @@ def test_times_are_streamed_shuffled_appended_and_verified(file_format, tmp_path
         assert collection.verify().problems == []
 
 
+def test_a_collection_of_h5ad_files_refuses_them_by_name(tmp_path):
+    adata = support.make_adata(4, obs={"day": pd.date_range("2020-01-01", periods=4)})
+    collection = annfeed.DatasetCollection(tmp_path / "out", is_collection_h5ad=True)
+    with pytest.raises(annfeed.errors.RefusedError, match="dates or durations in the column 'day'"):
+        collection.add_adatas(adata)
+
+
 def test_info_lists_dates_as_categories(tmp_path):
     column = pd.Categorical(times("M8[ms]"))
     summary = program.run_json("info", write({"c": column}, tmp_path))

@@ -96,6 +96,8 @@ def test_by_default_data_that_fits_in_memory_goes_through_the_page_cache(tmp_pat
         loader = make_loader(direct_io=direct_io).add_paths(path)
         list(loader)
         assert loader.stats()["direct_io"] is bool(direct_io)
+    with pytest.raises(TypeError, match="True, False or None"):
+        make_loader(direct_io="auto")
 
 
 def test_by_default_data_that_is_larger_than_memory_does_not(tmp_path):
