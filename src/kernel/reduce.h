@@ -5,6 +5,58 @@
 
 #include "kernel/internal.h"
 
+/* A case that converts integers to int32, and notes any that this changes. */
+#define AF_TAKE_INTEGERS(dtype, type, changed)                                                     \
+    case dtype:                                                                                    \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            type x;                                                                                \
+            memcpy(&x, items + i * sizeof x, sizeof x);                                            \
+            numbers[i] = (uint32_t)x;                                                              \
+            differences |= (uint32_t)(changed);                                                    \
+        }                                                                                          \
+        break
+
+/* Floats are compared by their bits, so that -0.0 is no whole number. What is too large to convert,
+ * NaN included, becomes 0 first. */
+#define AF_TAKE_FLOATS(dtype, type, bits_type, two_to_31)                                          \
+    case dtype:                                                                                    \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            bits_type bits;                                                                        \
+            bits_type restored;                                                                    \
+            type x;                                                                                \
+            memcpy(&bits, items + i * sizeof x, sizeof x);                                         \
+            bits_type safe = bits & -(bits_type)((bits_type)(bits << 1) >> 1 < (two_to_31));       \
+            memcpy(&x, &safe, sizeof x);                                                           \
+            numbers[i] = (uint32_t)(int32_t)x;                                                     \
+            x = (type)(int32_t)x;                                                                  \
+            memcpy(&restored, &x, sizeof x);                                                       \
+            differences |= restored != bits;                                                       \
+        }                                                                                          \
+        break
+
+/* False unless each item is exactly an int32. */
+AF_SPECIALISED bool af_take_numbers(const uint8_t *restrict items, annfeed_dtype dtype,
+                                    size_t count, uint32_t *restrict numbers)
+{
+    uint32_t differences = 0;
+    switch (dtype) {
+    case ANNFEED_BOOL:
+        AF_TAKE_INTEGERS(ANNFEED_UINT8, uint8_t, 0);
+        AF_TAKE_INTEGERS(ANNFEED_INT8, int8_t, 0);
+        AF_TAKE_INTEGERS(ANNFEED_UINT16, uint16_t, 0);
+        AF_TAKE_INTEGERS(ANNFEED_INT16, int16_t, 0);
+        AF_TAKE_INTEGERS(ANNFEED_INT32, int32_t, 0);
+        AF_TAKE_INTEGERS(ANNFEED_UINT32, uint32_t, x >> 31);
+        AF_TAKE_INTEGERS(ANNFEED_INT64, int64_t, x != (int32_t)x);
+        AF_TAKE_INTEGERS(ANNFEED_UINT64, uint64_t, x >> 31 != 0);
+        AF_TAKE_FLOATS(ANNFEED_FLOAT32, float, uint32_t, 0x4f000000U);
+        AF_TAKE_FLOATS(ANNFEED_FLOAT64, double, uint64_t, 0x41e0000000000000U);
+    default:
+        return false;
+    }
+    return differences == 0;
+}
+
 /* Sets the lanes, the base that suits the numbers as they are, and whether gaps suit better. */
 AF_SPECIALISED af_reduction af_survey_numbers(const int32_t *numbers, size_t count)
 {
@@ -26,17 +78,22 @@ AF_SPECIALISED af_reduction af_survey_numbers(const int32_t *numbers, size_t cou
 
 /* From a float's exponent; above 2^24 it may be one too many, which costs a needless patch. */
 AF_SPECIALISED void af_measure_bits(const uint32_t *restrict numbers, size_t count,
-                                    uint8_t *restrict lengths)
+                                    uint8_t *restrict lengths, uint8_t *restrict low_bytes)
 {
     for (size_t i = 0; i < count; i++) {
         float half = (float)(int32_t)(numbers[i] >> 1) + 0.5F;
         lengths[i] = (uint8_t)((af_load32(&half) >> 23) - 125 - (numbers[i] == 0));
+        low_bytes[i] = (uint8_t)numbers[i];
     }
 }
 
-AF_SPECIALISED af_reduction af_reduce(const uint32_t *restrict numbers, size_t count,
-                                      uint32_t *restrict reduced, uint8_t *restrict lengths)
+AF_SPECIALISED bool af_reduce(const uint8_t *items, annfeed_dtype dtype, size_t count,
+                              af_reduced *result)
 {
+    if (!af_take_numbers(items, dtype, count, result->spare))
+        return false;
+    const uint32_t *restrict numbers = result->spare;
+    uint32_t *restrict reduced = result->numbers;
     af_reduction found = af_survey_numbers((const int32_t *)numbers, count);
     uint32_t mask = found.lanes == AF_LANES_INT32 ? UINT32_MAX : UINT16_MAX;
     if (found.has_gaps) {
@@ -55,8 +112,9 @@ AF_SPECIALISED af_reduction af_reduce(const uint32_t *restrict numbers, size_t c
     }
     size_t padded = af_round_up(count, AF_BLOCK_NUMBERS);
     memset(reduced + count, 0, (padded - count) * sizeof *reduced);
-    af_measure_bits(reduced, padded, lengths);
-    return found;
+    af_measure_bits(reduced, padded, result->lengths, result->low_bytes);
+    result->form = found;
+    return true;
 }
 
 #endif

@@ -31,10 +31,8 @@ typedef struct {
     /* af_close_up for a whole block, with int32 indices and values of four bytes. */
     int64_t (*close_up)(af_sparse_row row, const af_mapped_block *found, int64_t kept);
 
-    /* Writes what is left of int32 numbers to be packed, with zeros to the end of the last block,
-     * and how many bits each of those has. */
-    af_reduction (*reduce)(const uint32_t *numbers, size_t count, uint32_t *reduced,
-                           uint8_t *lengths);
+    /* The first steps of packing a segment. False unless each item is exactly an int32. */
+    bool (*reduce)(const uint8_t *items, annfeed_dtype dtype, size_t count, af_reduced *result);
     /* Block b is a stream of numbers of widths[b] bits, at most a lane's, the lowest bit first.
      * Each is written with `base` added. */
     void (*unpack)(const uint8_t *stream, const uint8_t *widths, uint32_t base, af_blocks blocks);

@@ -1,10 +1,9 @@
 /* The portable kernels of the packed codec. */
 #include "kernel/reduce.h"
 
-af_reduction af_reduce_portable(const uint32_t *numbers, size_t count, uint32_t *reduced,
-                                uint8_t *lengths)
+bool af_reduce_portable(const uint8_t *items, annfeed_dtype dtype, size_t count, af_reduced *result)
 {
-    return af_reduce(numbers, count, reduced, lengths);
+    return af_reduce(items, dtype, count, result);
 }
 
 AF_SPECIALISED void set_lane(size_t lane_size, void *numbers, size_t at, uint32_t number)

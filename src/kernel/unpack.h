@@ -6,6 +6,7 @@
 #include "kernel/kernel.h"
 
 enum {
+    AF_MAX_SEGMENT_ITEMS = 8192,
     AF_BLOCK_NUMBERS = 32,
     AF_BLOCK_BYTES_PER_BIT = AF_BLOCK_NUMBERS / 8,
     AF_UNPACK_SLACK = 16, /* bytes after the last block that may be loaded, and are not used */
@@ -30,6 +31,15 @@ typedef struct {
     uint32_t base;   /* is to be added to each */
     uint32_t before; /* with gaps, what the first is to be added to */
 } af_reduction;
+
+/* What is left of them to be packed, with zeros to the end of the last block. */
+typedef struct {
+    af_reduction form;
+    uint32_t numbers[AF_MAX_SEGMENT_ITEMS];
+    uint8_t lengths[AF_MAX_SEGMENT_ITEMS]; /* in bits */
+    uint8_t low_bytes[AF_MAX_SEGMENT_ITEMS];
+    uint32_t spare[AF_MAX_SEGMENT_ITEMS];
+} af_reduced;
 
 typedef struct {
     size_t lane_size;

@@ -6,7 +6,6 @@
 #include "kernel/set.h"
 
 enum {
-    AF_MAX_SEGMENT_ITEMS = 8192,
     AF_MAX_SEGMENT_BLOCKS = AF_MAX_SEGMENT_ITEMS / AF_BLOCK_NUMBERS,
     AF_SEGMENT_ROOM = 6 * AF_MAX_SEGMENT_ITEMS, /* more than the writer makes of any numbers */
 

@@ -13,16 +13,13 @@ enum {
 typedef struct {
     size_t count;
     size_t blocks;
-    af_reduction form;
+    af_reduced reduced; /* its spare room takes the addends of long patches */
     size_t short_count;
     size_t long_count;
-    uint32_t numbers[AF_MAX_SEGMENT_ITEMS];
-    uint8_t lengths[AF_MAX_SEGMENT_ITEMS];
     uint8_t codes[AF_MAX_SEGMENT_BLOCKS + 1];
     uint32_t patched[AF_MAX_SEGMENT_BLOCKS]; /* a bit for each number */
     uint8_t short_patches[AF_MAX_SEGMENT_ITEMS];
     uint16_t positions[AF_MAX_SEGMENT_ITEMS + 1];
-    uint32_t addends[AF_MAX_SEGMENT_ITEMS]; /* at first, the items as int32 */
 } segment;
 
 /* For a number of each length, in a block with each width code. */
@@ -48,69 +45,18 @@ size_t af_segment_scratch_size(void)
     return sizeof(segment);
 }
 
-/* A case that converts integers to int32, and notes any that this changes. */
-#define TAKE_INTEGERS(dtype, type, changed)                                                        \
-    case dtype:                                                                                    \
-        for (size_t i = 0; i < count; i++) {                                                       \
-            type x;                                                                                \
-            memcpy(&x, items + i * sizeof x, sizeof x);                                            \
-            numbers[i] = (uint32_t)x;                                                              \
-            differences |= (uint32_t)(changed);                                                    \
-        }                                                                                          \
-        break
-
-/* Floats are compared by their bits, so that -0.0 is no whole number. What is too large to convert,
- * NaN included, becomes 0 first. */
-#define TAKE_FLOATS(dtype, type, bits_type, two_to_31)                                             \
-    case dtype:                                                                                    \
-        for (size_t i = 0; i < count; i++) {                                                       \
-            bits_type bits;                                                                        \
-            bits_type restored;                                                                    \
-            type x;                                                                                \
-            memcpy(&bits, items + i * sizeof x, sizeof x);                                         \
-            bits_type safe = bits & -(bits_type)((bits_type)(bits << 1) >> 1 < (two_to_31));       \
-            memcpy(&x, &safe, sizeof x);                                                           \
-            numbers[i] = (uint32_t)(int32_t)x;                                                     \
-            x = (type)(int32_t)x;                                                                  \
-            memcpy(&restored, &x, sizeof x);                                                       \
-            differences |= restored != bits;                                                       \
-        }                                                                                          \
-        break
-
-/* False unless each item is exactly an int32. */
-static bool take_numbers(const uint8_t *restrict items, annfeed_dtype dtype, size_t count,
-                         uint32_t *restrict numbers)
-{
-    uint32_t differences = 0;
-    switch (dtype) {
-    case ANNFEED_BOOL:
-        TAKE_INTEGERS(ANNFEED_UINT8, uint8_t, 0);
-        TAKE_INTEGERS(ANNFEED_INT8, int8_t, 0);
-        TAKE_INTEGERS(ANNFEED_UINT16, uint16_t, 0);
-        TAKE_INTEGERS(ANNFEED_INT16, int16_t, 0);
-        TAKE_INTEGERS(ANNFEED_INT32, int32_t, 0);
-        TAKE_INTEGERS(ANNFEED_UINT32, uint32_t, x >> 31);
-        TAKE_INTEGERS(ANNFEED_INT64, int64_t, x != (int32_t)x);
-        TAKE_INTEGERS(ANNFEED_UINT64, uint64_t, x >> 31 != 0);
-        TAKE_FLOATS(ANNFEED_FLOAT32, float, uint32_t, 0x4f000000U);
-        TAKE_FLOATS(ANNFEED_FLOAT64, double, uint64_t, 0x41e0000000000000U);
-    default:
-        return false;
-    }
-    return differences == 0;
-}
-
 /* Weighs all widths at once, one in each lane of a vector. Of equals the widest wins. */
 static uint8_t choose_code(const uint8_t *lengths, const int16_t *costs)
 {
     typedef uint8_t lanes __attribute__((vector_size(AF_WIDTH_CODES)));
-    lanes patches = {0};
+    lanes parts[4] = {{0}}; /* whose additions overlap */
 #pragma GCC unroll 32
     for (size_t i = 0; i < AF_BLOCK_NUMBERS; i++) {
         lanes one;
         memcpy(&one, patch_costs[lengths[i]], sizeof one);
-        patches += one;
+        parts[i % 4] += one;
     }
+    lanes patches = (parts[0] + parts[1]) + (parts[2] + parts[3]);
     uint8_t sums[AF_WIDTH_CODES];
     memcpy(sums, &patches, sizeof sums);
     int16_t least = INT16_MAX;
@@ -138,8 +84,9 @@ static uint32_t find_longer(const uint8_t *lengths, unsigned width)
 static void choose_widths(segment *part)
 {
     for (size_t b = 0; b < part->blocks; b++) {
-        const uint8_t *lengths = part->lengths + b * AF_BLOCK_NUMBERS;
-        part->codes[b] = choose_code(lengths, block_costs[part->form.lanes == AF_LANES_INT32]);
+        const uint8_t *lengths = part->reduced.lengths + b * AF_BLOCK_NUMBERS;
+        part->codes[b] =
+            choose_code(lengths, block_costs[part->reduced.form.lanes == AF_LANES_INT32]);
         part->patched[b] = find_longer(lengths, af_coded_width(part->codes[b]));
     }
     part->codes[part->blocks] = 0;
@@ -164,7 +111,7 @@ static size_t list_patched(const segment *part, uint16_t *places)
     return count;
 }
 
-/* Moves the bits above each block's width to patches. */
+/* Puts the bits above each block's width in patches. */
 static void make_patches(segment *part)
 {
     size_t count = list_patched(part, part->positions);
@@ -172,11 +119,10 @@ static void make_patches(segment *part)
     for (size_t i = 0; i < count; i++) {
         size_t at = part->positions[i];
         unsigned width = af_coded_width(part->codes[at / AF_BLOCK_NUMBERS]);
-        uint32_t high_bits = part->numbers[at] >> width;
-        part->numbers[at] -= high_bits << width;
+        uint32_t high_bits = part->reduced.numbers[at] >> width;
         if (high_bits >> AF_PATCH_HIGH_BITS) {
             part->positions[longs] = (uint16_t)at;
-            part->addends[longs++] = high_bits << width;
+            part->reduced.spare[longs++] = high_bits << width;
             continue;
         }
         for (; at - last > AF_MAX_PATCH_DISTANCE; last += AF_MAX_PATCH_DISTANCE)
@@ -194,7 +140,7 @@ static uint8_t *pack_small(const uint8_t *bytes, unsigned width, uint8_t *stream
 {
 #pragma GCC unroll 4
     for (size_t first = 0; first < AF_BLOCK_NUMBERS; first += 8, stream += width) {
-        uint64_t bits = af_load64(bytes + first);
+        uint64_t bits = af_load64(bytes + first) & ((1U << width) - 1) * EACH_BYTE;
         bits = (bits & 0x00ff00ff00ff00ffU) | (bits & 0xff00ff00ff00ff00U) >> (8 - width);
         bits = (bits & 0x0000ffff0000ffffU) | (bits & 0xffff0000ffff0000U) >> (16 - 2 * width);
         bits = (bits & 0x00000000ffffffffU) | (bits & 0xffffffff00000000U) >> (32 - 4 * width);
@@ -207,7 +153,7 @@ static uint8_t *pack_wide(const uint32_t *numbers, unsigned width, uint8_t *stre
 {
     uint64_t bits = 0;
     for (unsigned i = 0, held = 0; i < AF_BLOCK_NUMBERS; i++) {
-        bits |= (uint64_t)numbers[i] << held;
+        bits |= (numbers[i] & (((uint64_t)1 << width) - 1)) << held;
         held += width;
         memcpy(stream, &bits, sizeof bits);
         stream += held / 8;
@@ -218,16 +164,13 @@ static uint8_t *pack_wide(const uint32_t *numbers, unsigned width, uint8_t *stre
 }
 
 /* May write up to 8 bytes past the blocks. */
-static uint8_t *pack_blocks(segment *part, uint8_t *stream)
+static uint8_t *pack_blocks(const segment *part, uint8_t *stream)
 {
-    uint8_t *low_bytes = part->lengths;
-    for (size_t i = 0, count = part->blocks * AF_BLOCK_NUMBERS; i < count; i++)
-        part->lengths[i] = (uint8_t)part->numbers[i];
     for (size_t b = 0; b < part->blocks; b++) {
         unsigned width = af_coded_width(part->codes[b]);
         size_t first = b * AF_BLOCK_NUMBERS;
-        stream = width <= 8 ? pack_small(low_bytes + first, width, stream)
-                            : pack_wide(part->numbers + first, width, stream);
+        stream = width <= 8 ? pack_small(part->reduced.low_bytes + first, width, stream)
+                            : pack_wide(part->reduced.numbers + first, width, stream);
     }
     return stream;
 }
@@ -243,22 +186,22 @@ size_t af_segment_write(af_bytes items, annfeed_dtype dtype, void *scratch, uint
     segment *part = scratch;
     part->count = items.size / annfeed_dtype_size(dtype);
     part->blocks = af_round_up(part->count, AF_BLOCK_NUMBERS) / AF_BLOCK_NUMBERS;
-    if (!take_numbers(items.data, dtype, part->count, part->addends))
+    if (!af_kernels->reduce(items.data, dtype, part->count, &part->reduced))
         return 0;
-    part->form = af_kernels->reduce(part->addends, part->count, part->numbers, part->lengths);
     choose_widths(part);
     make_patches(part);
-    size_t lane_size = af_lane_size(part->form.lanes);
+    size_t lane_size = af_lane_size(part->reduced.form.lanes);
     uint16_t form = (uint16_t)(part->long_count << AF_SEGMENT_FLAG_BITS |
-                               (part->form.has_gaps ? AF_SEGMENT_HAS_GAPS : 0) | part->form.lanes);
+                               (part->reduced.form.has_gaps ? AF_SEGMENT_HAS_GAPS : 0) |
+                               part->reduced.form.lanes);
     uint8_t *end = put(target, &form, sizeof form);
-    end = put(end, &part->form.base, lane_size);
-    end = put(end, &part->form.before, lane_size);
+    end = put(end, &part->reduced.form.base, lane_size);
+    end = put(end, &part->reduced.form.before, lane_size);
     for (size_t b = 0; b < part->blocks; b += 2)
         *end++ = (uint8_t)(part->codes[b] + AF_WIDTH_CODES * part->codes[b + 1]);
     end = pack_blocks(part, end);
     end = put(end, part->positions, part->long_count * sizeof(uint16_t));
     for (size_t i = 0; i < part->long_count; i++)
-        end = put(end, &part->addends[i], lane_size);
+        end = put(end, &part->reduced.spare[i], lane_size);
     return (size_t)(put(end, part->short_patches, part->short_count) - target);
 }

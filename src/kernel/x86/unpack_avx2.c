@@ -7,10 +7,10 @@
 
 #ifdef __x86_64__
 
-AF_AVX2 af_reduction af_reduce_avx2(const uint32_t *numbers, size_t count, uint32_t *reduced,
-                                    uint8_t *lengths)
+AF_AVX2 bool af_reduce_avx2(const uint8_t *items, annfeed_dtype dtype, size_t count,
+                            af_reduced *result)
 {
-    return af_reduce(numbers, count, reduced, lengths);
+    return af_reduce(items, dtype, count, result);
 }
 
 /* For a vector of numbers. Eight of them take as many bytes as each has bits. */
