@@ -119,7 +119,7 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
     cli_seed seed = {0};
     cli_extent shard = {0};
     cli_extent dataset = {0};
-    int64_t threads = annfeed_default_threads();
+    int64_t threads = 0;
     const cli_option options[] = {
         {"--output", "PATH", "the collection to write", .text = &request->output,
          .short_name = "-o"},
@@ -147,7 +147,8 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
          .into = &settings->merge},
         {"--memory", "SIZE", "the most to hold (default: 4GB, or half of all)",
          .parse = cli_parse_size, .into = &settings->memory},
-        {"--threads", "N", "threads that do the work", .count = &threads, 1024},
+        {"--threads", "N", "threads that do the work (default: by the cores)", .count = &threads,
+         1024},
         {"--tmp-dir", "DIR", "for temporary files (default: in the output)",
          .text = &settings->tmp_dir},
         {"--encoding", "NAME", "portable (default), or packed: needs annfeed to open",

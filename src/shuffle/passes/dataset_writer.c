@@ -135,8 +135,10 @@ static annfeed_status gather_items(const af_dataset_writer *writer, const piece 
     for (int64_t rank = af_find_interval(pointers, writer->rows->count, item); item < end; rank++) {
         af_bytes row = af_row_bytes(writer->rows, rank, part->output->field);
         int64_t count = af_min(pointers[rank + 1], end) - item;
-        af_cast(row.data + (size_t)(item - pointers[rank]) * field->item_size, field->dtype, target,
-                dtype, count);
+        const uint8_t *source = row.data + (size_t)(item - pointers[rank]) * field->item_size;
+        if (dtype != ANNFEED_UINT16 ||
+            !af_kernels->to_counts(source, field->dtype, (size_t)count, (uint16_t *)target))
+            af_cast(source, field->dtype, target, dtype, count);
         target += (size_t)count * size;
         item += count;
     }
