@@ -5,6 +5,7 @@
 #include "array/scatter.h"
 
 #define LONG_CHUNK_BYTES AF_MIB
+#define MAX_PREFETCHED_ITEMS 64
 
 /* Of a list. */
 #define MAX_ABSENT_BYTES (32 * AF_MIB)
@@ -97,6 +98,15 @@ static int64_t run_length(const int64_t *positions, int64_t count)
     return length;
 }
 
+/* A few scattered items each miss the processor's caches. Asked for together, the misses overlap.
+ */
+static void prefetch_items(const annfeed_values *all, const int64_t *positions, int64_t shift,
+                           int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        __builtin_prefetch(af_item(all, positions[i] + shift).data);
+}
+
 static annfeed_status append_cached(const chunk_request *request, af_bytes contents,
                                     const int64_t *positions, int64_t shift, int64_t count,
                                     af_values *values, annfeed_error *error)
@@ -116,6 +126,8 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
         is_long = all.data == contents.data + contents.size && all.offsets[length] > 0;
     }
     shift -= request->chunk * array->chunk_items;
+    if (!is_long && count <= MAX_PREFETCHED_ITEMS)
+        prefetch_items(&all, positions, shift, count);
     for (int64_t i = 0, length; i < count; i += length) {
         length = run_length(positions + i, count - i);
         annfeed_values run = af_slice(&all, positions[i] + shift, length);

@@ -70,6 +70,15 @@ void af_segment_index_put(af_segment_index *index, int64_t chunk_count, int64_t 
                               memory_order_relaxed);
 }
 
+void af_segment_index_prefetch(const af_segment_index *index, int64_t chunk)
+{
+    const sizes *chunks = atomic_load_explicit(&index->chunks, memory_order_relaxed);
+    if (chunks) {
+        __builtin_prefetch(chunks[chunk].words);
+        __builtin_prefetch(chunks[chunk].words + WORDS - 1);
+    }
+}
+
 void af_segment_index_free(af_segment_index *index)
 {
     bytes_of_all -= index->bytes;

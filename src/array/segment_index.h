@@ -19,6 +19,9 @@ bool af_segment_index_get(const af_segment_index *index, int64_t chunk, int64_t 
 void af_segment_index_put(af_segment_index *index, int64_t chunk_count, int64_t chunk,
                           int64_t segments, const uint8_t *table);
 
+/* Says that this chunk is asked for soon. */
+void af_segment_index_prefetch(const af_segment_index *index, int64_t chunk);
+
 void af_segment_index_free(af_segment_index *index);
 
 #endif

@@ -15,10 +15,11 @@ bool af_array_has_segments(const af_array *array)
            !atomic_load_explicit(&array->segment_index.has_older_chunks, memory_order_relaxed);
 }
 
-static af_packed_chunk describe(const af_array *array, const uint8_t *table)
+static void describe(const af_array *array, const uint8_t *table, af_packed_chunk *packed)
 {
-    return (af_packed_chunk){AF_PACKED_CHECKED_SEGMENTS, array->dtype, array->chunk_items,
-                             af_segment_items(array->chunk_items), .table = table};
+    *packed = (af_packed_chunk){AF_PACKED_CHECKED_SEGMENTS, array->dtype, .table = table};
+    packed->count = array->chunk_items;
+    packed->segment_items = af_segment_items(array->chunk_items);
 }
 
 static int64_t segment_count(const af_packed_chunk *packed)
@@ -51,7 +52,7 @@ annfeed_status af_segments_open(af_reader *reader, int64_t chunk, bool *is_open,
         return ANNFEED_OK;
     AF_TRY(af_buffer_resize(&reader->packed_head, head_size, error));
     uint8_t *table = reader->packed_head.data + sizeof(af_packed_header);
-    reader->packed = describe(array, table);
+    describe(array, table, &reader->packed);
     if (!recall_table(reader, chunk, &reader->packed, table)) {
         af_bytes head;
         AF_TRY(af_reader_bytes(reader, 0, head_size, &head, error));
@@ -103,7 +104,8 @@ void af_segments_list(const af_reader *reader, int64_t chunk, int64_t first, int
 {
     const af_chunk_place *place = &reader->place;
     uint8_t table[AF_USUAL_SEGMENTS * AF_PACKED_END_BYTES];
-    af_packed_chunk packed = describe(reader->array, table);
+    af_packed_chunk packed;
+    describe(reader->array, table, &packed);
     int64_t head_size = (int64_t)af_packed_head_size(packed.count);
     int64_t size = (int64_t)place->size;
     int64_t segments = segment_count(&packed);

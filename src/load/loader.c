@@ -11,6 +11,7 @@ enum {
     /* Readahead of ranges that are in the page cache only costs time, so it stops this many windows
      * after the last one that had to come from a device. */
     READAHEAD_WINDOWS = 16,
+    READAHEADS_IN_A_WAIT = 128, /* so many take as long as one wait, so a stray one is let pass */
     BOOKKEEPING_BYTES_PER_ROW = 96,
     WAIT_SHARE_DIVISOR =
         10, /* a consumer that waits less than this part of the time is the limit */
@@ -131,13 +132,16 @@ void af_loader_record_work(annfeed_loader *loader, af_read_tally *tally, int64_t
     af_count(&loader->bytes_read, tally->bytes);
     af_count(&loader->read_nanoseconds, tally->nanoseconds);
     af_count(&loader->work_nanoseconds, nanoseconds);
-    if (tally->slow_reads > 0)
-        loader->readahead_windows = READAHEAD_WINDOWS;
+    af_count(&loader->watched_reads, tally->watched_reads);
+    af_count(&loader->slow_reads, tally->slow_reads);
     *tally = (af_read_tally){0};
 }
 
 bool af_loader_should_read_ahead(annfeed_loader *loader)
 {
+    if (atomic_exchange(&loader->slow_reads, 0) * READAHEADS_IN_A_WAIT >
+        atomic_exchange(&loader->watched_reads, 0))
+        loader->readahead_windows = READAHEAD_WINDOWS;
     return atomic_fetch_sub(&loader->readahead_windows, 1) > 0;
 }
 

@@ -45,7 +45,9 @@ struct annfeed_loader {
     double stored_bytes; /* see af_guess_stored_bytes */
     atomic_bool fetches; /* for the latest window, other threads read for the decoders */
     af_counter fetched_window_bytes; /* of the latest one */
-    af_counter readahead_windows;    /* read ahead for this many more windows */
+    af_counter watched_reads;        /* these two since the last window was arranged */
+    af_counter slow_reads;
+    af_counter readahead_windows; /* read ahead for this many more windows */
 
     af_counter rows;
     af_counter batches;

@@ -175,6 +175,7 @@ static annfeed_status read_with(af_store_read *read, af_read_series *series,
     if (tally) {
         tally->bytes += (int64_t)size;
         tally->nanoseconds += af_nanoseconds() - start;
+        tally->watched_reads++;
         tally->slow_reads += was_slow;
     }
     return ANNFEED_OK;
@@ -242,6 +243,7 @@ void af_object_readahead(const af_object *object, uint64_t offset, uint64_t size
     bool is_pending = object->store->table->readahead(object, offset, size);
     if (tally) {
         tally->nanoseconds += af_nanoseconds() - start;
+        tally->watched_reads++;
         tally->slow_reads += is_pending;
     }
 }

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     int64_t bytes;
     int64_t nanoseconds;
+    int64_t watched_reads;
     int64_t slow_reads; /* those that had to wait for a device, or would have without readahead */
 } af_read_tally;
 

@@ -19,9 +19,10 @@ typedef struct {
     af_read_tally *tally;
 } chunk_address;
 
-static chunk_address address_of(const af_zarr_array *array, int64_t chunk, af_read_tally *tally)
+/* Not returned by value: copying what was just written stalls the processor, once for each row. */
+static void find_address(int64_t chunk, chunk_address *address)
 {
-    chunk_address address = {.array = array, .tally = tally};
+    const af_zarr_array *array = address->array;
     int64_t chunk_stride = 1;
     int64_t entry_stride = 1;
     for (int axis = array->base.ndim - 1; axis >= 0; axis--) {
@@ -29,13 +30,12 @@ static chunk_address address_of(const af_zarr_array *array, int64_t chunk, af_re
         int64_t per_object = array->chunks_per_object[axis];
         int64_t position = chunk % chunks;
         chunk /= chunks;
-        address.object_position[axis] = position / per_object;
-        address.object_number += (uint64_t)(position / per_object * chunk_stride);
-        address.entry += position % per_object * entry_stride;
+        address->object_position[axis] = position / per_object;
+        address->object_number += (uint64_t)(position / per_object * chunk_stride);
+        address->entry += position % per_object * entry_stride;
         chunk_stride *= chunks;
         entry_stride *= per_object;
     }
-    return address;
 }
 
 /* Also reads the object's last `tail_size` bytes. */
@@ -169,7 +169,8 @@ static annfeed_status locate_cached(chunk_address *address, af_chunk_place *plac
 static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally *tally,
                              af_chunk_place *place, annfeed_error *error)
 {
-    chunk_address address = address_of((const af_zarr_array *)array, chunk, tally);
+    chunk_address address = {(const af_zarr_array *)array, .tally = tally};
+    find_address(chunk, &address);
     memset(place, 0, offsetof(af_chunk_place, object));
     place->kind = AF_CHUNK_ABSENT;
     shard_facts facts = {0};
@@ -191,7 +192,8 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
 static annfeed_status fetch(const af_array *array, int64_t chunk, af_chunk_place *place,
                             af_buffer *stored, annfeed_error *error)
 {
-    chunk_address address = address_of((const af_zarr_array *)array, chunk, NULL);
+    chunk_address address = {.array = (const af_zarr_array *)array};
+    find_address(chunk, &address);
     place->kind = AF_CHUNK_ABSENT;
     stored->size = 0;
     return locate_cached(&address, place, &(shard_facts){0}, stored, error);
@@ -205,7 +207,8 @@ annfeed_status af_stamp_is_on_all_shards(const af_array *array, bool *is_on_all,
                  zarr->index.entry_count > 0;
     for (int64_t chunk = 0; *is_on_all && chunk < array->grid[0];
          chunk += zarr->chunks_per_object[0]) {
-        chunk_address address = address_of(zarr, chunk, NULL);
+        chunk_address address = {zarr, .tally = NULL};
+        find_address(chunk, &address);
         shard_facts facts;
         AF_TRY(af_in_chunk(locate_cached(&address, &(af_chunk_place){0}, &facts, NULL, error),
                            array, chunk, error));

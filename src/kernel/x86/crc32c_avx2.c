@@ -85,7 +85,9 @@ CRC_UNITS uint32_t af_crc32c_avx2(uint32_t start, af_bytes bytes)
         state = fold_steps(state, &bytes);
     while (bytes.size >= 8)
         state = _mm_crc32_u64(state, af_load64(af_take(&bytes, 8).data));
-    return af_crc32c_portable((uint32_t)state, bytes);
+    for (size_t i = 0; i < bytes.size; i++)
+        state = _mm_crc32_u8((uint32_t)state, bytes.data[i]);
+    return (uint32_t)state;
 }
 
 #endif

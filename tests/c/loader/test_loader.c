@@ -221,14 +221,15 @@ static void a_window_that_will_not_fit_is_not_read_ahead(void **state)
 static void reading_ahead_goes_on_only_while_the_disk_is_in_use(void **state)
 {
     (void)state;
-    for (int slow_reads = 0; slow_reads <= 1; slow_reads++) {
+    for (int slow_reads = 0; slow_reads <= 50; slow_reads += 1 + 48 * slow_reads) {
         annfeed_loader *loader = open_loader((annfeed_loader_options){.threads = 1});
         int read_ahead = 0;
         for (int window = 0; window < 100; window++) {
             read_ahead += af_loader_should_read_ahead(loader);
-            af_loader_record_work(loader, &(af_read_tally){.slow_reads = slow_reads}, 0);
+            af_loader_record_work(
+                loader, &(af_read_tally){.watched_reads = 1000, .slow_reads = slow_reads}, 0);
         }
-        assert_int_equal(read_ahead, slow_reads ? 100 : 2);
+        assert_int_equal(read_ahead, slow_reads > 1 ? 100 : 2);
         annfeed_loader_free(loader);
     }
 }
