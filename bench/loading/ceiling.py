@@ -1,9 +1,11 @@
-"""What the cores can do at most: only copy a workload's bytes, or only decompress them."""
+"""What the cores can do at most: only copy, only decompress or only read a workload's bytes."""
 
 import contextlib
 import math
+import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +21,8 @@ _PROGRAMS = Path(__file__).parents[2] / "build" / "bench"
 _PASSES = 3
 _SAMPLE_BYTES = 200e6  # compressed, and far more than a processor's cache holds
 _ABSENT = 2**64 - 1
+_SCATTERED_WINDOWS = 8
+_ROWS_READ_FOR_ONE = 3
 
 
 def _rates(program: str, *arguments: float, stdin: IO[bytes] | None = None) -> dict[str, float]:
@@ -70,3 +74,26 @@ def decompressor(workload: Workload) -> Iterator[Callable[[], dict[str, float]]]
         for array in arrays:
             frames.writelines(frame.data for frame in list(_frames(folder, array))[::step])
         yield measure
+
+
+def scattered_read_seconds(workload: Workload) -> float:
+    """A thread's time to only read a random row's segments from the page cache, in sorted windows.
+
+    Python's own share is the same for any collection, so it drops out of the difference of two.
+    """
+    rng, reads, room = np.random.default_rng(), [], memoryview(bytearray(2**20))
+    windows = (_SCATTERED_WINDOWS, workload.sizes.window_rows)
+    with contextlib.ExitStack() as stack:
+        for name in "indices", "data":
+            paths = list(disk.files(workload.paths[0].glob(f"*/{workload.element}/{name}/c")))
+            numbers = [stack.enter_context(path.open("rb", 0)).fileno() for path in paths]
+            starts = np.cumsum([0, *(path.stat().st_size for path in paths)])
+            places = np.sort(rng.integers(starts[-1], size=windows)).ravel()
+            files = np.searchsorted(starts, places, side="right") - 1
+            into = [room[: _ROWS_READ_FOR_ONE * starts[-1] // workload.rows]]
+            offsets = (places - starts[files]).tolist()
+            reads += [(numbers[file], into, at) for file, at in zip(files, offsets, strict=True)]
+        start = time.thread_time()
+        for read in reads:
+            os.preadv(*read)
+        return (time.thread_time() - start) / math.prod(windows)

@@ -26,6 +26,7 @@ from bench.harness.report import (
 )
 from bench.harness.session import Session
 from bench.harness.workload import Workload
+from bench.loading import ceiling
 from bench.loading.loaders import ANNFEED_PACKED, CELLSTREAM, Contender, Feed, feed_of
 from bench.loading.reads import read_over_stored
 from bench.loading.suite import Origin
@@ -100,13 +101,22 @@ def _turn(session: Session) -> float:
     return rate_over(_SECONDS_A_TURN, session.timed_pass)
 
 
-def _speeds(rates: dict[str, list[float]], read: float) -> list[Target]:
+def _longer_reads(few: Workload, many: Workload) -> float:
+    """The seconds that the system alone adds to a row, as its tables outgrow the CPU's caches."""
+    disk.warm([*few.paths, *many.paths])
+    seconds = ceiling.scattered_read_seconds
+    return median(seconds(many) - seconds(few) for _ in range(5))
+
+
+def _speeds(rates: dict[str, list[float]], read: float, longer: float) -> list[Target]:
     rate = {name: median(rounds) for name, rounds in rates.items()}
     ours, peer = rate[_RANDOM], max(rate[_PEER], rate[_PEER_AHEAD])
+    most = 1 / (1 + longer * ours / cores())
+    tenfold = f"10 times the rows, of that rate (the system's slower reads allow {most:.0%})"
     return [
         at_least("random order, against cellstream at its best", ours / peer, 1.3, TIMES),
         at_most("random order, bytes read over stored", read, 4, TIMES),
-        at_least("10 times the rows, of that rate", rate[_TENFOLD] / ours, 0.8, SHARE),
+        at_least(tenfold, rate[_TENFOLD] / ours, 0.8, SHARE),
         at_least("a scattered 10% mask, of that rate", rate[_MASK] / ours, 1, SHARE),
         at_least("weights up to 5 times the mean, of that rate", rate[_WEIGHTS] / ours, 1, SHARE),
     ]
@@ -126,11 +136,12 @@ def run(origin: Origin, rounds: int, *, keep: bool, rebuild: Collection[str]) ->
         checks = _check(sessions, entries)
         rates = in_turns(rounds, lambda: {name: _turn(each) for name, each in sessions.items()})
         read = read_over_stored(entries[_RANDOM].workload)
+        longer = _longer_reads(entries[_RANDOM].workload, entries[_TENFOLD].workload)
     rows = {name: entry.workload.rows for name, entry in entries.items()}
     return Outcome(
         f"{source.description}; packed by frequency, warm cache\n"
         f"Random order: {row_by_row(source).sizes}. Mask and weights: {source.sizes}\n\n"
         + rate_table("rows/s", "epoch", rates, rows),
-        [*checks, *_speeds(rates, read)],
+        [*checks, *_speeds(rates, read, longer)],
         {"rates": rates, "read_over_stored": read},
     )
