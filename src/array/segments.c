@@ -103,7 +103,7 @@ void af_segments_list(const af_reader *reader, int64_t chunk, int64_t first, int
                       af_ranges *ranges)
 {
     const af_chunk_place *place = &reader->place;
-    uint8_t table[AF_USUAL_SEGMENTS * AF_PACKED_END_BYTES];
+    uint8_t table[AF_USUAL_SEGMENTS * AF_PACKED_END_BYTES] = {0};
     af_packed_chunk packed;
     describe(reader->array, table, &packed);
     int64_t head_size = (int64_t)af_packed_head_size(packed.count);
