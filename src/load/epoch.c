@@ -12,8 +12,8 @@ enum {
 };
 #define FETCHER_UNCONVERTED_BYTES (2 * AF_MIB)
 
-/* One window is measured ahead of those that are held, so that its serial steps keep no thread
- * waiting. Fetchers run further ahead while that takes little memory. */
+/* A plan's next window is measured ahead of those that are held, so that its serial steps keep no
+ * thread waiting. Fetchers run further ahead while that takes little memory. */
 static bool has_room(const annfeed_epoch *epoch)
 {
     int64_t open = epoch->started - epoch->consumed;
@@ -86,7 +86,7 @@ static void choose_reading(annfeed_epoch *epoch)
     epoch->fetcher_count = loader->is_remote ? REMOTE_FETCHERS : is_direct ? DIRECT_FETCHERS : 0;
     epoch->slot_count = loader->is_remote ? AF_MAX_WINDOWS_OPEN
                         : is_direct       ? DIRECT_SLOTS
-                                          : AF_WINDOWS_HELD + 1;
+                                          : AF_WINDOWS_HELD + (epoch->plan != NULL);
 }
 
 annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *plan,

@@ -171,8 +171,8 @@ static void submitted_windows_come_back_as_asked(void **state)
     int windows = 0;
     for (; annfeed_epoch_has_room(epoch); windows++)
         assert_int_equal(annfeed_epoch_submit(epoch, rows, sizes, 3, NULL), ANNFEED_OK);
-    assert_int_equal(windows, 3);
-    for (int i = 0; i < 9; i++) {
+    assert_int_equal(windows, 2);
+    for (int i = 0; i < 6; i++) {
         annfeed_batch *batch = next_batch(epoch);
         assert_int_equal(annfeed_batch_matrix(batch)->shape[0], sizes[i % 3]);
         assert_memory_equal(annfeed_batch_rows(batch), rows + (i % 3 ? 4 : 0),

@@ -143,6 +143,7 @@ class Counting(frameworks.TorchBatchHook):
 def test_torch_gets_each_batch_through_a_hook(torch):
     options = {"collate_fn": lambda _: os.getpid(), "multiprocessing_context": "fork"}
     iterator = iter(torch.utils.data.DataLoader(range(2), num_workers=2, **options))
+    vars(iterator).pop("_next_data", None)  # the hook of any sampler that another test left
     assert Counting.of(iterator) is Counting.of(iterator)
     assert list(iterator) == list(enumerate(frameworks.torch_worker_pids(iterator)))
 
