@@ -159,9 +159,10 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
          position = next_wanted(&queue, queue.base + chunk_items)) {
         queue.base = position - position % chunk_items;
         int64_t chunk = position / chunk_items;
-        if (queue.end - queue.next > 1 && queue.next[1].count > 0)
+        int64_t following = queue.next - pieces + 1;
+        if (count > 1 && following < count && pieces[following].count > 0)
             af_segment_index_prefetch(&job->array->segment_index,
-                                      queue.next[1].first / chunk_items);
+                                      pieces[following].first / chunk_items);
         status = af_in_chunk(copy_spans(job, chunk, &queue, error), job->array, chunk, error);
     }
     return af_reader_end_array(job->reader, job->array, status, error);

@@ -150,10 +150,11 @@ static void make_room(af_cache *cache, size_t needed, size_t limit)
 {
     const af_cache_entry *first_spared = NULL;
     bool spares = true;
-    while (cache->oldest && cache->size + needed > limit) {
-        af_cache_entry *entry = cache->oldest;
+    for (af_cache_entry *entry = cache->oldest, *newer; entry && cache->size + needed > limit;
+         entry = newer) {
+        newer = entry->previous[BY_AGE];
         spares &= entry != first_spared;
-        if (spares && atomic_exchange(&entry->was_used, false)) {
+        if (spares && newer && atomic_exchange(&entry->was_used, false)) {
             first_spared = first_spared ? first_spared : entry;
             unlink_from(entry, BY_AGE);
             link_first(entry, BY_AGE);

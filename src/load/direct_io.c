@@ -67,8 +67,8 @@ void af_direct_io_note(af_direct_io *direct, size_t bytes, int64_t start, int64_
 {
     /* Windows are fetched one after the other, so this one waited until the last was. */
     int64_t spent = af_max(end - af_max(start, atomic_exchange(&direct->last_end, end)), 0);
-    double all_bytes = (double)(direct->bytes += (int64_t)bytes);
-    int64_t all_spent = direct->nanoseconds += spent;
+    double all_bytes = (double)atomic_fetch_add(&direct->bytes, (int64_t)bytes) + (double)bytes;
+    int64_t all_spent = atomic_fetch_add(&direct->nanoseconds, spent) + spent;
     if (all_spent > TRIAL_NANOSECONDS && all_bytes < direct->least_rate * (double)all_spent / 1e9)
         direct->is_on = false;
 }

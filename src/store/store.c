@@ -169,9 +169,9 @@ static annfeed_status read_with(af_store_read *read, af_read_series *series,
         return ANNFEED_OK;
     bool was_slow = false;
     int64_t start = tally ? af_nanoseconds() : 0;
-    AF_TRY(read ? read(object, offset, size, target, &was_slow, error)
-                : object->store->table->read_in_series(series, offset, size, target, &was_slow,
-                                                       error));
+    AF_TRY(!series ? read(object, offset, size, target, &was_slow, error)
+                   : object->store->table->read_in_series(series, offset, size, target, &was_slow,
+                                                          error));
     if (tally) {
         tally->bytes += (int64_t)size;
         tally->nanoseconds += af_nanoseconds() - start;

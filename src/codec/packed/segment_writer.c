@@ -61,9 +61,9 @@ static uint8_t choose_code(const uint8_t *lengths, const int16_t *costs)
     memcpy(sums, &patches, sizeof sums);
     int16_t least = INT16_MAX;
 #pragma GCC unroll 1
-    for (int16_t code = 0; code < AF_WIDTH_CODES; code++) {
+    for (int16_t code = 0; code < (int16_t)AF_WIDTH_CODES; code++) {
         int16_t key = (int16_t)((sums[code] + costs[code] + 1) * AF_WIDTH_CODES - 1 - code);
-        least = key < least ? key : least;
+        least = (int16_t)(key < least ? key : least);
     }
     return (uint8_t)(AF_WIDTH_CODES - 1 - least % AF_WIDTH_CODES);
 }

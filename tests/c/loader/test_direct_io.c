@@ -3,12 +3,13 @@
 #include "support/outcome.h"
 
 #define GIGABYTE 1e9
+#define MEMORY 10000000000
 #define SECOND 1000000000
 
 static bool is_chosen(annfeed_loader_options options, double gigabytes, double share)
 {
     annfeed_loader loader = {
-        .options = options, .memory_limit = 10 * GIGABYTE, .stored_bytes = gigabytes * GIGABYTE};
+        .options = options, .memory_limit = MEMORY, .stored_bytes = gigabytes * GIGABYTE};
     af_direct_io direct = {0};
     af_direct_io_choose(&direct, &loader, share);
     return direct.is_on;
@@ -27,7 +28,7 @@ static void it_is_chosen_for_rows_that_do_not_fit_in_memory(void **state)
 static bool is_kept(bool is_forced, double gigabytes, double gigabytes_a_second)
 {
     annfeed_loader loader = {.options.direct_io = is_forced,
-                             .memory_limit = 10 * GIGABYTE,
+                             .memory_limit = MEMORY,
                              .stored_bytes = is_forced ? 0 : gigabytes * GIGABYTE};
     af_direct_io direct = {0};
     af_direct_io_choose(&direct, &loader, 1);
