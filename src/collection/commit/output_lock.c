@@ -3,17 +3,21 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "base/arithmetic.h"
 #include "base/random.h"
 #include "base/system.h"
 #include "collection/record/schema.h"
-#include "parallel/parallel.h"
 
 enum {
-    MAX_ATTEMPTS = 8
+    MAX_ATTEMPTS = 8,
+    LEAST_PAUSE_NANOSECONDS = 100000000,
 };
 
 /* Where the output lies while it is put together or taken apart. The name is the same each time, so
@@ -79,25 +83,72 @@ static annfeed_status check_in_place(const af_disk_file *file, annfeed_error *er
                : af_disk_fail(ENOENT, "lock", file->path, error);
 }
 
-static annfeed_status lock_file(const char *output, const annfeed_observer *observer,
-                                const af_disk_file *file, annfeed_error *error)
+/* Who has written their name into the lock file; no process if nobody. */
+typedef struct {
+    char host[256];
+    int64_t process;
+} holder;
+
+/* Opens the file anew, so that a network file system gives what another machine wrote. */
+static annfeed_status read_holder(const char *path, holder *found, annfeed_error *error)
 {
-    if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0)
+    *found = (holder){0};
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return af_disk_fail(errno, "lock", path, error);
+    if (fread(found, sizeof *found, 1, file) != 1)
+        *found = (holder){0};
+    (void)fclose(file);
+    found->host[sizeof found->host - 1] = '\0';
+    return ANNFEED_OK;
+}
+
+/* Only a process on this machine can be known to have ended. */
+static bool is_gone(const holder *other, const holder *self)
+{
+    return other->process <= 0 || (strcmp(other->host, self->host) == 0 &&
+                                   kill((pid_t)other->process, 0) != 0 && errno == ESRCH);
+}
+
+/* For a file system without locks. Of writers that start together, the last to sign goes on. */
+static annfeed_status sign(const char *output, af_output_lock *lock, annfeed_error *error)
+{
+    const af_disk_file *file = &lock->file;
+    holder found, self = {.process = getpid()};
+    (void)gethostname(self.host, sizeof self.host - 1);
+    int64_t start = af_nanoseconds();
+    AF_TRY(read_holder(file->path, &found, error));
+    if (is_gone(&found, &self)) {
+        AF_TRY(af_disk_write(file, 0, (af_bytes){(const uint8_t *)&self, sizeof self}, error));
+        if (fsync(file->descriptor) != 0)
+            return af_disk_fail(errno, "lock", file->path, error);
+        int64_t pause = af_max(5 * (af_nanoseconds() - start), LEAST_PAUSE_NANOSECONDS);
+        (void)nanosleep(&(struct timespec){pause / 1000000000, pause % 1000000000}, NULL);
+        AF_TRY(read_holder(file->path, &found, error));
+        lock->is_signed = found.process == self.process && strcmp(found.host, self.host) == 0;
+    }
+    return lock->is_signed
+               ? ANNFEED_OK
+               : af_fail(error, ANNFEED_ERROR_REFUSED,
+                         "%s: another shuffle, process %" PRId64 " on %s, is writing it; wait for "
+                         "that one or, if it has ended, delete %s",
+                         output, found.process, found.host, file->path);
+}
+
+static annfeed_status lock_file(const char *output, af_output_lock *lock, annfeed_error *error)
+{
+    if (flock(lock->file.descriptor, LOCK_EX | LOCK_NB) == 0)
         return ANNFEED_OK;
     int number = errno;
     if (number == EWOULDBLOCK || number == EACCES)
         return fail_locked(output, error);
     if (number != ENOLCK && number != ENOSYS && number != ENOTSUP && number != EINVAL)
-        return af_disk_fail(number, "lock", file->path, error);
-    af_notify(observer, true,
-              "%s: its file system has no locks; make sure that nothing else writes it meanwhile",
-              output);
-    return ANNFEED_OK;
+        return af_disk_fail(number, "lock", lock->file.path, error);
+    return sign(output, lock, error);
 }
 
 /* ANNFEED_ERROR_NOT_FOUND means that a writer who was leaving took something away meanwhile. */
-static annfeed_status try_to_take(const char *output, const annfeed_observer *observer,
-                                  af_output_lock *lock, annfeed_error *error)
+static annfeed_status try_to_take(const char *output, af_output_lock *lock, annfeed_error *error)
 {
     if (access(output, F_OK) != 0)
         AF_TRY(create_output(output, lock, error));
@@ -107,16 +158,15 @@ static annfeed_status try_to_take(const char *output, const annfeed_observer *ob
     AF_TRY(AF_KEEP(lock->work, af_path_join(lock->folder, AF_WORK_FOLDER), error));
     AF_TRY(af_disk_make_folder(lock->work, "", error));
     AF_TRY(af_disk_open(lock->work, AF_LOCK_FILE, false, &lock->file, error));
-    AF_TRY(lock_file(output, observer, &lock->file, error));
+    AF_TRY(lock_file(output, lock, error));
     return check_in_place(&lock->file, error);
 }
 
-annfeed_status af_output_lock_take(const char *output, const annfeed_observer *observer,
-                                   af_output_lock *lock, annfeed_error *error)
+annfeed_status af_output_lock_take(const char *output, af_output_lock *lock, annfeed_error *error)
 {
     annfeed_status status = ANNFEED_ERROR_NOT_FOUND;
     for (int i = 0; i < MAX_ATTEMPTS && status == ANNFEED_ERROR_NOT_FOUND; i++) {
-        status = try_to_take(output, observer, lock, error);
+        status = try_to_take(output, lock, error);
         if (status != ANNFEED_OK)
             af_output_lock_release(lock);
     }
@@ -171,6 +221,8 @@ done:
 
 void af_output_lock_release(af_output_lock *lock)
 {
+    if (lock->is_signed && lock->file.path && ftruncate(lock->file.descriptor, 0) != 0)
+        (void)unlink(lock->file.path);
     /* Closing would not be enough if a child that was forked meanwhile shares the descriptor. */
     if (lock->file.path)
         (void)flock(lock->file.descriptor, LOCK_UN);

@@ -2,7 +2,6 @@
 #ifndef AF_COLLECTION_COMMIT_OUTPUT_LOCK_H
 #define AF_COLLECTION_COMMIT_OUTPUT_LOCK_H
 
-#include "annfeed/shuffle.h"
 #include "store/disk.h"
 
 #define AF_LOCK_FILE "lock"
@@ -13,12 +12,13 @@ typedef struct {
     char *work;
     bool created; /* the output did not exist */
     af_disk_file file;
+    bool is_signed; /* the file system has no locks, so the file names this process instead */
 } af_output_lock;
 
 /* Makes what is missing of the output and its work folder. A new output never appears without its
  * work folder, which marks it as ours. Another writer's lock is ANNFEED_ERROR_REFUSED. */
-AF_MUST_USE annfeed_status af_output_lock_take(const char *output, const annfeed_observer *observer,
-                                               af_output_lock *lock, annfeed_error *error);
+AF_MUST_USE annfeed_status af_output_lock_take(const char *output, af_output_lock *lock,
+                                               annfeed_error *error);
 
 /* Makes the local folder that stands in for the store of that name, in `tmp_dir` or, if that is
  * NULL, in the system's. One that another user owns or can write to is refused. */

@@ -14,7 +14,7 @@
 
 annfeed_status af_transaction_lock(af_transaction *self, const char *folder, annfeed_error *error)
 {
-    AF_TRY(af_output_lock_take(folder, &self->options->observer, &self->lock, error));
+    AF_TRY(af_output_lock_take(folder, &self->lock, error));
     uint64_t place = af_hash(0, af_text_bytes(self->lock.folder));
     AF_TRY(AF_KEEP(self->outer_name, af_format("annfeed-%016" PRIx64, place), error));
     AF_TRY(AF_KEEP(self->drafts, af_path_join(self->lock.work, DRAFTS), error));

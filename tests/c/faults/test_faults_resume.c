@@ -264,16 +264,17 @@ static void a_second_writer_is_refused_and_does_no_harm(void **state)
     assert_true(attempts > 3);
 }
 
-static void a_file_system_without_locks_gets_a_warning(void **state)
+static void so_it_is_on_a_file_system_without_locks(void **state)
 {
     (void)state;
-    char notice[512] = "";
     shuffle_run run = plan_creation();
     uint64_t expected = uninterrupted(run);
-    run.options.observer = (annfeed_observer){.notice = keep_notice, .context = notice};
     disk_faults.lacks_locks = true;
+    assert_true(kill_shuffle(&run, 1, "/journal") && exists(WORK));
+    int attempts = 0;
+    run.options.observer = (annfeed_observer){.progress = write_too, .context = &attempts};
     assert_ends_as(&run, expected, false);
-    assert_non_null(strstr(notice, "no locks"));
+    assert_true(attempts > 3);
 }
 
 static void assert_untouched(shuffle_run run, annfeed_status status, const char *words)
@@ -410,7 +411,7 @@ int main(void)
         shuffle_test(temporary_files_of_a_deleted_output_are_not_taken_up),
         shuffle_test(cancelling_at_any_phase_leaves_the_old_collection),
         shuffle_test(a_second_writer_is_refused_and_does_no_harm),
-        shuffle_test(a_file_system_without_locks_gets_a_warning),
+        shuffle_test(so_it_is_on_a_file_system_without_locks),
         shuffle_test(too_little_space_is_found_before_anything_is_written),
         shuffle_test(a_resumed_run_needs_space_only_for_what_is_left),
         shuffle_test(a_bad_input_leaves_the_output_as_it_was),
