@@ -76,7 +76,7 @@ def test_the_last_column_arrives(library, width, dense):
 
 
 @pytest.mark.parametrize("arguments", [{}, {"log1p": True}])
-def test_the_driver_knows_the_workers_memory_as_pinned(torch, cuda, arguments, monkeypatch):
+def test_the_driver_knows_the_loaders_memory_as_pinned(torch, cuda, arguments, monkeypatch):
     from annfeed._outputs.gpu.pinned import PinnedSender
 
     pinned, send = [], PinnedSender.send

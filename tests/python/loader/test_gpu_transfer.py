@@ -1,4 +1,4 @@
-"""What travels to a simulated GPU: narrow types, straight from the workers' pinned memory."""
+"""What travels to a simulated GPU: narrow types, straight from the loader's pinned memory."""
 
 import numpy as np
 import pytest

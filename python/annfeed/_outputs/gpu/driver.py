@@ -1,4 +1,4 @@
-"""Has the workers decode into memory that a GPU reads by itself, whichever library asks it to."""
+"""Has the loader decode into memory that a GPU reads by itself, whichever library asks it to."""
 
 from annfeed import _core
 

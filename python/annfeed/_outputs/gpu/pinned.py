@@ -34,7 +34,7 @@ class _Sent(NamedTuple):
 
 
 class _Transfer(NamedTuple):
-    matrices: list[Any]  # Once nothing refers to these, the workers fill their memory again.
+    matrices: list[Any]  # Once nothing refers to these, the loader fills their memory again.
     done: Any
 
 
