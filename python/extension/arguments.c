@@ -94,8 +94,9 @@ int core_flag_parse(PyObject *value, void *flag)
 
 bool core_dtype_parse(const char *name, annfeed_dtype *dtype)
 {
-    for (*dtype = ANNFEED_BOOL; *dtype < ANNFEED_STRING; ++*dtype)
-        if (strcmp(name, annfeed_dtype_name(*dtype)) == 0)
+    for (*dtype = ANNFEED_BOOL; *dtype <= ANNFEED_TIMEDELTA_NS; ++*dtype)
+        if (*dtype != ANNFEED_STRING && *dtype != ANNFEED_BFLOAT16 &&
+            strcmp(name, annfeed_dtype_name(*dtype)) == 0)
             return true;
     PyErr_Format(PyExc_TypeError, "cannot load an array of dtype %s; convert it to numbers", name);
     return false;

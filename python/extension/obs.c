@@ -13,12 +13,7 @@ static bool parse_values(PyObject *pair, annfeed_values *values)
         return false;
     if (strcmp(name, "string") == 0)
         return core_strings_parse(items, values);
-    values->dtype = ANNFEED_TIMEDELTA_NS;
-    while (values->dtype >= ANNFEED_DATETIME_S &&
-           strcmp(name, annfeed_dtype_name(values->dtype)) != 0)
-        values->dtype--;
-    if ((values->dtype < ANNFEED_DATETIME_S && !core_dtype_parse(name, &values->dtype)) ||
-        !PyArg_Parse(items, "y#", &bytes, &size))
+    if (!core_dtype_parse(name, &values->dtype) || !PyArg_Parse(items, "y#", &bytes, &size))
         return false;
     values->data = bytes;
     values->length = size / (Py_ssize_t)annfeed_dtype_size(values->dtype);

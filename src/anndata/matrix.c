@@ -24,6 +24,25 @@ bool af_node_is_matrix(const af_node *node)
     return node->kind == AF_NODE_GROUP && sparse_layout(node) != ANNFEED_DENSE;
 }
 
+annfeed_status af_find_excess(af_tree *tree, const char *parent, const char *name,
+                              const char **excess, annfeed_error *error)
+{
+    char *path = NULL;
+    af_node node = {0};
+    af_node data = {0};
+    annfeed_status status;
+    AF_CHECK(AF_KEEP(path, af_path_join(parent, name), error));
+    AF_CHECK(af_tree_node(tree, path, "", &node, error));
+    if (node.kind == AF_NODE_GROUP && af_node_is_matrix(&node))
+        AF_CHECK(af_tree_node(tree, path, "data", &data, error));
+done:
+    *excess = node.excess ? node.excess : data.excess;
+    af_node_free(&data);
+    af_node_free(&node);
+    free(path);
+    return status;
+}
+
 int64_t af_row_items(const annfeed_matrix *matrix)
 {
     int64_t items = 1;

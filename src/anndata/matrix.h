@@ -16,6 +16,10 @@ typedef struct {
 /* Whether the node is meant as a matrix, readable or not. */
 bool af_node_is_matrix(const af_node *node);
 
+/* The `excess` of an array's node, or of a sparse matrix's values. */
+AF_MUST_USE annfeed_status af_find_excess(af_tree *tree, const char *parent, const char *name,
+                                          const char **excess, annfeed_error *error);
+
 /* Reads metadata only. */
 AF_MUST_USE annfeed_status af_matrix_open(af_tree *tree, const char *path, af_matrix *matrix,
                                           annfeed_error *error);

@@ -13,6 +13,8 @@
 
 typedef struct af_tree af_tree;
 
+#define AF_EXCESS_DIMENSIONS "more than 8 dimensions"
+
 typedef enum {
     AF_NODE_ABSENT,
     AF_NODE_GROUP,
@@ -26,6 +28,7 @@ typedef struct {
      * reference becomes its target's path with a leading "/"; what has no JSON form is left out. */
     json_object *attributes;
     bool has_foreign_type; /* Zarr: an array of times or records, which is no matrix */
+    const char *excess;    /* what a sound array has that annfeed has no room for, or NULL */
 } af_node;
 
 /* After a failure, the caller frees what these have made so far. */

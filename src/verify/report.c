@@ -1,4 +1,5 @@
 /* Tells damage from other failures, and reports each piece of it once. */
+#include "anndata/matrix.h"
 #include "verify/verify.h"
 
 bool af_is_damage(annfeed_status status)
@@ -32,6 +33,15 @@ static bool may_hold_anything(const af_inspection *inspection, const char *path)
     return found;
 }
 
+/* Outside a collection such an array does no harm. If it is X, the attempt to load it tells. */
+static bool is_beyond_limits(const af_inspection *inspection, const char *path)
+{
+    const char *excess;
+    return !*inspection->location.root &&
+           af_find_excess(inspection->location.tree, path, "", &excess, NULL) == ANNFEED_OK &&
+           excess;
+}
+
 annfeed_status af_verify_report(af_inspection *inspection, const char *path, const char *message,
                                 annfeed_error *error)
 {
@@ -45,7 +55,8 @@ annfeed_status af_verify_judge(af_inspection *inspection, const char *path, annf
 {
     if (!af_is_damage(status))
         return status;
-    if (status == ANNFEED_ERROR_FORMAT && may_hold_anything(inspection, path)) {
+    if (status == ANNFEED_ERROR_FORMAT &&
+        (may_hold_anything(inspection, path) || is_beyond_limits(inspection, path))) {
         af_notify(inspection->observer, false, "not checked: %s", error->message);
         return ANNFEED_OK;
     }

@@ -31,7 +31,7 @@ def of_adata(
     obs = _in_memory(adata.obs)
     yield _frame("obs", obs, label, columns)
     yield from _x_and_var(adata, "", label)
-    if adata.raw is not None:
+    if adata.raw is not None and _fits(adata.raw.X, "raw/X", label, arrays):
         yield from _x_and_var(adata, "raw/", label)
     for axis in "layers", "obsm", "obsp", "varm", "varp", "uns":
         # Newer versions of anndata list X as the layer None.
@@ -46,16 +46,25 @@ def of_adata(
                 frame = _in_memory(value).set_axis(obs.index)
                 yield _frame(element, frame, label, None if is_chosen else ())
             elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
-                if value.dtype.char not in "gG" and len(value.shape) <= _MAX_DIMENSIONS:
+                if _fits(value, element, label, arrays):
                     yield from _matrix(element, value)
-                elif is_chosen:
-                    raise TypeError(
-                        f"{label}: {element}: a collection cannot hold {value.dtype} in "
-                        f"{len(value.shape)} dimensions; convert it to at most 64 bits and "
-                        f"{_MAX_DIMENSIONS} dimensions, or choose what to keep with arrays="
-                    )
             else:
                 yield element, "name", ()
+
+
+def _fits(array: Any, element: str, label: str, arrays: Collection[str] | None) -> bool:
+    """Whether a collection can hold it. If not, warn, or raise if it was asked for by name."""
+    if array is None or (array.dtype.char not in "gG" and len(array.shape) <= _MAX_DIMENSIONS):
+        return True
+    cause = f"a collection cannot hold {array.dtype} in {len(array.shape)} dimensions"
+    if arrays is None:
+        _arguments.warn(f"{label}: {element} is left out, since {cause}")
+    elif element in arrays or (element == "raw/X" and "raw" in arrays):
+        raise TypeError(
+            f"{label}: {element}: {cause}; convert it to at most 64 bits and {_MAX_DIMENSIONS} "
+            "dimensions, or choose what to keep with arrays="
+        )
+    return False
 
 
 def _is_simple(name: object) -> bool:
@@ -71,7 +80,7 @@ def _decoded(column: Any) -> Any:
     if pd.api.types.infer_dtype(getattr(column.dtype, "categories", column)) != "bytes":
         return column
     text = column.map(lambda name: name.decode(errors="backslashreplace"), na_action="ignore")
-    return text.astype(column.dtype.name)
+    return text.astype("category" if column.dtype == "category" else object)
 
 
 def _frame(
@@ -86,13 +95,18 @@ def _frame(
         encoded = encoding.encode(_decoded(column))
         if chosen is not None and name not in chosen and not (encoded and _is_simple(name)):
             continue
-        if encoded is None or not isinstance(name, str):
+        if not isinstance(name, str):
             raise TypeError(
-                f"{label}: {element}: no file can hold the column {name!r} of type {column.dtype}; "
-                "make its name a string and its values strings, numbers or dates as "
-                "pandas.to_datetime gives them, without a time zone; or drop it"
+                f"{label}: {element}: no file can hold a column named {name!r}; make its name a "
+                "string, or drop it"
             )
-        columns.append((name, *encoded))
+        if encoded is None:
+            _arguments.warn(
+                f'{label}: {element}: the column "{name}" is kept as text, since no file can hold '
+                f"its values of type {column.dtype}; to avoid that, make them numbers, strings or "
+                "dates without a time zone"
+            )
+        columns.append((name, *(encoded or encoding.as_text(column))))
     return element, "frame", tuple(columns)
 
 

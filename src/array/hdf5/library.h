@@ -43,6 +43,7 @@ void af_hdf5_driver_report_to(annfeed_error *failure);
 
 /* type.c: false if the type is neither a number nor a string that we can read. */
 bool af_hdf5_describe_type(af_hdf5_session *session, hid_t type, af_hdf5_item *item);
+bool af_hdf5_is_long_double(af_hdf5_session *session, hid_t type); /* real or complex */
 bool af_hdf5_is_record(af_hdf5_session *session, hid_t type);
 
 /* The library describes types as they are in memory; these give the figures for the file. */

@@ -57,10 +57,15 @@ static bool describe_enumeration(af_hdf5_session *session, hid_t type, af_hdf5_i
     return H5Tget_size(type) == item->size;
 }
 
+static bool has_complex_parts(hid_t type)
+{
+    return H5Tget_class(type) == H5T_COMPOUND && H5Tget_nmembers(type) == 2 &&
+           member_is_named(type, 0, "r") && member_is_named(type, 1, "i");
+}
+
 static bool describe_complex(af_hdf5_session *session, hid_t type, af_hdf5_item *item)
 {
-    if (H5Tget_nmembers(type) != 2 || !member_is_named(type, 0, "r") ||
-        !member_is_named(type, 1, "i"))
+    if (!has_complex_parts(type))
         return false;
     hid_t real = af_hdf5_hold(session, H5Tget_member_type(type, 0));
     hid_t imaginary = af_hdf5_hold(session, H5Tget_member_type(type, 1));
@@ -96,10 +101,18 @@ bool af_hdf5_describe_type(af_hdf5_session *session, hid_t type, af_hdf5_item *i
     }
 }
 
+bool af_hdf5_is_long_double(af_hdf5_session *session, hid_t type)
+{
+    hid_t real =
+        has_complex_parts(type) ? af_hdf5_hold(session, H5Tget_member_type(type, 0)) : type;
+    return H5Tget_class(real) == H5T_FLOAT && H5Tget_size(real) > sizeof(double);
+}
+
 bool af_hdf5_is_record(af_hdf5_session *session, hid_t type)
 {
     af_hdf5_item item;
-    return H5Tget_class(type) == H5T_COMPOUND && !describe_complex(session, type, &item);
+    return H5Tget_class(type) == H5T_COMPOUND && !describe_complex(session, type, &item) &&
+           !af_hdf5_is_long_double(session, type);
 }
 
 size_t af_hdf5_stored_offset(af_hdf5_session *session, hid_t record, size_t place)

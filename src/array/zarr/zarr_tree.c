@@ -192,6 +192,8 @@ static annfeed_status get_node(af_tree *base, const char *path, af_node *node, a
     *node = found.node;
     node->has_foreign_type = !found.field && !af_node_attribute(node, "annfeed") &&
                              af_zarr_has_foreign_type(found.document);
+    if (af_json_length(af_json_member(found.document, "shape")) > ANNFEED_MAX_DIMS)
+        node->excess = AF_EXCESS_DIMENSIONS;
     json_object_put(found.document);
     return conclude(tree, path, status, error);
 }

@@ -15,6 +15,7 @@ typedef struct {
     af_names offered;  /* arrays that some new input has */
     af_names left_out; /* of the new inputs */
     af_names renamed;  /* their own columns called src_path, by the new names */
+    af_names warnings;
 } survey;
 
 static bool is_chosen(annfeed_selection arrays, const char *element)
@@ -106,6 +107,13 @@ static annfeed_status sort_matrix(survey *found, af_input_part *part, const char
 {
     annfeed_status status = ANNFEED_OK;
     bool is_foreign = af_starts_with(element, "mod/");
+    const char *excess = NULL;
+    if (!is_foreign && !part->is_base && !found->options->arrays.only)
+        AF_TRY(af_find_excess(part->owner.tree, part->owner.root, element, &excess, error));
+    if (excess)
+        return af_names_print(&found->warnings, error,
+                              "%s: %s is left out, since a collection cannot hold an array with %s",
+                              part->owner.tree->label, element, excess);
     if (!is_foreign && (part->is_base || is_chosen(found->options->arrays, element)))
         status = af_lacks_numbers(part->owner, element, &is_foreign, error);
     if (status == ANNFEED_ERROR_FORMAT && error && !part->is_base) {
@@ -289,6 +297,8 @@ static annfeed_status report(const survey *found, annfeed_error *error)
                            af_names_join(&found->offered, text, sizeof text));
     }
     const annfeed_observer *observer = &found->options->observer;
+    for (size_t i = 0; i < found->warnings.count; i++)
+        af_notify(observer, true, "%s", found->warnings.items[i]);
     if (found->left_out.count > 0)
         af_notify(observer, false, "left out of the collection: %s",
                   af_names_join(&found->left_out, text, sizeof text));
@@ -321,6 +331,7 @@ done:
     af_names_free(&found.offered);
     af_names_free(&found.left_out);
     af_names_free(&found.renamed);
+    af_names_free(&found.warnings);
     return status;
 }
 

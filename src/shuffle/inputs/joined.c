@@ -134,30 +134,44 @@ static annfeed_status warn_of_mixed_values(joining *work, annfeed_error *error)
                           whole, fractional, af_option_name(AF_OPTION_X));
 }
 
+static bool is_named_in_obs(const annfeed_shuffle_options *options, const char *column)
+{
+    af_names grouping = {(char **)options->groupby.names, options->groupby.count};
+    return options->obs.only || af_names_find(&grouping, column) >= 0;
+}
+
+static annfeed_status omit_unstorable(const joining *work, const af_input_part *part,
+                                      af_dataframe *frame, annfeed_error *error)
+{
+    bool is_obs = frame == part->obs;
+    for (size_t i = frame->names.count; i-- > 0;) {
+        annfeed_error cause;
+        const char *name = frame->names.items[i];
+        annfeed_status status = af_check_column_name(name, &cause);
+        if (status == ANNFEED_ERROR_MEMORY)
+            return af_fail_memory(error);
+        if (status == ANNFEED_OK)
+            continue;
+        if (part->is_base || (is_obs && is_named_in_obs(work->options, name)))
+            return fail_name(frame->label, "the column", name, cause.message,
+                             af_option_name(is_obs ? AF_OPTION_OBS : AF_OPTION_ARRAYS), error);
+        AF_TRY(af_dataframe_omit(frame, i, cause.message, "rename it", error));
+    }
+    return ANNFEED_OK;
+}
+
 static annfeed_status open_frame(const af_input_part *part, const char *path, af_dataframe **frame,
                                  annfeed_error *error)
 {
     if (strcmp(path, "obs") == 0) {
         *frame = af_dataframe_retain(part->obs);
-    } else {
-        /* A frame without columns makes all of them missing. */
-        bool has = af_part_element(part, path) != NULL;
-        AF_TRY(af_dataframe_open(part->owner.tree, part->owner.root, has ? path : "obs",
-                                 (annfeed_selection){.only = !has}, frame, error));
-        AF_TRY(af_dataframe_check_rows(part->obs, path, (*frame)->row_count, error));
+        return ANNFEED_OK;
     }
-    for (size_t i = 0; i < (*frame)->names.count; i++) {
-        annfeed_error cause;
-        const char *name = (*frame)->names.items[i];
-        annfeed_status status = af_check_column_name(name, &cause);
-        if (status == ANNFEED_ERROR_MEMORY)
-            return af_fail_memory(error);
-        if (status != ANNFEED_OK)
-            return fail_name((*frame)->label, "the column", name, cause.message,
-                             af_option_name(*frame == part->obs ? AF_OPTION_OBS : AF_OPTION_ARRAYS),
-                             error);
-    }
-    return ANNFEED_OK;
+    /* A frame without columns makes all of them missing. */
+    bool has = af_part_element(part, path) != NULL;
+    AF_TRY(af_dataframe_open(part->owner.tree, part->owner.root, has ? path : "obs",
+                             (annfeed_selection){.only = !has}, frame, error));
+    return af_dataframe_check_rows(part->obs, path, (*frame)->row_count, error);
 }
 
 /* Whether `inner` would be stored in the place of `outer`, or within it where there is no room. */
@@ -196,8 +210,10 @@ static annfeed_status join_table(joining *work, const char *path, annfeed_table 
 {
     const af_inputs *inputs = work->inputs;
     AF_TRY(af_table_create(inputs->part_count, table, error));
-    for (size_t i = 0; i < inputs->part_count; i++)
+    for (size_t i = 0; i < inputs->part_count; i++) {
         AF_TRY(open_frame(&inputs->parts[i], path, &(*table)->frames[i], error));
+        AF_TRY(omit_unstorable(work, &inputs->parts[i], (*table)->frames[i], error));
+    }
     AF_TRY(af_table_join(*table, NULL, AF_ALL_COLUMNS, &work->warnings, error));
     for (size_t i = 0; i < (*table)->names.count; i++)
         AF_TRY(af_categories_keep_codes(&(*table)->columns[i], inputs->base_parts, error));

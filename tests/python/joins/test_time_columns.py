@@ -1,6 +1,4 @@
-"""Dates and durations in obs and var, and what a choice of columns and arrays lets pass."""
-
-import datetime
+"""Dates and durations in obs and var."""
 
 import anndata as ad
 import numpy as np
@@ -110,30 +108,6 @@ def test_beside_other_values_times_become_text(other, tmp_path):
     values = [value for each in columns for value in pd.Series(each)]
     texts = [str(int(value) if isinstance(value, bool) else value) for value in values]
     assert column.fillna("NaT").tolist() == texts
-
-
-def test_what_an_object_cannot_save_stops_only_those_who_keep_it(tmp_path):
-    adata = make_adata(3)
-    adata.obs["day"], adata.obs[".."] = datetime.date(2020, 1, 2), 1
-    adata.obsm["frame"], adata.obsm[".."] = adata.obs, np.ones((3, 2))
-    adata.obsm["long"], adata.obsm["deep"] = np.ones((3, 2), "g"), np.ones((3,) + (1,) * 8)
-    for name in "obsm/long", "obsm/deep":
-        with pytest.raises(TypeError, match=f"{name}: .* with arrays="):
-            shuffle([adata], tmp_path / "out.zarr", obs="label", arrays=name)
-    shuffle([adata], tmp_path / "out.zarr", obs="label", arrays=[])
-    assert list(read_collection(tmp_path / "out.zarr").obs) == ["label", "src_path"]
-
-
-@pytest.mark.parametrize("values", [np.ones((3, 2), "g"), np.ones((3,) + (1,) * 8)])
-def test_an_array_beyond_the_limits_can_be_left_out(values, tmp_path):
-    adata = make_adata(3)
-    adata.obsm["odd"] = values
-    path = support.write(adata, tmp_path)
-    support.assert_streams(make_loader().add_paths([path]), adata.X)
-    assert annfeed.DatasetCollection(path).verify().problems == []
-    with pytest.raises(annfeed.errors.FormatError, match=r"obsm/odd: .* keep with arrays="):
-        shuffle([path], tmp_path / "out.zarr")
-    shuffle([path], tmp_path / "out.zarr", arrays=[])
 
 
 @pytest.mark.parametrize("values", [np.full((3, 2), "a"), np.zeros((3, 2), "M8[s]")])

@@ -209,14 +209,14 @@ def test_an_object_may_have_wide_indices_and_spare_room(tmp_path, layout):
 
 
 def test_messages_name_the_object_and_no_temporary_file(tmp_path):
-    broken, dated = make_adata(3, density=1), make_adata(3)
+    broken, numbered = make_adata(3, density=1), make_adata(3)
     broken.X.indices = broken.X.indices.astype("int64")
     broken.X.indices[-1] += 2**32
-    dated.obs["day"] = pd.date_range("2020-01-01", periods=3, tz="UTC")
+    numbered.obs[7] = 1
     for adata, arguments, expected in [
         (broken, {}, r"^AnnData-\w{12}: X"),
         (make_adata(3), {"x": "layers/no"}, r"^AnnData-\w{12}: layers/no: there is no such"),
-        (dated, {}, r"^AnnData object .* 3 . 20: obs: .* 'day' of type datetime"),
+        (numbered, {}, r"^AnnData object .* 3 . 20: obs: .* column named 7"),
         ("study", {"load_adata": lambda _: broken}, "^study: X"),
     ]:
         with pytest.raises((annfeed.errors.AnnfeedError, TypeError), match=expected) as failure:

@@ -201,6 +201,14 @@ static annfeed_status with_element(af_tree *tree, const char *path, element_job 
                        error);
 }
 
+static const char *find_excess(af_hdf5_session *session, hid_t dataset)
+{
+    if (af_hdf5_is_long_double(session, af_hdf5_hold(session, H5Dget_type(dataset))))
+        return "long doubles";
+    int ndim = H5Sget_simple_extent_ndims(af_hdf5_hold(session, H5Dget_space(dataset)));
+    return ndim > ANNFEED_MAX_DIMS ? AF_EXCESS_DIMENSIONS : NULL;
+}
+
 static annfeed_status read_node(af_hdf5_session *session, const element *found, void *result,
                                 annfeed_error *error)
 {
@@ -208,6 +216,8 @@ static annfeed_status read_node(af_hdf5_session *session, const element *found, 
     node->kind = found->kind;
     if (found->kind == AF_NODE_ABSENT || found->field >= 0)
         return ANNFEED_OK;
+    if (found->kind == AF_NODE_ARRAY)
+        node->excess = find_excess(session, found->id);
     return af_hdf5_attributes(session, found->id, &found->attributes, &node->attributes, error);
 }
 
