@@ -35,7 +35,7 @@ def _generate(path: Path, cells: int) -> Workload:
 
 
 def _preshuffle(source: Workload, output: Path, encoding: str, threads: int) -> float:
-    """Rows a second."""
+    """Rows a second. Through the package, since the GPU kit installs no program."""
     import annfeed
 
     shutil.rmtree(output, ignore_errors=True)

@@ -146,8 +146,10 @@ class Loader(IterableDataset):
         """Start the next epoch. Its threads stop when the iterator ends or is closed or dropped."""
         self._accelerate.check(self._batch_sampler)
         self._accelerate.refuse_padding(self.batch_sampler, self.n_obs)
-        batches = self._start()
-        return self._once_asked(batches) if current_worker().total else batches
+        if not current_worker().total:
+            return self._start()
+        self._tracker.counter.note_loader(self)
+        return self._once_asked(self._start())
 
     def _once_asked(self, batches: Iterator[LoaderOutput[Any]]) -> Iterator[LoaderOutput[Any]]:
         # An error from a persistent worker's iter() would kill it, and not reach the user.

@@ -47,10 +47,12 @@ class MixingCheck:
 
 
 def _complaint(data: LoaderData, sampler: RandomSampler) -> str | None:
-    chunk_size, window = sampler._chunk_size, _plan(data, sampler).window_capacity()
+    if (chunk_size := sampler._chunk_size) == 1:
+        return None
+    window = _plan(data, sampler).window_capacity()
     single_rows = _plan(data, sampler, batch_size=1, chunk_size=1, preload_nchunks=_PROBES)
     rows = single_rows.batch_count()
-    if chunk_size == 1 or window >= min(_core.AMPLE_CHUNKS * chunk_size, rows):
+    if window >= min(_core.AMPLE_CHUNKS * chunk_size, rows):
         return None
     probed = np.frombuffer(single_rows.window_rows(0), np.int64)
     found = mixing_probes.find_groupings(data, probed, (chunk_size, window, rows))

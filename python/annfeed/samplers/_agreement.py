@@ -107,14 +107,15 @@ class ParentCheck(frameworks.TorchBatchHook):
     def around(self, next_batch: Callable[[], Any], taken: int) -> Any:
         if taken == 0:
             self._start = torch_group()
-        elif taken == 1:
-            when = self._start.collectives if self._start else 0
+        when = self._start.collectives if self._start else 0
+        if taken == 1:
             self._compare(str(when), also_pinned=not self._start)
         try:
             batch = next_batch()
         except StopIteration:
             self._count(math.inf)
             start, now = self._start, torch_group()
+            self._compare(f"{when} whole", also_pinned=False)
             if start and now and now.collectives > start.collectives:
                 self._compare(f"{start.collectives} to {now.collectives}", also_pinned=True)
             raise
@@ -123,7 +124,7 @@ class ParentCheck(frameworks.TorchBatchHook):
 
     def _count(self, taken: float) -> None:
         for counter in self.counters:
-            counter.count_short_pass(frameworks.torch_worker_pids(self.iterator), taken)
+            counter.note_taken(frameworks.torch_worker_pids(self.iterator), taken)
 
     def _compare(self, when: str, *, also_pinned: bool) -> None:
         workers = frameworks.torch_worker_pids(self.iterator)

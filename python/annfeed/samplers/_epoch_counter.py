@@ -40,6 +40,8 @@ _LAYOUT = np.dtype(
         ("has_ranks", np.uint64),
         ("looks", np.uint64),
         ("short_pass", np.uint64, 2),  # the first worker's process, and the batches that use it up
+        ("eager_worker", np.uint64),  # a process that counts each pass, as it cannot tell a look
+        ("look_was_counted", np.uint64),
         ("reader", np.uint64),
         ("reading", "S256"),
         ("epochs", np.uint64, _MAX_WORKERS),
@@ -66,6 +68,7 @@ class SharedEpochCounter:
     _launch: _Launch | None = None
     # The last worker process to have taken up its slots, and to have checked for changes.
     _joined_by = _checked_by = 0
+    _is_dataset = False  # whether the loader itself is the dataset that the worker reads
 
     def __init__(self, seed: int) -> None:
         self._own(bytes(_LAYOUT.itemsize))
@@ -152,6 +155,8 @@ class SharedEpochCounter:
         self._fields["seed"] = seed
         self._fields["used_by_workers"] = current_worker().total
         self._write("epochs", epoch)
+        if not current_worker().total:
+            self._fields["look_was_counted"] = False
 
     def pin(self, epoch: int) -> None:
         if (not self.pins or epoch != self.epoch) and (group := self.group()):
@@ -196,6 +201,8 @@ class SharedEpochCounter:
 
     def begin_pass(self) -> int:
         """Return the number of passes that have been counted."""
+        if not current_worker().total:
+            self._refuse_counted_look()
         self._fields["used_by_workers"] = current_worker().total
         if current_worker().number == 0:
             self._fields["short_pass"] = 0
@@ -211,19 +218,37 @@ class SharedEpochCounter:
         prefetch = self._launch.prefetch if self._launch else None
         return prefetch + 1 if prefetch and batches > prefetch * workers else None
 
+    def note_loader(self, loader: object) -> None:
+        """For a worker: note the loader that is about to begin a pass."""
+        self._is_dataset = sys.modules["torch.utils.data"].get_worker_info().dataset is loader
+
     def leave_to_parent(self, batches: int) -> bool:
         """Have the parent count a pass that its workers read whole, if it gets their batches."""
-        worker = current_worker()
-        dataset = sys.modules["torch.utils.data"].get_worker_info().dataset
-        is_direct = getattr(getattr(dataset, "_tracker", None), "counter", None) is self
-        if not (is_direct and self._fields["has_ranks"] and self._launch and self._launch.prefetch):
+        worker, is_in_turn = current_worker(), self._launch and self._launch.prefetch
+        if not (self._is_dataset and self._fields["has_ranks"] and is_in_turn):
             return False
         if worker.number == 0:
             self._fields["short_pass"] = os.getpid(), max(2, min(batches, worker.total + 1))
         return True
 
-    def count_short_pass(self, processes: list[int], taken: float) -> None:
+    def note_eager_worker(self) -> None:
+        """For a worker that counts its pass at once, even if the parent will only look at it."""
+        self._fields["eager_worker"] = os.getpid()
+
+    def _refuse_counted_look(self) -> None:
+        if self._fields["look_was_counted"]:
+            raise RuntimeError(
+                "a look at one batch has used up an epoch, so this rank may be ahead of the "
+                "others: DataLoader workers cannot tell a look with in_order=False, nor at a few "
+                "batches inside another dataset. Call set_epoch on each rank before every epoch"
+            )
+
+    def note_taken(self, processes: list[int], taken: float) -> None:
         """For the parent of these workers, which has had that many batches."""
+        if int(self._fields["eager_worker"]) in processes and not self.pins:
+            if taken == 1:
+                self._refuse_counted_look()
+            self._fields["look_was_counted"] = taken == 1
         process, batches = self._fields["short_pass"].tolist()
         if process in processes and taken >= batches:
             self._fields["short_pass"] = 0

@@ -56,15 +56,21 @@ class Pass:
 
     def finish(self) -> None:
         self._use()
-        if self._sampler and self._group and not self._worker.total:
-            # Passes that span the same collective operations were trained on together.
-            now = self.counter.group()
-            if now and now.collectives > self._group.collectives:
-                self._compare(f"{self._group.collectives} to {now.collectives}")
+        if self._sampler and not self._worker.total:
+            self._compare_at_end()
         if not self.is_counted:  # Another process will, but this one's state must say so now.
             ranks = self.position.runs[-1][:2]
             epoch = self.counter.epoch if self.counter.pins else self.position.epoch + 1
             self.position = Position(self.position.seed, epoch, [(*ranks, 0)], self._worker)
+
+    def _compare_at_end(self) -> None:
+        # A rank that has left an earlier pass unfinished is an epoch ahead of one that has not.
+        if not self.counter.pins:
+            self._compare(f"{self._collectives} whole")
+        # Passes that span the same collective operations were trained on together.
+        now = self.counter.group()
+        if self._group and now and now.collectives > self._group.collectives:
+            self._compare(f"{self._group.collectives} to {now.collectives}")
 
     def _use(self) -> None:
         if not self._is_used:

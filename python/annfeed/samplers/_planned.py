@@ -248,6 +248,8 @@ class PlannedSampler(Sampler):
         begun.look = self._counter.look(batches)
         if begun.look is None and self._counter.leave_to_parent(batches):
             begun.look, begun.is_counted_by_parent = batches, True
+        elif begun.look is None and self.shuffle and self._sharers > 1:
+            self._counter.note_eager_worker()
         begun.must_move_on = self.shuffle and current_worker().number == 0
 
     def _allow_first_look(self, resumed: Pass) -> None:

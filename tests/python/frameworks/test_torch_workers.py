@@ -290,6 +290,28 @@ def test_a_look_at_a_pass_that_the_workers_read_whole_uses_up_no_epoch(torch, ba
         assert sorted(batches_of(islice(wrapped, taken))) == sorted(batches_of(twin))
 
 
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("is_inside", [False, True], ids=["out of order", "inside a dataset"])
+def test_a_rank_whose_look_used_up_an_epoch_does_not_go_on_unawares(torch, is_inside, persistent):
+    data, n_obs = torch.utils.data, 80 if is_inside else 400
+    loader, twin = one_rank(n_obs), one_rank(n_obs)
+    wrapped = with_workers(
+        data.DataLoader,
+        data.ChainDataset([loader]) if is_inside else loader,
+        in_order=is_inside,
+        persistent_workers=persistent,
+    )
+    for _ in range(2):
+        assert sorted(batches_of(wrapped)) == sorted(batches_of(twin))
+    next(iter(wrapped))
+    for batches in wrapped, loader:
+        with pytest.raises(RuntimeError, match="look at one batch has used up an epoch"):
+            next(iter(batches))
+    loader.set_epoch(2)
+    next(iter(wrapped))
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(twin))
+
+
 def test_a_dataset_that_runs_several_short_passes_in_a_worker_gets_new_epochs(torch):
     class Twice(torch.utils.data.IterableDataset):
         loader = one_rank(40)

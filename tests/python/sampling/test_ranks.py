@@ -33,6 +33,8 @@ APART = [
     "epochs_differ_in_persistent_workers",
     "masks_differ",
     "one_resumes",
+    "one_stops_early",
+    "one_stops_early_through_workers",
     "one_makes_an_extra_pass",
     "one_makes_an_extra_pass_through_workers",
     "prepared_seeded_by_rank sharded",

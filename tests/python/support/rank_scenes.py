@@ -115,6 +115,18 @@ def one_makes_an_extra_pass_through_workers(rank):
     return in_step(batches)
 
 
+def one_stops_early(rank, wrap=lambda loader: loader):
+    """No collective operation tells which passes belong together, as in an evaluation."""
+    batches = wrap(shared())
+    if rank == 0:
+        rows_of(islice(batches, 8))
+    return rows_of(batches)
+
+
+def one_stops_early_through_workers(rank):
+    return one_stops_early(rank, in_workers)
+
+
 def one_looks_at_a_short_pass_of_persistent_workers(rank):
     batches = in_workers(shared(), persistent_workers=True, prefetch_factor=10)
     first = in_step(batches)
