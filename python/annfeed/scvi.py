@@ -17,9 +17,8 @@ import torch
 from annfeed import _arguments
 from annfeed._arguments import PathLike
 from annfeed._datamodules import held_out
-from annfeed._datamodules.scvi_registry import COVARIATES, RegistryAdapter
+from annfeed._datamodules.scvi_registry import COVARIATES, Matcher, code_entries
 from annfeed._datamodules.trainer_batches import Batches
-from annfeed._private_apis import frameworks
 from annfeed.collection import DatasetCollection
 from annfeed.lightning import DataModule
 from annfeed.loader import Loader
@@ -89,8 +88,7 @@ class SCVIDataModule(DataModule):
         if columns:
             self._refuse_missing(columns)
         self._check_first_rows()
-        self._registry = self.registry
-        self._adapter = RegistryAdapter(self._registry, self._registry)
+        self._matcher = Matcher(self.registry)
 
     @property
     def registry(self) -> dict[str, Any]:
@@ -190,20 +188,10 @@ class SCVIDataModule(DataModule):
     def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
         self._refuse_impossible_counts(batch["X"])
         tensors = super()._convert(batch)
-        adapter = self._adapter_for(frameworks.scvi_model())
-        tensors["X"] = adapter.genes(batch["X"])
-        codes = adapter.codes(tensors.pop("codes", {}), batch["X"])
-        return tensors | codes
-
-    def _adapter_for(self, model: Any) -> RegistryAdapter:
-        registry = self._registry
-        if model is not None:
-            # A model without a registry is made for the first data that it sees.
-            held = vars(model)
-            registry = held.get("registry_") or held.setdefault("_annfeed_registry", registry)
-        if registry is not self._adapter.model:
-            self._adapter = RegistryAdapter(self._registry, registry)
-        return self._adapter
+        codes, no_column = tensors.pop("codes", {}), batch["X"].new_zeros(len(batch["X"])).long()
+        keys = *self._keys.values(), *self._covariates
+        entries = code_entries([no_column if key is None else codes[key] for key in keys])
+        return self._matcher.batch(tensors | entries)
 
 
 def _field(

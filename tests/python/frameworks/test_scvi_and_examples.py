@@ -109,7 +109,12 @@ def test_a_model_gets_its_own_genes_and_codes_from_other_data(scvi, make_data, t
         return model.get_latent_representation(dataloader=data.inference_dataloader())
 
     np.testing.assert_allclose(embed(other), embed(data)[150:], atol=1e-5)
-    assert next(iter(other.inference_dataloader()))["X"].shape == (50, other.n_var)
+    kept = list(other.inference_dataloader())
+    from_list = model.get_latent_representation(dataloader=kept)
+    np.testing.assert_allclose(from_list, embed(data)[150:], atol=1e-5)
+    assert np.isfinite(float(model.get_elbo(dataloader=kept)))
+    assert kept[0]["X"].shape == (50, other.n_var)
+    assert kept[0]["batch"][:2, 0].tolist() == [0, 1]  # the data's own codes again
     with pytest.raises(ValueError, match="lacks the model's gene 'gene19'"):
         embed(make_data(paths, var=genes[1:], **ALL_KEYS))
     with pytest.raises(ValueError, match="made with the obs column 'donor'"):
