@@ -11,6 +11,7 @@ typedef struct {
     bool shuffled;
     annfeed_selection groupby;
     size_t input_count; /* its rows came from that many of the inputs, counting from the first */
+    bool foreign; /* another tool made it from an earlier version, which cannot be traced to it */
 } annfeed_record_version;
 
 typedef struct {
@@ -28,6 +29,11 @@ ANNFEED_API annfeed_status annfeed_file_visit_record(const annfeed_file *file,
 /* Fails if another tool has moved a dataset's rows, which the versions then no longer trace. */
 ANNFEED_API annfeed_status annfeed_file_check_row_order(const annfeed_file *file,
                                                         annfeed_error *error);
+
+/* Fails if another tool has moved a dataset's genes, which uns/annfeed/measured then no longer
+ * describes. */
+ANNFEED_API annfeed_status annfeed_file_check_gene_order(const annfeed_file *file,
+                                                         annfeed_error *error);
 
 /* For a store, or else a path, that fails to open: whether that is because it is yet to become a
  * collection, as a new folder or group is, and one whose first shuffle has not finished. */

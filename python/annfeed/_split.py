@@ -34,13 +34,22 @@ def _dealt(n_obs: int, shares: NDArray[np.float64]) -> NDArray[Any]:
     return np.repeat(parts, _sizes(n_obs, shares))
 
 
+def _changed_by_another_tool(how: str) -> ValueError:
+    return ValueError(
+        f"another tool has changed the collection {how}, so cells that were held out before could "
+        "now be trained on. Choose the rows by name; or, for a new split, shuffle this into a new "
+        "collection"
+    )
+
+
 def _check_recorded(recorded: int, n_obs: int) -> None:
     if recorded != n_obs:
-        raise ValueError(
-            f"another tool has changed the collection from {recorded} rows to {n_obs}, so cells "
-            "that were held out before could now be trained on. Choose the rows by name; or, for "
-            "a new split, shuffle this into a new collection"
-        )
+        raise _changed_by_another_tool(f"from {recorded} rows to {n_obs}")
+
+
+def _check_history(record: Record) -> None:
+    if any(version.foreign for version in record.versions):
+        raise _changed_by_another_tool("before one of its appends")
 
 
 def by_rows(
@@ -52,6 +61,7 @@ def by_rows(
     """
     if not _sizes(n_obs, shares).all():
         raise ValueError(f"these fractions of {n_obs} rows leave a part empty")
+    _check_history(record)
     known = record.versions or [Version(n_obs)]
     _check_recorded(known[-1].rows, n_obs)
     first, *later = (version for version in known if _sizes(version.rows, shares).all())
@@ -136,6 +146,7 @@ def additions(record: Record, read_obs: Callable[[list[str]], pd.DataFrame]) -> 
     """Return the number of the append that brought each row; None without a record."""
     if not record.versions:
         return None
+    _check_history(record)
     earlier, later = record.versions[:-1], record.versions[1:]
     if not any(version.groupby for version in later):
         numbers = np.zeros(record.versions[0].rows, np.int32)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import zarr
 
 _MEASURED = "uns/annfeed/measured"
+_GENE_SET = "uns/annfeed/gene_set"
 
 
 @dataclass(frozen=True)
@@ -303,21 +304,37 @@ class DatasetCollection:
         Returns:
             Booleans, with a row for each input, named as in `obs["src_path"]`, and a column for
             each gene. Inputs that annfeed did not see itself, such as annbatch's, have no row.
+            Those behind a collection's dataset are named as in `obs["original_src_path"]`.
         """
         first = None if self._is_h5ad else next(iter(self), None)
         known = []
         if first is not None and _MEASURED in first:
-            known = [(path, row) for path, row in self._record().inputs if row >= 0]
+            inputs = self._record().inputs
+            known = [(path, row) for path, row in inputs if row >= 0]
+            known += self._sets_within([path for path, row in inputs if row < 0])
         if first is None or not known:
             raise FormatError(
                 f"{places.label(self._place)}: there is no record of which input measured which "
                 "gene; only a Zarr collection with an X that annfeed wrote has one"
             )
+        self._open_file().check_gene_order()
         return pd.DataFrame(
             _read_element(first[_MEASURED])[[row for _, row in known]],
             index=pd.Index([path for path, _ in known], name="src_path"),
             columns=_read_element(first["var"]).index,
         )
+
+    def _sets_within(self, paths: list[str]) -> list[tuple[str, int]]:
+        """Rows of these inputs that came from a collection's dataset each know their set."""
+        if not paths or not all(_GENE_SET in dataset for dataset in self):
+            return []
+        self._open_file().check_row_order()
+        has_originals = "original_src_path" in next(iter(self))["obs"]
+        columns = ["src_path", "original_src_path"] if has_originals else ["src_path"]
+        obs = self.obs(columns)
+        obs["set"] = np.concatenate([_read_element(dataset[_GENE_SET]) for dataset in self])
+        found = obs[obs["src_path"].isin(paths) & (obs["set"] >= 0)].drop_duplicates()
+        return sorted(set(zip(map(str, found[columns[-1]]), found["set"], strict=True)))
 
     def _writing(
         self, h5ad_compressor: str | None, scratch: Scratch

@@ -89,10 +89,10 @@ static void add_version(void *lists, const annfeed_record_version *version)
     PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
         append(PyTuple_GetItem(lists, 0),
-               Py_BuildValue("lkNNn", version->rows, version->seed,
+               Py_BuildValue("lkNNnN", version->rows, version->seed,
                              PyBool_FromLong(version->shuffled),
                              core_list(version->groupby.count, text_at, version->groupby.names),
-                             (Py_ssize_t)version->input_count));
+                             (Py_ssize_t)version->input_count, PyBool_FromLong(version->foreign)));
     PyGILState_Release(state);
 }
 
@@ -122,6 +122,12 @@ static PyObject *check_row_order(PyObject *self, PyObject *Py_UNUSED(args))
     return holds ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *check_gene_order(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    bool holds = CORE_CALL_UNLOCKED(annfeed_file_check_gene_order, core_pointer(self));
+    return holds ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *awaits_collection(PyObject *Py_UNUSED(type), PyObject *given)
 {
     core_place place;
@@ -136,6 +142,7 @@ static PyMethodDef methods[] = {
     {"awaits_collection", awaits_collection, METH_O | METH_STATIC, NULL},
     {"record", record, METH_NOARGS, NULL},
     {"check_row_order", check_row_order, METH_NOARGS, NULL},
+    {"check_gene_order", check_gene_order, METH_NOARGS, NULL},
     {"has_matrix", has_matrix, METH_VARARGS, NULL},
     {"format", format, METH_NOARGS, NULL},
     {"is_collection", is_collection, METH_NOARGS, NULL},

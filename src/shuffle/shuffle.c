@@ -195,6 +195,17 @@ done:
     return status;
 }
 
+static annfeed_status refuse_reordered_repeats(shuffling *run, annfeed_error *error)
+{
+    annfeed_status status = af_refuse_reordered_repeats(&run->job, error);
+    if (status == ANNFEED_ERROR_REFUSED) {
+        revoke_worker_dirs(run);
+        af_job_close_files(&run->job);
+        af_transaction_discard_scratch(run->transaction);
+    }
+    return status;
+}
+
 /* What was added to the old datasets meanwhile would be deleted with them. That another writer to a
  * store has replaced them is for the commit to find. */
 static annfeed_status check_base_unchanged(const af_shuffle_job *job, annfeed_error *error)
@@ -233,6 +244,7 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(run_phase(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
     AF_TRY(run_phase(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
     AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, error));
+    AF_TRY(refuse_reordered_repeats(run, error));
     AF_TRY(run_phase(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
     af_parallel_begin_phase(run->parallel, "finishing", 0, 1);
@@ -254,6 +266,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     af_cache *callers = af_cache_use(&cache);
     annfeed_status status = run_steps(&run, inputs, count, output, error);
     af_parallel_free(run.parallel);
+    af_repeats_free(run.job.repeats);
     af_loads_free(&run.loads);
     af_spill_memory_free(&run.held);
     af_addition_list_free(&run.additions.list);

@@ -16,6 +16,7 @@ class Version(NamedTuple):
     shuffled: bool = False
     groupby: Sequence[str] = ()
     input_count: int = 0
+    foreign: bool = False
 
 
 class Record(NamedTuple):

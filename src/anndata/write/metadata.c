@@ -58,8 +58,7 @@ static annfeed_status list_provenance(json_object *manifest, const af_names *nod
     json_object *paths = json_object_new_array();
     AF_TRY(af_json_set(manifest, AF_MANIFEST_PROVENANCE, paths, error));
     for (size_t i = 0; i < nodes->count; i++) {
-        if (af_is_provenance(nodes->items[i]) && strcmp(nodes->items[i], AF_MEASURED) != 0 &&
-            strcmp(nodes->items[i], AF_ROW_ORDER) != 0)
+        if (af_is_listed_provenance(nodes->items[i]))
             AF_TRY(af_json_push(paths, af_json_string(nodes->items[i]), error));
     }
     return ANNFEED_OK;

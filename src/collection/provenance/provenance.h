@@ -4,6 +4,7 @@
 #define AF_COLLECTION_PROVENANCE_PROVENANCE_H
 
 #include "anndata/sparse.h"
+#include "collection/provenance/order.h"
 #include "dataset/dataset.h"
 
 #define AF_PROVENANCE "uns/annfeed"
@@ -11,6 +12,8 @@
 #define AF_GENE_SET AF_PROVENANCE "/gene_set"
 #define AF_GENERATION AF_PROVENANCE "/generation"
 #define AF_ROW_ORDER AF_PROVENANCE "/row_order"
+#define AF_GENE_ORDER AF_PROVENANCE "/gene_order"
+#define AF_RAW_GENE_ORDER AF_PROVENANCE "/raw_gene_order"
 #define AF_SHARED_GENES AF_PROVENANCE "/shared_genes"
 #define AF_SHARED_RAW_GENES AF_PROVENANCE "/shared_raw_genes"
 
@@ -33,13 +36,8 @@ char *af_totals_path(const char *matrix, bool kept);
 /* Whether that is the path of one of the arrays above. */
 bool af_is_provenance(const char *path);
 
-/* What is kept of rows goes by their positions. This hash of their names, in order, for the dataset
- * in that folder, later tells whether they have moved. */
-AF_MUST_USE annfeed_status af_row_order_of(const char *folder, uint64_t *hash,
-                                           annfeed_error *error);
-
-/* Fails if they have. Reads the names only if another tool has written them. */
-AF_MUST_USE annfeed_status af_check_row_order(af_location location, annfeed_error *error);
+/* Whether it is one that a dataset lists, so that its loss is an error. */
+bool af_is_listed_provenance(const char *path);
 
 /* What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
@@ -53,10 +51,16 @@ AF_MUST_USE annfeed_status af_totals_read(af_reader *reader, const af_totals *to
 /* The sum to store as `kept`, which leaves out NaN. */
 double af_kept_sum(const void *values, annfeed_dtype dtype, int64_t count);
 
+/* Whether a row with the sum `own` is still the one for which `kept` was stored. */
+bool af_is_kept_sum(double own, double kept);
+
 /* The slot's total if these are still the values that it was stored for; else their own. */
 double af_checked_total(const af_row_slot *slot, const void *values, annfeed_dtype dtype,
                         int64_t count);
 void af_totals_free(af_totals *totals);
+
+/* Has a dataset that is in no collection go by its own notes on genes, if its rows have sets. */
+AF_MUST_USE annfeed_status af_adopt_gene_sets(annfeed_dataset *dataset, annfeed_error *error);
 
 /* What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *sets,

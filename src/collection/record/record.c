@@ -18,6 +18,7 @@ static annfeed_status visit_version(json_object *facts, size_t input_count,
         .shuffled = json_object_get_boolean(af_json_member(facts, AF_RECORD_SHUFFLED)),
         .groupby = {true, (const char *const *)groupby.items, groupby.count},
         .input_count = input_count,
+        .foreign = json_object_get_boolean(af_json_member(facts, AF_RECORD_FOREIGN)),
     };
     if (status == ANNFEED_OK)
         visitor.version(visitor.context, &version);

@@ -94,8 +94,9 @@ annfeed_status af_record_set_earlier(json_object *record, json_object *base, int
 {
     json_object *list = json_object_new_array();
     AF_TRY(af_json_set(record, AF_RECORD_EARLIER, list, error));
-    /* It differs once another tool has appended. */
-    if (af_recorded_count(base, AF_RECORD_ROWS) != rows)
+    /* It differs once another tool has appended. What the record says then leads to no row. */
+    int64_t recorded = af_recorded_count(base, AF_RECORD_ROWS);
+    if (recorded != rows)
         base = NULL;
     json_object *earlier = af_json_member(base, AF_RECORD_EARLIER);
     for (size_t i = 0; i < af_json_length(earlier); i++)
@@ -108,6 +109,8 @@ annfeed_status af_record_set_earlier(json_object *record, json_object *base, int
         if (af_json_member(base, *name))
             AF_TRY(
                 af_json_set(version, *name, json_object_get(af_json_member(base, *name)), error));
+    if (recorded >= 0 && recorded != rows)
+        AF_TRY(af_json_set(version, AF_RECORD_FOREIGN, json_object_new_boolean(true), error));
     AF_TRY(af_json_set(version, AF_RECORD_ROWS, json_object_new_int64(rows), error));
     return af_json_set(version, AF_RECORD_INPUT_COUNT, json_object_new_uint64(input_count), error);
 }

@@ -29,6 +29,7 @@
 #define AF_RECORD_INPUTS "inputs"
 #define AF_RECORD_EARLIER "earlier"
 #define AF_RECORD_INPUT_COUNT "input_count" /* of an earlier version */
+#define AF_RECORD_FOREIGN "foreign"         /* likewise */
 #define AF_RECORD_DATASETS "datasets"
 #define AF_RECORD_STAMPS "stamps"
 

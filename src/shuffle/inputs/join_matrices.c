@@ -30,8 +30,10 @@ static annfeed_status open_share(const af_input *input, const af_input_part *par
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "%s: it has one dimension, and so no genes; move it to obsm",
                        dataset->matrix.label);
-    if (dataset->element.var)
+    if (dataset->element.var) {
         AF_TRY(af_totals_open(dataset, &share->totals, error));
+        AF_TRY(af_adopt_gene_sets(share->dataset, error));
+    }
     return af_sample_values(tools, &dataset->matrix, &share->sample, error);
 }
 

@@ -123,13 +123,28 @@ static annfeed_status write_shared(const af_gene_space *space, const char *path,
     return af_write_array(to, af_copy_string(path), ranks, error);
 }
 
+static annfeed_status write_order(const af_gene_space *space, const char *path, af_destination to,
+                                  af_names *nodes, annfeed_error *error)
+{
+    uint64_t hash = af_hash_names(0, af_values_view(&space->genes->names));
+    AF_TRY(af_names_add(nodes, path, error));
+    return af_write_array(to, af_copy_string(path),
+                          (annfeed_values){ANNFEED_UINT64, 1, .data = &hash}, error);
+}
+
 annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, af_destination to,
                                   af_names *nodes, annfeed_error *error)
 {
     AF_TRY(af_names_add(nodes, AF_ROW_ORDER, error));
     for (size_t i = 0; i < join->notes.count; i++)
         AF_TRY(af_names_add(nodes, join->notes.items[i].path, error));
-    if (is_first_dataset && af_joined_x(join)) {
+    /* Genes that all inputs measured alike may be moved or renamed freely. */
+    if (af_joined_x(join) && (join->notes.measured.varies || join->main.shared.length > 0))
+        AF_TRY(write_order(&join->main, AF_GENE_ORDER, to, nodes, error));
+    if (join->raw.shared.length > 0)
+        AF_TRY(write_order(&join->raw, AF_RAW_GENE_ORDER, to, nodes, error));
+    /* A dataset whose rows have sets of genes can then be an input on its own. */
+    if ((is_first_dataset || join->notes.measured.varies) && af_joined_x(join)) {
         AF_TRY(af_measured_write(&join->notes.measured, to, nodes, error));
         AF_TRY(write_shared(&join->main, AF_SHARED_GENES, to, nodes, error));
     }

@@ -5,6 +5,7 @@
 #include "shuffle/inputs/text_rows.h"
 #include "shuffle/passes/loads.h"
 #include "shuffle/passes/read_rows.h"
+#include "shuffle/repeats/repeats.h"
 
 enum {
     PIECES_PER_RANGE = 2,
@@ -163,6 +164,9 @@ static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *
         AF_TRY(af_parallel_check(work->parallel, error));
         AF_TRY(fit_text(work, tools, &range, error));
         AF_TRY(af_read_row_range(work->job, tools, &range, work->filled, &group, error));
+        if (group)
+            AF_TRY(af_repeats_see_rows(work->job, &tools->reader, range.part, range.first, group,
+                                       error));
         pthread_mutex_lock(&work->mutex);
         annfeed_status status = note_result(work, range, group, error);
         pthread_mutex_unlock(&work->mutex);

@@ -29,6 +29,7 @@ typedef struct {
     af_order order;
     af_new_record record;
     af_renames *renames;
+    struct af_repeats *repeats; /* NULL on a worker, or if they are allowed */
     const char *scratch;
     af_spill **segments; /* the result of pass one */
     int64_t *items; /* in each field, over all rows; then for each its strings' squared lengths */

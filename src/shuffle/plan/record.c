@@ -78,7 +78,10 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     AF_TRY(af_json_set(entry, AF_INPUT_X, af_json_string(x ? x : ""), error));
     AF_TRY(af_json_set(entry, AF_RECORD_ROWS, json_object_new_int64(input->rows), error));
     AF_TRY(set_hash(entry, AF_INPUT_CONTENT, hash, error));
-    return input->file->is_collection ? ANNFEED_OK : add_measured(work, input, 0, entry, error);
+    const af_part_sets *sets = work->join->notes.measured.parts;
+    bool has_one_set =
+        !input->file->is_collection && sets && !sets[input->first_part].stored.of_row;
+    return has_one_set ? add_measured(work, input, 0, entry, error) : ANNFEED_OK;
 }
 
 static annfeed_status inherit_entry(recording *work, const af_input *input, json_object *entry,

@@ -51,17 +51,22 @@ size_t af_rows_charged(af_rows *rows);
 void af_rows_sort(af_rows *rows);
 
 /* One row's items in one field. */
-static inline af_bytes af_row_bytes(const af_rows *rows, int64_t rank, size_t field)
+static inline af_bytes af_group_bytes(const af_row_fields *fields, const af_row_group *group,
+                                      int64_t row, size_t field)
 {
-    const af_row_field *about = &rows->fields->items[field];
-    int64_t row = rows->places[rank] % AF_MAX_GROUP_ROWS;
-    const af_row_group *group =
-        (const void *)(rows->memory + rows->places[rank] / AF_MAX_GROUP_ROWS);
+    const af_row_field *about = &fields->items[field];
     const af_row_field_rows *part = &group->fields[field];
     int64_t first = part->offsets ? part->offsets[row] : row * about->row_items;
     int64_t count = part->offsets ? part->offsets[row + 1] - first : about->row_items;
     return (af_bytes){part->items + (size_t)first * about->item_size,
                       (size_t)count * about->item_size};
+}
+
+/* The same by rank. */
+static inline af_bytes af_row_bytes(const af_rows *rows, int64_t rank, size_t field)
+{
+    const void *group = rows->memory + rows->places[rank] / AF_MAX_GROUP_ROWS;
+    return af_group_bytes(rows->fields, group, rows->places[rank] % AF_MAX_GROUP_ROWS, field);
 }
 
 /* Replaces `items` by a field of the rows ranked first .. end - 1, and for a varying field

@@ -1,4 +1,5 @@
-/* The record's few facts only raise a suspicion. All values of both are then read to settle it. */
+/* The record's few facts, and later the rows that pass one reads anyway, only raise a suspicion.
+ * All values of both are then read to settle it. */
 #include "shuffle/repeats/repeats.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 #include "base/option_names.h"
 #include "base/random.h"
 #include "shuffle/inputs/text_rows.h"
-#include "shuffle/repeats/value_sum.h"
+#include "shuffle/repeats/census.h"
 
 /* The rows that came from one file: a whole input, or those of a collection with one src_path. */
 typedef struct {
@@ -20,20 +21,17 @@ typedef struct {
     uint64_t location, x, content, names, form;
 } origin;
 
-/* What is known of an input's rows, by label. */
-typedef struct {
-    af_dictionary labels;
-    af_buffer rows;            /* int64 */
-    _Atomic uint64_t *sums[2]; /* of X and of the other matrices; NULL until they are needed */
-} census;
-
-typedef struct {
-    af_shuffle_job *job;
+typedef struct af_repeats {
+    const af_shuffle_job *job;
     af_parallel *parallel;
-    census *censuses; /* one for each input */
+    size_t input_count;
+    af_census *censuses;     /* one for each input */
+    af_census **part_owners; /* that of each part */
     af_buffer origins;
-    size_t input; /* that is being summed */
 } search;
+
+typedef annfeed_status comparison(search *work, const origin *a, const origin *b, bool *repeats,
+                                  annfeed_error *error);
 
 static json_object *entry_at(const af_new_record *record, size_t number)
 {
@@ -55,9 +53,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
     for (int64_t first = 0; first < input->rows; first += entries.values.length) {
         AF_CHECK(af_read_some_names(&tools->reader, obs, input->first_part, first,
                                     input->rows - first, &entries, error));
-        annfeed_values names = af_nullable_view(&entries);
-        for (int64_t i = 0; i < names.length; i++)
-            hash = af_hash(hash, af_item(&names, i));
+        hash = af_hash_names(hash, af_nullable_view(&entries));
     }
     json_object *entry = entry_at(&job->record, job->record.first_entries[number]);
     (void)snprintf(text, sizeof text, "%016" PRIx64, hash);
@@ -76,42 +72,6 @@ done:
     return status;
 }
 
-static annfeed_status add_label(census *counted, af_bytes label, int64_t rows, int32_t *number,
-                                annfeed_error *error)
-{
-    AF_TRY(af_dictionary_add(&counted->labels, label, number, error));
-    if ((size_t)*number == counted->rows.size / sizeof rows)
-        AF_TRY(af_buffer_append(&counted->rows, &(int64_t){0}, sizeof rows, error));
-    ((int64_t *)counted->rows.data)[*number] += rows;
-    return ANNFEED_OK;
-}
-
-/* NULL unless the part's rows can be told apart by their labels. */
-static const af_column *labels_of(const af_shuffle_job *job, size_t part)
-{
-    const af_column *column = af_dataframe_column(job->inputs.parts[part].obs, AF_SOURCE_COLUMN);
-    for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
-        if (job->join.matrices[i].stack->parts[part].matrix->about.layout == ANNFEED_CSC)
-            return NULL;
-    }
-    return column && af_column_dtype(column) == ANNFEED_STRING ? column : NULL;
-}
-
-static annfeed_status count_labels(search *work, size_t part, census *counted, annfeed_error *error)
-{
-    af_column_scan scan = {.column = labels_of(work->job, part)};
-    annfeed_status status = ANNFEED_OK;
-    while (scan.column && af_column_scan_next(&scan, &status, error)) {
-        AF_CHECK(af_parallel_report(work->parallel, error));
-        annfeed_values labels = af_nullable_view(&scan.entries);
-        for (int64_t i = 0; i < labels.length; i++)
-            AF_CHECK(add_label(counted, af_item(&labels, i), 1, &(int32_t){0}, error));
-    }
-done:
-    af_column_scan_free(&scan);
-    return status;
-}
-
 static uint64_t fact(json_object *entry, const char *name)
 {
     json_object *value = af_json_member(entry, name);
@@ -123,9 +83,11 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
 {
     const af_new_record *record = &work->job->record;
     const af_input *input = &work->job->inputs.items[number];
-    census *counted = &work->censuses[number];
+    af_census *counted = &work->censuses[number];
     bool is_collection = input->file->is_collection;
-    counted->labels.keys = AF_STRINGS;
+    *counted = (af_census){work->job, input, .labels.keys = AF_STRINGS};
+    for (size_t i = 0; i < input->part_count; i++)
+        work->part_owners[input->first_part + i] = counted;
     for (size_t i = record->first_entries[number]; i < record->first_entries[number + 1]; i++) {
         json_object *entry = entry_at(record, i);
         origin next = {number,
@@ -136,84 +98,68 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
                        fact(entry, AF_INPUT_CONTENT),
                        fact(entry, AF_INPUT_NAMES),
                        fact(entry, AF_INPUT_FORM)};
-        AF_TRY(add_label(counted, af_text_bytes(af_json_text(af_json_member(entry, AF_INPUT_PATH))),
-                         is_collection ? 0 : input->rows, &next.label, error));
+        AF_TRY(af_census_add(counted,
+                             af_text_bytes(af_json_text(af_json_member(entry, AF_INPUT_PATH))),
+                             is_collection ? 0 : input->rows, &next.label, error));
         AF_TRY(af_buffer_append(&work->origins, &next, sizeof next, error));
     }
     int32_t label = (int32_t)counted->labels.keys.length;
-    for (size_t i = 0; is_collection && work->job->inputs.count > 1 && i < input->part_count; i++)
-        AF_TRY(count_labels(work, input->first_part + i, counted, error));
+    if (is_collection && work->input_count > 1)
+        AF_TRY(af_census_count(counted, work->parallel, error));
     for (; label < counted->labels.keys.length; label++) {
-        origin next = {number, label, .rows = ((const int64_t *)counted->rows.data)[label]};
+        origin next = {number, label, .rows = af_census_rows(counted, label)};
         AF_TRY(af_buffer_append(&work->origins, &next, sizeof next, error));
     }
-    return ANNFEED_OK;
-}
-
-static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *tools,
-                               annfeed_error *error)
-{
-    const search *work = context;
-    const af_joined *join = &work->job->join;
-    const af_input *input = &work->job->inputs.items[work->input];
-    const census *counted = &work->censuses[work->input];
-    size_t part = input->first_part + (size_t)task;
-    const af_column *column = input->file->is_collection ? labels_of(work->job, part) : NULL;
-    if (input->file->is_collection && !column)
-        return ANNFEED_OK;
-    for (size_t i = 0; i < join->matrix_paths.count; i++) {
-        af_value_sum summing = {join->matrices[i].stack->parts[part], i, column, &counted->labels,
-                                counted->sums[&join->matrices[i] != af_joined_x(join)]};
-        AF_TRY(af_sum_matrix(&summing, work->parallel, tools, error));
-    }
-    return ANNFEED_OK;
-}
-
-/* That of X or, if X has no values, of the other matrices. */
-static annfeed_status sum_of(search *work, const origin *rows, uint64_t *sum, annfeed_error *error)
-{
-    census *counted = &work->censuses[rows->input];
-    if (!counted->sums[0]) {
-        for (size_t i = 0; i < AF_COUNT(counted->sums); i++)
-            AF_TRY(AF_NEW(counted->sums[i], counted->labels.keys.length, error));
-        work->input = rows->input;
-        AF_TRY(af_parallel_run(work->parallel,
-                               (int64_t)work->job->inputs.items[rows->input].part_count, sum_part,
-                               work, error));
-    }
-    *sum = counted->sums[counted->sums[0][rows->label] == 0][rows->label];
     return ANNFEED_OK;
 }
 
 /* Not where two files had one name, or src_path was changed. */
 static bool can_be_found(const search *work, const origin *rows)
 {
-    return ((const int64_t *)work->censuses[rows->input].rows.data)[rows->label] == rows->rows;
+    return af_census_rows(&work->censuses[rows->input], rows->label) == rows->rows;
 }
 
-static annfeed_status is_repeat(search *work, const origin *a, const origin *b, bool *repeats,
-                                annfeed_error *error)
+static annfeed_status have_same_values(search *work, const origin *a, const origin *b, bool *same,
+                                       annfeed_error *error)
+{
+    uint64_t sums[2];
+    AF_TRY(af_census_sum(&work->censuses[a->input], a->label, work->parallel, &sums[0], error));
+    AF_TRY(af_census_sum(&work->censuses[b->input], b->label, work->parallel, &sums[1], error));
+    *same = sums[0] != 0 && sums[0] == sums[1];
+    return ANNFEED_OK;
+}
+
+/* Also has pass one sketch those that it cannot rule out. */
+static annfeed_status is_repeat_by_record(search *work, const origin *a, const origin *b,
+                                          bool *repeats, annfeed_error *error)
 {
     bool has_names = a->names && b->names;
     bool same_names = has_names && a->names == b->names;
     bool same_sample = a->content && a->content == b->content && (same_names || !has_names);
     /* Another matrix of a file has other values, but the same cells. */
     *repeats = a->location && a->location == b->location && (same_sample || a->x != b->x);
+    if (*repeats || !can_be_found(work, a) || !can_be_found(work, b)) {
+        *repeats |= same_sample;
+        return ANNFEED_OK;
+    }
+    AF_TRY(af_census_want_sketches(&work->censuses[a->input], error));
+    AF_TRY(af_census_want_sketches(&work->censuses[b->input], error));
     bool is_suspect =
         same_sample || (same_names && a->form != b->form) || !a->content || !b->content;
-    if (*repeats || !is_suspect)
-        return ANNFEED_OK;
-    *repeats = same_sample;
-    if (!can_be_found(work, a) || !can_be_found(work, b))
-        return ANNFEED_OK;
-    uint64_t sums[2];
-    AF_TRY(sum_of(work, a, &sums[0], error));
-    AF_TRY(sum_of(work, b, &sums[1], error));
-    *repeats = sums[0] != 0 && sums[0] == sums[1];
-    return ANNFEED_OK;
+    return is_suspect ? have_same_values(work, a, b, repeats, error) : ANNFEED_OK;
 }
 
-static annfeed_status check_origin(search *work, const origin *later, annfeed_error *error)
+static annfeed_status is_repeat_by_rows(search *work, const origin *a, const origin *b,
+                                        bool *repeats, annfeed_error *error)
+{
+    bool is_suspect = can_be_found(work, a) && can_be_found(work, b) &&
+                      af_census_may_match(&work->censuses[a->input], a->label,
+                                          &work->censuses[b->input], b->label);
+    return is_suspect ? have_same_values(work, a, b, repeats, error) : ANNFEED_OK;
+}
+
+static annfeed_status check_origin(search *work, const origin *later, comparison *is_repeat,
+                                   annfeed_error *error)
 {
     for (const origin *earlier = (const origin *)work->origins.data; earlier->input < later->input;
          earlier++) {
@@ -235,26 +181,51 @@ static annfeed_status check_origin(search *work, const origin *later, annfeed_er
     return ANNFEED_OK;
 }
 
+static annfeed_status check_origins(search *work, comparison *is_repeat, annfeed_error *error)
+{
+    for (size_t i = 0; i < work->origins.size / sizeof(origin); i++)
+        AF_TRY(check_origin(work, (const origin *)work->origins.data + i, is_repeat, error));
+    return ANNFEED_OK;
+}
+
 annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel, annfeed_error *error)
 {
     AF_TRY(af_parallel_run(parallel, (int64_t)job->inputs.count, describe_input, job, error));
     if (job->options.allow_repeats)
         return ANNFEED_OK;
-    search work = {.job = job, .parallel = parallel};
-    annfeed_status status = ANNFEED_OK;
-    AF_TRY(AF_NEW(work.censuses, job->inputs.count, error));
-    for (size_t i = 0; i < job->inputs.count; i++)
-        AF_CHECK(list_origins(&work, i, error));
-    for (size_t i = 0; i < work.origins.size / sizeof(origin); i++)
-        AF_CHECK(check_origin(&work, (const origin *)work.origins.data + i, error));
-done:
-    for (census *each = work.censuses; each < work.censuses + job->inputs.count; each++) {
-        af_dictionary_free(&each->labels);
-        af_buffer_free(&each->rows);
-        free((void *)each->sums[0]);
-        free((void *)each->sums[1]);
-    }
-    free(work.censuses);
-    af_buffer_free(&work.origins);
-    return status;
+    AF_TRY(AF_NEW(job->repeats, 1, error));
+    search *work = job->repeats;
+    *work = (search){.job = job, .parallel = parallel};
+    AF_TRY(AF_NEW(work->censuses, job->inputs.count, error));
+    AF_TRY(AF_NEW(work->part_owners, job->inputs.part_count, error));
+    work->input_count = job->inputs.count;
+    for (size_t i = 0; i < work->input_count; i++)
+        AF_TRY(list_origins(work, i, error));
+    return check_origins(work, is_repeat_by_record, error);
+}
+
+annfeed_status af_repeats_see_rows(const af_shuffle_job *job, af_reader *reader, size_t part,
+                                   int64_t first, const af_row_group *group, annfeed_error *error)
+{
+    if (!job->repeats)
+        return ANNFEED_OK;
+    return af_census_sketch(job->repeats->part_owners[part], reader, part,
+                            first - job->inputs.starts[part], group, error);
+}
+
+annfeed_status af_refuse_reordered_repeats(const af_shuffle_job *job, annfeed_error *error)
+{
+    return job->repeats ? check_origins(job->repeats, is_repeat_by_rows, error) : ANNFEED_OK;
+}
+
+void af_repeats_free(search *repeats)
+{
+    if (!repeats)
+        return;
+    for (size_t i = 0; i < repeats->input_count; i++)
+        af_census_free(&repeats->censuses[i]);
+    free(repeats->censuses);
+    free((void *)repeats->part_owners);
+    af_buffer_free(&repeats->origins);
+    free(repeats);
 }

@@ -115,6 +115,17 @@ def test_a_callback_may_join_the_datasets_but_not_rename_their_rows(adata, tmp_p
     )
 
 
+@pytest.mark.parametrize("load", [None])
+def test_measured_genes_outlive_a_shuffle_of_single_datasets(tmp_path, load):
+    adatas = [make_adata(20, genes=genes, seed=len(genes)) for genes in ("abc", "bcde")]
+    first = shuffle(write_inputs(adatas, tmp_path), tmp_path / "first.zarr", dataset_size=20)
+    datasets = sorted((tmp_path / "first.zarr").glob("dataset_*"))
+    again = shuffle(datasets, tmp_path / "again.zarr", load_adata=load)
+    assert again.measured()[[*"abcde"]].equals(first.measured())
+    shared = annfeed.Loader(batch_size=99).add_paths(again, var="intersection")
+    assert sorted(shared.var.index) == ["b", "c"]
+
+
 def rewrite(dataset, change):
     adata = change(support.read(dataset)).copy()
     shutil.rmtree(dataset)
@@ -151,6 +162,30 @@ def test_rows_that_were_moved_get_no_other_rows_totals(cut, tmp_path, move):
     for group in dataset, dataset["uns"]:
         group.attrs.pop("annfeed", None)
     assert_scaled(normalised(cut), stored, stored)
+
+
+@pytest.mark.parametrize("moved", ["dataset_0", "dataset_1"])
+def test_genes_that_were_moved_get_no_other_genes_notes(tmp_path, moved):
+    adatas = [make_adata(10, genes=genes, seed=len(genes)) for genes in ("abc", "bcde")]
+    path = tmp_path / "out.zarr"
+    collection = shuffle(adatas, path, dataset_size=10)
+    rewrite(path / moved, lambda adata: adata)
+    assert collection.measured().sum().to_dict() == {"a": 1, "b": 2, "c": 2, "d": 1, "e": 1}
+
+    rewrite(path / moved, lambda adata: adata[:, ::-1])
+    calls = [collection.measured, lambda: shuffle([path], tmp_path / "again.zarr")]
+    if moved == "dataset_0":
+        calls.append(lambda: annfeed.Loader().add_paths(path, var="intersection"))
+    for call in calls:
+        with pytest.raises(annfeed.CorruptDataError, match=rf"{moved}.*genes were reordered"):
+            call()
+
+
+def test_genes_that_all_inputs_measured_may_be_renamed(tmp_path):
+    collection = shuffle([make_adata(10, genes="abc")], tmp_path / "out.zarr")
+    zarr.open_group(tmp_path / "out.zarr/dataset_0", mode="r+")["var/_index"][0] = "z"
+    again = shuffle([collection], tmp_path / "again.zarr")
+    assert list(again.measured()) == list(collection.measured()) == ["z", "b", "c"]
 
 
 def test_rows_that_were_moved_are_not_split_or_appended_to(tmp_path):

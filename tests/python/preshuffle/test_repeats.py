@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -43,10 +44,18 @@ def with_other_genes_expressed():
     return adata
 
 
-def with_one_name_changed():
-    adata = STUDY.copy()
-    adata.obs_names = [*STUDY.obs_names[:-1], "another"]
+def renamed(adata):
+    adata = adata.copy()
+    adata.obs_names = [f"other{number}" for number in range(adata.n_obs)]
     return adata
+
+
+def reordered(adata):
+    return adata[np.random.default_rng(0).permutation(adata.n_obs)].copy()
+
+
+def renamed_with_one_value_changed():
+    return renamed(reordered(with_one_value_changed()))
 
 
 COPIES = {
@@ -87,8 +96,43 @@ def test_a_copy_in_any_form_is_refused(form, path, tmp_path):
     assert not (tmp_path / "new.zarr").exists()
 
 
+@pytest.mark.parametrize("form", ["h5ad", "csc", "dense"])
+@pytest.mark.parametrize("change", [renamed, reordered])
+def test_a_copy_with_other_names_or_order_is_refused(form, change, path, tmp_path):
+    copy = support.write(change(COPIES[form]()), tmp_path, "h5ad", "copy")
+    with pytest.raises(RefusedError, match=r"copy.* repeats the rows of .*input0"):
+        shuffle(copy, path)
+    assert len(DatasetCollection(path).obs()) == 3000
+    assert [file.name for file in (path / ".annfeed").rglob("*.*")] == ["journal.json"]
+    with pytest.raises(RefusedError, match="earlier among the inputs"):
+        shuffle([copy, STUDY], tmp_path / "new.zarr")
+    assert len(shuffle([copy, STUDY], tmp_path / "new.zarr", allow_repeats=True).obs()) == 3000
+
+
+def test_a_collection_of_an_earlier_input_is_a_copy(path, tmp_path):
+    shuffle(renamed(STUDY), tmp_path / "shuffled.zarr")
+    for copy in tmp_path / "shuffled.zarr", tmp_path / "shuffled.zarr/dataset_0":
+        with pytest.raises(RefusedError, match=r"rows of .*input0"):
+            shuffle(copy, path)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_matrix])
+def test_inputs_of_one_shape_are_read_once(layout, tmp_path):
+    def bytes_read(output, **arguments):
+        before = read_so_far()
+        shuffle(paths, tmp_path / output, **arguments)
+        return read_so_far() - before
+
+    def read_so_far():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    values = np.random.default_rng(0).integers(1, 9, (3, 2000, 500)).astype("float32")
+    paths = write_inputs([ad.AnnData(layout(each)) for each in values], tmp_path)
+    assert bytes_read("a.zarr") < 1.2 * bytes_read("b.zarr", allow_repeats=True)
+
+
 @pytest.mark.parametrize(
-    "make", [with_one_value_changed, with_other_genes_expressed, with_one_name_changed]
+    "make", [with_one_value_changed, with_other_genes_expressed, renamed_with_one_value_changed]
 )
 def test_an_input_that_differs_anywhere_is_taken(make, path, tmp_path):
     assert len(shuffle(make(), path).obs()) == 4500

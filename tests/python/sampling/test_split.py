@@ -86,13 +86,18 @@ def test_an_append_moves_no_cell_to_another_part(tmp_path, by, arguments):
 @pytest.mark.filterwarnings("ignore")
 def test_rows_that_annbatch_has_moved_are_not_drawn_afresh(tmp_path):
     annbatch = pytest.importorskip("annbatch", reason="needs annbatch")
-    paths = shuffled.write_inputs(map(study, range(2)), tmp_path)
+    paths = shuffled.write_inputs(map(study, range(4)), tmp_path)
     collection = shuffled.shuffle(paths[:1], tmp_path / "out.zarr")
-    annbatch.DatasetCollection(tmp_path / "out.zarr").add_adatas(paths[1:], shuffle_chunk_size=10)
+    annbatch.DatasetCollection(tmp_path / "out.zarr").add_adatas(paths[1:2], shuffle_chunk_size=10)
     for by in None, "donor":
         with pytest.raises(ValueError, match="from 200 rows to 400"):
             collection.split(by)
-    assert shuffled.shuffle([collection], tmp_path / "new.zarr").split()[1].sum() == 40
+    for path in paths[2:]:
+        collection.add_adatas([path])
+        for by in None, "donor":
+            with pytest.raises(ValueError, match=r"another tool .* before one of its appends"):
+                collection.split(by)
+    assert shuffled.shuffle([collection], tmp_path / "new.zarr").split()[1].sum() == 80
 
 
 @pytest.mark.parametrize("first", [{}, {"groupby": "label"}], ids=str)
