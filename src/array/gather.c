@@ -34,16 +34,8 @@ static annfeed_status append_numbers(af_reader *reader, const af_array *array, i
 {
     AF_TRY(af_reader_open(reader, array, chunk, count, error));
     size_t start = values->data.size;
-    size_t size = annfeed_dtype_size(values->dtype);
     AF_TRY(af_values_resize(values, values->length + count, error));
-    for (int64_t item = 0, end; item < count; item = end) {
-        AF_TRY(af_reader_seek(reader, item, count, error));
-        end = af_min(reader->span.first + reader->span.count, count);
-        af_copy_items(&reader->span, item, end - item,
-                      values->data.data + start + (size_t)item * size,
-                      (af_output){.dtype = values->dtype});
-    }
-    return ANNFEED_OK;
+    return af_reader_copy(reader, count, values->data.data + start, error);
 }
 
 static annfeed_status append_chunk(af_reader *reader, const af_array *array, int64_t chunk,

@@ -252,6 +252,19 @@ annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until, an
     return ANNFEED_OK;
 }
 
+annfeed_status af_reader_copy(af_reader *reader, int64_t count, void *target, annfeed_error *error)
+{
+    af_output output = {.dtype = reader->array->dtype};
+    size_t size = annfeed_dtype_size(output.dtype);
+    for (int64_t item = 0, end; item < count; item = end) {
+        AF_TRY(af_reader_seek(reader, item, count, error));
+        end = af_min(reader->span.first + reader->span.count, count);
+        af_copy_items(&reader->span, item, end - item, (uint8_t *)target + (size_t)item * size,
+                      output);
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_reader_decode(af_reader *reader, const af_array *array, int64_t chunk,
                                 af_bytes *decoded, annfeed_error *error)
 {

@@ -11,10 +11,11 @@
 /* What other threads read of a matrix's arrays at the same time; see shared_chunk.h. */
 typedef struct {
     const af_array *arrays[2];
-    bool are_kept;   /* their decoded chunks stay for as long as they do */
-    af_cache *cache; /* else this takes those that a neighbour needs too */
-    int64_t before;  /* on the first axis, the last that one neighbour reads, or -1 */
-    int64_t after;   /* the first that the other does, or INT64_MAX */
+    bool are_kept;     /* their decoded chunks stay for as long as they do */
+    af_cache *cache;   /* else this takes those that a neighbour needs too */
+    int64_t before;    /* on the first axis, the last that one neighbour reads, or -1 */
+    int64_t after;     /* the first that the other does, or INT64_MAX */
+    size_t band_bytes; /* the room for dense rows that share chunks and must be converted */
 } af_sharing;
 
 /* The zero value is ready. */
@@ -100,6 +101,10 @@ AF_MUST_USE annfeed_status af_reader_open_located(af_reader *reader, int64_t chu
 
 /* Makes reader->span hold `item`. Where there is a choice, it reads no further than `until`. */
 AF_MUST_USE annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until,
+                                          annfeed_error *error);
+
+/* Copies the first `count` items of the open chunk. */
+AF_MUST_USE annfeed_status af_reader_copy(af_reader *reader, int64_t count, void *target,
                                           annfeed_error *error);
 
 /* All of a chunk's decoded bytes, until the reader's next call; none if it is absent. */

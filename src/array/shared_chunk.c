@@ -62,15 +62,9 @@ static annfeed_status decode(void *context, af_buffer *contents, annfeed_error *
     int64_t count = array->ndim == 1 ? af_chunk_length(array, wanted->chunk)
                                      : af_stored_items(array, wanted->chunk);
     AF_TRY(af_reader_open_located(reader, wanted->chunk, count, error));
-    size_t size = annfeed_dtype_size(array->dtype);
     count = reader->method == AF_READ_FILL ? 0 : count;
-    AF_TRY(af_buffer_resize_items(contents, count, size, error));
-    for (int64_t item = 0, end; item < count; item = end) {
-        AF_TRY(af_reader_seek(reader, item, count, error));
-        end = af_min(reader->span.first + reader->span.count, count);
-        af_copy_items(&reader->span, item, end - item, contents->data + (size_t)item * size,
-                      (af_output){.dtype = array->dtype});
-    }
+    AF_TRY(af_buffer_resize_items(contents, count, annfeed_dtype_size(array->dtype), error));
+    AF_TRY(af_reader_copy(reader, count, contents->data, error));
     if (contents->size > MAX_SCRATCH_BYTES) {
         af_buffer_free(&reader->stored);
         af_buffer_free(&reader->rearranged);

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "kernel/kernel.h"
+#include "kernel/whole.h"
 
 enum {
     LARGE = UINT8_MAX, /* in place of an item that follows the bytes */
@@ -21,15 +22,11 @@ static inline uint8_t byte_for(uint32_t number)
     return (uint8_t)(number | -(uint32_t)(number >> 8 != 0));
 }
 
-/* Adding 2^23 leaves a whole number in the low bits. Bits are compared, so -0.0 is kept. */
 static inline uint8_t byte_for_float(uint32_t bits)
 {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    float shifted = value + 0x1p23F;
-    float restored = shifted - 0x1p23F;
-    return byte_for((af_load32(&shifted) - 0x4b000000U) |
-                    -(uint32_t)(af_load32(&restored) != bits));
+    uint32_t changed = 0;
+    uint32_t whole = af_whole_of_float(bits, &changed);
+    return byte_for(whole | -(uint32_t)(changed != 0));
 }
 
 static void write_bytes(af_small_kind kind, const uint8_t *restrict items, size_t first, size_t end,

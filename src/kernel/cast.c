@@ -149,13 +149,6 @@ static void narrow(const void *source, annfeed_dtype wide, void *target, annfeed
         narrow_complex128(source, target, to, count);
 }
 
-/* Every index that the preshuffler writes comes this way. */
-static void narrow_indices(const uint8_t *restrict source, uint8_t *restrict target, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        memcpy(target + 2 * i, &(uint16_t){(uint16_t)af_load32(source + 4 * i)}, 2);
-}
-
 void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype to, int64_t count)
 {
     if (count <= 0)
@@ -168,8 +161,9 @@ void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype
     annfeed_dtype wide = wide_dtype(from);
     if (from == to) {
         memmove(target, source, total * to_size);
-    } else if (from == ANNFEED_INT32 && to == ANNFEED_UINT16) {
-        narrow_indices(source, target, total);
+    } else if (from == ANNFEED_INT32 && to == ANNFEED_UINT16 && (uintptr_t)target % to_size == 0) {
+        /* Every index that the preshuffler writes comes this way. The kernel wraps integers too. */
+        (void)af_kernels->to_counts(source, from, total, target);
     } else if (from == wide) {
         narrow(source, wide, target, to, total);
     } else if (to == wide) {

@@ -144,15 +144,24 @@ static void check_int32(const int32_t *indices, size_t count, af_index_check *ch
     check->previous = indices[count - 1];
 }
 
-static void check_int64(const int64_t *indices, size_t count, af_index_check *check)
+/* Of int64 indices, or of uint16 ones. */
+AF_SPECIALISED void check_each(bool wide, const void *indices, size_t count, af_index_check *check)
 {
+    const uint8_t *bytes = indices;
     af_index_check found = *check;
     for (size_t i = 0; i < count; i++) {
-        found.out_of_range |= (uint64_t)indices[i] >= (uint64_t)found.width;
-        found.unsorted |= indices[i] <= found.previous;
-        found.previous = indices[i];
+        uint64_t index =
+            wide ? af_load64(bytes + i * sizeof(int64_t)) : af_load16(bytes + i * sizeof(uint16_t));
+        found.out_of_range |= index >= (uint64_t)found.width;
+        found.unsorted |= (int64_t)index <= found.previous;
+        found.previous = (int64_t)index;
     }
     *check = found;
+}
+
+void af_check_narrow_indices_portable(const uint8_t *indices, size_t count, af_index_check *check)
+{
+    check_each(false, indices, count, check);
 }
 
 /* Unsigned planar integers widen to `dtype` by gaining planes of zeros. */
@@ -210,13 +219,13 @@ void af_copy_indices(const af_span *span, int64_t first, int64_t count, void *ta
         if (narrows) {
             int64_t indices[BLOCK];
             convert_block(&source, start + done, part, indices, ANNFEED_INT64);
-            check_int64(indices, part, check);
+            check_each(true, indices, part, check);
             af_cast(indices, ANNFEED_INT64, written, output.dtype, (int64_t)part);
             continue;
         }
         convert_block(&source, start + done, part, written, output.dtype);
         if (output.dtype == ANNFEED_INT64)
-            check_int64(written, part, check);
+            check_each(true, written, part, check);
         else
             check_int32(written, part, check);
     }

@@ -4,28 +4,19 @@
 #define AF_KERNEL_COUNTS_H
 
 #include "kernel/internal.h"
+#include "kernel/whole.h"
 
-/* Adding 2^23 leaves a whole number below that in the low bits of a float, without the undefined
- * behaviour of a conversion. A fraction, and -0.0, differ once it is taken off again. */
-#define AF_FLOAT_COUNTS(name, real, bits, shift)                                                   \
+#define AF_FLOAT_COUNTS(name, bits, whole_of)                                                      \
     AF_SPECIALISED bool name(const uint8_t *restrict items, size_t count,                          \
                              uint16_t *restrict target)                                            \
     {                                                                                              \
-        typedef union {                                                                            \
-            real number;                                                                           \
-            bits pattern;                                                                          \
-        } either;                                                                                  \
-        const either base = {shift};                                                               \
         bits seen = 0, changed = 0;                                                                \
         for (size_t i = 0; i < count; i++) {                                                       \
-            real number;                                                                           \
-            memcpy(&number, items + i * sizeof number, sizeof number);                             \
-            either value = {number};                                                               \
-            either shifted = {value.number + base.number};                                         \
-            either restored = {shifted.number - base.number};                                      \
-            seen |= shifted.pattern ^ base.pattern;                                                \
-            changed |= restored.pattern ^ value.pattern;                                           \
-            target[i] = (uint16_t)shifted.pattern;                                                 \
+            bits pattern;                                                                          \
+            memcpy(&pattern, items + i * sizeof pattern, sizeof pattern);                          \
+            bits whole = whole_of(pattern, &changed);                                              \
+            seen |= whole;                                                                         \
+            target[i] = (uint16_t)whole;                                                           \
         }                                                                                          \
         return !changed && seen <= UINT16_MAX;                                                     \
     }
@@ -45,8 +36,8 @@
         return seen <= largest;                                                                    \
     }
 
-AF_FLOAT_COUNTS(af_counts_of_floats, float, uint32_t, 0x1p23F)
-AF_FLOAT_COUNTS(af_counts_of_doubles, double, uint64_t, 0x1p52)
+AF_FLOAT_COUNTS(af_counts_of_floats, uint32_t, af_whole_of_float)
+AF_FLOAT_COUNTS(af_counts_of_doubles, uint64_t, af_whole_of_double)
 AF_INTEGER_COUNTS(af_counts_of_8_bits, uint8_t)
 AF_INTEGER_COUNTS(af_counts_of_16_bits, uint16_t)
 AF_INTEGER_COUNTS(af_counts_of_32_bits, uint32_t)

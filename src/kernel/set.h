@@ -49,7 +49,7 @@ typedef struct {
     bool (*narrow_floats)(const float *values, size_t count, annfeed_dtype dtype, uint16_t *target);
 
     /* Writes numbers as uint16, and says whether each would come back from that bit for bit. It may
-     * say no for any boolean, half or complex number. */
+     * say no for any boolean, half or complex number. Integers that do not fit wrap. */
     bool (*to_counts)(const void *values, annfeed_dtype dtype, size_t count, uint16_t *target);
     /* Adds the findings on at least one uint16 index. */
     void (*check_narrow_indices)(const uint8_t *indices, size_t count, af_index_check *check);

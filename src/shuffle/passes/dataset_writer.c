@@ -136,9 +136,7 @@ static annfeed_status gather_items(const af_dataset_writer *writer, const piece 
         af_bytes row = af_row_bytes(writer->rows, rank, part->output->field);
         int64_t count = af_min(pointers[rank + 1], end) - item;
         const uint8_t *source = row.data + (size_t)(item - pointers[rank]) * field->item_size;
-        if (dtype != ANNFEED_UINT16 ||
-            !af_kernels->to_counts(source, field->dtype, (size_t)count, (uint16_t *)target))
-            af_cast(source, field->dtype, target, dtype, count);
+        af_cast(source, field->dtype, target, dtype, count);
         target += (size_t)count * size;
         item += count;
     }
