@@ -70,6 +70,21 @@ annfeed_status af_segments_open(af_reader *reader, int64_t chunk, bool *is_open,
     return ANNFEED_OK;
 }
 
+annfeed_status af_segments_probe(const af_array *array, annfeed_error *error)
+{
+    if (!af_array_has_segments(array))
+        return ANNFEED_OK;
+    af_reader reader = {0};
+    bool is_open;
+    annfeed_status status = af_reader_locate(&reader, array, 0, error);
+    if (status == ANNFEED_OK)
+        status = af_segments_open(&reader, 0, &is_open, error);
+    status =
+        af_reader_end_array(&reader, array, af_in_chunk(status, array, INT64_C(0), error), error);
+    af_reader_free(&reader);
+    return status;
+}
+
 static annfeed_status read_segments(af_reader *reader, int64_t first, int64_t end,
                                     annfeed_error *error)
 {

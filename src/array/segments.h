@@ -8,6 +8,9 @@
  * requests. */
 bool af_array_has_segments(const af_array *array);
 
+/* That turns false when a chunk shows that it is of the older kind. This looks at the first now. */
+AF_MUST_USE annfeed_status af_segments_probe(const af_array *array, annfeed_error *error);
+
 /* Opens the located chunk, unless it can only be read, or found damaged, as a whole. */
 AF_MUST_USE annfeed_status af_segments_open(af_reader *reader, int64_t chunk, bool *is_open,
                                             annfeed_error *error);

@@ -15,6 +15,7 @@ enum {
     /* The chunk in which two requests meet is copied once more, so that is one in so many. */
     CHUNKS_BETWEEN_MEETINGS = 12,
     TALL_ROWS = 1024,
+    SPARE_SHARE_DIVISOR = 4, /* of the memory */
 };
 
 /* About how many rows so many of the values' first axis are. */
@@ -27,38 +28,51 @@ static int64_t rows_in(const af_matrix *matrix, int64_t length)
     return share < 1 ? (int64_t)(rows * share) + 1 : matrix->about.shape[0];
 }
 
+static double chunk_bytes(const af_array *array)
+{
+    return array ? (double)array->chunk_items * (double)annfeed_dtype_size(array->dtype) : 0;
+}
+
 static double band_bytes(const af_array *array)
 {
-    return (double)af_array_tiles_per_band(array) * (double)array->chunk_items *
-           (double)annfeed_dtype_size(array->dtype);
+    return (double)af_array_tiles_per_band(array) * chunk_bytes(array);
 }
 
-static bool is_tall(const af_matrix *matrix, const af_array *array)
+static double decoded_bytes(const af_array *array)
 {
-    return array && array->codecs.count > 0 && !af_array_has_segments(array) &&
-           rows_in(matrix, af_min(array->chunk_shape[0], array->shape[0])) >= TALL_ROWS &&
-           band_bytes(array) >= MIN_TALL_BYTES;
+    return array ? band_bytes(array) * (double)array->grid[0] : 0;
 }
 
-static double bytes_to_keep(const af_matrix *matrix)
+/* Sets `is_tall` if the array has compressed chunks of many rows that cannot be read in parts. */
+static annfeed_status note_if_tall(const af_matrix *matrix, const af_array *array, bool *is_tall,
+                                   annfeed_error *error)
 {
-    const af_array *values = matrix->values, *indices = matrix->indices;
-    if (!is_tall(matrix, values) && !is_tall(matrix, indices))
-        return 0;
-    return band_bytes(values) * (double)values->grid[0] +
-           (indices ? band_bytes(indices) * (double)indices->grid[0] : 0);
+    if (!array || array->codecs.count == 0 || band_bytes(array) < MIN_TALL_BYTES ||
+        rows_in(matrix, af_min(array->chunk_shape[0], array->shape[0])) < TALL_ROWS)
+        return ANNFEED_OK;
+    AF_TRY(af_segments_probe(array, error));
+    *is_tall |= !af_array_has_segments(array);
+    return ANNFEED_OK;
 }
 
 annfeed_status af_choose_kept_parts(annfeed_loader *loader, annfeed_error *error)
 {
     double room = (double)af_cache_wide_limit(loader->memory_limit);
+    double most_spare = (double)loader->memory_limit / SPARE_SHARE_DIVISOR;
     for (size_t m = 0; m < loader->input_count; m++) {
         af_loader_input *input = &loader->inputs[m];
         const af_stack *stack = &input->source->x;
         AF_TRY(AF_NEW(input->is_kept, stack->part_count, error));
         for (size_t part = 0; part < stack->part_count; part++) {
-            double bytes = bytes_to_keep(stack->parts[part].matrix);
-            input->is_kept[part] = bytes > 0 && bytes <= room;
+            const af_matrix *matrix = stack->parts[part].matrix;
+            double bytes = decoded_bytes(matrix->values) + decoded_bytes(matrix->indices);
+            /* A window would hold one chunk of each array anyway, so that much may pass the room.
+             */
+            double spare = chunk_bytes(matrix->values) + chunk_bytes(matrix->indices);
+            if (bytes > room + (spare < most_spare ? spare : most_spare))
+                continue;
+            AF_TRY(note_if_tall(matrix, matrix->values, &input->is_kept[part], error));
+            AF_TRY(note_if_tall(matrix, matrix->indices, &input->is_kept[part], error));
             room -= input->is_kept[part] ? bytes : 0;
         }
     }
@@ -125,7 +139,7 @@ annfeed_status af_cut_requests(af_window *window, annfeed_error *error)
                 break;
             rows[end] -= start;
         }
-        af_row_request request = {part, rows + first, end - first, NULL};
+        af_row_request request = {part, rows + first, end - first, NULL, NULL};
         AF_TRY(af_buffer_append(&window->requests, &request, sizeof request, error));
         window->request_count++;
     }
@@ -136,30 +150,41 @@ af_row_request af_window_request(const af_window *window, size_t input, int64_t 
 {
     af_row_request request = ((const af_row_request *)window->requests.data)[number];
     request.slots = window->inputs[input].slots + (request.rows - window->sorted_rows);
+    request.nonzeros = &window->nonzeros[(int64_t)input * window->request_count + number];
     return request;
+}
+
+af_sharing af_request_sharing(af_window *window, int64_t task)
+{
+    const annfeed_loader *loader = window->loader;
+    size_t input = (size_t)(task / window->request_count);
+    int64_t number = task % window->request_count;
+    af_row_request request = af_window_request(window, input, number);
+    const af_matrix *matrix = window->inputs[input].stack->parts[request.part].matrix;
+    int64_t at_once = window->fetches ? af_window_read_tasks(window) : loader->options.threads;
+    af_sharing sharing = {
+        .arrays = {matrix->values, matrix->indices},
+        .are_kept = loader->inputs[input].is_kept[request.part],
+        .cache = &window->shared_chunks,
+        .before = -1,
+        .after = INT64_MAX,
+        .band_bytes = af_cache_wide_limit(loader->memory_limit) / (size_t)at_once,
+    };
+    bool is_dense = matrix->about.layout == ANNFEED_DENSE;
+    if (number > 0 && af_window_request(window, input, number - 1).part == request.part) {
+        const af_row_slot *last = request.slots - 1;
+        sharing.before = is_dense ? request.rows[-1] : last->start + last->length - 1;
+    }
+    if (number + 1 < window->request_count &&
+        af_window_request(window, input, number + 1).part == request.part)
+        sharing.after = is_dense ? request.rows[request.count] : request.slots[request.count].start;
+    return sharing;
 }
 
 annfeed_status af_find_sharing(af_window *window, annfeed_error *error)
 {
     AF_TRY(AF_NEW(window->sharing, af_window_read_tasks(window), error));
-    window->shared_chunks.budget = annfeed_cache_limit();
-    for (int64_t task = 0; task < af_window_read_tasks(window); task++) {
-        size_t input = (size_t)(task / window->request_count);
-        int64_t number = task % window->request_count;
-        af_row_request request = af_window_request(window, input, number);
-        const af_matrix *matrix = window->inputs[input].stack->parts[request.part].matrix;
-        af_sharing *sharing = &window->sharing[task];
-        *sharing = (af_sharing){{matrix->values, matrix->indices},
-                                window->loader->inputs[input].is_kept[request.part],
-                                &window->shared_chunks,
-                                -1,
-                                INT64_MAX};
-        if (number == 0 || af_window_request(window, input, number - 1).part != request.part)
-            continue;
-        bool is_dense = matrix->about.layout == ANNFEED_DENSE;
-        const af_row_slot *last = request.slots - 1;
-        sharing->before = is_dense ? request.rows[-1] : last->start + last->length - 1;
-        sharing[-1].after = is_dense ? request.rows[0] : request.slots->start;
-    }
+    for (int64_t task = 0; task < af_window_read_tasks(window); task++)
+        window->sharing[task] = af_request_sharing(window, task);
     return ANNFEED_OK;
 }

@@ -14,7 +14,10 @@ AF_MUST_USE annfeed_status af_cut_requests(af_window *window, annfeed_error *err
 /* With the input's slots. */
 af_row_request af_window_request(const af_window *window, size_t input, int64_t number);
 
-/* Once the rows are measured: notes where each request meets its neighbours. */
+/* Where a request meets its neighbours. Sparse rows must be measured, and not yet filled. */
+af_sharing af_request_sharing(af_window *window, int64_t task);
+
+/* Notes that for every request. */
 AF_MUST_USE annfeed_status af_find_sharing(af_window *window, annfeed_error *error);
 
 #endif

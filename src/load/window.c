@@ -37,16 +37,39 @@ static const af_totals *stored_totals(const af_window *window, size_t input, siz
     return totals && totals[part].total ? &totals[part] : NULL;
 }
 
+static annfeed_status check_memory(const af_window *window, double bytes, annfeed_error *error)
+{
+    return af_loader_check_memory(window->loader, window->windows_held,
+                                  window->annotations->row_count, bytes, error);
+}
+
+/* Of dense rows that become sparse. A window that is too large fails before it has taken it all. */
+static annfeed_status take_nonzeros(af_window *window, int64_t task, const af_row_request *request,
+                                    af_reader *reader, annfeed_error *error)
+{
+    const af_stack *stack = window->inputs[task / window->request_count].stack;
+    af_sharing sharing = af_request_sharing(window, task);
+    reader->sharing = &sharing;
+    annfeed_status status = af_stack_measure(reader, stack, request, error);
+    reader->sharing = NULL;
+    AF_TRY(status);
+    af_count(&window->nonzero_bytes,
+             (int64_t)(request->nonzeros->indices.size + request->nonzeros->values.size));
+    return check_memory(window, (double)window->nonzero_bytes, error);
+}
+
 static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader *reader,
                                      annfeed_error *error)
 {
     size_t m = (size_t)(task / window->request_count);
     af_row_request request = af_window_request(window, m, task % window->request_count);
-    AF_TRY(af_stack_measure(reader, window->inputs[m].stack, &request, error));
+    bool sparsifies = af_stack_sparsifies(window->inputs[m].stack, request.part);
+    AF_TRY(sparsifies ? take_nonzeros(window, task, &request, reader, error)
+                      : af_stack_measure(reader, window->inputs[m].stack, &request, error));
     const af_totals *totals = stored_totals(window, m, request.part);
     if (totals)
         AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
-    if (window->ranges && !window->loader->inputs[m].is_kept[request.part])
+    if (window->ranges && !sparsifies && !window->loader->inputs[m].is_kept[request.part])
         AF_TRY(af_stack_list_ranges(reader, window->inputs[m].stack, &request,
                                     &window->ranges[task], error));
     if (window->readahead) {
@@ -96,7 +119,7 @@ static annfeed_status plan_fetch(af_window *window, double measured, annfeed_err
         af_min_size((size_t)measured + AF_FETCH_AHEAD_BYTES / 2, spare / AF_MAX_WINDOWS_OPEN);
     AF_TRY(af_fetch_plan(&window->fetch, window->ranges, (size_t)af_window_read_tasks(window),
                          limit, window->fetched_slabs, error));
-    loader->fetched_window_bytes = (int64_t)window->fetch.bytes;
+    loader->fetched_window_bytes = (int64_t)window->fetch.bytes + window->nonzero_bytes;
     return ANNFEED_OK;
 }
 
@@ -148,8 +171,7 @@ static annfeed_status size_batches(af_window *window, annfeed_error *error)
 {
     const annfeed_loader *loader = window->loader;
     double measured = measured_bytes(window);
-    AF_TRY(af_loader_check_memory(loader, window->windows_held, window->annotations->row_count,
-                                  measured, error));
+    AF_TRY(check_memory(window, measured + (double)window->nonzero_bytes, error));
     for (size_t m = 0; m < loader->input_count; m++) {
         window->inputs[m].format.streaming = measured > AF_STREAMING_BYTES;
         size_matrix(window, m);
@@ -225,6 +247,7 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
     annfeed_status status = narrowing->indices || narrowing->values
                                 ? af_narrow_read(reader, stack, &request, format, narrowing, error)
                                 : af_stack_read(reader, stack, &request, format, error);
+    af_nonzeros_free(request.nonzeros);
     reader->fetched = NULL;
     reader->sharing = NULL;
     return status;
@@ -335,5 +358,8 @@ void af_window_clear(af_window *window)
     af_buffer_free(&window->requests);
     free(window->request_obs);
     free(window->sharing);
+    for (int64_t i = 0; window->nonzeros && i < af_window_read_tasks(window); i++)
+        af_nonzeros_free(&window->nonzeros[i]);
+    free(window->nonzeros);
     *window = (af_window){0};
 }

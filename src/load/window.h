@@ -49,6 +49,8 @@ typedef struct {
     int64_t request_count;
     annfeed_frame **request_obs; /* one for each request */
     af_sharing *sharing;         /* for each input and request */
+    af_nonzeros *nonzeros;       /* likewise, from measuring until filling */
+    af_counter nonzero_bytes;    /* of them all */
     af_cache shared_chunks;
     bool fetches; /* other threads read its stored bytes before it is decoded */
     bool readahead;

@@ -21,12 +21,21 @@ typedef struct {
     uint8_t fill[AF_MAX_ITEM_SIZE]; /* for the dense columns that a part lacks */
 } af_stack;
 
+/* The non-zeros of dense rows, end to end. The zero value is ready. */
+typedef struct {
+    af_buffer indices;
+    af_buffer values;
+} af_nonzeros;
+
 /* Some rows of one part, numbered within it. They ascend, and may repeat. */
 typedef struct {
     size_t part;
     const int64_t *rows;
     int64_t count;
     af_row_slot *slots;
+    /* Where dense rows that become sparse wait between the two steps. Without it, they are decoded
+     * in both. */
+    af_nonzeros *nonzeros;
 } af_row_request;
 
 typedef struct {
@@ -48,6 +57,15 @@ void af_stack_free(af_stack *stack);
 
 /* A guess from the metadata, at least 1. */
 int64_t af_stack_mean_row_bytes(const af_stack *stack);
+
+/* Whether that part's rows are dense but wanted as sparse, so that measuring must decode them. */
+static inline bool af_stack_sparsifies(const af_stack *stack, size_t part)
+{
+    return stack->parts[part].matrix->about.layout == ANNFEED_DENSE &&
+           stack->about.layout != ANNFEED_DENSE;
+}
+
+void af_nonzeros_free(af_nonzeros *nonzeros);
 
 /* Sets each slot's length to the items it needs room for. */
 AF_MUST_USE annfeed_status af_stack_measure(af_reader *reader, const af_stack *stack,

@@ -19,7 +19,7 @@ static af_row_request request_for(const reading *work, size_t matrix)
 {
     int64_t count = work->range->count;
     return (af_row_request){work->range->part, work->numbers, count,
-                            work->slots + matrix * (size_t)count};
+                            work->slots + matrix * (size_t)count, NULL};
 }
 
 static af_nullable_values *entries_of(const reading *work, const af_row_field *field)

@@ -234,12 +234,11 @@ static void runs_that_meet_in_a_packed_chunk_and_are_narrowed(void **state)
     fail_long_reading(IN_SEGMENTS, (long_reading){.options = {.threads = 2, .narrow = true}});
 }
 
-/* That they are older shows only while they are read, too late to set memory aside for them. */
-static void single_rows_from_older_chunks_which_are_not_kept(void **state)
+static void single_rows_from_older_chunks_which_are_kept(void **state)
 {
     (void)state;
     long_reading scattered = {.is_scattered = true, .options = {.threads = 1, .direct_io = true}};
-    assert_false(fail_long_reading(IN_OLDER_TALL_CHUNKS, scattered).has_kept_chunks);
+    assert_true(fail_long_reading(IN_OLDER_TALL_CHUNKS, scattered).has_kept_chunks);
 }
 
 static void runs_from_a_tall_chunk_which_is_kept(void **state)
@@ -390,7 +389,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_epoch_of_joined_genes_with_transforms),
         cmocka_unit_test(single_rows_from_packed_segments),
         cmocka_unit_test(runs_that_meet_in_a_packed_chunk_and_are_narrowed),
-        cmocka_unit_test(single_rows_from_older_chunks_which_are_not_kept),
+        cmocka_unit_test(single_rows_from_older_chunks_which_are_kept),
         cmocka_unit_test(runs_from_a_tall_chunk_which_is_kept),
         cmocka_unit_test(an_epoch_of_a_zipped_collection),
         cmocka_unit_test(verifying_a_collection),

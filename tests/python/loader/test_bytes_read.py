@@ -1,7 +1,9 @@
 """Rows cost about their own bytes, nothing is read twice, and all that is read is checked."""
 
 import shutil
+import struct
 
+import numcodecs
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -50,6 +52,10 @@ def stored_bytes(path):
             array = zarr.open_array(next(p for p in shard.parents if p.name == "c").parent)
             total += shard.stat().st_size - 16 * (array.shards[0] // array.chunks[0]) - 28
     return total
+
+
+def folder_bytes(path):
+    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
 
 
 def bytes_of_an_epoch(path, X, sampler, **arguments):
@@ -172,5 +178,59 @@ def test_a_tall_chunk_is_read_once(tmp_path, layout, direct_io):
         batch_sampler=sampler(16, 512), return_index=True, threads=8, direct_io=direct_io
     )
     assert_streams(loader.add_paths(path, obs=[]), X)
-    files = [file for file in (path / "X").rglob("*") if file.is_file()]
-    assert loader.stats()["bytes_read"] < sum(file.stat().st_size for file in files)
+    assert loader.stats()["bytes_read"] < folder_bytes(path / "X")
+
+
+def test_so_is_one_that_is_larger_than_the_cache(tmp_path):
+    X = counts()
+    path = write(make_adata(X=X, obs={}), tmp_path, "zarr3")
+    for name in "data", "indices":
+        replace_array(path, f"X/{name}", getattr(X, name), chunks=(X.nnz,))
+    code = """
+        import annfeed
+        from annfeed.samplers import RandomSampler
+        for threads in 1, 3, 64:
+            loader = annfeed.Loader(batch_sampler=RandomSampler(16, 32, 64), threads=threads)
+            print(sum(batch["X"].nnz for batch in loader.add_paths(sys.argv[1], obs=[])))
+            print(loader.stats()["bytes_read"])
+    """
+    found = [int(line) for line in run_python(code, path, ANNFEED_CACHE_MB="1").split()]
+    assert found[::2] == [X.nnz] * 3
+    assert max(found[1::2]) < folder_bytes(path / "X")
+
+
+@pytest.mark.parametrize("threads", [1, 3, 64])
+def test_so_is_a_packed_one_of_an_earlier_version(collections, tmp_path, threads):
+    X = collections[0]
+    path = shutil.copytree(collections[1]["packed"], tmp_path / "c.zarr") / "dataset_0"
+    for name, values in ("data", X.data), ("indices", X.indices.astype("uint16")):
+        like = zarr.open_array(path / "X" / name)
+        codecs = {"serializer": like.serializer, "compressors": like.compressors}
+        replace_array(path, f"X/{name}", values, chunks=(X.nnz,), **codecs)
+        head = struct.pack("<BcBxI", 0, values.dtype.kind.encode(), values.itemsize, X.nnz)
+        chunk = numcodecs.CRC32C(location="end").encode(head + numcodecs.Blosc().encode(values))
+        (path / "X" / name / "c/0").write_bytes(chunk)
+    loader = annfeed.Loader(batch_sampler=sampler(16, 512), return_index=True, threads=threads)
+    assert_streams(loader.add_paths(path, obs=[]), X)
+    assert loader.stats()["bytes_read"] < folder_bytes(path / "X")
+
+
+@pytest.fixture(scope="module", params=[(64, 3000), (1000, 100), (ROWS, 100)], ids=str)
+def dense_and_sparse(request, tmp_path_factory):
+    """A thread converts about 1,400 of these rows at a time, which would cut the taller chunks."""
+    folder, X = tmp_path_factory.mktemp("mixed"), counts()
+    dense = write(make_adata(X=X.toarray(), obs={}), folder, "zarr3", "dense")
+    replace_array(dense, "X", X.toarray(), chunks=request.param)
+    sparse = write(make_adata(X=X[:8], obs={}, seed=1), folder, "zarr3", "sparse")
+    return [dense, sparse], sp.vstack([X, X[:8]]).tocsr()
+
+
+@pytest.mark.parametrize(("threads", "direct_io"), [(1, False), (3, True), (64, False)])
+def test_dense_rows_beside_sparse_ones_are_read_once(dense_and_sparse, threads, direct_io):
+    paths, X = dense_and_sparse
+    whole = SequentialSampler(ROWS + 64, 1, 64)
+    loader = annfeed.Loader(
+        batch_sampler=whole, return_index=True, threads=threads, direct_io=direct_io
+    )
+    assert_streams(loader.add_paths(paths, obs=[]), X)
+    assert loader.stats()["bytes_read"] < 1.01 * sum(folder_bytes(path / "X") for path in paths)
