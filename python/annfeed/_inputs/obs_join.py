@@ -102,7 +102,7 @@ class ObsJoin:
         if not self._gives_obs:
             return None
         if self._only_frame is not None:
-            return WindowObs(self._only_frame, None)
+            return WindowObs(_in_native_order(self._only_frame), None)
         assert table is not None
         renames = any(key != name for key, name in self._names.items())
         restores = renames or self._foreign or self._nullable_floats or self._index is not None
@@ -117,6 +117,15 @@ class ObsJoin:
         if self._index is not None:
             frame.index = self._index.take(rows)
         return frame.set_axis([self._names.get(key, key) for key in frame.columns], axis=1)
+
+
+def _in_native_order(frame: pd.DataFrame) -> pd.DataFrame:
+    """anndata keeps a file's byte order, and pandas can take rows only in the machine's."""
+    for number, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            frame = frame.copy(deep=False)
+            frame.isetitem(number, frame.iloc[:, number].to_numpy(dtype.newbyteorder("=")))
+    return frame
 
 
 def _columns_by_name(

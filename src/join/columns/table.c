@@ -75,7 +75,7 @@ static annfeed_status warn_of_omissions(const af_dataframe *frame, af_names *war
 {
     for (size_t i = 0; frame && i < frame->omissions.count; i++) {
         if (!warnings)
-            return af_fail(error, ANNFEED_ERROR_FORMAT, "%s, or name the columns that you need",
+            return af_fail(error, ANNFEED_ERROR_FORMAT, "not every column can be read: %s",
                            frame->omissions.items[i]);
         AF_TRY(af_names_include(warnings, frame->omissions.items[i], error));
     }

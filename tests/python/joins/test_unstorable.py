@@ -148,3 +148,11 @@ def test_bytes_of_fixed_length_become_text(tmp_path):
     adata.obs["code"] = np.array([b"a", b"bc"])
     shuffle([adata], tmp_path / "out.zarr", shuffle=False)
     assert read_collection(tmp_path / "out.zarr").obs["code"].tolist() == ["a", "bc"]
+
+
+def test_a_column_in_another_byte_order_is_streamed_from_an_object():
+    adata = make_adata(3)
+    adata.obs["count"] = np.array([1, 2, 3], np.dtype("i4").newbyteorder())
+    obs = pd.concat(batch["obs"] for batch in make_loader().add_adata(adata))
+    assert obs["count"].to_dict() == dict(zip(adata.obs_names, [1, 2, 3], strict=True))
+    assert not adata.obs["count"].dtype.isnative
