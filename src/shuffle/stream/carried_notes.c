@@ -88,7 +88,7 @@ static annfeed_status pick(const matching *found, const af_buffer *items, annfee
 {
     size_t size = annfeed_dtype_size(dtype);
     AF_TRY(af_buffer_resize_items(picked, found->count, size, error));
-    for (size_t i = 0; i < (size_t)found->count; i++)
+    for (size_t i = 0; items->data && i < (size_t)found->count; i++)
         memcpy(picked->data + i * size,
                items->data + (size_t)((const int64_t *)found->places.data)[i] * size, size);
     return ANNFEED_OK;
@@ -98,7 +98,8 @@ static annfeed_status put_vector(const carrying *work, const char *path, annfeed
                                  const af_buffer *items, annfeed_error *error)
 {
     int64_t length = (int64_t)(items->size / annfeed_dtype_size(dtype));
-    annfeed_row_block block = {path, .matrix = {ANNFEED_DENSE, dtype, 1, {length}, items->data}};
+    annfeed_row_block block = {
+        path, .matrix = {ANNFEED_DENSE, dtype, 1, {length}, .values = items->data}};
     return work->put(work->context, &block, error);
 }
 
@@ -224,7 +225,7 @@ static annfeed_status carry_measured(carrying *work, const matching *genes, annf
         AF_CHECK(pick(genes, &set, ANNFEED_BOOL, &picked, error));
         annfeed_row_block block = {
             AF_MEASURED,
-            .matrix = {ANNFEED_DENSE, ANNFEED_BOOL, 2, {1, genes->count}, picked.data}};
+            .matrix = {ANNFEED_DENSE, ANNFEED_BOOL, 2, {1, genes->count}, .values = picked.data}};
         AF_CHECK(work->put(work->context, &block, error));
     }
     AF_CHECK(read_row_note(work, AF_GENE_SET, ANNFEED_INT32, &picked, error));

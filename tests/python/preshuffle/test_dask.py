@@ -191,3 +191,10 @@ def test_a_worker_may_be_killed_half_way(disk_faults, inputs, tmp_path, folder, 
         shuffled.shuffle(inputs[:2], output, client=client, **SMALL)
         assert workers - set(client.run(os.getpid).values())
     assert shuffled.digest(output) == plain_digest(inputs[:2], tmp_path)
+
+
+def test_a_reordered_copy_is_refused_though_only_workers_read_it(client, tmp_path):
+    adata = support.make_adata(100)
+    paths = shuffled.write_inputs([adata, adata[::-1].copy()], tmp_path)
+    with pytest.raises(annfeed.errors.RefusedError, match="earlier among the inputs"):
+        shuffled.shuffle(paths, tmp_path / "out.zarr", client=client)
