@@ -2,6 +2,7 @@
 #ifndef ANNFEED_ROW_STREAM_H
 #define ANNFEED_ROW_STREAM_H
 
+#include "annfeed/store.h"
 #include "annfeed/table.h"
 
 /* The next rows of one element: a matrix or a data frame. With neither, the element is only named,
@@ -17,19 +18,32 @@ typedef struct {
     size_t column_count;
     const annfeed_column *columns;
     const annfeed_values *values;
+
+    /* The matrix stays as it is until the shuffle returns, so it is read where it lies. */
+    bool is_resident;
 } annfeed_row_block;
 
+/* The shuffle opens one stream at a time, and reads it once, on the calling thread. */
 typedef struct {
-    const char *label; /* names it in messages */
+    /* Its name in messages. An input without a label gets this and a hash of its content. */
+    const char *name;
+    /* Sets `reader` for the other two functions. Without it, they are given the context. */
+    annfeed_status (*open)(void *context, void **reader, annfeed_error *error);
     /* Fills in the zeroed block, whose memory must last until the next call, or leaves it at the
-     * end. Elements may take turns in any order. Called on the calling thread. */
-    annfeed_status (*next)(void *context, annfeed_row_block *block, annfeed_error *error);
+     * end. Elements may take turns in any order. */
+    annfeed_status (*next)(void *reader, annfeed_row_block *block, annfeed_error *error);
+    void (*close)(void *reader); /* however the reading ends; may be NULL */
     void *context;
-} annfeed_row_stream;
 
-/* Reads the stream once, a block at a time, into a new folder, which a failure removes again. Give
- * that to annfeed_shuffle as an input with the stream's label, and delete it afterwards. */
-ANNFEED_API annfeed_status annfeed_row_stream_save(const annfeed_row_stream *stream,
-                                                   const char *folder, annfeed_error *error);
+    /* For a stream that is backed by files: any text that changes whenever its blocks would, such
+     * as paths, sizes, dates and settings. A resumed run then does not open it again, and
+     * with a runner it is a worker that reads it. */
+    const char *version;
+
+    /* The path or store that its rows were read from, if any. What a collection there remembers of
+     * them, such as their totals, is carried over by row name. */
+    const char *origin;
+    annfeed_store *origin_store;
+} annfeed_row_stream;
 
 #endif

@@ -4,12 +4,13 @@
 
 #include "annfeed/common.h"
 #include "annfeed/file.h"
+#include "annfeed/row_stream.h"
 
 typedef struct {
     const char *stage; /* the phase, for people: "reading", "writing", ... */
     int64_t done;      /* rows of this phase */
-    int64_t total;
-    double fraction; /* of the whole work; never decreases */
+    int64_t total;     /* 0 while it is not known */
+    double fraction;   /* of the whole work; never decreases */
 } annfeed_progress;
 
 /* How a long call reports to its caller. Either function may be NULL; both are called on the
@@ -28,6 +29,7 @@ typedef struct {
     const char *x;        /* the matrix that becomes X; default "X" */
     const char *label;    /* its src_path, and its name in messages; default: the path */
     annfeed_store *store; /* to read in place of the path, which may then be NULL */
+    const annfeed_row_stream *stream; /* likewise */
 } annfeed_shuffle_input;
 
 /* Which var columns several inputs keep, as anndata.concat's `merge`. One input keeps all. */
@@ -62,7 +64,8 @@ typedef struct {
  * called on the calling thread, and a failure of either ends the shuffle. */
 typedef struct {
     /* Hands out tasks, which may run in any order and any number of times. Does not wait. The
-     * ticket is the same throughout one shuffle. */
+     * ticket is the same throughout one shuffle, except that streams with a version are first read
+     * with one of their own. A worker does only the tasks that came with its ticket. */
     annfeed_status (*start)(void *context, annfeed_ticket ticket, const int64_t *tasks,
                             size_t count, annfeed_error *error);
     /* Sets `task` to one that has succeeded, or leaves it after about a tenth of a second without

@@ -9,6 +9,7 @@ from annfeed.types import LoaderStats
 VERSION: str
 KERNELS: str
 AMPLE_CHUNKS: int
+MAX_DIMS: int
 PROBE_ROWS: int
 
 # dtype, data, offsets (strings only), missing
@@ -42,8 +43,12 @@ _Asked: TypeAlias = tuple[
     bytes,
     Literal["always", "absent", "version"],
 ]
-# place, x, label
-_Input: TypeAlias = tuple[_Place, str, bytes | None]
+# name, what returns the blocks, version, origin
+_Stream: TypeAlias = tuple[
+    bytes, Callable[[], Iterable[tuple[Any, ...]]], str | None, _Place | None
+]
+# source, x, label
+_Input: TypeAlias = tuple[_Place | _Stream, str, bytes | None]
 # Is given phase, done, total, fraction.
 _Progress: TypeAlias = Callable[[str, int, int, float], None]
 # message, is a warning
@@ -219,9 +224,6 @@ def has_column(dataset: Dataset, name: str, /) -> bool: ...
 def open_matrix(place: _Place, element: str, genes: _Names, allow_files: _Names, /) -> Dataset: ...
 def pack(items: bytes | memoryview, dtype: str, /) -> bytes: ...
 def parse_size(text: str, /) -> int: ...
-def save_rows(
-    label: bytes, blocks: Iterable[tuple[str, str, tuple[Any, ...]]], folder: bytes, /
-) -> None: ...
 
 # Each column, the row names first, is its name followed by the fields of encoding.Column.
 def set_obs(

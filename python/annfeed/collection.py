@@ -149,15 +149,15 @@ class DatasetCollection:
         """Shuffle the rows of the inputs together with those that the collection already has.
 
         However the call ends, the collection is the old or the complete new one. After an
-        interruption the same call takes up the work, unless inputs had to be copied first.
+        interruption the same call takes up the work.
         An append keeps all that the collection holds, and its grouping, chunks, shards and
         compressor unless the call names others.
 
         Args:
             adata_paths: Paths, URLs, collections, Zarr or h5py groups, or AnnData objects; or one
                 of them.
-            load_adata: Makes an AnnData, lazy or not, of each input, which is then copied to a
-                temporary file. `x`, `obs`, `arrays` and `var_subset` select without that copy.
+            load_adata: Makes an AnnData, lazy or not, of each input. Its rows are set aside, in
+                memory while they fit. `x`, `obs`, `arrays` and `var_subset` select without that.
             groupby: obs columns to sort each dataset by. Rows stay shuffled within a class. An
                 empty list undoes the grouping of a collection.
             var_subset: The genes to keep. An append keeps those of the collection.
@@ -215,9 +215,7 @@ class DatasetCollection:
                 Scratch(tmp_dir, beside=self._path) as scratch,
                 self._writing(h5ad_compressor, scratch) as output,
             ):
-                placed = tuple(
-                    input_places.placed(entry, load_adata, scratch, chosen) for entry in inputs
-                )
+                placed = tuple(input_places.placed(entry, load_adata, chosen) for entry in inputs)
                 summary = cluster.shuffle(client, placed, output, reporter, chosen)
             reporter.summarize(summary)
         return self

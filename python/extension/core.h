@@ -211,9 +211,24 @@ PyObject *core_unpack(PyObject *module, PyObject *args);
 /* For a call that runs without the GIL. The object, which may be None, is borrowed. */
 annfeed_task_runner core_runner(PyObject *runner);
 
-/* row_stream.c, shuffle.c and verify.c */
+/* row_stream.c */
 
-PyObject *core_save_rows(PyObject *module, PyObject *args);
+/* The zero value can be freed. */
+typedef struct {
+    annfeed_row_stream stream;
+    PyObject *open;     /* borrowed */
+    PyObject *blocks;   /* while it is being read */
+    PyObject *current;  /* owns the memory of the block at hand */
+    PyObject *resident; /* a list of what owns the matrices that are read where they lie */
+    annfeed_obs frame;
+} core_stream;
+
+/* Borrows from (name, a function that returns the blocks, version, origin). */
+bool core_stream_parse(PyObject *value, core_stream *self);
+void core_stream_free(core_stream *self);
+
+/* shuffle.c and verify.c */
+
 PyObject *core_shuffle(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *core_verify(PyObject *module, PyObject *args);
 

@@ -77,7 +77,6 @@ static PyMethodDef functions[] = {
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
     {"pin_for_gpu", core_pin_for_gpu, METH_VARARGS, NULL},
-    {"save_rows", core_save_rows, METH_VARARGS, NULL},
     {"set_obs", core_set_obs, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
     {"take_request", core_take_request, METH_NOARGS, NULL},
@@ -105,6 +104,7 @@ static bool fill_module(PyObject *module)
     return PyModule_AddStringConstant(module, "VERSION", annfeed_version()) == 0 &&
            PyModule_AddStringConstant(module, "KERNELS", annfeed_kernels()) == 0 &&
            PyModule_AddIntConstant(module, "AMPLE_CHUNKS", ANNFEED_AMPLE_CHUNKS) == 0 &&
+           PyModule_AddIntConstant(module, "MAX_DIMS", ANNFEED_MAX_DIMS) == 0 &&
            PyModule_AddIntConstant(module, "PROBE_ROWS", ANNFEED_PROBE_ROWS) == 0;
 }
 

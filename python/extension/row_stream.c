@@ -1,32 +1,27 @@
 /* A Python iterator of blocks as a stream of rows. Its exception ends the stream. */
 #include "core.h"
 
-typedef struct {
-    const char *label;
-    PyObject *blocks;
-    PyObject *current; /* owns the memory of the block at hand */
-    annfeed_obs frame;
-} stream_state;
-
-static void drop_block(stream_state *state)
+static void drop_block(core_stream *self)
 {
-    core_columns_free(&state->frame);
-    Py_CLEAR(state->current);
+    core_columns_free(&self->frame);
+    Py_CLEAR(self->current);
 }
 
-/* Takes (element, "rows" or "columns", a matrix), (element, "frame", columns) or
+/* Takes (element, "rows" or "columns", a matrix[, is_resident]), (element, "frame", columns) or
  * (element, "name", ()). Columns come as the rows of the transposed matrix. */
-static bool parse_block(stream_state *state, annfeed_row_block *block)
+static bool parse_block(core_stream *self, annfeed_row_block *block)
 {
     static const char *const kinds[] = {"rows", "columns", "frame", "name", NULL};
     const char *name;
     PyObject *parts;
-    if (!PyArg_ParseTuple(state->current, "ssO!", &block->element, &name, &PyTuple_Type, &parts))
+    int is_resident = false;
+    if (!PyArg_ParseTuple(self->current, "ssO!|p", &block->element, &name, &PyTuple_Type, &parts,
+                          &is_resident))
         return false;
     int kind = core_choice(name, kinds);
     annfeed_matrix *matrix = &block->matrix;
-    if (kind < 0 || !(kind <= 1 ? core_matrix_parse(state->label, parts, matrix)
-                                : core_columns_parse(parts, &state->frame)))
+    if (kind < 0 || !(kind <= 1 ? core_matrix_parse(self->stream.name, parts, matrix)
+                                : core_columns_parse(parts, &self->frame)))
         return false;
     if (kind == 1) {
         int64_t columns = matrix->shape[0];
@@ -34,35 +29,59 @@ static bool parse_block(stream_state *state, annfeed_row_block *block)
         matrix->shape[1] = columns;
         matrix->layout = ANNFEED_CSC;
     }
-    block->column_count = state->frame.column_count;
-    block->columns = state->frame.columns;
-    block->values = state->frame.values;
-    return true;
+    block->column_count = self->frame.column_count;
+    block->columns = self->frame.columns;
+    block->values = self->frame.values;
+    block->is_resident = is_resident;
+    return !is_resident || PyList_Append(self->resident, parts) == 0;
+}
+
+static bool start_blocks(core_stream *self)
+{
+    PyObject *iterable = PyObject_CallNoArgs(self->open);
+    self->blocks = iterable ? PyObject_GetIter(iterable) : NULL;
+    Py_XDECREF(iterable);
+    return self->blocks != NULL;
 }
 
 static annfeed_status next_block(void *context, annfeed_row_block *block, annfeed_error *error)
 {
-    stream_state *state = context;
+    core_stream *self = context;
     PyGILState_STATE lock = PyGILState_Ensure();
-    drop_block(state);
-    state->current = PyIter_Next(state->blocks);
-    bool succeeded = state->current ? parse_block(state, block) : !PyErr_Occurred();
+    drop_block(self);
+    if (self->blocks || start_blocks(self))
+        self->current = PyIter_Next(self->blocks);
+    bool succeeded = self->current ? parse_block(self, block) : !PyErr_Occurred();
     PyGILState_Release(lock);
     *error = (annfeed_error){.status = succeeded ? ANNFEED_OK : ANNFEED_ERROR_CANCELLED};
     return error->status;
 }
 
-PyObject *core_save_rows(PyObject *Py_UNUSED(module), PyObject *args)
+static void close_blocks(void *context)
 {
-    stream_state state = {0};
-    const char *folder;
-    PyObject *blocks;
-    if (!PyArg_ParseTuple(args, "yOy", &state.label, &blocks, &folder) ||
-        !(state.blocks = PyObject_GetIter(blocks)))
-        return NULL;
-    annfeed_row_stream stream = {state.label, next_block, &state};
-    bool saved = CORE_CALL_UNLOCKED(annfeed_row_stream_save, &stream, folder);
-    drop_block(&state);
-    Py_DECREF(state.blocks);
-    return saved ? Py_NewRef(Py_None) : NULL;
+    core_stream *self = context;
+    PyGILState_STATE lock = PyGILState_Ensure();
+    drop_block(self);
+    Py_CLEAR(self->blocks);
+    PyGILState_Release(lock);
+}
+
+bool core_stream_parse(PyObject *value, core_stream *self)
+{
+    annfeed_row_stream *stream = &self->stream;
+    *stream = (annfeed_row_stream){.next = next_block, .close = close_blocks, .context = self};
+    PyObject *place;
+    core_place origin = {0};
+    if (!PyArg_ParseTuple(value, "yOzO", &stream->name, &self->open, &stream->version, &place) ||
+        (place != Py_None && !core_place_parse(place, &origin)))
+        return false;
+    stream->origin = origin.path;
+    stream->origin_store = origin.store;
+    self->resident = PyList_New(0);
+    return self->resident != NULL;
+}
+
+void core_stream_free(core_stream *self)
+{
+    Py_CLEAR(self->resident);
 }

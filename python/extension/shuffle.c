@@ -12,6 +12,7 @@ static const char *const ENCODINGS[] = {"default", "portable", "packed", NULL};
 
 typedef struct {
     annfeed_shuffle_input *inputs;
+    core_stream *streams; /* one for each input */
     size_t count;
     core_place output;
     annfeed_shuffle_options options;
@@ -30,14 +31,20 @@ static int parse_inputs(PyObject *inputs, void *context)
     request *call = context;
     Py_ssize_t count = PyTuple_Size(inputs);
     call->inputs = count < 0 ? NULL : core_allocate(count, sizeof *call->inputs);
-    if (!call->inputs)
+    call->streams = call->inputs ? core_allocate(count, sizeof *call->streams) : NULL;
+    if (!call->streams)
         return false;
     call->count = (size_t)count;
     for (Py_ssize_t index = 0; index < count; index++) {
         annfeed_shuffle_input *input = &call->inputs[index];
-        core_place place;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(inputs, index), "O&sO&", core_place_parse, &place,
-                              &input->x, parse_optional_bytes, &input->label))
+        PyObject *source;
+        core_place place = {0};
+        if (!PyArg_ParseTuple(PyTuple_GetItem(inputs, index), "OsO&", &source, &input->x,
+                              parse_optional_bytes, &input->label))
+            return false;
+        input->stream = PyTuple_Check(source) ? &call->streams[index].stream : NULL;
+        if (input->stream ? !core_stream_parse(source, &call->streams[index])
+                          : !core_place_parse(source, &place))
             return false;
         input->path = place.path;
         input->store = place.store;
@@ -108,6 +115,9 @@ static void free_request(void *pointer)
 {
     request *call = pointer;
     CORE_UNLOCKED(annfeed_shuffle_worker_free(call->worker));
+    for (size_t i = 0; i < call->count; i++)
+        core_stream_free(&call->streams[i]);
+    PyMem_Free(call->streams);
     PyMem_Free(call->inputs);
     core_strings_free(call->genes);
     core_selection_free(call->options.groupby);
@@ -171,6 +181,8 @@ static PyObject *worker_run(PyObject *self, PyObject *args)
     annfeed_error error;
     annfeed_status status;
     CORE_UNLOCKED(status = annfeed_shuffle_worker_run(call->worker, task, &error));
+    if (PyErr_Occurred())
+        return NULL;
     return Py_BuildValue("Liy", task, (int)status, status == ANNFEED_OK ? "" : error.message);
 }
 

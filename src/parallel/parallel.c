@@ -173,7 +173,7 @@ annfeed_status af_parallel_report(af_parallel *parallel, annfeed_error *error)
         return ANNFEED_OK;
     parallel->next_report = now + REPORT_NANOSECONDS;
     annfeed_progress progress = parallel->phase;
-    progress.done = af_min(parallel->done, progress.total);
+    progress.done = af_min(parallel->done, progress.total > 0 ? progress.total : INT64_MAX);
     if (progress.total > 0)
         progress.fraction += (parallel->phase_end - progress.fraction) * (double)progress.done /
                              (double)progress.total;

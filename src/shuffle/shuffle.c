@@ -39,7 +39,8 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
     AF_TRY(af_settle_layout(job, base, output, error));
     if (!options->has_seed && !af_transaction_saved_seed(run->transaction, &options->seed))
         options->seed = af_fresh_seed();
-    AF_TRY(af_inputs_open(inputs, count, has_base ? &itself : NULL, options, &job->inputs, error));
+    AF_TRY(af_inputs_open(inputs, count, &job->streams, has_base ? &itself : NULL, options,
+                          &job->inputs, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, output, error));
     AF_TRY(af_inputs_check_outside(&job->inputs, options->tmp_dir, error));
     AF_TRY(af_job_plan(job, af_base_dataset_rows(&job->inputs, base), &run->parallel, error));
@@ -109,7 +110,8 @@ static annfeed_status find_place(shuffling *run, af_shuffle_task task, const cha
     if (task.phase == AF_WRITING)
         return af_transaction_open_dataset(run->transaction, task.number, folder, error);
     bool is_done = af_task_open_result(&run->job, task, NULL) == ANNFEED_OK;
-    *folder = is_done ? NULL : run->job.scratch;
+    const char *home = task.phase == AF_TAKING_IN ? run->job.streams.folder : run->job.scratch;
+    *folder = is_done ? NULL : home;
     return ANNFEED_OK;
 }
 
@@ -206,6 +208,41 @@ static annfeed_status refuse_reordered_repeats(shuffling *run, annfeed_error *er
     return status;
 }
 
+/* There is no plan yet, so these tasks have a ticket and folders of their own. */
+static annfeed_status hand_out_streams(shuffling *run, annfeed_error *error)
+{
+    af_shuffle_job *job = &run->job;
+    const char *folder = job->streams.folder;
+    annfeed_status status;
+    AF_CHECK(af_parallel_create(1, &job->options.observer, &run->parallel, error));
+    af_parallel_begin_phase(run->parallel, AF_STREAM_PHASE, 0, 0);
+    AF_CHECK(af_worker_dirs_grant(folder, folder, &run->dirs, error));
+    AF_CHECK(af_ticket_write(job, &run->dirs, &run->ticket, error));
+    status = run_phase(run, AF_TAKING_IN, AF_STREAM_PHASE, 0, error);
+done:
+    af_worker_dirs_revoke(folder, folder);
+    af_worker_dirs_free(&run->dirs);
+    af_buffer_free(&run->ticket);
+    return status;
+}
+
+static annfeed_status take_in_streams(shuffling *run, const annfeed_shuffle_input *inputs,
+                                      size_t count, annfeed_error *error)
+{
+    af_shuffle_job *job = &run->job;
+    const char *folder;
+    if (!af_has_streams(inputs, count))
+        return ANNFEED_OK;
+    AF_TRY(af_transaction_stream_folder(run->transaction, &folder, error));
+    af_worker_dirs_revoke(folder, folder);
+    AF_TRY(af_streams_list(inputs, count, folder, &job->streams, error));
+    AF_TRY(af_streams_take_in(&job->streams, &job->options, error));
+    if (job->options.runner.start)
+        AF_TRY(hand_out_streams(run, error));
+    job->streams.are_in_use = true;
+    return ANNFEED_OK;
+}
+
 /* What was added to the old datasets meanwhile would be deleted with them. That another writer to a
  * store has replaced them is for the commit to find. */
 static annfeed_status check_base_unchanged(const af_shuffle_job *job, annfeed_error *error)
@@ -237,6 +274,7 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
 {
     af_shuffle_job *job = &run->job;
     AF_TRY(af_transaction_begin(output, &job->options, &run->transaction, error));
+    AF_TRY(take_in_streams(run, inputs, count, error));
     AF_TRY(prepare(run, inputs, count, output, error));
     AF_TRY(start(run, error));
     AF_TRY(grant_worker_dirs(run, error));
@@ -275,6 +313,9 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     af_job_close_files(&run.job);
     if (status != ANNFEED_OK && af_spill_is_damaged(error))
         af_transaction_discard_scratch(run.transaction);
+    if (status != ANNFEED_OK &&
+        af_streams_spare_files(&run.job.streams, status, run.job.options.memory))
+        af_transaction_spare_streams(run.transaction);
     af_transaction_end(run.transaction);
     af_job_free(&run.job);
     af_cache_clear(af_cache_use(callers));

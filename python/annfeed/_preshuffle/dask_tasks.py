@@ -35,20 +35,20 @@ class Job(distributed.WorkerPlugin):
         settings: Mapping[str, Any],
     ) -> None:
         self.name = f"annfeed-{uuid.uuid4().hex}"
-        self._inputs = inputs
+        self._inputs = input_places.for_workers(inputs)
         self._output = output
         self._settings = settings
 
     def setup(self, worker: object) -> None:
         self._opening = threading.Lock()
-        self._worker: _core.ShuffleWorker | None = None
+        self._workers: dict[bytes, _core.ShuffleWorker] = {}
 
     def run(self, ticket: bytes, task: int) -> _Outcome:
         with self._opening:
-            if self._worker is None:
+            if ticket not in self._workers:
                 opened = input_places.opened(self._inputs), places.opened(self._output)
-                self._worker = _core.ShuffleWorker(*opened, ticket, **self._settings)
-        return self._worker.run(task)
+                self._workers[ticket] = _core.ShuffleWorker(*opened, ticket, **self._settings)
+        return self._workers[ticket].run(task)
 
 
 def _run(task: int, job: str, ticket: bytes) -> _Outcome:

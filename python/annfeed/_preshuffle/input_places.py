@@ -1,26 +1,35 @@
-"""The inputs of a shuffle as places: what has none is saved to a temporary one."""
+"""The inputs of a shuffle as the C library takes them: each a place, or a stream of rows."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from annfeed import _arguments, _core
+from annfeed import _arguments
 from annfeed._inputs import backed, matrices, places
+from annfeed._preshuffle import hdf5_groups
 from annfeed._remote.place import is_url, shown
-from annfeed.errors import FormatError
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from annfeed._core import _Input
-    from annfeed._preshuffle.scratch import Scratch
+    from annfeed._preshuffle.row_stream import Block
 
-# place, x, and a label unless the place gives it
-Placed: TypeAlias = tuple[places.Place, str, bytes | None]
+
+class Stream(NamedTuple):
+    """An annfeed_row_stream."""
+
+    name: bytes
+    # Is called when the shuffle comes to it; with a version and a client, on a worker.
+    blocks: Callable[[], Iterable[Block]]
+    version: str | None = None
+    origin: places.Place | None = None
+
+
+# source, x, and a label unless the source gives it
+Placed: TypeAlias = tuple[places.Place | Stream, str, bytes | None]
 
 
 @dataclass(frozen=True)
@@ -49,43 +58,50 @@ def list_inputs(
 
 
 def placed(
-    entry: Entry,
-    load_adata: Callable[[Any], Any] | None,
-    scratch: Scratch,
-    chosen: Mapping[str, Any],
+    entry: Entry, load_adata: Callable[[Any], Any] | None, chosen: Mapping[str, Any]
 ) -> Placed:
     if load_adata is None and entry.place is not None:
         return entry.place, entry.x, None
+    if load_adata is None and not _is_container(entry.given):
+        raise TypeError(
+            "an input must be a path, a collection, a zarr.Group, an h5py.Group or an AnnData, "
+            f"not {type(entry.given).__name__}"
+        )
     if isinstance(entry.place, bytes):
         backed.check_file(entry.place, chosen["allow_files"])
-    if load_adata is None and not _arguments.is_instance(entry.given, "anndata", "AnnData"):
-        copy = _copy(entry, scratch)
-    else:
-        copy = _load(entry, load_adata or (lambda adata: adata), scratch, chosen)
     is_nameless = entry.place is None and _is_container(entry.given)
-    label = _label_by_content(entry.given, copy) if is_nameless else entry.label
-    return os.fsencode(copy), entry.x, os.fsencode(label)
+    name = os.fsencode(type(entry.given).__name__ if is_nameless else entry.label)
+    if load_adata is None and _arguments.is_instance(entry.given, "h5py", "Group"):
+        entry = _modality(entry)
+    # Without a version, since a callback may give other rows next time.
+    stream = Stream(name, partial(_blocks, entry, load_adata, chosen), origin=entry.place)
+    return stream, entry.x, None if is_nameless else name
 
 
 def opened(inputs: Iterable[Placed]) -> tuple[_Input, ...]:
-    return tuple((places.opened(place), x, label) for place, x, label in inputs)
+    return tuple((_opened(source), x, label) for source, x, label in inputs)
+
+
+def _opened(source: places.Place | Stream) -> Any:
+    if not isinstance(source, Stream):
+        return places.opened(source)
+    return *source[:3], source.origin and places.opened(source.origin)
+
+
+def for_workers(inputs: Iterable[Placed]) -> list[Placed]:
+    """A stream without a version is read here, and workers find its rows in the temporary files."""
+    return [
+        (Stream(source.name, tuple), x, label)
+        if isinstance(source, Stream) and source.version is None
+        else (source, x, label)
+        for source, x, label in inputs
+    ]
 
 
 def _label(given: Any, place: places.Place | None) -> str:
     if place is not None:
         return places.label(place)
     return shown(given) if is_url(given) else str(given)
-
-
-def _label_by_content(given: Any, copy: Path) -> str:
-    """Objects of one shape print alike, and a number would come again in another call."""
-    digest = hashlib.sha256()
-    for path in sorted(copy.rglob("*")) or [copy]:
-        digest.update(os.fsencode(os.sep.join(path.relative_to(copy).parts)))
-        if path.is_file():
-            with path.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-    return f"{type(given).__name__}-{digest.hexdigest()[:12]}"
 
 
 def _is_container(value: object) -> bool:
@@ -102,54 +118,35 @@ def _place_of(given: Any, options: places.StorageOptions) -> places.Place | None
     return None
 
 
-def _copy(entry: Entry, scratch: Scratch) -> Path:
-    if not _is_container(entry.given):
-        raise TypeError(
-            "an input must be a path, a collection, a zarr.Group, an h5py.Group or an AnnData, "
-            f"not {type(entry.given).__name__}"
-        )
-    import h5py
-
-    # A soft link may lead from the group to an external one anywhere in its file.
-    _refuse_named_values(entry.given.file, entry.label, only_links=True)
-    path = scratch.new_path(".h5ad")
-    with h5py.File(path, "w") as file:
-        file.attrs.update(entry.given.attrs)
-        for name, member in entry.given.items():
-            file.copy(member, name, expand_soft=True, expand_refs=True)
-        _refuse_named_values(file, entry.label, only_links=False)
-    return path
+def _modality(entry: Entry) -> Entry:
+    """A stream is one AnnData, so of an h5mu file it is the modality that `x` lies in."""
+    hdf5_groups.refuse_other_files(entry.given.file, entry.label)
+    match entry.x.split("/", 2):
+        case ["mod", name, x] if name in entry.given.get("mod", ()):
+            return replace(entry, given=entry.given["mod"][name], x=x)
+    return entry
 
 
-def _refuse_named_values(group: Any, label: str, *, only_links: bool) -> None:
-    """In a copy the names mean other things, and a file from afar must not name local ones."""
-    import h5py
-
-    names: list[bytes] = []
-    group.id.links.visit(names.append)
-    for name in names:
-        link = group.get(name, getlink=True)
-        node = group[name] if isinstance(link, h5py.HardLink) else None
-        is_elsewhere = isinstance(node, h5py.Dataset) and (node.is_virtual or node.external)
-        if (is_elsewhere and not only_links) or isinstance(link, h5py.ExternalLink):
-            raise FormatError(
-                f"{label}: {name.decode(errors='replace')}: its values lie in other files, which "
-                "annfeed follows only from a file on a local disk; give that file's path, or an "
-                "AnnData"
-            )
-
-
-def _load(
-    entry: Entry, load_adata: Callable[[Any], Any], scratch: Scratch, chosen: Mapping[str, Any]
-) -> Path:
+def _blocks(
+    entry: Entry, load_adata: Callable[[Any], Any] | None, chosen: Mapping[str, Any]
+) -> Iterator[Block]:
     import anndata
 
-    from annfeed._preshuffle import row_stream, totals
+    from annfeed._preshuffle import row_stream
 
     allowed = chosen["allow_files"]
+    # An AnnData prints its shape, and then a line for each of its parts.
+    label = entry.label.partition("\n")[0]
+    columns = None if chosen["obs"] is None else (*chosen["obs"], *(chosen["groupby"] or ()))
+    arrays = None if chosen["arrays"] is None else (*chosen["arrays"], entry.x)
+    if load_adata is None and not isinstance(entry.given, anndata.AnnData):
+        yield from row_stream.of_adata(
+            hdf5_groups.parts(entry.given, label), label, columns, arrays
+        )
+        return
     # A callback that filters rows must not change the categories with them.
     with anndata.settings.override(remove_unused_categories=False):
-        adata = load_adata(entry.given)
+        adata = entry.given if load_adata is None else load_adata(entry.given)
         if not isinstance(adata, anndata.AnnData):
             raise TypeError(
                 f"load_adata must return an AnnData, but for {entry.label} it returned "
@@ -157,13 +154,7 @@ def _load(
             )
         backed.check_sources(adata, allowed)
         backed.check_lazy_parts(adata, allowed)
-        path = scratch.new_path(".zarr")
-        # An AnnData prints its shape, and then a line for each of its parts.
-        label = entry.label.partition("\n")[0]
-        columns = None if chosen["obs"] is None else (*chosen["obs"], *(chosen["groupby"] or ()))
-        arrays = None if chosen["arrays"] is None else (*chosen["arrays"], entry.x)
         blocks = row_stream.of_adata(adata, label, columns, arrays)
-        _core.save_rows(os.fsencode(label), blocks, os.fsencode(path))
-    if entry.place is not None:
-        totals.carry(entry.place, path, allowed)
-    return path
+        # What a callback makes, or a view cuts out, must not pile up outside the memory budget.
+        may_stay = adata is entry.given and not adata.is_view
+        yield from blocks if may_stay else (block[:3] for block in blocks)

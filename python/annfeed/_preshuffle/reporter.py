@@ -59,7 +59,8 @@ class Reporter:
         seconds = now - self._phase_start
         rate = f", {(done - self._phase_done) / seconds:,.0f}/s" if seconds else ""
         self._bar.set_description_str(phase, refresh=False)
-        count = f"{done:,} of {total:,} {self._unit}{rate}" if total else ""
+        share = f"{done:,} of {total:,}" if total else f"{done:,}"
+        count = f"{share} {self._unit}{rate}" if done or total else ""
         self._bar.set_postfix_str(count, refresh=False)
         self._bar.update(fraction - self._bar.n)
 

@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from annfeed import _arguments
+from annfeed import _arguments, _core
 from annfeed._inputs import matrices
 from annfeed._obs import encoding
 from annfeed._private_apis import containers
 
-# The element, what the block holds of it, and that. See python/extension/row_stream.c.
-Block: TypeAlias = tuple[str, Literal["rows", "columns", "frame", "name"], tuple[Any, ...]]
+_Kind: TypeAlias = Literal["rows", "columns", "frame", "name"]
+# The element, what the block holds of it, that, and whether that is the object's own memory. See
+# python/extension/row_stream.c.
+Block: TypeAlias = tuple[str, _Kind, tuple[Any, ...]] | tuple[str, _Kind, tuple[Any, ...], bool]
 
 # Counted as if the matrix were dense.
 _BLOCK_ITEMS = 2**25
-_MAX_DIMENSIONS = 8
 
 
 def of_adata(
@@ -54,14 +55,14 @@ def of_adata(
 
 def _fits(array: Any, element: str, label: str, arrays: Collection[str] | None) -> bool:
     """Whether a collection can hold it. If not, warn, or raise if it was asked for by name."""
-    if array is None or (array.dtype.char not in "gG" and len(array.shape) <= _MAX_DIMENSIONS):
+    if array is None or (array.dtype.char not in "gG" and len(array.shape) <= _core.MAX_DIMS):
         return True
     cause = f"a collection cannot hold {array.dtype} in {len(array.shape)} dimensions"
     if arrays is None:
         _arguments.warn(f"{label}: {element} is left out, since {cause}")
     elif element in arrays or (element == "raw/X" and "raw" in arrays):
         raise TypeError(
-            f"{label}: {element}: {cause}; convert it to at most 64 bits and {_MAX_DIMENSIONS} "
+            f"{label}: {element}: {cause}; convert it to at most 64 bits and {_core.MAX_DIMS} "
             "dimensions, or choose what to keep with arrays="
         )
     return False
@@ -134,13 +135,28 @@ def _matrix(element: str, matrix: Any) -> Iterator[Block]:
     before = (slice(None),) * axis
     if is_dask:
         blocks = (matrix.blocks[*before, n].compute() for n in range(matrix.numblocks[axis]))
-    elif scipy.sparse.issparse(matrix):
+    elif scipy.sparse.issparse(matrix) or _is_plain_array(matrix):
         blocks = (block for block in [matrix])
     else:
         width = math.prod(matrix.shape[:axis] + matrix.shape[axis + 1 :])
         blocks = (matrix[*before, cut] for cut in _cuts(matrix.shape[axis], width))
     for block in blocks:
-        yield element, "columns" if axis else "rows", matrices.parts(block.T if axis else block)
+        parts = matrices.parts(block.T if axis else block)
+        yield element, "columns" if axis else "rows", parts, _is_own_memory(parts, matrix)
+
+
+def _is_plain_array(matrix: Any) -> bool:
+    """Any other array is converted, and so is cut into blocks first."""
+    return isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous and matrix.dtype.isnative
+
+
+def _is_own_memory(parts: tuple[Any, ...], matrix: Any) -> bool:
+    is_compressed = scipy.sparse.issparse(matrix) and matrix.format in ("csr", "csc")
+    own = (matrix.data, matrix.indices) if is_compressed else (matrix,)
+    return all(
+        isinstance(array, np.ndarray) and np.may_share_memory(array, given)
+        for array, (_, given) in zip(own, parts[1:], strict=False)
+    )
 
 
 def _cuts(length: int, width: int) -> list[slice]:

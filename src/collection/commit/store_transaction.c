@@ -44,14 +44,16 @@ static annfeed_status remove_all_in(const char *folder, const char *spared,
     af_names names = {0};
     annfeed_status status = af_disk_list(folder, &names, error);
     for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++) {
-        if (strcmp(names.items[i], spared) != 0 && !af_journal_owns(journal, names.items[i]))
-            status = af_disk_remove(folder, names.items[i], error);
+        const char *name = names.items[i];
+        if (strcmp(name, spared) != 0 && strcmp(name, AF_STREAM_FOLDER) != 0 &&
+            !af_journal_owns(journal, name))
+            status = af_disk_remove(folder, name, error);
     }
     af_names_free(&names);
     return status;
 }
 
-/* Leaves only the lock in the local folder. */
+/* Leaves only the lock and the streams in the local folder. */
 static annfeed_status forget(af_transaction *self, annfeed_error *error)
 {
     AF_TRY(af_transaction_forget(self, error));
@@ -252,13 +254,15 @@ static annfeed_status check_space(const af_transaction *self, const af_work *wor
                                   annfeed_error *error)
 {
     const char *folder = self->lock.folder;
-    af_disk_usage used;
+    af_disk_usage used, streams;
+    AF_TRY(af_disk_measure(self->lock.work, AF_STREAM_FOLDER, &streams, error));
     AF_TRY(af_disk_measure(self->lock.work, "", &used, error));
     /* The last dataset may be nearly empty. */
     int64_t turns = work->has_workers ? 1 : af_max(work->dataset_count - 1, 1);
     uint64_t dataset_bytes = work->output_bytes / (uint64_t)turns;
     return af_space_check((af_space_need){folder, dataset_bytes, 0},
-                          (af_space_need){folder, work->scratch_bytes, used.bytes}, error);
+                          (af_space_need){folder, work->scratch_bytes + streams.bytes, used.bytes},
+                          error);
 }
 
 /* What an abandoned run has uploaded stays until the next commit: its own may be on its way. */

@@ -107,13 +107,22 @@ annfeed_status af_transaction_commit(af_transaction *transaction, json_object *r
     return ANNFEED_OK;
 }
 
+static annfeed_status remove_leftovers(af_transaction *self, annfeed_error *error)
+{
+    bool is_over = self->is_clear && !self->journal.exists;
+    if (self->spares_streams)
+        return ANNFEED_OK;
+    if (is_over || self->streams)
+        AF_TRY(af_transaction_remove_streams(self, error));
+    return is_over ? self->steps->leave(self, error) : ANNFEED_OK;
+}
+
 void af_transaction_end(af_transaction *transaction)
 {
     if (!transaction)
         return;
     annfeed_error failure;
-    if (transaction->is_clear && !transaction->journal.exists &&
-        transaction->steps->leave(transaction, &failure) != ANNFEED_OK)
+    if (remove_leftovers(transaction, &failure) != ANNFEED_OK)
         af_notify(&transaction->options->observer, true, "%s", failure.message);
     af_output_lock_release(&transaction->lock);
     af_root_free(&transaction->root);
@@ -121,6 +130,7 @@ void af_transaction_end(af_transaction *transaction)
     free(transaction->outer_name);
     free(transaction->scratch);
     free(transaction->drafts);
+    free(transaction->streams);
     free(transaction->dataset_folder);
     free(transaction);
 }

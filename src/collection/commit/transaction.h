@@ -27,6 +27,12 @@ json_object *af_transaction_base_record(const af_transaction *transaction);
 /* The seed of an interrupted run, if there was one. */
 bool af_transaction_saved_seed(const af_transaction *transaction, uint64_t *seed);
 
+/* Makes a folder for temporary files that come before the work starts, and lends its path. It goes
+ * when the transaction ends, unless it is spared; the next run then finds it as it was. */
+AF_MUST_USE annfeed_status af_transaction_stream_folder(af_transaction *transaction,
+                                                        const char **folder, annfeed_error *error);
+void af_transaction_spare_streams(af_transaction *transaction);
+
 typedef struct {
     uint64_t fingerprint; /* of all that the work so far depends on, the seed included */
     uint64_t seed;

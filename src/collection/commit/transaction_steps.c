@@ -88,18 +88,19 @@ annfeed_status af_transaction_plan(af_transaction *self, const af_work *work, in
     return AF_NEW(journal->sizes, journal->count, error);
 }
 
-static annfeed_status locate_scratch(af_transaction *self, const char *tmp_dir,
+annfeed_status af_transaction_locate(const af_transaction *self, const char *tmp_dir,
+                                     const char *inner, const char *suffix, char **path,
                                      annfeed_error *error)
 {
     if (!tmp_dir)
-        return AF_KEEP(self->scratch, af_path_join(self->lock.work, INNER_SCRATCH), error);
+        return AF_KEEP(*path, af_path_join(self->lock.work, inner), error);
     AF_TRY(af_disk_make_folder(tmp_dir, "", error));
     char *parent = realpath(tmp_dir, NULL);
     if (!parent)
         return af_disk_fail(errno, "find", tmp_dir, error);
-    self->scratch = af_path_join(parent, self->outer_name);
+    *path = af_format("%s/%s%s", parent, self->outer_name, suffix);
     free(parent);
-    return self->scratch ? ANNFEED_OK : af_fail_memory(error);
+    return *path ? ANNFEED_OK : af_fail_memory(error);
 }
 
 /* Keeps temporary files only if they are from this work. One that the journal does not name may be
@@ -107,7 +108,7 @@ static annfeed_status locate_scratch(af_transaction *self, const char *tmp_dir,
 annfeed_status af_transaction_choose_scratch(af_transaction *self, const char *tmp_dir,
                                              bool resumed, annfeed_error *error)
 {
-    AF_TRY(locate_scratch(self, tmp_dir, error));
+    AF_TRY(af_transaction_locate(self, tmp_dir, INNER_SCRATCH, "", &self->scratch, error));
     const char *noted = tmp_dir ? self->scratch : "";
     if (resumed && strcmp(self->journal.scratch, noted) == 0)
         return ANNFEED_OK;

@@ -8,6 +8,8 @@
 #include "collection/commit/root.h"
 #include "collection/commit/transaction.h"
 
+#define AF_STREAM_FOLDER "streams"
+
 typedef struct {
     annfeed_status (*take_over)(af_transaction *self, const char *output, annfeed_error *error);
     /* Leaves the journal ready to be written. */
@@ -38,6 +40,8 @@ struct af_transaction {
     char *scratch;
     char *drafts;
     char *dataset_folder;
+    char *streams; /* NULL unless this run has asked for that folder */
+    bool spares_streams;
 };
 
 /* Locks the local folder and reads the journal there. */
@@ -50,6 +54,14 @@ AF_MUST_USE annfeed_status af_transaction_abandon(af_transaction *self, annfeed_
 /* Fills the journal, in memory only, with numbers above the root's and from `lowest` on. */
 AF_MUST_USE annfeed_status af_transaction_plan(af_transaction *self, const af_work *work,
                                                int64_t lowest, annfeed_error *error);
+
+/* The path of a temporary folder: `inner` in the work folder, or this output's name and `suffix` in
+ * the tmp_dir, which is made. */
+AF_MUST_USE annfeed_status af_transaction_locate(const af_transaction *self, const char *tmp_dir,
+                                                 const char *inner, const char *suffix, char **path,
+                                                 annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_remove_streams(const af_transaction *self,
+                                                         annfeed_error *error);
 AF_MUST_USE annfeed_status af_transaction_choose_scratch(af_transaction *self, const char *tmp_dir,
                                                          bool resumed, annfeed_error *error);
 

@@ -1,4 +1,4 @@
-/* A ticket holds annfeed's version, the numbers, four paths, the base's layout, and a hash of all
+/* A ticket holds annfeed's version, the numbers, five paths, the base's layout, and a hash of all
  * that. Each text ends with a zero. Only the first and the last part are common to all versions. */
 #include "shuffle/cluster/ticket.h"
 
@@ -21,8 +21,10 @@ annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *
     char origin[PATH_MAX];
     if (!getcwd(origin, sizeof origin))
         return af_fail_system(error, errno, "cannot find the current folder");
+    bool has_plan = job->scratch != NULL;
     af_ticket_numbers numbers = {
-        .fingerprint = af_job_fingerprint(job),
+        .has_plan = has_plan,
+        .fingerprint = has_plan ? af_job_fingerprint(job) : 0,
         .seed = job->options.seed,
         .memory = job->options.memory,
         .encoding = job->options.encoding,
@@ -31,9 +33,9 @@ annfeed_status af_ticket_write(const af_shuffle_job *job, const af_worker_dirs *
     };
     AF_TRY(put_text(bytes, ANNFEED_VERSION, error));
     AF_TRY(af_buffer_append(bytes, &numbers, sizeof numbers, error));
-    const char *paths[] = {origin, job->scratch, dirs->scratch, dirs->drafts};
+    const char *paths[] = {origin, job->scratch, job->streams.folder, dirs->scratch, dirs->drafts};
     for (size_t i = 0; i < AF_COUNT(paths); i++)
-        AF_TRY(put_text(bytes, paths[i], error));
+        AF_TRY(put_text(bytes, paths[i] ? paths[i] : "", error));
     const char *layout;
     AF_TRY(AF_KEEP(layout, job->base_layout ? json_object_to_json_string(job->base_layout) : "{}",
                    error));
@@ -81,7 +83,7 @@ annfeed_status af_ticket_read(annfeed_ticket given, af_ticket *ticket, annfeed_e
     if (rest.size < sizeof ticket->numbers)
         return fail_damaged(error);
     memcpy(&ticket->numbers, af_take(&rest, sizeof ticket->numbers).data, sizeof ticket->numbers);
-    char **paths[] = {&ticket->origin, &ticket->scratch, &ticket->dirs.scratch,
+    char **paths[] = {&ticket->origin, &ticket->scratch, &ticket->streams, &ticket->dirs.scratch,
                       &ticket->dirs.drafts};
     for (size_t i = 0; i < AF_COUNT(paths); i++) {
         AF_TRY(take_text(&rest, &text, error));
@@ -96,5 +98,6 @@ void af_ticket_free(af_ticket *ticket)
     json_object_put(ticket->base_layout);
     free(ticket->origin);
     free(ticket->scratch);
+    free(ticket->streams);
     af_worker_dirs_free(&ticket->dirs);
 }

@@ -11,6 +11,7 @@ typedef struct {
     uint64_t encoding;
     int64_t dataset_rows;
     uint64_t has_base;
+    uint64_t has_plan; /* else it is only for taking in streams */
 } af_ticket_numbers;
 
 /* The zero value can be freed, as can what a failed call leaves. */
@@ -18,6 +19,7 @@ typedef struct {
     af_ticket_numbers numbers;
     char *origin; /* the folder that relative paths start from; the others are absolute */
     char *scratch;
+    char *streams;
     af_worker_dirs dirs;
     json_object *base_layout;
 } af_ticket;

@@ -61,8 +61,12 @@ static annfeed_status open_inputs(annfeed_shuffle_worker *self, const annfeed_sh
     annfeed_status status;
     for (size_t i = 0; i <= count; i++)
         AF_CHECK(locate(self, &inputs[i], error));
-    status = af_inputs_open(inputs, count, self->ticket.numbers.has_base ? &inputs[count] : NULL,
-                            &job->options, &job->inputs, error);
+    for (af_shuffle_task task = {AF_TAKING_IN, 0}; task.number < (int64_t)count; task.number++)
+        AF_CHECK(af_task_open_result(job, task, error));
+    job->streams.are_in_use = true;
+    status = af_inputs_open(inputs, count, &job->streams,
+                            self->ticket.numbers.has_base ? &inputs[count] : NULL, &job->options,
+                            &job->inputs, error);
 done:
     free(inputs);
     return af_in_context(status, error, "on a worker");
@@ -80,6 +84,9 @@ static annfeed_status make_plan(annfeed_shuffle_worker *self, const annfeed_shuf
                        "local output and tmp_dir on storage that all workers share",
                        missing);
     AF_TRY(settle(self, inputs, count, options, error));
+    AF_TRY(af_streams_list(inputs, count, ticket->streams, &self->job.streams, error));
+    if (!ticket->numbers.has_plan)
+        return af_parallel_create(1, NULL, &self->parallel, error);
     AF_TRY(open_inputs(self, inputs, count, output, error));
     AF_TRY(af_job_plan(&self->job, ticket->numbers.dataset_rows, &self->parallel, error));
     if (af_job_fingerprint(&self->job) != ticket->numbers.fingerprint)
@@ -116,6 +123,8 @@ done:
 static annfeed_status open_earlier_results(af_shuffle_job *job, af_task_phase phase,
                                            annfeed_error *error)
 {
+    if (phase == AF_TAKING_IN)
+        return ANNFEED_OK;
     if (!job->renames)
         AF_TRY(af_renames_open(job->scratch, &job->renames, error));
     for (af_shuffle_task task = {0}; task.phase < phase; task.phase++) {

@@ -36,8 +36,9 @@ annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
                                          annfeed_error *error)
 {
     for (const af_input *input = inputs->items; input < inputs->items + count; input++) {
-        af_input_version version;
-        AF_TRY(af_input_measure(input, &version, error));
+        af_input_version version = input->version;
+        if (!input->given.stream)
+            AF_TRY(af_input_measure(input, &version, error));
         if (version.number != input->version.number)
             return af_fail(error, ANNFEED_ERROR_CHANGED,
                            "%s: it changed while it was being shuffled; run the command again",

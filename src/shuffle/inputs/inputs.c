@@ -4,6 +4,7 @@
 
 #include "anndata/matrix.h"
 #include "base/option_names.h"
+#include "base/random.h"
 #include "collection/record/member_manifest.h"
 #include "parallel/parallel.h"
 #include "store/disk.h"
@@ -231,6 +232,31 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     return list_contents(found, part, error);
 }
 
+static void count_parts(af_inputs *inputs, af_input *input)
+{
+    input->first_part = inputs->part_count;
+    input->part_count = input->file->names.count;
+    inputs->part_count += input->part_count;
+}
+
+/* Its content is its version, so a run is resumed only if the stream gave the same again. The plan
+ * also follows from the memory that it takes. */
+static annfeed_status open_stream(af_inputs *inputs, annfeed_shuffle_input given,
+                                  af_stream_tree *tree, annfeed_error *error)
+{
+    af_input *input = &inputs->items[inputs->count++];
+    input->given =
+        (annfeed_shuffle_input){.x = given.x, .label = tree->tree.label, .stream = given.stream};
+    size_t held = af_stream_tree_bytes(tree);
+    inputs->held_bytes += held;
+    input->version.number = af_random(af_stream_tree_hash(tree), held);
+    AF_TRY(AF_NEW(input->file, 1, error));
+    input->file->tree = af_tree_retain(&tree->tree);
+    AF_TRY(af_list_datasets(input->file, &(af_names){0}, error));
+    count_parts(inputs, input);
+    return AF_KEEP(input->real_path, af_copy_string("(a stream)"), error);
+}
+
 static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
                                  const annfeed_shuffle_options *options, annfeed_error *error)
 {
@@ -247,9 +273,7 @@ static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
     input->real_path = given.store ? af_copy_string(given.path) : realpath(given.path, NULL);
     if (!input->real_path)
         return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);
-    input->first_part = inputs->part_count;
-    input->part_count = input->file->names.count;
-    inputs->part_count += input->part_count;
+    count_parts(inputs, input);
     const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
     if (base && input != inputs->items && af_lies_in(input->real_path, base))
         return af_fail(error, ANNFEED_ERROR_REFUSED,
@@ -311,7 +335,7 @@ static annfeed_status report(const survey *found, annfeed_error *error)
 }
 
 annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
-                              const annfeed_shuffle_input *base,
+                              const af_streams *streams, const annfeed_shuffle_input *base,
                               const annfeed_shuffle_options *options, af_inputs *inputs,
                               annfeed_error *error)
 {
@@ -322,7 +346,8 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
     if (base)
         AF_CHECK(open_input(inputs, *base, options, error));
     for (size_t i = 0; i < count; i++)
-        AF_CHECK(open_input(inputs, given[i], options, error));
+        AF_CHECK(given[i].stream ? open_stream(inputs, given[i], streams->trees[i], error)
+                                 : open_input(inputs, given[i], options, error));
     AF_CHECK(choose_columns(&found, error));
     AF_CHECK(open_parts(&found, inputs, error));
     AF_CHECK(report(&found, error));

@@ -5,6 +5,7 @@
 #include "anndata/columns/dataframe.h"
 #include "annfeed/shuffle.h"
 #include "dataset/elements.h"
+#include "shuffle/stream/streams.h"
 
 #define AF_SOURCE_COLUMN "src_path"
 
@@ -32,7 +33,7 @@ typedef struct {
     size_t first_part;
     size_t part_count;
     int64_t rows;
-    af_input_version version; /* of its files */
+    af_input_version version; /* of its files, or of all that a stream gave */
 } af_input;
 
 /* The zero value can be freed, as can what a failed call leaves. */
@@ -44,11 +45,13 @@ typedef struct {
     af_input *items;
     size_t part_count;
     af_input_part *parts;
-    int64_t *starts; /* each part's first row, then the row count */
+    int64_t *starts;   /* each part's first row, then the row count */
+    size_t held_bytes; /* what the streams take of the memory */
 } af_inputs;
 
 /* `base` is the output if it is a collection, else NULL. Reports what is left out. */
 AF_MUST_USE annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
+                                          const af_streams *streams,
                                           const annfeed_shuffle_input *base,
                                           const annfeed_shuffle_options *options, af_inputs *inputs,
                                           annfeed_error *error);

@@ -16,6 +16,10 @@ static af_matrix *untransposed(const af_shuffle_job *job, af_shuffle_task task)
 
 int64_t af_task_count(const af_shuffle_job *job, af_task_phase phase)
 {
+    if (phase == AF_TAKING_IN)
+        return (int64_t)job->streams.count;
+    if (!job->streams.are_in_use && job->streams.count > 0)
+        return 0;
     if (phase == AF_TRANSPOSING)
         return (int64_t)(job->join.matrix_paths.count * job->join.part_count);
     return phase == AF_READING ? job->budget.segment_count : af_dataset_count(&job->order);
@@ -24,6 +28,8 @@ int64_t af_task_count(const af_shuffle_job *job, af_task_phase phase)
 int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task)
 {
     const int64_t *starts = job->budget.segment_starts;
+    if (task.phase == AF_TAKING_IN)
+        return 0;
     if (task.phase == AF_READING)
         return starts[task.number + 1] - starts[task.number];
     if (task.phase == AF_WRITING)
@@ -34,7 +40,8 @@ int64_t af_task_rows(const af_shuffle_job *job, af_shuffle_task task)
 
 af_result_name af_task_name(af_shuffle_task task)
 {
-    static const char *const kinds[AF_TASK_PHASE_COUNT] = {"transposed", "rows", "dataset"};
+    static const char *const kinds[AF_TASK_PHASE_COUNT] = {"transposed", "rows", "dataset",
+                                                           AF_STREAM_FILE};
     af_result_name name;
     (void)snprintf(name.text, sizeof name.text, "%s-%" PRId64, kinds[task.phase], task.number);
     return name;
@@ -92,6 +99,8 @@ annfeed_status af_task_perform(af_shuffle_job *job, af_parallel *parallel, af_lo
                                annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
+    if (task.phase == AF_TAKING_IN)
+        return af_streams_write(&job->streams, (size_t)task.number, folder, &job->options, error);
     if (task.phase == AF_TRANSPOSING) {
         const af_matrix *matrix = untransposed(job, task);
         af_parallel_rest(parallel);
@@ -119,6 +128,10 @@ static annfeed_status open_segment(af_shuffle_job *job, int64_t segment, const c
 annfeed_status af_task_open_result(af_shuffle_job *job, af_shuffle_task task, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
+    if (task.phase == AF_TAKING_IN)
+        return af_streams_awaits(&job->streams, (size_t)task.number)
+                   ? af_streams_load(&job->streams, (size_t)task.number, error)
+                   : ANNFEED_OK;
     if (task.phase == AF_READING)
         return job->segments[task.number] ? ANNFEED_OK
                                           : open_segment(job, task.number, name.text, error);

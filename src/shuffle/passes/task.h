@@ -9,6 +9,7 @@ typedef enum {
     AF_TRANSPOSING, /* a task for each matrix of each part; only one that is CSC has work to do */
     AF_READING,     /* for each segment */
     AF_WRITING,     /* for each dataset */
+    AF_TAKING_IN,   /* for each input; comes before the plan, and only as a worker's task */
     AF_TASK_PHASE_COUNT
 } af_task_phase;
 

@@ -255,9 +255,9 @@ static size_t standing_bytes(const af_joined *join)
 }
 
 /* The part of the budget that covers the program has room for some of that. */
-static size_t rows_bytes(const af_joined *join, size_t memory)
+static size_t rows_bytes(size_t standing, size_t memory)
 {
-    size_t beyond = af_max_size(standing_bytes(join), memory / 32) - memory / 32;
+    size_t beyond = af_max_size(standing, memory / 32) - memory / 32;
     return memory / 2 - af_min_size(beyond, memory / 2 - memory / 8);
 }
 
@@ -284,10 +284,9 @@ static double lightly(const sizes *total)
 
 /* `spill` is the most that the segments should take. Holding only a part of them would cost more in
  * fresh pages than it saves. A fragment is one bucket's part of a run. */
-static void divide_rows_memory(const af_joined *join, size_t memory, double rows_in_all,
-                               double spill, af_budget *budget)
+static void divide_rows_memory(const af_joined *join, double room, double rows_in_all, double spill,
+                               af_budget *budget)
 {
-    double room = (double)rows_bytes(join, memory);
     double range = largest_range(join);
     double ample = fmax(AMPLE_LOAD_BYTES, sqrt(rows_in_all * FRAGMENT_BYTES));
     double for_loads = fmax(fmin(3 * ample, room * 3 / 4), fmax(room / 4, 3 * range));
@@ -336,7 +335,8 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
     }
     int64_t rows = af_inputs_rows(inputs);
     double plain = total.small + 16.0 * (double)rows; /* with keys and offsets */
-    divide_rows_memory(join, options->memory, total.held, plain + lightly(&total), budget);
+    size_t room = rows_bytes(standing_bytes(join) + inputs->held_bytes, options->memory);
+    divide_rows_memory(join, (double)room, total.held, plain + lightly(&total), budget);
     budget->bucket_rows =
         rows_within((double)budget->load_bytes * LOAD_SHARE, total.held / (double)rows, rows);
     if (dataset_rows == 0)

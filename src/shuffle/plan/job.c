@@ -70,6 +70,7 @@ void af_job_close_files(af_shuffle_job *job)
     job->renames = NULL;
     af_joined_free(&job->join);
     af_inputs_free(&job->inputs);
+    af_streams_close(&job->streams);
 }
 
 void af_job_free(af_shuffle_job *job)

@@ -21,6 +21,7 @@ typedef struct {
     json_object *base_layout;        /* see layout.h; the options borrow from these two */
     af_names base_groupby;
     af_encoding encoding;
+    af_streams streams;
     af_inputs inputs;
     af_joined join;
     af_row_fields fields;

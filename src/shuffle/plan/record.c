@@ -65,7 +65,7 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     uint64_t hash;
     AF_TRY(hash_content(work, input, &hash, error));
     const char *x = work->inputs->parts[input->first_part].x;
-    /* A label stands for the original of a temporary copy, and may itself be a path. */
+    /* A label stands for what a stream was made from, and may itself be a path. */
     char *original = NULL;
     if (input->given.label != input->given.path)
         AF_TRY(af_disk_resolve(input->given.label, &original, error));

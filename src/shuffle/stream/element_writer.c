@@ -1,33 +1,29 @@
 #include "shuffle/stream/element_writer.h"
 
 #include "anndata/matrix.h"
+#include "anndata/write/metadata.h"
+#include "array/json.h"
 #include "base/dictionary.h"
 #include "kernel/kernel.h"
+#include "shuffle/stream/growing_array.h"
 
 enum {
-    CHUNK_BYTES = 1 << 18,
-    SHARD_CHUNKS = 256,
-    CONVERTED_ITEMS = 1024,
+    CONVERTED_ITEMS = 1024
 };
 
 typedef struct {
-    af_array_writer *writer; /* NULL until it has had a block */
-    annfeed_dtype dtype;
-    int64_t length;
-} growing_array;
-
-typedef struct {
     annfeed_column about;
+    char *path;
     af_dictionary categories;
-    growing_array values; /* or codes */
-    growing_array mask;
+    af_growing_array values; /* or codes */
+    af_growing_array mask;
+    af_growing_array category_list;
 } growing_column;
 
 struct af_element_writer {
-    af_destination to;
-    const char *path;
+    af_element_place place;
     annfeed_matrix matrix; /* describes what has been written */
-    growing_array data, indices, indptr;
+    af_growing_array data, indices, indptr;
     af_names names;          /* of the columns */
     char *index;             /* the child that holds the row names */
     growing_column *columns; /* of a frame: the row names, then the others */
@@ -43,46 +39,48 @@ static annfeed_status require_alike(bool is_alike, annfeed_error *error)
     return require(is_alike, "all its blocks must have the same layout, types and columns", error);
 }
 
-/* The copy is read only a few times, so it is compressed in the quickest way. */
-static af_array_format format_for(const af_element_writer *self, const annfeed_values *items)
+static void choose_form(const af_element_writer *self, const annfeed_values *items,
+                        af_stream_form *form)
 {
-    af_array_format format = af_column_format(items->dtype, INT32_MAX);
-    format.shard_chunks = SHARD_CHUNKS;
-    format.encoding.steps[0].zeros_only = true;
+    form->dtype = items->dtype;
+    form->ndim = 1;
     int64_t row_bytes = (int64_t)annfeed_dtype_size(items->dtype);
     if (items->dtype == ANNFEED_STRING)
         row_bytes = (int64_t)af_all_bytes(items).size / af_max(items->length, 1);
     if (!self->columns && self->matrix.layout == ANNFEED_DENSE) {
-        format.ndim = self->matrix.ndim;
-        memcpy(format.shape, self->matrix.shape, sizeof format.shape);
+        form->ndim = self->matrix.ndim;
+        for (int axis = 1; axis < form->ndim; axis++)
+            form->shape[axis] = self->matrix.shape[axis];
         row_bytes *= af_row_items(&self->matrix);
     }
-    int64_t rows = af_max(CHUNK_BYTES / af_max(row_bytes, 1), 1);
-    format.chunk_rows = self->columns ? af_min(format.chunk_rows, rows) : rows;
-    return format;
+    int64_t rows = af_max((int64_t)AF_STREAM_CHUNK_BYTES / af_max(row_bytes, 1), 1);
+    form->chunk_rows = self->columns ? af_column_format(items->dtype, rows).chunk_rows : rows;
 }
 
-/* `column` is NULL in a matrix. `length` counts along the first axis. */
-static annfeed_status append(const af_element_writer *self, growing_array *array,
-                             const char *column, const char *child, annfeed_values items,
-                             int64_t length, annfeed_error *error)
+/* `length` counts along the first axis. */
+static annfeed_status append_to(const af_element_writer *self, af_growing_array *array,
+                                const char *parent, const char *name, annfeed_values items,
+                                int64_t length, bool is_resident, annfeed_error *error)
 {
-    if (!array->writer) {
-        af_array_format format = format_for(self, &items);
-        char *path =
-            column ? af_column_path(self->path, column, child) : af_path_join(self->path, child);
-        if (!path)
-            return af_fail_memory(error);
-        annfeed_status status =
-            af_array_writer_open(self->to.folder, path, &format, &array->writer, error);
-        free(path);
-        AF_TRY(status);
-        array->dtype = items.dtype;
+    if (!array->node) {
+        array->keeper = self->place.keeper;
+        AF_TRY(af_stream_tree_add(self->place.tree, parent, name, &array->node, error));
+        choose_form(self, &items, &array->node->form);
     }
-    AF_TRY(require_alike(items.dtype == array->dtype, error));
-    array->length += length;
-    return af_array_writer_put(array->writer, self->to.encoder, array->length - length, &items,
-                               error);
+    AF_TRY(require_alike(items.dtype == array->node->form.dtype, error));
+    return af_growing_array_append(array, &items, length, is_resident, error);
+}
+
+static annfeed_status append(const af_element_writer *self, af_growing_array *array,
+                             const char *parent, const char *name, annfeed_values items,
+                             annfeed_error *error)
+{
+    return append_to(self, array, parent, name, items, items.length, false, error);
+}
+
+static int64_t length_of(const af_growing_array *array)
+{
+    return array->node ? array->node->form.shape[0] : 0;
 }
 
 /* Reads the integers from `first` on, as many as fit. */
@@ -96,11 +94,17 @@ static annfeed_values widen(const annfeed_values *items, int64_t first, int64_t 
 
 /* Narrowing leaves an index that is out of range so, for the reader to refuse. */
 static annfeed_status append_indices(af_element_writer *self, annfeed_values given,
-                                     annfeed_dtype dtype, annfeed_error *error)
+                                     bool is_resident, annfeed_error *error)
 {
+    const char *path = self->place.path;
+    bool is_wide = self->matrix.shape[self->matrix.layout == ANNFEED_CSR] > INT32_MAX ||
+                   (is_resident && given.dtype == ANNFEED_INT64);
+    annfeed_dtype dtype = is_wide ? ANNFEED_INT64 : ANNFEED_INT32;
+    dtype = self->indices.node ? self->indices.node->form.dtype : dtype;
     if (given.dtype == dtype || given.length == 0) {
         given.dtype = dtype;
-        return append(self, &self->indices, NULL, "indices", given, given.length, error);
+        return append_to(self, &self->indices, path, "indices", given, given.length, is_resident,
+                         error);
     }
     int64_t wide[CONVERTED_ITEMS];
     int32_t narrow[CONVERTED_ITEMS];
@@ -110,13 +114,13 @@ static annfeed_status append_indices(af_element_writer *self, annfeed_values giv
             narrow[i] = (int32_t)af_max(af_min(wide[i], INT32_MAX), INT32_MIN);
         if (dtype == ANNFEED_INT32)
             items = (annfeed_values){dtype, items.length, .data = narrow};
-        AF_TRY(append(self, &self->indices, NULL, "indices", items, items.length, error));
+        AF_TRY(append(self, &self->indices, path, "indices", items, error));
     }
     return ANNFEED_OK;
 }
 
 static annfeed_status append_sparse(af_element_writer *self, const annfeed_matrix *block,
-                                    annfeed_error *error)
+                                    bool is_resident, annfeed_error *error)
 {
     AF_TRY(require(block->ndim == 2 && af_dtype_is_integer(block->indices_dtype) &&
                        af_dtype_is_integer(block->indptr_dtype),
@@ -125,12 +129,12 @@ static annfeed_status append_sparse(af_element_writer *self, const annfeed_matri
                                .data = block->indptr};
     int64_t wide[CONVERTED_ITEMS];
     /* A later block's first pointer is the last one so far. */
-    for (int64_t first = self->indptr.length > 0; first < pointers.length;
+    for (int64_t first = length_of(&self->indptr) > 0; first < pointers.length;
          first += CONVERTED_ITEMS) {
         annfeed_values items = widen(&pointers, first, wide);
         for (int64_t i = 0; i < items.length; i++)
-            wide[i] = (int64_t)((uint64_t)wide[i] + (uint64_t)self->data.length);
-        AF_TRY(append(self, &self->indptr, NULL, "indptr", items, items.length, error));
+            wide[i] = (int64_t)((uint64_t)wide[i] + (uint64_t)length_of(&self->data));
+        AF_TRY(append(self, &self->indptr, self->place.path, "indptr", items, error));
     }
     int64_t start = *(const int64_t *)widen(&pointers, 0, wide).data;
     int64_t end = *(const int64_t *)widen(&pointers, pointers.length - 1, wide).data;
@@ -138,13 +142,12 @@ static annfeed_status append_sparse(af_element_writer *self, const annfeed_matri
                    "indptr must start at 0 and end within the values", error));
     annfeed_values indices = {block->indices_dtype, end, .data = block->indices};
     annfeed_values values = {block->dtype, end, .data = block->values};
-    bool is_long = block->shape[block->layout == ANNFEED_CSR] > INT32_MAX;
-    AF_TRY(append_indices(self, indices, is_long ? ANNFEED_INT64 : ANNFEED_INT32, error));
-    return append(self, &self->data, NULL, "data", values, values.length, error);
+    AF_TRY(append_indices(self, indices, is_resident, error));
+    return append_to(self, &self->data, self->place.path, "data", values, end, is_resident, error);
 }
 
 static annfeed_status append_matrix(af_element_writer *self, const annfeed_matrix *block,
-                                    annfeed_error *error)
+                                    bool is_resident, annfeed_error *error)
 {
     AF_TRY(require(block->ndim <= ANNFEED_MAX_DIMS && (unsigned)block->dtype < ANNFEED_STRING,
                    "a matrix must hold numbers, in at most 8 dimensions", error));
@@ -156,10 +159,11 @@ static annfeed_status append_matrix(af_element_writer *self, const annfeed_matri
                              error));
     self->matrix.shape[growing] += block->shape[growing];
     if (block->layout != ANNFEED_DENSE)
-        return append_sparse(self, block, error);
+        return append_sparse(self, block, is_resident, error);
     annfeed_values values = {block->dtype, block->shape[0] * af_row_items(block),
                              .data = block->values};
-    return append(self, &self->data, NULL, "", values, block->shape[0], error);
+    return append_to(self, &self->data, self->place.group, self->place.name, values,
+                     block->shape[0], is_resident, error);
 }
 
 /* Writes the block's codes as those of the united categories. */
@@ -183,8 +187,7 @@ static annfeed_status append_codes(const af_element_writer *self, growing_column
                              "each code must be that of a category, or -1", error));
             codes[i] = wide[i] < 0 ? -1 : united[wide[i]];
         }
-        AF_CHECK(
-            append(self, &column->values, column->about.name, "codes", items, items.length, error));
+        AF_CHECK(append(self, &column->values, column->path, "codes", items, error));
     } while ((first += CONVERTED_ITEMS) < given->length);
 done:
     free(united);
@@ -195,17 +198,15 @@ static annfeed_status append_column(const af_element_writer *self, growing_colum
                                     const annfeed_column *about, annfeed_values values,
                                     annfeed_error *error)
 {
-    const char *name = column->about.name;
     AF_TRY(require_alike(about->kind == column->about.kind, error));
     if (about->kind == ANNFEED_COLUMN_CATEGORICAL)
         return append_codes(self, column, &about->categories, &values, error);
-    AF_TRY(append(self, &column->values, name, af_column_values_child(about), values, values.length,
-                  error));
     if (about->kind == ANNFEED_COLUMN_PLAIN)
-        return ANNFEED_OK;
+        return append(self, &column->values, self->place.path, column->about.name, values, error);
     AF_TRY(require(values.missing || values.length == 0, "it must mark what is missing", error));
     annfeed_values mask = {ANNFEED_BOOL, values.length, .data = values.missing};
-    return append(self, &column->mask, name, "mask", mask, mask.length, error);
+    AF_TRY(append(self, &column->values, column->path, "values", values, error));
+    return append(self, &column->mask, column->path, "mask", mask, error);
 }
 
 /* 1 where the row names are a column too, and are stored only as that. */
@@ -218,7 +219,7 @@ annfeed_status af_element_writer_extend(af_element_writer *writer, const annfeed
                                         annfeed_error *error)
 {
     if (!writer->columns)
-        return append_matrix(writer, &block->matrix, error);
+        return append_matrix(writer, &block->matrix, block->is_resident, error);
     AF_TRY(require_alike(block->column_count == writer->names.count + 1, error));
     for (size_t i = first_stored(writer); i < block->column_count; i++) {
         growing_column *column = &writer->columns[i];
@@ -233,13 +234,12 @@ annfeed_status af_element_writer_extend(af_element_writer *writer, const annfeed
     return ANNFEED_OK;
 }
 
-annfeed_status af_element_writer_open(af_destination to, const char *path,
-                                      const annfeed_row_block *first, af_element_writer **writer,
-                                      annfeed_error *error)
+annfeed_status af_element_writer_open(af_element_place place, const annfeed_row_block *first,
+                                      af_element_writer **writer, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*writer, 1, error));
     af_element_writer *self = *writer;
-    *self = (af_element_writer){to, path, .matrix = first->matrix};
+    *self = (af_element_writer){place, .matrix = first->matrix};
     self->matrix.shape[first->matrix.layout == ANNFEED_CSC] = 0;
     if (first->column_count == 0)
         return ANNFEED_OK;
@@ -248,7 +248,8 @@ annfeed_status af_element_writer_open(af_destination to, const char *path,
         const char *name = first->columns[i].name;
         AF_TRY(require(name && af_names_find(&self->names, name) < 0,
                        "each column needs a name of its own", error));
-        AF_TRY(af_in_context(af_check_column_name(name, error), error, "column \"%s\"", name));
+        AF_TRY(require(*name && strcmp(name, "_index") != 0,
+                       "no column may be called \"\" or \"_index\"; rename it", error));
         AF_TRY(af_names_add(&self->names, name, error));
     }
     const char *index = af_index_child(first->columns[0].name, &(af_names){0});
@@ -257,37 +258,75 @@ annfeed_status af_element_writer_open(af_destination to, const char *path,
         growing_column *column = &self->columns[i];
         column->about = first->columns[i];
         column->about.name = i == 0 ? self->index : self->names.items[i - 1];
-        column->about.dtype = first->values[i].dtype;
+        AF_TRY(AF_KEEP(column->path, af_path_join(place.path, column->about.name), error));
         column->categories.keys.dtype = column->about.categories.dtype;
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status finish(af_destination to, const growing_array *array, annfeed_error *error)
+static annfeed_status finish_matrix(af_element_writer *self, annfeed_error *error)
 {
-    return array->writer ? af_finish_array(to, array->writer, array->dtype, array->length, error)
-                         : ANNFEED_OK;
+    const annfeed_matrix *matrix = &self->matrix;
+    AF_TRY(af_growing_array_finish(&self->data, error));
+    if (matrix->layout == ANNFEED_DENSE)
+        return ANNFEED_OK;
+    AF_TRY(af_growing_array_finish(&self->indices, error));
+    AF_TRY(af_growing_array_finish(&self->indptr, error));
+    return af_stream_tree_add_group(
+        self->place.tree, self->place.group, self->place.name,
+        af_format("{\"encoding-type\": \"%s_matrix\", \"shape\": [%" PRId64 ", %" PRId64 "]}",
+                  matrix->layout == ANNFEED_CSC ? "csc" : "csr", matrix->shape[0],
+                  matrix->shape[1]),
+        error);
+}
+
+static annfeed_status finish_column(af_element_writer *self, growing_column *column,
+                                    annfeed_error *error)
+{
+    const annfeed_column *about = &column->about;
+    af_stream_tree *tree = self->place.tree;
+    AF_TRY(af_growing_array_finish(&column->values, error));
+    if (about->kind == ANNFEED_COLUMN_PLAIN)
+        return ANNFEED_OK;
+    if (about->kind == ANNFEED_COLUMN_NULLABLE) {
+        AF_TRY(af_growing_array_finish(&column->mask, error));
+        return af_stream_tree_add_group(
+            tree, self->place.path, about->name,
+            af_format("{\"encoding-type\": \"nullable-array\", \"na-value\": \"%s\"}",
+                      about->missing_is_nan ? "NaN" : "NA"),
+            error);
+    }
+    AF_TRY(append(self, &column->category_list, column->path, "categories",
+                  af_values_view(&column->categories.keys), error));
+    AF_TRY(af_growing_array_finish(&column->category_list, error));
+    return af_stream_tree_add_group(
+        tree, self->place.path, about->name,
+        af_format("{\"encoding-type\": \"categorical\", \"ordered\": %s}",
+                  about->ordered ? "true" : "false"),
+        error);
+}
+
+static annfeed_status finish_frame(af_element_writer *self, annfeed_error *error)
+{
+    for (size_t i = first_stored(self); i <= self->names.count; i++)
+        AF_TRY(finish_column(self, &self->columns[i], error));
+    json_object *index = af_json_string(self->index);
+    json_object *names = af_json_strings((const char *const *)self->names.items, self->names.count);
+    const char *texts[] = {json_object_to_json_string(index), json_object_to_json_string(names)};
+    char *attributes = NULL;
+    if (index && names && texts[0] && texts[1])
+        attributes =
+            af_format("{\"encoding-type\": \"dataframe\", \"_index\": %s, \"column-order\": %s}",
+                      texts[0], texts[1]);
+    json_object_put(index);
+    json_object_put(names);
+    return af_stream_tree_add_group(self->place.tree, self->place.group, self->place.name,
+                                    attributes, error);
 }
 
 annfeed_status af_element_writer_finish(af_element_writer *writer, annfeed_error *error)
 {
-    af_destination to = writer->to;
-    if (!writer->columns) {
-        if (writer->matrix.layout != ANNFEED_DENSE)
-            AF_TRY(af_write_sparse_group(to, writer->path, writer->matrix.layout,
-                                         writer->matrix.shape[0], writer->matrix.shape[1], error));
-        AF_TRY(finish(to, &writer->indices, error));
-        AF_TRY(finish(to, &writer->indptr, error));
-        return finish(to, &writer->data, error);
-    }
-    for (size_t i = first_stored(writer); i <= writer->names.count; i++) {
-        growing_column *column = &writer->columns[i];
-        column->about.categories = af_values_view(&column->categories.keys);
-        AF_TRY(af_write_column_group(to, writer->path, &column->about, error));
-        AF_TRY(finish(to, &column->values, error));
-        AF_TRY(finish(to, &column->mask, error));
-    }
-    return af_write_frame_group(to, writer->path, writer->index, &writer->names, error);
+    return writer->columns ? finish_frame(writer, error) : finish_matrix(writer, error);
 }
 
 void af_element_writer_free(af_element_writer *writer)
@@ -295,13 +334,16 @@ void af_element_writer_free(af_element_writer *writer)
     if (!writer)
         return;
     for (size_t i = 0; writer->columns && i <= writer->names.count; i++) {
-        af_dictionary_free(&writer->columns[i].categories);
-        af_array_writer_free(writer->columns[i].values.writer);
-        af_array_writer_free(writer->columns[i].mask.writer);
+        growing_column *column = &writer->columns[i];
+        af_dictionary_free(&column->categories);
+        af_growing_array_free(&column->values);
+        af_growing_array_free(&column->mask);
+        af_growing_array_free(&column->category_list);
+        free(column->path);
     }
-    af_array_writer_free(writer->data.writer);
-    af_array_writer_free(writer->indices.writer);
-    af_array_writer_free(writer->indptr.writer);
+    af_growing_array_free(&writer->data);
+    af_growing_array_free(&writer->indices);
+    af_growing_array_free(&writer->indptr);
     af_names_free(&writer->names);
     free(writer->index);
     free(writer->columns);

@@ -1,15 +1,24 @@
-/* Writes one matrix or data frame of unknown length, a block at a time. */
+/* Adds one matrix or data frame of unknown length to a stream's tree, a block at a time. */
 #ifndef AF_SHUFFLE_STREAM_ELEMENT_WRITER_H
 #define AF_SHUFFLE_STREAM_ELEMENT_WRITER_H
 
-#include "anndata/write/metadata.h"
 #include "annfeed/row_stream.h"
+#include "shuffle/stream/chunk_keeper.h"
 
 typedef struct af_element_writer af_element_writer;
 
-/* Borrows `path`, and takes the element's form from its first block, which it does not write. What
- * a failed call leaves must be freed. */
-AF_MUST_USE annfeed_status af_element_writer_open(af_destination to, const char *path,
+/* Its texts are borrowed. */
+typedef struct {
+    af_stream_tree *tree;
+    af_chunk_keeper *keeper;
+    const char *path;
+    const char *group; /* these two make up the path */
+    const char *name;
+} af_element_place;
+
+/* Takes the element's form from its first block, which it does not write. What a failed call
+ * leaves must be freed. */
+AF_MUST_USE annfeed_status af_element_writer_open(af_element_place place,
                                                   const annfeed_row_block *first,
                                                   af_element_writer **writer, annfeed_error *error);
 AF_MUST_USE annfeed_status af_element_writer_extend(af_element_writer *writer,

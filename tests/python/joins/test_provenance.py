@@ -115,7 +115,7 @@ def test_a_callback_may_join_the_datasets_but_not_rename_their_rows(adata, tmp_p
     )
 
 
-@pytest.mark.parametrize("load", [None])
+@pytest.mark.parametrize("load", [None, lambda path: support.read(path)[::-2, ::-1]])
 def test_measured_genes_outlive_a_shuffle_of_single_datasets(tmp_path, load):
     adatas = [make_adata(20, genes=genes, seed=len(genes)) for genes in ("abc", "bcde")]
     first = shuffle(write_inputs(adatas, tmp_path), tmp_path / "first.zarr", dataset_size=20)

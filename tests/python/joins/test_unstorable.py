@@ -156,3 +156,13 @@ def test_a_column_in_another_byte_order_is_streamed_from_an_object():
     obs = pd.concat(batch["obs"] for batch in make_loader().add_adata(adata))
     assert obs["count"].to_dict() == dict(zip(adata.obs_names, [1, 2, 3], strict=True))
     assert not adata.obs["count"].dtype.isnative
+
+
+def test_an_objects_names_that_zarr_cannot_have_are_left_out(tmp_path):
+    adata = make_adata(3, obs={"..": [1, 2, 3], "sound": [4, 5, 6]})
+    adata.obsm["zarr.json"] = np.ones((3, 2))
+    with pytest.warns(UserWarning, match="is left out") as caught:
+        shuffle([adata], tmp_path / "out.zarr")
+    assert len(caught) == 2
+    result = read_collection(tmp_path / "out.zarr")
+    assert (list(result.obs), list(result.obsm)) == (["sound", "src_path"], [])

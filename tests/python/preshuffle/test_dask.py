@@ -15,6 +15,7 @@ import annfeed
 import servers
 import shuffled
 import support
+from annfeed._preshuffle import input_places
 from annfeed._preshuffle.reporter import Reporter
 
 distributed = pytest.importorskip("distributed", reason="needs dask.distributed")
@@ -95,6 +96,51 @@ def test_the_result_is_that_of_one_process(client, inputs, tmp_path, arguments):
     assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs, tmp_path, **arguments)
     assert len(list(done.iterdir())) >= 7
     assert not jobs_on(client)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_objects_reach_workers_through_the_temporary_files(client, inputs, tmp_path):
+    objects = [support.read(path) for path in inputs[:2]]
+    shuffled.shuffle(objects, tmp_path / "out.zarr", client=client, **SMALL)
+    assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(objects, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_workers_read_each_stream_with_a_version_once(client, inputs, tmp_path):
+    def as_stream(entry, *_):
+        path = Path(entry.given)
+
+        def blocks():
+            import anndata
+
+            from annfeed._preshuffle import row_stream
+
+            (tmp_path / f"read-{path.name}-{os.getpid()}").touch(exist_ok=False)
+            if (tmp_path / "broken").exists():
+                raise LookupError("the file is cut")
+            return row_stream.of_adata(anndata.read_h5ad(path), path.name, None, None)
+
+        return input_places.Stream(bytes(path), blocks, "1"), "X", bytes(path)
+
+    def stop(_self, phase, *_):
+        if phase == "checking names":
+            raise KeyboardInterrupt
+
+    def shuffle(paths, name):
+        with mock.patch.object(input_places, "placed", as_stream):
+            shuffled.shuffle(paths, tmp_path / name, client=client, **SMALL)
+
+    with mock.patch.object(Reporter, "progress", stop), pytest.raises(KeyboardInterrupt):
+        shuffle(inputs[:2], "out.zarr")
+    shuffle(inputs[:2], "out.zarr")
+    readers = [int(path.name.rpartition("-")[2]) for path in tmp_path.glob("read-*")]
+    assert len(readers) == 2
+    assert os.getpid() not in readers
+    assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(inputs[:2], tmp_path)
+    (tmp_path / "broken").touch()
+    with pytest.raises(LookupError, match="cut"):
+        shuffle(inputs[2:], "none.zarr")
+    assert not (tmp_path / "none.zarr").exists()
 
 
 def test_an_append_with_relative_paths(client, inputs, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """Python objects as the inputs and targets of add_adatas, and write_sharded."""
 
+import io
+
 import anndata as ad
 import h5py
 import numpy as np
@@ -12,6 +14,7 @@ import annfeed
 import support
 from annfeed import DatasetCollection
 from annfeed._preshuffle import groups, row_stream
+from annfeed._preshuffle.reporter import Reporter
 from annfeed.errors import RefusedError
 from shuffled import assert_same_rows, read_collection
 from support import assert_same_matrix, assert_streams, make_adata, make_loader, quietly, write
@@ -120,17 +123,49 @@ def test_a_loaded_input_cannot_be_appended_twice(paths, tmp_path):
     assert_holds(collection, WHOLE)
 
 
-def test_copies_lie_in_tmp_dir_and_go_when_the_call_fails(paths, tmp_path):
-    def load_adata(path):
-        if path == paths[1]:
-            raise LookupError(f"{len(list(tmp_path.glob('tmp/*/*.zarr')))} copy")
-        return support.read(path)
+@pytest.mark.parametrize(("memory", "files"), [("64MB", 0), ("1MB", 1)])
+def test_only_rows_beyond_the_budget_lie_in_tmp_dir_until_the_call_ends(tmp_path, memory, files):
+    def load_adata(name):
+        if name == 2:
+            raise LookupError(f"{len(list(tmp_path.glob('tmp/*/*')))} set aside")
+        return make_adata(1000, 200, layout="dense")
 
-    (tmp_path / "tmp").mkdir()
     collection = DatasetCollection(tmp_path / "out.zarr")
-    with pytest.raises(LookupError, match="1 copy"):
-        collection.add_adatas(paths, load_adata=load_adata, tmp_dir=tmp_path / "tmp")
+    with pytest.raises(LookupError, match=f"{files} set aside"):
+        collection.add_adatas(
+            [1, 2], load_adata=load_adata, tmp_dir=tmp_path / "tmp", memory=memory
+        )
     assert list(tmp_path.rglob("*")) == [tmp_path / "tmp"]
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "dense"])
+def test_an_object_beyond_the_budget_is_read_where_it_lies(tmp_path, monkeypatch, layout):
+    adata, seen = make_adata(2000, 800, layout=layout, density=0.5), []
+    monkeypatch.setattr(
+        Reporter, "progress", lambda *_: seen.extend(tmp_path.glob("*/.*/streams/*"))
+    )
+    DatasetCollection(tmp_path / "a").add_adatas(adata, memory="4MB", rng=np.random.default_rng(1))
+    assert not seen
+    DatasetCollection(tmp_path / "b").add_adatas(
+        adata[:], memory="4MB", rng=np.random.default_rng(1)
+    )
+    assert seen
+    first, second = read_collection(tmp_path / "a"), read_collection(tmp_path / "b")
+    assert_same_matrix(first.X, adata[first.obs_names].X)
+    assert_same_rows(second, first)
+
+
+def test_an_open_file_without_a_path_gives_all_its_parts_or_one_modality(rich_path, tmp_path):
+    with (
+        h5py.File(io.BytesIO(rich_path.read_bytes())) as file,
+        h5py.File(io.BytesIO(), "w") as outer,
+    ):
+        outer.copy(file, "mod/rna")
+        for name, given, x in ("plain", file, "X"), ("modality", outer, "mod/rna/X"):
+            [group] = DatasetCollection(tmp_path / name).add_adatas(given, x=x, shuffle=False)
+            assert_same_adata(ad.io.read_elem(group), RICH)
+        with pytest.raises(annfeed.FormatError, match="no data frame"):
+            DatasetCollection(tmp_path / "none").add_adatas(outer["mod"])
 
 
 def test_groups_and_objects_are_inputs(tmp_path):
@@ -221,7 +256,7 @@ def test_messages_name_the_object_and_no_temporary_file(tmp_path):
     ]:
         with pytest.raises((annfeed.errors.AnnfeedError, TypeError), match=expected) as failure:
             DatasetCollection(tmp_path / "out.zarr").add_adatas(adata, **arguments)
-        assert "annfeed-tmp" not in str(failure.value)
+        assert ".annfeed" not in str(failure.value)
 
 
 def test_what_an_object_holds_besides_rows_is_named(tmp_path, caplog):
@@ -232,7 +267,7 @@ def test_what_an_object_holds_besides_rows_is_named(tmp_path, caplog):
     adata.layers["a\\b"] = adata.X
     with caplog.at_level("INFO", "annfeed"), pytest.warns(UserWarning, match="layers/a.b is left"):
         DatasetCollection(tmp_path / "out.zarr").add_adatas(adata)
-    assert "collection: obsm/words, obsp/near, varm/loadings, uns/a, uns/note" in caplog.text
+    assert "collection: obsm/words, obsp/near, varm/loadings, uns/../../up, uns/a/b" in caplog.text
     assert [path.name for path in tmp_path.iterdir()] == ["out.zarr"]
 
 

@@ -1,0 +1,169 @@
+#include "shuffle/stream/read_stream.h"
+
+#include "dataset/file.h"
+#include "shuffle/stream/carried_notes.h"
+#include "shuffle/stream/element_writer.h"
+
+/* The first that a path begins with is its parent. */
+static const char *const GROUPS[] = {"uns/annfeed", "raw",  "layers", "obsm",
+                                     "obsp",        "varm", "varp",   "uns"};
+
+typedef struct {
+    af_stream_tree *tree;
+    af_chunk_keeper *keeper;
+    af_names paths;
+    af_buffer writers; /* an af_element_writer * for each path; NULL if that is only named */
+} reading;
+
+static af_element_writer **writer_at(const reading *work, size_t number)
+{
+    return (af_element_writer **)work->writers.data + number;
+}
+
+static annfeed_status add_path(reading *work, const char *path, af_element_place *place,
+                               annfeed_error *error)
+{
+    AF_TRY(af_buffer_append(&work->writers, &(af_element_writer *){NULL},
+                            sizeof(af_element_writer *), error));
+    AF_TRY(af_names_add(&work->paths, path, error));
+    path = work->paths.items[work->paths.count - 1];
+    *place = (af_element_place){work->tree, work->keeper, path, "", path};
+    for (size_t i = 0; i < AF_COUNT(GROUPS) && !*place->group; i++) {
+        if (af_starts_with(path, GROUPS[i]) && path[strlen(GROUPS[i])] == '/') {
+            place->group = GROUPS[i];
+            place->name += strlen(GROUPS[i]) + 1;
+        }
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status include_group(reading *work, const char *path, annfeed_error *error)
+{
+    af_element_place place;
+    if (af_names_find(&work->paths, path) >= 0)
+        return ANNFEED_OK;
+    AF_TRY(add_path(work, path, &place, error));
+    return af_stream_tree_add_group(work->tree, place.group, place.name,
+                                    af_copy_string("{\"encoding-type\": \"dict\"}"), error);
+}
+
+static bool is_only_named(const annfeed_row_block *block)
+{
+    return block->matrix.ndim <= 0 && block->column_count == 0;
+}
+
+static annfeed_status begin_element(reading *work, const annfeed_row_block *block,
+                                    annfeed_error *error)
+{
+    bool is_member = false;
+    for (size_t i = 0; i < AF_COUNT(GROUPS); i++) {
+        if (af_lies_in(block->element, GROUPS[i])) {
+            AF_TRY(include_group(work, GROUPS[i], error));
+            is_member = true;
+        }
+    }
+    if (is_only_named(block) && is_member)
+        return include_group(work, block->element, error);
+    if (is_only_named(block))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "it must be a matrix or a data frame");
+    af_element_place place;
+    AF_TRY(add_path(work, block->element, &place, error));
+    if (!*place.name || strchr(place.name, '/'))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "no element of an AnnData has such a name");
+    return af_element_writer_open(place, block, writer_at(work, work->paths.count - 1), error);
+}
+
+static annfeed_status add_block(reading *work, const annfeed_row_block *block, annfeed_error *error)
+{
+    if (af_names_find(&work->paths, block->element) < 0)
+        AF_TRY(begin_element(work, block, error));
+    af_element_writer *writer =
+        *writer_at(work, (size_t)af_names_find(&work->paths, block->element));
+    if (writer)
+        return af_element_writer_extend(writer, block, error);
+    if (is_only_named(block))
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_ARGUMENT, "it is a group, or was only named before");
+}
+
+static annfeed_status put_block(reading *work, const annfeed_row_block *block, annfeed_error *error)
+{
+    return af_in_context(add_block(work, block, error), error, "%s: %s", work->tree->tree.label,
+                         block->element);
+}
+
+static annfeed_status finish_elements(reading *work, annfeed_error *error)
+{
+    for (size_t i = 0; i < work->paths.count; i++) {
+        af_element_writer **writer = writer_at(work, i);
+        if (*writer)
+            AF_TRY(af_in_context(af_element_writer_finish(*writer, error), error, "%s",
+                                 work->tree->tree.label));
+        af_element_writer_free(*writer);
+        *writer = NULL;
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status add_all(reading *work, const annfeed_row_stream *stream, void *reader,
+                              af_parallel *parallel, annfeed_error *error)
+{
+    AF_TRY(af_stream_tree_add_group(work->tree, "", "",
+                                    af_copy_string("{\"encoding-type\": \"anndata\"}"), error));
+    for (;;) {
+        annfeed_row_block block = {0};
+        AF_TRY(stream->next(reader, &block, error));
+        if (!block.element)
+            return finish_elements(work, error);
+        AF_TRY(put_block(work, &block, error));
+        if (strcmp(block.element, "obs") == 0 && block.column_count > 0)
+            af_parallel_advance(parallel, block.values[0].length);
+        AF_TRY(af_parallel_report(parallel, error));
+    }
+}
+
+/* The tree is being read meanwhile, and a file that has grown would count as changed. */
+static annfeed_status put_note(void *context, const annfeed_row_block *block, annfeed_error *error)
+{
+    reading *work = context;
+    AF_TRY(put_block(work, block, error));
+    return af_chunk_keeper_flush(work->keeper, error);
+}
+
+static annfeed_status add_notes(reading *work, const annfeed_row_stream *stream,
+                                annfeed_folders allowed, annfeed_error *error)
+{
+    annfeed_file *origin;
+    annfeed_status status =
+        af_file_open(stream->origin_store, stream->origin, allowed, &origin, error);
+    /* Then only the stream can read it. */
+    if (status == ANNFEED_ERROR_FORMAT || status == ANNFEED_ERROR_NOT_FOUND)
+        return ANNFEED_OK;
+    AF_TRY(status);
+    AF_CHECK(af_chunk_keeper_flush(work->keeper, error));
+    AF_CHECK(af_carry_notes(origin, &work->tree->tree, put_note, work, error));
+    status = finish_elements(work, error);
+done:
+    annfeed_file_free(origin);
+    return status;
+}
+
+annfeed_status af_read_stream(const annfeed_row_stream *stream, annfeed_folders allowed,
+                              af_stream_tree *tree, af_chunk_keeper *keeper, af_parallel *parallel,
+                              annfeed_error *error)
+{
+    void *reader = stream->context;
+    if (stream->open)
+        AF_TRY(stream->open(stream->context, &reader, error));
+    reading work = {tree, .keeper = keeper};
+    annfeed_status status = add_all(&work, stream, reader, parallel, error);
+    if (stream->close)
+        stream->close(reader);
+    if (status == ANNFEED_OK && (stream->origin || stream->origin_store))
+        status = add_notes(&work, stream, allowed, error);
+    for (size_t i = 0; i < work.paths.count; i++)
+        af_element_writer_free(*writer_at(&work, i));
+    af_buffer_free(&work.writers);
+    af_names_free(&work.paths);
+    return status;
+}
