@@ -14,8 +14,8 @@ from pandas.util import hash_array
 
 from annfeed import _core, _requests
 from annfeed.abc import Sampler
-from annfeed.samplers._distributed import innermost, planned_part
-from annfeed.samplers._epoch_counter import SharedEpochCounter, current_worker
+from annfeed.samplers._distributed import DistributedSampler, innermost, planned_part
+from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._planned import PlannedSampler
 from annfeed.samplers._position import Position
@@ -96,40 +96,74 @@ class CustomTracker:
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
         self._keeper: Any = innermost(sampler)
+        self._rank = sampler if isinstance(sampler, DistributedSampler) else None
         # The sampler's state before each request, its batches, and how many were handed out.
         self._requests: deque[list[Any]] = deque()
         self._to_skip = 0
         self._loaded = b""  # the sampler's state that those batches follow
+        self._loaded_by = Worker()
+        self._is_looked_at = False
         self.counter = SharedEpochCounter(0)  # for what workers share
 
     def is_overtaken(self) -> bool:
         return False
 
-    def _snapshot(self) -> Any:
+    def _next_epoch(self) -> int:
+        return self._rank._next_epoch() if self._rank else 0
+
+    def _snapshot(self, epoch: int) -> Any:
         if not hasattr(self._keeper, "state_dict"):
             return None
         may_mix = isinstance(self._keeper, Sampler) and self._keeper.shuffle
         seed = self._keeper._next_mixing_seed() if may_mix else None
-        return {"sampler": copy.deepcopy(self._keeper.state_dict()), "mixing_seed": seed}
+        state = copy.deepcopy(self._keeper.state_dict())
+        return {"sampler": state, "mixing_seed": seed, "range": epoch}
 
     def start(self, engine: _core.Loader, n_obs: int) -> Run:
+        if self._to_skip and self._loaded_by != current_worker():
+            raise ValueError(
+                f"DataLoader workers cannot divide the rest of an epoch of "
+                f"{type(self._keeper).__name__}: resume with num_workers=0, or save and load "
+                "with torchdata's StatefulDataLoader"
+            )
         self.counter.count_pass()
         epoch = _core.Epoch(engine)
         queue = self._requests = deque()
         feeder = self._feed(epoch, queue, n_obs)
+        resumed = self.save() if self._to_skip and not self._is_looked_at else None
+        number, taken = self._next_epoch(), 0
+
+        def close() -> None:
+            feeder.close()
+            if taken == 1 and queue and queue is self._requests and not current_worker().total:
+                self._undo_look(resumed, number)
 
         def advance() -> None:
+            nonlocal taken
+            taken += 1
             while queue[0][2] == queue[0][1]:
                 queue.popleft()
             queue[0][2] += 1
 
-        return Run(epoch, lambda: next(feeder, None), advance, queue.clear, feeder.close)
+        return Run(epoch, lambda: next(feeder, None), advance, queue.clear, close)
+
+    def _undo_look(self, resumed: dict[str, Any] | None, epoch: int) -> None:
+        if resumed:
+            self.load(resumed)
+            self._is_looked_at = True  # Or a loop that takes one batch a pass would never move on.
+        elif self._rank:
+            self._rank._go_to(epoch, is_resumed=False)
 
     def _submit(
-        self, epoch: _core.Epoch, requests: Iterator[Any], queue: deque[list[Any]], n_obs: int
+        self,
+        epoch: _core.Epoch,
+        number: int,
+        requests: Iterator[Any],
+        queue: deque[list[Any]],
+        n_obs: int,
     ) -> list[NDArray[np.int64]] | None:
         """Submit the next request and return its batches; None if there is none."""
-        before = self._snapshot()
+        before = self._snapshot(number)
         request = next(requests, None)
         if request is None:
             return None
@@ -146,10 +180,10 @@ class CustomTracker:
         self, epoch: _core.Epoch, queue: deque[list[Any]], n_obs: int
     ) -> Generator[None, None, None]:
         """Pause whenever the engine is full, and end with the sampler."""
-        requests = iter(self._sampler.sample(n_obs))
+        number, requests = self._next_epoch(), iter(self._sampler.sample(n_obs))
         is_shared, digest = current_worker().total > 1, 0
         try:
-            while (batches := self._submit(epoch, requests, queue, n_obs)) is not None:
+            while (batches := self._submit(epoch, number, requests, queue, n_obs)) is not None:
                 if is_shared:
                     digest += sum(int(hash_array(rows + 1).sum()) for rows in batches)
                 while not epoch.has_room():
@@ -168,6 +202,8 @@ class CustomTracker:
         self.counter.set(0, 0)  # Workers no longer hold the position.
         if self._to_skip and pickle.dumps(self._keeper.state_dict()) != self._loaded:
             self._to_skip = 0
+            if self._rank:
+                self._rank._go_to(epoch, is_resumed=False)
 
     def describe(self, n_obs: int) -> dict[str, Any]:
         if not (hasattr(self._keeper, "state_dict") and hasattr(self._keeper, "load_state_dict")):
@@ -185,7 +221,7 @@ class CustomTracker:
     def save(self) -> dict[str, Any]:
         if self._requests:
             return {**copy.deepcopy(self._requests[0][0]), "batches": self._requests[0][2]}
-        return {**self._snapshot(), "batches": self._to_skip}
+        return {**self._snapshot(self._next_epoch()), "batches": self._to_skip}
 
     def load(self, state: dict[str, Any]) -> None:
         to_skip = int(state["batches"])
@@ -195,3 +231,6 @@ class CustomTracker:
         self._keeper._mixing_seed = state["mixing_seed"]
         self._loaded = pickle.dumps(self._keeper.state_dict())
         self._requests, self._to_skip = deque(), to_skip
+        self._loaded_by, self._is_looked_at = current_worker(), False
+        if self._rank:  # In the states of earlier releases, the range never moved.
+            self._rank._go_to(int(state.get("range", 0)), is_resumed=to_skip > 0)

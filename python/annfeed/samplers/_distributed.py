@@ -9,6 +9,7 @@ import numpy as np
 
 from annfeed.abc import Sampler
 from annfeed.samplers._backends import BACKENDS, Backend
+from annfeed.samplers._epoch_counter import SharedEpochCounter
 from annfeed.samplers._planned import PlannedSampler
 from annfeed.samplers._position import Ranks
 from annfeed.types import LoadRequest
@@ -18,7 +19,7 @@ class DistributedSampler(Sampler):
     """Gives each rank its share of every epoch.
 
     All ranks work out the same order, and each takes a stretch of it, so a rank gets other rows in
-    each shuffled epoch. A sampler of your own is instead given a fixed range of rows as its mask.
+    each shuffled epoch. A sampler of your own is instead given a range of rows as its mask.
 
     A look at the first batch uses up no epoch. In a process group, a rank whose seed, epoch or mask
     differs from another's raises a ValueError.
@@ -52,12 +53,15 @@ class DistributedSampler(Sampler):
             raise ValueError(f"there is no rank {rank} among {total}")
         self._sampler = copy.deepcopy(sampler)
         self._whole_mask = self._sampler.mask
+        # For a sampler of the user's: the epochs that place its range, and that of a loaded pass.
+        self._epochs = SharedEpochCounter(0)
+        self._resumed_epoch: int | None = None
         self._adopt()
 
     def _adopt(self) -> None:
         if (planned := planned_part(self._sampler)) is not None:
             planned._ranks, planned._sharers = self._ranks, self._ranks.total
-            planned._counter.note_ranks()
+            planned._counter.allow_looks()
             if planned.shuffle and self._ranks.total > 1:
                 planned._counter.set(common_seed(planned, self._backend), planned._counter.epoch)
         elif self._sampler.rng is not None:
@@ -97,7 +101,7 @@ class DistributedSampler(Sampler):
         """Return the length of this rank's epoch."""
         if planned_part(self._sampler) is not None:
             return self._sampler.n_batches(n_obs)
-        rows, copied = self._own_range(n_obs), copy.deepcopy(self._sampler)
+        rows, copied = self._own_range(n_obs, 0), copy.deepcopy(self._sampler)
         if isinstance(copied, PlannedSampler):
             copied._data = getattr(self._sampler, "_data", None)
             copied.mask = rows
@@ -113,19 +117,39 @@ class DistributedSampler(Sampler):
     def set_epoch(self, epoch: int) -> None:
         """Make every pass give this epoch, until this is called again."""
         set_epoch(self._sampler, epoch)
+        self._epochs.pin(epoch)
 
-    def _own_range(self, n_obs: int) -> slice:
+    def _next_epoch(self) -> int:
+        return self._epochs.epoch if self._resumed_epoch is None else self._resumed_epoch
+
+    def _go_to(self, epoch: int, *, is_resumed: bool) -> None:
+        self._epochs.set(0, self._epochs.epoch if self._epochs.pins else epoch)
+        self._resumed_epoch = epoch if is_resumed else None
+
+    def _own_range(self, n_obs: int, epoch: int) -> slice:
+        """The rows that are over belong to the last rank, whose range steps through them.
+
+        No other range moves, so ranks cannot overlap, whatever epochs they are in.
+        """
         if not isinstance(self._whole_mask, slice) or self._whole_mask.step not in (None, 1):
             raise TypeError("to be distributed, a sampler of your own needs a range as its mask")
         rows = range(n_obs)[self._whole_mask]
         index, total, equal = self._ranks
         size = self.batch_size or 1
         shared = len(rows) // total // size * size * total if equal else len(rows)
-        return slice(*(rows.start + shared * place // total for place in (index, index + 1)))
+        start, stop = (rows.start + shared * place // total for place in (index, index + 1))
+        if not (self.shuffle and index == total - 1 and start < stop):
+            return slice(start, stop)
+        over = len(rows) - shared
+        shifts = [*range(0, over, stop - start), over]
+        shift = shifts[epoch % len(shifts)]
+        return slice(start + shift, stop + shift)
 
     def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
         if planned_part(self._sampler) is None:
-            self._sampler.mask = self._own_range(n_obs)
+            self._sampler.mask = self._own_range(n_obs, self._next_epoch())
+            self._resumed_epoch = None
+            self._epochs.count_pass()
         yield from self._sampler.sample(n_obs)
 
 

@@ -37,10 +37,12 @@ _LAYOUT = np.dtype(
         ("collectives_at_pin", np.uint64),
         ("changes", np.uint64),
         ("used_by_workers", np.uint64),
-        ("has_ranks", np.uint64),
+        ("allows_looks", np.uint64),
         ("looks", np.uint64),
         ("short_pass", np.uint64, 2),  # the first worker's process, and the batches that use it up
         ("eager_worker", np.uint64),  # a process that counts each pass, as it cannot tell a look
+        ("look_does_harm", np.uint64),  # in that process's pass
+        ("resumed_epoch", np.int64),  # of that pass; -1 if it began at the start
         ("look_was_counted", np.uint64),
         ("reader", np.uint64),
         ("reading", "S256"),
@@ -89,11 +91,12 @@ class SharedEpochCounter:
             # All start from what there was before the first began.
             prefetch = frameworks.torch_prefetch(iterator)
             self._for_child, self._launch = self._fields.tobytes(), _Launch(prefetch, torch_group())
-            if self._launch.group or self._fields["has_ranks"]:
+            if self._launch.group or self._fields["allows_looks"]:
                 ParentCheck.of(iterator).counters.add(self)
 
-    def note_ranks(self) -> None:
-        self._fields["has_ranks"] = True
+    def allow_looks(self) -> None:
+        """Have the parent of DataLoader workers follow how much of each pass is taken."""
+        self._fields["allows_looks"] = True
 
     @property
     def _fields(self) -> Any:
@@ -161,7 +164,10 @@ class SharedEpochCounter:
     def pin(self, epoch: int) -> None:
         if (not self.pins or epoch != self.epoch) and (group := self.group()):
             self._fields["collectives_at_pin"] = group.collectives
+        is_lost = self._fields["look_was_counted"] and self._fields["resumed_epoch"] == epoch
         self.set(self.seed, epoch)
+        if is_lost:
+            self._fields["look_was_counted"] = True
         self._fields["pins"] = self.pins + 1
 
     def group(self) -> Group | None:
@@ -225,30 +231,37 @@ class SharedEpochCounter:
     def leave_to_parent(self, batches: int) -> bool:
         """Have the parent count a pass that its workers read whole, if it gets their batches."""
         worker, is_in_turn = current_worker(), self._launch and self._launch.prefetch
-        if not (self._is_dataset and self._fields["has_ranks"] and is_in_turn):
+        if not (self._is_dataset and self._fields["allows_looks"] and is_in_turn):
             return False
         if worker.number == 0:
             self._fields["short_pass"] = os.getpid(), max(2, min(batches, worker.total + 1))
         return True
 
-    def note_eager_worker(self) -> None:
+    def note_eager_worker(self, resumed_epoch: int | None, *, keeps_step: bool) -> None:
         """For a worker that counts its pass at once, even if the parent will only look at it."""
+        if not self._fields["look_was_counted"]:
+            self._fields["resumed_epoch"] = -1 if resumed_epoch is None else resumed_epoch
+        self._fields["look_does_harm"] = resumed_epoch is not None or (keeps_step and not self.pins)
         self._fields["eager_worker"] = os.getpid()
 
     def _refuse_counted_look(self) -> None:
         if self._fields["look_was_counted"]:
+            harm = (
+                "The loaded position is gone: load the state again"
+                if self._fields["resumed_epoch"] >= 0
+                else "This rank may be ahead: call set_epoch on each rank before every epoch"
+            )
             raise RuntimeError(
-                "a look at one batch has used up an epoch, so this rank may be ahead of the "
-                "others: DataLoader workers cannot tell a look with in_order=False, nor at a few "
-                "batches inside another dataset. Call set_epoch on each rank before every epoch"
+                "a look at one batch has used up an epoch, as DataLoader workers cannot tell a "
+                f"look with in_order=False, nor at a few batches inside another dataset. {harm}"
             )
 
     def note_taken(self, processes: list[int], taken: float) -> None:
         """For the parent of these workers, which has had that many batches."""
-        if int(self._fields["eager_worker"]) in processes and not self.pins:
+        if int(self._fields["eager_worker"]) in processes:
             if taken == 1:
                 self._refuse_counted_look()
-            self._fields["look_was_counted"] = taken == 1
+            self._fields["look_was_counted"] = taken == 1 and self._fields["look_does_harm"]
         process, batches = self._fields["short_pass"].tolist()
         if process in processes and taken >= batches:
             self._fields["short_pass"] = 0

@@ -208,6 +208,7 @@ class PlannedSampler(Sampler):
     def _restore(self, position: Position) -> None:
         if position.has_begun:
             position = position.taken_up(self._ranks, current_worker())
+            self._counter.allow_looks()
         # StatefulDataLoader loads at iter(), and so after the set_epoch that is meant to follow.
         counter = self._counter
         counter.note_change()
@@ -233,11 +234,17 @@ class PlannedSampler(Sampler):
         if self._sharers > 1 and self.shuffle:
             begun.compare_as(repr([self._sharers, *self._settings().values()]))
         # Workers that loaded states of their own cannot tell how much the others have left.
-        if self._sharers and may_look and not (restored_here and worker.total):
+        resumes_in_worker = position.has_begun and worker.total
+        may_look = may_look and not (restored_here and worker.total)
+        if may_look and (self._sharers or resumes_in_worker):
             share = replace(position, worker=Worker()).narrow(plan, self._ranks.number)
             self._allow_looks(begun, share.batch_count())
-        elif may_look and position.has_begun and not worker.total:
+        elif may_look and position.has_begun:
             self._allow_first_look(begun)
+        if may_look and worker.total and begun.look is None:
+            resumed_epoch = position.epoch if position.has_begun else None
+            keeps_step = self.shuffle and self._sharers > 1
+            self._counter.note_eager_worker(resumed_epoch, keeps_step=keeps_step)
         # StatefulDataLoader may drop its first iterator after a restore, unused. Workers count at
         # once, as some may never be asked for a batch.
         if begun.look is None and (worker.total or not restored_here):
@@ -248,8 +255,6 @@ class PlannedSampler(Sampler):
         begun.look = self._counter.look(batches)
         if begun.look is None and self._counter.leave_to_parent(batches):
             begun.look, begun.is_counted_by_parent = batches, True
-        elif begun.look is None and self.shuffle and self._sharers > 1:
-            self._counter.note_eager_worker()
         begun.must_move_on = self.shuffle and current_worker().number == 0
 
     def _allow_first_look(self, resumed: Pass) -> None:

@@ -70,6 +70,15 @@ def test_an_append_keeps_the_rows_and_the_encoding(collection, tmp_path):
     assert len(record["inputs"]) == 2
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_a_copy_of_an_old_input_in_another_type_is_refused(collection, dtype, tmp_path):
+    study = generate.make_study()
+    study.X = study.X.astype(dtype)
+    with pytest.raises(annfeed.errors.RefusedError, match="doubled"):
+        annfeed.DatasetCollection(collection).add_adatas([support.write(study, tmp_path)])
+    assert_holds(collection, generate.ROWS)
+
+
 def test_rows_appended_to_an_old_collection_are_summed_as_its_own_are(collection, tmp_path):
     """It may have been cut to its genes, and keeps no totals from before that."""
     for first in generate.ROWS, generate.ROWS + 5:

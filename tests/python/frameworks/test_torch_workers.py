@@ -184,9 +184,7 @@ def test_a_sampler_of_ones_own_must_divide_the_rows_among_workers(torch, divides
 
 
 def test_workers_take_up_a_state_that_was_loaded_before_them(torch):
-    first, second = shuffled(1), shuffled(2)
-    seen = rows_of(islice(first, 5))
-    second.load_state_dict(first.state_dict())
+    first, second, seen = resumed_after(5)
     wrapped = with_workers(torch.utils.data.DataLoader, second)
     assert sorted(seen + rows_of(wrapped)) == list(range(N_OBS))
     assert sorted(batches_of(wrapped)) == sorted(batches_of(first))
@@ -231,9 +229,7 @@ def test_a_stateful_dataloader_resumes_under_set_epoch(workers, done):
 
 
 def test_workers_stay_in_step_when_one_gives_no_batch_of_a_resumed_pass(torch):
-    first, second = shuffled(1), shuffled(2)
-    next(iter(first))
-    second.load_state_dict(first.state_dict())
+    first, second, seen = resumed_after(1)
     stopped = multiprocessing.get_context("fork").Event()
     wrapped = with_workers(
         torch.utils.data.DataLoader,
@@ -246,7 +242,66 @@ def test_workers_stay_in_step_when_one_gives_no_batch_of_a_resumed_pass(torch):
     batches._workers_done_event.set()  # As when the loop is left, before worker 1 has begun.
     stopped.set()
     del batches
+    assert sorted(seen + rows_of(wrapped)) == list(range(N_OBS))
     assert sorted(batches_of(wrapped)) == sorted(batches_of(first))
+
+
+def resumed_after(batches):
+    first, loader = shuffled(1), shuffled(2)
+    seen = rows_of(islice(first, batches))
+    loader.load_state_dict(first.state_dict())
+    return first, loader, seen
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("done", [5, 18, 20])
+def test_a_look_through_workers_leaves_a_loaded_position(torch, done, persistent):
+    first, loader, seen = resumed_after(done)
+    wrapped = with_workers(torch.utils.data.DataLoader, loader, persistent_workers=persistent)
+    next(iter(wrapped))
+    assert sorted(seen + rows_of(wrapped)) == list(range(N_OBS))
+    assert sorted(batches_of(wrapped)) == sorted(batches_of(first))
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_workers_that_cannot_tell_a_look_say_that_the_position_is_gone(torch, pinned):
+    first, loader, seen = resumed_after(5)
+    wrapped = with_workers(torch.utils.data.DataLoader, loader, in_order=False)
+    next(iter(wrapped))
+    if pinned:
+        loader.set_epoch(0)
+    with pytest.raises(RuntimeError, match="load the state again"):
+        next(iter(wrapped))
+    loader.load_state_dict(first.state_dict())
+    assert sorted(seen + rows_of(wrapped)) == list(range(N_OBS))
+    next(iter(wrapped))
+    assert len(rows_of(wrapped)) == N_OBS
+
+
+def test_workers_move_the_range_of_a_sampler_of_ones_own_together(torch):
+    class Own(RandomSampler):
+        def _sample(self, n_obs):
+            worker = torch.utils.data.get_worker_info().id
+            yield {"requests": np.arange(n_obs)[self.mask][worker::2]}
+
+    loader = rank_loaders(Own(7, 3, 10), N_OBS, 2)[1]
+    wrapped = with_workers(torch.utils.data.DataLoader, loader)
+    for start in 100, 105, 100:
+        assert sorted(rows_of(wrapped)) == list(range(start, start + 100))
+
+
+def test_workers_refuse_a_position_within_an_epoch_of_a_sampler_of_ones_own(torch):
+    class Own(SequentialSampler):
+        state_dict, load_state_dict = dict, id
+
+        def _sample(self, n_obs):
+            yield {"requests": np.arange(n_obs)}
+
+    loader = numbered_loader(Own(7, 3, 10), N_OBS)
+    rows_of(islice(loader, 3))
+    loader.load_state_dict(loader.state_dict())
+    with pytest.raises(ValueError, match="resume with num_workers=0"):
+        rows_of(with_workers(torch.utils.data.DataLoader, loader))
 
 
 def test_a_child_process_and_its_workers_are_a_run_of_their_own(torch):

@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,24 @@ class Counting(Sampler):
         self.position = dict(state)
 
 
+class Shuffling(Counting):
+    """Every row of its mask once, ten in a request."""
+
+    shuffle = True
+
+    def set_epoch(self, epoch):
+        if epoch != self.position["epoch"]:
+            self.position = {"epoch": epoch, "request": 0}
+
+    def _sample(self, n_obs):
+        rows = seeded(self.position["epoch"]).permutation(np.arange(n_obs)[self.mask])
+        while (start := 10 * self.position["request"]) < len(rows):
+            self.position["request"] += 1
+            part = rows[start : start + 10]
+            yield {"requests": part, "splits": np.split(np.arange(len(part)), [5])}
+        self.set_epoch(self.position["epoch"] + 1)
+
+
 SAMPLERS = {
     "sequential": lambda rng: SequentialSampler(7, 3, 10),
     "masked": lambda rng: RandomSampler(7, 3, 10, mask=np.arange(N_OBS) % 5 > 0, rng=rng),
@@ -65,6 +83,7 @@ SAMPLERS = {
     ),
     "custom": lambda rng: Counting(),
     "custom distributed": lambda rng: DistributedSampler(Counting(), dist_info=lambda: (1, 2)),
+    "custom shuffled": lambda rng: DistributedSampler(Shuffling(), dist_info=lambda: (1, 2)),
 }
 
 
@@ -316,8 +335,38 @@ def test_a_sampler_is_not_distributed_twice():
         rank_loaders(SAMPLERS["distributed"](seeded()), N_OBS, 2)
 
 
-def test_a_first_look_leaves_a_loaded_position_as_it_is():
-    first, loader = (numbered_loader(RandomSampler(7, 3, 10), 100) for _ in range(2))
+@pytest.mark.parametrize("total", [1, 2, 13])
+def test_ranks_with_a_custom_sampler_leave_out_other_rows_and_never_overlap(total):
+    loaders = rank_loaders(Shuffling(), N_OBS, total)
+    epochs = [[rows_of(loader) for loader in loaders] for _ in range(9)]
+    assert len({len(rows) for epoch in epochs for rows in epoch}) == 1
+    used = [set(np.concatenate(epoch)) for epoch in epochs]
+    assert all(before != after for before, after in pairwise(used))
+    by_rank = [set(np.concatenate(rows)) for rows in zip(*epochs, strict=True)]
+    assert sorted(row for rows in by_rank for row in rows) == list(range(N_OBS))
+
+
+def test_a_custom_samplers_range_follows_set_epoch_and_not_a_look():
+    loader = rank_loaders(Shuffling(), N_OBS, 2)[1]
+    next(iter(loader))
+    rows_of(loader)
+    assert loader.batch_sampler._sampler.mask == slice(50, 100)
+    for epoch, start in (3, 53), (3, 53), (4, 50):
+        loader.set_epoch(epoch)
+        assert sorted(rows_of(loader)) == list(range(start, start + 50))
+
+
+def test_a_custom_samplers_state_of_0_2_0_resumes_in_the_range_that_it_had():
+    loader = rank_loaders(Shuffling(), N_OBS, 2)[1]
+    position = {"sampler": {"epoch": 1, "request": 1}, "mixing_seed": 0, "batches": 1}
+    loader.load_state_dict(loader.state_dict() | {"position": position})
+    loader.set_epoch(1)
+    assert rows_of(loader) == list(seeded(1).permutation(np.arange(50, 100))[15:])
+
+
+@pytest.mark.parametrize("make", [lambda: RandomSampler(7, 3, 10), Shuffling])
+def test_a_first_look_leaves_a_loaded_position_as_it_is(make):
+    first, loader = (numbered_loader(make(), 100) for _ in range(2))
     batches = iter(first)
     rows_of(islice(batches, 4))
     state, rest = first.state_dict(), rows_of(batches)
