@@ -5,6 +5,7 @@ import shutil
 import anndata as ad
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import zarr
 
 import annfeed
@@ -95,6 +96,20 @@ def test_totals_outlive_a_shuffle_through_a_callback(adata, cut, tmp_path, load)
     whole = adata[again.obs().index].copy()
     whole.X = whole.layers["other"] if load is with_the_layer_as_x else whole.X
     assert_scaled(normalised(again), whole[:, KEPT].X, whole.X)
+
+
+def test_a_matrix_that_a_callback_cuts_has_its_own_totals_in_every_row(adata, cut, tmp_path):
+    def load(group):
+        whole = ad.io.read_elem(group)
+        whole.layers["copy"] = sp.csc_matrix(whole.X)
+        whole.X = sp.csr_matrix(dense(whole.X) * [1, 1, 0])
+        return whole
+
+    again = annfeed.DatasetCollection(tmp_path / "again.zarr")
+    again.add_adatas(annfeed.DatasetCollection(cut), load_adata=load, shuffle=False)
+    values = dense(adata[:, KEPT].X)
+    assert_scaled(normalised(again), values * [1, 1, 0], values[:, :2])
+    assert_scaled(normalised(again, x="layers/copy"), values, adata.X)
 
 
 @pytest.mark.parametrize("is_h5ad", [False, True])
