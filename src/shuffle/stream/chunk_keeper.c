@@ -12,6 +12,7 @@ enum {
     BATCH_CHUNKS = 8,
     MAX_BATCHES = 64, /* so a large block is taken at once, and written while the next is made */
     QUEUE_DIVISOR = 8,
+    HASH_CHAINS = 8,
     MAX_THREADS = 8,
     PAGE_CACHE_DIVISOR = 8,
     WAIT_NANOSECONDS = 100000000,
@@ -67,11 +68,23 @@ static annfeed_status write_chunk(af_chunk_keeper *self, queued_chunk *chunk, af
     return af_disk_write(&self->file, chunk->kept.offset, af_buffer_bytes(encoded), error);
 }
 
+/* In several chains at once, since each step of one must wait for the last. */
+static uint64_t hash_chunk(uint64_t key, af_bytes rest)
+{
+    uint64_t chains[HASH_CHAINS] = {0};
+    for (; rest.size >= sizeof chains; af_take(&rest, sizeof chains)) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < HASH_CHAINS; i++)
+            chains[i] = af_mix(chains[i] + af_load64(rest.data + i * sizeof *chains) + 1);
+    }
+    return af_hash(af_hash(key, (af_bytes){(const uint8_t *)chains, sizeof chains}), rest);
+}
+
 static void process(void *context, int64_t task, int thread)
 {
     af_chunk_keeper *self = ((batch *)context)->keeper;
     queued_chunk *chunk = &((batch *)context)->chunks[task];
-    chunk->hash = af_hash(chunk->number, chunk->bytes);
+    chunk->hash = hash_chunk(chunk->number, chunk->bytes);
     annfeed_error error;
     if (chunk->kept.home == AF_KEPT_IN_FILE && !self->outcome.failed)
         af_outcome_note(&self->outcome, write_chunk(self, chunk, self->encoders[thread], &error),
@@ -123,14 +136,15 @@ static annfeed_status submit(af_chunk_keeper *self, annfeed_error *error)
     if (full->count == 0)
         return ANNFEED_OK;
     full->job = (af_job){process, mark_done, full, .task_count = full->count};
-    size_t affordable = af_max_size(self->queue_bytes / af_max_size(full->bytes, BATCH_BYTES), 1);
+    size_t affordable = self->queue_bytes / af_max_size(full->bytes, BATCH_BYTES);
     size_t usable = af_min_size(affordable, self->batch_count);
     af_latch_close(&full->is_done);
     af_pool_submit(self->pool, &full->job);
     size_t next = 0;
     while (next < usable && !af_latch_wait(&self->batches[next].is_done, 0))
         next++;
-    self->filling = next < usable ? next : (self->filling + 1) % usable;
+    size_t in_turn = self->filling + 1 < usable ? self->filling + 1 : 0;
+    self->filling = next < usable ? next : in_turn;
     AF_TRY(empty(self, &self->batches[self->filling], error));
     /* A failure is noted before its message is. */
     return self->outcome.failed ? empty_all(self, error)
