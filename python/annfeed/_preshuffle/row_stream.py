@@ -151,7 +151,8 @@ def _is_plain_array(matrix: Any) -> bool:
 
 
 def _is_own_memory(parts: tuple[Any, ...], matrix: Any) -> bool:
-    is_compressed = scipy.sparse.issparse(matrix) and matrix.format in ("csr", "csc")
+    is_sparse: bool = scipy.sparse.issparse(matrix)
+    is_compressed = is_sparse and matrix.format in ("csr", "csc")
     own = (matrix.data, matrix.indices) if is_compressed else (matrix,)
     return all(
         isinstance(array, np.ndarray) and np.may_share_memory(array, given)
