@@ -29,6 +29,13 @@ def with_workers(kind, loader, count=2, **arguments):
     return kind(loader, batch_size=None, num_workers=count, timeout=timeout, **arguments)
 
 
+def assert_refused(wrapped, kind, message):
+    batches = iter(wrapped)
+    with pytest.raises(kind, match=message):
+        list(batches)
+    batches._shutdown_workers()  # Left to the garbage collector, it takes 5 s for each worker.
+
+
 def test_importing_annfeed_does_not_import_torch(torch):
     code = """
         import sys, annfeed
@@ -179,8 +186,7 @@ def test_a_sampler_of_ones_own_must_divide_the_rows_among_workers(torch, divides
         with pytest.raises(RuntimeError, match="only they know the position"):
             wrapped.dataset.state_dict()
     else:
-        with pytest.raises(ValueError, match="same rows in several DataLoader workers"):
-            rows_of(wrapped)
+        assert_refused(wrapped, ValueError, "same rows in several DataLoader workers")
 
 
 def test_workers_take_up_a_state_that_was_loaded_before_them(torch):
@@ -270,8 +276,7 @@ def test_workers_that_cannot_tell_a_look_say_that_the_position_is_gone(torch, pi
     next(iter(wrapped))
     if pinned:
         loader.set_epoch(0)
-    with pytest.raises(RuntimeError, match="load the state again"):
-        next(iter(wrapped))
+    assert_refused(wrapped, RuntimeError, "load the state again")
     loader.load_state_dict(first.state_dict())
     assert sorted(seen + rows_of(wrapped)) == list(range(N_OBS))
     next(iter(wrapped))
@@ -300,8 +305,8 @@ def test_workers_refuse_a_position_within_an_epoch_of_a_sampler_of_ones_own(torc
     loader = numbered_loader(Own(7, 3, 10), N_OBS)
     rows_of(islice(loader, 3))
     loader.load_state_dict(loader.state_dict())
-    with pytest.raises(ValueError, match="resume with num_workers=0"):
-        rows_of(with_workers(torch.utils.data.DataLoader, loader))
+    wrapped = with_workers(torch.utils.data.DataLoader, loader)
+    assert_refused(wrapped, ValueError, "resume with num_workers=0")
 
 
 def test_a_child_process_and_its_workers_are_a_run_of_their_own(torch):
