@@ -327,7 +327,7 @@ class DatasetCollection:
         if not paths or not all(_GENE_SET in dataset for dataset in self):
             return []
         self._open_file().check_row_order()
-        has_originals = "original_src_path" in next(iter(self))["obs"]
+        has_originals = "obs/original_src_path" in next(iter(self))
         columns = ["src_path", "original_src_path"] if has_originals else ["src_path"]
         obs = self.obs(columns)
         obs["set"] = np.concatenate([_read_element(dataset[_GENE_SET]) for dataset in self])
