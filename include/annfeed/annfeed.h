@@ -24,6 +24,7 @@
 #include "annfeed/packed.h"
 #include "annfeed/plan.h"
 #include "annfeed/record.h"
+#include "annfeed/row_filter.h"
 #include "annfeed/row_stream.h"
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"

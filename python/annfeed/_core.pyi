@@ -14,6 +14,9 @@ PROBE_ROWS: int
 
 # dtype, data, offsets (strings only), missing
 _Values: TypeAlias = tuple[str, bytearray, bytearray | None, bytearray | None]
+_Match: TypeAlias = str | tuple[str | None, str | None] | None  # a value, a range, or missing
+_Condition: TypeAlias = tuple[tuple[str, ...], tuple[_Match, ...]]
+_Filter: TypeAlias = tuple[tuple[_Condition, ...], tuple[_Condition, ...]]  # where, exclude
 # The row names, then each column.
 _Frame: TypeAlias = list[_Values]
 # name, dtype, nullable, missing is NaN, categories, ordered
@@ -83,6 +86,7 @@ class Request:
 
 @final
 class Table:
+    def mask(self, rules: _Filter, /) -> bytearray: ...
     def columns(self) -> list[_Column]: ...
     def row_count(self) -> int: ...
     def read(self, first: int, count: int, /) -> _Frame: ...

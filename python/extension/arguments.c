@@ -110,3 +110,64 @@ int core_choice(const char *name, const char *const *choices)
     PyErr_Format(PyExc_ValueError, "unknown choice '%s'", name);
     return -1;
 }
+
+static bool parse_match(PyObject *given, annfeed_match *match)
+{
+    match->is_range = PyTuple_Check(given);
+    return match->is_range ? PyArg_ParseTuple(given, "zz", &match->start, &match->stop)
+                           : PyArg_Parse(given, "z", &match->value);
+}
+
+static bool parse_condition(PyObject *given, annfeed_condition *condition)
+{
+    annfeed_selection columns = {0};
+    PyObject *listed;
+    bool parsed =
+        PyArg_ParseTuple(given, "O&O!", core_selection_parse, &columns, &PyTuple_Type, &listed);
+    *condition = (annfeed_condition){.columns = columns.names, .column_count = columns.count};
+    if (!parsed)
+        return false;
+    Py_ssize_t count = PyTuple_Size(listed);
+    annfeed_match *matches = core_allocate(count, sizeof *matches);
+    condition->matches = matches;
+    condition->alternative_count = columns.count ? (size_t)count / columns.count : 0;
+    for (Py_ssize_t index = 0; matches && index < count; index++)
+        if (!parse_match(PyTuple_GetItem(listed, index), &matches[index]))
+            return false;
+    return matches != NULL;
+}
+
+static int parse_conditions(PyObject *given, void *conditions)
+{
+    Py_ssize_t count = PyTuple_Size(given);
+    annfeed_condition *items = count < 0 ? NULL : core_allocate(count, sizeof *items);
+    if (!items)
+        return false;
+    *(annfeed_conditions *)conditions = (annfeed_conditions){items, (size_t)count};
+    for (Py_ssize_t index = 0; index < count; index++)
+        if (!parse_condition(PyTuple_GetItem(given, index), &items[index]))
+            return false;
+    return true;
+}
+
+int core_filter_parse(PyObject *given, void *result)
+{
+    annfeed_row_filter *filter = result;
+    return PyArg_Parse(given, "(O&O&)", parse_conditions, &filter->where, parse_conditions,
+                       &filter->exclude);
+}
+
+static void free_conditions(annfeed_conditions conditions)
+{
+    for (size_t i = 0; i < conditions.count; i++) {
+        PyMem_Free((void *)conditions.items[i].columns);
+        PyMem_Free((void *)conditions.items[i].matches);
+    }
+    PyMem_Free((void *)conditions.items);
+}
+
+void core_filter_free(annfeed_row_filter filter)
+{
+    free_conditions(filter.where);
+    free_conditions(filter.exclude);
+}

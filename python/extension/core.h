@@ -127,6 +127,10 @@ void core_folders_free(annfeed_folders folders);
 int core_strings_parse(PyObject *names, void *values);
 void core_strings_free(annfeed_values values);
 
+/* The same, from what _obs/conditions.py makes. It borrows the texts. */
+int core_filter_parse(PyObject *given, void *result);
+void core_filter_free(annfeed_row_filter filter);
+
 /* A converter for "O&", to a bool. */
 int core_flag_parse(PyObject *value, void *flag);
 

@@ -55,10 +55,25 @@ static PyObject *read_rows(PyObject *self, PyObject *args)
     return result;
 }
 
+static PyObject *mask(PyObject *self, PyObject *args)
+{
+    const annfeed_table *table = core_pointer(self);
+    annfeed_row_filter filter = {0};
+    PyObject *result = NULL;
+    if (PyArg_ParseTuple(args, "O&", core_filter_parse, &filter))
+        result = PyByteArray_FromStringAndSize(NULL, annfeed_table_row_count(table));
+    uint8_t *kept = result ? (uint8_t *)PyByteArray_AsString(result) : NULL;
+    if (result && !CORE_CALL_UNLOCKED(annfeed_table_mask, table, filter, kept))
+        Py_CLEAR(result);
+    core_filter_free(filter);
+    return result;
+}
+
 static PyMethodDef methods[] = {
     {"columns", columns, METH_NOARGS, NULL},
     {"row_count", row_count, METH_NOARGS, NULL},
     {"read", read_rows, METH_VARARGS, NULL},
+    {"mask", mask, METH_VARARGS, NULL},
     {0},
 };
 

@@ -59,3 +59,45 @@ void annfeed_format_time(int64_t time, annfeed_dtype dtype, char text[64])
                  (int)(clock / 60 % 60), (int)(clock % 60), (int)nanoseconds);
     text[length - (nanoseconds == 0 ? 10 : nanoseconds % 1000 == 0 ? 3 : 0)] = '\0';
 }
+
+/* These two return what follows, or NULL. */
+static const char *parse_date(const char *text, int64_t *seconds)
+{
+    struct tm date = {0};
+    text = strptime(text, "%Y-%m-%d", &date);
+    int day = date.tm_mday;
+    *seconds = timegm(&date);
+    return date.tm_mday == day ? text : NULL;
+}
+
+static const char *parse_days(const char *text, int64_t *seconds)
+{
+    char *end;
+    bool fits = af_multiply_fits(strtoll(text, &end, 10), DAY, seconds);
+    if (!fits || end == text || strncmp(end, " day", strlen(" day")) != 0)
+        return NULL;
+    end += strlen(" day");
+    return end + (*end == 's');
+}
+
+bool af_parse_time(const char *text, annfeed_dtype dtype, long double *time)
+{
+    int64_t seconds;
+    text = af_dtype_kind(dtype) == 'M' ? parse_date(text, &seconds) : parse_days(text, &seconds);
+    struct tm clock = {0};
+    if (text && *text)
+        text = strptime(text + strspn(text, " T+"), "%H:%M", &clock);
+    if (text && *text == ':')
+        text = strptime(text, ":%S", &clock);
+    if (!text)
+        return false;
+    int64_t nanoseconds = 0;
+    if (*text == '.') {
+        for (int64_t worth = NANOSECONDS / 10; *++text >= '0' && *text <= '9'; worth /= 10)
+            nanoseconds += (*text - '0') * worth;
+    }
+    long double unit = (long double)per_second(dtype);
+    int of_day = clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec;
+    *time = ((long double)seconds + of_day) * unit + (long double)nanoseconds * unit / NANOSECONDS;
+    return !*text;
+}

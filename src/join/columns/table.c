@@ -1,5 +1,7 @@
 #include "join/columns/table.h"
 
+#include "base/suggestions.h"
+
 enum {
     LISTED_BYTES = 400 /* of column names in one warning */
 };
@@ -187,13 +189,20 @@ annfeed_status af_table_require(const annfeed_table *table, annfeed_selection co
     for (size_t i = 0; i < table->part_count && !frame; i++)
         frame = table->frames[i];
     for (size_t i = 0; frame && columns.only && i < columns.count; i++) {
+        if (af_names_find(&table->names, columns.names[i]) >= 0)
+            continue;
         char available[1024];
-        if (af_names_find(&table->names, columns.names[i]) < 0)
-            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                           "%s: there is no column \"%s\"%s; choose among: %s", frame->label,
-                           columns.names[i],
-                           table->part_count > 1 ? ", nor in any other input" : "",
-                           af_names_join(&frame->available, available, sizeof available));
+        af_suggestions found = {.wanted = af_text_bytes(columns.names[i])};
+        for (size_t part = 0; part < table->part_count; part++) {
+            if (table->frames[part])
+                af_suggest_names(&found, &table->frames[part]->available);
+        }
+        bool is_near = found.count > 0 && found.items[0].distance <= found.wanted.size / 3 + 1;
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: there is no column \"%s\"%s; choose among: %s%s%s", frame->label,
+                       columns.names[i], table->part_count > 1 ? ", nor in any other input" : "",
+                       af_names_join(&frame->available, available, sizeof available),
+                       is_near ? "; the nearest is " : "", is_near ? found.items[0].text : "");
     }
     return ANNFEED_OK;
 }
@@ -223,6 +232,19 @@ annfeed_status af_table_read_column(af_reader *reader, const annfeed_table *tabl
     if (af_dtype_has_nan(about->dtype))
         af_nullable_missing_to_nan(entries);
     return ANNFEED_OK;
+}
+
+bool af_table_scan_next(af_table_scan *scan)
+{
+    const int64_t *starts = scan->table->starts;
+    int64_t first = scan->rows[0] + scan->count;
+    for (; scan->part < scan->table->part_count; scan->part++, first = 0) {
+        scan->count = af_min(starts[scan->part + 1] - starts[scan->part] - first, AF_SCANNED_ROWS);
+        af_count_from(first, scan->count, scan->rows);
+        if (scan->count > 0)
+            return true;
+    }
+    return false;
 }
 
 int64_t annfeed_table_row_count(const annfeed_table *table)

@@ -28,6 +28,16 @@ AF_MUST_USE annfeed_status af_table_join(annfeed_table *table, const int64_t *st
 AF_MUST_USE annfeed_status af_table_require(const annfeed_table *table, annfeed_selection columns,
                                             annfeed_error *error);
 
+/* Goes through the rows in blocks, each within one part. Set `table`, and `part` to begin later. */
+typedef struct {
+    const annfeed_table *table;
+    size_t part;
+    int64_t count;
+    int64_t rows[AF_SCANNED_ROWS]; /* numbered within the part */
+} af_table_scan;
+
+bool af_table_scan_next(af_table_scan *scan);
+
 /* The columns and the index. */
 static inline size_t af_table_width(const annfeed_table *table)
 {

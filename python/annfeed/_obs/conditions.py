@@ -1,0 +1,85 @@
+"""`where` and `exclude` in the terms of the C library, which reads each value from its text."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from annfeed import _arguments, _core
+
+if TYPE_CHECKING:
+    from annfeed._core import _Condition, _Filter, _Match
+
+Conditions: TypeAlias = Mapping[Any, Any] | None
+
+
+def row_filter(where: Conditions, exclude: Conditions) -> _Filter:
+    return _conditions("where", where), _conditions("exclude", exclude)
+
+
+def mask(
+    open_obs: Callable[[tuple[str, ...]], _core.Table], where: Conditions, exclude: Conditions
+) -> NDArray[np.bool_]:
+    """Return which rows pass. `open_obs` gives a table that has at least the columns named."""
+    rules = row_filter(where, exclude)
+    table = open_obs(tuple(name for part in rules for columns, _ in part for name in columns))
+    return np.frombuffer(table.mask(rules), np.bool_)
+
+
+def as_text(argument: str, value: Any) -> str | None:
+    """Return one value as the library reads it; None if it is missing."""
+    if not pd.api.types.is_scalar(value):
+        raise TypeError(f"{argument} must hold single values, but it holds {value!r}")
+    if pd.isna(value):
+        return None
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return str(pd.Timedelta(value))
+    return str(value.item() if isinstance(value, np.generic) else value)
+
+
+def _conditions(argument: str, given: Conditions) -> tuple[_Condition, ...]:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(
+            f"{argument} must be a dict from column to values, not {type(given).__name__}"
+        )
+    return tuple(_condition(argument, key, values) for key, values in (given or {}).items())
+
+
+def _condition(argument: str, key: Any, values: Any) -> _Condition:
+    columns = _arguments.names(argument, key if isinstance(key, tuple) else [key])
+    argument = f"{argument}[{key!r}]"
+    if isinstance(values, pd.DataFrame):
+        values = (
+            values[list(columns)].itertuples(index=False) if isinstance(key, tuple) else [values]
+        )
+    listed = list(values) if _is_several(values) else [values]
+    if isinstance(key, tuple):
+        is_one = isinstance(values, tuple) and values and not any(map(_is_several, values))
+        listed = _flattened(argument, len(columns), [values] if is_one else listed)
+    return columns, tuple(_match(argument, value) for value in listed)
+
+
+def _is_several(values: Any) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str | bytes)
+
+
+def _flattened(argument: str, width: int, combinations: list[Any]) -> list[Any]:
+    for each in combinations:
+        if not _is_several(each) or len(each) != width:
+            raise ValueError(f"{argument} must hold tuples of {width} values, not {each!r}")
+    return [value for each in combinations for value in each]
+
+
+def _match(argument: str, value: Any) -> _Match:
+    if not isinstance(value, slice):
+        return as_text(argument, value)
+    if value.step is not None:
+        raise ValueError(f"{argument}: a slice has a start and a stop, but no step")
+    return as_text(argument, value.start), as_text(argument, value.stop)
