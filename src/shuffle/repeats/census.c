@@ -10,6 +10,11 @@ enum {
 typedef struct {
     const af_census *census;
     af_parallel *parallel;
+    /* If sums are wanted by row: those of one part, for one label and one kind of matrix. */
+    _Atomic uint64_t *row_sums;
+    int64_t part;
+    int32_t label;
+    bool takes_x;
 } summing_input;
 
 annfeed_status af_census_add(af_census *census, af_bytes label, int64_t rows, int32_t *number,
@@ -63,14 +68,18 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
     const af_census *census = work->census;
     const af_joined *join = &census->job->join;
     bool is_collection = census->input->file->is_collection;
-    size_t part = census->input->first_part + (size_t)task;
+    size_t part = census->input->first_part + (size_t)(work->part + task);
     const af_column *column = is_collection ? labels_of(census->job, part) : NULL;
     if (is_collection && !column)
         return ANNFEED_OK;
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
-        af_value_sum summing = {join->matrices[i].stack->parts[part], i, column, &census->labels,
-                                census->sums[&join->matrices[i] != af_joined_x(join)]};
-        AF_TRY(af_sum_matrix(&summing, work->parallel, tools, error));
+        bool is_x = &join->matrices[i] == af_joined_x(join);
+        bool by_row = work->row_sums != NULL;
+        af_value_sum summing = {
+            join->matrices[i].stack->parts[part],          i,      column,     &census->labels,
+            by_row ? work->row_sums : census->sums[!is_x], by_row, work->label};
+        if (!by_row || is_x == work->takes_x)
+            AF_TRY(af_sum_matrix(&summing, work->parallel, tools, error));
     }
     return ANNFEED_OK;
 }
@@ -82,9 +91,48 @@ annfeed_status af_census_sum(af_census *census, int32_t label, af_parallel *para
         for (size_t i = 0; i < AF_COUNT(census->sums); i++)
             AF_TRY(AF_NEW(census->sums[i], census->labels.keys.length, error));
         AF_TRY(af_parallel_run(parallel, (int64_t)census->input->part_count, sum_part,
-                               &(summing_input){census, parallel}, error));
+                               &(summing_input){census, .parallel = parallel}, error));
     }
     *sum = census->sums[census->sums[0][label] == 0][label];
+    return ANNFEED_OK;
+}
+
+static annfeed_status append_row_sums(af_census *census, summing_input work, annfeed_error *error)
+{
+    const int64_t *starts =
+        &census->job->inputs.starts[census->input->first_part + (size_t)work.part];
+    int64_t rows = starts[1] - starts[0];
+    AF_TRY(AF_NEW(work.row_sums, rows, error));
+    annfeed_status status = af_parallel_run(work.parallel, 1, sum_part, &work, error);
+    for (int64_t row = 0; status == ANNFEED_OK && row < rows; row++) {
+        uint64_t sum = work.row_sums[row];
+        if (sum != 0)
+            status = af_buffer_append(&census->row_sums, &sum, sizeof sum, error);
+    }
+    free((void *)work.row_sums);
+    return status;
+}
+
+static int compare_sums(const void *a, const void *b)
+{
+    return (af_load64(a) > af_load64(b)) - (af_load64(a) < af_load64(b));
+}
+
+annfeed_status af_census_sum_rows(af_census *census, int32_t label, af_parallel *parallel,
+                                  annfeed_error *error)
+{
+    af_buffer *sums = &census->row_sums;
+    if (sums->size > 0 && census->row_sums_label == label)
+        return ANNFEED_OK;
+    sums->size = 0;
+    census->row_sums_label = label;
+    for (int pass = 0; pass < 2 && sums->size == 0; pass++) {
+        summing_input work = {census, parallel, .label = label, .takes_x = pass == 0};
+        for (; work.part < (int64_t)census->input->part_count; work.part++)
+            AF_TRY(append_row_sums(census, work, error));
+    }
+    if (sums->size > 0)
+        qsort(sums->data, sums->size / sizeof(uint64_t), sizeof(uint64_t), compare_sums);
     return ANNFEED_OK;
 }
 
@@ -157,6 +205,7 @@ void af_census_free(af_census *census)
 {
     af_dictionary_free(&census->labels);
     af_buffer_free(&census->rows);
+    af_buffer_free(&census->row_sums);
     free(census->sketches);
     free((void *)census->sums[0]);
     free((void *)census->sums[1]);

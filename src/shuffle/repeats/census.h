@@ -22,6 +22,8 @@ typedef struct {
     /* These are NULL until they are needed. */
     af_sketch *sketches;
     _Atomic uint64_t *sums[2]; /* of X and of the other matrices */
+    af_buffer row_sums;        /* uint64, ascending and without zeros, for the rows of one label */
+    int32_t row_sums_label;
 } af_census;
 
 /* Sets `number` to that of the label. */
@@ -41,6 +43,10 @@ static inline int64_t af_census_rows(const af_census *census, int32_t label)
  * the whole input. */
 AF_MUST_USE annfeed_status af_census_sum(af_census *census, int32_t label, af_parallel *parallel,
                                          uint64_t *sum, annfeed_error *error);
+
+/* Has `row_sums` hold that sum for each of the label's rows. */
+AF_MUST_USE annfeed_status af_census_sum_rows(af_census *census, int32_t label,
+                                              af_parallel *parallel, annfeed_error *error);
 
 /* For when all labels are added. */
 AF_MUST_USE annfeed_status af_census_want_sketches(af_census *census, annfeed_error *error);

@@ -113,10 +113,15 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
     return ANNFEED_OK;
 }
 
+static int64_t labelled_rows(const search *work, const origin *rows)
+{
+    return af_census_rows(&work->censuses[rows->input], rows->label);
+}
+
 /* Not where two files had one name, or src_path was changed. */
 static bool can_be_found(const search *work, const origin *rows)
 {
-    return af_census_rows(&work->censuses[rows->input], rows->label) == rows->rows;
+    return labelled_rows(work, rows) == rows->rows;
 }
 
 static annfeed_status have_same_values(search *work, const origin *a, const origin *b, bool *same,
@@ -129,6 +134,32 @@ static annfeed_status have_same_values(search *work, const origin *a, const orig
     return ANNFEED_OK;
 }
 
+/* For rows that cannot be told from others with their label: whether the two labels share as many
+ * rows as were looked for. Empty rows do not count. */
+static annfeed_status share_rows(search *work, const origin *a, const origin *b, bool *shared,
+                                 annfeed_error *error)
+{
+    const uint64_t *sums[2];
+    int64_t counts[2];
+    for (int i = 0; i < 2; i++) {
+        const origin *rows = i == 0 ? a : b;
+        af_census *census = &work->censuses[rows->input];
+        AF_TRY(af_census_sum_rows(census, rows->label, work->parallel, error));
+        sums[i] = (const uint64_t *)census->row_sums.data;
+        counts[i] = (int64_t)(census->row_sums.size / sizeof(uint64_t));
+    }
+    int64_t common = 0;
+    for (int64_t i = 0, j = 0; i < counts[0] && j < counts[1];) {
+        uint64_t left = sums[0][i];
+        uint64_t right = sums[1][j];
+        common += left == right;
+        i += left <= right;
+        j += right <= left;
+    }
+    *shared = common > 0 && common >= af_min(a->rows, af_min(counts[0], counts[1]));
+    return ANNFEED_OK;
+}
+
 /* Also has pass one sketch those that it cannot rule out. */
 static annfeed_status is_repeat_by_record(search *work, const origin *a, const origin *b,
                                           bool *repeats, annfeed_error *error)
@@ -138,10 +169,13 @@ static annfeed_status is_repeat_by_record(search *work, const origin *a, const o
     bool same_sample = a->content && a->content == b->content && (same_names || !has_names);
     /* Another matrix of a file has other values, but the same cells. */
     *repeats = a->location && a->location == b->location && (same_sample || a->x != b->x);
-    if (*repeats || !can_be_found(work, a) || !can_be_found(work, b)) {
-        *repeats |= same_sample;
+    /* Rows whose src_path was changed are known by the sample alone. */
+    *repeats |=
+        same_sample && (labelled_rows(work, a) < a->rows || labelled_rows(work, b) < b->rows);
+    if (*repeats)
         return ANNFEED_OK;
-    }
+    if (!can_be_found(work, a) || !can_be_found(work, b))
+        return share_rows(work, a, b, repeats, error);
     AF_TRY(af_census_want_sketches(&work->censuses[a->input], error));
     AF_TRY(af_census_want_sketches(&work->censuses[b->input], error));
     bool is_suspect =

@@ -64,6 +64,7 @@ static annfeed_status add_sparse(const af_value_sum *summing, af_thread_tools *t
     double *values = (double *)tools->buffers[0].data;
     int64_t *indices = (int64_t *)tools->buffers[1].data;
     const af_row_slot *last = &lines->slots[lines->count - 1];
+    bool by_column = matrix->about.layout == ANNFEED_CSC;
     int64_t first = 0; /* the items at hand */
     int64_t end = 0;
     for (int64_t i = 0; i < lines->count; i++) {
@@ -78,9 +79,13 @@ static annfeed_status add_sparse(const af_value_sum *summing, af_thread_tools *t
                 AF_TRY(af_read_items(reader, matrix->indices, first, end - first, ANNFEED_INT64,
                                      indices, error));
             }
-            bool by_column = matrix->about.layout == ANNFEED_CSC;
-            sum += term(summing, by_column ? lines->lines[i] : indices[item - first],
-                        values[item - first]);
+            int64_t index = indices[item - first];
+            uint64_t added =
+                term(summing, by_column ? lines->lines[i] : index, values[item - first]);
+            if (!by_column || !summing->by_row)
+                sum += added;
+            else if ((uint64_t)index < (uint64_t)matrix->about.shape[0])
+                summing->sums[index] += added;
         }
         if (lines->sums[i] >= 0)
             summing->sums[lines->sums[i]] += sum;
@@ -108,6 +113,11 @@ annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *par
         annfeed_values labels = af_nullable_view(&lines->labels);
         for (int64_t i = 0; i < labels.length; i++)
             lines->sums[i] = af_dictionary_find(summing->labels, af_item(&labels, i));
+        for (int64_t i = 0; summing->by_row && i < lines->count; i++) {
+            bool is_wanted = about->layout != ANNFEED_CSC &&
+                             (!summing->column || lines->sums[i] == summing->only);
+            lines->sums[i] = is_wanted ? lines->lines[i] : -1;
+        }
         AF_CHECK(is_dense ? add_dense(summing, tools, lines, error)
                           : add_sparse(summing, tools, lines, error));
     }

@@ -16,6 +16,9 @@ typedef struct {
     const af_column *column;
     const af_dictionary *labels;
     _Atomic uint64_t *sums;
+    /* Instead each row with the label `only` goes to the sum with its own number. */
+    bool by_row;
+    int32_t only;
 } af_value_sum;
 
 /* Adds to the sums. Zeros and NaN, which stand for absent genes, add nothing. */

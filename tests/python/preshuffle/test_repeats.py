@@ -183,3 +183,13 @@ def test_without_values_in_x_the_other_arrays_decide(x, tmp_path):
     collection = shuffle([first, second], tmp_path / "a.zarr")
     with pytest.raises(RefusedError, match=r"rows of .*input0"):
         collection.add_adatas(copy)
+
+
+@pytest.mark.parametrize("form", ["float64", "csc", "dense"])
+def test_a_copy_is_found_among_inputs_that_had_one_path(form, tmp_path):
+    for study in renamed_with_one_value_changed(), STUDY:
+        shuffle(support.write(study, tmp_path, "h5ad", "download"), tmp_path / "a.zarr")
+    copy = support.write(renamed(reordered(COPIES[form]())), tmp_path, "h5ad", "copy")
+    with pytest.raises(RefusedError, match=r"copy.* repeats the rows of .*download"):
+        shuffle(copy, tmp_path / "a.zarr")
+    assert len(shuffle(with_other_genes_expressed(), tmp_path / "a.zarr").obs()) == 4500
