@@ -80,6 +80,8 @@ static annfeed_status describe(af_matrix *matrix, annfeed_error *error)
 {
     annfeed_matrix *about = &matrix->about;
     about->dtype = matrix->values->dtype;
+    if (matrix->view.has_float_counts && about->dtype == ANNFEED_INT32)
+        about->dtype = ANNFEED_FLOAT32;
     if (about->dtype >= ANNFEED_STRING)
         return af_fail(error, ANNFEED_ERROR_FORMAT, "%s: it holds %s; choose a matrix of numbers",
                        matrix->label, about->dtype == ANNFEED_STRING ? "strings" : "times");
@@ -148,6 +150,8 @@ static annfeed_status open_arrays(af_tree *tree, const char *path, const af_node
         return open_dense(tree, path, matrix, error);
     matrix->about.layout = sparse_layout(node);
     read_shape(node, matrix->about.shape);
+    if (tree->view_matrix)
+        AF_TRY(tree->view_matrix(tree, path, &matrix->view, error));
     AF_TRY(af_tree_array(tree, path, "data", &matrix->values, error));
     AF_TRY(af_tree_array(tree, path, "indices", &matrix->indices, error));
     return af_tree_array(tree, path, "indptr", &matrix->indptr, error);
@@ -209,5 +213,6 @@ void af_matrix_free(af_matrix *matrix)
     af_array_free(matrix->values);
     af_array_free(matrix->indices);
     af_array_free(matrix->indptr);
+    free(matrix->view.places);
     *matrix = (af_matrix){0};
 }

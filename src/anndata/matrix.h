@@ -11,6 +11,7 @@ typedef struct {
     af_array *values;
     af_array *indices;
     af_array *indptr;
+    af_matrix_view view;
 } af_matrix;
 
 /* Whether the node is meant as a matrix, readable or not. */
@@ -51,6 +52,20 @@ static inline int64_t af_line_count(const annfeed_matrix *matrix)
 static inline int64_t af_line_width(const annfeed_matrix *matrix)
 {
     return matrix->shape[matrix->layout != ANNFEED_CSC];
+}
+
+/* What the stored indices stay below. */
+static inline int64_t af_stored_width(const af_matrix *matrix)
+{
+    return matrix->view.places ? matrix->view.stored_width : af_line_width(&matrix->about);
+}
+
+/* The place in its line of any stored index; negative if it is out of range or left out. */
+static inline int64_t af_place_of_index(const af_matrix *matrix, int64_t index)
+{
+    if (index < 0 || index >= af_stored_width(matrix))
+        return -1;
+    return matrix->view.places ? matrix->view.places[index] : index;
 }
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "array/gather.h"
 #include "array/scatter.h"
+#include "kernel/row.h"
 
 #define MAX_ROW_VALUES (1 << 28) /* not of a CSC column, which may hold every row */
 #define MAX_PROBED_CHUNKS 256
@@ -62,7 +63,7 @@ static int compare_indices(const void *first, const void *second)
 static annfeed_status find_repeat(af_reader *reader, const af_matrix *matrix, int64_t count,
                                   bool *found, annfeed_error *error)
 {
-    *found = count > af_line_width(&matrix->about);
+    *found = count > af_stored_width(matrix);
     if (*found || count > MAX_ROW_VALUES)
         return ANNFEED_OK;
     int64_t *indices;
@@ -156,13 +157,24 @@ annfeed_status af_sparse_check_stored(af_reader *reader, const af_matrix *matrix
     return ANNFEED_OK;
 }
 
+static void keep_viewed_columns(const af_matrix *matrix, af_row_slot *slots, int64_t count,
+                                annfeed_dtype index_dtype, annfeed_dtype dtype)
+{
+    af_finish_streaming();
+    for (af_row_slot *slot = slots; slot < slots + count; slot++) {
+        af_sparse_row row = {index_dtype, dtype, slot->indices, slot->values, slot->length};
+        slot->unsorted = !af_row_remap(&row, matrix->view.places, row);
+        slot->length = row.length;
+    }
+}
+
 annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
                               int64_t count, af_row_slot *slots, annfeed_dtype index_dtype,
                               af_output output, annfeed_error *error)
 {
     AF_TRY(af_buffer_resize_items(&reader->pieces, count, sizeof(af_piece), error));
     af_piece *pieces = (af_piece *)reader->pieces.data;
-    int64_t width = af_line_width(&matrix->about);
+    int64_t width = af_stored_width(matrix);
     for (int64_t i = 0; i < count; i++)
         pieces[i] = (af_piece){slots[i].start, slots[i].length, slots[i].indices,
                                (af_index_check){.width = width, .previous = -1}};
@@ -178,5 +190,8 @@ annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const 
         slots[i].unsorted = pieces[i].check.unsorted;
         pieces[i].target = slots[i].values;
     }
-    return af_scatter_items(reader, matrix->values, pieces, count, output, error);
+    AF_TRY(af_scatter_items(reader, matrix->values, pieces, count, output, error));
+    if (matrix->view.places)
+        keep_viewed_columns(matrix, slots, count, index_dtype, output.dtype);
+    return ANNFEED_OK;
 }

@@ -28,7 +28,8 @@ AF_MUST_USE annfeed_status af_sparse_check_stored(af_reader *reader, const af_ma
                                                   const af_row_slot *slots, int64_t count,
                                                   annfeed_error *error);
 
-/* Writes the measured lines to their targets, and sets `unsorted`. */
+/* Writes the measured lines to their targets, and sets `unsorted`. Those of a matrix whose view
+ * leaves out columns end up shorter. */
 AF_MUST_USE annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix,
                                           const int64_t *lines, int64_t count, af_row_slot *slots,
                                           annfeed_dtype index_dtype, af_output output,

@@ -31,6 +31,13 @@ typedef struct {
     const char *excess;    /* what a sound array has that annfeed has no room for, or NULL */
 } af_node;
 
+/* How a sparse matrix is read, where that differs from what is stored. */
+typedef struct {
+    bool has_float_counts; /* int32 is read as float32, as scanpy does with 10x files */
+    int32_t *places;       /* for each stored column its place, or -1; owned; NULL keeps all */
+    int64_t stored_width;
+} af_matrix_view;
+
 /* After a failure, the caller frees what these have made so far. */
 typedef struct {
     /* A path that holds nothing is no error. */
@@ -51,12 +58,17 @@ struct af_tree {
     const af_tree_backend *backend;
     af_references references;
     char *label;           /* the path as the user gave it; owned */
-    const char *format;    /* "h5ad", "zarr v2" or "zarr v3" */
+    const char *format;    /* "h5ad", "10x h5", "zarr v2" or "zarr v3" */
     const af_object *root; /* Zarr: its root's document; else NULL */
     af_reach *reach;       /* HDF5: the files that it may name; retained */
     bool cannot_list;
     atomic_bool names_other_files; /* HDF5: something opened so far lies in another file */
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */
+
+    /* Of a 10x file; else NULL. */
+    const char *why_no_x;
+    annfeed_status (*view_matrix)(af_tree *tree, const char *path, af_matrix_view *view,
+                                  annfeed_error *error);
 };
 
 /* Where one AnnData object lies. */

@@ -86,14 +86,16 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
 {
     af_names names = {0};
     char text[1024];
+    const char *cause = strcmp(name, "X") == 0 ? location.tree->why_no_x : NULL;
     annfeed_status status = location.tree->cannot_list
                                 ? af_names_add(&names, "what the store does not list", error)
                                 : af_list_matrices(location, &names, error);
     if (status == ANNFEED_OK)
-        status = af_fail(error, ANNFEED_ERROR_FORMAT,
-                         "%s: %s%s%s: there is no such matrix; choose one with %s (it has: %s)",
-                         location.tree->label, location.root, *location.root ? "/" : "", name,
-                         af_option_name(AF_OPTION_X), af_names_join(&names, text, sizeof text));
+        status =
+            af_fail(error, ANNFEED_ERROR_FORMAT, "%s: %s%s%s: %s; choose one with %s (it has: %s)",
+                    location.tree->label, location.root, *location.root ? "/" : "", name,
+                    cause ? cause : "there is no such matrix", af_option_name(AF_OPTION_X),
+                    af_names_join(&names, text, sizeof text));
     af_names_free(&names);
     return status;
 }

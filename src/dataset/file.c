@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "anndata/columns/dataframe.h"
+#include "tenx/h5_tree.h"
+#include "tenx/mtx_files.h"
 
 static bool has_work_folder(const char *path)
 {
@@ -13,15 +15,26 @@ static bool has_work_folder(const char *path)
     return found;
 }
 
+static annfeed_status list_datasets(annfeed_file *file, af_names *lost, annfeed_error *error)
+{
+    annfeed_status status = af_list_datasets(file, lost, error);
+    bool is_tenx = false;
+    if (status == ANNFEED_ERROR_FORMAT && !file->tree->root && file->names.count == 0)
+        AF_TRY(af_tenx_view(&file->tree, &is_tenx, error));
+    return is_tenx ? af_list_datasets(file, lost, error) : status;
+}
+
 annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, annfeed_folders allowed,
                                     af_names *lost, annfeed_file **file, annfeed_error *error)
 {
     AF_TRY(AF_NEW(*file, 1, error));
     annfeed_status status = af_tree_open_allowing(store, path, allowed, &(*file)->tree, error);
     if (status == ANNFEED_OK)
-        status = af_list_datasets(*file, lost, error);
+        status = list_datasets(*file, lost, error);
     else if (status == ANNFEED_ERROR_FORMAT && !store)
         status = af_list_h5ad_datasets(*file, path, allowed, error);
+    if (status == ANNFEED_ERROR_FORMAT && !store && !(*file)->is_collection)
+        status = af_mtx_explain(path, status, error);
     if (status == ANNFEED_ERROR_FORMAT && !store && !(*file)->is_collection &&
         has_work_folder(path))
         af_error_set(error, status,

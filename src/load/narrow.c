@@ -51,7 +51,8 @@ static bool may_read_directly(const narrow_job *job)
 {
     const af_stack_part *part = &job->stack->parts[job->request->part];
     const annfeed_matrix *own = &part->matrix->about;
-    return own->layout != ANNFEED_DENSE && !part->genes && !job->format.has_stored_totals &&
+    return own->layout != ANNFEED_DENSE && !part->genes && !part->matrix->view.places &&
+           !job->format.has_stored_totals &&
            (job->values.inexact || own->dtype == job->stack->about.dtype);
 }
 

@@ -121,7 +121,7 @@ static annfeed_status find_index_width(af_inspection *inspection, const char *pa
 {
     af_matrix matrix;
     annfeed_status status = af_matrix_open(inspection->location.tree, path, &matrix, error);
-    *width = status == ANNFEED_OK ? af_line_width(&matrix.about) : -1;
+    *width = status == ANNFEED_OK ? af_stored_width(&matrix) : -1;
     af_matrix_free(&matrix);
     return af_verify_judge(inspection, path, af_unless_malformed(status), error);
 }

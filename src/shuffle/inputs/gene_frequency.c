@@ -53,7 +53,8 @@ static annfeed_status count_indices(counting *work, int64_t first, int64_t lengt
 {
     AF_TRY(read_integers(work, work->part->matrix->indices, first, length, error));
     for (int64_t i = 0; i < length; i++)
-        count(work, ((const int64_t *)work->items.data)[i], weight);
+        count(work, af_place_of_index(work->part->matrix, ((const int64_t *)work->items.data)[i]),
+              weight);
     return ANNFEED_OK;
 }
 

@@ -79,7 +79,7 @@ static annfeed_status add_sparse(const af_value_sum *summing, af_thread_tools *t
                 AF_TRY(af_read_items(reader, matrix->indices, first, end - first, ANNFEED_INT64,
                                      indices, error));
             }
-            int64_t index = indices[item - first];
+            int64_t index = af_place_of_index(matrix, indices[item - first]);
             uint64_t added =
                 term(summing, by_column ? lines->lines[i] : index, values[item - first]);
             if (!by_column || !summing->by_row)
