@@ -36,11 +36,15 @@ add_library(annfeed_internal INTERFACE)
 target_include_directories(annfeed_internal INTERFACE src)
 target_link_libraries(annfeed_internal INTERFACE annfeed_static annfeed_dependencies)
 
-file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(annfeed_program ${program_sources})
+# The commands, for the bare program and for the one that the Python package installs.
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*/*.c)
+add_library(annfeed_commands STATIC cli/program.c ${command_sources})
+target_include_directories(annfeed_commands PUBLIC cli)
+target_link_libraries(annfeed_commands PUBLIC annfeed_static)
+
+add_executable(annfeed_program cli/main.c)
 set_target_properties(annfeed_program PROPERTIES OUTPUT_NAME annfeed)
-target_include_directories(annfeed_program PRIVATE cli)
-target_link_libraries(annfeed_program PRIVATE annfeed_static)
+target_link_libraries(annfeed_program PRIVATE annfeed_commands)
 
 file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${example_sources})

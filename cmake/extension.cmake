@@ -1,12 +1,13 @@
-# annfeed._core: one binary for every CPython from 3.11 on, with the library linked in.
+# annfeed._core: one binary for every CPython from 3.11 on, with the library and the commands linked in.
 
-file(GLOB extension_sources CONFIGURE_DEPENDS python/extension/*.c)
+file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS python/extension/*.c)
 add_library(annfeed_extension MODULE ${extension_sources})
 set_target_properties(annfeed_extension PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so)
 target_compile_definitions(annfeed_extension PRIVATE Py_LIMITED_API=0x030B0000)
 # Python's slot tables hold functions as void pointers, which ISO C leaves undefined.
 target_compile_options(annfeed_extension PRIVATE -Wno-pedantic)
-target_link_libraries(annfeed_extension PRIVATE annfeed_static Python::Module)
+target_link_libraries(annfeed_extension PRIVATE annfeed_commands Python::Module)
+target_include_directories(annfeed_extension PRIVATE python/extension)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # h5py brings its own HDF5 into the same process. Exporting only the entry point keeps whatever

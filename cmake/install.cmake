@@ -2,7 +2,6 @@
 
 if(SKBUILD)
   install(TARGETS annfeed_extension DESTINATION annfeed)
-  install(TARGETS annfeed_program DESTINATION ${SKBUILD_SCRIPTS_DIR})
   return()
 endif()
 

@@ -43,7 +43,7 @@ def isolate_hdf5(tree: Path, scratch: Path) -> None:
     }
     table = scratch / "names"
     table.write_text("".join(f"{old} {new}\n" for old, new in names.items()))
-    for binary in [hdf5, only(tree, "annfeed/_core.*.so"), tree / "annfeed.scripts/annfeed"]:
+    for binary in [hdf5, only(tree, "annfeed/_core.*.so")]:
         run("patchelf", "--rename-dynamic-symbols", table, binary)
     for library in run("patchelf", "--print-needed", hdf5).split():
         if fnmatch(library, S3_LIBRARIES):
@@ -75,7 +75,6 @@ def bundle(wheel: Path, output: Path, scratch: Path) -> None:
     tree = only(scratch / "tree", "*")
     isolate_hdf5(tree, scratch)
     add_licenses(tree)
-    shutil.copyfile(Path(__file__).with_name("launcher.py"), only(tree, "*.data/scripts/annfeed"))
     run("wheel", "pack", "--dest-dir", output, tree)
 
 

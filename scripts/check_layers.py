@@ -28,14 +28,14 @@ LAYERS = {
         shuffle/passes shuffle/cluster shuffle
         verify
     """,
-    "cli": "output arguments measure bench info shuffle tune verify .",
+    "cli": "output package arguments measure bench info shuffle tune verify .",
     "python/annfeed": """
         _core _text _threads _arguments errors types _private_apis _registration codec
         _remote _obs _inputs
         _requests abc samplers
         _outputs _epoch _frameworks
         _split _preshuffle collection loader
-        _datamodules lightning scvi __init__
+        _program _datamodules lightning scvi __init__
     """,
 }
 PACKAGE = Path("python/annfeed")

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arguments/path_file.h"
 #include "arguments/quantity.h"
 #include "output/grid.h"
 #include "output/text.h"
@@ -53,17 +54,34 @@ static void set_count(const cli_option *option, const char *value)
     *option->count = (int64_t)number;
 }
 
-static void add_to_list(cli_list *list, const char *value)
+void cli_list_add(cli_list *list, const char *value)
 {
-    list->items = cli_allocated(realloc(list->items, (list->count + 1) * sizeof *list->items));
+    bool is_full = (list->count & (list->count - 1)) == 0; /* the room doubles */
+    if (is_full)
+        list->items =
+            cli_allocated(realloc(list->items, (2 * list->count + 1) * sizeof *list->items));
     list->items[list->count++] = value;
+}
+
+void cli_parse_storage_option(const char *name, const char *value, void *list)
+{
+    /* The value is not shown, since it may be a secret. */
+    if (*value != '\0' && (*value == '=' || !strchr(value, '=')))
+        CLI_REFUSE("%s takes KEY=VALUE, as in skip_signature=true", name);
+    cli_list_add(list, value);
+}
+
+static void add_paths_from(const char *name, const char *file, void *paths)
+{
+    (void)name;
+    cli_add_paths_from(file, paths);
 }
 
 static void add_folder(const char *name, const char *value, void *into)
 {
     (void)name;
     static cli_list list;
-    add_to_list(&list, value);
+    cli_list_add(&list, value);
     *(annfeed_folders *)into = (annfeed_folders){list.items, list.count};
 }
 
@@ -83,7 +101,7 @@ static void set_option(const cli_option *option, const char *value)
     else if (option->text)
         *option->text = value;
     else if (option->list)
-        add_to_list(option->list, value);
+        cli_list_add(option->list, value);
     else if (option->parse)
         option->parse(option->name, value, option->into);
     else
@@ -118,18 +136,38 @@ void cli_wrong_usage(void)
     cli_finish(CLI_WRONG_USAGE);
 }
 
+static cli_option *joined(const cli_option *own, const cli_option *shared, size_t shared_size)
+{
+    size_t count = 0;
+    while (own[count].name)
+        count++;
+    cli_option *all = cli_lasting(malloc(count * sizeof *own + shared_size));
+    memcpy(all, own, count * sizeof *own);
+    memcpy(all + count, shared, shared_size);
+    return all;
+}
+
 cli_paths cli_parse(const cli_command *command, const cli_option *options, char **arguments)
 {
+    static cli_list paths;
+    static cli_list storage_options;
+    static const cli_option shared[] = {
+        {"--paths-from", "FILE", "take a path or URL from each line of this file",
+         .parse = add_paths_from, .into = &paths},
+        {"--storage-option", "KEY=VALUE", "for URLs, such as skip_signature=true; repeatable",
+         .parse = cli_parse_storage_option, .into = &storage_options},
+        {0},
+    };
     running = command;
+    options = joined(options, shared, sizeof shared);
     if (asks_for_help(arguments)) {
         print_help(command, options);
         cli_finish(CLI_SUCCESS);
     }
-    cli_paths paths = {.items = (const char *const *)arguments};
     bool only_paths = false;
     for (char **cursor = arguments; *cursor; cursor++) {
         if (only_paths || (*cursor)[0] != '-')
-            arguments[paths.count++] = *cursor;
+            cli_list_add(&paths, *cursor);
         else if (strcmp(*cursor, "--") == 0)
             only_paths = true;
         else
@@ -137,5 +175,6 @@ cli_paths cli_parse(const cli_command *command, const cli_option *options, char 
     }
     if (paths.count == 0)
         CLI_REFUSE("name at least one h5ad file, Zarr store or collection");
-    return paths;
+    return cli_paths_of((cli_texts){paths.items, paths.count},
+                        (cli_texts){storage_options.items, storage_options.count});
 }

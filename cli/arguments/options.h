@@ -8,6 +8,7 @@
 
 #include "annfeed/file.h"
 #include "arguments/command.h"
+#include "arguments/paths.h"
 
 /* The values of an option that may be repeated. The caller frees `items`. */
 typedef struct {
@@ -30,10 +31,10 @@ typedef struct {
     const char *short_name;
 } cli_option;
 
-typedef struct {
-    const char *const *items;
-    size_t count;
-} cli_paths;
+void cli_list_add(cli_list *list, const char *value);
+
+/* Takes KEY=VALUE, or "" for no option, into a cli_list. */
+void cli_parse_storage_option(const char *name, const char *value, void *list);
 
 /* The list lasts as long as the program. */
 cli_option cli_allow_files_option(annfeed_folders *folders);
@@ -44,8 +45,8 @@ bool cli_is_help(const char *argument);
 #define CLI_REFUSE(...) (cli_complain(__VA_ARGS__), cli_wrong_usage())
 _Noreturn void cli_wrong_usage(void);
 
-/* Fills the options' destinations, and gathers the paths at the front of `arguments`. It ends the
- * program after showing the help, or on wrong usage. */
+/* Fills the options' destinations, and gathers the paths with the options that every command has
+ * for them. It ends the program after showing the help, or on wrong usage. */
 cli_paths cli_parse(const cli_command *command, const cli_option *options, char **arguments);
 
 #endif

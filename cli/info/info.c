@@ -36,7 +36,7 @@ static void print_json(const cli_summary *summary, const char *column, const ann
 }
 
 /* As text when `json` is NULL. `column` is the one whose mixing to show, or NULL. */
-static bool describe(const char *path, annfeed_folders allowed, const char *column, cli_json *json)
+static bool describe(cli_paths path, annfeed_folders allowed, const char *column, cli_json *json)
 {
     annfeed_error error;
     cli_summary summary;
@@ -77,7 +77,7 @@ static cli_exit run(char **arguments)
     for (size_t i = 0; i < paths.count; i++) {
         if (i > 0 && !as_json)
             putchar('\n');
-        if (!describe(paths.items[i], allowed, column, as_json ? &json : NULL))
+        if (!describe(cli_some_paths(paths, i, 1), allowed, column, as_json ? &json : NULL))
             result = CLI_FAILURE;
     }
     if (as_json)

@@ -53,11 +53,11 @@ static void add_element(void *context, const annfeed_element *element)
     }
 }
 
-annfeed_status cli_summary_read(const char *path, annfeed_folders allowed, cli_summary *summary,
+annfeed_status cli_summary_read(cli_paths path, annfeed_folders allowed, cli_summary *summary,
                                 annfeed_error *error)
 {
-    *summary = (cli_summary){.path = path};
-    annfeed_status status = annfeed_file_open_allowing(path, allowed, &summary->file, error);
+    *summary = (cli_summary){.path = path.items[0]};
+    annfeed_status status = cli_open_file(path, allowed, &summary->file, error);
     for (size_t i = 0; status == ANNFEED_OK && i < annfeed_file_dataset_count(summary->file); i++)
         status = annfeed_file_visit_elements(summary->file, i, add_element, summary, error);
     if (status != ANNFEED_OK)

@@ -3,6 +3,7 @@
 #define CLI_INFO_SUMMARY_H
 
 #include "annfeed/annfeed.h"
+#include "arguments/paths.h"
 #include "output/json.h"
 #include "output/text.h"
 
@@ -28,7 +29,7 @@ typedef struct {
 } cli_summary;
 
 /* The summary is to be freed even after a failure. */
-annfeed_status cli_summary_read(const char *path, annfeed_folders allowed, cli_summary *summary,
+annfeed_status cli_summary_read(cli_paths path, annfeed_folders allowed, cli_summary *summary,
                                 annfeed_error *error);
 void cli_summary_free(cli_summary *summary);
 

@@ -1,5 +1,7 @@
 #include "measure/stream.h"
 
+#include <stdlib.h>
+
 cli_option cli_x_option(const char **x)
 {
     return (cli_option){"--x", "ELEMENT", "the matrix, such as raw/X or layers/counts", .text = x};
@@ -12,9 +14,11 @@ cli_option cli_batch_size_option(int64_t *batch_size)
 
 annfeed_source *cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed)
 {
-    const annfeed_dataset_options options = {.x = x, .allow_files = allowed};
+    annfeed_store **stores = cli_lasting(calloc(paths.count, sizeof(annfeed_store *)));
+    const annfeed_dataset_options options = {.x = x, .allow_files = allowed, .stores = stores};
     annfeed_source *source;
     annfeed_error error;
+    cli_require(cli_open_stores(paths, stores, &error), &error);
     cli_require(annfeed_source_open(paths.items, paths.count, &options, NULL, &source, &error),
                 &error);
     for (size_t i = 0; i < annfeed_source_warning_count(source); i++)

@@ -49,6 +49,8 @@ static int evict_file(const char *path, const struct stat *status, int kind, str
 void cli_evict_paths(cli_paths paths)
 {
     for (size_t i = 0; i < paths.count; i++) {
+        if (cli_is_url(paths.items[i]))
+            continue;
         int failure = nftw(paths.items[i], evict_file, CLI_OPEN_FOLDERS, 0);
         if (failure != 0)
             CLI_FAIL("%s: cannot drop it from the page cache: %s", paths.items[i],

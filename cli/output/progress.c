@@ -57,6 +57,11 @@ static void on_signal(int number)
     interrupted = 1;
 }
 
+bool cli_is_interrupted(void)
+{
+    return interrupted;
+}
+
 /* A second signal ends the program at once. One that the parent ignores stays ignored. */
 static void catch_once(int number)
 {

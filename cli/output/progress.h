@@ -26,6 +26,9 @@ void cli_progress_draw(cli_progress *progress, const char *phase, double fractio
  * notices, and cancels it on SIGINT or SIGTERM. */
 annfeed_observer cli_progress_observe(cli_progress *bar);
 
+/* Whether such a signal has come. */
+bool cli_is_interrupted(void);
+
 /* Erases the bar. */
 void cli_progress_end(const cli_progress *progress);
 

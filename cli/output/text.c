@@ -15,6 +15,19 @@ void *cli_allocated(void *memory)
     return memory;
 }
 
+/* In a list, where a leak checker finds it. */
+void *cli_lasting(void *memory)
+{
+    static struct kept {
+        void *memory;
+        struct kept *before;
+    } * last;
+    struct kept *added = cli_allocated(malloc(sizeof *added));
+    *added = (struct kept){cli_allocated(memory), last};
+    last = added;
+    return memory;
+}
+
 char *cli_vformat(const char *format, va_list arguments)
 {
     char *text = NULL;

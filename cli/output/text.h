@@ -21,6 +21,9 @@ typedef enum {
 /* Ends the program if an allocation failed, else returns it. */
 void *cli_allocated(void *memory);
 
+/* The same for memory that is needed until the program ends. */
+void *cli_lasting(void *memory);
+
 /* A new string, to be freed. */
 char *cli_vformat(const char *format, va_list arguments) CLI_PRINTF(1, 0);
 

@@ -80,9 +80,10 @@ static void choose_for_file(cli_shuffle_request *request, const char *choice)
     for (const char *sign = strchr(choice, '='); sign && !found; sign = strchr(sign + 1, '=')) {
         char file[PATH_MAX + 1];
         snprintf(file, sizeof file, "%.*s", (int)(sign - choice), choice);
+        const char *name = cli_name_of(file);
         for (size_t i = 0; i < request->input_count; i++) {
             annfeed_shuffle_input *input = &request->inputs[i];
-            if (is_same_file(file, input->path)) {
+            if (is_same_file(name, input->path)) {
                 found = true;
                 set_x(&input->x, sign + 1, input->path);
             }
@@ -116,13 +117,16 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
 {
     *request = (cli_shuffle_request){0};
     annfeed_shuffle_options *settings = &request->options;
+    static const char *output;
+    static cli_list output_options;
     cli_seed seed = {0};
     cli_extent shard = {0};
     cli_extent dataset = {0};
     int64_t threads = 0;
     const cli_option options[] = {
-        {"--output", "PATH", "the collection to write", .text = &request->output,
-         .short_name = "-o"},
+        {"--output", "PATH", "the collection to write", .text = &output, .short_name = "-o"},
+        {"--output-storage-option", "KEY=VALUE", "+ for its URL, in place of --storage-option",
+         .parse = cli_parse_storage_option, .into = &output_options},
         {"--append", NULL, "add to an existing collection, and shuffle all of it",
          .flag = &settings->append},
         {"--allow-repeats", NULL, "take an input whose rows are already there",
@@ -164,10 +168,16 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
         {0},
     };
     cli_paths paths = cli_parse(&cli_shuffle, options, arguments);
-    if (!request->output || request->output[0] == '\0')
+    if (!output || output[0] == '\0')
         CLI_REFUSE("name the collection to write with -o, as in -o shuffled.zarr");
     if (request->gene_column && !request->gene_file)
         CLI_REFUSE("--genes-column needs a file; name it with --genes");
+    request->paths = paths;
+    request->output_place =
+        cli_paths_of((cli_texts){&output, 1},
+                     output_options.count ? (cli_texts){output_options.items, output_options.count}
+                                          : paths.storage_options);
+    request->output = request->output_place.items[0];
     list_inputs(request, paths);
     settings->has_seed = seed.given;
     settings->seed = seed.value;

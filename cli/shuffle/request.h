@@ -6,9 +6,11 @@
 #include "arguments/options.h"
 
 typedef struct {
+    cli_paths paths;
+    cli_paths output_place;
     annfeed_shuffle_input *inputs;
     size_t input_count;
-    const char *output;
+    const char *output; /* without credentials */
     const char *gene_file;
     const char *gene_column;
     bool as_json;

@@ -6,7 +6,7 @@
 #include "output/grid.h"
 #include "output/json.h"
 #include "output/progress.h"
-#include "shuffle/request.h"
+#include "shuffle/inputs.h"
 
 static void print_text(const cli_shuffle_request *request, const annfeed_shuffle_summary *summary,
                        double seconds)
@@ -91,6 +91,7 @@ static cli_exit run(char **arguments)
 {
     cli_shuffle_request request;
     cli_shuffle_request_parse(arguments, &request);
+    cli_shuffle_open_inputs(&request);
     if (request.gene_file)
         shuffle_listed_genes(&request);
     else

@@ -63,8 +63,7 @@ void cli_data_open(cli_data *data, cli_space *space)
 
     annfeed_error error;
     annfeed_file *file;
-    cli_require(annfeed_file_open_allowing(data->paths.items[0], data->allowed, &file, &error),
-                &error);
+    cli_require(cli_open_file(data->paths, data->allowed, &file, &error), &error);
     data->is_collection = annfeed_file_is_collection(file);
     cli_require(annfeed_file_visit_elements(file, 0, note_storage, &(survey){data, space}, &error),
                 &error);

@@ -10,6 +10,7 @@ typedef enum {
     CLI_COLD_AS_ASKED,
     CLI_COLD_TOO_LARGE,
     CLI_COLD_TOO_SLOW, /* it would fit, but too little could be read in the time */
+    CLI_COLD_REMOTE,
 } cli_cache_state;
 
 typedef struct {

@@ -19,6 +19,7 @@ static const char *const cache_reasons[] = {
     [CLI_COLD_AS_ASKED] = "as --cold asks",
     [CLI_COLD_TOO_LARGE] = "the data is too large to stay in memory",
     [CLI_COLD_TOO_SLOW] = "the data fits in memory, but took too long to read in",
+    [CLI_COLD_REMOTE] = "it does not hold data at a URL",
 };
 
 static const char *limit_of(const cli_outcome *outcome)

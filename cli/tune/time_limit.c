@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "output/text.h"
+#include "package/services.h"
 
 static void set_alarm(void (*handler)(int), double seconds)
 {
@@ -48,7 +49,7 @@ bool cli_run_limited(void (*task)(void *state), void *state, size_t size, double
     require(shared != MAP_FAILED);
     memcpy(shared, state, size);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no status to wait for */
-    pid_t child = fork();
+    pid_t child = cli_fork();
     require(child >= 0);
     if (child == 0) {
         set_alarm(SIG_DFL, seconds);

@@ -81,7 +81,9 @@ static void try_direct_io(tuning *job)
 {
     const cli_tried *choice = cli_search_choice(&job->search);
     double limit = fmin(job->search.space.trial_seconds, seconds_to_deadline(job));
-    if (!choice || limit < 1 || job->data.cache == CLI_WARM || job->data.cache == CLI_COLD_TOO_SLOW)
+    bool is_read_from_disk =
+        job->data.cache == CLI_COLD_AS_ASKED || job->data.cache == CLI_COLD_TOO_LARGE;
+    if (!choice || limit < 1 || !is_read_from_disk)
         return;
     cli_data_reset_cache(&job->data, 1);
     cli_trial trial = plan_trial(job, choice->setting, 0);
@@ -150,7 +152,9 @@ static cli_exit run(char **arguments)
     };
     job.data.paths = cli_parse(&cli_tune, options, arguments);
     job.seconds = (double)seconds;
-    job.data.cache = cold ? CLI_COLD_AS_ASKED : CLI_WARM;
+    job.data.cache = cli_has_urls(job.data.paths) ? CLI_COLD_REMOTE
+                     : cold                       ? CLI_COLD_AS_ASKED
+                                                  : CLI_WARM;
     space->memory = fmin((double)memory, (double)annfeed_memory_limit());
     space->trial_seconds = step_seconds(&job, TRIAL_SHARE);
     cli_give_up_after(seconds_to_deadline(&job) + GRACE);

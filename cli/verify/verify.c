@@ -55,7 +55,7 @@ static void end_json(cli_json *json, const annfeed_verify_summary *summary, cons
     cli_json_close(json, '}');
 }
 
-static cli_exit verify(report *self, int threads, annfeed_folders allowed)
+static cli_exit verify(report *self, cli_paths path, int threads, annfeed_folders allowed)
 {
     if (self->as_json) {
         cli_json_open(&self->json, NULL, '{');
@@ -68,7 +68,8 @@ static cli_exit verify(report *self, int threads, annfeed_folders allowed)
     self->bar.hides_rate = true; /* it is in rows, which are not counted here */
     annfeed_verify_summary summary;
     annfeed_error error;
-    bool finished = annfeed_verify(self->path, &options, &summary, &error) == ANNFEED_OK;
+    bool finished = cli_open_stores(path, &options.store, &error) == ANNFEED_OK &&
+                    annfeed_verify(self->path, &options, &summary, &error) == ANNFEED_OK;
     cli_progress_end(&self->bar);
     if (self->as_json)
         end_json(&self->json, &summary, finished ? NULL : error.message);
@@ -95,7 +96,7 @@ static cli_exit run(char **arguments)
     if (paths.count > 1)
         CLI_REFUSE("verify takes one path");
     self.path = paths.items[0];
-    return verify(&self, (int)threads, allowed);
+    return verify(&self, paths, (int)threads, allowed);
 }
 
 const cli_command cli_verify = {

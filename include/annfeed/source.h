@@ -13,9 +13,12 @@ typedef struct annfeed_dataset annfeed_dataset;
 typedef struct annfeed_source annfeed_source;
 
 typedef struct {
-    const char *x;               /* the matrix; default "X" */
-    annfeed_selection obs;       /* choosing none leaves out the row names too */
-    annfeed_folders allow_files; /* for annfeed_source_open */
+    const char *x;         /* the matrix; default "X" */
+    annfeed_selection obs; /* choosing none leaves out the row names too */
+    /* For annfeed_source_open. `stores` is NULL, or has for each path one to read in its place, or
+     * NULL. */
+    annfeed_folders allow_files;
+    annfeed_store *const *stores;
 } annfeed_dataset_options;
 
 ANNFEED_API annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, final
+from typing import Any, Literal, NoReturn, Protocol, Self, TypeAlias, TypedDict, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -237,6 +237,7 @@ def set_obs(
 # Waits, without the GIL, for a request to the store with some token; None once that store is gone.
 def take_request() -> tuple[int, tuple[Request, _Asked] | None]: ...
 def unpack(chunk: bytes | memoryview, size: int | None, /) -> bytes: ...
+def run_program(arguments: list[bytes], /) -> NoReturn: ...
 def shuffle(
     inputs: tuple[_Input, ...],
     output: _Place,

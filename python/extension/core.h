@@ -210,6 +210,10 @@ PyObject *core_judge_mixing(PyObject *module, PyObject *args);
 PyObject *core_pack(PyObject *module, PyObject *args);
 PyObject *core_unpack(PyObject *module, PyObject *args);
 
+/* program/services.c */
+
+PyObject *core_run_program(PyObject *module, PyObject *given);
+
 /* runner.c */
 
 /* For a call that runs without the GIL. The object, which may be None, is borrowed. */

@@ -77,6 +77,7 @@ static PyMethodDef functions[] = {
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
     {"pin_for_gpu", core_pin_for_gpu, METH_VARARGS, NULL},
+    {"run_program", core_run_program, METH_O, NULL},
     {"set_obs", core_set_obs, METH_VARARGS, NULL},
     {"shuffle", CORE_SLOT(core_shuffle), METH_VARARGS | METH_KEYWORDS, NULL},
     {"take_request", core_take_request, METH_NOARGS, NULL},

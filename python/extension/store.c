@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "program.h"
+
 /* A request or, without one, the news that a store is gone. */
 typedef struct entry {
     struct entry *next;
@@ -66,7 +68,7 @@ static bool is_interrupted(void *token)
     if (!PyGILState_GetThisThreadState())
         return false;
     PyGILState_STATE state = PyGILState_Ensure();
-    bool interrupted = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    bool interrupted = cli_is_interrupted() || PyErr_Occurred() || PyErr_CheckSignals() < 0;
     PyGILState_Release(state);
     return interrupted;
 }

@@ -117,10 +117,9 @@ def assert_bundled():
         raise AssertionError(f"the system's {name} is within reach")
     extension = Path(sys.modules["annfeed._core"].__file__).resolve()
     site = extension.parents[1]
-    for binary in [extension, site / "annfeed.scripts/annfeed"]:
-        found = dict(re.findall(r"(lib[^.]+)\S* => (\S+)", output("ldd", binary)))
-        folders = {Path(found[name]).resolve().parent for name in found.keys() - BASELINE}
-        assert folders == {site / "annfeed.libs"}, found
+    found = dict(re.findall(r"(lib[^.]+)\S* => (\S+)", output("ldd", extension)))
+    folders = {Path(found[name]).resolve().parent for name in found.keys() - BASELINE}
+    assert folders == {site / "annfeed.libs"}, found
     for library in (site / "annfeed.libs").iterdir():
         assert str(library) in Path("/proc/self/maps").read_text(), library
 

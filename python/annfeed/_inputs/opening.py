@@ -4,13 +4,20 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
+from annfeed import _core
 from annfeed._inputs import places
 from annfeed._threads import new_thread
 
 T = TypeVar("T")
 _OPENED_AT_ONCE = 16
+
+
+def stores(where: Sequence[places.Place]) -> list[bytes | _core.Store]:
+    """A store is made after asking its server whether it can be listed."""
+    return call_all([partial(places.opened, place) for place in where], where)
 
 
 def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) -> list[T]:

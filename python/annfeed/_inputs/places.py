@@ -37,11 +37,11 @@ def of(given: Any, options: StorageOptions = None) -> Place:
         return given
     if _arguments.is_instance(given, "zarr", "Group"):
         return of_zarr(given.store, given.path)
-    given = _without_file_scheme(given)
+    given = without_file_scheme(given)
     return Remote.from_url(given, options) if is_url(given) else os.fsencode(given)
 
 
-def _without_file_scheme(given: PathLike | bytes) -> PathLike | bytes:
+def without_file_scheme(given: PathLike | bytes) -> PathLike | bytes:
     if is_url(given) and (match := re.fullmatch(r"file://(?:localhost)?(/.*)", given)):
         return unquote_to_bytes(match[1])
     return given
@@ -68,7 +68,7 @@ def absolute(place: Place) -> Place:
 
 def _identity(given: Any) -> str:
     """Return the same text for two spellings of one path or URL, without any credentials."""
-    given = _without_file_scheme(label(of(given)) if is_collection(given) else given)
+    given = without_file_scheme(label(of(given)) if is_collection(given) else given)
     return shown(os.fsdecode(given)) if is_url(given) else os.fsdecode(os.path.realpath(given))
 
 

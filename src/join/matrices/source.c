@@ -16,12 +16,13 @@ done:
     return status;
 }
 
-static annfeed_status open_path(const char *path, const annfeed_dataset_options *options,
-                                annfeed_join *join, annfeed_error *error)
+static annfeed_status open_path(const char *path, annfeed_store *store,
+                                const annfeed_dataset_options *options, annfeed_join *join,
+                                annfeed_error *error)
 {
     annfeed_file *file;
-    AF_TRY(annfeed_file_open_allowing(path, options ? options->allow_files : (annfeed_folders){0},
-                                      &file, error));
+    AF_TRY(af_file_open(store, path, options ? options->allow_files : (annfeed_folders){0}, &file,
+                        error));
     annfeed_status status = ANNFEED_OK;
     if (file->names.count == 0)
         status = af_fail(error, ANNFEED_ERROR_FORMAT,
@@ -46,7 +47,10 @@ annfeed_status annfeed_source_open(const char *const *paths, size_t count,
     annfeed_join *join;
     annfeed_status status = annfeed_join_create(options, (annfeed_selection){0}, &join, error);
     for (size_t i = 0; i < count && status == ANNFEED_OK; i++)
-        status = open_path(paths[i], dataset_options, join, error);
+        status = open_path(paths[i],
+                           dataset_options && dataset_options->stores ? dataset_options->stores[i]
+                                                                      : NULL,
+                           dataset_options, join, error);
     if (status == ANNFEED_OK)
         status = annfeed_join_sources(join, source, error);
     annfeed_join_free(join);

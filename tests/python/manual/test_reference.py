@@ -144,8 +144,14 @@ def test_the_command_line_reference_is_the_programs_help():
         for option in re.findall(r"^  (-.*?) {2}", run(command, "--help").stdout, re.MULTILINE)
         if option != "-h, --help"
     }
-    tables = [table for table in manual.tables(COMMAND_LINE) if table.section]
-    assert_same({f"{table.section} {entry}" for table in tables for entry in table.entries}, actual)
+    documented = {
+        f"{section} {entry}"
+        for table in manual.tables(COMMAND_LINE)
+        if table.title == "Option"
+        for section in ([table.section] if table.section else [f"annfeed {c}" for c in commands])
+        for entry in table.entries
+    }
+    assert_same(documented, actual)
 
 
 def test_the_reference_has_each_variable_that_is_read_from_the_environment():

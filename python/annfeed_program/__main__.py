@@ -1,0 +1,3 @@
+from annfeed_program import main
+
+main()
