@@ -5,6 +5,13 @@
 #include "annfeed/store.h"
 #include "annfeed/table.h"
 
+/* A list of numbers for each row, as Arrow holds them. */
+typedef struct {
+    annfeed_dtype dtype;
+    const void *items;
+    const int64_t *starts; /* of each list among the items, and then the end of the last */
+} annfeed_lists;
+
 /* The next rows of one element: a matrix or a data frame. With neither, the element is only named,
  * and reported as left out. Blocks of one element agree in all but their length and categories. */
 typedef struct {
@@ -21,7 +28,26 @@ typedef struct {
 
     /* The matrix stays as it is until the shuffle returns, so it is read where it lies. */
     bool is_resident;
+
+    /* In place of a matrix, if the stream has `genes`: for each of so many rows, tokens in any
+     * order and a value for each. A token below all that the genes have is a marker, and is
+     * dropped. */
+    int64_t list_count;
+    annfeed_lists tokens;
+    annfeed_lists token_values;
+
+    /* At the end of a stream without a version: it is to be opened again, as a further input. A
+     * worker must be given it once for each input that it has become. */
+    bool is_followed;
 } annfeed_row_block;
+
+/* A var as in a block, and the token that stands for each of its genes. */
+typedef struct {
+    size_t column_count;
+    const annfeed_column *columns;
+    const annfeed_values *values;
+    const int64_t *tokens;
+} annfeed_stream_genes;
 
 /* The shuffle opens one stream at a time, and reads it once, on the calling thread. */
 typedef struct {
@@ -44,6 +70,10 @@ typedef struct {
      * them, such as their totals, is carried over by row name. */
     const char *origin;
     annfeed_store *origin_store;
+
+    /* NULL, or its var, which it then does not give. Streams with the
+     * same pointer share one copy. */
+    const annfeed_stream_genes *genes;
 } annfeed_row_stream;
 
 #endif

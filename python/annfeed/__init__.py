@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING
 
 from annfeed import _core, _registration, abc, errors, samplers, types
+from annfeed._preshuffle.parquet import Parquet
+from annfeed._preshuffle.pieces import Pieces
 from annfeed._preshuffle.sharded import write_sharded
 from annfeed.collection import DatasetCollection
 from annfeed.errors import AnnfeedError, CorruptDataError, FormatError
@@ -20,6 +22,8 @@ __all__ = [
     "DatasetCollection",
     "FormatError",
     "Loader",
+    "Parquet",
+    "Pieces",
     "abc",
     "errors",
     "samplers",

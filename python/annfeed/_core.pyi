@@ -46,9 +46,9 @@ _Asked: TypeAlias = tuple[
     bytes,
     Literal["always", "absent", "version"],
 ]
-# name, what returns the blocks, version, origin
+# name, what returns the blocks, version, origin, genes
 _Stream: TypeAlias = tuple[
-    bytes, Callable[[], Iterable[tuple[Any, ...]]], str | None, _Place | None
+    bytes, Callable[[], Iterable[tuple[Any, ...]]], str | None, _Place | None, object
 ]
 # source, x, label
 _Input: TypeAlias = tuple[_Place | _Stream, str, bytes | None]

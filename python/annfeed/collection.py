@@ -154,8 +154,8 @@ class DatasetCollection:
         compressor unless the call names others.
 
         Args:
-            adata_paths: Paths, URLs, collections, Zarr or h5py groups, or AnnData objects; or one
-                of them.
+            adata_paths: Paths, URLs, collections, Zarr or h5py groups, AnnData objects, `Parquet`
+                or `Pieces`; or one of them.
             load_adata: Makes an AnnData, lazy or not, of each input. Its rows are set aside, in
                 memory while they fit. `x`, `obs`, `arrays` and `var_subset` select without that.
             groupby: obs columns to sort each dataset by. Rows stay shuffled within a class. An
@@ -308,7 +308,7 @@ class DatasetCollection:
         known = []
         if first is not None and _MEASURED in first:
             inputs = self._record().inputs
-            known = [(path, row) for path, row in inputs if row >= 0]
+            known = list(dict.fromkeys((path, row) for path, row in inputs if row >= 0))
             known += self._sets_within([path for path, row in inputs if row < 0])
         if first is None or not known:
             raise FormatError(

@@ -160,6 +160,9 @@ PyObject *core_take_request(PyObject *module, PyObject *args);
 PyObject *core_open_matrix(PyObject *module, PyObject *args);
 PyObject *core_wrap_matrix(PyObject *module, PyObject *args);
 
+/* Takes (dtype name, NumPy array). The memory stays in place while the array is referenced. */
+bool core_array_parse(PyObject *pair, annfeed_dtype *dtype, void **items, int64_t *count);
+
 /* Borrows from (shape, values) or, for CSR, (shape, values, indices, indptr). */
 bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matrix);
 
@@ -229,10 +232,14 @@ typedef struct {
     PyObject *current;  /* owns the memory of the block at hand */
     PyObject *resident; /* a list of what owns the matrices that are read where they lie */
     annfeed_obs frame;
+    PyObject *given_genes; /* borrowed */
+    annfeed_obs var;       /* these two unless the stream before it has the same */
+    annfeed_stream_genes genes;
 } core_stream;
 
-/* Borrows from (name, a function that returns the blocks, version, origin). */
-bool core_stream_parse(PyObject *value, core_stream *self);
+/* Borrows from (name, a function that returns the blocks, version, origin, genes). `before` is the
+ * input before it, or NULL. */
+bool core_stream_parse(PyObject *value, const core_stream *before, core_stream *self);
 void core_stream_free(core_stream *self);
 
 /* shuffle.c and verify.c */

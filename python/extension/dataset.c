@@ -23,8 +23,7 @@ PyObject *core_open_matrix(PyObject *Py_UNUSED(module), PyObject *args)
     return dataset ? core_handle_new(&core_dataset_class, dataset, NULL) : NULL;
 }
 
-/* Takes (dtype name, NumPy array). The memory stays in place while the array is referenced. */
-static bool parse_array(PyObject *pair, annfeed_dtype *dtype, void **items, int64_t *count)
+bool core_array_parse(PyObject *pair, annfeed_dtype *dtype, void **items, int64_t *count)
 {
     const char *name;
     PyObject *array;
@@ -62,7 +61,7 @@ static bool parse_shape(const char *label, PyObject *shape, annfeed_matrix *matr
 static bool parse_dense(const char *label, PyObject *values, annfeed_matrix *matrix)
 {
     int64_t count, expected = 1;
-    if (!parse_array(values, &matrix->dtype, &matrix->values, &count))
+    if (!core_array_parse(values, &matrix->dtype, &matrix->values, &count))
         return false;
     bool overflow = false;
     for (int axis = 0; axis < matrix->ndim; axis++)
@@ -76,9 +75,9 @@ static bool parse_csr(const char *label, PyObject *values, PyObject *indices, Py
 {
     int64_t index_count, pointer_count;
     matrix->layout = ANNFEED_CSR;
-    return parse_array(values, &matrix->dtype, &matrix->values, &matrix->nnz) &&
-           parse_array(indices, &matrix->indices_dtype, &matrix->indices, &index_count) &&
-           parse_array(indptr, &matrix->indptr_dtype, &matrix->indptr, &pointer_count) &&
+    return core_array_parse(values, &matrix->dtype, &matrix->values, &matrix->nnz) &&
+           core_array_parse(indices, &matrix->indices_dtype, &matrix->indices, &index_count) &&
+           core_array_parse(indptr, &matrix->indptr_dtype, &matrix->indptr, &pointer_count) &&
            require(matrix->ndim == 2, label, "a sparse matrix must have two dimensions") &&
            require(index_count == matrix->nnz, label, "data and indices differ in length") &&
            require(pointer_count - 1 == matrix->shape[0], label,

@@ -42,8 +42,9 @@ static int parse_inputs(PyObject *inputs, void *context)
         if (!PyArg_ParseTuple(PyTuple_GetItem(inputs, index), "OsO&", &source, &input->x,
                               parse_optional_bytes, &input->label))
             return false;
-        input->stream = PyTuple_Check(source) ? &call->streams[index].stream : NULL;
-        if (input->stream ? !core_stream_parse(source, &call->streams[index])
+        core_stream *stream = &call->streams[index];
+        input->stream = PyTuple_Check(source) ? &stream->stream : NULL;
+        if (input->stream ? !core_stream_parse(source, index ? stream - 1 : NULL, stream)
                           : !core_place_parse(source, &place))
             return false;
         input->path = place.path;

@@ -61,6 +61,7 @@ struct af_tree {
     const char *format;    /* "h5ad", "10x h5", "zarr v2" or "zarr v3" */
     const af_object *root; /* Zarr: its root's document; else NULL */
     af_reach *reach;       /* HDF5: the files that it may name; retained */
+    af_tree *var_holder;   /* a stream: what has the var that it shares with others; retained */
     bool cannot_list;
     atomic_bool names_other_files; /* HDF5: something opened so far lies in another file */
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */

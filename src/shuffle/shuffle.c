@@ -144,7 +144,11 @@ static annfeed_status receive(shuffling *run, af_task_phase phase, size_t *await
     --*awaited;
     af_parallel_advance(run->parallel, af_task_rows(&run->job, task));
     AF_TRY(af_worker_dirs_take_result(&run->dirs, task, folder, error));
-    return accept_result(run, task, folder, error);
+    AF_TRY(accept_result(run, task, folder, error));
+    /* Only now is it known how many rows a stream has. */
+    if (phase == AF_TAKING_IN)
+        af_parallel_advance(run->parallel, run->job.streams.trees[task.number]->counts.rows);
+    return ANNFEED_OK;
 }
 
 static annfeed_status hand_out(shuffling *run, af_task_phase phase, const af_buffer *ids,
@@ -240,6 +244,7 @@ static annfeed_status take_in_streams(shuffling *run, const annfeed_shuffle_inpu
     if (job->options.runner.start)
         AF_TRY(hand_out_streams(run, error));
     job->streams.are_in_use = true;
+    af_streams_report(&job->streams, &job->options.observer);
     return ANNFEED_OK;
 }
 
@@ -275,6 +280,10 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     af_shuffle_job *job = &run->job;
     AF_TRY(af_transaction_begin(output, &job->options, &run->transaction, error));
     AF_TRY(take_in_streams(run, inputs, count, error));
+    if (job->streams.are_in_use) {
+        inputs = job->streams.inputs;
+        count = job->streams.count;
+    }
     AF_TRY(prepare(run, inputs, count, output, error));
     AF_TRY(start(run, error));
     AF_TRY(grant_worker_dirs(run, error));

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from annfeed import _arguments
 from annfeed._inputs import backed, matrices, places
-from annfeed._preshuffle import hdf5_groups
+from annfeed._preshuffle import hdf5_groups, parquet, pieces
 from annfeed._remote.place import is_url, shown
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class Stream(NamedTuple):
     blocks: Callable[[], Iterable[Block]]
     version: str | None = None
     origin: places.Place | None = None
+    genes: tuple[Any, bytes] | None = None
 
 
 # source, x, and a label unless the source gives it
@@ -48,7 +49,16 @@ def list_inputs(
     """For a reader of the caller's, a URL is whatever it can open, and a collection its groups."""
     if has_reader and places.is_collection(inputs):
         inputs = list(inputs)
-    listed = [inputs] if _is_container(inputs) else places.listed(inputs)
+    if isinstance(inputs, Iterator):
+        inputs = pieces.listed(inputs)
+    is_single = _is_container(inputs) or isinstance(inputs, parquet.Parquet | pieces.Pieces)
+    listed = [
+        each
+        for given in ([inputs] if is_single else places.listed(inputs))
+        for each in (
+            parquet.members(given, options) if isinstance(given, parquet.Parquet) else [given]
+        )
+    ]
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
     found = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
@@ -60,12 +70,16 @@ def list_inputs(
 def placed(
     entry: Entry, load_adata: Callable[[Any], Any] | None, chosen: Mapping[str, Any]
 ) -> Placed:
+    if isinstance(entry.given, parquet.Member):
+        return _parquet_file(entry, load_adata, chosen)
+    if isinstance(entry.given, pieces.Pieces):
+        return _pieces(entry, load_adata, chosen)
     if load_adata is None and entry.place is not None:
         return entry.place, entry.x, None
     if load_adata is None and not _is_container(entry.given):
         raise TypeError(
-            "an input must be a path, a collection, a zarr.Group, an h5py.Group or an AnnData, "
-            f"not {type(entry.given).__name__}"
+            "an input must be a path, a collection, a zarr.Group, an h5py.Group, an AnnData, "
+            f"a Parquet or Pieces, not {type(entry.given).__name__}"
         )
     if isinstance(entry.place, bytes):
         backed.check_file(entry.place, chosen["allow_files"])
@@ -78,6 +92,33 @@ def placed(
     return stream, entry.x, None if is_nameless else name
 
 
+def _parquet_file(
+    entry: Entry, load_adata: Callable[[Any], Any] | None, chosen: Mapping[str, Any]
+) -> Placed:
+    from annfeed._preshuffle.parquet_rows import Rows
+
+    if load_adata is not None:
+        raise TypeError(f"{entry.label}: load_adata cannot be applied to Parquet; leave it out")
+    file, source, genes = entry.given
+    columns = source.genes, source.values, source.obs_names
+    rows = Rows(file, *columns, chosen["memory"], chosen["threads"])
+    name = os.fsencode(entry.label)
+    version = ascii((entry.label, places.label(file.place), file.version, columns))
+    return Stream(name, rows, version, genes=genes), entry.x, name
+
+
+def _pieces(
+    entry: Entry, load_adata: Callable[[Any], Any] | None, chosen: Mapping[str, Any]
+) -> Placed:
+    def blocks_of(piece: Any) -> Iterator[Block]:
+        # A matrix that was read where it lies would have to stay.
+        return (block[:3] for block in _blocks(replace(entry, given=piece), load_adata, chosen))
+
+    name = os.fsencode(entry.label)
+    stream = Stream(name, pieces.PieceReader(entry.given, blocks_of))
+    return stream, entry.x, None if entry.given.name is None else name
+
+
 def opened(inputs: Iterable[Placed]) -> tuple[_Input, ...]:
     return tuple((_opened(source), x, label) for source, x, label in inputs)
 
@@ -85,7 +126,7 @@ def opened(inputs: Iterable[Placed]) -> tuple[_Input, ...]:
 def _opened(source: places.Place | Stream) -> Any:
     if not isinstance(source, Stream):
         return places.opened(source)
-    return *source[:3], source.origin and places.opened(source.origin)
+    return *source[:3], source.origin and places.opened(source.origin), source.genes
 
 
 def for_workers(inputs: Iterable[Placed]) -> list[Placed]:
@@ -95,10 +136,20 @@ def for_workers(inputs: Iterable[Placed]) -> list[Placed]:
         if isinstance(source, Stream) and source.version is None
         else (source, x, label)
         for source, x, label in inputs
+        for _ in range(_input_count(source))
     ]
 
 
+def _input_count(source: places.Place | Stream) -> int:
+    blocks = source.blocks if isinstance(source, Stream) else None
+    return blocks.count if isinstance(blocks, pieces.PieceReader) else 1
+
+
 def _label(given: Any, place: places.Place | None) -> str:
+    if isinstance(given, parquet.Member):
+        return given.file.label
+    if isinstance(given, pieces.Pieces):
+        return "AnnData" if given.name is None else given.name
     if place is not None:
         return places.label(place)
     return shown(given) if is_url(given) else str(given)

@@ -15,10 +15,12 @@ from annfeed._inputs import matrices
 from annfeed._obs import encoding
 from annfeed._private_apis import containers
 
-_Kind: TypeAlias = Literal["rows", "columns", "frame", "name"]
+_Kind: TypeAlias = Literal["rows", "columns", "frame", "name", "tokens", "followed"]
 # The element, what the block holds of it, that, and whether that is the object's own memory. See
 # python/extension/row_stream.c.
-Block: TypeAlias = tuple[str, _Kind, tuple[Any, ...]] | tuple[str, _Kind, tuple[Any, ...], bool]
+Block: TypeAlias = (
+    tuple[str | None, _Kind, tuple[Any, ...]] | tuple[str, _Kind, tuple[Any, ...], bool]
+)
 
 # Counted as if the matrix were dense.
 _BLOCK_ITEMS = 2**25
@@ -30,9 +32,11 @@ def of_adata(
     """What is not among the chosen columns and arrays is given only where it cannot cause an
     error, so that a message about a misspelled choice can offer it."""
     obs = _in_memory(adata.obs)
-    yield _frame("obs", obs, label, columns)
+    yield frame_block("obs", obs, label, columns)
     yield from _x_and_var(adata, "", label)
-    if adata.raw is not None and _fits(adata.raw.X, "raw/X", label, arrays):
+    if adata.raw is not None and not _is_chosen("raw/X", arrays):
+        yield _without_rows("raw/X")
+    elif adata.raw is not None and _fits(adata.raw.X, "raw/X", label, arrays):
         yield from _x_and_var(adata, "raw/", label)
     for axis in "layers", "obsm", "obsp", "varm", "varp", "uns":
         # Newer versions of anndata list X as the layer None.
@@ -40,27 +44,38 @@ def of_adata(
             has_rows = axis in ("layers", "obsm") and "/" not in str(name)
             element = f"{axis}/{name}"
             value: Any = getattr(adata, axis)[name] if has_rows else None
-            is_chosen = arrays is None or element in arrays
+            is_chosen = _is_chosen(element, arrays)
             if has_rows and not is_chosen and not _is_simple(name):
                 continue
             if isinstance(value, pd.DataFrame | anndata.experimental.backed.Dataset2D):
                 frame = _in_memory(value).set_axis(obs.index)
-                yield _frame(element, frame, label, None if is_chosen else ())
+                yield frame_block(element, frame, label, None if is_chosen else ())
             elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
-                if _fits(value, element, label, arrays):
+                if not is_chosen:
+                    yield _without_rows(element)
+                elif _fits(value, element, label, arrays):
                     yield from _matrix(element, value)
             else:
                 yield element, "name", ()
 
 
+def _is_chosen(element: str, arrays: Collection[str] | None) -> bool:
+    spellings = {"raw", "raw/X", "raw.X"} if element == "raw/X" else {element}
+    return arrays is None or any(name.strip("/") in spellings for name in arrays)
+
+
+def _without_rows(element: str) -> Block:
+    return element, "rows", matrices.parts(np.empty((0, 0)))
+
+
 def _fits(array: Any, element: str, label: str, arrays: Collection[str] | None) -> bool:
-    """Whether a collection can hold it. If not, warn, or raise if it was asked for by name."""
+    """Whether a collection can hold this chosen array. If not, warn, or raise if it was named."""
     if array is None or (array.dtype.char not in "gG" and len(array.shape) <= _core.MAX_DIMS):
         return True
     cause = f"a collection cannot hold {array.dtype} in {len(array.shape)} dimensions"
     if arrays is None:
         _arguments.warn(f"{label}: {element} is left out, since {cause}")
-    elif element in arrays or (element == "raw/X" and "raw" in arrays):
+    else:
         raise TypeError(
             f"{label}: {element}: {cause}; convert it to at most 64 bits and {_core.MAX_DIMS} "
             "dimensions, or choose what to keep with arrays="
@@ -84,7 +99,7 @@ def _decoded(column: Any) -> Any:
     return text.astype("category" if column.dtype == "category" else object)
 
 
-def _frame(
+def frame_block(
     element: str, frame: pd.DataFrame, label: str, chosen: Collection[str] | None = None
 ) -> Block:
     index = _decoded(frame.index)
@@ -113,7 +128,7 @@ def _frame(
 
 def _x_and_var(adata: Any, prefix: str, label: str) -> Iterator[Block]:
     owner = adata.raw if prefix else adata
-    yield _frame(f"{prefix}var", _in_memory(owner.var), label)
+    yield frame_block(f"{prefix}var", _in_memory(owner.var), label)
     if adata.isbacked and adata.is_view:
         # The X of such a view would be read whole, and the view cannot be cut again.
         whole, row_cut, column_cut = containers.anndata_view_of(adata)

@@ -12,13 +12,15 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from annfeed import _core
 from annfeed._threads import new_thread
 
 if TYPE_CHECKING:
     from annfeed._core import _Asked
+
+T = TypeVar("T")
 
 _WATCH_SECONDS = 0.2
 _EXIT_SECONDS = 0.05
@@ -169,10 +171,10 @@ def own_loop() -> asyncio.AbstractEventLoop:
         return _process.loop
 
 
-def wait_for(request: Coroutine[Any, Any, bool], loop: asyncio.AbstractEventLoop) -> bool:
+def wait_for(request: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
     """Run a request that does not come from the C library; it too is cancelled at exit."""
 
-    async def run() -> bool:
+    async def run() -> T:
         _process.tasks.add(task := loop.create_task(request))
         task.add_done_callback(_process.tasks.discard)
         return await task

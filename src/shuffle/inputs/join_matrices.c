@@ -208,10 +208,12 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
         const af_input_part *part = &work->inputs->parts[i];
         const char *name = source->datasets[i]->element.var;
         /* A collection's datasets have the same var, but an append keeps what one has gained. */
-        bool repeated = count > 0 && !part->is_base && tables[count - 1].tree == part->owner.tree;
+        af_tree *tree = part->owner.tree;
+        tree = tree->var_holder ? tree->var_holder : tree;
+        bool repeated = count > 0 && !part->is_base && tables[count - 1].tree == tree;
         if (name && !repeated)
-            tables[count++] = (af_var_input){part->owner.tree, part->owner.root, name,
-                                             source->x.parts[i].genes, part->is_base};
+            tables[count++] = (af_var_input){tree, part->owner.root, name, source->x.parts[i].genes,
+                                             part->is_base};
     }
     annfeed_status status =
         af_var_merge(&source->gene_names, tables, count, work->options->merge,

@@ -76,6 +76,7 @@ void af_job_close_files(af_shuffle_job *job)
 void af_job_free(af_shuffle_job *job)
 {
     af_job_close_files(job);
+    af_streams_free(&job->streams);
     free(job->items);
     json_object_put(job->base_layout);
     af_names_free(&job->base_groupby);

@@ -3,6 +3,7 @@
 #include "dataset/file.h"
 #include "shuffle/stream/carried_notes.h"
 #include "shuffle/stream/element_writer.h"
+#include "shuffle/stream/token_rows.h"
 
 /* The first that a path begins with is its parent. */
 static const char *const GROUPS[] = {"uns/annfeed", "raw",  "layers", "obsm",
@@ -13,6 +14,8 @@ typedef struct {
     af_chunk_keeper *keeper;
     af_names paths;
     af_buffer writers; /* an af_element_writer * for each path; NULL if that is only named */
+    af_token_rows token_rows;
+    bool is_followed;
 } reading;
 
 static af_element_writer **writer_at(const reading *work, size_t number)
@@ -86,10 +89,22 @@ static annfeed_status add_block(reading *work, const annfeed_row_block *block, a
     return af_fail(error, ANNFEED_ERROR_ARGUMENT, "it is a group, or was only named before");
 }
 
+static annfeed_status add_lists(reading *work, const annfeed_row_block *block, annfeed_error *error)
+{
+    annfeed_row_block rows = {.element = block->element};
+    int64_t first = 0;
+    do {
+        AF_TRY(af_token_rows_convert(&work->token_rows, block, first, &rows.matrix, error));
+        AF_TRY(add_block(work, &rows, error));
+    } while ((first += rows.matrix.shape[0]) < block->list_count);
+    work->tree->counts.markers = work->token_rows.markers;
+    return ANNFEED_OK;
+}
+
 static annfeed_status put_block(reading *work, const annfeed_row_block *block, annfeed_error *error)
 {
-    return af_in_context(add_block(work, block, error), error, "%s: %s", work->tree->tree.label,
-                         block->element);
+    return af_in_context((block->tokens.starts ? add_lists : add_block)(work, block, error), error,
+                         "%s: %s", work->tree->tree.label, block->element);
 }
 
 static annfeed_status finish_elements(reading *work, annfeed_error *error)
@@ -113,11 +128,14 @@ static annfeed_status add_all(reading *work, const annfeed_row_stream *stream, v
     for (;;) {
         annfeed_row_block block = {0};
         AF_TRY(stream->next(reader, &block, error));
+        work->is_followed = block.is_followed && !stream->version;
         if (!block.element)
             return finish_elements(work, error);
         AF_TRY(put_block(work, &block, error));
-        if (strcmp(block.element, "obs") == 0 && block.column_count > 0)
+        if (strcmp(block.element, "obs") == 0 && block.column_count > 0) {
+            work->tree->counts.rows += block.values[0].length;
             af_parallel_advance(parallel, block.values[0].length);
+        }
         AF_TRY(af_parallel_report(parallel, error));
     }
 }
@@ -148,22 +166,55 @@ done:
     return status;
 }
 
-annfeed_status af_read_stream(const annfeed_row_stream *stream, annfeed_folders allowed,
-                              af_stream_tree *tree, af_chunk_keeper *keeper, af_parallel *parallel,
-                              annfeed_error *error)
+annfeed_status af_read_stream(const annfeed_row_stream *stream, af_stream_target target,
+                              bool *is_followed, annfeed_error *error)
 {
     void *reader = stream->context;
     if (stream->open)
         AF_TRY(stream->open(stream->context, &reader, error));
-    reading work = {tree, .keeper = keeper};
-    annfeed_status status = add_all(&work, stream, reader, parallel, error);
+    reading work = {target.tree, target.keeper, .token_rows.genes = target.genes};
+    annfeed_status status = add_all(&work, stream, reader, target.parallel, error);
     if (stream->close)
         stream->close(reader);
     if (status == ANNFEED_OK && (stream->origin || stream->origin_store))
-        status = add_notes(&work, stream, allowed, error);
+        status = add_notes(&work, stream, target.allowed, error);
     for (size_t i = 0; i < work.paths.count; i++)
         af_element_writer_free(*writer_at(&work, i));
     af_buffer_free(&work.writers);
     af_names_free(&work.paths);
+    af_token_rows_free(&work.token_rows);
+    *is_followed = work.is_followed;
+    return status;
+}
+
+static annfeed_status give_once(void *waiting, annfeed_row_block *block, annfeed_error *error)
+{
+    (void)error;
+    *block = *(annfeed_row_block *)waiting;
+    *(annfeed_row_block *)waiting = (annfeed_row_block){0};
+    return ANNFEED_OK;
+}
+
+annfeed_status af_read_stream_genes(const annfeed_row_stream *stream, af_stream_genes *genes,
+                                    annfeed_error *error)
+{
+    const annfeed_stream_genes *given = genes->given = stream->genes;
+    annfeed_row_block var = {"var", .column_count = given->column_count, given->columns,
+                             given->values};
+    annfeed_shuffle_options all_in_memory = {.memory = UINT64_MAX, .threads = 1};
+    af_stream_target target = {0};
+    bool is_followed;
+    annfeed_status status;
+    AF_CHECK(af_stream_tree_create(stream->name, &genes->var, error));
+    AF_CHECK(af_parallel_create(1, NULL, &target.parallel, error));
+    AF_CHECK(af_chunk_keeper_create(&all_in_memory, target.parallel, &target.keeper, error));
+    af_chunk_keeper_begin(target.keeper, target.tree = genes->var, NULL, false);
+    AF_CHECK(af_read_stream(&(annfeed_row_stream){.next = give_once, .context = &var}, target,
+                            &is_followed, error));
+    AF_CHECK(af_chunk_keeper_end(target.keeper, 0, error));
+    status = af_in_context(af_stream_genes_index(genes, error), error, "%s", stream->name);
+done:
+    af_chunk_keeper_free(target.keeper);
+    af_parallel_free(target.parallel);
     return status;
 }

@@ -33,6 +33,7 @@ annfeed_status af_stream_file_describe(const af_stream_tree *tree, uint64_t vers
 {
     af_buffer bytes = {0};
     annfeed_status status;
+    AF_CHECK(af_buffer_append(&bytes, &tree->counts, sizeof tree->counts, error));
     for (size_t i = 0; i < af_stream_node_count(tree); i++)
         AF_CHECK(describe_node(af_stream_node_at(tree, i), &bytes, error));
     ending end = {bytes.size, af_hash(version, af_buffer_bytes(&bytes))};
@@ -98,7 +99,7 @@ static annfeed_status read_description(const af_object *file, uint64_t version, 
         return fail_unusable(error);
     uint64_t before = file->size - sizeof end;
     AF_TRY(af_object_read(file, before, sizeof end, &end, NULL, error));
-    if (end.size > before)
+    if (end.size > before || end.size < sizeof(af_stream_counts))
         return fail_unusable(error);
     AF_TRY(af_object_read_into(file, before - end.size, end.size, bytes, NULL, error));
     return af_hash(version, af_buffer_bytes(bytes)) == end.hash ? ANNFEED_OK : fail_unusable(error);
@@ -111,7 +112,9 @@ annfeed_status af_stream_file_load(const char *path, uint64_t version, af_stream
     annfeed_status status;
     AF_TRY(af_stream_tree_attach(tree, path, error));
     AF_CHECK(read_description(&tree->file, version, &bytes, error));
-    for (af_bytes rest = af_buffer_bytes(&bytes); rest.size > 0;)
+    af_bytes rest = af_buffer_bytes(&bytes);
+    memcpy(&tree->counts, af_take(&rest, sizeof tree->counts).data, sizeof tree->counts);
+    while (rest.size > 0)
         AF_CHECK(load_node(&rest, tree, error));
 done:
     af_buffer_free(&bytes);

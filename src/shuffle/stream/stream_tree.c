@@ -2,6 +2,7 @@
 
 #include "array/zarr/document.h"
 #include "base/random.h"
+#include "codec/packed/packed.h"
 
 typedef struct {
     af_array array;
@@ -18,7 +19,8 @@ static const af_stream_chunk *chunks_of(const af_stream_node *node, size_t *coun
 af_encoding af_stream_encoding(annfeed_dtype dtype)
 {
     af_encoding encoding = {{AF_BLOSC_LZ4, AF_CRC32C}, 2};
-    encoding.steps[0].zeros_only = dtype != ANNFEED_STRING;
+    if (af_can_pack(dtype))
+        encoding.steps[0] = (af_encoding_step){.kind = AF_CODEC_PACKED};
     return encoding;
 }
 
@@ -85,10 +87,15 @@ static const af_stream_node *find(const af_stream_tree *tree, const char *path)
     return NULL;
 }
 
+static af_tree *holder_of(af_tree *tree, const char *path)
+{
+    return tree->var_holder && af_lies_in(path, "var") ? tree->var_holder : tree;
+}
+
 static annfeed_status describe_node(af_tree *tree, const char *path, af_node *node,
                                     annfeed_error *error)
 {
-    const af_stream_node *found = find((af_stream_tree *)tree, path);
+    const af_stream_node *found = find((af_stream_tree *)holder_of(tree, path), path);
     if (!found)
         return ANNFEED_OK;
     node->kind = found->form.ndim ? AF_NODE_ARRAY : AF_NODE_GROUP;
@@ -100,7 +107,9 @@ static annfeed_status describe_node(af_tree *tree, const char *path, af_node *no
 static annfeed_status list_children(af_tree *tree, const char *path, af_names *children,
                                     annfeed_error *error)
 {
-    const af_stream_tree *self = (af_stream_tree *)tree;
+    const af_stream_tree *self = (af_stream_tree *)holder_of(tree, path);
+    if (tree->var_holder && !*path)
+        AF_TRY(af_names_add(children, "var", error));
     int64_t start = (int64_t)strlen(path) + (*path != '\0');
     for (size_t i = 0; i < af_stream_node_count(self); i++) {
         const af_stream_node *node = af_stream_node_at(self, i);
@@ -134,6 +143,7 @@ static void describe_array(const af_stream_node *node, stream_array *self)
 static annfeed_status open_array(af_tree *tree, const char *path, af_array **array,
                                  annfeed_error *error)
 {
+    tree = holder_of(tree, path);
     const af_stream_node *node = find((af_stream_tree *)tree, path);
     if (!node || node->form.ndim == 0)
         return af_fail(error, ANNFEED_ERROR_FORMAT, "%s: %s: there is no such array", tree->label,
@@ -162,6 +172,7 @@ static void destroy_tree(af_tree *tree)
         free(node);
     }
     af_buffer_free(&self->nodes);
+    af_tree_release(tree->var_holder);
     af_store_release(self->file.store);
     free(self);
 }
@@ -220,7 +231,7 @@ annfeed_status af_stream_tree_attach(af_stream_tree *tree, const char *path, ann
 
 uint64_t af_stream_tree_hash(const af_stream_tree *tree)
 {
-    uint64_t sum = 0;
+    uint64_t sum = tree->genes_hash;
     for (size_t i = 0; i < af_stream_node_count(tree); i++) {
         const af_stream_node *node = af_stream_node_at(tree, i);
         uint64_t hash = af_hash(0, (af_bytes){(const uint8_t *)&node->form, sizeof node->form});

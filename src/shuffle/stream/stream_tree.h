@@ -39,9 +39,16 @@ typedef struct {
 } af_stream_node;
 
 typedef struct {
+    int64_t rows;
+    int64_t markers; /* that were dropped */
+} af_stream_counts;
+
+typedef struct {
     af_tree tree;
-    af_buffer nodes; /* af_stream_node * */
-    af_object file;  /* its store is NULL until it is attached, and is held */
+    af_stream_counts counts;
+    uint64_t genes_hash; /* of a var that it shares */
+    af_buffer nodes;     /* af_stream_node * */
+    af_object file;      /* its store is NULL until it is attached, and is held */
 } af_stream_tree;
 
 AF_MUST_USE annfeed_status af_stream_tree_create(const char *label, af_stream_tree **tree,
@@ -77,7 +84,7 @@ uint64_t af_stream_tree_hash(const af_stream_tree *tree);
 /* The memory that its chunks and their lists take. */
 size_t af_stream_tree_bytes(const af_stream_tree *tree);
 
-/* Of a chunk in the file. That is read only once or twice, so this is the quickest there is. */
+/* Of a chunk in the file. */
 af_encoding af_stream_encoding(annfeed_dtype dtype);
 
 #endif

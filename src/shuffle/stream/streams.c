@@ -15,15 +15,59 @@ bool af_has_streams(const annfeed_shuffle_input *inputs, size_t count)
     return false;
 }
 
+/* NULL if the stream has none, or they are not read yet. */
+static af_stream_genes *genes_of(const af_streams *streams, const annfeed_row_stream *stream)
+{
+    af_stream_genes *all = (af_stream_genes *)streams->genes.data;
+    for (size_t i = streams->genes.size / sizeof *all; stream->genes && i-- > 0;) {
+        if (all[i].given == stream->genes)
+            return &all[i];
+    }
+    return NULL;
+}
+
+static annfeed_status include_genes(af_streams *streams, const annfeed_row_stream *stream,
+                                    annfeed_error *error)
+{
+    if (!stream->genes || genes_of(streams, stream))
+        return ANNFEED_OK;
+    af_stream_genes unread = {.given = stream->genes};
+    AF_TRY(af_buffer_append(&streams->genes, &unread, sizeof unread, error));
+    return af_read_stream_genes(stream, genes_of(streams, stream), error);
+}
+
 annfeed_status af_streams_list(const annfeed_shuffle_input *inputs, size_t count,
                                const char *folder, af_streams *streams, annfeed_error *error)
 {
-    *streams = (af_streams){inputs, count, .folder = folder};
+    *streams = (af_streams){.folder = folder};
+    AF_TRY(AF_NEW(streams->trees, count, error));
+    AF_TRY(AF_NEW(streams->inputs, count, error));
+    memcpy(streams->inputs, inputs, count * sizeof *inputs);
+    streams->count = count;
     for (size_t i = 0; i < count; i++) {
         if (inputs[i].stream && !inputs[i].stream->name)
             return af_fail(error, ANNFEED_ERROR_ARGUMENT, "input %zu: a stream needs a name", i);
+        if (inputs[i].stream)
+            AF_TRY(include_genes(streams, inputs[i].stream, error));
     }
-    return AF_NEW(streams->trees, count, error);
+    return ANNFEED_OK;
+}
+
+/* Puts the same stream after it, to be read again. */
+static annfeed_status repeat_input(af_streams *streams, size_t number, annfeed_error *error)
+{
+    size_t moved = streams->count - number;
+    void *grown;
+    AF_TRY(AF_KEEP(
+        grown, af_reallocate(streams->inputs, streams->count + 1, sizeof *streams->inputs), error));
+    streams->inputs = grown;
+    AF_TRY(AF_KEEP(
+        grown, af_reallocate(streams->trees, streams->count + 1, sizeof(af_stream_tree *)), error));
+    streams->trees = grown;
+    memmove(streams->inputs + number + 1, streams->inputs + number,
+            moved * sizeof *streams->inputs);
+    streams->trees[streams->count++] = NULL; /* as are all after `number` */
+    return ANNFEED_OK;
 }
 
 /* NULL when out of memory. */
@@ -32,9 +76,10 @@ static char *path_of(const af_streams *streams, size_t number)
     return af_format("%s/" AF_STREAM_FILE "-%zu", streams->folder, number);
 }
 
-static uint64_t version_of(const annfeed_row_stream *stream)
+static uint64_t version_of(const af_streams *streams, size_t number)
 {
-    uint64_t layout = af_hash(0, af_text_bytes(ANNFEED_VERSION));
+    const annfeed_row_stream *stream = streams->inputs[number].stream;
+    uint64_t layout = af_hash(streams->trees[number]->genes_hash, af_text_bytes(ANNFEED_VERSION));
     return stream->version ? af_hash(layout, af_text_bytes(stream->version)) : layout;
 }
 
@@ -47,8 +92,14 @@ static void release(af_stream_tree **tree)
 static annfeed_status begin_tree(af_streams *streams, size_t number, annfeed_error *error)
 {
     const annfeed_shuffle_input *input = &streams->inputs[number];
-    return af_stream_tree_create(input->label ? input->label : input->stream->name,
-                                 &streams->trees[number], error);
+    AF_TRY(af_stream_tree_create(input->label ? input->label : input->stream->name,
+                                 &streams->trees[number], error));
+    const af_stream_genes *genes = genes_of(streams, input->stream);
+    if (genes) {
+        streams->trees[number]->tree.var_holder = af_tree_retain(&genes->var->tree);
+        streams->trees[number]->genes_hash = genes->hash;
+    }
+    return ANNFEED_OK;
 }
 
 /* Objects of one kind have one name, and a number would come again in another call. */
@@ -70,8 +121,7 @@ annfeed_status af_streams_load(af_streams *streams, size_t number, annfeed_error
     annfeed_status status;
     AF_CHECK(AF_KEEP(path, path_of(streams, number), error));
     AF_CHECK(begin_tree(streams, number, error));
-    AF_CHECK(af_stream_file_load(path, version_of(streams->inputs[number].stream),
-                                 streams->trees[number], error));
+    AF_CHECK(af_stream_file_load(path, version_of(streams, number), streams->trees[number], error));
     status = finish_label(streams, number, error);
 done:
     if (status != ANNFEED_OK)
@@ -102,10 +152,14 @@ static annfeed_status read_one(const intake *work, size_t number, annfeed_error 
     AF_CHECK(begin_tree(streams, number, error));
     af_stream_tree *tree = streams->trees[number];
     af_chunk_keeper_begin(work->keeper, tree, path, stream->version || work->options->runner.start);
-    AF_CHECK(af_read_stream(stream, work->options->allow_files, tree, work->keeper, work->parallel,
-                            error));
-    AF_CHECK(af_chunk_keeper_end(work->keeper, version_of(stream), error));
-    status = finish_label(streams, number, error);
+    af_stream_target target = {tree, work->keeper, work->parallel, work->options->allow_files,
+                               genes_of(streams, stream)};
+    bool is_followed;
+    AF_CHECK(af_read_stream(stream, target, &is_followed, error));
+    AF_CHECK(af_chunk_keeper_end(work->keeper, version_of(streams, number), error));
+    AF_CHECK(finish_label(streams, number, error));
+    if (is_followed)
+        status = repeat_input(streams, number, error);
 done:
     free(path);
     return status;
@@ -162,6 +216,25 @@ annfeed_status af_streams_write(const af_streams *streams, size_t number, const 
     return status;
 }
 
+void af_streams_report(const af_streams *streams, const annfeed_observer *observer)
+{
+    for (size_t first = 0, end; first < streams->count; first = end) {
+        const annfeed_row_stream *stream = streams->inputs[first].stream;
+        const af_stream_genes *genes = stream ? genes_of(streams, stream) : NULL;
+        int64_t markers = genes ? streams->trees[first]->counts.markers : 0;
+        for (end = first + 1; genes && end < streams->count && streams->inputs[end].stream &&
+                              streams->inputs[end].stream->genes == stream->genes;
+             end++)
+            markers += streams->trees[end]->counts.markers;
+        if (markers > 0)
+            af_notify(observer, false,
+                      "%s%s: %" PRId64 " markers were dropped: tokens below %" PRId64
+                      ", the smallest that names a gene",
+                      stream->name, end > first + 1 ? " and the files after it" : "", markers,
+                      genes->first_token);
+    }
+}
+
 bool af_streams_spare_files(const af_streams *streams, annfeed_status failure, uint64_t memory)
 {
     /* The files are not synced, so the damage may be theirs. */
@@ -186,4 +259,14 @@ void af_streams_close(af_streams *streams)
         release(&streams->trees[i]);
     free(streams->trees);
     streams->trees = NULL;
+}
+
+void af_streams_free(af_streams *streams)
+{
+    af_streams_close(streams);
+    for (size_t i = 0; i < streams->genes.size / sizeof(af_stream_genes); i++)
+        af_stream_genes_free((af_stream_genes *)streams->genes.data + i);
+    af_buffer_free(&streams->genes);
+    free(streams->inputs);
+    *streams = (af_streams){0};
 }

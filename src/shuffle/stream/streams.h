@@ -4,16 +4,19 @@
 #define AF_SHUFFLE_STREAM_STREAMS_H
 
 #include "shuffle/stream/chunk_keeper.h"
+#include "shuffle/stream/stream_genes.h"
 
 #define AF_STREAM_PHASE "taking in"
 #define AF_STREAM_FILE "stream" /* and "-" and the input's number */
 
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
-    const annfeed_shuffle_input *inputs; /* borrowed, as is the folder */
+    /* Those given, where a stream that is followed comes once for each input that it became. */
+    annfeed_shuffle_input *inputs;
     size_t count;
-    const char *folder;     /* of their files */
+    const char *folder;     /* of their files; borrowed */
     af_stream_tree **trees; /* for each input; NULL until it is taken in */
+    af_buffer genes;        /* an af_stream_genes for each list that streams share */
     bool are_in_use;        /* all are taken in, and later steps read them */
 } af_streams;
 
@@ -41,11 +44,15 @@ AF_MUST_USE annfeed_status af_streams_write(const af_streams *streams, size_t nu
 AF_MUST_USE annfeed_status af_streams_load(af_streams *streams, size_t number,
                                            annfeed_error *error);
 
+/* Tells how many markers were dropped, once all streams are taken in. */
+void af_streams_report(const af_streams *streams, const annfeed_observer *observer);
+
 /* After a run has failed: removes the files that no later run can use, and tells whether the
  * others are worth their space. */
 bool af_streams_spare_files(const af_streams *streams, annfeed_status failure, uint64_t memory);
 
 /* Lets go of the trees, and so of their files. May be repeated. */
 void af_streams_close(af_streams *streams);
+void af_streams_free(af_streams *streams);
 
 #endif

@@ -106,6 +106,20 @@ def test_objects_reach_workers_through_the_temporary_files(client, inputs, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_parquet_and_pieces_give_the_same_on_workers(client, tmp_path):
+    import token_files
+
+    token_files.write_study(tmp_path / "data")
+    pieces = [token_files.make_cells(seed=seed) for seed in (7, 8)]
+    for piece in pieces:
+        piece.obs["barcode"] = piece.obs_names
+    parquet = annfeed.Parquet(tmp_path / "data", names=token_files.NAMES)
+    sources = [annfeed.Pieces(pieces, name="mine"), parquet]
+    shuffled.shuffle(sources, tmp_path / "here.zarr", **SMALL)
+    shuffled.shuffle(sources, tmp_path / "there.zarr", client=client, **SMALL)
+    assert shuffled.digest(tmp_path / "there.zarr") == shuffled.digest(tmp_path / "here.zarr")
+
+
 def test_workers_read_each_stream_with_a_version_once(client, inputs, tmp_path):
     def as_stream(entry, *_):
         path = Path(entry.given)

@@ -1,0 +1,86 @@
+"""AnnData objects that are made one at a time, as inputs of a shuffle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from annfeed._arguments import is_instance
+
+if TYPE_CHECKING:
+    import anndata
+
+    from annfeed._preshuffle.row_stream import Block
+
+_END = object()
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """AnnData objects for `DatasetCollection.add_adatas`, of which only one is held at a time.
+
+    They are joined as separate inputs are, so their genes and columns may differ.
+
+    Args:
+        iterable: Gives the objects, as a generator does.
+        name: The `src_path` of all their rows. By default each gets one made from its content.
+    """
+
+    iterable: Iterable[anndata.AnnData] = field(repr=False)
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if is_instance(self.iterable, "anndata", "AnnData"):
+            raise TypeError("Pieces takes an iterable of AnnData; give a single one as it is")
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"name must be a string, not {type(self.name).__name__}")
+
+
+class PieceReader:
+    """Each call gives the blocks of the next piece, and then says whether another follows."""
+
+    def __init__(self, pieces: Pieces, blocks_of: Callable[[Any], Iterable[Block]]) -> None:
+        self._label = pieces.name or "Pieces"
+        self._rest = iter(pieces.iterable)
+        self._blocks_of = blocks_of
+        self._ahead: list[Any] = []
+        self.count = 0
+
+    def __call__(self) -> Iterator[Block]:
+        if self.count == 0 and not self._fetch():
+            raise ValueError(
+                f"{self._label}: it gave no AnnData; a generator can be used only once"
+            )
+        self.count += 1
+        yield from self._blocks_of(self._ahead.pop())
+        if self._fetch():
+            yield None, "followed", ()
+
+    def _fetch(self) -> bool:
+        piece: Any = next(self._rest, _END)
+        if piece is _END:
+            return False
+        if not is_instance(piece, "anndata", "AnnData"):
+            raise TypeError(
+                f"{self._label}: piece {self.count} is a {type(piece).__name__}, not an AnnData; "
+                "give other inputs beside the pieces, in a list"
+            )
+        self._ahead.append(piece)
+        return True
+
+
+def listed(inputs: Iterator[Any]) -> list[Any]:
+    """From its first AnnData on, an iterator is pieces, since a list would hold them all."""
+    found: list[Any] = []
+    for each in inputs:
+        if is_instance(each, "anndata", "AnnData"):
+            return [*found, Pieces(_resumed([each], inputs))]
+        found.append(each)
+    return found
+
+
+def _resumed(first: list[Any], rest: Iterator[Any]) -> Iterator[Any]:
+    """Unlike itertools.chain, this lets go of the first."""
+    yield first.pop()
+    yield from rest
