@@ -99,8 +99,7 @@ def _parquet_file(
 
     if load_adata is not None:
         raise TypeError(f"{entry.label}: load_adata cannot be applied to Parquet; leave it out")
-    file, source, genes = entry.given
-    columns = source.genes, source.values, source.obs_names
+    file, columns, genes = entry.given
     rows = Rows(file, *columns, chosen["memory"], chosen["threads"])
     name = os.fsencode(entry.label)
     version = ascii((entry.label, places.label(file.place), file.version, columns))

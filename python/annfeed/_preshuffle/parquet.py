@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ _TOKEN_COLUMNS = "token_id", "gene_token_id"
 _NAME_COLUMNS = ("ensembl_id",)
 
 
-@dataclass(frozen=True, eq=False)
 class Parquet:
     """Parquet files with a row for each cell, for `DatasetCollection.add_adatas`.
 
@@ -39,40 +38,41 @@ class Parquet:
             remaining columns go to var.
     """
 
-    files: PathLike | Iterable[PathLike]
-    _: KW_ONLY
-    names: Any = field(repr=False)
-    genes: str = "genes"
-    values: str = "expressions"
-    obs_names: str | None = None
-    token_column: str | None = None
-    names_column: str | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        files: PathLike | Iterable[PathLike],
+        names: Any,
+        *,
+        genes: str = "genes",
+        values: str = "expressions",
+        obs_names: str | None = None,
+        token_column: str | None = None,
+        names_column: str | None = None,
+    ) -> None:
         parquet_files.require_pyarrow()
-        # An iterator, as from Path.glob, could be used only once.
-        object.__setattr__(self, "files", places.listed(self.files))
+        self._files = places.listed(files)
+        self._columns = genes, values, obs_names
+        self._gene_table = partial(_gene_table, names, token_column, names_column)
 
 
 class Member(NamedTuple):
     """One file of a Parquet."""
 
     file: parquet_files.File
-    source: Parquet
+    columns: tuple[str, str, str | None]  # genes, values, obs_names
     genes: tuple[Any, bytes]  # the same object for all, so that they share one copy
 
 
 def members(source: Parquet, options: places.StorageOptions) -> list[Member]:
-    genes = _stream_genes(source, options)
-    files = parquet_files.find(places.listed(source.files), options)
-    return [Member(file, source, genes) for file in files]
+    genes = _stream_genes(source._gene_table(options))
+    files = parquet_files.find(source._files, options)
+    return [Member(file, source._columns, genes) for file in files]
 
 
-def _stream_genes(source: Parquet, options: places.StorageOptions) -> tuple[Any, bytes]:
+def _stream_genes(var: pd.DataFrame) -> tuple[Any, bytes]:
     """Return the genes as a stream has them: the columns of var, and the tokens."""
     from annfeed._preshuffle import row_stream
 
-    var = _gene_table(source, options)
     if len(var) == 0:
         raise ValueError("names is empty: give a name for each token")
     if pd.api.types.infer_dtype(var.index) != "integer" or var.index.hasnans:
@@ -89,9 +89,10 @@ def _stream_genes(source: Parquet, options: places.StorageOptions) -> tuple[Any,
     return row_stream.frame_block("var", var, "names")[2], tokens
 
 
-def _gene_table(source: Parquet, options: places.StorageOptions) -> pd.DataFrame:
+def _gene_table(
+    names: Any, token_column: str | None, names_column: str | None, options: places.StorageOptions
+) -> pd.DataFrame:
     """Return a frame by token, whose first column has the names."""
-    names = source.names
     if isinstance(names, str | os.PathLike):
         names = parquet_files.read_table(parquet_files.File.at(names, options))
     if is_instance(names, "pyarrow", "Table"):
@@ -103,9 +104,9 @@ def _gene_table(source: Parquet, options: places.StorageOptions) -> pd.DataFrame
     table = names.reset_index() if names.index.name not in (None, *names) else names
     # An index without a name is taken for row numbers, which need not be the tokens.
     usual = (*_TOKEN_COLUMNS, names.index.name)
-    table = table.set_index(_column(table, "token_column", source.token_column, usual))
+    table = table.set_index(_column(table, "token_column", token_column, usual))
     usual = (*_NAME_COLUMNS, *(table.columns if table.shape[1] == 1 else ()))
-    first = _column(table, "names_column", source.names_column, usual)
+    first = _column(table, "names_column", names_column, usual)
     return table[[first, *table.columns.drop(first)]]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from annfeed._arguments import is_instance
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 _END = object()
 
 
-@dataclass(frozen=True, eq=False)
 class Pieces:
     """AnnData objects for `DatasetCollection.add_adatas`, of which only one is held at a time.
 
@@ -27,14 +25,13 @@ class Pieces:
         name: The `src_path` of all their rows. By default each gets one made from its content.
     """
 
-    iterable: Iterable[anndata.AnnData] = field(repr=False)
-    name: str | None = None
-
-    def __post_init__(self) -> None:
-        if is_instance(self.iterable, "anndata", "AnnData"):
+    def __init__(self, iterable: Iterable[anndata.AnnData], *, name: str | None = None) -> None:
+        if is_instance(iterable, "anndata", "AnnData"):
             raise TypeError("Pieces takes an iterable of AnnData; give a single one as it is")
-        if not isinstance(self.name, str | None):
-            raise TypeError(f"name must be a string, not {type(self.name).__name__}")
+        if not isinstance(name, str | None):
+            raise TypeError(f"name must be a string, not {type(name).__name__}")
+        self._iterable = iterable
+        self.name = name
 
 
 class PieceReader:
@@ -42,7 +39,7 @@ class PieceReader:
 
     def __init__(self, pieces: Pieces, blocks_of: Callable[[Any], Iterable[Block]]) -> None:
         self._label = pieces.name or "Pieces"
-        self._rest = iter(pieces.iterable)
+        self._rest = iter(pieces._iterable)
         self._blocks_of = blocks_of
         self._ahead: list[Any] = []
         self.count = 0
