@@ -99,7 +99,8 @@ def _parquet_file(
 
     if load_adata is not None:
         raise TypeError(f"{entry.label}: load_adata cannot be applied to Parquet; leave it out")
-    file, columns, genes = entry.given
+    member: parquet.Member = entry.given
+    file, columns, genes = member
     rows = Rows(file, *columns, chosen["memory"], chosen["threads"])
     name = os.fsencode(entry.label)
     version = ascii((entry.label, places.label(file.place), file.version, columns))

@@ -103,7 +103,7 @@ def _gene_table(
         return (names if isinstance(names, pd.Series) else pd.Series(list(names))).to_frame("")
     table = names.reset_index() if names.index.name not in (None, *names) else names
     # An index without a name is taken for row numbers, which need not be the tokens.
-    usual = (*_TOKEN_COLUMNS, names.index.name)
+    usual: tuple[Any, ...] = (*_TOKEN_COLUMNS, names.index.name)
     table = table.set_index(_column(table, "token_column", token_column, usual))
     usual = (*_NAME_COLUMNS, *(table.columns if table.shape[1] == 1 else ()))
     first = _column(table, "names_column", names_column, usual)

@@ -321,7 +321,7 @@ static void what_was_set_aside_and_damaged_is_read_again(void **state)
     assert_int_equal(truncate("out/.annfeed/streams/stream-0", 5000), 0);
     af_disk_file file;
     assert_succeeds(af_disk_open("out/.annfeed/streams", "stream-1", false, &file, &error));
-    assert_succeeds(af_disk_write(&file, 200000, af_text_bytes("damage"), &error));
+    assert_succeeds(af_disk_write(&file, 2000, af_text_bytes("damage"), &error));
     assert_succeeds(af_disk_close(&file, &error));
     assert_fails_with(count_until(NULL), ANNFEED_ERROR_CORRUPT, "crc32c");
     assert_int_equal(run.counters[0].opened, 2);
