@@ -62,7 +62,7 @@ def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add("--fit-cells", type=_positive, default=131_072, help="training rows for fit (131072)")
     add("--fit-seeds", type=_positive, default=5, help="fits with each loader (5)")
     add("--fit-seconds", type=_positive, default=30, help="after which a fit is given up (30)")
-    add("--shuffle-cells", type=_positive, default=100_000, help="rows for shuffle-rate (100000)")
+    add("--shuffle-cells", type=_positive, default=100_000, help="rows to preshuffle (100000)")
     add("--shuffle-rounds", type=_positive, default=3, help="turns that each shuffle gets (3)")
     add("--thin-rows", type=_positive, default=10**8, help="rows for scale-rows (100000000)")
     add("--file-count", type=_positive, default=5000, help="inputs for scale-files (5000)")
