@@ -48,6 +48,9 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "remote": lambda given: importlib.import_module("bench.remote.epochs").run(
         given.counts, given.cells, given.rounds or 3, keep=given.keep
     ),
+    "remote-h5ad": lambda given: importlib.import_module("bench.remote.h5ad").run(
+        given.counts, given.cells, given.rounds or 3
+    ),
     "scale-rows": lambda given: scale.rows(given.thin_rows, keep=given.keep),
     "scale-files": lambda given: scale.files(given.file_count),
     "shuffle-rate": lambda given: shuffle.rate(

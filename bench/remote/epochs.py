@@ -1,6 +1,7 @@
 """Epochs from an S3 server, with and without the delay of a distant one, against annbatch's."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,11 +33,11 @@ def _start_proxy(server_port: int, delay: float) -> int:
     return Proxy(server_port, delay).port
 
 
-def _open_annfeed(workload: Workload, _workers: int, *, format: str, port: int) -> Feed:
+def _open_annfeed(workload: Workload, _workers: int, *, key: str, port: int) -> Feed:
     import annfeed
 
     loader = annfeed.Loader(**loaders.arguments(workload)).add_paths(
-        f"s3://{seaweed.BUCKET}/{format}",
+        f"s3://{seaweed.BUCKET}/{key}",
         obs=[workload.obs_column],
         storage_options=seaweed.options(port),
     )
@@ -54,35 +55,50 @@ def _open_annbatch(workload: Workload, _workers: int, *, port: int) -> Feed:
     return loaders.feed_of(loaders.annbatch_on(root, workload), workload)
 
 
-def _contenders(near: int, far: int) -> list[Contender]:
-    ours = [
+@contextlib.contextmanager
+def proxies(port: int) -> Iterator[list[int]]:
+    """Yields the ports of one without a delay and one with."""
+    with forked() as process:
+        yield [process.submit(_start_proxy, port, delay).result() for delay in (0, _DELAY)]
+
+
+def near_and_far(loader: Contender, key: str, ports: list[int]) -> list[Contender]:
+    return [
         replace(
-            each,
-            name=f"{each.name}, {delay}",
-            packages=(*each.packages, "obstore"),
-            open=partial(_open_annfeed, format=each.format, port=port),
+            loader,
+            name=f"{loader.name}, {delay}",
+            packages=(*loader.packages, "obstore"),
+            open=partial(_open_annfeed, key=key, port=port),
         )
-        for each in _OURS
-        for delay, port in (("0 ms", near), (_DELAYED, far))
+        for delay, port in zip(("0 ms", _DELAYED), ports, strict=True)
     ]
+
+
+def _contenders(ports: list[int]) -> list[Contender]:
+    ours = [each for loader in _OURS for each in near_and_far(loader, loader.format, ports)]
+    far = ports[1]
     packages = "annbatch", "obstore"
     peer = replace(ANNBATCH, name=_PEER, packages=packages, open=partial(_open_annbatch, port=far))
     return [*ours, peer]
+
+
+def share_target(loader: str, rates: dict[str, list[float]]) -> Target:
+    name = f"{loader}, {_DELAYED}"
+    share = median(rates[name]) / median(rates[f"{loader}, 0 ms"])
+    return Target(name, f"at least {_SHARE_KEPT:.0%} of 0 ms", f"{share:.0%}", share >= _SHARE_KEPT)
 
 
 def _speed_targets(rates: dict[str, list[float]]) -> list[Target]:
     targets = []
     for each in _OURS:
         name = f"{each.name}, {_DELAYED}"
-        share = median(rates[name]) / median(rates[f"{each.name}, 0 ms"])
         gain = median(rates[name]) / median(rates[_PEER])
-        wanted = f"at least {_SHARE_KEPT:.0%} of 0 ms"
-        targets.append(Target(name, wanted, f"{share:.0%}", share >= _SHARE_KEPT))
+        targets.append(share_target(each.name, rates))
         targets.append(Target(name, "ahead of annbatch", f"{gain:.2f}x", gain > 1))
     return targets
 
 
-def _values_target(samples: dict[str, Sample], reference: values.Keys) -> Target:
+def values_target(samples: dict[str, Sample], reference: values.Keys) -> Target:
     wrong = [
         name
         for name, sample in samples.items()
@@ -92,18 +108,21 @@ def _values_target(samples: dict[str, Sample], reference: values.Keys) -> Target
     return Target("values", "each row once, as anndata reads it", measured, not wrong)
 
 
+def sampled(sessions: dict[str, Session]) -> dict[str, Sample]:
+    samples = {}
+    for name, session in sessions.items():
+        say(f"checking {name}")
+        session.open()
+        samples[name] = session.sample()
+    return samples
+
+
 def _measure(source: Workload, reference: values.Keys, port: int, rounds: int) -> Outcome:
-    with contextlib.ExitStack() as stack:
-        proxies = stack.enter_context(forked())
-        near, far = (proxies.submit(_start_proxy, port, delay).result() for delay in (0, _DELAY))
+    with proxies(port) as ports, contextlib.ExitStack() as stack:
         sessions = {
-            each.name: stack.enter_context(Session(each, source)) for each in _contenders(near, far)
+            each.name: stack.enter_context(Session(each, source)) for each in _contenders(ports)
         }
-        samples = {}
-        for name, session in sessions.items():
-            say(f"checking {name}")
-            session.open()
-            samples[name] = session.sample()
+        samples = sampled(sessions)
         rates = in_turns(
             rounds, lambda: {name: each.timed_pass().rate for name, each in sessions.items()}
         )
@@ -118,7 +137,7 @@ def _measure(source: Workload, reference: values.Keys, port: int, rounds: int) -
         rate_table("cells/s", "epoch", rates, dict.fromkeys(rates, source.rows)),
         table([["seconds", "to open", "first batch"], *lines]),
     ]
-    targets = [_values_target(samples, reference), *_speed_targets(rates)]
+    targets = [values_target(samples, reference), *_speed_targets(rates)]
     return Outcome("\n\n".join(text), targets, {"rates": rates, "starts": starts})
 
 

@@ -22,6 +22,7 @@ _STATUS = {
     "other region": ("301 Moved Permanently", "PermanentRedirect"),
     "idle": ("400 Bad Request", "RequestTimeout"),
     "malformed": ("400 Bad Request", "AuthorizationHeaderMalformed"),
+    "unpaid": ("400 Bad Request", "UserProjectMissing"),  # this one as Google Cloud does
 }
 _LENGTH = re.compile(rb"^content-length: *(\d+)", re.IGNORECASE | re.MULTILINE)
 _PIPE_BYTES = 1 << 20

@@ -39,7 +39,7 @@ ANNFEED_API annfeed_status annfeed_file_open(const char *path, annfeed_file **fi
 ANNFEED_API annfeed_status annfeed_file_open_allowing(const char *path, annfeed_folders allowed,
                                                       annfeed_file **file, annfeed_error *error);
 
-/* The same for Zarr data at the root of a store. */
+/* The same for the file or the Zarr data that a store is. */
 ANNFEED_API annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_file **file,
                                                 annfeed_error *error);
 ANNFEED_API void annfeed_file_free(annfeed_file *file);

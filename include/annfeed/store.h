@@ -1,4 +1,5 @@
-/* Zarr data that is not in a folder. The caller moves its bytes, through a table of functions. */
+/* Zarr data or an HDF5 file that is not on a disk. The caller moves its bytes, through a table of
+ * functions. A file has the key "", and is looked for first if the store's name ends like one. */
 #ifndef ANNFEED_STORE_H
 #define ANNFEED_STORE_H
 

@@ -249,7 +249,7 @@ class Loader(IterableDataset):
         """Add h5ad files, Zarr stores or collections, which are read where they lie.
 
         Args:
-            paths: One or several: paths, URLs of Zarr data, or Zarr groups.
+            paths: One or several: paths, URLs or Zarr groups.
             x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME". A dict gives one for each
                 path, and "X" for the paths that it leaves out.
             obs: The obs columns to load; all by default. With `[]`, batches have no obs.

@@ -43,10 +43,16 @@ static annfeed_status read_prefetched(af_reader *reader, annfeed_error *error)
     }
     AF_TRY(af_buffer_resize(&reader->prefetched_bytes, size, error));
     uint8_t *target = reader->prefetched_bytes.data;
-    for (af_range *range = ranges; range < ranges + count; target += range++->size) {
-        AF_TRY(af_object_read(range->object, range->offset, range->size, target, &reader->tally,
-                              error));
-        range->bytes = target;
+    for (size_t first = 0; first < count; first += AF_READS_AT_ONCE) {
+        af_read reads[AF_READS_AT_ONCE];
+        size_t taken = af_min_size(count - first, AF_READS_AT_ONCE);
+        for (size_t i = 0; i < taken; target += reads[i++].size) {
+            const af_range *range = &ranges[first + i];
+            reads[i] = (af_read){range->object, range->offset, range->size, target};
+        }
+        AF_TRY(af_object_read_all(reads, taken, &reader->tally, error));
+        for (size_t i = 0; i < taken; i++)
+            ranges[first + i].bytes = reads[i].target;
     }
     return ANNFEED_OK;
 }

@@ -3,11 +3,12 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "store/blocks.h"
 #include "store/remote.h"
 #include "store/zip.h"
 
-/* The signature starts the file, or follows a user block of 512 bytes times a power of two. */
-static annfeed_status find_hdf5_signature(const af_object *file, bool *found, annfeed_error *error)
+annfeed_status af_find_hdf5_signature(const af_object *file, bool *found, uint64_t *position,
+                                      annfeed_error *error)
 {
     static const uint8_t signature[8] = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};
     *found = false;
@@ -15,6 +16,7 @@ static annfeed_status find_hdf5_signature(const af_object *file, bool *found, an
         uint8_t bytes[sizeof signature];
         AF_TRY(af_object_read(file, at, sizeof bytes, bytes, NULL, error));
         *found = memcmp(bytes, signature, sizeof signature) == 0;
+        *position = at;
     }
     return ANNFEED_OK;
 }
@@ -37,11 +39,15 @@ static annfeed_status open_file(af_store *store, const char *path, af_tree **tre
     bool is_hdf5 = false;
     AF_TRY(af_in_context(af_store_find(store, "", &file, error), error, "%s", path));
     if (file.exists)
-        AF_TRY(af_in_context(find_hdf5_signature(&file, &is_hdf5, error), error, "%s", path));
+        AF_TRY(af_in_context(af_find_hdf5_signature(&file, &is_hdf5, &(uint64_t){0}, error), error,
+                             "%s", path));
     if (is_hdf5)
         return af_tree_open_hdf5(store, path, tree, error);
     bool is_zip;
     AF_TRY(af_in_context(af_is_zip(&file, &is_zip, error), error, "%s", path));
+    if (is_zip && store->is_remote)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: a zip archive cannot be read from a server; copy it to a disk", path);
     if (is_zip)
         return open_zip(&file, path, tree, error);
     return af_fail(error, ANNFEED_ERROR_FORMAT,
@@ -51,12 +57,42 @@ static annfeed_status open_file(af_store *store, const char *path, af_tree **tre
                        : "it is neither an HDF5 file nor a folder or a zip archive");
 }
 
+/* ANNFEED_ERROR_NOT_FOUND, with the message left as it is, if the store is no file. */
+static annfeed_status open_remote_file(annfeed_store *remote, af_tree **tree, annfeed_error *error)
+{
+    af_object file;
+    AF_TRY(af_in_context(af_remote_find_file(remote, &file, error), error, "%s", remote->name));
+    if (!file.exists)
+        return ANNFEED_ERROR_NOT_FOUND;
+    af_store *store;
+    AF_TRY(af_store_open_blocks(&file, &store, error));
+    annfeed_status status = open_file(store, remote->name, tree, error);
+    af_store_release(store);
+    return status;
+}
+
+/* A server may refuse to say what is absent, so the name decides which is looked for first. */
+static annfeed_status open_remote(annfeed_store *remote, af_tree **tree, annfeed_error *error)
+{
+    const char *ending = strrchr(remote->name, '.');
+    bool seems_hdf5 = ending && !strchr(ending, '/') &&
+                      (af_starts_with(ending, ".h5") || af_starts_with(ending, ".hdf"));
+    annfeed_status status =
+        seems_hdf5 ? open_remote_file(remote, tree, error) : ANNFEED_ERROR_NOT_FOUND;
+    if (status == ANNFEED_ERROR_NOT_FOUND)
+        status = af_tree_open_zarr(&remote->base, remote->name, tree, error);
+    if (status == ANNFEED_ERROR_NOT_FOUND && !seems_hdf5 &&
+        !(ending && strcmp(ending, ".zarr") == 0))
+        status = open_remote_file(remote, tree, error);
+    return status;
+}
+
 annfeed_status af_tree_open_allowing(annfeed_store *remote, const char *path,
                                      annfeed_folders allowed, af_tree **tree, annfeed_error *error)
 {
     *tree = NULL;
     if (remote)
-        return af_tree_open_zarr(&remote->base, remote->name, tree, error);
+        return open_remote(remote, tree, error);
     struct stat facts;
     if (stat(path, &facts) != 0) {
         int number = errno;

@@ -81,7 +81,7 @@ typedef struct {
 /* Tells the format from the contents, never from the name. */
 AF_MUST_USE annfeed_status af_tree_open(const char *path, af_tree **tree, annfeed_error *error);
 
-/* The same, and it may take values from these folders; or the Zarr data in the store, if any. */
+/* The same, and it may take values from these folders; or what the store holds, if any. */
 AF_MUST_USE annfeed_status af_tree_open_allowing(annfeed_store *store, const char *path,
                                                  annfeed_folders allowed, af_tree **tree,
                                                  annfeed_error *error);
@@ -91,11 +91,15 @@ AF_MUST_USE annfeed_status af_tree_open_member(const char *folder, const char *n
                                                annfeed_folders allowed, af_tree **tree,
                                                annfeed_error *error);
 
-/* The backends. They retain the store; for HDF5 it is that of the local file at `path`. */
+/* The backends. They retain the store; for HDF5 it is that of the file at `path`. */
 AF_MUST_USE annfeed_status af_tree_open_zarr(af_store *store, const char *label, af_tree **tree,
                                              annfeed_error *error);
 AF_MUST_USE annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tree,
                                              annfeed_error *error);
+
+/* The signature starts the file, or follows a user block of 512 bytes times a power of two. */
+AF_MUST_USE annfeed_status af_find_hdf5_signature(const af_object *file, bool *found,
+                                                  uint64_t *position, annfeed_error *error);
 
 /* Whether a file of this name makes its folder a Zarr node. */
 bool af_is_zarr_marker(af_bytes name);

@@ -260,6 +260,15 @@ annfeed_status af_cache_get(af_cache_owner *owner, uint64_t key, af_cache_load *
     return af_cache_get_in(in_use, owner, key, load, context, entry, error);
 }
 
+af_cache_entry *af_cache_peek(const af_cache_owner *owner, uint64_t key)
+{
+    af_cache_entry *entry = find_and_hold(owner, key, NULL);
+    if (entry && entry->is_loaded)
+        return entry;
+    af_cache_release(entry);
+    return NULL;
+}
+
 af_bytes af_cache_contents(const af_cache_entry *entry)
 {
     return af_buffer_bytes(&entry->contents);

@@ -39,6 +39,9 @@ AF_MUST_USE annfeed_status af_cache_get_in(af_cache *cache, af_cache_owner *owne
                                            af_cache_load *load, void *context,
                                            af_cache_entry **entry, annfeed_error *error);
 
+/* The entry if it is loaded, else NULL. Never waits for a load. */
+af_cache_entry *af_cache_peek(const af_cache_owner *owner, uint64_t key);
+
 /* Aligned for any type. */
 af_bytes af_cache_contents(const af_cache_entry *entry);
 void af_cache_release(af_cache_entry *entry); /* accepts NULL */

@@ -90,15 +90,20 @@ static annfeed_status check_wanted(const annfeed_store *store, annfeed_error *er
     return ANNFEED_OK;
 }
 
-/* Submits a request and waits. Once this returns, nothing more is written to the reply. */
-static annfeed_status run(const annfeed_store *store, const annfeed_request *request,
-                          store_reply *reply, annfeed_error *error)
+static annfeed_status submit(const annfeed_store *store, const annfeed_request *request,
+                             store_reply *reply, exchange **submitted, annfeed_error *error)
 {
     AF_TRY(check_wanted(store, error));
-    exchange *self;
-    AF_TRY(create(request, reply, &self, error));
-    store->table.submit(store->context, &self->request);
-    annfeed_status status = ANNFEED_OK;
+    AF_TRY(create(request, reply, submitted, error));
+    store->table.submit(store->context, &(*submitted)->request);
+    return ANNFEED_OK;
+}
+
+/* Waits for the answer, or cancels the request if `status` is a failure already. Once this returns,
+ * nothing more is written to the reply. */
+static annfeed_status finish(const annfeed_store *store, exchange *self, annfeed_status status,
+                             annfeed_error *error)
+{
     while (status == ANNFEED_OK &&
            !af_latch_wait(&self->answered, af_nanoseconds() + POLL_NANOSECONDS))
         status = check_wanted(store, error);
@@ -117,8 +122,13 @@ static annfeed_status run(const annfeed_store *store, const annfeed_request *req
 static annfeed_status ask(af_store *base, const char *verb, annfeed_request request,
                           store_reply *reply, annfeed_error *error)
 {
-    return af_in_context(run((const annfeed_store *)base, &request, reply, error), error,
-                         "cannot %s %s", verb, *request.key ? request.key : "it");
+    const annfeed_store *store = (const annfeed_store *)base;
+    exchange *self;
+    annfeed_status status = submit(store, &request, reply, &self, error);
+    if (status == ANNFEED_OK)
+        status = finish(store, self, status, error);
+    const char *root = request.kind == ANNFEED_REQUEST_FIND ? "the file" : "it";
+    return af_in_context(status, error, "cannot %s %s", verb, *request.key ? request.key : root);
 }
 
 static annfeed_status find_with_tail(af_object *object, uint64_t size, af_buffer *tail,
@@ -138,22 +148,49 @@ static annfeed_status find(af_object *object, annfeed_error *error)
     return find_with_tail(object, 0, NULL, error);
 }
 
-static annfeed_status read_range(const af_object *object, uint64_t offset, size_t size,
-                                 void *target, bool *was_slow, annfeed_error *error)
+static annfeed_status check_read(const af_read *read, const annfeed_answer *answer,
+                                 annfeed_error *error)
 {
-    store_reply reply = {.target = target};
-    annfeed_request request = {ANNFEED_REQUEST_READ, object->key, offset, size,
-                               .version = object->version};
-    *was_slow = true;
-    AF_TRY(ask(object->store, "read", request, &reply, error));
-    if (!reply.answer.exists || reply.answer.version != object->version)
-        return af_object_fail_changed(object, error);
-    if (reply.answer.byte_count != size)
+    if (!answer->exists || answer->version != read->object->version)
+        return af_object_fail_changed(read->object, error);
+    if (answer->byte_count != read->size)
         return af_fail(error, ANNFEED_ERROR_IO,
                        "cannot read %s: the store gave %zu bytes for a range of %zu; check that it "
                        "serves ranges",
-                       object->key, reply.answer.byte_count, size);
+                       af_object_name(read->object), answer->byte_count, read->size);
     return ANNFEED_OK;
+}
+
+static annfeed_status read_all(af_read *reads, size_t count, annfeed_error *error)
+{
+    const annfeed_store *store = (const annfeed_store *)reads->object->store;
+    store_reply replies[AF_READS_AT_ONCE];
+    exchange *exchanges[AF_READS_AT_ONCE];
+    const af_object *latest = reads->object; /* before any failure */
+    annfeed_status status = ANNFEED_OK;
+    size_t sent = 0;
+    for (; sent < count && status == ANNFEED_OK; sent += status == ANNFEED_OK) {
+        latest = reads[sent].object;
+        replies[sent] = (store_reply){.target = reads[sent].target};
+        annfeed_request request = {ANNFEED_REQUEST_READ, latest->key, reads[sent].offset,
+                                   reads[sent].size, .version = latest->version};
+        status = submit(store, &request, &replies[sent], &exchanges[sent], error);
+    }
+    for (size_t i = 0; i < sent; i++) {
+        latest = status == ANNFEED_OK ? reads[i].object : latest;
+        status = finish(store, exchanges[i], status, error);
+    }
+    AF_TRY(af_in_context(status, error, "cannot read %s", af_object_name(latest)));
+    for (size_t i = 0; i < sent; i++)
+        AF_TRY(check_read(&reads[i], &replies[i].answer, error));
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_range(const af_object *object, uint64_t offset, size_t size,
+                                 void *target, bool *was_slow, annfeed_error *error)
+{
+    *was_slow = true;
+    return read_all(&(af_read){object, offset, size, target}, 1, error);
 }
 
 static annfeed_status list(af_store *store, const char *prefix, af_names *children,
@@ -198,6 +235,13 @@ annfeed_status af_remote_remove(annfeed_store *store, const char *key, annfeed_e
                &(store_reply){0}, error);
 }
 
+/* Asks for a byte, since a signed URL allows downloads alone. */
+annfeed_status af_remote_find_file(annfeed_store *store, af_object *file, annfeed_error *error)
+{
+    *file = (af_object){.store = &store->base};
+    return find_with_tail(file, 1, NULL, error);
+}
+
 annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell,
                                 uint64_t *version, annfeed_error *error)
 {
@@ -224,6 +268,7 @@ annfeed_status annfeed_store_create(const char *name, const annfeed_store_table 
     static const af_store_table functions = {.find = find,
                                              .find_with_tail = find_with_tail,
                                              .read = read_range,
+                                             .read_all = read_all,
                                              .list = list,
                                              .destroy = destroy};
     *store = NULL;

@@ -22,6 +22,10 @@ AF_MUST_USE annfeed_status af_remote_put(annfeed_store *store, const char *key, 
 AF_MUST_USE annfeed_status af_remote_remove(annfeed_store *store, const char *key,
                                             annfeed_error *error);
 
+/* Finds the file that the store is, if it is no folder. */
+AF_MUST_USE annfeed_status af_remote_find_file(annfeed_store *store, af_object *file,
+                                               annfeed_error *error);
+
 /* Sets `version` to one for all that is below the key, if the store can tell. */
 AF_MUST_USE annfeed_status af_remote_survey(annfeed_store *store, const char *key, bool *can_tell,
                                             uint64_t *version, annfeed_error *error);

@@ -159,6 +159,16 @@ static annfeed_status check_range(const af_object *object, uint64_t offset, uint
                    af_object_name(object), object->size, size, offset);
 }
 
+static void count_read(af_read_tally *tally, size_t size, int64_t start, bool was_slow)
+{
+    if (!tally)
+        return;
+    tally->bytes += (int64_t)size;
+    tally->nanoseconds += af_nanoseconds() - start;
+    tally->watched_reads++;
+    tally->slow_reads += was_slow;
+}
+
 /* Takes either `read` or a series. */
 static annfeed_status read_with(af_store_read *read, af_read_series *series,
                                 const af_object *object, uint64_t offset, size_t size, void *target,
@@ -172,12 +182,7 @@ static annfeed_status read_with(af_store_read *read, af_read_series *series,
     AF_TRY(!series ? read(object, offset, size, target, &was_slow, error)
                    : object->store->table->read_in_series(series, offset, size, target, &was_slow,
                                                           error));
-    if (tally) {
-        tally->bytes += (int64_t)size;
-        tally->nanoseconds += af_nanoseconds() - start;
-        tally->watched_reads++;
-        tally->slow_reads += was_slow;
-    }
+    count_read(tally, size, start, was_slow);
     return ANNFEED_OK;
 }
 
@@ -193,6 +198,18 @@ annfeed_status af_object_read_direct(const af_object *object, uint64_t offset, s
     const af_store_table *table = object->store->table;
     return read_with(table->read_direct ? table->read_direct : table->read, NULL, object, offset,
                      size, target, tally, error);
+}
+
+annfeed_status af_object_read_all(af_read *reads, size_t count, af_read_tally *tally,
+                                  annfeed_error *error)
+{
+    size_t size = 0;
+    for (const af_read *read = reads; read < reads + count; size += read++->size)
+        AF_TRY(check_range(read->object, read->offset, read->size, error));
+    int64_t start = af_nanoseconds();
+    AF_TRY(reads->object->store->table->read_all(reads, count, error));
+    count_read(tally, size, start, true);
+    return ANNFEED_OK;
 }
 
 annfeed_status af_object_read_into(const af_object *object, uint64_t offset, uint64_t size,

@@ -252,7 +252,11 @@ _shared: weakref.WeakValueDictionary[Hashable, ObstoreBackend] = weakref.WeakVal
 
 
 def _from_url(root: str, options: Mapping[str, Any], **settings: Any) -> Any:
-    store = obstore_extension.package().from_url(root, **{**options, **settings})
+    package = obstore_extension.package()
+    if url_options.is_presigned(root):
+        store = package.HTTPStore(root, **settings)
+    else:
+        store = package.from_url(root, **{**options, **settings})
     return (
         obstore_extension.rebuilt(store, **settings) if obstore_extension.is_inherited() else store
     )

@@ -40,7 +40,8 @@ _ADVICE = {
     301: "the bucket is in another region; give that as region in storage_options",
     400: "check the region, the endpoint and the credentials",
     401: _DENIED,
-    403: f"{_DENIED}; without permission to list, an absent object gets this answer too",
+    403: f"{_DENIED}; without permission to list, an absent object gets this answer too, as does "
+    "an S3 bucket with Requester Pays unless storage_options has request_payer=True",
     404: "check the bucket's name and the endpoint",
 }
 _UNREACHABLE = "check the address and the network, or allow more time in storage_options"
@@ -96,6 +97,8 @@ def explain(error: Exception, secrets: object) -> str:
     if (status := status_of(error)) is not None:
         code = f" ({match[1]})" if (match := _CODE.search(text)) else ""
         advice = "try later" if _may_pass(error) else _ADVICE.get(status, "check what it allows")
+        if "UserProjectMissing" in code:
+            advice = "this bucket has Requester Pays; give user_project in storage_options"
         return f"the server answered {status}{code}; {advice}"
     for pattern, cause in _CAUSES:
         if re.search(pattern, text):

@@ -16,6 +16,7 @@ _AMAZON_HOST = re.compile(
     r"\.amazonaws\.com"
 )
 _AZURE_HOST = re.compile(r"[^.]+\.(blob|dfs)\.(core\.windows\.net|fabric\.microsoft\.com)")
+_AWS_SIGNATURE = re.compile(r"(^|[?&])(X-Amz-)?Signature=", re.IGNORECASE)
 _AWS_CREDENTIALS = {"access_key_id", "credential_provider", "skip_signature"}
 _AWS_ROLES = {"role_arn", "container_credentials_full_uri", "container_credentials_relative_uri"}
 # boto3 hands out credentials that last for at least this long.
@@ -26,6 +27,11 @@ def _names(*settings: Mapping[str, Any]) -> set[str]:
     """Return the names that have a value, without the prefix that obstore allows them."""
     items = [item for each in settings for item in {**each, **(each.get("config") or {})}.items()]
     return {name.lower().removeprefix("aws_") for name, value in items if value}
+
+
+def is_presigned(query: str) -> bool:
+    """Such a URL is for a plain download, though obstore would take its host for a bucket's."""
+    return _AWS_SIGNATURE.search(query) is not None
 
 
 def divide(url: Url, given: Mapping[str, Any]) -> tuple[str, dict[str, Any], str]:
@@ -40,6 +46,13 @@ def divide(url: Url, given: Mapping[str, Any]) -> tuple[str, dict[str, Any], str
         header = {"Authorization": f"Basic {base64.b64encode(unquote_to_bytes(pair)).decode()}"}
         client["default_headers"] = header | dict(client.get("default_headers", {}))
     options, names = {**given, "client_options": client}, _names(given)
+    # obstore has no setting for Requester Pays on Google Cloud, which takes only this header.
+    if (project := options.pop("user_project", None)) and url.scheme == "gs":
+        client["default_headers"] = {"x-goog-user-project": project} | dict(
+            client.get("default_headers", {})
+        )
+    if is_presigned(url.query):
+        return f"{url.scheme}://{url.host}{url.path.rstrip('/')}?{url.query}", options, ""
     first, prefix = "", url.path.strip("/")
     amazon = _AMAZON_HOST.fullmatch(url.host) if url.scheme == "https" else None
     if url.scheme == "https" and not (amazon and amazon["bucket"]):

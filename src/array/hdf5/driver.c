@@ -14,6 +14,7 @@ static struct {
     hid_t id;
     const af_object *opening;
     annfeed_error *failure;
+    af_chunk_place *noted;
     void (*on_shutdown)(void);
 } driver;
 
@@ -57,7 +58,13 @@ static haddr_t get_end_of_file(const H5FD_t *file, H5FD_mem_t kind)
 static herr_t read_range(H5FD_t *file, H5FD_mem_t kind, hid_t transfer, haddr_t position,
                          size_t size, void *target)
 {
-    (void)kind, (void)transfer;
+    (void)transfer;
+    if (driver.noted && kind == H5FD_MEM_DRAW) {
+        driver.noted->kind = AF_CHUNK_STORED;
+        driver.noted->offset = position;
+        driver.noted->size = size;
+        return 0;
+    }
     const af_object *object = &((driver_file *)file)->object;
     return af_object_read(object, position, size, target, NULL, driver.failure) == ANNFEED_OK ? 0
                                                                                               : -1;
@@ -101,6 +108,11 @@ void af_hdf5_driver_report_to(annfeed_error *failure)
     driver.failure = failure;
 }
 
+void af_hdf5_driver_note_chunk(af_chunk_place *place)
+{
+    driver.noted = place;
+}
+
 /* The library counts metadata as stored, and holds over ten times that. The cache still grows for
  * a single large entry. */
 static void limit_metadata(hid_t access)
@@ -119,7 +131,7 @@ hid_t af_hdf5_driver_open(const af_object *object, void (*on_shutdown)(void))
     if (driver.id <= 0)
         driver.id = H5FDregister(&DRIVER_CLASS);
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-    H5Pset_cache(access, 0, 0, 0, 0); /* it only ever decodes whole chunks for us */
+    H5Pset_cache(access, 0, 0, 0, 0); /* it never decodes a chunk for us */
     limit_metadata(access);
     hid_t file = H5I_INVALID_HID;
     driver.opening = object;

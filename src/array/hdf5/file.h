@@ -19,6 +19,7 @@ typedef struct {
     af_names link_names;    /* these two are guarded by AF_LOCK_HDF5 */
     af_buffer linked_files; /* af_tree *, retained */
     uint64_t base;          /* addresses count from here, the end of the user block */
+    uint64_t root_header;   /* its position, or AF_HDF5_NOWHERE */
     size_t address_size;    /* 2, 4 or 8 */
     size_t length_size;
 } af_hdf5_file;
@@ -33,6 +34,10 @@ static inline uint64_t af_hdf5_position(const af_hdf5_file *file, const uint8_t 
         return AF_HDF5_NOWHERE;
     return position;
 }
+
+/* Sets `base`, the two sizes and `root_header`. A superblock that is missing, cut or unknown is
+ * left for libhdf5 to report. */
+AF_MUST_USE annfeed_status af_hdf5_read_superblock(af_hdf5_file *file, annfeed_error *error);
 
 uint32_t af_hdf5_checksum(af_bytes bytes);
 

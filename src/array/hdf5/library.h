@@ -1,4 +1,4 @@
-/* What we ask of libhdf5: metadata, and the chunks of indexes that we do not parse. */
+/* What we ask of libhdf5: metadata, and where chunks lie in indexes that we do not parse. */
 #ifndef AF_ARRAY_HDF5_LIBRARY_H
 #define AF_ARRAY_HDF5_LIBRARY_H
 
@@ -18,7 +18,9 @@ typedef struct {
 
 typedef annfeed_status af_hdf5_job(af_hdf5_session *session, void *context, annfeed_error *error);
 
-/* Opens the file, unless it is among the few kept open, and runs the job. */
+/* Opens the file, unless it is among the few kept open, and runs the job. No server is asked under
+ * the lock: a job that lacks bytes of a remote file fails, and is run again once they are here. So
+ * it must first drop what an earlier try has left. */
 AF_MUST_USE annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_job *job, void *context,
                                        annfeed_error *error);
 
@@ -40,6 +42,9 @@ hid_t af_hdf5_driver_open(const af_object *object, void (*on_shutdown)(void));
 
 /* Where the driver puts the cause of a failed read; NULL between sessions. */
 void af_hdf5_driver_report_to(annfeed_error *failure);
+
+/* Until it is called with NULL, the driver reads no chunk, and only notes there where it lies. */
+void af_hdf5_driver_note_chunk(af_chunk_place *place);
 
 /* type.c: false if the type is neither a number nor a string that we can read. */
 bool af_hdf5_describe_type(af_hdf5_session *session, hid_t type, af_hdf5_item *item);

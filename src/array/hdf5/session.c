@@ -1,6 +1,8 @@
 /* An open file costs libhdf5 half a megabyte or more, so only the most recently used stay open. */
+#include "array/hdf5/header_walk.h"
 #include "array/hdf5/library.h"
 #include "base/lock.h"
+#include "store/blocks.h"
 
 enum {
     OPEN_FILES = 8,
@@ -49,10 +51,12 @@ static open_file *find_slot(const af_hdf5_file *file)
     return idlest;
 }
 
-static hid_t use_file(const af_hdf5_file *file)
+static hid_t use_file(const af_hdf5_file *file, annfeed_error *failure)
 {
     open_file *slot = find_slot(file);
     if (slot->file != file) {
+        if (af_hdf5_need_header(file, file->root_header, failure) != ANNFEED_OK)
+            return H5I_INVALID_HID;
         close_slot(slot);
         slot->id = af_hdf5_driver_open(&file->object, clear_slots);
         if (slot->id < 0)
@@ -70,6 +74,9 @@ hid_t af_hdf5_dataset_at(af_hdf5_session *session, hobj_ref_t address)
         if (slot->datasets[i].address == address)
             return slot->datasets[i].id;
     }
+    if (af_hdf5_need_header(session->file, session->file->base + address, &session->failure) !=
+        ANNFEED_OK)
+        return H5I_INVALID_HID;
     hid_t id = H5Rdereference2(slot->id, H5P_DEFAULT, H5R_OBJECT, &address);
     if (id < 0)
         return id;
@@ -81,12 +88,17 @@ hid_t af_hdf5_dataset_at(af_hdf5_session *session, hobj_ref_t address)
     return id;
 }
 
-void af_hdf5_forget(const af_hdf5_file *file)
+static void close_if_open(const af_hdf5_file *file)
 {
-    af_lock(AF_LOCK_HDF5);
     open_file *slot = find_slot(file);
     if (slot->file == file)
         close_slot(slot);
+}
+
+void af_hdf5_forget(const af_hdf5_file *file)
+{
+    af_lock(AF_LOCK_HDF5);
+    close_if_open(file);
     af_unlock(AF_LOCK_HDF5);
 }
 
@@ -157,7 +169,7 @@ static annfeed_status run_job(af_hdf5_session *session, af_hdf5_job *job, void *
     AF_TRY(check_library(error));
     H5Eset_auto2(H5E_DEFAULT, record_failure, &session->failure);
     af_hdf5_driver_report_to(&session->failure);
-    session->id = use_file(session->file);
+    session->id = use_file(session->file, &session->failure);
     annfeed_status status = ANNFEED_OK;
     if (session->id >= 0)
         status = job(session, context, error);
@@ -171,23 +183,40 @@ static annfeed_status run_job(af_hdf5_session *session, af_hdf5_job *job, void *
     return status;
 }
 
-annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_job *job, void *context,
-                           annfeed_error *error)
+static annfeed_status try_job(const af_hdf5_file *file, af_hdf5_job *job, void *context,
+                              af_offline_work *work, annfeed_error *error)
 {
-    AF_TRY(af_object_check(&file->object, error));
     af_hdf5_session session = {.file = file};
     annfeed_status status;
     af_lock(AF_LOCK_HDF5);
+    af_work_offline(work);
     /* These put the host program's error handler back afterwards. */
     H5E_BEGIN_TRY
     {
         status = run_job(&session, job, context, error);
+        /* The library is not to remember anything that it made of the failed read. */
+        if (work->missed)
+            close_if_open(file);
     }
     H5E_END_TRY
+    af_work_offline(NULL);
     af_unlock(AF_LOCK_HDF5);
     if (session.failure.status == ANNFEED_OK)
         return status;
     if (error)
         *error = session.failure;
     return session.failure.status;
+}
+
+annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_job *job, void *context,
+                           annfeed_error *error)
+{
+    AF_TRY(af_object_check(&file->object, error));
+    af_offline_work work = {0};
+    annfeed_status status;
+    do
+        status = try_job(file, job, context, &work, error);
+    while (work.missed && (status = af_offline_fetch(&work, error)) == ANNFEED_OK);
+    af_offline_free(&work);
+    return status;
 }

@@ -331,8 +331,8 @@ static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
     }
     if (!tree->root.exists && tree->store->is_remote)
         return af_fail(error, ANNFEED_ERROR_NOT_FOUND,
-                       "there is no zarr.json or .zgroup; check that it names Zarr data, since an "
-                       "h5ad file must be copied to a disk");
+                       "there is no such file, and no zarr.json or .zgroup below it; check the "
+                       "address");
     if (!tree->root.exists)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "not AnnData: the folder has no zarr.json or .zgroup; give an .h5ad file or "

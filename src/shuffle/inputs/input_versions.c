@@ -4,6 +4,16 @@
 #include "store/disk.h"
 #include "store/remote.h"
 
+static annfeed_status measure_remote_file(const af_input *input, uint64_t *version,
+                                          annfeed_error *error)
+{
+    af_object file;
+    AF_TRY(af_in_context(af_remote_find_file(input->given.store, &file, error), error, "%s",
+                         input->given.path));
+    *version = file.version;
+    return ANNFEED_OK;
+}
+
 static annfeed_status measure_dataset(const af_input *input, const char *name,
                                       af_input_version *version, annfeed_error *error)
 {
@@ -11,7 +21,9 @@ static annfeed_status measure_dataset(const af_input *input, const char *name,
     bool can_tell = true;
     const af_tree *tree = input->file->tree;
     bool is_archive = tree && tree->root && tree->root->store->is_archive;
-    if (input->given.store)
+    if (input->given.store && tree && !tree->root)
+        AF_TRY(measure_remote_file(input, &usage.version, error));
+    else if (input->given.store)
         AF_TRY(af_in_context(
             af_remote_survey(input->given.store, name, &can_tell, &usage.version, error), error,
             "%s", input->given.path));

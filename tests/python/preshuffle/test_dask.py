@@ -99,6 +99,13 @@ def test_the_result_is_that_of_one_process(client, inputs, tmp_path, arguments):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_workers_read_h5ad_files_from_a_server(client, web, inputs, tmp_path):
+    urls = [web.url(path) for path in inputs[:2]]
+    shuffled.shuffle(urls, tmp_path / "out.zarr", client=client, **SMALL)
+    assert shuffled.digest(tmp_path / "out.zarr") == plain_digest(urls, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_objects_reach_workers_through_the_temporary_files(client, inputs, tmp_path):
     objects = [support.read(path) for path in inputs[:2]]
     shuffled.shuffle(objects, tmp_path / "out.zarr", client=client, **SMALL)

@@ -125,6 +125,10 @@ class S3:
                 store.put(str(file.relative_to(folder)), file.read_bytes())
         return url
 
+    def upload_file(self, file):
+        self.store(url := self.new_url().rpartition("/")[0]).put(file.name, file.read_bytes())
+        return f"{url}/{file.name}"
+
     def download(self, url, folder):
         store = self.store(url)
         for key in self.keys(url):
@@ -156,18 +160,20 @@ class _Files(BaseHTTPRequestHandler):
         file = self.server.folder / unquote(urlsplit(self.path).path).lstrip("/")
         if not file.is_file():
             return self._answer(404)
-        data, modified = file.read_bytes(), file.stat().st_mtime_ns
-        headers = self.server.stamps(modified)
+        facts = file.stat()
+        size, headers = facts.st_size, self.server.stamps(facts.st_mtime_ns)
         asked = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
         if not (asked and self.server.serves_ranges):
-            return self._answer(200, data, headers)
+            return self._answer(200, file.read_bytes(), headers)
         first, last = asked.groups()
-        start = int(first) if first else max(0, len(data) - int(last))
-        end = min(len(data), int(last) + 1) if first and last else len(data)
+        start = int(first) if first else max(0, size - int(last))
+        end = min(size, int(last) + 1) if first and last else size
         if start >= end:
             return self._answer(416)
-        headers.append(("Content-Range", f"bytes {start}-{end - 1}/{len(data)}"))
-        return self._answer(206, data[start:end], headers)
+        headers.append(("Content-Range", f"bytes {start}-{end - 1}/{size}"))
+        with file.open("rb") as stream:
+            stream.seek(start)
+            return self._answer(206, stream.read(end - start), headers)
 
     do_HEAD = do_GET
 

@@ -10,8 +10,7 @@ typedef struct {
     const af_hdf5_dataset *dataset;
     int64_t chunk;
     af_chunk_place *place;
-    af_buffer *stored;
-} fetch_request;
+} chunk_request;
 
 /* Returns whether the chunk reaches past the array's edge. */
 static bool find_corner(const af_array *array, int64_t chunk, uint64_t *corner)
@@ -36,26 +35,6 @@ static void locate_in_range(const af_hdf5_dataset *dataset, int64_t chunk, af_ch
     place->size = (uint64_t)af_min(array->chunk_shape[0], array->shape[0] - first) * row_size;
 }
 
-static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally *tally,
-                             af_chunk_place *place, annfeed_error *error)
-{
-    af_hdf5_dataset *dataset = (af_hdf5_dataset *)array; /* its cache of nodes changes */
-    place->kind = AF_CHUNK_FETCHED;
-    place->skipped_codecs = 0;
-    place->object = dataset->file->object;
-    if (dataset->storage == AF_HDF5_ONE_RANGE || dataset->storage == AF_HDF5_EXTERNAL)
-        locate_in_range(dataset, chunk, place);
-    if (dataset->storage == AF_HDF5_EXTERNAL)
-        return af_hdf5_locate_external(dataset, place, error);
-    if (dataset->storage != AF_HDF5_BTREE)
-        return ANNFEED_OK;
-    uint64_t corner[ANNFEED_MAX_DIMS];
-    find_corner(array, chunk, corner);
-    af_hdf5_btree btree = {dataset->file, dataset->position, array->ndim - array->field_axes,
-                           &dataset->nodes};
-    return af_hdf5_btree_find(&btree, corner, tally, place, error);
-}
-
 /* The library tells of a chunk that was never written only by the words of a failure. The calls
  * that would ask about it properly take time in proportion to the number of chunks. */
 static bool failed_as_absent(af_hdf5_session *session)
@@ -64,9 +43,10 @@ static bool failed_as_absent(af_hdf5_session *session)
            af_hdf5_excuse(session, "chunk address isn't defined");
 }
 
-static annfeed_status read_chunk(af_hdf5_session *session, void *context, annfeed_error *error)
+/* For the same reason it is asked to read the chunk, which shows the driver where that lies. */
+static annfeed_status look_up_chunk(af_hdf5_session *session, void *context, annfeed_error *error)
 {
-    const fetch_request *request = context;
+    const chunk_request *request = context;
     const af_hdf5_dataset *dataset = request->dataset;
     uint64_t corner[ANNFEED_MAX_DIMS] = {0};
     bool at_edge = find_corner(&dataset->array, request->chunk, corner);
@@ -80,9 +60,13 @@ static annfeed_status read_chunk(af_hdf5_session *session, void *context, annfee
     if (found && size > dataset->file->object.size)
         return af_fail(error, ANNFEED_ERROR_CORRUPT, "it is larger than the file");
     if (found) {
-        AF_TRY(af_buffer_resize(request->stored, size, error));
-        found = H5Dread_chunk(id, H5P_DEFAULT, offset, &request->place->skipped_codecs,
-                              request->stored->data) >= 0;
+        void *untouched;
+        AF_TRY(AF_KEEP(untouched, malloc(size), error));
+        af_hdf5_driver_note_chunk(request->place);
+        found =
+            H5Dread_chunk(id, H5P_DEFAULT, offset, &request->place->skipped_codecs, untouched) >= 0;
+        af_hdf5_driver_note_chunk(NULL);
+        free(untouched);
     }
     if (at_edge && dataset->raw_edge_chunks)
         request->place->skipped_codecs = UINT32_MAX;
@@ -91,16 +75,36 @@ static annfeed_status read_chunk(af_hdf5_session *session, void *context, annfee
     return ANNFEED_OK;
 }
 
+static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally *tally,
+                             af_chunk_place *place, annfeed_error *error)
+{
+    af_hdf5_dataset *dataset = (af_hdf5_dataset *)array; /* its cache of nodes changes */
+    place->kind = AF_CHUNK_FETCHED;
+    place->skipped_codecs = 0;
+    place->object = dataset->file->object;
+    if (dataset->storage == AF_HDF5_ONE_RANGE || dataset->storage == AF_HDF5_EXTERNAL)
+        locate_in_range(dataset, chunk, place);
+    if (dataset->storage == AF_HDF5_EXTERNAL)
+        return af_hdf5_locate_external(dataset, place, error);
+    if (dataset->storage == AF_HDF5_OTHER_INDEX)
+        return af_hdf5_run(dataset->file, look_up_chunk, &(chunk_request){dataset, chunk, place},
+                           error);
+    if (dataset->storage != AF_HDF5_BTREE)
+        return ANNFEED_OK;
+    uint64_t corner[ANNFEED_MAX_DIMS];
+    find_corner(array, chunk, corner);
+    af_hdf5_btree btree = {dataset->file, dataset->position, array->ndim - array->field_axes,
+                           &dataset->nodes};
+    return af_hdf5_btree_find(&btree, corner, tally, place, error);
+}
+
 static annfeed_status fetch(const af_array *array, int64_t chunk, af_chunk_place *place,
                             af_buffer *stored, annfeed_error *error)
 {
     const af_hdf5_dataset *dataset = (const af_hdf5_dataset *)array;
     if (dataset->storage == AF_HDF5_VIRTUAL)
         return af_hdf5_assemble(dataset, chunk, place, stored, error);
-    if (dataset->storage == AF_HDF5_EXTERNAL)
-        return af_hdf5_fetch_external(dataset, place, stored, error);
-    fetch_request request = {dataset, chunk, place, stored};
-    return af_hdf5_run(dataset->file, read_chunk, &request, error);
+    return af_hdf5_fetch_external(dataset, place, stored, error);
 }
 
 static annfeed_status parse_strings(const af_array *array, af_bytes decoded, int64_t count,

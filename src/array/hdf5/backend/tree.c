@@ -158,6 +158,9 @@ static annfeed_status find_element(af_hdf5_session *session, element_request *re
 static annfeed_status find_and_run(af_hdf5_session *session, void *context, annfeed_error *error)
 {
     element_request *request = context;
+    free(request->linked_file);
+    free(request->linked_path);
+    request->linked_file = request->linked_path = NULL;
     element found = {.file = request->file, .id = session->id, .field = -1};
     annfeed_status status = find_element(session, request, &found, error);
     if (status == ANNFEED_OK && !request->linked_file)
@@ -213,6 +216,7 @@ static annfeed_status read_node(af_hdf5_session *session, const element *found, 
                                 annfeed_error *error)
 {
     af_node *node = result;
+    af_node_free(node);
     node->kind = found->kind;
     if (found->kind == AF_NODE_ABSENT || found->field >= 0)
         return ANNFEED_OK;
@@ -235,6 +239,7 @@ static herr_t add_child(hid_t group, const char *name, const H5L_info_t *facts, 
 static annfeed_status read_children(af_hdf5_session *session, const element *found, void *children,
                                     annfeed_error *error)
 {
+    af_names_free(children);
     if (found->kind == AF_NODE_RECORDS)
         return list_fields(session, found->id, children, error);
     /* To sort a damaged group's links, libhdf5 makes a table, and frees entries it never filled. */
@@ -248,17 +253,27 @@ static annfeed_status read_children(af_hdf5_session *session, const element *fou
 static annfeed_status list_children(af_tree *tree, const char *path, af_names *children,
                                     annfeed_error *error)
 {
-    return with_element(tree, path, read_children, children, error);
+    af_names found = {0};
+    annfeed_status status = with_element(tree, path, read_children, &found, error);
+    for (size_t i = 0; i < found.count && status == ANNFEED_OK; i++)
+        status = af_names_add(children, found.items[i], error);
+    af_names_free(&found);
+    return status;
 }
 
 static annfeed_status read_dataset(af_hdf5_session *session, const element *found, void *result,
                                    annfeed_error *error)
 {
-    af_hdf5_dataset *dataset = result;
     if (found->kind == AF_NODE_ABSENT || found->kind == AF_NODE_GROUP)
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "an array is expected, but %s; check that the file is complete AnnData",
                        found->kind == AF_NODE_GROUP ? "it is a group" : "it is missing");
+    af_hdf5_dataset *dataset;
+    AF_TRY(AF_NEW(dataset, 1, error));
+    af_array_free(*(af_array **)result);
+    *(af_array **)result = &dataset->array;
+    dataset->array.backend = &AF_HDF5_BACKEND;
+    dataset->array.is_remote = found->file->object.store->is_remote;
     dataset->file = (af_hdf5_file *)af_tree_retain(&found->file->tree);
     return af_hdf5_describe_dataset(session, found->id, found->field, dataset, error);
 }
@@ -269,10 +284,9 @@ static annfeed_status open_dataset(af_hdf5_file *file, const char *path,
 {
     af_tree *tree = &file->tree;
     annfeed_status status;
-    af_hdf5_dataset *dataset;
-    AF_TRY(AF_NEW(dataset, 1, error));
-    dataset->array.backend = &AF_HDF5_BACKEND;
-    AF_CHECK(with_element(tree, path, read_dataset, dataset, error));
+    af_array *array = NULL;
+    AF_CHECK(with_element(tree, path, read_dataset, (void *)&array, error));
+    af_hdf5_dataset *dataset = (af_hdf5_dataset *)array;
     AF_CHECK(AF_KEEP(dataset->array.label,
                      dataset->file == file ? af_format("%s: %s", tree->label, path)
                                            : af_format("%s: %s, linked to %s", tree->label, path,
@@ -284,7 +298,7 @@ static annfeed_status open_dataset(af_hdf5_file *file, const char *path,
     *opened = dataset;
 done:
     if (status != ANNFEED_OK)
-        af_array_free(&dataset->array);
+        af_array_free(array);
     return status;
 }
 
@@ -313,14 +327,11 @@ static const af_tree_backend BACKEND = {
     .destroy = destroy,
 };
 
-static annfeed_status read_superblock(af_hdf5_session *session, void *context, annfeed_error *error)
+/* Runs once the library has accepted the superblock. */
+static annfeed_status check_sizes(af_hdf5_session *session, void *context, annfeed_error *error)
 {
-    af_hdf5_file *file = context;
-    hid_t creation = af_hdf5_hold(session, H5Fget_create_plist(session->id));
-    hsize_t user_block = 0;
-    H5Pget_userblock(creation, &user_block);
-    H5Pget_sizes(creation, &file->address_size, &file->length_size);
-    file->base = user_block;
+    (void)context;
+    const af_hdf5_file *file = session->file;
     if (af_max_size(file->address_size, file->length_size) > sizeof(uint64_t))
         return af_fail(error, ANNFEED_ERROR_FORMAT,
                        "its addresses are wider than 64 bits; write it again with anndata");
@@ -340,7 +351,8 @@ annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tr
     file->object.store = af_store_retain(store);
     AF_CHECK(status);
     AF_CHECK(AF_KEEP(file->tree.label, af_copy_string(path), error));
-    AF_CHECK(af_hdf5_run(file, read_superblock, file, error));
+    AF_CHECK(af_hdf5_read_superblock(file, error));
+    AF_CHECK(af_hdf5_run(file, check_sizes, NULL, error));
     *tree = &file->tree;
 done:
     if (status != ANNFEED_OK) {

@@ -2,6 +2,7 @@
 #ifndef AF_ARRAY_HDF5_CHECK_CHECK_H
 #define AF_ARRAY_HDF5_CHECK_CHECK_H
 
+#include "array/hdf5/header_walk.h"
 #include "array/hdf5/heap.h"
 
 /* The start of the layout message in a dataset's object header. */
@@ -31,7 +32,6 @@ enum {
     AF_HDF5_LAYOUT = 0x08,
     AF_HDF5_FILTERS = 0x0b,
     AF_HDF5_ATTRIBUTE = 0x0c,
-    AF_HDF5_CONTINUATION = 0x10,
     AF_HDF5_SYMBOL_TABLE = 0x11,
 };
 

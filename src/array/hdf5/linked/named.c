@@ -78,6 +78,11 @@ static annfeed_status open_store(af_hdf5_file *file, const char *name, bool is_h
     annfeed_status status;
     af_names places = {0};
     const char *chosen;
+    if (file->object.store->is_remote)
+        return af_fail(error, ANNFEED_ERROR_REFUSED,
+                       "%s: a file on a server may not take values from another file; copy both to "
+                       "a disk, or " AF_HDF5_WRITE_WHOLE,
+                       name);
     file->tree.names_other_files = true;
     AF_CHECK(list_places(file, name, &places, error));
     /* libhdf5 looks for raw files in the current folder alone, so it could choose another. */
