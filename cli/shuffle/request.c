@@ -8,28 +8,41 @@
 #include "arguments/quantity.h"
 #include "output/text.h"
 
+/* The value's place among the ways, which end with NULL. */
+static unsigned find_way(const char *name, const char *value, const char *const *ways,
+                         const char *listed)
+{
+    for (unsigned way = 0; ways[way]; way++) {
+        if (strcmp(value, ways[way]) == 0)
+            return way;
+    }
+    CLI_REFUSE("%s takes %s, not '%s'", name, listed, value);
+}
+
 static void parse_merge(const char *name, const char *value, void *merge)
 {
-    static const char *const ways[] = {
-        [ANNFEED_MERGE_SAME] = "same",
-        [ANNFEED_MERGE_UNIQUE] = "unique",
-        [ANNFEED_MERGE_FIRST] = "first",
-        [ANNFEED_MERGE_ONLY] = "only",
-    };
-    for (annfeed_merge way = ANNFEED_MERGE_SAME; way <= ANNFEED_MERGE_ONLY; way++) {
-        if (strcmp(value, ways[way]) == 0) {
-            *(annfeed_merge *)merge = way;
-            return;
-        }
-    }
-    CLI_REFUSE("%s takes same, unique, first or only, not '%s'", name, value);
+    static const char *const ways[] = {"same", "unique", "first", "only", NULL};
+    *(annfeed_merge *)merge =
+        ANNFEED_MERGE_SAME + find_way(name, value, ways, "same, unique, first or only");
 }
 
 static void parse_gene_order(const char *name, const char *value, void *order)
 {
-    if (strcmp(value, "frequency") != 0)
-        CLI_REFUSE("%s takes frequency, not '%s'", name, value);
+    find_way(name, value, (const char *const[]){"frequency", NULL}, "frequency");
     *(annfeed_gene_order *)order = ANNFEED_GENE_ORDER_FREQUENCY;
+}
+
+static void parse_repeated_genes(const char *name, const char *value, void *repeats)
+{
+    static const char *const ways[] = {"sum", "first", "unique", NULL};
+    *(annfeed_repeated_genes *)repeats =
+        ANNFEED_REPEATED_GENES_SUM + find_way(name, value, ways, "sum, first or unique");
+}
+
+static void parse_new_genes(const char *name, const char *value, void *adds)
+{
+    find_way(name, value, (const char *const[]){"add", NULL}, "add");
+    *(bool *)adds = true;
 }
 
 static void parse_encoding(const char *name, const char *value, void *encoding)
@@ -64,17 +77,30 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static void set_x(const char **x, const char *element, const char *whose)
+/* An option that names something for all inputs, or as FILE=NAME for one. */
+typedef struct {
+    const char *flag;
+    const char *noun;
+    const cli_list *values;
+    size_t offset; /* of its text in an input */
+} input_option;
+
+static const char **text_in(annfeed_shuffle_input *input, input_option option)
 {
-    if (*element == '\0')
-        CLI_REFUSE("--x names no matrix for %s", whose);
-    if (*x && strcmp(*x, element) != 0)
-        CLI_REFUSE("--x names both '%s' and '%s' for %s", *x, element, whose);
-    *x = element;
+    return (const char **)((char *)input + option.offset);
 }
 
-/* Both sides of FILE=ELEMENT may hold a '=' of their own, so each is tried as the divider. */
-static void choose_for_file(cli_shuffle_request *request, const char *choice)
+static void set_name(input_option option, const char **text, const char *name, const char *whose)
+{
+    if (*name == '\0')
+        CLI_REFUSE("%s names no %s for %s", option.flag, option.noun, whose);
+    if (*text && strcmp(*text, name) != 0)
+        CLI_REFUSE("%s names both '%s' and '%s' for %s", option.flag, *text, name, whose);
+    *text = name;
+}
+
+/* Both sides of FILE=NAME may hold a '=' of their own, so each is tried as the divider. */
+static void choose_for_file(cli_shuffle_request *request, input_option option, const char *choice)
 {
     bool found = false;
     for (const char *sign = strchr(choice, '='); sign && !found; sign = strchr(sign + 1, '=')) {
@@ -85,13 +111,28 @@ static void choose_for_file(cli_shuffle_request *request, const char *choice)
             annfeed_shuffle_input *input = &request->inputs[i];
             if (is_same_file(name, input->path)) {
                 found = true;
-                set_x(&input->x, sign + 1, input->path);
+                set_name(option, text_in(input, option), sign + 1, input->path);
             }
         }
     }
     if (!found)
-        CLI_REFUSE("--x %s: '%.*s' is not one of the inputs", choice,
+        CLI_REFUSE("%s %s: '%.*s' is not one of the inputs", option.flag, choice,
                    (int)(strrchr(choice, '=') - choice), choice);
+}
+
+static void choose_for_inputs(cli_shuffle_request *request, input_option option)
+{
+    const char *general = NULL;
+    for (size_t i = 0; i < option.values->count; i++) {
+        const char *choice = option.values->items[i];
+        if (strchr(choice, '='))
+            choose_for_file(request, option, choice);
+        else
+            set_name(option, &general, choice, "the inputs");
+    }
+    for (size_t i = 0; i < request->input_count; i++)
+        if (!*text_in(&request->inputs[i], option))
+            *text_in(&request->inputs[i], option) = general;
 }
 
 static void list_inputs(cli_shuffle_request *request, cli_paths paths)
@@ -100,17 +141,10 @@ static void list_inputs(cli_shuffle_request *request, cli_paths paths)
     request->input_count = paths.count;
     for (size_t i = 0; i < paths.count; i++)
         request->inputs[i].path = paths.items[i];
-    const char *general = NULL;
-    for (size_t i = 0; i < request->x.count; i++) {
-        const char *choice = request->x.items[i];
-        if (strchr(choice, '='))
-            choose_for_file(request, choice);
-        else
-            set_x(&general, choice, "the inputs");
-    }
-    for (size_t i = 0; i < paths.count; i++)
-        if (!request->inputs[i].x)
-            request->inputs[i].x = general;
+    choose_for_inputs(
+        request, (input_option){"--x", "matrix", &request->x, offsetof(annfeed_shuffle_input, x)});
+    choose_for_inputs(request, (input_option){"--var-names", "column", &request->var_names,
+                                              offsetof(annfeed_shuffle_input, var_names)});
 }
 
 void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
@@ -142,6 +176,13 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
          .text = &request->gene_file},
         {"--genes-column", "COLUMN", "the heading or number of their column in that file",
          .text = &request->gene_column},
+        {"--var-names", "[FILE=]COLUMN", "+ the var column that names the genes",
+         .list = &request->var_names},
+        {"--repeated-genes", "WAY", "for genes with one name: sum, first or unique",
+         .parse = parse_repeated_genes, .into = &settings->repeated_genes},
+        {"--new-genes", "add", "on an append, keep genes that the collection lacks",
+         .parse = parse_new_genes, .into = &settings->add_new_genes},
+        {"--dtype", "TYPE", "of X and the layers, such as float32", .text = &settings->dtype},
         {"--gene-order", "frequency", "put the commonest genes first, which saves space",
          .parse = parse_gene_order, .into = &settings->gene_order},
         {"--obs", "COLUMN", "+ keep only this obs column; '' for none", .list = &request->obs},
@@ -195,6 +236,7 @@ void cli_shuffle_request_free(cli_shuffle_request *request)
 {
     free(request->inputs);
     free(request->x.items);
+    free(request->var_names.items);
     free(request->groupby.items);
     free(request->obs.items);
     free(request->arrays.items);

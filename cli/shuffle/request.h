@@ -15,7 +15,7 @@ typedef struct {
     const char *gene_column;
     bool as_json;
     annfeed_shuffle_options options; /* but for the genes and the observer */
-    cli_list x, groupby, obs, arrays;
+    cli_list x, var_names, groupby, obs, arrays;
 } cli_shuffle_request;
 
 /* As cli_parse. The request is to be freed. */

@@ -30,6 +30,7 @@ typedef struct {
     const char *label;    /* its src_path, and its name in messages; default: the path */
     annfeed_store *store; /* to read in place of the path, which may then be NULL */
     const annfeed_row_stream *stream; /* likewise */
+    const char *var_names; /* the column of var that names its genes; default: the index */
 } annfeed_shuffle_input;
 
 /* Which var columns several inputs keep, as anndata.concat's `merge`. One input keeps all. */
@@ -46,6 +47,14 @@ typedef enum {
     ANNFEED_GENE_ORDER_DEFAULT,   /* as stored, or by name where the inputs' lists differ */
     ANNFEED_GENE_ORDER_FREQUENCY, /* those that most rows have come first, judging from a sample */
 } annfeed_gene_order;
+
+/* What becomes of the genes of an input that share a name. */
+typedef enum {
+    ANNFEED_REPEATED_GENES_DEFAULT, /* they stay, and the input joins only those with its list */
+    ANNFEED_REPEATED_GENES_SUM,     /* one gene, with the sum of their values */
+    ANNFEED_REPEATED_GENES_FIRST,   /* the others are left out */
+    ANNFEED_REPEATED_GENES_UNIQUE,  /* the others get "-1", "-2", ..., as in anndata */
+} annfeed_repeated_genes;
 
 /* How the matrices are stored. */
 typedef enum {
@@ -85,7 +94,7 @@ typedef struct {
      * appended to, which a selection of no names undoes. */
     annfeed_selection groupby;
 
-    /* What is kept. A collection that is appended to keeps all it has, and gains no genes. */
+    /* What is kept. A collection that is appended to keeps all it has. */
     const annfeed_values *genes; /* default: all */
     annfeed_selection obs;
     annfeed_selection arrays; /* "layers/NAME", "obsm/NAME", "raw" */
@@ -117,6 +126,14 @@ typedef struct {
     bool allow_repeats; /* take an input whose rows the collection or an earlier input has */
     annfeed_folders allow_files; /* for the inputs, and for a collection that is appended to */
     annfeed_gene_order gene_order;
+
+    annfeed_repeated_genes repeated_genes;
+    /* Of X and the layers, as annfeed_dtype_name gives it; default: one that holds all inputs'. A
+     * float of a new row may be rounded to it; any other value that does not fit is an error. */
+    const char *dtype;
+    /* On an append, genes that the collection lacks come after its own, and are not left out. If
+     * there is a list of `genes`, only those on it. */
+    bool add_new_genes;
 } annfeed_shuffle_options;
 
 typedef struct {

@@ -266,6 +266,8 @@ def shuffle(
     allow_repeats: bool,
     allow_files: tuple[str, ...],
     gene_order: str,
+    # var_names of each input, repeated_genes, dtype, whether to add new genes
+    harmonising: tuple[tuple[str | None, ...], str, str | None, bool],
 ) -> _Summary: ...
 
 # Chooses the GPU for which loaders that are `pinned` pin their memory.

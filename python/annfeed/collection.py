@@ -27,6 +27,7 @@ from annfeed.errors import FormatError, PathNotFoundError, RefusedError
 if TYPE_CHECKING:
     import anndata
     import zarr
+    from numpy.typing import DTypeLike
 
 _MEASURED = "uns/annfeed/measured"
 _GENE_SET = "uns/annfeed/gene_set"
@@ -136,6 +137,10 @@ class DatasetCollection:
         x: str | Mapping[Any, str] = "X",
         obs: str | Iterable[str] | None = None,
         arrays: str | Iterable[str] | None = None,
+        var_names: str | Mapping[Any, str] | None = None,
+        repeated_genes: Literal["sum", "first", "unique"] | None = None,
+        dtype: DTypeLike | None = None,
+        new_genes: Literal["add"] | None = None,
         gene_order: Literal["frequency"] | None = None,
         encoding: Literal["portable", "packed"] | None = None,
         memory: int | str | None = None,
@@ -175,6 +180,11 @@ class DatasetCollection:
             x: The matrix that becomes X, such as "raw/X"; or a dict from path to matrix.
             obs: The obs columns to keep; all by default.
             arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to keep; all by default.
+            var_names: The column of var that names the genes; or a dict from path to column.
+            repeated_genes: What becomes of an input's genes that share a name: their "sum", the
+                "first" alone, or "unique" names as from `var_names_make_unique`.
+            dtype: Of X and the layers. Floats may be rounded; other misfits are an error.
+            new_genes: With "add", an append puts genes that the collection lacks after its own.
             gene_order: "frequency" puts the genes that most rows have first, in var itself, which
                 makes counts smaller. An append keeps the collection's order.
             encoding: "portable" is what any Zarr reader can decode. "packed" is smaller and faster
@@ -205,6 +215,9 @@ class DatasetCollection:
             "allow_repeats": allow_repeats,
             "allow_files": allowed,
             **settings.content(var_subset, obs, arrays, merge, gene_order),
+            **settings.harmonising(
+                [entry.label for entry in inputs], var_names, repeated_genes, dtype, new_genes
+            ),
             **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
             **settings.encoding(encoding, is_h5ad=self._is_h5ad),
             **settings.resources(memory, threads, tmp_dir),

@@ -7,6 +7,9 @@ static const char *const MERGES[] = {"none", "same", "unique", "first", "only", 
 /* In the order of annfeed_gene_order. */
 static const char *const GENE_ORDERS[] = {"default", "frequency", NULL};
 
+/* In the order of annfeed_repeated_genes. */
+static const char *const REPEATED_GENES[] = {"default", "sum", "first", "unique", NULL};
+
 /* In the order of annfeed_encoding. */
 static const char *const ENCODINGS[] = {"default", "portable", "packed", NULL};
 
@@ -61,27 +64,46 @@ static int parse_seed(PyObject *seed, void *context)
     return !PyErr_Occurred();
 }
 
+/* A column or None for each input; then the way to treat repeats, the type, and whether to add. */
+static int parse_harmonising(PyObject *choices, void *context)
+{
+    request *call = context;
+    PyObject *columns;
+    const char *way_name;
+    if (!PyArg_ParseTuple(choices, "O!szO&", &PyTuple_Type, &columns, &way_name,
+                          &call->options.dtype, core_flag_parse, &call->options.add_new_genes))
+        return false;
+    for (size_t i = 0; i < call->count; i++) {
+        PyObject *column = PyTuple_GetItem(columns, (Py_ssize_t)i);
+        if (!column || !PyArg_Parse(column, "z", &call->inputs[i].var_names))
+            return false;
+    }
+    int way = core_choice(way_name, REPEATED_GENES);
+    call->options.repeated_genes = (annfeed_repeated_genes)way;
+    return way >= 0;
+}
+
 static bool parse_settings(PyObject *keywords, request *call)
 {
     static char *names[] = {
-        "keep_order",  "seed",       "groupby",    "genes",       "obs",          "arrays",
-        "merge",       "chunk_rows", "shard_rows", "shard_bytes", "dataset_rows", "dataset_bytes",
-        "compressors", "encoding",   "memory",     "threads",     "tmp_dir",      "allow_repeats",
-        "allow_files", "gene_order", NULL};
+        "harmonising",   "keep_order",  "seed",       "groupby",    "genes",       "obs",
+        "arrays",        "merge",       "chunk_rows", "shard_rows", "shard_bytes", "dataset_rows",
+        "dataset_bytes", "compressors", "encoding",   "memory",     "threads",     "tmp_dir",
+        "allow_repeats", "allow_files", "gene_order", NULL};
     annfeed_shuffle_options *options = &call->options;
     const char *merge_name, *encoding_name, *order_name;
     PyObject *none = PyTuple_New(0);
     bool parsed =
-        none &&
-        PyArg_ParseTupleAndKeywords(
-            none, keywords, "O&O&O&O&O&O&sllklkzskiO&O&O&s", names, core_flag_parse,
-            &options->keep_order, parse_seed, options, core_selection_parse, &options->groupby,
-            core_strings_parse, &call->genes, core_selection_parse, &options->obs,
-            core_selection_parse, &options->arrays, &merge_name, &options->chunk_rows,
-            &options->shard_rows, &options->shard_bytes, &options->dataset_rows,
-            &options->dataset_bytes, &options->compressors, &encoding_name, &options->memory,
-            &options->threads, parse_optional_bytes, &options->tmp_dir, core_flag_parse,
-            &options->allow_repeats, core_folders_parse, &options->allow_files, &order_name);
+        none && PyArg_ParseTupleAndKeywords(
+                    none, keywords, "O&O&O&O&O&O&O&sllklkzskiO&O&O&s", names, parse_harmonising,
+                    call, core_flag_parse, &options->keep_order, parse_seed, options,
+                    core_selection_parse, &options->groupby, core_strings_parse, &call->genes,
+                    core_selection_parse, &options->obs, core_selection_parse, &options->arrays,
+                    &merge_name, &options->chunk_rows, &options->shard_rows, &options->shard_bytes,
+                    &options->dataset_rows, &options->dataset_bytes, &options->compressors,
+                    &encoding_name, &options->memory, &options->threads, parse_optional_bytes,
+                    &options->tmp_dir, core_flag_parse, &options->allow_repeats, core_folders_parse,
+                    &options->allow_files, &order_name);
     Py_XDECREF(none);
     if (!parsed)
         return false;

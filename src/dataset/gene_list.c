@@ -3,16 +3,38 @@
 #include <inttypes.h>
 
 #include "array/gather.h"
+#include "base/option_names.h"
 #include "base/random.h"
 
 static void take_fingerprint(af_gene_list *list, const af_values *names)
 {
     annfeed_values view = af_values_view(names);
     af_bytes offsets = {(const uint8_t *)view.offsets, (size_t)(view.length + 1) * sizeof(int64_t)};
-    for (uint64_t i = 0; i < AF_COUNT(list->fingerprint); i++)
+    for (uint64_t i = 0; i < 2; i++)
         list->fingerprint[i] = af_hash(af_hash(i, offsets), af_all_bytes(&view));
     list->length = view.length;
     list->named = true;
+}
+
+static annfeed_status read_stored(const af_gene_list *list, af_values *names, af_buffer *genes,
+                                  int64_t *unnamed, annfeed_error *error)
+{
+    AF_TRY(af_gene_names_read(list->var, names, unnamed, error));
+    return af_gene_names_settle(names, list->repeats, genes, error);
+}
+
+static annfeed_status recognise_stored(af_gene_list *list, annfeed_error *error)
+{
+    af_values names = AF_STRINGS;
+    af_buffer genes = {0};
+    annfeed_status status = read_stored(list, &names, &genes, &list->unnamed, error);
+    if (status == ANNFEED_OK)
+        take_fingerprint(list, &names);
+    list->width = list->var->row_count;
+    list->fingerprint[2] = genes.size > 0 ? af_hash(0, af_buffer_bytes(&genes)) : 0;
+    af_values_free(&names);
+    af_buffer_free(&genes);
+    return status;
 }
 
 annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *var, int64_t width,
@@ -28,18 +50,35 @@ annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *
     annfeed_status status = af_check_list(&reader, list->var->index.values, error);
     af_reader_free(&reader);
     AF_TRY(status);
-    af_values names = AF_STRINGS;
-    status = af_gene_list_read(list, &names, error);
-    if (status == ANNFEED_OK)
-        take_fingerprint(list, &names);
-    af_values_free(&names);
-    return status;
+    return recognise_stored(list, error);
+}
+
+annfeed_status af_gene_list_rename(af_gene_list *list, af_tree *tree, const char *parent,
+                                   const char *var, const char *column,
+                                   annfeed_repeated_genes repeats, annfeed_error *error)
+{
+    af_dataframe *frame = list->var;
+    char text[1024];
+    if (column && af_names_find(&frame->available, column) >= 0) {
+        af_dataframe_release(frame);
+        list->var = NULL;
+        AF_TRY(af_dataframe_open(tree, parent, var, (annfeed_selection){true, &column, 1},
+                                 &list->var, error));
+    } else if (column && (!frame->index_name || strcmp(frame->index_name, column) != 0)) {
+        return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                       "%s: there is no column \"%s\" to name the genes by (it has: %s); change %s "
+                       "for this input, or leave out the matrices of this var with %s",
+                       frame->label, column, af_names_join(&frame->available, text, sizeof text),
+                       af_option_name(AF_OPTION_VAR_NAMES), af_option_name(AF_OPTION_ARRAYS));
+    }
+    list->repeats = repeats;
+    return column || repeats ? recognise_stored(list, error) : ANNFEED_OK;
 }
 
 annfeed_status af_gene_list_copy(const annfeed_values *names, int64_t width, af_gene_list *list,
                                  annfeed_error *error)
 {
-    *list = (af_gene_list){.given = AF_STRINGS};
+    *list = (af_gene_list){.width = width, .given = AF_STRINGS};
     if (names->dtype != ANNFEED_STRING || names->length != width)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "there are %" PRId64 " gene names for %" PRId64
@@ -57,13 +96,18 @@ annfeed_status af_gene_list_read(const af_gene_list *list, af_values *names, ann
         annfeed_values given = af_values_view(&list->given);
         return af_values_extend(names, &given, error);
     }
-    af_reader reader = {0};
-    af_nullable_values entries = {.values = *names};
-    annfeed_status status =
-        af_column_read_as(&reader, &list->var->index, NULL, 0, ANNFEED_STRING, &entries, error);
-    *names = entries.values;
-    af_buffer_free(&entries.missing);
-    af_reader_free(&reader);
+    af_buffer genes = {0};
+    annfeed_status status = read_stored(list, names, &genes, &(int64_t){0}, error);
+    af_buffer_free(&genes);
+    return status;
+}
+
+annfeed_status af_gene_list_read_columns(const af_gene_list *list, af_buffer *genes,
+                                         annfeed_error *error)
+{
+    af_values names = AF_STRINGS;
+    annfeed_status status = read_stored(list, &names, genes, &(int64_t){0}, error);
+    af_values_free(&names);
     return status;
 }
 

@@ -73,26 +73,8 @@ static void sort_entries(const void *indices, bool wide, word_list *list)
     sort_words(list, (uint32_t)(used >> 32));
 }
 
-/* Floats are added as doubles, which have enough spare bits that rounding twice changes nothing. */
-static void add_item(annfeed_dtype dtype, uint8_t *sum, const uint8_t *item)
-{
-    if (af_dtype_has_nan(dtype)) {
-        double a[2];
-        double b[2];
-        af_cast(sum, dtype, a, ANNFEED_COMPLEX128, 1);
-        af_cast(item, dtype, b, ANNFEED_COMPLEX128, 1);
-        af_cast((double[]){a[0] + b[0], a[1] + b[1]}, ANNFEED_COMPLEX128, sum, dtype, 1);
-    } else {
-        uint64_t a;
-        uint64_t b;
-        af_cast(sum, dtype, &a, ANNFEED_UINT64, 1);
-        af_cast(item, dtype, &b, ANNFEED_UINT64, 1);
-        af_cast(&(uint64_t){a + b}, ANNFEED_UINT64, sum, dtype, 1);
-    }
-}
-
 AF_SPECIALISED int64_t write_in_order(size_t size, af_sparse_row from, const uint64_t *words,
-                                      af_sparse_row to)
+                                      af_sparse_row to, bool *overflowed)
 {
     bool wide = to.index_dtype == ANNFEED_INT64;
     int64_t length = 0;
@@ -101,8 +83,9 @@ AF_SPECIALISED int64_t write_in_order(size_t size, af_sparse_row from, const uin
         uint32_t position = (uint32_t)words[i];
         int64_t index = af_index_at(from.indices, wide, position);
         if (index == previous && length > 0) {
-            add_item(to.dtype, (uint8_t *)to.values + (size_t)(length - 1) * size,
-                     (const uint8_t *)from.values + position * size);
+            *overflowed |=
+                !af_add_item(to.dtype, (uint8_t *)to.values + (size_t)(length - 1) * size,
+                             (const uint8_t *)from.values + position * size);
         } else {
             af_set_index(to.indices, wide, length, index);
             af_move_value(size, to.values, length++, from.values, position);
@@ -112,7 +95,8 @@ AF_SPECIALISED int64_t write_in_order(size_t size, af_sparse_row from, const uin
     return length;
 }
 
-annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch, annfeed_error *error)
+annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch, bool *overflowed,
+                                   annfeed_error *error)
 {
     bool wide = row->index_dtype == ANNFEED_INT64;
     if (af_indices_ascend(row->indices, wide, row->length))
@@ -131,10 +115,10 @@ annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch, annfe
     af_sparse_row stored = *row;
     stored.indices = memcpy(copy, row->indices, count * annfeed_dtype_size(row->index_dtype));
     stored.values = memcpy(copy + count, row->values, count * size);
-    if (!wide && af_kernels->try_sort && af_kernels->try_sort(&stored, words, row))
+    if (!wide && af_kernels->try_sort && af_kernels->try_sort(&stored, words, row, overflowed))
         return ANNFEED_OK;
     word_list list = {words, words + count, count};
     sort_entries(row->indices, wide, &list);
-    row->length = AF_WITH_ITEM_SIZE(size, write_in_order, stored, list.words, *row);
+    row->length = AF_WITH_ITEM_SIZE(size, write_in_order, stored, list.words, *row, overflowed);
     return ANNFEED_OK;
 }

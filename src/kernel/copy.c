@@ -74,17 +74,21 @@ static void join_all(const af_span *span, size_t start, size_t count, uint8_t *t
         join_planes(span, start + done, af_min_size(BLOCK, count - done), target + done * size);
 }
 
+/* The items where they lie, or joined from their planes in `room`. */
+static const uint8_t *whole_items(const af_span *span, size_t start, size_t count, uint8_t *room)
+{
+    if (span->items)
+        return span->items + start * annfeed_dtype_size(span->dtype);
+    join_all(span, start, count, room);
+    return room;
+}
+
 /* At most NARROW_BLOCK items as uint16, where they lie or in `room`; NULL if any does not fit. */
 static const void *as_counts(const af_span *span, size_t start, size_t count, uint16_t *room)
 {
     uint8_t joined[NARROW_BLOCK * AF_MAX_ITEM_SIZE];
     bool is_narrow = span->dtype == ANNFEED_UINT16;
-    uint8_t *whole = is_narrow ? (uint8_t *)room : joined;
-    const uint8_t *items = whole;
-    if (span->items)
-        items = span->items + start * annfeed_dtype_size(span->dtype);
-    else
-        join_all(span, start, count, whole);
+    const uint8_t *items = whole_items(span, start, count, is_narrow ? (uint8_t *)room : joined);
     if (is_narrow)
         return items;
     return af_kernels->to_counts(items, span->dtype, count, room) ? room : NULL;
@@ -111,11 +115,38 @@ static bool copy_counts(const af_span *span, size_t start, size_t total, uint16_
     return true;
 }
 
+/* Small counts, which most values are, need no further check in a type that holds them all. */
+static void copy_checked(const af_span *span, size_t start, size_t total, uint8_t *target,
+                         af_output output)
+{
+    uint8_t joined[NARROW_BLOCK * AF_MAX_ITEM_SIZE];
+    uint16_t counts[NARROW_BLOCK];
+    size_t size = annfeed_dtype_size(output.dtype);
+    bool holds_counts = af_dtype_promote(ANNFEED_UINT16, output.dtype) == output.dtype;
+    for (size_t done = 0; done < total; done += NARROW_BLOCK) {
+        size_t part = af_min_size(NARROW_BLOCK, total - done);
+        const uint8_t *items = whole_items(span, start + done, part, joined);
+        uint8_t *to = target + done * size;
+        if (holds_counts && af_kernels->to_counts(items, span->dtype, part, counts)) {
+            af_span narrow = {
+                .dtype = ANNFEED_UINT16, .count = (int64_t)part, .items = (const uint8_t *)counts};
+            af_copy_items(&narrow, 0, narrow.count, to, (af_output){.dtype = output.dtype});
+        } else {
+            af_cast(items, span->dtype, to, output.dtype, (int64_t)part);
+            af_check_cast(items, span->dtype, to, output.dtype, (int64_t)part, output.check);
+        }
+    }
+}
+
 void af_copy_items(const af_span *span, int64_t first, int64_t count, void *target,
                    af_output output)
 {
     size_t start = (size_t)(first - span->first);
     size_t total = (size_t)count;
+    if (output.is_checked) {
+        copy_checked(span, start, total, target, output);
+        return;
+    }
     if (output.inexact) {
         *output.inexact |= !copy_counts(span, start, total, target, output.streaming, NULL);
         return;

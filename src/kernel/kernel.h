@@ -31,12 +31,23 @@ typedef struct {
     af_gaps *gaps; /* or NULL. With them, only af_copy_indices can read the items */
 } af_span;
 
+/* The findings on conversions between types of real numbers. */
+typedef struct {
+    bool may_round; /* a float, to a narrower one */
+    bool failed;
+    double misfit; /* the first value that did not fit */
+} af_cast_check;
+
 /* How items are written. Streaming stores bypass the cache, for output that this core will not
  * read again; call af_finish_streaming before anything reads that output. */
 typedef struct {
     annfeed_dtype dtype;
     bool streaming;
-    bool *inexact; /* or NULL. For uint16: set unless each item would come back bit for bit */
+    bool is_checked;
+    union {            /* so that all of this is passed in two registers */
+        bool *inexact; /* or NULL. For uint16: set unless each item would come back bit for bit */
+        af_cast_check *check; /* with `is_checked` */
+    };
 } af_output;
 
 /* The findings on one row's column indices, carried from one piece of the row to the next. */
@@ -62,6 +73,13 @@ void af_finish_streaming(void);
 /* Converts between any two numeric types. Where NumPy's promotion leads from one to the other the
  * result is NumPy's; integers narrow by wrapping, and no input is undefined behaviour. */
 void af_cast(const void *source, annfeed_dtype from, void *target, annfeed_dtype to, int64_t count);
+
+/* Adds the findings on what af_cast has written. */
+void af_check_cast(const void *source, annfeed_dtype from, const void *target, annfeed_dtype to,
+                   int64_t count, af_cast_check *check);
+
+/* Adds to `sum` as SciPy does: integers wrap, and booleans are or-ed. False if it overflowed. */
+bool af_add_item(annfeed_dtype dtype, void *sum, const void *item);
 
 /* CRC-32C (Castagnoli). Start with 0, or continue from an earlier result. */
 uint32_t af_crc32c(uint32_t crc, af_bytes bytes);

@@ -167,6 +167,24 @@ void af_place_columns(const void *source, int64_t width, size_t item_size, const
         place(item_size, source, width, map, target);
 }
 
+bool af_sum_columns(const void *source, annfeed_dtype dtype, int64_t items, const int32_t *map,
+                    af_bytes columns, void *target)
+{
+    const int32_t *first = (const int32_t *)columns.data;
+    size_t count = columns.size / sizeof *first;
+    size_t size = annfeed_dtype_size(dtype);
+    size_t column_size = size * (size_t)items;
+    bool fits = true;
+    for (size_t i = 0; i < count; i++)
+        memset((uint8_t *)target + (size_t)map[first[i]] * column_size, 0, column_size);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t at = 0; at < column_size; at += size)
+            fits &= af_add_item(dtype, (uint8_t *)target + (size_t)map[first[i]] * column_size + at,
+                                (const uint8_t *)source + (size_t)first[i] * column_size + at);
+    }
+    return fits;
+}
+
 void af_fill_items(void *target, int64_t count, const void *item, size_t item_size)
 {
     if (count <= 0 || item_size == 0)

@@ -20,9 +20,9 @@ void af_row_prefetch(af_sparse_row row);
 bool af_row_remap(af_sparse_row *row, const int32_t *map, af_sparse_row next);
 
 /* Sorts by index and sums repeats in their stored order, in place, as SciPy's sum_duplicates:
- * integers wrap, booleans are or-ed, zeros stay. */
+ * integers wrap, booleans are or-ed, zeros stay. Sets `overflowed` if a sum did. */
 AF_MUST_USE annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch,
-                                               annfeed_error *error);
+                                               bool *overflowed, annfeed_error *error);
 
 /* NaN counts as non-zero, and -0.0 as zero. */
 int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width);
@@ -43,6 +43,11 @@ af_sparse_row af_row_take_below(af_sparse_row *row, int64_t column);
 /* target[map[i]] = source[i] wherever map[i] is not -1. */
 void af_place_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,
                       void *target);
+
+/* After that, sums those of the listed columns that have one target. A column has `items` values.
+ * False if a sum overflowed. */
+bool af_sum_columns(const void *source, annfeed_dtype dtype, int64_t items, const int32_t *map,
+                    af_bytes columns, void *target);
 
 /* Writes `count` copies of one item. */
 void af_fill_items(void *target, int64_t count, const void *item, size_t item_size);

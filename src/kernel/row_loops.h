@@ -43,25 +43,34 @@ typedef struct {
     uint32_t *before;
 } af_bitmap;
 
-AF_SPECIALISED bool af_write_by_rank(size_t size, af_sparse_row from, af_bitmap columns,
-                                     af_sparse_row to)
+/* Returns whether a sum overflowed. */
+AF_SPECIALISED bool af_write_by_rank(size_t size, bool has_repeats, af_sparse_row from,
+                                     af_bitmap columns, af_sparse_row to)
 {
     const uint32_t *indices = from.indices;
+    bool fits = true;
+    if (has_repeats)
+        memset(to.indices, -1, (size_t)to.length * sizeof *indices);
     for (int64_t i = 0; i < from.length; i++) {
         uint32_t index = indices[i];
         uint64_t lower = columns.words[index / 64] & (((uint64_t)1 << index % 64) - 1);
         int64_t rank = columns.before[index / 64] + (uint32_t)__builtin_popcountll(lower);
+        if (has_repeats && ((uint32_t *)to.indices)[rank] == index) {
+            fits &= af_add_item(to.dtype, (uint8_t *)to.values + (size_t)rank * size,
+                                (const uint8_t *)from.values + (size_t)i * size);
+            continue;
+        }
         ((uint32_t *)to.indices)[rank] = index;
         af_move_value(size, to.values, rank, from.values, i);
     }
-    return true;
+    return !fits;
 }
 
-/* Reordered genes leave a row without repeats, and dense enough that a bitmap of its columns gives
+/* Reordered genes leave a row dense enough that a bitmap of its columns gives
  * each entry's rank much faster than sorting. False, changing nothing, if this row is not like
  * that. `room` has AF_WORDS_PER_ENTRY words for each entry. */
-AF_SPECIALISED bool af_sort_by_bitmap(const af_sparse_row *from, uint64_t *room,
-                                      const af_sparse_row *to)
+AF_SPECIALISED bool af_sort_by_bitmap(const af_sparse_row *from, uint64_t *room, af_sparse_row *to,
+                                      bool *overflowed)
 {
     const uint32_t *indices = from->indices;
     size_t count = (size_t)from->length;
@@ -80,7 +89,11 @@ AF_SPECIALISED bool af_sort_by_bitmap(const af_sparse_row *from, uint64_t *room,
         total += (uint32_t)__builtin_popcountll(columns.words[word]);
     }
     size_t size = annfeed_dtype_size(to->dtype);
-    return total == count && AF_WITH_ITEM_SIZE(size, af_write_by_rank, *from, columns, *to);
+    to->length = total;
+    *overflowed |= total == count
+                       ? AF_WITH_ITEM_SIZE(size, af_write_by_rank, false, *from, columns, *to)
+                       : AF_WITH_ITEM_SIZE(size, af_write_by_rank, true, *from, columns, *to);
+    return true;
 }
 
 #endif

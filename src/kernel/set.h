@@ -22,7 +22,8 @@ typedef struct {
      * below 65,535; the target may then hold anything, and the rest is unchanged. */
     bool (*try_copy_gaps)(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check);
     /* af_sort_by_bitmap, which pays only where counting bits is one instruction. */
-    bool (*try_sort)(const af_sparse_row *from, uint64_t *room, const af_sparse_row *to);
+    bool (*try_sort)(const af_sparse_row *from, uint64_t *room, af_sparse_row *to,
+                     bool *overflowed);
     /* The fence after the streaming stores of the first two. */
     void (*finish_streaming)(void);
 

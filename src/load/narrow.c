@@ -145,7 +145,7 @@ annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
                                   format.streaming, NULL},
                       .values = {stack->about.dtype, format.streaming, NULL}};
     if (narrowing->values)
-        job.values = (af_output){ANNFEED_UINT16, format.streaming, &inexact};
+        job.values = (af_output){ANNFEED_UINT16, format.streaming, .inexact = &inexact};
     if (may_read_directly(&job) && narrowing->detours-- <= 0) {
         AF_TRY(read_directly(&job, &is_done, error));
         if (!is_done)

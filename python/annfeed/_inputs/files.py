@@ -27,7 +27,7 @@ def from_paths(
     if not listed:
         raise ValueError("paths is empty: give at least one file")
     where = [places.of(given, options) for given in listed]
-    chosen = places.elements([*map(places.label, where)], x)
+    chosen = places.by_input("x", [*map(places.label, where)], x, "X")
     columns = _arguments.names_or_none("obs", obs)
     open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
     opening = [partial(open_file, *pair) for pair in zip(where, chosen, strict=True)]

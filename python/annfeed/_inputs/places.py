@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote_to_bytes
 
 from annfeed import _arguments, _core
@@ -14,6 +14,7 @@ from annfeed._remote.place import Remote, is_url, shown
 # Both can be pickled.
 Place: TypeAlias = bytes | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+_Default = TypeVar("_Default")
 
 
 def is_collection(value: object) -> bool:
@@ -72,14 +73,18 @@ def _identity(given: Any) -> str:
     return shown(os.fsdecode(given)) if is_url(given) else os.fsdecode(os.path.realpath(given))
 
 
-def elements(paths: Sequence[PathLike], x: str | Mapping[Any, str]) -> list[str]:
-    """Return the matrix that `x` chooses for each path."""
-    if isinstance(x, str):
-        return [x] * len(paths)
-    if not isinstance(x, Mapping):
-        raise TypeError(f"x must be a name or a dict from path to name, not {type(x).__name__}")
-    chosen = {_identity(path): element for path, element in x.items()}
-    resolved = [_identity(path) for path in paths]
+def by_input(
+    name: str, paths: Sequence[PathLike], choice: str | Mapping[Any, str], default: _Default
+) -> list[str | _Default]:
+    """Return what the argument of that name, one text or a dict by path, chooses for each path."""
+    if isinstance(choice, str):
+        return [choice] * len(paths)
+    if not isinstance(choice, Mapping):
+        raise TypeError(
+            f"{name} must be a name or a dict from path to name, not {type(choice).__name__}"
+        )
+    chosen = {_identity(path): value for path, value in choice.items()}
+    resolved = [_identity(path) for path in paths] if chosen else [""] * len(paths)
     if unknown := chosen.keys() - set(resolved):
-        raise ValueError(f"x names {min(unknown)}, which is not among the paths")
-    return [chosen.get(path, "X") for path in resolved]
+        raise ValueError(f"{name} names {min(unknown)}, which is not among the paths")
+    return [chosen.get(path, default) for path in resolved]

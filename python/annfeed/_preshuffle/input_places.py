@@ -63,7 +63,7 @@ def list_inputs(
         raise ValueError("adata_paths is empty: give at least one input")
     found = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
     labels = [*map(_label, listed, found)]
-    elements = places.elements(labels, x)
+    elements = places.by_input("x", labels, x, "X")
     return [Entry(*fields) for fields in zip(listed, found, labels, elements, strict=True)]
 
 

@@ -248,7 +248,7 @@ annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *r
     bool of_raw = !has_var(dataset, "var");
     annfeed_status status =
         af_provenance_open(own, of_raw ? AF_SHARED_RAW_GENES : AF_SHARED_GENES, ANNFEED_INT32, 1,
-                           dataset->genes.length, &array, error);
+                           dataset->genes.width, &array, error);
     if (status == ANNFEED_OK && array)
         status = af_check_gene_order(own, of_raw, error);
     if (status == ANNFEED_OK && array)

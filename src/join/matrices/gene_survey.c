@@ -70,10 +70,13 @@ static annfeed_status check_unique(const char *label, const af_values *names, an
             af_add_example(&repeated, af_item(&view, i));
     }
     if (repeated.count > 0)
-        status = af_fail(error, ANNFEED_ERROR_MISMATCH,
-                         "%s: its var repeats gene names (%s), so it cannot be aligned with other "
-                         "gene lists; make them unique first, as with var_names_make_unique()",
-                         label, repeated.text);
+        status =
+            af_fail(error, ANNFEED_ERROR_MISMATCH,
+                    "%s: its var repeats gene names (%s), so it cannot be aligned with other "
+                    "gene lists; shuffle it with %s (sum, first or unique), or with %s for a "
+                    "column of ids, or make them unique first, as with var_names_make_unique()",
+                    label, repeated.text, af_option_name(AF_OPTION_REPEATED_GENES),
+                    af_option_name(AF_OPTION_VAR_NAMES));
 done:
     af_dictionary_free(&seen);
     return status;
@@ -120,7 +123,7 @@ static annfeed_status report_disjoint(const af_gene_survey *survey, const char *
                   AF_SHOW(af_item(names, 0)), AF_SHOW(af_item(&known, 0))),
         error));
     annfeed_status status = ANNFEED_ERROR_MISMATCH;
-    if (survey->is_closed)
+    if (survey->is_closed && !survey->adds_genes)
         af_error_set(error, status, "%s", text);
     else
         status = af_names_add(warnings, text, error);
@@ -128,21 +131,30 @@ static annfeed_status report_disjoint(const af_gene_survey *survey, const char *
     return status;
 }
 
+static bool admits(const af_gene_survey *survey, af_bytes name)
+{
+    return survey->adds_genes &&
+           (survey->admitted.keys.length == 0 || af_dictionary_find(&survey->admitted, name) >= 0);
+}
+
 static annfeed_status count_names(af_gene_survey *survey, const char *label, annfeed_values names,
                                   af_names *warnings, annfeed_error *error)
 {
     int64_t before = survey->known.keys.length;
+    bool is_open = survey->counted_lists < survey->open_lists;
     bool shares_any = false;
     for (int64_t i = 0; i < names.length; i++) {
         int32_t number = af_dictionary_find(&survey->known, af_item(&names, i));
         shares_any |= number >= 0;
-        if (number < 0 && survey->counted_lists < survey->open_lists) {
+        if (number < 0 && (is_open || admits(survey, af_item(&names, i)))) {
             AF_TRY(af_dictionary_add(&survey->known, af_item(&names, i), &number, error));
             AF_TRY(af_buffer_append(&survey->holders, &(int32_t){0}, sizeof(int32_t), error));
         }
         if (number >= 0)
             holders_of(survey)[number]++;
     }
+    if (is_open)
+        survey->open_length = survey->known.keys.length;
     if (survey->counted_lists++ == 0)
         survey->first_length = survey->known.keys.length;
     return before > 0 && names.length > 0 && !shares_any
@@ -169,7 +181,8 @@ done:
 
 bool af_survey_keeps_first(const af_gene_survey *survey)
 {
-    return survey->open_lists <= 1 && survey->how != ANNFEED_GENES_LISTED &&
+    return survey->open_lists <= 1 && survey->known.keys.length == survey->open_length &&
+           survey->how != ANNFEED_GENES_LISTED &&
            !(survey->how == ANNFEED_GENES_INTERSECTION && survey->is_restricted);
 }
 
@@ -198,16 +211,38 @@ annfeed_status af_survey_add(af_gene_survey *survey, af_gene_input input, af_nam
                : ANNFEED_OK;
 }
 
+/* A gene that several columns make has the rank of the first that has one. */
+static annfeed_status rank_genes(const af_gene_list *list, const af_values *column_ranks,
+                                 af_values *ranks, annfeed_error *error)
+{
+    af_buffer genes = {0};
+    annfeed_status status;
+    AF_CHECK(af_values_resize(ranks, list->length, error));
+    if (list->length < list->width)
+        AF_CHECK(af_gene_list_read_columns(list, &genes, error));
+    int32_t *of_gene = memset(ranks->data.data, -1, ranks->data.size);
+    for (int64_t column = 0; column < list->width; column++) {
+        int64_t gene = genes.size > 0 ? ((const int32_t *)genes.data)[column] : column;
+        if (gene >= 0 && of_gene[gene] < 0)
+            of_gene[gene] = ((const int32_t *)column_ranks->data.data)[column];
+    }
+done:
+    af_buffer_free(&genes);
+    return status;
+}
+
 annfeed_status af_survey_restrict(af_gene_survey *survey, af_gene_input input,
                                   const af_values *ranks, bool is_first, annfeed_error *error)
 {
     af_values names = AF_STRINGS;
+    af_values gene_ranks = {.dtype = ANNFEED_INT32};
     annfeed_status status;
+    AF_CHECK(rank_genes(input.list, ranks, &gene_ranks, error));
     AF_CHECK(af_survey_count(survey, NULL, error)); /* at most the first list is left to count */
     AF_CHECK(af_gene_list_read(input.list, &names, error));
     AF_CHECK(af_survey_check_names(survey, input.label, &names, error));
     annfeed_values own = af_values_view(&names);
-    annfeed_values given = af_values_view(ranks);
+    annfeed_values given = af_values_view(&gene_ranks);
     for (int64_t i = 0; i < own.length; i++) {
         int32_t number = af_dictionary_find(&survey->known, af_item(&own, i));
         if (number >= 0 && ((const int32_t *)given.data)[i] < 0)
@@ -218,6 +253,7 @@ annfeed_status af_survey_restrict(af_gene_survey *survey, af_gene_input input,
     if (is_first)
         status = af_values_extend(&survey->first_ranks, &given, error);
 done:
+    af_values_free(&gene_ranks);
     af_values_free(&names);
     return status;
 }
@@ -333,8 +369,10 @@ annfeed_status af_survey_choose(const af_gene_survey *survey, af_buffer *numbers
     for (int32_t i = 0; !is_listed && i < survey->known.keys.length; i++)
         AF_TRY(af_buffer_append(numbers, &i, sizeof i, error));
     annfeed_values known = af_values_view(&survey->known.keys);
+    af_buffer sorted = *numbers; /* genes that were added stay at the end */
+    sorted.size -= (size_t)(known.length - survey->open_length) * sizeof(int32_t);
     if (survey->open_lists > 1 && (!is_listed || survey->keeps_stored_order))
-        sort_numbers(numbers, af_compare_items, &known);
+        sort_numbers(&sorted, af_compare_items, &known);
     return ANNFEED_OK;
 }
 
@@ -343,6 +381,7 @@ void af_survey_free(af_gene_survey *survey)
     af_values_free(&survey->listed);
     af_dictionary_free(&survey->fingerprints);
     af_buffer_free(&survey->lists);
+    af_dictionary_free(&survey->admitted);
     af_dictionary_free(&survey->known);
     af_buffer_free(&survey->holders);
     af_values_free(&survey->first_ranks);

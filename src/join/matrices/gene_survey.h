@@ -18,6 +18,9 @@ typedef struct {
     af_values listed;
     bool keeps_stored_order; /* of listed genes */
     bool is_closed;          /* set by the owner: further lists bring no new genes */
+    /* Likewise: they do, after all the others; if `admitted` has any names, only those. */
+    bool adds_genes;
+    af_dictionary admitted;
     /* Likewise: the fingerprint of the list that the first was chosen or sorted from; or 0. */
     uint64_t original;
 
@@ -31,6 +34,7 @@ typedef struct {
     af_dictionary known;
     af_buffer holders;     /* int32 for each known gene: how many lists have it */
     int64_t first_length;  /* the first list's genes, which lead the known ones */
+    int64_t open_length;   /* those of the lists that came before it was closed */
     af_values first_ranks; /* see af_survey_restrict; or empty */
     bool is_restricted;
 } af_gene_survey;
@@ -39,7 +43,7 @@ typedef struct {
 AF_MUST_USE annfeed_status af_survey_add(af_gene_survey *survey, af_gene_input input,
                                          af_names *warnings, annfeed_error *error);
 
-/* For the list of a collection, once added: `ranks` has an int32 for each gene, which is negative
+/* For the list of a collection, once added: `ranks` has an int32 for each column, which is negative
  * unless all the collection's inputs had the gene, and else ascends in the order of their first. */
 AF_MUST_USE annfeed_status af_survey_restrict(af_gene_survey *survey, af_gene_input input,
                                               const af_values *ranks, bool is_first,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/option_names.h"
 #include "base/sort.h"
 
 static af_gene_map **maps_of(const af_genes *genes)
@@ -48,6 +49,7 @@ static af_name_examples fill_map(const af_genes *genes, const af_gene_survey *su
         map->targets[i] = place_of(genes, number);
         map->kept += map->targets[i] >= 0;
     }
+    map->placed = map->kept;
     return unknown;
 }
 
@@ -114,10 +116,13 @@ static annfeed_status warn_left_out(const af_gene_survey *survey, const char *la
                                     const af_gene_map *map, const af_name_examples *unknown,
                                     af_names *warnings, annfeed_error *error)
 {
-    if (unknown->count > 0)
-        return af_names_print(
-            warnings, error, "%s: %" PRId64 " of its genes are not in %s and are left out: %s",
-            label, unknown->count, survey->is_closed ? "the collection" : "X", unknown->text);
+    bool could_add = survey->is_closed && !survey->adds_genes;
+    if (unknown->count > 0 && survey->admitted.keys.length == 0)
+        return af_names_print(warnings, error,
+                              "%s: %" PRId64 " of its genes are not in %s and are left out: %s%s%s",
+                              label, unknown->count, survey->is_closed ? "the collection" : "X",
+                              unknown->text, could_add ? "; to keep them, give " : "",
+                              could_add ? af_option_name(AF_OPTION_NEW_GENES) : "");
     if (map->kept > 0 || survey->how != ANNFEED_GENES_LISTED)
         return ANNFEED_OK;
     return af_names_print(warnings, error, "%s has none of the listed genes, so its rows are empty",
@@ -153,6 +158,52 @@ done:
     return status;
 }
 
+/* Turns the targets from numbers of the list's genes into places. */
+static annfeed_status place_merged(const af_gene_list *list, const af_gene_map *of_genes,
+                                   af_gene_map *map, annfeed_error *error)
+{
+    int32_t *columns; /* how many each gene has */
+    AF_TRY(AF_NEW(columns, list->length, error));
+    for (int32_t i = 0; i < list->width; i++) {
+        if (map->targets[i] >= 0)
+            columns[map->targets[i]]++;
+    }
+    annfeed_status status = ANNFEED_OK;
+    map->kept = of_genes ? of_genes->kept : list->length;
+    for (int32_t i = 0; i < list->width && status == ANNFEED_OK; i++) {
+        int32_t gene = map->targets[i];
+        map->targets[i] = gene >= 0 && of_genes ? of_genes->targets[gene] : gene;
+        map->placed += map->targets[i] >= 0;
+        if (map->targets[i] >= 0 && columns[gene] > 1)
+            status = af_buffer_append(&map->summed, &i, sizeof i, error);
+    }
+    free(columns);
+    return status;
+}
+
+/* Replaces the map of a list's genes by that of its columns, of which some make one gene. */
+static annfeed_status map_merged(af_genes *genes, const af_gene_list *list, const af_gene_map **map,
+                                 annfeed_error *error)
+{
+    af_gene_map **slot;
+    bool is_new;
+    AF_TRY(find_map(genes, (af_bytes){(const uint8_t *)list->fingerprint, sizeof list->fingerprint},
+                    &slot, &is_new, error));
+    af_buffer numbers = {0};
+    annfeed_status status = ANNFEED_OK;
+    if (is_new) {
+        AF_CHECK(create_map(genes, list->width, slot, error));
+        AF_CHECK(af_gene_list_read_columns(list, &numbers, error));
+        memcpy((*slot)->targets, numbers.data,
+               af_min_size(numbers.size, (size_t)list->width * sizeof(int32_t)));
+        status = place_merged(list, *map, *slot, error);
+    }
+    *map = *slot;
+done:
+    af_buffer_free(&numbers);
+    return status;
+}
+
 annfeed_status af_genes_map(af_genes *genes, af_gene_survey *survey, af_gene_input input,
                             const af_gene_map **map, af_names *warnings, annfeed_error *error)
 {
@@ -164,8 +215,15 @@ annfeed_status af_genes_map(af_genes *genes, af_gene_survey *survey, af_gene_inp
     AF_TRY(find_map(genes, af_gene_list_key(input.list), &slot, &is_new, error));
     if (is_new)
         AF_TRY(map_list(genes, survey, input, slot, warnings, error));
+    if (is_new && input.list->unnamed > 0)
+        AF_TRY(af_names_print(
+            warnings, error,
+            "%s: %" PRId64
+            " of its genes have no value in the column \"%s\", and keep the names that they had",
+            input.label, input.list->unnamed, input.list->var->names.items[0]));
     *map = *slot;
-    return ANNFEED_OK;
+    return input.list->length < input.list->width ? map_merged(genes, input.list, map, error)
+                                                  : ANNFEED_OK;
 }
 
 annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af_gene_map **map,
@@ -177,7 +235,7 @@ annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af_gene_map **
         find_map(genes, (af_bytes){(const uint8_t *)&width, sizeof width}, &slot, &is_new, error));
     if (is_new)
         AF_TRY(create_map(genes, width, slot, error));
-    for (af_gene_map *own = *slot; own->kept < width; own->kept++)
+    for (af_gene_map *own = *slot; own->kept < width; own->placed = ++own->kept)
         own->targets[own->kept] = (int32_t)own->kept;
     *map = *slot;
     return ANNFEED_OK;
@@ -232,7 +290,7 @@ annfeed_status af_genes_rank_shared(const af_genes *genes, const af_gene_survey 
     annfeed_status status;
     AF_CHECK(af_survey_shared(survey, &numbers, error));
     AF_CHECK(af_values_resize(ranks, genes->names.length, error));
-    af_gene_map ranked = {(int32_t *)ranks->data.data, 0};
+    af_gene_map ranked = {.targets = (int32_t *)ranks->data.data};
     memset(ranked.targets, -1, ranks->data.size);
     for (size_t i = 0; i < numbers.size / sizeof(int32_t); i++) {
         int32_t place = place_of(genes, ((const int32_t *)numbers.data)[i]);
@@ -255,8 +313,11 @@ void af_genes_release(af_genes *genes)
 {
     if (!genes || !af_release(&genes->references))
         return;
-    for (size_t i = 0; i < genes->maps.size / sizeof(af_gene_map *); i++)
+    for (size_t i = 0; i < genes->maps.size / sizeof(af_gene_map *); i++) {
+        if (maps_of(genes)[i])
+            af_buffer_free(&maps_of(genes)[i]->summed);
         free(maps_of(genes)[i]);
+    }
     af_buffer_free(&genes->maps);
     af_dictionary_free(&genes->mapped);
     af_values_free(&genes->names);

@@ -6,7 +6,9 @@
 
 typedef struct af_gene_map {
     int32_t *targets; /* for each own column its place among the joined ones, or -1 */
-    int64_t kept;     /* how many have a place */
+    int64_t kept;     /* how many places are taken */
+    int64_t placed;   /* how many columns have one */
+    af_buffer summed; /* int32: the columns that share theirs, ascending */
 } af_gene_map;
 
 /* Shared by the matrices that have these columns. */

@@ -52,10 +52,19 @@ annfeed_status annfeed_join_create(const annfeed_source_options *options, annfee
     return status;
 }
 
-void af_join_close_genes(annfeed_join *join)
+annfeed_status af_join_close_genes(annfeed_join *join, bool adds, const annfeed_values *listed,
+                                   annfeed_error *error)
 {
-    for (af_gene_survey *survey = join->surveys; survey < join->surveys + AF_SPACE_NONE; survey++)
+    for (af_gene_survey *survey = join->surveys; survey < join->surveys + AF_SPACE_NONE; survey++) {
         survey->is_closed = af_survey_list_count(survey) > 0;
+        survey->adds_genes = adds;
+    }
+    af_gene_survey *x = &join->surveys[AF_SPACE_X];
+    if (!adds || !listed)
+        return ANNFEED_OK;
+    x->adds_genes = listed->length > 0;
+    x->admitted.keys = AF_STRINGS;
+    return af_dictionary_add_all(&x->admitted, listed, error);
 }
 
 af_gene_space_kind af_join_space(const annfeed_join *join, size_t path)

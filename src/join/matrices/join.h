@@ -30,8 +30,10 @@ static inline annfeed_dataset *af_join_dataset(const annfeed_join *join, size_t 
     return ((annfeed_dataset **)join->datasets.data)[input * join->paths.count + path];
 }
 
-/* Later inputs bring no new genes: theirs are matched with those that there are. */
-void af_join_close_genes(annfeed_join *join);
+/* The genes of later inputs are matched with those that there are. Others are left out or, with
+ * `adds`, come after them; those of X only if they are `listed`, unless that is NULL. */
+AF_MUST_USE annfeed_status af_join_close_genes(annfeed_join *join, bool adds,
+                                               const annfeed_values *listed, annfeed_error *error);
 
 af_gene_space_kind af_join_space(const annfeed_join *join, size_t path);
 

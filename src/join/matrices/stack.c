@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/option_names.h"
+
 static const char *format_row_shape(const annfeed_matrix *matrix, char *text, size_t size)
 {
     size_t used = (size_t)snprintf(text, size, "%s", matrix->ndim == 1 ? "a single number" : "");
@@ -75,6 +77,37 @@ annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *erro
         about->dtype = af_dtype_has_nan(about->dtype) ? about->dtype : ANNFEED_FLOAT64;
         af_cast(&missing, ANNFEED_FLOAT64, stack->fill, about->dtype, 1);
     }
+    return ANNFEED_OK;
+}
+
+/* Why that type cannot hold the part's rows, whatever their values; or NULL. */
+static const char *obstacle(const af_stack *stack, const af_stack_part *part, annfeed_dtype dtype)
+{
+    if (af_dtype_kind(part->matrix->about.dtype) == 'c')
+        return "it has complex numbers";
+    if (stack->about.layout != ANNFEED_DENSE)
+        return dtype == ANNFEED_FLOAT16 ? "SciPy has no sparse matrices of that type" : NULL;
+    return part->genes && part->genes->kept < stack->about.shape[1] && !af_dtype_has_nan(dtype)
+               ? "it lacks some of the genes, for which a dense matrix has NaN"
+               : NULL;
+}
+
+annfeed_status af_stack_choose_dtype(af_stack *stack, annfeed_dtype dtype, size_t first_rounded,
+                                     annfeed_error *error)
+{
+    for (size_t i = 0; i < stack->part_count; i++) {
+        af_stack_part *part = &stack->parts[i];
+        const char *cause = obstacle(stack, part, dtype);
+        if (cause)
+            return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                           "%s: it cannot be stored as %s, since %s; give another type as %s",
+                           part->matrix->label, annfeed_dtype_name(dtype), cause,
+                           af_option_name(AF_OPTION_DTYPE));
+        part->may_round = i >= first_rounded;
+    }
+    stack->about.dtype = dtype;
+    stack->has_chosen_dtype = true;
+    af_cast(&(double){NAN}, ANNFEED_FLOAT64, stack->fill, dtype, 1);
     return ANNFEED_OK;
 }
 

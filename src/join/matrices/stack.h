@@ -12,6 +12,7 @@ typedef struct {
     const af_matrix *matrix;
     const af_gene_map *genes; /* NULL when its columns are the stack's */
     af_gene_sets gene_sets;   /* owned; for dense rows that become sparse */
+    bool may_round;           /* its floats, to a type that was chosen */
 } af_stack_part;
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     af_stack_part *parts; /* owned; what they point to is borrowed */
     size_t part_count;
     uint8_t fill[AF_MAX_ITEM_SIZE]; /* for the dense columns that a part lacks */
+    bool has_chosen_dtype;          /* which need not hold every value, so they are checked */
 } af_stack;
 
 /* The non-zeros of dense rows, end to end. The zero value is ready. */
@@ -53,6 +55,10 @@ annfeed_matrix af_joined_form(const af_stack_part *part, int64_t width);
 /* Works out the rest once `parts` is set. `width` is that of the joined genes, if any part has a
  * map. */
 AF_MUST_USE annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *error);
+
+/* Then gives it a type of real numbers. The parts from `first_rounded` on may be rounded to it. */
+AF_MUST_USE annfeed_status af_stack_choose_dtype(af_stack *stack, annfeed_dtype dtype,
+                                                 size_t first_rounded, annfeed_error *error);
 void af_stack_free(af_stack *stack);
 
 /* A guess from the metadata, at least 1. */

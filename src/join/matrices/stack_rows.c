@@ -1,13 +1,11 @@
 /* Measures and reads the rows of a stack. */
 #include "join/matrices/stack.h"
 
-#include <inttypes.h>
-#include <math.h>
-
 #include "array/prefetch.h"
 #include "array/scatter.h"
 #include "array/segments.h"
 #include "array/shared_chunk.h"
+#include "join/matrices/stack_checks.h"
 #include "kernel/row.h"
 #include "kernel/transform.h"
 
@@ -20,10 +18,17 @@ typedef struct {
     const af_stack_part *part;
     af_row_format format;
     af_nonzeros *nonzeros;
+    af_cast_check *check; /* or NULL */
 } row_context;
 
 typedef annfeed_status row_step(const row_context *context, const void *dense, af_row_slot *slot,
                                 annfeed_error *error);
+
+static af_output output_for(const row_context *context, bool streaming)
+{
+    return (af_output){context->stack->about.dtype, streaming, context->check != NULL,
+                       .check = context->check};
+}
 
 static size_t usual_room(const af_reader *reader)
 {
@@ -57,7 +62,7 @@ static annfeed_status read_and_convert(const row_context *context, const af_row_
 {
     af_reader *reader = context->reader;
     const af_array *array = context->part->matrix->values;
-    af_output output = {.dtype = context->stack->about.dtype};
+    af_output output = output_for(context, false);
     size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(output.dtype);
     for (int64_t first = 0, count; first < request->count; first += count) {
         const int64_t *rows = request->rows + first;
@@ -199,10 +204,11 @@ static void note_total(const row_context *context, const void *values, int64_t c
 static annfeed_status sort_row(const row_context *context, af_sparse_row *row, af_row_slot *slot,
                                annfeed_error *error)
 {
+    bool overflowed = false;
     if (slot->unsorted)
-        AF_TRY(af_row_canonicalize(row, &context->reader->sorting, error));
+        AF_TRY(af_row_canonicalize(row, &context->reader->sorting, &overflowed, error));
     slot->unsorted = false;
-    return ANNFEED_OK;
+    return overflowed ? af_stack_check_overflow(context->stack, context->part, error) : ANNFEED_OK;
 }
 
 /* Renumbers and sorts a sparse row in its place. `next` is the one that follows, or itself. */
@@ -254,17 +260,19 @@ static annfeed_status copy_nonzeros(const row_context *context, const af_row_req
 static annfeed_status place_columns(const row_context *context, const void *dense,
                                     af_row_slot *slot, annfeed_error *error)
 {
-    (void)error;
     const af_stack *stack = context->stack;
+    const af_gene_map *genes = context->part->genes;
     size_t size = annfeed_dtype_size(stack->about.dtype);
     const af_matrix *matrix = context->part->matrix;
     int64_t columns = af_column_count(&matrix->about);
     note_total(context, dense, matrix->values->row_items, slot);
-    if (context->part->genes->kept < stack->about.shape[1])
+    if (genes->kept < stack->about.shape[1])
         af_fill_items(slot->values, slot->length, stack->fill, size);
-    size_t gene_size = size * (size_t)(matrix->values->row_items / af_max(columns, 1));
-    af_place_columns(dense, columns, gene_size, context->part->genes->targets, slot->values);
-    return ANNFEED_OK;
+    int64_t items = matrix->values->row_items / af_max(columns, 1);
+    af_place_columns(dense, columns, size * (size_t)items, genes->targets, slot->values);
+    bool fits = af_sum_columns(dense, stack->about.dtype, items, genes->targets,
+                               af_buffer_bytes(&genes->summed), slot->values);
+    return fits ? ANNFEED_OK : af_stack_check_overflow(stack, context->part, error);
 }
 
 static annfeed_status read_dense(const row_context *context, const af_row_request *request,
@@ -303,40 +311,21 @@ static annfeed_status read_sparse(const row_context *context, const af_row_reque
     return status;
 }
 
-/* Only 64-bit integers can be joined as a type that does not hold all their values. */
-static annfeed_status check_exact(const af_stack *stack, const af_row_request *request,
-                                  annfeed_error *error)
-{
-    const af_matrix *matrix = stack->parts[request->part].matrix;
-    bool is_wide = matrix->about.dtype == ANNFEED_INT64 || matrix->about.dtype == ANNFEED_UINT64;
-    if (!is_wide || matrix->about.dtype == stack->about.dtype)
-        return ANNFEED_OK;
-    int64_t doubles = (int64_t)(annfeed_dtype_size(stack->about.dtype) / sizeof(double));
-    for (int64_t row = 0; row < request->count; row++) {
-        const double *values = request->slots[row].values;
-        bool is_large = false;
-        for (int64_t i = 0; i < request->slots[row].length * doubles; i++)
-            is_large |= fabs(values[i]) >= 0x1p53;
-        if (is_large)
-            return af_fail(error, ANNFEED_ERROR_MISMATCH,
-                           "%s: row %" PRId64 " has a whole number of 2^53 or more, which would be "
-                           "rounded, since the inputs are joined as %s; give every input this "
-                           "array, with one type and the same columns, or leave it out",
-                           matrix->label, request->rows[row],
-                           annfeed_dtype_name(stack->about.dtype));
-    }
-    return ANNFEED_OK;
-}
-
 annfeed_status af_stack_read(af_reader *reader, const af_stack *stack,
                              const af_row_request *request, af_row_format format,
                              annfeed_error *error)
 {
     const af_stack_part *part = &stack->parts[request->part];
-    row_context context = {reader, stack, part, format, request->nonzeros};
-    af_output output = {.dtype = stack->about.dtype, .streaming = format.streaming};
+    af_cast_check found = {.may_round = part->may_round};
+    row_context context = {reader,
+                           stack,
+                           part,
+                           format,
+                           request->nonzeros,
+                           af_stack_narrows(stack, part) ? &found : NULL};
+    af_output output = output_for(&context, format.streaming);
     AF_TRY(part->matrix->about.layout == ANNFEED_DENSE
                ? read_dense(&context, request, output, error)
                : read_sparse(&context, request, output, error));
-    return check_exact(stack, request, error);
+    return af_stack_check_values(stack, request, &found, error);
 }

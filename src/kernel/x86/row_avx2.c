@@ -48,9 +48,9 @@ AF_AVX2 int64_t af_close_up_avx2(af_sparse_row row, const af_mapped_block *found
 }
 
 __attribute__((target("avx2,bmi2,popcnt"))) bool
-af_try_sort_avx2(const af_sparse_row *from, uint64_t *room, const af_sparse_row *to)
+af_try_sort_avx2(const af_sparse_row *from, uint64_t *room, af_sparse_row *to, bool *overflowed)
 {
-    return af_sort_by_bitmap(from, room, to);
+    return af_sort_by_bitmap(from, room, to, overflowed);
 }
 
 #endif

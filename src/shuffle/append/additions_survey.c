@@ -125,7 +125,8 @@ static const char *obstacle(const survey *work, const char *path, bool is_in_fra
         return "it is of a kind that cannot move with its rows; store it as an array of numbers or "
                "a data frame in obsm, or save it elsewhere and delete it";
     if (is_about_genes(path) && !af_var_suits_base(var))
-        return "the datasets do not all have the same genes; move it to uns";
+        return "the genes that it describes would change, as new ones are added or the datasets do "
+               "not all have the same genes; move it to var or uns";
     return NULL;
 }
 

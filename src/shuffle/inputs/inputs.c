@@ -245,8 +245,10 @@ static annfeed_status open_stream(af_inputs *inputs, annfeed_shuffle_input given
                                   af_stream_tree *tree, annfeed_error *error)
 {
     af_input *input = &inputs->items[inputs->count++];
-    input->given =
-        (annfeed_shuffle_input){.x = given.x, .label = tree->tree.label, .stream = given.stream};
+    input->given = (annfeed_shuffle_input){.x = given.x,
+                                           .label = tree->tree.label,
+                                           .stream = given.stream,
+                                           .var_names = given.var_names};
     size_t held = af_stream_tree_bytes(tree);
     inputs->held_bytes += held;
     input->version.number = af_random(af_stream_tree_hash(tree), held);

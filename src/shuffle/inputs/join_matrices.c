@@ -6,6 +6,7 @@
 
 #include "array/gather.h"
 #include "array/json.h"
+#include "base/option_names.h"
 #include "collection/record/schema.h"
 #include "shuffle/inputs/gene_frequency.h"
 
@@ -18,7 +19,19 @@ typedef struct {
     const annfeed_dataset *numbered; /* the first X whose columns had no names */
 } joining;
 
-static annfeed_status open_share(const af_input *input, const af_input_part *part, const char *name,
+/* The collection that is appended to keeps its genes as they are. */
+static annfeed_status rename_genes(const joining *work, const af_input *input,
+                                   const af_input_part *part, annfeed_dataset *dataset,
+                                   annfeed_error *error)
+{
+    return part->is_base ? ANNFEED_OK
+                         : af_gene_list_rename(&dataset->genes, part->owner.tree, part->owner.root,
+                                               dataset->element.var, input->given.var_names,
+                                               work->options->repeated_genes, error);
+}
+
+static annfeed_status open_share(const joining *work, const af_input *input,
+                                 const af_input_part *part, const char *name,
                                  af_thread_tools *tools, af_matrix_share *share,
                                  annfeed_error *error)
 {
@@ -31,6 +44,7 @@ static annfeed_status open_share(const af_input *input, const af_input_part *par
                        "%s: it has one dimension, and so no genes; move it to obsm",
                        dataset->matrix.label);
     if (dataset->element.var) {
+        AF_TRY(rename_genes(work, input, part, share->dataset, error));
         AF_TRY(af_totals_open(dataset, &share->totals, error));
         AF_TRY(af_adopt_gene_sets(share->dataset, error));
     }
@@ -44,11 +58,16 @@ static annfeed_status open_shares(void *context, int64_t number, af_thread_tools
     const af_input *input = &work->inputs->items[number];
     for (size_t at = input->first_part; at < input->first_part + input->part_count; at++) {
         const af_input_part *part = &work->inputs->parts[at];
+        if (input->given.var_names && (!part->x || af_starts_with(part->x, "obsm/")))
+            return af_fail(
+                error, ANNFEED_ERROR_ARGUMENT,
+                "%s: the columns of its matrix are not genes, so they cannot be named by %s",
+                input->given.label, af_option_name(AF_OPTION_VAR_NAMES));
         for (size_t i = 0; i < work->join->matrix_paths.count; i++) {
             af_joined_matrix *joined = &work->join->matrices[i];
             const char *element = af_part_element(part, joined->path);
             if (element)
-                AF_TRY(open_share(input, part, element, tools, &joined->shares[at], error));
+                AF_TRY(open_share(work, input, part, element, tools, &joined->shares[at], error));
         }
     }
     return ANNFEED_OK;
@@ -109,7 +128,8 @@ static annfeed_status add_part(joining *work, size_t number, annfeed_dataset **d
     const af_joined *join = work->join;
     const af_input_part *part = &work->inputs->parts[number];
     if (number > 0 && part[-1].is_base && !part->is_base)
-        af_join_close_genes(work->joiner);
+        AF_TRY(af_join_close_genes(work->joiner, work->options->add_new_genes, work->options->genes,
+                                   error));
     for (size_t i = 0; i < join->matrix_paths.count; i++)
         datasets[i + 1 - work->first_array] = join->matrices[i].shares[number].dataset;
     if (af_joined_x(join)) {
@@ -212,8 +232,10 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
         tree = tree->var_holder ? tree->var_holder : tree;
         bool repeated = count > 0 && !part->is_base && tables[count - 1].tree == tree;
         if (name && !repeated)
-            tables[count++] = (af_var_input){tree, part->owner.root, name, source->x.parts[i].genes,
-                                             part->is_base};
+            tables[count++] = (af_var_input){
+                tree,          part->owner.root,
+                name,          source->x.parts[i].genes,
+                part->is_base, af_gene_list_is_renamed(&source->datasets[i]->genes)};
     }
     annfeed_status status =
         af_var_merge(&source->gene_names, tables, count, work->options->merge,
@@ -232,6 +254,11 @@ static annfeed_status take_result(joining *work, annfeed_error *error)
         /* SciPy, and so anndata, cannot hold sparse float16. */
         if (stack->about.layout != ANNFEED_DENSE && stack->about.dtype == ANNFEED_FLOAT16)
             stack->about.dtype = ANNFEED_FLOAT32;
+        const char *path = join->matrices[i].path;
+        annfeed_dtype dtype;
+        if (work->options->dtype && af_dtype_parse(work->options->dtype, &dtype) &&
+            (strcmp(path, "X") == 0 || af_starts_with(path, "layers/")))
+            AF_TRY(af_stack_choose_dtype(stack, dtype, work->inputs->base_parts, error));
     }
     AF_TRY(check_channels(work, error));
     int64_t raw = af_names_find(&work->joiner->paths, "raw/X");
@@ -270,7 +297,7 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
     if (by_frequency && inputs->has_base)
         af_notify(&options->observer, false,
                   "the genes are not put in a new order: an append keeps the collection's");
-    if (options->genes && inputs->has_base)
+    if (options->genes && inputs->has_base && !options->add_new_genes)
         af_notify(&options->observer, false,
                   "the list of genes is not used: an append keeps the collection's genes");
 done:

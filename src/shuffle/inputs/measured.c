@@ -4,7 +4,8 @@
 
 typedef struct {
     size_t part;
-    int64_t stored; /* the row of its collection's table, if it has one */
+    int64_t stored; /* the row of its collection's table, if it has one; or -1 for all the part's
+                       genes */
 } set_origin;
 
 typedef struct {
@@ -19,14 +20,15 @@ static annfeed_status make_set(set_maker *maker, set_origin origin, annfeed_erro
     const annfeed_source *x = maker->measured->x;
     const af_gene_sets *stored = &maker->measured->parts[origin.part].stored;
     const af_stack_part *part = &x->x.parts[origin.part];
-    if (stored->measured)
+    bool is_stored = stored->measured && origin.stored >= 0;
+    if (is_stored)
         AF_TRY(af_gene_set_read(maker->reader, stored, origin.stored, &maker->own, error));
     AF_TRY(af_buffer_resize(&maker->joined, (size_t)x->gene_names.length, error));
     memset(maker->joined.data, 0, maker->joined.size);
     for (int64_t i = 0; i < part->matrix->about.shape[1]; i++) {
         int64_t target = part->genes ? part->genes->targets[i] : i;
         if (target >= 0)
-            maker->joined.data[target] = !stored->measured || maker->own.data[i];
+            maker->joined.data[target] |= !is_stored || maker->own.data[i];
     }
     return ANNFEED_OK;
 }
@@ -56,6 +58,20 @@ static annfeed_status number_set(af_measured *measured, set_maker *maker, af_dic
     return af_buffer_append(&measured->numbers, &number, sizeof number, error);
 }
 
+/* Whatever old rows may have measured, it was not the genes that an append adds. */
+static annfeed_status limit_unknown(af_measured *measured, set_maker *maker, af_dictionary *seen,
+                                    size_t number, annfeed_error *error)
+{
+    af_part_sets *sets = &measured->parts[number];
+    const af_gene_map *genes = measured->x->x.parts[number].genes;
+    if (!genes || genes->kept == measured->x->gene_names.length ||
+        (sets->number_count == 1 && !sets->stored.of_row))
+        return ANNFEED_OK;
+    AF_TRY(number_set(measured, maker, seen, (set_origin){number, -1}, error));
+    sets->unknown = ((const int32_t *)(measured->numbers.data + measured->numbers.size))[-1];
+    return ANNFEED_OK;
+}
+
 static annfeed_status add_input(af_measured *measured, set_maker *maker, af_dictionary *seen,
                                 const af_input *input, annfeed_error *error)
 {
@@ -70,6 +86,7 @@ static annfeed_status add_input(af_measured *measured, set_maker *maker, af_dict
     for (af_part_sets *part = parts; part < parts + input->part_count; part++) {
         part->first_number = measured->numbers.size / sizeof(int32_t);
         part->number_count = (size_t)count;
+        part->unknown = -1;
         measured->varies |= count != 1 || part->stored.of_row;
     }
     for (set_origin origin = {input->first_part, 0}; origin.stored < count; origin.stored++)
@@ -87,6 +104,8 @@ annfeed_status af_measured_find(const af_inputs *inputs, const annfeed_source *x
     annfeed_status status = ANNFEED_OK;
     for (size_t i = 0; i < inputs->count && x->gene_names.length > 0; i++)
         AF_CHECK(add_input(measured, &maker, &seen, &inputs->items[i], error));
+    for (size_t i = 0; i < inputs->base_parts; i++)
+        AF_CHECK(limit_unknown(measured, &maker, &seen, i, error));
     measured->varies = set_count(measured) > (measured->varies ? 0 : 1);
 done:
     af_dictionary_free(&seen);
@@ -111,9 +130,11 @@ annfeed_status af_measured_read(af_reader *reader, const af_measured *measured, 
     if (sets->stored.of_row)
         AF_TRY(af_gene_sets_read(reader, &sets->stored, rows, count, &reader->gathered, error));
     int32_t only = sets->number_count == 1 ? 0 : -1;
-    for (int64_t i = 0; i < count; i++)
-        numbers[i] = af_measured_number(
+    for (int64_t i = 0; i < count; i++) {
+        int32_t number = af_measured_number(
             measured, part, sets->stored.of_row ? ((const int32_t *)stored->data.data)[i] : only);
+        numbers[i] = number < 0 ? sets->unknown : number;
+    }
     return ANNFEED_OK;
 }
 

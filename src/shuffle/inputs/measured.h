@@ -11,6 +11,7 @@ typedef struct {
     af_gene_sets stored; /* if it is a collection's dataset */
     size_t first_number; /* where `numbers` has those of its sets, or of its own list */
     size_t number_count;
+    int32_t unknown; /* the set of a row that names none, or -1 */
 } af_part_sets;
 
 /* The zero value can be freed, as can what a failed call leaves. */

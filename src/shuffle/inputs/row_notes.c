@@ -19,7 +19,7 @@ static bool loses_totals(const af_joined_matrix *joined)
         const af_stack_part *part = &joined->stack->parts[i];
         loses |= joined->shares[i].totals.total != NULL;
         if (part->genes)
-            loses |= part->genes->kept < af_column_count(&part->matrix->about) ||
+            loses |= part->genes->placed < af_column_count(&part->matrix->about) ||
                      (about->layout == ANNFEED_DENSE && part->genes->kept < about->shape[1]);
     }
     return loses && !af_starts_with(joined->path, "obsm/") && af_dtype_kind(about->dtype) != 'c';

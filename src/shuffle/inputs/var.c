@@ -2,132 +2,22 @@
 
 #include "base/option_names.h"
 #include "parallel/parallel.h"
+#include "shuffle/inputs/var_column.h"
 
-/* A column of the first input that has it, aligned to the joined genes. */
-typedef struct {
-    annfeed_column about;
-    af_values categories;
-    af_nullable_values entries;
-    size_t holders; /* inputs that have it */
-    bool differs;   /* between them */
-    bool stays;     /* whatever the way to merge */
-} var_column;
+#define ORIGINAL "original_"
 
 struct af_var {
     annfeed_values genes; /* borrowed */
     char *index_name;
     af_names met;      /* every column of every input */
-    af_buffer columns; /* a var_column for each */
+    af_buffer columns; /* a af_var_column for each */
     af_names kept;
     bool moves_base_genes;
 };
 
-static var_column *column_at(const af_var *var, int64_t number)
+static af_var_column *column_at(const af_var *var, int64_t number)
 {
-    return (var_column *)var->columns.data + number;
-}
-
-static void free_column(var_column *column)
-{
-    af_values_free(&column->categories);
-    af_nullable_free(&column->entries);
-}
-
-/* `origins` has each joined gene's row in `own`, or -1. */
-static annfeed_status align_entries(const af_nullable_values *own, const int64_t *origins,
-                                    int64_t count, var_column *column, annfeed_error *error)
-{
-    static const int32_t no_code[4] = {-1};
-    static const uint8_t zero[AF_MAX_ITEM_SIZE];
-    annfeed_values from = af_nullable_view(own);
-    af_nullable_values *to = &column->entries;
-    bool has_codes = column->about.kind == ANNFEED_COLUMN_CATEGORICAL;
-    af_bytes blank = {has_codes ? (const uint8_t *)no_code : zero, annfeed_dtype_size(from.dtype)};
-    bool has_gaps = false;
-    to->values.dtype = column->about.dtype = from.dtype;
-    for (int64_t gene = 0; gene < count; gene++) {
-        int64_t row = origins[gene];
-        uint8_t missing = row < 0 || (from.missing && from.missing[row]);
-        AF_TRY(af_values_append(&to->values, missing ? blank : af_item(&from, row), error));
-        AF_TRY(af_buffer_append(&to->missing, &missing, 1, error));
-        has_gaps |= missing;
-    }
-    if (af_dtype_has_nan(from.dtype)) {
-        column->about.kind = ANNFEED_COLUMN_PLAIN;
-        af_nullable_missing_to_nan(to);
-    } else if (has_gaps && column->about.kind == ANNFEED_COLUMN_PLAIN) {
-        column->about.kind = ANNFEED_COLUMN_NULLABLE;
-        column->about.missing_is_nan = true;
-    }
-    if (column->about.kind != ANNFEED_COLUMN_NULLABLE)
-        to->missing.size = 0;
-    return ANNFEED_OK;
-}
-
-static annfeed_status read_column(const af_var_input *input, const char *name,
-                                  const int64_t *origins, int64_t count, var_column *column,
-                                  annfeed_error *error)
-{
-    af_dataframe *frame;
-    AF_TRY(af_dataframe_open(input->tree, input->parent, input->name,
-                             (annfeed_selection){true, &name, 1}, &frame, error));
-    af_column *stored = &frame->columns[0];
-    af_reader reader = {0};
-    af_nullable_values own = {0};
-    column->about = (annfeed_column){
-        .kind = stored->kind, .missing_is_nan = stored->missing_is_nan, .ordered = stored->ordered};
-    column->categories.dtype = stored->categories.dtype;
-    annfeed_values categories = af_values_view(&stored->categories);
-    annfeed_status status;
-    AF_CHECK(af_values_extend(&column->categories, &categories, error));
-    AF_CHECK(af_column_read(&reader, stored, NULL, 0, &own, error));
-    AF_CHECK(align_entries(&own, origins, count, column, error));
-done:
-    af_nullable_free(&own);
-    af_reader_free(&reader);
-    af_dataframe_release(frame);
-    return status;
-}
-
-/* Its values in a given type, whatever its encoding, with every missing one marked. */
-static annfeed_status plain_copy(const var_column *column, annfeed_dtype dtype,
-                                 af_nullable_values *copy, annfeed_error *error)
-{
-    annfeed_values values = af_nullable_view(&column->entries);
-    annfeed_values categories = af_values_view(&column->categories);
-    copy->values.dtype = values.dtype;
-    AF_TRY(af_values_extend(&copy->values, &values, error));
-    AF_TRY(af_buffer_append(&copy->missing, values.missing, column->entries.missing.size, error));
-    if (column->about.kind == ANNFEED_COLUMN_CATEGORICAL)
-        AF_TRY(af_nullable_expand(copy, &categories, error));
-    AF_TRY(af_nullable_convert(copy, dtype, error));
-    if (af_dtype_has_nan(dtype))
-        af_nullable_missing_to_nan(copy);
-    return af_nullable_mark(copy, false, error);
-}
-
-static annfeed_dtype value_dtype(const var_column *column)
-{
-    return column->about.kind == ANNFEED_COLUMN_CATEGORICAL ? column->categories.dtype
-                                                            : column->about.dtype;
-}
-
-static annfeed_status compare(var_column *first, const var_column *other, annfeed_error *error)
-{
-    annfeed_dtype dtype = af_dtype_promote(value_dtype(first), value_dtype(other));
-    af_nullable_values copies[2] = {0};
-    annfeed_status status;
-    AF_CHECK(plain_copy(first, dtype, &copies[0], error));
-    AF_CHECK(plain_copy(other, dtype, &copies[1], error));
-    annfeed_values a = af_nullable_view(&copies[0]);
-    annfeed_values b = af_nullable_view(&copies[1]);
-    for (int64_t i = 0; i < a.length && !first->differs; i++)
-        first->differs = a.missing[i] != b.missing[i] ||
-                         (!a.missing[i] && af_compare_bytes(af_item(&a, i), af_item(&b, i)) != 0);
-done:
-    af_nullable_free(&copies[0]);
-    af_nullable_free(&copies[1]);
-    return status;
+    return (af_var_column *)var->columns.data + number;
 }
 
 typedef struct {
@@ -135,28 +25,59 @@ typedef struct {
     annfeed_merge merge;
     bool keep_first;
     int64_t *origins;
+    int64_t base_genes; /* which come first */
     af_names unusable;
 } merging;
 
+/* Without a name, reads the index. */
+static annfeed_status read_column(const merging *work, const af_var_input *input, const char *name,
+                                  af_var_column *column, annfeed_error *error)
+{
+    af_dataframe *frame;
+    AF_TRY(af_dataframe_open(input->tree, input->parent, input->name,
+                             (annfeed_selection){true, &name, name != NULL}, &frame, error));
+    annfeed_status status = af_var_column_read(name ? frame->columns : &frame->index, work->origins,
+                                               work->var->genes.length, column, error);
+    af_dataframe_release(frame);
+    return status;
+}
+
+/* Reads only if the input has some gene, from `first` on, that lacks a value. */
+static annfeed_status fill_column(const merging *work, const af_var_input *input, const char *name,
+                                  int64_t first, af_var_column *column, annfeed_error *error)
+{
+    int64_t count = work->var->genes.length;
+    while (first < count && (work->origins[first] < 0 || !af_var_column_lacks(column, first)))
+        first++;
+    if (first == count)
+        return ANNFEED_OK;
+    af_var_column other = {0};
+    annfeed_status status = read_column(work, input, name, &other, error);
+    if (status == ANNFEED_OK)
+        status = af_var_column_fill(column, &other, first, error);
+    af_var_column_free(&other);
+    return status == ANNFEED_ERROR_FORMAT ? ANNFEED_OK : status;
+}
+
 /* Reads the first of that name, and compares later ones with it. */
 static annfeed_status take_column(const merging *work, const af_var_input *input, const char *name,
-                                  var_column *column, bool is_new, annfeed_error *error)
+                                  af_var_column *column, bool is_new, annfeed_error *error)
 {
     AF_TRY(af_check_column_name(name, error));
-    var_column other = {0};
-    annfeed_status status = read_column(input, name, work->origins, work->var->genes.length,
-                                        is_new ? column : &other, error);
+    af_var_column other = {0};
+    annfeed_status status = read_column(work, input, name, is_new ? column : &other, error);
     if (status == ANNFEED_OK && !is_new)
-        status = compare(column, &other, error);
-    free_column(&other);
+        status = af_var_column_compare(column, &other, error);
+    af_var_column_free(&other);
     return status;
 }
 
 static annfeed_status keep_column(const merging *work, const af_var_input *input, const char *name,
-                                  var_column *column, annfeed_error *error)
+                                  af_var_column *column, annfeed_error *error)
 {
     annfeed_status status = take_column(work, input, name, column, column->holders == 0, error);
     column->holders = 1;
+    column->is_of_base = true;
     if (status != ANNFEED_ERROR_FORMAT && !column->differs)
         return status;
     return af_fail(error, ANNFEED_ERROR_REFUSED,
@@ -167,18 +88,50 @@ static annfeed_status keep_column(const merging *work, const af_var_input *input
                                    : "its type or name is not supported; move it to varm or uns");
 }
 
+/* Adds one without values, unless there is one of that name. */
+static annfeed_status find_column(af_var *var, const char *name, af_var_column **column,
+                                  annfeed_error *error)
+{
+    if (af_names_find(&var->met, name) < 0) {
+        AF_TRY(af_buffer_append(&var->columns, &(af_var_column){0}, sizeof **column, error));
+        AF_TRY(af_names_add(&var->met, name, error));
+    }
+    *column = column_at(var, af_names_find(&var->met, name));
+    return ANNFEED_OK;
+}
+
+/* Each gene gets the name that it had in the first input that was renamed. */
+static annfeed_status keep_old_names(merging *work, const af_var_input *input,
+                                     const af_names *own_columns, annfeed_error *error)
+{
+    char *name;
+    AF_TRY(AF_KEEP(name, af_copy_string(ORIGINAL "name"), error));
+    while (af_names_find(own_columns, name) >= 0 || af_names_find(&work->unusable, name) >= 0) {
+        char *longer = af_format(ORIGINAL "%s", name);
+        free(name);
+        AF_TRY(AF_KEEP(name, longer, error));
+    }
+    af_var_column *column;
+    annfeed_status status = find_column(work->var, name, &column, error);
+    free(name);
+    AF_TRY(status);
+    if (column->stays)
+        return fill_column(work, input, NULL, 0, column, error);
+    af_var_column_free(column);
+    *column = (af_var_column){.holders = 1, .stays = true};
+    return read_column(work, input, NULL, column, error);
+}
+
 static annfeed_status meet_column(merging *work, const af_var_input *input, bool is_first,
                                   const char *name, annfeed_error *error)
 {
-    af_var *var = work->var;
-    if (af_names_find(&var->met, name) < 0) {
-        var_column fresh = {.stays = input->is_base || (is_first && work->keep_first)};
-        AF_TRY(af_buffer_append(&var->columns, &fresh, sizeof fresh, error));
-        AF_TRY(af_names_add(&var->met, name, error));
-    }
-    var_column *column = column_at(var, af_names_find(&var->met, name));
+    af_var_column *column;
+    AF_TRY(find_column(work->var, name, &column, error));
+    column->stays |= input->is_base || (is_first && work->keep_first);
     if (input->is_base)
         return keep_column(work, input, name, column, error);
+    if (column->is_of_base)
+        return fill_column(work, input, name, work->base_genes, column, error);
     bool is_new = column->holders++ == 0;
     bool compares = work->merge == ANNFEED_MERGE_SAME || work->merge == ANNFEED_MERGE_UNIQUE;
     bool matters = is_new ? work->merge != ANNFEED_MERGE_NONE || column->stays
@@ -189,6 +142,20 @@ static annfeed_status meet_column(merging *work, const af_var_input *input, bool
     return status == ANNFEED_ERROR_FORMAT ? af_names_add(&work->unusable, name, error) : status;
 }
 
+/* Of rows that make one gene, the first stands for it. */
+static void find_origins(merging *work, const af_var_input *input, int64_t rows)
+{
+    for (int64_t gene = 0; gene < work->var->genes.length; gene++)
+        work->origins[gene] = -1;
+    for (int64_t row = rows; row-- > 0;) {
+        int64_t gene = input->map ? input->map->targets[row] : row;
+        if (gene >= 0 && gene < work->var->genes.length)
+            work->origins[gene] = row;
+        if (input->is_base)
+            work->base_genes = af_max(work->base_genes, gene + 1);
+    }
+}
+
 static annfeed_status meet_input(merging *work, const af_var_input *input, bool is_first,
                                  annfeed_error *error)
 {
@@ -196,24 +163,22 @@ static annfeed_status meet_input(merging *work, const af_var_input *input, bool 
     af_dataframe *frame;
     AF_TRY(
         af_dataframe_open(input->tree, input->parent, input->name, AF_NO_COLUMNS, &frame, error));
-    for (int64_t gene = 0; frame->available.count && gene < var->genes.length; gene++)
-        work->origins[gene] = input->map ? -1 : gene;
-    for (int64_t row = 0; frame->available.count && input->map && row < frame->row_count; row++) {
-        if (input->map->targets[row] >= 0)
-            work->origins[input->map->targets[row]] = row;
-    }
+    if (frame->available.count > 0)
+        find_origins(work, input, frame->row_count);
     var->moves_base_genes |= input->is_base && input->map;
     annfeed_status status = ANNFEED_OK;
-    if (is_first && frame->index_name)
+    if (is_first && frame->index_name && !input->is_renamed)
         AF_CHECK(AF_KEEP(var->index_name, af_copy_string(frame->index_name), error));
     for (size_t i = 0; i < frame->available.count; i++)
         AF_CHECK(meet_column(work, input, is_first, frame->available.items[i], error));
+    if (input->is_renamed)
+        status = keep_old_names(work, input, &frame->available, error);
 done:
     af_dataframe_release(frame);
     return status;
 }
 
-static bool is_kept(const merging *work, const var_column *column, size_t input_count)
+static bool is_kept(const merging *work, const af_var_column *column, size_t input_count)
 {
     if (column->stays)
         return true;
@@ -270,28 +235,12 @@ bool af_var_suits_base(const af_var *var)
     return !var->moves_base_genes;
 }
 
-static annfeed_status write_column(af_destination to, const char *frame, const char *name,
-                                   const var_column *column, annfeed_error *error)
-{
-    annfeed_column about = column->about;
-    about.name = name;
-    about.categories = af_values_view(&column->categories);
-    annfeed_values values = af_values_view(&column->entries.values);
-    AF_TRY(af_write_column_group(to, frame, &about, error));
-    AF_TRY(af_write_array(to, af_column_path(frame, name, af_column_values_child(&about)), values,
-                          error));
-    if (about.kind != ANNFEED_COLUMN_NULLABLE)
-        return ANNFEED_OK;
-    annfeed_values mask = {ANNFEED_BOOL, values.length, .data = column->entries.missing.data};
-    return af_write_array(to, af_column_path(frame, name, "mask"), mask, error);
-}
-
 /* anndata lets a column have the index's name if it has its values, and stores them once. */
 static bool index_is_column(const af_var *var)
 {
     if (!var->index_name || af_names_find(&var->kept, var->index_name) < 0)
         return false;
-    const var_column *column = column_at(var, af_names_find(&var->met, var->index_name));
+    const af_var_column *column = column_at(var, af_names_find(&var->met, var->index_name));
     annfeed_values values = af_nullable_view(&column->entries);
     bool is_same = values.dtype == ANNFEED_STRING;
     for (int64_t i = 0; is_same && i < values.length; i++)
@@ -309,7 +258,8 @@ annfeed_status af_var_write(const af_var *var, af_destination to, const char *pa
         AF_TRY(af_write_array(to, af_column_path(path, index, ""), var->genes, error));
     for (size_t i = 0; i < var->kept.count; i++) {
         const char *name = var->kept.items[i];
-        AF_TRY(write_column(to, path, name, column_at(var, af_names_find(&var->met, name)), error));
+        AF_TRY(af_var_column_write(to, path, name, column_at(var, af_names_find(&var->met, name)),
+                                   error));
     }
     return ANNFEED_OK;
 }
@@ -319,7 +269,7 @@ void af_var_free(af_var *var)
     if (!var)
         return;
     for (size_t i = 0; i < var->met.count; i++)
-        free_column(column_at(var, (int64_t)i));
+        af_var_column_free(column_at(var, (int64_t)i));
     af_buffer_free(&var->columns);
     af_names_free(&var->met);
     af_names_free(&var->kept);

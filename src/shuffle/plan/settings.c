@@ -4,6 +4,7 @@
 
 #include "array/json.h"
 #include "array/zarr/document.h"
+#include "base/option_names.h"
 #include "base/pool.h"
 #include "base/system.h"
 
@@ -35,6 +36,15 @@ static annfeed_status check(const annfeed_shuffle_options *options, annfeed_erro
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to merge var");
     if ((unsigned)options->gene_order > ANNFEED_GENE_ORDER_FREQUENCY)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown order of genes");
+    if ((unsigned)options->repeated_genes > ANNFEED_REPEATED_GENES_UNIQUE)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown way to treat repeated genes");
+    annfeed_dtype dtype;
+    if (options->dtype &&
+        !(af_dtype_parse(options->dtype, &dtype) && strchr("iuf", af_dtype_kind(dtype))))
+        return af_fail(
+            error, ANNFEED_ERROR_ARGUMENT,
+            "%s takes a type of integers or floats, such as float32 or uint16, not \"%s\"",
+            af_option_name(AF_OPTION_DTYPE), options->dtype);
     if ((unsigned)options->encoding > ANNFEED_ENCODING_PACKED)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "unknown encoding");
     if (options->encoding == ANNFEED_ENCODING_PACKED && options->compressors)
@@ -148,6 +158,8 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
         options->seed,
         options->keep_order,
         options->merge,
+        options->repeated_genes,
+        options->add_new_genes,
         options->encoding,
         options->memory,
         options->shard_bytes,
@@ -159,6 +171,7 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
     };
     uint64_t hash = af_hash(0, (af_bytes){(const uint8_t *)numbers, sizeof numbers});
     hash = hash_text(hash_text(hash, ANNFEED_VERSION), options->compressors);
+    hash = hash_text(hash, options->dtype);
     hash = hash_selection(hash_selection(hash_selection(hash, options->groupby), options->obs),
                           options->arrays);
     annfeed_values genes = af_values_view(&job->join.main.genes->names);
@@ -168,6 +181,7 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
          input++) {
         hash = hash_text(af_random(hash, input->version.number), input->real_path);
         hash = hash_text(hash, input->given.x ? input->given.x : "X");
+        hash = hash_text(hash, input->given.var_names);
         if (!job->inputs.has_base || input != job->inputs.items)
             hash = hash_text(hash, input->given.label);
     }

@@ -75,11 +75,23 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
         bool is_x = &join->matrices[i] == af_joined_x(join);
         bool by_row = work->row_sums != NULL;
-        af_value_sum summing = {
-            join->matrices[i].stack->parts[part],          i,      column,     &census->labels,
-            by_row ? work->row_sums : census->sums[!is_x], by_row, work->label};
-        if (!by_row || is_x == work->takes_x)
-            AF_TRY(af_sum_matrix(&summing, work->parallel, tools, error));
+        if (by_row && is_x != work->takes_x)
+            continue;
+        const af_stack *stack = join->matrices[i].stack;
+        bool *is_summed;
+        AF_TRY(af_find_summed_genes(stack, &is_summed, error));
+        af_value_sum summing = {stack->parts[part],
+                                i,
+                                column,
+                                &census->labels,
+                                by_row ? work->row_sums : census->sums[!is_x],
+                                by_row,
+                                work->label,
+                                &stack->about,
+                                is_summed};
+        annfeed_status status = af_sum_matrix(&summing, work->parallel, tools, error);
+        free(is_summed);
+        AF_TRY(status);
     }
     return ANNFEED_OK;
 }

@@ -27,9 +27,32 @@ static uint64_t term(const af_value_sum *summing, int64_t column, double value)
         column = (uint64_t)column < (uint64_t)matrix->about.shape[1]
                      ? summing->part.genes->targets[column]
                      : -1;
+    if (summing->part.may_round && af_dtype_has_nan(summing->joined->dtype)) {
+        uint8_t rounded[AF_MAX_ITEM_SIZE];
+        af_cast(&value, ANNFEED_FLOAT64, rounded, summing->joined->dtype, 1);
+        af_cast(rounded, summing->joined->dtype, &value, ANNFEED_FLOAT64, 1);
+    }
     if (column < 0 || value == 0 || isnan(value))
         return 0;
-    return af_random(af_random(summing->key, (uint64_t)column), af_load64(&value));
+    uint64_t gene = af_random(summing->key, (uint64_t)column);
+    if (!summing->is_summed || column >= summing->joined->shape[1] || !summing->is_summed[column])
+        return af_random(gene, af_load64(&value));
+    /* Counts then give the same, whether they have been added up yet or not. */
+    return value == trunc(value) && fabs(value) < 0x1p53 ? gene * (uint64_t)(int64_t)value : 0;
+}
+
+annfeed_status af_find_summed_genes(const af_stack *stack, bool **is_summed, annfeed_error *error)
+{
+    *is_summed = NULL;
+    for (size_t part = 0; part < stack->part_count; part++) {
+        const af_gene_map *map = stack->parts[part].genes;
+        for (size_t i = 0; map && i < map->summed.size / sizeof(int32_t); i++) {
+            if (!*is_summed)
+                AF_TRY(AF_NEW(*is_summed, stack->about.shape[1], error));
+            (*is_summed)[map->targets[((const int32_t *)map->summed.data)[i]]] = true;
+        }
+    }
+    return ANNFEED_OK;
 }
 
 static annfeed_status add_dense(const af_value_sum *summing, af_thread_tools *tools, block *rows,

@@ -19,7 +19,13 @@ typedef struct {
     /* Instead each row with the label `only` goes to the sum with its own number. */
     bool by_row;
     int32_t only;
+    const annfeed_matrix *joined; /* whose type floats may be rounded to */
+    const bool *is_summed;        /* for each joined gene, in any input; or NULL */
 } af_value_sum;
+
+/* Gives `is_summed` for the parts of a stack, to be freed. */
+AF_MUST_USE annfeed_status af_find_summed_genes(const af_stack *stack, bool **is_summed,
+                                                annfeed_error *error);
 
 /* Adds to the sums. Zeros and NaN, which stand for absent genes, add nothing. */
 AF_MUST_USE annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *parallel,

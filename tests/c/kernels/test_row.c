@@ -33,7 +33,7 @@ static void make_canonical(af_sparse_row *row)
 {
     af_buffer scratch = {0};
     annfeed_error error;
-    assert_int_equal(af_row_canonicalize(row, &scratch, &error), ANNFEED_OK);
+    assert_int_equal(af_row_canonicalize(row, &scratch, &(bool){false}, &error), ANNFEED_OK);
     af_buffer_free(&scratch);
 }
 

@@ -20,6 +20,7 @@ OWN_DEFAULTS |= {"shard_size"}
 ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
 ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
 ADDED |= {"var", "storage_options", "client", "allow_repeats", "allow_files", "gene_order"}
+ADDED |= {"var_names", "repeated_genes", "dtype", "new_genes"}
 
 
 def parameters(library, name):
