@@ -23,7 +23,7 @@ LAYERS = {
         anndata anndata/columns collection/record tenx dataset collection/provenance anndata/write
         join/columns join/matrices mixing
         sampler load/transform load
-        parallel extsort collection/commit
+        parallel extsort collection/commit shuffle/mtx
         shuffle/stream shuffle/inputs shuffle/prepare shuffle/plan shuffle/append shuffle/repeats
         shuffle/passes shuffle/cluster shuffle
         verify

@@ -25,7 +25,7 @@ typedef struct {
 } annfeed_observer;
 
 typedef struct {
-    const char *path;     /* anything annfeed_file_open takes; a CSC matrix may have any size */
+    const char *path;     /* what annfeed_file_open takes, with CSC of any size; or 10x mtx */
     const char *x;        /* the matrix that becomes X; default "X" */
     const char *label;    /* its src_path, and its name in messages; default: the path */
     annfeed_store *store; /* to read in place of the path, which may then be NULL */

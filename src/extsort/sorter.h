@@ -60,6 +60,15 @@ static inline int64_t af_even_share(int64_t total, int64_t index, int64_t count)
     return total / count + (index < total % count);
 }
 
+/* Replaces how many records each key has by where they start, the first of them at `first`. */
+static inline void af_counts_to_starts(int64_t *counts, int64_t length, int64_t first)
+{
+    for (int64_t key = 0; key < length; key++) {
+        first += counts[key];
+        counts[key] = first - counts[key];
+    }
+}
+
 /* Copies one item. With the size known, each case is a single move. */
 static inline void af_move_item(void *targets, int64_t to, const void *sources, int64_t from,
                                 size_t size)

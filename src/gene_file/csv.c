@@ -89,11 +89,11 @@ static const char *trim(char *start, char *end)
     return start + strspn(start, " \t");
 }
 
-static annfeed_status split(char *at, af_buffer *fields, annfeed_error *error)
+static annfeed_status split(char *at, af_csv *csv, annfeed_error *error)
 {
     const char stops[] = {find_delimiter(at), '\r', '\n', '\0'};
     const char *padding = stops[0] == ' ' ? "" : " ";
-    af_csv_field field = {0};
+    af_csv_field field = {.row = csv->rows};
     for (char stop = '\n'; stop != '\0'; at++) {
         char *start = at + strspn(at, padding), *end = start;
         at = *start == '"' ? unquote(start, &end) : (end += strcspn(start, stops));
@@ -105,22 +105,33 @@ static annfeed_status split(char *at, af_buffer *fields, annfeed_error *error)
         stop = *at;
         field.text = trim(start, end);
         if (*field.text)
-            AF_TRY(af_buffer_append(fields, &field, sizeof field, error));
+            AF_TRY(af_buffer_append(&csv->fields, &field, sizeof field, error));
         field.row += stop != stops[0];
         field.column = stop == stops[0] ? field.column + 1 : 0;
     }
+    csv->rows = field.row - 1;
     return ANNFEED_OK;
 }
 
-annfeed_status af_csv_read(const char *path, af_csv *csv, annfeed_error *error)
+annfeed_status af_csv_split(af_csv *csv, annfeed_error *error)
 {
     af_buffer *text = &csv->text;
-    AF_TRY(read_bytes(path, text, error));
-    if (text->size >= 2 && (af_load16(text->data) == 0xfeff || af_load16(text->data) == 0xfffe))
-        AF_TRY(convert_utf16(text, error));
     if (memchr(text->data, '\0', text->size))
         return af_fail(error, ANNFEED_ERROR_FORMAT, NOT_TEXT);
     AF_TRY(af_buffer_append(text, "", 1, error));
     char *start = (char *)text->data;
-    return split(strncmp(start, "\xef\xbb\xbf", 3) == 0 ? start + 3 : start, &csv->fields, error);
+    return split(strncmp(start, "\xef\xbb\xbf", 3) == 0 ? start + 3 : start, csv, error);
+}
+
+bool af_is_utf16(af_bytes start)
+{
+    return start.size >= 2 && (af_load16(start.data) == 0xfeff || af_load16(start.data) == 0xfffe);
+}
+
+annfeed_status af_csv_read(const char *path, af_csv *csv, annfeed_error *error)
+{
+    AF_TRY(read_bytes(path, &csv->text, error));
+    if (af_is_utf16(af_buffer_bytes(&csv->text)))
+        AF_TRY(convert_utf16(&csv->text, error));
+    return af_csv_split(csv, error);
 }

@@ -4,6 +4,7 @@
 #include "shuffle/append/base_layout.h"
 #include "shuffle/cluster/ticket.h"
 #include "shuffle/cluster/worker_dirs.h"
+#include "shuffle/mtx/mtx_inputs.h"
 #include "shuffle/plan/settings.h"
 #include "shuffle/repeats/repeats.h"
 #include "store/remote.h"
@@ -311,7 +312,11 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     output = run.job.options.store ? run.job.options.store->name : output;
     af_cache cache = {.budget = run.job.options.memory / AF_CACHE_DIVISOR};
     af_cache *callers = af_cache_use(&cache);
-    annfeed_status status = run_steps(&run, inputs, count, output, error);
+    af_mtx_inputs found;
+    annfeed_status status =
+        af_mtx_inputs_find(inputs, count, ".", run.job.options.allow_files, &found, error);
+    if (status == ANNFEED_OK)
+        status = run_steps(&run, found.items, found.count, output, error);
     af_parallel_free(run.parallel);
     af_repeats_free(run.job.repeats);
     af_loads_free(&run.loads);
@@ -327,6 +332,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
         af_transaction_spare_streams(run.transaction);
     af_transaction_end(run.transaction);
     af_job_free(&run.job);
+    af_mtx_inputs_free(&found);
     af_cache_clear(af_cache_use(callers));
     if (summary)
         *summary = run.summary;

@@ -1,15 +1,30 @@
 #include "fuzz/fuzz.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "codec/step/step.h"
 #include "support/scratch_dir.h"
 
 const fuzz_target *const FUZZ_TARGETS[] = {
-    &FUZZ_ZARR_METADATA, &FUZZ_SHARD_INDEX, &FUZZ_HDF5_INDEX, &FUZZ_BLOSC,
-    &FUZZ_BLOSC2,        &FUZZ_BLOSCLZ,     &FUZZ_BITSHUFFLE, &FUZZ_LZ4,
-    &FUZZ_LZF,           &FUZZ_STRINGS,     &FUZZ_PACKED,     &FUZZ_SCALEOFFSET,
-    &FUZZ_JOURNAL,       &FUZZ_GENE_LIST,   &FUZZ_ZIP,        NULL,
+    &FUZZ_ZARR_METADATA,
+    &FUZZ_SHARD_INDEX,
+    &FUZZ_HDF5_INDEX,
+    &FUZZ_BLOSC,
+    &FUZZ_BLOSC2,
+    &FUZZ_BLOSCLZ,
+    &FUZZ_BITSHUFFLE,
+    &FUZZ_LZ4,
+    &FUZZ_LZF,
+    &FUZZ_STRINGS,
+    &FUZZ_PACKED,
+    &FUZZ_SCALEOFFSET,
+    &FUZZ_JOURNAL,
+    &FUZZ_GENE_LIST,
+    &FUZZ_ZIP,
+    &FUZZ_MTX,
+    NULL,
 };
 
 fuzz_seeds fuzz_make_seeds(const fuzz_target *target)
@@ -53,6 +68,14 @@ void fuzz_add(af_values *seeds, af_bytes settings, af_bytes body)
     fuzz_append(&input, body);
     fuzz_succeeds(af_values_append(seeds, af_buffer_bytes(&input), NULL));
     af_buffer_free(&input);
+}
+
+int fuzz_open_as_file(af_bytes bytes, char path[FUZZ_PATH_SIZE])
+{
+    int descriptor = memfd_create("input", MFD_CLOEXEC);
+    fuzz_require(write(descriptor, bytes.data, bytes.size) == (ssize_t)bytes.size);
+    (void)snprintf(path, FUZZ_PATH_SIZE, "/proc/self/fd/%d", descriptor);
+    return descriptor;
 }
 
 af_buffer fuzz_read_file(const char *path)

@@ -20,7 +20,7 @@ typedef struct {
 } fuzz_target;
 
 extern const fuzz_target FUZZ_BITSHUFFLE, FUZZ_BLOSC, FUZZ_BLOSC2, FUZZ_BLOSCLZ, FUZZ_GENE_LIST,
-    FUZZ_HDF5_INDEX, FUZZ_JOURNAL, FUZZ_LZ4, FUZZ_LZF, FUZZ_PACKED, FUZZ_SCALEOFFSET,
+    FUZZ_HDF5_INDEX, FUZZ_JOURNAL, FUZZ_LZ4, FUZZ_LZF, FUZZ_MTX, FUZZ_PACKED, FUZZ_SCALEOFFSET,
     FUZZ_SHARD_INDEX, FUZZ_STRINGS, FUZZ_ZARR_METADATA, FUZZ_ZIP;
 extern const fuzz_target *const FUZZ_TARGETS[]; /* ends with NULL */
 
@@ -44,6 +44,10 @@ size_t fuzz_take(af_bytes *input, size_t size);
 
 void fuzz_add(af_values *seeds, af_bytes settings, af_bytes body);
 void fuzz_append(af_buffer *buffer, af_bytes bytes);
+
+/* Gives the bytes a path, until the descriptor that it returns is closed. */
+#define FUZZ_PATH_SIZE 32
+int fuzz_open_as_file(af_bytes bytes, char path[FUZZ_PATH_SIZE]);
 
 /* These take a path. */
 af_buffer fuzz_read_file(const char *path);

@@ -1,6 +1,4 @@
 /* A file of gene names, in any layout. The input is the file. */
-#include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "annfeed/gene_file.h"
@@ -8,10 +6,8 @@
 
 static bool run(af_bytes input)
 {
-    int descriptor = memfd_create("genes", MFD_CLOEXEC);
-    fuzz_require(write(descriptor, input.data, input.size) == (ssize_t)input.size);
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    char path[FUZZ_PATH_SIZE];
+    int descriptor = fuzz_open_as_file(input, path);
     annfeed_gene_file *file;
     annfeed_error error;
     annfeed_status status = annfeed_gene_file_read(path, &file, &error);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "shuffle/cluster/ticket.h"
+#include "shuffle/mtx/mtx_inputs.h"
 #include "shuffle/plan/settings.h"
 #include "store/disk.h"
 
@@ -10,6 +11,7 @@ struct annfeed_shuffle_worker {
     pthread_mutex_t turn;
     af_ticket ticket;
     af_names paths; /* of the inputs, made absolute */
+    af_mtx_inputs found;
     af_shuffle_job job;
     af_parallel *parallel;
     af_cache cache;
@@ -84,6 +86,10 @@ static annfeed_status make_plan(annfeed_shuffle_worker *self, const annfeed_shuf
                        "local output and tmp_dir on storage that all workers share",
                        missing);
     AF_TRY(settle(self, inputs, count, options, error));
+    AF_TRY(af_mtx_inputs_find(inputs, count, ticket->origin ? ticket->origin : ".",
+                              self->job.options.allow_files, &self->found, error));
+    inputs = self->found.items;
+    count = self->found.count;
     AF_TRY(af_streams_list(inputs, count, ticket->streams, &self->job.streams, error));
     if (!ticket->numbers.has_plan)
         return af_parallel_create(1, NULL, &self->parallel, error);
@@ -182,6 +188,7 @@ void annfeed_shuffle_worker_free(annfeed_shuffle_worker *worker)
         return;
     af_parallel_free(worker->parallel);
     af_job_free(&worker->job);
+    af_mtx_inputs_free(&worker->found);
     af_cache_clear(&worker->cache);
     af_names_free(&worker->paths);
     af_ticket_free(&worker->ticket);

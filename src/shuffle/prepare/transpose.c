@@ -106,10 +106,7 @@ static annfeed_status place_bucket(void *context, int64_t task, af_thread_tools 
     placing bucket = {work, (int64_t *)work->items[POINTERS] + first_row};
     memset(bucket.places, 0, (size_t)rows * sizeof *bucket.places);
     AF_TRY(af_sorter_visit(&work->buckets.sorter, tools, number, 1, count_entries, &bucket, error));
-    for (int64_t row = 0, total = work->buckets.sorter.starts[number]; row < rows; row++) {
-        total += bucket.places[row];
-        bucket.places[row] = total - bucket.places[row];
-    }
+    af_counts_to_starts(bucket.places, rows, work->buckets.sorter.starts[number]);
     return af_sorter_visit(&work->buckets.sorter, tools, number, AF_ENTRY_FIELDS, place_entries,
                            &bucket, error);
 }

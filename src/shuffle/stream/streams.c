@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/random.h"
+#include "shuffle/mtx/sample.h"
 #include "shuffle/stream/read_stream.h"
 #include "shuffle/stream/stream_file.h"
 
@@ -142,7 +143,7 @@ typedef struct {
     af_chunk_keeper *keeper;
 } intake;
 
-static annfeed_status read_one(const intake *work, size_t number, annfeed_error *error)
+static annfeed_status read_once(const intake *work, size_t number, annfeed_error *error)
 {
     af_streams *streams = work->streams;
     const annfeed_row_stream *stream = streams->inputs[number].stream;
@@ -163,6 +164,21 @@ static annfeed_status read_one(const intake *work, size_t number, annfeed_error 
 done:
     free(path);
     return status;
+}
+
+/* Only the reading of an mtx file shows whether it needs a sort, which nearly none does. */
+static annfeed_status read_one(const intake *work, size_t number, annfeed_error *error)
+{
+    af_streams *streams = work->streams;
+    af_mtx_sample *sample = af_mtx_sample_of(streams->inputs[number].stream);
+    if (sample)
+        sample->workplace =
+            (af_mtx_workplace){work->parallel, streams->folder, work->options->memory};
+    AF_TRY(read_once(work, number, error));
+    if (!sample || !sample->is_out_of_order)
+        return ANNFEED_OK;
+    release(&streams->trees[number]);
+    return read_once(work, number, error);
 }
 
 static annfeed_status begin_intake(intake *work, annfeed_error *error)

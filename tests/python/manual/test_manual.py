@@ -20,6 +20,7 @@ import manual_mentions
 import servers
 import shuffled
 import support
+import tenx
 from annfeed import _core
 from manual import PAGES, ROOT
 from manual_shell import Shell
@@ -69,7 +70,10 @@ def files(tmp_path_factory):
     ]
     studies[2] = studies[2].rename(folder / "study3.zarr")
     shuffled.shuffle(studies, folder / "atlas.zarr")
-    (folder / "scratch").mkdir()
+    for name in "scratch", "run1", "run2":
+        (folder / name).mkdir()
+    tenx.write_h5(tenx.make_run(seed=1), folder / "run1/filtered_feature_bc_matrix.h5")
+    tenx.write_mtx(tenx.make_run(seed=2), folder / "run2/filtered_feature_bc_matrix")
     for name, study in zip(["a.h5ad", "b.h5ad"], studies, strict=False):
         shutil.copy(study, folder / name)
     shutil.copy(studies[0], folder / "my.h5ad")
