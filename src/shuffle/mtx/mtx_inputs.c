@@ -69,7 +69,9 @@ static annfeed_status add_samples(af_mtx_inputs *inputs, mtx_place *place, const
     place->given.label = place->given.label ? place->given.label : place->given.path;
     AF_TRY(AF_KEEP(place->shown_folder, folder_of(place->given.label, place->is_folder), error));
     AF_TRY(AF_KEEP(place->folder, folder_of(path, place->is_folder), error));
-    AF_TRY(af_reach_create(place->folder, allowed, &place->reach, error));
+    af_reach *reach;
+    AF_TRY(af_reach_create(place->folder, allowed, &reach, error));
+    place->reach = reach;
     for (size_t i = 0; i < place->matrices.count; i++)
         AF_TRY(add_sample(inputs, place, place->matrices.items[i], error));
     return ANNFEED_OK;

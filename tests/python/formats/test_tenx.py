@@ -185,6 +185,31 @@ def test_h5_and_mtx_of_one_reference_join(tmp_path, folder, output):
         shuffled.shuffle([tenx.write_h5(RUN, tmp_path / "a.h5")], output)
 
 
+@pytest.mark.parametrize("rule", [{"var_names": "gene_ids"}, {"repeated_genes": "sum"}])
+def test_both_forms_are_harmonised_alike(scanpy, tmp_path, folder, output, rule):
+    run = tenx.make_run(features=30, seed=1)
+    paths = [folder, tenx.write_h5(run, tmp_path / "other.h5")]
+    found = copied(paths, output, gene_order="frequency", **rule).to_df()
+    first = scanpy.read_10x_mtx(folder, make_unique=False, compressed=False)
+    for sample in first, scanpy.read_10x_h5(paths[1]):
+        names = sample.var.get(rule.get("var_names"), sample.var_names).to_numpy()
+        expected = sample.to_df().T.groupby(names).sum().T
+        np.testing.assert_array_equal(found.loc[expected.index, expected.columns], expected)
+
+
+def test_h5_at_a_url(scanpy, tmp_path, output, web):
+    path = tenx.write_h5(RUN, tmp_path / "run.h5")
+    assert_h5_gives(web.url(path), scanpy.read_10x_h5(path), output)
+
+
+def test_the_real_samples(scanpy, real_data, tmp_path):
+    for name in "v2.h5", "v3.h5":
+        path = real_data / "tenx" / name
+        assert_h5_gives(path, scanpy.read_10x_h5(path), tmp_path / f"{name}.zarr")
+    path = real_data / "tenx/v3_mtx"
+    assert_same(copied([path], tmp_path / "mtx.zarr"), scanpy.read_10x_mtx(path))
+
+
 def test_the_loader_says_to_preshuffle_mtx(folder):
     for path in folder, folder / "matrix.mtx":
         with pytest.raises(FormatError, match=r"10x mtx.*preshuffle it"):
