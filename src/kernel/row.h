@@ -24,6 +24,9 @@ bool af_row_remap(af_sparse_row *row, const int32_t *map, af_sparse_row next);
 AF_MUST_USE annfeed_status af_row_canonicalize(af_sparse_row *row, af_buffer *scratch,
                                                bool *overflowed, annfeed_error *error);
 
+/* The same for a row that is nearly sorted. False if it is not, and the rest is still to do. */
+bool af_row_merge_strays(af_sparse_row *row, bool *overflowed);
+
 /* NaN counts as non-zero, and -0.0 as zero. */
 int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width);
 

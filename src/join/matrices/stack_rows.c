@@ -204,7 +204,10 @@ static void note_total(const row_context *context, const void *values, int64_t c
 static annfeed_status sort_row(const row_context *context, af_sparse_row *row, af_row_slot *slot,
                                annfeed_error *error)
 {
+    const af_gene_map *genes = context->part->genes;
     bool overflowed = false;
+    if (slot->unsorted && genes && genes->summed.size > 0)
+        slot->unsorted = !af_row_merge_strays(row, &overflowed);
     if (slot->unsorted)
         AF_TRY(af_row_canonicalize(row, &context->reader->sorting, &overflowed, error));
     slot->unsorted = false;

@@ -11,9 +11,10 @@ import pytest
 
 import annfeed
 import support
-from harmonised import LAYOUTS, study
+from harmonised import LAYOUTS, harmonise, study
 from program import run
 from shuffled import (
+    assert_same_rows,
     digest,
     read_collection,
     read_datasets,
@@ -169,6 +170,27 @@ def test_dense_integers_cannot_stand_for_unmeasured_genes(tmp_path):
     adatas = [study([[1, 2]], "ab", "dense"), study([[3]], "a", "dense", seed=1)]
     with pytest.raises(MismatchError, match=r"input1.*as int32, since it lacks some of the genes"):
         shuffle_adatas(adatas, tmp_path, dtype="int32")
+
+
+@pytest.mark.parametrize(("repeats", "dtype"), [(3, "float32"), (40, "uint16"), (400, "int64")])
+def test_long_rows_are_summed_whether_few_or_many_genes_repeat(tmp_path, repeats, dtype):
+    rng = np.random.default_rng(repeats)
+    genes = np.arange(900)
+    genes[rng.choice(900, repeats)] = rng.choice(900, repeats)
+    adata = study(rng.poisson(0.7, (60, 900)), map(str, genes), dtype=dtype)
+    result = shuffle_adatas([adata], tmp_path, repeated_genes="sum")
+    assert result.X.has_canonical_format
+    assert_same_rows(result, harmonise(adata, repeated_genes="sum"))
+
+
+@pytest.mark.parametrize("name", ["v3.h5", "v2.h5"])
+def test_10x_files_are_named_by_their_ids(real_data, tmp_path, name):
+    path = real_data / "tenx" / name
+    shuffle(path, tmp_path / "symbols")
+    shuffle(path, tmp_path / "ids", var_names="gene_ids", dtype="uint16")
+    by_symbol, by_id = read_collection(tmp_path / "symbols"), read_collection(tmp_path / "ids")
+    assert_same_rows(by_id, harmonise(by_symbol, "gene_ids", dtype="uint16"))
+    assert list(by_id.var["original_name"]) == list(by_symbol.var_names)
 
 
 @pytest.mark.parametrize("way", ["sum", "first"])
