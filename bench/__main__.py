@@ -51,6 +51,9 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "remote-h5ad": lambda given: importlib.import_module("bench.remote.h5ad").run(
         given.counts, given.cells, given.rounds or 3
     ),
+    "statistics": lambda given: importlib.import_module("bench.statistics.genes").run(
+        given.counts, given.statistics_cells, given.rounds or 5
+    ),
     "scale-rows": lambda given: scale.rows(given.thin_rows, keep=given.keep),
     "scale-files": lambda given: scale.files(given.file_count),
     "shuffle-rate": lambda given: shuffle.rate(

@@ -26,15 +26,15 @@ LAYERS = {
         parallel extsort collection/commit shuffle/mtx
         shuffle/stream shuffle/inputs shuffle/prepare shuffle/plan shuffle/append shuffle/repeats
         shuffle/passes shuffle/cluster shuffle
-        verify
+        verify stats stats/variable
     """,
-    "cli": "output package arguments measure bench info shuffle tune verify .",
+    "cli": "output package arguments measure bench genes info shuffle tune verify .",
     "python/annfeed": """
         _core _text _threads _arguments errors types _private_apis _registration codec
         _remote _obs _inputs
         _requests abc samplers
         _outputs _epoch _frameworks
-        _split _preshuffle collection loader
+        _split _preshuffle collection _stats loader
         _program _datamodules lightning scvi __init__
     """,
 }

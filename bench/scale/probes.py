@@ -43,13 +43,13 @@ class Data:
         return loader
 
 
-def _peak_memory() -> int:
+def peak_memory() -> int:
     """Of this process alone: getrusage would count its parent's from before the exec."""
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def _since(start: float) -> Timing:
-    return Timing(time.perf_counter() - start, _peak_memory())
+    return Timing(time.perf_counter() - start, peak_memory())
 
 
 def _start() -> float:

@@ -28,6 +28,7 @@
 #include "annfeed/row_stream.h"
 #include "annfeed/shuffle.h"
 #include "annfeed/source.h"
+#include "annfeed/stats.h"
 #include "annfeed/store.h"
 #include "annfeed/table.h"
 #include "annfeed/verify.h"

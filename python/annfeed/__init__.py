@@ -6,6 +6,7 @@ from annfeed import _core, _registration, abc, errors, samplers, types
 from annfeed._preshuffle.parquet import Parquet
 from annfeed._preshuffle.pieces import Pieces
 from annfeed._preshuffle.sharded import write_sharded
+from annfeed._stats.functions import cell_stats, gene_stats, highly_variable_genes
 from annfeed.collection import DatasetCollection
 from annfeed.errors import AnnfeedError, CorruptDataError, FormatError
 
@@ -25,7 +26,10 @@ __all__ = [
     "Parquet",
     "Pieces",
     "abc",
+    "cell_stats",
     "errors",
+    "gene_stats",
+    "highly_variable_genes",
     "samplers",
     "types",
     "write_sharded",

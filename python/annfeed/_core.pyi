@@ -270,6 +270,22 @@ def shuffle(
     harmonising: tuple[tuple[str | None, ...], str, str | None, bool],
 ) -> _Summary: ...
 
+# The source, a mask, threads, progress, notices and a runner.
+_StatsCall: TypeAlias = tuple[Source, object, int, _Progress, _Notices, object]
+# The named columns, and for each column that makes the groups their codes.
+_Statistics: TypeAlias = tuple[list[tuple[str, _Values]], list[_Values]]
+
+def gene_stats(
+    call: _StatsCall, normalize_total: float, log1p: bool, median_nonzero: bool, /
+) -> _Statistics: ...
+def cell_stats(call: _StatsCall, sets: tuple[str, ...], members: bytes, /) -> _Statistics: ...
+def variable_genes(
+    call: _StatsCall, flavor: str, n_top_genes: int, span: float, normalize_total: float, /
+) -> _Statistics: ...
+def stats_section(
+    call: _StatsCall, job: bytes, first_row: int, mask_rows: int, /
+) -> _Statistics: ...
+
 # Chooses the GPU for which loaders that are `pinned` pin their memory.
 def pin_for_gpu(driver: str, index: int, /) -> None: ...
 

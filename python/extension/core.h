@@ -242,6 +242,17 @@ typedef struct {
 bool core_stream_parse(PyObject *value, const core_stream *before, core_stream *self);
 void core_stream_free(core_stream *self);
 
+/* stats */
+
+extern const annfeed_loess core_loess;
+
+/* For a call that runs without the GIL. The object, which may be None, is borrowed. */
+annfeed_stats_runner core_stats_runner(PyObject *runner);
+PyObject *core_gene_stats(PyObject *module, PyObject *args);
+PyObject *core_cell_stats(PyObject *module, PyObject *args);
+PyObject *core_variable_genes(PyObject *module, PyObject *args);
+PyObject *core_stats_section(PyObject *module, PyObject *args);
+
 /* shuffle.c and verify.c */
 
 PyObject *core_shuffle(PyObject *module, PyObject *args, PyObject *keywords);

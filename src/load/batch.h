@@ -12,7 +12,7 @@
 #define AF_BATCH_ALIGNMENT 64
 
 /* A window's row numbers, obs and codes, in the order they are handed out. */
-typedef struct {
+typedef struct af_annotations {
     af_references references;
     int64_t row_count;
     int64_t *rows;

@@ -22,6 +22,15 @@ typedef struct {
     af_totals *totals; /* for each dataset, if the format wants them */
 } af_loader_input;
 
+struct af_annotations;
+
+/* See count_sink.h. The row has uint16 indices and values, and that position in its window. */
+typedef struct {
+    void (*take)(void *context, const af_reader *reader, const struct af_annotations *window,
+                 int64_t position, const af_row_slot *row);
+    void *context;
+} af_count_sink;
+
 struct annfeed_loader {
     af_references references;
     annfeed_source *source; /* of X */
@@ -35,6 +44,7 @@ struct annfeed_loader {
     annfeed_output *outputs;
     af_names names;      /* owns those of the outputs */
     size_t matrix_count; /* of a batch */
+    af_count_sink sink;  /* may be set before the first epoch */
 
     af_slab_pool *slabs;
     af_slab_pool *transformed_slabs;

@@ -1,6 +1,7 @@
 #include "load/window.h"
 
 #include "join/columns/frame.h"
+#include "load/count_sink.h"
 #include "load/requests.h"
 
 /* Small batches share a slab, which a batch that is kept keeps whole. */
@@ -244,9 +245,13 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
     format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
     const af_stack *stack = window->inputs[m].stack;
     af_narrowing *narrowing = &window->loader->inputs[m].narrowing;
-    annfeed_status status = narrowing->indices || narrowing->values
-                                ? af_narrow_read(reader, stack, &request, format, narrowing, error)
-                                : af_stack_read(reader, stack, &request, format, error);
+    annfeed_status status;
+    if (m == 0 && window->loader->sink.take)
+        status = af_sink_counts(window, reader, &request, format, error);
+    else if (narrowing->indices || narrowing->values)
+        status = af_narrow_read(reader, stack, &request, format, narrowing, error);
+    else
+        status = af_stack_read(reader, stack, &request, format, error);
     af_nonzeros_free(request.nonzeros);
     reader->fetched = NULL;
     reader->sharing = NULL;

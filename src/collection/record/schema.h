@@ -40,6 +40,7 @@
 #define AF_LAYOUT_COMPRESSORS "compressors"
 
 /* Those of each of its inputs, beside the rows. */
+#define AF_SOURCE_COLUMN "src_path" /* of obs: each row's AF_INPUT_PATH */
 #define AF_INPUT_PATH "path"
 #define AF_INPUT_LOCATION "location"
 #define AF_INPUT_X "x"

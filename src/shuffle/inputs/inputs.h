@@ -7,8 +7,6 @@
 #include "dataset/elements.h"
 #include "shuffle/stream/streams.h"
 
-#define AF_SOURCE_COLUMN "src_path"
-
 /* One AnnData object. Elements are named from `owner`, the group that has its obs. */
 typedef struct {
     af_location owner;

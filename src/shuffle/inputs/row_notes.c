@@ -76,7 +76,7 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_th
                                                                  AF_RECORD_KEEPS_TOTALS));
     AF_TRY(plan_totals(join, error));
     if (af_joined_x(join))
-        AF_TRY(af_measured_find(inputs, join->sources[0], &tools->reader, &notes->measured, error));
+        AF_TRY(af_measured_plan(inputs, join->sources[0], &tools->reader, &notes->measured, error));
     if (notes->measured.varies)
         AF_TRY(add_note(
             notes, (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32, af_copy_string(AF_GENE_SET), 0},
@@ -160,7 +160,7 @@ void af_row_notes_free(af_row_notes *notes, size_t part_count)
         free(notes->items[i].path);
     for (size_t i = 0; notes->generations && i < part_count; i++)
         af_array_free(notes->generations[i]);
-    af_measured_free(&notes->measured, part_count);
+    af_measured_free(&notes->measured);
     free(notes->generations);
     free(notes->items);
     *notes = (af_row_notes){0};

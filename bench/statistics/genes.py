@@ -1,0 +1,108 @@
+"""gene_stats against plain streaming, and seurat_v3 against scanpy on the same rows on disk."""
+
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import annfeed
+from bench.data import counts
+from bench.harness.cache import scratch
+from bench.harness.measure import in_turns
+from bench.harness.processes import CORES, isolated
+from bench.harness.report import MB, SHARE, TIMES, Outcome, at_least, at_most, rate_table, table
+from bench.scale.probes import peak_memory
+
+_ROWS_A_FILE = 65_536
+_SCANPY_CHUNK_ROWS = 8192
+_ENCODINGS = "portable", "packed"
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _stream(path: Path) -> None:
+    for _ in annfeed.Loader(batch_size=4096, shuffle=True).add_paths(path, obs=[]):
+        pass
+
+
+def _by_annfeed(path: Path) -> tuple[float, int, set[str]]:
+    start = time.perf_counter()
+    chosen = annfeed.highly_variable_genes(path)["highly_variable"]
+    return time.perf_counter() - start, peak_memory(), set(chosen.index[chosen])
+
+
+def _by_scanpy(paths: list[Path]) -> tuple[float, int, set[str]]:
+    """With Dask, as scanpy takes no backed matrix here. A first call compiles its loops."""
+    import anndata
+    import dask
+    import dask.array
+    import h5py
+    import scanpy
+    import zarr
+
+    warnings.simplefilter("ignore")
+    dask.config.set(num_workers=CORES)
+    groups: list[Any] = [h5py.File(p) if p.is_file() else zarr.open_group(p) for p in paths]
+    read = partial(anndata.experimental.read_elem_lazy, chunks=(_SCANPY_CHUNK_ROWS, -1))
+    rows = dask.array.concatenate([read(group["X"]) for group in groups])
+    var = anndata.io.read_elem(groups[0]["var"])
+    scanpy.pp.highly_variable_genes(anndata.AnnData(rows[:2048], var=var), flavor="seurat_v3")
+    adata = anndata.AnnData(rows, var=var)
+    seconds = _seconds(
+        partial(scanpy.pp.highly_variable_genes, adata, flavor="seurat_v3", check_values=False)
+    )
+    return seconds, peak_memory(), set(adata.var_names[adata.var["highly_variable"]])
+
+
+def run(folder: Path, cells: int, rounds: int) -> Outcome:
+    with scratch() as work:
+        copies = -(-cells // _ROWS_A_FILE)
+        files, rows = [work / "cells.h5ad"] * copies, cells // copies * copies
+        isolated(counts.write_h5ad, files[0], sorted(folder.glob("*.h5ad")), rows // copies)
+        passes = {}
+        for encoding in _ENCODINGS:
+            path = work / f"{encoding}.zarr"
+            with warnings.catch_warnings(action="ignore"):
+                annfeed.DatasetCollection(path).add_adatas(
+                    files, shuffle=False, allow_repeats=True, encoding=encoding
+                )
+            _stream(path)
+            passes[f"streaming, {encoding}"] = partial(_stream, path)
+            passes[f"gene_stats, {encoding}"] = partial(annfeed.gene_stats, path)
+        rates = in_turns(rounds, lambda: {name: rows / _seconds(go) for name, go in passes.items()})
+        own = {name: isolated(_by_annfeed, work / f"{name}.zarr") for name in _ENCODINGS}
+        peers = {
+            "h5ad": isolated(_by_scanpy, files),
+            "portable": isolated(_by_scanpy, sorted((work / "portable.zarr").glob("dataset_*"))),
+        }
+    seconds, peak, genes = own["portable"]
+    best = min(peers.values(), key=lambda found: found[0])
+    lines = [
+        [f"{tool}, {name}", f"{found[0]:.2f} s", f"{found[1] / MB:,.0f} MB"]
+        for tool, runs in (("annfeed", own), ("scanpy with Dask", peers))
+        for name, found in runs.items()
+    ]
+    shares = {
+        name: median(rates[f"gene_stats, {name}"]) / median(rates[f"streaming, {name}"])
+        for name in _ENCODINGS
+    }
+    return Outcome(
+        f"{rows:,} resampled cells, warm\n\n"
+        + rate_table("rows/s", "pass", rates, dict.fromkeys(rates, rows))
+        + "\n\n"
+        + table([["seurat_v3", "time", "peak memory"], *lines]),
+        [
+            *(at_least(f"gene_stats, {name}", share, 0.8, SHARE) for name, share in shares.items()),
+            at_least("seurat_v3 against scanpy", best[0] / seconds, 10, TIMES),
+            at_most("seurat_v3's memory", peak / MB, 1000, "{:,.0f} MB"),
+            at_least("genes that scanpy chose too", len(genes & best[2]) / len(genes), 0.99, SHARE),
+        ],
+        {"rates": rates},
+    )

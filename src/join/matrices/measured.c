@@ -1,0 +1,198 @@
+#include "join/matrices/measured.h"
+
+#include "base/random.h"
+#include "base/sort.h"
+
+#define MOST_KEPT_BYTES (64 * AF_MIB)
+
+enum {
+    BLOCK_ROWS = 4096
+};
+
+typedef struct {
+    size_t part;
+    int64_t stored; /* the row of its collection's table, or -1 for all the part's genes */
+} set_origin;
+
+static annfeed_status make_set(af_reader *reader, const af_measured *measured, set_origin origin,
+                               af_buffer *own, af_buffer *genes, annfeed_error *error)
+{
+    const af_gene_sets *stored = &measured->parts[origin.part].stored;
+    const af_stack_part *part = &measured->x->x.parts[origin.part];
+    bool is_stored = stored->measured && origin.stored >= 0;
+    if (is_stored)
+        AF_TRY(af_gene_set_read(reader, stored, origin.stored, own, error));
+    AF_TRY(af_buffer_resize(genes, (size_t)measured->x->x.about.shape[1], error));
+    memset(genes->data, 0, genes->size);
+    for (int64_t i = 0; i < part->matrix->about.shape[1]; i++) {
+        int64_t target = part->genes ? part->genes->targets[i] : i;
+        if (target >= 0)
+            genes->data[target] |= !is_stored || own->data[i];
+    }
+    return ANNFEED_OK;
+}
+
+int32_t af_measured_set_count(const af_measured *measured)
+{
+    return (int32_t)(measured->origins.size / sizeof(set_origin));
+}
+
+static annfeed_status number_set(af_reader *reader, af_measured *measured, set_origin origin,
+                                 int32_t *number, annfeed_error *error)
+{
+    AF_TRY(make_set(reader, measured, origin, &measured->own, &measured->joined, error));
+    af_bytes set = af_buffer_bytes(&measured->joined);
+    const uint64_t fingerprint[] = {af_hash(0, set), af_hash(1, set)};
+    AF_TRY(af_dictionary_add(&measured->fingerprints,
+                             (af_bytes){(const uint8_t *)fingerprint, sizeof fingerprint}, number,
+                             error));
+    if (*number < af_measured_set_count(measured))
+        return ANNFEED_OK;
+    return af_buffer_append(&measured->origins, &origin, sizeof origin, error);
+}
+
+/* As the datasets of one collection do, and plain inputs with one list of genes. */
+static bool has_sets_of_previous(const annfeed_source *x, size_t part)
+{
+    const annfeed_dataset *own = x->datasets[part], *previous = x->datasets[part - 1];
+    return x->x.parts[part].genes == x->x.parts[part - 1].genes &&
+           own->first_tree == previous->first_tree &&
+           (!own->first_tree || strcmp(own->first_root, previous->first_root) == 0);
+}
+
+static annfeed_status add_part(af_reader *reader, af_measured *measured, size_t part,
+                               annfeed_error *error)
+{
+    const annfeed_dataset *dataset = measured->x->datasets[part];
+    af_part_sets *sets = &measured->parts[part];
+    AF_TRY(af_gene_sets_open(dataset, &sets->stored, error));
+    /* A collection's genes are a union, of which it alone could say who measured what. */
+    int64_t count = sets->stored.measured ? sets->stored.measured->shape[0] : !dataset->first_tree;
+    sets->number_count = (size_t)count;
+    measured->varies |= count != 1 || sets->stored.of_row;
+    if (count > 1 && !sets->stored.of_row)
+        AF_TRY(af_input_sets_open(dataset, &sets->by_input, error));
+    if (part > 0 && sets[-1].number_count == sets->number_count &&
+        has_sets_of_previous(measured->x, part)) {
+        sets->first_number = sets[-1].first_number;
+        return ANNFEED_OK;
+    }
+    sets->first_number = measured->numbers.size / sizeof(int32_t);
+    for (set_origin origin = {part, 0}; origin.stored < count; origin.stored++) {
+        int32_t number;
+        AF_TRY(number_set(reader, measured, origin, &number, error));
+        AF_TRY(af_buffer_append(&measured->numbers, &number, sizeof number, error));
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_measured_find(const annfeed_source *x, af_reader *reader, af_measured *measured,
+                                annfeed_error *error)
+{
+    *measured = (af_measured){x, .fingerprints.keys = AF_STRINGS, .kept_numbers.keys = AF_STRINGS};
+    AF_TRY(AF_NEW(measured->parts, x->dataset_count, error));
+    measured->part_count = x->dataset_count;
+    for (size_t part = 0; part < x->dataset_count; part++) {
+        measured->parts[part].unknown = -1;
+        if (x->gene_names.length > 0)
+            AF_TRY(add_part(reader, measured, part, error));
+    }
+    measured->varies = af_measured_set_count(measured) > (measured->varies ? 0 : 1);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_measured_assume(af_reader *reader, af_measured *measured, size_t part,
+                                  annfeed_error *error)
+{
+    return number_set(reader, measured, (set_origin){part, -1}, &measured->parts[part].unknown,
+                      error);
+}
+
+int32_t af_measured_number(const af_measured *measured, size_t part, int64_t stored)
+{
+    const af_part_sets *sets = measured->parts ? &measured->parts[part] : NULL;
+    if (!sets || stored < 0 || (size_t)stored >= sets->number_count)
+        return -1;
+    return ((const int32_t *)measured->numbers.data)[sets->first_number + (size_t)stored];
+}
+
+annfeed_status af_measured_read(af_reader *reader, const af_measured *measured, size_t part,
+                                const int64_t *rows, int64_t count, int32_t *numbers,
+                                annfeed_error *error)
+{
+    const af_part_sets *sets = &measured->parts[part];
+    if (sets->stored.of_row) {
+        AF_TRY(af_gene_sets_read(reader, &sets->stored, rows, count, &reader->gathered, error));
+        memcpy(numbers, reader->gathered.data.data, (size_t)count * sizeof *numbers);
+    } else if (sets->number_count > 1) {
+        AF_TRY(af_input_sets_read(reader, &sets->by_input, rows, count, numbers, error));
+    } else {
+        memset(numbers, 0, (size_t)count * sizeof *numbers);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        int32_t number = af_measured_number(measured, part, numbers[i]);
+        numbers[i] = number < 0 ? sets->unknown : number;
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_measured_of_rows(af_reader *reader, af_measured *measured, const int64_t *rows,
+                                   int64_t count, int32_t *numbers, annfeed_error *error)
+{
+    const int64_t *starts = measured->x->starts;
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        size_t part = (size_t)af_find_interval(starts, (int64_t)measured->part_count, rows[first]);
+        int64_t own[BLOCK_ROWS];
+        for (; end < af_min(count, first + BLOCK_ROWS) && rows[end] < starts[part + 1]; end++)
+            own[end - first] = rows[end] - starts[part];
+        AF_TRY(af_measured_read(reader, measured, part, own, end - first, numbers + first, error));
+        for (int64_t i = first; i < end; i++) {
+            if (numbers[i] < 0 && measured->parts[part].unknown < 0)
+                AF_TRY(af_measured_assume(reader, measured, part, error));
+            numbers[i] = numbers[i] < 0 ? measured->parts[part].unknown : numbers[i];
+        }
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_measured_make_set(af_reader *reader, const af_measured *measured, int32_t number,
+                                    af_buffer *own, af_buffer *genes, annfeed_error *error)
+{
+    const set_origin *origins = (const set_origin *)measured->origins.data;
+    return make_set(reader, measured, origins[number], own, genes, error);
+}
+
+annfeed_status af_measured_genes(af_reader *reader, af_measured *measured, int32_t number,
+                                 const uint8_t **genes, annfeed_error *error)
+{
+    af_bytes key = {(const uint8_t *)&number, sizeof number};
+    af_buffer *set = &measured->joined;
+    int32_t place = af_dictionary_find(&measured->kept_numbers, key);
+    if (place >= 0) {
+        *genes = measured->kept.data + (size_t)place * (size_t)measured->x->x.about.shape[1];
+        return ANNFEED_OK;
+    }
+    AF_TRY(af_measured_make_set(reader, measured, number, &measured->own, set, error));
+    *genes = set->data;
+    if (measured->kept.size + set->size > MOST_KEPT_BYTES)
+        return ANNFEED_OK;
+    AF_TRY(af_buffer_append(&measured->kept, set->data, set->size, error));
+    return af_dictionary_add(&measured->kept_numbers, key, NULL, error);
+}
+
+void af_measured_free(af_measured *measured)
+{
+    for (size_t i = 0; i < measured->part_count; i++) {
+        af_gene_sets_free(&measured->parts[i].stored);
+        af_input_sets_free(&measured->parts[i].by_input);
+    }
+    free(measured->parts);
+    af_buffer_free(&measured->numbers);
+    af_buffer_free(&measured->origins);
+    af_dictionary_free(&measured->fingerprints);
+    af_buffer_free(&measured->own);
+    af_buffer_free(&measured->joined);
+    af_dictionary_free(&measured->kept_numbers);
+    af_buffer_free(&measured->kept);
+    *measured = (af_measured){0};
+}
