@@ -62,6 +62,9 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "shuffle-parquet": lambda given: importlib.import_module("bench.preshuffle.parquet").run(
         given.shuffle_cells, given.shuffle_rounds
     ),
+    "shuffle-choices": lambda given: shuffle.choices(
+        given.counts, given.shuffle_cells, given.shuffle_rounds
+    ),
     "shuffle-memory": lambda given: shuffle.memory(given.budget << 20),
     "shuffle-shapes": lambda _: importlib.import_module("bench.preshuffle.shapes").run(),
     "shuffle-scaling": lambda given: shuffle.scaling(given.budget << 20, given.shuffle_rounds),

@@ -24,8 +24,8 @@ LAYERS = {
         join/columns join/matrices mixing
         sampler load/transform load
         parallel extsort collection/commit shuffle/mtx
-        shuffle/stream shuffle/inputs shuffle/prepare shuffle/plan shuffle/append shuffle/repeats
-        shuffle/passes shuffle/cluster shuffle
+        shuffle/stream shuffle/inputs shuffle/choice shuffle/prepare shuffle/plan shuffle/append
+        shuffle/repeats shuffle/passes shuffle/cluster shuffle
         verify stats stats/variable
     """,
     "cli": "output package arguments measure bench genes info shuffle tune verify .",

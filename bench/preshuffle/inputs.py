@@ -48,6 +48,12 @@ def _write_studies(folder: Path, sources: list[Path], rows: int) -> None:
         pool.var_names_make_unique()
         x = pool.X[resample(pool.n_obs, len(share), rng)]
         study = anndata.AnnData(X=x, obs=_obs(f"study{number}", len(share)), var=pool.var[[]])
+        study.obs["pct_mito"] = rng.exponential(4, len(share)).astype(np.float32)
+        study.obs["doublet"] = rng.random(len(share)) < 0.01
+        # As with real symbols, a few genes share one.
+        study.var["symbol"] = study.var_names[
+            np.arange(study.n_vars) - (np.arange(study.n_vars) % 1000 == 1)
+        ]
         study.write_h5ad(folder / f"study{number}.h5ad")
 
 

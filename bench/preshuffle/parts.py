@@ -93,6 +93,36 @@ def rate(folder: Path, cells: int, rounds: int) -> Outcome:
     )
 
 
+def choices(folder: Path, cells: int, rounds: int) -> Outcome:
+    inputs = isolated(shuffle_inputs.studies, folder, cells)
+    by_obs = ["--rename-obs", "cell_type=label", "--where", "pct_mito<20"]
+    by_obs += ["--exclude", "doublet=true"]
+    for number, path in enumerate(inputs.paths):
+        by_obs += ["--assign", f"{path}:study=study{number}"]
+    by_counts = ["--min-genes", "200", "--min-counts", "500"]
+    genes = ["--var-names", "symbol", "--repeated-genes", "sum", "--dtype", "float32"]
+    turns = {
+        "plain": [],
+        "conditions and columns": by_obs,
+        "and thresholds": by_obs + by_counts,
+        "and genes": by_obs + by_counts + genes,
+    }
+
+    def take_turn(options: list[str]) -> float:
+        with _output(inputs) as output:
+            return inputs.rows / shufflers.annfeed(inputs.paths, None, output, *options)[0]
+
+    take_turn([])  # fills the page cache
+    rates = in_turns(rounds, lambda: {name: take_turn(turns[name]) for name in turns})
+    ratio = median(rates["plain"]) / median(rates["and genes"])
+    return Outcome(
+        f"Choosing and harmonising {inputs.description}\n\n"
+        + rate_table("rows read/s", "time", rates, dict.fromkeys(rates, cells)),
+        [Target("time with all choices", "at most 1.15x", f"{ratio:.2f}x", ratio <= 1.15)],
+        {"inputs": inputs.description, "rates": rates},
+    )
+
+
 def _run_within(budget: int, inputs: Inputs) -> Run:
     with _output(inputs) as output:
         return _run_annfeed(inputs, output, "--memory", str(budget))

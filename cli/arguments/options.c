@@ -1,9 +1,11 @@
 #include "arguments/options.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "arguments/path_file.h"
 #include "arguments/quantity.h"
@@ -15,6 +17,20 @@ static const cli_command *running;
 bool cli_is_help(const char *argument)
 {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+bool cli_is_same_file(const char *a, const char *b)
+{
+    char first_path[PATH_MAX];
+    char second_path[PATH_MAX];
+    struct stat first;
+    struct stat second;
+    /* By name first, as a FUSE mount may give one file two numbers. */
+    if (strcmp(a, b) == 0 || (realpath(a, first_path) && realpath(b, second_path) &&
+                              strcmp(first_path, second_path) == 0))
+        return true;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
 static bool asks_for_help(char **arguments)

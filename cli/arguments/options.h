@@ -16,6 +16,8 @@ typedef struct {
     size_t count;
 } cli_list;
 
+void cli_list_add(cli_list *list, const char *value);
+
 /* Exactly one destination is set. What it holds beforehand is the default. */
 typedef struct {
     const char *name;       /* with its dashes; NULL ends the table */
@@ -40,6 +42,7 @@ void cli_parse_storage_option(const char *name, const char *value, void *list);
 cli_option cli_allow_files_option(annfeed_folders *folders);
 
 bool cli_is_help(const char *argument);
+bool cli_is_same_file(const char *a, const char *b);
 
 /* Complains, points to the help of the command that cli_parse was given, and ends the program. */
 #define CLI_REFUSE(...) (cli_complain(__VA_ARGS__), cli_wrong_usage())

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "arguments/quantity.h"
 #include "output/text.h"
@@ -63,20 +62,6 @@ static annfeed_selection as_selection(cli_list *list)
     return selection;
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    char first_path[PATH_MAX];
-    char second_path[PATH_MAX];
-    struct stat first;
-    struct stat second;
-    /* By name first, as a FUSE mount may give one file two numbers. */
-    if (strcmp(a, b) == 0 || (realpath(a, first_path) && realpath(b, second_path) &&
-                              strcmp(first_path, second_path) == 0))
-        return true;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* An option that names something for all inputs, or as FILE=NAME for one. */
 typedef struct {
     const char *flag;
@@ -109,7 +94,7 @@ static void choose_for_file(cli_shuffle_request *request, input_option option, c
         const char *name = cli_name_of(file);
         for (size_t i = 0; i < request->input_count; i++) {
             annfeed_shuffle_input *input = &request->inputs[i];
-            if (is_same_file(name, input->path)) {
+            if (cli_is_same_file(name, input->path)) {
                 found = true;
                 set_name(option, text_in(input, option), sign + 1, input->path);
             }
@@ -188,6 +173,18 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
         {"--obs", "COLUMN", "+ keep only this obs column; '' for none", .list = &request->obs},
         {"--array", "ELEMENT", "+ keep only layers/NAME, obsm/NAME or raw; '' for none",
          .list = &request->arrays},
+        {"--rename-obs", "OLD=NEW", "+ rename an obs column, before all else",
+         .list = &request->choices.renames},
+        {"--assign", "[FILE:]COLUMN=VALUE", "+ a constant obs column",
+         .list = &request->choices.constants},
+        {"--where", "CONDITION", "+ keep rows with COLUMN=VALUE, >=START or <STOP",
+         .list = &request->choices.where},
+        {"--exclude", "CONDITION", "+ drop such rows; & joins several columns",
+         .list = &request->choices.exclude},
+        {"--min-genes", "N", "drop rows with fewer genes above zero", .count = &settings->min_genes,
+         INT32_MAX},
+        {"--min-counts", "N", "drop rows whose values add up to less", .parse = cli_parse_threshold,
+         .into = &settings->min_counts},
         {"--merge", "WAY", "var columns to keep: same, unique, first or only", .parse = parse_merge,
          .into = &settings->merge},
         {"--memory", "SIZE", "the most to hold (default: 4GB, or half of all)",
@@ -220,6 +217,7 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
                                           : paths.storage_options);
     request->output = request->output_place.items[0];
     list_inputs(request, paths);
+    cli_choices_apply(&request->choices, request->inputs, request->input_count, settings);
     settings->has_seed = seed.given;
     settings->seed = seed.value;
     settings->groupby = as_selection(&request->groupby);
@@ -240,4 +238,5 @@ void cli_shuffle_request_free(cli_shuffle_request *request)
     free(request->groupby.items);
     free(request->obs.items);
     free(request->arrays.items);
+    cli_choices_free(&request->choices);
 }

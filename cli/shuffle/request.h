@@ -2,8 +2,7 @@
 #ifndef CLI_SHUFFLE_REQUEST_H
 #define CLI_SHUFFLE_REQUEST_H
 
-#include "annfeed/annfeed.h"
-#include "arguments/options.h"
+#include "shuffle/choices.h"
 
 typedef struct {
     cli_paths paths;
@@ -14,6 +13,7 @@ typedef struct {
     const char *gene_file;
     const char *gene_column;
     bool as_json;
+    cli_choices choices;
     annfeed_shuffle_options options; /* but for the genes and the observer */
     cli_list x, var_names, groupby, obs, arrays;
 } cli_shuffle_request;

@@ -17,6 +17,10 @@ static void print_text(const cli_shuffle_request *request, const annfeed_shuffle
     cli_grid_add_pair(&grid, "rows", "%s", cli_count(summary->rows).text);
     if (summary->added_rows != summary->rows)
         cli_grid_add_pair(&grid, "added", "%s", cli_count(summary->added_rows).text);
+    for (size_t i = 0; i < summary->dropped_count; i++)
+        cli_grid_add_pair(&grid, i ? "" : "dropped", "%s from %s, by %s",
+                          cli_count(summary->dropped[i].rows).text, summary->dropped[i].input,
+                          summary->dropped[i].rule);
     if (summary->renamed_rows > 0)
         cli_grid_add_pair(&grid, "renamed", "%s, whose names were repeats",
                           cli_count(summary->renamed_rows).text);
@@ -43,6 +47,15 @@ static void print_json(const cli_shuffle_request *request, const annfeed_shuffle
     cli_json_integer(&json, "rows", summary->rows);
     cli_json_integer(&json, "added_rows", summary->added_rows);
     cli_json_integer(&json, "renamed_rows", summary->renamed_rows);
+    cli_json_open(&json, "dropped", '[');
+    for (size_t i = 0; i < summary->dropped_count; i++) {
+        cli_json_open(&json, NULL, '{');
+        cli_json_string(&json, "input", summary->dropped[i].input);
+        cli_json_string(&json, "rule", summary->dropped[i].rule);
+        cli_json_integer(&json, "rows", summary->dropped[i].rows);
+        cli_json_close(&json, '}');
+    }
+    cli_json_close(&json, ']');
     cli_json_integer(&json, "genes", summary->genes);
     cli_json_integer(&json, "datasets", summary->datasets);
     cli_json_integer(&json, "bytes", (int64_t)summary->bytes);
@@ -72,6 +85,7 @@ static void shuffle(const cli_shuffle_request *request, const annfeed_values *ge
         CLI_FAIL("interrupted; run the same command again to resume");
     cli_require(status, &error);
     (request->as_json ? print_json : print_text)(request, &summary, cli_now() - started);
+    annfeed_shuffle_summary_free(&summary);
 }
 
 static void shuffle_listed_genes(const cli_shuffle_request *request)

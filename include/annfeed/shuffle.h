@@ -4,6 +4,7 @@
 
 #include "annfeed/common.h"
 #include "annfeed/file.h"
+#include "annfeed/row_filter.h"
 #include "annfeed/row_stream.h"
 
 typedef struct {
@@ -24,6 +25,27 @@ typedef struct {
     void *context;
 } annfeed_observer;
 
+/* A column of obs with one value for all rows of an input. It replaces any of that name. */
+typedef struct {
+    const char *column;
+    annfeed_values value; /* of length 1, or 0 for a missing one. Text becomes a category. */
+} annfeed_constant;
+
+typedef struct {
+    const annfeed_constant *items;
+    size_t count;
+} annfeed_constants;
+
+typedef struct {
+    const char *from;
+    const char *to;
+} annfeed_rename;
+
+typedef struct {
+    const annfeed_rename *items;
+    size_t count;
+} annfeed_renames;
+
 typedef struct {
     const char *path;     /* what annfeed_file_open takes, with CSC of any size; or 10x mtx */
     const char *x;        /* the matrix that becomes X; default "X" */
@@ -31,6 +53,7 @@ typedef struct {
     annfeed_store *store; /* to read in place of the path, which may then be NULL */
     const annfeed_row_stream *stream; /* likewise */
     const char *var_names; /* the column of var that names its genes; default: the index */
+    annfeed_constants assign;
 } annfeed_shuffle_input;
 
 /* Which var columns several inputs keep, as anndata.concat's `merge`. One input keeps all. */
@@ -134,7 +157,20 @@ typedef struct {
     /* On an append, genes that the collection lacks come after its own, and are not left out. If
      * there is a list of `genes`, only those on it. */
     bool add_new_genes;
+    /* These apply in this order, and never to the rows of a collection that is appended to. An
+     * input's constants come after the renames, and all other options go by the new names. */
+    annfeed_renames rename_obs;
+    annfeed_row_filter filter; /* every input must have its columns */
+    int64_t min_genes;         /* values above zero in X, before any gene is left out */
+    double min_counts;         /* their sum; in a collection, the total that a row had at first */
 } annfeed_shuffle_options;
+
+/* The rows of one input that a rule was the first to drop. */
+typedef struct {
+    char *input; /* its label */
+    char *rule;  /* "where COLUMNS", "exclude COLUMNS", "min_genes" or "min_counts" */
+    int64_t rows;
+} annfeed_dropped_rows;
 
 typedef struct {
     int64_t rows;
@@ -145,7 +181,12 @@ typedef struct {
     uint64_t bytes;       /* on disk */
     uint64_t seed;
     bool resumed;
+    annfeed_dropped_rows *dropped; /* NULL unless the shuffle succeeded and dropped rows */
+    size_t dropped_count;
 } annfeed_shuffle_summary;
+
+/* Frees the list of dropped rows. */
+ANNFEED_API void annfeed_shuffle_summary_free(annfeed_shuffle_summary *summary);
 
 /* However this ends, the output is the collection it was or the complete new one, and the same
  * call takes up the work where it stopped. `summary` may be NULL. */

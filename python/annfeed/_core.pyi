@@ -66,6 +66,7 @@ class _Summary(TypedDict):
     bytes: int
     seed: int
     resumed: bool
+    dropped: list[tuple[str, str, int]]  # input, rule, rows
 
 @final
 class Buffer:
@@ -263,6 +264,9 @@ def shuffle(
     memory: int,
     threads: int,
     tmp_dir: bytes | None,
+    choosing: tuple[_Filter, int, float],  # with min_genes and min_counts
+    # The renames, and the constants of each input.
+    obs_changes: tuple[tuple[tuple[str, str], ...], tuple[tuple[tuple[str, Any], ...], ...]],
     allow_repeats: bool,
     allow_files: tuple[str, ...],
     gene_order: str,

@@ -16,8 +16,8 @@ from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
 from annfeed._inputs import places
 from annfeed._inputs.record import Record
-from annfeed._obs import tables
-from annfeed._preshuffle import cluster, groups, h5ad_folder, input_places, settings
+from annfeed._obs import conditions, tables
+from annfeed._preshuffle import choices, cluster, groups, h5ad_folder, input_places, settings
 from annfeed._preshuffle.reporter import Reporter
 from annfeed._preshuffle.scratch import Scratch
 from annfeed._remote.place import Remote
@@ -142,6 +142,12 @@ class DatasetCollection:
         dtype: DTypeLike | None = None,
         new_genes: Literal["add"] | None = None,
         gene_order: Literal["frequency"] | None = None,
+        where: conditions.Conditions = None,
+        exclude: conditions.Conditions = None,
+        min_genes: int | None = None,
+        min_counts: float | None = None,
+        rename_obs: Mapping[str, str] | None = None,
+        assign: Mapping[Any, Mapping[str, Any]] | None = None,
         encoding: Literal["portable", "packed"] | None = None,
         memory: int | str | None = None,
         threads: int | None = None,
@@ -187,6 +193,12 @@ class DatasetCollection:
             new_genes: With "add", an append puts genes that the collection lacks after its own.
             gene_order: "frequency" puts the genes that most rows have first, in var itself, which
                 makes counts smaller. An append keeps the collection's order.
+            where: From obs column to the values, or the slice, that a new row must have.
+            exclude: Likewise; a new row that has any of them is dropped.
+            min_genes: New rows with fewer values above zero in X are dropped.
+            min_counts: Likewise for their sum. Both count before any gene is left out.
+            rename_obs: From old to new column name. The other arguments go by the new names.
+            assign: From an input's path, or its place in the list, to its constant obs columns.
             encoding: "portable" is what any Zarr reader can decode. "packed" is smaller and faster
                 for whole numbers, and opens only where annfeed is installed. By default an append
                 keeps the collection's, and a new collection is portable.
@@ -219,6 +231,8 @@ class DatasetCollection:
                 [entry.label for entry in inputs], var_names, repeated_genes, dtype, new_genes
             ),
             **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
+            **choices.rows(where, exclude, min_genes, min_counts),
+            **choices.columns([entry.label for entry in inputs], rename_obs, assign),
             **settings.encoding(encoding, is_h5ad=self._is_h5ad),
             **settings.resources(memory, threads, tmp_dir),
             **settings.order(shuffle, rng, groupby),

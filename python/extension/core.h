@@ -168,6 +168,9 @@ bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matri
 
 /* obs.c */
 
+/* Takes ("string", a tuple of str) or (a dtype's name, bytes). Strings need core_strings_free. */
+bool core_values_parse(PyObject *pair, annfeed_values *values);
+
 /* Sets the frame's columns from a tuple, and needs core_columns_free also after a failure. */
 bool core_columns_parse(PyObject *given, annfeed_obs *frame);
 void core_columns_free(annfeed_obs *frame);

@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-/* Takes ("string", a tuple of str) or (a dtype's name, bytes). Strings need core_strings_free. */
-static bool parse_values(PyObject *pair, annfeed_values *values)
+bool core_values_parse(PyObject *pair, annfeed_values *values)
 {
     const char *name, *bytes;
     PyObject *items;
@@ -28,7 +27,7 @@ static bool parse_column(PyObject *fields, annfeed_column *column, annfeed_value
     if (!PyArg_Parse(fields, "(zOz#O&OO&)", &column->name, &items, &missing, &missing_count,
                      core_flag_parse, &column->missing_is_nan, &categories, core_flag_parse,
                      &column->ordered) ||
-        !parse_values(items, values))
+        !core_values_parse(items, values))
         return false;
     if (missing && missing_count != values->length) {
         PyErr_SetString(PyExc_ValueError, "expected one mark for each value");
@@ -38,7 +37,7 @@ static bool parse_column(PyObject *fields, annfeed_column *column, annfeed_value
     column->kind = categories != Py_None ? ANNFEED_COLUMN_CATEGORICAL
                    : missing             ? ANNFEED_COLUMN_NULLABLE
                                          : ANNFEED_COLUMN_PLAIN;
-    return categories == Py_None || parse_values(categories, &column->categories);
+    return categories == Py_None || core_values_parse(categories, &column->categories);
 }
 
 bool core_columns_parse(PyObject *given, annfeed_obs *frame)

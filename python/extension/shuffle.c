@@ -83,27 +83,75 @@ static int parse_harmonising(PyObject *choices, void *context)
     return way >= 0;
 }
 
+static int parse_choosing(PyObject *rules, void *context)
+{
+    annfeed_shuffle_options *options = context;
+    return PyArg_ParseTuple(rules, "O&ld", core_filter_parse, &options->filter, &options->min_genes,
+                            &options->min_counts);
+}
+
+static bool parse_constants(PyObject *given, annfeed_constants *constants)
+{
+    Py_ssize_t count = given ? PyTuple_Size(given) : -1;
+    annfeed_constant *items = count < 0 ? NULL : core_allocate(count, sizeof *items);
+    *constants = (annfeed_constants){items, items ? (size_t)count : 0};
+    for (Py_ssize_t i = 0; items && i < count; i++) {
+        PyObject *value;
+        if (!PyArg_Parse(PyTuple_GetItem(given, i), "(sO)", &items[i].column, &value) ||
+            !core_values_parse(value, &items[i].value))
+            return false;
+    }
+    return items != NULL;
+}
+
+static void free_constants(annfeed_constants constants)
+{
+    for (size_t i = 0; i < constants.count; i++)
+        core_strings_free(constants.items[i].value);
+    PyMem_Free((void *)constants.items);
+}
+
+/* The renames, and each input's constants. */
+static int parse_obs_changes(PyObject *changes, void *context)
+{
+    request *call = context;
+    PyObject *pairs, *constants;
+    if (!PyArg_ParseTuple(changes, "O!O!", &PyTuple_Type, &pairs, &PyTuple_Type, &constants))
+        return false;
+    Py_ssize_t count = PyTuple_Size(pairs);
+    annfeed_rename *renames = core_allocate(count, sizeof *renames);
+    call->options.rename_obs = (annfeed_renames){renames, (size_t)count};
+    bool parsed = renames != NULL;
+    for (Py_ssize_t i = 0; parsed && i < count; i++)
+        parsed = PyArg_Parse(PyTuple_GetItem(pairs, i), "(ss)", &renames[i].from, &renames[i].to);
+    for (size_t i = 0; parsed && i < call->count; i++)
+        parsed =
+            parse_constants(PyTuple_GetItem(constants, (Py_ssize_t)i), &call->inputs[i].assign);
+    return parsed;
+}
+
 static bool parse_settings(PyObject *keywords, request *call)
 {
     static char *names[] = {
         "harmonising",   "keep_order",  "seed",       "groupby",    "genes",       "obs",
         "arrays",        "merge",       "chunk_rows", "shard_rows", "shard_bytes", "dataset_rows",
         "dataset_bytes", "compressors", "encoding",   "memory",     "threads",     "tmp_dir",
-        "allow_repeats", "allow_files", "gene_order", NULL};
+        "allow_repeats", "allow_files", "gene_order", "choosing",   "obs_changes", NULL};
     annfeed_shuffle_options *options = &call->options;
     const char *merge_name, *encoding_name, *order_name;
     PyObject *none = PyTuple_New(0);
     bool parsed =
-        none && PyArg_ParseTupleAndKeywords(
-                    none, keywords, "O&O&O&O&O&O&O&sllklkzskiO&O&O&s", names, parse_harmonising,
-                    call, core_flag_parse, &options->keep_order, parse_seed, options,
-                    core_selection_parse, &options->groupby, core_strings_parse, &call->genes,
-                    core_selection_parse, &options->obs, core_selection_parse, &options->arrays,
-                    &merge_name, &options->chunk_rows, &options->shard_rows, &options->shard_bytes,
-                    &options->dataset_rows, &options->dataset_bytes, &options->compressors,
-                    &encoding_name, &options->memory, &options->threads, parse_optional_bytes,
-                    &options->tmp_dir, core_flag_parse, &options->allow_repeats, core_folders_parse,
-                    &options->allow_files, &order_name);
+        none &&
+        PyArg_ParseTupleAndKeywords(
+            none, keywords, "O&O&O&O&O&O&O&sllklkzskiO&O&O&sO&O&", names, parse_harmonising, call,
+            core_flag_parse, &options->keep_order, parse_seed, options, core_selection_parse,
+            &options->groupby, core_strings_parse, &call->genes, core_selection_parse,
+            &options->obs, core_selection_parse, &options->arrays, &merge_name,
+            &options->chunk_rows, &options->shard_rows, &options->shard_bytes,
+            &options->dataset_rows, &options->dataset_bytes, &options->compressors, &encoding_name,
+            &options->memory, &options->threads, parse_optional_bytes, &options->tmp_dir,
+            core_flag_parse, &options->allow_repeats, core_folders_parse, &options->allow_files,
+            &order_name, parse_choosing, options, parse_obs_changes, call);
     Py_XDECREF(none);
     if (!parsed)
         return false;
@@ -121,17 +169,28 @@ static bool parse_settings(PyObject *keywords, request *call)
     return true;
 }
 
+static PyObject *describe_dropped(const void *list, size_t index)
+{
+    const annfeed_dropped_rows *entry = (const annfeed_dropped_rows *)list + index;
+    return Py_BuildValue("NNl", core_text_or_none(entry->input), core_text_or_none(entry->rule),
+                         entry->rows);
+}
+
 static PyObject *run(const request *call)
 {
     annfeed_shuffle_summary summary;
     if (!CORE_CALL_UNLOCKED(annfeed_shuffle, call->inputs, call->count, call->output.path,
-                            &call->options, &summary) ||
-        PyErr_Occurred())
+                            &call->options, &summary))
         return NULL;
-    return Py_BuildValue("{sl sl sl sl sl sk sk sO}", "rows", summary.rows, "added_rows",
+    PyObject *dropped = PyErr_Occurred()
+                            ? NULL
+                            : core_list(summary.dropped_count, describe_dropped, summary.dropped);
+    annfeed_shuffle_summary_free(&summary);
+    return Py_BuildValue("{sl sl sl sl sl sk sk sO sN}", "rows", summary.rows, "added_rows",
                          summary.added_rows, "genes", summary.genes, "datasets", summary.datasets,
                          "renamed_rows", summary.renamed_rows, "bytes", summary.bytes, "seed",
-                         summary.seed, "resumed", summary.resumed ? Py_True : Py_False);
+                         summary.seed, "resumed", summary.resumed ? Py_True : Py_False, "dropped",
+                         dropped);
 }
 
 static void free_request(void *pointer)
@@ -140,6 +199,10 @@ static void free_request(void *pointer)
     CORE_UNLOCKED(annfeed_shuffle_worker_free(call->worker));
     for (size_t i = 0; i < call->count; i++)
         core_stream_free(&call->streams[i]);
+    for (size_t i = 0; i < call->count; i++)
+        free_constants(call->inputs[i].assign);
+    core_filter_free(call->options.filter);
+    PyMem_Free((void *)call->options.rename_obs.items);
     PyMem_Free(call->streams);
     PyMem_Free(call->inputs);
     core_strings_free(call->genes);

@@ -2,6 +2,7 @@
 #include "collection/commit/transaction.h"
 #include "shuffle/append/additions.h"
 #include "shuffle/append/base_layout.h"
+#include "shuffle/choice/choice.h"
 #include "shuffle/cluster/ticket.h"
 #include "shuffle/cluster/worker_dirs.h"
 #include "shuffle/mtx/mtx_inputs.h"
@@ -84,6 +85,8 @@ static annfeed_status grant_worker_dirs(shuffling *run, annfeed_error *error)
     af_worker_dirs_revoke(run->job.scratch, drafts);
     if (!run->job.options.runner.start)
         return ANNFEED_OK;
+    if (af_chooses_rows(&run->job.options))
+        AF_TRY(af_choice_write(&run->job.inputs, run->job.scratch, error));
     AF_TRY(af_worker_dirs_grant(run->job.scratch, drafts, &run->dirs, error));
     return af_ticket_write(&run->job, &run->dirs, &run->ticket, error);
 }
@@ -98,9 +101,10 @@ static void revoke_worker_dirs(shuffling *run)
 static annfeed_status find_renames(shuffling *run, annfeed_error *error)
 {
     af_shuffle_job *job = &run->job;
-    af_parallel_begin_phase(run->parallel, "checking names", job->order.rows, NAMED);
+    af_parallel_begin_phase(run->parallel, "checking names",
+                            annfeed_table_row_count(job->join.tables[0]), NAMED);
     return af_renames_find(run->parallel, job->options.memory / AF_SURVEY_DIVISOR, job->scratch,
-                           job->join.tables[0], job->budget.segment_starts,
+                           job->join.tables[0], &job->inputs.kept, job->budget.segment_starts,
                            job->budget.segment_count, &job->renames, error);
 }
 
@@ -331,6 +335,9 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
         af_streams_spare_files(&run.job.streams, status, run.job.options.memory))
         af_transaction_spare_streams(run.transaction);
     af_transaction_end(run.transaction);
+    af_job_take_dropped(&run.job, &run.summary);
+    if (status != ANNFEED_OK || !summary)
+        annfeed_shuffle_summary_free(&run.summary);
     af_job_free(&run.job);
     af_mtx_inputs_free(&found);
     af_cache_clear(af_cache_use(callers));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -31,8 +32,10 @@ def mask(
     return np.frombuffer(table.mask(rules), np.bool_)
 
 
-def as_text(argument: str, value: Any) -> str | None:
+def _as_text(argument: str, value: Any) -> str | None:
     """Return one value as the library reads it; None if it is missing."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if not pd.api.types.is_scalar(value):
         raise TypeError(f"{argument} must hold single values, but it holds {value!r}")
     if pd.isna(value):
@@ -79,7 +82,7 @@ def _flattened(argument: str, width: int, combinations: list[Any]) -> list[Any]:
 
 def _match(argument: str, value: Any) -> _Match:
     if not isinstance(value, slice):
-        return as_text(argument, value)
+        return _as_text(argument, value)
     if value.step is not None:
         raise ValueError(f"{argument}: a slice has a start and a stop, but no step")
-    return as_text(argument, value.start), as_text(argument, value.stop)
+    return _as_text(argument, value.start), _as_text(argument, value.stop)

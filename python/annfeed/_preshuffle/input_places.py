@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from annfeed import _arguments
 from annfeed._inputs import backed, matrices, places
-from annfeed._preshuffle import hdf5_groups, parquet, pieces
+from annfeed._preshuffle import choices, hdf5_groups, parquet, pieces
 from annfeed._remote.place import is_url, shown
 
 if TYPE_CHECKING:
@@ -188,7 +188,7 @@ def _blocks(
     allowed = chosen["allow_files"]
     # An AnnData prints its shape, and then a line for each of its parts.
     label = entry.label.partition("\n")[0]
-    columns = None if chosen["obs"] is None else (*chosen["obs"], *(chosen["groupby"] or ()))
+    columns = choices.needed_columns(chosen)
     arrays = None if chosen["arrays"] is None else (*chosen["arrays"], entry.x)
     if load_adata is None and not isinstance(entry.given, anndata.AnnData):
         yield from row_stream.of_adata(

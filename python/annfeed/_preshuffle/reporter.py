@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import sys
 import time
@@ -74,6 +75,9 @@ class Reporter:
         ]
         if summary["renamed_rows"]:
             facts.append(f"{summary['renamed_rows']:,} repeated row names were made unique")
+        for label, entries in itertools.groupby(summary["dropped"], key=lambda entry: entry[0]):
+            counts = ", ".join(f"{rows:,} by {rule}" for _, rule, rows in entries)
+            self.notices.append((f"rows dropped from {label}: {counts}", False))
         self.notices.append(("; ".join(facts), False))
 
     def _show_notices(self) -> None:

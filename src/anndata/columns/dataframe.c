@@ -216,7 +216,7 @@ static annfeed_status open_children(opening *work, const af_names *children,
     bool by_name = columns.only;
     if (!by_name)
         columns = af_only(&frame->available);
-    AF_TRY(AF_NEW(frame->columns, columns.count + 1, error)); /* room for a constant */
+    AF_TRY(AF_NEW(frame->columns, columns.count, error));
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.names[i];
         if (af_names_find(&frame->names, name) >= 0 || af_names_find(&frame->available, name) < 0)
@@ -325,17 +325,25 @@ annfeed_status af_dataframe_check_rows(const af_dataframe *frame, const char *el
                    frame->label, frame->row_count, element, rows, af_min(rows, frame->row_count));
 }
 
-annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name, const char *value,
-                                         annfeed_error *error)
+annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name,
+                                         annfeed_values value, annfeed_error *error)
 {
+    af_column *columns;
+    AF_TRY(AF_KEEP(columns, af_reallocate(frame->columns, frame->names.count + 1, sizeof *columns),
+                   error));
+    frame->columns = columns;
+    columns[frame->names.count] = (af_column){0};
     AF_TRY(af_names_include(&frame->names, name, error));
-    af_column *column = &frame->columns[af_names_find(&frame->names, name)];
+    af_column *column = &columns[af_names_find(&frame->names, name)];
     af_column_free(column);
-    annfeed_column about = {.kind = ANNFEED_COLUMN_CATEGORICAL,
-                            .categories = {ANNFEED_STRING, 1, value,
-                                           .offsets = (int64_t[]){0, (int64_t)strlen(value)}}};
-    annfeed_values code = {ANNFEED_INT32, 1, .data = (int32_t[]){0}};
-    return af_column_in_memory(frame->label, &about, &code, frame->row_count, column, error);
+    annfeed_column about = {0};
+    int32_t code = value.length > 0 ? 0 : -1;
+    if (value.length == 0 || value.dtype == ANNFEED_STRING) {
+        about.kind = ANNFEED_COLUMN_CATEGORICAL;
+        about.categories = value.length > 0 ? value : af_values_view(&AF_STRINGS);
+        value = (annfeed_values){ANNFEED_INT32, 1, .data = &code};
+    }
+    return af_column_in_memory(frame->label, &about, &value, frame->row_count, column, error);
 }
 
 annfeed_status af_dataframe_omit(af_dataframe *frame, size_t column, const char *cause,

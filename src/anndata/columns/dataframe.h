@@ -49,9 +49,10 @@ void af_dataframe_release(af_dataframe *frame);
 AF_MUST_USE annfeed_status af_dataframe_check_rows(const af_dataframe *frame, const char *element,
                                                    int64_t rows, annfeed_error *error);
 
-/* Adds or replaces a column by a categorical one with this single value. Once at most. */
+/* Adds or replaces a column by one with this single value, or without a value by a missing one.
+ * Text becomes a category. */
 AF_MUST_USE annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name,
-                                                     const char *value, annfeed_error *error);
+                                                     annfeed_values value, annfeed_error *error);
 
 /* Closes an open column, and notes why among the omissions. Those after it move up. */
 AF_MUST_USE annfeed_status af_dataframe_omit(af_dataframe *frame, size_t column, const char *cause,

@@ -48,8 +48,8 @@ bool af_is_listed_provenance(const char *path)
 
 bool af_is_provenance(const char *path)
 {
-    static const char *const unlisted[] = {AF_MEASURED, AF_ROW_ORDER, AF_GENE_ORDER,
-                                           AF_RAW_GENE_ORDER, NULL};
+    static const char *const unlisted[] = {AF_MEASURED,   AF_SOURCE_ROW,     AF_ROW_ORDER,
+                                           AF_GENE_ORDER, AF_RAW_GENE_ORDER, NULL};
     return is_among(path, unlisted) || af_is_listed_provenance(path);
 }
 
@@ -234,6 +234,13 @@ annfeed_status af_generation_open(af_location location, int64_t rows, af_array *
 {
     *generation = NULL;
     return open_note(location, AF_GENERATION, ANNFEED_INT64, rows, generation, error);
+}
+
+annfeed_status af_source_rows_open(af_location location, int64_t rows, af_array **numbers,
+                                   annfeed_error *error)
+{
+    *numbers = NULL;
+    return open_note(location, AF_SOURCE_ROW, ANNFEED_INT64, rows, numbers, error);
 }
 
 annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *ranks,

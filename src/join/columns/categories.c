@@ -7,13 +7,16 @@ enum {
     MAX_NEW_VALUES = 65536
 };
 
+static void forget_codes(af_column_part *part)
+{
+    free(part->borrows_codes ? NULL : part->codes);
+    *part = (af_column_part){.frame = part->frame, .column = part->column};
+}
+
 void af_categories_drop(af_table_column *column)
 {
-    for (size_t i = 0; column->parts && i < column->part_count; i++) {
-        af_column_part *part = &column->parts[i];
-        free(part->borrows_codes ? NULL : part->codes);
-        *part = (af_column_part){.frame = part->frame, .column = part->column};
-    }
+    for (size_t i = 0; column->parts && i < column->part_count; i++)
+        forget_codes(&column->parts[i]);
     af_dictionary_free(&column->categories);
     const af_common_type *type = &column->type;
     bool needs_marks = type->may_be_missing && !af_dtype_has_nan(type->dtype);
@@ -257,6 +260,28 @@ annfeed_status af_categories_keep_codes(af_table_column *column, size_t base_cou
     af_categories_drop(&base);
     annfeed_status status = begin_with(column, &base, error);
     af_categories_drop(&base);
+    return status;
+}
+
+annfeed_status af_categories_keep_only(af_table_column *column, const bool *used,
+                                       annfeed_error *error)
+{
+    af_dictionary all = column->categories;
+    annfeed_values keys = af_values_view(&all.keys);
+    column->categories = (af_dictionary){.keys.dtype = keys.dtype};
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t code = 0; code < keys.length; code++) {
+        if (used[code])
+            AF_CHECK(af_dictionary_add(&column->categories, af_item(&keys, code), NULL, error));
+    }
+    for (af_column_part *part = column->parts; part < column->parts + column->part_count; part++) {
+        forget_codes(part);
+        if (is_categorical(part))
+            AF_CHECK(map_categories(column, part, false, error));
+    }
+done:
+    make_categorical(column, column->about.ordered);
+    af_dictionary_free(&all);
     return status;
 }
 

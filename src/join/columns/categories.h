@@ -28,6 +28,10 @@ AF_MUST_USE annfeed_status af_categories_sort_values(af_table_column *column, an
 AF_MUST_USE annfeed_status af_categories_keep_codes(af_table_column *column, size_t base_count,
                                                     annfeed_error *error);
 
+/* Removes the categories that are not `used`, a boolean for each. Their rows read as missing. */
+AF_MUST_USE annfeed_status af_categories_keep_only(af_table_column *column, const bool *used,
+                                                   annfeed_error *error);
+
 /* Replaces `entries` by the codes of ascending rows of one part. */
 AF_MUST_USE annfeed_status af_categories_read_codes(af_reader *reader,
                                                     const af_table_column *column, size_t part,

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "collection/record/member_manifest.h"
 #include "parallel/parallel.h"
+#include "shuffle/inputs/input_obs.h"
 #include "store/disk.h"
 #include "store/remote.h"
 
@@ -179,21 +180,6 @@ static annfeed_status choose_columns(survey *found, annfeed_error *error)
     return af_names_include(&found->columns, AF_SOURCE_COLUMN, error);
 }
 
-static annfeed_status rename_source_column(survey *found, af_dataframe *obs, annfeed_error *error)
-{
-    int64_t own = af_names_find(&obs->names, AF_SOURCE_COLUMN);
-    if (own < 0 || !is_chosen(found->options->obs, AF_SOURCE_COLUMN))
-        return ANNFEED_OK;
-    char **name = &obs->names.items[own];
-    do {
-        char *longer;
-        AF_TRY(AF_KEEP(longer, af_format("original_%s", *name), error));
-        free(*name);
-        *name = longer;
-    } while (af_names_find(&obs->available, *name) >= 0);
-    return af_names_include(&found->renamed, *name, error);
-}
-
 /* Of an h5mu file: the other modalities, and what it holds for all of them. */
 static annfeed_status list_surroundings(survey *found, af_location file, const af_input_part *part,
                                         annfeed_error *error)
@@ -221,12 +207,9 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
     AF_TRY(find_x(part, location, input->given.x, error));
     annfeed_selection columns = {found->options->obs.only && !part->is_base,
                                  (const char *const *)found->columns.items, found->columns.count};
-    AF_TRY(af_dataframe_open(location.tree, part->owner.root, "obs", columns, &part->obs, error));
-    if (!input->file->is_collection)
-        AF_TRY(rename_source_column(found, part->obs, error));
-    /* A collection's rows already say where they came from. */
-    if (!input->file->is_collection || !af_dataframe_column(part->obs, AF_SOURCE_COLUMN))
-        AF_TRY(af_dataframe_set_constant(part->obs, AF_SOURCE_COLUMN, input->given.label, error));
+    bool keeps_own_source = is_chosen(found->options->obs, AF_SOURCE_COLUMN);
+    AF_TRY(af_input_obs_open(input, part, found->options->rename_obs, columns,
+                             keeps_own_source ? &found->renamed : NULL, &part->obs, error));
     if (strcmp(part->owner.root, location.root) != 0)
         AF_TRY(list_surroundings(found, location, part, error));
     return list_contents(found, part, error);
@@ -248,7 +231,8 @@ static annfeed_status open_stream(af_inputs *inputs, annfeed_shuffle_input given
     input->given = (annfeed_shuffle_input){.x = given.x,
                                            .label = tree->tree.label,
                                            .stream = given.stream,
-                                           .var_names = given.var_names};
+                                           .var_names = given.var_names,
+                                           .assign = given.assign};
     size_t held = af_stream_tree_bytes(tree);
     inputs->held_bytes += held;
     input->version.number = af_random(af_stream_tree_hash(tree), held);
@@ -299,6 +283,7 @@ static annfeed_status open_parts(survey *found, af_inputs *inputs, annfeed_error
                              &inputs->starts[number + 1]))
                 return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
                                part->obs->label);
+            part->first_stored = inputs->starts[number];
             input->rows += part->obs->row_count;
         }
     }
@@ -352,6 +337,7 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
                                  : open_input(inputs, given[i], options, error));
     AF_CHECK(choose_columns(&found, error));
     AF_CHECK(open_parts(&found, inputs, error));
+    AF_CHECK(af_check_renames_used(inputs, options->rename_obs, error));
     AF_CHECK(report(&found, error));
 done:
     af_names_free(&found.columns);
@@ -383,6 +369,16 @@ annfeed_status af_inputs_check_outside(const af_inputs *inputs, const char *fold
                    folder, holder->given.label);
 }
 
+void af_list_stored_rows(const af_inputs *inputs, size_t part, int64_t first, int64_t count,
+                         int64_t *stored)
+{
+    for (int64_t row = af_stored_row(&inputs->kept, first), *end = stored + count; stored < end;
+         row++) {
+        if (af_is_kept(&inputs->kept, row))
+            *stored++ = row - inputs->parts[part].first_stored;
+    }
+}
+
 void af_inputs_free(af_inputs *inputs)
 {
     for (size_t i = 0; inputs->parts && i < inputs->part_count; i++) {
@@ -396,6 +392,7 @@ void af_inputs_free(af_inputs *inputs)
         annfeed_file_free(inputs->items[i].file);
         free(inputs->items[i].real_path);
     }
+    af_kept_rows_free(&inputs->kept);
     free(inputs->parts);
     free(inputs->starts);
     free(inputs->items);

@@ -5,6 +5,7 @@
 #include "anndata/columns/dataframe.h"
 #include "annfeed/shuffle.h"
 #include "dataset/elements.h"
+#include "shuffle/inputs/kept_rows.h"
 #include "shuffle/stream/streams.h"
 
 /* One AnnData object. Elements are named from `owner`, the group that has its obs. */
@@ -12,9 +13,10 @@ typedef struct {
     af_location owner;
     bool is_base; /* it belongs to the collection that is appended to */
     af_dataframe *obs;
-    const char *x;      /* the element that becomes X, or NULL */
-    const char *images; /* the element that was chosen in its place and stays in obsm, or NULL */
-    af_names matrices;  /* the others that move with their rows */
+    int64_t first_stored; /* its first row, among all that the inputs store */
+    const char *x;        /* the element that becomes X, or NULL */
+    const char *images;   /* the element that was chosen in its place and stays in obsm, or NULL */
+    af_names matrices;    /* the others that move with their rows */
     af_names frames;
     af_element chosen; /* holds the text of `owner`, `x` and `images` */
 } af_input_part;
@@ -30,7 +32,7 @@ typedef struct {
     char *real_path;
     size_t first_part;
     size_t part_count;
-    int64_t rows;
+    int64_t rows;             /* stored */
     af_input_version version; /* of its files, or of all that a stream gave */
 } af_input;
 
@@ -43,8 +45,9 @@ typedef struct {
     af_input *items;
     size_t part_count;
     af_input_part *parts;
-    int64_t *starts;   /* each part's first row, then the row count */
-    size_t held_bytes; /* what the streams take of the memory */
+    af_kept_rows kept;
+    int64_t *starts;   /* each part's first row among the kept ones, then their count */
+    size_t held_bytes; /* what the streams and `kept` take of the memory */
 } af_inputs;
 
 /* `base` is the output if it is a collection, else NULL. Reports what is left out. */
@@ -75,6 +78,22 @@ void af_inputs_free(af_inputs *inputs);
 static inline int64_t af_inputs_rows(const af_inputs *inputs)
 {
     return inputs->starts[inputs->part_count];
+}
+
+static inline int64_t af_input_kept_rows(const af_inputs *inputs, const af_input *input)
+{
+    return inputs->starts[input->first_part + input->part_count] -
+           inputs->starts[input->first_part];
+}
+
+/* Sets `stored` to the numbers, within their part, of the kept rows from `first` on. */
+void af_list_stored_rows(const af_inputs *inputs, size_t part, int64_t first, int64_t count,
+                         int64_t *stored);
+
+/* Whether its rows bring the src_path of an earlier shuffle. */
+static inline bool af_keeps_sources(const af_input *input, const af_dataframe *obs)
+{
+    return input->file->is_collection && af_names_find(&obs->available, AF_SOURCE_COLUMN) >= 0;
 }
 
 #endif

@@ -64,11 +64,43 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
         error);
 }
 
+/* A collection whose rows another tool has moved can still be copied, but no longer knows them. */
+static annfeed_status open_source_rows(const af_input_part *part, af_source_rows *numbers,
+                                       annfeed_error *error)
+{
+    numbers->first = -1;
+    annfeed_status status =
+        af_source_rows_open(part->owner, part->obs->row_count, &numbers->stored, error);
+    if (status != ANNFEED_ERROR_CORRUPT || part->is_base)
+        return status;
+    af_array_free(numbers->stored);
+    numbers->stored = NULL;
+    return ANNFEED_OK;
+}
+
+static annfeed_status plan_source_rows(const af_inputs *inputs, af_row_notes *notes,
+                                       annfeed_error *error)
+{
+    AF_TRY(AF_NEW(notes->source_rows, inputs->part_count, error));
+    for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        for (size_t i = input->first_part; i < input->first_part + input->part_count; i++) {
+            const af_input_part *part = &inputs->parts[i];
+            notes->source_rows[i].first =
+                part->first_stored - inputs->parts[input->first_part].first_stored;
+            if (af_keeps_sources(input, part->obs))
+                AF_TRY(open_source_rows(part, &notes->source_rows[i], error));
+        }
+    }
+    return add_note(
+        notes, (af_row_note){AF_NOTE_SOURCE_ROW, ANNFEED_INT64, af_copy_string(AF_SOURCE_ROW), 0},
+        error);
+}
+
 annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_thread_tools *tools,
                                  annfeed_error *error)
 {
     af_row_notes *notes = &join->notes;
-    AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 2, error));
+    AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 3, error));
     /* An older collection may have been cut to some genes. Its new rows must be summed as its own
      * are. */
     notes->keeps_totals = inputs->base_rows == 0 ||
@@ -81,7 +113,8 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_th
         AF_TRY(add_note(
             notes, (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32, af_copy_string(AF_GENE_SET), 0},
             error));
-    return plan_generations(inputs, notes, error);
+    AF_TRY(plan_generations(inputs, notes, error));
+    return plan_source_rows(inputs, notes, error);
 }
 
 static annfeed_status fill_generations(af_reader *reader, const af_row_notes *notes,
@@ -98,6 +131,20 @@ static annfeed_status fill_generations(af_reader *reader, const af_row_notes *no
     return ANNFEED_OK;
 }
 
+annfeed_status af_source_rows_read(af_reader *reader, const af_row_notes *notes, size_t part,
+                                   const int64_t *rows, int64_t count, int64_t *numbers,
+                                   annfeed_error *error)
+{
+    const af_source_rows *source = &notes->source_rows[part];
+    if (source->stored)
+        AF_TRY(af_gather(reader, source->stored, rows, 0, count, &reader->gathered, error));
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = source->stored      ? ((const int64_t *)reader->gathered.data.data)[i]
+                     : source->first < 0 ? -1
+                                         : source->first + rows[i];
+    return ANNFEED_OK;
+}
+
 annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
                                 const af_row_note *note, const af_row_request *request,
                                 void *target, annfeed_error *error)
@@ -105,6 +152,9 @@ annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
     if (note->kind == AF_NOTE_GENE_SET)
         return af_measured_read(reader, &notes->measured, request->part, request->rows,
                                 request->count, target, error);
+    if (note->kind == AF_NOTE_SOURCE_ROW)
+        return af_source_rows_read(reader, notes, request->part, request->rows, request->count,
+                                   target, error);
     if (note->kind == AF_NOTE_GENERATION)
         return fill_generations(reader, notes, request, target, error);
     for (int64_t i = 0; i < request->count; i++)
@@ -161,6 +211,9 @@ void af_row_notes_free(af_row_notes *notes, size_t part_count)
     for (size_t i = 0; notes->generations && i < part_count; i++)
         af_array_free(notes->generations[i]);
     af_measured_free(&notes->measured);
+    for (size_t i = 0; notes->source_rows && i < part_count; i++)
+        af_array_free(notes->source_rows[i].stored);
+    free(notes->source_rows);
     free(notes->generations);
     free(notes->items);
     *notes = (af_row_notes){0};

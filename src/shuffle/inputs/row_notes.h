@@ -12,6 +12,7 @@ typedef enum {
     AF_NOTE_KEPT,
     AF_NOTE_GENE_SET,
     AF_NOTE_GENERATION,
+    AF_NOTE_SOURCE_ROW,
 } af_note_kind;
 
 typedef struct {
@@ -21,13 +22,20 @@ typedef struct {
     size_t matrix; /* that a sum is of */
 } af_row_note;
 
+/* How a part's rows are numbered in the inputs that their src_path names. */
+typedef struct {
+    af_array *stored; /* by an earlier shuffle; else NULL */
+    int64_t first;    /* else from here on, or -1 if that is not known */
+} af_source_rows;
+
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
     af_row_note *items;
     size_t count;
     af_measured measured;
-    af_array **generations; /* for each part, or NULL */
-    bool keeps_totals;      /* false after an append to a collection whose own rows have none */
+    af_array **generations;      /* for each part, or NULL */
+    af_source_rows *source_rows; /* for each part */
+    bool keeps_totals; /* false after an append to a collection whose own rows have none */
     size_t base_parts;
     int64_t base_rows;
 } af_row_notes;
@@ -40,6 +48,11 @@ AF_MUST_USE annfeed_status af_row_notes_plan(const af_inputs *inputs, struct af_
 AF_MUST_USE annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
                                             const af_row_note *note, const af_row_request *request,
                                             void *target, annfeed_error *error);
+
+/* Of ascending rows of a part. */
+AF_MUST_USE annfeed_status af_source_rows_read(af_reader *reader, const af_row_notes *notes,
+                                               size_t part, const int64_t *rows, int64_t count,
+                                               int64_t *numbers, annfeed_error *error);
 
 /* Writes the group of the notes, with what the first dataset holds for all. Adds all its paths to
  * `nodes`. */

@@ -81,7 +81,9 @@ static annfeed_status list_ranges(distributing *work, int64_t first, int64_t end
         size_t part =
             (size_t)af_find_interval(inputs->starts, (int64_t)inputs->part_count, end - 1);
         int64_t step = range_rows(work->job, part);
-        int64_t start = af_max(first, end - 1 - (end - 1 - inputs->starts[part]) % step);
+        int64_t last = af_stored_row(&inputs->kept, end - 1);
+        int64_t aligned = last - (last - inputs->parts[part].first_stored) % step;
+        int64_t start = af_max(first, af_kept_before(&inputs->kept, aligned));
         const uint32_t *suffixes = work->suffixes ? work->suffixes + (start - first) : NULL;
         AF_TRY(push(work, (af_row_range){part, start, end - start, suffixes}, error));
         end = start;
@@ -95,8 +97,10 @@ static annfeed_status fit_text(distributing *work, af_thread_tools *tools, af_ro
                                annfeed_error *error)
 {
     const af_shuffle_job *job = work->job;
-    int64_t first = range->first - job->inputs.starts[range->part];
-    int64_t count = range->count;
+    const af_kept_rows *kept = &job->inputs.kept;
+    int64_t stored = af_stored_row(kept, range->first);
+    int64_t first = stored - job->inputs.parts[range->part].first_stored;
+    int64_t count = af_stored_row(kept, range->first + range->count - 1) + 1 - stored;
     int64_t most = (int64_t)((PIECES_PER_RANGE + 1) * job->budget.piece_bytes);
     for (int64_t before = 0; count != before;) {
         before = count;
@@ -112,6 +116,7 @@ static annfeed_status fit_text(distributing *work, af_thread_tools *tools, af_ro
         if (count == before && used > most)
             count = af_max(count * most / used, 1);
     }
+    count = af_kept_before(kept, stored + count) - range->first;
     if (count == range->count)
         return ANNFEED_OK;
     pthread_mutex_lock(&work->mutex);
@@ -185,7 +190,8 @@ static annfeed_status halve_next_range(distributing *work, annfeed_error *error)
         return af_fail(error, ANNFEED_ERROR_MEMORY,
                        "%s: row %" PRId64 " alone is too large for the memory budget; raise it",
                        inputs->parts[head.part].owner.tree->label,
-                       head.first - inputs->starts[head.part]);
+                       af_stored_row(&inputs->kept, head.first) -
+                           inputs->parts[head.part].first_stored);
     AF_TRY(push(work, cut_range(&head, head.count / 2), error));
     return push(work, head, error);
 }

@@ -174,7 +174,7 @@ static annfeed_status prepare(reading *work, annfeed_error *error)
                                   job->join.matrix_paths.count * sizeof *work->slots, error));
     work->numbers = (int64_t *)buffers[0].data;
     work->slots = (af_row_slot *)buffers[1].data;
-    af_count_from(work->range->first - job->inputs.starts[work->range->part], count, work->numbers);
+    af_list_stored_rows(&job->inputs, work->range->part, work->range->first, count, work->numbers);
     AF_TRY(AF_NEW(work->items, job->fields.count, error));
     AF_TRY(AF_NEW(work->frames, job->join.table_paths.count, error));
     for (size_t i = 0; i < job->join.table_paths.count; i++)

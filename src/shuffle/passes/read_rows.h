@@ -4,7 +4,7 @@
 
 #include "shuffle/plan/job.h"
 
-/* Neighbouring rows of one part, numbered among all rows. */
+/* Neighbours among the kept rows of one part, numbered among all that are kept. */
 typedef struct {
     size_t part;
     int64_t first;

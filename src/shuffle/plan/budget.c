@@ -146,6 +146,18 @@ static annfeed_status estimate_part(const af_joined *join, const af_row_fields *
     return ANNFEED_OK;
 }
 
+/* A CSC matrix is transposed whole. */
+static void add_kept_share(const sizes *own, double share, sizes *total)
+{
+    total->held += own->held * share;
+    total->decoded += own->decoded * share;
+    total->stored += own->stored * share;
+    total->small += own->small * share;
+    add_compressed(total, own->compressed * share, own->unpressed * share);
+    total->packed += own->packed * share;
+    total->transposed += own->transposed;
+}
+
 static int64_t rows_within(double bytes, double row_bytes, int64_t most)
 {
     return (int64_t)fmax(1, fmin(bytes / fmax(row_bytes, 1), (double)most));
@@ -329,9 +341,11 @@ annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
     sizes total = {0};
     for (size_t part = 0; part < inputs->part_count; part++) {
         double rows = (double)inputs->parts[part].obs->row_count;
-        double before = total.held;
-        AF_TRY(estimate_part(join, fields, part, rows, tools, &total, error));
-        budget->row_bytes[part] = (total.held - before) / fmax(rows, 1);
+        double kept = (double)(inputs->starts[part + 1] - inputs->starts[part]);
+        sizes own = {0};
+        AF_TRY(estimate_part(join, fields, part, rows, tools, &own, error));
+        budget->row_bytes[part] = own.held / fmax(rows, 1);
+        add_kept_share(&own, kept < rows ? kept / rows : 1, &total);
     }
     int64_t rows = af_inputs_rows(inputs);
     double plain = total.small + 16.0 * (double)rows; /* with keys and offsets */

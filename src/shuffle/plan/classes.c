@@ -3,7 +3,6 @@
 #include <math.h>
 
 enum {
-    ROWS_PER_READ = 4096,
     BYTES_PER_CLASS = 96,
     MIN_CLASS_MEMORY = 1 << 24
 };
@@ -56,19 +55,20 @@ static annfeed_status make_key(const af_classes *classes, const annfeed_frame *o
 
 typedef struct {
     af_classes *classes;
+    const af_kept_rows *kept;
     annfeed_frame *frame;
     af_buffer sizes; /* int64, by key number */
 } counting;
 
-static annfeed_status count_rows(counting *work, af_thread_tools *tools, size_t part, int64_t first,
-                                 int64_t count, annfeed_error *error)
+static annfeed_status count_rows(counting *work, af_thread_tools *tools, const af_table_scan *scan,
+                                 af_parallel *parallel, annfeed_error *error)
 {
     af_classes *classes = work->classes;
-    int64_t rows[ROWS_PER_READ];
-    af_count_from(first, count, rows);
     for (size_t i = 0; i < classes->column_count; i++)
-        AF_TRY(af_table_read_column(&tools->reader, classes->obs, classes->columns[i], part, rows,
-                                    count, &work->frame->columns[classes->columns[i]], error));
+        AF_TRY(af_read_kept(&tools->reader, work->kept, scan, classes->columns[i],
+                            &work->frame->columns[classes->columns[i]], error));
+    int64_t count = work->frame->columns[classes->columns[0]].values.length;
+    af_parallel_advance(parallel, count);
     for (int64_t row = 0; row < count; row++) {
         int32_t number;
         int64_t none = 0;
@@ -87,20 +87,15 @@ static annfeed_status count_all(counting *work, af_parallel *parallel, uint64_t 
 {
     const annfeed_table *obs = work->classes->obs;
     const af_values *keys = &work->classes->keys.keys;
-    for (size_t part = 0; part < obs->part_count; part++) {
-        int64_t rows = obs->starts[part + 1] - obs->starts[part];
-        for (int64_t first = 0; first < rows; first += ROWS_PER_READ) {
-            int64_t count = af_min(ROWS_PER_READ, rows - first);
-            AF_TRY(count_rows(work, af_parallel_leader(parallel), part, first, count, error));
-            if (keys->data.size + (size_t)keys->length * BYTES_PER_CLASS >
-                af_max_size(memory, MIN_CLASS_MEMORY))
-                return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                               "%s: groupby gives more classes than the memory budget holds; group "
-                               "by a column with fewer values",
-                               obs->frames[part]->label);
-            af_parallel_advance(parallel, count);
-            AF_TRY(af_parallel_report(parallel, error));
-        }
+    for (af_table_scan scan = {.table = obs}; af_table_scan_next(&scan);) {
+        AF_TRY(count_rows(work, af_parallel_leader(parallel), &scan, parallel, error));
+        if (keys->data.size + (size_t)keys->length * BYTES_PER_CLASS >
+            af_max_size(memory, MIN_CLASS_MEMORY))
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "%s: groupby gives more classes than the memory budget holds; group "
+                           "by a column with fewer values",
+                           obs->frames[scan.part]->label);
+        AF_TRY(af_parallel_report(parallel, error));
     }
     return ANNFEED_OK;
 }
@@ -125,19 +120,20 @@ static annfeed_status rank_classes(af_classes *classes, const int64_t *sizes, an
 }
 
 annfeed_status af_classes_count(af_parallel *parallel, uint64_t memory, const annfeed_table *obs,
-                                annfeed_selection groupby, af_classes *classes,
-                                annfeed_error *error)
+                                const af_kept_rows *kept, annfeed_selection groupby,
+                                af_classes *classes, annfeed_error *error)
 {
     *classes = (af_classes){obs, .keys.keys = AF_STRINGS,
                             .column_count = groupby.only ? groupby.count : 0};
     if (classes->column_count == 0) {
         AF_TRY(af_dictionary_add(&classes->keys, af_text_bytes(""), NULL, error));
-        return rank_classes(classes, (int64_t[]){annfeed_table_row_count(obs)}, error);
+        return rank_classes(classes,
+                            (int64_t[]){af_kept_before(kept, annfeed_table_row_count(obs))}, error);
     }
     AF_TRY(AF_NEW(classes->columns, groupby.count, error));
     for (size_t i = 0; i < groupby.count; i++)
         classes->columns[i] = (size_t)af_names_find(&obs->names, groupby.names[i]);
-    counting work = {.classes = classes};
+    counting work = {.classes = classes, .kept = kept};
     annfeed_status status;
     AF_CHECK(af_frame_create(obs, &work.frame, error));
     AF_CHECK(count_all(&work, parallel, memory, error));

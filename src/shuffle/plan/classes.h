@@ -4,6 +4,7 @@
 
 #include "join/columns/frame.h"
 #include "parallel/parallel.h"
+#include "shuffle/inputs/kept_rows.h"
 
 /* Without groupby there is one class. The zero value can be freed. */
 typedef struct {
@@ -16,10 +17,11 @@ typedef struct {
     int64_t *starts; /* by rank: the rows in earlier classes; then all rows */
 } af_classes;
 
-/* Reads the columns once. Categories sort in their own order, missing values last. */
+/* Reads the columns' kept rows once. Categories sort in their own order, missing values last. */
 AF_MUST_USE annfeed_status af_classes_count(af_parallel *parallel, uint64_t memory,
-                                            const annfeed_table *obs, annfeed_selection groupby,
-                                            af_classes *classes, annfeed_error *error);
+                                            const annfeed_table *obs, const af_kept_rows *kept,
+                                            annfeed_selection groupby, af_classes *classes,
+                                            annfeed_error *error);
 
 /* The rank of the class of each of a frame's first `count` rows. */
 AF_MUST_USE annfeed_status af_classes_find(const af_classes *classes, const annfeed_frame *obs,

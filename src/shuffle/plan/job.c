@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "shuffle/choice/choice.h"
+
 #define WAITING_THREADS 6 /* keep the cores busy while others wait for a read past the cache */
 #define GROUPED 0.01      /* how much of the work is done by then */
 
@@ -23,7 +25,7 @@ static annfeed_status draw_order(af_shuffle_job *job, af_parallel *parallel, ann
     if (job->options.groupby.only)
         af_parallel_begin_phase(parallel, "grouping", rows, GROUPED);
     AF_TRY(af_classes_count(parallel, job->options.memory / AF_CACHE_DIVISOR, job->join.tables[0],
-                            job->options.groupby, &job->classes, error));
+                            &job->inputs.kept, job->options.groupby, &job->classes, error));
     int64_t keys;
     if (!af_multiply_fits(rows, 2 * job->classes.count, &keys))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
@@ -39,6 +41,14 @@ static annfeed_status draw_order(af_shuffle_job *job, af_parallel *parallel, ann
     return ANNFEED_OK;
 }
 
+/* Only a worker knows the scratch folder this early. */
+static annfeed_status choose_rows(af_shuffle_job *job, af_parallel *parallel, annfeed_error *error)
+{
+    if (job->scratch)
+        return af_choice_read(&job->inputs, job->scratch, error);
+    return af_choose_rows(&job->inputs, &job->join, &job->options, parallel, &job->dropped, error);
+}
+
 annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_parallel **parallel,
                            annfeed_error *error)
 {
@@ -46,6 +56,8 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_paralle
     /* How many threads the memory can afford is known only once the inputs are. */
     AF_TRY(replace_parallel(job, parallel, 1, error));
     AF_TRY(af_join_inputs(&job->inputs, options, *parallel, &job->join, error));
+    if (af_chooses_rows(options))
+        AF_TRY(choose_rows(job, *parallel, error));
     AF_TRY(af_row_fields_list(&job->join, &job->fields, error));
     af_thread_tools *leader = af_parallel_leader(*parallel);
     AF_TRY(af_budget_make(&job->inputs, &job->join, &job->fields, options, dataset_rows, leader,
@@ -55,6 +67,8 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_paralle
     int waiting = job->chooses_threads && job->budget.bypasses_cache ? WAITING_THREADS : 0;
     job->budget.threads = (int)af_min(job->budget.threads, options->threads + waiting);
     AF_TRY(replace_parallel(job, parallel, job->budget.threads, error));
+    if (af_chooses_rows(options))
+        AF_TRY(af_drop_unused_categories(&job->inputs, job->join.tables[0], *parallel, error));
     AF_TRY(draw_order(job, *parallel, error));
     AF_TRY(AF_NEW(job->segments, job->budget.segment_count, error));
     return AF_NEW(job->items, 2 * job->fields.count, error);
@@ -71,6 +85,13 @@ void af_job_close_files(af_shuffle_job *job)
     af_joined_free(&job->join);
     af_inputs_free(&job->inputs);
     af_streams_close(&job->streams);
+}
+
+void af_job_take_dropped(af_shuffle_job *job, annfeed_shuffle_summary *summary)
+{
+    summary->dropped = (annfeed_dropped_rows *)job->dropped.data;
+    summary->dropped_count = job->dropped.size / sizeof *summary->dropped;
+    job->dropped = (af_buffer){0};
 }
 
 void af_job_free(af_shuffle_job *job)

@@ -24,6 +24,7 @@ typedef struct {
     af_streams streams;
     af_inputs inputs;
     af_joined join;
+    af_buffer dropped; /* annfeed_dropped_rows, for the run to take; a worker has none */
     af_row_fields fields;
     af_budget budget;
     af_classes classes;
@@ -44,6 +45,9 @@ AF_MUST_USE annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows
 /* An open file keeps its space, and on NFS its folder, when it is removed. May be repeated. */
 void af_job_close_files(af_shuffle_job *job);
 void af_job_free(af_shuffle_job *job);
+
+/* Hands over the list of dropped rows. */
+void af_job_take_dropped(af_shuffle_job *job, annfeed_shuffle_summary *summary);
 
 /* A packet of pass one's spill has the keys; then, for each field, its offsets if it varies, and
  * its items. */

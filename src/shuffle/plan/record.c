@@ -58,6 +58,17 @@ static annfeed_status set_hash(json_object *entry, const char *key, uint64_t has
     return af_json_set(entry, key, af_json_string(text), error);
 }
 
+/* Once some are dropped, the entry also says how many its input had. */
+static annfeed_status lower_rows(json_object *entry, int64_t rows, annfeed_error *error)
+{
+    int64_t before = af_recorded_count(entry, AF_RECORD_ROWS);
+    if (rows >= before)
+        return ANNFEED_OK;
+    if (!af_json_member(entry, AF_INPUT_SOURCE_ROWS))
+        AF_TRY(af_json_set(entry, AF_INPUT_SOURCE_ROWS, json_object_new_int64(before), error));
+    return af_json_set(entry, AF_RECORD_ROWS, json_object_new_int64(rows), error);
+}
+
 static annfeed_status add_input(recording *work, const af_input *input, annfeed_error *error)
 {
     json_object *entry = json_object_new_object();
@@ -77,6 +88,7 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     AF_TRY(af_json_set(entry, AF_INPUT_PATH, af_json_string(input->given.label), error));
     AF_TRY(af_json_set(entry, AF_INPUT_X, af_json_string(x ? x : ""), error));
     AF_TRY(af_json_set(entry, AF_RECORD_ROWS, json_object_new_int64(input->rows), error));
+    AF_TRY(lower_rows(entry, af_input_kept_rows(work->inputs, input), error));
     AF_TRY(set_hash(entry, AF_INPUT_CONTENT, hash, error));
     const af_part_sets *sets = work->join->notes.measured.parts;
     bool has_one_set =
@@ -95,15 +107,77 @@ static annfeed_status inherit_entry(recording *work, const af_input *input, json
     return af_json_push(work->list, json_object_get(entry), error);
 }
 
-/* A collection of ours passes on the inputs that it was made from. */
+/* Of a collection's rows with one src_path. */
+typedef struct {
+    int64_t kept;
+    int64_t dropped;
+    int64_t entered; /* so far, since several inputs may have had that path */
+} path_rows;
+
+typedef struct {
+    af_dictionary paths;
+    af_buffer rows; /* path_rows */
+} path_counts;
+
+static annfeed_status count_paths(const af_inputs *inputs, const af_input_part *part,
+                                  path_counts *counts, annfeed_error *error)
+{
+    af_column_scan scan = {.column = af_dataframe_column(part->obs, AF_SOURCE_COLUMN)};
+    annfeed_status status = ANNFEED_OK;
+    while (af_column_scan_next(&scan, &status, error)) {
+        annfeed_values paths = af_nullable_view(&scan.entries);
+        for (int64_t i = 0; i < paths.length; i++) {
+            int32_t number;
+            AF_CHECK(af_dictionary_add(&counts->paths, af_item(&paths, i), &number, error));
+            if ((size_t)number == counts->rows.size / sizeof(path_rows))
+                AF_CHECK(
+                    af_buffer_append(&counts->rows, &(path_rows){0}, sizeof(path_rows), error));
+            path_rows *rows = (path_rows *)counts->rows.data + number;
+            ++*(af_is_kept(&inputs->kept, part->first_stored + scan.rows[i]) ? &rows->kept
+                                                                             : &rows->dropped);
+        }
+    }
+done:
+    af_column_scan_free(&scan);
+    return status;
+}
+
+static annfeed_status inherit_kept(recording *work, const af_input *input, json_object *entry,
+                                   const path_counts *counts, annfeed_error *error)
+{
+    const char *path = af_json_text(af_json_member(entry, AF_INPUT_PATH));
+    int32_t number = af_dictionary_find(&counts->paths, af_text_bytes(path));
+    path_rows *rows = number < 0 ? NULL : (path_rows *)counts->rows.data + number;
+    if (rows && rows->kept == 0)
+        return ANNFEED_OK;
+    if (rows && rows->dropped > 0) {
+        AF_TRY(lower_rows(entry, rows->kept - rows->entered, error));
+        rows->entered += af_max(af_recorded_count(entry, AF_RECORD_ROWS), 0);
+    }
+    return inherit_entry(work, input, entry, error);
+}
+
+/* A collection of ours passes on the inputs that it was made from. One whose rows are all dropped
+ * is forgotten. */
 static annfeed_status add_all_of(recording *work, const af_input *input, annfeed_error *error)
 {
-    if (input->part_count == 0)
+    int64_t kept = af_input_kept_rows(work->inputs, input);
+    if (input->part_count == 0 || (kept == 0 && input->rows > 0))
         return ANNFEED_OK;
     json_object *earlier = af_json_member(input->file->record, AF_RECORD_INPUTS);
+    if (!earlier)
+        return add_input(work, input, error);
+    path_counts counts = {.paths.keys = AF_STRINGS};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; kept < input->rows && i < input->part_count; i++)
+        AF_CHECK(
+            count_paths(work->inputs, &work->inputs->parts[input->first_part + i], &counts, error));
     for (size_t i = 0; i < af_json_length(earlier); i++)
-        AF_TRY(inherit_entry(work, input, json_object_array_get_idx(earlier, i), error));
-    return earlier ? ANNFEED_OK : add_input(work, input, error);
+        AF_CHECK(inherit_kept(work, input, json_object_array_get_idx(earlier, i), &counts, error));
+done:
+    af_dictionary_free(&counts.paths);
+    af_buffer_free(&counts.rows);
+    return status;
 }
 
 annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join,

@@ -15,7 +15,7 @@
 
 enum {
     DEFAULT_CHUNK_ROWS = 64,
-    SPILL_VERSION = 2
+    SPILL_VERSION = 3
 };
 
 static annfeed_status check(const annfeed_shuffle_options *options, annfeed_error *error)
@@ -30,6 +30,9 @@ static annfeed_status check(const annfeed_shuffle_options *options, annfeed_erro
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "a memory budget of %zu bytes is too small; give one with a unit, as in 4GB",
                        (size_t)options->memory);
+    if (options->min_genes < 0 || !(options->min_counts >= 0))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "%s must not be negative",
+                       af_option_name(AF_OPTION_THRESHOLDS));
     if (options->runner.start && !options->runner.wait)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "a task runner needs both its functions");
     if ((unsigned)options->merge > ANNFEED_MERGE_ONLY)
@@ -150,6 +153,26 @@ static uint64_t hash_selection(uint64_t hash, annfeed_selection selection)
     return af_random(hash, selection.only);
 }
 
+/* The rules for rows count by their result. */
+static uint64_t hash_choices(uint64_t hash, const af_shuffle_job *job)
+{
+    if (job->inputs.kept.dropped)
+        hash = af_hash(hash, af_kept_rows_bytes(&job->inputs.kept));
+    annfeed_renames renames = job->options.rename_obs;
+    for (size_t i = 0; i < renames.count; i++)
+        hash = hash_text(hash_text(hash, renames.items[i].from), renames.items[i].to);
+    for (size_t input = 0; input < job->inputs.count; input++) {
+        annfeed_constants constants = job->inputs.items[input].given.assign;
+        for (size_t i = 0; i < constants.count; i++) {
+            const annfeed_values *value = &constants.items[i].value;
+            hash = hash_text(af_random(hash, input), constants.items[i].column);
+            if (value->length > 0)
+                hash = af_hash(af_random(hash, value->dtype), af_all_bytes(value));
+        }
+    }
+    return hash;
+}
+
 uint64_t af_job_fingerprint(const af_shuffle_job *job)
 {
     const annfeed_shuffle_options *options = &job->options;
@@ -174,6 +197,7 @@ uint64_t af_job_fingerprint(const af_shuffle_job *job)
     hash = hash_text(hash, options->dtype);
     hash = hash_selection(hash_selection(hash_selection(hash, options->groupby), options->obs),
                           options->arrays);
+    hash = hash_choices(hash, job);
     annfeed_values genes = af_values_view(&job->join.main.genes->names);
     for (int64_t i = 0; i < genes.length; i++)
         hash = af_hash(hash, af_item(&genes, i));

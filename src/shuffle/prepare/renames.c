@@ -20,6 +20,7 @@ enum {
 
 typedef struct {
     const annfeed_table *table;
+    const af_kept_rows *kept;
     const int64_t *segment_starts;
     int64_t segment_count;
     af_sorter names;
@@ -60,9 +61,11 @@ static void add_names(const finding *work, const annfeed_values *names, int64_t 
                       af_records *records, uint32_t *buckets)
 {
     buckets += records->count;
-    for (int64_t i = 0; i < names->length; i++) {
+    for (int64_t i = 0, number = af_kept_before(work->kept, first_row); i < names->length; i++) {
+        if (!af_is_kept(work->kept, first_row + i))
+            continue;
         af_bytes name = af_item(names, i);
-        *buckets++ = add_record(work, records, name, first_row + i);
+        *buckets++ = add_record(work, records, name, number++);
         int64_t suffix = split_suffix(name, &name);
         if (suffix > 0)
             *buckets++ = add_record(work, records, name, suffix) + 1;
@@ -158,15 +161,16 @@ annfeed_status af_renames_open(const char *scratch, af_renames **renames, annfee
 }
 
 annfeed_status af_renames_find(af_parallel *parallel, uint64_t memory, const char *scratch,
-                               const annfeed_table *table, const int64_t *segment_starts,
-                               int64_t segment_count, af_renames **renames, annfeed_error *error)
+                               const annfeed_table *table, const af_kept_rows *kept,
+                               const int64_t *segment_starts, int64_t segment_count,
+                               af_renames **renames, annfeed_error *error)
 {
     if (af_renames_open(scratch, renames, NULL) == ANNFEED_OK) {
         af_parallel_advance(parallel, annfeed_table_row_count(table));
         return ANNFEED_OK;
     }
     finding work = {
-        table, segment_starts, segment_count,
+        table, kept, segment_starts, segment_count,
         .names = {parallel, scratch, "names", 2, .dtypes = {AF_NAME_HASH_DTYPE, ANNFEED_INT64}}};
     plan(&work, memory);
     annfeed_status status = write_result(&work, error);

@@ -27,9 +27,11 @@ annfeed_status af_census_add(af_census *census, af_bytes label, int64_t rows, in
     return ANNFEED_OK;
 }
 
-/* NULL unless the part's rows can be told apart by their labels. */
-static const af_column *labels_of(const af_shuffle_job *job, size_t part)
+const af_column *af_census_labels(const af_census *census, size_t part)
 {
+    const af_shuffle_job *job = census->job;
+    if (!census->input->file->is_collection)
+        return NULL;
     const af_column *column = af_dataframe_column(job->inputs.parts[part].obs, AF_SOURCE_COLUMN);
     for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
         if (job->join.matrices[i].stack->parts[part].matrix->about.layout == ANNFEED_CSC)
@@ -41,13 +43,16 @@ static const af_column *labels_of(const af_shuffle_job *job, size_t part)
 static annfeed_status count_labels(af_census *census, size_t part, af_parallel *parallel,
                                    annfeed_error *error)
 {
-    af_column_scan scan = {.column = labels_of(census->job, part)};
+    const af_inputs *inputs = &census->job->inputs;
+    af_column_scan scan = {.column = af_census_labels(census, part)};
     annfeed_status status = ANNFEED_OK;
     while (scan.column && af_column_scan_next(&scan, &status, error)) {
         AF_CHECK(af_parallel_report(parallel, error));
         annfeed_values labels = af_nullable_view(&scan.entries);
-        for (int64_t i = 0; i < labels.length; i++)
-            AF_CHECK(af_census_add(census, af_item(&labels, i), 1, &(int32_t){0}, error));
+        for (int64_t i = 0; i < labels.length; i++) {
+            if (af_is_kept(&inputs->kept, inputs->parts[part].first_stored + scan.rows[i]))
+                AF_CHECK(af_census_add(census, af_item(&labels, i), 1, &(int32_t){0}, error));
+        }
     }
 done:
     af_column_scan_free(&scan);
@@ -69,7 +74,7 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
     const af_joined *join = &census->job->join;
     bool is_collection = census->input->file->is_collection;
     size_t part = census->input->first_part + (size_t)(work->part + task);
-    const af_column *column = is_collection ? labels_of(census->job, part) : NULL;
+    const af_column *column = af_census_labels(census, part);
     if (is_collection && !column)
         return ANNFEED_OK;
     for (size_t i = 0; i < join->matrix_paths.count; i++) {
@@ -88,7 +93,9 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
                                 by_row,
                                 work->label,
                                 &stack->about,
-                                is_summed};
+                                is_summed,
+                                &census->job->inputs.kept,
+                                census->job->inputs.parts[part].first_stored};
         annfeed_status status = af_sum_matrix(&summing, work->parallel, tools, error);
         free(is_summed);
         AF_TRY(status);
@@ -111,9 +118,8 @@ annfeed_status af_census_sum(af_census *census, int32_t label, af_parallel *para
 
 static annfeed_status append_row_sums(af_census *census, summing_input work, annfeed_error *error)
 {
-    const int64_t *starts =
-        &census->job->inputs.starts[census->input->first_part + (size_t)work.part];
-    int64_t rows = starts[1] - starts[0];
+    int64_t rows =
+        census->job->inputs.parts[census->input->first_part + (size_t)work.part].obs->row_count;
     AF_TRY(AF_NEW(work.row_sums, rows, error));
     annfeed_status status = af_parallel_run(work.parallel, 1, sum_part, &work, error);
     for (int64_t row = 0; status == ANNFEED_OK && row < rows; row++) {
@@ -167,14 +173,13 @@ annfeed_status af_census_sketch(const af_census *census, af_reader *reader, size
 {
     if (!census->sketches)
         return ANNFEED_OK;
-    const af_column *column =
-        census->input->file->is_collection ? labels_of(census->job, part) : NULL;
+    const af_column *column = af_census_labels(census, part);
     int64_t *rows = NULL;
     af_nullable_values entries = {0};
     annfeed_status status = ANNFEED_OK;
     if (column) {
         AF_CHECK(AF_NEW(rows, group->count, error));
-        af_count_from(first, group->count, rows);
+        af_list_stored_rows(&census->job->inputs, part, first, group->count, rows);
         AF_CHECK(
             af_column_read_as(reader, column, rows, group->count, ANNFEED_STRING, &entries, error));
     }

@@ -30,7 +30,10 @@ typedef struct {
 AF_MUST_USE annfeed_status af_census_add(af_census *census, af_bytes label, int64_t rows,
                                          int32_t *number, annfeed_error *error);
 
-/* Adds all rows of a collection. */
+/* NULL unless it is a collection, and the part's rows can be told apart by their labels. */
+const af_column *af_census_labels(const af_census *census, size_t part);
+
+/* Adds the kept rows of a collection. */
 AF_MUST_USE annfeed_status af_census_count(af_census *census, af_parallel *parallel,
                                            annfeed_error *error);
 
@@ -51,7 +54,7 @@ AF_MUST_USE annfeed_status af_census_sum_rows(af_census *census, int32_t label,
 /* For when all labels are added. */
 AF_MUST_USE annfeed_status af_census_want_sketches(af_census *census, annfeed_error *error);
 
-/* Adds rows of a part, from its row `first` on, to the sketches if those are wanted. */
+/* Adds rows of a part, from the kept row `first` on, to the sketches if those are wanted. */
 AF_MUST_USE annfeed_status af_census_sketch(const af_census *census, af_reader *reader, size_t part,
                                             int64_t first, const af_row_group *group,
                                             annfeed_error *error);

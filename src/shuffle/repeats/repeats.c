@@ -10,13 +10,14 @@
 #include "base/option_names.h"
 #include "base/random.h"
 #include "shuffle/inputs/text_rows.h"
-#include "shuffle/repeats/census.h"
+#include "shuffle/repeats/source_rows.h"
 
 /* The rows that came from one file: a whole input, or those of a collection with one src_path. */
 typedef struct {
     size_t input;
     int32_t label; /* its number among the input's labels */
     int64_t rows;
+    int64_t source_rows; /* in that file, if some were dropped; else 0 */
     /* Hashes of the record's texts, or 0 for what it does not say. */
     uint64_t location, x, content, names, form;
 } origin;
@@ -44,7 +45,8 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
     const af_shuffle_job *job = context;
     const af_input *input = &job->inputs.items[number];
     const annfeed_table *obs = job->join.tables[0];
-    if (input->file->is_collection)
+    const size_t *entries_from = &job->record.first_entries[number];
+    if (input->file->is_collection || entries_from[0] == entries_from[1])
         return ANNFEED_OK;
     uint64_t hash = 0;
     af_nullable_values entries = {0};
@@ -55,7 +57,7 @@ static annfeed_status describe_input(void *context, int64_t number, af_thread_to
                                     input->rows - first, &entries, error));
         hash = af_hash_names(hash, af_nullable_view(&entries));
     }
-    json_object *entry = entry_at(&job->record, job->record.first_entries[number]);
+    json_object *entry = entry_at(&job->record, entries_from[0]);
     (void)snprintf(text, sizeof text, "%016" PRIx64, hash);
     AF_CHECK(af_json_set(entry, AF_INPUT_NAMES, af_json_string(text), error));
     if (job->join.matrix_paths.count > 0) {
@@ -93,6 +95,7 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
         origin next = {number,
                        0,
                        json_object_get_int64(af_json_member(entry, AF_RECORD_ROWS)),
+                       af_max(af_recorded_count(entry, AF_INPUT_SOURCE_ROWS), 0),
                        fact(entry, AF_INPUT_LOCATION),
                        fact(entry, AF_INPUT_X),
                        fact(entry, AF_INPUT_CONTENT),
@@ -100,7 +103,7 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
                        fact(entry, AF_INPUT_FORM)};
         AF_TRY(af_census_add(counted,
                              af_text_bytes(af_json_text(af_json_member(entry, AF_INPUT_PATH))),
-                             is_collection ? 0 : input->rows, &next.label, error));
+                             is_collection ? 0 : next.rows, &next.label, error));
         AF_TRY(af_buffer_append(&work->origins, &next, sizeof next, error));
     }
     int32_t label = (int32_t)counted->labels.keys.length;
@@ -160,6 +163,23 @@ static annfeed_status share_rows(search *work, const origin *a, const origin *b,
     return ANNFEED_OK;
 }
 
+static int64_t file_rows(const origin *rows)
+{
+    return rows->source_rows ? rows->source_rows : rows->rows;
+}
+
+/* Other rows of the same file are no repeat. */
+static annfeed_status overlap(search *work, const origin *a, const origin *b, bool *repeats,
+                              annfeed_error *error)
+{
+    af_census *first = &work->censuses[a->input];
+    af_census *second = &work->censuses[b->input];
+    AF_TRY(af_census_want_sketches(first, error));
+    AF_TRY(af_census_want_sketches(second, error));
+    return af_have_common_rows(first, a->label, second, b->label, file_rows(a), work->parallel,
+                               repeats, error);
+}
+
 /* Also has pass one sketch those that it cannot rule out. */
 static annfeed_status is_repeat_by_record(search *work, const origin *a, const origin *b,
                                           bool *repeats, annfeed_error *error)
@@ -170,9 +190,11 @@ static annfeed_status is_repeat_by_record(search *work, const origin *a, const o
     /* Another matrix of a file has other values, but the same cells. */
     *repeats = a->location && a->location == b->location && (same_sample || a->x != b->x);
     /* Rows whose src_path was changed are known by the sample alone. */
-    *repeats |=
-        same_sample && (labelled_rows(work, a) < a->rows || labelled_rows(work, b) < b->rows);
-    if (*repeats)
+    bool is_relabelled = labelled_rows(work, a) < a->rows || labelled_rows(work, b) < b->rows;
+    if ((a->source_rows || b->source_rows) && (*repeats || same_sample) && !is_relabelled)
+        return overlap(work, a, b, repeats, error);
+    *repeats |= same_sample && is_relabelled;
+    if (*repeats || a->rows != b->rows)
         return ANNFEED_OK;
     if (!can_be_found(work, a) || !can_be_found(work, b))
         return share_rows(work, a, b, repeats, error);
@@ -186,7 +208,7 @@ static annfeed_status is_repeat_by_record(search *work, const origin *a, const o
 static annfeed_status is_repeat_by_rows(search *work, const origin *a, const origin *b,
                                         bool *repeats, annfeed_error *error)
 {
-    bool is_suspect = can_be_found(work, a) && can_be_found(work, b) &&
+    bool is_suspect = a->rows == b->rows && can_be_found(work, a) && can_be_found(work, b) &&
                       af_census_may_match(&work->censuses[a->input], a->label,
                                           &work->censuses[b->input], b->label);
     return is_suspect ? have_same_values(work, a, b, repeats, error) : ANNFEED_OK;
@@ -198,7 +220,8 @@ static annfeed_status check_origin(search *work, const origin *later, comparison
     for (const origin *earlier = (const origin *)work->origins.data; earlier->input < later->input;
          earlier++) {
         bool repeats = false;
-        if (earlier->rows == later->rows && later->rows > 0)
+        if ((earlier->rows == later->rows || file_rows(earlier) == file_rows(later)) &&
+            later->rows > 0)
             AF_TRY(is_repeat(work, earlier, later, &repeats, error));
         if (!repeats)
             continue;
@@ -243,8 +266,7 @@ annfeed_status af_repeats_see_rows(const af_shuffle_job *job, af_reader *reader,
 {
     if (!job->repeats)
         return ANNFEED_OK;
-    return af_census_sketch(job->repeats->part_owners[part], reader, part,
-                            first - job->inputs.starts[part], group, error);
+    return af_census_sketch(job->repeats->part_owners[part], reader, part, first, group, error);
 }
 
 annfeed_status af_refuse_reordered_repeats(const af_shuffle_job *job, annfeed_error *error)

@@ -9,7 +9,7 @@
 AF_MUST_USE annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel,
                                              annfeed_error *error);
 
-/* Pass one shows its rows here, from any thread. `first` is numbered among all rows. */
+/* Pass one shows its rows here, from any thread. `first` is numbered among the kept rows. */
 AF_MUST_USE annfeed_status af_repeats_see_rows(const af_shuffle_job *job, af_reader *reader,
                                                size_t part, int64_t first,
                                                const af_row_group *group, annfeed_error *error);

@@ -55,6 +55,12 @@ annfeed_status af_find_summed_genes(const af_stack *stack, bool **is_summed, ann
     return ANNFEED_OK;
 }
 
+static bool is_kept(const af_value_sum *summing, int64_t row)
+{
+    return (uint64_t)row < (uint64_t)summing->part.matrix->about.shape[0] &&
+           af_is_kept(summing->kept, summing->first_stored + row);
+}
+
 static annfeed_status add_dense(const af_value_sum *summing, af_thread_tools *tools, block *rows,
                                 annfeed_error *error)
 {
@@ -105,15 +111,32 @@ static annfeed_status add_sparse(const af_value_sum *summing, af_thread_tools *t
             int64_t index = af_place_of_index(matrix, indices[item - first]);
             uint64_t added =
                 term(summing, by_column ? lines->lines[i] : index, values[item - first]);
-            if (!by_column || !summing->by_row)
-                sum += added;
-            else if ((uint64_t)index < (uint64_t)matrix->about.shape[0])
+            if (by_column && !is_kept(summing, index))
+                continue;
+            if (by_column && summing->by_row)
                 summing->sums[index] += added;
+            else
+                sum += added;
         }
         if (lines->sums[i] >= 0)
             summing->sums[lines->sums[i]] += sum;
     }
     return ANNFEED_OK;
+}
+
+/* The number of the sum that it goes to, or -1. */
+static int64_t sum_of_line(const af_value_sum *summing, int64_t line, const annfeed_values *labels,
+                           int64_t index)
+{
+    if (summing->part.matrix->about.layout == ANNFEED_CSC)
+        return summing->by_row ? -1 : 0;
+    if (!is_kept(summing, line))
+        return -1;
+    int32_t label =
+        summing->column ? af_dictionary_find(summing->labels, af_item(labels, index)) : 0;
+    if (!summing->by_row)
+        return label;
+    return !summing->column || label == summing->only ? line : -1;
 }
 
 annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *parallel,
@@ -134,13 +157,8 @@ annfeed_status af_sum_matrix(const af_value_sum *summing, const af_parallel *par
             AF_CHECK(af_column_read_as(&tools->reader, summing->column, lines->lines, lines->count,
                                        ANNFEED_STRING, &lines->labels, error));
         annfeed_values labels = af_nullable_view(&lines->labels);
-        for (int64_t i = 0; i < labels.length; i++)
-            lines->sums[i] = af_dictionary_find(summing->labels, af_item(&labels, i));
-        for (int64_t i = 0; summing->by_row && i < lines->count; i++) {
-            bool is_wanted = about->layout != ANNFEED_CSC &&
-                             (!summing->column || lines->sums[i] == summing->only);
-            lines->sums[i] = is_wanted ? lines->lines[i] : -1;
-        }
+        for (int64_t i = 0; i < lines->count; i++)
+            lines->sums[i] = sum_of_line(summing, lines->lines[i], &labels, i);
         AF_CHECK(is_dense ? add_dense(summing, tools, lines, error)
                           : add_sparse(summing, tools, lines, error));
     }

@@ -3,10 +3,9 @@
 #ifndef AF_SHUFFLE_REPEATS_VALUE_SUM_H
 #define AF_SHUFFLE_REPEATS_VALUE_SUM_H
 
-#include "anndata/columns/column.h"
-#include "base/dictionary.h"
 #include "join/matrices/stack.h"
 #include "parallel/parallel.h"
+#include "shuffle/inputs/kept_rows.h"
 
 typedef struct {
     af_stack_part part;
@@ -21,6 +20,8 @@ typedef struct {
     int32_t only;
     const annfeed_matrix *joined; /* whose type floats may be rounded to */
     const bool *is_summed;        /* for each joined gene, in any input; or NULL */
+    const af_kept_rows *kept;     /* other rows go to none */
+    int64_t first_stored;         /* the part's */
 } af_value_sum;
 
 /* Gives `is_summed` for the parts of a stack, to be freed. */

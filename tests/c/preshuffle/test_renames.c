@@ -98,8 +98,8 @@ static int64_t find_suffixes(const annfeed_table *table, int threads, uint64_t m
     af_renames *renames;
     assert_succeeds(af_disk_make_folder("scratch", "", &error));
     assert_succeeds(af_parallel_create(threads, NULL, &parallel, &error));
-    assert_succeeds(
-        af_renames_find(parallel, memory, "scratch", table, starts, SEGMENTS, &renames, &error));
+    assert_succeeds(af_renames_find(parallel, memory, "scratch", table, &(af_kept_rows){0}, starts,
+                                    SEGMENTS, &renames, &error));
     memset(suffixes, 0, (size_t)rows * sizeof *suffixes);
     for (int64_t s = 0; s < SEGMENTS; s++)
         assert_succeeds(af_renames_read(renames, af_parallel_leader(parallel), s, starts[s],

@@ -304,11 +304,12 @@ def test_a_nan_of_the_input_spoils_its_row_and_one_that_fills_in_does_not(tmp_pa
     np.testing.assert_allclose(np.nansum(found[1:], axis=1), 50, rtol=1e-6)
 
 
-def test_inputs_with_the_same_genes_leave_nothing_to_remember_for_each_row(adata, tmp_path):
+def test_inputs_with_the_same_genes_leave_only_each_rows_number_to_remember(adata, tmp_path):
     shuffle(write_inputs([adata], tmp_path), tmp_path / "out.zarr")
     assert sorted(read_collection(tmp_path / "out.zarr").uns["annfeed"]) == [
         "measured",
         "row_order",
+        "src_row",
     ]
 
 

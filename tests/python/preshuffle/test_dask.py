@@ -265,3 +265,11 @@ def test_a_reordered_copy_is_refused_though_only_workers_read_it(client, tmp_pat
     paths = shuffled.write_inputs([adata, adata[::-1].copy()], tmp_path)
     with pytest.raises(annfeed.errors.RefusedError, match="earlier among the inputs"):
         shuffled.shuffle(paths, tmp_path / "out.zarr", client=client)
+
+
+def test_workers_keep_the_rows_that_the_run_chose(client, inputs, tmp_path):
+    choices = {"min_genes": 15, "assign": {0: {"s": 0}, 1: {"s": 1}}, "exclude": {"s": 0}} | SMALL
+    collection = shuffled.shuffle(inputs[:2], tmp_path / "here", **choices)
+    assert 0 < len(collection.obs()) < 200
+    shuffled.shuffle(inputs[:2], tmp_path / "there", client=client, **choices)
+    assert shuffled.digest(tmp_path / "there") == shuffled.digest(tmp_path / "here")
