@@ -22,9 +22,9 @@ from annfeed._preshuffle.row_stream import Block
 from annfeed.errors import CorruptDataError, FormatError
 
 _MOST_READERS = 8
-_AMPLE_MEMORY = 1 << 30
+_AMPLE_MEMORY = 2 << 30
 # Decoded. Larger batches are no faster, and a remote one is still worth a request.
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES = 32 << 20
 # While pyarrow decodes a batch, it takes about this many times the batch's size.
 _DECODING_FACTOR = 4
 _BUFFER_BYTES = 1 << 20

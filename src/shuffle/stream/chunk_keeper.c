@@ -44,6 +44,7 @@ struct af_chunk_keeper {
     batch batches[MAX_BATCHES];
     size_t queue_bytes; /* the most that the batches should take */
     size_t batch_count;
+    size_t threads;
     size_t filling;
     size_t room;           /* for copies */
     uint64_t cached_bytes; /* that may still be left in the page cache */
@@ -51,22 +52,10 @@ struct af_chunk_keeper {
     af_stream_tree *tree;
     const char *path;
     bool is_shared;
+    bool has_version;
     af_disk_file file;
     _Atomic uint64_t file_size;
 };
-
-static annfeed_status write_chunk(af_chunk_keeper *self, queued_chunk *chunk, af_encoder *encoder,
-                                  annfeed_error *error)
-{
-    annfeed_dtype dtype = chunk->node->form.dtype;
-    af_encoding encoding = af_stream_encoding(dtype);
-    af_buffer *encoded = af_encoder_spare(encoder);
-    encoded->size = 0;
-    AF_TRY(af_encode(encoder, &encoding, chunk->bytes, dtype, encoded, error));
-    chunk->kept.size = (uint32_t)encoded->size;
-    chunk->kept.offset = atomic_fetch_add(&self->file_size, encoded->size);
-    return af_disk_write(&self->file, chunk->kept.offset, af_buffer_bytes(encoded), error);
-}
 
 /* In several chains at once, since each step of one must wait for the last. */
 static uint64_t hash_chunk(uint64_t key, af_bytes rest)
@@ -80,11 +69,27 @@ static uint64_t hash_chunk(uint64_t key, af_bytes rest)
     return af_hash(af_hash(key, (af_bytes){(const uint8_t *)chains, sizeof chains}), rest);
 }
 
+static annfeed_status write_chunk(af_chunk_keeper *self, queued_chunk *chunk, af_encoder *encoder,
+                                  annfeed_error *error)
+{
+    annfeed_dtype dtype = chunk->node->form.dtype;
+    af_encoding encoding = af_stream_encoding(dtype);
+    af_buffer *encoded = af_encoder_spare(encoder);
+    encoded->size = 0;
+    AF_TRY(af_encode(encoder, &encoding, chunk->bytes, dtype, encoded, error));
+    if (self->has_version) /* then it never lies elsewhere, and these bytes are fewer */
+        chunk->hash = hash_chunk(chunk->number, af_buffer_bytes(encoded));
+    chunk->kept.size = (uint32_t)encoded->size;
+    chunk->kept.offset = atomic_fetch_add(&self->file_size, encoded->size);
+    return af_disk_write(&self->file, chunk->kept.offset, af_buffer_bytes(encoded), error);
+}
+
 static void process(void *context, int64_t task, int thread)
 {
     af_chunk_keeper *self = ((batch *)context)->keeper;
     queued_chunk *chunk = &((batch *)context)->chunks[task];
-    chunk->hash = hash_chunk(chunk->number, chunk->bytes);
+    if (!self->has_version)
+        chunk->hash = hash_chunk(chunk->number, chunk->bytes);
     annfeed_error error;
     if (chunk->kept.home == AF_KEPT_IN_FILE && !self->outcome.failed)
         af_outcome_note(&self->outcome, write_chunk(self, chunk, self->encoders[thread], &error),
@@ -138,6 +143,9 @@ static annfeed_status submit(af_chunk_keeper *self, annfeed_error *error)
     full->job = (af_job){process, mark_done, full, .task_count = full->count};
     size_t affordable = self->queue_bytes / af_max_size(full->bytes, BATCH_BYTES);
     size_t usable = af_min_size(affordable, self->batch_count);
+    /* Files give small blocks at a steady rate, which a short queue keeps in the cache. */
+    if (self->has_version)
+        usable = af_min_size(usable, self->threads + 1);
     af_latch_close(&full->is_done);
     af_pool_submit(self->pool, &full->job);
     size_t next = 0;
@@ -208,11 +216,12 @@ annfeed_status af_chunk_keeper_add(af_chunk_keeper *keeper, af_stream_node *node
 }
 
 void af_chunk_keeper_begin(af_chunk_keeper *keeper, af_stream_tree *tree, const char *path,
-                           bool is_shared)
+                           bool is_shared, bool has_version)
 {
     keeper->tree = tree;
     keeper->path = path;
-    keeper->is_shared = is_shared;
+    keeper->is_shared = is_shared || has_version;
+    keeper->has_version = has_version;
     keeper->file_size = 0;
 }
 
@@ -255,6 +264,7 @@ annfeed_status af_chunk_keeper_create(const annfeed_shuffle_options *options, af
         af_latch_open(&each->is_done);
     }
     int threads = (int)af_min(af_min(options->threads, MAX_THREADS), (int64_t)self->batch_count);
+    self->threads = (size_t)threads;
     for (int i = 0; i < threads; i++)
         AF_TRY(af_encoder_create(&self->encoders[i], error));
     return af_pool_create(threads, &self->pool, error);

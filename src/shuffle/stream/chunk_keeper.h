@@ -16,9 +16,10 @@ AF_MUST_USE annfeed_status af_chunk_keeper_create(const annfeed_shuffle_options 
                                                   af_parallel *parallel, af_chunk_keeper **keeper,
                                                   annfeed_error *error);
 
-/* Borrows both. With `is_shared`, all goes to the file, for other processes to open. */
+/* Borrows both. With `is_shared`, all goes to the file, for other processes to open. So it does in
+ * every run for a stream that `has_version`. */
 void af_chunk_keeper_begin(af_chunk_keeper *keeper, af_stream_tree *tree, const char *path,
-                           bool is_shared);
+                           bool is_shared, bool has_version);
 
 /* The node's next chunk. */
 AF_MUST_USE annfeed_status af_chunk_keeper_add(af_chunk_keeper *keeper, af_stream_node *node,

@@ -208,7 +208,7 @@ annfeed_status af_read_stream_genes(const annfeed_row_stream *stream, af_stream_
     AF_CHECK(af_stream_tree_create(stream->name, &genes->var, error));
     AF_CHECK(af_parallel_create(1, NULL, &target.parallel, error));
     AF_CHECK(af_chunk_keeper_create(&all_in_memory, target.parallel, &target.keeper, error));
-    af_chunk_keeper_begin(target.keeper, target.tree = genes->var, NULL, false);
+    af_chunk_keeper_begin(target.keeper, target.tree = genes->var, NULL, false, false);
     AF_CHECK(af_read_stream(&(annfeed_row_stream){.next = give_once, .context = &var}, target,
                             &is_followed, error));
     AF_CHECK(af_chunk_keeper_end(target.keeper, 0, error));

@@ -152,7 +152,7 @@ static annfeed_status read_once(const intake *work, size_t number, annfeed_error
     AF_CHECK(AF_KEEP(path, path_of(streams, number), error));
     AF_CHECK(begin_tree(streams, number, error));
     af_stream_tree *tree = streams->trees[number];
-    af_chunk_keeper_begin(work->keeper, tree, path, stream->version || work->options->runner.start);
+    af_chunk_keeper_begin(work->keeper, tree, path, work->options->runner.start, stream->version);
     af_stream_target target = {tree, work->keeper, work->parallel, work->options->allow_files,
                                genes_of(streams, stream)};
     bool is_followed;
