@@ -36,8 +36,7 @@ typedef struct {
     annfeed_lists tokens;
     annfeed_lists token_values;
 
-    /* At the end of a stream without a version: it is to be opened again, as a further input. A
-     * worker must be given it once for each input that it has become. */
+    /* At the end of a stream without a version: it is to be opened again, as a further input. */
     bool is_followed;
 } annfeed_row_block;
 

@@ -228,7 +228,11 @@ class DatasetCollection:
             "allow_files": allowed,
             **settings.content(var_subset, obs, arrays, merge, gene_order),
             **settings.harmonising(
-                [entry.label for entry in inputs], var_names, repeated_genes, dtype, new_genes
+                [entry.label for entry in inputs],
+                input_places.by_entry(var_names, inputs),
+                repeated_genes,
+                dtype,
+                new_genes,
             ),
             **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
             **choices.rows(where, exclude, min_genes, min_counts),

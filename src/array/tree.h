@@ -53,6 +53,14 @@ typedef struct {
     void (*destroy)(af_tree *tree);
 } af_tree_backend;
 
+/* What a shared var's names were found to be, so that they are read only once. See gene_list.h. */
+typedef struct {
+    uint64_t naming; /* a hash of how they were chosen; 0 while nothing is known */
+    uint64_t fingerprint[3];
+    int64_t length;
+    int64_t unnamed;
+} af_known_genes;
+
 /* The first member of each backend's struct. */
 struct af_tree {
     const af_tree_backend *backend;
@@ -62,6 +70,7 @@ struct af_tree {
     const af_object *root; /* Zarr: its root's document; else NULL */
     af_reach *reach;       /* HDF5: the files that it may name; retained */
     af_tree *var_holder;   /* a stream: what has the var that it shares with others; retained */
+    af_known_genes known_genes[2]; /* of such a holder: by its index, and renamed */
     bool cannot_list;
     atomic_bool names_other_files; /* HDF5: something opened so far lies in another file */
     bool is_consolidated; /* the root lists the nodes, and other folders are no part of the tree */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "array/gather.h"
+#include "base/lock.h"
 #include "base/option_names.h"
 #include "base/random.h"
 
@@ -30,11 +31,37 @@ static annfeed_status recognise_stored(af_gene_list *list, annfeed_error *error)
     annfeed_status status = read_stored(list, &names, &genes, &list->unnamed, error);
     if (status == ANNFEED_OK)
         take_fingerprint(list, &names);
-    list->width = list->var->row_count;
     list->fingerprint[2] = genes.size > 0 ? af_hash(0, af_buffer_bytes(&genes)) : 0;
     af_values_free(&names);
     af_buffer_free(&genes);
     return status;
+}
+
+/* Thousands of streams may share one var. */
+static annfeed_status recognise(af_gene_list *list, af_tree *tree, const char *var,
+                                const char *column, annfeed_error *error)
+{
+    list->width = list->var->row_count;
+    if (!tree->var_holder || strcmp(var, "var") != 0)
+        return recognise_stored(list, error);
+    af_known_genes *shared = &tree->var_holder->known_genes[column || list->repeats];
+    uint64_t naming = af_hash(list->repeats, af_text_bytes(column ? column : "")) | 1;
+    af_lock(AF_LOCK_LISTS);
+    af_known_genes known = *shared;
+    af_unlock(AF_LOCK_LISTS);
+    if (known.naming == naming) {
+        memcpy(list->fingerprint, known.fingerprint, sizeof known.fingerprint);
+        list->named = true;
+        list->length = known.length;
+        list->unnamed = known.unnamed;
+        return ANNFEED_OK;
+    }
+    AF_TRY(recognise_stored(list, error));
+    af_lock(AF_LOCK_LISTS);
+    *shared = (af_known_genes){naming, .length = list->length, list->unnamed};
+    memcpy(shared->fingerprint, list->fingerprint, sizeof list->fingerprint);
+    af_unlock(AF_LOCK_LISTS);
+    return ANNFEED_OK;
 }
 
 annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *var, int64_t width,
@@ -50,7 +77,7 @@ annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *
     annfeed_status status = af_check_list(&reader, list->var->index.values, error);
     af_reader_free(&reader);
     AF_TRY(status);
-    return recognise_stored(list, error);
+    return recognise(list, tree, var, NULL, error);
 }
 
 annfeed_status af_gene_list_rename(af_gene_list *list, af_tree *tree, const char *parent,
@@ -72,7 +99,7 @@ annfeed_status af_gene_list_rename(af_gene_list *list, af_tree *tree, const char
                        af_option_name(AF_OPTION_VAR_NAMES), af_option_name(AF_OPTION_ARRAYS));
     }
     list->repeats = repeats;
-    return column || repeats ? recognise_stored(list, error) : ANNFEED_OK;
+    return column || repeats ? recognise(list, tree, var, column, error) : ANNFEED_OK;
 }
 
 annfeed_status af_gene_list_copy(const annfeed_values *names, int64_t width, af_gene_list *list,

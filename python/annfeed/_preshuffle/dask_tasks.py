@@ -35,13 +35,9 @@ class Job(distributed.WorkerPlugin):
         settings: Mapping[str, Any],
     ) -> None:
         self.name = f"annfeed-{uuid.uuid4().hex}"
-        self._inputs = inputs
+        self._inputs = input_places.for_workers(inputs)
         self._output = output
         self._settings = settings
-
-    def __getstate__(self) -> dict[str, Any]:
-        # It is sent once the streams have been read here, and so have become all their inputs.
-        return {**vars(self), "_inputs": input_places.for_workers(self._inputs)}
 
     def setup(self, worker: object) -> None:
         self._opening = threading.Lock()

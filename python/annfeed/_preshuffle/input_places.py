@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from annfeed import _arguments
@@ -41,6 +42,8 @@ class Entry:
     # Its src_path.
     label: str
     x: str
+    # Its place in the caller's list and what stands there, which for a Parquet is several entries.
+    source: tuple[int, Any]
 
 
 def list_inputs(
@@ -52,19 +55,33 @@ def list_inputs(
     if isinstance(inputs, Iterator):
         inputs = pieces.listed(inputs)
     is_single = _is_container(inputs) or isinstance(inputs, parquet.Parquet | pieces.Pieces)
-    listed = [
-        each
-        for given in ([inputs] if is_single else places.listed(inputs))
-        for each in (
-            parquet.members(given, options) if isinstance(given, parquet.Parquet) else [given]
-        )
-    ]
+    sources, listed = [], []
+    for number, given in enumerate([inputs] if is_single else places.listed(inputs)):
+        members = parquet.members(given, options) if isinstance(given, parquet.Parquet) else [given]
+        sources += [(number, given)] * len(members)
+        listed += members
     if not listed:
         raise ValueError("adata_paths is empty: give at least one input")
     found = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
     labels = [*map(_label, listed, found)]
     elements = places.by_input("x", labels, x, "X")
-    return [Entry(*fields) for fields in zip(listed, found, labels, elements, strict=True)]
+    return [Entry(*fields) for fields in zip(listed, found, labels, elements, sources, strict=True)]
+
+
+def by_entry(choice: Any, entries: Sequence[Entry]) -> Any:
+    """In a dict by input, let a Parquet, Pieces or a place in the list stand for its entries."""
+    if not isinstance(choice, Mapping):
+        return choice
+    meanings: dict[Any, list[Any]] = {}
+    for place, entry in enumerate(entries):
+        number, given = entry.source
+        meanings.setdefault(number, []).append(place)
+        if isinstance(given, parquet.Parquet | pieces.Pieces):
+            meanings.setdefault(given, []).append(entry.label)
+    for key in choice.keys() - meanings.keys():
+        if isinstance(key, Integral | parquet.Parquet | pieces.Pieces):
+            raise ValueError(f"{key} is named as an input, but adata_paths has no such one")
+    return {each: value for key, value in choice.items() for each in meanings.get(key, [key])}
 
 
 def placed(
@@ -136,13 +153,7 @@ def for_workers(inputs: Iterable[Placed]) -> list[Placed]:
         if isinstance(source, Stream) and source.version is None
         else (source, x, label)
         for source, x, label in inputs
-        for _ in range(_input_count(source))
     ]
-
-
-def _input_count(source: places.Place | Stream) -> int:
-    blocks = source.blocks if isinstance(source, Stream) else None
-    return blocks.count if isinstance(blocks, pieces.PieceReader) else 1
 
 
 def _label(given: Any, place: places.Place | None) -> str:

@@ -42,14 +42,14 @@ class PieceReader:
         self._rest = iter(pieces._iterable)
         self._blocks_of = blocks_of
         self._ahead: list[Any] = []
-        self.count = 0
+        self._count = 0
 
     def __call__(self) -> Iterator[Block]:
-        if self.count == 0 and not self._fetch():
+        if self._count == 0 and not self._fetch():
             raise ValueError(
                 f"{self._label}: it gave no AnnData; a generator can be used only once"
             )
-        self.count += 1
+        self._count += 1
         yield from self._blocks_of(self._ahead.pop())
         if self._fetch():
             yield None, "followed", ()
@@ -60,7 +60,7 @@ class PieceReader:
             return False
         if not is_instance(piece, "anndata", "AnnData"):
             raise TypeError(
-                f"{self._label}: piece {self.count} is a {type(piece).__name__}, not an AnnData; "
+                f"{self._label}: piece {self._count} is a {type(piece).__name__}, not an AnnData; "
                 "give other inputs beside the pieces, in a list"
             )
         self._ahead.append(piece)

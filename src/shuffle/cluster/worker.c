@@ -91,9 +91,11 @@ static annfeed_status make_plan(annfeed_shuffle_worker *self, const annfeed_shuf
     inputs = self->found.items;
     count = self->found.count;
     AF_TRY(af_streams_list(inputs, count, ticket->streams, &self->job.streams, error));
+    af_streams *streams = &self->job.streams;
+    AF_TRY(af_in_context(af_streams_load_unversioned(streams, error), error, "on a worker"));
     if (!ticket->numbers.has_plan)
         return af_parallel_create(1, NULL, &self->parallel, error);
-    AF_TRY(open_inputs(self, inputs, count, output, error));
+    AF_TRY(open_inputs(self, streams->inputs, streams->count, output, error));
     AF_TRY(af_job_plan(&self->job, ticket->numbers.dataset_rows, &self->parallel, error));
     if (af_job_fingerprint(&self->job) != ticket->numbers.fingerprint)
         return af_fail(error, ANNFEED_ERROR_REFUSED,

@@ -15,7 +15,6 @@ typedef struct {
     af_names paths;
     af_buffer writers; /* an af_element_writer * for each path; NULL if that is only named */
     af_token_rows token_rows;
-    bool is_followed;
 } reading;
 
 static af_element_writer **writer_at(const reading *work, size_t number)
@@ -128,7 +127,7 @@ static annfeed_status add_all(reading *work, const annfeed_row_stream *stream, v
     for (;;) {
         annfeed_row_block block = {0};
         AF_TRY(stream->next(reader, &block, error));
-        work->is_followed = block.is_followed && !stream->version;
+        work->tree->counts.is_followed = block.is_followed && !stream->version;
         if (!block.element)
             return finish_elements(work, error);
         AF_TRY(put_block(work, &block, error));
@@ -167,7 +166,7 @@ done:
 }
 
 annfeed_status af_read_stream(const annfeed_row_stream *stream, af_stream_target target,
-                              bool *is_followed, annfeed_error *error)
+                              annfeed_error *error)
 {
     void *reader = stream->context;
     if (stream->open)
@@ -183,7 +182,6 @@ annfeed_status af_read_stream(const annfeed_row_stream *stream, af_stream_target
     af_buffer_free(&work.writers);
     af_names_free(&work.paths);
     af_token_rows_free(&work.token_rows);
-    *is_followed = work.is_followed;
     return status;
 }
 
@@ -203,14 +201,13 @@ annfeed_status af_read_stream_genes(const annfeed_row_stream *stream, af_stream_
                              given->values};
     annfeed_shuffle_options all_in_memory = {.memory = UINT64_MAX, .threads = 1};
     af_stream_target target = {0};
-    bool is_followed;
     annfeed_status status;
     AF_CHECK(af_stream_tree_create(stream->name, &genes->var, error));
     AF_CHECK(af_parallel_create(1, NULL, &target.parallel, error));
     AF_CHECK(af_chunk_keeper_create(&all_in_memory, target.parallel, &target.keeper, error));
     af_chunk_keeper_begin(target.keeper, target.tree = genes->var, NULL, false, false);
-    AF_CHECK(af_read_stream(&(annfeed_row_stream){.next = give_once, .context = &var}, target,
-                            &is_followed, error));
+    AF_CHECK(
+        af_read_stream(&(annfeed_row_stream){.next = give_once, .context = &var}, target, error));
     AF_CHECK(af_chunk_keeper_end(target.keeper, 0, error));
     status = af_in_context(af_stream_genes_index(genes, error), error, "%s", stream->name);
 done:

@@ -14,7 +14,7 @@ typedef struct {
 } af_stream_target;
 
 AF_MUST_USE annfeed_status af_read_stream(const annfeed_row_stream *stream, af_stream_target target,
-                                          bool *is_followed, annfeed_error *error);
+                                          annfeed_error *error);
 
 /* What a failed call leaves must be freed. */
 AF_MUST_USE annfeed_status af_read_stream_genes(const annfeed_row_stream *stream,

@@ -41,6 +41,7 @@ typedef struct {
 typedef struct {
     int64_t rows;
     int64_t markers; /* that were dropped */
+    int64_t is_followed;
 } af_stream_counts;
 
 typedef struct {

@@ -131,6 +131,18 @@ done:
     return status;
 }
 
+annfeed_status af_streams_load_unversioned(af_streams *streams, annfeed_error *error)
+{
+    for (size_t i = 0; i < streams->count; i++) {
+        if (!streams->inputs[i].stream || streams->inputs[i].stream->version)
+            continue;
+        AF_TRY(af_streams_load(streams, i, error));
+        if (streams->trees[i]->counts.is_followed)
+            AF_TRY(repeat_input(streams, i, error));
+    }
+    return ANNFEED_OK;
+}
+
 bool af_streams_awaits(const af_streams *streams, size_t number)
 {
     return streams->inputs[number].stream && !streams->trees[number];
@@ -155,11 +167,10 @@ static annfeed_status read_once(const intake *work, size_t number, annfeed_error
     af_chunk_keeper_begin(work->keeper, tree, path, work->options->runner.start, stream->version);
     af_stream_target target = {tree, work->keeper, work->parallel, work->options->allow_files,
                                genes_of(streams, stream)};
-    bool is_followed;
-    AF_CHECK(af_read_stream(stream, target, &is_followed, error));
+    AF_CHECK(af_read_stream(stream, target, error));
     AF_CHECK(af_chunk_keeper_end(work->keeper, version_of(streams, number), error));
     AF_CHECK(finish_label(streams, number, error));
-    if (is_followed)
+    if (tree->counts.is_followed)
         status = repeat_input(streams, number, error);
 done:
     free(path);

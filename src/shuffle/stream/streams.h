@@ -44,6 +44,9 @@ AF_MUST_USE annfeed_status af_streams_write(const af_streams *streams, size_t nu
 AF_MUST_USE annfeed_status af_streams_load(af_streams *streams, size_t number,
                                            annfeed_error *error);
 
+/* For a worker: opens those that the run has read itself, and so learns all its inputs. */
+AF_MUST_USE annfeed_status af_streams_load_unversioned(af_streams *streams, annfeed_error *error);
+
 /* Tells how many markers were dropped, once all streams are taken in. */
 void af_streams_report(const af_streams *streams, const annfeed_observer *observer);
 

@@ -58,6 +58,18 @@ def test_files_like_tahoes_give_their_cells_and_report_markers(study, tmp_path, 
     assert "180 markers were dropped: tokens below 3" in caplog.text
 
 
+def test_a_choice_for_a_parquet_holds_for_all_its_files(study, tmp_path):
+    folder, cells = study
+    symbols = [f"s{column // 2}" for column in range(cells.n_vars)]
+    genes = pd.DataFrame(
+        {"token_id": list(NAMES), "ensembl_id": cells.var_names, "symbol": symbols}
+    )
+    source = parquet(folder, names=genes)
+    found = shuffle([source], tmp_path, var_names={source: "symbol"}, repeated_genes="sum")
+    assert list(found.var_names) == symbols[::2]
+    support.assert_same_matrix(found[cells.obs_names].X, cells.X[:, ::2] + cells.X[:, 1::2])
+
+
 @pytest.mark.parametrize("tokens", [pa.list_(pa.int64()), pa.large_list(pa.uint16())])
 def test_files_like_x_atlas_give_their_cells(tmp_path, tokens):
     cells = make_cells(dtype="float64")
