@@ -9,6 +9,7 @@
 
 enum {
     PIECES_PER_RANGE = 2,
+    PIECES_PER_REMOTE_RANGE = 16,
     PACKETS_PER_TASK = 2,
     MAX_RANGE_ROWS = 16384
 };
@@ -29,11 +30,26 @@ typedef struct {
     int64_t *items;    /* so far, as in the job */
 } distributing;
 
+/* A range waits for a server a few times, however long it is. The stored bytes that all threads
+ * hold for theirs stay under half a load. */
+static size_t range_bytes(const af_shuffle_job *job, size_t part)
+{
+    const af_budget *budget = &job->budget;
+    size_t usual = PIECES_PER_RANGE * budget->piece_bytes;
+    size_t longer = af_min_size(PIECES_PER_REMOTE_RANGE * budget->piece_bytes,
+                                budget->load_bytes / 2 / (size_t)budget->threads);
+    for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
+        if (job->join.matrices[i].stack->parts[part].matrix->values->is_remote)
+            return af_max_size(usual, longer);
+    }
+    return usual;
+}
+
 /* Each range decodes whole chunks of a dense matrix, so it should take all their rows. */
 static int64_t range_rows(const af_shuffle_job *job, size_t part)
 {
     double row_bytes = job->budget.row_bytes[part];
-    int64_t rows = (int64_t)((double)(PIECES_PER_RANGE * job->budget.piece_bytes) / row_bytes);
+    int64_t rows = (int64_t)((double)range_bytes(job, part) / row_bytes);
     int64_t chunk_rows = 1;
     for (size_t i = 0; i < job->join.matrix_paths.count; i++) {
         const af_matrix *matrix = job->join.matrices[i].stack->parts[part].matrix;
