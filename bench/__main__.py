@@ -56,6 +56,7 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     ),
     "scale-rows": lambda given: scale.rows(given.thin_rows, keep=given.keep),
     "scale-files": lambda given: scale.files(given.file_count),
+    "scale-growth": lambda given: scale.growth(given.file_count),
     "shuffle-rate": lambda given: shuffle.rate(
         given.counts, given.shuffle_cells, given.shuffle_rounds
     ),

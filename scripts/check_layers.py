@@ -21,9 +21,9 @@ LAYERS = {
         store
         array array/zarr array/hdf5 array/hdf5/check array/hdf5/linked array/hdf5/backend
         anndata anndata/columns collection/record tenx dataset collection/provenance anndata/write
-        join/columns join/matrices mixing
+        parallel join/columns join/matrices mixing
         sampler load/transform load
-        parallel extsort collection/commit shuffle/mtx
+        extsort collection/commit shuffle/mtx
         shuffle/stream shuffle/inputs shuffle/choice shuffle/prepare shuffle/plan shuffle/append
         shuffle/repeats shuffle/passes shuffle/cluster shuffle
         verify stats stats/variable

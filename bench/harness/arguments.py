@@ -66,7 +66,12 @@ def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add("--shuffle-rounds", type=_positive, default=3, help="turns that each shuffle gets (3)")
     add("--statistics-cells", type=_positive, default=10**6, help="rows for statistics (1000000)")
     add("--thin-rows", type=_positive, default=10**8, help="rows for scale-rows (100000000)")
-    add("--file-count", type=_positive, default=5000, help="inputs for scale-files (5000)")
+    add(
+        "--file-count",
+        type=_positive,
+        default=5000,
+        help="inputs for scale-files and scale-growth (5000)",
+    )
     add("--budget", type=_positive, default=64, help="MiB for shuffle-memory and -scaling (64)")
 
 

@@ -26,6 +26,7 @@ _FIRST_BATCH_SECONDS = 1
 _LOADING_BYTES = 600e6
 _ROWS_A_SMALL_FILE = 200
 _GENE_SHIFT = 500
+_MOST_GROWTH = 12
 _OPEN_FILES = 1024
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -166,6 +167,29 @@ def files(count: int) -> Outcome:
     return Outcome(
         f"{count:,} h5ad files of {_ROWS_A_SMALL_FILE} rows, with two lists of {GENES:,} genes and "
         f"differing categories, under a limit of {_OPEN_FILES:,} open files\n\n{timings.text()}",
+        targets,
+        {"files": count, "timings": timings.figures()},
+    )
+
+
+def growth(count: int) -> Outcome:
+    design = Design(count * _ROWS_A_SMALL_FILE, _ROWS_A_SMALL_FILE, _GENE_SHIFT)
+    timings, few = _Timings(), max(count // 10, 1)
+    steps = "preshuffling", "opening and an epoch"
+    with _inputs_and_scratch(design, keep=False) as (inputs, scratch), _few_open_files():
+        disk.warm(inputs)
+        for number in few, count:
+            chosen, output = inputs[:number], scratch / f"{number}.zarr"
+            timings[f"{steps[0]}: {number:,} files"] = isolated(probes.preshuffle, chosen, output)
+            timings[f"{steps[1]}: {number:,} files"], *_ = isolated(probes.epoch, Data(chosen))
+    targets = []
+    for step in steps:
+        short, long = (timings[f"{step}: {number:,} files"].seconds for number in (few, count))
+        wanted, ratio = f"at most {_MOST_GROWTH} times the time", long / short
+        name = f"{step}: ten times the files"
+        targets.append(Target(name, wanted, f"{ratio:.1f} times", ratio <= _MOST_GROWTH))
+    return Outcome(
+        f"h5ad files of {_ROWS_A_SMALL_FILE} rows and {GENES:,} genes\n\n{timings.text()}",
         targets,
         {"files": count, "timings": timings.figures()},
     )

@@ -11,12 +11,26 @@ typedef struct {
     size_t count;
 } cli_texts;
 
+/* The arguments of annfeed.Parquet; NULL is the default. */
+typedef struct {
+    const char *names, *genes, *values, *obs_names, *token_column, *names_column;
+} cli_parquet;
+
+typedef struct {
+    size_t path; /* the number of the one that stands for it */
+    const annfeed_row_stream *stream;
+} cli_parquet_file;
+
 typedef struct {
     /* A URL without its credentials, or the path that a file:// URL stands for. */
     annfeed_status (*name_url)(const char *url, const char **name, annfeed_error *error);
     /* A store for each URL. The options are texts of the form KEY=VALUE. */
     annfeed_status (*open_stores)(cli_texts urls, cli_texts options, annfeed_store **stores,
                                   annfeed_error *error);
+    /* The files that paths, folders and patterns stand for, to be read in a shuffle. */
+    annfeed_status (*open_parquet)(cli_texts paths, cli_texts options, const cli_parquet *columns,
+                                   const annfeed_shuffle_options *shuffle, cli_parquet_file **files,
+                                   size_t *count, annfeed_error *error);
     /* As fork(), with a child in which the stores work too. */
     pid_t (*fork)(void);
 } cli_services;

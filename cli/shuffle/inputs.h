@@ -4,7 +4,8 @@
 
 #include "shuffle/request.h"
 
-/* Gives each URL its store. Failure ends the program. */
+/* Gives each URL its store, and puts a stream for each Parquet file in the place of the path that
+ * stands for it. Failure ends the program. */
 void cli_shuffle_open_inputs(cli_shuffle_request *request);
 
 #endif

@@ -138,6 +138,7 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
     annfeed_shuffle_options *settings = &request->options;
     static const char *output;
     static cli_list output_options;
+    cli_parquet *parquet = &request->parquet;
     cli_seed seed = {0};
     cli_extent shard = {0};
     cli_extent dataset = {0};
@@ -185,6 +186,17 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
          INT32_MAX},
         {"--min-counts", "N", "drop rows whose values add up to less", .parse = cli_parse_threshold,
          .into = &settings->min_counts},
+        {"--parquet-names", "FILE", "the Parquet table of genes, which Parquet inputs need",
+         .text = &parquet->names},
+        {"--parquet-names-column", "COLUMN", "the names in it (default: ensembl_id)",
+         .text = &parquet->names_column},
+        {"--parquet-token-column", "COLUMN", "the tokens in it (default: token_id)",
+         .text = &parquet->token_column},
+        {"--parquet-genes", "COLUMN", "each cell's list of tokens (default: genes)",
+         .text = &parquet->genes},
+        {"--parquet-values", "COLUMN", "its list of values (default: expressions)",
+         .text = &parquet->values},
+        {"--parquet-obs-names", "COLUMN", "the names of the cells", .text = &parquet->obs_names},
         {"--merge", "WAY", "var columns to keep: same, unique, first or only", .parse = parse_merge,
          .into = &settings->merge},
         {"--memory", "SIZE", "the most to hold (default: 4GB, or half of all)",

@@ -12,6 +12,7 @@ typedef struct {
     const char *output; /* without credentials */
     const char *gene_file;
     const char *gene_column;
+    cli_parquet parquet;
     bool as_json;
     cli_choices choices;
     annfeed_shuffle_options options; /* but for the genes and the observer */

@@ -1,5 +1,6 @@
 #include "parallel/parallel.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,7 +10,10 @@
 #include "base/system.h"
 
 enum {
-    REPORT_NANOSECONDS = 100000000
+    REPORT_NANOSECONDS = 100000000,
+    /* libhdf5 serves one thread at a time, and has only so many files open. */
+    LOCAL_OPENERS = 8,
+    REMOTE_OPENERS = 16,
 };
 
 struct af_parallel {
@@ -140,6 +144,45 @@ annfeed_status af_parallel_run(af_parallel *parallel, int64_t count, af_task *ta
                             &cancellation);
     }
     return af_outcome_status(&parallel->outcome, error);
+}
+
+typedef struct {
+    af_task *task;
+    void *context;
+    pthread_mutex_t mutex; /* for changing the next two */
+    _Atomic int64_t first_failed;
+    annfeed_error error;
+} ordered_run;
+
+static annfeed_status run_unless_late(void *context, int64_t task, af_thread_tools *tools,
+                                      annfeed_error *error)
+{
+    ordered_run *run = context;
+    if (task > run->first_failed || run->task(run->context, task, tools, error) == ANNFEED_OK)
+        return ANNFEED_OK;
+    pthread_mutex_lock(&run->mutex);
+    if (task < run->first_failed) {
+        run->first_failed = task;
+        run->error = *error;
+    }
+    pthread_mutex_unlock(&run->mutex);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_parallel_run_ordered(af_parallel *parallel, int64_t count, af_task *task,
+                                       void *context, annfeed_error *error)
+{
+    ordered_run run = {task, context, PTHREAD_MUTEX_INITIALIZER, .first_failed = count};
+    AF_TRY(af_parallel_run(parallel, count, run_unless_late, &run, error));
+    if (run.first_failed < count && error)
+        *error = run.error;
+    return run.first_failed < count ? run.error.status : ANNFEED_OK;
+}
+
+int af_opening_threads(size_t count, int threads, bool has_remote)
+{
+    int64_t most = af_min(threads, has_remote ? REMOTE_OPENERS : LOCAL_OPENERS);
+    return (int)af_max(af_min((int64_t)count, most), 1);
 }
 
 static annfeed_status fail_cancelled(annfeed_error *error)

@@ -32,6 +32,15 @@ int af_parallel_size(const af_parallel *parallel);
 AF_MUST_USE annfeed_status af_parallel_run(af_parallel *parallel, int64_t count, af_task *task,
                                            void *context, annfeed_error *error);
 
+/* The same, but the tasks before one that fails are finished, and the failure is that of the first.
+ * It thus does not depend on timing. */
+AF_MUST_USE annfeed_status af_parallel_run_ordered(af_parallel *parallel, int64_t count,
+                                                   af_task *task, void *context,
+                                                   annfeed_error *error);
+
+/* How many of `count` files to open at once, given that many threads for other work. */
+int af_opening_threads(size_t count, int threads, bool has_remote);
+
 /* For a long task to call now and then: fails once the run has failed or been cancelled. */
 AF_MUST_USE annfeed_status af_parallel_check(const af_parallel *parallel, annfeed_error *error);
 

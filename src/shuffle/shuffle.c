@@ -255,13 +255,14 @@ static annfeed_status take_in_streams(shuffling *run, const annfeed_shuffle_inpu
 
 /* What was added to the old datasets meanwhile would be deleted with them. That another writer to a
  * store has replaced them is for the commit to find. */
-static annfeed_status check_base_unchanged(const af_shuffle_job *job, annfeed_error *error)
+static annfeed_status check_base_unchanged(const af_shuffle_job *job, af_parallel *parallel,
+                                           annfeed_error *error)
 {
     if (!job->inputs.has_base ||
         (job->options.store &&
          af_object_check(job->inputs.items[0].file->tree->root, NULL) == ANNFEED_ERROR_CHANGED))
         return ANNFEED_OK;
-    return af_inputs_check_unchanged(&job->inputs, 1, error);
+    return af_inputs_check_unchanged(&job->inputs, 1, parallel, error);
 }
 
 static annfeed_status commit(shuffling *run, annfeed_error *error)
@@ -295,13 +296,13 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(find_renames(run, error));
     AF_TRY(run_phase(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
     AF_TRY(run_phase(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
-    AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, error));
+    AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, run->parallel, error));
     AF_TRY(refuse_reordered_repeats(run, error));
     AF_TRY(run_phase(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
     af_parallel_begin_phase(run->parallel, "finishing", 0, 1);
     AF_TRY(af_parallel_report(run->parallel, error));
-    AF_TRY(check_base_unchanged(job, error));
+    AF_TRY(check_base_unchanged(job, run->parallel, error));
     return commit(run, error);
 }
 

@@ -12,6 +12,8 @@ from annfeed._inputs.input import Input, SharedFile
 from annfeed._inputs.opening import call_all
 from annfeed.errors import CorruptDataError, FormatError
 
+_MANY_FILES = 16
+
 
 def from_paths(
     paths: PathLike | Iterable[Any],
@@ -31,7 +33,15 @@ def from_paths(
     columns = _arguments.names_or_none("obs", obs)
     open_file = partial(_datasets_at, columns=columns, arrays=arrays, allowed=allowed)
     opening = [partial(open_file, *pair) for pair in zip(where, chosen, strict=True)]
-    return call_all([make for file in call_all(opening, where) for make in file], where)
+    if len(opening) < _MANY_FILES:
+        return call_all([make for file in call_all(opening, where) for make in file], where)
+    # Each file in one go, while what was read of it is still cached.
+    whole_files = [partial(_made, each) for each in opening]
+    return [entry for file in call_all(whole_files, where) for entry in file]
+
+
+def _made(open_file: Callable[[], list[Callable[[], Input]]]) -> list[Input]:
+    return [make() for make in open_file()]
 
 
 def _modality_of(element: str) -> str:

@@ -112,6 +112,7 @@ class LoaderData:
         self.extras = extras
         self.inputs: list[Input] = []
         self.n_obs = 0
+        self._frames = _Frames()
         self._join = GeneJoin()
         self._joiner: _core.Join | None = None
         self._joined: Joined | None = None
@@ -132,14 +133,15 @@ class LoaderData:
     def add(self, new: list[Input], join: GeneJoin | None = None) -> None:
         """Add all of the inputs or, on an error, none."""
         join = join or self._join
-        inputs, joined = self.inputs + new, None
-        _check_frames(inputs, new, join)
+        joined = None
+        frames = self._frames.checked_with(new, join)
         joiner = self._take_joiner(join, new)
         if join != self._join or len(new) >= len(self.inputs):
-            joined = self._build(inputs, joiner, join)
+            joined = self._build(self.inputs + new, joiner, join)
         else:
             joiner.check()
-        self.inputs, self._join, self._joiner, self._joined = inputs, join, joiner, joined
+        self.inputs += new
+        self._frames, self._join, self._joiner, self._joined = frames, join, joiner, joined
         self.n_obs += sum(entry.n_obs for entry in new)
 
     def joined(self) -> Joined:
@@ -147,7 +149,7 @@ class LoaderData:
             raise ValueError("the loader has no data: call add_paths or another add method first")
         if self._joined is None:
             joiner = self._take_joiner(self._join, [])
-            self._joined, self._joiner = self._build(self.inputs, joiner, self._join), joiner
+            self._joined, self._joiner = self._build([*self.inputs], joiner, self._join), joiner
         return self._joined
 
     def _take_joiner(self, join: GeneJoin, new: list[Input]) -> _core.Join:
@@ -169,18 +171,31 @@ class LoaderData:
         return joined
 
 
-def _check_frames(inputs: list[Input], new: list[Input], join: GeneJoin) -> None:
-    if any(entry.gives_obs for entry in inputs) and any(entry.lacks_obs for entry in inputs):
-        raise MismatchError("some datasets have obs and others do not: give obs for all or none")
-    if join.how == "match":
-        _check_var(inputs, new)
+@dataclass(frozen=True)
+class _Frames:
+    """What the inputs so far say of obs and var, so that new ones need no look at them."""
+
+    some_give_obs: bool = False
+    some_lack_obs: bool = False
+    first_var: pd.DataFrame | None = None
+
+    def checked_with(self, new: list[Input], join: GeneJoin) -> _Frames:
+        gives = self.some_give_obs or any(entry.gives_obs for entry in new)
+        lacks = self.some_lack_obs or any(entry.lacks_obs for entry in new)
+        if gives and lacks:
+            raise MismatchError(
+                "some datasets have obs and others do not: give obs for all or none"
+            )
+        frames = [var for var in (self.first_var, *(e.var for e in new)) if var is not None]
+        if join.how == "match" and frames:
+            _check_var(frames[0], frames[1:])
+        return _Frames(gives, lacks, next(iter(frames), None))
 
 
-def _check_var(inputs: list[Input], new: list[Input]) -> None:
+def _check_var(first: pd.DataFrame, others: list[pd.DataFrame]) -> None:
     """Refuse var frames that differ in their columns; the C library compares the names."""
-    first = next((entry.var for entry in inputs if entry.var is not None), None)
-    for var in (entry.var for entry in new if entry.var is not None and entry.var is not first):
-        if first is not None and first.index.equals(var.index) and not first.equals(var):
+    for var in others:
+        if var is not first and first.index.equals(var.index) and not first.equals(var):
             raise MismatchError(
                 "the var frames differ, and a batch has only one: drop the columns that differ"
             )

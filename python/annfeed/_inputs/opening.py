@@ -1,4 +1,4 @@
-"""Opens many datasets: one by one on a disk, and side by side where each waits for a server."""
+"""Opens many datasets: side by side. Of several failures, that of the first input is raised."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -12,16 +12,22 @@ from annfeed._inputs import places
 from annfeed._threads import new_thread
 
 T = TypeVar("T")
-_OPENED_AT_ONCE = 16
+# libhdf5 serves one thread at a time, and has only so many files open.
+_LOCAL_OPENERS = 8
+_REMOTE_OPENERS = 16
 
 
 def stores(where: Sequence[places.Place]) -> list[bytes | _core.Store]:
     """A store is made after asking its server whether it can be listed."""
-    return call_all([partial(places.opened, place) for place in where], where)
+    remote = [place for place in where if not isinstance(place, bytes)]
+    call_all([partial(places.opened, place) for place in remote], remote)
+    return [*map(places.opened, where)]
 
 
 def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) -> list[T]:
-    if all(isinstance(place, bytes) for place in where):
+    is_local = all(isinstance(place, bytes) for place in where)
+    threads = min(_core.default_threads(), _LOCAL_OPENERS) if is_local else _REMOTE_OPENERS
+    if is_local and min(threads, len(calls)) <= 1:
         return [call() for call in calls]
     # An executor's threads would keep the interpreter from exiting while a server stalls.
     futures: list[Future[T]] = [Future() for _ in calls]
@@ -36,9 +42,14 @@ def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) ->
                 except BaseException as error:
                     future.set_exception(error)
 
+    started = []
     try:
-        for _ in calls[:_OPENED_AT_ONCE]:
-            new_thread("annfeed-open", work).start()
+        for _ in calls[:threads]:
+            thread = new_thread("annfeed-open", work)
+            thread.start()
+            started.append(thread)
         return [future.result() for future in futures]
     finally:
         waiting.clear()
+        for thread in started if is_local else ():
+            thread.join()

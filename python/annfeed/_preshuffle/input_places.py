@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from annfeed import _arguments
-from annfeed._inputs import backed, matrices, places
+from annfeed._inputs import backed, matrices, opening, places
 from annfeed._preshuffle import choices, hdf5_groups, parquet, pieces
 from annfeed._remote.place import is_url, shown
 
@@ -136,7 +136,8 @@ def _pieces(
     return stream, entry.x, None if entry.given.name is None else name
 
 
-def opened(inputs: Iterable[Placed]) -> tuple[_Input, ...]:
+def opened(inputs: Sequence[Placed]) -> tuple[_Input, ...]:
+    opening.stores([source for source, *_ in inputs if not isinstance(source, Stream)])
     return tuple((_opened(source), x, label) for source, x, label in inputs)
 
 

@@ -5,7 +5,7 @@
 #include "store/blocks.h"
 
 enum {
-    OPEN_FILES = 8,
+    OPEN_FILES = 16, /* as many as are opened side by side */
     OPEN_DATASETS = 32
 };
 

@@ -1,5 +1,7 @@
 #include "join/matrices/source.h"
 
+#include "parallel/parallel.h"
+
 annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,
                                      const annfeed_source_options *options, annfeed_source **source,
                                      annfeed_error *error)
@@ -16,25 +18,49 @@ done:
     return status;
 }
 
-static annfeed_status open_path(const char *path, annfeed_store *store,
-                                const annfeed_dataset_options *options, annfeed_join *join,
+typedef struct {
+    const char *const *paths;
+    annfeed_dataset_options options;
+    af_buffer *datasets; /* those of each path */
+} opening;
+
+static annfeed_status open_path(void *context, int64_t number, af_thread_tools *tools,
                                 annfeed_error *error)
 {
+    (void)tools;
+    const opening *work = context;
+    const char *path = work->paths[number];
+    annfeed_store *store = work->options.stores ? work->options.stores[number] : NULL;
     annfeed_file *file;
-    AF_TRY(af_file_open(store, path, options ? options->allow_files : (annfeed_folders){0}, &file,
-                        error));
+    AF_TRY(af_file_open(store, path, work->options.allow_files, &file, error));
     annfeed_status status = ANNFEED_OK;
     if (file->names.count == 0)
         status = af_fail(error, ANNFEED_ERROR_FORMAT,
                          "%s: this collection has no datasets; add data to it first", path);
     for (size_t i = 0; i < file->names.count && status == ANNFEED_OK; i++) {
         annfeed_dataset *dataset;
-        AF_CHECK(annfeed_dataset_open(file, i, options, &dataset, error));
-        status = annfeed_join_add(join, &dataset, error);
-        annfeed_dataset_free(dataset);
+        AF_CHECK(annfeed_dataset_open(file, i, &work->options, &dataset, error));
+        status = af_buffer_append(&work->datasets[number], &dataset, sizeof(void *), error);
+        if (status != ANNFEED_OK)
+            annfeed_dataset_free(dataset);
     }
 done:
     annfeed_file_free(file);
+    return status;
+}
+
+static annfeed_status open_paths(opening *work, size_t count, annfeed_error *error)
+{
+    bool has_remote = false;
+    for (size_t i = 0; work->options.stores && i < count; i++)
+        has_remote |= work->options.stores[i] != NULL;
+    int threads = has_remote ? AF_REMOTE_THREADS : annfeed_default_threads();
+    af_parallel *parallel;
+    AF_TRY(
+        af_parallel_create(af_opening_threads(count, threads, has_remote), NULL, &parallel, error));
+    annfeed_status status =
+        af_parallel_run_ordered(parallel, (int64_t)count, open_path, work, error);
+    af_parallel_free(parallel);
     return status;
 }
 
@@ -44,16 +70,24 @@ annfeed_status annfeed_source_open(const char *const *paths, size_t count,
                                    annfeed_error *error)
 {
     *source = NULL;
-    annfeed_join *join;
-    annfeed_status status = annfeed_join_create(options, (annfeed_selection){0}, &join, error);
-    for (size_t i = 0; i < count && status == ANNFEED_OK; i++)
-        status = open_path(paths[i],
-                           dataset_options && dataset_options->stores ? dataset_options->stores[i]
-                                                                      : NULL,
-                           dataset_options, join, error);
-    if (status == ANNFEED_OK)
-        status = annfeed_join_sources(join, source, error);
-    annfeed_join_free(join);
+    opening work = {paths,
+                    .options = dataset_options ? *dataset_options : (annfeed_dataset_options){0}};
+    AF_TRY(AF_NEW(work.datasets, count, error));
+    af_buffer all = {0};
+    annfeed_status status;
+    AF_CHECK(open_paths(&work, count, error));
+    for (size_t i = 0; i < count; i++)
+        AF_CHECK(af_buffer_append(&all, work.datasets[i].data, work.datasets[i].size, error));
+    status = annfeed_source_create((annfeed_dataset **)all.data, all.size / sizeof(void *), options,
+                                   source, error);
+done:
+    for (af_buffer *own = work.datasets; own < work.datasets + count; own++) {
+        for (size_t i = 0; i < own->size / sizeof(void *); i++)
+            annfeed_dataset_free(((annfeed_dataset **)own->data)[i]);
+        af_buffer_free(own);
+    }
+    free(work.datasets);
+    af_buffer_free(&all);
     return status;
 }
 

@@ -44,19 +44,25 @@ annfeed_status af_input_measure(const af_input *input, af_input_version *version
     return ANNFEED_OK;
 }
 
-annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
-                                         annfeed_error *error)
+static annfeed_status check_unchanged(void *inputs, int64_t number, af_thread_tools *tools,
+                                      annfeed_error *error)
 {
-    for (const af_input *input = inputs->items; input < inputs->items + count; input++) {
-        af_input_version version = input->version;
-        if (!input->given.stream)
-            AF_TRY(af_input_measure(input, &version, error));
-        if (version.number != input->version.number)
-            return af_fail(error, ANNFEED_ERROR_CHANGED,
-                           "%s: it changed while it was being shuffled; run the command again",
-                           input->given.label);
-    }
-    return ANNFEED_OK;
+    (void)tools;
+    const af_input *input = (const af_input *)inputs + number;
+    af_input_version version = input->version;
+    if (!input->given.stream)
+        AF_TRY(af_input_measure(input, &version, error));
+    if (version.number == input->version.number)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_CHANGED,
+                   "%s: it changed while it was being shuffled; run the command again",
+                   input->given.label);
+}
+
+annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
+                                         af_parallel *parallel, annfeed_error *error)
+{
+    return af_parallel_run_ordered(parallel, (int64_t)count, check_unchanged, inputs->items, error);
 }
 
 const af_input *af_inputs_naming_others(const af_inputs *inputs)

@@ -1,15 +1,16 @@
 #include "shuffle/inputs/inputs.h"
 
-#include <errno.h>
-
 #include "anndata/matrix.h"
 #include "base/option_names.h"
 #include "base/random.h"
 #include "collection/record/member_manifest.h"
-#include "parallel/parallel.h"
+#include "shuffle/inputs/input_files.h"
 #include "shuffle/inputs/input_obs.h"
 #include "store/disk.h"
-#include "store/remote.h"
+
+enum {
+    LISTED_NAMES = 512 /* more than a message can show */
+};
 
 typedef struct {
     const annfeed_shuffle_options *options;
@@ -243,42 +244,73 @@ static annfeed_status open_stream(af_inputs *inputs, annfeed_shuffle_input given
     return AF_KEEP(input->real_path, af_copy_string("(a stream)"), error);
 }
 
-static annfeed_status open_input(af_inputs *inputs, annfeed_shuffle_input given,
-                                 const annfeed_shuffle_options *options, annfeed_error *error)
+static void free_findings(survey *found)
 {
-    af_input *input = &inputs->items[inputs->count++];
-    given.path = given.store ? given.store->name : given.path;
-    given.label = given.label ? given.label : given.path;
-    input->given = given;
-    AF_TRY(af_file_open(given.store, given.path, options->allow_files, &input->file, error));
-    af_tree *tree = input->file->tree;
-    if (tree && given.label != given.path) {
-        free(tree->label);
-        AF_TRY(AF_KEEP(tree->label, af_copy_string(given.label), error));
-    }
-    input->real_path = given.store ? af_copy_string(given.path) : realpath(given.path, NULL);
-    if (!input->real_path)
-        return af_fail_system(error, errno, "%s: cannot resolve the path", given.path);
-    count_parts(inputs, input);
-    const char *base = inputs->has_base ? inputs->items[0].real_path : NULL;
-    if (base && input != inputs->items && af_lies_in(input->real_path, base))
-        return af_fail(error, ANNFEED_ERROR_REFUSED,
-                       "%s: it is part of the output, whose rows would be doubled; to shuffle a "
-                       "collection again, give another output",
-                       given.path);
-    return af_input_measure(input, &input->version, error);
+    af_names_free(&found->offered);
+    af_names_free(&found->left_out);
+    af_names_free(&found->renamed);
+    af_names_free(&found->warnings);
 }
 
-static annfeed_status open_parts(survey *found, af_inputs *inputs, annfeed_error *error)
+typedef struct {
+    af_inputs *inputs;
+    survey *surveys; /* one for each input */
+} surveying;
+
+static annfeed_status survey_input(void *context, int64_t number, af_thread_tools *tools,
+                                   annfeed_error *error)
 {
+    (void)tools;
+    const surveying *work = context;
+    const af_input *input = &work->inputs->items[number];
+    for (size_t i = 0; i < input->part_count; i++) {
+        af_input_part *part = &work->inputs->parts[input->first_part + i];
+        part->is_base = work->inputs->has_base && number == 0;
+        AF_TRY(open_part(&work->surveys[number], input, input->file->datasets[i], part, error));
+    }
+    return ANNFEED_OK;
+}
+
+static annfeed_status add_findings(survey *found, const survey *own, annfeed_error *error)
+{
+    for (size_t i = 0; i < own->offered.count; i++)
+        AF_TRY(af_names_include(&found->offered, own->offered.items[i], error));
+    for (size_t i = 0; i < own->left_out.count && found->left_out.count < LISTED_NAMES; i++)
+        AF_TRY(af_names_include(&found->left_out, own->left_out.items[i], error));
+    for (size_t i = 0; i < own->renamed.count; i++)
+        AF_TRY(af_names_include(&found->renamed, own->renamed.items[i], error));
+    for (size_t i = 0; i < own->warnings.count; i++)
+        AF_TRY(af_names_add(&found->warnings, own->warnings.items[i], error));
+    return ANNFEED_OK;
+}
+
+/* Side by side, with the findings put together in the order of the inputs. */
+static annfeed_status open_parts(survey *found, af_inputs *inputs, af_parallel *parallel,
+                                 annfeed_error *error)
+{
+    surveying work = {inputs, NULL};
     AF_TRY(AF_NEW(inputs->parts, inputs->part_count, error));
+    AF_TRY(AF_NEW(work.surveys, inputs->count, error));
+    for (size_t i = 0; i < inputs->count; i++)
+        work.surveys[i] = *found;
+    annfeed_status status =
+        af_parallel_run_ordered(parallel, (int64_t)inputs->count, survey_input, &work, error);
+    for (survey *own = work.surveys; own < work.surveys + inputs->count; own++) {
+        if (status == ANNFEED_OK)
+            status = add_findings(found, own, error);
+        free_findings(own);
+    }
+    free(work.surveys);
+    return status;
+}
+
+static annfeed_status count_rows(af_inputs *inputs, annfeed_error *error)
+{
     AF_TRY(AF_NEW(inputs->starts, inputs->part_count + 1, error));
     for (af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
         for (size_t i = 0; i < input->part_count; i++) {
             size_t number = input->first_part + i;
             af_input_part *part = &inputs->parts[number];
-            part->is_base = inputs->has_base && input == inputs->items;
-            AF_TRY(open_part(found, input, input->file->datasets[i], part, error));
             if (!af_add_fits(inputs->starts[number], part->obs->row_count,
                              &inputs->starts[number + 1]))
                 return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
@@ -328,23 +360,33 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
 {
     *inputs = (af_inputs){.has_base = base != NULL};
     survey found = {.options = options};
-    annfeed_status status;
-    AF_CHECK(AF_NEW(inputs->items, count + 1, error));
-    if (base)
-        AF_CHECK(open_input(inputs, *base, options, error));
+    bool has_remote = false;
     for (size_t i = 0; i < count; i++)
-        AF_CHECK(given[i].stream ? open_stream(inputs, given[i], streams->trees[i], error)
-                                 : open_input(inputs, given[i], options, error));
+        has_remote |= given[i].store != NULL;
+    inputs->openers = af_input_openers(count, has_remote, options);
+    AF_TRY(AF_NEW(inputs->items, count + 1, error));
+    af_parallel *parallel;
+    annfeed_status status;
+    AF_CHECK(af_parallel_create(inputs->openers, &options->observer, &parallel, error));
+    AF_CHECK(af_open_input_files(given, count, base, options, parallel, inputs, error));
+    if (base)
+        count_parts(inputs, &inputs->items[inputs->count++]);
+    for (size_t i = 0; i < count; i++) {
+        if (given[i].stream)
+            AF_CHECK(open_stream(inputs, given[i], streams->trees[i], error));
+        else
+            count_parts(inputs, &inputs->items[inputs->count++]);
+    }
     AF_CHECK(choose_columns(&found, error));
-    AF_CHECK(open_parts(&found, inputs, error));
+    AF_CHECK(open_parts(&found, inputs, parallel, error));
+    AF_CHECK(count_rows(inputs, error));
     AF_CHECK(af_check_renames_used(inputs, options->rename_obs, error));
     AF_CHECK(report(&found, error));
 done:
+    inputs->count = inputs->has_base + count; /* also after a failure, so that all are freed */
+    af_parallel_free(parallel);
     af_names_free(&found.columns);
-    af_names_free(&found.offered);
-    af_names_free(&found.left_out);
-    af_names_free(&found.renamed);
-    af_names_free(&found.warnings);
+    free_findings(&found);
     return status;
 }
 

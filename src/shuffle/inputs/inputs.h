@@ -5,6 +5,7 @@
 #include "anndata/columns/dataframe.h"
 #include "annfeed/shuffle.h"
 #include "dataset/elements.h"
+#include "parallel/parallel.h"
 #include "shuffle/inputs/kept_rows.h"
 #include "shuffle/stream/streams.h"
 
@@ -48,6 +49,7 @@ typedef struct {
     af_kept_rows kept;
     int64_t *starts;   /* each part's first row among the kept ones, then their count */
     size_t held_bytes; /* what the streams and `kept` take of the memory */
+    int openers;       /* the threads that may read their metadata side by side */
 } af_inputs;
 
 /* `base` is the output if it is a collection, else NULL. Reports what is left out. */
@@ -66,7 +68,7 @@ AF_MUST_USE annfeed_status af_input_measure(const af_input *input, af_input_vers
 
 /* Fails if any of the first `count` inputs has been written to since it was opened. */
 AF_MUST_USE annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
-                                                     annfeed_error *error);
+                                                     af_parallel *parallel, annfeed_error *error);
 
 /* Whether a later run could tell that they are as they were. */
 bool af_inputs_have_versions(const af_inputs *inputs);

@@ -10,14 +10,24 @@
 #include "collection/record/schema.h"
 #include "shuffle/inputs/gene_frequency.h"
 
+#define LARGE_CHUNK_BYTES (8 * AF_MIB)
+
 typedef struct {
     const af_inputs *inputs;
     const annfeed_shuffle_options *options;
     af_joined *join;
+    af_parallel *parallel;
     size_t first_array; /* among the matrices: 1, or 0 without an X */
     annfeed_join *joiner;
     const annfeed_dataset *numbered; /* the first X whose columns had no names */
 } joining;
+
+static bool has_large_chunks(const af_matrix_share *share)
+{
+    const af_array *values = share->dataset->matrix.values;
+    return values->shape[0] > 0 && values->row_items > 0 && !af_array_is_raw(values) &&
+           af_array_stored_bytes(values, values->chunk_items) > LARGE_CHUNK_BYTES;
+}
 
 /* The collection that is appended to keeps its genes as they are. */
 static annfeed_status rename_genes(const joining *work, const af_input *input,
@@ -48,7 +58,25 @@ static annfeed_status open_share(const joining *work, const af_input *input,
         AF_TRY(af_totals_open(dataset, &share->totals, error));
         AF_TRY(af_adopt_gene_sets(share->dataset, error));
     }
-    return af_sample_values(tools, &dataset->matrix, &share->sample, error);
+    return has_large_chunks(share)
+               ? ANNFEED_OK
+               : af_sample_values(tools, &dataset->matrix, &share->sample, error);
+}
+
+/* One at a time, since the memory might not hold a chunk for each thread. */
+static annfeed_status sample_large_chunks(void *context, int64_t task, af_thread_tools *tools,
+                                          annfeed_error *error)
+{
+    (void)task;
+    const af_joined *join = context;
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        af_matrix_share *shares = join->matrices[i].shares;
+        for (af_matrix_share *share = shares; share < shares + join->part_count; share++) {
+            if (share->dataset && has_large_chunks(share))
+                AF_TRY(af_sample_values(tools, &share->dataset->matrix, &share->sample, error));
+        }
+    }
+    return ANNFEED_OK;
 }
 
 static annfeed_status open_shares(void *context, int64_t number, af_thread_tools *tools,
@@ -218,6 +246,14 @@ static annfeed_status check_channels(const joining *work, annfeed_error *error)
     return ANNFEED_OK;
 }
 
+static annfeed_status open_var(void *tables, int64_t number, af_thread_tools *tools,
+                               annfeed_error *error)
+{
+    (void)tools;
+    af_var_input *var = (af_var_input *)tables + number;
+    return af_dataframe_open(var->tree, var->parent, var->name, AF_NO_COLUMNS, &var->frame, error);
+}
+
 static annfeed_status merge_var(const joining *work, const annfeed_source *source,
                                 af_gene_space *space, annfeed_error *error)
 {
@@ -232,14 +268,20 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
         tree = tree->var_holder ? tree->var_holder : tree;
         bool repeated = count > 0 && !part->is_base && tables[count - 1].tree == tree;
         if (name && !repeated)
-            tables[count++] = (af_var_input){
-                tree,          part->owner.root,
-                name,          source->x.parts[i].genes,
-                part->is_base, af_gene_list_is_renamed(&source->datasets[i]->genes)};
+            tables[count++] =
+                (af_var_input){tree,          part->owner.root,
+                               name,          source->x.parts[i].genes,
+                               part->is_base, af_gene_list_is_renamed(&source->datasets[i]->genes),
+                               NULL};
     }
     annfeed_status status =
-        af_var_merge(&source->gene_names, tables, count, work->options->merge,
-                     count == 1 || tables[0].is_base, &work->options->observer, &space->var, error);
+        af_parallel_run_ordered(work->parallel, (int64_t)count, open_var, tables, error);
+    if (status == ANNFEED_OK)
+        status = af_var_merge(&source->gene_names, tables, count, work->options->merge,
+                              count == 1 || tables[0].is_base, &work->options->observer,
+                              &space->var, error);
+    for (size_t i = 0; i < count; i++)
+        af_dataframe_release(tables[i].frame);
     free(tables);
     return status;
 }
@@ -284,9 +326,10 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
         join->matrices[i].path = join->matrix_paths.items[i];
         AF_TRY(AF_NEW(join->matrices[i].shares, join->part_count, error));
     }
-    joining work = {inputs, options, join, .first_array = af_joined_x(join) != NULL};
+    joining work = {inputs, options, join, parallel, .first_array = af_joined_x(join) != NULL};
     annfeed_status status;
-    AF_CHECK(af_parallel_run(parallel, (int64_t)inputs->count, open_shares, &work, error));
+    AF_CHECK(af_parallel_run_ordered(parallel, (int64_t)inputs->count, open_shares, &work, error));
+    AF_CHECK(af_parallel_run(parallel, 1, sample_large_chunks, join, error));
     AF_CHECK(make_sources(&work, inputs->has_base ? NULL : options->genes, true, error));
     for (size_t i = 0; i < join->sources[0]->warnings.count; i++)
         AF_CHECK(af_names_add(warnings, join->sources[0]->warnings.items[i], error));

@@ -160,22 +160,17 @@ static annfeed_status meet_input(merging *work, const af_var_input *input, bool 
                                  annfeed_error *error)
 {
     af_var *var = work->var;
-    af_dataframe *frame;
-    AF_TRY(
-        af_dataframe_open(input->tree, input->parent, input->name, AF_NO_COLUMNS, &frame, error));
+    const af_dataframe *frame = input->frame;
     if (frame->available.count > 0)
         find_origins(work, input, frame->row_count);
     var->moves_base_genes |= input->is_base && input->map;
-    annfeed_status status = ANNFEED_OK;
     if (is_first && frame->index_name && !input->is_renamed)
-        AF_CHECK(AF_KEEP(var->index_name, af_copy_string(frame->index_name), error));
+        AF_TRY(AF_KEEP(var->index_name, af_copy_string(frame->index_name), error));
     for (size_t i = 0; i < frame->available.count; i++)
-        AF_CHECK(meet_column(work, input, is_first, frame->available.items[i], error));
+        AF_TRY(meet_column(work, input, is_first, frame->available.items[i], error));
     if (input->is_renamed)
-        status = keep_old_names(work, input, &frame->available, error);
-done:
-    af_dataframe_release(frame);
-    return status;
+        AF_TRY(keep_old_names(work, input, &frame->available, error));
+    return ANNFEED_OK;
 }
 
 static bool is_kept(const merging *work, const af_var_column *column, size_t input_count)

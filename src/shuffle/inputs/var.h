@@ -13,6 +13,7 @@ typedef struct {
     const af_gene_map *map; /* NULL when its genes are the joined ones */
     bool is_base;           /* a dataset of the collection that is appended to; these come first */
     bool is_renamed;        /* its genes are not called by its index */
+    af_dataframe *frame;    /* it, opened without columns */
 } af_var_input;
 
 typedef struct af_var af_var;

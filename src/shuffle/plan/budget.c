@@ -125,17 +125,33 @@ static annfeed_status column_bytes(const af_joined *join, const af_row_field *fi
     return status;
 }
 
-static annfeed_status estimate_part(const af_joined *join, const af_row_fields *fields, size_t part,
-                                    double rows, af_thread_tools *tools, sizes *total,
-                                    annfeed_error *error)
+typedef struct {
+    const af_joined *join;
+    const af_row_fields *fields;
+    double *bytes; /* in a row, for each part and field */
+} sampling;
+
+static annfeed_status sample_columns(void *context, int64_t part, af_thread_tools *tools,
+                                     annfeed_error *error)
+{
+    const sampling *work = context;
+    double *bytes = work->bytes + (size_t)part * work->fields->count;
+    for (size_t i = 0; i < work->fields->count; i++) {
+        const af_row_field *field = &work->fields->items[i];
+        if (!af_row_field_is_of_matrix(field))
+            AF_TRY(column_bytes(work->join, field, (size_t)part, tools, &bytes[i], error));
+    }
+    return ANNFEED_OK;
+}
+
+static void estimate_part(const af_joined *join, const af_row_fields *fields, size_t part,
+                          double rows, const double *field_bytes, sizes *total)
 {
     for (size_t i = 0; i < join->matrix_paths.count; i++)
         add_matrix(&join->matrices[i], part, total);
     for (const af_row_field *field = fields->items; field < fields->items + fields->count;
          field++) {
-        double bytes = 0;
-        if (!af_row_field_is_of_matrix(field))
-            AF_TRY(column_bytes(join, field, part, tools, &bytes, error));
+        double bytes = field_bytes[field - fields->items];
         total->held += rows * bytes;
         total->decoded += rows * bytes;
         total->stored += rows * bytes * STORED_COLUMN_SHARE;
@@ -143,7 +159,6 @@ static annfeed_status estimate_part(const af_joined *join, const af_row_fields *
         add_compressed(total, rows * bytes * STORED_COLUMN_SHARE, rows * bytes);
     }
     total->held += rows * (double)af_rows_overhead(fields);
-    return ANNFEED_OK;
 }
 
 /* A CSC matrix is transposed whole. */
@@ -333,20 +348,26 @@ static void plan_files(const sizes *total, double spill_beside_rest, bool is_pac
 
 annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
                               const af_row_fields *fields, const annfeed_shuffle_options *options,
-                              int64_t dataset_rows, af_thread_tools *tools, af_budget *budget,
+                              int64_t dataset_rows, af_parallel *parallel, af_budget *budget,
                               annfeed_error *error)
 {
     *budget = (af_budget){0};
     AF_TRY(AF_NEW(budget->row_bytes, inputs->part_count, error));
+    sampling columns = {join, fields, NULL};
+    AF_TRY(AF_NEW(columns.bytes, inputs->part_count * fields->count, error));
+    annfeed_status status = af_parallel_run_ordered(parallel, (int64_t)inputs->part_count,
+                                                    sample_columns, &columns, error);
     sizes total = {0};
     for (size_t part = 0; part < inputs->part_count; part++) {
         double rows = (double)inputs->parts[part].obs->row_count;
         double kept = (double)(inputs->starts[part + 1] - inputs->starts[part]);
         sizes own = {0};
-        AF_TRY(estimate_part(join, fields, part, rows, tools, &own, error));
+        estimate_part(join, fields, part, rows, columns.bytes + part * fields->count, &own);
         budget->row_bytes[part] = own.held / fmax(rows, 1);
         add_kept_share(&own, kept < rows ? kept / rows : 1, &total);
     }
+    free(columns.bytes);
+    AF_TRY(status);
     int64_t rows = af_inputs_rows(inputs);
     double plain = total.small + 16.0 * (double)rows; /* with keys and offsets */
     size_t room = rows_bytes(standing_bytes(join) + inputs->held_bytes, options->memory);

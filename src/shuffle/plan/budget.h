@@ -33,7 +33,7 @@ typedef struct {
 AF_MUST_USE annfeed_status af_budget_make(const af_inputs *inputs, const af_joined *join,
                                           const af_row_fields *fields,
                                           const annfeed_shuffle_options *options,
-                                          int64_t dataset_rows, af_thread_tools *tools,
+                                          int64_t dataset_rows, af_parallel *parallel,
                                           af_budget *budget, annfeed_error *error);
 void af_budget_free(af_budget *budget);
 

@@ -53,17 +53,16 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_paralle
                            annfeed_error *error)
 {
     const annfeed_shuffle_options *options = &job->options;
-    /* How many threads the memory can afford is known only once the inputs are. */
-    AF_TRY(replace_parallel(job, parallel, 1, error));
+    /* How many threads the memory can afford for rows is known only once the inputs are. */
+    AF_TRY(replace_parallel(job, parallel, job->inputs.openers, error));
     AF_TRY(af_join_inputs(&job->inputs, options, *parallel, &job->join, error));
     if (af_chooses_rows(options))
         AF_TRY(choose_rows(job, *parallel, error));
     AF_TRY(af_row_fields_list(&job->join, &job->fields, error));
-    af_thread_tools *leader = af_parallel_leader(*parallel);
-    AF_TRY(af_budget_make(&job->inputs, &job->join, &job->fields, options, dataset_rows, leader,
+    AF_TRY(af_budget_make(&job->inputs, &job->join, &job->fields, options, dataset_rows, *parallel,
                           &job->budget, error));
-    AF_TRY(af_new_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows, leader,
-                              &job->record, error));
+    AF_TRY(af_new_record_make(&job->inputs, &job->join, options, job->budget.dataset_rows,
+                              *parallel, &job->record, error));
     int waiting = job->chooses_threads && job->budget.bypasses_cache ? WAITING_THREADS : 0;
     job->budget.threads = (int)af_min(job->budget.threads, options->threads + waiting);
     AF_TRY(replace_parallel(job, parallel, job->budget.threads, error));

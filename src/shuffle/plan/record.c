@@ -14,7 +14,7 @@ enum {
 typedef struct {
     const af_inputs *inputs;
     const af_joined *join;
-    af_thread_tools *tools;
+    uint64_t *hashes;  /* of each input that brings no record */
     json_object *list; /* of the inputs */
 } recording;
 
@@ -27,9 +27,14 @@ static annfeed_status add_measured(const recording *work, const af_input *input,
                       : af_json_set(entry, AF_INPUT_MEASURED, json_object_new_int(number), error);
 }
 
-static annfeed_status hash_content(recording *work, const af_input *input, uint64_t *hash,
+static annfeed_status hash_content(void *context, int64_t number, af_thread_tools *tools,
                                    annfeed_error *error)
 {
+    const recording *work = context;
+    const af_input *input = &work->inputs->items[number];
+    if (af_json_member(input->file->record, AF_RECORD_INPUTS))
+        return ANNFEED_OK;
+    uint64_t *hash = &work->hashes[number];
     *hash = (uint64_t)input->rows;
     const annfeed_table *obs = work->join->tables[0];
     af_nullable_values names = {0};
@@ -41,8 +46,8 @@ static annfeed_status hash_content(recording *work, const af_input *input, uint6
         int64_t rows[HASHED_NAMES];
         int64_t count = af_min(HASHED_NAMES, obs->starts[part + 1] - obs->starts[part]);
         af_count_from(0, count, rows);
-        AF_CHECK(af_table_read_column(&work->tools->reader, obs, obs->names.count, part, rows,
-                                      count, &names, error));
+        AF_CHECK(af_table_read_column(&tools->reader, obs, obs->names.count, part, rows, count,
+                                      &names, error));
         *hash = af_hash(*hash, af_buffer_bytes(&names.values.data));
     }
 done:
@@ -73,8 +78,6 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
 {
     json_object *entry = json_object_new_object();
     AF_TRY(af_json_push(work->list, entry, error));
-    uint64_t hash;
-    AF_TRY(hash_content(work, input, &hash, error));
     const char *x = work->inputs->parts[input->first_part].x;
     /* A label stands for what a stream was made from, and may itself be a path. */
     char *original = NULL;
@@ -89,7 +92,7 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     AF_TRY(af_json_set(entry, AF_INPUT_X, af_json_string(x ? x : ""), error));
     AF_TRY(af_json_set(entry, AF_RECORD_ROWS, json_object_new_int64(input->rows), error));
     AF_TRY(lower_rows(entry, af_input_kept_rows(work->inputs, input), error));
-    AF_TRY(set_hash(entry, AF_INPUT_CONTENT, hash, error));
+    AF_TRY(set_hash(entry, AF_INPUT_CONTENT, work->hashes[input - work->inputs->items], error));
     const af_part_sets *sets = work->join->notes.measured.parts;
     bool has_one_set =
         !input->file->is_collection && sets && !sets[input->first_part].stored.of_row;
@@ -180,9 +183,25 @@ done:
     return status;
 }
 
+static annfeed_status list_inputs(recording *work, af_parallel *parallel, af_new_record *record,
+                                  annfeed_error *error)
+{
+    const af_inputs *inputs = work->inputs;
+    AF_TRY(AF_NEW(work->hashes, inputs->count, error));
+    annfeed_status status;
+    AF_CHECK(af_parallel_run_ordered(parallel, (int64_t)inputs->count, hash_content, work, error));
+    for (size_t i = 0; i < inputs->count; i++) {
+        AF_CHECK(add_all_of(work, &inputs->items[i], error));
+        record->first_entries[i + 1] = af_json_length(work->list);
+    }
+done:
+    free(work->hashes);
+    return status;
+}
+
 annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join,
                                   const annfeed_shuffle_options *options, int64_t dataset_rows,
-                                  af_thread_tools *tools, af_new_record *record,
+                                  af_parallel *parallel, af_new_record *record,
                                   annfeed_error *error)
 {
     *record = (af_new_record){0};
@@ -194,12 +213,9 @@ annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join
     if (join->original_genes)
         AF_TRY(set_hash(record->entry, AF_RECORD_ORIGINAL_GENES, join->original_genes, error));
     AF_TRY(AF_NEW(record->first_entries, inputs->count + 1, error));
-    recording work = {inputs, join, tools, json_object_new_array()};
+    recording work = {inputs, join, .list = json_object_new_array()};
     AF_TRY(af_json_set(record->entry, AF_RECORD_INPUTS, work.list, error));
-    for (size_t i = 0; i < inputs->count; i++) {
-        AF_TRY(add_all_of(&work, &inputs->items[i], error));
-        record->first_entries[i + 1] = af_json_length(work.list);
-    }
+    AF_TRY(list_inputs(&work, parallel, record, error));
     if (inputs->base_rows == 0)
         return ANNFEED_OK;
     return af_record_set_earlier(record->entry, inputs->items[0].file->record, inputs->base_rows,

@@ -12,7 +12,7 @@ typedef struct {
 
 AF_MUST_USE annfeed_status af_new_record_make(const af_inputs *inputs, const af_joined *join,
                                               const annfeed_shuffle_options *options,
-                                              int64_t dataset_rows, af_thread_tools *tools,
+                                              int64_t dataset_rows, af_parallel *parallel,
                                               af_new_record *record, annfeed_error *error);
 
 /* The rows in a dataset of the collection that is appended to; 0 if that leaves it open. */

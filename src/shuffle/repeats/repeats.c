@@ -10,6 +10,7 @@
 #include "base/option_names.h"
 #include "base/random.h"
 #include "shuffle/inputs/text_rows.h"
+#include "shuffle/repeats/pairs.h"
 #include "shuffle/repeats/source_rows.h"
 
 /* The rows that came from one file: a whole input, or those of a collection with one src_path. */
@@ -22,17 +23,20 @@ typedef struct {
     uint64_t location, x, content, names, form;
 } origin;
 
-typedef struct af_repeats {
+typedef struct af_repeats search;
+typedef annfeed_status comparison(search *work, const origin *a, const origin *b, bool *repeats,
+                                  annfeed_error *error);
+
+struct af_repeats {
     const af_shuffle_job *job;
     af_parallel *parallel;
     size_t input_count;
     af_census *censuses;     /* one for each input */
     af_census **part_owners; /* that of each part */
     af_buffer origins;
-} search;
-
-typedef annfeed_status comparison(search *work, const origin *a, const origin *b, bool *repeats,
-                                  annfeed_error *error);
+    bool forms_differ;
+    comparison *is_repeat; /* the one in use */
+};
 
 static json_object *entry_at(const af_new_record *record, size_t number)
 {
@@ -174,13 +178,10 @@ static annfeed_status overlap(search *work, const origin *a, const origin *b, bo
 {
     af_census *first = &work->censuses[a->input];
     af_census *second = &work->censuses[b->input];
-    AF_TRY(af_census_want_sketches(first, error));
-    AF_TRY(af_census_want_sketches(second, error));
     return af_have_common_rows(first, a->label, second, b->label, file_rows(a), work->parallel,
                                repeats, error);
 }
 
-/* Also has pass one sketch those that it cannot rule out. */
 static annfeed_status is_repeat_by_record(search *work, const origin *a, const origin *b,
                                           bool *repeats, annfeed_error *error)
 {
@@ -198,8 +199,6 @@ static annfeed_status is_repeat_by_record(search *work, const origin *a, const o
         return ANNFEED_OK;
     if (!can_be_found(work, a) || !can_be_found(work, b))
         return share_rows(work, a, b, repeats, error);
-    AF_TRY(af_census_want_sketches(&work->censuses[a->input], error));
-    AF_TRY(af_census_want_sketches(&work->censuses[b->input], error));
     bool is_suspect =
         same_sample || (same_names && a->form != b->form) || !a->content || !b->content;
     return is_suspect ? have_same_values(work, a, b, repeats, error) : ANNFEED_OK;
@@ -214,40 +213,95 @@ static annfeed_status is_repeat_by_rows(search *work, const origin *a, const ori
     return is_suspect ? have_same_values(work, a, b, repeats, error) : ANNFEED_OK;
 }
 
-static annfeed_status check_origin(search *work, const origin *later, comparison *is_repeat,
-                                   annfeed_error *error)
+static const origin *origin_at(const search *work, size_t number)
 {
-    for (const origin *earlier = (const origin *)work->origins.data; earlier->input < later->input;
-         earlier++) {
-        bool repeats = false;
-        if ((earlier->rows == later->rows || file_rows(earlier) == file_rows(later)) &&
-            later->rows > 0)
-            AF_TRY(is_repeat(work, earlier, later, &repeats, error));
-        if (!repeats)
-            continue;
-        annfeed_values labels = af_values_view(&work->censuses[earlier->input].labels.keys);
-        bool is_held = work->job->inputs.has_base && earlier->input == 0;
-        return af_fail(error, ANNFEED_ERROR_REFUSED,
-                       "%s: it repeats the rows of %.*s, which %s, so they would be doubled; leave "
-                       "it out, or give %s",
-                       work->job->inputs.items[later->input].given.label,
-                       AF_SHOW(af_item(&labels, earlier->label)),
-                       is_held ? "are already in the collection" : "come earlier among the inputs",
-                       af_option_name(AF_OPTION_ALLOW_REPEATS));
-    }
-    return ANNFEED_OK;
+    return (const origin *)work->origins.data + number;
 }
 
-static annfeed_status check_origins(search *work, comparison *is_repeat, annfeed_error *error)
+static size_t origin_count(const search *work)
 {
-    for (size_t i = 0; i < work->origins.size / sizeof(origin); i++)
-        AF_TRY(check_origin(work, (const origin *)work->origins.data + i, is_repeat, error));
-    return ANNFEED_OK;
+    return work->origins.size / sizeof(origin);
+}
+
+/* What is_repeat_by_record needs to find equal. */
+static af_pair_keys keys_by_record(void *context, size_t number)
+{
+    const search *work = context;
+    const origin *own = origin_at(work, number);
+    return (af_pair_keys){{own->location, own->content, work->forms_differ ? own->names : 0},
+                          !own->content || !can_be_found(work, own)};
+}
+
+static af_pair_keys keys_by_rows(void *context, size_t number)
+{
+    const search *work = context;
+    const origin *own = origin_at(work, number);
+    const af_sketch *sketches = work->censuses[own->input].sketches;
+    if (!sketches || !can_be_found(work, own))
+        return (af_pair_keys){0};
+    return (af_pair_keys){{sketches[own->label].sum | 1}, sketches[own->label].rows != own->rows};
+}
+
+static annfeed_status check_pair(void *context, size_t first, size_t second, annfeed_error *error)
+{
+    search *work = context;
+    const origin *earlier = origin_at(work, first);
+    const origin *later = origin_at(work, second);
+    bool repeats = false;
+    bool is_as_long = earlier->rows == later->rows || file_rows(earlier) == file_rows(later);
+    if (earlier->input != later->input && is_as_long && later->rows > 0)
+        AF_TRY(work->is_repeat(work, earlier, later, &repeats, error));
+    if (!repeats)
+        return ANNFEED_OK;
+    annfeed_values labels = af_values_view(&work->censuses[earlier->input].labels.keys);
+    bool is_held = work->job->inputs.has_base && earlier->input == 0;
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "%s: it repeats the rows of %.*s, which %s, so they would be doubled; leave "
+                   "it out, or give %s",
+                   work->job->inputs.items[later->input].given.label,
+                   AF_SHOW(af_item(&labels, earlier->label)),
+                   is_held ? "are already in the collection" : "come earlier among the inputs",
+                   af_option_name(AF_OPTION_ALLOW_REPEATS));
+}
+
+static annfeed_status check_origins(search *work, af_keys_of *keys_of, comparison *is_repeat,
+                                    annfeed_error *error)
+{
+    work->is_repeat = is_repeat;
+    return af_visit_pairs(origin_count(work), keys_of, check_pair, work, error);
+}
+
+/* Has pass one sketch the inputs with as many rows as another has. */
+static annfeed_status want_sketches(search *work, annfeed_error *error)
+{
+    af_dictionary counts = {.keys.dtype = ANNFEED_INT64};
+    af_census **first_with; /* each count */
+    AF_TRY(AF_NEW(first_with, origin_count(work), error));
+    annfeed_status status = ANNFEED_OK;
+    for (size_t i = 0; i < origin_count(work); i++) {
+        const origin *own = origin_at(work, i);
+        af_census *census = &work->censuses[own->input];
+        if (own->rows == 0 || !can_be_found(work, own))
+            continue;
+        int32_t number;
+        AF_CHECK(af_dictionary_add(
+            &counts, (af_bytes){(const uint8_t *)&own->rows, sizeof own->rows}, &number, error));
+        first_with[number] = first_with[number] ? first_with[number] : census;
+        if (first_with[number] != census) {
+            AF_CHECK(af_census_want_sketches(first_with[number], error));
+            AF_CHECK(af_census_want_sketches(census, error));
+        }
+    }
+done:
+    af_dictionary_free(&counts);
+    free((void *)first_with);
+    return status;
 }
 
 annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel, annfeed_error *error)
 {
-    AF_TRY(af_parallel_run(parallel, (int64_t)job->inputs.count, describe_input, job, error));
+    AF_TRY(
+        af_parallel_run_ordered(parallel, (int64_t)job->inputs.count, describe_input, job, error));
     if (job->options.allow_repeats)
         return ANNFEED_OK;
     AF_TRY(AF_NEW(job->repeats, 1, error));
@@ -258,7 +312,10 @@ annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel, ann
     work->input_count = job->inputs.count;
     for (size_t i = 0; i < work->input_count; i++)
         AF_TRY(list_origins(work, i, error));
-    return check_origins(work, is_repeat_by_record, error);
+    for (size_t i = 1; i < origin_count(work); i++)
+        work->forms_differ |= origin_at(work, i)->form != origin_at(work, 0)->form;
+    AF_TRY(want_sketches(work, error));
+    return check_origins(work, keys_by_record, is_repeat_by_record, error);
 }
 
 annfeed_status af_repeats_see_rows(const af_shuffle_job *job, af_reader *reader, size_t part,
@@ -271,7 +328,8 @@ annfeed_status af_repeats_see_rows(const af_shuffle_job *job, af_reader *reader,
 
 annfeed_status af_refuse_reordered_repeats(const af_shuffle_job *job, annfeed_error *error)
 {
-    return job->repeats ? check_origins(job->repeats, is_repeat_by_rows, error) : ANNFEED_OK;
+    return job->repeats ? check_origins(job->repeats, keys_by_rows, is_repeat_by_rows, error)
+                        : ANNFEED_OK;
 }
 
 void af_repeats_free(search *repeats)
