@@ -34,6 +34,8 @@ def random_study(rng, seed, layouts):
 
     adata = matrix(int(rng.integers(20, 60)))
     adata.layers["twice"] = adata.X * 2
+    adata.obs["doublet"] = rng.random(adata.n_obs) < 0.2
+    adata.obs = adata.obs.rename(columns={"label": pick(rng, "label", "kind")})
     with support.quietly():
         adata.raw = matrix(adata.n_obs)
     return adata
@@ -46,6 +48,31 @@ def random_choices(rng, is_dense):
         "encoding": pick(rng, "portable", "packed"),
         "dataset_size": pick(rng, 1000, 70),
     }
+
+
+def random_filters(rng, studies):
+    """Each leaves some rows of every study."""
+    counts = [support.dense(adata.X) for adata in studies]
+    filters = {
+        "where": {"kind": ["B", "T"], "number": slice(2, 45)},
+        "exclude": {"doublet": [True]},
+        "min_genes": int(min(np.median((each > 0).sum(axis=1)) for each in counts)),
+        "min_counts": int(min(np.median(each.sum(axis=1)) for each in counts)),
+    }
+    return {name: rule for name, rule in filters.items() if rule and rng.random() < 0.6}
+
+
+def filtered(adata, name, filters):
+    copy = adata.copy()
+    obs = copy.obs = adata.obs.rename(columns={"label": "kind"}).assign(study=name)
+    counts = support.dense(adata.X)
+    keep = (counts > 0).sum(axis=1) >= filters.get("min_genes", 0)
+    keep &= counts.sum(axis=1) >= filters.get("min_counts", 0)
+    if "where" in filters:
+        keep &= (obs["kind"].isin(["B", "T"]) & obs["number"].between(2, 44)).to_numpy()
+    if "exclude" in filters:
+        keep &= ~obs["doublet"].to_numpy()
+    return copy[keep].copy()
 
 
 def spread(matrix, own, genes, fill):
@@ -66,6 +93,7 @@ def test_a_collection_equals_the_same_steps_in_anndata(tmp_path, seed):
     subset = pick(rng, None, None, SYMBOLS[::2])
     first_count = pick(rng, 1, 2, 3)
     gene_order = pick(rng, None, "frequency")
+    filters = random_filters(rng, studies)
 
     for part in filter(None, [range(first_count), range(first_count, 3)]):
         collection = shuffle(
@@ -75,9 +103,13 @@ def test_a_collection_equals_the_same_steps_in_anndata(tmp_path, seed):
             var_subset=subset,
             gene_order=gene_order,
             new_genes="add",
+            rename_obs={"label": "kind"} if any("label" in studies[i].obs for i in part) else None,
+            assign={paths[i]: {"study": paths[i].stem} for i in part},
+            **filters,
             **choices,
         )
 
+    studies = [filtered(a, path.stem, filters) for a, path in zip(studies, paths, strict=True)]
     expected = [
         harmonise(adata, column, choices["repeated_genes"], choices["dtype"])
         for adata, column in zip(studies, columns, strict=True)
@@ -100,6 +132,8 @@ def test_a_collection_equals_the_same_steps_in_anndata(tmp_path, seed):
     measured = collection.measured()
     for path, adata in zip(paths, expected, strict=True):
         rows = result[adata.obs_names]
+        for column in adata.obs:
+            assert list(rows.obs[column]) == list(adata.obs[column])
         for found, wanted, own, joined in [
             (rows.X, adata.X, adata.var_names, result.var_names),
             (rows.layers["twice"], adata.layers["twice"], adata.var_names, result.var_names),

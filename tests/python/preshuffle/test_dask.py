@@ -273,3 +273,19 @@ def test_workers_keep_the_rows_that_the_run_chose(client, inputs, tmp_path):
     assert 0 < len(collection.obs()) < 200
     shuffled.shuffle(inputs[:2], tmp_path / "there", client=client, **choices)
     assert shuffled.digest(tmp_path / "there") == shuffled.digest(tmp_path / "here")
+
+
+def test_workers_harmonise_as_one_machine_does(client, tmp_path):
+    adatas = [
+        support.make_adata(300, 40, seed=0),
+        support.make_adata(200, 60, seed=1, layout="csc"),
+    ]
+    for adata in adatas:
+        adata.var["family"] = [f"family{number // 2}" for number in range(adata.n_vars)]
+    paths = shuffled.write_inputs(adatas, tmp_path)
+    choices = {"var_names": "family", "repeated_genes": "sum", "dtype": "float64", **SMALL}
+    for name, runner in ("here", None), ("there", client):
+        for path in paths:
+            shuffled.shuffle(path, tmp_path / name, new_genes="add", client=runner, **choices)
+    assert shuffled.read_collection(tmp_path / "there").shape == (500, 30)
+    assert shuffled.digest(tmp_path / "there") == shuffled.digest(tmp_path / "here")
