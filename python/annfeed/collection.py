@@ -236,7 +236,9 @@ class DatasetCollection:
             ),
             **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
             **choices.rows(where, exclude, min_genes, min_counts),
-            **choices.columns([entry.label for entry in inputs], rename_obs, assign),
+            **choices.columns(
+                [entry.label for entry in inputs], rename_obs, input_places.by_entry(assign, inputs)
+            ),
             **settings.encoding(encoding, is_h5ad=self._is_h5ad),
             **settings.resources(memory, threads, tmp_dir),
             **settings.order(shuffle, rng, groupby),

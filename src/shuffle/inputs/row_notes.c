@@ -82,11 +82,17 @@ static annfeed_status plan_source_rows(const af_inputs *inputs, af_row_notes *no
                                        annfeed_error *error)
 {
     AF_TRY(AF_NEW(notes->source_rows, inputs->part_count, error));
+    size_t first_part = 0;
     for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        /* Rows are numbered on through the inputs that one stream has become under one label. */
+        if (input == inputs->items || !input->given.stream ||
+            input->given.stream != input[-1].given.stream ||
+            strcmp(input->given.label, input[-1].given.label) != 0)
+            first_part = input->first_part;
         for (size_t i = input->first_part; i < input->first_part + input->part_count; i++) {
             const af_input_part *part = &inputs->parts[i];
             notes->source_rows[i].first =
-                part->first_stored - inputs->parts[input->first_part].first_stored;
+                part->first_stored - inputs->parts[first_part].first_stored;
             if (af_keeps_sources(input, part->obs))
                 AF_TRY(open_source_rows(part, &notes->source_rows[i], error));
         }

@@ -157,7 +157,9 @@ def test_parquet_joins_other_inputs_and_files_without_rows(study, tmp_path):
     folder, cells = study
     other = make_cells(seed=9)[:, 5:].copy()
     empty = write(as_table(other).slice(0, 0), tmp_path / "empty.parquet")
-    found = shuffle([parquet([folder / "train-*.parquet", empty]), other], tmp_path)
+    inputs = [parquet([folder / "train-*.parquet", empty]), other]
+    found = shuffle(inputs, tmp_path, assign={0: {"study": "A"}, 1: {"study": "B"}})
+    assert found.obs["study"].value_counts().to_dict() == {"A": 180, "B": 60}
     expected = support.concat([cells, other], join="outer")[:, found.var_names]
     shuffled.assert_same_rows(found, expected)
 

@@ -43,11 +43,16 @@ def test_named_pieces_have_one_source_and_keep_what_each_measured(tmp_path):
     path = support.write(last, tmp_path)
     with support.quietly():
         source = annfeed.Pieces(iter(pieces), name="mine")
-        collection = shuffled.shuffle([source, path], tmp_path / "out.zarr")
+        collection = shuffled.shuffle(
+            [source, path], tmp_path / "out.zarr", assign={"mine": {"study": 1}, 1: {"study": 2}}
+        )
         expected = support.concat([*pieces, last], join="outer")
     found = shuffled.read_collection(tmp_path / "out.zarr")
     support.assert_same_matrix(found[expected.obs_names, expected.var_names].X, expected.X)
     assert found.obs["src_path"].value_counts().to_dict() == {"mine": 60, str(path): 100}
+    assert found.obs["study"].value_counts().to_dict() == {1: 60, 2: 100}
+    numbers = pd.Series(found.uns["annfeed"]["src_row"], found.obs_names)
+    assert list(numbers[expected.obs_names]) == [*range(60), *range(100)]
     assert list(collection.measured().loc["mine"].sum(axis=1)) == [20, 25]
 
 
