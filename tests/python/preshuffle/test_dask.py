@@ -268,7 +268,9 @@ def test_a_reordered_copy_is_refused_though_only_workers_read_it(client, tmp_pat
 
 
 def test_workers_keep_the_rows_that_the_run_chose(client, inputs, tmp_path):
-    choices = {"min_genes": 15, "assign": {0: {"s": 0}, 1: {"s": 1}}, "exclude": {"s": 0}} | SMALL
+    usual = int(np.median((support.read(inputs[1]).X.toarray() > 0).sum(1)))
+    choices = {"min_genes": usual, "assign": {0: {"s": 0}, 1: {"s": 1}}, "exclude": {"s": 0}}
+    choices |= SMALL
     collection = shuffled.shuffle(inputs[:2], tmp_path / "here", **choices)
     assert 0 < len(collection.obs()) < 200
     shuffled.shuffle(inputs[:2], tmp_path / "there", client=client, **choices)
