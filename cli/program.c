@@ -10,7 +10,7 @@
 #include "arguments/options.h"
 #include "output/text.h"
 
-static const cli_command *const commands[] = {&cli_info,  &cli_shuffle, &cli_verify,
+static const cli_command *const commands[] = {&cli_info,  &cli_shuffle, &cli_genes, &cli_verify,
                                               &cli_bench, &cli_tune,    NULL};
 
 static void print_help(FILE *stream)

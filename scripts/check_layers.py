@@ -28,7 +28,7 @@ LAYERS = {
         shuffle/repeats shuffle/passes shuffle/cluster shuffle
         verify stats stats/variable
     """,
-    "cli": "output package arguments measure bench genes info shuffle tune verify .",
+    "cli": "output package arguments measure bench info shuffle genes tune verify .",
     "python/annfeed": """
         _core _text _threads _arguments errors types _private_apis _registration codec
         _remote _obs _inputs

@@ -12,6 +12,7 @@ typedef struct {
 } cli_command;
 
 extern const cli_command cli_bench;
+extern const cli_command cli_genes;
 extern const cli_command cli_info;
 extern const cli_command cli_shuffle;
 extern const cli_command cli_tune;

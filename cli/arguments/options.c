@@ -194,3 +194,12 @@ cli_paths cli_parse(const cli_command *command, const cli_option *options, char 
     return cli_paths_of((cli_texts){paths.items, paths.count},
                         (cli_texts){storage_options.items, storage_options.count});
 }
+
+annfeed_gene_file *cli_read_gene_file(const char *path, const char *column)
+{
+    annfeed_error error;
+    annfeed_gene_file *file;
+    cli_require(annfeed_gene_file_read_column(path, column, &file, &error), &error);
+    cli_complain("%s: %s", path, annfeed_gene_file_account(file));
+    return file;
+}

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "annfeed/file.h"
+#include "annfeed/gene_file.h"
 #include "arguments/command.h"
 #include "arguments/paths.h"
 
@@ -40,6 +41,9 @@ void cli_parse_storage_option(const char *name, const char *value, void *list);
 
 /* The list lasts as long as the program. */
 cli_option cli_allow_files_option(annfeed_folders *folders);
+
+/* For --genes: says what it took, or ends the program. */
+annfeed_gene_file *cli_read_gene_file(const char *path, const char *column);
 
 bool cli_is_help(const char *argument);
 bool cli_is_same_file(const char *a, const char *b);

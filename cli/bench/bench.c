@@ -37,7 +37,8 @@ static void open_loader(benchmark *bench)
                                             .direct_io = bench->direct_io,
                                             .buffered_io = bench->buffered_io};
     double started = cli_now();
-    annfeed_source *source = cli_open_source(bench->paths, bench->x, bench->allowed);
+    annfeed_source *source = cli_open_source(
+        bench->paths, (annfeed_dataset_options){bench->x, .allow_files = bench->allowed}, NULL);
     bench->row_count = annfeed_source_matrix(source).shape[0];
     annfeed_error error;
     cli_require(annfeed_loader_create(source, &options, &bench->loader, &error), &error);

@@ -12,14 +12,15 @@ cli_option cli_batch_size_option(int64_t *batch_size)
     return (cli_option){"--batch-size", "N", "rows in a batch", .count = batch_size, INT32_MAX};
 }
 
-annfeed_source *cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed)
+annfeed_source *cli_open_source(cli_paths paths, annfeed_dataset_options options,
+                                const annfeed_source_options *joining)
 {
     annfeed_store **stores = cli_lasting(calloc(paths.count, sizeof(annfeed_store *)));
-    const annfeed_dataset_options options = {.x = x, .allow_files = allowed, .stores = stores};
+    options.stores = stores;
     annfeed_source *source;
     annfeed_error error;
     cli_require(cli_open_stores(paths, stores, &error), &error);
-    cli_require(annfeed_source_open(paths.items, paths.count, &options, NULL, &source, &error),
+    cli_require(annfeed_source_open(paths.items, paths.count, &options, joining, &source, &error),
                 &error);
     for (size_t i = 0; i < annfeed_source_warning_count(source); i++)
         cli_complain("warning: %s", annfeed_source_warning(source, i));

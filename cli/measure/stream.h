@@ -1,4 +1,4 @@
-/* What `annfeed bench` and `annfeed tune` share: opening paths, and streaming them to nowhere. */
+/* Opening paths as a source, and streaming them to nowhere. */
 #ifndef CLI_MEASURE_STREAM_H
 #define CLI_MEASURE_STREAM_H
 
@@ -14,7 +14,8 @@ cli_option cli_x_option(const char **x);
 cli_option cli_batch_size_option(int64_t *batch_size);
 
 /* Failure ends the program, as does a lack of rows. */
-annfeed_source *cli_open_source(cli_paths paths, const char *x, annfeed_folders allowed);
+annfeed_source *cli_open_source(cli_paths paths, annfeed_dataset_options options,
+                                const annfeed_source_options *joining);
 
 /* Shows each batch to `take`, until the epoch ends or that returns false. */
 annfeed_status cli_stream_epoch(annfeed_loader *loader, const annfeed_plan_options *options,

@@ -26,3 +26,14 @@ pid_t cli_fork(void)
 {
     return has_served ? services->fork() : fork();
 }
+
+annfeed_loess cli_loess(void)
+{
+    return services ? *services->loess : (annfeed_loess){0};
+}
+
+void cli_explain_loess(annfeed_error *error)
+{
+    if (services)
+        services->explain_loess(error);
+}

@@ -33,6 +33,9 @@ typedef struct {
                                    size_t *count, annfeed_error *error);
     /* As fork(), with a child in which the stores work too. */
     pid_t (*fork)(void);
+    const annfeed_loess *loess;
+    /* If that has failed, makes its reason the error. */
+    void (*explain_loess)(annfeed_error *error);
 } cli_services;
 
 void cli_use_services(const cli_services *given);
@@ -41,5 +44,9 @@ void cli_use_services(const cli_services *given);
 const cli_services *cli_package(const char *what, const char *extra);
 
 pid_t cli_fork(void);
+
+/* The bare program has none, and the library then says what needs the package. */
+annfeed_loess cli_loess(void);
+void cli_explain_loess(annfeed_error *error);
 
 #endif

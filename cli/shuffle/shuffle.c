@@ -90,12 +90,7 @@ static void shuffle(const cli_shuffle_request *request, const annfeed_values *ge
 
 static void shuffle_listed_genes(const cli_shuffle_request *request)
 {
-    annfeed_error error;
-    annfeed_gene_file *file;
-    cli_require(
-        annfeed_gene_file_read_column(request->gene_file, request->gene_column, &file, &error),
-        &error);
-    cli_complain("%s: %s", request->gene_file, annfeed_gene_file_account(file));
+    annfeed_gene_file *file = cli_read_gene_file(request->gene_file, request->gene_column);
     annfeed_values genes = annfeed_gene_file_names(file);
     shuffle(request, &genes);
     annfeed_gene_file_free(file);

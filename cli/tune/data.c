@@ -56,7 +56,8 @@ static void note_storage(void *context, const annfeed_element *element)
 
 void cli_data_open(cli_data *data, cli_space *space)
 {
-    data->source = cli_open_source(data->paths, data->x, data->allowed);
+    data->source = cli_open_source(
+        data->paths, (annfeed_dataset_options){data->x, .allow_files = data->allowed}, NULL);
     annfeed_matrix matrix = annfeed_source_matrix(data->source);
     data->trial_rows = space->rows = matrix.shape[0];
     space->row_bytes = row_bytes(&matrix);

@@ -24,4 +24,8 @@ ANNFEED_API annfeed_values annfeed_gene_file_names(const annfeed_gene_file *file
 /* For people: how many names were taken from where. */
 ANNFEED_API const char *annfeed_gene_file_account(const annfeed_gene_file *file);
 
+/* Whether a spreadsheet would take the name for a formula, or a reader would trim it. In a CSV file
+ * such a name goes after an apostrophe, which reading takes off again. */
+ANNFEED_API bool annfeed_name_needs_apostrophe(const char *name);
+
 #endif

@@ -4,6 +4,7 @@
 #include <iconv.h>
 #include <stdio.h>
 
+#include "annfeed/gene_file.h"
 #include "base/arithmetic.h"
 
 #define MAX_MIB 64
@@ -81,8 +82,17 @@ static char *unquote(char *at, char **end)
     return at + 1;
 }
 
+bool annfeed_name_needs_apostrophe(const char *name)
+{
+    const char *rest = name + strspn(name, "'");
+    return *rest && (strchr("=+-@ \t\r\n", *rest) || strchr(" \t", rest[strlen(rest) - 1]));
+}
+
 static const char *trim(char *start, char *end)
 {
+    *end = '\0';
+    if (*start == '\'' && annfeed_name_needs_apostrophe(start))
+        return start + 1;
     while (end > start && strchr(" \t", end[-1]))
         end--;
     *end = '\0';

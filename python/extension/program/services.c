@@ -133,6 +133,11 @@ static pid_t fork_interpreter(void)
     return child;
 }
 
+static void explain_loess(annfeed_error *error)
+{
+    (void)leave(PyGILState_Ensure(), error);
+}
+
 PyObject *core_run_program(PyObject *Py_UNUSED(module), PyObject *given)
 {
     static const cli_services services = {
@@ -140,6 +145,8 @@ PyObject *core_run_program(PyObject *Py_UNUSED(module), PyObject *given)
         .open_stores = open_stores,
         .open_parquet = open_parquet,
         .fork = fork_interpreter,
+        .loess = &core_loess,
+        .explain_loess = explain_loess,
     };
     Py_ssize_t count = PyList_Size(given);
     char **arguments = count < 0 ? NULL : core_allocate(count + 1, sizeof *arguments);
