@@ -26,7 +26,7 @@ LAYERS = {
         extsort collection/commit shuffle/mtx
         shuffle/stream shuffle/inputs shuffle/choice shuffle/prepare shuffle/plan shuffle/append
         shuffle/repeats shuffle/passes shuffle/cluster shuffle
-        verify stats stats/variable
+        annotate verify stats stats/variable
     """,
     "cli": "output package arguments measure bench info shuffle genes tune verify .",
     "python/annfeed": """
@@ -34,7 +34,7 @@ LAYERS = {
         _remote _obs _inputs
         _requests abc samplers
         _outputs _epoch _frameworks
-        _split _preshuffle collection _stats loader
+        _split _preshuffle _collection collection _stats loader
         _program _datamodules lightning scvi __init__
     """,
 }

@@ -15,6 +15,7 @@
 #ifndef ANNFEED_H
 #define ANNFEED_H
 
+#include "annfeed/annotate.h"
 #include "annfeed/common.h"
 #include "annfeed/file.h"
 #include "annfeed/gene_file.h"

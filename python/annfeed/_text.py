@@ -1,6 +1,7 @@
 """Text from files may hold anything, and goes into messages only through here."""
 
 import re
+from collections.abc import Callable, Mapping
 
 # Control codes, what separates or reorders a line, and the surrogates that stand for bad bytes.
 _UNSAFE = re.compile(
@@ -11,6 +12,15 @@ _UNSAFE = re.compile(
 def printable(text: str) -> str:
     """Escape all that could command a terminal, as the program does."""
     return _UNSAFE.sub(_escape, text)
+
+
+def call_text(owner: object, facts: Callable[[], Mapping[str, object]]) -> str:
+    """Return a repr in the form of a call. It never raises, not even for a half-made object."""
+    try:
+        text = ", ".join(f"{name}={value!r}" for name, value in facts().items())
+    except Exception:
+        text = "..."
+    return printable(f"{type(owner).__name__}({text})")
 
 
 def _escape(match: re.Match[str]) -> str:

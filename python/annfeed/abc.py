@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from annfeed import _requests
+from annfeed._text import call_text
 from annfeed.types import LoadRequest
 
 __all__ = ["Sampler"]
@@ -25,6 +26,12 @@ class Sampler(ABC):
     _mask: Any = slice(0, None)
     _rng: np.random.Generator | None = None
     _mixing_seed: int | None = None
+
+    def __repr__(self) -> str:
+        return call_text(self, self._repr_facts)
+
+    def _repr_facts(self) -> dict[str, Any]:
+        return {"batch_size": self.batch_size, "shuffle": self.shuffle}
 
     @property
     def mask(self) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +14,17 @@ import pandas as pd
 
 from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
+from annfeed._collection.contents import CollectionContents
+from annfeed._collection.stored import read_element
 from annfeed._inputs import places
 from annfeed._inputs.record import Record
-from annfeed._obs import conditions, tables
+from annfeed._obs import conditions
 from annfeed._preshuffle import choices, cluster, groups, h5ad_folder, input_places, settings
 from annfeed._preshuffle.reporter import Reporter
 from annfeed._preshuffle.scratch import Scratch
 from annfeed._remote.place import Remote
 from annfeed._text import printable
-from annfeed.errors import FormatError, PathNotFoundError, RefusedError
+from annfeed.errors import FormatError, PathNotFoundError
 
 if TYPE_CHECKING:
     import anndata
@@ -50,8 +52,8 @@ class Verification:
         return not self.problems
 
 
-class DatasetCollection:
-    """A collection in annbatch's layout. Only `add_adatas` creates or changes anything on disk.
+class DatasetCollection(CollectionContents):
+    """A collection in annbatch's layout. Only the `add_` methods change anything on disk.
 
     Args:
         group: The path or URL of the collection, or its Zarr group in any store.
@@ -77,7 +79,7 @@ class DatasetCollection:
         self._is_h5ad = is_collection_h5ad
         self._storage_options = storage_options
         self._allowed = _arguments.folders(allow_files)
-        self._group: Any = None
+        self._group = None
         if _arguments.is_instance(group, "zarr", "Group"):
             self._group = group
             self._read_only |= self._group.read_only
@@ -92,31 +94,6 @@ class DatasetCollection:
                 self._open_file()
             elif not self._path.exists():
                 raise PathNotFoundError(f"{group}: there is no such collection; check the path")
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether the place holds no collection, or one without datasets."""
-        return not self._dataset_names()
-
-    def __iter__(self) -> Iterator[zarr.Group]:
-        """Yield the Zarr group of each dataset, in row order; writable unless the mode is "r"."""
-        if self._is_h5ad:
-            raise ValueError("a collection of h5ad files has no Zarr groups to iterate over")
-        if names := self._existing_names():
-            root = self._open_root(writable=not self._read_only)
-            yield from (root[name] for name in names)
-
-    def obs(self, columns: list[str] | None = None) -> pd.DataFrame:
-        """Read the obs of all rows into memory, with categories unified over the datasets.
-
-        Args:
-            columns: The columns to read; all by default. An empty list gives an empty frame.
-        """
-        names = _arguments.names_or_none("columns", columns)
-        if not self._existing_names() or names == ():
-            return pd.DataFrame()
-        table = self._open_file().open_obs(names)
-        return pd.DataFrame() if table is None else tables.read_table(table)
 
     def add_adatas(
         self,
@@ -214,8 +191,7 @@ class DatasetCollection:
             allow_repeats: Take an input whose rows the collection or an earlier input has already.
             allow_files: As for `Loader.add_paths`, in addition to the collection's.
         """
-        if self._read_only:
-            raise RefusedError("the collection is open for reading only; open it with mode='a'")
+        self._require_writable()
         cluster.check_client(client)
         settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
         options = self._storage_options if storage_options is None else storage_options
@@ -276,9 +252,7 @@ class DatasetCollection:
         shares = _split.checked_fractions(fractions)
         rng = np.random.default_rng(0 if rng is None else rng)
         if by is None:
-            return _split.by_rows(
-                self._row_count(), shares, rng, self._record_for_split(grouped=False)
-            )
+            return _split.by_rows(self.n_obs, shares, rng, self._record_for_split(grouped=False))
         columns = self.obs(list(_arguments.names("by", by)))
         additions = _split.additions(self._record_for_split(grouped=True), self.obs)
         return _split.by_groups(columns, shares, rng, additions)
@@ -292,31 +266,6 @@ class DatasetCollection:
 
     def _record(self) -> Record:
         return Record.of(self._open_file())
-
-    def _existing_names(self) -> list[str]:
-        """Return the datasets' names, or none for a place that is ready to become a collection."""
-        if names := self._dataset_names():
-            return names
-        try:
-            is_collection = self._open_file().is_collection()
-        except FormatError:
-            if self._path is None or set(os.listdir(self._path)) <= {"zarr.json"}:
-                return []
-            raise
-        if not is_collection:
-            raise FormatError(
-                f"{places.label(self._place)}: it is AnnData, not a collection; give it to "
-                "add_paths or add_adatas"
-            )
-        return []
-
-    def _require_datasets(self) -> None:
-        if self.is_empty:
-            raise ValueError("the DatasetCollection is empty: check its path")
-
-    def _row_count(self) -> int:
-        table = self._open_file().open_obs(())
-        return len(self.obs()) if table is None else table.row_count()
 
     def verify(self, *, threads: int | None = None) -> Verification:
         """Read everything, and list each piece that is damaged or lost."""
@@ -350,9 +299,9 @@ class DatasetCollection:
             )
         self._open_file().check_gene_order()
         return pd.DataFrame(
-            _read_element(first[_MEASURED])[[row for _, row in known]],
+            read_element(first[_MEASURED])[[row for _, row in known]],
             index=pd.Index([path for path, _ in known], name="src_path"),
-            columns=_read_element(first["var"]).index,
+            columns=read_element(first["var"]).index,
         )
 
     def _sets_within(self, paths: list[str]) -> list[tuple[str, int]]:
@@ -363,7 +312,7 @@ class DatasetCollection:
         has_originals = "obs/original_src_path" in next(iter(self))
         columns = ["src_path", "original_src_path"] if has_originals else ["src_path"]
         obs = self.obs(columns)
-        obs["set"] = np.concatenate([_read_element(dataset[_GENE_SET]) for dataset in self])
+        obs["set"] = np.concatenate([read_element(dataset[_GENE_SET]) for dataset in self])
         found = obs[obs["src_path"].isin(paths) & (obs["set"] >= 0)].drop_duplicates()
         return sorted(set(zip(map(str, found[columns[-1]]), found["set"], strict=True)))
 
@@ -378,34 +327,6 @@ class DatasetCollection:
             if self._is_h5ad:
                 return h5ad_folder.writing(self._path, h5ad_compressor, scratch)
         return nullcontext(self._place)
-
-    def _open_file(self) -> _core.File:
-        return _core.File(places.opened(self._place), self._allowed)
-
-    def _open_root(self, *, writable: bool = False) -> Any:
-        """Return the root group as it is now."""
-        if self._group is not None and (writable or self._group.read_only):
-            return groups.reopen(self._group)
-        if isinstance(self._place, bytes):
-            return groups.open_local(Path(os.fsdecode(self._place)), writable=writable)
-        return self._place.open_group(writable=writable)
-
-    def _dataset_names(self) -> list[str]:
-        try:
-            file = self._open_file()
-        except PathNotFoundError:
-            return []
-        except FormatError:
-            if _core.File.awaits_collection(places.opened(self._place)):
-                return []
-            raise
-        return file.dataset_names() if file.is_collection() else []
-
-
-def _read_element(node: Any) -> Any:
-    import anndata
-
-    return anndata.io.read_elem(node)
 
 
 def load_backed(group: zarr.Group, arrays: Iterable[str] = ()) -> anndata.AnnData:
@@ -423,6 +344,6 @@ def load_backed(group: zarr.Group, arrays: Iterable[str] = ()) -> anndata.AnnDat
             kind, _, key = path.partition("/")
             parts.setdefault(kind, {})[key] = backed(path)
     if "raw" in parts:
-        parts["raw"]["var"] = _read_element(group["raw/var"])[[]]
-    obs, var = _read_element(group["obs"]), _read_element(group["var"])[[]]
+        parts["raw"]["var"] = read_element(group["raw/var"])[[]]
+    obs, var = read_element(group["obs"]), read_element(group["var"])[[]]
     return anndata.AnnData(X=backed("X"), obs=obs, var=var, **parts)

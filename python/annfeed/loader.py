@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from annfeed import _arguments
 from annfeed._epoch import mixing, position
+from annfeed._epoch.description import describe_loader
 from annfeed._epoch.engine import Engine
 from annfeed._epoch.state import load_state, save_state
 from annfeed._epoch.transforms import Transforms
@@ -137,6 +138,9 @@ class Loader(IterableDataset):
         self._mixing = mixing.MixingCheck()
         self._accelerate = accelerate_loader.AccelerateEpochs()
         self._name_rows()
+
+    def __repr__(self) -> str:
+        return describe_loader(self)
 
     def __len__(self) -> int:
         """Return the number of batches in an epoch."""
@@ -270,6 +274,9 @@ class Loader(IterableDataset):
         collection: DatasetCollection | PathLike,
         *,
         load_adata: Callable[[zarr.Group], anndata.AnnData] | None = None,
+        x: str = "X",
+        obs: Iterable[str] | None = None,
+        var: GeneChoice = None,
     ) -> Self:
         """Add the datasets of a collection. A loader takes one collection this way.
 
@@ -277,6 +284,9 @@ class Loader(IterableDataset):
             collection: The collection, or its path, URL or Zarr group.
             load_adata: Makes an AnnData of each dataset's group, to be given to `add_adatas`.
                 By default X and obs are streamed from the files, and var holds the gene names.
+            x: As for `add_paths`; not together with `load_adata`.
+            obs: Likewise.
+            var: As for `add_paths`.
         """
         if not isinstance(collection, DatasetCollection):
             collection = DatasetCollection(collection, mode="r")
@@ -287,13 +297,17 @@ class Loader(IterableDataset):
                 "well: shuffle them into one, or give both to add_paths"
             )
         if load_adata is None:
-            arrays, allowed = self._data.extras.arrays, collection._allowed
-            self._add(files.from_paths([collection], "X", None, arrays, None, allowed))
+            place: Any = collection
+            self.add_paths(place, x=x, obs=obs, var=var, allow_files=collection._allowed)
+        elif x != "X" or obs is not None:
+            raise ValueError("load_adata chooses the matrix and obs itself: leave out x and obs")
         else:
             loaded = [(group, load_adata(group)) for group in collection]
             if self._engine.transforms.normalize_total:
                 objects.check_totals_are_kept(loaded)
-            self.add_adatas([adata for _, adata in loaded], allow_files=collection._allowed)
+            self.add_adatas(
+                [adata for _, adata in loaded], var=var, allow_files=collection._allowed
+            )
         self._has_collection = True
         return self
 

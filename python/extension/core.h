@@ -245,6 +245,9 @@ typedef struct {
 bool core_stream_parse(PyObject *value, const core_stream *before, core_stream *self);
 void core_stream_free(core_stream *self);
 
+/* Adds such a stream to a collection's obs or obsm. */
+PyObject *core_annotate(PyObject *module, PyObject *args);
+
 /* stats */
 
 extern const annfeed_loess core_loess;

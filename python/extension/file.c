@@ -116,6 +116,25 @@ static PyObject *record(PyObject *self, PyObject *Py_UNUSED(args))
     return lists;
 }
 
+static void add_matrix(void *list, const annfeed_element *element)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        append(list, core_text_or_none(element->element));
+    PyGILState_Release(state);
+}
+
+static PyObject *matrices(PyObject *self, PyObject *args)
+{
+    Py_ssize_t index;
+    PyObject *list = PyArg_ParseTuple(args, "n", &index) ? PyList_New(0) : NULL;
+    if (list && (!CORE_CALL_UNLOCKED(annfeed_file_visit_elements, core_pointer(self), (size_t)index,
+                                     add_matrix, list) ||
+                 PyErr_Occurred()))
+        Py_CLEAR(list);
+    return list;
+}
+
 static PyObject *check_row_order(PyObject *self, PyObject *Py_UNUSED(args))
 {
     bool holds = CORE_CALL_UNLOCKED(annfeed_file_check_row_order, core_pointer(self));
@@ -144,6 +163,7 @@ static PyMethodDef methods[] = {
     {"check_row_order", check_row_order, METH_NOARGS, NULL},
     {"check_gene_order", check_gene_order, METH_NOARGS, NULL},
     {"has_matrix", has_matrix, METH_VARARGS, NULL},
+    {"matrices", matrices, METH_VARARGS, NULL},
     {"format", format, METH_NOARGS, NULL},
     {"is_collection", is_collection, METH_NOARGS, NULL},
     {"dataset_names", dataset_names, METH_NOARGS, NULL},

@@ -53,6 +53,11 @@ static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return PyLong_FromLong(annfeed_default_threads());
 }
 
+static PyObject *memory_limit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromUnsignedLongLong(annfeed_memory_limit());
+}
+
 static PyObject *unbind_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     annfeed_unbind_thread();
@@ -70,11 +75,13 @@ static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 static PyMethodDef functions[] = {
     {"default_threads", default_threads, METH_NOARGS, NULL},
     {"unbind_thread", unbind_thread, METH_NOARGS, NULL},
+    {"annotate", core_annotate, METH_VARARGS, NULL},
     {"cell_stats", core_cell_stats, METH_VARARGS, NULL},
     {"decode_strings", core_decode_strings, METH_VARARGS, NULL},
     {"gene_stats", core_gene_stats, METH_VARARGS, NULL},
     {"has_column", core_has_column, METH_VARARGS, NULL},
     {"judge_mixing", core_judge_mixing, METH_VARARGS, NULL},
+    {"memory_limit", memory_limit, METH_NOARGS, NULL},
     {"open_matrix", core_open_matrix, METH_VARARGS, NULL},
     {"pack", core_pack, METH_VARARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},

@@ -157,3 +157,23 @@ void core_stream_free(core_stream *self)
     core_columns_free(&self->var);
     Py_CLEAR(self->resident);
 }
+
+PyObject *core_annotate(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    core_place place = {0};
+    core_listener listener;
+    core_stream stream = {0};
+    PyObject *blocks;
+    annfeed_annotate_options options = {.observer = core_observer(&listener)};
+    bool parsed =
+        PyArg_ParseTuple(args, "O&O!O&OO!O&", core_place_parse, &place, &PyTuple_Type, &blocks,
+                         core_flag_parse, &options.overwrite, &listener.progress, &PyList_Type,
+                         &listener.notices, core_folders_parse, &options.allow_files) &&
+        core_stream_parse(blocks, NULL, &stream);
+    options.store = place.store;
+    bool finished =
+        parsed && CORE_CALL_UNLOCKED(annfeed_annotate, place.path, &stream.stream, &options);
+    core_stream_free(&stream);
+    core_folders_free(options.allow_files);
+    return finished && !PyErr_Occurred() ? Py_NewRef(Py_None) : NULL;
+}

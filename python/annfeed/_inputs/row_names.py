@@ -72,6 +72,35 @@ def in_order(argument: str, series: pd.Series[Any], inputs: Sequence[Input]) -> 
     return ordered
 
 
+def places_in(argument: str, index: pd.Index[Any], rows: _core.Table) -> NDArray[np.int64]:
+    """Return for each of the table's rows its place in the index, or -1. Every name in the index
+    must be that of one row, unless the two are the same from start to end."""
+    if index.inferred_type != "string":
+        raise TypeError(f"{argument} must have row names as its index, as text, as obs() has")
+    entries, is_the_same = _core.NameList(len(index)), len(index) == rows.row_count()
+    for names in _blocks(index):
+        entries.add(names)
+    places, fault = np.empty(rows.row_count(), np.int64), None
+    for number, block in enumerate(tables.read_blocks(rows, _BLOCK_ROWS)):
+        names, part = _texts(block.index), slice(number * _BLOCK_ROWS, (number + 1) * _BLOCK_ROWS)
+        is_the_same = is_the_same and names == _texts(index[part])
+        places[part] = found = np.frombuffer(entries.take(names), np.int64)
+        if found[worst := found.argmin()] < -1:
+            fault = fault or _FAULTS[found[worst]].format(name=names[worst])
+    if is_the_same:
+        return np.arange(len(index))
+    if fault:
+        raise ValueError(f"{argument} {fault}; each name must stand for one row")
+    is_unknown = np.ones(len(index), bool)
+    is_unknown[places[places >= 0]] = False
+    if is_unknown.any():
+        raise ValueError(
+            f"{argument} has {is_unknown.sum():,} name(s) that no row has, such as "
+            f"{index[int(is_unknown.argmax())]!r}; leave them out, and note that {_RENAMED}"
+        )
+    return places
+
+
 def _are_the_same(index: pd.Index[Any], argument: str, inputs: Sequence[Input]) -> bool:
     return len(index) == sum(entry.n_obs for entry in inputs) and all(
         names == _texts(index[first : first + len(names)])

@@ -67,6 +67,9 @@ class ClassSampler(PlannedSampler):
             num_samples=_arguments.positive("num_samples", num_samples),
         )
 
+    def _repr_facts(self) -> dict[str, Any]:
+        return super()._repr_facts() | {"classes": len(self._categories)}
+
     def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
         codes = self._in_order("classes", self._codes, n_obs)
         return None, codes.astype(np.int32), self._class_weights

@@ -58,6 +58,9 @@ class DistributedSampler(Sampler):
         self._resumed_epoch: int | None = None
         self._adopt()
 
+    def _repr_facts(self) -> dict[str, Any]:
+        return {"sampler": self._sampler, "rank": self._ranks.number, "ranks": self._ranks.total}
+
     def _adopt(self) -> None:
         if (planned := planned_part(self._sampler)) is not None:
             planned._ranks, planned._sharers = self._ranks, self._ranks.total

@@ -175,6 +175,15 @@ class PlannedSampler(Sampler):
             "num_samples": self._num_samples,
         }
 
+    def _repr_facts(self) -> dict[str, Any]:
+        implied = "shuffle", "one_class_per_batch"
+        facts = {k: v for k, v in self._settings().items() if v and k not in implied}
+        if not isinstance(mask := self._mask, slice):
+            facts["mask"] = f"{mask.sum() if mask.dtype == bool else len(mask):,} rows"
+        elif mask != slice(0, None):
+            facts["mask"] = mask
+        return facts
+
     def _describe(self, n_obs: int) -> dict[str, Any]:
         """Return all that the order depends on, but the seed, the epoch and the ranks."""
         return self._settings() | {"mask, weights or classes": self._population(n_obs)[1]}

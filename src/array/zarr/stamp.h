@@ -5,6 +5,7 @@
 #ifndef AF_ARRAY_ZARR_STAMP_H
 #define AF_ARRAY_ZARR_STAMP_H
 
+#include "array/zarr/change.h"
 #include "array/zarr/zarr_array.h"
 
 #define AF_STAMP_MARK "annfeed1"
@@ -54,5 +55,9 @@ AF_MUST_USE annfeed_status af_check_written(af_store *store, const char *path,
 
 /* stamp_writer.c: stamps all that was written in a dataset's folder. */
 AF_MUST_USE annfeed_status af_stamp_dataset(const char *folder, annfeed_error *error);
+
+/* The same for a change's group in such a folder, with the stamp that its dataset has, or "". */
+AF_MUST_USE annfeed_status af_stamp_change(const char *folder, const af_change *change,
+                                           const char *stamp, annfeed_error *error);
 
 #endif

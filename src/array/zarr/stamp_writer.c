@@ -14,7 +14,8 @@ typedef struct {
     const char *folder;
     af_store *store;
     uint64_t hash;
-    bool is_hashed; /* so this is the second walk */
+    bool is_hashed;          /* so this is the second walk */
+    const af_change *change; /* or NULL */
 } stamping;
 
 static annfeed_status visit_shard(stamping *work, const af_zarr_array *array, const char *key,
@@ -58,16 +59,20 @@ done:
     return status;
 }
 
-static annfeed_status add_stamp(uint64_t stamp, const char *path, json_object *document,
+static annfeed_status add_stamp(const stamping *work, const char *path, json_object *document,
                                 annfeed_error *error)
 {
     char text[sizeof "0123456789abcdef"];
-    (void)snprintf(text, sizeof text, "%016" PRIx64, stamp);
+    (void)snprintf(text, sizeof text, "%016" PRIx64, work->hash);
     json_object *attributes = af_json_member(document, "attributes");
     if (!af_json_member(attributes, "annfeed"))
         AF_TRY(af_json_set(attributes, "annfeed", json_object_new_object(), error));
     json_object *ours = af_json_member(attributes, "annfeed");
     AF_TRY(af_json_set(ours, "stamp", af_json_string(text), error));
+    /* An open reader knows an array by its document, which must differ from the replaced one's. */
+    if (work->change)
+        AF_TRY(
+            af_json_set(ours, AF_CHANGE_MARK, json_object_new_uint64(work->change->number), error));
     return af_json_says(document, "node_type", "group")
                ? af_note_written(attributes, error)
                : af_json_set(ours, "path", af_json_string(path), error);
@@ -77,7 +82,7 @@ static annfeed_status visit_document(stamping *work, const char *path, json_obje
                                      annfeed_error *error)
 {
     if (work->is_hashed)
-        AF_TRY(add_stamp(work->hash, path, document, error));
+        AF_TRY(add_stamp(work, path, document, error));
     const char *text;
     char *key;
     AF_TRY(AF_KEEP(text, json_object_to_json_string_ext(document, JSON_C_TO_STRING_NOSLASHESCAPE),
@@ -110,6 +115,18 @@ annfeed_status af_stamp_dataset(const char *folder, annfeed_error *error)
     work.is_hashed = true;
     status = af_visit_nodes(work.store, "", "", visit, &work, error);
 done:
+    af_store_release(work.store);
+    return af_in_context(status, error, "%s", folder);
+}
+
+annfeed_status af_stamp_change(const char *folder, const af_change *change, const char *stamp,
+                               annfeed_error *error)
+{
+    stamping work = {folder, .hash = strtoull(stamp, NULL, 16), .is_hashed = true,
+                     .change = change};
+    annfeed_status status = af_store_open_local(folder, &work.store, error);
+    if (status == ANNFEED_OK)
+        status = af_visit_nodes(work.store, "", change->group, visit, &work, error);
     af_store_release(work.store);
     return af_in_context(status, error, "%s", folder);
 }

@@ -2,6 +2,7 @@
  * the nodes of a store that cannot be listed, and each node speaks for itself. */
 #include "array/tree.h"
 #include "array/zarr/catalog.h"
+#include "array/zarr/change.h"
 #include "array/zarr/shard_index.h"
 #include "array/zarr/stamp.h"
 
@@ -112,6 +113,9 @@ static annfeed_status read_stored_node(const zarr_tree *tree, const char *path, 
     if (!found->document)
         return ANNFEED_OK;
     AF_TRY(check_version(tree, found->document, error));
+    /* It may be from a change that was committed after the root was read. */
+    if (tree->store->is_remote && af_is_marked_by_change(found->document))
+        AF_TRY(af_object_check(&tree->root, error));
     if (tree->version == 3)
         return interpret_v3(found, error);
     if (found->node.kind == AF_NODE_ARRAY && af_zarr_has_fields(found->document))
@@ -142,7 +146,7 @@ static annfeed_status read_field_node(const zarr_tree *tree, const char *path, z
 
 static bool goes_by_catalog(const zarr_tree *tree)
 {
-    return tree->base.is_consolidated && tree->store->cannot_list;
+    return tree->base.is_consolidated && tree->store->cannot_list && !tree->base.cannot_list;
 }
 
 static annfeed_status read_listed_node(const zarr_tree *tree, const char *path, zarr_node *found,
@@ -344,11 +348,16 @@ static annfeed_status open_root(zarr_tree *tree, annfeed_error *error)
     else if (tree->store->cannot_list)
         AF_TRY(load_v2_catalog(tree, error));
     tree->base.is_consolidated = tree->version == 3 && tree->catalog.exists;
-    tree->base.cannot_list = tree->store->cannot_list && !tree->catalog.exists;
     zarr_node root = {0};
+    bool is_changed = false;
     annfeed_status status = read_node(tree, "", &root, error);
     if (status == ANNFEED_OK)
         status = af_recorded_stamps_read(root.node.attributes, &tree->stamps, error);
+    if (status == ANNFEED_OK)
+        status = af_show_change(root.node.attributes, &tree->store, &is_changed, error);
+    tree->root.store = tree->store;
+    /* The list leaves out what a change adds. */
+    tree->base.cannot_list = tree->store->cannot_list && (!tree->catalog.exists || is_changed);
     free_node(&root);
     return status;
 }

@@ -157,10 +157,19 @@ static annfeed_status commit(af_transaction *self, json_object *record, annfeed_
     return ANNFEED_OK;
 }
 
+static annfeed_status publish(af_transaction *self, bool lists_members, annfeed_error *error)
+{
+    af_root *root = &self->root;
+    AF_TRY(af_root_write(self->lock.folder, root, lists_members ? &root->members : NULL, error));
+    AF_TRY(af_disk_sync_entries(self->lock.folder, error));
+    return af_root_read(self->lock.folder, root, error);
+}
+
 static annfeed_status leave(af_transaction *self, annfeed_error *error)
 {
     return self->lock.created ? af_output_lock_remove_output(&self->lock, error)
                               : af_transaction_remove_work_folder(self, error);
 }
 
-const af_transaction_steps af_folder_steps = {take_over, start, keep, commit, clear_up, leave};
+const af_transaction_steps af_folder_steps = {take_over, start,    keep, commit,
+                                              publish,   clear_up, leave};

@@ -5,7 +5,6 @@
 #include "base/arithmetic.h"
 #include "store/disk.h"
 
-#define CONSOLIDATED "consolidated_metadata"
 #define LIST_START "{\"kind\":\"inline\",\"must_understand\":false,\"metadata\":{"
 #define FLUSH_BYTES (256 * AF_KIB)
 
@@ -45,7 +44,7 @@ annfeed_status af_root_read_in(af_store *store, af_root *root, annfeed_error *er
     af_root_free(root);
     AF_TRY(read_document(store, root, error));
     if (root->document)
-        json_object_object_del(root->document, CONSOLIDATED);
+        json_object_object_del(root->document, AF_CONSOLIDATED);
     AF_TRY(af_store_list(store, "", &root->entries, error));
     if (store->is_remote && (root->is_consolidated || !root->document))
         return ANNFEED_OK;
@@ -125,6 +124,7 @@ typedef struct {
     uint64_t written;
     af_buffer pending;
     bool has_nodes;
+    af_change hidden;
 } root_draft;
 
 static annfeed_status flush(root_draft *draft, annfeed_error *error)
@@ -166,10 +166,23 @@ static void reopen_object(root_draft *draft)
         draft->pending.size--;
 }
 
+static void hide_columns(const af_change *change, json_object *document)
+{
+    json_object *columns = af_json_member(af_json_member(document, "attributes"), "column-order");
+    for (size_t i = af_json_length(columns); i-- > 0;) {
+        if (af_names_find(&change->names, af_json_text_at(columns, i)) >= 0)
+            json_object_array_del_idx(columns, i, 1);
+    }
+}
+
 static annfeed_status add_entry(void *context, const char *path, json_object *document,
                                 annfeed_error *error)
 {
     root_draft *draft = context;
+    if (af_change_has_path(&draft->hidden, path))
+        return ANNFEED_OK;
+    if (af_change_is_group(&draft->hidden, path))
+        hide_columns(&draft->hidden, document);
     AF_TRY(add_text(draft, draft->has_nodes ? ",\n" : "\n", error));
     draft->has_nodes = true;
     json_object *key = af_json_string(path);
@@ -177,13 +190,13 @@ static annfeed_status add_entry(void *context, const char *path, json_object *do
     json_object_put(key);
     AF_TRY(status);
     AF_TRY(add_text(draft, ":", error));
-    json_object_object_del(document, CONSOLIDATED);
+    json_object_object_del(document, AF_CONSOLIDATED);
     AF_TRY(add_json(draft, document, JSON_C_TO_STRING_PLAIN, error));
     if (!af_json_says(document, "node_type", "group"))
         return ANNFEED_OK;
     /* Without an empty list of its own, zarr-python would look for a group's members on disk. */
     reopen_object(draft);
-    return add_text(draft, ",\"" CONSOLIDATED "\":" LIST_START "}}}", error);
+    return add_text(draft, ",\"" AF_CONSOLIDATED "\":" LIST_START "}}}", error);
 }
 
 static annfeed_status add_root(root_draft *draft, json_object *document, annfeed_error *error)
@@ -199,7 +212,7 @@ static annfeed_status add_root(root_draft *draft, json_object *document, annfeed
 static annfeed_status add_list(root_draft *draft, const af_names *members, annfeed_error *error)
 {
     reopen_object(draft);
-    AF_TRY(add_text(draft, ",\n  \"" CONSOLIDATED "\": " LIST_START, error));
+    AF_TRY(add_text(draft, ",\n  \"" AF_CONSOLIDATED "\": " LIST_START, error));
     for (size_t i = 0; i < members->count; i++)
         AF_TRY(af_visit_nodes(draft->store, "", members->items[i], add_entry, draft, error));
     return add_text(draft, "}}\n}", error);
@@ -211,6 +224,7 @@ annfeed_status af_root_write(const char *folder, const af_root *root, const af_n
     annfeed_status status;
     root_draft draft = {0};
     AF_CHECK(af_store_open_local(folder, &draft.store, error));
+    AF_CHECK(af_change_read(af_root_attributes(root), &draft.hidden, error));
     AF_CHECK(af_disk_open(folder, AF_ROOT_DRAFT, true, &draft.file, error));
     AF_CHECK(af_in_context(add_root(&draft, root->document, error), error, "%s", folder));
     if (members)
@@ -222,6 +236,7 @@ annfeed_status af_root_write(const char *folder, const af_root *root, const af_n
 done:
     af_disk_close(&draft.file, NULL);
     af_buffer_free(&draft.pending);
+    af_change_free(&draft.hidden);
     af_store_release(draft.store);
     return status;
 }

@@ -8,6 +8,7 @@
 #include "store/store.h"
 
 #define AF_NODE_FILE "zarr.json"
+#define AF_CONSOLIDATED "consolidated_metadata"
 #define AF_ROOT_DRAFT AF_WORK_FOLDER "/root.json"
 
 /* The zero value can be read into and freed. */
@@ -41,8 +42,8 @@ int64_t af_highest_dataset(const af_names *names);
 AF_MUST_USE annfeed_status af_root_mark(af_root *root, json_object *record, annfeed_error *error);
 
 /* Replaces the folder's zarr.json by `document`, with consolidated metadata that shows `members`
- * alone, unless that is NULL. On failure the old one is in place. The new one is durable once the
- * folder's entries are synced. */
+ * alone, unless that is NULL, and nothing of a change that the document notes. On failure the old
+ * one is in place. The new one is durable once the folder's entries are synced. */
 AF_MUST_USE annfeed_status af_root_write(const char *folder, const af_root *root,
                                          const af_names *members, annfeed_error *error);
 

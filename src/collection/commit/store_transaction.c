@@ -316,6 +316,25 @@ done:
     return about_store(self, status, error);
 }
 
+/* A put that failed may have taken place, so it is what the store then holds that counts. */
+static annfeed_status publish(af_transaction *self, bool lists_members, annfeed_error *error)
+{
+    (void)lists_members;
+    af_root *root = &self->root;
+    AF_TRY(draft_root(self, &root->members, error));
+    annfeed_status put = put_root(self, error);
+    json_object *meant = json_object_get(af_root_attributes(root));
+    annfeed_status status = af_root_read_in(&store_of(self)->base, root, error);
+    bool is_there = json_object_equal(meant, af_root_attributes(root));
+    json_object_put(meant);
+    if (status != ANNFEED_OK || is_there)
+        return status;
+    if (put != ANNFEED_OK && put != ANNFEED_ERROR_REFUSED)
+        return put;
+    return af_fail(error, ANNFEED_ERROR_REFUSED,
+                   "another writer changed it meanwhile; try again once that one has ended");
+}
+
 static annfeed_status leave(af_transaction *self, annfeed_error *error)
 {
     AF_TRY(forget(self, error));
@@ -323,4 +342,5 @@ static annfeed_status leave(af_transaction *self, annfeed_error *error)
     return af_disk_remove_if_empty(self->lock.folder, error);
 }
 
-const af_transaction_steps af_store_steps = {take_over, start, keep, commit, clear_up, leave};
+const af_transaction_steps af_store_steps = {take_over, start,    keep, commit,
+                                             publish,   clear_up, leave};

@@ -1,6 +1,8 @@
 #include "collection/commit/transaction.h"
 
+#include "collection/commit/change_commit.h"
 #include "collection/commit/transaction_steps.h"
+#include "store/remote.h"
 
 annfeed_status af_transaction_begin(const char *output, const annfeed_shuffle_options *options,
                                     af_transaction **transaction, annfeed_error *error)
@@ -9,6 +11,9 @@ annfeed_status af_transaction_begin(const char *output, const annfeed_shuffle_op
     (*transaction)->options = options;
     (*transaction)->steps = options->store ? &af_store_steps : &af_folder_steps;
     annfeed_status status = (*transaction)->steps->take_over(*transaction, output, error);
+    if (status == ANNFEED_OK)
+        status = af_in_context(af_change_take_over(*transaction, error), error, "%s",
+                               options->store ? options->store->name : output);
     if (status != ANNFEED_OK) {
         af_transaction_end(*transaction);
         *transaction = NULL;

@@ -19,6 +19,9 @@ typedef struct {
     annfeed_status (*keep)(af_transaction *self, const char *name, int64_t *bytes,
                            annfeed_error *error);
     annfeed_status (*commit)(af_transaction *self, json_object *record, annfeed_error *error);
+    /* Durably replaces the root by the one in memory, with the same members, and takes that version
+     * as its own. In a store they are always listed. */
+    annfeed_status (*publish)(af_transaction *self, bool lists_members, annfeed_error *error);
     /* All that follows the commit. May be repeated. */
     annfeed_status (*clear_up)(af_transaction *self, annfeed_error *error);
     /* Removes what take_over made. */

@@ -11,6 +11,23 @@ typedef struct {
     annfeed_observer observer;
 } af_transfer;
 
+/* Runs that many tasks, which spend their time waiting. */
+AF_MUST_USE annfeed_status af_transfer_run(const af_transfer *transfer, size_t count, af_task *task,
+                                           void *context, annfeed_error *error);
+
+/* An af_file_visitor that fills an af_names. */
+annfeed_status af_add_key(void *keys, const af_object *file, annfeed_error *error);
+
+/* Copies an object to a key, which has a slash, in a local folder: atomically and durably. */
+AF_MUST_USE annfeed_status af_transfer_save(const af_object *object, const char *folder,
+                                            const char *key, annfeed_error *error);
+
+/* These copy all below a name, to the store and from it. */
+AF_MUST_USE annfeed_status af_transfer_copy(const af_transfer *transfer, const char *name,
+                                            annfeed_error *error);
+AF_MUST_USE annfeed_status af_transfer_download(const af_transfer *transfer, const char *name,
+                                                annfeed_error *error);
+
 /* Uploads a dataset, and leaves its outline: the metadata documents, and the other files empty. */
 AF_MUST_USE annfeed_status af_transfer_upload(const af_transfer *transfer, const char *name,
                                               int64_t *bytes, annfeed_error *error);

@@ -5,13 +5,12 @@
 
 #include "annfeed/shuffle.h"
 #include "array/tree.h"
-#include "array/zarr/document.h"
+#include "array/zarr/change.h"
 
 #define AF_COLLECTION_ENCODING "annbatch-preshuffled"
 #define AF_COLLECTION_VERSION "0.1.0"
 #define AF_FORMAT_VERSION 1        /* of what annfeed adds to that */
 #define AF_PACKED_FORMAT_VERSION 2 /* of a packed collection, whose segments 1 does not know */
-#define AF_WORK_FOLDER ".annfeed"  /* in a collection, while it is being written */
 #define AF_DATASET_NUMBERS INT64_C(1000000000000000000) /* those of up to 18 digits */
 #define AF_MAX_DATASETS 100000 /* also ends the guessing, as a server may answer every path */
 

@@ -4,13 +4,6 @@
 #include "interposer/disk_faults.h"
 #include "support/shuffle_runs.h"
 
-/* Sanitizers make a run many times slower, and what they look for needs no more than a sample. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define STRIDE 13
-#else
-#define STRIDE 1
-#endif
-
 #define PLAIN_ROOT                                                                                 \
     "{\"zarr_format\":3,\"node_type\":\"group\",\"attributes\":{\"encoding-type\":"                \
     "\"annbatch-preshuffled\",\"encoding-version\":\"0.1.0\"}}"

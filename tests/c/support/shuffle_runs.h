@@ -9,6 +9,13 @@
 
 #define OUTPUT "place/out"
 
+/* Sanitizers make a run many times slower, and what they look for needs no more than a sample. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define STRIDE 13
+#else
+#define STRIDE 1
+#endif
+
 #define shuffle_test(test) cmocka_unit_test_setup_teardown(test, shuffle_enter, scratch_leave)
 
 /* Enters a scratch folder, in memory where that can be had, and writes the inputs. */

@@ -1,0 +1,1 @@
+"""What a `DatasetCollection` does beside preshuffling."""
