@@ -34,8 +34,6 @@ typedef struct {
     const char *short_name;
 } cli_option;
 
-void cli_list_add(cli_list *list, const char *value);
-
 /* Takes KEY=VALUE, or "" for no option, into a cli_list. */
 void cli_parse_storage_option(const char *name, const char *value, void *list);
 
