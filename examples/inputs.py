@@ -44,6 +44,17 @@ def cells(rows: int = 3000, genes: int = 200) -> ad.AnnData:
     return ad.AnnData(sp.csr_matrix(rng.poisson(np.exp(levels)), dtype=np.float32), obs=obs)
 
 
+def donor_files(folder: Path) -> list[str]:
+    """Those cells as a file for each donor, with ten of the genes named as mitochondrial."""
+    adata = cells()
+    adata.var_names = [f"{'MT-' if gene < 10 else 'G'}{gene}" for gene in range(adata.n_vars)]
+    files = {donor: str(folder / f"{donor}.h5ad") for donor in adata.obs["donor"].unique()}
+    with ad.settings.override(allow_write_nullable_strings=True):
+        for donor, file in files.items():
+            adata[adata.obs["donor"] == donor].copy().write_h5ad(file)
+    return [*files.values()]
+
+
 def genotypes(rows: int = 1000, variants: int = 1000) -> ad.AnnData:
     """Allele counts of five populations whose frequencies have drifted apart, sorted by those."""
     rng = np.random.default_rng(0)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import annfeed
 import shuffled
 import support
 
@@ -225,6 +226,35 @@ def test_scvi_separates_real_cell_types(scvi, example, real_data, tmp_path):
     losses, embedding = example("scvi_latent").main(arguments)
     assert losses[-1] < losses[0]
     assert neighbour_agreement(embedding, adata.obs["cell_type"]) > 0.8
+
+
+def check_atlas(embedding, path):
+    """The stored embedding is the returned one, for the cells that scanpy's rules keep."""
+    stored = annfeed.DatasetCollection(path).to_anndata(None)
+    assert stored.n_obs == len(embedding)
+    for file, rows in embedding.groupby("src_path", observed=True):
+        source = support.read(file)
+        numbers = rows.index.get_level_values("src_row").to_numpy(int)
+        np.testing.assert_array_equal(numbers, np.flatnonzero(source.X.getnnz(axis=1) >= 50))
+        own = stored[source.obs_names[numbers]]
+        np.testing.assert_array_equal(own.obsm["X_scVI"], rows)
+        np.testing.assert_array_equal(own.obs["total_counts"], source.X[numbers].sum(axis=1).A1)
+
+
+def test_generated_donors_become_an_embedded_atlas(scvi, example, tmp_path):
+    embedding = example("atlas").main(str(tmp_path / "atlas.zarr"), epochs=4)
+    check_atlas(embedding, tmp_path / "atlas.zarr")
+    files = embedding.index.unique("src_path")
+    labels = pd.concat(
+        {file: support.read(file).obs["cell_type"].reset_index(drop=True) for file in files}
+    )
+    assert neighbour_agreement(embedding, labels) > 0.9
+
+
+def test_real_counts_become_an_embedded_atlas(scvi, example, real_data, tmp_path):
+    files = [str(real_data / "counts" / f"{name}.h5ad") for name in ("pbmc3k", "pbmc4k_half")]
+    embedding = example("atlas").main(str(tmp_path / "atlas.zarr"), *files, epochs=1)
+    check_atlas(embedding, tmp_path / "atlas.zarr")
 
 
 def test_generated_populations_are_told_apart(example):
