@@ -3,7 +3,7 @@ make demo               generate studies, preshuffle them and stream the result;
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
 make coverage           run most of them, and fail unless they reach 90% of the lines of src/
-make faults             fail every allocation and every read, where make test takes a sample
+make faults             fail every allocation, read and write, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
 make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
 make gpu-kit            write gpu-kit/, which runs them on a machine with no network; needs micromamba
@@ -50,7 +50,7 @@ coverage:
 
 faults:
 	@scripts/system-packages
-	@for test in test_faults_damage test_faults_each_call; do \
+	@for test in test_faults_damage test_faults_each_call test_faults_each_step; do \
 	    scripts/build faults $$test && ANNFEED_EVERY_FAULT=1 build/faults/$$test || exit; done
 
 bench:

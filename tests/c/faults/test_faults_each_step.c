@@ -1,8 +1,17 @@
-/* Stops a shuffle at each call that changes the disk, and checks the order of its syncs. */
+/* Stops a shuffle at the calls that change the disk, and checks the order of its syncs. It takes
+ * each call with ANNFEED_EVERY_FAULT=1, as in `make faults`, and else a sample and those around the
+ * commit. */
+#include "base/arithmetic.h"
 #include "base/dictionary.h"
 #include "base/names.h"
+#include "base/system.h"
 #include "interposer/disk_faults.h"
 #include "support/shuffle_runs.h"
+
+enum {
+    SAMPLE_STRIDE = STRIDE > 1 ? STRIDE : 7,
+    AROUND_COMMIT = STRIDE > 1 ? 0 : 12
+};
 
 #define PLAIN_ROOT                                                                                 \
     "{\"zarr_format\":3,\"node_type\":\"group\",\"attributes\":{\"encoding-type\":"                \
@@ -52,6 +61,7 @@ typedef struct {
     af_dictionary tried; /* of all files after a stop */
     long before_commit;
     long after_commit;
+    bool has_committed; /* at the latest stop */
 } sweep;
 
 static void check_recovery(sweep *test, long step)
@@ -73,6 +83,16 @@ static void check_recovery(sweep *test, long step)
     ++*(found == test->old ? &test->before_commit : &test->after_commit);
 }
 
+/* False if the run has fewer steps. */
+static bool stop_and_recover(sweep *test, bool kills, long step)
+{
+    link_tree("start", "place");
+    bool stopped = kills ? kill_shuffle(&test->run, step, NULL) : fail_step(&test->run, step);
+    test->has_committed = is_committed();
+    check_recovery(test, step);
+    return stopped;
+}
+
 static void stop_at_each_step(shuffle_run run)
 {
     annfeed_error error;
@@ -83,17 +103,17 @@ static void stop_at_each_step(shuffle_run run)
     assert_false(exists(OUTPUT "/.annfeed"));
     test.new = digest_collection();
     test.finished = digest("place");
+    long stride = af_environment_count("ANNFEED_EVERY_FAULT", 0) ? 1 : SAMPLE_STRIDE;
     for (int kills = 0; kills <= 1; kills++) {
-        bool stopped = true;
-        for (long step = 1; stopped; step += STRIDE) {
-            link_tree("start", "place");
-            stopped = kills ? kill_shuffle(&run, step, NULL) : fail_step(&run, step);
-            check_recovery(&test, step);
-        }
+        long commit = 0;
+        for (long step = 1; stop_and_recover(&test, kills, step); step += stride)
+            commit = test.has_committed ? commit : step;
+        for (long step = af_max(commit - AROUND_COMMIT, 1); step < commit + AROUND_COMMIT; step++)
+            stop_and_recover(&test, kills, step);
     }
     print_message("%ld states before the commit, %ld after it\n", test.before_commit,
                   test.after_commit);
-    assert_true(test.before_commit > 100 / STRIDE && test.after_commit > 3 / STRIDE);
+    assert_true(test.before_commit > 100 / stride && test.after_commit > 3 / stride);
     af_dictionary_free(&test.tried);
 }
 
