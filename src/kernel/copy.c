@@ -94,23 +94,28 @@ static const void *as_counts(const af_span *span, size_t start, size_t count, ui
     return af_kernels->to_counts(items, span->dtype, count, room) ? room : NULL;
 }
 
+static bool try_streaming_counts(const void *counts, size_t count, uint16_t *target)
+{
+    af_span span = {.dtype = ANNFEED_UINT16, .count = (int64_t)count, .items = counts};
+    return try_copy(&span, 0, count, target, (af_output){.dtype = span.dtype, .streaming = true},
+                    NULL);
+}
+
 /* To uint16; false if any item does not fit. With `check` they are indices. */
 static bool copy_counts(const af_span *span, size_t start, size_t total, uint16_t *target,
                         bool streaming, af_index_check *check)
 {
     uint16_t room[NARROW_BLOCK];
-    af_output output = {.dtype = ANNFEED_UINT16, .streaming = streaming};
     for (size_t done = 0; done < total; done += NARROW_BLOCK) {
         size_t part = af_min_size(NARROW_BLOCK, total - done);
-        af_span counts = {.dtype = ANNFEED_UINT16,
-                          .count = (int64_t)part,
-                          .items = as_counts(span, start + done, part, room)};
-        if (!counts.items)
+        uint16_t *to = target + done;
+        const void *counts = as_counts(span, start + done, part, streaming ? room : to);
+        if (!counts)
             return false;
-        if (!try_copy(&counts, 0, part, target + done, output, NULL))
-            memcpy(target + done, counts.items, part * sizeof *target);
+        if (counts != to && !(streaming && try_streaming_counts(counts, part, to)))
+            memcpy(to, counts, part * sizeof *to);
         if (check)
-            af_kernels->check_narrow_indices(counts.items, part, check);
+            af_kernels->check_narrow_indices(counts, part, check);
     }
     return true;
 }

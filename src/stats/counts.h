@@ -19,8 +19,9 @@ typedef struct {
     const double *limits; /* for each group and gene; or NULL */
     af_count_sums *sums;
     uint64_t *words; /* small counts, not yet in `sums` */
-    uint8_t *caps;   /* the largest count that goes into a word, if there are limits */
+    uint8_t *caps;   /* the largest count that goes into a word, unless that is the same for all */
     int *word_rows;  /* for each group */
+    af_outliers outliers;
 } af_count_tables;
 
 /* Whether each thread can afford tables. It must not depend on the threads. */
@@ -29,8 +30,12 @@ bool af_counts_fit(const af_study *study);
 AF_MUST_USE annfeed_status af_counts_prepare(af_count_tables *tables, annfeed_error *error);
 void af_counts_add_row(af_count_tables *tables, int64_t group, const af_row_slot *row);
 
-/* Adds all that the tables have to `total`. */
-void af_counts_collect(af_count_tables *tables, af_count_sums *total);
+/* Adds all that the tables have to `total` and `outliers`. */
+void af_counts_collect(af_count_tables *tables, af_count_sums *total, af_outliers *outliers);
+
+/* Turns the sums of a pass without limits into those of a pass with them. Returns false, with the
+ * sums spoilt, if the study's outliers may lack a count that is above its limit. */
+bool af_counts_clip(const af_study *study, const double *limits, af_count_sums *sums);
 void af_count_sums_merge(af_count_sums *total, const af_count_sums *more, size_t count);
 void af_counts_free(af_count_tables *tables);
 

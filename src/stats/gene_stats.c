@@ -39,7 +39,7 @@ annfeed_status annfeed_gene_stats(annfeed_source *source, const annfeed_stats_op
     AF_CHECK(af_find_groups(&study, error));
     AF_CHECK(af_list_groups(&study, *statistics, error));
     study.passes_expected += settings.notes_range ? af_median_passes(&study) : 0;
-    AF_CHECK(af_find_moments(&study, settings, NULL, &moments, error));
+    AF_CHECK(af_find_moments(&study, settings, &moments, error));
     (*statistics)->row_count = study.group_count * study.genes;
     AF_CHECK(write_moments(&study, moments, *statistics, error));
     if (settings.notes_range) {

@@ -98,23 +98,48 @@ static void merge(void *total, const void *section, size_t bytes)
 const af_tally af_moments_tally = {"summing", .guide_bytes = guide_bytes, result_bytes, add, merge,
                                    count_sums};
 
-annfeed_status af_find_moments(af_study *study, af_pass_settings settings, const double *limits,
-                               af_moments **moments, annfeed_error *error)
+static void merge_count_sums(const af_study *study, const double *limits, af_moments *moments)
+{
+    for (int64_t i = 0; i < study->group_count * study->genes; i++) {
+        af_count_sums sums = count_sums(study, moments)[i];
+        af_moments whole = {(int64_t)sums.count, .sum = (double)sums.sum,
+                            .squares = (double)sums.squares};
+        af_moments_merge(&moments[i], &whole);
+        if (limits)
+            af_moments_merge(&moments[i],
+                             &(af_moments){(int64_t)sums.clipped, .origin = limits[i]});
+    }
+}
+
+annfeed_status af_find_moments(af_study *study, af_pass_settings settings, af_moments **moments,
+                               annfeed_error *error)
 {
     size_t count = (size_t)(study->group_count * study->genes);
     AF_TRY(AF_KEEP(*moments, af_allocate(count, ENTRY_BYTES), error));
-    af_pass pass = {settings, {(const uint8_t *)limits, limits ? count * sizeof *limits : 0}};
-    pass.settings.kind = AF_PASS_MOMENTS;
-    AF_TRY(af_run_pass(study, &pass, *moments, error));
-    for (size_t i = 0; i < count; i++) {
-        af_count_sums sums = count_sums(study, *moments)[i];
-        af_moments whole = {(int64_t)sums.count, .sum = (double)sums.sum,
-                            .squares = (double)sums.squares};
-        af_moments_merge(*moments + i, &whole);
-        if (limits)
-            af_moments_merge(*moments + i,
-                             &(af_moments){(int64_t)sums.clipped, .origin = limits[i]});
+    settings.kind = AF_PASS_MOMENTS;
+    AF_TRY(af_run_pass(study, &(af_pass){.settings = settings}, *moments, error));
+    merge_count_sums(study, NULL, *moments);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_clip_moments(af_study *study, af_moments *plain, const double *limits,
+                               af_moments **clipped, annfeed_error *error)
+{
+    size_t count = (size_t)(study->group_count * study->genes);
+    AF_TRY(AF_KEEP(*clipped, af_allocate(count, ENTRY_BYTES), error));
+    af_count_sums *sums =
+        memcpy(count_sums(study, *clipped), count_sums(study, plain), count * sizeof *sums);
+    bool are_all_counts = true;
+    for (size_t i = 0; i < count; i++)
+        are_all_counts &= (uint64_t)plain[i].count == sums[i].count;
+    study->outliers.are_wanted = false;
+    if (!are_all_counts || !af_counts_clip(study, limits, sums)) {
+        af_pass pass = {{.kind = AF_PASS_MOMENTS},
+                        {(const uint8_t *)limits, count * sizeof *limits}};
+        memset(sums, 0, count * sizeof *sums);
+        AF_TRY(af_run_pass(study, &pass, *clipped, error));
     }
+    merge_count_sums(study, limits, *clipped);
     return ANNFEED_OK;
 }
 

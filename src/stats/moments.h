@@ -25,11 +25,14 @@ typedef struct {
 af_summary af_summarize(const af_moments *moments, int64_t rows);
 void af_moments_merge(af_moments *total, const af_moments *more);
 
-/* Makes a table for each group and gene, which is to be freed also after a failure. `limits` is
- * NULL, or has for each of those the number to which larger values are cut down. */
+/* Makes a table for each group and gene, which is to be freed also after a failure. */
 AF_MUST_USE annfeed_status af_find_moments(af_study *study, af_pass_settings settings,
-                                           const double *limits, af_moments **moments,
-                                           annfeed_error *error);
+                                           af_moments **moments, annfeed_error *error);
+
+/* Makes the same table for values that are cut down to `limits`, one for each group and gene.
+ * That takes a pass, unless the outliers that were listed along with `plain` suffice. */
+AF_MUST_USE annfeed_status af_clip_moments(af_study *study, af_moments *plain, const double *limits,
+                                           af_moments **clipped, annfeed_error *error);
 
 /* medians.c */
 

@@ -205,8 +205,10 @@ annfeed_status af_scan_section(af_scan *scan, int64_t rows, void *result, annfee
 
 void af_scan_finish(af_scan *scan, void *result)
 {
+    af_outliers *outliers = &scan->study->outliers;
+    outliers->are_complete = outliers->are_wanted && scan->counts;
     for (int i = 0; scan->counts && i < scan->loader->options.threads; i++)
-        af_counts_collect(&scan->counts[i], scan->tally->count_sums(scan->study, result));
+        af_counts_collect(&scan->counts[i], scan->tally->count_sums(scan->study, result), outliers);
 }
 
 void af_scan_free(af_scan *scan)

@@ -27,6 +27,7 @@ void af_study_free(af_study *study)
     af_measured_free(&study->measured);
     af_buffer_free(&study->numbers);
     af_buffer_free(&study->keys);
+    af_buffer_free(&study->outliers.list);
     free(study->n_measured);
 }
 

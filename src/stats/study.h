@@ -6,6 +6,14 @@
 #include "load/batch.h"
 #include "stats/statistics.h"
 
+/* The counts that are large for their gene. With all of them at hand, sums can be clipped without
+ * another pass (counts.h). */
+typedef struct {
+    bool are_wanted;
+    bool are_complete;
+    af_buffer list;
+} af_outliers;
+
 /* What a failed af_study_open leaves must be freed. */
 typedef struct {
     annfeed_source *source;
@@ -22,6 +30,8 @@ typedef struct {
     af_buffer keys;
     int64_t group_count;
     int64_t *n_measured; /* for each group and gene */
+
+    af_outliers outliers;
 
     int passes_done;
     int passes_expected;

@@ -175,7 +175,7 @@ annfeed_status af_choose_by_dispersion(const af_gene_choice *choice, bool as_cel
     annfeed_status status;
     AF_CHECK(AF_NEW(entries, study->group_count * study->genes, error));
     AF_CHECK(AF_NEW(votes, study->genes, error));
-    AF_CHECK(af_find_moments(study, settings, NULL, &moments, error));
+    AF_CHECK(af_find_moments(study, settings, &moments, error));
     AF_CHECK(af_check_counts(study, moments, error));
     for (int64_t batch = 0, first = 0; batch < study->group_count; batch++, first += study->genes) {
         gene_entry *genes = entries + first;

@@ -122,13 +122,14 @@ annfeed_status af_choose_by_variance(const af_gene_choice *choice, bool as_in_pa
     all.scores = all.limits + count;
     all.ranks = all.scores + count;
     study->passes_expected = 2;
+    study->outliers.are_wanted = true;
     annfeed_status status;
-    AF_CHECK(af_find_moments(study, (af_pass_settings){0}, NULL, &all.plain, error));
+    AF_CHECK(af_find_moments(study, (af_pass_settings){0}, &all.plain, error));
     AF_CHECK(af_check_counts(study, all.plain, error));
     warn_of_fractions(study, all.plain);
     for (int64_t batch = 0; batch < study->group_count; batch++)
         AF_CHECK(fit_trend(choice, &all, batch, error));
-    AF_CHECK(af_find_moments(study, (af_pass_settings){0}, all.limits, &all.clipped, error));
+    AF_CHECK(af_clip_moments(study, all.plain, all.limits, &all.clipped, error));
     for (int64_t batch = 0; batch < study->group_count; batch++)
         rank_batch(choice, &all, batch);
     status = merge_batches(choice, &all, as_in_paper, error);

@@ -87,6 +87,40 @@ def test_a_batch_that_lacks_a_gene_has_no_say_on_it(scanpy, tmp_path, flavor):
     np.testing.assert_allclose(frame.loc[expected.index, column], expected, tolerance, tolerance)
 
 
+@pytest.mark.parametrize(
+    ("trend", "largest_mean", "fraction", "is_one_pass"),
+    [(1, 400, 0, True), (1e-3, 400, 0, False), (1e-9, 0.2, 0, True), (1, 400, 0.5, False)],
+)
+def test_counts_are_clipped_exactly_and_if_possible_in_one_pass(
+    tmp_path, monkeypatch, trend, largest_mean, fraction, is_one_pass
+):
+    """The trend is so many times the mean. A low one cuts down counts that are no outliers."""
+    pytest.importorskip("skmisc", reason="needs scikit-misc")
+    rng = np.random.default_rng(0)
+    values = rng.poisson(np.geomspace(0.002, largest_mean, 30), (9000, 30)) * 1.0
+    values[::97, ::3] *= rng.integers(1, 120, values[::97, ::3].shape)
+    values[5, 7] += fraction
+    adata = support.make_adata(*values.shape, X=sp.csr_matrix(values))
+    path = tmp_path / "counts.zarr"
+    with support.quietly():
+        annfeed.DatasetCollection(path).add_adatas([adata], shuffle=False)
+
+    def fit(means, variances, span):
+        if is_one_pass:
+            for shard in path.glob("dataset_0/X/data/c/*"):
+                shard.write_bytes(b"")
+        return (np.frombuffer(means) + np.log10(trend)).tobytes()
+
+    monkeypatch.setattr("annfeed._stats.loess.fit", fit)
+    with support.quietly():
+        frame = annfeed.highly_variable_genes(path, 5, threads=3)
+    means = values.mean(0)
+    scaled = np.minimum((values - means) / np.sqrt(trend * means), np.sqrt(len(values)))
+    np.testing.assert_allclose(
+        frame["variances_norm"], (scaled**2).sum(0) / (len(values) - 1), 1e-9
+    )
+
+
 def test_bad_input(scanpy, tmp_path, monkeypatch):
     adata = generated()
     adata.layers["scaled"], adata.layers["halved"] = -adata.X, adata.X / 2
