@@ -171,8 +171,15 @@ static void assign(cli_choices *choices, const char *given, annfeed_shuffle_inpu
             add_constant(choices, &inputs[i], parse_constant(choices, given, sign + 1));
         }
     }
-    for (size_t i = 0; i < count && !found; i++)
-        add_constant(choices, &inputs[i], parse_constant(choices, given, given));
+    if (found)
+        return;
+    annfeed_constant constant = parse_constant(choices, given, given);
+    const char *name = cli_name_of(constant.column);
+    for (size_t i = 0; i < count; i++) {
+        if (strchr(strchr(given, '=') + 1, '=') && cli_is_same_file(name, inputs[i].path))
+            CLI_REFUSE("--assign %s: put a colon after the file, as in FILE:COLUMN=VALUE", given);
+        add_constant(choices, &inputs[i], constant);
+    }
 }
 
 void cli_parse_threshold(const char *name, const char *value, void *threshold)

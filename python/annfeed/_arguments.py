@@ -40,6 +40,11 @@ def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
     """Return one name or several as a tuple."""
     found = (value,) if isinstance(value, str) else tuple(value)
     for name in found:
+        if isinstance(name, bool) or is_instance(name, "numpy", "bool_"):
+            raise TypeError(
+                f"{argument} must hold names, not booleans; give the names that they choose, as "
+                "in var.index[booleans]"
+            )
         if not isinstance(name, str):
             raise TypeError(f"{argument} must hold names, but it holds {name!r}")
     return found

@@ -199,22 +199,18 @@ class DatasetCollection(CollectionContents):
             adata_paths, x, options, has_reader=load_adata is not None
         )
         allowed = self._allowed + _arguments.folders(allow_files)
+        naming = input_places.name_by_entry(
+            "var_names", {} if var_names is None else var_names, inputs
+        )
+        assigned = input_places.by_entry("assign", choices.checked_assign(assign), inputs)
         chosen = {
             "allow_repeats": allow_repeats,
             "allow_files": allowed,
             **settings.content(var_subset, obs, arrays, merge, gene_order),
-            **settings.harmonising(
-                [entry.label for entry in inputs],
-                input_places.by_entry(var_names, inputs),
-                repeated_genes,
-                dtype,
-                new_genes,
-            ),
+            **settings.harmonising(naming, repeated_genes, dtype, new_genes),
             **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
             **choices.rows(where, exclude, min_genes, min_counts),
-            **choices.columns(
-                [entry.label for entry in inputs], rename_obs, input_places.by_entry(assign, inputs)
-            ),
+            **choices.columns(rename_obs, assigned),
             **settings.encoding(encoding, is_h5ad=self._is_h5ad),
             **settings.resources(memory, threads, tmp_dir),
             **settings.order(shuffle, rng, groupby),

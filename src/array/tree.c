@@ -50,6 +50,15 @@ static annfeed_status open_file(af_store *store, const char *path, af_tree **tre
                        "%s: a zip archive cannot be read from a server; copy it to a disk", path);
     if (is_zip)
         return open_zip(&file, path, tree, error);
+    char start[4] = "";
+    if (file.size >= sizeof start)
+        AF_TRY(af_in_context(af_object_read(&file, 0, sizeof start, start, NULL, error), error,
+                             "%s", path));
+    if (memcmp(start, "PAR1", sizeof start) == 0)
+        return af_fail(error, ANNFEED_ERROR_FORMAT,
+                       "%s: Parquet must be preshuffled with its table of genes; give add_adatas "
+                       "an annfeed.Parquet, or `annfeed shuffle` --parquet-names",
+                       path);
     return af_fail(error, ANNFEED_ERROR_FORMAT,
                    "%s: not AnnData: %s; give an .h5ad file or a .zarr folder", path,
                    file.exists && file.size == 0

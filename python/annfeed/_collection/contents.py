@@ -152,14 +152,18 @@ class CollectionContents(StoredCollection):
         found = gather.read(data.joined(), numbers, places.label(self._place))
         found[main] = found.pop("X")
         found |= {name: frame.set_axis(found["obs"].index) for name, frame in frames.items()}
-        all_var = self._var_of(main)
+        gene_table = self._var_of(main)
+        if genes is not None:
+            gene_table = gene_table.loc[
+                [gene for gene in dict.fromkeys(genes) if gene in gene_table.index]
+            ]
         raw = {"X": found["raw/X"], "var": self._var_of("raw/X")} if "raw/X" in found else None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Observation names are not unique")
             return anndata.AnnData(
                 found.get("X"),
                 obs=found["obs"][[]] if columns == () else found["obs"],
-                var=all_var if genes is None else all_var.loc[list(genes)],
+                var=gene_table,
                 layers=gather.nested(found, "layers"),
                 obsm=gather.nested(found, "obsm"),
                 raw=raw,

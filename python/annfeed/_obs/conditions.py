@@ -63,6 +63,15 @@ def _condition(argument: str, key: Any, values: Any) -> _Condition:
             values[list(columns)].itertuples(index=False) if isinstance(key, tuple) else [values]
         )
     listed = list(values) if _is_several(values) else [values]
+    if (
+        not isinstance(key, tuple)
+        and len(listed) > 2
+        and all(isinstance(v, bool | np.bool_) for v in listed)
+    ):
+        raise TypeError(
+            f"{argument} takes the values that a row may have, such as True or slice(5, None), "
+            "not a boolean for each row"
+        )
     if isinstance(key, tuple):
         is_one = isinstance(values, tuple) and values and not any(map(_is_several, values))
         listed = _flattened(argument, len(columns), [values] if is_one else listed)

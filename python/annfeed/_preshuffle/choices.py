@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from annfeed import _arguments
-from annfeed._inputs import places
 from annfeed._obs import conditions, encoding
 
 
@@ -25,21 +24,24 @@ def rows(
 
 
 def columns(
-    labels: Sequence[str],
-    rename_obs: Mapping[str, str] | None,
-    assign: Mapping[Any, Mapping[str, Any]] | None,
+    rename_obs: Mapping[str, str] | None, assigned: Sequence[Sequence[Mapping[str, Any]]]
 ) -> dict[str, Any]:
+    """`assigned` holds the dicts that `assign` has for each input."""
     pairs = _items("rename_obs", rename_obs, "old name to new name")
     renames = tuple(_arguments.names("rename_obs", pair) for pair in pairs)
-    given = dict(_items("assign", assign, "input to a dict of its columns"))
-    by_place = {key: given.pop(key) for key in list(given) if isinstance(key, numbers.Integral)}
-    if beyond := [place for place in by_place if place not in range(len(labels))]:
-        raise ValueError(f"assign names input {beyond[0]}, but they are 0 to {len(labels) - 1}")
-    by_path = places.by_input("assign", labels, given, None)
-    constants = tuple(
-        (*_constants(own), *_constants(by_place.get(place))) for place, own in enumerate(by_path)
-    )
+    constants = tuple(tuple(item for each in own for item in _constants(each)) for own in assigned)
     return {"obs_changes": (renames, constants)}
+
+
+def checked_assign(assign: Any) -> dict[Any, Any]:
+    items = _items("assign", assign, "input to a dict of its columns")
+    for key, value in items:
+        if not isinstance(value, Mapping | None):
+            raise TypeError(
+                "assign must give each input a dict of its columns, as in "
+                f"{{'a.h5ad': {{'study': 'A'}}}}, but for {key!r} it has {value!r}"
+            )
+    return dict(items)
 
 
 def needed_columns(chosen: Mapping[str, Any]) -> tuple[str, ...] | None:
@@ -63,9 +65,11 @@ def _items(name: str, given: Any, meaning: str) -> list[tuple[Any, Any]]:
     return list((given or {}).items())
 
 
-def _constants(given: Any) -> list[tuple[str, tuple[str, Any]]]:
-    items = _items("each value of assign", given, "column to value")
-    return [(_arguments.names("assign", [name])[0], _constant(name, each)) for name, each in items]
+def _constants(given: Mapping[str, Any]) -> list[tuple[str, tuple[str, Any]]]:
+    return [
+        (_arguments.names("assign", [name])[0], _constant(name, each))
+        for name, each in given.items()
+    ]
 
 
 def _constant(name: str, value: Any) -> tuple[str, Any]:

@@ -64,24 +64,40 @@ def list_inputs(
         raise ValueError("adata_paths is empty: give at least one input")
     found = [None if has_reader and is_url(each) else _place_of(each, options) for each in listed]
     labels = [*map(_label, listed, found)]
-    elements = places.by_input("x", labels, x, "X")
-    return [Entry(*fields) for fields in zip(listed, found, labels, elements, sources, strict=True)]
+    entries = [
+        Entry(each, place, label, "X", source)
+        for each, place, label, source in zip(listed, found, labels, sources, strict=True)
+    ]
+    elements = name_by_entry("x", x, entries)
+    return [
+        entry if element is None else replace(entry, x=element)
+        for entry, element in zip(entries, elements, strict=True)
+    ]
 
 
-def by_entry(choice: Any, entries: Sequence[Entry]) -> Any:
-    """In a dict by input, let a Parquet, Pieces or a place in the list stand for its entries."""
-    if not isinstance(choice, Mapping):
-        return choice
-    meanings: dict[Any, list[Any]] = {}
-    for place, entry in enumerate(entries):
-        number, given = entry.source
-        meanings.setdefault(number, []).append(place)
-        if isinstance(given, parquet.Parquet | pieces.Pieces):
-            meanings.setdefault(given, []).append(entry.label)
-    for key in choice.keys() - meanings.keys():
-        if isinstance(key, Integral | parquet.Parquet | pieces.Pieces):
-            raise ValueError(f"{key} is named as an input, but adata_paths has no such one")
-    return {each: value for key, value in choice.items() for each in meanings.get(key, [key])}
+def name_by_entry(name: str, choice: Any, entries: Sequence[Entry]) -> list[str | None]:
+    """Return what an argument, one text or a dict by input, chooses for each entry."""
+    return [chosen[-1] if chosen else None for chosen in by_entry(name, choice, entries)]
+
+
+def by_entry(name: str, choice: Any, entries: Sequence[Entry]) -> list[list[Any]]:
+    """Return for each entry what a dict holds for its place in the list, its object and its path.
+
+    Only a path goes by the label, which several objects may share.
+    """
+    kinds = Integral, parquet.Parquet, pieces.Pieces
+    by_source: dict[Any, Any] = {}
+    if isinstance(choice, Mapping):
+        by_source = {key: value for key, value in choice.items() if isinstance(key, kinds)}
+        choice = {key: value for key, value in choice.items() if key not in by_source}
+    keys = [[key for key in entry.source if isinstance(key, kinds)] for entry in entries]
+    if unknown := by_source.keys() - {key for own in keys for key in own}:
+        raise ValueError(f"{name} names input {unknown.pop()}, but adata_paths has no such one")
+    by_path = places.by_input(name, [entry.label for entry in entries], choice, None)
+    return [
+        [value for value in (*map(by_source.get, own), for_path) if value is not None]
+        for own, for_path in zip(keys, by_path, strict=True)
+    ]
 
 
 def placed(

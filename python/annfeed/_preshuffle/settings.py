@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 
 from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
-from annfeed._inputs import places
 
 # Zarr takes a codec in this form too, and so need not be imported to state the default.
 DEFAULT_COMPRESSORS: tuple[dict[str, Any]] = (
@@ -82,15 +81,13 @@ def content(
 
 
 def harmonising(
-    labels: Sequence[str],
-    var_names: str | Mapping[Any, str] | None,
+    columns: Sequence[str | None],
     repeated_genes: str | None,
     dtype: DTypeLike | None,
     new_genes: str | None,
 ) -> dict[str, Any]:
     choice("repeated_genes", repeated_genes, ["sum", "first", "unique", None])
     choice("new_genes", new_genes, ["add", None])
-    columns = places.by_input("var_names", labels, {} if var_names is None else var_names, None)
     type_name = None if dtype is None else np.dtype(dtype).name
     return {
         "harmonising": (tuple(columns), repeated_genes or "default", type_name, new_genes == "add")

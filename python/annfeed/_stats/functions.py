@@ -71,6 +71,8 @@ def cell_stats(
             percentage is NaN for a row without counts, or whose input measured none of them.
         **reading: As for `gene_stats`. Only the genes of `var` are counted.
     """
+    if not isinstance(gene_sets, Mapping | None):
+        raise TypeError("gene_sets must be a dict from a name to genes, as in {'mito': [...]}")
     study, sets = Study(data, (), **reading), dict(gene_sets or {})
     members = b"".join(_members(name, sets[name], study.genes).tobytes() for name in sets)
     columns, _ = study.run(_core.cell_stats, _arguments.names("gene_sets", sets), members)

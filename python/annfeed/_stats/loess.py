@@ -22,8 +22,9 @@ def fit(x: bytes, y: bytes, span: float) -> bytes:
         model = loess(means, variances, span=span, degree=2)
         model.fit()
     except ValueError as error:
+        cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
         raise ValueError(
             f"no trend of variance on mean fits the {len(means):,} genes that vary in a batch "
-            f"({error}); give a larger span, or leave out rare genes or small batches"
+            f"({cause}); give a larger span, or leave out rare genes or small batches"
         ) from None
     return np.asarray(model.outputs.fitted_values, np.float64).tobytes()

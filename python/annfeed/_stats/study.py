@@ -15,6 +15,8 @@ from annfeed._inputs import files, row_names
 from annfeed._inputs.join import Extras, GeneJoin, LoaderData
 from annfeed._obs import tables
 from annfeed._preshuffle.cluster import check_client
+from annfeed._preshuffle.parquet import Parquet
+from annfeed._preshuffle.pieces import Pieces
 from annfeed._preshuffle.reporter import Reporter
 from annfeed._stats.workers import Runner
 from annfeed.collection import DatasetCollection
@@ -39,7 +41,18 @@ class Study:
         client: Any = None,
         storage_options: Mapping[str, Any] | None = None,
         allow_files: _arguments.AllowFiles = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise TypeError(
+                f"there is no argument {min(unknown)!r}; choose the matrix with x=, genes with "
+                "var= and rows with mask=, as in mask=collection.mask(where=...)"
+            )
+        if _arguments.is_instance(data, "anndata", "AnnData") or isinstance(data, Parquet | Pieces):
+            raise TypeError(
+                f"data must be a collection or paths, not {type(data).__name__}; preshuffle it "
+                "into a collection first, with DatasetCollection.add_adatas"
+            )
         check_client(client)
         self._client, self._threads = client, _arguments.positive_or_0("threads", threads)
         allowed = _arguments.folders(allow_files)

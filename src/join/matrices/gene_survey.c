@@ -118,9 +118,11 @@ static annfeed_status report_disjoint(const af_gene_survey *survey, const char *
     AF_TRY(AF_KEEP(
         text,
         af_format("%s has no gene in common with %s: one has names like \"%.*s\", the "
-                  "other like \"%.*s\"; are symbols and ids being mixed?",
+                  "other like \"%.*s\"; are symbols and ids being mixed? To name genes by a column "
+                  "of var, shuffle with %s",
                   label, survey->is_closed ? "the collection" : af_survey_list(survey, 0)->label,
-                  AF_SHOW(af_item(names, 0)), AF_SHOW(af_item(&known, 0))),
+                  AF_SHOW(af_item(names, 0)), AF_SHOW(af_item(&known, 0)),
+                  af_option_name(AF_OPTION_VAR_NAMES)),
         error));
     annfeed_status status = ANNFEED_ERROR_MISMATCH;
     if (survey->is_closed && !survey->adds_genes)

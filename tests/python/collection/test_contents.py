@@ -91,6 +91,16 @@ def test_fewer_parts_are_read_on_request(made):
         collection.to_anndata([1], arrays="obsm/nope")
 
 
+def test_listed_genes_may_be_absent_or_repeated(tmp_path):
+    with support.quietly():
+        var = pd.DataFrame({"number": range(4)}, ["a", "b", "a", "c"])
+        adata = ad.AnnData(np.arange(4, dtype="f4")[None], var=var)
+        collection = shuffled.shuffle(adata, tmp_path / "c.zarr")
+    with pytest.warns(UserWarning, match="left out: absent|not unique"):
+        actual = collection.to_anndata(var=["c", "absent", "a", "b", "c"])
+    assert list(actual.var["number"]) == list(actual.X[0]) == [3, 0, 2, 1]
+
+
 @pytest.mark.parametrize(
     ("rows", "error", "text"),
     [

@@ -221,6 +221,45 @@ def test_a_wrong_choice_leaves_the_collection_untouched(studies, tmp_path, optio
     assert shuffled.digest(tmp_path / "out") == before
 
 
+def test_inputs_without_paths_are_told_apart(tmp_path):
+    first, second, third = study(1, 10), study(2, 20), study(3, 30)
+    second.layers["doubled"] = second.X * 2
+    for adata in second, third:
+        adata.var["id"], adata.var_names = adata.var_names, adata.var_names.str.upper()
+    one, two = annfeed.Pieces([first]), annfeed.Pieces([second])
+    result = shuffled.shuffle(
+        [one, two, third],
+        tmp_path / "out",
+        shuffle=False,
+        arrays=[],
+        x={two: "layers/doubled"},
+        var_names={two: "id", 2: "id"},
+        assign={one: {"s": "A"}, two: {"s": "B"}, 2: {"s": "C"}},
+    ).to_anndata(var=first.var_names)
+    assert "".join(result.obs.s) == "A" * 10 + "B" * 20 + "C" * 30
+    expected = sp.vstack([first.X, second.X * 2, third.X])
+    np.testing.assert_array_equal(result.X.toarray(), expected.toarray())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"assign": {"study": "A"}}, "a dict of its columns.*for 'study' it has 'A'"),
+        ({"where": {"doublet": np.arange(10) > 4}}, "not a boolean for each row"),
+        ({"var_subset": np.arange(20) > 4}, r"not booleans.*var.index\[booleans\]"),
+    ],
+)
+def test_a_choice_of_the_wrong_form_is_shown_the_right_one(tmp_path, options, message):
+    with pytest.raises(TypeError, match=message):
+        shuffled.shuffle(study(1, 10), tmp_path / "out", **options)
+
+
+def test_a_file_is_not_taken_for_the_column_to_assign(studies, tmp_path):
+    path = studies[1][1]
+    flags = "-o", tmp_path / "out", "--assign", f"{path}=study=A"
+    assert "FILE:COLUMN=VALUE" in program.run("shuffle", path, *flags, status=2).stderr
+
+
 def test_a_collection_without_source_rows_gets_unknown_ones(studies, tmp_path):
     old = zarr.open_group(tmp_path / "old", mode="w", attributes=ANNBATCH)
     adata = study(3, 10)

@@ -258,3 +258,9 @@ def test_a_bad_file_is_named_and_leaves_the_collection_alone(tmp_path, change, e
 def test_unusable_names_are_explained(study, tmp_path, names, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         shuffle(parquet(study[0], names=names), tmp_path)
+
+
+def test_a_bare_path_is_pointed_to_the_class(tmp_path):
+    pd.DataFrame({"genes": [[3]], "expressions": [[1.0]]}).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(annfeed.FormatError, match=r"a\.parquet: .*annfeed\.Parquet"):
+        annfeed.DatasetCollection(tmp_path / "out").add_adatas(tmp_path / "a.parquet")

@@ -187,3 +187,14 @@ def test_a_pass_reports_and_can_be_interrupted(long, monkeypatch):
     monkeypatch.setattr(Reporter, "progress", interrupt)
     with pytest.raises(KeyboardInterrupt):
         annfeed.gene_stats(long[0])
+
+
+def test_mistaken_arguments_are_told_what_to_do(tmp_path):
+    path, adata = written(tmp_path, counts(10, 3))
+    for data in adata, annfeed.Pieces([adata]):
+        with pytest.raises(TypeError, match="preshuffle it"):
+            annfeed.gene_stats(data)
+    with pytest.raises(TypeError, match=r"no argument 'layer'.*x="):
+        annfeed.highly_variable_genes(path, layer="counts")
+    with pytest.raises(TypeError, match="gene_sets must be a dict"):
+        annfeed.cell_stats(path, ["g0"])
