@@ -99,7 +99,7 @@ static __attribute__((noinline)) void add_large(af_count_tables *tables, int64_t
     sums->count++;
     sums->sum += count;
     sums->squares += (uint64_t)count * count;
-    if (tables->outliers.are_wanted)
+    if (tables->caps && !tables->limits)
         note_if_outlier(tables, entry, count);
 }
 

@@ -110,7 +110,8 @@ static void items_arrive_as_af_cast_gives_them(void **state)
         for (annfeed_dtype to = ANNFEED_BOOL; to < ANNFEED_STRING; to++) {
             size_t rounds = from == to || to == ANNFEED_FLOAT32 ? 10 : 2;
             for (size_t i = 0; i < rounds * FORM_COUNT * AF_COUNT(LENGTHS); i++)
-                check_items(from, (af_output){to, i % 2, NULL}, LENGTHS[i / 2 % AF_COUNT(LENGTHS)],
+                check_items(from, (af_output){to, i % 2, .inexact = NULL},
+                            LENGTHS[i / 2 % AF_COUNT(LENGTHS)],
                             (span_form)(i / 2 / AF_COUNT(LENGTHS) % FORM_COUNT));
         }
     }
@@ -182,7 +183,7 @@ static void every_bad_index_is_found_wherever_it_lies(void **state)
         int64_t highest = ((int64_t)1 << af_min_size(8 * size, 31)) - 1;
         for (size_t i = 0; af_dtype_is_integer(from) && i < 4 * AF_COUNT(lengths); i++) {
             size_t count = lengths[i / 4];
-            af_output how = {i % 4 == 3 ? ANNFEED_INT64 : ANNFEED_INT32, i % 2, NULL};
+            af_output how = {i % 4 == 3 ? ANNFEED_INT64 : ANNFEED_INT32, i % 2, .inexact = NULL};
             check_faults(count, i % 4 == 2 ? af_max(highest - (int64_t)count, 0) : 0, from, how);
         }
     }
@@ -225,7 +226,7 @@ static void check_row_from_gaps(const af_span *span, const uint16_t *numbers, si
                             .previous = draw_below(4) ? -1 : 1000};
     af_index_check expected = check;
     af_copy_indices(span, FIRST + (int64_t)start, (int64_t)length, target,
-                    (af_output){ANNFEED_INT32, true, NULL}, &check);
+                    (af_output){ANNFEED_INT32, true, .inexact = NULL}, &check);
     af_finish_streaming();
     for (size_t i = 0; i < length; i++) {
         assert_int_equal(target[i], numbers[start + i]);

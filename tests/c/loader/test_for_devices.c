@@ -82,7 +82,8 @@ static void check_indices(annfeed_dtype dtype, bool is_planar, int64_t width, in
     int64_t *wide = (int64_t *)drawn_bytes(length * sizeof *wide);
     af_index_check found = {.width = width, .previous = (int64_t)draw_below(2) - 1},
                    expected = found;
-    af_copy_indices(&span, 0, span.count, narrow, (af_output){ANNFEED_UINT16, true, NULL}, &found);
+    af_copy_indices(&span, 0, span.count, narrow,
+                    (af_output){ANNFEED_UINT16, true, .inexact = NULL}, &found);
     af_copy_indices(&span, 0, span.count, wide, (af_output){.dtype = ANNFEED_INT64}, &expected);
     af_finish_streaming();
     assert_int_equal(found.out_of_range, expected.out_of_range);
