@@ -73,7 +73,7 @@ static void parse(char **arguments, request *self)
     self->paths = cli_parse(&cli_genes, options, arguments);
     check(self);
     annfeed_shuffle_options chosen = {0};
-    cli_choices_apply(&self->choices, NULL, 0, &chosen);
+    cli_choices_apply(&self->choices, &(cli_input_index){0}, &chosen);
     self->filter = chosen.filter;
     self->variable.normalize_total = self->statistics.normalize_total;
     self->variable.loess = cli_loess();

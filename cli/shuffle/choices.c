@@ -156,30 +156,26 @@ static void add_constant(cli_choices *choices, annfeed_shuffle_input *input,
 }
 
 /* A path may hold a ':' of its own, so each is tried as the divider. */
-static void assign(cli_choices *choices, const char *given, annfeed_shuffle_input *inputs,
-                   size_t count)
+static void assign(cli_choices *choices, const char *given, cli_input_index *index)
 {
     bool found = false;
     for (const char *sign = strchr(given, ':'); sign && !found; sign = strchr(sign + 1, ':')) {
         char *file = allocate(choices, (size_t)(sign - given), 1);
         memcpy(file, given, (size_t)(sign - given));
-        const char *name = cli_name_of(file);
-        for (size_t i = 0; i < count; i++) {
-            if (!cli_is_same_file(name, inputs[i].path))
-                continue;
-            found = true;
-            add_constant(choices, &inputs[i], parse_constant(choices, given, sign + 1));
-        }
+        size_t count;
+        const cli_named_input *named = cli_find_inputs(index, file, &count);
+        for (size_t i = 0; i < count; i++)
+            add_constant(choices, named[i].input, parse_constant(choices, given, sign + 1));
+        found = count > 0;
     }
     if (found)
         return;
     annfeed_constant constant = parse_constant(choices, given, given);
-    const char *name = cli_name_of(constant.column);
-    for (size_t i = 0; i < count; i++) {
-        if (strchr(strchr(given, '=') + 1, '=') && cli_is_same_file(name, inputs[i].path))
-            CLI_REFUSE("--assign %s: put a colon after the file, as in FILE:COLUMN=VALUE", given);
-        add_constant(choices, &inputs[i], constant);
-    }
+    size_t count;
+    if (strchr(strchr(given, '=') + 1, '=') && cli_find_inputs(index, constant.column, &count))
+        CLI_REFUSE("--assign %s: put a colon after the file, as in FILE:COLUMN=VALUE", given);
+    for (size_t i = 0; i < index->count; i++)
+        add_constant(choices, &index->inputs[i], constant);
 }
 
 void cli_parse_threshold(const char *name, const char *value, void *threshold)
@@ -191,14 +187,14 @@ void cli_parse_threshold(const char *name, const char *value, void *threshold)
     *(double *)threshold = number;
 }
 
-void cli_choices_apply(cli_choices *choices, annfeed_shuffle_input *inputs, size_t input_count,
+void cli_choices_apply(cli_choices *choices, cli_input_index *index,
                        annfeed_shuffle_options *options)
 {
     options->filter.where = parse_conditions(choices, "--where", choices->where);
     options->filter.exclude = parse_conditions(choices, "--exclude", choices->exclude);
     options->rename_obs = parse_renames(choices);
     for (size_t i = 0; i < choices->constants.count; i++)
-        assign(choices, choices->constants.items[i], inputs, input_count);
+        assign(choices, choices->constants.items[i], index);
 }
 
 void cli_choices_free(cli_choices *choices)

@@ -5,6 +5,7 @@
 
 #include "annfeed/annfeed.h"
 #include "arguments/options.h"
+#include "shuffle/named_inputs.h"
 
 typedef struct {
     cli_list where, exclude, renames, constants; /* as given */
@@ -16,7 +17,7 @@ void cli_parse_threshold(const char *name, const char *value, void *threshold);
 
 /* Sets the filter, the renames and each input's constants, which last until `choices` is freed. It
  * ends the program on wrong usage. */
-void cli_choices_apply(cli_choices *choices, annfeed_shuffle_input *inputs, size_t input_count,
+void cli_choices_apply(cli_choices *choices, cli_input_index *index,
                        annfeed_shuffle_options *options);
 void cli_choices_free(cli_choices *choices);
 

@@ -85,39 +85,36 @@ static void set_name(input_option option, const char **text, const char *name, c
 }
 
 /* Both sides of FILE=NAME may hold a '=' of their own, so each is tried as the divider. */
-static void choose_for_file(cli_shuffle_request *request, input_option option, const char *choice)
+static void choose_for_file(cli_input_index *index, input_option option, const char *choice)
 {
     bool found = false;
     for (const char *sign = strchr(choice, '='); sign && !found; sign = strchr(sign + 1, '=')) {
         char file[PATH_MAX + 1];
         snprintf(file, sizeof file, "%.*s", (int)(sign - choice), choice);
-        const char *name = cli_name_of(file);
-        for (size_t i = 0; i < request->input_count; i++) {
-            annfeed_shuffle_input *input = &request->inputs[i];
-            if (cli_is_same_file(name, input->path)) {
-                found = true;
-                set_name(option, text_in(input, option), sign + 1, input->path);
-            }
-        }
+        size_t count;
+        const cli_named_input *named = cli_find_inputs(index, file, &count);
+        for (size_t i = 0; i < count; i++)
+            set_name(option, text_in(named[i].input, option), sign + 1, named[i].input->path);
+        found = count > 0;
     }
     if (!found)
         CLI_REFUSE("%s %s: '%.*s' is not one of the inputs", option.flag, choice,
                    (int)(strrchr(choice, '=') - choice), choice);
 }
 
-static void choose_for_inputs(cli_shuffle_request *request, input_option option)
+static void choose_for_inputs(cli_input_index *index, input_option option)
 {
     const char *general = NULL;
     for (size_t i = 0; i < option.values->count; i++) {
         const char *choice = option.values->items[i];
         if (strchr(choice, '='))
-            choose_for_file(request, option, choice);
+            choose_for_file(index, option, choice);
         else
             set_name(option, &general, choice, "the inputs");
     }
-    for (size_t i = 0; i < request->input_count; i++)
-        if (!*text_in(&request->inputs[i], option))
-            *text_in(&request->inputs[i], option) = general;
+    for (size_t i = 0; i < index->count; i++)
+        if (!*text_in(&index->inputs[i], option))
+            *text_in(&index->inputs[i], option) = general;
 }
 
 static void list_inputs(cli_shuffle_request *request, cli_paths paths)
@@ -126,10 +123,13 @@ static void list_inputs(cli_shuffle_request *request, cli_paths paths)
     request->input_count = paths.count;
     for (size_t i = 0; i < paths.count; i++)
         request->inputs[i].path = paths.items[i];
+    cli_input_index index = {request->inputs, .count = paths.count};
     choose_for_inputs(
-        request, (input_option){"--x", "matrix", &request->x, offsetof(annfeed_shuffle_input, x)});
-    choose_for_inputs(request, (input_option){"--var-names", "column", &request->var_names,
-                                              offsetof(annfeed_shuffle_input, var_names)});
+        &index, (input_option){"--x", "matrix", &request->x, offsetof(annfeed_shuffle_input, x)});
+    choose_for_inputs(&index, (input_option){"--var-names", "column", &request->var_names,
+                                             offsetof(annfeed_shuffle_input, var_names)});
+    cli_choices_apply(&request->choices, &index, &request->options);
+    cli_input_index_free(&index);
 }
 
 void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
@@ -229,7 +229,6 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
                                           : paths.storage_options);
     request->output = request->output_place.items[0];
     list_inputs(request, paths);
-    cli_choices_apply(&request->choices, request->inputs, request->input_count, settings);
     settings->has_seed = seed.given;
     settings->seed = seed.value;
     settings->groupby = as_selection(&request->groupby);
