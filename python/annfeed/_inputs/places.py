@@ -83,7 +83,10 @@ def by_input(
         raise TypeError(
             f"{name} must be a name or a dict from path to name, not {type(choice).__name__}"
         )
-    chosen = {_identity(path): value for path, value in choice.items()}
+    chosen: dict[str, str] = {}
+    for path, value in choice.items():
+        if (earlier := chosen.setdefault(_identity(path), value)) is not value and earlier != value:
+            raise ValueError(f"{name} names {_identity(path)} twice; give it one entry")
     resolved = [_identity(path) for path in paths] if chosen else [""] * len(paths)
     if unknown := chosen.keys() - set(resolved):
         raise ValueError(f"{name} names {min(unknown)}, which is not among the paths")

@@ -1,5 +1,6 @@
 """URLs and other people's error texts, without the credentials in them."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -10,6 +11,10 @@ _URL = re.compile(
     r"(.*?)://(?:([^/?#]*|[^/?#:\[]*:(?!\d*(?:[/?#]|$)).*)@)?([^/?#]*)([^?#]*)\??([^#]*)", re.DOTALL
 )
 _URL_IN_TEXT = re.compile(r"""\w+://[^\s"'<>]+""")
+_DATA_FILE = re.compile(r"\.(?:h5ad|h5mu|h5|zarr|zip|parquet|pq)(?:/|$)")
+# A signed link keeps its name when it is renewed.
+_SIGNATURE = re.compile(r"(?:^|&)[^=&]*(?:sig|token|expires)", re.IGNORECASE)
+_QUERY_HASH = re.compile(r"query-[0-9a-f]{8}\b")
 AZURE_SCHEMES = ("az", "abfs", "abfss", "adl", "azure")
 _SHORTEST_SECRET = 4
 
@@ -36,8 +41,17 @@ def split(url: str) -> Url:
 
 
 def shown(url: str) -> str:
-    """Return a URL without its credentials or a closing slash."""
-    return repr(split(url))
+    """Return a URL without its credentials or a closing slash.
+
+    Where only the query says which file is meant, as in "download?id=7", a hash stands for it.
+    """
+    parts = split(url)
+    if hashed := _QUERY_HASH.match(parts.query):
+        return f"{parts!r}?{hashed[0]}"
+    if not parts.query or _DATA_FILE.search(parts.path) or _SIGNATURE.search(parts.query):
+        return repr(parts)
+    digest = hashlib.sha256(parts.query.encode(errors="backslashreplace")).hexdigest()
+    return f"{parts!r}?query-{digest[:8]}"
 
 
 def _texts(value: object) -> Iterator[str]:

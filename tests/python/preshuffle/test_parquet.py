@@ -38,6 +38,18 @@ def study(tmp_path_factory):
     return folder, cells
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_text_that_is_categorical_in_one_file_only_keeps_its_values(tmp_path, step):
+    drugs = [["z", "z", "a", "a", None, None], ["m", "a", None, "b"]][::step]
+    for number, texts in enumerate(drugs):
+        lists = {"genes": [[3]] * len(texts), "expressions": [[1.0]] * len(texts)}
+        pd.DataFrame(lists | {"drug": texts}).to_parquet(tmp_path / f"{number}.parquet")
+    source = parquet(tmp_path / "*.parquet", obs_names=None)
+    found = shuffle(source, tmp_path, shuffle=False).obs["drug"]
+    codes, categories = pd.factorize(pd.Series([*drugs[0], *drugs[1]]))
+    assert (list(found.cat.codes), list(found.cat.categories)) == (list(codes), list(categories))
+
+
 def test_files_like_tahoes_give_their_cells_and_report_markers(study, tmp_path, caplog):
     folder, cells = study
     genes = pd.DataFrame(

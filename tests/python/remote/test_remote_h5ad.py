@@ -184,6 +184,17 @@ def test_a_shuffle_resumes_unless_the_file_has_changed(
     shuffled.assert_same_rows(shuffled.read_collection(output), support.read(path))
 
 
+def test_urls_that_differ_only_in_their_query_are_different_inputs(web, little, tmp_path):
+    url = web.url(shutil.copy(little, little.with_name("download")))
+    urls = [f"{url}?id={SECRET}{number}" for number in range(2)]
+    assign = {each: {"study": number} for number, each in enumerate(urls)}
+    with support.quietly():
+        obs = shuffled.shuffle(urls, tmp_path / "out", assign=assign, allow_repeats=True).obs()
+    names = obs.groupby("study")["src_path"].first()
+    assert names.nunique() == 2
+    assert all(name.startswith(f"{url}?") and SECRET not in name for name in names)
+
+
 def test_a_signed_url_is_only_downloaded_and_neither_recorded_nor_shown(
     web, web_proxy, little, tmp_path
 ):
