@@ -37,6 +37,7 @@ static void add_element(void *context, const annfeed_element *element)
     cli_matrix_summary *total = find_or_add(context, element->element);
     const annfeed_matrix *matrix = &element->matrix;
     total->datasets++;
+    total->shares_values |= element->shares_values;
     if (element->problem) {
         if (!total->problem)
             total->problem = cli_allocated(strdup(element->problem));
@@ -91,7 +92,8 @@ const char *cli_summary_dtype(const cli_matrix_summary *matrix)
 
 bool cli_summary_counts_nonzeros(const cli_matrix_summary *matrix)
 {
-    return !matrix->layouts_differ && matrix->matrix.layout != ANNFEED_DENSE;
+    return !matrix->layouts_differ && !matrix->shares_values &&
+           matrix->matrix.layout != ANNFEED_DENSE;
 }
 
 /* The usual number of digits where that is exact, else all of them. */

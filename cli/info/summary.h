@@ -14,6 +14,7 @@ typedef struct {
     char *storage;         /* of the first readable one; NULL when there is none */
     annfeed_matrix matrix; /* of the first readable one, with rows and non-zeros summed */
     size_t datasets;
+    bool shares_values;
     bool layouts_differ;
     bool shapes_differ; /* beyond the rows */
     bool dtypes_differ;

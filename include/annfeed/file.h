@@ -32,6 +32,7 @@ typedef struct {
     int64_t chunk_length; /* along the first axis */
     int64_t chunk_values;
     bool is_packed;
+    bool shares_values; /* with other features of a 10x file, which its nnz counts too */
 } annfeed_element;
 
 ANNFEED_API annfeed_status annfeed_file_open(const char *path, annfeed_file **file,

@@ -16,7 +16,7 @@ typedef struct {
  * and reported as left out. Blocks of one element agree in all but their length and categories. */
 typedef struct {
     /* "X", "obs", "var", "raw/X", "raw/var", or a member of layers, obsm, obsp, varm, varp or uns,
-     * such as "layers/counts". */
+     * such as "layers/counts". A member of mod is always left out. */
     const char *element;
     annfeed_matrix matrix; /* if its ndim is not 0. Of a CSC matrix, the next columns */
 

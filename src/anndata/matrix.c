@@ -202,6 +202,7 @@ annfeed_status af_matrix_blank(const char *label, annfeed_matrix like, int64_t r
     like.shape[0] = rows;
     like.nnz = 0;
     AF_TRY(af_matrix_wrap(label, &like, false, matrix, error));
+    matrix->is_blank = true;
     double missing = dense ? NAN : 0;
     af_cast(&missing, ANNFEED_FLOAT64, matrix->values->fill, like.dtype, 1);
     return ANNFEED_OK;

@@ -12,6 +12,7 @@ typedef struct {
     af_array *indices;
     af_array *indptr;
     af_matrix_view view;
+    bool is_blank; /* see af_matrix_blank */
 } af_matrix;
 
 /* Whether the node is meant as a matrix, readable or not. */

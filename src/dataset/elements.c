@@ -200,6 +200,7 @@ annfeed_status annfeed_file_visit_elements(const annfeed_file *file, size_t data
             af_array_describe_storage(matrix.values, storage, sizeof storage);
             description.matrix = matrix.about;
             description.storage = storage;
+            description.shares_values = matrix.view.places != NULL;
             describe_chunks(matrix.values, &description);
         } else {
             description.problem = problem.message;

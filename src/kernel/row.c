@@ -205,3 +205,17 @@ void af_fill_items(void *target, int64_t count, const void *item, size_t item_si
         step = done <= 16 * AF_KIB ? done : step;
     }
 }
+
+int64_t af_count_positive(const void *values, annfeed_dtype dtype, int64_t count, int64_t enough)
+{
+    int64_t found = 0;
+    double some[128];
+    for (int64_t first = 0; first < count && found < enough; first += (int64_t)AF_COUNT(some)) {
+        int64_t taken = af_min((int64_t)AF_COUNT(some), count - first);
+        af_cast((const uint8_t *)values + (size_t)first * annfeed_dtype_size(dtype), dtype, some,
+                ANNFEED_FLOAT64, taken);
+        for (int64_t i = 0; i < taken; i++)
+            found += some[i] > 0;
+    }
+    return found;
+}

@@ -55,4 +55,7 @@ bool af_sum_columns(const void *source, annfeed_dtype dtype, int64_t items, cons
 /* Writes `count` copies of one item. */
 void af_fill_items(void *target, int64_t count, const void *item, size_t item_size);
 
+/* The real numbers above zero. It may stop once it has found `enough`. */
+int64_t af_count_positive(const void *values, annfeed_dtype dtype, int64_t count, int64_t enough);
+
 #endif

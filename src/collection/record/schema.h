@@ -44,6 +44,7 @@
 #define AF_INPUT_LOCATION "location"
 #define AF_INPUT_X "x"
 #define AF_INPUT_SOURCE_ROWS "source_rows"
+#define AF_INPUT_FIRST_ROW "first_row"
 #define AF_INPUT_CONTENT "content"
 #define AF_INPUT_NAMES "names"
 #define AF_INPUT_FORM "form"

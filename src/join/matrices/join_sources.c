@@ -118,7 +118,11 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
             continue;
         lacking = lacking ? lacking : input_label(work, i);
         int64_t rows = af_join_dataset(work->join, i, 0)->matrix.about.shape[0];
-        AF_TRY(af_dataset_blank(like->matrix->label, form, rows, &source->datasets[i], error));
+        char *label;
+        AF_TRY(AF_KEEP(label, af_format("%s: %s", input_label(work, i), name_of(work)), error));
+        annfeed_status status = af_dataset_blank(label, form, rows, &source->datasets[i], error);
+        free(label);
+        AF_TRY(status);
         source->x.parts[i].matrix = &source->datasets[i]->matrix;
     }
     if (!lacking)

@@ -87,6 +87,8 @@ static const char *obstacle(const af_stack *stack, const af_stack_part *part, an
         return "it has complex numbers";
     if (stack->about.layout != ANNFEED_DENSE)
         return dtype == ANNFEED_FLOAT16 ? "SciPy has no sparse matrices of that type" : NULL;
+    if (part->matrix->is_blank && part->matrix->about.shape[0] > 0 && !af_dtype_has_nan(dtype))
+        return "this input lacks it, for which a dense matrix has NaN";
     return part->genes && part->genes->kept < stack->about.shape[1] && !af_dtype_has_nan(dtype)
                ? "it lacks some of the genes, for which a dense matrix has NaN"
                : NULL;

@@ -13,6 +13,7 @@ typedef struct {
     const af_gene_map *genes; /* NULL when its columns are the stack's */
     af_gene_sets gene_sets;   /* owned; for dense rows that become sparse */
     bool may_round;           /* its floats, to a type that was chosen */
+    int64_t least_genes; /* that its rows were chosen to have, by a count of their stored values */
 } af_stack_part;
 
 typedef struct {

@@ -65,3 +65,15 @@ annfeed_status af_stack_check_overflow(const af_stack *stack, const af_stack_par
                    part->matrix->label, annfeed_dtype_name(stack->about.dtype),
                    af_option_name(AF_OPTION_DTYPE), af_option_name(AF_OPTION_REPEATED_GENES));
 }
+
+annfeed_status af_stack_check_genes(const af_stack_part *part, const af_sparse_row *row,
+                                    annfeed_error *error)
+{
+    if (af_count_positive(row->values, row->dtype, row->length, part->least_genes) >=
+        part->least_genes)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_FORMAT,
+                   "%s: a row reaches %" PRId64 " genes only because it lists some of them twice; "
+                   "add up the repeated entries first, as with X.sum_duplicates()",
+                   part->matrix->label, part->least_genes);
+}

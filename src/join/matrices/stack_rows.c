@@ -219,8 +219,10 @@ static annfeed_status tidy_row(const row_context *context, af_row_slot *slot,
                                const af_row_slot *next, annfeed_error *error)
 {
     af_sparse_row row = row_in_slot(context, slot);
-    if (context->format.sums_repeats)
+    if (context->format.sums_repeats || context->part->least_genes > 0)
         AF_TRY(sort_row(context, &row, slot, error));
+    if (row.length < slot->length)
+        AF_TRY(af_stack_check_genes(context->part, &row, error));
     if (context->part->genes || context->format.has_stored_totals)
         note_total(context, row.values, row.length, slot);
     if (context->part->genes)

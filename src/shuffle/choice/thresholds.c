@@ -1,15 +1,16 @@
 #include "shuffle/choice/thresholds.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "array/scatter.h"
 #include "base/option_names.h"
+#include "kernel/row.h"
 
 enum {
     MOST_ROWS = 4096,
     LEAST_ITEMS = 1 << 17, /* in one read */
-    CHUNKS_PER_READ = 8,   /* those at its ends are decoded twice */
-    CAST_ITEMS = 128
+    CHUNKS_PER_READ = 8    /* those at its ends are decoded twice */
 };
 
 /* Stored rows of one part. */
@@ -56,19 +57,10 @@ static int64_t items_per_read(const counting *work, const af_array *values)
 }
 
 static tally tally_row(const annfeed_shuffle_options *options, const uint8_t *values,
-                       annfeed_dtype dtype, int64_t length)
+                       annfeed_dtype dtype, int64_t length, bool has_total)
 {
-    tally found = {.sum = options->min_counts > 0 ? af_kept_sum(values, dtype, length) : 0};
-    for (int64_t first = 0; first < length && found.genes < options->min_genes;
-         first += CAST_ITEMS) {
-        double some[CAST_ITEMS];
-        int64_t count = af_min(CAST_ITEMS, length - first);
-        af_cast(values + (size_t)first * annfeed_dtype_size(dtype), dtype, some, ANNFEED_FLOAT64,
-                count);
-        for (int64_t i = 0; i < count; i++)
-            found.genes += some[i] > 0;
-    }
-    return found;
+    return (tally){af_count_positive(values, dtype, length, options->min_genes),
+                   options->min_counts > 0 || has_total ? af_kept_sum(values, dtype, length) : 0};
 }
 
 static void judge(const counting *work, size_t part, int64_t row, tally found)
@@ -81,6 +73,22 @@ static void judge(const counting *work, size_t part, int64_t row, tally found)
     else
         return;
     af_drop_row(&work->inputs->kept, work->inputs->parts[part].first_stored + row);
+}
+
+/* Only the indices tell which of a 10x file's values belong to the chosen features. */
+static annfeed_status read_viewed(const af_matrix *matrix, block *at_hand, int64_t first,
+                                  int64_t end, af_thread_tools *tools, annfeed_error *error)
+{
+    int64_t items = (int64_t)(tools->buffers[0].size / annfeed_dtype_size(matrix->about.dtype));
+    AF_TRY(af_buffer_resize_items(&tools->buffers[1], items, sizeof(int32_t), error));
+    int32_t *indices = (int32_t *)tools->buffers[1].data;
+    for (int64_t i = first; i < end; indices += at_hand->slots[i++].length) {
+        at_hand->slots[i].values = at_hand->targets[i];
+        at_hand->slots[i].indices = indices;
+    }
+    return af_sparse_read(&tools->reader, matrix, at_hand->rows + first, end - first,
+                          at_hand->slots + first, ANNFEED_INT32,
+                          (af_output){.dtype = matrix->about.dtype}, error);
 }
 
 /* Sets `end` to the first of the measured rows that is left for the next read. */
@@ -102,12 +110,28 @@ static annfeed_status read_values(const counting *work, const af_matrix *matrix,
         at_hand->pieces[i] =
             (af_piece){at_hand->slots[i].start, at_hand->slots[i].length, .target = target};
     }
+    if (matrix->view.places)
+        return read_viewed(matrix, at_hand, first, *end, tools, error);
     af_output output = {.dtype = matrix->about.dtype};
     if (matrix->about.layout == ANNFEED_DENSE)
         return af_scatter_rows(&tools->reader, matrix->values, at_hand->rows + first,
                                at_hand->targets + first, count, output, error);
     return af_scatter_items(&tools->reader, matrix->values, at_hand->pieces + first, count, output,
                             error);
+}
+
+/* A row that has lost values with its genes can pass, but is never known to have had too few. */
+static annfeed_status check_countable(const counting *work, const af_matrix *matrix, tally found,
+                                      double kept, annfeed_error *error)
+{
+    if (found.genes >= work->options->min_genes || af_is_kept_sum(found.sum, kept) ||
+        found.sum < work->options->min_counts)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                   "%s: it was cut to some genes, so it cannot tell whether a row had %" PRId64
+                   "; count the genes while shuffling its original inputs, or choose its rows by "
+                   "their counts or by a column of obs",
+                   matrix->label, work->options->min_genes);
 }
 
 static annfeed_status judge_by_rows(const counting *work, stretch rows, block *at_hand,
@@ -129,10 +153,12 @@ static annfeed_status judge_by_rows(const counting *work, stretch rows, block *a
         AF_TRY(read_values(work, matrix, at_hand, i, &end, tools, error));
         for (; i < end; i++) {
             const af_row_slot *slot = &at_hand->slots[i];
-            tally found =
-                tally_row(work->options, at_hand->targets[i], matrix->about.dtype, slot->length);
-            if (totals->total && !isnan(slot->total) && af_is_kept_sum(found.sum, slot->kept))
+            tally found = tally_row(work->options, at_hand->targets[i], matrix->about.dtype,
+                                    slot->length, !isnan(slot->total));
+            if (!isnan(slot->total) && af_is_kept_sum(found.sum, slot->kept)) {
                 found.sum = slot->total;
+                AF_TRY(check_countable(work, matrix, found, slot->kept, error));
+            }
             judge(work, rows.part, at_hand->rows[i], found);
         }
     }

@@ -29,6 +29,7 @@ typedef struct {
         VAR,
         MATRIX,
         OBS,
+        OTHER_TYPES,
         END
     } step;
     af_mtx_entries entries;
@@ -36,6 +37,8 @@ typedef struct {
     af_mtx_table table; /* of the features, then of the barcodes */
     af_features features;
     bool has_types;
+    af_names left_out;                    /* the other types of features, as elements */
+    size_t named;                         /* of those */
     af_values columns[AF_COUNT(COLUMNS)]; /* of the block at hand */
     annfeed_values views[AF_COUNT(COLUMNS)];
 } reading;
@@ -139,6 +142,11 @@ static annfeed_status read_features(reading *self, annfeed_error *error)
         AF_TRY(af_in_context(read_feature(self, choice, error), error, "%s: line %d",
                              self->table.name, self->table.line));
     }
+    for (size_t i = 0; i < self->features.types.count; i++) {
+        const char *type = self->features.types.items[i];
+        if (af_compare_bytes(af_text_bytes(type), choice) != 0 && !strchr(type, '/'))
+            AF_TRY(af_names_print(&self->left_out, error, "mod/%s", type));
+    }
     AF_TRY(AF_NEW(self->rows.places, self->features.count, error));
     self->rows.width = af_features_choose(&self->features, choice, self->rows.places);
     return self->rows.width > 0 && strcmp(matrix, "X") == 0 ? ANNFEED_OK : fail_choice(self, error);
@@ -191,9 +199,17 @@ static annfeed_status give_obs(reading *self, annfeed_row_block *block, annfeed_
             AF_TRY(af_values_append(
                 barcodes, af_text_bytes(af_mtx_table_field(&self->table, AF_MTX_ID)), error));
         else
-            self->step = END;
+            self->step = self->left_out.count > 0 ? OTHER_TYPES : END;
     }
     give_frame(self, "obs", 1, block);
+    return ANNFEED_OK;
+}
+
+static annfeed_status give_other_type(reading *self, annfeed_row_block *block, annfeed_error *error)
+{
+    (void)error;
+    block->element = self->left_out.items[self->named++];
+    self->step = self->named < self->left_out.count ? OTHER_TYPES : END;
     return ANNFEED_OK;
 }
 
@@ -204,7 +220,8 @@ static annfeed_status give_next(void *reader, annfeed_row_block *block, annfeed_
         return check_unchanged(self->sample, error);
     return (self->step == VAR      ? give_var
             : self->step == MATRIX ? give_rows
-                                   : give_obs)(self, block, error);
+            : self->step == OBS    ? give_obs
+                                   : give_other_type)(self, block, error);
 }
 
 static annfeed_status begin_reading(void *context, void **reader, annfeed_error *error)
@@ -225,6 +242,7 @@ static void end_reading(void *reader)
     af_mtx_entries_close(&self->entries);
     af_mtx_table_close(&self->table);
     af_features_free(&self->features);
+    af_names_free(&self->left_out);
     for (size_t i = 0; i < AF_COUNT(self->columns); i++)
         af_values_free(&self->columns[i]);
     free(self);

@@ -44,9 +44,15 @@ static annfeed_status draw_order(af_shuffle_job *job, af_parallel *parallel, ann
 /* Only a worker knows the scratch folder this early. */
 static annfeed_status choose_rows(af_shuffle_job *job, af_parallel *parallel, annfeed_error *error)
 {
-    if (job->scratch)
-        return af_choice_read(&job->inputs, job->scratch, error);
-    return af_choose_rows(&job->inputs, &job->join, &job->options, parallel, &job->dropped, error);
+    AF_TRY(job->scratch ? af_choice_read(&job->inputs, job->scratch, error)
+                        : af_choose_rows(&job->inputs, &job->join, &job->options, parallel,
+                                         &job->dropped, error));
+    if (!af_joined_x(&job->join))
+        return ANNFEED_OK;
+    for (size_t part = job->inputs.base_parts; part < job->inputs.part_count; part++)
+        af_joined_x(&job->join)->stack->parts[part].least_genes = job->options.min_genes;
+    return af_measured_widen_shared(&job->inputs, &af_parallel_leader(parallel)->reader,
+                                    &job->join.notes.measured, &job->join.main.shared, error);
 }
 
 annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_parallel **parallel,

@@ -92,6 +92,9 @@ static annfeed_status add_input(recording *work, const af_input *input, annfeed_
     AF_TRY(af_json_set(entry, AF_INPUT_X, af_json_string(x ? x : ""), error));
     AF_TRY(af_json_set(entry, AF_RECORD_ROWS, json_object_new_int64(input->rows), error));
     AF_TRY(lower_rows(entry, af_input_kept_rows(work->inputs, input), error));
+    int64_t first = work->join->notes.source_rows[input->first_part].first;
+    if (first > 0)
+        AF_TRY(af_json_set(entry, AF_INPUT_FIRST_ROW, json_object_new_int64(first), error));
     AF_TRY(set_hash(entry, AF_INPUT_CONTENT, work->hashes[input - work->inputs->items], error));
     const af_part_sets *sets = work->join->notes.measured.parts;
     bool has_one_set =

@@ -19,6 +19,7 @@ typedef struct {
     int32_t label; /* its number among the input's labels */
     int64_t rows;
     int64_t source_rows; /* in that file, if some were dropped; else 0 */
+    int64_t first_row;   /* the src_row of its first row, since pieces are numbered on */
     /* Hashes of the record's texts, or 0 for what it does not say. */
     uint64_t location, x, content, names, form;
 } origin;
@@ -100,6 +101,7 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
                        0,
                        json_object_get_int64(af_json_member(entry, AF_RECORD_ROWS)),
                        af_max(af_recorded_count(entry, AF_INPUT_SOURCE_ROWS), 0),
+                       af_max(af_recorded_count(entry, AF_INPUT_FIRST_ROW), 0),
                        fact(entry, AF_INPUT_LOCATION),
                        fact(entry, AF_INPUT_X),
                        fact(entry, AF_INPUT_CONTENT),
@@ -176,10 +178,9 @@ static int64_t file_rows(const origin *rows)
 static annfeed_status overlap(search *work, const origin *a, const origin *b, bool *repeats,
                               annfeed_error *error)
 {
-    af_census *first = &work->censuses[a->input];
-    af_census *second = &work->censuses[b->input];
-    return af_have_common_rows(first, a->label, second, b->label, file_rows(a), work->parallel,
-                               repeats, error);
+    af_file_rows first = {&work->censuses[a->input], a->label, a->first_row};
+    af_file_rows second = {&work->censuses[b->input], b->label, b->first_row};
+    return af_have_common_rows(first, second, file_rows(a), work->parallel, repeats, error);
 }
 
 static annfeed_status is_repeat_by_record(search *work, const origin *a, const origin *b,

@@ -4,9 +4,15 @@
 
 #include "shuffle/repeats/census.h"
 
+/* The rows with one label, whose numbers in their file or piece count from `first`. */
+typedef struct {
+    const af_census *census;
+    int32_t label;
+    int64_t first;
+} af_file_rows;
+
 /* The file has that many `rows`. A row whose number is not known counts as common. */
-AF_MUST_USE annfeed_status af_have_common_rows(const af_census *a, int32_t a_label,
-                                               const af_census *b, int32_t b_label, int64_t rows,
+AF_MUST_USE annfeed_status af_have_common_rows(af_file_rows a, af_file_rows b, int64_t rows,
                                                af_parallel *parallel, bool *common,
                                                annfeed_error *error);
 

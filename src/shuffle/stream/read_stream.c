@@ -6,8 +6,8 @@
 #include "shuffle/stream/token_rows.h"
 
 /* The first that a path begins with is its parent. */
-static const char *const GROUPS[] = {"uns/annfeed", "raw",  "layers", "obsm",
-                                     "obsp",        "varm", "varp",   "uns"};
+static const char *const GROUPS[] = {"uns/annfeed", "raw",  "layers", "obsm", "obsp",
+                                     "varm",        "varp", "uns",    "mod"};
 
 typedef struct {
     af_stream_tree *tree;

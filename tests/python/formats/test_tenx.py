@@ -1,6 +1,7 @@
 """10x Genomics' h5 files and mtx folders give what scanpy reads from them."""
 
 import gzip
+import logging
 import os
 
 import h5py
@@ -71,6 +72,26 @@ def test_other_features_count_for_no_total(scanpy, tmp_path):
     expected *= 100 / np.maximum(expected.sum(1, keepdims=True), 1)
     for batch in support.make_loader(normalize_total=100, dense=True).add_paths([path]):
         np.testing.assert_allclose(batch["X"], expected[batch["index"]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("write", [tenx.write_h5, tenx.write_mtx])
+@pytest.mark.parametrize("rule", [{"min_genes": 10}, {"min_counts": 1500}])
+def test_other_features_are_reported_and_pass_no_cell(tmp_path, output, caplog, write, rule):
+    genes = RUN.counts.toarray()[:, np.array(RUN.features["feature_type"]) == tenx.GENE]
+    passes = ((genes > 0).sum(1) >= rule.get("min_genes", 0)) & (
+        genes.sum(1) >= rule.get("min_counts", 0)
+    )
+    with caplog.at_level(logging.INFO, "annfeed"):
+        found = copied([write(RUN, tmp_path / "run")], output, **rule)
+    np.testing.assert_array_equal(found.X.toarray(), genes[passes])
+    assert f"left out of the collection: mod/{tenx.ANTIBODY}" in caplog.text
+
+
+def test_info_does_not_count_the_values_of_other_features(tmp_path):
+    mixed = tenx.write_h5(RUN, tmp_path / "mixed.h5")
+    plain = tenx.write_old_h5({"hg19": RUN}, tmp_path / "plain.h5")
+    assert '"nnz"' not in program.run("info", "--json", mixed).stdout
+    assert f'"nnz": {RUN.counts.nnz}' in program.run("info", "--json", plain).stdout
 
 
 @pytest.mark.parametrize(("column", "name"), [("genome", "mm10"), ("feature_types", tenx.ANTIBODY)])

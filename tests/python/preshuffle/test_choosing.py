@@ -16,7 +16,7 @@ import program
 import shuffled
 import support
 from annfeed._preshuffle.reporter import Reporter
-from annfeed.errors import RefusedError
+from annfeed.errors import FormatError, RefusedError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Observation names are not unique")
 ANNBATCH = {"encoding-type": "annbatch-preshuffled", "encoding-version": "0.1.0"}
@@ -136,6 +136,45 @@ def test_a_collection_is_judged_by_its_rows_first_totals(studies, tmp_path):
     np.testing.assert_array_equal(np.sort(source_rows(tmp_path / "out")), wanted)
 
 
+def test_a_collection_that_lost_genes_does_not_guess_how_many_a_row_had(studies, tmp_path):
+    adatas, paths = studies
+    cut = shuffled.shuffle(paths[1], tmp_path / "cut", var_subset=adatas[1].var_names[1:])
+    assert shuffled.shuffle(cut, tmp_path / "all", min_genes=1).n_obs == 300
+    with pytest.raises(ValueError, match=r"cut.*was cut to some genes.*original inputs"):
+        shuffled.shuffle(cut, tmp_path / "out", min_genes=7)
+
+
+@pytest.mark.parametrize("layout", [sp.csr_matrix, sp.csc_matrix])
+def test_an_entry_that_is_stored_twice_does_not_pass_for_two_genes(tmp_path, layout):
+    adata = ad.AnnData(layout((np.ones(4), [0, 0, 1, 1], [0, 2, 4]), (2, 2)))
+    path = support.write(adata, tmp_path)
+    assert shuffled.shuffle(path, tmp_path / "one", min_genes=1).n_obs == 2
+    with pytest.raises(FormatError, match=r"lists some of them twice.*sum_duplicates"):
+        shuffled.shuffle(path, tmp_path / "two", min_genes=2)
+
+
+@pytest.mark.parametrize("copies", [True, False])
+def test_a_removed_study_no_longer_narrows_the_shared_genes(tmp_path, copies):
+    inputs = [study(0, 9)[:, :6].copy(), study(1, 9)[:, :2].copy(), study(2, 9)[:, :4].copy()]
+    paths = shuffled.write_inputs(inputs, tmp_path)
+    given = shuffled.shuffle(paths, tmp_path / "whole") if copies else paths
+    rest = shuffled.shuffle(given, tmp_path / "rest", exclude={"src_path": paths[1]})
+    loader = support.make_loader().use_collection(rest, var="intersection")
+    assert list(loader.var.index) == ["gene0", "gene1", "gene2", "gene3"]
+
+
+def test_other_rows_of_named_pieces_can_be_appended(tmp_path):
+    def add(seeds, **rules):
+        pieces = annfeed.Pieces([study(seed, 40) for seed in seeds], name="mine")
+        return shuffled.shuffle(pieces, tmp_path / "out", **rules)
+
+    add([0, 1, 2], where={"tissue": "lung"})
+    with pytest.raises(RefusedError, match="already in the collection"):
+        add([2], where={"tissue": "lung"})
+    origin = add([0, 1, 2], exclude={"tissue": "lung"}).origin()
+    assert sorted(origin["src_row"]) == list(range(120))
+
+
 def test_a_removed_study_is_forgotten_and_can_be_appended_again(studies, tmp_path):
     adatas, paths = studies
     whole = shuffled.shuffle(paths[1:], tmp_path / "whole")
@@ -210,6 +249,7 @@ def test_only_the_same_choices_resume(studies, tmp_path, caplog, change, resumes
         ({"rename_obs": {"donor": "src_path"}}, "names each row's input"),
         ({"assign": {"other.h5ad": {"study": "A"}}}, "assign names .*other.h5ad"),
         ({"assign": {2: {"study": "A"}}}, "assign names input 2"),
+        ({"assign": {"a": {"s": "A"}, "./a": {"s": "B"}}}, "assign names .*a twice"),
         ({"assign": {0: {"s": "A"}}, "exclude": {"s": "A"}}, 'input2.*no column "s".*assign='),
     ],
 )

@@ -201,6 +201,14 @@ def test_totals_are_those_of_the_inputs(tmp_path, way):
     assert support.dense(batch["X"]).tolist() == [[40 if way == "sum" else 10]]
 
 
+def test_integers_name_the_input_that_lacks_a_dense_layer(tmp_path):
+    layered, plain = study([[1, 2]], "ab"), study([[3, 4]], "ab", seed=1)
+    layered.layers["counts"] = np.ones((1, 2))
+    paths = write_inputs([layered, plain], tmp_path)
+    with pytest.raises(ValueError, match=f"{paths[1]}: layers/counts: .*this input lacks it"):
+        shuffle(paths, tmp_path / "out", dtype="int32")
+
+
 def test_a_harmonised_input_is_recognised_again(tmp_path):
     adata = study([[1, 0.1, 3], [4, 0.7, 0]], "aba", dtype="float64")
     choices = {"repeated_genes": "sum", "dtype": "float32"}
