@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from annfeed._text import printable
 
@@ -38,7 +38,7 @@ def positive_or_0(name: str, value: int | None) -> int:
 
 def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
     """Return one name or several as a tuple."""
-    found = (value,) if isinstance(value, str) else tuple(value)
+    found: tuple[Any, ...] = (value,) if isinstance(value, str) else tuple(value)
     for name in found:
         if isinstance(name, bool) or is_instance(name, "numpy", "bool_"):
             raise TypeError(

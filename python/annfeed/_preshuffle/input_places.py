@@ -9,6 +9,8 @@ from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from annfeed import _arguments
 from annfeed._inputs import backed, matrices, opening, places
 from annfeed._preshuffle import choices, hdf5_groups, parquet, pieces
@@ -55,7 +57,8 @@ def list_inputs(
     if isinstance(inputs, Iterator):
         inputs = pieces.listed(inputs)
     is_single = _is_container(inputs) or isinstance(inputs, parquet.Parquet | pieces.Pieces)
-    sources, listed = [], []
+    sources: list[tuple[int, Any]] = []
+    listed: list[Any] = []
     for number, given in enumerate([inputs] if is_single else places.listed(inputs)):
         members = parquet.members(given, options) if isinstance(given, parquet.Parquet) else [given]
         sources += [(number, given)] * len(members)
@@ -134,7 +137,8 @@ def _parquet_file(
         raise TypeError(f"{entry.label}: load_adata cannot be applied to Parquet; leave it out")
     member: parquet.Member = entry.given
     file, columns, genes = member
-    rows = Rows(file, *columns, chosen["memory"], chosen["threads"])
+    least_token = int(np.frombuffer(genes[1], np.int64).min())
+    rows = Rows(file, *columns, least_token, chosen["memory"], chosen["threads"])
     name = os.fsencode(entry.label)
     version = ascii((entry.label, places.label(file.place), file.version, columns))
     return Stream(name, rows, version, genes=genes), entry.x, name

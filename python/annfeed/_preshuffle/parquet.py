@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -94,6 +95,11 @@ def _gene_table(
 ) -> pd.DataFrame:
     """Return a frame by token, whose first column has the names."""
     if isinstance(names, str | os.PathLike):
+        if re.search(r"\.(csv|tsv|txt|xlsx?|json)(\.gz)?$", os.fspath(names), re.IGNORECASE):
+            raise ValueError(
+                "a table of genes must be a Parquet file or a data frame; read this one with "
+                "pandas, and give that as names or save it with to_parquet"
+            )
         names = parquet_files.read_table(parquet_files.File.at(names, options))
     if is_instance(names, "pyarrow", "Table"):
         names = names.to_pandas()

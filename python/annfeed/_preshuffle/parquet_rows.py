@@ -19,7 +19,7 @@ from annfeed import _core
 from annfeed._preshuffle.parquet_columns import ObsColumns
 from annfeed._preshuffle.parquet_files import File
 from annfeed._preshuffle.row_stream import Block
-from annfeed.errors import CorruptDataError, FormatError
+from annfeed.errors import CorruptDataError, FormatError, MismatchError
 
 _MOST_READERS = 8
 _AMPLE_MEMORY = 2 << 30
@@ -46,6 +46,7 @@ class Rows:
     genes: str
     values: str
     obs_names: str | None
+    least_token: int  # that has a name
     memory: int  # these two are 0 by default
     threads: int
 
@@ -61,9 +62,11 @@ class Rows:
             first_row = 0
             with closing(self._batches(parquet, [self.genes, self.values, *obs.names])) as batches:
                 for batch in batches:
-                    lists = (
+                    lists = [
                         self._lists(batch, name, first_row) for name in (self.genes, self.values)
-                    )
+                    ]
+                    if first_row == 0:
+                        self._check_marker(*lists)
                     yield "X", "tokens", tuple(lists)
                     yield obs.block(batch, first_row)
                     first_row += batch.num_rows
@@ -104,6 +107,21 @@ class Rows:
         np.cumsum(pc.list_value_length(lists).to_numpy(), out=starts[1:])
         numbers = items.to_numpy()
         return (numbers.dtype.name, numbers), ("int64", starts)
+
+    def _check_marker(self, genes: tuple[Any, Any], values: tuple[Any, Any]) -> None:
+        """A marker that has a name shows that the names are off by some tokens, or list it."""
+        ((_, tokens), (_, starts)), ((_, numbers), _) = genes, values
+        firsts = starts[:-1]
+        if len(firsts) < 2 or len(tokens) != len(numbers):
+            return
+        if np.array_equal(np.flatnonzero(numbers < 0), firsts):
+            token, *others = np.unique(tokens[firsts])
+            if not others and token >= self.least_token:
+                raise MismatchError(
+                    f"{self.file.label}: each row starts with the token {token} and a negative "
+                    "value, which is a marker, but names takes it for a gene; give the table of "
+                    "genes with its column of tokens, and without markers"
+                )
 
     def _batches(self, parquet: Any, columns: list[str]) -> Generator[Any]:
         """Threads decode the next few while the library takes one."""

@@ -116,17 +116,18 @@ def _transforms(normalize_total: float | None, log1p: bool) -> Transforms:
 def _by_group(groups: list[pd.Index[Any]], genes: pd.Index[Any]) -> pd.Index[Any]:
     if not groups:
         return genes
-    factors = [level.factorize() for level in (*groups, genes)]
-    codes = [np.repeat(numbers, len(genes)) for numbers, _ in factors[:-1]]
+    factors: list[Any] = [level.factorize() for level in (*groups, genes)]
+    codes: list[Any] = [np.repeat(numbers, len(genes)) for numbers, _ in factors[:-1]]
+    codes.append(np.tile(factors[-1][0], len(groups[0])))
     return pd.MultiIndex(
         [values for _, values in factors],
-        [*codes, np.tile(factors[-1][0], len(groups[0]))],
+        codes,
         names=[*(level.name for level in groups), "gene"],
     )
 
 
 def _members(name: str, given: Any, genes: pd.Index[Any]) -> NDArray[np.bool_]:
-    listed = [given] if isinstance(given, str) else list(given)
+    listed: list[Any] = [given] if isinstance(given, str) else list(given)
     if listed and all(isinstance(item, bool | np.bool_) for item in listed):
         if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
             listed = list(given.index[listed])

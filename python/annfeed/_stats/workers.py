@@ -74,6 +74,6 @@ def read_section(
     data: tuple[str, bytes], job: bytes, first: int, mask: bytes | None, threads: int
 ) -> bytearray:
     # Dask runs a task for each of a worker's threads.
-    common = _opened(*data).joined().source, mask, threads or 1, lambda *_: None, [], None
+    common: Any = _opened(*data).joined().source, mask, threads or 1, lambda *_: None, [], None
     columns, _ = _core.stats_section(common, job, first, len(mask or b""))
     return columns[0][1][1]

@@ -127,7 +127,7 @@ def test_one_huge_row_group_is_read_in_batches_within_the_budget(tmp_path):
     path = write(table, tmp_path / "tall.parquet", row_group_size=rows)
     before, most = pa.total_allocated_bytes(), 0
     file = parquet_rows.File.at(path, None)
-    for _ in parquet_rows.Rows(file, "genes", "expressions", None, memory, 0)():
+    for _ in parquet_rows.Rows(file, "genes", "expressions", None, 0, memory, 0)():
         most = max(most, pa.total_allocated_bytes() - before)
     assert 0 < most < memory / 2 < table.nbytes / 2
 
@@ -276,3 +276,17 @@ def test_a_bare_path_is_pointed_to_the_class(tmp_path):
     pd.DataFrame({"genes": [[3]], "expressions": [[1.0]]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(annfeed.FormatError, match=r"a\.parquet: .*annfeed\.Parquet"):
         annfeed.DatasetCollection(tmp_path / "out").add_adatas(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (list("abcde"), "token 1 .* a marker, but names takes it for a gene"),
+        ("genes.csv", "read this one with pandas"),
+    ],
+)
+def test_names_in_the_wrong_form_are_refused(tmp_path, names, message):
+    rows = {"genes": [[1, 3, 4], [1, 4]], "expressions": [[-2.0, 5, 1], [-2.0, 2]]}
+    pd.DataFrame(rows).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=message):
+        shuffle(annfeed.Parquet(tmp_path / "a.parquet", names), tmp_path)
