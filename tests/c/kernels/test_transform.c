@@ -131,7 +131,7 @@ static void half_floats_round_to_nearest_and_ties_to_even(void **state)
                         (unsigned[]){infinity, infinity, 0, 0});
         const uint32_t not_numbers[] = {0x7f800001, 0x7fc00000, 0x7fffffff, 0xffffffff};
         uint8_t *results = transformed(not_numbers, ANNFEED_FLOAT32, 4,
-                                       (af_transform){1, false, {dtype, false, NULL}});
+                                       (af_transform){1, false, {dtype, .streaming = false}});
         for (size_t i = 0; i < 4; i++)
             assert_true((af_load16(results + 2 * i) & 0x7fffU) > infinity);
         free(results);
@@ -195,7 +195,7 @@ static void check_type_and_count(annfeed_dtype dtype, int64_t count)
     assert_near(af_sum(values, dtype, count), total, 0);
     for (size_t output = 0; output < AF_COUNT(OUTPUTS); output++) {
         af_transform transform = {
-            draw_below(2) ? 0.37 : 1, draw_below(2), {OUTPUTS[output], draw_below(2), NULL}};
+            draw_below(2) ? 0.37 : 1, draw_below(2), {OUTPUTS[output], .streaming = draw_below(2)}};
         uint8_t *results = transformed(values, dtype, count, transform);
         for (int64_t i = 0; i < count; i++) {
             double scaled = numbers[i] * transform.scale;
@@ -262,9 +262,10 @@ static void both_kernel_sets_give_the_same_bits(void **state)
         /* In every other round floats are positive and finite, which is the fast path. */
         for (size_t i = 1; i <= MAX_COUNT && round % 2; i++)
             values[i * size - 1] &= 0x3f;
-        af_transform transform = {draw_below(2) ? 1 : 1e4 / (double)(1 + draw_below(50000)),
-                                  draw_below(2),
-                                  {OUTPUTS[draw_below(AF_COUNT(OUTPUTS))], draw_below(2), NULL}};
+        af_transform transform = {
+            draw_below(2) ? 1 : 1e4 / (double)(1 + draw_below(50000)),
+            draw_below(2),
+            {OUTPUTS[draw_below(AF_COUNT(OUTPUTS))], .streaming = draw_below(2)}};
         uint8_t *results[2];
         double sums[2];
         for (int set = 0; set < 2; set++) {

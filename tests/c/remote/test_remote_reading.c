@@ -14,7 +14,7 @@
 enum {
     ROWS = 60,
     DATASETS = 2,
-    STRIDE = 5 /* most requests repeat one pattern */
+    REQUEST_STRIDE = 5 /* most requests repeat one pattern */
 };
 
 static served_store *served;
@@ -200,7 +200,7 @@ static void a_failed_or_short_answer_never_gives_wrong_rows(void **state)
     uint64_t expected = hash_epoch(served, PLAIN);
     long total = served_store_tally(served).requests;
     long failures = 0;
-    for (long step = 1; step <= total; step += step < 6 ? 1 : STRIDE) {
+    for (long step = 1; step <= total; step += step < 6 ? 1 : REQUEST_STRIDE) {
         bool is_short = step % 3 == 0;
         uint64_t hash = 0;
         served_store_plan(served,
@@ -216,7 +216,7 @@ static void a_failed_or_short_answer_never_gives_wrong_rows(void **state)
                                     : error.message,
                                 "");
     }
-    assert_true(failures > total / STRIDE / 2);
+    assert_true(failures > total / REQUEST_STRIDE / 2);
 }
 
 static void zmetadata_lists_a_v2_store_that_cannot_be_listed(void **state)
