@@ -60,7 +60,8 @@ static void seed(fuzz_seeds *seeds)
         fuzz_add_file(&seeds->sound, FUZZ_NO_SETTINGS, AF_JOURNAL_FILE);
     }
     uint8_t start[sizeof ANNFEED_VERSION + sizeof(af_ticket_numbers)] = ANNFEED_VERSION;
-    fuzz_add(&seeds->sound, (af_bytes){start, sizeof start}, FUZZ_TEXT("/run\0tmp\0/x\0y\0{}\0"));
+    fuzz_add(&seeds->sound, (af_bytes){start, sizeof start},
+             FUZZ_TEXT("/run\0tmp\0s\0/x\0y\0{}\0"));
     fuzz_add(&seeds->faulty, FUZZ_NO_SETTINGS,
              FUZZ_TEXT("{\"format_version\":1,\"first\":0,\"sizes\":[0],\"old\":[\"../x\"]}"));
     /* A number with more digits than a dataset's name can have. */

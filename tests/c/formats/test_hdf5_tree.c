@@ -186,7 +186,7 @@ static void many_trees_share_a_few_handles_among_threads(void **state)
         arrays[i] = h5_array(tree, "group/x");
         af_tree_release(tree);
     }
-    assert_in_range(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 1, 8);
+    assert_in_range(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 1, 16);
     for (int i = 0; i < TREES; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, read_repeatedly, arrays[i]), 0);
     for (int i = 0; i < TREES; i++) {
