@@ -24,26 +24,27 @@ static annfeed_status read_stored(const af_gene_list *list, af_values *names, af
     return af_gene_names_settle(names, list->repeats, genes, error);
 }
 
-static annfeed_status recognise_stored(af_gene_list *list, annfeed_error *error)
+static annfeed_status recognise_stored(af_gene_list *list, size_t room, annfeed_error *error)
 {
-    af_values names = AF_STRINGS;
-    af_buffer genes = {0};
-    annfeed_status status = read_stored(list, &names, &genes, &list->unnamed, error);
+    af_values *names = &list->held;
+    af_buffer *genes = &list->held_columns;
+    annfeed_status status = read_stored(list, names, genes, &list->unnamed, error);
     if (status == ANNFEED_OK)
-        take_fingerprint(list, &names);
-    list->fingerprint[2] = genes.size > 0 ? af_hash(0, af_buffer_bytes(&genes)) : 0;
-    af_values_free(&names);
-    af_buffer_free(&genes);
+        take_fingerprint(list, names);
+    list->fingerprint[2] = genes->size > 0 ? af_hash(0, af_buffer_bytes(genes)) : 0;
+    if (status != ANNFEED_OK ||
+        names->data.capacity + names->offsets.capacity + genes->capacity > room)
+        af_gene_list_forget(list);
     return status;
 }
 
 /* Thousands of streams may share one var. */
 static annfeed_status recognise(af_gene_list *list, af_tree *tree, const char *var,
-                                const char *column, annfeed_error *error)
+                                const char *column, size_t room, annfeed_error *error)
 {
     list->width = list->var->row_count;
     if (!tree->var_holder || strcmp(var, "var") != 0)
-        return recognise_stored(list, error);
+        return recognise_stored(list, room, error);
     af_known_genes *shared = &tree->var_holder->known_genes[column || list->repeats];
     uint64_t naming = af_hash(list->repeats, af_text_bytes(column ? column : "")) | 1;
     af_lock(AF_LOCK_LISTS);
@@ -56,7 +57,7 @@ static annfeed_status recognise(af_gene_list *list, af_tree *tree, const char *v
         list->unnamed = known.unnamed;
         return ANNFEED_OK;
     }
-    AF_TRY(recognise_stored(list, error));
+    AF_TRY(recognise_stored(list, room, error));
     af_lock(AF_LOCK_LISTS);
     *shared = (af_known_genes){naming, .length = list->length, list->unnamed};
     memcpy(shared->fingerprint, list->fingerprint, sizeof list->fingerprint);
@@ -77,12 +78,13 @@ annfeed_status af_gene_list_open(af_tree *tree, const char *parent, const char *
     annfeed_status status = af_check_list(&reader, list->var->index.values, error);
     af_reader_free(&reader);
     AF_TRY(status);
-    return recognise(list, tree, var, NULL, error);
+    return recognise(list, tree, var, NULL, 0, error);
 }
 
 annfeed_status af_gene_list_rename(af_gene_list *list, af_tree *tree, const char *parent,
                                    const char *var, const char *column,
-                                   annfeed_repeated_genes repeats, annfeed_error *error)
+                                   annfeed_repeated_genes repeats, size_t room,
+                                   annfeed_error *error)
 {
     af_dataframe *frame = list->var;
     char text[1024];
@@ -99,29 +101,36 @@ annfeed_status af_gene_list_rename(af_gene_list *list, af_tree *tree, const char
                        af_option_name(AF_OPTION_VAR_NAMES), af_option_name(AF_OPTION_ARRAYS));
     }
     list->repeats = repeats;
-    return column || repeats ? recognise(list, tree, var, column, error) : ANNFEED_OK;
+    return column || repeats ? recognise(list, tree, var, column, room, error) : ANNFEED_OK;
+}
+
+void af_gene_list_forget(af_gene_list *list)
+{
+    if (list->var)
+        af_values_free(&list->held);
+    af_buffer_free(&list->held_columns);
 }
 
 annfeed_status af_gene_list_copy(const annfeed_values *names, int64_t width, af_gene_list *list,
                                  annfeed_error *error)
 {
-    *list = (af_gene_list){.width = width, .given = AF_STRINGS};
+    *list = (af_gene_list){.width = width, .held = AF_STRINGS};
     if (names->dtype != ANNFEED_STRING || names->length != width)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "there are %" PRId64 " gene names for %" PRId64
                        " columns; give one string for each",
                        names->length, width);
-    AF_TRY(af_values_extend(&list->given, names, error));
-    take_fingerprint(list, &list->given);
+    AF_TRY(af_values_extend(&list->held, names, error));
+    take_fingerprint(list, &list->held);
     return ANNFEED_OK;
 }
 
 annfeed_status af_gene_list_read(const af_gene_list *list, af_values *names, annfeed_error *error)
 {
     af_values_reset(names, ANNFEED_STRING);
-    if (!list->var) {
-        annfeed_values given = af_values_view(&list->given);
-        return af_values_extend(names, &given, error);
+    if (!list->var || list->held.length > 0) {
+        annfeed_values held = af_values_view(&list->held);
+        return af_values_extend(names, &held, error);
     }
     af_buffer genes = {0};
     annfeed_status status = read_stored(list, names, &genes, &(int64_t){0}, error);
@@ -132,6 +141,9 @@ annfeed_status af_gene_list_read(const af_gene_list *list, af_values *names, ann
 annfeed_status af_gene_list_read_columns(const af_gene_list *list, af_buffer *genes,
                                          annfeed_error *error)
 {
+    genes->size = 0;
+    if (list->held.length > 0)
+        return af_buffer_append(genes, list->held_columns.data, list->held_columns.size, error);
     af_values names = AF_STRINGS;
     annfeed_status status = read_stored(list, &names, genes, &(int64_t){0}, error);
     af_values_free(&names);
@@ -147,6 +159,7 @@ bool af_gene_lists_equal(const af_gene_list *a, const af_gene_list *b)
 void af_gene_list_free(af_gene_list *list)
 {
     af_dataframe_release(list->var);
-    af_values_free(&list->given);
+    af_values_free(&list->held);
+    af_buffer_free(&list->held_columns);
     *list = (af_gene_list){0};
 }

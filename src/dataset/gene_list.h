@@ -12,7 +12,8 @@ typedef struct {
     int64_t width;           /* its columns, which are more than its names if repeats are merged */
     uint64_t fingerprint[3]; /* two words of the names; then of how columns are merged, or 0 */
     af_dataframe *var;       /* which has them, or NULL */
-    af_values given;         /* otherwise */
+    af_values held;          /* the names if there is no var, or a copy that saves reading them */
+    af_buffer held_columns;  /* with such a copy; see af_gene_list_read_columns */
     annfeed_repeated_genes repeats;
     int64_t unnamed; /* see af_gene_names_read */
 } af_gene_list;
@@ -25,11 +26,12 @@ AF_MUST_USE annfeed_status af_gene_list_copy(const annfeed_values *names, int64_
                                              af_gene_list *list, annfeed_error *error);
 
 /* Has a stored list take its names from this column of var, unless it is NULL, and settles repeats.
- */
+ * That is slow, so the result is held until af_gene_list_forget if it fits in `room` bytes. */
 AF_MUST_USE annfeed_status af_gene_list_rename(af_gene_list *list, af_tree *tree,
                                                const char *parent, const char *var,
                                                const char *column, annfeed_repeated_genes repeats,
-                                               annfeed_error *error);
+                                               size_t room, annfeed_error *error);
+void af_gene_list_forget(af_gene_list *list);
 
 /* Replaces `genes` as af_gene_names_settle does. */
 AF_MUST_USE annfeed_status af_gene_list_read_columns(const af_gene_list *list, af_buffer *genes,

@@ -64,29 +64,24 @@ done:
     return status;
 }
 
-/* `distinct` has the names in the order in which they first come. */
-static annfeed_status settle_repeats(annfeed_values given, af_dictionary *distinct,
-                                     annfeed_repeated_genes rule, af_values *names,
-                                     af_buffer *genes, annfeed_error *error)
+/* `numbers` has each name's number in `distinct`, and so counts up where a name first comes. */
+static annfeed_status make_unique(af_values *names, const int32_t *numbers, af_dictionary *distinct,
+                                  annfeed_error *error)
 {
     int32_t *suffixes;
     AF_TRY(AF_NEW(suffixes, distinct->keys.length, error));
+    af_values stored = *names;
+    annfeed_values given = af_values_view(&stored);
+    *names = AF_STRINGS;
     annfeed_status status = ANNFEED_OK;
-    for (int64_t i = 0, met = 0; i < given.length; i++) {
+    for (int64_t i = 0, met = 0; i < given.length && status == ANNFEED_OK; i++) {
         af_bytes name = af_item(&given, i);
-        int32_t number = af_dictionary_find(distinct, name);
-        if (number == met) {
-            met++;
-            AF_CHECK(af_values_append(names, name, error));
-        } else if (rule == ANNFEED_REPEATED_GENES_UNIQUE) {
-            AF_CHECK(append_suffixed(name, &suffixes[number], distinct, names, error));
-        } else if (rule == ANNFEED_REPEATED_GENES_FIRST) {
-            number = -1;
-        }
-        if (rule != ANNFEED_REPEATED_GENES_UNIQUE)
-            AF_CHECK(af_buffer_append(genes, &number, sizeof number, error));
+        status = numbers[i] == met
+                     ? af_values_append(names, name, error)
+                     : append_suffixed(name, &suffixes[numbers[i]], distinct, names, error);
+        met += numbers[i] == met;
     }
-done:
+    af_values_free(&stored);
     free(suffixes);
     return status;
 }
@@ -97,15 +92,28 @@ annfeed_status af_gene_names_settle(af_values *names, annfeed_repeated_genes rul
     genes->size = 0;
     if (rule == ANNFEED_REPEATED_GENES_DEFAULT)
         return ANNFEED_OK;
-    af_dictionary distinct = {.keys = AF_STRINGS};
     annfeed_values given = af_values_view(names);
-    annfeed_status status = af_dictionary_add_all(&distinct, &given, error);
-    if (status == ANNFEED_OK && distinct.keys.length < given.length) {
-        af_values settled = AF_STRINGS;
-        status = settle_repeats(given, &distinct, rule, &settled, genes, error);
-        af_values_free(names);
-        *names = settled;
+    AF_TRY(af_buffer_resize_items(genes, given.length, sizeof(int32_t), error));
+    int32_t *numbers = (int32_t *)genes->data;
+    af_dictionary distinct = {.keys = AF_STRINGS};
+    annfeed_status status = ANNFEED_OK;
+    for (int64_t i = 0; i < given.length; i++) {
+        int64_t known = distinct.keys.length;
+        AF_CHECK(af_dictionary_add(&distinct, af_item(&given, i), &numbers[i], error));
+        if (rule == ANNFEED_REPEATED_GENES_FIRST && numbers[i] < known)
+            numbers[i] = -1;
     }
+    if (distinct.keys.length == given.length) {
+        genes->size = 0;
+    } else if (rule == ANNFEED_REPEATED_GENES_UNIQUE) {
+        status = make_unique(names, numbers, &distinct, error);
+        genes->size = 0;
+    } else {
+        af_values_free(names);
+        *names = distinct.keys;
+        distinct.keys = AF_STRINGS;
+    }
+done:
     af_dictionary_free(&distinct);
     return status;
 }

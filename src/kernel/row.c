@@ -206,16 +206,35 @@ void af_fill_items(void *target, int64_t count, const void *item, size_t item_si
     }
 }
 
+enum {
+    COUNTED_BLOCK = 128
+};
+
+/* The usual type is compared where it lies, several values at a time. */
+static int positive_in_block(const uint8_t *values, annfeed_dtype dtype, int64_t count)
+{
+    int found = 0;
+    if (dtype == ANNFEED_FLOAT32) {
+        for (size_t i = 0; i < (size_t)count; i++) {
+            float value;
+            memcpy(&value, values + i * sizeof value, sizeof value);
+            found += value > 0;
+        }
+        return found;
+    }
+    double wide[COUNTED_BLOCK];
+    af_cast(values, dtype, wide, ANNFEED_FLOAT64, count);
+    for (int64_t i = 0; i < count; i++)
+        found += wide[i] > 0;
+    return found;
+}
+
 int64_t af_count_positive(const void *values, annfeed_dtype dtype, int64_t count, int64_t enough)
 {
     int64_t found = 0;
-    double some[128];
-    for (int64_t first = 0; first < count && found < enough; first += (int64_t)AF_COUNT(some)) {
-        int64_t taken = af_min((int64_t)AF_COUNT(some), count - first);
-        af_cast((const uint8_t *)values + (size_t)first * annfeed_dtype_size(dtype), dtype, some,
-                ANNFEED_FLOAT64, taken);
-        for (int64_t i = 0; i < taken; i++)
-            found += some[i] > 0;
-    }
+    size_t size = annfeed_dtype_size(dtype);
+    for (int64_t first = 0; first < count && found < enough; first += COUNTED_BLOCK)
+        found += positive_in_block((const uint8_t *)values + (size_t)first * size, dtype,
+                                   af_min(COUNTED_BLOCK, count - first));
     return found;
 }

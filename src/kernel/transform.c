@@ -52,7 +52,12 @@ double af_sum(const void *values, annfeed_dtype dtype, int64_t count)
 {
     double sums[AF_FLOAT_LANES] = {0};
     size_t size = annfeed_dtype_size(dtype);
-    for (size_t done = 0; done < (size_t)count; done += AF_FLOAT_BLOCK) {
+    size_t done = 0;
+    if (dtype == ANNFEED_FLOAT32 && (uintptr_t)values % sizeof(float) == 0) {
+        done = (size_t)count - (size_t)count % AF_FLOAT_LANES;
+        af_kernels->add_floats(values, done, sums);
+    }
+    for (; done < (size_t)count; done += AF_FLOAT_BLOCK) {
         const uint8_t *next = (const uint8_t *)values + done * size;
         size_t part = af_min_size(AF_FLOAT_BLOCK, (size_t)count - done);
         if (size == sizeof(double)) {

@@ -34,10 +34,24 @@ static annfeed_status rename_genes(const joining *work, const af_input *input,
                                    const af_input_part *part, annfeed_dataset *dataset,
                                    annfeed_error *error)
 {
+    /* Half the memory is for rows, of which none are read while the genes are joined. */
+    size_t room =
+        work->options->memory / 8 / work->join->part_count / work->join->matrix_paths.count;
     return part->is_base ? ANNFEED_OK
                          : af_gene_list_rename(&dataset->genes, part->owner.tree, part->owner.root,
                                                dataset->element.var, input->given.var_names,
-                                               work->options->repeated_genes, error);
+                                               work->options->repeated_genes, room, error);
+}
+
+static void forget_gene_names(const af_joined *join)
+{
+    for (size_t i = 0; i < join->matrix_paths.count; i++) {
+        af_matrix_share *shares = join->matrices[i].shares;
+        for (af_matrix_share *share = shares; share < shares + join->part_count; share++) {
+            if (share->dataset)
+                af_gene_list_forget(&share->dataset->genes);
+        }
+    }
 }
 
 static annfeed_status open_share(const joining *work, const af_input *input,
@@ -336,6 +350,7 @@ annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_o
     bool by_frequency = options->gene_order == ANNFEED_GENE_ORDER_FREQUENCY;
     if (by_frequency && !inputs->has_base)
         AF_CHECK(order_by_frequency(&work, &af_parallel_leader(parallel)->reader, error));
+    forget_gene_names(join);
     AF_CHECK(take_result(&work, error));
     if (by_frequency && inputs->has_base)
         af_notify(&options->observer, false,
