@@ -24,6 +24,7 @@ annfeed_status af_census_add(af_census *census, af_bytes label, int64_t rows, in
     if ((size_t)*number == census->rows.size / sizeof rows)
         AF_TRY(af_buffer_append(&census->rows, &(int64_t){0}, sizeof rows, error));
     ((int64_t *)census->rows.data)[*number] += rows;
+    census->all_rows += rows;
     return ANNFEED_OK;
 }
 
@@ -87,7 +88,7 @@ static annfeed_status sum_part(void *context, int64_t task, af_thread_tools *too
         AF_TRY(af_find_summed_genes(stack, &is_summed, error));
         af_value_sum summing = {stack->parts[part],
                                 i,
-                                column,
+                                work->label == AF_ALL_LABELS ? NULL : column,
                                 &census->labels,
                                 by_row ? work->row_sums : census->sums[!is_x],
                                 by_row,
@@ -112,7 +113,12 @@ annfeed_status af_census_sum(af_census *census, int32_t label, af_parallel *para
         AF_TRY(af_parallel_run(parallel, (int64_t)census->input->part_count, sum_part,
                                &(summing_input){census, .parallel = parallel}, error));
     }
-    *sum = census->sums[census->sums[0][label] == 0][label];
+    int64_t end = label == AF_ALL_LABELS ? census->labels.keys.length : label + 1;
+    *sum = 0;
+    for (size_t i = 0; i < AF_COUNT(census->sums) && *sum == 0; i++) {
+        for (int64_t each = af_max(label, 0); each < end; each++)
+            *sum += census->sums[i][each];
+    }
     return ANNFEED_OK;
 }
 
@@ -157,7 +163,7 @@ annfeed_status af_census_sum_rows(af_census *census, int32_t label, af_parallel 
 annfeed_status af_census_want_sketches(af_census *census, annfeed_error *error)
 {
     return census->sketches ? ANNFEED_OK
-                            : AF_NEW(census->sketches, census->labels.keys.length, error);
+                            : AF_NEW(census->sketches, census->labels.keys.length + 1, error);
 }
 
 /* The first field has the values of the first matrix. */
@@ -166,6 +172,12 @@ static uint64_t hash_row(const af_row_fields *fields, const af_row_group *group,
     af_bytes values = af_group_bytes(fields, group, row, 0);
     size_t size = af_min_size(values.size, SKETCHED_BYTES);
     return af_hash(values.size, (af_bytes){values.data + (values.size - size) / 2, size});
+}
+
+static void add_to_sketch(af_sketch *sketch, uint64_t sum, int64_t rows)
+{
+    sketch->sum += sum;
+    sketch->rows += rows;
 }
 
 annfeed_status af_census_sketch(const af_census *census, af_reader *reader, size_t part,
@@ -184,13 +196,18 @@ annfeed_status af_census_sketch(const af_census *census, af_reader *reader, size
             af_column_read_as(reader, column, rows, group->count, ANNFEED_STRING, &entries, error));
     }
     annfeed_values labels = af_nullable_view(&entries);
+    uint64_t sum = 0;
+    int64_t count = 0;
     for (int64_t i = 0; i < group->count; i++) {
         int32_t label = column ? af_dictionary_find(&census->labels, af_item(&labels, i)) : 0;
         if (label < 0)
             continue;
-        census->sketches[label].sum += hash_row(&census->job->fields, group, i);
-        census->sketches[label].rows++;
+        uint64_t hash = hash_row(&census->job->fields, group, i);
+        add_to_sketch(af_census_sketch_of(census, label), hash, 1);
+        sum += hash;
+        count++;
     }
+    add_to_sketch(af_census_sketch_of(census, AF_ALL_LABELS), sum, count);
 done:
     af_nullable_free(&entries);
     free(rows);
@@ -209,8 +226,8 @@ static int64_t stored_values(const af_census *census)
 
 bool af_census_may_match(const af_census *a, int32_t a_label, const af_census *b, int32_t b_label)
 {
-    const af_sketch *of_a = &a->sketches[a_label];
-    const af_sketch *of_b = &b->sketches[b_label];
+    const af_sketch *of_a = af_census_sketch_of(a, a_label);
+    const af_sketch *of_b = af_census_sketch_of(b, b_label);
     if (of_a->rows == af_census_rows(a, a_label) && of_b->rows == af_census_rows(b, b_label))
         return of_a->sum == of_b->sum;
     /* Workers, or an interrupted run, have read some of the rows. */

@@ -13,14 +13,18 @@ typedef struct {
     _Atomic int64_t rows;
 } af_sketch;
 
+/* In place of a label's number: the rows of all labels together. */
+#define AF_ALL_LABELS (-1)
+
 /* The zero value can be freed. */
 typedef struct {
     const af_shuffle_job *job;
     const af_input *input;
     af_dictionary labels;
     af_buffer rows; /* int64 */
+    int64_t all_rows;
     /* These are NULL until they are needed. */
-    af_sketch *sketches;
+    af_sketch *sketches;       /* that of all labels comes first */
     _Atomic uint64_t *sums[2]; /* of X and of the other matrices */
     af_buffer row_sums;        /* uint64, ascending and without zeros, for the rows of one label */
     int32_t row_sums_label;
@@ -39,7 +43,13 @@ AF_MUST_USE annfeed_status af_census_count(af_census *census, af_parallel *paral
 
 static inline int64_t af_census_rows(const af_census *census, int32_t label)
 {
-    return ((const int64_t *)census->rows.data)[label];
+    return label == AF_ALL_LABELS ? census->all_rows : ((const int64_t *)census->rows.data)[label];
+}
+
+/* NULL unless sketches were wanted. */
+static inline af_sketch *af_census_sketch_of(const af_census *census, int32_t label)
+{
+    return census->sketches ? &census->sketches[label - AF_ALL_LABELS] : NULL;
 }
 
 /* The sum of value_sum.h for X or, if X has no values, for the other matrices. The first call reads

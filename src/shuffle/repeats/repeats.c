@@ -13,10 +13,11 @@
 #include "shuffle/repeats/pairs.h"
 #include "shuffle/repeats/source_rows.h"
 
-/* The rows that came from one file: a whole input, or those of a collection with one src_path. */
+/* The rows that came from one file: a whole input, or those of a collection with one src_path.
+ * All the rows of a collection count as one too, since they may have been saved as one file. */
 typedef struct {
     size_t input;
-    int32_t label; /* its number among the input's labels */
+    int32_t label; /* its number among the input's labels, or AF_ALL_LABELS */
     int64_t rows;
     int64_t source_rows; /* in that file, if some were dropped; else 0 */
     int64_t first_row;   /* the src_row of its first row, since pieces are numbered on */
@@ -91,6 +92,7 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
     const af_new_record *record = &work->job->record;
     const af_input *input = &work->job->inputs.items[number];
     af_census *counted = &work->censuses[number];
+    size_t size_before = work->origins.size;
     bool is_collection = input->file->is_collection;
     *counted = (af_census){work->job, input, .labels.keys = AF_STRINGS};
     for (size_t i = 0; i < input->part_count; i++)
@@ -119,7 +121,9 @@ static annfeed_status list_origins(search *work, size_t number, annfeed_error *e
         origin next = {number, label, .rows = af_census_rows(counted, label)};
         AF_TRY(af_buffer_append(&work->origins, &next, sizeof next, error));
     }
-    return ANNFEED_OK;
+    origin whole = {number, AF_ALL_LABELS, .rows = counted->all_rows};
+    bool has_several = work->origins.size - size_before > sizeof whole;
+    return has_several ? af_buffer_append(&work->origins, &whole, sizeof whole, error) : ANNFEED_OK;
 }
 
 static int64_t labelled_rows(const search *work, const origin *rows)
@@ -237,10 +241,10 @@ static af_pair_keys keys_by_rows(void *context, size_t number)
 {
     const search *work = context;
     const origin *own = origin_at(work, number);
-    const af_sketch *sketches = work->censuses[own->input].sketches;
-    if (!sketches || !can_be_found(work, own))
+    const af_sketch *sketch = af_census_sketch_of(&work->censuses[own->input], own->label);
+    if (!sketch || !can_be_found(work, own))
         return (af_pair_keys){0};
-    return (af_pair_keys){{sketches[own->label].sum | 1}, sketches[own->label].rows != own->rows};
+    return (af_pair_keys){{sketch->sum | 1}, sketch->rows != own->rows};
 }
 
 static annfeed_status check_pair(void *context, size_t first, size_t second, annfeed_error *error)
@@ -255,12 +259,14 @@ static annfeed_status check_pair(void *context, size_t first, size_t second, ann
     if (!repeats)
         return ANNFEED_OK;
     annfeed_values labels = af_values_view(&work->censuses[earlier->input].labels.keys);
+    af_bytes name = earlier->label == AF_ALL_LABELS
+                        ? af_text_bytes(work->job->inputs.items[earlier->input].given.label)
+                        : af_item(&labels, earlier->label);
     bool is_held = work->job->inputs.has_base && earlier->input == 0;
     return af_fail(error, ANNFEED_ERROR_REFUSED,
                    "%s: it repeats the rows of %.*s, which %s, so they would be doubled; leave "
                    "it out, or give %s",
-                   work->job->inputs.items[later->input].given.label,
-                   AF_SHOW(af_item(&labels, earlier->label)),
+                   work->job->inputs.items[later->input].given.label, AF_SHOW(name),
                    is_held ? "are already in the collection" : "come earlier among the inputs",
                    af_option_name(AF_OPTION_ALLOW_REPEATS));
 }

@@ -193,3 +193,18 @@ def test_a_copy_is_found_among_inputs_that_had_one_path(form, tmp_path):
     with pytest.raises(RefusedError, match=r"copy.* repeats the rows of .*download"):
         shuffle(copy, tmp_path / "a.zarr")
     assert len(shuffle(with_other_genes_expressed(), tmp_path / "a.zarr").obs()) == 4500
+
+
+@pytest.mark.parametrize("change", [ad.AnnData.copy, lambda adata: renamed(reordered(adata))])
+def test_a_whole_collection_saved_as_one_file_is_a_copy(change, path, original, tmp_path):
+    collection, before = DatasetCollection(path), digest(path)
+    export = change(collection.to_anndata())
+    (saved,) = write_inputs([export], tmp_path)
+    for repeat in export, saved:
+        with pytest.raises(RefusedError, match=r"rows of .*atlas\.zarr, which are already"):
+            collection.add_adatas([repeat])
+    assert digest(path) == before
+    with pytest.raises(RefusedError, match="come earlier"):
+        shuffle([saved, original], tmp_path / "both.zarr")
+    export.X.data[export.X.nnz // 4] += 1
+    assert collection.add_adatas([export]).n_obs == 2 * export.n_obs
