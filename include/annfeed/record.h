@@ -16,8 +16,9 @@ typedef struct {
 
 typedef struct {
     void (*version)(void *context, const annfeed_record_version *version); /* the oldest first */
-    /* `measured` is the input's row in uns/annfeed/measured of the first dataset, or -1. */
-    void (*input)(void *context, const char *path, int64_t measured);
+    /* `measured` is the input's row in uns/annfeed/measured of the first dataset, or -1.
+     * `dropped` counts its rows that were left out. */
+    void (*input)(void *context, const char *path, int64_t measured, int64_t dropped);
     void *context;
 } annfeed_record_visitor;
 

@@ -96,17 +96,19 @@ static void add_version(void *lists, const annfeed_record_version *version)
     PyGILState_Release(state);
 }
 
-static void add_input(void *lists, const char *path, int64_t measured)
+static void add_input(void *lists, const char *path, int64_t measured, int64_t dropped)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
         append(PyTuple_GetItem(lists, 1), Py_BuildValue("Nl", core_text_or_none(path), measured));
+    if (!PyErr_Occurred())
+        append(PyTuple_GetItem(lists, 2), PyLong_FromLongLong(dropped));
     PyGILState_Release(state);
 }
 
 static PyObject *record(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    PyObject *lists = Py_BuildValue("[][]");
+    PyObject *lists = Py_BuildValue("[][][]");
     if (!lists)
         return NULL;
     annfeed_record_visitor visitor = {add_version, add_input, lists};

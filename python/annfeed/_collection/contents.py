@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from annfeed import _arguments, _core
 from annfeed._collection import gather, streams, summary
+from annfeed._collection.own_names import RowFinder
 from annfeed._collection.stored import StoredCollection, read_element
 from annfeed._inputs import files, places
 from annfeed._inputs.join import Extras, GeneJoin, LoaderData
@@ -56,7 +58,7 @@ class CollectionContents(StoredCollection):
         table = file.open_dataset(0, matrix, ()).open_var() if file.has_matrix(0, matrix) else None
         return pd.DataFrame() if table is None else tables.read_table(table)
 
-    def _open_obs(self, columns: tuple[str, ...] = ()) -> _core.Table:
+    def _open_obs(self, columns: tuple[str, ...] | None = ()) -> _core.Table:
         if (table := self._open_file().open_obs(columns)) is None:
             raise FormatError(f"{places.label(self._place)}: it has no obs; preshuffle it again")
         return table
@@ -120,6 +122,8 @@ class CollectionContents(StoredCollection):
         obs: str | Iterable[str] | None = None,
         var: str | Iterable[str] | None = None,
         arrays: str | Iterable[str] | None = None,
+        src_path: str | os.PathLike[str] | None = None,
+        collection_names: bool = False,
     ) -> anndata.AnnData:
         """Read some rows into memory.
 
@@ -129,6 +133,8 @@ class CollectionContents(StoredCollection):
             obs: The obs columns to read; all by default.
             var: The genes to read, in order; all by default.
             arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to read; all by default.
+            src_path: The input whose own row names are given.
+            collection_names: The names are the collection's, even if they could be an input's own.
 
         Raises:
             OutOfMemoryError: The result would not fit.
@@ -136,7 +142,8 @@ class CollectionContents(StoredCollection):
         import anndata
 
         self._require_datasets()
-        numbers = gather.row_numbers(rows, self._open_obs())
+        finder = RowFinder(self._open_obs, self._open_file, src_path, collection_names)
+        numbers = gather.row_numbers(rows, finder)
         stored = self._open_file().matrices(0)
         chosen = None if arrays is None else Extras.parse(arrays, ()).arrays
         frames = self._obsm_frames(stored, chosen, numbers)
@@ -187,22 +194,42 @@ class CollectionContents(StoredCollection):
                 break
         return {name: pd.concat(frames).take(rows) for name, frames in parts.items()}
 
-    def add_obs(self, frame: pd.DataFrame | pd.Series[Any], *, overwrite: bool = False) -> Self:
+    def add_obs(
+        self,
+        frame: pd.DataFrame | pd.Series[Any],
+        *,
+        overwrite: bool = False,
+        src_path: str | os.PathLike[str] | None = None,
+        collection_names: bool = False,
+    ) -> Self:
         """Store new columns of obs. However the call ends, all datasets have them or none has.
 
         Args:
             frame: Its index holds row names, each once, in any order. Rows that it lacks get
                 missing values. A Series is one column, and needs a name.
             overwrite: Replace columns of the same names, whole.
+            src_path: The input whose own row names are given.
+            collection_names: The names are the collection's, even if they could be an input's own.
         """
         frame = frame.to_frame(frame.name) if isinstance(frame, pd.Series) else frame
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"frame must be a pandas DataFrame, not {type(frame).__name__}")
         if frame.empty:
             raise ValueError("the frame has no columns or no rows, so there is nothing to add")
-        return self._annotate("obs", partial(streams.obs_blocks, frame), overwrite=overwrite)
+        finder = RowFinder(self._open_obs, self._open_file, src_path, collection_names)
+        return self._annotate(
+            "obs", partial(streams.obs_blocks, frame, finder), overwrite=overwrite
+        )
 
-    def add_obsm(self, name: str, values: Any, *, overwrite: bool = False) -> Self:
+    def add_obsm(
+        self,
+        name: str,
+        values: Any,
+        *,
+        overwrite: bool = False,
+        src_path: str | os.PathLike[str] | None = None,
+        collection_names: bool = False,
+    ) -> Self:
         """Store a new array in obsm. However the call ends, all datasets have it or none has.
 
         Args:
@@ -211,23 +238,22 @@ class CollectionContents(StoredCollection):
                 blocks of it, of any lengths, which is read once, a block at a time. A data frame of
                 numbers goes by its row names, and rows that it lacks get NaN.
             overwrite: Replace what has that name.
+            src_path: The input whose own row names are given.
+            collection_names: The names are the collection's, even if they could be an input's own.
         """
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}")
         element = f"obsm/{name}"
-        blocks = partial(streams.obsm_blocks, element, values)
+        finder = RowFinder(self._open_obs, self._open_file, src_path, collection_names)
+        blocks = partial(streams.obsm_blocks, element, values, finder)
         return self._annotate(element, blocks, overwrite=overwrite)
 
     def _annotate(
-        self,
-        element: str,
-        blocks: Callable[[streams.OpenNames], streams.Blocks],
-        *,
-        overwrite: bool,
+        self, element: str, blocks: Callable[[], streams.Blocks], *, overwrite: bool
     ) -> Self:
         self._require_writable()
         self._require_datasets()
-        stream = element.encode(), partial(blocks, self._open_obs), None, None, None
+        stream = element.encode(), blocks, None, None, None
         group, place = self._group, places.opened(self._place)
         with (
             Reporter() as reporter,

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _core
+from annfeed._collection.own_names import RowFinder
 from annfeed._inputs import row_names
 from annfeed._inputs.join import Joined
 from annfeed._obs import tables
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
 _SAMPLED_ROWS = 256
 
 
-def row_numbers(rows: Any, names: _core.Table) -> NDArray[np.int64]:
+def row_numbers(rows: Any, finder: RowFinder) -> NDArray[np.int64]:
     """Return the rows that numbers, names, booleans or a slice choose, in their order."""
+    names = finder.open_obs(())
     count = names.row_count()
     if rows is None or isinstance(rows, slice):
+        finder.require_no_input("rows")
         return np.arange(*(rows or slice(None)).indices(count), dtype=np.int64)
     given = np.atleast_1d(rows if hasattr(rows, "dtype") or np.isscalar(rows) else list(rows))
     kind = pd.api.types.infer_dtype(given, skipna=False) if given.size else "integer"
@@ -34,10 +37,14 @@ def row_numbers(rows: Any, names: _core.Table) -> NDArray[np.int64]:
         raise TypeError("rows must be row numbers, row names or booleans, without missing values")
     if kind == "string":
         codes, distinct = pd.factorize(given.astype(object))
-        places = row_names.places_in("rows", pd.Index(distinct), names)
+        places = finder.places("rows", pd.Index(distinct))
         found = np.flatnonzero(places >= 0)
+        if len(found) < len(distinct):
+            absent = np.delete(distinct, places[found])[0]
+            raise ValueError(f"rows has the name {absent!r}, which no row of that input has here")
         numbers: NDArray[np.int64] = found[np.argsort(places[found])][codes]
         return numbers
+    finder.require_no_input("rows")
     if kind == "boolean":
         return np.flatnonzero(_in_stored_order(rows, given.astype(bool), names))
     if given.size and not -count <= int(given.min()) <= int(given.max()) < count:

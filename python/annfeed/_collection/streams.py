@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annfeed import _core
-from annfeed._inputs import matrices, row_names
+from annfeed._collection.own_names import RowFinder
+from annfeed._inputs import matrices
 from annfeed._obs import encoding
 
-# See python/extension/row_stream.c.
+# See python/extension/row_stream.c. They are made only once the collection is locked, since an
+# append moves every row.
 Blocks = Iterator[tuple[str, str, tuple[Any, ...]]]
-# Is called only once the collection is locked, since an append moves every row.
-OpenNames = Callable[[], _core.Table]
 
 _BLOCK_ROWS = 1 << 16
 _BLOCK_ITEMS = 1 << 21
 
 
-def obs_blocks(frame: pd.DataFrame, open_names: OpenNames) -> Blocks:
-    places = row_names.places_in("the frame", frame.index, open_names())
+def obs_blocks(frame: pd.DataFrame, finder: RowFinder) -> Blocks:
+    places = finder.places("the frame", frame.index)
     has_gaps = bool((places < 0).any())
     columns = [(name, _storable(name, values, has_gaps=has_gaps)) for name, values in frame.items()]
     for first in range(0, len(places), _BLOCK_ROWS):
@@ -61,12 +60,14 @@ def _encoded(name: object, column: pd.Series[Any]) -> encoding.Column:
     return encoded
 
 
-def obsm_blocks(element: str, values: Any, open_names: OpenNames) -> Blocks:
+def obsm_blocks(element: str, values: Any, finder: RowFinder) -> Blocks:
     if isinstance(values, pd.Series | pd.DataFrame):
-        blocks = _by_name(element, pd.DataFrame(values), open_names)
+        blocks = _by_name(element, pd.DataFrame(values), finder)
     elif hasattr(values, "shape"):
+        finder.require_no_input("an array")
         blocks = _cut(element, values)
     else:
+        finder.require_no_input("a stream of blocks")
         blocks = (part for block in values for part in _cut(element, _checked(element, block)))
     for block in blocks:
         yield element, "rows", matrices.parts(block)
@@ -100,14 +101,15 @@ def _rows_in_block(array: Any) -> int:
     return max(1, _BLOCK_ITEMS // max(1, math.prod(array.shape[1:])))
 
 
-def _by_name(element: str, frame: pd.DataFrame, open_names: OpenNames) -> Iterator[NDArray[Any]]:
+def _by_name(element: str, frame: pd.DataFrame, finder: RowFinder) -> Iterator[NDArray[Any]]:
     dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes]
     if not dtypes or not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
         raise TypeError(f"{element}: the frame must hold only numbers; add_obs takes other columns")
     if frame.index.equals(pd.RangeIndex(len(frame))):
+        finder.require_no_input("the frame")
         places = np.arange(len(frame))
     else:
-        places = row_names.places_in(f"{element}: the frame", frame.index, open_names())
+        places = finder.places(f"{element}: the frame", frame.index)
     dtype = np.result_type(*dtypes)
     if dtype.kind != "f" and ((places < 0).any() or frame.isna().any(axis=None)):
         dtype = np.dtype(np.float64)

@@ -37,7 +37,7 @@ def _describe(file: _core.File) -> Summary:
         "obs": [str(column[0]) for column in obs.columns()[1:]] if obs else [],
         "arrays": [f"{matrices[0]} ({layout}, {dtype})", *matrices[1:]],
         "grouped by": record.versions[-1].groupby if record.versions else [],
-        "inputs": [path for path, _ in record.inputs],
+        "inputs": list(dict.fromkeys(path for path, _ in record.inputs)),
     }
     heading = f"{rows:,} rows{genes} in {len(file.dataset_names()):,} dataset(s)"
     return heading, {key: _listed(names) for key, names in lists.items() if names}

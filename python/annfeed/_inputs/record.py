@@ -24,8 +24,9 @@ class Record(NamedTuple):
 
     versions: Sequence[Version] = ()  # the oldest first
     inputs: Sequence[tuple[str, int]] = ()  # the path, and the set of measured genes or -1
+    dropped: Sequence[int] = ()  # the rows of each input that were left out
 
     @classmethod
     def of(cls, file: _core.File) -> Record:
-        versions, inputs = file.record()
-        return cls([Version(*version) for version in versions], inputs)
+        versions, inputs, dropped = file.record()
+        return cls([Version(*version) for version in versions], inputs, dropped)

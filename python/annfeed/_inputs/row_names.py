@@ -72,11 +72,15 @@ def in_order(argument: str, series: pd.Series[Any], inputs: Sequence[Input]) -> 
     return ordered
 
 
+def require_text(argument: str, index: pd.Index[Any]) -> None:
+    if index.inferred_type != "string":
+        raise TypeError(f"{argument} must have row names as its index, as text, as obs() has")
+
+
 def places_in(argument: str, index: pd.Index[Any], rows: _core.Table) -> NDArray[np.int64]:
     """Return for each of the table's rows its place in the index, or -1. Every name in the index
     must be that of one row, unless the two are the same from start to end."""
-    if index.inferred_type != "string":
-        raise TypeError(f"{argument} must have row names as its index, as text, as obs() has")
+    require_text(argument, index)
     entries, is_the_same = _core.NameList(len(index)), len(index) == rows.row_count()
     for names in _blocks(index):
         entries.add(names)
@@ -96,7 +100,8 @@ def places_in(argument: str, index: pd.Index[Any], rows: _core.Table) -> NDArray
     if is_unknown.any():
         raise ValueError(
             f"{argument} has {is_unknown.sum():,} name(s) that no row has, such as "
-            f"{index[int(is_unknown.argmax())]!r}; leave them out, and note that {_RENAMED}"
+            f"{index[int(is_unknown.argmax())]!r}; leave them out, or if they are one input's own "
+            f"names give it as src_path=, since {_RENAMED}"
         )
     return places
 

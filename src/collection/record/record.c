@@ -42,8 +42,10 @@ annfeed_status annfeed_file_visit_record(const annfeed_file *file, annfeed_recor
         AF_TRY(visit_version(record, af_json_length(inputs), visitor, error));
     for (size_t i = 0; i < af_json_length(inputs); i++) {
         json_object *input = json_object_array_get_idx(inputs, i);
+        int64_t dropped = af_recorded_count(input, AF_INPUT_SOURCE_ROWS) -
+                          af_max(af_recorded_count(input, AF_RECORD_ROWS), 0);
         visitor.input(visitor.context, af_json_text(af_json_member(input, AF_INPUT_PATH)),
-                      af_recorded_count(input, AF_INPUT_MEASURED));
+                      af_recorded_count(input, AF_INPUT_MEASURED), af_max(dropped, 0));
     }
     return ANNFEED_OK;
 }
