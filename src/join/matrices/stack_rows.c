@@ -56,13 +56,34 @@ static int64_t group_length(const af_reader *reader, const af_array *array, cons
     return length;
 }
 
+/* Gives a row that was read as doubles the stack's type, in its place. */
+static void narrow_row(const row_context *context, uint8_t *row)
+{
+    enum {
+        BLOCK_ITEMS = 256
+    };
+    const af_array *array = context->part->matrix->values;
+    annfeed_dtype dtype = context->stack->about.dtype;
+    double block[BLOCK_ITEMS];
+    for (int64_t first = 0; first < array->row_items; first += BLOCK_ITEMS) {
+        int64_t count = af_min(BLOCK_ITEMS, array->row_items - first);
+        uint8_t *target = row + (size_t)first * annfeed_dtype_size(dtype);
+        memcpy(block, row + (size_t)first * sizeof *block, (size_t)count * sizeof *block);
+        af_cast(block, ANNFEED_FLOAT64, target, dtype, count);
+        af_check_cast(block, ANNFEED_FLOAT64, target, dtype, count, context->check);
+    }
+}
+
 /* Reads dense rows into scratch memory and passes each to `step`. */
 static annfeed_status read_and_convert(const row_context *context, const af_row_request *request,
                                        row_step *step, annfeed_error *error)
 {
     af_reader *reader = context->reader;
     const af_array *array = context->part->matrix->values;
-    af_output output = output_for(context, false);
+    /* The NaN of an unmeasured gene need not fit, so values are checked once it is gone. */
+    bool narrows_later = context->check && context->part->gene_sets.of_row;
+    af_output output =
+        narrows_later ? (af_output){.dtype = ANNFEED_FLOAT64} : output_for(context, false);
     size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(output.dtype);
     for (int64_t first = 0, count; first < request->count; first += count) {
         const int64_t *rows = request->rows + first;
@@ -76,6 +97,8 @@ static annfeed_status read_and_convert(const row_context *context, const af_row_
         if (context->part->gene_sets.of_row)
             AF_TRY(af_zero_unmeasured(reader, &context->part->gene_sets, rows, targets, count,
                                       output.dtype, error));
+        for (int64_t i = 0; narrows_later && i < count; i++)
+            narrow_row(context, targets[i]);
         for (int64_t i = 0; i < count; i++)
             AF_TRY(step(context, targets[i], &request->slots[first + i], error));
     }

@@ -172,6 +172,23 @@ def test_dense_integers_cannot_stand_for_unmeasured_genes(tmp_path):
         shuffle_adatas(adatas, tmp_path, dtype="int32")
 
 
+@pytest.mark.filterwarnings("ignore:counts and normalised")
+@pytest.mark.parametrize("last", [5, 0.5, np.nan])
+def test_unmeasured_genes_need_not_fit_the_type_of_a_sparse_result(tmp_path, last):
+    genes, counts = [f"g{number}" for number in range(600)], list(range(599))
+    old = [study([[*counts, last]], genes, "dense"), study([[3]], genes[:1], "dense", seed=1)]
+    shuffle_adatas(old, tmp_path)
+    new = study([[7]], genes[:1], seed=2)
+    if last != 5:
+        with pytest.raises(MismatchError, match=f"the value {last}, which uint16 cannot"):
+            shuffle([new], tmp_path / "out.zarr", dtype="uint16")
+        return
+    shuffle([new], tmp_path / "out.zarr", dtype="uint16")
+    result = read_collection(tmp_path / "out.zarr")[:, genes]
+    assert result.X.dtype == "uint16"
+    assert sorted(values(result)) == [[*counts, 5], [3] + [0] * 599, [7] + [0] * 599]
+
+
 @pytest.mark.parametrize(("repeats", "dtype"), [(3, "float32"), (40, "uint16"), (400, "int64")])
 def test_long_rows_are_summed_whether_few_or_many_genes_repeat(tmp_path, repeats, dtype):
     rng = np.random.default_rng(repeats)
