@@ -1,18 +1,21 @@
 """Starts the annfeed program. It lies outside the package, whose import takes half a second."""
 
+# Until `main` runs, Ctrl-C prints a traceback, so only what Python has loaded already is imported
+# here. `signal` is this module with enums, which take about as long as Python's own start.
+import _signal as signal  # type: ignore[import-not-found]
 import os
-import signal
 import sys
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 
 
 def main() -> None:
     # Python has changed these, and the commands expect them as a shell gives them.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec, module_from_spec
 
     package = find_spec("annfeed")
     spec = package and PathFinder.find_spec("annfeed._core", package.submodule_search_locations)

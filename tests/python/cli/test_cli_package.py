@@ -12,7 +12,6 @@ import pytest
 
 import shuffled
 import support
-import token_files
 from program import run, run_json
 from support import BUILD
 
@@ -31,8 +30,21 @@ def test_local_files_import_nothing_of_the_package(small):
     result = run("-X", "importtime", *INSTALLED, "info", small.path, program=sys.executable)
     assert result.stdout == run("info", small.path).stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "signal" in imported
+    assert "annfeed_program" in imported
     assert not imported & {"annfeed", "numpy", "importlib.metadata"}
+
+
+def test_ctrl_c_during_its_first_import_ends_it_quietly():
+    code = (
+        "import os, sys\n"
+        "def interrupt(event, arguments):\n"
+        "    if event == 'import' and arguments[0] != 'annfeed_program':\n"
+        f"        os.kill(os.getpid(), {signal.SIGINT:d})\n"
+        "sys.addaudithook(interrupt)\n"
+        "from annfeed_program import main\n"
+        "main()"
+    )
+    assert run("-c", code, program=sys.executable, status=-signal.SIGINT).stderr == ""
 
 
 def test_a_closed_pipe_ends_it_quietly(small):
@@ -98,6 +110,8 @@ def test_a_signal_ends_a_shuffle_that_waits_for_a_server(number, tmp_path):
 
 
 def test_parquet_gives_its_cells_and_errors_name_flags(tmp_path):
+    import token_files
+
     cells = token_files.write_study(tmp_path / "data")
     names = token_files.NAMES
     pd.DataFrame({"token_id": list(names), "ensembl_id": names.values()}).to_parquet(

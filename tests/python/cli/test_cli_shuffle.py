@@ -203,12 +203,15 @@ def test_a_signal_cancels_and_the_same_command_finishes(paths, out, number):
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
     program = subprocess.Popen(
-        [PROGRAM, *command], stderr=writer, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+        [PROGRAM, *command],
+        stderr=writer,
+        preexec_fn=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL),
     )
     os.close(writer)
     with program, open(reader) as complaints:
         deadline = time.monotonic() + 30
-        while not catches(program, number) and time.monotonic() < deadline:
+        # The command catches SIGTERM last. SIGINT shows nothing: Python catches it as it starts.
+        while not catches(program, signal.SIGTERM) and time.monotonic() < deadline:
             time.sleep(0.001)
         program.send_signal(number)
         assert "run the same command again" in complaints.read()

@@ -25,7 +25,7 @@ def assert_same(actual, expected):
 
 
 def arrow_strings():
-    pytest.importorskip("pyarrow")
+    pytest.importorskip("pyarrow", reason="needs pyarrow")
     return pd.array(WORDS, "string[pyarrow]")
 
 

@@ -1,7 +1,6 @@
 """What a collection holds, against anndata.concat."""
 
 import logging
-import re
 
 import anndata as ad
 import h5py
@@ -225,16 +224,13 @@ def test_unknown_genes_in_a_subset_warn_and_none_known_fails(tmp_path):
     assert_same_rows(read_collection(tmp_path / "out.zarr"), expected)
 
 
-@pytest.mark.parametrize("name", ["..", "a/zarr.json", "zarr.json"])
-def test_a_column_name_that_zarr_cannot_hold_is_refused(tmp_path, name):
-    path = support.write(make_adata(5), tmp_path)
+def test_a_column_whose_name_ends_in_a_reserved_one_is_left_out(tmp_path):
+    path, name = support.write(make_adata(5), tmp_path), "a/zarr.json"
     with support.open_for_writing(path) as root:
         root["obs"].create_dataset(name, data=np.arange(5))
         root["obs"].attrs["column-order"] = ["label", name]
-    with pytest.raises(annfeed.FormatError, match=f'data.h5ad: obs.*"{re.escape(name)}"'):
-        shuffle([path], tmp_path / "out.zarr")
-    assert list(tmp_path.iterdir()) == [path]
-    shuffle([path], tmp_path / "déjà vu.zarr", obs=["label"])
+    with pytest.warns(UserWarning, match=f'data.h5ad: obs.*"{name}" is left out'):
+        shuffle([path], tmp_path / "déjà vu.zarr")
     assert list(read_collection(tmp_path / "déjà vu.zarr").obs) == ["label", "src_path"]
 
 

@@ -107,10 +107,6 @@ class Irregular(Counting):
 class Mixed(Counting):
     shuffle = True
 
-    def __init__(self, rng):
-        super().__init__()
-        self.rng = rng
-
 
 RESUMABLE = SAMPLERS | {"irregular": lambda rng: Irregular(), "mixed": Mixed}
 
@@ -264,7 +260,7 @@ def test_without_a_gpu_the_loader_is_refused_at_once(torch, monkeypatch, to):
 
 
 def test_data_loader_workers_are_refused(gpu, torch, monkeypatch):
-    worker = SimpleNamespace(id=0, num_workers=1)
+    worker = SimpleNamespace(id=0, num_workers=1, dataset=None)
     monkeypatch.setattr(torch.utils.data, "get_worker_info", lambda: worker)
     with pytest.raises(RuntimeError, match="num_workers=0"):
         iter(uneven_loader(**ON_GPU))

@@ -29,8 +29,8 @@ class Counting(Sampler):
 
     batch_size, shuffle = 5, False
 
-    def __init__(self):
-        self.position = {"epoch": 0, "request": 0}
+    def __init__(self, rng=None):
+        self.position, self.rng = {"epoch": 0, "request": 0}, rng
 
     def n_batches(self, n_obs):
         return 8
@@ -83,7 +83,7 @@ SAMPLERS = {
     ),
     "custom": lambda rng: Counting(),
     "custom distributed": lambda rng: DistributedSampler(Counting(), dist_info=lambda: (1, 2)),
-    "custom shuffled": lambda rng: DistributedSampler(Shuffling(), dist_info=lambda: (1, 2)),
+    "custom shuffled": lambda rng: DistributedSampler(Shuffling(rng), dist_info=lambda: (1, 2)),
 }
 
 
