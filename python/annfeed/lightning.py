@@ -24,15 +24,16 @@ from annfeed._datamodules import held_out
 from annfeed._datamodules.trainer_batches import Batches, TrainingBatches
 from annfeed.abc import Sampler
 from annfeed.collection import DatasetCollection
-from annfeed.loader import _SAMPLER_DEFAULTS, Loader
+from annfeed.loader import Loader
 from annfeed.samplers import DistributedSampler, SequentialSampler
+from annfeed.samplers._choice import SAMPLER_DEFAULTS
 from annfeed.samplers._distributed import planned_part
 from annfeed.samplers._planned import PlannedSampler
 from annfeed.types import LoaderOutput
 
 __all__ = ["DataModule"]
 
-_SAMPLING = [*_SAMPLER_DEFAULTS, "batch_sampler", "shuffle", "drop_last", "rng"]
+_SAMPLING = [*SAMPLER_DEFAULTS, "batch_sampler", "shuffle", "drop_last", "rng"]
 
 
 class DataModule(LightningDataModule):

@@ -18,7 +18,7 @@ from annfeed._inputs import files, objects
 from annfeed._inputs.join import Extras, GeneJoin, LoaderData
 from annfeed._outputs.destination import Destination
 from annfeed.collection import DatasetCollection
-from annfeed.samplers import RandomSampler, SequentialSampler
+from annfeed.samplers._choice import choose_sampler
 from annfeed.samplers._distributed import innermost, set_epoch
 from annfeed.samplers._epoch_counter import current_worker
 from annfeed.samplers._planned import PlannedSampler
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
 
 GeneChoice = Literal["union", "intersection"] | Iterable[str] | None
-
-_SAMPLER_DEFAULTS: dict[str, Any] = {"chunk_size": 512, "preload_nchunks": 32, "batch_size": 1}
 
 
 class Loader(IterableDataset):
@@ -116,7 +114,7 @@ class Loader(IterableDataset):
     ) -> None:
         destination = Destination(to, bool(preload_to_gpu))
         destination.check()
-        self._batch_sampler = _choose_sampler(
+        self._batch_sampler = choose_sampler(
             batch_sampler,
             chunk_size=chunk_size,
             preload_nchunks=preload_nchunks,
@@ -391,15 +389,3 @@ class Loader(IterableDataset):
         """Make this loader's data the one in which the sampler looks up names."""
         if isinstance(sampler := innermost(self._batch_sampler), PlannedSampler):
             sampler._serve(self._data)
-
-
-def _choose_sampler(sampler: Sampler | None, **arguments: Any) -> Sampler:
-    given = {name: value for name, value in arguments.items() if value is not None}
-    if sampler is not None:
-        if given:
-            raise ValueError(f"batch_sampler decides {', '.join(given)}: give them to the sampler")
-        return sampler
-    rng = given.pop("rng", None)
-    if given.pop("shuffle", False):
-        return RandomSampler(**(_SAMPLER_DEFAULTS | given), rng=rng)
-    return SequentialSampler(**(_SAMPLER_DEFAULTS | given))

@@ -142,8 +142,8 @@ annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
                       request,
                       format,
                       .indices = {narrowing->indices ? ANNFEED_UINT16 : format.index_dtype,
-                                  format.streaming, NULL},
-                      .values = {stack->about.dtype, format.streaming, NULL}};
+                                  .streaming = format.streaming},
+                      .values = {stack->about.dtype, .streaming = format.streaming}};
     if (narrowing->values)
         job.values = (af_output){ANNFEED_UINT16, format.streaming, .inexact = &inexact};
     if (may_read_directly(&job) && narrowing->detours-- <= 0) {

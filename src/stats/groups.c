@@ -134,6 +134,8 @@ static annfeed_status add_measured(af_study *study, row_kind *kinds, size_t coun
                                    annfeed_error *error)
 {
     AF_TRY(AF_NEW(study->n_measured, study->group_count * study->genes, error));
+    if (count == 0)
+        return ANNFEED_OK;
     qsort(kinds, count, sizeof *kinds, compare_numbers); /* so each set is worked out once */
     for (const row_kind *kind = kinds; kind < kinds + count; kind++) {
         const uint8_t *has;

@@ -19,7 +19,8 @@ static const char *elsewhere(const annfeed_table *table)
 {
     const af_dataframe *first = table->frames[0];
     const af_dataframe *last = table->frames[table->part_count - 1];
-    return first && last && strcmp(first->input, last->input) ? ", nor in any other input" : "";
+    bool has_others = first && last && strcmp(first->input, last->input) != 0;
+    return has_others ? ", nor in any other input" : "";
 }
 
 annfeed_status af_matcher_open(const annfeed_table *table, const char *name,

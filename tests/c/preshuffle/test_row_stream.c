@@ -253,7 +253,7 @@ static void assert_counted_and_remove(void)
         af_tree_open_member("out", entries.items[0], (annfeed_folders){0}, &tree, &error));
     assert_succeeds(af_matrix_open(tree, "X", &x, &error));
     assert_int_equal(x.about.shape[0], STREAMS * ROWS);
-    for (int64_t row = 0; row < STREAMS * ROWS; row += 7) {
+    for (int64_t row = 0; row < (int64_t)STREAMS * ROWS; row += 7) {
         assert_succeeds(af_scatter_rows(&reader, x.values, &row, (void *[]){found}, 1,
                                         (af_output){.dtype = ANNFEED_INT32}, &error));
         for (int i = 0; i < WIDTH; i++)

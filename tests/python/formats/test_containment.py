@@ -18,7 +18,8 @@ from annfeed.errors import RefusedError
 from program import run
 from shuffled import read_collection, shuffle
 from support import assert_streams, make_adata, make_loader, replace_array, write
-from test_hdf5_elsewhere import GRID, link, load, make_virtual, store, whole
+from test_hdf5_elsewhere import GRID, load, make_virtual, store, whole
+from test_hdf5_external import link
 
 KINDS = ["virtual", "link", "raw"]
 

@@ -33,8 +33,8 @@ for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.nam
 
 # Together, enough for a full batch of 4,096 on each of two ranks.
 STUDY_ROWS = 2800
-# A page that names one of these is skipped where that package is missing.
-OPTIONAL = ["jax", "lightning", "scvi", "torch"]
+# A page whose code has one of these words is skipped where its package is missing.
+OPTIONAL = {name: name for name in ["jax", "lightning", "scvi", "torch"]} | {"Parquet": "pyarrow"}
 # The fixture that a page gets if its code has these words.
 STAND_INS = {"s3://": "bucket", "preload_to_gpu": "gpu", "scheduler.json": "scheduler"}
 # What torchrun tells a job with one process.
@@ -148,8 +148,8 @@ class Reader:
 def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
     blocks = manual.blocks(page)
     code = "".join(block.code for block in blocks)
-    for package in OPTIONAL:
-        if re.search(rf"\b{package}", code) and not find_spec(package):
+    for word, package in OPTIONAL.items():
+        if re.search(rf"\b{word}", code) and not find_spec(package):
             pytest.skip(f"needs {package}")
     urls = set(re.findall(r"\w+://[^/\s]*", code))
     assert urls <= {"s3://bucket"}, "no block may reach a server that is not the tests' own"

@@ -1,7 +1,9 @@
 """Running the annfeed program, and reading what it prints."""
 
+import contextlib
 import json
 import os
+import pty
 import re
 import shutil
 import subprocess
@@ -22,6 +24,17 @@ def run(*arguments, status=0, program=PROGRAM, **options):
 
 def run_json(*arguments, **options):
     return json.loads(run(*arguments, "--json", **options).stdout)
+
+
+def on_terminal(stream, *arguments, **environment):
+    screen, terminal = pty.openpty()
+    run(*arguments, env={"TERM": "xterm"} | environment, **{stream: terminal})
+    os.close(terminal)
+    shown = b""
+    with open(screen, "rb", buffering=0) as file, contextlib.suppress(OSError):  # EIO ends it
+        while piece := file.read(1024):
+            shown += piece
+    return shown.decode()
 
 
 def cells_of(text):
