@@ -94,11 +94,11 @@ static const void *as_counts(const af_span *span, size_t start, size_t count, ui
     return af_kernels->to_counts(items, span->dtype, count, room) ? room : NULL;
 }
 
-static bool try_copy_counts(const void *counts, size_t count, uint16_t *target, bool streaming)
+static bool try_stream_counts(const void *counts, size_t count, uint16_t *target)
 {
     af_span span = {.dtype = ANNFEED_UINT16, .count = (int64_t)count, .items = counts};
-    return try_copy(&span, 0, count, target,
-                    (af_output){.dtype = span.dtype, .streaming = streaming}, NULL);
+    return try_copy(&span, 0, count, target, (af_output){.dtype = span.dtype, .streaming = true},
+                    NULL);
 }
 
 /* To uint16; false if any item does not fit. With `check` they are indices. */
@@ -112,7 +112,7 @@ static bool copy_counts(const af_span *span, size_t start, size_t total, uint16_
         const void *counts = as_counts(span, start + done, part, streaming ? room : to);
         if (!counts)
             return false;
-        if (counts != to && !try_copy_counts(counts, part, to, streaming))
+        if (counts != to && !(streaming && try_stream_counts(counts, part, to)))
             memcpy(to, counts, part * sizeof *to);
         if (check)
             af_kernels->check_narrow_indices(counts, part, check);

@@ -11,6 +11,7 @@ enum {
     SQUARES_SHIFT = 32,
     MOST_WORD_ROWS = (1 << SUM_SHIFT) - 1,
     MOST_ENTRIES = 1 << 21,
+    BLOCK = 64,
 };
 
 typedef struct {
@@ -103,28 +104,46 @@ static __attribute__((noinline)) void add_large(af_count_tables *tables, int64_t
         note_if_outlier(tables, entry, count);
 }
 
-static inline __attribute__((always_inline)) void add_row(af_count_tables *tables, int64_t first,
-                                                          const af_row_slot *row, bool has_caps)
+static inline __attribute__((always_inline)) void add_values(af_count_tables *tables, int64_t first,
+                                                             const uint16_t *genes,
+                                                             const uint16_t *counts, int64_t length,
+                                                             bool has_caps, bool are_small)
 {
-    const uint16_t *genes = row->indices, *counts = row->values;
     const uint8_t *caps = has_caps ? tables->caps + first : NULL;
     uint64_t *words = tables->words + first;
-    int64_t length = row->length;
 #pragma GCC unroll 8
     for (int64_t i = 0; i < length; i++) {
-        if (__builtin_expect(counts[i] > (has_caps ? caps[genes[i]] : LARGEST_SMALL), 0))
+        if (!are_small &&
+            __builtin_expect(counts[i] > (has_caps ? caps[genes[i]] : LARGEST_SMALL), 0))
             add_large(tables, first + genes[i], counts[i]);
         else
             words[genes[i]] += WORDS[counts[i]];
     }
 }
 
+/* Vector instructions find that a whole block is small, which spares each count its test. */
+static void add_uncapped(af_count_tables *tables, int64_t first, const af_row_slot *row)
+{
+    const uint16_t *genes = row->indices, *counts = row->values, *end = counts + row->length;
+    for (; end - counts >= BLOCK; genes += BLOCK, counts += BLOCK) {
+        uint16_t seen = 0;
+        for (int i = 0; i < BLOCK; i++)
+            seen |= counts[i];
+        if (seen <= LARGEST_SMALL)
+            add_values(tables, first, genes, counts, BLOCK, false, true);
+        else
+            add_values(tables, first, genes, counts, BLOCK, false, false);
+    }
+    add_values(tables, first, genes, counts, end - counts, false, false);
+}
+
 void af_counts_add_row(af_count_tables *tables, int64_t group, const af_row_slot *row)
 {
+    int64_t first = group * tables->study->genes;
     if (tables->caps)
-        add_row(tables, group * tables->study->genes, row, true);
+        add_values(tables, first, row->indices, row->values, row->length, true, false);
     else
-        add_row(tables, group * tables->study->genes, row, false);
+        add_uncapped(tables, first, row);
     if (++tables->word_rows[group] == MOST_WORD_ROWS)
         unpack_words(tables, group);
 }
