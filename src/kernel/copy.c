@@ -101,13 +101,32 @@ static bool try_stream_counts(const void *counts, size_t count, uint16_t *target
                     NULL);
 }
 
+/* Whether these are planes of integers whose bytes are zero but for the lowest two. */
+static bool has_two_planes(const af_span *span)
+{
+    size_t size = annfeed_dtype_size(span->dtype);
+    bool has_two = !span->items && af_dtype_is_integer(span->dtype) && size > sizeof(uint16_t);
+    for (size_t b = sizeof(uint16_t); has_two && b < size; b++)
+        has_two = !span->planes[b];
+    return has_two;
+}
+
 /* To uint16; false if any item does not fit. With `check` they are indices. */
 static bool copy_counts(const af_span *span, size_t start, size_t total, uint16_t *target,
                         bool streaming, af_index_check *check)
 {
     uint16_t room[NARROW_BLOCK];
-    for (size_t done = 0; done < total; done += NARROW_BLOCK) {
-        size_t part = af_min_size(NARROW_BLOCK, total - done);
+    af_span low;
+    if (has_two_planes(span)) {
+        low = *span;
+        low.dtype = ANNFEED_UINT16;
+        span = &low;
+    }
+    /* Only conversions, and planes on their way to a stream, pass through the stack. */
+    size_t step =
+        span->dtype == ANNFEED_UINT16 && (span->items || !streaming) ? total : NARROW_BLOCK;
+    for (size_t done = 0; done < total; done += step) {
+        size_t part = af_min_size(step, total - done);
         uint16_t *to = target + done;
         const void *counts = as_counts(span, start + done, part, streaming ? room : to);
         if (!counts)

@@ -76,14 +76,18 @@ static void check_indices(annfeed_dtype dtype, bool is_planar, int64_t width, in
     }
     af_span span = {.dtype = dtype, .count = (int64_t)length, .items = is_planar ? NULL : items};
     af_kernels->split_planes(items, length, size, planes);
-    for (size_t b = 0; b < size; b++)
-        span.planes[b] = planes + b * length;
+    static const uint8_t zeros[5000];
+    bool skips_zeros = draw_below(2);
+    for (size_t b = 0; b < size; b++) {
+        bool is_skipped = skips_zeros && memcmp(planes + b * length, zeros, length) == 0;
+        span.planes[b] = is_skipped ? NULL : planes + b * length;
+    }
     uint16_t *narrow = (uint16_t *)drawn_bytes(length * sizeof *narrow);
     int64_t *wide = (int64_t *)drawn_bytes(length * sizeof *wide);
     af_index_check found = {.width = width, .previous = (int64_t)draw_below(2) - 1},
                    expected = found;
     af_copy_indices(&span, 0, span.count, narrow,
-                    (af_output){ANNFEED_UINT16, true, .inexact = NULL}, &found);
+                    (af_output){ANNFEED_UINT16, .streaming = draw_below(2)}, &found);
     af_copy_indices(&span, 0, span.count, wide, (af_output){.dtype = ANNFEED_INT64}, &expected);
     af_finish_streaming();
     assert_int_equal(found.out_of_range, expected.out_of_range);
