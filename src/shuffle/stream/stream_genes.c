@@ -29,7 +29,9 @@ annfeed_status af_stream_genes_index(af_stream_genes *genes, annfeed_error *erro
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "no token has a name; give at least one");
     AF_TRY(find_span(genes, error));
     AF_TRY(AF_NEW(genes->numbers, genes->span, error));
+    genes->are_consecutive = true;
     for (int64_t i = 0; i < genes->count; i++) {
+        genes->are_consecutive &= tokens[i] - genes->first_token == i;
         int32_t *number = &genes->numbers[tokens[i] - genes->first_token];
         if (*number)
             return af_fail(error, ANNFEED_ERROR_ARGUMENT,

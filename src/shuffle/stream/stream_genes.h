@@ -10,9 +10,10 @@ typedef struct {
     const annfeed_stream_genes *given; /* borrowed */
     af_stream_tree *var;               /* holds nothing else */
     int64_t count;
-    int64_t first_token; /* the smallest */
-    uint64_t span;       /* of the tokens from there on */
-    int32_t *numbers;    /* for each of those its column + 1, or 0 */
+    int64_t first_token;  /* the smallest */
+    uint64_t span;        /* of the tokens from there on */
+    int32_t *numbers;     /* for each of those its column + 1, or 0 */
+    bool are_consecutive; /* each token is the first plus its column */
     uint64_t hash;
 } af_stream_genes;
 

@@ -60,9 +60,26 @@ static void drop_leading_markers(af_token_rows *self, token_row *row)
     }
 }
 
+/* Needs no table and no branch, so compilers vectorise it. */
+static bool subtract_first_token(af_stream_genes genes, token_row row, int32_t *restrict columns)
+{
+    uint64_t all_bits = 0;
+    for (int64_t i = 0; i < row.count; i++) {
+        uint64_t place = (uint64_t)row.tokens[i] - (uint64_t)genes.first_token;
+        all_bits |= place;
+        columns[i] = (int32_t)place;
+    }
+    int32_t falls = 0;
+    for (int64_t i = 1; i < row.count; i++)
+        falls |= columns[i] <= columns[i - 1];
+    return all_bits <= INT32_MAX && !falls && columns[row.count - 1] < genes.count;
+}
+
 /* The usual row: every token is a gene's, and their columns ascend. False for any other. */
 static bool map_in_order(af_stream_genes genes, token_row row, int32_t *restrict columns)
 {
+    if (genes.are_consecutive && row.count > 0)
+        return subtract_first_token(genes, row, columns);
     int32_t last = -1;
     for (int64_t i = 0; i < row.count; i++) {
         int32_t column = columns[i] = af_token_column(&genes, row.tokens[i]);

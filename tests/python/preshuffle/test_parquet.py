@@ -107,6 +107,14 @@ def test_genes_come_in_the_order_of_names_and_markers_may_lie_anywhere(tmp_path)
     }
 
 
+def test_consecutive_tokens_may_come_in_any_order_and_around_markers(tmp_path):
+    genes = [[3, 5], [5, 3], [3, 1, 5], [3, 4 - 2**32], [1]]
+    values = [[1, 2], [2, 1], [1, 9, 2], [1, 9], [9]]
+    path = write(pa.table({"genes": genes, "expressions": values}), tmp_path / "few.parquet")
+    found = shuffle(annfeed.Parquet(path, {3: "a", 4: "b", 5: "c"}), tmp_path, shuffle=False)
+    assert found.X.toarray().tolist() == [[1, 0, 2]] * 3 + [[1, 0, 0], [0, 0, 0]]
+
+
 def test_batches_and_row_groups_do_not_change_the_result(tmp_path):
     cells = make_cells(300)
     table = as_table(cells)
@@ -229,6 +237,11 @@ def with_row_20(name, value):
             with_row_20("genes", lambda row: [*row[1:], 43]),
             MismatchError,
             "row 20 has the token 43",
+        ),
+        (
+            with_row_20("genes", lambda row: [*row[:-1], row[-1] + 2**32]),
+            MismatchError,
+            "row 20 has the token 42949",
         ),
         (with_row_20("genes", lambda _: None), CorruptDataError, 'row 20 has a null.*"genes"'),
         (
