@@ -1,12 +1,6 @@
 #include "base/lock.h"
 
 #include <pthread.h>
-#include <time.h>
-
-enum {
-    POLLS = 200,
-    POLL_NANOSECONDS = 250000
-};
 
 /* Each on a cache line of its own. */
 static struct {
@@ -37,17 +31,6 @@ void af_lock(af_lock_id lock)
 {
     pthread_once(&prepared, prepare);
     pthread_mutex_lock(&locks[lock].mutex);
-}
-
-void af_lock_patiently(af_lock_id lock)
-{
-    pthread_once(&prepared, prepare);
-    for (int i = 0; i < POLLS; i++) {
-        if (pthread_mutex_trylock(&locks[lock].mutex) == 0)
-            return;
-        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
-    }
-    af_lock(lock);
 }
 
 void af_unlock(af_lock_id lock)

@@ -20,8 +20,4 @@ typedef enum {
 void af_lock(af_lock_id lock);
 void af_unlock(af_lock_id lock);
 
-/* For threads that all take a lock again and again, for most of their time. Waking each other at
- * every turn would cost more than their work, so these look now and then whether it is free. */
-void af_lock_patiently(af_lock_id lock);
-
 #endif

@@ -16,18 +16,13 @@ typedef struct {
     annfeed_error failure;
 } af_hdf5_session;
 
-typedef enum {
-    AF_HDF5_OPENING, /* nearly all of which is such jobs */
-    AF_HDF5_READING,
-} af_hdf5_purpose;
-
 typedef annfeed_status af_hdf5_job(af_hdf5_session *session, void *context, annfeed_error *error);
 
 /* Opens the file, unless it is among the few kept open, and runs the job. No server is asked under
  * the lock: a job that lacks bytes of a remote file fails, and is run again once they are here. So
  * it must first drop what an earlier try has left. */
-AF_MUST_USE annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_purpose purpose,
-                                       af_hdf5_job *job, void *context, annfeed_error *error);
+AF_MUST_USE annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_job *job, void *context,
+                                       annfeed_error *error);
 
 /* Closes the file if it is open. Call it before the file goes away. */
 void af_hdf5_forget(const af_hdf5_file *file);

@@ -183,12 +183,12 @@ static annfeed_status run_job(af_hdf5_session *session, af_hdf5_job *job, void *
     return status;
 }
 
-static annfeed_status try_job(const af_hdf5_file *file, af_hdf5_purpose purpose, af_hdf5_job *job,
-                              void *context, af_offline_work *work, annfeed_error *error)
+static annfeed_status try_job(const af_hdf5_file *file, af_hdf5_job *job, void *context,
+                              af_offline_work *work, annfeed_error *error)
 {
     af_hdf5_session session = {.file = file};
     annfeed_status status;
-    (purpose == AF_HDF5_OPENING ? af_lock_patiently : af_lock)(AF_LOCK_HDF5);
+    af_lock(AF_LOCK_HDF5);
     af_work_offline(work);
     /* These put the host program's error handler back afterwards. */
     H5E_BEGIN_TRY
@@ -208,14 +208,14 @@ static annfeed_status try_job(const af_hdf5_file *file, af_hdf5_purpose purpose,
     return session.failure.status;
 }
 
-annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_purpose purpose, af_hdf5_job *job,
-                           void *context, annfeed_error *error)
+annfeed_status af_hdf5_run(const af_hdf5_file *file, af_hdf5_job *job, void *context,
+                           annfeed_error *error)
 {
     AF_TRY(af_object_check(&file->object, error));
     af_offline_work work = {0};
     annfeed_status status;
     do
-        status = try_job(file, purpose, job, context, &work, error);
+        status = try_job(file, job, context, &work, error);
     while (work.missed && (status = af_offline_fetch(&work, error)) == ANNFEED_OK);
     af_offline_free(&work);
     return status;

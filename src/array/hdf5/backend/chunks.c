@@ -87,8 +87,8 @@ static annfeed_status locate(const af_array *array, int64_t chunk, af_read_tally
     if (dataset->storage == AF_HDF5_EXTERNAL)
         return af_hdf5_locate_external(dataset, place, error);
     if (dataset->storage == AF_HDF5_OTHER_INDEX)
-        return af_hdf5_run(dataset->file, AF_HDF5_READING, look_up_chunk,
-                           &(chunk_request){dataset, chunk, place}, error);
+        return af_hdf5_run(dataset->file, look_up_chunk, &(chunk_request){dataset, chunk, place},
+                           error);
     if (dataset->storage != AF_HDF5_BTREE)
         return ANNFEED_OK;
     uint64_t corner[ANNFEED_MAX_DIMS];

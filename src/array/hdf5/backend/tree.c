@@ -172,7 +172,7 @@ static annfeed_status find_and_run(af_hdf5_session *session, void *context, annf
 static annfeed_status run_request(element_request request, annfeed_error *error)
 {
     annfeed_status status;
-    AF_CHECK(af_hdf5_run(request.file, AF_HDF5_OPENING, find_and_run, &request, error));
+    AF_CHECK(af_hdf5_run(request.file, find_and_run, &request, error));
     if (!request.linked_file)
         goto done;
     if (++request.links_followed > MAX_LINKS)
@@ -352,7 +352,7 @@ annfeed_status af_tree_open_hdf5(af_store *store, const char *path, af_tree **tr
     AF_CHECK(status);
     AF_CHECK(AF_KEEP(file->tree.label, af_copy_string(path), error));
     AF_CHECK(af_hdf5_read_superblock(file, error));
-    AF_CHECK(af_hdf5_run(file, AF_HDF5_OPENING, check_sizes, NULL, error));
+    AF_CHECK(af_hdf5_run(file, check_sizes, NULL, error));
     *tree = &file->tree;
 done:
     if (status != ANNFEED_OK) {
