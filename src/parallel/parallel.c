@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/latch.h"
 #include "base/pages.h"
@@ -11,8 +12,7 @@
 
 enum {
     REPORT_NANOSECONDS = 100000000,
-    /* libhdf5 serves one thread at a time, and has only so many files open. */
-    LOCAL_OPENERS = 8,
+    FOLDER_OPENERS = 8,
     REMOTE_OPENERS = 16,
 };
 
@@ -179,9 +179,17 @@ annfeed_status af_parallel_run_ordered(af_parallel *parallel, int64_t count, af_
     return run.first_failed < count ? run.error.status : ANNFEED_OK;
 }
 
-int af_opening_threads(size_t count, int threads, bool has_remote)
+int af_useful_openers(const char *path, bool is_remote)
 {
-    int64_t most = af_min(threads, has_remote ? REMOTE_OPENERS : LOCAL_OPENERS);
+    struct stat about;
+    if (is_remote)
+        return REMOTE_OPENERS;
+    return path && stat(path, &about) == 0 && S_ISREG(about.st_mode) ? 1 : FOLDER_OPENERS;
+}
+
+int af_opening_threads(size_t count, int threads, int useful)
+{
+    int64_t most = af_min(threads, useful);
     return (int)af_max(af_min((int64_t)count, most), 1);
 }
 

@@ -38,8 +38,13 @@ AF_MUST_USE annfeed_status af_parallel_run_ordered(af_parallel *parallel, int64_
                                                    af_task *task, void *context,
                                                    annfeed_error *error);
 
-/* How many of `count` files to open at once, given that many threads for other work. */
-int af_opening_threads(size_t count, int threads, bool has_remote);
+/* How many threads gain from opening inputs like this one. A local file is read under libhdf5's one
+ * lock, so further threads would only wait for each other. The path may be NULL. */
+int af_useful_openers(const char *path, bool is_remote);
+
+/* How many of `count` inputs to open at once, given that many threads for other work and the most
+ * that are useful for any of them. */
+int af_opening_threads(size_t count, int threads, int useful);
 
 /* For a long task to call now and then: fails once the run has failed or been cancelled. */
 AF_MUST_USE annfeed_status af_parallel_check(const af_parallel *parallel, annfeed_error *error);

@@ -1,5 +1,6 @@
 """Opens many datasets: side by side. Of several failures, that of the first input is raised."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
@@ -12,8 +13,7 @@ from annfeed._inputs import places
 from annfeed._threads import new_thread
 
 T = TypeVar("T")
-# libhdf5 serves one thread at a time, and has only so many files open.
-_LOCAL_OPENERS = 8
+_FOLDER_OPENERS = 8
 _REMOTE_OPENERS = 16
 
 
@@ -25,9 +25,12 @@ def stores(where: Sequence[places.Place]) -> list[bytes | _core.Store]:
 
 
 def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) -> list[T]:
-    is_local = all(isinstance(place, bytes) for place in where)
-    threads = min(_core.default_threads(), _LOCAL_OPENERS) if is_local else _REMOTE_OPENERS
-    if is_local and min(threads, len(calls)) <= 1:
+    listed = list(where)
+    paths = [place for place in listed if isinstance(place, bytes)]
+    is_local = len(paths) == len(listed)
+    threads = min(_core.default_threads(), _FOLDER_OPENERS) if is_local else _REMOTE_OPENERS
+    # A local file is read under libhdf5's one lock, so threads would only wait for each other.
+    if is_local and (min(threads, len(calls)) <= 1 or all(map(os.path.isfile, paths))):
         return [call() for call in calls]
     # An executor's threads would keep the interpreter from exiting while a server stalls.
     futures: list[Future[T]] = [Future() for _ in calls]

@@ -52,12 +52,15 @@ done:
 static annfeed_status open_paths(opening *work, size_t count, annfeed_error *error)
 {
     bool has_remote = false;
-    for (size_t i = 0; work->options.stores && i < count; i++)
-        has_remote |= work->options.stores[i] != NULL;
+    int useful = 1;
+    for (size_t i = 0; i < count; i++) {
+        bool is_remote = work->options.stores && work->options.stores[i];
+        has_remote |= is_remote;
+        useful = (int)af_max(useful, af_useful_openers(work->paths[i], is_remote));
+    }
     int threads = has_remote ? AF_REMOTE_THREADS : annfeed_default_threads();
     af_parallel *parallel;
-    AF_TRY(
-        af_parallel_create(af_opening_threads(count, threads, has_remote), NULL, &parallel, error));
+    AF_TRY(af_parallel_create(af_opening_threads(count, threads, useful), NULL, &parallel, error));
     annfeed_status status =
         af_parallel_run_ordered(parallel, (int64_t)count, open_path, work, error);
     af_parallel_free(parallel);

@@ -13,10 +13,14 @@ typedef struct {
     af_inputs *inputs;
 } opening;
 
-int af_input_openers(size_t count, bool has_remote, const annfeed_shuffle_options *options)
+int af_input_openers(const annfeed_shuffle_input *given, size_t count,
+                     const annfeed_shuffle_options *options)
 {
+    int useful = 1;
+    for (size_t i = 0; i < count; i++)
+        useful = (int)af_max(useful, af_useful_openers(given[i].path, given[i].store != NULL));
     size_t afforded = af_min_size(options->memory / OPENER_BYTES, (size_t)options->threads);
-    return af_opening_threads(count, (int)afforded, has_remote);
+    return af_opening_threads(count, (int)afforded, useful);
 }
 
 static annfeed_status open_input(const opening *work, annfeed_shuffle_input given, af_input *input,

@@ -5,7 +5,8 @@
 #include "shuffle/inputs/inputs.h"
 
 /* As many as the memory affords. */
-int af_input_openers(size_t count, bool has_remote, const annfeed_shuffle_options *options);
+int af_input_openers(const annfeed_shuffle_input *given, size_t count,
+                     const annfeed_shuffle_options *options);
 
 /* Sets what each of `inputs->items` says of its file, the base first, but for the streams. */
 AF_MUST_USE annfeed_status af_open_input_files(const annfeed_shuffle_input *given, size_t count,

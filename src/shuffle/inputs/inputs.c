@@ -62,10 +62,7 @@ annfeed_status af_inputs_open(const annfeed_shuffle_input *given, size_t count,
                               annfeed_error *error)
 {
     *inputs = (af_inputs){.has_base = base != NULL};
-    bool has_remote = false;
-    for (size_t i = 0; i < count; i++)
-        has_remote |= given[i].store != NULL;
-    inputs->openers = af_input_openers(count, has_remote, options);
+    inputs->openers = af_input_openers(given, count, options);
     AF_TRY(AF_NEW(inputs->items, count + 1, error));
     af_parallel *parallel;
     annfeed_status status;
