@@ -183,7 +183,8 @@ static void add_to_sketch(af_sketch *sketch, uint64_t sum, int64_t rows)
 annfeed_status af_census_sketch(const af_census *census, af_reader *reader, size_t part,
                                 int64_t first, const af_row_group *group, annfeed_error *error)
 {
-    if (!census->sketches)
+    af_sketch *of_all = af_census_sketch_of(census, AF_ALL_LABELS);
+    if (!of_all)
         return ANNFEED_OK;
     const af_column *column = af_census_labels(census, part);
     int64_t *rows = NULL;
@@ -203,11 +204,11 @@ annfeed_status af_census_sketch(const af_census *census, af_reader *reader, size
         if (label < 0)
             continue;
         uint64_t hash = hash_row(&census->job->fields, group, i);
-        add_to_sketch(af_census_sketch_of(census, label), hash, 1);
+        add_to_sketch(&of_all[label - AF_ALL_LABELS], hash, 1);
         sum += hash;
         count++;
     }
-    add_to_sketch(af_census_sketch_of(census, AF_ALL_LABELS), sum, count);
+    add_to_sketch(of_all, sum, count);
 done:
     af_nullable_free(&entries);
     free(rows);
