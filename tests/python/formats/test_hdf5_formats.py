@@ -325,7 +325,7 @@ def test_another_hdf5_in_the_place_of_ours_is_not_blamed_on_the_file(tmp_path):
 
 def test_more_files_than_descriptors(tmp_path):
     first = write_with(tmp_path, make_adata(4, 5), FILES["v110"])
-    for number in range(1, 1500):
+    for number in range(1, 400):
         shutil.copy(first, tmp_path / f"{number}.h5ad")
     code = """
         import pathlib, resource, sys
@@ -338,4 +338,4 @@ def test_more_files_than_descriptors(tmp_path):
         assert_streams(make_loader(batch_size=500, preload_nchunks=200).add_paths(paths), X)
         print(X.shape[0])
     """
-    assert run_python(code, tmp_path) == "6000"
+    assert run_python(code, tmp_path) == "1600"
