@@ -1,4 +1,4 @@
-"""Opens many datasets: side by side. Of several failures, that of the first input is raised."""
+"""Opens many datasets, side by side unless all are local files. The first failure is raised."""
 
 import os
 from collections import deque
