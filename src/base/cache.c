@@ -66,6 +66,8 @@ size_t af_cache_wide_limit(uint64_t memory)
 
 size_t af_cache_room(const af_cache *cache)
 {
+    if (cache->keeps_all)
+        return SIZE_MAX;
     size_t limit = af_min_size(annfeed_cache_limit(), cache->budget);
     return cache == &process_cache ? af_max_size(limit, wide_limit) : limit;
 }

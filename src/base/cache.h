@@ -8,9 +8,11 @@
 
 typedef struct af_cache_entry af_cache_entry;
 
-/* A caller's own cache. Set `budget` alone; it must not move while it has entries. */
+/* A caller's own cache. Set `budget` or `keeps_all` alone; it must not move while it has
+ * entries. */
 typedef struct {
-    size_t budget; /* in bytes; annfeed_cache_limit holds too. SIZE_MAX for the process's cache */
+    size_t budget;  /* in bytes; annfeed_cache_limit holds too. SIZE_MAX for the process's cache */
+    bool keeps_all; /* until it is cleared: its caller bounds what is put in */
     size_t size;
     af_cache_entry *newest;
     af_cache_entry *oldest;

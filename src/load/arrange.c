@@ -102,7 +102,7 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     widen_cache_if_scattered(window);
     AF_TRY(af_cut_requests(window, error));
     AF_TRY(AF_NEW(window->nonzeros, af_window_read_tasks(window), error));
-    window->shared_chunks.budget = annfeed_cache_limit();
+    window->shared_chunks.keeps_all = true;
     bool fetches = window->fetches;
     window->readahead =
         !fetches && af_loader_should_read_ahead(window->loader) && is_likely_to_fit(window);

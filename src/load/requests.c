@@ -55,10 +55,15 @@ static annfeed_status note_if_tall(const af_matrix *matrix, const af_array *arra
     return ANNFEED_OK;
 }
 
+static double spare_bytes(const annfeed_loader *loader)
+{
+    return (double)loader->memory_limit / SPARE_SHARE_DIVISOR;
+}
+
 annfeed_status af_choose_kept_parts(annfeed_loader *loader, annfeed_error *error)
 {
     double room = (double)af_cache_wide_limit(loader->memory_limit);
-    double most_spare = (double)loader->memory_limit / SPARE_SHARE_DIVISOR;
+    double most_spare = spare_bytes(loader);
     for (size_t m = 0; m < loader->input_count; m++) {
         af_loader_input *input = &loader->inputs[m];
         const af_stack *stack = &input->source->x;
@@ -77,6 +82,11 @@ annfeed_status af_choose_kept_parts(annfeed_loader *loader, annfeed_error *error
         }
     }
     return ANNFEED_OK;
+}
+
+static double share_of(const af_window *window, int64_t rows)
+{
+    return (double)rows / (double)window->annotations->row_count;
 }
 
 static int64_t rows_per_request(const af_window *window)
@@ -122,6 +132,34 @@ static bool is_good_cut(cut_rule rule, int64_t before, int64_t after, int64_t ro
                           : after - before > rule.gap || rows >= rule.overdue;
 }
 
+/* The most that two requests both need of an array, if they meet between these rows. */
+static double meeting_bytes(const af_matrix *matrix, const af_array *array, int64_t before,
+                            int64_t after)
+{
+    if (!array || af_array_is_raw(array))
+        return 0;
+    int64_t band_rows = array->chunk_shape[0];
+    bool are_apart =
+        matrix->about.layout == ANNFEED_DENSE && before / band_rows != after / band_rows;
+    return are_apart ? 0 : band_bytes(array);
+}
+
+/* The chunks in which requests meet stay until the window is filled. So a request may end only
+ * where they fit in its rows' share of the room, and large chunks make for fewer requests. */
+static bool has_room_to_meet(const af_window *window, size_t part, int64_t before, int64_t after,
+                             int64_t rows)
+{
+    const annfeed_loader *loader = window->loader;
+    double bytes = 0;
+    for (size_t m = 0; m < loader->input_count; m++) {
+        const af_matrix *matrix = window->inputs[m].stack->parts[part].matrix;
+        if (!loader->inputs[m].is_kept[part])
+            bytes += meeting_bytes(matrix, matrix->values, before, after) +
+                     meeting_bytes(matrix, matrix->indices, before, after);
+    }
+    return bytes <= share_of(window, rows) * (double)af_cache_wide_limit(loader->memory_limit);
+}
+
 annfeed_status af_cut_requests(af_window *window, annfeed_error *error)
 {
     const annfeed_source *source = window->loader->source;
@@ -135,7 +173,8 @@ annfeed_status af_cut_requests(af_window *window, annfeed_error *error)
         cut_rule rule = rule_for(window, part, target);
         for (; end < count && rows[end] < source->starts[part + 1]; end++) {
             if (end - first >= target &&
-                is_good_cut(rule, rows[end - 1], rows[end] - start, end - first))
+                is_good_cut(rule, rows[end - 1], rows[end] - start, end - first) &&
+                has_room_to_meet(window, part, rows[end - 1], rows[end] - start, end - first))
                 break;
             rows[end] -= start;
         }
@@ -154,6 +193,17 @@ af_row_request af_window_request(const af_window *window, size_t input, int64_t 
     return request;
 }
 
+/* For dense rows that wait to be converted until all their chunks are decoded. A request has its
+ * thread's share of the cache, or its rows' share of the spare memory. */
+static size_t band_room(const af_window *window, int64_t rows)
+{
+    const annfeed_loader *loader = window->loader;
+    int64_t at_once = window->fetches ? af_window_read_tasks(window) : loader->options.threads;
+    return af_max_size(
+        af_cache_wide_limit(loader->memory_limit) / (size_t)at_once,
+        (size_t)(share_of(window, rows) * spare_bytes(loader) / (double)loader->input_count));
+}
+
 af_sharing af_request_sharing(af_window *window, int64_t task)
 {
     const annfeed_loader *loader = window->loader;
@@ -161,14 +211,13 @@ af_sharing af_request_sharing(af_window *window, int64_t task)
     int64_t number = task % window->request_count;
     af_row_request request = af_window_request(window, input, number);
     const af_matrix *matrix = window->inputs[input].stack->parts[request.part].matrix;
-    int64_t at_once = window->fetches ? af_window_read_tasks(window) : loader->options.threads;
     af_sharing sharing = {
         .arrays = {matrix->values, matrix->indices},
         .are_kept = loader->inputs[input].is_kept[request.part],
         .cache = &window->shared_chunks,
         .before = -1,
         .after = INT64_MAX,
-        .band_bytes = af_cache_wide_limit(loader->memory_limit) / (size_t)at_once,
+        .band_bytes = band_room(window, request.count),
     };
     bool is_dense = matrix->about.layout == ANNFEED_DENSE;
     if (number > 0 && af_window_request(window, input, number - 1).part == request.part) {

@@ -1,5 +1,6 @@
 """Rows cost about their own bytes, nothing is read twice, and all that is read is checked."""
 
+import json
 import shutil
 import struct
 
@@ -197,6 +198,48 @@ def test_so_is_one_that_is_larger_than_the_cache(tmp_path):
     found = [int(line) for line in run_python(code, path, ANNFEED_CACHE_MB="1").split()]
     assert found[::2] == [X.nnz] * 3
     assert max(found[1::2]) < folder_bytes(path / "X")
+
+
+@pytest.fixture(scope="module")
+def tall_chunks(tmp_path_factory):
+    """X has two sparse chunks of each kind, and the layer is cut by columns alone."""
+    X = counts()
+    adata = make_adata(X=X, obs={})
+    adata.layers["dense"] = X.toarray()
+    path = write(adata, tmp_path_factory.mktemp("tall"), "zarr3")
+    for name in "data", "indices":
+        replace_array(path, f"X/{name}", getattr(X, name), chunks=(X.nnz // 2 + 1,))
+    replace_array(path, "layers/dense", X.toarray(), chunks=(ROWS, 500))
+    return path, X
+
+
+@pytest.mark.parametrize("cache_mb", ["1", "12"])
+def test_a_window_reads_chunks_once_that_are_too_large_to_keep(tall_chunks, cache_mb):
+    path, X = tall_chunks
+    code = """
+        import annfeed, json
+        from annfeed.samplers import SequentialSampler
+        for matrices, inputs in json.loads(sys.argv[2]):
+            for threads in 1, 3, 64:
+                whole = SequentialSampler(4096, 1, 4096)
+                loader = annfeed.Loader(batch_sampler=whole, threads=threads, to=None, **matrices)
+                [batch] = loader.add_paths(sys.argv[1], obs=[], **inputs)
+                print(int(batch["X"].sum(dtype="float64")), loader.stats()["bytes_read"])
+    """
+    sparse, dense = folder_bytes(path / "X"), folder_bytes(path / "layers/dense")
+    genes = list(make_adata(X=X[:1], obs={}).var_names[:100])
+    cases = [
+        ({}, {}, X, sparse),
+        ({}, {"x": "layers/dense"}, X, dense),
+        ({}, {"x": "layers/dense", "var": genes}, X[:, :100], dense),
+        ({"arrays": ["layers/dense"]}, {}, X, sparse + dense),
+    ]
+    arguments = json.dumps([case[:2] for case in cases])
+    found = run_python(code, path, arguments, ANNFEED_CACHE_MB=cache_mb).split()
+    by_case = np.array(found, int).reshape(len(cases), 3, 2)
+    for (_, _, rows, stored), (totals, read) in zip(cases, by_case.transpose(0, 2, 1), strict=True):
+        assert list(totals) == [rows.sum(dtype="float64")] * 3
+        assert list(read) == pytest.approx([stored] * 3, rel=0.02)
 
 
 @pytest.mark.parametrize("threads", [1, 3, 64])
