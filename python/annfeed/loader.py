@@ -62,8 +62,8 @@ class Loader(IterableDataset):
         drop_last: Leave out a last batch that is short.
         to: None gives a `scipy.sparse.csr_matrix` or a NumPy array, "torch" a tensor, and "jax" an
             array or a `jax.experimental.sparse.CSR`; the last two get sparse rows sorted and free
-            of repeats. None of them copies, except that SciPy gets sparse float16 as float32, and
-            JAX gets 64-bit types as 32-bit ones unless its x64 setting is on.
+            of repeats. None of them copies, unless the library cannot
+            compute with the stored type.
         rng: Gives the seed of the shuffle, which is drawn here, once.
         threads: Decoding threads; by default the cores that this process may use, shared among the
             training processes on this machine. The order of rows does not depend on it.
@@ -196,7 +196,10 @@ class Loader(IterableDataset):
         """
         self._name_rows()
         load_state(self._tracker, self._data.joined().identity, state)
-        self._accelerate.note_state(state["position"].get("epoch"))
+        epoch = state["position"].get("epoch")
+        self._accelerate.note_state(epoch)
+        if current_worker().total:
+            self._tracker.counter.note_state(epoch, len(self))
 
     @property
     def n_obs(self) -> int:

@@ -34,6 +34,15 @@ def torch_prefetch(iterator: Any) -> int | None:
     return iterator._prefetch_factor if getattr(iterator, "_in_order", True) else None
 
 
+def torchdata_resumes_after() -> int:
+    """Return the batches that an unfinished pass has had, if its workers are being restored."""
+    states = (getattr(found, "next_iter_state", None) for found in _callers(*_DATALOADERS))
+    state = next(filter(None, states), None)
+    if state is None or state["_iterator_finished"]:
+        return 0
+    return int(state["_snapshot"]["_snapshot_step"] + state["_steps_since_snapshot"])
+
+
 class TorchBatchHook:
     """Stands in for the method with which a DataLoader's iterator gets each batch."""
 

@@ -102,11 +102,15 @@ class ParentCheck(frameworks.TorchBatchHook):
     def __init__(self, iterator: Any) -> None:
         super().__init__(iterator)
         self._start: Group | None = None
+        self._resumed_after, self._has_begun = frameworks.torchdata_resumes_after(), False
         self.counters: weakref.WeakSet[SharedEpochCounter] = weakref.WeakSet()
 
     def around(self, next_batch: Callable[[], Any], taken: int) -> Any:
         if taken == 0:
             self._start = torch_group()
+            if self._has_begun:  # Persistent workers go on to another pass.
+                self._resumed_after = 0
+        self._has_begun = True
         when = self._start.collectives if self._start else 0
         if taken == 1:
             self._compare(str(when), also_pinned=not self._start)
@@ -119,7 +123,7 @@ class ParentCheck(frameworks.TorchBatchHook):
             if start and now and now.collectives > start.collectives:
                 self._compare(f"{start.collectives} to {now.collectives}", also_pinned=True)
             raise
-        self._count(taken + 1)
+        self._count(taken + 1 - self._resumed_after)
         return batch
 
     def _count(self, taken: float) -> None:

@@ -15,6 +15,7 @@ from annfeed.samplers._agreement import Group, ParentCheck, torch_group
 
 _MAX_WORKERS = 256
 _MAX_LOOKS = 16
+_ANY_EPOCH = 2**63 - 1  # for a sampler that does not say which it is in
 
 
 class Worker(NamedTuple):
@@ -58,6 +59,7 @@ class _Launch(NamedTuple):
 
     prefetch: int | None  # the batches that each is asked for ahead; None if not in turn
     group: Group | None
+    resumed_after: int  # the batches before the state that torchdata gives to the workers
 
 
 class SharedEpochCounter:
@@ -90,8 +92,9 @@ class SharedEpochCounter:
         elif not frameworks.torch_worker_pids(iterator):
             # All start from what there was before the first began.
             prefetch = frameworks.torch_prefetch(iterator)
-            self._for_child, self._launch = self._fields.tobytes(), _Launch(prefetch, torch_group())
-            if self._launch.group or self._fields["allows_looks"]:
+            launch = _Launch(prefetch, torch_group(), frameworks.torchdata_resumes_after())
+            self._for_child, self._launch = self._fields.tobytes(), launch
+            if launch.group or launch.resumed_after or self._fields["allows_looks"]:
                 ParentCheck.of(iterator).counters.add(self)
 
     def allow_looks(self) -> None:
@@ -209,6 +212,8 @@ class SharedEpochCounter:
         """Return the number of passes that have been counted."""
         if not current_worker().total:
             self._refuse_counted_look()
+        elif self._fields["look_was_counted"]:  # The parent refuses this pass, at its first batch.
+            self._fields["eager_worker"] = os.getpid()
         self._fields["used_by_workers"] = current_worker().total
         if current_worker().number == 0:
             self._fields["short_pass"] = 0
@@ -244,6 +249,13 @@ class SharedEpochCounter:
         self._fields["look_does_harm"] = resumed_epoch is not None or (keeps_step and not self.pins)
         self._fields["eager_worker"] = os.getpid()
 
+    def note_state(self, epoch: int | None, batches: int) -> None:
+        """For a worker that has loaded a state, which torchdata gives to one pass alone."""
+        self._fields["look_was_counted"] = False
+        if self._launch and 0 < self._launch.resumed_after < batches - 1:
+            self.allow_looks()
+            self.note_eager_worker(_ANY_EPOCH if epoch is None else epoch, keeps_step=False)
+
     def _refuse_counted_look(self) -> None:
         if self._fields["look_was_counted"]:
             harm = (
@@ -253,7 +265,8 @@ class SharedEpochCounter:
             )
             raise RuntimeError(
                 "a look at one batch has used up an epoch, as DataLoader workers cannot tell a "
-                f"look with in_order=False, nor at a few batches inside another dataset. {harm}"
+                "look with in_order=False, at a few batches inside another dataset, or after "
+                f"StatefulDataLoader has loaded a state. {harm}"
             )
 
     def note_taken(self, processes: list[int], taken: float) -> None:

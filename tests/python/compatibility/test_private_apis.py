@@ -135,6 +135,26 @@ def test_torch_shows_the_iterator_that_starts_its_workers(torch):
     assert frameworks.torch_prefetch(iterator) == 3
 
 
+@pytest.mark.filterwarnings("ignore:.*set_vital")
+def test_torchdata_shows_how_far_the_state_is_that_it_restores(torch):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader", reason="needs torchdata")
+    seen = []
+
+    class Noting(torch.utils.data.Sampler):
+        def __iter__(self):
+            seen.append(frameworks.torchdata_resumes_after())
+            return iter(range(4))
+
+    options = {"num_workers": 1, "snapshot_every_n_steps": 2, "multiprocessing_context": "fork"}
+    loader = stateful.StatefulDataLoader(range(4), None, sampler=Noting(), **options)
+    states = [loader.state_dict() for _ in loader] + [loader.state_dict()]
+    for state, batches in (states[2], 3), (states[4], 0):
+        seen.clear()
+        loader.load_state_dict(state)
+        iter(loader)
+        assert set(seen) == {batches}
+
+
 class Counting(frameworks.TorchBatchHook):
     def around(self, next_batch, taken):
         return taken, next_batch()

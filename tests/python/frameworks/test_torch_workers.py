@@ -234,6 +234,33 @@ def test_a_stateful_dataloader_resumes_under_set_epoch(workers, done):
     assert batches_of(resumed) == batches_of(whole)
 
 
+@pytest.mark.parametrize(
+    ("make", "workers", "options"),
+    [
+        (shuffled, 0, {}),
+        (shuffled, 2, {"snapshot_every_n_steps": 2}),
+        (one_rank, 2, {"persistent_workers": True}),
+    ],
+)
+@pytest.mark.usefixtures("torch")
+def test_a_look_never_silently_loses_a_stateful_dataloaders_position(make, workers, options):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader", reason="needs torchdata")
+    whole, resumed = (
+        with_workers(stateful.StatefulDataLoader, make(), workers, **options) for _ in range(2)
+    )
+    batches = iter(whole)
+    assert len(list(islice(batches, 3))) == 3
+    state = whole.state_dict()
+    rest = batches_of(batches)
+    resumed.load_state_dict(state)
+    assert batches_of(islice(resumed, 1)) == rest[:1]
+    if workers:
+        assert_refused(resumed, RuntimeError, "load the state again")
+        resumed.load_state_dict(state)
+    assert batches_of(resumed) == rest
+    assert batches_of(resumed) == batches_of(whole)
+
+
 def test_workers_stay_in_step_when_one_gives_no_batch_of_a_resumed_pass(torch):
     first, second, seen = resumed_after(1)
     stopped = multiprocessing.get_context("fork").Event()
