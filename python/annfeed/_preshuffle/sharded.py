@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import scipy.sparse
+
 from annfeed import _arguments
 from annfeed._preshuffle import groups, settings
+from annfeed._private_apis import containers
+from annfeed.errors import RefusedError
 
 if TYPE_CHECKING:
     import anndata
     import zarr
 
+_ELEMENTS = {"X", "layers", "obs", "obsm", "obsp", "raw", "uns", "var", "varm", "varp"}
 _WISHED_SETTINGS = {
     "allow_write_nullable_strings": True,
     "auto_shard_zarr_v3": True,
@@ -39,7 +46,7 @@ def write_sharded(
         shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
         compressors: Zarr codecs for the matrices, to which a checksum is added.
         key: The member of `group` to write or replace. Without one, `group` must be the root,
-            and the AnnData replaces all that the store holds.
+            and its store must be empty or hold only an AnnData, which is replaced.
     """
     import anndata
 
@@ -47,6 +54,8 @@ def write_sharded(
         raise ValueError("shards need Zarr v3: open the group with zarr_format=3")
     if group.path and not key:
         raise ValueError(f"{group.name} is not its store's root: give its parent, and a key")
+    if not key:
+        _check_replaceable(group.store, adata)
     chunk_rows = _arguments.positive("n_obs_per_chunk", n_obs_per_chunk)
     shard = settings.rows_or_bytes("shard_size", shard_size)
     codecs = _with_checksum(compressors)
@@ -74,6 +83,28 @@ def write_sharded(
     with anndata.settings.override(**known):
         anndata.experimental.write_dispatched(group, key or "/", adata, callback=write)
     groups.consolidate(group.store)
+
+
+def _check_replaceable(store: Any, adata: anndata.AnnData) -> None:
+    """anndata empties the store before it writes at the root, other people's files included."""
+
+    async def listed() -> set[str]:
+        return {name async for name in store.list_dir("")} - {"zarr.json"}
+
+    names = asyncio.run_coroutine_threadsafe(listed(), containers.zarr_loop()).result()
+    if others := sorted(names - _ELEMENTS):
+        raise RefusedError(
+            f"{store}: writing at the root would delete {others[0]!r} and all else that is there; "
+            "give a key, or write to an empty place"
+        )
+    matrices = adata.X, *adata.layers.values()
+    if names and not all(
+        isinstance(m, np.ndarray | None) or scipy.sparse.issparse(m) for m in matrices
+    ):
+        raise RefusedError(
+            f"{store}: the AnnData there would be deleted before this one, which is not in memory "
+            "and may be read from it, is written; write to an empty place"
+        )
 
 
 def _with_checksum(compressors: Any) -> list[Any]:

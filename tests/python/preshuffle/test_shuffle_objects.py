@@ -416,6 +416,19 @@ def test_write_sharded_takes_matrices_without_values(shape):
     assert_same_matrix(ad.io.read_elem(group["X"]), adata.X)
 
 
+def test_write_sharded_replaces_only_an_anndata_that_it_does_not_read(tmp_path):
+    group, adata = zarr.open_group(tmp_path), make_adata(5)
+    annfeed.write_sharded(group, make_adata(3))
+    annfeed.write_sharded(group, adata)
+    with pytest.raises(annfeed.errors.RefusedError, match="not in memory"):
+        annfeed.write_sharded(group, ad.AnnData(ad.io.sparse_dataset(group["X"])))
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(annfeed.errors.RefusedError, match=r"would delete 'notes\.txt'"):
+        annfeed.write_sharded(group, make_adata(3))
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert_same_matrix(ad.io.read_elem(group["X"]), adata.X)
+
+
 def test_write_sharded_needs_zarr_3_and_a_key_below_the_root():
     with pytest.raises(ValueError, match="give its parent"):
         annfeed.write_sharded(zarr.group().create_group("inner"), RICH)
