@@ -11,7 +11,7 @@
  * - Arguments are copied unless a function says otherwise.
  * - Zero in an options struct means the default, and so does NULL for the whole struct. Later
  *   versions only add fields at the end: use designated initialisers.
- * - Handles may be used from several threads at once, except epochs and packers. */
+ * - Handles may be used from several threads at once, except epochs, joins and packers. */
 #ifndef ANNFEED_H
 #define ANNFEED_H
 

@@ -123,8 +123,7 @@ ANNFEED_API annfeed_matrix annfeed_source_matrix(const annfeed_source *source);
 /* The names of the columns; NULL when no dataset has any. */
 ANNFEED_API const annfeed_values *annfeed_source_genes(const annfeed_source *source);
 
-/* NULL when no dataset has obs. Rows of a dataset that has none read as zeros, empty strings and
- * code -1. */
+/* NULL when no dataset has obs. A source is refused if only some have one. */
 ANNFEED_API const annfeed_table *annfeed_source_obs(const annfeed_source *source);
 
 /* The columns chosen as codes, all categorical; find them by name. NULL without any, or when no

@@ -12,6 +12,12 @@ static annfeed_status join_obs(annfeed_source *source, annfeed_error *error)
     }
     if (!source->obs)
         return ANNFEED_OK;
+    for (size_t i = 0; i < source->dataset_count; i++) {
+        if (!source->obs->frames[i])
+            return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                           "%s: it has no obs, but other datasets do; give obs for all or none",
+                           source->datasets[i]->matrix.label);
+    }
     AF_TRY(af_table_join(source->obs, source->starts, AF_ALL_COLUMNS, &source->warnings, error));
     for (size_t i = 0; i < source->dataset_count; i++)
         AF_TRY(af_table_require(source->obs, af_only(&source->datasets[i]->wanted_obs), error));

@@ -87,11 +87,24 @@ static void columns_that_do_not_fit_are_refused(void **state)
     annfeed_dataset_free(dataset);
 }
 
+static void no_obs_is_made_up_for_a_dataset_without_one(void **state)
+{
+    (void)state;
+    annfeed_dataset *datasets[] = {new_dataset(), new_dataset()};
+    assert_succeeds(set_column(datasets[0], (annfeed_column){.name = "a"}, NAMES));
+    annfeed_source *source;
+    assert_fails_with(annfeed_source_create(datasets, 2, NULL, &source, &error),
+                      ANNFEED_ERROR_MISMATCH, "give obs for all or none");
+    annfeed_dataset_free(datasets[0]);
+    annfeed_dataset_free(datasets[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_source_keeps_the_copy_that_it_joined),
         cmocka_unit_test(columns_that_do_not_fit_are_refused),
+        cmocka_unit_test(no_obs_is_made_up_for_a_dataset_without_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
