@@ -43,6 +43,13 @@ class ObsColumns:
         }
         self._complete = _without_nulls(parquet.metadata)
 
+    def joined(self, slices: list[Any]) -> list[Any]:
+        """Fewer blocks are quicker, but the codes of joined dictionaries could overflow."""
+        table = pa.Table.from_batches(slices).select(self.names)
+        if not table.num_rows or any(map(pa.types.is_dictionary, table.schema.types)):
+            return slices
+        return list(table.combine_chunks().to_batches())
+
     def block(self, batch: Any, first_row: int) -> Block:
         others = [name for name in self.names if name != self._index]
         columns = [(name, *self._column(name, batch[name])) for name in others]

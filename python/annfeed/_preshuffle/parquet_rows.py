@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,8 @@ _AMPLE_MEMORY = 2 << 30
 _BATCH_BYTES = 32 << 20
 # While pyarrow decodes a batch, it takes about this many times the batch's size.
 _DECODING_FACTOR = 4
+# pyarrow copies its buffers as they grow, which costs little while they are in the cache.
+_SLICE_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
 
 
@@ -34,6 +37,7 @@ class _Stretch(NamedTuple):
     """Neighbouring row groups that make one batch, or one that makes several."""
 
     groups: list[int]
+    slice_rows: int
     batch_rows: int
     is_one_batch: bool
 
@@ -61,15 +65,11 @@ class Rows:
                 yield f"obsm/{name}", "name", ()
             first_row = 0
             with closing(self._batches(parquet, [self.genes, self.values, *obs.names])) as batches:
-                for batch in batches:
-                    lists = [
-                        self._lists(batch, name, first_row) for name in (self.genes, self.values)
-                    ]
-                    if first_row == 0:
-                        self._check_marker(*lists)
-                    yield "X", "tokens", tuple(lists)
-                    yield obs.block(batch, first_row)
-                    first_row += batch.num_rows
+                for slices in batches:
+                    yield from self._token_blocks(slices, first_row)
+                    for batch in obs.joined(slices):
+                        yield obs.block(batch, first_row)
+                        first_row += batch.num_rows
         file.check_version()
         if first_row != parquet.metadata.num_rows:
             raise CorruptDataError(
@@ -91,6 +91,14 @@ class Rows:
                     f'{self.file.label}: the column "{name}" holds {found}; as {argument}, give '
                     f"one with lists of {'numbers' if 'f' in kinds else 'integers'}"
                 )
+
+    def _token_blocks(self, slices: list[Any], first_row: int) -> Iterator[Block]:
+        for each in slices:
+            lists = [self._lists(each, name, first_row) for name in (self.genes, self.values)]
+            if first_row == 0:
+                self._check_marker(*lists)
+            yield "X", "tokens", tuple(lists)
+            first_row += each.num_rows
 
     def _lists(self, batch: Any, name: str, first_row: int) -> tuple[Any, Any]:
         """The items stay in Arrow's memory."""
@@ -123,11 +131,11 @@ class Rows:
                     "genes with its column of tokens, and without markers"
                 )
 
-    def _batches(self, parquet: Any, columns: list[str]) -> Generator[Any]:
-        """Threads decode the next few while the library takes one."""
+    def _batches(self, parquet: Any, columns: list[str]) -> Generator[list[Any]]:
+        """Threads decode the next few while the library takes one. Each is a list of slices."""
         if parquet.metadata.num_rows == 0:
             fields = [parquet.schema_arrow.field(name) for name in columns]
-            yield pa.RecordBatch.from_pylist([], pa.schema(fields))
+            yield [pa.RecordBatch.from_pylist([], pa.schema(fields))]
             return
         # The library uses a quarter of the budget for rows that it keeps, and an eighth for those
         # that it is writing.
@@ -164,11 +172,15 @@ class Rows:
                 buffer_size=_BUFFER_BYTES,
                 page_checksum_verification=True,
             )
-            for batch in parquet.iter_batches(
-                stretch.batch_rows, stretch.groups, columns, use_threads=not stretch.is_one_batch
+            slices, rows = [], 0
+            for each in parquet.iter_batches(
+                stretch.slice_rows, stretch.groups, columns, use_threads=not stretch.is_one_batch
             ):
-                left -= batch.num_rows
-                yield batch, left <= 0
+                slices.append(each)
+                rows, left = rows + each.num_rows, left - each.num_rows
+                if left <= 0 or rows >= stretch.batch_rows:
+                    yield slices, left <= 0
+                    slices, rows = [], 0
 
 
 def _kind(item_type: Any) -> str:
@@ -184,9 +196,9 @@ def _stretches(metadata: Any, batch_bytes: int) -> Iterator[_Stretch]:
         group = metadata.row_group(number) if number < metadata.num_row_groups else None
         own = _decoded_bytes(group) if group else batch_bytes + 1
         if rows and size + own > batch_bytes:
-            yield _Stretch(
-                groups, max(1, min(rows, rows * batch_bytes // size)), size <= batch_bytes
-            )
+            batch_rows = max(1, min(rows, rows * batch_bytes // size))
+            slices = math.ceil(min(size, batch_bytes) / _SLICE_BYTES)
+            yield _Stretch(groups, math.ceil(batch_rows / slices), batch_rows, size <= batch_bytes)
             groups, rows, size = [], 0, 0
         if group and group.num_rows:
             groups.append(number)

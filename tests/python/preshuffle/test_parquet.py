@@ -127,6 +127,34 @@ def test_batches_and_row_groups_do_not_change_the_result(tmp_path):
         pd.testing.assert_frame_equal(results[-1].obs, results[0].obs)
 
 
+@pytest.mark.parametrize("kind", ["none", "text", "dictionary"])
+def test_the_slices_of_a_batch_keep_rows_and_labels_together(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(parquet_rows, "_SLICE_BYTES", 500)
+    labels = [f"label-{row}" for row in range(300)]
+    groups = []
+    for first in range(0, 300, 100):
+        values = [[row + 1] for row in range(first, first + 100)]
+        texts = pa.array(labels[first : first + 100])
+        columns = {
+            "none": {},
+            "text": {"label": texts},
+            "dictionary": {"label": pa.DictionaryArray.from_arrays(np.int8(range(100)), texts)},
+        }
+        groups.append(pa.table({"genes": [[3]] * 100, "expressions": values} | columns[kind]))
+    path = write(pa.concat_tables(groups), tmp_path / "a.parquet", row_group_size=100)
+    found = shuffle(parquet(path, obs_names=None), tmp_path, shuffle=False)
+    assert list(found.X.data) == list(range(1, 301))
+    assert list(found.obs_names) == [f"a-{row}" for row in range(300)]
+    assert kind == "none" or list(found.obs["label"]) == labels
+
+
+def test_a_null_in_a_later_slice_is_reported_with_its_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_rows, "_SLICE_BYTES", 500)
+    table = pa.table({"genes": [[3]] * 200, "expressions": [[1]] * 199 + [[None]]})
+    with pytest.raises(CorruptDataError, match="row 199 has a null"):
+        shuffle(parquet(write(table, tmp_path / "a.parquet"), obs_names=None), tmp_path)
+
+
 def test_one_huge_row_group_is_read_in_batches_within_the_budget(tmp_path):
     rows, length, memory = 4000, 1000, 32 << 20
     starts = np.arange(rows + 1, dtype="int32") * length
