@@ -36,8 +36,7 @@ def of_adata(
     yield from _x_and_var(adata, "", label)
     if adata.raw is not None and not _is_chosen("raw/X", arrays):
         yield _without_rows("raw/X")
-    elif adata.raw is not None:
-        _check_storable(adata.raw.X, "raw/X", label)
+    elif adata.raw is not None and _fits(adata.raw.X, "raw/X", label, arrays):
         yield from _x_and_var(adata, "raw/", label)
     for axis in "layers", "obsm", "obsp", "varm", "varp", "uns":
         # Newer versions of anndata list X as the layer None.
@@ -54,8 +53,7 @@ def of_adata(
             elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
                 if not is_chosen:
                     yield _without_rows(element)
-                else:
-                    _check_storable(value, element, label)
+                elif _fits(value, element, label, arrays):
                     yield from _matrix(element, value)
             else:
                 yield element, "name", ()
@@ -70,13 +68,19 @@ def _without_rows(element: str) -> Block:
     return element, "rows", matrices.parts(np.empty((0, 0)))
 
 
-def _check_storable(array: Any, element: str, label: str) -> None:
-    if array is not None and (array.dtype.char in "gG" or len(array.shape) > _core.MAX_DIMS):
+def _fits(array: Any, element: str, label: str, arrays: Collection[str] | None) -> bool:
+    """Whether a collection can hold this chosen array. If not, warn, or raise if it was named."""
+    if array is None or (array.dtype.char not in "gG" and len(array.shape) <= _core.MAX_DIMS):
+        return True
+    cause = f"a collection cannot hold {array.dtype} in {len(array.shape)} dimensions"
+    if arrays is None:
+        _arguments.warn(f"{label}: {element} is left out, since {cause}")
+    else:
         raise TypeError(
-            f"{label}: {element}: a collection cannot hold {array.dtype} in {len(array.shape)} "
-            f"dimensions; convert it to at most 64 bits and {_core.MAX_DIMS} dimensions, or "
-            "choose what to keep with arrays="
+            f"{label}: {element}: {cause}; convert it to at most 64 bits and {_core.MAX_DIMS} "
+            "dimensions, or choose what to keep with arrays="
         )
+    return False
 
 
 def _is_simple(name: object) -> bool:

@@ -49,8 +49,6 @@ static annfeed_status open_values(af_tree *tree, const char *path, const af_node
     if (node->kind == AF_NODE_ABSENT)
         return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: %s: it is listed but not there",
                        tree->label, path);
-    if (node->excess)
-        return fail_unsupported(tree, path, "it has ", node->excess, error);
     if (node->kind == AF_NODE_ARRAY)
         return open_vector(tree, path, "", &column->values, error);
     if (af_starts_with(encoding, "nullable-"))

@@ -180,6 +180,20 @@ static annfeed_status open_column(opening *work, af_dataframe *frame, const char
     return ANNFEED_OK;
 }
 
+/* Called when the last column failed to open for its format, which is kept as the outcome unless
+ * the column is sound. Zarr has no long doubles. */
+static annfeed_status omit_if_sound(opening *work, af_dataframe *frame, annfeed_error *error)
+{
+    size_t last = frame->names.count - 1;
+    const char *excess = NULL;
+    if (!frame->tree)
+        AF_TRY(af_find_excess(work->tree, work->path, frame->names.items[last], &excess, error));
+    if (!excess)
+        return ANNFEED_ERROR_FORMAT;
+    return af_dataframe_omit(frame, last, "it holds long doubles", "convert it to at most 64 bits",
+                             error);
+}
+
 static annfeed_status open_children(opening *work, const af_names *children,
                                     annfeed_selection columns, af_dataframe *frame,
                                     annfeed_error *error)
@@ -199,14 +213,17 @@ static annfeed_status open_children(opening *work, const af_names *children,
     for (size_t i = 1; i < children->count; i++)
         AF_TRY(af_names_add(&frame->available, children->items[i], error));
 
-    if (!columns.only)
+    bool by_name = columns.only;
+    if (!by_name)
         columns = af_only(&frame->available);
     AF_TRY(AF_NEW(frame->columns, columns.count, error));
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.names[i];
         if (af_names_find(&frame->names, name) >= 0 || af_names_find(&frame->available, name) < 0)
             continue;
-        AF_TRY(open_column(work, frame, name, error));
+        annfeed_status status = open_column(work, frame, name, error);
+        AF_TRY(status == ANNFEED_ERROR_FORMAT && !by_name ? omit_if_sound(work, frame, error)
+                                                          : status);
     }
     return ANNFEED_OK;
 }
@@ -287,6 +304,7 @@ void af_dataframe_release(af_dataframe *frame)
     free(frame->columns);
     af_names_free(&frame->names);
     af_names_free(&frame->available);
+    af_names_free(&frame->omissions);
     af_column_free(&frame->index);
     free(frame->index_name);
     af_tree_release(frame->tree);
@@ -326,6 +344,22 @@ annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name,
         value = (annfeed_values){ANNFEED_INT32, 1, .data = &code};
     }
     return af_column_in_memory(frame->label, &about, &value, frame->row_count, column, error);
+}
+
+annfeed_status af_dataframe_omit(af_dataframe *frame, size_t column, const char *cause,
+                                 const char *remedy, annfeed_error *error)
+{
+    char **name = &frame->names.items[column];
+    AF_TRY(af_names_print(&frame->omissions, error,
+                          "%s: the column \"%s\" is left out, since %s; %s to keep it",
+                          frame->label, *name, cause, remedy));
+    size_t later = --frame->names.count - column;
+    free(*name);
+    af_column_free(&frame->columns[column]);
+    memmove((void *)name, (const void *)(name + 1), later * sizeof *name);
+    memmove(&frame->columns[column], &frame->columns[column + 1], later * sizeof *frame->columns);
+    frame->columns[frame->names.count] = (af_column){0};
+    return ANNFEED_OK;
 }
 
 const af_column *af_dataframe_column(const af_dataframe *frame, const char *name)

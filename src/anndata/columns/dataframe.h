@@ -19,6 +19,8 @@ typedef struct {
     af_names available; /* all its columns */
     af_names names;     /* those that are open */
     af_column *columns;
+    af_names omissions; /* a warning for each column that was wanted only as one of all, and is not
+                           open */
 } af_dataframe;
 
 #define AF_ALL_COLUMNS ((annfeed_selection){0})
@@ -30,7 +32,8 @@ static inline annfeed_selection af_only(const af_names *names)
     return (annfeed_selection){true, (const char *const *)names->items, names->count};
 }
 
-/* Opens the chosen columns that it has, in the order chosen. */
+/* Opens the chosen columns that it has, in the order chosen. Without a choice, a column of long
+ * doubles is omitted. */
 AF_MUST_USE annfeed_status af_dataframe_open(af_tree *tree, const char *parent, const char *name,
                                              annfeed_selection columns, af_dataframe **frame,
                                              annfeed_error *error);
@@ -50,6 +53,10 @@ AF_MUST_USE annfeed_status af_dataframe_check_rows(const af_dataframe *frame, co
  * Text becomes a category. */
 AF_MUST_USE annfeed_status af_dataframe_set_constant(af_dataframe *frame, const char *name,
                                                      annfeed_values value, annfeed_error *error);
+
+/* Closes an open column, and notes why among the omissions. Those after it move up. */
+AF_MUST_USE annfeed_status af_dataframe_omit(af_dataframe *frame, size_t column, const char *cause,
+                                             const char *remedy, annfeed_error *error);
 
 /* NULL if it is not open. */
 const af_column *af_dataframe_column(const af_dataframe *frame, const char *name);

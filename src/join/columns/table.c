@@ -71,6 +71,19 @@ done:
     return status;
 }
 
+/* With nobody to warn, a column must not go missing. */
+static annfeed_status warn_of_omissions(const af_dataframe *frame, af_names *warnings,
+                                        annfeed_error *error)
+{
+    for (size_t i = 0; frame && i < frame->omissions.count; i++) {
+        if (!warnings)
+            return af_fail(error, ANNFEED_ERROR_FORMAT, "not every column can be read: %s",
+                           frame->omissions.items[i]);
+        AF_TRY(af_names_include(warnings, frame->omissions.items[i], error));
+    }
+    return ANNFEED_OK;
+}
+
 /* The index is the column without a name. */
 static annfeed_status find_parts(const annfeed_table *table, af_table_column *column,
                                  annfeed_error *error)
@@ -156,6 +169,7 @@ annfeed_status af_table_join(annfeed_table *table, const int64_t *starts, annfee
         if (!af_add_fits(table->starts[i], rows, &table->starts[i + 1]))
             return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s: it is impossibly long",
                            table->frames[i]->label);
+        AF_TRY(warn_of_omissions(table->frames[i], warnings, error));
     }
     AF_TRY(list_columns(table, codes, error));
     for (size_t column = 0; column < table->names.count; column++) {

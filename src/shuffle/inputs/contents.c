@@ -15,6 +15,7 @@ typedef struct {
     af_names offered;  /* arrays that some new input has */
     af_names left_out; /* of the new inputs */
     af_names renamed;  /* their own columns called src_path, by the new names */
+    af_names warnings;
 } survey;
 
 static bool is_chosen(annfeed_selection arrays, const char *element)
@@ -101,25 +102,20 @@ static annfeed_status sort_other(survey *found, af_input_part *part, const char 
     return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
 }
 
-static annfeed_status check_storable(af_location owner, const char *element, bool *lacks_numbers,
-                                     annfeed_error *error)
-{
-    const char *excess;
-    AF_TRY(af_find_excess(owner.tree, owner.root, element, &excess, error));
-    if (excess)
-        return af_fail(error, ANNFEED_ERROR_FORMAT,
-                       "%s: %s: a collection cannot hold an array with %s; convert it",
-                       owner.tree->label, element, excess);
-    return af_lacks_numbers(owner, element, lacks_numbers, error);
-}
-
 static annfeed_status sort_matrix(survey *found, af_input_part *part, const char *element,
                                   annfeed_error *error)
 {
     annfeed_status status = ANNFEED_OK;
     bool is_foreign = af_starts_with(element, "mod/");
+    const char *excess = NULL;
+    if (!is_foreign && !part->is_base && !found->options->arrays.only)
+        AF_TRY(af_find_excess(part->owner.tree, part->owner.root, element, &excess, error));
+    if (excess)
+        return af_names_print(&found->warnings, error,
+                              "%s: %s is left out, since a collection cannot hold an array with %s",
+                              part->owner.tree->label, element, excess);
     if (!is_foreign && (part->is_base || is_chosen(found->options->arrays, element)))
-        status = check_storable(part->owner, element, &is_foreign, error);
+        status = af_lacks_numbers(part->owner, element, &is_foreign, error);
     if (status == ANNFEED_ERROR_FORMAT && error && !part->is_base) {
         annfeed_error cause = *error;
         return af_fail(error, status, "%s, or choose what to keep with %s", cause.message,
@@ -225,6 +221,7 @@ static void free_findings(survey *found)
     af_names_free(&found->offered);
     af_names_free(&found->left_out);
     af_names_free(&found->renamed);
+    af_names_free(&found->warnings);
 }
 
 typedef struct {
@@ -254,6 +251,8 @@ static annfeed_status add_findings(survey *found, const survey *own, annfeed_err
         AF_TRY(af_names_include(&found->left_out, own->left_out.items[i], error));
     for (size_t i = 0; i < own->renamed.count; i++)
         AF_TRY(af_names_include(&found->renamed, own->renamed.items[i], error));
+    for (size_t i = 0; i < own->warnings.count; i++)
+        AF_TRY(af_names_add(&found->warnings, own->warnings.items[i], error));
     return ANNFEED_OK;
 }
 
@@ -289,6 +288,8 @@ static annfeed_status report(const survey *found, annfeed_error *error)
                            af_names_join(&found->offered, text, sizeof text));
     }
     const annfeed_observer *observer = &found->options->observer;
+    for (size_t i = 0; i < found->warnings.count; i++)
+        af_notify(observer, true, "%s", found->warnings.items[i]);
     if (found->left_out.count > 0)
         af_notify(observer, false, "left out of the collection: %s",
                   af_names_join(&found->left_out, text, sizeof text));

@@ -64,9 +64,14 @@ static annfeed_status keep_or_warn(joining *work, const char *path, af_names *pa
                        lacking->owner.tree->label, label);
     const char *name = strchr(path, '/');
     annfeed_error cause;
-    if (name && af_zarr_check_name(name + 1, &cause) != ANNFEED_OK)
-        return fail_name(label, "the array", name + 1, cause.message,
-                         af_option_name(AF_OPTION_ARRAYS), error);
+    if (name && af_zarr_check_name(name + 1, &cause) != ANNFEED_OK) {
+        if (work->options->arrays.only || having->images)
+            return fail_name(label, "the array", name + 1, cause.message,
+                             af_option_name(AF_OPTION_ARRAYS), error);
+        return af_names_print(&work->warnings, error,
+                              "%s: %s is left out, since %s; rename it to keep it", label, path,
+                              cause.message);
+    }
     if (!lacking || having->is_base || work->options->arrays.only || strcmp(path, "raw/X") != 0)
         return af_names_add(paths, path, error);
     return af_names_print(&work->warnings, error,
@@ -129,18 +134,28 @@ static annfeed_status warn_of_mixed_values(joining *work, annfeed_error *error)
                           whole, fractional, af_option_name(AF_OPTION_X));
 }
 
-static annfeed_status check_column_names(const af_input_part *part, const af_dataframe *frame,
-                                         annfeed_error *error)
+static bool is_named_in_obs(const annfeed_shuffle_options *options, const char *column)
 {
-    const char *option = af_option_name(frame == part->obs ? AF_OPTION_OBS : AF_OPTION_ARRAYS);
-    for (size_t i = 0; i < frame->names.count; i++) {
+    af_names grouping = {(char **)options->groupby.names, options->groupby.count};
+    return options->obs.only || af_names_find(&grouping, column) >= 0;
+}
+
+static annfeed_status omit_unstorable(const joining *work, const af_input_part *part,
+                                      af_dataframe *frame, annfeed_error *error)
+{
+    bool is_obs = frame == part->obs;
+    for (size_t i = frame->names.count; i-- > 0;) {
         annfeed_error cause;
         const char *name = frame->names.items[i];
         annfeed_status status = af_check_column_name(name, &cause);
         if (status == ANNFEED_ERROR_MEMORY)
             return af_fail_memory(error);
-        if (status != ANNFEED_OK)
-            return fail_name(frame->label, "the column", name, cause.message, option, error);
+        if (status == ANNFEED_OK)
+            continue;
+        if (part->is_base || (is_obs && is_named_in_obs(work->options, name)))
+            return fail_name(frame->label, "the column", name, cause.message,
+                             af_option_name(is_obs ? AF_OPTION_OBS : AF_OPTION_ARRAYS), error);
+        AF_TRY(af_dataframe_omit(frame, i, cause.message, "rename it", error));
     }
     return ANNFEED_OK;
 }
@@ -197,7 +212,7 @@ static annfeed_status join_table(joining *work, const char *path, annfeed_table 
     AF_TRY(af_table_create(inputs->part_count, table, error));
     for (size_t i = 0; i < inputs->part_count; i++) {
         AF_TRY(open_frame(&inputs->parts[i], path, &(*table)->frames[i], error));
-        AF_TRY(check_column_names(&inputs->parts[i], (*table)->frames[i], error));
+        AF_TRY(omit_unstorable(work, &inputs->parts[i], (*table)->frames[i], error));
     }
     AF_TRY(af_table_join(*table, NULL, AF_ALL_COLUMNS, &work->warnings, error));
     for (size_t i = 0; i < (*table)->names.count; i++)

@@ -1,6 +1,7 @@
 """Layers and obsm entries that are not two-dimensional, not equally wide, or not numbers."""
 
 import logging
+import re
 
 import anndata as ad
 import h5py
@@ -128,10 +129,11 @@ def test_arrays_without_numbers_are_left_out_by_name(file_format, tmp_path, capl
 
 
 @pytest.mark.parametrize("name", ["layers/in\\out", "obsm/zarr.json"])
-def test_a_name_that_zarr_cannot_store_must_be_left_out(name, tmp_path):
+def test_a_name_that_zarr_cannot_store_stops_only_those_who_ask_for_it(name, tmp_path):
     adata = make_adata(4, 3)
     path = with_element(adata, name, np.ones((4, 3)), tmp_path, "input")
     with pytest.raises(annfeed.errors.FormatError, match="cannot be stored in Zarr"):
+        shuffle([path], tmp_path / "out.zarr", arrays=[name])
+    with pytest.warns(UserWarning, match=f"{re.escape(name)} is left out"):
         shuffle([path], tmp_path / "out.zarr")
-    shuffle([path], tmp_path / "out.zarr", arrays=[])
     assert_same_rows(read_collection(tmp_path / "out.zarr"), adata)

@@ -224,14 +224,13 @@ def test_unknown_genes_in_a_subset_warn_and_none_known_fails(tmp_path):
     assert_same_rows(read_collection(tmp_path / "out.zarr"), expected)
 
 
-def test_a_column_whose_name_ends_in_a_reserved_one_must_be_left_out(tmp_path):
+def test_a_column_whose_name_ends_in_a_reserved_one_is_left_out(tmp_path):
     path, name = support.write(make_adata(5), tmp_path), "a/zarr.json"
     with support.open_for_writing(path) as root:
         root["obs"].create_dataset(name, data=np.arange(5))
         root["obs"].attrs["column-order"] = ["label", name]
-    with pytest.raises(annfeed.FormatError, match=f'data.h5ad: obs.*"{name}" cannot be stored'):
+    with pytest.warns(UserWarning, match=f'data.h5ad: obs.*"{name}" is left out'):
         shuffle([path], tmp_path / "déjà vu.zarr")
-    shuffle([path], tmp_path / "déjà vu.zarr", obs="label")
     assert list(read_collection(tmp_path / "déjà vu.zarr").obs) == ["label", "src_path"]
 
 

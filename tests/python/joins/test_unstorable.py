@@ -1,4 +1,4 @@
-"""What anndata holds and a collection cannot is an error, until the user leaves it out."""
+"""What anndata holds and a collection cannot stops only those who ask for it by name."""
 
 import datetime
 import re
@@ -23,10 +23,12 @@ def as_input(adata, kind, folder):
     return adata if kind == "object" else support.write(adata, folder, kind)
 
 
-def assert_refused_unless_left_out(adata, given, element, output):
-    with pytest.raises((annfeed.FormatError, TypeError), match=f"{element}.*keep with arrays="):
-        shuffle([given], output)
-    shuffle([given], output, shuffle=False, arrays=["obsm/sound"])
+def assert_left_out_unless_named(adata, given, element, output):
+    with pytest.raises((annfeed.FormatError, TypeError), match=element):
+        shuffle([given], output, arrays=[element])
+    with pytest.warns(UserWarning, match=f"{element} is left out") as caught:
+        shuffle([given], output, shuffle=False)
+    assert len(caught) == 1
     result = read_collection(output)
     support.assert_same_matrix(result.X, adata.X)
     assert list(result.obsm) == ["sound"]
@@ -57,7 +59,7 @@ def test_an_array_of_long_doubles(element, values, kind, tmp_path):
     else:
         getattr(adata, group)[name] = values
     given = as_input(adata, kind, tmp_path)
-    assert_refused_unless_left_out(adata, given, element, tmp_path / "out.zarr")
+    assert_left_out_unless_named(adata, given, element, tmp_path / "out.zarr")
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr3", "object"])
@@ -65,7 +67,7 @@ def test_an_array_of_nine_dimensions(kind, tmp_path):
     adata = make_adata(3)
     adata.obsm.update(sound=DEEP[..., 0], odd=DEEP)
     given = as_input(adata, kind, tmp_path)
-    assert_refused_unless_left_out(adata, given, "obsm/odd", tmp_path / "out.zarr")
+    assert_left_out_unless_named(adata, given, "obsm/odd", tmp_path / "out.zarr")
 
 
 @needs_long_doubles
@@ -92,24 +94,24 @@ def test_a_column_of_a_file(name, values, tmp_path):
     adata.obsm["frame"] = adata.obs
     path = support.write(adata, tmp_path, "h5ad")
     output = tmp_path / "out.zarr"
-    sound = ["before", "after"]
-    with pytest.raises(annfeed.FormatError, match=f"obs.*{re.escape(name)}.* obs="):
-        shuffle([path], output)
-    with pytest.raises(annfeed.FormatError, match=f"obsm/frame.*{re.escape(name)}"):
-        shuffle([path], output, obs=sound)
-    shuffle([path], output, shuffle=False, obs=sound, arrays=[])
-    assert read_collection(output).obs[sound].to_dict() == adata.obs[sound].to_dict()
-    # verify passes only what loads.
-    assert bool(annfeed.DatasetCollection(path).verify()) == (name != "long")
+    for option in "obs", "groupby":
+        with pytest.raises(annfeed.AnnfeedError, match=re.escape(name)):
+            shuffle([path], output, **{option: [name]})
+    with pytest.warns(UserWarning, match=f'"{re.escape(name)}" is left out') as caught:
+        shuffle([path], output, shuffle=False)
+    assert [str(each.message).split(": ")[1] for each in caught] == ["obs", "obsm/frame"]
+    result = read_collection(output)
+    for frame in result.obs.drop(columns="src_path"), result.obsm["frame"]:
+        assert frame.to_dict() == adata.obs.drop(columns=name).to_dict()
+    assert annfeed.DatasetCollection(path).verify().problems == []
 
 
 @needs_long_doubles
-def test_the_loader_refuses_a_column_of_long_doubles(tmp_path):
+def test_the_loader_tells_of_a_column_of_long_doubles(tmp_path):
     adata = make_adata(3, obs={"long": LONG[:, 0], "after": [4, 5, 6]})
     path = support.write(adata, tmp_path, "h5ad")
-    with pytest.raises(annfeed.FormatError, match=r"obs/long.* obs="):
-        make_loader().add_paths([path])
-    batches = list(make_loader().add_paths([path], obs=["after"]))
+    with pytest.warns(UserWarning, match='"long" is left out'):
+        batches = list(make_loader().add_paths([path]))
     obs = pd.concat(batch["obs"] for batch in batches)
     assert obs.to_dict() == adata.obs[["after"]].to_dict()
 
@@ -156,12 +158,11 @@ def test_a_column_in_another_byte_order_is_streamed_from_an_object():
     assert not adata.obs["count"].dtype.isnative
 
 
-def test_an_objects_names_that_zarr_cannot_have_are_errors(tmp_path):
+def test_an_objects_names_that_zarr_cannot_have_are_left_out(tmp_path):
     adata = make_adata(3, obs={"..": [1, 2, 3], "sound": [4, 5, 6]})
     adata.obsm["zarr.json"] = np.ones((3, 2))
-    for choice, remedy in ({"obs": "sound"}, "arrays="), ({"arrays": []}, "obs="):
-        with pytest.raises(annfeed.FormatError, match=f"cannot be stored in Zarr.*{remedy}"):
-            shuffle([adata], tmp_path / "out.zarr", **choice)
-    shuffle([adata], tmp_path / "out.zarr", obs="sound", arrays=[])
+    with pytest.warns(UserWarning, match="is left out") as caught:
+        shuffle([adata], tmp_path / "out.zarr")
+    assert len(caught) == 2
     result = read_collection(tmp_path / "out.zarr")
     assert (list(result.obs), list(result.obsm)) == (["sound", "src_path"], [])
