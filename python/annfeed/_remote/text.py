@@ -12,8 +12,12 @@ _URL = re.compile(
 )
 _URL_IN_TEXT = re.compile(r"""\w+://[^\s"'<>]+""")
 _DATA_FILE = re.compile(r"\.(?:h5ad|h5mu|h5|zarr|zip|parquet|pq)(?:/|$)")
-# A signed link keeps its name when it is renewed.
-_SIGNATURE = re.compile(r"(?:^|&)[^=&]*(?:sig|token|expires)", re.IGNORECASE)
+# What changes when a cloud's link is signed anew, and never says which file is meant.
+_SIGNING = (
+    r"x-amz-.*|x-goog-.*|sig|signature|expires|awsaccesskeyid|googleaccessid|key-pair-id|policy"
+)
+_AZURE_SIGNING = r"s[eiprstv]|sdd|ses|sip|spr|srt|sk[estv]|sk[ot]id"
+_VERSION = r".*version.*|generation|snapshot|rev|revision|id"
 _QUERY_HASH = re.compile(r"query-[0-9a-f]{8}\b")
 AZURE_SCHEMES = ("az", "abfs", "abfss", "adl", "azure")
 _SHORTEST_SECRET = 4
@@ -40,17 +44,26 @@ def split(url: str) -> Url:
     return Url(scheme.lower(), user, host, path, query)
 
 
+def _telling_part(url: Url) -> str:
+    """Return as much of the query as may say which file is meant."""
+    fields = [(field.partition("=")[0].lower(), field) for field in url.query.split("&")]
+    if _DATA_FILE.search(url.path):
+        return "&".join(field for name, field in fields if re.fullmatch(_VERSION, name))
+    signing = f"{_SIGNING}|{_AZURE_SIGNING}" if "sig" in dict(fields) else _SIGNING
+    return "&".join(field for name, field in fields if not re.fullmatch(signing, name))
+
+
 def shown(url: str) -> str:
     """Return a URL without its credentials or a closing slash.
 
-    Where only the query says which file is meant, as in "download?id=7", a hash stands for it.
+    Where the query says which file is meant, as in "download?id=7", a hash stands for that part.
     """
     parts = split(url)
     if hashed := _QUERY_HASH.match(parts.query):
         return f"{parts!r}?{hashed[0]}"
-    if not parts.query or _DATA_FILE.search(parts.path) or _SIGNATURE.search(parts.query):
+    if not (query := _telling_part(parts)):
         return repr(parts)
-    digest = hashlib.sha256(parts.query.encode(errors="backslashreplace")).hexdigest()
+    digest = hashlib.sha256(query.encode(errors="backslashreplace")).hexdigest()
     return f"{parts!r}?query-{digest[:8]}"
 
 

@@ -224,6 +224,25 @@ def test_a_url_is_shown_without_credentials(url, expected):
     assert shown(url) == expected
 
 
+@pytest.mark.parametrize(
+    ("link", "is_the_same"),
+    [
+        ("get?id={}&X-Amz-Signature=a", False),
+        ("get?token={}", False),
+        ("get?sp={}", False),
+        ("a.h5ad?versionId={}&X-Amz-Signature=a", False),
+        ("get?id=7&X-Amz-Date={0}&X-Amz-Signature={0}", True),
+        ("get?id=7&se={0}&sig={0}", True),
+        ("a.h5ad?token={}", True),
+    ],
+)
+def test_links_share_a_name_only_if_they_differ_in_their_credentials(link, is_the_same):
+    first, second = (shown(f"https://host/{link.format(SECRET + end)}") for end in "12")
+    assert (first == second) == is_the_same
+    assert SECRET not in first
+    assert shown(first) == first
+
+
 def with_secrets(url):
     return url.replace("://", f"://me:{SECRET}@") + f"?signature={SECRET}"
 
