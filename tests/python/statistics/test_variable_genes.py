@@ -53,24 +53,30 @@ def by_scanpy(scanpy, adata, flavor, batch_key=None):
     return adata.var
 
 
+def use_exact_batch_means(scanpy, monkeypatch):
+    """scanpy's running mean of a batch is rounded by the order of the rows. That parts genes with
+    equal sums, and so moves the loess fit. Here only those last bits are put right."""
+
+    def aggregate(adata, by, func):
+        found = scanpy.get.aggregate(adata, by, [*func, "sum"])
+        exact = found.layers["sum"] / found.obs[["n_obs_aggregated"]].to_numpy()
+        np.testing.assert_allclose(found.layers["mean"], exact, 1e-13)
+        found.layers["mean"] = exact
+        return found
+
+    module = sys.modules["scanpy.preprocessing._highly_variable_genes"]
+    monkeypatch.setattr(module, "aggregate", aggregate, raising=False)
+
+
 @pytest.mark.parametrize("batch_key", [None, "batch"])
 @pytest.mark.parametrize("flavor", FLAVORS)
-def test_they_are_scanpys(scanpy, counts, flavor, batch_key):
+def test_they_are_scanpys(scanpy, counts, flavor, batch_key, monkeypatch):
     path, adata = counts
+    use_exact_batch_means(scanpy, monkeypatch)
     mask = np.arange(len(adata)) % 10 > 0
     frame = annfeed.highly_variable_genes(path, TOP, flavor, batch_key, mask=mask)
     expected = by_scanpy(scanpy, adata[mask], flavor, batch_key)
-    differs = frame.pop("highly_variable") != expected.pop("highly_variable")
     tolerance = 1e-9 if "v3" in flavor else 1e-4  # Rows are scaled in float32.
-    if "v3" in flavor and batch_key:
-        # There scanpy's rounding parts genes whose means tie, which moves the loess fit a little.
-        tolerance = 1e-2
-        assert differs.sum() <= 4
-        for name, slack in ("highly_variable_rank", 2), ("highly_variable_nbatches", 0):
-            agrees = np.isclose(frame.pop(name), expected.pop(name), 0, slack, equal_nan=True)
-            assert agrees.mean() > 0.99
-    else:
-        assert not differs.any()
     pd.testing.assert_frame_equal(frame, expected, False, rtol=tolerance, atol=tolerance)
 
 
