@@ -131,6 +131,8 @@ static annfeed_status write_datasets(annotation *self, annfeed_error *error)
     AF_TRY(require_block(self, error));
     AF_TRY(
         af_name_members(self->file, &self->block, self->options->overwrite, &self->change, error));
+    if (self->options->store)
+        AF_TRY(af_check_same_dimensions(self->file, &self->block, error));
     AF_TRY(af_change_open(self->transaction, &self->change, &self->folder, error));
     for (size_t i = 0; i < self->file->names.count; i++)
         AF_TRY(write_dataset(self, i, error));

@@ -120,6 +120,28 @@ annfeed_status af_name_members(const annfeed_file *file, const annfeed_row_block
     return ANNFEED_OK;
 }
 
+annfeed_status af_check_same_dimensions(const annfeed_file *file, const annfeed_row_block *block,
+                                        annfeed_error *error)
+{
+    for (size_t i = 0; block->matrix.ndim > 0 && i < file->names.count; i++) {
+        af_location dataset = file->datasets[i];
+        af_node_kind kind;
+        af_array *old;
+        AF_TRY(af_tree_kind(dataset.tree, dataset.root, block->element, &kind, error));
+        if (kind != AF_NODE_ARRAY)
+            continue;
+        AF_TRY(af_tree_array(dataset.tree, dataset.root, block->element, &old, error));
+        int ndim = old->ndim;
+        af_array_free(old);
+        if (ndim != block->matrix.ndim)
+            return af_fail(error, ANNFEED_ERROR_REFUSED,
+                           "%s: it has %d dimensions, and in an object store only an array with as "
+                           "many can replace it; choose another name",
+                           block->element, ndim);
+    }
+    return ANNFEED_OK;
+}
+
 static annfeed_status set_list(json_object *owner, const char *key, af_names *names,
                                const af_change *change, annfeed_error *error)
 {

@@ -11,6 +11,12 @@
 AF_MUST_USE annfeed_status af_name_members(const annfeed_file *file, const annfeed_row_block *block,
                                            bool overwrite, af_change *change, annfeed_error *error);
 
+/* For a store, which keeps the old files: refuses a matrix whose chunks would need a folder where
+ * those of the replaced one are files, or the reverse. */
+AF_MUST_USE annfeed_status af_check_same_dimensions(const annfeed_file *file,
+                                                    const annfeed_row_block *block,
+                                                    annfeed_error *error);
+
 /* For a dataset whose new members lie in `folder`: stamps them, and writes there the documents that
  * must change with them. */
 AF_MUST_USE annfeed_status af_enter_members(const annfeed_file *file, af_location dataset,

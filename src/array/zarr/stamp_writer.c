@@ -18,6 +18,24 @@ typedef struct {
     const af_change *change; /* or NULL */
 } stamping;
 
+/* A store's conditional put goes by a hash of the contents. So that one which was held up fails
+ * even where a later change has brought the old values back, the change's number precedes the
+ * stamp. */
+static annfeed_status number_shard(const af_change *change, const af_object *shard,
+                                   af_disk_file *file, uint64_t *offset, annfeed_error *error)
+{
+    af_buffer end = {0};
+    af_bytes number = {(const uint8_t *)&change->number, sizeof change->number};
+    annfeed_status status;
+    AF_CHECK(af_object_read_into(shard, *offset, shard->size - *offset, &end, NULL, error));
+    AF_CHECK(af_disk_write(file, *offset, number, error));
+    *offset += number.size;
+    status = af_disk_write(file, *offset, af_buffer_bytes(&end), error);
+done:
+    af_buffer_free(&end);
+    return status;
+}
+
 static annfeed_status visit_shard(stamping *work, const af_zarr_array *array, const char *key,
                                   annfeed_error *error)
 {
@@ -33,7 +51,11 @@ static annfeed_status visit_shard(stamping *work, const af_zarr_array *array, co
     af_disk_file file;
     af_bytes bytes = {(uint8_t *)&stamp, sizeof stamp};
     AF_TRY(af_disk_open(work->folder, key, false, &file, error));
-    return af_disk_close_after(&file, af_disk_write(&file, offset, bytes, error), error);
+    annfeed_status status =
+        work->change ? number_shard(work->change, &shard, &file, &offset, error) : ANNFEED_OK;
+    if (status == ANNFEED_OK)
+        status = af_disk_write(&file, offset, bytes, error);
+    return af_disk_close_after(&file, status, error);
 }
 
 /* The array is described as a reader will describe it. */

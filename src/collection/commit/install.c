@@ -2,9 +2,16 @@
  * follows all that lies below it, and the group that lists the members comes last. */
 #include "collection/commit/install.h"
 
-#include "anndata/write/metadata.h"
 #include "store/disk.h"
 #include "store/remote.h"
+
+/* An empty array that no reader takes for data, and below which none looks. */
+#define STAND_IN                                                                                   \
+    "{\"zarr_format\":3,\"node_type\":\"array\",\"shape\":[0],\"data_type\":\"uint8\","            \
+    "\"fill_value\":0,\"chunk_grid\":{\"name\":\"regular\",\"configuration\":{\"chunk_shape\":[1]" \
+    "}},"                                                                                          \
+    "\"chunk_key_encoding\":{\"name\":\"default\"},\"codecs\":[{\"name\":\"bytes\"}],"             \
+    "\"attributes\":{\"encoding-type\":\"annfeed-replaced\"}}"
 
 typedef struct {
     const af_transfer *transfer;
@@ -12,7 +19,7 @@ typedef struct {
     const af_change *change;
     af_change_folder staged;
     af_store *local;
-    char *stand_in; /* a local document that no reader takes for data */
+    char *stand_in; /* a local file with STAND_IN */
 } installation;
 
 /* A store has no locks, but a writer who takes over replaces the root first. */
@@ -48,53 +55,37 @@ static annfeed_status put_staged(const installation *work, const char *parent, c
     return status;
 }
 
-/* Whether the store has a file or a folder at `key` where the change has not the same. */
-static annfeed_status is_in_the_way(const installation *work, const char *key, bool *is_file,
-                                    bool *found, annfeed_error *error)
+static annfeed_status put_stand_in(const installation *work, const char *node, annfeed_error *error)
 {
-    char *path;
-    af_disk_usage staged;
-    af_object new, old;
-    AF_TRY(af_store_find(&work->transfer->store->base, key, &old, error));
-    AF_TRY(AF_KEEP(path, af_path_join(work->staged.text, key), error));
-    annfeed_status status = af_store_find(work->local, path, &new, error);
-    if (status == ANNFEED_OK)
-        status = af_disk_measure(work->transfer->folder, path, &staged, error);
-    free(path);
-    *is_file = old.exists;
-    *found = status == ANNFEED_OK && (!staged.exists || new.exists != old.exists);
+    char *document;
+    AF_TRY(AF_KEEP(document, af_path_join(node, AF_NODE_FILE), error));
+    annfeed_status status = put(work, work->stand_in, document, error);
+    free(document);
     return status;
 }
 
-/* A store deletes on no condition, and a writer may not know yet that another has taken over. So
- * only what the change will not write again is deleted, and documents are first written over. */
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the change's own folders */
-static annfeed_status clear_in_store(const installation *work, const char *key,
-                                     annfeed_error *error)
+/* A store deletes on no condition, so a deletion that was held up could hit what a later change has
+ * written. The old files therefore stay. Where a group replaces an array, the folder of its chunks
+ * must become a node, or it would look like one that is damaged. */
+static annfeed_status retire_in_store(const installation *work, const char *member,
+                                      annfeed_error *error)
 {
-    annfeed_store *store = work->transfer->store;
-    bool is_file, must_go;
-    AF_TRY(is_in_the_way(work, key, &is_file, &must_go, error));
-    if (must_go) {
-        AF_TRY(check_still_ours(work, error));
-        return af_remote_remove(store, key, error);
-    }
-    if (is_file)
-        return ANNFEED_OK;
     annfeed_status status;
-    af_names children = {0};
-    AF_CHECK(af_store_list(&store->base, key, &children, error));
-    for (size_t i = children.count; i-- > 0;) { /* zarr.json first */
-        char *child;
-        AF_CHECK(AF_KEEP(child, af_path_join(key, children.items[i]), error));
-        status = strcmp(children.items[i], AF_NODE_FILE) == 0
-                     ? put(work, work->stand_in, child, error)
-                     : clear_in_store(work, child, error);
-        free(child);
-        AF_CHECK(status);
-    }
+    af_names old_chunks = {0};
+    af_disk_usage new_chunks;
+    char *folder = NULL, *staged = NULL;
+    AF_CHECK(put_stand_in(work, member, error));
+    AF_CHECK(AF_KEEP(folder, af_path_join(member, "c"), error));
+    AF_CHECK(AF_KEEP(staged, af_path_join(work->staged.text, folder), error));
+    AF_CHECK(af_disk_measure(work->transfer->folder, staged, &new_chunks, error));
+    if (!new_chunks.exists)
+        AF_CHECK(af_store_list(&work->transfer->store->base, folder, &old_chunks, error));
+    if (old_chunks.count > 0)
+        status = put_stand_in(work, folder, error);
 done:
-    af_names_free(&children);
+    af_names_free(&old_chunks);
+    free(staged);
+    free(folder);
     return status;
 }
 
@@ -111,7 +102,7 @@ static annfeed_status install_member(const installation *work, const char *group
         AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT, "%s/%s is missing", work->staged.text, key));
     if (work->change->replaces)
         AF_CHECK(work->transfer->store
-                     ? clear_in_store(work, key, error)
+                     ? retire_in_store(work, key, error)
                      : af_disk_remove_in_order(work->transfer->folder, key, AF_NODE_FILE, error));
     for (size_t i = 0; i < files.count; i++)
         AF_CHECK(put(work, files.items[i], files.items[i] + strlen(work->staged.text) + 1, error));
@@ -157,8 +148,7 @@ annfeed_status af_install_change(const af_transfer *transfer, const af_root *roo
     AF_CHECK(af_store_open_local(transfer->folder, &work.local, error));
     AF_CHECK(AF_KEEP(work.stand_in, af_path_join(work.staged.text, AF_NODE_FILE), error));
     if (transfer->store)
-        AF_CHECK(af_write_group((af_destination){.folder = transfer->folder}, work.staged.text,
-                                "annfeed-unfinished", &(af_names){0}, error));
+        AF_CHECK(af_disk_put(transfer->folder, work.stand_in, af_text_bytes(STAND_IN), error));
     status = af_transfer_run(transfer, root->members.count, install_dataset, &work, error);
 done:
     free(work.stand_in);

@@ -236,3 +236,26 @@ def test_in_an_object_store(original, s3, tmp_path):
     stock = support.concat(stock_view(copy))
     np.testing.assert_array_equal(stock.obsm["new"], VALUES)
     assert set(zip(stock.obs["new"], stock.obs["number"], strict=True)) == {(2.5, "x")}
+
+
+def test_a_held_up_request_finds_nothing_to_harm_in_a_store(original, s3, tmp_path):
+    """No file is deleted, and none gets its old contents back, on which a put could succeed."""
+    url = s3.upload(original)
+    collection = DatasetCollection(url, storage_options=s3.options())
+    index = collection.obs(["number"]).index
+    forms = pd.Categorical(["x"] * ROWS), pd.array([1, None] * (ROWS // 2)), np.arange(ROWS) / 2
+    copies = []
+    for number, values in enumerate([*forms, forms[0]]):
+        collection.add_obs(pd.Series(values, index, name="new"), overwrite=True)
+        copies.append(s3.download(url, tmp_path / str(number)))
+        assert DatasetCollection(copies[-1]).verify()
+        assert support.concat(stock_view(copies[-1])).obs["new"].tolist() == list(values)
+    first, last = (copy / "dataset_0/obs/new" for copy in (copies[0], copies[-1]))
+    assert (first / "codes/c/0").read_bytes() != (last / "codes/c/0").read_bytes()
+    assert (last / "mask/c/0").exists()
+    assert (last / "c/0").exists()
+    add_and_append(copies[-1])
+    assert not list(copies[-1].glob("*/obs/new/mask"))
+    collection.add_obsm("new", VALUES)
+    with pytest.raises(RefusedError, match="2 dimensions"):
+        collection.add_obsm("new", VALUES[:, :, None], overwrite=True)
