@@ -27,8 +27,6 @@ from annfeed.errors import FormatError
 if TYPE_CHECKING:
     import anndata
 
-_SOURCE_ROW = "uns/annfeed/src_row"
-
 
 class CollectionContents(StoredCollection):
     def __repr__(self) -> str:
@@ -82,20 +80,30 @@ class CollectionContents(StoredCollection):
         """
         self._require_datasets()
         frame = self.obs(["src_path"])
-        self._open_file().check_row_order()
-        numbers = np.concatenate(
-            [
-                read_element(dataset[_SOURCE_ROW])
-                if _SOURCE_ROW in dataset
-                else np.full(self._length_of(dataset), -1)
-                for dataset in self._each_dataset()
-            ]
-        )
+        numbers = self._row_note("src_row")
         is_unknown = numbers < 0
         frame["src_row"] = (
             pd.arrays.IntegerArray(numbers, is_unknown) if is_unknown.any() else numbers
         )
         return frame
+
+    def _row_note(self, name: str) -> NDArray[np.signedinteger[Any]]:
+        """Return a number that the shuffle stored for each row, or -1 where it stored none."""
+        self._open_file().check_row_order()
+        path = f"uns/annfeed/{name}"
+        return np.concatenate(
+            [
+                read_element(dataset[path])
+                if path in dataset
+                else np.full(self._length_of(dataset), -1)
+                for dataset in self._each_dataset()
+            ]
+        )
+
+    def _finder(self, src_path: str | os.PathLike[str] | None, collection_names: bool) -> RowFinder:
+        return RowFinder(
+            self._open_obs, self._open_file, self._row_note, src_path, collection_names
+        )
 
     @staticmethod
     def _length_of(dataset: Any) -> int:
@@ -142,7 +150,7 @@ class CollectionContents(StoredCollection):
         import anndata
 
         self._require_datasets()
-        finder = RowFinder(self._open_obs, self._open_file, src_path, collection_names)
+        finder = self._finder(src_path, collection_names)
         numbers = gather.row_numbers(rows, finder)
         stored = self._open_file().matrices(0)
         chosen = None if arrays is None else Extras.parse(arrays, ()).arrays
@@ -216,7 +224,7 @@ class CollectionContents(StoredCollection):
             raise TypeError(f"frame must be a pandas DataFrame, not {type(frame).__name__}")
         if frame.empty:
             raise ValueError("the frame has no columns or no rows, so there is nothing to add")
-        finder = RowFinder(self._open_obs, self._open_file, src_path, collection_names)
+        finder = self._finder(src_path, collection_names)
         return self._annotate(
             "obs", partial(streams.obs_blocks, frame, finder), overwrite=overwrite
         )
@@ -244,7 +252,7 @@ class CollectionContents(StoredCollection):
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}")
         element = f"obsm/{name}"
-        finder = RowFinder(self._open_obs, self._open_file, src_path, collection_names)
+        finder = self._finder(src_path, collection_names)
         blocks = partial(streams.obsm_blocks, element, values, finder)
         return self._annotate(element, blocks, overwrite=overwrite)
 

@@ -1,14 +1,14 @@
 """Finds a collection's rows by their names there, or by those that they had in one input.
 
-The preshuffler makes a repeated name unique with "-1", "-2" and so on, so a row's own name is its
-name in the collection, perhaps without some such suffixes.
+The preshuffler makes a repeated name unique with "-1", "-2" and so on, and stores how many
+characters it added. Where that is not stored, any such ending of a name may have been added.
 """
 
 from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +20,17 @@ from annfeed import _core
 from annfeed._inputs import row_names
 from annfeed._inputs.record import Record
 from annfeed._obs import conditions, tables
+from annfeed.errors import CorruptDataError
 
 _BLOCK_ROWS = 1 << 16
+_SUFFIX = r"-[1-9][0-9]*$"
 
 
 @dataclass(frozen=True)
 class RowFinder:
     open_obs: Callable[[tuple[str, ...] | None], _core.Table]
     open_file: Callable[[], _core.File]
+    row_note: Callable[[str], NDArray[np.signedinteger[Any]]]
     src_path: str | os.PathLike[str] | None
     collection_names: bool
 
@@ -49,9 +52,9 @@ class RowFinder:
         may_be_own = not self.collection_names and len(index) < len(places)
         if may_be_own and (found := self._find_owner(index)):
             raise ValueError(
-                f"{argument} has names that may be the collection's or those of the input "
-                f"{found[0]!r}, whose row {found[1]!r} got a suffix because another input has that "
-                "name too. Give src_path= with the input that the names come from, or "
+                f"{argument} has names that may be the collection's or those of an input such as "
+                f"{found[0]!r}, where {found[1]!r} would mean another row, since repeated names "
+                "get a suffix. Give src_path= with the input that the names come from, or "
                 "collection_names=True if they come from the collection"
             )
         return places
@@ -64,11 +67,19 @@ class RowFinder:
                 "give it the collection's names, to which origin() leads from row numbers"
             )
         is_own = conditions.mask(self.open_obs, {"src_path": source}, None)
-        related = self._related(index)
-        pairs = _closest(related[is_own[related["row"]]])
+        lengths = self._suffix_lengths()
+        pairs = self._pairs(index, lengths)
+        pairs = pairs[is_own[pairs["row"]]]
+        if (is_doubtful := pairs["is_renamed"] & (lengths[pairs["row"]] < 0)).any():
+            raise ValueError(
+                f"{argument}: the collection does not record which row of {source!r} was called "
+                f"{index[pairs['place'][is_doubtful].iloc[0]]!r}, as annfeed 0.2.0 or another tool "
+                "wrote it. Give the names that obs() shows, with collection_names=True, or "
+                "preshuffle the original inputs again"
+            )
         if (is_shared := pairs["place"].duplicated()).any():
             raise ValueError(
-                f"{argument}: several rows of {source!r} may have been called "
+                f"{argument}: several rows of {source!r} were called "
                 f"{index[pairs['place'][is_shared].iloc[0]]!r}; give it the collection's names, to "
                 "which origin() leads from row numbers"
             )
@@ -86,17 +97,13 @@ class RowFinder:
         """Return an input that may have had all these names, and one that meant another row."""
         if "src_path" not in (column[0] for column in self.open_obs(None).columns()):
             return None
-        dropped, renamed = self._dropped(), None
-        for source, related in self._related(index).groupby("source", observed=True):
-            pairs = _closest(related)
-            moved = index[pairs["place"][pairs["suffixes"] > 0].to_numpy()]
-            unknown = len(index) - pairs["place"].nunique()
-            if moved.empty or unknown > dropped[str(source)]:
-                continue
-            renamed = self._renamed(index) if renamed is None else renamed
-            # A name with no more suffixes than the input's own may only look renamed.
-            if max(map(_suffix_count, renamed), default=0) <= max(map(_suffix_count, moved)):
-                return str(source), moved[0]
+        if not (lengths := self._suffix_lengths()).any():
+            return None
+        dropped = self._dropped()
+        for source, pairs in self._pairs(index, lengths).groupby("source", observed=True):
+            is_moved = pairs.groupby("place")["is_renamed"].all()
+            if is_moved.any() and len(index) - len(is_moved) <= dropped[str(source)]:
+                return str(source), index[int(is_moved.idxmax())]
         return None
 
     def _dropped(self) -> Counter[str]:
@@ -106,51 +113,39 @@ class RowFinder:
             counts[path] += count
         return counts
 
-    def _renamed(self, index: pd.Index[Any]) -> list[str]:
-        """Return the names that lengthen another input's, and have no kin in their own input."""
-        related = self._related(index.map(_stem).unique())
-        is_held = related["place"].isin(related["place"][related["suffixes"] == 0])
-        is_alone = ~related.duplicated(["source", "place"], keep=False)
-        names = related["name"][is_held & is_alone & (related["suffixes"] == 1)]
-        return list(names[names.isin(index)])
+    def _suffix_lengths(self) -> NDArray[np.signedinteger[Any]]:
+        try:
+            return self.row_note("suffix_length")
+        except CorruptDataError:  # Another tool has moved or renamed the rows.
+            return np.full(self.open_obs(()).row_count(), -1)
 
-    def _related(self, index: pd.Index[Any]) -> pd.DataFrame:
-        """List each `row` whose `name`, less that many `suffixes`, has a `place` in the index."""
+    def _pairs(self, index: pd.Index[Any], lengths: NDArray[np.signedinteger[Any]]) -> pd.DataFrame:
+        """List each `row` whose name in its `source` has, or may have, a `place` in the index."""
         index, parts = index.astype(object), []
         blocks = tables.read_blocks(self.open_obs(("src_path",)), _BLOCK_ROWS)
         for number, block in enumerate(blocks):
-            names = stems = block.index.to_numpy(object)
-            rows, suffixes = np.arange(len(block)), 0
-            while len(rows):
-                places = index.get_indexer(pd.Index(stems, dtype=object))
-                found = rows[places >= 0]
+            first = number * _BLOCK_ROWS
+            names = pd.Series(block.index)
+            for own, is_renamed in _own_names(names, lengths[first : first + len(block)]):
+                places = index.get_indexer(pd.Index(own, dtype=object))
+                found = own.index.to_numpy()[places >= 0]
                 part = {
-                    "row": found + number * _BLOCK_ROWS,
-                    "name": names[found],
+                    "row": first + found,
                     "source": block["src_path"].array[found],
                     "place": places[places >= 0],
-                    "suffixes": suffixes,
+                    "is_renamed": is_renamed,
                 }
                 parts.append(pd.DataFrame(part))
-                stems = np.array([_stem(stem) for stem in stems], object)
-                rows, stems, suffixes = rows[stems != ""], stems[stems != ""], suffixes + 1
         return pd.concat(parts, ignore_index=True)
 
 
-def _closest(related: pd.DataFrame) -> pd.DataFrame:
-    """Pair one input's rows with places, those that differ by the fewest suffixes first."""
-    pairs = related[:0]
-    for _, part in related.groupby("suffixes"):
-        is_free = ~part["row"].isin(pairs["row"]) & ~part["place"].isin(pairs["place"])
-        pairs = pd.concat([pairs, part[is_free]])
-    return pairs
-
-
-def _stem(name: str) -> str:
-    """Return the name without its last suffix, or "" if it has none."""
-    stem, _, number = name.rpartition("-")
-    return stem if number.isdecimal() and number[0] != "0" else ""
-
-
-def _suffix_count(name: str) -> int:
-    return 1 + _suffix_count(stem) if (stem := _stem(name)) else 0
+def _own_names(
+    names: pd.Series[str], lengths: NDArray[np.signedinteger[Any]]
+) -> Iterator[tuple[pd.Series[str], bool]]:
+    """Yield what some of the rows were or may have been called, and whether that is shorter."""
+    yield names[lengths <= 0], False
+    for length in np.unique(lengths[lengths > 0]):
+        yield names[lengths == length].str[: -int(length)], True
+    stems = names[lengths < 0]
+    while len(stems := stems[stems.str.contains(_SUFFIX)].str.replace(_SUFFIX, "", regex=True)):
+        yield stems, True

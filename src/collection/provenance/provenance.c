@@ -48,8 +48,9 @@ bool af_is_listed_provenance(const char *path)
 
 bool af_is_provenance(const char *path)
 {
-    static const char *const unlisted[] = {AF_MEASURED,   AF_SOURCE_ROW,     AF_ROW_ORDER,
-                                           AF_GENE_ORDER, AF_RAW_GENE_ORDER, NULL};
+    static const char *const unlisted[] = {AF_MEASURED,  AF_SOURCE_ROW, AF_SUFFIX_LENGTH,
+                                           AF_ROW_ORDER, AF_GENE_ORDER, AF_RAW_GENE_ORDER,
+                                           NULL};
     return is_among(path, unlisted) || af_is_listed_provenance(path);
 }
 
@@ -241,6 +242,13 @@ annfeed_status af_source_rows_open(af_location location, int64_t rows, af_array 
 {
     *numbers = NULL;
     return open_note(location, AF_SOURCE_ROW, ANNFEED_INT64, rows, numbers, error);
+}
+
+annfeed_status af_suffix_lengths_open(af_location location, int64_t rows, af_array **lengths,
+                                      annfeed_error *error)
+{
+    *lengths = NULL;
+    return open_note(location, AF_SUFFIX_LENGTH, ANNFEED_INT32, rows, lengths, error);
 }
 
 annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *ranks,

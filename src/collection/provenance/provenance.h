@@ -12,6 +12,7 @@
 #define AF_GENE_SET AF_PROVENANCE "/gene_set"
 #define AF_GENERATION AF_PROVENANCE "/generation"
 #define AF_SOURCE_ROW AF_PROVENANCE "/src_row"
+#define AF_SUFFIX_LENGTH AF_PROVENANCE "/suffix_length"
 #define AF_ROW_ORDER AF_PROVENANCE "/row_order"
 #define AF_GENE_ORDER AF_PROVENANCE "/gene_order"
 #define AF_RAW_GENE_ORDER AF_PROVENANCE "/raw_gene_order"
@@ -91,6 +92,10 @@ AF_MUST_USE annfeed_status af_generation_open(af_location location, int64_t rows
 /* For each row, its number in the input that src_path names, or -1; NULL stands for all -1. */
 AF_MUST_USE annfeed_status af_source_rows_open(af_location location, int64_t rows,
                                                af_array **numbers, annfeed_error *error);
+
+/* For each row, how many characters its name has gained since that input; -1 and NULL likewise. */
+AF_MUST_USE annfeed_status af_suffix_lengths_open(af_location location, int64_t rows,
+                                                  af_array **lengths, annfeed_error *error);
 
 /* What af_survey_restrict takes; stays empty unless this is the first dataset of a collection whose
  * inputs differed in their genes. */

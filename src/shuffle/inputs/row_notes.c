@@ -64,6 +64,13 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
         error);
 }
 
+static void close_source_rows(af_source_rows *numbers)
+{
+    af_array_free(numbers->stored);
+    af_array_free(numbers->suffix_lengths);
+    numbers->stored = numbers->suffix_lengths = NULL;
+}
+
 /* A collection whose rows another tool has moved can still be copied, but no longer knows them. */
 static annfeed_status open_source_rows(const af_input_part *part, af_source_rows *numbers,
                                        annfeed_error *error)
@@ -71,10 +78,12 @@ static annfeed_status open_source_rows(const af_input_part *part, af_source_rows
     numbers->first = -1;
     annfeed_status status =
         af_source_rows_open(part->owner, part->obs->row_count, &numbers->stored, error);
+    if (status == ANNFEED_OK)
+        status = af_suffix_lengths_open(part->owner, part->obs->row_count, &numbers->suffix_lengths,
+                                        error);
     if (status != ANNFEED_ERROR_CORRUPT || part->is_base)
         return status;
-    af_array_free(numbers->stored);
-    numbers->stored = NULL;
+    close_source_rows(numbers);
     return ANNFEED_OK;
 }
 
@@ -97,6 +106,10 @@ static annfeed_status plan_source_rows(const af_inputs *inputs, af_row_notes *no
                 AF_TRY(open_source_rows(part, &notes->source_rows[i], error));
         }
     }
+    AF_TRY(add_note(
+        notes,
+        (af_row_note){AF_NOTE_SUFFIX_LENGTH, ANNFEED_INT32, af_copy_string(AF_SUFFIX_LENGTH), 0},
+        error));
     return add_note(
         notes, (af_row_note){AF_NOTE_SOURCE_ROW, ANNFEED_INT64, af_copy_string(AF_SOURCE_ROW), 0},
         error);
@@ -106,7 +119,7 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_th
                                  annfeed_error *error)
 {
     af_row_notes *notes = &join->notes;
-    AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 3, error));
+    AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 4, error));
     /* An older collection may have been cut to some genes. Its new rows must be summed as its own
      * are. */
     notes->keeps_totals = inputs->base_rows == 0 ||
@@ -151,15 +164,40 @@ annfeed_status af_source_rows_read(af_reader *reader, const af_row_notes *notes,
     return ANNFEED_OK;
 }
 
+static annfeed_status fill_suffix_lengths(af_reader *reader, const af_source_rows *source,
+                                          const af_row_request *request, const uint32_t *suffixes,
+                                          int32_t *target, annfeed_error *error)
+{
+    af_array *stored = source->suffix_lengths;
+    if (stored)
+        AF_TRY(
+            af_gather(reader, stored, request->rows, 0, request->count, &reader->gathered, error));
+    for (int64_t i = 0; i < request->count; i++) {
+        int64_t length = stored              ? ((const int32_t *)reader->gathered.data.data)[i]
+                         : source->first < 0 ? -1
+                                             : 0;
+        if (length >= 0 && suffixes && suffixes[i]) {
+            length++; /* the hyphen */
+            for (uint32_t rest = suffixes[i]; rest > 0; rest /= 10)
+                length++;
+        }
+        target[i] = (int32_t)length;
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
                                 const af_row_note *note, const af_row_request *request,
-                                void *target, annfeed_error *error)
+                                const uint32_t *suffixes, void *target, annfeed_error *error)
 {
     if (note->kind == AF_NOTE_GENE_SET)
         return af_measured_read(reader, &notes->measured, request->part, request->rows,
                                 request->count, target, error);
     if (note->kind == AF_NOTE_SOURCE_ROW)
         return af_source_rows_read(reader, notes, request->part, request->rows, request->count,
+                                   target, error);
+    if (note->kind == AF_NOTE_SUFFIX_LENGTH)
+        return fill_suffix_lengths(reader, &notes->source_rows[request->part], request, suffixes,
                                    target, error);
     if (note->kind == AF_NOTE_GENERATION)
         return fill_generations(reader, notes, request, target, error);
@@ -218,7 +256,7 @@ void af_row_notes_free(af_row_notes *notes, size_t part_count)
         af_array_free(notes->generations[i]);
     af_measured_free(&notes->measured);
     for (size_t i = 0; notes->source_rows && i < part_count; i++)
-        af_array_free(notes->source_rows[i].stored);
+        close_source_rows(&notes->source_rows[i]);
     free(notes->source_rows);
     free(notes->generations);
     free(notes->items);

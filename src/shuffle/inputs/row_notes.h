@@ -13,6 +13,7 @@ typedef enum {
     AF_NOTE_GENE_SET,
     AF_NOTE_GENERATION,
     AF_NOTE_SOURCE_ROW,
+    AF_NOTE_SUFFIX_LENGTH,
 } af_note_kind;
 
 typedef struct {
@@ -22,10 +23,11 @@ typedef struct {
     size_t matrix; /* that a sum is of */
 } af_row_note;
 
-/* How a part's rows are numbered in the inputs that their src_path names. */
+/* How a part's rows are numbered and called in the inputs that their src_path names. */
 typedef struct {
-    af_array *stored; /* by an earlier shuffle; else NULL */
-    int64_t first;    /* else from here on, or -1 if that is not known */
+    af_array *stored;         /* by an earlier shuffle; else NULL */
+    int64_t first;            /* else from here on, or -1 if that is not known */
+    af_array *suffix_lengths; /* likewise stored; else 0, or -1 where `first` is */
 } af_source_rows;
 
 /* The zero value can be freed, as can what a failed call leaves. */
@@ -44,10 +46,13 @@ typedef struct {
 AF_MUST_USE annfeed_status af_row_notes_plan(const af_inputs *inputs, struct af_joined *join,
                                              af_thread_tools *tools, annfeed_error *error);
 
-/* Writes the note of each requested row to `target`. The slots are those of the note's matrix. */
+/* Writes the note of each requested row to `target`. The slots are those of the note's matrix.
+ * `suffixes` has the N of each "-N" that this shuffle adds to a name, or 0; NULL stands for all 0.
+ */
 AF_MUST_USE annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
                                             const af_row_note *note, const af_row_request *request,
-                                            void *target, annfeed_error *error);
+                                            const uint32_t *suffixes, void *target,
+                                            annfeed_error *error);
 
 /* Of ascending rows of a part. */
 AF_MUST_USE annfeed_status af_source_rows_read(af_reader *reader, const af_row_notes *notes,

@@ -141,7 +141,8 @@ static annfeed_status fill_note(const reading *work, const af_row_field *field,
     const af_row_notes *notes = &work->job->join.notes;
     const af_row_note *note = &notes->items[field->column];
     af_row_request request = request_for(work, note->matrix);
-    return af_row_note_fill(&work->tools->reader, notes, note, &request, target->items, error);
+    return af_row_note_fill(&work->tools->reader, notes, note, &request, work->range->suffixes,
+                            target->items, error);
 }
 
 static annfeed_status fill(const reading *work, af_row_group *group, annfeed_error *error)

@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 import annfeed
 import shuffled
@@ -17,6 +18,8 @@ STUDIES = {
     "10x": ["A-1 B-1 C-1 D-1", "A-1 B-1 E-1", "A-1 E-1 C-1"],
     "with and without a suffix": ["A B", "A-1 C-1", "C-1 B-1"],
     "made unique before": ["A B C", "A B B-1"],
+    "one looks renamed": ["A B", "B", "A B-1"],
+    "ten before": ["A B"] * 10 + ["A B C"],
 }
 
 
@@ -89,8 +92,53 @@ def test_own_names_outlast_the_study_that_had_them_first(tmp_path):
     np.testing.assert_array_equal(copy.to_anndata(study.obs_names, src_path=paths[1]).X, study.X)
 
 
+def test_a_name_that_only_looks_renamed_is_not_taken_for_another(tmp_path):
+    collection, paths, _ = build(tmp_path, ["A B", "A B-1"])
+    assert collection.to_anndata(["B-1"], src_path=paths[1]).X.tolist() == [[2, 2]]
+    for name in "B", "A-1":
+        with pytest.raises(ValueError, match=f"no row of .* such as '{name}'"):
+            collection.to_anndata([name], src_path=paths[1])
+
+
+def test_a_dropped_row_may_have_had_a_name_that_the_shuffle_made(tmp_path):
+    studies = ["A B", "B", "A B-1"]
+    collection, paths, study = build(tmp_path, studies, exclude={"name": "B-1"})
+    with pytest.raises(ValueError, match="src_path="):
+        collection.add_obs(study.obs["name"].rename("new"))
+    obs = collection.add_obs(study.obs["name"].rename("new"), src_path=paths[2]).obs()
+    assert obs["new"].dropna().to_dict() == {"A-1": "A"}
+
+
+def test_own_names_outlast_appends_and_merges(tmp_path):
+    rng, names = np.random.default_rng(0), ["A", "A-1", "A-2", "A-1-1", "é", "é-1"]
+    studies = [" ".join(rng.choice(names, 4, replace=False)) for _ in range(4)]
+    first, paths, _ = build(tmp_path, studies)
+    left, right, both = (DatasetCollection(tmp_path / f"{name}.zarr") for name in "lrb")
+    left.add_adatas(paths[0]).add_adatas(paths[1])
+    both.add_adatas([left, right.add_adatas(paths[2:])])
+    for collection in first, both:
+        for number, (path, study) in enumerate(zip(paths, studies, strict=True)):
+            found = collection.to_anndata(study.split(), src_path=path).X
+            assert found.tolist() == [[number + 1, row + 1] for row in range(4)]
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_without_the_record_a_doubtful_name_is_refused(tmp_path, is_copied):
+    collection, paths, _ = build(tmp_path, ["A B", "A B-1 C"])
+    notes = zarr.open_group(tmp_path / "c.zarr" / "dataset_0/uns/annfeed")
+    del notes["suffix_length"], notes.attrs["annfeed"]
+    if is_copied:
+        collection = DatasetCollection(tmp_path / "d.zarr").add_adatas(collection)
+    for name in "A", "B":
+        with pytest.raises(ValueError, match=f"does not record .*'{name}'.*collection_names=True"):
+            collection.to_anndata([name], src_path=paths[1])
+        with pytest.raises(ValueError, match="collection_names=True"):
+            collection.to_anndata([name])
+    assert collection.to_anndata(["B-1", "C"], src_path=paths[1]).X.tolist() == [[2, 2], [2, 3]]
+
+
 def test_bad_arguments(tmp_path):
-    collection, paths, _ = build(tmp_path, STUDIES["made unique before"])
+    collection, paths, _ = build(tmp_path, ["A B C", "A B B"])
     for rows, options, error, text in [
         (["C"], {}, ValueError, "no row of .* such as 'C'"),
         (["B"], {}, ValueError, "several rows"),

@@ -310,6 +310,7 @@ def test_inputs_with_the_same_genes_leave_only_each_rows_number_to_remember(adat
         "measured",
         "row_order",
         "src_row",
+        "suffix_length",
     ]
 
 
