@@ -10,6 +10,9 @@
 #define AF_CHANGE_PREFIX "change-"      /* of its folder, which lies in the work folder */
 #define AF_CHANGE_MARK "change"         /* in the attribute "annfeed" of each node that it wrote */
 
+/* Of a node that stands for what a change has replaced in a store. */
+#define AF_REPLACED_ENCODING "annfeed-replaced"
+
 typedef struct {
     char text[sizeof AF_WORK_FOLDER "/" AF_CHANGE_PREFIX "0123456789abcdef"];
 } af_change_folder;

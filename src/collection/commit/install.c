@@ -11,7 +11,7 @@
     "\"fill_value\":0,\"chunk_grid\":{\"name\":\"regular\",\"configuration\":{\"chunk_shape\":[1]" \
     "}},"                                                                                          \
     "\"chunk_key_encoding\":{\"name\":\"default\"},\"codecs\":[{\"name\":\"bytes\"}],"             \
-    "\"attributes\":{\"encoding-type\":\"annfeed-replaced\"}}"
+    "\"attributes\":{\"encoding-type\":\"" AF_REPLACED_ENCODING "\"}}"
 
 typedef struct {
     const af_transfer *transfer;
@@ -64,29 +64,54 @@ static annfeed_status put_stand_in(const installation *work, const char *node, a
     return status;
 }
 
-/* A store deletes on no condition, so a deletion that was held up could hit what a later change has
- * written. The old files therefore stay. Where a group replaces an array, the folder of its chunks
- * must become a node, or it would look like one that is damaged. */
-static annfeed_status retire_in_store(const installation *work, const char *member,
-                                      annfeed_error *error)
+static annfeed_status is_staged(const installation *work, const char *key, bool *found,
+                                annfeed_error *error)
 {
-    annfeed_status status;
-    af_names old_chunks = {0};
-    af_disk_usage new_chunks;
-    char *folder = NULL, *staged = NULL;
-    AF_CHECK(put_stand_in(work, member, error));
-    AF_CHECK(AF_KEEP(folder, af_path_join(member, "c"), error));
-    AF_CHECK(AF_KEEP(staged, af_path_join(work->staged.text, folder), error));
-    AF_CHECK(af_disk_measure(work->transfer->folder, staged, &new_chunks, error));
-    if (!new_chunks.exists)
-        AF_CHECK(af_store_list(&work->transfer->store->base, folder, &old_chunks, error));
-    if (old_chunks.count > 0)
-        status = put_stand_in(work, folder, error);
-done:
-    af_names_free(&old_chunks);
-    free(staged);
-    free(folder);
+    char *path;
+    af_disk_usage usage;
+    AF_TRY(AF_KEEP(path, af_path_join(work->staged.text, key), error));
+    annfeed_status status = af_disk_measure(work->transfer->folder, path, &usage, error);
+    *found = status == ANNFEED_OK && usage.exists;
+    free(path);
     return status;
+}
+
+/* A store deletes on no condition, so a deletion that was held up could hit what a later change has
+ * written. The old files therefore stay, and each folder that the new node lacks gets a stand-in.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the change's own folders */
+static annfeed_status hide_unused_folders(const installation *work, const char *node,
+                                          annfeed_error *error)
+{
+    af_store *store = &work->transfer->store->base;
+    annfeed_status status;
+    af_names children = {0};
+    char *child = NULL;
+    AF_CHECK(af_store_list(store, node, &children, error));
+    for (size_t i = 0; i < children.count; i++) {
+        af_object file;
+        bool is_used;
+        free(child);
+        AF_CHECK(AF_KEEP(child, af_path_join(node, children.items[i]), error));
+        AF_CHECK(af_store_find(store, child, &file, error));
+        AF_CHECK(is_staged(work, child, &is_used, error));
+        if (!file.exists && !is_used)
+            AF_CHECK(put_stand_in(work, child, error));
+        else if (!file.exists && strcmp(children.items[i], "c") != 0) /* which holds chunks */
+            AF_CHECK(hide_unused_folders(work, child, error));
+    }
+done:
+    free(child);
+    af_names_free(&children);
+    return status;
+}
+
+static annfeed_status retire(const installation *work, const char *member, annfeed_error *error)
+{
+    if (!work->transfer->store)
+        return af_disk_remove_in_order(work->transfer->folder, member, AF_NODE_FILE, error);
+    AF_TRY(put_stand_in(work, member, error));
+    return hide_unused_folders(work, member, error);
 }
 
 /* The names that annfeed gives to chunks and parts all sort before zarr.json. */
@@ -101,9 +126,7 @@ static annfeed_status install_member(const installation *work, const char *group
     if (files.count == 0)
         AF_CHECK(af_fail(error, ANNFEED_ERROR_CORRUPT, "%s/%s is missing", work->staged.text, key));
     if (work->change->replaces)
-        AF_CHECK(work->transfer->store
-                     ? retire_in_store(work, key, error)
-                     : af_disk_remove_in_order(work->transfer->folder, key, AF_NODE_FILE, error));
+        AF_CHECK(retire(work, key, error));
     for (size_t i = 0; i < files.count; i++)
         AF_CHECK(put(work, files.items[i], files.items[i] + strlen(work->staged.text) + 1, error));
     if (!work->transfer->store)

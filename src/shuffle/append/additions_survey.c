@@ -1,6 +1,7 @@
 #include "shuffle/append/additions_survey.h"
 
 #include "array/json.h"
+#include "array/zarr/change.h"
 #include "array/zarr/document.h"
 #include "base/random.h"
 #include "collection/commit/root.h"
@@ -208,6 +209,8 @@ static annfeed_status visit_node(survey *work, const char *key, const char *path
     }
     /* anndata's way to say that there is no X, or no raw. */
     if (af_json_says(attributes, "encoding-type", "null") && !strchr(path, '/'))
+        return ANNFEED_OK;
+    if (af_json_says(attributes, "encoding-type", AF_REPLACED_ENCODING))
         return ANNFEED_OK;
     const char *cause = document ? obstacle(work, path, is_in_frame) : NULL;
     if (cause)

@@ -243,19 +243,21 @@ def test_a_held_up_request_finds_nothing_to_harm_in_a_store(original, s3, tmp_pa
     url = s3.upload(original)
     collection = DatasetCollection(url, storage_options=s3.options())
     index = collection.obs(["number"]).index
-    forms = pd.Categorical(["x"] * ROWS), pd.array([1, None] * (ROWS // 2)), np.arange(ROWS) / 2
+    forms = np.arange(ROWS) / 2, pd.Categorical(["x"] * ROWS), pd.array([1, None] * (ROWS // 2))
     copies = []
     for number, values in enumerate([*forms, forms[0]]):
-        collection.add_obs(pd.Series(values, index, name="new"), overwrite=True)
+        collection.add_obs(pd.Series(values, index, name="kind"), overwrite=True)
         copies.append(s3.download(url, tmp_path / str(number)))
         assert DatasetCollection(copies[-1]).verify()
-        assert support.concat(stock_view(copies[-1])).obs["new"].tolist() == list(values)
-    first, last = (copy / "dataset_0/obs/new" for copy in (copies[0], copies[-1]))
-    assert (first / "codes/c/0").read_bytes() != (last / "codes/c/0").read_bytes()
+        assert support.concat(stock_view(copies[-1])).obs["kind"].tolist() == list(values)
+    first, last = (copy / "dataset_0/obs/kind" for copy in (copies[0], copies[-1]))
+    assert (first / "c/0").read_bytes() != (last / "c/0").read_bytes()
     assert (last / "mask/c/0").exists()
-    assert (last / "c/0").exists()
-    add_and_append(copies[-1])
-    assert not list(copies[-1].glob("*/obs/new/mask"))
+    assert (last / "codes/c/0").exists()
+    for copy in copies[2:]:
+        with support.quietly():
+            DatasetCollection(copy).add_adatas([support.make_adata(10, seed=1)])
+        assert not list(copy.glob("*/obs/kind/codes"))
     collection.add_obsm("new", VALUES)
     with pytest.raises(RefusedError, match="2 dimensions"):
         collection.add_obsm("new", VALUES[:, :, None], overwrite=True)
