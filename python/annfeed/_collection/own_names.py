@@ -103,7 +103,7 @@ class RowFinder:
         for source, pairs in self._pairs(index, lengths).groupby("source", observed=True):
             is_moved = pairs.groupby("place")["is_renamed"].all()
             if is_moved.any() and len(index) - len(is_moved) <= dropped[str(source)]:
-                return str(source), index[int(is_moved.idxmax())]
+                return str(source), str(index[is_moved.index[is_moved]][0])
         return None
 
     def _dropped(self) -> Counter[str]:
