@@ -27,16 +27,25 @@ typedef struct {
     void *context;
 } annfeed_pinning;
 
+/* What is done to one matrix. Arrays that it points to are copied. */
 typedef struct {
-    int threads;    /* default: annfeed_default_threads() */
-    bool canonical; /* sort the indices of each sparse row and sum repeats */
-
-    /* Transforms of X, in this order, a few batches ahead of the consumer. Repeats are summed
-     * first. The first two give float64 from float64, and float32 from any other type. */
+    /* In this order, a few batches ahead of the consumer. Repeats are summed first. The first two
+     * give float64 from float64, and float32 from any other type. */
     double normalize_total; /* scale each row to this sum, counting genes that the source leaves
                                out; a row whose sum is 0 stays as it is */
     bool log1p;
     annfeed_dtype dtype; /* convert to float16, bfloat16, float32 or float64 */
+    bool dense;
+} annfeed_transforms;
+
+typedef struct {
+    int threads;    /* default: annfeed_default_threads() */
+    bool canonical; /* sort the indices of each sparse row and sum repeats */
+
+    /* The commonest transforms of X, as in annfeed_transforms. */
+    double normalize_total;
+    bool log1p;
+    annfeed_dtype dtype;
     bool dense;
 
     /* Further matrices, read row for row with X. Each has as many datasets as the source, with as
@@ -57,6 +66,10 @@ typedef struct {
     annfeed_pinning pinning; /* of all outputs but columns; default: none */
 
     bool buffered_io; /* never read past the page cache */
+
+    /* One for X and then one for each of `arrays`, or NULL where that stays as it is. One for X
+     * takes the place of the four fields above. */
+    const annfeed_transforms *const *transforms;
 } annfeed_loader_options;
 
 /* One of the matrices that every batch has. */
@@ -106,6 +119,11 @@ ANNFEED_API bool annfeed_epoch_has_room(const annfeed_epoch *epoch);
 ANNFEED_API annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
                                                 const int64_t *batch_sizes, int64_t batch_count,
                                                 annfeed_error *error);
+
+/* For an epoch without a plan: the batches submitted from now on make their random draws from this
+ * seed, and are numbered on from `next_batch`. Both are 0 at first. Give each epoch, rank and
+ * worker a seed of its own. With a plan, the draws follow from its seed and epoch. */
+ANNFEED_API void annfeed_epoch_seed(annfeed_epoch *epoch, uint64_t seed, int64_t next_batch);
 
 /* Waits at most `seconds`; true once annfeed_epoch_next will return without waiting. */
 ANNFEED_API bool annfeed_epoch_wait(annfeed_epoch *epoch, double seconds);

@@ -185,10 +185,7 @@ class Loader:
         canonical: bool,
         /,
         *,
-        normalize_total: float = ...,
-        log1p: bool = ...,
-        dtype: str | None = ...,
-        dense: bool = ...,
+        transforms: tuple[dict[str, Any], ...] = ...,
         direct_io: bool = ...,
         buffered_io: bool = ...,
         array_names: _Names = ...,
@@ -206,6 +203,7 @@ class Epoch:
     def has_room(self) -> bool: ...
     def at_hand(self) -> int: ...
     def submit(self, rows: NDArray[np.int64], batch_sizes: NDArray[np.int64], /) -> None: ...
+    def seed(self, seed: int, next_batch: int, /) -> None: ...
     def close(self) -> None: ...
 
 # task, status, message

@@ -11,7 +11,7 @@ from annfeed._epoch import mixing, position
 from annfeed._epoch.description import describe_loader
 from annfeed._epoch.engine import Engine
 from annfeed._epoch.state import load_state, save_state
-from annfeed._epoch.transforms import Transforms
+from annfeed._epoch.transforms import Transforms, of_arrays
 from annfeed._frameworks import accelerate_loader
 from annfeed._frameworks.torch_base import IterableDataset
 from annfeed._inputs import files, objects
@@ -69,6 +69,7 @@ class Loader(IterableDataset):
             training processes on this machine. The order of rows does not depend on it.
         arrays: Further arrays for each batch, row for row with X and as they are stored:
             "layers/NAME", "obsm/NAME" and "raw/X" give `batch["layers"]["NAME"]` and so on.
+            A dict gives each its own transforms, such as `{"layers/spliced": {"log1p": True}}`.
         dense: Make a sparse X dense.
         dtype: Convert X to "float32", "float16", "float64" or, for torch and JAX, "bfloat16".
             Without it, the next two give float32 unless X is float64.
@@ -104,7 +105,7 @@ class Loader(IterableDataset):
         to: Literal["torch", "jax"] | None = None,
         rng: np.random.Generator | None = None,
         threads: int | None = None,
-        arrays: Iterable[str] = (),
+        arrays: Iterable[str] | Mapping[str, Mapping[str, Any] | None] = (),
         dense: bool = False,
         dtype: Any = None,
         normalize_total: float | None = None,
@@ -130,7 +131,9 @@ class Loader(IterableDataset):
         self._data = LoaderData(Extras.parse(arrays, codes))
         if direct_io not in (None, True, False):
             raise TypeError(f"direct_io must be True, False or None, not {direct_io!r}")
-        self._engine = Engine(destination, transforms, threads, direct_io, return_index)
+        self._engine = Engine(
+            destination, transforms, of_arrays(to, arrays), threads, direct_io, return_index
+        )
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)
         self._mixing = mixing.MixingCheck()

@@ -137,6 +137,16 @@ static PyObject *submit(PyObject *object, PyObject *args)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *seed(PyObject *object, PyObject *args)
+{
+    epoch_object *self = (epoch_object *)object;
+    unsigned long long value;
+    long long next_batch;
+    if (PyArg_ParseTuple(args, "KL", &value, &next_batch) && take_turn(self))
+        annfeed_epoch_seed(self->epoch, value, next_batch);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *close_epoch(PyObject *object, PyObject *Py_UNUSED(args))
 {
     stop((epoch_object *)object);
@@ -144,11 +154,9 @@ static PyObject *close_epoch(PyObject *object, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef methods[] = {
-    {"has_room", has_room, METH_NOARGS, NULL},
-    {"at_hand", at_hand, METH_NOARGS, NULL},
-    {"submit", submit, METH_VARARGS, NULL},
-    {"close", close_epoch, METH_NOARGS, NULL},
-    {0},
+    {"has_room", has_room, METH_NOARGS, NULL}, {"at_hand", at_hand, METH_NOARGS, NULL},
+    {"submit", submit, METH_VARARGS, NULL},    {"seed", seed, METH_VARARGS, NULL},
+    {"close", close_epoch, METH_NOARGS, NULL}, {0},
 };
 
 static PyType_Slot slots[] = {

@@ -11,36 +11,58 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
     return !name || *dtype == ANNFEED_BFLOAT16 || core_dtype_parse(name, dtype);
 }
 
+/* What it points to belongs to the dict. */
+static bool parse_transforms(PyObject *dict, annfeed_transforms *transforms)
+{
+    static char *names[] = {"normalize_total", "log1p", "dtype", "dense", NULL};
+    const char *dtype = NULL;
+    PyObject *none = PyTuple_New(0);
+    bool parsed = none &&
+                  PyArg_ParseTupleAndKeywords(
+                      none, dict, "|$dO&zO&", names, &transforms->normalize_total, core_flag_parse,
+                      &transforms->log1p, &dtype, core_flag_parse, &transforms->dense) &&
+                  parse_float_type(dtype, &transforms->dtype);
+    Py_XDECREF(none);
+    return parsed;
+}
+
+/* Takes a tuple with a dict for each of the first matrices, or NULL. Free the result with
+ * PyMem_Free; the transforms lie behind the pointers to them. */
+static const annfeed_transforms **parse_all_transforms(PyObject *dicts, Py_ssize_t count)
+{
+    const annfeed_transforms **all =
+        (const annfeed_transforms **)PyMem_Calloc((size_t)count, sizeof *all + sizeof **all);
+    if (!all)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; all && dicts && i < count && i < PyTuple_Size(dicts); i++) {
+        annfeed_transforms *transforms = (annfeed_transforms *)(all + count) + i;
+        all[i] = transforms;
+        if (!parse_transforms(PyTuple_GetItem(dicts, i), transforms)) {
+            PyMem_Free((void *)all);
+            return NULL;
+        }
+    }
+    return all;
+}
+
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",
-                            "",
-                            "",
-                            "normalize_total",
-                            "log1p",
-                            "dtype",
-                            "dense",
-                            "direct_io",
-                            "array_names",
-                            "narrow",
-                            "pinned",
-                            "buffered_io",
-                            NULL};
+    static char *names[] = {
+        "",  "", "", "transforms", "direct_io", "array_names", "narrow", "pinned", "buffered_io",
+        NULL};
     (void)type;
-    PyObject *sources;
-    const char *dtype = NULL;
+    PyObject *sources, *transforms = NULL;
     bool pinned = false;
     annfeed_loader_options options = {0};
     annfeed_selection named = {0};
     annfeed_source **handles = NULL;
     annfeed_loader *loader = NULL;
     if (PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!iO&|$dO&zO&O&O&O&O&O&", names, &PyTuple_Type, &sources,
-            &options.threads, core_flag_parse, &options.canonical, &options.normalize_total,
-            core_flag_parse, &options.log1p, &dtype, core_flag_parse, &options.dense,
-            core_flag_parse, &options.direct_io, core_selection_parse, &named, core_flag_parse,
-            &options.narrow, core_flag_parse, &pinned, core_flag_parse, &options.buffered_io) &&
-        parse_float_type(dtype, &options.dtype) &&
+            args, keywords, "O!iO&|$O!O&O&O&O&O&", names, &PyTuple_Type, &sources, &options.threads,
+            core_flag_parse, &options.canonical, &PyTuple_Type, &transforms, core_flag_parse,
+            &options.direct_io, core_selection_parse, &named, core_flag_parse, &options.narrow,
+            core_flag_parse, &pinned, core_flag_parse, &options.buffered_io) &&
+        (options.transforms = parse_all_transforms(transforms, PyTuple_Size(sources))) &&
         (handles = (annfeed_source **)core_pointers(sources, &core_source_class))) {
         options.arrays = handles + 1;
         options.array_count = (size_t)PyTuple_Size(sources) - 1;
@@ -50,6 +72,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
         CORE_CALL_UNLOCKED(annfeed_loader_create, handles[0], &options, &loader);
     }
     PyMem_Free((void *)handles);
+    PyMem_Free((void *)options.transforms);
     core_selection_free(named);
     return loader ? core_handle_new(&core_loader_class, loader, sources) : NULL;
 }

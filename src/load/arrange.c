@@ -54,6 +54,24 @@ annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
     return ANNFEED_OK;
 }
 
+/* With the row's number in its key, consumers that were given one seed still draw apart. */
+annfeed_status af_window_key_rows(af_window *window, uint64_t seed, int64_t first_batch,
+                                  annfeed_error *error)
+{
+    if (!window->loader->draws)
+        return ANNFEED_OK;
+    AF_TRY(AF_NEW(window->keys, window->annotations->row_count, error));
+    for (int64_t i = 0; i < window->batch_count; i++) {
+        const annfeed_batch *batch = window->batches[i];
+        const int64_t *rows = annfeed_batch_rows(batch);
+        uint64_t key = af_random(seed, (uint64_t)first_batch + (uint64_t)i);
+        for (int64_t row = 0; row < batch->matrices[0].shape[0]; row++)
+            window->keys[batch->offset + row] =
+                af_random(af_random(key, (uint64_t)row), (uint64_t)rows[row]);
+    }
+    return ANNFEED_OK;
+}
+
 /* Rows are read ahead as they are measured, before the window's true size can refuse it. */
 static bool is_likely_to_fit(const af_window *window)
 {

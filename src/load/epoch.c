@@ -164,15 +164,24 @@ annfeed_status annfeed_epoch_submit(annfeed_epoch *epoch, const int64_t *rows,
         return ANNFEED_OK;
     af_window_slot *slot = af_window_slot_prepare(epoch, AF_WINDOWS_HELD);
     annfeed_status status = copy_window(&slot->window, rows, batch_sizes, batch_count, error);
+    if (status == ANNFEED_OK)
+        status = af_window_key_rows(&slot->window, epoch->seed, epoch->batch_number, error);
     if (status != ANNFEED_OK) {
         af_window_clear(&slot->window);
         af_window_clear(&slot->spent);
         return status;
     }
     epoch->started++;
+    epoch->batch_number += batch_count;
     af_window_slot_submit(slot);
     advance_windows(epoch);
     return ANNFEED_OK;
+}
+
+void annfeed_epoch_seed(annfeed_epoch *epoch, uint64_t seed, int64_t next_batch)
+{
+    epoch->seed = seed;
+    epoch->batch_number = next_batch;
 }
 
 static af_window_slot *slot_to_consume(annfeed_epoch *epoch)

@@ -83,7 +83,8 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
     for (size_t i = 0; i < options->array_count; i++)
         AF_TRY(add_input(loader, options->arrays[i], error));
     AF_TRY(af_loader_plan_outputs(loader, error));
-    options->arrays = NULL; /* these two are the caller's */
+    options->arrays = NULL; /* these are the caller's */
+    options->transforms = NULL;
     options->array_names = NULL;
     for (size_t i = 0; i < loader->input_count; i++) {
         if (loader->inputs[i].format.wants_totals)
@@ -121,6 +122,10 @@ void annfeed_loader_free(annfeed_loader *loader)
     free(loader->inputs);
     if (loader->has_widened_cache)
         af_cache_narrow();
+    for (size_t i = 0; i < loader->stage_count; i++) {
+        if (loader->stages[i].free_state)
+            loader->stages[i].free_state(loader->stages[i].state);
+    }
     free(loader->stages);
     free(loader->outputs);
     af_names_free(&loader->names);

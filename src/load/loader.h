@@ -14,6 +14,7 @@ typedef _Atomic int64_t af_counter;
 /* A matrix that is read: X or a further array. */
 typedef struct {
     annfeed_source *source;
+    annfeed_transforms transforms;
     size_t matrix;      /* which of a batch's matrices it is read into */
     bool is_handed_out; /* whole, or as the indices of a stage's output */
     af_row_format format;
@@ -40,6 +41,7 @@ struct annfeed_loader {
     int64_t mean_row_bytes; /* of them all */
     size_t stage_count;
     af_stage *stages;
+    bool draws; /* so each row needs a key */
     size_t output_count;
     annfeed_output *outputs;
     af_names names;      /* owns those of the outputs */

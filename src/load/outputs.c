@@ -2,21 +2,50 @@
  * after them the inputs that only stages see. */
 #include "load/loader.h"
 
-/* They run in this order. */
+/* They run in this order. Of those that would replace an input, the first does. */
 static af_stage_declare *const STAGE_KINDS[] = {af_declare_value_stage};
+
+static annfeed_transforms transforms_of(const annfeed_loader_options *options, size_t input)
+{
+    if (options->transforms && options->transforms[input])
+        return *options->transforms[input];
+    if (input > 0)
+        return (annfeed_transforms){0};
+    return (annfeed_transforms){.normalize_total = options->normalize_total,
+                                .log1p = options->log1p,
+                                .dtype = options->dtype,
+                                .dense = options->dense};
+}
+
+static annfeed_status declare_stages_of(annfeed_loader *loader, size_t number, annfeed_error *error)
+{
+    af_loader_input *input = &loader->inputs[number];
+    input->transforms = transforms_of(&loader->options, number);
+    input->format.wants_totals = input->transforms.normalize_total > 0;
+    bool is_replaced = false;
+    for (size_t kind = 0; kind < AF_COUNT(STAGE_KINDS); kind++) {
+        af_stage stage = {.options = &loader->options,
+                          .transforms = &input->transforms,
+                          .source = input->source,
+                          .input = number};
+        annfeed_status status = STAGE_KINDS[kind](&stage, error);
+        if (status == ANNFEED_OK && stage.run && !(is_replaced && stage.replaces_input)) {
+            loader->stages[loader->stage_count++] = stage;
+            loader->draws |= stage.draws;
+            is_replaced |= stage.replaces_input;
+        } else if (stage.free_state) {
+            stage.free_state(stage.state);
+        }
+        AF_TRY(status);
+    }
+    return ANNFEED_OK;
+}
 
 static annfeed_status declare_stages(annfeed_loader *loader, annfeed_error *error)
 {
-    size_t kinds = sizeof STAGE_KINDS / sizeof *STAGE_KINDS;
-    AF_TRY(AF_NEW(loader->stages, loader->input_count * kinds, error));
-    for (size_t i = 0; i < loader->input_count * kinds; i++) {
-        af_stage stage = {.options = &loader->options,
-                          .source = loader->inputs[i / kinds].source,
-                          .input = i / kinds};
-        AF_TRY(STAGE_KINDS[i % kinds](&stage, error));
-        if (stage.run)
-            loader->stages[loader->stage_count++] = stage;
-    }
+    AF_TRY(AF_NEW(loader->stages, loader->input_count * AF_COUNT(STAGE_KINDS), error));
+    for (size_t i = 0; i < loader->input_count; i++)
+        AF_TRY(declare_stages_of(loader, i, error));
     return ANNFEED_OK;
 }
 
@@ -66,7 +95,6 @@ static void settle_input(annfeed_loader *loader, size_t number)
         is_replaced |= stage->replaces_input;
         input->format.canonical |= stage->needs.canonical;
         input->format.sums_repeats |= stage->needs.sums_repeats;
-        input->format.wants_totals |= stage->needs.wants_totals;
         /* A stage reads the values and, to make a dense output, the indices. */
         input->narrowing.values = false;
         for (size_t i = 0; i < stage->output_count; i++) {

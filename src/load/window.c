@@ -354,6 +354,7 @@ void af_window_clear(af_window *window)
         annfeed_frame_free(window->request_obs[i]);
     af_annotations_release(window->annotations);
     free(window->batches);
+    free(window->keys);
     free(window->sorted_rows);
     free(window->positions);
     free(window->slot_of_position);

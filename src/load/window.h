@@ -39,6 +39,7 @@ typedef struct {
     af_annotations *annotations;
     int64_t batch_count;
     annfeed_batch **batches; /* NULL once handed out */
+    uint64_t *keys;          /* of each position's random draws, if the loader makes any */
 
     /* The rows in stored order, for reading. */
     int64_t *sorted_rows; /* numbered within their dataset */
@@ -69,6 +70,10 @@ static inline annfeed_matrix *af_batch_input(const annfeed_loader *loader, annfe
 AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
                                                  const int64_t *batch_sizes, int64_t batch_count,
                                                  annfeed_error *error);
+
+/* Once it is cut. `first_batch` is the number of its first among all that share the seed. */
+AF_MUST_USE annfeed_status af_window_key_rows(af_window *window, uint64_t seed, int64_t first_batch,
+                                              annfeed_error *error);
 
 AF_MUST_USE annfeed_status af_window_arrange(af_window *window, annfeed_error *error);
 

@@ -10,7 +10,9 @@ static annfeed_status draw_rows(af_window_slot *slot, annfeed_error *error)
     int64_t count = annfeed_plan_window_rows(plan, slot->number, window->annotations->rows);
     window->annotations->row_count = count;
     int64_t batch_size = plan->order.options.batch_size;
-    return af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error);
+    AF_TRY(af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error));
+    return af_window_key_rows(window, plan->order.row_key, af_plan_first_batch(plan, slot->number),
+                              error);
 }
 
 static annfeed_status run_step(af_window_slot *slot, int64_t task, af_reader *reader,

@@ -44,6 +44,9 @@ struct annfeed_epoch {
     int64_t consumed;   /* windows whose last batch has been handed out */
     int64_t next_batch; /* of the window after those */
     int64_t returned_at;
+
+    uint64_t seed; /* these two of the next batch to be submitted */
+    int64_t batch_number;
 };
 
 /* Readies the slot of the next window to be started. */

@@ -14,7 +14,8 @@ enum {
     CHUNK_STREAM,
     WINDOW_STREAM,
     ROTATION_STREAM,
-    CLASS_STREAM
+    CLASS_STREAM,
+    ROW_STREAM
 };
 
 #define MAX_SIZE ((int64_t)1 << 60)
@@ -69,6 +70,7 @@ static void draw_keys(af_epoch_order *order)
 {
     int64_t rows = order->options.population->mask.count;
     uint64_t key = af_random(af_mix(order->options.seed), order->options.epoch);
+    order->row_key = af_random(key, ROW_STREAM);
     int64_t chunk_count = af_divide_up(rows, order->options.chunk_size);
     order->chunk_key = af_random(key, CHUNK_STREAM);
     order->class_key = af_random(key, CLASS_STREAM);

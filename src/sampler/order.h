@@ -13,6 +13,7 @@ typedef struct {
     uint64_t chunk_key;
     uint64_t class_key;
     uint64_t window_key;
+    uint64_t row_key; /* of what the loader draws for each row */
     af_permutation chunk_order;
     int64_t rotation;   /* where the grid of chunks starts */
     int64_t short_slot; /* the place in the stream of the last chunk, which may be short */

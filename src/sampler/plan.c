@@ -176,15 +176,30 @@ int64_t annfeed_plan_window_capacity(const annfeed_plan *plan)
     return af_min(plan->order.window_rows, plan->order.stream_length);
 }
 
-int64_t annfeed_plan_window_rows(const annfeed_plan *plan, int64_t window, int64_t *rows)
+/* Turns the number of a plan's window into that in the whole epoch. NULL if there is none. */
+static const stretch *find_window(const annfeed_plan *plan, int64_t *window)
 {
     const stretch *end;
     const stretch *at = stretches_of(plan, &end);
-    for (; at < end && window >= windows_touched(plan, at); at++)
-        window -= windows_touched(plan, at);
-    if (at == end || window < 0)
+    for (; at < end && *window >= windows_touched(plan, at); at++)
+        *window -= windows_touched(plan, at);
+    if (at == end || *window < 0)
+        return NULL;
+    *window += at->first / batches_per_window(plan);
+    return at;
+}
+
+int64_t af_plan_first_batch(const annfeed_plan *plan, int64_t window)
+{
+    const stretch *at = find_window(plan, &window);
+    return at ? af_max(at->first, window * batches_per_window(plan)) : 0;
+}
+
+int64_t annfeed_plan_window_rows(const annfeed_plan *plan, int64_t window, int64_t *rows)
+{
+    const stretch *at = find_window(plan, &window);
+    if (!at)
         return 0;
-    window += at->first / batches_per_window(plan);
     int64_t count = af_epoch_order_window(&plan->order, window, rows);
     int64_t first_batch = window * batches_per_window(plan);
     int64_t size = plan->order.options.batch_size;

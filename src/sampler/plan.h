@@ -13,4 +13,7 @@ struct annfeed_plan {
 
 annfeed_plan *af_plan_retain(const annfeed_plan *plan);
 
+/* The number in the whole epoch of the first batch in one of the plan's windows. */
+int64_t af_plan_first_batch(const annfeed_plan *plan, int64_t window);
+
 #endif

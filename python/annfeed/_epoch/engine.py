@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from annfeed.types import LoaderOutput, LoaderStats
 class Engine:
     destination: Destination
     transforms: Transforms
+    array_transforms: dict[str, Transforms]
     threads: int  # 0 for this process's share of the cores
     direct_io: bool | None
     return_index: bool
@@ -41,7 +42,8 @@ class Engine:
         """Return the loader on which to start an epoch, and what then delivers its batches."""
         loader = self._get_loader(joined)
         outputs = dict(loader.outputs())
-        sender = self.destination.sender(outputs, dense={"X"} if self.transforms.dense else set())
+        dense = {name for name, each in self._transforms_for(joined).items() if each.dense}
+        sender = self.destination.sender(outputs, dense=dense)
         makers = {name: self.destination.maker(form) for name, form in outputs.items()}
         assemble = Assembler(joined, makers, return_index=self.return_index).assemble
         return loader, partial(deliver, sender=sender, assemble=assemble, handed=self._handed)
@@ -52,30 +54,48 @@ class Engine:
             stats["rows"], stats["batches"] = self._handed.rows, self._handed.batches
         return stats
 
+    def _transforms_for(self, joined: Joined) -> dict[str, Transforms]:
+        """Return those of X and of each array, by the name of its output."""
+        asked = [self.transforms]
+        asked += [
+            self.array_transforms.get(name) or Transforms.parse(None) for name in joined.arrays
+        ]
+        chosen = dict(zip(joined.sources, asked, strict=True))
+        if self.destination.lacks_64_bits():
+            for name, source in joined.sources.items():
+                if name == "X" or name in self.array_transforms:
+                    chosen[name] = chosen[name].without_float64(source.describe()[1])
+        return chosen
+
     def _get_loader(self, joined: Joined) -> _core.Loader:
         # DataLoader workers share the cores, and a forked one does not take over its parent's pool.
-        workers, transforms = current_worker().total, self.transforms
-        if self.destination.lacks_64_bits():
-            transforms = transforms.without_float64(joined.source.describe()[1])
-        if self._loader is None or self._made_for != (workers, transforms):
+        workers = current_worker().total
+        made_for = workers, self.destination.lacks_64_bits()
+        if self._loader is None or self._made_for != made_for:
             threads = self.threads or max(1, _core.default_threads() // (workers or 1))
-            self._loader = self._make_loader(joined, transforms, threads)
-            self._made_for, self._handed = (workers, transforms), HandedOut()
+            self._loader = self._make_loader(joined, threads)
+            self._made_for, self._handed = made_for, HandedOut()
         return self._loader
 
-    def _make_loader(self, joined: Joined, transforms: Transforms, threads: int) -> _core.Loader:
+    def _make_loader(self, joined: Joined, threads: int) -> _core.Loader:
         to, on_gpu = self.destination
+        transforms, sources = self._transforms_for(joined), joined.sources
+        options: dict[str, Any] = {"array_names": tuple(sources)[1:]}
         # Sparse rows travel to a GPU as they are, and are made dense there.
-        options: dict[str, Any] = asdict(transforms) | {"dense": transforms.dense and not on_gpu}
-        options["array_names"] = tuple(joined.arrays)
+        options["transforms"] = tuple(
+            each.options() | {"dense": each.dense and not on_gpu} for each in transforms.values()
+        )
         if self.direct_io is not None:
             options["direct_io" if self.direct_io else "buffered_io"] = True
-        sources = joined.source, *joined.arrays.values()
-        is_dense = transforms.dense or joined.source.describe()[0] == "dense"
-        has_sparse = not is_dense or any(each.describe()[0] != "dense" for each in sources[1:])
-        options["narrow"] = self.destination.widens(has_sparse_output=has_sparse)
-        loader = _core.Loader(sources, threads, to is not None or on_gpu, pinned=on_gpu, **options)
-        if to is None and transforms.dtype == "float16" and not is_dense:
+        sparse = [
+            each
+            for name, each in transforms.items()
+            if not each.dense and sources[name].describe()[0] != "dense"
+        ]
+        options["narrow"] = self.destination.widens(has_sparse_output=bool(sparse))
+        canonical = to is not None or on_gpu
+        loader = _core.Loader((*sources.values(),), threads, canonical, pinned=on_gpu, **options)
+        if to is None and any(each.dtype == "float16" for each in sparse):
             raise ValueError(
                 f"{'CuPy' if on_gpu else 'SciPy'} has no sparse float16: use dense=True, "
                 "to='torch' or float32"

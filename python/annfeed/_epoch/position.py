@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from pandas.util import hash_array
 from annfeed import _core, _requests
 from annfeed.abc import Sampler
 from annfeed.samplers._distributed import DistributedSampler, innermost, planned_part
-from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker
+from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker, peek_seed
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._planned import PlannedSampler
 from annfeed.samplers._position import Position
@@ -89,6 +91,22 @@ class PlannedTracker:
         self._open = None
 
 
+@dataclass
+class _Draws:
+    """Where a sampler of the user's is, for the random draws of transforms."""
+
+    seed: int
+    epoch: int
+    batch: int
+
+    def seed_of(self, rank: int) -> int:
+        parts = self.seed, self.epoch, rank, current_worker().number
+        return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
+
+    def as_state(self) -> list[Any]:
+        return [str(self.seed), self.epoch, self.batch]
+
+
 class CustomTracker:
     """For samplers in Python. These run ahead of the consumer, so a position is the sampler's
     state from before the request being consumed, and the batches of that which were handed out."""
@@ -103,7 +121,12 @@ class CustomTracker:
         self._loaded = b""  # the sampler's state that those batches follow
         self._loaded_by = Worker()
         self._is_looked_at = False
-        self.counter = SharedEpochCounter(0)  # for what workers share
+        # The seed, the epoch and the next request's first batch are for the draws of transforms.
+        rng = getattr(sampler, "rng", None)
+        self.counter = SharedEpochCounter(
+            peek_seed(rng if isinstance(rng, np.random.Generator) else None)
+        )
+        self._first_batch = 0
 
     def is_overtaken(self) -> bool:
         return False
@@ -111,13 +134,16 @@ class CustomTracker:
     def _next_epoch(self) -> int:
         return self._rank._next_epoch() if self._rank else 0
 
-    def _snapshot(self, epoch: int) -> Any:
+    def _next_draws(self) -> _Draws:
+        return _Draws(self.counter.seed, self.counter.epoch, self._first_batch)
+
+    def _snapshot(self, epoch: int, draws: _Draws) -> Any:
         if not hasattr(self._keeper, "state_dict"):
             return None
         may_mix = isinstance(self._keeper, Sampler) and self._keeper.shuffle
         seed = self._keeper._next_mixing_seed() if may_mix else None
         state = copy.deepcopy(self._keeper.state_dict())
-        return {"sampler": state, "mixing_seed": seed, "range": epoch}
+        return {"sampler": state, "mixing_seed": seed, "range": epoch, "draws": draws.as_state()}
 
     def start(self, engine: _core.Loader, n_obs: int) -> Run:
         if self._to_skip and self._loaded_by != current_worker():
@@ -126,7 +152,7 @@ class CustomTracker:
                 f"{type(self._keeper).__name__}: resume with num_workers=0, or save and load "
                 "with torchdata's StatefulDataLoader"
             )
-        self.counter.count_pass()
+        self.counter.count_pass(takes_epoch=False)
         epoch = _core.Epoch(engine)
         queue = self._requests = deque()
         feeder = self._feed(epoch, queue, n_obs)
@@ -158,12 +184,13 @@ class CustomTracker:
         self,
         epoch: _core.Epoch,
         number: int,
+        draws: _Draws,
         requests: Iterator[Any],
         queue: deque[list[Any]],
         n_obs: int,
     ) -> list[NDArray[np.int64]] | None:
         """Submit the next request and return its batches; None if there is none."""
-        before = self._snapshot(number)
+        before = self._snapshot(number, draws)
         request = next(requests, None)
         if request is None:
             return None
@@ -171,6 +198,10 @@ class CustomTracker:
         batches = [rows[split] for split in request["splits"] if len(split)]
         skipped, self._to_skip = min(self._to_skip, len(batches)), 0
         queue.append([before, len(batches), skipped])
+        epoch.seed(
+            draws.seed_of(self._rank._ranks.number if self._rank else 0), draws.batch + skipped
+        )
+        draws.batch += len(batches)
         if batches := batches[skipped:]:
             sizes = np.array([len(batch) for batch in batches], np.int64)
             epoch.submit(np.concatenate(batches), sizes)
@@ -181,9 +212,13 @@ class CustomTracker:
     ) -> Generator[None, None, None]:
         """Pause whenever the engine is full, and end with the sampler."""
         number, requests = self._next_epoch(), iter(self._sampler.sample(n_obs))
+        draws, self._first_batch = self._next_draws(), 0
+        self.counter.set(draws.seed, draws.epoch + (not self.counter.pins))
         is_shared, digest = current_worker().total > 1, 0
         try:
-            while (batches := self._submit(epoch, number, requests, queue, n_obs)) is not None:
+            while (
+                batches := self._submit(epoch, number, draws, requests, queue, n_obs)
+            ) is not None:
                 if is_shared:
                     digest += sum(int(hash_array(rows + 1).sum()) for rows in batches)
                 while not epoch.has_room():
@@ -199,9 +234,11 @@ class CustomTracker:
 
     def leave_other_epochs(self, epoch: int) -> None:
         """Only the sampler knows which epoch it was in, and shows it by changing its state."""
-        self.counter.set(0, 0)  # Workers no longer hold the position.
+        if epoch != self.counter.epoch and not self._to_skip:
+            self._first_batch = 0
+        self.counter.pin(epoch)  # Also, workers no longer hold the position.
         if self._to_skip and pickle.dumps(self._keeper.state_dict()) != self._loaded:
-            self._to_skip = 0
+            self._to_skip = self._first_batch = 0
             if self._rank:
                 self._rank._go_to(epoch, is_resumed=False)
 
@@ -221,12 +258,15 @@ class CustomTracker:
     def save(self) -> dict[str, Any]:
         if self._requests:
             return {**copy.deepcopy(self._requests[0][0]), "batches": self._requests[0][2]}
-        return {**self._snapshot(self._next_epoch()), "batches": self._to_skip}
+        return {**self._snapshot(self._next_epoch(), self._next_draws()), "batches": self._to_skip}
 
     def load(self, state: dict[str, Any]) -> None:
         to_skip = int(state["batches"])
         self.counter.note_change()
-        self.counter.set(0, 0)
+        # The states of earlier releases have no draws.
+        seed, epoch, self._first_batch = map(int, state.get("draws", (self.counter.seed, 0, 0)))
+        stays_pinned = self.counter.pins and not (to_skip or self._first_batch)
+        self.counter.set(seed, self.counter.epoch if stays_pinned else epoch)
         self._keeper.load_state_dict(copy.deepcopy(state["sampler"]))
         self._keeper._mixing_seed = state["mixing_seed"]
         self._loaded = pickle.dumps(self._keeper.state_dict())

@@ -1,9 +1,10 @@
-"""The arguments that transform X, checked."""
+"""The arguments that transform X or a further array, checked."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -21,7 +22,13 @@ class Transforms:
 
     @classmethod
     def parse(
-        cls, to: str | None, *, dense: bool, dtype: Any, normalize_total: float | None, log1p: bool
+        cls,
+        to: str | None,
+        *,
+        dense: bool = False,
+        dtype: Any = None,
+        normalize_total: float | None = None,
+        log1p: bool = False,
     ) -> Transforms:
         for name, flag in ("dense", dense), ("log1p", log1p):
             if not isinstance(flag, bool | np.bool_):
@@ -31,9 +38,27 @@ class Transforms:
             raise ValueError("NumPy has no bfloat16: use to='torch' or to='jax', or float16")
         return cls(bool(dense), dtype_name, _target_sum(normalize_total), bool(log1p))
 
+    def options(self) -> dict[str, Any]:
+        """Return them as the library takes them."""
+        return asdict(self)
+
     def without_float64(self, stored: str) -> Transforms:
         """Have the library give float32 where they would give float64."""
         return replace(self, dtype="float32") if (self.dtype or stored) == "float64" else self
+
+
+def of_arrays(to: str | None, arrays: object) -> dict[str, Transforms]:
+    """Return the transforms that a dict given as `arrays` asks for."""
+    known = [field.name for field in fields(Transforms)]
+    chosen = {}
+    for name, asked in arrays.items() if isinstance(arrays, Mapping) else ():
+        if not isinstance(asked or {}, Mapping) or not set(asked or {}) <= set(known):
+            raise TypeError(
+                f"arrays[{name!r}] must be a dict with any of {', '.join(known)}, not {asked!r}"
+            )
+        if asked:
+            chosen["raw/X" if name == "raw" else name] = Transforms.parse(to, **asked)
+    return chosen
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -74,6 +74,11 @@ class Joined:
         # Read now, while the file's metadata is still as it was opened.
         self._full_var = next(named, inputs[0]).full_var if how == "match" else None
 
+    @property
+    def sources(self) -> dict[str, _core.Source]:
+        """X and the arrays, by the names that batches give them."""
+        return {"X": self.source, **self.arrays}
+
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Tell data apart by its shape and a few rows, and so not by where or how it is stored."""

@@ -17,4 +17,7 @@ def choose_sampler(sampler: Sampler | None, **arguments: Any) -> Sampler:
     rng = given.pop("rng", None)
     if given.pop("shuffle", False):
         return RandomSampler(**(SAMPLER_DEFAULTS | given), rng=rng)
-    return SequentialSampler(**(SAMPLER_DEFAULTS | given))
+    in_order = SequentialSampler(**(SAMPLER_DEFAULTS | given))
+    if rng is not None:  # It still seeds the draws of transforms.
+        in_order.rng = rng
+    return in_order

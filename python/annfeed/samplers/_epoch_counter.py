@@ -1,5 +1,6 @@
 """The seed and the count of epochs, in memory that DataLoader workers share."""
 
+import copy
 import ctypes
 import multiprocessing.context
 import multiprocessing.sharedctypes
@@ -29,6 +30,13 @@ def current_worker() -> Worker:
     if info is not None and info.num_workers > _MAX_WORKERS:
         raise ValueError(f"at most {_MAX_WORKERS} DataLoader workers can share a loader")
     return Worker() if info is None else Worker(info.id, info.num_workers)
+
+
+def peek_seed(rng: Any) -> int:
+    """Return a seed for the draws of transforms, and leave the generator as it is."""
+    if rng is None:
+        return 0
+    return int(np.random.default_rng(copy.deepcopy(rng)).integers(2**64, dtype=np.uint64))
 
 
 _LAYOUT = np.dtype(

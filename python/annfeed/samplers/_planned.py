@@ -16,7 +16,7 @@ from annfeed._inputs import row_names
 from annfeed._inputs.join import LoaderData
 from annfeed.abc import Sampler
 from annfeed.samplers import _masks
-from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker
+from annfeed.samplers._epoch_counter import SharedEpochCounter, Worker, current_worker, peek_seed
 from annfeed.samplers._pass import Pass
 from annfeed.samplers._position import Position, Ranks
 from annfeed.types import LoadRequest
@@ -88,7 +88,7 @@ class PlannedSampler(Sampler):
         self._rng, self._seeded = np.random.default_rng(value), value is not None
         self._counter.note_change()
         self._counter = SharedEpochCounter(
-            int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else 0
+            int(self._rng.integers(2**64, dtype=np.uint64)) if self.shuffle else peek_seed(value)
         )
         self._restored: _Restored | None = None
 

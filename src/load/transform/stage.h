@@ -5,11 +5,21 @@
 #define AF_LOAD_TRANSFORM_STAGE_H
 
 #include "annfeed/loader.h"
+#include "base/random.h"
 #include "join/matrices/source.h"
+#include "kernel/row.h"
+#include "kernel/transform.h"
 
 enum {
     AF_MAX_STAGE_OUTPUTS = 4
 };
+
+/* What a row draws for; each has a stream of its own. The numbers are part of what a seed means. */
+typedef enum {
+    AF_DRAW_THINNING,
+    AF_DRAW_TOKENS,
+    AF_DRAW_IMAGES,
+} af_draw;
 
 /* One thread's. The zero value is ready. */
 typedef struct {
@@ -24,7 +34,8 @@ typedef struct {
     const af_stage *stage;
     int64_t first;
     int64_t end;
-    const int64_t *rows; /* the number in the source of each of the batch's rows */
+    const int64_t *rows;  /* the number in the source of each of the batch's rows */
+    const uint64_t *keys; /* likewise, if any stage draws */
     const annfeed_matrix *input;
     const af_row_slot *slots;
     const int64_t *slot_of_row;
@@ -39,6 +50,20 @@ static inline const af_row_slot *af_stage_slot(const af_stage_task *task, int64_
     return &task->slots[task->slot_of_row[row]];
 }
 
+/* Of a dense input, only the values mean anything. */
+static inline af_sparse_row af_stage_row(const af_stage_task *task, int64_t row)
+{
+    const af_row_slot *slot = af_stage_slot(task, row);
+    return (af_sparse_row){task->input->indices_dtype, task->input->dtype, slot->indices,
+                           slot->values, slot->length};
+}
+
+/* For af_random, in a stage that has declared that it draws. */
+static inline uint64_t af_stage_key(const af_stage_task *task, int64_t row, af_draw purpose)
+{
+    return af_random(task->keys[row], purpose);
+}
+
 typedef struct {
     const char *name;    /* NULL for that of the input which it replaces */
     annfeed_matrix form; /* dense, or else with the indices and row pointers of the input */
@@ -48,16 +73,33 @@ typedef struct {
 struct af_stage {
     /* Given by the loader. */
     const annfeed_loader_options *options;
+    const annfeed_transforms
+        *transforms; /* of its input; their arrays last only while it declares */
     const annfeed_source *source;
     size_t input; /* that source's number: 0 for X, then the further arrays */
 
     /* Declared by the stage. */
-    af_row_format needs; /* any of canonical, sums_repeats and wants_totals */
-    bool replaces_input; /* by its first output */
+    af_row_format needs; /* canonical, sums_repeats or both */
+    bool draws;
+    bool replaces_input; /* by its first output; left out if an earlier stage does so */
     size_t output_count;
     af_stage_output outputs[AF_MAX_STAGE_OUTPUTS];
     annfeed_status (*run)(const af_stage_task *task, annfeed_error *error);
+    void *state;                     /* its own, and only read once it is declared */
+    void (*free_state)(void *state); /* or NULL; also called after a failed declaration */
 };
+
+/* What normalize_total and log1p ask of that row's values. */
+static inline af_transform af_stage_transform(const af_stage_task *task, int64_t row,
+                                              af_output output)
+{
+    const annfeed_transforms *asked = task->stage->transforms;
+    const af_row_slot *slot = af_stage_slot(task, row);
+    double total = asked->normalize_total == 0 ? 0
+                   : slot->has_total           ? slot->total
+                                     : af_sum(slot->values, task->input->dtype, slot->length);
+    return (af_transform){total == 0 ? 1 : asked->normalize_total / total, asked->log1p, output};
+}
 
 /* Each kind of stage has such a function, which is called for every input. It checks its options,
  * and leaves `run` NULL unless they ask for work on that input. */

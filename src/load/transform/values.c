@@ -1,10 +1,8 @@
-/* The stage that scales, takes logarithms, converts and densifies X, all in one pass. */
+/* The stage that scales, takes logarithms, converts and densifies a matrix, all in one pass. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/sort.h"
-#include "kernel/row.h"
-#include "kernel/transform.h"
 #include "load/transform/stage.h"
 
 #define TILE_BYTES (16 * AF_KIB)
@@ -17,30 +15,13 @@ static int64_t row_start(const annfeed_matrix *matrix, int64_t row)
                                                  : ((const int64_t *)matrix->indptr)[row];
 }
 
-static af_sparse_row row_of(const af_stage_task *task, int64_t number)
-{
-    const af_row_slot *slot = af_stage_slot(task, number);
-    return (af_sparse_row){task->input->indices_dtype, task->input->dtype, slot->indices,
-                           slot->values, slot->length};
-}
-
 /* Rows that become dense lie far apart, and so do their slots. */
 static void prefetch_after(const af_stage_task *task, int64_t number)
 {
     if (number + 2 < task->end)
         __builtin_prefetch(&af_stage_slot(task, number + 2)->length);
     if (number + 1 < task->end)
-        af_row_prefetch(row_of(task, number + 1));
-}
-
-static double scale_of(const af_stage_task *task, int64_t number, const af_sparse_row *row)
-{
-    double target = task->stage->options->normalize_total;
-    if (target == 0)
-        return 1;
-    const af_row_slot *slot = af_stage_slot(task, number);
-    double total = slot->has_total ? slot->total : af_sum(row->values, row->dtype, row->length);
-    return total == 0 ? 1 : target / total;
+        af_row_prefetch(af_stage_row(task, number + 1));
 }
 
 /* Each tile of columns is put together in the cache first. */
@@ -91,9 +72,9 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number, a
 {
     const annfeed_matrix *output = task->outputs[0];
     af_stage_scratch *scratch = task->scratch;
-    af_sparse_row row = row_of(task, number);
-    af_transform transform = {scale_of(task, number, &row), task->stage->options->log1p,
-                              (af_output){.dtype = output->dtype, .streaming = task->streaming}};
+    af_sparse_row row = af_stage_row(task, number);
+    af_transform transform = af_stage_transform(
+        task, number, (af_output){.dtype = output->dtype, .streaming = task->streaming});
     size_t size = annfeed_dtype_size(output->dtype);
     if (output->layout == task->input->layout) {
         uint8_t *values = (uint8_t *)output->values + (size_t)row_start(output, number) * size;
@@ -131,10 +112,8 @@ static annfeed_status transform_rows(const af_stage_task *task, annfeed_error *e
 
 annfeed_status af_declare_value_stage(af_stage *stage, annfeed_error *error)
 {
-    const annfeed_loader_options *options = stage->options;
+    const annfeed_transforms *options = stage->transforms;
     const af_stack *x = &stage->source->x;
-    if (stage->input != 0)
-        return ANNFEED_OK;
     if (!(options->normalize_total >= 0) || isinf(options->normalize_total))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "normalize_total must be a number above 0");
     if (options->dtype && af_dtype_kind(options->dtype) != 'f')
@@ -154,7 +133,6 @@ annfeed_status af_declare_value_stage(af_stage *stage, annfeed_error *error)
     form.layout = options->dense ? ANNFEED_DENSE : form.layout;
     form.canonical &= !options->dense;
     stage->needs.sums_repeats = true;
-    stage->needs.wants_totals = options->normalize_total > 0;
     stage->replaces_input = true;
     stage->outputs[stage->output_count++].form = form;
     if (computes || form.dtype != x->about.dtype || form.layout != x->about.layout)
