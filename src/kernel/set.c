@@ -5,6 +5,7 @@ static const af_kernel_set PORTABLE = {
     .close_up = af_close_up_portable,
     .reduce = af_reduce_portable,
     .unpack = af_unpack_portable,
+    .unpack_long = af_unpack_long_portable,
     .add_up = af_add_up_portable,
     .keep_low_bytes = af_keep_low_bytes_portable,
     .from_float16 = af_from_float16_portable,

@@ -35,8 +35,13 @@ typedef struct {
     /* The first steps of packing a segment. False unless each item is exactly an int32. */
     bool (*reduce)(const uint8_t *items, annfeed_dtype dtype, size_t count, af_reduced *result);
     /* Block b is a stream of numbers of widths[b] bits, at most a lane's, the lowest bit first.
-     * Each is written with `base` added. */
-    void (*unpack)(const uint8_t *stream, const uint8_t *widths, uint32_t base, af_blocks blocks);
+     * Each is written with `base` added. Copying `blocks` into the call would wait for all the
+     * stores that are still on their way to a batch. */
+    void (*unpack)(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                   const af_blocks *blocks);
+    /* The same with a width for each long block. It goes on to the end of the last. */
+    void (*unpack_long)(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                        const af_blocks *blocks);
     /* Replaces each number by the sum of `before`, itself and those before it. */
     void (*add_up)(uint32_t before, af_blocks blocks);
     /* Keeps the low byte of each 2-byte lane, and closes them up. */
@@ -82,6 +87,7 @@ const af_kernel_set *af_avx2_kernels(void);
 AF_KERNEL(close_up) af_close_up_portable;
 AF_KERNEL(reduce) af_reduce_portable;
 AF_KERNEL(unpack) af_unpack_portable;
+AF_KERNEL(unpack_long) af_unpack_long_portable;
 AF_KERNEL(add_up) af_add_up_portable;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_portable;
 AF_KERNEL(from_float16) af_from_float16_portable;

@@ -15,11 +15,11 @@ AF_SPECIALISED void set_lane(size_t lane_size, void *numbers, size_t at, uint32_
 }
 
 /* Eight numbers take `width` whole bytes, so the shifts repeat. */
-AF_SPECIALISED void unpack_block(size_t lane_size, const uint8_t *restrict stream, unsigned width,
-                                 uint32_t base, void *restrict numbers)
+AF_SPECIALISED void unpack_block(size_t lane_size, size_t length, const uint8_t *restrict stream,
+                                 unsigned width, uint32_t base, void *restrict numbers)
 {
     uint64_t mask = ((uint64_t)1 << width) - 1;
-    for (size_t first = 0; first < AF_BLOCK_NUMBERS; first += 8, stream += width) {
+    for (size_t first = 0; first < length; first += 8, stream += width) {
 #pragma GCC unroll 8
         for (unsigned i = 0; i < 8; i++) {
             uint64_t bits = af_load64(stream + i * width / 8) >> i * width % 8;
@@ -28,17 +28,30 @@ AF_SPECIALISED void unpack_block(size_t lane_size, const uint8_t *restrict strea
     }
 }
 
-void af_unpack_portable(const uint8_t *stream, const uint8_t *widths, uint32_t base,
-                        af_blocks blocks)
+AF_SPECIALISED void unpack(size_t length, const uint8_t *stream, const uint8_t *widths,
+                           uint32_t base, af_blocks blocks)
 {
-    for (size_t block = 0; block < blocks.block_count; block++) {
-        void *numbers = (uint8_t *)blocks.numbers + block * AF_BLOCK_NUMBERS * blocks.lane_size;
+    for (size_t first = 0; first < blocks.block_count * AF_BLOCK_NUMBERS;
+         first += length, widths++) {
+        void *numbers = (uint8_t *)blocks.numbers + first * blocks.lane_size;
         if (blocks.lane_size == 2)
-            unpack_block(2, stream, widths[block], base, numbers);
+            unpack_block(2, length, stream, *widths, base, numbers);
         else
-            unpack_block(4, stream, widths[block], base, numbers);
-        stream += (size_t)widths[block] * AF_BLOCK_BYTES_PER_BIT;
+            unpack_block(4, length, stream, *widths, base, numbers);
+        stream += *widths * length / 8;
     }
+}
+
+void af_unpack_portable(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                        const af_blocks *blocks)
+{
+    unpack(AF_BLOCK_NUMBERS, stream, widths, base, *blocks);
+}
+
+void af_unpack_long_portable(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                             const af_blocks *blocks)
+{
+    unpack(AF_LONG_BLOCK_NUMBERS, stream, widths, base, *blocks);
 }
 
 /* Four vectors at a time, whose additions overlap. */

@@ -8,6 +8,7 @@
 enum {
     AF_MAX_SEGMENT_ITEMS = 8192,
     AF_BLOCK_NUMBERS = 32,
+    AF_LONG_BLOCK_NUMBERS = 128, /* of method 1; they lie as four blocks of one width do */
     AF_BLOCK_BYTES_PER_BIT = AF_BLOCK_NUMBERS / 8,
     AF_UNPACK_SLACK = 16, /* bytes after the last block that may be loaded, and are not used */
 };

@@ -2,7 +2,6 @@
 
 enum {
     METHOD_1_HEADER_BYTES = 16,
-    METHOD_1_BLOCK = 128, /* its bits lie as those of four of today's blocks with one width */
     PAIR_BYTES = 3,
     PAIR_HIGH_BITS = 4,
 };
@@ -55,7 +54,7 @@ bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment)
     segment->count = count;
     segment->lanes = form % AF_SEGMENT_HAS_GAPS;
     segment->has_gaps = form & AF_SEGMENT_HAS_GAPS;
-    segment->has_pairs = false;
+    segment->is_method_1 = false;
     segment->long_patches = form >> AF_SEGMENT_FLAG_BITS;
     size_t lane_size = af_lane_size(segment->lanes);
     size_t code_bytes = (blocks_for(count) + 1) / 2;
@@ -74,36 +73,43 @@ bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment)
     return true;
 }
 
+/* As read_widths, where each has a byte. */
+static width_totals copy_widths(const uint8_t *restrict stored, size_t blocks,
+                                uint8_t *restrict widths)
+{
+    width_totals totals = {0};
+    uint8_t number = 0;
+    for (size_t i = 0, end = af_round_up(blocks, AF_WIDTH_GROUP); i < end; i++, number++) {
+        uint8_t width = widths[i] = (uint8_t)(stored[i] & -(number < (uint8_t)blocks));
+        totals.bits += width;
+        totals.widest = width > totals.widest ? width : totals.widest;
+    }
+    return totals;
+}
+
 bool af_segment_parse_method_1(af_bytes bytes, size_t count, af_segment *segment)
 {
     if (bytes.size < METHOD_1_HEADER_BYTES)
         return false;
     const uint8_t *header = af_take(&bytes, METHOD_1_HEADER_BYTES).data;
-    *segment = (af_segment){count,
-                            .lanes = header[0],
-                            .has_gaps = header[1],
-                            .has_pairs = true,
-                            .long_patches = af_load16(header + 4),
-                            .base = af_load32(header + 8),
-                            .before = af_load32(header + 12)};
-    size_t stored_widths = af_round_up(count, METHOD_1_BLOCK) / METHOD_1_BLOCK;
+    segment->count = count;
+    segment->lanes = header[0];
+    segment->has_gaps = header[1];
+    segment->is_method_1 = true;
+    segment->long_patches = af_load16(header + 4);
+    segment->base = af_load32(header + 8);
+    segment->before = af_load32(header + 12);
+    size_t blocks = af_round_up(count, AF_LONG_BLOCK_NUMBERS) / AF_LONG_BLOCK_NUMBERS;
     size_t pair_bytes = (size_t)af_load16(header + 2) * PAIR_BYTES;
     if (header[0] > AF_LANES_INT32 || header[1] > 1 || af_load16(header + 6) != 0 ||
-        bytes.size < stored_widths + pair_bytes + long_patch_bytes(segment))
+        bytes.size < blocks + pair_bytes + long_patch_bytes(segment))
         return false;
-    const uint8_t *widths = af_take(&bytes, stored_widths).data;
-    size_t share = METHOD_1_BLOCK / AF_BLOCK_NUMBERS;
-    width_totals totals = {0};
-    for (size_t i = 0; i < stored_widths; i++) {
-        memset(segment->widths + i * share, widths[i], share);
-        totals.bits += widths[i];
-        totals.widest = widths[i] > totals.widest ? widths[i] : totals.widest;
-    }
+    width_totals totals = copy_widths(af_take(&bytes, blocks).data, blocks, segment->widths);
     segment->short_patches = af_take(&bytes, pair_bytes);
     segment->positions = af_take(&bytes, long_patch_bytes(segment)).data;
     segment->stream = bytes.data;
     return totals.widest <= 8 * af_lane_size(segment->lanes) &&
-           bytes.size == totals.bits * (size_t)METHOD_1_BLOCK / 8;
+           bytes.size == totals.bits * (size_t)AF_LONG_BLOCK_NUMBERS / 8;
 }
 
 static inline void add_to_lane(size_t lane_size, void *numbers, size_t at, uint64_t addend)
@@ -150,20 +156,26 @@ static inline bool apply_short(size_t lane_size, const af_segment *segment, size
     return patch == end || wanted < segment->count;
 }
 
+/* For the same reason, each pair is loaded before the last one's stores. */
 static inline bool apply_pairs(size_t lane_size, const af_segment *segment, void *numbers)
 {
-    const uint8_t *pair = segment->short_patches.data;
-    const uint8_t *end = pair + segment->short_patches.size;
-    for (size_t at = 0; pair < end; pair += PAIR_BYTES) {
-        size_t first = at + pair[0];
-        uint64_t high_bits = pair[2];
-        at = first + pair[1];
-        if (at >= segment->count)
+    const uint8_t *stored = segment->short_patches.data;
+    const uint8_t *end = stored + segment->short_patches.size;
+    size_t count = segment->count;
+    uint32_t next = af_load32(stored);
+    for (size_t at = 0; stored < end; stored += PAIR_BYTES) {
+        uint32_t pair = next;
+        next = af_load32(stored + PAIR_BYTES);
+        size_t first = at + (uint8_t)pair;
+        uint64_t high_bits = (uint8_t)(pair >> 16);
+        at = first + (uint8_t)(pair >> 8);
+        if (at >= count)
             return false;
-        add_to_lane(lane_size, numbers, first,
-                    high_bits % (1 << PAIR_HIGH_BITS) << segment->widths[first / AF_BLOCK_NUMBERS]);
-        add_to_lane(lane_size, numbers, at,
-                    high_bits >> PAIR_HIGH_BITS << segment->widths[at / AF_BLOCK_NUMBERS]);
+        uint64_t one = high_bits % (1 << PAIR_HIGH_BITS)
+                       << segment->widths[first / AF_LONG_BLOCK_NUMBERS];
+        uint64_t other = high_bits >> PAIR_HIGH_BITS << segment->widths[at / AF_LONG_BLOCK_NUMBERS];
+        add_to_lane(lane_size, numbers, first, one);
+        add_to_lane(lane_size, numbers, at, other);
     }
     return true;
 }
@@ -178,14 +190,16 @@ static inline bool apply_patches(size_t lane_size, const af_segment *segment, si
             return false;
         add_to_lane(lane_size, numbers, at, load_lane(addends + i * lane_size, lane_size));
     }
-    return segment->has_pairs ? apply_pairs(lane_size, segment, numbers)
-                              : apply_short(lane_size, segment, wanted, numbers);
+    return segment->is_method_1 ? apply_pairs(lane_size, segment, numbers)
+                                : apply_short(lane_size, segment, wanted, numbers);
 }
 
 bool af_segment_unpack(const af_segment *segment, size_t wanted, void *numbers)
 {
-    af_blocks blocks = {af_lane_size(segment->lanes), blocks_for(wanted), numbers};
-    af_kernels->unpack(segment->stream, segment->widths, segment->base, blocks);
-    return blocks.lane_size == 2 ? apply_patches(2, segment, wanted, numbers)
-                                 : apply_patches(4, segment, wanted, numbers);
+    size_t lane_size = af_lane_size(segment->lanes);
+    (segment->is_method_1 ? af_kernels->unpack_long : af_kernels->unpack)(
+        segment->stream, segment->widths, segment->base,
+        &(af_blocks){lane_size, blocks_for(wanted), numbers});
+    return lane_size == 2 ? apply_patches(2, segment, wanted, numbers)
+                          : apply_patches(4, segment, wanted, numbers);
 }

@@ -34,9 +34,9 @@ typedef struct {
     size_t count;
     af_lanes lanes;
     bool has_gaps;
-    bool has_pairs;  /* of short patches, as method 1 stores them */
-    uint32_t base;   /* added to each number */
-    uint32_t before; /* with gaps, what the first is added to */
+    bool is_method_1; /* with long blocks, and short patches in pairs */
+    uint32_t base;    /* added to each number */
+    uint32_t before;  /* with gaps, what the first is added to */
     const uint8_t *stream;
     af_bytes short_patches;
     size_t long_patches;

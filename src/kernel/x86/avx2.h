@@ -18,6 +18,7 @@ AF_KERNEL(finish_streaming) af_finish_streaming_avx2;
 AF_KERNEL(close_up) af_close_up_avx2;
 AF_KERNEL(reduce) af_reduce_avx2;
 AF_KERNEL(unpack) af_unpack_avx2;
+AF_KERNEL(unpack_long) af_unpack_long_avx2;
 AF_KERNEL(add_up) af_add_up_avx2;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_avx2;
 AF_KERNEL(from_float16) af_from_float16_avx2;

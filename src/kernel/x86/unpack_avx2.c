@@ -83,14 +83,14 @@ AF_AVX2 AF_SPECIALISED __m256i load_halves(const void *low, const void *high)
     return _mm256_set_m128i(_mm_loadu_si128(high), _mm_loadu_si128(low));
 }
 
-AF_AVX2 AF_SPECIALISED void unpack_small(const uint8_t *stream, size_t width, __m256i base,
-                                         uint8_t *numbers)
+AF_AVX2 AF_SPECIALISED void unpack_small(size_t length, const uint8_t *stream, size_t width,
+                                         __m256i base, uint8_t *numbers)
 {
     __m256i bytes = load(narrow_layouts[width].bytes);
     __m256i masks = load(narrow_layouts[width].masks);
     __m256i factors = load(narrow_layouts[width].factors);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < AF_BLOCK_NUMBERS / 16; i++, stream += 2 * width) {
+    for (size_t i = 0; i < length / 16; i++, stream += 2 * width) {
         __m256i lanes = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)stream));
         lanes = _mm256_and_si256(_mm256_shuffle_epi8(lanes, bytes), masks);
         lanes = _mm256_add_epi16(_mm256_mulhi_epu16(lanes, factors), base);
@@ -98,61 +98,72 @@ AF_AVX2 AF_SPECIALISED void unpack_small(const uint8_t *stream, size_t width, __
     }
 }
 
-AF_AVX2 AF_SPECIALISED void unpack_narrow(const uint8_t *stream, size_t width, __m256i base,
-                                          uint8_t *numbers)
+AF_AVX2 AF_SPECIALISED void unpack_narrow(size_t length, const uint8_t *stream, size_t width,
+                                          __m256i base, uint8_t *numbers)
 {
     __m256i bytes = load(narrow_layouts[width].bytes);
     __m256i factors = load(narrow_layouts[width].factors);
     __m128i right = _mm_cvtsi32_si128(16 - (int)width);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < AF_BLOCK_NUMBERS / 16; i++, stream += 2 * width) {
+    for (size_t i = 0; i < length / 16; i++, stream += 2 * width) {
         __m256i lanes = _mm256_shuffle_epi8(load_halves(stream, stream + width), bytes);
         lanes = _mm256_srl_epi16(_mm256_mullo_epi16(lanes, factors), right);
         _mm256_storeu_si256((void *)(numbers + 32 * i), _mm256_add_epi16(lanes, base));
     }
 }
 
-AF_AVX2 AF_SPECIALISED void unpack_wide(const uint8_t *stream, size_t width, __m256i base,
-                                        uint8_t *numbers)
+AF_AVX2 AF_SPECIALISED void unpack_wide(size_t length, const uint8_t *stream, size_t width,
+                                        __m256i base, uint8_t *numbers)
 {
     __m256i bytes = load(wide_layouts[width].bytes);
     __m256i shifts = load(wide_layouts[width].shifts);
     __m128i right = _mm_cvtsi32_si128(32 - (int)width);
 #pragma GCC unroll 16
-    for (size_t i = 0; i < AF_BLOCK_NUMBERS / 8; i++, stream += width) {
+    for (size_t i = 0; i < length / 8; i++, stream += width) {
         __m256i lanes = _mm256_shuffle_epi8(load_halves(stream, stream + width / 2), bytes);
         lanes = _mm256_srl_epi32(_mm256_sllv_epi32(lanes, shifts), right);
         _mm256_storeu_si256((void *)(numbers + 32 * i), _mm256_add_epi32(lanes, base));
     }
 }
 
-AF_AVX2 AF_SPECIALISED void unpack(size_t lane_size, const uint8_t *stream, const uint8_t *widths,
-                                   uint32_t base, af_blocks blocks)
+AF_AVX2 AF_SPECIALISED void unpack(size_t lane_size, size_t length, const uint8_t *stream,
+                                   const uint8_t *widths, uint32_t base, af_blocks blocks)
 {
     __m256i bases =
         lane_size == 2 ? _mm256_set1_epi16((int16_t)base) : _mm256_set1_epi32((int32_t)base);
-    for (size_t block = 0; block < blocks.block_count; block++) {
-        uint8_t *numbers = (uint8_t *)blocks.numbers + block * AF_BLOCK_NUMBERS * lane_size;
+    size_t step = length / AF_BLOCK_NUMBERS;
+    for (size_t block = 0; block * step < blocks.block_count; block++) {
+        uint8_t *numbers = (uint8_t *)blocks.numbers + block * length * lane_size;
         size_t width = widths[block];
         if (lane_size == 2 && width <= 8)
-            unpack_small(stream, width, bases, numbers);
+            unpack_small(length, stream, width, bases, numbers);
         else if (__builtin_expect(!af_is_quick_width(lane_size, (unsigned)width), 0))
-            af_unpack_portable(stream, widths + block, base, (af_blocks){lane_size, 1, numbers});
+            (step == 1 ? af_unpack_portable : af_unpack_long_portable)(
+                stream, widths + block, base, &(af_blocks){lane_size, 1, numbers});
         else if (lane_size == 2)
-            unpack_narrow(stream, width, bases, numbers);
+            unpack_narrow(length, stream, width, bases, numbers);
         else
-            unpack_wide(stream, width, bases, numbers);
-        stream += width * AF_BLOCK_BYTES_PER_BIT;
+            unpack_wide(length, stream, width, bases, numbers);
+        stream += width * (length / 8);
     }
 }
 
 AF_AVX2 void af_unpack_avx2(const uint8_t *stream, const uint8_t *widths, uint32_t base,
-                            af_blocks blocks)
+                            const af_blocks *blocks)
 {
-    if (blocks.lane_size == 2)
-        unpack(2, stream, widths, base, blocks);
+    if (blocks->lane_size == 2)
+        unpack(2, AF_BLOCK_NUMBERS, stream, widths, base, *blocks);
     else
-        unpack(4, stream, widths, base, blocks);
+        unpack(4, AF_BLOCK_NUMBERS, stream, widths, base, *blocks);
+}
+
+AF_AVX2 void af_unpack_long_avx2(const uint8_t *stream, const uint8_t *widths, uint32_t base,
+                                 const af_blocks *blocks)
+{
+    if (blocks->lane_size == 2)
+        unpack(2, AF_LONG_BLOCK_NUMBERS, stream, widths, base, *blocks);
+    else
+        unpack(4, AF_LONG_BLOCK_NUMBERS, stream, widths, base, *blocks);
 }
 
 /* Adds to each half of a vector a shuffle of it, given as two 64-bit words in which a byte of all
