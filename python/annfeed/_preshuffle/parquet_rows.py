@@ -31,6 +31,8 @@ _DECODING_FACTOR = 4
 # pyarrow copies its buffers as they grow, which costs little while they are in the cache.
 _SLICE_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
+# A page that is larger than the buffer is read without a copy.
+_LOCAL_BUFFER_BYTES = 64 << 10
 
 
 class _Stretch(NamedTuple):
@@ -163,13 +165,13 @@ class Rows:
     def _read(self, metadata: Any, stretch: _Stretch, columns: list[str]) -> Iterator[Any]:
         """Yield each batch, and whether it is the last."""
         left = sum(metadata.row_group(number).num_rows for number in stretch.groups)
-        is_merged = stretch.is_one_batch and not isinstance(self.file.place, bytes)
+        is_local = isinstance(self.file.place, bytes)
         with self.file.open() as opened:
             parquet = pq.ParquetFile(
                 opened,
                 metadata=metadata,
-                pre_buffer=is_merged,
-                buffer_size=_BUFFER_BYTES,
+                pre_buffer=stretch.is_one_batch and not is_local,
+                buffer_size=_LOCAL_BUFFER_BYTES if is_local else _BUFFER_BYTES,
                 page_checksum_verification=True,
             )
             slices, rows = [], 0
