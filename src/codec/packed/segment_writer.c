@@ -7,7 +7,8 @@ enum {
     BIT_COST = 5,
     SHORT_PATCH_COST = 2,
     LONG_PATCH_COST = 6,
-    MAX_LENGTH = 33, /* see af_measure_bits */
+    LENGTHS = 34, /* see af_measure_bits */
+    BLOCK_PAIRS = AF_BLOCK_NUMBERS / 2,
 };
 
 typedef struct {
@@ -17,26 +18,36 @@ typedef struct {
     size_t short_count;
     size_t long_count;
     uint8_t codes[AF_MAX_SEGMENT_BLOCKS + 1];
-    uint32_t patched[AF_MAX_SEGMENT_BLOCKS]; /* a bit for each number */
+    uint8_t widths[AF_MAX_SEGMENT_BLOCKS];
+    uint16_t pairs[AF_MAX_SEGMENT_ITEMS / 2]; /* of lengths, as places in patch_costs */
+    uint32_t patched[AF_MAX_SEGMENT_BLOCKS];  /* a bit for each number */
     uint8_t short_patches[AF_MAX_SEGMENT_ITEMS];
     uint16_t positions[AF_MAX_SEGMENT_ITEMS + 1];
 } segment;
 
-/* For a number of each length, in a block with each width code. */
-static uint8_t patch_costs[MAX_LENGTH + 1][AF_WIDTH_CODES];
-/* For the blocks themselves, in lanes of 2 and of 4 bytes. */
+/* For two numbers of any lengths, in a block with each width code. */
+static _Alignas(AF_WIDTH_CODES) uint8_t patch_costs[LENGTHS * LENGTHS * AF_WIDTH_CODES];
+/* For the blocks themselves, in lanes of 2 and of 4 bytes, with the code in the low bits. */
 static int16_t block_costs[2][AF_WIDTH_CODES];
+
+static unsigned patch_cost(unsigned length, unsigned width)
+{
+    if (length <= width || width == 32)
+        return 0;
+    return length <= width + AF_PATCH_HIGH_BITS ? SHORT_PATCH_COST : LONG_PATCH_COST;
+}
 
 __attribute__((constructor)) static void work_out_costs(void)
 {
     for (unsigned code = 0; code < AF_WIDTH_CODES; code++) {
         unsigned width = af_coded_width((uint8_t)code);
-        for (unsigned length = width + 1; length <= MAX_LENGTH && width < 32; length++)
-            patch_costs[length][code] =
-                length <= width + AF_PATCH_HIGH_BITS ? SHORT_PATCH_COST : LONG_PATCH_COST;
-        for (size_t wide = 0; wide < 2; wide++)
-            block_costs[wide][code] =
-                (int16_t)(af_is_quick_width(2 + 2 * wide, width) ? width * BIT_COST : 1000);
+        for (unsigned pair = 0; pair < LENGTHS * LENGTHS; pair++)
+            patch_costs[pair * AF_WIDTH_CODES + code] =
+                (uint8_t)(patch_cost(pair % LENGTHS, width) + patch_cost(pair / LENGTHS, width));
+        for (size_t wide = 0; wide < 2; wide++) {
+            unsigned cost = af_is_quick_width(2 + 2 * wide, width) ? width * BIT_COST : 1000;
+            block_costs[wide][code] = (int16_t)((cost + 1) * AF_WIDTH_CODES - 1 - code);
+        }
     }
 }
 
@@ -46,26 +57,22 @@ size_t af_segment_scratch_size(void)
 }
 
 /* Weighs all widths at once, one in each lane of a vector. Of equals the widest wins. */
-static uint8_t choose_code(const uint8_t *lengths, const int16_t *costs)
+static uint8_t choose_code(const uint16_t *pairs, const int16_t *costs)
 {
-    typedef uint8_t lanes __attribute__((vector_size(AF_WIDTH_CODES)));
-    lanes parts[4] = {{0}}; /* whose additions overlap */
-#pragma GCC unroll 32
-    for (size_t i = 0; i < AF_BLOCK_NUMBERS; i++) {
-        lanes one;
-        memcpy(&one, patch_costs[lengths[i]], sizeof one);
-        parts[i % 4] += one;
-    }
-    lanes patches = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    typedef uint8_t lanes __attribute__((vector_size(AF_WIDTH_CODES), may_alias));
+    lanes patches = {0};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < BLOCK_PAIRS; i++)
+        patches += *(const lanes *)&patch_costs[pairs[i]];
     uint8_t sums[AF_WIDTH_CODES];
     memcpy(sums, &patches, sizeof sums);
     int16_t least = INT16_MAX;
 #pragma GCC unroll 1
-    for (int16_t code = 0; code < (int16_t)AF_WIDTH_CODES; code++) {
-        int16_t key = (int16_t)((sums[code] + costs[code] + 1) * AF_WIDTH_CODES - 1 - code);
+    for (size_t code = 0; code < AF_WIDTH_CODES; code++) {
+        int16_t key = (int16_t)(sums[code] * AF_WIDTH_CODES + costs[code]);
         least = (int16_t)(key < least ? key : least);
     }
-    return (uint8_t)(AF_WIDTH_CODES - 1 - least % AF_WIDTH_CODES);
+    return (uint8_t)(AF_WIDTH_CODES - 1 - (uint16_t)least % AF_WIDTH_CODES);
 }
 
 #define EACH_BYTE 0x0101010101010101U
@@ -83,13 +90,20 @@ static uint32_t find_longer(const uint8_t *lengths, unsigned width)
 
 static void choose_widths(segment *part)
 {
-    for (size_t b = 0; b < part->blocks; b++) {
-        const uint8_t *lengths = part->reduced.lengths + b * AF_BLOCK_NUMBERS;
-        part->codes[b] =
-            choose_code(lengths, block_costs[part->reduced.form.lanes == AF_LANES_INT32]);
-        part->patched[b] = find_longer(lengths, af_coded_width(part->codes[b]));
+    const uint8_t *lengths = part->reduced.lengths;
+    size_t blocks = part->blocks;
+    for (size_t i = 0; i < blocks * BLOCK_PAIRS; i++) {
+        uint16_t both = af_load16(&part->reduced.lengths[2 * i]);
+        part->pairs[i] = (uint16_t)(((both & 255) + (both >> 8) * LENGTHS) * AF_WIDTH_CODES);
     }
-    part->codes[part->blocks] = 0;
+    const int16_t *costs = block_costs[part->reduced.form.lanes == AF_LANES_INT32];
+    for (size_t b = 0; b < blocks; b++)
+        part->codes[b] = choose_code(part->pairs + b * BLOCK_PAIRS, costs);
+    part->codes[blocks] = 0;
+    for (size_t b = 0; b < blocks; b++)
+        part->widths[b] = af_coded_width(part->codes[b]);
+    for (size_t b = 0; b < blocks; b++)
+        part->patched[b] = find_longer(lengths + b * AF_BLOCK_NUMBERS, part->widths[b]);
 }
 
 /* Lists the marked numbers. Most blocks have so few that taking a fixed count, some of them in
@@ -118,7 +132,7 @@ static void make_patches(segment *part)
     size_t shorts = 0, longs = 0, last = 0;
     for (size_t i = 0; i < count; i++) {
         size_t at = part->positions[i];
-        unsigned width = af_coded_width(part->codes[at / AF_BLOCK_NUMBERS]);
+        unsigned width = part->widths[at / AF_BLOCK_NUMBERS];
         uint32_t high_bits = part->reduced.numbers[at] >> width;
         if (high_bits >> AF_PATCH_HIGH_BITS) {
             part->positions[longs] = (uint16_t)at;
@@ -135,16 +149,20 @@ static void make_patches(segment *part)
     part->long_count = longs;
 }
 
-/* Eight numbers, a byte each, are closed up in three steps. */
+/* Each eight numbers, a byte each, are closed up in three steps. */
 static uint8_t *pack_small(const uint8_t *bytes, unsigned width, uint8_t *stream)
 {
-#pragma GCC unroll 4
-    for (size_t first = 0; first < AF_BLOCK_NUMBERS; first += 8, stream += width) {
-        uint64_t bits = af_load64(bytes + first) & ((1U << width) - 1) * EACH_BYTE;
+    typedef uint64_t eights __attribute__((vector_size(16)));
+#pragma GCC unroll 2
+    for (size_t first = 0; first < AF_BLOCK_NUMBERS; first += sizeof(eights)) {
+        eights bits;
+        memcpy(&bits, bytes + first, sizeof bits);
+        bits &= ((1U << width) - 1) * EACH_BYTE;
         bits = (bits & 0x00ff00ff00ff00ffU) | (bits & 0xff00ff00ff00ff00U) >> (8 - width);
         bits = (bits & 0x0000ffff0000ffffU) | (bits & 0xffff0000ffff0000U) >> (16 - 2 * width);
         bits = (bits & 0x00000000ffffffffU) | (bits & 0xffffffff00000000U) >> (32 - 4 * width);
-        memcpy(stream, &bits, sizeof bits);
+        for (size_t i = 0; i < 2; i++, stream += width)
+            memcpy(stream, &(uint64_t){bits[i]}, sizeof(uint64_t));
     }
     return stream;
 }
@@ -167,7 +185,7 @@ static uint8_t *pack_wide(const uint32_t *numbers, unsigned width, uint8_t *stre
 static uint8_t *pack_blocks(const segment *part, uint8_t *stream)
 {
     for (size_t b = 0; b < part->blocks; b++) {
-        unsigned width = af_coded_width(part->codes[b]);
+        unsigned width = part->widths[b];
         size_t first = b * AF_BLOCK_NUMBERS;
         stream = width <= 8 ? pack_small(part->reduced.low_bytes + first, width, stream)
                             : pack_wide(part->reduced.numbers + first, width, stream);
