@@ -112,6 +112,10 @@ ANNFEED_API const char *annfeed_kernels(void);
 /* The cores this process may use, divided by the training processes on this machine. */
 ANNFEED_API int annfeed_default_threads(void);
 
+/* How many threads gain from opening inputs like this one. A local file is read under libhdf5's one
+ * lock, so further threads would only wait for each other. The path may be NULL. */
+ANNFEED_API int annfeed_useful_openers(const char *path, bool is_remote);
+
 /* Lets the calling thread run on the cores that the library's own threads get. For a thread that
  * serves the library, and has inherited the one core to which OpenMP binds the main thread. */
 ANNFEED_API void annfeed_unbind_thread(void);

@@ -53,6 +53,14 @@ static PyObject *default_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return PyLong_FromLong(annfeed_default_threads());
 }
 
+static PyObject *useful_openers(PyObject *Py_UNUSED(module), PyObject *path)
+{
+    const char *text = NULL;
+    if (path != Py_None && !PyArg_Parse(path, "y", &text))
+        return NULL;
+    return PyLong_FromLong(annfeed_useful_openers(text, !text));
+}
+
 static PyObject *memory_limit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     return PyLong_FromUnsignedLongLong(annfeed_memory_limit());
@@ -74,6 +82,7 @@ static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyMethodDef functions[] = {
     {"default_threads", default_threads, METH_NOARGS, NULL},
+    {"useful_openers", useful_openers, METH_O, NULL},
     {"unbind_thread", unbind_thread, METH_NOARGS, NULL},
     {"annotate", core_annotate, METH_VARARGS, NULL},
     {"cell_stats", core_cell_stats, METH_VARARGS, NULL},

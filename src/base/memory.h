@@ -30,6 +30,8 @@ typedef struct {
     size_t size;
 } af_bytes;
 
+#define AF_BYTES_OF(variable) ((af_bytes){(const uint8_t *)&(variable), sizeof(variable)})
+
 static inline af_bytes af_text_bytes(const char *text)
 {
     return (af_bytes){(const uint8_t *)text, strlen(text)};

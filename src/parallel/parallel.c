@@ -179,7 +179,7 @@ annfeed_status af_parallel_run_ordered(af_parallel *parallel, int64_t count, af_
     return run.first_failed < count ? run.error.status : ANNFEED_OK;
 }
 
-int af_useful_openers(const char *path, bool is_remote)
+int annfeed_useful_openers(const char *path, bool is_remote)
 {
     struct stat about;
     if (is_remote)

@@ -38,10 +38,6 @@ AF_MUST_USE annfeed_status af_parallel_run_ordered(af_parallel *parallel, int64_
                                                    af_task *task, void *context,
                                                    annfeed_error *error);
 
-/* How many threads gain from opening inputs like this one. A local file is read under libhdf5's one
- * lock, so further threads would only wait for each other. The path may be NULL. */
-int af_useful_openers(const char *path, bool is_remote);
-
 /* How many of `count` inputs to open at once, given that many threads for other work and the most
  * that are useful for any of them. */
 int af_opening_threads(size_t count, int threads, int useful);

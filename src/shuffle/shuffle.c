@@ -22,6 +22,7 @@ typedef struct {
     af_loads loads;
     af_spill_memory held;
     af_additions additions;
+    af_origins origins;
     af_worker_dirs dirs; /* these two only with a runner */
     af_buffer ticket;
     annfeed_shuffle_summary summary;
@@ -53,7 +54,7 @@ static annfeed_status prepare(shuffling *run, const annfeed_shuffle_input *input
                        "they all see the same; shuffle it on one machine",
                        naming->given.label);
     AF_TRY(af_additions_find(&job->inputs, &job->join, run->parallel, &run->additions, error));
-    return af_refuse_repeats(job, run->parallel, error);
+    return af_refuse_recorded_repeats(job, run->parallel, &run->origins, error);
 }
 
 static annfeed_status start(shuffling *run, annfeed_error *error)
@@ -206,13 +207,13 @@ done:
     return status;
 }
 
-static annfeed_status refuse_reordered_repeats(shuffling *run, annfeed_error *error)
+static annfeed_status refuse_repeated_rows(shuffling *run, annfeed_error *error)
 {
-    annfeed_status status = af_refuse_reordered_repeats(&run->job, error);
+    annfeed_status status = af_refuse_repeated_rows(&run->job, &run->origins, error);
     if (status == ANNFEED_ERROR_REFUSED) {
         revoke_worker_dirs(run);
         af_job_close_files(&run->job);
-        af_transaction_discard_scratch(run->transaction);
+        af_transaction_withdraw(run->transaction);
     }
     return status;
 }
@@ -297,7 +298,7 @@ static annfeed_status run_steps(shuffling *run, const annfeed_shuffle_input *inp
     AF_TRY(run_phase(run, AF_TRANSPOSING, "transposing", TRANSPOSED, error));
     AF_TRY(run_phase(run, AF_READING, "reading", 1 - WRITING_SHARE, error));
     AF_TRY(af_inputs_check_unchanged(&job->inputs, job->inputs.count, run->parallel, error));
-    AF_TRY(refuse_reordered_repeats(run, error));
+    AF_TRY(refuse_repeated_rows(run, error));
     AF_TRY(run_phase(run, AF_WRITING, "writing", 1, error));
     /* The last chance to cancel. */
     af_parallel_begin_phase(run->parallel, "finishing", 0, 1);
@@ -323,7 +324,7 @@ annfeed_status annfeed_shuffle(const annfeed_shuffle_input *inputs, size_t count
     if (status == ANNFEED_OK)
         status = run_steps(&run, found.items, found.count, output, error);
     af_parallel_free(run.parallel);
-    af_repeats_free(run.job.repeats);
+    af_origins_free(&run.origins);
     af_loads_free(&run.loads);
     af_spill_memory_free(&run.held);
     af_addition_list_free(&run.additions.list);

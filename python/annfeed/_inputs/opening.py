@@ -1,6 +1,5 @@
 """Opens many datasets, side by side unless all are local files. The first failure is raised."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
@@ -13,8 +12,6 @@ from annfeed._inputs import places
 from annfeed._threads import new_thread
 
 T = TypeVar("T")
-_FOLDER_OPENERS = 8
-_REMOTE_OPENERS = 16
 
 
 def stores(where: Sequence[places.Place]) -> list[bytes | _core.Store]:
@@ -25,12 +22,10 @@ def stores(where: Sequence[places.Place]) -> list[bytes | _core.Store]:
 
 
 def call_all(calls: Sequence[Callable[[], T]], where: Iterable[places.Place]) -> list[T]:
-    listed = list(where)
-    paths = [place for place in listed if isinstance(place, bytes)]
-    is_local = len(paths) == len(listed)
-    threads = min(_core.default_threads(), _FOLDER_OPENERS) if is_local else _REMOTE_OPENERS
-    # A local file is read under libhdf5's one lock, so threads would only wait for each other.
-    if is_local and (min(threads, len(calls)) <= 1 or all(map(os.path.isfile, paths))):
+    paths = [place if isinstance(place, bytes) else None for place in where]
+    is_local = None not in paths
+    threads = max(map(_core.useful_openers, paths), default=1)
+    if is_local and (threads := min(threads, len(calls), _core.default_threads())) <= 1:
         return [call() for call in calls]
     # An executor's threads would keep the interpreter from exiting while a server stalls.
     futures: list[Future[T]] = [Future() for _ in calls]

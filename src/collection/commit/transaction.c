@@ -72,6 +72,15 @@ void af_transaction_discard_scratch(af_transaction *transaction)
         af_notify(&transaction->options->observer, true, "%s", error.message);
 }
 
+void af_transaction_withdraw(af_transaction *transaction)
+{
+    annfeed_error error;
+    af_names_free(&transaction->journal.old); /* which clearing up would remove */
+    if (af_transaction_remove_new_datasets(transaction, &error) != ANNFEED_OK ||
+        transaction->steps->clear_up(transaction, &error) != ANNFEED_OK)
+        af_notify(&transaction->options->observer, true, "%s", error.message);
+}
+
 annfeed_status af_transaction_open_dataset(af_transaction *transaction, int64_t dataset,
                                            const char **folder, annfeed_error *error)
 {

@@ -59,6 +59,9 @@ const char *af_transaction_drafts(const af_transaction *transaction);
 /* Forgets the temporary files, for when one of them turns out to be damaged. */
 void af_transaction_discard_scratch(af_transaction *transaction);
 
+/* Takes back work that must not be resumed, so that the output is left as it was found. */
+void af_transaction_withdraw(af_transaction *transaction);
+
 /* Sets `folder` to the empty place for a new dataset, which lasts until the next call; to NULL if
  * that dataset is finished already. */
 AF_MUST_USE annfeed_status af_transaction_open_dataset(af_transaction *transaction, int64_t dataset,

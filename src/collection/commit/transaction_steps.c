@@ -28,6 +28,14 @@ annfeed_status af_transaction_remove_dataset(const af_transaction *self, const c
     return af_disk_remove_in_order(self->lock.folder, name, AF_NODE_FILE, error);
 }
 
+annfeed_status af_transaction_remove_new_datasets(const af_transaction *self, annfeed_error *error)
+{
+    const af_journal *journal = &self->journal;
+    for (int64_t i = 0; i < journal->count; i++)
+        AF_TRY(af_transaction_remove_dataset(self, af_journal_dataset(journal, i).text, error));
+    return ANNFEED_OK;
+}
+
 /* The journal is not trusted with a path that is not this output's own: it may be a copy. */
 static annfeed_status remove_scratch(const af_transaction *self, annfeed_error *error)
 {
@@ -55,8 +63,7 @@ annfeed_status af_transaction_abandon(af_transaction *self, annfeed_error *error
                   "cannot tell whether they do, so the shuffle starts afresh");
     journal->abandoned = true;
     AF_TRY(af_journal_write(self->lock.work, journal, error));
-    for (int64_t i = 0; i < journal->count; i++)
-        AF_TRY(af_transaction_remove_dataset(self, af_journal_dataset(journal, i).text, error));
+    AF_TRY(af_transaction_remove_new_datasets(self, error));
     return remove_scratch(self, error);
 }
 

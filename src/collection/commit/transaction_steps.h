@@ -75,6 +75,8 @@ AF_MUST_USE annfeed_status af_transaction_mark_root(af_transaction *self, json_o
 /* From the local folder. */
 AF_MUST_USE annfeed_status af_transaction_remove_dataset(const af_transaction *self,
                                                          const char *name, annfeed_error *error);
+AF_MUST_USE annfeed_status af_transaction_remove_new_datasets(const af_transaction *self,
+                                                              annfeed_error *error);
 
 /* The temporary files, and then the journal. */
 AF_MUST_USE annfeed_status af_transaction_forget(af_transaction *self, annfeed_error *error);

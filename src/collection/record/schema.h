@@ -47,7 +47,6 @@
 #define AF_INPUT_FIRST_ROW "first_row"
 #define AF_INPUT_CONTENT "content"
 #define AF_INPUT_NAMES "names"
-#define AF_INPUT_FORM "form"
 #define AF_INPUT_MEASURED "measured"
 
 /* The N of "dataset_N" followed by `suffix`, or -1. */

@@ -56,7 +56,7 @@ static annfeed_status open_paths(opening *work, size_t count, annfeed_error *err
     for (size_t i = 0; i < count; i++) {
         bool is_remote = work->options.stores && work->options.stores[i];
         has_remote |= is_remote;
-        useful = (int)af_max(useful, af_useful_openers(work->paths[i], is_remote));
+        useful = (int)af_max(useful, annfeed_useful_openers(work->paths[i], is_remote));
     }
     int threads = has_remote ? AF_REMOTE_THREADS : annfeed_default_threads();
     af_parallel *parallel;

@@ -18,7 +18,7 @@ int af_input_openers(const annfeed_shuffle_input *given, size_t count,
 {
     int useful = 1;
     for (size_t i = 0; i < count; i++)
-        useful = (int)af_max(useful, af_useful_openers(given[i].path, given[i].store != NULL));
+        useful = (int)af_max(useful, annfeed_useful_openers(given[i].path, given[i].store != NULL));
     size_t afforded = af_min_size(options->memory / OPENER_BYTES, (size_t)options->threads);
     return af_opening_threads(count, (int)afforded, useful);
 }

@@ -5,7 +5,7 @@
 #include "shuffle/inputs/text_rows.h"
 #include "shuffle/passes/loads.h"
 #include "shuffle/passes/read_rows.h"
-#include "shuffle/repeats/repeats.h"
+#include "shuffle/repeats/fingerprints.h"
 
 enum {
     PIECES_PER_RANGE = 2,
@@ -186,8 +186,8 @@ static annfeed_status take_ranges(void *context, int64_t task, af_thread_tools *
         AF_TRY(fit_text(work, tools, &range, error));
         AF_TRY(af_read_row_range(work->job, tools, &range, work->filled, &group, error));
         if (group)
-            AF_TRY(af_repeats_see_rows(work->job, &tools->reader, range.part, range.first, group,
-                                       error));
+            AF_TRY(af_fingerprints_write(work->job, tools, range.part, range.first, group,
+                                         work->spill, error));
         pthread_mutex_lock(&work->mutex);
         annfeed_status status = note_result(work, range, group, error);
         pthread_mutex_unlock(&work->mutex);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "shuffle/prepare/transpose.h"
+#include "shuffle/repeats/fingerprints.h"
 
 /* NULL unless the task's matrix is still CSC. */
 static af_matrix *untransposed(const af_shuffle_job *job, af_shuffle_task task)
@@ -78,7 +79,7 @@ static annfeed_status read_segment(af_shuffle_job *job, af_parallel *parallel,
                                    af_shuffle_task task, const char *folder, annfeed_error *error)
 {
     af_result_name name = af_task_name(task);
-    int64_t buckets = af_first_bucket(&job->order, af_dataset_count(&job->order));
+    int64_t buckets = af_fingerprint_bucket(&job->order) + 1;
     af_spill **held = &job->segments[task.number];
     af_spill_writer *writer;
     annfeed_status status;

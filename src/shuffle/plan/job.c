@@ -64,6 +64,8 @@ annfeed_status af_job_plan(af_shuffle_job *job, int64_t dataset_rows, af_paralle
     AF_TRY(af_join_inputs(&job->inputs, options, *parallel, &job->join, error));
     if (af_chooses_rows(options))
         AF_TRY(choose_rows(job, *parallel, error));
+    AF_TRY(af_gene_blocks_choose(&af_parallel_leader(*parallel)->reader, &job->join,
+                                 &job->gene_blocks, error));
     AF_TRY(af_row_fields_list(&job->join, &job->fields, error));
     AF_TRY(af_budget_make(&job->inputs, &job->join, &job->fields, options, dataset_rows, *parallel,
                           &job->budget, error));
@@ -104,6 +106,7 @@ void af_job_free(af_shuffle_job *job)
     af_job_close_files(job);
     af_streams_free(&job->streams);
     free(job->items);
+    free(job->gene_blocks.of_gene);
     json_object_put(job->base_layout);
     af_names_free(&job->base_groupby);
     af_new_record_free(&job->record);

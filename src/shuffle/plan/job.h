@@ -4,6 +4,7 @@
 
 #include "extsort/spill.h"
 #include "shuffle/plan/budget.h"
+#include "shuffle/plan/gene_blocks.h"
 #include "shuffle/plan/order.h"
 #include "shuffle/plan/record.h"
 #include "shuffle/plan/rows.h"
@@ -31,7 +32,7 @@ typedef struct {
     af_order order;
     af_new_record record;
     af_renames *renames;
-    struct af_repeats *repeats; /* NULL on a worker, or if they are allowed */
+    af_gene_blocks gene_blocks;
     const char *scratch;
     af_spill **segments; /* the result of pass one */
     int64_t *items; /* in each field, over all rows; then for each its strings' squared lengths */

@@ -3,20 +3,15 @@
 #define AF_SHUFFLE_REPEATS_REPEATS_H
 
 #include "shuffle/plan/job.h"
+#include "shuffle/repeats/origins.h"
 
 /* Notes in the record what a later append will know the new inputs by. Unless the options allow
- * them, refuses the repeats that this shows, and sets the job's `repeats`, also after a failure. */
-AF_MUST_USE annfeed_status af_refuse_repeats(af_shuffle_job *job, af_parallel *parallel,
-                                             annfeed_error *error);
+ * repeats, lists the origins and refuses the repeats that the record shows. */
+AF_MUST_USE annfeed_status af_refuse_recorded_repeats(af_shuffle_job *job, af_parallel *parallel,
+                                                      af_origins *origins, annfeed_error *error);
 
-/* Pass one shows its rows here, from any thread. `first` is numbered among the kept rows. */
-AF_MUST_USE annfeed_status af_repeats_see_rows(const af_shuffle_job *job, af_reader *reader,
-                                               size_t part, int64_t first,
-                                               const af_row_group *group, annfeed_error *error);
-
-/* After pass one, refuses the repeats whose rows have another order or other names. */
-AF_MUST_USE annfeed_status af_refuse_reordered_repeats(const af_shuffle_job *job,
-                                                       annfeed_error *error);
-void af_repeats_free(struct af_repeats *repeats); /* accepts NULL */
+/* After pass one, refuses all others. */
+AF_MUST_USE annfeed_status af_refuse_repeated_rows(const af_shuffle_job *job,
+                                                   const af_origins *origins, annfeed_error *error);
 
 #endif

@@ -96,6 +96,74 @@ def test_a_copy_in_any_form_is_refused(form, path, tmp_path):
     assert not (tmp_path / "new.zarr").exists()
 
 
+def with_stored_zeros(adata):
+    rows, columns = np.nonzero(adata.X.toarray() != 1000)
+    x = sp.csr_matrix((adata.X.toarray()[rows, columns], (rows, columns)), adata.shape)
+    assert x.nnz > adata.X.nnz
+    return ad.AnnData(x, obs=adata.obs, var=adata.var)
+
+
+def with_more_genes(adata):
+    more = support.make_adata(adata.n_obs, genes=[f"more{i}" for i in range(70)], seed=3)
+    more.obs_names = adata.obs_names
+    return ad.concat([adata, more], axis=1)
+
+
+PARTS = {
+    "stored zeros": lambda: with_stored_zeros(STUDY),
+    "fewer genes": lambda: STUDY[:, ::-3].copy(),
+    "other genes": lambda: with_more_genes(STUDY[:, 120:]),
+    "some rows": lambda: STUDY[100:400].copy(),
+    "one row": lambda: STUDY[[700]].copy(),
+    "dense corner": lambda: with_x(STUDY.X.toarray())[:50, 150:].copy(),
+    "more rows": lambda: ad.concat([STUDY, support.make_adata(99, 200, seed=4)]),
+}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_other_zeros_genes_or_extent_do_not_hide_a_copy(part, path, tmp_path):
+    copy = renamed(reordered(PARTS[part]()))
+    before = digest(path)
+    with pytest.raises(RefusedError, match=r"rows of .*input0.*already in the collection"):
+        shuffle(copy, path)
+    assert digest(path) == before
+    unrelated = support.make_adata(40, genes=[f"peak{i}" for i in range(90)], seed=5)
+    for inputs in [STUDY, unrelated, copy], [copy, STUDY]:
+        with pytest.raises(RefusedError, match="earlier among the inputs"):
+            shuffle(inputs, tmp_path / "new.zarr")
+
+
+def test_rows_of_several_studies_of_a_collection_are_a_copy(path):
+    with pytest.raises(RefusedError, match=r"rows of .*atlas\.zarr, which are already"):
+        shuffle(DatasetCollection(path).to_anndata()[::20].copy(), path)
+
+
+def drawn(rows, columns, values, seed):
+    x = np.random.default_rng(seed).choice(values, (rows, columns)).astype("float32")
+    return support.make_adata(X=x)
+
+
+DISTINCT = {
+    "halves": lambda: (STUDY[:700].copy(), STUDY[700:].copy()),
+    "other variants": lambda: (STUDY[:, :100].copy(), STUDY[:, 100:].copy()),
+    "few variants in common": lambda: (STUDY[:, :102].copy(), STUDY[:, 98:].copy()),
+    "empty rows": lambda: (STUDY, with_x(sp.csr_matrix(STUDY.shape))),
+    "constant rows": lambda: (drawn(30, 50, [1], 0), drawn(10, 50, [1], 1)),
+    "few possible rows": lambda: (drawn(3000, 8, [0, 1], 0), drawn(30, 8, [0, 1], 1)),
+    "one value a row": lambda: (with_ones(50), with_ones(30)),
+}
+
+
+def with_ones(rows):
+    return support.make_adata(X=sp.eye(rows, 50, format="csr"))
+
+
+@pytest.mark.parametrize("kind", DISTINCT)
+def test_inputs_that_agree_in_names_or_by_chance_are_taken(kind, tmp_path):
+    first, second = DISTINCT[kind]()
+    assert shuffle([first, second], tmp_path / "new.zarr").n_obs == first.n_obs + second.n_obs
+
+
 @pytest.mark.parametrize("form", ["h5ad", "csc", "dense"])
 @pytest.mark.parametrize("change", [renamed, reordered])
 def test_a_copy_with_other_names_or_order_is_refused(form, change, path, tmp_path):
@@ -103,7 +171,7 @@ def test_a_copy_with_other_names_or_order_is_refused(form, change, path, tmp_pat
     with pytest.raises(RefusedError, match=r"copy.* repeats the rows of .*input0"):
         shuffle(copy, path)
     assert len(DatasetCollection(path).obs()) == 3000
-    assert [file.name for file in (path / ".annfeed").rglob("*.*")] == ["journal.json"]
+    assert not (path / ".annfeed").exists()
     with pytest.raises(RefusedError, match="earlier among the inputs"):
         shuffle([copy, STUDY], tmp_path / "new.zarr")
     assert len(shuffle([copy, STUDY], tmp_path / "new.zarr", allow_repeats=True).obs()) == 3000
@@ -157,7 +225,7 @@ def test_a_collection_is_known_by_its_inputs(path, original, tmp_path):
 def test_an_older_record_is_enough(path):
     document = json.loads((path / "zarr.json").read_text())
     for entry in document["attributes"]["annfeed"]["inputs"]:
-        del entry["names"], entry["form"]
+        del entry["names"]
     (path / "zarr.json").write_text(json.dumps(document))
     with pytest.raises(RefusedError, match="doubled"):
         shuffle(STUDY, path)
@@ -201,10 +269,10 @@ def test_a_whole_collection_saved_as_one_file_is_a_copy(change, path, original, 
     export = change(collection.to_anndata())
     (saved,) = write_inputs([export], tmp_path)
     for repeat in export, saved:
-        with pytest.raises(RefusedError, match=r"rows of .*atlas\.zarr, which are already"):
+        with pytest.raises(RefusedError, match=r"rows of .*input0.*, which are already"):
             collection.add_adatas([repeat])
     assert digest(path) == before
     with pytest.raises(RefusedError, match="come earlier"):
         shuffle([saved, original], tmp_path / "both.zarr")
-    export.X.data[export.X.nnz // 4] += 1
+    export.X.data[: export.X.nnz // 4] += 1
     assert collection.add_adatas([export]).n_obs == 2 * export.n_obs
