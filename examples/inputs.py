@@ -73,3 +73,19 @@ def images(rows: int = 400, size: int = 32) -> ad.AnnData:
     radii = rng.uniform(0.1, 0.2, (rows, 1, 1, 1)) * size * np.array([1, 2]).reshape(2, 1, 1)
     crops = np.exp(-distances / radii**2) + rng.normal(0, 0.02, (rows, 2, size, size))
     return ad.AnnData(obs=_obs(rows), obsm={"single_cell_images": crops.astype(np.float16)})
+
+
+def screen(rows: int = 4000, genes: int = 100) -> ad.AnnData:
+    """Counts of four cell lines under five drugs or DMSO. A drug acts much alike in all lines."""
+    rng = np.random.default_rng(0)
+    lines, drugs = rng.integers(4, size=rows), rng.integers(6, size=rows)
+    effects = rng.normal(0, 0.7, (6, 1, genes)) + rng.normal(0, 0.15, (6, 4, genes))
+    effects[0] = 0
+    levels = rng.normal(1, 0.7, genes) + rng.normal(0, 0.5, (4, genes))[lines]
+    obs = _obs(
+        rows,
+        cell_line=[f"line{line}" for line in lines],
+        drug=[f"drug{drug}" if drug else "DMSO" for drug in drugs],
+    )
+    counts = rng.poisson(np.exp(levels + effects[drugs, lines]))
+    return ad.AnnData(sp.csr_matrix(counts, dtype=np.float32), obs=obs)

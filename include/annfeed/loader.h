@@ -80,7 +80,7 @@ typedef struct {
 } annfeed_output;
 
 typedef struct {
-    int64_t rows; /* handed out */
+    int64_t rows; /* handed out, with any controls */
     int64_t batches;
     int64_t bytes_read;
     double wait_seconds;   /* the consumer waited in annfeed_epoch_wait and _next */
@@ -154,6 +154,10 @@ ANNFEED_API const int64_t *annfeed_batch_codes(const annfeed_batch *batch, size_
 
 /* The number in the source of each of the batch's rows. */
 ANNFEED_API const int64_t *annfeed_batch_rows(const annfeed_batch *batch);
+
+/* The batch's controls, row for row, if its plan has any; else NULL. They are a batch with the same
+ * outputs and window, which is freed with this one. */
+ANNFEED_API const annfeed_batch *annfeed_batch_control(const annfeed_batch *batch);
 
 /* A batch is a slice of its window, from position `offset` on; the first batch has offset 0. */
 typedef struct {

@@ -10,8 +10,17 @@ typedef struct annfeed_population annfeed_population;
 /* Immutable. */
 typedef struct annfeed_plan annfeed_plan;
 
+/* What the rows of one class are, where batches are made of sets. Each number is below the count of
+ * classes. A row's control is drawn from those with its `match` or, if none of them takes part,
+ * from those with its `fallback`. */
+typedef struct {
+    int32_t group; /* a set holds rows of one group; -1 for controls, which are in no set */
+    int32_t match;
+    int32_t fallback; /* or -1 */
+} annfeed_set_class;
+
 /* The arrays have an entry for each row from 0 to end_row - 1. Give weights or classes, not both;
- * either means sampling with replacement. */
+ * either means sampling with replacement, unless there are sets. */
 typedef struct {
     int64_t first_row;
     int64_t end_row;
@@ -22,6 +31,11 @@ typedef struct {
     const int32_t *classes;
     int32_t class_count;
     const double *class_weights; /* default: equal */
+    /* With one of these for each class, an epoch is sets of set_size rows in random order, which
+     * hold every row but the controls. A group's last set is filled up from that group. If any
+     * class is of controls, every row of a set gets one. */
+    const annfeed_set_class *set_classes;
+    int64_t set_size;
 } annfeed_population_options;
 
 ANNFEED_API annfeed_status annfeed_population_create(const annfeed_population_options *options,
@@ -34,6 +48,12 @@ ANNFEED_API void annfeed_population_free(annfeed_population *population);
  * first, as a population holds every run. */
 ANNFEED_API annfeed_status annfeed_find_shortest_runs(const annfeed_population_options *options,
                                                       int64_t *shortest, annfeed_error *error);
+
+/* Sets a byte for each class: 1 if it has rows in sets and no control for them, else 0. Making the
+ * population fails on the first such class. */
+ANNFEED_API annfeed_status annfeed_find_unmatched_classes(const annfeed_population_options *options,
+                                                          uint8_t *is_unmatched,
+                                                          annfeed_error *error);
 
 /* The names that come with a mask, weights or classes, to put those into the order of the data. It
  * holds their hashes, in 22 bytes each. For one thread at a time. */
@@ -66,7 +86,7 @@ ANNFEED_API int64_t annfeed_name_list_find_renamed(const annfeed_name_list *list
 typedef struct {
     int64_t first_row; /* rows first_row .. end_row - 1 take part, unless there is a population */
     int64_t end_row;
-    int64_t batch_size;      /* default 1 */
+    int64_t batch_size;      /* default 1; or whole sets, without their controls */
     int64_t chunk_size;      /* neighbouring rows that are read together; default 512 */
     int64_t preload_nchunks; /* chunks in a window, whose rows are mixed; default 32 */
     bool shuffle;
@@ -103,7 +123,10 @@ ANNFEED_API annfeed_status annfeed_plan_rest(const annfeed_plan *plan, annfeed_d
 ANNFEED_API int64_t annfeed_plan_batch_count(const annfeed_plan *plan);
 ANNFEED_API int64_t annfeed_plan_window_count(const annfeed_plan *plan);
 
-/* The most rows that one window holds. */
+/* Whether the rows of each batch are followed by as many controls, row for row. */
+ANNFEED_API bool annfeed_plan_has_controls(const annfeed_plan *plan);
+
+/* The most rows that one window holds, with any controls. */
 ANNFEED_API int64_t annfeed_plan_window_capacity(const annfeed_plan *plan);
 
 /* Writes a window's rows in the order they are handed out, and returns their count: batch_size

@@ -33,8 +33,8 @@ _Sparse: TypeAlias = tuple[Buffer, Buffer, Buffer, bool, bool]
 # int64 row numbers, obs
 _Window: TypeAlias = tuple[bytearray, _Frame | None]
 # A Buffer, bytearray or _Sparse for each output; rows; offset in the window; the window (with its
-# first batch only)
-_Batch: TypeAlias = tuple[list[Any], int, int, _Window | None]
+# first batch only); the controls
+_Batch: TypeAlias = tuple[list[Any], int, int, _Window | None, _Batch | None]
 _Place: TypeAlias = bytes | Store
 # kind, key, offset, size, version, file, condition: see include/annfeed/store.h
 _Asked: TypeAlias = tuple[
@@ -144,12 +144,15 @@ class NameList:
     def take(self, names: tuple[str, ...], /) -> bytearray: ...
     def find_renamed(self, names: tuple[str, ...], /) -> int: ...
 
-# first_row, end_row, then the bool mask, float64 weights, int32 classes and float64 class weights
+# first_row, end_row, then the bool mask, float64 weights, int32 classes and float64 class weights;
+# for sets also the int32 group, match and fallback of each class, and the size of a set
 @final
 class Population:
     def __new__(cls, first_row: int, end_row: int, /, *arrays: _Optional) -> Self: ...
     @staticmethod
     def shortest_runs(first_row: int, end_row: int, /, *arrays: _Optional) -> bytearray: ...
+    @staticmethod
+    def unmatched_classes(first_row: int, end_row: int, /, *arrays: _Optional) -> bytearray: ...
 
 @final
 class Plan:

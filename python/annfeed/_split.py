@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from annfeed import _core
 from annfeed._inputs.record import Record, Version
+from annfeed._obs import conditions
 
 Masks = tuple[NDArray[np.bool_], ...]
 
@@ -19,6 +20,38 @@ def checked_fractions(fractions: Sequence[float]) -> NDArray[np.float64]:
     if shares.ndim != 1 or not (shares > 0).all() or not np.isclose(shares.sum(), 1):
         raise ValueError(f"fractions must be positive and add up to 1, not {fractions!r}")
     return shares
+
+
+def named_rows(
+    argument: str, named: conditions.Conditions, open_obs: conditions.OpenObs
+) -> NDArray[np.bool_]:
+    columns = conditions.columns_named(argument, named)
+    if not columns:
+        raise ValueError(f"{argument} is empty: give a dict from columns to their values")
+    rows = conditions.met(argument, named, open_obs(columns))
+    if not rows.any():
+        raise ValueError(f"no row has the values in {argument}={named!r}")
+    return rows
+
+
+def by_names(holdout: Any, open_obs: conditions.OpenObs) -> Masks:
+    """The rows that nothing names, and then those that each item of `holdout` does."""
+    items = holdout if isinstance(holdout, list | tuple) and holdout else [holdout]
+    held = [named_rows("holdout", named, open_obs) for named in items]
+    times = np.sum(held, axis=0, dtype=np.min_scalar_type(len(held)))
+    if times.max() > 1:
+        raise ValueError(
+            f"{(times > 1).sum():,} rows are in several parts of holdout; give them one"
+        )
+    if times.all():
+        raise ValueError("holdout names every row, and so leaves none for the first part")
+    return times == 0, *held
+
+
+def with_shared(parts: Masks, shared: NDArray[np.bool_]) -> Masks:
+    if not all((part & ~shared).any() for part in parts):
+        raise ValueError("a part would hold only the rows that shared names; give it others too")
+    return tuple(part | shared for part in parts)
 
 
 def _masks(parts: NDArray[Any], count: int) -> Masks:
@@ -95,26 +128,32 @@ def by_groups(
     shares: NDArray[np.float64],
     rng: np.random.Generator,
     additions: NDArray[Any] | None = None,
+    shared: NDArray[np.bool_] | None = None,
 ) -> Masks:
     """Whole groups in random order, cut where the rows come closest to the fractions.
 
     `additions` says which append brought each row. The groups are dealt out one append after
-    the other, so that none changes sides when the collection grows.
+    the other, so that none changes sides when the collection grows. `shared` rows do not count.
     """
     grouped = columns.groupby(list(columns), dropna=False, observed=True, sort=True)
     groups, count = grouped.ngroup().to_numpy(), grouped.ngroups
     if additions is not None:
         _check_recorded(len(additions), len(groups))
-    if count < len(shares):
+    counted = np.ones(len(groups), bool) if shared is None else ~shared
+    if (distinct := np.count_nonzero(np.bincount(groups[counted]))) < len(shares):
         names = ", ".join(map(repr, columns))
-        raise ValueError(f"{names} has {count} distinct value(s), too few for {len(shares)} parts")
+        raise ValueError(
+            f"{names} has {distinct} distinct value(s), too few for {len(shares)} parts"
+        )
     batches = (
-        (groups,) if additions is None else (groups[additions == n] for n in np.unique(additions))
+        (counted,)
+        if additions is None
+        else (counted & (additions == n) for n in np.unique(additions))
     )
     sizes, undealt = np.zeros(count, np.int64), len(shares)
     parts = np.full(count, undealt, np.min_scalar_type(undealt))
     for added in batches:
-        sizes += np.bincount(added, minlength=count)
+        sizes += np.bincount(groups[added], minlength=count)
         new = np.flatnonzero((sizes > 0) & (parts == undealt))
         filled = np.bincount(parts, sizes, undealt + 1)[:undealt]
         if len(new) >= (1 if filled.any() else len(shares)):

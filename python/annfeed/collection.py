@@ -29,7 +29,7 @@ from annfeed.errors import FormatError, PathNotFoundError
 if TYPE_CHECKING:
     import anndata
     import zarr
-    from numpy.typing import DTypeLike
+    from numpy.typing import DTypeLike, NDArray
 
 _MEASURED = "uns/annfeed/measured"
 _GENE_SET = "uns/annfeed/gene_set"
@@ -230,6 +230,9 @@ class DatasetCollection(CollectionContents):
         by: str | Iterable[str] | None = None,
         fractions: Sequence[float] = (0.9, 0.1),
         rng: np.random.Generator | None = None,
+        *,
+        holdout: conditions.Conditions | Sequence[conditions.Conditions] = None,
+        shared: conditions.Conditions = None,
     ) -> _split.Masks:
         """Divide the rows into parts, as boolean masks for samplers.
 
@@ -240,18 +243,36 @@ class DatasetCollection(CollectionContents):
                 rows are split at random: into ranges if the collection is uniformly shuffled.
             fractions: The share of the rows that each part should come close to.
             rng: By default seed 0, so that all ranks of a run agree.
+            holdout: In place of those three, names the rows of the second part, as `where` does in
+                `mask`: `{("cell_line", "drug"): [("A549", "aspirin")]}`. A list gives more parts.
+            shared: Names rows that are in every part, such as controls: `{"drug": "DMSO"}`.
 
         Raises:
             ValueError: An append with `groupby` has left no way to keep the rows in their parts.
         """
         self._require_datasets()
-        shares = _split.checked_fractions(fractions)
+        common = None if shared is None else _split.named_rows("shared", shared, self._open_obs)
+        if holdout is None:
+            parts = self._split_at_random(by, _split.checked_fractions(fractions), rng, common)
+        elif by is None and rng is None and tuple(fractions) == (0.9, 0.1):
+            parts = _split.by_names(holdout, self._open_obs)
+        else:
+            raise ValueError("holdout names the parts itself: leave out by, fractions and rng")
+        return parts if common is None else _split.with_shared(parts, common)
+
+    def _split_at_random(
+        self,
+        by: str | Iterable[str] | None,
+        shares: NDArray[np.float64],
+        rng: np.random.Generator | None,
+        shared: NDArray[np.bool_] | None,
+    ) -> _split.Masks:
         rng = np.random.default_rng(0 if rng is None else rng)
         if by is None:
             return _split.by_rows(self.n_obs, shares, rng, self._record_for_split(grouped=False))
         columns = self.obs(list(_arguments.names("by", by)))
         additions = _split.additions(self._record_for_split(grouped=True), self.obs)
-        return _split.by_groups(columns, shares, rng, additions)
+        return _split.by_groups(columns, shares, rng, additions, shared)
 
     def _record_for_split(self, *, grouped: bool) -> Record:
         """Rows are dealt out by their positions, and so are groups once there was an append."""

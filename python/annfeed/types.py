@@ -36,10 +36,12 @@ class LoadRequest(TypedDict):
         requests: The rows to read, as slices or as an array of row numbers.
         splits: An array for each batch, of positions in those rows, taken in the order given.
             Without it, the sampler's `batch_size` and `shuffle` make the batches.
+        controls: From a `SetSampler` with controls: like `splits`, for each batch's controls.
     """
 
     requests: list[slice] | NDArray[np.integer[Any]]
     splits: NotRequired[list[NDArray[np.integer[Any]]]]
+    controls: NotRequired[list[NDArray[np.integer[Any]]]]
 
 
 class LoaderOutput(TypedDict, Generic[_Matrix]):
@@ -50,6 +52,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
         obs: Their annotations; None when the data has none.
         var: The annotations of the columns, one frame shared by all batches; or None.
         index: With `return_index`, the number of each row among all the loader's rows.
+        control: With a `SetSampler` that has controls, a batch of them, row for row with this one.
         layers: With `arrays`, the same rows of each layer that it names.
         obsm: Likewise, of each entry of obsm.
         raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
@@ -61,6 +64,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
     obs: pd.DataFrame | None
     var: pd.DataFrame | None
     index: NDArray[np.int64] | None
+    control: NotRequired["LoaderOutput[_Matrix]"]
     layers: NotRequired[dict[str, Any]]
     obsm: NotRequired[dict[str, Any]]
     raw: NotRequired[dict[str, Any]]
@@ -71,7 +75,7 @@ class LoaderStats(TypedDict):
     """What a loader has done.
 
     Attributes:
-        rows: Rows handed out.
+        rows: Rows handed out, with any controls.
         batches: Batches handed out.
         bytes_read: Bytes read from storage.
         wait_seconds: The time that the training loop waited for batches.

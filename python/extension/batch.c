@@ -85,6 +85,14 @@ static PyObject *output_buffers(const void *context, size_t index)
     return PyByteArray_FromStringAndSize(matrix->values, size);
 }
 
+static PyObject *batch_tuple(owned_batch owned, PyObject *window, PyObject *controls)
+{
+    return Py_BuildValue(
+        "(NllOO)", core_list(annfeed_loader_output_count(owned.loader), output_buffers, &owned),
+        annfeed_batch_matrix(owned.batch)->shape[0], annfeed_batch_window(owned.batch).offset,
+        window, controls);
+}
+
 static void release(PyObject *capsule)
 {
     annfeed_batch_free(PyCapsule_GetPointer(capsule, NULL));
@@ -97,14 +105,16 @@ PyObject *core_batch(annfeed_batch *batch, const annfeed_loader *loader, const a
         annfeed_batch_free(batch);
         return NULL;
     }
-    owned_batch owned = {owner, batch, loader};
     annfeed_window window = annfeed_batch_window(batch);
+    const annfeed_batch *control = annfeed_batch_control(batch);
     PyObject *copy = window.offset == 0 ? window_copy(&window, obs) : Py_NewRef(Py_None);
-    PyObject *result = NULL;
-    if (copy)
-        result = Py_BuildValue(
-            "(NllN)", core_list(annfeed_loader_output_count(loader), output_buffers, &owned),
-            annfeed_batch_matrix(batch)->shape[0], window.offset, copy);
+    PyObject *controls = copy && control
+                             ? batch_tuple((owned_batch){owner, control, loader}, Py_None, Py_None)
+                             : Py_NewRef(Py_None);
+    PyObject *result =
+        copy && controls ? batch_tuple((owned_batch){owner, batch, loader}, copy, controls) : NULL;
+    Py_XDECREF(controls);
+    Py_XDECREF(copy);
     Py_DECREF(owner);
     return result;
 }

@@ -38,16 +38,18 @@ annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
         annotations->code_columns = loader->source->codes->names.count;
         AF_TRY(AF_NEW(annotations->codes, annotations->code_columns * (size_t)count, error));
     }
-    AF_TRY(AF_NEW(window->batches, batch_count, error));
-    window->batch_count = batch_count;
-    for (int64_t i = 0, offset = 0; i < batch_count; i++) {
+    int64_t sides = af_window_sides(window);
+    AF_TRY(AF_NEW(window->batches, sides * batch_count, error));
+    window->batch_count = sides * batch_count;
+    for (int64_t i = 0, offset = 0; i < window->batch_count; i++) {
         size_t size = sizeof(annfeed_batch) + loader->matrix_count * sizeof(annfeed_matrix);
         AF_TRY(AF_KEEP(window->batches[i], af_allocate(1, size), error));
         annfeed_batch *batch = window->batches[i];
         af_retain(&annotations->references);
         batch->annotations = annotations;
         batch->offset = offset;
-        int64_t rows = batch_sizes ? batch_sizes[i] : af_min(batch_size, count - offset);
+        int64_t rows = batch_sizes ? batch_sizes[i]
+                                   : af_min(batch_size, count - i / sides * batch_size) / sides;
         describe_batch(window, batch, rows);
         offset += rows;
     }

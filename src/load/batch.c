@@ -114,6 +114,11 @@ const int64_t *annfeed_batch_rows(const annfeed_batch *batch)
     return batch->annotations->rows + batch->offset;
 }
 
+const annfeed_batch *annfeed_batch_control(const annfeed_batch *batch)
+{
+    return batch->control;
+}
+
 annfeed_window annfeed_batch_window(const annfeed_batch *batch)
 {
     const af_annotations *annotations = batch->annotations;
@@ -123,10 +128,11 @@ annfeed_window annfeed_batch_window(const annfeed_batch *batch)
 
 void annfeed_batch_free(annfeed_batch *batch)
 {
-    if (!batch)
-        return;
-    af_slab_release(batch->slab);
-    af_slab_release(batch->transformed);
-    af_annotations_release(batch->annotations);
-    free(batch);
+    for (annfeed_batch *control; batch; batch = control) {
+        control = batch->control;
+        af_slab_release(batch->slab);
+        af_slab_release(batch->transformed);
+        af_annotations_release(batch->annotations);
+        free(batch);
+    }
 }

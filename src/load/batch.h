@@ -25,7 +25,8 @@ struct annfeed_batch {
     af_slab *slab;        /* holds the inputs; NULL once only stages needed them */
     af_slab *transformed; /* holds the outputs of stages; or NULL */
     af_annotations *annotations;
-    int64_t offset; /* within the window */
+    annfeed_batch *control; /* once it is handed out; or NULL */
+    int64_t offset;         /* within the window */
     size_t input_count;
     size_t output_count;
     annfeed_matrix matrices[]; /* the outputs, then the inputs that stages replace */

@@ -225,9 +225,21 @@ int64_t annfeed_epoch_at_hand(const annfeed_epoch *epoch)
 {
     if (epoch->next_batch == 0)
         return 0;
+    const af_window *window = &epoch->slots[epoch->consumed % epoch->slot_count].window;
+    int64_t ready = epoch->queue ? af_transform_queue_at_hand(epoch->queue)
+                                 : window->batch_count - epoch->next_batch;
+    return ready / af_window_sides(window);
+}
+
+static annfeed_status take_batch(annfeed_epoch *epoch, af_window *window, annfeed_batch **batch,
+                                 annfeed_error *error)
+{
     if (epoch->queue)
-        return af_transform_queue_at_hand(epoch->queue);
-    return epoch->slots[epoch->consumed % epoch->slot_count].window.batch_count - epoch->next_batch;
+        AF_TRY(af_transform_queue_take(epoch->queue, error));
+    *batch = window->batches[epoch->next_batch];
+    window->batches[epoch->next_batch++] = NULL;
+    af_count(&epoch->loader->rows, (*batch)->matrices[0].shape[0]);
+    return ANNFEED_OK;
 }
 
 annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, annfeed_error *error)
@@ -240,15 +252,13 @@ annfeed_status annfeed_epoch_next(annfeed_epoch *epoch, annfeed_batch **batch, a
         return ANNFEED_OK;
     af_window_slot *slot = slot_to_consume(epoch);
     AF_TRY(af_outcome_status(&slot->outcome, error));
-    if (epoch->queue)
-        AF_TRY(af_transform_queue_take(epoch->queue, error));
-    *batch = slot->window.batches[epoch->next_batch];
-    slot->window.batches[epoch->next_batch++] = NULL;
+    AF_TRY(take_batch(epoch, &slot->window, batch, error));
+    if (slot->window.has_controls) /* They were transformed together, so this cannot fail. */
+        AF_TRY(take_batch(epoch, &slot->window, &(*batch)->control, error));
     if (epoch->next_batch == slot->window.batch_count) {
         epoch->consumed++;
         epoch->next_batch = 0;
     }
-    af_count(&epoch->loader->rows, (*batch)->matrices[0].shape[0]);
     af_count(&epoch->loader->batches, 1);
     return ANNFEED_OK;
 }

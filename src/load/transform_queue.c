@@ -190,7 +190,8 @@ static void start_group(af_transform_queue *queue, af_window *window)
     self->first = self->end = queue->next_batch;
     self->tasks.size = 0;
     double bytes = 0;
-    while (self->end < window->batch_count && bytes < MIN_GROUP_BYTES)
+    while (self->end < window->batch_count &&
+           (bytes < MIN_GROUP_BYTES || self->end % af_window_sides(window) != 0))
         bytes += size_outputs(queue->loader, window->batches[self->end++]);
     queue->next_batch = self->end;
     if (self->end == window->batch_count) {

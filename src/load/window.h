@@ -37,6 +37,7 @@ typedef struct {
     int windows_held; /* 1 when the epoch has no other, else 2 */
     size_t bytes;     /* of its batches, once laid out */
     af_annotations *annotations;
+    bool has_controls; /* then every second batch is those of the one before it */
     int64_t batch_count;
     annfeed_batch **batches; /* NULL once handed out */
     uint64_t *keys;          /* of each position's random draws, if the loader makes any */
@@ -65,8 +66,14 @@ static inline annfeed_matrix *af_batch_input(const annfeed_loader *loader, annfe
     return &batch->matrices[loader->inputs[input].matrix];
 }
 
+/* The window's batches for each that is handed out. */
+static inline int64_t af_window_sides(const af_window *window)
+{
+    return 1 + window->has_controls;
+}
+
 /* Once the annotations have the rows. All batches have `batch_size` rows but the last, unless
- * `batch_sizes` gives each one's. */
+ * `batch_sizes` gives each one's. With controls, each is then cut into halves. */
 AF_MUST_USE annfeed_status af_window_cut_batches(af_window *window, int64_t batch_size,
                                                  const int64_t *batch_sizes, int64_t batch_count,
                                                  annfeed_error *error);

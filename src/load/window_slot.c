@@ -9,9 +9,11 @@ static annfeed_status draw_rows(af_window_slot *slot, annfeed_error *error)
     AF_TRY(af_annotations_create(annfeed_plan_window_capacity(plan), &window->annotations, error));
     int64_t count = annfeed_plan_window_rows(plan, slot->number, window->annotations->rows);
     window->annotations->row_count = count;
+    window->has_controls = annfeed_plan_has_controls(plan);
     int64_t batch_size = plan->order.options.batch_size;
     AF_TRY(af_window_cut_batches(window, batch_size, NULL, af_divide_up(count, batch_size), error));
-    return af_window_key_rows(window, plan->order.row_key, af_plan_first_batch(plan, slot->number),
+    return af_window_key_rows(window, plan->order.row_key,
+                              af_window_sides(window) * af_plan_first_batch(plan, slot->number),
                               error);
 }
 

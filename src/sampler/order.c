@@ -15,7 +15,8 @@ enum {
     WINDOW_STREAM,
     ROTATION_STREAM,
     CLASS_STREAM,
-    ROW_STREAM
+    ROW_STREAM,
+    SET_STREAM
 };
 
 #define MAX_SIZE ((int64_t)1 << 60)
@@ -46,6 +47,23 @@ static annfeed_status check_options(const annfeed_plan_options *options, annfeed
     return ANNFEED_OK;
 }
 
+/* A batch of sets and their controls is planned as one batch of twice the rows. */
+static annfeed_status size_sets(annfeed_plan_options *options, annfeed_error *error)
+{
+    const af_sets *sets = &options->population->sets;
+    if (!options->shuffle || options->replacement || options->num_samples)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "sets need shuffle, and take neither replacement nor num_samples");
+    if (options->batch_size % sets->set_size != 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "batch_size (%" PRId64 ") must be a multiple of set_size (%" PRId64 ")",
+                       options->batch_size, sets->set_size);
+    int64_t sides = 1 + sets->has_controls;
+    options->batch_size = sides * af_max(options->batch_size, sets->set_size);
+    options->num_samples = sides * sets->set_size * af_set_count(sets);
+    return ANNFEED_OK;
+}
+
 static void set_sizes(af_epoch_order *order)
 {
     annfeed_plan_options *options = &order->options;
@@ -71,13 +89,18 @@ static void draw_keys(af_epoch_order *order)
     int64_t rows = order->options.population->mask.count;
     uint64_t key = af_random(af_mix(order->options.seed), order->options.epoch);
     order->row_key = af_random(key, ROW_STREAM);
-    int64_t chunk_count = af_divide_up(rows, order->options.chunk_size);
     order->chunk_key = af_random(key, CHUNK_STREAM);
     order->class_key = af_random(key, CLASS_STREAM);
     order->window_key = af_random(key, WINDOW_STREAM);
-    order->rotation = af_random_below(key, ROTATION_STREAM, rows);
-    order->chunk_order = af_permutation_make(order->chunk_key, chunk_count);
-    order->short_slot = af_unpermute(&order->chunk_order, chunk_count - 1);
+    const af_sets *sets = &order->options.population->sets;
+    int64_t chunk_size = order->options.chunk_size;
+    if (sets->set_size) {
+        order->set_order = af_permutation_make(af_random(key, SET_STREAM), af_set_count(sets));
+        order->set_draws = (af_set_draws){order->class_key, order->chunk_key, chunk_size};
+    } else {
+        order->chunks = af_chunk_order_make(order->chunk_key, rows, chunk_size,
+                                            af_random_below(key, ROTATION_STREAM, rows));
+    }
 }
 
 annfeed_status af_epoch_order_make(const annfeed_plan_options *options, af_epoch_order *order,
@@ -86,6 +109,8 @@ annfeed_status af_epoch_order_make(const annfeed_plan_options *options, af_epoch
     *order = (af_epoch_order){.options = *options};
     order->options.replacement |= !af_population_is_uniform(options->population);
     AF_TRY(check_options(&order->options, error));
+    if (options->population->sets.set_size)
+        AF_TRY(size_sets(&order->options, error));
     set_sizes(order);
     if (options->shuffle && options->population->mask.count > 0)
         draw_keys(order);
@@ -98,18 +123,9 @@ annfeed_status af_epoch_order_make(const annfeed_plan_options *options, af_epoch
 static int64_t take_permuted(const af_epoch_order *order, int64_t position, int64_t most,
                              int64_t *rows)
 {
-    const annfeed_population *population = order->options.population;
-    int64_t size = order->options.chunk_size;
-    int64_t shortfall = order->chunk_order.size * size - population->mask.count;
-    if (position >= (order->short_slot + 1) * size - shortfall)
-        position += shortfall;
-    int64_t slot = position / size;
-    int64_t offset = position % size;
-    int64_t count = af_min(most, size - offset - (slot == order->short_slot ? shortfall : 0));
-    af_take_members(population,
-                    order->rotation + af_permute(&order->chunk_order, slot) * size + offset, count,
-                    rows);
-    return count;
+    af_neighbours taken = af_chunk_order_at(&order->chunks, position, most);
+    af_take_members(order->options.population, taken.first, taken.count, rows);
+    return taken.count;
 }
 
 /* A class is drawn for each group: a chunk or, where batches must not mix classes, a batch or as
@@ -148,6 +164,18 @@ static void mix_batches(uint64_t key, int64_t *rows, int64_t count, int64_t size
     }
 }
 
+/* Of the batch that has `count` rows from this position of the stream on. */
+static void take_sets(const af_epoch_order *order, int64_t position, int64_t count, int64_t *rows)
+{
+    const af_sets *sets = &order->options.population->sets;
+    int64_t sides = 1 + sets->has_controls, cells = count / sides;
+    for (int64_t done = 0; done < cells; done += sets->set_size) {
+        int64_t set = af_permute(&order->set_order, (position / sides + done) / sets->set_size);
+        af_draw_set(sets, &order->set_draws, set, rows + done,
+                    sets->has_controls ? rows + cells + done : NULL);
+    }
+}
+
 int64_t af_epoch_order_window(const af_epoch_order *order, int64_t window, int64_t *rows)
 {
     const annfeed_plan_options *options = &order->options;
@@ -155,6 +183,11 @@ int64_t af_epoch_order_window(const af_epoch_order *order, int64_t window, int64
     int64_t count = af_min(order->window_rows, order->stream_length - start);
     if (!options->shuffle) {
         af_take_members(options->population, start, count, rows);
+        return count;
+    }
+    if (options->population->sets.set_size) {
+        for (int64_t done = 0; done < count; done += options->batch_size)
+            take_sets(order, start + done, af_min(options->batch_size, count - done), rows + done);
         return count;
     }
     for (int64_t done = 0; done < count;)

@@ -151,6 +151,11 @@ int64_t annfeed_plan_batch_count(const annfeed_plan *plan)
     return plan->batch_count;
 }
 
+bool annfeed_plan_has_controls(const annfeed_plan *plan)
+{
+    return plan->order.options.population->sets.has_controls;
+}
+
 static int64_t batches_per_window(const annfeed_plan *plan)
 {
     return plan->order.window_rows / plan->order.options.batch_size;

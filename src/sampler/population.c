@@ -15,12 +15,8 @@ enum {
     MAX_STRIDE_IN_MEANS = 8
 };
 
-static bool takes_part(const annfeed_population_options *options, int64_t row)
-{
-    return row >= options->first_row && (!options->mask || options->mask[row]);
-}
-
-static annfeed_status check_range(const annfeed_population_options *options, annfeed_error *error)
+annfeed_status af_check_population_range(const annfeed_population_options *options,
+                                         annfeed_error *error)
 {
     if (options->first_row < 0 || options->end_row < options->first_row ||
         options->end_row > MAX_ROWS)
@@ -30,6 +26,15 @@ static annfeed_status check_range(const annfeed_population_options *options, ann
     if (options->weights && options->classes)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "give weights or classes, not both");
     return ANNFEED_OK;
+}
+
+annfeed_status af_check_class(const annfeed_population_options *options, int64_t row,
+                              annfeed_error *error)
+{
+    if (options->classes[row] >= 0 && options->classes[row] < options->class_count)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                   "row %" PRId64 " has no class; give it one, or mask it out", row);
 }
 
 /* Takes the weights where `chosen` is NULL or non-zero. */
@@ -98,11 +103,9 @@ static annfeed_status next_run(const annfeed_population_options *options, run *a
         int32_t number = at->class_number = options->classes[at->end_row];
         for (; at->end_row < options->end_row && options->classes[at->end_row] == number;
              at->length++)
-            at->members += takes_part(options, at->end_row++);
-        if (at->members > 0 && (number < 0 || number >= options->class_count))
-            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                           "row %" PRId64 " has no class; give it one, or mask it out",
-                           at->end_row - at->length);
+            at->members += af_takes_part(options, at->end_row++);
+        if (at->members > 0)
+            AF_TRY(af_check_class(options, at->end_row - at->length, error));
         if (at->members > 0 && (!options->class_weights || options->class_weights[number] > 0))
             return ANNFEED_OK;
     }
@@ -111,7 +114,7 @@ static annfeed_status next_run(const annfeed_population_options *options, run *a
 annfeed_status annfeed_find_shortest_runs(const annfeed_population_options *options,
                                           int64_t *shortest, annfeed_error *error)
 {
-    AF_TRY(check_range(options, error));
+    AF_TRY(af_check_population_range(options, error));
     if (!options->classes || options->class_count < 0)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "there are no classes");
     memset(shortest, 0, (size_t)options->class_count * sizeof *shortest);
@@ -179,14 +182,16 @@ annfeed_status annfeed_population_create(const annfeed_population_options *optio
     static const annfeed_population_options defaults;
     options = options ? options : &defaults;
     *population = NULL;
-    AF_TRY(check_range(options, error));
+    AF_TRY(af_check_population_range(options, error));
     AF_TRY(AF_NEW(*population, 1, error));
     (*population)->end_row = options->end_row;
     annfeed_status status = af_mask_create(options->mask, options->first_row, options->end_row,
                                            &(*population)->mask, error);
     if (status == ANNFEED_OK && options->weights)
         status = weigh_rows(options, *population, error);
-    if (status == ANNFEED_OK && options->classes)
+    if (status == ANNFEED_OK && options->set_classes)
+        status = af_sets_create(options, &(*population)->sets, error);
+    else if (status == ANNFEED_OK && options->classes)
         status = sort_classes(options, *population, error);
     if (status != ANNFEED_OK) {
         annfeed_population_free(*population);
@@ -205,5 +210,6 @@ void annfeed_population_free(annfeed_population *population)
     free(population->class_starts);
     free(population->runs.starts);
     free(population->run_members);
+    af_sets_free(&population->sets);
     free(population);
 }

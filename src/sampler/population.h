@@ -6,6 +6,7 @@
 #include "annfeed/plan.h"
 #include "base/memory.h"
 #include "sampler/mask.h"
+#include "sampler/sets.h"
 
 /* Weights as whole numbers, laid end to end: item i owns [starts[i], starts[i + 1]). */
 typedef struct {
@@ -25,7 +26,19 @@ struct annfeed_population {
     int64_t *class_starts;  /* of each class, in the line of all runs sorted by class */
     af_scale runs;          /* that line */
     int64_t *run_members;   /* each run's first member */
+
+    af_sets sets;
 };
+
+static inline bool af_takes_part(const annfeed_population_options *options, int64_t row)
+{
+    return row >= options->first_row && (!options->mask || options->mask[row]);
+}
+
+AF_MUST_USE annfeed_status af_check_population_range(const annfeed_population_options *options,
+                                                     annfeed_error *error);
+AF_MUST_USE annfeed_status af_check_class(const annfeed_population_options *options, int64_t row,
+                                          annfeed_error *error);
 
 static inline bool af_population_is_uniform(const annfeed_population *population)
 {

@@ -70,7 +70,7 @@ def read(joined: Joined, rows: NDArray[np.int64], label: str) -> dict[str, Any]:
     loader = _core.Loader(sources, 0, False, array_names=tuple(joined.arrays))
     _check_fits(loader, rows, label)
     # The loader has no empty batches.
-    buffers, count, _, window = _one_batch(loader, rows if len(rows) else np.zeros(1, np.int64))
+    buffers, count, _, window, _ = _one_batch(loader, rows if len(rows) else np.zeros(1, np.int64))
     make = Destination(None, False).maker
     outputs = zip(loader.outputs(), buffers, strict=True)
     found: dict[str, Any] = {name: make(form)(buffer, count) for (name, form), buffer in outputs}

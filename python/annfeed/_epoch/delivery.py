@@ -52,7 +52,7 @@ class Assembler:
         self._cut_obs: FrameCut | None = None
 
     def assemble(self, batch: _Batch) -> LoaderOutput[Any]:
-        buffers, count, offset, window = batch
+        buffers, count, offset, window, control = batch
         if window is not None:
             self._rows = np.frombuffer(window[0], np.int64)
             if self._make_obs is not None:
@@ -66,6 +66,8 @@ class Assembler:
         }
         if self._others:
             self._add_others(output, buffers, count)
+        if control is not None:
+            output["control"] = self.assemble(control)
         return output
 
     def _add_others(self, output: Any, buffers: list[Any], count: int) -> None:
@@ -102,7 +104,7 @@ def _in_groups(
 
     def make(count: int) -> None:
         for batch in islice(batches, count):
-            made.append((assemble(batch), batch[1]))
+            made.append((assemble(batch), batch[1] if batch[4] is None else 2 * batch[1]))
 
     def next_output() -> LoaderOutput[Any] | None:
         if not made or _process[0] != process:  # In a child the engine raises its error.

@@ -194,6 +194,11 @@ class CustomTracker:
         request = next(requests, None)
         if request is None:
             return None
+        if "controls" in request:
+            raise TypeError(
+                f"a loader takes controls only from SetSampler itself, and not through "
+                f"{type(self._keeper).__name__}, which makes its own requests"
+            )
         rows = _requests.requested_rows(request, n_obs)
         batches = [rows[split] for split in request["splits"] if len(split)]
         skipped, self._to_skip = min(self._to_skip, len(batches)), 0

@@ -12,20 +12,44 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annfeed import _arguments, _core
+from annfeed._obs import encoding
 
 if TYPE_CHECKING:
     from annfeed._core import _Condition, _Filter, _Match
 
 Conditions: TypeAlias = Mapping[Any, Any] | None
+OpenObs: TypeAlias = Callable[[tuple[str, ...]], _core.Table]
 
 
 def row_filter(where: Conditions, exclude: Conditions) -> _Filter:
     return _conditions("where", where), _conditions("exclude", exclude)
 
 
-def mask(
-    open_obs: Callable[[tuple[str, ...]], _core.Table], where: Conditions, exclude: Conditions
-) -> NDArray[np.bool_]:
+def columns_named(argument: str, given: Conditions) -> tuple[str, ...]:
+    return tuple(name for columns, _ in _conditions(argument, given) for name in columns)
+
+
+def met(argument: str, given: Conditions, table: _core.Table) -> NDArray[np.bool_]:
+    """Return which rows meet all the conditions of an argument that is written like `where`."""
+    return np.frombuffer(table.mask((_conditions(argument, given), ())), np.bool_)
+
+
+def met_in_frame(argument: str, given: Conditions, frame: pd.DataFrame) -> NDArray[np.bool_]:
+    columns = [
+        (name, *(encoding.encode(frame[name]) or encoding.as_text(frame[name])))
+        for name in dict.fromkeys(columns_named(argument, given))
+    ]
+    # The library has tables only as the obs of datasets.
+    dataset = _core.wrap_matrix("obs", None, ((len(frame),), ("uint8", bytes(len(frame)))))
+    _core.set_obs(dataset, "obs", ((None, *encoding.NO_NAMES), *columns), False)
+    join = _core.Join("match", None, (), ())
+    join.add((dataset,))
+    table = join.sources()[0].obs()
+    assert table is not None
+    return met(argument, given, table)
+
+
+def mask(open_obs: OpenObs, where: Conditions, exclude: Conditions) -> NDArray[np.bool_]:
     """Return which rows pass. `open_obs` gives a table that has at least the columns named."""
     rules = row_filter(where, exclude)
     table = open_obs(tuple(name for part in rules for columns, _ in part for name in columns))

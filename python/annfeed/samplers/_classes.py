@@ -78,12 +78,12 @@ class ClassSampler(PlannedSampler):
         # Rows that go by name are known only once there is data.
         if not isinstance(mask, pd.Series) and not isinstance(self._codes, pd.Series):
             n_obs = len(self._codes)
-            self._check_runs(*_masks.resolve(mask, n_obs), *self._arrays(n_obs))
+            self._check_rows(*_masks.resolve(mask, n_obs), *self._arrays(n_obs))
             if isinstance(mask, slice):
                 mask = slice(mask.start, mask.stop or n_obs, mask.step)
         super()._use_mask(mask)
 
-    def _check_runs(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
+    def _check_rows(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
         shortest = np.frombuffer(_core.Population.shortest_runs(first, end, *arrays), np.int64)
         if not shortest.any():
             raise ValueError("no class with a positive weight has a row that takes part")

@@ -127,8 +127,8 @@ class PlannedSampler(Sampler):
         """Return the weights of the rows, their classes, and the weights of those."""
         return None, None, None
 
-    def _check_runs(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
-        """Raise ValueError if the rows cannot be read in chunks."""
+    def _check_rows(self, first: int, end: int, *arrays: NDArray[Any] | None) -> None:
+        """Raise ValueError if the sampler cannot work on these rows."""
 
     def _serve(self, data: LoaderData) -> None:
         """Look up names in this data from now on. Several loaders may share a sampler."""
@@ -156,7 +156,7 @@ class PlannedSampler(Sampler):
         if self._cached is None or self._cached[0] != n_obs:
             first, end, members = self._members(n_obs)
             arrays = members, *self._arrays(n_obs)
-            self._check_runs(first, end, *arrays)
+            self._check_rows(first, end, *arrays)
             digest = hashlib.sha256(repr((first, end, [a is None for a in arrays])).encode())
             for array in arrays:
                 digest.update(b"" if array is None else array.data)
@@ -276,4 +276,7 @@ class PlannedSampler(Sampler):
         begun.ask()
         for window in range(begun.plan.window_count()):
             rows = np.frombuffer(begun.plan.window_rows(window), np.int64)
-            yield _requests.request_for(rows, self._chunk_size, self._batch_size)
+            yield self._request_for(rows)
+
+    def _request_for(self, rows: NDArray[np.int64]) -> LoadRequest:
+        return _requests.request_for(rows, self._chunk_size, self._batch_size)

@@ -257,6 +257,11 @@ def test_real_counts_become_an_embedded_atlas(scvi, example, real_data, tmp_path
     check_atlas(embedding, tmp_path / "atlas.zarr")
 
 
+def test_a_set_model_predicts_a_held_out_combination(example):
+    error, of_the_control_mean = example("perturbations").main([])
+    assert error < of_the_control_mean / 3
+
+
 def test_generated_populations_are_told_apart(example):
     assert example("populations").main([]) > 0.9
 

@@ -52,9 +52,9 @@ class DevicePrefetcher:
             raise arrived
         if arrived is None:
             return None
-        matrices = self._sender.receive(arrived[0])
+        batch = self._receive(arrived)
         self._order(feed)
-        return matrices, *arrived[1:]
+        return batch
 
     def close(self) -> None:
         self._orders.put(False)
@@ -84,6 +84,11 @@ class DevicePrefetcher:
             self._arrivals.put(error)
 
     def _send_next(self) -> _Batch | None:
-        if (batch := next(self._batches, None)) is None:
-            return None
-        return self._sender.send(batch[0], batch[1]), *batch[1:]
+        batch = next(self._batches, None)
+        return batch and self._send(batch)
+
+    def _send(self, batch: _Batch) -> _Batch:
+        return self._sender.send(batch[0], batch[1]), *batch[1:4], batch[4] and self._send(batch[4])
+
+    def _receive(self, sent: _Batch) -> _Batch:
+        return self._sender.receive(sent[0]), *sent[1:4], sent[4] and self._receive(sent[4])
