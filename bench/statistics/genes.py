@@ -82,7 +82,8 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
             "h5ad": isolated(_by_scanpy, files),
             "portable": isolated(_by_scanpy, sorted((work / "portable.zarr").glob("dataset_*"))),
         }
-    seconds, peak, genes = own["portable"]
+    peak = max(found[1] for found in own.values())
+    genes = set().union(*(found[2] for found in own.values()))
     best = min(peers.values(), key=lambda found: found[0])
     lines = [
         [f"{tool}, {name}", f"{found[0]:.2f} s", f"{found[1] / MB:,.0f} MB"]
@@ -100,7 +101,10 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
         + table([["seurat_v3", "time", "peak memory"], *lines]),
         [
             *(at_least(f"gene_stats, {name}", share, 0.8, SHARE) for name, share in shares.items()),
-            at_least("seurat_v3 against scanpy", best[0] / seconds, 10, TIMES),
+            *(
+                at_least(f"seurat_v3, {name}, against scanpy", best[0] / found[0], 10, TIMES)
+                for name, found in own.items()
+            ),
             at_most("seurat_v3's memory", peak / MB, 1000, "{:,.0f} MB"),
             at_least("genes that scanpy chose too", len(genes & best[2]) / len(genes), 0.99, SHARE),
         ],

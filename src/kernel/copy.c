@@ -87,6 +87,8 @@ static const uint8_t *whole_items(const af_span *span, size_t start, size_t coun
 static const void *as_counts(const af_span *span, size_t start, size_t count, uint16_t *room)
 {
     uint8_t joined[NARROW_BLOCK * AF_MAX_ITEM_SIZE];
+    if (af_kernels->try_planar_counts && af_kernels->try_planar_counts(span, start, count, room))
+        return room;
     bool is_narrow = span->dtype == ANNFEED_UINT16;
     const uint8_t *items = whole_items(span, start, count, is_narrow ? (uint8_t *)room : joined);
     if (is_narrow)

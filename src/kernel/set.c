@@ -13,6 +13,7 @@ static const af_kernel_set PORTABLE = {
     .compute_floats = af_compute_floats_portable,
     .narrow_floats = af_narrow_floats_portable,
     .to_counts = af_to_counts_portable,
+    .add_counts = af_add_counts_portable,
     .check_narrow_indices = af_check_narrow_indices_portable,
     .split_planes = af_split_planes_portable,
     .decode_lz4 = af_decode_lz4_portable,

@@ -24,6 +24,8 @@ typedef struct {
     /* af_sort_by_bitmap, which pays only where counting bits is one instruction. */
     bool (*try_sort)(const af_sparse_row *from, uint64_t *room, af_sparse_row *to,
                      bool *overflowed);
+    /* to_counts, straight from the planes of float32 and from `start` items into the span. */
+    bool (*try_planar_counts)(const af_span *span, size_t start, size_t count, uint16_t *target);
     /* The fence after the streaming stores of the first two. */
     void (*finish_streaming)(void);
 
@@ -57,6 +59,10 @@ typedef struct {
     /* Writes numbers as uint16, and says whether each would come back from that bit for bit. It may
      * say no for any boolean, half or complex number. Integers that do not fit wrap. */
     bool (*to_counts)(const void *values, annfeed_dtype dtype, size_t count, uint16_t *target);
+    /* Adds each count's addend (addends.h) to its gene's word, and stops before one that would set
+     * the top bit. Returns how many it has added. */
+    size_t (*add_counts)(uint64_t *words, const uint16_t *genes, const uint16_t *counts,
+                         size_t count);
     /* Adds the findings on at least one uint16 index. */
     void (*check_narrow_indices)(const uint8_t *indices, size_t count, af_index_check *check);
 
@@ -95,6 +101,7 @@ AF_KERNEL(add_floats) af_add_floats_portable;
 AF_KERNEL(compute_floats) af_compute_floats_portable;
 AF_KERNEL(narrow_floats) af_narrow_floats_portable;
 AF_KERNEL(to_counts) af_to_counts_portable;
+AF_KERNEL(add_counts) af_add_counts_portable;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_portable;
 AF_KERNEL(split_planes) af_split_planes_portable;
 AF_KERNEL(decode_lz4) af_decode_lz4_portable;

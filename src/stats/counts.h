@@ -18,8 +18,7 @@ typedef struct {
     const af_study *study;
     const double *limits; /* for each group and gene; or NULL */
     af_count_sums *sums;
-    uint64_t *words; /* small counts, not yet in `sums` */
-    uint8_t *caps;   /* the largest count that goes into a word, unless that is the same for all */
+    uint64_t *words; /* sums of addends (kernel/addends.h) that are not yet in `sums` */
     int *word_rows;  /* for each group */
     af_outliers outliers;
 } af_count_tables;

@@ -14,6 +14,7 @@
 AF_KERNEL(try_copy) af_try_copy_avx2;
 AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;
 AF_KERNEL(try_sort) af_try_sort_avx2;
+AF_KERNEL(try_planar_counts) af_try_planar_counts_avx2;
 AF_KERNEL(finish_streaming) af_finish_streaming_avx2;
 AF_KERNEL(close_up) af_close_up_avx2;
 AF_KERNEL(reduce) af_reduce_avx2;
@@ -26,6 +27,7 @@ AF_KERNEL(add_floats) af_add_floats_avx2;
 AF_KERNEL(compute_floats) af_compute_floats_avx2;
 AF_KERNEL(narrow_floats) af_narrow_floats_avx2;
 AF_KERNEL(to_counts) af_to_counts_avx2;
+AF_KERNEL(add_counts) af_add_counts_avx2;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_avx2;
 AF_KERNEL(split_planes) af_split_planes_avx2;
 AF_KERNEL(decode_lz4) af_decode_lz4_avx2;

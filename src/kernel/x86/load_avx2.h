@@ -1,4 +1,4 @@
-/* Loads that each yield one cache line of output from a span. For copy_avx2.c alone. */
+/* Loads that each yield one cache line of output from a span. */
 #ifndef AF_KERNEL_X86_LOAD_AVX2_H
 #define AF_KERNEL_X86_LOAD_AVX2_H
 

@@ -29,6 +29,25 @@ static bool comes_back(const void *item, annfeed_dtype dtype, uint16_t *count)
     return number >= 0 && memcmp(item, restored, annfeed_dtype_size(dtype)) == 0;
 }
 
+/* `counts` is NULL if the items are none. */
+static void check_planar_counts(const uint8_t *items, annfeed_dtype dtype, size_t length,
+                                const uint16_t *counts)
+{
+    size_t size = annfeed_dtype_size(dtype);
+    uint8_t *planes = drawn_bytes(length * size);
+    uint16_t copied[LENGTH];
+    af_kernels->split_planes(items, length, size, planes);
+    af_span span = {dtype, .count = (int64_t)length};
+    for (size_t b = 0; b < size; b++)
+        span.planes[b] = planes + b * length;
+    bool inexact = false;
+    af_copy_items(&span, 0, span.count, copied, (af_output){ANNFEED_UINT16, .inexact = &inexact});
+    assert_int_equal(inexact, counts == NULL);
+    if (counts)
+        assert_memory_equal(copied, counts, length * sizeof *counts);
+    free(planes);
+}
+
 static void check_counts(annfeed_dtype dtype, double odd_one)
 {
     size_t size = annfeed_dtype_size(dtype), length = 1 + draw_below(LENGTH);
@@ -47,6 +66,7 @@ static void check_counts(annfeed_dtype dtype, double odd_one)
         assert_true(!is_exact || counts[i] == count);
     }
     assert_int_equal(is_exact, fits);
+    check_planar_counts(items, dtype, length, fits ? counts : NULL);
     free(items);
     free(counts);
 }

@@ -54,6 +54,28 @@ def test_gene_stats_equal_numpy(tmp_path, sparse, dtype):
     assert_numpy(annfeed.gene_stats(path, median_nonzero=True), values)
 
 
+@pytest.mark.parametrize("encoding", ["portable", "packed"])
+def test_sums_of_counts_are_exact_at_every_size(tmp_path, encoding):
+    """One thread adds more rows than a field holds, at the highest genes, with stored zeros."""
+    rows, width = 70_000, 65_536
+    sizes = [0, 1, 2, 3, 181, 182, 183, 184, 256, 257, 32_769, 65_535]
+    values = np.c_[
+        counts(rows, 20),
+        np.tile(sizes[:4], (rows, 1)),
+        np.random.default_rng(0).choice(sizes, (rows, 3)),
+        np.ones((rows, 10)),
+    ].astype("float32")
+    genes = np.r_[0, width - values.shape[1] + 1 : width]
+    pointers = np.arange(rows + 1) * len(genes)
+    matrix = sp.csr_matrix((values.ravel(), np.tile(genes, rows), pointers), (rows, width))
+    collection = annfeed.DatasetCollection(tmp_path / "counts.zarr")
+    with support.quietly():
+        collection.add_adatas([anndata.AnnData(matrix)], shuffle=False, encoding=encoding)
+    frame = annfeed.gene_stats(collection, threads=1)
+    assert_numpy(frame.iloc[genes], values, 1e-10)
+    assert frame["sum"].sum() == values.sum(dtype=np.float64)
+
+
 def test_real_counts_scaled_and_logged(real_data):
     path = real_data / "counts" / "pbmc3k.h5ad"
     adata = support.read(path)
