@@ -79,6 +79,9 @@ typedef struct {
     /* Columns of obs to give as codes, whether the datasets' obs has them or not. One that is not
      * stored as a categorical is read whole, once, to find its values. */
     annfeed_selection codes;
+    /* A gene that an input lacks is 0 in a dense matrix too, and not NaN. Each listed gene has one
+     * column, even if no input has it. */
+    bool zero_missing;
 } annfeed_source_options;
 
 ANNFEED_API annfeed_status annfeed_source_create(annfeed_dataset *const *datasets, size_t count,

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
     import zarr
+    from numpy.typing import ArrayLike
 
     from annfeed._arguments import PathLike
     from annfeed._inputs.input import Input
@@ -50,7 +51,7 @@ class Loader(IterableDataset):
 
     Args:
         batch_sampler: Chooses the rows, in place of `chunk_size`, `preload_nchunks`, `shuffle`,
-            `batch_size`, `drop_last` and `rng`.
+            `batch_size`, `drop_last`, `rng` and `mask`.
         chunk_size: Neighbouring rows that are read together; 512 by default.
         preload_nchunks: Chunks in a window, whose rows are mixed; 32 by default.
         shuffle: Use a `RandomSampler` rather than a `SequentialSampler`.
@@ -80,6 +81,7 @@ class Loader(IterableDataset):
             not be among the columns of `batch["obs"]`.
         direct_io: Whether to read local matrices past the page cache. By default that is done for
             data larger than memory, while the disk is fast.
+        mask: The rows to load: a slice, booleans, row numbers, or a Series of booleans by row name.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -112,6 +114,7 @@ class Loader(IterableDataset):
         log1p: bool = False,
         codes: Iterable[str] = (),
         direct_io: bool | None = None,
+        mask: slice | ArrayLike | None = None,
     ) -> None:
         destination = Destination(to, bool(preload_to_gpu))
         destination.check()
@@ -123,6 +126,7 @@ class Loader(IterableDataset):
             drop_last=drop_last,
             shuffle=shuffle,
             rng=rng,
+            mask=mask,
         )
         threads = _arguments.positive_or_0("threads", threads)
         transforms = Transforms.parse(
@@ -251,6 +255,7 @@ class Loader(IterableDataset):
         x: str | Mapping[Any, str] = "X",
         obs: Iterable[str] | None = None,
         var: GeneChoice = None,
+        missing: Literal["zero"] | None = None,
         storage_options: Mapping[str, Any] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
@@ -264,11 +269,13 @@ class Loader(IterableDataset):
             var: How to join gene lists that differ: "union" (an absent gene is zero, or NaN if X
                 is dense), "intersection", or the names to keep, in order. It holds for all the
                 loader's data until a later call changes it. By default they must be identical.
+            missing: With "zero", each gene in `var` has its column even if no input has it, and
+                absent genes are zero in a dense X too. It holds for all the loader's data.
             storage_options: For URLs: the keyword arguments of `obstore.store.from_url`.
             allow_files: Folders from which the files may take values. Without them, an h5ad
                 reaches only HDF5 files in its own folder or below.
         """
-        join = None if var is None else GeneJoin.parse(var)
+        join = self._data.join.changed(var, missing)
         arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
         inputs = files.from_paths(paths, x, obs, arrays, storage_options, allowed)
         return self._add(inputs, join)
@@ -281,6 +288,7 @@ class Loader(IterableDataset):
         x: str = "X",
         obs: Iterable[str] | None = None,
         var: GeneChoice = None,
+        missing: Literal["zero"] | None = None,
     ) -> Self:
         """Add the datasets of a collection. A loader takes one collection this way.
 
@@ -291,6 +299,7 @@ class Loader(IterableDataset):
             x: As for `add_paths`; not together with `load_adata`.
             obs: Likewise.
             var: As for `add_paths`.
+            missing: Likewise.
         """
         if not isinstance(collection, DatasetCollection):
             collection = DatasetCollection(collection, mode="r")
@@ -300,9 +309,10 @@ class Loader(IterableDataset):
                 "this loader already has a collection, and two that were shuffled apart do not mix "
                 "well: shuffle them into one, or give both to add_paths"
             )
+        options: dict[str, Any] = {"var": var, "missing": missing}
         if load_adata is None:
             place: Any = collection
-            self.add_paths(place, x=x, obs=obs, var=var, allow_files=collection._allowed)
+            self.add_paths(place, x=x, obs=obs, **options, allow_files=collection._allowed)
         elif x != "X" or obs is not None:
             raise ValueError("load_adata chooses the matrix and obs itself: leave out x and obs")
         else:
@@ -310,7 +320,7 @@ class Loader(IterableDataset):
             if self._engine.transforms.normalize_total:
                 objects.check_totals_are_kept(loaded)
             self.add_adatas(
-                [adata for _, adata in loaded], var=var, allow_files=collection._allowed
+                [adata for _, adata in loaded], **options, allow_files=collection._allowed
             )
         self._has_collection = True
         return self
@@ -320,16 +330,18 @@ class Loader(IterableDataset):
         adata: anndata.AnnData,
         *,
         var: GeneChoice = None,
+        missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Add the X, obs and var of an AnnData; see `add_dataset` for X, `add_paths` for `var`."""
-        return self.add_adatas([adata], var=var, allow_files=allow_files)
+        return self.add_adatas([adata], var=var, missing=missing, allow_files=allow_files)
 
     def add_adatas(
         self,
         adatas: Iterable[anndata.AnnData],
         *,
         var: GeneChoice = None,
+        missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
         """Add several AnnData objects; see `add_adata`."""
@@ -338,7 +350,7 @@ class Loader(IterableDataset):
         inputs = [objects.from_adata(number, adata, arrays, allowed) for number, adata in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
-        return self._add(inputs, None if var is None else GeneJoin.parse(var))
+        return self._add(inputs, self._data.join.changed(var, missing))
 
     def add_dataset(
         self,

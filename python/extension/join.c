@@ -26,8 +26,9 @@ static PyObject *join_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     PyObject *names;
     annfeed_source_options options = {0};
     annfeed_selection arrays = {0};
-    bool parsed = PyArg_ParseTuple(args, "sO&O!O&", &how, core_strings_parse, &options.genes,
-                                   &PyTuple_Type, &names, core_selection_parse, &options.codes) &&
+    bool parsed = PyArg_ParseTuple(args, "sO&O!O&|O&", &how, core_strings_parse, &options.genes,
+                                   &PyTuple_Type, &names, core_selection_parse, &options.codes,
+                                   core_flag_parse, &options.zero_missing) &&
                   core_selection_parse(names, &arrays);
     int choice = parsed ? core_choice(how, JOINS) : -1;
     options.join = (annfeed_gene_join)choice;

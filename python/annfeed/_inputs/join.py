@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ class GeneJoin:
 
     how: str = "match"
     genes: tuple[str, ...] | None = None
+    zero_missing: bool = False
 
     @classmethod
     def parse(cls, var: str | Iterable[str]) -> GeneJoin:
@@ -35,6 +36,13 @@ class GeneJoin:
         if var not in ("union", "intersection"):
             raise ValueError(f"var must be 'union', 'intersection' or a list of names, not {var!r}")
         return cls(var)
+
+    def changed(self, var: str | Iterable[str] | None, missing: str | None) -> GeneJoin:
+        """Return it with what a call has given, which holds from then on."""
+        if missing not in (None, "zero"):
+            raise ValueError(f"missing must be 'zero' or None, not {missing!r}")
+        join = self if var is None else self.parse(var)
+        return replace(join, zero_missing=self.zero_missing or missing == "zero")
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ class LoaderData:
         self.inputs: list[Input] = []
         self.n_obs = 0
         self._frames = _Frames()
-        self._join = GeneJoin()
+        self.join = GeneJoin()
         self._joiner: _core.Join | None = None
         self._joined: Joined | None = None
         self._warned: set[str] = set()
@@ -137,31 +145,33 @@ class LoaderData:
 
     def add(self, new: list[Input], join: GeneJoin | None = None) -> None:
         """Add all of the inputs or, on an error, none."""
-        join = join or self._join
+        join = join or self.join
         joined = None
         frames = self._frames.checked_with(new, join)
         joiner = self._take_joiner(join, new)
-        if join != self._join or len(new) >= len(self.inputs):
+        if join != self.join or len(new) >= len(self.inputs):
             joined = self._build(self.inputs + new, joiner, join)
         else:
             joiner.check()
         self.inputs += new
-        self._frames, self._join, self._joiner, self._joined = frames, join, joiner, joined
+        self._frames, self.join, self._joiner, self._joined = frames, join, joiner, joined
         self.n_obs += sum(entry.n_obs for entry in new)
 
     def joined(self) -> Joined:
         if not self.inputs:
             raise ValueError("the loader has no data: call add_paths or another add method first")
         if self._joined is None:
-            joiner = self._take_joiner(self._join, [])
-            self._joined, self._joiner = self._build([*self.inputs], joiner, self._join), joiner
+            joiner = self._take_joiner(self.join, [])
+            self._joined, self._joiner = self._build([*self.inputs], joiner, self.join), joiner
         return self._joined
 
     def _take_joiner(self, join: GeneJoin, new: list[Input]) -> _core.Join:
         """Return one with all inputs, for this thread alone. Only a success puts it back."""
         joiner, self._joiner = self._joiner, None
-        if joiner is None or join != self._join:
-            joiner = _core.Join(join.how, join.genes, self.extras.arrays, self.extras.codes)
+        if joiner is None or join != self.join:
+            joiner = _core.Join(
+                join.how, join.genes, self.extras.arrays, self.extras.codes, join.zero_missing
+            )
             new = self.inputs + new
         for entry in new:
             joiner.add((entry.dataset, *map(entry.arrays.get, self.extras.arrays)))

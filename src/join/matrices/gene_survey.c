@@ -3,22 +3,10 @@
 #include "base/option_names.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 enum {
-    EXAMPLE_COUNT = 5,
     NOT_SHARED = INT32_MIN, /* as a number of holders, which later lists cannot make up for */
 };
-
-void af_add_example(af_name_examples *examples, af_bytes name)
-{
-    size_t used = strlen(examples->text);
-    if (examples->count == EXAMPLE_COUNT)
-        name = af_text_bytes("...");
-    if (examples->count++ <= EXAMPLE_COUNT)
-        (void)snprintf(examples->text + used, sizeof examples->text - used, "%s%.*s",
-                       used ? ", " : "", AF_SHOW(name));
-}
 
 static int32_t *holders_of(const af_gene_survey *survey)
 {
@@ -60,26 +48,9 @@ done:
 static annfeed_status check_unique(const char *label, const af_values *names, annfeed_error *error)
 {
     annfeed_values view = af_values_view(names);
-    af_dictionary seen = {.keys = AF_STRINGS};
     af_name_examples repeated = {0};
-    annfeed_status status = ANNFEED_OK;
-    for (int64_t i = 0; i < view.length; i++) {
-        int64_t before = seen.keys.length;
-        AF_CHECK(af_dictionary_add(&seen, af_item(&view, i), NULL, error));
-        if (seen.keys.length == before)
-            af_add_example(&repeated, af_item(&view, i));
-    }
-    if (repeated.count > 0)
-        status =
-            af_fail(error, ANNFEED_ERROR_MISMATCH,
-                    "%s: its var repeats gene names (%s), so it cannot be aligned with other "
-                    "gene lists; shuffle it with %s (sum, first or unique), or with %s for a "
-                    "column of ids, or make them unique first, as with var_names_make_unique()",
-                    label, repeated.text, af_option_name(AF_OPTION_REPEATED_GENES),
-                    af_option_name(AF_OPTION_VAR_NAMES));
-done:
-    af_dictionary_free(&seen);
-    return status;
+    AF_TRY(af_find_repeated_names(&view, &repeated, error));
+    return repeated.count > 0 ? af_fail_repeated_genes(label, &repeated, error) : ANNFEED_OK;
 }
 
 bool af_survey_has_repeats(const af_gene_survey *survey)
@@ -283,7 +254,7 @@ static annfeed_status check_listed(const af_gene_survey *survey, af_names *warni
                        "%s: none of the listed genes (%s) is in its var or any other input's; "
                        "use names like \"%.*s\"",
                        af_survey_list(survey, 0)->label, unknown.text, AF_SHOW(sample));
-    if (unknown.count == 0)
+    if (unknown.count == 0 || survey->keeps_unknown)
         return ANNFEED_OK;
     return af_names_print(warnings, error,
                           "%" PRId64 " of the %" PRId64

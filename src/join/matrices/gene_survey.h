@@ -5,6 +5,7 @@
 #include "annfeed/source.h"
 #include "base/dictionary.h"
 #include "dataset/gene_list.h"
+#include "join/matrices/name_examples.h"
 
 /* Both are borrowed. */
 typedef struct {
@@ -12,11 +13,12 @@ typedef struct {
     const af_gene_list *list;
 } af_gene_input;
 
-/* The zero value with the first three members set is ready, and can be freed. */
+/* The zero value with the first four members set is ready, and can be freed. */
 typedef struct {
     annfeed_gene_join how;
     af_values listed;
     bool keeps_stored_order; /* of listed genes */
+    bool keeps_unknown;      /* listed genes that no list has */
     bool is_closed;          /* set by the owner: further lists bring no new genes */
     /* Likewise: they do, after all the others; if `admitted` has any names, only those. */
     bool adds_genes;
@@ -89,13 +91,5 @@ static inline size_t af_survey_list_count(const af_gene_survey *survey)
 {
     return survey->lists.size / sizeof(af_gene_input);
 }
-
-/* Some names for a message. The zero value is empty. */
-typedef struct {
-    int64_t count;
-    char text[512];
-} af_name_examples;
-
-void af_add_example(af_name_examples *examples, af_bytes name);
 
 #endif

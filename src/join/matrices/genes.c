@@ -79,6 +79,22 @@ static annfeed_status spread_repeats(af_genes *genes, annfeed_values names, af_g
     return status;
 }
 
+/* Where the list of genes sets the columns, none can be added. */
+static annfeed_status refuse_repeats(const af_genes *genes, const char *label, int64_t width,
+                                     const af_gene_map *map, annfeed_error *error)
+{
+    annfeed_values names = af_values_view(&genes->names);
+    af_name_examples repeated = {0};
+    int32_t *columns; /* how many each gene has */
+    AF_TRY(AF_NEW(columns, names.length, error));
+    for (int64_t i = 0; i < width; i++) {
+        if (map->targets[i] >= 0 && ++columns[map->targets[i]] == 2)
+            af_add_example(&repeated, af_item(&names, map->targets[i]));
+    }
+    free(columns);
+    return repeated.count > 0 ? af_fail_repeated_genes(label, &repeated, error) : ANNFEED_OK;
+}
+
 /* Sends the first column of a repeated name to the first joined one of that name, and so on. False
  * in `are_paired` unless each name comes equally often in both. */
 static annfeed_status pair_repeats(af_genes *genes, const af_gene_survey *survey, int64_t width,
@@ -147,7 +163,9 @@ static annfeed_status map_list(af_genes *genes, af_gene_survey *survey, af_gene_
     if (number < 0 && !are_paired)
         AF_CHECK(af_survey_check_names(survey, input.label, &names, error));
     if (number == 0 && survey->first_length < names.length)
-        AF_CHECK(spread_repeats(genes, af_values_view(&names), *map, error));
+        AF_CHECK(survey->keeps_unknown
+                     ? refuse_repeats(genes, input.label, names.length, *map, error)
+                     : spread_repeats(genes, af_values_view(&names), *map, error));
     AF_CHECK(warn_left_out(survey, input.label, *map, &unknown, warnings, error));
     if (changes_nothing(genes, *map, names.length)) {
         free(*map);
@@ -241,16 +259,35 @@ annfeed_status af_genes_pad(af_genes *genes, int64_t width, const af_gene_map **
     return ANNFEED_OK;
 }
 
+static annfeed_status take_listed(af_genes *genes, const af_gene_survey *survey,
+                                  annfeed_error *error)
+{
+    annfeed_values listed = af_values_view(&survey->listed);
+    af_name_examples repeated = {0};
+    AF_TRY(af_find_repeated_names(&listed, &repeated, error));
+    if (repeated.count > 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "the list of genes repeats %s; name each column once", repeated.text);
+    for (int32_t place = 0; place < listed.length; place++) {
+        int32_t number = af_dictionary_find(&survey->known, af_item(&listed, place));
+        if (number >= 0)
+            genes->places[number] = place;
+    }
+    return af_values_extend(&genes->names, &listed, error);
+}
+
 static annfeed_status take_chosen(af_genes *genes, const af_gene_survey *survey,
                                   annfeed_error *error)
 {
     annfeed_values known = af_values_view(&survey->known.keys);
+    AF_TRY(AF_NEW(genes->places, known.length, error));
+    genes->number_bytes += (size_t)known.length * sizeof *genes->places;
+    memset(genes->places, -1, (size_t)known.length * sizeof *genes->places);
+    if (survey->keeps_unknown)
+        return take_listed(genes, survey, error);
     af_buffer numbers = {0};
     annfeed_status status;
     AF_CHECK(af_survey_choose(survey, &numbers, error));
-    AF_CHECK(AF_NEW(genes->places, known.length, error));
-    genes->number_bytes += (size_t)known.length * sizeof *genes->places;
-    memset(genes->places, -1, (size_t)known.length * sizeof *genes->places);
     for (int32_t place = 0; (size_t)place < numbers.size / sizeof place; place++) {
         int32_t number = ((const int32_t *)numbers.data)[place];
         genes->places[number] = place;

@@ -29,6 +29,8 @@ static annfeed_status set_rules(annfeed_join *join, const annfeed_source_options
     for (size_t space = 0; space < AF_SPACE_NONE; space++)
         join->surveys[space].how =
             is_listed && space != AF_SPACE_X ? ANNFEED_GENES_UNION : options->join;
+    join->zero_missing = options->zero_missing;
+    join->surveys[AF_SPACE_X].keeps_unknown = is_listed && options->zero_missing;
     join->surveys[AF_SPACE_X].listed = AF_STRINGS;
     if (is_listed)
         AF_TRY(af_values_extend(&join->surveys[AF_SPACE_X].listed, &options->genes, error));

@@ -18,6 +18,7 @@ struct annfeed_join {
     af_names codes;
     af_gene_survey surveys[AF_SPACE_NONE];
     bool tracks_shared_genes; /* also where the join is no intersection */
+    bool zero_missing;
     size_t input_count;
     af_buffer datasets; /* for each input and path a pointer that is held, or NULL */
     af_names columns;   /* of obs, that any input has */

@@ -132,11 +132,11 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
                           name_of(work), lacking);
 }
 
-/* A dense collection has NaN for unmeasured genes, where its inputs would give a sparse row none.
- */
+/* A dense collection has NaN for unmeasured genes, also where its inputs would give zeros. */
 static annfeed_status open_gene_sets(annfeed_source *source, annfeed_error *error)
 {
-    for (size_t i = 0; i < source->dataset_count && source->x.about.layout != ANNFEED_DENSE; i++) {
+    bool wants_zeros = source->x.about.layout != ANNFEED_DENSE || source->x.fills_zeros;
+    for (size_t i = 0; i < source->dataset_count && wants_zeros; i++) {
         const annfeed_matrix *own = &source->datasets[i]->matrix.about;
         if (own->layout == ANNFEED_DENSE && af_dtype_has_nan(own->dtype))
             AF_TRY(af_gene_sets_open(source->datasets[i], &source->x.parts[i].gene_sets, error));
@@ -165,6 +165,8 @@ static annfeed_status stack_matrices(joining *work, annfeed_error *error)
     int64_t width = source->genes->names.length;
     if (af_join_space(work->join, work->path) == AF_SPACE_NONE)
         AF_TRY(pad(work, &width, error));
+    else
+        source->x.fills_zeros = work->join->zero_missing;
     AF_TRY(fill_in_absent(work, width, error));
     AF_TRY(af_stack_join(&source->x, width, error)); /* also checks that the sum below fits */
     for (size_t i = 0; i < count; i++)

@@ -72,7 +72,7 @@ annfeed_status af_stack_join(af_stack *stack, int64_t width, annfeed_error *erro
     about->indices_dtype = about->indptr_dtype =
         about->layout == ANNFEED_CSR && about->shape[1] > INT32_MAX ? ANNFEED_INT64 : ANNFEED_INT32;
     /* As in anndata.concat, an unmeasured gene is NaN in a dense result and 0 in a sparse one. */
-    if (about->layout == ANNFEED_DENSE && has_gaps) {
+    if (about->layout == ANNFEED_DENSE && has_gaps && !stack->fills_zeros) {
         double missing = NAN;
         about->dtype = af_dtype_has_nan(about->dtype) ? about->dtype : ANNFEED_FLOAT64;
         af_cast(&missing, ANNFEED_FLOAT64, stack->fill, about->dtype, 1);

@@ -11,7 +11,7 @@
 typedef struct {
     const af_matrix *matrix;
     const af_gene_map *genes; /* NULL when its columns are the stack's */
-    af_gene_sets gene_sets;   /* owned; for dense rows that become sparse */
+    af_gene_sets gene_sets;   /* owned; for dense rows whose unmeasured genes become 0 */
     bool may_round;           /* its floats, to a type that was chosen */
     int64_t least_genes; /* that its rows were chosen to have, by a count of their stored values */
 } af_stack_part;
@@ -21,6 +21,7 @@ typedef struct {
     af_stack_part *parts; /* owned; what they point to is borrowed */
     size_t part_count;
     uint8_t fill[AF_MAX_ITEM_SIZE]; /* for the dense columns that a part lacks */
+    bool fills_zeros;               /* and not NaN; set before af_stack_join */
     bool has_chosen_dtype;          /* which need not hold every value, so they are checked */
 } af_stack;
 

@@ -321,6 +321,9 @@ static annfeed_status read_dense(const row_context *context, const af_row_reques
                                             targets, request->count, output, error);
     af_finish_streaming();
     AF_TRY(status);
+    if (context->part->gene_sets.of_row)
+        AF_TRY(af_zero_unmeasured(reader, &context->part->gene_sets, request->rows, targets,
+                                  request->count, output.dtype, error));
     for (int64_t i = 0; context->format.has_stored_totals && i < request->count; i++)
         note_total(context, targets[i], request->slots[i].length, &request->slots[i]);
     return ANNFEED_OK;

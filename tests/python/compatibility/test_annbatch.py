@@ -18,6 +18,7 @@ from support import make_adata, quietly
 OWN_DEFAULTS = {"n_obs_per_chunk", "load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
 OWN_DEFAULTS |= {"shard_size"}
 ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
+ADDED |= {"mask", "missing", "measured", "transform", "images"}
 ADDED |= {"where", "exclude", "min_genes", "min_counts", "rename_obs", "assign"}
 ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
 ADDED |= {"var", "storage_options", "client", "allow_repeats", "allow_files", "gene_order"}
