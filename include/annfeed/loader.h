@@ -36,6 +36,19 @@ typedef struct {
     bool log1p;
     annfeed_dtype dtype; /* convert to float16, bfloat16, float32 or float64 */
     bool dense;
+
+    /* Before all those, each molecule of a count stays with this chance; sparse rows keep the zeros
+     * that result. With the second, each row draws its chance from between the two. */
+    double thin;
+    double thin_up_to;
+
+    /* After log1p: (x - mean) / std, with one of each for each column of a dense output. A std of 0
+     * or NaN counts as 1, and a mean of NaN as 0. */
+    const double *mean;
+    const double *std;
+    size_t scale_count;
+    double missing_value; /* unless it is 0, a stored value that is scaled as if it were the mean */
+    double clip;          /* then values are held between -clip and clip */
 } annfeed_transforms;
 
 typedef struct {

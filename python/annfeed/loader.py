@@ -70,6 +70,7 @@ class Loader(IterableDataset):
             training processes on this machine. The order of rows does not depend on it.
         arrays: Further arrays for each batch, row for row with X and as they are stored:
             "layers/NAME", "obsm/NAME" and "raw/X" give `batch["layers"]["NAME"]` and so on.
+            "X" gives `batch["counts"]`.
             A dict gives each its own transforms, such as `{"layers/spliced": {"log1p": True}}`.
         dense: Make a sparse X dense.
         dtype: Convert X to "float32", "float16", "float64" or, for torch and JAX, "bfloat16".
@@ -82,6 +83,10 @@ class Loader(IterableDataset):
         direct_io: Whether to read local matrices past the page cache. By default that is done for
             data larger than memory, while the disk is fast.
         mask: The rows to load: a slice, booleans, row numbers, or a Series of booleans by row name.
+        thin: First of all, keep each molecule with this chance, or one drawn from (low, high).
+        scale: After log1p, (x - mean) / std, from arrays or Series by gene. X must be dense.
+        clip: Then hold each value between -clip and clip.
+        missing_value: A stored number, such as -1, that `scale` replaces by the mean.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -115,6 +120,10 @@ class Loader(IterableDataset):
         codes: Iterable[str] = (),
         direct_io: bool | None = None,
         mask: slice | ArrayLike | None = None,
+        thin: float | tuple[float, float] | None = None,
+        scale: tuple[Any, Any] | None = None,
+        clip: float | None = None,
+        missing_value: float | None = None,
     ) -> None:
         destination = Destination(to, bool(preload_to_gpu))
         destination.check()
@@ -130,7 +139,15 @@ class Loader(IterableDataset):
         )
         threads = _arguments.positive_or_0("threads", threads)
         transforms = Transforms.parse(
-            to, dense=dense, dtype=dtype, normalize_total=normalize_total, log1p=log1p
+            to,
+            dense=dense,
+            dtype=dtype,
+            normalize_total=normalize_total,
+            log1p=log1p,
+            thin=thin,
+            scale=scale,
+            clip=clip,
+            missing_value=missing_value,
         )
         self._data = LoaderData(Extras.parse(arrays, codes))
         if direct_io not in (None, True, False):

@@ -14,14 +14,21 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
 /* What it points to belongs to the dict. */
 static bool parse_transforms(PyObject *dict, annfeed_transforms *transforms)
 {
-    static char *names[] = {"normalize_total", "log1p", "dtype", "dense", NULL};
+    static char *names[] = {"normalize_total", "log1p", "dtype", "dense", "thin", "mean", "std",
+                            "missing_value",   "clip",  NULL};
     const char *dtype = NULL;
+    Py_ssize_t mean_size = 0, std_size = 0;
     PyObject *none = PyTuple_New(0);
-    bool parsed = none &&
-                  PyArg_ParseTupleAndKeywords(
-                      none, dict, "|$dO&zO&", names, &transforms->normalize_total, core_flag_parse,
-                      &transforms->log1p, &dtype, core_flag_parse, &transforms->dense) &&
-                  parse_float_type(dtype, &transforms->dtype);
+    bool parsed =
+        none &&
+        PyArg_ParseTupleAndKeywords(
+            none, dict, "|$dO&zO&(dd)y#y#dd", names, &transforms->normalize_total, core_flag_parse,
+            &transforms->log1p, &dtype, core_flag_parse, &transforms->dense, &transforms->thin,
+            &transforms->thin_up_to, &transforms->mean, &mean_size, &transforms->std, &std_size,
+            &transforms->missing_value, &transforms->clip) &&
+        parse_float_type(dtype, &transforms->dtype);
+    transforms->scale_count =
+        (size_t)(mean_size < std_size ? mean_size : std_size) / sizeof(double);
     Py_XDECREF(none);
     return parsed;
 }

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "kernel/internal.h"
+#include "kernel/transform.h"
 
 enum {
     AF_FLOAT_BLOCK = 1024, /* values that go through the stack at a time */
@@ -62,6 +63,32 @@ AF_SPECIALISED void af_compute_floats(float *values, size_t count, float scale, 
             values[i] = log1pf(values[i]);
     }
 }
+
+/* The kernel scale_floats, and the same for doubles. A NaN passes the clipping. */
+#define AF_SCALE_COLUMNS(name, type)                                                               \
+    AF_SPECIALISED void name(type values[restrict], size_t count, const af_column_scales *scales,  \
+                             size_t first, type clip)                                              \
+    {                                                                                              \
+        if (scales) {                                                                              \
+            const type *means = scales->means, *factors = scales->factors;                         \
+            type missing = scales->missing_value != 0 ? (type)scales->missing_value : NAN;         \
+            int fills_nan = isnan(scales->missing_value) != 0;                                     \
+            for (size_t i = 0; i < count; i++) {                                                   \
+                type x = values[i], mean = means[first + i];                                       \
+                x = (x == missing) | (fills_nan & (x != x)) ? mean : x;                            \
+                values[i] = x - mean;                                                              \
+            }                                                                                      \
+            for (size_t i = 0; i < count; i++)                                                     \
+                values[i] *= factors[first + i];                                                   \
+        }                                                                                          \
+        for (size_t i = 0; clip != 0 && i < count; i++) {                                          \
+            type below = values[i] > clip ? clip : values[i];                                      \
+            values[i] = below < -clip ? -clip : below;                                             \
+        }                                                                                          \
+    }
+
+AF_SCALE_COLUMNS(af_scale_floats, float)
+AF_SCALE_COLUMNS(af_scale_doubles, double)
 
 /* Rounds to nearest, ties to even, and keeps a NaN one. */
 AF_SPECIALISED void af_to_bfloat16(const float *restrict values, size_t count,

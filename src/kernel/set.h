@@ -7,7 +7,10 @@
 #include "kernel/row.h"
 #include "kernel/unpack.h"
 
+typedef struct af_binomial af_binomial;
+typedef struct af_column_scales af_column_scales;
 typedef struct af_mapped_block af_mapped_block;
+typedef struct af_thinning_block af_thinning_block;
 
 typedef struct {
     const char *name;
@@ -53,8 +56,16 @@ typedef struct {
     void (*from_float16)(const void *halves, size_t count, float *values);
     void (*add_floats)(const float *values, size_t count, double *sums);
     void (*compute_floats)(float *values, size_t count, float scale, bool log1p);
+    /* Of the columns from `first` on, if there are scales; and it clips. It ignores the padding. */
+    void (*scale_floats)(float *values, size_t count, const af_column_scales *scales, size_t first,
+                         float clip);
     /* To float16 or bfloat16. False if a finite value became infinite. */
     bool (*narrow_floats)(const float *values, size_t count, annfeed_dtype dtype, uint16_t *target);
+
+    /* The table starts as zeros, or as that of another chance. */
+    void (*tabulate_binomial)(af_binomial *binomial, double chance);
+    /* Thins the counts that the table has. Returns how many other values it has listed. */
+    size_t (*thin)(af_thinning_block *block);
 
     /* Writes numbers as uint16, and says whether each would come back from that bit for bit. It may
      * say no for any boolean, half or complex number. Integers that do not fit wrap. */
@@ -100,6 +111,9 @@ AF_KERNEL(from_float16) af_from_float16_portable;
 AF_KERNEL(add_floats) af_add_floats_portable;
 AF_KERNEL(compute_floats) af_compute_floats_portable;
 AF_KERNEL(narrow_floats) af_narrow_floats_portable;
+AF_KERNEL(scale_floats) af_scale_floats_portable;
+AF_KERNEL(tabulate_binomial) af_tabulate_binomial_portable;
+AF_KERNEL(thin) af_thin_portable;
 AF_KERNEL(to_counts) af_to_counts_portable;
 AF_KERNEL(add_counts) af_add_counts_portable;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_portable;

@@ -19,6 +19,12 @@ void af_compute_floats_portable(float *values, size_t count, float scale, bool l
     af_compute_floats(values, count, scale, log1p);
 }
 
+void af_scale_floats_portable(float *values, size_t count, const af_column_scales *scales,
+                              size_t first, float clip)
+{
+    af_scale_floats(values, count, scales, first, clip);
+}
+
 bool af_narrow_floats_portable(const float *values, size_t count, annfeed_dtype dtype,
                                uint16_t *target)
 {
@@ -75,13 +81,15 @@ double af_sum(const void *values, annfeed_dtype dtype, int64_t count)
     return sums[0];
 }
 
-static bool transform_floats(const void *values, annfeed_dtype dtype, size_t count,
+static bool transform_floats(const void *values, annfeed_dtype dtype, size_t first, size_t count,
                              const af_transform *transform, void *target)
 {
     _Alignas(64) float block[AF_FLOAT_BLOCK];
     size_t padded = load_floats(values, dtype, count, block);
     if (transform->scale != 1 || transform->log1p)
         af_kernels->compute_floats(block, padded, (float)transform->scale, transform->log1p);
+    if (transform->columns || transform->clip != 0)
+        af_kernels->scale_floats(block, count, transform->columns, first, (float)transform->clip);
     if (transform->output.dtype == ANNFEED_FLOAT32) {
         copy_values(block, ANNFEED_FLOAT32, count, target, transform->output);
         return true;
@@ -107,7 +115,7 @@ static bool doubles_fit(const double *values, size_t count, annfeed_dtype dtype)
     return true;
 }
 
-static bool transform_doubles(const void *values, annfeed_dtype dtype, size_t count,
+static bool transform_doubles(const void *values, annfeed_dtype dtype, size_t first, size_t count,
                               const af_transform *transform, void *target)
 {
     double block[AF_FLOAT_BLOCK];
@@ -116,10 +124,11 @@ static bool transform_doubles(const void *values, annfeed_dtype dtype, size_t co
         block[i] *= transform->scale;
     for (size_t i = 0; transform->log1p && i < count; i++)
         block[i] = log1p(block[i]);
+    af_scale_doubles(block, count, transform->columns, first, transform->clip);
     af_transform conversion = {.scale = 1, .output = transform->output};
     bool fit = doubles_fit(block, count, transform->output.dtype);
     if (transform->output.dtype == ANNFEED_BFLOAT16)
-        return transform_floats(block, ANNFEED_FLOAT64, count, &conversion, target) && fit;
+        return transform_floats(block, ANNFEED_FLOAT64, 0, count, &conversion, target) && fit;
     copy_values(block, ANNFEED_FLOAT64, count, target, transform->output);
     return fit;
 }
@@ -129,12 +138,14 @@ bool af_transform_values(const void *values, annfeed_dtype dtype, int64_t count,
 {
     bool precise = dtype == ANNFEED_FLOAT64 || transform->output.dtype == ANNFEED_FLOAT64 ||
                    fabs(transform->scale) < FLT_MIN || fabs(transform->scale) > FLT_MAX;
+    if (transform->columns)
+        precise = transform->columns->dtype == ANNFEED_FLOAT64;
     size_t size = annfeed_dtype_size(dtype);
     size_t output_size = annfeed_dtype_size(transform->output.dtype);
     bool fit = true;
     for (size_t done = 0; done < (size_t)count; done += AF_FLOAT_BLOCK)
         fit &= (precise ? transform_doubles
-                        : transform_floats)((const uint8_t *)values + done * size, dtype,
+                        : transform_floats)((const uint8_t *)values + done * size, dtype, done,
                                             af_min_size(AF_FLOAT_BLOCK, (size_t)count - done),
                                             transform, (uint8_t *)target + done * output_size);
     return fit;

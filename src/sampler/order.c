@@ -84,11 +84,9 @@ static void set_sizes(af_epoch_order *order)
 
 /* Rotating the grid gives each epoch other chunks, and makes all rows alike: none is more often at
  * the end of the stream, where rows are dropped. */
-static void draw_keys(af_epoch_order *order)
+static void draw_keys(af_epoch_order *order, uint64_t key)
 {
     int64_t rows = order->options.population->mask.count;
-    uint64_t key = af_random(af_mix(order->options.seed), order->options.epoch);
-    order->row_key = af_random(key, ROW_STREAM);
     order->chunk_key = af_random(key, CHUNK_STREAM);
     order->class_key = af_random(key, CLASS_STREAM);
     order->window_key = af_random(key, WINDOW_STREAM);
@@ -112,8 +110,10 @@ annfeed_status af_epoch_order_make(const annfeed_plan_options *options, af_epoch
     if (options->population->sets.set_size)
         AF_TRY(size_sets(&order->options, error));
     set_sizes(order);
+    uint64_t key = af_random(af_mix(options->seed), options->epoch);
+    order->row_key = af_random(key, ROW_STREAM);
     if (options->shuffle && options->population->mask.count > 0)
-        draw_keys(order);
+        draw_keys(order, key);
     return ANNFEED_OK;
 }
 

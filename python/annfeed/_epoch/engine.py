@@ -42,7 +42,9 @@ class Engine:
         """Return the loader on which to start an epoch, and what then delivers its batches."""
         loader = self._get_loader(joined)
         outputs = dict(loader.outputs())
-        dense = {name for name, each in self._transforms_for(joined).items() if each.dense}
+        dense = {
+            name for name, each in self._transforms_for(joined).items() if each.can_densify_on_gpu
+        }
         sender = self.destination.sender(outputs, dense=dense)
         makers = {name: self.destination.maker(form) for name, form in outputs.items()}
         assemble = Assembler(joined, makers, return_index=self.return_index).assemble
@@ -56,14 +58,11 @@ class Engine:
 
     def _transforms_for(self, joined: Joined) -> dict[str, Transforms]:
         """Return those of X and of each array, by the name of its output."""
-        asked = [self.transforms]
-        asked += [
-            self.array_transforms.get(name) or Transforms.parse(None) for name in joined.arrays
-        ]
-        chosen = dict(zip(joined.sources, asked, strict=True))
+        asked = {"X": self.transforms, **self.array_transforms}
+        chosen = {name: asked.get(name) or Transforms.parse(None) for name in joined.sources}
         if self.destination.lacks_64_bits():
             for name, source in joined.sources.items():
-                if name == "X" or name in self.array_transforms:
+                if name in asked:
                     chosen[name] = chosen[name].without_float64(source.describe()[1])
         return chosen
 
@@ -83,7 +82,9 @@ class Engine:
         options: dict[str, Any] = {"array_names": tuple(sources)[1:]}
         # Sparse rows travel to a GPU as they are, and are made dense there.
         options["transforms"] = tuple(
-            each.options() | {"dense": each.dense and not on_gpu} for each in transforms.values()
+            each.options(sources[name])
+            | ({"dense": False} if on_gpu and each.can_densify_on_gpu else {})
+            for name, each in transforms.items()
         )
         if self.direct_io is not None:
             options["direct_io" if self.direct_io else "buffered_io"] = True

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from annfeed import _core
+from annfeed._epoch.scales import Scales
+from annfeed._inputs.join import batch_name
 
 _DTYPES = "float32", "float16", "bfloat16", "float64"
 
@@ -19,6 +23,10 @@ class Transforms:
     dtype: str | None
     normalize_total: float  # 0 for none
     log1p: bool
+    thin: tuple[float, float] | None
+    scale: Scales | None
+    clip: float  # 0 for none
+    missing_value: float  # likewise
 
     @classmethod
     def parse(
@@ -29,6 +37,10 @@ class Transforms:
         dtype: Any = None,
         normalize_total: float | None = None,
         log1p: bool = False,
+        thin: Any = None,
+        scale: Any = None,
+        clip: float | None = None,
+        missing_value: float | None = None,
     ) -> Transforms:
         for name, flag in ("dense", dense), ("log1p", log1p):
             if not isinstance(flag, bool | np.bool_):
@@ -36,11 +48,28 @@ class Transforms:
         dtype_name = None if dtype is None else _dtype_name(dtype)
         if dtype_name == "bfloat16" and to is None:
             raise ValueError("NumPy has no bfloat16: use to='torch' or to='jax', or float16")
-        return cls(bool(dense), dtype_name, _target_sum(normalize_total), bool(log1p))
+        if missing_value is not None and scale is None:
+            raise ValueError("missing_value is replaced by the mean, so it needs scale=(mean, std)")
+        return cls(
+            bool(dense),
+            dtype_name,
+            _above_0("normalize_total", normalize_total, "the sum to scale to, such as 1e4"),
+            bool(log1p),
+            None if thin is None else _chances(thin),
+            None if scale is None else Scales(scale),
+            _above_0("clip", clip, "the largest value to allow, such as 10"),
+            missing_number(missing_value),
+        )
 
-    def options(self) -> dict[str, Any]:
+    @property
+    def can_densify_on_gpu(self) -> bool:
+        """Whether sparse rows may travel as they are. Scaling leaves no zeros."""
+        return self.dense and self.scale is None
+
+    def options(self, source: _core.Source) -> dict[str, Any]:
         """Return them as the library takes them."""
-        return asdict(self)
+        chosen = {name: value for name, value in vars(self).items() if value and name != "scale"}
+        return chosen | (self.scale.options(source) if self.scale else {})
 
     def without_float64(self, stored: str) -> Transforms:
         """Have the library give float32 where they would give float64."""
@@ -57,7 +86,7 @@ def of_arrays(to: str | None, arrays: object) -> dict[str, Transforms]:
                 f"arrays[{name!r}] must be a dict with any of {', '.join(known)}, not {asked!r}"
             )
         if asked:
-            chosen["raw/X" if name == "raw" else name] = Transforms.parse(to, **asked)
+            chosen[batch_name(name)] = Transforms.parse(to, **asked)
     return chosen
 
 
@@ -71,11 +100,33 @@ def _dtype_name(dtype: Any) -> str:
     return name
 
 
-def _target_sum(value: Any) -> float:
+def _number(name: str, value: Any, meaning: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be {meaning}, not {value!r}")
+    return float(value)
+
+
+def _above_0(name: str, value: Any, meaning: str) -> float:
     if value is None:
         return 0
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"normalize_total must be the sum to scale to, such as 1e4, not {value!r}")
-    if not 0 < float(value) < math.inf:
-        raise ValueError(f"normalize_total must be a finite number above 0, not {value}")
+    if not 0 < _number(name, value, meaning) < math.inf:
+        raise ValueError(f"{name} must be a finite number above 0, not {value}")
     return float(value)
+
+
+def missing_number(value: Any) -> float:
+    """Return the number that marks a missing value; 0 for none."""
+    if value is None:
+        return 0
+    if _number("missing_value", value, "the number that marks one, such as -1") == 0:
+        raise ValueError("missing_value cannot be 0, as a sparse matrix does not store that")
+    return float(value)
+
+
+def _chances(thin: Any) -> tuple[float, float]:
+    ends = thin if isinstance(thin, tuple | list) and len(thin) == 2 else (thin, thin)
+    meaning = "the share of molecules to keep, such as 0.5, or a pair (low, high)"
+    low, high = (_number("thin", end, meaning) for end in ends)
+    if not (0 <= low <= high <= 1 and high > 0):
+        raise ValueError(f"thin must be above 0 and at most 1, or a range within that, not {thin}")
+    return low, high

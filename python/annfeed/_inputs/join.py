@@ -45,23 +45,30 @@ class GeneJoin:
         return replace(join, zero_missing=self.zero_missing or missing == "zero")
 
 
+def batch_name(array: str) -> str:
+    """Return the name that batches give to one of `arrays`."""
+    return {"raw": "raw/X", "X": "counts"}.get(array, array)
+
+
 @dataclass(frozen=True)
 class Extras:
     """What batches hold beside X and obs."""
 
     arrays: tuple[str, ...] = ()
     codes: tuple[str, ...] = ()
+    counts: bool = False  # X once more, with transforms of its own
 
     @classmethod
     def parse(cls, arrays: str | Iterable[str], codes: str | Iterable[str]) -> Extras:
         columns = _arguments.names("codes", codes)
-        names = ["raw/X" if name == "raw" else name for name in _arguments.names("arrays", arrays)]
+        given = _arguments.names("arrays", arrays)
+        names = [batch_name(name) for name in given if name != "X"]
         for name in names:
             if not re.fullmatch("raw/X|(layers|obsm)/.+", name, re.DOTALL):
                 raise ValueError(
-                    f"arrays takes 'layers/NAME', 'obsm/NAME' and 'raw/X', not {name!r}"
+                    f"arrays takes 'X', 'layers/NAME', 'obsm/NAME' and 'raw/X', not {name!r}"
                 )
-        return cls(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(columns)))
+        return cls(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(columns)), "X" in given)
 
 
 class Joined:
@@ -73,6 +80,7 @@ class Joined:
         obs = ObsJoin(inputs, extras.codes)
         self.source, *arrays = joiner.sources()
         self.arrays = dict(zip(extras.arrays, arrays, strict=True))
+        self._counts = {"counts": self.source} if extras.counts else {}
         self.categories = obs.categories(self.source.codes())
         self.warnings = [*obs.warnings, *self.source.warnings()]
         self.obs = obs.window_obs(self.source.obs())
@@ -85,7 +93,7 @@ class Joined:
     @property
     def sources(self) -> dict[str, _core.Source]:
         """X and the arrays, by the names that batches give them."""
-        return {"X": self.source, **self.arrays}
+        return {"X": self.source, **self.arrays, **self._counts}
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -11,6 +11,9 @@
 
 #define AF_AVX2 __attribute__((target("avx2,f16c")))
 
+/* For each choice of lanes to drop, the numbers of the others. */
+extern uint8_t af_lanes_that_stay[256][8];
+
 AF_KERNEL(try_copy) af_try_copy_avx2;
 AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;
 AF_KERNEL(try_sort) af_try_sort_avx2;
@@ -26,6 +29,9 @@ AF_KERNEL(from_float16) af_from_float16_avx2;
 AF_KERNEL(add_floats) af_add_floats_avx2;
 AF_KERNEL(compute_floats) af_compute_floats_avx2;
 AF_KERNEL(narrow_floats) af_narrow_floats_avx2;
+AF_KERNEL(scale_floats) af_scale_floats_avx2;
+AF_KERNEL(tabulate_binomial) af_tabulate_binomial_avx2;
+AF_KERNEL(thin) af_thin_avx2;
 AF_KERNEL(to_counts) af_to_counts_avx2;
 AF_KERNEL(add_counts) af_add_counts_avx2;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_avx2;

@@ -23,6 +23,12 @@ AF_AVX2 void af_compute_floats_avx2(float *values, size_t count, float scale, bo
     af_compute_floats(values, count, scale, log1p);
 }
 
+AF_AVX2 void af_scale_floats_avx2(float *values, size_t count, const af_column_scales *scales,
+                                  size_t first, float clip)
+{
+    af_scale_floats(values, count, scales, first, clip);
+}
+
 AF_AVX2 bool af_narrow_floats_avx2(const float *values, size_t count, annfeed_dtype dtype,
                                    uint16_t *target)
 {

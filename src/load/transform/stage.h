@@ -37,7 +37,7 @@ typedef struct {
     const int64_t *rows;  /* the number in the source of each of the batch's rows */
     const uint64_t *keys; /* likewise, if any stage draws */
     const annfeed_matrix *input;
-    const af_row_slot *slots;
+    af_row_slot *slots;
     const int64_t *slot_of_row;
     const annfeed_matrix *outputs[AF_MAX_STAGE_OUTPUTS]; /* whose values are to be written */
     bool streaming; /* they are too large to be left in the cache */
@@ -45,7 +45,7 @@ typedef struct {
 } af_stage_task;
 
 /* Where a row of the input lies, and how long it is. */
-static inline const af_row_slot *af_stage_slot(const af_stage_task *task, int64_t row)
+static inline af_row_slot *af_stage_slot(const af_stage_task *task, int64_t row)
 {
     return &task->slots[task->slot_of_row[row]];
 }
@@ -89,7 +89,7 @@ struct af_stage {
     void (*free_state)(void *state); /* or NULL; also called after a failed declaration */
 };
 
-/* What normalize_total and log1p ask of that row's values. */
+/* What normalize_total, log1p and clip ask of that row's values. */
 static inline af_transform af_stage_transform(const af_stage_task *task, int64_t row,
                                               af_output output)
 {
@@ -98,14 +98,24 @@ static inline af_transform af_stage_transform(const af_stage_task *task, int64_t
     double total = asked->normalize_total == 0 ? 0
                    : slot->has_total           ? slot->total
                                      : af_sum(slot->values, task->input->dtype, slot->length);
-    return (af_transform){total == 0 ? 1 : asked->normalize_total / total, asked->log1p, output};
+    return (af_transform){total == 0 ? 1 : asked->normalize_total / total, asked->log1p, output,
+                          .clip = asked->clip};
 }
+
+/* Fails with the file, the row's number in it, and then these words. `row` is that in the source.
+ */
+annfeed_status af_stage_fail(const af_stage *stage, int64_t row, annfeed_error *error,
+                             const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+AF_MUST_USE annfeed_status af_stage_needs_real_numbers(const af_stage *stage, annfeed_error *error);
 
 /* Each kind of stage has such a function, which is called for every input. It checks its options,
  * and leaves `run` NULL unless they ask for work on that input. */
 typedef annfeed_status af_stage_declare(af_stage *stage, annfeed_error *error);
 
-/* normalize_total, log1p, dtype and dense. */
+af_stage_declare af_declare_thinning_stage;
+
+/* normalize_total, log1p, scale, clip, dtype and dense. */
 af_stage_declare af_declare_value_stage;
 
 #endif

@@ -1,9 +1,7 @@
 /* The stage that scales, takes logarithms, converts and densifies a matrix, all in one pass. */
-#include <inttypes.h>
 #include <math.h>
 
-#include "base/sort.h"
-#include "load/transform/stage.h"
+#include "load/transform/scales.h"
 
 #define TILE_BYTES (16 * AF_KIB)
 
@@ -24,15 +22,21 @@ static void prefetch_after(const af_stage_task *task, int64_t number)
         af_row_prefetch(af_stage_row(task, number + 1));
 }
 
+static annfeed_status make_zeros(af_buffer *zeros, int64_t count, size_t size, annfeed_error *error)
+{
+    if (zeros->size < (size_t)count * size) {
+        AF_TRY(af_buffer_resize_items(zeros, count, size, error));
+        memset(zeros->data, 0, zeros->size);
+    }
+    return ANNFEED_OK;
+}
+
 /* Each tile of columns is put together in the cache first. */
 static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t tile, af_buffer *zeros,
                                    uint8_t *target, annfeed_error *error)
 {
     size_t size = annfeed_dtype_size(row.dtype);
-    if (zeros->size < (size_t)tile * size) {
-        AF_TRY(af_buffer_resize_items(zeros, tile, size, error));
-        memset(zeros->data, 0, zeros->size);
-    }
+    AF_TRY(make_zeros(zeros, tile, size, error));
     af_span span = {.dtype = row.dtype, .items = zeros->data};
     for (; span.first < width; span.first += span.count) {
         uint8_t *place = target + (size_t)span.first * size;
@@ -55,17 +59,39 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
 
 static annfeed_status fail_overflow(const af_stage_task *task, int64_t number, annfeed_error *error)
 {
-    const annfeed_source *source = task->stage->source;
     annfeed_dtype dtype = task->outputs[0]->dtype;
-    int64_t row = task->rows[number];
-    int64_t part = af_find_interval(source->starts, (int64_t)source->dataset_count, row);
-    bool is_half = dtype == ANNFEED_FLOAT16;
-    return af_fail(
-        error, ANNFEED_ERROR_ARGUMENT,
-        "%s: row %" PRId64 " has a value that is too large for %s; %s",
-        source->x.parts[part].matrix->label, row - source->starts[part], annfeed_dtype_name(dtype),
-        is_half ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
-                : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
+    return af_stage_fail(
+        task->stage, task->rows[number], error, "has a value that is too large for %s; %s",
+        annfeed_dtype_name(dtype),
+        dtype == ANNFEED_FLOAT16
+            ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
+            : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
+}
+
+/* Scaling changes the zeros too, so it comes once the other steps have made a dense row. */
+static annfeed_status scale_sparse_row(const af_stage_task *task, int64_t number,
+                                       af_transform transform, annfeed_error *error)
+{
+    const annfeed_matrix *output = task->outputs[0];
+    af_stage_scratch *scratch = task->scratch;
+    af_sparse_row row = af_stage_row(task, number);
+    annfeed_dtype dtype = transform.columns->dtype;
+    af_transform before = {transform.scale, transform.log1p, .output = {.dtype = dtype}};
+    int64_t width = output->shape[1];
+    AF_TRY(af_buffer_resize_items(&scratch->values, row.length, annfeed_dtype_size(dtype), error));
+    AF_TRY(make_zeros(&scratch->zeros, width, annfeed_dtype_size(dtype), error));
+    bool fits =
+        af_transform_values(row.values, row.dtype, row.length, &before, scratch->values.data);
+    row.values = scratch->values.data;
+    row.dtype = dtype;
+    transform.scale = 1;
+    transform.log1p = false;
+    af_row_spread(&row, 0, scratch->zeros.data);
+    fits &= af_transform_values(scratch->zeros.data, dtype, width, &transform,
+                                (uint8_t *)output->values +
+                                    (size_t)(number * width) * annfeed_dtype_size(output->dtype));
+    af_row_wipe(&row, 0, scratch->zeros.data);
+    return fits ? ANNFEED_OK : fail_overflow(task, number, error);
 }
 
 static annfeed_status transform_row(const af_stage_task *task, int64_t number, annfeed_error *error)
@@ -75,6 +101,7 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number, a
     af_sparse_row row = af_stage_row(task, number);
     af_transform transform = af_stage_transform(
         task, number, (af_output){.dtype = output->dtype, .streaming = task->streaming});
+    transform.columns = task->stage->state;
     size_t size = annfeed_dtype_size(output->dtype);
     if (output->layout == task->input->layout) {
         uint8_t *values = (uint8_t *)output->values + (size_t)row_start(output, number) * size;
@@ -83,7 +110,10 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number, a
                    : fail_overflow(task, number, error);
     }
     prefetch_after(task, number);
-    if (transform.scale != 1 || transform.log1p || transform.output.dtype != row.dtype) {
+    if (transform.columns)
+        return scale_sparse_row(task, number, transform, error);
+    if (transform.scale != 1 || transform.log1p || transform.clip != 0 ||
+        transform.output.dtype != row.dtype) {
         transform.output.streaming = false;
         AF_TRY(af_buffer_resize_items(&scratch->values, row.length, size, error));
         if (!af_transform_values(row.values, row.dtype, row.length, &transform,
@@ -120,11 +150,12 @@ annfeed_status af_declare_value_stage(af_stage *stage, annfeed_error *error)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "dtype must be float16, bfloat16, float32 or float64, not %s",
                        annfeed_dtype_name(options->dtype));
-    bool computes = options->normalize_total > 0 || options->log1p;
-    if ((computes || options->dtype) && af_dtype_kind(x->about.dtype) == 'c')
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "%s: its numbers are complex; leave out normalize_total, log1p and dtype",
-                       x->parts[0].matrix->label);
+    if (!(options->clip >= 0))
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "clip must be a number above 0");
+    bool computes =
+        options->normalize_total > 0 || options->log1p || options->mean || options->clip > 0;
+    if (computes || options->dtype)
+        AF_TRY(af_stage_needs_real_numbers(stage, error));
     annfeed_matrix form = x->about;
     if (options->dtype)
         form.dtype = options->dtype;
@@ -132,6 +163,7 @@ annfeed_status af_declare_value_stage(af_stage *stage, annfeed_error *error)
         form.dtype = ANNFEED_FLOAT32;
     form.layout = options->dense ? ANNFEED_DENSE : form.layout;
     form.canonical &= !options->dense;
+    AF_TRY(af_take_column_scales(stage, &form, error));
     stage->needs.sums_repeats = true;
     stage->replaces_input = true;
     stage->outputs[stage->output_count++].form = form;

@@ -21,6 +21,7 @@ ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weig
 ADDED |= {"mask", "missing", "measured", "transform", "images"}
 ADDED |= {"where", "exclude", "min_genes", "min_counts", "rename_obs", "assign"}
 ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
+ADDED |= {"thin", "scale", "clip", "missing_value"}
 ADDED |= {"var", "storage_options", "client", "allow_repeats", "allow_files", "gene_order"}
 ADDED |= {"var_names", "repeated_genes", "dtype", "new_genes"}
 

@@ -1,0 +1,68 @@
+"""The means and standard deviations of `scale`, put into the order of the data's genes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annfeed import _core
+from annfeed._obs import tables
+
+
+class Scales:
+    def __init__(self, given: Any) -> None:
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise TypeError("scale must be a pair (mean, std), each with a number for each gene")
+        self._given = {"mean": _numbers("mean", given[0]), "std": _numbers("std", given[1])}
+
+    def __repr__(self) -> str:
+        return "(mean, std)"
+
+    def options(self, source: _core.Source) -> dict[str, bytes]:
+        return {name: _in_order(name, each, source).tobytes() for name, each in self._given.items()}
+
+
+def _numbers(name: str, given: Any) -> Any:
+    try:
+        numbers = np.asarray(given, np.float64).copy()
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"the {name} of scale must be an array or a Series of numbers") from error
+    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
+        if given.index.nlevels > 1:
+            raise ValueError(f"the {name} of scale is by group and gene: choose one group with loc")
+        return pd.Series(numbers, given.index.astype(str))
+    return numbers
+
+
+def _in_order(name: str, given: Any, source: _core.Source) -> Any:
+    if isinstance(given, pd.Series):
+        return _by_name(name, given, source).to_numpy()
+    width = (*source.describe()[2], 1)[1]
+    if given.shape not in ((), (width,), (1, width)):
+        raise ValueError(
+            f"the {name} of scale has the shape {given.shape}, but batches have {width} columns; "
+            "give a number for each, or a Series by gene name"
+        )
+    return np.broadcast_to(given, (1, width))
+
+
+def _by_name(name: str, given: pd.Series[float], source: _core.Source) -> pd.Series[float]:
+    if (names := source.genes()) is None:
+        raise ValueError(f"the data has no gene names, so give the {name} of scale as an array")
+    genes = tables.names_only(names).index
+    if given.index.equals(genes):
+        return given
+    if len(lacking := genes[~genes.isin(given.index)]):
+        raise ValueError(
+            f"the {name} of scale lacks {len(lacking):,} of the data's {len(genes):,} genes, such "
+            f"as {lacking[0]!r}; add them, or leave them out with var="
+        )
+    given = given[given.index.isin(genes)]
+    if len(repeated := given.index[given.index.duplicated()]):
+        raise ValueError(
+            f"the {name} of scale has the gene {repeated[0]!r} more than once; give an array in "
+            "the order of loader.var"
+        )
+    return given.reindex(genes)

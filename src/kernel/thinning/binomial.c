@@ -1,0 +1,105 @@
+#include "kernel/thinning/binomial.h"
+
+#include <math.h>
+
+#include "base/random.h"
+
+enum {
+    PIECE = AF_TABLED_COUNTS - 1,
+    MOST_PIECES = 16,
+    LEAST_MEAN_FOR_REJECTION = 10,
+};
+
+void af_tabulate_binomial_portable(af_binomial *binomial, double chance)
+{
+    af_tabulate_binomial(binomial, chance);
+}
+
+size_t af_thin_portable(af_thinning_block *block)
+{
+    size_t left = 0;
+    for (size_t at = 0; at < block->count; at++) {
+        if (block->values[at] != 0 && !af_thin_tabled(block, at))
+            block->others[left++] = (uint16_t)at;
+    }
+    return left;
+}
+
+/* Above 0 and below 1. */
+static double uniform(uint64_t key, uint64_t position)
+{
+    return ((double)(af_random(key, position) >> 12) + 0.5) * 0x1p-52;
+}
+
+/* Steps from one that stays to the next. */
+static double draw_by_gaps(double n, double p, uint64_t key)
+{
+    double passed = 0;
+    for (uint64_t staying = 0;; staying++) {
+        passed += ceil(log(uniform(key, staying)) / log1p(-p));
+        if (passed > n)
+            return (double)staying;
+    }
+}
+
+/* What Stirling's formula for the logarithm of k! lacks. */
+static double stirling_error(double k)
+{
+    double x = k + 1, square = x * x;
+    if (k >= 10)
+        return (1. / 12 - (1. / 360 - 1. / 1260 / square) / square) / x;
+    double factorial = 1;
+    for (int i = 2; i <= (int)k; i++)
+        factorial *= i;
+    return log(factorial / sqrt(2 * M_PI)) - (k + 0.5) * log(x) + x;
+}
+
+/* The logarithm of the chance of k over that of m. */
+static double log_chance_ratio(double n, double p, double k, double m)
+{
+    return (m + 0.5) * log1p((m - k) / (k + 1)) + (n - m + 0.5) * log1p((k - m) / (n - k + 1)) +
+           (k - m) * log(p * (n - k + 1) / ((1 - p) * (k + 1))) + stirling_error(m) +
+           stirling_error(n - m) - stirling_error(k) - stirling_error(n - k);
+}
+
+/* The transformed rejection method BTRS (Hoermann, 1993), for p up to a half. */
+static double draw_by_rejection(double n, double p, uint64_t key)
+{
+    double spread = sqrt(n * p * (1 - p)), mode = floor((n + 1) * p);
+    double b = 1.15 + 2.53 * spread, a = -0.0873 + 0.0248 * b + 0.01 * p;
+    for (uint64_t position = 0;; position += 2) {
+        double u = uniform(key, position) - 0.5, v = uniform(key, position + 1);
+        double margin = 0.5 - fabs(u), k = floor((2 * a / margin + b) * u + n * p + 0.5);
+        if (k < 0 || k > n)
+            continue;
+        if (margin >= 0.07 && v <= 0.92 - 4.2 / b)
+            return k;
+        double height = v * (2.83 + 5.1 / b) * spread / (a / (margin * margin) + b);
+        if (log(height) <= log_chance_ratio(n, p, k, mode))
+            return k;
+    }
+}
+
+static int64_t draw_in_pieces(const af_binomial *binomial, int64_t count, uint64_t key)
+{
+    int64_t staying = 0;
+    for (; count > 0; count -= PIECE)
+        staying += af_look_up_binomial(binomial, (uint32_t)af_min(count, PIECE),
+                                       (uint32_t)af_mix(key + (uint64_t)count));
+    return staying;
+}
+
+int64_t af_draw_binomial(const af_binomial *binomial, int64_t count, uint64_t key, int64_t column)
+{
+    if (count < AF_TABLED_COUNTS)
+        return af_look_up_binomial(binomial, (uint32_t)count,
+                                   af_column_draw(key, (uint32_t)column));
+    key = af_random(key, (uint64_t)column);
+    if (count <= (int64_t)MOST_PIECES * PIECE)
+        return draw_in_pieces(binomial, count, key);
+    bool counts_leaving = binomial->chance > 0.5;
+    double n = (double)count, p = counts_leaving ? 1 - binomial->chance : binomial->chance;
+    double drawn =
+        n * p < LEAST_MEAN_FOR_REJECTION ? draw_by_gaps(n, p, key) : draw_by_rejection(n, p, key);
+    return counts_leaving ? count - (int64_t)drawn : (int64_t)drawn;
+}

@@ -1,0 +1,89 @@
+/* Binomial draws. Small counts look their result up in a table of whole numbers, so that every
+ * processor gives the same. */
+#ifndef AF_KERNEL_THINNING_BINOMIAL_H
+#define AF_KERNEL_THINNING_BINOMIAL_H
+
+#include "kernel/internal.h"
+
+enum {
+    AF_TABLED_COUNTS = 64,
+    AF_THINNING_BLOCK = 1024,
+    AF_THINNING_SPARE = 8, /* a list may be written so far past its end */
+};
+
+struct af_binomial {
+    double chance;
+    /* more_than[n][k] is the chance, in 2^-32, that more than k of n stay. */
+    uint32_t more_than[AF_TABLED_COUNTS][AF_TABLED_COUNTS];
+};
+
+/* Some values of one row. */
+struct af_thinning_block {
+    const af_binomial *binomial;
+    uint64_t key; /* of the row */
+    const int32_t *columns;
+    float *values;
+    size_t count;
+    uint16_t others[AF_THINNING_BLOCK + AF_THINNING_SPARE];
+};
+
+#define AF_COLUMN_FACTOR_1 0x9e3779b1U
+#define AF_COLUMN_FACTOR_2 0x7feb352dU
+#define AF_COLUMN_FACTOR_3 0x846ca68bU
+
+/* Going by the column, a draw is the same whether the row is dense or sparse, and in any order. */
+static inline uint32_t af_column_draw(uint64_t key, uint32_t column)
+{
+    uint32_t bits = (column ^ (uint32_t)key) * AF_COLUMN_FACTOR_1;
+    bits = ((bits ^ bits >> 16) + (uint32_t)(key >> 32)) * AF_COLUMN_FACTOR_2;
+    return (bits ^ bits >> 15) * AF_COLUMN_FACTOR_3;
+}
+
+/* How many stay of a count below AF_TABLED_COUNTS. */
+static inline uint32_t af_look_up_binomial(const af_binomial *binomial, uint32_t count,
+                                           uint32_t draw)
+{
+    const uint32_t *more_than = binomial->more_than[count];
+    size_t staying = 0;
+#pragma GCC unroll 8
+    for (size_t step = AF_TABLED_COUNTS / 2; step > 0; step /= 2)
+        staying += step & -(size_t)(draw < more_than[staying + step - 1]);
+    return (uint32_t)staying;
+}
+
+/* The kernel thin for the value at one place. False if it is left as it is. */
+static inline bool af_thin_tabled(af_thinning_block *block, size_t at)
+{
+    float value = block->values[at];
+    if (!(value >= 0 && value < AF_TABLED_COUNTS) || (float)(int32_t)value != value)
+        return false;
+    block->values[at] = (float)(int32_t)af_look_up_binomial(
+        block->binomial, (uint32_t)(int32_t)value,
+        af_column_draw(block->key, (uint32_t)block->columns[at]));
+    return true;
+}
+
+/* More than k of n stay if more than k of the first n - 1 do, or just k of them and the last. */
+AF_SPECIALISED uint32_t af_with_one_more(uint32_t at_least, uint32_t more_than, uint32_t factor)
+{
+    return more_than + (uint32_t)((uint64_t)(at_least - more_than) * factor >> 32);
+}
+
+/* The kernel tabulate_binomial. */
+AF_SPECIALISED void af_tabulate_binomial(af_binomial *binomial, double chance)
+{
+    uint32_t factor = chance * 0x1p32 < UINT32_MAX ? (uint32_t)(chance * 0x1p32 + 0.5) : UINT32_MAX;
+    binomial->chance = chance;
+    for (size_t n = 1; n < AF_TABLED_COUNTS; n++) {
+        const uint32_t *restrict before = binomial->more_than[n - 1];
+        uint32_t *restrict more_than = binomial->more_than[n];
+        more_than[0] = af_with_one_more(UINT32_MAX, before[0], factor);
+        for (size_t k = 1; k <= af_min_size(af_round_up(n - 1, 8), AF_TABLED_COUNTS - 1); k++)
+            more_than[k] = af_with_one_more(before[k - 1], before[k], factor);
+    }
+}
+
+/* How many stay of any count up to 2^53 in that column. The chance is below 1. */
+int64_t af_draw_binomial(const af_binomial *binomial, int64_t count, uint64_t key, int64_t column);
+
+#endif

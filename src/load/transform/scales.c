@@ -1,0 +1,63 @@
+#include "load/transform/scales.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static annfeed_status check_scales(const annfeed_transforms *asked, const annfeed_matrix *form,
+                                   const char *label, annfeed_error *error)
+{
+    if (!asked->mean || !asked->std)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "scale needs both a mean and a std, and missing_value needs scale");
+    if (form->ndim != 2)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: scale is for a matrix of two dimensions, and this has %d", label,
+                       (int)form->ndim);
+    if (form->layout != ANNFEED_DENSE)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: scale turns zeros into other numbers, so it needs dense=True", label);
+    if (asked->scale_count != (size_t)form->shape[1])
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: scale has %zu means, but batches have %" PRId64 " columns", label,
+                       asked->scale_count, form->shape[1]);
+    bool changes_values =
+        asked->normalize_total > 0 || asked->log1p || asked->thin > 0 || asked->thin_up_to > 0;
+    if (asked->missing_value != 0 && changes_values)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "missing_value is for values as they are stored: leave out thin, "
+                       "normalize_total and log1p");
+    for (size_t i = 0; i < asked->scale_count; i++) {
+        if (isinf(asked->mean[i]) || isinf(asked->std[i]) || asked->std[i] < 0)
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "%s: scale has the mean %g and the std %g for column %zu; both must be "
+                           "finite, and the std not negative",
+                           label, asked->mean[i], asked->std[i], i);
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status af_take_column_scales(af_stage *stage, const annfeed_matrix *form,
+                                     annfeed_error *error)
+{
+    const annfeed_transforms *asked = stage->transforms;
+    const af_stack *x = &stage->source->x;
+    if (!asked->mean && !asked->std && asked->missing_value == 0)
+        return ANNFEED_OK;
+    AF_TRY(check_scales(asked, form, x->parts[0].matrix->label, error));
+    bool precise = x->about.dtype == ANNFEED_FLOAT64 || form->dtype == ANNFEED_FLOAT64;
+    annfeed_dtype dtype = precise ? ANNFEED_FLOAT64 : ANNFEED_FLOAT32;
+    size_t count = asked->scale_count, size = annfeed_dtype_size(dtype);
+    AF_TRY(
+        AF_KEEP(stage->state, af_allocate(1, sizeof(af_column_scales) + 2 * count * size), error));
+    stage->free_state = free;
+    af_column_scales *scales = stage->state;
+    uint8_t *means = (uint8_t *)(scales + 1), *factors = means + count * size;
+    *scales = (af_column_scales){dtype, means, factors, asked->missing_value};
+    for (size_t i = 0; i < count; i++) {
+        double mean = isnan(asked->mean[i]) ? 0 : asked->mean[i];
+        double factor = asked->std[i] > 0 ? 1 / asked->std[i] : 1;
+        af_cast(&mean, ANNFEED_FLOAT64, means + i * size, dtype, 1);
+        af_cast(&factor, ANNFEED_FLOAT64, factors + i * size, dtype, 1);
+    }
+    return ANNFEED_OK;
+}
