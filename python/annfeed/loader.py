@@ -87,6 +87,7 @@ class Loader(IterableDataset):
         scale: After log1p, (x - mean) / std, from arrays or Series by gene. X must be dense.
         clip: Then hold each value between -clip and clip.
         missing_value: A stored number, such as -1, that `scale` replaces by the mean.
+        transform: Makes each batch into what the loop gets, in order, on a thread of its own.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -124,6 +125,7 @@ class Loader(IterableDataset):
         scale: tuple[Any, Any] | None = None,
         clip: float | None = None,
         missing_value: float | None = None,
+        transform: Callable[[LoaderOutput[Any]], Any] | None = None,
     ) -> None:
         destination = Destination(to, bool(preload_to_gpu))
         destination.check()
@@ -150,10 +152,14 @@ class Loader(IterableDataset):
             missing_value=missing_value,
         )
         self._data = LoaderData(Extras.parse(arrays, codes))
-        if direct_io not in (None, True, False):
-            raise TypeError(f"direct_io must be True, False or None, not {direct_io!r}")
         self._engine = Engine(
-            destination, transforms, of_arrays(to, arrays), threads, direct_io, return_index
+            destination,
+            transforms,
+            of_arrays(to, arrays),
+            threads,
+            direct_io,
+            return_index,
+            transform,
         )
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)

@@ -6,6 +6,8 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annfeed._epoch.position import Run
+from annfeed._epoch.transform_thread import Transform, TransformThread
 from annfeed._inputs.join import Joined
 from annfeed._outputs.gpu.prefetcher import DevicePrefetcher, Sender
 from annfeed._outputs.host import Maker
@@ -92,9 +95,7 @@ _Assemble = Callable[["_Batch"], "LoaderOutput[Any]"]
 _NextOutput = Callable[[], "LoaderOutput[Any] | None"]
 
 
-def _in_groups(
-    run: Run, batches: Iterator[_Batch], assemble: _Assemble, handed: HandedOut
-) -> _NextOutput:
+def _in_groups(run: Run, assemble: _Assemble, handed: HandedOut) -> _NextOutput:
     """A training step leaves this code and pandas' out of the processor's caches. Making several
     batches together, if their rows are there anyway, pays for that once."""
     made: deque[tuple[LoaderOutput[Any], int]] = deque()
@@ -103,7 +104,7 @@ def _in_groups(
     failures: list[Exception] = []
 
     def make(count: int) -> None:
-        for batch in islice(batches, count):
+        for batch in islice(run.epoch, count):
             made.append((assemble(batch), batch[1] if batch[4] is None else 2 * batch[1]))
 
     def next_output() -> LoaderOutput[Any] | None:
@@ -138,28 +139,80 @@ def _prefetched(run: Run, prefetcher: DevicePrefetcher, assemble: _Assemble) -> 
     return next_output
 
 
-def deliver(
-    run: Run, sender: Sender | None, assemble: _Assemble, handed: HandedOut
+def _transformed(
+    outputs: Iterator[Any], taken: HandedOut, thread: TransformThread, run: Run, handed: HandedOut
+) -> Iterator[Any]:
+    """Batches are made one early, but still on the loop's thread, where the sampler runs. Each
+    counts only once the user has its result."""
+    process = _process[0]
+
+    def order(output: Any) -> tuple[Future[Any], int]:
+        return thread.submit(output), taken.rows
+
+    def orders() -> Iterator[tuple[Future[Any], int]]:
+        try:
+            yield from map(order, outputs)
+        except Exception as error:  # It belongs to the next batch, not to the one in hand.
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            yield failed, 0
+
+    def receive(result: Future[Any], rows_so_far: int) -> Any:
+        nonlocal counted
+        if _process[0] != process:
+            raise RuntimeError("this iterator was made before the process forked, and stays there")
+        made = result.result()
+        handed.rows, counted = handed.rows + rows_so_far - counted, rows_so_far
+        handed.batches += 1
+        run.advance()
+        return made
+
+    coming, counted = orders(), 0
+    ordered = deque(islice(coming, 1))
+    while ordered:
+        ordered.extend(islice(coming, 1))
+        yield receive(*ordered.popleft())
+
+
+def _outputs(
+    run: Run, sender: Sender | None, assemble: _Assemble, handed: HandedOut, stops: ExitStack
 ) -> Iterator[LoaderOutput[Any]]:
-    """Return the iterator of an epoch whose threads are running."""
-    batches: Iterator[_Batch] = run.epoch
+    # No variable holds a batch, so its buffers are free as soon as the user lets go of it.
     if sender is None:
-        next_output, stop = _in_groups(run, batches, assemble, handed), run.epoch.close
+        stops.callback(run.epoch.close)
+        return iter(_in_groups(run, assemble, handed), None)
+    prefetcher = DevicePrefetcher(run.epoch, run.epoch.close, sender)
+    stops.callback(prefetcher.close)
+    return iter(_prefetched(run, prefetcher, assemble), None)
+
+
+def deliver(
+    run: Run,
+    sender: Sender | None,
+    assemble: _Assemble,
+    handed: HandedOut,
+    transform: Transform | None,
+) -> Iterator[Any]:
+    """Return the iterator of an epoch whose threads are running."""
+    stops = ExitStack()
+    if transform is None:
+        outputs: Iterator[Any] = _outputs(run, sender, assemble, handed, stops)
     else:
-        prefetcher = DevicePrefetcher(batches, run.epoch.close, sender)
-        next_output, stop = _prefetched(run, prefetcher, assemble), prefetcher.close
-    outputs = _until_none(next_output, run, stop)
+        taken, thread = HandedOut(), TransformThread(transform)
+        early = _outputs(run._replace(advance=lambda: None), sender, assemble, taken, stops)
+        stops.callback(thread.close)
+        outputs = _transformed(early, taken, thread, run, handed)
+    whole = _to_the_end(outputs, run, stops.close)
     # This also runs at exit, before the interpreter takes apart what the threads are reading.
-    weakref.finalize(outputs, stop)
-    return outputs
+    weakref.finalize(whole, stops.close)
+    return whole
 
 
-def _until_none(
-    next_output: _NextOutput, run: Run, stop: Callable[[], None]
-) -> Generator[LoaderOutput[Any], None, None]:
+def _to_the_end(
+    outputs: Iterator[Any], run: Run, stop: Callable[[], None]
+) -> Generator[Any, None, None]:
     try:
-        # No variable holds a batch, so its buffers are free as soon as the user lets go of it.
-        yield from iter(next_output, None)
+        yield from outputs
         run.finish()
     finally:
         stop()

@@ -17,5 +17,6 @@ def _facts(loader: Any) -> dict[str, Any]:
         "n_obs": data.n_obs,
         "datasets": len(data.inputs),
         **{name: value for name, value in chosen.items() if value},
+        **({"transform": engine.transform} if engine.transform else {}),
         "batch_sampler": loader._batch_sampler,
     }

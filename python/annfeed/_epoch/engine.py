@@ -10,6 +10,7 @@ from typing import Any
 from annfeed import _core
 from annfeed._epoch.delivery import Assembler, HandedOut, deliver
 from annfeed._epoch.position import Run
+from annfeed._epoch.transform_thread import Transform
 from annfeed._epoch.transforms import Transforms
 from annfeed._inputs.join import Joined
 from annfeed._outputs.destination import Destination
@@ -25,9 +26,16 @@ class Engine:
     threads: int  # 0 for this process's share of the cores
     direct_io: bool | None
     return_index: bool
+    transform: Transform | None
     _loader: _core.Loader | None = None
     _made_for: object = None
     _handed: HandedOut = field(default_factory=HandedOut)
+
+    def __post_init__(self) -> None:
+        if self.direct_io not in (None, True, False):
+            raise TypeError(f"direct_io must be True, False or None, not {self.direct_io!r}")
+        if self.transform is not None and not callable(self.transform):
+            raise TypeError(f"transform must be a function of a batch, not {self.transform!r}")
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the library's loader, which is made again when needed."""
@@ -48,7 +56,9 @@ class Engine:
         sender = self.destination.sender(outputs, dense=dense)
         makers = {name: self.destination.maker(form) for name, form in outputs.items()}
         assemble = Assembler(joined, makers, return_index=self.return_index).assemble
-        return loader, partial(deliver, sender=sender, assemble=assemble, handed=self._handed)
+        return loader, partial(
+            deliver, sender=sender, assemble=assemble, handed=self._handed, transform=self.transform
+        )
 
     def stats(self, joined: Joined) -> LoaderStats:
         stats = (self._loader or self._get_loader(joined)).stats()
