@@ -20,7 +20,8 @@ LAYERS = {
         codec/step codec/compressors codec/filters codec/blosc codec/packed codec
         store
         array array/zarr array/hdf5 array/hdf5/check array/hdf5/linked array/hdf5/backend
-        anndata anndata/columns collection/record tenx dataset collection/provenance anndata/write
+        anndata anndata/columns collection/record tenx mudata dataset collection/provenance
+        anndata/write
         parallel join/columns join/matrices mixing
         sampler load/transform load
         extsort collection/commit shuffle/mtx

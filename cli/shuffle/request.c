@@ -172,7 +172,7 @@ void cli_shuffle_request_parse(char **arguments, cli_shuffle_request *request)
         {"--gene-order", "frequency", "put the commonest genes first, which saves space",
          .parse = parse_gene_order, .into = &settings->gene_order},
         {"--obs", "COLUMN", "+ keep only this obs column; '' for none", .list = &request->obs},
-        {"--array", "ELEMENT", "+ keep only layers/NAME, obsm/NAME or raw; '' for none",
+        {"--array", "ELEMENT", "+ keep only this, as layers/NAME or mod/NAME/X; '' for none",
          .list = &request->arrays},
         {"--rename-obs", "OLD=NEW", "+ rename an obs column, before all else",
          .list = &request->choices.renames},

@@ -1,4 +1,4 @@
-/* What lies at a path: an h5ad file, an AnnData Zarr store, a collection, or a 10x h5 file. */
+/* What lies at a path: an h5ad or h5mu file, such a Zarr store, a collection, or a 10x h5 file. */
 #ifndef ANNFEED_FILE_H
 #define ANNFEED_FILE_H
 
@@ -24,7 +24,7 @@ typedef struct {
 } annfeed_folders;
 
 typedef struct {
-    const char *element;   /* "X", "raw/X", "layers/counts", "obsm/X_pca" */
+    const char *element;   /* "X", "raw/X", "layers/counts", "obsm/X_pca", "mod/prot/X" */
     const char *problem;   /* why it cannot be read, with the rest unset; else NULL */
     annfeed_matrix matrix; /* a description */
     const char *storage;   /* for people: the chunks and codecs of its values */
@@ -60,8 +60,8 @@ annfeed_file_visit_elements(const annfeed_file *file, size_t dataset,
                             void (*visit)(void *context, const annfeed_element *element),
                             void *context, annfeed_error *error);
 
-/* Whether there is a matrix of that name. Unlike a visit, this needs no listing. One that annfeed
- * wrote and that is gone is an error. */
+/* Whether there is a matrix, or a data frame in obsm, of that name. Unlike a visit, this needs no
+ * listing. One that annfeed wrote and that is gone is an error. */
 ANNFEED_API annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset,
                                                     const char *element, bool *found,
                                                     annfeed_error *error);

@@ -16,7 +16,9 @@ typedef struct {
  * and reported as left out. Blocks of one element agree in all but their length and categories. */
 typedef struct {
     /* "X", "obs", "var", "raw/X", "raw/var", or a member of layers, obsm, obsp, varm, varp or uns,
-     * such as "layers/counts". A member of mod is always left out. */
+     * such as "layers/counts". A MuData object has no X, but those after "mod/NAME/" for
+     * each modality, and "obsmap/NAME" if names of cells repeat. Beside an X,
+     * a member of mod is left out. */
     const char *element;
     annfeed_matrix matrix; /* if its ndim is not 0. Of a CSC matrix, the next columns */
 

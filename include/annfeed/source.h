@@ -100,7 +100,9 @@ ANNFEED_API void annfeed_source_free(annfeed_source *source);
 typedef struct annfeed_join annfeed_join;
 
 /* `arrays` lists "layers/NAME", "obsm/NAME" and "raw/X". Layers get the genes of X. The genes of
- * raw are joined as those of X, but for a list it keeps their union. */
+ * raw are joined as those of X, but for a list it keeps their union. It also takes "X" and those
+ * three after "mod/NAME/". A modality's genes are always united, with zeros for what an input
+ * lacks, and so are the columns of a data frame in obsm, with NaN. */
 ANNFEED_API annfeed_status annfeed_join_create(const annfeed_source_options *options,
                                                annfeed_selection arrays, annfeed_join **join,
                                                annfeed_error *error);

@@ -162,7 +162,8 @@ class DatasetCollection(CollectionContents):
             merge: Which var columns several inputs keep, as in `anndata.concat`.
             x: The matrix that becomes X, such as "raw/X"; or a dict from path to matrix.
             obs: The obs columns to keep; all by default.
-            arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to keep; all by default.
+            arrays: Which of "layers/NAME", "obsm/NAME", "raw" and "mod/NAME/X" to keep; all by
+                default.
             var_names: The column of var that names the genes; or a dict from path to column.
             repeated_genes: What becomes of an input's genes that share a name: their "sum", the
                 "first" alone, or "unique" names as from `var_names_make_unique`.

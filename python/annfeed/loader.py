@@ -25,6 +25,7 @@ from annfeed.samplers._planned import PlannedSampler
 
 if TYPE_CHECKING:
     import anndata
+    import mudata
     import numpy as np
     import pandas as pd
     import zarr
@@ -70,7 +71,7 @@ class Loader(IterableDataset):
             training processes on this machine. The order of rows does not depend on it.
         arrays: Further arrays for each batch, row for row with X and as they are stored:
             "layers/NAME", "obsm/NAME" and "raw/X" give `batch["layers"]["NAME"]` and so on.
-            "X" gives `batch["counts"]`.
+            "X" gives `batch["counts"]`, and "mod/NAME/X" `batch["mod"]["NAME"]`.
             A dict gives each its own transforms, such as `{"layers/spliced": {"log1p": True}}`.
         dense: Make a sparse X dense.
         dtype: Convert X to "float32", "float16", "float64" or, for torch and JAX, "bfloat16".
@@ -247,6 +248,10 @@ class Loader(IterableDataset):
         """The first dataset's var; names only for collections and joined genes; None for obsm."""
         return self._data.joined().var if self._data.inputs else None
 
+    def var_of(self, array: str) -> pd.DataFrame | None:
+        """Return the var of one of `arrays`; for a data frame, its index names the columns."""
+        return self._data.var_of(array)
+
     @property
     def categories(self) -> dict[str, pd.Index[Any]]:
         """For each column in `codes`, the value that each code stands for, in all datasets.
@@ -282,12 +287,12 @@ class Loader(IterableDataset):
         storage_options: Mapping[str, Any] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add h5ad files, Zarr stores or collections, which are read where they lie.
+        """Add h5ad or h5mu files, Zarr stores or collections, which are read where they lie.
 
         Args:
             paths: One or several: paths, URLs or Zarr groups.
-            x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME". A dict gives one for each
-                path, and "X" for the paths that it leaves out.
+            x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME", perhaps after "mod/NAME/".
+                A dict gives one for each path, and "X" for the paths that it leaves out.
             obs: The obs columns to load; all by default. With `[]`, batches have no obs.
             var: How to join gene lists that differ: "union" (an absent gene is zero, or NaN if X
                 is dense), "intersection", or the names to keep, in order. It holds for all the
@@ -350,19 +355,21 @@ class Loader(IterableDataset):
 
     def add_adata(
         self,
-        adata: anndata.AnnData,
+        adata: anndata.AnnData | mudata.MuData,
         *,
+        x: str = "X",
         var: GeneChoice = None,
         missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add the X, obs and var of an AnnData; see `add_dataset` for X, `add_paths` for `var`."""
-        return self.add_adatas([adata], var=var, missing=missing, allow_files=allow_files)
+        """Add an AnnData or a MuData; see `add_dataset` for X, and `add_paths` for the rest."""
+        return self.add_adatas([adata], x=x, var=var, missing=missing, allow_files=allow_files)
 
     def add_adatas(
         self,
-        adatas: Iterable[anndata.AnnData],
+        adatas: Iterable[anndata.AnnData | mudata.MuData],
         *,
+        x: str = "X",
         var: GeneChoice = None,
         missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
@@ -370,7 +377,7 @@ class Loader(IterableDataset):
         """Add several AnnData objects; see `add_adata`."""
         numbered = enumerate(adatas, start=len(self._data.inputs))
         arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
-        inputs = [objects.from_adata(number, adata, arrays, allowed) for number, adata in numbered]
+        inputs = [objects.from_adata(*pair, x, arrays, allowed) for pair in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
         return self._add(inputs, self._data.join.changed(var, missing))

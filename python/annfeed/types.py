@@ -57,6 +57,8 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
         layers: With `arrays`, the same rows of each layer that it names.
         obsm: Likewise, of each entry of obsm.
         raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
+        mod: Likewise, the X of each modality by its name; its other arrays are under keys such
+            as "prot/layers/counts".
         codes: With `codes`, each column as int64 places in `Loader.categories`; -1 is missing.
             JAX gets int32 unless its x64 setting is on.
     """
@@ -70,6 +72,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
     layers: NotRequired[dict[str, Any]]
     obsm: NotRequired[dict[str, Any]]
     raw: NotRequired[dict[str, Any]]
+    mod: NotRequired[dict[str, Any]]
     codes: NotRequired[dict[str, Any]]
 
 

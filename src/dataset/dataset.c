@@ -1,6 +1,9 @@
 #include "dataset/dataset.h"
 
 #include "anndata/transpose.h"
+#include "dataset/frame_matrix.h"
+#include "mudata/names.h"
+#include "mudata/view.h"
 
 /* The last step of opening, since the loader reads rows. */
 static annfeed_status make_rows(annfeed_dataset **dataset, annfeed_status status, uint64_t limit,
@@ -43,13 +46,25 @@ annfeed_status af_dataset_open_stored(const annfeed_file *file, af_location loca
         self->first_tree = af_tree_retain(file->datasets[0].tree);
     }
     AF_TRY(af_element_find(location, name, element, error));
-    AF_TRY(af_matrix_open(location.tree, element->path, &self->matrix, error));
+    AF_TRY(element->is_frame ? af_frame_matrix_open(location.tree, element->path, &self->matrix,
+                                                    &self->genes, error)
+                             : af_matrix_open(location.tree, element->path, &self->matrix, error));
     AF_TRY(
         af_check_recorded_rows(file, location, element->path, self->matrix.about.shape[0], error));
     if (!element->var || self->matrix.about.ndim < 2)
         return ANNFEED_OK;
     return af_gene_list_open(location.tree, element->owner, element->var,
                              self->matrix.about.shape[1], &self->genes, error);
+}
+
+/* Messages call a modality's matrix as the user does. */
+static annfeed_status relabel(annfeed_dataset *dataset, const char *root, const char *name,
+                              annfeed_error *error)
+{
+    if (*root || !af_within_modality(name))
+        return ANNFEED_OK;
+    free(dataset->matrix.label);
+    return AF_KEEP(dataset->matrix.label, af_format("%s: %s", dataset->tree->label, name), error);
 }
 
 annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
@@ -63,7 +78,10 @@ annfeed_status annfeed_dataset_open(const annfeed_file *file, size_t index,
     AF_TRY(af_file_locate(file, index, &location, error));
     annfeed_selection columns = options->obs;
     annfeed_status status;
-    AF_CHECK(af_dataset_open_stored(file, location, options->x ? options->x : "X", dataset, error));
+    const char *given = options->x ? options->x : "X", *name = given;
+    af_mudata_choose(&location, &name);
+    AF_CHECK(af_dataset_open_stored(file, location, name, dataset, error));
+    AF_CHECK(relabel(*dataset, location.root, given, error));
     for (size_t i = 0; columns.only && i < columns.count; i++)
         AF_CHECK(af_names_add(&(*dataset)->wanted_obs, columns.names[i], error));
     if (!columns.only || columns.count > 0)

@@ -3,6 +3,7 @@
 #include "anndata/matrix.h"
 #include "base/option_names.h"
 #include "collection/record/member_manifest.h"
+#include "mudata/names.h"
 
 static annfeed_status is_matrix(af_location location, const char *name, bool *found,
                                 annfeed_error *error)
@@ -82,6 +83,16 @@ annfeed_status af_lacks_numbers(af_location location, const char *name, bool *la
     return status;
 }
 
+static annfeed_status list_shown(af_location location, af_names *names, annfeed_error *error)
+{
+    af_names stored = {0};
+    annfeed_status status = af_list_matrices(location, &stored, error);
+    for (size_t i = 0; i < stored.count && status == ANNFEED_OK; i++)
+        status = af_names_adopt(names, af_shown_name(stored.items[i]), error);
+    af_names_free(&stored);
+    return status;
+}
+
 static annfeed_status fail_missing(af_location location, const char *name, annfeed_error *error)
 {
     af_names names = {0};
@@ -89,7 +100,7 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
     const char *cause = strcmp(name, "X") == 0 ? location.tree->why_no_x : NULL;
     annfeed_status status = location.tree->cannot_list
                                 ? af_names_add(&names, "what the store does not list", error)
-                                : af_list_matrices(location, &names, error);
+                                : list_shown(location, &names, error);
     if (status == ANNFEED_OK)
         status =
             af_fail(error, ANNFEED_ERROR_FORMAT, "%s: %s%s%s: %s; choose one with %s (it has: %s)",
@@ -100,15 +111,61 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
     return status;
 }
 
-/* Changes the name to the one that it is stored under. */
-static annfeed_status find_stored(af_location location, const char **name, bool *found,
-                                  annfeed_error *error)
+/* Takes over `candidate`, and makes it the result if there is none yet and `witness` exists. */
+static annfeed_status try_name(af_location location, char *candidate, const char *witness,
+                               char **stored, annfeed_error *error)
 {
-    AF_TRY(is_matrix(location, *name, found, error));
-    if (*found || strcmp(*name, "raw/X") != 0)
-        return ANNFEED_OK;
-    *name = "raw.X"; /* as anndata wrote it before 0.7 */
-    return is_matrix(location, *name, found, error);
+    af_node_kind kind = AF_NODE_ABSENT;
+    annfeed_status status = candidate && witness ? ANNFEED_OK : af_fail_memory(error);
+    if (status == ANNFEED_OK && !*stored)
+        status = af_tree_kind(location.tree, location.root, witness, &kind, error);
+    if (kind == AF_NODE_ABSENT)
+        free(candidate);
+    else
+        *stored = candidate;
+    return status;
+}
+
+/* A 10x file has its modalities under their own names. */
+static annfeed_status find_in_modality(af_location location, const char *name, char **stored,
+                                       annfeed_error *error)
+{
+    char *moved = af_stored_name(name), *mark = af_x_mark(name);
+    annfeed_status status;
+    AF_CHECK(try_name(location, af_stored_name(name), moved, stored, error));
+    AF_CHECK(try_name(location, af_copy_string(af_within_modality(name)), mark, stored, error));
+    AF_CHECK(try_name(location, af_copy_string(name), name, stored, error));
+    if (!*stored)
+        status = AF_KEEP(*stored, af_copy_string(moved), error);
+done:
+    free(moved);
+    free(mark);
+    return status;
+}
+
+annfeed_status af_find_stored(af_location location, const char *name, char **stored,
+                              annfeed_error *error)
+{
+    *stored = NULL;
+    if (af_within_modality(name))
+        return find_in_modality(location, name, stored, error);
+    if (strcmp(name, "raw/X") == 0) { /* anndata wrote the second before 0.7 */
+        AF_TRY(try_name(location, af_copy_string(name), name, stored, error));
+        AF_TRY(try_name(location, af_copy_string("raw.X"), "raw.X", stored, error));
+    }
+    return *stored ? ANNFEED_OK : AF_KEEP(*stored, af_copy_string(name), error);
+}
+
+static annfeed_status is_readable(af_location location, const char *stored, bool *found,
+                                  bool *is_frame, annfeed_error *error)
+{
+    af_node node;
+    AF_TRY(af_tree_node(location.tree, location.root, stored, &node, error));
+    *is_frame = af_starts_with(stored, "obsm/") &&
+                strcmp(af_node_text(&node, "encoding-type"), "dataframe") == 0;
+    *found = *is_frame || af_node_is_matrix(&node);
+    af_node_free(&node);
+    return ANNFEED_OK;
 }
 
 annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset,
@@ -116,9 +173,15 @@ annfeed_status annfeed_file_has_element(const annfeed_file *file, size_t dataset
 {
     af_location location;
     AF_TRY(af_file_locate(file, dataset, &location, error));
-    const char *stored = element;
-    AF_TRY(find_stored(location, &stored, found, error));
-    return *found ? ANNFEED_OK : af_check_not_lost(location, element, error);
+    char *stored;
+    annfeed_status status;
+    AF_CHECK(af_find_stored(location, element, &stored, error));
+    AF_CHECK(is_readable(location, stored, found, &(bool){false}, error));
+    if (!*found)
+        status = af_check_not_lost(location, stored, error);
+done:
+    free(stored);
+    return status;
 }
 
 /* `own` is the end of the element's path, within its AnnData object. */
@@ -130,16 +193,12 @@ static annfeed_status set_owner(af_element *element, const char *own, annfeed_er
                    error);
 }
 
-annfeed_status af_element_find(af_location location, const char *name, af_element *element,
-                               annfeed_error *error)
+static annfeed_status describe_element(af_location location, const char *name, const char *stored,
+                                       af_element *element, annfeed_error *error)
 {
-    *element = (af_element){0};
-    const char *stored = name += strspn(name, "/");
     bool found;
-    AF_TRY(find_stored(location, &stored, &found, error));
-    const char *slash =
-        af_starts_with(stored, "mod/") ? strchr(stored + strlen("mod/"), '/') : NULL;
-    const char *own = slash ? slash + 1 : stored;
+    AF_TRY(is_readable(location, stored, &found, &element->is_frame, error));
+    const char *own = af_within_modality(stored) ? af_within_modality(stored) : stored;
     if (strcmp(own, "X") == 0 || af_starts_with(own, "layers/"))
         element->var = "var";
     else if (strcmp(own, "raw/X") == 0 || strcmp(own, "raw.X") == 0)
@@ -148,8 +207,25 @@ annfeed_status af_element_find(af_location location, const char *name, af_elemen
         found &= af_starts_with(own, "obsm/");
     if (!found)
         return fail_missing(location, name, error);
+    if (af_has_modality_genes(own)) {
+        AF_TRY(AF_KEEP(element->modality_var, af_modality_var(own), error));
+        element->var = element->modality_var;
+    }
     AF_TRY(AF_KEEP(element->path, af_path_join(location.root, stored), error));
     return set_owner(element, own, error);
+}
+
+annfeed_status af_element_find(af_location location, const char *name, af_element *element,
+                               annfeed_error *error)
+{
+    *element = (af_element){0};
+    char *stored;
+    name += strspn(name, "/");
+    annfeed_status status = af_find_stored(location, name, &stored, error);
+    if (status == ANNFEED_OK)
+        status = describe_element(location, name, stored, element, error);
+    free(stored);
+    return status;
 }
 
 annfeed_status af_element_at(const char *path, af_element *element, annfeed_error *error)
@@ -168,6 +244,7 @@ void af_element_free(af_element *element)
 {
     free(element->path);
     free(element->owner);
+    free(element->modality_var);
     *element = (af_element){0};
 }
 
@@ -188,7 +265,7 @@ annfeed_status annfeed_file_visit_elements(const annfeed_file *file, size_t data
     af_location location;
     AF_TRY(af_file_locate(file, dataset, &location, error));
     af_names names = {0};
-    annfeed_status status = af_list_matrices(location, &names, error);
+    annfeed_status status = list_shown(location, &names, error);
     for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++) {
         annfeed_element description = {.element = names.items[i]};
         annfeed_error problem;

@@ -6,10 +6,12 @@
 
 /* The zero value can be freed. */
 typedef struct {
-    char *path;      /* of the matrix */
-    char *owner;     /* of the group whose obs describes its rows */
-    const char *own; /* the end of `path`, within that group */
-    const char *var; /* the child of that group which describes its columns, or NULL */
+    char *path;         /* of the matrix */
+    char *owner;        /* of the group whose obs describes its rows */
+    const char *own;    /* the end of `path`, within that group */
+    const char *var;    /* the child of that group which describes its columns, or NULL */
+    char *modality_var; /* holds the text of `var`, for a modality's matrix in obsm */
+    bool is_frame;      /* it is a data frame in obsm */
 } af_element;
 
 /* Adds "prefix/group/child" for each child, if there is such a group. Before anndata 0.7, obsm
@@ -27,7 +29,11 @@ AF_MUST_USE annfeed_status af_list_matrices(af_location location, af_names *name
 AF_MUST_USE annfeed_status af_lacks_numbers(af_location location, const char *name, bool *lacks,
                                             annfeed_error *error);
 
-/* Fails, listing the matrices there are, unless `name` is one. */
+/* Sets `stored` to the name that an element has, or would have, in that object. */
+AF_MUST_USE annfeed_status af_find_stored(af_location location, const char *name, char **stored,
+                                          annfeed_error *error);
+
+/* Fails, listing the matrices there are, unless `name` is one or a data frame in obsm. */
 AF_MUST_USE annfeed_status af_element_find(af_location location, const char *name,
                                            af_element *element, annfeed_error *error);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "anndata/columns/dataframe.h"
+#include "mudata/view.h"
 #include "tenx/h5_tree.h"
 #include "tenx/mtx_files.h"
 
@@ -48,6 +49,11 @@ annfeed_status af_file_open_damaged(annfeed_store *store, const char *path, annf
     return status;
 }
 
+annfeed_status af_file_view_mudata(annfeed_file *file, annfeed_error *error)
+{
+    return file->is_collection ? ANNFEED_OK : af_mudata_view(&file->datasets[0].tree, error);
+}
+
 annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_folders allowed,
                             annfeed_file **file, annfeed_error *error)
 {
@@ -59,6 +65,8 @@ annfeed_status af_file_open(annfeed_store *store, const char *path, annfeed_fold
                          af_names_join(&lost, names, sizeof names));
     if (status == ANNFEED_OK)
         status = af_check_all_recorded(*file, error);
+    if (status == ANNFEED_OK)
+        status = af_file_view_mudata(*file, error);
     if (status != ANNFEED_OK) {
         annfeed_file_free(*file);
         *file = NULL;

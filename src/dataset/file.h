@@ -10,10 +10,13 @@ AF_MUST_USE annfeed_status af_file_open(annfeed_store *store, const char *path,
                                         annfeed_error *error);
 
 /* The same, but recorded datasets that are missing are added to `lost`, and neither they nor
- * unrecorded ones are an error. */
+ * unrecorded ones are an error. A MuData object is left as it is stored. */
 AF_MUST_USE annfeed_status af_file_open_damaged(annfeed_store *store, const char *path,
                                                 annfeed_folders allowed, af_names *lost,
                                                 annfeed_file **file, annfeed_error *error);
+
+/* If the file is a MuData object, its one dataset becomes the view of it; see mudata/view.h. */
+AF_MUST_USE annfeed_status af_file_view_mudata(annfeed_file *file, annfeed_error *error);
 
 /* Fails unless `dataset` is one of the file's, and is there. */
 AF_MUST_USE annfeed_status af_file_locate(const annfeed_file *file, size_t dataset,

@@ -125,6 +125,10 @@ static annfeed_status verify(const char *path, const annfeed_verify_options *opt
         threads = (int)af_max(threads, AF_REMOTE_THREADS);
     AF_CHECK(af_parallel_create(threads, root.observer, &root.parallel, error));
     AF_CHECK(check_file(&root, file, &lost, error));
+    if (summary->problems == 0) /* whether the cells of its modalities can be aligned */
+        status = af_file_view_mudata(file, error);
+    if (af_is_damage(status))
+        status = af_verify_report(&root, "", error->message, error);
 done:
     af_parallel_free(root.parallel);
     free_inspection(&root);

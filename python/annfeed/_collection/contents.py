@@ -51,6 +51,14 @@ class CollectionContents(StoredCollection):
         """The genes with all their columns, read anew each time."""
         return pd.DataFrame() if self.is_empty else self._var_of("X")
 
+    def var_of(self, array: str) -> pd.DataFrame:
+        """Return the genes of an array, such as "mod/prot/X" or "raw/X", with all their columns."""
+        self._require_datasets()
+        table = self._open_file().open_dataset(0, array, ()).open_var()
+        if table is None:
+            raise ValueError(f"{array} has no var: its columns are not genes")
+        return tables.read_table(table)
+
     def _var_of(self, matrix: str) -> pd.DataFrame:
         file = self._open_file()
         table = file.open_dataset(0, matrix, ()).open_var() if file.has_matrix(0, matrix) else None
@@ -140,7 +148,8 @@ class CollectionContents(StoredCollection):
                 slice. All by default. A Series of booleans goes by the row names in its index.
             obs: The obs columns to read; all by default.
             var: The genes to read, in order; all by default.
-            arrays: Which of "layers/NAME", "obsm/NAME" and "raw" to read; all by default.
+            arrays: Which of "layers/NAME", "obsm/NAME", "raw" and "mod/NAME/X" to read; all by
+                default. A modality comes as `obsm["mod:NAME:X"]` and `uns["mod:NAME:var"]`.
             src_path: The input whose own row names are given.
             collection_names: The names are the collection's, even if they could be an input's own.
 
@@ -173,6 +182,7 @@ class CollectionContents(StoredCollection):
                 [gene for gene in dict.fromkeys(genes) if gene in gene_table.index]
             ]
         raw = {"X": found["raw/X"], "var": self._var_of("raw/X")} if "raw/X" in found else None
+        in_obsm, notes = gather.modalities(found, self._var_of)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Observation names are not unique")
             return anndata.AnnData(
@@ -180,14 +190,15 @@ class CollectionContents(StoredCollection):
                 obs=found["obs"][[]] if columns == () else found["obs"],
                 var=gene_table,
                 layers=gather.nested(found, "layers"),
-                obsm=gather.nested(found, "obsm"),
+                obsm=gather.nested(found, "obsm") | in_obsm,
+                uns=notes,
                 raw=raw,
             )
 
     def _obsm_frames(
         self, matrices: list[str], chosen: tuple[str, ...] | None, rows: NDArray[np.int64]
     ) -> dict[str, pd.DataFrame]:
-        """The loader takes no data frames from obsm, so those are read whole."""
+        """The loader would make matrices of the data frames in obsm, so those are read whole."""
         if chosen is not None and not any(
             name.startswith("obsm/") and name not in matrices for name in chosen
         ):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -108,3 +108,18 @@ def nested(matrices: Mapping[str, Any], group: str) -> dict[str, Any]:
     """Return the members of "layers" or "obsm"."""
     prefix = f"{group}/"
     return {k.removeprefix(prefix): v for k, v in matrices.items() if k.startswith(prefix)}
+
+
+def modalities(
+    matrices: Mapping[str, Any], var_of: Callable[[str], pd.DataFrame]
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """Return what obsm and uns hold of the modalities, as in the collection's own datasets."""
+    obsm, uns = {}, {}
+    for path, matrix in nested(matrices, "mod").items():
+        name, group, *key = path.split("/", 2)
+        if group == "obsm":
+            obsm[":".join([name, *key])] = matrix
+        else:
+            obsm[":".join(["mod", name, group, *key])] = matrix
+            uns[f"mod:{name}:{'raw:' * (group == 'raw')}var"] = var_of(f"mod/{path}")
+    return obsm, uns

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -36,14 +37,15 @@ os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 class Assembler:
     """Turns the engine's batches into the user's. It prepares obs once a window.
 
-    An output named "a" becomes `batch["a"]`, and one named "a/b" `batch["a"]["b"]`.
+    An output named "a" becomes `batch["a"]`, and one named "a/b" `batch["a"]["b"]`. The X of
+    a modality goes by the modality's name.
     """
 
     def __init__(self, joined: Joined, makers: Mapping[str, Maker], *, return_index: bool) -> None:
         # Every batch has the key "X", and most have no other output: they are spared the loop.
         self._make_x = makers.get("X", lambda buffers, count: None)
         self._others = [
-            (number, *name.partition("/"), make)
+            (number, *re.sub("^(mod/[^/]+)/X$", r"\1", name).partition("/"), make)
             for number, (name, make) in enumerate(makers.items())
             if name != "X"
         ]

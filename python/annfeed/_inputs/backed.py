@@ -8,8 +8,8 @@ from annfeed import _arguments, _core
 from annfeed._private_apis import containers
 from annfeed.errors import FormatError
 
-_MATRICES = "X", "raw/X", "raw.X"
-_SHUFFLED = "X", "raw", "raw.X", "raw.var", "layers", "obsm", "obs", "var", "uns/annfeed"
+_MATRICES = "X", "raw/X", "raw.X", "mod"
+_SHUFFLED = "X", "raw", "raw.X", "raw.var", "layers", "obsm", "obs", "var", "uns/annfeed", "mod"
 
 
 def check_sources(adata: Any, allowed: _arguments.Folders) -> None:

@@ -1,13 +1,12 @@
 """A loader's inputs from files and stores, whose annotations the C library reads."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
-from annfeed._inputs import places
+from annfeed._inputs import modalities, places
 from annfeed._inputs.input import Input, SharedFile
 from annfeed._inputs.opening import call_all
 from annfeed.errors import CorruptDataError, FormatError
@@ -23,8 +22,8 @@ def from_paths(
     options: places.StorageOptions,
     allowed: _arguments.Folders = (),
 ) -> list[Input]:
-    if _arguments.is_instance(paths, "anndata", "AnnData"):
-        raise TypeError("expected paths, not an AnnData; add_adata takes that")
+    if _arguments.is_instance(paths, "anndata", "AnnData") or modalities.is_mudata(paths):
+        raise TypeError("expected paths, not an AnnData or a MuData; add_adata takes that")
     listed = places.listed(paths)
     if not listed:
         raise ValueError("paths is empty: give at least one file")
@@ -44,11 +43,6 @@ def _made(open_file: Callable[[], list[Callable[[], Input]]]) -> list[Input]:
     return [make() for make in open_file()]
 
 
-def _modality_of(element: str) -> str:
-    """Return "mod/NAME/" for an element of an h5mu file's modality, else ""."""
-    return match[0] if (match := re.match("mod/[^/]+/", element.lstrip("/"))) else ""
-
-
 def _datasets_at(
     place: places.Place,
     element: str,
@@ -61,19 +55,20 @@ def _datasets_at(
         raise FormatError(f"{label}: this collection has no datasets; add data to it first")
 
     shared = SharedFile(places.absolute(place), allowed)
-    modality = _modality_of(element)
 
     def make(number: int, name: str) -> Input:
         reopen = partial(_reopen, shared, name)
-        present = [array for array in arrays if file.has_matrix(number, modality + array)]
+        has = partial(file.has_matrix, number)
+        found = {a: next(filter(has, modalities.places_of(a, element)), None) for a in arrays}
+        present = {array: stored for array, stored in found.items() if stored}
         return Input(
             file.open_dataset(number, element, columns),
             partial(reopen, element, columns),
             file.format(),
             gives_obs=columns != (),
             in_collection=file.is_collection(),
-            arrays={array: file.open_dataset(number, modality + array, ()) for array in present},
-            reopen_arrays={array: partial(reopen, modality + array, ()) for array in present},
+            arrays={array: file.open_dataset(number, at, ()) for array, at in present.items()},
+            reopen_arrays={array: partial(reopen, at, ()) for array, at in present.items()},
             label=label,
             shared_file=shared,
         )

@@ -53,6 +53,7 @@ class Input:
     # Those of the loader's further arrays that it has.
     arrays: dict[str, _core.Dataset] = field(default_factory=dict)
     reopen_arrays: dict[str, Opener] = field(default_factory=dict)
+    array_vars: dict[str, pd.DataFrame | None] = field(default_factory=dict)  # of an object
     label: str = ""
     shared_file: SharedFile | None = None
 
@@ -87,6 +88,11 @@ class Input:
         except FormatError as error:
             _arguments.warn(f"batches get only the names from var, because of {error}")
         return None
+
+    def var_of(self, array: str) -> pd.DataFrame | None:
+        """Return the var of a further array with all its columns, if it has one."""
+        table = self.arrays[array].open_var()
+        return self.array_vars.get(array) if table is None else tables.read_table(table)
 
     def matrix_type(self) -> type:
         """Return the class of the matrix, or the one that anndata would back it with."""

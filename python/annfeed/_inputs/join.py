@@ -64,9 +64,12 @@ class Extras:
         given = _arguments.names("arrays", arrays)
         names = [batch_name(name) for name in given if name != "X"]
         for name in names:
-            if not re.fullmatch("raw/X|(layers|obsm)/.+", name, re.DOTALL):
+            if not re.fullmatch(
+                "mod/[^/]+/X|(mod/[^/]+/)?(raw/X|(layers|obsm)/.+)", name, re.DOTALL
+            ):
                 raise ValueError(
-                    f"arrays takes 'X', 'layers/NAME', 'obsm/NAME' and 'raw/X', not {name!r}"
+                    "arrays takes 'X', 'layers/NAME', 'obsm/NAME' and 'raw/X', each also after "
+                    f"'mod/NAME/', not {name!r}"
                 )
         return cls(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(columns)), "X" in given)
 
@@ -172,6 +175,18 @@ class LoaderData:
             joiner = self._take_joiner(self.join, [])
             self._joined, self._joiner = self._build([*self.inputs], joiner, self.join), joiner
         return self._joined
+
+    def var_of(self, array: str) -> pd.DataFrame | None:
+        """Return the first input's table if its genes are the joined ones, and else the names."""
+        joined = self.joined()
+        if array == "X":
+            return joined.var
+        if array not in joined.arrays:
+            raise ValueError(f"{array!r} is neither 'X' nor among the loader's arrays")
+        names = _names_of(joined.arrays[array])
+        first = next(entry for entry in self.inputs if array in entry.arrays).var_of(array)
+        is_whole = names is not None and first is not None and first.index.equals(names.index)
+        return first if is_whole else names
 
     def _take_joiner(self, join: GeneJoin, new: list[Input]) -> _core.Join:
         """Return one with all inputs, for this thread alone. Only a success puts it back."""

@@ -1,6 +1,7 @@
 """A loader's inputs from Python's objects, whose annotations are data frames."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import pandas as pd
 import scipy.sparse
 
 from annfeed import _arguments
-from annfeed._inputs import backed, matrices
+from annfeed._inputs import backed, matrices, modalities
 from annfeed._inputs.input import Input
+from annfeed.errors import FormatError
 
 
 def from_matrix(
@@ -42,9 +44,42 @@ def _gene_names(var: pd.DataFrame | None) -> tuple[str, ...] | None:
 def _array_of(adata: Any, name: str) -> tuple[Any, pd.DataFrame | None]:
     """Return the array, or None, and the var that belongs to it."""
     group, _, key = name.partition("/")
-    if group == "raw":
-        return (None, None) if adata.raw is None else (adata.raw.X, adata.raw.var)
-    return getattr(adata, group).get(key), adata.var if group == "layers" else None
+    if adata is None or group not in ("X", "raw", "layers", "obsm"):
+        return None, None
+    if group == "obsm":
+        array, var = adata.obsm.get(key), None
+    elif group == "raw":
+        array, var = (None, None) if adata.raw is None else (adata.raw.X, adata.raw.var)
+    else:
+        # The X of a view is already cut to its rows, also when the whole is backed by a file.
+        array, var = adata.layers.get(key) if key else adata.X, adata.var
+    return (_detached(array), _detached(var)) if adata.is_view else (array, var)
+
+
+def _aligned_array(whole: modalities.Modalities, name: str) -> tuple[Any, pd.DataFrame | None]:
+    holder, own, modality = whole.locate(name)
+    array, var = _array_of(holder, own)
+    return None if array is None else whole.aligned(array, modality), var
+
+
+def _as_matrix(array: Any, var: pd.DataFrame | None, label: str) -> tuple[Any, pd.DataFrame | None]:
+    """A data frame becomes a matrix, and its columns the var."""
+    if not isinstance(array, pd.DataFrame):
+        return array, var
+    dtypes = []
+    for name, dtype in array.dtypes.items():
+        if dtype.kind not in "biufc":
+            raise FormatError(
+                f'{label}: its column "{name}" does not hold numbers, so it cannot be read as a '
+                "matrix; move that column to obs"
+            )
+        is_nullable = not isinstance(dtype, np.dtype)
+        dtypes.append(np.float64 if is_nullable and dtype.kind != "f" else dtype.type)
+    common = np.result_type(bool, *dtypes)
+    values = (
+        array.to_numpy(common, na_value=np.nan) if common.kind in "fc" else array.to_numpy(common)
+    )
+    return values, pd.DataFrame(index=array.columns)
 
 
 def _detached(part: Any) -> Any:
@@ -69,21 +104,28 @@ def check_totals_are_kept(loaded: Sequence[tuple[Any, Any]]) -> None:
 
 
 def from_adata(
-    number: int, adata: Any, arrays: Sequence[str], allowed: _arguments.Folders = ()
+    number: int, adata: Any, x: str, arrays: Sequence[str], allowed: _arguments.Folders = ()
 ) -> Input:
-    if not _arguments.is_instance(adata, "anndata", "AnnData"):
+    label = f"dataset {number}"
+    if modalities.is_mudata(adata):
+        whole = modalities.Modalities(adata, x, label)
+        obs, find = whole.obs(), partial(_aligned_array, whole)
+        remedy = f"choose one with x=, among {', '.join(f'mod/{name}/X' for name in adata.mod)}"
+    elif _arguments.is_instance(adata, "anndata", "AnnData"):
+        obs, find = adata.obs, partial(_array_of, adata)
+        remedy = "choose one of its layers with x="
+    else:
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
     backed.check_sources(adata, allowed)
-    # The X of a view is already cut to the view's rows, also when the whole is backed by a file.
-    matrix, obs = adata.X, adata.obs
-    var = _detached(adata.var) if adata.is_view else adata.var
+    matrix, var = _as_matrix(*find(x), f"{label}: {x}")
     if matrix is None:
-        raise TypeError("the AnnData has no X: give one of its layers to add_dataset")
+        raise TypeError(f"the {type(adata).__name__} has no {x}: {remedy}")
     entry = from_matrix(number, matrix, obs, var, gives_obs=len(obs.columns) > 0, allowed=allowed)
     for name in arrays:
-        array, own_var = _array_of(adata, name)
+        found = (pair for pair in map(find, modalities.places_of(name, x)) if pair[0] is not None)
+        array, own_var = _as_matrix(*next(found, (None, None)), f"{label}: {name}")
         if array is not None:
-            array = _detached(array) if adata.is_view else array
-            reopen = matrices.opener(array, f"{entry.label}: {name}", _gene_names(own_var), allowed)
+            reopen = matrices.opener(array, f"{label}: {name}", _gene_names(own_var), allowed)
             entry.arrays[name], entry.reopen_arrays[name] = reopen(), reopen
+            entry.array_vars[name] = own_var
     return entry

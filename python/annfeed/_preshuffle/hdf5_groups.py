@@ -25,21 +25,23 @@ def refuse_other_files(file: Any, label: str) -> None:
 
 
 def parts(group: Any, label: str) -> Any:
-    """Return what a stream needs of an AnnData, with the matrices left in the file."""
-    raw = _x_and_var(group["raw"], f"{label}: raw") if "raw/X" in group else None
-    members = {
+    """Return what a stream needs of an AnnData or a MuData, with the matrices left in the file."""
+    members: dict[str, Any] = {
         axis: {name: _element(node) for name, node in group.get(axis, {}).items()}
-        for axis in ("layers", "obsm")
+        for axis in ("layers", "obsm", "obsmap")
     }
-    names = {axis: list(group.get(axis, ())) for axis in ("obsp", "varm", "varp", "uns")}
-    return SimpleNamespace(
-        obs=_frame(group, "obs", label),
-        raw=raw and SimpleNamespace(**raw),
-        isbacked=False,
-        **_x_and_var(group, label),
-        **members,
-        **names,
-    )
+    members |= {axis: list(group.get(axis, ())) for axis in ("obsp", "varm", "varp")}
+    members["uns"] = {
+        name: _element(group["uns"][name]) if name.startswith("mod:") else None
+        for name in group.get("uns", ())
+    }
+    if "mod" in group and "X" not in group:
+        mod = {name: parts(each, f"{label}: mod/{name}") for name, each in group["mod"].items()}
+        members |= {"mod": mod, "axis": group.attrs.get("axis", 0)}
+    else:
+        raw = _x_and_var(group["raw"], f"{label}: raw") if "raw/X" in group else None
+        members |= {"raw": raw and SimpleNamespace(**raw), **_x_and_var(group, label)}
+    return SimpleNamespace(obs=_frame(group, "obs", label), isbacked=False, **members)
 
 
 def _encoding(node: Any) -> Any:

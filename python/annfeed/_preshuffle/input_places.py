@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from annfeed import _arguments
-from annfeed._inputs import backed, matrices, opening, places
+from annfeed._inputs import backed, matrices, modalities, opening, places
 from annfeed._preshuffle import choices, hdf5_groups, parquet, pieces
 from annfeed._remote.place import is_url, shown
 
@@ -115,14 +115,14 @@ def placed(
     if load_adata is None and not _is_container(entry.given):
         raise TypeError(
             "an input must be a path, a collection, a zarr.Group, an h5py.Group, an AnnData, "
-            f"a Parquet or Pieces, not {type(entry.given).__name__}"
+            f"a MuData, a Parquet or Pieces, not {type(entry.given).__name__}"
         )
     if isinstance(entry.place, bytes):
         backed.check_file(entry.place, chosen["allow_files"])
     is_nameless = entry.place is None and _is_container(entry.given)
     name = os.fsencode(type(entry.given).__name__ if is_nameless else entry.label)
     if load_adata is None and _arguments.is_instance(entry.given, "h5py", "Group"):
-        entry = _modality(entry)
+        hdf5_groups.refuse_other_files(entry.given.file, entry.label)
     # Without a version, since a callback may give other rows next time.
     stream = Stream(name, partial(_blocks, entry, load_adata, chosen), origin=entry.place)
     return stream, entry.x, None if is_nameless else name
@@ -188,7 +188,7 @@ def _label(given: Any, place: places.Place | None) -> str:
 
 
 def _is_container(value: object) -> bool:
-    kinds = ("zarr", "Group"), ("h5py", "Group"), ("anndata", "AnnData")
+    kinds = ("zarr", "Group"), ("h5py", "Group"), ("anndata", "AnnData"), ("mudata", "MuData")
     return any(_arguments.is_instance(value, *kind) for kind in kinds)
 
 
@@ -199,15 +199,6 @@ def _place_of(given: Any, options: places.StorageOptions) -> places.Place | None
     if is_hdf5 and given.name == "/" and given.file.driver == "sec2":
         return os.fsencode(matrices.hdf5_path(given) or "")
     return None
-
-
-def _modality(entry: Entry) -> Entry:
-    """A stream is one AnnData, so of an h5mu file it is the modality that `x` lies in."""
-    hdf5_groups.refuse_other_files(entry.given.file, entry.label)
-    match entry.x.split("/", 2):
-        case ["mod", name, x] if name in entry.given.get("mod", ()):
-            return replace(entry, given=entry.given["mod"][name], x=x)
-    return entry
 
 
 def _blocks(
@@ -222,22 +213,23 @@ def _blocks(
     label = entry.label.partition("\n")[0]
     columns = choices.needed_columns(chosen)
     arrays = None if chosen["arrays"] is None else (*chosen["arrays"], entry.x)
-    if load_adata is None and not isinstance(entry.given, anndata.AnnData):
-        yield from row_stream.of_adata(
+    if load_adata is None and _arguments.is_instance(entry.given, "h5py", "Group"):
+        yield from row_stream.of_object(
             hdf5_groups.parts(entry.given, label), label, columns, arrays
         )
         return
     # A callback that filters rows must not change the categories with them.
     with anndata.settings.override(remove_unused_categories=False):
         adata = entry.given if load_adata is None else load_adata(entry.given)
-        if not isinstance(adata, anndata.AnnData):
+        if not isinstance(adata, anndata.AnnData) and not modalities.is_mudata(adata):
             raise TypeError(
                 f"load_adata must return an AnnData, but for {entry.label} it returned "
                 f"{type(adata).__name__}"
             )
         backed.check_sources(adata, allowed)
-        backed.check_lazy_parts(adata, allowed)
-        blocks = row_stream.of_adata(adata, label, columns, arrays)
+        for each in adata.mod.values() if modalities.is_mudata(adata) else [adata]:
+            backed.check_lazy_parts(each, allowed)
+        blocks = row_stream.of_object(adata, label, columns, arrays)
         # What a callback makes, or a view cuts out, must not pile up outside the memory budget.
         may_stay = adata is entry.given and not adata.is_view
         yield from blocks if may_stay else (block[:3] for block in blocks)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from annfeed._arguments import is_instance
+from annfeed._inputs.modalities import is_mudata
 
 if TYPE_CHECKING:
     import anndata
@@ -26,7 +27,7 @@ class Pieces:
     """
 
     def __init__(self, iterable: Iterable[anndata.AnnData], *, name: str | None = None) -> None:
-        if is_instance(iterable, "anndata", "AnnData"):
+        if _is_piece(iterable):
             raise TypeError("Pieces takes an iterable of AnnData; give a single one as it is")
         if not isinstance(name, str | None):
             raise TypeError(f"name must be a string, not {type(name).__name__}")
@@ -58,7 +59,7 @@ class PieceReader:
         piece: Any = next(self._rest, _END)
         if piece is _END:
             return False
-        if not is_instance(piece, "anndata", "AnnData"):
+        if not _is_piece(piece):
             raise TypeError(
                 f"{self._label}: piece {self._count} is a {type(piece).__name__}, not an AnnData; "
                 "give other inputs beside the pieces, in a list"
@@ -71,7 +72,7 @@ def listed(inputs: Iterator[Any]) -> list[Any]:
     """From its first AnnData on, an iterator is pieces, since a list would hold them all."""
     found: list[Any] = []
     for each in inputs:
-        if is_instance(each, "anndata", "AnnData"):
+        if _is_piece(each):
             return [*found, Pieces(_resumed([each], inputs))]
         found.append(each)
     return found
@@ -81,3 +82,7 @@ def _resumed(first: list[Any], rest: Iterator[Any]) -> Iterator[Any]:
     """Unlike itertools.chain, this lets go of the first."""
     yield first.pop()
     yield from rest
+
+
+def _is_piece(value: object) -> bool:
+    return is_instance(value, "anndata", "AnnData") or is_mudata(value)

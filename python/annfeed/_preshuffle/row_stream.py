@@ -1,8 +1,10 @@
-"""Any AnnData as a stream of rows for the C library, a block at a time where it is lazy."""
+"""AnnData or MuData as a stream of rows for the library, a block at a time where it is lazy."""
+
+from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import anndata
@@ -11,7 +13,7 @@ import pandas as pd
 import scipy.sparse
 
 from annfeed import _arguments, _core
-from annfeed._inputs import matrices
+from annfeed._inputs import matrices, modalities
 from annfeed._obs import encoding
 from annfeed._private_apis import containers
 
@@ -26,6 +28,26 @@ Block: TypeAlias = (
 _BLOCK_ITEMS = 2**25
 
 
+def of_object(
+    given: Any, label: str, columns: Collection[str] | None, arrays: Collection[str] | None
+) -> Iterator[Block]:
+    """An AnnData, or a MuData as its file has it. The library aligns the modalities, and only it
+    knows what their columns and arrays are then called."""
+    if not hasattr(given, "mod"):
+        yield from of_adata(given, label, columns, arrays)
+        return
+    modalities.check_axis(given.axis, label)
+    yield frame_block("obs", given.obs, label)
+    yield from _members(
+        given, ("obsm", "obsp", "varm", "varp", "uns"), given.obs.index, label, None
+    )
+    for name, rows in given.obsmap.items():
+        yield from _matrix(f"obsmap/{name}", rows)
+    for name, adata in given.mod.items():
+        blocks: Iterator[Any] = of_adata(adata, f"{label}: mod/{name}", None, None)
+        yield from ((f"mod/{name}/{element}", *rest) for element, *rest in blocks)
+
+
 def of_adata(
     adata: Any, label: str, columns: Collection[str] | None, arrays: Collection[str] | None
 ) -> Iterator[Block]:
@@ -38,7 +60,14 @@ def of_adata(
         yield _without_rows("raw/X")
     elif adata.raw is not None and _fits(adata.raw.X, "raw/X", label, arrays):
         yield from _x_and_var(adata, "raw/", label)
-    for axis in "layers", "obsm", "obsp", "varm", "varp", "uns":
+    axes = "layers", "obsm", "obsp", "varm", "varp", "uns"
+    yield from _members(adata, axes, obs.index, label, arrays)
+
+
+def _members(
+    adata: Any, axes: Iterable[str], rows: pd.Index[Any], label: str, arrays: Collection[str] | None
+) -> Iterator[Block]:
+    for axis in axes:
         # Newer versions of anndata list X as the layer None.
         for name in filter(None, getattr(adata, axis)):
             has_rows = axis in ("layers", "obsm") and "/" not in str(name)
@@ -47,8 +76,10 @@ def of_adata(
             is_chosen = _is_chosen(element, arrays)
             if has_rows and not is_chosen and not _is_simple(name):
                 continue
-            if isinstance(value, pd.DataFrame | anndata.experimental.backed.Dataset2D):
-                frame = _in_memory(value).set_axis(obs.index)
+            if re.fullmatch("uns/mod:.+:var", element):  # as a collection keeps a modality's
+                yield frame_block(element, _in_memory(adata.uns[name]), label)
+            elif isinstance(value, pd.DataFrame | anndata.experimental.backed.Dataset2D):
+                frame = _in_memory(value).set_axis(rows)
                 yield frame_block(element, frame, label, None if is_chosen else ())
             elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
                 if not is_chosen:
@@ -61,7 +92,10 @@ def of_adata(
 
 def _is_chosen(element: str, arrays: Collection[str] | None) -> bool:
     spellings = {"raw", "raw/X", "raw.X"} if element == "raw/X" else {element}
-    return arrays is None or any(name.strip("/") in spellings for name in arrays)
+    return arrays is None or any(
+        name.strip("/") in spellings or (name.startswith("mod/") and ":" in element)
+        for name in arrays
+    )
 
 
 def _without_rows(element: str) -> Block:

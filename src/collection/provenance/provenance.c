@@ -254,7 +254,8 @@ annfeed_status af_suffix_lengths_open(af_location location, int64_t rows, af_arr
 annfeed_status af_shared_genes_read(const annfeed_dataset *dataset, af_values *ranks,
                                     annfeed_error *error)
 {
-    if (!dataset->first_tree || !dataset->element.var || dataset->first_tree != dataset->tree ||
+    if (!dataset->first_tree || !dataset->element.var || dataset->element.modality_var ||
+        dataset->first_tree != dataset->tree ||
         strcmp(dataset->first_root, dataset->element.owner) != 0)
         return ANNFEED_OK;
     af_array *array = NULL;

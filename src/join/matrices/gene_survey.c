@@ -130,7 +130,7 @@ static annfeed_status count_names(af_gene_survey *survey, const char *label, ann
         survey->open_length = survey->known.keys.length;
     if (survey->counted_lists++ == 0)
         survey->first_length = survey->known.keys.length;
-    return before > 0 && names.length > 0 && !shares_any
+    return before > 0 && names.length > 0 && !shares_any && !survey->is_of_frames
                ? report_disjoint(survey, label, &names, warnings, error)
                : ANNFEED_OK;
 }
@@ -344,7 +344,8 @@ annfeed_status af_survey_choose(const af_gene_survey *survey, af_buffer *numbers
     annfeed_values known = af_values_view(&survey->known.keys);
     af_buffer sorted = *numbers; /* genes that were added stay at the end */
     sorted.size -= (size_t)(known.length - survey->open_length) * sizeof(int32_t);
-    if (survey->open_lists > 1 && (!is_listed || survey->keeps_stored_order))
+    if (survey->open_lists > 1 && !survey->is_of_frames &&
+        (!is_listed || survey->keeps_stored_order))
         sort_numbers(&sorted, af_compare_items, &known);
     return ANNFEED_OK;
 }

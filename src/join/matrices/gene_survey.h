@@ -13,12 +13,13 @@ typedef struct {
     const af_gene_list *list;
 } af_gene_input;
 
-/* The zero value with the first four members set is ready, and can be freed. */
+/* The zero value with the first five members set is ready, and can be freed. */
 typedef struct {
     annfeed_gene_join how;
     af_values listed;
     bool keeps_stored_order; /* of listed genes */
     bool keeps_unknown;      /* listed genes that no list has */
+    bool is_of_frames;       /* their columns are united as those of obs are: as they come */
     bool is_closed;          /* set by the owner: further lists bring no new genes */
     /* Likewise: they do, after all the others; if `admitted` has any names, only those. */
     bool adds_genes;

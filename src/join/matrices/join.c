@@ -1,20 +1,46 @@
 #include "join/matrices/join.h"
 
 #include "collection/provenance/provenance.h"
+#include "mudata/names.h"
 
-static annfeed_status add_array_paths(annfeed_join *join, annfeed_selection arrays,
-                                      annfeed_error *error)
+static annfeed_status add_paths(annfeed_join *join, annfeed_selection arrays, annfeed_error *error)
 {
+    AF_TRY(af_names_add(&join->paths, "X", error));
     for (size_t i = 0; i < arrays.count; i++) {
         const char *path = arrays.names[i];
-        if (strcmp(path, "raw/X") != 0 && !af_starts_with(path, "layers/") &&
-            !af_starts_with(path, "obsm/"))
+        const char *own = af_within_modality(path) ? af_within_modality(path) : path;
+        if (strcmp(own, "raw/X") != 0 && !af_starts_with(own, "layers/") &&
+            !af_starts_with(own, "obsm/") && (own == path || strcmp(own, "X") != 0))
             return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                           "an array is \"layers/NAME\", \"obsm/NAME\" or \"raw/X\", not \"%s\"",
+                           "an array is \"layers/NAME\", \"obsm/NAME\" or \"raw/X\", or one of "
+                           "those or \"X\" after \"mod/NAME/\", not \"%s\"",
                            path);
         AF_TRY(af_names_add(&join->paths, path, error));
     }
     return ANNFEED_OK;
+}
+
+/* A modality's X and layers share their genes. Those, and a data frame's columns, are united
+ * whatever is asked for X, as a collection has them. */
+static annfeed_status create_spaces(annfeed_join *join, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(join->own_spaces, join->paths.count, error));
+    AF_TRY(AF_NEW(join->surveys, AF_SPACE_OWN + join->paths.count, error));
+    join->space_count = AF_SPACE_OWN + join->paths.count;
+    af_names tables = {0};
+    annfeed_status status = ANNFEED_OK;
+    for (size_t path = 0; path < join->paths.count; path++) {
+        const char *name = join->paths.items[path];
+        bool has_genes = af_has_modality_genes(name);
+        AF_CHECK(af_names_adopt(&tables, has_genes ? af_modality_var(name) : af_copy_string(name),
+                                error));
+        join->own_spaces[path] = AF_SPACE_OWN + (size_t)af_names_find(&tables, tables.items[path]);
+        join->surveys[AF_SPACE_OWN + path] =
+            (af_gene_survey){.how = ANNFEED_GENES_UNION, .is_of_frames = !has_genes};
+    }
+done:
+    af_names_free(&tables);
+    return status;
 }
 
 /* As in anndata, a choice of genes holds for the layers, and raw keeps all of its own. */
@@ -36,7 +62,7 @@ static annfeed_status set_rules(annfeed_join *join, const annfeed_source_options
         AF_TRY(af_values_extend(&join->surveys[AF_SPACE_X].listed, &options->genes, error));
     for (size_t i = 0; i < options->codes.count; i++)
         AF_TRY(af_names_add(&join->codes, options->codes.names[i], error));
-    return af_names_add(&join->paths, "X", error);
+    return ANNFEED_OK;
 }
 
 annfeed_status annfeed_join_create(const annfeed_source_options *options, annfeed_selection arrays,
@@ -44,9 +70,11 @@ annfeed_status annfeed_join_create(const annfeed_source_options *options, annfee
 {
     static const annfeed_source_options defaults;
     AF_TRY(AF_NEW(*join, 1, error));
-    annfeed_status status = set_rules(*join, options ? options : &defaults, error);
+    annfeed_status status = add_paths(*join, arrays, error);
     if (status == ANNFEED_OK)
-        status = add_array_paths(*join, arrays, error);
+        status = create_spaces(*join, error);
+    if (status == ANNFEED_OK)
+        status = set_rules(*join, options ? options : &defaults, error);
     if (status != ANNFEED_OK) {
         annfeed_join_free(*join);
         *join = NULL;
@@ -57,7 +85,8 @@ annfeed_status annfeed_join_create(const annfeed_source_options *options, annfee
 annfeed_status af_join_close_genes(annfeed_join *join, bool adds, const annfeed_values *listed,
                                    annfeed_error *error)
 {
-    for (af_gene_survey *survey = join->surveys; survey < join->surveys + AF_SPACE_NONE; survey++) {
+    for (af_gene_survey *survey = join->surveys; survey < join->surveys + join->space_count;
+         survey++) {
         survey->is_closed = af_survey_list_count(survey) > 0;
         survey->adds_genes = adds;
     }
@@ -69,10 +98,13 @@ annfeed_status af_join_close_genes(annfeed_join *join, bool adds, const annfeed_
     return af_dictionary_add_all(&x->admitted, listed, error);
 }
 
-af_gene_space_kind af_join_space(const annfeed_join *join, size_t path)
+size_t af_join_space(const annfeed_join *join, size_t path)
 {
     const char *name = join->paths.items[path];
-    if (af_starts_with(name, "obsm/"))
+    size_t own = join->own_spaces[path];
+    if (af_has_modality_genes(name) || af_survey_list_count(&join->surveys[own]) > 0)
+        return own;
+    if (af_starts_with(name, "obsm/") || af_within_modality(name))
         return AF_SPACE_NONE;
     if (strcmp(name, "raw/X") == 0)
         return AF_SPACE_RAW;
@@ -116,7 +148,15 @@ static annfeed_status take_in(annfeed_join *join, size_t path, annfeed_error *er
     const annfeed_dataset *earlier = NULL;
     for (size_t i = input; i-- > 0 && !earlier;)
         earlier = af_join_dataset(join, i, path);
-    af_gene_space_kind space = af_join_space(join, path);
+    size_t space = af_join_space(join, path);
+    if (space == AF_SPACE_NONE && dataset->genes.named)
+        space = join->own_spaces[path];
+    if (join->surveys[space].is_of_frames && earlier &&
+        earlier->genes.named != dataset->genes.named)
+        return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                       "%s: it is a data frame in some inputs and an array in others; make it one "
+                       "of the two in all",
+                       dataset->matrix.label);
     join->needs_trial |= !earlier || !stacks_like(dataset, earlier, space == AF_SPACE_NONE);
     if (path > 0 && space == AF_SPACE_X) {
         join->needs_trial |=
@@ -158,7 +198,7 @@ annfeed_status annfeed_join_add(annfeed_join *join, annfeed_dataset *const *data
 
 annfeed_status annfeed_join_check(annfeed_join *join, annfeed_error *error)
 {
-    for (size_t space = 0; space < AF_SPACE_NONE; space++)
+    for (size_t space = 0; space < join->space_count; space++)
         AF_TRY(af_survey_check(&join->surveys[space], NULL, error));
     if (!join->needs_trial)
         return ANNFEED_OK;
@@ -175,8 +215,10 @@ void annfeed_join_free(annfeed_join *join)
 {
     if (!join)
         return;
-    for (size_t space = 0; space < AF_SPACE_NONE; space++)
+    for (size_t space = 0; space < join->space_count; space++)
         af_survey_free(&join->surveys[space]);
+    free(join->surveys);
+    free(join->own_spaces);
     for (size_t i = 0; i < join->datasets.size / sizeof(annfeed_dataset *); i++)
         annfeed_dataset_free(((annfeed_dataset **)join->datasets.data)[i]);
     af_buffer_free(&join->datasets);

@@ -5,18 +5,21 @@
 
 #include "join/matrices/source.h"
 
-/* The matrices whose columns are joined together. */
-typedef enum {
+/* A space is the matrices whose columns are joined together. These are its numbers. */
+enum {
     AF_SPACE_X, /* and its layers */
     AF_SPACE_RAW,
     AF_SPACE_LAYERS, /* beside an X without genes, as from obsm */
-    AF_SPACE_NONE,   /* obsm */
-} af_gene_space_kind;
+    AF_SPACE_NONE,   /* arrays in obsm */
+    AF_SPACE_OWN,    /* plus the number of the first path of a modality, or of a data frame's */
+};
 
 struct annfeed_join {
     af_names paths; /* "X", then the further arrays */
     af_names codes;
-    af_gene_survey surveys[AF_SPACE_NONE];
+    size_t space_count;
+    af_gene_survey *surveys;  /* for each space */
+    size_t *own_spaces;       /* for each path */
     bool tracks_shared_genes; /* also where the join is no intersection */
     bool zero_missing;
     size_t input_count;
@@ -36,6 +39,6 @@ static inline annfeed_dataset *af_join_dataset(const annfeed_join *join, size_t 
 AF_MUST_USE annfeed_status af_join_close_genes(annfeed_join *join, bool adds,
                                                const annfeed_values *listed, annfeed_error *error);
 
-af_gene_space_kind af_join_space(const annfeed_join *join, size_t path);
+size_t af_join_space(const annfeed_join *join, size_t path);
 
 #endif

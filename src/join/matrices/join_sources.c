@@ -5,13 +5,14 @@
 #include "base/option_names.h"
 #include "join/matrices/join.h"
 #include "join/matrices/source.h"
+#include "mudata/names.h"
 
 typedef struct {
     annfeed_join *join;
     size_t path;
     annfeed_source *source;
     annfeed_source *x; /* which collects the warnings of all */
-    af_genes *genes[AF_SPACE_NONE];
+    af_genes **genes;  /* for each space */
 } joining;
 
 static const char *name_of(const joining *work)
@@ -27,7 +28,7 @@ static const char *input_label(const joining *work, size_t input)
 
 static annfeed_status settle_genes(joining *work, annfeed_error *error)
 {
-    af_gene_space_kind space = af_join_space(work->join, work->path);
+    size_t space = af_join_space(work->join, work->path);
     annfeed_source *source = work->source;
     if (space == AF_SPACE_NONE)
         return af_genes_settle(NULL, &source->genes, NULL, error);
@@ -47,7 +48,7 @@ static int64_t kept_genes(const af_stack_part *part)
 
 static annfeed_status map_genes(const joining *work, size_t input, annfeed_error *error)
 {
-    af_gene_space_kind space = af_join_space(work->join, work->path);
+    size_t space = af_join_space(work->join, work->path);
     const annfeed_dataset *dataset = work->source->datasets[input];
     af_stack_part *part = &work->source->x.parts[input];
     AF_TRY(af_genes_map(work->source->genes, &work->join->surveys[space],
@@ -113,6 +114,7 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
                        source->dataset_count > 1 ? ", nor in any other input" : "");
     annfeed_matrix form = af_joined_form(like, width);
     const char *lacking = NULL;
+    bool is_modality = af_has_modality_genes(name_of(work));
     for (size_t i = 0; i < source->dataset_count; i++) {
         if (source->datasets[i])
             continue;
@@ -120,7 +122,11 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
         int64_t rows = af_join_dataset(work->join, i, 0)->matrix.about.shape[0];
         char *label;
         AF_TRY(AF_KEEP(label, af_format("%s: %s", input_label(work, i), name_of(work)), error));
-        annfeed_status status = af_dataset_blank(label, form, rows, &source->datasets[i], error);
+        form.shape[0] = rows;
+        annfeed_status status =
+            is_modality && form.layout == ANNFEED_DENSE
+                ? annfeed_dataset_wrap(label, &form, NULL, &source->datasets[i], error)
+                : af_dataset_blank(label, form, rows, &source->datasets[i], error);
         free(label);
         AF_TRY(status);
         source->x.parts[i].matrix = &source->datasets[i]->matrix;
@@ -128,8 +134,8 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
     if (!lacking)
         return ANNFEED_OK;
     return af_names_print(&work->x->warnings, error,
-                          "%s is not in %s, so its rows are filled with NaN or zeros",
-                          name_of(work), lacking);
+                          "%s is not in %s, so its rows are filled with %szeros", name_of(work),
+                          lacking, is_modality ? "" : "NaN or ");
 }
 
 /* A dense collection has NaN for unmeasured genes, also where its inputs would give zeros. */
@@ -163,10 +169,11 @@ static annfeed_status stack_matrices(joining *work, annfeed_error *error)
             AF_TRY(map_genes(work, i, error));
     }
     int64_t width = source->genes->names.length;
-    if (af_join_space(work->join, work->path) == AF_SPACE_NONE)
+    size_t space = af_join_space(work->join, work->path);
+    if (space == AF_SPACE_NONE)
         AF_TRY(pad(work, &width, error));
-    else
-        source->x.fills_zeros = work->join->zero_missing;
+    source->x.fills_zeros =
+        space < AF_SPACE_NONE ? work->join->zero_missing : af_has_modality_genes(name_of(work));
     AF_TRY(fill_in_absent(work, width, error));
     AF_TRY(af_stack_join(&source->x, width, error)); /* also checks that the sum below fits */
     for (size_t i = 0; i < count; i++)
@@ -196,9 +203,11 @@ annfeed_status annfeed_join_sources(annfeed_join *join, annfeed_source **sources
 {
     joining work = {.join = join};
     memset((void *)sources, 0, join->paths.count * sizeof(annfeed_source *));
+    AF_TRY(AF_NEW(work.genes, join->space_count, error));
     annfeed_status status = build(&work, sources, error);
-    for (size_t space = 0; space < AF_SPACE_NONE; space++)
+    for (size_t space = 0; space < join->space_count; space++)
         af_genes_release(work.genes[space]);
+    free((void *)work.genes);
     for (size_t path = 0; status != ANNFEED_OK && path < join->paths.count; path++) {
         annfeed_source_free(sources[path]);
         sources[path] = NULL;

@@ -261,6 +261,10 @@ static annfeed_status expect_elements(survey *work, annfeed_error *error)
         AF_TRY(expect(work, "", part->frames.items[i], error));
     for (size_t i = 0; i < part->matrices.count; i++)
         AF_TRY(expect(work, "", part->matrices.items[i], error));
+    for (size_t i = 0; i < work->join->modality_vars.count; i++)
+        AF_TRY(expect(work, "", work->join->modality_vars.items[i], error));
+    for (size_t i = 0; i < part->x_marks.count; i++)
+        AF_TRY(expect(work, "", part->x_marks.items[i], error));
     if (af_names_find(&part->matrices, "raw/X") < 0)
         return ANNFEED_OK;
     AF_TRY(expect(work, "raw", "var", error));

@@ -3,6 +3,8 @@
 #include "anndata/matrix.h"
 #include "base/option_names.h"
 #include "collection/record/member_manifest.h"
+#include "mudata/names.h"
+#include "mudata/view.h"
 #include "shuffle/inputs/input_obs.h"
 
 enum {
@@ -12,20 +14,52 @@ enum {
 typedef struct {
     const annfeed_shuffle_options *options;
     af_names columns;  /* of obs, if only some are kept */
+    af_names arrays;   /* likewise, by the names that the part at hand stores them under */
     af_names offered;  /* arrays that some new input has */
     af_names left_out; /* of the new inputs */
     af_names renamed;  /* their own columns called src_path, by the new names */
     af_names warnings;
 } survey;
 
-static bool is_chosen(annfeed_selection arrays, const char *element)
+static bool is_chosen(const survey *found, const char *element)
 {
+    return !found->options->arrays.only || af_names_find(&found->arrays, element) >= 0;
+}
+
+static const char *full_name(const char *array)
+{
+    return strcmp(array, "raw") == 0 ? "raw/X" : array;
+}
+
+static annfeed_status find_chosen(survey *found, af_location location, annfeed_error *error)
+{
+    annfeed_selection arrays = found->options->arrays;
+    af_names_free(&found->arrays);
     for (size_t i = 0; arrays.only && i < arrays.count; i++) {
-        if (strcmp(arrays.names[i], element) == 0 ||
-            (strcmp(arrays.names[i], "raw") == 0 && strcmp(element, "raw/X") == 0))
-            return true;
+        char *stored;
+        const char *name = full_name(arrays.names[i]);
+        if (af_within_modality(name))
+            AF_TRY(af_find_stored(location, name, &stored, error));
+        else
+            stored = af_copy_string(name);
+        AF_TRY(af_names_adopt(&found->arrays, stored, error));
     }
-    return !arrays.only;
+    return ANNFEED_OK;
+}
+
+/* By the name that the user chose it by, if any. */
+static annfeed_status offer(survey *found, const char *element, annfeed_error *error)
+{
+    for (size_t i = 0; i < found->arrays.count; i++) {
+        if (strcmp(found->arrays.items[i], element) == 0)
+            AF_TRY(af_names_include(&found->offered, full_name(found->options->arrays.names[i]),
+                                    error));
+    }
+    char *name;
+    AF_TRY(AF_KEEP(name, af_shown_name(element), error));
+    annfeed_status status = af_names_include(&found->offered, name, error);
+    free(name);
+    return status;
 }
 
 /* What the base has beside its rows is dealt with in additions.c. */
@@ -42,7 +76,7 @@ static annfeed_status needs_x(af_location location, bool is_base, bool *needed,
 {
     af_names matrices = {0};
     annfeed_status status = af_list_matrices(location, &matrices, error);
-    *needed = matrices.count == 0;
+    *needed = matrices.count == 0 || location.tree->why_no_x;
     for (size_t i = 0; i < matrices.count; i++)
         *needed |= !af_starts_with(matrices.items[i], "obsm/") &&
                    !(is_base && strcmp(matrices.items[i], "raw/X") == 0);
@@ -55,17 +89,19 @@ static annfeed_status find_x(af_input_part *part, af_location location, const ch
 {
     bool needed = true;
     part->owner = location;
-    if (!x || strcmp(x, "X") == 0)
+    if (strcmp(x, "X") == 0)
         AF_TRY(needs_x(location, part->is_base, &needed, error));
     if (!needed)
         return ANNFEED_OK;
-    AF_TRY(af_element_find(location, x ? x : "X", &part->chosen, error));
+    AF_TRY(af_element_find(location, x, &part->chosen, error));
     part->owner.root = part->chosen.owner;
     const char *own = part->chosen.own;
-    af_matrix matrix;
-    annfeed_status status = af_matrix_open(location.tree, part->chosen.path, &matrix, error);
+    af_matrix matrix = {0};
+    annfeed_status status = part->chosen.is_frame
+                                ? ANNFEED_OK
+                                : af_matrix_open(location.tree, part->chosen.path, &matrix, error);
     /* X has two dimensions; images stay in obsm. */
-    if (matrix.about.ndim == 2 || !af_starts_with(own, "obsm/"))
+    if (part->chosen.is_frame || matrix.about.ndim == 2 || !af_starts_with(own, "obsm/"))
         part->x = strcmp(own, "raw.X") ? own : "raw/X";
     else
         part->images = own;
@@ -77,14 +113,14 @@ static annfeed_status sort_element(survey *found, af_input_part *part, const cha
                                    af_names *list, annfeed_error *error)
 {
     if (!part->is_base)
-        AF_TRY(af_names_include(&found->offered, element, error));
+        AF_TRY(offer(found, element, error));
     if (part->x && strcmp(element, part->x) == 0)
         return ANNFEED_OK;
-    bool has_genes = part->x && !af_starts_with(part->x, "obsm/");
+    bool has_genes = part->x && !af_starts_with(part->x, "obsm/"); /* those of its layers */
     if (strcmp(element, "X") == 0 || (af_starts_with(element, "layers/") && !has_genes))
         return leave_out(found, part, element, error);
     bool is_needed = part->is_base || (part->images && strcmp(element, part->images) == 0);
-    if (!is_needed && !is_chosen(found->options->arrays, element))
+    if (!is_needed && !is_chosen(found, element))
         return ANNFEED_OK;
     return af_names_add(list, element, error);
 }
@@ -99,7 +135,10 @@ static annfeed_status sort_other(survey *found, af_input_part *part, const char 
     af_node_free(&node);
     if (is_frame)
         return sort_element(found, part, element, &part->frames, error);
-    return strcmp(element, "uns/annfeed") ? leave_out(found, part, element, error) : ANNFEED_OK;
+    if (af_is_x_mark(element) && part->x && strcmp(part->x, "X") == 0)
+        return af_names_add(&part->x_marks, element, error);
+    bool is_ours = strcmp(element, "uns/annfeed") == 0 || af_starts_with(element, AF_MODALITY_NOTE);
+    return is_ours ? ANNFEED_OK : leave_out(found, part, element, error);
 }
 
 static annfeed_status sort_matrix(survey *found, af_input_part *part, const char *element,
@@ -114,7 +153,7 @@ static annfeed_status sort_matrix(survey *found, af_input_part *part, const char
         return af_names_print(&found->warnings, error,
                               "%s: %s is left out, since a collection cannot hold an array with %s",
                               part->owner.tree->label, element, excess);
-    if (!is_foreign && (part->is_base || is_chosen(found->options->arrays, element)))
+    if (!is_foreign && (part->is_base || is_chosen(found, element)))
         status = af_lacks_numbers(part->owner, element, &is_foreign, error);
     if (status == ANNFEED_ERROR_FORMAT && error && !part->is_base) {
         annfeed_error cause = *error;
@@ -139,7 +178,7 @@ static annfeed_status list_contents(survey *found, const af_input *input, af_inp
         AF_CHECK(sort_matrix(found, part, matrices.items[i], error));
     for (size_t i = 0; i < AF_COUNT(groups); i++)
         AF_CHECK(af_list_children(part->owner, "", groups[i], &all, error));
-    if (input->given.stream) /* which only names them, where a file has matrices */
+    if (input->given.stream) /* an mtx sample only names them, where a 10x file has matrices */
         AF_CHECK(af_list_children(part->owner, "", "mod", &all, error));
     for (size_t i = 0; i < all.count; i++) {
         if (af_names_find(&matrices, all.items[i]) < 0)
@@ -162,7 +201,7 @@ static annfeed_status check_complete(const survey *found, af_location location, 
         AF_CHECK(af_list_lost(location, groups[i], &lost, error));
     for (size_t i = 0; i < lost.count; i++) {
         const char *path = lost.items[i];
-        if (is_base || !strchr(path, '/') || is_chosen(found->options->arrays, path))
+        if (is_base || !strchr(path, '/') || is_chosen(found, path))
             AF_CHECK(af_fail_lost(location, path, error));
     }
 done:
@@ -181,19 +220,16 @@ static annfeed_status choose_columns(survey *found, annfeed_error *error)
     return af_names_include(&found->columns, AF_SOURCE_COLUMN, error);
 }
 
-/* Of an h5mu file: the other modalities, and what it holds for all of them. */
+/* Of a 10x file: the other kinds of features. */
 static annfeed_status list_surroundings(survey *found, af_location file, const af_input_part *part,
                                         annfeed_error *error)
 {
-    static const char *const groups[] = {"mod", "obs", "obsm", "obsp", "varm", "varp", "uns"};
     af_names all = {0};
-    annfeed_status status = ANNFEED_OK;
-    for (size_t i = 0; i < AF_COUNT(groups); i++)
-        AF_CHECK(af_list_children(file, "", groups[i], &all, error));
+    annfeed_status status;
+    AF_CHECK(af_list_children(file, "", "mod", &all, error));
     for (size_t i = 0; i < all.count; i++) {
-        const char *path = all.items[i];
-        if (strcmp(path, part->owner.root) != 0 && strcmp(path, "obs/_index") != 0)
-            AF_CHECK(leave_out(found, part, path, error));
+        if (strcmp(all.items[i], part->owner.root) != 0)
+            AF_CHECK(leave_out(found, part, all.items[i], error));
     }
 done:
     af_names_free(&all);
@@ -203,12 +239,17 @@ done:
 static annfeed_status open_part(survey *found, const af_input *input, af_location location,
                                 af_input_part *part, annfeed_error *error)
 {
+    const char *x = input->given.x ? input->given.x : "X";
+    af_mudata_choose(&location, &x);
+    AF_TRY(find_chosen(found, location, error));
     if (input->file->is_collection)
         AF_TRY(check_complete(found, location, part->is_base, error));
-    AF_TRY(find_x(part, location, input->given.x, error));
+    AF_TRY(find_x(part, location, x, error));
     annfeed_selection columns = {found->options->obs.only && !part->is_base,
                                  (const char *const *)found->columns.items, found->columns.count};
-    bool keeps_own_source = is_chosen(found->options->obs, AF_SOURCE_COLUMN);
+    annfeed_selection obs = found->options->obs;
+    bool keeps_own_source = !obs.only || af_names_find(&(af_names){(char **)obs.names, obs.count},
+                                                       AF_SOURCE_COLUMN) >= 0;
     AF_TRY(af_input_obs_open(input, part, found->options->rename_obs, columns,
                              keeps_own_source ? &found->renamed : NULL, &part->obs, error));
     if (strcmp(part->owner.root, location.root) != 0)
@@ -218,6 +259,7 @@ static annfeed_status open_part(survey *found, const af_input *input, af_locatio
 
 static void free_findings(survey *found)
 {
+    af_names_free(&found->arrays);
     af_names_free(&found->offered);
     af_names_free(&found->left_out);
     af_names_free(&found->renamed);
@@ -281,7 +323,7 @@ static annfeed_status report(const survey *found, annfeed_error *error)
     char text[1024];
     annfeed_selection arrays = found->options->arrays;
     for (size_t i = 0; arrays.only && i < arrays.count; i++) {
-        const char *name = strcmp(arrays.names[i], "raw") ? arrays.names[i] : "raw/X";
+        const char *name = full_name(arrays.names[i]);
         if (af_names_find(&found->offered, name) < 0)
             return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                            "no input has the array \"%s\"; choose among: %s", arrays.names[i],

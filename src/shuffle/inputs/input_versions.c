@@ -68,8 +68,9 @@ annfeed_status af_inputs_check_unchanged(const af_inputs *inputs, size_t count,
 const af_input *af_inputs_naming_others(const af_inputs *inputs)
 {
     for (const af_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        const annfeed_file *file = input->file;
         for (size_t part = 0; part < input->part_count; part++) {
-            if (input->file->datasets[part].tree->names_other_files)
+            if ((file->tree ? file->tree : file->datasets[part].tree)->names_other_files)
                 return input;
         }
     }

@@ -29,6 +29,7 @@ static annfeed_status open_stream(af_inputs *inputs, annfeed_shuffle_input given
     AF_TRY(AF_NEW(input->file, 1, error));
     input->file->tree = af_tree_retain(&tree->tree);
     AF_TRY(af_list_datasets(input->file, &(af_names){0}, error));
+    AF_TRY(af_file_view_mudata(input->file, error));
     count_parts(inputs, input);
     return AF_KEEP(input->real_path, af_copy_string("(a stream)"), error);
 }
@@ -123,6 +124,7 @@ void af_inputs_free(af_inputs *inputs)
         af_dataframe_release(part->obs);
         af_names_free(&part->matrices);
         af_names_free(&part->frames);
+        af_names_free(&part->x_marks);
         af_element_free(&part->chosen);
     }
     for (size_t i = 0; i < inputs->count; i++) {

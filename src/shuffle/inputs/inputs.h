@@ -19,6 +19,7 @@ typedef struct {
     const char *images;   /* the element that was chosen in its place and stays in obsm, or NULL */
     af_names matrices;    /* the others that move with their rows */
     af_names frames;
+    af_names x_marks;  /* see mudata/names.h */
     af_element chosen; /* holds the text of `owner`, `x` and `images` */
 } af_input_part;
 

@@ -8,6 +8,7 @@
 #include "array/json.h"
 #include "base/option_names.h"
 #include "collection/record/schema.h"
+#include "mudata/names.h"
 #include "shuffle/inputs/gene_frequency.h"
 
 #define LARGE_CHUNK_BYTES (8 * AF_MIB)
@@ -37,9 +38,10 @@ static annfeed_status rename_genes(const joining *work, const af_input *input,
     /* Half the memory is for rows, of which none are read while the genes are joined. */
     size_t room =
         work->options->memory / 8 / work->join->part_count / work->join->matrix_paths.count;
+    const char *column = dataset->element.modality_var ? NULL : input->given.var_names;
     return part->is_base ? ANNFEED_OK
                          : af_gene_list_rename(&dataset->genes, part->owner.tree, part->owner.root,
-                                               dataset->element.var, input->given.var_names,
+                                               dataset->element.var, column,
                                                work->options->repeated_genes, room, error);
 }
 
@@ -300,6 +302,22 @@ static annfeed_status merge_var(const joining *work, const annfeed_source *sourc
     return status;
 }
 
+static annfeed_status merge_modality_vars(const joining *work, annfeed_error *error)
+{
+    af_joined *join = work->join;
+    AF_TRY(AF_NEW(join->modalities, join->source_count, error));
+    for (size_t i = 1; i < join->source_count; i++) {
+        const char *path = work->joiner->paths.items[i];
+        if (!af_has_modality_genes(path) || af_join_space(work->joiner, i) != AF_SPACE_OWN + i)
+            continue;
+        af_gene_space *space = &join->modalities[join->modality_vars.count];
+        AF_TRY(af_names_adopt(&join->modality_vars, af_modality_var(path), error));
+        space->genes = join->sources[i]->genes;
+        AF_TRY(merge_var(work, join->sources[i], space, error));
+    }
+    return ANNFEED_OK;
+}
+
 static annfeed_status take_result(joining *work, annfeed_error *error)
 {
     af_joined *join = work->join;
@@ -328,7 +346,7 @@ static annfeed_status take_result(joining *work, annfeed_error *error)
         af_survey_free(&work->joiner->surveys[i]); /* which holds the names a second time */
         AF_TRY(merge_var(work, sources[i], spaces[i], error));
     }
-    return ANNFEED_OK;
+    return merge_modality_vars(work, error);
 }
 
 annfeed_status af_join_matrices(const af_inputs *inputs, const annfeed_shuffle_options *options,

@@ -1,6 +1,10 @@
 #include "shuffle/inputs/joined.h"
 
+#include <strings.h>
+
 #include "base/option_names.h"
+#include "mudata/names.h"
+
 typedef struct {
     const af_inputs *inputs;
     const annfeed_shuffle_options *options;
@@ -81,6 +85,20 @@ static annfeed_status keep_or_warn(joining *work, const char *path, af_names *pa
                           af_option_name(AF_OPTION_ARRAYS));
 }
 
+static annfeed_status add_x_mark(af_joined *join, const af_input_part *part, const char *mark,
+                                 annfeed_error *error)
+{
+    AF_TRY(af_names_include(&join->x_marks, mark, error));
+    const char *first = join->x_marks.items[0];
+    if (strcasecmp(mark, first) == 0)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                   "%s: its X is the modality \"%.*s\", and that of the data before it is "
+                   "\"%.*s\"; choose the same one with %s, or give them the same name",
+                   part->owner.tree->label, AF_SHOW(af_marked_modality(mark)),
+                   AF_SHOW(af_marked_modality(first)), af_option_name(AF_OPTION_X));
+}
+
 static annfeed_status name_elements(joining *work, annfeed_error *error)
 {
     const af_inputs *inputs = work->inputs;
@@ -96,6 +114,8 @@ static annfeed_status name_elements(joining *work, annfeed_error *error)
             AF_CHECK(af_names_include(&matrices, part->matrices.items[i], error));
         for (size_t i = 0; i < part->frames.count; i++)
             AF_CHECK(af_names_include(&frames, part->frames.items[i], error));
+        for (size_t i = 0; i < part->x_marks.count; i++)
+            AF_CHECK(add_x_mark(work->join, part, part->x_marks.items[i], error));
     }
     for (size_t i = 0; i < matrices.count; i++)
         AF_CHECK(keep_or_warn(work, matrices.items[i], &work->join->matrix_paths, error));
@@ -272,6 +292,11 @@ void af_joined_free(af_joined *join)
         af_values_free(&spaces[i]->shared);
         af_var_free(spaces[i]->var);
     }
+    for (size_t i = 0; i < join->modality_vars.count; i++)
+        af_var_free(join->modalities[i].var);
+    free(join->modalities);
+    af_names_free(&join->modality_vars);
+    af_names_free(&join->x_marks);
     af_joined_free_sources(join);
     free(join->matrices);
     free(join->tables);

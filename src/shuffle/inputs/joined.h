@@ -9,7 +9,7 @@
 #include "shuffle/inputs/value_sample.h"
 #include "shuffle/inputs/var.h"
 
-/* The genes of X and its layers, or those of raw. */
+/* The genes of X and its layers, or those of raw or of a modality. */
 typedef struct {
     const af_genes *genes; /* its source's */
     af_values shared;      /* see af_genes_rank_shared */
@@ -40,7 +40,10 @@ typedef struct af_joined {
     af_names table_paths;     /* "obs" first */
     annfeed_table **tables;
     af_gene_space main;
-    af_gene_space raw;       /* its genes and var are NULL unless there is a raw */
+    af_gene_space raw;         /* its genes and var are NULL unless there is a raw */
+    af_names modality_vars;    /* their paths in the output */
+    af_gene_space *modalities; /* one for each of those */
+    af_names x_marks;
     uint64_t original_genes; /* see af_gene_survey; 0 unless the genes of X repeat names */
     af_row_notes notes;
 } af_joined;

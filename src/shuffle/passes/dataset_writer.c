@@ -50,6 +50,14 @@ static annfeed_status write_elements(const af_dataset_writer *writer, af_names *
         AF_TRY(af_names_add(nodes, "raw/var", error));
         AF_TRY(af_var_write(join->raw.var, to, "raw/var", error));
     }
+    for (size_t i = 0; i < join->modality_vars.count; i++) {
+        AF_TRY(af_names_add(nodes, join->modality_vars.items[i], error));
+        AF_TRY(af_var_write(join->modalities[i].var, to, join->modality_vars.items[i], error));
+    }
+    for (size_t i = 0; i < join->x_marks.count; i++) {
+        AF_TRY(af_write_group(to, join->x_marks.items[i], "dict", nodes, error));
+        AF_TRY(af_names_add(nodes, join->x_marks.items[i], error));
+    }
     for (size_t i = 0; i < join->table_paths.count; i++) {
         AF_TRY(af_names_add(nodes, join->table_paths.items[i], error));
         AF_TRY(write_frame(to, join->table_paths.items[i], join->tables[i],

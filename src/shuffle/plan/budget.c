@@ -267,6 +267,8 @@ static size_t standing_bytes(const af_joined *join)
 {
     size_t bytes =
         af_genes_bytes(join->main.genes) + (join->raw.genes ? af_genes_bytes(join->raw.genes) : 0);
+    for (size_t i = 0; i < join->modality_vars.count; i++)
+        bytes += af_genes_bytes(join->modalities[i].genes);
     bytes += join->part_count * join->matrix_paths.count * 3 * ARRAY_BYTES;
     for (size_t i = 0; i < join->table_paths.count; i++) {
         const annfeed_table *table = join->tables[i];

@@ -1,13 +1,14 @@
 #include "shuffle/stream/read_stream.h"
 
 #include "dataset/file.h"
+#include "mudata/names.h"
 #include "shuffle/stream/carried_notes.h"
 #include "shuffle/stream/element_writer.h"
 #include "shuffle/stream/token_rows.h"
 
 /* The first that a path begins with is its parent. */
 static const char *const GROUPS[] = {"uns/annfeed", "raw",  "layers", "obsm", "obsp",
-                                     "varm",        "varp", "uns",    "mod"};
+                                     "varm",        "varp", "uns",    "mod",  "obsmap"};
 
 typedef struct {
     af_stream_tree *tree;
@@ -22,20 +23,40 @@ static af_element_writer **writer_at(const reading *work, size_t number)
     return (af_element_writer **)work->writers.data + number;
 }
 
+/* The length of the path of the group that an element is a member of. */
+static size_t parent_length(const char *path)
+{
+    const char *own = af_within_modality(path) ? af_within_modality(path) : path;
+    for (size_t i = 0; i < AF_COUNT(GROUPS); i++) {
+        if (af_starts_with(own, GROUPS[i]) && own[strlen(GROUPS[i])] == '/')
+            return (size_t)(own - path) + strlen(GROUPS[i]);
+    }
+    return (size_t)(own - path) - (own > path);
+}
+
+static annfeed_status include_group(reading *work, const char *path, annfeed_error *error);
+
+/* Also the groups on its way. */
 static annfeed_status add_path(reading *work, const char *path, af_element_place *place,
                                annfeed_error *error)
 {
+    const char *group = "";
+    size_t length = parent_length(path);
+    if (length > 0) {
+        char *parent;
+        AF_TRY(AF_KEEP(parent, af_format("%.*s", (int)length, path), error));
+        annfeed_status status = include_group(work, parent, error);
+        int64_t number = af_names_find(&work->paths, parent);
+        free(parent);
+        AF_TRY(status);
+        group = work->paths.items[number];
+    }
     AF_TRY(af_buffer_append(&work->writers, &(af_element_writer *){NULL},
                             sizeof(af_element_writer *), error));
     AF_TRY(af_names_add(&work->paths, path, error));
     path = work->paths.items[work->paths.count - 1];
-    *place = (af_element_place){work->tree, work->keeper, path, "", path};
-    for (size_t i = 0; i < AF_COUNT(GROUPS) && !*place->group; i++) {
-        if (af_starts_with(path, GROUPS[i]) && path[strlen(GROUPS[i])] == '/') {
-            place->group = GROUPS[i];
-            place->name += strlen(GROUPS[i]) + 1;
-        }
-    }
+    *place =
+        (af_element_place){work->tree, work->keeper, path, group, path + length + (length > 0)};
     return ANNFEED_OK;
 }
 
@@ -57,20 +78,15 @@ static bool is_only_named(const annfeed_row_block *block)
 static annfeed_status begin_element(reading *work, const annfeed_row_block *block,
                                     annfeed_error *error)
 {
-    bool is_member = false;
-    for (size_t i = 0; i < AF_COUNT(GROUPS); i++) {
-        if (af_lies_in(block->element, GROUPS[i])) {
-            AF_TRY(include_group(work, GROUPS[i], error));
-            is_member = true;
-        }
-    }
-    if (is_only_named(block) && is_member)
+    bool is_group =
+        af_names_find(&(af_names){(char **)GROUPS, AF_COUNT(GROUPS)}, block->element) >= 0;
+    if (is_only_named(block) && (is_group || parent_length(block->element) > 0))
         return include_group(work, block->element, error);
     if (is_only_named(block))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "it must be a matrix or a data frame");
     af_element_place place;
     AF_TRY(add_path(work, block->element, &place, error));
-    if (!*place.name || strchr(place.name, '/'))
+    if (is_group || !*place.name || strchr(place.name, '/'))
         return af_fail(error, ANNFEED_ERROR_ARGUMENT, "no element of an AnnData has such a name");
     return af_element_writer_open(place, block, writer_at(work, work->paths.count - 1), error);
 }

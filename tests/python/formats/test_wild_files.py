@@ -4,7 +4,6 @@ import os
 import shutil
 
 import anndata as ad
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,12 +18,11 @@ from program import run, run_json
 from shuffled import shuffle
 
 WILD = support.REAL_DATA / "wild"
+# h5mu files have tests of their own.
 CASES = [
-    pytest.param(path, root, id=f"{path.name}/{root}".rstrip("/"))
-    for path in sorted(WILD.glob("*"))
-    for root in (["mod/mod1/", "mod/mod2/"] if path.suffix == ".h5mu" else [""])
+    pytest.param(path, id=path.name) for path in sorted(WILD.glob("*")) if path.suffix != ".h5mu"
 ]
-ABSENT = pytest.param(None, "", marks=pytest.mark.skip(reason=f"no real data at {WILD}"))
+ABSENT = pytest.param(None, marks=pytest.mark.skip(reason=f"no real data at {WILD}"))
 
 
 def read_repaired(folder):
@@ -39,11 +37,8 @@ def read_repaired(folder):
     return adata
 
 
-def read_with_anndata(path, root, folder):
+def read_with_anndata(path, folder):
     with support.quietly():
-        if root:
-            with h5py.File(path) as file:
-                return ad.io.read_elem(file[root])
         if path.suffix != ".zip":
             return support.read(path)
         shutil.unpack_archive(path, folder)
@@ -71,31 +66,28 @@ def read_all(path, x):
     return batch
 
 
-def check_description(path, root, adata, matrices):
+def check_description(path, adata, matrices):
     (info,) = run_json("info", path)
     described = {
-        matrix["element"].removeprefix(root): (tuple(matrix["shape"]), matrix["dtype"])
-        for matrix in info["matrices"]
-        if matrix["element"].startswith(root)
+        matrix["element"]: (tuple(matrix["shape"]), matrix["dtype"]) for matrix in info["matrices"]
     }
     assert described == {name: (value.shape, value.dtype.name) for name, value in matrices.items()}
-    if not root:
-        assert info["rows"] == adata.n_obs
-        assert [column["name"] for column in info["obs"]] == list(adata.obs)
+    assert info["rows"] == adata.n_obs
+    assert [column["name"] for column in info["obs"]] == list(adata.obs)
     run("verify", path)
 
 
-def check_streaming(path, root, adata, matrices):
+def check_streaming(path, adata, matrices):
     for name, expected in matrices.items():
         loader = support.make_loader(batch_size=400, chunk_size=17, preload_nchunks=30)
-        support.assert_streams(loader.add_paths(path, x=root + name), expected, adata.obs)
+        support.assert_streams(loader.add_paths(path, x=name), expected, adata.obs)
         if not name.startswith("obsm/"):
             var = adata.raw.var if name == "raw/X" else adata.var
             pd.testing.assert_frame_equal(loader.var, var, check_column_type=False)
 
 
-def check_preshuffling(path, root, adata, matrices, frames, output):
-    obs = shuffle(path, output, x=root + "X").obs().drop(columns="src_path")
+def check_preshuffling(path, adata, matrices, frames, output):
+    obs = shuffle(path, output).obs().drop(columns="src_path")
     rows = adata.obs_names.get_indexer(obs.index)
     assert sorted(rows) == list(range(adata.n_obs))
     pd.testing.assert_frame_equal(obs, adata.obs.iloc[rows], check_column_type=False)
@@ -118,16 +110,16 @@ def check_file_without_matrices(path, adata, output):
 
 
 @pytest.mark.filterwarnings("ignore::annfeed.errors.MixingWarning")
-@pytest.mark.parametrize(("path", "root"), CASES or [ABSENT])
-def test_a_wild_file_gives_what_anndata_reads(path, root, tmp_path):
+@pytest.mark.parametrize("path", CASES or [ABSENT])
+def test_a_wild_file_gives_what_anndata_reads(path, tmp_path):
     if path.name == "scanpy_pbmc68k_reduced.zarr.zip" and support.IS_OLD_ZARR:
         pytest.skip("this zarr cannot read the file's records")
-    adata = read_with_anndata(path, root, tmp_path / "unzipped")
+    adata = read_with_anndata(path, tmp_path / "unzipped")
     matrices, frames = elements_of(adata)
-    check_description(path, root, adata, matrices)
+    check_description(path, adata, matrices)
     if matrices:
-        check_streaming(path, root, adata, matrices)
-        check_preshuffling(path, root, adata, matrices, frames, tmp_path / "out.zarr")
+        check_streaming(path, adata, matrices)
+        check_preshuffling(path, adata, matrices, frames, tmp_path / "out.zarr")
     else:
         check_file_without_matrices(path, adata, tmp_path / "out.zarr")
 
@@ -140,31 +132,7 @@ def test_an_h5sc_file_of_images_is_streamed_and_preshuffled(tmp_path):
     path = support.write(adata, tmp_path)
     element = "obsm/single_cell_images"
     support.replace_array(path, element, images, chunks=(1, 1, 8, 8), compression="lzf")
-    case = path.rename(tmp_path / "single_cells.h5sc"), "", adata, {element: images}
+    case = path.rename(tmp_path / "single_cells.h5sc"), adata, {element: images}
     check_description(*case)
     check_streaming(*case)
     check_preshuffling(*case, {}, tmp_path / "out.zarr")
-
-
-def test_a_modality_has_its_own_cells_genes_and_arrays(tmp_path):
-    whole, rna = support.make_adata(30, 4, seed=1), support.make_adata(30, 9, seed=2)
-    whole.X = None
-    whole.obsm["pca"], rna.obsm["pca"] = np.zeros((30, 2)), np.arange(60.0).reshape(30, 2)
-    rna.layers["counts"] = rna.X * 2
-    path = support.write(whole, tmp_path)
-    with (
-        support.open_for_writing(path) as file,
-        ad.settings.override(allow_write_nullable_strings=True),
-    ):
-        file.attrs["encoding-type"] = "MuData"
-        ad.io.write_elem(file.create_group("mod"), "rna", rna)
-    path = path.rename(tmp_path / "data.h5mu")
-    with pytest.raises(annfeed.FormatError, match="it has: obsm/pca, mod/rna/X"):
-        read_all(path, "X")
-    loader = support.make_loader(arrays=["layers/counts", "obsm/pca"])
-    batches = list(loader.add_paths(path, x="mod/rna/X"))
-    support.assert_streams(batches, rna.X, rna.obs)
-    for batch in batches:
-        support.assert_same_matrix(batch["layers"]["counts"], batch["X"] * 2)
-        support.assert_same_matrix(batch["obsm"]["pca"], rna.obsm["pca"][batch["index"]])
-    check_preshuffling(path, "mod/rna/", rna, *elements_of(rna), tmp_path / "out.zarr")

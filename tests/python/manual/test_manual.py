@@ -17,6 +17,7 @@ import pytest
 import annfeed
 import manual
 import manual_mentions
+import multimodal
 import servers
 import shuffled
 import support
@@ -77,6 +78,9 @@ def files(tmp_path_factory):
     for name, study in zip(["a.h5ad", "b.h5ad"], studies, strict=False):
         shutil.copy(study, folder / name)
     shutil.copy(studies[0], folder / "my.h5ad")
+    cite = multimodal.make_mudata()
+    cite.obsm["qc"] = pd.DataFrame({"depth": 1.0}, cite.obs_names)
+    multimodal.write(cite, folder / "cite.h5mu")
     (folder / "genes.txt").write_text("".join(f"gene{number}\n" for number in range(10)))
     return folder
 

@@ -155,17 +155,12 @@ def test_an_object_beyond_the_budget_is_read_where_it_lies(tmp_path, monkeypatch
     assert_same_rows(second, first)
 
 
-def test_an_open_file_without_a_path_gives_all_its_parts_or_one_modality(rich_path, tmp_path):
-    with (
-        h5py.File(io.BytesIO(rich_path.read_bytes())) as file,
-        h5py.File(io.BytesIO(), "w") as outer,
-    ):
-        outer.copy(file, "mod/rna")
-        for name, given, x in ("plain", file, "X"), ("modality", outer, "mod/rna/X"):
-            [group] = DatasetCollection(tmp_path / name).add_adatas(given, x=x, shuffle=False)
-            assert_same_adata(ad.io.read_elem(group), RICH)
+def test_an_open_file_without_a_path_gives_all_its_parts(rich_path, tmp_path):
+    with h5py.File(io.BytesIO(rich_path.read_bytes())) as file:
+        [group] = DatasetCollection(tmp_path / "plain").add_adatas(file, shuffle=False)
+        assert_same_adata(ad.io.read_elem(group), RICH)
         with pytest.raises(annfeed.FormatError, match="no data frame"):
-            DatasetCollection(tmp_path / "none").add_adatas(outer["mod"])
+            DatasetCollection(tmp_path / "none").add_adatas(file["layers"])
 
 
 def test_groups_and_objects_are_inputs(tmp_path):
@@ -282,19 +277,6 @@ def test_an_inputs_own_src_path_is_kept_under_another_name(tmp_path):
     assert list(obs["original_original_src_path"][2:]) == [1, 2]
     chosen = DatasetCollection(tmp_path / "b.zarr").add_adatas(paths, obs=[])
     assert list(chosen.obs()) == ["src_path"]
-
-
-def test_what_surrounds_the_chosen_modality_is_named(tmp_path, caplog):
-    with (
-        h5py.File(tmp_path / "m.h5mu", "w") as file,
-        ad.settings.override(allow_write_nullable_strings=True),
-    ):
-        ad.io.write_elem(file, "obs", make_adata(3, obs={"site": [1, 2, 3]}).obs)
-        ad.io.write_elem(file, "obsm", {"X_mofa": np.ones((3, 2))})
-        ad.io.write_elem(file, "mod", {name: make_adata(3) for name in ("atac", "prot", "rna")})
-    with caplog.at_level("INFO", "annfeed"):
-        DatasetCollection(tmp_path / "a.zarr").add_adatas(tmp_path / "m.h5mu", x="mod/prot/X")
-    assert "left out of the collection: mod/atac, mod/rna, obs/site, obsm/X_mofa" in caplog.text
 
 
 def test_an_objects_bytes_become_text(tmp_path):
