@@ -100,7 +100,7 @@ def _peer_epoch(loader: Any) -> Iterator[int]:
 
 
 def _peer_epochs(screen: anndata.AnnData, genes: list[str], folder: Path) -> dict[str, Epoch]:
-    """It is fastest on a dense array of chosen genes, in a sorted and uncompressed file."""
+    """It is fastest on consecutive rows of a dense array, in a sorted and uncompressed file."""
     from cell_load.data_modules import PerturbationDataModule
 
     narrow = screen[:, genes].copy()
@@ -114,10 +114,10 @@ def _peer_epochs(screen: anndata.AnnData, genes: list[str], folder: Path) -> dic
     settings = folder / "screen.toml"
     settings.write_text(f'[datasets]\nscreen = "{folder}"\n[training]\nscreen = "train"\n')
     epochs: dict[str, Epoch] = {}
-    for workers, consecutive in (0, True), (CORES, True), (CORES, False):
+    for workers, sets in (0, 1), (CORES, 1), (CORES, _SETS_PER_BATCH):
         module = PerturbationDataModule(
             str(settings),
-            batch_size=_SETS_PER_BATCH,
+            batch_size=sets,
             cell_sentence_len=_SET_SIZE,
             num_workers=workers,
             pert_col="drug",
@@ -126,10 +126,10 @@ def _peer_epochs(screen: anndata.AnnData, genes: list[str], folder: Path) -> dic
             control_pert=_CONTROL,
             embed_key="X_hvg",
             should_yield_control_cells=False,
-            use_consecutive_loading=consecutive,
+            use_consecutive_loading=True,
         )
         module.setup()
-        name = f"{_PEER}, {workers} workers{', consecutive' * consecutive}"
+        name = f"{_PEER}, {workers} workers, {sets} set(s) a batch"
         epochs[name] = partial(_peer_epoch, module.train_dataloader())
     return epochs
 

@@ -15,6 +15,11 @@ enum {
     MIXING_STREAM
 };
 
+/* Up to so many rows, shuffling a whole group for each set is quicker than a permutation. */
+enum {
+    SMALL_GROUP = 64
+};
+
 /* While a set is made, each of its cells is one number, so that it can be sorted and shuffled in
  * place: its row, and above that first the pool of its control and then that control's row. */
 enum {
@@ -51,6 +56,16 @@ static void take_cells(const af_sets *sets, int64_t group, af_neighbours taken, 
     }
 }
 
+static void cut_from_small_group(const af_sets *sets, uint64_t key, int64_t group, int64_t position,
+                                 int64_t *cells)
+{
+    int64_t length = list_length(sets, group), all[SMALL_GROUP];
+    take_cells(sets, group, (af_neighbours){0, length}, all);
+    af_shuffle(key, all, length);
+    for (int64_t i = 0; i < sets->set_size; i++)
+        cells[i] = all[(position + i) % length];
+}
+
 /* The group's sets cut one random order of it, and the last goes on at that order's start. So it
  * repeats a row only if the group is smaller than a set. */
 static void cut_from_group(const af_sets *sets, const af_set_draws *draws, int64_t group,
@@ -62,6 +77,10 @@ static void cut_from_group(const af_sets *sets, const af_set_draws *draws, int64
     /* Permuting a few chunks is slow, and here it would not change who is in a set with whom. */
     if (length <= size || size == 1) {
         take_cells(sets, group, (af_neighbours){rotation + position, size}, cells);
+        return;
+    }
+    if (length <= SMALL_GROUP && draws->chunk_size == 1) {
+        cut_from_small_group(sets, af_random(key, CHUNK_STREAM), group, position, cells);
         return;
     }
     af_chunk_order order = af_chunk_order_make(af_random(key, CHUNK_STREAM), length,

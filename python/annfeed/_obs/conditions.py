@@ -40,8 +40,8 @@ def met_in_frame(argument: str, given: Conditions, frame: pd.DataFrame) -> NDArr
         for name in dict.fromkeys(columns_named(argument, given))
     ]
     # The library has tables only as the obs of datasets.
-    dataset = _core.wrap_matrix("obs", None, ((len(frame),), ("uint8", bytes(len(frame)))))
-    _core.set_obs(dataset, "obs", ((None, *encoding.NO_NAMES), *columns), False)
+    dataset = _core.wrap_matrix(argument, None, ((len(frame),), ("uint8", bytes(len(frame)))))
+    _core.set_obs(dataset, argument, ((None, *encoding.NO_NAMES), *columns), False)
     join = _core.Join("match", None, (), ())
     join.add((dataset,))
     table = join.sources()[0].obs()
