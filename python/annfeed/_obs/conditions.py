@@ -40,7 +40,9 @@ def met_in_frame(argument: str, given: Conditions, frame: pd.DataFrame) -> NDArr
         for name in dict.fromkeys(columns_named(argument, given))
     ]
     # The library has tables only as the obs of datasets.
-    dataset = _core.wrap_matrix(argument, None, ((len(frame),), ("uint8", bytes(len(frame)))))
+    dataset = _core.wrap_matrix(
+        argument, None, ((len(frame),), ("uint8", np.zeros(len(frame), np.uint8)))
+    )
     _core.set_obs(dataset, argument, ((None, *encoding.NO_NAMES), *columns), False)
     join = _core.Join("match", None, (), ())
     join.add((dataset,))

@@ -262,6 +262,25 @@ def test_controls_have_the_same_arrays_obs_and_transforms(adata, collection, thr
             np.testing.assert_array_equal(side["obsm"]["place"], adata.obsm["place"][rows])
 
 
+def test_each_use_of_a_row_is_thinned_anew_and_a_resumed_run_repeats_it():
+    obs = pd.DataFrame({"line": "x", "drug": ["DMSO", *"abcdefghi"]})
+
+    def thinned(threads):
+        sampler = sets(obs, set_size=2, sets_per_batch=2, preload_nchunks=16)
+        return annfeed.Loader(
+            batch_sampler=sampler,
+            thin=0.5,
+            threads=threads,
+            transform=lambda batch: np.vstack([batch["X"], batch["control"]["X"]]).tolist(),
+        ).add_dataset(np.full((len(obs), 20), 1000, np.float32))
+
+    whole, stopped, resumed = list(thinned(1)), thinned(2), thinned(3)
+    assert len({tuple(row) for batch in whole for row in batch}) == 2 * 2 * 9
+    first = list(islice(stopped, 3))
+    resumed.load_state_dict(stopped.state_dict())
+    assert first + list(resumed) == whole
+
+
 def test_controls_go_to_the_gpu_with_their_cells(adata, gpu):
     gpu.hand_over = lambda ready, tensors: ready.synchronize()
     loader = annfeed.Loader(
