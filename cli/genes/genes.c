@@ -23,6 +23,14 @@ typedef struct {
     bool as_list;
 } request;
 
+static void parse_missing_value(const char *name, const char *value, void *number)
+{
+    char *end;
+    *(double *)number = strtod(value, &end);
+    if (*end || *(double *)number == 0)
+        CLI_REFUSE("%s takes a number other than 0, such as -1, not '%s'", name, value);
+}
+
 static void check(const request *self)
 {
     const annfeed_variable_genes_options *variable = &self->variable;
@@ -30,6 +38,8 @@ static void check(const request *self)
         CLI_REFUSE("--flavor, --span and --list are for variable genes; add --variable N");
     if (variable->n_top_genes && (self->statistics.log1p || self->statistics.median_nonzero))
         CLI_REFUSE("--variable takes counts, and goes with neither --log1p nor --median-nonzero");
+    if (variable->n_top_genes && self->statistics.missing_value != 0)
+        CLI_REFUSE("--variable takes counts, and does not go with --missing-value");
     if (self->gene_column && !self->gene_file)
         CLI_REFUSE("--genes-column needs a file; name it with --genes");
     for (size_t i = 0; self->output && i < self->paths.count; i++) {
@@ -58,6 +68,8 @@ static void parse(char **arguments, request *self)
         {"--log1p", NULL, "then take log(1 + x)", .flag = &self->statistics.log1p},
         {"--median-nonzero", NULL, "add the median of the non-zero values, within 1%",
          .flag = &self->statistics.median_nonzero},
+        {"--missing-value", "NUMBER", "count this value, such as -1, as not measured",
+         .parse = parse_missing_value, .into = &self->statistics.missing_value},
         {"--variable", "N", "find the N most variable genes instead",
          .count = &self->variable.n_top_genes, INT32_MAX},
         {"--flavor", "NAME", "seurat_v3, seurat_v3_paper, seurat or cell_ranger",

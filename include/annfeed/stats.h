@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     double normalize_total; /* these two as for a loader */
     bool log1p;
-    bool median_nonzero; /* within 1%, and exact for whole numbers up to 256; takes more passes */
+    bool median_nonzero;  /* within 1%, and exact for whole numbers up to 256; takes more passes */
+    double missing_value; /* unless it is 0, a stored value, or NaN, that counts as not measured */
 } annfeed_gene_stats_options;
 
 /* A row for each group and gene, group after group: n_measured, n_nonzero, sum, mean, var (with

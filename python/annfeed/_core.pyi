@@ -297,7 +297,12 @@ _StatsCall: TypeAlias = tuple[Source, object, int, _Progress, _Notices, object]
 _Statistics: TypeAlias = tuple[list[tuple[str, _Values]], list[_Values]]
 
 def gene_stats(
-    call: _StatsCall, normalize_total: float, log1p: bool, median_nonzero: bool, /
+    call: _StatsCall,
+    normalize_total: float,
+    log1p: bool,
+    median_nonzero: bool,
+    missing_value: float,
+    /,
 ) -> _Statistics: ...
 def cell_stats(call: _StatsCall, sets: tuple[str, ...], members: bytes, /) -> _Statistics: ...
 def variable_genes(

@@ -5,6 +5,10 @@
 
 #include "kernel/internal.h"
 
+enum {
+    AF_GREATEST_GENOTYPE = 2
+};
+
 /* A case that converts integers to int32, and notes any that this changes. */
 #define AF_TAKE_INTEGERS(dtype, type, changed)                                                     \
     case dtype:                                                                                    \
@@ -76,6 +80,33 @@ AF_SPECIALISED af_reduction af_survey_numbers(const int32_t *numbers, size_t cou
                           .base = (uint32_t)least};
 }
 
+/* Genotypes are 0, 1 or 2, with -1 for a missing call. As the least number, that would widen every
+ * block, so the number above the greatest stands in for it, and costs at most a short patch. */
+AF_SPECIALISED void af_choose_stand_in(int32_t *numbers, size_t count, af_reduction *found)
+{
+    uint32_t least = UINT32_MAX, missing = 0;
+    int32_t most = -1;
+    for (size_t i = 0; i < count; i++) {
+        least = (uint32_t)numbers[i] < least ? (uint32_t)numbers[i] : least;
+        most = numbers[i] > most ? numbers[i] : most;
+        missing += numbers[i] < 0;
+    }
+    if (most > AF_GREATEST_GENOTYPE || missing > count / 2)
+        return;
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = numbers[i] < 0 ? most + 1 : numbers[i];
+    found->base = least;
+    found->before = (uint32_t)most + 1;
+}
+
+/* The kernel restore_missing. */
+AF_SPECIALISED void af_restore_missing(uint16_t stand_in, af_blocks blocks)
+{
+    uint16_t *numbers = blocks.numbers;
+    for (size_t i = 0; i < blocks.block_count * AF_BLOCK_NUMBERS; i++)
+        numbers[i] |= (uint16_t) - (numbers[i] == stand_in);
+}
+
 /* From a float's exponent; above 2^24 it may be one too many, which costs a needless patch. */
 AF_SPECIALISED void af_measure_bits(const uint32_t *restrict numbers, size_t count,
                                     uint8_t *restrict lengths, uint8_t *restrict low_bytes)
@@ -92,9 +123,11 @@ AF_SPECIALISED bool af_reduce(const uint8_t *items, annfeed_dtype dtype, size_t 
 {
     if (!af_take_numbers(items, dtype, count, result->spare))
         return false;
+    af_reduction found = af_survey_numbers((const int32_t *)result->spare, count);
+    if (!found.has_gaps && (int32_t)found.base == -1)
+        af_choose_stand_in((int32_t *)result->spare, count, &found);
     const uint32_t *restrict numbers = result->spare;
     uint32_t *restrict reduced = result->numbers;
-    af_reduction found = af_survey_numbers((const int32_t *)numbers, count);
     uint32_t mask = found.lanes == AF_LANES_INT32 ? UINT32_MAX : UINT16_MAX;
     if (found.has_gaps) {
         found.base = mask;

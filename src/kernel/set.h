@@ -49,6 +49,8 @@ typedef struct {
                         const af_blocks *blocks);
     /* Replaces each number by the sum of `before`, itself and those before it. */
     void (*add_up)(uint32_t before, af_blocks blocks);
+    /* Makes -1 of each 2-byte lane that holds this number. */
+    void (*restore_missing)(uint16_t stand_in, af_blocks blocks);
     /* Keeps the low byte of each 2-byte lane, and closes them up. */
     void (*keep_low_bytes)(af_blocks blocks);
 
@@ -106,6 +108,7 @@ AF_KERNEL(reduce) af_reduce_portable;
 AF_KERNEL(unpack) af_unpack_portable;
 AF_KERNEL(unpack_long) af_unpack_long_portable;
 AF_KERNEL(add_up) af_add_up_portable;
+AF_KERNEL(restore_missing) af_restore_missing_portable;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_portable;
 AF_KERNEL(from_float16) af_from_float16_portable;
 AF_KERNEL(add_floats) af_add_floats_portable;

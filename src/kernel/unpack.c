@@ -83,6 +83,11 @@ void af_add_up_portable(uint32_t before, af_blocks blocks)
     }
 }
 
+void af_restore_missing_portable(uint16_t stand_in, af_blocks blocks)
+{
+    af_restore_missing(stand_in, blocks);
+}
+
 void af_keep_low_bytes_portable(af_blocks blocks)
 {
     for (size_t first = 0; first < blocks.block_count * AF_BLOCK_NUMBERS;

@@ -30,7 +30,7 @@ typedef struct {
     af_lanes lanes;
     bool has_gaps;
     uint32_t base;   /* is to be added to each */
-    uint32_t before; /* with gaps, what the first is to be added to */
+    uint32_t before; /* with gaps, what the first is to be added to; else what stands for -1 */
 } af_reduction;
 
 /* What is left of them to be packed, with zeros to the end of the last block. */

@@ -12,8 +12,8 @@ static annfeed_status write_moments(const af_study *study, const af_moments *mom
     AF_TRY(af_statistics_add(table, "mean", ANNFEED_FLOAT64, (void *)&mean, error));
     AF_TRY(af_statistics_add(table, "var", ANNFEED_FLOAT64, (void *)&variance, error));
     for (int64_t i = 0; i < table->row_count; i++) {
-        af_summary summary = af_summarize(&moments[i], study->n_measured[i]);
-        n_measured[i] = study->n_measured[i];
+        n_measured[i] = study->n_measured[i] - moments[i].missing;
+        af_summary summary = af_summarize(&moments[i], n_measured[i]);
         n_nonzero[i] = moments[i].count;
         sum[i] = summary.sum;
         mean[i] = summary.mean;
@@ -26,11 +26,17 @@ annfeed_status annfeed_gene_stats(annfeed_source *source, const annfeed_stats_op
                                   const annfeed_gene_stats_options *wanted,
                                   annfeed_statistics **statistics, annfeed_error *error)
 {
+    *statistics = NULL;
+    if (wanted && wanted->missing_value != 0 && (wanted->normalize_total != 0 || wanted->log1p))
+        return af_fail(
+            error, ANNFEED_ERROR_ARGUMENT,
+            "missing_value is for values as they are stored: leave out normalize_total and log1p");
     AF_TRY(AF_NEW(*statistics, 1, error));
     af_pass_settings settings = {0};
     if (wanted)
         settings = (af_pass_settings){.normalize_total = wanted->normalize_total,
                                       .log1p = wanted->log1p,
+                                      .missing_value = wanted->missing_value,
                                       .notes_range = wanted->median_nonzero};
     af_study study;
     af_moments *moments = NULL;

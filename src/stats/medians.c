@@ -54,6 +54,8 @@ static void add(const af_share *share)
         af_stretch stretch = af_share_of_row(share, row->row);
         while (af_take_values(share->x, &stretch, &block)) {
             for (int64_t i = 0; i < block.count; i++) {
+                if (af_is_missing(share->pass, block.values[i]))
+                    continue;
                 int32_t key = af_median_key(block.values[i]);
                 int64_t first = (row->group * share->study->genes + block.genes[i]) * MIDDLES;
                 for (int64_t at = first; at < first + MIDDLES; at++) {

@@ -30,6 +30,7 @@ static void widen_range(af_moments *moments, int32_t lowest, int32_t highest)
 
 void af_moments_merge(af_moments *total, const af_moments *more)
 {
+    total->missing += more->missing;
     if (more->count == 0)
         return;
     widen_range(total, more->lowest, more->highest);
@@ -41,10 +42,26 @@ void af_moments_merge(af_moments *total, const af_moments *more)
     total->count += more->count;
 }
 
+static void take_out_missing(const af_pass *pass, af_moments *moments, af_value_block *block)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < block->count; i++) {
+        if (af_is_missing(pass, block->values[i])) {
+            moments[block->genes[i]].missing++;
+        } else {
+            block->genes[kept] = block->genes[i];
+            block->values[kept++] = block->values[i];
+        }
+    }
+    block->count = kept;
+}
+
 static void add_values(const af_share *share, group_tables tables, af_stretch stretch)
 {
     af_value_block block;
     while (af_take_values(share->x, &stretch, &block)) {
+        if (share->pass->settings.missing_value != 0)
+            take_out_missing(share->pass, tables.moments, &block);
         for (int64_t i = 0; share->pass->settings.notes_range && i < block.count; i++) {
             int32_t key = af_median_key(block.values[i]);
             widen_range(&tables.moments[block.genes[i]], key, key);

@@ -8,6 +8,7 @@
  * for small counts, 0. So a variance survives a mean that is far larger than the spread. */
 typedef struct {
     int64_t count;
+    int64_t missing; /* values that are counted nowhere else */
     double origin;
     double sum;
     double squares;

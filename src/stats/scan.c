@@ -44,7 +44,8 @@ static void take_counts(void *context, const af_reader *reader, const af_annotat
 
 static annfeed_status prepare_counts(af_scan *scan, const af_pass *pass, annfeed_error *error)
 {
-    if (!scan->tally->count_sums || pass->settings.notes_range || !af_counts_fit(scan->study) ||
+    if (!scan->tally->count_sums || pass->settings.notes_range ||
+        pass->settings.missing_value > 0 || !af_counts_fit(scan->study) ||
         !af_can_sink_counts(scan->loader))
         return ANNFEED_OK;
     scan->loader->sink = (af_count_sink){take_counts, scan};

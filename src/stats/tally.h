@@ -5,6 +5,8 @@
 #ifndef AF_STATS_TALLY_H
 #define AF_STATS_TALLY_H
 
+#include <math.h>
+
 #include "stats/counts.h"
 
 enum {
@@ -25,7 +27,8 @@ typedef struct {
     bool log1p;
     bool notes_range;
     double normalize_total;
-    int64_t width; /* the buckets of a histogram, or the sets of genes */
+    double missing_value; /* 0 for none */
+    int64_t width;        /* the buckets of a histogram, or the sets of genes */
 } af_pass_settings;
 
 typedef struct {
@@ -85,6 +88,12 @@ typedef struct {
 
 /* Takes the next non-zero values from the stretch; false once it is empty. */
 bool af_take_values(const annfeed_matrix *x, af_stretch *stretch, af_value_block *block);
+
+static inline bool af_is_missing(const af_pass *pass, double value)
+{
+    double missing = pass->settings.missing_value;
+    return isnan(missing) ? isnan(value) : value == missing;
+}
 
 /* The gene with which that part of the batch begins, so that all have about as many values. */
 int64_t af_first_gene_of_part(const annfeed_matrix *x, int64_t part, int64_t parts);

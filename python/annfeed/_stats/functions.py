@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from annfeed import _arguments, _core
-from annfeed._epoch.transforms import Transforms
+from annfeed._epoch.transforms import Transforms, missing_number
 from annfeed._stats.study import Study
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def gene_stats(
     log1p: bool = False,
     *,
     median_nonzero: bool = False,
+    missing_value: float | None = None,
     **reading: Unpack[_Reading],
 ) -> pd.DataFrame:
     """Return n_measured, n_nonzero, sum, mean and var (ddof 1) of each gene.
@@ -47,13 +48,15 @@ def gene_stats(
         normalize_total: Scale each row to this sum first, as a `Loader` does.
         log1p: Then replace each value x by log(1 + x).
         median_nonzero: Add the median of the non-zero values, to within 1%. It takes more passes.
+        missing_value: A stored number that counts as not measured, such as -1 in genotypes.
         **reading: `x`, `var`, `storage_options` and `allow_files` as for `Loader.add_paths`;
             `mask` as for a sampler; `threads`; and a Dask `client`, whose workers then read.
     """
     steps = _transforms(normalize_total, log1p)
+    missing = missing_number(missing_value)
     study = Study(data, _arguments.names_or_none("by", by) or (), **reading)
     columns, groups = study.run(
-        _core.gene_stats, steps.normalize_total, steps.log1p, bool(median_nonzero)
+        _core.gene_stats, steps.normalize_total, steps.log1p, bool(median_nonzero), missing
     )
     return pd.DataFrame(columns, _by_group(groups, study.genes), copy=False)
 

@@ -62,8 +62,9 @@ PyObject *core_gene_stats(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *common;
     call self = {0};
     annfeed_gene_stats_options wanted = {0};
-    if (PyArg_ParseTuple(args, "O!dO&O&", &PyTuple_Type, &common, &wanted.normalize_total,
-                         core_flag_parse, &wanted.log1p, core_flag_parse, &wanted.median_nonzero) &&
+    if (PyArg_ParseTuple(args, "O!dO&O&d", &PyTuple_Type, &common, &wanted.normalize_total,
+                         core_flag_parse, &wanted.log1p, core_flag_parse, &wanted.median_nonzero,
+                         &wanted.missing_value) &&
         begin_call(common, -1, &self))
         CORE_CALL_UNLOCKED(annfeed_gene_stats, self.source, &self.options, &wanted,
                            &self.statistics);

@@ -197,9 +197,13 @@ static inline bool apply_patches(size_t lane_size, const af_segment *segment, si
 bool af_segment_unpack(const af_segment *segment, size_t wanted, void *numbers)
 {
     size_t lane_size = af_lane_size(segment->lanes);
+    af_blocks blocks = {lane_size, blocks_for(wanted), numbers};
     (segment->is_method_1 ? af_kernels->unpack_long : af_kernels->unpack)(
-        segment->stream, segment->widths, segment->base,
-        &(af_blocks){lane_size, blocks_for(wanted), numbers});
-    return lane_size == 2 ? apply_patches(2, segment, wanted, numbers)
-                          : apply_patches(4, segment, wanted, numbers);
+        segment->stream, segment->widths, segment->base, &blocks);
+    bool is_sound = lane_size == 2 ? apply_patches(2, segment, wanted, numbers)
+                                   : apply_patches(4, segment, wanted, numbers);
+    if (segment->lanes == AF_LANES_INT16 && segment->before != 0 && !segment->has_gaps &&
+        !segment->is_method_1)
+        af_kernels->restore_missing((uint16_t)segment->before, blocks);
+    return is_sound;
 }

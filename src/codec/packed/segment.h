@@ -36,7 +36,7 @@ typedef struct {
     bool has_gaps;
     bool is_method_1; /* with long blocks, and short patches in pairs */
     uint32_t base;    /* added to each number */
-    uint32_t before;  /* with gaps, what the first is added to */
+    uint32_t before;  /* with gaps, what the first is added to; else what stands for -1, or 0 */
     const uint8_t *stream;
     af_bytes short_patches;
     size_t long_patches;

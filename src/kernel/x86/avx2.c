@@ -16,6 +16,7 @@ static const af_kernel_set AVX2 = {
     .unpack = af_unpack_avx2,
     .unpack_long = af_unpack_long_avx2,
     .add_up = af_add_up_avx2,
+    .restore_missing = af_restore_missing_avx2,
     .keep_low_bytes = af_keep_low_bytes_avx2,
     .from_float16 = af_from_float16_avx2,
     .add_floats = af_add_floats_avx2,

@@ -24,6 +24,7 @@ AF_KERNEL(reduce) af_reduce_avx2;
 AF_KERNEL(unpack) af_unpack_avx2;
 AF_KERNEL(unpack_long) af_unpack_long_avx2;
 AF_KERNEL(add_up) af_add_up_avx2;
+AF_KERNEL(restore_missing) af_restore_missing_avx2;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_avx2;
 AF_KERNEL(from_float16) af_from_float16_avx2;
 AF_KERNEL(add_floats) af_add_floats_avx2;

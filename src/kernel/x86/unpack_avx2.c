@@ -220,6 +220,11 @@ AF_AVX2 void af_add_up_avx2(uint32_t before, af_blocks blocks)
         add_up(4, _mm_set1_epi32((int32_t)before), blocks);
 }
 
+AF_AVX2 void af_restore_missing_avx2(uint16_t stand_in, af_blocks blocks)
+{
+    af_restore_missing(stand_in, blocks);
+}
+
 AF_AVX2 void af_keep_low_bytes_avx2(af_blocks blocks)
 {
     uint8_t *numbers = blocks.numbers;

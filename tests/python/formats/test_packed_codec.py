@@ -43,6 +43,7 @@ def shapes_of_data():
         "constant": np.full(LENGTH, 7),
         "counts": counts,
         "signed": counts - 2,
+        "missing calls": np.where(rng.random(LENGTH) < 0.02, -1, counts.clip(max=3) - 1),
         "outliers": outliers,
         "far patches": np.where(np.arange(LENGTH) % 300 == 280, 7, counts % 2),
         "indices": np.cumsum(rng.geometric(0.05, LENGTH)) % 30_000,

@@ -57,6 +57,42 @@ def test_a_std_of_0_or_nan_counts_as_1_and_a_mean_of_nan_as_0():
     np.testing.assert_array_equal(found, [[4, 4, 2.5, np.nan]])
 
 
+def calls(missing=0.015):
+    """Mostly rare alleles, as in a sequenced population."""
+    X = seeded().binomial(2, seeded(1).random(GENES) ** 12, (200, GENES)).astype(np.int8)
+    return np.where(seeded(2).random(X.shape) < missing, -1, X)
+
+
+@pytest.mark.parametrize("layout", [sp.csr_matrix, np.asarray])
+@pytest.mark.parametrize(("dtype", "mark"), [("int8", -1), ("uint8", 3), ("float32", np.nan)])
+def test_missing_calls_are_not_counted_and_become_the_mean(tmp_path, layout, dtype, mark):
+    X = np.ma.masked_equal(calls(), -1).astype(np.float64)
+    X[:, 5] = np.ma.masked
+    adata = make_adata(*X.shape, X=layout(X.filled(mark).astype(dtype)))
+    stats = annfeed.gene_stats(write(adata, tmp_path), missing_value=mark, median_nonzero=True)
+    np.testing.assert_array_equal(stats["n_measured"], X.count(axis=0))
+    np.testing.assert_allclose(stats["mean"], X.mean(axis=0).filled(np.nan))
+    medians = np.ma.median(np.ma.masked_equal(X, 0), axis=0)
+    np.testing.assert_allclose(stats["median_nonzero"], medians.filled(np.nan))
+    scale, std = (stats["mean"], stats["var"] ** 0.5), X.std(axis=0, ddof=1).filled(0)
+    expected = ((X - X.mean(axis=0)) / np.where(std == 0, 1, std)).filled(0)
+    found = whole(adata, dense=True, scale=scale, missing_value=mark)["X"]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_a_missing_call_is_packed_in_about_a_byte(tmp_path, dtype):
+    sizes = []
+    for X in calls(missing=0), calls():
+        path = tmp_path / f"{len(sizes)}.zarr"
+        adata = make_adata(*X.shape, X=X.astype(dtype))
+        annfeed.DatasetCollection(path).add_adatas([adata], encoding="packed", shuffle=False)
+        sizes.append(sum(f.stat().st_size for f in path.glob("*/X/**/*") if f.is_file()))
+        batch = next(iter(annfeed.Loader(batch_size=len(X)).add_paths(path)))
+        np.testing.assert_array_equal(batch["X"], adata.X, strict=True)
+    assert sizes[0] < sizes[1] < sizes[0] + 1.3 * (X == -1).sum()
+
+
 def test_each_array_has_its_own_transforms():
     adata = make_adata(30)
     adata.layers["spliced"], adata.obsm["protein"] = adata.X * 2, dense(adata.X)[:, :5]

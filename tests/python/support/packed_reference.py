@@ -61,6 +61,8 @@ def decode_segment(content, count, dtype):
     np.add.at(x, positions, addends)
     if has_gaps:
         x = before + np.cumsum(x)
+    elif form % 4 == 1 and before:
+        x[x % 2**16 == before] = -1
     x = x.astype(lane)
     return x.astype(np.uint8).view(dtype) if dtype.kind == "b" else x.astype(dtype)
 
