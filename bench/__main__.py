@@ -39,6 +39,9 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "sets": lambda given: importlib.import_module("bench.loading.sets").run(
         given.counts, given.cells, given.rounds or 3
     ),
+    "tokens": lambda given: importlib.import_module("bench.training.tokens").run(
+        given.counts, given.cells, given.rounds or 3
+    ),
     "dense": lambda given: importlib.import_module("bench.training.dense").run(
         given.counts, given.dense_cells, given.rounds or 5, keep=given.keep
     ),

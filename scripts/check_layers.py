@@ -16,14 +16,14 @@ from pathlib import Path
 LAYERS = {
     "src": """
         base gene_file
-        kernel kernel/thinning kernel/x86
+        kernel kernel/thinning kernel/tokens kernel/x86
         codec/step codec/compressors codec/filters codec/blosc codec/packed codec
         store
         array array/zarr array/hdf5 array/hdf5/check array/hdf5/linked array/hdf5/backend
         anndata anndata/columns collection/record tenx mudata dataset collection/provenance
         anndata/write
         parallel join/columns join/matrices mixing
-        sampler load/transform load
+        sampler load/transform load/tokens load
         extsort collection/commit shuffle/mtx
         shuffle/stream shuffle/inputs shuffle/choice shuffle/prepare shuffle/plan shuffle/append
         shuffle/repeats shuffle/passes shuffle/cluster shuffle
@@ -33,7 +33,7 @@ LAYERS = {
     "python/annfeed": """
         _core _text _threads _arguments errors types _private_apis _registration codec
         _remote _obs _inputs
-        _requests abc samplers
+        _requests abc samplers tokens
         _outputs _epoch _frameworks
         _split _preshuffle _collection collection _stats loader
         _program _datamodules lightning scvi __init__
@@ -41,7 +41,7 @@ LAYERS = {
 }
 PACKAGE = Path("python/annfeed")
 # The package's modules use private members of its public classes, which these define.
-PUBLIC_CLASSES = "abc", "collection", "loader", "samplers"
+PUBLIC_CLASSES = "abc", "collection", "loader", "samplers", "tokens"
 DOCUMENTED_NAMES = {"_asdict", "_getframe", "_replace"}
 PRIVATE_MODULE = re.compile(r"(?!annfeed\.)\w+(\.\w+)*\._[a-z][\w.]*|zarr\.core\b.*")
 MOST_SOURCES = 25

@@ -55,7 +55,7 @@ def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
 
 def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for the other parts").add_argument
-    users = "load, pbmc, random, reads, remote, remote-h5ad, samplers, sets and threads"
+    users = "load, pbmc, random, reads, remote, remote-h5ad, samplers, sets, threads and tokens"
     add("--cells", type=_positive, default=262_144, help=f"rows for {users} (262144)")
     add("--tall-rows", type=_positive, default=20_000, help="the fewer rows for tall (20000)")
     add("--dense-cells", type=_positive, default=131_072, help="rows for dense (131072)")

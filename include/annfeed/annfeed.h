@@ -32,6 +32,7 @@
 #include "annfeed/stats.h"
 #include "annfeed/store.h"
 #include "annfeed/table.h"
+#include "annfeed/tokens.h"
 #include "annfeed/verify.h"
 
 #endif

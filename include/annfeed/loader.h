@@ -6,6 +6,7 @@
 #include "annfeed/plan.h"
 #include "annfeed/source.h"
 #include "annfeed/table.h"
+#include "annfeed/tokens.h"
 
 /* Holds the buffers and statistics that epochs share. It has no threads of its own. */
 typedef struct annfeed_loader annfeed_loader;
@@ -83,6 +84,9 @@ typedef struct {
     /* One for X and then one for each of `arrays`, or NULL where that stays as it is. One for X
      * takes the place of the four fields above. */
     const annfeed_transforms *const *transforms;
+
+    /* Or NULL. Their ids take the place of X, and their other two outputs follow the codes. */
+    const annfeed_tokens *tokens;
 } annfeed_loader_options;
 
 /* One of the matrices that every batch has. */

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from annfeed import _core, _registration, abc, errors, samplers, types
+from annfeed import _core, _registration, abc, errors, samplers, tokens, types
 from annfeed._preshuffle.parquet import Parquet
 from annfeed._preshuffle.pieces import Pieces
 from annfeed._preshuffle.sharded import write_sharded
@@ -31,6 +31,7 @@ __all__ = [
     "gene_stats",
     "highly_variable_genes",
     "samplers",
+    "tokens",
     "types",
     "write_sharded",
 ]

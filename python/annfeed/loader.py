@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from annfeed._arguments import PathLike
     from annfeed._inputs.input import Input
     from annfeed.abc import Sampler
+    from annfeed.tokens import Tokenizer
     from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
 
 GeneChoice = Literal["union", "intersection"] | Iterable[str] | None
@@ -89,6 +90,7 @@ class Loader(IterableDataset):
         clip: Then hold each value between -clip and clip.
         missing_value: A stored number, such as -1, that `scale` replaces by the mean.
         transform: Makes each batch into what the loop gets, in order, on a thread of its own.
+        tokens: A rule from `annfeed.tokens`, for `batch["tokens"]` in place of X.
 
     Example:
         >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
@@ -127,6 +129,7 @@ class Loader(IterableDataset):
         clip: float | None = None,
         missing_value: float | None = None,
         transform: Callable[[LoaderOutput[Any]], Any] | None = None,
+        tokens: Tokenizer | None = None,
     ) -> None:
         destination = Destination(to, bool(preload_to_gpu))
         destination.check()
@@ -161,6 +164,7 @@ class Loader(IterableDataset):
             direct_io,
             return_index,
             transform,
+            tokens,
         )
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)

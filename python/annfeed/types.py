@@ -59,6 +59,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
         raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
         mod: Likewise, the X of each modality by its name; its other arrays are under keys such
             as "prot/layers/counts".
+        tokens: With `tokens`, their "ids", "mask" and "values". X is then None.
         codes: With `codes`, each column as int64 places in `Loader.categories`; -1 is missing.
             JAX gets int32 unless its x64 setting is on.
     """
@@ -74,6 +75,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
     raw: NotRequired[dict[str, Any]]
     mod: NotRequired[dict[str, Any]]
     codes: NotRequired[dict[str, Any]]
+    tokens: NotRequired[dict[str, Any]]
 
 
 class LoaderStats(TypedDict):

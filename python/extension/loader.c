@@ -54,26 +54,30 @@ static const annfeed_transforms **parse_all_transforms(PyObject *dicts, Py_ssize
 
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {
-        "",  "", "", "transforms", "direct_io", "array_names", "narrow", "pinned", "buffered_io",
-        NULL};
+    static char *names[] = {"",           "",          "",
+                            "transforms", "direct_io", "array_names",
+                            "narrow",     "pinned",    "buffered_io",
+                            "tokens",     NULL};
     (void)type;
     PyObject *sources, *transforms = NULL;
     bool pinned = false;
     annfeed_loader_options options = {0};
+    annfeed_tokens tokens = {0};
     annfeed_selection named = {0};
     annfeed_source **handles = NULL;
     annfeed_loader *loader = NULL;
-    if (PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!iO&|$O!O&O&O&O&O&", names, &PyTuple_Type, &sources, &options.threads,
-            core_flag_parse, &options.canonical, &PyTuple_Type, &transforms, core_flag_parse,
-            &options.direct_io, core_selection_parse, &named, core_flag_parse, &options.narrow,
-            core_flag_parse, &pinned, core_flag_parse, &options.buffered_io) &&
+    if (PyArg_ParseTupleAndKeywords(args, keywords, "O!iO&|$O!O&O&O&O&O&O&", names, &PyTuple_Type,
+                                    &sources, &options.threads, core_flag_parse, &options.canonical,
+                                    &PyTuple_Type, &transforms, core_flag_parse, &options.direct_io,
+                                    core_selection_parse, &named, core_flag_parse, &options.narrow,
+                                    core_flag_parse, &pinned, core_flag_parse, &options.buffered_io,
+                                    core_tokens_parse, &tokens) &&
         (options.transforms = parse_all_transforms(transforms, PyTuple_Size(sources))) &&
         (handles = (annfeed_source **)core_pointers(sources, &core_source_class))) {
         options.arrays = handles + 1;
         options.array_count = (size_t)PyTuple_Size(sources) - 1;
         options.array_names = named.count == options.array_count ? named.names : NULL;
+        options.tokens = tokens.length ? &tokens : NULL;
         if (pinned)
             options.pinning = core_gpu_pinning;
         CORE_CALL_UNLOCKED(annfeed_loader_create, handles[0], &options, &loader);

@@ -5,6 +5,7 @@
 #define AF_KERNEL_SET_H
 
 #include "kernel/row.h"
+#include "kernel/tokens.h"
 #include "kernel/unpack.h"
 
 typedef struct af_binomial af_binomial;
@@ -79,6 +80,21 @@ typedef struct {
     /* Adds the findings on at least one uint16 index. */
     void (*check_narrow_indices)(const uint8_t *indices, size_t count, af_index_check *check);
 
+    /* Lists the entries that are not 0 and whose column's id is not negative. The row has int32
+     * indices, or NULL if it is dense, and float32 or float64 values. */
+    void (*take_expressed)(const af_sparse_row *row, const int32_t *id_of, af_expressed *genes);
+    /* False if one is negative, or is not finite as a float32. */
+    bool (*round_amounts)(const double *amounts, size_t count, float *values);
+    /* The halves of numbers that rise as amount / divisors[column] falls. Divisors may be NULL. */
+    void (*falling_keys)(const af_expressed *genes, const double *divisors, uint32_t *high,
+                         uint32_t *low);
+    /* Returns the highest of the positive amounts; 0 unless all are whole and at most `limit`. */
+    uint32_t (*to_whole)(const double *amounts, size_t count, uint32_t limit, uint32_t *whole);
+    /* Writes the numbers of fewer than AF_MAX_SORTED items in rising order, stably. */
+    void (*sort_items)(const af_sort_by *by, size_t count, uint32_t *order, uint32_t *spare);
+    /* Repeats eight bytes over whole cache lines, with streaming stores if the set has them. */
+    void (*stream_pattern)(uint8_t *target, size_t lines, uint64_t pattern);
+
     /* planes[b * count + i] becomes byte b of item i. */
     void (*split_planes)(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes);
     /* As af_lz4_decode, with both sizes at most INT_MAX. */
@@ -120,6 +136,12 @@ AF_KERNEL(thin) af_thin_portable;
 AF_KERNEL(to_counts) af_to_counts_portable;
 AF_KERNEL(add_counts) af_add_counts_portable;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_portable;
+AF_KERNEL(take_expressed) af_take_expressed_portable;
+AF_KERNEL(round_amounts) af_round_amounts_portable;
+AF_KERNEL(falling_keys) af_falling_keys_portable;
+AF_KERNEL(to_whole) af_to_whole_portable;
+AF_KERNEL(sort_items) af_sort_items_portable;
+AF_KERNEL(stream_pattern) af_stream_pattern_portable;
 AF_KERNEL(split_planes) af_split_planes_portable;
 AF_KERNEL(decode_lz4) af_decode_lz4_portable;
 AF_KERNEL(crc32c) af_crc32c_portable;

@@ -85,6 +85,7 @@ static annfeed_status set_up(annfeed_loader *loader, annfeed_error *error)
     AF_TRY(af_loader_plan_outputs(loader, error));
     options->arrays = NULL; /* these are the caller's */
     options->transforms = NULL;
+    options->tokens = NULL;
     options->array_names = NULL;
     for (size_t i = 0; i < loader->input_count; i++) {
         if (loader->inputs[i].format.wants_totals)

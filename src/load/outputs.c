@@ -3,7 +3,8 @@
 #include "load/loader.h"
 
 /* They run in this order. Of those that would replace an input, the first does. */
-static af_stage_declare *const STAGE_KINDS[] = {af_declare_thinning_stage, af_declare_value_stage};
+static af_stage_declare *const STAGE_KINDS[] = {af_declare_thinning_stage, af_declare_token_stage,
+                                                af_declare_value_stage};
 
 static annfeed_transforms transforms_of(const annfeed_loader_options *options, size_t input)
 {

@@ -18,5 +18,6 @@ def _facts(loader: Any) -> dict[str, Any]:
         "datasets": len(data.inputs),
         **{name: value for name, value in chosen.items() if value},
         **({"transform": engine.transform} if engine.transform else {}),
+        **({"tokens": engine.tokens} if engine.tokens else {}),
         "batch_sampler": loader._batch_sampler,
     }

@@ -15,6 +15,7 @@ from annfeed._epoch.transforms import Transforms
 from annfeed._inputs.join import Joined
 from annfeed._outputs.destination import Destination
 from annfeed.samplers._epoch_counter import current_worker
+from annfeed.tokens import Tokenizer
 from annfeed.types import LoaderOutput, LoaderStats
 
 
@@ -27,6 +28,7 @@ class Engine:
     direct_io: bool | None
     return_index: bool
     transform: Transform | None
+    tokens: Tokenizer | None
     _loader: _core.Loader | None = None
     _made_for: object = None
     _handed: HandedOut = field(default_factory=HandedOut)
@@ -36,6 +38,11 @@ class Engine:
             raise TypeError(f"direct_io must be True, False or None, not {self.direct_io!r}")
         if self.transform is not None and not callable(self.transform):
             raise TypeError(f"transform must be a function of a batch, not {self.transform!r}")
+        if not isinstance(self.tokens, Tokenizer | None):
+            raise TypeError(
+                "tokens must be one of the rules in annfeed.tokens, such as "
+                f"Ranked(vocabulary, length=2048), not a {type(self.tokens).__name__}"
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the library's loader, which is made again when needed."""
@@ -96,6 +103,8 @@ class Engine:
             | ({"dense": False} if on_gpu and each.can_densify_on_gpu else {})
             for name, each in transforms.items()
         )
+        if self.tokens is not None:
+            options["tokens"] = self.tokens._options(joined.var)
         if self.direct_io is not None:
             options["direct_io" if self.direct_io else "buffered_io"] = True
         sparse = [

@@ -114,6 +114,7 @@ AF_MUST_USE annfeed_status af_stage_needs_real_numbers(const af_stage *stage, an
 typedef annfeed_status af_stage_declare(af_stage *stage, annfeed_error *error);
 
 af_stage_declare af_declare_thinning_stage;
+af_stage_declare af_declare_token_stage;
 
 /* normalize_total, log1p, scale, clip, dtype and dense. */
 af_stage_declare af_declare_value_stage;

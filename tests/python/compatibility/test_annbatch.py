@@ -17,7 +17,7 @@ from support import make_adata, quietly
 # count that does not shrink for wide rows. Ours let an append keep the collection's shards.
 OWN_DEFAULTS = {"n_obs_per_chunk", "load_adata", "preload_to_gpu", "zarr_compressor", "compressors"}
 OWN_DEFAULTS |= {"shard_size"}
-ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights"}
+ADDED = {"threads", "x", "obs", "arrays", "encoding", "memory", "tmp_dir", "weights", "tokens"}
 ADDED |= {"mask", "missing", "measured", "transform", "images"}
 ADDED |= {"where", "exclude", "min_genes", "min_counts", "rename_obs", "assign"}
 ADDED |= {"dense", "dtype", "normalize_total", "log1p", "codes", "direct_io"}
@@ -76,7 +76,7 @@ def test_abstract_methods_and_typed_dicts_are_the_same(annbatch):
     assert annfeed.abc.Sampler.__abstractmethods__ == annbatch.abc.Sampler.__abstractmethods__
     for name in "LoadRequest", "LoaderOutput":
         ours, theirs = getattr(annfeed.types, name), getattr(annbatch.types, name)
-        added = {"layers", "obsm", "raw", "codes"}
+        added = {"tokens", "layers", "obsm", "raw", "codes"}
         assert [key for key in ours.__annotations__ if key not in added] == [
             *theirs.__annotations__
         ]

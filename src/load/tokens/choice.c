@@ -1,0 +1,142 @@
+/* Which of a row's genes become tokens, and in what order. */
+#include "load/tokens/tokenizer.h"
+
+void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t count,
+                     uint32_t *numbers)
+{
+    uint64_t key = af_random(row->key, purpose);
+    for (size_t i = 0; i < count; i += 2) {
+        uint64_t bits = af_random(key, i);
+        numbers[i] = (uint32_t)bits;
+        numbers[i + 1] = (uint32_t)(bits >> 32);
+    }
+}
+
+/* Brings a uniform sample of the items to the front, in random order. */
+static void sample_to_front(const af_token_row *row, af_token_draw purpose, uint32_t *items,
+                            size_t count, size_t wanted)
+{
+    uint32_t *numbers = row->spare[0];
+    af_draw_numbers(row, purpose, wanted, numbers);
+    for (size_t i = 0; i < wanted; i++) {
+        size_t other = i + af_scale_draw(numbers[i], count - i);
+        uint32_t item = items[other];
+        items[other] = items[i];
+        items[i] = item;
+    }
+}
+
+void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t *ties)
+{
+    af_kernels->falling_keys(&row->genes, divisors, row->spare[0], row->spare[1]);
+    af_sort_by by = {{row->spare[0], row->spare[1], ties}};
+    af_kernels->sort_items(&by, row->genes.count, row->order, row->spare[2]);
+}
+
+static void rank(af_token_row *row)
+{
+    const af_tokenizer *tokenizer = row->tokenizer;
+    af_expressed *genes = &row->genes;
+    /* Otherwise the amounts rank as the values do, and have not been rounded. */
+    if (row->transform.clip != 0 || (tokenizer->divisors && row->transform.log1p))
+        af_cast(row->values, ANNFEED_FLOAT32, genes->amounts, ANNFEED_FLOAT64,
+                (int64_t)genes->count);
+    const uint32_t *ties = genes->ids;
+    if (tokenizer->options.random_ties) {
+        af_draw_numbers(row, AF_DRAW_GENES, genes->count, row->spare[3]);
+        ties = row->spare[3];
+    }
+    af_rank_expressed(row, tokenizer->divisors, ties);
+}
+
+/* The genes lie end to end, each as long as its weight. A table says in which of them each of as
+ * many equal stretches begins, so that a draw is a step or two from its gene. */
+static void draw_by_weight(af_token_row *row)
+{
+    size_t count = row->genes.count;
+    double *ends = row->wide_spare[0];
+    float *weights = row->values;
+    if (!row->transform.log1p) {
+        weights = (float *)row->wide_spare[1];
+        af_transform logarithm = {.scale = 1, .log1p = true, .output = row->transform.output};
+        (void)af_transform_values(row->values, ANNFEED_FLOAT32, (int64_t)count, &logarithm,
+                                  weights);
+    }
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        ends[i] = total += weights[i];
+    uint32_t *starts = row->spare[0], *numbers = row->spare[1];
+    double stretch = total / (double)count;
+    for (size_t i = 0, gene = 0; i < count; i++) {
+        while (gene + 1 < count && ends[gene] <= (double)i * stretch)
+            gene++;
+        starts[i] = (uint32_t)gene;
+    }
+    af_draw_numbers(row, AF_DRAW_GENES, row->chosen, numbers);
+    for (size_t i = 0; i < row->chosen; i++) {
+        double place = numbers[i] * 0x1p-32 * total;
+        uint32_t gene = starts[af_scale_draw(numbers[i], count)];
+        while (gene + 1 < count && ends[gene] <= place)
+            gene++;
+        row->order[i] = gene;
+    }
+}
+
+void af_choose_genes(af_token_row *row)
+{
+    annfeed_token_choice choice = row->tokenizer->options.choice;
+    size_t count = row->genes.count, room = row->tokenizer->room;
+    row->chosen = choice == ANNFEED_TOKENS_SAMPLED && count > 0 ? room : af_min_size(count, room);
+    if (choice == ANNFEED_TOKENS_RANKED) {
+        rank(row);
+    } else if (choice == ANNFEED_TOKENS_SAMPLED) {
+        draw_by_weight(row);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            row->order[i] = (uint32_t)i;
+        if (choice == ANNFEED_TOKENS_SUBSET && count > room)
+            sample_to_front(row, AF_DRAW_GENES, row->order, count, room);
+    }
+}
+
+/* False if that bit was set already. */
+static bool take(uint32_t *taken, size_t place)
+{
+    uint32_t bit = 1U << place % 32, before = taken[place / 32];
+    taken[place / 32] = before | bit;
+    return !(before & bit);
+}
+
+size_t af_choose_unexpressed(af_token_row *row, int64_t *ids)
+{
+    const af_tokenizer *tokenizer = row->tokenizer;
+    size_t all = tokenizer->id_count, count = row->genes.count;
+    size_t wanted = af_min_size(tokenizer->room - row->chosen, all - count);
+    if (wanted == 0)
+        return 0;
+    uint32_t *taken = row->spare[1], *rest = row->spare[2];
+    memset(taken, 0, (all / 32 + 1) * sizeof *taken);
+    for (size_t i = 0; i < count; i++)
+        take(taken, tokenizer->place_of[row->genes.columns[i]]);
+    bool is_random =
+        tokenizer->options.choice != ANNFEED_TOKENS_RANKED || tokenizer->options.random_ties;
+    size_t found = 0;
+    if (is_random && 2 * (count + wanted) <= all) { /* most draws find a free gene */
+        uint64_t key = af_random(row->key, AF_DRAW_FILLING);
+        for (uint64_t draw = 0; found < wanted; draw++) {
+            size_t place = (size_t)af_random_below(key, draw, (int64_t)all);
+            ids[found] = tokenizer->ids[place];
+            found += take(taken, place);
+        }
+        return wanted;
+    }
+    for (size_t place = 0; place < all && (is_random || found < wanted); place++) {
+        rest[found] = tokenizer->ids[place];
+        found += take(taken, place);
+    }
+    if (is_random)
+        sample_to_front(row, AF_DRAW_FILLING, rest, found, wanted);
+    for (size_t i = 0; i < wanted; i++)
+        ids[i] = rest[i];
+    return wanted;
+}

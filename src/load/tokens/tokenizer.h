@@ -1,0 +1,83 @@
+/* The stage that makes tokens. Each row takes the same steps: its expressed genes get their ids and
+ * values, some are chosen and ordered, unexpressed ones may follow, and special tokens go around.
+ */
+#ifndef AF_LOAD_TOKENS_TOKENIZER_H
+#define AF_LOAD_TOKENS_TOKENIZER_H
+
+#include "base/arithmetic.h"
+#include "kernel/set.h"
+#include "load/transform/stage.h"
+
+/* The options, checked and in the form that rows need. */
+typedef struct {
+    annfeed_tokens options; /* without its arrays */
+    size_t room;            /* for genes in a sequence */
+    int64_t *specials;      /* `first`, then `last` */
+    int32_t *id_of;         /* for each column, or -1 */
+    double *divisors;       /* for each column; or NULL */
+    size_t id_count;
+    uint32_t *ids;      /* those that columns have, ascending */
+    uint32_t *place_of; /* for each column, that of its id among them */
+    size_t shared_count;
+    int32_t *shared_of; /* for each column, which of the ids with several columns it has, or -1 */
+} af_tokenizer;
+
+AF_MUST_USE annfeed_status af_tokenizer_create(const annfeed_tokens *options,
+                                               const annfeed_source *source, af_tokenizer **result,
+                                               annfeed_error *error);
+void af_tokenizer_free(void *tokenizer);
+
+enum {
+    AF_TOKEN_SPARES = 6
+};
+
+/* One row on its way. Each array has room for `capacity` items. */
+typedef struct {
+    const af_tokenizer *tokenizer;
+    size_t capacity;
+    uint64_t key;
+    af_transform transform;
+    af_expressed genes;
+    float *values; /* for each of them */
+    size_t chosen;
+    uint32_t *order; /* the chosen ones */
+    /* Any step's own. */
+    uint32_t *spare[AF_TOKEN_SPARES];
+    double *wide_spare[2];
+} af_token_row;
+
+static inline bool af_changes_values(const af_token_row *row)
+{
+    return row->transform.scale != 1 || row->transform.log1p || row->transform.clip != 0;
+}
+
+/* The numbers are part of what a seed means. */
+typedef enum {
+    AF_DRAW_GENES,
+    AF_DRAW_BINS,
+    AF_DRAW_FILLING,
+} af_token_draw;
+
+/* Writes `count` random numbers, or one more. */
+void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t count,
+                     uint32_t *numbers);
+
+/* Uniform in [0, bound), to within bound / 2^32. */
+static inline uint32_t af_scale_draw(uint32_t number, size_t bound)
+{
+    return (uint32_t)((uint64_t)number * bound >> 32);
+}
+
+/* Orders the genes by falling amount over divisor, and then by `ties`. It uses three spares. */
+void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t *ties);
+
+/* Sets `chosen` and `order`. */
+void af_choose_genes(af_token_row *row);
+
+/* Writes the ids of unexpressed genes, for what room the chosen ones leave, and counts them. */
+size_t af_choose_unexpressed(af_token_row *row, int64_t *ids);
+
+/* Replaces the values by their bins. */
+void af_bin_values(af_token_row *row);
+
+#endif
