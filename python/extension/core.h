@@ -166,7 +166,7 @@ bool core_array_parse(PyObject *pair, annfeed_dtype *dtype, void **items, int64_
 /* Borrows from (shape, values) or, for CSR, (shape, values, indices, indptr). */
 bool core_matrix_parse(const char *label, PyObject *parts, annfeed_matrix *matrix);
 
-/* tokens.c */
+/* tokens/options.c */
 
 /* A converter for "O&", from a dict to an annfeed_tokens that borrows its arrays. */
 int core_tokens_parse(PyObject *dict, void *result);

@@ -1,4 +1,4 @@
-"""The rules for tokens in plain NumPy, a cell at a time, and the cases that hold annfeed to them."""
+"""The rules for tokens in plain NumPy, a cell at a time, and cases to hold annfeed to them."""
 
 import hashlib
 
@@ -31,7 +31,7 @@ def published(path, rows=150):
 
 
 def vocabulary_for(adata, seed=0):
-    """Ids out of order, some shared, for most genes; and divisors, some equal, for most of those."""
+    """Ids out of order, some shared, for most genes; and for most ids divisors, some equal."""
     rng = np.random.default_rng(seed)
     names = adata.var_names.unique()
     ids = rng.permutation(len(names)) + 10
