@@ -1,6 +1,5 @@
 """A data module for PyTorch Lightning."""
 
-import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
@@ -10,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 try:
-    import torch
     from lightning.fabric.plugins.environments.lightning import LightningEnvironment
     from lightning.pytorch import LightningDataModule
 except ImportError as error:
@@ -20,45 +18,51 @@ except ImportError as error:
 
 from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
-from annfeed._datamodules import held_out
+from annfeed._datamodules import held_out, shares
+from annfeed._datamodules.tensors import as_tensors
 from annfeed._datamodules.trainer_batches import Batches, TrainingBatches
+from annfeed._datamodules.turns import Turns
 from annfeed.abc import Sampler
 from annfeed.collection import DatasetCollection
 from annfeed.loader import Loader
-from annfeed.samplers import DistributedSampler, SequentialSampler
+from annfeed.samplers import SetSampler
 from annfeed.samplers._choice import SAMPLER_DEFAULTS
 from annfeed.samplers._distributed import planned_part
-from annfeed.samplers._planned import PlannedSampler
+from annfeed.samplers._position import Ranks
 from annfeed.types import LoaderOutput
 
 __all__ = ["DataModule"]
 
-_SAMPLING = [*SAMPLER_DEFAULTS, "batch_sampler", "shuffle", "drop_last", "rng"]
+_SAMPLING = [*SAMPLER_DEFAULTS, "batch_sampler", "shuffle", "drop_last", "rng", "mask"]
 
 
 class DataModule(LightningDataModule):
-    """Training and validation batches for a `Trainer`, on any number of ranks.
+    """Batches for a `Trainer` to train, validate, test and predict on, on any number of ranks.
 
     Each epoch has a new order, and checkpoints hold the position in it. A batch is the loader's,
     as torch tensors, without `var` and without the entries that are None.
 
     Args:
         data: A collection, or one or more paths.
-        holdout: The fraction of the rows to validate on, or the values of `holdout_by` whose rows
-            are those. By default there is no validation.
-        holdout_by: obs columns whose groups, such as donors, each go to one side whole.
+        holdout: The rows to validate on: a fraction, values of `holdout_by`, a dict like `where`
+            of `DatasetCollection.mask`, or booleans. By default there is no validation.
+        test: The rows to test on, in the same forms; 1.0 is all. They are in no other part.
+        holdout_by: obs columns whose groups, such as donors, each go to one part whole.
         holdout_seed: Decides which rows or groups make up a fraction.
         x: As for `Loader.add_paths`.
         obs: The columns of `batch["obs"]`: none by default, and all with None. `codes` gives
             labels as tensors.
         var: As for `Loader.add_paths`.
+        missing: As for `Loader.add_paths`.
         allow_files: As for `Loader.add_paths`.
-        **arguments: Those of `Loader`. By default it shuffles, with seed 0. A `batch_sampler` must
-            be one of annfeed's; it draws the training rows, and its mask holds for both sides.
+        evaluation: Arguments of `Loader` that differ outside training, such as `{"thin": None}`.
+        **arguments: Those of `Loader`. By default it shuffles, with seed 0. A `batch_sampler` draws
+            the training rows, and its mask holds for all parts.
 
     Attributes:
         train_mask: For each row, whether it is for training.
         val_mask: For each row, whether it is for validation.
+        test_mask: For each row, whether it is for testing.
         n_obs: The number of rows in the data.
         n_var: As for `Loader`, like `var` and `categories`.
 
@@ -71,13 +75,16 @@ class DataModule(LightningDataModule):
         self,
         data: DatasetCollection | PathLike | Iterable[PathLike],
         *,
-        holdout: float | Iterable[Any] | None = None,
+        holdout: held_out.Part = None,
+        test: held_out.Part = None,
         holdout_by: str | Iterable[str] | None = None,
         holdout_seed: int = 0,
         x: str | Mapping[Any, str] = "X",
         obs: Iterable[str] | None = (),
         var: Literal["union", "intersection"] | Iterable[str] | None = None,
+        missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
+        evaluation: Mapping[str, Any] | None = None,
         **arguments: Any,
     ) -> None:
         super().__init__()
@@ -87,70 +94,83 @@ class DataModule(LightningDataModule):
         self._sampler = _training_sampler(sampling)
         self._paths = held_out.as_paths(data)
         allowed = _arguments.folders(allow_files) + getattr(data, "_allowed", ())
-        self._selection = _reusable({"x": x, "obs": obs, "var": var, "allow_files": allowed})
-        self._arguments = _reusable(arguments)
+        selection = {"x": x, "obs": obs, "var": var, "missing": missing, "allow_files": allowed}
+        self._selection, self._arguments = _reusable(selection), _reusable(arguments)
+        self._evaluation = _reusable(dict(evaluation or {}))
+        if fixed := [name for name in self._evaluation if name in (*_SAMPLING, "to")]:
+            raise ValueError(f"evaluation changes how rows are loaded, so it cannot have {fixed}")
+        Loader(**self._arguments | self._evaluation)  # A wrong one shows now, not after an epoch.
 
         whole = self._open(self._sampler)
         self.n_obs, self.n_var = whole.n_obs, whole.n_var
         self.var: pd.DataFrame | None = whole.var
         self.categories: dict[str, pd.Index[Any]] = whole.categories
         groups = self._open_codes(() if holdout_by is None else holdout_by)
-        held = held_out.choose(groups, self._paths, holdout, holdout_seed)
-        members = _members(self._sampler, self.n_obs)
-        self.train_mask, self.val_mask = members & ~held, members & held
-        if not self.train_mask.any() or (held.any() and not self.val_mask.any()):
-            raise ValueError("the holdout leaves no rows for training, or none for validation")
-        self._sampler.mask = self.train_mask
-        if self._sampler.n_batches(self.n_obs) == 0:
-            raise ValueError("the training rows do not fill a batch: lower batch_size")
+        parts = {"holdout": holdout, "test": test}
+        held = held_out.choose(groups, self._paths, parts, holdout_seed, self._open_obs)
+        self._members = shares.selected(whole, whole.batch_sampler.mask)
+        self.train_mask, self.val_mask, self.test_mask = self._divide(*held)
+        if self.train_mask.any():
+            self._restrict_sampler()
         self._training: dict[tuple[int, int], TrainingBatches] = {}
 
     def __str__(self) -> str:
         """Give the numbers of rows and genes, and the batch size."""
+        tested = f", {self.test_mask.sum()} test" if self.test_mask.any() else ""
         return (
-            f"{type(self).__name__}: {self.train_mask.sum()} training and {self.val_mask.sum()} "
-            f"validation rows of {self.n_var} genes, in batches of {self.batch_size}"
+            f"{type(self).__name__}: {self.train_mask.sum()} training{tested} and "
+            f"{self.val_mask.sum()} validation rows of {self.n_var} genes, in batches of "
+            f"{self.batch_size}"
         )
 
     @property
     def batch_size(self) -> int:
         """The rows in a batch. A new value holds for the dataloaders that are asked for next."""
-        return self._sampler.batch_size
+        return self._sampler.batch_size or len(self._turns().first_batches(self.n_obs)[0])
 
     @batch_size.setter
     def batch_size(self, value: int) -> None:
-        size = _arguments.positive("batch_size", value)
+        size, planned = _arguments.positive("batch_size", value), planned_part(self._sampler)
         # Lightning's tuner goes past the number of rows, where drop_last would leave no batch.
-        limit = self._epoch_rows() if self._sampler._drop_last else size
-        self._sampler._batch_size = min(size, limit)
+        limit = self._epoch_rows() if planned and planned._drop_last else size
+        shares.resize(self._sampler, min(size, limit))
 
     def train_dataloader(self) -> TrainingBatches:
         """Return this rank's training batches. All ranks have the same number of them."""
+        if not self.train_mask.any():
+            raise ValueError("test takes all the rows, and leaves none for training")
         ranks = self._ranks()
         batches = earlier = self._training.get(ranks)
-        if batches is None or batches.loader.batch_sampler.batch_size != self.batch_size:
-            batches = self._training[ranks] = self._training_batches(ranks)
+        if batches is None or batches.loader.batch_sampler.batch_size != self._sampler.batch_size:
+            batches = self._training[ranks] = self._training_batches(*ranks)
             if earlier is not None:
                 batches.follow(earlier)
         batches.trainer = self.trainer
         return batches
 
     def val_dataloader(self) -> Batches | list[Batches]:
-        """Return this rank's validation batches, in stored order.
+        """Return this rank's validation batches, in stored order or as sets.
 
-        Each row is on exactly one rank, and all ranks have the same number of batches.
+        Each row is on one rank, and all ranks have the same number of batches.
         """
-        rows = np.flatnonzero(self.val_mask)
-        if not len(rows):
-            return []
-        rank, total = self._ranks()
-        if len(rows) < total:
-            raise ValueError(f"{len(rows)} validation row(s) are too few for {total} ranks")
-        batch_size = _even_batch_size(len(rows), total, self._sampler.batch_size)
-        return self._in_order(np.array_split(rows, total)[rank], batch_size)
+        return self._to_evaluate(self.val_mask) if self.val_mask.any() else []
+
+    def test_dataloader(self) -> Batches:
+        """Return this rank's test batches, which are made like those for validation."""
+        if not self.test_mask.any():
+            raise ValueError(
+                "the DataModule has no test rows: give it test=, such as 0.1, or 1.0 for all rows"
+            )
+        return self._to_evaluate(self.test_mask)
+
+    def predict_dataloader(self) -> Batches:
+        """Return this rank's share of the rows of all parts, with `batch["index"]`."""
+        return self._to_evaluate(self._members, return_index=True)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position in the training data, which Lightning puts in its checkpoints."""
+        if not self.train_mask.any():
+            return {}
         batches = self._training.get(self._ranks())
         return (self.train_dataloader() if batches is None else batches).state_dict()
 
@@ -159,17 +179,49 @@ class DataModule(LightningDataModule):
         if self.trainer is None or self.trainer.state.fn in (None, "fit"):
             self.train_dataloader().load_state_dict(state_dict)
 
-    def _convert(self, batch: LoaderOutput[Any]) -> dict[str, Any]:
-        # Lightning looks for the batch size in every entry, and complains of all but tensors.
-        kept = {key: value for key, value in batch.items() if value is not None and key != "var"}
-        if "raw" in kept:
-            kept["raw"] = {"X": batch["raw"]["X"]}
-        if "index" in kept:
-            kept["index"] = torch.as_tensor(kept["index"])
-        return kept
+    def _convert(self, batch: LoaderOutput[Any]) -> Any:
+        return as_tensors(batch)
+
+    def _divide(self, val: shares.Rows, test: shares.Rows) -> list[shares.Rows]:
+        """Controls are in every part that has other rows, since each set needs them."""
+        controls = np.zeros(self.n_obs, bool)
+        if isinstance(self._sampler, SetSampler):
+            controls = self._sampler._controls(self.n_obs)
+        cells, parts = self._members & ~controls, []
+        for name, rows, is_wanted in [
+            ("training", ~val & ~test, not test.all()),
+            ("validation", val & ~test, val.any()),
+            ("testing", test, test.any()),
+        ]:
+            if is_wanted and not (rows & cells).any():
+                raise ValueError(f"the mask and the held-out rows leave no rows for {name}")
+            parts.append(self._members & (rows | controls) & is_wanted)
+        self._training_cells = int((parts[0] & cells).sum())
+        return parts
+
+    def _restrict_sampler(self) -> None:
+        is_own = planned_part(self._sampler) is None
+        if not is_own or self._allowed() is not None:
+            self._sampler.mask = self.train_mask
+        try:
+            if is_own:
+                self._turns().first_batches(self.n_obs)
+            batches = self._sampler.n_batches(self.n_obs)
+        except (AttributeError, TypeError) as error:
+            error.add_note("To hold rows out, DataModule sets a sampler's mask to booleans.")
+            raise
+        if batches == 0:
+            raise ValueError("the training rows do not fill a batch: lower batch_size")
+
+    def _allowed(self) -> shares.Rows | None:
+        return self.train_mask if self.val_mask.any() or self.test_mask.any() else None
+
+    def _turns(self) -> Turns:
+        return Turns(self._sampler, Ranks(), self._allowed())
 
     def _epoch_rows(self) -> int:
-        return self._sampler._num_samples or int(self.train_mask.sum())
+        planned = planned_part(self._sampler)
+        return (planned._num_samples if planned else 0) or self._training_cells
 
     def _ranks(self) -> tuple[int, int]:
         # Not the world size: ranks that share one copy of a model must get the same batches.
@@ -183,8 +235,8 @@ class DataModule(LightningDataModule):
             return None
         return max(1, _core.default_threads() // self.trainer.num_devices)
 
-    def _open(self, sampler: Sampler) -> Loader:
-        arguments = dict(self._arguments)
+    def _open(self, sampler: Sampler, **changes: Any) -> Loader:
+        arguments = self._arguments | changes
         if arguments.get("threads") is None:
             arguments["threads"] = self._default_threads()
         return Loader(batch_sampler=sampler, **arguments).add_paths(self._paths, **self._selection)
@@ -192,40 +244,47 @@ class DataModule(LightningDataModule):
     def _open_codes(self, columns: str | Iterable[str]) -> Loader:
         return Loader(codes=columns).add_paths(self._paths, **self._selection)
 
+    def _open_obs(self, columns: Iterable[str]) -> Loader:
+        selection: dict[str, Any] = self._selection | {"obs": columns}
+        return Loader().add_paths(self._paths, **selection)
+
     def _in_order(self, rows: NDArray[np.int64] | None, batch_size: int) -> Batches:
-        settings = self._sampler._settings()
-        window = settings["chunk_size"], settings["preload_nchunks"]
-        return Batches(self._open(SequentialSampler(*window, batch_size, mask=rows)), self._convert)
+        loader = self._open(shares.in_order(self._sampler, rows, batch_size), **self._evaluation)
+        return Batches(loader, self._convert, self.n_obs if rows is None else len(rows))
 
-    def _training_batches(self, ranks: tuple[int, int]) -> TrainingBatches:
-        if self.trainer is None or ranks[1] == 1:
-            loader = self._open(copy.deepcopy(self._sampler))
-            return TrainingBatches(loader, self._convert, self._epoch_rows())
-        loader = self._open(DistributedSampler(self._sampler, dist_info=lambda: ranks))
-        # This brings the first rank's seed, and refuses other data, arguments or holdouts.
-        first = self.trainer.strategy.broadcast(loader.state_dict())
-        try:
-            loader.load_state_dict(first)
-        except ValueError as error:
-            raise ValueError(
-                f"rank {ranks[0]} has other data or another holdout than rank 0: give all ranks "
-                "the same DataModule arguments"
-            ) from error
-        loader.batch_sampler.validate(self.n_obs)
-        return TrainingBatches(loader, self._convert, self._epoch_rows())
+    def _to_evaluate(self, mask: shares.Rows, **changes: Any) -> Batches:
+        (rank, total), rows, length = self._ranks(), np.flatnonzero(mask), 0
+        if isinstance(self._sampler, SetSampler):
+            sampler: Sampler = shares.fixed_sets(self._sampler, mask, Ranks())
+            batches = len(self._open(sampler))
+            # With fewer batches than ranks, each takes them all, which leaves means as they are.
+            if batches >= total:
+                sampler = shares.fixed_sets(self._sampler, mask, Ranks(rank, total))
+                length = -(-batches // total)
+        elif len(rows) < total:
+            raise ValueError(f"{len(rows)} row(s) to evaluate are too few for {total} ranks")
+        else:
+            batch_size = _even_batch_size(len(rows), total, self.batch_size)
+            rows = np.array_split(rows, total)[rank]
+            sampler = shares.in_order(self._sampler, rows, batch_size, rank)
+        loader = self._open(sampler, **self._evaluation | changes)
+        return Batches(loader, self._convert, len(rows), length)
+
+    def _training_batches(self, rank: int, total: int) -> TrainingBatches:
+        share = shares.for_training(
+            self._open(self._sampler),
+            self._sampler,
+            Ranks(rank, total, equal=True) if self.trainer and total > 1 else Ranks(),
+            lambda state: self.trainer.strategy.broadcast(state) if self.trainer else state,
+            self._allowed(),
+        )
+        return TrainingBatches(share, self._convert, self._epoch_rows(), total)
 
 
-def _training_sampler(sampling: dict[str, Any]) -> PlannedSampler:
+def _training_sampler(sampling: dict[str, Any]) -> Sampler:
     if sampling.get("batch_sampler") is None:
         sampling = {"shuffle": True, "rng": np.random.default_rng(0)} | sampling
-    sampler = Loader(**sampling).batch_sampler
-    planned = planned_part(sampler)
-    if planned is None or planned is not sampler:
-        raise TypeError(
-            "batch_sampler must be one of annfeed's own, and not a DistributedSampler: the "
-            "DataModule gives it the training rows and shares it out among the ranks"
-        )
-    return copy.deepcopy(planned)
+    return shares.undivided(Loader(**sampling))
 
 
 def _reusable(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -233,13 +292,6 @@ def _reusable(arguments: dict[str, Any]) -> dict[str, Any]:
         name: tuple(value) if isinstance(value, Iterator) else value
         for name, value in arguments.items()
     }
-
-
-def _members(sampler: PlannedSampler, n_obs: int) -> NDArray[np.bool_]:
-    first, end, chosen = sampler._members(n_obs)
-    members = np.zeros(n_obs, bool)
-    members[first:end] = True if chosen is None else chosen
-    return members
 
 
 def _even_batch_size(rows: int, ranks: int, wanted: int) -> int:

@@ -177,6 +177,7 @@ class Loader(IterableDataset):
 
     def __len__(self) -> int:
         """Return the number of batches in an epoch."""
+        accelerate_loader.refuse_stock_trainer(self)
         return self.batch_sampler.n_batches(self.n_obs)
 
     def __iter__(self) -> Iterator[LoaderOutput[Any]]:

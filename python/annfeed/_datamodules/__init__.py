@@ -1,1 +1,1 @@
-"""What the data modules for Lightning and scvi-tools build on top of a loader."""
+"""What the adapters for Lightning, scvi-tools and transformers build on top of a loader."""

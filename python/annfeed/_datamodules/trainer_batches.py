@@ -5,31 +5,36 @@ run is in. So these iterators are generators, which do nothing until a batch is 
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
 from lightning.pytorch import Trainer
 
+from annfeed._datamodules import shares
 from annfeed._private_apis import frameworks
 from annfeed.loader import Loader
-from annfeed.samplers._distributed import planned_part
 from annfeed.samplers._position import Position
 from annfeed.types import LoaderOutput
 
-Convert = Callable[[LoaderOutput[Any]], dict[str, Any]]
+Convert = Callable[[LoaderOutput[Any]], Any]
+_SIZES = "batch_size", "sets_per_batch", "n_batches"
 
 
 class Batches:
-    """The converted batches of `loader`."""
+    """The converted batches of `loader`. To reach `length`, it begins again."""
 
-    def __init__(self, loader: Loader, convert: Convert) -> None:
+    def __init__(self, loader: Loader, convert: Convert, rows: int, length: int = 0) -> None:
         self.loader = loader
-        self._convert = convert
+        self.dataset = range(rows)  # Its length stops Lightning's search for a batch size.
+        self._convert, self._length = convert, length
 
     def __len__(self) -> int:
-        return len(self.loader)
+        return max(len(self.loader), self._length)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Any]:
         yield from map(self._convert, self.loader)
+        if missing := len(self) - len(self.loader):
+            yield from map(self._convert, islice(self.loader, missing))
 
 
 class TrainingBatches(Batches):
@@ -38,9 +43,9 @@ class TrainingBatches(Batches):
     It counts epochs itself: the trainer's count gains one when a run with `max_steps` is resumed.
     """
 
-    def __init__(self, loader: Loader, convert: Convert, rows: int) -> None:
-        super().__init__(loader, convert)
-        self.dataset = range(rows)  # Its length stops Lightning's search for a batch size.
+    def __init__(self, loader: Loader, convert: Convert, rows: int, ranks: int) -> None:
+        super().__init__(loader, convert, rows)
+        self._ranks = ranks
         self.trainer: Trainer | None = None
         self._epoch = 0
         self._has_begun = False
@@ -48,7 +53,7 @@ class TrainingBatches(Batches):
         # The trainer's count of batches, and its total when the pass began.
         self._counted: tuple[Any, int] | None = None
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Any]:
         goes_on, self._is_resumed, self._counted = self._is_resumed, False, None
         if self.trainer is not None and self.trainer.training:
             counts = frameworks.lightning_batch_counts(self.trainer)
@@ -82,8 +87,9 @@ class TrainingBatches(Batches):
         position = Position.from_state(state["position"])
         # The tuner loads a checkpoint from before it changed the size. Only a count depends on it.
         if not position.has_begun:
-            size = {"batch_size": self.loader.batch_sampler.batch_size}
-            state = {**state, "sampler": state["sampler"] | size}
+            own = self.loader.state_dict()["sampler"]
+            sizes = {name: own[name] for name in _SIZES if name in own}
+            state = {**state, "sampler": state["sampler"] | sizes}
         self.loader.load_state_dict(state)
         # A loader whose epoch was set takes over only a position within that epoch.
         self.loader.set_epoch(position.epoch)
@@ -93,11 +99,8 @@ class TrainingBatches(Batches):
 
     def _recount(self, position: Position) -> None:
         """On another number of ranks, the trainer's count of batches would end the epoch early."""
-        sampler = planned_part(self.loader.batch_sampler)
-        assert sampler is not None
-        if self.trainer and position.has_begun and position.runs[-1][0] != sampler._ranks.total:
+        if self.trainer and position.has_begun and position.runs[-1][0] != self._ranks:
             current = frameworks.lightning_batch_counts(self.trainer).current
-            left = sampler._next_plan(self.loader.n_obs).batch_count()
-            shift = len(self) - left - current.processed
+            shift = len(self) - shares.batches_left(self.loader) - current.processed
             for name in ("ready", "started", "processed", "completed") if current.ready else ():
                 setattr(current, name, getattr(current, name) + shift)

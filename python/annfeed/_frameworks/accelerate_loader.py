@@ -102,6 +102,15 @@ class AccelerateEpochs:
         self._wanted = None if epoch is None else int(epoch)
 
 
+def refuse_stock_trainer(loader: Any) -> None:
+    """Hugging Face's Trainer asks for the length first, and would take a TypeError for none."""
+    if frameworks.transformers_batches_again(loader):
+        raise ValueError(
+            "transformers.Trainer would take each of this loader's batches for one row: use "
+            "annfeed.transformers.Trainer, which has the same arguments"
+        )
+
+
 def _size_of_pass(sampler: Sampler, n_obs: int) -> tuple[int, int]:
     """Return the batches and the rows of the next pass; for a sampler in Python, full batches."""
     if (planned := planned_part(sampler)) is None:

@@ -1,4 +1,4 @@
-"""Private names of torch, JAX, Accelerate, Lightning and scvi-tools. None of them is imported."""
+"""Private names of torch, JAX and the frameworks for training. None of them is imported."""
 
 import sys
 import traceback
@@ -101,3 +101,32 @@ def scvi_model() -> Any:
     callers = _callers("scvi.model", "scvi.external", "lightning.pytorch.trainer")
     models = (getattr(found, "_model", found) for found in callers)
     return next((model for model in models if hasattr(model, "get_state_registry")), None)
+
+
+class TransformersStart:
+    """For a Trainer that knows the epoch and the batch at which it resumes."""
+
+    _start: tuple[int, ...] | None = None
+
+    def _init_training_state(self, *args: Any, **kwargs: Any) -> Any:
+        counted = super()._init_training_state(*args, **kwargs)  # type: ignore[misc]
+        return self._start or counted
+
+
+def transformers_arguments(trainer: Any) -> list[str]:
+    """Return the names of the inputs that a Trainer's model takes."""
+    trainer._set_signature_columns_if_needed()
+    return list(trainer._signature_columns)
+
+
+def transformers_batch_size(trainer: Any) -> int:
+    """Return the rows of a training batch, which `auto_find_batch_size` may have lowered."""
+    return int(trainer._train_batch_size)
+
+
+def transformers_batches_again(loader: Any) -> bool:
+    """Whether a Trainer asks through a DataLoader that takes the loader's batches for rows."""
+    if "transformers.trainer" not in sys.modules or not any(_callers("transformers.trainer")):
+        return False
+    batching = (found for found in _callers(*_DATALOADERS) if getattr(found, "batch_size", None))
+    return any(getattr(each.dataset, "dataset", each.dataset) is loader for each in batching)

@@ -1,11 +1,8 @@
 """The Lightning data module, under real trainers."""
 
 import json
-import os
 import pickle
-import socket
-import subprocess
-import sys
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -14,7 +11,14 @@ import pytest
 import annfeed
 import shuffled
 import support
-from annfeed.samplers import DistributedSampler, RandomSampler
+from annfeed.samplers import (
+    ClassSampler,
+    DistributedSampler,
+    RandomSampler,
+    SetSampler,
+    WeightedClassSampler,
+)
+from sampling import OwnSampler, run_two_ranks, seeded
 
 with support.quietly():
     pytest.importorskip("lightning", reason="needs lightning")
@@ -22,6 +26,7 @@ with support.quietly():
     from lightning.pytorch.tuner import Tuner
 
     import lightning_runs
+    from annfeed.lightning import DataModule
     from lightning_runs import Recorder, keep_all, make_data, make_trainer
 
 pytestmark = pytest.mark.filterwarnings(
@@ -163,17 +168,18 @@ def test_a_new_batch_size_holds_from_the_next_epoch(path):
         data.batch_size = 0
 
 
+@pytest.fixture
+def quick_tuner(monkeypatch):
+    """It collects garbage at each size, which takes most of its time."""
+    monkeypatch.setattr("gc.collect", lambda: 0)
+
+
+@pytest.mark.usefixtures("quick_tuner")
 @pytest.mark.parametrize(("room", "drop_last", "found"), [(20, False, 16), (99, True, 43)])
 def test_the_tuner_finds_the_batch_size_that_training_then_has(
     path, tmp_path, room, drop_last, found
 ):
-    class Small(Recorder):
-        def training_step(self, batch):
-            if len(batch["index"]) > room:
-                raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
-            return super().training_step(batch)
-
-    model, data = Small(), make_data(path, drop_last=drop_last, **FIRST_DONOR)
+    model, data = Recorder(room=room), make_data(path, drop_last=drop_last, **FIRST_DONOR)
     trainer = make_trainer(max_epochs=1, default_root_dir=tmp_path)
     with support.quietly():
         assert Tuner(trainer).scale_batch_size(model, datamodule=data) == data.batch_size == found
@@ -194,6 +200,12 @@ def test_the_tuner_finds_the_batch_size_that_training_then_has(
         ({"holdout": list(SIZES), "holdout_by": "donor"}, "no rows for training"),
         ({"holdout": 0.2, "holdout_by": "study"}, "study"),
         ({"batch_size": 61, "drop_last": True}, "do not fill a batch"),
+        ({"holdout": 0.6, "test": 0.5}, r"holdout \+ test must be a fraction"),
+        ({"test": ["d7"], "holdout_by": "donor"}, "test names"),
+        ({"test": {"donor": "d0"}, "mask": slice(20, 60)}, "no rows for testing"),
+        ({"evaluation": {"batch_size": 4}}, "cannot have"),
+        ({"evaluation": {"log2p": True}}, "log2p"),
+        ({"batch_sampler": OwnSampler(obeys_mask=False), **FIRST_DONOR}, "rows that are held out"),
         ({"to": None}, "takes tensors"),
         (
             {"batch_sampler": DistributedSampler(RandomSampler(5, 4, 8), dist_info=lambda: (0, 1))},
@@ -236,10 +248,11 @@ def test_a_run_resumed_within_or_after_an_epoch_sees_the_rest(path, tmp_path, wh
         assert rest == whole[int(checkpoint.stem) :], checkpoint.name
 
 
+@pytest.mark.parametrize("how", [{"batch_size": 2}, {"batch_sampler": OwnSampler(2)}], ids=min)
 @pytest.mark.parametrize(("before", "step", "after"), [(1, 7, 2), (1, 13, 2), (2, 3, 1), (3, 2, 2)])
-def test_on_another_number_of_ranks_the_epoch_is_finished(path, tmp_path, before, step, after):
+def test_on_another_number_of_ranks_the_epoch_is_finished(path, tmp_path, before, step, after, how):
     def fit_rank(rank, total, *callbacks, **arguments):
-        data = make_data(path, batch_size=2, **FIRST_DONOR)
+        data = make_data(path, **how, **FIRST_DONOR)
         data._ranks = lambda: (rank, total)
         with support.quietly():
             return fit(data, *callbacks, max_epochs=1, **arguments)
@@ -302,19 +315,149 @@ def test_ranks_validate_every_row_once_in_equally_many_batches(path, ranks, batc
     assert len(set(map(len, shares))) == 1
 
 
-def test_two_real_ranks_share_the_rows_resume_and_notice_a_mismatch(path, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run(
-        [sys.executable, lightning_runs.__file__, path, tmp_path],
-        env=os.environ | meeting | {"OMP_NUM_THREADS": "1"},
-        check=True,
-        timeout=200,
+def test_validation_testing_and_prediction_each_have_their_rows(path, adata):
+    data = make_data(path, test={"donor": "d3"}, mask=slice(2, 58), **FIRST_DONOR)
+    model = fit(data, max_epochs=1)
+    assert sorted(flat(model.trained)) == list(range(17, 46))
+    make_trainer().test(model, data, verbose=False)
+    assert flat(model.validated) == [*range(2, 17), *range(46, 58)]
+    predicted = make_trainer().predict(model, DataModule(path, mask=slice(2, 58), batch_size=8))
+    assert torch.cat([rows for rows, _ in predicted]).tolist() == list(range(2, 58))
+    np.testing.assert_array_equal(torch.cat([X for _, X in predicted]), adata.X[2:58].toarray())
+
+
+def test_a_test_set_is_given_like_a_holdout(path, adata, tmp_path):
+    collection = shuffled.shuffle([path], tmp_path / "cells.zarr")
+    data = make_data(collection, holdout=0.25, test=0.25, holdout_seed=5)
+    parts = collection.split(None, (0.5, 0.25, 0.25), np.random.default_rng(5))
+    np.testing.assert_array_equal([data.train_mask, data.val_mask, data.test_mask], parts)
+    data = make_data(path, holdout=DONORS < "d2", test=(adata.obs["donor"] == "d1")[::-1])
+    np.testing.assert_array_equal([data.val_mask, data.test_mask], [DONORS == "d0", DONORS == "d1"])
+    assert str(data).startswith("DataModule: 23 training, 20 test and 17 validation rows")
+    assert support.order_of(make_data(path, test=1.0).test_dataloader()) == list(range(60))
+    with pytest.raises(ValueError, match="none for training"):
+        make_data(path, test=1.0).train_dataloader()
+    with pytest.raises(ValueError, match="give it test="):
+        make_data(path).test_dataloader()
+
+
+@pytest.mark.parametrize("sampling", [{}, {"batch_sampler": OwnSampler()}], ids=["built-in", "own"])
+def test_options_reach_the_loader_and_their_draws_resume(path, adata, sampling):
+    def data(**arguments):
+        options = {"dense": True, "thin": 0.5, "transform": itemgetter("index", "X")}
+        return make_data(path, **options, **sampling, **FIRST_DONOR, **arguments)
+
+    def values(batches):
+        return torch.cat([X for _, X in batches])
+
+    first, second = data(), data(evaluation={"thin": None})
+    next(batches := iter(first.train_dataloader()))
+    second.load_state_dict(first.state_dict())
+    assert torch.equal(values(batches), values(second.train_dataloader()))
+    np.testing.assert_array_equal(values(second.val_dataloader()), adata.X[HELD].toarray())
+    thinned = first.val_dataloader()
+    assert torch.equal(values(thinned), values(thinned))
+    assert 0 < values(thinned).sum() < 0.7 * adata.X[HELD].sum()
+    genes = [adata.var_names[0], "absent"]
+    assert list(data(var=genes, missing="zero").var.index) == genes
+
+
+def sets_of(adata):
+    by = {"by": "donor", "control": {"number": slice(None, 4)}}
+    return SetSampler(adata.obs, **by, set_size=3, sets_per_batch=2, rng=np.random.default_rng(0))
+
+
+def classes(kind):
+    return lambda adata: kind(2, 4, 6, classes=adata.obs["donor"], num_samples=36, rng=seeded())
+
+
+SAMPLERS = {
+    "classes": classes(ClassSampler),
+    "weighted classes": classes(WeightedClassSampler),
+    "weights": lambda adata: RandomSampler(2, 4, 6, weights=adata.obs["number"], rng=seeded()),
+    "sets": sets_of,
+    "own": lambda adata: OwnSampler(),
+}
+
+
+@pytest.mark.parametrize("kind", SAMPLERS)
+def test_any_sampler_keeps_to_the_split_on_two_ranks_and_resumes(path, adata, tmp_path, kind):
+    def fit_rank(rank, *callbacks, **arguments):
+        data = make_data(path, batch_sampler=SAMPLERS[kind](adata), holdout=0.3)
+        data._ranks = lambda: (rank, 2)
+        with support.quietly():
+            return data, fit(data, *callbacks, max_epochs=2, **arguments)
+
+    data, first = fit_rank(0, keep_all(tmp_path, **EVERY_STEP))
+    second = fit_rank(1)[1]
+    steps = len(first.trained)
+    assert first.trained != second.trained
+    assert first.trained[: steps // 2] != first.trained[steps // 2 :]
+    assert (steps, len(first.validated)) == (len(second.trained), len(second.validated))
+    assert not data.val_mask[flat(first.trained + second.trained)].any()
+    assert set(flat(first.validated + second.validated)) == {
+        row for row in np.flatnonzero(data.val_mask) if kind != "sets" or row >= 4
+    }
+    for step in 1, steps // 2 + 1:
+        assert fit_rank(1, checkpoint=tmp_path / f"{step}.ckpt")[1].trained == second.trained[step:]
+
+
+def test_every_part_has_sets_with_controls(path, adata):
+    data = make_data(
+        path, batch_sampler=sets_of(adata), holdout={"donor": "d0"}, test=DONORS > "d2"
     )
-    whole, resumed = (
+    for batches, cells in [
+        (data.train_dataloader(), range(17, 46)),
+        (data.val_dataloader(), range(4, 17)),
+        (data.test_dataloader(), range(46, 60)),
+        (data.predict_dataloader(), range(4, 60)),
+    ]:
+        assert set(support.order_of(batches)) == set(cells)
+        for batch in batches:
+            assert batch["control"].keys() == {"X", "index"}
+            assert batch["control"]["index"].lt(4).all()
+            assert all(len(set(DONORS[rows])) == 1 for rows in batch["index"].view(-1, 3).numpy())
+    assert support.order_of(data.val_dataloader()) == support.order_of(data.val_dataloader())
+
+
+@pytest.mark.usefixtures("quick_tuner")
+@pytest.mark.parametrize(("kind", "found"), [("sets", 12), ("own", 16)])
+def test_the_tuner_resizes_other_samplers(path, adata, tmp_path, kind, found):
+    data = make_data(path, batch_sampler=SAMPLERS[kind](adata))
+    model, trainer = Recorder(room=20), make_trainer(max_epochs=1, default_root_dir=tmp_path)
+    with support.quietly():
+        Tuner(trainer).scale_batch_size(model, datamodule=data)
+        model.trained.clear()
+        trainer.fit(model, data)
+    assert data.batch_size == len(model.trained[0]) == found
+
+
+def test_an_own_sampler_that_cannot_be_repeated_is_refused(path, tmp_path):
+    def data():
+        return make_data(path, batch_sampler=OwnSampler(uses_rng=False), **FIRST_DONOR)
+
+    fit(data(), keep_all(tmp_path, **EVERY_STEP), max_steps=2)
+    with pytest.raises(ValueError, match=r"let it draw from self\.rng"), support.quietly():
+        fit(data(), checkpoint=tmp_path / "2.ckpt", max_epochs=1)
+    (divided := data())._ranks = lambda: (0, 2)
+    with pytest.raises(ValueError, match="another order each time"):
+        fit(divided, max_epochs=1)
+
+
+def test_an_own_sampler_must_count_its_batches(path):
+    class Miscounting(OwnSampler):
+        def n_batches(self, n_obs):
+            return super().n_batches(n_obs) - 1
+
+    with pytest.raises(ValueError, match="gave 10 batches, but its n_batches is 9"):
+        list(make_data(path, batch_sampler=Miscounting()).train_dataloader())
+
+
+def test_two_real_ranks_share_the_rows_resume_and_notice_a_mismatch(path, tmp_path):
+    run_two_ranks(lightning_runs.__file__, path, tmp_path)
+    whole, resumed, own = (
         [json.loads((tmp_path / f"{run}-{rank}.json").read_text()) for rank in range(2)]
-        for run in ("whole", "resumed")
+        for run in ("whole", "resumed", "own")
     )
     assert [len(rank["trained"]) for rank in whole] == [4, 4]
     epochs = [flat(flat(rank["trained"][part] for rank in whole)) for part in np.s_[:2, 2:]]
@@ -322,6 +465,7 @@ def test_two_real_ranks_share_the_rows_resume_and_notice_a_mismatch(path, tmp_pa
     assert [len(set(epoch) & set(TRAINED)) for epoch in epochs] == [32, 32]
     assert sorted(flat(flat(rank["validated"] for rank in whole))) == sorted(HELD * 2)
     assert [rank["trained"] for rank in resumed] == [rank["trained"][3:] for rank in whole]
+    assert len(set(flat(flat(rank["trained"][:4] for rank in own))) & set(TRAINED)) == len(TRAINED)
     assert "another holdout than rank 0" in (tmp_path / "error-1.txt").read_text()
 
 

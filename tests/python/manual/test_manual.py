@@ -35,7 +35,9 @@ for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.nam
 # Together, enough for a full batch of 4,096 on each of two ranks.
 STUDY_ROWS = 2800
 # A page whose code has one of these words is skipped where its package is missing.
-OPTIONAL = {name: name for name in ["jax", "lightning", "scvi", "torch"]} | {"Parquet": "pyarrow"}
+OPTIONAL = {name: name for name in ["jax", "lightning", "scvi", "torch", "transformers"]} | {
+    "Parquet": "pyarrow"
+}
 # The fixture that a page gets if its code has these words.
 STAND_INS = {"s3://": "bucket", "preload_to_gpu": "gpu", "scheduler.json": "scheduler"}
 # What torchrun tells a job with one process.
@@ -158,7 +160,7 @@ def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
     urls = set(re.findall(r"\w+://[^/\s]*", code))
     assert urls <= {"s3://bucket"}, "no block may reach a server that is not the tests' own"
     for name, value in ONE_RANK.items():
-        if "torch" in code and "lightning" not in code:
+        if "torch" in code and not re.search("lightning|transformers", code):
             monkeypatch.setenv(name, value)
     outputs = re.findall(r" -o (\S+)", code)
     shutil.copytree(files, tmp_path / "work", ignore=shutil.ignore_patterns(*outputs))

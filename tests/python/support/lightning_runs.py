@@ -11,19 +11,21 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from annfeed.lightning import DataModule
-from sampling import fork_two_ranks
+from sampling import OwnSampler, fork_two_ranks
 
 
 class Recorder(lightning.LightningModule):
-    def __init__(self, fail_at=None):
+    def __init__(self, fail_at=None, room=np.inf):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.ones(()))
-        self.fail_at = fail_at
+        self.fail_at, self.room = fail_at, room
         self.trained, self.validated = [], []
 
     def training_step(self, batch):
         if self.global_step == self.fail_at:
             raise RuntimeError("the step failed")
+        if len(batch["index"]) > self.room:
+            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
         self.trained.append(batch["index"].tolist())
         return (self.weight * batch["X"].to_dense()).square().mean()
 
@@ -31,6 +33,11 @@ class Recorder(lightning.LightningModule):
         self.validated.append(batch["index"].tolist())
         # Ranks wait for each other at every step here, so unequal counts would hang.
         self.log("row", batch["index"].float().mean(), on_step=True, on_epoch=True, sync_dist=True)
+
+    test_step = validation_step
+
+    def predict_step(self, batch):
+        return batch["index"], batch["X"].to_dense()
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=1e-5)
@@ -68,7 +75,9 @@ class Report(lightning.Callback):
 
 def run_rank(path, folder):
     def fit(name, *callbacks, checkpoint=None, **arguments):
-        data = make_data(path, rng=np.random.default_rng([rank, len(name)]), **arguments)
+        rng = np.random.default_rng([rank, len(name)])
+        sampling = {"batch_sampler": OwnSampler(rng=rng)} if name == "own" else {"rng": rng}
+        data = make_data(path, **sampling, **arguments)
         ranks = {"strategy": "ddp", "devices": 2}
         trainer = make_trainer(Report(folder / name), *callbacks, max_epochs=2, **ranks)
         trainer.fit(Recorder(), data, ckpt_path=checkpoint)
@@ -77,6 +86,7 @@ def run_rank(path, folder):
     donors = {"holdout": ["d0"], "holdout_by": "donor"}
     fit("whole", keep_all(folder, every_n_train_steps=1), **donors)
     fit("resumed", checkpoint=folder / "3.ckpt", **donors)
+    fit("own", **donors)
     try:
         fit("mismatched", holdout=0.2, holdout_seed=rank)
     except (ValueError, RuntimeError) as error:  # The first rank only sees the other one leave.

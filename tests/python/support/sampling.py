@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+import subprocess
 import sys
 
 import numpy as np
@@ -40,6 +42,19 @@ def fork_two_ranks(run):
     sys.exit(any(statuses))
 
 
+def run_two_ranks(script, *arguments, **environment):
+    """Run a script that calls `fork_two_ranks`, with a place on this machine for them to meet."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run(
+        [sys.executable, script, *arguments],
+        env=os.environ | meeting | {"OMP_NUM_THREADS": "1"} | environment,
+        check=True,
+        timeout=200,
+    )
+
+
 def batches_of(batches):
     return [np.asarray(batch["X"])[:, 0].tolist() for batch in batches]
 
@@ -50,6 +65,32 @@ def rows_of(batches):
 
 def seeded(seed=0):
     return np.random.default_rng(seed)
+
+
+class OwnSampler(Sampler):
+    """As a user might write it: it counts its own passes, and has no state to save."""
+
+    batch_size, shuffle = None, True
+
+    def __init__(self, batch_size=6, *, rng=None, obeys_mask=True, uses_rng=True):
+        self.batch_size, self.rng, self.passes = batch_size, rng, 0
+        self.obeys_mask, self.uses_rng = obeys_mask, uses_rng
+
+    def rows(self, n_obs):
+        return np.arange(n_obs)[self.mask if self.obeys_mask else slice(None)]
+
+    def n_batches(self, n_obs):
+        return -(-len(self.rows(n_obs)) // self.batch_size)
+
+    def validate(self, n_obs):
+        pass
+
+    def _sample(self, n_obs):
+        self.passes += 1
+        rng = np.random.default_rng(self.rng if self.uses_rng else None)
+        rows, window = np.roll(rng.permutation(self.rows(n_obs)), self.passes), 3 * self.batch_size
+        for start in range(0, len(rows), window):
+            yield {"requests": rows[start : start + window]}
 
 
 class Scripted(Sampler):
