@@ -1,7 +1,7 @@
 """Sets with controls: against RandomSampler, truly random order and cell-load."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -10,6 +10,7 @@ from typing import Any
 import anndata
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 import annfeed
 from annfeed.samplers import RandomSampler, SetSampler
@@ -21,7 +22,7 @@ from bench.harness.report import SHARE, TIMES, Outcome, at_least, none_wrong, ra
 from bench.harness.workload import Sizes
 
 _COLUMNS = ["cell_line", "drug"]
-_CONTROL = "DMSO"
+_CONTROL, _KEY = "DMSO", "X_hvg"
 _SET_SIZE, _SETS_PER_BATCH = 512, 16
 _LINES, _CELLS_IN_A_GROUP, _GENES = 8, 1500, 2000
 # Far more than a screen has. In data of this size, a window would else need each of a few controls
@@ -30,14 +31,13 @@ _CONTROL_SHARE = 0.25
 _SECONDS_A_TURN = 1.0
 _PLAIN, _GROUPED = "RandomSampler", "sets, grouped"
 _RANDOM, _UNGROUPED = "truly random order", "sets, not grouped"
-_DENSE = f"sets, grouped, {_GENES:,} genes as dense tensors"
+_ARRAY = "sets, grouped, from the dense array"
+_CHOSEN = "sets, grouped, its genes taken from X"
 _PEER = "cell-load"
 
-Epoch = Callable[[], Iterable[int]]  # the rows of each batch, with its controls
 
-
-def _screen(folder: Path, cells: int) -> anndata.AnnData:
-    """Resampled cells with made-up labels, sorted by them. Groups differ widely in size."""
+def _screen(folder: Path, cells: int) -> tuple[anndata.AnnData, list[str]]:
+    """Resampled cells with made-up labels, sorted by them; and the genes of their dense array."""
     pool, rng = counts.read_pool(sorted(folder.glob("*.h5ad"))), np.random.default_rng(0)
     shares = rng.lognormal(
         size=max(int(cells * (1 - _CONTROL_SHARE)) // _LINES // _CELLS_IN_A_GROUP, 2)
@@ -51,7 +51,10 @@ def _screen(folder: Path, cells: int) -> anndata.AnnData:
     }
     obs = pd.DataFrame(labels, dtype="category").sort_values(_COLUMNS, ignore_index=True)
     rows = counts.resample(pool.n_obs, cells, rng)
-    return anndata.AnnData(pool.X[rows], obs.rename(index=str), pool.var[[]])
+    screen = anndata.AnnData(pool.X[rows], obs.rename(index=str), pool.var[[]])
+    commonest = np.sort(np.argsort(-pool.X.getnnz(axis=0), kind="stable")[:_GENES])
+    screen.obsm[_KEY] = pool.X[:, commonest].astype(np.float32).toarray()[rows]
+    return screen, pool.var_names[commonest].tolist()
 
 
 def _sets(collection: annfeed.DatasetCollection) -> SetSampler:
@@ -73,9 +76,9 @@ def _loaders(screen: anndata.AnnData, genes: list[str], folder: Path) -> dict[st
         for name, groupby in (("grouped.zarr", _COLUMNS), ("ungrouped.zarr", None))
     )
 
-    def loader(sampler: Any, data: Any, var: Any = None, **options: Any) -> annfeed.Loader:
+    def loader(sampler: Any, data: Any, x: str = "X", var: Any = None, **options: Any) -> Any:
         made = annfeed.Loader(batch_sampler=sampler, **options)
-        return made.use_collection(data, obs=_COLUMNS, var=var)
+        return made.use_collection(data, x=x, obs=_COLUMNS, var=var)
 
     sizes = Sizes()
     in_chunks = RandomSampler(sizes.chunk_size, sizes.preload_nchunks, sizes.batch_size)
@@ -85,26 +88,38 @@ def _loaders(screen: anndata.AnnData, genes: list[str], folder: Path) -> dict[st
         _GROUPED: loader(_sets(grouped), grouped),
         _RANDOM: loader(RandomSampler(1, sizes.window_rows, sizes.batch_size), ungrouped),
         _UNGROUPED: loader(_sets(ungrouped), ungrouped),
-        _DENSE: loader(_sets(grouped), grouped, kept, dense=True, dtype="float32", to="torch"),
+        _ARRAY: loader(_sets(grouped), grouped, f"obsm/{_KEY}", to="torch"),
+        _CHOSEN: loader(_sets(grouped), grouped, var=kept, dense=True, dtype="float32", to="torch"),
     }
 
 
-def _our_epoch(loader: annfeed.Loader) -> Iterator[int]:
-    for batch in loader:
-        yield batch["X"].shape[0] + (batch["control"]["X"].shape[0] if "control" in batch else 0)
+def _our_rate(loader: annfeed.Loader) -> float:
+    """Over whole epochs, with what their starts cost."""
+    before, start = loader.stats()["rows"], time.perf_counter()
+    while time.perf_counter() - start < _SECONDS_A_TURN:
+        for _ in loader:
+            pass
+    return (loader.stats()["rows"] - before) / (time.perf_counter() - start)
 
 
-def _peer_epoch(loader: Any) -> Iterator[int]:
-    for batch in loader:
-        yield len(batch["pert_cell_emb"]) + len(batch["ctrl_cell_emb"])
+def _peer_rate(loader: Any) -> float:
+    """Over a part of an epoch, after its first batch, since a whole one can take minutes."""
+    batches = iter(loader)
+    next(batches)
+    rows, start = 0, time.perf_counter()
+    for batch in batches:
+        rows += len(batch["pert_cell_emb"]) + len(batch["ctrl_cell_emb"])
+        if time.perf_counter() - start > _SECONDS_A_TURN:
+            break
+    return rows / (time.perf_counter() - start)
 
 
-def _peer_epochs(screen: anndata.AnnData, genes: list[str], folder: Path) -> dict[str, Epoch]:
+def _peer_loaders(screen: anndata.AnnData, folder: Path) -> dict[str, Any]:
     """It is fastest on consecutive rows of a dense array, in a sorted and uncompressed file."""
     from cell_load.data_modules import PerturbationDataModule
 
-    narrow = screen[:, genes].copy()
-    narrow.obsm["X_hvg"] = narrow.X.toarray().astype(np.float32, copy=False)
+    empty = scipy.sparse.csr_matrix(screen.obsm[_KEY].shape, dtype=np.float32)
+    narrow = anndata.AnnData(empty, screen.obs.copy(), obsm={_KEY: screen.obsm[_KEY]})
     for name, column in narrow.obs.items():  # It cannot read nullable strings.
         narrow.obs[name] = column.cat.rename_categories(column.cat.categories.astype(object))
     narrow.obs_names, narrow.var_names = (
@@ -113,8 +128,8 @@ def _peer_epochs(screen: anndata.AnnData, genes: list[str], folder: Path) -> dic
     narrow.write_h5ad(folder / "screen.h5ad")
     settings = folder / "screen.toml"
     settings.write_text(f'[datasets]\nscreen = "{folder}"\n[training]\nscreen = "train"\n')
-    epochs: dict[str, Epoch] = {}
-    for workers, sets in (0, 1), (CORES, 1), (CORES, _SETS_PER_BATCH):
+    loaders = {}
+    for workers, sets in (CORES, 1), (0, _SETS_PER_BATCH), (0, 1):
         module = PerturbationDataModule(
             str(settings),
             batch_size=sets,
@@ -124,14 +139,16 @@ def _peer_epochs(screen: anndata.AnnData, genes: list[str], folder: Path) -> dic
             cell_type_key="cell_line",
             batch_col="plate",
             control_pert=_CONTROL,
-            embed_key="X_hvg",
+            embed_key=_KEY,
             should_yield_control_cells=False,
             use_consecutive_loading=True,
         )
         module.setup()
         name = f"{_PEER}, {workers} workers, {sets} set(s) a batch"
-        epochs[name] = partial(_peer_epoch, module.train_dataloader())
-    return epochs
+        loaders[name] = module.train_dataloader()
+        # This forks its workers, which would later make our buffers be copied on their next use.
+        next(iter(loaders[name]))
+    return loaders
 
 
 def _wrong_rows(screen: anndata.AnnData, loader: annfeed.Loader) -> tuple[int, int]:
@@ -148,31 +165,28 @@ def _wrong_rows(screen: anndata.AnnData, loader: annfeed.Loader) -> tuple[int, i
     return int(wrong.sum()), len(wrong)
 
 
-def _rate(epoch: Epoch) -> float:
-    """Over whole epochs, so that nothing is read ahead outside the time."""
-    rows, start = 0, time.perf_counter()
-    while time.perf_counter() - start < _SECONDS_A_TURN:
-        rows += sum(epoch())
-    return rows / (time.perf_counter() - start)
-
-
 def run(folder: Path, cells: int, rounds: int) -> Outcome:
-    screen = _screen(folder, cells)
-    commonest = np.argsort(-screen.X.getnnz(axis=0), kind="stable")[:_GENES]
-    genes = screen.var_names[np.sort(commonest)].tolist()
+    screen, genes = _screen(folder, cells)
     with cache.scratch() as scratch:
-        peers = _peer_epochs(screen, genes, scratch)
+        peers = _peer_loaders(screen, scratch)
         loaders = _loaders(screen, genes, scratch)
         checked = [_wrong_rows(screen, loaders[name]) for name in (_GROUPED, _UNGROUPED)]
-        epochs = peers | {name: partial(_our_epoch, loader) for name, loader in loaders.items()}
-        rows = {name: sum(epoch()) for name, epoch in epochs.items()}  # also starts any workers
-        rates = in_turns(rounds, lambda: {name: _rate(each) for name, each in epochs.items()})
+        for loader in loaders.values():
+            for _ in loader:  # so that it has its buffers
+                pass
+        turns: dict[str, Callable[[], float]] = {
+            **{name: partial(_peer_rate, loader) for name, loader in peers.items()},
+            **{name: partial(_our_rate, loader) for name, loader in loaders.items()},
+        }
+        rates = in_turns(rounds, lambda: {name: turn() for name, turn in turns.items()})
+        in_sets = 2 * len(loaders[_GROUPED]) * _SET_SIZE * _SETS_PER_BATCH
+    rows = dict.fromkeys(rates, in_sets) | {_PLAIN: cells, _RANDOM: cells}
     rate = {name: median(each) for name, each in rates.items()}
     peer = max(rate[name] for name in peers)
     return Outcome(
         f"{_SETS_PER_BATCH} sets of {_SET_SIZE} from {cells:,} cells with "
         f"{screen.X.nnz / cells:,.0f} non-zeros each, counting controls; packed, warm cache. "
-        f"{_PEER} reads {_GENES:,} genes from a dense array\n\n"
+        f"{_PEER} reads a dense array of {_GENES:,} genes in obsm\n\n"
         + rate_table("rows/s", "epoch", rates, rows),
         [
             none_wrong(*map(sum, zip(*checked, strict=True))),
@@ -180,7 +194,7 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
             at_least(f"{_UNGROUPED}, of {_RANDOM}", rate[_UNGROUPED] / rate[_RANDOM], 0.9, SHARE),
             *(
                 at_least(f"{name}, against {_PEER} at its best", rate[name] / peer, 10, TIMES)
-                for name in (_GROUPED, _DENSE)
+                for name in (_GROUPED, _ARRAY)
             ),
         ],
         {"rates": rates},
