@@ -10,9 +10,11 @@ import pandas as pd
 import scipy.sparse as sp
 
 
-def parser(description: str | None, epochs: int) -> argparse.ArgumentParser:
+def parser(
+    description: str | None, epochs: int, formats: str = "h5ad or Zarr"
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("file", nargs="?", type=Path, help="h5ad or Zarr; generated if left out")
+    parser.add_argument("file", nargs="?", type=Path, help=f"{formats}; generated if left out")
     parser.add_argument("--epochs", type=int, default=epochs)
     return parser
 
@@ -53,6 +55,21 @@ def donor_files(folder: Path) -> list[str]:
         for donor, file in files.items():
             adata[adata.obs["donor"] == donor].copy().write_h5ad(file)
     return [*files.values()]
+
+
+def cite_seq_file(folder: str) -> Path:
+    """Those cells as an h5mu, with eight proteins, of which the first donor's panel lacks two."""
+    import mudata
+
+    rna, rng = cells(), np.random.default_rng(1)
+    levels = rng.choice([5, 80], (4, 8))[rna.obs["cell_type"].cat.codes]
+    levels[rna.obs["donor"] == "donor0", :2] = 0
+    proteins = ad.AnnData(rng.poisson(levels).astype(np.float32), obs=rna.obs[[]])
+    proteins.var_names = [f"CD{number}" for number in range(8)]
+    file = Path(folder, "generated.h5mu")
+    with ad.settings.override(allow_write_nullable_strings=True):
+        mudata.MuData({"rna": rna, "prot": proteins}).write(file)
+    return file
 
 
 def genotypes(rows: int = 1000, variants: int = 1000) -> ad.AnnData:

@@ -36,7 +36,7 @@ LAYERS = {
         _requests abc samplers tokens
         _outputs _epoch _frameworks
         _split _preshuffle _collection collection _stats loader
-        _program _datamodules lightning scvi transformers __init__
+        _program _datamodules lightning _scvi scvi transformers __init__
     """,
 }
 PACKAGE = Path("python/annfeed")

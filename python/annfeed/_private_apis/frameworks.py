@@ -3,8 +3,8 @@
 import sys
 import traceback
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 _DATALOADERS = "torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader"
@@ -130,3 +130,18 @@ def transformers_batches_again(loader: Any) -> bool:
         return False
     batching = (found for found in _callers(*_DATALOADERS) if getattr(found, "batch_size", None))
     return any(getattr(each.dataset, "dataset", each.dataset) is loader for each in batching)
+
+
+@contextmanager
+def scvi_training_from(model: Any, datamodule: Any) -> Iterator[None]:
+    """Make a model's `train` take this data module, in place of splitting its own AnnData."""
+    model._data_splitter_cls = lambda *_, **__: datamodule
+    try:
+        yield
+    finally:
+        del model._data_splitter_cls
+
+
+def scvi_forget_anndata(model: Any) -> None:
+    """Keep a model from working on its own AnnData when a method is given no data."""
+    model._adata = None

@@ -29,6 +29,7 @@ from manual_shell import Shell
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*isinstance.treespec, LeafSpec",
     "ignore:GPU available but not used",
+    "ignore:SCANVI sampler is not available",
 )
 for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -83,6 +84,7 @@ def files(tmp_path_factory):
     cite = multimodal.make_mudata()
     cite.obsm["qc"] = pd.DataFrame({"depth": 1.0}, cite.obs_names)
     multimodal.write(cite, folder / "cite.h5mu")
+    multimodal.write(multimodal.make_mudata(300, cells="same"), folder / "blood.h5mu")
     (folder / "genes.txt").write_text("".join(f"gene{number}\n" for number in range(10)))
     return folder
 

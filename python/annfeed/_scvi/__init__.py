@@ -1,0 +1,1 @@
+"""What the data modules for scvi-tools add to the one for Lightning."""

@@ -1,0 +1,112 @@
+"""The data module for scANVI, which takes labelled cells beside each batch of all cells."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from annfeed._datamodules import shares
+from annfeed._datamodules.trainer_batches import Batches
+from annfeed._private_apis import frameworks
+from annfeed._scvi import schema
+from annfeed._scvi.module import Data, SCVIDataModule
+from annfeed._scvi.schema import ARGUMENTS, GENES, LABELS
+from annfeed.abc import Sampler
+from annfeed.samplers import DistributedSampler, RandomSampler
+
+# The labelled batches in one pass of their loader. A resumed run reads and drops fewer than these.
+_PASS_BATCHES = 1024
+
+
+class SCANVIDataModule(SCVIDataModule):
+    """Feeds `scvi.model.SCANVI`. Each training step also gets a batch of labelled cells.
+
+    Args:
+        data: A collection, or one or more paths. X must hold counts.
+        unlabeled_category: The label of the cells that have none. Missing values count as that.
+        **arguments: Those of `SCVIDataModule`. It needs `labels_key` and `unlabeled_category`,
+            unless `model` is a scANVI model.
+
+    Example:
+        >>> data = SCANVIDataModule(
+        ...     "atlas.zarr", model=vae, labels_key="cell_type", unlabeled_category="unknown"
+        ... )
+        >>> model = scvi.model.SCANVI.from_scvi_model(
+        ...     vae, "unknown", labels_key="cell_type", registry=data.registry
+        ... )
+        >>> model.train(datamodule=data, max_epochs=10)
+        >>> labels = model.predict(dataloader=data.inference_dataloader())
+    """
+
+    def __init__(self, data: Data, *, unlabeled_category: Any = None, **arguments: Any) -> None:
+        self._unlabeled = unlabeled_category
+        self._labelled: _Endless | None = None
+        super().__init__(data, **arguments)
+        if self._schema.unlabeled is None:
+            raise ValueError(
+                "scANVI needs unlabeled_category: the label of the cells that have none, such as "
+                "'unknown'. No cell has to have it"
+            )
+
+    def teardown(self, stage: str) -> None:
+        """Stop reading labelled cells; Lightning calls this."""
+        self._labelled = None
+
+    def _with_labelled(self, batch: dict[str, Any]) -> tuple[Any, Any]:
+        assert self.trainer is not None
+        model = frameworks.scvi_model()
+        if self.trainer.training:
+            self._labelled = self._labelled or _Endless(self._labelled_batches(model))
+            step = frameworks.lightning_batch_counts(self.trainer).total.processed
+            return batch, self._labelled.at(step)
+        rows = batch[LABELS][:, 0] < model.n_labels
+        fields = (field for field in (GENES, *ARGUMENTS) if field in batch)
+        return batch, {field: batch[field][rows] for field in fields} if rows.any() else None
+
+    def _labelled_batches(self, model: Any) -> Batches:
+        rows = np.zeros_like(self.train_mask)
+        for key in self._keys.get(LABELS, ()):
+            labels, unlabeled = self._stored_codes[key], schema.of_model(model).unlabeled
+            rows = (labels.notna() & ~labels.isin([self._unlabeled, unlabeled])).to_numpy()
+        if not (rows := rows & self.train_mask).any():
+            raise ValueError(
+                "scANVI has no labelled training row to learn from: give the data module a "
+                "labels_key, whose column has other values than unlabeled_category"
+            )
+        settings = shares.in_order(self._sampler, None, self.batch_size)._settings()
+        seed = self.state_dict()["position"]["seed"]
+        sampler: Sampler = RandomSampler(
+            settings["chunk_size"],
+            settings["preload_nchunks"],
+            self.batch_size,
+            replacement=True,
+            num_samples=_PASS_BATCHES * self.batch_size,
+            mask=rows,
+            rng=np.random.default_rng(int(seed)),
+        )
+        if (ranks := self._ranks())[1] > 1:
+            sampler = DistributedSampler(sampler, dist_info=lambda: ranks)
+        return Batches(self._open(sampler), self._convert, int(rows.sum()))
+
+
+class _Endless:
+    """One pass after another, so that the number of a training step says which batch it gets."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+        self._rest = _passes(batches, 0)
+        self._next_step = 0
+
+    def at(self, step: int) -> dict[str, Any]:
+        if step != self._next_step:
+            first, done = divmod(step, len(self._batches))
+            self._rest = itertools.islice(_passes(self._batches, first), done, None)
+        self._next_step = step + 1
+        return next(self._rest)
+
+
+def _passes(batches: Batches, first: int) -> Iterator[dict[str, Any]]:
+    for epoch in itertools.count(first):
+        batches.loader.set_epoch(epoch)
+        yield from batches
