@@ -16,7 +16,7 @@ from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
 from annfeed._collection.contents import CollectionContents
 from annfeed._collection.stored import read_element
-from annfeed._inputs import places
+from annfeed._inputs import modalities, places
 from annfeed._inputs.record import Record
 from annfeed._obs import conditions
 from annfeed._preshuffle import choices, cluster, groups, h5ad_folder, input_places, settings
@@ -358,6 +358,12 @@ def load_backed(group: zarr.Group, arrays: Iterable[str] = ()) -> anndata.AnnDat
 
     parts: dict[str, Any] = {}
     for path in arrays:
+        modality, own = modalities.split(path)
+        if modality:
+            stored, stored_var = modalities.stored_keys(modality, own)
+            path = f"obsm/{stored}"
+            if stored_var and path in group:
+                parts.setdefault("uns", {})[stored_var] = read_element(group[f"uns/{stored_var}"])
         if (path := "raw/X" if path == "raw" else path) in group:
             kind, _, key = path.partition("/")
             parts.setdefault(kind, {})[key] = backed(path)

@@ -66,7 +66,7 @@ struct af_tree {
     const af_tree_backend *backend;
     af_references references;
     char *label;           /* the path as the user gave it; owned */
-    const char *format;    /* "h5ad", "10x h5", "zarr v2" or "zarr v3" */
+    const char *format;    /* "h5ad", "h5mu", "10x h5", "zarr v2" or "zarr v3" */
     const af_object *root; /* Zarr: its root's document; else NULL */
     af_reach *reach;       /* HDF5: the files that it may name; retained */
     af_tree *var_holder;   /* a stream: what has the var that it shares with others; retained */

@@ -237,21 +237,21 @@ static annfeed_status align_part(af_cell_map *map, af_matrix *matrix, af_array *
     return status;
 }
 
-annfeed_status af_align_sparse(af_cell_map *map, af_tree *file, const char *path, const char *part,
+annfeed_status af_align_sparse(af_cell_map *map, af_tree *file, const char *path, const char *child,
                                af_array **array, annfeed_error *error)
 {
     af_matrix matrix;
     annfeed_status status;
     AF_CHECK(af_matrix_open(file, path, &matrix, error));
     AF_CHECK(check_rows(map, matrix.label, matrix.about.shape[0], error));
-    af_array **stored = strcmp(part, "data") == 0      ? &matrix.values
-                        : strcmp(part, "indices") == 0 ? &matrix.indices
-                                                       : &matrix.indptr;
+    af_array **stored = strcmp(child, "data") == 0      ? &matrix.values
+                        : strcmp(child, "indices") == 0 ? &matrix.indices
+                                                        : &matrix.indptr;
     bool changes = matrix.about.layout == ANNFEED_CSC
                        ? stored == &matrix.indices
                        : stored == &matrix.indptr || !map->keeps_order;
     status = changes ? align_part(map, &matrix, stored, array, error)
-                     : af_tree_array(file, path, part, array, error);
+                     : af_tree_array(file, path, child, array, error);
 done:
     af_matrix_free(&matrix);
     return status;

@@ -11,7 +11,7 @@ AF_MUST_USE annfeed_status af_align_rows(af_cell_map *map, double fill, af_array
 
 /* Opens "data", "indices" or "indptr" of the sparse matrix at `path`. Such a cell has no values. */
 AF_MUST_USE annfeed_status af_align_sparse(af_cell_map *map, af_tree *file, const char *path,
-                                           const char *part, af_array **array,
+                                           const char *child, af_array **array,
                                            annfeed_error *error);
 
 /* A boolean for each cell: whether the modality has it or, unless `has`, lacks it. */

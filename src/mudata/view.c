@@ -239,6 +239,8 @@ annfeed_status af_mudata_view(af_tree **tree, annfeed_error *error)
     AF_CHECK(AF_NEW(self->choices, data->names.count, error));
     for (size_t i = 0; i < data->names.count; i++)
         AF_CHECK(create(data, &data->modalities[i], true, &self->choices[i], error));
+    if (strcmp((*tree)->format, "h5ad") == 0)
+        (*tree)->format = "h5mu";
     af_tree_release(*tree);
     *tree = af_tree_retain(whole);
 done:

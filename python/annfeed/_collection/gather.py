@@ -14,6 +14,7 @@ from annfeed import _core
 from annfeed._collection.own_names import RowFinder
 from annfeed._inputs import row_names
 from annfeed._inputs.join import Joined
+from annfeed._inputs.modalities import stored_keys
 from annfeed._obs import tables
 from annfeed._outputs.destination import Destination
 from annfeed.errors import OutOfMemoryError
@@ -116,10 +117,8 @@ def modalities(
     """Return what obsm and uns hold of the modalities, as in the collection's own datasets."""
     obsm, uns = {}, {}
     for path, matrix in nested(matrices, "mod").items():
-        name, group, *key = path.split("/", 2)
-        if group == "obsm":
-            obsm[":".join([name, *key])] = matrix
-        else:
-            obsm[":".join(["mod", name, group, *key])] = matrix
-            uns[f"mod:{name}:{'raw:' * (group == 'raw')}var"] = var_of(f"mod/{path}")
+        key, var = stored_keys(*path.split("/", 1))
+        obsm[key] = matrix
+        if var:
+            uns[var] = var_of(f"mod/{path}")
     return obsm, uns

@@ -102,7 +102,7 @@ class Input:
         if layout != "dense":
             module, name = "anndata.abc", f"{layout.upper()}Dataset"
         else:
-            module, name = ("h5py", "Dataset") if self.origin == "h5ad" else ("zarr", "Array")
+            module, name = ("h5py", "Dataset") if "h5" in self.origin else ("zarr", "Array")
         found: type = getattr(importlib.import_module(module), name)
         return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,15 @@ def places_of(array: str, x: str) -> list[str]:
         return [array]
     own = f"mod/{modality}/{array}"
     return [own, array] if array.startswith("obsm/") else [own]
+
+
+def stored_keys(modality: str, own: str) -> tuple[str, str | None]:
+    """Return the keys of a modality's array in a collection's obsm, and of its var in uns."""
+    group, *key = own.split("/", 1)
+    if group == "obsm":
+        return ":".join([modality, *key]), None
+    var = "raw:var" if group == "raw" else "var"
+    return ":".join(["mod", modality, group, *key]), f"mod:{modality}:{var}"
 
 
 def check_axis(axis: Any, label: str) -> None:
@@ -84,8 +93,9 @@ class Modalities:
             return pd.DataFrame({key: _take(column, rows) for key, column in array.items()})
         array = array.to_memory() if hasattr(array, "to_memory") else array
         if scipy.sparse.issparse(array):
-            blank = scipy.sparse.csr_matrix((1, array.shape[1]), dtype=array.dtype)
-            return scipy.sparse.vstack([array, blank], "csr")[rows]
+            padded = cast("Any", array).tocsr(copy=True)
+            padded.resize(padded.shape[0] + 1, padded.shape[1])  # the row that -1 takes
+            return padded[rows]
         whole = np.zeros((len(rows), *array.shape[1:]), array.dtype)
         whole[rows >= 0] = np.asarray(array)[rows[rows >= 0]]
         return whole

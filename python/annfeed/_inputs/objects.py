@@ -43,6 +43,12 @@ def _gene_names(var: pd.DataFrame | None) -> tuple[str, ...] | None:
 
 def _array_of(adata: Any, name: str) -> tuple[Any, pd.DataFrame | None]:
     """Return the array, or None, and the var that belongs to it."""
+    modality, own = modalities.split(name)
+    if modality:  # as a collection's dataset holds it
+        stored, stored_var = modalities.stored_keys(modality, own)
+        if stored in adata.obsm:
+            return _array_of(adata, f"obsm/{stored}")[0], adata.uns.get(stored_var)
+        return _array_of(adata, own) if f"mod:{modality}:is_X" in adata.uns else (None, None)
     group, _, key = name.partition("/")
     if adata is None or group not in ("X", "raw", "layers", "obsm"):
         return None, None
@@ -123,7 +129,8 @@ def from_adata(
     entry = from_matrix(number, matrix, obs, var, gives_obs=len(obs.columns) > 0, allowed=allowed)
     for name in arrays:
         found = (pair for pair in map(find, modalities.places_of(name, x)) if pair[0] is not None)
-        array, own_var = _as_matrix(*next(found, (None, None)), f"{label}: {name}")
+        stored = next(found, (None, None))
+        array, own_var = _as_matrix(stored[0], stored[1], f"{label}: {name}")
         if array is not None:
             reopen = matrices.opener(array, f"{label}: {name}", _gene_names(own_var), allowed)
             entry.arrays[name], entry.reopen_arrays[name] = reopen(), reopen

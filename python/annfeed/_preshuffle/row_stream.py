@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import anndata
 import numpy as np
@@ -44,8 +44,8 @@ def of_object(
     for name, rows in given.obsmap.items():
         yield from _matrix(f"obsmap/{name}", rows)
     for name, adata in given.mod.items():
-        blocks: Iterator[Any] = of_adata(adata, f"{label}: mod/{name}", None, None)
-        yield from ((f"mod/{name}/{element}", *rest) for element, *rest in blocks)
+        for block in of_adata(adata, f"{label}: mod/{name}", None, None):
+            yield cast("Block", (f"mod/{name}/{block[0]}", *block[1:]))
 
 
 def of_adata(

@@ -1,6 +1,7 @@
 """h5mu files and MuData objects give what mudata reads, loaded directly or preshuffled."""
 
 import pickle
+from functools import partial
 
 import anndata as ad
 import h5py
@@ -11,6 +12,7 @@ import pytest
 
 import support
 from annfeed import CorruptDataError, DatasetCollection, FormatError
+from annfeed.collection import load_backed
 from annfeed.errors import MismatchError
 from multimodal import PROTEINS, aligned, make_mudata, write
 from program import run, run_json
@@ -84,7 +86,9 @@ def check(loader, whole):
     ],
 )
 def test_modalities_are_aligned_as_by_mudata(tmp_path, cells, layout, form):
-    data = whole = make_mudata(1100 if form == "h5mu" else 60, cells=cells, layout=layout)
+    data = whole = make_mudata(
+        1100 if layout == "dense" and form == "h5mu" else 60, cells=cells, layout=layout
+    )
     if form != "object":
         data = write(whole, tmp_path / f"m.{form}", compression="gzip")
     if form == "backed":
@@ -201,6 +205,7 @@ def test_a_collection_is_plain_anndata_and_keeps_all_through_copies(tmp_path):
     assert (
         "left out of the collection: uns/prot:note\n" in run("shuffle", "-o", output, path).stderr
     )
+    assert run_json("info", path)[0]["format"] == "h5mu"
     for each in path, output:
         assert "mod/prot/layers/twice" in run("info", each).stdout
         assert run_json("verify", each)["problems"] == []
@@ -212,6 +217,14 @@ def test_a_collection_is_plain_anndata_and_keeps_all_through_copies(tmp_path):
         assert list(adata.uns["mod:prot:var"].index) == PROTEINS
     for number, data in enumerate([collection, stock]):
         check(load(shuffled(data, tmp_path / f"{number}.zarr"), ARRAYS), whole)
+    backed = partial(load_backed, arrays=["mod/prot/X"])
+    for loader in (
+        support.make_loader(arrays=["mod/prot/X"]).add_adata(stock),
+        support.make_loader(arrays=["mod/prot/X"]).use_collection(collection, load_adata=backed),
+    ):
+        batch = next(iter(loader))
+        np.testing.assert_array_equal(batch["mod"]["prot"], expected[batch["index"]])
+        assert list(loader.var_of("mod/prot/X").index) == PROTEINS
     few = shuffled(path, tmp_path / "few.zarr", arrays=["mod/prot/X", "mod/rna/layers/counts"])
     assert "X (csr, float32), layers/counts, mod/prot/X\n" in repr(few)
 
