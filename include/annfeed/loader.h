@@ -28,6 +28,20 @@ typedef struct {
     void *context;
 } annfeed_pinning;
 
+/* For rows of (channels, height, width), or (height, width) alone; any further axes lie before the
+ * height. The steps come in this order, and each row makes its own draws. */
+typedef struct {
+    const int64_t *channels; /* those to keep, in order; default: all */
+    size_t channel_count;
+    bool channels_last;  /* in the output too */
+    int64_t crop_height; /* cut from a random place; default: the whole side */
+    int64_t crop_width;
+    bool center;          /* cut from the middle instead */
+    bool flip_horizontal; /* each with a chance of one half */
+    bool flip_vertical;
+    bool turn; /* 0 to 3 quarter turns of a square */
+} annfeed_images;
+
 /* What is done to one matrix. Arrays that it points to are copied. */
 typedef struct {
     /* In this order, a few batches ahead of the consumer. Repeats are summed first. The first two
@@ -44,12 +58,15 @@ typedef struct {
     double thin_up_to;
 
     /* After log1p: (x - mean) / std, with one of each for each column of a dense output. A std of 0
-     * or NaN counts as 1, and a mean of NaN as 0. */
+     * or NaN counts as 1, and a mean of NaN as 0. A gene that the row's input lacks becomes 0. */
     const double *mean;
     const double *std;
     size_t scale_count;
     double missing_value; /* unless it is 0, a stored value that is scaled as if it were the mean */
     double clip;          /* then values are held between -clip and clip */
+
+    /* With it, or with more than three axes, there is a mean and a std for each channel kept. */
+    const annfeed_images *images;
 } annfeed_transforms;
 
 typedef struct {
@@ -87,6 +104,10 @@ typedef struct {
 
     /* Or NULL. Their ids take the place of X, and their other two outputs follow the codes. */
     const annfeed_tokens *tokens;
+
+    /* Add the output "measured": dense booleans of the shape of X, false where the row's input
+     * lacks the gene. */
+    bool measured;
 } annfeed_loader_options;
 
 /* One of the matrices that every batch has. */

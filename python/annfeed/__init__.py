@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from annfeed import _core, _registration, abc, errors, samplers, tokens, types
+from annfeed._epoch.images import Images
 from annfeed._preshuffle.parquet import Parquet
 from annfeed._preshuffle.pieces import Pieces
 from annfeed._preshuffle.sharded import write_sharded
@@ -22,6 +23,7 @@ __all__ = [
     "CorruptDataError",
     "DatasetCollection",
     "FormatError",
+    "Images",
     "Loader",
     "Parquet",
     "Pieces",

@@ -21,6 +21,12 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
+def flag(name: str, value: object) -> bool:
+    if not (isinstance(value, bool) or is_instance(value, "numpy", "bool_")):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def positive(name: str, value: int) -> int:
     try:
         number = operator.index(value)

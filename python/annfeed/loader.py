@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from annfeed._arguments import PathLike
+    from annfeed._epoch.images import Images
     from annfeed._inputs.input import Input
     from annfeed.abc import Sampler
     from annfeed.tokens import Tokenizer
@@ -89,6 +90,8 @@ class Loader(IterableDataset):
         scale: After log1p, (x - mean) / std, from arrays or Series by gene. X must be dense.
         clip: Then hold each value between -clip and clip.
         missing_value: A stored number, such as -1, that `scale` replaces by the mean.
+        images: Channels, crops, flips and turns for an X of images; `scale` then goes by channel.
+        measured: Give `batch["measured"]`: like X, and False where a row's input lacks the gene.
         transform: Makes each batch into what the loop gets, in order, on a thread of its own.
         tokens: A rule from `annfeed.tokens`, for `batch["tokens"]` in place of X.
 
@@ -128,6 +131,8 @@ class Loader(IterableDataset):
         scale: tuple[Any, Any] | None = None,
         clip: float | None = None,
         missing_value: float | None = None,
+        images: Images | None = None,
+        measured: bool = False,
         transform: Callable[[LoaderOutput[Any]], Any] | None = None,
         tokens: Tokenizer | None = None,
     ) -> None:
@@ -154,6 +159,7 @@ class Loader(IterableDataset):
             scale=scale,
             clip=clip,
             missing_value=missing_value,
+            images=images,
         )
         self._data = LoaderData(Extras.parse(arrays, codes))
         self._engine = Engine(
@@ -165,6 +171,7 @@ class Loader(IterableDataset):
             return_index,
             transform,
             tokens,
+            _arguments.flag("measured", measured),
         )
         self._has_collection = False
         self._tracker = position.track(self._batch_sampler)
@@ -245,8 +252,7 @@ class Loader(IterableDataset):
     @property
     def n_var(self) -> int:
         """The length of a batch's second axis."""
-        shape = self._data.joined().source.describe()[2]
-        return shape[1] if len(shape) > 1 else 1
+        return self._engine.width(self._data.joined())
 
     @property
     def var(self) -> pd.DataFrame | None:

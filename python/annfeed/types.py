@@ -54,6 +54,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
         index: With `return_index`, the number of each row among all the loader's rows.
         control: With a `SetSampler` that has controls, a batch of them, row for row with this one.
         counts: With "X" in `arrays`, the same rows without the transforms of X.
+        measured: With `measured`, dense booleans: whether each row's input has each gene of X.
         layers: With `arrays`, the same rows of each layer that it names.
         obsm: Likewise, of each entry of obsm.
         raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
@@ -70,6 +71,7 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
     index: NDArray[np.int64] | None
     control: NotRequired["LoaderOutput[_Matrix]"]
     counts: NotRequired[_Matrix]
+    measured: NotRequired[Any]
     layers: NotRequired[dict[str, Any]]
     obsm: NotRequired[dict[str, Any]]
     raw: NotRequired[dict[str, Any]]

@@ -11,24 +11,45 @@ static bool parse_float_type(const char *name, annfeed_dtype *dtype)
     return !name || *dtype == ANNFEED_BFLOAT16 || core_dtype_parse(name, dtype);
 }
 
-/* What it points to belongs to the dict. */
-static bool parse_transforms(PyObject *dict, annfeed_transforms *transforms)
+static bool parse_images(PyObject *tuple, annfeed_images *images)
 {
-    static char *names[] = {"normalize_total", "log1p", "dtype", "dense", "thin", "mean", "std",
-                            "missing_value",   "clip",  NULL};
+    Py_ssize_t size = 0;
+    bool parsed = PyArg_ParseTuple(tuple, "y#O&llO&O&O&O&", &images->channels, &size,
+                                   core_flag_parse, &images->channels_last, &images->crop_height,
+                                   &images->crop_width, core_flag_parse, &images->center,
+                                   core_flag_parse, &images->flip_horizontal, core_flag_parse,
+                                   &images->flip_vertical, core_flag_parse, &images->turn);
+    images->channel_count = (size_t)size / sizeof(int64_t);
+    return parsed;
+}
+
+/* What else it points to belongs to the dict. */
+typedef struct {
+    annfeed_transforms transforms;
+    annfeed_images images;
+} held_transforms;
+
+static bool parse_transforms(PyObject *dict, held_transforms *held)
+{
+    annfeed_transforms *transforms = &held->transforms;
+    PyObject *images = NULL;
+    static char *names[] = {"normalize_total", "log1p", "dtype",  "dense", "thin", "mean", "std",
+                            "missing_value",   "clip",  "images", NULL};
     const char *dtype = NULL;
     Py_ssize_t mean_size = 0, std_size = 0;
     PyObject *none = PyTuple_New(0);
-    bool parsed =
-        none &&
-        PyArg_ParseTupleAndKeywords(
-            none, dict, "|$dO&zO&(dd)y#y#dd", names, &transforms->normalize_total, core_flag_parse,
-            &transforms->log1p, &dtype, core_flag_parse, &transforms->dense, &transforms->thin,
-            &transforms->thin_up_to, &transforms->mean, &mean_size, &transforms->std, &std_size,
-            &transforms->missing_value, &transforms->clip) &&
-        parse_float_type(dtype, &transforms->dtype);
+    bool parsed = none &&
+                  PyArg_ParseTupleAndKeywords(
+                      none, dict, "|$dO&zO&(dd)y#y#ddO!", names, &transforms->normalize_total,
+                      core_flag_parse, &transforms->log1p, &dtype, core_flag_parse,
+                      &transforms->dense, &transforms->thin, &transforms->thin_up_to,
+                      &transforms->mean, &mean_size, &transforms->std, &std_size,
+                      &transforms->missing_value, &transforms->clip, &PyTuple_Type, &images) &&
+                  (!images || parse_images(images, &held->images)) &&
+                  parse_float_type(dtype, &transforms->dtype);
     transforms->scale_count =
         (size_t)(mean_size < std_size ? mean_size : std_size) / sizeof(double);
+    transforms->images = images ? &held->images : NULL;
     Py_XDECREF(none);
     return parsed;
 }
@@ -37,14 +58,14 @@ static bool parse_transforms(PyObject *dict, annfeed_transforms *transforms)
  * PyMem_Free; the transforms lie behind the pointers to them. */
 static const annfeed_transforms **parse_all_transforms(PyObject *dicts, Py_ssize_t count)
 {
-    const annfeed_transforms **all =
-        (const annfeed_transforms **)PyMem_Calloc((size_t)count, sizeof *all + sizeof **all);
+    const annfeed_transforms **all = (const annfeed_transforms **)PyMem_Calloc(
+        (size_t)count, sizeof *all + sizeof(held_transforms));
     if (!all)
         PyErr_NoMemory();
     for (Py_ssize_t i = 0; all && dicts && i < count && i < PyTuple_Size(dicts); i++) {
-        annfeed_transforms *transforms = (annfeed_transforms *)(all + count) + i;
-        all[i] = transforms;
-        if (!parse_transforms(PyTuple_GetItem(dicts, i), transforms)) {
+        held_transforms *held = (held_transforms *)(all + count) + i;
+        all[i] = &held->transforms;
+        if (!parse_transforms(PyTuple_GetItem(dicts, i), held)) {
             PyMem_Free((void *)all);
             return NULL;
         }
@@ -57,7 +78,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     static char *names[] = {"",           "",          "",
                             "transforms", "direct_io", "array_names",
                             "narrow",     "pinned",    "buffered_io",
-                            "tokens",     NULL};
+                            "tokens",     "measured",  NULL};
     (void)type;
     PyObject *sources, *transforms = NULL;
     bool pinned = false;
@@ -66,12 +87,12 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     annfeed_selection named = {0};
     annfeed_source **handles = NULL;
     annfeed_loader *loader = NULL;
-    if (PyArg_ParseTupleAndKeywords(args, keywords, "O!iO&|$O!O&O&O&O&O&O&", names, &PyTuple_Type,
-                                    &sources, &options.threads, core_flag_parse, &options.canonical,
-                                    &PyTuple_Type, &transforms, core_flag_parse, &options.direct_io,
-                                    core_selection_parse, &named, core_flag_parse, &options.narrow,
-                                    core_flag_parse, &pinned, core_flag_parse, &options.buffered_io,
-                                    core_tokens_parse, &tokens) &&
+    if (PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!iO&|$O!O&O&O&O&O&O&O&", names, &PyTuple_Type, &sources,
+            &options.threads, core_flag_parse, &options.canonical, &PyTuple_Type, &transforms,
+            core_flag_parse, &options.direct_io, core_selection_parse, &named, core_flag_parse,
+            &options.narrow, core_flag_parse, &pinned, core_flag_parse, &options.buffered_io,
+            core_tokens_parse, &tokens, core_flag_parse, &options.measured) &&
         (options.transforms = parse_all_transforms(transforms, PyTuple_Size(sources))) &&
         (handles = (annfeed_source **)core_pointers(sources, &core_source_class))) {
         options.arrays = handles + 1;

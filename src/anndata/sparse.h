@@ -14,6 +14,7 @@ typedef struct {
     void *wide_values; /* while `values` are narrowed to uint16: room for them in their own type */
     double total;      /* of all its stored values, if asked for and genes are renumbered */
     double kept;       /* see provenance.h */
+    int32_t gene_set;  /* see measured.h; only if a stage needs it */
     bool has_total;
     bool unsorted; /* the indices do not strictly ascend */
 } af_row_slot;

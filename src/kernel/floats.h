@@ -80,6 +80,9 @@ AF_SPECIALISED void af_compute_floats(float *values, size_t count, float scale, 
             }                                                                                      \
             for (size_t i = 0; i < count; i++)                                                     \
                 values[i] *= factors[first + i];                                                   \
+            const uint8_t *restrict measured = scales->measured;                                   \
+            for (size_t i = 0; measured && i < count; i++)                                         \
+                values[i] = measured[first + i] ? values[i] : 0;                                   \
         }                                                                                          \
         for (size_t i = 0; clip != 0 && i < count; i++) {                                          \
             type below = values[i] > clip ? clip : values[i];                                      \

@@ -25,6 +25,7 @@ static const af_kernel_set PORTABLE = {
     .to_whole = af_to_whole_portable,
     .sort_items = af_sort_items_portable,
     .stream_pattern = af_stream_pattern_portable,
+    .spread_bits = af_spread_bits_portable,
     .split_planes = af_split_planes_portable,
     .decode_lz4 = af_decode_lz4_portable,
     .crc32c = af_crc32c_portable,

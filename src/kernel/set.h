@@ -10,6 +10,7 @@
 
 typedef struct af_binomial af_binomial;
 typedef struct af_column_scales af_column_scales;
+typedef struct af_grid af_grid;
 typedef struct af_mapped_block af_mapped_block;
 typedef struct af_thinning_block af_thinning_block;
 
@@ -30,6 +31,8 @@ typedef struct {
                      bool *overflowed);
     /* to_counts, straight from the planes of float32 and from `start` items into the span. */
     bool (*try_planar_counts)(const af_span *span, size_t start, size_t count, uint16_t *target);
+    /* af_copy_grid without spacing. */
+    bool (*try_copy_grid)(const af_grid *grid, uint8_t *target);
     /* The fence after the streaming stores of the first two. */
     void (*finish_streaming)(void);
 
@@ -95,6 +98,9 @@ typedef struct {
     /* Repeats eight bytes over whole cache lines, with streaming stores if the set has them. */
     void (*stream_pattern)(uint8_t *target, size_t lines, uint64_t pattern);
 
+    /* Makes each bit a boolean, the lowest first. */
+    void (*spread_bits)(const uint8_t *bits, size_t count, uint8_t *booleans);
+
     /* planes[b * count + i] becomes byte b of item i. */
     void (*split_planes)(const uint8_t *items, size_t count, size_t item_size, uint8_t *planes);
     /* As af_lz4_decode, with both sizes at most INT_MAX. */
@@ -142,6 +148,7 @@ AF_KERNEL(falling_keys) af_falling_keys_portable;
 AF_KERNEL(to_whole) af_to_whole_portable;
 AF_KERNEL(sort_items) af_sort_items_portable;
 AF_KERNEL(stream_pattern) af_stream_pattern_portable;
+AF_KERNEL(spread_bits) af_spread_bits_portable;
 AF_KERNEL(split_planes) af_split_planes_portable;
 AF_KERNEL(decode_lz4) af_decode_lz4_portable;
 AF_KERNEL(crc32c) af_crc32c_portable;

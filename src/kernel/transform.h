@@ -9,7 +9,8 @@ typedef struct af_column_scales {
     annfeed_dtype dtype; /* float32 or float64 */
     const void *means;
     const void *factors;
-    double missing_value; /* becomes 0, unless it is 0 */
+    double missing_value;    /* becomes 0, unless it is 0 */
+    const uint8_t *measured; /* booleans: a column without one becomes 0; or NULL */
 } af_column_scales;
 
 typedef struct {

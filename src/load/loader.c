@@ -32,6 +32,7 @@ static void free_input(af_loader_input *input)
         af_totals_free(&input->totals[i]);
     free(input->totals);
     free(input->is_kept);
+    af_measured_sets_free(&input->measured);
     annfeed_source_free(input->source);
 }
 

@@ -20,7 +20,8 @@ typedef struct {
     af_row_format format;
     af_narrowing narrowing;
     bool *is_kept; /* for each dataset: its chunks are so tall that they are decoded only once */
-    af_totals *totals; /* for each dataset, if the format wants them */
+    af_totals *totals;         /* for each dataset, if the format wants them */
+    af_measured_sets measured; /* if a stage needs them */
 } af_loader_input;
 
 struct af_annotations;

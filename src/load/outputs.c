@@ -4,7 +4,8 @@
 
 /* They run in this order. Of those that would replace an input, the first does. */
 static af_stage_declare *const STAGE_KINDS[] = {af_declare_thinning_stage, af_declare_token_stage,
-                                                af_declare_value_stage};
+                                                af_declare_image_stage, af_declare_value_stage,
+                                                af_declare_measured_stage};
 
 static annfeed_transforms transforms_of(const annfeed_loader_options *options, size_t input)
 {
@@ -23,23 +24,26 @@ static annfeed_status declare_stages_of(annfeed_loader *loader, size_t number, a
     af_loader_input *input = &loader->inputs[number];
     input->transforms = transforms_of(&loader->options, number);
     input->format.wants_totals = input->transforms.normalize_total > 0;
-    bool is_replaced = false;
+    bool is_replaced = false, needs_measured = false;
     for (size_t kind = 0; kind < AF_COUNT(STAGE_KINDS); kind++) {
         af_stage stage = {.options = &loader->options,
                           .transforms = &input->transforms,
                           .source = input->source,
-                          .input = number};
+                          .input = number,
+                          .measured = &input->measured};
         annfeed_status status = STAGE_KINDS[kind](&stage, error);
         if (status == ANNFEED_OK && stage.run && !(is_replaced && stage.replaces_input)) {
             loader->stages[loader->stage_count++] = stage;
             loader->draws |= stage.draws;
             is_replaced |= stage.replaces_input;
+            needs_measured |= stage.needs_measured;
         } else if (stage.free_state) {
             stage.free_state(stage.state);
         }
         AF_TRY(status);
     }
-    return ANNFEED_OK;
+    return needs_measured ? af_measured_sets_open(input->source, &input->measured, error)
+                          : ANNFEED_OK;
 }
 
 static annfeed_status declare_stages(annfeed_loader *loader, annfeed_error *error)
@@ -91,7 +95,7 @@ static void settle_input(annfeed_loader *loader, size_t number)
         af_narrow_where_possible(&input->source->x.about, &input->narrowing);
     for (size_t s = 0; s < loader->stage_count; s++) {
         const af_stage *stage = &loader->stages[s];
-        if (stage->input != number)
+        if (stage->input != number || stage->ignores_values)
             continue;
         is_replaced |= stage->replaces_input;
         input->format.canonical |= stage->needs.canonical;

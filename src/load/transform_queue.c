@@ -282,6 +282,7 @@ void af_transform_queue_free(af_transform_queue *queue)
     for (int i = 0; queue->scratch && i < queue->loader->options.threads; i++) {
         af_buffer_free(&queue->scratch[i].values);
         af_buffer_free(&queue->scratch[i].zeros);
+        af_buffer_free(&queue->scratch[i].measured);
     }
     pthread_mutex_destroy(&queue->mutex);
     free(queue->scratch);

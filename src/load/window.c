@@ -70,6 +70,7 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
     const af_totals *totals = stored_totals(window, m, request.part);
     if (totals)
         AF_TRY(af_totals_read(reader, totals, request.rows, request.count, request.slots, error));
+    AF_TRY(af_measured_sets_read(reader, &window->loader->inputs[m].measured, &request, error));
     if (window->ranges && !sparsifies && !window->loader->inputs[m].is_kept[request.part])
         AF_TRY(af_stack_list_ranges(reader, window->inputs[m].stack, &request,
                                     &window->ranges[task], error));

@@ -13,11 +13,10 @@ def describe_loader(loader: Any) -> str:
 def _facts(loader: Any) -> dict[str, Any]:
     data, engine = loader._data, loader._engine
     chosen = asdict(engine.transforms) | asdict(data.extras) | engine.destination._asdict()
+    chosen |= {"measured": engine.measured, "transform": engine.transform, "tokens": engine.tokens}
     return {
         "n_obs": data.n_obs,
         "datasets": len(data.inputs),
         **{name: value for name, value in chosen.items() if value},
-        **({"transform": engine.transform} if engine.transform else {}),
-        **({"tokens": engine.tokens} if engine.tokens else {}),
         "batch_sampler": loader._batch_sampler,
     }

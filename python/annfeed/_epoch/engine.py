@@ -29,6 +29,7 @@ class Engine:
     return_index: bool
     transform: Transform | None
     tokens: Tokenizer | None
+    measured: bool
     _loader: _core.Loader | None = None
     _made_for: object = None
     _handed: HandedOut = field(default_factory=HandedOut)
@@ -73,6 +74,13 @@ class Engine:
             stats["rows"], stats["batches"] = self._handed.rows, self._handed.batches
         return stats
 
+    def width(self, joined: Joined) -> int:
+        """Return the length of a batch's second axis."""
+        shape = joined.source.describe()[2]
+        if self.transforms.images is not None:
+            shape = dict(self._get_loader(joined).outputs())["X"][2]
+        return shape[1] if len(shape) > 1 else 1
+
     def _transforms_for(self, joined: Joined) -> dict[str, Transforms]:
         """Return those of X and of each array, by the name of its output."""
         asked = {"X": self.transforms, **self.array_transforms}
@@ -96,7 +104,7 @@ class Engine:
     def _make_loader(self, joined: Joined, threads: int) -> _core.Loader:
         to, on_gpu = self.destination
         transforms, sources = self._transforms_for(joined), joined.sources
-        options: dict[str, Any] = {"array_names": tuple(sources)[1:]}
+        options: dict[str, Any] = {"array_names": tuple(sources)[1:], "measured": self.measured}
         # Sparse rows travel to a GPU as they are, and are made dense there.
         options["transforms"] = tuple(
             each.options(sources[name])

@@ -10,6 +10,8 @@ import pandas as pd
 from annfeed import _core
 from annfeed._obs import tables
 
+_ADVICE_FOR_GENES = "columns; give a number for each, or a Series by gene name"
+
 
 class Scales:
     def __init__(self, given: Any) -> None:
@@ -20,8 +22,11 @@ class Scales:
     def __repr__(self) -> str:
         return "(mean, std)"
 
-    def options(self, source: _core.Source) -> dict[str, bytes]:
-        return {name: _in_order(name, each, source).tobytes() for name, each in self._given.items()}
+    def options(self, source: _core.Source, channels: int | None) -> dict[str, bytes]:
+        return {
+            name: _in_order(name, each, source, channels).tobytes()
+            for name, each in self._given.items()
+        }
 
 
 def _numbers(name: str, given: Any) -> Any:
@@ -36,14 +41,16 @@ def _numbers(name: str, given: Any) -> Any:
     return numbers
 
 
-def _in_order(name: str, given: Any, source: _core.Source) -> Any:
+def _in_order(name: str, given: Any, source: _core.Source, channels: int | None) -> Any:
     if isinstance(given, pd.Series):
+        if channels:
+            raise ValueError(f"for images, give the {name} of scale as an array, by channel")
         return _by_name(name, given, source).to_numpy()
-    width = (*source.describe()[2], 1)[1]
+    width = channels or (*source.describe()[2], 1)[1]
+    advice = "channels; give a number for each" if channels else _ADVICE_FOR_GENES
     if given.shape not in ((), (width,), (1, width)):
         raise ValueError(
-            f"the {name} of scale has the shape {given.shape}, but batches have {width} columns; "
-            "give a number for each, or a Series by gene name"
+            f"the {name} of scale has the shape {given.shape}, but batches have {width} {advice}"
         )
     return np.broadcast_to(given, (1, width))
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from annfeed import _core
+from annfeed import _arguments, _core
+from annfeed._epoch.images import Images, channel_count, library_options
 from annfeed._epoch.scales import Scales
 from annfeed._inputs.join import batch_name
 
@@ -27,6 +28,7 @@ class Transforms:
     scale: Scales | None
     clip: float  # 0 for none
     missing_value: float  # likewise
+    images: Images | None
 
     @classmethod
     def parse(
@@ -41,24 +43,25 @@ class Transforms:
         scale: Any = None,
         clip: float | None = None,
         missing_value: float | None = None,
+        images: Images | None = None,
     ) -> Transforms:
-        for name, flag in ("dense", dense), ("log1p", log1p):
-            if not isinstance(flag, bool | np.bool_):
-                raise TypeError(f"{name} must be True or False, not {flag!r}")
+        if not isinstance(images, Images | None):
+            raise TypeError(f"images must be an annfeed.Images, not {images!r}")
         dtype_name = None if dtype is None else _dtype_name(dtype)
         if dtype_name == "bfloat16" and to is None:
             raise ValueError("NumPy has no bfloat16: use to='torch' or to='jax', or float16")
         if missing_value is not None and scale is None:
             raise ValueError("missing_value is replaced by the mean, so it needs scale=(mean, std)")
         return cls(
-            bool(dense),
+            _arguments.flag("dense", dense),
             dtype_name,
             _above_0("normalize_total", normalize_total, "the sum to scale to, such as 1e4"),
-            bool(log1p),
+            _arguments.flag("log1p", log1p),
             None if thin is None else _chances(thin),
             None if scale is None else Scales(scale),
             _above_0("clip", clip, "the largest value to allow, such as 10"),
             missing_number(missing_value),
+            images,
         )
 
     @property
@@ -69,7 +72,11 @@ class Transforms:
     def options(self, source: _core.Source) -> dict[str, Any]:
         """Return them as the library takes them."""
         chosen = {name: value for name, value in vars(self).items() if value and name != "scale"}
-        return chosen | (self.scale.options(source) if self.scale else {})
+        channels = None
+        if self.images is not None:
+            chosen["images"] = library_options(self.images)
+            channels = channel_count(self.images, source.describe()[2])
+        return chosen | (self.scale.options(source, channels) if self.scale else {})
 
     def without_float64(self, stored: str) -> Transforms:
         """Have the library give float32 where they would give float64."""

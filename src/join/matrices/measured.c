@@ -108,6 +108,20 @@ annfeed_status af_measured_assume(af_reader *reader, af_measured *measured, size
                       error);
 }
 
+annfeed_status af_measured_assume_all(af_reader *reader, af_measured *measured,
+                                      annfeed_error *error)
+{
+    const af_stack_part *parts = measured->x->x.parts;
+    for (size_t i = 0; i < measured->part_count; i++) {
+        af_part_sets *sets = &measured->parts[i];
+        if (i > 0 && sets[-1].unknown >= 0 && parts[i].genes == parts[i - 1].genes)
+            sets->unknown = sets[-1].unknown;
+        else if (sets->number_count != 1 || sets->stored.of_row)
+            AF_TRY(af_measured_assume(reader, measured, i, error));
+    }
+    return ANNFEED_OK;
+}
+
 int32_t af_measured_number(const af_measured *measured, size_t part, int64_t stored)
 {
     const af_part_sets *sets = measured->parts ? &measured->parts[part] : NULL;

@@ -42,6 +42,10 @@ int32_t af_measured_set_count(const af_measured *measured);
 AF_MUST_USE annfeed_status af_measured_assume(af_reader *reader, af_measured *measured, size_t part,
                                               annfeed_error *error);
 
+/* The same for each part that may have such rows. */
+AF_MUST_USE annfeed_status af_measured_assume_all(af_reader *reader, af_measured *measured,
+                                                  annfeed_error *error);
+
 /* The new number of a set that the part's collection stores, or for 0 that of a plain input's list;
  * -1 if there is no such set. */
 int32_t af_measured_number(const af_measured *measured, size_t part, int64_t stored);

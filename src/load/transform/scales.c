@@ -4,22 +4,19 @@
 #include <math.h>
 
 static annfeed_status check_scales(const annfeed_transforms *asked, const annfeed_matrix *form,
-                                   const char *label, annfeed_error *error)
+                                   af_scale_pattern pattern, const char *label,
+                                   annfeed_error *error)
 {
     if (!asked->mean || !asked->std)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "scale needs both a mean and a std, and missing_value needs scale");
-    if (form->ndim != 2)
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "%s: scale is for a matrix of two dimensions, and this has %d", label,
-                       (int)form->ndim);
     if (form->layout != ANNFEED_DENSE)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "%s: scale turns zeros into other numbers, so it needs dense=True", label);
-    if (asked->scale_count != (size_t)form->shape[1])
+    if (asked->scale_count != (size_t)pattern.count)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "%s: scale has %zu means, but batches have %" PRId64 " columns", label,
-                       asked->scale_count, form->shape[1]);
+                       "%s: scale has %zu means, but batches have %" PRId64 " %ss", label,
+                       asked->scale_count, pattern.count, pattern.unit);
     bool changes_values =
         asked->normalize_total > 0 || asked->log1p || asked->thin > 0 || asked->thin_up_to > 0;
     if (asked->missing_value != 0 && changes_values)
@@ -29,33 +26,33 @@ static annfeed_status check_scales(const annfeed_transforms *asked, const annfee
     for (size_t i = 0; i < asked->scale_count; i++) {
         if (isinf(asked->mean[i]) || isinf(asked->std[i]) || asked->std[i] < 0)
             return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                           "%s: scale has the mean %g and the std %g for column %zu; both must be "
+                           "%s: scale has the mean %g and the std %g for %s %zu; both must be "
                            "finite, and the std not negative",
-                           label, asked->mean[i], asked->std[i], i);
+                           label, asked->mean[i], asked->std[i], pattern.unit, i);
     }
     return ANNFEED_OK;
 }
 
-annfeed_status af_take_column_scales(af_stage *stage, const annfeed_matrix *form,
+annfeed_status af_make_column_scales(const af_stage *stage, const annfeed_matrix *form,
+                                     af_scale_pattern pattern, af_column_scales **scales,
                                      annfeed_error *error)
 {
     const annfeed_transforms *asked = stage->transforms;
     const af_stack *x = &stage->source->x;
+    *scales = NULL;
     if (!asked->mean && !asked->std && asked->missing_value == 0)
         return ANNFEED_OK;
-    AF_TRY(check_scales(asked, form, x->parts[0].matrix->label, error));
+    AF_TRY(check_scales(asked, form, pattern, x->parts[0].matrix->label, error));
     bool precise = x->about.dtype == ANNFEED_FLOAT64 || form->dtype == ANNFEED_FLOAT64;
     annfeed_dtype dtype = precise ? ANNFEED_FLOAT64 : ANNFEED_FLOAT32;
-    size_t count = asked->scale_count, size = annfeed_dtype_size(dtype);
-    AF_TRY(
-        AF_KEEP(stage->state, af_allocate(1, sizeof(af_column_scales) + 2 * count * size), error));
-    stage->free_state = free;
-    af_column_scales *scales = stage->state;
-    uint8_t *means = (uint8_t *)(scales + 1), *factors = means + count * size;
-    *scales = (af_column_scales){dtype, means, factors, asked->missing_value};
+    size_t count = (size_t)pattern.length, size = annfeed_dtype_size(dtype);
+    AF_TRY(AF_KEEP(*scales, af_allocate(1, sizeof(af_column_scales) + 2 * count * size), error));
+    uint8_t *means = (uint8_t *)(*scales + 1), *factors = means + count * size;
+    **scales = (af_column_scales){dtype, means, factors, .missing_value = asked->missing_value};
     for (size_t i = 0; i < count; i++) {
-        double mean = isnan(asked->mean[i]) ? 0 : asked->mean[i];
-        double factor = asked->std[i] > 0 ? 1 / asked->std[i] : 1;
+        size_t own = i / (size_t)pattern.run % asked->scale_count;
+        double mean = isnan(asked->mean[own]) ? 0 : asked->mean[own];
+        double factor = asked->std[own] > 0 ? 1 / asked->std[own] : 1;
         af_cast(&mean, ANNFEED_FLOAT64, means + i * size, dtype, 1);
         af_cast(&factor, ANNFEED_FLOAT64, factors + i * size, dtype, 1);
     }

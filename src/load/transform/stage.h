@@ -9,6 +9,7 @@
 #include "join/matrices/source.h"
 #include "kernel/row.h"
 #include "kernel/transform.h"
+#include "load/transform/measured_sets.h"
 
 enum {
     AF_MAX_STAGE_OUTPUTS = 4
@@ -25,6 +26,7 @@ typedef enum {
 typedef struct {
     af_buffer values;
     af_buffer zeros; /* all zero between uses */
+    af_buffer measured;
 } af_stage_scratch;
 
 typedef struct af_stage af_stage;
@@ -76,10 +78,13 @@ struct af_stage {
     const annfeed_transforms
         *transforms; /* of its input; their arrays last only while it declares */
     const annfeed_source *source;
-    size_t input; /* that source's number: 0 for X, then the further arrays */
+    size_t input;                     /* that source's number: 0 for X, then the further arrays */
+    const af_measured_sets *measured; /* of that source, once it runs and if it needs them */
 
     /* Declared by the stage. */
     af_row_format needs; /* canonical, sums_repeats or both */
+    bool needs_measured;
+    bool ignores_values; /* and indices, of its input */
     bool draws;
     bool replaces_input; /* by its first output; left out if an earlier stage does so */
     size_t output_count;
@@ -102,6 +107,25 @@ static inline af_transform af_stage_transform(const af_stage_task *task, int64_t
                           .clip = asked->clip};
 }
 
+/* For a stage that needs them: a boolean for each gene that the row's input measured, until the
+ * next call. NULL if every row has every gene. */
+AF_MUST_USE annfeed_status af_stage_measured(const af_stage_task *task, int64_t row,
+                                             const uint8_t **genes, annfeed_error *error);
+
+/* Checks the transforms of values, and gives the form that they lead to. `computes` is false if
+ * they leave each value as it is. */
+AF_MUST_USE annfeed_status af_stage_value_form(const af_stage *stage, annfeed_matrix *form,
+                                               bool *computes, annfeed_error *error);
+
+static inline bool af_stage_takes_images(const af_stage *stage)
+{
+    return stage->transforms->images ||
+           (stage->transforms->mean && stage->source->x.about.ndim > 3);
+}
+
+/* For a row of the task, whose first output cannot hold one of its values. */
+annfeed_status af_stage_fail_overflow(const af_stage_task *task, int64_t row, annfeed_error *error);
+
 /* Fails with the file, the row's number in it, and then these words. `row` is that in the source.
  */
 annfeed_status af_stage_fail(const af_stage *stage, int64_t row, annfeed_error *error,
@@ -115,6 +139,8 @@ typedef annfeed_status af_stage_declare(af_stage *stage, annfeed_error *error);
 
 af_stage_declare af_declare_thinning_stage;
 af_stage_declare af_declare_token_stage;
+af_stage_declare af_declare_image_stage;
+af_stage_declare af_declare_measured_stage;
 
 /* normalize_total, log1p, scale, clip, dtype and dense. */
 af_stage_declare af_declare_value_stage;

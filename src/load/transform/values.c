@@ -1,6 +1,4 @@
 /* The stage that scales, takes logarithms, converts and densifies a matrix, all in one pass. */
-#include <math.h>
-
 #include "load/transform/scales.h"
 
 #define TILE_BYTES (16 * AF_KIB)
@@ -57,17 +55,6 @@ static annfeed_status stream_dense(af_sparse_row row, int64_t width, int64_t til
     return ANNFEED_OK;
 }
 
-static annfeed_status fail_overflow(const af_stage_task *task, int64_t number, annfeed_error *error)
-{
-    annfeed_dtype dtype = task->outputs[0]->dtype;
-    return af_stage_fail(
-        task->stage, task->rows[number], error, "has a value that is too large for %s; %s",
-        annfeed_dtype_name(dtype),
-        dtype == ANNFEED_FLOAT16
-            ? "that ends at 65,504, so give log1p, or bfloat16 or float32 as the dtype"
-            : "give log1p, or float64 as the dtype (for JAX, with jax_enable_x64)");
-}
-
 /* Scaling changes the zeros too, so it comes once the other steps have made a dense row. */
 static annfeed_status scale_sparse_row(const af_stage_task *task, int64_t number,
                                        af_transform transform, annfeed_error *error)
@@ -91,7 +78,7 @@ static annfeed_status scale_sparse_row(const af_stage_task *task, int64_t number
                                 (uint8_t *)output->values +
                                     (size_t)(number * width) * annfeed_dtype_size(output->dtype));
     af_row_wipe(&row, 0, scratch->zeros.data);
-    return fits ? ANNFEED_OK : fail_overflow(task, number, error);
+    return fits ? ANNFEED_OK : af_stage_fail_overflow(task, number, error);
 }
 
 static annfeed_status transform_row(const af_stage_task *task, int64_t number, annfeed_error *error)
@@ -101,13 +88,18 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number, a
     af_sparse_row row = af_stage_row(task, number);
     af_transform transform = af_stage_transform(
         task, number, (af_output){.dtype = output->dtype, .streaming = task->streaming});
-    transform.columns = task->stage->state;
+    af_column_scales scales;
+    if (task->stage->state) {
+        scales = *(const af_column_scales *)task->stage->state;
+        AF_TRY(af_stage_measured(task, number, &scales.measured, error));
+        transform.columns = &scales;
+    }
     size_t size = annfeed_dtype_size(output->dtype);
     if (output->layout == task->input->layout) {
         uint8_t *values = (uint8_t *)output->values + (size_t)row_start(output, number) * size;
         return af_transform_values(row.values, row.dtype, row.length, &transform, values)
                    ? ANNFEED_OK
-                   : fail_overflow(task, number, error);
+                   : af_stage_fail_overflow(task, number, error);
     }
     prefetch_after(task, number);
     if (transform.columns)
@@ -118,7 +110,7 @@ static annfeed_status transform_row(const af_stage_task *task, int64_t number, a
         AF_TRY(af_buffer_resize_items(&scratch->values, row.length, size, error));
         if (!af_transform_values(row.values, row.dtype, row.length, &transform,
                                  scratch->values.data))
-            return fail_overflow(task, number, error);
+            return af_stage_fail_overflow(task, number, error);
         row.values = scratch->values.data;
         row.dtype = transform.output.dtype;
     }
@@ -142,32 +134,27 @@ static annfeed_status transform_rows(const af_stage_task *task, annfeed_error *e
 
 annfeed_status af_declare_value_stage(af_stage *stage, annfeed_error *error)
 {
-    const annfeed_transforms *options = stage->transforms;
-    const af_stack *x = &stage->source->x;
-    if (!(options->normalize_total >= 0) || isinf(options->normalize_total))
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "normalize_total must be a number above 0");
-    if (options->dtype && af_dtype_kind(options->dtype) != 'f')
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                       "dtype must be float16, bfloat16, float32 or float64, not %s",
-                       annfeed_dtype_name(options->dtype));
-    if (!(options->clip >= 0))
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "clip must be a number above 0");
-    bool computes =
-        options->normalize_total > 0 || options->log1p || options->mean || options->clip > 0;
-    if (computes || options->dtype)
-        AF_TRY(af_stage_needs_real_numbers(stage, error));
-    annfeed_matrix form = x->about;
-    if (options->dtype)
-        form.dtype = options->dtype;
-    else if (computes && form.dtype != ANNFEED_FLOAT64)
-        form.dtype = ANNFEED_FLOAT32;
-    form.layout = options->dense ? ANNFEED_DENSE : form.layout;
-    form.canonical &= !options->dense;
-    AF_TRY(af_take_column_scales(stage, &form, error));
+    if (af_stage_takes_images(stage))
+        return ANNFEED_OK;
+    annfeed_matrix form;
+    bool computes;
+    AF_TRY(af_stage_value_form(stage, &form, &computes, error));
+    if (stage->transforms->mean && form.ndim != 2)
+        return af_fail(
+            error, ANNFEED_ERROR_ARGUMENT,
+            "%s: scale is for a matrix of two dimensions or for images, and this has %d; "
+            "if its rows are images of one channel, give images",
+            stage->source->x.parts[0].matrix->label, (int)form.ndim);
+    af_column_scales *scales;
+    af_scale_pattern pattern = {"column", form.shape[1], 1, form.shape[1]};
+    AF_TRY(af_make_column_scales(stage, &form, pattern, &scales, error));
+    stage->state = scales;
+    stage->free_state = free;
+    stage->needs_measured = scales != NULL;
     stage->needs.sums_repeats = true;
     stage->replaces_input = true;
     stage->outputs[stage->output_count++].form = form;
-    if (computes || form.dtype != x->about.dtype || form.layout != x->about.layout)
+    if (computes || form.layout != stage->source->x.about.layout)
         stage->run = transform_rows;
     return ANNFEED_OK;
 }

@@ -76,7 +76,8 @@ def test_abstract_methods_and_typed_dicts_are_the_same(annbatch):
     assert annfeed.abc.Sampler.__abstractmethods__ == annbatch.abc.Sampler.__abstractmethods__
     for name in "LoadRequest", "LoaderOutput":
         ours, theirs = getattr(annfeed.types, name), getattr(annbatch.types, name)
-        added = {"tokens", "layers", "obsm", "raw", "codes"}
+        added = {"counts", "measured", "tokens", "layers", "obsm", "raw", "mod", "codes"}
+        added |= {"control", "controls"}
         assert [key for key in ours.__annotations__ if key not in added] == [
             *theirs.__annotations__
         ]

@@ -1,4 +1,4 @@
-"""A loader's mask, and the genes that its inputs lack."""
+"""A loader's mask, and the genes that its inputs lack or did not measure."""
 
 import pickle
 
@@ -98,3 +98,75 @@ def test_columns_that_could_not_be_the_list_are_refused():
         load("abc", "xy")
     with pytest.raises(ValueError, match="missing must be 'zero' or None"):
         load("abc", "ab", missing="nan")
+
+
+def was_measured(adatas, genes):
+    frames = [pd.DataFrame(True, adata.obs_names, adata.var_names) for adata in adatas]
+    return pd.concat(frame.reindex(columns=genes, fill_value=False) for frame in frames)
+
+
+def assert_measured(loader, expected):
+    batches = list(loader)
+    given = np.concatenate([batch["measured"] for batch in batches])
+    np.testing.assert_array_equal(given, expected.to_numpy()[order_of(batches)], strict=True)
+
+
+@WAYS
+@pytest.mark.parametrize("layout", ["csr", "dense"])
+@pytest.mark.parametrize("genes", [{"var": "union"}, {"var": ASKED, "missing": "zero"}])
+def test_unmeasured_genes_are_marked_and_scale_to_0(tmp_path, way, layout, genes):
+    adatas = studies(layout=layout)
+    marking, scaling = make_loader(measured=True), make_loader(dense=True, scale=(3, 2), log1p=True)
+    for name, loader in ("marking", marking), ("scaling", scaling):
+        (tmp_path / name).mkdir()
+        names = add(loader, adatas, way, tmp_path / name, **genes)
+        measured = was_measured(adatas, loader.var.index).loc[names]
+        if loader is marking:
+            assert_measured(loader, measured)
+    scaled = (np.log1p(reindexed(adatas, scaling.var.index).loc[names]) - 3) / 2
+    expected = scaled.where(measured, 0).to_numpy()
+    for batch in scaling:
+        assert "measured" not in batch
+        np.testing.assert_allclose(batch["X"], expected[batch["index"]], atol=1e-6)
+
+
+def test_measured_genes_outlast_an_append_and_a_join_with_files(tmp_path):
+    rng, pool = np.random.default_rng(0), [f"gene{number}" for number in range(300)]
+    adatas = [make_adata(20, genes=rng.choice(pool, 200, False), seed=seed) for seed in range(4)]
+    with support.quietly():
+        collection = annfeed.DatasetCollection(tmp_path / "all.zarr").add_adatas(adatas[:2])
+        collection.add_adatas(adatas[2:3], new_genes="add")
+        loader = make_loader(measured=True, chunk_size=1, preload_nchunks=16, threads=3)
+        loader.use_collection(collection).add_adata(adatas[3], var="union")
+    names = [*collection.to_anndata().obs_names, *adatas[3].obs_names]
+    assert_measured(loader, was_measured(adatas, loader.var.index).loc[names])
+
+
+def test_one_input_measured_all_its_genes():
+    adata = make_adata()
+    assert_measured(
+        make_loader(measured=True).add_adata(adata), was_measured([adata], adata.var_names)
+    )
+
+
+def test_measured_reaches_a_gpu_beside_narrow_rows(gpu):
+    adatas, sent = studies(), []
+    for measured in False, True:
+        loader = make_loader(measured=measured, dense=True, to="torch", preload_to_gpu=True)
+        batches = list(loader.add_adatas(adatas, var=ASKED, missing="zero"))
+        gpu.loop.event().synchronize()
+        sent.append(gpu.copied_bytes - sum(sent))
+    assert_measured(batches, was_measured(adatas, ASKED))
+    assert sent[1] - sent[0] == 90 * len(ASKED)
+
+
+def test_measured_is_refused_where_it_is_not_known(tmp_path):
+    adatas = studies()
+    for adata in adatas:
+        adata.raw = adata
+    with support.quietly():
+        collection = annfeed.DatasetCollection(tmp_path / "all.zarr").add_adatas(adatas)
+    with pytest.raises(ValueError, match="raw/X: the collection records each row's measured genes"):
+        iter(make_loader(measured=True).use_collection(collection, x="raw/X"))
+    with pytest.raises(ValueError, match="measured is for a matrix of two dimensions"):
+        iter(make_loader(measured=True).add_dataset(np.zeros((3, 2, 2))))

@@ -1,0 +1,81 @@
+"""What is done to each image of a matrix."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from annfeed import _arguments
+from annfeed._text import call_text
+
+_FLIPS = {False: (0, 0), True: (1, 1), "horizontal": (1, 0), "vertical": (0, 1)}
+
+
+class Images:
+    """For `Loader(images=...)`. The steps are taken in the order of these arguments.
+
+    A row is (channels, height, width), or (height, width) alone. Any axes of depth lie before the
+    height. Each row draws anew in each epoch, from the loader's seed.
+
+    Args:
+        channels: The numbers of the channels to keep, in order; all by default.
+        crop: The side of a square, or (height, width), to cut from a random place.
+        center: Cut from the middle instead, as for validation.
+        flip: Mirror "horizontal", "vertical" or, with True, each way, with a chance of one half.
+        turn: Make 0, 1, 2 or 3 quarter turns, all equally likely. It needs a square.
+        channels_last: A row is (height, width, channels), and stays so.
+    """
+
+    def __init__(
+        self,
+        *,
+        channels: Iterable[int] | None = None,
+        crop: int | tuple[int, int] | None = None,
+        center: bool = False,
+        flip: bool | Literal["horizontal", "vertical"] = False,
+        turn: bool = False,
+        channels_last: bool = False,
+    ) -> None:
+        if not isinstance(flip, bool | np.bool_ | str) or flip not in _FLIPS:
+            raise ValueError(f"flip must be True, False, 'horizontal' or 'vertical', not {flip!r}")
+        if center and crop is None:
+            raise ValueError("center says where to crop, so it needs crop")
+        self._given: dict[str, Any] = {
+            "channels": () if channels is None else _channels(channels),
+            "crop": () if crop is None else _sides(crop),
+            "center": _arguments.flag("center", center),
+            "flip": flip,
+            "turn": _arguments.flag("turn", turn),
+            "channels_last": _arguments.flag("channels_last", channels_last),
+        }
+
+    def __repr__(self) -> str:
+        return call_text(self, lambda: {name: each for name, each in self._given.items() if each})
+
+
+def channel_count(images: Images, shape: Sequence[int]) -> int:
+    """Return how many channels a batch has, from the shape of the stored matrix."""
+    if len(shape) < 4:
+        return 1
+    return len(images._given["channels"]) or shape[-1 if images._given["channels_last"] else 1]
+
+
+def library_options(images: Images) -> tuple[Any, ...]:
+    channels, crop, center, flip, turn, channels_last = images._given.values()
+    numbers = np.array(channels, np.int64).tobytes()
+    return numbers, channels_last, *(crop or (0, 0)), center, *_FLIPS[flip], turn
+
+
+def _channels(given: Any) -> tuple[int, ...]:
+    numbers = np.array(list(given) if isinstance(given, Iterable) else None)
+    if numbers.ndim != 1 or numbers.dtype.kind not in "iu":
+        raise TypeError(f"channels must list at least one number, such as [0, 2], not {given!r}")
+    return tuple(map(operator.index, numbers))
+
+
+def _sides(crop: Any) -> tuple[int, ...]:
+    sides = crop if isinstance(crop, tuple | list) and len(crop) == 2 else (crop, crop)
+    return tuple(_arguments.positive("crop", side) for side in sides)
