@@ -281,6 +281,20 @@ def test_each_use_of_a_row_is_thinned_anew_and_a_resumed_run_repeats_it():
     assert first + list(resumed) == whole
 
 
+def test_controls_get_tokens(adata):
+    vocabulary = {gene: number + 1 for number, gene in enumerate(adata.var_names)}
+
+    def loader(**given):
+        tokens = annfeed.tokens.Ranked(vocabulary, length=6)
+        made = annfeed.Loader(tokens=tokens, return_index=True, **given)
+        return made.add_adata(adata)
+
+    [whole] = loader(batch_size=len(OBS))
+    for batch in loader(batch_sampler=sets(sets_per_batch=20)):
+        control, rows = batch["control"], batch["control"]["index"]
+        np.testing.assert_array_equal(control["tokens"]["ids"], whole["tokens"]["ids"][rows])
+
+
 def test_controls_go_to_the_gpu_with_their_cells(adata, gpu):
     gpu.hand_over = lambda ready, tensors: ready.synchronize()
     loader = annfeed.Loader(
