@@ -131,12 +131,16 @@ class Trainer(frameworks.TransformersStart, transformers.Trainer):  # type: igno
             )
         return Ranks(self.args.process_index, self.args.world_size)
 
+    def _data_seed(self) -> int:
+        return int(self.args.seed if self.args.data_seed is None else self.args.data_seed)
+
     def _model_inputs(self) -> ModelInputs:
         accepted = frameworks.transformers_arguments(self)
         is_default = self.data_collator is transformers.default_data_collator
         return ModelInputs(
             accepted if self.args.remove_unused_columns else None,
             None if is_default else self.data_collator,
+            (self._data_seed(), self.args.process_index),
         )
 
     def _undivided(self, loader: Loader, sampler: Sampler) -> Loader:
@@ -158,13 +162,13 @@ class Trainer(frameworks.TransformersStart, transformers.Trainer):  # type: igno
             shares.resize(sampler, frameworks.transformers_batch_size(self))
         planned = planned_part(sampler)
         if not (planned._seeded if planned else sampler.rng):
-            seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-            sampler.rng = np.random.default_rng(seed)
+            sampler.rng = np.random.default_rng(self._data_seed())
         return sampler
 
     def _evaluation_steps(self, loader: Loader) -> EvaluationSteps:
         given, size, ranks = shares.undivided(loader), self.args.eval_batch_size, self._ranks()
         rows = shares.selected(loader, given.mask)
+        given.rng = np.random.default_rng(0)  # the same on all ranks, and in every evaluation
         if isinstance(given, SetSampler):
             shares.resize(given, size)
             sampler: Sampler = shares.fixed_sets(given, rows, Ranks())

@@ -51,9 +51,9 @@ class Steps:
         while self._taken < self._steps:
             self._taken += 1
             if self._taken <= own:
-                yield self._convert(next(batches))
+                yield self._convert(next(batches), self._epoch, self._taken)
             else:
-                yield Filler(self._convert(next(iter(self._whole))))
+                yield Filler(self._convert(next(iter(self._whole)), self._epoch, self._taken))
 
 
 class EvaluationSteps:

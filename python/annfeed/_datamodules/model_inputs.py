@@ -1,10 +1,14 @@
 """From a loader's batch to the keyword arguments of a model of Hugging Face."""
 
-from collections.abc import Callable, Collection, Mapping
+import random
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
 
 from annfeed._datamodules.tensors import as_tensors
 
@@ -14,12 +18,13 @@ _TOKEN_NAMES = {"ids": "input_ids", "mask": "attention_mask"}
 
 @dataclass
 class ModelInputs:
-    """`accepted` has the names to keep, or is None; `collate` takes a list of rows, or is None."""
+    """Names a batch's entries, leaves out those that the model lacks, and collates them."""
 
-    accepted: Collection[str] | None
+    accepted: Collection[str] | None  # None for all
     collate: Callable[[list[dict[str, Any]]], Any] | None
+    seed: tuple[int, ...]
 
-    def __call__(self, batch: Any) -> dict[str, Any]:
+    def __call__(self, batch: Any, epoch: int, step: int) -> dict[str, Any]:
         if not isinstance(batch, Mapping):
             raise TypeError(
                 f"the loader's transform must return a dict of the model's arguments, not a "
@@ -33,7 +38,28 @@ class ModelInputs:
                 f"{list(offered)}: give the loader tokens=, or a transform= that returns the "
                 "model's arguments"
             )
-        return inputs if self.collate is None else dict(self.collate(_rows_of(inputs)))
+        if self.collate is None:
+            return inputs
+        # A resumed trainer restores the global generators only after it has fetched batches.
+        with _own_draws(
+            int(np.random.SeedSequence((*self.seed, epoch, step)).generate_state(1)[0])
+        ):
+            return dict(self.collate(_rows_of(inputs)))
+
+
+@contextmanager
+def _own_draws(seed: int) -> Iterator[None]:
+    """Seed the global generators, and then put them back as they were."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 def _named_for_models(batch: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +70,7 @@ def _named_for_models(batch: dict[str, Any]) -> dict[str, Any]:
     if len(codes) == 1:
         [labels] = codes.values()
         named["labels"] = labels.masked_fill(labels < 0, _IGNORED_LABEL)
-    return named | batch
+    return {**named, **batch}
 
 
 def _rows_of(values: Any) -> list[Any]:

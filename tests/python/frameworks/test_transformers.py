@@ -1,6 +1,7 @@
 """Hugging Face's Trainer, fed by loaders."""
 
 import json
+import random
 import sys
 from importlib import import_module
 
@@ -107,6 +108,23 @@ def test_evaluation_takes_the_rows_of_a_mask_in_stored_order(path, adata, tmp_pa
     np.testing.assert_array_equal(predicted.label_ids, codes.where(codes >= 0, -100))
 
 
+def test_a_collators_draws_differ_by_step_and_resume(path, tmp_path):
+    def draws(checkpoint, **arguments):
+        def collate(rows):
+            made.append((random.random(), np.random.random(), torch.rand(()).item()))  # noqa: NPY002
+            return transformers.default_data_collator(rows)
+
+        made = []
+        train(
+            make_loader(path), tmp_path, checkpoint, given={"data_collator": collate}, **arguments
+        )
+        return made
+
+    whole = draws(None, save_strategy="steps", save_steps=7)
+    assert len(set(flat(whole))) == 3 * 20
+    assert draws(7) == whole[7:]
+
+
 def test_a_collator_gets_rows_and_other_datasets_work_as_ever(path, adata, tmp_path):
     def collate(rows):
         kept.extend(rows)
@@ -182,14 +200,34 @@ def check_steps(ranks, rows, adata):
         assert sorted(rank["predictions"]) == sorted(adata.X[rows].toarray().tolist())
 
 
+def check_geneformer(ranks, cells):
+    train, _ = cells.split(fractions=(0.9, 0.1), rng=np.random.default_rng(0))
+    epochs = [[rank["whole"]["cells"][part] for rank in ranks] for part in np.s_[:9, 9:]]
+    first, second = (list(map(tuple, flat(flat(epoch)))) for epoch in epochs)
+    assert len(first) == len(set(first)) == train.sum()
+    assert first != second
+    assert sorted(first) == sorted(second)
+    for rank in ranks:
+        assert rank["resumed"]["cells"] == rank["whole"]["cells"][6:]
+        assert (
+            rank["resumed"]["weights"] == rank["whole"]["weights"] == ranks[0]["whole"]["weights"]
+        )
+        assert rank["whole"]["loss"] < 0.95 * np.log(cells.var.shape[0])
+
+
 def test_two_ranks_train_on_each_row_once_and_resume_to_the_same_weights(path, adata, tmp_path):
     counts = np.random.default_rng(0).poisson(np.geomspace(0.001, 30, 300), (630, 300))
     data = anndata.AnnData(counts.astype("float32"))
-    annfeed.DatasetCollection(tmp_path / "cells.zarr").add_adatas([data])
+    cells = annfeed.DatasetCollection(tmp_path / "cells.zarr").add_adatas([data])
     run_two_ranks(
         transformers_runs.__file__, path, tmp_path / "cells.zarr", tmp_path, WORLD_SIZE="2"
     )
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
     for name, first in ("even", 3), ("odd", 8), ("own", 0):
         check_steps([rank[name] for rank in ranks], list(range(first, 60)), adata)
+    assert (tmp_path / "main" / "checkpoint-5" / "annfeed_position.json").is_file()
     assert ranks[1]["odd"]["predictions"] == adata.X[8:].toarray().tolist()
+    visits, predictions = ranks[1]["sets"]
+    assert (visits[:54], sum(visits), len(predictions)) == ([1] * 54, 63, 63)
+    assert set(map(tuple, predictions)) == set(map(tuple, adata.X.toarray().tolist()))
+    check_geneformer([rank["geneformer"] for rank in ranks], cells)

@@ -8,10 +8,13 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import torch
 import transformers
 
 import annfeed
+from annfeed.samplers import SetSampler
 from annfeed.transformers import Trainer
 from sampling import OwnSampler, fork_two_ranks
 
@@ -60,7 +63,7 @@ def record_steps(path, folder):
     for name, loader in {
         "even": make_loader(path, mask=slice(3, None)),
         "odd": make_loader(path, mask=slice(8, None)),
-        "own": make_loader(path, batch_sampler=OwnSampler(7)),
+        "own": make_loader(path, batch_sampler=OwnSampler(7, rng=np.random.default_rng())),
     }.items():
         common = {"per_device_train_batch_size": 7 if name == "own" else 6}
         whole = make_trainer(loader, folder / name, **common, save_strategy="steps", save_steps=2)
@@ -77,11 +80,47 @@ def record_steps(path, folder):
     return found
 
 
+def record_sets(path, folder):
+    """There are seven sets of nine, so one rank has a batch more."""
+    obs = pd.DataFrame({"group": np.arange(60) // 9})
+    sampler = SetSampler(obs, by="group", set_size=9, sets_per_batch=1)
+    loader = make_loader(path, batch_sampler=sampler)
+    trainer = make_trainer(loader, folder, per_device_train_batch_size=9)
+    trainer.train()
+    return trainer.model.visits.tolist(), trainer.predict(loader).predictions.tolist()
+
+
+def record_geneformer(collection, folder):
+    """The example, in full and resumed from within its first epoch."""
+    found = {}
+    for name, checkpoint in ("whole", None), ("resumed", str(folder / "checkpoint-3")):
+        trainer = geneformer.make_trainer(annfeed.DatasetCollection(collection), folder, epochs=2)
+        trainer.args.save_steps = 3
+        cells, collate = [], trainer.data_collator
+
+        def recording(rows, cells=cells, collate=collate):
+            cells.append([row["input_ids"].tolist() for row in rows])
+            return collate(rows)
+
+        trainer.data_collator = recording
+        trainer.train(checkpoint)
+        weights = torch.nn.utils.parameters_to_vector(trainer.model.parameters())
+        found[name] = {"cells": cells.copy(), "weights": weights.tolist()}
+        found[name]["loss"] = trainer.evaluate()["eval_loss"]
+    return found
+
+
 def run_rank(path, collection, folder):
     os.environ["RANK"] = rank = os.environ["LOCAL_RANK"]
     found = record_steps(path, folder)
+    found["sets"] = record_sets(path, folder)
+    geneformer.main([collection, str(folder / "main"), "--epochs", "1"])
+    found["geneformer"] = record_geneformer(collection, folder / "geneformer")
     (folder / f"{rank}.json").write_text(json.dumps(found))
 
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[3]))
+    from examples import geneformer
+
     fork_two_ranks(lambda: run_rank(*sys.argv[1:3], Path(sys.argv[3])))
