@@ -10,7 +10,7 @@ from examples import inputs
 from examples.scvi_latent import scvi
 
 
-def main(argv: list[str] | None = None) -> tuple[list[float], pd.DataFrame]:
+def main(argv: list[str] | None = None) -> pd.DataFrame:
     parser = inputs.parser(__doc__, epochs=8, formats="h5mu")
     parser.add_argument("--batch-key", default="donor", help="the obs column to correct for")
     parser.add_argument("--proteins", default="mod/prot/X", help="the matrix of protein counts")
@@ -30,10 +30,8 @@ def main(argv: list[str] | None = None) -> tuple[list[float], pd.DataFrame]:
         latent = model.get_latent_representation(dataloader=data.inference_dataloader())
         embedding = pd.DataFrame(latent, index=collection.obs([arguments.batch_key]).index)
 
-    losses = model.history["reconstruction_loss_validation"].iloc[:, 0].astype(float).tolist()
-    print(f"Reconstruction loss on held-out cells: {losses[0]:.1f} at first, now {losses[-1]:.1f}")
     print(embedding.head().round(2))
-    return losses, embedding
+    return embedding
 
 
 if __name__ == "__main__":

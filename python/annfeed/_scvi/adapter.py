@@ -61,8 +61,20 @@ def _feature_positions(
     names = ours.features.get(field, wanted[:0])
     if list(names) == list(wanted):
         return None
+    if len(names) and not (schema.has_names(names) and schema.has_names(wanted)):
+        if len(names) != len(wanted):
+            raise ValueError(
+                f"the model has {len(wanted)} {NOUNS[field]}s and the data {len(names)}, and one "
+                "of them has no names to match them by: give the model's, in its order"
+            )
+        return None
     positions = _positions(wanted, names)
     lacking = wanted[positions.numpy() < 0]
+    if len(names) and len(lacking) == len(wanted):
+        raise ValueError(
+            f"the data module has none of the model's {NOUNS[field]}s: the model's are named like "
+            f"{_some(wanted)}, and the data's like {_some(names)}"
+        )
     if len(lacking) and not may_lack:
         raise ValueError(
             f"the data module lacks the model's {NOUNS[field]} {_some(lacking)}: give it data "

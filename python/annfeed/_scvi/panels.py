@@ -41,4 +41,5 @@ def _note_new(
     rows, proteins = np.nonzero(holds & ~seen[panels])
     pairs = np.ravel_multi_index((panels[rows], proteins), seen.shape)
     seen.flat[pairs] = True
-    return rows.take(np.unique(pairs, return_index=True)[1])
+    firsts: NDArray[np.intp] = np.unique(pairs, return_index=True)[1]
+    return rows[firsts]

@@ -87,6 +87,11 @@ class Schema:
         return self.columns[field][at]._replace(categories=wanted.categories)
 
 
+def has_names(features: NDArray[Any]) -> bool:
+    """scvi-tools numbers the columns of a plain array."""
+    return features.dtype.kind != "i"
+
+
 def of_registry(registry: Mapping[str, Any]) -> Schema:
     """Read the registry of a model, whether it was made from an AnnData, a MuData or ours."""
     fields = registry["field_registries"]

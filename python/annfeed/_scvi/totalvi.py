@@ -70,7 +70,7 @@ class TOTALVIDataModule(SCVIDataModule):
         setup = registry.setup_keys(self._schema, without=LABELS) | {"layer": self._layer()}
         key = setup["protein_expression_obsm_key"] = self._proteins.split("/")[1]
         adata = stand_in.as_anndata(self._schema, fields, setup)
-        if (names := self._schema.features[PROTEINS]).dtype.kind != "i":
+        if schema.has_names(names := self._schema.features[PROTEINS]):
             adata.obsm[key] = pd.DataFrame(fields[PROTEINS], adata.obs_names, names)
         with stand_in.without_advice_to_use_mudata():
             stand_in.models().TOTALVI.setup_anndata(adata, **setup)

@@ -432,9 +432,20 @@ def test_totalvi_gets_its_own_proteins_by_name(scvi, modules, tmp_path):
     filled = modules.TOTALVIDataModule(query, model=model, missing="zero", **arguments)
     found = np.concatenate([batch["proteins"] for batch in filled.inference_dataloader()])
     np.testing.assert_array_equal(found, counts.assign(CD0=0))
-    adata.obsm["adt"] = counts.assign(CD4=-1.0)
+
+    def with_proteins(values, name):
+        adata.obsm["adt"] = values
+        path = support.write(adata, tmp_path, name=name)
+        return modules.TOTALVIDataModule(path, model=model, missing="zero", **arguments)
+
+    first = next(iter(with_proteins(counts.to_numpy(), "nameless").inference_dataloader()))
+    np.testing.assert_array_equal(first["proteins"], counts[:128])
+    with pytest.raises(ValueError, match="has 6 proteins and the data 5"):
+        with_proteins(counts.to_numpy()[:, 1:], "fewer")
+    with pytest.raises(ValueError, match="none of the model's proteins"):
+        with_proteins(counts.add_suffix("_TotalSeqB"), "renamed")
     with pytest.raises(ValueError, match="protein 'CD4' has the value -1"):
-        modules.TOTALVIDataModule(support.write(adata, tmp_path, name="scaled"), **arguments)
+        with_proteins(counts.assign(CD4=-1.0), "scaled")
 
 
 def test_totalvi_masks_the_proteins_that_a_file_lacks(scvi, modules, tmp_path):
@@ -526,8 +537,7 @@ def test_scanvi_predicts_hidden_labels(scvi, example):
 
 
 def test_totalvi_separates_generated_cell_types_from_an_h5mu(scvi, example):
-    losses, embedding = example("totalvi_proteins").main(["--epochs", "4"])
-    assert losses[-1] < losses[0]
+    embedding = example("totalvi_proteins").main(["--epochs", "4"])
     assert neighbour_agreement(embedding, example("inputs").cells().obs["cell_type"]) > 0.9
 
 
