@@ -45,6 +45,9 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "dense": lambda given: importlib.import_module("bench.training.dense").run(
         given.counts, given.dense_cells, given.rounds or 5, keep=given.keep
     ),
+    "augment": lambda given: importlib.import_module("bench.training.augment").run(
+        given.data, given.image_rows, given.rounds or 3
+    ),
     "fit": lambda given: importlib.import_module("bench.training.fit").run(
         given.data, given.fit_cells, given.fit_seeds, given.fit_seconds, keep=given.keep
     ),

@@ -59,6 +59,7 @@ def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add("--cells", type=_positive, default=262_144, help=f"rows for {users} (262144)")
     add("--tall-rows", type=_positive, default=20_000, help="the fewer rows for tall (20000)")
     add("--dense-cells", type=_positive, default=131_072, help="rows for dense (131072)")
+    add("--image-rows", type=_positive, default=8_192, help="rows for augment (8192)")
     add("--fit-cells", type=_positive, default=131_072, help="training rows for fit (131072)")
     add("--fit-seeds", type=_positive, default=5, help="fits with each loader (5)")
     add("--fit-seconds", type=_positive, default=30, help="after which a fit is given up (30)")
