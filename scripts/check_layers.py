@@ -35,7 +35,7 @@ LAYERS = {
         _remote _obs _inputs
         _requests abc samplers tokens
         _outputs _epoch _frameworks
-        _split _preshuffle _collection collection _stats loader
+        _split _preshuffle _collection collection _stats _adding loader
         _program _datamodules lightning _scvi scvi transformers __init__
     """,
 }

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import GenericAlias
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 from annfeed import _arguments
+from annfeed._adding import AddsData
 from annfeed._epoch import mixing, position
 from annfeed._epoch.description import describe_loader
 from annfeed._epoch.engine import Engine
@@ -14,34 +15,25 @@ from annfeed._epoch.state import load_state, save_state
 from annfeed._epoch.transforms import Transforms, of_arrays
 from annfeed._frameworks import accelerate_loader
 from annfeed._frameworks.torch_base import IterableDataset
-from annfeed._inputs import files, objects
-from annfeed._inputs.join import Extras, GeneJoin, LoaderData
+from annfeed._inputs.join import Extras, LoaderData
 from annfeed._outputs.destination import Destination
-from annfeed.collection import DatasetCollection
 from annfeed.samplers._choice import choose_sampler
 from annfeed.samplers._distributed import innermost, set_epoch
 from annfeed.samplers._epoch_counter import current_worker
 from annfeed.samplers._planned import PlannedSampler
 
 if TYPE_CHECKING:
-    import anndata
-    import mudata
     import numpy as np
     import pandas as pd
-    import zarr
     from numpy.typing import ArrayLike
 
-    from annfeed._arguments import PathLike
     from annfeed._epoch.images import Images
-    from annfeed._inputs.input import Input
     from annfeed.abc import Sampler
     from annfeed.tokens import Tokenizer
-    from annfeed.types import BackingArray_T, LoaderOutput, LoaderStats
-
-GeneChoice = Literal["union", "intersection"] | Iterable[str] | None
+    from annfeed.types import LoaderOutput, LoaderStats
 
 
-class Loader(IterableDataset):
+class Loader(AddsData, IterableDataset):
     """Streams batches from any number of datasets, stacked in the order they were added.
 
     Each `iter()` takes the sampler's next epoch and starts threads, which read one window of
@@ -173,7 +165,6 @@ class Loader(IterableDataset):
             tokens,
             _arguments.flag("measured", measured),
         )
-        self._has_collection = False
         self._tracker = position.track(self._batch_sampler)
         self._mixing = mixing.MixingCheck()
         self._accelerate = accelerate_loader.AccelerateEpochs()
@@ -286,163 +277,6 @@ class Loader(IterableDataset):
     def stats(self) -> LoaderStats:
         """Return totals over the epochs since data was last added."""
         return self._engine.stats(self._data.joined())
-
-    def add_paths(
-        self,
-        paths: PathLike | Iterable[PathLike],
-        *,
-        x: str | Mapping[Any, str] = "X",
-        obs: Iterable[str] | None = None,
-        var: GeneChoice = None,
-        missing: Literal["zero"] | None = None,
-        storage_options: Mapping[str, Any] | None = None,
-        allow_files: _arguments.AllowFiles = None,
-    ) -> Self:
-        """Add h5ad or h5mu files, Zarr stores or collections, which are read where they lie.
-
-        Args:
-            paths: One or several: paths, URLs or Zarr groups.
-            x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME", perhaps after "mod/NAME/".
-                A dict gives one for each path, and "X" for the paths that it leaves out.
-            obs: The obs columns to load; all by default. With `[]`, batches have no obs.
-            var: How to join gene lists that differ: "union" (an absent gene is zero, or NaN if X
-                is dense), "intersection", or the names to keep, in order. It holds for all the
-                loader's data until a later call changes it. By default they must be identical.
-            missing: With "zero", each gene in `var` has its column even if no input has it, and
-                absent genes are zero in a dense X too. It holds for all the loader's data.
-            storage_options: For URLs: the keyword arguments of `obstore.store.from_url`.
-            allow_files: Folders from which the files may take values. Without them, an h5ad
-                reaches only HDF5 files in its own folder or below.
-        """
-        join = self._data.join.changed(var, missing)
-        arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
-        inputs = files.from_paths(paths, x, obs, arrays, storage_options, allowed)
-        return self._add(inputs, join)
-
-    def use_collection(
-        self,
-        collection: DatasetCollection | PathLike,
-        *,
-        load_adata: Callable[[zarr.Group], anndata.AnnData] | None = None,
-        x: str = "X",
-        obs: Iterable[str] | None = None,
-        var: GeneChoice = None,
-        missing: Literal["zero"] | None = None,
-    ) -> Self:
-        """Add the datasets of a collection. A loader takes one collection this way.
-
-        Args:
-            collection: The collection, or its path, URL or Zarr group.
-            load_adata: Makes an AnnData of each dataset's group, to be given to `add_adatas`.
-                By default X and obs are streamed from the files, and var holds the gene names.
-            x: As for `add_paths`; not together with `load_adata`.
-            obs: Likewise.
-            var: As for `add_paths`.
-            missing: Likewise.
-        """
-        if not isinstance(collection, DatasetCollection):
-            collection = DatasetCollection(collection, mode="r")
-        collection._require_datasets()
-        if self._has_collection:
-            raise RuntimeError(
-                "this loader already has a collection, and two that were shuffled apart do not mix "
-                "well: shuffle them into one, or give both to add_paths"
-            )
-        options: dict[str, Any] = {"var": var, "missing": missing}
-        if load_adata is None:
-            place: Any = collection
-            self.add_paths(place, x=x, obs=obs, **options, allow_files=collection._allowed)
-        elif x != "X" or obs is not None:
-            raise ValueError("load_adata chooses the matrix and obs itself: leave out x and obs")
-        else:
-            loaded = [(group, load_adata(group)) for group in collection]
-            if self._engine.transforms.normalize_total:
-                objects.check_totals_are_kept(loaded)
-            self.add_adatas(
-                [adata for _, adata in loaded], **options, allow_files=collection._allowed
-            )
-        self._has_collection = True
-        return self
-
-    def add_adata(
-        self,
-        adata: anndata.AnnData | mudata.MuData,
-        *,
-        x: str = "X",
-        var: GeneChoice = None,
-        missing: Literal["zero"] | None = None,
-        allow_files: _arguments.AllowFiles = None,
-    ) -> Self:
-        """Add an AnnData or a MuData; see `add_dataset` for X, and `add_paths` for the rest."""
-        return self.add_adatas([adata], x=x, var=var, missing=missing, allow_files=allow_files)
-
-    def add_adatas(
-        self,
-        adatas: Iterable[anndata.AnnData | mudata.MuData],
-        *,
-        x: str = "X",
-        var: GeneChoice = None,
-        missing: Literal["zero"] | None = None,
-        allow_files: _arguments.AllowFiles = None,
-    ) -> Self:
-        """Add several AnnData objects; see `add_adata`."""
-        numbered = enumerate(adatas, start=len(self._data.inputs))
-        arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
-        inputs = [objects.from_adata(*pair, x, arrays, allowed) for pair in numbered]
-        if not inputs:
-            raise ValueError("adatas is empty: give at least one AnnData")
-        return self._add(inputs, self._data.join.changed(var, missing))
-
-    def add_dataset(
-        self,
-        dataset: BackingArray_T,
-        obs: pd.DataFrame | None = None,
-        var: pd.DataFrame | None = None,
-        *,
-        allow_files: _arguments.AllowFiles = None,
-    ) -> Self:
-        """Add a matrix, or an array of more dimensions whose first axis is the rows.
-
-        Args:
-            dataset: A `zarr.Array`, `h5py.Dataset` or anndata sparse dataset, which is read from
-                where it lies; or a NumPy array or SciPy sparse matrix. C-ordered arrays and CSR
-                matrices are not copied, and must not change during an epoch.
-            obs: A row for each of its rows. Give it for all datasets or for none.
-            var: A row for each of its columns, the same for all datasets.
-            allow_files: As for `add_paths`.
-        """
-        return self.add_datasets([dataset], [obs], [var], allow_files=allow_files)
-
-    def add_datasets(
-        self,
-        datasets: Sequence[BackingArray_T],
-        obs: Sequence[pd.DataFrame | None] | None = None,
-        var: Sequence[pd.DataFrame | None] | None = None,
-        *,
-        allow_files: _arguments.AllowFiles = None,
-    ) -> Self:
-        """Add several matrices, each with its obs and var; see `add_dataset`."""
-        nothing = [None] * len(datasets)
-        obs, var = nothing if obs is None else obs, nothing if var is None else var
-        if not len(datasets) == len(obs) == len(var):
-            raise ValueError("obs and var must each have one frame for every dataset")
-        numbered = enumerate(zip(datasets, obs, var, strict=True), start=len(self._data.inputs))
-        allowed = _arguments.folders(allow_files)
-        return self._add(
-            [
-                objects.from_matrix(
-                    number, matrix, rows, columns, gives_obs=rows is not None, allowed=allowed
-                )
-                for number, (matrix, rows, columns) in numbered
-            ]
-        )
-
-    def _add(self, inputs: list[Input], join: GeneJoin | None = None) -> Self:
-        if inputs:
-            self._data.add(inputs, join)
-            self._engine.forget_data()
-            self._tracker.counter.note_change()
-        return self
 
     def _name_rows(self) -> None:
         """Make this loader's data the one in which the sampler looks up names."""

@@ -146,7 +146,7 @@ def _transformed(
 ) -> Iterator[Any]:
     """Batches are made one early, but still on the loop's thread, where the sampler runs. Each
     counts only once the user has its result."""
-    process = _process[0]
+    process, counted = _process[0], 0
 
     def order(output: Any) -> tuple[Future[Any], int]:
         return thread.submit(output), taken.rows
@@ -169,7 +169,7 @@ def _transformed(
         run.advance()
         return made
 
-    coming, counted = orders(), 0
+    coming = orders()
     ordered = deque(islice(coming, 1))
     while ordered:
         ordered.extend(islice(coming, 1))
