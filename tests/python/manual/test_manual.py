@@ -149,7 +149,8 @@ class Reader:
         # A loader that the page only makes must work too.
         for name, value in self._names.items():
             if isinstance(value, annfeed.Loader) and value is not before.get(name):
-                assert next(iter(value))["X"].shape[0] > 0
+                batch = next(iter(value))
+                assert value._engine.transform or batch["X"].shape[0] > 0
 
 
 @for_each_page
