@@ -22,18 +22,19 @@ static annfeed_status read_more(af_lines *lines, bool *has_ended, annfeed_error 
     af_buffer *text = &lines->text;
     size_t held = text->size;
     AF_TRY(af_buffer_resize(text, held + READ_BYTES, error));
-    int count = gzread(lines->file, text->data + held, READ_BYTES), problem = Z_OK;
+    int count = lines->is_cut ? 0 : gzread(lines->file, text->data + held, READ_BYTES), problem;
     text->size = held + (size_t)af_max(count, 0);
     *has_ended = count <= 0;
-    if (*has_ended)
-        (void)gzerror(lines->file, &problem);
+    /* Asked after every read, since the next one makes zlib 1.3.2 forget that the file was cut. */
+    (void)gzerror(lines->file, &problem);
+    lines->is_cut = problem == Z_BUF_ERROR;
+    if (problem == Z_OK || !*has_ended)
+        return ANNFEED_OK;
     if (problem == Z_ERRNO)
         return af_fail_system(error, errno, "cannot read it");
-    if (problem == Z_OK)
-        return ANNFEED_OK;
     return af_fail(error, ANNFEED_ERROR_CORRUPT, "%s",
-                   problem == Z_BUF_ERROR ? "the gzip file is cut short"
-                                          : "its gzip data cannot be unpacked from about here on");
+                   lines->is_cut ? "the gzip file is cut short"
+                                 : "its gzip data cannot be unpacked from about here on");
 }
 
 /* A carriage return at the very end may have its line feed still to come. */

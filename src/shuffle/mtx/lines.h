@@ -11,6 +11,7 @@ typedef struct {
     gzFile file;
     af_buffer text;
     size_t handed_out; /* of the text */
+    bool is_cut;
 } af_lines;
 
 AF_MUST_USE annfeed_status af_lines_open(const char *path, af_lines *lines, annfeed_error *error);
