@@ -42,6 +42,12 @@ PARTS: dict[str, Callable[[Namespace], Outcome]] = {
     "tokens": lambda given: importlib.import_module("bench.training.tokens").run(
         given.counts, given.cells, given.rounds or 3
     ),
+    "thinning": lambda given: importlib.import_module("bench.training.stages").thinning(
+        given.counts, given.cells, given.rounds or 5
+    ),
+    "growth": lambda given: importlib.import_module("bench.training.stages").growth(
+        given.counts, given.growth_cells
+    ),
     "dense": lambda given: importlib.import_module("bench.training.dense").run(
         given.counts, given.dense_cells, given.rounds or 5, keep=given.keep
     ),

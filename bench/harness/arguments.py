@@ -55,11 +55,13 @@ def _add_for_workloads(parser: argparse.ArgumentParser) -> None:
 
 def _add_for_other_parts(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for the other parts").add_argument
-    users = "load, pbmc, random, reads, remote, remote-h5ad, samplers, sets, threads and tokens"
+    users = "load, pbmc, random, reads, remote, remote-h5ad, samplers, sets, "
+    users += "thinning, threads and tokens"
     add("--cells", type=_positive, default=262_144, help=f"rows for {users} (262144)")
     add("--tall-rows", type=_positive, default=20_000, help="the fewer rows for tall (20000)")
     add("--dense-cells", type=_positive, default=131_072, help="rows for dense (131072)")
     add("--image-rows", type=_positive, default=8_192, help="rows for augment (8192)")
+    add("--growth-cells", type=_positive, default=16_384, help="rows for growth (16384)")
     add("--fit-cells", type=_positive, default=131_072, help="training rows for fit (131072)")
     add("--fit-seeds", type=_positive, default=5, help="fits with each loader (5)")
     add("--fit-seconds", type=_positive, default=30, help="after which a fit is given up (30)")

@@ -38,6 +38,14 @@ def rate_over(seconds: float, one_pass: Callable[[], Pass]) -> float:
     return sum(each.rows for each in passes) / spent
 
 
+def rate_of_epochs(seconds: float, epoch: Callable[[], int]) -> float:
+    """Over whole epochs, which give their rows, so that nothing is read ahead outside the time."""
+    rows, start = 0, time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        rows += epoch()
+    return rows / (time.perf_counter() - start)
+
+
 def in_turns(rounds: int, take_turns: Callable[[], dict[str, float]]) -> dict[str, list[float]]:
     """Each round measures every rate once, so that a slow spell of the machine falls on all."""
     rates: dict[str, list[float]] = {}

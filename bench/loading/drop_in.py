@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from bench.data import counts
 from bench.harness.measure import in_turns, rate_over, timed_pass
+from bench.harness.memory import Memory, over_epochs
 from bench.harness.processes import isolated
 from bench.harness.report import MB, Outcome, Target, rate_table
 from bench.harness.session import Session
@@ -18,15 +20,6 @@ from bench.loading.loaders import ANNBATCH, ANNFEED_DROP_IN
 
 _CEILING = "decompress only"
 _SECONDS_A_ROUND = 3.0
-_MEMORY_EPOCHS = 20
-# Windows differ in size, so the largest yet, and with it the peak, can still rise a little.
-_GROWTH_ALLOWED = 10 * MB
-
-
-@dataclass(frozen=True)
-class Memory:
-    interpreter: int  # resident bytes after the imports
-    peaks: list[int]  # the most bytes above that, up to the end of each epoch
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,6 @@ def _targets(results: Results) -> list[Target]:
     same = len(set(results.fingerprints.values())) == 1
     peaks = results.memory.peaks
     limit = 2 * results.workload.window_bytes + 100 * MB
-    growth = peaks[-1] - peaks[1]
     return [
         Target("values and obs", "the same", "the same" if same else "different", same),
         Target("rate against annbatch", "at least 3x", f"{speedup:.2f}x", speedup >= 3),
@@ -55,29 +47,15 @@ def _targets(results: Results) -> list[Target]:
             f"{peaks[-1] / MB:.0f} MB",
             peaks[-1] <= limit,
         ),
-        Target(
-            f"its growth from epoch 2 to {len(peaks)}",
-            f"at most {_GROWTH_ALLOWED / MB:.0f} MB",
-            f"{growth / MB:.1f} MB",
-            growth <= _GROWTH_ALLOWED,
-        ),
+        results.memory.growth_target("its growth"),
     ]
-
-
-def _status_bytes(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{field}:"))
 
 
 def _memory(workload: Workload) -> Memory:
     ANNFEED_DROP_IN.import_packages()
-    interpreter = _status_bytes("VmRSS")
-    feed = ANNFEED_DROP_IN.open(workload, 0)
-    peaks = []
-    for _ in range(_MEMORY_EPOCHS):
-        timed_pass(feed, workload.rows)
-        peaks.append(_status_bytes("VmHWM") - interpreter)
-    return Memory(interpreter, peaks)
+    return over_epochs(
+        lambda: partial(timed_pass, ANNFEED_DROP_IN.open(workload, 0), workload.rows)
+    )
 
 
 def _fingerprint(session: Session) -> str:

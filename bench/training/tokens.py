@@ -1,6 +1,5 @@
 """Ranked and binned tokens, against plain batches and against NumPy in DataLoader workers."""
 
-import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import annfeed
 from annfeed.tokens import Binned, Ranked, Tokenizer
 from bench.data import counts
 from bench.harness import cache
-from bench.harness.measure import in_turns
+from bench.harness.measure import in_turns, rate_of_epochs
 from bench.harness.processes import CORES
 from bench.harness.report import SHARE, TIMES, Outcome, at_least, none_wrong, rate_table
 from bench.harness.workload import Sizes
@@ -73,14 +72,6 @@ def _epoch(batches: Iterable[Any]) -> int:
     )
 
 
-def _rate(batches: Iterable[Any]) -> float:
-    """Over whole epochs, so that nothing is read ahead outside the time."""
-    rows, start = 0, time.perf_counter()
-    while time.perf_counter() - start < _SECONDS_A_TURN:
-        rows += _epoch(batches)
-    return rows / (time.perf_counter() - start)
-
-
 def run(folder: Path, cells: int, rounds: int) -> Outcome:
     pool = counts.read_pool(sorted(folder.glob("*.h5ad")))
     X = pool.X[counts.resample(pool.n_obs, cells, np.random.default_rng(0))]
@@ -97,7 +88,13 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
             for label, way in numpy_tokens.WAYS[type(rule)].items():
                 feeds[f"{name}, NumPy's {label}"] = _in_workers(path, rule, way)
         rows = {name: _epoch(feed) for name, feed in feeds.items()}  # also starts the workers
-        rates = in_turns(rounds, lambda: {name: _rate(feed) for name, feed in feeds.items()})
+        rates = in_turns(
+            rounds,
+            lambda: {
+                name: rate_of_epochs(_SECONDS_A_TURN, partial(_epoch, feed))
+                for name, feed in feeds.items()
+            },
+        )
     rate = {name: median(each) for name, each in rates.items()}
     targets = [none_wrong(wrong, len(rules) * _BATCH_SIZE)]
     for name in rules:

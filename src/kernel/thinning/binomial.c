@@ -19,8 +19,11 @@ size_t af_thin_portable(af_thinning_block *block)
 {
     size_t left = 0;
     for (size_t at = 0; at < block->count; at++) {
-        if (block->values[at] != 0 && !af_thin_tabled(block, at))
+        uint32_t count, draw = af_column_draw(block->key, (uint32_t)block->columns[at]);
+        if (!af_is_tabled(block->values[at], &count))
             block->others[left++] = (uint16_t)at;
+        else if (count > 0)
+            block->values[at] = (float)af_look_up_binomial(block->binomial, count, draw);
     }
     return left;
 }
@@ -85,7 +88,7 @@ static int64_t draw_in_pieces(const af_binomial *binomial, int64_t count, uint64
     int64_t staying = 0;
     for (; count > 0; count -= PIECE)
         staying += af_look_up_binomial(binomial, (uint32_t)af_min(count, PIECE),
-                                       (uint32_t)af_mix(key + (uint64_t)count));
+                                       (uint32_t)(af_mix(key + (uint64_t)count) >> 33));
     return staying;
 }
 

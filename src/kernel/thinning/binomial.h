@@ -4,17 +4,21 @@
 #define AF_KERNEL_THINNING_BINOMIAL_H
 
 #include "kernel/internal.h"
+#include "kernel/whole.h"
 
 enum {
     AF_TABLED_COUNTS = 64,
-    AF_THINNING_BLOCK = 1024,
-    AF_THINNING_SPARE = 8, /* a list may be written so far past its end */
+    AF_THINNING_BLOCK = 2048,
+    AF_THINNING_LANES = 8,
 };
 
 struct af_binomial {
     double chance;
-    /* more_than[n][k] is the chance, in 2^-32, that more than k of n stay. */
+    /* more_than[n][k] is the chance, in 2^-31, that more than k of n stay. */
     uint32_t more_than[AF_TABLED_COUNTS][AF_TABLED_COUNTS];
+    /* Parts of that, for vectors: every eighth of each row, and its corner with n and k swapped. */
+    uint32_t eighths[AF_TABLED_COUNTS][AF_THINNING_LANES];
+    uint32_t corner[AF_THINNING_LANES][AF_THINNING_LANES];
 };
 
 /* Some values of one row. */
@@ -24,19 +28,18 @@ struct af_thinning_block {
     const int32_t *columns;
     float *values;
     size_t count;
-    uint16_t others[AF_THINNING_BLOCK + AF_THINNING_SPARE];
+    uint16_t others[AF_THINNING_BLOCK];
 };
 
-#define AF_COLUMN_FACTOR_1 0x9e3779b1U
-#define AF_COLUMN_FACTOR_2 0x7feb352dU
-#define AF_COLUMN_FACTOR_3 0x846ca68bU
+#define AF_COLUMN_FACTOR_1 0x7feb352dU
+#define AF_COLUMN_FACTOR_2 0x846ca68bU
 
-/* Going by the column, a draw is the same whether the row is dense or sparse, and in any order. */
+/* 31 random bits. Going by the column, they are the same whether the row is dense or sparse, and in
+ * any order. */
 static inline uint32_t af_column_draw(uint64_t key, uint32_t column)
 {
-    uint32_t bits = (column ^ (uint32_t)key) * AF_COLUMN_FACTOR_1;
-    bits = ((bits ^ bits >> 16) + (uint32_t)(key >> 32)) * AF_COLUMN_FACTOR_2;
-    return (bits ^ bits >> 15) * AF_COLUMN_FACTOR_3;
+    uint32_t bits = (column ^ (uint32_t)key) * AF_COLUMN_FACTOR_1 + (uint32_t)(key >> 32);
+    return (bits ^ bits >> 15) * AF_COLUMN_FACTOR_2 >> 1;
 }
 
 /* How many stay of a count below AF_TABLED_COUNTS. */
@@ -51,16 +54,12 @@ static inline uint32_t af_look_up_binomial(const af_binomial *binomial, uint32_t
     return (uint32_t)staying;
 }
 
-/* The kernel thin for the value at one place. False if it is left as it is. */
-static inline bool af_thin_tabled(af_thinning_block *block, size_t at)
+/* Whether the table has the value, which is then `count`. */
+static inline bool af_is_tabled(float value, uint32_t *count)
 {
-    float value = block->values[at];
-    if (!(value >= 0 && value < AF_TABLED_COUNTS) || (float)(int32_t)value != value)
-        return false;
-    block->values[at] = (float)(int32_t)af_look_up_binomial(
-        block->binomial, (uint32_t)(int32_t)value,
-        af_column_draw(block->key, (uint32_t)block->columns[at]));
-    return true;
+    uint32_t changed = 0;
+    *count = af_whole_of_float(af_load32(&value), &changed);
+    return !changed && *count < AF_TABLED_COUNTS;
 }
 
 /* More than k of n stay if more than k of the first n - 1 do, or just k of them and the last. */
@@ -77,9 +76,17 @@ AF_SPECIALISED void af_tabulate_binomial(af_binomial *binomial, double chance)
     for (size_t n = 1; n < AF_TABLED_COUNTS; n++) {
         const uint32_t *restrict before = binomial->more_than[n - 1];
         uint32_t *restrict more_than = binomial->more_than[n];
-        more_than[0] = af_with_one_more(UINT32_MAX, before[0], factor);
+        more_than[0] = af_with_one_more(INT32_MAX, before[0], factor);
         for (size_t k = 1; k <= af_min_size(af_round_up(n - 1, 8), AF_TABLED_COUNTS - 1); k++)
             more_than[k] = af_with_one_more(before[k - 1], before[k], factor);
+    }
+    for (size_t n = 1; n < AF_TABLED_COUNTS; n++) {
+        for (size_t i = 0; i < n / AF_THINNING_LANES; i++)
+            binomial->eighths[n][i] = binomial->more_than[n][(i + 1) * AF_THINNING_LANES - 1];
+    }
+    for (size_t n = 1; n < AF_THINNING_LANES; n++) {
+        for (size_t k = 0; k < n; k++)
+            binomial->corner[k][n] = binomial->more_than[n][k];
     }
 }
 

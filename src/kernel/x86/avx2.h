@@ -11,9 +11,6 @@
 
 #define AF_AVX2 __attribute__((target("avx2,f16c")))
 
-/* For each choice of lanes to drop, the numbers of the others. */
-extern uint8_t af_lanes_that_stay[256][8];
-
 AF_KERNEL(try_copy) af_try_copy_avx2;
 AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;
 AF_KERNEL(try_sort) af_try_sort_avx2;

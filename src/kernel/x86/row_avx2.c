@@ -4,14 +4,15 @@
 
 #ifdef __x86_64__
 
-uint8_t af_lanes_that_stay[256][8];
+/* For each choice of lanes to drop, the numbers of the others. */
+static uint8_t lanes_that_stay[256][8];
 
 __attribute__((constructor)) static void list_lanes(void)
 {
     for (unsigned dropped = 0; dropped < 256; dropped++) {
         for (uint8_t lane = 0, count = 0; lane < 8; lane++) {
             if (!(dropped >> lane & 1))
-                af_lanes_that_stay[dropped][count++] = lane;
+                lanes_that_stay[dropped][count++] = lane;
         }
     }
 }
@@ -33,7 +34,7 @@ AF_AVX2 int64_t af_close_up_avx2(af_sparse_row row, const af_mapped_block *found
 #pragma GCC unroll 8
         for (size_t i = 0; i < AF_MAPPED_GROUP / 8; i++) {
             __m256i lanes =
-                _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)af_lanes_that_stay[dropped[i]]));
+                _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)lanes_that_stay[dropped[i]]));
             __m256i eight_columns = _mm256_loadu_si256((const void *)(columns + 8 * i));
             __m256i eight_values = _mm256_loadu_si256((const void *)(sources + 8 * i));
             _mm256_storeu_si256((void *)(indices + kept),

@@ -20,13 +20,17 @@ typedef struct {
     uint8_t *values;
 } stretch;
 
+static bool is_count(double value)
+{
+    return value >= 0 && value <= LARGEST_COUNT && value == (double)(int64_t)value;
+}
+
 /* The NaN in a dense row stands for a gene that was not measured. */
 static annfeed_status read_count(stretch part, size_t at, double *count, annfeed_error *error)
 {
     af_cast(part.values + at * annfeed_dtype_size(part.dtype), part.dtype, count, ANNFEED_FLOAT64,
             1);
-    if (isnan(*count) ? part.stage->source->x.about.layout == ANNFEED_DENSE
-                      : *count >= 0 && *count <= LARGEST_COUNT && *count == floor(*count))
+    if (isnan(*count) ? part.stage->source->x.about.layout == ANNFEED_DENSE : is_count(*count))
         return ANNFEED_OK;
     return af_stage_fail(part.stage, part.row, error,
                          "has the value %.9g, but thin needs counts, which are whole and not "
@@ -51,8 +55,15 @@ static annfeed_status thin_one(stretch part, const af_thinning_block *block, siz
 static annfeed_status thin_floats(stretch part, af_thinning_block *block, annfeed_error *error)
 {
     block->values = (float *)part.values;
-    for (size_t i = 0, left = af_kernels->thin(block); i < left; i++)
-        AF_TRY(thin_one(part, block, block->others[i], error));
+    for (size_t i = 0, left = af_kernels->thin(block); i < left; i++) {
+        size_t at = block->others[i];
+        float count = block->values[at];
+        if (is_count(count))
+            block->values[at] = (float)af_draw_binomial(block->binomial, (int64_t)count, block->key,
+                                                        block->columns[at]);
+        else
+            AF_TRY(thin_one(part, block, at, error));
+    }
     return ANNFEED_OK;
 }
 
@@ -136,6 +147,10 @@ static annfeed_status thin_rows(const af_stage_task *task, annfeed_error *error)
     af_binomial of_row = {0};
     af_thinning_block block = {.binomial = task->stage->state ? task->stage->state : &of_row};
     for (int64_t row = task->first; row < task->end; row++) {
+        if (row + 1 < task->end) { /* slots lie far apart, and may span two cache lines */
+            __builtin_prefetch(&af_stage_slot(task, row + 1)->length);
+            __builtin_prefetch(&af_stage_slot(task, row + 1)->has_total);
+        }
         /* A row has one chance in all its matrices, whose molecules go their own ways. */
         uint64_t key = af_stage_key(task, row, AF_DRAW_THINNING);
         double share = (double)(af_random(key, 0) >> 11) * 0x1p-53;

@@ -17,7 +17,7 @@ static void the_table_has_the_binomial_chances(void **state)
             for (int k = 0; k < AF_TABLED_COUNTS; k++) {
                 more -= just;
                 just *= p / (1 - p) * (n - k) / (k + 1);
-                assert_true(fabs(binomial.more_than[n][k] * 0x1p-32 - more) < 2e-8);
+                assert_true(fabs(binomial.more_than[n][k] * 0x1p-31 - more) < 4e-8);
                 assert_true(k < n || binomial.more_than[n][k] == 0);
             }
         }

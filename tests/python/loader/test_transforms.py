@@ -129,6 +129,12 @@ def test_the_portable_kernels_give_the_same_bits_on_published_data(real_data):
     )
 
 
+def test_the_portable_kernels_thin_and_scale_to_the_same_bits(real_data):
+    scaled = {"dense": True, "scale": (0.3, 0.7), "clip": 9}
+    inputs = {"paths": str(real_data / "counts/pbmc3k.h5ad")}
+    assert_portable_kernels_agree([({"thin": 0.3}, inputs), ({"thin": (0, 1)} | scaled, inputs)])
+
+
 def test_the_portable_kernels_give_the_same_bits_for_each_type_and_layout(tmp_path):
     stored = [("csr", "float32", 9000), ("csr", "uint16", 300), ("dense", "float16", 300)]
     paths = [
