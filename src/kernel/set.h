@@ -93,8 +93,9 @@ typedef struct {
                          uint32_t *low);
     /* Returns the highest of the positive amounts; 0 unless all are whole and at most `limit`. */
     uint32_t (*to_whole)(const double *amounts, size_t count, uint32_t limit, uint32_t *whole);
-    /* Writes the numbers of fewer than AF_MAX_SORTED items in rising order, stably. */
-    void (*sort_items)(const af_sort_by *by, size_t count, uint32_t *order, uint32_t *spare);
+    /* Writes the numbers of fewer than AF_MAX_SORTED items in rising order, stably. `spare` starts
+     * on a cache line. */
+    void (*sort_items)(const af_sort_by *by, size_t count, uint32_t *order, uint64_t *spare);
     /* Repeats eight bytes over whole cache lines, with streaming stores if the set has them. */
     void (*stream_pattern)(uint8_t *target, size_t lines, uint64_t pattern);
 

@@ -6,35 +6,61 @@
 
 #include "kernel/internal.h"
 
-AF_SPECIALISED void af_keep_expressed(bool is_dense, bool is_double, const af_sparse_row *row,
-                                      const int32_t *id_of, af_expressed *genes)
+AF_SPECIALISED int af_bit_length(uint32_t value)
 {
-    const int32_t *indices = row->indices;
-    const void *values = row->values;
-    af_expressed kept = *genes;
-    size_t count = 0;
-    for (size_t i = 0, length = (size_t)row->length; i < length; i++) {
-        uint32_t column = is_dense ? (uint32_t)i : (uint32_t)indices[i];
-        int32_t id = id_of[column];
-        double amount = is_double ? ((const double *)values)[i] : ((const float *)values)[i];
-        uint64_t bits;
-        memcpy(&bits, &amount, sizeof bits);
-        kept.columns[count] = column;
-        kept.ids[count] = (uint32_t)id;
-        kept.amounts[count] = amount;
-        count += (size_t)(id >= 0) & (size_t)(bits << 1 != 0);
+    return value ? 32 - __builtin_clz(value) : 0;
+}
+
+AF_SPECIALISED bool af_sorts_before(const af_sort_by *by, uint32_t item, uint32_t other)
+{
+    for (size_t level = 0; level < AF_SORT_LEVELS; level++) {
+        if (by->levels[level][item] != by->levels[level][other])
+            return by->levels[level][item] < by->levels[level][other];
     }
-    genes->count = count;
+    return item < other;
+}
+
+/* Which genes stay is settled for 64 at a time, so that no store's address waits for a load. */
+AF_SPECIALISED size_t af_close_up_expressed(af_expressed genes)
+{
+    size_t kept = 0;
+    for (size_t first = 0; first < genes.count; first += 64) {
+        uint64_t stays = 0;
+        for (size_t i = 0, end = af_min_size(64, genes.count - first); i < end; i++)
+            stays |=
+                (uint64_t)((genes.ids[first + i] <= INT32_MAX) & (genes.amounts[first + i] != 0))
+                << i;
+        for (; stays; stays &= stays - 1, kept++) {
+            size_t at = first + (size_t)__builtin_ctzll(stays);
+            genes.columns[kept] = genes.columns[at];
+            genes.ids[kept] = genes.ids[at];
+            genes.amounts[kept] = genes.amounts[at];
+        }
+    }
+    return kept;
 }
 
 AF_SPECIALISED void af_take_expressed(const af_sparse_row *row, const int32_t *id_of,
                                       af_expressed *genes)
 {
+    af_expressed all = *genes;
+    size_t count = all.count = (size_t)row->length;
+    if (count > 0 && row->indices)
+        memcpy(all.columns, row->indices, count * sizeof *all.columns);
+    for (size_t i = 0, end = row->indices ? 0 : count; i < end; i++)
+        all.columns[i] = (uint32_t)i;
+    const void *values = row->values;
     bool is_double = row->dtype == ANNFEED_FLOAT64;
-    if (row->indices && !is_double)
-        af_keep_expressed(false, false, row, id_of, genes);
-    else
-        af_keep_expressed(!row->indices, is_double, row, id_of, genes);
+    uint64_t zeros = 0;
+    for (size_t i = 0; i < count; i++) {
+        all.amounts[i] = is_double ? ((const double *)values)[i] : ((const float *)values)[i];
+        zeros += all.amounts[i] == 0;
+    }
+    uint32_t any_id = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        any_id |= all.ids[i] = (uint32_t)id_of[all.columns[i]];
+    genes->count = zeros || any_id > INT32_MAX ? af_close_up_expressed(all) : count;
 }
 
 AF_SPECIALISED bool af_round_amounts(const double *restrict amounts, size_t count,

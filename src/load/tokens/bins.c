@@ -22,9 +22,10 @@ static bool find_by_counting(af_token_row *row, distinct_values *found)
     size_t tables = AF_COUNT(sizes), gene = 0;
     for (size_t table = 0; table < tables; table++)
         memset(sizes[table], 0, (highest + 1) * sizeof **sizes);
-    for (; gene + tables <= count; gene += tables) {
-        for (size_t table = 0; table < tables; table++)
-            sizes[table][found->code_of[gene + table]]++;
+    for (uint32_t codes[8]; gene + AF_COUNT(codes) <= count; gene += AF_COUNT(codes)) {
+        memcpy(codes, found->code_of + gene, sizeof codes);
+        for (size_t i = 0; i < AF_COUNT(codes); i++)
+            sizes[i % tables][codes[i]]++;
     }
     for (; gene < count; gene++)
         sizes[0][found->code_of[gene]]++;

@@ -5,10 +5,10 @@ void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t coun
                      uint32_t *numbers)
 {
     uint64_t key = af_random(row->key, purpose);
+    /* SplitMix64 itself, at half the cost of af_random. */
     for (size_t i = 0; i < count; i += 2) {
-        uint64_t bits = af_random(key, i);
-        numbers[i] = (uint32_t)bits;
-        numbers[i + 1] = (uint32_t)(bits >> 32);
+        uint64_t bits = af_mix(key += 0x9e3779b97f4a7c15U);
+        memcpy(numbers + i, &bits, sizeof bits);
     }
 }
 
@@ -18,8 +18,10 @@ static void sample_to_front(const af_token_row *row, af_token_draw purpose, uint
 {
     uint32_t *numbers = row->spare[0];
     af_draw_numbers(row, purpose, wanted, numbers);
+    for (uint32_t i = 0; i < wanted; i++)
+        numbers[i] = i + af_scale_draw(numbers[i], (uint32_t)count - i);
     for (size_t i = 0; i < wanted; i++) {
-        size_t other = i + af_scale_draw(numbers[i], count - i);
+        size_t other = numbers[i];
         uint32_t item = items[other];
         items[other] = items[i];
         items[i] = item;
@@ -30,7 +32,7 @@ void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t
 {
     af_kernels->falling_keys(&row->genes, divisors, row->spare[0], row->spare[1]);
     af_sort_by by = {{row->spare[0], row->spare[1], ties}};
-    af_kernels->sort_items(&by, row->genes.count, row->order, row->spare[2]);
+    af_kernels->sort_items(&by, row->genes.count, row->order, (uint64_t *)row->wide_spare[1]);
 }
 
 static void rank(af_token_row *row)

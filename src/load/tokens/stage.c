@@ -147,9 +147,12 @@ static size_t put_together(af_token_row *row, sequence line)
 {
     const annfeed_tokens *options = &row->tokenizer->options;
     size_t first = options->first_count, end = first + row->chosen;
-    for (size_t i = 0; i < row->chosen; i++) {
-        line.ids[first + i] = row->genes.ids[row->order[i]];
-        line.values[first + i] = row->values[row->order[i]];
+    const uint32_t *order = row->order, *ids = row->genes.ids;
+    const float *values = row->values;
+#pragma GCC unroll 4
+    for (size_t i = first; i < end; i++) {
+        line.ids[i] = ids[order[i - first]];
+        line.values[i] = values[order[i - first]];
     }
     size_t filled = options->fill ? af_choose_unexpressed(row, line.ids + end) : 0;
     memset(line.values + end, 0, filled * sizeof *line.values);

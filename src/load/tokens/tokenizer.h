@@ -68,7 +68,8 @@ static inline uint32_t af_scale_draw(uint32_t number, size_t bound)
     return (uint32_t)((uint64_t)number * bound >> 32);
 }
 
-/* Orders the genes by falling amount over divisor, and then by `ties`. It uses three spares. */
+/* Orders the genes by falling amount over divisor, and then by `ties`. It uses the first two
+ * spares, and the second wide one. */
 void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t *ties);
 
 /* Sets `chosen` and `order`. */

@@ -48,7 +48,7 @@ def own_ids(adata):
 
 
 # The longest makes batches that bypass the cache, with rows that end within its lines.
-@pytest.mark.parametrize("length", [4, 301, 6007])
+@pytest.mark.parametrize("length", [4, 301, 15_007])
 def test_ranked_tokens_follow_their_rule(adata, length):
     vocabulary, divisors = rules.vocabulary_for(adata)
     by_id = np.full(max(vocabulary.values()) + 1, np.nan)
@@ -57,7 +57,7 @@ def test_ranked_tokens_follow_their_rule(adata, length):
     for given, table in (None, None), (divisors, by_id):
         rule = Ranked(vocabulary, length, divide_by=given, **SPECIALS)
         expected = laid_out((rules.ranked(*cell, table) for cell in expressed), rule)
-        assert_tokens(tokens_of(adata, rule, batch_size=150), expected)
+        assert_tokens(tokens_of(adata, rule, batch_size=60), expected)
     assert_equal(tokens_of(adata, rule, normalize_total=1e4)["ids"], expected["ids"])
 
 
@@ -71,9 +71,10 @@ def test_genes_are_ranked_by_their_transformed_values(steps):
     assert_tokens(tokens_of(adata, rule, **steps), expected)
 
 
-def test_ranks_tell_apart_the_last_bit_in_rows_of_any_length():
+@pytest.mark.parametrize("width", [33, 3000, 70_000])
+def test_ranks_tell_apart_the_last_bit_in_rows_of_any_length(width):
     rng = np.random.default_rng(0)
-    width = 70_000
+
     X = 1 + rng.integers(0, [[3], [2**20], [2**45]], (3, width)) * 2.0**-52
     X[:, 0] = 1e30, 1e-30, 1
     ids = rng.permutation(width) * 30_000

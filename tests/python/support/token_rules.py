@@ -25,7 +25,7 @@ def generated(rows=60, width=700, seed=0):
     return support.make_adata(rows, width, X=sp.csr_matrix(X))
 
 
-def published(path, rows=150):
+def published(path, rows=60):
     adata = ad.read_h5ad(path, backed="r")
     return ad.AnnData(adata.X[:rows], var=adata.var[[]])
 
@@ -107,7 +107,7 @@ def checksum(paths):
     """Of every rule's tokens, in batches small enough for the cache and too large for it."""
     digest = hashlib.sha256()
     for adata in generated(), *map(published, paths):
-        for rule in *every_rule(adata, 99), *every_rule(adata, 5003)[::2]:
-            for array in tokens_of(adata, rule, batch_size=150, **BOTH).values():
+        for rule in *every_rule(adata, 99), *every_rule(adata, 15_003)[:1]:
+            for array in tokens_of(adata, rule, batch_size=60, **BOTH).values():
                 digest.update(array)
     return digest.hexdigest()

@@ -1,37 +1,19 @@
 /* Sorting a row's genes. The leading bits of each key share a word with the item's number, and two
  * passes of a radix sort order those words. Items that they leave level go through it again. */
-#ifndef AF_KERNEL_TOKENS_SORT_H
-#define AF_KERNEL_TOKENS_SORT_H
-
-#include "kernel/internal.h"
+#include "kernel/tokens/loops.h"
 
 enum {
-    AF_MAX_DIGIT_BITS = 10,
-    AF_FEW_TO_SORT = 8,
+    MAX_DIGIT_BITS = 10,
+    FEW_TO_SORT = 8,
 };
 
 typedef struct {
     const af_sort_by *by;
     int item_bits; /* the low bits of a word */
     uint32_t *spare;
-} af_sorting;
+} sort_state;
 
-typedef void af_sort_step(const af_sorting *sorting, uint32_t *items, size_t count, size_t level);
-
-AF_SPECIALISED int af_bit_length(uint32_t value)
-{
-    return value ? 32 - __builtin_clz(value) : 0;
-}
-
-AF_SPECIALISED bool af_sorts_before(const af_sort_by *by, uint32_t item, uint32_t other)
-{
-    size_t level = 0;
-    while (level + 1 < AF_SORT_LEVELS && by->levels[level][item] == by->levels[level][other])
-        level++;
-    return by->levels[level][item] < by->levels[level][other];
-}
-
-AF_SPECIALISED void af_sort_few(const af_sort_by *by, uint32_t *items, size_t count)
+static void sort_few(const af_sort_by *by, uint32_t *items, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
         uint32_t item = items[i];
@@ -43,10 +25,10 @@ AF_SPECIALISED void af_sort_few(const af_sort_by *by, uint32_t *items, size_t co
 }
 
 /* By two digits of that many bits, the lower of which starts at bit `first`. */
-AF_SPECIALISED void af_sort_words(uint32_t *restrict words, uint32_t *restrict spare, size_t count,
-                                  int first, int digit_bits)
+static void sort_words(uint32_t *restrict words, uint32_t *restrict spare, size_t count, int first,
+                       int digit_bits)
 {
-    uint32_t places[1 << AF_MAX_DIGIT_BITS][2];
+    uint32_t places[1 << MAX_DIGIT_BITS][2];
     uint32_t digits = 1U << digit_bits, mask = digits - 1;
     int second = first + digit_bits;
     memset(places, 0, digits * sizeof *places);
@@ -68,30 +50,18 @@ AF_SPECIALISED void af_sort_words(uint32_t *restrict words, uint32_t *restrict s
 }
 
 /* The first place from `at` on whose word has the same key as the next, or else `count`. */
-AF_SPECIALISED size_t af_find_tie(const uint32_t *words, size_t at, size_t count, uint32_t mask)
+static size_t find_tie(const uint32_t *words, size_t at, size_t count, uint32_t mask)
 {
-    enum {
-        STRETCH = 16 /* without a branch, so that the loop takes vectors */
-    };
-    for (; at + STRETCH < count; at += STRETCH) {
-        uint32_t is_tied = 0;
-#pragma GCC unroll 1
-        for (size_t i = 0; i < STRETCH; i++)
-            is_tied |= ((words[at + i] ^ words[at + i + 1]) & ~mask) == 0;
-        if (is_tied)
-            break;
-    }
     while (at + 1 < count && (words[at] ^ words[at + 1]) > mask)
         at++;
     return at + 1 < count ? at : count;
 }
 
-/* `again` is the caller, which only gives this its instructions. */
-AF_SPECIALISED void af_sort_level(const af_sorting *sorting, uint32_t *restrict items, size_t count,
-                                  size_t level, af_sort_step *again)
+static void sort_level(const sort_state *sorting, uint32_t *restrict items, size_t count,
+                       size_t level)
 {
-    if (count <= AF_FEW_TO_SORT) {
-        af_sort_few(sorting->by, items, count);
+    if (count <= FEW_TO_SORT) {
+        sort_few(sorting->by, items, count);
         return;
     }
     uint32_t *restrict keys = sorting->spare;
@@ -111,30 +81,28 @@ AF_SPECIALISED void af_sort_level(const af_sorting *sorting, uint32_t *restrict 
     if (least == most)
         return;
     int item_bits = sorting->item_bits, key_bits = af_bit_length(most - least);
-    int digit_bits = (int)af_min(af_min(af_bit_length((uint32_t)count), AF_MAX_DIGIT_BITS),
+    int digit_bits = (int)af_min(af_min(af_bit_length((uint32_t)count), MAX_DIGIT_BITS),
                                  af_min(32 - item_bits, key_bits + 1) / 2);
     int dropped = (int)af_max(key_bits - 2 * digit_bits, 0);
     for (size_t i = 0; i < count; i++)
         items[i] |= (keys[i] - least) >> dropped << item_bits;
-    af_sort_words(items, keys, count, item_bits, digit_bits);
+    sort_words(items, keys, count, item_bits, digit_bits);
     uint32_t mask = (1U << item_bits) - 1;
-    for (size_t at = 0, end; (at = af_find_tie(items, at, count, mask)) < count; at = end) {
+    for (size_t at = 0, end; (at = find_tie(items, at, count, mask)) < count; at = end) {
         for (end = at + 1; end < count && (items[at] ^ items[end]) <= mask;)
             end++;
         for (size_t i = at; i < end; i++)
             items[i] &= mask;
-        again(sorting, items + at, end - at, dropped ? level : level + 1);
+        sort_level(sorting, items + at, end - at, dropped ? level : level + 1);
     }
     for (size_t i = 0; i < count; i++)
         items[i] &= mask;
 }
 
-AF_SPECIALISED void af_sort_items(const af_sort_by *by, size_t count, uint32_t *order,
-                                  uint32_t *spare, af_sort_step *step)
+void af_sort_items_portable(const af_sort_by *by, size_t count, uint32_t *order, uint64_t *spare)
 {
     for (size_t i = 0; i < count; i++)
         order[i] = (uint32_t)i;
-    step(&(af_sorting){by, af_bit_length((uint32_t)count), spare}, order, count, 0);
+    sort_level(&(sort_state){by, af_bit_length((uint32_t)count), (uint32_t *)spare}, order, count,
+               0);
 }
-
-#endif
