@@ -29,6 +29,7 @@ struct af_thinning_block {
     float *values;
     size_t count;
     uint16_t others[AF_THINNING_BLOCK];
+    int32_t room[AF_THINNING_BLOCK]; /* for columns that are not stored in that type */
 };
 
 #define AF_COLUMN_FACTOR_1 0x7feb352dU

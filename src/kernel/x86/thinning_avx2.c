@@ -52,8 +52,8 @@ AF_AVX2 static void thin_smallest(const af_thinning_block *block, size_t count, 
     float *values = block->values;
     uint64_t key = block->key;
     for (size_t at = 0; at < count; at += LANES) {
-        __builtin_prefetch((const void *)((uintptr_t)(values + at) + AHEAD * sizeof *values));
-        __builtin_prefetch((const void *)((uintptr_t)(columns + at) + AHEAD * sizeof *columns));
+        __builtin_prefetch(values + at + AHEAD);
+        __builtin_prefetch(columns + at + AHEAD);
         __m256 given = _mm256_loadu_ps(values + at);
         __m256i counts = _mm256_cvttps_epi32(given) & all(LANES - 1);
         __m256 is_small = _mm256_cmp_ps(_mm256_cvtepi32_ps(counts), given, _CMP_EQ_OQ);

@@ -115,10 +115,9 @@ static annfeed_status thin_values(const af_stage_task *task, int64_t number,
     af_sparse_row row = af_stage_row(task, number);
     stretch part = {task->stage, task->rows[number], row.dtype, NULL};
     for (int64_t first = 0; first < row.length; first += AF_THINNING_BLOCK) {
-        int32_t room[AF_THINNING_BLOCK];
         part.values = (uint8_t *)row.values + (size_t)first * annfeed_dtype_size(row.dtype);
         block->count = (size_t)af_min(row.length - first, AF_THINNING_BLOCK);
-        block->columns = columns_of(task, row, first, block->count, room);
+        block->columns = columns_of(task, row, first, block->count, block->room);
         AF_TRY(thin_block(part, block, error));
     }
     return ANNFEED_OK;
