@@ -22,7 +22,7 @@ from bench.training import numpy_tokens
 
 _PLAIN = "plain batches"
 _BATCH_SIZE = 256  # of tokens
-_PEER_CELLS = 8192  # in an epoch of NumPy's
+_PEER_CELLS = 4096  # in an epoch of NumPy's
 _SECONDS_A_TURN = 0.5
 
 
@@ -49,7 +49,7 @@ def _by_numpy(rule: Tokenizer, way: numpy_tokens.Way, batch: Any) -> dict[str, A
 def _in_workers(path: Path, rule: Tokenizer, way: numpy_tokens.Way) -> Iterable[Any]:
     """annfeed reads the rows for them."""
     return torch.utils.data.DataLoader(
-        _loader(path, shuffle=True, mask=slice(_PEER_CELLS), preload_nchunks=2),
+        _loader(path, shuffle=True, mask=slice(0, _PEER_CELLS), preload_nchunks=2),
         batch_size=None,
         num_workers=CORES,
         collate_fn=partial(_by_numpy, rule, way),
@@ -82,12 +82,16 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
         )
         rules = _rules(collection)
         wrong = sum(_wrong_rows(path, rule) for rule in rules.values())
-        feeds: dict[str, Iterable[Any]] = {_PLAIN: _loader(path, Sizes().batch_size, shuffle=True)}
+        # The workers start first: after a fork, a loader would have to copy its memory.
+        feeds = {
+            f"{name}, NumPy's {label}": _in_workers(path, rule, way)
+            for name, rule in rules.items()
+            for label, way in numpy_tokens.WAYS[type(rule)].items()
+        }
+        feeds[_PLAIN] = _loader(path, Sizes().batch_size, shuffle=True)
         for name, rule in rules.items():
             feeds[name] = _loader(path, shuffle=True, tokens=rule, to="torch")
-            for label, way in numpy_tokens.WAYS[type(rule)].items():
-                feeds[f"{name}, NumPy's {label}"] = _in_workers(path, rule, way)
-        rows = {name: _epoch(feed) for name, feed in feeds.items()}  # also starts the workers
+        rows = {name: _epoch(feed) for name, feed in feeds.items()}
         rates = in_turns(
             rounds,
             lambda: {

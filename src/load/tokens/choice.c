@@ -18,10 +18,8 @@ static void sample_to_front(const af_token_row *row, af_token_draw purpose, uint
 {
     uint32_t *numbers = row->spare[0];
     af_draw_numbers(row, purpose, wanted, numbers);
-    for (uint32_t i = 0; i < wanted; i++)
-        numbers[i] = i + af_scale_draw(numbers[i], (uint32_t)count - i);
     for (size_t i = 0; i < wanted; i++) {
-        size_t other = numbers[i];
+        size_t other = i + af_scale_draw(numbers[i], count - i);
         uint32_t item = items[other];
         items[other] = items[i];
         items[i] = item;
