@@ -28,7 +28,7 @@ static size_t capacity_for(const af_stage_task *task, const af_tokenizer *tokeni
     for (int64_t row = task->first; row < task->end; row++)
         most = af_max(most, af_stage_slot(task, row)->length);
     /* An odd number of lines, so that the arrays do not all start in the same sets of the cache. */
-    return af_round_up((size_t)most + AF_TOKEN_SLACK, 1024) + 5 * AF_LINE_BYTES / sizeof(uint32_t);
+    return af_round_up((size_t)most + AF_TOKEN_SLACK, 1024) + AF_LINE_BYTES / sizeof(uint32_t) * 5;
 }
 
 static void *next_array(uint8_t **memory, size_t capacity, size_t size)

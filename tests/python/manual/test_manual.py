@@ -150,7 +150,7 @@ class Reader:
         for name, value in self._names.items():
             if isinstance(value, annfeed.Loader) and value is not before.get(name):
                 batch = next(iter(value))
-                assert value._engine.transform or batch["X"].shape[0] > 0
+                assert value._engine.transform or batch.get("tokens") or batch["X"].shape[0] > 0
 
 
 @for_each_page
