@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from annfeed import _arguments, _core
 from annfeed._collection import gather, streams, summary
+from annfeed._collection.other_inputs import OtherInputs
 from annfeed._collection.own_names import RowFinder
 from annfeed._collection.stored import StoredCollection, read_element
 from annfeed._inputs import files, places
@@ -227,7 +228,7 @@ class CollectionContents(StoredCollection):
             frame: Its index holds row names, each once, in any order. Rows that it lacks get
                 missing values. A Series is one column, and needs a name.
             overwrite: Replace columns of the same names, whole.
-            src_path: The input whose own row names are given.
+            src_path: The input whose own row names are given. Only its rows are set or replaced.
             collection_names: The names are the collection's, even if they could be an input's own.
         """
         frame = frame.to_frame(frame.name) if isinstance(frame, pd.Series) else frame
@@ -237,7 +238,7 @@ class CollectionContents(StoredCollection):
             raise ValueError("the frame has no columns or no rows, so there is nothing to add")
         finder = self._finder(src_path, collection_names)
         return self._annotate(
-            "obs", partial(streams.obs_blocks, frame, finder), overwrite=overwrite
+            "obs", partial(streams.obs_blocks, frame), finder, overwrite=overwrite
         )
 
     def add_obsm(
@@ -257,27 +258,33 @@ class CollectionContents(StoredCollection):
                 blocks of it, of any lengths, which is read once, a block at a time. A data frame of
                 numbers goes by its row names, and rows that it lacks get NaN.
             overwrite: Replace what has that name.
-            src_path: The input whose own row names are given.
+            src_path: The input whose own row names are given. Only its rows are set or replaced.
             collection_names: The names are the collection's, even if they could be an input's own.
         """
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}")
         element = f"obsm/{name}"
         finder = self._finder(src_path, collection_names)
-        blocks = partial(streams.obsm_blocks, element, values, finder)
-        return self._annotate(element, blocks, overwrite=overwrite)
+        blocks = partial(streams.obsm_blocks, element, values)
+        return self._annotate(element, blocks, finder, overwrite=overwrite)
 
     def _annotate(
-        self, element: str, blocks: Callable[[], streams.Blocks], *, overwrite: bool
+        self,
+        element: str,
+        blocks: Callable[[OtherInputs], streams.Blocks],
+        finder: RowFinder,
+        *,
+        overwrite: bool,
     ) -> Self:
         self._require_writable()
         self._require_datasets()
-        stream = element.encode(), blocks, None, None, None
+        others = OtherInputs(finder, self._each_dataset, overwrite)
+        stream = element.encode(), partial(blocks, others), None, None, None
         group, place = self._group, places.opened(self._place)
         with (
             Reporter() as reporter,
             nullcontext() if group is None else groups.writing(group, self._place),
         ):
             progress, notices = reporter.progress, reporter.notices
-            _core.annotate(place, stream, overwrite, progress, notices, self._allowed)
+            _core.annotate(place, stream, others.may_replace, progress, notices, self._allowed)
         return self

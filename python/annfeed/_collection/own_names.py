@@ -44,6 +44,12 @@ class RowFinder:
         if self.src_path is not None:
             raise TypeError(f"src_path tells whose row names are given, but {argument} has none")
 
+    def own_rows(self) -> NDArray[np.bool_]:
+        return conditions.mask(self.open_obs, {"src_path": self.src_path}, None)
+
+    def column_names(self) -> list[str]:
+        return [column[0] for column in self.open_obs(None).columns()]
+
     def places(self, argument: str, index: pd.Index[Any]) -> NDArray[np.int64]:
         """Return for each of the collection's rows its place in the index, or -1."""
         if self.src_path is not None:
@@ -66,7 +72,7 @@ class RowFinder:
                 f"{argument} has several values for the name {index[index.duplicated()][0]!r}; "
                 "give it the collection's names, to which origin() leads from row numbers"
             )
-        is_own = conditions.mask(self.open_obs, {"src_path": source}, None)
+        is_own = self.own_rows()
         lengths = self._suffix_lengths()
         pairs = self._pairs(index, lengths)
         pairs = pairs[is_own[pairs["row"]]]
@@ -95,7 +101,7 @@ class RowFinder:
 
     def _find_owner(self, index: pd.Index[Any]) -> tuple[str, str] | None:
         """Return an input that may have had all these names, and one that meant another row."""
-        if "src_path" not in (column[0] for column in self.open_obs(None).columns()):
+        if "src_path" not in self.column_names():
             return None
         if not (lengths := self._suffix_lengths()).any():
             return None

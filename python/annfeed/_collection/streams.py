@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annfeed._collection.other_inputs import OtherInputs
 from annfeed._collection.own_names import RowFinder
 from annfeed._inputs import matrices
 from annfeed._obs import encoding
@@ -22,13 +23,16 @@ _BLOCK_ROWS = 1 << 16
 _BLOCK_ITEMS = 1 << 21
 
 
-def obs_blocks(frame: pd.DataFrame, finder: RowFinder) -> Blocks:
-    places = finder.places("the frame", frame.index)
-    has_gaps = bool((places < 0).any())
-    columns = [(name, _storable(name, values, has_gaps=has_gaps)) for name, values in frame.items()]
+def obs_blocks(frame: pd.DataFrame, others: OtherInputs) -> Blocks:
+    places, columns = others.finder.places("the frame", frame.index), []
+    for name, given in frame.items():
+        values, at = others.beside_column(name, given, places)
+        columns.append((name, _storable(name, values, has_gaps=bool((at < 0).any())), at))
     for first in range(0, len(places), _BLOCK_ROWS):
-        part = places[first : first + _BLOCK_ROWS]
-        encoded = [(name, *_encoded(name, _taken(values, part))) for name, values in columns]
+        part = slice(first, first + _BLOCK_ROWS)
+        encoded = [
+            (name, *_encoded(name, _taken(values, at[part]))) for name, values, at in columns
+        ]
         yield "obs", "frame", ((None, *encoding.NO_NAMES), *encoded)
 
 
@@ -60,9 +64,10 @@ def _encoded(name: object, column: pd.Series[Any]) -> encoding.Column:
     return encoded
 
 
-def obsm_blocks(element: str, values: Any, finder: RowFinder) -> Blocks:
+def obsm_blocks(element: str, values: Any, others: OtherInputs) -> Blocks:
+    finder = others.finder
     if isinstance(values, pd.Series | pd.DataFrame):
-        blocks = _by_name(element, pd.DataFrame(values), finder)
+        blocks = others.beside_blocks(element, _by_name(element, pd.DataFrame(values), finder))
     elif hasattr(values, "shape"):
         finder.require_no_input("an array")
         blocks = _cut(element, values)

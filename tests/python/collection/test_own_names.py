@@ -56,6 +56,37 @@ def test_own_names_are_refused_until_their_input_is_named(case, tmp_path):
     assert list(collection.to_anndata(names, collection_names=True).obs_names) == names
 
 
+def test_a_column_and_an_array_are_filled_study_by_study(tmp_path, monkeypatch):
+    monkeypatch.setattr("annfeed._collection.streams._BLOCK_ITEMS", 4)
+    collection, paths, study = build(tmp_path, ["A B C D"] * 3, dataset_size=5)
+
+    def add(number, label, **options):
+        columns = {"kind": pd.Categorical([label] * 4), "text": label, "number": number}
+        frame = pd.DataFrame(columns, study.obs_names)
+        collection.add_obs(frame, src_path=paths[number], **options)
+        frame = pd.DataFrame({"a": ord(label), "b": [1, 2, 3, 4]}, study.obs_names)
+        collection.add_obsm("place", frame, src_path=paths[number], **options)
+
+    add(0, "z")
+    add(1, "y")
+    with pytest.raises(annfeed.errors.RefusedError, match=r"obs/kind.*overwrite=True"):
+        add(1, "x")
+    with pytest.raises(annfeed.errors.RefusedError, match=r"obsm/place.*overwrite=True"):
+        collection.add_obsm("place", study.to_df(), src_path=paths[0])
+    with pytest.raises(annfeed.errors.RefusedError, match="no dense array of 1 columns"):
+        collection.add_obsm("place", study.to_df()["0"], src_path=paths[2], overwrite=True)
+    assert collection.obs()["kind"].isna().sum() == 4
+    add(2, "z")
+    add(1, "x", overwrite=True)
+    whole = collection.to_anndata()
+    numbers = whole.X[:, 0].astype(int) - 1
+    labels = ["zxz"[number] for number in numbers]
+    assert list(whole.obs["kind"]) == list(whole.obs["text"]) == labels
+    assert list(whole.obs["kind"].cat.categories) == ["z", "y", "x"]
+    assert list(whole.obs["number"]) == list(numbers)
+    np.testing.assert_array_equal(whole.obsm["place"].T, [list(map(ord, labels)), whole.X[:, 1]])
+
+
 def test_subsets_of_the_collection_work_unless_an_input_had_those_names(tmp_path):
     collection, *_ = build(tmp_path, ["A-1 B-1 C-1", "A-1 B-1 D-1"])
     for names in "A-1 B-1 C-1", "A-1-1 B-1-1 D-1", "A-1 B-1-1", "A-1 A-1-1", "C-1", "D-1":
