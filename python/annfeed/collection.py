@@ -258,7 +258,10 @@ class DatasetCollection(CollectionContents):
         elif by is None and rng is None and tuple(fractions) == (0.9, 0.1):
             parts = _split.by_names(holdout, self._open_obs)
         else:
-            raise ValueError("holdout names the parts itself: leave out by, fractions and rng")
+            raise ValueError(
+                'holdout names the parts itself, as in holdout={"drug": ["taxol"]}: leave out by, '
+                "fractions and rng"
+            )
         return parts if common is None else _split.with_shared(parts, common)
 
     def _split_at_random(

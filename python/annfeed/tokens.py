@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -180,12 +181,18 @@ def _by_gene(argument: str, given: Any, dtype: type[np.number[Any]]) -> _Numbers
     """Return a copy: a series by name, or an array by column."""
     if isinstance(given, Mapping):
         given = pd.Series(dict(given), dtype=None if given else dtype)
+    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+        given = given.iloc[:, 0]
     values = np.asarray(given)
+    if dtype is np.int64 and values.dtype.kind == "f":
+        # pandas makes floats of a column of ids in which some are missing.
+        ids = np.where(np.isnan(values), -1, values)
+        if np.array_equal(ids, np.trunc(ids)) and (np.abs(ids) < 2**53).all():
+            values = ids.astype(np.int64)
     if values.ndim != 1 or values.dtype.kind not in ("iu" if dtype is np.int64 else "iuf"):
         raise TypeError(
             f"{argument} must map gene names to {'integers' if dtype is np.int64 else 'numbers'}, "
-            f"or be an array with one for each gene; this {type(given).__name__} has the shape "
-            f"{values.shape} and the type {values.dtype}"
+            f"or be an array with one for each gene{_advice(given, values)}"
         )
     if not isinstance(given, pd.Series):
         return values.astype(dtype)
@@ -193,6 +200,18 @@ def _by_gene(argument: str, given: Any, dtype: type[np.number[Any]]) -> _Numbers
     if len(twice := pairs["name"][pairs["name"].duplicated()]):
         raise ValueError(f"{argument} has different numbers for {twice.iloc[0]!r}; keep one")
     return pd.Series(pairs["number"].to_numpy(), pd.Index(pairs["name"]))
+
+
+def _advice(given: Any, values: NDArray[Any]) -> str:
+    if isinstance(given, str | os.PathLike):
+        return "; read the file first, as with json.load or pandas.read_csv"
+    if isinstance(given, pd.DataFrame):
+        return f"; index this table by name, and give one of its columns {list(given.columns)}"
+    if values.ndim != 1 or not len(values):
+        return f", but this {type(given).__name__} has the shape {values.shape}"
+    if isinstance(given, pd.Series):
+        return f", but it has entries such as {given.iloc[-2:].to_dict()}"
+    return f", but it holds {values[-2:].tolist()}; give a dict from each name to its number"
 
 
 def _shared_by_id(divisors: _Numbers, vocabulary: Any) -> _Numbers:

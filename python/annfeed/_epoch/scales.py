@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,10 @@ _ADVICE_FOR_GENES = "columns; give a number for each, or a Series by gene name"
 class Scales:
     def __init__(self, given: Any) -> None:
         if not isinstance(given, tuple | list) or len(given) != 2:
-            raise TypeError("scale must be a pair (mean, std), each with a number for each gene")
+            raise TypeError(
+                "scale must be a pair (mean, std), each with a number for each gene; from "
+                'gene_stats, give (stats["mean"], stats["var"] ** 0.5)'
+            )
         self._given = {"mean": _numbers("mean", given[0]), "std": _numbers("std", given[1])}
 
     def __repr__(self) -> str:
@@ -30,6 +34,7 @@ class Scales:
 
 
 def _numbers(name: str, given: Any) -> Any:
+    given = pd.Series(dict(given)) if isinstance(given, Mapping) else given
     try:
         numbers = np.asarray(given, np.float64).copy()
     except (TypeError, ValueError) as error:

@@ -131,6 +131,7 @@ def missing_number(value: Any) -> float:
 
 
 def _chances(thin: Any) -> tuple[float, float]:
+    thin = thin.tolist() if isinstance(thin, np.ndarray) else thin
     ends = thin if isinstance(thin, tuple | list) and len(thin) == 2 else (thin, thin)
     meaning = "the share of molecules to keep, such as 0.5, or a pair (low, high)"
     low, high = (_number("thin", end, meaning) for end in ends)

@@ -35,7 +35,7 @@ def test_scale_and_clip_equal_scanpys(tmp_path, layout, dtype, tolerance):
         scanpy.pp.log1p(expected)
         scanpy.pp.scale(expected, max_value=1.1)
     assert (expected.X.min(), expected.X.max()) == (-1.1, 1.1)
-    by_name = stats["mean"][::-1], stats["var"] ** 0.5
+    by_name = stats["mean"][::-1].to_dict(), stats["var"] ** 0.5
     in_order = stats["mean"].to_numpy(), list(by_name[1])
     for scale, genes in (by_name, None), (in_order, None), (by_name, ["gene900", "gene3", "gene7"]):
         found = whole(adata, genes, dense=True, scale=scale, clip=1.1, **BOTH)["X"]

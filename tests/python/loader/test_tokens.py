@@ -259,6 +259,13 @@ def test_tokens_go_to_a_gpu(gpu):
     assert_tokens(on_gpu, tokens_of(SMALL, EVERY_RULE[0]))
 
 
+def test_a_vocabulary_may_be_a_table_in_which_ids_are_missing():
+    table = pd.Series(VOCABULARY).reindex(SMALL.var_names).to_frame("id")
+    assert table["id"].hasnans
+    ours, expected = (next(iter(loader_of(SMALL, Ranked(v, 99)))) for v in (table, VOCABULARY))
+    np.testing.assert_array_equal(ours["tokens"]["ids"], expected["tokens"]["ids"])
+
+
 def test_an_alias_has_the_divisor_of_its_id():
     adata = support.make_adata(1, 3, genes=["old", "b", "c"], X=np.float32([[6, 2, 9]]))
     rule = Ranked({"old": 5, "new": 5, "b": 6, "c": 7}, 3, divide_by={"new": 4, "b": 1})
@@ -286,6 +293,9 @@ def test_an_alias_has_the_divisor_of_its_id():
         (lambda: Ranked(pd.Series([1, 2], ["a", "a"]), 9), "different numbers for 'a'"),
         (lambda: Ranked(["gene1"], 9), "vocabulary must map gene names to integers"),
         (lambda: Ranked({"gene1": 1.5}, 9), "vocabulary must map gene names to integers"),
+        (lambda: Ranked({4: "gene1"}, 9), "entries such as {4: 'gene1'}"),
+        (lambda: Ranked("vocab.json", 9), "read the file first"),
+        (lambda: Ranked(pd.DataFrame({"gene": ["a"], "id": [4]}), 9), "one of its columns"),
         (lambda: Ranked(VOCABULARY, 9, first=["<cls>"]), "first takes ids"),
         (lambda: Ranked(VOCABULARY, 9, ties="left"), "ties must be 'id' or 'random'"),
         (lambda: Binned(VOCABULARY, 9, bins=1), "bins must be between 2 and"),
