@@ -45,7 +45,7 @@ ANNFEED_API annfeed_status annfeed_file_open_in(annfeed_store *store, annfeed_fi
                                                 annfeed_error *error);
 ANNFEED_API void annfeed_file_free(annfeed_file *file);
 
-/* "h5ad", "h5mu", "10x h5", "zarr v2" or "zarr v3". */
+/* "h5ad", "h5mu", "10x h5", "zarr v2", "zarr v3" or "stream". */
 ANNFEED_API const char *annfeed_file_format(const annfeed_file *file);
 ANNFEED_API bool annfeed_file_is_collection(const annfeed_file *file);
 

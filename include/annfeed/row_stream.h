@@ -2,8 +2,7 @@
 #ifndef ANNFEED_ROW_STREAM_H
 #define ANNFEED_ROW_STREAM_H
 
-#include "annfeed/store.h"
-#include "annfeed/table.h"
+#include "annfeed/file.h"
 
 /* A list of numbers for each row, as Arrow holds them. */
 typedef struct {
@@ -76,5 +75,10 @@ typedef struct {
      * same pointer share one copy. */
     const annfeed_stream_genes *genes;
 } annfeed_row_stream;
+
+/* Reads a stream into memory, for a loader to take like a file. Resident matrices are not copied,
+ * and must outlast the file and all that is made of it. */
+ANNFEED_API annfeed_status annfeed_file_open_stream(const annfeed_row_stream *stream,
+                                                    annfeed_file **file, annfeed_error *error);
 
 #endif

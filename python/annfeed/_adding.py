@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from annfeed import _arguments
-from annfeed._inputs import files, objects
+from annfeed._inputs import files, modalities, objects
+from annfeed._preshuffle import row_stream
 from annfeed.collection import DatasetCollection
 
 if TYPE_CHECKING:
@@ -23,6 +24,20 @@ if TYPE_CHECKING:
     from annfeed.types import BackingArray_T
 
 GeneChoice = Literal["union", "intersection"] | Iterable[str] | None
+
+
+def _from_object(
+    number: int, given: Any, x: str, arrays: Sequence[str], allowed: _arguments.Folders
+) -> Input:
+    if not modalities.is_mudata(given):
+        return objects.from_adata(number, given, x, arrays, allowed)
+    label = f"dataset {number}"
+    if any(adata.isbacked for adata in given.mod.values()):
+        raise TypeError(
+            f"{label}: this MuData is backed by a file; give that file to add_paths, which reads "
+            "it where it lies"
+        )
+    return files.from_blocks(label, row_stream.of_object(given, label, None, None), x, arrays)
 
 
 class AddsData:
@@ -132,7 +147,7 @@ class AddsData:
         """Add several AnnData objects; see `add_adata`."""
         numbered = enumerate(adatas, start=len(self._data.inputs))
         arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
-        inputs = [objects.from_adata(*pair, x, arrays, allowed) for pair in numbered]
+        inputs = [_from_object(*pair, x, arrays, allowed) for pair in numbered]
         if not inputs:
             raise ValueError("adatas is empty: give at least one AnnData")
         return self._add(inputs, self._data.join.changed(var, missing))

@@ -15,6 +15,18 @@ static PyObject *file_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     return opened ? core_handle_new(&core_file_class, file, NULL) : NULL;
 }
 
+/* Its owner is the list of the matrices that are read where they lie. */
+static PyObject *of_stream(PyObject *Py_UNUSED(type), PyObject *given)
+{
+    core_stream stream = {0};
+    annfeed_file *file;
+    bool opened = core_stream_parse(given, NULL, &stream) &&
+                  CORE_CALL_UNLOCKED(annfeed_file_open_stream, &stream.stream, &file);
+    PyObject *self = opened ? core_handle_new(&core_file_class, file, stream.resident) : NULL;
+    core_stream_free(&stream);
+    return self;
+}
+
 static PyObject *format(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return PyUnicode_FromString(annfeed_file_format(core_pointer(self)));
@@ -46,7 +58,8 @@ static PyObject *open_dataset(PyObject *self, PyObject *args)
         CORE_CALL_UNLOCKED(annfeed_dataset_open, core_pointer(self), (size_t)index, &options,
                            &dataset);
     core_selection_free(options.obs);
-    return opened ? core_handle_new(&core_dataset_class, dataset, NULL) : NULL;
+    return opened ? core_handle_new(&core_dataset_class, dataset, ((core_handle *)self)->owner)
+                  : NULL;
 }
 
 static PyObject *open_obs(PyObject *self, PyObject *columns)
@@ -161,6 +174,7 @@ static PyObject *awaits_collection(PyObject *Py_UNUSED(type), PyObject *given)
 
 static PyMethodDef methods[] = {
     {"awaits_collection", awaits_collection, METH_O | METH_STATIC, NULL},
+    {"of_stream", of_stream, METH_O | METH_STATIC, NULL},
     {"record", record, METH_NOARGS, NULL},
     {"check_row_order", check_row_order, METH_NOARGS, NULL},
     {"check_gene_order", check_gene_order, METH_NOARGS, NULL},

@@ -16,7 +16,8 @@ struct annfeed_dataset {
     af_names wanted_obs; /* the columns asked for by name, whether it has them or not */
     af_tree *tree;       /* NULL unless it is part of an AnnData object */
     af_element element;
-    af_tree *first_tree; /* where its collection's first dataset lies; NULL if it is in none */
+    bool is_absent_modality; /* it stands in, with zeros, for one that its input lacks */
+    af_tree *first_tree;     /* where its collection's first dataset lies; NULL if it is in none */
     char *first_root;
     /* Of a Zarr matrix that was opened alone, whose totals may lie beside it. Its tree is not kept,
      * since each such tree lists a whole collection. */

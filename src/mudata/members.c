@@ -204,7 +204,8 @@ annfeed_status af_members_list(const af_mudata *data, const af_modality *main, b
             AF_TRY(add_modality(&list, other, false, error));
     }
     for (const af_modality *each = data->modalities; each < end; each++)
-        AF_TRY(add(&list, af_format("obs/has_%s", each->name), AF_MEMBER_HAS, each, "obs", error));
+        AF_TRY(add(&list, af_format("obs/has_%s", each->name),
+                   each == main ? AF_MEMBER_HAS_X : AF_MEMBER_HAS, each, "obs", error));
     return ANNFEED_OK;
 }
 

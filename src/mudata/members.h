@@ -27,6 +27,7 @@ typedef enum {
     AF_MEMBER_STORED,
     AF_MEMBER_ROWS,   /* stored, with a row for each of the modality's cells */
     AF_MEMBER_HAS,    /* whether the modality has a cell */
+    AF_MEMBER_HAS_X,  /* the same, of the modality that X is taken from */
     AF_MEMBER_X_MARK, /* see names.h */
 } af_member_kind;
 

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "anndata/columns/column.h"
 #include "array/json.h"
 #include "mudata/aligned.h"
 #include "mudata/elements.h"
@@ -75,6 +76,15 @@ done:
     return status;
 }
 
+/* An input without that column lacks the modality, unless the modality is what X stands for. */
+static annfeed_status describe_has(const af_member *member, af_node *node, annfeed_error *error)
+{
+    af_node_free(node);
+    *node = (af_node){AF_NODE_ARRAY, .attributes = json_object_new_object()};
+    return af_json_set(node->attributes, AF_DEFAULT_ATTRIBUTE,
+                       json_object_new_boolean(member->kind == AF_MEMBER_HAS_X), error);
+}
+
 static annfeed_status describe_node(af_tree *tree, const char *path, af_node *node,
                                     annfeed_error *error)
 {
@@ -89,8 +99,10 @@ static annfeed_status describe_node(af_tree *tree, const char *path, af_node *no
         status = af_tree_node(file, at.source, "", node, error);
     else if (at.member.kind == AF_MEMBER_ROWS)
         status = af_aligned_node(file, at.source, at.member.map, node, error);
+    else if (at.member.kind == AF_MEMBER_X_MARK)
+        node->kind = AF_NODE_GROUP;
     else
-        node->kind = at.member.kind == AF_MEMBER_HAS ? AF_NODE_ARRAY : AF_NODE_GROUP;
+        status = describe_has(&at.member, node, error);
     free(at.source);
     return status;
 }
@@ -119,7 +131,7 @@ static annfeed_status open_array(af_tree *tree, const char *path, af_array **arr
         return af_fail(error, ANNFEED_ERROR_FORMAT, "%s: %s: there is no such array", tree->label,
                        path);
     annfeed_status status;
-    if (at.member.kind == AF_MEMBER_HAS)
+    if (at.member.kind == AF_MEMBER_HAS || at.member.kind == AF_MEMBER_HAS_X)
         status = af_mark_cells(at.member.map, tree->label, true, array, error);
     else if (at.member.kind == AF_MEMBER_ROWS)
         status = af_aligned_array(file, at.source, at.member.map, array, error);
@@ -247,6 +259,19 @@ done:
     af_tree_release(whole);
     af_mudata_release(data);
     return status;
+}
+
+annfeed_status af_mudata_cells(af_tree *tree, const char *path, af_array **has,
+                               annfeed_error *error)
+{
+    if (!tree || tree->backend != &BACKEND || !path)
+        return ANNFEED_OK;
+    target at;
+    AF_TRY(resolve((view *)tree, path, &at, error));
+    free(at.source);
+    af_cell_map *map = at.member.map;
+    return map && map->own_cells < map->cells ? af_mark_cells(map, tree->label, true, has, error)
+                                              : ANNFEED_OK;
 }
 
 void af_mudata_choose(af_location *location, const char **name)

@@ -14,4 +14,9 @@ AF_MUST_USE annfeed_status af_mudata_view(af_tree **tree, annfeed_error *error);
  * whose X is that modality's, which lasts as long, and to the element's name there. */
 void af_mudata_choose(af_location *location, const char **name);
 
+/* If the tree is such a view and `path` a matrix of a modality that lacks some cells, sets `has` to
+ * a boolean for each cell. Free it also after a failure. */
+AF_MUST_USE annfeed_status af_mudata_cells(af_tree *tree, const char *path, af_array **has,
+                                           annfeed_error *error);
+
 #endif

@@ -49,7 +49,8 @@ static size_t result_bytes(const af_study *study, const af_pass *pass, int64_t r
 const af_tally af_cells_tally = {"summing", .by_rows = true, .guide_bytes = guide_bytes,
                                  .result_bytes = result_bytes, .add = add};
 
-/* Sets `verdict` to 1 if that set of measured genes has one of the members, and else to -1. */
+/* Sets `verdict` to 1 if that set of measured genes has one of the members, or without
+ * members any gene, and else to -1. */
 static annfeed_status judge_set(af_study *study, int32_t number, const uint8_t *members,
                                 int8_t *verdict, annfeed_error *error)
 {
@@ -57,13 +58,13 @@ static annfeed_status judge_set(af_study *study, int32_t number, const uint8_t *
     AF_TRY(af_measured_genes(&study->reader, &study->measured, number, &has, error));
     *verdict = -1;
     for (int64_t gene = 0; gene < study->genes; gene++) {
-        if (has[gene] && members[gene])
+        if (has[gene] && (!members || members[gene]))
             *verdict = 1;
     }
     return ANNFEED_OK;
 }
 
-static annfeed_status blank_unmeasured(af_study *study, const uint8_t *members, double *percents,
+static annfeed_status blank_unmeasured(af_study *study, const uint8_t *members, double *values,
                                        annfeed_error *error)
 {
     int8_t *verdicts;
@@ -75,12 +76,12 @@ static annfeed_status blank_unmeasured(af_study *study, const uint8_t *members, 
         int64_t rows[BLOCK_ROWS];
         int64_t count = af_study_list(study, &next, study->end_row, BLOCK_ROWS, rows);
         AF_CHECK(af_study_read_sets(study, rows, count, error));
-        for (int64_t i = 0; i < count; i++, percents++) {
+        for (int64_t i = 0; i < count; i++, values++) {
             int32_t number = ((const int32_t *)study->numbers.data)[i];
             if (verdicts[number] == 0)
                 AF_CHECK(judge_set(study, number, members, &verdicts[number], error));
             if (verdicts[number] < 0)
-                *percents = NAN;
+                *values = NAN;
         }
     }
 done:
@@ -99,6 +100,8 @@ static annfeed_status write_columns(af_study *study, annfeed_gene_sets sets, con
         genes[row] = (int64_t)sums[row * width + GENES];
         totals[row] = sums[row * width + TOTAL];
     }
+    if (study->measured.varies)
+        AF_TRY(blank_unmeasured(study, NULL, totals, error));
     for (int64_t set = 0; set < width - FIRST_SET; set++) {
         char *name;
         AF_TRY(AF_KEEP(name, af_format("pct_%s", sets.names.names[set]), error));

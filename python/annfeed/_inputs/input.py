@@ -20,10 +20,18 @@ from annfeed.errors import FormatError
 Opener = Callable[[], _core.Dataset]
 
 
+@dataclass(frozen=True)
+class Stream:
+    """An object that the library reads block by block, and then holds like a file."""
+
+    label: str
+    blocks: list[Any]
+
+
 class SharedFile:
     """Lets the datasets of an unpickled loader open their file once between them."""
 
-    def __init__(self, place: places.Place, allowed: _arguments.Folders) -> None:
+    def __init__(self, place: places.Place | Stream, allowed: _arguments.Folders) -> None:
         self.place, self._allowed = place, allowed
         self._file: _core.File | None = None
         self._lock = threading.Lock()
@@ -31,9 +39,19 @@ class SharedFile:
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedFile, (self.place, self._allowed)
 
+    @property
+    def label(self) -> str:
+        return self.place.label if isinstance(self.place, Stream) else places.label(self.place)
+
+    def _open_anew(self) -> _core.File:
+        if isinstance(self.place, Stream):
+            blocks = partial(iter, self.place.blocks)
+            return _core.File.of_stream((self.label.encode(), blocks, None, None, None))
+        return _core.File(places.opened(self.place), self._allowed)
+
     def open(self) -> _core.File:
         with self._lock:
-            self._file = self._file or _core.File(places.opened(self.place), self._allowed)
+            self._file = self._file or self._open_anew()
             return self._file
 
 
@@ -116,4 +134,5 @@ def reopen_all(inputs: Iterable[Input]) -> None:
 
     closed = [entry for entry in inputs if entry.dataset is None]
     where = [entry.shared_file.place for entry in closed if entry.shared_file]
-    call_all([partial(reopen, entry) for entry in closed], where)
+    stored = [place for place in where if not isinstance(place, Stream)]
+    call_all([partial(reopen, entry) for entry in closed], stored)

@@ -50,7 +50,7 @@ def _array_of(adata: Any, name: str) -> tuple[Any, pd.DataFrame | None]:
             return _array_of(adata, f"obsm/{stored}")[0], adata.uns.get(stored_var)
         return _array_of(adata, own) if f"mod:{modality}:is_X" in adata.uns else (None, None)
     group, _, key = name.partition("/")
-    if adata is None or group not in ("X", "raw", "layers", "obsm"):
+    if group not in ("X", "raw", "layers", "obsm"):
         return None, None
     if group == "obsm":
         array, var = adata.obsm.get(key), None
@@ -60,12 +60,6 @@ def _array_of(adata: Any, name: str) -> tuple[Any, pd.DataFrame | None]:
         # The X of a view is already cut to its rows, also when the whole is backed by a file.
         array, var = adata.layers.get(key) if key else adata.X, adata.var
     return (_detached(array), _detached(var)) if adata.is_view else (array, var)
-
-
-def _aligned_array(whole: modalities.Modalities, name: str) -> tuple[Any, pd.DataFrame | None]:
-    holder, own, modality = whole.locate(name)
-    array, var = _array_of(holder, own)
-    return None if array is None else whole.aligned(array, modality), var
 
 
 def _as_matrix(array: Any, var: pd.DataFrame | None, label: str) -> tuple[Any, pd.DataFrame | None]:
@@ -113,19 +107,13 @@ def from_adata(
     number: int, adata: Any, x: str, arrays: Sequence[str], allowed: _arguments.Folders = ()
 ) -> Input:
     label = f"dataset {number}"
-    if modalities.is_mudata(adata):
-        whole = modalities.Modalities(adata, x, label)
-        obs, find = whole.obs(), partial(_aligned_array, whole)
-        remedy = f"choose one with x=, among {', '.join(f'mod/{name}/X' for name in adata.mod)}"
-    elif _arguments.is_instance(adata, "anndata", "AnnData"):
-        obs, find = adata.obs, partial(_array_of, adata)
-        remedy = "choose one of its layers with x="
-    else:
+    if not _arguments.is_instance(adata, "anndata", "AnnData"):
         raise TypeError(f"expected an AnnData, not {type(adata).__name__}; add_paths takes paths")
     backed.check_sources(adata, allowed)
+    obs, find = adata.obs, partial(_array_of, adata)
     matrix, var = _as_matrix(*find(x), f"{label}: {x}")
     if matrix is None:
-        raise TypeError(f"the {type(adata).__name__} has no {x}: {remedy}")
+        raise TypeError(f"the AnnData has no {x}: choose one of its layers with x=")
     entry = from_matrix(number, matrix, obs, var, gives_obs=len(obs.columns) > 0, allowed=allowed)
     for name in arrays:
         found = (pair for pair in map(find, modalities.places_of(name, x)) if pair[0] is not None)

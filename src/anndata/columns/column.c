@@ -190,6 +190,9 @@ annfeed_status af_column_open(af_reader *reader, af_tree *tree, const char *fram
         goto done;
     }
     AF_CHECK(open_values(tree, path, &node, column, error));
+    json_object *elsewhere = af_node_attribute(&node, AF_DEFAULT_ATTRIBUTE);
+    column->elsewhere = (af_column_default){json_object_is_type(elsewhere, json_type_boolean),
+                                            json_object_get_boolean(elsewhere)};
     /* anndata 0.7 points from the codes to the categories, from the root or from the frame. */
     const char *target = af_node_text(&node, "categories");
     if (*target)

@@ -8,6 +8,14 @@
 #include "array/tree.h"
 #include "base/shared_values.h"
 
+/* A column of booleans with this attribute gives its value to the rows of inputs that lack it. */
+#define AF_DEFAULT_ATTRIBUTE "annfeed-default"
+
+typedef struct {
+    bool exists;
+    bool value;
+} af_column_default;
+
 /* The zero value can be freed, as can what a failed call leaves. */
 typedef struct {
     annfeed_column_kind kind;
@@ -24,6 +32,7 @@ typedef struct {
     bool ordered;
     bool counts_from_one; /* its stored codes do */
     bool missing_is_nan;
+    af_column_default elsewhere;
 } af_column;
 
 /* Opens the child `name` of the data frame at `frame`, and reads its categories. */

@@ -114,16 +114,26 @@ af_array_format af_column_format(annfeed_dtype dtype, int64_t rows)
     };
 }
 
+annfeed_status af_finish_column(af_destination to, af_array_writer *writer, annfeed_dtype dtype,
+                                int64_t rows, af_column_default elsewhere, annfeed_error *error)
+{
+    json_object *attributes = json_object_new_object();
+    annfeed_status status;
+    AF_CHECK(set_encoding(attributes, dtype == ANNFEED_STRING ? "string-array" : "array", "0.2.0",
+                          error));
+    if (elsewhere.exists)
+        AF_CHECK(af_json_set(attributes, AF_DEFAULT_ATTRIBUTE,
+                             json_object_new_boolean(elsewhere.value), error));
+    status = af_array_writer_finish(writer, to.encoder, rows, attributes, error);
+done:
+    json_object_put(attributes);
+    return status;
+}
+
 annfeed_status af_finish_array(af_destination to, af_array_writer *writer, annfeed_dtype dtype,
                                int64_t rows, annfeed_error *error)
 {
-    json_object *attributes = json_object_new_object();
-    annfeed_status status = set_encoding(
-        attributes, dtype == ANNFEED_STRING ? "string-array" : "array", "0.2.0", error);
-    if (status == ANNFEED_OK)
-        status = af_array_writer_finish(writer, to.encoder, rows, attributes, error);
-    json_object_put(attributes);
-    return status;
+    return af_finish_column(to, writer, dtype, rows, (af_column_default){0}, error);
 }
 
 annfeed_status af_write_array(af_destination to, char *path, annfeed_values items,

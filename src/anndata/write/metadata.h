@@ -3,6 +3,7 @@
 #ifndef AF_ANNDATA_WRITE_METADATA_H
 #define AF_ANNDATA_WRITE_METADATA_H
 
+#include "anndata/columns/column.h"
 #include "annfeed/shuffle.h"
 #include "array/zarr/writer.h"
 #include "base/names.h"
@@ -30,6 +31,9 @@ af_array_format af_column_format(annfeed_dtype dtype, int64_t rows);
 /* Finishes an array, marked as "array" or "string-array". */
 AF_MUST_USE annfeed_status af_finish_array(af_destination to, af_array_writer *writer,
                                            annfeed_dtype dtype, int64_t rows, annfeed_error *error);
+AF_MUST_USE annfeed_status af_finish_column(af_destination to, af_array_writer *writer,
+                                            annfeed_dtype dtype, int64_t rows,
+                                            af_column_default elsewhere, annfeed_error *error);
 
 /* A whole array at once. Takes over `path`, the result of an allocation that may have failed. */
 AF_MUST_USE annfeed_status af_write_array(af_destination to, char *path, annfeed_values items,

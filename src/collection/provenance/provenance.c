@@ -24,11 +24,22 @@ static bool has_var(const annfeed_dataset *dataset, const char *var)
     return dataset->element.var && strcmp(dataset->element.var, var) == 0;
 }
 
-char *af_totals_path(const char *matrix, bool kept)
+static char *path_for_matrix(const char *note, const char *matrix)
 {
     int group = (int)strcspn(matrix, "/");
-    return af_format(AF_PROVENANCE "/%s.%.*s%s%s", kept ? "kept" : "total", group, matrix,
-                     matrix[group] ? "." : "", matrix + group + (matrix[group] != '\0'));
+    return af_format("%s.%.*s%s%s", note, group, matrix, matrix[group] ? "." : "",
+                     matrix + group + (matrix[group] != '\0'));
+}
+
+char *af_totals_path(const char *matrix, bool kept)
+{
+    return path_for_matrix(kept ? AF_PROVENANCE "/kept" : AF_PROVENANCE "/total", matrix);
+}
+
+char *af_gene_sets_path(const char *matrix, const char *note)
+{
+    bool is_main = strcmp(matrix, "X") == 0 || af_starts_with(matrix, "layers/");
+    return is_main ? af_copy_string(note) : path_for_matrix(note, matrix);
 }
 
 static bool is_among(const char *path, const char *const *paths)
@@ -43,7 +54,8 @@ bool af_is_listed_provenance(const char *path)
     static const char *const fixed[] = {AF_GENE_SET, AF_GENERATION, AF_SHARED_GENES,
                                         AF_SHARED_RAW_GENES, NULL};
     return is_among(path, fixed) || af_starts_with(path, AF_PROVENANCE "/total.") ||
-           af_starts_with(path, AF_PROVENANCE "/kept.");
+           af_starts_with(path, AF_PROVENANCE "/kept.") || af_starts_with(path, AF_GENE_SET ".") ||
+           af_starts_with(path, AF_MEASURED ".");
 }
 
 bool af_is_provenance(const char *path)
@@ -140,12 +152,24 @@ void af_totals_free(af_totals *totals)
     *totals = (af_totals){0};
 }
 
+annfeed_status af_has_gene_sets(af_location location, const char *matrix, bool *found,
+                                annfeed_error *error)
+{
+    char *path;
+    AF_TRY(AF_KEEP(path, af_gene_sets_path(matrix, AF_GENE_SET), error));
+    annfeed_status status = af_provenance_find(location, path, found, error);
+    free(path);
+    return status;
+}
+
 annfeed_status af_adopt_gene_sets(annfeed_dataset *dataset, annfeed_error *error)
 {
     bool found = false;
     af_location own = {dataset->tree, dataset->element.owner};
     if (!dataset->first_tree)
-        AF_TRY(af_provenance_find(own, AF_GENE_SET, &found, error));
+        AF_TRY(af_has_gene_sets(own, "X", &found, error));
+    if (!dataset->first_tree && !found)
+        AF_TRY(af_has_gene_sets(own, dataset->element.own, &found, error));
     if (!found)
         return ANNFEED_OK;
     dataset->first_tree = af_tree_retain(own.tree);
@@ -156,14 +180,24 @@ annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *s
                                  annfeed_error *error)
 {
     *sets = (af_gene_sets){0};
+    if (!dataset->first_tree || !dataset->element.var)
+        return ANNFEED_OK;
     const int64_t *shape = dataset->matrix.about.shape;
-    if (dataset->first_tree && has_var(dataset, "var"))
-        AF_TRY(af_provenance_open((af_location){dataset->first_tree, dataset->first_root},
-                                  AF_MEASURED, ANNFEED_BOOL, 2, shape[1], &sets->measured, error));
     af_location own = {dataset->tree, dataset->element.owner};
+    char *table = af_gene_sets_path(dataset->element.own, AF_MEASURED);
+    char *of_row = af_gene_sets_path(dataset->element.own, AF_GENE_SET);
+    annfeed_status status;
+    AF_CHECK(table && of_row ? ANNFEED_OK : af_fail_memory(error));
+    AF_CHECK(af_provenance_open((af_location){dataset->first_tree, dataset->first_root}, table,
+                                ANNFEED_BOOL, 2, shape[1], &sets->measured, error));
     if (sets->measured)
-        AF_TRY(open_note(own, AF_GENE_SET, ANNFEED_INT32, shape[0], &sets->of_row, error));
-    return sets->of_row ? af_check_gene_order(own, false, error) : ANNFEED_OK;
+        AF_CHECK(open_note(own, of_row, ANNFEED_INT32, shape[0], &sets->of_row, error));
+    if (sets->of_row && has_var(dataset, "var"))
+        status = af_check_gene_order(own, false, error);
+done:
+    free(table);
+    free(of_row);
+    return status;
 }
 
 annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,

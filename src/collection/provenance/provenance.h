@@ -35,6 +35,9 @@ typedef struct {
 /* Where the sums of a matrix such as "layers/counts" lie; NULL when out of memory. */
 char *af_totals_path(const char *matrix, bool kept);
 
+/* The same for AF_MEASURED or AF_GENE_SET. X and its layers share theirs. */
+char *af_gene_sets_path(const char *matrix, const char *note);
+
 /* Whether that is the path of one of the arrays above. */
 bool af_is_provenance(const char *path);
 
@@ -60,6 +63,10 @@ bool af_is_kept_sum(double own, double kept);
 double af_checked_total(const af_row_slot *slot, const void *values, annfeed_dtype dtype,
                         int64_t count);
 void af_totals_free(af_totals *totals);
+
+/* Whether the rows of that matrix have sets of genes. */
+AF_MUST_USE annfeed_status af_has_gene_sets(af_location location, const char *matrix, bool *found,
+                                            annfeed_error *error);
 
 /* Has a dataset that is in no collection go by its own notes on genes, if its rows have sets. */
 AF_MUST_USE annfeed_status af_adopt_gene_sets(annfeed_dataset *dataset, annfeed_error *error);

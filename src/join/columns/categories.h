@@ -11,6 +11,8 @@ typedef struct {
     af_dictionary categories;
     size_t part_count;
     af_column_part *parts;
+    af_column_default elsewhere;
+    af_column *defaults; /* if that exists: for each part, what stands in for the column */
 } af_table_column;
 
 /* Makes the column categorical: categories that it has already come first, and the others in the

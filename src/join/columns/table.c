@@ -84,6 +84,28 @@ static annfeed_status warn_of_omissions(const af_dataframe *frame, af_names *war
     return ANNFEED_OK;
 }
 
+static annfeed_status give_defaults(af_table_column *column, annfeed_error *error)
+{
+    for (size_t i = 0; i < column->part_count && !column->elsewhere.exists; i++) {
+        if (column->parts[i].column)
+            column->elsewhere = column->parts[i].column->elsewhere;
+    }
+    if (!column->elsewhere.exists)
+        return ANNFEED_OK;
+    AF_TRY(AF_NEW(column->defaults, column->part_count, error));
+    annfeed_values value = {ANNFEED_BOOL, 1, .data = &column->elsewhere.value};
+    for (size_t i = 0; i < column->part_count; i++) {
+        af_column_part *part = &column->parts[i];
+        if (part->column || !part->frame)
+            continue;
+        part->column = &column->defaults[i];
+        AF_TRY(af_column_in_memory(part->frame->label,
+                                   &(annfeed_column){.kind = ANNFEED_COLUMN_PLAIN}, &value,
+                                   part->frame->row_count, &column->defaults[i], error));
+    }
+    return ANNFEED_OK;
+}
+
 /* The index is the column without a name. */
 static annfeed_status find_parts(const annfeed_table *table, af_table_column *column,
                                  annfeed_error *error)
@@ -96,6 +118,7 @@ static annfeed_status find_parts(const annfeed_table *table, af_table_column *co
         if (frame)
             column->parts[i].column = name ? af_dataframe_column(frame, name) : &frame->index;
     }
+    AF_TRY(give_defaults(column, error));
     return af_common_type_find(column->parts, column->part_count, &column->type, error);
 }
 
@@ -272,8 +295,12 @@ void annfeed_table_free(annfeed_table *table)
     if (!table)
         return;
     for (size_t i = 0; table->columns && i < af_table_width(table); i++) {
-        af_categories_drop(&table->columns[i]);
-        free(table->columns[i].parts);
+        af_table_column *column = &table->columns[i];
+        af_categories_drop(column);
+        for (size_t part = 0; column->defaults && part < column->part_count; part++)
+            af_column_free(&column->defaults[part]);
+        free(column->defaults);
+        free(column->parts);
     }
     for (size_t part = 0; part < table->part_count; part++)
         af_dataframe_release(table->frames[part]);

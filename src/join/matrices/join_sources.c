@@ -129,6 +129,7 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
                 : af_dataset_blank(label, form, rows, &source->datasets[i], error);
         free(label);
         AF_TRY(status);
+        source->datasets[i]->is_absent_modality = is_modality;
         source->x.parts[i].matrix = &source->datasets[i]->matrix;
     }
     if (!lacking)
@@ -144,7 +145,8 @@ static annfeed_status open_gene_sets(annfeed_source *source, annfeed_error *erro
     bool wants_zeros = source->x.about.layout != ANNFEED_DENSE || source->x.fills_zeros;
     for (size_t i = 0; i < source->dataset_count && wants_zeros; i++) {
         const annfeed_matrix *own = &source->datasets[i]->matrix.about;
-        if (own->layout == ANNFEED_DENSE && af_dtype_has_nan(own->dtype))
+        bool has_zeros = source->datasets[i]->element.modality_var != NULL;
+        if (own->layout == ANNFEED_DENSE && af_dtype_has_nan(own->dtype) && !has_zeros)
             AF_TRY(af_gene_sets_open(source->datasets[i], &source->x.parts[i].gene_sets, error));
     }
     return ANNFEED_OK;

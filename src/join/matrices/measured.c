@@ -1,7 +1,9 @@
 #include "join/matrices/measured.h"
 
+#include "array/gather.h"
 #include "base/random.h"
 #include "base/sort.h"
+#include "mudata/view.h"
 
 #define MOST_KEPT_BYTES (64 * AF_MIB)
 
@@ -9,9 +11,15 @@ enum {
     BLOCK_ROWS = 4096
 };
 
+/* The sets of a part without a table. */
+enum {
+    OWN_GENES,
+    NO_GENES, /* of a cell that lacks the modality */
+};
+
 typedef struct {
     size_t part;
-    int64_t stored; /* the row of its collection's table, or -1 for all the part's genes */
+    int64_t stored; /* the row of its collection's table, or one of those; -1 is like OWN_GENES */
 } set_origin;
 
 static annfeed_status make_set(af_reader *reader, const af_measured *measured, set_origin origin,
@@ -24,6 +32,8 @@ static annfeed_status make_set(af_reader *reader, const af_measured *measured, s
         AF_TRY(af_gene_set_read(reader, stored, origin.stored, own, error));
     AF_TRY(af_buffer_resize(genes, (size_t)measured->x->x.about.shape[1], error));
     memset(genes->data, 0, genes->size);
+    if (!is_stored && origin.stored == NO_GENES)
+        return ANNFEED_OK;
     for (int64_t i = 0; i < part->matrix->about.shape[1]; i++) {
         int64_t target = part->genes ? part->genes->targets[i] : i;
         if (target >= 0)
@@ -60,17 +70,28 @@ static bool has_sets_of_previous(const annfeed_source *x, size_t part)
            (!own->first_tree || strcmp(own->first_root, previous->first_root) == 0);
 }
 
+static int64_t count_sets(const annfeed_dataset *dataset, const af_part_sets *sets)
+{
+    if (sets->stored.measured)
+        return sets->stored.measured->shape[0];
+    if (sets->has_cell || dataset->is_absent_modality)
+        return NO_GENES + 1;
+    /* A collection's genes are a union, of which it alone could say who measured what. Of a
+     * modality it says nothing only if all rows measured all. */
+    return !dataset->first_tree || dataset->element.modality_var;
+}
+
 static annfeed_status add_part(af_reader *reader, af_measured *measured, size_t part,
                                annfeed_error *error)
 {
     const annfeed_dataset *dataset = measured->x->datasets[part];
     af_part_sets *sets = &measured->parts[part];
     AF_TRY(af_gene_sets_open(dataset, &sets->stored, error));
-    /* A collection's genes are a union, of which it alone could say who measured what. */
-    int64_t count = sets->stored.measured ? sets->stored.measured->shape[0] : !dataset->first_tree;
+    AF_TRY(af_mudata_cells(dataset->tree, dataset->element.path, &sets->has_cell, error));
+    int64_t count = count_sets(dataset, sets);
     sets->number_count = (size_t)count;
     measured->varies |= count != 1 || sets->stored.of_row;
-    if (count > 1 && !sets->stored.of_row)
+    if (count > 1 && sets->stored.measured && !sets->stored.of_row)
         AF_TRY(af_input_sets_open(dataset, &sets->by_input, error));
     if (part > 0 && sets[-1].number_count == sets->number_count &&
         has_sets_of_previous(measured->x, part)) {
@@ -138,10 +159,15 @@ annfeed_status af_measured_read(af_reader *reader, const af_measured *measured, 
     if (sets->stored.of_row) {
         AF_TRY(af_gene_sets_read(reader, &sets->stored, rows, count, &reader->gathered, error));
         memcpy(numbers, reader->gathered.data.data, (size_t)count * sizeof *numbers);
-    } else if (sets->number_count > 1) {
+    } else if (sets->has_cell) {
+        AF_TRY(af_gather(reader, sets->has_cell, rows, 0, count, &reader->gathered, error));
+        for (int64_t i = 0; i < count; i++)
+            numbers[i] = reader->gathered.data.data[i] ? OWN_GENES : NO_GENES;
+    } else if (sets->stored.measured && sets->number_count > 1) {
         AF_TRY(af_input_sets_read(reader, &sets->by_input, rows, count, numbers, error));
     } else {
-        memset(numbers, 0, (size_t)count * sizeof *numbers);
+        for (int64_t i = 0; i < count; i++)
+            numbers[i] = measured->x->datasets[part]->is_absent_modality ? NO_GENES : OWN_GENES;
     }
     for (int64_t i = 0; i < count; i++) {
         int32_t number = af_measured_number(measured, part, numbers[i]);
@@ -199,6 +225,7 @@ void af_measured_free(af_measured *measured)
     for (size_t i = 0; i < measured->part_count; i++) {
         af_gene_sets_free(&measured->parts[i].stored);
         af_input_sets_free(&measured->parts[i].by_input);
+        af_array_free(measured->parts[i].has_cell);
     }
     free(measured->parts);
     af_buffer_free(&measured->numbers);

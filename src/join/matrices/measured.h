@@ -10,6 +10,7 @@
 typedef struct {
     af_gene_sets stored;    /* if it is a collection's dataset */
     af_input_sets by_input; /* if that has several sets, and does not say which is a row's */
+    af_array *has_cell;     /* if it is a modality that lacks some cells */
     size_t first_number;    /* where `numbers` has those of its sets, or of its own list */
     size_t number_count;
     int32_t unknown; /* the set of rows of which that is not recorded; or -1 */
@@ -66,7 +67,14 @@ AF_MUST_USE annfeed_status af_measured_make_set(af_reader *reader, const af_meas
                                                 int32_t number, af_buffer *own, af_buffer *genes,
                                                 annfeed_error *error);
 
-/* The same, until the next call, and quickly for sets that were asked for before. */
+/* Whether such a set is that of the cells which lack the modality. */
+static inline bool af_is_empty_set(const af_buffer *genes)
+{
+    return !memchr(genes->data, true, genes->size);
+}
+
+/* The same as af_measured_make_set, until the next call, and quickly for sets that were asked for
+ * before. */
 AF_MUST_USE annfeed_status af_measured_genes(af_reader *reader, af_measured *measured,
                                              int32_t number, const uint8_t **genes,
                                              annfeed_error *error);

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "shuffle/inputs/contents.h"
 #include "shuffle/inputs/input_files.h"
+#include "shuffle/stream/read_stream.h"
 #include "store/disk.h"
 
 static void count_parts(af_inputs *inputs, af_input *input)
@@ -26,10 +27,7 @@ static annfeed_status open_stream(af_inputs *inputs, annfeed_shuffle_input given
     size_t held = af_stream_tree_bytes(tree);
     inputs->held_bytes += held;
     input->version.number = af_random(af_stream_tree_hash(tree), held);
-    AF_TRY(AF_NEW(input->file, 1, error));
-    input->file->tree = af_tree_retain(&tree->tree);
-    AF_TRY(af_list_datasets(input->file, &(af_names){0}, error));
-    AF_TRY(af_file_view_mudata(input->file, error));
+    AF_TRY(af_stream_as_file(tree, &input->file, error));
     count_parts(inputs, input);
     return AF_KEEP(input->real_path, af_copy_string("(a stream)"), error);
 }

@@ -53,6 +53,8 @@ annfeed_status af_measured_widen_shared(const af_inputs *inputs, af_reader *read
             continue;
         AF_CHECK(
             af_measured_make_set(reader, measured, set, &measured->own, &measured->joined, error));
+        if (af_is_empty_set(&measured->joined))
+            continue;
         for (int64_t gene = 0; gene < shared->length; gene++)
             is_lacked[gene] |= !measured->joined.data[gene];
     }
@@ -69,8 +71,8 @@ done:
     return status;
 }
 
-annfeed_status af_measured_write(const af_measured *measured, af_destination to, af_names *nodes,
-                                 annfeed_error *error)
+annfeed_status af_measured_write(const af_measured *measured, const char *matrix, af_destination to,
+                                 af_names *nodes, annfeed_error *error)
 {
     int32_t count = af_measured_set_count(measured);
     if (count == 0)
@@ -84,8 +86,9 @@ annfeed_status af_measured_write(const af_measured *measured, af_destination to,
     af_buffer own = {0}, genes = {0};
     af_array_writer *writer = NULL;
     annfeed_status status;
-    AF_CHECK(af_names_add(nodes, AF_MEASURED, error));
-    AF_CHECK(af_array_writer_open(to.folder, AF_MEASURED, &format, &writer, error));
+    AF_CHECK(af_names_adopt(nodes, af_gene_sets_path(matrix, AF_MEASURED), error));
+    AF_CHECK(
+        af_array_writer_open(to.folder, nodes->items[nodes->count - 1], &format, &writer, error));
     for (int32_t i = 0; i < count; i++) {
         AF_CHECK(af_measured_make_set(&reader, measured, i, &own, &genes, error));
         annfeed_values set = {ANNFEED_BOOL, format.shape[1], .data = genes.data};

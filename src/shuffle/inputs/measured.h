@@ -16,7 +16,8 @@ AF_MUST_USE annfeed_status af_measured_widen_shared(const af_inputs *inputs, af_
                                                     annfeed_error *error);
 
 /* Writes the table of the sets and adds it to `nodes`, unless it is empty. */
-AF_MUST_USE annfeed_status af_measured_write(const af_measured *measured, af_destination to,
-                                             af_names *nodes, annfeed_error *error);
+AF_MUST_USE annfeed_status af_measured_write(const af_measured *measured, const char *matrix,
+                                             af_destination to, af_names *nodes,
+                                             annfeed_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "array/gather.h"
 #include "array/zarr/document.h"
+#include "mudata/names.h"
 #include "shuffle/inputs/joined.h"
 
 static annfeed_status add_note(af_row_notes *notes, af_row_note note, annfeed_error *error)
@@ -33,10 +34,50 @@ static annfeed_status plan_totals(af_joined *join, annfeed_error *error)
         for (int kept = 0; joined->keeps_totals && kept < 2; kept++)
             AF_TRY(add_note(&join->notes,
                             (af_row_note){kept ? AF_NOTE_KEPT : AF_NOTE_TOTAL, ANNFEED_FLOAT64,
-                                          af_totals_path(joined->path, kept), i},
+                                          af_totals_path(joined->path, kept), .matrix = i},
                             error));
     }
     return ANNFEED_OK;
+}
+
+static bool has_sets_by_row(const af_measured *measured)
+{
+    bool has = false;
+    for (size_t part = 0; part < measured->part_count; part++)
+        has |= measured->parts[part].has_cell || measured->parts[part].stored.of_row;
+    return has;
+}
+
+static void free_measured(af_measured *measured)
+{
+    af_measured_free(measured);
+    free(measured);
+}
+
+/* The matrices of other modalities have sets of their own. So has raw, where cells lack it. */
+static annfeed_status plan_further_sets(const af_inputs *inputs, af_joined *join, size_t matrix,
+                                        af_reader *reader, annfeed_error *error)
+{
+    const char *path = join->matrices[matrix].path;
+    bool is_modality = af_has_modality_genes(path);
+    if (!is_modality && strcmp(path, "raw/X") != 0)
+        return ANNFEED_OK;
+    af_measured *measured;
+    AF_TRY(AF_NEW(measured, 1, error));
+    annfeed_status status = af_measured_plan(inputs, join->sources[matrix + !af_joined_x(join)],
+                                             reader, measured, error);
+    if (status == ANNFEED_OK && measured->varies && (is_modality || has_sets_by_row(measured)))
+        return add_note(&join->notes,
+                        (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32,
+                                      af_gene_sets_path(path, AF_GENE_SET), matrix, measured},
+                        error);
+    free_measured(measured);
+    return status;
+}
+
+static bool has_further_sets(const af_row_notes *notes, const af_row_note *note)
+{
+    return note->measured && note->measured != &notes->measured;
 }
 
 static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *notes,
@@ -60,7 +101,8 @@ static annfeed_status plan_generations(const af_inputs *inputs, af_row_notes *no
     if (!varies)
         return ANNFEED_OK;
     return add_note(
-        notes, (af_row_note){AF_NOTE_GENERATION, ANNFEED_INT64, af_copy_string(AF_GENERATION), 0},
+        notes,
+        (af_row_note){AF_NOTE_GENERATION, ANNFEED_INT64, .path = af_copy_string(AF_GENERATION)},
         error);
 }
 
@@ -106,12 +148,13 @@ static annfeed_status plan_source_rows(const af_inputs *inputs, af_row_notes *no
                 AF_TRY(open_source_rows(part, &notes->source_rows[i], error));
         }
     }
-    AF_TRY(add_note(
-        notes,
-        (af_row_note){AF_NOTE_SUFFIX_LENGTH, ANNFEED_INT32, af_copy_string(AF_SUFFIX_LENGTH), 0},
-        error));
+    AF_TRY(add_note(notes,
+                    (af_row_note){AF_NOTE_SUFFIX_LENGTH, ANNFEED_INT32,
+                                  .path = af_copy_string(AF_SUFFIX_LENGTH)},
+                    error));
     return add_note(
-        notes, (af_row_note){AF_NOTE_SOURCE_ROW, ANNFEED_INT64, af_copy_string(AF_SOURCE_ROW), 0},
+        notes,
+        (af_row_note){AF_NOTE_SOURCE_ROW, ANNFEED_INT64, .path = af_copy_string(AF_SOURCE_ROW)},
         error);
 }
 
@@ -119,7 +162,7 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_th
                                  annfeed_error *error)
 {
     af_row_notes *notes = &join->notes;
-    AF_TRY(AF_NEW(notes->items, 2 * join->matrix_paths.count + 4, error));
+    AF_TRY(AF_NEW(notes->items, 3 * join->matrix_paths.count + 4, error));
     /* An older collection may have been cut to some genes. Its new rows must be summed as its own
      * are. */
     notes->keeps_totals = inputs->base_rows == 0 ||
@@ -129,9 +172,12 @@ annfeed_status af_row_notes_plan(const af_inputs *inputs, af_joined *join, af_th
     if (af_joined_x(join))
         AF_TRY(af_measured_plan(inputs, join->sources[0], &tools->reader, &notes->measured, error));
     if (notes->measured.varies)
-        AF_TRY(add_note(
-            notes, (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32, af_copy_string(AF_GENE_SET), 0},
-            error));
+        AF_TRY(add_note(notes,
+                        (af_row_note){AF_NOTE_GENE_SET, ANNFEED_INT32, af_copy_string(AF_GENE_SET),
+                                      0, &notes->measured},
+                        error));
+    for (size_t i = 0; i < join->matrix_paths.count; i++)
+        AF_TRY(plan_further_sets(inputs, join, i, &tools->reader, error));
     AF_TRY(plan_generations(inputs, notes, error));
     return plan_source_rows(inputs, notes, error);
 }
@@ -191,7 +237,7 @@ annfeed_status af_row_note_fill(af_reader *reader, const af_row_notes *notes,
                                 const uint32_t *suffixes, void *target, annfeed_error *error)
 {
     if (note->kind == AF_NOTE_GENE_SET)
-        return af_measured_read(reader, &notes->measured, request->part, request->rows,
+        return af_measured_read(reader, note->measured, request->part, request->rows,
                                 request->count, target, error);
     if (note->kind == AF_NOTE_SOURCE_ROW)
         return af_source_rows_read(reader, notes, request->part, request->rows, request->count,
@@ -230,8 +276,13 @@ annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, 
                                   af_names *nodes, annfeed_error *error)
 {
     AF_TRY(af_names_add(nodes, AF_ROW_ORDER, error));
-    for (size_t i = 0; i < join->notes.count; i++)
-        AF_TRY(af_names_add(nodes, join->notes.items[i].path, error));
+    for (size_t i = 0; i < join->notes.count; i++) {
+        const af_row_note *note = &join->notes.items[i];
+        AF_TRY(af_names_add(nodes, note->path, error));
+        if (has_further_sets(&join->notes, note))
+            AF_TRY(af_measured_write(note->measured, join->matrices[note->matrix].path, to, nodes,
+                                     error));
+    }
     /* Genes that all inputs measured alike may be moved or renamed freely. */
     if (af_joined_x(join) && (join->notes.measured.varies || join->main.shared.length > 0))
         AF_TRY(write_order(&join->main, AF_GENE_ORDER, to, nodes, error));
@@ -239,7 +290,7 @@ annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, 
         AF_TRY(write_order(&join->raw, AF_RAW_GENE_ORDER, to, nodes, error));
     /* A dataset whose rows have sets of genes can then be an input on its own. */
     if ((is_first_dataset || join->notes.measured.varies) && af_joined_x(join)) {
-        AF_TRY(af_measured_write(&join->notes.measured, to, nodes, error));
+        AF_TRY(af_measured_write(&join->notes.measured, "X", to, nodes, error));
         AF_TRY(write_shared(&join->main, AF_SHARED_GENES, to, nodes, error));
     }
     if (is_first_dataset)
@@ -250,8 +301,11 @@ annfeed_status af_row_notes_write(const af_joined *join, bool is_first_dataset, 
 
 void af_row_notes_free(af_row_notes *notes, size_t part_count)
 {
-    for (size_t i = 0; i < notes->count; i++)
+    for (size_t i = 0; i < notes->count; i++) {
         free(notes->items[i].path);
+        if (has_further_sets(notes, &notes->items[i]))
+            free_measured(notes->items[i].measured);
+    }
     for (size_t i = 0; notes->generations && i < part_count; i++)
         af_array_free(notes->generations[i]);
     af_measured_free(&notes->measured);

@@ -20,7 +20,8 @@ typedef struct {
     af_note_kind kind;
     annfeed_dtype dtype;
     char *path;
-    size_t matrix; /* that a sum is of */
+    size_t matrix;         /* that a sum is of */
+    af_measured *measured; /* that a set is of; owned, unless it is that of X */
 } af_row_note;
 
 /* How a part's rows are numbered and called in the inputs that their src_path names. */

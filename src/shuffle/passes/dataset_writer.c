@@ -275,8 +275,8 @@ annfeed_status af_dataset_writer_finish(af_dataset_writer *writer, annfeed_error
                        writer->rows_written, expected);
     for (size_t i = 0; i < writer->outputs.count; i++) {
         const af_output_array *output = &writer->outputs.items[i];
-        AF_TRY(af_finish_array(writer->to, output->writer, output->format.dtype, output->written,
-                               error));
+        AF_TRY(af_finish_column(writer->to, output->writer, output->format.dtype, output->written,
+                                output->elsewhere, error));
     }
     uint64_t order;
     AF_TRY(af_row_order_of(writer->to.folder, &order, error));

@@ -113,9 +113,12 @@ static annfeed_status add_column(const listing *list, size_t number, annfeed_err
     bool is_mask = field->role == AF_FIELD_MASK;
     const char *child = is_mask ? "mask" : af_column_values_child(column);
     char *path = af_column_path(join->table_paths.items[field->owner], column->name, child);
-    return add(list, AF_OUTPUT_ROWS, number, path,
+    AF_TRY(add(list, AF_OUTPUT_ROWS, number, path,
                column_format(list, number, is_mask ? ANNFEED_BOOL : af_column_stored_dtype(column)),
-               error);
+               error));
+    list->outputs->items[list->outputs->count - 1].elsewhere =
+        join->tables[field->owner]->columns[field->column].elsewhere;
+    return ANNFEED_OK;
 }
 
 /* Names that were made unique are no longer the column's values. */

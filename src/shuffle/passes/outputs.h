@@ -15,6 +15,7 @@ typedef struct {
     size_t field;
     char *path;
     af_array_format format;
+    af_column_default elsewhere; /* of a column */
     af_array_writer *writer;
     int64_t written; /* along the first axis */
 } af_output_array;

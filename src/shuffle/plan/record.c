@@ -109,7 +109,11 @@ static annfeed_status inherit_entry(recording *work, const af_input *input, json
         return ANNFEED_OK;
     int64_t stored = af_recorded_count(entry, AF_INPUT_MEASURED);
     json_object_object_del(entry, AF_INPUT_MEASURED);
-    AF_TRY(add_measured(work, input, stored, entry, error));
+    const af_joined_matrix *x = af_joined_x(work->join);
+    /* The recorded number is of the input's own X. */
+    const char *var = x ? x->shares[input->first_part].dataset->element.var : NULL;
+    if (var && strcmp(var, "var") == 0)
+        AF_TRY(add_measured(work, input, stored, entry, error));
     return af_json_push(work->list, json_object_get(entry), error);
 }
 

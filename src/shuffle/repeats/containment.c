@@ -50,6 +50,8 @@ static annfeed_status note_lacked_genes(void *context, size_t part, const int64_
         work->is_set_seen[sets[i]] = true;
         AF_TRY(af_measured_make_set(reader, measured, sets[i], &work->tools->buffers[1], genes,
                                     error));
+        if (af_is_empty_set(genes))
+            continue;
         for (size_t gene = 0; gene < genes->size; gene++)
             work->is_lacked[gene] |= !genes->data[gene];
     }

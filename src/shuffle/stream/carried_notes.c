@@ -6,6 +6,7 @@
 #include "array/scatter.h"
 #include "base/dictionary.h"
 #include "collection/provenance/arrays.h"
+#include "mudata/names.h"
 #include "shuffle/stream/row_sums.h"
 
 /* Where each of the new rows, or genes, is in the source. */
@@ -23,7 +24,8 @@ typedef struct {
     af_reader reader;
     int64_t *lengths; /* of the source's datasets */
     matching rows;
-    af_names totalled; /* the source's matrices that have totals */
+    af_names totalled;  /* the source's matrices that have totals */
+    af_names with_sets; /* those of raw and the modalities whose rows have sets of genes */
 } carrying;
 
 static annfeed_status add_names(af_location location, const char *frame_path, af_values *names,
@@ -212,25 +214,31 @@ done:
     return status;
 }
 
-static annfeed_status carry_measured(carrying *work, const matching *genes, annfeed_error *error)
+static annfeed_status carry_measured(carrying *work, const char *matrix, const matching *genes,
+                                     annfeed_error *error)
 {
     af_gene_sets sets = {0};
     af_buffer set = {0};
     af_buffer picked = {0};
+    char *table = af_gene_sets_path(matrix, AF_MEASURED);
+    char *of_row = af_gene_sets_path(matrix, AF_GENE_SET);
     annfeed_status status;
-    AF_CHECK(af_provenance_open(work->source->datasets[0], AF_MEASURED, ANNFEED_BOOL, 2,
+    AF_CHECK(table && of_row ? ANNFEED_OK : af_fail_memory(error));
+    AF_CHECK(af_provenance_open(work->source->datasets[0], table, ANNFEED_BOOL, 2,
                                 genes->old_names.length, &sets.measured, error));
     for (int64_t i = 0; sets.measured && i < sets.measured->shape[0]; i++) {
         AF_CHECK(af_gene_set_read(&work->reader, &sets, i, &set, error));
         AF_CHECK(pick(genes, &set, ANNFEED_BOOL, &picked, error));
         annfeed_row_block block = {
-            AF_MEASURED,
+            table,
             .matrix = {ANNFEED_DENSE, ANNFEED_BOOL, 2, {1, genes->count}, .values = picked.data}};
         AF_CHECK(work->put(work->context, &block, error));
     }
-    AF_CHECK(read_row_note(work, AF_GENE_SET, ANNFEED_INT32, &picked, error));
-    status = put_vector(work, AF_GENE_SET, ANNFEED_INT32, &picked, error);
+    AF_CHECK(read_row_note(work, of_row, ANNFEED_INT32, &picked, error));
+    status = put_vector(work, of_row, ANNFEED_INT32, &picked, error);
 done:
+    free(table);
+    free(of_row);
     af_buffer_free(&picked);
     af_buffer_free(&set);
     af_gene_sets_free(&sets);
@@ -257,23 +265,40 @@ done:
     return status;
 }
 
-static annfeed_status carry_gene_notes(carrying *work, annfeed_error *error)
+static annfeed_status carry_gene_notes(carrying *work, const char *matrix, const char *var,
+                                       annfeed_error *error)
 {
     matching genes = {.old_names = AF_STRINGS};
     annfeed_status status;
     AF_CHECK(annfeed_file_check_gene_order(work->source, error));
-    AF_CHECK(add_names(work->source->datasets[0], "var", &genes.old_names, error));
-    AF_CHECK(match(work, "var", "genes", &genes, error));
+    AF_CHECK(add_names(work->source->datasets[0], var, &genes.old_names, error));
+    AF_CHECK(match(work, var, "genes", &genes, error));
     if (genes.count == 0)
         goto done;
-    AF_CHECK(carry_measured(work, &genes, error));
-    status = carry_shared(work, &genes, error);
+    AF_CHECK(carry_measured(work, matrix, &genes, error));
+    if (strcmp(matrix, "X") == 0)
+        status = carry_shared(work, &genes, error);
 done:
     free_matching(&genes);
     return status;
 }
 
-static annfeed_status list_totalled(carrying *work, af_location dataset, annfeed_error *error)
+/* Of a matrix that the result may no longer have. */
+static annfeed_status carry_further_sets(carrying *work, const char *matrix, annfeed_error *error)
+{
+    char *var;
+    AF_TRY(AF_KEEP(
+        var, af_has_modality_genes(matrix) ? af_modality_var(matrix) : af_copy_string("raw/var"),
+        error));
+    af_node_kind kind;
+    annfeed_status status = af_tree_kind(work->result.tree, work->result.root, var, &kind, error);
+    if (status == ANNFEED_OK && kind != AF_NODE_ABSENT)
+        status = carry_gene_notes(work, matrix, var, error);
+    free(var);
+    return status;
+}
+
+static annfeed_status list_noted(carrying *work, af_location dataset, annfeed_error *error)
 {
     af_names matrices = {0};
     annfeed_status status;
@@ -287,6 +312,11 @@ static annfeed_status list_totalled(carrying *work, af_location dataset, annfeed
         AF_CHECK(status);
         if (found)
             AF_CHECK(af_names_include(&work->totalled, matrices.items[i], error));
+        if (!af_has_modality_genes(matrices.items[i]) && strcmp(matrices.items[i], "raw/X") != 0)
+            continue;
+        AF_CHECK(af_has_gene_sets(dataset, matrices.items[i], &found, error));
+        if (found)
+            AF_CHECK(af_names_include(&work->with_sets, matrices.items[i], error));
     }
 done:
     af_names_free(&matrices);
@@ -298,10 +328,10 @@ static annfeed_status carry(carrying *work, annfeed_error *error)
     const annfeed_file *source = work->source;
     bool has_gene_sets = false;
     for (size_t i = 0; i < source->names.count; i++)
-        AF_TRY(list_totalled(work, source->datasets[i], error));
+        AF_TRY(list_noted(work, source->datasets[i], error));
     if (source->names.count > 0)
-        AF_TRY(af_provenance_find(source->datasets[0], AF_GENE_SET, &has_gene_sets, error));
-    if (!has_gene_sets && work->totalled.count == 0)
+        AF_TRY(af_has_gene_sets(source->datasets[0], "X", &has_gene_sets, error));
+    if (!has_gene_sets && work->totalled.count == 0 && work->with_sets.count == 0)
         return ANNFEED_OK;
     AF_TRY(annfeed_file_check_row_order(source, error));
     AF_TRY(AF_NEW(work->lengths, source->names.count, error));
@@ -315,7 +345,9 @@ static annfeed_status carry(carrying *work, annfeed_error *error)
         return ANNFEED_OK;
     if (work->totalled.count > 0)
         AF_TRY(carry_all_totals(work, error));
-    return has_gene_sets ? carry_gene_notes(work, error) : ANNFEED_OK;
+    for (size_t i = 0; i < work->with_sets.count; i++)
+        AF_TRY(carry_further_sets(work, work->with_sets.items[i], error));
+    return has_gene_sets ? carry_gene_notes(work, "X", "var", error) : ANNFEED_OK;
 }
 
 annfeed_status af_carry_notes(const annfeed_file *source, af_tree *rows, af_put_block *put,
@@ -327,5 +359,6 @@ annfeed_status af_carry_notes(const annfeed_file *source, af_tree *rows, af_put_
     free(work.lengths);
     free_matching(&work.rows);
     af_names_free(&work.totalled);
+    af_names_free(&work.with_sets);
     return status;
 }

@@ -209,25 +209,59 @@ static annfeed_status give_once(void *waiting, annfeed_row_block *block, annfeed
     return ANNFEED_OK;
 }
 
+/* Release the tree also after a failure. */
+static annfeed_status read_into_memory(const annfeed_row_stream *stream, af_stream_tree **tree,
+                                       annfeed_error *error)
+{
+    annfeed_shuffle_options all_in_memory = {.memory = UINT64_MAX, .threads = 1};
+    af_stream_target target = {0};
+    annfeed_status status;
+    AF_CHECK(af_stream_tree_create(stream->name, tree, error));
+    AF_CHECK(af_parallel_create(1, NULL, &target.parallel, error));
+    AF_CHECK(af_chunk_keeper_create(&all_in_memory, target.parallel, &target.keeper, error));
+    af_chunk_keeper_begin(target.keeper, target.tree = *tree, NULL, false, false);
+    AF_CHECK(af_read_stream(stream, target, error));
+    status = af_chunk_keeper_end(target.keeper, 0, error);
+done:
+    af_chunk_keeper_free(target.keeper);
+    af_parallel_free(target.parallel);
+    return status;
+}
+
 annfeed_status af_read_stream_genes(const annfeed_row_stream *stream, af_stream_genes *genes,
                                     annfeed_error *error)
 {
     const annfeed_stream_genes *given = genes->given = stream->genes;
     annfeed_row_block var = {"var", .column_count = given->column_count, given->columns,
                              given->values};
-    annfeed_shuffle_options all_in_memory = {.memory = UINT64_MAX, .threads = 1};
-    af_stream_target target = {0};
-    annfeed_status status;
-    AF_CHECK(af_stream_tree_create(stream->name, &genes->var, error));
-    AF_CHECK(af_parallel_create(1, NULL, &target.parallel, error));
-    AF_CHECK(af_chunk_keeper_create(&all_in_memory, target.parallel, &target.keeper, error));
-    af_chunk_keeper_begin(target.keeper, target.tree = genes->var, NULL, false, false);
-    AF_CHECK(
-        af_read_stream(&(annfeed_row_stream){.next = give_once, .context = &var}, target, error));
-    AF_CHECK(af_chunk_keeper_end(target.keeper, 0, error));
-    status = af_in_context(af_stream_genes_index(genes, error), error, "%s", stream->name);
-done:
-    af_chunk_keeper_free(target.keeper);
-    af_parallel_free(target.parallel);
+    AF_TRY(read_into_memory(&(annfeed_row_stream){stream->name, .next = give_once, .context = &var},
+                            &genes->var, error));
+    return af_in_context(af_stream_genes_index(genes, error), error, "%s", stream->name);
+}
+
+annfeed_status af_stream_as_file(af_stream_tree *tree, annfeed_file **file, annfeed_error *error)
+{
+    AF_TRY(AF_NEW(*file, 1, error));
+    (*file)->tree = af_tree_retain(&tree->tree);
+    AF_TRY(af_list_datasets(*file, &(af_names){0}, error));
+    return af_file_view_mudata(*file, error);
+}
+
+annfeed_status annfeed_file_open_stream(const annfeed_row_stream *stream, annfeed_file **file,
+                                        annfeed_error *error)
+{
+    *file = NULL;
+    if (!stream->name || stream->genes)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "a stream that is opened as a file needs a name, and gives its own var");
+    af_stream_tree *tree = NULL;
+    annfeed_status status = read_into_memory(stream, &tree, error);
+    if (status == ANNFEED_OK)
+        status = af_stream_as_file(tree, file, error);
+    af_tree_release(tree ? &tree->tree : NULL);
+    if (status != ANNFEED_OK) {
+        annfeed_file_free(*file);
+        *file = NULL;
+    }
     return status;
 }

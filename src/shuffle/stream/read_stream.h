@@ -20,4 +20,8 @@ AF_MUST_USE annfeed_status af_read_stream(const annfeed_row_stream *stream, af_s
 AF_MUST_USE annfeed_status af_read_stream_genes(const annfeed_row_stream *stream,
                                                 af_stream_genes *genes, annfeed_error *error);
 
+/* What a failed call leaves must be freed. */
+AF_MUST_USE annfeed_status af_stream_as_file(af_stream_tree *tree, annfeed_file **file,
+                                             annfeed_error *error);
+
 #endif

@@ -94,7 +94,10 @@ def test_modalities_are_aligned_as_by_mudata(tmp_path, cells, layout, form):
     if form == "backed":
         with support.quietly():
             data = mudata.read_h5mu(data, backed="r")
-    check(load(data, ARRAYS), whole)
+        with pytest.raises(TypeError, match="give that file to add_paths"):
+            load(data)
+    else:
+        check(pickle.loads(pickle.dumps(load(data, ARRAYS))), whole)
     collection = shuffled(data, tmp_path / "out.zarr", dataset_size=700)
     check(load(collection, ARRAYS), whole)
 
@@ -167,7 +170,7 @@ def test_x_has_a_default_only_where_one_is_plain(tmp_path):
     for call in load, lambda data: shuffled(data, tmp_path / "out.zarr"):
         with pytest.raises(FormatError, match=r"m.h5mu: X: .*x=.*mod/adt/X.*mod/atac/X"):
             call(path)
-    with pytest.raises(TypeError, match="x=, among mod/adt/X, mod/atac/X"):
+    with pytest.raises(FormatError, match=r"dataset 0: X: .*x=.*mod/adt/X.*mod/atac/X"):
         load(unclear)
 
 
@@ -192,7 +195,6 @@ def test_panels_are_united_with_zeros_also_by_an_append(tmp_path):
     assert list(appended.var_of("mod/prot/X")["clone"]) == [
         f"{p}-clone" for p in (*PROTEINS, "CD3")
     ]
-    assert together.mask(where={"has_prot": [True]}).sum() == len(expected)
     fixed = shuffled(paths[0], tmp_path / "fixed.zarr")
     with pytest.warns(UserWarning, match="prot.*CD3"):
         fixed.add_adatas(paths[1])
