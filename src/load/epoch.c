@@ -55,6 +55,22 @@ static annfeed_status check_plan(const annfeed_loader *loader, const annfeed_pla
                                   capacity, (double)capacity * row_bytes, error);
 }
 
+/* With weights or classes, the mask may hold rows that are never drawn. */
+static annfeed_status check_rows(annfeed_loader *loader, const annfeed_population *population,
+                                 annfeed_error *error)
+{
+    if (loader->has_checked_rows || population->mask.count == 0 ||
+        !af_population_is_uniform(population))
+        return ANNFEED_OK;
+    for (size_t i = 0; i < loader->stage_count; i++) {
+        const af_stage *stage = &loader->stages[i];
+        if (stage->check_rows)
+            AF_TRY(stage->check_rows(stage, &population->mask, error));
+    }
+    loader->has_checked_rows = true;
+    return ANNFEED_OK;
+}
+
 static int reader_count(const annfeed_epoch *epoch)
 {
     return epoch->loader->options.threads + epoch->fetcher_count;
@@ -93,8 +109,10 @@ annfeed_status annfeed_epoch_begin(annfeed_loader *loader, const annfeed_plan *p
                                    annfeed_epoch **epoch, annfeed_error *error)
 {
     *epoch = NULL;
-    if (plan)
+    if (plan) {
         AF_TRY(check_plan(loader, plan, error));
+        AF_TRY(check_rows(loader, plan->order.options.population, error));
+    }
     annfeed_epoch *self;
     AF_TRY(AF_NEW(self, 1, error));
     af_retain(&loader->references);

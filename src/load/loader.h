@@ -43,6 +43,7 @@ struct annfeed_loader {
     size_t stage_count;
     af_stage *stages;
     bool draws; /* so each row needs a key */
+    atomic_bool has_checked_rows;
     size_t output_count;
     annfeed_output *outputs;
     af_names names;      /* owns those of the outputs */

@@ -10,6 +10,7 @@
 #include "kernel/row.h"
 #include "kernel/transform.h"
 #include "load/transform/measured_sets.h"
+#include "sampler/mask.h"
 
 enum {
     AF_MAX_STAGE_OUTPUTS = 4
@@ -89,6 +90,8 @@ struct af_stage {
     bool replaces_input; /* by its first output; left out if an earlier stage does so */
     size_t output_count;
     af_stage_output outputs[AF_MAX_STAGE_OUTPUTS];
+    /* Or NULL. Before the loader's first planned epoch, which takes these rows. */
+    annfeed_status (*check_rows)(const af_stage *stage, const af_mask *rows, annfeed_error *error);
     annfeed_status (*run)(const af_stage_task *task, annfeed_error *error);
     void *state;                     /* its own, and only read once it is declared */
     void (*free_state)(void *state); /* or NULL; also called after a failed declaration */

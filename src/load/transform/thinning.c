@@ -9,7 +9,8 @@
 #define LEFT_OUT_COLUMN (-1) /* stands for all the genes that the source leaves out */
 
 enum {
-    SAMPLED_ROWS = 32 /* from all over, and as many that begin a dataset */
+    SAMPLED_ROWS = 32,
+    SAMPLED_DATASETS = 1024,
 };
 
 /* A stretch of a row, as it is stored. */
@@ -34,7 +35,8 @@ static annfeed_status read_count(stretch part, size_t at, double *count, annfeed
         return ANNFEED_OK;
     return af_stage_fail(part.stage, part.row, error,
                          "has the value %.9g, but thin needs counts, which are whole and not "
-                         "negative; load the raw counts, as with x=\"layers/counts\"",
+                         "negative; load the raw counts, as with x=\"layers/counts\", or leave "
+                         "such rows out with a mask",
                          *count);
 }
 
@@ -173,17 +175,38 @@ static annfeed_status check_batch(const af_stage *stage, const annfeed_batch *ba
     return ANNFEED_OK;
 }
 
+/* Some of the chosen rows from all over, and the first in each dataset. Returns their number. */
+static int64_t choose_sample(const annfeed_source *source, const af_mask *chosen, int64_t *rows)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < SAMPLED_ROWS; i++)
+        af_mask_select(chosen, chosen->count * i / SAMPLED_ROWS, 1, &rows[count++]);
+    size_t datasets = af_min_size(source->dataset_count, SAMPLED_DATASETS);
+    for (size_t i = 0; i < datasets; i++) {
+        int64_t start = source->starts[source->dataset_count * i / datasets];
+        int64_t low = 0, high = chosen->count - 1, row;
+        while (low < high) {
+            int64_t middle = low + (high - low) / 2;
+            af_mask_select(chosen, middle, 1, &row);
+            if (row < start)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        af_mask_select(chosen, low, 1, &rows[count++]);
+    }
+    return count;
+}
+
 /* Data that is no counts at all is refused at once, and not when an epoch gets to it. */
-static annfeed_status check_sample(const af_stage *stage, annfeed_error *error)
+static annfeed_status check_sample(const af_stage *stage, const af_mask *chosen,
+                                   annfeed_error *error)
 {
     const annfeed_source *source = stage->source;
-    int64_t rows[2 * SAMPLED_ROWS], ones[2 * SAMPLED_ROWS], count = 0;
-    int64_t total = source->x.about.shape[0];
-    for (size_t i = 0; i < SAMPLED_ROWS && total > 0; i++) {
-        rows[count++] = total / SAMPLED_ROWS * (int64_t)i;
-        rows[count++] = af_min(source->starts[source->dataset_count * i / SAMPLED_ROWS], total - 1);
-        ones[count - 2] = ones[count - 1] = 1;
-    }
+    int64_t rows[SAMPLED_ROWS + SAMPLED_DATASETS], ones[AF_COUNT(rows)];
+    int64_t count = choose_sample(source, chosen, rows);
+    for (int64_t i = 0; i < count; i++)
+        ones[i] = 1;
     annfeed_loader *loader = NULL;
     annfeed_epoch *epoch = NULL;
     annfeed_loader_options options = {.threads = 1, .canonical = true, .buffered_io = true};
@@ -213,13 +236,13 @@ annfeed_status af_declare_thinning_stage(af_stage *stage, annfeed_error *error)
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "thin must be between 0 and 1, and a range must ascend");
     AF_TRY(af_stage_needs_real_numbers(stage, error));
-    AF_TRY(check_sample(stage, error));
     if (low == high) {
         AF_TRY(AF_KEEP(stage->state, af_allocate(1, sizeof(af_binomial)), error));
         stage->free_state = free;
         af_kernels->tabulate_binomial(stage->state, low);
     }
     stage->needs.sums_repeats = stage->draws = true;
+    stage->check_rows = check_sample;
     stage->run = thin_rows;
     return ANNFEED_OK;
 }

@@ -189,6 +189,22 @@ def test_a_normalised_file_is_refused_before_the_first_batch(tmp_path):
         iter(annfeed.Loader(thin=0.5).add_paths(paths))
 
 
+def test_only_the_chosen_rows_must_be_counts_and_every_dataset_is_looked_at():
+    datasets = [np.ones((50, 3))] * 101
+    datasets[98] = np.full((50, 3), 0.5)
+    rows = np.arange(5050)
+    with pytest.raises(ValueError, match=r"dataset 98: row 1 has the value 0\.5.*with a mask"):
+        iter(annfeed.Loader(thin=0.5, mask=rows % 2 == 1).add_datasets(datasets))
+    datasets[0], is_count = datasets[98], ~np.isin(rows // 50, [0, 98])
+    for sampler in (
+        SequentialSampler(512, 4, 512, mask=is_count),
+        RandomSampler(512, 4, 512, weights=is_count * 1.0, replacement=True, num_samples=5000),
+    ):
+        assert (
+            len(list(annfeed.Loader(batch_sampler=sampler, thin=0.5).add_datasets(datasets))) == 10
+        )
+
+
 def test_a_gene_that_a_dense_input_lacks_stays_nan():
     adatas = [ad.AnnData(np.full((2, width), 9, np.float32)) for width in (3, 2)]
     loader = annfeed.Loader(batch_size=4, thin=0.5).add_adatas(adatas, var="union")
