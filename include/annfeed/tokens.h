@@ -39,8 +39,8 @@ typedef struct {
     /* Equal ranks come in random order, not by id. A value that equals several edges gets any of
      * their bins, not the lowest. */
     bool random_ties;
-    /* Goes on with unexpressed genes, whose value is 0: in random order, unless ties of ranks go by
-     * id. */
+    /* Goes on with the unexpressed genes that the row's input measured, whose value is 0: in
+     * random order, unless ties of ranks go by id. */
     bool fill;
 } annfeed_tokens;
 

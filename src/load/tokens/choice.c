@@ -107,21 +107,36 @@ static bool take(uint32_t *taken, size_t place)
     return !(before & bit);
 }
 
+/* Sets a bit for each id that cannot fill the row, and returns how many can. */
+static size_t mark_taken(const af_token_row *row, uint32_t *taken)
+{
+    const af_tokenizer *tokenizer = row->tokenizer;
+    size_t left = row->measured ? 0 : tokenizer->id_count;
+    memset(taken, row->measured ? UINT8_MAX : 0, (tokenizer->id_count / 32 + 1) * sizeof *taken);
+    for (size_t column = 0; row->measured && column < tokenizer->width; column++) {
+        uint32_t place = tokenizer->place_of[column];
+        uint32_t bit = (uint32_t)(row->measured[column] & (tokenizer->id_of[column] >= 0))
+                       << place % 32;
+        left += (taken[place / 32] & bit) != 0;
+        taken[place / 32] &= ~bit;
+    }
+    for (size_t i = 0; i < row->genes.count; i++)
+        left -= take(taken, tokenizer->place_of[row->genes.columns[i]]);
+    return left;
+}
+
 size_t af_choose_unexpressed(af_token_row *row, int64_t *ids)
 {
     const af_tokenizer *tokenizer = row->tokenizer;
-    size_t all = tokenizer->id_count, count = row->genes.count;
-    size_t wanted = af_min_size(tokenizer->room - row->chosen, all - count);
-    if (wanted == 0)
+    if (row->chosen == tokenizer->room)
         return 0;
     uint32_t *taken = row->spare[1], *rest = row->spare[2];
-    memset(taken, 0, (all / 32 + 1) * sizeof *taken);
-    for (size_t i = 0; i < count; i++)
-        take(taken, tokenizer->place_of[row->genes.columns[i]]);
+    size_t all = tokenizer->id_count, left = mark_taken(row, taken);
+    size_t wanted = af_min_size(tokenizer->room - row->chosen, left);
     bool is_random =
         tokenizer->options.choice != ANNFEED_TOKENS_RANKED || tokenizer->options.random_ties;
     size_t found = 0;
-    if (is_random && 2 * (count + wanted) <= all) { /* most draws find a free gene */
+    if (is_random && 2 * (all - left + wanted) <= all) { /* most draws find a free gene */
         uint64_t key = af_random(row->key, AF_DRAW_FILLING);
         for (uint64_t draw = 0; found < wanted; draw++) {
             size_t place = (size_t)af_random_below(key, draw, (int64_t)all);

@@ -63,6 +63,25 @@ static annfeed_status make_room(const af_stage_task *task, af_token_row *row, se
     return ANNFEED_OK;
 }
 
+static void move_gene(af_expressed *genes, size_t from, size_t to)
+{
+    genes->columns[to] = genes->columns[from];
+    genes->ids[to] = genes->ids[from];
+    genes->amounts[to] = genes->amounts[from];
+}
+
+/* A dense row has NaN for the genes that its input lacks. */
+static void drop_unmeasured(af_token_row *row)
+{
+    af_expressed *genes = &row->genes;
+    size_t kept = 0;
+    for (size_t i = 0; i < genes->count; i++) {
+        move_gene(genes, i, kept);
+        kept += row->measured[genes->columns[i]] || !isnan(genes->amounts[i]);
+    }
+    genes->count = kept;
+}
+
 static void take_genes(const af_stage_task *task, int64_t number, af_token_row *row)
 {
     af_sparse_row stored = af_stage_row(task, number);
@@ -80,6 +99,8 @@ static void take_genes(const af_stage_task *task, int64_t number, af_token_row *
         stored.dtype = exact;
     }
     af_kernels->take_expressed(&stored, row->tokenizer->id_of, &row->genes);
+    if (row->measured && task->input->layout == ANNFEED_DENSE)
+        drop_unmeasured(row);
 }
 
 /* A sum takes the place of the first of its genes. */
@@ -95,9 +116,7 @@ static void sum_shared_ids(af_token_row *row)
             genes->amounts[ends[shared] - 1] += genes->amounts[i];
             continue;
         }
-        genes->columns[kept] = genes->columns[i];
-        genes->ids[kept] = genes->ids[i];
-        genes->amounts[kept++] = genes->amounts[i];
+        move_gene(genes, i, kept++);
         if (shared >= 0)
             ends[shared] = (uint32_t)kept;
     }
@@ -114,12 +133,10 @@ static annfeed_status check_amounts(const af_stage_task *task, int64_t number, a
     size_t at = 0;
     while (genes->amounts[at] > 0 && row->values[at] <= FLT_MAX)
         at++;
-    double amount = genes->amounts[at];
     return af_stage_fail(task->stage, task->rows[number], error,
                          "has the value %g in column %" PRIu32 ", but tokens need values of 0 or "
-                         "more that fit in float32; give the counts as x%s",
-                         amount, genes->columns[at],
-                         isnan(amount) ? ", or missing='zero' if the file lacks that gene" : "");
+                         "more that fit in float32; give the counts as x",
+                         genes->amounts[at], genes->columns[at]);
 }
 
 static annfeed_status find_values(const af_stage_task *task, int64_t number, af_token_row *row,
@@ -198,6 +215,7 @@ static annfeed_status tokenize_rows(const af_stage_task *task, annfeed_error *er
     AF_TRY(make_room(task, &row, &line, error));
     for (int64_t number = task->first; number < task->end; number++) {
         row.key = task->stage->draws ? af_stage_key(task, number, AF_DRAW_TOKENS) : 0;
+        AF_TRY(af_stage_measured(task, number, &row.measured, error));
         take_genes(task, number, &row);
         if (number + 1 < task->end && task->input->layout != ANNFEED_DENSE)
             af_row_prefetch(af_stage_row(task, number + 1));
@@ -242,6 +260,7 @@ annfeed_status af_declare_token_stage(af_stage *stage, annfeed_error *error)
     stage->needs.sums_repeats = true;
     /* Draws and sums go by the order of the columns, so as not to depend on that in the file. */
     stage->needs.canonical = !is_ranked || stage->draws || tokenizer->shared_count > 0;
+    stage->needs_measured = options->fill || stage->source->x.about.layout == ANNFEED_DENSE;
     stage->replaces_input = true;
     add_output(stage, "tokens/ids", ANNFEED_INT64);
     add_output(stage, "tokens/mask", ANNFEED_BOOL);

@@ -105,7 +105,7 @@ static annfeed_status number_ids(af_tokenizer *self, const int64_t *ids, const i
 static annfeed_status make_tables(af_tokenizer *self, const annfeed_tokens *options,
                                   annfeed_error *error)
 {
-    size_t width = options->id_count;
+    size_t width = self->width = options->id_count;
     AF_TRY(AF_NEW(self->id_of, width, error));
     AF_TRY(AF_NEW(self->ids, width, error));
     AF_TRY(AF_NEW(self->place_of, width, error));

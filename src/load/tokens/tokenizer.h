@@ -11,6 +11,7 @@
 /* The options, checked and in the form that rows need. */
 typedef struct {
     annfeed_tokens options; /* without its arrays */
+    size_t width;           /* of the matrix */
     size_t room;            /* for genes in a sequence */
     int64_t *specials;      /* `first`, then `last` */
     int32_t *id_of;         /* for each column, or -1 */
@@ -37,6 +38,7 @@ typedef struct {
     size_t capacity;
     uint64_t key;
     af_transform transform;
+    const uint8_t *measured; /* for each column; may be NULL if all are, or no step asks */
     af_expressed genes;
     float *values; /* for each of them */
     size_t chosen;
@@ -75,7 +77,8 @@ void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t
 /* Sets `chosen` and `order`. */
 void af_choose_genes(af_token_row *row);
 
-/* Writes the ids of unexpressed genes, for what room the chosen ones leave, and counts them. */
+/* Writes the ids of genes that were measured and are not expressed, for what room the chosen ones
+ * leave, and counts them. */
 size_t af_choose_unexpressed(af_token_row *row, int64_t *ids);
 
 /* Replaces the values by their bins. */

@@ -4,6 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy import stats
 
 import support
@@ -61,6 +62,26 @@ def test_a_cell_that_is_too_long_gives_any_sample_in_any_order(kind):
 def test_any_unexpressed_genes_fill_a_cell_up(unexpressed):
     ids = drawn([0, 4] + [0] * (unexpressed - 1) + [1], Expressed, 4, fill=True)["ids"]
     assert_every_order_is_as_likely(ids[:, 2:], [0, *range(2, unexpressed + 1)])
+
+
+@pytest.mark.parametrize("layout", ["csr", "dense"])
+@pytest.mark.parametrize("lacking", ["z", "qrstuvwxyz"])
+def test_genes_that_a_study_did_not_measure_are_no_tokens(layout, lacking):
+    measured = "abcdefghi"
+    X = np.tile(np.float32([3] + [0] * 8), (ROWS, 1))
+    adatas = [
+        support.make_adata(ROWS, genes=measured, X=X if layout == "dense" else sp.csr_matrix(X)),
+        support.make_adata(1, genes="a" + lacking, layout=layout),
+    ]
+    vocabulary = {gene: number for number, gene in enumerate(measured + lacking)} | {"z": 8}
+
+    def ids_of(rule, **steps):
+        loader = support.make_loader(batch_size=4096, mask=slice(ROWS), tokens=rule, **steps)
+        return token_rules.joined(loader.add_adatas(adatas, var="union"))["ids"]
+
+    assert (ids_of(Ranked(vocabulary, 2, pad=-1), normalize_total=1) == [0, -1]).all()
+    assert (ids_of(Ranked(vocabulary, 10, pad=-1, fill=True)) == [*range(9), -1]).all()
+    assert_every_order_is_as_likely(ids_of(Expressed(vocabulary, 3, fill=True))[:, 1:], range(1, 9))
 
 
 def test_a_value_on_several_edges_gets_any_of_their_bins():
