@@ -56,11 +56,12 @@ class Images:
         return call_text(self, lambda: {name: each for name, each in self._given.items() if each})
 
 
-def channel_count(images: Images, shape: Sequence[int]) -> int:
-    """Return how many channels a batch has, from the shape of the stored matrix."""
+def channel_count(images: Images | None, shape: Sequence[int]) -> int | None:
+    """Return how many channels a batch has, from the shape of the stored matrix; None for genes."""
     if len(shape) < 4:
-        return 1
-    return len(images._given["channels"]) or shape[-1 if images._given["channels_last"] else 1]
+        return None if images is None else 1
+    given = (images or Images())._given
+    return len(given["channels"]) or shape[-1 if given["channels_last"] else 1]
 
 
 def library_options(images: Images) -> tuple[Any, ...]:

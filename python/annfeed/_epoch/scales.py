@@ -12,6 +12,7 @@ from annfeed import _core
 from annfeed._obs import tables
 
 _ADVICE_FOR_GENES = "columns; give a number for each, or a Series by gene name"
+_ADVICE_FOR_IMAGES = "channels; give a number for each, or see channels_last of annfeed.Images"
 
 
 class Scales:
@@ -52,12 +53,12 @@ def _in_order(name: str, given: Any, source: _core.Source, channels: int | None)
             raise ValueError(f"for images, give the {name} of scale as an array, by channel")
         return _by_name(name, given, source).to_numpy()
     width = channels or (*source.describe()[2], 1)[1]
-    advice = "channels; give a number for each" if channels else _ADVICE_FOR_GENES
-    if given.shape not in ((), (width,), (1, width)):
+    advice = _ADVICE_FOR_IMAGES if channels else _ADVICE_FOR_GENES
+    if given.ndim and not given.size == max(given.shape) == width:
         raise ValueError(
             f"the {name} of scale has the shape {given.shape}, but batches have {width} {advice}"
         )
-    return np.broadcast_to(given, (1, width))
+    return np.broadcast_to(given.ravel(), width)
 
 
 def _by_name(name: str, given: pd.Series[float], source: _core.Source) -> pd.Series[float]:

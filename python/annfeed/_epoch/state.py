@@ -43,11 +43,13 @@ def _check_data(saved: Mapping[str, Any], data: dict[str, Any]) -> None:
     if list(saved["shape"]) != data["shape"]:
         raise ValueError(
             f"this state is for other data, of shape {tuple(saved['shape'])} and not "
-            f"{tuple(data['shape'])}; a state does not outlive an append"
+            f"{tuple(data['shape'])}; load the inputs that it was saved with, before any append "
+            "and with the same x and var"
         )
     if saved["rows"] != data["rows"]:
         raise ValueError(
-            "this state is for other data: the same shape, but other rows or another order"
+            "this state is for other data: the same shape, but other genes, other rows or another "
+            "order"
         )
 
 

@@ -72,10 +72,9 @@ class Transforms:
     def options(self, source: _core.Source) -> dict[str, Any]:
         """Return them as the library takes them."""
         chosen = {name: value for name, value in vars(self).items() if value and name != "scale"}
-        channels = None
         if self.images is not None:
             chosen["images"] = library_options(self.images)
-            channels = channel_count(self.images, source.describe()[2])
+        channels = channel_count(self.images, source.describe()[2])
         return chosen | (self.scale.options(source, channels) if self.scale else {})
 
     def without_float64(self, stored: str) -> Transforms:

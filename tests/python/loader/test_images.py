@@ -100,6 +100,14 @@ def test_scale_alone_goes_by_channel_and_rows_are_normalised_whole():
         np.testing.assert_allclose(batch["X"], expected[batch["index"]], atol=1e-12)
 
 
+def test_scales_may_have_the_axes_that_numpy_keeps():
+    pixels = numbered(3, 2, 4, 5)
+    mean = pixels.mean((0, 2, 3), keepdims=True)
+    np.testing.assert_allclose(
+        images_of(load(pixels, scale=(mean, mean[0]))), pixels / mean - 1, 0, 1e-6
+    )
+
+
 def test_real_cells(real_data):
     path, name = real_data / "images/scportrait_layout_crops.h5ad", "obsm/single_cell_images"
     with h5py.File(path) as file:
@@ -224,5 +232,7 @@ def test_bad_arguments_are_refused():
         annfeed.Loader(images={"flip": True})
     with pytest.raises(ValueError, match="batches have 1 channels"):
         iter(load(numbered(3, 2, 4, 5), images=Images(channels=[1]), scale=([0, 0], [1, 1])))
+    with pytest.raises(ValueError, match=r"batches have 4 channels.*channels_last"):
+        iter(load(numbered(3, 4, 5, 2), scale=([0, 0], [1, 1])))
     with pytest.raises(ValueError, match="row 0 has a value that is too large for float16"):
         list(load(numbered(1, 2, 4, 5), scale=(0, 1e-9), dtype="float16"))
