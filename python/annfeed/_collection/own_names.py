@@ -47,7 +47,7 @@ class RowFinder:
     def own_rows(self) -> NDArray[np.bool_]:
         return conditions.mask(self.open_obs, {"src_path": self.src_path}, None)
 
-    def column_names(self) -> list[str]:
+    def column_names(self) -> list[str | None]:
         return [column[0] for column in self.open_obs(None).columns()]
 
     def places(self, argument: str, index: pd.Index[Any]) -> NDArray[np.int64]:

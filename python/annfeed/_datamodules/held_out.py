@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from annfeed import _core, _split
+from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
 from annfeed._datamodules.shares import Rows, selected
-from annfeed._inputs import places
+from annfeed._inputs import modalities, places
 from annfeed._inputs.record import Record
 from annfeed._obs import tables
 from annfeed.collection import DatasetCollection
@@ -126,4 +126,9 @@ def as_paths(data: DatasetCollection | PathLike | Iterable[PathLike]) -> list[An
     if isinstance(data, DatasetCollection):
         data._require_datasets()
         return [data._path or data._place]
+    if _arguments.is_instance(data, "anndata", "AnnData") or modalities.is_mudata(data):
+        raise TypeError(
+            f"a data module reads from disk: write this {type(data).__name__} to a file, and give "
+            "its path"
+        )
     return places.listed(data)

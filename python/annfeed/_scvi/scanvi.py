@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from annfeed._scvi import schema
 from annfeed._scvi.module import Data, SCVIDataModule
 from annfeed._scvi.schema import ARGUMENTS, GENES, LABELS
 from annfeed.abc import Sampler
+from annfeed.loader import Loader
 from annfeed.samplers import DistributedSampler, RandomSampler
 
 # The labelled batches in one pass of their loader. A resumed run reads and drops fewer than these.
@@ -42,6 +44,7 @@ class SCANVIDataModule(SCVIDataModule):
     def __init__(self, data: Data, *, unlabeled_category: Any = None, **arguments: Any) -> None:
         self._unlabeled = unlabeled_category
         self._labelled: _Endless | None = None
+        self._labels_of_model = _known_labels(arguments.get("model"))
         super().__init__(data, **arguments)
         if self._schema.unlabeled is None:
             raise ValueError(
@@ -57,6 +60,8 @@ class SCANVIDataModule(SCVIDataModule):
         assert self.trainer is not None
         model = frameworks.scvi_model()
         if self.trainer.training:
+            if self._is_unlabelled_query:
+                return batch, None
             self._labelled = self._labelled or _Endless(self._labelled_batches(model))
             step = frameworks.lightning_batch_counts(self.trainer).total.processed
             return batch, self._labelled.at(step)
@@ -64,12 +69,27 @@ class SCANVIDataModule(SCVIDataModule):
         fields = (field for field in (GENES, *ARGUMENTS) if field in batch)
         return batch, {field: batch[field][rows] for field in fields} if rows.any() else None
 
-    def _labelled_batches(self, model: Any) -> Batches:
+    @cached_property
+    def _is_unlabelled_query(self) -> bool:
+        """A model that knows its labels can adapt to cells that have none."""
+        if not self._labels_of_model:
+            return False
+        if LABELS in self._keys:
+            return not self._labelled_rows(self._schema.unlabeled).any()
+        # If the data has the model's column, labels_key was probably forgotten.
+        selection: dict[str, Any] = self._selection | {"obs": None}
+        obs = next(iter(Loader(mask=slice(0, 1)).add_paths(self._paths, **selection)))["obs"]
+        return obs is None or self._labels_of_model[0] not in obs
+
+    def _labelled_rows(self, unlabeled: Any) -> shares.Rows:
         rows = np.zeros_like(self.train_mask)
         for key in self._keys.get(LABELS, ()):
-            labels, unlabeled = self._stored_codes[key], schema.of_model(model).unlabeled
+            labels = self._stored_codes[key]
             rows = (labels.notna() & ~labels.isin([self._unlabeled, unlabeled])).to_numpy()
-        if not (rows := rows & self.train_mask).any():
+        return rows & self.train_mask
+
+    def _labelled_batches(self, model: Any) -> Batches:
+        if not (rows := self._labelled_rows(schema.of_model(model).unlabeled)).any():
             raise ValueError(
                 "scANVI has no labelled training row to learn from: give the data module a "
                 "labels_key, whose column has other values than unlabeled_category"
@@ -88,6 +108,12 @@ class SCANVIDataModule(SCVIDataModule):
         if (ranks := self._ranks())[1] > 1:
             sampler = DistributedSampler(sampler, dist_info=lambda: ranks)
         return Batches(self._open(sampler), self._convert, int(rows.sum()))
+
+
+def _known_labels(model: Any) -> list[str]:
+    """Return the column of labels of a scANVI model; nothing for any other."""
+    known = None if model is None else schema.of_model(model)
+    return [] if known is None or known.unlabeled is None else list(known.keys(LABELS))
 
 
 class _Endless:

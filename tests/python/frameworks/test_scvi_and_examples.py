@@ -315,8 +315,14 @@ def test_scanvi_gets_what_it_would_from_an_anndata(scvi, modules, tmp_path, unla
     expected = in_memory.predict(soft=True)[150:]
     assert list(found.columns) == list(expected.columns)
     np.testing.assert_allclose(found, expected, atol=1e-5)
-    with support.quietly(), pytest.raises(ValueError, match="no labelled training row"):
+    with support.quietly():
         alone.train(datamodule=query, **ONE_EPOCH)
+        adapted = alone.predict(dataloader=query.inference_dataloader(), soft=True)
+        assert not np.allclose(adapted, found)
+        with pytest.raises(ValueError, match="no labelled training row"):
+            alone.train(datamodule=modules.SCANVIDataModule(paths, model=alone), **ONE_EPOCH)
+    with pytest.raises(TypeError, match="write this AnnData to a file"):
+        modules.SCANVIDataModule(bare, model=alone)
 
 
 def test_scanvi_starts_from_a_scvi_model_of_other_data(scvi, modules, tmp_path):
