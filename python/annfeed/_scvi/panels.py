@@ -41,5 +41,5 @@ def _note_new(
     rows, proteins = np.nonzero(holds & ~seen[panels])
     pairs = np.ravel_multi_index((panels[rows], proteins), seen.shape)
     seen.flat[pairs] = True
-    firsts: NDArray[np.intp] = np.unique(pairs, return_index=True)[1]
-    return rows[firsts]
+    firsts: NDArray[np.intp] = rows[np.unique(pairs, return_index=True)[1]]
+    return firsts
