@@ -67,8 +67,8 @@ static PyObject *epoch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     self->obs =
         annfeed_source_obs(core_pointer(PyTuple_GetItem(((core_handle *)loader)->owner, 0)));
     self->process = getpid();
-    if (CORE_CALL(annfeed_epoch_begin, core_pointer(loader), plan ? core_pointer(plan) : NULL,
-                  &self->epoch))
+    if (CORE_CALL_UNLOCKED(annfeed_epoch_begin, core_pointer(loader),
+                           plan ? core_pointer(plan) : NULL, &self->epoch))
         return &self->base;
     Py_DECREF(&self->base);
     return NULL;

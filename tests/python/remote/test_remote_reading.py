@@ -50,6 +50,11 @@ def test_an_epoch_from_s3_is_the_local_one(s3, small, small_url):
     small.assert_streamed_by(load(small_url, s3.options()))
 
 
+def test_thinning_can_ask_the_server_for_its_sample(s3, small, small_url):
+    loader = make_loader(thin=1).add_paths(small_url, storage_options=s3.options())
+    small.assert_streamed_by(loader)
+
+
 def test_a_packed_collection_in_s3_gives_further_arrays_and_codes(s3, packed, packed_url):
     collection = DatasetCollection(packed_url, storage_options=s3.options())
     loader = make_loader(arrays=["obsm/pca"], codes=["label"]).use_collection(collection)
