@@ -18,7 +18,7 @@ except ImportError as error:
 
 from annfeed import _arguments, _core
 from annfeed._arguments import PathLike
-from annfeed._datamodules import held_out, shares
+from annfeed._datamodules import held_out, set_parts, shares
 from annfeed._datamodules.tensors import as_tensors
 from annfeed._datamodules.trainer_batches import Batches, TrainingBatches
 from annfeed._datamodules.turns import Turns
@@ -183,11 +183,11 @@ class DataModule(LightningDataModule):
         return as_tensors(batch)
 
     def _divide(self, val: shares.Rows, test: shares.Rows) -> list[shares.Rows]:
-        """Controls are in every part that has other rows, since each set needs them."""
-        controls = np.zeros(self.n_obs, bool)
+        sets, cells = None, self._members
         if isinstance(self._sampler, SetSampler):
-            controls = self._sampler._controls(self.n_obs)
-        cells, parts = self._members & ~controls, []
+            sets, self._groups = self._sampler, self._sampler._groups_of_rows(self.n_obs)
+            cells = cells & (self._groups >= 0)
+        parts = []
         for name, rows, is_wanted in [
             ("training", ~val & ~test, not test.all()),
             ("validation", val & ~test, val.any()),
@@ -195,9 +195,9 @@ class DataModule(LightningDataModule):
         ]:
             if is_wanted and not (rows & cells).any():
                 raise ValueError(f"the mask and the held-out rows leave no rows for {name}")
-            parts.append(self._members & (rows | controls) & is_wanted)
+            parts.append(self._members & rows)
         self._training_cells = int((parts[0] & cells).sum())
-        return parts
+        return set_parts.with_controls(sets, parts) if sets else parts
 
     def _restrict_sampler(self) -> None:
         is_own = planned_part(self._sampler) is None
@@ -253,22 +253,20 @@ class DataModule(LightningDataModule):
         return Batches(loader, self._convert, self.n_obs if rows is None else len(rows))
 
     def _to_evaluate(self, mask: shares.Rows, **changes: Any) -> Batches:
-        (rank, total), rows, length = self._ranks(), np.flatnonzero(mask), 0
+        (rank, total), rows = self._ranks(), np.flatnonzero(mask)
         if isinstance(self._sampler, SetSampler):
-            sampler: Sampler = shares.fixed_sets(self._sampler, mask, Ranks())
-            batches = len(self._open(sampler))
-            # With fewer batches than ranks, each takes them all, which leaves means as they are.
-            if batches >= total:
-                sampler = shares.fixed_sets(self._sampler, mask, Ranks(rank, total))
-                length = -(-batches // total)
+            size = self._sampler._set_size
+            share, sets = set_parts.share_of_rank(self._groups, mask, size, Ranks(rank, total))
+            sampler: Sampler = set_parts.fixed(self._sampler, share, Ranks(), seed=rank)
+            in_batch = _even_batch_size(sets, total, self._sampler._sets_per_batch)
+            shares.resize(sampler, in_batch * size)
         elif len(rows) < total:
             raise ValueError(f"{len(rows)} row(s) to evaluate are too few for {total} ranks")
         else:
             batch_size = _even_batch_size(len(rows), total, self.batch_size)
             rows = np.array_split(rows, total)[rank]
             sampler = shares.in_order(self._sampler, rows, batch_size, rank)
-        loader = self._open(sampler, **self._evaluation | changes)
-        return Batches(loader, self._convert, len(rows), length)
+        return Batches(self._open(sampler, **self._evaluation | changes), self._convert, len(rows))
 
     def _training_batches(self, rank: int, total: int) -> TrainingBatches:
         share = shares.for_training(

@@ -15,7 +15,7 @@ except ImportError as error:
         f"annfeed.transformers needs transformers: pip install 'annfeed[transformers]' ({error})"
     ) from error
 
-from annfeed._datamodules import even_steps, shares
+from annfeed._datamodules import even_steps, set_parts, shares
 from annfeed._datamodules.even_steps import EvaluationSteps, Filler, Steps
 from annfeed._datamodules.model_inputs import ModelInputs
 from annfeed._datamodules.turns import Turns
@@ -171,8 +171,8 @@ class Trainer(frameworks.TransformersStart, transformers.Trainer):  # type: igno
         given.rng = np.random.default_rng(0)  # the same on all ranks, and in every evaluation
         if isinstance(given, SetSampler):
             shares.resize(given, size)
-            sampler: Sampler = shares.fixed_sets(given, rows, Ranks())
-            own: Sampler = shares.fixed_sets(given, rows, ranks)
+            sampler: Sampler = set_parts.fixed(given, rows, Ranks())
+            own: Sampler = set_parts.fixed(given, rows, ranks)
         else:
             # In turns, so that gathering each step's results puts them in order.
             sampler = shares.in_order(given, rows, size) if planned_part(given) else given

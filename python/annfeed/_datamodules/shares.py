@@ -12,7 +12,7 @@ from annfeed._epoch import position
 from annfeed._frameworks.accelerate_loader import AccelerateEpochs
 from annfeed.abc import Sampler
 from annfeed.loader import Loader
-from annfeed.samplers import DistributedSampler, SequentialSampler, SetSampler
+from annfeed.samplers import DistributedSampler, SequentialSampler
 from annfeed.samplers._choice import SAMPLER_DEFAULTS
 from annfeed.samplers._distributed import planned_part
 from annfeed.samplers._position import Ranks
@@ -120,14 +120,5 @@ def in_order(like: Sampler, rows: Any, batch_size: int, rank: int = 0) -> Sequen
     window = settings["chunk_size"], settings["preload_nchunks"]
     sampler = SequentialSampler(*window, batch_size, mask=rows)
     sampler.rng = np.random.default_rng(rank)  # for the draws of transforms
-    sampler.set_epoch(0)
-    return sampler
-
-
-def fixed_sets(like: SetSampler, rows: Rows, ranks: Ranks) -> SetSampler:
-    """Return a sampler of this rank's part of the sets of these rows, the same in every pass."""
-    sampler = copy.deepcopy(like)
-    sampler.mask, sampler.rng = rows, np.random.default_rng(0)
-    sampler._drop_last, sampler._ranks = False, ranks
     sampler.set_epoch(0)
     return sampler

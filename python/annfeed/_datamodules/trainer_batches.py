@@ -5,7 +5,6 @@ run is in. So these iterators are generators, which do nothing until a batch is 
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
 from typing import Any, Self
 
 from lightning.pytorch import Trainer
@@ -21,20 +20,18 @@ _SIZES = "batch_size", "sets_per_batch", "n_batches"
 
 
 class Batches:
-    """The converted batches of `loader`. To reach `length`, it begins again."""
+    """The converted batches of `loader`."""
 
-    def __init__(self, loader: Loader, convert: Convert, rows: int, length: int = 0) -> None:
+    def __init__(self, loader: Loader, convert: Convert, rows: int) -> None:
         self.loader = loader
         self.dataset = range(rows)  # Its length stops Lightning's search for a batch size.
-        self._convert, self._length = convert, length
+        self._convert = convert
 
     def __len__(self) -> int:
-        return max(len(self.loader), self._length)
+        return len(self.loader)
 
     def __iter__(self) -> Iterator[Any]:
         yield from map(self._convert, self.loader)
-        if missing := len(self) - len(self.loader):
-            yield from map(self._convert, islice(self.loader, missing))
 
 
 class TrainingBatches(Batches):

@@ -1,6 +1,6 @@
 """Sets of cells from one group each, with a matched control for every cell."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ _CHUNKS_IN_A_SET = 16
 _MAX_CHUNK_SIZE = 64
 _WINDOW_ROWS = 16_384
 _NAMED_GROUPS = 5
+GROUP, MATCH, FALLBACK = range(3)  # the fields of an annfeed_set_class
 
 
 class SetSampler(PlannedSampler):
@@ -94,7 +95,7 @@ class SetSampler(PlannedSampler):
     def _check_matching(self, control: conditions.Conditions) -> None:
         if control is None and (self._match or self._fallback is not None):
             raise ValueError("match and fallback choose among controls: give control too")
-        if control is not None and not control:
+        if isinstance(control, Mapping) and not control:
             raise ValueError('control is empty: give one such as {"drug": "DMSO"}, or None')
         if self._fallback is not None and not set(self._fallback) < set(self._match):
             raise ValueError(
@@ -105,14 +106,14 @@ class SetSampler(PlannedSampler):
     def _roles_of_classes(self, control: conditions.Conditions) -> NDArray[np.int32]:
         """Return an annfeed_set_class for each."""
         roles = np.full((len(self._classes), 3), -1, np.int32)
-        for field, columns in enumerate([self._by, self._match, self._fallback]):
+        for field, columns in (GROUP, self._by), (MATCH, self._match), (FALLBACK, self._fallback):
             if columns is not None:
                 roles[:, field] = _numbered(self._classes, columns)
         if control is not None:
             is_control = conditions.met_in_frame("control", control, self._classes)
             if not is_control.any():
                 raise ValueError(f"no row of obs is a control by control={control!r}")
-            roles[is_control, 0] = -1
+            roles[is_control, GROUP] = -1
         return roles
 
     @property
@@ -138,12 +139,11 @@ class SetSampler(PlannedSampler):
             return self._in_order("each column of obs", self._codes, n_obs)
         except ValueError as error:
             advice = str(error).replace("give its .values", "give obs.reset_index(drop=True)")
-            raise ValueError(advice) from None
+            raise ValueError(f"{advice}. obs must have all rows; choose some with mask=") from None
 
-    def _controls(self, n_obs: int) -> NDArray[np.bool_]:
-        """Return which rows are controls, whatever the mask."""
-        is_control: NDArray[np.bool_] = self._roles[:, 0] < 0
-        return is_control[self._classes_of_rows(n_obs)]
+    def _groups_of_rows(self, n_obs: int) -> NDArray[np.int32]:
+        """Return each row's group, or -1 for a control, whatever the mask."""
+        return self._roles[self._classes_of_rows(n_obs), GROUP]
 
     def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
         return None, self._classes_of_rows(n_obs), None, self._roles, np.array(self._set_size)

@@ -295,6 +295,21 @@ def test_controls_get_tokens(adata):
         np.testing.assert_array_equal(control["tokens"]["ids"], whole["tokens"]["ids"][rows])
 
 
+@pytest.mark.parametrize("to", [None, "jax"])
+def test_controls_say_which_genes_they_measured(adata, to, request):
+    if to:
+        request.getfixturevalue(to)
+    loader = annfeed.Loader(
+        batch_sampler=sets(sets_per_batch=20), dense=True, measured=True, return_index=True, to=to
+    ).add_adatas([adata[:300].copy(), adata[300:, :25].copy()], var=list(adata.var_names))
+    measured = (np.arange(len(OBS))[:, None] < 300) | (np.arange(40) < 25)
+    for batch in loader:
+        control, rows = batch["control"], np.asarray(batch["control"]["index"])
+        assert type(control["X"]) is type(batch["X"]) is type(control["measured"])
+        np.testing.assert_array_equal(control["measured"], measured[rows])
+        np.testing.assert_array_equal(control["X"], adata.X[rows].toarray() * measured[rows])
+
+
 def test_controls_go_to_the_gpu_with_their_cells(adata, gpu):
     gpu.hand_over = lambda ready, tensors: ready.synchronize()
     loader = annfeed.Loader(
@@ -326,12 +341,13 @@ def test_a_group_without_a_control_is_named_before_the_first_batch():
         ({"control": {"plate": slice(5, None)}}, "no row of obs is a control"),
         ({"control": {}}, "control is empty"),
         ({"control": "DMSO"}, "control must be a dict"),
+        ({"control": OBS["drug"] == "DMSO"}, "control must be a dict"),
         ({"control": None}, "give control too"),
         ({"fallback": "plate"}, "fallback must be some but not all"),
         ({"set_size": 0}, "set_size must be at least 1"),
         ({"sets_per_batch": 1.5}, "sets_per_batch must be an integer"),
         ({"mask": IS_CONTROL}, "all that take part are controls"),
-        ({"obs": OBS[:500]}, "obs has 500 entries, but the data has 600"),
+        ({"obs": OBS[:500]}, "obs has 500 entries, but the data has 600.*choose some with mask="),
         ({"obs": OBS[:0]}, "obs has no rows"),
         ({"obs": OBS["drug"]}, "obs must be a data frame"),
         ({"obs": OBS.rename(index=str)}, r"obs\.reset_index\(drop=True\)"),

@@ -7,11 +7,38 @@ from pathlib import Path
 
 import lightning
 import numpy as np
+import pandas as pd
+import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+import annfeed
+import support
 from annfeed.lightning import DataModule
+from annfeed.samplers import SetSampler
 from sampling import OwnSampler, fork_two_ranks
+
+EXPECTED_WARNINGS = pytest.mark.filterwarnings(
+    "ignore:.*isinstance.treespec, LeafSpec",
+    "ignore:GPU available but not used",
+    "ignore:Checkpoint directory .* exists and is not empty",
+)
+SIZES = {"d0": 17, "d1": 20, "d2": 9, "d3": 14}
+DONORS = np.repeat(list(SIZES), list(SIZES.values()))
+FIRST_DONOR = {"holdout": ["d0"], "holdout_by": "donor"}
+HELD, TRAINED = list(range(17)), list(range(17, 60))
+BATCHES = 6
+EVERY_STEP = {"every_n_train_steps": 1}
+
+
+@pytest.fixture(scope="module")
+def adata():
+    return support.make_adata(60, obs={"donor": pd.Categorical(DONORS), "number": np.arange(60)})
+
+
+@pytest.fixture(scope="module")
+def path(adata, tmp_path_factory):
+    return support.write(adata, tmp_path_factory.mktemp("lightning"))
 
 
 class Recorder(lightning.LightningModule):
@@ -60,6 +87,17 @@ def make_trainer(*callbacks, **arguments):
     )
 
 
+def flat(batches):
+    return [row for batch in batches for row in batch]
+
+
+def fit(data, *callbacks, checkpoint=None, **arguments):
+    model = Recorder()
+    trainer = make_trainer(*callbacks, **arguments)
+    trainer.fit(model, data, ckpt_path=checkpoint, weights_only=True)
+    return model
+
+
 def keep_all(folder, **when):
     return ModelCheckpoint(folder, "{step}", save_top_k=-1, auto_insert_metric_name=False, **when)
 
@@ -73,8 +111,35 @@ class Report(lightning.Callback):
         Path(f"{self.prefix}-{trainer.global_rank}.json").write_text(json.dumps(seen))
 
 
+class TokenReader(Recorder):
+    def test_step(self, batch):
+        total = batch["index"].float().sum()
+        self.log("row", total, on_step=True, on_epoch=True, reduce_fx="sum", sync_dist=True)
+
+    def predict_step(self, batch):
+        sides = batch, batch.get("control", batch)
+        return [[side["index"].tolist(), side["tokens"]["ids"].tolist()] for side in sides]
+
+
+def ranked(adata):
+    return annfeed.tokens.Ranked({gene: n + 1 for n, gene in enumerate(adata.var_names)}, length=4)
+
+
+def evaluate_tokens(path, file):
+    """In 15 sets of one cell, or 19 rows, neither of which two ranks can halve."""
+    adata, results = support.read(path), {}
+    rows = {"control": {"number": slice(None, 4)}, "mask": slice(19)}
+    sets = SetSampler(adata.obs, by="donor", set_size=1, sets_per_batch=7, **rows)
+    for name, sampling in ("rows", {"mask": slice(19)}), ("sets", {"batch_sampler": sets}):
+        data = make_data(path, tokens=ranked(adata), test=1.0, **sampling)
+        trainer = make_trainer(strategy="ddp", devices=2)
+        [metrics] = trainer.test(TokenReader(), data, verbose=False)
+        results[name] = metrics["row_epoch"], trainer.predict(TokenReader(), data)
+    file.write_text(json.dumps(results))
+
+
 def run_rank(path, folder):
-    def fit(name, *callbacks, checkpoint=None, **arguments):
+    def run(name, *callbacks, checkpoint=None, **arguments):
         rng = np.random.default_rng([rank, len(name)])
         sampling = {"batch_sampler": OwnSampler(rng=rng)} if name == "own" else {"rng": rng}
         data = make_data(path, **sampling, **arguments)
@@ -83,12 +148,12 @@ def run_rank(path, folder):
         trainer.fit(Recorder(), data, ckpt_path=checkpoint)
 
     rank = int(os.environ["LOCAL_RANK"])
-    donors = {"holdout": ["d0"], "holdout_by": "donor"}
-    fit("whole", keep_all(folder, every_n_train_steps=1), **donors)
-    fit("resumed", checkpoint=folder / "3.ckpt", **donors)
-    fit("own", **donors)
+    run("whole", keep_all(folder, every_n_train_steps=1), **FIRST_DONOR)
+    run("resumed", checkpoint=folder / "3.ckpt", **FIRST_DONOR)
+    run("own", **FIRST_DONOR)
+    evaluate_tokens(path, folder / f"tokens-{rank}.json")
     try:
-        fit("mismatched", holdout=0.2, holdout_seed=rank)
+        run("mismatched", holdout=0.2, holdout_seed=rank)
     except (ValueError, RuntimeError) as error:  # The first rank only sees the other one leave.
         (folder / f"error-{rank}.txt").write_text(str(error))
 
