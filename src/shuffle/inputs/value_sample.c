@@ -37,6 +37,7 @@ static double inspect(af_bytes items, annfeed_dtype dtype, af_value_sample *samp
 {
     size_t size = annfeed_dtype_size(dtype);
     size_t nonzeros = 0;
+    double last = 0;
     for (size_t first = 0; first < items.size / size; first += BLOCK) {
         double block[BLOCK];
         size_t count = af_min_size(BLOCK, items.size / size - first);
@@ -44,6 +45,10 @@ static double inspect(af_bytes items, annfeed_dtype dtype, af_value_sample *samp
         for (size_t i = 0; i < count; i++) {
             nonzeros += block[i] != 0;
             sample->has_fractions |= isfinite(block[i]) && block[i] != floor(block[i]);
+            if (block[i] == 0 || isnan(block[i]))
+                continue;
+            sample->is_varied |= last != 0 && block[i] != last;
+            last = block[i];
         }
     }
     sample->has_whole_numbers_only = nonzeros > 0 && !sample->has_fractions;

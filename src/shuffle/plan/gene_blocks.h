@@ -10,11 +10,13 @@ typedef struct {
     int32_t *of_gene; /* -1 for none; NULL if all genes are one block. For the owner to free */
 } af_gene_blocks;
 
-/* Rows are known by so many matrices: by X alone if any input has values in it, and else by all. */
+/* Rows are known by so many matrices: by X alone if any input has values in it, and else by all.
+ * An X of one column is taken for a placeholder beside the real data, such as images in obsm. */
 static inline size_t af_compared_matrices(const af_joined *join)
 {
     const af_joined_matrix *x = af_joined_x(join);
-    for (size_t part = 0; x && part < join->part_count; part++) {
+    bool is_real = x && (x->stack->about.ndim > 2 || x->stack->about.shape[1] > 1);
+    for (size_t part = 0; is_real && part < join->part_count; part++) {
         if (x->shares[part].sample.nonzeros > 0)
             return 1;
     }

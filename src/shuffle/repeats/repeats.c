@@ -103,6 +103,19 @@ static int64_t file_rows(const listed_file *file)
     return file->source_rows ? file->source_rows : file->rows;
 }
 
+/* Other data can give the same sample if that is all zeros and ones, or is of a placeholder. */
+static bool has_telling_sample(const af_joined *join, const af_input *input)
+{
+    const af_joined_matrix *x = af_joined_x(join);
+    if (x && af_compared_matrices(join) > 1)
+        return false;
+    for (size_t i = 0; i < af_compared_matrices(join); i++) {
+        if (join->matrices[i].shares[input->first_part].sample.is_varied)
+            return true;
+    }
+    return false;
+}
+
 static annfeed_status check_files(const af_shuffle_job *job, const af_origins *origins,
                                   const listed_file *a, const listed_file *b, annfeed_error *error)
 {
@@ -110,8 +123,10 @@ static annfeed_status check_files(const af_shuffle_job *job, const af_origins *o
         return ANNFEED_OK;
     bool same_sample =
         a->content && a->content == b->content && (a->names == b->names || !a->names || !b->names);
+    bool same_file =
+        same_sample && has_telling_sample(&job->join, af_origin_at(origins, b->own.origin)->input);
     /* Another matrix of a file has other values, but the same cells. */
-    bool repeats = a->location && a->location == b->location && (same_sample || a->x != b->x);
+    bool repeats = a->location && a->location == b->location && (same_file || a->x != b->x);
     bool may_be_other_rows =
         (a->source_rows || b->source_rows) && !a->is_relabelled && !b->is_relabelled;
     if (may_be_other_rows && (repeats || same_sample)) {

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import anndata as ad
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 
 import support
 from annfeed import DatasetCollection
+from annfeed._preshuffle.reporter import Reporter
 from annfeed.errors import RefusedError
 from shuffled import digest, shuffle, write_inputs
 
@@ -138,6 +140,34 @@ def test_rows_of_several_studies_of_a_collection_are_a_copy(path):
         shuffle(DatasetCollection(path).to_anndata()[::20].copy(), path)
 
 
+def test_a_resumed_run_refuses_a_copy(path, tmp_path, monkeypatch):
+    def interrupt(self, stage, done, total, fraction):
+        if stage == "finishing":
+            raise KeyboardInterrupt
+
+    copy, before = support.write(renamed(STUDY[:300].copy()), tmp_path), digest(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Reporter, "progress", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            shuffle(copy, path, allow_repeats=True)
+    with pytest.raises(RefusedError, match="doubled"):
+        shuffle(copy, path)
+    assert digest(path) == before
+
+
+def test_a_late_refusal_leaves_a_store_ready_for_the_next_run(s3):
+    study, other = support.make_adata(30, 60, density=0.6), support.make_adata(9, 60, seed=1)
+    collection = DatasetCollection(url := s3.new_url(), storage_options=s3.options())
+    with pytest.raises(RefusedError, match="come earlier"):
+        collection.add_adatas([study, renamed(study[:20].copy())])
+    assert collection.is_empty
+    collection.add_adatas([study])
+    with pytest.raises(RefusedError, match="already in the collection"):
+        collection.add_adatas([renamed(study[:20].copy())])
+    assert collection.add_adatas([other]).n_obs == 39
+    assert not [key for key in s3.keys(url) if key.startswith(".annfeed")]
+
+
 def drawn(rows, columns, values, seed):
     x = np.random.default_rng(seed).choice(values, (rows, columns)).astype("float32")
     return support.make_adata(X=x)
@@ -241,13 +271,41 @@ def test_what_annbatch_added_is_known_by_its_rows(annbatch, tmp_path):
         collection.add_adatas(adatas[1])
 
 
-@pytest.mark.parametrize("x", [None, sp.csr_matrix((8, 2))], ids=["no X", "empty X"])
-def test_without_values_in_x_the_other_arrays_decide(x, tmp_path):
-    def images(seed):
-        pixels = np.random.default_rng(seed).random((8, 2, 3, 3))
-        return ad.AnnData(x, shape=None if x is not None else (8, 2), obsm={"images": pixels})
+def images(x, seed):
+    pixels = np.random.default_rng(seed).random((8, 2, 3, 3))
+    return ad.AnnData(x, shape=None if x is not None else (8, 2), obsm={"images": pixels})
 
-    first, second, copy = write_inputs([images(0), images(1), images(0)], tmp_path)
+
+PLACEHOLDERS = {
+    "no X": None,
+    "empty X": sp.csr_matrix((8, 2)),
+    "ones": np.ones((8, 1)),
+    "row numbers": np.arange(8.0)[:, None],
+}
+
+
+def one_hot(seed):
+    letters = np.random.default_rng(seed).integers(4, size=(8, 10))
+    return ad.AnnData(sp.csr_matrix(np.eye(4)[letters].reshape(8, -1)))
+
+
+WITH_ONE_SAMPLE = {name: partial(images, x) for name, x in PLACEHOLDERS.items()} | {
+    "one-hot": one_hot
+}
+
+
+@pytest.mark.parametrize("kind", WITH_ONE_SAMPLE)
+def test_a_file_that_was_written_anew_is_taken_once(kind, tmp_path):
+    for seed in range(2):
+        file = support.write(WITH_ONE_SAMPLE[kind](seed), tmp_path, "h5ad", "piece")
+        assert shuffle(file, tmp_path / "a.zarr").n_obs == 8 * (seed + 1)
+    with pytest.raises(RefusedError, match="doubled"):
+        shuffle(file, tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize("x", PLACEHOLDERS.values(), ids=list(PLACEHOLDERS))
+def test_beside_a_placeholder_in_x_the_other_arrays_decide(x, tmp_path):
+    first, second, copy = write_inputs([images(x, seed) for seed in (0, 1, 0)], tmp_path)
     collection = shuffle([first, second], tmp_path / "a.zarr")
     with pytest.raises(RefusedError, match=r"rows of .*input0"):
         collection.add_adatas(copy)
