@@ -136,6 +136,11 @@ ANNFEED_API const annfeed_table *annfeed_source_obs(const annfeed_source *source
  * column that all lack is an error, or is left out if some dataset is a matrix alone. */
 ANNFEED_API const annfeed_table *annfeed_source_codes(const annfeed_source *source);
 
+/* Writes a boolean for each row: whether it measured any of the source's genes. A cell that the
+ * modality lacks has not. The matrix is not read. */
+ANNFEED_API annfeed_status annfeed_source_measured_rows(const annfeed_source *source, bool *rows,
+                                                        annfeed_error *error);
+
 /* What the user should hear about how the datasets were joined. */
 ANNFEED_API size_t annfeed_source_warning_count(const annfeed_source *source);
 ANNFEED_API const char *annfeed_source_warning(const annfeed_source *source, size_t index);

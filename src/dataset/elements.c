@@ -83,7 +83,7 @@ annfeed_status af_lacks_numbers(af_location location, const char *name, bool *la
     return status;
 }
 
-static annfeed_status list_shown(af_location location, af_names *names, annfeed_error *error)
+annfeed_status af_list_shown(af_location location, af_names *names, annfeed_error *error)
 {
     af_names stored = {0};
     annfeed_status status = af_list_matrices(location, &stored, error);
@@ -100,7 +100,7 @@ static annfeed_status fail_missing(af_location location, const char *name, annfe
     const char *cause = strcmp(name, "X") == 0 ? location.tree->why_no_x : NULL;
     annfeed_status status = location.tree->cannot_list
                                 ? af_names_add(&names, "what the store does not list", error)
-                                : list_shown(location, &names, error);
+                                : af_list_shown(location, &names, error);
     if (status == ANNFEED_OK)
         status =
             af_fail(error, ANNFEED_ERROR_FORMAT, "%s: %s%s%s: %s; choose one with %s (it has: %s)",
@@ -265,7 +265,7 @@ annfeed_status annfeed_file_visit_elements(const annfeed_file *file, size_t data
     af_location location;
     AF_TRY(af_file_locate(file, dataset, &location, error));
     af_names names = {0};
-    annfeed_status status = list_shown(location, &names, error);
+    annfeed_status status = af_list_shown(location, &names, error);
     for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++) {
         annfeed_element description = {.element = names.items[i]};
         annfeed_error problem;

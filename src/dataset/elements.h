@@ -25,6 +25,10 @@ AF_MUST_USE annfeed_status af_list_children(af_location location, const char *pr
 AF_MUST_USE annfeed_status af_list_matrices(af_location location, af_names *names,
                                             annfeed_error *error);
 
+/* The same by the names that users give them. */
+AF_MUST_USE annfeed_status af_list_shown(af_location location, af_names *names,
+                                         annfeed_error *error);
+
 /* Whether one of those holds text, dates or records. */
 AF_MUST_USE annfeed_status af_lacks_numbers(af_location location, const char *name, bool *lacks,
                                             annfeed_error *error);

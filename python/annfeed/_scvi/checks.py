@@ -49,6 +49,16 @@ def warn_of_fractions(entries: Mapping[str, torch.Tensor], schema: Schema) -> No
             )
 
 
+def refuse_unmeasured_rows(loader: Loader, rows: NDArray[np.bool_]) -> None:
+    is_absent = rows & ~np.frombuffer(loader._data.joined().source.measured_rows(), bool)
+    if is_absent.any():
+        raise ValueError(
+            f"{is_absent.sum()} row(s), first row {is_absent.argmax()}, have no measurement of any "
+            "gene, as when the genes' modality lacks a cell, and the model would take them for "
+            "zeros: leave them out with mask, as by the obs column has_rna"
+        )
+
+
 def refuse_missing_categories(codes: pd.DataFrame) -> None:
     for name, column in codes.items():
         if missing := int(column.isna().sum()):

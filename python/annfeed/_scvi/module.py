@@ -49,8 +49,8 @@ class SCVIDataModule(DataModule):
 
     Args:
         data: A collection, or one or more paths. X must hold counts.
-        model: A model whose keys are the defaults for those below, and whose genes and categories
-            the data is to have. A mismatch is then refused here.
+        model: A model whose keys and layer are the defaults for those below and for `x`, and whose
+            genes and categories the data is to have. A mismatch is then refused here.
         batch_key: The obs column of the batches to correct for.
         labels_key: The obs column of the labels.
         size_factor_key: The obs column of numbers that take the place of a cell's total count.
@@ -101,6 +101,8 @@ class SCVIDataModule(DataModule):
         self._keys = _keys(given, wanted)
         if wanted is not None and arguments.get("var") is None:
             arguments["var"] = wanted.features[GENES].tolist()
+        if wanted is not None and wanted.layer is not None:
+            arguments.setdefault("x", f"layers/{wanted.layer}")
         self._has_default_size = arguments.keys().isdisjoint({"batch_size", "batch_sampler"})
         if arguments.get("batch_sampler") is None:
             arguments = _SAMPLING_DEFAULTS | arguments
@@ -120,6 +122,7 @@ class SCVIDataModule(DataModule):
         zero_proteins = arguments.get("missing") == "zero"
         self._to_schema = Adapter(self._stored, self._schema, zero_proteins=zero_proteins)
         self._matcher = Matcher(self._schema, zero_proteins=zero_proteins)
+        checks.refuse_unmeasured_rows(self._open_obs(()), self._members)
         self._check_obs(numbers)
         self._check_first_rows()
 

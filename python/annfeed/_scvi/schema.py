@@ -37,6 +37,7 @@ class Schema:
     features: dict[str, NDArray[Any]]  # the names of the genes, and of any proteins
     columns: dict[str, list[Column]]  # without the fields that are not used
     unlabeled: Any = None  # scANVI's label for a cell that has none
+    layer: str | None = None  # that a model took its counts from
 
     def keys(self, field: str) -> list[str]:
         return [column.key for column in self.columns.get(field, ())]
@@ -109,7 +110,9 @@ def of_registry(registry: Mapping[str, Any]) -> Schema:
     if state := states.get(CONTINUOUS):
         columns[CONTINUOUS] = [Column(key) for key in state["columns"]]
     features = {name: np.asarray(states[name]["column_names"]) for name in NOUNS if name in states}
-    return Schema(features, columns, (states.get(LABELS) or {}).get("unlabeled_category"))
+    place = fields[GENES]["data_registry"]
+    layer = place["attr_key"] if place["attr_name"] == "layers" else None
+    return Schema(features, columns, (states.get(LABELS) or {}).get("unlabeled_category"), layer)
 
 
 def of_model(model: Any) -> Schema:

@@ -20,7 +20,7 @@ from annfeed.loader import Loader
 from annfeed.samplers import SequentialSampler
 
 _BLOCK_ROWS, _BLOCKS_AHEAD = 1024, 8
-_AS_COUNTS = {"dense": True, "dtype": "float32"}
+_AS_COUNTS: dict[str, Any] = {"dense": True, "dtype": "float32"}
 
 
 class TOTALVIDataModule(SCVIDataModule):
@@ -118,25 +118,28 @@ class TOTALVIDataModule(SCVIDataModule):
 
     def _read_proteins(self, rows: NDArray[np.bool_]) -> Iterator[tuple[Any, Any]]:
         group, name = self._proteins.split("/")[:2]
-        has_modality = [f"has_{name}"] if group == "mod" else []
+        # Of an array in a modality's obsm, only obs tells which cells have it.
+        has_modality = [f"has_{name}"] if group == "mod" and "/obsm/" in self._proteins else []
+        # Scaling leaves 0 for what was not measured, and this one makes every count positive.
+        ones = np.ones(len(self._stored.features[PROTEINS]))
         loader = Loader(
             batch_sampler=SequentialSampler(_BLOCK_ROWS, _BLOCKS_AHEAD, _BLOCK_ROWS, mask=rows),
-            arrays={self._proteins: _AS_COUNTS},
+            arrays={self._proteins: _AS_COUNTS | {"scale": (-ones, ones)}},
             return_index=True,
             threads=self._arguments.get("threads"),
         )
         selection: dict[str, Any] = self._selection | {"obs": has_modality}
         batch: Any
         for batch in loader.add_paths(self._paths, **selection):
-            numbers, counts = batch["index"], self._take_proteins(batch)
+            numbers, raised = batch["index"], self._take_proteins(batch)
+            counts = np.where(raised == 0, np.nan, raised - 1)
             if (is_empty := np.ravel(batch["X"].sum(axis=1)) == 0).any():
                 raise ValueError(
-                    f"row {numbers[is_empty.argmax()]} has no count of any gene, as when the "
-                    "genes' modality lacks a cell, and totalVI cannot learn from such cells: "
-                    "leave them out with mask"
+                    f"row {numbers[is_empty.argmax()]} has no count of any gene, and totalVI "
+                    "cannot learn from such cells: leave them out with mask"
                 )
             for column in has_modality:
-                counts[~batch["obs"][column].to_numpy(bool, na_value=False)] = np.nan
+                counts[~batch["obs"][column].to_numpy(bool)] = np.nan
             yield numbers, counts
 
     def _refuse_other_mask(self, model: Any) -> None:

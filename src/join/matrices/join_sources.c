@@ -102,16 +102,31 @@ static const af_stack_part *model_part(const af_stack *stack)
     return like;
 }
 
+static annfeed_status fail_absent(const joining *work, annfeed_error *error)
+{
+    const annfeed_dataset *x = af_join_dataset(work->join, 0, 0);
+    af_names names = {0};
+    char text[1024];
+    annfeed_status status = ANNFEED_OK;
+    if (x->tree && x->element.owner && !x->tree->cannot_list)
+        status = af_list_shown((af_location){x->tree, x->element.owner}, &names, error);
+    if (status == ANNFEED_OK)
+        status = af_fail(error, ANNFEED_ERROR_FORMAT,
+                         "%s: %s: there is no such matrix%s; take it out of arrays=%s%s",
+                         input_label(work, 0), name_of(work),
+                         work->source->dataset_count > 1 ? ", nor in any other input" : "",
+                         names.count > 0 ? ", or choose among: " : "",
+                         names.count > 0 ? af_names_join(&names, text, sizeof text) : "");
+    af_names_free(&names);
+    return status;
+}
+
 static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed_error *error)
 {
     annfeed_source *source = work->source;
     const af_stack_part *like = model_part(&source->x);
     if (!like)
-        return af_fail(error, ANNFEED_ERROR_FORMAT,
-                       "%s: %s: there is no such matrix%s; take it out of arrays= (`annfeed info` "
-                       "lists the matrices of a file)",
-                       input_label(work, 0), name_of(work),
-                       source->dataset_count > 1 ? ", nor in any other input" : "");
+        return fail_absent(work, error);
     annfeed_matrix form = af_joined_form(like, width);
     const char *lacking = NULL;
     bool is_modality = af_has_modality_genes(name_of(work));

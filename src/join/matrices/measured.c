@@ -220,6 +220,39 @@ annfeed_status af_measured_genes(af_reader *reader, af_measured *measured, int32
     return af_dictionary_add(&measured->kept_numbers, key, NULL, error);
 }
 
+static annfeed_status mark_measuring_rows(af_reader *reader, af_measured *measured, bool *marks,
+                                          annfeed_error *error)
+{
+    int64_t end = measured->x->x.about.shape[0];
+    size_t genes = (size_t)measured->x->x.about.shape[1];
+    memset(marks, true, (size_t)end);
+    for (int64_t first = 0; measured->varies && first < end; first += BLOCK_ROWS) {
+        int64_t rows[BLOCK_ROWS], count = af_min(BLOCK_ROWS, end - first);
+        int32_t numbers[BLOCK_ROWS];
+        af_count_from(first, count, rows);
+        AF_TRY(af_measured_of_rows(reader, measured, rows, count, numbers, error));
+        for (int64_t i = 0; i < count; i++) {
+            const uint8_t *has;
+            AF_TRY(af_measured_genes(reader, measured, numbers[i], &has, error));
+            marks[first + i] = memchr(has, true, genes) != NULL;
+        }
+    }
+    return ANNFEED_OK;
+}
+
+annfeed_status annfeed_source_measured_rows(const annfeed_source *source, bool *rows,
+                                            annfeed_error *error)
+{
+    af_reader reader = {0};
+    af_measured measured;
+    annfeed_status status = af_measured_find(source, &reader, &measured, error);
+    if (status == ANNFEED_OK)
+        status = mark_measuring_rows(&reader, &measured, rows, error);
+    af_measured_free(&measured);
+    af_reader_free(&reader);
+    return status;
+}
+
 void af_measured_free(af_measured *measured)
 {
     for (size_t i = 0; i < measured->part_count; i++) {

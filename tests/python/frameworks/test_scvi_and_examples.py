@@ -274,6 +274,17 @@ def test_a_saved_model_embeds_other_data_with_its_own_keys(scvi, modules, make_d
         make_data(paths, model="model")
 
 
+def test_other_data_is_read_from_the_models_layer(scvi, make_data, tmp_path):
+    adata = studies()[0]
+    adata.layers["counts"], adata.X = adata.X, adata.X * 2
+    scvi.model.SCVI.setup_anndata(adata, layer="counts")
+    model = scvi.model.SCVI(adata, **SMALL)
+    path = support.write(adata, tmp_path)
+    assert_tensors_as_in_memory(scvi, make_data(path, model=model), model)
+    first = next(iter(make_data(path, model=model, x="X").inference_dataloader()))
+    np.testing.assert_array_equal(first["X"], adata.X[:128].toarray())
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
@@ -500,8 +511,16 @@ def test_totalvi_gets_what_it_would_from_a_mudata(scvi, modules, tmp_path):
     with pytest.raises(ValueError, match="measured in only some of the cells with donor 'b'"):
         sample("no proteins.h5mu")
     write(rna[:-1], protein, "no genes.h5mu")
+    with pytest.raises(ValueError, match="first row 149, have no measurement of any gene"):
+        modules.SCVIDataModule("no genes.h5mu")
+    assert modules.SCVIDataModule("no genes.h5mu", mask=slice(0, 149)).n_train == 149
+    write(rna, protein[:, 1:], "smaller panel.h5mu")
+    with pytest.raises(ValueError, match="'CD0' was measured in only some of the cells"):
+        sample(["cite.h5mu", "smaller panel.h5mu"])
+    rna.X = rna.X.multiply(np.arange(150)[:, None] < 149).tocsr()
+    write(rna, protein, "empty cell.h5mu")
     with pytest.raises(ValueError, match="row 149 has no count of any gene"):
-        modules.TOTALVIDataModule("no genes.h5mu", proteins="mod/prot/X").sample()
+        sample("empty cell.h5mu")
 
 
 def neighbour_agreement(embedding, labels):

@@ -170,6 +170,8 @@ def test_x_has_a_default_only_where_one_is_plain(tmp_path):
     for call in load, lambda data: shuffled(data, tmp_path / "out.zarr"):
         with pytest.raises(FormatError, match=r"m.h5mu: X: .*x=.*mod/adt/X.*mod/atac/X"):
             call(path)
+    with pytest.raises(FormatError, match=r"mod/prot/X: .*choose among: .*mod/adt/X"):
+        load(path, x="mod/atac/X")
     with pytest.raises(FormatError, match=r"dataset 0: X: .*x=.*mod/adt/X.*mod/atac/X"):
         load(unclear)
 
