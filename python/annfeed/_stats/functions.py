@@ -68,6 +68,8 @@ def cell_stats(
 ) -> pd.DataFrame:
     """Return n_genes, total_counts and a pct_NAME for each gene set, for each row by its name.
 
+    The total is NaN for a row that measured no gene, such as a cell that the modality lacks.
+
     Args:
         data: A collection, or what `Loader.add_paths` takes.
         gene_sets: For each name, some genes: their names, or a boolean for each gene. The

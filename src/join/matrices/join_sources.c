@@ -149,9 +149,13 @@ static annfeed_status fill_in_absent(const joining *work, int64_t width, annfeed
     }
     if (!lacking)
         return ANNFEED_OK;
-    return af_names_print(&work->x->warnings, error,
-                          "%s is not in %s, so its rows are filled with %szeros", name_of(work),
-                          lacking, is_modality ? "" : "NaN or ");
+    char *shown;
+    AF_TRY(AF_KEEP(shown, af_shown_name(name_of(work)), error));
+    annfeed_status status = af_names_print(&work->x->warnings, error,
+                                           "%s is not in %s, so its rows are filled with %szeros",
+                                           shown, lacking, is_modality ? "" : "NaN or ");
+    free(shown);
+    return status;
 }
 
 /* A dense collection has NaN for unmeasured genes, also where its inputs would give zeros. */
