@@ -101,7 +101,8 @@ class Ranked(Tokenizer):
 
     def _rule(self) -> dict[str, Any]:
         is_random = _one_of("ties", self.ties, "id", "random") == "random"
-        return {"choice": "ranked", "random_ties": is_random, "fill": _flag("fill", self.fill)}
+        fill = _arguments.flag("fill", self.fill)
+        return {"choice": "ranked", "random_ties": is_random, "fill": fill}
 
     def _options(self, var: pd.DataFrame | None) -> dict[str, Any]:
         options = super()._options(var)
@@ -125,7 +126,8 @@ class Expressed(Tokenizer):
 
     def _rule(self) -> dict[str, Any]:
         is_first = _one_of("keep", self.keep, "random", "first") == "first"
-        return {"choice": "first" if is_first else "subset", "fill": _flag("fill", self.fill)}
+        fill = _arguments.flag("fill", self.fill)
+        return {"choice": "first" if is_first else "subset", "fill": fill}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -162,12 +164,6 @@ def _one_of(argument: str, value: str, *choices: str) -> str:
     if value not in choices:
         raise ValueError(f"{argument} must be {' or '.join(map(repr, choices))}, not {value!r}")
     return value
-
-
-def _flag(argument: str, value: bool) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{argument} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def _ids(argument: str, given: Any) -> tuple[int, ...]:
