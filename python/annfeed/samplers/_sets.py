@@ -143,7 +143,8 @@ class SetSampler(PlannedSampler):
 
     def _groups_of_rows(self, n_obs: int) -> NDArray[np.int32]:
         """Return each row's group, or -1 for a control, whatever the mask."""
-        return self._roles[self._classes_of_rows(n_obs), GROUP]
+        groups: NDArray[np.int32] = self._roles[self._classes_of_rows(n_obs), GROUP]
+        return groups
 
     def _arrays(self, n_obs: int) -> tuple[NDArray[Any] | None, ...]:
         return None, self._classes_of_rows(n_obs), None, self._roles, np.array(self._set_size)
