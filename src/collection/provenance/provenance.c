@@ -176,20 +176,16 @@ annfeed_status af_adopt_gene_sets(annfeed_dataset *dataset, annfeed_error *error
     return AF_KEEP(dataset->first_root, af_copy_string(own.root), error);
 }
 
-annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *sets,
-                                 annfeed_error *error)
+static annfeed_status open_sets(const annfeed_dataset *dataset, af_location first,
+                                af_gene_sets *sets, annfeed_error *error)
 {
-    *sets = (af_gene_sets){0};
-    if (!dataset->first_tree || !dataset->element.var)
-        return ANNFEED_OK;
     const int64_t *shape = dataset->matrix.about.shape;
     af_location own = {dataset->tree, dataset->element.owner};
     char *table = af_gene_sets_path(dataset->element.own, AF_MEASURED);
     char *of_row = af_gene_sets_path(dataset->element.own, AF_GENE_SET);
     annfeed_status status;
     AF_CHECK(table && of_row ? ANNFEED_OK : af_fail_memory(error));
-    AF_CHECK(af_provenance_open((af_location){dataset->first_tree, dataset->first_root}, table,
-                                ANNFEED_BOOL, 2, shape[1], &sets->measured, error));
+    AF_CHECK(af_provenance_open(first, table, ANNFEED_BOOL, 2, shape[1], &sets->measured, error));
     if (sets->measured)
         AF_CHECK(open_note(own, of_row, ANNFEED_INT32, shape[0], &sets->of_row, error));
     if (sets->of_row && has_var(dataset, "var"))
@@ -198,6 +194,26 @@ done:
     free(table);
     free(of_row);
     return status;
+}
+
+annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *sets,
+                                 annfeed_error *error)
+{
+    *sets = (af_gene_sets){0};
+    if (!dataset->first_tree || !dataset->element.var)
+        return ANNFEED_OK;
+    return open_sets(dataset, (af_location){dataset->first_tree, dataset->first_root}, sets, error);
+}
+
+annfeed_status af_gene_sets_find(const annfeed_dataset *dataset, af_gene_sets *sets,
+                                 annfeed_error *error)
+{
+    AF_TRY(af_gene_sets_open(dataset, sets, error));
+    bool found = false;
+    af_location own = {dataset->tree, dataset->element.owner};
+    if (!dataset->first_tree && own.tree && own.root && dataset->element.var)
+        AF_TRY(af_has_gene_sets(own, dataset->element.own, &found, error));
+    return found ? open_sets(dataset, own, sets, error) : ANNFEED_OK;
 }
 
 annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,

@@ -75,6 +75,10 @@ AF_MUST_USE annfeed_status af_adopt_gene_sets(annfeed_dataset *dataset, annfeed_
 AF_MUST_USE annfeed_status af_gene_sets_open(const annfeed_dataset *dataset, af_gene_sets *sets,
                                              annfeed_error *error);
 
+/* The same, also for a dataset that is given without its collection. */
+AF_MUST_USE annfeed_status af_gene_sets_find(const annfeed_dataset *dataset, af_gene_sets *sets,
+                                             annfeed_error *error);
+
 /* Replaces `numbers` by the int32 set of each of these ascending rows. Needs `of_row`. */
 AF_MUST_USE annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets,
                                              const int64_t *rows, int64_t count, af_values *numbers,

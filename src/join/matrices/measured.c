@@ -62,12 +62,15 @@ static annfeed_status number_set(af_reader *reader, af_measured *measured, set_o
 }
 
 /* As the datasets of one collection do, and plain inputs with one list of genes. */
-static bool has_sets_of_previous(const annfeed_source *x, size_t part)
+static bool has_sets_of_previous(const af_measured *measured, size_t part)
 {
+    const annfeed_source *x = measured->x;
+    bool has_table =
+        measured->parts[part].stored.measured || measured->parts[part - 1].stored.measured;
     const annfeed_dataset *own = x->datasets[part], *previous = x->datasets[part - 1];
     return x->x.parts[part].genes == x->x.parts[part - 1].genes &&
            own->first_tree == previous->first_tree &&
-           (!own->first_tree || strcmp(own->first_root, previous->first_root) == 0);
+           (own->first_tree ? strcmp(own->first_root, previous->first_root) == 0 : !has_table);
 }
 
 static int64_t count_sets(const annfeed_dataset *dataset, const af_part_sets *sets)
@@ -86,7 +89,7 @@ static annfeed_status add_part(af_reader *reader, af_measured *measured, size_t 
 {
     const annfeed_dataset *dataset = measured->x->datasets[part];
     af_part_sets *sets = &measured->parts[part];
-    AF_TRY(af_gene_sets_open(dataset, &sets->stored, error));
+    AF_TRY(af_gene_sets_find(dataset, &sets->stored, error));
     AF_TRY(af_mudata_cells(dataset->tree, dataset->element.path, &sets->has_cell, error));
     int64_t count = count_sets(dataset, sets);
     sets->number_count = (size_t)count;
@@ -94,7 +97,7 @@ static annfeed_status add_part(af_reader *reader, af_measured *measured, size_t 
     if (count > 1 && sets->stored.measured && !sets->stored.of_row)
         AF_TRY(af_input_sets_open(dataset, &sets->by_input, error));
     if (part > 0 && sets[-1].number_count == sets->number_count &&
-        has_sets_of_previous(measured->x, part)) {
+        has_sets_of_previous(measured, part)) {
         sets->first_number = sets[-1].first_number;
         return ANNFEED_OK;
     }

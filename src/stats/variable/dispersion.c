@@ -133,6 +133,19 @@ static annfeed_status add_mean(const af_gene_choice *choice, const char *name,
     return ANNFEED_OK;
 }
 
+/* A batch of cells that all lack the modality is none. */
+static int64_t count_batches(const af_study *study)
+{
+    int64_t count = 0;
+    for (int64_t batch = 0; batch < study->group_count; batch++) {
+        bool has_cells = false;
+        for (int64_t gene = 0; gene < study->genes && !has_cells; gene++)
+            has_cells = study->n_measured[batch * study->genes + gene] > 0;
+        count += has_cells;
+    }
+    return count;
+}
+
 static annfeed_status merge_batches(const af_gene_choice *choice, const gene_entry *entries,
                                     const int64_t *votes, annfeed_error *error)
 {
@@ -154,9 +167,10 @@ static annfeed_status merge_batches(const af_gene_choice *choice, const gene_ent
                              (void *)&batches, error));
     AF_TRY(af_statistics_add(choice->table, "highly_variable_intersection", ANNFEED_BOOL,
                              (void *)&in_all, error));
+    int64_t all = af_max(count_batches(study), 1);
     for (int64_t gene = 0; gene < study->genes; gene++) {
         batches[gene] = votes[gene];
-        in_all[gene] = votes[gene] == study->group_count;
+        in_all[gene] = votes[gene] == all;
         choice->ranking[gene] = (af_ranked_gene){(double)-votes[gene], -column[gene], gene};
     }
     af_choose_first(choice);

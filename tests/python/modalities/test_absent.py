@@ -68,6 +68,9 @@ def test_collections(studies, tmp_path, way):
         )
     check(collection, "X", counts_of(studies, "rna"))
     check(collection, "mod/prot/layers/twice", 2 * counts_of(studies, "prot"))
+    if way == "together":
+        datasets = sorted((tmp_path / "a.zarr").glob("dataset_*"))
+        check(datasets, "mod/prot/X", counts_of(studies, "prot"))
     assert collection.verify().problems == []
     obs = collection.obs(["has_rna", "has_prot"])
     for name, modality in ("has_rna", "rna"), ("has_prot", "prot"):
@@ -85,12 +88,18 @@ def test_raw_of_the_main_modality(studies, tmp_path):
     check(collection, "raw/X", raw)
 
 
-def test_variable_genes_are_those_of_the_cells_that_have_them(studies, tmp_path):
-    whole, path = studies[0][0], studies[2][0]
-    alone = support.write(whole["rna"], tmp_path)
-    found, expected = (
-        annfeed.highly_variable_genes(data, 10, flavor="seurat") for data in (path, alone)
+def test_variable_genes_are_those_of_the_cells_that_have_them(tmp_path):
+    whole = make_mudata()
+    rna = whole["rna"]
+    rna.obs["batch"] = pd.Categorical(["a", "b"] * (rna.n_obs // 2))
+    whole.obs["batch"] = pd.Categorical(
+        rna.obs["batch"].astype(object).reindex(whole.obs_names, fill_value="proteins only")
     )
+    found, expected = (
+        annfeed.highly_variable_genes(data, 20, flavor="seurat", batch_key="batch")
+        for data in (write(whole, tmp_path / "m.h5mu"), support.write(rna, tmp_path))
+    )
+    assert expected["highly_variable_intersection"].any()
     pd.testing.assert_frame_equal(found, expected)
 
 
