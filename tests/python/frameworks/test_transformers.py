@@ -108,6 +108,15 @@ def test_evaluation_takes_the_rows_of_a_mask_in_stored_order(path, adata, tmp_pa
     np.testing.assert_array_equal(predicted.label_ids, codes.where(codes >= 0, -100))
 
 
+def test_prediction_takes_every_set_and_no_control(path, adata, tmp_path):
+    sets = SetSampler(adata.obs, by="donor", control={"donor": "d0"}, set_size=5, sets_per_batch=2)
+    loader = make_loader(path, batch_sampler=sets)
+    predicted = make_trainer(loader, tmp_path).predict(loader)
+    treated = adata.X[(adata.obs["donor"] != "d0").to_numpy()].toarray()
+    assert sorted(predicted.predictions.tolist()) == sorted(treated.tolist())
+    assert all(len(set(labels)) == 1 for labels in predicted.label_ids.reshape(-1, 5))
+
+
 def test_a_collators_draws_differ_by_step_and_resume(path, tmp_path):
     def draws(checkpoint, **arguments):
         def collate(rows):
