@@ -62,7 +62,7 @@ static void assert_near(double found, double expected, double tolerance)
 
 static void check_log1p(const float *values, int64_t count)
 {
-    af_transform logarithm = {1, true, {.dtype = ANNFEED_FLOAT32}};
+    af_transform logarithm = {.scale = 1, .log1p = true, .output = {.dtype = ANNFEED_FLOAT32}};
     uint8_t *results = transformed(values, ANNFEED_FLOAT32, count, logarithm);
     for (int64_t i = 0; i < count; i++)
         assert_near(result_at(results, ANNFEED_FLOAT32, i), log1p((double)values[i]),
@@ -108,8 +108,8 @@ static void check_narrowing(const float values[4], annfeed_dtype dtype, const un
     uint16_t found[8];
     for (size_t i = 0; i < 8; i++)
         both_signs[i] = i < 4 ? values[i] : -values[i - 4];
-    af_transform_values(both_signs, ANNFEED_FLOAT32, 8, &(af_transform){1, false, {.dtype = dtype}},
-                        found);
+    af_transform_values(both_signs, ANNFEED_FLOAT32, 8,
+                        &(af_transform){.scale = 1, .output = {.dtype = dtype}}, found);
     for (size_t i = 0; i < 8; i++)
         assert_int_equal(found[i], i < 4 ? bits[i] : bits[i - 4] | 0x8000);
 }
@@ -130,8 +130,9 @@ static void half_floats_round_to_nearest_and_ties_to_even(void **state)
         check_narrowing((float[]){INFINITY, FLT_MAX, FLT_TRUE_MIN, 0}, dtype,
                         (unsigned[]){infinity, infinity, 0, 0});
         const uint32_t not_numbers[] = {0x7f800001, 0x7fc00000, 0x7fffffff, 0xffffffff};
-        uint8_t *results = transformed(not_numbers, ANNFEED_FLOAT32, 4,
-                                       (af_transform){1, false, {dtype, .streaming = false}});
+        uint8_t *results =
+            transformed(not_numbers, ANNFEED_FLOAT32, 4,
+                        (af_transform){.scale = 1, .output = {dtype, .streaming = false}});
         for (size_t i = 0; i < 4; i++)
             assert_true((af_load16(results + 2 * i) & 0x7fffU) > infinity);
         free(results);
@@ -147,7 +148,7 @@ static bool fits(double value, annfeed_dtype stored, annfeed_dtype given, int64_
     af_cast(values, ANNFEED_FLOAT64, items, stored, MAX_COUNT);
     values[place] = 0;
     return af_transform_values(items, stored, MAX_COUNT,
-                               &(af_transform){1, false, {.dtype = given}}, results);
+                               &(af_transform){.scale = 1, .output = {.dtype = given}}, results);
 }
 
 static void a_value_that_is_rounded_to_infinity_is_reported(void **state)
@@ -175,8 +176,9 @@ static void every_float16_widens_exactly(void **state)
     static uint16_t halves[0x7c00];
     for (size_t bits = 0; bits < AF_COUNT(halves); bits++)
         halves[bits] = (uint16_t)bits;
-    uint8_t *results = transformed(halves, ANNFEED_FLOAT16, AF_COUNT(halves),
-                                   (af_transform){1, false, {.dtype = ANNFEED_FLOAT32}});
+    uint8_t *results =
+        transformed(halves, ANNFEED_FLOAT16, AF_COUNT(halves),
+                    (af_transform){.scale = 1, .output = {.dtype = ANNFEED_FLOAT32}});
     for (unsigned bits = 0; bits < AF_COUNT(halves); bits++)
         assert_near(result_at(results, ANNFEED_FLOAT32, bits), magnitude_of(bits, ANNFEED_FLOAT16),
                     0);
@@ -194,8 +196,9 @@ static void check_type_and_count(annfeed_dtype dtype, int64_t count)
     af_cast(numbers, ANNFEED_FLOAT64, values, dtype, count);
     assert_near(af_sum(values, dtype, count), total, 0);
     for (size_t output = 0; output < AF_COUNT(OUTPUTS); output++) {
-        af_transform transform = {
-            draw_below(2) ? 0.37 : 1, draw_below(2), {OUTPUTS[output], .streaming = draw_below(2)}};
+        af_transform transform = {.scale = draw_below(2) ? 0.37 : 1,
+                                  .log1p = draw_below(2),
+                                  .output = {OUTPUTS[output], .streaming = draw_below(2)}};
         uint8_t *results = transformed(values, dtype, count, transform);
         for (int64_t i = 0; i < count; i++) {
             double scaled = numbers[i] * transform.scale;
@@ -232,8 +235,9 @@ static void a_scale_that_float32_cannot_hold_still_applies(void **state)
     const float values[][2] = {{0x1p-130F, 0}, {0x1p120F, 0}};
     for (size_t i = 0; i < AF_COUNT(scales); i++) {
         float results[2];
-        af_transform_values(values[i], ANNFEED_FLOAT32, 2,
-                            &(af_transform){scales[i], false, {.dtype = ANNFEED_FLOAT32}}, results);
+        af_transform_values(
+            values[i], ANNFEED_FLOAT32, 2,
+            &(af_transform){.scale = scales[i], .output = {.dtype = ANNFEED_FLOAT32}}, results);
         assert_near(results[0], values[i][0] * scales[i], 0);
         assert_near(results[1], 0, 0);
     }
@@ -263,9 +267,9 @@ static void both_kernel_sets_give_the_same_bits(void **state)
         for (size_t i = 1; i <= MAX_COUNT && round % 2; i++)
             values[i * size - 1] &= 0x3f;
         af_transform transform = {
-            draw_below(2) ? 1 : 1e4 / (double)(1 + draw_below(50000)),
-            draw_below(2),
-            {OUTPUTS[draw_below(AF_COUNT(OUTPUTS))], .streaming = draw_below(2)}};
+            .scale = draw_below(2) ? 1 : 1e4 / (double)(1 + draw_below(50000)),
+            .log1p = draw_below(2),
+            .output = {OUTPUTS[draw_below(AF_COUNT(OUTPUTS))], .streaming = draw_below(2)}};
         uint8_t *results[2];
         double sums[2];
         for (int set = 0; set < 2; set++) {
