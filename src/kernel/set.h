@@ -96,6 +96,12 @@ typedef struct {
     /* Writes the numbers of fewer than AF_MAX_SORTED items in rising order, stably. `spare` starts
      * on a cache line. */
     void (*sort_items)(const af_sort_by *by, size_t count, uint32_t *order, uint64_t *spare);
+    /* Writes random numbers, no two alike, that follow from the key. */
+    void (*mixed_numbers)(uint64_t key, size_t count, uint32_t *numbers);
+    /* Writes the numbers of the genes that the table has in its order, after room for the others,
+     * and counts those. No column may come twice. */
+    size_t (*order_by_table)(const af_rank_table *table, const af_expressed *genes,
+                             const af_rank_room *room, uint32_t *order);
     /* Repeats eight bytes over whole cache lines, with streaming stores if the set has them. */
     void (*stream_pattern)(uint8_t *target, size_t lines, uint64_t pattern);
 
@@ -148,6 +154,8 @@ AF_KERNEL(round_amounts) af_round_amounts_portable;
 AF_KERNEL(falling_keys) af_falling_keys_portable;
 AF_KERNEL(to_whole) af_to_whole_portable;
 AF_KERNEL(sort_items) af_sort_items_portable;
+AF_KERNEL(mixed_numbers) af_mixed_numbers_portable;
+AF_KERNEL(order_by_table) af_order_by_table_portable;
 AF_KERNEL(stream_pattern) af_stream_pattern_portable;
 AF_KERNEL(spread_bits) af_spread_bits_portable;
 AF_KERNEL(split_planes) af_split_planes_portable;

@@ -108,4 +108,76 @@ AF_SPECIALISED uint32_t af_to_whole(const double *restrict amounts, size_t count
     return stray ? 0 : highest;
 }
 
+/* A 32-bit mixer, which vectors have the multiplications for. */
+AF_SPECIALISED void af_mixed_numbers(uint64_t key, size_t count, uint32_t *numbers)
+{
+    for (uint32_t i = 0; i < (uint32_t)count; i++) {
+        uint32_t bits = i * 0x9e3779b9U + (uint32_t)key;
+        bits = (bits ^ bits >> 16) * 0x21f0aaadU + (uint32_t)(key >> 32);
+        bits = (bits ^ bits >> 15) * 0x735a2d97U;
+        numbers[i] = bits ^ bits >> 15;
+    }
+}
+
+/* A bit for each of 64 numbers, set if it equals `value`. */
+typedef uint64_t af_equal_bits(const uint32_t *numbers, uint32_t value);
+
+AF_SPECIALISED uint64_t af_bits_up_to(size_t count)
+{
+    return count < 64 ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
+}
+
+/* Replaces each count by the number of its entry in the table. Most are 1, and take no look-up. */
+AF_SPECIALISED void af_find_entries(af_rank_table table, const af_expressed *genes,
+                                    uint32_t *restrict counts, af_equal_bits *equal)
+{
+    for (size_t first = 0, count = genes->count; first < count; first += 64) {
+        const uint32_t *columns = genes->columns + first;
+        uint64_t higher = ~equal(counts + first, 1) & af_bits_up_to(count - first);
+        uint32_t entries[64];
+        for (size_t i = 0; i < 64; i++)
+            entries[i] = columns[i] + 1;
+        for (; higher; higher &= higher - 1) {
+            size_t i = (size_t)__builtin_ctzll(higher);
+            const uint32_t *start = table.starts + columns[i];
+            uint32_t at = start[0] + counts[first + i] - 1;
+            entries[i] = at & -(uint32_t)(at <= start[1]);
+        }
+        memcpy(counts + first, entries, sizeof entries);
+    }
+}
+
+/* A bit marks each gene's place in the table, and the bits before it give its place in the row. */
+AF_SPECIALISED size_t af_order_by_table(af_rank_table table, const af_expressed *genes,
+                                        af_rank_room room, uint32_t *restrict order,
+                                        af_equal_bits *equal)
+{
+    uint32_t *restrict places = room.counts;
+    size_t count = genes->count, words = table.count / 64 + 1, others = 0;
+    af_find_entries(table, genes, places, equal);
+    memset(room.marks, 0, words * sizeof *room.marks);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        places[i] = table.places[places[i]];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        room.marks[places[i] / 64] |= (uint64_t)1 << places[i] % 64;
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t lacking = equal(places + first, table.count) & af_bits_up_to(count - first);
+        for (; lacking; lacking &= lacking - 1)
+            room.others[others++] = (uint32_t)first + (uint32_t)__builtin_ctzll(lacking);
+    }
+#pragma GCC unroll 8
+    for (size_t word = 0, reached = others; word < words; word++) {
+        room.before[word] = (uint32_t)reached;
+        reached += (size_t)__builtin_popcountll(room.marks[word]);
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        uint64_t up_to = room.marks[places[i] / 64] << (~places[i] % 64);
+        order[room.before[places[i] / 64] + (size_t)__builtin_popcountll(up_to) - 1] = (uint32_t)i;
+    }
+    return others;
+}
+
 #endif

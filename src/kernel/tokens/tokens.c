@@ -21,6 +21,25 @@ uint32_t af_to_whole_portable(const double *amounts, size_t count, uint32_t limi
     return af_to_whole(amounts, count, limit, whole);
 }
 
+void af_mixed_numbers_portable(uint64_t key, size_t count, uint32_t *numbers)
+{
+    af_mixed_numbers(key, count, numbers);
+}
+
+AF_SPECIALISED uint64_t equal_bits(const uint32_t *numbers, uint32_t value)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; i < 64; i++)
+        bits |= (uint64_t)(numbers[i] == value) << i;
+    return bits;
+}
+
+size_t af_order_by_table_portable(const af_rank_table *table, const af_expressed *genes,
+                                  const af_rank_room *room, uint32_t *order)
+{
+    return af_order_by_table(*table, genes, *room, order, equal_bits);
+}
+
 void af_stream_pattern_portable(uint8_t *target, size_t lines, uint64_t pattern)
 {
     af_fill_items(target, (int64_t)(lines * AF_LINE_BYTES / sizeof pattern), &pattern,

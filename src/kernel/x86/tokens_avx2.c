@@ -27,6 +27,31 @@ AF_AVX2 uint32_t af_to_whole_avx2(const double *amounts, size_t count, uint32_t 
     return af_to_whole(amounts, count, limit, whole);
 }
 
+AF_AVX2 void af_mixed_numbers_avx2(uint64_t key, size_t count, uint32_t *numbers)
+{
+    af_mixed_numbers(key, count, numbers);
+}
+
+AF_AVX2 static inline uint64_t equal_bits(const uint32_t *numbers, uint32_t value)
+{
+    uint64_t bits = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 64; i += 8) {
+        __m256i same = _mm256_cmpeq_epi32(_mm256_loadu_si256((const void *)(numbers + i)),
+                                          _mm256_set1_epi32((int32_t)value));
+        bits |= (uint64_t)_mm256_movemask_ps(_mm256_castsi256_ps(same)) << i;
+    }
+    return bits;
+}
+
+__attribute__((target("avx2,f16c,bmi2"))) size_t af_order_by_table_avx2(const af_rank_table *table,
+                                                                        const af_expressed *genes,
+                                                                        const af_rank_room *room,
+                                                                        uint32_t *order)
+{
+    return af_order_by_table(*table, genes, *room, order, equal_bits);
+}
+
 AF_AVX2 void af_stream_pattern_avx2(uint8_t *target, size_t lines, uint64_t pattern)
 {
     __m256i half = _mm256_set1_epi64x((int64_t)pattern);

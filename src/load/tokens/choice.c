@@ -4,12 +4,7 @@
 void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t count,
                      uint32_t *numbers)
 {
-    uint64_t key = af_random(row->key, purpose);
-    /* SplitMix64 itself, at half the cost of af_random. */
-    for (size_t i = 0; i < count; i += 2) {
-        uint64_t bits = af_mix(key += 0x9e3779b97f4a7c15U);
-        memcpy(numbers + i, &bits, sizeof bits);
-    }
+    af_kernels->mixed_numbers(af_random(row->key, purpose), count, numbers);
 }
 
 /* Brings a uniform sample of the items to the front, in random order. */
@@ -41,6 +36,8 @@ static void rank(af_token_row *row)
     if (row->transform.clip != 0 || (tokenizer->divisors && row->transform.log1p))
         af_cast(row->values, ANNFEED_FLOAT32, genes->amounts, ANNFEED_FLOAT64,
                 (int64_t)genes->count);
+    if (af_rank_by_table(row))
+        return;
     const uint32_t *ties = genes->ids;
     if (tokenizer->options.random_ties) {
         af_draw_numbers(row, AF_DRAW_GENES, genes->count, row->spare[3]);

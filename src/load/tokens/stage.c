@@ -9,7 +9,6 @@ enum {
     IDS,
     MASK,
     VALUES,
-    LEAST_CAPACITY = 4096, /* counts below it are binned without sorting */
 };
 
 /* A row before its padding. */
@@ -23,7 +22,7 @@ typedef struct {
 static size_t capacity_for(const af_stage_task *task, const af_tokenizer *tokenizer)
 {
     const annfeed_tokens *options = &tokenizer->options;
-    int64_t most = af_max(af_max(options->length, options->bins), LEAST_CAPACITY);
+    int64_t most = af_max(af_max(options->length, options->bins), AF_LEAST_TOKEN_CAPACITY);
     most = af_max(most, (int64_t)(options->fill ? tokenizer->id_count : tokenizer->shared_count));
     for (int64_t row = task->first; row < task->end; row++)
         most = af_max(most, af_stage_slot(task, row)->length);

@@ -20,7 +20,8 @@ typedef struct {
     uint32_t *ids;      /* those that columns have, ascending */
     uint32_t *place_of; /* for each column, that of its id among them */
     size_t shared_count;
-    int32_t *shared_of; /* for each column, which of the ids with several columns it has, or -1 */
+    int32_t *shared_of;  /* for each column, which of the ids with several columns it has, or -1 */
+    af_rank_table ranks; /* empty unless genes are ranked with ties by id */
 } af_tokenizer;
 
 AF_MUST_USE annfeed_status af_tokenizer_create(const annfeed_tokens *options,
@@ -29,7 +30,8 @@ AF_MUST_USE annfeed_status af_tokenizer_create(const annfeed_tokens *options,
 void af_tokenizer_free(void *tokenizer);
 
 enum {
-    AF_TOKEN_SPARES = 6
+    AF_TOKEN_SPARES = 6,
+    AF_LEAST_TOKEN_CAPACITY = 4096, /* counts below it are binned without sorting */
 };
 
 /* One row on its way. Each array has room for `capacity` items. */
@@ -60,7 +62,6 @@ typedef enum {
     AF_DRAW_FILLING,
 } af_token_draw;
 
-/* Writes `count` random numbers, or one more. */
 void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t count,
                      uint32_t *numbers);
 
@@ -73,6 +74,14 @@ static inline uint32_t af_scale_draw(uint32_t number, size_t bound)
 /* Orders the genes by falling amount over divisor, and then by `ties`. It uses the first two
  * spares, and the second wide one. */
 void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t *ties);
+
+/* Takes the columns that have an id, sorted by it. */
+AF_MUST_USE annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns,
+                                              int64_t count, annfeed_error *error);
+
+/* The same order with the tokenizer's divisors and ties by id, but faster. False, with nothing
+ * done, unless the table suits the row. It uses all the spares. */
+bool af_rank_by_table(af_token_row *row);
 
 /* Sets `chosen` and `order`. */
 void af_choose_genes(af_token_row *row);

@@ -84,6 +84,18 @@ def test_ranks_tell_apart_the_last_bit_in_rows_of_any_length(width):
     assert_tokens(joined(loader), expected)
 
 
+@pytest.mark.parametrize("width", [1, 64, 3000, 70_000])
+@pytest.mark.parametrize("choices", [[1], [1, 2, 3, 600], [1e-9, 1, 1e9], [1e-290, 1e307]], ids=str)
+def test_low_and_high_counts_rank_together_under_any_divisors(width, choices):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, [[2], [5], [90], [2**31], [2**40]], (5, width)).astype("float64")
+    ids, divisors = rng.permutation(width), rng.choice(choices, width)
+    rule = Ranked(ids, width, divide_by=divisors[ids])
+    expected = laid_out((rules.ranked(ids, row, divisors) for row in X), rule)
+    loader = support.make_loader(batch_size=5, shuffle=False, tokens=rule).add_dataset(X)
+    assert_tokens(joined(loader), expected)
+
+
 def test_ranking_goes_on_into_unexpressed_genes():
     everyone = np.unique([*VOCABULARY.values()])
     for length in 300, 800:
