@@ -42,6 +42,7 @@ annfeed_status annfeed_gene_stats(annfeed_source *source, const annfeed_stats_op
     af_moments *moments = NULL;
     annfeed_status status;
     AF_CHECK(af_study_open(&study, source, options, error));
+    AF_CHECK(af_stack_stored_mark(&source->x, &settings.missing_value, error));
     AF_CHECK(af_find_groups(&study, error));
     AF_CHECK(af_list_groups(&study, *statistics, error));
     study.passes_expected += settings.notes_range ? af_median_passes(&study) : 0;

@@ -121,6 +121,42 @@ void af_stack_free(af_stack *stack)
     *stack = (af_stack){0};
 }
 
+/* What the type stores for a mark, or 0 if it cannot hold it. */
+static double mark_as(annfeed_dtype dtype, double mark)
+{
+    _Alignas(max_align_t) uint8_t item[AF_MAX_ITEM_SIZE];
+    double stored;
+    af_cast(&mark, ANNFEED_FLOAT64, item, dtype, 1);
+    af_cast(item, dtype, &stored, ANNFEED_FLOAT64, 1);
+    bool rounds = af_dtype_kind(dtype) == 'f' && !isinf(stored);
+    return rounds || stored == mark ? stored : 0;
+}
+
+annfeed_status af_stack_stored_mark(const af_stack *stack, double *mark, annfeed_error *error)
+{
+    if (*mark == 0)
+        return ANNFEED_OK;
+    double found = 0;
+    for (size_t i = 0; i < stack->part_count; i++) {
+        const af_matrix *matrix = stack->parts[i].matrix;
+        double stored = mark_as(matrix->about.dtype, *mark);
+        if (found != 0 && islessgreater(stored, found) && stored != 0)
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "%s: as %s, the missing value %g is another number than in the inputs "
+                           "before it; store them all in one type",
+                           matrix->label, annfeed_dtype_name(matrix->about.dtype), *mark);
+        found = stored != 0 ? stored : found;
+    }
+    const af_matrix *first = stack->parts[0].matrix;
+    if (found == 0)
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "%s: its type, %s, cannot hold the missing value %g; give the number that "
+                       "is stored for one, such as 255 where -1 was written as uint8",
+                       first->label, annfeed_dtype_name(first->about.dtype), *mark);
+    *mark = found;
+    return ANNFEED_OK;
+}
+
 int64_t af_stack_mean_row_bytes(const af_stack *stack)
 {
     const annfeed_matrix *about = &stack->about;

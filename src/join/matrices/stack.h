@@ -63,6 +63,11 @@ AF_MUST_USE annfeed_status af_stack_choose_dtype(af_stack *stack, annfeed_dtype 
                                                  size_t first_rounded, annfeed_error *error);
 void af_stack_free(af_stack *stack);
 
+/* Replaces the number that marks missing values by the one that is stored for it, as floats round
+ * it. Fails if no part can hold it. */
+AF_MUST_USE annfeed_status af_stack_stored_mark(const af_stack *stack, double *mark,
+                                                annfeed_error *error);
+
 /* A guess from the metadata, at least 1. */
 int64_t af_stack_mean_row_bytes(const af_stack *stack);
 

@@ -1,10 +1,11 @@
 #include "load/transform/scales.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
 static annfeed_status check_scales(const annfeed_transforms *asked, const annfeed_matrix *form,
-                                   af_scale_pattern pattern, const char *label,
+                                   af_scale_pattern pattern, double largest, const char *label,
                                    annfeed_error *error)
 {
     if (!asked->mean || !asked->std)
@@ -29,6 +30,12 @@ static annfeed_status check_scales(const annfeed_transforms *asked, const annfee
                            "%s: scale has the mean %g and the std %g for %s %zu; both must be "
                            "finite, and the std not negative",
                            label, asked->mean[i], asked->std[i], pattern.unit, i);
+        if (fabs(asked->mean[i]) > largest || (asked->std[i] > 0 && 1 / asked->std[i] > largest))
+            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                           "%s: scale has the mean %g and the std %g for %s %zu, which would "
+                           "overflow; give 0 for a std that is only a rounding error, or float64 "
+                           "as the dtype",
+                           label, asked->mean[i], asked->std[i], pattern.unit, i);
     }
     return ANNFEED_OK;
 }
@@ -42,13 +49,16 @@ annfeed_status af_make_column_scales(const af_stage *stage, const annfeed_matrix
     *scales = NULL;
     if (!asked->mean && !asked->std && asked->missing_value == 0)
         return ANNFEED_OK;
-    AF_TRY(check_scales(asked, form, pattern, x->parts[0].matrix->label, error));
     bool precise = x->about.dtype == ANNFEED_FLOAT64 || form->dtype == ANNFEED_FLOAT64;
+    AF_TRY(check_scales(asked, form, pattern, precise ? DBL_MAX : FLT_MAX,
+                        x->parts[0].matrix->label, error));
     annfeed_dtype dtype = precise ? ANNFEED_FLOAT64 : ANNFEED_FLOAT32;
     size_t count = (size_t)pattern.length, size = annfeed_dtype_size(dtype);
+    double missing = asked->missing_value;
+    AF_TRY(af_stack_stored_mark(x, &missing, error));
     AF_TRY(AF_KEEP(*scales, af_allocate(1, sizeof(af_column_scales) + 2 * count * size), error));
     uint8_t *means = (uint8_t *)(*scales + 1), *factors = means + count * size;
-    **scales = (af_column_scales){dtype, means, factors, .missing_value = asked->missing_value};
+    **scales = (af_column_scales){dtype, means, factors, .missing_value = missing};
     for (size_t i = 0; i < count; i++) {
         size_t own = i / (size_t)pattern.run % asked->scale_count;
         double mean = isnan(asked->mean[own]) ? 0 : asked->mean[own];

@@ -47,8 +47,11 @@ annfeed_status af_stage_value_form(const af_stage *stage, annfeed_matrix *form, 
 {
     const annfeed_transforms *options = stage->transforms;
     const af_stack *x = &stage->source->x;
-    if (!(options->normalize_total >= 0) || isinf(options->normalize_total))
-        return af_fail(error, ANNFEED_ERROR_ARGUMENT, "normalize_total must be a number above 0");
+    double total = options->normalize_total;
+    if (total != 0 && !(total >= 1e-30 && total <= 1e30)) /* well within float32 */
+        return af_fail(error, ANNFEED_ERROR_ARGUMENT,
+                       "normalize_total must be a number above 0, from 1e-30 to 1e30, not %g",
+                       total);
     if (options->dtype && af_dtype_kind(options->dtype) != 'f')
         return af_fail(error, ANNFEED_ERROR_ARGUMENT,
                        "dtype must be float16, bfloat16, float32 or float64, not %s",

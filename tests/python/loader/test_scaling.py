@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 import annfeed
+from annfeed.tokens import Ranked
 from sampling import seeded
 from support import dense, make_adata, quietly, write
 
@@ -64,7 +65,9 @@ def calls(missing=0.015):
 
 
 @pytest.mark.parametrize("layout", [sp.csr_matrix, np.asarray])
-@pytest.mark.parametrize(("dtype", "mark"), [("int8", -1), ("uint8", 3), ("float32", np.nan)])
+@pytest.mark.parametrize(
+    ("dtype", "mark"), [("int8", -1), ("uint8", 3), ("float32", np.nan), ("float32", -9.9)]
+)
 def test_missing_calls_are_not_counted_and_become_the_mean(tmp_path, layout, dtype, mark):
     X = np.ma.masked_equal(calls(), -1).astype(np.float64)
     X[:, 5] = np.ma.masked
@@ -78,6 +81,26 @@ def test_missing_calls_are_not_counted_and_become_the_mean(tmp_path, layout, dty
     expected = ((X - X.mean(axis=0)) / np.where(std == 0, 1, std)).filled(0)
     found = whole(adata, dense=True, scale=scale, missing_value=mark)["X"]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "mark", "message"),
+    [
+        (["uint8"], -1, "uint8, cannot hold the missing value -1"),
+        (["int8", "int16"], 0.5, "cannot hold"),
+        (["int8"], 255, "cannot hold"),
+        (["int32"], np.nan, "cannot hold"),
+        (["float32"], 1e300, "cannot hold"),
+        (["float32", "float64"], -9.9, "store them all in one type"),
+    ],
+)
+def test_a_missing_value_that_would_not_match_is_refused(tmp_path, dtypes, mark, message):
+    X = calls(missing=0)
+    paths = [write(make_adata(*X.shape, X=X.astype(each)), tmp_path, name=each) for each in dtypes]
+    with pytest.raises(ValueError, match=message):
+        annfeed.gene_stats(paths, missing_value=mark)
+    with pytest.raises(ValueError, match=message):
+        iter(annfeed.Loader(scale=(0, 1), missing_value=mark).add_paths(paths))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
@@ -121,6 +144,9 @@ NAMES = [f"gene{number}" for number in range(20)]
         ({"scale": (0, "wide")}, "std of scale must be an array"),
         ({"scale": (0, -1)}, "the std not negative"),
         ({"scale": (np.inf, 1)}, "must be finite"),
+        ({"scale": (0, 1e-45)}, "would overflow"),
+        ({"scale": (1e39, 1)}, "would overflow"),
+        ({"normalize_total": 1e300, "dense": False, "tokens": Ranked(range(20), 4)}, "to 1e30"),
         (
             {"scale": (0, pd.Series(1.0, NAMES[1:]))},
             "lacks 1 of the data's 20 genes, such as 'gene0'",

@@ -39,6 +39,14 @@ def test_the_table_is_that_of_gene_stats(data):
     assert not [field for field in fields if field.startswith(tuple("=+-@"))]
 
 
+def test_a_missing_value_is_left_out(data):
+    path, adata = data
+    table = pd.read_csv(io.StringIO(run("genes", path, "--missing-value", "3").stdout))
+    X = np.ma.masked_equal(adata.X.toarray(), 3)
+    np.testing.assert_array_equal(table["n_measured"], X.count(axis=0))
+    np.testing.assert_allclose(table["mean"], X.mean(axis=0))
+
+
 @pytest.mark.parametrize("options", ["", "--variable 500 --flavor seurat --list"])
 def test_genes_reads_every_name_back(data, tmp_path, options):
     path, adata = data
