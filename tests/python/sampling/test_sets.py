@@ -16,21 +16,7 @@ import shuffled
 import support
 from annfeed.samplers import SetSampler
 from sampling import numbered_loader, rank_loaders, seeded
-
-BY = ["line", "drug"]
-DMSO = {"drug": "DMSO"}
-
-
-def screen(rows=600, seed=0):
-    rng = seeded(seed)
-    drugs = rng.choice(["DMSO", "a", "b", "c", None], rows, p=[0.3, 0.4, 0.2, 0.08, 0.02])
-    labels = {
-        "line": rng.choice([*"xyz"], rows),
-        "drug": drugs,
-        "plate": rng.integers(2, size=rows),
-    }
-    return pd.DataFrame(labels).astype({"drug": "category"})
-
+from screens import BY, DMSO, screen
 
 OBS = screen()
 IS_CONTROL = (OBS["drug"] == "DMSO").to_numpy()
@@ -366,38 +352,3 @@ def test_a_subclass_cannot_lose_its_controls():
     mine = Mine(OBS, by=BY, set_size=4, sets_per_batch=2, control=DMSO)
     with pytest.raises(TypeError, match="controls only from SetSampler itself"):
         next(iter(numbered_loader(mine, len(OBS))))
-
-
-def test_named_combinations_are_held_out_and_controls_shared(collection):
-    obs = collection.obs()
-    is_control = obs["drug"] == "DMSO"
-    named = {("line", "drug"): [("x", "a"), ("y", "b")]}
-    held = pd.MultiIndex.from_frame(obs[BY]).isin(named["line", "drug"])
-    np.testing.assert_array_equal(collection.mask(exclude=named), ~held)
-    np.testing.assert_array_equal(collection.split(holdout=named), [~held, held])
-    is_c = obs["drug"] == "c"
-    parts = collection.split(holdout=[named, {"drug": "c"}], shared=DMSO)
-    np.testing.assert_array_equal(parts, [~held & ~is_c, held | is_control, is_c | is_control])
-    for seed in range(5):
-        train, test = collection.split(BY, (0.99, 0.01), seeded(seed), shared=DMSO)
-        np.testing.assert_array_equal(train & test, is_control)
-        assert (train | test).all()
-        assert len(obs.loc[~train, BY].drop_duplicates()) >= 1
-        assert obs.loc[~train, BY].merge(obs.loc[train, BY]).empty
-
-
-@pytest.mark.parametrize(
-    ("given", "message"),
-    [
-        ({"holdout": {("line", "drug"): [("x", "aspirin")]}}, "aspirin"),
-        ({"holdout": {"plate": 7}}, "no row has the values in holdout"),
-        ({"holdout": [{"line": "x"}, {"drug": "a"}]}, "in several parts"),
-        ({"holdout": {"plate": [0, 1]}}, "names every row"),
-        ({"holdout": DMSO, "shared": DMSO}, "only the rows that shared names"),
-        ({"holdout": DMSO, "by": "line"}, "leave out by"),
-        ({"holdout": {}}, "holdout is empty"),
-    ],
-)
-def test_a_holdout_that_cannot_be_meant_is_refused(collection, given, message):
-    with pytest.raises(ValueError, match=message):
-        collection.split(**given)

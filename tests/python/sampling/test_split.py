@@ -7,6 +7,7 @@ import pytest
 import shuffled
 import support
 from sampling import seeded
+from screens import BY, DMSO, screen
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +125,45 @@ def test_groups_never_change_sides_when_each_study_comes_from_one_path(tmp_path,
             names = collection.obs().index[collection.split("donor", (0.5, 0.5))[1]]
             held.append({name for name in names if name.startswith("s0")})
     assert held == [held[0]] * len(held)
+
+
+@pytest.fixture(scope="module")
+def screened(tmp_path_factory):
+    obs, folder = screen(), tmp_path_factory.mktemp("screen")
+    adata = support.make_adata(len(obs), obs={name: obs[name].array for name in obs})
+    return shuffled.shuffle([support.write(adata, folder)], folder / "out.zarr")
+
+
+def test_named_combinations_are_held_out_and_controls_shared(screened):
+    obs = screened.obs()
+    is_control = obs["drug"] == "DMSO"
+    named = {("line", "drug"): [("x", "a"), ("y", "b")]}
+    held = pd.MultiIndex.from_frame(obs[BY]).isin(named["line", "drug"])
+    np.testing.assert_array_equal(screened.mask(exclude=named), ~held)
+    np.testing.assert_array_equal(screened.split(holdout=named), [~held, held])
+    is_c = obs["drug"] == "c"
+    parts = screened.split(holdout=[named, {"drug": "c"}], shared=DMSO)
+    np.testing.assert_array_equal(parts, [~held & ~is_c, held | is_control, is_c | is_control])
+    for seed in range(5):
+        train, test = screened.split(BY, (0.99, 0.01), seeded(seed), shared=DMSO)
+        np.testing.assert_array_equal(train & test, is_control)
+        assert (train | test).all()
+        assert len(obs.loc[~train, BY].drop_duplicates()) >= 1
+        assert obs.loc[~train, BY].merge(obs.loc[train, BY]).empty
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"holdout": {("line", "drug"): [("x", "aspirin")]}}, "aspirin"),
+        ({"holdout": {"plate": 7}}, "no row has the values in holdout"),
+        ({"holdout": [{"line": "x"}, {"drug": "a"}]}, "in several parts"),
+        ({"holdout": {"plate": [0, 1]}}, "names every row"),
+        ({"holdout": DMSO, "shared": DMSO}, "only the rows that shared names"),
+        ({"holdout": DMSO, "by": "line"}, "leave out by"),
+        ({"holdout": {}}, "holdout is empty"),
+    ],
+)
+def test_a_holdout_that_cannot_be_meant_is_refused(screened, given, message):
+    with pytest.raises(ValueError, match=message):
+        screened.split(**given)
