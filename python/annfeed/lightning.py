@@ -34,6 +34,7 @@ from annfeed.types import LoaderOutput
 __all__ = ["DataModule"]
 
 _SAMPLING = [*SAMPLER_DEFAULTS, "batch_sampler", "shuffle", "drop_last", "rng", "mask"]
+_OF_DATALOADER = "num_workers", "persistent_workers", "prefetch_factor", "pin_memory"
 
 
 class DataModule(LightningDataModule):
@@ -90,6 +91,11 @@ class DataModule(LightningDataModule):
         super().__init__()
         if arguments.setdefault("to", "torch") != "torch":
             raise ValueError(f"Lightning takes tensors, so to cannot be {arguments['to']!r}")
+        if given := [name for name in _OF_DATALOADER if name in arguments]:
+            raise TypeError(
+                f"leave out {', '.join(given)}: {type(self).__name__} uses no DataLoader, but "
+                "reads ahead on threads of its own, whose number threads= sets"
+            )
         sampling = {name: arguments.pop(name) for name in _SAMPLING if name in arguments}
         self._sampler = _training_sampler(sampling)
         self._paths = held_out.as_paths(data)
@@ -145,7 +151,7 @@ class DataModule(LightningDataModule):
             batches = self._training[ranks] = self._training_batches(*ranks)
             if earlier is not None:
                 batches.follow(earlier)
-        batches.trainer = self.trainer
+        batches.serve(self.trainer)
         return batches
 
     def val_dataloader(self) -> Batches | list[Batches]:

@@ -37,7 +37,7 @@ class Batches:
 class TrainingBatches(Batches):
     """Gives a new epoch at each pass, and can be resumed.
 
-    It counts epochs itself: the trainer's count gains one when a run with `max_steps` is resumed.
+    It counts epochs itself: a new trainer's count starts at 0 again.
     """
 
     def __init__(self, loader: Loader, convert: Convert, rows: int, ranks: int) -> None:
@@ -65,6 +65,12 @@ class TrainingBatches(Batches):
         yield from super().__iter__()
         self._epoch, self._has_begun = self._epoch + 1, False
         self.loader.set_epoch(self._epoch)
+
+    def serve(self, trainer: Trainer | None) -> None:
+        """Attach to a trainer, which is to finish the epoch that a loaded position is in."""
+        self.trainer = trainer
+        if trainer is not None and self._is_resumed:
+            frameworks.lightning_reopen_epoch(trainer)
 
     def follow(self, earlier: Self) -> None:
         """Begin with the first epoch that the earlier ones have not begun."""

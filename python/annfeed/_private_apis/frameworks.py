@@ -5,9 +5,15 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import FrameType
 from typing import Any, Self
 
 _DATALOADERS = "torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader"
+
+
+def _frames(*modules: str) -> list[FrameType]:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return [frame for frame in frames if frame.f_globals.get("__name__", "").startswith(modules)]
 
 
 def _callers(*modules: str) -> list[Any]:
@@ -15,9 +21,7 @@ def _callers(*modules: str) -> list[Any]:
 
     DataLoader, Accelerate and scvi-tools do not tell a dataset who is driving it.
     """
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    inside = (frame for frame in frames if frame.f_globals.get("__name__", "").startswith(modules))
-    return [frame.f_locals.get("self") for frame in inside]
+    return [frame.f_locals.get("self") for frame in _frames(*modules)]
 
 
 def torch_starting_iterator() -> Any:
@@ -94,6 +98,34 @@ def accelerate_drops_last(dispatcher: Any) -> bool:
 def lightning_batch_counts(trainer: Any) -> Any:
     """Return the training loop's counts of batches: `current` for the epoch, and `total`."""
     return trainer.fit_loop.epoch_loop.batch_progress
+
+
+def lightning_reopen_epoch(trainer: Any) -> None:
+    """In a resumed run, undo the end of an epoch that `max_steps` or `should_stop` cut short.
+
+    Likewise of a whole one that a run with `max_steps` is about to end again, and so count twice.
+    """
+    loop, batches = trainer.fit_loop, lightning_batch_counts(trainer)
+    epochs = loop.epoch_progress
+    has_ended = (
+        epochs.current.ready == epochs.current.processed
+        and batches.current.ready == batches.current.completed > 0
+    )
+    if loop.is_resuming and has_ended and (loop.restarting or not batches.is_last_batch):
+        for count in epochs.current, epochs.total:
+            count.processed = count.completed = count.started - 1
+        loop.restarting = True
+
+
+def scvi_argument(method: str, name: str) -> Any:
+    """Return an argument of the method of scvi-tools' models that led here, or None."""
+    frames = (frame for frame in _frames("scvi.model") if frame.f_code.co_name == method)
+    return next((frame.f_locals[name] for frame in frames if name in frame.f_locals), None)
+
+
+def scvi_is_splitting() -> bool:
+    """Whether a model's `train` is dividing its own AnnData, to train on that."""
+    return any(_frames("scvi.dataloaders._data_splitting"))
 
 
 def scvi_model() -> Any:

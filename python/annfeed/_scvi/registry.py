@@ -1,10 +1,12 @@
 """Describes data as the `setup_anndata` of scVI or scANVI would."""
 
+from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
+from annfeed._private_apis import frameworks
 from annfeed._scvi.schema import (
     ARGUMENTS,
     BATCH,
@@ -16,7 +18,44 @@ from annfeed._scvi.schema import (
     PANEL,
     SIZE_FACTOR,
     Schema,
+    of_model,
+    of_registry,
 )
+
+
+class Registry(dict[str, Any]):
+    """Notices when `from_scvi_model` unpacks it, which copies weights by position alone."""
+
+    def __iter__(self) -> Iterator[str]:  # Without this, `**` would not call `keys`.
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        if (pretrained := frameworks.scvi_argument("from_scvi_model", "scvi_model")) is not None:
+            _refuse_other_order(of_registry(self), of_model(pretrained))
+        return super().keys()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Save a model in a form that loads without annfeed."""
+        return dict, (list(self.items()),)
+
+
+def _refuse_other_order(ours: Schema, model: Schema) -> None:
+    def orders(schema: Schema) -> dict[str, list[Any]]:
+        return {
+            "genes": schema.features[GENES].tolist(),
+            "batches": [each.tolist() for each in schema.categories(BATCH)],
+            "covariates": [
+                *(schema.keys(field) for field in COVARIATES),
+                *(each.tolist() for each in schema.categories(CATEGORICAL)),
+            ],
+        }
+
+    for name, order in orders(model).items():
+        if orders(ours)[name] != order:
+            raise ValueError(
+                f"the scVI model has other {name} than this registry, or another order of them: "
+                "give the data module that model as model="
+            )
 
 
 def setup_keys(schema: Schema, without: str) -> dict[str, Any]:
@@ -49,13 +88,13 @@ def describe(schema: Schema, n_obs: int, layer: str | None) -> dict[str, Any]:
         fields[LABELS]["state_registry"]["unlabeled_category"] = schema.unlabeled
         # Only with an AnnData does scANVI take the unlabelled category off its number of classes.
         fields[LABELS]["summary_stats"]["n_labels"] -= 1
-    return {
-        "scvi_version": metadata.version("scvi-tools"),
-        "model_name": "SCVI" if schema.unlabeled is None else "SCANVI",
-        "setup_method_name": "setup_anndata",
-        "setup_args": arguments,
-        "field_registries": fields,
-    }
+    return Registry(
+        scvi_version=metadata.version("scvi-tools"),
+        model_name="SCVI" if schema.unlabeled is None else "SCANVI",
+        setup_method_name="setup_anndata",
+        setup_args=arguments,
+        field_registries=fields,
+    )
 
 
 def _category_field(schema: Schema, field: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annfeed._datamodules import shares
 from annfeed._datamodules.trainer_batches import Batches
@@ -88,6 +89,16 @@ class SCANVIDataModule(SCVIDataModule):
             rows = (labels.notna() & ~labels.isin([self._unlabeled, unlabeled])).to_numpy()
         return rows & self.train_mask
 
+    def _label_weights(self, rows: shares.Rows) -> NDArray[np.float64] | None:
+        """Give each row the chance that it has in memory to be among `n_samples_per_label`."""
+        if (most := frameworks.scvi_argument("train", "n_samples_per_label")) is None:
+            return None
+        (key,) = self._keys[LABELS]
+        codes = self._stored_codes[key].cat.codes.to_numpy()[rows]
+        weights = np.zeros(self.n_obs)
+        weights[rows] = np.minimum(1, most / np.bincount(codes)[codes])
+        return weights
+
     def _labelled_batches(self, model: Any) -> Batches:
         if not (rows := self._labelled_rows(schema.of_model(model).unlabeled)).any():
             raise ValueError(
@@ -103,6 +114,7 @@ class SCANVIDataModule(SCVIDataModule):
             replacement=True,
             num_samples=_PASS_BATCHES * self.batch_size,
             mask=rows,
+            weights=self._label_weights(rows),
             rng=np.random.default_rng(int(seed)),
         )
         if (ranks := self._ranks())[1] > 1:

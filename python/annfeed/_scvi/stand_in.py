@@ -27,6 +27,19 @@ def models() -> Any:
     return importlib.import_module("scvi.model")
 
 
+class _StandIn(anndata.AnnData):
+    """Cells that no model is to train on, as they only stand for the data."""
+
+    @property
+    def n_obs(self) -> int:
+        if frameworks.scvi_is_splitting():
+            raise ValueError(
+                "this model was made from a sample, and its own train would see no other cells: "
+                "train it with data.train(model), where data is the TOTALVIDataModule"
+            )
+        return int(super().n_obs)
+
+
 def as_anndata(
     layout: Schema, fields: Mapping[str, Any], setup: Mapping[str, Any]
 ) -> anndata.AnnData:
@@ -38,7 +51,7 @@ def as_anndata(
             obs[key] = values
             if names is not None:
                 obs[key] = pd.Categorical.from_codes(values, pd.Index(names))
-    adata = anndata.AnnData(X, obs, pd.DataFrame(index=layout.features[GENES]))
+    adata = _StandIn(X, obs, pd.DataFrame(index=layout.features[GENES]))
     if setup["layer"] is not None:
         adata.layers[setup["layer"]] = X
     if PROTEINS in layout.features:

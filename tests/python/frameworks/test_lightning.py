@@ -8,33 +8,29 @@ import pandas as pd
 import pytest
 
 import annfeed
+import lightning_runs
 import shuffled
 import support
 from annfeed.samplers import (
     DistributedSampler,
     RandomSampler,
 )
+from lightning_runs import (
+    BATCHES,
+    DONORS,
+    FIRST_DONOR,
+    HELD,
+    SIZES,
+    TRAINED,
+    DataModule,
+    Recorder,
+    fit,
+    flat,
+    make_data,
+    make_trainer,
+    torch,
+)
 from sampling import OwnSampler
-
-with support.quietly():
-    pytest.importorskip("lightning", reason="needs lightning")
-    import torch
-
-    import lightning_runs
-    from annfeed.lightning import DataModule
-    from lightning_runs import (
-        BATCHES,
-        DONORS,
-        FIRST_DONOR,
-        HELD,
-        SIZES,
-        TRAINED,
-        Recorder,
-        fit,
-        flat,
-        make_data,
-        make_trainer,
-    )
 
 pytestmark = lightning_runs.EXPECTED_WARNINGS
 adata, path = lightning_runs.adata, lightning_runs.path
@@ -163,6 +159,7 @@ def test_a_new_batch_size_holds_from_the_next_epoch(path):
         ({"evaluation": {"log2p": True}}, "log2p"),
         ({"batch_sampler": OwnSampler(obeys_mask=False), **FIRST_DONOR}, "rows that are held out"),
         ({"to": None}, "takes tensors"),
+        ({"num_workers": 4}, "leave out num_workers: .* threads="),
         (
             {"batch_sampler": DistributedSampler(RandomSampler(5, 4, 8), dist_info=lambda: (0, 1))},
             "not a DistributedSampler",

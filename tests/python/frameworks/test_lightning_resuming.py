@@ -6,26 +6,22 @@ import numpy as np
 import pytest
 
 import annfeed
+import lightning_runs
 import support
+from lightning_runs import (
+    BATCHES,
+    EVERY_STEP,
+    FIRST_DONOR,
+    HELD,
+    TRAINED,
+    Recorder,
+    fit,
+    flat,
+    keep_all,
+    make_data,
+    make_trainer,
+)
 from sampling import OwnSampler, run_two_ranks
-
-with support.quietly():
-    pytest.importorskip("lightning", reason="needs lightning")
-
-    import lightning_runs
-    from lightning_runs import (
-        BATCHES,
-        EVERY_STEP,
-        FIRST_DONOR,
-        HELD,
-        TRAINED,
-        Recorder,
-        fit,
-        flat,
-        keep_all,
-        make_data,
-        make_trainer,
-    )
 
 pytestmark = lightning_runs.EXPECTED_WARNINGS
 adata, path = lightning_runs.adata, lightning_runs.path
@@ -77,14 +73,23 @@ def test_on_another_number_of_ranks_the_epoch_is_finished(path, tmp_path, before
     assert flat(flat(model.validated for model in resumed)) == HELD
 
 
-def test_a_run_extended_again_and_again_is_the_long_run(path, tmp_path):
+@pytest.mark.parametrize("last", [{"max_steps": 20}, {"max_epochs": 2}], ids=min)
+def test_a_run_extended_again_and_again_is_the_long_run(path, tmp_path, last):
     seen, checkpoint = [], None
-    for steps in 2, 4, 6, 9, 20:
-        model, trainer = Recorder(), make_trainer(max_steps=steps)
+    for limit in *({"max_steps": steps} for steps in (2, 4, 6, 9)), last:
+        model, trainer = Recorder(), make_trainer(**limit)
         trainer.fit(model, make_data(path, **FIRST_DONOR), ckpt_path=checkpoint)
-        trainer.save_checkpoint(checkpoint := tmp_path / f"{steps}.ckpt")
+        trainer.save_checkpoint(checkpoint := tmp_path / f"{len(seen)}.ckpt")
         seen += model.trained
-    assert seen == fit(make_data(path, **FIRST_DONOR), max_steps=20).trained
+    assert seen == fit(make_data(path, **FIRST_DONOR), **last).trained
+
+
+@pytest.mark.parametrize("rest", [{"max_epochs": 1}, {"max_epochs": 2, "max_steps": 99}], ids=str)
+def test_the_checkpoint_of_an_epoch_that_max_steps_cut_short_finishes_it(path, tmp_path, rest):
+    def run(**arguments):
+        return fit(make_data(path, **FIRST_DONOR), keep_all(tmp_path), **arguments).trained
+
+    assert run(max_steps=3) + run(checkpoint=tmp_path / "3.ckpt", **rest) == run(**rest)
 
 
 @pytest.mark.parametrize("step", [0, 3, BATCHES])

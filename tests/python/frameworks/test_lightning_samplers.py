@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import lightning_runs
 import support
 from annfeed.samplers import (
     ClassSampler,
@@ -11,28 +12,23 @@ from annfeed.samplers import (
     SetSampler,
     WeightedClassSampler,
 )
+from lightning_runs import (
+    DONORS,
+    EVERY_STEP,
+    FIRST_DONOR,
+    SIZES,
+    Recorder,
+    fit,
+    flat,
+    keep_all,
+    make_data,
+    make_trainer,
+)
 from sampling import OwnSampler, seeded
-
-with support.quietly():
-    pytest.importorskip("lightning", reason="needs lightning")
-    from lightning.pytorch.tuner import Tuner
-
-    import lightning_runs
-    from lightning_runs import (
-        DONORS,
-        EVERY_STEP,
-        FIRST_DONOR,
-        SIZES,
-        Recorder,
-        fit,
-        flat,
-        keep_all,
-        make_data,
-        make_trainer,
-    )
 
 pytestmark = lightning_runs.EXPECTED_WARNINGS
 adata, path = lightning_runs.adata, lightning_runs.path
+Tuner = lightning_runs.lightning.pytorch.tuner.Tuner
 
 
 @pytest.fixture

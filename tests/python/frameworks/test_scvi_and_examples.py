@@ -1,6 +1,7 @@
 """The scvi-tools data modules against its own reading of an AnnData, and the training examples."""
 
 import importlib
+import pickle
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -347,6 +348,17 @@ def test_scanvi_starts_from_a_scvi_model_of_other_data(scvi, modules, tmp_path):
     model.is_trained = True
     model.module.eval()
     np.testing.assert_allclose(embed(model, data), embed(vae, first)[150:], atol=1e-5)
+    genes, keys = list(first.var.index), {"labels_key": "kind", "unlabeled_category": "B"}
+
+    def start_without_model(files, var):
+        other = modules.SCANVIDataModule(files, batch_key="donor", var=var, **keys)
+        return scvi.model.SCANVI.from_scvi_model(vae, registry=other.registry, **keys)
+
+    assert start_without_model(paths, genes).was_pretrained
+    for files, var, name in (paths, genes[::-1], "genes"), (paths[::-1], genes, "batches"):
+        with pytest.raises(ValueError, match=f"other {name} than this registry"):
+            start_without_model(files, var)
+    assert b"annfeed" not in pickle.dumps(vae.registry_)
     with support.quietly(), pytest.raises(ValueError, match="train it with SCANVIDataModule"):
         model.train(datamodule=modules.SCVIDataModule(paths, model=model), **ONE_EPOCH)
     with pytest.raises(ValueError, match="needs unlabeled_category"):
@@ -357,7 +369,7 @@ def test_scanvi_starts_from_a_scvi_model_of_other_data(scvi, modules, tmp_path):
 
 def test_scanvi_steps_have_labelled_training_rows_and_resume(scvi, modules, lightning, tmp_path):
     adata = studies()[0]
-    adata.obs["kind"] = pd.Categorical(["T", "NK", None, "B", "B"] * 30)
+    adata.obs["kind"] = pd.Categorical(["T", "T", "T", "T", "NK", None, "B", "B", "B", "B"] * 15)
     path = support.write(adata, tmp_path)
 
     def run(**arguments):
@@ -381,6 +393,9 @@ def test_scanvi_steps_have_labelled_training_rows_and_resume(scvi, modules, ligh
     np.testing.assert_array_equal(np.unique([step[1] for step in steps]), labelled)
     with support.quietly():
         assert run(ckpt_path="step5.ckpt")[0] == steps[5:]
+    for drawn, share in (steps, 0.2), (run(n_samples_per_label=5)[0], 0.5):
+        kinds = adata.obs["kind"].iloc[np.ravel([step[1] for step in drawn])]
+        assert (kinds == "NK").mean() == pytest.approx(share, abs=0.1)
 
 
 PROTEINS = [f"CD{number}" for number in range(6)]
@@ -422,7 +437,10 @@ def test_totalvi_gets_what_it_would_from_an_anndata(scvi, modules, tmp_path, for
     model = scvi.model.TOTALVI(data.sample(), n_hidden=16)
     assert 250 < model.adata.n_obs <= 254
     assert masks_of(model) == masks_of(reference)
+    with pytest.raises(ValueError, match=r"train it with data.train\(model\)"):
+        model.train(**ONE_EPOCH)
     data.train(model, **ONE_EPOCH)
+    model.save("with-sample", save_anndata=True)
     assert (model.trainer.num_training_batches, model.trainer.num_val_batches) == (4, [1])
     model.save("model")
     with support.quietly():

@@ -5,18 +5,21 @@ import os
 import sys
 from pathlib import Path
 
-import lightning
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
 
 import annfeed
 import support
-from annfeed.lightning import DataModule
 from annfeed.samplers import SetSampler
 from sampling import OwnSampler, fork_two_ranks
+
+with support.quietly():  # This skips every test file that imports this one.
+    lightning = pytest.importorskip("lightning", reason="needs lightning")
+    import torch
+    from lightning.pytorch.callbacks import ModelCheckpoint
+
+    from annfeed.lightning import DataModule
 
 EXPECTED_WARNINGS = pytest.mark.filterwarnings(
     "ignore:.*isinstance.treespec, LeafSpec",
