@@ -272,6 +272,9 @@ static annfeed_status after_damage(cluster *self, int64_t task, annfeed_error *f
 {
     FILE *spill = fopen(OUTPUT "/.annfeed/scratch/rows-0", "r+b");
     if (spill) {
+        /* In the rows; the file begins with fingerprints, which no worker reads. */
+        assert_int_equal(fseek(spill, 0, SEEK_END), 0);
+        assert_int_equal(fseek(spill, ftell(spill) / 2, SEEK_SET), 0);
         assert_true(fputs("damage", spill) >= 0);
         assert_int_equal(fclose(spill), 0);
     }
