@@ -47,6 +47,7 @@ def _write_studies(folder: Path, sources: list[Path], rows: int) -> None:
         pool = pools[number % len(pools)]
         pool.var_names_make_unique()
         x = pool.X[resample(pool.n_obs, len(share), rng)]
+        x.data[x.indptr[1:] - 1] += number  # Studies that share cells would be refused.
         study = anndata.AnnData(X=x, obs=_obs(f"study{number}", len(share)), var=pool.var[[]])
         study.obs["pct_mito"] = rng.exponential(4, len(share)).astype(np.float32)
         study.obs["doublet"] = rng.random(len(share)) < 0.01

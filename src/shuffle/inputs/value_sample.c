@@ -84,6 +84,8 @@ annfeed_status af_sample_values(af_thread_tools *tools, const af_matrix *matrix,
     af_bytes bytes = af_buffer_bytes(items);
     double total = (double)array->shape[0] * (double)array->row_items;
     double density = inspect(bytes, array->dtype, sample);
+    size_t row_bytes = (size_t)array->row_items * annfeed_dtype_size(array->dtype);
+    sample->is_varied &= memcmp(bytes.data, bytes.data + row_bytes, bytes.size - row_bytes) != 0;
     sample->hash = af_hash((uint64_t)total, bytes);
     sample->nonzeros = matrix->about.layout == ANNFEED_DENSE ? total * density : total;
     AF_TRY(extrapolate(tools, (af_encoding){{AF_BLOSC_LZ4}, 1}, bytes, array->dtype, total,

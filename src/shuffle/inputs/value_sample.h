@@ -12,7 +12,7 @@ typedef struct {
     double nonzeros;     /* in the whole matrix */
     double stored_bytes; /* that its values will take once compressed */
     double packed_bytes; /* and once packed */
-    bool is_varied;      /* it has two different values besides zeros and NaN */
+    bool is_varied;      /* its rows differ, and it has two values besides zeros and NaN */
     bool has_fractions;
     bool has_whole_numbers_only; /* and not merely zeros */
 } af_value_sample;

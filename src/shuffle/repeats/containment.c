@@ -4,11 +4,12 @@
 #include "shuffle/repeats/row_hash.h"
 
 enum {
-    MOST_SOUGHT_ROWS = 1 << 16, /* if so many are all found, the rest cannot make up for it */
+    SAMPLED_ROWS = 1 << 16, /* of each origin; they go by their hashes, so both give the same */
     READ_ITEMS = 1 << 16,
-    LEAST_ROW_VALUES = 2, /* of a row that is evidence */
-    LEAST_EVIDENCE = 16   /* values in such rows */
+    LEAST_ROW_VALUES = 2 /* of a row that is evidence */
 };
+
+static const double NO_CHANCE = 1e-4;
 
 typedef struct {
     uint64_t hash;
@@ -17,8 +18,17 @@ typedef struct {
 
 typedef struct {
     int64_t values;
-    int64_t matches;
-} sought_row;
+    int64_t matches; /* in the outer origin */
+    uint64_t name;   /* a hash of the one that it has in the inner */
+    bool is_namesake;
+} sampled_row;
+
+/* Counts of sampled rows. */
+typedef struct {
+    int64_t inner, found, telling, namesakes; /* different ones, each a part of those before */
+    int64_t evidence;                         /* the values of the telling ones */
+    int64_t outer, commonplace;
+} row_counts;
 
 typedef struct {
     const af_joined *join;
@@ -30,7 +40,10 @@ typedef struct {
     bool is_outer; /* the origin at hand */
     uint64_t sums[2];
     af_dictionary hashes;
-    af_buffer sought; /* sought_row, for each of those */
+    af_buffer sampled; /* sampled_row, for each of those; the inner origin's come first */
+    int64_t inner_count;
+    uint64_t step; /* one hash in so many is sampled */
+    af_nullable_values names;
     af_row_slot slots[AF_SCANNED_ROWS];
     row_summary rows[AF_SCANNED_ROWS];
 } comparing;
@@ -66,7 +79,7 @@ static void add_values(comparing *work, size_t matrix, const af_row_slot *slot, 
     for (int64_t i = 0; i < slot->length; i++) {
         int64_t column = slot->indices ? ((const int64_t *)slot->indices)[i] : i;
         uint64_t hash = af_value_hash(matrix, column, values[i]);
-        if (work->is_lacked && work->is_lacked[column]) {
+        if (matrix == 0 && work->is_lacked && work->is_lacked[column]) {
             work->has_cut_values |= hash != 0;
             continue;
         }
@@ -111,17 +124,22 @@ static annfeed_status add_matrix(comparing *work, size_t matrix, af_row_request 
     return ANNFEED_OK;
 }
 
-static annfeed_status note_row(comparing *work, row_summary row, annfeed_error *error)
+static annfeed_status note_row(comparing *work, row_summary row, uint64_t name,
+                               annfeed_error *error)
 {
     work->sums[work->is_outer] += row.hash;
     int32_t number = af_dictionary_find(&work->hashes, AF_BYTES_OF(row.hash));
-    if (work->is_outer && number >= 0)
-        ((sought_row *)work->sought.data)[number].matches++;
-    if (work->is_outer || number >= 0 || row.values == 0 ||
-        work->hashes.keys.length == MOST_SOUGHT_ROWS)
-        return ANNFEED_OK;
-    AF_TRY(af_dictionary_add(&work->hashes, AF_BYTES_OF(row.hash), NULL, error));
-    return af_buffer_append(&work->sought, &(sought_row){row.values, 0}, sizeof(sought_row), error);
+    if (number < 0) {
+        if (row.values == 0 || row.hash % work->step != 0)
+            return ANNFEED_OK;
+        sampled_row added = {row.values, .name = name};
+        AF_TRY(af_dictionary_add(&work->hashes, AF_BYTES_OF(row.hash), &number, error));
+        AF_TRY(af_buffer_append(&work->sampled, &added, sizeof added, error));
+    }
+    sampled_row *known = (sampled_row *)work->sampled.data + number;
+    known->matches += work->is_outer;
+    known->is_namesake |= work->is_outer && known->name == name;
+    return ANNFEED_OK;
 }
 
 static annfeed_status hash_rows(void *context, size_t part, const int64_t *rows, int64_t count,
@@ -132,25 +150,81 @@ static annfeed_status hash_rows(void *context, size_t part, const int64_t *rows,
     for (size_t matrix = 0; matrix < work->matrices; matrix++)
         AF_TRY(add_matrix(work, matrix, (af_row_request){part, rows, count, work->slots, NULL},
                           error));
+    const annfeed_table *obs = work->join->tables[0];
+    AF_TRY(af_table_read_column(&work->tools->reader, obs, obs->names.count, part, rows, count,
+                                &work->names, error));
+    annfeed_values names = af_nullable_view(&work->names);
     for (int64_t i = 0; i < count; i++)
-        AF_TRY(note_row(work, work->rows[i], error));
+        AF_TRY(note_row(work, work->rows[i], af_hash(0, af_item(&names, i)), error));
     return ANNFEED_OK;
 }
 
-static bool is_proven(const comparing *work, const af_origin *inner, const af_origin *outer)
+static row_counts count_rows(const comparing *work, const af_origin *outer, int64_t least_values)
 {
-    const sought_row *rows = (const sought_row *)work->sought.data;
-    int64_t count = work->hashes.keys.length, telling = 0, evidence = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (rows[i].matches == 0)
-            return false;
-        bool tells = af_is_telling(outer, rows[i].matches);
-        telling += tells;
-        evidence += tells && rows[i].values >= LEAST_ROW_VALUES ? rows[i].values : 0;
+    row_counts counts = {0};
+    for (int64_t i = 0; i < work->hashes.keys.length; i++) {
+        const sampled_row *row = (const sampled_row *)work->sampled.data + i;
+        if (row->values < least_values)
+            continue;
+        bool tells = af_is_telling(outer, row->matches);
+        counts.outer += row->matches;
+        counts.commonplace += tells ? 0 : row->matches;
+        counts.inner += i < work->inner_count;
+        if (i >= work->inner_count || row->matches == 0)
+            continue;
+        counts.found++;
+        counts.telling += tells;
+        counts.namesakes += tells && row->is_namesake;
+        counts.evidence += tells ? row->values : 0;
     }
-    bool is_same = count > 0 && inner->rows == outer->rows && work->sums[0] == work->sums[1] &&
-                   !work->has_cut_values;
-    return is_same || (2 * telling >= count && evidence >= LEAST_EVIDENCE);
+    return counts;
+}
+
+/* That a row of another study of the same kind equals one of the outer origin. */
+static double chance_of(row_counts counts)
+{
+    return (double)counts.commonplace / (double)af_max(counts.outer, 1);
+}
+
+static uint64_t step_of(const af_origin *origin)
+{
+    return (uint64_t)(origin->rows / SAMPLED_ROWS) + 1;
+}
+
+static af_comparison judge(const comparing *work, const af_origin *inner, const af_origin *outer)
+{
+    row_counts all = count_rows(work, outer, 1);
+    row_counts some = count_rows(work, outer, LEAST_ROW_VALUES);
+    row_counts rich = count_rows(work, outer, AF_RICH_VALUES);
+    bool is_same = work->sums[0] != 0 && work->sums[0] == work->sums[1] &&
+                   inner->rows == outer->rows && !work->has_cut_values;
+    bool is_unlikely =
+        some.namesakes == some.telling || pow(chance_of(some), (double)some.found) < NO_CHANCE;
+    bool is_within = is_same || (all.found == all.inner && 2 * all.telling >= all.inner &&
+                                 some.evidence >= AF_RICH_VALUES && is_unlikely);
+    int64_t step = (int64_t)step_of(inner);
+    bool overlaps = !is_within && inner->rows <= outer->rows &&
+                    af_is_real_part((double)(rich.telling * step), (double)(rich.inner * step),
+                                    chance_of(rich));
+    return (af_comparison){is_within, overlaps ? all.found * step : 0, step > 1,
+                           some.namesakes > 0};
+}
+
+static annfeed_status sample_both(comparing *work, const af_origins *origins, af_origin_pair pair,
+                                  annfeed_error *error)
+{
+    af_dictionary_free(&work->hashes);
+    work->hashes = (af_dictionary){.keys.dtype = ANNFEED_UINT64};
+    work->sampled.size = 0;
+    for (int side = 0; side < 2; side++) {
+        int32_t origin = side ? pair.outer : pair.inner;
+        work->is_outer = side;
+        work->sums[side] = 0;
+        work->step = step_of(af_origin_at(origins, origin));
+        work->inner_count = work->hashes.keys.length;
+        AF_TRY(af_origin_visit(origins, origin, hash_rows, work, error));
+    }
+    return ANNFEED_OK;
 }
 
 static bool is_by_column(const comparing *work, const af_input *input)
@@ -165,7 +239,7 @@ static bool is_by_column(const comparing *work, const af_input *input)
 }
 
 static annfeed_status compare(comparing *work, const af_origins *origins, af_origin_pair pair,
-                              bool *within, annfeed_error *error)
+                              af_comparison *result, annfeed_error *error)
 {
     const af_origin *inner = af_origin_at(origins, pair.inner);
     const af_origin *outer = af_origin_at(origins, pair.outer);
@@ -178,28 +252,33 @@ static annfeed_status compare(comparing *work, const af_origins *origins, af_ori
         AF_TRY(af_origin_visit(origins, pair.inner, note_lacked_genes, work, error));
         AF_TRY(af_origin_visit(origins, pair.outer, note_lacked_genes, work, error));
     }
-    AF_TRY(af_origin_visit(origins, pair.inner, hash_rows, work, error));
-    work->is_outer = true;
-    AF_TRY(af_origin_visit(origins, pair.outer, hash_rows, work, error));
-    *within = is_proven(work, inner, outer);
+    AF_TRY(sample_both(work, origins, pair, error));
+    /* An X whose rows are all alike is a placeholder beside the real data. */
+    if (work->hashes.keys.length <= 1 && work->matrices < work->join->matrix_paths.count) {
+        work->matrices = work->join->matrix_paths.count;
+        if (is_by_column(work, inner->input) || is_by_column(work, outer->input))
+            return ANNFEED_OK;
+        AF_TRY(sample_both(work, origins, pair, error));
+    }
+    *result = judge(work, inner, outer);
     return ANNFEED_OK;
 }
 
-annfeed_status af_lies_within(const af_origins *origins, const af_joined *join, af_origin_pair pair,
-                              bool *within, annfeed_error *error)
+annfeed_status af_compare_origins(const af_origins *origins, const af_joined *join,
+                                  af_origin_pair pair, af_comparison *result, annfeed_error *error)
 {
-    *within = false;
+    *result = (af_comparison){0};
     comparing *work;
     AF_TRY(AF_NEW(work, 1, error));
     work->join = join;
     work->tools = af_parallel_leader(origins->parallel);
     work->matrices = af_compared_matrices(join);
-    work->hashes.keys.dtype = ANNFEED_UINT64;
-    annfeed_status status = compare(work, origins, pair, within, error);
+    annfeed_status status = compare(work, origins, pair, result, error);
     free(work->is_set_seen);
     free(work->is_lacked);
     af_dictionary_free(&work->hashes);
-    af_buffer_free(&work->sought);
+    af_buffer_free(&work->sampled);
+    af_nullable_free(&work->names);
     free(work);
     return status;
 }

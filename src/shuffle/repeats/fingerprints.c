@@ -1,6 +1,6 @@
 #include "shuffle/repeats/fingerprints.h"
 
-#include "shuffle/repeats/origins.h"
+#include "shuffle/repeats/containment.h"
 #include "shuffle/repeats/row_hash.h"
 
 enum {
@@ -90,8 +90,10 @@ static annfeed_status add_row(hashing *work, size_t matrices, int64_t row, uint6
             add_field(work, i, row);
     }
     for (int32_t block = 0; block < work->blocks.count; block++) {
-        af_fingerprint next = {work->sums[block].hash, tag | ((uint64_t)block & AF_BLOCK_BITS)};
-        if (next.hash)
+        block_sum sum = work->sums[block];
+        af_fingerprint next = {sum.hash >> 1 | (sum.values < AF_RICH_VALUES ? AF_POOR_BIT : 0),
+                               tag | ((uint64_t)block & AF_BLOCK_BITS)};
+        if (sum.values > 0)
             AF_TRY(af_buffer_append(found, &next, sizeof next, error));
         work->sums[block] = (block_sum){0};
     }

@@ -5,6 +5,9 @@
 
 #include "shuffle/plan/job.h"
 
+/* Is set in the hash of a row that is not rich, so that the lowest hashes are of rich rows. */
+#define AF_POOR_BIT ((uint64_t)1 << 63)
+
 typedef struct {
     uint64_t hash;
     uint64_t tag; /* that of the row's origin, with the block in AF_BLOCK_BITS */

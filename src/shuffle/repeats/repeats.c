@@ -84,16 +84,20 @@ static listed_file read_entry(const af_origins *origins, const af_input *input, 
 }
 
 static annfeed_status refuse(const af_origins *origins, int32_t earlier, int32_t later,
-                             annfeed_error *error)
+                             af_comparison found, annfeed_error *error)
 {
+    char part[48] = "";
+    if (found.overlap > 0)
+        (void)snprintf(part, sizeof part, "%s%" PRId64 " of ", found.is_estimate ? "about " : "",
+                       found.overlap);
     annfeed_values names = af_values_view(&origins->names);
     af_bytes name = af_item(&names, earlier);
     bool is_held = origins->inputs->has_base &&
                    af_origin_at(origins, earlier)->input == origins->inputs->items;
     return af_fail(error, ANNFEED_ERROR_REFUSED,
-                   "%s: it repeats the rows of %.*s, which %s, so they would be doubled; leave "
+                   "%s: it repeats %sthe rows of %.*s, which %s, so they would be doubled; leave "
                    "it out, or give %s",
-                   af_origin_at(origins, later)->input->given.label, AF_SHOW(name),
+                   af_origin_at(origins, later)->input->given.label, part, AF_SHOW(name),
                    is_held ? "are already in the collection" : "come earlier among the inputs",
                    af_option_name(AF_OPTION_ALLOW_REPEATS));
 }
@@ -129,14 +133,19 @@ static annfeed_status check_files(const af_shuffle_job *job, const af_origins *o
     bool repeats = a->location && a->location == b->location && (same_file || a->x != b->x);
     bool may_be_other_rows =
         (a->source_rows || b->source_rows) && !a->is_relabelled && !b->is_relabelled;
-    if (may_be_other_rows && (repeats || same_sample)) {
+    bool has_common_rows = repeats || same_sample;
+    if (may_be_other_rows && has_common_rows)
         AF_TRY(af_have_common_rows(origins, &job->join.notes, a->own, b->own, file_rows(a),
-                                   &repeats, error));
-    } else if (same_sample && !repeats) {
+                                   &has_common_rows, error));
+    if (!has_common_rows)
+        return ANNFEED_OK;
+    af_comparison found = {0};
+    if (!repeats) {
         af_origin_pair pair = {b->own.origin, a->own.origin};
-        AF_TRY(af_lies_within(origins, &job->join, pair, &repeats, error));
+        AF_TRY(af_compare_origins(origins, &job->join, pair, &found, error));
+        repeats = found.is_within || found.overlap > 0 || (may_be_other_rows && found.has_namesake);
     }
-    return repeats ? refuse(origins, a->own.origin, b->own.origin, error) : ANNFEED_OK;
+    return repeats ? refuse(origins, a->own.origin, b->own.origin, found, error) : ANNFEED_OK;
 }
 
 static annfeed_status check_record(const af_shuffle_job *job, const af_origins *origins,
@@ -186,12 +195,12 @@ annfeed_status af_refuse_repeated_rows(const af_shuffle_job *job, const af_origi
     AF_CHECK(af_find_suspects(job, origins, &suspects, error));
     for (size_t i = 0; i < suspects.size / sizeof(af_origin_pair); i++) {
         const af_origin_pair *pair = (const af_origin_pair *)suspects.data + i;
-        bool within = false;
+        af_comparison found = {0};
         if (i == 0 || memcmp(pair, pair - 1, sizeof *pair) != 0)
-            AF_CHECK(af_lies_within(origins, &job->join, *pair, &within, error));
-        if (within)
+            AF_CHECK(af_compare_origins(origins, &job->join, *pair, &found, error));
+        if (found.is_within || found.overlap > 0)
             AF_CHECK(refuse(origins, (int32_t)af_min(pair->inner, pair->outer),
-                            (int32_t)af_max(pair->inner, pair->outer), error));
+                            (int32_t)af_max(pair->inner, pair->outer), found, error));
     }
 done:
     af_buffer_free(&suspects);

@@ -1,5 +1,6 @@
-/* Finds the origins that may lie within another, from the fingerprints of pass one. Each origin's
- * lowest few on a block of genes are its probes, and it is suspected if another has them all. */
+/* Finds the origins that may repeat another, from the fingerprints of pass one. Each origin's
+ * lowest on a block of genes are its probes, and it is suspected if another has all or a real part
+ * of them. */
 #ifndef AF_SHUFFLE_REPEATS_SUSPECTS_H
 #define AF_SHUFFLE_REPEATS_SUSPECTS_H
 

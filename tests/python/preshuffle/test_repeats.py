@@ -56,8 +56,10 @@ def reordered(adata):
     return adata[np.random.default_rng(0).permutation(adata.n_obs)].copy()
 
 
-def renamed_with_one_value_changed():
-    return renamed(reordered(with_one_value_changed()))
+def renamed_with_each_row_changed():
+    adata = STUDY.copy()
+    adata.X.data[adata.X.indptr[:-1] + 20] += 1
+    return renamed(reordered(adata))
 
 
 COPIES = {
@@ -136,7 +138,7 @@ def test_other_zeros_genes_or_extent_do_not_hide_a_copy(part, path, tmp_path):
 
 
 def test_rows_of_several_studies_of_a_collection_are_a_copy(path):
-    with pytest.raises(RefusedError, match=r"rows of .*atlas\.zarr, which are already"):
+    with pytest.raises(RefusedError, match=r"repeats \d+ of the rows of .*input0.*, which are"):
         shuffle(DatasetCollection(path).to_anndata()[::20].copy(), path)
 
 
@@ -175,6 +177,8 @@ def drawn(rows, columns, values, seed):
 
 DISTINCT = {
     "halves": lambda: (STUDY[:700].copy(), STUDY[700:].copy()),
+    "twins": lambda: (STUDY[:30].copy(), renamed(STUDY[26:50])),
+    "technical duplicates": lambda: (STUDY[:760].copy(), STUDY[740:].copy()),
     "other variants": lambda: (STUDY[:, :100].copy(), STUDY[:, 100:].copy()),
     "few variants in common": lambda: (STUDY[:, :102].copy(), STUDY[:, 98:].copy()),
     "empty rows": lambda: (STUDY, with_x(sp.csr_matrix(STUDY.shape))),
@@ -229,12 +233,58 @@ def test_inputs_of_one_shape_are_read_once(layout, tmp_path):
     assert bytes_read("a.zarr") < 1.2 * bytes_read("b.zarr", allow_repeats=True)
 
 
-@pytest.mark.parametrize(
-    "make", [with_one_value_changed, with_other_genes_expressed, renamed_with_one_value_changed]
-)
-def test_an_input_that_differs_anywhere_is_taken(make, path, tmp_path):
+@pytest.mark.parametrize("make", [with_other_genes_expressed, renamed_with_each_row_changed])
+def test_an_input_whose_rows_differ_anywhere_is_taken(make, path, tmp_path):
     assert len(shuffle(make(), path).obs()) == 4500
     assert len(shuffle([STUDY, make()], tmp_path / "new.zarr").obs()) == 3000
+
+
+OVERLAPS = {
+    "two cuts": (lambda: (STUDY[:800], STUDY[700:]), 100),
+    "renamed, with other genes": (lambda: (STUDY[:900, :150], renamed(STUDY[600:, 50:])), 300),
+    "few rows": (lambda: (STUDY[:40], STUDY[30:90]), 10),
+    "one value changed": (lambda: (STUDY, with_one_value_changed()), 1499),
+}
+
+
+@pytest.mark.parametrize("kind", OVERLAPS)
+def test_inputs_that_share_a_real_part_are_refused(kind, tmp_path):
+    make, shared = OVERLAPS[kind]
+    inputs = [adata.copy() for adata in make()]
+    for order in inputs, inputs[::-1]:
+        with pytest.raises(RefusedError, match=f"repeats {shared} of the rows.*allow_repeats=True"):
+            shuffle(order, tmp_path / "new.zarr")
+
+
+def test_an_unfiltered_part_of_a_filtered_study_is_refused(tmp_path):
+    shuffle(STUDY, tmp_path / "a.zarr", min_genes=120)
+    shared = (STUDY.X[:400].getnnz(axis=1) >= 120).sum()
+    with pytest.raises(RefusedError, match=f"repeats {shared} of the rows"):
+        shuffle(STUDY[:400].copy(), tmp_path / "a.zarr")
+
+
+def test_an_overlap_at_the_end_of_large_inputs_is_estimated(tmp_path):
+    x = np.random.default_rng(0).integers(1, 100, (130_000, 16), dtype="uint8")
+    with pytest.raises(RefusedError, match=r"repeats about (9[89]|10[01])\d\d of the rows"):
+        shuffle([ad.AnnData(x[:70_000]), ad.AnnData(x[60_000:])], tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize(("haplotypes", "samples"), [(8, 2), (12, 2), (40, 100)])
+def test_people_with_the_same_haplotypes_are_taken(haplotypes, samples, tmp_path):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        pool = rng.integers(2, size=(haplotypes, 200), dtype="int8")
+        x = pool[rng.integers(haplotypes, size=(5 * haplotypes + samples, 2))].sum(axis=1)
+        people = support.make_adata(X=x)
+        inputs = [people[samples:].copy(), people[:samples].copy()]
+        assert shuffle(inputs, tmp_path / f"{seed}.zarr").n_obs == people.n_obs
+
+
+def test_names_tell_a_copy_where_values_could_agree_by_chance(tmp_path):
+    cohort, pair = renamed(STUDY[[*range(60), *range(20)]]), slice(30, 32)
+    with pytest.raises(RefusedError, match="repeats the rows"):
+        shuffle([cohort, cohort[pair].copy()], tmp_path / "a.zarr")
+    assert shuffle([cohort, STUDY[pair].copy()], tmp_path / "a.zarr").n_obs == 82
 
 
 def test_repeats_are_taken_when_allowed_and_stay(path, tmp_path):
@@ -259,7 +309,7 @@ def test_an_older_record_is_enough(path):
     (path / "zarr.json").write_text(json.dumps(document))
     with pytest.raises(RefusedError, match="doubled"):
         shuffle(STUDY, path)
-    assert len(shuffle(with_one_value_changed(), path).obs()) == 4500
+    assert len(shuffle(renamed_with_each_row_changed(), path).obs()) == 4500
 
 
 def test_what_annbatch_added_is_known_by_its_rows(annbatch, tmp_path):
@@ -281,6 +331,9 @@ PLACEHOLDERS = {
     "empty X": sp.csr_matrix((8, 2)),
     "ones": np.ones((8, 1)),
     "row numbers": np.arange(8.0)[:, None],
+    "columns of ones": np.ones((8, 30)),
+    "sparse ones": sp.csr_matrix(np.ones((8, 3))),
+    "column numbers": np.tile(np.arange(30.0), (8, 1)),
 }
 
 
@@ -303,6 +356,17 @@ def test_a_file_that_was_written_anew_is_taken_once(kind, tmp_path):
         shuffle(file, tmp_path / "a.zarr")
 
 
+@pytest.mark.parametrize("kind", ["one-hot", "row numbers", "columns of ones"])
+def test_filtered_inputs_with_one_sample_are_told_apart(kind, tmp_path):
+    adatas = [WITH_ONE_SAMPLE[kind](seed) for seed in (0, 1, 0)]
+    for adata, kept in zip(adatas, [range(5), range(5), range(4, 8)], strict=True):
+        adata.obs["kept"] = np.isin(np.arange(8), kept)
+    first, second, copy = write_inputs(adatas, tmp_path)
+    assert shuffle([first, second], tmp_path / "a.zarr", where={"kept": [True]}).n_obs == 10
+    with pytest.raises(RefusedError, match=r"rows of .*input0"):
+        shuffle(copy, tmp_path / "a.zarr", where={"kept": [True]})
+
+
 @pytest.mark.parametrize("x", PLACEHOLDERS.values(), ids=list(PLACEHOLDERS))
 def test_beside_a_placeholder_in_x_the_other_arrays_decide(x, tmp_path):
     first, second, copy = write_inputs([images(x, seed) for seed in (0, 1, 0)], tmp_path)
@@ -313,7 +377,7 @@ def test_beside_a_placeholder_in_x_the_other_arrays_decide(x, tmp_path):
 
 @pytest.mark.parametrize("form", ["float64", "csc", "dense"])
 def test_a_copy_is_found_among_inputs_that_had_one_path(form, tmp_path):
-    for study in renamed_with_one_value_changed(), STUDY:
+    for study in renamed_with_each_row_changed(), STUDY:
         shuffle(support.write(study, tmp_path, "h5ad", "download"), tmp_path / "a.zarr")
     copy = support.write(renamed(reordered(COPIES[form]())), tmp_path, "h5ad", "copy")
     with pytest.raises(RefusedError, match=r"copy.* repeats the rows of .*download"):
@@ -332,5 +396,5 @@ def test_a_whole_collection_saved_as_one_file_is_a_copy(change, path, original, 
     assert digest(path) == before
     with pytest.raises(RefusedError, match="come earlier"):
         shuffle([saved, original], tmp_path / "both.zarr")
-    export.X.data[: export.X.nnz // 4] += 1
+    export.X.data += 1
     assert collection.add_adatas([export]).n_obs == 2 * export.n_obs
