@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from annfeed import _arguments
 from annfeed._inputs import files, modalities, objects
-from annfeed._preshuffle import row_stream
 from annfeed.collection import DatasetCollection
 
 if TYPE_CHECKING:
@@ -37,6 +36,8 @@ def _from_object(
             f"{label}: this MuData is backed by a file; give that file to add_paths, which reads "
             "it where it lies"
         )
+    from annfeed._preshuffle import row_stream  # Late, since it imports anndata.
+
     return files.from_blocks(label, row_stream.of_object(given, label, None, None), x, arrays)
 
 
