@@ -113,8 +113,11 @@ def test_a_piece_of_the_same_collection(made, collection, source, target, words)
 
 def test_a_copy_that_stopped_anywhere_is_one_collection_or_an_error(made, collection):
     other = made / "seed.zarr"
-    files = sorted(shuffled.digest(other))
+    old, new = shuffled.digest(collection), shuffled.digest(other)
+    files = sorted(key for key in new if new[key] != old.get(key))
     np.random.default_rng(0).shuffle(files)
+    # An array's zarr.json says the same in both, so the last piece that matters is a shard.
+    files.append(files.pop(files.index("dataset_1/X/data/c/0")))
     for number, key in enumerate(files[:-1]):
         shutil.copy(other / key, collection / key)
         if number % 9 == 8:

@@ -41,12 +41,15 @@ def test_unchanged_files_are_read_and_changed_ones_noticed(mount, tmp_path):
     shutil.copy(source, tmp_path / "external.h5ad")
     support.replace_array(tmp_path / "external.h5ad", "X", adata.X, external=tmp_path / "x.bin")
     code = """
-        import os, resource, shutil, sys, h5py, pytest, annfeed, support
+        import ctypes, os, resource, shutil, sys, h5py, pytest, annfeed, support
         from pathlib import Path
 
         folder = Path(sys.argv[1])
         source, X = folder / "data.h5ad", support.make_adata(160, layout="dense").X
-        assert source.stat().st_ino != source.stat().st_ino
+        facts = [ctypes.create_string_buffer(512) for _ in range(2)]
+        for each in facts:  # The call that annfeed makes; conda-forge's Python makes an older one.
+            ctypes.CDLL(None).stat64(bytes(source), each)
+        assert facts[0].raw != facts[1].raw
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
         for name in "atlas.zarr", "data.h5ad", "virtual.h5ad", "external.h5ad":
             loader = support.make_loader().add_paths(folder / name, allow_files=[folder])

@@ -39,7 +39,7 @@ def assert_refused(wrapped, kind, message):
 def test_importing_annfeed_does_not_import_torch(torch):
     code = """
         import sys, annfeed
-        print("torch" in sys.modules, annfeed.Loader.__mro__[1].__name__)
+        print("torch" in sys.modules, annfeed.Loader.__bases__[-1].__name__)
     """
     assert support.run_python(code) == "False IterableDataset"
 

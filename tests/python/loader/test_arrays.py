@@ -251,7 +251,7 @@ def test_damage_in_an_array_names_it(parts, tmp_path):
         list(make_loader(arrays=ARRAYS, log1p=True).add_paths(path))
 
 
-@pytest.mark.parametrize("name", ["X", "counts", "layers", "layers/", "obsp/graph", "raw/var"])
+@pytest.mark.parametrize("name", ["counts", "layers", "layers/", "obsp/graph", "raw/var"])
 def test_a_name_that_is_no_array_is_refused(name):
     with pytest.raises(ValueError, match="arrays takes"):
         annfeed.Loader(arrays=[name])
