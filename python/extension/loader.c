@@ -59,7 +59,7 @@ static bool parse_transforms(PyObject *dict, held_transforms *held)
 static const annfeed_transforms **parse_all_transforms(PyObject *dicts, Py_ssize_t count)
 {
     const annfeed_transforms **all = (const annfeed_transforms **)PyMem_Calloc(
-        (size_t)count, sizeof *all + sizeof(held_transforms));
+        (size_t)count, sizeof(const annfeed_transforms *) + sizeof(held_transforms));
     if (!all)
         PyErr_NoMemory();
     for (Py_ssize_t i = 0; all && dicts && i < count && i < PyTuple_Size(dicts); i++) {

@@ -10,7 +10,8 @@ static af_binomial binomial;
 static void the_table_has_the_binomial_chances(void **state)
 {
     (void)state;
-    for (double p = 0.001; p < 1; p += 0.166) {
+    for (int step = 0; step <= 6; step++) {
+        double p = 0.001 + 0.166 * step;
         af_kernels->tabulate_binomial(&binomial, p);
         for (int n = 0; n < AF_TABLED_COUNTS; n++) {
             double more = 1, just = pow(1 - p, n);
