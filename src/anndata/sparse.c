@@ -102,31 +102,50 @@ static annfeed_status check_first_chunk(af_reader *reader, const af_matrix *matr
                : ANNFEED_OK;
 }
 
+/* Sets each slot's start, and its length to where it ends. No pointer is asked for twice. */
+static annfeed_status read_bounds(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
+                                  int64_t count, af_row_slot *slots, annfeed_error *error)
+{
+    AF_TRY(af_buffer_resize_items(&reader->positions, count, 2 * sizeof(int64_t), error));
+    int64_t *positions = (int64_t *)reader->positions.data, listed = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (listed == 0 || positions[listed - 1] < lines[i])
+            positions[listed++] = lines[i];
+        if (positions[listed - 1] == lines[i])
+            positions[listed++] = lines[i] + 1;
+        slots[i].start = listed - 2;
+    }
+    const int64_t *pointers;
+    AF_TRY(read_pointers(reader, matrix, positions, 0, listed, &pointers, error));
+    for (int64_t i = 0; i < count; i++) {
+        slots[i].length = pointers[slots[i].start + 1];
+        slots[i].start = pointers[slots[i].start];
+    }
+    return ANNFEED_OK;
+}
+
 annfeed_status af_sparse_measure(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
                                  int64_t count, af_row_slot *slots, annfeed_error *error)
 {
-    const int64_t *pointers;
-    AF_TRY(read_pointers(reader, matrix, lines, 0, count, &pointers, error));
-    for (int64_t i = 0; i < count; i++)
-        slots[i].start = pointers[i];
-    AF_TRY(read_pointers(reader, matrix, lines, 1, count, &pointers, error));
+    AF_TRY(read_bounds(reader, matrix, lines, count, slots, error));
     int64_t last_at_zero = -1;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0, end = 0; i < count; i++) {
         int64_t start = slots[i].start;
-        int64_t earlier_end = i > 0 && lines[i] != lines[i - 1] ? pointers[i - 1] : 0;
-        if (start < earlier_end || pointers[i] < start)
+        int64_t earlier_end = i > 0 && lines[i] != lines[i - 1] ? end : 0;
+        end = slots[i].length;
+        if (start < earlier_end || end < start)
             return fail_pointer(matrix, lines[i], "decreases", error);
         if (lines[i] == 0 && start != 0)
             return fail_pointer(matrix, 0, "does not start at 0", error);
-        if (pointers[i] > matrix->about.nnz)
+        if (end > matrix->about.nnz)
             return fail_pointer(matrix, lines[i], "points past the end of the data", error);
-        slots[i].length = pointers[i] - start;
+        slots[i].length = end - start;
         if (slots[i].length > MAX_ROW_VALUES && matrix->about.layout == ANNFEED_CSR)
             return af_fail(error, ANNFEED_ERROR_FORMAT,
                            "%s: row %" PRId64 " has %" PRId64 " values, and the limit is %d; "
                            "rewrite it with fewer columns",
                            matrix->label, lines[i], slots[i].length, MAX_ROW_VALUES);
-        last_at_zero = pointers[i] == 0 ? lines[i] : last_at_zero;
+        last_at_zero = end == 0 ? lines[i] : last_at_zero;
     }
     if (last_at_zero >= 0 && matrix->about.nnz > 0)
         AF_TRY(check_zero_pointer(reader, matrix, last_at_zero, error));
@@ -168,20 +187,19 @@ static void keep_viewed_columns(const af_matrix *matrix, af_row_slot *slots, int
     }
 }
 
-annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
-                              int64_t count, af_row_slot *slots, annfeed_dtype index_dtype,
-                              af_output output, annfeed_error *error)
+/* Leaves the reader's pieces aimed at the slots' values. */
+static annfeed_status read_indices(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
+                                   int64_t count, af_row_slot *slots, af_output output,
+                                   annfeed_error *error)
 {
     AF_TRY(af_buffer_resize_items(&reader->pieces, count, sizeof(af_piece), error));
     af_piece *pieces = (af_piece *)reader->pieces.data;
     int64_t width = af_stored_width(matrix);
     for (int64_t i = 0; i < count; i++)
-        pieces[i] = (af_piece){slots[i].start, slots[i].length, slots[i].indices,
-                               (af_index_check){.width = width, .previous = -1}};
-    /* All indices, then all values: one array's scratch at a time fits the core's cache. */
-    AF_TRY(af_scatter_indices(reader, matrix->indices, pieces, count,
-                              (af_output){.dtype = index_dtype, .streaming = output.streaming},
-                              error));
+        pieces[i] =
+            (af_piece){slots[i].start, slots[i].length, slots[i].indices,
+                       (af_index_check){.width = width, .previous = -1}, slots[i].wide_values};
+    AF_TRY(af_scatter_indices(reader, matrix->indices, pieces, count, output, error));
     for (int64_t i = 0; i < count; i++) {
         if (pieces[i].check.out_of_range)
             return af_fail(error, ANNFEED_ERROR_CORRUPT,
@@ -190,8 +208,35 @@ annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const 
         slots[i].unsorted = pieces[i].check.unsorted;
         pieces[i].target = slots[i].values;
     }
-    AF_TRY(af_scatter_items(reader, matrix->values, pieces, count, output, error));
+    return ANNFEED_OK;
+}
+
+/* All indices, then all values: one array's scratch at a time fits the core's cache. */
+annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
+                              int64_t count, af_row_slot *slots, annfeed_dtype index_dtype,
+                              af_output output, annfeed_error *error)
+{
+    AF_TRY(read_indices(reader, matrix, lines, count, slots,
+                        (af_output){index_dtype, .streaming = output.streaming}, error));
+    AF_TRY(af_scatter_items(reader, matrix->values, (af_piece *)reader->pieces.data, count, output,
+                            error));
     if (matrix->view.places)
         keep_viewed_columns(matrix, slots, count, index_dtype, output.dtype);
+    return ANNFEED_OK;
+}
+
+annfeed_status af_sparse_read_counts(af_reader *reader, const af_matrix *matrix,
+                                     const int64_t *lines, int64_t count, af_row_slot *slots,
+                                     annfeed_dtype index_dtype, af_output output,
+                                     annfeed_error *error)
+{
+    AF_TRY(read_indices(reader, matrix, lines, count, slots,
+                        (af_output){index_dtype, .streaming = output.streaming}, error));
+    af_piece *pieces = (af_piece *)reader->pieces.data;
+    AF_TRY(af_scatter_counts(reader, matrix->values, pieces, count, output, error));
+    for (int64_t i = 0; i < count; i++) {
+        slots[i].values = pieces[i].target;
+        slots[i].wide_values = pieces[i].wide_target;
+    }
     return ANNFEED_OK;
 }

@@ -36,4 +36,11 @@ AF_MUST_USE annfeed_status af_sparse_read(af_reader *reader, const af_matrix *ma
                                           annfeed_dtype index_dtype, af_output output,
                                           annfeed_error *error);
 
+/* The same for a matrix without such a view, with values as uint16. A row whose values do not fit
+ * moves to its `wide_values`, which become NULL. */
+AF_MUST_USE annfeed_status af_sparse_read_counts(af_reader *reader, const af_matrix *matrix,
+                                                 const int64_t *lines, int64_t count,
+                                                 af_row_slot *slots, annfeed_dtype index_dtype,
+                                                 af_output output, annfeed_error *error);
+
 #endif

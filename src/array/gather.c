@@ -150,7 +150,11 @@ static annfeed_status gather_cached(af_reader *reader, af_array *array, const in
                             &entry, error));
         annfeed_status status = append_cached(&request, af_cache_contents(entry), positions + first,
                                               shift, end - first, values, error);
-        af_cache_release(entry);
+        bool is_held = reader->held_chunks && (first == 0 || end == count) &&
+                       af_buffer_append(reader->held_chunks, &entry, sizeof(af_cache_entry *),
+                                        NULL) == ANNFEED_OK;
+        if (!is_held)
+            af_cache_release(entry);
         AF_TRY(status);
     }
     return ANNFEED_OK;

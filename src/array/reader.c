@@ -12,10 +12,12 @@ void af_reader_free(af_reader *reader)
     af_ranges_free(&reader->prefetched);
     af_buffer_free(&reader->prefetched_bytes);
     af_buffer_free(&reader->pieces);
+    af_buffer_free(&reader->positions);
     af_buffer_free(&reader->unconverted_rows);
     af_buffer_free(&reader->unconverted_targets);
     af_buffer_free(&reader->sorting);
     af_buffer_free(&reader->wide_rows);
+    af_buffer_free(&reader->measured_slots);
     af_buffer_free(&reader->sunk_rows);
     af_values_free(&reader->gathered);
     af_values_free(&reader->converted);

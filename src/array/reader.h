@@ -11,11 +11,10 @@
 /* What other threads read of a matrix's arrays at the same time; see shared_chunk.h. */
 typedef struct {
     const af_array *arrays[2];
-    bool are_kept;     /* their decoded chunks stay for as long as they do */
-    af_cache *cache;   /* else this takes those that a neighbour needs too */
-    int64_t before;    /* on the first axis, the last that one neighbour reads, or -1 */
-    int64_t after;     /* the first that the other does, or INT64_MAX */
-    size_t band_bytes; /* the room for dense rows that share chunks and must be converted */
+    bool are_kept;   /* their decoded chunks stay for as long as they do */
+    af_cache *cache; /* else this takes those that a neighbour needs too */
+    int64_t before;  /* on the first axis, the last that one neighbour reads, or -1 */
+    int64_t after;   /* the first that the other does, or INT64_MAX */
 } af_sharing;
 
 /* The zero value is ready. */
@@ -23,18 +22,21 @@ typedef struct {
     af_read_tally tally;
     af_ranges *fetched;        /* looked in before the store is asked; or NULL */
     const af_sharing *sharing; /* or NULL */
+    af_buffer *held_chunks;    /* see af_gather; or NULL */
     af_span span;              /* the result of af_reader_seek */
 
     /* For the functions built on a reader. */
     af_ranges prefetched; /* see af_prefetch */
     af_buffer prefetched_bytes;
     af_buffer pieces;
+    af_buffer positions;
     size_t unconverted_bytes; /* of rows that are read to be converted; 0 for a default */
     af_buffer unconverted_rows;
     af_buffer unconverted_targets;
     af_buffer sorting;
-    af_buffer wide_rows; /* on their way to being narrowed */
-    af_buffer sunk_rows; /* see count_sink.h */
+    af_buffer wide_rows;      /* on their way to being narrowed */
+    af_buffer measured_slots; /* as they were before their rows were narrowed */
+    af_buffer sunk_rows;      /* see count_sink.h */
     af_values gathered;
     af_values converted;
     af_chunk_stream *streams[AF_CHUNK_STREAMS];

@@ -10,7 +10,12 @@ typedef struct {
     af_reader *reader;
     const af_array *array;
     af_output output;
-    bool indices;
+    enum {
+        ITEMS,
+        COUNTS,
+        INDICES
+    } kind;
+    int64_t skipped_items; /* of each row, before its strip */
 } scatter;
 
 /* The pieces that remain, numbered so that the open chunk starts at `base`. */
@@ -55,19 +60,38 @@ static void prefetch_targets(const piece_queue *queue, int64_t end, size_t size)
     }
 }
 
+/* False if they do not fit. The piece is then wide, with what it had before. */
+static bool copy_as_counts(const scatter *job, af_piece *piece, int64_t done, int64_t first,
+                           int64_t count)
+{
+    bool inexact = false;
+    af_copy_items(&job->reader->span, first, count, (uint16_t *)piece->target + done,
+                  (af_output){ANNFEED_UINT16, job->output.streaming, .inexact = &inexact});
+    if (!inexact)
+        return true;
+    af_finish_streaming();
+    af_cast(piece->target, ANNFEED_UINT16, piece->wide_target, job->output.dtype, done);
+    piece->target = piece->wide_target;
+    piece->wide_target = NULL;
+    return false;
+}
+
 static void copy_overlaps(const scatter *job, const piece_queue *queue, int64_t first, int64_t end)
 {
     const af_span *span = &job->reader->span;
     size_t size = annfeed_dtype_size(job->output.dtype);
     if (job->output.streaming)
-        prefetch_targets(queue, end, size);
+        prefetch_targets(queue, end, job->kind == COUNTS ? sizeof(uint16_t) : size);
     for (af_piece *piece = queue->next; piece < queue->end && piece->first < end; piece++) {
         int64_t from = af_max(piece->first, first);
         int64_t count = af_min(piece_end(piece), end) - from;
         if (count <= 0)
             continue;
+        if (job->kind == COUNTS && piece->wide_target &&
+            copy_as_counts(job, piece, from - piece->first, from - queue->base, count))
+            continue;
         void *target = (uint8_t *)piece->target + (size_t)(from - piece->first) * size;
-        if (job->indices)
+        if (job->kind == INDICES)
             af_copy_indices(span, from - queue->base, count, target, job->output, &piece->check);
         else
             af_copy_items(span, from - queue->base, count, target, job->output);
@@ -125,8 +149,8 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
     int64_t base = queue->base;
     int64_t end = wanted_end(queue, base + job->array->chunk_items, INT64_MAX);
     AF_TRY(open_chunk(job, chunk, queue, end, error));
-    reader->reads_indices = job->indices;
-    if (job->indices && reader->method == AF_READ_FILL) {
+    reader->reads_indices = job->kind == INDICES;
+    if (reader->reads_indices && reader->method == AF_READ_FILL) {
         for (const af_piece *piece = queue->next; piece < queue->end && piece->first < end; piece++)
             AF_TRY(af_check_absent_indices(job->array, chunk, piece->first, piece->count, error));
     }
@@ -171,13 +195,19 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
 annfeed_status af_scatter_items(af_reader *reader, const af_array *array, af_piece *pieces,
                                 int64_t count, af_output output, annfeed_error *error)
 {
-    return scatter_pieces(&(scatter){reader, array, output, false}, pieces, count, error);
+    return scatter_pieces(&(scatter){reader, array, output, .kind = ITEMS}, pieces, count, error);
+}
+
+annfeed_status af_scatter_counts(af_reader *reader, const af_array *array, af_piece *pieces,
+                                 int64_t count, af_output output, annfeed_error *error)
+{
+    return scatter_pieces(&(scatter){reader, array, output, .kind = COUNTS}, pieces, count, error);
 }
 
 annfeed_status af_scatter_indices(af_reader *reader, const af_array *array, af_piece *pieces,
                                   int64_t count, af_output output, annfeed_error *error)
 {
-    return scatter_pieces(&(scatter){reader, array, output, true}, pieces, count, error);
+    return scatter_pieces(&(scatter){reader, array, output, .kind = INDICES}, pieces, count, error);
 }
 
 annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first, int64_t count,
@@ -251,6 +281,7 @@ static annfeed_status scatter_tile(const scatter *job, int64_t number, const int
             int64_t in_chunk;
             int64_t in_row;
             place_run(array, &part, run, &in_chunk, &in_row);
+            in_row -= job->skipped_items;
             for (int64_t i = first; i < end; i++)
                 *queue.end++ = (af_piece){.first = row_start + in_chunk,
                                           .count = part.run_items,
@@ -261,15 +292,21 @@ static annfeed_status scatter_tile(const scatter *job, int64_t number, const int
     return af_in_chunk(copy_spans(job, chunk, &queue, error), array, chunk, error);
 }
 
-annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const int64_t *rows,
-                               void *const *targets, int64_t count, af_output output,
-                               annfeed_error *error)
+annfeed_status af_scatter_strip(af_reader *reader, const af_array *array, const int64_t *rows,
+                                void *const *targets, int64_t count, af_strip strip,
+                                af_output output, annfeed_error *error)
 {
-    scatter job = {reader, array, output, false};
+    scatter job = {reader, array, output, .kind = ITEMS};
     int64_t band_rows = array->chunk_shape[0];
-    int64_t tiles = af_array_tiles_per_band(array);
-    if (count > 0)
+    int64_t tiles = af_array_tiles_per_band(array), first_tile = 0;
+    if (array->ndim > 1 && strip.count < array->shape[1]) {
+        int64_t tiles_across = tiles / array->grid[1];
+        first_tile = strip.first / array->chunk_shape[1] * tiles_across;
+        tiles = af_divide_up(strip.count, array->chunk_shape[1]) * tiles_across;
+        job.skipped_items = strip.first * (array->row_items / array->shape[1]);
+    } else if (count > 0) {
         AF_TRY(af_prefetch(reader, array, rows[0], rows[count - 1] + 1, count, error));
+    }
     /* Threads that start at different tiles decode kept ones side by side. */
     int64_t turn = count > 0 && af_chunks_are_kept(reader, array) ? rows[0] : 0;
     annfeed_status status = ANNFEED_OK;
@@ -279,9 +316,17 @@ annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const i
         while (end < count && rows[end] < band_end)
             end++;
         for (int64_t number = 0; number < tiles; number++)
-            AF_CHECK(scatter_tile(&job, (number + turn % tiles) % tiles, rows + first,
+            AF_CHECK(scatter_tile(&job, first_tile + (number + turn % tiles) % tiles, rows + first,
                                   targets + first, end - first, error));
     }
 done:
     return af_reader_end_array(reader, array, status, error);
+}
+
+annfeed_status af_scatter_rows(af_reader *reader, const af_array *array, const int64_t *rows,
+                               void *const *targets, int64_t count, af_output output,
+                               annfeed_error *error)
+{
+    af_strip whole = {0, array->ndim > 1 ? array->shape[1] : 1};
+    return af_scatter_strip(reader, array, rows, targets, count, whole, output, error);
 }

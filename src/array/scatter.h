@@ -11,6 +11,7 @@ typedef struct {
     int64_t count;
     void *target;
     af_index_check check; /* used when reading column indices */
+    void *wide_target;    /* see af_scatter_counts */
 } af_piece;
 
 /* For one-dimensional arrays. The pieces lie within the array, in an order in which neither their
@@ -20,7 +21,13 @@ AF_MUST_USE annfeed_status af_scatter_items(af_reader *reader, const af_array *a
                                             af_piece *pieces, int64_t count, af_output output,
                                             annfeed_error *error);
 
-/* The same for column indices: the findings on each piece are left in its `check`. */
+/* The same, but as uint16. A piece with an item that would not come back from that bit for bit is
+ * written as `output` says, to its `wide_target`. That then becomes its `target`, and NULL. */
+AF_MUST_USE annfeed_status af_scatter_counts(af_reader *reader, const af_array *array,
+                                             af_piece *pieces, int64_t count, af_output output,
+                                             annfeed_error *error);
+
+/* As the first, for column indices: the findings on each piece are left in its `check`. */
 AF_MUST_USE annfeed_status af_scatter_indices(af_reader *reader, const af_array *array,
                                               af_piece *pieces, int64_t count, af_output output,
                                               annfeed_error *error);
@@ -35,6 +42,18 @@ AF_MUST_USE annfeed_status af_check_absent_indices(const af_array *array, int64_
 AF_MUST_USE annfeed_status af_scatter_rows(af_reader *reader, const af_array *array,
                                            const int64_t *rows, void *const *targets, int64_t count,
                                            af_output output, annfeed_error *error);
+
+/* Positions on the second axis. An array of one dimension has one. */
+typedef struct {
+    int64_t first;
+    int64_t count;
+} af_strip;
+
+/* The same for a strip of those rows that cuts no chunk. */
+AF_MUST_USE annfeed_status af_scatter_strip(af_reader *reader, const af_array *array,
+                                            const int64_t *rows, void *const *targets,
+                                            int64_t count, af_strip strip, af_output output,
+                                            annfeed_error *error);
 
 /* Reads items first .. first + count - 1 of a one-dimensional array. */
 AF_MUST_USE annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first,

@@ -147,7 +147,7 @@ static void evict(af_cache_entry *entry)
     af_cache_release(entry);
 }
 
-/* An entry that was used gets one more turn. */
+/* An entry that was used gets one more turn. One that is held gives no room to another. */
 static void make_room(af_cache *cache, size_t needed, size_t limit)
 {
     const af_cache_entry *first_spared = NULL;
@@ -156,6 +156,8 @@ static void make_room(af_cache *cache, size_t needed, size_t limit)
          entry = newer) {
         newer = entry->previous[BY_AGE];
         spares &= entry != first_spared;
+        if (needed > 0 && entry->references.others > 0)
+            continue;
         if (spares && newer && atomic_exchange(&entry->was_used, false)) {
             first_spared = first_spared ? first_spared : entry;
             unlink_from(entry, BY_AGE);

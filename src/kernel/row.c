@@ -60,7 +60,8 @@ int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width)
     return AF_WITH_ITEM_SIZE(size, count_nonzero, dense, width, magnitude_bits(dtype));
 }
 
-AF_SPECIALISED bool sparsify(size_t size, const void *dense, int64_t width, af_sparse_row *row)
+AF_SPECIALISED bool sparsify(size_t size, const void *dense, int64_t first, int64_t width,
+                             af_sparse_row *row)
 {
     af_sparse_row out = *row;
     uint64_t magnitude = magnitude_bits(out.dtype);
@@ -70,17 +71,17 @@ AF_SPECIALISED bool sparsify(size_t size, const void *dense, int64_t width, af_s
             continue;
         if (length == out.length)
             return false;
-        af_set_index(out.indices, out.index_dtype == ANNFEED_INT64, length, i);
+        af_set_index(out.indices, out.index_dtype == ANNFEED_INT64, length, first + i);
         af_move_value(size, out.values, length++, dense, i);
     }
     row->length = length;
     return true;
 }
 
-bool af_row_sparsify(const void *dense, int64_t width, af_sparse_row *row)
+bool af_row_sparsify(const void *dense, int64_t first, int64_t width, af_sparse_row *row)
 {
     size_t size = annfeed_dtype_size(row->dtype);
-    return AF_WITH_ITEM_SIZE(size, sparsify, dense, width, row);
+    return AF_WITH_ITEM_SIZE(size, sparsify, dense, first, width, row);
 }
 
 /* Loading a group of columns before storing any was measured to be three times as fast. */
@@ -127,6 +128,14 @@ void af_row_wipe(const af_sparse_row *row, int64_t first, void *dense)
     spread_any(true, row, first, dense);
 }
 
+af_sparse_row af_row_after(af_sparse_row row, int64_t count)
+{
+    row.indices = (uint8_t *)row.indices + (size_t)count * annfeed_dtype_size(row.index_dtype);
+    row.values = (uint8_t *)row.values + (size_t)count * annfeed_dtype_size(row.dtype);
+    row.length -= count;
+    return row;
+}
+
 af_sparse_row af_row_take_below(af_sparse_row *row, int64_t column)
 {
     bool wide = row->index_dtype == ANNFEED_INT64;
@@ -138,9 +147,7 @@ af_sparse_row af_row_take_below(af_sparse_row *row, int64_t column)
             count += step;
     }
     front.length = count;
-    row->indices = (uint8_t *)row->indices + (size_t)count * annfeed_dtype_size(row->index_dtype);
-    row->values = (uint8_t *)row->values + (size_t)count * annfeed_dtype_size(row->dtype);
-    row->length -= count;
+    *row = af_row_after(*row, count);
     return front;
 }
 
@@ -158,8 +165,8 @@ static bool is_number_size(size_t size)
     return size > 0 && size <= AF_MAX_ITEM_SIZE && (size & (size - 1)) == 0;
 }
 
-void af_place_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,
-                      void *target)
+static void move_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,
+                         void *target)
 {
     if (is_number_size(item_size))
         AF_WITH_ITEM_SIZE(item_size, place, source, width, map, target);
@@ -167,21 +174,27 @@ void af_place_columns(const void *source, int64_t width, size_t item_size, const
         place(item_size, source, width, map, target);
 }
 
-bool af_sum_columns(const void *source, annfeed_dtype dtype, int64_t items, const int32_t *map,
-                    af_bytes columns, void *target)
+bool af_place_columns(const void *source, int64_t first, int64_t count, const af_column_map *map,
+                      void *target)
 {
-    const int32_t *first = (const int32_t *)columns.data;
-    size_t count = columns.size / sizeof *first;
-    size_t size = annfeed_dtype_size(dtype);
-    size_t column_size = size * (size_t)items;
+    const int32_t *summed = (const int32_t *)map->summed.data;
+    size_t size = annfeed_dtype_size(map->dtype), column_size = size * (size_t)map->items;
+    const uint8_t *next = source;
+    int64_t column = first, end = first + count;
     bool fits = true;
-    for (size_t i = 0; i < count; i++)
-        memset((uint8_t *)target + (size_t)map[first[i]] * column_size, 0, column_size);
-    for (size_t i = 0; i < count; i++) {
-        for (size_t at = 0; at < column_size; at += size)
-            fits &= af_add_item(dtype, (uint8_t *)target + (size_t)map[first[i]] * column_size + at,
-                                (const uint8_t *)source + (size_t)first[i] * column_size + at);
+    for (size_t i = 0; first == 0 && i < map->summed.size / sizeof *summed; i++)
+        memset((uint8_t *)target + (size_t)map->targets[summed[i]] * column_size, 0, column_size);
+    for (size_t i = 0; i < map->summed.size / sizeof *summed && summed[i] < end; i++) {
+        if (summed[i] < first)
+            continue;
+        move_columns(next, summed[i] - column, column_size, map->targets + column, target);
+        next += (size_t)(summed[i] - column) * column_size;
+        uint8_t *sum = (uint8_t *)target + (size_t)map->targets[summed[i]] * column_size;
+        for (size_t at = 0; at < column_size; at += size, next += size)
+            fits &= af_add_item(map->dtype, sum + at, next);
+        column = summed[i] + 1;
     }
+    move_columns(next, end - column, column_size, map->targets + column, target);
     return fits;
 }
 

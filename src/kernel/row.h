@@ -30,9 +30,9 @@ bool af_row_merge_strays(af_sparse_row *row, bool *overflowed);
 /* NaN counts as non-zero, and -0.0 as zero. */
 int64_t af_count_nonzero(const void *dense, annfeed_dtype dtype, int64_t width);
 
-/* Writes the non-zeros of `dense`, which has the row's dtype, and sets the row's length. On entry
- * that length is the room there is; false if it is too little. */
-bool af_row_sparsify(const void *dense, int64_t width, af_sparse_row *row);
+/* Writes the non-zeros of `dense`, which has the row's dtype and starts at column `first`, and sets
+ * the row's length. On entry that length is the room there is; false if it is too little. */
+bool af_row_sparsify(const void *dense, int64_t first, int64_t width, af_sparse_row *row);
 
 /* Writes a row without repeats to `dense`, which starts at column `first`. */
 void af_row_spread(const af_sparse_row *row, int64_t first, void *dense);
@@ -40,17 +40,24 @@ void af_row_spread(const af_sparse_row *row, int64_t first, void *dense);
 /* Undoes that, to zeros. */
 void af_row_wipe(const af_sparse_row *row, int64_t first, void *dense);
 
+/* Without its first `count` entries. */
+af_sparse_row af_row_after(af_sparse_row row, int64_t count);
+
 /* Splits off the entries below that column, which must come before all others. */
 af_sparse_row af_row_take_below(af_sparse_row *row, int64_t column);
 
-/* target[map[i]] = source[i] wherever map[i] is not -1. */
-void af_place_columns(const void *source, int64_t width, size_t item_size, const int32_t *map,
-                      void *target);
+/* Where the columns of a dense row go. */
+typedef struct {
+    const int32_t *targets; /* of each column, or -1 */
+    af_bytes summed;        /* int32: the columns that share their target, ascending */
+    annfeed_dtype dtype;
+    int64_t items; /* of a column */
+} af_column_map;
 
-/* After that, sums those of the listed columns that have one target. A column has `items` values.
- * False if a sum overflowed. */
-bool af_sum_columns(const void *source, annfeed_dtype dtype, int64_t items, const int32_t *map,
-                    af_bytes columns, void *target);
+/* `source` has `count` columns from `first` on. A row's columns come in order, from 0. False if a
+ * sum overflowed. */
+bool af_place_columns(const void *source, int64_t first, int64_t count, const af_column_map *map,
+                      void *target);
 
 /* Writes `count` copies of one item. */
 void af_fill_items(void *target, int64_t count, const void *item, size_t item_size);

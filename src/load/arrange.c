@@ -122,6 +122,8 @@ annfeed_status af_window_arrange(af_window *window, annfeed_error *error)
     widen_cache_if_scattered(window);
     AF_TRY(af_cut_requests(window, error));
     AF_TRY(AF_NEW(window->nonzeros, af_window_read_tasks(window), error));
+    AF_TRY(AF_NEW(window->held, af_window_task_count(window, AF_MEASURE), error));
+    window->held_count = af_window_task_count(window, AF_MEASURE);
     window->shared_chunks.keeps_all = true;
     bool fetches = window->fetches;
     window->readahead =

@@ -31,7 +31,7 @@ annfeed_status af_sink_counts(const af_window *window, af_reader *reader,
     format.streaming = false;
     AF_TRY(make_room(reader, &nearby, error));
     AF_TRY(af_narrow_read(reader, window->inputs[0].stack, &nearby, format,
-                          &loader->inputs[0].narrowing, error));
+                          loader->inputs[0].narrowing, error));
     const int64_t *positions = window->positions + (request->rows - window->sorted_rows);
     for (int64_t i = 0; i < request->count; i++) {
         af_row_slot row = nearby.slots[i], *slot = &request->slots[i];

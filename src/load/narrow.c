@@ -1,11 +1,10 @@
 #include "load/narrow.h"
 
-#include "kernel/kernel.h"
+#include "join/matrices/stack_rows.h"
 #include "load/batch.h"
 
 enum {
     BLOCK = 1024, /* counts that go through the stack at a time */
-    DETOURS = 64, /* requests, before the direct way is tried again */
 };
 
 void af_narrow_where_possible(const annfeed_matrix *about, af_narrowing *narrowing)
@@ -43,7 +42,7 @@ typedef struct {
     const af_row_request *request;
     af_row_format format;
     af_output indices;
-    af_output values;
+    bool narrows_values;
 } narrow_job;
 
 /* True if its rows are stored as they are wanted, but for their types and perhaps their order. */
@@ -51,30 +50,20 @@ static bool may_read_directly(const narrow_job *job)
 {
     const af_stack_part *part = &job->stack->parts[job->request->part];
     const annfeed_matrix *own = &part->matrix->about;
+    annfeed_dtype joined = job->stack->about.dtype;
+    /* Other conversions could turn a value into a count, or one into none. */
+    bool converts_exactly =
+        own->dtype == joined ||
+        (!job->stack->has_chosen_dtype && annfeed_dtype_size(own->dtype) <= sizeof(float) &&
+         (af_dtype_is_integer(own->dtype) || own->dtype == ANNFEED_FLOAT32));
     return own->layout != ANNFEED_DENSE && !part->genes && !part->matrix->view.places &&
-           !job->format.has_stored_totals &&
-           (job->values.inexact || own->dtype == job->stack->about.dtype);
-}
-
-/* What it has written is of no use unless `is_done`. */
-static annfeed_status read_directly(const narrow_job *job, bool *is_done, annfeed_error *error)
-{
-    const af_row_request *request = job->request;
-    annfeed_status status =
-        af_sparse_read(job->reader, job->stack->parts[request->part].matrix, request->rows,
-                       request->count, request->slots, job->indices.dtype, job->values, error);
-    af_finish_streaming();
-    *is_done = !job->values.inexact || !*job->values.inexact;
-    for (int64_t i = 0; i < request->count && (job->format.canonical || job->format.sums_repeats);
-         i++)
-        *is_done &= !request->slots[i].unsorted;
-    return status;
+           !job->format.has_stored_totals && converts_exactly;
 }
 
 /* Copies the request's slots to the start of the reader's `wide_rows`, with their rooms behind. */
-static annfeed_status make_room(const narrow_job *job, af_row_slot **slots, annfeed_error *error)
+static annfeed_status make_room(const narrow_job *job, const af_row_request *request,
+                                af_row_slot **slots, annfeed_error *error)
 {
-    const af_row_request *request = job->request;
     const annfeed_matrix *about = &job->stack->about;
     size_t value_size = annfeed_dtype_size(about->dtype);
     size_t index_size =
@@ -106,8 +95,8 @@ static void write_row(const narrow_job *job, af_row_slot row, af_row_slot *slot)
     output.inexact = output.dtype == ANNFEED_UINT16 ? &inexact : NULL;
     if (about->layout != ANNFEED_DENSE)
         af_copy_items(&indices, 0, row.length, row.indices, output);
-    output = job->values;
-    output.inexact = output.inexact ? &inexact : NULL;
+    output.dtype = job->narrows_values ? ANNFEED_UINT16 : about->dtype;
+    output.inexact = job->narrows_values ? &inexact : NULL;
     af_copy_items(&values, 0, row.length, row.values, output);
     if (inexact) {
         af_finish_streaming();
@@ -124,7 +113,7 @@ static annfeed_status read_by_detour(const narrow_job *job, annfeed_error *error
     af_row_request wide = *job->request;
     af_row_format format = job->format;
     format.streaming = false;
-    AF_TRY(make_room(job, &wide.slots, error));
+    AF_TRY(make_room(job, job->request, &wide.slots, error));
     AF_TRY(af_stack_read(job->reader, job->stack, &wide, format, error));
     for (int64_t i = 0; i < wide.count; i++)
         write_row(job, wide.slots[i], &job->request->slots[i]);
@@ -132,26 +121,56 @@ static annfeed_status read_by_detour(const narrow_job *job, annfeed_error *error
     return ANNFEED_OK;
 }
 
+/* Takes a row that was read directly through the reader's own memory. */
+static annfeed_status sort_row(const narrow_job *job, af_row_slot *slot, af_row_slot measured,
+                               annfeed_error *error)
+{
+    af_row_request one = {job->request->part, .count = 1, .slots = &measured};
+    AF_TRY(make_room(job, &one, &one.slots, error));
+    annfeed_dtype dtype = job->stack->about.dtype;
+    af_cast(slot->indices, job->indices.dtype, one.slots->indices, job->format.index_dtype,
+            slot->length);
+    af_cast(slot->values, job->narrows_values && slot->wide_values ? ANNFEED_UINT16 : dtype,
+            one.slots->values, dtype, slot->length);
+    one.slots->unsorted = true;
+    af_row_job wide = {job->reader, job->stack, &job->stack->parts[one.part], &one,
+                       .format = job->format};
+    AF_TRY(af_tidy_row(&wide, one.slots, one.slots, error));
+    *slot = measured;
+    write_row(job, *one.slots, slot);
+    return ANNFEED_OK;
+}
+
+static annfeed_status read_directly(const narrow_job *job, annfeed_error *error)
+{
+    const af_row_request *request = job->request;
+    af_buffer *measured = &job->reader->measured_slots;
+    bool sorts = job->format.canonical || job->format.sums_repeats;
+    measured->size = 0;
+    if (sorts)
+        AF_TRY(af_buffer_append(measured, request->slots,
+                                (size_t)request->count * sizeof *request->slots, error));
+    annfeed_status status = (job->narrows_values ? af_sparse_read_counts : af_sparse_read)(
+        job->reader, job->stack->parts[request->part].matrix, request->rows, request->count,
+        request->slots, job->indices.dtype,
+        (af_output){job->stack->about.dtype, .streaming = job->format.streaming}, error);
+    af_finish_streaming();
+    for (int64_t i = 0; sorts && i < request->count && status == ANNFEED_OK; i++) {
+        if (request->slots[i].unsorted)
+            status = sort_row(job, &request->slots[i], ((af_row_slot *)measured->data)[i], error);
+    }
+    af_finish_streaming();
+    return status;
+}
+
 annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
                               const af_row_request *request, af_row_format format,
-                              af_narrowing *narrowing, annfeed_error *error)
+                              af_narrowing narrowing, annfeed_error *error)
 {
-    bool inexact = false, is_done = false;
-    narrow_job job = {reader,
-                      stack,
-                      request,
-                      format,
-                      .indices = {narrowing->indices ? ANNFEED_UINT16 : format.index_dtype,
-                                  .streaming = format.streaming},
-                      .values = {stack->about.dtype, .streaming = format.streaming}};
-    if (narrowing->values)
-        job.values = (af_output){ANNFEED_UINT16, format.streaming, .inexact = &inexact};
-    if (may_read_directly(&job) && narrowing->detours-- <= 0) {
-        AF_TRY(read_directly(&job, &is_done, error));
-        if (!is_done)
-            narrowing->detours = DETOURS;
-    }
-    return is_done ? ANNFEED_OK : read_by_detour(&job, error);
+    af_output indices = {narrowing.indices ? ANNFEED_UINT16 : format.index_dtype,
+                         .streaming = format.streaming};
+    narrow_job job = {reader, stack, request, format, indices, narrowing.values};
+    return may_read_directly(&job) ? read_directly(&job, error) : read_by_detour(&job, error);
 }
 
 /* From its end, since its two rooms may start together. */

@@ -1,6 +1,7 @@
-/* The option `narrow`. Rows are decoded to uint16 directly where that works. The others take a
- * detour: they are read as usual, into a thread's own memory, and narrowed from there if they can
- * be. A batch's type is settled once all its rows are there, and so does not depend on their way.
+/* The option `narrow`. Rows are decoded to uint16 directly, unless their genes or types must
+ * change. Those take a detour: they are read as usual, into a thread's own memory, and narrowed
+ * from there if they can be. A batch's type is settled once all its rows are there, and so does not
+ * depend on their way.
  */
 #ifndef AF_LOAD_NARROW_H
 #define AF_LOAD_NARROW_H
@@ -14,7 +15,6 @@
 typedef struct {
     bool indices;
     bool values;
-    _Atomic int64_t detours; /* so many more requests do not try the direct way, which has failed */
 } af_narrowing;
 
 /* By the matrix's types and width. */
@@ -29,7 +29,7 @@ void af_narrow_place(const annfeed_matrix *matrix, af_row_slot *slots, const int
 /* As af_stack_read. A row whose values do not fit moves to its `wide_values`, which become NULL. */
 AF_MUST_USE annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
                                           const af_row_request *request, af_row_format format,
-                                          af_narrowing *narrowing, annfeed_error *error);
+                                          af_narrowing narrowing, annfeed_error *error);
 
 /* Before af_batch_seal, if values are narrowed: gives the matrix, and each of its rows, the
  * narrowest type that holds all of them. */

@@ -55,15 +55,10 @@ static annfeed_status note_if_tall(const af_matrix *matrix, const af_array *arra
     return ANNFEED_OK;
 }
 
-static double spare_bytes(const annfeed_loader *loader)
-{
-    return (double)loader->memory_limit / SPARE_SHARE_DIVISOR;
-}
-
 annfeed_status af_choose_kept_parts(annfeed_loader *loader, annfeed_error *error)
 {
     double room = (double)af_cache_wide_limit(loader->memory_limit);
-    double most_spare = spare_bytes(loader);
+    double most_spare = (double)loader->memory_limit / SPARE_SHARE_DIVISOR;
     for (size_t m = 0; m < loader->input_count; m++) {
         af_loader_input *input = &loader->inputs[m];
         const af_stack *stack = &input->source->x;
@@ -193,17 +188,6 @@ af_row_request af_window_request(const af_window *window, size_t input, int64_t 
     return request;
 }
 
-/* For dense rows that wait to be converted until all their chunks are decoded. A request has its
- * thread's share of the cache, or its rows' share of the spare memory. */
-static size_t band_room(const af_window *window, int64_t rows)
-{
-    const annfeed_loader *loader = window->loader;
-    int64_t at_once = window->fetches ? af_window_read_tasks(window) : loader->options.threads;
-    return af_max_size(
-        af_cache_wide_limit(loader->memory_limit) / (size_t)at_once,
-        (size_t)(share_of(window, rows) * spare_bytes(loader) / (double)loader->input_count));
-}
-
 af_sharing af_request_sharing(af_window *window, int64_t task)
 {
     const annfeed_loader *loader = window->loader;
@@ -217,7 +201,6 @@ af_sharing af_request_sharing(af_window *window, int64_t task)
         .cache = &window->shared_chunks,
         .before = -1,
         .after = INT64_MAX,
-        .band_bytes = band_room(window, request.count),
     };
     bool is_dense = matrix->about.layout == ANNFEED_DENSE;
     if (number > 0 && af_window_request(window, input, number - 1).part == request.part) {
@@ -236,4 +219,21 @@ annfeed_status af_find_sharing(af_window *window, annfeed_error *error)
     for (int64_t task = 0; task < af_window_read_tasks(window); task++)
         window->sharing[task] = af_request_sharing(window, task);
     return ANNFEED_OK;
+}
+
+void af_release_held_chunks(af_held_chunks *held)
+{
+    af_cache_entry **entries = (af_cache_entry **)held->entries.data;
+    for (size_t i = 0; i < held->entries.size / sizeof(af_cache_entry *); i++)
+        af_cache_release(entries[i]);
+    af_buffer_free(&held->entries);
+}
+
+void af_note_measured(af_window *window, int64_t task)
+{
+    int64_t last = window->held_count - 1;
+    for (int64_t near = af_max(task - 1, 0); near <= af_min(task + 1, last); near++) {
+        if (++window->held[near].measured == 1 + (near > 0) + (near < last))
+            af_release_held_chunks(&window->held[near]);
+    }
 }

@@ -20,4 +20,9 @@ af_sharing af_request_sharing(af_window *window, int64_t task);
 /* Notes that for every request. */
 AF_MUST_USE annfeed_status af_find_sharing(af_window *window, annfeed_error *error);
 
+/* After a task of AF_MEASURE. Chunks are released once their task and both its neighbours have
+ * ended. */
+void af_note_measured(af_window *window, int64_t task);
+void af_release_held_chunks(af_held_chunks *held);
+
 #endif

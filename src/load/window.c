@@ -28,7 +28,8 @@ done:
 
 static size_t obs_width(const af_window *window)
 {
-    return window->annotations->obs ? window->annotations->obs->width : 0;
+    const annfeed_table *obs = window->loader->source->obs;
+    return obs ? af_table_width(obs) : 0;
 }
 
 /* NULL unless the rows are scaled by totals that their collection has stored. */
@@ -54,8 +55,9 @@ static annfeed_status take_nonzeros(af_window *window, int64_t task, const af_ro
     annfeed_status status = af_stack_measure(reader, stack, request, error);
     reader->sharing = NULL;
     AF_TRY(status);
+    const af_nonzeros *found = request->nonzeros;
     af_count(&window->nonzero_bytes,
-             (int64_t)(request->nonzeros->indices.size + request->nonzeros->values.size));
+             (int64_t)(found->indices.size + found->values.size + found->runs.size));
     return check_memory(window, (double)window->nonzero_bytes, error);
 }
 
@@ -81,8 +83,8 @@ static annfeed_status measure_matrix(af_window *window, int64_t task, af_reader 
     return ANNFEED_OK;
 }
 
-static annfeed_status measure(af_window *window, int64_t task, af_reader *reader,
-                              annfeed_error *error)
+static annfeed_status measure_request(af_window *window, int64_t task, af_reader *reader,
+                                      annfeed_error *error)
 {
     if (task < af_window_read_tasks(window))
         return measure_matrix(window, task, reader, error);
@@ -94,6 +96,16 @@ static annfeed_status measure(af_window *window, int64_t task, af_reader *reader
     return af_table_read_column(reader, window->loader->source->obs, column, request.part,
                                 request.rows, request.count,
                                 &window->request_obs[number]->columns[column], error);
+}
+
+static annfeed_status measure(af_window *window, int64_t task, af_reader *reader,
+                              annfeed_error *error)
+{
+    reader->held_chunks = &window->held[task].entries;
+    annfeed_status status = measure_request(window, task, reader, error);
+    reader->held_chunks = NULL;
+    af_note_measured(window, task);
+    return status;
 }
 
 /* As a double it cannot overflow, whatever the row pointers claim. */
@@ -245,11 +257,11 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
     af_row_format format = window->inputs[m].format;
     format.has_stored_totals = stored_totals(window, m, request.part) != NULL;
     const af_stack *stack = window->inputs[m].stack;
-    af_narrowing *narrowing = &window->loader->inputs[m].narrowing;
+    af_narrowing narrowing = window->loader->inputs[m].narrowing;
     annfeed_status status;
     if (m == 0 && window->loader->sink.take)
         status = af_sink_counts(window, reader, &request, format, error);
-    else if (narrowing->indices || narrowing->values)
+    else if (narrowing.indices || narrowing.values)
         status = af_narrow_read(reader, stack, &request, format, narrowing, error);
     else
         status = af_stack_read(reader, stack, &request, format, error);
@@ -368,5 +380,8 @@ void af_window_clear(af_window *window)
     for (int64_t i = 0; window->nonzeros && i < af_window_read_tasks(window); i++)
         af_nonzeros_free(&window->nonzeros[i]);
     free(window->nonzeros);
+    for (int64_t i = 0; i < window->held_count; i++)
+        af_release_held_chunks(&window->held[i]);
+    free(window->held);
     *window = (af_window){0};
 }

@@ -31,6 +31,12 @@ typedef struct {
     af_row_format format;
 } af_window_input;
 
+/* The cached chunks of pointers or of obs that a task may have in common with its neighbours. */
+typedef struct {
+    af_buffer entries;
+    atomic_int measured; /* of those three tasks */
+} af_held_chunks;
+
 typedef struct {
     annfeed_loader *loader;
     af_slab_pool *fetched_slabs;
@@ -53,6 +59,8 @@ typedef struct {
     af_sharing *sharing;         /* for each input and request */
     af_nonzeros *nonzeros;       /* likewise, from measuring until filling */
     af_counter nonzero_bytes;    /* of them all */
+    af_held_chunks *held;        /* for each task of AF_MEASURE */
+    int64_t held_count;
     af_cache shared_chunks;
     bool fetches; /* other threads read its stored bytes before it is decoded */
     bool readahead;

@@ -138,13 +138,6 @@ bool af_is_kept_sum(double own, double kept)
     return fabs(own - kept) <= SUM_TOLERANCE * fabs(own);
 }
 
-double af_checked_total(const af_row_slot *slot, const void *values, annfeed_dtype dtype,
-                        int64_t count)
-{
-    double own = af_kept_sum(values, dtype, count);
-    return af_is_kept_sum(own, slot->kept) ? slot->total : own;
-}
-
 void af_totals_free(af_totals *totals)
 {
     af_array_free(totals->total);
@@ -238,12 +231,12 @@ annfeed_status af_gene_set_read(af_reader *reader, const af_gene_sets *sets, int
                            (af_output){.dtype = ANNFEED_BOOL}, error);
 }
 
-static void zero_row(const af_buffer *measured, annfeed_dtype dtype, uint8_t *row)
+static void zero_row(const uint8_t *measured, size_t genes, annfeed_dtype dtype, uint8_t *row)
 {
     size_t size = annfeed_dtype_size(dtype);
-    for (size_t gene = 0; gene < measured->size; gene++) {
+    for (size_t gene = 0; gene < genes; gene++) {
         double value = 0;
-        if (!measured->data[gene])
+        if (!measured[gene])
             af_cast(row + gene * size, dtype, &value, ANNFEED_FLOAT64, 1);
         if (isnan(value))
             memset(row + gene * size, 0, size);
@@ -251,8 +244,8 @@ static void zero_row(const af_buffer *measured, annfeed_dtype dtype, uint8_t *ro
 }
 
 annfeed_status af_zero_unmeasured(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,
-                                  void *const *targets, int64_t count, annfeed_dtype dtype,
-                                  annfeed_error *error)
+                                  void *const *targets, int64_t count, af_strip strip,
+                                  annfeed_dtype dtype, annfeed_error *error)
 {
     af_values numbers = {0};
     af_buffer measured = {0};
@@ -265,7 +258,7 @@ annfeed_status af_zero_unmeasured(af_reader *reader, const af_gene_sets *sets, c
         if (number != at_hand)
             AF_CHECK(af_gene_set_read(reader, sets, number, &measured, error));
         at_hand = number;
-        zero_row(&measured, dtype, targets[i]);
+        zero_row(measured.data + strip.first, (size_t)strip.count, dtype, targets[i]);
     }
 done:
     af_values_free(&numbers);

@@ -4,6 +4,7 @@
 #define AF_COLLECTION_PROVENANCE_PROVENANCE_H
 
 #include "anndata/sparse.h"
+#include "array/scatter.h"
 #include "collection/provenance/order.h"
 #include "dataset/dataset.h"
 
@@ -59,9 +60,6 @@ double af_kept_sum(const void *values, annfeed_dtype dtype, int64_t count);
 /* Whether a row with the sum `own` is still the one for which `kept` was stored. */
 bool af_is_kept_sum(double own, double kept);
 
-/* The slot's total if these are still the values that it was stored for; else their own. */
-double af_checked_total(const af_row_slot *slot, const void *values, annfeed_dtype dtype,
-                        int64_t count);
 void af_totals_free(af_totals *totals);
 
 /* Whether the rows of that matrix have sets of genes. */
@@ -88,10 +86,10 @@ AF_MUST_USE annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_se
 AF_MUST_USE annfeed_status af_gene_set_read(af_reader *reader, const af_gene_sets *sets,
                                             int64_t number, af_buffer *genes, annfeed_error *error);
 
-/* In dense rows, turns to zero the NaN that stands for a gene which was not measured. */
+/* In a strip of dense rows, turns to zero the NaN that stands for a gene which was not measured. */
 AF_MUST_USE annfeed_status af_zero_unmeasured(af_reader *reader, const af_gene_sets *sets,
                                               const int64_t *rows, void *const *targets,
-                                              int64_t count, annfeed_dtype dtype,
+                                              int64_t count, af_strip strip, annfeed_dtype dtype,
                                               annfeed_error *error);
 void af_gene_sets_free(af_gene_sets *sets);
 

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     af_buffer indices;
     af_buffer values;
+    af_buffer runs; /* which rows they belong to */
 } af_nonzeros;
 
 /* Some rows of one part, numbered within it. They ascend, and may repeat. */

@@ -194,8 +194,8 @@ static void sparsifying_keeps_nan_and_drops_negative_zero(void **state)
         for (size_t room = 2; room <= 4; room++) {
             af_sparse_row row = make_row(room == 3 ? ANNFEED_INT32 : ANNFEED_INT64, dtype,
                                          (int64_t[4]){0}, (double[4]){0}, room);
-            assert_int_equal(af_row_sparsify(dense, 6, &row), room >= 3);
-            check_row_and_free(row, (int64_t[]){1, 3, 4}, (double[]){3, odd, -1},
+            assert_int_equal(af_row_sparsify(dense, 10, 6, &row), room >= 3);
+            check_row_and_free(row, (int64_t[]){11, 13, 14}, (double[]){3, odd, -1},
                                af_min_size(room, 3));
         }
     }
@@ -212,7 +212,9 @@ static void columns_are_placed_and_the_rest_left_alone(void **state)
         uint8_t *expected = exact_copy(target, 3 * size);
         memcpy(expected + 2 * size, source, size);
         memcpy(expected, source + 2 * size, size);
-        af_place_columns(source, 3, size, (int32_t[]){2, -1, 0}, target);
+        af_column_map map = {(int32_t[]){2, -1, 0}, .dtype = ANNFEED_UINT8, .items = (int64_t)size};
+        assert_true(af_place_columns(source, 0, 2, &map, target));
+        assert_true(af_place_columns(source + 2 * size, 2, 1, &map, target));
         assert_memory_equal(target, expected, 3 * size);
         free(source);
         free(target);

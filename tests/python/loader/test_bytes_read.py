@@ -6,6 +6,7 @@ import struct
 
 import numcodecs
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import zarr
@@ -277,3 +278,68 @@ def test_dense_rows_beside_sparse_ones_are_read_once(dense_and_sparse, threads, 
     )
     assert_streams(loader.add_paths(paths, obs=[]), X)
     assert loader.stats()["bytes_read"] < 1.01 * sum(folder_bytes(path / "X") for path in paths)
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_tall_chunks_are_converted_a_strip_at_a_time(tmp_path, joined):
+    """Genes that are summed lie in different strips, and a row's total spans them all."""
+    X = counts(2048, 1000).toarray()
+    adata = make_adata(X=X, obs={})
+    adata.var_names = ["same" if gene % 300 == 7 else f"g{gene}" for gene in range(1000)]
+    paths = [write(adata, tmp_path, "zarr3", "dense")]
+    replace_array(paths[0], "X", X, chunks=(2048, 70))
+    genes = ["g999", "same", "g0", "g500"]
+    chosen = np.column_stack([X[:, 999], X[:, 7::300].sum(1), X[:, 0], X[:, 500]])
+    if joined:
+        other = make_adata(X=sp.csr_matrix((1, 4), dtype="float32"), obs={}, seed=1)
+        other.var_names = genes
+        paths.append(write(other, tmp_path, "zarr3", "sparse"))
+    collection = annfeed.DatasetCollection(tmp_path / "c.zarr")
+    collection.add_adatas(paths, shuffle=False, repeated_genes="sum", var_subset=genes)
+    found = collection.to_anndata()[:2048, genes].X
+    np.testing.assert_array_equal(found.toarray() if joined else found, chosen)
+
+    adata.var_names = [f"g{gene}" for gene in range(1000)]
+    paths[0] = write(adata, tmp_path, "zarr3", "plain")
+    replace_array(paths[0], "X", X, chunks=(2048, 70))
+    loader = annfeed.Loader(batch_size=2048, normalize_total=100, dense=True, to=None, threads=3)
+    batch = next(iter(loader.add_paths(paths, obs=[], var=["g999", "g0", "g500"])))
+    totals = np.maximum(X.sum(1, keepdims=True), 1)
+    np.testing.assert_allclose(batch["X"], X[:, [999, 0, 500]] / totals * 100, rtol=1e-6)
+
+
+@pytest.mark.parametrize("flaw", ["fractions", "unsorted"])
+def test_narrowed_rows_that_are_not_sorted_counts_are_put_right_in_place(tmp_path, flaw):
+    """A row spans chunks, so some turn out not to fit halfway."""
+    X = counts(1024)
+    if flaw == "fractions":
+        X.data[::5000] = 0.5
+    else:
+        X.indices = 2999 - X.indices
+    path = write(make_adata(X=X, obs={}), tmp_path, "zarr3")
+    for name in "data", "indices":
+        replace_array(path, f"X/{name}", getattr(X, name), chunks=(1000,))
+    found = annfeed.gene_stats(path)
+    np.testing.assert_array_equal(found["sum"], X.toarray().sum(0, dtype="float64"))
+    np.testing.assert_array_equal(found["n_nonzero"], X.getnnz(0))
+
+
+def test_a_window_reads_pointers_and_labels_once_however_small_the_cache(tmp_path):
+    rows, rng = 200_000, np.random.default_rng(0)
+    obs = {name: pd.Categorical(rng.integers(40_000, size=rows)) for name in "abc"}
+    X = sp.csr_matrix((np.ones(rows, "float32"), np.zeros(rows, int), np.arange(rows + 1)))
+    path = write(make_adata(X=X, obs=obs), tmp_path, "zarr3")
+    replace_array(path, "X/indptr", X.indptr.astype("int64"), chunks=(rows // 2 + 1,))
+    for name in "abc":
+        replace_array(path, f"obs/{name}/codes", obs[name].codes, chunks=(rows,))
+    code = """
+        import annfeed
+        from annfeed.samplers import SequentialSampler
+        for threads in 1, 64:
+            whole = SequentialSampler(200_000, 1, 200_000)
+            loader = annfeed.Loader(batch_sampler=whole, threads=threads, codes=list("abc"))
+            list(loader.add_paths(sys.argv[1], obs=[]))
+            print(loader.stats()["bytes_read"])
+    """
+    stored = folder_bytes(path / "X") + folder_bytes(path / "obs")
+    assert max(map(int, run_python(code, path, ANNFEED_CACHE_MB="1").split())) < stored
