@@ -189,17 +189,25 @@ static void keep_viewed_columns(const af_matrix *matrix, af_row_slot *slots, int
 
 /* Leaves the reader's pieces aimed at the slots' values. */
 static annfeed_status read_indices(af_reader *reader, const af_matrix *matrix, const int64_t *lines,
-                                   int64_t count, af_row_slot *slots, af_output output,
-                                   annfeed_error *error)
+                                   int64_t count, af_row_slot *slots, af_chunk_run chunks,
+                                   af_output output, annfeed_error *error)
 {
     AF_TRY(af_buffer_resize_items(&reader->pieces, count, sizeof(af_piece), error));
     af_piece *pieces = (af_piece *)reader->pieces.data;
     int64_t width = af_stored_width(matrix);
-    for (int64_t i = 0; i < count; i++)
-        pieces[i] =
-            (af_piece){slots[i].start, slots[i].length, slots[i].indices,
-                       (af_index_check){.width = width, .previous = -1}, slots[i].wide_values};
-    AF_TRY(af_scatter_indices(reader, matrix->indices, pieces, count, output, error));
+    for (int64_t i = 0; i < count; i++) {
+        af_index_check check = {width, .previous = -1};
+        int64_t done = chunks.from - slots[i].start;
+        if (done > 0) {
+            af_cast((uint8_t *)slots[i].indices +
+                        (size_t)(done - 1) * annfeed_dtype_size(output.dtype),
+                    output.dtype, &check.previous, ANNFEED_INT64, 1);
+            check.unsorted = slots[i].unsorted;
+        }
+        pieces[i] = (af_piece){slots[i].start, slots[i].length, slots[i].indices, check,
+                               slots[i].wide_values};
+    }
+    AF_TRY(af_scatter_indices(reader, matrix->indices, pieces, count, chunks, output, error));
     for (int64_t i = 0; i < count; i++) {
         if (pieces[i].check.out_of_range)
             return af_fail(error, ANNFEED_ERROR_CORRUPT,
@@ -216,7 +224,7 @@ annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const 
                               int64_t count, af_row_slot *slots, annfeed_dtype index_dtype,
                               af_output output, annfeed_error *error)
 {
-    AF_TRY(read_indices(reader, matrix, lines, count, slots,
+    AF_TRY(read_indices(reader, matrix, lines, count, slots, AF_ALL_CHUNKS,
                         (af_output){index_dtype, .streaming = output.streaming}, error));
     AF_TRY(af_scatter_items(reader, matrix->values, (af_piece *)reader->pieces.data, count, output,
                             error));
@@ -227,13 +235,13 @@ annfeed_status af_sparse_read(af_reader *reader, const af_matrix *matrix, const 
 
 annfeed_status af_sparse_read_counts(af_reader *reader, const af_matrix *matrix,
                                      const int64_t *lines, int64_t count, af_row_slot *slots,
-                                     annfeed_dtype index_dtype, af_output output,
-                                     annfeed_error *error)
+                                     af_chunk_run chunks, annfeed_dtype index_dtype,
+                                     af_output output, annfeed_error *error)
 {
-    AF_TRY(read_indices(reader, matrix, lines, count, slots,
+    AF_TRY(read_indices(reader, matrix, lines, count, slots, chunks,
                         (af_output){index_dtype, .streaming = output.streaming}, error));
     af_piece *pieces = (af_piece *)reader->pieces.data;
-    AF_TRY(af_scatter_counts(reader, matrix->values, pieces, count, output, error));
+    AF_TRY(af_scatter_counts(reader, matrix->values, pieces, count, chunks, output, error));
     for (int64_t i = 0; i < count; i++) {
         slots[i].values = pieces[i].target;
         slots[i].wide_values = pieces[i].wide_target;

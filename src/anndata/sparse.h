@@ -3,7 +3,7 @@
 #define AF_ANNDATA_SPARSE_H
 
 #include "anndata/matrix.h"
-#include "array/reader.h"
+#include "array/scatter.h"
 
 /* One row on its way from storage to memory. */
 typedef struct {
@@ -37,10 +37,12 @@ AF_MUST_USE annfeed_status af_sparse_read(af_reader *reader, const af_matrix *ma
                                           annfeed_error *error);
 
 /* The same for a matrix without such a view, with values as uint16. A row whose values do not fit
- * moves to its `wide_values`, which become NULL. */
+ * moves to its `wide_values`, which become NULL. Only those chunks are read: lines that start
+ * before them go on from an earlier call. */
 AF_MUST_USE annfeed_status af_sparse_read_counts(af_reader *reader, const af_matrix *matrix,
                                                  const int64_t *lines, int64_t count,
-                                                 af_row_slot *slots, annfeed_dtype index_dtype,
-                                                 af_output output, annfeed_error *error);
+                                                 af_row_slot *slots, af_chunk_run chunks,
+                                                 annfeed_dtype index_dtype, af_output output,
+                                                 annfeed_error *error);
 
 #endif

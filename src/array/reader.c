@@ -17,7 +17,7 @@ void af_reader_free(af_reader *reader)
     af_buffer_free(&reader->unconverted_targets);
     af_buffer_free(&reader->sorting);
     af_buffer_free(&reader->wide_rows);
-    af_buffer_free(&reader->measured_slots);
+    af_buffer_free(&reader->sunk_slots);
     af_buffer_free(&reader->sunk_rows);
     af_values_free(&reader->gathered);
     af_values_free(&reader->converted);

@@ -34,9 +34,9 @@ typedef struct {
     af_buffer unconverted_rows;
     af_buffer unconverted_targets;
     af_buffer sorting;
-    af_buffer wide_rows;      /* on their way to being narrowed */
-    af_buffer measured_slots; /* as they were before their rows were narrowed */
-    af_buffer sunk_rows;      /* see count_sink.h */
+    af_buffer wide_rows; /* on their way to being narrowed */
+    af_buffer sunk_slots;
+    af_buffer sunk_rows; /* see count_sink.h */
     af_values gathered;
     af_values converted;
     af_chunk_stream *streams[AF_CHUNK_STREAMS];

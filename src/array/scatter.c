@@ -166,7 +166,7 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
 }
 
 static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64_t count,
-                                     annfeed_error *error)
+                                     af_chunk_run chunks, annfeed_error *error)
 {
     piece_queue queue = {pieces, pieces + count, 0};
     int64_t chunk_items = job->array->chunk_items;
@@ -179,7 +179,8 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
     }
     annfeed_status status = ANNFEED_OK;
     af_reader_begin_array(job->reader);
-    for (int64_t position = next_wanted(&queue, 0); position != INT64_MAX && status == ANNFEED_OK;
+    for (int64_t position = next_wanted(&queue, chunks.from);
+         position < chunks.until && status == ANNFEED_OK;
          position = next_wanted(&queue, queue.base + chunk_items)) {
         queue.base = position - position % chunk_items;
         int64_t chunk = position / chunk_items;
@@ -195,19 +196,24 @@ static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64
 annfeed_status af_scatter_items(af_reader *reader, const af_array *array, af_piece *pieces,
                                 int64_t count, af_output output, annfeed_error *error)
 {
-    return scatter_pieces(&(scatter){reader, array, output, .kind = ITEMS}, pieces, count, error);
+    return scatter_pieces(&(scatter){reader, array, output, .kind = ITEMS}, pieces, count,
+                          AF_ALL_CHUNKS, error);
 }
 
 annfeed_status af_scatter_counts(af_reader *reader, const af_array *array, af_piece *pieces,
-                                 int64_t count, af_output output, annfeed_error *error)
+                                 int64_t count, af_chunk_run chunks, af_output output,
+                                 annfeed_error *error)
 {
-    return scatter_pieces(&(scatter){reader, array, output, .kind = COUNTS}, pieces, count, error);
+    return scatter_pieces(&(scatter){reader, array, output, .kind = COUNTS}, pieces, count, chunks,
+                          error);
 }
 
 annfeed_status af_scatter_indices(af_reader *reader, const af_array *array, af_piece *pieces,
-                                  int64_t count, af_output output, annfeed_error *error)
+                                  int64_t count, af_chunk_run chunks, af_output output,
+                                  annfeed_error *error)
 {
-    return scatter_pieces(&(scatter){reader, array, output, .kind = INDICES}, pieces, count, error);
+    return scatter_pieces(&(scatter){reader, array, output, .kind = INDICES}, pieces, count, chunks,
+                          error);
 }
 
 annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first, int64_t count,

@@ -14,6 +14,14 @@ typedef struct {
     void *wide_target;    /* see af_scatter_counts */
 } af_piece;
 
+/* Items from .. until - 1 of a one-dimensional array, which are whole chunks. */
+typedef struct {
+    int64_t from;
+    int64_t until;
+} af_chunk_run;
+
+#define AF_ALL_CHUNKS ((af_chunk_run){0, INT64_MAX})
+
 /* For one-dimensional arrays. The pieces lie within the array, in an order in which neither their
  * starts nor their ends decrease; they may repeat or be empty. With more dimensions, items are
  * numbered chunk by chunk, with any padding. */
@@ -21,16 +29,18 @@ AF_MUST_USE annfeed_status af_scatter_items(af_reader *reader, const af_array *a
                                             af_piece *pieces, int64_t count, af_output output,
                                             annfeed_error *error);
 
-/* The same, but as uint16. A piece with an item that would not come back from that bit for bit is
- * written as `output` says, to its `wide_target`. That then becomes its `target`, and NULL. */
+/* The same for what the pieces have in some chunks, as uint16. A piece with an item that would not
+ * come back from that bit for bit is written as `output` says, to its `wide_target`. That then
+ * becomes its `target`, and NULL. */
 AF_MUST_USE annfeed_status af_scatter_counts(af_reader *reader, const af_array *array,
-                                             af_piece *pieces, int64_t count, af_output output,
-                                             annfeed_error *error);
+                                             af_piece *pieces, int64_t count, af_chunk_run chunks,
+                                             af_output output, annfeed_error *error);
 
-/* As the first, for column indices: the findings on each piece are left in its `check`. */
+/* Likewise for column indices, as `output` says: the findings on each piece are left in its
+ * `check`. */
 AF_MUST_USE annfeed_status af_scatter_indices(af_reader *reader, const af_array *array,
-                                              af_piece *pieces, int64_t count, af_output output,
-                                              annfeed_error *error);
+                                              af_piece *pieces, int64_t count, af_chunk_run chunks,
+                                              af_output output, annfeed_error *error);
 
 /* A writer leaves out a chunk of indices only if all are the fill value, so that no line has two
  * of them. Takes one line's items. The message does not name the array or the chunk. */

@@ -238,12 +238,15 @@ static af_span widened(const af_span *span, annfeed_dtype dtype)
 static bool copy_gaps(af_gaps *gaps, size_t start, size_t count, void *target, af_output output,
                       af_index_check *check)
 {
-    if (af_kernels->try_copy_gaps && output.streaming && output.dtype == ANNFEED_INT32 &&
-        start >= gaps->position) {
+    bool is_wide = af_kernels->try_copy_gaps && output.streaming && output.dtype == ANNFEED_INT32;
+    bool is_narrow =
+        af_kernels->try_copy_narrow_gaps && !output.streaming && output.dtype == ANNFEED_UINT16;
+    if ((is_wide || is_narrow) && start >= gaps->position) {
         if (start > gaps->position)
             gaps->reached += af_sum_of_gaps(gaps->lanes + gaps->position, start - gaps->position);
         gaps->position = start;
-        if (af_kernels->try_copy_gaps(gaps, count, target, check))
+        if (is_wide ? af_kernels->try_copy_gaps(gaps, count, target, check)
+                    : af_kernels->try_copy_narrow_gaps(gaps, count, target, check))
             return true;
     }
     af_kernels->add_up(gaps->before,

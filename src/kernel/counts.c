@@ -16,13 +16,15 @@ static uint64_t addend_of(uint16_t gene, uint16_t count)
 }
 
 size_t af_add_counts_portable(uint64_t *words, const uint16_t *genes, const uint16_t *counts,
-                              size_t count)
+                              size_t count, uint16_t *left)
 {
+    size_t listed = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t word = words[genes[i]] + addend_of(genes[i], counts[i]);
         if ((int64_t)word < 0)
-            return i;
-        words[genes[i]] = word;
+            left[listed++] = (uint16_t)i;
+        else
+            words[genes[i]] = word;
     }
-    return count;
+    return listed;
 }

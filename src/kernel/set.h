@@ -26,6 +26,9 @@ typedef struct {
     /* The next `count` indices, with streaming stores. False unless they fill a line and ascend to
      * below 65,535; the target may then hold anything, and the rest is unchanged. */
     bool (*try_copy_gaps)(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check);
+    /* The same as uint16, with ordinary stores. */
+    bool (*try_copy_narrow_gaps)(af_gaps *gaps, size_t count, uint16_t *target,
+                                 af_index_check *check);
     /* af_sort_by_bitmap, which pays only where counting bits is one instruction. */
     bool (*try_sort)(const af_sparse_row *from, uint64_t *room, af_sparse_row *to,
                      bool *overflowed);
@@ -76,10 +79,10 @@ typedef struct {
     /* Writes numbers as uint16, and says whether each would come back from that bit for bit. It may
      * say no for any boolean, half or complex number. Integers that do not fit wrap. */
     bool (*to_counts)(const void *values, annfeed_dtype dtype, size_t count, uint16_t *target);
-    /* Adds each count's addend (addends.h) to its gene's word, and stops before one that would set
-     * the top bit. Returns how many it has added. */
+    /* Adds each count's addend (addends.h) to its gene's word, unless that would set the top bit.
+     * Lists the places of those in `left`, and returns their number. No gene comes twice. */
     size_t (*add_counts)(uint64_t *words, const uint16_t *genes, const uint16_t *counts,
-                         size_t count);
+                         size_t count, uint16_t *left);
     /* Adds the findings on at least one uint16 index. */
     void (*check_narrow_indices)(const uint8_t *indices, size_t count, af_index_check *check);
 

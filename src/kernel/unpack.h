@@ -50,6 +50,17 @@ typedef struct {
 
 uint16_t af_sum_of_gaps(const uint16_t *gaps, size_t count);
 
+/* After `count` indices that ascend. */
+static inline void af_note_gaps_copied(af_gaps *gaps, size_t count, int32_t first, int32_t last,
+                                       af_index_check *check)
+{
+    check->unsorted |= first <= check->previous;
+    check->out_of_range |= last >= check->width;
+    check->previous = last;
+    gaps->position += count;
+    gaps->reached = (uint16_t)last;
+}
+
 /* Whether each number of that width lies within one lane's bytes, as vectors need. */
 static inline bool af_is_quick_width(size_t lane_size, unsigned width)
 {

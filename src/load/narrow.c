@@ -45,19 +45,17 @@ typedef struct {
     bool narrows_values;
 } narrow_job;
 
-/* True if its rows are stored as they are wanted, but for their types and perhaps their order. */
-static bool may_read_directly(const narrow_job *job)
+bool af_narrows_directly(const af_stack *stack, size_t number)
 {
-    const af_stack_part *part = &job->stack->parts[job->request->part];
+    const af_stack_part *part = &stack->parts[number];
     const annfeed_matrix *own = &part->matrix->about;
-    annfeed_dtype joined = job->stack->about.dtype;
     /* Other conversions could turn a value into a count, or one into none. */
     bool converts_exactly =
-        own->dtype == joined ||
-        (!job->stack->has_chosen_dtype && annfeed_dtype_size(own->dtype) <= sizeof(float) &&
+        own->dtype == stack->about.dtype ||
+        (!stack->has_chosen_dtype && annfeed_dtype_size(own->dtype) <= sizeof(float) &&
          (af_dtype_is_integer(own->dtype) || own->dtype == ANNFEED_FLOAT32));
     return own->layout != ANNFEED_DENSE && !part->genes && !part->matrix->view.places &&
-           !job->format.has_stored_totals && converts_exactly;
+           converts_exactly;
 }
 
 /* Copies the request's slots to the start of the reader's `wide_rows`, with their rooms behind. */
@@ -122,55 +120,57 @@ static annfeed_status read_by_detour(const narrow_job *job, annfeed_error *error
 }
 
 /* Takes a row that was read directly through the reader's own memory. */
-static annfeed_status sort_row(const narrow_job *job, af_row_slot *slot, af_row_slot measured,
-                               annfeed_error *error)
+static annfeed_status sort_row(narrow_job job, af_row_slot *slot, annfeed_error *error)
 {
-    af_row_request one = {job->request->part, .count = 1, .slots = &measured};
-    AF_TRY(make_room(job, &one, &one.slots, error));
-    annfeed_dtype dtype = job->stack->about.dtype;
-    af_cast(slot->indices, job->indices.dtype, one.slots->indices, job->format.index_dtype,
+    af_row_request one = {job.request->part, .count = 1, .slots = slot};
+    AF_TRY(make_room(&job, &one, &one.slots, error));
+    annfeed_dtype dtype = job.stack->about.dtype;
+    job.narrows_values = job.narrows_values && slot->wide_values;
+    af_cast(slot->indices, job.indices.dtype, one.slots->indices, job.format.index_dtype,
             slot->length);
-    af_cast(slot->values, job->narrows_values && slot->wide_values ? ANNFEED_UINT16 : dtype,
-            one.slots->values, dtype, slot->length);
-    one.slots->unsorted = true;
-    af_row_job wide = {job->reader, job->stack, &job->stack->parts[one.part], &one,
-                       .format = job->format};
+    af_cast(slot->values, job.narrows_values ? ANNFEED_UINT16 : dtype, one.slots->values, dtype,
+            slot->length);
+    af_row_job wide = {job.reader, job.stack, &job.stack->parts[one.part], &one,
+                       .format = job.format};
     AF_TRY(af_tidy_row(&wide, one.slots, one.slots, error));
-    *slot = measured;
-    write_row(job, *one.slots, slot);
+    write_row(&job, *one.slots, slot);
+    af_finish_streaming();
     return ANNFEED_OK;
 }
 
-static annfeed_status read_directly(const narrow_job *job, annfeed_error *error)
+static annfeed_status read_directly(const narrow_job *job, af_chunk_run chunks,
+                                    annfeed_error *error)
 {
     const af_row_request *request = job->request;
-    af_buffer *measured = &job->reader->measured_slots;
+    const af_matrix *matrix = job->stack->parts[request->part].matrix;
+    af_output wide = {job->stack->about.dtype, .streaming = job->format.streaming};
+    annfeed_status status =
+        job->narrows_values
+            ? af_sparse_read_counts(job->reader, matrix, request->rows, request->count,
+                                    request->slots, chunks, job->indices.dtype, wide, error)
+            : af_sparse_read(job->reader, matrix, request->rows, request->count, request->slots,
+                             job->indices.dtype, wide, error);
+    af_finish_streaming();
+    AF_TRY(status);
     bool sorts = job->format.canonical || job->format.sums_repeats;
-    measured->size = 0;
-    if (sorts)
-        AF_TRY(af_buffer_append(measured, request->slots,
-                                (size_t)request->count * sizeof *request->slots, error));
-    annfeed_status status = (job->narrows_values ? af_sparse_read_counts : af_sparse_read)(
-        job->reader, job->stack->parts[request->part].matrix, request->rows, request->count,
-        request->slots, job->indices.dtype,
-        (af_output){job->stack->about.dtype, .streaming = job->format.streaming}, error);
-    af_finish_streaming();
-    for (int64_t i = 0; sorts && i < request->count && status == ANNFEED_OK; i++) {
-        if (request->slots[i].unsorted)
-            status = sort_row(job, &request->slots[i], ((af_row_slot *)measured->data)[i], error);
+    for (af_row_slot *slot = request->slots; sorts && slot < request->slots + request->count;
+         slot++) {
+        if (slot->unsorted && slot->start + slot->length <= chunks.until)
+            AF_TRY(sort_row(*job, slot, error));
     }
-    af_finish_streaming();
-    return status;
+    return ANNFEED_OK;
 }
 
 annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
-                              const af_row_request *request, af_row_format format,
-                              af_narrowing narrowing, annfeed_error *error)
+                              const af_row_request *request, af_chunk_run chunks,
+                              af_row_format format, af_narrowing narrowing, annfeed_error *error)
 {
     af_output indices = {narrowing.indices ? ANNFEED_UINT16 : format.index_dtype,
                          .streaming = format.streaming};
     narrow_job job = {reader, stack, request, format, indices, narrowing.values};
-    return may_read_directly(&job) ? read_directly(&job, error) : read_by_detour(&job, error);
+    return af_narrows_directly(stack, request->part) && !format.has_stored_totals
+               ? read_directly(&job, chunks, error)
+               : read_by_detour(&job, error);
 }
 
 /* From its end, since its two rooms may start together. */

@@ -26,10 +26,16 @@ size_t af_narrow_bytes(const annfeed_matrix *matrix, const af_narrowing *narrowi
 /* After af_batch_place, if values are narrowed: points the slots into that room. */
 void af_narrow_place(const annfeed_matrix *matrix, af_row_slot *slots, const int64_t *slot_of_row);
 
-/* As af_stack_read. A row whose values do not fit moves to its `wide_values`, which become NULL. */
+/* Whether that part's rows are stored as they are wanted, but for their types and their order. */
+bool af_narrows_directly(const af_stack *stack, size_t number);
+
+/* As af_stack_read. A row whose values do not fit moves to its `wide_values`, which become NULL. If
+ * values are narrowed directly, and without stored totals, `chunks` may be as for
+ * af_sparse_read_counts. */
 AF_MUST_USE annfeed_status af_narrow_read(af_reader *reader, const af_stack *stack,
-                                          const af_row_request *request, af_row_format format,
-                                          af_narrowing narrowing, annfeed_error *error);
+                                          const af_row_request *request, af_chunk_run chunks,
+                                          af_row_format format, af_narrowing narrowing,
+                                          annfeed_error *error);
 
 /* Before af_batch_seal, if values are narrowed: gives the matrix, and each of its rows, the
  * narrowest type that holds all of them. */

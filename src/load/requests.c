@@ -3,6 +3,7 @@
 #include "array/segments.h"
 #include "array/shared_chunk.h"
 #include "base/sort.h"
+#include "load/count_sink.h"
 
 #define MIN_REQUEST_BYTES (256 * AF_KIB)
 #define MAX_REQUEST_BYTES (32 * AF_MIB)
@@ -10,6 +11,7 @@
 
 enum {
     REQUESTS_PER_THREAD = 8,
+    STEPPED_REQUESTS_PER_THREAD = 2, /* they stay in the cache however long they are */
     REMOTE_REQUESTS = 32, /* the small reads of one request wait for the server in turn */
     MIN_REMOTE_ROWS = 64,
     /* The chunk in which two requests meet is copied once more, so that is one in so many. */
@@ -84,10 +86,13 @@ static double share_of(const af_window *window, int64_t rows)
     return (double)rows / (double)window->annotations->row_count;
 }
 
-static int64_t rows_per_request(const af_window *window)
+static int64_t rows_per_request(const af_window *window, size_t part)
 {
     int64_t row_bytes = window->loader->mean_row_bytes;
     int64_t rows = window->annotations->row_count;
+    if (af_sink_step(window->loader, part) && !window->loader->is_remote)
+        return af_divide_up(rows,
+                            (int64_t)window->loader->options.threads * STEPPED_REQUESTS_PER_THREAD);
     int64_t share = rows / ((int64_t)window->loader->options.threads * REQUESTS_PER_THREAD);
     size_t most = window->loader->options.narrow ? AF_NARROW_REQUEST_BYTES : MAX_REQUEST_BYTES;
     share = af_min(share, (int64_t)most / row_bytes);
@@ -160,11 +165,11 @@ annfeed_status af_cut_requests(af_window *window, annfeed_error *error)
     const annfeed_source *source = window->loader->source;
     int64_t *rows = window->sorted_rows;
     int64_t count = window->annotations->row_count;
-    int64_t target = rows_per_request(window);
     for (int64_t first = 0, end = 0; first < count; first = end) {
         size_t part =
             (size_t)af_find_interval(source->starts, (int64_t)source->dataset_count, rows[first]);
         int64_t start = source->starts[part];
+        int64_t target = rows_per_request(window, part);
         cut_rule rule = rule_for(window, part, target);
         for (; end < count && rows[end] < source->starts[part + 1]; end++) {
             if (end - first >= target &&

@@ -262,7 +262,7 @@ static annfeed_status fill(af_window *window, int64_t task, af_reader *reader, a
     if (m == 0 && window->loader->sink.take)
         status = af_sink_counts(window, reader, &request, format, error);
     else if (narrowing.indices || narrowing.values)
-        status = af_narrow_read(reader, stack, &request, format, narrowing, error);
+        status = af_narrow_read(reader, stack, &request, AF_ALL_CHUNKS, format, narrowing, error);
     else
         status = af_stack_read(reader, stack, &request, format, error);
     af_nonzeros_free(request.nonzeros);

@@ -79,6 +79,7 @@ annfeed_status af_counts_prepare(af_count_tables *tables, annfeed_error *error)
     AF_TRY(AF_NEW(tables->sums, count, error));
     AF_TRY(AF_NEW(tables->words, count, error));
     AF_TRY(AF_NEW(tables->word_rows, tables->study->group_count, error));
+    AF_TRY(AF_NEW(tables->left, tables->study->genes, error));
     tables->outliers.are_wanted = tables->study->outliers.are_wanted;
     tables->outliers.are_complete = true;
     for (int64_t i = 0; i < count; i++)
@@ -113,13 +114,12 @@ void af_counts_add_row(af_count_tables *tables, int64_t group, const af_row_slot
 {
     int64_t first = group * tables->study->genes;
     const uint16_t *genes = row->indices, *counts = row->values;
-    for (size_t at = 0, length = (size_t)row->length; at < length; at++) {
-        at += af_kernels->add_counts(tables->words + first, genes + at, counts + at, length - at);
-        if (at == length)
-            break;
-        empty_word(tables, first + genes[at], genes[at]);
-        add_alone(tables, first + genes[at], counts[at]);
-        start_word(tables, first + genes[at]);
+    size_t count = af_kernels->add_counts(tables->words + first, genes, counts, (size_t)row->length,
+                                          tables->left);
+    for (const uint16_t *at = tables->left; at < tables->left + count; at++) {
+        empty_word(tables, first + genes[*at], genes[*at]);
+        add_alone(tables, first + genes[*at], counts[*at]);
+        start_word(tables, first + genes[*at]);
     }
     if (++tables->word_rows[group] == AF_FULL_FIELD)
         empty_words(tables, group, true);
@@ -171,5 +171,6 @@ void af_counts_free(af_count_tables *tables)
     af_buffer_free(&tables->outliers.list);
     free(tables->sums);
     free(tables->words);
+    free(tables->left);
     free(tables->word_rows);
 }

@@ -20,6 +20,7 @@ typedef struct {
     af_count_sums *sums;
     uint64_t *words; /* sums of addends (kernel/addends.h) that are not yet in `sums` */
     int *word_rows;  /* for each group */
+    uint16_t *left;  /* the places in a row of the counts that no word took */
     af_outliers outliers;
 } af_count_tables;
 

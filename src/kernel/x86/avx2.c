@@ -8,6 +8,7 @@ static const af_kernel_set AVX2 = {
     .name = "avx2",
     .try_copy = af_try_copy_avx2,
     .try_copy_gaps = af_try_copy_gaps_avx2,
+    .try_copy_narrow_gaps = af_try_copy_narrow_gaps_avx2,
     .try_sort = af_try_sort_avx2,
     .try_planar_counts = af_try_planar_counts_avx2,
     .try_copy_grid = af_try_copy_grid_avx2,

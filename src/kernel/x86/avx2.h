@@ -13,6 +13,7 @@
 
 AF_KERNEL(try_copy) af_try_copy_avx2;
 AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;
+AF_KERNEL(try_copy_narrow_gaps) af_try_copy_narrow_gaps_avx2;
 AF_KERNEL(try_sort) af_try_sort_avx2;
 AF_KERNEL(try_planar_counts) af_try_planar_counts_avx2;
 AF_KERNEL(try_copy_grid) af_try_copy_grid_avx2;

@@ -62,9 +62,9 @@ AF_AVX2 bool af_try_planar_counts_avx2(const af_span *span, size_t start, size_t
 }
 
 /* Pairs of lanes in the order that two interleavings within each half undo. */
-AF_AVX2 AF_SPECIALISED __m256i load_dealt(const uint16_t *lanes)
+AF_AVX2 AF_SPECIALISED __m256i deal(__m256i lanes)
 {
-    return _mm256_permutevar8x32_epi32(load(lanes), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    return _mm256_permutevar8x32_epi32(lanes, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
 }
 
 AF_AVX2 AF_SPECIALISED void store_joined(uint64_t *addends, __m256i low, __m256i high)
@@ -73,12 +73,11 @@ AF_AVX2 AF_SPECIALISED void store_joined(uint64_t *addends, __m256i low, __m256i
     _mm256_storeu_si256((void *)(addends + 4), _mm256_unpackhi_epi32(low, high));
 }
 
-AF_AVX2 AF_SPECIALISED void write_addends(const uint16_t *genes, const uint16_t *counts,
-                                          uint64_t *addends)
+AF_AVX2 AF_SPECIALISED void write_addends(__m256i genes, __m256i counts, uint64_t *addends)
 {
-    __m256i count = _mm256_min_epu16(load_dealt(counts), _mm256_set1_epi16(AF_FULL_EXCESS + 1));
+    __m256i count = _mm256_min_epu16(deal(counts), _mm256_set1_epi16(AF_FULL_EXCESS + 1));
     __m256i one = _mm256_min_epu16(count, _mm256_set1_epi16(1));
-    __m256i gene = _mm256_sign_epi16(load_dealt(genes), one);
+    __m256i gene = _mm256_sign_epi16(deal(genes), one);
     __m256i excess = _mm256_sub_epi16(count, one);
     __m256i square = _mm256_min_epu16(_mm256_mullo_epi16(excess, excess),
                                       _mm256_set1_epi16((int16_t)AF_FULL_FIELD));
@@ -95,34 +94,43 @@ AF_AVX2 AF_SPECIALISED bool add_to_word(uint64_t *word, uint64_t addend)
     return is_full;
 }
 
-/* add_counts for sixteen addends. */
-AF_AVX2 AF_SPECIALISED size_t add_addends(uint64_t *words, const uint64_t *addends)
+/* add_counts for sixteen addends, from place `first` on. Returns the end of the list. */
+AF_AVX2 AF_SPECIALISED uint16_t *add_addends(uint64_t *words, const uint16_t *genes,
+                                             const uint64_t *addends, size_t first, uint16_t *left)
 {
 #pragma GCC unroll 16
     for (size_t i = 0; i < LANES; i++) {
-        if (__builtin_expect(add_to_word(&words[(uint16_t)addends[i]], addends[i]), 0))
-            return i;
+        if (__builtin_expect(add_to_word(&words[(uint16_t)addends[i]], addends[i]), 0)) {
+            words[genes[first + i]] -= addends[i];
+            *left++ = (uint16_t)(first + i);
+        }
     }
-    return LANES;
+    return left;
 }
 
 AF_AVX2 size_t af_add_counts_avx2(uint64_t *words, const uint16_t *genes, const uint16_t *counts,
-                                  size_t count)
+                                  size_t count, uint16_t *left)
 {
+    if (count < LANES)
+        return af_add_counts_portable(words, genes, counts, count, left);
     _Alignas(AF_LINE_BYTES) uint64_t addends[BLOCK];
-    size_t done = 0;
-    for (size_t part; (part = af_min_size((count - done) / LANES * LANES, BLOCK)); done += part) {
+    uint16_t *end = left;
+    size_t whole = count / LANES * LANES;
+    for (size_t done = 0; done < whole; done += BLOCK) {
+        size_t part = af_min_size(whole - done, BLOCK);
         for (size_t at = 0; at < part; at += LANES)
-            write_addends(genes + done + at, counts + done + at, addends + at);
-        for (size_t at = 0; at < part; at += LANES) {
-            size_t added = add_addends(words, addends + at);
-            if (added < LANES) {
-                words[genes[done + at + added]] -= addends[at + added];
-                return done + at + added;
-            }
-        }
+            write_addends(load(genes + done + at), load(counts + done + at), addends + at);
+        for (size_t at = 0; at < part; at += LANES)
+            end = add_addends(words, genes, addends + at, done + at, end);
     }
-    return done + af_add_counts_portable(words, genes + done, counts + done, count - done);
+    /* The last vector overlaps the one before it, whose counts become zeros. */
+    size_t last = count - LANES;
+    __m256i is_new =
+        _mm256_cmpgt_epi16(_mm256_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16),
+                           _mm256_set1_epi16((int16_t)(whole - last)));
+    write_addends(load(genes + last), _mm256_and_si256(load(counts + last), is_new), addends);
+    end = add_addends(words, genes, addends, last, end);
+    return (size_t)(end - left);
 }
 
 /* The last vector overlaps the one before it. */

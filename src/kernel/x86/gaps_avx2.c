@@ -87,11 +87,75 @@ AF_AVX2 bool af_try_copy_gaps_avx2(af_gaps *gaps, size_t count, int32_t *target,
         return false;
     memcpy(target, first_line, head * sizeof *target);
     memcpy(target + count - tail, last_line, tail * sizeof *target);
-    check->unsorted |= first_line[0] <= check->previous;
-    check->out_of_range |= highest >= check->width;
-    check->previous = highest;
-    gaps->position += count;
-    gaps->reached = (uint16_t)highest;
+    af_note_gaps_copied(gaps, count, first_line[0], highest, check);
+    return true;
+}
+
+/* Of the last sixteen gaps: each one's sum with the three and the seven before it, and its number.
+ */
+typedef struct {
+    __m256i fours;
+    __m256i eights;
+    __m256i numbers;
+} wide_sums;
+
+/* The eight lanes before each half. */
+AF_AVX2 AF_SPECIALISED __m256i halves_before(__m256i last, __m256i next)
+{
+    return _mm256_permute2x128_si256(last, next, 0x21);
+}
+
+AF_AVX2 AF_SPECIALISED __m256i add_sixteen(wide_sums *last, __m256i fours)
+{
+    __m256i eights =
+        _mm256_adds_epu16(fours, _mm256_alignr_epi8(fours, halves_before(last->fours, fours), 8));
+    __m256i sixteens = _mm256_adds_epu16(eights, halves_before(last->eights, eights));
+    *last = (wide_sums){fours, eights, _mm256_adds_epu16(last->numbers, sixteens)};
+    return last->numbers;
+}
+
+AF_AVX2 AF_SPECIALISED __m256i load(const uint16_t *lanes)
+{
+    return _mm256_loadu_si256((const void *)lanes);
+}
+
+AF_AVX2 AF_SPECIALISED __m256i load_fours(const uint16_t *from)
+{
+    return _mm256_adds_epu16(_mm256_adds_epu16(load(from), load(from - 1)),
+                             _mm256_adds_epu16(load(from - 2), load(from - 3)));
+}
+
+AF_AVX2 bool af_try_copy_narrow_gaps_avx2(af_gaps *gaps, size_t count, uint16_t *target,
+                                          af_index_check *check)
+{
+    if (count <= LINE_ITEMS)
+        return false;
+    const uint16_t *from = gaps->lanes + gaps->position;
+    uint16_t first = (uint16_t)(gaps->reached + from[0]), ending[2 * LINE_ITEMS];
+    __m256i zeros = _mm256_setzero_si256(), lowest = _mm256_setr_epi64x(UINT16_MAX, 0, 0, 0);
+    __m256i least = _mm256_or_si256(load(from), lowest);
+    __m256i ones = _mm256_andnot_si256(lowest, least);
+    __m256i twos =
+        _mm256_adds_epu16(ones, _mm256_alignr_epi8(ones, halves_before(zeros, ones), 14));
+    __m256i fours =
+        _mm256_adds_epu16(twos, _mm256_alignr_epi8(twos, halves_before(zeros, twos), 12));
+    wide_sums last = {.numbers = _mm256_set1_epi16((int16_t)first)};
+    _mm256_storeu_si256((void *)target, add_sixteen(&last, fours));
+    size_t item = LINE_ITEMS;
+#pragma GCC unroll 2
+    for (; item + LINE_ITEMS < count; item += LINE_ITEMS) {
+        least = _mm256_min_epu16(least, load(from + item));
+        _mm256_storeu_si256((void *)(target + item), add_sixteen(&last, load_fours(from + item)));
+    }
+    /* The last vector overlaps the one before it. */
+    _mm256_storeu_si256((void *)ending, last.numbers);
+    _mm256_storeu_si256((void *)(ending + LINE_ITEMS), add_sixteen(&last, load_fours(from + item)));
+    memcpy(target + count - LINE_ITEMS, ending + count - item, sizeof(__m256i));
+    least = _mm256_min_epu16(least, load(from + count - LINE_ITEMS));
+    uint16_t highest = ending[LINE_ITEMS + count - item - 1];
+    if (_mm256_movemask_epi8(_mm256_cmpeq_epi16(least, zeros)) || highest == UINT16_MAX)
+        return false;
+    af_note_gaps_copied(gaps, count, first, highest, check);
     return true;
 }
 

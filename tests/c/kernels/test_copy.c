@@ -220,21 +220,26 @@ static void check_row_from_gaps(const af_span *span, const uint16_t *numbers, si
                                 size_t length)
 {
     _Alignas(LINE) int32_t room[GAP_COUNT + LINE];
-    int32_t *target = room + 1 + draw_below(LINE / sizeof *room);
+    af_output output = {draw_below(2) ? ANNFEED_INT32 : ANNFEED_UINT16,
+                        .streaming = draw_below(4) > 0};
+    output.streaming ^= output.dtype == ANNFEED_UINT16;
+    size_t size = annfeed_dtype_size(output.dtype);
+    uint8_t *written = (uint8_t *)room + size * (1 + draw_below(LINE / sizeof *room));
     memset(room, GUARD, sizeof room);
-    af_index_check check = {.width = 1 + (int64_t)draw_below(70000),
+    af_index_check check = {.width = 1 + (int64_t)draw_below(size == 2 ? 65536 : 70000),
                             .previous = draw_below(4) ? -1 : 1000};
     af_index_check expected = check;
-    af_copy_indices(span, FIRST + (int64_t)start, (int64_t)length, target,
-                    (af_output){ANNFEED_INT32, true, .inexact = NULL}, &check);
+    af_copy_indices(span, FIRST + (int64_t)start, (int64_t)length, written, output, &check);
     af_finish_streaming();
+    int32_t target[GAP_COUNT];
+    af_cast(written, output.dtype, target, ANNFEED_INT32, (int64_t)length);
     for (size_t i = 0; i < length; i++) {
         assert_int_equal(target[i], numbers[start + i]);
         expected.unsorted |= target[i] <= expected.previous;
         expected.out_of_range |= target[i] >= expected.width;
         expected.previous = target[i];
     }
-    assert_true(target[-1] == room[0] && target[length] == room[0]);
+    assert_true(written[-1] == GUARD && written[length * size] == GUARD);
     assert_int_equal(check.out_of_range, expected.out_of_range);
     assert_true(check.out_of_range ||
                 (check.unsorted == expected.unsorted && check.previous == expected.previous));
