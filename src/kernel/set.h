@@ -101,10 +101,9 @@ typedef struct {
     void (*sort_items)(const af_sort_by *by, size_t count, uint32_t *order, uint64_t *spare);
     /* Writes random numbers, no two alike, that follow from the key. */
     void (*mixed_numbers)(uint64_t key, size_t count, uint32_t *numbers);
-    /* Writes the numbers of the genes that the table has in its order, after room for the others,
-     * and counts those. No column may come twice. */
-    size_t (*order_by_table)(const af_rank_table *table, const af_expressed *genes,
-                             const af_rank_room *room, uint32_t *order);
+    /* Writes the genes that the table has in its order, after room for the others. Returns the
+     * number of both, which leaves out zeros and genes without an id. */
+    size_t (*rank_counts)(const af_rank_table *table, af_ranking *row);
     /* Repeats eight bytes over whole cache lines, with streaming stores if the set has them. */
     void (*stream_pattern)(uint8_t *target, size_t lines, uint64_t pattern);
 
@@ -158,7 +157,7 @@ AF_KERNEL(falling_keys) af_falling_keys_portable;
 AF_KERNEL(to_whole) af_to_whole_portable;
 AF_KERNEL(sort_items) af_sort_items_portable;
 AF_KERNEL(mixed_numbers) af_mixed_numbers_portable;
-AF_KERNEL(order_by_table) af_order_by_table_portable;
+AF_KERNEL(rank_counts) af_rank_counts_portable;
 AF_KERNEL(stream_pattern) af_stream_pattern_portable;
 AF_KERNEL(spread_bits) af_spread_bits_portable;
 AF_KERNEL(split_planes) af_split_planes_portable;

@@ -2,28 +2,35 @@
 
 #include <math.h>
 
-#include "base/random.h"
-
 enum {
-    PIECE = AF_TABLED_COUNTS - 1,
-    MOST_PIECES = 16,
     LEAST_MEAN_FOR_REJECTION = 10,
 };
 
+/* More than k of n stay if more than k of the first n - 1 do, or just k of them and the last. */
 void af_tabulate_binomial_portable(af_binomial *binomial, double chance)
 {
-    af_tabulate_binomial(binomial, chance);
+    uint64_t factor = af_chance_factor(chance);
+    binomial->chance = chance;
+    for (size_t n = 1; n < AF_TABLED_COUNTS; n++) {
+        const uint32_t *before = binomial->more_than[n - 1];
+        for (size_t k = 0; k < n; k++) {
+            uint32_t just_k = (k > 0 ? before[k - 1] : INT32_MAX) - before[k];
+            binomial->more_than[n][k] = before[k] + (uint32_t)(just_k * factor >> 32);
+        }
+    }
 }
 
 size_t af_thin_portable(af_thinning_block *block)
 {
     size_t left = 0;
     for (size_t at = 0; at < block->count; at++) {
-        uint32_t count, draw = af_column_draw(block->key, (uint32_t)block->columns[at]);
+        uint32_t count;
         if (!af_is_tabled(block->values[at], &count))
             block->others[left++] = (uint16_t)at;
         else if (count > 0)
-            block->values[at] = (float)af_look_up_binomial(block->binomial, count, draw);
+            block->values[at] =
+                (float)af_draw_in_pieces(block->binomial, count, block->key,
+                                         (uint32_t)block->columns[at], af_look_up_binomial);
     }
     return left;
 }
@@ -83,23 +90,12 @@ static double draw_by_rejection(double n, double p, uint64_t key)
     }
 }
 
-static int64_t draw_in_pieces(const af_binomial *binomial, int64_t count, uint64_t key)
-{
-    int64_t staying = 0;
-    for (; count > 0; count -= PIECE)
-        staying += af_look_up_binomial(binomial, (uint32_t)af_min(count, PIECE),
-                                       (uint32_t)(af_mix(key + (uint64_t)count) >> 33));
-    return staying;
-}
-
 int64_t af_draw_binomial(const af_binomial *binomial, int64_t count, uint64_t key, int64_t column)
 {
-    if (count < AF_TABLED_COUNTS)
-        return af_look_up_binomial(binomial, (uint32_t)count,
-                                   af_column_draw(key, (uint32_t)column));
+    if (count < AF_COUNTS_IN_PIECES)
+        return af_draw_in_pieces(binomial, (uint32_t)count, key, (uint32_t)column,
+                                 af_look_up_binomial);
     key = af_random(key, (uint64_t)column);
-    if (count <= (int64_t)MOST_PIECES * PIECE)
-        return draw_in_pieces(binomial, count, key);
     bool counts_leaving = binomial->chance > 0.5;
     double n = (double)count, p = counts_leaving ? 1 - binomial->chance : binomial->chance;
     double drawn =

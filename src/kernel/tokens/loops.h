@@ -40,6 +40,18 @@ AF_SPECIALISED size_t af_close_up_expressed(af_expressed genes)
     return kept;
 }
 
+#define AF_LINE_NUMBERS (AF_LINE_BYTES / sizeof(uint32_t))
+
+/* Of the next row, a line at a time while this one is worked on, since a burst of them is dropped.
+ * It takes items for four bytes, and so fetches only part of larger ones. */
+AF_SPECIALISED void af_prefetch_line(af_sparse_row next, size_t first)
+{
+    if (first < (size_t)next.length) {
+        __builtin_prefetch((const uint32_t *)next.values + first, 0, 2);
+        __builtin_prefetch((const uint32_t *)next.indices + first, 0, 2);
+    }
+}
+
 AF_SPECIALISED void af_take_expressed(const af_sparse_row *row, const int32_t *id_of,
                                       af_expressed *genes)
 {
@@ -57,9 +69,12 @@ AF_SPECIALISED void af_take_expressed(const af_sparse_row *row, const int32_t *i
         zeros += all.amounts[i] == 0;
     }
     uint32_t any_id = 0;
+    for (size_t first = 0; first < count; first += AF_LINE_NUMBERS) {
+        af_prefetch_line(all.next, first);
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
-        any_id |= all.ids[i] = (uint32_t)id_of[all.columns[i]];
+        for (size_t i = first, end = af_min_size(first + AF_LINE_NUMBERS, count); i < end; i++)
+            any_id |= all.ids[i] = (uint32_t)id_of[all.columns[i]];
+    }
     genes->count = zeros || any_id > INT32_MAX ? af_close_up_expressed(all) : count;
 }
 
@@ -127,57 +142,86 @@ AF_SPECIALISED uint64_t af_bits_up_to(size_t count)
     return count < 64 ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
 }
 
-/* Replaces each count by the number of its entry in the table. Most are 1, and take no look-up. */
-AF_SPECIALISED void af_find_entries(af_rank_table table, const af_expressed *genes,
-                                    uint32_t *restrict counts, af_equal_bits *equal)
+/* Writes the number of each count's entry in the table. */
+AF_SPECIALISED void af_find_entries(af_rank_table table, af_ranking row, uint32_t *restrict entries,
+                                    af_equal_bits *equal)
 {
-    for (size_t first = 0, count = genes->count; first < count; first += 64) {
-        const uint32_t *columns = genes->columns + first;
-        uint64_t higher = ~equal(counts + first, 1) & af_bits_up_to(count - first);
-        uint32_t entries[64];
-        for (size_t i = 0; i < 64; i++)
-            entries[i] = columns[i] + 1;
-        for (; higher; higher &= higher - 1) {
-            size_t i = (size_t)__builtin_ctzll(higher);
-            const uint32_t *start = table.starts + columns[i];
-            uint32_t at = start[0] + counts[first + i] - 1;
-            entries[i] = at & -(uint32_t)(at <= start[1]);
+    for (size_t i = 0; i < row.length; i++) {
+        uint32_t lower = row.counts[i] - 1U;
+        entries[i] =
+            (lower * table.width + row.columns[i] + 1) & -(uint32_t)(lower < AF_DIRECT_COUNTS);
+    }
+    for (size_t first = 0; first < row.length; first += 64) {
+        for (uint64_t rest = equal(entries + first, 0) & af_bits_up_to(row.length - first); rest;
+             rest &= rest - 1) {
+            size_t i = first + (size_t)__builtin_ctzll(rest);
+            const uint32_t *start = table.starts + row.columns[i];
+            uint32_t beyond = row.counts[i] - (AF_DIRECT_COUNTS + 1U);
+            entries[i] = (start[0] + 1 + beyond) & -(uint32_t)(beyond < start[1] - start[0]);
         }
-        memcpy(counts + first, entries, sizeof entries);
+    }
+}
+
+/* An id takes its value along, so that each gene writes to one scattered place. */
+AF_SPECIALISED void af_place_ranked(af_ranking row)
+{
+    for (size_t first = 0; first < row.length; first += AF_LINE_NUMBERS) {
+        af_prefetch_line(row.next, first);
+#pragma GCC unroll 4
+        for (size_t i = first, end = af_min_size(first + AF_LINE_NUMBERS, row.length); i < end;
+             i++) {
+            size_t word = row.entries[i].word;
+            __asm__("" : "+r"(word)); /* vectors would only gather and scatter, which is slower */
+            uint64_t up_to = row.marks[word] << row.entries[i].later_bits % 64;
+            uint32_t *pair =
+                (uint32_t *)row.ranked_ids +
+                2 * (size_t)(row.before[word] + (uint32_t)__builtin_popcountll(up_to)) - 2;
+            memcpy(pair, &row.entries[i].id, sizeof *pair);
+            memcpy(pair + 1, row.values + i, sizeof *pair);
+        }
+    }
+}
+
+AF_SPECIALISED void af_split_ranked(int64_t *restrict ids, size_t count, float *restrict values)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = (uint32_t)((uint64_t)ids[i] >> 32);
+        memcpy(values + i, &bits, sizeof bits);
+        ids[i] &= UINT32_MAX;
     }
 }
 
 /* A bit marks each gene's place in the table, and the bits before it give its place in the row. */
-AF_SPECIALISED size_t af_order_by_table(af_rank_table table, const af_expressed *genes,
-                                        af_rank_room room, uint32_t *restrict order,
-                                        af_equal_bits *equal)
+AF_SPECIALISED size_t af_rank_counts(af_rank_table table, af_ranking *ranking, af_equal_bits *equal)
 {
-    uint32_t *restrict places = room.counts;
-    size_t count = genes->count, words = table.count / 64 + 1, others = 0;
-    af_find_entries(table, genes, places, equal);
-    memset(room.marks, 0, words * sizeof *room.marks);
+    af_ranking row = *ranking;
+    size_t words = table.count / 64 + 1, others = 0, tabled = row.length;
+    af_find_entries(table, row, row.numbers, equal);
+    memset(row.marks, 0, words * sizeof *row.marks);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++)
-        places[i] = table.places[places[i]];
+    for (size_t i = 0; i < row.length; i++)
+        row.entries[i] = table.entries[row.numbers[i]];
 #pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++)
-        room.marks[places[i] / 64] |= (uint64_t)1 << places[i] % 64;
-    for (size_t first = 0; first < count; first += 64) {
-        uint64_t lacking = equal(places + first, table.count) & af_bits_up_to(count - first);
-        for (; lacking; lacking &= lacking - 1)
-            room.others[others++] = (uint32_t)first + (uint32_t)__builtin_ctzll(lacking);
+    for (size_t i = 0; i < row.length; i++)
+        row.marks[row.entries[i].word] |= UINT64_C(1) << 63 >> row.entries[i].later_bits % 64;
+    for (size_t first = 0; first < row.length; first += 32) { /* an entry is two numbers */
+        uint64_t lacking = equal((const uint32_t *)(row.entries + first), AF_NOT_TABLED) &
+                           af_bits_up_to(2 * (row.length - first));
+        for (; lacking; lacking &= lacking - 1, tabled--) {
+            size_t i = first + (size_t)__builtin_ctzll(lacking) / 2;
+            row.others[others] = (uint32_t)i;
+            others += (row.counts[i] > 0) & (table.id_of[row.columns[i]] >= 0);
+        }
     }
 #pragma GCC unroll 8
     for (size_t word = 0, reached = others; word < words; word++) {
-        room.before[word] = (uint32_t)reached;
-        reached += (size_t)__builtin_popcountll(room.marks[word]);
+        row.before[word] = (uint32_t)reached;
+        reached += (size_t)__builtin_popcountll(row.marks[word]);
     }
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++) {
-        uint64_t up_to = room.marks[places[i] / 64] << (~places[i] % 64);
-        order[room.before[places[i] / 64] + (size_t)__builtin_popcountll(up_to) - 1] = (uint32_t)i;
-    }
-    return others;
+    af_place_ranked(row);
+    af_split_ranked(row.ranked_ids + others, tabled, row.ranked_values + others);
+    ranking->other_count = others;
+    return others + tabled;
 }
 
 #endif

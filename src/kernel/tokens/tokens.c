@@ -30,14 +30,13 @@ AF_SPECIALISED uint64_t equal_bits(const uint32_t *numbers, uint32_t value)
 {
     uint64_t bits = 0;
     for (size_t i = 0; i < 64; i++)
-        bits |= (uint64_t)(numbers[i] == value) << i;
+        bits |= (uint64_t)(af_load32(numbers + i) == value) << i;
     return bits;
 }
 
-size_t af_order_by_table_portable(const af_rank_table *table, const af_expressed *genes,
-                                  const af_rank_room *room, uint32_t *order)
+size_t af_rank_counts_portable(const af_rank_table *table, af_ranking *row)
 {
-    return af_order_by_table(*table, genes, *room, order, equal_bits);
+    return af_rank_counts(*table, row, equal_bits);
 }
 
 void af_stream_pattern_portable(uint8_t *target, size_t lines, uint64_t pattern)

@@ -41,7 +41,7 @@ AF_KERNEL(falling_keys) af_falling_keys_avx2;
 AF_KERNEL(to_whole) af_to_whole_avx2;
 AF_KERNEL(sort_items) af_sort_items_avx2;
 AF_KERNEL(mixed_numbers) af_mixed_numbers_avx2;
-AF_KERNEL(order_by_table) af_order_by_table_avx2;
+AF_KERNEL(rank_counts) af_rank_counts_avx2;
 AF_KERNEL(stream_pattern) af_stream_pattern_avx2;
 AF_KERNEL(spread_bits) af_spread_bits_avx2;
 AF_KERNEL(split_planes) af_split_planes_avx2;

@@ -44,12 +44,10 @@ AF_AVX2 static inline uint64_t equal_bits(const uint32_t *numbers, uint32_t valu
     return bits;
 }
 
-__attribute__((target("avx2,f16c,bmi2"))) size_t af_order_by_table_avx2(const af_rank_table *table,
-                                                                        const af_expressed *genes,
-                                                                        const af_rank_room *room,
-                                                                        uint32_t *order)
+__attribute__((target("avx2,f16c,bmi2"))) size_t af_rank_counts_avx2(const af_rank_table *table,
+                                                                     af_ranking *row)
 {
-    return af_order_by_table(*table, genes, *room, order, equal_bits);
+    return af_rank_counts(*table, row, equal_bits);
 }
 
 AF_AVX2 void af_stream_pattern_avx2(uint8_t *target, size_t lines, uint64_t pattern)

@@ -32,12 +32,6 @@ static void rank(af_token_row *row)
 {
     const af_tokenizer *tokenizer = row->tokenizer;
     af_expressed *genes = &row->genes;
-    /* Otherwise the amounts rank as the values do, and have not been rounded. */
-    if (row->transform.clip != 0 || (tokenizer->divisors && row->transform.log1p))
-        af_cast(row->values, ANNFEED_FLOAT32, genes->amounts, ANNFEED_FLOAT64,
-                (int64_t)genes->count);
-    if (af_rank_by_table(row))
-        return;
     const uint32_t *ties = genes->ids;
     if (tokenizer->options.random_ties) {
         af_draw_numbers(row, AF_DRAW_GENES, genes->count, row->spare[3]);
@@ -79,21 +73,47 @@ static void draw_by_weight(af_token_row *row)
     }
 }
 
+static void write_first(af_token_row row)
+{
+    for (size_t i = 0; i < row.chosen; i++)
+        row.chosen_ids[i] = row.genes.ids[i];
+    memcpy(row.chosen_values, row.values, row.chosen * sizeof *row.values);
+}
+
+static void write_chosen(af_token_row row)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < row.chosen; i++) {
+        row.chosen_ids[i] = row.genes.ids[row.order[i]];
+        row.chosen_values[i] = row.values[row.order[i]];
+    }
+}
+
 void af_choose_genes(af_token_row *row)
 {
     annfeed_token_choice choice = row->tokenizer->options.choice;
     size_t count = row->genes.count, room = row->tokenizer->room;
     row->chosen = choice == ANNFEED_TOKENS_SAMPLED && count > 0 ? room : af_min_size(count, room);
     if (choice == ANNFEED_TOKENS_RANKED) {
+        if (af_ranks_by_values(row))
+            af_cast(row->values, ANNFEED_FLOAT32, row->genes.amounts, ANNFEED_FLOAT64,
+                    (int64_t)count);
+        if (af_suits_rank_table(row, row->genes.amounts, ANNFEED_FLOAT64, count)) {
+            af_rank_by_table(row, row->genes.columns, row->values, count);
+            return;
+        }
         rank(row);
     } else if (choice == ANNFEED_TOKENS_SAMPLED) {
         draw_by_weight(row);
-    } else {
+    } else if (choice == ANNFEED_TOKENS_SUBSET && count > room) {
         for (size_t i = 0; i < count; i++)
             row->order[i] = (uint32_t)i;
-        if (choice == ANNFEED_TOKENS_SUBSET && count > room)
-            sample_to_front(row, AF_DRAW_GENES, row->order, count, room);
+        sample_to_front(row, AF_DRAW_GENES, row->order, count, room);
+    } else {
+        write_first(*row);
+        return;
     }
+    write_chosen(*row);
 }
 
 /* False if that bit was set already. */

@@ -9,6 +9,7 @@
 enum {
     COUNTS_A_GENE = 2,     /* on average; more would push the table out of the cache */
     MOST_PLACES = 1 << 17, /* each row goes through a bit for every place */
+    MOST_COLUMNS = 1 << 24,
     PLACES_A_COUNT = 1024, /* rows with fewer counts than that makes are sorted sooner */
 };
 
@@ -38,22 +39,33 @@ static double highest_ratio(const af_tokenizer *self, const int64_t *columns, in
     return isnormal(highest) ? highest : 0;
 }
 
+static af_rank_entry entry_at(uint32_t id, size_t place)
+{
+    return (af_rank_entry){id, (uint16_t)(place / 64), (uint16_t)(63 - place % 64)};
+}
+
 annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns, int64_t count,
                                   annfeed_error *error)
 {
     af_rank_table *table = &self->ranks;
     size_t width = self->options.id_count;
+    if (width > MOST_COLUMNS)
+        return ANNFEED_OK;
     double highest = highest_ratio(self, columns, count);
     AF_TRY(AF_NEW(table->starts, width + 1, error));
-    table->starts[0] = (uint32_t)width;
+    table->id_of = self->id_of;
+    table->width = (uint32_t)width;
+    table->starts[0] = AF_DIRECT_COUNTS * table->width;
     for (size_t column = 0; column < width; column++) {
         uint32_t counts = tabled_counts(self, (int64_t)column, highest);
-        table->starts[column + 1] = table->starts[column] + counts - (counts > 0);
+        table->starts[column + 1] =
+            table->starts[column] + counts - (uint32_t)af_min(counts, AF_DIRECT_COUNTS);
         table->count += counts;
     }
     size_t size = table->count, entry_count = table->starts[width] + (size_t)1;
-    AF_TRY(AF_NEW(table->places, entry_count, error));
-    af_fill_items(table->places, (int64_t)entry_count, &table->count, sizeof table->count);
+    AF_TRY(AF_NEW(table->entries, entry_count, error));
+    for (size_t i = 0; i < entry_count; i++)
+        table->entries[i] = entry_at(AF_NOT_TABLED, size);
     int64_t *keys;
     AF_TRY(AF_NEW(keys, 4 * size, error));
     int64_t *entries = keys + size, listed = 0;
@@ -62,40 +74,60 @@ annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns, in
         for (int64_t value = 1; value <= counts; value++) {
             double ratio = (double)value / divisor_of(self, column);
             keys[listed] = INT64_MAX - (int64_t)af_load64(&ratio); /* the bits order as it does */
-            entries[listed++] = value == 1 ? column + 1 : table->starts[column] + value - 1;
+            entries[listed] = value <= AF_DIRECT_COUNTS
+                                  ? (value - 1) * table->width + column + 1
+                                  : table->starts[column] + value - AF_DIRECT_COUNTS;
+            table->entries[entries[listed++]].id = (uint32_t)self->id_of[column];
         }
     }
     af_sort_pairs(keys, entries, listed, entries + size);
     for (int64_t place = 0; place < listed; place++)
-        table->places[entries[place]] = (uint32_t)place;
+        table->entries[entries[place]] = entry_at(table->entries[entries[place]].id, (size_t)place);
     free(keys);
     return ANNFEED_OK;
 }
 
-static void rank_others(af_token_row *row, const uint32_t *others, size_t count)
+static void rank_others(af_token_row *row, const af_ranking *ranking)
 {
     af_token_row part = *row;
-    part.genes = (af_expressed){count, row->spare[4], row->spare[5], row->wide_spare[0]};
-    for (size_t i = 0; i < count; i++) {
-        part.genes.columns[i] = row->genes.columns[others[i]];
-        part.genes.ids[i] = row->genes.ids[others[i]];
-        part.genes.amounts[i] = row->genes.amounts[others[i]];
+    const uint32_t *others = ranking->others;
+    part.genes = (af_expressed){ranking->other_count, row->spare[4], row->spare[5],
+                                .amounts = row->wide_spare[0]};
+    for (size_t i = 0; i < part.genes.count; i++) {
+        part.genes.columns[i] = ranking->columns[others[i]];
+        part.genes.ids[i] = (uint32_t)row->tokenizer->id_of[part.genes.columns[i]];
+        part.genes.amounts[i] = ranking->counts[others[i]];
     }
     af_rank_expressed(&part, row->tokenizer->divisors, part.genes.ids);
-    for (size_t i = 0; i < count; i++)
-        row->order[i] = others[row->order[i]];
+    for (size_t i = 0; i < part.genes.count; i++) {
+        row->chosen_ids[i] = part.genes.ids[row->order[i]];
+        row->chosen_values[i] = ranking->values[others[row->order[i]]];
+    }
 }
 
-bool af_rank_by_table(af_token_row *row)
+bool af_suits_rank_table(af_token_row *row, const void *amounts, annfeed_dtype dtype, size_t count)
 {
     const af_rank_table *table = &row->tokenizer->ranks;
-    af_rank_room room = {row->spare[2], (uint64_t *)row->wide_spare[1], row->spare[0],
-                         row->spare[3]};
-    if (table->count == 0 || row->genes.count < table->count / PLACES_A_COUNT ||
-        !af_kernels->to_whole(row->genes.amounts, row->genes.count, INT32_MAX, room.counts))
-        return false;
-    size_t others = af_kernels->order_by_table(table, &row->genes, &room, row->order);
-    if (others > 0)
-        rank_others(row, room.others, others);
-    return true;
+    return table->count > 0 && count >= table->count / PLACES_A_COUNT &&
+           af_kernels->to_counts(amounts, dtype, count, row->counts);
+}
+
+void af_rank_by_table(af_token_row *row, const uint32_t *columns, const float *values, size_t count)
+{
+    af_ranking ranking = {count,
+                          columns,
+                          row->counts,
+                          values,
+                          row->chosen_ids,
+                          row->chosen_values,
+                          .others = row->spare[3],
+                          .next = row->genes.next,
+                          .numbers = row->spare[2],
+                          .entries = (af_rank_entry *)row->wide_spare[0],
+                          .marks = (uint64_t *)row->wide_spare[1],
+                          .before = row->spare[0]};
+    row->chosen = af_min_size(af_kernels->rank_counts(&row->tokenizer->ranks, &ranking),
+                              row->tokenizer->room);
+    if (ranking.other_count > 0)
+        rank_others(row, &ranking);
 }

@@ -26,6 +26,7 @@ static size_t capacity_for(const af_stage_task *task, const af_tokenizer *tokeni
     most = af_max(most, (int64_t)(options->fill ? tokenizer->id_count : tokenizer->shared_count));
     for (int64_t row = task->first; row < task->end; row++)
         most = af_max(most, af_stage_slot(task, row)->length);
+    most += (int64_t)options->first_count;
     /* An odd number of lines, so that the arrays do not all start in the same sets of the cache. */
     return af_round_up((size_t)most + AF_TOKEN_SLACK, 1024) + AF_LINE_BYTES / sizeof(uint32_t) * 5;
 }
@@ -41,7 +42,8 @@ static annfeed_status make_room(const af_stage_task *task, af_token_row *row, se
                                 annfeed_error *error)
 {
     size_t capacity = row->capacity = capacity_for(task, row->tokenizer);
-    size_t item_bytes = 4 * sizeof(double) + (5 + AF_TOKEN_SPARES) * sizeof(float) + sizeof(bool);
+    size_t item_bytes = 4 * sizeof(double) + (5 + AF_TOKEN_SPARES) * sizeof(float) +
+                        sizeof(uint16_t) + sizeof(bool);
     af_buffer *buffer = &task->scratch->values;
     AF_TRY(af_buffer_resize(buffer, capacity * item_bytes + AF_LINE_BYTES, error));
     uint8_t *memory = buffer->data + -(uintptr_t)buffer->data % AF_LINE_BYTES;
@@ -57,8 +59,11 @@ static annfeed_status make_room(const af_stage_task *task, af_token_row *row, se
         PLACE(row->wide_spare[i]);
     PLACE(line->ids);
     PLACE(line->values);
+    PLACE(row->counts);
     PLACE(line->mask);
 #undef PLACE
+    row->chosen_ids = line->ids + row->tokenizer->options.first_count;
+    row->chosen_values = line->values + row->tokenizer->options.first_count;
     return ANNFEED_OK;
 }
 
@@ -138,6 +143,11 @@ static annfeed_status check_amounts(const af_stage_task *task, int64_t number, a
                          genes->amounts[at], genes->columns[at]);
 }
 
+static bool can_be_scaled(const af_token_row *row)
+{
+    return row->transform.scale > 0 && row->transform.scale <= DBL_MAX;
+}
+
 static annfeed_status find_values(const af_stage_task *task, int64_t number, af_token_row *row,
                                   annfeed_error *error)
 {
@@ -146,9 +156,8 @@ static annfeed_status find_values(const af_stage_task *task, int64_t number, af_
         sum_shared_ids(row);
         AF_TRY(check_amounts(task, number, row, error));
     }
-    af_transform *transform = &row->transform;
-    *transform = af_stage_transform(task, number, (af_output){.dtype = ANNFEED_FLOAT32});
-    if (!(transform->scale > 0 && transform->scale <= DBL_MAX))
+    const af_transform *transform = &row->transform;
+    if (!can_be_scaled(row))
         return af_stage_fail(task->stage, task->rows[number], error,
                              "cannot be normalised, since its sum is negative or not finite; give "
                              "the counts as x, or leave out normalize_total");
@@ -158,18 +167,46 @@ static annfeed_status find_values(const af_stage_task *task, int64_t number, af_
     return ANNFEED_OK;
 }
 
+/* The usual row of counts is ranked where it lies. False, with nothing done, for any other. */
+static bool rank_as_stored(const af_stage_task *task, int64_t number, af_token_row *row)
+{
+    af_sparse_row stored = af_stage_row(task, number);
+    size_t count = (size_t)stored.length;
+    if (task->input->layout == ANNFEED_DENSE || stored.index_dtype != ANNFEED_INT32 ||
+        row->tokenizer->shared_count > 0 || row->tokenizer->options.fill ||
+        row->tokenizer->options.bins || af_ranks_by_values(row) || !can_be_scaled(row) ||
+        !af_suits_rank_table(row, stored.values, stored.dtype, count))
+        return false;
+    if (stored.dtype != ANNFEED_FLOAT32 || af_changes_values(row)) {
+        (void)af_transform_values(row->counts, ANNFEED_UINT16, stored.length, &row->transform,
+                                  row->values);
+        stored.values = row->values;
+    }
+    af_rank_by_table(row, stored.indices, stored.values, count);
+    return true;
+}
+
+static annfeed_status choose_tokens(const af_stage_task *task, int64_t number, af_token_row *row,
+                                    annfeed_error *error)
+{
+    row->key = task->stage->draws ? af_stage_key(task, number, AF_DRAW_TOKENS) : 0;
+    row->transform = af_stage_transform(task, number, (af_output){.dtype = ANNFEED_FLOAT32});
+    if (rank_as_stored(task, number, row))
+        return ANNFEED_OK;
+    AF_TRY(af_stage_measured(task, number, &row->measured, error));
+    take_genes(task, number, row);
+    AF_TRY(find_values(task, number, row, error));
+    if (row->tokenizer->options.bins)
+        af_bin_values(row);
+    af_choose_genes(row);
+    return ANNFEED_OK;
+}
+
 /* Returns the number of tokens. */
 static size_t put_together(af_token_row *row, sequence line)
 {
     const annfeed_tokens *options = &row->tokenizer->options;
     size_t first = options->first_count, end = first + row->chosen;
-    const uint32_t *order = row->order, *ids = row->genes.ids;
-    const float *values = row->values;
-#pragma GCC unroll 4
-    for (size_t i = first; i < end; i++) {
-        line.ids[i] = ids[order[i - first]];
-        line.values[i] = values[order[i - first]];
-    }
     size_t filled = options->fill ? af_choose_unexpressed(row, line.ids + end) : 0;
     memset(line.values + end, 0, filled * sizeof *line.values);
     end += filled;
@@ -213,15 +250,9 @@ static annfeed_status tokenize_rows(const af_stage_task *task, annfeed_error *er
     sequence line;
     AF_TRY(make_room(task, &row, &line, error));
     for (int64_t number = task->first; number < task->end; number++) {
-        row.key = task->stage->draws ? af_stage_key(task, number, AF_DRAW_TOKENS) : 0;
-        AF_TRY(af_stage_measured(task, number, &row.measured, error));
-        take_genes(task, number, &row);
-        if (number + 1 < task->end && task->input->layout != ANNFEED_DENSE)
-            af_row_prefetch(af_stage_row(task, number + 1));
-        AF_TRY(find_values(task, number, &row, error));
-        if (options->bins)
-            af_bin_values(&row);
-        af_choose_genes(&row);
+        bool has_next = number + 1 < task->end && task->input->layout != ANNFEED_DENSE;
+        row.genes.next = has_next ? af_stage_row(task, number + 1) : (af_sparse_row){0};
+        AF_TRY(choose_tokens(task, number, &row, error));
         size_t count = put_together(&row, line);
         write_padded(task, IDS, number, line.ids, count, &options->pad);
         write_padded(task, MASK, number, line.mask, count, &(bool){false});

@@ -158,6 +158,6 @@ void af_tokenizer_free(void *tokenizer)
     free(self->place_of);
     free(self->shared_of);
     free(self->ranks.starts);
-    free(self->ranks.places);
+    free(self->ranks.entries);
     free(self);
 }

@@ -44,7 +44,10 @@ typedef struct {
     af_expressed genes;
     float *values; /* for each of them */
     size_t chosen;
-    uint32_t *order; /* the chosen ones */
+    uint32_t *order;     /* the chosen ones */
+    int64_t *chosen_ids; /* in their sequence */
+    float *chosen_values;
+    uint16_t *counts; /* see af_suits_rank_table */
     /* Any step's own. */
     uint32_t *spare[AF_TOKEN_SPARES];
     double *wide_spare[2];
@@ -53,6 +56,12 @@ typedef struct {
 static inline bool af_changes_values(const af_token_row *row)
 {
     return row->transform.scale != 1 || row->transform.log1p || row->transform.clip != 0;
+}
+
+/* Otherwise the amounts rank as the values do, and have not been rounded. */
+static inline bool af_ranks_by_values(const af_token_row *row)
+{
+    return row->transform.clip != 0 || (row->tokenizer->divisors && row->transform.log1p);
 }
 
 /* The numbers are part of what a seed means. */
@@ -79,11 +88,14 @@ void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t
 AF_MUST_USE annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns,
                                               int64_t count, annfeed_error *error);
 
-/* The same order with the tokenizer's divisors and ties by id, but faster. False, with nothing
- * done, unless the table suits the row. It uses all the spares. */
-bool af_rank_by_table(af_token_row *row);
+/* Whether there is a table, and these are enough counts for it. They are then in `counts`. */
+bool af_suits_rank_table(af_token_row *row, const void *amounts, annfeed_dtype dtype, size_t count);
 
-/* Sets `chosen` and `order`. */
+/* Then does what af_choose_genes does, without sorting. It uses all the spares. */
+void af_rank_by_table(af_token_row *row, const uint32_t *columns, const float *values,
+                      size_t count);
+
+/* Sets `chosen`, and writes their ids and values. */
 void af_choose_genes(af_token_row *row);
 
 /* Writes the ids of genes that were measured and are not expressed, for what room the chosen ones

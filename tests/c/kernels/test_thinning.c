@@ -27,18 +27,22 @@ static void the_table_has_the_binomial_chances(void **state)
 
 static void check_block(size_t count)
 {
-    static const float OTHERS[] = {64, 0.5F, 7.5F, 20.25F, -1, -8, 3e9F, NAN, INFINITY};
+    static const float OTHERS[] = {
+        AF_COUNTS_IN_PIECES, 0.5F, 7.5F, 20.25F, -1, -8, 3e9F, NAN, INFINITY};
     float given[AF_THINNING_BLOCK], values[AF_THINNING_BLOCK];
     int32_t columns[AF_THINNING_BLOCK];
     for (size_t i = 0; i < count; i++) {
-        int64_t number = af_random_below(count, i, i % 2 ? 8 : 64 + (int64_t)AF_COUNT(OTHERS));
-        values[i] = given[i] = number < 64 ? (float)number : OTHERS[number - 64];
+        int64_t number = af_random_below(count, i, i % 2 ? 8 : 200 + (int64_t)AF_COUNT(OTHERS));
+        values[i] = given[i] = number < 200 ? (float)number : OTHERS[number - 200];
         columns[i] = (int32_t)(3 * i);
     }
     af_thinning_block block = {&binomial, af_mix(count), columns, values, .count = count};
     size_t listed = af_kernels->thin(&block), seen = 0;
     for (size_t i = 0; i < count; i++) {
-        if (given[i] >= 0 && given[i] < 64 && given[i] == floorf(given[i])) {
+        if (given[i] >= AF_TABLED_COUNTS && given[i] < AF_COUNTS_IN_PIECES) {
+            assert_true(values[i] == (float)af_draw_binomial(&binomial, (int64_t)given[i],
+                                                             block.key, columns[i]));
+        } else if (given[i] >= 0 && given[i] < AF_TABLED_COUNTS && given[i] == floorf(given[i])) {
             uint32_t draw = af_column_draw(block.key, (uint32_t)columns[i]), staying = 0;
             for (int k = 0; k < AF_TABLED_COUNTS; k++)
                 staying += draw < binomial.more_than[(int)given[i]][k];
