@@ -23,15 +23,9 @@ void af_tabulate_binomial_portable(af_binomial *binomial, double chance)
 size_t af_thin_portable(af_thinning_block *block)
 {
     size_t left = 0;
-    for (size_t at = 0; at < block->count; at++) {
-        uint32_t count;
-        if (!af_is_tabled(block->values[at], &count))
-            block->others[left++] = (uint16_t)at;
-        else if (count > 0)
-            block->values[at] =
-                (float)af_draw_in_pieces(block->binomial, count, block->key,
-                                         (uint32_t)block->columns[at], af_look_up_binomial);
-    }
+    for (size_t at = 0; at < block->count; at++)
+        left += !af_thin_value(block, at, af_column_draw(block->key, (uint32_t)block->columns[at]),
+                               left, af_look_up_binomial);
     return left;
 }
 
@@ -94,7 +88,7 @@ int64_t af_draw_binomial(const af_binomial *binomial, int64_t count, uint64_t ke
 {
     if (count < AF_COUNTS_IN_PIECES)
         return af_draw_in_pieces(binomial, (uint32_t)count, key, (uint32_t)column,
-                                 af_look_up_binomial);
+                                 af_column_draw(key, (uint32_t)column), af_look_up_binomial);
     key = af_random(key, (uint64_t)column);
     bool counts_leaving = binomial->chance > 0.5;
     double n = (double)count, p = counts_leaving ? 1 - binomial->chance : binomial->chance;

@@ -54,9 +54,10 @@ static inline uint32_t af_column_draw(uint64_t key, uint32_t column)
 
 typedef uint32_t af_binomial_look_up(const af_binomial *binomial, uint32_t count, uint32_t draw);
 
-/* How many stay of a count below AF_COUNTS_IN_PIECES. */
+/* How many stay of a count below AF_COUNTS_IN_PIECES. `draw` is that of the column. */
 AF_SPECIALISED uint32_t af_draw_in_pieces(const af_binomial *binomial, uint32_t count, uint64_t key,
-                                          uint32_t column, af_binomial_look_up *look_up)
+                                          uint32_t column, uint32_t draw,
+                                          af_binomial_look_up *look_up)
 {
     uint32_t staying = 0;
     if (count > AF_PIECE) {
@@ -64,7 +65,7 @@ AF_SPECIALISED uint32_t af_draw_in_pieces(const af_binomial *binomial, uint32_t 
         for (; count > AF_PIECE; count -= AF_PIECE, state = state * AF_PIECE_FACTOR + 1)
             staying += look_up(binomial, AF_PIECE, (uint32_t)(state >> 33));
     }
-    return staying + look_up(binomial, count, af_column_draw(key, column));
+    return staying + look_up(binomial, count, draw);
 }
 
 /* How many stay of a count below AF_TABLED_COUNTS. */
@@ -79,12 +80,20 @@ static inline uint32_t af_look_up_binomial(const af_binomial *binomial, uint32_t
     return (uint32_t)staying;
 }
 
-/* Whether the table can thin the value, which is then `count`. */
-static inline bool af_is_tabled(float value, uint32_t *count)
+/* Thins one value of the block. If the table cannot, it lists it as that one of `others`, and
+ * returns false. */
+AF_SPECIALISED bool af_thin_value(af_thinning_block *block, size_t at, uint32_t draw, size_t other,
+                                  af_binomial_look_up *look_up)
 {
-    uint32_t changed = 0;
-    *count = af_whole_of_float(af_load32(&value), &changed);
-    return !changed && *count < AF_COUNTS_IN_PIECES;
+    uint32_t changed = 0, count = af_whole_of_float(af_load32(block->values + at), &changed);
+    if (changed || count >= AF_COUNTS_IN_PIECES) {
+        block->others[other] = (uint16_t)at;
+        return false;
+    }
+    if (count > 0)
+        block->values[at] = (float)(int32_t)af_draw_in_pieces(
+            block->binomial, count, block->key, (uint32_t)block->columns[at], draw, look_up);
+    return true;
 }
 
 /* A chance in 2^-32. */

@@ -32,6 +32,7 @@ AF_KERNEL(narrow_floats) af_narrow_floats_avx2;
 AF_KERNEL(scale_floats) af_scale_floats_avx2;
 AF_KERNEL(tabulate_binomial) af_tabulate_binomial_avx2;
 AF_KERNEL(thin) af_thin_avx2;
+AF_KERNEL(thin) af_thin_avx512; /* which that one calls where it can */
 AF_KERNEL(to_counts) af_to_counts_avx2;
 AF_KERNEL(add_counts) af_add_counts_avx2;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_avx2;

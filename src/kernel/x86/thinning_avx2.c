@@ -10,6 +10,7 @@ enum {
     ROW_VECTORS = AF_TABLED_COUNTS / LANES,
     GROUP = 64, /* values, with a bit each in a word */
     LISTED_AT_ONCE = 4,
+    LEAST_FOR_AVX512 = 256,
     AHEAD = 1536, /* values that are prefetched */
 };
 
@@ -159,24 +160,19 @@ AF_AVX2 static size_t list_rest(const uint8_t *done, size_t end, uint16_t *place
 AF_AVX2 size_t af_thin_avx2(af_thinning_block *block)
 {
     size_t end = block->count, left = 0;
+    if (end >= LEAST_FOR_AVX512 && __builtin_cpu_supports("avx512f"))
+        return af_thin_avx512(block);
     if (end < STEP)
         return af_thin_portable(block);
     uint8_t done[(AF_THINNING_BLOCK + GROUP) / LANES];
     uint16_t rest[AF_THINNING_BLOCK + LISTED_AT_ONCE];
     thin_smallest(block, done);
-    const af_binomial *binomial = block->binomial;
     const int32_t *columns = block->columns;
-    float *values = block->values;
     uint64_t key = block->key;
     for (size_t i = 0, listed = list_rest(done, end, rest); i < listed; i++) {
-        size_t at = rest[i];
         __builtin_prefetch(columns + end + i * STEP, 0, 2); /* usually the next row's */
-        uint32_t count;
-        if (af_is_tabled(values[at], &count))
-            values[at] =
-                (float)af_draw_in_pieces(binomial, count, key, (uint32_t)columns[at], look_up);
-        else
-            block->others[left++] = (uint16_t)at;
+        left += !af_thin_value(block, rest[i], af_column_draw(key, (uint32_t)columns[rest[i]]),
+                               left, look_up);
     }
     return left;
 }

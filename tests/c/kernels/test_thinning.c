@@ -59,7 +59,7 @@ static void small_counts_are_looked_up_and_all_else_is_listed(void **state)
 {
     (void)state;
     af_kernels->tabulate_binomial(&binomial, 0.4);
-    for (size_t count = 0; count <= AF_THINNING_BLOCK; count += count < 40 ? 1 : 123)
+    for (size_t count = 0; count <= AF_THINNING_BLOCK; count += count < 300 ? 1 : 123)
         check_block(count);
 }
 
