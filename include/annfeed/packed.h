@@ -1,5 +1,6 @@
 /* The Zarr codec "annfeed.packed", one chunk at a time, for readers and writers other than this
- * library's own. docs/packed.md specifies it. The checksum is a codec of its own, and not included.
+ * library's own. docs/internals/packed.md specifies it. The checksum is a codec of its own, and not
+ * included.
  */
 #ifndef ANNFEED_PACKED_H
 #define ANNFEED_PACKED_H

@@ -1,4 +1,4 @@
-/* docs/shuffling.md has the measurements behind these numbers. */
+/* docs/guides/shuffling.md has the measurements behind these numbers. */
 #include "annfeed/mixing.h"
 #include "base/arithmetic.h"
 

@@ -1,4 +1,4 @@
-"""The warning that grouped rows will make badly mixed batches; docs/shuffling.md has its basis."""
+"""The warning that grouped rows will make badly mixed batches; docs/guides/shuffling.md has its basis."""
 
 from __future__ import annotations
 

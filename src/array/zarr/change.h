@@ -1,5 +1,5 @@
 /* A change that a collection's root has committed, but whose files are still to be put in place:
- * the same new members of one group in every dataset. docs/format.md specifies it. */
+ * the same new members of one group in every dataset. docs/internals/format.md specifies it. */
 #ifndef AF_ARRAY_ZARR_CHANGE_H
 #define AF_ARRAY_ZARR_CHANGE_H
 

@@ -1,7 +1,7 @@
-/* What ties the files of a collection to their places; docs/format.md specifies it. A dataset's
- * stamp is a hash of its contents. The root records it, and each of the dataset's groups and shards
- * bears it. A tool that rewrites a file drops its stamp, so only a wrong one is damage. Messages
- * give the cause, for the caller to prefix. */
+/* What ties the files of a collection to their places; docs/internals/format.md specifies it. A
+ * dataset's stamp is a hash of its contents. The root records it, and each of the dataset's groups
+ * and shards bears it. A tool that rewrites a file drops its stamp, so only a wrong one is damage.
+ * Messages give the cause, for the caller to prefix. */
 #ifndef AF_ARRAY_ZARR_STAMP_H
 #define AF_ARRAY_ZARR_STAMP_H
 

@@ -1,5 +1,6 @@
-/* The packed codec, which docs/packed.md specifies. A chunk is a head and segments that can each be
- * read, checked and decoded alone: whole numbers in blocks of one bit width, or a Blosc frame. */
+/* The packed codec, which docs/internals/packed.md specifies. A chunk is a head and segments that
+ * can each be read, checked and decoded alone: whole numbers in blocks of one bit width, or a Blosc
+ * frame. */
 #ifndef AF_CODEC_PACKED_PACKED_H
 #define AF_CODEC_PACKED_PACKED_H
 

@@ -1,4 +1,4 @@
-/* One segment of a packed chunk, as docs/packed.md specifies it. */
+/* One segment of a packed chunk, as docs/internals/packed.md specifies it. */
 #ifndef AF_CODEC_PACKED_SEGMENT_H
 #define AF_CODEC_PACKED_SEGMENT_H
 

@@ -1,5 +1,5 @@
 /* What marks a collection, and what it says about itself: its record, the "annfeed" entry of its
- * root's attributes. docs/format.md describes both. */
+ * root's attributes. docs/internals/format.md describes both. */
 #ifndef AF_COLLECTION_RECORD_SCHEMA_H
 #define AF_COLLECTION_RECORD_SCHEMA_H
 

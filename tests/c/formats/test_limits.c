@@ -1,4 +1,5 @@
-/* What docs/limits.md states: a claim beyond a limit is refused, and what is real is not. */
+/* What docs/reference/limits.md states: a claim beyond a limit is refused, and what is real is not.
+ */
 #include <blosc.h>
 #include <stdio.h>
 #include <unistd.h>

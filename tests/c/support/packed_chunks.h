@@ -1,5 +1,5 @@
-/* Packed chunks put together bit by bit from docs/packed.md, with choices that the writer never
- * makes. */
+/* Packed chunks put together bit by bit from docs/internals/packed.md, with choices that the writer
+ * never makes. */
 #ifndef TESTS_SUPPORT_PACKED_CHUNKS_H
 #define TESTS_SUPPORT_PACKED_CHUNKS_H
 

@@ -66,7 +66,7 @@ def test_a_decoder_written_from_the_specification_reads_what_the_library_writes(
 
 
 def test_the_example_in_the_specification_decodes_as_it_says():
-    page = ROOT / "docs/packed.md"
+    page = ROOT / "docs/internals/packed.md"
     [chunk] = [manual.listed_bytes(block) for block in manual.blocks(page) if block.kind == "hex"]
     listed, size = re.search(r"uint16 items ([\d, ]+), in (\d+) bytes", page.read_text()).groups()
     items = np.array(listed.split(", "), "uint16")

@@ -14,7 +14,9 @@ import support
 from manual import ROOT
 from program import run
 
-PYTHON, COMMAND_LINE, C = (ROOT / f"docs/{name}.md" for name in ("python", "command-line", "c"))
+PYTHON, COMMAND_LINE, C = (
+    ROOT / f"docs/reference/{name}.md" for name in ("python", "command-line", "c")
+)
 
 
 def assert_same(documented, actual):
