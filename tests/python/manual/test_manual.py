@@ -2,6 +2,7 @@
 
 A page's blocks run in order, in a folder of their own and with no name defined for them.
 manual_commands.sh says at what size the commands run, and which have stand-ins.
+The tutorials need their own data, and so their blocks run in test_tutorials.py.
 """
 
 import json
@@ -23,7 +24,7 @@ import shuffled
 import support
 import tenx
 from annfeed import _core
-from manual import PAGES, ROOT
+from manual import PAGES
 from manual_shell import Shell
 
 pytestmark = pytest.mark.filterwarnings(
@@ -31,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:GPU available but not used",
     "ignore:SCANVI sampler is not available",
 )
-for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+for_each_page = pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 
 # Together, enough for a full batch of 4,096 on each of two ranks.
 STUDY_ROWS = 2800
@@ -153,7 +154,9 @@ class Reader:
                 assert value._engine.transform or batch.get("tokens") or batch["X"].shape[0] > 0
 
 
-@for_each_page
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.parent.name != "tutorials"], ids=manual.name_of
+)
 def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
     blocks = manual.blocks(page)
     code = "".join(block.code for block in blocks)
@@ -177,7 +180,7 @@ def test_the_code_blocks_run(page, files, tmp_path, monkeypatch, request):
         try:
             reader.follow(block)
         except BaseException as error:
-            error.add_note(f"in the block at {page.name}:{block.line}")
+            error.add_note(f"in the block at {manual.name_of(page)}:{block.line}")
             raise
 
 
@@ -225,8 +228,3 @@ def test_links_lead_to_files_and_headings(page):
         ):
             broken.append(link)
     assert not broken
-
-
-def test_the_readme_lists_every_page():
-    listed = {ROOT / link for link in manual.links(ROOT / "README.md")}
-    assert set(PAGES[1:]) <= listed

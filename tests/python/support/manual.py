@@ -39,9 +39,15 @@ def _tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
 def blocks(page):
+    """Its code. A fence such as {toctree} is a directive, which the site's build checks."""
     fenced = (token for token in _tokens(page) if token.type in ("fence", "code_block"))
-    return [Block(page, token.map[0] + 1, token.info, token.content) for token in fenced]
+    code = (token for token in fenced if not token.info.startswith("{"))
+    return [Block(page, token.map[0] + 1, token.info, token.content) for token in code]
 
 
 def links(page):
