@@ -6,11 +6,13 @@ project(annfeed VERSION ${version} LANGUAGES C)
 
 option(ANNFEED_TESTS "Build the C tests" ON)
 option(ANNFEED_PYTHON "Build the Python extension" OFF)
+option(ANNFEED_POSIX "On Linux, make only the calls that macOS has too" OFF)
 option(ANNFEED_WERROR "Treat warnings as errors" OFF)
 set(ANNFEED_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 set(ANNFEED_PYTHON_DIR "" CACHE PATH "Where to put the extension, if not in the build folder")
 
 include(cmake/compiler.cmake)
+include(cmake/platform.cmake)
 include(cmake/dependencies.cmake)
 
 # The library is compiled once, and offered in three forms:

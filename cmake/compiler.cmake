@@ -6,7 +6,10 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+
+# Results are the same on every processor, so a product is rounded before it is added. In ISO C,
+# GCC does that unasked.
+add_compile_options($<$<NOT:$<C_COMPILER_ID:GNU>>:-ffp-contract=off>)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)

@@ -26,6 +26,10 @@ endfunction()
 
 add_library(annfeed_dependencies INTERFACE)
 target_link_libraries(annfeed_dependencies INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
+if(APPLE) # elsewhere it is part of the C library
+  find_package(Iconv REQUIRED)
+  target_link_libraries(annfeed_dependencies INTERFACE Iconv::Iconv)
+endif()
 set(missing_names "")
 set(missing_packages "")
 
@@ -63,6 +67,8 @@ if(missing_packages)
           "annfeed needs development files that were not found: ${missing_names}.\n"
           "On Debian or Ubuntu:\n"
           "    sudo apt-get install ${missing_packages}\n"
+          "On macOS:\n"
+          "    brew install hdf5 c-blosc lz4 zstd libdeflate json-c cmocka\n"
           "Elsewhere, install the same libraries, and name their prefix in CMAKE_PREFIX_PATH if "
           "it is not a standard one.")
 endif()

@@ -9,9 +9,11 @@ target_compile_options(annfeed_extension PRIVATE -Wno-pedantic)
 target_link_libraries(annfeed_extension PRIVATE annfeed_commands Python::Module)
 target_include_directories(annfeed_extension PRIVATE python/extension)
 
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # h5py brings its own HDF5 into the same process. Exporting only the entry point keeps whatever
-  # is linked in statically, ours or not, from binding to another copy in either direction.
+# h5py brings its own HDF5 into the same process. Exporting only the entry point keeps whatever is
+# linked in statically, ours or not, from binding to another copy in either direction.
+if(APPLE)
+  target_link_options(annfeed_extension PRIVATE LINKER:-exported_symbol,_PyInit__core)
+else()
   target_link_options(annfeed_extension PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 
