@@ -1,4 +1,4 @@
-"""The warning that grouped rows will make badly mixed batches; docs/guides/shuffling.md has its basis."""
+"""The warning that grouped rows make badly mixed batches; see docs/guides/shuffling.md."""
 
 from __future__ import annotations
 

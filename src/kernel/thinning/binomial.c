@@ -18,6 +18,7 @@ void af_tabulate_binomial_portable(af_binomial *binomial, double chance)
             binomial->more_than[n][k] = before[k] + (uint32_t)(just_k * factor >> 32);
         }
     }
+    af_fill_corner(binomial);
 }
 
 size_t af_thin_portable(af_thinning_block *block)

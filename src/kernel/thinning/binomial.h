@@ -19,6 +19,8 @@ struct af_binomial {
     double chance;
     /* more_than[n][k] is the chance, in 2^-31, that more than k of n stay. */
     uint32_t more_than[AF_TABLED_COUNTS][AF_TABLED_COUNTS];
+    /* Its corner with n and k swapped, and k in the order in which a search needs it. */
+    uint32_t corner[AF_THINNING_LANES][AF_THINNING_LANES];
 };
 
 /* Some values of one row. */
@@ -35,7 +37,6 @@ struct af_thinning_block {
 #define AF_COLUMN_FACTOR_1 0x7feb352dU
 #define AF_COLUMN_FACTOR_2 0x846ca68bU
 
-#define AF_PIECE_FACTOR UINT64_C(0xd1342543de82ef95) /* of a linear congruential generator */
 #define AF_SHARED_DRAW_BITS 16
 
 static inline uint32_t af_shared_draw(uint64_t key)
@@ -60,11 +61,8 @@ AF_SPECIALISED uint32_t af_draw_in_pieces(const af_binomial *binomial, uint32_t 
                                           af_binomial_look_up *look_up)
 {
     uint32_t staying = 0;
-    if (count > AF_PIECE) {
-        uint64_t state = af_random(key, column);
-        for (; count > AF_PIECE; count -= AF_PIECE, state = state * AF_PIECE_FACTOR + 1)
-            staying += look_up(binomial, AF_PIECE, (uint32_t)(state >> 33));
-    }
+    for (uint32_t piece = 0; count > AF_PIECE; count -= AF_PIECE, piece++)
+        staying += look_up(binomial, AF_PIECE, af_column_draw(af_random(key, column), piece));
     return staying + look_up(binomial, count, draw);
 }
 
@@ -94,6 +92,22 @@ AF_SPECIALISED bool af_thin_value(af_thinning_block *block, size_t at, uint32_t 
         block->values[at] = (float)(int32_t)af_draw_in_pieces(
             block->binomial, count, block->key, (uint32_t)block->columns[at], draw, look_up);
     return true;
+}
+
+static inline size_t af_corner_row(size_t k)
+{
+    static const uint8_t ROWS[] = {0, 4, 2, 6, 1, 5, 3};
+    return ROWS[k];
+}
+
+AF_SPECIALISED void af_fill_corner(af_binomial *binomial)
+{
+#pragma GCC unroll 8
+    for (size_t n = 1; n < AF_THINNING_LANES; n++) {
+#pragma GCC unroll 8
+        for (size_t k = 0; k < n; k++)
+            binomial->corner[af_corner_row(k)][n] = binomial->more_than[n][k];
+    }
 }
 
 /* A chance in 2^-32. */

@@ -180,6 +180,8 @@ AF_SPECIALISED void af_place_ranked(af_ranking row)
             memcpy(pair + 1, row.values + i, sizeof *pair);
         }
     }
+    for (size_t first = row.length; first < (size_t)row.next.length; first += AF_LINE_NUMBERS)
+        af_prefetch_line(row.next, first);
 }
 
 AF_SPECIALISED void af_split_ranked(int64_t *restrict ids, size_t count, float *restrict values)

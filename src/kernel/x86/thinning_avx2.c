@@ -52,6 +52,7 @@ AF_AVX2 void af_tabulate_binomial_avx2(af_binomial *binomial, double chance)
 #pragma GCC unroll 4
     for (size_t vectors = 1; vectors <= ROW_VECTORS; vectors++)
         tabulate_rows(vectors, binomial, factor, row);
+    af_fill_corner(binomial);
 }
 
 /* A column's own bits of af_column_draw. */
@@ -66,10 +67,7 @@ AF_AVX2 static inline __m256i own_draws(uint64_t key, __m256i columns)
 /* For each count below LANES, the highest own draw with which more than k stay; in both halves. */
 AF_AVX2 static inline __m256i highest_draws(const af_thinning_block *block, size_t k)
 {
-    const uint32_t(*rows)[AF_TABLED_COUNTS] = block->binomial->more_than;
-    __m256i limits =
-        _mm256_setr_epi32(0, (int)rows[1][k], (int)rows[2][k], (int)rows[3][k], (int)rows[4][k],
-                          (int)rows[5][k], (int)rows[6][k], (int)rows[7][k]);
+    __m256i limits = load(block->binomial->corner[af_corner_row(k)]);
     limits = _mm256_srai_epi32(_mm256_sub_epi32(limits, all(af_shared_draw(block->key) + 1)),
                                AF_SHARED_DRAW_BITS);
     return _mm256_permute4x64_epi64(_mm256_packs_epi32(limits, limits), 0x88);

@@ -1,4 +1,4 @@
-"""A decoder of the packed codec that follows docs/internals/packed.md and shares nothing with the library."""
+"""A decoder that follows docs/internals/packed.md and shares nothing with the library."""
 
 import struct
 
