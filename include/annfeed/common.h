@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ANNFEED_VERSION "0.2.0"
+#define ANNFEED_VERSION "0.3.0"
 #define ANNFEED_MAX_DIMS 8
 
 #ifdef __cplusplus
