@@ -1,6 +1,6 @@
 """How well batches are mixed, and what that does to a classifier, for each layout of the data.
 
-It measures no times. docs/guides/shuffling.md has the method and the results.
+It measures no times. docs/reference/mixing.md has the method and the results.
 """
 
 import tempfile

@@ -1,4 +1,4 @@
-/* docs/guides/shuffling.md has the measurements behind these numbers. */
+/* docs/reference/mixing.md has the measurements behind these numbers. */
 #include "annfeed/mixing.h"
 #include "base/arithmetic.h"
 

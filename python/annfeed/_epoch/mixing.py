@@ -1,4 +1,4 @@
-"""The warning that grouped rows make badly mixed batches; see docs/guides/shuffling.md."""
+"""The warning that grouped rows make badly mixed batches; see docs/reference/mixing.md."""
 
 from __future__ import annotations
 
