@@ -5,6 +5,7 @@
 
 enum {
     DAY = 86400,
+    DAY_NUMBER_OF_1970 = 865566, /* of its first of January, as count_days numbers them */
     NANOSECONDS = 1000000000
 };
 
@@ -60,14 +61,24 @@ void annfeed_format_time(int64_t time, annfeed_dtype dtype, char text[64])
     text[length - (nanoseconds == 0 ? 10 : nanoseconds % 1000 == 0 ? 3 : 0)] = '\0';
 }
 
+/* Since 1970. macOS's timegm refuses years before 1900. */
+static int64_t count_days(const struct tm *date)
+{
+    /* A year that starts in March ends with its leap day, and 400 more keep it positive. */
+    int64_t year = date->tm_year + 1900 + 400 - (date->tm_mon < 2);
+    int month = (date->tm_mon + 10) % 12;
+    int64_t days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5;
+    return days + date->tm_mday - DAY_NUMBER_OF_1970;
+}
+
 /* These two return what follows, or NULL. */
 static const char *parse_date(const char *text, int64_t *seconds)
 {
-    struct tm date = {0};
+    struct tm date = {0}, real;
     text = strptime(text, "%Y-%m-%d", &date);
-    int day = date.tm_mday;
-    *seconds = timegm(&date);
-    return date.tm_mday == day ? text : NULL;
+    time_t midnight = count_days(&date) * DAY;
+    *seconds = midnight;
+    return gmtime_r(&midnight, &real) && real.tm_mday == date.tm_mday ? text : NULL;
 }
 
 static const char *parse_days(const char *text, int64_t *seconds)
@@ -80,7 +91,7 @@ static const char *parse_days(const char *text, int64_t *seconds)
     return end + (*end == 's');
 }
 
-bool af_parse_time(const char *text, annfeed_dtype dtype, long double *time)
+bool af_parse_time(const char *text, annfeed_dtype dtype, af_wide_integer *time, double *fraction)
 {
     int64_t seconds;
     text = af_dtype_kind(dtype) == 'M' ? parse_date(text, &seconds) : parse_days(text, &seconds);
@@ -96,8 +107,9 @@ bool af_parse_time(const char *text, annfeed_dtype dtype, long double *time)
         for (int64_t worth = NANOSECONDS / 10; *++text >= '0' && *text <= '9'; worth /= 10)
             nanoseconds += (*text - '0') * worth;
     }
-    long double unit = (long double)per_second(dtype);
+    int64_t unit = per_second(dtype);
     int of_day = clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec;
-    *time = ((long double)seconds + of_day) * unit + (long double)nanoseconds * unit / NANOSECONDS;
+    *time = ((af_wide_integer)seconds + of_day) * unit + nanoseconds * unit / NANOSECONDS;
+    *fraction = (double)(nanoseconds * unit % NANOSECONDS) / NANOSECONDS;
     return !*text;
 }

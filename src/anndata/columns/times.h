@@ -15,8 +15,10 @@ AF_MUST_USE annfeed_status af_refine_times(af_values *times, annfeed_dtype dtype
 AF_MUST_USE annfeed_status af_times_to_seconds(const af_array *array, af_values *values,
                                                annfeed_error *error);
 
-/* Reads what annfeed_format_time writes, in the type's unit, of which it may be a fraction. The
- * time of day may be left out, or its seconds. */
-bool af_parse_time(const char *text, annfeed_dtype dtype, long double *time);
+__extension__ typedef __int128 af_wide_integer;
+
+/* Reads what annfeed_format_time writes, as whole units of the type and a fraction of one. The time
+ * of day may be left out, or its seconds. */
+bool af_parse_time(const char *text, annfeed_dtype dtype, af_wide_integer *time, double *fraction);
 
 #endif

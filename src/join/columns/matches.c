@@ -1,5 +1,6 @@
 #include "join/columns/matches.h"
 
+#include <errno.h>
 #include <math.h>
 #include <strings.h>
 
@@ -45,6 +46,17 @@ static bool orders_by_code(const af_column_matcher *matcher)
     return matcher->about->ordered && matcher->dtype == ANNFEED_STRING;
 }
 
+static af_exact_number exact_integer(af_wide_integer whole)
+{
+    double nearest = (double)whole;
+    return (af_exact_number){nearest, (double)(whole - (af_wide_integer)nearest)};
+}
+
+static af_exact_number exact_real(double real)
+{
+    return (af_exact_number){.nearest = real + 0.0}; /* which makes the two zeros one */
+}
+
 static af_comparable comparable_at(const annfeed_values *values, int64_t index)
 {
     af_bytes item = af_item(values, index);
@@ -52,45 +64,66 @@ static af_comparable comparable_at(const annfeed_values *values, int64_t index)
     if (kind == 'S')
         return (af_comparable){.text = item};
     if (af_dtype_is_time(values->dtype))
-        return (af_comparable){.number = (long double)(int64_t)af_load64(item.data)};
+        return (af_comparable){.number = exact_integer((int64_t)af_load64(item.data))};
     if (kind == 'f') {
         double real;
         af_cast(item.data, values->dtype, &real, ANNFEED_FLOAT64, 1);
-        return (af_comparable){.number = real};
+        return (af_comparable){.number = exact_real(real)};
     }
     int64_t whole;
     af_cast(item.data, values->dtype, &whole, ANNFEED_INT64, 1);
     return (af_comparable){.number =
-                               kind == 'u' ? (long double)(uint64_t)whole : (long double)whole};
+                               kind == 'u' ? exact_integer((uint64_t)whole) : exact_integer(whole)};
 }
 
-/* Bytes that are equal where the values are. A long double's own have padding, and two zeros. */
-static af_bytes key_of(const af_column_matcher *matcher, af_comparable value, double halves[2])
+/* Bytes that are equal where the values are. */
+static af_bytes key_of(const af_column_matcher *matcher, const af_comparable *value)
 {
-    if (matcher->dtype == ANNFEED_STRING)
-        return value.text;
-    halves[0] = (double)value.number + 0.0;
-    halves[1] = isinf(halves[0]) ? 0 : (double)(value.number - halves[0]) + 0.0;
-    return (af_bytes){(const uint8_t *)halves, 2 * sizeof *halves};
+    return matcher->dtype == ANNFEED_STRING
+               ? value->text
+               : (af_bytes){(const uint8_t *)&value->number, sizeof value->number};
+}
+
+static bool parse_time(const char *text, annfeed_dtype dtype, af_exact_number *number)
+{
+    af_wide_integer time;
+    double fraction;
+    if (!af_parse_time(text, dtype, &time, &fraction))
+        return false;
+    *number = exact_integer(time);
+    number->rest += fraction;
+    return true;
+}
+
+/* False unless it is all digits, and fits in 64 bits. */
+static bool parse_integer(const char *text, af_exact_number *number)
+{
+    char *end;
+    errno = 0;
+    *number = strchr(text, '-') ? exact_integer(strtoll(text, &end, 10))
+                                : exact_integer(strtoull(text, &end, 10));
+    return errno == 0 && end != text && !*end;
 }
 
 /* As in NumPy, a number is first rounded to a column of floats, so that 0.1 finds 0.1. */
-static bool parse_number(const char *text, annfeed_dtype dtype, long double *number)
+static bool parse_number(const char *text, annfeed_dtype dtype, af_exact_number *number)
 {
+    char kind = af_dtype_kind(dtype), *end;
     if (af_dtype_is_time(dtype))
-        return af_parse_time(text, dtype, number);
+        return parse_time(text, dtype, number);
     bool is_true = strcasecmp(text, "true") == 0;
-    *number = is_true;
+    *number = exact_integer(is_true);
     if (is_true || strcasecmp(text, "false") == 0)
         return true;
-    char *end;
-    *number = strtold(text, &end);
-    if (af_dtype_kind(dtype) == 'f') {
+    double real = strtod(text, &end);
+    if (kind == 'f') {
         uint64_t rounded;
-        af_cast(&(double){strtod(text, NULL)}, ANNFEED_FLOAT64, &rounded, dtype, 1);
+        af_cast(&real, ANNFEED_FLOAT64, &rounded, dtype, 1);
         *number = comparable_at(&(annfeed_values){dtype, 1, .data = &rounded}, 0).number;
+    } else if (!parse_integer(text, number)) {
+        *number = exact_real(real);
     }
-    return end != text && !*end && !isnan(*number) && af_dtype_kind(dtype) != 'c';
+    return end != text && !*end && !isnan(real) && kind != 'c';
 }
 
 static annfeed_status parse(const af_column_matcher *matcher, const char *text,
@@ -147,10 +180,10 @@ static annfeed_status parse_bound(const af_column_matcher *matcher, const char *
     AF_TRY(parse(matcher, text, bound, error));
     if (orders_by_code(matcher)) {
         const af_dictionary *categories = &matcher->table->columns[matcher->column].categories;
-        bound->number = af_dictionary_find(categories, bound->text);
-        return bound->number >= 0
-                   ? ANNFEED_OK
-                   : fail_unknown(matcher, &(af_suggestions){.wanted = bound->text}, error);
+        int32_t code = af_dictionary_find(categories, bound->text);
+        bound->number = exact_integer(code);
+        return code >= 0 ? ANNFEED_OK
+                         : fail_unknown(matcher, &(af_suggestions){.wanted = bound->text}, error);
     }
     if (matcher->dtype != ANNFEED_STRING || !parse_number(text, ANNFEED_FLOAT64, &bound->number))
         return ANNFEED_OK;
@@ -171,10 +204,8 @@ annfeed_status af_matcher_add(af_column_matcher *matcher, const annfeed_match *g
     if (!given->value)
         return ANNFEED_OK;
     af_comparable value;
-    double halves[2];
     AF_TRY(parse(matcher, given->value, &value, error));
-    AF_TRY(
-        af_dictionary_add(&matcher->listed, key_of(matcher, value, halves), &match->listed, error));
+    AF_TRY(af_dictionary_add(&matcher->listed, key_of(matcher, &value), &match->listed, error));
     bool is_new = (size_t)match->listed == matcher->seen.size;
     return is_new ? af_buffer_append(&matcher->seen, "", 1, error) : ANNFEED_OK;
 }
@@ -185,9 +216,8 @@ static int32_t look_up(af_column_matcher *matcher, const annfeed_values *values,
         return AF_LISTED_MISSING;
     if (matcher->seen.size == 0)
         return AF_UNLISTED;
-    double halves[2];
-    int32_t number =
-        af_dictionary_find(&matcher->listed, key_of(matcher, comparable_at(values, index), halves));
+    af_comparable value = comparable_at(values, index);
+    int32_t number = af_dictionary_find(&matcher->listed, key_of(matcher, &value));
     if (number < 0)
         return AF_UNLISTED;
     matcher->seen.data[number] = true;
@@ -224,8 +254,10 @@ annfeed_status af_matcher_read(af_column_matcher *matcher, af_reader *reader, si
 
 static bool precedes(const af_column_matcher *matcher, af_comparable a, af_comparable b)
 {
-    bool as_text = matcher->dtype == ANNFEED_STRING && !orders_by_code(matcher);
-    return as_text ? af_compare_bytes(a.text, b.text) < 0 : a.number < b.number;
+    if (matcher->dtype == ANNFEED_STRING && !orders_by_code(matcher))
+        return af_compare_bytes(a.text, b.text) < 0;
+    return a.number.nearest != b.number.nearest ? a.number.nearest < b.number.nearest
+                                                : a.number.rest < b.number.rest;
 }
 
 bool af_matcher_holds(const af_column_matcher *matcher, const af_match *match, int64_t row)

@@ -10,10 +10,17 @@ enum {
     AF_LISTED_MISSING = -1
 };
 
-/* A value, in a form that orders as the column does. A long double holds every 64-bit integer. */
+/* Holds every 64-bit integer, which a long double does not on Apple's processors. Equal numbers
+ * have equal bytes. */
+typedef struct {
+    double nearest;
+    double rest;
+} af_exact_number;
+
+/* A value, in a form that orders as the column does. */
 typedef struct {
     af_bytes text;
-    long double number;
+    af_exact_number number;
 } af_comparable;
 
 /* An annfeed_match in the column's type. */

@@ -29,6 +29,7 @@ def table(tmp_path_factory):
             "barcode": [f"cell{row}" for row in range(ROWS)],
             "mito": pick(0.1, 0.2, -0.0, np.nan, np.inf).astype(np.float32),
             "long": pick(2**62, 2**62 + 1, -3).astype(np.int64),
+            "hash": pick(2**64 - 1, 2**64 - 2, 7).astype(np.uint64),
             "age": pd.array(pick(1, 2, 3, None), "Int32"),
             "doublet": pick(True, False).astype(bool),
         }
@@ -51,6 +52,8 @@ CASES = [
     ({"mito": slice(0.1, 0.2)}, lambda o: (o.mito >= 0.1) & (o.mito < 0.2)),
     ({"mito": np.nan}, lambda o: o.mito.isna()),
     ({"long": np.array([2**62 + 1])}, lambda o: o.long == 2**62 + 1),
+    ({"long": slice(-3.5, 2**62 + 1)}, lambda o: o.long <= 2**62),
+    ({"hash": [2**64 - 2, -1, 2**64]}, lambda o: o.hash == 2**64 - 2),
     ({"age": slice(1.5, None)}, lambda o: (o.age >= 1.5).fillna(False)),
     ({"age": pd.NA}, lambda o: o.age.isna()),
     ({"doublet": True}, lambda o: o.doublet),
@@ -69,6 +72,20 @@ def test_a_condition_chooses_the_rows_that_pandas_does(table, condition, expecte
     assert wanted.any()
     np.testing.assert_array_equal(mask(where=condition), wanted)
     np.testing.assert_array_equal(mask(exclude=condition), ~wanted)
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_dates_of_any_century_are_told_apart_to_their_last_unit(unit):
+    days = np.array(["1700-02-28", "1899-12-31", "2000-02-29", "2100-03-01"], f"datetime64[{unit}]")
+    tick = np.timedelta64(1, unit)
+    frame = pd.DataFrame({"day": np.concatenate([days - tick, days, days + tick])})
+    for day in map(pd.Timestamp, days):
+        later = day + pd.Timedelta(1, "ns")
+        for given, wanted in [(day, frame.day == day), (slice(later, None), frame.day > day)]:
+            found = conditions.met_in_frame("where", {"day": given}, frame)
+            np.testing.assert_array_equal(found, wanted)
+    with pytest.raises(ValueError, match="give a date"):
+        conditions.met_in_frame("where", {"day": "1900-02-29"}, frame)
 
 
 def test_all_of_where_must_hold_and_any_of_exclude_drops(table):
