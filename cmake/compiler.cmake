@@ -17,6 +17,8 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla)
+# In C, the members of an enum are plain numbers.
+add_compile_options($<$<NOT:$<C_COMPILER_ID:GNU>>:-Wno-enum-float-conversion>)
 if(ANNFEED_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -33,7 +33,9 @@ static inline char *touched(size_t size)
 {
     char *memory = aligned_alloc(HUGE_PAGE, size);
     require(memory != NULL, "out of memory");
+#ifdef MADV_HUGEPAGE
     madvise(memory, size, MADV_HUGEPAGE);
+#endif
     return memset(memory, 1, size);
 }
 

@@ -81,7 +81,7 @@ cli_figure cli_summary_label(const annfeed_values *values, int64_t index)
     size_t at = 0;
     while (at < size && at < LABEL_BYTES) {
         cli_character character = cli_first_character(text + at, size - at);
-        end = character.code == 0 ? stpcpy(end, "\\x00") : mempcpy(end, text + at, character.size);
+        end = character.code == 0 ? stpcpy(end, "\\x00") : stpncpy(end, text + at, character.size);
         at += character.size;
     }
     (void)stpcpy(end, at < size ? "..." : "");

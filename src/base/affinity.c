@@ -9,7 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/system.h"
 
-#ifdef __linux__
+#ifndef AF_POSIX
 
 typedef struct {
     int (*count_places)(void);
@@ -86,7 +86,7 @@ static void add_places_of_all_runtimes(cpu_set_t *set)
 af_affinity af_affinity_find(void)
 {
     af_affinity affinity = {.count = (int)af_max(sysconf(_SC_NPROCESSORS_ONLN), 1)};
-#ifdef __linux__
+#ifndef AF_POSIX
     if (sched_getaffinity(0, sizeof affinity.cores, &affinity.cores) != 0)
         return affinity;
     int inherited = CPU_COUNT(&affinity.cores);
@@ -100,7 +100,7 @@ af_affinity af_affinity_find(void)
 
 void af_affinity_give(const af_affinity *affinity, pthread_t thread)
 {
-#ifdef __linux__
+#ifndef AF_POSIX
     if (affinity->is_widened)
         (void)pthread_setaffinity_np(thread, sizeof affinity->cores, &affinity->cores);
 #else

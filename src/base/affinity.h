@@ -10,7 +10,7 @@
 
 typedef struct {
     int count;
-#ifdef __linux__
+#ifndef AF_POSIX
     bool is_widened; /* beyond what a new thread inherits */
     cpu_set_t cores;
 #endif

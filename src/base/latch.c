@@ -1,14 +1,10 @@
 #include "base/latch.h"
 
-#include <time.h>
+#include "base/platform.h"
 
 void af_latch_init(af_latch *latch)
 {
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&latch->opened, &attributes);
-    pthread_condattr_destroy(&attributes);
+    af_condition_init(&latch->opened);
     pthread_mutex_init(&latch->mutex, NULL);
     latch->is_open = false;
 }
@@ -39,9 +35,8 @@ void af_latch_close(af_latch *latch)
 
 bool af_latch_wait(af_latch *latch, int64_t deadline)
 {
-    struct timespec until = {deadline / 1000000000, deadline % 1000000000};
     pthread_mutex_lock(&latch->mutex);
-    while (!latch->is_open && pthread_cond_timedwait(&latch->opened, &latch->mutex, &until) == 0) {
+    while (!latch->is_open && af_condition_wait(&latch->opened, &latch->mutex, deadline)) {
     }
     bool is_open = latch->is_open;
     pthread_mutex_unlock(&latch->mutex);

@@ -2,9 +2,8 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
+
+#include "base/platform.h"
 
 /* Huge pages spare scattered writes most of their TLB misses, but need an aligned start. */
 uint8_t *af_map_pages(size_t *size)
@@ -21,30 +20,12 @@ uint8_t *af_map_pages(size_t *size)
     if (before > 0)
         munmap(start, before);
     munmap(start + before + *size, padding - before);
-#ifdef MADV_HUGEPAGE
-    madvise(start + before, *size, MADV_HUGEPAGE);
-#endif
+    af_prefer_huge_pages(start + before, *size);
     return start + before;
-}
-
-void af_withhold_pages(uint8_t *pages, size_t size)
-{
-#ifdef MADV_DONTFORK
-    madvise(pages, size, MADV_DONTFORK);
-#else
-    (void)pages, (void)size;
-#endif
 }
 
 void af_unmap_pages(uint8_t *pages, size_t size)
 {
     if (pages)
         munmap(pages, size);
-}
-
-void af_return_free_memory(void)
-{
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
 }

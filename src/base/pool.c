@@ -4,7 +4,10 @@
 #include <signal.h>
 
 #include "base/affinity.h"
+#include "base/arithmetic.h"
 #include "base/memory.h"
+
+#define STACK_BYTES (8 * AF_MIB) /* as is usual on Linux; macOS would give 512 KiB */
 
 typedef struct {
     af_pool *pool;
@@ -76,15 +79,19 @@ static annfeed_status start_threads(af_pool *pool, int threads, annfeed_error *e
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* new threads inherit the mask */
     af_affinity affinity = af_affinity_find();
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
     int failure = 0;
     while (pool->thread_count < threads && !failure) {
         pool_thread *next = &pool->threads[pool->thread_count];
         next->pool = pool;
-        failure = pthread_create(&next->thread, NULL, work, next);
+        failure = pthread_create(&next->thread, &attributes, work, next);
         if (!failure)
             af_affinity_give(&affinity, next->thread);
         pool->thread_count += !failure;
     }
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure)
         return af_fail_system(error, failure, "cannot start %d threads; ask for fewer", threads);

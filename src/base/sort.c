@@ -61,6 +61,28 @@ annfeed_status af_sort_keys(int64_t *keys, int64_t *origins, int64_t count, annf
     return ANNFEED_OK;
 }
 
+/* Systems disagree on the arguments of qsort_r. */
+static _Thread_local struct {
+    af_number_order *compare;
+    void *keys;
+} current;
+
+static int compare_numbers(const void *a, const void *b)
+{
+    int order = current.compare(a, b, current.keys);
+    int32_t first = *(const int32_t *)a, second = *(const int32_t *)b;
+    return order ? order : (first > second) - (first < second);
+}
+
+void af_sort_by_keys(int32_t *numbers, size_t count, af_number_order *compare, void *keys)
+{
+    current.compare = compare;
+    current.keys = keys;
+    if (count > 0)
+        qsort(numbers, count, sizeof *numbers, compare_numbers);
+    current.keys = NULL;
+}
+
 int64_t af_find_interval(const int64_t *sorted, int64_t count, int64_t value)
 {
     int64_t low = 0;

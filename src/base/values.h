@@ -62,7 +62,7 @@ static inline annfeed_values af_slice(const annfeed_values *values, int64_t firs
     return slice;
 }
 
-/* For qsort_r: orders the int32 numbers of items by their bytes in an annfeed_values. */
+/* For af_sort_by_keys: orders the int32 numbers of items by their bytes in an annfeed_values. */
 int af_compare_items(const void *a, const void *b, void *values);
 
 /* The arguments for printing bytes with "%.*s", cut to a length that suits a message. */

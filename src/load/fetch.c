@@ -1,7 +1,7 @@
 #include "load/fetch.h"
 
 #include "base/arithmetic.h"
-#include "base/pages.h"
+#include "base/platform.h"
 
 #define PIECE_BYTES (4 * AF_MIB)
 

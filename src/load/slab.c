@@ -4,6 +4,7 @@
 
 #include "base/lock.h"
 #include "base/pages.h"
+#include "base/platform.h"
 
 enum {
     IDLE_WINDOWS = 4,

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/latch.h"
-#include "base/pages.h"
+#include "base/platform.h"
 #include "base/pool.h"
 #include "base/system.h"
 

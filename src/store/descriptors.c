@@ -17,9 +17,9 @@ typedef struct af_descriptor_slot {
     uint64_t version;
     uint64_t file_number;
     uint64_t last_use;
-    int flags;
     int number;
     int users;
+    bool is_direct;
     bool retired;
 } slot;
 
@@ -57,20 +57,20 @@ static af_descriptor lend(slot *entry)
     return (af_descriptor){entry->number, entry};
 }
 
-static slot *find_slot(const af_object *object, int flags)
+static slot *find_slot(const af_object *object, bool is_direct)
 {
     for (slot *entry = slots; entry < slots + MAX_SLOTS; entry++) {
         if (entry->version == object->version && entry->file_number == object->file_number &&
-            entry->store == object->store && entry->flags == flags && !entry->retired)
+            entry->store == object->store && entry->is_direct == is_direct && !entry->retired)
             return entry;
     }
     return NULL;
 }
 
-bool af_descriptor_borrow(const af_object *object, int flags, af_descriptor *descriptor)
+bool af_descriptor_borrow(const af_object *object, bool is_direct, af_descriptor *descriptor)
 {
     af_lock(AF_LOCK_FILES);
-    slot *entry = find_slot(object, flags);
+    slot *entry = find_slot(object, is_direct);
     if (entry)
         *descriptor = lend(entry);
     af_unlock(AF_LOCK_FILES);
@@ -130,18 +130,18 @@ static slot *make_room(size_t usable, closing_list *closing)
     return oldest;
 }
 
-af_descriptor af_descriptor_adopt(const af_object *object, int flags, int number)
+af_descriptor af_descriptor_adopt(const af_object *object, bool is_direct, int number)
 {
     af_descriptor descriptor = {number, NULL};
     size_t usable = usable_slots();
     closing_list closing = {0};
     af_lock(AF_LOCK_FILES);
-    slot *entry = find_slot(object, flags) ? NULL : make_room(usable, &closing);
+    slot *entry = find_slot(object, is_direct) ? NULL : make_room(usable, &closing);
     if (entry) {
         *entry = (slot){.store = object->store,
                         .version = object->version,
                         .file_number = object->file_number,
-                        .flags = flags,
+                        .is_direct = is_direct,
                         .number = number};
         descriptor = lend(entry);
     }

@@ -5,14 +5,14 @@
 
 #include "store/store.h"
 
-/* False if the pool has none for this version of the object with these status flags. */
-bool af_descriptor_borrow(const af_object *object, int flags, af_descriptor *descriptor);
+/* False if the pool has none for this version of the object and this way of reading. */
+bool af_descriptor_borrow(const af_object *object, bool is_direct, af_descriptor *descriptor);
 
 /* As open(2) with O_CLOEXEC, but closes idle descriptors if the process has run out. */
 int af_descriptor_open(const char *path, int flags);
 
 /* Takes over `number`, which is open on this version of the object, and lends it back. */
-af_descriptor af_descriptor_adopt(const af_object *object, int flags, int number);
+af_descriptor af_descriptor_adopt(const af_object *object, bool is_direct, int number);
 
 /* Without `keep` it is closed as soon as nobody uses it. */
 void af_descriptor_return(af_descriptor descriptor, bool keep);

@@ -5,10 +5,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/platform.h"
 #include "store/descriptors.h"
 
 annfeed_status af_disk_fail(int number, const char *verb, const char *path, annfeed_error *error)
@@ -45,13 +45,43 @@ static int make_with_parents(char *path)
     return number != 0 ? number : make_one_folder(path);
 }
 
+af_disk_place af_disk_split(char *path)
+{
+    for (size_t size = strlen(path); size > 1 && path[size - 1] == '/'; size--)
+        path[size - 1] = '\0';
+    char *slash = strrchr(path, '/');
+    if (!slash)
+        return (af_disk_place){".", path};
+    *slash = '\0';
+    return (af_disk_place){slash == path ? "/" : path, slash + 1};
+}
+
+/* Of a folder that is there. A Mac's disk takes "Batch" for "batch", so that one column would be
+ * written over the other. Numbered folders cannot be mistaken, and may be too many to list. */
+static annfeed_status check_spelling(af_disk_place place, annfeed_error *error)
+{
+    if (!place.name[strspn(place.name, "0123456789")])
+        return ANNFEED_OK;
+    af_names names = {0};
+    annfeed_status status = af_disk_list(place.folder, &names, error);
+    if (status == ANNFEED_OK && names.count > 0 && af_names_find(&names, place.name) < 0)
+        status = af_fail(error, ANNFEED_ERROR_REFUSED,
+                         "%s: this disk cannot tell \"%s\" from another name there that differs "
+                         "only in case; rename or leave out one of the two",
+                         place.folder, place.name);
+    af_names_free(&names);
+    return status;
+}
+
 annfeed_status af_disk_make_folder(const char *parent, const char *name, annfeed_error *error)
 {
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
+    bool was_there = *name && access(path, F_OK) == 0;
     int number = make_with_parents(path);
-    annfeed_status status =
-        number == 0 ? ANNFEED_OK : af_disk_fail(number, "make the folder", path, error);
+    annfeed_status status = number != 0 ? af_disk_fail(number, "make the folder", path, error)
+                            : was_there ? check_spelling(af_disk_split(path), error)
+                                        : ANNFEED_OK;
     free(path);
     return status;
 }
@@ -89,22 +119,14 @@ annfeed_status af_disk_write(const af_disk_file *file, uint64_t offset, af_bytes
 
 void af_disk_begin_sync(const af_disk_file *file, uint64_t offset, uint64_t size)
 {
-#ifdef SYNC_FILE_RANGE_WRITE
-    (void)sync_file_range(file->descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
-#else
-    (void)file, (void)offset, (void)size;
-#endif
+    af_file_begin_write(file->descriptor, offset, size);
 }
 
 void af_disk_uncache_behind(const af_disk_file *file, uint64_t size)
 {
-#ifdef POSIX_FADV_DONTNEED
     uint64_t under_way = 3 * AF_WRITE_BACK_BYTES;
     if (size > under_way)
-        (void)posix_fadvise(file->descriptor, 0, (off_t)(size - under_way), POSIX_FADV_DONTNEED);
-#else
-    (void)file, (void)size;
-#endif
+        af_file_uncache(file->descriptor, 0, size - under_way);
 }
 
 annfeed_status af_disk_close(af_disk_file *file, annfeed_error *error)

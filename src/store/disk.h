@@ -10,8 +10,17 @@
 AF_MUST_USE annfeed_status af_disk_fail(int number, const char *verb, const char *path,
                                         annfeed_error *error);
 
-/* With its parents; no error if it is there. A parent whose name ends in this suffix is never made,
- * so that whoever writes below it fails once it has been taken away. */
+typedef struct {
+    const char *folder;
+    const char *name;
+} af_disk_place;
+
+/* As dirname and basename, which are not safe among threads on macOS. Changes `path`. */
+af_disk_place af_disk_split(char *path);
+
+/* With its parents; no error if it is there, unless `name` is spelt another way there. A parent
+ * whose name ends in this suffix is never made, so that whoever writes below it fails once it has
+ * been taken away. */
 #define AF_DISK_GRANT ".annfeed-lease"
 AF_MUST_USE annfeed_status af_disk_make_folder(const char *parent, const char *name,
                                                annfeed_error *error);
@@ -77,7 +86,7 @@ AF_MUST_USE annfeed_status af_disk_remove_in_order(const char *parent, const cha
 /* No error if the folder is gone or holds anything. */
 AF_MUST_USE annfeed_status af_disk_remove_if_empty(const char *folder, annfeed_error *error);
 
-/* Adds the names that a folder holds, sorted. */
+/* As af_store_list. */
 AF_MUST_USE annfeed_status af_disk_list(const char *folder, af_names *names, annfeed_error *error);
 
 typedef struct {

@@ -1,17 +1,13 @@
 /* The parts of disk.h that sync, remove and measure all that is below a path. */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/platform.h"
 #include "base/random.h"
 #include "store/descriptors.h"
 #include "store/disk.h"
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#endif
 
 /* Visits what a folder holds, in order of name, and then the folder. */
 typedef struct walker {
@@ -19,6 +15,7 @@ typedef struct walker {
                             annfeed_error *error);
     bool follows_links;
     bool needs_all;    /* else what is missing is skipped */
+    bool takes_notes;  /* the files that af_store_list leaves out */
     const char *first; /* a name that is taken ahead of its turn as well, or NULL */
     af_disk_usage *usage;
     size_t root_size;
@@ -27,14 +24,21 @@ typedef struct walker {
 static annfeed_status walk_below(const walker *walk, const char *parent, const char *name,
                                  annfeed_error *error);
 
-annfeed_status af_disk_list(const char *folder, af_names *names, annfeed_error *error)
+static annfeed_status list(const char *folder, bool with_notes, af_names *names,
+                           annfeed_error *error)
 {
     af_store *store = NULL;
     annfeed_status status = af_store_open_local(folder, &store, error);
     if (status == ANNFEED_OK)
-        status = af_store_list(store, "", names, error);
+        status = (with_notes ? store->table->list : af_store_list)(store, "", names, error);
+    af_names_sort(names);
     af_store_release(store);
     return af_in_context(status, error, "%s", folder);
+}
+
+annfeed_status af_disk_list(const char *folder, af_names *names, annfeed_error *error)
+{
+    return list(folder, false, names, error);
 }
 
 static annfeed_status walk_folder(const walker *walk, const char *path, annfeed_error *error)
@@ -42,7 +46,7 @@ static annfeed_status walk_folder(const walker *walk, const char *path, annfeed_
     if (walk->first)
         AF_TRY(walk_below(walk, path, walk->first, error));
     af_names names = {0};
-    annfeed_status status = af_disk_list(path, &names, error);
+    annfeed_status status = list(path, walk->takes_notes, &names, error);
     for (size_t i = 0; i < names.count && status == ANNFEED_OK; i++)
         status = walk_below(walk, path, names.items[i], error);
     af_names_free(&names);
@@ -68,14 +72,18 @@ done:
     return status;
 }
 
-static annfeed_status sync_one(const char *path, bool is_folder, annfeed_error *error)
+/* Flushing the drive is slow, and serves all that was synced before, so only the last sync of each
+ * step does it. */
+static annfeed_status sync_one(const char *path, bool is_folder, bool is_last, annfeed_error *error)
 {
     int descriptor = af_descriptor_open(path, O_RDONLY | O_NONBLOCK);
     int number = descriptor < 0 ? errno : 0;
     if (descriptor >= 0) {
-        do
+        do {
             number = fsync(descriptor) == 0 ? 0 : errno;
-        while (number == EINTR);
+            if (is_last && af_file_flush_drive(descriptor) != 0)
+                number = errno;
+        } while (number == EINTR);
         (void)close(descriptor);
     }
     /* Some file systems have nothing to sync, and a parent folder may be closed to readers. */
@@ -86,14 +94,14 @@ static annfeed_status sync_one(const char *path, bool is_folder, annfeed_error *
 
 annfeed_status af_disk_sync_entries(const char *folder, annfeed_error *error)
 {
-    return sync_one(folder, true, error);
+    return sync_one(folder, true, true, error);
 }
 
 static annfeed_status sync_parent(const char *parent, const char *name, annfeed_error *error)
 {
     char *path;
     AF_TRY(AF_KEEP(path, af_path_join(parent, name), error));
-    annfeed_status status = af_disk_sync_entries(dirname(path), error);
+    annfeed_status status = af_disk_sync_entries(af_disk_split(path).folder, error);
     free(path);
     return status;
 }
@@ -104,7 +112,7 @@ static annfeed_status begin_sync(const walker *walk, const char *path, const str
     (void)walk, (void)error; /* the sync itself will report a failure */
     int descriptor = S_ISREG(facts->st_mode) ? af_descriptor_open(path, O_RDONLY) : -1;
     if (descriptor >= 0) {
-        af_disk_begin_sync(&(af_disk_file){.descriptor = descriptor}, 0, (uint64_t)facts->st_size);
+        af_file_begin_write(descriptor, 0, (uint64_t)facts->st_size);
         (void)close(descriptor);
     }
     return ANNFEED_OK;
@@ -114,7 +122,7 @@ static annfeed_status finish_sync(const walker *walk, const char *path, const st
                                   annfeed_error *error)
 {
     (void)walk;
-    return sync_one(path, S_ISDIR(facts->st_mode), error);
+    return sync_one(path, S_ISDIR(facts->st_mode), false, error);
 }
 
 annfeed_status af_disk_sync(const char *parent, const char *name, annfeed_error *error)
@@ -133,7 +141,7 @@ annfeed_status af_disk_replace(const char *parent, const char *name, af_bytes by
     char *partial = path ? af_format("%s" AF_DISK_PARTIAL, path) : NULL;
     AF_CHECK(partial ? ANNFEED_OK : af_fail_memory(error));
     AF_CHECK(af_disk_put("", partial, bytes, error));
-    AF_CHECK(sync_one(partial, false, error));
+    AF_CHECK(sync_one(partial, false, true, error));
     AF_CHECK(af_disk_rename("", partial, path, error));
     status = sync_parent("", path, error);
 done:
@@ -156,7 +164,8 @@ static annfeed_status remove_one(const walker *walk, const char *path, const str
 annfeed_status af_disk_remove_in_order(const char *parent, const char *name, const char *first,
                                        annfeed_error *error)
 {
-    return walk_below(&(walker){.visit = remove_one, .first = first}, parent, name, error);
+    walker walk = {remove_one, .takes_notes = true, .first = first};
+    return walk_below(&walk, parent, name, error);
 }
 
 annfeed_status af_disk_remove(const char *parent, const char *name, annfeed_error *error)

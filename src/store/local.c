@@ -6,22 +6,16 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/platform.h"
 #include "base/random.h"
 #include "base/system.h"
 #include "store/descriptors.h"
 #include "store/store.h"
 
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
-
 #define MAX_PATH_SIZE (PATH_MAX + AF_MAX_KEY)
-#define READAHEAD_STEP (128 * AF_KIB)  /* Linux ignores what exceeds its read-ahead size */
 #define CACHED_READ_NANOSECONDS 100000 /* plus one for each byte */
 
 typedef struct {
@@ -98,10 +92,10 @@ static annfeed_status check_version(const af_object *object, int number, annfeed
     return facts.st_nlink > 0 ? ANNFEED_OK : af_object_check(object, error);
 }
 
-static annfeed_status acquire(const af_object *object, int flags, af_descriptor *descriptor,
+static annfeed_status acquire(const af_object *object, bool is_direct, af_descriptor *descriptor,
                               annfeed_error *error)
 {
-    if (af_descriptor_borrow(object, flags, descriptor))
+    if (af_descriptor_borrow(object, is_direct, descriptor))
         return ANNFEED_OK;
     char path[MAX_PATH_SIZE];
     path_of(object->store, object->key, path);
@@ -110,29 +104,25 @@ static annfeed_status acquire(const af_object *object, int flags, af_descriptor 
     if (number < 0)
         return fail_call(object, errno, "open", error);
     annfeed_status status = check_version(object, number, error);
-    if (status == ANNFEED_OK && fcntl(number, F_SETFL, flags) != 0)
+    if (status == ANNFEED_OK && af_file_set_reading(number, is_direct) != 0)
         status = fail_call(object, errno, "open", error);
     if (status == ANNFEED_OK)
-        *descriptor = af_descriptor_adopt(object, flags, number);
+        *descriptor = af_descriptor_adopt(object, is_direct, number);
     else
         (void)close(number);
     return status;
 }
 
-/* Reads as much as is in the page cache, and returns its size; -1 if the system cannot tell. */
-static ssize_t read_cached(local_store *store, int number, uint64_t offset, struct iovec target)
+/* As af_file_read_cached, which is not asked again once it could not tell. */
+static ssize_t read_cached(local_store *store, int number, uint64_t offset, size_t size,
+                           void *target)
 {
     if (atomic_load_explicit(&store->lacks_nowait, memory_order_relaxed))
         return -1;
-#ifdef RWF_NOWAIT
-    ssize_t count = preadv2(number, &target, 1, (off_t)offset, RWF_NOWAIT);
-    if (count >= 0 || errno == EAGAIN || errno == EINTR)
-        return count < 0 ? 0 : count;
-#else
-    (void)number, (void)offset, (void)target;
-#endif
-    atomic_store_explicit(&store->lacks_nowait, true, memory_order_relaxed);
-    return -1;
+    ssize_t count = af_file_read_cached(number, offset, size, target);
+    if (count < 0)
+        atomic_store_explicit(&store->lacks_nowait, true, memory_order_relaxed);
+    return count;
 }
 
 static annfeed_status read_waiting(const af_object *object, int number, uint64_t offset,
@@ -155,8 +145,7 @@ static annfeed_status read_watching(const af_object *object, int number, uint64_
                                     size_t size, uint8_t *target, bool *was_slow,
                                     annfeed_error *error)
 {
-    ssize_t cached = read_cached((local_store *)object->store, number, offset,
-                                 (struct iovec){.iov_base = target, .iov_len = size});
+    ssize_t cached = read_cached((local_store *)object->store, number, offset, size, target);
     size_t filled = cached < 0 ? 0 : (size_t)cached;
     if (filled == size)
         return ANNFEED_OK;
@@ -171,7 +160,7 @@ static annfeed_status read_in_series(af_read_series *series, uint64_t offset, si
 {
     const af_object *object = &series->object;
     if (!series->holds_file)
-        AF_TRY(acquire(object, 0, &series->file, error));
+        AF_TRY(acquire(object, false, &series->file, error));
     int number = series->file.number;
     annfeed_status status =
         was_slow ? read_watching(object, number, offset, size, target, was_slow, error)
@@ -202,10 +191,9 @@ static annfeed_status read_range(const af_object *object, uint64_t offset, size_
 /* False for any failure, which an ordinary read then reports or gets around. */
 static bool try_direct(const af_object *object, uint64_t offset, size_t size, void *target)
 {
-#ifdef O_DIRECT
     local_store *store = (local_store *)object->store;
     af_descriptor file = {0};
-    if (store->lacks_direct || acquire(object, O_DIRECT, &file, NULL) != ANNFEED_OK)
+    if (store->lacks_direct || acquire(object, true, &file, NULL) != ANNFEED_OK)
         return false;
     ssize_t count = pread(file.number, target, af_round_up(size, AF_DIRECT_BLOCK), (off_t)offset);
     if (count < 0 && errno == EINVAL)
@@ -213,10 +201,6 @@ static bool try_direct(const af_object *object, uint64_t offset, size_t size, vo
     bool is_read = count >= (ssize_t)size && check_version(object, file.number, NULL) == ANNFEED_OK;
     af_descriptor_return(file, is_read);
     return is_read;
-#else
-    (void)object, (void)offset, (void)size, (void)target;
-    return false;
-#endif
 }
 
 static annfeed_status read_direct(const af_object *object, uint64_t offset, size_t size,
@@ -229,26 +213,15 @@ static annfeed_status read_direct(const af_object *object, uint64_t offset, size
 
 static bool start_readahead(const af_object *object, uint64_t offset, uint64_t size)
 {
-#ifdef POSIX_FADV_WILLNEED
     af_descriptor file = {0};
-    if (acquire(object, 0, &file, NULL) != ANNFEED_OK)
+    if (acquire(object, false, &file, NULL) != ANNFEED_OK)
         return false; /* the read will report it */
-    /* Asked for at once, it goes to the device in few, large requests; the steps get the rest. */
-    if (size > READAHEAD_STEP)
-        (void)posix_fadvise(file.number, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
-    for (uint64_t at = 0; at < size; at += READAHEAD_STEP)
-        (void)posix_fadvise(file.number, (off_t)(offset + at),
-                            (off_t)af_min((int64_t)(size - at), READAHEAD_STEP),
-                            POSIX_FADV_WILLNEED);
+    af_file_begin_read(file.number, offset, size);
     uint8_t last;
-    bool is_pending = read_cached((local_store *)object->store, file.number, offset + size - 1,
-                                  (struct iovec){.iov_base = &last, .iov_len = 1}) == 0;
+    bool is_pending =
+        read_cached((local_store *)object->store, file.number, offset + size - 1, 1, &last) == 0;
     af_descriptor_return(file, true);
     return is_pending;
-#else
-    (void)object, (void)offset, (void)size;
-    return false;
-#endif
 }
 
 static annfeed_status fail_listing(const char *prefix, int number, annfeed_error *error)

@@ -84,11 +84,37 @@ annfeed_status af_store_find_tail(af_store *store, const char *key, uint64_t siz
     return af_object_read_into(object, object->size - size, size, tail, tally, error);
 }
 
+/* macOS leaves such a file in each folder that it has shown, and on some disks beside each file. A
+ * folder of such a name may be a column. */
+static annfeed_status is_note(af_store *store, const char *prefix, const char *name, bool *is,
+                              annfeed_error *error)
+{
+    *is = false;
+    if (strcmp(name, ".DS_Store") != 0 && !af_starts_with(name, "._"))
+        return ANNFEED_OK;
+    char *key;
+    af_object file;
+    AF_TRY(AF_KEEP(key, af_path_join(prefix, name), error));
+    annfeed_status status = af_store_find(store, key, &file, error);
+    *is = status == ANNFEED_OK && file.exists;
+    free(key);
+    return status;
+}
+
 annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
                              annfeed_error *error)
 {
+    size_t first = children->count;
     AF_TRY(check_key(prefix, error));
     AF_TRY(store->table->list(store, prefix, children, error));
+    for (size_t i = children->count; i-- > first;) {
+        bool is_left_out;
+        AF_TRY(is_note(store, prefix, children->items[i], &is_left_out, error));
+        if (is_left_out) {
+            free(children->items[i]);
+            children->items[i] = children->items[--children->count];
+        }
+    }
     af_names_sort(children);
     return ANNFEED_OK;
 }

@@ -113,7 +113,7 @@ AF_MUST_USE annfeed_status af_store_find_tail(af_store *store, const char *key, 
                                               af_object *object, af_buffer *tail,
                                               af_read_tally *tally, annfeed_error *error);
 
-/* Adds the names one level below `prefix`, sorted. */
+/* Adds the names one level below `prefix`, sorted, without the notes that macOS leaves there. */
 AF_MUST_USE annfeed_status af_store_list(af_store *store, const char *prefix, af_names *children,
                                          annfeed_error *error);
 

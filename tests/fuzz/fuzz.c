@@ -1,7 +1,6 @@
 #include "fuzz/fuzz.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "codec/step/step.h"
@@ -72,9 +71,12 @@ void fuzz_add(af_values *seeds, af_bytes settings, af_bytes body)
 
 int fuzz_open_as_file(af_bytes bytes, char path[FUZZ_PATH_SIZE])
 {
-    int descriptor = memfd_create("input", MFD_CLOEXEC);
-    fuzz_require(write(descriptor, bytes.data, bytes.size) == (ssize_t)bytes.size);
-    (void)snprintf(path, FUZZ_PATH_SIZE, "/proc/self/fd/%d", descriptor);
+    FILE *file = tmpfile();
+    fuzz_require(file != NULL);
+    int descriptor = dup(fileno(file));
+    (void)fclose(file);
+    fuzz_require(pwrite(descriptor, bytes.data, bytes.size, 0) == (ssize_t)bytes.size);
+    (void)snprintf(path, FUZZ_PATH_SIZE, "/dev/fd/%d", descriptor);
     return descriptor;
 }
 

@@ -10,9 +10,13 @@ import importlib.machinery
 import importlib.util
 import multiprocessing
 import os
+import platform
 import shutil
 import sys
+import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _EXTENSION = "obstore._obstore"
@@ -42,18 +46,25 @@ def package() -> Any:
         raise ImportError("URLs need obstore: pip install 'annfeed[obstore]'") from error
 
 
-def _load_copy() -> Any:
-    # The descriptor stays open: the dynamic loader knows a library by its path. A Python that was
-    # built for old systems, as conda-forge's is, has no os.memfd_create.
+@contextmanager
+def _new_file() -> Iterator[str]:
+    """Give the path of an empty file, from which a library may be loaded."""
+    if platform.system() != "Linux":
+        with tempfile.NamedTemporaryFile(prefix="obstore-", suffix=".so") as file:
+            yield file.name
+        return
+    # Clusters often forbid programs in /tmp. The descriptor stays open: the dynamic loader knows a
+    # library by its path. A Python that was built for old systems, as conda-forge's is, has no
+    # os.memfd_create.
     descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"obstore", _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(os.strerror(ctypes.get_errno()))
-    with (
-        open(sys.modules[_EXTENSION].__file__ or "", "rb") as original,
-        open(descriptor, "wb", closefd=False) as copy,
-    ):
-        shutil.copyfileobj(original, copy)
-    loader = importlib.machinery.ExtensionFileLoader(_EXTENSION, f"/proc/self/fd/{descriptor}")
+    yield f"/proc/self/fd/{descriptor}"
+
+
+def _load_copy(path: str) -> Any:
+    shutil.copyfile(sys.modules[_EXTENSION].__file__ or "", path)
+    loader = importlib.machinery.ExtensionFileLoader(_EXTENSION, path)
     spec = importlib.machinery.ModuleSpec(_EXTENSION, loader, origin=loader.path)
     # Loading it enters its submodules under the original's names.
     originals = {
@@ -74,7 +85,9 @@ def functions() -> Any:
         return importlib.import_module(_EXTENSION)
     with _loading:
         try:
-            _copy = _copy or _load_copy()
+            if _copy is None:
+                with _new_file() as path:
+                    _copy = _load_copy(path)
         except (AttributeError, ImportError, OSError) as error:
             raise OSError(
                 f"obstore cannot be started again in a forked process ({error}); start workers "

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -24,15 +23,13 @@ enum {
  * that the next run takes up what a killed one left. NULL when out of memory. */
 static char *temporary_path(const char *output)
 {
-    char *parent = af_copy_string(output);
-    char *name = af_copy_string(output);
-    char *path = NULL;
-    if (parent && name) {
-        uint64_t hash = af_hash(0, af_text_bytes(basename(name)));
-        path = af_format("%s/" AF_WORK_FOLDER "-%016" PRIx64, dirname(parent), hash);
-    }
-    free(parent);
-    free(name);
+    char *copy = af_copy_string(output);
+    if (!copy)
+        return NULL;
+    af_disk_place place = af_disk_split(copy);
+    uint64_t hash = af_hash(0, af_text_bytes(place.name));
+    char *path = af_format("%s/" AF_WORK_FOLDER "-%016" PRIx64, place.folder, hash);
+    free(copy);
     return path;
 }
 

@@ -1,8 +1,9 @@
 #include "join/matrices/gene_survey.h"
 
-#include "base/option_names.h"
-
 #include <inttypes.h>
+
+#include "base/option_names.h"
+#include "base/sort.h"
 
 enum {
     NOT_SHARED = INT32_MIN, /* as a number of holders, which later lists cannot make up for */
@@ -291,11 +292,9 @@ static int compare_ranks(const void *a, const void *b, void *ranks)
     return (first > second) - (first < second);
 }
 
-static void sort_numbers(af_buffer *numbers, int (*compare)(const void *, const void *, void *),
-                         void *keys)
+static void sort_numbers(af_buffer *numbers, af_number_order *compare, void *keys)
 {
-    if (numbers->size > 0)
-        qsort_r(numbers->data, numbers->size / sizeof(int32_t), sizeof(int32_t), compare, keys);
+    af_sort_by_keys((int32_t *)numbers->data, numbers->size / sizeof(int32_t), compare, keys);
 }
 
 annfeed_status af_survey_shared(const af_gene_survey *survey, af_buffer *numbers,

@@ -177,9 +177,7 @@ static annfeed_status visit_members(survey *work, const char *key, const char *p
     AF_CHECK(af_store_list(work->store, key, &names, error));
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        /* macOS leaves the second in each folder that it has shown. */
-        if (strcmp(name, AF_NODE_FILE) != 0 && strcmp(name, ".DS_Store") != 0 &&
-            !(is_array && is_chunk_key(name)))
+        if (strcmp(name, AF_NODE_FILE) != 0 && !(is_array && is_chunk_key(name)))
             AF_CHECK(visit(work, path, name, is_frame, error));
     }
 done:

@@ -37,12 +37,19 @@ static annfeed_status read_more(af_lines *lines, bool *has_ended, annfeed_error 
                                  : "its gzip data cannot be unpacked from about here on");
 }
 
+/* Of the bytes up to the last `end` and with it; 0 if there is none. */
+static size_t size_through_last(const uint8_t *bytes, size_t size, char end)
+{
+    while (size > 0 && bytes[size - 1] != (uint8_t)end)
+        size--;
+    return size;
+}
+
 /* A carriage return at the very end may have its line feed still to come. */
 static size_t whole_lines_size(const af_buffer *text)
 {
-    const uint8_t *last = memrchr(text->data, '\n', text->size);
-    last = last ? last : memrchr(text->data, '\r', text->size - 1);
-    return last ? (size_t)(last - text->data) + 1 : 0;
+    size_t size = size_through_last(text->data, text->size, '\n');
+    return size > 0 ? size : size_through_last(text->data, text->size - 1, '\r');
 }
 
 annfeed_status af_lines_next(af_lines *lines, af_bytes *text, annfeed_error *error)

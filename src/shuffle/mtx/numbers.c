@@ -1,7 +1,8 @@
 #include "shuffle/mtx/numbers.h"
 
 #include <ctype.h>
-#include <locale.h>
+
+#include "base/platform.h"
 
 static const double POWERS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                 1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -45,7 +46,9 @@ const char *af_parse_real(const char *text, double *number)
     char *end = (char *)text;
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (plain) {
-        *number = strtod_l(text, &end, plain);
+        locale_t usual = uselocale(plain);
+        *number = strtod(text, &end);
+        uselocale(usual);
         freelocale(plain);
     }
     return end == text ? NULL : end;

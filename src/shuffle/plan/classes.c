@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/sort.h"
+
 enum {
     BYTES_PER_CLASS = 96,
     MIN_CLASS_MEMORY = 1 << 24
@@ -110,7 +112,7 @@ static annfeed_status rank_classes(af_classes *classes, const int64_t *sizes, an
     AF_TRY(AF_NEW(sorted, keys.length, error));
     for (int32_t i = 0; i < keys.length; i++)
         sorted[i] = i;
-    qsort_r(sorted, (size_t)keys.length, sizeof *sorted, af_compare_items, &keys);
+    af_sort_by_keys(sorted, (size_t)keys.length, af_compare_items, &keys);
     for (int32_t rank = 0; sizes && rank < keys.length; rank++) {
         classes->ranks[sorted[rank]] = rank;
         classes->starts[rank + 1] = classes->starts[rank] + sizes[sorted[rank]];

@@ -14,6 +14,10 @@ enum {
     MACHINE = 64
 };
 
+#ifdef __APPLE__
+extern char **environ;
+#endif
+
 #define WHOLE_MACHINE "ffffffff,ffffffff"
 
 static void put(const char *path, const char *text)

@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/platform.h"
 #include "base/random.h"
+#include "store/disk.h"
 #include "store/store.h"
 #include "support/outcome.h"
 #include "support/scratch_dir.h"
@@ -75,7 +77,7 @@ static void reads_what_is_only_partly_in_the_page_cache(void **state)
     scratch_write("big", words, sizeof words);
     int file = open("big", O_RDONLY);
     assert_int_equal(fsync(file), 0);
-    assert_int_equal(posix_fadvise(file, sizeof words / 2, 0, POSIX_FADV_DONTNEED), 0);
+    af_file_uncache(file, sizeof words / 2, sizeof words / 2);
     close(file);
     af_object object = find("big");
     af_buffer bytes = {0};
@@ -156,6 +158,36 @@ static void lists_one_level_in_order(void **state)
     char text[64];
     assert_string_equal(af_names_join(&names, text, sizeof text), ".c, a, b");
     af_names_free(&names);
+}
+
+static void the_notes_of_macos_are_not_listed_but_go_with_their_folder(void **state)
+{
+    (void)state;
+    make("top/.DS_Store", "x");
+    make("top/._a", "x");
+    make("top/._column/zarr.json", "x");
+    make("top/a", "x");
+    af_names names = {0};
+    assert_succeeds(af_store_list(store, "top", &names, &error));
+    char text[64];
+    assert_string_equal(af_names_join(&names, text, sizeof text), "._column, a");
+    af_names_free(&names);
+    assert_succeeds(af_disk_remove("", "top", &error));
+    assert_int_not_equal(access("top", F_OK), 0);
+}
+
+static void paths_split_as_by_dirname_and_basename(void **state)
+{
+    (void)state;
+    const char *cases[][3] = {
+        {"a", ".", "a"}, {"a//", ".", "a"}, {"/a", "/", "a"}, {"/a/b/", "/a", "b"}};
+    for (size_t i = 0; i < AF_COUNT(cases); i++) {
+        char path[8];
+        (void)snprintf(path, sizeof path, "%s", cases[i][0]);
+        af_disk_place place = af_disk_split(path);
+        assert_string_equal(place.folder, cases[i][1]);
+        assert_string_equal(place.name, cases[i][2]);
+    }
 }
 
 static void cut(void)
@@ -369,6 +401,8 @@ int main(void)
         store_test(only_regular_files_are_objects),
         store_test(keys_cannot_leave_the_store),
         store_test(lists_one_level_in_order),
+        store_test(the_notes_of_macos_are_not_listed_but_go_with_their_folder),
+        store_test(paths_split_as_by_dirname_and_basename),
         store_test(any_change_to_a_file_is_reported),
         store_test(new_permissions_and_links_are_no_change),
         store_test(files_of_one_size_and_date_share_no_descriptor),

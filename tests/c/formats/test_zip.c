@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/platform.h"
 #include "base/random.h"
 #include "store/zip.h"
 #include "support/outcome.h"

@@ -2,6 +2,8 @@
 
 #include "disk_faults.h"
 
+#include <ctype.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,12 +14,25 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <sys/mount.h>
+#define statvfs statfs
+#define fstatvfs fstatfs
+#define f_frsize f_bsize
+#endif
+
 /* For when this is preloaded; the C tests have their own. */
 __attribute__((weak)) disk_fault_plan disk_faults;
+
+/* Where fsync stops at the drive's cache, its line enters the log only when that is flushed. */
+static struct {
+    FILE *log;
+    char *text;
+    size_t size;
+} unflushed;
 
 __attribute__((constructor)) static void read_environment(void)
 {
@@ -27,14 +42,19 @@ __attribute__((constructor)) static void read_environment(void)
     disk_faults.step = step ? strtol(step, NULL, 10) : 0;
     disk_faults.path = getenv("DISK_FAULT_PATH");
     disk_faults.log = log ? fopen(log, "w") : NULL;
+    disk_faults.folds_case = getenv("DISK_FAULT_FOLD_CASE") != NULL;
+#ifdef F_FULLFSYNC
+    unflushed.log = open_memstream(&unflushed.text, &unflushed.size);
+#endif
 }
 
 static bool goes_wrong(const char *verb, const char *path, const char *source)
 {
+    bool is_sync = strcmp(verb, "sync") == 0;
     if (disk_faults.log)
-        (void)fprintf(disk_faults.log, "%s\t%s\t%s\n", verb, path, source);
-    if ((disk_faults.kills && strcmp(verb, "sync") == 0) ||
-        (disk_faults.path && !strstr(path, disk_faults.path)) ||
+        (void)fprintf(is_sync && unflushed.log ? unflushed.log : disk_faults.log, "%s\t%s\t%s\n",
+                      verb, path, source);
+    if ((disk_faults.kills && is_sync) || (disk_faults.path && !strstr(path, disk_faults.path)) ||
         ++disk_faults.steps_taken != disk_faults.step)
         return false;
     if (disk_faults.kills)
@@ -45,15 +65,39 @@ static bool goes_wrong(const char *verb, const char *path, const char *source)
 
 static bool goes_wrong_on(const char *verb, int descriptor)
 {
-    char target[PATH_MAX];
-    ssize_t size = 0;
+    char target[PATH_MAX] = "";
     if (disk_faults.log || disk_faults.path) {
+#ifdef F_GETPATH
+        (void)fcntl(descriptor, F_GETPATH, target);
+#else
         char entry[64];
         (void)snprintf(entry, sizeof entry, "/proc/self/fd/%d", descriptor);
-        size = readlink(entry, target, sizeof target - 1);
+        (void)!readlink(entry, target, sizeof target - 1);
+#endif
     }
-    target[size > 0 ? size : 0] = '\0';
     return goes_wrong(verb, target, "");
+}
+
+static bool has_lower_case_twin(const char *path)
+{
+    if (!disk_faults.folds_case)
+        return false;
+    char twin[PATH_MAX];
+    (void)snprintf(twin, sizeof twin, "%s", path);
+    for (char *at = strrchr(twin, '/'); at && *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return strcmp(twin, path) != 0 && faccessat(AT_FDCWD, twin, F_OK, 0) == 0;
+}
+
+typedef union {
+    void *address;
+    int (*control)(int descriptor, int request, ...);
+    int (*lock)(int descriptor, int operation);
+} real_function;
+
+static real_function find_real(const char *name)
+{
+    return (real_function){dlsym(RTLD_NEXT, name)};
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -74,8 +118,15 @@ ssize_t pwrite(int descriptor, const void *bytes, size_t size, off_t offset)
     return goes_wrong_on("write", descriptor) ? -1 : pwritev(descriptor, &piece, 1, offset);
 }
 
+int access(const char *path, int mode)
+{
+    return has_lower_case_twin(path) ? 0 : faccessat(AT_FDCWD, path, mode, 0);
+}
+
 int mkdir(const char *path, mode_t mode)
 {
+    if (has_lower_case_twin(path))
+        return 0;
     if (access(path, F_OK) != 0 && goes_wrong("folder", path, ""))
         return -1;
     return mkdirat(AT_FDCWD, path, mode);
@@ -101,16 +152,34 @@ int fsync(int descriptor)
     return goes_wrong_on("sync", descriptor) ? -1 : 0;
 }
 
+#ifdef F_FULLFSYNC
+int fcntl(int descriptor, int request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    long argument = va_arg(arguments, long);
+    va_end(arguments);
+    if (request == F_FULLFSYNC && disk_faults.log) {
+        flockfile(unflushed.log);
+        (void)fflush(unflushed.log);
+        (void)fwrite(unflushed.text, 1, unflushed.size, disk_faults.log);
+        (void)fseek(unflushed.log, 0, SEEK_SET);
+        funlockfile(unflushed.log);
+    }
+    return find_real("fcntl").control(descriptor, request, argument);
+}
+#else
 int sync_file_range(int descriptor, off_t offset, off_t size, unsigned flags)
 {
     (void)descriptor, (void)offset, (void)size, (void)flags;
     return 0;
 }
+#endif
 
 int flock(int descriptor, int operation)
 {
     if (!disk_faults.lacks_locks)
-        return (int)syscall(SYS_flock, descriptor, operation);
+        return find_real("flock").lock(descriptor, operation);
     errno = ENOLCK;
     return -1;
 }

@@ -1,6 +1,6 @@
 /* Stands in for the calls of the C library that change a disk, to record them and to make one go
- * wrong. Link it into a test, or preload it and set DISK_FAULT_KILL_AT, DISK_FAULT_PATH or
- * DISK_FAULT_LOG. No sync reaches the disk. */
+ * wrong. Link it into a test, or preload it and set DISK_FAULT_KILL_AT, DISK_FAULT_PATH,
+ * DISK_FAULT_LOG or DISK_FAULT_FOLD_CASE. No sync reaches the disk. */
 #ifndef TEST_INTERPOSER_DISK_FAULTS_H
 #define TEST_INTERPOSER_DISK_FAULTS_H
 
@@ -20,6 +20,7 @@ typedef struct {
     FILE *log;
     uint64_t free_bytes; /* if not 0, what every file system claims to have */
     bool lacks_locks;
+    bool folds_case; /* a folder is there if its name in lower case is, as on a Mac */
 } disk_fault_plan;
 
 extern disk_fault_plan disk_faults;

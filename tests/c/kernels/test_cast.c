@@ -1,4 +1,5 @@
-/* af_cast against the compiler's conversions through long double, which holds every value. */
+/* af_cast against the compiler's conversions through long double, which is wide enough. */
+#include <float.h>
 #include <math.h>
 
 #include "support/kernel_sets.h"
@@ -80,6 +81,9 @@ static void assert_same_value(long double a, long double b)
 
 static void assert_converted(number input, annfeed_dtype from, number output, annfeed_dtype to)
 {
+    /* On Apple's processors a long double is a double, and no reference for the widest integers. */
+    if (LDBL_MANT_DIG < 64 && af_dtype_is_integer(from) && input.bits >> DBL_MANT_DIG)
+        return;
     long double real = part_of(input, from, 0);
     if (to == ANNFEED_BOOL) {
         assert_int_equal(output.bits, real != 0 || part_of(input, from, 1) != 0);

@@ -245,11 +245,14 @@ static void a_forked_child_neither_uses_nor_unpins_its_parents_memory(void **sta
     int before = pinned, status;
     pid_t child = fork();
     if (child == 0) {
-        bool lacks_memory = msync(annfeed_batch_matrix(kept)->values, 1, MS_ASYNC) != 0;
+#ifndef AF_POSIX /* which cannot withhold pages */
+        if (msync(annfeed_batch_matrix(kept)->values, 1, MS_ASYNC) == 0)
+            _exit(1);
+#endif
         annfeed_batch_free(kept);
         bool is_right = run_epoch(loader) != NULL;
         annfeed_loader_free(loader);
-        _exit(!lacks_memory || !is_right || pinned != before);
+        _exit(!is_right || pinned != before);
     }
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);

@@ -1,5 +1,7 @@
 #include "support/codec_writers.h"
 
+#define H5Dread_chunk_vers 1 /* the form that every version has */
+
 #include <blosc.h>
 #include <hdf5.h>
 #include <libdeflate.h>

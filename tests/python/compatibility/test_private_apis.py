@@ -105,11 +105,14 @@ def test_fsspec_describes_an_object(tmp_path):
     assert (facts["type"], facts["size"]) == ("file", 5)
 
 
-@pytest.mark.parametrize("is_inherited", [False, True])
+@pytest.mark.parametrize(
+    ("is_inherited", "system"), [(False, "Linux"), (True, "Linux"), (True, "Darwin")]
+)
 def test_obstore_reads_through_its_extension_and_through_a_copy(
-    tmp_path, monkeypatch, is_inherited
+    tmp_path, monkeypatch, is_inherited, system
 ):
     original = pytest.importorskip("obstore.store").LocalStore(tmp_path)
+    monkeypatch.setattr("platform.system", lambda: system)
     monkeypatch.setattr(obstore_extension, "_is_inherited", is_inherited)
     monkeypatch.setattr(obstore_extension, "_copy", None)
     (tmp_path / "object").write_bytes(b"12345")

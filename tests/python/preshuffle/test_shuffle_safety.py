@@ -16,6 +16,7 @@ import pytest
 import zarr
 
 import annfeed
+import program
 import shuffled
 import support
 from program import PROGRAM
@@ -226,3 +227,23 @@ def test_annbatch_can_append_after_us_and_we_after_it(annbatch, inputs, base, tm
     assert annfeed.DatasetCollection(base).verify().problems == []
     shuffled.shuffle(paths[1:], base)
     assert_all_readers_find(base, support.concat([BOTH, theirs, last]))
+
+
+def test_columns_that_the_disk_takes_for_one_are_refused(disk_faults, tmp_path, output):
+    adata = OLD.copy()
+    adata.obs = adata.obs[[]].assign(batch=1, Batch=2)
+    folding = os.environ | {"LD_PRELOAD": str(disk_faults), "DISK_FAULT_FOLD_CASE": "1"}
+    command = "shuffle", support.write(adata, tmp_path), "-o", output
+    refusal = program.run(*command, env=folding, status=1).stderr
+    assert 'obs: this disk cannot tell "Batch" from another name' in refusal
+    program.run(*command, "--obs", "Batch", env=folding)
+    assert set(annfeed.DatasetCollection(output).obs()["Batch"]) == {2}
+
+
+def test_the_notes_of_macos_keep_no_shuffle_from_resuming(inputs, output, kill):
+    kill(output, inputs, lambda verb, path, _: (verb, path) == ("rename", "zarr.json"))
+    for folder in output, output / "dataset_0":
+        for name in ".DS_Store", "._zarr.json":
+            (folder / name).write_bytes(bytes(8))
+    program.run("shuffle", *inputs, "-o", output)
+    assert sorted(annfeed.DatasetCollection(output).obs().index) == sorted(BOTH.obs_names)
