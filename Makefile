@@ -2,6 +2,7 @@ define HELP
 make demo               generate studies, preshuffle them and stream the result; ARGS=--help
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
+make test-posix         run the C tests with only the calls that macOS has too
 make coverage           run most of them, and fail unless they reach 90% of the lines of src/
 make faults             fail every allocation, read and write, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
@@ -26,7 +27,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python coverage faults bench gpu gpu-kit fuzz fuzz-h5ad lint dist dist-check dev clean
+.PHONY: help demo test test-c test-python test-posix coverage faults bench gpu gpu-kit fuzz fuzz-h5ad lint dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -44,6 +45,10 @@ test-python:
 	@scripts/system-packages pkgconf
 	@ANNFEED_BUILD=build/test scripts/in-environment test scripts/in-memory \
 	    pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+test-posix:
+	@scripts/system-packages
+	@scripts/in-memory scripts/c-tests posix -DANNFEED_POSIX=ON -DANNFEED_WERROR=$(WERROR)
 
 coverage:
 	@scripts/in-environment test scripts/coverage $(ARGS)

@@ -1,10 +1,12 @@
 """usage: bundle.py WHEEL FOLDER
 
-Makes a wheel self-contained, and writes the result to the folder. Runs in the environment of
-environment.yml, which the wheel was built in.
+Makes a wheel self-contained, and writes the result to the folder. Runs on the Python of
+scripts/toolchain, whose libraries the wheel was built with.
 """
 
 import json
+import os
+import platform
 import re
 import shutil
 import subprocess
@@ -14,7 +16,9 @@ from fnmatch import fnmatch
 from importlib import metadata
 from pathlib import Path
 
-PLATFORM = "manylinux_2_28_x86_64"
+IS_MACOS = sys.platform == "darwin"
+LIBRARIES = "annfeed/.dylibs" if IS_MACOS else "annfeed.libs"
+TOOLS = [f"{sys.prefix}/bin", f"{sys.prefix}/{platform.machine()}-conda-linux-gnu/bin"]
 # HDF5's S3 driver would bring a network stack and OpenSSL. annfeed gives HDF5 its own driver for
 # every file, so nothing can call them.
 S3_LIBRARIES = "libaws-*"
@@ -36,7 +40,7 @@ def symbols(binary: Path, which: str) -> list[str]:
 
 def isolate_hdf5(tree: Path, scratch: Path) -> None:
     """Give HDF5's symbols names that no other copy in a process has, and cut off its S3 driver."""
-    hdf5 = only(tree, "annfeed.libs/libhdf5-*")
+    hdf5 = only(tree, f"{LIBRARIES}/libhdf5-*")
     names = {name: f"annfeed_{name}" for name in symbols(hdf5, "--defined-only")}
     names |= {
         name: "abort" for name in symbols(hdf5, "--undefined-only") if fnmatch(name, S3_SYMBOLS)
@@ -55,7 +59,7 @@ def add_licenses(tree: Path) -> None:
     records = [json.loads(path.read_text()) for path in Path(sys.prefix).glob("conda-meta/*.json")]
     owners = {file: record for record in records for file in record["files"]}
     folder = only(tree, "*.dist-info") / "licenses/bundled"
-    for library in (tree / "annfeed.libs").iterdir():
+    for library in (tree / LIBRARIES).iterdir():
         owner = owners["lib/" + re.sub(r"-[0-9a-f]{8}(?=\.)", "", library.name)]
         shutil.copytree(
             Path(owner["extracted_package_dir"], "info/licenses"),
@@ -69,11 +73,15 @@ def add_licenses(tree: Path) -> None:
 
 
 def bundle(wheel: Path, output: Path, scratch: Path) -> None:
-    policy = ["--plat", PLATFORM, "--only-plat", "--exclude", S3_LIBRARIES]
-    run("auditwheel", "repair", *policy, "--wheel-dir", scratch, wheel)
+    if IS_MACOS:
+        run("delocate-wheel", "--require-archs", platform.machine(), "--wheel-dir", scratch, wheel)
+    else:
+        policy = ["--plat", f"manylinux_2_28_{platform.machine()}", "--only-plat"]
+        run("auditwheel", "repair", *policy, "--exclude", S3_LIBRARIES, "-w", scratch, wheel)
     run("wheel", "unpack", "--dest", scratch / "tree", only(scratch, "*.whl"))
     tree = only(scratch / "tree", "*")
-    isolate_hdf5(tree, scratch)
+    if not IS_MACOS:  # which binds each symbol to the library that it was linked with
+        isolate_hdf5(tree, scratch)
     add_licenses(tree)
     run("wheel", "pack", "--dest-dir", output, tree)
 
@@ -81,5 +89,6 @@ def bundle(wheel: Path, output: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
+    os.environ["PATH"] = os.pathsep.join([*TOOLS, os.environ["PATH"]])
     with tempfile.TemporaryDirectory() as folder:
         bundle(Path(sys.argv[1]), Path(sys.argv[2]), Path(folder))

@@ -1,10 +1,8 @@
-# What scripts/dist builds the wheel with, and the libraries of cmake/libraries.txt that it bundles.
+# The libraries of cmake/libraries.txt that a wheel bundles, on every system. See scripts/toolchain.
 channels:
   - conda-forge
 dependencies:
-  - gcc_impl_linux-64 =14
-  - sysroot_linux-64 =2.28
-  - patchelf >=0.19
+  - pip
   - python =3.11
   - hdf5 2.2.* nompi_*
   - blosc =1.21.6

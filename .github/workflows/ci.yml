@@ -33,3 +33,22 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+
+  # .ci/run can only emulate Arm, and imitate macOS.
+  c-tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04-arm, macos-15]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - if: runner.os == 'Linux'
+        run: scripts/system-packages
+      - if: runner.os == 'macOS'
+        run: brew install hdf5 c-blosc lz4 zstd libdeflate json-c cmocka
+      - run: |
+          cmake -S . -B build/test
+          cmake --build build/test --parallel 4
+          ctest --test-dir build/test --parallel 4 --output-on-failure --no-tests=error

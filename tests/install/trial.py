@@ -108,14 +108,26 @@ def assert_zarr_finds_the_codec(collection, counts):
     assert float(output(sys.executable, "-I", "-c", code)) == counts.sum()
 
 
-def assert_bundled():
+def assert_hidden():
     for name in ["libhdf5_serial.so", "libblosc.so.1", "libzstd.so.1"]:
         try:
             ctypes.CDLL(name)
         except OSError:
             continue
         raise AssertionError(f"the system's {name} is within reach")
-    extension = Path(sys.modules["annfeed._core"].__file__).resolve()
+
+
+def assert_bundled_on_macos(extension):
+    libraries = list((extension.parent / ".dylibs").iterdir())
+    assert any(library.name.startswith("libhdf5") for library in libraries)
+    for binary in [extension, *libraries]:
+        needed = re.findall(r"^\t(\S+)", output("otool", "-L", binary), re.MULTILINE)
+        # delocate gives each library a name of its own that starts with /DLC.
+        places = "@loader_path/", "/DLC/", "/usr/lib/", "/System/"
+        assert all(path.startswith(places) for path in needed), needed
+
+
+def assert_bundled_on_linux(extension):
     site = extension.parents[1]
     found = dict(re.findall(r"(lib[^.]+)\S* => (\S+)", output("ldd", extension)))
     folders = {Path(found[name]).resolve().parent for name in found.keys() - BASELINE}
@@ -129,6 +141,7 @@ def main():
     parser.add_argument("scratch", help="a folder to work in")
     parser.add_argument("--first", choices=["annfeed", "h5py"], required=True, help="to import")
     parser.add_argument("--bundled", action="store_true", help="annfeed is from the wheel")
+    parser.add_argument("--hidden", action="store_true", help="the system's libraries are hidden")
     arguments = parser.parse_args()
     os.chdir(tempfile.mkdtemp(dir=arguments.scratch))
     # The harsher way, which only the wheel's HDF5 is fit for: its symbols have names of their own.
@@ -146,7 +159,10 @@ def main():
         assert_anndata_reads(collection, counts)
         assert_streams([collection], counts)
     if arguments.bundled:
-        assert_bundled()
+        check = assert_bundled_on_macos if sys.platform == "darwin" else assert_bundled_on_linux
+        check(Path(sys.modules["annfeed._core"].__file__).resolve())
+    if arguments.hidden:
+        assert_hidden()
     print(f"{arguments.first} imported first: {len(counts)} rows preshuffled and streamed exactly")
 
 
