@@ -58,20 +58,26 @@ class AddsData:
         storage_options: Mapping[str, Any] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add h5ad or h5mu files, Zarr stores or collections, which are read where they lie.
+        """Add h5ad or h5mu files, Zarr stores or collections, and return the loader.
+
+        The data is read where it lies, a window at a time.
 
         Args:
-            paths: One or several: paths, URLs or Zarr groups.
-            x: The matrix: "X", "raw/X", "layers/NAME" or "obsm/NAME", perhaps after "mod/NAME/".
-                A dict gives one for each path, and "X" for the paths that it leaves out.
-            obs: The obs columns to load; all by default. With `[]`, batches have no obs.
-            var: How to join gene lists that differ: "union" (an absent gene is zero, or NaN if X
-                is dense), "intersection", or the names to keep, in order. It holds for all the
-                loader's data until a later call changes it. By default they must be identical.
-            missing: With "zero", each gene in `var` has its column even if no input has it, and
-                absent genes are zero in a dense X too. It holds for all the loader's data.
-            storage_options: For URLs: the keyword arguments of `obstore.store.from_url`.
-            allow_files: Folders from which the files may take values. Without them, an h5ad
+            paths: A path, URL, Zarr group or `DatasetCollection`, or a list of them.
+            x: The matrix to load as `X`, which is `"X"`, `"raw/X"`, `"layers/NAME"` or
+                `"obsm/NAME"`. For a modality, put `"mod/NAME/"` in front. A dict gives a matrix for
+                each path, and the paths that it leaves out get `"X"`.
+            obs: The columns of `obs` to load. With `[]`, batches have no `obs`. Default: all.
+            var: The genes to load, as `"union"`, `"intersection"` or a list of names in the order
+                that you want. A gene that an input lacks is zero, or NaN if `X` is dense. The
+                choice holds for all the loader's data, until a later call changes it. By default
+                all inputs must have the same genes in the same order.
+            missing: With `"zero"`, each gene in `var` has its column even if no input has it, and
+                absent genes are zero in a dense `X` too. This also holds for all the loader's data.
+            storage_options: The settings for :doc:`URLs </docs/guides/clusters>`, as the keyword
+                arguments of `obstore.store.from_url`.
+            allow_files: Further folders from which the files
+                :doc:`may take values </docs/reference/input-formats>`. By default an h5ad file
                 reaches only HDF5 files in its own folder or below.
         """
         join = self._data.join.changed(var, missing)
@@ -89,16 +95,19 @@ class AddsData:
         var: GeneChoice = None,
         missing: Literal["zero"] | None = None,
     ) -> Self:
-        """Add the datasets of a collection. A loader takes one collection this way.
+        """Add a preshuffled collection, and return the loader.
+
+        A loader takes only one collection in this way.
 
         Args:
-            collection: The collection, or its path, URL or Zarr group.
-            load_adata: Makes an AnnData of each dataset's group, to be given to `add_adatas`.
-                By default X and obs are streamed from the files, and var holds the gene names.
-            x: As for `add_paths`; not together with `load_adata`.
-            obs: Likewise.
-            var: As for `add_paths`.
-            missing: Likewise.
+            collection: A `DatasetCollection`, or its path, URL or Zarr group.
+            load_adata: A function that makes an AnnData of each dataset's Zarr group, in place of
+                `x` and `obs`. By default `X` and `obs` are streamed from the files, and `var` holds
+                the names of the genes.
+            x: The matrix to load, as for `Loader.add_paths`.
+            obs: The columns of `obs` to load. Default: all.
+            var: The genes to load, as for `Loader.add_paths`.
+            missing: With `"zero"`, a gene in `var` that the collection lacks keeps its column.
         """
         if not isinstance(collection, DatasetCollection):
             collection = DatasetCollection(collection, mode="r")
@@ -133,7 +142,16 @@ class AddsData:
         missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add an AnnData or a MuData; see `add_dataset` for X, and `add_paths` for the rest."""
+        """Add an AnnData or a MuData, and return the loader.
+
+        Args:
+            adata: The object. An AnnData may be in memory or backed. Its matrix is treated as
+                `Loader.add_dataset` describes.
+            x: The matrix to load, as for `Loader.add_paths`.
+            var: The genes to load, as for `Loader.add_paths`.
+            missing: With `"zero"`, a gene in `var` that no input has keeps its column.
+            allow_files: Further folders from which a backed object may take values.
+        """
         return self.add_adatas([adata], x=x, var=var, missing=missing, allow_files=allow_files)
 
     def add_adatas(
@@ -145,7 +163,11 @@ class AddsData:
         missing: Literal["zero"] | None = None,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add several AnnData objects; see `add_adata`."""
+        """Add several AnnData or MuData objects, and return the loader.
+
+        `adatas` lists the objects. `x`, `var`, `missing` and `allow_files` are as for
+        `Loader.add_adata`.
+        """
         numbered = enumerate(adatas, start=len(self._data.inputs))
         arrays, allowed = self._data.extras.arrays, _arguments.folders(allow_files)
         inputs = [_from_object(*pair, x, arrays, allowed) for pair in numbered]
@@ -161,15 +183,16 @@ class AddsData:
         *,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add a matrix, or an array of more dimensions whose first axis is the rows.
+        """Add a matrix, or an array of more dimensions, and return the loader.
 
         Args:
-            dataset: A `zarr.Array`, `h5py.Dataset` or anndata sparse dataset, which is read from
-                where it lies; or a NumPy array or SciPy sparse matrix. C-ordered arrays and CSR
-                matrices are not copied, and must not change during an epoch.
-            obs: A row for each of its rows. Give it for all datasets or for none.
-            var: A row for each of its columns, the same for all datasets.
-            allow_files: As for `add_paths`.
+            dataset: The array, whose first axis is the rows. A `zarr.Array`, an `h5py.Dataset` or a
+                sparse dataset of anndata is read where it lies. A NumPy array in C order or a SciPy
+                CSR matrix is not copied, so it must not change during an epoch. SciPy's other
+                formats work too.
+            obs: A data frame that describes its rows. Give one for all datasets or for none.
+            var: A data frame that describes its columns. It must be the same for all datasets.
+            allow_files: Further folders from which an array on disk may take values.
         """
         return self.add_datasets([dataset], [obs], [var], allow_files=allow_files)
 
@@ -181,7 +204,11 @@ class AddsData:
         *,
         allow_files: _arguments.AllowFiles = None,
     ) -> Self:
-        """Add several matrices, each with its obs and var; see `add_dataset`."""
+        """Add several matrices, and return the loader.
+
+        `datasets`, `obs` and `var` are lists with one entry for each matrix. Their entries, and
+        `allow_files`, are as for `Loader.add_dataset`.
+        """
         nothing = [None] * len(datasets)
         obs, var = nothing if obs is None else obs, nothing if var is None else var
         if not len(datasets) == len(obs) == len(var):

@@ -14,13 +14,15 @@ __all__ = ["Sampler"]
 
 
 class Sampler(ABC):
-    """Decides which rows make up each batch.
+    """The base of all samplers, which decide the rows of each batch.
 
-    The loader asks for one request more than it has handed out, and reads it in the background,
-    but never for one of the next epoch.
+    A sampler of your own defines `batch_size`, `shuffle`, `n_batches`, `validate` and the generator
+    `_sample(n_obs)`, which yields a `LoadRequest` for each window of one epoch. The loader asks for
+    one request more than it has handed out, and reads it in the background. It never asks for one
+    of the next epoch.
 
-    To be resumable, add `state_dict()` and `load_state_dict(state)`. The state is taken before each
-    request is asked for; once it is loaded, the next pass must begin with that request.
+    To make it resumable, add `state_dict()` and `load_state_dict(state)`. The state is taken before
+    each request is asked for. Once it is loaded, the next loop must begin with that request.
     """
 
     _mask: Any = slice(0, None)
@@ -35,7 +37,7 @@ class Sampler(ABC):
 
     @property
     def mask(self) -> Any:
-        """The rows that take part."""
+        """The rows that take part. You can set it."""
         return self._mask
 
     @mask.setter
@@ -44,7 +46,7 @@ class Sampler(ABC):
 
     @property
     def rng(self) -> np.random.Generator | None:
-        """The source of the sampler's randomness."""
+        """The NumPy generator from which the sampler draws. You can set it."""
         return self._rng
 
     @rng.setter
@@ -63,18 +65,18 @@ class Sampler(ABC):
 
     @abstractmethod
     def n_batches(self, n_obs: int) -> int:
-        """Return the length of an epoch over `n_obs` rows."""
+        """Return the number of batches in an epoch over data with `n_obs` rows."""
 
     @abstractmethod
     def validate(self, n_obs: int) -> None:
-        """Raise ValueError if the sampler cannot work on `n_obs` rows."""
+        """Raise a `ValueError` if the sampler cannot work on data with `n_obs` rows."""
 
     @abstractmethod
     def _sample(self, n_obs: int) -> Iterator[LoadRequest]:
         """Yield the requests of one epoch, with or without splits."""
 
     def sample(self, n_obs: int) -> Iterator[LoadRequest]:
-        """Validate, then yield the requests of one epoch, each with its splits."""
+        """Check `n_obs`, and then yield the requests of one epoch, each with its splits."""
         self.validate(n_obs)
         requests = self._sample(n_obs)
         try:

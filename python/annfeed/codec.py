@@ -21,10 +21,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PackedCodec(BytesBytesCodec):
-    """Bit-packs whole numbers, and compresses anything else with Blosc; lossless for any data.
+    """:doc:`The packed encoding </docs/internals/packed>` as a Zarr codec.
 
-    It must be the first of an array's compressors. Follow it with `Crc32cCodec`, without which
-    damage can go unnoticed.
+    It packs the bits of whole numbers and compresses anything else with Blosc, so it is lossless
+    for any data. It must be the first of an array's compressors. Follow it with `Crc32cCodec`,
+    without which damage can go unnoticed.
     """
 
     is_fixed_size = False

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,12 @@ import pandas as pd
 from annfeed import _arguments, _core, _split
 from annfeed._arguments import PathLike
 from annfeed._collection.contents import CollectionContents
+from annfeed._collection.shuffling import ShufflesInputs
 from annfeed._collection.stored import read_element
 from annfeed._inputs import modalities, places
 from annfeed._inputs.record import Record
 from annfeed._obs import conditions
-from annfeed._preshuffle import choices, cluster, groups, h5ad_folder, input_places, settings
 from annfeed._preshuffle.reporter import Reporter
-from annfeed._preshuffle.scratch import Scratch
 from annfeed._remote.place import Remote
 from annfeed._text import printable
 from annfeed.errors import FormatError, PathNotFoundError
@@ -29,7 +27,7 @@ from annfeed.errors import FormatError, PathNotFoundError
 if TYPE_CHECKING:
     import anndata
     import zarr
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import NDArray
 
 _MEASURED = "uns/annfeed/measured"
 _GENE_SET = "uns/annfeed/gene_set"
@@ -37,14 +35,22 @@ _GENE_SET = "uns/annfeed/gene_set"
 
 @dataclass(frozen=True)
 class Verification:
-    """What reading a whole collection found. It is true when nothing is damaged or lost."""
+    """What `DatasetCollection.verify` found. It is true when nothing is damaged or lost.
 
-    # One for each damaged or lost piece, naming the file, the element and the cause.
+    Attributes:
+        problems: A message for each damaged or lost piece, which names the file, the element and
+            the cause.
+        rows: The number of rows that were read.
+        arrays: The number of arrays that were read.
+        chunks: The number of stored chunks that were read.
+        chunks_without_checksum: The number of chunks in which only the structure could be checked.
+        bytes: The number of bytes that were read.
+    """
+
     problems: list[str]
     rows: int
     arrays: int
     chunks: int
-    # In these, only the structure could be checked.
     chunks_without_checksum: int
     bytes: int
 
@@ -52,16 +58,33 @@ class Verification:
         return not self.problems
 
 
-class DatasetCollection(CollectionContents):
-    """A collection in annbatch's layout. Only the `add_` methods change anything on disk.
+class DatasetCollection(CollectionContents, ShufflesInputs):
+    """The rows of many files, stored in a random order so that they load fast and well mixed.
+
+    Fill it once with `add_adatas`, as :doc:`/docs/guides/preshuffling` describes, and then give it
+    to a `Loader`. Only the methods whose names begin with `add_` change anything on disk. The
+    layout is that of annbatch.
+
+    A loop over a collection gives the Zarr group of each of its datasets, which is writable unless
+    the mode is `"r"`. Reading from a path that does not exist raises `PathNotFoundError`.
+
+    Example:
+        >>> collection = annfeed.DatasetCollection("new_atlas.zarr")
+        >>> collection.add_adatas(["study1.h5ad", "study2.h5ad"], encoding="packed")
+        >>> train, validation = collection.split(by="donor")
+        >>> t_cells = collection.to_anndata(collection.mask(where={"cell_type": "T"}))
 
     Args:
-        group: The path or URL of the collection, or its Zarr group in any store.
-        mode: With "r" and "r+" the path must exist; with "a" a missing one is an empty collection.
-        is_collection_h5ad: The path is a directory of h5ad files rather than a Zarr store.
-        storage_options: For URLs, also those of inputs: the keyword arguments of
-            `obstore.store.from_url`.
-        allow_files: Folders outside the collection to which links in it may lead.
+        group: The path or URL of the collection, or its Zarr group in any store. Nothing is created
+            there before `add_adatas`.
+        mode: With `"a"`, a path that does not exist is an empty collection. With `"r+"` the path
+            must exist, and `"r"` also refuses all changes.
+        is_collection_h5ad: Whether the collection is a local folder of h5ad files, and not a Zarr
+            store. Such a folder cannot be appended to.
+        storage_options: The settings for URLs, as the keyword arguments of
+            `obstore.store.from_url`. They also hold for the inputs.
+        allow_files: Folders outside the collection to which links in it may lead. They also hold
+            for the inputs.
     """
 
     def __init__(
@@ -95,137 +118,6 @@ class DatasetCollection(CollectionContents):
             elif not self._path.exists():
                 raise PathNotFoundError(f"{group}: there is no such collection; check the path")
 
-    def add_adatas(
-        self,
-        adata_paths: Iterable[Any] | PathLike,
-        *,
-        load_adata: Callable[[Any], anndata.AnnData] | None = None,
-        groupby: str | Iterable[str] | None = None,
-        var_subset: Iterable[str] | None = None,
-        n_obs_per_chunk: int | None = None,
-        shard_size: int | str | None = None,
-        zarr_compressor: Iterable[Any] | None = settings.DEFAULT_COMPRESSORS,
-        h5ad_compressor: Literal["gzip", "lzf"] | None = "gzip",
-        dataset_size: int | str = "20GB",
-        shuffle_chunk_size: int = 1000,
-        shuffle: bool = True,
-        rng: np.random.Generator | None = None,
-        merge: Literal["same", "unique", "first", "only"] | None = None,
-        x: str | Mapping[Any, str] = "X",
-        obs: str | Iterable[str] | None = None,
-        arrays: str | Iterable[str] | None = None,
-        var_names: str | Mapping[Any, str] | None = None,
-        repeated_genes: Literal["sum", "first", "unique"] | None = None,
-        dtype: DTypeLike | None = None,
-        new_genes: Literal["add"] | None = None,
-        gene_order: Literal["frequency"] | None = None,
-        where: conditions.Conditions = None,
-        exclude: conditions.Conditions = None,
-        min_genes: int | None = None,
-        min_counts: float | None = None,
-        rename_obs: Mapping[str, str] | None = None,
-        assign: Mapping[Any, Mapping[str, Any]] | None = None,
-        encoding: Literal["portable", "packed"] | None = None,
-        memory: int | str | None = None,
-        threads: int | None = None,
-        tmp_dir: PathLike | None = None,
-        client: Any = None,
-        storage_options: Mapping[str, Any] | None = None,
-        allow_repeats: bool = False,
-        allow_files: _arguments.AllowFiles = None,
-    ) -> Self:
-        """Shuffle the rows of the inputs together with those that the collection already has.
-
-        However the call ends, the collection is the old or the complete new one. After an
-        interruption the same call takes up the work.
-        An append keeps all that the collection holds, and its grouping, chunks, shards and
-        compressor unless the call names others.
-
-        Args:
-            adata_paths: Paths, URLs, collections, Zarr or h5py groups, AnnData objects, `Parquet`
-                or `Pieces`; or one of them.
-            load_adata: Makes an AnnData, lazy or not, of each input. Its rows are set aside, in
-                memory while they fit. `x`, `obs`, `arrays` and `var_subset` select without that.
-            groupby: obs columns to sort each dataset by. Rows stay shuffled within a class. An
-                empty list undoes the grouping of a collection.
-            var_subset: The genes to keep. An append keeps those of the collection.
-            n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix. By default
-                64, or fewer to stay within 768 KiB.
-            shard_size: The rows in a shard file, or its decoded size, by default "1GB" (2**30).
-            zarr_compressor: Zarr codecs for the matrices, to which a checksum is added.
-            h5ad_compressor: The compression of a collection of h5ad files. Each of those passes
-                through memory whole, so `dataset_size` bounds the memory needed.
-            dataset_size: The rows in a dataset, or its decoded size.
-            shuffle_chunk_size: Unused, as every row is placed on its own.
-            shuffle: False keeps the order of the inputs.
-            rng: Gives the seed. Without one it is an interrupted run's, or else a fresh one.
-            merge: Which var columns several inputs keep, as in `anndata.concat`.
-            x: The matrix that becomes X, such as "raw/X"; or a dict from path to matrix.
-            obs: The obs columns to keep; all by default.
-            arrays: Which of "layers/NAME", "obsm/NAME", "raw" and "mod/NAME/X" to keep; all by
-                default.
-            var_names: The column of var that names the genes; or a dict from path to column.
-            repeated_genes: What becomes of an input's genes that share a name: their "sum", the
-                "first" alone, or "unique" names as from `var_names_make_unique`.
-            dtype: Of X and the layers. Floats may be rounded; other misfits are an error.
-            new_genes: With "add", an append puts genes that the collection lacks after its own.
-            gene_order: "frequency" puts the genes that most rows have first, in var itself, which
-                makes counts smaller. An append keeps the collection's order.
-            where: From obs column to the values, or the slice, that a new row must have.
-            exclude: Likewise; a new row that has any of them is dropped.
-            min_genes: New rows with fewer values above zero in X are dropped.
-            min_counts: Likewise for their sum. Both count before any gene is left out.
-            rename_obs: From old to new column name. The other arguments go by the new names.
-            assign: From an input's path, or its place in the list, to its constant obs columns.
-            encoding: "portable" is what any Zarr reader can decode. "packed" is smaller and faster
-                for whole numbers, and opens only where annfeed is installed. By default an append
-                keeps the collection's, and a new collection is portable.
-            memory: The budget, in bytes or as a size. By default "4GB", or half of what this
-                process may use if that is less. It does not change the result.
-            threads: By default, one for each core that this process may use.
-            tmp_dir: The folder for temporary files; by default they lie with the collection or,
-                if that is remote, in the system's temporary folder.
-            client: A `dask.distributed.Client`, whose workers then do the work. They need the same
-                annfeed, and must see local inputs, the collection and `tmp_dir` at the same paths.
-                `memory` and `threads` are those of each worker process. The result is the same.
-            storage_options: For inputs that are URLs, in place of the collection's.
-            allow_repeats: Take an input whose rows the collection or an earlier input has already.
-            allow_files: As for `Loader.add_paths`, in addition to the collection's.
-        """
-        self._require_writable()
-        cluster.check_client(client)
-        settings.choice("h5ad_compressor", h5ad_compressor, ["gzip", "lzf", None])
-        options = self._storage_options if storage_options is None else storage_options
-        inputs = input_places.list_inputs(
-            adata_paths, x, options, has_reader=load_adata is not None
-        )
-        allowed = self._allowed + _arguments.folders(allow_files)
-        naming = input_places.name_by_entry(
-            "var_names", {} if var_names is None else var_names, inputs
-        )
-        assigned = input_places.by_entry("assign", choices.checked_assign(assign), inputs)
-        chosen = {
-            "allow_repeats": allow_repeats,
-            "allow_files": allowed,
-            **settings.content(var_subset, obs, arrays, merge, gene_order),
-            **settings.harmonising(naming, repeated_genes, dtype, new_genes),
-            **settings.layout(n_obs_per_chunk, shard_size, dataset_size, zarr_compressor),
-            **choices.rows(where, exclude, min_genes, min_counts),
-            **choices.columns(rename_obs, assigned),
-            **settings.encoding(encoding, is_h5ad=self._is_h5ad),
-            **settings.resources(memory, threads, tmp_dir),
-            **settings.order(shuffle, rng, groupby),
-        }
-        with Reporter() as reporter:
-            with (
-                Scratch(tmp_dir, beside=self._path) as scratch,
-                self._writing(h5ad_compressor, scratch) as output,
-            ):
-                placed = tuple(input_places.placed(entry, load_adata, chosen) for entry in inputs)
-                summary = cluster.shuffle(client, placed, output, reporter, chosen)
-            reporter.summarize(summary)
-        return self
-
     def split(
         self,
         by: str | Iterable[str] | None = None,
@@ -235,18 +127,24 @@ class DatasetCollection(CollectionContents):
         holdout: conditions.Conditions | Sequence[conditions.Conditions] = None,
         shared: conditions.Conditions = None,
     ) -> _split.Masks:
-        """Divide the rows into parts, as boolean masks for samplers.
+        """Divide the rows into parts, such as for training and validation.
 
         After an append, the same call keeps the old rows in their parts and deals out the new ones.
 
         Args:
-            by: obs columns whose groups, such as donors, each go to one part whole. Without it,
-                rows are split at random: into ranges if the collection is uniformly shuffled.
+            by: Columns of `obs` whose groups, such as donors, each go to one part whole. By default
+                the rows are split at random, into ranges if the collection is uniformly shuffled.
             fractions: The share of the rows that each part should come close to.
-            rng: By default seed 0, so that all ranks of a run agree.
-            holdout: In place of those three, names the rows of the second part, as `where` does in
-                `mask`: `{("cell_line", "drug"): [("A549", "aspirin")]}`. A list gives more parts.
-            shared: Names rows that are in every part, such as controls: `{"drug": "DMSO"}`.
+            rng: A NumPy generator that decides the split. By default the seed is 0, so that all
+                ranks of a run agree.
+            holdout: Conditions that name the rows of the second part, as in
+                `{("cell_line", "drug"): [("A549", "aspirin")]}`. A list of such dicts gives further
+                parts. It takes the place of `by`, `fractions` and `rng`.
+            shared: Conditions that name the rows which belong to every part, such as the controls
+                `{"drug": "DMSO"}`.
+
+        Returns:
+            One array of booleans for each part, to give to a loader or a sampler as `mask`.
 
         Raises:
             ValueError: An append with `groupby` has left no way to keep the rows in their parts.
@@ -289,7 +187,11 @@ class DatasetCollection(CollectionContents):
         return Record.of(self._open_file())
 
     def verify(self, *, threads: int | None = None) -> Verification:
-        """Read everything, and list each piece that is damaged or lost."""
+        """Read everything, and return a `Verification` that lists each damaged or lost piece.
+
+        Args:
+            threads: The number of threads that read and decode. Default: as for `Loader`.
+        """
         thread_count = _arguments.positive_or_0("threads", threads)
         notices: list[tuple[str, bool]] = []
         with Reporter(unit="chunks") as reporter:
@@ -300,12 +202,13 @@ class DatasetCollection(CollectionContents):
         )
 
     def measured(self) -> pd.DataFrame:
-        """Tell a zero that was measured from one that stands for a gene which its input lacks.
+        """Tell which input measured which gene, so that true zeros can be told from absent genes.
 
         Returns:
-            Booleans, with a row for each input, named as in `obs["src_path"]`, and a column for
-            each gene. Inputs that annfeed did not see itself, such as annbatch's, have no row.
-            Those behind a collection's dataset are named as in `obs["original_src_path"]`.
+            A data frame of booleans, with a row for each input and a column for each gene. The
+            inputs are named as in `obs["src_path"]`, and those behind a collection's dataset as in
+            `obs["original_src_path"]`. Inputs that annfeed did not see itself, such as annbatch's,
+            have no row.
         """
         first = None if self._is_h5ad else next(iter(self), None)
         known = []
@@ -337,21 +240,16 @@ class DatasetCollection(CollectionContents):
         found = obs[obs["src_path"].isin(paths) & (obs["set"] >= 0)].drop_duplicates()
         return sorted(set(zip(map(str, found[columns[-1]]), found["set"], strict=True)))
 
-    def _writing(
-        self, h5ad_compressor: str | None, scratch: Scratch
-    ) -> AbstractContextManager[places.Place]:
-        """Return a context with the place to shuffle into, which is the collection at its end."""
-        if self._group is not None:
-            return groups.writing(self._group, self._place)
-        if self._path is not None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            if self._is_h5ad:
-                return h5ad_folder.writing(self._path, h5ad_compressor, scratch)
-        return nullcontext(self._place)
-
 
 def load_backed(group: zarr.Group, arrays: Iterable[str] = ()) -> anndata.AnnData:
-    """Return a dataset as an AnnData whose X, and those further arrays, stay in the store."""
+    """Return a dataset of a collection as an AnnData whose `X` stays on disk.
+
+    It can serve as `load_adata` for `Loader.use_collection`.
+
+    Args:
+        group: The Zarr group of the dataset.
+        arrays: Further arrays to include, such as `"layers/counts"`. They stay on disk too.
+    """
     import anndata
     import zarr
 

@@ -6,7 +6,7 @@ from annfeed._text import printable
 
 
 class AnnfeedError(Exception):
-    """The base of the errors that the C library reports."""
+    """The base of all annfeed's own errors."""
 
     def __str__(self) -> str:
         text = super().__str__()
@@ -18,11 +18,17 @@ class AnnfeedError(Exception):
 
 
 class FormatError(AnnfeedError):
-    """A file is not AnnData, lacks the element asked for, or uses an unsupported feature."""
+    """A file is not AnnData, lacks the matrix, has an unknown codec, or is beyond the limits.
+
+    :doc:`/docs/reference/limits` lists the most that a file may claim.
+    """
 
 
 class CorruptDataError(AnnfeedError):
-    """A file is damaged or cut, or was changed while it was open."""
+    """A file is damaged or cut short, or was changed while it was open.
+
+    The damage may be a failed checksum, a misplaced piece or an index that is out of range.
+    """
 
 
 class MismatchError(FormatError, ValueError):
@@ -34,11 +40,16 @@ class ArgumentError(AnnfeedError, ValueError):
 
 
 class RefusedError(AnnfeedError, ValueError):
-    """The output is read-only, is no collection, is being written, or has these rows already."""
+    """The call was refused, to protect your data.
+
+    The output may be read-only, be no collection, or be in use by another writer. It may have these
+    rows already, or hold something that an append cannot keep. Or an input may name another file
+    that `allow_files` does not allow.
+    """
 
 
 class StorageError(AnnfeedError, OSError):
-    """The system refused a call."""
+    """The operating system or a server refused a call."""
 
 
 class PathNotFoundError(StorageError, FileNotFoundError):

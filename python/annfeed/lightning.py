@@ -38,38 +38,44 @@ _OF_DATALOADER = "num_workers", "persistent_workers", "prefetch_factor", "pin_me
 
 
 class DataModule(LightningDataModule):
-    """Batches for a `Trainer` to train, validate, test and predict on, on any number of ranks.
+    """Feeds a Lightning trainer that trains, validates, tests or predicts, on any number of ranks.
 
-    Each epoch has a new order, and checkpoints hold the position in it. A batch is the loader's,
-    as torch tensors, without `var` and without the entries that are None.
+    Each epoch has a new order, and checkpoints hold the position in it. A batch is the loader's
+    dict as torch tensors, without `var` and without the entries that are None.
+    :doc:`/docs/guides/lightning` has a whole example.
+
+    Example:
+        >>> data = DataModule("atlas.zarr", holdout=0.1, holdout_by="donor", batch_size=512)
+        >>> trainer.fit(model, data)
 
     Args:
-        data: A collection, or one or more paths.
-        holdout: The rows to validate on: a fraction, values of `holdout_by`, a dict like `where`
-            of `DatasetCollection.mask`, or booleans. By default there is no validation.
-        test: The rows to test on, in the same forms; 1.0 is all. They are in no other part.
-        holdout_by: obs columns whose groups, such as donors, each go to one part whole.
-        holdout_seed: Decides which rows or groups make up a fraction.
-        x: As for `Loader.add_paths`.
-        obs: The columns of `batch["obs"]`: none by default, and all with None. `codes` gives
-            labels as tensors.
-        var: As for `Loader.add_paths`.
-        missing: As for `Loader.add_paths`.
-        allow_files: As for `Loader.add_paths`.
-        evaluation: Arguments of `Loader` that differ outside training, such as `{"thin": None}`.
-        **arguments: Those of `Loader`. By default it shuffles, with seed 0. A `batch_sampler` draws
-            the training rows, and its mask holds for all parts.
+        data: A `DatasetCollection`, or one or more paths or URLs. Only a collection can bring
+            `storage_options` along.
+        holdout: The rows to validate on. Give a fraction, some values of `holdout_by`, booleans, or
+            a dict of conditions as for `DatasetCollection.mask`. By default there is no validation.
+        test: The rows to test on, in the same forms. They are in no other part, and 1.0 takes all
+            rows.
+        holdout_by: Columns of `obs` whose groups, such as donors, each go to one part whole.
+        holdout_seed: The seed that decides which rows or groups make up a fraction.
+        x: The matrix to load, as for `Loader.add_paths`.
+        obs: The columns of `batch["obs"]`. By default there are none, and None gives all. To get
+            labels as tensors, use `codes`.
+        var: The genes to load, as for `Loader.add_paths`.
+        missing: With `"zero"`, a gene in `var` that no input has keeps its column.
+        allow_files: Further folders from which the files may take values.
+        evaluation: The arguments of `Loader` that differ outside training, such as
+            `{"thin": None}`.
+        **arguments: Any arguments of `Loader`. By default the rows are shuffled, with seed 0. A
+            `batch_sampler` draws the training rows, and its mask holds for all parts.
 
     Attributes:
         train_mask: For each row, whether it is for training.
         val_mask: For each row, whether it is for validation.
         test_mask: For each row, whether it is for testing.
         n_obs: The number of rows in the data.
-        n_var: As for `Loader`, like `var` and `categories`.
-
-    Example:
-        >>> data = DataModule("atlas.zarr", holdout=0.1, holdout_by="donor", batch_size=512)
-        >>> trainer.fit(model, data)
+        n_var: The number of genes, as in `Loader.n_var`.
+        var: The data frame of the genes, as in `Loader.var`.
+        categories: What the codes stand for, as in `Loader.categories`.
     """
 
     def __init__(
@@ -131,7 +137,7 @@ class DataModule(LightningDataModule):
 
     @property
     def batch_size(self) -> int:
-        """The rows in a batch. A new value holds for the dataloaders that are asked for next."""
+        """The rows in a batch. You can set it for the dataloaders that are asked for next."""
         return self._sampler.batch_size or len(self._turns().first_batches(self.n_obs)[0])
 
     @batch_size.setter
@@ -181,7 +187,7 @@ class DataModule(LightningDataModule):
         return (self.train_dataloader() if batches is None else batches).state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Go on from a position, unless the checkpoint is loaded only to evaluate its model."""
+        """Go on from the position in `state_dict`, unless the model is only being evaluated."""
         if self.trainer is None or self.trainer.state.fn in (None, "fit"):
             self.train_dataloader().load_state_dict(state_dict)
 

@@ -34,63 +34,84 @@ if TYPE_CHECKING:
 
 
 class Loader(AddsData, IterableDataset):
-    """Streams batches from any number of datasets, stacked in the order they were added.
+    """Streams batches of rows, such as cells, from data that need not fit in memory.
 
-    Each `iter()` takes the sampler's next epoch and starts threads, which read one window of
-    `chunk_size * preload_nchunks` rows ahead. A batch is a dict of `X`, `obs`, `var` and `index`.
-    `X` is sparse (CSR) unless every dataset is dense. A call that fails to add data leaves the
-    loader as it was, and an open iterator finishes on the data that it started with.
+    Make a loader, give it data with `add_paths` or another of the methods below, and loop over it.
+    Each loop is one epoch, and `len(loader)` is the number of its batches. A batch is a dict with
+    :doc:`these keys </docs/reference/python>`, whose `X` is sparse (CSR) unless all the data is
+    dense. :doc:`/docs/guides/loading` explains how the rows are read.
 
-    Where torch is installed this is an `IterableDataset`: under `DataLoader(batch_size=None)` the
-    workers share out each epoch. It can be pickled, and then opens its files again.
-
-    Args:
-        batch_sampler: Chooses the rows, in place of `chunk_size`, `preload_nchunks`, `shuffle`,
-            `batch_size`, `drop_last`, `rng` and `mask`.
-        chunk_size: Neighbouring rows that are read together; 512 by default.
-        preload_nchunks: Chunks in a window, whose rows are mixed; 32 by default.
-        shuffle: Use a `RandomSampler` rather than a `SequentialSampler`.
-        return_index: Give each batch the numbers of its rows.
-        batch_size: Rows in a batch; 1 by default. Only an epoch's last batch can be short.
-        preload_to_gpu: Send X, `arrays` and `codes` to the current GPU, one batch ahead; `dense`
-            is then done there. With `to=None` they are CuPy's. Not for DataLoader workers. This
-            has not yet run on a GPU, and is unverified.
-        drop_last: Leave out a last batch that is short.
-        to: None gives a `scipy.sparse.csr_matrix` or a NumPy array, "torch" a tensor, and "jax" an
-            array or a `jax.experimental.sparse.CSR`; the last two get sparse rows sorted and free
-            of repeats. None of them copies, unless the library cannot
-            compute with the stored type.
-        rng: Gives the seed of the shuffle, which is drawn here, once.
-        threads: Decoding threads; by default the cores that this process may use, shared among the
-            training processes on this machine. The order of rows does not depend on it.
-        arrays: Further arrays for each batch, row for row with X and as they are stored:
-            "layers/NAME", "obsm/NAME" and "raw/X" give `batch["layers"]["NAME"]` and so on.
-            "X" gives `batch["counts"]`, and "mod/NAME/X" `batch["mod"]["NAME"]`.
-            A dict gives each its own transforms, such as `{"layers/spliced": {"log1p": True}}`.
-        dense: Make a sparse X dense.
-        dtype: Convert X to "float32", "float16", "float64" or, for torch and JAX, "bfloat16".
-            Without it, the next two give float32 unless X is float64.
-        normalize_total: Scale each row of X to this sum, counting the genes that `var` leaves out.
-            A row whose sum is 0 stays as it is.
-        log1p: Replace each value x of X by log(1 + x), after any scaling.
-        codes: Columns of obs to give as integers in `batch["codes"]`; see `categories`. They need
-            not be among the columns of `batch["obs"]`.
-        direct_io: Whether to read local matrices past the page cache. By default that is done for
-            data larger than memory, while the disk is fast.
-        mask: The rows to load: a slice, booleans, row numbers, or a Series of booleans by row name.
-        thin: First of all, keep each molecule with this chance, or one drawn from (low, high).
-        scale: After log1p, (x - mean) / std, from arrays or Series by gene. X must be dense.
-        clip: Then hold each value between -clip and clip.
-        missing_value: A stored number, such as -1, that `scale` replaces by the mean.
-        images: Channels, crops, flips and turns for an X of images; `scale` then goes by channel.
-        measured: Give `batch["measured"]`: like X, and False where a row's input lacks the gene.
-        transform: Makes each batch into what the loop gets, in order, on a thread of its own.
-        tokens: A rule from `annfeed.tokens`, for `batch["tokens"]` in place of X.
+    Several inputs are stacked in the order in which you add them. A call that fails to add data
+    leaves the loader as it was, and a loop that is running finishes on the data that it started
+    with. Where torch is installed, a loader is an `IterableDataset`, and under
+    `DataLoader(batch_size=None)` the workers share out each epoch. A loader can be pickled, and
+    then opens its files again.
 
     Example:
-        >>> loader = Loader(batch_size=4096, shuffle=True).add_paths(["a.h5ad", "b.zarr"])
+        >>> loader = annfeed.Loader(batch_size=4096, shuffle=True, dense=True, log1p=True)
+        >>> loader.add_paths("atlas.zarr", obs=["cell_type"])
         >>> for batch in loader:
-        ...     train(batch["X"], batch["obs"]["cell_type"])
+        ...     cells, labels = batch["X"], batch["obs"]["cell_type"]
+
+    Args:
+        batch_size: Rows in a batch. Only the last batch of an epoch can be short. Default: 1.
+        shuffle: Whether to give the rows in a new random order in each epoch, as a `RandomSampler`
+            does. By default they come in stored order.
+        chunk_size: The number of neighbouring rows that are read together, as one chunk. Larger
+            chunks read faster. Default: 512.
+        preload_nchunks: The number of chunks whose rows are mixed, as one window. More chunks mix
+            better and take more memory, since one window is read ahead. Default: 32.
+        drop_last: Whether to leave out the last batch if it is short. By default it is kept.
+        rng: A NumPy generator that makes the order repeatable. The seed is drawn from it once, when
+            the loader is made.
+        mask: The rows to load, as a slice, booleans or row numbers. A Series of booleans is matched
+            by row name. Default: all rows.
+        batch_sampler: A :doc:`sampler </docs/guides/sampling>` that chooses the rows. It takes the
+            place of the seven arguments above.
+        return_index: Whether to give the numbers of a batch's rows as `batch["index"]`.
+        codes: Columns of `obs` to give as integers in `batch["codes"]`. `Loader.categories` says
+            what each integer stands for. The columns need not be in `batch["obs"]`.
+        arrays: Further arrays to read row for row with `X`, such as `"layers/NAME"`, `"obsm/NAME"`,
+            `"raw/X"` or `"mod/NAME/X"`. `"X"` gives the untransformed matrix as `batch["counts"]`.
+            They come as they are stored, unless a dict gives each its own transforms, as in
+            `{"layers/spliced": {"log1p": True}}`.
+        measured: Whether to give `batch["measured"]`, which is False wherever a row's input lacks
+            the gene.
+        thin: The chance with which each molecule is kept, as if the cell had been sequenced less
+            deeply. With `(low, high)`, each row draws its chance from that range. This is the first
+            of :doc:`the transforms </docs/guides/transforms>`.
+        normalize_total: The sum to which each row of `X` is scaled. The sum includes the genes that
+            `var` leaves out. A row whose sum is 0 stays as it is.
+        log1p: Whether to replace each value x by log(1 + x), after `normalize_total`.
+        dense: Whether to make a sparse `X` dense.
+        scale: A pair `(mean, std)` of arrays or Series by gene. After `log1p`, each value x becomes
+            (x - mean) / std. `X` must be dense.
+        clip: A limit that holds each value between `-clip` and `clip`, after `scale`.
+        missing_value: A stored number that marks a missing value, such as -1 in genotypes. `scale`
+            replaces it by the mean.
+        dtype: The type of `X`, which is `"float32"`, `"float16"`, `"float64"` or, for torch and
+            JAX, `"bfloat16"`. By default `X` keeps its stored type, and transforms that make
+            fractions give float32 unless it is float64.
+        images: An `Images` that crops, flips and turns an `X` of images. `scale` then goes by
+            channel.
+        tokens: A rule such as `Ranked`, which gives
+            :doc:`sequences of gene ids </docs/guides/tokens>` as `batch["tokens"]`, in place of
+            `X`.
+        transform: Your own function, which turns each batch into what the loop gets. It runs on a
+            thread of its own, and takes the batches in order.
+        to: `"torch"` gives tensors, and `"jax"` gives JAX's arrays or
+            `jax.experimental.sparse.CSR`. Their sparse rows are sorted and free of repeats. By
+            default you get a `scipy.sparse.csr_matrix` or a NumPy array. Nothing is copied, unless
+            the library cannot compute with the stored type.
+        preload_to_gpu: Whether to send `X`, `arrays` and `codes` to
+            :doc:`the current GPU </docs/guides/gpu>`, one batch ahead. `dense` is then done there,
+            and with `to=None` you get CuPy's arrays. It does not work in the workers of a
+            `DataLoader`. It has not yet run on a GPU, and is unverified.
+        threads: The number of threads that read and decode. It does not change the order of the
+            rows. By default the cores that this process may use are shared among the training
+            processes on this machine.
+        direct_io: Whether to read local matrices past the system's page cache. By default the
+            loader does so for data that is larger than memory, as long as the disk is fast.
     """
 
     def __class_getitem__(cls, parameters: Any) -> GenericAlias:
@@ -199,9 +220,12 @@ class Loader(AddsData, IterableDataset):
         return deliver(self._tracker.start(engine, self.n_obs))
 
     def set_epoch(self, epoch: int) -> None:
-        """Make every `iter()` give this epoch, until this is called again.
+        """Make every loop over the loader give this epoch, until you set another.
 
-        A position loaded for the same epoch is kept.
+        A position that you loaded for the same epoch is kept.
+
+        Args:
+            epoch: The number of the epoch, counted from 0.
         """
         self._move_to(self._accelerate.epoch_to_set(self._batch_sampler, epoch))
         self._accelerate.refuse_padding(self.batch_sampler, self.n_obs)
@@ -213,20 +237,23 @@ class Loader(AddsData, IterableDataset):
         self._tracker.leave_other_epochs(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the position after the batches handed out so far, as a small JSON-ready dict.
+        """Return the position after the batches handed out so far, to save in a checkpoint.
 
-        Once an epoch's iterator has ended, that is the start of the next pass, whose epoch a
-        `set_epoch` decides. With built-in samplers, one rank's state serves all ranks, and any
-        other number of them.
+        It is a small dict that JSON can hold. Once an epoch's loop has ended, the position is the
+        start of the next loop, whose epoch `set_epoch` can still choose. With the built-in
+        samplers, one rank's state serves all ranks, and also another number of them.
         """
         self._move_to(self._accelerate.epoch_to_save(self.batch_sampler))
         return save_state(self._tracker, self._data.joined().identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take a state's seed, and make the next `iter()` go on from its position.
+        """Make the next loop go on from a saved position, with the seed that was saved.
+
+        Args:
+            state: What `Loader.state_dict` returned.
 
         Raises:
-            ValueError: The state is for other data or other sampler arguments.
+            ValueError: The state is for other data, or for other arguments of the sampler.
         """
         self._name_rows()
         load_state(self._tracker, self._data.joined().identity, state)
@@ -237,29 +264,39 @@ class Loader(AddsData, IterableDataset):
 
     @property
     def n_obs(self) -> int:
-        """The number of rows in all datasets."""
+        """The number of rows in all the data."""
         return self._data.n_obs
 
     @property
     def n_var(self) -> int:
-        """The length of a batch's second axis."""
+        """The length of a batch's second axis, which is usually the number of genes."""
         return self._engine.width(self._data.joined())
 
     @property
     def var(self) -> pd.DataFrame | None:
-        """The first dataset's var; names only for collections and joined genes; None for obsm."""
+        """The data frame that describes the columns of `X`.
+
+        It is the first input's `var`. For a collection, and for genes that were joined, it has only
+        the names. For a matrix in `obsm` it is None.
+        """
         return self._data.joined().var if self._data.inputs else None
 
     def var_of(self, array: str) -> pd.DataFrame | None:
-        """Return the var of one of `arrays`; for a data frame, its index names the columns."""
+        """Return the `var` of a further array.
+
+        For a data frame in `obsm`, its index names the columns.
+
+        Args:
+            array: One of the loader's `arrays`, such as `"mod/prot/X"`.
+        """
         return self._data.var_of(array)
 
     @property
     def categories(self) -> dict[str, pd.Index[Any]]:
-        """For each column in `codes`, the value that each code stands for, in all datasets.
+        """For each column in `codes`, the `pandas.Index` that its codes point into.
 
-        Stored categories keep their order, and later datasets add theirs at the end. The values of
-        a column that is not categorical are sorted.
+        One index holds for all the data. Stored categories keep their order, and later inputs add
+        theirs at the end. The values of a column that is not categorical are sorted.
         """
         return dict(self._data.joined().categories)
 
@@ -271,11 +308,11 @@ class Loader(AddsData, IterableDataset):
 
     @property
     def dataset_type(self) -> type:
-        """The class of the first dataset; for a path, the one that anndata would back it with."""
+        """The class of the first matrix, or for a path the one that anndata would back it with."""
         return self._data.inputs[0].matrix_type()
 
     def stats(self) -> LoaderStats:
-        """Return totals over the epochs since data was last added."""
+        """Return a `LoaderStats`, with totals over the epochs since data was last added."""
         return self._engine.stats(self._data.joined())
 
     def _name_rows(self) -> None:

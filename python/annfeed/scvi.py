@@ -1,11 +1,9 @@
 """Data modules for scvi-tools."""
 
-from importlib import metadata
+from importlib.util import find_spec
 
-try:
-    metadata.version("scvi-tools")
-except metadata.PackageNotFoundError as error:
-    raise ImportError("annfeed.scvi needs scvi-tools: pip install 'annfeed[scvi]'") from error
+if find_spec("scvi") is None:
+    raise ImportError("annfeed.scvi needs scvi-tools: pip install 'annfeed[scvi]'")
 
 from annfeed._scvi.module import SCVIDataModule
 from annfeed._scvi.scanvi import SCANVIDataModule

@@ -27,18 +27,24 @@ _FEW_SHARED = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Tokenizer:
-    """What all rules take. A sequence is `first`, the genes, `last` and then padding.
+    """The base of the four rules that turn a cell into a sequence of gene ids.
 
-    A gene's value is the cell's after the loader's `thin`, `normalize_total`, `log1p` and `clip`.
+    Give `Ranked`, `Expressed`, `Binned` or `Sampled` to `Loader` as `tokens`. A sequence is
+    `first`, the genes, `last` and then padding. A gene's value is the cell's after the loader's
+    `thin`, `normalize_total`, `log1p` and `clip`. :doc:`/docs/guides/tokens` has a recipe for each
+    well-known model.
+
+    All four rules take these arguments, and keep them as attributes.
 
     Args:
-        vocabulary: Maps gene names to ids. Genes that it lacks are left out, and genes with the
-            same id are summed. It can also be an array with an id, or -1, for each column.
-        length: The tokens in a sequence, with `first` and `last`.
-        first: Ids to put before the genes.
-        last: Ids to put straight after them.
+        vocabulary: A dict or Series from gene name to id. Genes that it lacks are left out, and
+            genes with the same id are summed. It can also be an array with an id, or -1, for each
+            column.
+        length: The number of tokens in a sequence, including `first` and `last`.
+        first: The ids to put before the genes.
+        last: The ids to put straight after the genes.
         pad: The id of padding.
-        pad_value: The value of padding, `first` and `last`.
+        pad_value: The value that padding, `first` and `last` have in `batch["tokens"]["values"]`.
     """
 
     vocabulary: _ByGene = field(repr=False)
@@ -79,14 +85,23 @@ class Tokenizer:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ranked(Tokenizer):
-    """The expressed genes from the highest down, as many as fit. See `Tokenizer` for the rest.
+    """Takes the expressed genes from the highest down, as many as fit.
+
+    It takes the arguments of `Tokenizer`, and those below.
+
+    Example:
+        >>> vocabulary = {"gene0": 4, "gene1": 5, "gene2": 6}
+        >>> rule = annfeed.tokens.Ranked(vocabulary, length=2048, first=[2], last=[3])
+        >>> loader = annfeed.Loader(batch_size=64, tokens=rule).add_paths("atlas.zarr")
+        >>> ids = next(iter(loader))["tokens"]["ids"]
 
     Args:
-        divide_by: Maps gene names to numbers, such as medians, by which values are divided for
-            ranking; or an array with one for each column. Ids without one, or with NaN, are left
-            out.
-        ties: Equal genes come by rising "id", or in "random" order.
-        fill: Go on into the unexpressed genes, which all tie.
+        divide_by: A dict or Series from gene name to a number, such as the gene's median, by which
+            its values are divided for ranking. It can also be an array with a number for each
+            column. Ids without a number, or with NaN, are left out.
+        ties: With `"id"`, equal genes come in the order of their ids. With `"random"`, they come in
+            random order.
+        fill: Whether to go on into the unexpressed genes, which all tie.
     """
 
     divide_by: _ByGene | None = field(default=None, repr=False)
@@ -113,12 +128,14 @@ class Ranked(Tokenizer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Expressed(Tokenizer):
-    """The expressed genes in the order of the columns. See `Tokenizer` for the rest.
+    """Takes the expressed genes in the order of the columns.
+
+    It takes the arguments of `Tokenizer`, and those below.
 
     Args:
-        keep: If not all fit, a "random" sample without replacement, in random order; or the
-            "first".
-        fill: Fill up with unexpressed genes, drawn without replacement.
+        keep: Which genes stay if not all fit. `"random"` takes a sample without replacement, in
+            random order, and `"first"` takes the first ones.
+        fill: Whether to fill up with unexpressed genes, which are drawn without replacement.
     """
 
     keep: Literal["random", "first"] = "random"
@@ -132,12 +149,16 @@ class Expressed(Tokenizer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Binned(Expressed):
-    """As `Expressed`, but each value is its bin among the quantiles of the cell's expressed genes.
+    """Takes the expressed genes, and gives each its bin among the cell's values.
+
+    The edges of the bins are quantiles of the cell's expressed genes. It takes the arguments of
+    `Tokenizer` and `Expressed`, and those below.
 
     Args:
-        bins: Expressed genes get the bins from 1 to `bins - 1`, and unexpressed ones 0.
-        ties: A value that equals several edges gets a "random" one of their bins, as in scGPT.
-            With "left", every value's bin is 1 more than the number of edges below it.
+        bins: The number of bins. Expressed genes get the bins from 1 to `bins - 1`, and unexpressed
+            ones get 0.
+        ties: With `"random"`, a value that equals several edges gets a random one of their bins, as
+            in scGPT. With `"left"`, a value's bin is 1 more than the number of edges below it.
     """
 
     bins: int = 51
@@ -151,9 +172,10 @@ class Binned(Expressed):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sampled(Tokenizer):
-    """Genes drawn with replacement, in proportion to log(1 + value). See `Tokenizer`.
+    """Draws genes with replacement, in proportion to log(1 + value).
 
-    With the loader's `log1p`, the values are those weights: the logarithm is taken once.
+    It takes the arguments of `Tokenizer`. If the loader has `log1p`, the logarithm is still taken
+    only once.
     """
 
     def _rule(self) -> dict[str, Any]:

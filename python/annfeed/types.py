@@ -21,22 +21,26 @@ BackingArray_T: TypeAlias = (
     "anndata.abc.CSRDataset | anndata.abc.CSCDataset | zarr.Array[Any] | h5py.Dataset"
     " | scipy.sparse.sparray | scipy.sparse.spmatrix | NDArray[Any]"
 )
+"""The kinds of array that `Loader.add_dataset` takes."""
+
 OutputInMemoryArray_T: TypeAlias = (
     "scipy.sparse.csr_matrix | NDArray[Any] | torch.Tensor | jax.Array"
     " | jax.experimental.sparse.CSR | cupy.ndarray | cupyx.scipy.sparse.csr_matrix"
 )
+"""The kinds of array that a batch's `X` can be."""
 
 _Matrix = TypeVar("_Matrix")
 
 
 class LoadRequest(TypedDict):
-    """One window of rows that a sampler asks for.
+    """The dict with which a sampler asks for one window of rows.
 
     Attributes:
-        requests: The rows to read, as slices or as an array of row numbers.
-        splits: An array for each batch, of positions in those rows, taken in the order given.
-            Without it, the sampler's `batch_size` and `shuffle` make the batches.
-        controls: From a `SetSampler` with controls: like `splits`, for each batch's controls.
+        requests: The rows to read, as a list of slices or an array of row numbers.
+        splits: For each batch, an array of positions in those rows, which are taken in the order
+            given. Without this key, the sampler's `batch_size` and `shuffle` make the batches.
+        controls: Like `splits`, for each batch's controls. Only a `SetSampler` gives this key, and
+            a loader does not take it from a sampler of your own.
     """
 
     requests: list[slice] | NDArray[np.integer[Any]]
@@ -45,24 +49,9 @@ class LoadRequest(TypedDict):
 
 
 class LoaderOutput(TypedDict, Generic[_Matrix]):
-    """A batch. It stays valid for as long as it is referenced, and may be written to.
+    """A batch, which is a dict with :doc:`these keys </docs/reference/python>`.
 
-    Attributes:
-        X: The rows of the matrix.
-        obs: Their annotations; None when the data has none.
-        var: The annotations of the columns, one frame shared by all batches; or None.
-        index: With `return_index`, the number of each row among all the loader's rows.
-        control: With a `SetSampler` that has controls, a batch of them, row for row with this one.
-        counts: With "X" in `arrays`, the same rows without the transforms of X.
-        measured: With `measured`, dense booleans: whether each row's input has each gene of X.
-        layers: With `arrays`, the same rows of each layer that it names.
-        obsm: Likewise, of each entry of obsm.
-        raw: Likewise, "X" and "var" of raw; the latter holds the gene names.
-        mod: Likewise, the X of each modality by its name; its other arrays are under keys such
-            as "prot/layers/counts".
-        tokens: With `tokens`, their "ids", "mask" and "values". X is then None.
-        codes: With `codes`, each column as int64 places in `Loader.categories`; -1 is missing.
-            JAX gets int32 unless its x64 setting is on.
+    It stays valid for as long as you hold it, and you may write to its arrays.
     """
 
     X: _Matrix
@@ -81,17 +70,18 @@ class LoaderOutput(TypedDict, Generic[_Matrix]):
 
 
 class LoaderStats(TypedDict):
-    """What a loader has done.
+    """The dict in which `Loader.stats` tells what a loader has done.
 
     Attributes:
-        rows: Rows handed out, with any controls.
-        batches: Batches handed out.
-        bytes_read: Bytes read from storage.
-        wait_seconds: The time that the training loop waited for batches.
+        rows: The number of rows handed out, including any controls.
+        batches: The number of batches handed out.
+        bytes_read: The number of bytes read from storage.
+        wait_seconds: The time that your loop waited for batches.
         read_seconds: The time spent reading, summed over the threads.
         decode_seconds: The time spent on all other work, summed over the threads.
         threads: The number of threads that decode.
-        limited_by: What set the pace.
+        limited_by: What set the pace. It is `"reading"`, `"decoding"`, or `"consumer"` for your own
+            loop.
         direct_io: Whether the latest rows were read past the page cache.
     """
 

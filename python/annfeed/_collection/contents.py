@@ -49,11 +49,15 @@ class CollectionContents(StoredCollection):
 
     @property
     def var(self) -> pd.DataFrame:
-        """The genes with all their columns, read anew each time."""
+        """The data frame of the genes, with all its columns. It is read anew each time."""
         return pd.DataFrame() if self.is_empty else self._var_of("X")
 
     def var_of(self, array: str) -> pd.DataFrame:
-        """Return the genes of an array, such as "mod/prot/X" or "raw/X", with all their columns."""
+        """Return the genes of another array than `X`, with all their columns.
+
+        Args:
+            array: `"raw/X"`, or the matrix of a modality, such as `"mod/prot/X"`.
+        """
         self._require_datasets()
         table = self._open_file().open_dataset(0, array, ()).open_var()
         if table is None:
@@ -73,19 +77,24 @@ class CollectionContents(StoredCollection):
     def mask(
         self, *, where: conditions.Conditions = None, exclude: conditions.Conditions = None
     ) -> NDArray[np.bool_]:
-        """Return a boolean for each row, for samplers, statistics and `to_anndata`.
+        """Choose rows by their values in `obs`, and return a boolean for each row.
+
+        Loaders, samplers, the statistics and `to_anndata` all take the result.
+        :doc:`/docs/guides/choosing` shows how to write conditions.
 
         Args:
-            where: From obs columns to the values or the slice that a row must have, in all of them.
-            exclude: Likewise; a row that matches any one is False.
+            where: A dict from column of `obs` to a value, a list of values or a slice. A row is
+                True only if it meets all these conditions.
+            exclude: Conditions like those of `where`. A row that meets any of them is False.
         """
         self._require_datasets()
         return conditions.mask(self._open_obs, where, exclude)
 
     def origin(self) -> pd.DataFrame:
-        """Tell for each row its input, `src_path`, and its number there, `src_row`.
+        """Return a data frame that tells where each row came from.
 
-        The number is missing for rows that annbatch or annfeed 0.2.0 or earlier shuffled.
+        `src_path` is the row's input, and `src_row` is its number there. The number is missing for
+        rows that annbatch, or annfeed 0.2.0 or earlier, shuffled.
         """
         self._require_datasets()
         frame = self.obs(["src_path"])
@@ -142,20 +151,23 @@ class CollectionContents(StoredCollection):
         src_path: str | os.PathLike[str] | None = None,
         collection_names: bool = False,
     ) -> anndata.AnnData:
-        """Read some rows into memory.
+        """Read some rows into memory, and return them as an AnnData.
 
         Args:
-            rows: Row numbers or names, in the order wanted and perhaps repeated; booleans; or a
-                slice. All by default. A Series of booleans goes by the row names in its index.
-            obs: The obs columns to read; all by default.
-            var: The genes to read, in order; all by default.
-            arrays: Which of "layers/NAME", "obsm/NAME", "raw" and "mod/NAME/X" to read; all by
-                default. A modality comes as `obsm["mod:NAME:X"]` and `uns["mod:NAME:var"]`.
-            src_path: The input whose own row names are given.
-            collection_names: The names are the collection's, even if they could be an input's own.
+            rows: Booleans, a slice, or row numbers or names. Numbers and names may repeat, and come
+                back in the order that you give. A Series of booleans is matched by row name.
+                Default: all rows.
+            obs: The columns of `obs` to read. Default: all.
+            var: The genes to read, in the order that you want. Default: all.
+            arrays: The further arrays to read, among `"layers/NAME"`, `"obsm/NAME"`, `"raw"` and
+                `"mod/NAME/X"`. A modality comes as `obsm["mod:NAME:X"]` and `uns["mod:NAME:var"]`.
+                Default: all.
+            src_path: The input in which the rows had these names, for studies that share barcodes.
+            collection_names: True says that the names are the collection's, even if they could be
+                those of one input.
 
         Raises:
-            OutOfMemoryError: The result would not fit.
+            OutOfMemoryError: The result would not fit in memory.
         """
         import anndata
 
@@ -222,14 +234,18 @@ class CollectionContents(StoredCollection):
         src_path: str | os.PathLike[str] | None = None,
         collection_names: bool = False,
     ) -> Self:
-        """Store new columns of obs. However the call ends, all datasets have them or none has.
+        """Store new columns of `obs`, and return the collection.
+
+        However the call ends, either all datasets have the columns or none has.
 
         Args:
-            frame: Its index holds row names, each once, in any order. Rows that it lacks get
-                missing values. A Series is one column, and needs a name.
-            overwrite: Replace columns of the same names, whole.
-            src_path: The input whose own row names are given. Only its rows are set or replaced.
-            collection_names: The names are the collection's, even if they could be an input's own.
+            frame: A data frame, or a Series with a name. Its index holds row names, each once and
+                in any order. Rows that it lacks get missing values.
+            overwrite: Whether to replace, whole, any columns that have the same names.
+            src_path: The input in which the rows had these names, for studies that share barcodes.
+                Only that input's rows are then set or replaced.
+            collection_names: True says that the names are the collection's, even if they could be
+                those of one input.
         """
         frame = frame.to_frame(frame.name) if isinstance(frame, pd.Series) else frame
         if not isinstance(frame, pd.DataFrame):
@@ -250,16 +266,18 @@ class CollectionContents(StoredCollection):
         src_path: str | os.PathLike[str] | None = None,
         collection_names: bool = False,
     ) -> Self:
-        """Store a new array in obsm. However the call ends, all datasets have it or none has.
+        """Store a new array in `obsm`, such as an embedding, and return the collection.
+
+        However the call ends, either all datasets have the array or none has.
 
         Args:
-            name: Its key, such as "X_scVI".
-            values: A dense array with an entry for each row, in stored order; or an iterable of
-                blocks of it, of any lengths, which is read once, a block at a time. A data frame of
-                numbers goes by its row names, and rows that it lacks get NaN.
-            overwrite: Replace what has that name.
-            src_path: The input whose own row names are given. Only its rows are set or replaced.
-            collection_names: The names are the collection's, even if they could be an input's own.
+            name: Its key, such as `"X_scVI"`.
+            values: A dense array with an entry for each row, in stored order. It may also be an
+                iterable of blocks of any lengths, which is read once, a block at a time. A data
+                frame of numbers is matched by row name, and rows that it lacks get NaN.
+            overwrite: Whether to replace an array that has the same name.
+            src_path: The input whose row names a data frame has, as for `add_obs`.
+            collection_names: Whether a data frame has the collection's row names, as for `add_obs`.
         """
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}")

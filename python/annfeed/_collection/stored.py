@@ -29,7 +29,7 @@ class StoredCollection:
 
     @property
     def is_empty(self) -> bool:
-        """Whether the place holds no collection, or one without datasets."""
+        """Whether there is no collection at this place yet, or one without datasets."""
         return not self._dataset_names()
 
     def __iter__(self) -> Iterator[zarr.Group]:
@@ -41,10 +41,12 @@ class StoredCollection:
             yield from (root[name] for name in names)
 
     def obs(self, columns: list[str] | None = None) -> pd.DataFrame:
-        """Read the obs of all rows into memory, with categories unified over the datasets.
+        """Read columns of `obs`, for all rows, into a data frame.
+
+        A categorical column gets the categories of all datasets.
 
         Args:
-            columns: The columns to read; all by default. An empty list gives an empty frame.
+            columns: The columns to read. `[]` gives an empty frame. Default: all.
         """
         names = _arguments.names_or_none("columns", columns)
         if not self._existing_names() or names == ():

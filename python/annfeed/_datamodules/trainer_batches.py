@@ -4,6 +4,8 @@ Lightning calls `iter()` more often than it has epochs, and before it knows whic
 run is in. So these iterators are generators, which do nothing until a batch is asked for.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 

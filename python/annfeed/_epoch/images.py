@@ -15,18 +15,28 @@ _FLIPS = {False: (0, 0), True: (1, 1), "horizontal": (1, 0), "vertical": (0, 1)}
 
 
 class Images:
-    """For `Loader(images=...)`. The steps are taken in the order of these arguments.
+    """Says how a loader crops, mirrors and turns images.
 
-    A row is (channels, height, width), or (height, width) alone. Any axes of depth lie before the
-    height. Each row draws anew in each epoch, from the loader's seed.
+    Give it to `Loader` as `images`, for `X` or for one of the further `arrays`. The steps are taken
+    in the order of the arguments. Each row makes new random draws in each epoch, which follow from
+    the loader's seed.
+
+    A row has the shape (channels, height, width), or (height, width) alone. Any axes of depth lie
+    before the height.
+
+    Example:
+        >>> training = annfeed.Images(channels=[2, 3, 4], crop=96, flip=True, turn=True)
+        >>> loader = annfeed.Loader(batch_size=64, shuffle=True, images=training)
 
     Args:
-        channels: The numbers of the channels to keep, in order; all by default.
-        crop: The side of a square, or (height, width), to cut from a random place.
-        center: Cut from the middle instead, as for validation.
-        flip: Mirror "horizontal", "vertical" or, with True, each way, with a chance of one half.
-        turn: Make 0, 1, 2 or 3 quarter turns, all equally likely. It needs a square.
-        channels_last: A row is (height, width, channels), and stays so.
+        channels: The numbers of the channels to keep, in the order that you want. Default: all.
+        crop: The side of a square, or `(height, width)`, to cut from a random place.
+        center: Whether to crop the middle instead, as you would for validation.
+        flip: `"horizontal"` or `"vertical"` mirrors the image with a chance of one half. True does
+            so in each of the two directions.
+        turn: Whether to make 0, 1, 2 or 3 quarter turns, all equally likely. The image or its crop
+            must be square.
+        channels_last: Whether a row has the shape (height, width, channels). It then stays so.
     """
 
     def __init__(

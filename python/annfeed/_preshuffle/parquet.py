@@ -20,23 +20,26 @@ _NAME_COLUMNS = ("ensembl_id",)
 
 
 class Parquet:
-    """Parquet files with a row for each cell, for `DatasetCollection.add_adatas`.
+    """Parquet files with a row for each cell, as inputs of `DatasetCollection.add_adatas`.
 
-    Each file is an input of its own, and its columns of single values become obs.
+    Each row lists a cell's genes, as numbers called tokens, and their values. Each file is an input
+    of its own, and its columns of single values become `obs`. :doc:`/docs/guides/inputs` has an
+    example.
 
     Args:
-        files: A path, URL, folder or pattern such as "data/*.parquet", or a list of them.
-        names: The genes: a dict or Series from token to name, a list whose positions are the
-            tokens, or a table of genes, as a data frame or the path of a Parquet file. A token
-            below all of these is a marker, and is dropped.
+        files: A path, URL, folder or pattern such as `"data/*.parquet"`, or a list of them.
+        names: The gene that each token stands for. Give a dict or Series from token to name, a list
+            whose positions are the tokens, or a table of genes. The table is a data frame or the
+            path of a Parquet file. A token below all of these is taken for a marker, and is
+            dropped.
         genes: The column with each cell's list of tokens.
-        values: The column with its list of values, one for each token.
-        obs_names: The column that names the rows. By default that is the index that pandas
-            stored, or else a row is called by its file and its number.
-        token_column: The tokens in a table of genes: by default "token_id", "gene_token_id" or
-            a named index.
-        names_column: The names in it: by default "ensembl_id", or its only other column. The
-            remaining columns go to var.
+        values: The column with each cell's list of values, one for each token.
+        obs_names: The column that names the rows. By default that is the index that pandas stored,
+            or else a row is named by its file and its number.
+        token_column: The column of tokens in a table of genes. Default: `"token_id"`,
+            `"gene_token_id"` or a named index.
+        names_column: The column of names in a table of genes. The remaining columns go to `var`.
+            Default: `"ensembl_id"`, or the table's only other column.
     """
 
     def __init__(

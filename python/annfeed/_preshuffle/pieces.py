@@ -17,13 +17,19 @@ _END = object()
 
 
 class Pieces:
-    """AnnData objects for `DatasetCollection.add_adatas`, of which only one is held at a time.
+    """AnnData objects that are made one at a time, as inputs of `DatasetCollection.add_adatas`.
 
-    They are joined as separate inputs are, so their genes and columns may differ.
+    Only one of them is held at a time. They are joined as separate inputs are, so their genes and
+    columns may differ.
+
+    Example:
+        >>> studies = (anndata.read_h5ad(path) for path in ["study1.h5ad", "study2.h5ad"])
+        >>> annfeed.DatasetCollection("pieces.zarr").add_adatas(annfeed.Pieces(studies))
 
     Args:
-        iterable: Gives the objects, as a generator does.
-        name: The `src_path` of all their rows. By default each gets one made from its content.
+        iterable: What gives the objects, such as a generator.
+        name: The `src_path` of all their rows, which is also kept as the attribute `name`. By
+            default each piece gets one that is made from its content.
     """
 
     def __init__(self, iterable: Iterable[anndata.AnnData], *, name: str | None = None) -> None:

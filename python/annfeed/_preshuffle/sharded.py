@@ -37,16 +37,18 @@ def write_sharded(
     compressors: Iterable[Any] | None = settings.DEFAULT_COMPRESSORS,
     key: str | None = None,
 ) -> None:
-    """Write all of an AnnData, unshuffled, with its matrices in shards of small chunks of rows.
+    """Write all of one AnnData to Zarr, unshuffled, with matrices stored as in a collection.
 
     Args:
-        group: A Zarr v3 group in any store.
-        adata: What to write.
-        n_obs_per_chunk: The rows in a stored chunk; on average, for a sparse matrix.
-        shard_size: The rows in a shard file, or its decoded size, such as "1GB" (2**30).
-        compressors: Zarr codecs for the matrices, to which a checksum is added.
-        key: The member of `group` to write or replace. Without one, `group` must be the root,
-            and its store must be empty or hold only an AnnData, which is replaced.
+        group: The Zarr v3 group to write to, in any store.
+        adata: The AnnData to write.
+        n_obs_per_chunk: The rows in a stored chunk, on average if the matrix is sparse.
+        shard_size: The rows in a shard file, or its decoded size as text.
+        compressors: The Zarr codecs for the matrices, to which a checksum is added. Default: Blosc
+            with lz4.
+        key: The member of `group` to write or replace. Without a key, `group` must be the root of
+            its store. The store must then be empty, or hold only an AnnData, which an AnnData in
+            memory replaces.
     """
     import anndata
 

@@ -1,5 +1,7 @@
 """Gives a model of scvi-tools the genes, proteins and category codes that it was made with."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any

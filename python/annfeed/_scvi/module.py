@@ -43,33 +43,40 @@ _READING_ARGUMENTS = "to", "dense", "dtype", "codes", "arrays", "threads"
 
 
 class SCVIDataModule(DataModule):
-    """Feeds `scvi.model.SCVI`, in place of an AnnData in memory.
+    """Feeds `scvi.model.SCVI` from disk, in place of an AnnData in memory.
 
-    A model that was made for other data gets its own genes and category codes, matched by name.
-
-    Args:
-        data: A collection, or one or more paths. X must hold counts.
-        model: A model whose keys and layer are the defaults for those below and for `x`, and whose
-            genes and categories the data is to have. A mismatch is then refused here.
-        batch_key: The obs column of the batches to correct for.
-        labels_key: The obs column of the labels.
-        size_factor_key: The obs column of numbers that take the place of a cell's total count.
-        categorical_covariate_keys: Further obs columns to correct for.
-        continuous_covariate_keys: obs columns of numbers to correct for.
-        **arguments: Those of `annfeed.lightning.DataModule` but the transforms and `codes`;
-            `var` chooses the genes. What `arrays`, `obs` and `return_index` ask for is in each
-            batch beside scVI's entries, for a module of your own. By default `batch_size` is 128
-            and `drop_last` is True.
-
-    Attributes:
-        n_train: The number of training rows.
-        n_val: The number of validation rows.
+    It is a `DataModule`. A model that was made for other data gets its own genes and category
+    codes, matched by name. :doc:`/docs/guides/scvi` has more examples.
 
     Example:
         >>> data = SCVIDataModule("atlas.zarr", batch_key="donor", var=genes, holdout=0.1)
         >>> model = scvi.model.SCVI(registry=data.registry)
         >>> model.train(datamodule=data)
         >>> latent = model.get_latent_representation(dataloader=data.inference_dataloader())
+
+    Args:
+        data: A collection, or one or more paths. `X` must hold counts.
+        model: A model whose genes and categories the data is to have. A mismatch is then refused at
+            once. The model's keys and layer are the defaults for the keys below and for `x`.
+        batch_key: The column of `obs` with the batches to correct for.
+        labels_key: The column of `obs` with the labels.
+        size_factor_key: The column of `obs` whose numbers take the place of a cell's total count.
+        categorical_covariate_keys: Further categorical columns of `obs` to correct for.
+        continuous_covariate_keys: Columns of numbers in `obs` to correct for.
+        **arguments: Any arguments of `DataModule`, except `codes` and the transforms other than
+            `thin`. `var` chooses the genes. What `arrays`, `obs` and `return_index` ask for is in
+            each batch beside scVI's entries, for a module of your own. By default `batch_size` is
+            128 and `drop_last` is True.
+
+    Attributes:
+        n_train: The number of training rows.
+        n_val: The number of validation rows.
+        n_vars: The number of genes. A model that was made without a registry takes its sizes from
+            this and the next four.
+        n_batch: The number of categories in `batch_key`.
+        n_labels: The number of categories in `labels_key`.
+        n_cats_per_cov: The number of categories in each categorical covariate.
+        n_continuous_cov: The number of continuous covariates.
     """
 
     _unlabeled: Any = None
@@ -137,17 +144,20 @@ class SCVIDataModule(DataModule):
 
     @property
     def registry(self) -> dict[str, Any]:
-        """What `SCVI(registry=...)` takes: the genes and categories, as `setup_anndata` has them.
+        """The genes and categories, in the form that the model's `registry` argument takes.
 
-        So the model saves and loads without this object, and also works on an AnnData.
+        It is what `setup_anndata` would record. So the model saves and loads without this object,
+        and also works on an AnnData.
         """
         return registry.describe(self._schema, self.n_obs, self._layer())
 
     def inference_dataloader(self, mask: slice | ArrayLike | None = None) -> Batches:
-        """Return rows in stored order, on every rank, for a model's `dataloader` arguments.
+        """Return batches in stored order, for the `dataloader` argument of a model's methods.
+
+        Every rank gets all of them.
 
         Args:
-            mask: The rows, as for a sampler; all by default.
+            mask: The rows to give, as for `Loader`. Default: all rows.
         """
         rows = None if mask is None else np.flatnonzero(shares.selected(self._open_obs(()), mask))
         return self._in_order(rows, self.batch_size)

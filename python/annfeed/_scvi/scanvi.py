@@ -25,11 +25,7 @@ _PASS_BATCHES = 1024
 class SCANVIDataModule(SCVIDataModule):
     """Feeds `scvi.model.SCANVI`. Each training step also gets a batch of labelled cells.
 
-    Args:
-        data: A collection, or one or more paths. X must hold counts.
-        unlabeled_category: The label of the cells that have none. Missing values count as that.
-        **arguments: Those of `SCVIDataModule`. It needs `labels_key` and `unlabeled_category`,
-            unless `model` is a scANVI model.
+    It is an `SCVIDataModule`, whose `registry` is for a scANVI model.
 
     Example:
         >>> data = SCANVIDataModule(
@@ -40,6 +36,12 @@ class SCANVIDataModule(SCVIDataModule):
         ... )
         >>> model.train(datamodule=data, max_epochs=10)
         >>> labels = model.predict(dataloader=data.inference_dataloader())
+
+    Args:
+        data: A collection, or one or more paths. `X` must hold counts.
+        unlabeled_category: The label of the cells that have none. Missing values count as this
+            label. You must give it and `labels_key`, unless `model` is a scANVI model.
+        **arguments: Any arguments of `SCVIDataModule`.
     """
 
     def __init__(self, data: Data, *, unlabeled_category: Any = None, **arguments: Any) -> None:

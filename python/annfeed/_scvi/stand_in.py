@@ -73,7 +73,7 @@ def load_model(path: PathLike, **arguments: Any) -> Any:
 
     Args:
         path: The folder that the model's `save` wrote.
-        **arguments: Those of the model's `load`, such as `prefix` and `accelerator`.
+        **arguments: Any arguments of the model's `load`, such as `prefix` and `accelerator`.
     """
     folder = os.fspath(path)
     registry = models().SCVI.load_registry(folder, arguments.get("prefix"))

@@ -26,18 +26,21 @@ _AS_COUNTS: dict[str, Any] = {"dense": True, "dtype": "float32"}
 class TOTALVIDataModule(SCVIDataModule):
     """Feeds `scvi.model.TOTALVI` the counts of genes and of proteins.
 
-    Args:
-        data: A collection, or one or more paths. X must hold the genes' counts.
-        proteins: The proteins' counts: "obsm/NAME", an array or a data frame, or a matrix of a
-            modality, such as "mod/prot/X".
-        panel_key: The obs column of the antibody panels; by default each batch is one.
-        **arguments: Those of `SCVIDataModule`.
+    It is an `SCVIDataModule`.
 
     Example:
         >>> data = TOTALVIDataModule("cite.h5mu", proteins="mod/prot/X", batch_key="donor")
         >>> model = scvi.model.TOTALVI(data.sample())
         >>> data.train(model, max_epochs=100)
         >>> latent = model.get_latent_representation(dataloader=data.inference_dataloader())
+
+    Args:
+        data: A collection, or one or more paths. `X` must hold the counts of the genes.
+        proteins: Where the counts of the proteins are. It is the matrix of a modality, such as
+            `"mod/prot/X"`, or `"obsm/NAME"` for an array or a data frame.
+        panel_key: The column of `obs` that names the antibody panels. By default each batch is one
+            panel.
+        **arguments: Any arguments of `SCVIDataModule`.
     """
 
     def __init__(
@@ -56,10 +59,11 @@ class TOTALVIDataModule(SCVIDataModule):
         super().__init__(data, arrays=arrays, **arguments)
 
     def sample(self) -> anndata.AnnData:
-        """Return about 100 cells of each batch, set up for `TOTALVI(...)` and `TOTALVI.load`.
+        """Return a small AnnData that stands for all cells, for `TOTALVI(...)` and `TOTALVI.load`.
 
-        They have all the categories, and a protein is 0 throughout a batch only if it is so in all
-        the training and validation rows. So the model masks what it would with all the cells.
+        It has about 100 cells of each batch, and all the categories. A protein is 0 throughout a
+        batch only if it is so in all the training and validation rows. So the model masks the same
+        proteins as it would with all the cells.
         """
         blocks = [*self._sample_blocks()]
         fields: dict[str, Any] = {
@@ -77,12 +81,13 @@ class TOTALVIDataModule(SCVIDataModule):
         return adata
 
     def train(self, model: Any, max_epochs: int | None = None, **arguments: Any) -> None:
-        """Run the model's `train` on this data, where it would take the AnnData it was made from.
+        """Train a model on all the data, and not on the small AnnData that it was made from.
 
         Args:
             model: A totalVI model.
-            max_epochs: By default as many as totalVI takes for this number of cells.
-            **arguments: Those of `TOTALVI.train`. Without a holdout, `early_stopping` and
+            max_epochs: The most epochs to train for. Default: as many as totalVI takes for this
+                number of cells.
+            **arguments: Any arguments of `TOTALVI.train`. Without a holdout, `early_stopping` and
                 `reduce_lr_on_plateau` are off.
         """
         self._refuse_other_mask(model)

@@ -36,21 +36,31 @@ def gene_stats(
     missing_value: float | None = None,
     **reading: Unpack[_Reading],
 ) -> pd.DataFrame:
-    """Return n_measured, n_nonzero, sum, mean and var (ddof 1) of each gene.
+    """Compute the mean, the variance and other statistics of each gene.
 
-    A gene is left out for the rows whose input did not measure it. Sums are in float64, and no
-    result depends on `threads` or `client`.
+    A row does not count for a gene that its input did not measure. Sums are taken in float64, and
+    no result depends on `threads` or `client`. :doc:`/docs/guides/statistics` has more examples.
+
+    Example:
+        >>> genes = annfeed.gene_stats("atlas.zarr", normalize_total=1e4, log1p=True)
+        >>> highest = genes["mean"].nlargest(10)
 
     Args:
-        data: A collection, or what `Loader.add_paths` takes.
-        by: Columns of obs. The frame then has a row for each group and gene. Rows that lack a
-            value in one of the columns are left out.
-        normalize_total: Scale each row to this sum first, as a `Loader` does.
-        log1p: Then replace each value x by log(1 + x).
-        median_nonzero: Add the median of the non-zero values, to within 1%. It takes more passes.
+        data: A collection, or any paths that `Loader.add_paths` takes.
+        by: Columns of `obs` that divide the rows into groups. The result then has a row for each
+            group and gene. Rows that lack a value in one of the columns are left out.
+        normalize_total: The sum to which each row is scaled first, as by a `Loader`.
+        log1p: Whether to replace each value x by log(1 + x), after `normalize_total`.
+        median_nonzero: Whether to add the median of the values that are not zero, to within 1%. It
+            takes further passes over the data.
         missing_value: A stored number that counts as not measured, such as -1 in genotypes.
-        **reading: `x`, `var`, `storage_options` and `allow_files` as for `Loader.add_paths`;
-            `mask` as for a sampler; `threads`; and a Dask `client`, whose workers then read.
+        **reading: `x`, `var`, `storage_options` and `allow_files` are as for `Loader.add_paths`.
+            `mask` and `threads` are as for `Loader`. With a Dask `client`, its workers read the
+            data.
+
+    Returns:
+        A data frame with a row for each gene, and the columns `n_measured`, `n_nonzero`, `sum`,
+        `mean` and `var`. The variance divides by n - 1.
     """
     steps = _transforms(normalize_total, log1p)
     missing = missing_number(missing_value)
@@ -66,15 +76,23 @@ def cell_stats(
     gene_sets: Mapping[str, Iterable[str] | ArrayLike] | None = None,
     **reading: Unpack[_Reading],
 ) -> pd.DataFrame:
-    """Return n_genes, total_counts and a pct_NAME for each gene set, for each row by its name.
+    """Count the genes and the molecules of each cell, as for quality control.
 
-    The total is NaN for a row that measured no gene, such as a cell that the modality lacks.
+    Example:
+        >>> cells = annfeed.cell_stats("atlas.zarr", gene_sets={"mito": ["gene1", "gene2"]})
+        >>> good = (cells["n_genes"] >= 200) & (cells["pct_mito"] < 20)
 
     Args:
-        data: A collection, or what `Loader.add_paths` takes.
-        gene_sets: For each name, some genes: their names, or a boolean for each gene. The
-            percentage is NaN for a row without counts, or whose input measured none of them.
-        **reading: As for `gene_stats`. Only the genes of `var` are counted.
+        data: A collection, or any paths that `Loader.add_paths` takes.
+        gene_sets: A dict from a name to some genes, given by their names or as a boolean for each
+            gene.
+        **reading: These are as for `annfeed.gene_stats`. Only the genes in `var` are counted.
+
+    Returns:
+        A data frame by row name, with `n_genes`, `total_counts` and a percentage `pct_NAME` for
+        each gene set. The total is NaN for a row that measured no gene, such as a cell that the
+        modality lacks. A percentage is NaN for a row without counts, or whose input measured none
+        of the set.
     """
     if not isinstance(gene_sets, Mapping | None):
         raise TypeError("gene_sets must be a dict from a name to genes, as in {'mito': [...]}")
@@ -94,16 +112,26 @@ def highly_variable_genes(
     normalize_total: float = 1e4,
     **reading: Unpack[_Reading],
 ) -> pd.DataFrame:
-    """Return the columns that scanpy's function of this name adds to var.
+    """Find the most variable genes, as scanpy's function of the same name does.
+
+    Example:
+        >>> genes = annfeed.highly_variable_genes("atlas.zarr", n_top_genes=10, flavor="seurat")
+        >>> chosen = genes.index[genes["highly_variable"]]
 
     Args:
-        data: Counts, for every flavour: a collection, or what `Loader.add_paths` takes.
-        n_top_genes: How many genes to choose.
-        flavor: As in scanpy. The first two need scikit-misc, which `annfeed[loess]` installs.
-        batch_key: A column of obs. Genes are ranked within each of its values, then merged.
-        span: The share of the genes in each local fit of the first two flavours.
-        normalize_total: The sum to which the last two scale each row.
-        **reading: As for `gene_stats`.
+        data: A collection, or any paths that `Loader.add_paths` takes. Unlike in scanpy, it must
+            hold counts for every flavour.
+        n_top_genes: The number of genes to choose.
+        flavor: `"seurat_v3"`, `"seurat_v3_paper"`, `"seurat"` or `"cell_ranger"`. The first two
+            need scikit-misc, which the extra `loess` installs.
+        batch_key: A column of `obs`. The genes are ranked within each of its values, and the
+            rankings are then merged.
+        span: The share of the genes in each local fit of the two `seurat_v3` flavours.
+        normalize_total: The sum to which the other two flavours scale each row.
+        **reading: These are as for `annfeed.gene_stats`.
+
+    Returns:
+        A data frame with a row for each gene, and the columns that scanpy adds to `var`.
     """
     wanted = flavor, _arguments.positive("n_top_genes", n_top_genes), span
     total = _transforms(normalize_total, False).normalize_total

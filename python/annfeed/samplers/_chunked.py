@@ -10,15 +10,15 @@ from annfeed.samplers._planned import PlannedSampler
 
 
 class SequentialSampler(PlannedSampler):
-    """Every row once, in stored order.
+    """Gives every row once, in stored order.
 
     Args:
-        chunk_size: Neighbouring rows that are read together.
-        preload_nchunks: Chunks in a window. The loader holds two windows.
-        batch_size: Rows in a batch. Only an epoch's last batch can be short.
-        drop_last: Leave out a last batch that is short.
-        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
-            A Series of booleans goes by the row names in its index.
+        chunk_size: The number of neighbouring rows that are read together.
+        preload_nchunks: The number of chunks in a window. The loader holds two windows.
+        batch_size: Rows in a batch. Only the last batch of an epoch can be short.
+        drop_last: Whether to leave out the last batch if it is short.
+        mask: The rows that take part, as a slice, booleans or row numbers. A Series of booleans is
+            matched by row name. Default: all rows.
     """
 
     def __init__(
@@ -34,26 +34,33 @@ class SequentialSampler(PlannedSampler):
 
     @property
     def shuffle(self) -> bool:
-        """False."""
+        """Whether the order is random, which here it never is."""
         return False
 
 
 class RandomSampler(PlannedSampler):
-    """Chunks in random order, with the rows of each window mixed; another order each epoch.
+    """Gives the rows in a new random order in each epoch.
+
+    It takes the chunks in random order, and mixes the rows of each window.
+
+    Example:
+        >>> train, validation = annfeed.DatasetCollection("atlas.zarr").split()
+        >>> sampler = annfeed.samplers.RandomSampler(512, 32, batch_size=4096, mask=train)
+        >>> loader = annfeed.Loader(batch_sampler=sampler).add_paths("atlas.zarr")
 
     Args:
-        chunk_size: Neighbouring rows that are read together.
-        preload_nchunks: Chunks in a window. The loader holds two windows.
-        batch_size: Rows in a batch. Only an epoch's last batch can be short.
-        replacement: Draw each chunk independently, so that rows can repeat.
-        num_samples: Rows in an epoch; by default as many as take part.
-        drop_last: Leave out a last batch that is short.
-        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
-            A Series of booleans goes by the row names in its index.
-        rng: Gives the seed, which is drawn here, once.
-        weights: One for each row of the data, which is then drawn in proportion to it, with
-            replacement. For each row drawn, largest weight / mean weight rows are read, but at
-            most 8; heavier rows than that repeat within a window. A Series goes by name.
+        chunk_size: The number of neighbouring rows that are read together.
+        preload_nchunks: The number of chunks in a window. The loader holds two windows.
+        batch_size: Rows in a batch. Only the last batch of an epoch can be short.
+        replacement: Whether to draw each chunk independently, so that rows can repeat.
+        num_samples: Rows in an epoch. Default: as many as take part.
+        drop_last: Whether to leave out the last batch if it is short.
+        mask: The rows that take part, as for `Loader`. Default: all rows.
+        rng: A NumPy generator, from which the seed is drawn once.
+        weights: A number for each row of the data. Rows are then drawn with replacement, in
+            proportion to their weights. A Series is matched by row name. For each row that it
+            gives, the sampler reads (largest weight / mean weight) rows, but at most 8. Rows that
+            are heavier than that repeat within a window.
     """
 
     def __init__(

@@ -15,24 +15,28 @@ _NAMED_CLASSES = 10
 
 
 class ClassSampler(PlannedSampler):
-    """Batches of one class each, drawn with replacement.
+    """Gives batches of one class each, such as one cell type, drawn with replacement.
 
     Within a class every row is equally likely. The data must lie in runs of one class that are at
-    least `chunk_size` long, as preshuffling with `groupby` makes them.
+    least `chunk_size` rows long, as preshuffling with `groupby` makes them.
+
+    Example:
+        >>> grouped = annfeed.DatasetCollection("grouped.zarr")
+        >>> grouped.add_adatas("atlas.zarr", groupby="cell_type")
+        >>> classes = grouped.obs(["cell_type"])["cell_type"]
+        >>> sampler = annfeed.samplers.ClassSampler(16, 256, 512, classes=classes, num_samples=9000)
 
     Args:
-        chunk_size: Neighbouring rows that are read together.
-        preload_nchunks: Chunks in a window. The loader holds two windows.
-        batch_size: Rows in a batch. Only an epoch's last batch can be short.
-        classes: The class of each row of the data, as a categorical. A Series goes by the row
-            names in its index.
+        chunk_size: The number of neighbouring rows that are read together.
+        preload_nchunks: The number of chunks in a window. The loader holds two windows.
+        batch_size: Rows in a batch. Only the last batch of an epoch can be short.
+        classes: A categorical with the class of each row. A Series is matched by row name.
         num_samples: Rows in an epoch.
-        class_weights: One for each category, or a Series indexed by them; equal by default. A class
-            without a positive weight is left out.
-        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
-            A Series of booleans goes by name.
-        drop_last: Leave out a last batch that is short.
-        rng: Gives the seed, which is drawn here, once.
+        class_weights: A number for each category, or a Series indexed by the categories. A class
+            without a positive weight is left out. By default all are equally likely.
+        mask: The rows that take part, as for `Loader`. Default: all rows.
+        drop_last: Whether to leave out the last batch if it is short.
+        rng: A NumPy generator, from which the seed is drawn once.
     """
 
     _replacement = True
@@ -99,9 +103,10 @@ class ClassSampler(PlannedSampler):
 
 
 class WeightedClassSampler(ClassSampler):
-    """Batches that mix classes by their weights: each chunk draws its class, and windows are mixed.
+    """Gives batches in which the classes are mixed by their weights.
 
-    It takes the arguments of `ClassSampler`.
+    Each chunk draws its own class, and the rows of a window are mixed. The arguments are those of
+    `ClassSampler`.
     """
 
     _one_class_per_batch = False

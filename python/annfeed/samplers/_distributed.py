@@ -16,21 +16,24 @@ from annfeed.types import LoadRequest
 
 
 class DistributedSampler(Sampler):
-    """Gives each rank its share of every epoch.
+    """Gives each rank, such as each GPU's process, its share of another sampler's epochs.
 
     All ranks work out the same order, and each takes a stretch of it, so a rank gets other rows in
     each shuffled epoch. A sampler of your own is instead given a range of rows as its mask.
 
     A look at the first batch uses up no epoch. In a process group, a rank whose seed, epoch or mask
-    differs from another's raises a ValueError.
+    differs from another's raises a `ValueError`.
 
     Args:
-        sampler: It is copied. Its mask holds, and its `num_samples` counts for each rank.
-        dist_info: "torch" or "jax", which must be initialised: the ranks then take the first one's
-            seed, so each must make its samplers in the same order. Or a function that returns the
-            rank and their number: then give all ranks the same `rng`, or none, which means seed 0.
-        enforce_equal_batches: Give all ranks the same number of full batches, leaving out what is
-            over. Otherwise every row is used, and the counts may differ by one.
+        sampler: The sampler to share out, which is copied. Its mask still holds, and its
+            `num_samples` counts for each rank.
+        dist_info: `"torch"` or `"jax"`, whose process group must be initialised. The ranks then
+            take the first one's seed, so all must make their samplers in the same order. It may
+            also be a function that returns this rank and the number of ranks. Then give all ranks
+            the same `rng`, or none, which means seed 0.
+        enforce_equal_batches: Whether all ranks get the same number of full batches, which leaves
+            out the rows that are over. With False every row is used, and the numbers of batches may
+            differ by one.
     """
 
     def __init__(
@@ -82,7 +85,7 @@ class DistributedSampler(Sampler):
 
     @property
     def rng(self) -> np.random.Generator | None:
-        """The wrapped sampler's. Set it on all ranks or none."""
+        """The generator of the sampler that is shared out. Set it on all ranks or on none."""
         return self._sampler.rng
 
     @rng.setter
@@ -101,7 +104,7 @@ class DistributedSampler(Sampler):
         return self._sampler.shuffle
 
     def n_batches(self, n_obs: int) -> int:
-        """Return the length of this rank's epoch."""
+        """Return the number of batches that this rank gets from data with `n_obs` rows."""
         if planned_part(self._sampler) is not None:
             return self._sampler.n_batches(n_obs)
         rows, copied = self._own_range(n_obs, 0), copy.deepcopy(self._sampler)
@@ -114,11 +117,11 @@ class DistributedSampler(Sampler):
         return copied.n_batches(rows.stop - rows.start)
 
     def validate(self, n_obs: int) -> None:
-        """Raise ValueError if the sampler cannot work on `n_obs` rows."""
+        """Raise a `ValueError` if the sampler cannot work on data with `n_obs` rows."""
         self._sampler.validate(n_obs)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make every pass give this epoch, until this is called again."""
+        """Make every loop give this `epoch`. `Loader.set_epoch` calls this for you."""
         set_epoch(self._sampler, epoch)
         self._epochs.pin(epoch)
 

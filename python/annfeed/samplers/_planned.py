@@ -67,7 +67,7 @@ class PlannedSampler(Sampler):
 
     @property
     def mask(self) -> Any:
-        """The rows that take part: a slice, booleans or row numbers. An open pass keeps its own."""
+        """The rows that take part. You can set it, and a loop that is running keeps its own."""
         return self._mask
 
     @mask.setter
@@ -103,13 +103,13 @@ class PlannedSampler(Sampler):
         return True
 
     def n_batches(self, n_obs: int) -> int:
-        """Return the length of a whole epoch over `n_obs` rows."""
+        """Return the number of batches in a whole epoch over data with `n_obs` rows."""
         ranks = self._ranks
         plan = self._plan(n_obs, 0, 0, ranks.total)
         return plan.share(ranks.total, ranks.equal, ranks.number).batch_count()
 
     def validate(self, n_obs: int) -> None:
-        """Raise ValueError if the sampler cannot work on `n_obs` rows."""
+        """Raise a `ValueError` if the sampler cannot work on data with `n_obs` rows."""
         if self.n_batches(n_obs) == 0 and self._ranks.equal:
             raise ValueError(
                 f"there is not a full batch for each of the {self._ranks.total} ranks; lower "
@@ -117,7 +117,7 @@ class PlannedSampler(Sampler):
             )
 
     def set_epoch(self, epoch: int) -> None:
-        """Make every pass give this epoch, until this is called again."""
+        """Make every loop give this `epoch`. `Loader.set_epoch` calls this for you."""
         epoch = operator.index(epoch)
         if not 0 <= epoch < 2**63:
             raise ValueError(f"epoch must be between 0 and 2**63, not {epoch}")

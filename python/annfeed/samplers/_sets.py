@@ -21,30 +21,31 @@ GROUP, MATCH, FALLBACK = range(3)  # the fields of an annfeed_set_class
 
 
 class SetSampler(PlannedSampler):
-    """Batches of sets, each from one group of cells, with a matched control for every cell.
+    """Gives sets of cells from one group each, with a matched control for every cell.
 
-    An epoch holds every selected row that is not a control at least once: a group's last set is
-    filled up from that group. It reads fastest from a collection whose `groupby` is `by`.
+    An epoch holds every selected row that is not a control at least once, since a group's last set
+    is filled up from that group. It reads fastest from a collection whose `groupby` is the same as
+    `by`. :doc:`/docs/guides/sets` has an example.
 
     Args:
-        obs: The columns that the other arguments name, for each row of the data. It goes by the
-            row names in its index. A missing value counts as one more value.
+        obs: A data frame for all rows of the data, with the columns that the other arguments name.
+            It is matched by row name. A missing value counts as one more value.
         by: The columns on which the cells of a set agree.
         set_size: Cells in a set.
-        sets_per_batch: Sets in a batch, which holds them end to end. The last may have fewer.
-        control: Which rows are controls, written like `where`: `{"drug": "DMSO"}`. Batches then
-            have `batch["control"]`. Only the controls that `mask` selects are drawn.
-        match: The columns on which a cell and its control agree; none by default.
-        fallback: Those of `match` that are enough for a cell which no control matches on all.
-            Without it such a cell is an error; with `[]` it takes any control.
-        mask: The rows that take part, as a slice, booleans or row numbers; all by default.
-            A Series of booleans goes by name.
-        rng: Gives the seed, which is drawn here, once.
-        drop_last: Leave out a last batch that has fewer sets.
-        chunk_size: Neighbouring cells of a group, or neighbouring controls, that are drawn and read
-            together; a sixteenth of a set by default, and at most 64. With 1, each is drawn alone.
-        preload_nchunks: Chunks in a window, counting controls; by default 16,384 rows. A window has
-            at least one batch, and the loader holds two.
+        sets_per_batch: Sets in a batch, which holds them end to end. The last batch may have fewer.
+        control: Conditions that say which rows are controls, such as `{"drug": "DMSO"}`. Batches
+            then have `batch["control"]`. Only the controls that `mask` selects are drawn.
+        match: The columns on which a cell and its control agree. By default any control will do.
+        fallback: Those columns of `match` that are enough for a cell which no control matches on
+            all of them. With `[]` such a cell takes any control. By default it is an error.
+        mask: The rows that take part, as for `Loader`. Default: all rows.
+        rng: A NumPy generator, from which the seed is drawn once.
+        drop_last: Whether to leave out the last batch if it has fewer sets.
+        chunk_size: The number of neighbouring cells of a group, or of neighbouring controls, that
+            are drawn and read together. With 1, each is drawn alone. Default: a sixteenth of a set,
+            and at most 64.
+        preload_nchunks: The number of chunks in a window, counting controls. A window has at least
+            one batch, and the loader holds two windows. Default: as many as make 16,384 rows.
     """
 
     def __init__(
