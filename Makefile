@@ -11,6 +11,7 @@ make gpu-kit            write gpu-kit/, which runs them on a machine with no net
 make fuzz               fuzz each parser for five minutes; ARGS="SECONDS TARGET..."
 make fuzz-h5ad          change bytes of h5ad files, and count crashes and hangs; ARGS=--help
 make lint               run the static checks
+make site               build the manual as a website, in build/site
 make dist               build the sdist and a self-contained wheel in dist/; needs micromamba
 make dist-check         build those, and try them and an install from git in clean environments
 make dev                build in place, for PYTHONPATH=python, installing nothing
@@ -27,7 +28,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python test-posix coverage faults bench gpu gpu-kit fuzz fuzz-h5ad lint dist dist-check dev clean
+.PHONY: help demo test test-c test-python test-posix coverage faults bench gpu gpu-kit fuzz fuzz-h5ad lint site dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -80,6 +81,9 @@ fuzz-h5ad:
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint
 
+site:
+	@scripts/site
+
 dist:
 	@scripts/dist
 
@@ -92,4 +96,4 @@ dev:
 	    -DANNFEED_PYTHON_DIR="$(CURDIR)/python/annfeed"
 
 clean:
-	rm -rf build dist gpu-kit python/annfeed/*.so
+	rm -rf build dist docs/reference/generated gpu-kit python/annfeed/*.so
