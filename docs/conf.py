@@ -35,11 +35,8 @@ default_role = "literal"
 # So that the site needs no compiler. Unlike Sphinx's mocks, this one may stand in a union of types.
 sys.modules["annfeed._core"] = MagicMock()
 autodoc_mock_imports = ["accelerate", "lightning", "scvi", "torch", "transformers"]
-autodoc_default_options = {
-    "members": True,
-    # A page has what its class inherits from private classes. The search stops at these.
-    "inherited-members": "BaseException, BytesBytesCodec, DataModule, OSError, dict, object",
-}
+# A page has its class's inherited members too, except those of DataModule.
+autodoc_default_options = {"members": True, "inherited-members": "DataModule"}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "groupwise"
 autodoc_preserve_defaults = True
@@ -72,6 +69,13 @@ def signature_of_init(app, kind, name, thing, options, found, returns):
     return None
 
 
+def skip_foreign(app, kind, name, member, skip, options):
+    """Leave out what a class inherits from another library."""
+    module = getattr(getattr(member, "fget", member), "__module__", None) or ""
+    return skip or not module.startswith("annfeed")
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", skip_foreign)
     app.connect("autodoc-process-signature", signature_of_init)
     app.add_lexer("hex", TextLexer)

@@ -61,9 +61,9 @@ class Verification:
 class DatasetCollection(CollectionContents, ShufflesInputs):
     """The rows of many files, stored in a random order so that they load fast and well mixed.
 
-    Fill it once with `add_adatas`, as :doc:`/docs/guides/preshuffling` describes, and then give it
-    to a `Loader`. Only the methods whose names begin with `add_` change anything on disk. The
-    layout is that of annbatch.
+    Fill it once with `add_adatas`, as :doc:`the guide </docs/guides/preshuffling>` describes, and
+    then give it to a `Loader`. Only the methods whose names begin with `add_` change anything on
+    disk. The layout is that of annbatch.
 
     A loop over a collection gives the Zarr group of each of its datasets, which is writable unless
     the mode is `"r"`. Reading from a path that does not exist raises `PathNotFoundError`.

@@ -42,7 +42,7 @@ class DataModule(LightningDataModule):
 
     Each epoch has a new order, and checkpoints hold the position in it. A batch is the loader's
     dict as torch tensors, without `var` and without the entries that are None.
-    :doc:`/docs/guides/lightning` has a whole example.
+    :doc:`The guide </docs/guides/lightning>` has a whole example.
 
     Example:
         >>> data = DataModule("atlas.zarr", holdout=0.1, holdout_by="donor", batch_size=512)

@@ -39,7 +39,7 @@ class Loader(AddsData, IterableDataset):
     Make a loader, give it data with `add_paths` or another of the methods below, and loop over it.
     Each loop is one epoch, and `len(loader)` is the number of its batches. A batch is a dict with
     :doc:`these keys </docs/reference/python>`, whose `X` is sparse (CSR) unless all the data is
-    dense. :doc:`/docs/guides/loading` explains how the rows are read.
+    dense. :doc:`The guide </docs/guides/loading>` explains how the rows are read.
 
     Several inputs are stacked in the order in which you add them. A call that fails to add data
     leaves the loader as it was, and a loop that is running finishes on the data that it started

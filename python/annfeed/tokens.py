@@ -31,8 +31,8 @@ class Tokenizer:
 
     Give `Ranked`, `Expressed`, `Binned` or `Sampled` to `Loader` as `tokens`. A sequence is
     `first`, the genes, `last` and then padding. A gene's value is the cell's after the loader's
-    `thin`, `normalize_total`, `log1p` and `clip`. :doc:`/docs/guides/tokens` has a recipe for each
-    well-known model.
+    `thin`, `normalize_total`, `log1p` and `clip`. :doc:`The guide </docs/guides/tokens>` has a
+    recipe for each well-known model.
 
     All four rules take these arguments, and keep them as attributes.
 

@@ -39,8 +39,8 @@ class Trainer(frameworks.TransformersStart, transformers.Trainer):  # type: igno
     Tokens reach the model as `input_ids` and `attention_mask`, and a single column in `codes` as
     `labels`. Evaluation and prediction take each row of a loader's mask once, in stored order.
 
-    Its arguments and methods are those of `transformers.Trainer`. :doc:`/docs/guides/transformers`
-    has a whole example.
+    Its arguments and methods are those of `transformers.Trainer`.
+    :doc:`The guide </docs/guides/transformers>` has a whole example.
 
     Example:
         >>> loader = annfeed.Loader(shuffle=True, tokens=tokens, to="torch").add_paths("atlas.zarr")

@@ -49,10 +49,7 @@ class LoadRequest(TypedDict):
 
 
 class LoaderOutput(TypedDict, Generic[_Matrix]):
-    """A batch, which is a dict with :doc:`these keys </docs/reference/python>`.
-
-    It stays valid for as long as you hold it, and you may write to its arrays.
-    """
+    """A batch, which is a dict with :doc:`these keys </docs/reference/python>`."""
 
     X: _Matrix
     obs: pd.DataFrame | None

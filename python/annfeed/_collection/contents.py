@@ -80,7 +80,7 @@ class CollectionContents(StoredCollection):
         """Choose rows by their values in `obs`, and return a boolean for each row.
 
         Loaders, samplers, the statistics and `to_anndata` all take the result.
-        :doc:`/docs/guides/choosing` shows how to write conditions.
+        :doc:`The guide </docs/guides/choosing>` shows how to write conditions.
 
         Args:
             where: A dict from column of `obs` to a value, a list of values or a slice. A row is

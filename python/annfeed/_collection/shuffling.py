@@ -71,8 +71,8 @@ class ShufflesInputs(StoredCollection):
         collection's grouping, encoding, chunks, shards and compressor, unless you give others.
 
         However the call ends, the collection is either the old one or the complete new one. After
-        an interruption, the same call takes up the work. :doc:`/docs/guides/choosing` has examples
-        of filtering cells and of making studies agree.
+        an interruption, the same call takes up the work. :doc:`The guide </docs/guides/choosing>`
+        has examples of filtering cells and of making studies agree.
 
         Args:
             adata_paths: One input or a list of them. An input is a path, a URL, a collection, a

@@ -23,8 +23,8 @@ class Parquet:
     """Parquet files with a row for each cell, as inputs of `DatasetCollection.add_adatas`.
 
     Each row lists a cell's genes, as numbers called tokens, and their values. Each file is an input
-    of its own, and its columns of single values become `obs`. :doc:`/docs/guides/inputs` has an
-    example.
+    of its own, and its columns of single values become `obs`.
+    :doc:`The guide </docs/guides/inputs>` has an example.
 
     Args:
         files: A path, URL, folder or pattern such as `"data/*.parquet"`, or a list of them.

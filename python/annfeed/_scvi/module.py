@@ -46,7 +46,7 @@ class SCVIDataModule(DataModule):
     """Feeds `scvi.model.SCVI` from disk, in place of an AnnData in memory.
 
     It is a `DataModule`. A model that was made for other data gets its own genes and category
-    codes, matched by name. :doc:`/docs/guides/scvi` has more examples.
+    codes, matched by name. :doc:`The guide </docs/guides/scvi>` has more examples.
 
     Example:
         >>> data = SCVIDataModule("atlas.zarr", batch_key="donor", var=genes, holdout=0.1)

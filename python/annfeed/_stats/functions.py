@@ -39,7 +39,8 @@ def gene_stats(
     """Compute the mean, the variance and other statistics of each gene.
 
     A row does not count for a gene that its input did not measure. Sums are taken in float64, and
-    no result depends on `threads` or `client`. :doc:`/docs/guides/statistics` has more examples.
+    no result depends on `threads` or `client`. :doc:`The guide </docs/guides/statistics>` has more
+    examples.
 
     Example:
         >>> genes = annfeed.gene_stats("atlas.zarr", normalize_total=1e4, log1p=True)

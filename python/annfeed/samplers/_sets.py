@@ -25,7 +25,7 @@ class SetSampler(PlannedSampler):
 
     An epoch holds every selected row that is not a control at least once, since a group's last set
     is filled up from that group. It reads fastest from a collection whose `groupby` is the same as
-    `by`. :doc:`/docs/guides/sets` has an example.
+    `by`. :doc:`The guide </docs/guides/sets>` has an example.
 
     Args:
         obs: A data frame for all rows of the data, with the columns that the other arguments name.
