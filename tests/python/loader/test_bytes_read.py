@@ -3,6 +3,7 @@
 import json
 import shutil
 import struct
+from pathlib import Path
 
 import numcodecs
 import numpy as np
@@ -25,6 +26,7 @@ from support import (
 )
 
 ROWS = 4096
+PROCESS_IO = Path("/proc/self/io")
 
 
 def counts(rows=ROWS, width=3000):
@@ -308,20 +310,55 @@ def test_tall_chunks_are_converted_a_strip_at_a_time(tmp_path, joined):
     np.testing.assert_allclose(batch["X"], X[:, [999, 0, 500]] / totals * 100, rtol=1e-6)
 
 
-@pytest.mark.parametrize("flaw", ["fractions", "unsorted"])
-def test_narrowed_rows_that_are_not_sorted_counts_are_put_right_in_place(tmp_path, flaw):
-    """A row spans chunks, so some turn out not to fit halfway."""
-    X = counts(1024)
-    if flaw == "fractions":
-        X.data[::5000] = 0.5
-    else:
-        X.indices = 2999 - X.indices
-    path = write(make_adata(X=X, obs={}), tmp_path, "zarr3")
+@pytest.fixture(scope="module", params=["fractions", "unsorted", "packed"])
+def flawed_counts(request, tmp_path_factory):
+    """Some rows are empty, and some span many chunks, so that they turn out not to fit halfway."""
+    folder, rng = tmp_path_factory.mktemp("flawed"), np.random.default_rng(0)
+    lengths = [0, *rng.choice([0, 1, 17, 900, 4000], 150), 65_536, 0, 40_000, 65_536, 3, 0]
+    rows = [np.sort(rng.choice(2**16, length, replace=False)) for length in lengths]
+    if request.param == "unsorted":
+        for row in rows[::2]:
+            row[-2:] = row[:2] if len(row) % 2 else row[:-3:-1].copy()
+    values = rng.geometric(0.3, sum(lengths)).astype("float32")
+    values[50_000::70_000] = 0.5
+    X = sp.csr_matrix((values, np.concatenate(rows), np.cumsum([0, *lengths])), (len(rows), 2**16))
+    if request.param == "packed":
+        return collection(X, folder, n_obs_per_chunk=2), X
+    path = write(make_adata(X=X, obs={}), folder, "zarr3")
     for name in "data", "indices":
-        replace_array(path, f"X/{name}", getattr(X, name), chunks=(1000,))
-    found = annfeed.gene_stats(path)
-    np.testing.assert_array_equal(found["sum"], X.toarray().sum(0, dtype="float64"))
+        replace_array(path, f"X/{name}", getattr(X, name), chunks=(5000,))
+    X.sum_duplicates()
+    return path, X
+
+
+def stored_rows(path):
+    return sum(folder_bytes(folder) for folder in path.glob("**/X"))
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_narrowed_rows_that_are_not_sorted_counts_are_read_once(flawed_counts, gpu, threads):
+    path, X = flawed_counts
+    whole = SequentialSampler(160, 1, 32)
+    loader = annfeed.Loader(batch_sampler=whole, threads=threads, to="torch", preload_to_gpu=True)
+    batches = gpu.train(loader.add_paths(path, obs=[]))
+    assert (sp.vstack([batch["X"] for batch in batches]) != X).nnz == 0
+    assert loader.stats()["bytes_read"] <= stored_rows(path)
+
+
+@pytest.mark.skipif(not PROCESS_IO.exists(), reason="needs the system's count of bytes read")
+@pytest.mark.parametrize("threads", [1, 5])
+def test_so_they_are_for_statistics(flawed_counts, threads):
+    path, X = flawed_counts
+    found = annfeed.gene_stats(path, threads=threads)
+    np.testing.assert_array_equal(found["sum"], X.sum(0).A1)
     np.testing.assert_array_equal(found["n_nonzero"], X.getnnz(0))
+
+    def bytes_for(**arguments):
+        before = int(PROCESS_IO.read_text().split()[1])
+        annfeed.gene_stats(path, threads=threads, **arguments)
+        return int(PROCESS_IO.read_text().split()[1]) - before
+
+    assert bytes_for() - bytes_for(mask=slice(0, 1)) <= stored_rows(path)
 
 
 def test_a_window_reads_pointers_and_labels_once_however_small_the_cache(tmp_path):
