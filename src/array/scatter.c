@@ -310,9 +310,9 @@ annfeed_status af_scatter_strip(af_reader *reader, const af_array *array, const 
         first_tile = strip.first / array->chunk_shape[1] * tiles_across;
         tiles = af_divide_up(strip.count, array->chunk_shape[1]) * tiles_across;
         job.skipped_items = strip.first * (array->row_items / array->shape[1]);
-    } else if (count > 0) {
-        AF_TRY(af_prefetch(reader, array, rows[0], rows[count - 1] + 1, count, error));
     }
+    if (count > 0 && strip.first == 0) /* also for the strips that follow */
+        AF_TRY(af_prefetch(reader, array, rows[0], rows[count - 1] + 1, count, error));
     /* Threads that start at different tiles decode kept ones side by side. */
     int64_t turn = count > 0 && af_chunks_are_kept(reader, array) ? rows[0] : 0;
     annfeed_status status = ANNFEED_OK;

@@ -256,3 +256,20 @@ def test_without_obstore_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "obstore.store", None)
     with pytest.raises(ImportError, match=r"annfeed\[obstore\]"):
         load("http://127.0.0.1:1/data.zarr")
+
+
+def test_tiles_of_dense_rows_whose_genes_are_chosen_are_asked_for_together(
+    web, web_proxy, tmp_path
+):
+    X = support.make_matrix(400, 3000, layout="dense")
+    adata = support.make_adata(X=X, obs={})
+    path = support.write(adata, tmp_path, "zarr3")
+    support.replace_array(path, "X", X, chunks=(200, 100), shards=X.shape)
+    with support.quietly():
+        zarr.consolidate_metadata(path)
+    collection = DatasetCollection(tmp_path / "c.zarr")
+    genes = list(adata.var_names[::100])
+    collection.add_adatas(web.url(path, web_proxy), var_subset=genes, shuffle=False, threads=1)
+    np.testing.assert_array_equal(collection.to_anndata().X, X[:, ::100])
+    sampled = 30  # tiles, of the 60, that the plan looks at first
+    assert sum("/X/c/" in request.target for request in web_proxy.requests) < sampled + 10
