@@ -21,6 +21,12 @@ def requested_rows(request: LoadRequest, n_obs: int) -> NDArray[np.int64]:
     return rows.astype(np.int64, copy=False)
 
 
+def batches_of(request: LoadRequest, n_obs: int) -> list[NDArray[np.int64]]:
+    """Return the rows of each of its batches, without the empty ones."""
+    rows = requested_rows(request, n_obs)
+    return [rows[positions] for positions in request["splits"] if len(positions)]
+
+
 def _slice_rows(part: slice, n_obs: int) -> NDArray[np.int64]:
     stop = n_obs if part.stop is None else part.stop
     return np.arange(part.start or 0, stop, part.step or 1, dtype=np.int64)

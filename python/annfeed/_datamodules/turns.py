@@ -93,8 +93,7 @@ class Turns(Sampler):
         return range(done + rank, end - (end - done) % total * equal, total)
 
     def _batches(self, request: LoadRequest, n_obs: int) -> list[NDArray[np.int64]]:
-        rows = _requests.requested_rows(request, n_obs)
-        batches = [rows[split] for split in request["splits"] if len(split)]
+        batches = _requests.batches_of(request, n_obs)
         if self._allowed is not None and not all(self._allowed[each].all() for each in batches):
             raise ValueError(
                 f"{self.name} asks for rows that are held out: let it draw only from "

@@ -199,8 +199,7 @@ class CustomTracker:
                 f"a loader takes controls only from SetSampler itself, and not through "
                 f"{type(self._keeper).__name__}, which makes its own requests"
             )
-        rows = _requests.requested_rows(request, n_obs)
-        batches = [rows[split] for split in request["splits"] if len(split)]
+        batches = _requests.batches_of(request, n_obs)
         skipped, self._to_skip = min(self._to_skip, len(batches)), 0
         queue.append([before, len(batches), skipped])
         epoch.seed(
