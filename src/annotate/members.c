@@ -24,22 +24,13 @@ static annfeed_status list_columns(json_object *attributes, af_names *columns, a
                                  : af_json_add_texts(listed, columns, error);
 }
 
-static bool lists(json_object *list, const char *name)
-{
-    for (size_t i = 0; i < af_json_length(list); i++) {
-        if (strcmp(af_json_text_at(list, i), name) == 0)
-            return true;
-    }
-    return false;
-}
-
 static annfeed_status check_not_own(const annfeed_file *file, const char *name,
                                     annfeed_error *error)
 {
     const char *use = NULL;
     if (strcmp(name, AF_SOURCE_COLUMN) == 0 || strcmp(name, "original_" AF_SOURCE_COLUMN) == 0)
         use = "annfeed notes there where each row came from";
-    if (lists(af_json_member(file->record, AF_RECORD_GROUPBY), name))
+    if (af_json_find_text(af_json_member(file->record, AF_RECORD_GROUPBY), name) >= 0)
         use = "the rows are grouped by that column";
     if (use)
         return af_fail(error, ANNFEED_ERROR_REFUSED, "%s; rename or drop your column", use);
@@ -208,11 +199,10 @@ static annfeed_status unconsolidate(af_location dataset, json_object *document, 
 /* The root's word counts first, as it does for readers. */
 static const char *stamp_for(const annfeed_file *file, af_location dataset, json_object *document)
 {
-    json_object *names = af_json_member(file->record, AF_RECORD_DATASETS);
-    for (size_t i = 0; i < af_json_length(names); i++) {
-        if (strcmp(af_json_text_at(names, i), dataset.root) == 0)
-            return af_json_text_at(af_json_member(file->record, AF_RECORD_STAMPS), i);
-    }
+    int64_t place =
+        af_json_find_text(af_json_member(file->record, AF_RECORD_DATASETS), dataset.root);
+    if (place >= 0)
+        return af_json_text_at(af_json_member(file->record, AF_RECORD_STAMPS), (size_t)place);
     return af_json_text(af_stamp_of(af_json_member(document, "attributes")));
 }
 

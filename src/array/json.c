@@ -53,17 +53,68 @@ json_object *af_json_strings(const char *const *texts, size_t count)
     return list;
 }
 
+json_object *af_json_member(json_object *object, const char *name)
+{
+    return json_object_object_get(object, name);
+}
+
+const char *af_json_text(json_object *value)
+{
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+}
+
+size_t af_json_length(json_object *list)
+{
+    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+}
+
+bool af_json_says(json_object *object, const char *name, const char *text)
+{
+    return strcmp(af_json_text(af_json_member(object, name)), text) == 0;
+}
+
+bool af_json_count(json_object *value, int64_t *count)
+{
+    if (!json_object_is_type(value, json_type_int))
+        return false;
+    *count = json_object_get_int64(value); /* which saturates */
+    return *count >= 0 && *count < INT64_MAX;
+}
+
+bool af_json_counts(json_object *list, int length, int64_t *counts)
+{
+    if (!json_object_is_type(list, json_type_array) || af_json_length(list) != (size_t)length)
+        return false;
+    for (int i = 0; i < length; i++) {
+        if (!af_json_count(json_object_array_get_idx(list, (size_t)i), &counts[i]))
+            return false;
+    }
+    return true;
+}
+
+const char *af_json_show(json_object *value)
+{
+    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+    return text ? text : "?";
+}
+
 const char *af_json_text_at(json_object *list, size_t index)
 {
-    json_object *item =
-        json_object_is_type(list, json_type_array) ? json_object_array_get_idx(list, index) : NULL;
-    return json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
+    return index < af_json_length(list) ? af_json_text(json_object_array_get_idx(list, index)) : "";
+}
+
+int64_t af_json_find_text(json_object *list, const char *text)
+{
+    for (size_t i = 0; i < af_json_length(list); i++) {
+        if (strcmp(af_json_text_at(list, i), text) == 0)
+            return (int64_t)i;
+    }
+    return -1;
 }
 
 annfeed_status af_json_add_texts(json_object *list, af_names *texts, annfeed_error *error)
 {
-    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < af_json_length(list); i++)
         AF_TRY(af_names_add(texts, af_json_text_at(list, i), error));
     return ANNFEED_OK;
 }

@@ -2,8 +2,7 @@
 #ifndef AF_ARRAY_ZARR_DOCUMENT_H
 #define AF_ARRAY_ZARR_DOCUMENT_H
 
-#include <json.h>
-
+#include "array/json.h"
 #include "base/cache.h"
 #include "store/store.h"
 
@@ -40,22 +39,5 @@ typedef annfeed_status af_node_visitor(void *context, const char *path, json_obj
 AF_MUST_USE annfeed_status af_visit_nodes(af_store *store, const char *parent, const char *name,
                                           af_node_visitor *visit, void *context,
                                           annfeed_error *error);
-
-/* These accept any value and NULL, and give NULL, "" or 0 for what is missing or of another
- * type. */
-json_object *af_json_member(json_object *object, const char *name);
-const char *af_json_text(json_object *value);
-size_t af_json_length(json_object *list);
-
-bool af_json_says(json_object *object, const char *name, const char *text);
-
-/* False unless the value is a whole number from 0 to below INT64_MAX. */
-bool af_json_count(json_object *value, int64_t *count);
-
-/* False unless the value is a list of exactly `length` such numbers. */
-bool af_json_counts(json_object *list, int length, int64_t *counts);
-
-/* Compact JSON for messages, borrowed from the value. */
-const char *af_json_show(json_object *value);
 
 #endif

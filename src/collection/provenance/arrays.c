@@ -4,15 +4,6 @@
 #include "array/zarr/document.h"
 #include "collection/record/member_manifest.h"
 
-static bool lists(json_object *members, const char *name)
-{
-    for (size_t i = 0; i < af_json_length(members); i++) {
-        if (strcmp(af_json_text_at(members, i), name) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Goes down by the groups' lists of members, where they have any. That tells a lost array from one
  * that never was, and asks a server for nothing that is not there. */
 annfeed_status af_provenance_find(af_location location, const char *path, bool *found,
@@ -27,7 +18,7 @@ annfeed_status af_provenance_find(af_location location, const char *path, bool *
         AF_TRY(af_tree_node(location.tree, location.root, steps[i], &node, error));
         json_object *listed = af_manifest_members(&node);
         bool is_lost = is_listed && node.kind == AF_NODE_ABSENT;
-        is_listed = lists(listed, members[i]);
+        is_listed = af_json_find_text(listed, members[i]) >= 0;
         *found = node.kind == (steps[i] == path ? AF_NODE_ARRAY : AF_NODE_GROUP) &&
                  (listed ? is_listed : i > 0 || !location.tree->cannot_list);
         af_node_free(&node);
