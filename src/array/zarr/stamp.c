@@ -35,7 +35,7 @@ annfeed_status af_recorded_stamps_read(json_object *root_attributes, json_object
     for (size_t i = 0; i < af_json_length(names); i++) {
         json_object *stamp =
             i < af_json_length(stamps) ? json_object_array_get_idx(stamps, i) : NULL;
-        AF_TRY(af_json_set(*recorded, af_json_text(json_object_array_get_idx(names, i)),
+        AF_TRY(af_json_set(*recorded, af_json_text_at(names, i),
                            json_object_new_uint64(number_of(stamp)), error));
     }
     return ANNFEED_OK;
@@ -108,6 +108,7 @@ annfeed_status af_stamp_set_for_array(json_object *recorded, json_object *attrib
     const char *path = find_dataset(recorded, array->path, &array->stamp.dataset);
     array->stamp.path = add_text(0, path ? path : af_json_text(ours(attributes, "path")));
     array->stamp.form = form_of(array);
+    array->stamp.differs_in_document = number_of(own) != array->stamp.dataset;
     /* Otherwise the shards decide, since a tool may copy one array's attributes to a new one. */
     return !own && array->stamp.dataset != 0 ? fail_foreign("it", "", error) : ANNFEED_OK;
 }
@@ -133,6 +134,8 @@ annfeed_status af_stamp_check_shard(const af_zarr_array *array, const char *key,
     }
     if (found.dataset != expected.dataset)
         return fail_foreign("the shard ", key, error);
+    if (array->stamp.differs_in_document)
+        return fail_foreign("its zarr.json", "", error);
     if (found.key != expected.key)
         return af_fail(error, ANNFEED_ERROR_CORRUPT,
                        "the shard %s was written for another place in its dataset (if the array "

@@ -37,6 +37,7 @@ typedef struct {
         uint64_t dataset;
         uint32_t path;
         uint32_t form;
+        bool differs_in_document;
     } stamp; /* see stamp.h */
 
     /* Each stored object is a shard, or else one chunk. */

@@ -89,7 +89,9 @@ def assert_loads_as_anndata_reads(path):
 
 
 @pytest.mark.parametrize("other", ["seed", "grouped", "corrected"])
-@pytest.mark.parametrize("piece", ["", "/obs/score", "/obs/score/c/0", "/obs/label/zarr.json"])
+@pytest.mark.parametrize(
+    "piece", ["", "/obs/score", "/obs/score/c/0", "/obs/score/zarr.json", "/obs/label/zarr.json"]
+)
 def test_a_piece_of_another_collection(made, collection, other, piece):
     copy_over(made / f"{other}.zarr/dataset_1{piece}", collection / f"dataset_1{piece}")
     assert_refused(collection, made, "from another dataset or collection")
@@ -116,11 +118,11 @@ def test_a_copy_that_stopped_anywhere_is_one_collection_or_an_error(made, collec
     old, new = shuffled.digest(collection), shuffled.digest(other)
     files = sorted(key for key in new if new[key] != old.get(key))
     np.random.default_rng(0).shuffle(files)
-    # An array's zarr.json says the same in both, so the last piece that matters is a shard.
-    files.append(files.pop(files.index("dataset_1/X/data/c/0")))
+    # The last one differs only in its stamp.
+    files.append(files.pop(files.index("dataset_1/X/data/zarr.json")))
     for number, key in enumerate(files[:-1]):
         shutil.copy(other / key, collection / key)
-        if number % 9 == 8:
+        if number % 9 == 8 or key == files[-2]:
             assert problems_of(collection)
             with pytest.raises(annfeed.CorruptDataError):
                 read_all(collection)
@@ -281,6 +283,16 @@ def test_what_users_do_with_zarr_and_anndata_keeps_working(made, collection, act
     )
     shuffled.shuffle(moved, moved.with_name("again.zarr"))
     assert_loads_as_anndata_reads(moved.with_name("again.zarr"))
+
+
+def test_a_new_array_may_have_the_attributes_of_another_dataset(collection):
+    with support.quietly():
+        root = zarr.open_group(collection, mode="r+")
+        like = root["dataset_0/obsm/a"]
+        root["dataset_1"].create_array(
+            "obsm/a", data=like[:], attributes=dict(like.attrs), overwrite=True
+        )
+    assert_loads_as_anndata_reads(collection)
 
 
 def test_a_change_on_purpose_is_made_known_as_the_messages_say(collection):
