@@ -1,5 +1,7 @@
 #include "mudata/aligned.h"
 
+#include <math.h>
+
 #include "anndata/computed.h"
 #include "anndata/matrix.h"
 #include "array/gather.h"
@@ -86,8 +88,17 @@ static annfeed_status read_numbers(const void *context, af_reader *reader, int64
         targets[i] = items->data.data + (size_t)(wanted.places[i] * self->stored->row_items) * size;
     af_sharing sharing = keeping(self);
     reader->sharing = &sharing;
-    return af_scatter_rows(reader, self->stored, wanted.rows, targets, wanted.count,
-                           (af_output){.dtype = items->dtype}, error);
+    af_cast_check check = {0};
+    af_output output = {items->dtype, .is_checked = items->dtype != self->stored->dtype};
+    output.check = output.is_checked ? &check : NULL;
+    AF_TRY(
+        af_scatter_rows(reader, self->stored, wanted.rows, targets, wanted.count, output, error));
+    if (!check.failed)
+        return ANNFEED_OK;
+    return af_fail(error, ANNFEED_ERROR_MISMATCH,
+                   "it needs NaN for the cells that its modality lacks, but float64 would round "
+                   "its whole number of about %g; make it a column of obs, or leave it out",
+                   check.misfit);
 }
 
 static annfeed_status read_strings(const void *context, af_reader *reader, int64_t first,
@@ -131,8 +142,10 @@ annfeed_status af_align_rows(af_cell_map *map, double fill, af_array **array, an
     shape[0] = map->cells;
     af_computation computation = {stored->dtype == ANNFEED_STRING ? read_strings : read_numbers,
                                   free_alignment, self, CHUNK_ROWS};
-    return af_array_compute(stored->label, stored->dtype, stored->ndim, shape, computation, array,
-                            error);
+    bool is_whole = af_dtype_is_integer(stored->dtype) || stored->dtype == ANNFEED_BOOL;
+    return af_array_compute(stored->label,
+                            is_whole && isnan(fill) ? ANNFEED_FLOAT64 : stored->dtype, stored->ndim,
+                            shape, computation, array, error);
 }
 
 static annfeed_status find_starts(alignment *self, const af_matrix *matrix, annfeed_error *error)

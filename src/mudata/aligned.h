@@ -5,7 +5,8 @@
 
 #include "mudata/cells.h"
 
-/* Replaces a dense array or a column. A cell that the modality lacks gets `fill`, or "". */
+/* Replaces a dense array or a column. A cell that the modality lacks gets `fill`, or "". For NaN,
+ * whole numbers become float64. */
 AF_MUST_USE annfeed_status af_align_rows(af_cell_map *map, double fill, af_array **array,
                                          annfeed_error *error);
 

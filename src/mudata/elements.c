@@ -5,6 +5,7 @@
 #include "anndata/matrix.h"
 #include "array/json.h"
 #include "mudata/aligned.h"
+#include "mudata/names.h"
 
 /* A node's parent. The zero value can be freed. */
 typedef struct {
@@ -37,6 +38,12 @@ static bool is_column(const parent *frame)
 {
     return is_a(&frame->node, "dataframe") &&
            strcmp(af_node_text(&frame->node, "_index"), frame->child) != 0;
+}
+
+static bool is_in_obsm(const parent *above)
+{
+    const char *group = af_within_modality(above->path);
+    return group && strcmp(group, "obsm") == 0;
 }
 
 /* Before anndata 0.8, the codes were the column itself. */
@@ -108,8 +115,8 @@ static annfeed_status is_of_categories(af_tree *file, const parent *above, bool 
     return status;
 }
 
-static annfeed_status choose_fill(af_tree *file, const parent *above, annfeed_dtype dtype,
-                                  double *fill, annfeed_error *error)
+static annfeed_status choose_fill(af_tree *file, const parent *above, const af_cell_map *map,
+                                  annfeed_dtype dtype, double *fill, annfeed_error *error)
 {
     af_node node;
     AF_TRY(af_tree_node(file, above->path, above->child, &node, error));
@@ -117,6 +124,8 @@ static annfeed_status choose_fill(af_tree *file, const parent *above, annfeed_dt
         *fill = -1;
     else if (is_a(&above->node, "nullable-"))
         *fill = strcmp(above->child, "mask") == 0;
+    else if (is_in_obsm(above) && map->own_cells < map->cells) /* 0 is a place in an embedding */
+        *fill = NAN;
     else
         *fill = is_column(above) && af_dtype_has_nan(dtype) ? NAN : 0;
     af_node_free(&node);
@@ -138,7 +147,7 @@ static annfeed_status open_below(af_tree *file, const parent *above, af_cell_map
     double fill;
     AF_TRY(af_tree_array(file, above->path, above->child, array, error));
     AF_TRY(is_of_categories(file, above, &stays, error));
-    AF_TRY(choose_fill(file, above, (*array)->dtype, &fill, error));
+    AF_TRY(choose_fill(file, above, map, (*array)->dtype, &fill, error));
     return stays ? ANNFEED_OK : af_align_rows(map, fill, array, error);
 }
 

@@ -113,3 +113,30 @@ def test_an_input_without_the_modality_has_none_of_its_cells(studies, tmp_path):
     assert (batch["codes"]["has_prot"] >= 0).all()
     kept = DatasetCollection(tmp_path / "a.zarr").add_adatas(paths, where={"has_prot": [True]})
     assert kept.n_obs == sum(whole["prot"].n_obs for whole in wholes)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
+def test_obsm_has_nan_whether_a_cell_or_its_input_lacks_the_modality(studies, tmp_path, dtype):
+    whole, name = make_mudata(), "mod/prot/obsm/place"
+    prot = whole["prot"]
+    place = prot.obsm["place"] = np.arange(2 * prot.n_obs).reshape(-1, 2).astype(dtype)
+    expected = pd.DataFrame(place.astype(float), prot.obs_names)
+    paths = [write(whole, tmp_path / "m.h5mu"), studies[2][2]]
+    collection = DatasetCollection(tmp_path / "a.zarr").add_adatas(paths)
+    for add in (
+        lambda loader: loader.add_paths(paths[0]),
+        lambda loader: loader.add_adatas([whole, studies[1]]),
+        lambda loader: loader.use_collection(collection),
+    ):
+        (batch,) = add(support.make_loader(arrays=[name], batch_size=500, chunk_size=50))
+        found = batch["mod"]["prot/obsm/place"]
+        np.testing.assert_array_equal(found, expected.reindex(batch["obs"].index))
+        assert found.dtype == (dtype if dtype == "float32" else "float64")
+
+
+def test_whole_numbers_in_obsm_are_not_rounded_to_make_room_for_nan(tmp_path):
+    whole = make_mudata()
+    whole["prot"].obsm["ids"] = np.full((whole["prot"].n_obs, 1), 2**60 + 1)
+    loader = support.make_loader(arrays=["mod/prot/obsm/ids"])
+    with pytest.raises(annfeed.AnnfeedError, match=r"m\.h5mu: mod/prot/obsm/ids.*would round"):
+        list(loader.add_paths(write(whole, tmp_path / "m.h5mu")))

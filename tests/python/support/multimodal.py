@@ -50,6 +50,8 @@ def write(whole, path, **storage):
 
 
 def aligned(whole, modality, matrix):
-    """By mudata's own obsmap, with zeros for the cells that the modality lacks."""
+    """By mudata's own obsmap. A cell that the modality lacks has zeros, or NaN in its obsm."""
     values = support.dense(matrix)
-    return np.vstack([np.zeros_like(values[:1]), values])[np.ravel(whole.obsmap[modality])]
+    is_in_obsm = any(matrix is each for each in whole[modality].obsm.values())
+    lacking = np.full_like(values[:1], np.nan if is_in_obsm else 0)
+    return np.vstack([lacking, values])[np.ravel(whole.obsmap[modality])]
