@@ -18,7 +18,7 @@ import pandas as pd
 from bench.data import values
 from bench.harness import cache, disk
 from bench.harness.processes import isolated, on_all_cores
-from bench.harness.progress import say
+from bench.harness.progress import say, timed
 from bench.harness.workload import Workload, of_files
 from bench.preshuffle import shufflers
 
@@ -39,12 +39,6 @@ class Footprint:
     bytes: int
     needed_bytes: int  # of the files that hold the matrix, the row names and the label
     build_seconds: float
-
-
-def _timed(function: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
 
 
 def _preshuffle(source: Workload, folder: Path, *, options: tuple[str, ...]) -> float:
@@ -84,7 +78,7 @@ def _gzip_file(source: Workload, folder: Path, number: int) -> None:
 
 def _gzip(source: Workload, folder: Path) -> float:
     numbers = range(len(source.paths))[:2]
-    return _timed(on_all_cores, partial(_gzip_file, source, folder), numbers)
+    return timed(on_all_cores, partial(_gzip_file, source, folder), numbers)
 
 
 def _scdl_archive(source: Workload, folder: Path, number: int) -> None:
@@ -93,13 +87,13 @@ def _scdl_archive(source: Workload, folder: Path, number: int) -> None:
 
 
 def _scdl(source: Workload, folder: Path) -> float:
-    return _timed(on_all_cores, partial(_scdl_archive, source, folder), range(len(source.paths)))
+    return timed(on_all_cores, partial(_scdl_archive, source, folder), range(len(source.paths)))
 
 
 def _cellstream(source: Workload, folder: Path) -> float:
     convert = importlib.import_module("bench.loading.peers.cellstream").convert
     (h5ad,) = source.paths
-    return _timed(isolated, convert, h5ad, folder / "cells.csad")
+    return timed(isolated, convert, h5ad, folder / "cells.csad")
 
 
 def _keys(source: Workload, folder: Path) -> float:

@@ -1,8 +1,6 @@
 """Preshuffling Parquet shaped like Tahoe-100M's, against pyarrow and the same rows in h5ad."""
 
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -16,6 +14,7 @@ from bench.data import synthetic
 from bench.harness.cache import cached, digest
 from bench.harness.measure import in_turns
 from bench.harness.processes import CORES, isolated
+from bench.harness.progress import timed
 from bench.harness.report import TIMES, Outcome, at_most, none_wrong, rate_table
 
 _FILES = 4
@@ -55,12 +54,6 @@ def _read(paths: list[Path]) -> None:
         pq.read_table(path)
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def _measure(folder: Path, cells: int, rounds: int) -> tuple[dict[str, list[float]], int]:
     """The rates of each way, and how many rows differ between the two collections."""
     pa.set_cpu_count(CORES)
@@ -76,14 +69,14 @@ def _measure(folder: Path, cells: int, rounds: int) -> tuple[dict[str, list[floa
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             collection = annfeed.DatasetCollection(Path(scratch) / "shuffled.zarr")
             rng = np.random.default_rng(0)
-            seconds = _seconds(lambda: collection.add_adatas(sources[name], rng=rng))
+            seconds = timed(lambda: collection.add_adatas(sources[name], rng=rng))
             if name not in samples:
                 x = anndata.io.sparse_dataset(next(iter(collection))["X"])
                 samples[name] = x[:_GROUP_ROWS]
             return seconds
 
     def take_turns() -> dict[str, float]:
-        seconds = {"pyarrow": _seconds(lambda: _read(paths))} | {
+        seconds = {"pyarrow": timed(lambda: _read(paths))} | {
             name: shuffle(name) for name in sources
         }
         return {name: cells / each for name, each in seconds.items()}

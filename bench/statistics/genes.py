@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median, median_low
@@ -15,6 +14,7 @@ from bench.data import counts
 from bench.harness.cache import scratch
 from bench.harness.measure import in_turns
 from bench.harness.processes import CORES, isolated
+from bench.harness.progress import timed
 from bench.harness.report import MB, SHARE, TIMES, Outcome, at_least, at_most, rate_table, table
 from bench.scale.probes import peak_memory
 
@@ -27,12 +27,6 @@ _KINDS: dict[str, dict[str, Any]] = {
     "packed by frequency": {"encoding": "packed", "gene_order": "frequency"},
 }
 _CHOOSING_ROUNDS = 3
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def _stream(path: Path) -> None:
@@ -68,7 +62,7 @@ def _by_scanpy(paths: list[Path]) -> tuple[float, int, set[str]]:
         anndata.AnnData(rows[:_FIRST_CALL_ROWS], var=var), flavor="seurat_v3"
     )
     adata = anndata.AnnData(rows, var=var)
-    seconds = _seconds(
+    seconds = timed(
         partial(scanpy.pp.highly_variable_genes, adata, flavor="seurat_v3", check_values=False)
     )
     return seconds, peak_memory(), set(adata.var_names[adata.var["highly_variable"]])
@@ -89,7 +83,7 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
             _stream(path)
             passes[f"streaming, {kind}"] = partial(_stream, path)
             passes[f"gene_stats, {kind}"] = partial(annfeed.gene_stats, path)
-        rates = in_turns(rounds, lambda: {name: rows / _seconds(go) for name, go in passes.items()})
+        rates = in_turns(rounds, lambda: {name: rows / timed(go) for name, go in passes.items()})
         runs = [
             {name: isolated(_by_annfeed, work / f"{name}.zarr") for name in _KINDS}
             | {"h5ad": isolated(_by_scanpy, files)}

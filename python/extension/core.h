@@ -106,7 +106,6 @@ void core_object_free(PyObject *self);
 /* values.c: from the library to Python */
 
 /* Bytes that are not UTF-8 become escapes such as \xff, so different texts stay different. */
-PyObject *core_text(const char *bytes, size_t size);
 PyObject *core_text_or_none(const char *text);
 PyObject *core_values(const annfeed_values *values);
 PyObject *core_description(const annfeed_matrix *matrix);

@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-PyObject *core_text(const char *bytes, size_t size)
+static PyObject *text_of(const char *bytes, size_t size)
 {
     return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "backslashreplace");
 }
 
 PyObject *core_text_or_none(const char *text)
 {
-    return text ? core_text(text, strlen(text)) : Py_NewRef(Py_None);
+    return text ? text_of(text, strlen(text)) : Py_NewRef(Py_None);
 }
 
 PyObject *core_list(size_t count, PyObject *(*item)(const void *context, size_t index),
@@ -84,7 +84,7 @@ static bool fill_with_strings(PyObject **items, Py_ssize_t count, const char *by
     for (; index < count; index++) {
         int64_t start = bounds[index], end = bounds[index + 1];
         PyObject *text = whole ? PyUnicode_Substring(whole, start - bounds[0], end - bounds[0])
-                               : core_text(bytes + start, (size_t)(end - start));
+                               : text_of(bytes + start, (size_t)(end - start));
         if (!text)
             break;
         PyObject *replaced = items[index];
