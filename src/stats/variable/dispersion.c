@@ -2,6 +2,7 @@
  * with about the same mean. */
 #include <math.h>
 
+#include "stats/variable/input_checks.h"
 #include "stats/variable/ranking.h"
 
 #define LEAST_MEAN 1e-12
@@ -191,6 +192,7 @@ annfeed_status af_choose_by_dispersion(const af_gene_choice *choice, bool as_cel
     AF_CHECK(AF_NEW(votes, study->genes, error));
     AF_CHECK(af_find_moments(study, settings, &moments, error));
     AF_CHECK(af_check_counts(study, moments, error));
+    AF_CHECK(af_warn_of_sampled_fractions(study, error));
     for (int64_t batch = 0, first = 0; batch < study->group_count; batch++, first += study->genes) {
         gene_entry *genes = entries + first;
         int64_t count =

@@ -52,17 +52,3 @@ void af_choose_first(const af_gene_choice *choice)
         left -= choice->is_chosen[gene];
     }
 }
-
-annfeed_status af_check_counts(const af_study *study, const af_moments *moments,
-                               annfeed_error *error)
-{
-    for (int64_t i = 0; i < study->group_count * study->genes; i++) {
-        double sum = af_summarize(&moments[i], study->n_measured[i]).sum;
-        if (!isfinite(moments[i].squares) || (moments[i].count > 0 && sum <= 0))
-            return af_fail(error, ANNFEED_ERROR_ARGUMENT,
-                           "%s: variable genes are found from counts, but some values are "
-                           "negative or not finite; choose the matrix that holds the counts",
-                           study->source->x.parts[0].matrix->label);
-    }
-    return ANNFEED_OK;
-}

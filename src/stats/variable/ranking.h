@@ -31,10 +31,6 @@ typedef struct {
 /* Ranks all genes by `ranking`, and chooses the first of those that some row measured. */
 void af_choose_first(const af_gene_choice *choice);
 
-/* Fails if the sums cannot be those of counts. */
-AF_MUST_USE annfeed_status af_check_counts(const af_study *study, const af_moments *moments,
-                                           annfeed_error *error);
-
 /* The flavours, each with a variant. */
 AF_MUST_USE annfeed_status af_choose_by_variance(const af_gene_choice *choice, bool as_in_paper,
                                                  annfeed_error *error);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "parallel/parallel.h"
+#include "stats/variable/input_checks.h"
 #include "stats/variable/ranking.h"
 
 /* Each has an entry for each batch and gene. */
@@ -14,19 +15,6 @@ typedef struct {
     double *scores;
     double *ranks; /* NaN beyond the top genes */
 } tables;
-
-static void warn_of_fractions(const af_study *study, const af_moments *moments)
-{
-    bool are_whole = true;
-    for (int64_t i = 0; i < study->group_count * study->genes; i++) {
-        double sum = af_summarize(&moments[i], study->n_measured[i]).sum;
-        are_whole &= sum == floor(sum);
-    }
-    if (!are_whole)
-        af_notify(&study->options.observer, true,
-                  "%s: variable genes are found from counts, but some values are not whole numbers",
-                  study->source->x.parts[0].matrix->label);
-}
 
 static annfeed_status fit_trend(const af_gene_choice *choice, const tables *all, int64_t batch,
                                 annfeed_error *error)
@@ -126,7 +114,7 @@ annfeed_status af_choose_by_variance(const af_gene_choice *choice, bool as_in_pa
     annfeed_status status;
     AF_CHECK(af_find_moments(study, (af_pass_settings){0}, &all.plain, error));
     AF_CHECK(af_check_counts(study, all.plain, error));
-    warn_of_fractions(study, all.plain);
+    af_warn_of_fractions(study, all.plain);
     for (int64_t batch = 0; batch < study->group_count; batch++)
         AF_CHECK(fit_trend(choice, &all, batch, error));
     AF_CHECK(af_clip_moments(study, all.plain, all.limits, &all.clipped, error));

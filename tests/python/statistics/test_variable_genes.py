@@ -133,8 +133,9 @@ def test_bad_input(scanpy, tmp_path, monkeypatch):
     path = support.write(adata, tmp_path)
     with pytest.raises(ValueError, match="negative"):
         annfeed.highly_variable_genes(path, x="layers/scaled")
-    with pytest.warns(UserWarning, match="not whole numbers"):
-        annfeed.highly_variable_genes(path, x="layers/halved")
+    for flavor in "seurat_v3", "seurat", "cell_ranger":
+        with pytest.warns(UserWarning, match="not whole numbers"):
+            annfeed.highly_variable_genes(path, x="layers/halved", flavor=flavor)
     with pytest.raises(ValueError, match="not 'pearson'"):
         annfeed.highly_variable_genes(path, flavor="pearson")
     with pytest.raises(ValueError, match="larger span"):
