@@ -1,5 +1,7 @@
 """Fixtures and settings for all Python tests; plain helpers are in support/."""
 
+import asyncio
+import gc
 import importlib.util
 import os
 import shutil
@@ -15,6 +17,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("manual_shell", "program", "remote", "support")
 
 import remote  # noqa: E402
+import sampling  # noqa: E402
 import servers  # noqa: E402
 import support  # noqa: E402
 
@@ -35,6 +38,44 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "
     del os.environ[name]
 os.environ |= dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], os.devnull)
 os.environ |= {"BOTO_CONFIG": os.devnull, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def to_thread(function, /, *arguments, **keywords):
+    """zarr hands each small file and chunk to a thread, which is over half of its time here."""
+
+    async def at_once():
+        return function(*arguments, **keywords)
+
+    if sys._getframe(1).f_globals["__name__"].startswith("zarr."):
+        return at_once()
+    return asyncio.threads.to_thread(function, *arguments, **keywords)
+
+
+asyncio.to_thread = to_thread
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make a million objects and hardly any garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _old_objects_are_frozen():
+    """A search for garbage among all that was imported takes half a second."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def workers_shut_down():
+    with sampling.shutting_down_workers():
+        yield
 
 
 @pytest.fixture(scope="session")

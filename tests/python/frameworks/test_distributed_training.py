@@ -1,7 +1,6 @@
 """A real two-process torch.distributed run, on the loopback interface."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,25 +9,7 @@ import pandas as pd
 
 import shuffled
 import support
-
-FATAL_STEP = 14
-
-
-def run_ranks(collection, folder, *arguments):
-    folder.mkdir(exist_ok=True)
-    script = Path(__file__).with_name("train_rank.py")
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, script, collection, folder, str(rank), *arguments], env=environment
-        )
-        for rank in range(2)
-    ]
-    try:
-        return [rank.wait(timeout=240) for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
+from sampling import run_two_ranks
 
 
 def five_donors(folder):
@@ -49,9 +30,8 @@ def five_donors(folder):
 def test_a_killed_run_resumes_to_the_weights_of_an_uninterrupted_one(torch, tmp_path):
     path = tmp_path / "cells.zarr"
     collection = shuffled.shuffle([five_donors(tmp_path)], path)
-    assert run_ranks(path, tmp_path / "whole") == [0, 0]
-    assert 0 not in run_ranks(path, tmp_path / "killed", str(FATAL_STEP))
-    assert run_ranks(path, tmp_path / "killed") == [0, 0]
+    script = Path(__file__).with_name("train_rank.py")
+    run_two_ranks(script, path, tmp_path, PYTHONPATH=os.pathsep.join(sys.path))
 
     held_out = set(collection.obs(["donor"])["donor"][collection.split("donor", (0.8, 0.2))[1]])
     assert len(held_out) == 1

@@ -14,6 +14,7 @@ from sampling import batches_of, numbered_loader, rank_loaders, rows_of, seeded
 
 N_OBS = 205
 pytestmark = [
+    pytest.mark.usefixtures("workers_shut_down"),
     pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning"),
     pytest.mark.filterwarnings("ignore:This DataLoader will create"),
     pytest.mark.filterwarnings("ignore:.*set_vital"),
@@ -33,7 +34,6 @@ def assert_refused(wrapped, kind, message):
     batches = iter(wrapped)
     with pytest.raises(kind, match=message):
         list(batches)
-    batches._shutdown_workers()  # Left to the garbage collector, it takes 5 s for each worker.
 
 
 def test_importing_annfeed_does_not_import_torch(torch):

@@ -1,6 +1,6 @@
-"""One rank of a small training run: train_rank.py COLLECTION FOLDER RANK [STEP_TO_DIE_AT].
+"""Small training runs on two ranks: train_rank.py COLLECTION FOLDER.
 
-It resumes from the folder's checkpoint if there is one, and leaves its weights there.
+One runs to its end in FOLDER/whole. In FOLDER/killed, one is killed and another resumes it.
 """
 
 import os
@@ -10,27 +10,30 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch._dynamo  # which each rank's optimizer would import for itself
 import torch.distributed as dist
 
-import annfeed
+from annfeed import DatasetCollection, Loader
 from annfeed.samplers import DistributedSampler, RandomSampler
+from sampling import statuses_of_two_ranks
 
 EPOCHS = 2
 CHECKPOINT_STEPS = 4
+FATAL_STEP = 14
 
 
-def main(path, folder, rank, fatal_step=None):
-    folder, rank = Path(folder), int(rank)
+def train_rank(path, folder, fatal_step=None):
+    """Resume from the folder's checkpoint if there is one, and leave the weights there."""
+    folder.mkdir(exist_ok=True)
+    rank = int(os.environ["LOCAL_RANK"])
     rendezvous = folder / f"rendezvous-{fatal_step}"
     dist.init_process_group("gloo", init_method=rendezvous.as_uri(), rank=rank, world_size=2)
-    collection = annfeed.DatasetCollection(path, mode="r")
+    collection = DatasetCollection(path, mode="r")
     train, _ = collection.split(by="donor", fractions=(0.8, 0.2))
     # The ranks' own seeds differ, and so does a resumed run's.
     resuming = (folder / "checkpoint.pt").exists()
     sampler = RandomSampler(32, 8, 128, mask=train, rng=np.random.default_rng([rank, resuming]))
-    loader = annfeed.Loader(
-        batch_sampler=DistributedSampler(sampler, dist_info="torch"), to="torch"
-    )
+    loader = Loader(batch_sampler=DistributedSampler(sampler, dist_info="torch"), to="torch")
     loader.use_collection(collection)
 
     torch.manual_seed(0)
@@ -58,7 +61,7 @@ def main(path, folder, rank, fatal_step=None):
             if rank == 0 and step % CHECKPOINT_STEPS == 0:
                 state = {name: part.state_dict() for name, part in parts.items()}
                 torch.save(state | {"epoch": epoch, "step": step}, folder / "checkpoint.pt")
-            if str(step) == fatal_step:
+            if step == fatal_step:
                 os.kill(os.getpid(), signal.SIGKILL)
     result = {"weights": model.weight.data, "loss": loss.item(), "donors": sorted(donors)}
     torch.save(result | {"first_step": saved["step"]}, folder / f"result-{rank}.pt")
@@ -66,4 +69,7 @@ def main(path, folder, rank, fatal_step=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    path, whole, killed = sys.argv[1], Path(sys.argv[2], "whole"), Path(sys.argv[2], "killed")
+    assert statuses_of_two_ranks(lambda: train_rank(path, whole)) == [0, 0]
+    assert 0 not in statuses_of_two_ranks(lambda: train_rank(path, killed, FATAL_STEP))
+    assert statuses_of_two_ranks(lambda: train_rank(path, killed)) == [0, 0]

@@ -53,6 +53,7 @@ class Opening:
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.usefixtures("workers_shut_down")
 def test_a_workers_traceback_has_its_own_line_breaks_and_none_from_a_file(torch, misnamed):
     with h5py.File(misnamed, "r+") as file:
         file["obs"].attrs["column-order"] = [f"{NASTY}.\nOriginal Traceback"]

@@ -5,11 +5,12 @@ import os
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from support import run_python
 
 SUPPORT = Path(__file__).parents[1] / "support"
 
@@ -89,32 +90,38 @@ def test_ranks_that_differ_raise(played, scene):
 
 @pytest.mark.skipif(find_spec("jax") is None, reason="needs jax")
 def test_ranks_of_jax_that_differ_raise():
-    code = """if True:
-        import sys
+    code = """
+        import os, sys
         import jax
         from torch.utils.data import DataLoader
+        import annfeed.loader
         from annfeed.samplers import RandomSampler
-        from sampling import rank_loaders, rows_of
+        from sampling import fork_two_ranks, rank_loaders, rows_of, shutting_down_workers
 
-        address, rank = sys.argv[1], int(sys.argv[2])
-        jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
-        loader = rank_loaders(RandomSampler(7, 3, 10), 400, 2)[rank]
-        workers = DataLoader(loader, batch_size=None, num_workers=1)
-        for batches, epoch in (loader, 0), (workers, 1), (loader, 2 + rank), (workers, 4 + rank):
-            loader.set_epoch(epoch)
+        @shutting_down_workers()
+        def outcome(batches):
             try:
-                print(len(rows_of(batches)))
+                return str(len(rows_of(batches)))
             except ValueError:
-                print("raised")
+                return "raised"
+
+        def run():
+            address, rank = sys.argv[1], int(os.environ["LOCAL_RANK"])
+            jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+            loader = rank_loaders(RandomSampler(7, 3, 10), 400, 2)[rank]
+            workers = DataLoader(loader, batch_size=None, num_workers=1)
+            outcomes = []
+            for batches, epoch in zip([loader, workers] * 2, [0, 1, 2 + rank, 4 + rank]):
+                loader.set_epoch(epoch)
+                outcomes.append(outcome(batches))
+            os.write(1, (" ".join(outcomes) + os.linesep).encode())
+            jax.distributed.shutdown()
+
+        fork_two_ranks(run)
     """
-    command = [sys.executable, "-c", code, free_address()]
-
-    def run(rank):
-        return subprocess.check_output([*command, rank], cwd=SUPPORT, timeout=100)
-
-    with ThreadPoolExecutor(2) as pool:
-        passes = zip(*(output.split() for output in pool.map(run, "01")), strict=True)
-    assert [sorted(both) for both in passes] == [[b"200", b"200"]] * 2 + [[b"200", b"raised"]] * 2
+    lines = run_python(code, free_address()).splitlines()
+    passes = zip(*map(str.split, lines), strict=True)
+    assert [sorted(both) for both in passes] == [["200", "200"]] * 2 + [["200", "raised"]] * 2
 
 
 @pytest.mark.parametrize("mode", MODES)

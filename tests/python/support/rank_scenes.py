@@ -16,7 +16,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 from annfeed.samplers import DistributedSampler, RandomSampler
-from sampling import fork_two_ranks, numbered_loader, rows_of, seeded
+from sampling import fork_two_ranks, numbered_loader, rows_of, seeded, shutting_down_workers
 
 N_OBS = 400
 
@@ -215,11 +215,12 @@ def run_rank(init_method, scenes):
     results = {}
     for scene in scenes:
         name, *mode = scene.split()
-        try:
-            results[scene] = globals()[name](rank, *(word == "dispatched" for word in mode))
-        except (ValueError, RuntimeError) as error:
-            results[scene] = str(error)
-        dist.barrier()
+        with shutting_down_workers():
+            try:
+                results[scene] = globals()[name](rank, *(word == "dispatched" for word in mode))
+            except (ValueError, RuntimeError) as error:
+                results[scene] = str(error)
+            dist.barrier()
     Path(f"{rank}.json").write_text(json.dumps(results))
 
 

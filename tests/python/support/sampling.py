@@ -1,10 +1,12 @@
 """Loaders over rows that hold their own numbers."""
 
+import gc
 import os
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -28,8 +30,22 @@ def rank_loaders(sampler, n_obs, total, **arguments):
     ]
 
 
-def fork_two_ranks(run):
-    """For a script, which ends here. By forking, it imports torch only once."""
+@contextmanager
+def shutting_down_workers():
+    """An error leaves a DataLoader to the garbage collector, which takes 5 s for each worker."""
+    gc.disable()  # so all new objects stay in its first generation
+    try:
+        yield
+    finally:
+        for each in gc.get_objects(0):
+            if hasattr(type(each), "_shutdown_workers"):
+                each._shutdown_workers()
+        gc.enable()
+
+
+def statuses_of_two_ranks(run):
+    """For a script. By forking, it imports torch only once."""
+    gc.freeze()
     children = []
     for rank in range(2):
         if (child := os.fork()) == 0:
@@ -38,12 +54,16 @@ def fork_two_ranks(run):
             run()
             os._exit(0)
         children.append(child)
-    statuses = [os.waitpid(child, 0)[1] for child in children]
-    sys.exit(any(statuses))
+    return [os.waitpid(child, 0)[1] for child in children]
+
+
+def fork_two_ranks(run):
+    """The script ends here."""
+    sys.exit(any(statuses_of_two_ranks(run)))
 
 
 def run_two_ranks(script, *arguments, **environment):
-    """Run a script that calls `fork_two_ranks`, with a place on this machine for them to meet."""
+    """Run a script that forks two ranks, with a place on this machine for them to meet."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
