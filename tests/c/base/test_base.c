@@ -162,19 +162,25 @@ static annfeed_status load_a_third_of_the_cache(void *context, af_buffer *conten
 static void cache_evicts_the_least_recently_used_but_not_from_under_a_holder(void **state)
 {
     (void)state;
-    const uint64_t keys[] = {1, 2, 3, 1, 4, 1, 3, 2};
-    const uint8_t loaded_as[] = {1, 2, 3, 1, 4, 1, 3, 5};
+    /* From the first 2 after the 4, that entry is held, and outlasts three newer ones. */
+    const uint64_t keys[] = {1, 2, 3, 1, 4, 1, 3, 2, 5, 6, 7, 2};
+    const uint8_t loaded_as[] = {1, 2, 3, 1, 4, 1, 3, 5, 6, 7, 8, 5};
+    const size_t held_from = 7;
     af_cache_owner owner = {0};
-    af_cache_entry *held[AF_COUNT(keys)];
+    af_cache_entry *entry, *held = NULL;
     uint8_t loads = 0;
-    for (size_t i = 0; i < AF_COUNT(keys); i++)
-        assert_int_equal(
-            af_cache_get(&owner, keys[i], load_a_third_of_the_cache, &loads, &held[i], NULL), 0);
-    af_cache_forget(&owner);
     for (size_t i = 0; i < AF_COUNT(keys); i++) {
-        assert_int_equal(af_cache_contents(held[i]).data[0], loaded_as[i]);
-        af_cache_release(held[i]);
+        assert_int_equal(
+            af_cache_get(&owner, keys[i], load_a_third_of_the_cache, &loads, &entry, NULL), 0);
+        assert_int_equal(af_cache_contents(entry).data[0], loaded_as[i]);
+        if (i == held_from)
+            held = entry;
+        else
+            af_cache_release(entry);
     }
+    af_cache_forget(&owner);
+    assert_int_equal(af_cache_contents(held).data[0], loaded_as[held_from]);
+    af_cache_release(held);
 }
 
 typedef struct {
