@@ -10,6 +10,7 @@ make gpu                run the tests and the benchmark that need a GPU; ARGS go
 make gpu-kit            write gpu-kit/, which runs them on a machine with no network; needs micromamba
 make fuzz               fuzz each parser for five minutes; ARGS="SECONDS TARGET..."
 make fuzz-h5ad          change bytes of h5ad files, and count crashes and hangs; ARGS=--help
+make tutorials          run the tutorials, and write their printed results and plots anew
 make lint               run the static checks
 make site               build the manual as a website, in build/site
 make dist               build the sdist and a self-contained wheel in dist/; needs micromamba
@@ -28,7 +29,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python test-posix coverage faults bench gpu gpu-kit fuzz fuzz-h5ad lint site dist dist-check dev clean
+.PHONY: help demo test test-c test-python test-posix coverage faults bench gpu gpu-kit fuzz fuzz-h5ad tutorials lint site dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -77,6 +78,9 @@ fuzz:
 fuzz-h5ad:
 	@GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165 \
 	    scripts/in-environment test python tests/fuzz/change_h5ad.py $(ARGS)
+
+tutorials:
+	@REWRITE_TUTORIALS=1 scripts/in-environment test pytest tests/python/manual/test_tutorials.py
 
 lint:
 	@MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/lint

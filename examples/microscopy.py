@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import annfeed
-from examples import inputs
+from examples import inputs, simulate
 
 
 def autoencoder(channels: int) -> nn.Module:
@@ -55,7 +55,7 @@ def main(argv: list[str] | None = None) -> list[float]:
         dtype="float32",
     )
     with tempfile.TemporaryDirectory() as folder:
-        file = inputs.file_or(inputs.images, arguments.file, folder)
+        file = inputs.file_or(simulate.images, arguments.file, folder)
         loader.add_paths(file, x=arguments.x, obs=[])
         model = autoencoder(channels=loader.n_var)
         optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)

@@ -7,7 +7,7 @@ import torch
 
 import annfeed
 from annfeed.samplers import RandomSampler, SequentialSampler
-from examples import inputs
+from examples import inputs, simulate
 
 
 def train(model: torch.nn.Module, loader: annfeed.Loader, label: str, epochs: int) -> None:
@@ -38,7 +38,7 @@ def main(argv: list[str] | None = None) -> float:
     torch.manual_seed(0)
 
     with tempfile.TemporaryDirectory() as folder:
-        file = inputs.file_or(inputs.genotypes, arguments.file, folder)
+        file = inputs.file_or(simulate.genotypes, arguments.file, folder)
         people = annfeed.DatasetCollection(f"{folder}/people.zarr").add_adatas([file], rng=rng)
         train_rows, test_rows = people.split(fractions=(0.8, 0.2))
         # Rows are wide, so windows are short. They stay int8 until a batch is due.
