@@ -47,6 +47,7 @@ class SCANVIDataModule(SCVIDataModule):
     def __init__(self, data: Data, *, unlabeled_category: Any = None, **arguments: Any) -> None:
         self._unlabeled = unlabeled_category
         self._labelled: _Endless | None = None
+        self._inherited_limit: float | None = None
         self._labels_of_model = _known_labels(arguments.get("model"))
         super().__init__(data, **arguments)
         if self._schema.unlabeled is None:
@@ -54,6 +55,10 @@ class SCANVIDataModule(SCVIDataModule):
                 "scANVI needs unlabeled_category: the label of the cells that have none, such as "
                 "'unknown'. No cell has to have it"
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned rank has no call of the model's `train` above it to ask."""
+        return vars(self) | {"_inherited_limit": self._samples_per_label()}
 
     def teardown(self, stage: str) -> None:
         """Stop reading labelled cells; Lightning calls this."""
@@ -91,9 +96,13 @@ class SCANVIDataModule(SCVIDataModule):
             rows = (labels.notna() & ~labels.isin([self._unlabeled, unlabeled])).to_numpy()
         return rows & self.train_mask
 
+    def _samples_per_label(self) -> float | None:
+        given: float | None = frameworks.scvi_argument("train", "n_samples_per_label")
+        return self._inherited_limit if given is None else given
+
     def _label_weights(self, rows: shares.Rows) -> NDArray[np.float64] | None:
         """Give each row the chance that it has in memory to be among `n_samples_per_label`."""
-        if (most := frameworks.scvi_argument("train", "n_samples_per_label")) is None:
+        if (most := self._samples_per_label()) is None:
             return None
         (key,) = self._keys[LABELS]
         codes = self._stored_codes[key].cat.codes.to_numpy()[rows]

@@ -1,5 +1,6 @@
 """scANVI's data module: its labels, its start from scVI, and its labelled batches."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -117,3 +118,22 @@ def test_scanvi_steps_have_labelled_training_rows_and_resume(scvi, modules, ligh
     for drawn, share in (steps, 0.2), (run(n_samples_per_label=5)[0], 0.5):
         kinds = adata.obs["kind"].iloc[np.ravel([step[1] for step in drawn])]
         assert (kinds == "NK").mean() == pytest.approx(share, abs=0.1)
+
+
+def test_a_copy_for_a_spawned_rank_keeps_n_samples_per_label(scvi, modules, lightning, tmp_path):
+    adata = studies()[0]
+    is_rare = np.arange(adata.n_obs) < 10
+    adata.obs["kind"] = pd.Categorical(np.where(is_rare, "NK", "T"))
+    path = support.write(adata, tmp_path)
+    data = modules.SCANVIDataModule(path, labels_key="kind", unlabeled_category="B")
+    copies = []
+
+    class Spawner(lightning.Callback):
+        def setup(self, trainer, module, stage):
+            copies.append(copy.copy(data))  # with the state that pickle takes
+
+    model = scvi.model.SCANVI(registry=data.registry, n_hidden=8)
+    model.train(datamodule=data, n_samples_per_label=5, callbacks=[Spawner()], **ONE_EPOCH)
+    weights = copies[0]._label_weights(data.train_mask)
+    assert [weights[is_rare].sum(), weights[~is_rare].sum()] == pytest.approx([5, 5])
+    assert data._label_weights(data.train_mask) is None
