@@ -4,8 +4,10 @@
 
 #define MAX_PREFETCHED_BYTES (16 * AF_MIB)
 
-annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
-                              af_ranges *ranges, annfeed_error *error)
+/* It stops before a chunk that would take it beyond `room` bytes. */
+static annfeed_status list_within(af_reader *reader, const af_array *array, int64_t first,
+                                  int64_t end, uint64_t room, af_ranges *ranges,
+                                  annfeed_error *error)
 {
     int64_t band_rows = array->chunk_shape[0];
     int64_t tiles = af_array_tiles_per_band(array);
@@ -15,6 +17,11 @@ annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t 
         AF_TRY(af_in_chunk(af_reader_locate(reader, array, chunk, error), array, chunk, error));
         if (place->kind != AF_CHUNK_STORED)
             continue;
+        if (!af_array_is_raw(array)) {
+            if (place->size > room)
+                break;
+            room -= place->size;
+        }
         int64_t origin = chunk / tiles * band_rows;
         int64_t row_items = array->chunk_items / band_rows;
         int64_t from = af_max(first - origin, 0) * row_items;
@@ -31,7 +38,13 @@ annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t 
     return ANNFEED_OK;
 }
 
-/* What would pass the limit is left to be read chunk by chunk. */
+annfeed_status af_list_ranges(af_reader *reader, const af_array *array, int64_t first, int64_t end,
+                              af_ranges *ranges, annfeed_error *error)
+{
+    return list_within(reader, array, first, end, UINT64_MAX, ranges, error);
+}
+
+/* Only raw items, or the gaps that merged requests bridge, can pass the limit here. */
 static annfeed_status read_prefetched(af_reader *reader, annfeed_error *error)
 {
     af_range *ranges = af_ranges_items(&reader->prefetched);
@@ -61,7 +74,12 @@ annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t fir
                            int64_t count, annfeed_error *error)
 {
     int64_t band_rows = array->chunk_shape[0];
-    if (!array->is_remote || reader->fetched || count <= (end - first) / 2 ||
+    if (reader->held_chunks &&
+        !af_array_is_raw(array)) { /* neighbours may read those at its ends */
+        first = reader->sharing ? af_divide_up(first, band_rows) * band_rows : first;
+        end = end < array->shape[0] ? end / band_rows * band_rows : end;
+    }
+    if (!array->is_remote || end <= first || reader->fetched || count <= (end - first) / 2 ||
         first / band_rows == (end - 1) / band_rows)
         return ANNFEED_OK;
     const af_chunk_place *place = &reader->place;
@@ -71,7 +89,8 @@ annfeed_status af_prefetch(af_reader *reader, const af_array *array, int64_t fir
         af_ranges_find(&reader->prefetched, &place->object, place->offset, place->size))
         return ANNFEED_OK;
     af_ranges_free(&reader->prefetched);
-    AF_TRY(af_list_ranges(reader, array, first, end, &reader->prefetched, error));
+    AF_TRY(list_within(reader, array, first, end, MAX_PREFETCHED_BYTES / 4 * 3, &reader->prefetched,
+                       error));
     if (af_ranges_count(&reader->prefetched) == 0)
         return ANNFEED_OK;
     return af_in_context(read_prefetched(reader, error), error, "%s", array->label);
