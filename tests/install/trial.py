@@ -109,7 +109,8 @@ def assert_zarr_finds_the_codec(collection, counts):
 
 
 def assert_hidden():
-    for name in ["libhdf5_serial.so", "libblosc.so.1", "libzstd.so.1"]:
+    # Not zstd, of which conda-forge's Python has a copy of its own.
+    for name in ["libhdf5_serial.so", "libblosc.so.1"]:
         try:
             ctypes.CDLL(name)
         except OSError:

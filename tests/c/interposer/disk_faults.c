@@ -107,7 +107,7 @@ int open(const char *path, int flags, ...)
         return openat(AT_FDCWD, path, flags);
     va_list arguments;
     va_start(arguments, flags);
-    mode_t mode = va_arg(arguments, mode_t);
+    unsigned mode = va_arg(arguments, unsigned);
     va_end(arguments);
     return goes_wrong("create", path, "") ? -1 : openat(AT_FDCWD, path, flags, mode);
 }
