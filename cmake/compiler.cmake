@@ -24,7 +24,12 @@ if(ANNFEED_WERROR)
 endif()
 
 if(ANNFEED_SANITIZE)
-  add_compile_options(-O1 -fsanitize=${ANNFEED_SANITIZE} -fno-sanitize-recover=all
+  # With AddressSanitizer, -O1 would cost the tests more in compiling than it saves in running.
+  set(level -O1)
+  if(ANNFEED_SANITIZE STREQUAL "address,undefined")
+    set(level -Og)
+  endif()
+  add_compile_options(${level} -fsanitize=${ANNFEED_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   # Line numbers for the reports, at a fraction of the cost of full debugging information.
   add_compile_options($<$<CONFIG:Release>:-g1>)

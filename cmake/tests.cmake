@@ -68,3 +68,6 @@ foreach(prefix append_s append_w creation)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(test_faults_each_step_${prefix} PROPERTIES TIMEOUT 600 COST 100)
 endforeach()
+# The next longest follow, so that none is left to run alone at the end.
+set_tests_properties(test_faults_annotate test_faults_damage test_faults_each_call
+                     test_faults_resume test_remote_commit PROPERTIES COST 10)

@@ -106,7 +106,8 @@ static void stop_at_each_step(shuffle_run run)
     long stride = af_environment_count("ANNFEED_EVERY_FAULT", 0) ? 1 : SAMPLE_STRIDE;
     for (int kills = 0; kills <= 1; kills++) {
         long commit = 0;
-        for (long step = 1; stop_and_recover(&test, kills, step); step += stride)
+        long gap = kills ? stride * KILL_STRIDE : stride;
+        for (long step = 1; stop_and_recover(&test, kills, step); step += gap)
             commit = test.has_committed ? commit : step;
         for (long step = af_max(commit - AROUND_COMMIT, 1); step < commit + AROUND_COMMIT; step++)
             stop_and_recover(&test, kills, step);

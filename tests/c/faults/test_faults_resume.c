@@ -153,7 +153,7 @@ static void a_kill_while_old_work_is_discarded_leaves_none_to_trust(void **state
     shuffle_run other = run;
     other.options.seed++;
     uint64_t expected = uninterrupted(run);
-    for (long step = 1; step < 200; step += 9) {
+    for (long step = 1; step < 200; step += 9L * KILL_STRIDE) {
         assert_true(kill_shuffle(&run, 5, "dataset_1"));
         assert_true(kill_shuffle(&other, step, NULL));
         assert_succeeds(run_shuffle(&run, &error));

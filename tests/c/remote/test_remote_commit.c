@@ -14,6 +14,13 @@
 #define remote_test(test) cmocka_unit_test_setup_teardown(test, enter, leave)
 #define TMP "tmp"
 
+/* Only the requests for datasets run side by side, so the search for races samples the others. */
+#ifdef __SANITIZE_THREAD__
+#define REQUEST_STRIDE 4
+#else
+#define REQUEST_STRIDE 1
+#endif
+
 static served_store *served;
 
 static int enter(void **state)
@@ -116,7 +123,8 @@ static void at_requests(const rehearsal *known, store_plan plan, long samples,
     assert_succeeds(run_remotely(&run, (store_plan){.key = plan.key}, &error));
     long total = served_store_tally(served).requests;
     assert_true(total > samples);
-    for (plan.step = total; plan.step > 0; plan.step -= samples ? total / samples + 1 : 1) {
+    long stride = samples ? total / samples + 1 : REQUEST_STRIDE;
+    for (plan.step = total; plan.step > 0; plan.step -= stride) {
         link_tree("before", OUTPUT);
         check(*known, plan);
     }

@@ -12,8 +12,10 @@
 /* Sanitizers make a run many times slower, and what they look for needs no more than a sample. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define STRIDE 13
+#define KILL_STRIDE 4 /* a killed run takes no path that a whole one does not */
 #else
 #define STRIDE 1
+#define KILL_STRIDE 1
 #endif
 
 #define shuffle_test(test) cmocka_unit_test_setup_teardown(test, shuffle_enter, scratch_leave)
