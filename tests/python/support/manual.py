@@ -26,11 +26,10 @@ class Block(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The code in its section's heading, and in the first cell of its header and of its rows."""
+    """The code in its section's heading, its first word, and the code in its rows' first cells."""
 
     section: str | None
     title: str
-    header: list[str]
     entries: list[str]
 
 
@@ -76,7 +75,7 @@ def tables(page):
         if tag.type == "heading_open":
             section = next(iter(_code_in(text)), None)
         elif (before.type, tag.type) == ("tr_open", "th_open"):
-            found.append(Table(section, text.content.partition(" ")[0], _code_in(text), []))
+            found.append(Table(section, text.content.partition(" ")[0], []))
         elif (before.type, tag.type) == ("tr_open", "td_open"):
             found[-1].entries.extend(_code_in(text))
     return found

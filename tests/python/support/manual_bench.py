@@ -24,8 +24,9 @@ def write_deep_cells(folder):
 
 def shrink_mixing_study():
     """It has no option for its size."""
-    from bench.mixing import study
+    from bench.mixing import model, study
 
+    model._GENERATED_CELLS = 600
     study._QUICK = replace(study._QUICK, rows=16_384, windows=(1024, 4096), seeds=2)
 
 

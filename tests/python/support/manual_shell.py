@@ -110,8 +110,9 @@ class Shell:
     def _copy_checkout(self):
         for name in _SOURCE_FILES:
             shutil.copy(ROOT / name, self._home)
+        ignored = shutil.ignore_patterns("*.so", "__pycache__", "generated")
         for name in _SOURCE_FOLDERS.split():
-            shutil.copytree(ROOT / name, self._home / name, ignore=shutil.ignore_patterns("*.so"))
+            shutil.copytree(ROOT / name, self._home / name, ignore=ignored)
         _make_environment(self._scratch / "environment")
         # Pages call this by its path, and it needs more commands than they may use.
         script = self._home / "scripts/system-packages"
