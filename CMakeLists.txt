@@ -9,6 +9,7 @@ option(ANNFEED_PYTHON "Build the Python extension" OFF)
 option(ANNFEED_POSIX "On Linux, make only the calls that macOS has too" OFF)
 option(ANNFEED_WERROR "Treat warnings as errors" OFF)
 set(ANNFEED_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+set(ANNFEED_LAYERS "[a-z]" CACHE STRING "A pattern for the folders of src to compile, for a few tests")
 set(ANNFEED_PYTHON_DIR "" CACHE PATH "Where to put the extension, if not in the build folder")
 
 include(cmake/compiler.cmake)
@@ -20,6 +21,7 @@ include(cmake/dependencies.cmake)
 #   annfeed_static    the same API, for what must run without a libannfeed beside it
 #   annfeed_internal  static, with the private headers, for tests
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources INCLUDE REGEX "/src/(${ANNFEED_LAYERS})")
 add_library(annfeed_objects OBJECT ${library_sources})
 target_include_directories(annfeed_objects PRIVATE include src)
 target_link_libraries(annfeed_objects PRIVATE annfeed_dependencies)
@@ -70,3 +72,6 @@ target_link_libraries(bench_decompress PRIVATE system::blosc system::lz4 Threads
 add_executable(bench_copy bench/loading/copy.c)
 target_link_libraries(bench_copy PRIVATE Threads::Threads)
 add_custom_target(bench_ceilings DEPENDS bench_copy bench_decompress)
+add_executable(bench_epochs bench/arm/epochs.c)
+target_link_libraries(bench_epochs PRIVATE annfeed_static)
+add_library(bench_counter MODULE EXCLUDE_FROM_ALL bench/arm/counter.c)

@@ -3,9 +3,11 @@ make demo               generate studies, preshuffle them and stream the result;
 make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
 make test-posix         run the C tests with only the calls that macOS has too
+make test-arm           cross-compile the C tests for aarch64, and run them under emulation
 make coverage           run most of them, and fail unless they reach 90% of the lines of src/
 make faults             fail every allocation, read and write, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
+make bench-arm          count the instructions of the NEON kernels under emulation
 make gpu                run the tests and the benchmark that need a GPU; ARGS go to the latter
 make gpu-kit            write gpu-kit/, which runs them on a machine with no network; needs micromamba
 make fuzz               fuzz each parser for five minutes; ARGS="SECONDS TARGET..."
@@ -29,7 +31,7 @@ WERROR ?= OFF
 export DEMO_FILE := $(value FILE)
 unexport FILE
 
-.PHONY: help demo test test-c test-python test-posix coverage faults bench gpu gpu-kit fuzz fuzz-h5ad tutorials lint site dist dist-check dev clean
+.PHONY: help demo test test-c test-python test-posix test-arm coverage faults bench bench-arm gpu gpu-kit fuzz fuzz-h5ad tutorials lint site dist dist-check dev clean
 .NOTPARALLEL:
 
 help:
@@ -52,6 +54,9 @@ test-posix:
 	@scripts/system-packages
 	@scripts/in-memory scripts/c-tests posix -DANNFEED_POSIX=ON -DANNFEED_WERROR=$(WERROR)
 
+test-arm:
+	@scripts/in-memory scripts/arm-tests all -DANNFEED_WERROR=$(WERROR)
+
 coverage:
 	@scripts/in-environment test scripts/coverage $(ARGS)
 
@@ -64,6 +69,11 @@ bench:
 	@scripts/system-packages
 	@scripts/build bench bench_ceilings -DANNFEED_TESTS=OFF
 	@MINIMUM_PYTHON=3.12 scripts/in-environment peers python -m bench $(ARGS)
+
+bench-arm:
+	@scripts/arm-build arm bench_epochs -DCMAKE_BUILD_TYPE=Release
+	@scripts/build bench bench_counter -DANNFEED_TESTS=OFF
+	@scripts/in-environment demo python -m bench.arm $(ARGS)
 
 gpu:
 	@scripts/in-environment test pytest tests/python/loader/test_device.py

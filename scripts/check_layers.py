@@ -16,7 +16,7 @@ from pathlib import Path
 LAYERS = {
     "src": """
         base gene_file
-        kernel kernel/thinning kernel/tokens kernel/layout kernel/x86
+        kernel kernel/thinning kernel/tokens kernel/layout kernel/vector kernel/x86 kernel/arm
         codec/step codec/compressors codec/filters codec/blosc codec/packed codec
         store
         array array/zarr array/hdf5 array/hdf5/check array/hdf5/linked array/hdf5/backend

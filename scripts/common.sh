@@ -27,6 +27,11 @@ cores() {
     env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc
 }
 
+# Debian's names for the libraries that annfeed is built with.
+library_packages() {
+    awk '/^[a-z]/ { print $NF }' cmake/libraries.txt
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() {
     local output

@@ -33,32 +33,32 @@ static const af_kernel_set PORTABLE = {
     .crc32c = af_crc32c_portable,
 };
 
-/* One row for each architecture, the fastest first. */
-static const af_kernel_set *(*const OFFERS[])(void) = {
-    af_avx2_kernels,
-};
+static af_kernel_set best;
 
 const af_kernel_set *af_kernels = &PORTABLE;
 
 const af_kernel_set *af_best_kernels(void)
 {
-    const af_kernel_set *set = NULL;
-    for (size_t i = 0; i < AF_COUNT(OFFERS) && !set; i++)
-        set = OFFERS[i]();
-    return set ? set : &PORTABLE;
+    return &best;
 }
 
 /* At load time, since getenv on a thread would race with the host program's setenv. */
 __attribute__((constructor)) static void choose_kernels(void)
 {
+    best = PORTABLE;
+#if defined(__x86_64__)
+    af_offer_avx2(&best);
+#elif defined(__aarch64__)
+    af_offer_neon(&best);
+#endif
     const char *wanted = getenv("ANNFEED_KERNELS");
     if (!wanted || !af_use_kernels(wanted))
-        af_kernels = af_best_kernels();
+        af_kernels = &best;
 }
 
 bool af_use_kernels(const char *name)
 {
-    const af_kernel_set *set = strcmp(name, PORTABLE.name) == 0 ? &PORTABLE : af_best_kernels();
+    const af_kernel_set *set = strcmp(name, PORTABLE.name) == 0 ? &PORTABLE : &best;
     if (strcmp(name, set->name) != 0)
         return false;
     af_kernels = set;

@@ -23,8 +23,9 @@ typedef struct {
      * into the span. */
     bool (*try_copy)(const af_span *span, size_t start, size_t count, void *target,
                      af_output output, af_index_check *check);
-    /* The next `count` indices, with streaming stores. False unless they fill a line and ascend to
-     * below 65,535; the target may then hold anything, and the rest is unchanged. */
+    /* The next `count` indices, with streaming stores if the set has them. False unless they fill a
+     * line and ascend to below 65,535; the target may then hold anything, and the rest is
+     * unchanged. */
     bool (*try_copy_gaps)(af_gaps *gaps, size_t count, int32_t *target, af_index_check *check);
     /* The same as uint16, with ordinary stores. */
     bool (*try_copy_narrow_gaps)(af_gaps *gaps, size_t count, uint16_t *target,
@@ -39,7 +40,7 @@ typedef struct {
     /* The fence after the streaming stores of the first two. */
     void (*finish_streaming)(void);
 
-    /* Every set has those below; it may name the portable ones. */
+    /* Every set has those below. They are the portable ones unless it replaces them. */
 
     /* af_close_up for a whole block, with int32 indices and values of four bytes. */
     int64_t (*close_up)(af_sparse_row row, const af_mapped_block *found, int64_t kept);
@@ -128,8 +129,10 @@ const af_kernel_set *af_best_kernels(void);
  * thread runs. */
 bool af_use_kernels(const char *name);
 
-/* Each architecture's set, from its own folder; NULL if this processor cannot run it. */
-const af_kernel_set *af_avx2_kernels(void);
+/* Each architecture puts its own entries into a copy of the portable set, if this processor can run
+ * them. */
+void af_offer_avx2(af_kernel_set *set);
+void af_offer_neon(af_kernel_set *set);
 
 /* Declares a function with the type of an entry. */
 #define AF_KERNEL(entry) __typeof__(*af_kernels->entry)

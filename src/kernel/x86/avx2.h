@@ -10,6 +10,7 @@
 #include <immintrin.h>
 
 #define AF_AVX2 __attribute__((target("avx2,f16c")))
+#define AF_VECTORS AF_AVX2 /* for the loops in kernel/vector */
 
 AF_KERNEL(try_copy) af_try_copy_avx2;
 AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx2;

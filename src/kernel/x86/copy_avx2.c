@@ -4,27 +4,11 @@
 
 #ifdef __x86_64__
 
+#include "kernel/vector/copy.h"
 #include "kernel/x86/load_avx2.h"
 
 /* Below this, too few of a row's lines are whole for streaming to pay. */
 #define MIN_STREAMING_BYTES (4 * (size_t)AF_LINE_BYTES)
-
-typedef enum {
-    UNCHANGED,
-    TO_FLOAT32,
-    TO_INT32,
-    TO_INDICES,
-    TO_NARROW_INDICES, /* uint16 below 65,535, which are checked before they are widened */
-} conversion;
-
-typedef struct {
-    const af_span *span;
-    size_t start;
-    size_t count; /* at least a line of output */
-    uint8_t *target;
-    bool streaming;
-    af_index_check *check;
-} request;
 
 typedef struct {
     conversion conversion;
@@ -167,73 +151,14 @@ AF_AVX2 AF_SPECIALISED void copy_lines(const request *job, conversion how, size_
         report_indices(&reader, last_line, job->check);
 }
 
-AF_AVX2 AF_SPECIALISED void copy_either_form(const request *job, conversion how, size_t size,
-                                             bool is_signed)
-{
-    if (job->span->items)
-        copy_lines(job, how, size, is_signed, false);
-    else
-        copy_lines(job, how, size, is_signed, true);
-}
-
-AF_AVX2 AF_SPECIALISED void copy_any_size(const request *job, conversion how, size_t size,
-                                          bool is_signed)
-{
-    if (size == 4)
-        copy_either_form(job, how, 4, is_signed);
-    else if (size == 2)
-        copy_either_form(job, how, 2, is_signed);
-    else if (size == 8)
-        copy_either_form(job, how, 8, is_signed);
-    else
-        copy_either_form(job, how, 1, is_signed);
-}
-
-AF_AVX2 AF_SPECIALISED void copy_converting(const request *job, conversion how, size_t size)
-{
-    if (af_dtype_kind(job->span->dtype) == 'i')
-        copy_any_size(job, how, size, true);
-    else
-        copy_any_size(job, how, size, false);
-}
-
-static bool is_32_bit_integer(annfeed_dtype dtype)
-{
-    return dtype == ANNFEED_INT32 || dtype == ANNFEED_UINT32;
-}
-
-static bool converts_to_float32(annfeed_dtype dtype)
-{
-    return dtype == ANNFEED_FLOAT64 ||
-           (af_dtype_is_integer(dtype) && annfeed_dtype_size(dtype) <= 4);
-}
-
 AF_AVX2 bool af_try_copy_avx2(const af_span *span, size_t start, size_t count, void *target,
                               af_output output, af_index_check *check)
 {
-    size_t size = annfeed_dtype_size(span->dtype);
     size_t output_size = annfeed_dtype_size(output.dtype);
-    if (count * output_size < AF_LINE_BYTES || size > 8)
-        return false;
     /* A complex64 may lie across two lines. */
     bool streaming = output.streaming && count * output_size >= MIN_STREAMING_BYTES &&
                      ((uintptr_t)target & (output_size - 1)) == 0;
-    request job = {span, start, count, target, streaming, check};
-    if (check && output.dtype == ANNFEED_INT32 && span->dtype == ANNFEED_UINT16 &&
-        check->width <= UINT16_MAX)
-        copy_either_form(&job, TO_NARROW_INDICES, 2, false);
-    else if (check && output.dtype == ANNFEED_INT32)
-        copy_converting(&job, TO_INDICES, size);
-    else if (!check && output.dtype == span->dtype)
-        copy_any_size(&job, UNCHANGED, size, false);
-    else if (is_32_bit_integer(output.dtype) && af_dtype_is_integer(span->dtype) && size == 2 &&
-             !check)
-        copy_either_form(&job, TO_INT32, 2, span->dtype == ANNFEED_INT16);
-    else if (output.dtype == ANNFEED_FLOAT32 && converts_to_float32(span->dtype))
-        copy_converting(&job, TO_FLOAT32, size);
-    else
-        return false;
-    return true;
+    return try_copy_lines(&(request){span, start, count, target, streaming, check}, output.dtype);
 }
 
 void af_finish_streaming_avx2(void)

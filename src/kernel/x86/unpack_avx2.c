@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 
+#include "kernel/vector/unpack.h"
+
 AF_AVX2 bool af_reduce_avx2(const uint8_t *items, annfeed_dtype dtype, size_t count,
                             af_reduced *result)
 {
@@ -43,22 +45,16 @@ static void lay_out_small(unsigned width, vector_layout *layout)
 static void lay_out_narrow(unsigned width, vector_layout *layout)
 {
     for (unsigned i = 0; i < 16; i++) {
-        unsigned bit = i % 8 * width;
-        for (unsigned b = 0; b < 2; b++)
-            layout->bytes[2 * i + b] = (uint8_t)(bit / 8 + b);
-        layout->factors[i] = (uint16_t)(1U << (16 - width - bit % 8));
+        unsigned start = pick_bytes(2, width, i, layout->bytes);
+        layout->factors[i] = (uint16_t)(1U << (16 - width - start));
     }
 }
 
-/* The same for 32-bit lanes, whose upper half is loaded from byte width / 2 on. */
+/* The same for 32-bit lanes. */
 static void lay_out_wide(unsigned width, vector_layout *layout)
 {
-    for (unsigned i = 0; i < 8; i++) {
-        unsigned bit = i * width - (i < 4 ? 0 : width / 2 * 8);
-        for (unsigned b = 0; b < 4; b++)
-            layout->bytes[4 * i + b] = (uint8_t)(bit / 8 + b);
-        layout->shifts[i] = 32 - width - bit % 8;
-    }
+    for (unsigned i = 0; i < 8; i++)
+        layout->shifts[i] = 32 - width - pick_bytes(4, width, i, layout->bytes);
 }
 
 __attribute__((constructor)) static void make_layouts(void)
@@ -126,44 +122,27 @@ AF_AVX2 AF_SPECIALISED void unpack_wide(size_t length, const uint8_t *stream, si
     }
 }
 
-AF_AVX2 AF_SPECIALISED void unpack(size_t lane_size, size_t length, const uint8_t *stream,
-                                   const uint8_t *widths, uint32_t base, af_blocks blocks)
+AF_AVX2 AF_SPECIALISED void unpack_block(size_t lane_size, size_t length, const uint8_t *stream,
+                                         size_t width, uint32_t base, uint8_t *numbers)
 {
-    __m256i bases =
-        lane_size == 2 ? _mm256_set1_epi16((int16_t)base) : _mm256_set1_epi32((int32_t)base);
-    size_t step = length / AF_BLOCK_NUMBERS;
-    for (size_t block = 0; block * step < blocks.block_count; block++) {
-        uint8_t *numbers = (uint8_t *)blocks.numbers + block * length * lane_size;
-        size_t width = widths[block];
-        if (lane_size == 2 && width <= 8)
-            unpack_small(length, stream, width, bases, numbers);
-        else if (__builtin_expect(!af_is_quick_width(lane_size, (unsigned)width), 0))
-            (step == 1 ? af_unpack_portable : af_unpack_long_portable)(
-                stream, widths + block, base, &(af_blocks){lane_size, 1, numbers});
-        else if (lane_size == 2)
-            unpack_narrow(length, stream, width, bases, numbers);
-        else
-            unpack_wide(length, stream, width, bases, numbers);
-        stream += width * (length / 8);
-    }
+    if (lane_size == 4)
+        unpack_wide(length, stream, width, _mm256_set1_epi32((int32_t)base), numbers);
+    else if (width <= 8)
+        unpack_small(length, stream, width, _mm256_set1_epi16((int16_t)base), numbers);
+    else
+        unpack_narrow(length, stream, width, _mm256_set1_epi16((int16_t)base), numbers);
 }
 
 AF_AVX2 void af_unpack_avx2(const uint8_t *stream, const uint8_t *widths, uint32_t base,
                             const af_blocks *blocks)
 {
-    if (blocks->lane_size == 2)
-        unpack(2, AF_BLOCK_NUMBERS, stream, widths, base, *blocks);
-    else
-        unpack(4, AF_BLOCK_NUMBERS, stream, widths, base, *blocks);
+    unpack_blocks(AF_BLOCK_NUMBERS, stream, widths, base, blocks);
 }
 
 AF_AVX2 void af_unpack_long_avx2(const uint8_t *stream, const uint8_t *widths, uint32_t base,
                                  const af_blocks *blocks)
 {
-    if (blocks->lane_size == 2)
-        unpack(2, AF_LONG_BLOCK_NUMBERS, stream, widths, base, *blocks);
-    else
-        unpack(4, AF_LONG_BLOCK_NUMBERS, stream, widths, base, *blocks);
+    unpack_blocks(AF_LONG_BLOCK_NUMBERS, stream, widths, base, blocks);
 }
 
 /* Adds to each half of a vector a shuffle of it, given as two 64-bit words in which a byte of all

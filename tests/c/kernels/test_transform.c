@@ -243,6 +243,40 @@ static void a_scale_that_float32_cannot_hold_still_applies(void **state)
     }
 }
 
+/* A set may take another way for counts, and leave it when it meets too many other values. */
+static void a_result_does_not_depend_on_the_values_beside_it(void **state)
+{
+    (void)state;
+    const float others[] = {16, 17, 0.5F, 15.5F, -0.F, -0.5F, -1, -3, 0x1p32F, 1e-40F, INFINITY};
+    af_transform transform = {.scale = 0.37, .log1p = true, .output = {.dtype = ANNFEED_FLOAT32}};
+    for (size_t one_in = 1; one_in <= 256; one_in *= 2) {
+        float values[MAX_COUNT], alone;
+        for (size_t i = 0; i < MAX_COUNT; i++)
+            values[i] =
+                draw_below(one_in) ? (float)draw_below(16) : others[draw_below(AF_COUNT(others))];
+        uint8_t *results = transformed(values, ANNFEED_FLOAT32, MAX_COUNT, transform);
+        for (size_t i = 0; i < MAX_COUNT; i++) {
+            af_transform_values(values + i, ANNFEED_FLOAT32, 1, &transform, &alone);
+            assert_memory_equal(results + i * sizeof alone, &alone, sizeof alone);
+        }
+        free(results);
+    }
+}
+
+/* The checksum is of what x86-64 gives. It changes where a compiler fuses a product with a sum. */
+static void log1p_gives_the_same_bits_on_every_architecture(void **state)
+{
+    (void)state;
+    float values[MAX_COUNT];
+    for (size_t i = 0; i < MAX_COUNT; i++)
+        values[i] = (float)i;
+    uint8_t *results = transformed(
+        values, ANNFEED_FLOAT32, MAX_COUNT,
+        (af_transform){.scale = 0.37, .log1p = true, .output = {.dtype = ANNFEED_FLOAT32}});
+    assert_int_equal(af_crc32c(0, (af_bytes){results, sizeof values}), 0xcdbac14f);
+    free(results);
+}
+
 /* Which of several NaN an operation passes on is the compiler's choice. */
 static void assert_same_bits(const uint8_t *first, const uint8_t *second, annfeed_dtype dtype)
 {
@@ -296,6 +330,8 @@ int main(void)
         cmocka_unit_test(every_real_type_is_summed_and_transformed_at_every_length),
         cmocka_unit_test(a_sum_of_float32_loses_no_small_value_beside_a_large_one),
         cmocka_unit_test(a_scale_that_float32_cannot_hold_still_applies),
+        cmocka_unit_test(a_result_does_not_depend_on_the_values_beside_it),
+        cmocka_unit_test(log1p_gives_the_same_bits_on_every_architecture),
     };
     const struct CMUnitTest comparison[] = {cmocka_unit_test(both_kernel_sets_give_the_same_bits)};
     return run_with_each_kernel_set(tests, AF_COUNT(tests)) +

@@ -1,0 +1,1 @@
+"""The instructions that the kernels for Arm execute under emulation."""
