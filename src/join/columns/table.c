@@ -64,7 +64,7 @@ static annfeed_status warn_of_gaps(const annfeed_table *table, af_names *warning
             AF_CHECK(af_names_print(
                 warnings, error,
                 "%s lacks columns that are in %s, so its rows get missing values in %.*s",
-                lacking->input, having->label, (int)list.size, (const char *)list.data));
+                lacking->input, having->input, (int)list.size, (const char *)list.data));
     }
 done:
     af_buffer_free(&list);

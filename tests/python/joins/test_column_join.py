@@ -166,6 +166,16 @@ def test_each_column_that_an_input_lacks_is_named(tmp_path):
         assert [text.split(" lacks")[0] for text in said if f'"{name}"' in text] == [str(lacking)]
 
 
+def test_a_lacking_column_is_traced_to_the_path_that_was_given(tmp_path):
+    first = write(make_adata(2, obs={"age": 1}), tmp_path, name="first")
+    second = write(make_adata(2, obs={"own": 1}, seed=1), tmp_path, name="second")
+    collection = annfeed.DatasetCollection(tmp_path / "c.zarr").add_adatas(first)
+    with pytest.warns(UserWarning, match="lacks columns") as caught:
+        collection.add_adatas(second)
+    start = f"{second} lacks columns that are in {tmp_path / 'c.zarr'}, so its rows"
+    assert any(str(warning.message).startswith(start) for warning in caught)
+
+
 def appended(columns, folder):
     """Append one after the other, and check that no row's code ever changes."""
     collection, codes = annfeed.DatasetCollection(folder / "c.zarr"), {}
