@@ -17,12 +17,9 @@ class Sampler(ABC):
     """The base of all samplers, which decide the rows of each batch.
 
     A sampler of your own defines `batch_size`, `shuffle`, `n_batches`, `validate` and the generator
-    `_sample(n_obs)`, which yields a `LoadRequest` for each window of one epoch. The loader asks for
-    one request more than it has handed out, and reads it in the background. It never asks for one
-    of the next epoch.
-
-    To make it resumable, add `state_dict()` and `load_state_dict(state)`. The state is taken before
-    each request is asked for. Once it is loaded, the next loop must begin with that request.
+    `_sample(n_obs)`, which yields a `LoadRequest` for each window of one epoch.
+    :doc:`The samplers' rules </docs/reference/samplers>` say what it must do to resume, and to work
+    with several processes.
     """
 
     _mask: Any = slice(0, None)

@@ -40,8 +40,7 @@ _OF_DATALOADER = "num_workers", "persistent_workers", "prefetch_factor", "pin_me
 class DataModule(LightningDataModule):
     """Feeds a Lightning trainer that trains, validates, tests or predicts, on any number of ranks.
 
-    Each epoch has a new order, and checkpoints hold the position in it. A batch is the loader's
-    dict as torch tensors, without `var` and without the entries that are None.
+    Each epoch has a new order, and checkpoints hold the position in it.
     :doc:`The guide </docs/guides/lightning>` has a whole example.
 
     Example:

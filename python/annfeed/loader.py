@@ -81,7 +81,7 @@ class Loader(AddsData, IterableDataset):
             deeply. With `(low, high)`, each row draws its chance from that range. This is the first
             of :doc:`the transforms </docs/guides/transforms>`.
         normalize_total: The sum to which each row of `X` is scaled. The sum includes the genes that
-            `var` leaves out. A row whose sum is 0 stays as it is.
+            `var` leaves out.
         log1p: Whether to replace each value x by log(1 + x), after `normalize_total`.
         dense: Whether to make a sparse `X` dense.
         scale: A pair `(mean, std)` of arrays or Series by gene. After `log1p`, each value x becomes
@@ -295,8 +295,8 @@ class Loader(AddsData, IterableDataset):
     def categories(self) -> dict[str, pd.Index[Any]]:
         """For each column in `codes`, the `pandas.Index` that its codes point into.
 
-        One index holds for all the data. Stored categories keep their order, and later inputs add
-        theirs at the end. The values of a column that is not categorical are sorted.
+        One index holds for all the data. :doc:`The loader's rules </docs/reference/loader>` give
+        its order.
         """
         return dict(self._data.joined().categories)
 

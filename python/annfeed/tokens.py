@@ -30,16 +30,15 @@ class Tokenizer:
     """The base of the four rules that turn a cell into a sequence of gene ids.
 
     Give `Ranked`, `Expressed`, `Binned` or `Sampled` to `Loader` as `tokens`. A sequence is
-    `first`, the genes, `last` and then padding. A gene's value is the cell's after the loader's
-    `thin`, `normalize_total`, `log1p` and `clip`. :doc:`The guide </docs/guides/tokens>` has a
-    recipe for each well-known model.
+    `first`, the genes, `last` and then padding. :doc:`The guide </docs/guides/tokens>` has a recipe
+    for each well-known model.
 
     All four rules take these arguments, and keep them as attributes.
 
     Args:
-        vocabulary: A dict or Series from gene name to id. Genes that it lacks are left out, and
-            genes with the same id are summed. It can also be an array with an id, or -1, for each
-            column.
+        vocabulary: A dict, Series or one-column table from gene name to id. Genes that it lacks are
+            left out, and genes with the same id are summed. It can also be an array with an id for
+            each column, in which -1 or a missing value leaves the gene out.
         length: The number of tokens in a sequence, including `first` and `last`.
         first: The ids to put before the genes.
         last: The ids to put straight after the genes.
@@ -151,8 +150,8 @@ class Expressed(Tokenizer):
 class Binned(Expressed):
     """Takes the expressed genes, and gives each its bin among the cell's values.
 
-    The edges of the bins are quantiles of the cell's expressed genes. It takes the arguments of
-    `Tokenizer` and `Expressed`, and those below.
+    The `bins - 1` edges are evenly spaced quantiles of all the cell's expressed genes. It takes the
+    arguments of `Tokenizer` and `Expressed`, and those below.
 
     Args:
         bins: The number of bins. Expressed genes get the bins from 1 to `bins - 1`, and unexpressed

@@ -35,12 +35,8 @@ _OR_BEGIN_AGAIN = "or give ignore_data_skip=True to begin an epoch anew"
 class Trainer(frameworks.TransformersStart, transformers.Trainer):  # type: ignore[misc]
     """Hugging Face's `transformers.Trainer`, whose datasets may be loaders with `to="torch"`.
 
-    The ranks share out each epoch, and a checkpoint resumes without reading the batches before it.
-    Tokens reach the model as `input_ids` and `attention_mask`, and a single column in `codes` as
-    `labels`. Evaluation and prediction take each row of a loader's mask once, in stored order.
-
     Its arguments and methods are those of `transformers.Trainer`.
-    :doc:`The guide </docs/guides/transformers>` has a whole example.
+    :doc:`The guide </docs/guides/transformers>` says how it trains, predicts and resumes.
 
     Example:
         >>> loader = annfeed.Loader(shuffle=True, tokens=tokens, to="torch").add_paths("atlas.zarr")

@@ -67,8 +67,8 @@ class ShufflesInputs(StoredCollection):
         """Shuffle the rows of some inputs into the collection, and return the collection.
 
         If the collection has rows already, the call is an append, which shuffles the old and the
-        new rows together. An append keeps all that the collection holds. It also keeps the
-        collection's grouping, encoding, chunks, shards and compressor, unless you give others.
+        new rows together. It keeps the collection's grouping, encoding, chunks, shards and
+        compressor, unless you give others.
 
         However the call ends, the collection is either the old one or the complete new one. After
         an interruption, the same call takes up the work. :doc:`The guide </docs/guides/choosing>`
@@ -109,9 +109,9 @@ class ShufflesInputs(StoredCollection):
             min_counts: The least sum that a new row must have in `X`, before any gene is left out.
             allow_repeats: Whether to take an input whose rows the collection or an earlier input
                 has already. By default such an input is refused.
-            load_adata: A function that makes an AnnData, lazy or not, of each input. Its rows must
-                be set aside first, in memory while they fit. So prefer `x`, `obs`, `arrays` and
-                `var_subset` where they suffice.
+            load_adata: A function that makes an AnnData, lazy or not, of each input. This takes
+                :doc:`more time and space </docs/reference/preshuffler>` than choosing with `x`,
+                `obs`, `arrays` and `var_subset`.
             shuffle: With False, the inputs are joined in their own order.
             rng: A NumPy generator that gives the seed. By default the seed is that of an
                 interrupted run, or else a fresh one.
@@ -136,9 +136,7 @@ class ShufflesInputs(StoredCollection):
             tmp_dir: The folder for temporary files. By default they lie in the collection or, if
                 that is remote, in the system's temporary folder.
             client: A `dask.distributed.Client` whose
-                :doc:`workers do the work </docs/guides/clusters>`, with the same result. They need
-                the same annfeed, and must see local inputs, the collection and `tmp_dir` at the
-                same paths. `memory` and `threads` then hold for each worker process.
+                :doc:`workers do the work </docs/guides/clusters>`, with the same result.
             storage_options: The settings for inputs that are URLs, in place of the collection's.
             allow_files: Further folders from which the inputs may take values, as for
                 `Loader.add_paths`. The collection's own are allowed too.

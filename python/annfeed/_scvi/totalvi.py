@@ -61,9 +61,8 @@ class TOTALVIDataModule(SCVIDataModule):
     def sample(self) -> anndata.AnnData:
         """Return a small AnnData that stands for all cells, for `TOTALVI(...)` and `TOTALVI.load`.
 
-        It has about 100 cells of each batch, and all the categories. A protein is 0 throughout a
-        batch only if it is so in all the training and validation rows. So the model masks the same
-        proteins as it would with all the cells.
+        It has all the categories, and makes the model
+        :doc:`mask the same proteins </docs/reference/frameworks>` as all the cells would.
         """
         blocks = [*self._sample_blocks()]
         fields: dict[str, Any] = {

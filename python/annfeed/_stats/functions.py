@@ -38,9 +38,8 @@ def gene_stats(
 ) -> pd.DataFrame:
     """Compute the mean, the variance and other statistics of each gene.
 
-    A row does not count for a gene that its input did not measure. Sums are taken in float64, and
-    no result depends on `threads` or `client`. :doc:`The guide </docs/guides/statistics>` has more
-    examples.
+    A row does not count for a gene that its input did not measure.
+    :doc:`The guide </docs/guides/statistics>` has more examples.
 
     Example:
         >>> genes = annfeed.gene_stats("atlas.zarr", normalize_total=1e4, log1p=True)
@@ -91,9 +90,8 @@ def cell_stats(
 
     Returns:
         A data frame by row name, with `n_genes`, `total_counts` and a percentage `pct_NAME` for
-        each gene set. The total is NaN for a row that measured no gene, such as a cell that the
-        modality lacks. A percentage is NaN for a row without counts, or whose input measured none
-        of the set.
+        each gene set. The total is NaN for a row that measured no gene. A percentage is NaN for a
+        row without counts, or whose input measured none of the set.
     """
     if not isinstance(gene_sets, Mapping | None):
         raise TypeError("gene_sets must be a dict from a name to genes, as in {'mito': [...]}")

@@ -58,9 +58,8 @@ class RandomSampler(PlannedSampler):
         mask: The rows that take part, as for `Loader`. Default: all rows.
         rng: A NumPy generator, from which the seed is drawn once.
         weights: A number for each row of the data. Rows are then drawn with replacement, in
-            proportion to their weights. A Series is matched by row name. For each row that it
-            gives, the sampler reads (largest weight / mean weight) rows, but at most 8. Rows that
-            are heavier than that repeat within a window.
+            proportion to their weights. A Series is matched by row name. Uneven weights cost
+            :doc:`extra reads </docs/reference/samplers>`.
     """
 
     def __init__(

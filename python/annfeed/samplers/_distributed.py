@@ -18,11 +18,8 @@ from annfeed.types import LoadRequest
 class DistributedSampler(Sampler):
     """Gives each rank, such as each GPU's process, its share of another sampler's epochs.
 
-    All ranks work out the same order, and each takes a stretch of it, so a rank gets other rows in
-    each shuffled epoch. A sampler of your own is instead given a range of rows as its mask.
-
-    A look at the first batch uses up no epoch. In a process group, a rank whose seed, epoch or mask
-    differs from another's raises a `ValueError`.
+    A rank gets other rows in each shuffled epoch.
+    :doc:`The samplers' rules </docs/reference/samplers>` say how the ranks keep in step.
 
     Args:
         sampler: The sampler to share out, which is copied. Its mask still holds, and its

@@ -23,9 +23,8 @@ GROUP, MATCH, FALLBACK = range(3)  # the fields of an annfeed_set_class
 class SetSampler(PlannedSampler):
     """Gives sets of cells from one group each, with a matched control for every cell.
 
-    An epoch holds every selected row that is not a control at least once, since a group's last set
-    is filled up from that group. It reads fastest from a collection whose `groupby` is the same as
-    `by`. :doc:`The guide </docs/guides/sets>` has an example.
+    An epoch holds every selected row that is not a control at least once.
+    :doc:`The guide </docs/guides/sets>` has an example.
 
     Args:
         obs: A data frame for all rows of the data, with the columns that the other arguments name.
