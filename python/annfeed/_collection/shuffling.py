@@ -95,7 +95,7 @@ class ShufflesInputs(StoredCollection):
             gene_order: `"frequency"` puts the genes that most rows have first, in `var` too, which
                 makes counts take less room. An append keeps the collection's order.
             merge: Which columns of `var` several inputs keep. It is `"same"`, `"unique"`, `"first"`
-                or `"only"`, as in `anndata.concat`.
+                or `"only"`, as in `anndata.concat`. By default none are kept.
             dtype: The type of `X` and the layers. Floats may be rounded, and any other value that
                 does not fit is an error. Default: a type that holds the values of all inputs.
             rename_obs: A dict from old to new column name. The other arguments use the new names.

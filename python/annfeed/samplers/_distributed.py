@@ -41,7 +41,10 @@ class DistributedSampler(Sampler):
         enforce_equal_batches: bool = True,
     ) -> None:
         if not callable(dist_info) and dist_info not in BACKENDS:
-            raise ValueError(f"dist_info must be 'torch', 'jax' or a function, not {dist_info!r}")
+            raise ValueError(
+                "dist_info must be 'torch', 'jax' or a function such as "
+                f"lambda: (rank, world_size), not {dist_info!r}"
+            )
         if isinstance(sampler, DistributedSampler):
             raise TypeError("the sampler is distributed already; wrap it once, for all ranks")
         self._backend = None if callable(dist_info) else BACKENDS[dist_info]
