@@ -14,7 +14,7 @@ import annfeed
 import support
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-RELEASES = ["0.1.0", "0.2.0"]
+RELEASES = sorted(folder.name for folder in FIXTURES.glob("[0-9]*"))
 generate = SimpleNamespace(**runpy.run_path(str(FIXTURES / "generate.py")))
 
 
@@ -25,8 +25,18 @@ def release(request):
 
 @pytest.fixture(params=generate.ENCODINGS)
 def collection(request, release, tmp_path):
-    subprocess.run(["tar", "-xzf", release / f"{request.param}.tar.gz"], cwd=tmp_path, check=True)
-    return tmp_path / f"{request.param}.zarr"
+    return unpack(release, request.param, tmp_path)
+
+
+@pytest.fixture(params=RELEASES[2:])
+def atlas(request, tmp_path):
+    saved = json.loads((FIXTURES / request.param / "atlas.json").read_text())
+    return unpack(FIXTURES / request.param, "atlas", tmp_path), saved
+
+
+def unpack(release, name, folder):
+    subprocess.run(["tar", "-xzf", release / f"{name}.tar.gz"], cwd=folder, check=True)
+    return folder / f"{name}.zarr"
 
 
 def assert_holds(path, rows):
@@ -79,6 +89,7 @@ def test_a_copy_of_an_old_input_in_another_type_is_refused(collection, dtype, tm
     assert_holds(collection, generate.ROWS)
 
 
+@pytest.mark.parametrize("release", [FIXTURES / name for name in RELEASES[:2]], ids=RELEASES[:2])
 def test_rows_appended_to_an_old_collection_are_summed_as_its_own_are(collection, tmp_path):
     """It may have been cut to its genes, and keeps no totals from before that."""
     for first in generate.ROWS, generate.ROWS + 5:
@@ -94,3 +105,46 @@ def test_rows_appended_to_an_old_collection_are_summed_as_its_own_are(collection
 
 def test_an_old_collection_is_its_own_intersection(collection):
     assert annfeed.Loader().add_paths(collection, var="intersection").n_var == generate.GENES
+
+
+def test_this_version_has_fixtures_and_is_the_one_that_is_cited_and_logged():
+    root = FIXTURES.parents[1]
+    assert annfeed.__version__ == RELEASES[-1]
+    assert f"\nversion: {annfeed.__version__}\n" in (root / "CITATION.cff").read_text()
+    assert f"\n## {annfeed.__version__}\n" in (root / "CHANGELOG.md").read_text()
+
+
+def test_an_atlas_keeps_its_totals_modalities_origins_and_annotations(atlas):
+    path, rows = atlas[0], 3 * generate.ROWS
+    arrays = {"mod/prot/X": {}, "obsm/calls": {}, "obsm/halves": {}}
+    loader = annfeed.Loader(
+        batch_size=rows, dense=True, normalize_total=100, measured=True, arrays=arrays
+    )
+    [batch] = loader.add_paths(path)
+    row = np.array(generate.numbers_of([batch]))
+    gene = loader.var.index.str.removeprefix("gene").astype(int).to_numpy()
+    assert (sorted(row), sorted(gene)) == (list(range(rows)), list(range(10, generate.GENES)))
+
+    measured = (row[:, None] // generate.ROWS != 1) | (np.arange(generate.GENES) < 100)
+    counts = generate.make_study(count=rows).X.toarray()[row] * measured
+    expected = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    np.testing.assert_allclose(batch["X"], expected[:, gene], rtol=1e-6)
+    np.testing.assert_array_equal(batch["measured"], measured[:, gene])
+    proteins = (row[:, None] % 9 + np.arange(3)) * (row[:, None] % 5 > 0)
+    np.testing.assert_array_equal(batch["mod"]["prot"], proteins)
+    calls = (row[:, None] * 5 + np.arange(64) ** 2) % 13 % 4 - 1
+    np.testing.assert_array_equal(batch["obsm"]["calls"], calls)
+    np.testing.assert_array_equal(batch["obsm"]["halves"][:, 0], row / 2)
+    np.testing.assert_array_equal(batch["obs"]["twice"], 2 * row)
+    collection = annfeed.DatasetCollection(path)
+    np.testing.assert_array_equal(collection.origin()["src_row"], row % generate.ROWS)
+    assert collection.verify().problems == []
+
+
+def test_an_atlas_keeps_its_split_and_its_sets_resume(atlas):
+    path, saved = atlas
+    assert generate.held_out(path) == saved["held_out"] != []
+    loader = generate.make_set_loader(path, seed=99)
+    loader.load_state_dict(saved["state"])
+    assert generate.numbers_of(loader) == saved["rest"] != []
+    assert generate.numbers_of(loader) == saved["next"]
