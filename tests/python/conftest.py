@@ -1,6 +1,7 @@
 """Fixtures and settings for all Python tests; plain helpers are in support/."""
 
 import asyncio
+import atexit
 import gc
 import importlib.util
 import os
@@ -63,6 +64,7 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or some extensions report their own types as leaks
 
 
 @pytest.fixture(scope="module", autouse=True)
