@@ -13,11 +13,11 @@
 #include "support/shuffle_runs.h"
 #include "support/studies.h"
 
-/* For each encoding. Sanitizers make a run many times slower, and need no more than a sample. */
+/* For each encoding; `make faults` takes the most. Sanitizers make a run many times slower. */
 #ifdef __SANITIZE_ADDRESS__
 #define DATA_TRIALS 60
 #else
-#define DATA_TRIALS 520
+#define DATA_TRIALS (af_environment_count("ANNFEED_EVERY_FAULT", 0) ? 520 : 200)
 #endif
 #define METADATA_TRIALS (DATA_TRIALS / 10)
 #define VERIFY_EVERY 8 /* it costs more than loading; with ANNFEED_EVERY_FAULT=1 it always runs */

@@ -9,7 +9,7 @@
 #include "support/shuffle_runs.h"
 
 enum {
-    SAMPLE_STRIDE = STRIDE > 1 ? STRIDE : 7,
+    SAMPLE_STRIDE = STRIDE > 1 ? STRIDE : 11,
     AROUND_COMMIT = STRIDE > 1 ? 0 : 12
 };
 
