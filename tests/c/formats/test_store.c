@@ -367,6 +367,7 @@ static void *read_at_random(void *key)
 static void threads_and_forked_children_share_a_store(void **state)
 {
     (void)state;
+    skip_if_emulated("qemu forks while other threads hold its own locks, and the child hangs");
     make_numbered_files(LOW_LIMIT);
     pthread_t threads[THREAD_COUNT];
     uint64_t keys[THREAD_COUNT];

@@ -240,6 +240,7 @@ static void narrow_batches_stay_pinned_until_they_are_freed(void **state)
 static void a_forked_child_neither_uses_nor_unpins_its_parents_memory(void **state)
 {
     (void)state;
+    skip_if_emulated("qemu ignores the advice to withhold pages from a child");
     annfeed_loader *loader = make_loader();
     annfeed_batch *kept = run_epoch(loader);
     int before = pinned, status;

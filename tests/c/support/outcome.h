@@ -24,4 +24,13 @@
         assert_int_equal(outcome, status);                                                         \
     } while (0)
 
+/* For what qemu-user cannot do. scripts/arm-build sets the variable. */
+static inline void skip_if_emulated(const char *reason)
+{
+    if (getenv("ANNFEED_EMULATED")) {
+        print_message("%s\n", reason);
+        skip();
+    }
+}
+
 #endif
