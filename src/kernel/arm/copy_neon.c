@@ -79,16 +79,13 @@ AF_SPECIALISED af_line read_line(line_reader *reader, size_t item)
     return line;
 }
 
-/* The commonest unchanged items go straight from a load to a store, which can join four planes. */
 AF_SPECIALISED void copy_line(line_reader *reader, size_t item, uint8_t *target)
 {
     const af_line_source *source = &reader->source;
-    if (reader->conversion == UNCHANGED && !source->planar) {
-        vst1q_u8_x4(target, vld1q_u8_x4(source->items + item * source->size));
-    } else if (reader->conversion == UNCHANGED && source->size == 4) {
+    if (reader->conversion == UNCHANGED && source->planar && source->size == 4) {
         uint8x16x4_t planes = {{af_load_plane(source, 0, item), af_load_plane(source, 1, item),
                                 af_load_plane(source, 2, item), af_load_plane(source, 3, item)}};
-        vst4q_u8(target, planes);
+        vst4q_u8(target, planes); /* which joins them itself */
     } else {
         af_line line = read_line(reader, item);
         uint8x16x4_t bytes = {{(uint8x16_t)line.val[0], (uint8x16_t)line.val[1],
@@ -117,10 +114,35 @@ AF_SPECIALISED void copy_lines(const request *job, conversion how, size_t size, 
         report(narrow, reader.found, job->check);
 }
 
+#define MOVE_LINE "ld1 {v0.16b-v3.16b}, [%0], #64\n\tst1 {v0.16b-v3.16b}, [%1], #64\n\t"
+
+/* From intrinsics, GCC makes twice the instructions. */
+AF_SPECIALISED void copy_bytes(const uint8_t *source, size_t size, uint8_t *target)
+{
+    const size_t step = 8 * (size_t)AF_LINE_BYTES;
+    for (const uint8_t *end = source + size / step * step; source != end;)
+        __asm__ volatile(
+            MOVE_LINE MOVE_LINE MOVE_LINE MOVE_LINE MOVE_LINE MOVE_LINE MOVE_LINE MOVE_LINE
+            : "+r"(source), "+r"(target)
+            :
+            : "v0", "v1", "v2", "v3", "memory");
+    memcpy(target, source, size % step);
+}
+
+/* Apart, so that a plain copy does not wait for all the registers that these must save. */
+__attribute__((noinline)) static bool try_converting(const request *job, annfeed_dtype to)
+{
+    return try_copy_lines(job, to);
+}
+
 bool af_try_copy_neon(const af_span *span, size_t start, size_t count, void *target,
                       af_output output, af_index_check *check)
 {
-    return try_copy_lines(&(request){span, start, count, target, false, check}, output.dtype);
+    if (check || !span->items || output.dtype != span->dtype || count < AF_LINE_BYTES)
+        return try_converting(&(request){span, start, count, target, false, check}, output.dtype);
+    size_t size = annfeed_dtype_size(span->dtype); /* every dense row comes this way */
+    copy_bytes(span->items + start * size, count * size, target);
+    return true;
 }
 
 void af_check_narrow_indices_neon(const uint8_t *indices, size_t count, af_index_check *check)

@@ -49,50 +49,79 @@ void af_add_floats_neon(const float *values, size_t count, double *sums)
 }
 
 enum {
-    SMALL_COUNTS = 16, /* whose results fill the four vectors that one shuffle can pick from */
+    SMALL_COUNTS = 16, /* as many as a shuffle can pick from */
     MIN_FOR_A_TABLE = 8 * SMALL_COUNTS,
     MAX_OTHERS = AF_FLOAT_BLOCK / 4, /* beyond that, computing every value is quicker */
 };
 
-/* Gives the results of sixteen values. Returns four bits for each, which are set unless it is a
- * small count; its result is then meaningless. */
-AF_SPECIALISED uint64_t look_up(uint8x16x4_t table, float32x4x4_t values, float32x4x4_t *results)
+static const float COUNTS[SMALL_COUNTS] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+/* A vector for each byte of sixteen floats. */
+AF_SPECIALISED uint8x16x4_t load_planes(const float *values)
 {
-    uint16x8_t matches[4];
+    return vld4q_u8((const uint8_t *)values);
+}
+
+/* Of the whole parts of sixteen floats. */
+AF_SPECIALISED uint8x16_t low_bytes(const float *values)
+{
+    uint16x8_t wholes[4];
 #pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++) {
-        uint32x4_t counts = vcvtq_u32_f32(values.val[i]) & (SMALL_COUNTS - 1);
-        matches[i] =
-            (uint16x8_t)vceqq_u32((uint32x4_t)vcvtq_f32_u32(counts), (uint32x4_t)values.val[i]);
-        uint32x4_t bytes = counts * 0x04040404 + 0x03020100;
-        results->val[i] = (float32x4_t)vqtbl4q_u8(table, (uint8x16_t)bytes);
-    }
-    uint8x16_t are_small = vuzp1q_u8((uint8x16_t)vuzp1q_u16(matches[0], matches[1]),
-                                     (uint8x16_t)vuzp1q_u16(matches[2], matches[3]));
-    return ~vget_lane_u64(vreinterpret_u64_u8(vshrn_n_u16((uint16x8_t)are_small, 4)), 0);
+    for (size_t i = 0; i < 4; i++)
+        wholes[i] = (uint16x8_t)vcvtq_u32_f32(vld1q_f32(values + 4 * i));
+    return vuzp1q_u8((uint8x16_t)vuzp1q_u16(wholes[0], wholes[1]),
+                     (uint8x16_t)vuzp1q_u16(wholes[2], wholes[3]));
+}
+
+/* Sets bit 4 * i unless float i is that small count. The low half of such a float is zero. */
+AF_SPECIALISED uint64_t find_others(uint8x16x4_t floats, uint8x16_t counts, uint8x16x4_t exact)
+{
+    uint8x16_t differences = floats.val[0] | floats.val[1] |
+                             (floats.val[2] ^ vqtbl1q_u8(exact.val[2], counts)) |
+                             (floats.val[3] ^ vqtbl1q_u8(exact.val[3], counts));
+    uint8x8_t nibbles = vshrn_n_u16((uint16x8_t)vtstq_u8(differences, differences), 4);
+    return vget_lane_u64(vreinterpret_u64_u8(nibbles), 0) & 0x1111111111111111;
 }
 
 /* The values that the table lacks. */
 typedef struct {
     size_t count;
-    float *places[MAX_OTHERS];
+    uint32_t places[MAX_OTHERS];
     float values[MAX_OTHERS];
 } others;
 
-/* Returns how far it got before it met too many others. */
-static size_t look_up_counts(uint8x16x4_t table, float *values, size_t count, others *left)
+/* Returns how far it got before it had listed too many others. */
+static size_t look_up_counts(const float *results, float *values, size_t count, others *left)
 {
+    uint8x16x4_t table = load_planes(results), exact = load_planes(COUNTS);
+    volatile others *list = left; /* or GCC makes a loop for each store, and each mispredicts */
     size_t done = 0, listed = 0;
-    for (; done < count && listed + AF_FLOAT_LANES <= MAX_OTHERS; done += AF_FLOAT_LANES) {
-        float32x4x4_t results;
-        uint64_t lacking = look_up(table, vld1q_f32_x4(values + done), &results);
-        for (lacking &= 0x1111111111111111; lacking; lacking &= lacking - 1, listed++) {
-            left->places[listed] = values + done + __builtin_ctzll(lacking) / 4;
-            left->values[listed] = *left->places[listed];
+    for (; done < count && listed <= MAX_OTHERS - AF_FLOAT_LANES; done += AF_FLOAT_LANES) {
+        uint8x16_t counts = low_bytes(values + done);
+        for (uint64_t bits = find_others(load_planes(values + done), counts, exact); bits;
+             bits &= bits - 1, listed++) {
+            size_t place = done + (size_t)__builtin_ctzll(bits) / 4;
+            list->places[listed] = (uint32_t)place;
+            list->values[listed] = values[place];
         }
-        vst1q_f32_x4(values + done, results);
+        uint8x16x4_t found = {{vqtbl1q_u8(table.val[0], counts), vqtbl1q_u8(table.val[1], counts),
+                               vqtbl1q_u8(table.val[2], counts), vqtbl1q_u8(table.val[3], counts)}};
+        vst4q_u8((uint8_t *)(values + done), found);
     }
     left->count = listed;
+    return done;
+}
+
+/* Returns how many values it has done. */
+static size_t compute_by_table(float *values, size_t count, float scale)
+{
+    float results[SMALL_COUNTS];
+    af_compute_floats_portable(memcpy(results, COUNTS, sizeof COUNTS), SMALL_COUNTS, scale, true);
+    others left;
+    size_t done = look_up_counts(results, values, count, &left);
+    af_compute_floats_portable(left.values, left.count, scale, true);
+    for (size_t i = 0; i < left.count; i++)
+        values[left.places[i]] = left.values[i];
     return done;
 }
 
@@ -100,18 +129,8 @@ static size_t look_up_counts(uint8x16x4_t table, float *values, size_t count, ot
  * block. The portable kernel does all the arithmetic, so the bits are its own. */
 void af_compute_floats_neon(float *values, size_t count, float scale, bool log1p)
 {
-    size_t done = 0;
-    if (log1p && count >= MIN_FOR_A_TABLE && values[count / 2] == truncf(values[count / 2])) {
-        float table[SMALL_COUNTS];
-        for (size_t i = 0; i < SMALL_COUNTS; i++)
-            table[i] = (float)i;
-        af_compute_floats_portable(table, SMALL_COUNTS, scale, true);
-        others left;
-        done = look_up_counts(vld1q_u8_x4((const uint8_t *)table), values, count, &left);
-        af_compute_floats_portable(left.values, left.count, scale, true);
-        for (size_t i = 0; i < left.count; i++)
-            *left.places[i] = left.values[i];
-    }
+    bool has_counts = count >= MIN_FOR_A_TABLE && values[count / 2] == truncf(values[count / 2]);
+    size_t done = log1p && has_counts ? compute_by_table(values, count, scale) : 0;
     af_compute_floats_portable(values + done, count - done, scale, log1p);
 }
 

@@ -85,7 +85,7 @@ AF_VECTORS AF_SPECIALISED void decode_short_sequences(cursor *at)
         uint8_t *match = out + literals;
         if (__builtin_expect(distance - 1 >= (size_t)(match - at->start), 0))
             break;
-        const uint8_t *cycle = CYCLES[af_min_size(distance, VECTOR) - 1];
+        const uint8_t *cycle = CYCLES[af_min_size(distance - 1, VECTOR - 1)];
         const uint8_t *source = match - distance;
         vector bytes = load(source);
         store(match, shuffle(bytes, load(cycle)));
