@@ -106,7 +106,7 @@ ANNFEED_API const char *annfeed_dtype_name(annfeed_dtype dtype);
 /* Bytes per item; 0 for strings. */
 ANNFEED_API size_t annfeed_dtype_size(annfeed_dtype dtype);
 
-/* "avx2" or "portable". ANNFEED_KERNELS=portable in the environment forces the latter. */
+/* "avx2", "neon" or "portable". ANNFEED_KERNELS=portable in the environment forces the last. */
 ANNFEED_API const char *annfeed_kernels(void);
 
 /* The cores this process may use, divided by the training processes on this machine. */
