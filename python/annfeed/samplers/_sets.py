@@ -194,7 +194,7 @@ def _numbered(frame: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.int32]:
     """Number the distinct rows as they first appear, whatever the columns' types or categories."""
     numbers = np.zeros(len(frame), np.int64)
     for column in columns:
-        codes, values = pd.factorize(frame[column].array, use_na_sentinel=False)
+        codes, values = frame[column].factorize(use_na_sentinel=False)
         numbers = pd.factorize(numbers * len(values) + codes)[0]
     return numbers.astype(np.int32)
 
