@@ -64,7 +64,8 @@ AVX512 static void thin_smallest(const af_thinning_block *block, rest_list *rest
         __m512i entry = _mm512_cvttps_epi32(given) & all(AF_COUNTS_IN_PIECES - 1);
         __mmask16 is_count = _mm512_cmp_ps_mask(_mm512_cvtepi32_ps(entry), given, _CMP_EQ_OQ);
         __mmask16 is_small = _mm512_mask_cmplt_epi32_mask(is_count, entry, all(SMALL));
-        __m512i listing = _mm512_mask_or_epi32(places, is_count, places, _mm512_slli_epi32(entry, 16));
+        __m512i listing =
+            _mm512_mask_or_epi32(places, is_count, places, _mm512_slli_epi32(entry, 16));
         __mmask16 four = _mm512_cmpgt_epi32_mask(_mm512_permutexvar_epi32(entry, fours), draws);
         entry = _mm512_mask_add_epi32(entry, four, entry, all(SMALL));
         __mmask16 two = _mm512_cmpgt_epi32_mask(_mm512_permutexvar_epi32(entry, twos), draws);
@@ -96,18 +97,22 @@ AVX512 static inline uint32_t look_up(const af_binomial *binomial, uint32_t coun
 }
 
 /* How many stay of so many pieces, sixteen of which search the table's last row at a time. */
-AVX512 static inline uint32_t thin_pieces(const af_binomial *binomial, uint32_t pieces, uint64_t key)
+AVX512 static inline uint32_t thin_pieces(const af_binomial *binomial, uint32_t pieces,
+                                          uint64_t key)
 {
-    __m512i low = load(binomial->more_than[AF_PIECE]), high = load(binomial->more_than[AF_PIECE] + LANES), total = all(0);
+    __m512i low = load(binomial->more_than[AF_PIECE]),
+            high = load(binomial->more_than[AF_PIECE] + LANES), total = all(0);
     for (uint32_t first = 0; first < pieces; first += LANES) {
         __m512i numbers = _mm512_add_epi32(lane_numbers(), all(first));
         __m512i draws = column_draws(key, numbers), staying = all(0);
 #pragma GCC unroll 5
         for (uint32_t step = AF_TABLED_COUNTS / 2; step > 0; step /= 2) {
             __m512i limits = _mm512_permutex2var_epi32(low, staying | all(step - 1), high);
-            staying = _mm512_mask_or_epi32(staying, _mm512_cmpgt_epi32_mask(limits, draws), staying, all(step));
+            staying = _mm512_mask_or_epi32(staying, _mm512_cmpgt_epi32_mask(limits, draws), staying,
+                                           all(step));
         }
-        total = _mm512_mask_add_epi32(total, _mm512_cmplt_epi32_mask(numbers, all(pieces)), total, staying);
+        total = _mm512_mask_add_epi32(total, _mm512_cmplt_epi32_mask(numbers, all(pieces)), total,
+                                      staying);
     }
     return (uint32_t)_mm512_reduce_add_epi32(total);
 }
@@ -133,7 +138,8 @@ AVX512 size_t af_thin_avx512(af_thinning_block *block)
     }
     for (size_t i = 0; i < large; i++) {
         uint32_t at = (uint16_t)rest.places[i];
-        values[at] += (float)(int32_t)thin_pieces(binomial, rest.places[i] >> 16, af_random(block->key, (uint32_t)block->columns[at]));
+        values[at] += (float)(int32_t)thin_pieces(
+            binomial, rest.places[i] >> 16, af_random(block->key, (uint32_t)block->columns[at]));
     }
     return left;
 }

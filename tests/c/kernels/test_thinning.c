@@ -33,7 +33,8 @@ static void check_block(size_t count)
     int32_t columns[AF_THINNING_BLOCK];
     for (size_t i = 0; i < count; i++) {
         int64_t number = af_random_below(count, i, i % 2 ? 8 : 200 + (int64_t)AF_COUNT(OTHERS));
-        values[i] = given[i] = number < 200 ? (float)(number < 100 ? number : 10 * (number - 97)) : OTHERS[number - 200];
+        values[i] = given[i] = number < 200 ? (float)(number < 100 ? number : 10 * (number - 97))
+                                            : OTHERS[number - 200];
         columns[i] = (int32_t)(3 * i);
     }
     af_thinning_block block = {&binomial, af_mix(count), columns, values, .count = count};

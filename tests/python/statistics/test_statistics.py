@@ -176,6 +176,7 @@ def long(tmp_path_factory):
     return written(tmp_path_factory.mktemp("long"), values)
 
 
+@pytest.mark.filterwarnings("ignore:.*not whole numbers")  # those are the sums that could differ
 def test_results_do_not_depend_on_threads_or_workers(long, tmp_path):
     distributed = pytest.importorskip("distributed", reason="needs Dask")
     path, adata = long
