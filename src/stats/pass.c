@@ -46,13 +46,15 @@ annfeed_status af_run_pass(af_study *study, const af_pass *pass, void *result, a
         end = af_min(first + af_section_rows(study), study->end_row);
         int64_t rows = af_study_count(study, first, end);
         size_t bytes = tally->result_bytes(study, pass, rows);
-        uint8_t *target = section ? memset(section, 0, bytes) : total;
+        uint8_t *target = section ? section : total;
         if (scan)
             AF_CHECK(af_scan_section(scan, rows, target, error));
         else if (!runner->take(runner->context, target, bytes))
             AF_CHECK(af_fail_interrupted(error));
-        if (needs_merging)
+        if (needs_merging && (!scan || af_scan_has_added(scan))) {
             tally->merge(total, section, bytes);
+            memset(section, 0, bytes);
+        }
         total += tally->merge ? 0 : bytes;
         AF_CHECK(
             af_study_report(study, tally->stage, end, (double)end / (double)study->end_row, error));

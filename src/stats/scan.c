@@ -24,6 +24,7 @@ struct af_scan {
     af_share whole;
     af_count_tables *counts; /* for each thread, if rows of counts go there */
     af_latch added;
+    bool has_added; /* to this section's result */
     int64_t window[WINDOW_BATCHES * AF_TALLY_ROWS];
     af_grouped_row rows[AF_TALLY_ROWS];
 };
@@ -179,6 +180,7 @@ static annfeed_status add_batch(af_scan *scan, const annfeed_batch *batch, annfe
     scan->whole.x = annfeed_batch_matrix(batch);
     AF_TRY(zero_unmeasured(scan->study, batch, error));
     if (scan->whole.x->nnz > 0) {
+        scan->has_added = true;
         sort_rows(scan, batch);
         af_job job = {add_part, finish_parts, scan, scan->whole.parts, .priority = -1};
         af_latch_close(&scan->added);
@@ -194,6 +196,7 @@ static annfeed_status add_batch(af_scan *scan, const annfeed_batch *batch, annfe
 annfeed_status af_scan_section(af_scan *scan, int64_t rows, void *result, annfeed_error *error)
 {
     scan->whole.result = result;
+    scan->has_added = false;
     for (scan->whole.rows_before = 0; scan->whole.rows_before < rows;) {
         annfeed_batch *batch;
         AF_TRY(next_batch(scan, &batch, error));
@@ -202,6 +205,11 @@ annfeed_status af_scan_section(af_scan *scan, int64_t rows, void *result, annfee
         AF_TRY(status);
     }
     return ANNFEED_OK;
+}
+
+bool af_scan_has_added(const af_scan *scan)
+{
+    return scan->has_added;
 }
 
 void af_scan_finish(af_scan *scan, void *result)

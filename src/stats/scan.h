@@ -19,6 +19,9 @@ AF_MUST_USE annfeed_status af_scan_begin(af_study *study, const af_pass *pass,
 AF_MUST_USE annfeed_status af_scan_section(af_scan *scan, int64_t rows, void *result,
                                            annfeed_error *error);
 
+/* False if the last section left its result as it was, since the threads summed all its rows. */
+bool af_scan_has_added(const af_scan *scan);
+
 /* After the last section: adds what the threads have summed on their own. */
 void af_scan_finish(af_scan *scan, void *result);
 void af_scan_free(af_scan *scan); /* accepts NULL */

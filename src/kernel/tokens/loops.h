@@ -163,24 +163,29 @@ AF_SPECIALISED void af_find_entries(af_rank_table table, af_ranking row, uint32_
 }
 
 /* An id takes its value along, so that each gene writes to one scattered place. */
+AF_SPECIALISED void af_place_gene(af_ranking row, size_t gene)
+{
+    size_t word = row.entries[gene].word;
+    __asm__("" : "+r"(word)); /* vectors would only gather and scatter, which is slower */
+    uint64_t up_to = row.marks[word] << row.entries[gene].later_bits % 64;
+    size_t end = row.before[word] + (uint32_t)__builtin_popcountll(up_to);
+    uint32_t *pair = (uint32_t *)(row.ranked_ids + end - 1);
+    memcpy(pair, &row.entries[gene].id, sizeof *pair);
+    memcpy(pair + 1, row.values + gene, sizeof *pair);
+}
+
 AF_SPECIALISED void af_place_ranked(af_ranking row)
 {
-    for (size_t first = 0; first < row.length; first += AF_LINE_NUMBERS) {
+    size_t first = 0;
+    for (; first + AF_LINE_NUMBERS <= row.length; first += AF_LINE_NUMBERS) {
         af_prefetch_line(row.next, first);
-#pragma GCC unroll 4
-        for (size_t i = first, end = af_min_size(first + AF_LINE_NUMBERS, row.length); i < end;
-             i++) {
-            size_t word = row.entries[i].word;
-            __asm__("" : "+r"(word)); /* vectors would only gather and scatter, which is slower */
-            uint64_t up_to = row.marks[word] << row.entries[i].later_bits % 64;
-            uint32_t *pair =
-                (uint32_t *)row.ranked_ids +
-                2 * (size_t)(row.before[word] + (uint32_t)__builtin_popcountll(up_to)) - 2;
-            memcpy(pair, &row.entries[i].id, sizeof *pair);
-            memcpy(pair + 1, row.values + i, sizeof *pair);
-        }
+#pragma GCC unroll 16
+        for (size_t i = 0; i < AF_LINE_NUMBERS; i++)
+            af_place_gene(row, first + i);
     }
-    for (size_t first = row.length; first < (size_t)row.next.length; first += AF_LINE_NUMBERS)
+    for (size_t i = first; i < row.length; i++)
+        af_place_gene(row, i);
+    for (; first < (size_t)row.next.length; first += AF_LINE_NUMBERS)
         af_prefetch_line(row.next, first);
 }
 
@@ -193,19 +198,34 @@ AF_SPECIALISED void af_split_ranked(int64_t *restrict ids, size_t count, float *
     }
 }
 
+/* Writes for each word how many bits those before it have, starting from `reached`. It may go on
+ * for AF_TOKEN_SLACK more. */
+typedef void af_bits_before(const uint64_t *words, size_t count, size_t reached, uint32_t *before);
+
+AF_SPECIALISED void af_count_bits_before(const uint64_t *words, size_t count, size_t reached,
+                                         uint32_t *before)
+{
+#pragma GCC unroll 8
+    for (size_t word = 0; word < count; word++) {
+        before[word] = (uint32_t)reached;
+        reached += (size_t)__builtin_popcountll(words[word]);
+    }
+}
+
 /* A bit marks each gene's place in the table, and the bits before it give its place in the row. */
-AF_SPECIALISED size_t af_rank_counts(af_rank_table table, af_ranking *ranking, af_equal_bits *equal)
+AF_SPECIALISED size_t af_rank_counts(af_rank_table table, af_ranking *ranking, af_equal_bits *equal,
+                                     af_bits_before *count_before)
 {
     af_ranking row = *ranking;
     size_t words = table.count / 64 + 1, others = 0, tabled = row.length;
     af_find_entries(table, row, row.numbers, equal);
     memset(row.marks, 0, words * sizeof *row.marks);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < row.length; i++)
-        row.entries[i] = table.entries[row.numbers[i]];
-#pragma GCC unroll 8
-    for (size_t i = 0; i < row.length; i++)
-        row.marks[row.entries[i].word] |= UINT64_C(1) << 63 >> row.entries[i].later_bits % 64;
+    for (size_t i = 0; i < row.length; i++) {
+        const af_rank_entry *entry = &table.entries[row.numbers[i]];
+        row.marks[entry->word] |= UINT64_C(1) << 63 >> entry->later_bits % 64;
+        row.entries[i] = *entry;
+    }
     for (size_t first = 0; first < row.length; first += 32) { /* an entry is two numbers */
         uint64_t lacking = equal((const uint32_t *)(row.entries + first), AF_NOT_TABLED) &
                            af_bits_up_to(2 * (row.length - first));
@@ -215,11 +235,7 @@ AF_SPECIALISED size_t af_rank_counts(af_rank_table table, af_ranking *ranking, a
             others += (row.counts[i] > 0) & (table.id_of[row.columns[i]] >= 0);
         }
     }
-#pragma GCC unroll 8
-    for (size_t word = 0, reached = others; word < words; word++) {
-        row.before[word] = (uint32_t)reached;
-        reached += (size_t)__builtin_popcountll(row.marks[word]);
-    }
+    count_before(row.marks, words, others, row.before);
     af_place_ranked(row);
     af_split_ranked(row.ranked_ids + others, tabled, row.ranked_values + others);
     ranking->other_count = others;

@@ -36,7 +36,7 @@ AF_SPECIALISED uint64_t equal_bits(const uint32_t *numbers, uint32_t value)
 
 size_t af_rank_counts_portable(const af_rank_table *table, af_ranking *row)
 {
-    return af_rank_counts(*table, row, equal_bits);
+    return af_rank_counts(*table, row, equal_bits, af_count_bits_before);
 }
 
 void af_stream_pattern_portable(uint8_t *target, size_t lines, uint64_t pattern)

@@ -33,7 +33,6 @@ AF_KERNEL(narrow_floats) af_narrow_floats_avx2;
 AF_KERNEL(scale_floats) af_scale_floats_avx2;
 AF_KERNEL(tabulate_binomial) af_tabulate_binomial_avx2;
 AF_KERNEL(thin) af_thin_avx2;
-AF_KERNEL(thin) af_thin_avx512; /* which that one calls where it can */
 AF_KERNEL(to_counts) af_to_counts_avx2;
 AF_KERNEL(add_counts) af_add_counts_avx2;
 AF_KERNEL(check_narrow_indices) af_check_narrow_indices_avx2;
@@ -49,6 +48,11 @@ AF_KERNEL(spread_bits) af_spread_bits_avx2;
 AF_KERNEL(split_planes) af_split_planes_avx2;
 AF_KERNEL(decode_lz4) af_decode_lz4_avx2;
 AF_KERNEL(crc32c) af_crc32c_avx2;
+
+/* The kernels of these names turn to them for so many values, if the processor can run them. */
+#define AF_LEAST_FOR_AVX512 256
+AF_KERNEL(thin) af_thin_avx512;
+AF_KERNEL(rank_counts) af_rank_counts_avx512;
 
 #endif
 

@@ -10,7 +10,6 @@ enum {
     ROW_VECTORS = AF_TABLED_COUNTS / LANES,
     GROUP = 64, /* values, with a bit each in a word */
     LISTED_AT_ONCE = 4,
-    LEAST_FOR_AVX512 = 256,
     AHEAD = 1536, /* values that are prefetched */
 };
 
@@ -158,7 +157,7 @@ AF_AVX2 static size_t list_rest(const uint8_t *done, size_t end, uint16_t *place
 AF_AVX2 size_t af_thin_avx2(af_thinning_block *block)
 {
     size_t end = block->count, left = 0;
-    if (end >= LEAST_FOR_AVX512 && __builtin_cpu_supports("avx512f"))
+    if (end >= AF_LEAST_FOR_AVX512 && __builtin_cpu_supports("avx512f"))
         return af_thin_avx512(block);
     if (end < STEP)
         return af_thin_portable(block);

@@ -47,7 +47,10 @@ AF_AVX2 static inline uint64_t equal_bits(const uint32_t *numbers, uint32_t valu
 __attribute__((target("avx2,f16c,bmi2"))) size_t af_rank_counts_avx2(const af_rank_table *table,
                                                                      af_ranking *row)
 {
-    return af_rank_counts(*table, row, equal_bits);
+    if (row->length >= AF_LEAST_FOR_AVX512 && __builtin_cpu_supports("avx512vpopcntdq") &&
+        __builtin_cpu_supports("avx512bw"))
+        return af_rank_counts_avx512(table, row);
+    return af_rank_counts(*table, row, equal_bits, af_count_bits_before);
 }
 
 AF_AVX2 void af_stream_pattern_avx2(uint8_t *target, size_t lines, uint64_t pattern)

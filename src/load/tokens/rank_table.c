@@ -7,13 +7,14 @@
 #include "load/tokens/tokenizer.h"
 
 enum {
-    COUNTS_A_GENE = 2,     /* on average; more would push the table out of the cache */
+    COUNTS_A_GENE = 3,     /* on average; more would push the table out of the cache */
     MOST_PLACES = 1 << 17, /* each row goes through a bit for every place */
     MOST_COLUMNS = 1 << 24,
     PLACES_A_COUNT = 1024, /* rows with fewer counts than that makes are sorted sooner */
 };
 
-_Static_assert(MOST_PLACES / 64 < AF_LEAST_TOKEN_CAPACITY, "a spare array holds the bits");
+_Static_assert(MOST_PLACES / 64 + AF_TOKEN_SLACK < AF_LEAST_TOKEN_CAPACITY,
+               "a spare array holds the bits");
 
 static double divisor_of(const af_tokenizer *self, int64_t column)
 {
