@@ -34,13 +34,14 @@ annfeed_status af_run_pass(af_study *study, const af_pass *pass, void *result, a
 {
     const af_tally *tally = TALLIES[pass->settings.kind];
     const annfeed_stats_runner *runner = &study->options.runner;
-    bool needs_merging = tally->merge && (runner->begin || !tally->is_exact);
+    void (*merge)(void *, const void *, size_t) =
+        runner->begin || !tally->is_exact ? tally->merge : NULL;
     uint8_t *total = result, *section = NULL;
     af_scan *scan = NULL;
     annfeed_status status;
     AF_CHECK(runner->begin ? send_job(study, pass, error)
                            : af_scan_begin(study, pass, tally, &scan, error));
-    if (needs_merging)
+    if (merge)
         AF_CHECK(AF_NEW(section, tally->result_bytes(study, pass, 0), error));
     for (int64_t first = 0, end; first < study->end_row; first = end) {
         end = af_min(first + af_section_rows(study), study->end_row);
@@ -51,8 +52,8 @@ annfeed_status af_run_pass(af_study *study, const af_pass *pass, void *result, a
             AF_CHECK(af_scan_section(scan, rows, target, error));
         else if (!runner->take(runner->context, target, bytes))
             AF_CHECK(af_fail_interrupted(error));
-        if (needs_merging && (!scan || af_scan_has_added(scan))) {
-            tally->merge(total, section, bytes);
+        if (merge && (!scan || af_scan_has_added(scan))) {
+            merge(total, section, bytes);
             memset(section, 0, bytes);
         }
         total += tally->merge ? 0 : bytes;
