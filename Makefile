@@ -46,7 +46,7 @@ test-c:
 	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
 
 test-python:
-	@scripts/system-packages pkgconf
+	@scripts/system-packages git pkgconf
 	@ANNFEED_BUILD=build/test scripts/in-environment test scripts/in-memory \
 	    pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
