@@ -42,12 +42,14 @@ demo:
 
 test: test-c test-python
 
+# The packages that the tests compare with need Python 3.12.
 test-c:
-	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
+	@MINIMUM_PYTHON=3.12 scripts/in-environment test \
+	    scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
 
 test-python:
 	@scripts/system-packages git pkgconf
-	@ANNFEED_BUILD=build/test scripts/in-environment test scripts/in-memory \
+	@ANNFEED_BUILD=build/test MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/in-memory \
 	    pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 test-posix:
