@@ -121,11 +121,27 @@ static annfeed_status read_offline(block_store *store, uint64_t offset, size_t s
     return ANNFEED_OK;
 }
 
+/* Copies the start of a read from a cached block, which may be all of a small file, and returns the
+ * rest. That is at least a byte, since the server's answer tells whether the file has changed. */
+static af_read uncached_part(af_read read)
+{
+    block_store *store = (block_store *)read.object->store;
+    size_t copied = 0;
+    block cached;
+    if (read.size > 1 && find_cached(store, read.offset, &cached)) {
+        copied = copy_from(&cached, read.offset, read.size - 1, read.target);
+        af_cache_release(cached.entry);
+    }
+    return (af_read){&store->file, read.offset + copied, read.size - copied,
+                     (uint8_t *)read.target + copied};
+}
+
 static annfeed_status read_direct(const af_object *object, uint64_t offset, size_t size,
                                   void *target, bool *was_slow, annfeed_error *error)
 {
     *was_slow = true;
-    return af_object_read(&((block_store *)object->store)->file, offset, size, target, NULL, error);
+    af_read rest = uncached_part((af_read){object, offset, size, target});
+    return af_object_read(rest.object, rest.offset, rest.size, rest.target, NULL, error);
 }
 
 static annfeed_status read_range(const af_object *object, uint64_t offset, size_t size,
@@ -145,11 +161,12 @@ static annfeed_status read_range(const af_object *object, uint64_t offset, size_
     return ANNFEED_OK;
 }
 
-static annfeed_status read_all(af_read *reads, size_t count, annfeed_error *error)
+static annfeed_status read_all(const af_read *reads, size_t count, annfeed_error *error)
 {
+    af_read rests[AF_READS_AT_ONCE] = {0};
     for (size_t i = 0; i < count; i++)
-        reads[i].object = &((block_store *)reads[i].object->store)->file;
-    return af_object_read_all(reads, count, NULL, error);
+        rests[i] = uncached_part(reads[i]);
+    return af_object_read_all(rests, count, NULL, error);
 }
 
 static annfeed_status find(af_object *object, annfeed_error *error)

@@ -1,6 +1,7 @@
 /* One version of a remote file that holds many small things, as an HDF5 file does. Small reads get
  * the whole block around them, which a cache keeps. Large ones, af_object_read_direct and
- * af_object_read_all go straight to the server. Finding the file again asks nothing of it. */
+ * af_object_read_all always ask the server, and add nothing to the cache. Finding the file again
+ * asks nothing of it. */
 #ifndef AF_STORE_BLOCKS_H
 #define AF_STORE_BLOCKS_H
 

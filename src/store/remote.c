@@ -161,7 +161,7 @@ static annfeed_status check_read(const af_read *read, const annfeed_answer *answ
     return ANNFEED_OK;
 }
 
-static annfeed_status read_all(af_read *reads, size_t count, annfeed_error *error)
+static annfeed_status read_all(const af_read *reads, size_t count, annfeed_error *error)
 {
     const annfeed_store *store = (const annfeed_store *)reads->object->store;
     store_reply replies[AF_READS_AT_ONCE];

@@ -226,7 +226,7 @@ annfeed_status af_object_read_direct(const af_object *object, uint64_t offset, s
                      size, target, tally, error);
 }
 
-annfeed_status af_object_read_all(af_read *reads, size_t count, af_read_tally *tally,
+annfeed_status af_object_read_all(const af_read *reads, size_t count, af_read_tally *tally,
                                   annfeed_error *error)
 {
     size_t size = 0;

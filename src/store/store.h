@@ -70,8 +70,9 @@ typedef struct {
     annfeed_status (*find_with_tail)(af_object *object, uint64_t size, af_buffer *tail,
                                      annfeed_error *error);
     af_store_read *read;
-    af_store_read *read_direct;                                                     /* or NULL */
-    annfeed_status (*read_all)(af_read *reads, size_t count, annfeed_error *error); /* if remote */
+    af_store_read *read_direct; /* or NULL */
+    annfeed_status (*read_all)(const af_read *reads, size_t count,
+                               annfeed_error *error); /* if remote */
     /* Both or neither. `series` holds that object's file, or none. `was_slow` may be NULL. */
     annfeed_status (*read_in_series)(af_read_series *series, uint64_t offset, size_t size,
                                      void *target, bool *was_slow, annfeed_error *error);
@@ -143,10 +144,9 @@ AF_MUST_USE annfeed_status af_object_read_direct(const af_object *object, uint64
                                                  size_t size, void *target, af_read_tally *tally,
                                                  annfeed_error *error);
 
-/* Up to AF_READS_AT_ONCE reads, none empty, from one remote store, in the time of one. It may
- * change their objects. */
-AF_MUST_USE annfeed_status af_object_read_all(af_read *reads, size_t count, af_read_tally *tally,
-                                              annfeed_error *error);
+/* Up to AF_READS_AT_ONCE reads, none empty, from one remote store, in the time of one. */
+AF_MUST_USE annfeed_status af_object_read_all(const af_read *reads, size_t count,
+                                              af_read_tally *tally, annfeed_error *error);
 
 /* As af_object_read, into a buffer, which is sized only once the range is known to exist. */
 AF_MUST_USE annfeed_status af_object_read_into(const af_object *object, uint64_t offset,

@@ -67,6 +67,11 @@ def stream(url, **options):
     return loader.add_paths(url, **options)
 
 
+def bytes_asked(proxy):
+    ranges = [re.search(r"bytes=(\d+)-(\d+)", each.head) for each in proxy.requests]
+    return sum(int(each[2]) + 1 - int(each[1]) for each in ranges if each)
+
+
 def test_an_epoch_from_s3_or_a_web_server_is_the_local_one(s3, web, little):
     assert_same_epoch(load(s3.upload_file(little), s3.options()), little, PARTS[0])
     assert_same_epoch(load(web.url(little)), little, PARTS[0])
@@ -103,8 +108,16 @@ def test_chunks_nodes_and_heaps_cost_no_round_trip_each(web, web_proxy, large):
     support.assert_streams(loader.add_paths(web.url(path, web_proxy)), adata.X, adata.obs)
     assert len(web_proxy.requests) < 250
     assert len(trips) < 50
-    ranges = [re.search(r"bytes=(\d+)-(\d+)", each.head) for each in web_proxy.requests]
-    assert sum(int(each[2]) - int(each[1]) for each in ranges if each) < 2 * path.stat().st_size
+    assert bytes_asked(web_proxy) < 2 * path.stat().st_size
+
+
+def test_a_small_file_is_downloaded_once(web, web_proxy, tmp_path):
+    """Opening it fetches it whole."""
+    adata = support.make_adata(1000, 500)
+    path = support.write(adata, tmp_path)
+    shuffled.shuffle(web.url(path, web_proxy), tmp_path / "out.zarr")
+    shuffled.assert_same_rows(shuffled.read_collection(tmp_path / "out.zarr"), adata)
+    assert bytes_asked(web_proxy) < 1.01 * path.stat().st_size
 
 
 def test_scattered_headers_are_read_with_hardly_any_cache_and_no_leak(web, large, tmp_path):
