@@ -3,6 +3,8 @@
  * and obsmap tells apart those that repeat. */
 #include "mudata/cells.h"
 
+#include <string.h>
+
 #include "array/gather.h"
 #include "array/scatter.h"
 #include "base/dictionary.h"
@@ -41,7 +43,8 @@ static annfeed_status read_obsmap(af_tree *file, const char *modality, af_cell_m
     AF_CHECK(af_tree_kind(file, "obsmap", modality, &kind, error));
     if (kind == AF_NODE_ARRAY)
         AF_CHECK(af_tree_array(file, "obsmap", modality, &array, error));
-    if (array && af_dtype_is_integer(array->dtype) && array->row_items == 1 &&
+    /* mudata 0.3 writes floats where names repeat. */
+    if (array && strchr("iuf", af_dtype_kind(array->dtype)) && array->row_items == 1 &&
         array->shape[0] == map->cells)
         AF_CHECK(af_read_items(&reader, array, 0, map->cells, ANNFEED_INT64, map->rows, error));
     for (int64_t cell = 0; cell < map->cells; cell++)

@@ -60,7 +60,7 @@ def check(loader, whole):
         np.testing.assert_array_equal(batch["obsm"]["X_joint"], whole.obsm["X_joint"][rows])
         np.testing.assert_array_equal(mod["prot/obsm/qc"], prot.obsm["qc"].reindex(obs.index))
         marks = {f"has_{name}": whole.obsm[name].ravel() for name in whole.mod}
-        tables = [whole.obs.assign(**marks), rna.obs, prot.obs.add_prefix("prot:")]
+        tables = [whole.obs[["site"]].assign(**marks), rna.obs, prot.obs.add_prefix("prot:")]
         expected = pd.concat([table.reindex(obs.index) for table in tables], axis=1)
         assert set(obs) - {"src_path", "original_src_path"} == set(expected)
         for name in expected:
@@ -94,12 +94,24 @@ def test_modalities_are_aligned_as_by_mudata(tmp_path, cells, layout, form):
     if form == "backed":
         with support.quietly():
             data = mudata.read_h5mu(data, backed="r")
+        data.obs = data.obs[["site"]]  # mudata 0.3 has added copies
         with pytest.raises(TypeError, match="give that file to add_paths"):
             load(data)
     else:
         check(pickle.loads(pickle.dumps(load(data, ARRAYS))), whole)
     collection = shuffled(data, tmp_path / "out.zarr", dataset_size=700)
     check(load(collection, ARRAYS), whole)
+
+
+def test_columns_that_mudata_has_copied_to_the_top_level_come_once():
+    whole = make_mudata()
+    with support.quietly():
+        whole.pull_obs()
+    (batch,) = load(whole)
+    assert batch["obs"].columns.is_unique
+    assert "prot:depth" in whole.obs
+    for name, column in whole.obs.iloc[batch["index"]].items():
+        assert as_objects(batch["obs"][name]) == as_objects(column), name
 
 
 def test_a_published_file_gives_what_mudata_reads(tmp_path):
@@ -256,12 +268,15 @@ def test_names_decide_where_obsmap_is_wrong(tmp_path, change):
     check(load(path, ARRAYS), whole)
 
 
-def test_obsmap_tells_repeated_names_apart(tmp_path):
+@pytest.mark.parametrize("dtype", ["uint32", "float64"])  # mudata 0.3 writes floats here
+def test_obsmap_tells_repeated_names_apart(tmp_path, dtype):
     rna, prot = support.make_adata(4, seed=1), support.make_adata(3, genes=PROTEINS, seed=2)
     with support.quietly():
         rna.obs_names, prot.obs_names = list("abac"), list("caa")
         whole = mudata.MuData({"rna": rna, "prot": prot})
     path = write(whole, tmp_path / "m.h5mu")
+    with h5py.File(path, "r+") as file:
+        file["obsmap/prot"] = file.pop("obsmap/prot")[:].astype(dtype)
     for (batch,) in load(path), load(whole):
         expected = aligned(whole, "prot", prot.X)[batch["index"]]
         support.assert_same_matrix(batch["mod"]["prot"], expected)

@@ -35,7 +35,9 @@ def make_mudata(n_obs=60, *, cells="shuffled", layout="dense", proteins=PROTEINS
             order = rng.permutation(n_obs) if cells == "shuffled" else np.arange(n_obs)
             rna, prot = rna[: n_obs * 5 // 6].copy(), prot[order[order % 4 != 1]].copy()
         whole = mudata.MuData({"rna": rna, "prot": prot})
-    whole.obs["site"] = pd.Categorical(rng.choice(["x", "y"], whole.n_obs))
+    # Only this column, where mudata 0.3 starts with copies of the modalities' columns.
+    sites = pd.Categorical(rng.choice(["x", "y"], whole.n_obs))
+    whole.obs = pd.DataFrame({"site": sites}, whole.obs_names)
     whole.obsm["X_joint"] = rng.random((whole.n_obs, 2))
     return whole
 
@@ -54,4 +56,4 @@ def aligned(whole, modality, matrix):
     values = support.dense(matrix)
     is_in_obsm = any(matrix is each for each in whole[modality].obsm.values())
     lacking = np.full_like(values[:1], np.nan if is_in_obsm else 0)
-    return np.vstack([lacking, values])[np.ravel(whole.obsmap[modality])]
+    return np.vstack([lacking, values])[np.ravel(whole.obsmap[modality]).astype(int)]
