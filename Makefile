@@ -4,7 +4,7 @@ make demo FILE=my.h5ad  stream your own file
 make test               run the C and Python tests; ARGS go to pytest
 make test-posix         run the C tests with only the calls that macOS has too
 make test-arm           cross-compile the C tests for aarch64, and run them under emulation
-make coverage           run most of them, and fail unless they reach 90% of the lines of src/
+make coverage           run most tests, and fail unless they reach 90% of the lines of src/
 make faults             fail every allocation, read and write, where make test takes a sample
 make bench              measure against other loaders; ARGS=--quick, counts or --help
 make bench-arm          count the instructions of the NEON kernels under emulation
@@ -42,14 +42,12 @@ demo:
 
 test: test-c test-python
 
-# The packages that the tests compare with need Python 3.12.
 test-c:
-	@MINIMUM_PYTHON=3.12 scripts/in-environment test \
-	    scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
+	@scripts/in-environment test scripts/c-tests test -DANNFEED_PYTHON=ON -DANNFEED_WERROR=$(WERROR)
 
 test-python:
 	@scripts/system-packages git pkgconf
-	@ANNFEED_BUILD=build/test MINIMUM_PYTHON=3.12 scripts/in-environment test scripts/in-memory \
+	@ANNFEED_BUILD=build/test scripts/in-environment test scripts/in-memory \
 	    pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 test-posix:

@@ -157,6 +157,8 @@ def pytest_configure(config):
     # and then read them correctly.
     unsigned = r"indices array has non-integer dtype \(uint(8|16)\)"
     config.addinivalue_line("filterwarnings", f"ignore:{unsigned}:UserWarning")
+    # That anndata says this whenever a test writes to Zarr v3 with it.
+    config.addinivalue_line("filterwarnings", "ignore:zarr v3 autosharding will be:UserWarning")
     # Once a test has used JAX, it says this of every later fork, though no child uses JAX.
     config.addinivalue_line("filterwarnings", r"ignore:os\.fork\(\) was called:RuntimeWarning")
 

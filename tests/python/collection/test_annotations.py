@@ -1,8 +1,6 @@
 """add_obs and add_obsm, as annfeed and stock readers see them."""
 
 import shutil
-import tarfile
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -17,7 +15,6 @@ import support
 from annfeed import DatasetCollection
 from annfeed.errors import ArgumentError, CorruptDataError, RefusedError
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 ROWS = 150
 VALUES = np.arange(ROWS * 3, dtype=np.float32).reshape(ROWS, 3)
 
@@ -189,9 +186,7 @@ def test_an_append_carries_them_along(path):
 
 @pytest.mark.parametrize("release", ["0.1.0/portable", "0.2.0/packed"])
 def test_earlier_releases_collections_take_them(release, tmp_path):
-    with tarfile.open(FIXTURES / f"{release}.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    (path,) = {file.parent.parent for file in tmp_path.rglob("dataset_*/zarr.json")}
+    path = support.unpack(release, tmp_path)
     assert DatasetCollection(path).origin()["src_row"].isna().all()
     assert add_and_append(path)["src_row"].isna().all()
 

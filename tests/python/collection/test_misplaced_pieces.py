@@ -3,8 +3,6 @@ errors, and what users do with zarr and anndata is not."""
 
 import json
 import shutil
-import tarfile
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -318,11 +316,7 @@ def test_a_stamp_is_as_the_format_specifies(made):
 
 @pytest.fixture(params=["0.1.0", "0.2.0"])
 def old(request, tmp_path):
-    with tarfile.open(
-        Path(__file__).parents[2] / "fixtures" / request.param / "portable.tar.gz"
-    ) as tar:
-        tar.extractall(tmp_path / "old", filter="data")
-    return next((tmp_path / "old").rglob("dataset_*")).parent
+    return support.unpack(f"{request.param}/portable", tmp_path)
 
 
 @pytest.mark.parametrize("words", ["the collection records 19", "does not record dataset_9"])

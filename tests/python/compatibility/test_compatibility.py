@@ -2,8 +2,6 @@
 
 import json
 import runpy
-import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,8 +10,8 @@ import pytest
 
 import annfeed
 import support
+from support import FIXTURES
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 RELEASES = sorted(folder.name for folder in FIXTURES.glob("[0-9]*"))
 generate = SimpleNamespace(**runpy.run_path(str(FIXTURES / "generate.py")))
 
@@ -25,18 +23,13 @@ def release(request):
 
 @pytest.fixture(params=generate.ENCODINGS)
 def collection(request, release, tmp_path):
-    return unpack(release, request.param, tmp_path)
+    return support.unpack(f"{release.name}/{request.param}", tmp_path)
 
 
 @pytest.fixture(params=RELEASES[2:])
 def atlas(request, tmp_path):
     saved = json.loads((FIXTURES / request.param / "atlas.json").read_text())
-    return unpack(FIXTURES / request.param, "atlas", tmp_path), saved
-
-
-def unpack(release, name, folder):
-    subprocess.run(["tar", "-xzf", release / f"{name}.tar.gz"], cwd=folder, check=True)
-    return folder / f"{name}.zarr"
+    return support.unpack(f"{request.param}/atlas", tmp_path), saved
 
 
 def assert_holds(path, rows):

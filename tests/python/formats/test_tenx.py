@@ -37,6 +37,17 @@ def folder(tmp_path):
     return tenx.write_mtx(RUN, tmp_path / "run", packed=False)
 
 
+@pytest.fixture
+def read_run(scanpy, tmp_path):
+    """What scanpy reads of RUN. Before 1.12 it takes version 3 only packed, and 2 only unpacked."""
+
+    def read(version=3, **options):
+        folder = tenx.write_mtx(RUN, tmp_path / "for_scanpy", version=version, packed=version == 3)
+        return scanpy.read_10x_mtx(folder, make_unique=False, **options)
+
+    return read
+
+
 def copied(paths, output, **arguments):
     shuffled.shuffle(paths, output, shuffle=False, **arguments)
     return shuffled.read_collection(output)
@@ -139,18 +150,18 @@ def test_a_damaged_h5(tmp_path, name, change, cause):
 
 
 @pytest.mark.parametrize(("version", "packed"), [(3, True), (3, False), (2, False)])
-def test_mtx(scanpy, tmp_path, output, version, packed):
+def test_mtx(read_run, tmp_path, output, version, packed):
     folder = tenx.write_mtx(RUN, tmp_path / "run", version=version, packed=packed)
-    expected = scanpy.read_10x_mtx(folder, make_unique=False, compressed=packed)
+    expected = read_run(version)
     found = copied([folder], output)
     assert_same(found, expected)
     assert set(found.obs["src_path"]) == {str(folder)}
 
 
-def test_x_chooses_a_type_of_an_mtx(scanpy, folder, output):
+def test_x_chooses_a_type_of_an_mtx(read_run, folder, output):
     with pytest.raises(FormatError, match=f"no such matrix.*it has: X, {ANTIBODIES}"):
         copied([folder], output, x="raw/X")
-    whole = scanpy.read_10x_mtx(folder, make_unique=False, compressed=False, gex_only=False)
+    whole = read_run(gex_only=False)
     expected = whole[:, whole.var["feature_types"] == tenx.ANTIBODY].copy()
     assert_same(copied([folder], output, x=ANTIBODIES), expected)
 
@@ -207,12 +218,11 @@ def test_h5_and_mtx_of_one_reference_join(tmp_path, folder, output):
 
 
 @pytest.mark.parametrize("rule", [{"var_names": "gene_ids"}, {"repeated_genes": "sum"}])
-def test_both_forms_are_harmonised_alike(scanpy, tmp_path, folder, output, rule):
+def test_both_forms_are_harmonised_alike(scanpy, read_run, tmp_path, folder, output, rule):
     run = tenx.make_run(features=30, seed=1)
     paths = [folder, tenx.write_h5(run, tmp_path / "other.h5")]
     found = copied(paths, output, gene_order="frequency", **rule).to_df()
-    first = scanpy.read_10x_mtx(folder, make_unique=False, compressed=False)
-    for sample in first, scanpy.read_10x_h5(paths[1]):
+    for sample in read_run(), scanpy.read_10x_h5(paths[1]):
         names = sample.var.get(rule.get("var_names"), sample.var_names).to_numpy()
         expected = sample.to_df().T.groupby(names).sum().T
         np.testing.assert_array_equal(found.loc[expected.index, expected.columns], expected)

@@ -79,8 +79,17 @@ def test_totals_outlive_a_second_cut_and_follow_a_layer_that_becomes_x(adata, cu
     assert_scaled(normalised(tmp_path / "again.zarr"), layer[:, [3]], layer)
 
 
+def backwards(adata, step=1):
+    """By name, since a matrix that anndata 0.12 has read with unsigned indices takes no step."""
+    return adata[adata.obs_names[::-step]]
+
+
+def genes_backwards(adata):
+    return adata[:, adata.var_names[::-1]]
+
+
 def reordered(group):
-    return load_backed(group).to_memory()[::-2]
+    return backwards(load_backed(group).to_memory(), 2)
 
 
 def with_the_layer_as_x(group):
@@ -130,7 +139,9 @@ def test_a_callback_may_join_the_datasets_but_not_rename_their_rows(adata, tmp_p
     )
 
 
-@pytest.mark.parametrize("load", [None, lambda path: support.read(path)[::-2, ::-1]])
+@pytest.mark.parametrize(
+    "load", [None, lambda path: genes_backwards(backwards(support.read(path), 2))]
+)
 def test_measured_genes_outlive_a_shuffle_of_single_datasets(tmp_path, load):
     adatas = [make_adata(20, genes=genes, seed=len(genes)) for genes in ("abc", "bcde")]
     first = shuffle(write_inputs(adatas, tmp_path), tmp_path / "first.zarr", dataset_size=20)
@@ -148,7 +159,7 @@ def rewrite(dataset, change):
 
 
 def reverse(dataset):
-    rewrite(dataset, lambda adata: adata[::-1])
+    rewrite(dataset, backwards)
 
 
 def swap_names_in_place(dataset):
@@ -187,7 +198,7 @@ def test_genes_that_were_moved_get_no_other_genes_notes(tmp_path, moved):
     rewrite(path / moved, lambda adata: adata)
     assert collection.measured().sum().to_dict() == {"a": 1, "b": 2, "c": 2, "d": 1, "e": 1}
 
-    rewrite(path / moved, lambda adata: adata[:, ::-1])
+    rewrite(path / moved, genes_backwards)
     calls = [collection.measured, lambda: shuffle([path], tmp_path / "again.zarr")]
     if moved == "dataset_0":
         calls.append(lambda: annfeed.Loader().add_paths(path, var="intersection"))

@@ -174,7 +174,7 @@ def test_an_input_that_lacks_an_array_gives_blank_rows_and_a_warning(parts, path
 def test_a_layer_beside_raw_gets_its_genes(parts, paths):
     with pytest.warns(UserWarning, match="layers/dense lacks 2 genes of the matrix that x= names"):
         loader = make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X")
-    layer = parts[0].to_df("dense").reindex(columns=parts[0].raw.var_names).to_numpy()
+    layer = parts[0].to_df("dense").reindex(columns=parts[0].raw.var_names).to_numpy("float32")
     assert_holds(loader, {"X": parts[0].raw.X, "layers/dense": layer})
     genes = ["f", "a"]
     loader = make_loader(arrays="layers/dense").add_paths(paths[0], x="raw/X", var=genes)

@@ -30,6 +30,7 @@ from manual_shell import Shell
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*isinstance.treespec, LeafSpec",
     "ignore:GPU available but not used",
+    "ignore:.*`tensorboardX` has been removed",  # Lightning then logs to CSV files
     "ignore:SCANVI sampler is not available",
 )
 for_each_page = pytest.mark.parametrize("page", PAGES, ids=manual.name_of)

@@ -217,7 +217,8 @@ OBSTACLES = {
 @pytest.mark.parametrize("name", OBSTACLES)
 def test_what_cannot_be_kept_is_named_and_nothing_changes(name, path, inputs):
     collection = DatasetCollection(path)
-    OBSTACLES[name](*collection)
+    with support.quietly():
+        OBSTACLES[name](*collection)
     before = digest(path)
     with pytest.raises(RefusedError, match=rf"atlas\.zarr: {name}.*; \w+"):
         collection.add_adatas(inputs[1])

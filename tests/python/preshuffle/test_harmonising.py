@@ -1,8 +1,6 @@
 """var_names, repeated_genes, dtype and new_genes, case by case."""
 
 import shutil
-import tarfile
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
@@ -25,7 +23,6 @@ from shuffled import (
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not unique:UserWarning")
 MismatchError = annfeed.errors.MismatchError
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 def values(adata, matrix=None):
@@ -284,9 +281,7 @@ def assert_old_rows_lack_the_added_gene(path):
 
 @pytest.mark.parametrize("archive", ["0.1.0/portable", "0.1.0/packed", "0.2.0/packed"])
 def test_collections_of_earlier_releases_gain_genes(tmp_path, archive):
-    with tarfile.open(FIXTURES / f"{archive}.tar.gz") as files:
-        files.extractall(tmp_path, filter="data")
-    assert_old_rows_lack_the_added_gene(next(tmp_path.glob("*.zarr")))
+    assert_old_rows_lack_the_added_gene(support.unpack(archive, tmp_path))
 
 
 def test_a_collection_of_annbatch_gains_genes(tmp_path, annbatch):

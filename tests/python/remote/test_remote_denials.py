@@ -1,8 +1,6 @@
 """A bucket that may be read but not listed, where S3 answers 403 for whatever is absent."""
 
 import shutil
-import tarfile
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pandas as pd
@@ -15,8 +13,6 @@ from annfeed import DatasetCollection
 from annfeed.errors import StorageError
 from remote import load
 from servers import KEY_ID, SECRET
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 class Bucket:
@@ -60,9 +56,7 @@ def test_so_it_is_through_a_web_server_in_front_of_the_bucket(bucket, web, web_p
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_the_collection_of_an_earlier_release_is_read(bucket, tmp_path, release):
-    with tarfile.open(FIXTURES / release / "portable.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    [path] = (each.parent for each in tmp_path.glob("**/dataset_0"))
+    path = support.unpack(f"{release}/portable", tmp_path)
     support.assert_streams(bucket.load(path), shuffled.read_collection(path).X)
 
 

@@ -101,7 +101,7 @@ def test_groups_and_masks(tmp_path):
     path, adata = written(tmp_path, values)
     mask = pd.Series(np.arange(900) % 4 > 0, adata.obs_names)
     frame = annfeed.gene_stats(path, ["donor", "day"], mask=mask[::-1])
-    groups = adata.obs[mask].groupby(["donor", "day"], observed=True).groups
+    groups = adata.obs[mask].dropna().groupby(["donor", "day"], observed=True).groups
     assert frame.index.names == ["donor", "day", "gene"]
     assert list(frame.index.droplevel("gene").unique()) == list(groups)
     for (donor, day), names in groups.items():

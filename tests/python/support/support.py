@@ -18,6 +18,7 @@ import zarr
 import annfeed
 
 REAL_DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 IS_OLD_ZARR = zarr.__version__.startswith(("3.0.", "3.1."))  # as on Python 3.11
 BUILD = Path(__file__).parents[3] / os.environ.get("ANNFEED_BUILD", "build/dev")
 FORMATS = ["h5ad", "zarr2", "zarr3"]
@@ -96,6 +97,12 @@ def write_collection(adatas, path):
             ad.io.write_elem(root, f"dataset_{number}", adata)
     root.attrs.update({"encoding-type": "annbatch-preshuffled", "encoding-version": "0.1.0"})
     return path
+
+
+def unpack(name, folder):
+    """Return the path of a copy of a collection in tests/fixtures, such as "0.1.0/portable"."""
+    subprocess.run(["tar", "-xzf", FIXTURES / f"{name}.tar.gz"], cwd=folder, check=True)
+    return folder / f"{Path(name).name}.zarr"
 
 
 def concat(adatas, **arguments):
