@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from bench.harness.progress import say
 from bench.loading.loaders import Feed
@@ -56,6 +57,11 @@ def in_turns(rounds: int, take_turns: Callable[[], dict[str, float]]) -> dict[st
         figures = ", ".join(f"{name} {rate:,.0f}/s" for name, rate in turn.items())
         say(f"round {number} of {rounds}: {figures}")
     return rates
+
+
+def ratio_in_turns(rates: list[float], others: list[float]) -> float:
+    """The median of each round's own ratio, which a change of the machine's speed leaves alone."""
+    return median(rate / other for rate, other in zip(rates, others, strict=True))
 
 
 def _bytes_read() -> int:

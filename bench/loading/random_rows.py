@@ -12,7 +12,7 @@ import numpy as np
 from bench.data import values
 from bench.data.formats import Formats
 from bench.harness import disk
-from bench.harness.measure import in_turns, rate_over
+from bench.harness.measure import in_turns, rate_over, ratio_in_turns
 from bench.harness.processes import cores
 from bench.harness.report import (
     SHARE,
@@ -109,16 +109,16 @@ def _longer_reads(few: Workload, many: Workload) -> float:
 
 
 def _speeds(rates: dict[str, list[float]], read: float, longer: float) -> list[Target]:
-    rate = {name: median(rounds) for name, rounds in rates.items()}
-    ours, peer = rate[_RANDOM], max(rate[_PEER], rate[_PEER_AHEAD])
-    most = 1 / (1 + longer * ours / cores())
+    share = {name: ratio_in_turns(rounds, rates[_RANDOM]) for name, rounds in rates.items()}
+    peer = max(share[_PEER], share[_PEER_AHEAD])
+    most = 1 / (1 + longer * median(rates[_RANDOM]) / cores())
     tenfold = f"10 times the rows, of that rate (the system's slower reads allow {most:.0%})"
     return [
-        at_least("random order, against cellstream at its best", ours / peer, 1.3, TIMES),
+        at_least("random order, against cellstream at its best", 1 / peer, 1.3, TIMES),
         at_most("random order, bytes read over stored", read, 4, TIMES),
-        at_least(tenfold, rate[_TENFOLD] / ours, 0.8, SHARE),
-        at_least("a scattered 10% mask, of that rate", rate[_MASK] / ours, 1, SHARE),
-        at_least("weights up to 5 times the mean, of that rate", rate[_WEIGHTS] / ours, 1, SHARE),
+        at_least(tenfold, share[_TENFOLD], 0.8, SHARE),
+        at_least("a scattered 10% mask, of that rate", share[_MASK], 1, SHARE),
+        at_least("weights up to 5 times the mean, of that rate", share[_WEIGHTS], 1, SHARE),
     ]
 
 

@@ -4,7 +4,7 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
-from statistics import median, median_low
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 import annfeed
 from bench.data import counts
 from bench.harness.cache import scratch
-from bench.harness.measure import in_turns
+from bench.harness.measure import in_turns, ratio_in_turns
 from bench.harness.processes import CORES, isolated
 from bench.harness.progress import timed
 from bench.harness.report import MB, SHARE, TIMES, Outcome, at_least, at_most, rate_table, table
@@ -104,7 +104,7 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
         for name, found in timed.items()
     ]
     shares = {
-        name: median(rates[f"gene_stats, {name}"]) / median(rates[f"streaming, {name}"])
+        name: ratio_in_turns(rates[f"gene_stats, {name}"], rates[f"streaming, {name}"])
         for name in _KINDS
     }
     return Outcome(

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from annfeed.samplers import SetSampler
 from annfeed.tokens import Binned, Ranked, Sampled
 from bench.data import counts
 from bench.harness import cache, memory
-from bench.harness.measure import in_turns, rate_of_epochs
+from bench.harness.measure import in_turns, rate_of_epochs, ratio_in_turns
 from bench.harness.processes import isolated
 from bench.harness.progress import say
 from bench.harness.report import MB, SHARE, Outcome, at_least, rate_table
@@ -54,7 +53,7 @@ def thinning(folder: Path, cells: int, rounds: int) -> Outcome:
             rounds,
             lambda: {name: rate_of_epochs(_SECONDS_A_TURN, each) for name, each in epochs.items()},
         )
-    share = median(rates[_THINNED]) / median(rates[_PLAIN])
+    share = ratio_in_turns(rates[_THINNED], rates[_PLAIN])
     return Outcome(
         f"Thinning {cells:,} resampled cells; packed, warm cache\n\n"
         + rate_table("cells/s", "epoch", rates, rows),

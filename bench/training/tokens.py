@@ -14,7 +14,7 @@ import annfeed
 from annfeed.tokens import Binned, Ranked, Tokenizer
 from bench.data import counts
 from bench.harness import cache
-from bench.harness.measure import in_turns, rate_of_epochs
+from bench.harness.measure import in_turns, rate_of_epochs, ratio_in_turns
 from bench.harness.processes import CORES
 from bench.harness.report import SHARE, TIMES, Outcome, at_least, none_wrong, rate_table
 from bench.harness.workload import Sizes
@@ -99,12 +99,12 @@ def run(folder: Path, cells: int, rounds: int) -> Outcome:
                 for name, feed in feeds.items()
             },
         )
-    rate = {name: median(each) for name, each in rates.items()}
     targets = [none_wrong(wrong, len(rules) * _BATCH_SIZE)]
     for name in rules:
-        best = max(each for other, each in rate.items() if other.startswith(f"{name}, "))
-        targets.append(at_least(f"{name}, of {_PLAIN}", rate[name] / rate[_PLAIN], 0.15, SHARE))
-        targets.append(at_least(f"{name}, against NumPy", rate[name] / best, 5, TIMES))
+        best = max((rates[other] for other in rates if other.startswith(f"{name}, ")), key=median)
+        share, times = (ratio_in_turns(rates[name], each) for each in (rates[_PLAIN], best))
+        targets.append(at_least(f"{name}, of {_PLAIN}", share, 0.15, SHARE))
+        targets.append(at_least(f"{name}, against NumPy", times, 5, TIMES))
     return Outcome(
         f"Tokens of {cells:,} cells with {X.nnz / cells:,.0f} non-zeros each, in batches of "
         f"{_BATCH_SIZE}; packed, warm cache. NumPy runs in {CORES} DataLoader workers\n\n"
