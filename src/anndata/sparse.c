@@ -16,10 +16,10 @@ static const char *line_noun(const af_matrix *matrix)
 
 /* The result lasts until the reader's next use. */
 static annfeed_status read_pointers(af_reader *reader, const af_matrix *matrix,
-                                    const int64_t *lines, int64_t shift, int64_t count,
-                                    const int64_t **pointers, annfeed_error *error)
+                                    const int64_t *lines, int64_t count, const int64_t **pointers,
+                                    annfeed_error *error)
 {
-    AF_TRY(af_gather(reader, matrix->indptr, lines, shift, count, &reader->gathered, error));
+    AF_TRY(af_gather(reader, matrix->indptr, lines, count, &reader->gathered, error));
     af_values_reset(&reader->converted, ANNFEED_INT64);
     AF_TRY(af_values_resize(&reader->converted, count, error));
     af_cast(reader->gathered.data.data, reader->gathered.dtype, reader->converted.data.data,
@@ -42,12 +42,12 @@ static annfeed_status check_zero_pointer(af_reader *reader, const af_matrix *mat
 {
     const int64_t *pointer;
     for (int64_t distance = 1; distance <= line; distance *= 2) {
-        AF_TRY(read_pointers(reader, matrix, &line, 1 - distance, 1, &pointer, error));
+        AF_TRY(read_pointers(reader, matrix, &(int64_t){line + 1 - distance}, 1, &pointer, error));
         if (*pointer != 0)
             return fail_pointer(matrix, line, "has fallen back to 0", error);
     }
     int64_t last = af_line_count(&matrix->about);
-    AF_TRY(read_pointers(reader, matrix, &last, 0, 1, &pointer, error));
+    AF_TRY(read_pointers(reader, matrix, &last, 1, &pointer, error));
     return *pointer != 0 ? ANNFEED_OK
                          : fail_pointer(matrix, line, "ends at 0 although there is data", error);
 }
@@ -92,7 +92,7 @@ static annfeed_status check_first_chunk(af_reader *reader, const af_matrix *matr
         return ANNFEED_OK;
     const int64_t *end;
     bool has_repeat = false;
-    AF_TRY(read_pointers(reader, matrix, &line, 1, 1, &end, error));
+    AF_TRY(read_pointers(reader, matrix, &(int64_t){line + 1}, 1, &end, error));
     if (*end > 1 && *end <= matrix->about.nnz)
         AF_TRY(find_repeat(reader, matrix, *end, &has_repeat, error));
     return has_repeat
@@ -116,7 +116,7 @@ static annfeed_status read_bounds(af_reader *reader, const af_matrix *matrix, co
         slots[i].start = listed - 2;
     }
     const int64_t *pointers;
-    AF_TRY(read_pointers(reader, matrix, positions, 0, listed, &pointers, error));
+    AF_TRY(read_pointers(reader, matrix, positions, listed, &pointers, error));
     for (int64_t i = 0; i < count; i++) {
         slots[i].length = pointers[slots[i].start + 1];
         slots[i].start = pointers[slots[i].start];

@@ -100,8 +100,8 @@ static void prefetch_items(const annfeed_values *all, const int64_t *positions, 
 }
 
 static annfeed_status append_cached(const chunk_request *request, af_bytes contents,
-                                    const int64_t *positions, int64_t shift, int64_t count,
-                                    af_values *values, annfeed_error *error)
+                                    const int64_t *positions, int64_t count, af_values *values,
+                                    annfeed_error *error)
 {
     const af_array *array = request->array;
     if (contents.size == 0) {
@@ -117,7 +117,7 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
         all.data = all.offsets + length + 1;
         is_long = all.data == contents.data + contents.size && all.offsets[length] > 0;
     }
-    shift -= request->chunk * array->chunk_items;
+    int64_t shift = -request->chunk * array->chunk_items;
     if (!is_long && count <= MAX_PREFETCHED_ITEMS)
         prefetch_items(&all, positions, shift, count);
     for (int64_t i = 0, length; i < count; i += length) {
@@ -133,23 +133,22 @@ static annfeed_status append_cached(const chunk_request *request, af_bytes conte
 }
 
 static annfeed_status gather_cached(af_reader *reader, af_array *array, const int64_t *positions,
-                                    int64_t shift, int64_t count, af_values *values,
-                                    annfeed_error *error)
+                                    int64_t count, af_values *values, annfeed_error *error)
 {
     for (int64_t first = 0, end = 0; first < count; first = end) {
         chunk_request request = {reader,
                                  array,
-                                 (positions[first] + shift) / array->chunk_items,
-                                 positions[first] + shift,
-                                 positions[count - 1] + shift + 1,
+                                 positions[first] / array->chunk_items,
+                                 positions[first],
+                                 positions[count - 1] + 1,
                                  count - first};
-        while (end < count && positions[end] + shift < (request.chunk + 1) * array->chunk_items)
+        while (end < count && positions[end] < (request.chunk + 1) * array->chunk_items)
             end++;
         af_cache_entry *entry;
         AF_TRY(af_cache_get(&array->decoded_chunks, (uint64_t)request.chunk, load_chunk, &request,
                             &entry, error));
         annfeed_status status = append_cached(&request, af_cache_contents(entry), positions + first,
-                                              shift, end - first, values, error);
+                                              end - first, values, error);
         bool is_held = reader->held_chunks && (first == 0 || end == count) &&
                        af_buffer_append(reader->held_chunks, &entry, sizeof(af_cache_entry *),
                                         NULL) == ANNFEED_OK;
@@ -189,8 +188,7 @@ annfeed_status af_fit_strings(af_reader *reader, af_array *array, int64_t first,
 
 /* For uncompressed numbers the system's page cache is the cache. */
 static annfeed_status gather_raw(af_reader *reader, const af_array *array, const int64_t *positions,
-                                 int64_t shift, int64_t count, af_values *values,
-                                 annfeed_error *error)
+                                 int64_t count, af_values *values, annfeed_error *error)
 {
     AF_TRY(af_values_resize(values, count, error));
     AF_TRY(af_buffer_resize_items(&reader->pieces, count, sizeof(af_piece), error));
@@ -199,7 +197,7 @@ static annfeed_status gather_raw(af_reader *reader, const af_array *array, const
     for (int64_t i = 0, length; i < count; i += length) {
         length = run_length(positions + i, count - i);
         pieces[piece_count++] =
-            (af_piece){.first = positions[i] + shift,
+            (af_piece){.first = positions[i],
                        .count = length,
                        .target = values->data.data + (size_t)i * array->stored_item_size};
     }
@@ -208,12 +206,12 @@ static annfeed_status gather_raw(af_reader *reader, const af_array *array, const
 }
 
 annfeed_status af_gather(af_reader *reader, af_array *array, const int64_t *positions,
-                         int64_t shift, int64_t count, af_values *values, annfeed_error *error)
+                         int64_t count, af_values *values, annfeed_error *error)
 {
     af_values_reset(values, array->dtype);
     if (af_array_is_raw(array))
-        return gather_raw(reader, array, positions, shift, count, values, error);
-    return gather_cached(reader, array, positions, shift, count, values, error);
+        return gather_raw(reader, array, positions, count, values, error);
+    return gather_cached(reader, array, positions, count, values, error);
 }
 
 /* Chunks that are not stored cost a file nothing, however many and however long they are. */

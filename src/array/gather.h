@@ -7,12 +7,11 @@
 
 #define AF_MAX_LIST_ITEMS (1 << 28)
 
-/* Replaces `values` by items positions[i] + shift, in the array's own type. Positions ascend, may
+/* Replaces `values` by the items at those positions, in the array's own type. They ascend, may
  * repeat, and lie within the array. The cache's entries for the first and last chunk are added to
  * the reader's `held_chunks`, if it has them, for its caller to release. */
 AF_MUST_USE annfeed_status af_gather(af_reader *reader, af_array *array, const int64_t *positions,
-                                     int64_t shift, int64_t count, af_values *values,
-                                     annfeed_error *error);
+                                     int64_t count, af_values *values, annfeed_error *error);
 
 /* Lowers `count`, to no less than 1, until so many strings from `first` on take at most `room`
  * bytes, and takes their size from that. */

@@ -108,7 +108,7 @@ static annfeed_status read_strings(const void *context, af_reader *reader, int64
     wanted_rows wanted;
     int64_t ranks[CHUNK_ROWS];
     AF_TRY(list_rows(self->map, first, count, &wanted, error));
-    AF_TRY(af_gather(reader, self->stored, wanted.rows, 0, wanted.count, &reader->gathered, error));
+    AF_TRY(af_gather(reader, self->stored, wanted.rows, wanted.count, &reader->gathered, error));
     annfeed_values strings = af_values_view(&reader->gathered);
     for (int64_t i = 0; i < count; i++)
         ranks[wanted.places[i]] = i;

@@ -26,7 +26,7 @@ static bool read_rows(af_array *array, annfeed_error *error)
     af_values values = {.dtype = array->dtype};
     annfeed_status status;
     if (array->ndim == 1) {
-        status = af_gather(&reader, array, rows, 0, 2, &values, error);
+        status = af_gather(&reader, array, rows, 2, &values, error);
         fuzz_require(status != ANNFEED_OK || values.length == 2);
     } else {
         fuzz_succeeds(af_values_resize(&values, 2 * array->row_items, NULL));

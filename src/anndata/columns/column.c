@@ -283,7 +283,7 @@ static annfeed_status read_in_memory(const af_column *column, const int64_t *row
 static annfeed_status read_vector(af_reader *reader, af_array *array, const int64_t *rows,
                                   int64_t count, af_values *values, annfeed_error *error)
 {
-    AF_TRY(rows ? af_gather(reader, array, rows, 0, count, values, error)
+    AF_TRY(rows ? af_gather(reader, array, rows, count, values, error)
                 : af_read_all(reader, array, values, error));
     return af_times_to_seconds(array, values, error);
 }

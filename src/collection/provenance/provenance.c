@@ -104,10 +104,10 @@ annfeed_status af_totals_open(const annfeed_dataset *dataset, af_totals *totals,
 annfeed_status af_totals_read(af_reader *reader, const af_totals *totals, const int64_t *rows,
                               int64_t count, af_row_slot *slots, annfeed_error *error)
 {
-    AF_TRY(af_gather(reader, totals->total, rows, 0, count, &reader->gathered, error));
+    AF_TRY(af_gather(reader, totals->total, rows, count, &reader->gathered, error));
     for (int64_t i = 0; i < count; i++)
         slots[i].total = ((const double *)reader->gathered.data.data)[i];
-    AF_TRY(af_gather(reader, totals->kept, rows, 0, count, &reader->gathered, error));
+    AF_TRY(af_gather(reader, totals->kept, rows, count, &reader->gathered, error));
     for (int64_t i = 0; i < count; i++)
         slots[i].kept = ((const double *)reader->gathered.data.data)[i];
     return ANNFEED_OK;
@@ -212,7 +212,7 @@ annfeed_status af_gene_sets_find(const annfeed_dataset *dataset, af_gene_sets *s
 annfeed_status af_gene_sets_read(af_reader *reader, const af_gene_sets *sets, const int64_t *rows,
                                  int64_t count, af_values *numbers, annfeed_error *error)
 {
-    AF_TRY(af_gather(reader, sets->of_row, rows, 0, count, numbers, error));
+    AF_TRY(af_gather(reader, sets->of_row, rows, count, numbers, error));
     for (int64_t i = 0; i < count; i++) {
         int32_t number = ((const int32_t *)numbers->data.data)[i];
         if (number < -1 || number >= sets->measured->shape[0])

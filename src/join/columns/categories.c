@@ -154,8 +154,7 @@ static annfeed_status add_values(af_table_column *column, const af_column_part *
         AF_CHECK(af_table_convert(column, part, &scan.entries, error));
         annfeed_values view = af_nullable_view(&scan.entries);
         if (stored)
-            AF_CHECK(
-                af_gather(&scan.reader, stored, scan.rows, 0, view.length, &generations, error));
+            AF_CHECK(af_gather(&scan.reader, stored, scan.rows, view.length, &generations, error));
         for (int64_t i = 0; i < view.length; i++) {
             af_bytes key;
             int32_t code;

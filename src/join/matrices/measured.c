@@ -163,7 +163,7 @@ annfeed_status af_measured_read(af_reader *reader, const af_measured *measured, 
         AF_TRY(af_gene_sets_read(reader, &sets->stored, rows, count, &reader->gathered, error));
         memcpy(numbers, reader->gathered.data.data, (size_t)count * sizeof *numbers);
     } else if (sets->has_cell) {
-        AF_TRY(af_gather(reader, sets->has_cell, rows, 0, count, &reader->gathered, error));
+        AF_TRY(af_gather(reader, sets->has_cell, rows, count, &reader->gathered, error));
         for (int64_t i = 0; i < count; i++)
             numbers[i] = reader->gathered.data.data[i] ? OWN_GENES : NO_GENES;
     } else if (sets->stored.measured && sets->number_count > 1) {

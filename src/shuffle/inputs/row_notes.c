@@ -188,8 +188,7 @@ static annfeed_status fill_generations(af_reader *reader, const af_row_notes *no
 {
     af_array *stored = notes->generations[request->part];
     if (stored)
-        AF_TRY(
-            af_gather(reader, stored, request->rows, 0, request->count, &reader->gathered, error));
+        AF_TRY(af_gather(reader, stored, request->rows, request->count, &reader->gathered, error));
     uint64_t earlier = request->part < notes->base_parts ? 0 : (uint64_t)notes->base_rows;
     for (int64_t i = 0; i < request->count; i++)
         target[i] = (int64_t)(earlier + (stored ? ((uint64_t *)reader->gathered.data.data)[i] : 0));
@@ -202,7 +201,7 @@ annfeed_status af_source_rows_read(af_reader *reader, const af_row_notes *notes,
 {
     const af_source_rows *source = &notes->source_rows[part];
     if (source->stored)
-        AF_TRY(af_gather(reader, source->stored, rows, 0, count, &reader->gathered, error));
+        AF_TRY(af_gather(reader, source->stored, rows, count, &reader->gathered, error));
     for (int64_t i = 0; i < count; i++)
         numbers[i] = source->stored      ? ((const int64_t *)reader->gathered.data.data)[i]
                      : source->first < 0 ? -1
@@ -216,8 +215,7 @@ static annfeed_status fill_suffix_lengths(af_reader *reader, const af_source_row
 {
     af_array *stored = source->suffix_lengths;
     if (stored)
-        AF_TRY(
-            af_gather(reader, stored, request->rows, 0, request->count, &reader->gathered, error));
+        AF_TRY(af_gather(reader, stored, request->rows, request->count, &reader->gathered, error));
     for (int64_t i = 0; i < request->count; i++) {
         int64_t length = stored              ? ((const int32_t *)reader->gathered.data.data)[i]
                          : source->first < 0 ? -1

@@ -175,7 +175,7 @@ static void a_long_chunk_that_is_not_stored_takes_no_room(void **state)
         af_reader reader = {0};
         af_values values = {0};
         assert_succeeds(
-            af_gather(&reader, array, (int64_t[]){0, 1, 1999999999}, 0, 3, &values, &error));
+            af_gather(&reader, array, (int64_t[]){0, 1, 1999999999}, 3, &values, &error));
         assert_int_equal(values.length, 3);
         assert_memory_equal(values.data.data, "777", 3);
         af_cache_entry *entry;

@@ -115,7 +115,7 @@ static annfeed_status copy_strings(assembly *job, const af_hdf5_mapping *mapping
     for (int64_t i = 0; i < count; i++)
         positions[i] = find_run(job, mapping, item + i, end).from;
     af_values *gathered = &job->reader.gathered;
-    AF_TRY(af_gather(&job->reader, &mapping->source->array, positions, 0, count, gathered, error));
+    AF_TRY(af_gather(&job->reader, &mapping->source->array, positions, count, gathered, error));
     annfeed_values strings = af_values_view(gathered);
     for (int64_t i = 0; i < count; i++)
         AF_TRY(
