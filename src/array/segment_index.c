@@ -1,9 +1,11 @@
 #include "array/segment_index.h"
 
+#include "base/arithmetic.h"
 #include "base/cache.h"
 
 enum {
-    WORDS = AF_USUAL_SEGMENTS * sizeof(uint16_t) / sizeof(uint64_t)
+    SIZES_A_WORD = sizeof(uint64_t) / sizeof(uint16_t),
+    WORDS = AF_USUAL_SEGMENTS / SIZES_A_WORD,
 };
 
 /* No size is 0, so a word of 0 has not been written yet. */
@@ -17,18 +19,19 @@ bool af_segment_index_get(const af_segment_index *index, int64_t chunk, int64_t 
                           uint8_t *table)
 {
     sizes *chunks = atomic_load_explicit(&index->chunks, memory_order_acquire);
-    if (!chunks)
+    if (!chunks || segments > AF_USUAL_SEGMENTS)
         return false;
-    uint64_t words[WORDS];
-    for (size_t i = 0; i < WORDS; i++) {
-        words[i] = atomic_load_explicit(&chunks[chunk].words[i], memory_order_relaxed);
-        if (words[i] == 0)
-            return false;
-    }
     size_t end = 0;
-    for (int64_t i = 0; i < segments; i++) {
-        end += af_load16((const uint8_t *)words + i * (int64_t)sizeof(uint16_t));
-        af_store32(table + i * AF_PACKED_END_BYTES, end);
+    for (int64_t i = 0; i < segments; i += SIZES_A_WORD) {
+        uint64_t word =
+            atomic_load_explicit(&chunks[chunk].words[i / SIZES_A_WORD], memory_order_relaxed);
+        if (word == 0)
+            return false;
+#pragma GCC unroll 4
+        for (int64_t at = i; at < af_min(i + SIZES_A_WORD, segments); at++, word >>= 16) {
+            end += (uint16_t)word;
+            af_store32(table + at * AF_PACKED_END_BYTES, end);
+        }
     }
     return true;
 }
@@ -66,7 +69,7 @@ void af_segment_index_put(af_segment_index *index, int64_t chunk_count, int64_t 
     sizes *chunks = index->chunks;
     chunks = chunks ? chunks : make_room(index, chunk_count);
     for (size_t i = 0; chunks && i < WORDS; i++)
-        atomic_store_explicit(&chunks[chunk].words[i], af_load64(held + 4 * i),
+        atomic_store_explicit(&chunks[chunk].words[i], af_load64(held + SIZES_A_WORD * i),
                               memory_order_relaxed);
 }
 
