@@ -106,7 +106,8 @@ ANNFEED_API const char *annfeed_dtype_name(annfeed_dtype dtype);
 /* Bytes per item; 0 for strings. */
 ANNFEED_API size_t annfeed_dtype_size(annfeed_dtype dtype);
 
-/* "avx2", "neon" or "portable". ANNFEED_KERNELS=portable in the environment forces the last. */
+/* "avx512", "avx2", "neon" or "portable". ANNFEED_KERNELS in the environment may name a slower one
+ * than the processor can run. */
 ANNFEED_API const char *annfeed_kernels(void);
 
 /* The cores this process may use, divided by the training processes on this machine. */

@@ -23,6 +23,8 @@ static const af_kernel_set PORTABLE = {
     .round_amounts = af_round_amounts_portable,
     .falling_keys = af_falling_keys_portable,
     .to_whole = af_to_whole_portable,
+    .count_values = af_count_values_portable,
+    .draw_bins = af_draw_bins_portable,
     .sort_items = af_sort_items_portable,
     .mixed_numbers = af_mixed_numbers_portable,
     .rank_counts = af_rank_counts_portable,
@@ -33,36 +35,46 @@ static const af_kernel_set PORTABLE = {
     .crc32c = af_crc32c_portable,
 };
 
-static af_kernel_set best;
+enum {
+    MOST_SETS = 3
+};
+
+static af_kernel_set sets[MOST_SETS];
+static size_t set_count;
 
 const af_kernel_set *af_kernels = &PORTABLE;
 
-const af_kernel_set *af_best_kernels(void)
+const af_kernel_set *af_kernel_set_at(size_t number)
 {
-    return &best;
+    return number < set_count ? &sets[number] : NULL;
 }
 
 /* At load time, since getenv on a thread would race with the host program's setenv. */
 __attribute__((constructor)) static void choose_kernels(void)
 {
-    best = PORTABLE;
+    for (size_t i = 0; i < MOST_SETS; i++)
+        sets[i] = PORTABLE;
+    set_count = 1;
 #if defined(__x86_64__)
-    af_offer_avx2(&best);
+    set_count += af_offer_avx2(&sets[set_count]);
+    set_count += af_offer_avx512(&sets[set_count]);
 #elif defined(__aarch64__)
-    af_offer_neon(&best);
+    set_count += af_offer_neon(&sets[set_count]);
 #endif
     const char *wanted = getenv("ANNFEED_KERNELS");
     if (!wanted || !af_use_kernels(wanted))
-        af_kernels = &best;
+        af_kernels = &sets[set_count - 1];
 }
 
 bool af_use_kernels(const char *name)
 {
-    const af_kernel_set *set = strcmp(name, PORTABLE.name) == 0 ? &PORTABLE : &best;
-    if (strcmp(name, set->name) != 0)
-        return false;
-    af_kernels = set;
-    return true;
+    for (size_t i = 0; i < set_count; i++) {
+        if (strcmp(name, sets[i].name) == 0) {
+            af_kernels = &sets[i];
+            return true;
+        }
+    }
+    return false;
 }
 
 const char *annfeed_kernels(void)

@@ -97,6 +97,14 @@ typedef struct {
                          uint32_t *low);
     /* Returns the highest of the positive amounts; 0 unless all are whole and at most `limit`. */
     uint32_t (*to_whole)(const double *amounts, size_t count, uint32_t limit, uint32_t *whole);
+    /* Sets tables[0][value] to how often each value from 1 to `highest` comes among the numbers,
+     * all of which are such values. Each table has room for the values, and for the numbers. */
+    void (*count_values)(const uint32_t *numbers, size_t count, uint32_t highest,
+                         uint32_t *const tables[AF_COUNTING_TABLES]);
+    /* Draws each bin from ranges[code] with its random number. The codes are spoilt. The
+     * first AF_TOKEN_SLACK ranges can be read, whether or not a code has them. */
+    void (*draw_bins)(const uint32_t *ranges, uint32_t *codes, const uint32_t *numbers,
+                      size_t count, float *bins);
     /* Writes the numbers of fewer than AF_MAX_SORTED items in rising order, stably. `spare` starts
      * on a cache line. */
     void (*sort_items)(const af_sort_by *by, size_t count, uint32_t *order, uint64_t *spare);
@@ -122,17 +130,18 @@ typedef struct {
 /* The set in use. */
 extern const af_kernel_set *af_kernels;
 
-/* The fastest set that this processor can run. */
-const af_kernel_set *af_best_kernels(void);
+/* The sets that this processor can run, from the portable one to the fastest; NULL after that. */
+const af_kernel_set *af_kernel_set_at(size_t number);
 
 /* Switches to the set of that name; false if this processor lacks it. For tests, while no other
  * thread runs. */
 bool af_use_kernels(const char *name);
 
-/* Each architecture puts its own entries into a copy of the portable set, if this processor can run
- * them. */
-void af_offer_avx2(af_kernel_set *set);
-void af_offer_neon(af_kernel_set *set);
+/* Each puts its entries into a copy of the portable set. False if this processor cannot run them.
+ */
+bool af_offer_avx2(af_kernel_set *set);
+bool af_offer_avx512(af_kernel_set *set);
+bool af_offer_neon(af_kernel_set *set);
 
 /* Declares a function with the type of an entry. */
 #define AF_KERNEL(entry) __typeof__(*af_kernels->entry)
@@ -158,6 +167,8 @@ AF_KERNEL(take_expressed) af_take_expressed_portable;
 AF_KERNEL(round_amounts) af_round_amounts_portable;
 AF_KERNEL(falling_keys) af_falling_keys_portable;
 AF_KERNEL(to_whole) af_to_whole_portable;
+AF_KERNEL(count_values) af_count_values_portable;
+AF_KERNEL(draw_bins) af_draw_bins_portable;
 AF_KERNEL(sort_items) af_sort_items_portable;
 AF_KERNEL(mixed_numbers) af_mixed_numbers_portable;
 AF_KERNEL(rank_counts) af_rank_counts_portable;

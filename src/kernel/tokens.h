@@ -7,9 +7,17 @@
 enum {
     AF_SORT_LEVELS = 3,
     AF_DIRECT_COUNTS = 3, /* that a rank table has an entry for in every column */
+    AF_COUNTING_TABLES = 4,
+    AF_RANGE_SHIFT = 16, /* a range of bins is the lowest, and above that how many there are */
     AF_MAX_SORTED = 1 << 24,
     AF_TOKEN_SLACK = 64, /* items beyond its count that each array must have room for */
 };
+
+/* Uniform in [0, bound), to within bound / 2^32. */
+static inline uint32_t af_scale_draw(uint32_t number, uint32_t bound)
+{
+    return (uint32_t)((uint64_t)number * bound >> 32);
+}
 
 /* A row's expressed genes. */
 typedef struct {
@@ -25,25 +33,18 @@ typedef struct {
     const uint32_t *levels[AF_SORT_LEVELS];
 } af_sort_by;
 
-/* A place is a bit in a row of words, here in the form that takes the fewest instructions. */
-typedef struct {
-    uint32_t id; /* AF_NOT_TABLED for a count that the table lacks */
-    uint16_t word;
-    uint16_t later_bits; /* in that word */
-} af_rank_entry;
-
-#define AF_NOT_TABLED UINT32_MAX
-
 /* The place of each low count of each gene, in the order of them all. A count that it lacks has the
- * place `count`, which lands just past the end of its row. */
+ * place `count`. */
 typedef struct {
-    /* First one that is lacking; those of each
-     * direct count, which most values are, by column; and then the others. */
-    af_rank_entry *entries;
+    /* By entry: first one that is lacking; those of each direct count, which most values are, by
+     * column; and then the others. */
+    uint32_t *places;
     uint32_t *starts;     /* for each column and the end, the entry before its others */
+    uint32_t *tokens;     /* by place: the id, and above it the count */
     const int32_t *id_of; /* for each column, or -1 */
     uint32_t width;
     uint32_t count;
+    int id_bits;
 } af_rank_table;
 
 /* A row of counts, and where it goes once such a table has ranked it. */
@@ -51,17 +52,16 @@ typedef struct {
     size_t length;
     const uint32_t *columns; /* none comes twice */
     const uint16_t *counts;
-    const float *values;
     int64_t *ranked_ids;
-    float *ranked_values;
+    float *ranked_counts;
     uint32_t *others; /* gets the genes whose counts are above the table's */
     size_t other_count;
     af_sparse_row next; /* is only prefetched, and may be empty */
     /* Room. */
-    uint32_t *numbers;
-    af_rank_entry *entries;
-    uint64_t *marks;  /* a word for every 64 places, and one more */
-    uint32_t *before; /* as many */
+    uint32_t *places;
+    uint32_t *sorted;
+    uint64_t *marks; /* a bit for every place, and one more */
+    uint32_t *spare; /* for each gene, or each word of the marks */
 } af_ranking;
 
 #endif

@@ -24,7 +24,7 @@ static bool try_sort(const af_sparse_row *from, uint64_t *room, af_sparse_row *t
     return af_sort_by_bitmap(from, room, to, overflowed);
 }
 
-void af_offer_neon(af_kernel_set *set)
+bool af_offer_neon(af_kernel_set *set)
 {
     set->name = "neon";
     set->try_copy = af_try_copy_neon;
@@ -42,6 +42,7 @@ void af_offer_neon(af_kernel_set *set)
     set->decode_lz4 = af_decode_lz4_neon;
     if (has_crc_instructions())
         set->crc32c = af_crc32c_neon;
+    return true;
 }
 
 #endif

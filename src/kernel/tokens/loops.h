@@ -6,6 +6,13 @@
 
 #include "kernel/internal.h"
 
+/* Keeps a loop scalar, where vectors would only gather and scatter, which is slower. */
+AF_SPECIALISED size_t af_in_register(size_t number)
+{
+    __asm__("" : "+r"(number));
+    return number;
+}
+
 AF_SPECIALISED int af_bit_length(uint32_t value)
 {
     return value ? 32 - __builtin_clz(value) : 0;
@@ -69,12 +76,17 @@ AF_SPECIALISED void af_take_expressed(const af_sparse_row *row, const int32_t *i
         zeros += all.amounts[i] == 0;
     }
     uint32_t any_id = 0;
-    for (size_t first = 0; first < count; first += AF_LINE_NUMBERS) {
+    size_t first = 0;
+    for (; first + AF_LINE_NUMBERS <= count; first += AF_LINE_NUMBERS) {
         af_prefetch_line(all.next, first);
-#pragma GCC unroll 4
-        for (size_t i = first, end = af_min_size(first + AF_LINE_NUMBERS, count); i < end; i++)
-            any_id |= all.ids[i] = (uint32_t)id_of[all.columns[i]];
+#pragma GCC unroll 16
+        for (size_t i = 0; i < AF_LINE_NUMBERS; i++)
+            all.ids[first + i] = (uint32_t)id_of[af_in_register(all.columns[first + i])];
     }
+    for (size_t i = first; i < count; i++)
+        all.ids[i] = (uint32_t)id_of[all.columns[i]];
+    for (size_t i = 0; i < count; i++)
+        any_id |= all.ids[i];
     genes->count = zeros || any_id > INT32_MAX ? af_close_up_expressed(all) : count;
 }
 
@@ -123,6 +135,23 @@ AF_SPECIALISED uint32_t af_to_whole(const double *restrict amounts, size_t count
     return stray ? 0 : highest;
 }
 
+AF_SPECIALISED void af_look_up(const uint32_t *restrict table, uint32_t *restrict numbers,
+                               size_t count)
+{
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = table[af_in_register(numbers[i])];
+}
+
+/* Takes each gene's own range. */
+AF_SPECIALISED void af_draw_from_ranges(const uint32_t *ranges, const uint32_t *numbers,
+                                        size_t count, float *restrict bins)
+{
+    for (size_t i = 0; i < count; i++)
+        bins[i] = (float)(int32_t)((ranges[i] & ((1U << AF_RANGE_SHIFT) - 1)) +
+                                   af_scale_draw(numbers[i], ranges[i] >> AF_RANGE_SHIFT));
+}
+
 /* A 32-bit mixer, which vectors have the multiplications for. */
 AF_SPECIALISED void af_mixed_numbers(uint64_t key, size_t count, uint32_t *numbers)
 {
@@ -132,114 +161,6 @@ AF_SPECIALISED void af_mixed_numbers(uint64_t key, size_t count, uint32_t *numbe
         bits = (bits ^ bits >> 15) * 0x735a2d97U;
         numbers[i] = bits ^ bits >> 15;
     }
-}
-
-/* A bit for each of 64 numbers, set if it equals `value`. */
-typedef uint64_t af_equal_bits(const uint32_t *numbers, uint32_t value);
-
-AF_SPECIALISED uint64_t af_bits_up_to(size_t count)
-{
-    return count < 64 ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
-}
-
-/* Writes the number of each count's entry in the table. */
-AF_SPECIALISED void af_find_entries(af_rank_table table, af_ranking row, uint32_t *restrict entries,
-                                    af_equal_bits *equal)
-{
-    for (size_t i = 0; i < row.length; i++) {
-        uint32_t lower = row.counts[i] - 1U;
-        entries[i] =
-            (lower * table.width + row.columns[i] + 1) & -(uint32_t)(lower < AF_DIRECT_COUNTS);
-    }
-    for (size_t first = 0; first < row.length; first += 64) {
-        for (uint64_t rest = equal(entries + first, 0) & af_bits_up_to(row.length - first); rest;
-             rest &= rest - 1) {
-            size_t i = first + (size_t)__builtin_ctzll(rest);
-            const uint32_t *start = table.starts + row.columns[i];
-            uint32_t beyond = row.counts[i] - (AF_DIRECT_COUNTS + 1U);
-            entries[i] = (start[0] + 1 + beyond) & -(uint32_t)(beyond < start[1] - start[0]);
-        }
-    }
-}
-
-/* An id takes its value along, so that each gene writes to one scattered place. */
-AF_SPECIALISED void af_place_gene(af_ranking row, size_t gene)
-{
-    size_t word = row.entries[gene].word;
-    __asm__("" : "+r"(word)); /* vectors would only gather and scatter, which is slower */
-    uint64_t up_to = row.marks[word] << row.entries[gene].later_bits % 64;
-    size_t end = row.before[word] + (uint32_t)__builtin_popcountll(up_to);
-    uint32_t *pair = (uint32_t *)(row.ranked_ids + end - 1);
-    memcpy(pair, &row.entries[gene].id, sizeof *pair);
-    memcpy(pair + 1, row.values + gene, sizeof *pair);
-}
-
-AF_SPECIALISED void af_place_ranked(af_ranking row)
-{
-    size_t first = 0;
-    for (; first + AF_LINE_NUMBERS <= row.length; first += AF_LINE_NUMBERS) {
-        af_prefetch_line(row.next, first);
-#pragma GCC unroll 16
-        for (size_t i = 0; i < AF_LINE_NUMBERS; i++)
-            af_place_gene(row, first + i);
-    }
-    for (size_t i = first; i < row.length; i++)
-        af_place_gene(row, i);
-    for (; first < (size_t)row.next.length; first += AF_LINE_NUMBERS)
-        af_prefetch_line(row.next, first);
-}
-
-AF_SPECIALISED void af_split_ranked(int64_t *restrict ids, size_t count, float *restrict values)
-{
-    for (size_t i = 0; i < count; i++) {
-        uint32_t bits = (uint32_t)((uint64_t)ids[i] >> 32);
-        memcpy(values + i, &bits, sizeof bits);
-        ids[i] &= UINT32_MAX;
-    }
-}
-
-/* Writes for each word how many bits those before it have, starting from `reached`. It may go on
- * for AF_TOKEN_SLACK more. */
-typedef void af_bits_before(const uint64_t *words, size_t count, size_t reached, uint32_t *before);
-
-AF_SPECIALISED void af_count_bits_before(const uint64_t *words, size_t count, size_t reached,
-                                         uint32_t *before)
-{
-#pragma GCC unroll 8
-    for (size_t word = 0; word < count; word++) {
-        before[word] = (uint32_t)reached;
-        reached += (size_t)__builtin_popcountll(words[word]);
-    }
-}
-
-/* A bit marks each gene's place in the table, and the bits before it give its place in the row. */
-AF_SPECIALISED size_t af_rank_counts(af_rank_table table, af_ranking *ranking, af_equal_bits *equal,
-                                     af_bits_before *count_before)
-{
-    af_ranking row = *ranking;
-    size_t words = table.count / 64 + 1, others = 0, tabled = row.length;
-    af_find_entries(table, row, row.numbers, equal);
-    memset(row.marks, 0, words * sizeof *row.marks);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < row.length; i++) {
-        const af_rank_entry *entry = &table.entries[row.numbers[i]];
-        row.marks[entry->word] |= UINT64_C(1) << 63 >> entry->later_bits % 64;
-        row.entries[i] = *entry;
-    }
-    for (size_t first = 0; first < row.length; first += 32) { /* an entry is two numbers */
-        uint64_t lacking = equal((const uint32_t *)(row.entries + first), AF_NOT_TABLED) &
-                           af_bits_up_to(2 * (row.length - first));
-        for (; lacking; lacking &= lacking - 1, tabled--) {
-            size_t i = first + (size_t)__builtin_ctzll(lacking) / 2;
-            row.others[others] = (uint32_t)i;
-            others += (row.counts[i] > 0) & (table.id_of[row.columns[i]] >= 0);
-        }
-    }
-    count_before(row.marks, words, others, row.before);
-    af_place_ranked(row);
-    af_split_ranked(row.ranked_ids + others, tabled, row.ranked_values + others);
-    ranking->other_count = others;
-    return others + tabled;
 }
 
 #endif

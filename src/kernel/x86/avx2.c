@@ -35,6 +35,7 @@ static void put_entries(af_kernel_set *set)
     set->round_amounts = af_round_amounts_avx2;
     set->falling_keys = af_falling_keys_avx2;
     set->to_whole = af_to_whole_avx2;
+    set->draw_bins = af_draw_bins_avx2;
     set->sort_items = af_sort_items_avx2;
     set->mixed_numbers = af_mixed_numbers_avx2;
     set->rank_counts = af_rank_counts_avx2;
@@ -52,12 +53,14 @@ static bool has_f16c(void)
     return __get_cpuid(1, &a, &b, &features, &d) && features & bit_F16C;
 }
 
-void af_offer_avx2(af_kernel_set *set)
+bool af_offer_avx2(af_kernel_set *set)
 {
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-        __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") && has_f16c())
-        put_entries(set);
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") ||
+        !__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("pclmul") || !has_f16c())
+        return false;
+    put_entries(set);
+    return true;
 }
 
 #endif

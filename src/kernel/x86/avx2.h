@@ -40,6 +40,7 @@ AF_KERNEL(take_expressed) af_take_expressed_avx2;
 AF_KERNEL(round_amounts) af_round_amounts_avx2;
 AF_KERNEL(falling_keys) af_falling_keys_avx2;
 AF_KERNEL(to_whole) af_to_whole_avx2;
+AF_KERNEL(draw_bins) af_draw_bins_avx2;
 AF_KERNEL(sort_items) af_sort_items_avx2;
 AF_KERNEL(mixed_numbers) af_mixed_numbers_avx2;
 AF_KERNEL(rank_counts) af_rank_counts_avx2;
@@ -49,10 +50,8 @@ AF_KERNEL(split_planes) af_split_planes_avx2;
 AF_KERNEL(decode_lz4) af_decode_lz4_avx2;
 AF_KERNEL(crc32c) af_crc32c_avx2;
 
-/* The kernels of these names turn to them for so many values, if the processor can run them. */
-#define AF_LEAST_FOR_AVX512 256
-AF_KERNEL(thin) af_thin_avx512;
-AF_KERNEL(rank_counts) af_rank_counts_avx512;
+/* What moves the two halves of 16 bytes on by `step` bytes, in a carry-less multiplication. */
+void af_find_fold_factors(int step, uint64_t factors[2]);
 
 #endif
 

@@ -7,20 +7,18 @@
  * times as fast as the CRC instruction. */
 #define FOLDED_STEP ((size_t)64)
 
-/* Where the processor has such a multiplication for 64-byte lanes. */
-#define WIDE_STEP (4 * FOLDED_STEP)
-
-/* What moves the two halves of 16 bytes a step on. */
 static uint64_t fold_factors[2];
-static uint64_t wide_factors[2];
+
+void af_find_fold_factors(int step, uint64_t factors[2])
+{
+    uint32_t one = 1U << 31;
+    factors[0] = af_crc32c_times_x(one, 8 * step + 31);
+    factors[1] = af_crc32c_times_x(one, 8 * step - 33);
+}
 
 __attribute__((constructor)) static void find_factors(void)
 {
-    uint32_t one = 1U << 31;
-    fold_factors[0] = af_crc32c_times_x(one, 8 * FOLDED_STEP + 31);
-    fold_factors[1] = af_crc32c_times_x(one, 8 * FOLDED_STEP - 33);
-    wide_factors[0] = af_crc32c_times_x(one, 8 * WIDE_STEP + 31);
-    wide_factors[1] = af_crc32c_times_x(one, 8 * WIDE_STEP - 33);
+    af_find_fold_factors((int)FOLDED_STEP, fold_factors);
 }
 
 #define CRC_UNITS __attribute__((target("avx,pclmul")))
@@ -51,36 +49,9 @@ CRC_UNITS static uint64_t fold_steps(uint64_t state, af_bytes *bytes)
     return state;
 }
 
-__attribute__((target("avx512f,vpclmulqdq"))) static uint64_t fold_wide_steps(uint64_t state,
-                                                                              af_bytes *bytes)
-{
-    enum {
-        EXCLUSIVE_OR_OF_THREE = 0x96
-    };
-    __m512i factors = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)wide_factors));
-    __m512i lanes[WIDE_STEP / 64];
-    memcpy(lanes, af_take(bytes, WIDE_STEP).data, sizeof lanes);
-    lanes[0] = _mm512_xor_si512(lanes[0], _mm512_maskz_set1_epi32(1, (int)state));
-    af_bytes steps = af_take(bytes, bytes->size - bytes->size % WIDE_STEP);
-    for (size_t at = 0; at < steps.size; at += WIDE_STEP) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < AF_COUNT(lanes); i++)
-            lanes[i] = _mm512_ternarylogic_epi64(_mm512_clmulepi64_epi128(lanes[i], factors, 0x00),
-                                                 _mm512_clmulepi64_epi128(lanes[i], factors, 0x11),
-                                                 _mm512_loadu_si512(steps.data + at + 64 * i),
-                                                 EXCLUSIVE_OR_OF_THREE);
-    }
-    uint8_t folded[WIDE_STEP];
-    memcpy(folded, lanes, sizeof folded);
-    return fold_steps(0, &(af_bytes){folded, sizeof folded});
-}
-
 CRC_UNITS uint32_t af_crc32c_avx2(uint32_t start, af_bytes bytes)
 {
     uint64_t state = start;
-    if (bytes.size >= 4 * WIDE_STEP && __builtin_cpu_supports("avx512f") &&
-        __builtin_cpu_supports("vpclmulqdq"))
-        state = fold_wide_steps(state, &bytes);
     if (bytes.size >= FOLDED_STEP)
         state = fold_steps(state, &bytes);
     while (bytes.size >= 8)

@@ -157,8 +157,6 @@ AF_AVX2 static size_t list_rest(const uint8_t *done, size_t end, uint16_t *place
 AF_AVX2 size_t af_thin_avx2(af_thinning_block *block)
 {
     size_t end = block->count, left = 0;
-    if (end >= AF_LEAST_FOR_AVX512 && __builtin_cpu_supports("avx512f"))
-        return af_thin_avx512(block);
     if (end < STEP)
         return af_thin_portable(block);
     uint8_t done[(AF_THINNING_BLOCK + GROUP) / LANES];

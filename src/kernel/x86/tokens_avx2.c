@@ -1,5 +1,6 @@
 /* The steps that make tokens. */
 #include "kernel/tokens/loops.h"
+#include "kernel/tokens/ranking.h"
 #include "kernel/x86/avx2.h"
 
 #ifdef __x86_64__
@@ -27,6 +28,13 @@ AF_AVX2 uint32_t af_to_whole_avx2(const double *amounts, size_t count, uint32_t 
     return af_to_whole(amounts, count, limit, whole);
 }
 
+AF_AVX2 void af_draw_bins_avx2(const uint32_t *ranges, uint32_t *codes, const uint32_t *numbers,
+                               size_t count, float *bins)
+{
+    af_look_up(ranges, codes, count);
+    af_draw_from_ranges(codes, numbers, count, bins);
+}
+
 AF_AVX2 void af_mixed_numbers_avx2(uint64_t key, size_t count, uint32_t *numbers)
 {
     af_mixed_numbers(key, count, numbers);
@@ -44,13 +52,22 @@ AF_AVX2 static inline uint64_t equal_bits(const uint32_t *numbers, uint32_t valu
     return bits;
 }
 
+AF_AVX2 static inline size_t list_equal(const uint32_t *numbers, size_t count, uint32_t value,
+                                        uint32_t *list)
+{
+    size_t listed = 0;
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t exists = count - first < 64 ? (UINT64_C(1) << (count - first)) - 1 : UINT64_MAX;
+        for (uint64_t rest = equal_bits(numbers + first, value) & exists; rest; rest &= rest - 1)
+            list[listed++] = (uint32_t)first + (uint32_t)__builtin_ctzll(rest);
+    }
+    return listed;
+}
+
 __attribute__((target("avx2,f16c,bmi2"))) size_t af_rank_counts_avx2(const af_rank_table *table,
                                                                      af_ranking *row)
 {
-    if (row->length >= AF_LEAST_FOR_AVX512 && __builtin_cpu_supports("avx512vpopcntdq") &&
-        __builtin_cpu_supports("avx512bw"))
-        return af_rank_counts_avx512(table, row);
-    return af_rank_counts(*table, row, equal_bits, af_count_bits_before);
+    return af_rank_counts(*table, row, list_equal, af_sort_by_marks);
 }
 
 AF_AVX2 void af_stream_pattern_avx2(uint8_t *target, size_t lines, uint64_t pattern)

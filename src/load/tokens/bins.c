@@ -17,21 +17,11 @@ static bool find_by_counting(af_token_row *row, distinct_values *found)
                                             found->code_of);
     if (highest == 0)
         return false;
-    /* Most neighbours have the same value, and would wait for each other in one table. */
-    uint32_t *sizes[] = {row->spare[0], row->spare[1], row->spare[2], row->order};
-    size_t tables = AF_COUNT(sizes), gene = 0;
-    for (size_t table = 0; table < tables; table++)
-        memset(sizes[table], 0, (highest + 1) * sizeof **sizes);
-    for (uint32_t codes[8]; gene + AF_COUNT(codes) <= count; gene += AF_COUNT(codes)) {
-        memcpy(codes, found->code_of + gene, sizeof codes);
-        for (size_t i = 0; i < AF_COUNT(codes); i++)
-            sizes[i % tables][codes[i]]++;
-    }
-    for (; gene < count; gene++)
-        sizes[0][found->code_of[gene]]++;
+    uint32_t *tables[] = {row->spare[0], row->spare[1], row->spare[2], row->order};
+    af_kernels->count_values(found->code_of, count, highest, tables);
     size_t distinct = 0;
     for (uint32_t value = 1, end = 0; value <= highest; value++) {
-        uint32_t size = sizes[0][value] + sizes[1][value] + sizes[2][value] + sizes[3][value];
+        uint32_t size = tables[0][value];
         found->codes[distinct] = value;
         found->ends[distinct] = end += size;
         distinct += size > 0;
@@ -96,22 +86,18 @@ void af_bin_values(af_token_row *row)
         transform(row, &found);
     double *edges = row->wide_spare[1];
     find_edges(&found, edge_count, edges);
-    /* For each code, its lowest bin and how many it may get. */
-    uint32_t *lowest = row->spare[0], *choices = row->spare[1], *numbers = row->spare[2];
+    uint32_t *ranges = row->spare[0], *numbers = row->spare[1];
     for (size_t i = 0, below = 0, up_to = 0; i < found.count; i++) {
         while (below < edge_count && edges[below] < found.values[i])
             below++;
         while (up_to < edge_count && edges[up_to] <= found.values[i])
             up_to++;
-        lowest[found.codes[i]] = (uint32_t)below + (up_to > below || !options->random_ties);
-        choices[found.codes[i]] = (uint32_t)(up_to - below);
+        size_t lowest = below + (up_to > below || !options->random_ties);
+        ranges[found.codes[i]] = (uint32_t)((up_to - below) << AF_RANGE_SHIFT | lowest);
     }
     if (options->random_ties)
         af_draw_numbers(row, AF_DRAW_BINS, count, numbers);
     else
         memset(numbers, 0, count * sizeof *numbers);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t code = found.code_of[i];
-        row->values[i] = (float)(int32_t)(lowest[code] + af_scale_draw(numbers[i], choices[code]));
-    }
+    af_kernels->draw_bins(ranges, found.code_of, numbers, count, row->values);
 }

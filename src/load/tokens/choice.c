@@ -8,16 +8,33 @@ void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t coun
 }
 
 /* Brings a uniform sample of the items to the front, in random order. */
-static void sample_to_front(const af_token_row *row, af_token_draw purpose, uint32_t *items,
+static void sample_to_front(const af_token_row *row, af_token_draw purpose, int64_t *items,
                             size_t count, size_t wanted)
 {
-    uint32_t *numbers = row->spare[0];
-    af_draw_numbers(row, purpose, wanted, numbers);
+    uint32_t *others = row->spare[0];
+    af_draw_numbers(row, purpose, wanted, others);
+    /* In a loop of its own, so that the swaps know early which items they touch. */
+    for (uint32_t i = 0; i < (uint32_t)wanted; i++)
+        others[i] = i + af_scale_draw(others[i], (uint32_t)count - i);
+#pragma GCC unroll 4
     for (size_t i = 0; i < wanted; i++) {
-        size_t other = i + af_scale_draw(numbers[i], count - i);
-        uint32_t item = items[other];
-        items[other] = items[i];
+        int64_t item = items[others[i]];
+        items[others[i]] = items[i];
         items[i] = item;
+    }
+}
+
+/* An id takes its value along, so that each gene is moved once. */
+static void write_subset(af_token_row row)
+{
+    int64_t *restrict pairs = row.chosen_ids;
+    for (size_t i = 0; i < row.genes.count; i++)
+        pairs[i] = (int64_t)((uint64_t)af_load32(row.values + i) << 32 | row.genes.ids[i]);
+    sample_to_front(&row, AF_DRAW_GENES, pairs, row.genes.count, row.chosen);
+    for (size_t i = 0; i < row.chosen; i++) {
+        uint32_t bits = (uint32_t)((uint64_t)pairs[i] >> 32);
+        memcpy(row.chosen_values + i, &bits, sizeof bits);
+        pairs[i] &= UINT32_MAX;
     }
 }
 
@@ -66,7 +83,7 @@ static void draw_by_weight(af_token_row *row)
     af_draw_numbers(row, AF_DRAW_GENES, row->chosen, numbers);
     for (size_t i = 0; i < row->chosen; i++) {
         double place = numbers[i] * 0x1p-32 * total;
-        uint32_t gene = starts[af_scale_draw(numbers[i], count)];
+        uint32_t gene = starts[af_scale_draw(numbers[i], (uint32_t)count)];
         while (gene + 1 < count && ends[gene] <= place)
             gene++;
         row->order[i] = gene;
@@ -99,16 +116,15 @@ void af_choose_genes(af_token_row *row)
             af_cast(row->values, ANNFEED_FLOAT32, row->genes.amounts, ANNFEED_FLOAT64,
                     (int64_t)count);
         if (af_suits_rank_table(row, row->genes.amounts, ANNFEED_FLOAT64, count)) {
-            af_rank_by_table(row, row->genes.columns, row->values, count);
+            af_rank_by_table(row, row->genes.columns, count);
             return;
         }
         rank(row);
     } else if (choice == ANNFEED_TOKENS_SAMPLED) {
         draw_by_weight(row);
     } else if (choice == ANNFEED_TOKENS_SUBSET && count > room) {
-        for (size_t i = 0; i < count; i++)
-            row->order[i] = (uint32_t)i;
-        sample_to_front(row, AF_DRAW_GENES, row->order, count, room);
+        write_subset(*row);
+        return;
     } else {
         write_first(*row);
         return;
@@ -147,7 +163,7 @@ size_t af_choose_unexpressed(af_token_row *row, int64_t *ids)
     const af_tokenizer *tokenizer = row->tokenizer;
     if (row->chosen == tokenizer->room)
         return 0;
-    uint32_t *taken = row->spare[1], *rest = row->spare[2];
+    uint32_t *taken = row->spare[1];
     size_t all = tokenizer->id_count, left = mark_taken(row, taken);
     size_t wanted = af_min_size(tokenizer->room - row->chosen, left);
     bool is_random =
@@ -162,13 +178,13 @@ size_t af_choose_unexpressed(af_token_row *row, int64_t *ids)
         }
         return wanted;
     }
+    int64_t *rest = (int64_t *)row->wide_spare[0];
     for (size_t place = 0; place < all && (is_random || found < wanted); place++) {
         rest[found] = tokenizer->ids[place];
         found += take(taken, place);
     }
     if (is_random)
         sample_to_front(row, AF_DRAW_FILLING, rest, found, wanted);
-    for (size_t i = 0; i < wanted; i++)
-        ids[i] = rest[i];
+    memcpy(ids, rest, wanted * sizeof *ids);
     return wanted;
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/sort.h"
+#include "kernel/tokens/loops.h"
 #include "load/tokens/tokenizer.h"
 
 enum {
@@ -32,17 +33,44 @@ static uint32_t tabled_counts(const af_tokenizer *self, int64_t column, double h
 
 static double highest_ratio(const af_tokenizer *self, const int64_t *columns, int64_t count)
 {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++)
+    double sum = 0, largest = 0;
+    for (int64_t i = 0; i < count; i++) {
         sum += divisor_of(self, columns[i]);
-    double highest = (double)af_min(COUNTS_A_GENE * count, MOST_PLACES) / sum;
+        largest = fmax(largest, divisor_of(self, columns[i]));
+    }
+    uint32_t most_count = UINT32_MAX >> self->ranks.id_bits; /* that a token has room for */
+    double highest =
+        fmin((double)af_min(COUNTS_A_GENE * count, MOST_PLACES) / sum, most_count / largest);
     /* The rounding of other quotients could add any number of places. */
     return isnormal(highest) ? highest : 0;
 }
 
-static af_rank_entry entry_at(uint32_t id, size_t place)
+/* Writes the places and the tokens, given the starts. `room` has four numbers for each place. */
+static void order_counts(af_tokenizer *self, const int64_t *columns, int64_t count, double highest,
+                         int64_t *room)
 {
-    return (af_rank_entry){id, (uint16_t)(place / 64), (uint16_t)(63 - place % 64)};
+    af_rank_table *table = &self->ranks;
+    for (size_t entry = 0; entry <= table->starts[table->width]; entry++)
+        table->places[entry] = table->count;
+    int64_t *keys = room, *entries = keys + table->count, listed = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t column = columns[i], counts = tabled_counts(self, column, highest);
+        for (int64_t value = 1; value <= counts; value++) {
+            double ratio = (double)value / divisor_of(self, column);
+            int64_t entry = value <= AF_DIRECT_COUNTS
+                                ? (value - 1) * table->width + column + 1
+                                : table->starts[column] + value - AF_DIRECT_COUNTS;
+            keys[listed] = INT64_MAX - (int64_t)af_load64(&ratio); /* the bits order as it does */
+            entries[listed++] = entry;
+            /* The token waits there for its place. */
+            table->places[entry] = (uint32_t)(value << table->id_bits | self->id_of[column]);
+        }
+    }
+    af_sort_pairs(keys, entries, listed, entries + listed);
+    for (int64_t place = 0; place < listed; place++) {
+        table->tokens[place] = table->places[entries[place]];
+        table->places[entries[place]] = (uint32_t)place;
+    }
 }
 
 annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns, int64_t count,
@@ -52,6 +80,7 @@ annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns, in
     size_t width = self->options.id_count;
     if (width > MOST_COLUMNS)
         return ANNFEED_OK;
+    table->id_bits = af_bit_length((uint32_t)self->id_of[columns[count - 1]]);
     double highest = highest_ratio(self, columns, count);
     AF_TRY(AF_NEW(table->starts, width + 1, error));
     table->id_of = self->id_of;
@@ -63,28 +92,12 @@ annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t *columns, in
             table->starts[column] + counts - (uint32_t)af_min(counts, AF_DIRECT_COUNTS);
         table->count += counts;
     }
-    size_t size = table->count, entry_count = table->starts[width] + (size_t)1;
-    AF_TRY(AF_NEW(table->entries, entry_count, error));
-    for (size_t i = 0; i < entry_count; i++)
-        table->entries[i] = entry_at(AF_NOT_TABLED, size);
-    int64_t *keys;
-    AF_TRY(AF_NEW(keys, 4 * size, error));
-    int64_t *entries = keys + size, listed = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t column = columns[i], counts = tabled_counts(self, column, highest);
-        for (int64_t value = 1; value <= counts; value++) {
-            double ratio = (double)value / divisor_of(self, column);
-            keys[listed] = INT64_MAX - (int64_t)af_load64(&ratio); /* the bits order as it does */
-            entries[listed] = value <= AF_DIRECT_COUNTS
-                                  ? (value - 1) * table->width + column + 1
-                                  : table->starts[column] + value - AF_DIRECT_COUNTS;
-            table->entries[entries[listed++]].id = (uint32_t)self->id_of[column];
-        }
-    }
-    af_sort_pairs(keys, entries, listed, entries + size);
-    for (int64_t place = 0; place < listed; place++)
-        table->entries[entries[place]] = entry_at(table->entries[entries[place]].id, (size_t)place);
-    free(keys);
+    AF_TRY(AF_NEW(table->places, table->starts[width] + (size_t)1, error));
+    AF_TRY(AF_NEW(table->tokens, table->count, error));
+    int64_t *room;
+    AF_TRY(AF_NEW(room, 4 * (size_t)table->count, error));
+    order_counts(self, columns, count, highest, room);
+    free(room);
     return ANNFEED_OK;
 }
 
@@ -102,7 +115,7 @@ static void rank_others(af_token_row *row, const af_ranking *ranking)
     af_rank_expressed(&part, row->tokenizer->divisors, part.genes.ids);
     for (size_t i = 0; i < part.genes.count; i++) {
         row->chosen_ids[i] = part.genes.ids[row->order[i]];
-        row->chosen_values[i] = ranking->values[others[row->order[i]]];
+        row->chosen_values[i] = (float)part.genes.amounts[row->order[i]];
     }
 }
 
@@ -113,22 +126,24 @@ bool af_suits_rank_table(af_token_row *row, const void *amounts, annfeed_dtype d
            af_kernels->to_counts(amounts, dtype, count, row->counts);
 }
 
-void af_rank_by_table(af_token_row *row, const uint32_t *columns, const float *values, size_t count)
+void af_rank_by_table(af_token_row *row, const uint32_t *columns, size_t count)
 {
     af_ranking ranking = {count,
                           columns,
                           row->counts,
-                          values,
                           row->chosen_ids,
                           row->chosen_values,
                           .others = row->spare[3],
                           .next = row->genes.next,
-                          .numbers = row->spare[2],
-                          .entries = (af_rank_entry *)row->wide_spare[0],
+                          .places = row->spare[2],
+                          .sorted = row->spare[1],
                           .marks = (uint64_t *)row->wide_spare[1],
-                          .before = row->spare[0]};
+                          .spare = row->spare[0]};
     row->chosen = af_min_size(af_kernels->rank_counts(&row->tokenizer->ranks, &ranking),
                               row->tokenizer->room);
     if (ranking.other_count > 0)
         rank_others(row, &ranking);
+    if (af_changes_values(row) && !af_ranks_by_values(row))
+        (void)af_transform_values(row->chosen_values, ANNFEED_FLOAT32, (int64_t)row->chosen,
+                                  &row->transform, row->chosen_values);
 }

@@ -177,12 +177,7 @@ static bool rank_as_stored(const af_stage_task *task, int64_t number, af_token_r
         row->tokenizer->options.bins || af_ranks_by_values(row) || !can_be_scaled(row) ||
         !af_suits_rank_table(row, stored.values, stored.dtype, count))
         return false;
-    if (stored.dtype != ANNFEED_FLOAT32 || af_changes_values(row)) {
-        (void)af_transform_values(row->counts, ANNFEED_UINT16, stored.length, &row->transform,
-                                  row->values);
-        stored.values = row->values;
-    }
-    af_rank_by_table(row, stored.indices, stored.values, count);
+    af_rank_by_table(row, stored.indices, count);
     return true;
 }
 

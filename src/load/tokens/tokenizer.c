@@ -158,6 +158,7 @@ void af_tokenizer_free(void *tokenizer)
     free(self->place_of);
     free(self->shared_of);
     free(self->ranks.starts);
-    free(self->ranks.entries);
+    free(self->ranks.places);
+    free(self->ranks.tokens);
     free(self);
 }

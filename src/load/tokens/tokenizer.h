@@ -74,12 +74,6 @@ typedef enum {
 void af_draw_numbers(const af_token_row *row, af_token_draw purpose, size_t count,
                      uint32_t *numbers);
 
-/* Uniform in [0, bound), to within bound / 2^32. */
-static inline uint32_t af_scale_draw(uint32_t number, size_t bound)
-{
-    return (uint32_t)((uint64_t)number * bound >> 32);
-}
-
 /* Orders the genes by falling amount over divisor, and then by `ties`. It uses the first two
  * spares, and the second wide one. */
 void af_rank_expressed(af_token_row *row, const double *divisors, const uint32_t *ties);
@@ -92,8 +86,7 @@ AF_MUST_USE annfeed_status af_make_rank_table(af_tokenizer *self, const int64_t 
 bool af_suits_rank_table(af_token_row *row, const void *amounts, annfeed_dtype dtype, size_t count);
 
 /* Then does what af_choose_genes does, without sorting. It uses all the spares. */
-void af_rank_by_table(af_token_row *row, const uint32_t *columns, const float *values,
-                      size_t count);
+void af_rank_by_table(af_token_row *row, const uint32_t *columns, size_t count);
 
 /* Sets `chosen`, and writes their ids and values. */
 void af_choose_genes(af_token_row *row);

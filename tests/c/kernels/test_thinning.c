@@ -25,14 +25,15 @@ static void the_table_has_the_binomial_chances(void **state)
     }
 }
 
-static void check_block(size_t count)
+static void check_block(size_t count, bool has_others)
 {
     static const float OTHERS[] = {
         AF_COUNTS_IN_PIECES, 0.5F, 7.5F, 20.25F, -1, -8, 3e9F, NAN, INFINITY};
     float given[AF_THINNING_BLOCK], values[AF_THINNING_BLOCK];
     int32_t columns[AF_THINNING_BLOCK];
     for (size_t i = 0; i < count; i++) {
-        int64_t number = af_random_below(count, i, i % 2 ? 8 : 200 + (int64_t)AF_COUNT(OTHERS));
+        int64_t number =
+            af_random_below(count, i, i % 2 ? 8 : 200 + has_others * (int64_t)AF_COUNT(OTHERS));
         values[i] = given[i] = number < 200 ? (float)(number < 100 ? number : 10 * (number - 97))
                                             : OTHERS[number - 200];
         columns[i] = (int32_t)(3 * i);
@@ -60,8 +61,10 @@ static void small_counts_are_looked_up_and_all_else_is_listed(void **state)
 {
     (void)state;
     af_kernels->tabulate_binomial(&binomial, 0.4);
-    for (size_t count = 0; count <= AF_THINNING_BLOCK; count += count < 300 ? 1 : 123)
-        check_block(count);
+    for (size_t count = 0; count <= AF_THINNING_BLOCK; count += count < 300 ? 1 : 123) {
+        check_block(count, false);
+        check_block(count, true);
+    }
 }
 
 int main(void)

@@ -287,11 +287,11 @@ static void assert_same_bits(const uint8_t *first, const uint8_t *second, annfee
     }
 }
 
-static void both_kernel_sets_give_the_same_bits(void **state)
+static void each_set_gives_the_bits_of_the_portable_one(void **state)
 {
     (void)state;
-    const char *best = af_best_kernels()->name;
-    if (strcmp(best, "portable") == 0)
+    const char *own = annfeed_kernels();
+    if (strcmp(own, "portable") == 0)
         skip();
     for (int round = 0; round < 800; round++) {
         annfeed_dtype dtype = (annfeed_dtype)draw_below(ANNFEED_COMPLEX64);
@@ -307,7 +307,7 @@ static void both_kernel_sets_give_the_same_bits(void **state)
         uint8_t *results[2];
         double sums[2];
         for (int set = 0; set < 2; set++) {
-            assert_true(af_use_kernels(set ? best : "portable"));
+            assert_true(af_use_kernels(set ? own : "portable"));
             results[set] = transformed(values, dtype, MAX_COUNT, transform);
             sums[set] = af_sum(values, dtype, MAX_COUNT);
         }
@@ -332,8 +332,7 @@ int main(void)
         cmocka_unit_test(a_scale_that_float32_cannot_hold_still_applies),
         cmocka_unit_test(a_result_does_not_depend_on_the_values_beside_it),
         cmocka_unit_test(log1p_gives_the_same_bits_on_every_architecture),
+        cmocka_unit_test(each_set_gives_the_bits_of_the_portable_one),
     };
-    const struct CMUnitTest comparison[] = {cmocka_unit_test(both_kernel_sets_give_the_same_bits)};
-    return run_with_each_kernel_set(tests, AF_COUNT(tests)) +
-           cmocka_run_group_tests(comparison, NULL, NULL);
+    return run_with_each_kernel_set(tests, AF_COUNT(tests));
 }

@@ -6,14 +6,11 @@ static uint64_t draws;
 
 int run_with_each_kernel_set(const struct CMUnitTest *tests, size_t count)
 {
-    const char *sets[] = {"portable", af_best_kernels()->name};
-    size_t set_count = strcmp(sets[0], sets[1]) == 0 ? 1 : 2;
     int failures = 0;
-    for (size_t i = 0; i < set_count; i++) {
+    for (size_t i = 0; af_kernel_set_at(i); i++) {
+        af_kernels = af_kernel_set_at(i);
         draws = 0;
-        failures += af_use_kernels(sets[i])
-                        ? _cmocka_run_group_tests(sets[i], tests, count, NULL, NULL)
-                        : 1;
+        failures += _cmocka_run_group_tests(af_kernels->name, tests, count, NULL, NULL);
     }
     return failures;
 }

@@ -1,4 +1,4 @@
-/* For tests that must hold with the portable kernels and with this processor's own. */
+/* For tests that must hold with the portable kernels and with each set of this processor's own. */
 #ifndef TESTS_SUPPORT_KERNEL_SETS_H
 #define TESTS_SUPPORT_KERNEL_SETS_H
 
