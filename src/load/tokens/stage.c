@@ -174,7 +174,7 @@ static bool rank_as_stored(const af_stage_task *task, int64_t number, af_token_r
     size_t count = (size_t)stored.length;
     if (task->input->layout == ANNFEED_DENSE || stored.index_dtype != ANNFEED_INT32 ||
         row->tokenizer->shared_count > 0 || row->tokenizer->options.fill ||
-        row->tokenizer->options.bins || af_ranks_by_values(row) || !can_be_scaled(row) ||
+        af_ranks_by_values(row) || !can_be_scaled(row) ||
         !af_suits_rank_table(row, stored.values, stored.dtype, count))
         return false;
     af_rank_by_table(row, stored.indices, count);

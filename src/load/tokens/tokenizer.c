@@ -121,7 +121,7 @@ static annfeed_status make_tables(af_tokenizer *self, const annfeed_tokens *opti
     AF_CHECK(map_columns(self, options, ids, columns, &count, error));
     af_sort_pairs(ids, columns, count, columns + width);
     AF_CHECK(number_ids(self, ids, columns, count, error));
-    if (options->choice == ANNFEED_TOKENS_RANKED && !options->random_ties)
+    if (options->choice == ANNFEED_TOKENS_RANKED && !options->random_ties && !options->bins)
         AF_CHECK(af_make_rank_table(self, columns, count, error));
 done:
     free(ids);

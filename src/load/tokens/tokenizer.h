@@ -21,7 +21,7 @@ typedef struct {
     uint32_t *place_of; /* for each column, that of its id among them */
     size_t shared_count;
     int32_t *shared_of;  /* for each column, which of the ids with several columns it has, or -1 */
-    af_rank_table ranks; /* empty unless genes are ranked with ties by id */
+    af_rank_table ranks; /* empty unless genes are ranked with ties by id, and without bins */
 } af_tokenizer;
 
 AF_MUST_USE annfeed_status af_tokenizer_create(const annfeed_tokens *options,

@@ -138,6 +138,18 @@ def test_bins_follow_their_rule(adata, bins, steps):
     assert_equal(drawn["values"], drawn["values"].clip(left["values"], highest))
 
 
+def test_ranked_genes_may_have_bins_as_the_c_library_allows():
+    class RankedBins(Binned):
+        def _rule(self):
+            return super()._rule() | {"choice": "ranked"}
+
+    adata, vocabulary = own_ids(SMALL)
+    ordered = (rules.ranked(*cell) for cell in cells(adata, vocabulary))
+    binned = ((ids, rules.edges_around(values, 51)[0] + 1) for ids, values in ordered)
+    rule = RankedBins(vocabulary, 200, ties="left")
+    assert_tokens(tokens_of(adata, rule), laid_out(binned, rule))
+
+
 def test_a_cell_that_is_too_long_is_binned_whole_and_then_sampled(adata):
     vocabulary = rules.vocabulary_for(adata)[0]
     binned = [(ids, rules.edges_around(x, 51)[0] + 1) for ids, x in cells(adata, vocabulary)]
