@@ -1,5 +1,4 @@
-/* The stage interface, with what the library's only stage does not use: several stages, several
- * outputs, and inputs other than X. */
+/* The stage interface: several stages, several outputs, and inputs other than X. */
 #include "annfeed/annfeed.h"
 #include "load/transform/stage.h"
 #include "support/outcome.h"
