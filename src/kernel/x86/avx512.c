@@ -9,6 +9,7 @@ bool af_offer_avx512(af_kernel_set *set)
         !__builtin_cpu_supports("avx512vbmi2") || !__builtin_cpu_supports("vpclmulqdq"))
         return false;
     set->name = "avx512";
+    set->try_copy_gaps = af_try_copy_gaps_avx512;
     set->thin = af_thin_avx512;
     set->to_counts = af_to_counts_avx512;
     set->take_expressed = af_take_expressed_avx512;
