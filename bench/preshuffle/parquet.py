@@ -41,6 +41,8 @@ def _write(folder: Path, rows: int) -> None:
     pool, rng = synthetic.counts(_POOL_CELLS), np.random.default_rng(0)
     for number, share in enumerate(np.array_split(np.arange(rows), _FILES)):
         cells = anndata.AnnData(pool.X[rng.integers(_POOL_CELLS, size=len(share))], var=pool.var)
+        # Files that shared cells would be compared with each other, as real ones are not.
+        cells.X.data[:] = rng.permutation(cells.X.data)
         cells.obs_names = [f"cell-{row}" for row in share]
         cells.obs_names.name = "barcode"
         for name, count in _LABELS.items():
