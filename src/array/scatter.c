@@ -4,7 +4,10 @@
 #include "array/segments.h"
 #include "array/shared_chunk.h"
 
-#define PREFETCHED_PIECES 64
+enum {
+    LEAST_PREFETCHED = 16, /* pieces at a time */
+    MOST_PREFETCHED = 64,
+};
 
 typedef struct {
     af_reader *reader;
@@ -23,6 +26,7 @@ typedef struct {
     af_piece *next;
     af_piece *end;
     int64_t base;
+    const af_piece *prefetched; /* the end of those whose targets have been; or NULL */
 } piece_queue;
 
 static int64_t piece_end(const af_piece *piece)
@@ -50,14 +54,18 @@ static int64_t wanted_end(const piece_queue *queue, int64_t limit, int64_t gap)
 }
 
 /* Each target is likely to miss the TLB. Asked for together, those misses overlap. */
-static void prefetch_targets(const piece_queue *queue, int64_t end, size_t size)
+static void prefetch_targets(piece_queue *queue, int64_t end, size_t size)
 {
-    const af_piece *last =
-        queue->end - queue->next > PREFETCHED_PIECES ? queue->next + PREFETCHED_PIECES : queue->end;
-    for (const af_piece *piece = queue->next; piece < last && piece->first < end; piece++) {
+    const af_piece *first =
+        queue->prefetched && queue->prefetched > queue->next ? queue->prefetched : queue->next;
+    if (first == queue->end || first->first >= end)
+        return;
+    const af_piece *last = first + af_min(queue->end - first, MOST_PREFETCHED), *piece = first;
+    for (; piece < last && (piece->first < end || piece - first < LEAST_PREFETCHED); piece++) {
         __builtin_prefetch(piece->target, 1);
         __builtin_prefetch((const uint8_t *)piece->target + (size_t)piece->count * size, 1);
     }
+    queue->prefetched = piece;
 }
 
 /* False if they do not fit. The piece is then wide, with what it had before. */
@@ -76,7 +84,7 @@ static bool copy_as_counts(const scatter *job, af_piece *piece, int64_t done, in
     return false;
 }
 
-static void copy_overlaps(const scatter *job, const piece_queue *queue, int64_t first, int64_t end)
+static void copy_overlaps(const scatter *job, piece_queue *queue, int64_t first, int64_t end)
 {
     const af_span *span = &job->reader->span;
     size_t size = annfeed_dtype_size(job->output.dtype);
@@ -168,7 +176,7 @@ static annfeed_status copy_spans(const scatter *job, int64_t chunk, piece_queue 
 static annfeed_status scatter_pieces(const scatter *job, af_piece *pieces, int64_t count,
                                      af_chunk_run chunks, annfeed_error *error)
 {
-    piece_queue queue = {pieces, pieces + count, 0};
+    piece_queue queue = {pieces, pieces + count, .base = 0};
     int64_t chunk_items = job->array->chunk_items;
     if (job->array->is_remote && count > 0) {
         int64_t items = 0;
@@ -275,7 +283,7 @@ static annfeed_status scatter_tile(const scatter *job, int64_t number, const int
     AF_TRY(af_buffer_resize_items(&job->reader->pieces, count,
                                   (size_t)part.run_count * sizeof(af_piece), error));
     af_piece *pieces = (af_piece *)job->reader->pieces.data;
-    piece_queue queue = {pieces, pieces, 0};
+    piece_queue queue = {pieces, pieces, .base = 0};
     int64_t band = rows[0] / array->chunk_shape[0];
     int64_t chunk_row_items = array->chunk_items / array->chunk_shape[0];
     size_t size = annfeed_dtype_size(job->output.dtype);

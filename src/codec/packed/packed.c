@@ -119,17 +119,21 @@ typedef struct {
     af_lanes lanes;
     bool has_gaps;
     uint32_t before;
+    size_t skipped; /* the first of them, which are not there */
     size_t count;
     uint8_t *numbers;
 } unpacked;
 
-static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t wanted,
-                            unpacked *all)
+/* Of the numbers from that segment's start, those from `first` to `wanted` are needed. */
+static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t first,
+                            size_t wanted, unpacked *all)
 {
     af_segment segment;
     if (!parse_numbers(chunk, number, &segment))
         return false;
-    *all = (unpacked){segment.lanes, segment.has_gaps, segment.before, 0, all->numbers};
+    *all = (unpacked){
+        segment.lanes, segment.has_gaps, segment.before, af_segment_skippable(&segment, first), 0,
+        all->numbers};
     size_t lane_size = af_lane_size(all->lanes);
     size_t each = (size_t)chunk->segment_items;
     for (uint16_t reached = (uint16_t)all->before;; number++) {
@@ -137,7 +141,8 @@ static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t
                                segment.lanes != all->lanes || segment.has_gaps != all->has_gaps))
             return true;
         size_t count = af_min_size(segment.count, wanted - all->count);
-        if (!af_segment_unpack(&segment, count, all->numbers + all->count * lane_size))
+        if (!af_segment_unpack(&segment, all->count ? 0 : all->skipped, count,
+                               all->numbers + all->count * lane_size))
             return false;
         if (all->count > 0 && all->has_gaps) { /* they go on from this segment's own start */
             uint16_t *gaps = (uint16_t *)all->numbers + all->count;
@@ -152,9 +157,11 @@ static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t
 
 static void point_at_numbers(const unpacked *all, annfeed_dtype dtype, af_gaps *gaps, af_span *span)
 {
-    af_blocks blocks = {af_lane_size(all->lanes),
-                        af_round_up(all->count, AF_BLOCK_NUMBERS) / AF_BLOCK_NUMBERS, all->numbers};
-    *span = (af_span){span_dtype(dtype, all->lanes), 0, (int64_t)all->count, .items = all->numbers};
+    size_t lane_size = af_lane_size(all->lanes), count = all->count - all->skipped;
+    af_blocks blocks = {lane_size, af_round_up(count, AF_BLOCK_NUMBERS) / AF_BLOCK_NUMBERS,
+                        all->numbers + all->skipped * lane_size};
+    *span = (af_span){span_dtype(dtype, all->lanes), (int64_t)all->skipped, (int64_t)count,
+                      .items = blocks.numbers};
     if (gaps && all->has_gaps && span->dtype == ANNFEED_UINT16) {
         uint16_t before = (uint16_t)all->before;
         *gaps = (af_gaps){blocks.numbers, blocks.block_count, before, 0, before};
@@ -194,7 +201,7 @@ annfeed_status af_packed_span(const af_step *step, const af_packed_chunk *chunk,
         AF_TRY(af_scratch_resize(step->output, SPAN_BYTES, error));
         uint8_t *scratch = step->output->data;
         unpacked all = {.numbers = scratch + -(uintptr_t)scratch % LANE_ALIGNMENT};
-        if (!unpack_segments(chunk, number, (size_t)(until - first), &all))
+        if (!unpack_segments(chunk, number, (size_t)(item - first), (size_t)(until - first), &all))
             return af_step_fail(step, error, AF_DAMAGED_STREAM);
         point_at_numbers(&all, chunk->dtype, gaps, span);
     }

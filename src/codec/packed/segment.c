@@ -139,12 +139,15 @@ static inline size_t sum_of_distances(uint64_t eight)
 /* Short patches belong to the segment, not to their blocks, so that this is one long loop. Eight
  * are loaded at once, since in most virtual machines a load waits for the addresses of all earlier
  * stores. */
-static inline bool apply_short(size_t lane_size, const af_segment *segment, size_t wanted,
-                               void *numbers)
+static inline bool apply_short(size_t lane_size, const af_segment *segment, size_t skipped,
+                               size_t wanted, void *numbers)
 {
     const uint8_t *patch = segment->short_patches.data;
     const uint8_t *end = patch + segment->short_patches.size;
     size_t at = 0;
+    for (size_t next;
+         end - patch >= 8 && (next = at + sum_of_distances(af_load64(patch))) < skipped; patch += 8)
+        at = next;
     for (uint64_t eight;
          end - patch >= 8 && at + sum_of_distances(eight = af_load64(patch)) < wanted; patch += 8) {
 #pragma GCC unroll 8
@@ -180,8 +183,8 @@ static inline bool apply_pairs(size_t lane_size, const af_segment *segment, void
     return true;
 }
 
-static inline bool apply_patches(size_t lane_size, const af_segment *segment, size_t wanted,
-                                 void *numbers)
+static inline bool apply_patches(size_t lane_size, const af_segment *segment, size_t skipped,
+                                 size_t wanted, void *numbers)
 {
     const uint8_t *addends = segment->positions + segment->long_patches * sizeof(uint16_t);
     for (size_t i = 0; i < segment->long_patches; i++) {
@@ -191,17 +194,22 @@ static inline bool apply_patches(size_t lane_size, const af_segment *segment, si
         add_to_lane(lane_size, numbers, at, load_lane(addends + i * lane_size, lane_size));
     }
     return segment->is_method_1 ? apply_pairs(lane_size, segment, numbers)
-                                : apply_short(lane_size, segment, wanted, numbers);
+                                : apply_short(lane_size, segment, skipped, wanted, numbers);
 }
 
-bool af_segment_unpack(const af_segment *segment, size_t wanted, void *numbers)
+bool af_segment_unpack(const af_segment *segment, size_t skipped, size_t wanted, void *numbers)
 {
-    size_t lane_size = af_lane_size(segment->lanes);
-    af_blocks blocks = {lane_size, blocks_for(wanted), numbers};
+    size_t lane_size = af_lane_size(segment->lanes), first = skipped / AF_BLOCK_NUMBERS;
+    uint16_t skipped_bits = 0;
+    for (size_t block = 0; block < first; block++)
+        skipped_bits += segment->widths[block];
+    af_blocks blocks = {lane_size, blocks_for(wanted) - first,
+                        (uint8_t *)numbers + skipped * lane_size};
     (segment->is_method_1 ? af_kernels->unpack_long : af_kernels->unpack)(
-        segment->stream, segment->widths, segment->base, &blocks);
-    bool is_sound = lane_size == 2 ? apply_patches(2, segment, wanted, numbers)
-                                   : apply_patches(4, segment, wanted, numbers);
+        segment->stream + (size_t)skipped_bits * AF_BLOCK_BYTES_PER_BIT, segment->widths + first,
+        segment->base, &blocks);
+    bool is_sound = lane_size == 2 ? apply_patches(2, segment, skipped, wanted, numbers)
+                                   : apply_patches(4, segment, skipped, wanted, numbers);
     if (segment->lanes == AF_LANES_INT16 && segment->before != 0 && !segment->has_gaps &&
         !segment->is_method_1)
         af_kernels->restore_missing((uint16_t)segment->before, blocks);

@@ -49,8 +49,15 @@ typedef struct {
 bool af_segment_parse(af_bytes bytes, size_t count, af_segment *segment);
 bool af_segment_parse_method_1(af_bytes bytes, size_t count, af_segment *segment);
 
-/* Writes at least the first `wanted` numbers, or their gaps. There is room for all its blocks. */
-bool af_segment_unpack(const af_segment *segment, size_t wanted, void *numbers);
+/* How many of the numbers before that one need not be unpacked for it. */
+static inline size_t af_segment_skippable(const af_segment *segment, size_t number)
+{
+    return segment->has_gaps || segment->is_method_1 ? 0 : number - number % AF_BLOCK_NUMBERS;
+}
+
+/* Writes at least the first `wanted` numbers, or their gaps, but anything for the `skipped` ones.
+ * There is room for all its blocks. */
+bool af_segment_unpack(const af_segment *segment, size_t skipped, size_t wanted, void *numbers);
 
 /* segment_writer.c: the scratch memory of af_segment_write. */
 size_t af_segment_scratch_size(void);
