@@ -1,6 +1,5 @@
 #include "array/reader.h"
 
-#include "array/segments.h"
 #include "kernel/row.h"
 
 enum {
@@ -26,6 +25,10 @@ void af_reader_free(af_reader *reader)
     af_buffer_free(&reader->stored);
     af_buffer_free(&reader->rearranged);
     af_buffer_free(&reader->packed_head);
+    for (size_t i = 0; i < AF_SEGMENT_ROOMS; i++) {
+        af_buffer_free(&reader->segment_rooms[i].table);
+        af_buffer_free(&reader->segment_rooms[i].stored);
+    }
     *reader = (af_reader){0};
 }
 
@@ -245,8 +248,6 @@ annfeed_status af_reader_seek(af_reader *reader, int64_t item, int64_t until, an
 {
     if (reader->method == AF_READ_RAW)
         return read_raw(reader, item, until, error);
-    if (reader->method == AF_READ_SEGMENTS)
-        return af_segments_seek(reader, item, until, error);
     if (reader->method == AF_READ_SPANS)
         return (reader->reads_indices ? af_decode_index_span : af_decode_span)(
             reader->decoder, item, &reader->span, error);

@@ -17,6 +17,17 @@ typedef struct {
     int64_t after;   /* the first that the other does, or INT64_MAX */
 } af_sharing;
 
+enum {
+    AF_SEGMENT_ROOMS = 8
+};
+
+/* Keeps some segments of a packed chunk while the reader goes on to other chunks. */
+typedef struct {
+    af_packed_chunk packed;
+    af_buffer table;
+    af_buffer stored;
+} af_segment_room;
+
 /* The zero value is ready. */
 typedef struct {
     af_read_tally tally;
@@ -48,15 +59,15 @@ typedef struct {
         AF_READ_FILL,
         AF_READ_RAW,
         AF_READ_SPANS,
-        AF_READ_SEGMENTS,
         AF_READ_WHOLE
     } method;
     bool reads_indices; /* its spans go to af_copy_indices alone; opening a chunk clears it */
     af_decoder *decoder;
     af_buffer stored;
     af_buffer rearranged;
-    af_packed_chunk packed; /* of AF_READ_SEGMENTS */
+    af_packed_chunk packed; /* see segments.h */
     af_buffer packed_head;
+    af_segment_room segment_rooms[AF_SEGMENT_ROOMS];
     af_cache_entry *shared; /* holds the items, if another thread may have decoded them */
     af_read_series series;
     atomic_bool abandoned; /* another thread may set it, to fail a long read at its next chunk */

@@ -48,6 +48,19 @@ AF_MUST_USE annfeed_status af_check_absent_indices(const af_array *array, int64_
                                                    int64_t first, int64_t count,
                                                    annfeed_error *error);
 
+/* Reads items first .. first + count - 1 of a one-dimensional array. */
+AF_MUST_USE annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first,
+                                         int64_t count, annfeed_dtype dtype, void *target,
+                                         annfeed_error *error);
+
+/* As af_scatter_items for at least one piece of a chunk, whose items are numbered from 0. Call it
+ * between af_reader_begin_array and af_reader_end_array. */
+AF_MUST_USE annfeed_status af_scatter_chunk(af_reader *reader, const af_array *array, int64_t chunk,
+                                            af_piece *pieces, int64_t count, af_output output,
+                                            annfeed_error *error);
+
+/* scatter_rows.c */
+
 /* Writes row rows[i] of an array of any shape to targets[i]. Rows ascend, and may repeat. */
 AF_MUST_USE annfeed_status af_scatter_rows(af_reader *reader, const af_array *array,
                                            const int64_t *rows, void *const *targets, int64_t count,
@@ -64,10 +77,5 @@ AF_MUST_USE annfeed_status af_scatter_strip(af_reader *reader, const af_array *a
                                             const int64_t *rows, void *const *targets,
                                             int64_t count, af_strip strip, af_output output,
                                             annfeed_error *error);
-
-/* Reads items first .. first + count - 1 of a one-dimensional array. */
-AF_MUST_USE annfeed_status af_read_items(af_reader *reader, const af_array *array, int64_t first,
-                                         int64_t count, annfeed_dtype dtype, void *target,
-                                         annfeed_error *error);
 
 #endif

@@ -65,7 +65,6 @@ annfeed_status af_segments_open(af_reader *reader, int64_t chunk, bool *is_open,
         af_segment_index_put(&array->segment_index, array->grid[0] * af_array_tiles_per_band(array),
                              chunk, segment_count(&reader->packed), table);
     }
-    reader->method = AF_READ_SEGMENTS;
     *is_open = true;
     return ANNFEED_OK;
 }
@@ -85,10 +84,17 @@ annfeed_status af_segments_probe(const af_array *array, annfeed_error *error)
     return status;
 }
 
-static annfeed_status read_segments(af_reader *reader, int64_t first, int64_t end,
-                                    annfeed_error *error)
+annfeed_status af_segments_read(af_reader *reader, int64_t first, int64_t end,
+                                af_segment_room *room, annfeed_error *error)
 {
-    af_packed_chunk *packed = &reader->packed;
+    af_packed_chunk *packed = &room->packed;
+    *packed = reader->packed;
+    room->table.size = 0;
+    AF_TRY(af_buffer_append(&room->table, packed->table,
+                            reader->packed_head.size - sizeof(af_packed_header), error));
+    packed->table = room->table.data;
+    first /= packed->segment_items;
+    end = af_divide_up(end, packed->segment_items);
     size_t start = packed->body_start = af_segment_start(packed, first);
     size_t stop = af_segment_start(packed, end);
     if (start > stop || stop > af_segment_start(packed, segment_count(packed)))
@@ -96,22 +102,13 @@ static annfeed_status read_segments(af_reader *reader, int64_t first, int64_t en
     AF_TRY(af_reader_bytes(reader, reader->packed_head.size + start, stop - start + AF_UNPACK_SLACK,
                            &packed->body, error));
     packed->body.size -= AF_UNPACK_SLACK;
+    af_buffer filled = reader->stored;
+    reader->stored = room->stored;
+    room->stored = filled;
     return af_packed_segments_are_sound(packed, first, end)
                ? ANNFEED_OK
                : af_fail(error, ANNFEED_ERROR_CORRUPT,
                          "packed: a segment fails its crc32c checksum");
-}
-
-annfeed_status af_segments_seek(af_reader *reader, int64_t item, int64_t until,
-                                annfeed_error *error)
-{
-    const af_packed_chunk *packed = &reader->packed;
-    int64_t first = item / packed->segment_items;
-    int64_t end = af_divide_up(until, packed->segment_items);
-    if (af_segment_start(packed, end) > packed->body_start + packed->body.size)
-        AF_TRY(read_segments(reader, first, end, error));
-    return af_decode_segments(reader->decoder, packed, item, until, reader->reads_indices,
-                              &reader->span, error);
 }
 
 void af_segments_list(const af_reader *reader, int64_t chunk, int64_t first, int64_t end,

@@ -15,9 +15,10 @@ AF_MUST_USE annfeed_status af_segments_probe(const af_array *array, annfeed_erro
 AF_MUST_USE annfeed_status af_segments_open(af_reader *reader, int64_t chunk, bool *is_open,
                                             annfeed_error *error);
 
-/* For af_reader_seek. */
-AF_MUST_USE annfeed_status af_segments_seek(af_reader *reader, int64_t item, int64_t until,
-                                            annfeed_error *error);
+/* Reads and checks the segments with items first .. end - 1 of the chunk that it has opened. They
+ * stay in that room, for af_decode_segments. */
+AF_MUST_USE annfeed_status af_segments_read(af_reader *reader, int64_t first, int64_t end,
+                                            af_segment_room *room, annfeed_error *error);
 
 /* Adds what the located chunk is likely to be asked for, for items first .. end - 1. Reads nothing,
  * since waiting for a chunk's head would hold up the requests for all later ones. */
