@@ -243,7 +243,8 @@ static bool copy_gaps(af_gaps *gaps, size_t start, size_t count, void *target, a
         af_kernels->try_copy_narrow_gaps && !output.streaming && output.dtype == ANNFEED_UINT16;
     if ((is_wide || is_narrow) && start >= gaps->position) {
         if (start > gaps->position)
-            gaps->reached += af_sum_of_gaps(gaps->lanes + gaps->position, start - gaps->position);
+            gaps->reached +=
+                af_kernels->sum_gaps(gaps->lanes + gaps->position, start - gaps->position);
         gaps->position = start;
         if (is_wide ? af_kernels->try_copy_gaps(gaps, count, target, check)
                     : af_kernels->try_copy_narrow_gaps(gaps, count, target, check))

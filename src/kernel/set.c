@@ -7,6 +7,7 @@ static const af_kernel_set PORTABLE = {
     .unpack = af_unpack_portable,
     .unpack_long = af_unpack_long_portable,
     .add_up = af_add_up_portable,
+    .sum_gaps = af_sum_gaps_portable,
     .restore_missing = af_restore_missing_portable,
     .keep_low_bytes = af_keep_low_bytes_portable,
     .from_float16 = af_from_float16_portable,

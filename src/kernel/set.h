@@ -57,6 +57,8 @@ typedef struct {
                         const af_blocks *blocks);
     /* Replaces each number by the sum of `before`, itself and those before it. */
     void (*add_up)(uint32_t before, af_blocks blocks);
+    /* The sum wraps, as the lanes do. */
+    uint16_t (*sum_gaps)(const uint16_t *gaps, size_t count);
     /* Makes -1 of each 2-byte lane that holds this number. */
     void (*restore_missing)(uint16_t stand_in, af_blocks blocks);
     /* Keeps the low byte of each 2-byte lane, and closes them up. */
@@ -151,6 +153,7 @@ AF_KERNEL(reduce) af_reduce_portable;
 AF_KERNEL(unpack) af_unpack_portable;
 AF_KERNEL(unpack_long) af_unpack_long_portable;
 AF_KERNEL(add_up) af_add_up_portable;
+AF_KERNEL(sum_gaps) af_sum_gaps_portable;
 AF_KERNEL(restore_missing) af_restore_missing_portable;
 AF_KERNEL(keep_low_bytes) af_keep_low_bytes_portable;
 AF_KERNEL(from_float16) af_from_float16_portable;

@@ -55,7 +55,7 @@ void af_unpack_long_portable(const uint8_t *stream, const uint8_t *widths, uint3
 }
 
 /* Four vectors at a time, whose additions overlap. */
-uint16_t af_sum_of_gaps(const uint16_t *gaps, size_t count)
+uint16_t af_sum_gaps_portable(const uint16_t *gaps, size_t count)
 {
     typedef uint16_t lanes __attribute__((vector_size(16), aligned(2), may_alias));
     lanes sums = {0};

@@ -48,8 +48,6 @@ typedef struct {
     void *numbers; /* aligned for the lanes */
 } af_blocks;
 
-uint16_t af_sum_of_gaps(const uint16_t *gaps, size_t count);
-
 /* After `count` indices that ascend. */
 static inline void af_note_gaps_copied(af_gaps *gaps, size_t count, int32_t first, int32_t last,
                                        af_index_check *check)

@@ -146,7 +146,7 @@ static bool unpack_segments(const af_packed_chunk *chunk, int64_t number, size_t
             return false;
         if (all->count > 0 && all->has_gaps) { /* they go on from this segment's own start */
             uint16_t *gaps = (uint16_t *)all->numbers + all->count;
-            reached += af_sum_of_gaps(gaps - each, each);
+            reached += af_kernels->sum_gaps(gaps - each, each);
             gaps[0] += (uint16_t)(segment.before - reached);
         }
         all->count += count;

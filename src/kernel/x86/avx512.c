@@ -10,6 +10,7 @@ bool af_offer_avx512(af_kernel_set *set)
         return false;
     set->name = "avx512";
     set->try_copy_gaps = af_try_copy_gaps_avx512;
+    set->sum_gaps = af_sum_gaps_avx512;
     set->thin = af_thin_avx512;
     set->to_counts = af_to_counts_avx512;
     set->take_expressed = af_take_expressed_avx512;

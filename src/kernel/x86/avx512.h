@@ -11,6 +11,7 @@
     __attribute__((target("avx512f,avx512bw,avx512vl,avx512vbmi,avx512vbmi2,vpclmulqdq,bmi2")))
 
 AF_KERNEL(try_copy_gaps) af_try_copy_gaps_avx512;
+AF_KERNEL(sum_gaps) af_sum_gaps_avx512;
 AF_KERNEL(thin) af_thin_avx512;
 AF_KERNEL(to_counts) af_to_counts_avx512;
 AF_KERNEL(take_expressed) af_take_expressed_avx512;

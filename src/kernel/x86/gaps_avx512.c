@@ -76,4 +76,19 @@ AF_AVX512 bool af_try_copy_gaps_avx512(af_gaps *gaps, size_t count, int32_t *tar
     return true;
 }
 
+AF_AVX512 uint16_t af_sum_gaps_avx512(const uint16_t *gaps, size_t count)
+{
+    size_t whole = count - count % STEP;
+    __m512i rest = _mm512_maskz_loadu_epi16(_bzhi_u32(UINT32_MAX, count % STEP), gaps + whole);
+    __m512i totals[] = {rest, _mm512_setzero_si512()};
+#pragma GCC unroll 2
+    for (size_t at = 0; at < whole; at += STEP) {
+        __m512i total = _mm512_add_epi16(totals[0], _mm512_loadu_si512(gaps + at));
+        totals[0] = totals[1]; /* in turns, so that an addition need not wait for the last */
+        totals[1] = total;
+    }
+    return (uint16_t)_mm512_reduce_add_epi32(
+        _mm512_madd_epi16(_mm512_add_epi16(totals[0], totals[1]), _mm512_set1_epi16(1)));
+}
+
 #endif
