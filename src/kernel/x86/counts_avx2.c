@@ -123,8 +123,6 @@ AF_AVX2 size_t af_add_counts_avx2(uint64_t *words, const uint16_t *genes, const 
         for (size_t at = 0; at < part; at += LANES)
             end = add_addends(words, genes, addends + at, done + at, end);
     }
-    if (whole == count)
-        return (size_t)(end - left);
     /* The last vector overlaps the one before it, whose counts become zeros. */
     size_t last = count - LANES;
     __m256i is_new =
